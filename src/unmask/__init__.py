@@ -1,0 +1,31 @@
+"""Explain any model's answer, and show how far the explanation can be trusted."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Public names load on first use, so that `import unmask` costs nothing.
+_HOMES = {
+    "explain": "workflows.explain",
+    "check": "workflows.check",
+    "wrap": "models.wrap",
+    "load": "results.storage",
+    "Explanation": "results.explanation",
+    "Check": "results.check",
+    "UnmaskError": "core.errors",
+    "InputError": "core.errors",
+    "ModelError": "core.errors",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'unmask' has no attribute {name!r}")
+    return getattr(import_module(f"unmask.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Tests of an explanation against the real model."""

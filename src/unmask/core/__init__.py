@@ -1,0 +1,1 @@
+"""What every other layer speaks: models, parts, questions and errors."""

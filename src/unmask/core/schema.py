@@ -1,0 +1,97 @@
+"""What a model knows about the table that it was trained on, and how other tables are matched to that."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any, Literal
+from unicodedata import normalize
+
+from unmask.core.errors import InputError, listing
+
+Kind = Literal["number", "category", "text"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column that a model reads. What the model does not reveal stays None."""
+
+    name: Hashable
+    kind: Kind | None = None
+    #: Every value that the model knows, in its own spelling and type. Never holds NaN.
+    categories: tuple[Any, ...] | None = None
+    #: The model wants pandas' categorical dtype, with `categories` in their order where they are known.
+    categorical: bool = False
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a model reads, in its order."""
+
+    columns: tuple[Column, ...]
+    #: False for a model fitted on an array: its columns are named 0, 1, ... and are matched by position.
+    named: bool = True
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [column.name for column in self.columns]
+
+
+def fold(text: object) -> str:
+    """Reduce a name or category to what survives retyping: no letter case, no stray spaces."""
+    return " ".join(normalize("NFKC", str(text)).casefold().split())
+
+
+def _fold_name(name: object) -> str:
+    return fold(str(name).replace("_", " "))  # LightGBM stores "a b" as "a_b"
+
+
+def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], where: str) -> list[int]:
+    """Find the position in `given` of each wanted column: the same name, else the same but for spelling."""
+    exact, loose = defaultdict(list), defaultdict(list)
+    claimed = set(wanted)
+    for position, name in enumerate(given):
+        exact[name].append(position)
+        if name not in claimed:
+            loose[_fold_name(name)].append(position)
+    found = [exact.get(name) or loose.get(_fold_name(name), []) for name in wanted]
+    if missing := [name for name, places in zip(wanted, found, strict=True) if not places]:
+        raise InputError(
+            f"{where} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}, which the model needs. "
+            f"It has {listing(given, 20)}. Add or rename what is missing."
+        )
+    uses = Counter(places[0] for places in found)
+    for name, places in zip(wanted, found, strict=True):
+        if len(places) > 1 or uses[places[0]] > 1:
+            raise InputError(f"{where} has a duplicate or ambiguous column {listing([name])}. Rename one.")
+    return [places[0] for places in found]
+
+
+def match_categories(values: Iterable[Any], categories: Sequence[Any]) -> dict[Any, Any]:
+    """Map each distinct value to the one known category that it spells. Values that match none are left out."""
+    exact = {category: category for category in categories}
+    loose = defaultdict(list)
+    for category in categories:
+        loose[_fold_value(category)].append(category)
+    matches = {}
+    for value in values:
+        if value in exact:
+            matches[value] = exact[value]
+        elif len(close := loose.get(_fold_value(value), [])) == 1:
+            matches[value] = close[0]
+    return matches
+
+
+def _fold_value(value: Any) -> str:
+    return fold(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def unknown_category(column: Column, value: object, where: str) -> InputError:
+    """The error for a value that matches none of a column's categories."""
+    known = [str(category).strip() for category in column.categories or ()]
+    close = get_close_matches(str(value).strip()[:200], known[:10_000], n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"It knows {listing(known)}."
+    return InputError(
+        f"{where} has {listing([value])} in column {listing([column.name])}, a category that the model never "
+        f"saw. {hint} To pass it on as it is, use --allow-unseen or unmask.wrap(model, allow_unseen=True)."
+    )

@@ -1,0 +1,1 @@
+"""Explanation methods, one a file. Each sees only a Question."""

@@ -1,0 +1,1 @@
+"""Ways to cut an input into named pieces: the only code that knows the kind of input."""

@@ -1,0 +1,1 @@
+"""Blocks in; a page, a figure or terminal text out."""

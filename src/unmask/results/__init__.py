@@ -1,0 +1,1 @@
+"""Frozen results, their saved form, and the blocks that describe them."""

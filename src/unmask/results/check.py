@@ -1,0 +1,40 @@
+"""The result of testing an explanation against the real model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """How far an explanation can be trusted."""
+
+    verdict: Literal["faithful", "weak", "unfaithful", "inconclusive"]
+    #: Why, in one or two sentences without jargon.
+    reason: str
+    #: Correlation, from -1 to 1, between what the values predict and what the model answers when random
+    #: subsets of the parts are removed. None when the verdict is inconclusive for lack of anything to measure.
+    score: float | None
+    #: 95% interval of the score.
+    interval: tuple[float, float] | None
+    #: The mean score of the same values in random order, and the score that 95% of such orders stay under.
+    random: float | None
+    random_high: float | None
+    #: The score that the best additive explanation could expect; None where too few subsets were seen to tell.
+    ceiling: float | None
+    #: Mean distance between the two removal curves, on the explanation's scale. Positive is good.
+    gap: float | None
+    #: "removed": the number of parts removed at each step. "most_first" and "least_first": the model's output
+    #: when the most, or the least, supportive parts go first. Empty when nothing could be measured.
+    curves: dict[str, np.ndarray]
+    #: For each random subset, the sum of the values of its kept parts, and the model's output.
+    predicted: np.ndarray
+    observed: np.ndarray
+    #: base + sum(values) - the model's own output, for values that should add up; otherwise None.
+    residual: float | None
+    scale: str
+    #: Inputs that the check passed to the model.
+    calls: int
+    #: Approximations that the check made, in sentences.
+    notes: tuple[str, ...] = ()
