@@ -1,13 +1,20 @@
 """The result of testing an explanation against the real model."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from unmask.report.blocks import Page
+from unmask.results.base import Result
+from unmask.results.check_page import check_page
 
-@dataclass(frozen=True, eq=False)
-class Check:
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(Result):
     """How far an explanation can be trusted."""
 
     verdict: Literal["faithful", "weak", "unfaithful", "inconclusive"]
@@ -38,3 +45,25 @@ class Check:
     calls: int
     #: Approximations that the check made, in sentences.
     notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        pairs, curves = [self.predicted, self.observed], list(self.curves.values())
+        for name, arrays in (("predicted and observed", pairs), ("the curves", curves)):
+            self._require(all(a.shape == (len(arrays[0]),) for a in arrays), f"{name} must be of one length")
+            self._require(all(np.isfinite(a).all() for a in arrays), f"{name} must be finite")
+        names = {"removed", "most_first", "least_first"}
+        self._require(not curves or names <= set(self.curves), f"the curves must be {sorted(names)}")
+        self._require(not self.interval or self.interval[0] <= self.interval[1], "the interval is reversed")
+
+    def page(self) -> Page:
+        return check_page(self)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each random subset: what the values predicted, and what the model answered."""
+        import pandas as pd
+
+        return pd.DataFrame({"predicted": self.predicted, "observed": self.observed})
+
+    def __repr__(self) -> str:
+        return f"<Check: {self.verdict}{'' if self.score is None else f', score {self.score:.2f}'}>"

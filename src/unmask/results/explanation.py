@@ -1,17 +1,27 @@
 """The result of explaining one answer."""
 
+import math
+import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from unmask.core.errors import require
+from unmask.report.blocks import Page
+from unmask.report.words import count, label
+from unmask.results.base import Result
 from unmask.results.check import Check
+from unmask.results.explanation_page import explanation_page
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Label = str | int | float | bool
 
 
-@dataclass(frozen=True, eq=False)
-class Explanation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Result):
     """How much each part of one input moved a model's answer. It has one shape for every model."""
 
     parts: tuple[str, ...]
@@ -58,3 +68,71 @@ class Explanation:
     #: For a tensor, the shape in which the parts lie: values.reshape(shape). None for a free segmentation.
     shape: tuple[int, ...] | None = None
     check: Check | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        size = len(self.parts)
+        self._require(size, "it needs at least one part")
+        self._require(self.values.shape == (size,), "values must hold one number a part")
+        self._require(np.isfinite(self.values).all(), "values must be finite")
+        if self.errors is not None:
+            self._require(self.errors.shape == (size,), "errors must hold one number a part")
+            self._require(not (self.errors < 0).any(), "errors cannot be negative")
+        for name, items in (("data", self.data), ("spans", self.spans)):
+            self._require(items is None or len(items) == size, f"{name} must hold one item a part")
+        ranges = (self.spans or ()) + ((self.unseen,) if self.unseen else ())
+        length = -1 if self.text is None else len(self.text)
+        self._require(all(0 <= a <= b <= length for a, b in ranges), "spans and unseen must lie in the text")
+        if self.shape is not None:
+            fits = math.prod(self.shape) == size and min(self.shape, default=1) > 0
+            self._require(fits, "shape must have one place a part")
+
+    def page(self) -> Page:
+        return explanation_page(self)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row a part, in order: part, value, error, and where they apply data, start and end."""
+        import pandas as pd
+
+        errors = np.nan if self.errors is None else self.errors
+        frame = pd.DataFrame({"part": _column(self.parts), "value": self.values, "error": errors})
+        if self.data is not None:
+            frame["data"] = _column(self.data)
+        if self.spans is not None:
+            frame[["start", "end"]] = np.array(self.spans)
+        return frame
+
+    def to_shap(self) -> Any:
+        """A `shap.Explanation`, for shap's own plots. The errors become its `error_std`."""
+        shap = require("shap")
+        if not self.additive:
+            message = (
+                f"{self.method} values do not add up: the total in shap's plots is not the model's output."
+            )
+            warnings.warn(message, stacklevel=2)
+        data: Any = self.data and [np.nan if item is None else item for item in self.data]
+        if self.text is not None and self.spans:
+            # shap's text plot joins the pieces as they are, so each takes the gap that follows it.
+            starts = [0, *(start for start, _ in self.spans[1:])]
+            ends = [*starts[1:], self.spans[-1][1]]
+            data = [self.text[start:end] for start, end in zip(starts, ends, strict=True)]
+        return shap.Explanation(
+            values=self.values.astype(float),
+            base_values=self.base,
+            data=None if data is None else np.array(data, dtype=object),
+            feature_names=list(self.parts),
+            error_std=None if self.errors is None else self.errors.astype(float),
+        )
+
+    def __repr__(self) -> str:
+        target = "" if self.target is None else f" of {label(repr(self.target), 40)}"
+        verdict = self.check.verdict if self.check else "not checked"
+        parts = count(len(self.parts), label(self.unit))
+        return f"<Explanation{target}: {parts}, {label(self.method)}, {label(self.scale)}, {verdict}>"
+
+
+def _column(items: tuple[Any, ...]) -> "pd.Series":
+    """Objects, because pandas' own string type refuses lone surrogates and would merge 1 with 1.0."""
+    import pandas as pd
+
+    return pd.Series(items, dtype=object)

@@ -1,0 +1,74 @@
+"""Render a page as HTML that needs nothing else: no script, no font and no request."""
+
+from collections import defaultdict
+from functools import cache
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from unmask.report import scales, words
+from unmask.report.blocks import HeatMap, Page
+
+_SHADES = 32
+
+
+def document(page: Page) -> str:
+    """A complete HTML file."""
+    return _templates().get_template("document.html").render(page=page)
+
+
+def fragment(page: Page) -> str:
+    """One element for a notebook. It has no ids, and its styles reach nothing outside it."""
+    return _templates().get_template("page.html").render(page=page)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("unmask.report", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_harmless,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(sentence=_sentence, flat=words.flat, number=words.number, minus=_minus)
+    templates.globals.update(scales=scales, Axis=scales.Axis, stack=np.hstack, path=_path, tiles=_tiles)
+    return templates
+
+
+def _harmless(value: Any) -> Any:
+    """Every string that a template prints passes here, before it is escaped."""
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return words.printable(value, keep_marks=True)
+    return value
+
+
+def _sentence(text: str) -> Markup:
+    return Markup().join(
+        Markup("<bdi>{}</bdi>").format(run) if named else run for run, named in words.runs(text)
+    )
+
+
+def _minus(figures: str) -> str:
+    return figures.replace("-", "−")
+
+
+def _path(x: np.ndarray, y: np.ndarray, across: scales.Axis, up: scales.Axis, dots: bool = False) -> str:
+    """An SVG path in a 100 by 100 box: a line through the points, or a dot on each."""
+    points = [f"{across.place(a):g} {100 - up.place(b):.4g}" for a, b in zip(x, y, strict=True)]
+    return "".join(f"M{point}h.001" for point in points) if dots else "M" + "L".join(points)
+
+
+def _tiles(block: HeatMap) -> tuple[dict[float, str], str]:
+    """One SVG path for each shade from -1 to 1, and one that puts a minus sign on the negative cells."""
+    shades: dict[float, str] = defaultdict(str)
+    signs = []
+    for (row, column), share in np.ndenumerate(block.cells / (block.peak or 1)):
+        if shade := round(share * _SHADES) / _SHADES:
+            shades[shade] += f"M{column} {row}h1v1h-1z"
+        if share <= -scales.FAINT:
+            signs.append(f"M{column}.25 {row}.5h.5")
+    return shades, "".join(signs)

@@ -1,0 +1,161 @@
+"""Render a page in a terminal. Users' text only ever enters as `Text`, so Rich reads no markup in it."""
+
+from collections.abc import Iterator
+from functools import singledispatch
+
+import numpy as np
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, Group, RenderableType
+from rich.panel import Panel
+from rich.segment import Segment, Segments
+from rich.table import Table as Grid
+from rich.text import Text
+
+from unmask.report import blocks, scales
+from unmask.report.words import number, printable, runs
+
+__all__ = ["draw", "printable", "show"]
+
+_WIDEST = 100
+_LONGEST_TEXT = 1500
+_LEVELS = {"good": "green", "caution": "yellow", "bad": "red", "unknown": "yellow"}
+_ASCII = str.maketrans("█▌▐░│✓✗“”…·±←→⁺⁻▁▂▃▄▅▆▇", '###:|vx"".-~<>+-_.-:=*%')
+
+
+def show(page: blocks.Page, console: Console, audience: blocks.Audience = "plain") -> None:
+    """Print one view of a page."""
+    width = min(console.width, _WIDEST)
+    options = console.options.update(width=width)
+    segments = console.render(Group(*_sections(page, audience, width)), options)
+    console.print(Segments(Segment(_encodable(s.text, console.encoding), s.style) for s in segments), end="")
+
+
+def _encodable(text: str, encoding: str) -> str:
+    if encoding.startswith("utf"):
+        return text
+    return text.translate(_ASCII).encode(encoding, "replace").decode(encoding)
+
+
+def _sections(page: blocks.Page, audience: blocks.Audience, width: int) -> Iterator[RenderableType]:
+    for line, style in ((page.subject, "dim"), (page.title, "bold"), (page.subtitle, "")):
+        if line:
+            yield _sentence(line, style)
+    for block in page.view(audience):
+        if body := list(draw(block, width, audience)):
+            yield Text()
+            yield from [_sentence(block.title, "bold")] * bool(block.title)
+            yield from body
+            yield from [_sentence(block.caption, "dim")] * bool(block.caption)
+
+
+def _sentence(sentence: str, style: str = "") -> Text:
+    return Text.assemble(*((run, "bold" if named else "") for run, named in runs(sentence)), style=style)
+
+
+def _colour(value: float) -> str:
+    return scales.NEGATIVE if value < 0 else scales.POSITIVE
+
+
+@singledispatch
+def draw(block: blocks.Block, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    """The body of a block. A block with no drawing of its own is shown as its sentences."""
+    yield from map(_sentence, block.sentences())
+
+
+@draw.register
+def _verdict(block: blocks.Verdict, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    colour = _LEVELS[block.level]
+    body = Group(_sentence(f"{block.symbol} {block.headline}", f"bold {colour}"), _sentence(block.reason))
+    yield Panel(body, box.ROUNDED if block.level == "good" else box.HEAVY, border_style=colour)
+
+
+@draw.register
+def _table(block: blocks.Table, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    grid = Grid(box=None, show_header=bool(block.header), header_style="dim", pad_edge=False)
+    for heading in block.header or ("", ""):
+        grid.add_column(_sentence(heading), overflow="fold")
+    for row in block.rows:
+        grid.add_row(*map(_sentence, row))
+    yield grid
+
+
+@draw.register
+def _bars(block: blocks.Bars, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    labels = [
+        Text.assemble(printable(bar.label), (f"  {printable(bar.detail)}", "dim")) for bar in block.bars
+    ]
+    texts = [printable(bar.text) for bar in block.bars]
+    text_width = max(map(cell_len, texts), default=0)
+    label_width = min(max((label.cell_len for label in labels), default=0), (width - text_width) * 3 // 5)
+    room = max(4, min(40, width - label_width - text_width - 4))
+    low, high = block.limits
+    left = min(room, max(round(room * (-low / (high - low))), low < 0))
+    for bar, label, text in zip(block.bars, labels, texts, strict=True):
+        label.rstrip()
+        label.truncate(max(1, label_width), overflow="ellipsis", pad=True)
+        cells, half = divmod(round(2 * room * (abs(bar.value) / (high - low))), 2)
+        body = "░" * (cells + half) if bar.muted else "█" * cells + ("▐" if bar.value < 0 else "▌") * half
+        before, after = (body[:left][::-1], "") if bar.value < 0 else ("", body[: room - left])
+        colour = _colour(bar.value) if block.sides else ""
+        track = (before.rjust(left), colour), ("│", "dim"), (after.ljust(room - left), colour)
+        yield Text.assemble(label, " ", *track, " ", text.rjust(text_width))
+    if block.rest:
+        yield _sentence(block.rest, "dim")
+    if block.sides:
+        yield _sentence(f"← {block.sides[0]} · {block.sides[1]} →", "dim")
+
+
+@draw.register
+def _highlights(block: blocks.Highlights, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    shown = Text()
+    for run in block.runs:
+        room = _LONGEST_TEXT - len(shown)
+        text = printable(run.text[: max(room, 0)])
+        share = (run.value or 0) / (block.peak or 1)
+        if run.role != "text":
+            shown.append(
+                f"[never seen by the model: {text}]" if run.role == "unseen" else f" [{text}] ", "dim"
+            )
+        elif abs(share) >= 0.15:
+            style = f"bold {_colour(share)}" if abs(share) >= 0.5 else _colour(share)
+            shown.append(text + ("⁻" if share < 0 else "⁺"), style)
+        else:
+            shown.append(text)
+        if len(run.text) > room:
+            shown.append(" … [the HTML report shows more]", "dim")
+            break
+    yield shown
+    if block.peak:
+        yield _sentence(f"⁺ {block.sides[1]} · ⁻ {block.sides[0]} · weak ones are unmarked", "dim")
+
+
+@draw.register
+def _heat_map(block: blocks.HeatMap, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    cells = scales.shrink(block.cells, (16, max(1, width))) / (block.peak or 1)
+    gap = " " * (2 * cells.shape[1] <= width)
+    for row in cells:
+        yield Text.assemble(*(_cell(share, gap) for share in row))
+    if block.peak:
+        yield _sentence(f"# and + {block.sides[1]} · = and - {block.sides[0]}", "dim")
+        peak = f", {number(block.peak)} {block.axis}" if audience == "expert" else ""
+        yield _sentence(f"# and = are at least half of the strongest{peak}.", "dim")
+    down = f"Down: {block.rows[0]}, 0 to {block.rows[1] - 1:,}. " * (block.rows[1] > 1)
+    yield _sentence(f"{down}Across: {block.columns[0]}, 0 to {block.columns[1] - 1:,}.", "dim")
+
+
+def _cell(share: float, gap: str) -> tuple[str, str]:
+    if abs(share) < 0.15:
+        return "·" + gap, "dim"
+    return ("-=" if share < 0 else "+#")[int(abs(share) >= 0.5)] + gap, _colour(share)
+
+
+@draw.register
+def _curves(block: blocks.Curves, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    up = scales.Axis.around(np.hstack([line for _, line in block.lines]), margin=0)
+    grid = Grid.grid(padding=(0, 2))
+    for name, line in block.lines:
+        steps = np.interp(np.linspace(block.x[0], block.x[-1], max(4, min(32, width - 40))), block.x, line)
+        spark = "".join("▁▂▃▄▅▆▇█"[round(up.place(step) * 0.07)] for step in steps)
+        grid.add_row(_sentence(name), Text(spark), Text(f"{number(line[0])} → {number(line[-1])}"))
+    yield grid

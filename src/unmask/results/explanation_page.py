@@ -1,0 +1,170 @@
+"""Describe an explanation as blocks: the answer, the verdict and the reasons first, then the evidence."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
+from unmask.report.words import aligned, count, label, number, percent
+from unmask.results.check_page import axis_name, evidence, verdict
+from unmask.results.input_blocks import heat_map, highlights
+from unmask.results.reading import Z95, Reading
+
+if TYPE_CHECKING:
+    from unmask.results.explanation import Explanation
+
+_PLAIN_BARS, _EXPERT_BARS, _CLASSES = 8, 15, 4
+
+
+def explanation_page(explanation: Explanation) -> Page:
+    reading = Reading(explanation)
+    title, subtitle = reading.answer()
+    return Page(title, tuple(_blocks(reading)), label(explanation.model, 100), subtitle)
+
+
+def _blocks(reading: Reading) -> Iterator[Block]:
+    e = reading.e
+    yield verdict(e.check, half=len(e.probabilities) > 2)
+    if len(e.probabilities) > 2:
+        yield _probabilities(e)
+    yield Prose(
+        reading.reasons(), lead=True, title="Why" if reading.verdict == "faithful" else "Claimed reasons"
+    )
+    if e.text is not None and e.spans is not None:
+        yield highlights(reading, e.text, e.spans)
+    elif e.shape is not None and len(e.parts) > 1:
+        yield heat_map(reading, e.shape)
+    if reading.peak:
+        yield _plain_bars(reading)
+    yield _expert_bars(reading)
+    if e.check:
+        yield from evidence(e.check)
+    yield from _tables(e)
+    notes = [f"A removed {reading.unit} is {e.removal}.", *e.notes]
+    if e.unseen and not e.notes:
+        notes.append(f"The model never saw {count(e.unseen[1] - e.unseen[0], 'character')} of the text.")
+    notes.append("The reasons describe this model on this input, not cause and effect in the world.")
+    yield Prose(tuple(notes), title="Good to know")
+    if e.check and e.check.notes:
+        yield Prose(e.check.notes, title="Notes on the check", audience="expert")
+
+
+def _probabilities(e: Explanation) -> Bars:
+    shown = [pair for rank, pair in enumerate(e.probabilities) if rank < _CLASSES or pair[0] == e.target]
+    bars = tuple(Bar(label(name, 40), p, percent(p), muted=name != e.prediction) for name, p in shown)
+    return Bars(bars, reach=(1.0,), title="Likeliest answers", half=True)
+
+
+def _names(reading: Reading, most: int) -> Iterator[tuple[int, str, str]]:
+    """The strongest parts: index, label, and what the input holds there or, for a repeated word, where it is."""
+    e, uses = reading.e, Counter(reading.e.parts)
+    for index in reading.order[: most + (len(e.parts) == most + 1)]:
+        place = f"{reading.unit} {index + 1:,}" if uses[e.parts[index]] > 1 else ""
+        yield index, label(e.parts[index], 90), reading.held(index) or place
+
+
+def _title(reading: Reading) -> str:
+    doubt = {"faithful": "", None: " (not checked)"}.get(reading.verdict, f" ({reading.verdict})")
+    return f"{'Sensitivity to' if reading.sensitivity else 'Effect of'} each {reading.unit}{doubt}"
+
+
+def _plain_bars(reading: Reading) -> Bars:
+    """Numbers appear only where they are in the reader's own units and add up to the answer."""
+    e, bars = reading.e, []
+    points = reading.adds_up and e.scale == "probability"
+    amounts = reading.adds_up and e.scale == "raw" and not reading.classifies
+    directions = (
+        ("against", "toward") if reading.classifies and not reading.sensitivity else ("lowers", "raises")
+    )
+    for index, name, detail in _names(reading, _PLAIN_BARS):
+        value = float(e.values[index])
+        if not reading.clear[index]:
+            text = "unclear" if value or reading.errors[index] else "none"
+        elif points:
+            text = f"{100 * value:+.1f} points" if reading.peak >= 0.01 else f"{100 * value:+.2g} points"
+        else:
+            text = aligned(value, reading.peak) if amounts else directions[value > 0]
+        bars.append(Bar(name, value, text, detail, muted=not reading.clear[index]))
+    caption = "A longer bar is a stronger push."
+    if reading.sensitivity:
+        caption = "A longer bar means that a small change matters more, not that it caused the answer."
+    elif points or amounts:
+        start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
+        what = "the probability" if points else "the output"
+        caption = f"With every {reading.unit} removed, {what} is {start}. Together they bring it to {end}."
+        caption += " A point is one percentage point." * points
+    if any(bar.muted and bar.value for bar in bars):
+        caption += " Hollow bars could be noise."
+    rest = ""
+    if len(others := e.values[reading.order[len(bars) :]]):
+        rest = f"{count(len(others), f'other {reading.unit}')}, none with a longer bar"
+        rest += "; together they outweigh the longest" * bool(e.additive and abs(others.sum()) > reading.peak)
+    return Bars(
+        tuple(bars), reading.sides, rest=rest, title=_title(reading), caption=caption, audience="plain"
+    )
+
+
+def _expert_bars(reading: Reading) -> Bars:
+    e, bars, scale = reading.e, [], axis_name(reading.e.scale)
+    for index, name, detail in _names(reading, _EXPERT_BARS):
+        value, reach = float(e.values[index]), Z95 * float(reading.errors[index])
+        text, interval = aligned(value, reading.peak), None
+        if not math.isfinite(reach):
+            text += " ± unknown"
+        elif reach:
+            text += f" ± {aligned(reach, reading.peak, signed=False)}"
+            interval = (value - reach, value + reach)
+        bars.append(Bar(name, value, text, detail, interval, muted=not reading.clear[index]))
+    rest = ""
+    if len(others := e.values[reading.order[len(bars) :]]):
+        total = f", together {aligned(others.sum(), reading.peak)}" * e.additive
+        rest = (
+            f"{count(len(others), f'other {reading.unit}')}{total}, none beyond ±{number(abs(others).max())}"
+        )
+    axis = f"gradient of the {scale}" if reading.sensitivity else scale
+    caption = " ".join(_expert_caption(reading, any(bar.muted and bar.value for bar in bars)))
+    title = f"{_title(reading)}, in {axis}" if not reading.sensitivity else _title(reading)
+    return Bars(tuple(bars), reading.sides, axis, rest=rest, title=title, caption=caption, audience="expert")
+
+
+def _expert_caption(reading: Reading, hollow: bool) -> Iterator[str]:
+    e = reading.e
+    base, output = number(e.base, digits=4), number(e.output, digits=4)
+    if not reading.peak:
+        yield "No signal: every value is zero."
+    if reading.adds_up:
+        yield f"The values lead from the base, {base}, to the output, {output}."
+    elif e.additive:
+        yield f"The values should lead from {base} to {output}, but miss by {number(abs(reading.shortfall))}."
+    else:
+        yield "These values are not meant to add up to the output."
+    if e.errors is None:
+        yield "The method gives no error estimate."
+    elif e.errors.any():
+        yield "± marks a 95% interval."
+    if hollow:
+        yield f"Hollow bars are not clear of zero once all {count(len(e.parts), reading.unit)} are allowed for."
+
+
+def _tables(e: Explanation) -> Iterator[Table]:
+    facts = {"method": e.method, "exact": e.exact, "scale": e.scale, "base": e.base, "output": e.output}
+    rows = [*facts.items(), ("model calls", e.calls), ("seed", str(e.seed)), *e.settings.items()]
+    settings = tuple((label(key.replace("_", " ")), _cell(value)) for key, value in rows)
+    yield Table(settings, title="Method and settings", audience="expert", half=True)
+    if e.tried:
+        header = ("method", "calls", "verdict", "score")
+        attempts = tuple(tuple(_cell(attempt.get(key)) for key in header) for attempt in e.tried)
+        yield Table(attempts, header, title="What was tried", audience="expert")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else number(value, digits=4)
+    if isinstance(value, tuple):
+        return label(", ".join(map(_cell, value[:50])) or "none", 200)
+    return "none" if value is None else label(value, 200)

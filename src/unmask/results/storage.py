@@ -1,0 +1,106 @@
+"""The saved form of results: strict, versioned JSON. Reading it runs no code."""
+
+import dataclasses
+import json
+import math
+import os
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from unmask.core.errors import InputError, listing
+
+VERSION = 1
+SUFFIXES = (".html", ".json", ".png", ".svg")
+
+#: The only classes that a file can name, each with its module.
+_KINDS = {"Explanation": "unmask.results.explanation", "Check": "unmask.results.check"}
+# JSON would read two lone surrogates that happen to meet as one character, and so move every later span.
+_SURROGATE_JOINT = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")
+
+
+def check_destination(path: str | os.PathLike[str]) -> Path:
+    """Refuse a path that a result cannot be saved to. Cheap, so call it before long work."""
+    file = Path(path).expanduser()
+    if file.suffix.lower() not in SUFFIXES:
+        raise InputError(f"Cannot save to {str(file)!r}. End the name with one of {', '.join(SUFFIXES)}.")
+    try:
+        folder = file.resolve().parent
+        if not folder.is_dir():
+            problem = f"the folder {str(folder)!r} does not exist. Create it, or choose another"
+        elif file.exists() and not file.is_file():
+            problem = "it is a folder or a device, not a file. Choose another name"
+        elif not os.access(folder, os.W_OK) or (file.exists() and not os.access(file, os.W_OK)):
+            problem = "you have no permission to write there. Choose another place"
+        else:
+            return file
+    except (OSError, ValueError, RuntimeError) as error:
+        problem = f"{getattr(error, 'strerror', error)}. Choose another name"
+    raise InputError(f"Cannot save to {str(file)!r}: {problem}.")
+
+
+def dumps(result: Any) -> str:
+    envelope = {"format": "unmask", "version": VERSION, "kind": type(result).__name__}
+    return json.dumps(envelope | _encode(result), allow_nan=False)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a result that `save` wrote as JSON."""
+    file = Path(path).expanduser()
+    where = repr(str(file))
+    try:
+        saved = json.loads(file.read_bytes(), object_hook=_decode, parse_constant=_refuse)
+    except OSError as error:
+        raise InputError(f"Cannot read {where}: {error.strerror}. Check the path.") from error
+    except RecursionError:
+        raise InputError(f"{where} is nested too deeply to be an unmask result.") from None
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{where} is damaged or is not JSON ({error}). Only .json results load.") from error
+    if not isinstance(saved, dict) or saved.pop("format", None) != "unmask":
+        raise InputError(f"{where} is JSON, but not an unmask result. Write one with save('name.json').")
+    version, kind = saved.pop("version", None), saved.pop("kind", None)
+    if type(version) is not int or version < 1 or not isinstance(kind, str):
+        raise InputError(
+            f"{where} is damaged: it does not state its version and kind. Save the result again."
+        )
+    if version > VERSION:
+        raise InputError(f"{where} has format version {version}, newer than {VERSION}. Upgrade unmask.")
+    if kind not in _KINDS:
+        raise InputError(f"{where} holds an unknown kind of result, {listing([kind])}. Upgrade unmask.")
+    try:
+        return getattr(import_module(_KINDS[kind]), kind)(**saved)
+    except (TypeError, InputError) as error:
+        detail = ascii(str(error).replace(".__init__()", "").rstrip("."))[1:-1][:300]
+        raise InputError(f"{where} is damaged: {detail}. Save the result again.") from error
+
+
+def _encode(value: Any) -> Any:
+    if isinstance(value, str):
+        pieces = [value] if value.isascii() else _SURROGATE_JOINT.split(value)
+        return value if len(pieces) == 1 else {"$text": pieces}
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"$float": str(value)}
+    if isinstance(value, tuple | list):
+        return [_encode(item) for item in value]
+    if isinstance(value, dict):
+        return {"$" * key.startswith("$") + key: _encode(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return value.tolist() if np.isfinite(value).all() else _encode(value.tolist())
+    if dataclasses.is_dataclass(value):
+        return {field.name: _encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return value
+
+
+def _decode(saved: dict[str, Any]) -> Any:
+    if saved.keys() == {"$float"} and saved["$float"] in ("nan", "inf", "-inf"):
+        return float(saved["$float"])
+    if saved.keys() == {"$text"}:
+        return "".join(saved["$text"])
+    return {key.removeprefix("$"): item for key, item in saved.items()}
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not a JSON value")
