@@ -102,7 +102,8 @@ def text(words="What a great movie... if you have no taste.\nI paid $5 and want 
         "unit": "word",
         "removal": "deleted from the text",
     }
-    return explanation(np.random.default_rng(1).normal(size=len(spans)) ** 3, **fields | changes)
+    values = np.random.default_rng(1).normal(size=len(spans)) ** 3
+    return explanation(**{"values": values} | fields | changes)
 
 
 def regression(values=(41200.0, -18350.0, 9100.0, -420.0), **changes):

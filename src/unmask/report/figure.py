@@ -36,7 +36,8 @@ class Sheet:
     """Lays things out from the top down, in inches; the figure gets its height at the end."""
 
     def __init__(self) -> None:
-        self.figure = NotebookFigure(figsize=(_WIDTH, 1), dpi=130, facecolor="white", layout="none")
+        self.figure = NotebookFigure(figsize=(_WIDTH, 1), dpi=130, facecolor="white")
+        self.figure.set_layout_engine("none")
         self.left, self.width, self.top = _MARGIN, _WIDTH - 2 * _MARGIN, _MARGIN
         self._places: list[tuple[Axes, float, float, float, float]] = []
 
@@ -58,7 +59,8 @@ class Sheet:
         lines = [line.plain.rstrip() for line in Text(drawable(flat(sentence))[0]).wrap(Console(), columns)]
         axes = self.axes(len(lines) * size * 1.35 / 72, below=0.07)
         axes.set_axis_off()
-        axes.text(0, 1, va="top", linespacing=1.3, **_text("\n".join(lines), size, colour, weight))
+        for row, line in enumerate(lines):
+            axes.text(0, 1 - (row + 0.75) / len(lines), **_text(line, size, colour, weight))
 
     def heading(self, block: blocks.Block) -> None:
         self.write(block.title, 10.5, _INK, "bold")
@@ -177,7 +179,9 @@ def _bars(block: blocks.Bars, sheet: Sheet) -> None:
 @draw.register
 def _heat_map(block: blocks.HeatMap, sheet: Sheet) -> None:
     (rows, columns), height, width = block.cells.shape, block.rows[1], block.columns[1]
-    axes = sheet.axes(float(np.clip(6 * rows / columns, 0.45, 3.2)), left=0.55 * (rows > 1), below=0.6)
+    tall = float(np.clip(6 * rows / columns, 0.45, 3.0))
+    spare = max(0, (sheet.width - tall * max(1, columns / rows)) / 2)
+    axes = sheet.axes(tall, left=max(spare, 0.55 * (rows > 1)), right=spare, below=0.6)
     peak, extent = block.peak or 1, (-0.5, width - 0.5, height - 0.5, -0.5)
     image = axes.imshow(
         block.cells, _COLOURS, vmin=-peak, vmax=peak, aspect="auto", extent=extent, interpolation="nearest"
@@ -196,12 +200,13 @@ def _heat_map(block: blocks.HeatMap, sheet: Sheet) -> None:
 
 @draw.register
 def _curves(block: blocks.Curves, sheet: Sheet) -> None:
-    axes = sheet.axes(1.9, left=0.6, below=0.5)
+    axes = sheet.axes(1.9, left=0.6, below=0.72)
     for index, (name, line) in enumerate(block.lines):
         style = ("-", "--", ":", "-.")[index % 4]
         colour = (scales.POSITIVE, scales.NEGATIVE, scales.NEUTRAL)[index % 3]
         axes.plot(block.x, line, style, color=colour, lw=1.8, label=_clip(name, 40))
-    for text in axes.legend(frameon=False, fontsize=8).get_texts():
+    legend = axes.legend(frameon=False, fontsize=8, ncols=2, loc="upper right", bbox_to_anchor=(1.03, -0.22))
+    for text in legend.get_texts():
         text.set(**_font(text.get_text(), 8))
     axes.locator_params("x", integer=block.x.dtype.kind == "i", nbins=6)
     _name_axes(axes, block.x_label, block.y_label)

@@ -25,7 +25,7 @@ def _family(char: str) -> str | None:
 
 @cache
 def _families() -> list[str]:
-    """Upright families, likely ones first. Last Resort has a box for every character, so it does not count."""
+    """Upright families, likely ones first. Last Resort, with a box for every character, is left out."""
     names = {font.name for font in fontManager.ttflist if font.style == "normal" and font.weight == 400}
     usable = (name for name in names if not name.startswith(("Last Resort", "cm", "STIX")))
     return sorted(usable, key=lambda name: (name != _DEFAULT, "Sans" not in name, name))

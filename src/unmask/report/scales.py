@@ -13,6 +13,7 @@ LEVELS = {"good": "#0b7a63", "caution": "#946200", "bad": "#c0262d", "unknown": 
 
 #: Below this share of the peak, a colour is too faint to see and so needs no mark of its sign.
 FAINT = 0.04
+_LARGE = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Axis:
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         steps = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        return [(self.place(index * step), f"{index * step:,.11g}") for index in steps]
+        size, suffix = next((unit for unit in _LARGE if unit[0] <= step < 1e12), (1, ""))
+        return [(self.place(i * step), f"{i * step / size:,.11g}{suffix * bool(i)}") for i in steps]
 
 
 def strongest(values: np.ndarray, axis: int) -> np.ndarray:

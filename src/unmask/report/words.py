@@ -59,7 +59,7 @@ def number(value: float, *, signed: bool = False, digits: int = 3) -> str:
     sign = "+" if signed and value else ""
     if 10 ** (digits - 1) <= abs(value) < 1e12:
         return f"{value:{sign},.0f}"
-    return f"{value + 0.0:{sign},.{digits}g}".replace("1e+03", "1,000")
+    return f"{value + 0.0:{sign},.{digits}g}"
 
 
 def aligned(value: float, peak: float, *, signed: bool = True) -> str:

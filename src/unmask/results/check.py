@@ -21,14 +21,14 @@ class Check(Result):
     #: Why, in one or two sentences without jargon.
     reason: str
     #: Correlation, from -1 to 1, between what the values predict and what the model answers when random
-    #: subsets of the parts are removed. None when the verdict is inconclusive for lack of anything to measure.
+    #: subsets of the parts are removed. None when there was nothing to measure.
     score: float | None
     #: 95% interval of the score.
     interval: tuple[float, float] | None
     #: The mean score of the same values in random order, and the score that 95% of such orders stay under.
     random: float | None
     random_high: float | None
-    #: The score that the best additive explanation could expect; None where too few subsets were seen to tell.
+    #: The score that the best additive explanation could expect; None where too few subsets were seen.
     ceiling: float | None
     #: Mean distance between the two removal curves, on the explanation's scale. Positive is good.
     gap: float | None

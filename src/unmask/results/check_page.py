@@ -78,7 +78,7 @@ def evidence(check: Check) -> Iterator[Block]:
             audience="expert",
             half=True,
         )
-    measures = {"gap between the curves": check.gap, "base + values - output": check.residual}
+    measures = {"gap between the curves": check.gap, "residual of the total": check.residual}
     rows = [(name, number(value, signed=True)) for name, value in measures.items() if value is not None]
     rows = [("verdict", check.verdict), *rows, ("model calls", f"{check.calls:,}")]
     yield Table(tuple(rows), title="Check", audience="expert", half=True)
@@ -99,6 +99,6 @@ def _score(check: Check, score: float) -> Bars:
         axis="correlation",
         reach=(1.0,),
         title="Faithfulness score",
-        caption="How well the values predict the model's output when random parts are removed, with a 95% interval.",
+        caption="How well the values predict the output when random parts are removed, with a 95% interval.",
         audience="expert",
     )

@@ -42,7 +42,7 @@ class Explanation(Result):
     seed: int
     #: Whether base + sum(values) is meant to equal output.
     additive: bool
-    #: What one part is, in the singular: "column", "word", "token", "sentence", "line", "element", "slice", ...
+    #: What one part is, in the singular: "column", "word", "token", "sentence", "line", "element", ...
     unit: str
     #: What removing a part means, to follow "A removed word is ...": "deleted from the text".
     removal: str
@@ -50,7 +50,7 @@ class Explanation(Result):
     model: str
     #: For a classifier, the class that it chose; otherwise None.
     prediction: Label | None = None
-    #: For a model that gives probabilities: the likeliest classes (at most ten), and the target, likeliest first.
+    #: Where the model gives probabilities: the target and the likeliest classes (up to ten), likeliest first.
     probabilities: tuple[tuple[Label, float], ...] = ()
     #: The method's settings and measurements, such as "budget" and "fit", as JSON values.
     settings: dict[str, Any] = field(default_factory=dict)
@@ -58,7 +58,7 @@ class Explanation(Result):
     tried: tuple[dict[str, Any], ...] = ()
     #: What a reader must know to read the values rightly, in sentences.
     notes: tuple[str, ...] = ()
-    #: For tables and tensors, what the input holds in each part: a str, int, float or bool; None where missing.
+    #: For tables and tensors, what the input holds in each part; None where missing.
     data: tuple[Label | None, ...] | None = None
     #: For text: the original, and each part's character range in it.
     text: str | None = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +16,14 @@ if TYPE_CHECKING:
     from unmask.results.explanation import Explanation
 
 _PLAIN_BARS, _EXPERT_BARS, _CLASSES = 8, 15, 4
+_SHORT_TEXT = 1200  # characters; a longer text goes below the bars
+_NO_SIGNAL = "No signal: every value is zero."
 
 
 def explanation_page(explanation: Explanation) -> Page:
     reading = Reading(explanation)
-    title, subtitle = reading.answer()
-    return Page(title, tuple(_blocks(reading)), label(explanation.model, 100), subtitle)
+    subject, subtitle = label(explanation.model, 100), " ".join(reading.context())
+    return Page(reading.answer(), tuple(_blocks(reading)), subject, subtitle)
 
 
 def _blocks(reading: Reading) -> Iterator[Block]:
@@ -33,19 +34,18 @@ def _blocks(reading: Reading) -> Iterator[Block]:
     yield Prose(
         reading.reasons(), lead=True, title="Why" if reading.verdict == "faithful" else "Claimed reasons"
     )
+    bars = [_plain_bars(reading), _expert_bars(reading)]
     if e.text is not None and e.spans is not None:
-        yield highlights(reading, e.text, e.spans)
-    elif e.shape is not None and len(e.parts) > 1:
-        yield heat_map(reading, e.shape)
-    if reading.peak:
-        yield _plain_bars(reading)
-    yield _expert_bars(reading)
+        passage = highlights(reading, e.text, e.spans)
+        yield from [passage, *bars] if len(e.text) <= _SHORT_TEXT else [*bars, passage]
+    elif e.shape is not None and len(e.parts) > 1 and reading.peak:
+        yield from [heat_map(reading, e.shape), *bars]
+    else:
+        yield from bars
     if e.check:
         yield from evidence(e.check)
     yield from _tables(e)
     notes = [f"A removed {reading.unit} is {e.removal}.", *e.notes]
-    if e.unseen and not e.notes:
-        notes.append(f"The model never saw {count(e.unseen[1] - e.unseen[0], 'character')} of the text.")
     notes.append("The reasons describe this model on this input, not cause and effect in the world.")
     yield Prose(tuple(notes), title="Good to know")
     if e.check and e.check.notes:
@@ -59,16 +59,15 @@ def _probabilities(e: Explanation) -> Bars:
 
 
 def _names(reading: Reading, most: int) -> Iterator[tuple[int, str, str]]:
-    """The strongest parts: index, label, and what the input holds there or, for a repeated word, where it is."""
-    e, uses = reading.e, Counter(reading.e.parts)
-    for index in reading.order[: most + (len(e.parts) == most + 1)]:
-        place = f"{reading.unit} {index + 1:,}" if uses[e.parts[index]] > 1 else ""
-        yield index, label(e.parts[index], 90), reading.held(index) or place
+    """The index, label and detail of the strongest parts. A single leftover gets a bar too."""
+    for index in reading.order[: most + (len(reading.order) == most + 1)]:
+        yield index, label(reading.e.parts[index], 90), reading.detail(index)
 
 
-def _title(reading: Reading) -> str:
-    doubt = {"faithful": "", None: " (not checked)"}.get(reading.verdict, f" ({reading.verdict})")
-    return f"{'Sensitivity to' if reading.sensitivity else 'Effect of'} each {reading.unit}{doubt}"
+def _title(reading: Reading, scale: str = "") -> str:
+    doubt = {"faithful": "", None: " (not checked)"}.get(reading.verdict, f" (check: {reading.verdict})")
+    measure = "Sensitivity to" if reading.sensitivity else "Effect of"
+    return f"{measure} each {reading.unit}{scale and f', in {scale}'}{doubt}"
 
 
 def _plain_bars(reading: Reading) -> Bars:
@@ -80,7 +79,7 @@ def _plain_bars(reading: Reading) -> Bars:
         ("against", "toward") if reading.classifies and not reading.sensitivity else ("lowers", "raises")
     )
     for index, name, detail in _names(reading, _PLAIN_BARS):
-        value = float(e.values[index])
+        value = float(reading.values[index])
         if not reading.clear[index]:
             text = "unclear" if value or reading.errors[index] else "none"
         elif points:
@@ -89,17 +88,21 @@ def _plain_bars(reading: Reading) -> Bars:
             text = aligned(value, reading.peak) if amounts else directions[value > 0]
         bars.append(Bar(name, value, text, detail, muted=not reading.clear[index]))
     caption = "A longer bar is a stronger push."
-    if reading.sensitivity:
+    if not reading.peak:
+        caption = _NO_SIGNAL
+    elif reading.sensitivity:
         caption = "A longer bar means that a small change matters more, not that it caused the answer."
     elif points or amounts:
         start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
         what = "the probability" if points else "the output"
-        caption = f"With every {reading.unit} removed, {what} is {start}. Together they bring it to {end}."
+        caption = (
+            f"With every {reading.unit} removed, {what} is {start}. The {reading.units} bring it to {end}."
+        )
         caption += " A point is one percentage point." * points
     if any(bar.muted and bar.value for bar in bars):
         caption += " Hollow bars could be noise."
     rest = ""
-    if len(others := e.values[reading.order[len(bars) :]]):
+    if len(others := reading.values[reading.order[len(bars) :]]):
         rest = f"{count(len(others), f'other {reading.unit}')}, none with a longer bar"
         rest += "; together they outweigh the longest" * bool(e.additive and abs(others.sum()) > reading.peak)
     return Bars(
@@ -110,7 +113,7 @@ def _plain_bars(reading: Reading) -> Bars:
 def _expert_bars(reading: Reading) -> Bars:
     e, bars, scale = reading.e, [], axis_name(reading.e.scale)
     for index, name, detail in _names(reading, _EXPERT_BARS):
-        value, reach = float(e.values[index]), Z95 * float(reading.errors[index])
+        value, reach = float(reading.values[index]), Z95 * float(reading.errors[index])
         text, interval = aligned(value, reading.peak), None
         if not math.isfinite(reach):
             text += " ± unknown"
@@ -119,14 +122,14 @@ def _expert_bars(reading: Reading) -> Bars:
             interval = (value - reach, value + reach)
         bars.append(Bar(name, value, text, detail, interval, muted=not reading.clear[index]))
     rest = ""
-    if len(others := e.values[reading.order[len(bars) :]]):
+    if len(others := reading.values[reading.order[len(bars) :]]):
         total = f", together {aligned(others.sum(), reading.peak)}" * e.additive
         rest = (
             f"{count(len(others), f'other {reading.unit}')}{total}, none beyond ±{number(abs(others).max())}"
         )
     axis = f"gradient of the {scale}" if reading.sensitivity else scale
     caption = " ".join(_expert_caption(reading, any(bar.muted and bar.value for bar in bars)))
-    title = f"{_title(reading)}, in {axis}" if not reading.sensitivity else _title(reading)
+    title = _title(reading, axis if axis == e.scale else "")
     return Bars(tuple(bars), reading.sides, axis, rest=rest, title=title, caption=caption, audience="expert")
 
 
@@ -134,7 +137,7 @@ def _expert_caption(reading: Reading, hollow: bool) -> Iterator[str]:
     e = reading.e
     base, output = number(e.base, digits=4), number(e.output, digits=4)
     if not reading.peak:
-        yield "No signal: every value is zero."
+        yield _NO_SIGNAL
     if reading.adds_up:
         yield f"The values lead from the base, {base}, to the output, {output}."
     elif e.additive:
@@ -144,9 +147,9 @@ def _expert_caption(reading: Reading, hollow: bool) -> Iterator[str]:
     if e.errors is None:
         yield "The method gives no error estimate."
     elif e.errors.any():
-        yield "± marks a 95% interval."
+        yield "Error bars are 95% intervals."
     if hollow:
-        yield f"Hollow bars are not clear of zero once all {count(len(e.parts), reading.unit)} are allowed for."
+        yield f"Hollow bars could be noise, allowing for {len(e.parts):,} comparisons."
 
 
 def _tables(e: Explanation) -> Iterator[Table]:

@@ -11,8 +11,8 @@ from unmask.results.check_page import axis_name
 from unmask.results.reading import Reading
 
 _WHOLE_TEXT = 6000  # characters shown without cuts
-_CONTEXT, _EXCERPTS, _UNSEEN = 160, 12, 300
-_MOST_CELLS = (48, 96)
+_CONTEXT, _EXCERPTS, _UNSEEN = 120, 8, 300
+_ROWS, _COLUMNS = 56, 112
 
 
 def highlights(reading: Reading, text: str, spans: tuple[tuple[int, int], ...]) -> Highlights:
@@ -74,10 +74,12 @@ def heat_map(reading: Reading, shape: tuple[int, ...]) -> HeatMap:
         cells, axes = cells[None], [("", 1), ("position", axes[0][1])]
     elif cells.shape[0] > 2 * cells.shape[1]:  # a time series reads from left to right
         cells, axes = cells.T, axes[::-1]
-    cells = shrink(cells, _MOST_CELLS)
+    rows, columns = cells.shape
+    step = max(rows / _ROWS, columns / _COLUMNS)  # one step for both axes keeps a picture's proportions
+    cells = shrink(cells, (max(16, round(rows / step)), max(16, round(columns / step))))
     pooled = f"Each cell shows the strongest of the {reading.units} that it covers."
     return HeatMap(
-        cells if reading.peak else np.zeros_like(cells),
+        cells,
         axes[0],
         axes[1],
         reading.peak,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
 from statistics import NormalDist
 from typing import TYPE_CHECKING
 
@@ -30,17 +32,19 @@ class Reading:
 
     def __init__(self, explanation: Explanation) -> None:
         self.e = e = explanation
-        self.sizes = np.abs(e.values, dtype=float)
+        #: The values, or zeros when all of them are rounding noise beside the output.
+        self.values = e.values * float(np.abs(e.values).max() > 1e-14 * abs(e.output))
+        self.sizes = np.abs(self.values)
         self.order = np.argsort(-self.sizes, kind="stable")
         self.errors = np.zeros(len(e.parts)) if e.errors is None else e.errors
-        #: The largest size of a value; zero when all are rounding noise beside the output.
-        self.peak = float(self.sizes.max()) if self.sizes.max() > 1e-14 * abs(e.output) else 0.0
+        self.peak = float(self.sizes.max())
         # The largest of many noisy values always looks real, so the 5% risk is shared among the parts.
         self.clear = self.sizes > NormalDist().inv_cdf(1 - 0.025 / len(e.parts)) * self.errors
         self.sensitivity = e.method in _SENSITIVITIES
         self.classifies = e.prediction is not None and e.target is not None
         self.verdict = e.check.verdict if e.check else None
         self.unit, self.units = label(e.unit), plural(label(e.unit))
+        self._uses = Counter(e.parts)
         self.shortfall = e.output - e.base - float(e.values.sum())
         self.adds_up = e.additive and abs(self.shortfall) <= 0.005 * self.sizes.sum() + 1e-9 * abs(e.output)
 
@@ -49,34 +53,32 @@ class Reading:
         """What a negative and a positive value mean."""
         if self.sensitivity:
             score = f"the score for {_class(self.e.target)}" if self.classifies else "the output"
-            return "an increase lowers it", f"an increase raises {score}"
+            return f"an increase lowers {score}", "an increase raises it"
         if self.classifies:
             return f"against {_class(self.e.target)}", f"toward {_class(self.e.target)}"
         return "lowers the output", "raises the output"
 
-    def answer(self) -> tuple[str, str]:
-        """The model's answer as a headline, and the sentence beneath it."""
+    def answer(self) -> str:
+        """The model's answer as a headline."""
         e = self.e
-        if e.prediction is None:
-            which = (
-                ""
-                if e.target is None
-                else f" {name(e.target)}"
-                if _is_index(e.target)
-                else f" for {_quote(e.target)}"
-            )
-            amount = percent(e.output) if e.scale == "probability" else number(e.output, digits=4)
-            return f"The model's output{which} is {name(amount)}", ""
-        chances = dict(e.probabilities)
-        said = (
-            [f"Its probability for this answer is {percent(chances[e.prediction])}."]
-            if e.prediction in chances
-            else []
-        )
-        if e.target is not None and e.target != e.prediction:
+        if e.prediction is not None:
+            return f"The model answered {_class(e.prediction)}"
+        amount = name(percent(e.output) if e.scale == "probability" else number(e.output, digits=4))
+        if e.target is None:
+            return f"The model's output is {amount}"
+        which = f"number {e.target}" if _is_index(e.target) else f"for {_quote(e.target)}"
+        return f"The model's output {which} is {amount}"
+
+    def context(self) -> Iterator[str]:
+        """What belongs right under the headline."""
+        e, chances = self.e, dict(self.e.probabilities)
+        if e.prediction in chances:
+            yield f"Its probability for this answer is {percent(chances[e.prediction])}."
+        if self.classifies and e.target != e.prediction:
             chance = f" ({percent(chances[e.target])})" if e.target in chances else ""
-            said.append(f"The reasons below are about {_class(e.target)}{chance}, which it did not choose.")
-        return f"The model answered {_class(e.prediction)}", " ".join(said)
+            yield f"The reasons below are about {_class(e.target)}{chance}, which it did not choose."
+        if e.unseen and e.text:
+            yield f"It never saw {e.unseen[1] - e.unseen[0]:,} of the text's {len(e.text):,} characters."
 
     def reasons(self) -> tuple[str, ...]:
         if not self.peak:
@@ -86,36 +88,27 @@ class Reading:
             return (
                 f"No {self.unit} stands out from the noise in the estimate. A larger budget may show one.",
             )
-        claims = [self._sensitive(named)] if self.sensitivity else self._pushes(named)
+        if self.sensitivity:
+            claims = [f"The model is sensitive to small changes in {self._list(named[:3])}."]
+        else:
+            claims = self._pushes(named)
         if self.verdict == "faithful":
             return tuple(claims)
-        return (
-            _WARNINGS[self.verdict],
-            *(f"The explanation claims that {_lower(claim)}" for claim in claims),
-        )
-
-    def _sensitive(self, named: np.ndarray) -> str:
-        return f"The model is sensitive to small changes in {self._list(named[:3])}."
+        return f"{_WARNINGS[self.verdict]} Taken at face value, they say:", *claims
 
     def _pushes(self, named: np.ndarray) -> list[str]:
-        values, claims = self.e.values, []
-        for sign in (1, -1) if self.classifies or values[named[0]] > 0 else (-1, 1):
-            side = named[sign * values[named] > 0][:3]
-            if not len(side):
-                continue
-            if self.classifies:
-                push = f"{'toward' if sign > 0 else 'against'} {_class(self.e.target)}"
-            else:
-                push = "upward" if sign > 0 else "downward"
+        """A sentence for each side, the one that explains the outcome first."""
+        e, claims = self.e, []
+        upward = e.target == e.prediction if self.classifies else e.values.sum() >= 0
+        for sign in (1, -1) if upward else (-1, 1):
+            side = named[sign * e.values[named] > 0][:3]
+            push = self.sides[sign > 0] if self.classifies else "upward" if sign > 0 else "downward"
             if len(side) > 1 and self._leads(side[0]):
-                others = f"{self._list(side[1:])} also pushed that way"
-                claims.append(f"The strongest push {push} came from {self.part(side[0])}; {others}.")
-            else:
-                claims.append(
-                    f"The output was pushed {push} by {self._list(side)}."
-                    if not self.classifies
-                    else f"The model was pushed {push} by {self._list(side)}."
-                )
+                first, others = self.part(side[0]), self._list(side[1:])
+                claims.append(f"The strongest push {push} came from {first}, helped by {others}.")
+            elif len(side):
+                pushed = "model" if self.classifies else "output"
+                claims.append(f"The {pushed} was pushed {push} by {self._list(side)}.")
         return claims
 
     def _leads(self, first: int) -> bool:
@@ -125,23 +118,21 @@ class Reading:
         return bool(np.delete(lead > doubt, first).all())
 
     def _list(self, indices: np.ndarray) -> str:
-        return series(list(dict.fromkeys(self.part(index) for index in indices)))
+        return series([self.part(index) for index in indices])
 
     def part(self, index: int) -> str:
-        if self.e.text is not None:
-            return _quote(self.e.parts[index])
-        detail = self.held(index)
-        return name(self.e.parts[index]) + (f" ({detail})" if detail else "")
+        shown, detail = name if self.e.text is None else _quote, self.detail(index)
+        return shown(self.e.parts[index]) + (f" ({detail})" if detail else "")
 
-    def held(self, index: int) -> str:
-        """What the input holds in a part."""
+    def detail(self, index: int) -> str:
+        """What the input holds in a part or, for a label that repeats, which one it is."""
         if self.e.data is None:
-            return ""
+            return f"{self.unit} {index + 1:,}" if self._uses[self.e.parts[index]] > 1 else ""
         item = self.e.data[index]
         if item is None or item != item:
             return "missing"
         if isinstance(item, float):
-            return f"{item:.0f}" if item.is_integer() and abs(item) < 1e15 else number(item, digits=5)
+            return f"{item:.0f}" if item.is_integer() and abs(item) < 1e15 else number(item, digits=6)
         return label(item, 40)
 
 
@@ -155,7 +146,3 @@ def _quote(text: object) -> str:
 
 def _class(target: Label | None) -> str:
     return name(f"class {target}") if target is not None and _is_index(target) else _quote(target)
-
-
-def _lower(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]

@@ -1,0 +1,77 @@
+import io
+import unicodedata
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from results import records
+from rich.cells import cell_len
+from rich.console import Console
+
+from unmask.report.blocks import Block, Page
+from unmask.report.figure import figure
+from unmask.report.terminal import printable, show
+
+
+def shown(page, audience="plain", encoding="utf-8", **options):
+    file = io.TextIOWrapper(io.BytesIO(), encoding)
+    show(page, Console(file=file, **{"width": 60, "color_system": None} | options), audience)
+    file.seek(0)
+    return file.read()
+
+
+@pytest.mark.parametrize("audience", ["plain", "expert"])
+@pytest.mark.parametrize(
+    "build", [records.table, records.text, records.regression, records.tensor, records.check]
+)
+def test_every_result_fits_sixty_columns(build, audience):
+    output = shown(build().page(), audience)
+    assert max(map(cell_len, output.splitlines())) <= 60
+    assert "Faithful: the reasons passed" in output
+    assert ("Removal curves" in output) == (audience == "expert")
+
+
+def test_sign_and_size_show_without_colour():
+    output = shown(records.text("good bad", values=[2, -1]).page())
+    good, bad = (line.split("│") for line in output.splitlines() if "█" in line)
+    assert "█" not in good[0] + bad[1]
+    assert good[1].count("█") == pytest.approx(2 * bad[0].count("█"), abs=1)
+    assert "good⁺ bad⁻" in output
+
+
+def test_markup_and_escapes_in_data_stay_text():
+    output = shown(records.marked_up().page(), "expert", width=100)
+    assert "[/bold]" in output and "\\x1b[2J\\u202e\\ud83d" in output
+    assert not set(output) & set("\x1b\u202e\u2068\u2069")
+
+
+def test_a_terminal_without_unicode_still_gets_the_report():
+    output = shown(records.text("很棒 film").page(), "expert", encoding="ascii")
+    assert 'answered "yes"' in output and "###" in output
+
+
+def test_a_new_kind_of_block_needs_no_change_to_the_renderers():
+    @dataclass(frozen=True, eq=False)
+    class Steps(Block):
+        def sentences(self):
+            return ["first this"]
+
+    page = Page("Title", (Steps(title="Steps"),))
+    assert shown(page).split() == ["Title", "Steps", "first", "this"]
+    assert len(figure(page).axes) == 1
+
+
+@settings(deadline=None, derandomize=True, database=None)
+@given(st.text(st.characters(exclude_categories=()) | st.sampled_from("\x1b\x9b\r\u202e\u200f\u2067\udc80")))
+def test_printable_leaves_no_control_character(text):
+    safe = printable(text)
+    assert printable(safe) == safe
+    for char in set(safe) - {"\n", "\t"}:
+        assert unicodedata.category(char) not in ("Cc", "Cs")
+        assert unicodedata.bidirectional(char) not in ("RLO", "LRO", "RLE", "LRE", "RLI", "LRI", "FSI")
+
+
+def test_printable_keeps_ordinary_text_in_any_script():
+    text = "می\u200cخواهم 👩\u200d🔬 很棒\n\tC:\\data"
+    assert printable(text) == text
