@@ -1,0 +1,68 @@
+"""The `unmask` command: its subcommands, and how a run ends."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from unmask import __version__
+from unmask.cli.commands.demo import demo
+from unmask.cli.commands.explain import explain
+from unmask.core.errors import UnmaskError
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (explain, demo):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Explain any model's answer, and show how far the explanation can be trusted.
+
+    New here? Run `unmask demo`.
+    """
+    if version or context.invoked_subcommand is None:
+        print(f"unmask {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still shows the rest
+    try:
+        status = app(arguments, prog_name="unmask", standalone_mode=False)
+        sys.stdout.flush()
+        return status or 0
+    except UnmaskError as error:
+        return _refuse(str(error))
+    except MemoryError:
+        return _refuse("There is not enough memory. Use a smaller file, or a lower --budget.")
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
+        return 1
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # Typer's usage errors, whose class moves between releases
+            raise
+        where = getattr(getattr(error, "ctx", None), "command_path", "unmask")
+        return _refuse(f"{error.format_message().rstrip('.')}. See `{where} --help`.".replace("?.", "?"))
+
+
+def _refuse(message: str) -> int:
+    from unmask.report.terminal import printable
+
+    print(f"unmask: {printable(message)}", file=sys.stderr)
+    return 2

@@ -1,0 +1,52 @@
+"""One column's cells, reduced to their distinct values so that each is read once."""
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.cli.reading.grid import Grid
+from unmask.cli.reading.markers import MARKERS
+from unmask.core.errors import InputError, listing
+
+
+class Cells:
+    def __init__(self, grid: Grid, position: int) -> None:
+        self.grid, self.name = grid, grid.names[position].strip()
+        column = np.asarray(grid.columns[position].astype(object))
+        try:
+            codes, distinct = pd.factorize(column)
+        except TypeError:  # lists and records count as their JSON text
+            codes, distinct = pd.factorize(np.array([_flat(cell) for cell in column], dtype=object))
+        if (codes < 0).any():
+            codes, distinct = np.where(codes < 0, len(distinct), codes), np.append(distinct, "")
+        #: For each row, its place among the distinct values.
+        self.codes: np.ndarray = codes
+        self.values: list[Any] = distinct.tolist()
+        self.texts: list[str] = [str(value).strip() for value in self.values]
+        #: Which of the values are not written as missing.
+        self.present = np.array([text.lower() not in MARKERS for text in self.texts], dtype=bool)
+
+    def share(self, chosen: np.ndarray) -> float:
+        """The share of the cells with a value that the chosen distinct values make up."""
+        return float((chosen & self.present)[self.codes].sum() / max(self.present[self.codes].sum(), 1))
+
+    def spread(self, values: list[Any]) -> pd.Series:
+        """The column, given what each distinct value stands for."""
+        return pd.Series(values).take(self.codes).reset_index(drop=True)
+
+    def quote(self, chosen: np.ndarray) -> str:
+        """Start a sentence about the first cell that holds one of the chosen values."""
+        row = int(np.argmax(chosen[self.codes]))
+        value = listing([self.texts[self.codes[row]]])
+        return f"{self.grid.where(row)} has {value} in column {listing([self.name])}"
+
+    def refuse(self, chosen: np.ndarray, why: str) -> None:
+        if chosen.any():
+            raise InputError(f"{self.quote(chosen)}, {why}")
+
+
+def _flat(cell: Any) -> Any:
+    cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    return json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list | dict) else cell

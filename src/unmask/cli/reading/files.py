@@ -1,0 +1,110 @@
+"""Open a file within the limits, with errors that name the fix."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from unmask.core.errors import InputError, listing
+
+MAX_BYTES = 2 * 2**30  # after decompression
+MAX_CELLS = 100_000_000
+MAX_COLUMNS = 50_000
+MAX_CHARACTERS = 16_000_000  # in one line, cell or text
+
+
+def format_of(path: Path) -> str:
+    """The suffix that says what a file holds: ".csv" for "DATA.CSV.gz"."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def check_size(path: Path, size: int = 0, rows: int = 0, columns: int = 0) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{path} has more than {MAX_COLUMNS:,} columns. Save only those that the model reads."
+        )
+    if size > MAX_BYTES or rows * columns > MAX_CELLS:
+        limit = f"{MAX_BYTES / 2**30:g} GiB of data" if size > MAX_BYTES else f"{MAX_CELLS:,} cells"
+        raise InputError(
+            f"{path} holds more than {limit}, the most that unmask reads. Save a sample of its rows."
+        )
+
+
+@contextmanager
+def readable(path: Path) -> Iterator[None]:
+    """Turn the ways in which opening or unpacking a file fails into messages."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file in it.")
+        check_size(path, path.stat().st_size)
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Check the name and the folder.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file ({error}). Save or download it again.") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}. Check the file.") from error
+
+
+@contextmanager
+def open_text(path: Path, encoding: str, newline: str | None = "") -> Iterator[IO[str]]:
+    try:
+        "".encode(encoding)
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    except (LookupError, UnicodeError):
+        raise InputError(
+            f"--encoding {listing([encoding])} is unknown. Try utf-8, cp1252 or utf-16."
+        ) from None
+    packed = path.suffix.lower() == ".gz"
+    with readable(path):
+        if packed and path.is_file():
+            _check_unpacked_size(path)
+        try:
+            with (gzip.open if packed else open)(path, "rt", encoding=codec, newline=newline) as file:
+                yield file
+        except UnicodeError as error:
+            raise _not_text(path, encoding) from error
+
+
+def lines_of(file: IO[str], path: Path, encoding: str) -> Iterator[str]:
+    size = 0
+    while line := file.readline(MAX_CHARACTERS + 1):
+        size += len(line)
+        if size > MAX_BYTES:  # a pipe has no size to check beforehand
+            check_size(path, size)
+        if len(line) > MAX_CHARACTERS:
+            raise InputError(
+                f"{path} has a line of more than {MAX_CHARACTERS:,} characters. Save a row a line."
+            )
+        if "\0" in line:
+            raise _not_text(path, encoding, " (it holds a NUL character)")
+        yield line
+
+
+def read_text(path: Path, encoding: str) -> str:
+    """The whole text of a file, without the blank space that editors leave at its end."""
+    with open_text(path, encoding, newline=None) as file:
+        text = file.read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{path} has more than {MAX_CHARACTERS:,} characters. Save the part to explain.")
+    if "\0" in text:
+        raise _not_text(path, encoding, " (it holds a NUL character)")
+    if not text.strip():
+        raise InputError(f"{path} is empty. Put the text to explain in it.")
+    return text.rstrip()
+
+
+def _check_unpacked_size(path: Path) -> None:
+    with gzip.open(path) as file:  # the size in the trailer wraps at 4 GiB, so it cannot be trusted
+        while file.read(2**22):
+            check_size(path, file.tell())
+
+
+def _not_text(path: Path, encoding: str, why: str = "") -> InputError:
+    return InputError(
+        f"{path} is not {encoding} text{why}. Save it as UTF-8, or name its encoding: --encoding cp1252 for "
+        "Western Windows files, --encoding utf-16 for Excel's 'Unicode Text'."
+    )

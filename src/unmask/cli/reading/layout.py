@@ -1,0 +1,183 @@
+"""Find the table among a file's rows: its header, its data, and the titles, totals and notes around them."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from unmask.cli.reading.grid import Row
+from unmask.cli.reading.markers import is_marker
+from unmask.core.errors import InputError, listing
+from unmask.core.schema import Schema, fold
+
+HEAD_ROWS = 200  # the rows from which the layout is found
+_FOOT_ROWS = 30
+
+_FILLER = re.compile(r"[-=_\s]*")
+_FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,:/'\s)%eETZ]*|true|false", re.IGNORECASE)  # or a date
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計):?")
+_NOTE = re.compile(r"[#*]|(notes?|sources?)\s*:|(generated|exported|printed) (on|at|by)\b|\(\d+ rows?\b")
+
+
+@dataclass(frozen=True)
+class Layout:
+    #: One a position; empty where the header has no name, or there is no header.
+    names: tuple[str, ...]
+    header: bool
+    #: The first line that can hold data.
+    start: int
+    #: The fewest cells that a data row may have.
+    least: int
+
+
+def name_key(name: object) -> str:
+    return fold(str(name).replace("_", " "))
+
+
+def wanted_names(schema: Schema | None) -> set[str]:
+    return {name_key(name) for name in schema.names} if schema and schema.named else set()
+
+
+def named_header(head: Sequence[Row], wanted: set[str]) -> tuple[int, int]:
+    """How many of the wanted names the likeliest header has, and its index."""
+    best = (0, 0)
+    for index, (_, cells) in enumerate(head):
+        if best[0] == len(wanted):
+            break
+        if (found := len(wanted.intersection(map(name_key, cells)))) > best[0]:
+            best = (found, index)
+    return best
+
+
+def is_filler(cells: list[Any]) -> bool:
+    """An empty row, or one of dashes only."""
+    for cell in cells:  # noqa: SIM110  (runs once a row, and a generator doubles its time)
+        if not (isinstance(cell, str) and _FILLER.fullmatch(cell)):
+            return False
+    return True
+
+
+def find_layout(head: Sequence[Row], schema: Schema | None, header: bool | None, source: str) -> Layout:
+    """Settle the layout from a file's first rows: by the model's column names, else by the rows' shapes."""
+    head = [row for row in head if not is_filler(row[1])]
+    if not head:
+        raise InputError(f"{source} is empty. It needs a header and at least one row of data.")
+    wanted = wanted_names(schema)
+    found, top = named_header(head, wanted)
+    if header is not False and 2 * found > len(wanted):
+        header = True
+    else:
+        top = _first_full_row(head)
+        if header is None:
+            header = _is_header([cells for _, cells in head[top:]], _categories(schema))
+    line, cells = head[top]
+    usual = Counter(len(row) for _, row in head[top:]).most_common(1)[0][0]
+    if not header:
+        return Layout(("",) * usual, False, line, usual)
+    names = [str(cell) if _filled([cell]) else "" for cell in cells]
+    needed = [i for i, name in enumerate(names) if name and (not wanted or name_key(name) in wanted)]
+    named = _filled(cells)[-1] + 1
+    usual = Counter(len(row) for _, row in head[top + 1 :] or head[top:]).most_common(1)[0][0]
+    return Layout(tuple(names), True, line + 1, max(min(named, usual), max(needed, default=0) + 1))
+
+
+def data_rows(
+    rows: Iterable[Row], layout: Layout, schema: Schema | None, source: str, notes: list[str]
+) -> Iterator[Row]:
+    """Stream the data rows at the layout's width. Totals and remarks that are left out go into `notes`."""
+    width, names = len(layout.names), list(layout.names)
+    held: deque[tuple[int, list[Any], bool]] = deque()  # the last rows, until it is clear that they are data
+    gap, skipped = False, []
+    for line, cells in rows:
+        if line < layout.start:
+            continue
+        if is_filler(cells):
+            gap = True
+        elif width > 1 and (cells == names or (len(cells) < layout.least and str(cells[0]).startswith("#"))):
+            skipped.append(line)
+        else:
+            held.append((line, cells, gap))
+            gap = False
+            if len(held) > _FOOT_ROWS:
+                line, cells, _ = held.popleft()
+                yield line, cells if len(cells) == width else _fit(line, cells, layout, source)
+    last, known = list(held), _categories(schema)
+    while len(last) > 1 and width > 1 and _is_footer(last, layout, known):
+        skipped.append(last.pop()[0])
+    for line, cells, _ in last:
+        yield line, _fit(line, cells, layout, source)
+    if skipped:
+        shown = ", ".join(map(str, sorted(skipped)[:8])) + ", ..." * (len(skipped) > 8)
+        notes.append(f"Totals, remarks or repeated headers in {source} were left out: line {shown}.")
+
+
+def _fit(line: int, cells: list[Any], layout: Layout, source: str) -> list[Any]:
+    width = len(layout.names)
+    if len(cells) < layout.least or _filled(cells[width:]):
+        raise InputError(
+            f"Line {line} of {source} has {len(cells)} cell{'s' * (len(cells) > 1)} where the table has "
+            f"{width}: {listing(cells, 4)}. Give it one cell a column, with quotes around any that holds "
+            "the separator, or name the separator with --separator."
+        )
+    return cells[:width] + [""] * (width - len(cells))
+
+
+def _filled(cells: list[Any]) -> list[int]:
+    return [i for i, cell in enumerate(cells) if not isinstance(cell, str) or cell.strip()]
+
+
+def _is_figure(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(_FIGURE.fullmatch(cell.strip()))
+
+
+def _holds_figures(cells: list[Any]) -> bool:
+    present = [cell for cell in cells if not is_marker(cell)]
+    return 2 * sum(map(_is_figure, present)) > len(present)
+
+
+def _categories(schema: Schema | None) -> set[str]:
+    return {fold(value) for column in (schema.columns if schema else ()) for value in column.categories or ()}
+
+
+def _first_full_row(head: Sequence[Row]) -> int:
+    """Pass over titles and `key, value` lines, which are narrower than the table and start with words."""
+    filled = [_filled(cells) for _, cells in head]
+    usual = sorted(map(len, filled))[len(filled) // 2 if len(filled) > 8 else -1]
+    for index, places in enumerate(filled):
+        first = head[index][1][places[0]]
+        if len(places) >= min(usual, 3) or _is_figure(first):
+            return index
+        if len(places) == usual - 1 and places[0] == 1:  # the header above an unnamed index
+            return index
+    return 0
+
+
+def _is_header(rows: list[list[Any]], known: set[str]) -> bool:
+    top = {i: rows[0][i] for i in _filled(rows[0]) if not is_marker(rows[0][i])}
+    if len(top) > 1 and [str(cell).strip() for cell in top.values()] == [str(i) for i in range(len(top))]:
+        return True  # as pandas saves an array
+    below = {i: [row[i] for row in rows[1:] if i < len(row)] for i in top}
+    figures = [i for i in top if _holds_figures(below[i]) or _is_figure(top[i])]
+    if any(not _is_figure(top[i]) for i in figures):
+        return True
+    return not figures and not any(fold(cell) in known or cell in below[i] for i, cell in top.items())
+
+
+def _is_footer(last: list[tuple[int, list[Any], bool]], layout: Layout, known: set[str]) -> bool:
+    cells = last[-1][1]
+    first, *others = _filled(cells)
+    label = fold(cells[first])
+    above = [row[first] for _, row, _ in last[:-1] if first < len(row) and len(_filled(row)) > 1]
+    if _is_figure(cells[first]) or is_marker(label) or label in known or label in map(fold, above):
+        return False
+    if _TOTAL.fullmatch(label):
+        return all(_is_figure(cells[i]) or is_marker(cells[i]) for i in others)
+    if others:
+        return (
+            len(others) == 1 and len(layout.names) > 3 and (label.endswith(":") or bool(_NOTE.match(label)))
+        )
+    if len(cells) < layout.least or _holds_figures(above):
+        return first == 0 or last[-1][2]
+    wordy = len(label.split()) > 2 * max((len(str(cell).split()) for cell in above), default=99)
+    return last[-1][2] or (len(layout.names) > 2 and (wordy or bool(_NOTE.match(label))))

@@ -1,0 +1,54 @@
+"""Numbers as people spell them: decimal commas, thousands separators, accountants' minus signs."""
+
+import re
+from collections.abc import Sequence
+from unicodedata import normalize
+
+import numpy as np
+
+MARKS = (".", ",")
+
+
+def _pattern(decimal: str, group: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?:(?:[{group} '’]\d{{3}})+|(?:,\d\d)+[{group}]\d{{3}})"
+    digits = rf"(?:{grouped}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+"
+    return re.compile(rf"[-+]?(?:(?:{digits})(?:e[-+]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
+
+
+_SPELLING = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+_NEGATIVE = re.compile(r"\(([^-+]+)\)|([^-+]+)-")
+_CURRENCY = re.compile(r" ?[$€£¥₹] ?")
+
+
+def tidy(texts: Sequence[str], money: bool) -> list[str]:
+    """Bring signs, digits and spaces to one form. With `money`, drop a currency sign that is the only one."""
+    texts = [text if text.isascii() else _widths(text) for text in texts]
+    if money and len({sign.strip() for sign in _CURRENCY.findall("\n".join(texts))}) == 1:
+        texts = [_CURRENCY.sub("", text) for text in texts]
+    return [_sign_first(text) if text.endswith((")", "-")) else text for text in texts]
+
+
+def _widths(text: str) -> str:
+    kept = "".join(
+        c if c.isnumeric() and not c.isdecimal() else normalize("NFKC", c) for c in text
+    )  # not ² or ½
+    return kept.replace("−", "-")
+
+
+def _sign_first(text: str) -> str:
+    return f"-{match[1] or match[2]}" if (match := _NEGATIVE.fullmatch(text)) else text
+
+
+def spelled_with(texts: Sequence[str], decimal: str) -> np.ndarray:
+    """Which of the texts are numbers if `decimal` is the decimal mark."""
+    return np.fromiter(map(bool, map(_SPELLING[decimal].fullmatch, texts)), bool, len(texts))
+
+
+def proves_point(text: str) -> bool:
+    return bool(_SPELLING["."].fullmatch(text)) and not _SPELLING[","].fullmatch(text)
+
+
+def parse(texts: Sequence[str], decimal: str) -> list[int | float]:
+    plain = (text.translate(_PLAIN[decimal]) for text in texts)
+    return [int(text) if len(text) < 21 and text.lstrip("+-").isdigit() else float(text) for text in plain]

@@ -1,0 +1,47 @@
+"""Find the column of a table that holds the texts."""
+
+from pathlib import Path
+
+from unmask.cli.reading.grid import Grid
+from unmask.cli.reading.layout import name_key
+from unmask.cli.reading.options import ReadOptions
+from unmask.cli.reading.table import read_grid
+from unmask.core.errors import InputError, listing
+from unmask.core.schema import Column, Schema, match_names
+
+
+def read_texts(path: Path, column: str | None, options: ReadOptions) -> tuple[Grid, int]:
+    """A table's cells, and the position of the named column or of the only one that can hold the texts."""
+    named = column is not None and not column.isdigit()  # a number names a column of a file with no header
+    grid = read_grid(path, Schema((Column(column, "text"),)) if named else None, options)
+    if column is not None:
+        if name_key(column) not in map(name_key, grid.names):
+            raise InputError(
+                f"{grid.source} has no column {listing([column])}. "
+                f"Give --column one of {listing(grid.names, 20)}."
+            )
+        return grid, match_names([column], grid.names, grid.source)[0]
+    ignored = set(map(name_key, options.ignore))
+    samples = {
+        position: [cell for cell in grid.columns[position][:200] if isinstance(cell, str) and cell.strip()]
+        for position, name in enumerate(grid.names)
+        if name_key(name) not in ignored
+    }
+    worded = [i for i, cells in samples.items() if _mostly(cells, letters=1)]
+    prose = [i for i in worded if _mostly(samples[i], letters=2, prose=True)]
+    if len(choice := prose or worded or list(samples)) != 1:
+        raise InputError(
+            f"It is not clear which column of {grid.source} holds the text. Pick one with --column: "
+            f"{listing((grid.names[i] for i in choice or range(len(grid.names))), 20)}."
+        )
+    return grid, choice[0]
+
+
+def _mostly(cells: list[str], letters: int, prose: bool = False) -> bool:
+    """Whether most cells have letters and, for prose, several words or a script that has no spaces."""
+    fits = (
+        sum(map(str.isalpha, cell[:200])) >= letters
+        and (not prose or len(cell.split(None, 1)) > 1 or (len(cell) > 5 and not cell.isascii()))
+        for cell in cells
+    )
+    return 2 * sum(fits) > len(cells)

@@ -1,0 +1,102 @@
+"""Turn a command's files and options into the input to explain."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from unmask.cli.reading.files import format_of, read_text
+from unmask.cli.reading.grid import Grid
+from unmask.cli.reading.layout import name_key
+from unmask.cli.reading.options import ReadOptions
+from unmask.cli.reading.table import Table, read_table
+from unmask.cli.reading.texts import read_texts
+from unmask.core.errors import InputError, listing
+from unmask.core.schema import unknown_category
+
+
+@dataclass(frozen=True)
+class Subject:
+    x: str | pd.DataFrame
+    background: pd.DataFrame | None = None
+    #: Which row of which file this is, in a sentence.
+    origin: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def find_subject(
+    model: Any,
+    source: str | Path,
+    row: int,
+    column: str | None,
+    background: Path | None,
+    options: ReadOptions,
+) -> Subject:
+    """`source` is the text itself, or a file."""
+    takes_table = model.schema is not None and not model.reads_text
+    whole = isinstance(source, str) or (format_of(source) in (".txt", ".md") and options.separator is None)
+    if takes_table and (isinstance(source, str) or column is not None):
+        raise InputError(
+            f"This model reads table rows with the columns {listing(model.schema.names)}, so "
+            f"{'--column' if column else '--text'} does not apply. Give it a FILE that has them."
+        )
+    if isinstance(source, Path) and (takes_table or not (model.reads_text or whole or column)):
+        return _table_row(model, source, row, background, options)
+    if background is not None:
+        raise InputError(
+            "A text needs no background: its parts are removed, not replaced. Drop --background."
+        )
+    if isinstance(source, Path) and (column or not whole):
+        return _text_row(source, row, column, options)
+    if row or column:
+        raise InputError(
+            f"{'--row' if row else '--column'} picks from a table, but this is one whole text. Drop it."
+        )
+    return Subject(source if isinstance(source, str) else read_text(source, options.encoding))
+
+
+def _table_row(model: Any, file: Path, row: int, background: Path | None, options: ReadOptions) -> Subject:
+    others = read_table(background or file, model.schema, options)
+    table = others if background in (None, file) else read_table(file, model.schema, options, like=others)
+    present = {name_key(name) for name in (*table.grid.names, *others.grid.names)}
+    named = model.schema is not None and model.schema.named
+    if not named and (absent := [name for name in options.ignore if name_key(name) not in present]):
+        raise InputError(
+            f"--ignore names {listing(absent)}, but the columns are {listing(table.grid.names, 20)}."
+        )
+    origin = _origin(table.grid, row)
+    if table is others and len(table.frame) == 1:
+        raise InputError(
+            f"{file} has one row, and an explanation compares it with others. Add --background with a file "
+            "of typical rows, such as the training data."
+        )
+    if not model.allow_unseen:
+        _refuse_unseen(table, row)
+    notes = tuple(dict.fromkeys(table.notes + others.notes))
+    return Subject(table.frame.iloc[[row]], others.frame, origin, notes)
+
+
+def _refuse_unseen(table: Table, row: int) -> None:
+    for column in (rule.column for rule in table.rules if rule.column.categories is not None):
+        value = table.frame[column.name].iloc[row]
+        if isinstance(value, str) and value not in (column.categories or ()):
+            raise unknown_category(column, value, table.grid.where(row))
+
+
+def _text_row(file: Path, row: int, column: str | None, options: ReadOptions) -> Subject:
+    grid, position = read_texts(file, column, options)
+    origin, name = _origin(grid, row), listing([grid.names[position]])
+    cell = grid.columns[position][row]
+    if pd.isna(cell) is True or not str(cell).strip():
+        raise InputError(f"{grid.where(row)} has no text in column {name}. Pick another --row or --column.")
+    if not pd.api.types.is_scalar(cell):
+        raise InputError(f"{grid.where(row)} has a list or record in column {name}. Pick another --column.")
+    return Subject(str(cell), None, f"{origin[:-1]}, column {name}.", tuple(grid.notes))
+
+
+def _origin(grid: Grid, row: int) -> str:
+    if row >= len(grid.lines):
+        raise InputError(f"--row is {row}, but the rows of {grid.source} go from 0 to {len(grid.lines) - 1}.")
+    place = f"{grid.unit} {grid.lines[row]}; " if grid.unit == "line" else ""
+    return f"This is row {row} of {grid.source} ({place}rows count from 0)."
