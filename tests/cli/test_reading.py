@@ -282,6 +282,8 @@ def test_json_records(read):
     second = {"City": "None", "net pay": -2.25, "AGE": 50}
     assert_frame_equal(read(f"{json.dumps(first)}\n\n{json.dumps(second)}", name="t.jsonl").frame, CLEAN)
     assert_frame_equal(read(json.dumps([first, second], indent=1), name="t.json").frame, CLEAN)
+    odd = read(json.dumps({"a": "hi \ud83d", "b": 10**30}), None, name="t.jsonl")
+    assert odd.frame.iloc[0].tolist() == ["hi \ufffd", 1e30]
     with pytest.raises(InputError, match=r"Line 2 .* JSON"):
         read(json.dumps(first) + "\n{oops", name="t.jsonl")
 

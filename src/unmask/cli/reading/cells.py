@@ -1,6 +1,7 @@
 """One column's cells, reduced to their distinct values so that each is read once."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 from unmask.cli.reading.grid import Grid
 from unmask.cli.reading.markers import MARKERS
 from unmask.core.errors import InputError, listing
+
+_HALF = re.compile("[\ud800-\udfff]")
 
 
 class Cells:
@@ -23,7 +26,7 @@ class Cells:
             codes, distinct = np.where(codes < 0, len(distinct), codes), np.append(distinct, "")
         #: For each row, its place among the distinct values.
         self.codes: np.ndarray = codes
-        self.values: list[Any] = distinct.tolist()
+        self.values: list[Any] = list(map(_sound, distinct.tolist()))
         self.texts: list[str] = [str(value).strip() for value in self.values]
         #: Which of the values are not written as missing.
         self.present = np.array([text.lower() not in MARKERS for text in self.texts], dtype=bool)
@@ -45,6 +48,13 @@ class Cells:
     def refuse(self, chosen: np.ndarray, why: str) -> None:
         if chosen.any():
             raise InputError(f"{self.quote(chosen)}, {why}")
+
+
+def _sound(value: Any) -> Any:
+    """JSON can hold what a frame cannot: half of an emoji, or an integer past 64 bits."""
+    if isinstance(value, str):
+        return value if value.isascii() else _HALF.sub("\ufffd", value)
+    return float(str(value)) if isinstance(value, int) and abs(value) >= 2**64 else value
 
 
 def _flat(cell: Any) -> Any:

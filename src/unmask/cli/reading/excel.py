@@ -26,7 +26,8 @@ def read_excel(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
             sheet = _choose_sheet(book, path, schema, options.sheet)
         except (CalamineError, zipfile.BadZipFile) as error:
             raise InputError(
-                f"{path} cannot be read as a workbook ({error}). Save it again as .xlsx without a password."
+                f"{path} cannot be read as a workbook ({error}). Save it again as .xlsx, without a "
+                "password or stray cells far from the table."
             ) from error
     source = f"{path} (sheet {listing([sheet.name])})" if len(book.sheet_names) > 1 else str(path)
     files.check_size(path, rows=sheet.height, columns=sheet.width)

@@ -90,11 +90,13 @@ def data_rows(
     held: deque[tuple[int, list[Any], bool]] = deque()  # the last rows, until it is clear that they are data
     gap, skipped = False, []
     for line, cells in rows:
-        if line < layout.start:
+        if line < layout.start and layout.header:
             continue
         if is_filler(cells):
             gap = True
-        elif width > 1 and (cells == names or (len(cells) < layout.least and str(cells[0]).startswith("#"))):
+        elif line < layout.start or (
+            width > 1 and (cells == names or (len(cells) < layout.least and str(cells[0]).startswith("#")))
+        ):
             skipped.append(line)
         else:
             held.append((line, cells, gap))
@@ -109,7 +111,7 @@ def data_rows(
         yield line, _fit(line, cells, layout, source)
     if skipped:
         shown = ", ".join(map(str, sorted(skipped)[:8])) + ", ..." * (len(skipped) > 8)
-        notes.append(f"Totals, remarks or repeated headers in {source} were left out: line {shown}.")
+        notes.append(f"Titles, totals, remarks or repeated headers in {source} were left out: line {shown}.")
 
 
 def _fit(line: int, cells: list[Any], layout: Layout, source: str) -> list[Any]:
@@ -146,7 +148,7 @@ def _first_full_row(head: Sequence[Row]) -> int:
     usual = sorted(map(len, filled))[len(filled) // 2 if len(filled) > 8 else -1]
     for index, places in enumerate(filled):
         first = head[index][1][places[0]]
-        if len(places) >= min(usual, 3) or _is_figure(first):
+        if len(places) >= min(usual, max(3, usual / 2)) or _is_figure(first):
             return index
         if len(places) == usual - 1 and places[0] == 1:  # the header above an unnamed index
             return index

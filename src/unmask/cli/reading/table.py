@@ -81,7 +81,10 @@ def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> l
     if schema and len(places) != len(schema.columns):
         raise _wrong_width(grid, names, schema)
     if not grid.header:
-        grid.notes.append(f"{grid.source} has no header, so its columns went to the model in their order.")
+        grid.notes.append(
+            f"{grid.source} has no header, so its columns went to the model in their order. "
+            "If its first row is one, pass --header."
+        )
     if schema is None:
         return [Rule(i, Column(name)) for i, name in zip(places, names, strict=True)]
     return [
