@@ -107,6 +107,11 @@ def test_gradients_are_sensitivities():
     assert "sensitive to small changes in marital status" in summary and "push" not in summary
 
 
+def test_the_length_of_a_gradient_is_given_no_direction():
+    html = records.text("so good", values=[1, 2], method="gradient", additive=False).to_html()
+    assert "more sensitive" in html and not re.search("raises|lowers|toward", html)
+
+
 def test_zeros_are_no_signal():
     summary = records.explanation([0, 0, 0]).summary()
     assert "no signal" in summary and "part0" not in summary

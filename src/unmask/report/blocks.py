@@ -100,6 +100,7 @@ class Highlights(Block):
     runs: tuple[Run, ...]
     #: The size of value that gets the full colour; zero when there is no signal.
     peak: float
+    #: What negative and positive values mean; the first is empty where none can be negative.
     sides: tuple[str, str]
     axis: str
 

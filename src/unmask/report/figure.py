@@ -195,7 +195,10 @@ def _heat_map(block: blocks.HeatMap, sheet: Sheet) -> None:
     if block.peak:
         legend = sheet.axes(0.1, left=1.8, right=1.8, below=0.5)
         sheet.figure.colorbar(image, legend, orientation="horizontal").outline.set_visible(False)
-        _name_axes(legend, f"← {block.sides[0]} (marked −)     {block.sides[1]} →")
+        legend.set_xlim(-peak if block.sides[0] else 0, peak)
+        _name_axes(
+            legend, f"← {block.sides[0]} (marked −)     " * bool(block.sides[0]) + f"{block.sides[1]} →"
+        )
 
 
 @draw.register

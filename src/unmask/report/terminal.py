@@ -57,6 +57,10 @@ def _colour(value: float) -> str:
     return scales.NEGATIVE if value < 0 else scales.POSITIVE
 
 
+def _key(sides: tuple[str, str], *marks: str) -> str:
+    return " · ".join(f"{mark} {side}" for mark, side in zip(marks, sides, strict=True) if side)
+
+
 @singledispatch
 def draw(block: blocks.Block, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
     """The body of a block. A block with no drawing of its own is shown as its sentences."""
@@ -127,7 +131,7 @@ def _highlights(block: blocks.Highlights, width: int, audience: blocks.Audience)
             break
     yield shown
     if block.peak:
-        yield _sentence(f"⁺ {block.sides[1]} · ⁻ {block.sides[0]} · weak ones are unmarked", "dim")
+        yield _sentence(f"{_key(block.sides, '⁻', '⁺')} · weak ones are unmarked", "dim")
 
 
 @draw.register
@@ -137,7 +141,7 @@ def _heat_map(block: blocks.HeatMap, width: int, audience: blocks.Audience) -> I
     for row in cells:
         yield Text.assemble(*(_cell(share, gap) for share in row))
     if block.peak:
-        yield _sentence(f"# and + {block.sides[1]} · = and - {block.sides[0]}", "dim")
+        yield _sentence(_key(block.sides, "= and -", "# and +"), "dim")
         peak = f", {number(block.peak)} {block.axis}" if audience == "expert" else ""
         yield _sentence(f"# and = are at least half of the strongest{peak}.", "dim")
     down = f"Down: {block.rows[0]}, 0 to {block.rows[1] - 1:,}. " * (block.rows[1] > 1)

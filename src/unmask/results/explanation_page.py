@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
 from unmask.report.words import aligned, count, label, number, percent
-from unmask.results.check_page import axis_name, evidence, verdict
+from unmask.results.check_page import evidence, verdict
 from unmask.results.input_blocks import heat_map, highlights
 from unmask.results.reading import Z95, Reading
 
@@ -82,6 +82,8 @@ def _plain_bars(reading: Reading) -> Bars:
         value = float(reading.values[index])
         if not reading.clear[index]:
             text = "unclear" if value or reading.errors[index] else "none"
+        elif reading.unsigned:
+            text = ""
         elif points:
             text = f"{100 * value:+.1f} points" if reading.peak >= 0.01 else f"{100 * value:+.2g} points"
         else:
@@ -94,10 +96,8 @@ def _plain_bars(reading: Reading) -> Bars:
         caption = "A longer bar means that a small change matters more, not that it caused the answer."
     elif points or amounts:
         start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
-        what = "the probability" if points else "the output"
-        caption = (
-            f"With every {reading.unit} removed, {what} is {start}. The {reading.units} bring it to {end}."
-        )
+        caption = f"With every {reading.unit} removed, {reading.measure} is {start}."
+        caption += f" The {reading.units} bring it to {end}."
         caption += " A point is one percentage point." * points
     if any(bar.muted and bar.value for bar in bars):
         caption += " Hollow bars could be noise."
@@ -106,12 +106,17 @@ def _plain_bars(reading: Reading) -> Bars:
         rest = f"{count(len(others), f'other {reading.unit}')}, none with a longer bar"
         rest += "; together they outweigh the longest" * bool(e.additive and abs(others.sum()) > reading.peak)
     return Bars(
-        tuple(bars), reading.sides, rest=rest, title=_title(reading), caption=caption, audience="plain"
+        tuple(bars),
+        None if reading.unsigned else reading.sides,
+        rest=rest,
+        title=_title(reading),
+        caption=caption,
+        audience="plain",
     )
 
 
 def _expert_bars(reading: Reading) -> Bars:
-    e, bars, scale = reading.e, [], axis_name(reading.e.scale)
+    e, bars, axis = reading.e, [], reading.axis
     for index, name, detail in _names(reading, _EXPERT_BARS):
         value, reach = float(reading.values[index]), Z95 * float(reading.errors[index])
         text, interval = aligned(value, reading.peak), None
@@ -127,10 +132,17 @@ def _expert_bars(reading: Reading) -> Bars:
         rest = (
             f"{count(len(others), f'other {reading.unit}')}{total}, none beyond ±{number(abs(others).max())}"
         )
-    axis = f"gradient of the {scale}" if reading.sensitivity else scale
     caption = " ".join(_expert_caption(reading, any(bar.muted and bar.value for bar in bars)))
     title = _title(reading, axis if axis == e.scale else "")
-    return Bars(tuple(bars), reading.sides, axis, rest=rest, title=title, caption=caption, audience="expert")
+    return Bars(
+        tuple(bars),
+        None if reading.unsigned else reading.sides,
+        axis,
+        rest=rest,
+        title=title,
+        caption=caption,
+        audience="expert",
+    )
 
 
 def _expert_caption(reading: Reading, hollow: bool) -> Iterator[str]:

@@ -7,7 +7,6 @@ import numpy as np
 from unmask.report.blocks import HeatMap, Highlights, Run
 from unmask.report.scales import shrink, strongest
 from unmask.report.words import count
-from unmask.results.check_page import axis_name
 from unmask.results.reading import Reading
 
 _WHOLE_TEXT = 6000  # characters shown without cuts
@@ -35,7 +34,7 @@ def highlights(reading: Reading, text: str, spans: tuple[tuple[int, int], ...]) 
         tuple(_runs(text, owners, shown, e.values)),
         reading.peak,
         reading.sides,
-        axis_name(e.scale),
+        reading.axis,
         title="In the text",
         caption=" ".join(
             [f"Only the passages around the strongest {reading.units} are shown."] * cut
@@ -84,7 +83,7 @@ def heat_map(reading: Reading, shape: tuple[int, ...]) -> HeatMap:
         axes[1],
         reading.peak,
         reading.sides,
-        axis_name(reading.e.scale),
+        reading.axis,
         title="Across the input",
         caption=pooled if cells.size < len(reading.e.parts) else "",
     )

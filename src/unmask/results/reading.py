@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.report.words import label, name, number, percent, plural, series
+from unmask.results.check_page import axis_name
 
 if TYPE_CHECKING:
     from unmask.results.explanation import Explanation, Label
@@ -41,6 +42,9 @@ class Reading:
         # The largest of many noisy values always looks real, so the 5% risk is shared among the parts.
         self.clear = self.sizes > NormalDist().inv_cdf(1 - 0.025 / len(e.parts)) * self.errors
         self.sensitivity = e.method in _SENSITIVITIES
+        #: At an embedding, a sensitivity is the length of a gradient, and so has no direction.
+        self.unsigned = self.sensitivity and bool(e.values.min() >= 0)
+        self.axis = "gradient of the " * self.sensitivity + axis_name(e.scale)
         self.classifies = e.prediction is not None and e.target is not None
         self.verdict = e.check.verdict if e.check else None
         self.unit, self.units = label(e.unit), plural(label(e.unit))
@@ -51,12 +55,21 @@ class Reading:
     @property
     def sides(self) -> tuple[str, str]:
         """What a negative and a positive value mean."""
+        if self.unsigned:
+            return "", "more sensitive"
         if self.sensitivity:
             score = f"the score for {_class(self.e.target)}" if self.classifies else "the output"
             return f"an increase lowers {score}", "an increase raises it"
         if self.classifies:
             return f"against {_class(self.e.target)}", f"toward {_class(self.e.target)}"
         return "lowers the output", "raises the output"
+
+    @property
+    def measure(self) -> str:
+        """What `base` and `output` are amounts of, on the scales that a plain reader knows."""
+        if self.e.scale != "probability":
+            return "the output"
+        return f"the probability of {_class(self.e.target)}" if self.classifies else "the probability"
 
     def answer(self) -> str:
         """The model's answer as a headline."""
