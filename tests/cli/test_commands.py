@@ -100,6 +100,12 @@ def test_a_function_gets_the_columns_that_are_not_ignored(run, values):
     assert values("explain", "cli_models:total", "pairs.csv", "--ignore", "label") == {"a": -2, "b": -15}
 
 
+def test_a_row_with_no_header_goes_by_position(values, folder):
+    (folder / "bare.csv").write_text("4,17\n")
+    arguments = "bare.csv", "--background", "pairs.csv", "--ignore", "label"
+    assert values("explain", "cli_models:total", *arguments) == {"a": 4, "b": 6}
+
+
 def test_a_text_from_an_option_a_file_or_a_table(values, folder):
     weight = pickle.loads((folder / "mood.pkl").read_bytes())[-1].coef_[0, 1]
     (folder / "t.txt").write_bytes(b"\xef\xbb\xbfa good film\r\n")

@@ -349,4 +349,4 @@ def test_real_files_read_as_the_model_was_trained(shared, name, how):
 
 def test_a_real_file_without_a_header(shared):
     path = shared / "german_credit/german_coded.csv"
-    assert_frame_equal(read_table(path).frame, pd.read_csv(path, header=None).rename(columns=str))
+    assert_frame_equal(read_table(path).frame, pd.read_csv(path, header=None))

@@ -69,9 +69,8 @@ class Converter:
     def remarks(self, source: str) -> list[str]:
         """What a reader must know about the choices made so far."""
         tidied = (
-            f"In {source}, spaces around values were removed and markers such as '?' read as missing, in "
-            f"{listing(self._tidied, 4)}. The model does not reveal how it spells them; if it was trained on "
-            "them as they are, pass --verbatim."
+            f"In {source}, spaces around values or missing markers such as '?' were removed from "
+            f"{listing(self._tidied, 4)}. If the model was trained on them as they are, pass --verbatim."
         )
         return list(dict.fromkeys(self.notes)) + [tidied] * bool(self._tidied)
 

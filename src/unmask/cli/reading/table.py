@@ -1,6 +1,7 @@
 """Read any table into the frame that a model expects."""
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -85,11 +86,12 @@ def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> l
             f"{grid.source} has no header, so its columns went to the model in their order. "
             "If its first row is one, pass --header."
         )
+    labels: list[Hashable] = [name if grid.header else int(name) for name in names]  # as pandas names them
     if schema is None:
-        return [Rule(i, Column(name)) for i, name in zip(places, names, strict=True)]
+        return [Rule(i, Column(name)) for i, name in zip(places, labels, strict=True)]
     return [
         Rule(i, column if schema.named else replace(column, name=name))
-        for i, name, column in zip(places, names, schema.columns, strict=True)
+        for i, name, column in zip(places, labels, schema.columns, strict=True)
     ]
 
 
