@@ -148,9 +148,7 @@ def test_number_spellings(read, cells, separator, expected):
     np.testing.assert_equal(column(read, cells, "number", separator=separator).tolist(), expected)
 
 
-@pytest.mark.parametrize(
-    ("cells", "separator"), [(["1.234"], ";"), (["1,234"], "\t"), (["1.200", "950"], ",")]
-)
+@pytest.mark.parametrize(("cells", "separator"), [(["1.234"], ";"), (["1,234"], "\t"), (["1.200", "950"], ",")])
 def test_an_ambiguous_number_asks(read, cells, separator):
     with pytest.raises(InputError, match=f"Line 2 .* '{cells[0]}' .* --decimal"):
         column(read, cells, "number", separator=separator)
@@ -245,9 +243,7 @@ def test_later_chunks_keep_what_the_first_settled(tmp_path):
     (tmp_path / "t.csv").write_text("n;d\n1,5;25/12/2023\n1.234;01/02/2024\n")
     grid = read_grid(tmp_path / "t.csv", None, ReadOptions())
     convert = Converter(choose_columns(grid, None, ReadOptions()), ReadOptions())
-    chunks = [
-        replace(grid, columns=[cells[[i]] for cells in grid.columns], lines=grid.lines[[i]]) for i in (0, 1)
-    ]
+    chunks = [replace(grid, columns=[cells[[i]] for cells in grid.columns], lines=grid.lines[[i]]) for i in (0, 1)]
     assert [convert(chunk).iloc[0].tolist() for chunk in chunks][1] == [1234, datetime(2024, 2, 1)]
 
 
@@ -339,9 +335,7 @@ def test_two_text_columns_ask(tmp_path):
 def test_real_files_read_as_the_model_was_trained(shared, name, how):
     trained = pd.read_csv(shared / name, **how).iloc[:, :-1]
     columns = [
-        Column(name, "number")
-        if cells.dtype.kind in "if"
-        else Column(name, "category", (*cells.dropna().unique(),))
+        Column(name, "number") if cells.dtype.kind in "if" else Column(name, "category", (*cells.dropna().unique(),))
         for name, cells in trained.items()
     ]
     assert_frame_equal(read_table(shared / name, Schema(tuple(columns))).frame, trained)

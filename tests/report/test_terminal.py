@@ -22,9 +22,7 @@ def shown(page, audience="plain", encoding="utf-8", **options):
 
 
 @pytest.mark.parametrize("audience", ["plain", "expert"])
-@pytest.mark.parametrize(
-    "build", [records.table, records.text, records.regression, records.tensor, records.check]
-)
+@pytest.mark.parametrize("build", [records.table, records.text, records.regression, records.tensor, records.check])
 def test_every_result_fits_sixty_columns(build, audience):
     output = shown(build().page(), audience)
     assert max(map(cell_len, output.splitlines())) <= 60

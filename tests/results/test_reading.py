@@ -122,9 +122,7 @@ def test_a_long_text_keeps_its_strongest_word_and_says_what_is_left_out():
     result = records.text(words, unseen=(20_002, len(words)), values=np.eye(1, 4000, 3000)[0])
     runs = block(result, Highlights).runs
     assert [run.text for run in runs if run.value] == ["superb"]
-    sizes = [
-        int(run.text.split()[0].replace(",", "")) if run.role == "gap" else len(run.text) for run in runs
-    ]
+    sizes = [int(run.text.split()[0].replace(",", "")) if run.role == "gap" else len(run.text) for run in runs]
     assert sum(sizes) == len(words)
     assert "never saw 10,005 of the text's 30,007 characters" in result.summary()
 

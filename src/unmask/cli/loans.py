@@ -54,6 +54,4 @@ def history(count: int = 3000) -> tuple[pd.DataFrame, np.ndarray]:
 
 def train(applicants: pd.DataFrame, decisions: np.ndarray) -> Pipeline:
     encode = ColumnTransformer([("categories", OneHotEncoder(), list(_EFFECTS))], remainder=SimpleImputer())
-    return make_pipeline(encode, GradientBoostingClassifier(max_depth=2, random_state=0)).fit(
-        applicants, decisions
-    )
+    return make_pipeline(encode, GradientBoostingClassifier(max_depth=2, random_state=0)).fit(applicants, decisions)

@@ -19,21 +19,17 @@ Model = Annotated[
 ]
 Labels = Annotated[str | None, _option(metavar="A,B", help="The names of the model's classes, in its order.")]
 OutputKind = Annotated[
-    Literal["probability", "logits", "raw"] | None,
+    Literal["probability", "logits", "multi-label", "raw"] | None,
     _option(help="What the model's numbers are, where that cannot be detected."),
 ]
 AllowUnseen = Annotated[bool, _option("--allow-unseen", help="Pass on categories that the model never saw.")]
-TrustPickle = Annotated[
-    bool, _option("--trust-pickle", help="Load a pickle or joblib file, which runs its code.")
-]
+TrustPickle = Annotated[bool, _option("--trust-pickle", help="Load a pickle or joblib file, which runs its code.")]
 TrustRemoteCode = Annotated[bool, _option("--trust-remote-code", help="Run a Hugging Face model's own code.")]
 
 # The explanation
 Background = Annotated[
     Path | None,
-    _option(
-        metavar="FILE", help="Rows of real data that stand in for a removed column. Default: FILE itself."
-    ),
+    _option(metavar="FILE", help="Rows of real data that stand in for a removed column. Default: FILE itself."),
 ]
 Target = Annotated[
     str | None, _option(metavar="LABEL", help="The class or output to explain. Default: the predicted one.")

@@ -44,15 +44,11 @@ def find_subject(
     if isinstance(source, Path) and (takes_table or not (model.reads_text or whole or column)):
         return _table_row(model, source, row, background, options)
     if background is not None:
-        raise InputError(
-            "A text needs no background: its parts are removed, not replaced. Drop --background."
-        )
+        raise InputError("A text needs no background: its parts are removed, not replaced. Drop --background.")
     if isinstance(source, Path) and (column or not whole):
         return _text_row(source, row, column, options)
     if row or column:
-        raise InputError(
-            f"{'--row' if row else '--column'} picks from a table, but this is one whole text. Drop it."
-        )
+        raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one whole text. Drop it.")
     return Subject(source if isinstance(source, str) else read_text(source, options.encoding))
 
 
@@ -62,9 +58,7 @@ def _table_row(model: Any, file: Path, row: int, background: Path | None, option
     present = {name_key(name) for name in (*table.grid.names, *others.grid.names)}
     named = model.schema is not None and model.schema.named
     if not named and (absent := [name for name in options.ignore if name_key(name) not in present]):
-        raise InputError(
-            f"--ignore names {listing(absent)}, but the columns are {listing(table.grid.names, 20)}."
-        )
+        raise InputError(f"--ignore names {listing(absent)}, but the columns are {listing(table.grid.names, 20)}.")
     origin = _origin(table.grid, row)
     if table is others and len(table.frame) == 1:
         raise InputError(

@@ -75,9 +75,7 @@ class Meter:
             return
         if self.bar is None:
             words, counts = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[count]}")
-            self.bar = Progress(
-                words, BarColumn(), counts, TimeElapsedColumn(), console=self.console, transient=True
-            )
+            self.bar = Progress(words, BarColumn(), counts, TimeElapsedColumn(), console=self.console, transient=True)
             self.bar.start()
         if self.stage != (stage, total is None):
             for task in self.bar.task_ids:

@@ -79,9 +79,7 @@ def figure(page: blocks.Page, audience: blocks.Audience = "expert") -> Figure:
     sheet.write(page.subject, 8)
     sheet.write(page.title, 15, _INK, "bold")
     sheet.write(page.subtitle, 10)
-    waiting = [
-        block for block in page.view(audience) if draw.dispatch(type(block)) is not draw.dispatch(object)
-    ]
+    waiting = [block for block in page.view(audience) if draw.dispatch(type(block)) is not draw.dispatch(object)]
     while waiting:
         pair = len(waiting) > 1 and waiting[0].half and waiting[1].half
         row, waiting = waiting[: 1 + pair], waiting[1 + pair :]
@@ -148,8 +146,7 @@ def _verdict(block: blocks.Verdict, sheet: Sheet) -> None:
 def _bars(block: blocks.Bars, sheet: Sheet) -> None:
     bars, letter = block.bars, 0.075
     labels = [
-        _clip(f"{bar.label}  ·  {bar.detail}" if bar.detail else bar.label, int(sheet.width * 5.5))
-        for bar in bars
+        _clip(f"{bar.label}  ·  {bar.detail}" if bar.detail else bar.label, int(sheet.width * 5.5)) for bar in bars
     ]
     left = letter * max(map(cell_len, labels)) + 0.15
     right = letter * max(cell_len(bar.text) for bar in bars) + 0.15
@@ -160,9 +157,7 @@ def _bars(block: blocks.Bars, sheet: Sheet) -> None:
     inner = sheet.width - left - right
     for row, (bar, label) in enumerate(zip(bars, labels, strict=True)):
         colour = (scales.NEGATIVE if bar.value < 0 else scales.POSITIVE) if block.sides else scales.NEUTRAL
-        axes.barh(
-            row, bar.value, 0.6, color=to_rgba(colour, 0.15 if bar.muted else 1), edgecolor=colour, lw=0.6
-        )
+        axes.barh(row, bar.value, 0.6, color=to_rgba(colour, 0.15 if bar.muted else 1), edgecolor=colour, lw=0.6)
         if bar.interval:
             axes.plot(bar.interval, [row, row], color=_INK, lw=1, marker="|", markersize=5, clip_on=False)
         axes.text(-left / inner, row, va="center", transform=beside, **_text(label, 9, _INK))
@@ -196,9 +191,7 @@ def _heat_map(block: blocks.HeatMap, sheet: Sheet) -> None:
         legend = sheet.axes(0.1, left=1.8, right=1.8, below=0.5)
         sheet.figure.colorbar(image, legend, orientation="horizontal").outline.set_visible(False)
         legend.set_xlim(-peak if block.sides[0] else 0, peak)
-        _name_axes(
-            legend, f"← {block.sides[0]} (marked −)     " * bool(block.sides[0]) + f"{block.sides[1]} →"
-        )
+        _name_axes(legend, f"← {block.sides[0]} (marked −)     " * bool(block.sides[0]) + f"{block.sides[1]} →")
 
 
 @draw.register

@@ -47,9 +47,7 @@ def _harmless(value: Any) -> Any:
 
 
 def _sentence(text: str) -> Markup:
-    return Markup().join(
-        Markup("<bdi>{}</bdi>").format(run) if named else run for run, named in words.runs(text)
-    )
+    return Markup().join(Markup("<bdi>{}</bdi>").format(run) if named else run for run, named in words.runs(text))
 
 
 def _minus(figures: str) -> str:

@@ -86,9 +86,7 @@ def _table(block: blocks.Table, width: int, audience: blocks.Audience) -> Iterat
 
 @draw.register
 def _bars(block: blocks.Bars, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
-    labels = [
-        Text.assemble(printable(bar.label), (f"  {printable(bar.detail)}", "dim")) for bar in block.bars
-    ]
+    labels = [Text.assemble(printable(bar.label), (f"  {printable(bar.detail)}", "dim")) for bar in block.bars]
     texts = [printable(bar.text) for bar in block.bars]
     text_width = max(map(cell_len, texts), default=0)
     label_width = min(max((label.cell_len for label in labels), default=0), (width - text_width) * 3 // 5)
@@ -118,9 +116,7 @@ def _highlights(block: blocks.Highlights, width: int, audience: blocks.Audience)
         text = printable(run.text[: max(room, 0)])
         share = (run.value or 0) / (block.peak or 1)
         if run.role != "text":
-            shown.append(
-                f"[never seen by the model: {text}]" if run.role == "unseen" else f" [{text}] ", "dim"
-            )
+            shown.append(f"[never seen by the model: {text}]" if run.role == "unseen" else f" [{text}] ", "dim")
         elif abs(share) >= 0.15:
             style = f"bold {_colour(share)}" if abs(share) >= 0.5 else _colour(share)
             shown.append(text + ("⁻" if share < 0 else "⁺"), style)

@@ -30,11 +30,7 @@ def check_page(check: Check) -> Page:
     blocks = [verdict(check), Prose((_HOW,), title="How it was tested"), *evidence(check)]
     if check.notes:
         blocks.append(Prose(check.notes, title="Notes"))
-    title = (
-        "The check was inconclusive"
-        if check.verdict == "inconclusive"
-        else f"The explanation is {check.verdict}"
-    )
+    title = "The check was inconclusive" if check.verdict == "inconclusive" else f"The explanation is {check.verdict}"
     return Page(title, tuple(blocks), subject="Check of an explanation")
 
 

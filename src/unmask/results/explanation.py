@@ -106,9 +106,7 @@ class Explanation(Result):
         """A `shap.Explanation`, for shap's own plots. The errors become its `error_std`."""
         shap = require("shap")
         if not self.additive:
-            message = (
-                f"{self.method} values do not add up: the total in shap's plots is not the model's output."
-            )
+            message = f"{self.method} values do not add up: the total in shap's plots is not the model's output."
             warnings.warn(message, stacklevel=2)
         data: Any = self.data and [np.nan if item is None else item for item in self.data]
         if self.text is not None and self.spans:

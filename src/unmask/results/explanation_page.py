@@ -31,9 +31,7 @@ def _blocks(reading: Reading) -> Iterator[Block]:
     yield verdict(e.check, half=len(e.probabilities) > 2)
     if len(e.probabilities) > 2:
         yield _probabilities(e)
-    yield Prose(
-        reading.reasons(), lead=True, title="Why" if reading.verdict == "faithful" else "Claimed reasons"
-    )
+    yield Prose(reading.reasons(), lead=True, title="Why" if reading.verdict == "faithful" else "Claimed reasons")
     bars = [_plain_bars(reading), _expert_bars(reading)]
     if e.text is not None and e.spans is not None:
         passage = highlights(reading, e.text, e.spans)
@@ -75,9 +73,7 @@ def _plain_bars(reading: Reading) -> Bars:
     e, bars = reading.e, []
     points = reading.adds_up and e.scale == "probability"
     amounts = reading.adds_up and e.scale == "raw" and not reading.classifies
-    directions = (
-        ("against", "toward") if reading.classifies and not reading.sensitivity else ("lowers", "raises")
-    )
+    directions = ("against", "toward") if reading.classifies and not reading.sensitivity else ("lowers", "raises")
     for index, name, detail in _names(reading, _PLAIN_BARS):
         value = float(reading.values[index])
         if not reading.clear[index]:
@@ -129,9 +125,7 @@ def _expert_bars(reading: Reading) -> Bars:
     rest = ""
     if len(others := reading.values[reading.order[len(bars) :]]):
         total = f", together {aligned(others.sum(), reading.peak)}" * e.additive
-        rest = (
-            f"{count(len(others), f'other {reading.unit}')}{total}, none beyond ±{number(abs(others).max())}"
-        )
+        rest = f"{count(len(others), f'other {reading.unit}')}{total}, none beyond ±{number(abs(others).max())}"
     caption = " ".join(_expert_caption(reading, any(bar.muted and bar.value for bar in bars)))
     title = _title(reading, axis if axis == e.scale else "")
     return Bars(

@@ -51,17 +51,13 @@ def _converter(hint: Any) -> Converter:
         return lambda value: _choice(value, args)
     if origin is dict:
         item = _converter(args[1])
-        return lambda value: FrozenDict(
-            {_expect(k, str): item(v) for k, v in _expect(value, Mapping).items()}
-        )
+        return lambda value: FrozenDict({_expect(k, str): item(v) for k, v in _expect(value, Mapping).items()})
     if origin is tuple and args[-1] is ...:
         item = _converter(args[0])
         return lambda value: tuple(map(item, _expect(value, tuple, list, np.ndarray)))
     if origin is tuple:
         items = [_converter(arg) for arg in args]
-        return lambda value: tuple(
-            f(v) for f, v in zip(items, _expect(value, tuple, list, np.ndarray), strict=True)
-        )
+        return lambda value: tuple(f(v) for f, v in zip(items, _expect(value, tuple, list, np.ndarray), strict=True))
     if dataclasses.is_dataclass(hint) and isinstance(hint, type):
         return lambda value: value if isinstance(value, hint) else hint(**_expect(value, Mapping))
     special: dict[Any, Converter] = {Any: _json_value, np.ndarray: _array, float: _finite}
@@ -72,9 +68,7 @@ def _expect(value: Any, *kinds: type) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if not isinstance(value, kinds) or (isinstance(value, bool) and bool not in kinds):
-        raise TypeError(
-            f"expected {' or '.join(kind.__name__ for kind in kinds)}, got {type(value).__name__}."
-        )
+        raise TypeError(f"expected {' or '.join(kind.__name__ for kind in kinds)}, got {type(value).__name__}.")
     return value
 
 

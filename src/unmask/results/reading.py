@@ -98,9 +98,7 @@ class Reading:
             return (f"There is no signal: every {self.unit} scored zero, so none can be named as a reason.",)
         named = self.order[(self.clear & (self.sizes >= _SLIGHT * self.peak))[self.order]]
         if not len(named):
-            return (
-                f"No {self.unit} stands out from the noise in the estimate. A larger budget may show one.",
-            )
+            return (f"No {self.unit} stands out from the noise in the estimate. A larger budget may show one.",)
         if self.sensitivity:
             claims = [f"The model is sensitive to small changes in {self._list(named[:3])}."]
         else:

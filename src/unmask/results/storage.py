@@ -63,9 +63,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise InputError(f"{where} is JSON, but not an unmask result. Write one with save('name.json').")
     version, kind = saved.pop("version", None), saved.pop("kind", None)
     if type(version) is not int or version < 1 or not isinstance(kind, str):
-        raise InputError(
-            f"{where} is damaged: it does not state its version and kind. Save the result again."
-        )
+        raise InputError(f"{where} is damaged: it does not state its version and kind. Save the result again.")
     if version > VERSION:
         raise InputError(f"{where} has format version {version}, newer than {VERSION}. Upgrade unmask.")
     if kind not in _KINDS:

@@ -53,9 +53,7 @@ def explain(
     """Explain a model's answer for one table row or one text, and check the explanation."""
     source = _source(file, text)
     if groups and parts not in (None, "column"):
-        raise InputError(
-            f"--group joins the columns of a table, so it does not go with --parts {parts}. Drop one."
-        )
+        raise InputError(f"--group joins the columns of a table, so it does not go with --parts {parts}. Drop one.")
     units = _parse_groups(groups) if groups else parts
     reading = ReadOptions(
         encoding=encoding,
@@ -122,9 +120,7 @@ def _source(file: Path | None, text: str | None) -> Path | str:
     if not text.strip():
         raise InputError("--text is empty. Give the text to explain.")
     if any("\ud800" <= character <= "\udfff" for character in text):
-        raise InputError(
-            "--text is not in this terminal's encoding. Put it in a .txt file and name its --encoding."
-        )
+        raise InputError("--text is not in this terminal's encoding. Put it in a .txt file and name its --encoding.")
     return text
 
 
@@ -137,9 +133,7 @@ def _parse_groups(groups: list[str]) -> dict[str, list[str]]:
     for group in groups:
         name, _, columns = (piece.strip() for piece in group.partition("="))
         if not name or not all(_split(columns)):
-            raise InputError(
-                f"--group {listing([group])} is not NAME=COL,COL. Try --group place=city,country."
-            )
+            raise InputError(f"--group {listing([group])} is not NAME=COL,COL. Try --group place=city,country.")
         if name in parsed:
             raise InputError(f"Two groups are named {listing([name])}. Rename one.")
         parsed[name] = _split(columns)

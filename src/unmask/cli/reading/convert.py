@@ -180,23 +180,17 @@ class Converter:
         try:
             return dates.in_format(texts, self.options.date_format)
         except (ValueError, re.error) as error:
-            raise InputError(
-                f"--date-format cannot be used ({error}). Use codes such as %d/%m/%Y."
-            ) from error
+            raise InputError(f"--date-format cannot be used ({error}). Use codes such as %d/%m/%Y.") from error
 
     def _dates(self, cells: Cells, rule: Rule) -> pd.Series:
         texts = self._formatted(cells.texts)
-        fix = (
-            "Write it as 2024-01-31, give its format with --date-format, or keep it as text with --verbatim."
-        )
+        fix = "Write it as 2024-01-31, give its format with --date-format, or keep it as text with --verbatim."
         if self.options.date_format:
             loose = np.array([dates.is_ambiguous(text, False) for text in texts])
             cells.refuse(loose, f"which does not have the format {self.options.date_format}. {fix}")
         if rule.day_first is None:
             rule.day_first = dates.day_first(texts)
-        if (
-            unclear := np.array([dates.is_ambiguous(text, rule.day_first is not None) for text in texts])
-        ).any():
+        if (unclear := np.array([dates.is_ambiguous(text, rule.day_first is not None) for text in texts])).any():
             raise _Undecided(
                 f"{cells.quote(unclear)}, a date that can be read in two ways. Give its format, such "
                 "as --date-format %d/%m/%Y or --date-format %m/%d/%y, or keep it as text with --verbatim."
@@ -216,14 +210,9 @@ class Converter:
             return cells.spread([text if text else np.nan for text in written])
         # A model that takes categories without listing them (CatBoost) has no missing category: "?" is one.
         kept = cells.present | (rule.column.kind == "category")
-        if any(
-            text and (text != raw or not keep)
-            for text, raw, keep in zip(cells.texts, written, kept, strict=True)
-        ):
+        if any(text and (text != raw or not keep) for text, raw, keep in zip(cells.texts, written, kept, strict=True)):
             self._tidied[cells.name] = None
-        return cells.spread(
-            [text if keep and text else np.nan for text, keep in zip(cells.texts, kept, strict=True)]
-        )
+        return cells.spread([text if keep and text else np.nan for text, keep in zip(cells.texts, kept, strict=True)])
 
     def _categories(self, cells: Cells, rule: Rule, last_try: bool) -> pd.Series:
         known = rule.column.categories or ()

@@ -11,12 +11,8 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}")
 _YEAR_LAST = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.](\d{{4}}){_TIME}")
-_WORDED = re.compile(
-    rf"(?:[a-z]+, )?(?:{_DAY}[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ]\d{{4}}{_TIME}", re.IGNORECASE
-)
-_SHORT_YEAR = re.compile(
-    rf"(?:\d\d?/\d\d?/|\d\d[-.]\d\d[-.]|\d\d?[- ]{_MONTH}[- ])\d\d{_TIME}", re.IGNORECASE
-)
+_WORDED = re.compile(rf"(?:[a-z]+, )?(?:{_DAY}[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ]\d{{4}}{_TIME}", re.IGNORECASE)
+_SHORT_YEAR = re.compile(rf"(?:\d\d?/\d\d?/|\d\d[-.]\d\d[-.]|\d\d?[- ]{_MONTH}[- ])\d\d{_TIME}", re.IGNORECASE)
 _ZONE = re.compile(r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$")
 
 

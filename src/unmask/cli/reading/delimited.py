@@ -40,9 +40,7 @@ def read_delimited(path: Path, schema: Schema | None, options: ReadOptions) -> G
     with stream_delimited(path, schema, options) as stream:
         names, header = list(stream.layout.names), stream.layout.header
         columns, lines = gather(stream.rows, len(names), TEXT, path)
-    return Grid(
-        str(path), names, columns, lines, header=header, separator=stream.separator, notes=stream.notes
-    )
+    return Grid(str(path), names, columns, lines, header=header, separator=stream.separator, notes=stream.notes)
 
 
 @contextmanager

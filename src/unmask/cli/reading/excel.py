@@ -37,14 +37,10 @@ def read_excel(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
     return Grid(source, list(layout.names), columns, lines, header=layout.header, notes=notes)
 
 
-def _choose_sheet(
-    book: CalamineWorkbook, path: Path, schema: Schema | None, name: str | None
-) -> CalamineSheet:
+def _choose_sheet(book: CalamineWorkbook, path: Path, schema: Schema | None, name: str | None) -> CalamineSheet:
     if name is not None:
         if not (matches := [other for other in book.sheet_names if fold(other) == fold(name)]):
-            raise InputError(
-                f"{path} has no sheet {listing([name])}. Use one of {listing(book.sheet_names)}."
-            )
+            raise InputError(f"{path} has no sheet {listing([name])}. Use one of {listing(book.sheet_names)}.")
         return book.get_sheet_by_name(name if name in matches else matches[0], load_merged_cells=False)
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     wanted, best, score = wanted_names(schema), list[CalamineSheet](), (0, False, False)
@@ -59,9 +55,7 @@ def _choose_sheet(
         raise InputError(f"{path} is empty. It needs a header and at least one row of data.")
     if len(best) > 1:
         names = listing(sheet.name for sheet in best)
-        raise InputError(
-            f"{path} has several sheets that could hold the data: {names}. Pick one with --sheet."
-        )
+        raise InputError(f"{path} has several sheets that could hold the data: {names}. Pick one with --sheet.")
     return best[0]
 
 

@@ -23,14 +23,10 @@ def format_of(path: Path) -> str:
 
 def check_size(path: Path, size: int = 0, rows: int = 0, columns: int = 0) -> None:
     if columns > MAX_COLUMNS:
-        raise InputError(
-            f"{path} has more than {MAX_COLUMNS:,} columns. Save only those that the model reads."
-        )
+        raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Save only those that the model reads.")
     if size > MAX_BYTES or rows * columns > MAX_CELLS:
         limit = f"{MAX_BYTES / 2**30:g} GiB of data" if size > MAX_BYTES else f"{MAX_CELLS:,} cells"
-        raise InputError(
-            f"{path} holds more than {limit}, the most that unmask reads. Save a sample of its rows."
-        )
+        raise InputError(f"{path} holds more than {limit}, the most that unmask reads. Save a sample of its rows.")
 
 
 @contextmanager
@@ -55,9 +51,7 @@ def open_text(path: Path, encoding: str, newline: str | None = "") -> Iterator[I
         "".encode(encoding)
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     except (LookupError, UnicodeError):
-        raise InputError(
-            f"--encoding {listing([encoding])} is unknown. Try utf-8, cp1252 or utf-16."
-        ) from None
+        raise InputError(f"--encoding {listing([encoding])} is unknown. Try utf-8, cp1252 or utf-16.") from None
     packed = path.suffix.lower() == ".gz"
     with readable(path):
         if packed and path.is_file():
@@ -76,9 +70,7 @@ def lines_of(file: IO[str], path: Path, encoding: str) -> Iterator[str]:
         if size > MAX_BYTES:  # a pipe has no size to check beforehand
             check_size(path, size)
         if len(line) > MAX_CHARACTERS:
-            raise InputError(
-                f"{path} has a line of more than {MAX_CHARACTERS:,} characters. Save a row a line."
-            )
+            raise InputError(f"{path} has a line of more than {MAX_CHARACTERS:,} characters. Save a row a line.")
         if "\0" in line:
             raise _not_text(path, encoding, " (it holds a NUL character)")
         yield line

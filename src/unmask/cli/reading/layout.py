@@ -176,9 +176,7 @@ def _is_footer(last: list[tuple[int, list[Any], bool]], layout: Layout, known: s
     if _TOTAL.fullmatch(label):
         return all(_is_figure(cells[i]) or is_marker(cells[i]) for i in others)
     if others:
-        return (
-            len(others) == 1 and len(layout.names) > 3 and (label.endswith(":") or bool(_NOTE.match(label)))
-        )
+        return len(others) == 1 and len(layout.names) > 3 and (label.endswith(":") or bool(_NOTE.match(label)))
     if len(cells) < layout.least or _holds_figures(above):
         return first == 0 or last[-1][2]
     wordy = len(label.split()) > 2 * max((len(str(cell).split()) for cell in above), default=99)

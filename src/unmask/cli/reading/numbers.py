@@ -30,9 +30,7 @@ def tidy(texts: Sequence[str], money: bool) -> list[str]:
 
 
 def _widths(text: str) -> str:
-    kept = "".join(
-        c if c.isnumeric() and not c.isdecimal() else normalize("NFKC", c) for c in text
-    )  # not ² or ½
+    kept = "".join(c if c.isnumeric() and not c.isdecimal() else normalize("NFKC", c) for c in text)  # not ² or ½
     return kept.replace("−", "-")
 
 

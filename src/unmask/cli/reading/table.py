@@ -102,9 +102,7 @@ def _is_empty(cells: np.ndarray) -> bool:
 def _wrong_width(grid: Grid, names: list[str], schema: Schema) -> InputError:
     count = len(schema.columns)
     if len(names) > count:
-        fix = (
-            f"Drop the others, such as the label or an index, with --ignore COLUMN (--ignore {names[-1]!r})."
-        )
+        fix = f"Drop the others, such as the label or an index, with --ignore COLUMN (--ignore {names[-1]!r})."
     else:
         fix = "Add what is missing, or name the separator with --separator."
     if schema.named:
@@ -113,6 +111,5 @@ def _wrong_width(grid: Grid, names: list[str], schema: Schema) -> InputError:
             f"{listing(schema.names)}. Add a header line, or put the columns in that order. {fix}"
         )
     return InputError(
-        f"The model reads {count} columns by position, but {grid.source} has {len(names)}: "
-        f"{listing(names, 20)}. {fix}"
+        f"The model reads {count} columns by position, but {grid.source} has {len(names)}: {listing(names, 20)}. {fix}"
     )

@@ -17,8 +17,7 @@ def read_texts(path: Path, column: str | None, options: ReadOptions) -> tuple[Gr
     if column is not None:
         if name_key(column) not in map(name_key, grid.names):
             raise InputError(
-                f"{grid.source} has no column {listing([column])}. "
-                f"Give --column one of {listing(grid.names, 20)}."
+                f"{grid.source} has no column {listing([column])}. Give --column one of {listing(grid.names, 20)}."
             )
         return grid, match_names([column], grid.names, grid.source)[0]
     ignored = set(map(name_key, options.ignore))
