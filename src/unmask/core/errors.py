@@ -18,7 +18,9 @@ class ModelError(UnmaskError):
 
 
 class BudgetError(InputError):
-    """A method needs more model calls than it may make."""
+    """A method needs more model calls than it may make, or fewer parts than it was given."""
+
+    needed: float = float("inf")
 
 
 class MissingPackageError(UnmaskError, ImportError):

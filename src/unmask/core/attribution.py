@@ -1,0 +1,27 @@
+"""What a method returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from unmask.core.question import Question
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """One number a part, and what the method knows about them."""
+
+    values: np.ndarray
+    errors: np.ndarray | None = None
+    #: The output with every part removed; None leaves it to be measured.
+    base: float | None = None
+    exact: bool = False
+    #: Whether base + sum(values) is meant to equal the output.
+    additive: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+Method = Callable[[Question, np.random.Generator], Attribution]

@@ -1,0 +1,57 @@
+"""How many inputs a method may pass to the model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmask.core.errors import BudgetError, InputError
+
+_WORK = 1.3e11  # multiply-adds: about a second on a laptop
+_FEWEST, _MOST = 32, 2**18
+_PATIENCE = 64  # without a stated budget, refuse work that is this many times the usual
+
+
+@dataclass
+class Budget:
+    """A hard limit on calls, and the smaller number that keeps a call interactive."""
+
+    limit: int
+    usual: int
+    #: Whether the user set the limit.
+    stated: bool
+    #: Times the usual that a sampler should spend now; None for all that is left.
+    effort: int | None
+    spent: int = 0
+
+    @classmethod
+    def of(cls, limit: int | None, cost: float) -> "Budget":
+        usual = int(np.clip(_WORK / max(cost, 1), _FEWEST, _MOST))
+        if limit is None:
+            return cls(_PATIENCE * usual, usual, stated=False, effort=1)
+        if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
+            raise InputError(f"The budget is a number of model calls, 1 or more, not {limit!r}.")
+        return cls(int(limit), usual, stated=True, effort=None)
+
+    @property
+    def left(self) -> int:
+        return self.limit - self.spent
+
+    def affords(self, calls: float) -> bool:
+        """Whether an exact answer at this price is worth having."""
+        return calls <= self.left and (self.stated or calls <= self.usual * (self.effort or 1))
+
+    def need(self, calls: int) -> None:
+        if calls > self.left:
+            error = BudgetError(
+                f"This needs a budget of at least {self.spent + calls:,} model calls, and has {self.limit:,}. "
+                "Raise the budget, or use fewer and larger parts."
+            )
+            error.needed = self.spent + calls
+            raise error
+
+    def plan(self, least: int, enough: int) -> int:
+        """Calls for a sampler that cannot work with under `least`, and gains little beyond `enough`."""
+        self.need(least)
+        if self.effort is None:
+            return self.left
+        return min(self.left, self.effort * max(2 * least, min(enough, self.usual)))

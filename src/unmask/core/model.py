@@ -1,0 +1,133 @@
+"""A Model predicts on a batch, and may offer more: a tokenizer, gradients, a quicker low-precision pass."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from unmask.core.errors import ModelError, UnmaskError
+from unmask.core.schema import Schema
+
+Label = str | int | float | bool
+
+#: What a model's numbers mean. "logits" share one softmax; "multi-label" logits each have their own sigmoid;
+#: a "margin" is a score a class with no promised link to probability.
+Output = Literal["probability", "logits", "multi-label", "margin", "raw"]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """A text as a model reads it."""
+
+    ids: np.ndarray  # (tokens,)
+    spans: np.ndarray  # (tokens, 2) character ranges; empty for the tokens that the tokenizer adds
+    #: Where the model's window ends in the text; None if all of it fits.
+    cut: int | None
+
+
+@dataclass(frozen=True)
+class TokenBatch:
+    """Variants of one text as token ids, for a model that would otherwise be given strings."""
+
+    ids: list[np.ndarray]
+    text: str
+
+
+class Surface(Protocol):
+    """A model as a differentiable function of one input's numbers, or of its embeddings."""
+
+    point: np.ndarray
+    #: The last axis of `point` is an embedding, not part of the input's own shape.
+    embedded: bool
+    #: For text: each position's character range, the point that stands for "no text", and that point in words.
+    spans: np.ndarray | None
+    blank: tuple[np.ndarray, str] | None
+
+    def locate(self, batch: Any) -> np.ndarray:
+        """The points of other inputs of the same shape."""
+
+    def pull(self, points: np.ndarray, slope: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs at `points`, and the gradient of a score whose derivative in the outputs is `slope`."""
+
+
+class Model(ABC):
+    """A user's model behind one interface. `unmask.wrap` makes one."""
+
+    name: str = "model"
+    #: What `predict` returns; None if only the numbers can tell.
+    output: Output | None = None
+    labels: tuple[Label, ...] | None = None
+    schema: Schema | None = None
+    allow_unseen: bool = False
+    reads_text: bool = False
+    #: A network is explained in log-odds, and its outputs are logits unless they are plainly probabilities.
+    network: bool = False
+    differentiable: bool = False
+    #: Whether `predict_roughly` is faster than `predict` on this machine.
+    has_rough_pass: bool = False
+
+    @abstractmethod
+    def predict(self, batch: Any) -> Any:
+        """The user's own prediction call."""
+
+    #: The scores that a linear or boosted classifier adds up, where `predict` gives something else.
+    margins: Callable[[Any], Any] | None = None
+    #: The classifier's own choice of label, which need not be its likeliest class.
+    decide: Callable[[Any], Any] | None = None
+
+    def predict_roughly(self, batch: Any) -> Any:
+        return self.predict(batch)
+
+    def cost(self, batch: Any) -> float:
+        """Roughly the multiply-adds that this batch of one takes. It sizes budgets, so it is never a timing."""
+        return 0.0
+
+    def session(self) -> AbstractContextManager[object]:
+        """Ready the model for prediction, and put it back as it was afterwards."""
+        return nullcontext()
+
+    def tokenize(self, text: str) -> Tokens | None:
+        return None
+
+    def surface(self, batch: Any) -> Surface:
+        raise ModelError(f"{self.name} has no gradients.")
+
+
+def call(model: Model, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Run the user's code, and name the model when that fails."""
+    try:
+        return function(*arguments)
+    except UnmaskError:
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"{model.name} failed on its input ({type(error).__name__}: {str(error).strip()[:600]}). "
+            "Check that it takes a batch of inputs like this one, with the columns and types that it was "
+            "trained on."
+        ) from error
+
+
+def outputs_of(model: Model, function: Callable[[Any], Any], batch: Any, count: int) -> np.ndarray:
+    """Call one of a model's prediction functions, and insist on a row of finite numbers an input."""
+    result = call(model, function, batch)
+    try:
+        outputs = np.asarray(result, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ModelError(
+            f"{model.name} returned {str(result)[:80]!r}, which is not an array of numbers. "
+            "Pass something that returns scores or probabilities, such as predict_proba."
+        ) from error
+    if outputs.shape[:1] != (count,) and (count, outputs.ndim) != (1, 0):
+        raise ModelError(
+            f"{model.name} returned shape {outputs.shape} for a batch of {count}. "
+            "It must return one number, or one row of numbers, for each input."
+        )
+    if outputs.size == 0 or sum(length > 1 for length in outputs.shape[1:]) > 1:
+        raise ModelError(
+            f"{model.name} returned an array of shape {outputs.shape[1:]} for each input. "
+            "Pass a function that picks the number, or the row of class scores, to explain."
+        )
+    return outputs.reshape(count, -1)

@@ -1,0 +1,53 @@
+"""Parts cut one input into named pieces, rebuild it with some removed, and pool element scores into pieces."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+MAX_PARTS = 1_000_000
+
+
+class Parts(ABC):
+    """One input, in pieces. A mask is a boolean row with True for each piece that is kept.
+
+    A removed piece is filled from a *reference*: one row of the background. Text has a single reference.
+    """
+
+    labels: tuple[str, ...]
+    #: What one piece is, and what removing it means, to follow "A removed word is ...".
+    unit: str
+    removal: str
+    references: int = 1
+    #: Whether neighbouring pieces belong together, as in a text or a series.
+    ordered: bool = False
+    #: The work of building one input, in the units of Model.cost.
+    cost: float
+    notes: tuple[str, ...] = ()
+    #: Model calls that it took to make sense of the input.
+    calls: int = 0
+
+    @abstractmethod
+    def original(self) -> Any:
+        """The untouched input, as a batch of one."""
+
+    @abstractmethod
+    def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
+        """A batch whose i-th input keeps masks[i] and takes the rest from references[i]."""
+
+    @abstractmethod
+    def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
+        """Sum (count, elements) scores into (count, parts). For text, `spans` places the elements."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The fields that let an Explanation show this input."""
+
+    def differs(self, references: np.ndarray) -> np.ndarray:
+        """(references, parts): False where removing a part leaves the input as it is."""
+        return np.ones((len(references), len(self.labels)), dtype=bool)
+
+
+def pool_groups(scores: np.ndarray, owners: np.ndarray, size: int) -> np.ndarray:
+    """Sum each element's score into the part that owns it. An owner of -1 is no part."""
+    return np.array([np.bincount(owners + 1, row, size + 1)[1:] for row in scores])

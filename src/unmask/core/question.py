@@ -1,0 +1,173 @@
+"""A Question is a model, parts and a target: masks in, scores out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from unmask.core import progress
+from unmask.core.budget import Budget
+from unmask.core.errors import ModelError
+from unmask.core.model import Label, Model, outputs_of
+from unmask.core.parts import Parts
+from unmask.core.readout import read_answer
+
+_BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or two
+_BATCH_ROWS = 2**15
+_MASK_CELLS = 2**24  # bytes of masks that are laid out at once
+_CACHE_BYTES = 2**27
+_SPOT_CHECKS = 3
+_NEGLIGIBLE = 0.02  # low-precision error, as a share of the spread of the scores
+
+
+class Question:
+    """Owns batching, the removal of duplicate inputs, the budget and progress."""
+
+    def __init__(
+        self, model: Model, parts: Parts, target: Label | None = None, scale: str = "auto", budget: int | None = None
+    ) -> None:
+        self.model, self.parts = model, parts
+        self.size = len(parts.labels)
+        self.references = parts.references
+        original = parts.original()
+        self.answer = read_answer(model, original, target, scale)
+        self.output = float(self.answer.readout(self.answer.outputs)[0])
+        self.cost = model.cost(original) + parts.cost
+        self.budget = Budget.of(budget, self.cost)
+        self.budget.spent = 1 + parts.calls
+        #: The relative error of the low-precision pass, once it has been measured and accepted.
+        self.rough_error: float | None = None
+        self._spot_checked = False
+        self._known: dict[tuple[bytes, bool], float] = {}
+        self._asked: dict[bytes, float | None] = {}
+        self._stage, self._start, self._total = "Explaining", 0, 0
+
+    def scores(self, masks: np.ndarray, references: np.ndarray | None = None, rough: bool = False) -> np.ndarray:
+        """The score of each mask, averaged over `references` (by default the whole background).
+
+        `rough` allows a faster, low-precision pass, which is used only if a spot check finds no harm in it.
+        """
+        references = np.arange(self.references) if references is None else references
+        means = np.concatenate([rows.mean(axis=1) for rows in self._tables(masks, references, rough)])
+        self._remember(masks, means, references)
+        return means
+
+    def table(self, masks: np.ndarray, references: np.ndarray, rough: bool = False) -> np.ndarray:
+        """(masks, references): the score of each mask against each reference."""
+        table = np.concatenate(list(self._tables(masks, references, rough)))
+        self._remember(masks, table.mean(axis=1), references)
+        return table
+
+    def pairs(self, masks: np.ndarray, references: np.ndarray, rough: bool = False) -> np.ndarray:
+        """The score of masks[i] against references[i]. No input is passed to the model twice."""
+        distinct, back = np.unique(references, return_inverse=True)
+        removed = ~masks & self.parts.differs(distinct)[back]
+        rough = rough and self._trust_rough(masks, references)
+        keys = [(key, rough) for key in _keys(removed, references)]
+        if len(self._known) * (self.size // 8 + 200) > _CACHE_BYTES:
+            self._known.clear()
+        known, touched = self._known, removed.any(axis=1)
+        new = {keys[row]: row for row in np.flatnonzero(touched).tolist() if keys[row] not in known}
+        rows = np.fromiter(new.values(), int, len(new))
+        known.update(zip(new, self._predict(masks[rows], references[rows], rough).tolist(), strict=True))
+        return np.where(touched, [known.get(key, 0.0) for key in keys], self.output)
+
+    def draw_references(self, most: int, rng: np.random.Generator) -> np.ndarray:
+        """The whole background if it has at most `most` rows, otherwise a random sample of that many."""
+        if self.references <= most:
+            return np.arange(self.references)
+        return np.sort(rng.choice(self.references, max(most, 1), replace=False))
+
+    def asked(self, masks: np.ndarray) -> np.ndarray:
+        """Whether each mask has been put to the model before, so that an explanation may be fitted to it."""
+        return np.array([key in self._asked for key in _keys(masks)], dtype=bool)
+
+    def history(self) -> tuple[np.ndarray, np.ndarray]:
+        """The masks that have been scored against the whole background, and their scores."""
+        whole = {key: score for key, score in self._asked.items() if score is not None}
+        packed = np.frombuffer(b"".join(whole), np.uint8).reshape(len(whole), (self.size + 7) // 8)
+        return np.unpackbits(packed, axis=1, count=self.size).astype(bool), np.array(list(whole.values()))
+
+    def ask_again(self) -> float:
+        """The untouched input's score, from a new call of the user's own prediction function."""
+        self.charge(1)
+        return float(self.read(outputs_of(self.model, self.answer.predict, self.parts.original(), 1))[0])
+
+    def read(self, outputs: np.ndarray) -> np.ndarray:
+        if not np.isfinite(outputs).all():
+            raise ModelError(
+                f"{self.model.name} returned NaN or infinity once a {self.parts.unit} was "
+                f"{self.parts.removal}. The model must answer such inputs too: look for missing or "
+                "out-of-range values in the background, and for a division by zero on an empty input."
+            )
+        return self.answer.readout(outputs)
+
+    def expect(self, calls: int, stage: str = "Explaining") -> None:
+        """Announce work, so that progress has a total."""
+        self._stage, self._start, self._total = stage, self.budget.spent, calls
+
+    def charge(self, calls: int) -> None:
+        self.budget.need(calls)
+        done = self.budget.spent - self._start
+        progress.report(self._stage, done, max(self._total, done + calls) if self._total else None)
+        self.budget.spent += calls
+
+    @contextmanager
+    def off_budget(self) -> Iterator[Budget]:
+        """Count the calls inside the block apart from the method's, and without a limit."""
+        own = self.budget
+        self.budget = Budget(2**62, own.usual, own.stated, own.effort)
+        try:
+            yield self.budget
+        finally:
+            self.budget = own
+
+    def batch_size(self) -> int:
+        return int(np.clip(_BATCH_WORK / self.cost, 1, _BATCH_ROWS))
+
+    def _tables(self, masks: np.ndarray, references: np.ndarray, rough: bool) -> Iterator[np.ndarray]:
+        step = max(1, min(_MASK_CELLS // self.size, 4 * _BATCH_ROWS) // len(references))
+        for start in range(0, max(len(masks), 1), step):
+            chunk = masks[start : start + step]
+            scores = self.pairs(np.repeat(chunk, len(references), axis=0), np.tile(references, len(chunk)), rough)
+            yield scores.reshape(len(chunk), len(references))
+
+    def _remember(self, masks: np.ndarray, scores: np.ndarray, references: np.ndarray) -> None:
+        if len(self._asked) * (self.size // 8 + 200) < _CACHE_BYTES:
+            whole: list[Any] = scores.tolist() if len(references) == self.references else [None] * len(masks)
+            self._asked.update(zip(_keys(masks), whole, strict=True))
+
+    def _predict(self, masks: np.ndarray, references: np.ndarray, rough: bool) -> np.ndarray:
+        self.budget.need(len(masks))
+        predict = self.model.predict_roughly if rough else self.answer.predict
+        order = np.argsort(masks.sum(axis=1), kind="stable")  # inputs of like length share a batch
+        scores, step = np.empty(len(masks)), self.batch_size()
+        for start in range(0, len(masks), step):
+            rows = order[start : start + step]
+            self.charge(len(rows))
+            outputs = outputs_of(self.model, predict, self.parts.build(masks[rows], references[rows]), len(rows))
+            if outputs.shape[1] != self.answer.outputs.shape[1]:
+                raise ModelError(f"{self.model.name} returns a number of outputs that changes with its input.")
+            scores[rows] = self.read(outputs)
+        return scores
+
+    def _trust_rough(self, masks: np.ndarray, references: np.ndarray) -> bool:
+        """Compare the two precisions on a few of the first inputs. A stated budget buys full precision."""
+        if not self._spot_checked and self.model.has_rough_pass and not self.budget.stated and len(masks) >= 24:
+            self._spot_checked = True
+            by_size = np.argsort(masks.sum(axis=1), kind="stable")
+            rows = by_size[np.linspace(0, len(masks), _SPOT_CHECKS + 2)[1:-1].astype(int)]
+            fine = self.pairs(masks[rows], references[rows])
+            error = np.sqrt(np.mean((self._predict(masks[rows], references[rows], True) - fine) ** 2))
+            spread = np.std([self.output, *self._known.values()])
+            if error < _NEGLIGIBLE * spread:
+                self.rough_error = float(error / spread)
+        return self.rough_error is not None
+
+
+def _keys(masks: np.ndarray, references: np.ndarray | None = None) -> list[bytes]:
+    packed = np.packbits(masks, axis=1)
+    if references is not None:
+        packed = np.hstack([packed, references.astype(np.uint32).view(np.uint8).reshape(-1, 4)])
+    return np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel().tolist()

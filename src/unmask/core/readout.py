@@ -1,0 +1,180 @@
+"""From a model's outputs to the one number that is explained: a target, on a scale."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.model import Label, Model, Output, call, outputs_of
+from unmask.core.schema import match_categories
+
+SCALES = ("auto", "log-odds", "margin", "probability", "raw")
+_TINIEST = 1e-12  # stands in for a probability of zero, whose log-odds are infinite
+
+
+@dataclass(frozen=True)
+class Readout:
+    """Reads column `index` of outputs that mean `kind`, on `scale`."""
+
+    kind: Output
+    scale: str
+    index: int
+
+    def __call__(self, outputs: np.ndarray) -> np.ndarray:
+        columns = _per_class(outputs, self.kind)
+        own = columns[:, self.index]
+        if self.scale == "probability":
+            return _probabilities(outputs, self.kind)[:, self.index]
+        if self.scale != "log-odds" or self.kind == "multi-label":
+            return own
+        others = np.delete(columns, self.index, axis=1)
+        if self.kind == "logits":
+            return own - np.logaddexp.reduce(others, axis=1)
+        return np.log(np.maximum(own, _TINIEST) / np.maximum(others.sum(axis=1), _TINIEST))
+
+    def slope(self, outputs: np.ndarray) -> np.ndarray:
+        """The derivative of the score in each output."""
+        columns = _per_class(outputs, self.kind)
+        own = np.zeros_like(columns)
+        own[:, self.index] = 1
+        if self.kind == "logits" and self.scale in ("log-odds", "probability"):
+            slope = own - softmax(np.where(own, -np.inf, columns), axis=1)
+        elif self.kind == "probability" and self.scale == "log-odds":
+            rest = (columns * (1 - own)).sum(axis=1, keepdims=True)
+            slope = own / np.maximum(columns, _TINIEST) - (1 - own) / np.maximum(rest, _TINIEST)
+        else:
+            slope = own
+        if self.scale == "probability" and self.kind != "probability":
+            probability = self(outputs)[:, None]
+            slope = slope * probability * (1 - probability)
+        if columns.shape == outputs.shape:
+            return slope
+        return slope[:, 1:] if self.kind == "logits" else slope[:, 1:] - slope[:, :1]
+
+
+def _per_class(outputs: np.ndarray, kind: Output) -> np.ndarray:
+    """Give a binary classifier's single output a column for each class."""
+    if outputs.shape[1] > 1 or kind in ("raw", "multi-label"):
+        return outputs
+    other = {"probability": 1 - outputs, "logits": np.zeros_like(outputs), "margin": -outputs}[kind]
+    return np.hstack([other, outputs])
+
+
+def _probabilities(outputs: np.ndarray, kind: Output) -> np.ndarray:
+    columns = _per_class(outputs, kind)
+    if kind == "logits":
+        return softmax(columns, axis=1)
+    if kind == "margin":  # no probabilities to give: all of it goes to the chosen class
+        return np.eye(columns.shape[1])[columns.argmax(axis=1)]
+    return expit(columns) if kind == "multi-label" else columns
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a model says about one input, and how to read the same from its other outputs."""
+
+    predict: Callable[[Any], Any]
+    readout: Readout
+    outputs: np.ndarray  # (1, outputs), from `predict`
+    target: Label | None
+    prediction: Label | None
+    probabilities: tuple[tuple[Label, float], ...]
+    notes: tuple[str, ...]
+
+
+def read_answer(model: Model, batch: Any, target: Label | None, scale: str) -> Answer:
+    """Ask the model about one input, and settle the target and the scale."""
+    if scale not in SCALES:
+        raise InputError(f"There is no scale {scale!r}. Choose from {listing(SCALES)}.")
+    outputs = outputs_of(model, model.predict, batch, 1)
+    if not np.isfinite(outputs).all():
+        raise ModelError(
+            f"{model.name} returned NaN or infinity for this input, so there is no answer to explain. "
+            "Look for missing or out-of-range values that the model cannot handle."
+        )
+    kind, notes = (model.output, []) if model.output else _guess(model, outputs, scale)
+    columns = _per_class(outputs, kind)[0]
+    labels = model.labels or tuple(range(len(columns)))
+    if len(labels) != len(columns):
+        raise ModelError(
+            f"{model.name} has {len(columns)} outputs, but {len(labels)} labels: {listing(labels)}. For a "
+            'single output that separates two classes, also pass output="logits" or output="probability".'
+        )
+    chosen = int(columns.argmax())
+    if model.decide and (own := np.ravel(call(model, model.decide, batch))[0]) in labels:
+        chosen = labels.index(own)
+    index = chosen if target is None else _find(target, labels)
+    if kind == "raw" and target is None and len(columns) > 1:
+        notes.append(f"The model has {len(columns)} outputs; the largest is explained. Choose one with target.")
+
+    probabilities: tuple[tuple[Label, float], ...] = ()
+    if kind not in ("raw", "margin"):
+        shares = _probabilities(outputs, kind)[0]
+        ranked = np.argsort(-shares, kind="stable")
+        shown = [i for rank, i in enumerate(ranked) if rank < 10 or i in (index, chosen)]
+        probabilities = tuple((labels[i], float(shares[i])) for i in shown)
+    prediction = None if kind == "raw" else labels[chosen]
+    named = labels[index] if model.labels or len(columns) > 1 else None
+
+    predict: Callable[[Any], Any] = model.predict
+    if model.margins and scale in ("auto", "log-odds", "margin"):
+        margins = outputs_of(model, model.margins, batch, 1)
+        logistic = np.allclose(_probabilities(margins, "logits")[0], columns, rtol=1e-3, atol=1e-6)
+        if scale == "auto":
+            scale = "log-odds" if logistic and len(columns) == 2 else "margin"
+        if scale == "margin" or logistic:
+            predict, outputs, kind = model.margins, margins, "margin" if scale == "margin" else "logits"
+    scale = _settle_scale(model, kind, scale)
+    if kind == "margin" and scale == "probability":
+        notes.append("The model gives no probabilities, so the class that it chooses counts as 1, others as 0.")
+    return Answer(predict, Readout(kind, scale, index), outputs, named, prediction, probabilities, tuple(notes))
+
+
+def _guess(model: Model, outputs: np.ndarray, scale: str) -> tuple[Output, list[str]]:
+    """What undeclared outputs mean."""
+    bounded = bool(((outputs >= 0) & (outputs <= 1)).all())
+    if outputs.shape[1] == 1:
+        asked = scale in ("probability", "log-odds")
+        return "probability" if asked and bounded and not model.network else "raw", []
+    if bounded and abs(outputs.sum() - 1) < 4e-3:
+        return "probability", []
+    if model.network:
+        return "logits", [
+            "The network's outputs were read as class scores (logits). If they are something else, say so "
+            'with unmask.wrap(model, output="raw") or --output-kind raw.'
+        ]
+    return "raw", []
+
+
+def _settle_scale(model: Model, kind: Output, scale: str) -> str:
+    offered = {
+        "raw": ("raw",),
+        "margin": ("margin", "probability", "raw"),
+        "probability": ("probability", "log-odds", "raw"),
+    }.get(kind, ("log-odds", "probability", "margin", "raw"))
+    if scale == "auto" and kind == "probability":
+        return "log-odds" if model.network else "probability" if model.output else "raw"
+    if scale == "auto":
+        return offered[0]
+    if scale not in offered:
+        hint = (
+            ' If it is a classifier, say what it returns: unmask.wrap(model, output="logits") or "probability".'
+            if model.output is None
+            else ""
+        )
+        raise InputError(f"{model.name} has no {scale} scale; it has {listing(offered)}.{hint}")
+    return scale
+
+
+def _find(target: Label, labels: tuple[Label, ...]) -> int:
+    if np.ndim(target) == 0:
+        target = np.asarray(target).item()
+        if matches := match_categories([target], labels):
+            return labels.index(matches[target])
+        positional = all(isinstance(label, str) and not label.isdigit() for label in labels)
+        if positional and str(target).isdecimal() and int(target) < len(labels):
+            return int(target)
+    raise InputError(f"The model has no class or output {target!r}. It has {listing(labels)}.")

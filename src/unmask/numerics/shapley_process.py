@@ -1,0 +1,150 @@
+"""Shapley values from paired samples, through a Gaussian process over subsets.
+
+Write a subset as z in {-1, 1}^d. Shapley values depend only on the odd half of a game, (v(z) - v(-z)) / 2.
+That half is modelled as a linear term, plus interactions, plus a term that is independent for each subset.
+Interactions have the kernel exp(sum_i a_i (z_i z'_i - 1)), where a_i says how much part i interacts. The a_i
+are learnt from both halves of the game. Every term's Shapley values have a closed form, so the estimate is the
+Shapley value of the posterior mean. It is exact for games without interactions beyond pairs, and becomes exact
+for any game as the sample fills the space.
+"""
+
+from dataclasses import dataclass
+from math import lgamma
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+
+from unmask.numerics.subsets import PairSample
+
+_STEPS = 25  # of marginal-likelihood ascent
+_JITTER = 1e-7
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    linear: np.ndarray  # (parts,) prior variance of each linear term
+    rates: np.ndarray  # (parts,) the a_i
+    height: float  # variance of the interactions
+    noise: float  # variance of the independent term
+
+
+def estimate_shapley(
+    sample: PairSample, kept: np.ndarray, dropped: np.ndarray, full: float, empty: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Values and standard errors, from the payoffs of each sampled mask and of its complement."""
+    odd = np.r_[full - empty, kept - dropped] / 2
+    even = np.r_[full + empty, kept + dropped] / 2
+    signs = np.vstack([np.ones(sample.masks.shape[1]), np.where(sample.masks, 1.0, -1.0)])
+    first = _leverage_regression(sample, odd)
+    unit = float(np.sqrt(np.mean(odd**2)))
+    if (misfit := np.abs(signs @ first / 2 - odd).max()) <= 1e-9 * unit:
+        return first, np.full(len(first), misfit)
+    kernel = _learn(signs, odd / unit, (even - even.mean()) / unit, np.abs(first) / (2 * unit))
+    values, errors = _posterior(signs, odd / unit, sample.undrawn, kernel)
+    values = values * unit
+    return values + (full - empty - values.sum()) / len(values), errors * unit
+
+
+def _leverage_regression(sample: PairSample, odd: np.ndarray) -> np.ndarray:
+    """Leverage SHAP's own estimate: weighted least squares, constrained to the right total."""
+    total, size = 2 * odd[0], sample.masks.shape[1]
+    share = sample.masks.mean(axis=1)
+    root = np.sqrt(sample.weights)
+    design = (sample.masks - share[:, None]) * root[:, None]
+    return np.linalg.lstsq(design, (odd[1:] + (0.5 - share) * total) * root, rcond=1e-10)[0] + total / size
+
+
+def _halves(signs: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The interaction kernel's odd and even parts."""
+    agreement = (signs * rates) @ signs.T
+    near, far = np.exp(agreement - rates.sum()) / 2, np.exp(-agreement - rates.sum()) / 2
+    return near - far, near + far
+
+
+def _invert(matrix: np.ndarray, diagonal: float) -> tuple[np.ndarray, float]:
+    """The inverse of matrix + diagonal * I, and half its log-determinant."""
+    matrix.flat[:: len(matrix) + 1] += diagonal
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
+    lower = lapack.dpotri(factor, lower=True)[0]
+    return lower + np.tril(lower, -1).T, float(np.log(factor.diagonal()).sum())
+
+
+def _learn(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, sizes: np.ndarray) -> _Kernel:
+    """Fit the kernel, starting from the guess that parts with large values are the ones that interact."""
+    parts = signs.shape[1]
+    sizes = sizes + 0.1 * sizes.mean() + 1e-3 / parts
+    linear = 10 * (sizes**2 + np.mean(sizes**2))  # wide enough to leave the linear terms to the data
+    guess = 1.5 * np.sqrt(sizes) / np.sqrt(sizes).sum()
+    rows = np.linspace(0, len(signs) - 1, min(len(signs), max(256, parts + 128))).astype(int)
+    signs, odd, even = signs[rows], odd[rows], even[rows]
+    trends = (signs * linear) @ signs.T, 10.0
+
+    def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        # logs: each rate against its guess, a factor common to all rates, then (height, noise) for each half.
+        # The rates have standard normal priors.
+        rates = guess * np.exp(logs[:parts] + logs[parts])
+        halves = _halves(signs, rates)
+        value, gradient = logs[: parts + 1] @ logs[: parts + 1] / 2, np.r_[logs[: parts + 1], np.zeros(4)]
+        for half, payoffs in enumerate((odd, even)):
+            at = parts + 1 + 2 * half
+            height, noise = np.exp(logs[at : at + 2])
+            inverse, half_log_det = _invert(height * halves[half] + trends[half], noise + _JITTER)
+            dual = inverse @ payoffs
+            value += payoffs @ dual / 2 + half_log_det
+            pull = (inverse - np.outer(dual, dual)) / 2  # the loss's derivative in the kernel matrix
+            gradient[at : at + 2] = height * np.sum(pull * halves[half]), noise * np.trace(pull)
+            by_rate = rates * (height * np.sum((pull * halves[1 - half]) @ signs * signs, axis=0) - gradient[at])
+            gradient[: parts + 1] += np.r_[by_rate, by_rate.sum()]
+        return value, gradient
+
+    start = np.r_[np.zeros(parts + 1), -2, -6, -2, -6]
+    bounds = [(-5, 3)] * (parts + 1) + [(-16, 5)] * 4
+    options = {"maxfun": _STEPS, "maxiter": _STEPS}
+    logs = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x  # type: ignore[call-overload]
+    height, noise = np.exp(logs[parts + 1 : parts + 3])
+    return _Kernel(linear, guess * np.exp(logs[:parts] + logs[parts]), height, noise + _JITTER)
+
+
+def _posterior(
+    signs: np.ndarray, odd: np.ndarray, undrawn: np.ndarray, kernel: _Kernel
+) -> tuple[np.ndarray, np.ndarray]:
+    matrix = kernel.height * _halves(signs, kernel.rates)[0] + (signs * kernel.linear) @ signs.T
+    inverse, _ = _invert(matrix, kernel.noise)
+    covariance, variance = _shapley_moments(signs, kernel)
+    influence = inverse @ covariance  # (samples, parts): how each payoff moves each value
+    dual = inverse @ odd
+    left_out = (dual / inverse.diagonal())[1:]  # each payoff minus its prediction from all the others
+    jackknife = (undrawn * left_out**2) @ influence[1:] ** 2
+    believed = np.maximum(variance - np.sum(influence * covariance, axis=0), 0) * (dual @ odd) / len(odd)
+    # The jackknife needs no trust in the kernel but runs high; the posterior variance runs low.
+    return dual @ covariance, np.sqrt(jackknife**0.75 * believed**0.25)
+
+
+def _shapley_moments(signs: np.ndarray, kernel: _Kernel) -> tuple[np.ndarray, np.ndarray]:
+    """Prior covariance of each sampled payoff with each Shapley value, and each value's prior variance.
+
+    The interaction kernel is a multiple of prod_i (1 + t_i z_i z'_i) with t = tanh(a). A Shapley value is the
+    mean slope along the cube's diagonal, so both moments are smooth integrals of that product.
+    """
+    parts = signs.shape[1]
+    t = np.tanh(kernel.rates)
+    log_height = np.log(kernel.height) - np.log1p(t).sum()
+
+    def slopes(factors: np.ndarray) -> np.ndarray:  # each factor's cofactor
+        return np.exp(log_height + np.log(factors).sum(axis=1, keepdims=True)) / factors
+
+    covariance = t * signs * sum(w * slopes(1 + u * t * signs) for u, w in zip(_NODES, _WEIGHTS, strict=True))
+    products = np.outer(_NODES, _NODES + 1).reshape(-1, 1) / 2
+    variance = t * (np.outer(_WEIGHTS, _WEIGHTS).ravel() @ slopes(1 + products * t))
+
+    # One subset and its complement enter a Shapley value with weight 2 / (d * comb(d - 1, others kept)).
+    log_comb = [lgamma(parts) - lgamma(k + 1) - lgamma(parts - k) for k in range(parts)]
+    rarity = np.r_[np.exp(-np.array(log_comb)), 0]
+    kept = (signs > 0).sum(axis=1, keepdims=True)
+    covariance += kernel.noise * 2 / parts * np.where(signs > 0, rarity[kept - 1], -rarity[kept])
+    variance += kernel.noise * 4 / parts**2 * rarity.sum()
+    return covariance + 2 * signs * kernel.linear, variance + 4 * kernel.linear
