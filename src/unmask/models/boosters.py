@@ -1,0 +1,134 @@
+"""XGBoost, LightGBM and CatBoost: the columns that they know, and their native boosters as Models."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import require
+from unmask.core.model import Model
+from unmask.core.schema import Column, Schema
+
+
+def library(model: Any) -> str | None:
+    """The library that a model's class comes from, told without importing any."""
+    packages = [cls.__module__.partition(".")[0] for cls in type(model).__mro__]
+    for name in ("xgboost", "lightgbm", "catboost", "torch", "onnxruntime"):
+        if name in packages:
+            return name
+    return "sklearn" if packages[0] == "sklearn" else None
+
+
+def booster_schema(model: Any) -> Schema | None:
+    match library(model):
+        case "xgboost":
+            return _xgboost_schema(model.get_booster() if hasattr(model, "get_booster") else model)
+        case "lightgbm":
+            return _lightgbm_schema(getattr(model, "booster_", model))
+        case "catboost":
+            return _catboost_schema(model)
+    return None
+
+
+def _schema(names: list[str], unnamed: list[str], special: dict[int, dict[str, Any]]) -> Schema:
+    named = names != unnamed
+    columns = (Column(name if named else i, **special.get(i, {"kind": "number"})) for i, name in enumerate(names))
+    return Schema(tuple(columns), named)
+
+
+def _xgboost_schema(booster: Any) -> Schema:
+    unnamed = [str(i) for i in range(booster.num_features())]
+    names, special = booster.feature_names or unnamed, {}
+    if "c" in (types := booster.feature_types or ()):
+        trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+        stored = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc", [])
+        for i in (i for i, kind in enumerate(types) if kind == "c"):
+            categories = _xgboost_categories(stored[i]) if stored else None
+            special[i] = {"categories": categories, "categorical": names != unnamed}
+            special[i]["kind"] = "category" if categories else None
+    return _schema(names, unnamed, special)
+
+
+def _xgboost_categories(stored: dict[str, Any]) -> tuple[Any, ...]:
+    if "offsets" not in stored:
+        return tuple(stored["values"])
+    text, offsets = bytes(byte % 256 for byte in stored["values"]), stored["offsets"]
+    return tuple(text[start:end].decode() for start, end in pairwise(offsets))
+
+
+def _lightgbm_schema(booster: Any) -> Schema:
+    names, stored = booster.feature_name(), booster.pandas_categorical or []
+    declared = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or []
+    positions = sorted(i if isinstance(i, int) else names.index(i) for i in declared if isinstance(declared, list))
+    special: dict[int, dict[str, Any]] = {}
+    if len(positions) == len(stored):
+        for i, categories in zip(positions, stored, strict=True):
+            special[i] = {"kind": "category", "categories": tuple(categories), "categorical": True}
+    elif stored:  # ordered categories are stored without their columns, so the user's dtypes must tell
+        special = {i: {} for i in range(len(names))}
+    return _schema(names, [f"Column_{i}" for i in range(len(names))], special)
+
+
+def _catboost_schema(model: Any) -> Schema:
+    special: dict[int, dict[str, Any]] = {i: {"kind": "category"} for i in model.get_cat_feature_indices()}
+    special |= {i: {"kind": "text"} for i in model.get_text_feature_indices()}
+    special |= {i: {} for i in model.get_embedding_feature_indices()}
+    return _schema(model.feature_names_, [str(i) for i in range(len(model.feature_names_))], special)
+
+
+class XGBoostBooster(Model):
+    name = "XGBoost"
+
+    def __init__(self, booster: Any) -> None:
+        self.booster, self.schema = booster, _xgboost_schema(booster)
+        objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+        self._by_margin = objective in ("multi:softmax", "binary:logitraw", "binary:hinge")
+        self.output = "margin" if objective == "binary:hinge" else "logits" if self._by_margin else "raw"
+        if objective in ("binary:logistic", "multi:softprob"):
+            self.output = "probability"
+        if objective in ("binary:logistic", "multi:softprob", "multi:softmax"):
+            self.margins = lambda batch: self._predict(batch, True)
+
+    def _predict(self, batch: Any, margin: bool) -> Any:
+        named = self.schema and self.schema.named
+        matrix = require("xgboost").DMatrix(batch if named else np.asarray(batch), enable_categorical=True)
+        return self.booster.predict(matrix, output_margin=margin)
+
+    def predict(self, batch: Any) -> Any:
+        return self._predict(batch, self._by_margin)
+
+
+class LightGBMBooster(Model):
+    name = "LightGBM"
+
+    def __init__(self, booster: Any) -> None:
+        self.booster, self.schema = booster, _lightgbm_schema(booster)
+        objective = booster.dump_model(num_iteration=1).get("objective", "").partition(" ")[0]
+        self.output = "raw"
+        if objective in ("binary", "multiclass", "multiclassova", "cross_entropy"):
+            self.output = "probability"
+            self.margins = lambda batch: booster.predict(batch, raw_score=True)
+
+    def predict(self, batch: Any) -> Any:
+        return self.booster.predict(batch)
+
+
+class CatBoostBooster(Model):
+    """CatBoost's general class, which is what a saved file opens as."""
+
+    name = "CatBoost"
+
+    def __init__(self, booster: Any) -> None:
+        self.booster, self.schema = booster, _catboost_schema(booster)
+        self.output, self._kind = "raw", "RawFormulaVal"
+        loss = booster.get_all_params().get("loss_function", "").partition(":")[0]
+        if loss in ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll", "Focal"):
+            self.output, self._kind = "probability", "Probability"
+            self.labels = tuple(np.asarray(booster.classes_).tolist()) or None
+            self.margins = lambda batch: booster.predict(batch, prediction_type="RawFormulaVal")
+        elif loss in ("Poisson", "Tweedie"):  # as CatBoostRegressor predicts them
+            self._kind = "Exponent"
+
+    def predict(self, batch: Any) -> Any:
+        return self.booster.predict(batch, prediction_type=self._kind)

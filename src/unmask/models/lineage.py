@@ -1,0 +1,153 @@
+"""Follow each original column through a Pipeline, to learn what the model expects of it."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from unmask.core.schema import Column, Schema
+from unmask.models.boosters import booster_schema, library
+
+#: For each column at some point of a Pipeline, the original column whose values it still holds, or None.
+Sources = list[int | None]
+
+
+def reads_text(estimator: Any) -> bool:
+    """Whether the first thing that the model does is to vectorise strings."""
+    if isinstance(estimator, Pipeline):
+        return reads_text(estimator[0])
+    if isinstance(estimator, FeatureUnion):
+        return any(reads_text(step) for _, step in estimator.transformer_list)
+    return hasattr(estimator, "build_analyzer") or any(map(reads_text, _members(estimator)))
+
+
+def schema_of(estimator: Any) -> Schema | None:
+    first = estimator
+    while isinstance(first, Pipeline):
+        first = next(step for _, step in first.steps if step not in (None, "passthrough"))
+    if schema := booster_schema(first):
+        return schema
+    names: list[Hashable] = list(getattr(first, "feature_names_in_", ()))
+    width = len(names) or getattr(first, "n_features_in_", 0)
+    if not width:
+        return None
+    survey = _Survey([Column(name) for name in names or range(width)])
+    survey.follow(estimator, list(range(width)))
+    return Schema(tuple(survey.finish()), named=bool(names))
+
+
+def _members(estimator: Any) -> list[Any]:
+    """The fitted models inside a wrapper that hands each of them all of its input."""
+    if hasattr(estimator, "calibrated_classifiers_"):
+        return [calibrated.estimator for calibrated in estimator.calibrated_classifiers_]
+    if hasattr(estimator, "named_estimators_"):
+        return list(estimator.estimators_)
+    if type(estimator).__name__ in ("OneVsRestClassifier", "OneVsOneClassifier", "MultiOutputRegressor"):
+        return list(getattr(estimator, "estimators_", ()))
+    if type(estimator).__name__ == "FrozenEstimator":
+        return [estimator.estimator]
+    wrappers = {"TunedThresholdClassifierCV": "estimator_", "FixedThresholdClassifier": "estimator_"}
+    name = wrappers.get(type(estimator).__name__) or next(
+        (name for name in ("best_estimator_", "regressor_") if hasattr(estimator, name)), ""
+    )
+    return [getattr(estimator, name)] if hasattr(estimator, name) else []
+
+
+def selected(transformer: ColumnTransformer, columns: Any) -> list[int]:
+    """The positions that one of a ColumnTransformer's column specifications picks."""
+    positions = pd.Series(range(transformer.n_features_in_), getattr(transformer, "feature_names_in_", None))
+    probe = [columns.start, columns.stop] if isinstance(columns, slice) else list(np.ravel(columns))
+    by_name = any(isinstance(column, str) for column in probe)
+    columns = columns if isinstance(columns, slice) else probe
+    return list(positions.loc[columns] if by_name else positions.iloc[columns])
+
+
+class _Survey:
+    def __init__(self, columns: list[Column]) -> None:
+        self.columns = columns
+        self.markers: dict[int, Any] = {}  # what an imputer takes for a missing value
+
+    def finish(self) -> list[Column]:
+        for i, marker in self.markers.items():
+            column = self.columns[i]
+            if column.categories is not None:
+                self.columns[i] = replace(column, categories=(*column.categories, marker))
+        return self.columns
+
+    def learn(self, source: int | None, seen: Column) -> None:
+        if source is None or seen.kind is None:
+            return
+        known = self.columns[source]
+        if known.kind is None or (known.kind == "number" and seen.kind == "category"):
+            self.columns[source] = replace(seen, name=known.name)
+        elif known.categories is not None and seen.categories is not None and not known.categorical:
+            self.columns[source] = replace(known, categories=tuple(dict.fromkeys(known.categories + seen.categories)))
+
+    def follow(self, step: Any, sources: Sources) -> Sources:
+        """Learn from one step, and return the sources of its output; empty once they are lost."""
+        if not sources or step is None or isinstance(step, str):
+            return [] if step == "drop" else sources
+        if isinstance(step, FunctionTransformer):
+            return sources if step.func is None else []
+        if isinstance(step, Pipeline):
+            for _, part in step.steps:
+                sources = self.follow(part, sources)
+            return sources
+        if isinstance(step, ColumnTransformer):
+            return self._split(step, sources)
+        if isinstance(step, SimpleImputer):
+            return self._impute(step, sources)
+        members = [part for _, part in step.transformer_list] if isinstance(step, FeatureUnion) else _members(step)
+        for member in members:
+            self.follow(member, sources)
+        if not members:
+            for source, column in zip(sources, _demands(step, len(sources)), strict=False):
+                self.learn(source, column)
+        return []
+
+    def _split(self, step: ColumnTransformer, sources: Sources) -> Sources:
+        outputs: Sources = [None] * max(place.stop for place in step.output_indices_.values())
+        for name, part, columns in step.transformers_:
+            place = step.output_indices_[name]
+            if place.stop > place.start:
+                passed = self.follow(part, [sources[i] for i in selected(step, columns)])
+                if len(passed) == place.stop - place.start:
+                    outputs[place] = passed
+        return outputs
+
+    def _impute(self, step: SimpleImputer, sources: Sources) -> Sources:
+        for source in sources:
+            if step.strategy in ("mean", "median"):
+                self.learn(source, Column(None, "number"))
+            if source is not None and not pd.isna(step.missing_values):
+                self.markers[source] = step.missing_values
+        width = len(step.get_feature_names_out())
+        kept = [source for source, fill in zip(sources, step.statistics_, strict=True) if not pd.isna(fill)]
+        return kept + [None] * (width - len(kept))
+
+
+def _demands(step: Any, width: int) -> list[Column]:
+    """What a step that uses up its columns needs each to be."""
+    if schema := booster_schema(step):
+        return list(schema.columns)
+    if library(step) != "sklearn" or hasattr(step, "estimators_features_"):
+        return []
+    if hasattr(step, "build_analyzer"):
+        return [Column(None, "text")]
+    if hasattr(step, "categories_"):
+        return [_categories(categories) for categories in step.categories_]
+    if getattr(step, "is_categorical_", None) is not None:  # histogram gradient boosting
+        known = iter(step._preprocessor.named_transformers_["encoder"].categories_)
+        return [_categories(next(known)) if flag else Column(None, "number") for flag in step.is_categorical_]
+    wraps_anything = isinstance(getattr(step, "estimator", None), Pipeline) or "Dummy" in type(step).__name__
+    return [] if wraps_anything else [Column(None, "number")] * width
+
+
+def _categories(categories: np.ndarray) -> Column:
+    return Column(None, "category", tuple(value for value in pd.Series(categories).tolist() if not pd.isna(value)))

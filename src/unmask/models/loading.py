@@ -1,0 +1,115 @@
+"""Open a model from its name or file. Nothing here runs a file's code unless the user asks for that."""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from unmask.core.errors import ModelError, UnmaskError, listing, require
+
+_PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth")
+_ATTRIBUTE = re.compile(r"([\w.]+):([\w.]+)")
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+#: What a .skops file may name without being trusted. These classes hold data, and run no code from it.
+_SKOPS_TYPES = re.compile(
+    r"numpy\.dtype|collections\.(OrderedDict|defaultdict)|pandas\.\w+Dtype|sklearn\.[\w.]+\.[A-Z_][\w]*[a-z][\w]*"
+    r"|sklearn\.[\w.]+\.make_column_selector|(xgboost|lightgbm)\.(sklearn\.[A-Z]\w+|\w+\.Booster)"
+)
+_KINDS = (
+    "A model is a Hugging Face name or folder, a file (.skops, .onnx, XGBoost's .json or .ubj, LightGBM's .txt, "
+    "CatBoost's .cbm, a pickle), or module:attribute."
+)
+
+
+def open_model(source: str | Path, trust_pickle: bool, trust_remote_code: bool) -> Any:
+    path = Path(source).expanduser()
+    try:
+        if path.is_file():
+            return _opener(path, trust_pickle)(path)
+        if match := _ATTRIBUTE.fullmatch(str(source)):
+            return _attribute(*match.groups())
+        like_a_file = path.suffix.lower() in (*_PICKLES, ".skops", ".onnx", ".json", ".ubj", ".txt", ".cbm")
+        if path.is_dir() or (isinstance(source, str) and _HUB_NAME.fullmatch(source) and not like_a_file):
+            return _pretrained(str(path) if path.is_dir() else str(source), trust_remote_code)
+    except UnmaskError:
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"Cannot load the model {str(source)!r} ({type(error).__name__}: {str(error).strip()[:400]}). {_KINDS}"
+        ) from error
+    raise ModelError(f"There is no model file {str(source)!r}. {_KINDS}")
+
+
+def _opener(path: Path, trust_pickle: bool) -> Callable[[Path], Any]:
+    suffix = path.suffix.lower()
+    with path.open("rb") as file:
+        start = file.read(8)
+    if suffix == ".skops":
+        return lambda path: _skops(path, trust_pickle)
+    if suffix == ".onnx":
+        return lambda path: require("onnxruntime", "onnx").InferenceSession(path, providers=["CPUExecutionProvider"])
+    if start.startswith(b"CBM1"):
+        return lambda path: require("catboost").CatBoost().load_model(str(path))
+    if start.startswith(b"tree"):
+        return lambda path: require("lightgbm").Booster(model_file=path)
+    if start.startswith(b"{"):
+        return _xgboost
+    if suffix not in _PICKLES and not start.startswith(b"\x80"):
+        raise ModelError(f"{path.name!r} is not a kind of model file that unmask knows. {_KINDS}")
+    if not trust_pickle:
+        raise ModelError(
+            f"{path.name!r} is a pickle, and opening a pickle runs whatever code is in it. If you trust the file, "
+            "pass --trust-pickle (trust_pickle=True in unmask.wrap). Otherwise ask for it as .skops or .onnx."
+        )
+    if suffix in (".pt", ".pth"):
+        return lambda path: require("torch", "torch").load(path, map_location="cpu", weights_only=False)
+    return require("joblib").load
+
+
+def _xgboost(path: Path) -> Any:
+    xgboost = require("xgboost")
+    booster = xgboost.Booster(model_file=bytearray(path.read_bytes()))
+    best = booster.attr("best_iteration")
+    # XGBoost's scikit-learn classes stop at the best round, and mark the files that they save.
+    return booster[: int(best) + 1] if best and json.loads(booster.attr("scikit_learn") or "{}") else booster
+
+
+def _skops(path: Path, trusted: bool) -> Any:
+    skops = require("skops.io", "skops")
+    named = skops.get_untrusted_types(file=path)
+    if not trusted and (unknown := [name for name in named if not _SKOPS_TYPES.fullmatch(name)]):
+        raise ModelError(
+            f"{path.name!r} needs {listing(unknown)}, which could run code. If you trust the file, "
+            "pass --trust-pickle (trust_pickle=True in unmask.wrap)."
+        )
+    return skops.load(path, trusted=named)
+
+
+def _attribute(module: str, attribute: str) -> Any:
+    here = str(Path.cwd())
+    sys.path.insert(0, here)
+    try:
+        return reduce(getattr, attribute.split("."), import_module(module.removesuffix(".py")))
+    finally:
+        sys.path.remove(here)
+
+
+def _pretrained(name: str, trust_remote_code: bool) -> tuple[Any, Any]:
+    torch, transformers = require("torch", "torch"), require("transformers", "torch")
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+    if not any("ForSequenceClassification" in kind for kind in config.architectures or ()):
+        raise ModelError(
+            f"{name!r} is a {listing(config.architectures or [config.model_type])}, with no trained head for "
+            "classifying text. Pass a model that was fine-tuned for sequence classification."
+        )
+    with torch.random.fork_rng([]):
+        model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
+            name, trust_remote_code=trust_remote_code, dtype=torch.float32, output_loading_info=True
+        )
+    if report["missing_keys"]:
+        raise ModelError(f"{name!r} lacks the weights {listing(report['missing_keys'])}; they would be random.")
+    return model, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)

@@ -1,0 +1,123 @@
+"""A torch module's gradients: in its input, or in the embeddings of its token ids."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from unmask.core.errors import ModelError
+
+Forward = Callable[[Any], torch.Tensor]
+
+
+def in_halves(run: Callable[[slice], list[np.ndarray]], start: int, stop: int) -> list[np.ndarray]:
+    """Run on rows start to stop. If memory runs out, run on each half and join the results."""
+    try:
+        return run(slice(start, stop))
+    except (MemoryError, RuntimeError) as error:
+        exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)
+        if not exhausted or stop - start == 1:
+            raise
+    middle = (start + stop) // 2
+    halves = zip(in_halves(run, start, middle), in_halves(run, middle, stop), strict=True)
+    return [np.concatenate(pair) for pair in halves]
+
+
+def _numpy(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().to("cpu", torch.promote_types(tensor.dtype, torch.float32)).numpy()
+
+
+class InputSurface:
+    embedded = False
+    spans: np.ndarray | None = None
+    blank: tuple[np.ndarray, str] | None = None
+
+    def __init__(self, forward: Forward, to_tensor: Forward, original: torch.Tensor) -> None:
+        self._forward, self._to_tensor, self._like = forward, to_tensor, original
+        self.point = _numpy(original)[0]
+
+    def locate(self, batch: Any) -> np.ndarray:
+        return _numpy(self._to_tensor(batch))
+
+    def _run(self, points: torch.Tensor) -> torch.Tensor:
+        return self._forward(points)
+
+    def pull(self, points: np.ndarray, slope: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        def run(rows: slice) -> list[np.ndarray]:
+            leaf = self._like.new_tensor(points[rows]).requires_grad_()
+            outputs = self._run(leaf.clone()).reshape(len(leaf), -1)  # a copy, which the model may overwrite
+            values = _numpy(outputs).astype(float)
+            gradient = None
+            if outputs.requires_grad:
+                (gradient,) = torch.autograd.grad(outputs, leaf, outputs.new_tensor(slope(values)), allow_unused=True)
+            if gradient is None:
+                raise ModelError(
+                    "No gradient reaches the input: the model detaches it or runs under no_grad. "
+                    'Use a method that needs no gradients, such as "shapley".'
+                )
+            return [values, _numpy(gradient)]
+
+        # cuDNN's recurrent layers have no backward pass in eval mode.
+        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+            outputs, gradients = in_halves(run, 0, len(points))
+        return outputs, gradients
+
+
+class EmbeddingSurface(InputSurface):
+    """The ids stay as they are, so that masks and positions do too, and their embeddings are swapped in flight."""
+
+    embedded = True
+
+    def __init__(
+        self, forward: Forward, to_tensor: Forward, ids: torch.Tensor, tables: list[torch.nn.Embedding]
+    ) -> None:
+        self._ids, self._tables = ids, tables
+        looked_up: list[tuple[torch.nn.Module, torch.Tensor]] = []
+        # Three unlike rows tell the ids from positions, and the batch axis from the others.
+        probe = torch.cat([ids, ids.flip(-1), ids.roll(1, -1)])
+        with torch.no_grad(), self._hooked(lambda table, indices, _: looked_up.append((table, indices))):
+            forward(probe)
+        #: For each look-up of the ids, by its turn in the forward pass: the table, and whether time comes first.
+        self._uses = {
+            turn: (table, not torch.equal(indices, probe))
+            for turn, (table, indices) in enumerate(looked_up)
+            if torch.equal(indices, probe) or torch.equal(indices, probe.transpose(0, 1))
+        }
+        if not self._uses:
+            raise ModelError(
+                "The input holds whole numbers, but no nn.Embedding looks them up as they are, so there is "
+                'nothing to take a gradient in. Pass floats, or use a method such as "shapley".'
+            )
+        super().__init__(forward, to_tensor, torch.cat(self._embed(ids), dim=-1))
+
+    @contextmanager
+    def _hooked(self, hook: Callable[[Any, torch.Tensor, torch.Tensor], torch.Tensor | None]) -> Iterator[None]:
+        def adapted(table: Any, arguments: Any, keywords: Any, output: torch.Tensor) -> torch.Tensor | None:
+            indices = next(iter([*arguments, *keywords.values()]))
+            return hook(table, indices if isinstance(indices, torch.Tensor) else torch.empty(0), output)
+
+        with ExitStack() as stack:
+            for table in self._tables:
+                stack.enter_context(table.register_forward_hook(adapted, with_kwargs=True))
+            yield
+
+    def _embed(self, ids: torch.Tensor) -> list[torch.Tensor]:
+        with torch.no_grad():
+            return [table(ids) for table, _ in self._uses.values()]
+
+    def locate(self, batch: Any) -> np.ndarray:
+        return _numpy(torch.cat(self._embed(self._to_tensor(batch)), dim=-1))
+
+    def _run(self, points: torch.Tensor) -> torch.Tensor:
+        pieces = dict(zip(self._uses, points.split([e.shape[-1] for e in self._embed(self._ids)], -1), strict=True))
+        turns = iter(range(2**62))
+
+        def swap(table: Any, indices: torch.Tensor, output: torch.Tensor) -> torch.Tensor | None:
+            if (turn := next(turns)) not in pieces:
+                return None
+            return (pieces[turn].transpose(0, 1) if self._uses[turn][1] else pieces[turn]).contiguous().clone()
+
+        with self._hooked(swap):
+            return self._forward(self._ids.repeat_interleave(len(points), dim=0))

@@ -1,0 +1,142 @@
+"""A network behind a Hugging Face tokenizer."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Model, Surface, TokenBatch, Tokens
+from unmask.models.network import Network
+
+_BATCH_TOKENS = 4096
+_WASTE = 48  # tokens of padding that cost about as much as starting another batch
+_NO_WINDOW = 10**6  # tokenizers without a limit report a huge one
+
+
+class Tokenized(Model):
+    reads_text = True
+    network = True
+    differentiable = True
+
+    def __init__(self, model: Network, tokenizer: Any) -> None:
+        self._model, self._tokenizer = model, tokenizer
+        module, config = model.module, getattr(model.module, "config", None)
+        if config is not None and hasattr(module, "base_model") and "ForSequenceClassification" not in model.name:
+            raise ModelError(
+                f"{model.name} is not a text classifier. Pass a model for sequence classification, "
+                "or a function from a list of texts to scores."
+            )
+        self.name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or model.name
+        self.output, self.labels = model.output, model.labels
+        self._takes = set(inspect.signature(module.forward).parameters)
+        self._window = min(tokenizer.model_max_length, _positions(module), _NO_WINDOW)
+        # Decoders read their answer off the last token that is not padding, so they must know which that is.
+        self._pad = getattr(config, "pad_token_id", tokenizer.pad_token_id)
+        self._pads = "attention_mask" in self._takes and self._pad is not None and tokenizer.padding_side == "right"
+        self._one_at_a_time = config is not None and self._pad is None
+
+    @property
+    def has_rough_pass(self) -> bool:  # type: ignore[override]
+        model = self._model
+        fast = model.device.type == "cpu" and _has_bfloat16_units()
+        return fast and model.dtype == torch.float32 and model.weights() > 5e6
+
+    def tokenize(self, text: str) -> Tokens | None:
+        encoding = self._encode(text, return_offsets_mapping=True, return_special_tokens_mask=True)
+        if "offset_mapping" not in encoding:
+            if len(encoding["input_ids"]) > self._window:
+                raise InputError(f"The text is longer than the model's window of {self._window} tokens. Shorten it.")
+            return None
+        ids, spans = np.array(encoding["input_ids"]), np.array(encoding["offset_mapping"]).reshape(-1, 2)
+        own = np.flatnonzero(np.array(encoding["special_tokens_mask"]) == 0)
+        if (extra := len(ids) - self._window) <= 0:
+            return Tokens(ids, spans, None)
+        inside, outside = own[:-extra], own[-extra:]
+        cut = int(min(spans[inside, 1].max(), spans[outside[0], 0]))
+        return Tokens(np.delete(ids, outside), np.minimum(np.delete(spans, outside, axis=0), cut), cut)
+
+    def _encode(self, text: str | list[str], **options: Any) -> Any:
+        return self._tokenizer(text, verbose=False, **options)
+
+    def _ids(self, batch: Any) -> list[Any]:
+        rows = batch.ids if isinstance(batch, TokenBatch) else self._encode(list(batch))["input_ids"]
+        filler = [self._tokenizer.bos_token_id or self._tokenizer.eos_token_id or self._pad or 0]
+        # A deletion can split a neighbour into more tokens, and so overfill the window by a few.
+        return [
+            [*row[: self._window - 1], row[-1]] if len(row) > self._window else row if len(row) else filler
+            for row in rows
+        ]
+
+    def _batches(self, lengths: np.ndarray) -> Iterator[list[int]]:
+        """Group inputs of like length."""
+        rows: list[int] = []
+        for row in np.argsort(lengths, kind="stable").tolist():
+            waste = len(rows) * lengths[row] - lengths[rows].sum()
+            full = (len(rows) + 1) * lengths[row] > _BATCH_TOKENS or self._one_at_a_time
+            if rows and (full or waste > _WASTE * self._pads):
+                yield rows
+                rows = []
+            rows.append(row)
+        yield rows
+
+    def _inputs(self, ids: Any, mask: Any) -> Any:
+        if "input_ids" not in self._takes:
+            return ids
+        return {"input_ids": ids, "attention_mask": mask} if "attention_mask" in self._takes else {"input_ids": ids}
+
+    def predict(self, batch: Any) -> np.ndarray:
+        sequences = self._ids(batch)
+        lengths = np.array([len(sequence) for sequence in sequences])
+        order, outputs = [], []
+        for rows in self._batches(lengths):
+            mask = np.arange(lengths[rows].max()) < lengths[rows, None]
+            ids = np.full(mask.shape, self._pad or 0)
+            ids[mask] = np.concatenate([sequences[row] for row in rows])
+            outputs.append(self._model.predict(self._inputs(ids, mask.astype(int))))
+            order += rows
+        return np.concatenate(outputs)[np.argsort(order)]
+
+    def predict_roughly(self, batch: Any) -> np.ndarray:
+        with torch.autocast("cpu", torch.bfloat16):
+            return self.predict(batch)
+
+    def cost(self, batch: Any) -> float:
+        return float((self._model.weights() + 2e4) * len(self._ids(batch)[0]))
+
+    def session(self) -> AbstractContextManager[object]:
+        return self._model.session()
+
+    def surface(self, batch: Any) -> Surface:
+        tokens = self.tokenize(batch.text if isinstance(batch, TokenBatch) else batch[0])
+        if tokens is None:
+            raise ModelError("Gradients for a text need a tokenizer that gives each token's place in it.")
+        forward: Callable[[Any], torch.Tensor] = lambda ids: self._forward(ids)  # noqa: E731
+        surface = self._model.embedding_surface(forward, self._model.tensor(tokens.ids[None]))
+        surface.spans = tokens.spans
+        added = tokens.spans[:, 0] == tokens.spans[:, 1]
+        blank, name = np.zeros_like(surface.point), "a zero embedding"
+        if (filler := self._tokenizer.mask_token or self._tokenizer.pad_token) is not None:
+            blank = surface.locate(np.full_like(tokens.ids, self._tokenizer.convert_tokens_to_ids(filler))[None])[0]
+            name = f"the {filler} token"
+        surface.blank = (np.where(added[:, None], surface.point, blank), f"{name} in place of each token of the text")
+        return surface
+
+    def _forward(self, ids: torch.Tensor) -> torch.Tensor:
+        return self._model.forward(self._inputs(ids, torch.ones_like(ids)))
+
+
+def _positions(module: torch.nn.Module) -> int:
+    """How many tokens the model has positions for. RoBERTa's family starts counting after the padding id."""
+    limit = getattr(getattr(module, "config", None), "max_position_embeddings", None) or _NO_WINDOW
+    for name, table in module.named_modules():
+        if name.endswith("position_embeddings") and (padding := getattr(table, "padding_idx", None)) is not None:
+            limit -= padding + 1
+    return limit if limit > 0 else _NO_WINDOW
+
+
+def _has_bfloat16_units() -> bool:
+    return any(getattr(torch.cpu, name, bool)() for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported"))

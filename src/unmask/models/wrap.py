@@ -1,0 +1,118 @@
+"""Choose the adapter for whatever the user calls a model."""
+
+from collections.abc import Iterable
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError, ModelError, listing, require
+from unmask.core.model import Label, Model, Output
+from unmask.models import boosters
+from unmask.models.function import Function, Preprocessed
+from unmask.models.loading import open_model
+
+_OUTPUTS = ("probability", "logits", "multi-label", "raw")
+
+
+def wrap(
+    model: Any,
+    labels: Iterable[Label] | None = None,
+    output: Output | None = None,
+    allow_unseen: bool = False,
+    trust_pickle: bool = False,
+    trust_remote_code: bool = False,
+) -> Model:
+    """A reusable handle on a model, with what cannot be detected.
+
+    `labels` names the classes in the order of the outputs. `output` says what a function, network or ONNX model
+    returns: "probability", "logits", "multi-label" logits, or "raw" numbers. `allow_unseen` lets a row through
+    with a category that the model never saw.
+    """
+    if isinstance(model, str | Path):
+        model = open_model(model, trust_pickle, trust_remote_code)
+    handle = copy(model) if isinstance(model, Model) else _adapt(model)
+    if output is not None:
+        if output not in _OUTPUTS:
+            raise InputError(f"output is one of {listing(_OUTPUTS)}, not {output!r}.")
+        if handle.output != output:
+            handle.output, handle.margins, handle.decide = output, None, None
+    if labels is not None:
+        new = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
+        if len(set(new)) < len(new):
+            raise InputError(f"The labels must differ from one another: {listing(new)}.")
+        if (decide := handle.decide) and handle.labels:
+            renamed = dict(zip(handle.labels, new, strict=False))
+            handle.decide = lambda batch: [renamed.get(label) for label in np.ravel(decide(batch))]
+        handle.labels = new
+    handle.allow_unseen |= allow_unseen
+    return handle
+
+
+def _adapt(model: Any) -> Model:
+    if isinstance(model, tuple | list) and len(model) == 2:
+        return _pair(wrap(model[0]), model[1])
+    if hasattr(model, "task") and hasattr(model, "tokenizer") and hasattr(model, "model"):  # a Hugging Face pipeline
+        return _pair(wrap(model.model), model.tokenizer)
+    match boosters.library(model):
+        case "torch" if callable(model):
+            return _network(model)
+        case "onnxruntime":
+            from unmask.models.onnx import Onnx
+
+            return Onnx(model)
+        case "xgboost" if not hasattr(model, "fit"):
+            return boosters.XGBoostBooster(model)
+        case "lightgbm" if not hasattr(model, "fit"):
+            return boosters.LightGBMBooster(model)
+        case "catboost" if type(model).__name__ == "CatBoost":
+            return boosters.CatBoostBooster(model)
+    if isinstance(model, type):
+        raise ModelError(f"{model.__name__} is a class. Pass a fitted instance of it.")
+    if hasattr(model, "predict") and (hasattr(model, "get_params") or not callable(model)):
+        from unmask.models.estimator import Estimator
+
+        return Estimator(model)
+    if not callable(model):
+        raise ModelError(
+            f"A {type(model).__name__} cannot predict. Pass a fitted model, or a function from a batch to scores."
+        )
+    function = Function(model)
+    owner: Any = getattr(model, "__self__", None)
+    if hasattr(owner, "get_params"):  # such as pipeline.predict_proba
+        from unmask.models.lineage import reads_text, schema_of
+
+        function.reads_text = reads_text(owner)
+        function.schema = None if function.reads_text else schema_of(owner)
+        if model.__name__ in ("predict_proba", "predict_log_proba"):
+            function.labels = tuple(np.asarray(owner.classes_).tolist())
+    return function
+
+
+def _network(module: Any) -> Model:
+    from unmask.models.network import Network
+
+    return Network(module)
+
+
+def _pair(model: Model, preprocessor: Any) -> Model:
+    if hasattr(preprocessor, "convert_tokens_to_ids"):
+        if hasattr(model, "module"):
+            require("transformers", "torch")
+            from unmask.models.tokenized import Tokenized
+
+            return Tokenized(model, preprocessor)  # type: ignore[arg-type]
+        raise ModelError(
+            "A tokenizer pairs with a torch module. For this model, pair it with a function from a list of "
+            "texts to the model's inputs."
+        )
+    if not (hasattr(preprocessor, "transform") or callable(preprocessor)):
+        raise ModelError("The second of a pair must be a tokenizer, a fitted transformer or a function.")
+    paired = Preprocessed(model, getattr(preprocessor, "transform", preprocessor))
+    if hasattr(preprocessor, "get_params"):
+        from unmask.models.lineage import reads_text, schema_of
+
+        paired.reads_text = reads_text(preprocessor)
+        paired.schema = None if paired.reads_text else schema_of(preprocessor)
+    return paired

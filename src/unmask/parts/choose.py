@@ -1,0 +1,62 @@
+"""Tell what kind of input this is, and cut it up."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Model, outputs_of
+from unmask.core.parts import Parts
+from unmask.parts.table import table_parts
+from unmask.parts.tensor import TensorParts, as_array
+from unmask.parts.text import text_parts
+
+
+def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
+    if isinstance(x, list | tuple | np.ndarray | pd.Series) and model.reads_text and np.shape(x) == (1,):
+        x = next(iter(x))
+    if isinstance(x, str):
+        if model.schema and not model.reads_text:
+            raise InputError(f"{model.name} reads rows of a table, not a text. Pass a row.")
+        return text_parts(model, str(x), background, parts)
+    if model.reads_text:
+        raise InputError(f"{model.name} reads text. Pass one string, not a {type(x).__name__}.")
+    if model.schema or _is_table(x) or _is_table(background) or _is_grouping(parts):
+        return table_parts(model, _untorch(x), _untorch(background), parts)
+    return _tensor_parts(model, x, background, parts)
+
+
+def _is_table(data: Any) -> bool:
+    mixed = isinstance(data, np.ndarray) and data.dtype == object
+    return mixed or isinstance(data, pd.DataFrame | pd.Series | Mapping) or hasattr(data, "to_pandas")
+
+
+def _is_grouping(parts: Any) -> bool:
+    return isinstance(parts, Mapping)
+
+
+def _untorch(data: Any) -> Any:
+    return as_array(data, "The input") if hasattr(data, "detach") else data
+
+
+def _tensor_parts(model: Model, x: Any, background: Any, parts: Any) -> Parts:
+    array = as_array(x, "The input")
+    rows = None if background is None else as_array(background, "The background")
+    # A function that was handed a tensor is called with tensors, of the same type and on the same device.
+    convert = x.new_tensor if hasattr(x, "new_tensor") else None
+    if array.ndim == 1 or len(array) > 1 or (rows is not None and rows.shape[1:] == array.shape):
+        return TensorParts(array, rows, parts, convert)
+    # A leading axis of length one is a batch axis, unless the model turns out to need it as a channel.
+    if np.ndim(parts) == array.ndim and len(parts) == 1:
+        parts = parts[0]
+    if rows is not None and rows.shape[1:] == array.shape[1:] and len(rows) > 1:
+        return TensorParts(array[0], rows, parts, convert)
+    try:
+        outputs_of(model, model.predict, TensorParts(array[0], None, np.array([0]), convert).original(), 1)
+    except ModelError:
+        return TensorParts(array, rows, parts, convert)
+    unbatched = TensorParts(array[0], rows, parts, convert)
+    unbatched.calls = 1
+    return unbatched

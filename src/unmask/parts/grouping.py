@@ -1,0 +1,72 @@
+"""Which columns move together."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import InputError, listing
+from unmask.core.schema import match_names
+
+_ENOUGH_ROWS = 30  # to believe that columns which are never 1 together exclude one another
+
+
+def group_columns(table: pd.DataFrame, parts: Any) -> tuple[dict[str, list[int]], tuple[str, ...]]:
+    """Each part's label and column positions, in column order, with notes. Ungrouped columns stand alone."""
+    names: list[Hashable] = list(table.columns)
+    notes: tuple[str, ...] = ()
+    if parts is None:
+        groups = _dummy_groups(table)
+        if groups:
+            notes = (f'The dummy columns of {listing(groups)} move as one. To split them, pass parts="column".',)
+    elif isinstance(parts, str) and parts == "column":
+        groups = {}
+    elif isinstance(parts, Mapping):
+        groups = {str(label): _positions(members, names) for label, members in parts.items()}
+    elif isinstance(parts, list | tuple):
+        positions = [_positions(members, names) for members in parts]
+        groups = {" + ".join(_label(names[i]) for i in members): members for members in positions}
+    else:
+        raise InputError(
+            f'A row\'s parts are "column", or groups such as {{"place": ["city", "country"]}}, not {parts!r}.'
+        )
+    owners = np.bincount([i for members in groups.values() for i in members], minlength=len(names))
+    if (owners > 1).any():
+        raise InputError(f"Column {listing(names[i] for i in np.flatnonzero(owners > 1))} is in two groups.")
+    for i in np.flatnonzero(owners == 0).tolist():
+        if groups.setdefault(_label(names[i]), [i]) != [i]:
+            raise InputError(f"A group and a column are both named {listing([names[i]])}. Rename the group.")
+    return dict(sorted(groups.items(), key=lambda group: min(group[1]))), notes
+
+
+def _label(name: Hashable) -> str:
+    return f"x{name}" if isinstance(name, int) else str(name)
+
+
+def _positions(members: Any, names: list[Hashable]) -> list[int]:
+    members = [members] if np.isscalar(members) else list(members)
+    if not members:
+        raise InputError("A group of columns is empty.")
+    by_position = all(isinstance(i, int | np.integer) and i not in names and 0 <= i < len(names) for i in members)
+    return [int(i) for i in members] if by_position else match_names(members, names, "For the groups, the row")
+
+
+def _dummy_groups(table: pd.DataFrame) -> dict[str, list[int]]:
+    """Find one category spread over 0/1 columns named `prefix_value`, as pandas.get_dummies writes it."""
+    by_prefix = defaultdict(list)
+    for position, name in enumerate(table.columns):
+        if isinstance(name, str) and "_" in name and table[name].isin([0, 1]).all():
+            for cut in (i for i, character in enumerate(name) if character == "_" and i):
+                by_prefix[name[:cut]].append(position)
+    groups: dict[str, list[int]] = {}
+    taken: set[int] = set()
+    for prefix, members in sorted(by_prefix.items(), key=lambda item: (-len(item[1]), -len(item[0]))):
+        if len(members) < 2 or prefix in table.columns or taken.intersection(members):
+            continue
+        hot = table.iloc[:, members].to_numpy(dtype=int).sum(axis=1)
+        if hot.max() == 1 and (hot.min() == 1 or (len(table) > _ENOUGH_ROWS and hot.mean() > 0.1)):
+            groups[prefix] = members
+            taken.update(members)
+    return groups

@@ -1,0 +1,182 @@
+"""Bring rows and their background into one table, with the columns, types and spelling that the model expects."""
+
+import math
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Model
+from unmask.core.schema import Column, match_categories, match_names, unknown_category
+from unmask.parts.hidden_categories import discover_categories
+
+MAX_CELLS = 1_000_000_000
+
+
+def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
+    """Any spelling of rows as a DataFrame, and whether its columns have names."""
+    if isinstance(data, pd.Series):
+        data = data.to_frame().T.infer_objects()
+    elif isinstance(data, Mapping):
+        data = pd.DataFrame([data] if all(np.ndim(cell) == 0 for cell in data.values()) else data)
+    elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        data = pd.DataFrame(data)
+    if isinstance(data, pd.DataFrame):
+        return data, not data.columns.equals(pd.RangeIndex(data.shape[1]))
+    if hasattr(data, "to_pandas"):  # polars, pyarrow
+        return as_frame(data.to_pandas(), what)
+    if hasattr(data, "toarray"):  # sparse
+        if math.prod(data.shape) > MAX_CELLS:
+            raise InputError(f"{what} has over {MAX_CELLS:,} cells. Pass a sample of its rows.")
+        data = data.toarray()
+    array = np.atleast_2d(np.array(data, dtype=object) if isinstance(data, list | tuple) else data)
+    if array.ndim != 2 or isinstance(data, str):
+        raise InputError(f"{what} must be rows of a table, not a {type(data).__name__} of shape {np.shape(data)}.")
+    return pd.DataFrame(array).infer_objects(), False
+
+
+def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame, int, tuple[str, ...]]:
+    """The background with `rows` below it, the number of background rows, and notes on what was adjusted."""
+    given, given_named = as_frame(rows, "The row")
+    others, others_named = (
+        (given.iloc[:0], given_named) if background is None else as_frame(background, "The background")
+    )
+    if background is not None and others.empty:
+        raise InputError("The background has no rows. Pass some rows of real data.")
+    columns = _columns(model, given, given_named, others, others_named)
+    if not columns:
+        raise InputError("The row has no columns.")
+    names = [column.name for column in columns]
+    by_name = not all(isinstance(name, int) for name in names) or (given_named and others_named)
+    given = _select(given, names, given_named and by_name, "The row")
+    others = _select(others, names, others_named and by_name, "The background")
+
+    table = pd.DataFrame({name: _stack(others[name], given[name]) for name in names}, copy=False)
+    notes: list[str] = []
+    for column in columns:
+        if column.kind == "number":
+            table[column.name] = _numbers(table[column.name], len(others))
+    for column in columns:
+        if column.categories is not None:
+            table[column.name] = _respell(table[column.name], column, len(others), model.allow_unseen, notes)
+        if column.categorical:
+            table[column.name] = _categorical(table[column.name], column)
+    hidden = [column.name for column in columns if column.kind == "category" and column.categories is None]
+    for column in discover_categories(model, table, hidden, len(others)):
+        table[column.name] = _respell(table[column.name], column, len(others), model.allow_unseen, notes)
+    return table, len(others), tuple(notes)
+
+
+def _columns(
+    model: Model, given: pd.DataFrame, given_named: bool, others: pd.DataFrame, others_named: bool
+) -> list[Column]:
+    """The model's own names if it has them, else the row's in the background's order, else positions."""
+    schema = model.schema
+    if schema and schema.named:
+        return list(schema.columns)
+    names: list[Hashable] = list((given if given_named else others).columns)
+    if given_named and others_named:
+        places = match_names(names, list(others.columns), "The background")
+        names = [others.columns[place] for place in sorted(places)]
+    if schema is None:
+        return [Column(name) for name in names]
+    if len(names) != len(schema.columns):
+        raise InputError(
+            f"{model.name} takes {len(schema.columns)} columns and does not know their names, but got "
+            f"{len(names)}: {listing(names, 20)}. Pass just the columns that it was trained on, in their order."
+        )
+    return [Column(name, c.kind, c.categories, c.categorical) for name, c in zip(names, schema.columns, strict=True)]
+
+
+def _select(frame: pd.DataFrame, names: list[Hashable], by_name: bool, what: str) -> pd.DataFrame:
+    if by_name:
+        frame = frame.iloc[:, match_names(names, list(frame.columns), what)]
+    elif frame.shape[1] != len(names):
+        raise InputError(f"{what} has {frame.shape[1]} columns, where {len(names)} are needed.")
+    return frame.set_axis(names, axis=1)
+
+
+def _stack(others: pd.Series, given: pd.Series) -> pd.Series:
+    """Join two columns. The rows take the background's type where that loses nothing."""
+    if others.empty:
+        return given.reset_index(drop=True)
+    if given.dtype != others.dtype:
+        if isinstance(others.dtype, pd.CategoricalDtype):
+            spelling = match_categories(given.dropna(), list(others.cat.categories))
+            given = given.astype(object).map(lambda value: spelling.get(value, value))
+            others = others.cat.add_categories(given[~given.isin(others.cat.categories)].dropna().unique())
+            given = given.astype(others.dtype)
+        elif types.is_datetime64_any_dtype(others):
+            given = _dates(given, others)
+        else:
+            if types.is_numeric_dtype(others) and not types.is_bool_dtype(others):
+                given = _numbers(given, 0)
+            given = _cast(given, others.dtype)
+    return pd.concat([others, given], ignore_index=True)
+
+
+def _cast(column: pd.Series, dtype: Any) -> pd.Series:
+    try:
+        cast = column.astype(dtype)
+    except (TypeError, ValueError, OverflowError):
+        return column
+    same = (cast.astype(object).fillna(0) == column.astype(object).fillna(0)) & (cast.isna() == column.isna())
+    return cast if same.all() else column
+
+
+def _dates(given: pd.Series, others: pd.Series) -> pd.Series:
+    try:
+        return pd.to_datetime(given, format="ISO8601").astype(others.dtype)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The row has {listing(given)} in column {listing([given.name])}, where the background has dates "
+            f"({others.dtype}). Pass a timestamp of that kind, or write the date as 2024-01-31."
+        ) from error
+
+
+def _numbers(column: pd.Series, background_rows: int) -> pd.Series:
+    if not (types.is_string_dtype(column.dtype)):
+        return column
+    numbers = pd.to_numeric(column, errors="coerce")
+    if len(bad := np.flatnonzero(numbers.isna() & column.notna())):
+        where = "The background" if bad[-1] < background_rows else "The row"
+        raise InputError(
+            f"{where} has {listing([column.iloc[bad[-1]]])} in column {listing([column.name])}, where the model "
+            "needs a number. Put a number there, or NaN for a missing one."
+        )
+    return numbers
+
+
+def _respell(
+    values: pd.Series, column: Column, background_rows: int, allow_unseen: bool, notes: list[str]
+) -> pd.Series:
+    distinct = list(values.dropna().unique())
+    spelling = match_categories(distinct, column.categories or ())
+    if unknown := [value for value in distinct if value not in spelling]:
+        asked = values.iloc[background_rows:]
+        if not allow_unseen and asked.isin(unknown).any():
+            raise unknown_category(column, asked[asked.isin(unknown)].iloc[0], "The row")
+        if not allow_unseen and background_rows and values.iloc[:background_rows].isin(unknown).all():
+            raise unknown_category(column, unknown[0], "The background")
+        notes.append(f"Column {listing([column.name])} holds {listing(unknown, 3)}, which the model never saw.")
+    if changed := {value: known for value, known in spelling.items() if value != known}:
+        old, new = next(iter(changed.items()))
+        notes.append(f"Column {listing([column.name])} was matched to the model's spelling: {old!r} is {new!r}.")
+        respelt = values.astype(object).map(lambda value: changed.get(value, value))
+        return respelt.astype(object) if values.dtype == object else respelt
+    return values
+
+
+def _categorical(values: pd.Series, column: Column) -> pd.Series:
+    if column.categories is not None:  # an unseen value has no code, and such models treat it as missing
+        known = values.astype(object).where(values.isin(column.categories))
+        return known.astype(pd.CategoricalDtype(list(column.categories)))
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        raise InputError(
+            f"The model reads column {listing([column.name])} by category code, but does not store its "
+            "categories. Pass a background whose column has the categorical dtype that was used in training."
+        )
+    return values

@@ -1,0 +1,42 @@
+"""Character ranges of the words, sentences and lines of a text, in any script."""
+
+import regex
+
+#: Scripts that put no spaces between words. Without a dictionary, their unit is the character cluster.
+_UNSPACED = r"[\p{Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LETTER = rf"(?:(?=[\p{{L}}\p{{N}}_])(?!{_UNSPACED})\X)"
+_JOINER = r"(?:['’]|(?<=\d)[.,](?=\d))"
+_WORD = regex.compile(rf"{_LETTER}+(?:{_JOINER}{_LETTER}+)*|[=!<>+\-*/%&|^:]=+|->|(\p{{P}})\1+|(?!\s)\X|\S")
+_SPACED_LETTER = regex.compile(rf"(?!{_UNSPACED})[\p{{L}}\p{{N}}\p{{M}}_]")
+_LINE = regex.compile(r"\S(?:[^\n\r]*\S)?")
+_ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|vs|e\.g|i\.e))"
+_CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""
+_SENTENCE_END = regex.compile(
+    rf"(?:{_ABBREVIATION}(?<!\.)\.|[!?]|\.\.\.(?=\s+\p{{Lu}})){_CLOSERS}(?=\s)"
+    rf"|(?:(?![.!?])\p{{Sentence_Terminal}})+{_CLOSERS}|\n[^\S\n]*\n"
+)
+
+Spans = list[tuple[int, int]]
+
+
+def words(text: str) -> Spans:
+    """Every character but white space is in one word. Punctuation and emoji are words of their own."""
+    return [match.span() for match in _WORD.finditer(text)]
+
+
+def lines(text: str) -> Spans:
+    return [match.span() for match in _LINE.finditer(text)]
+
+
+def sentences(text: str) -> Spans:
+    ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+    spans = []
+    for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
+        if piece := text[start:end].lstrip():
+            spans.append((end - len(piece), end - len(piece) + len(piece.rstrip())))
+    return spans
+
+
+def would_fuse(left: str, right: str) -> bool:
+    """Whether two pieces, side by side, would read as one word."""
+    return bool(_SPACED_LETTER.match(left[-1]) and _SPACED_LETTER.match(right[0]))

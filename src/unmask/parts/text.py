@@ -1,0 +1,130 @@
+"""A text in words, sentences, lines or the model's own tokens."""
+
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Model, TokenBatch, Tokens
+from unmask.core.parts import Parts
+from unmask.parts import splitting
+
+MAX_CHARACTERS = 1_000_000
+_SPLITTERS = {"word": splitting.words, "sentence": splitting.sentences, "line": splitting.lines}
+
+
+def text_parts(model: Model, text: str, background: Any, unit: Any) -> Parts:
+    unit = "word" if unit is None else unit
+    if not isinstance(unit, str) or unit not in ("token", *_SPLITTERS):
+        raise InputError(f"A text's parts are one of {listing(['token', *_SPLITTERS])}, not {unit!r}.")
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"The text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. Split it up.")
+    if not text.strip():
+        raise InputError("The text is empty, so there is nothing to explain.")
+    if background is not None and not isinstance(background, str):
+        raise InputError(
+            "A text needs no background: its parts are deleted. To replace them instead, pass one string, "
+            'such as background="[MASK]".'
+        )
+    tokens = model.tokenize(text)
+    if unit == "token" and tokens:
+        return TokenParts(text, tokens, model, background or "")
+    seen = text[: tokens.cut] if tokens else text
+    parts = TextParts(text, len(seen), _SPLITTERS.get(unit, splitting.words)(seen), unit, background or "")
+    if unit == "token":
+        parts.unit = "word"
+        parts.notes += ("The model shows no tokenizer, so the parts are words.",)
+    return parts
+
+
+class TextParts(Parts):
+    """Pieces are cut out of the string itself, and the model reads what is left.
+
+    Only the text inside the model's window is ever sent, so a deletion cannot pull unseen words into it.
+    """
+
+    ordered = True
+
+    def __init__(self, text: str, end: int, spans: splitting.Spans, unit: str, filler: str) -> None:
+        if not spans:
+            raise InputError("The model reads nothing in this text, so there is nothing to explain.")
+        self._text, self._end, self._spans, self._filler = text, end, spans, filler
+        self.labels = tuple(text[start:stop] for start, stop in spans)
+        self._gaps = [text[a:b] for (_, a), (b, _) in zip([(0, 0), *spans], [*spans, (end, end)], strict=True)]
+        self.unit = unit
+        self.removal = f"replaced with {filler!r}" if filler else "deleted from the text"
+        self.cost = 2e5 * (end + 100)
+        if end < len(text):
+            self.notes = (
+                f"The text is longer than the model's window. The model read the first {end:,} of "
+                f"{len(text):,} characters; the rest had no say in the answer.",
+            )
+
+    def original(self) -> Any:
+        return [self._text[: self._end]]
+
+    def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
+        return [self._join(mask) for mask in masks]
+
+    def _join(self, mask: np.ndarray) -> str:
+        pieces, last = [self._gaps[0]], -1
+        for i in range(len(mask)) if self._filler else np.flatnonzero(mask).tolist():
+            piece = self.labels[i] if mask[i] else self._filler
+            if last >= 0:
+                gap = self._gaps[i]
+                if i > last + 1 and "\n" not in gap:  # a line break outlives the word that followed it
+                    gap = next((other for other in self._gaps[last + 1 : i] if "\n" in other), gap)
+                changed = i > last + 1 or not (mask[i] and mask[last])
+                pieces.append(" " if not gap and changed and splitting.would_fuse(pieces[-1], piece) else gap)
+            pieces.append(piece)
+            last = i
+        return "".join(pieces) + self._gaps[-1]
+
+    def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
+        """A token is shared among the parts that it overlaps. One that is all white space goes to the next part."""
+        if spans is None:
+            raise InputError("Gradients for a text need a tokenizer that gives each token's place in it.")
+        starts, ends = np.array(self._spans).T
+        pooled = np.zeros((len(scores), len(starts)))
+        for token, (start, end) in enumerate(spans):
+            if start < end:
+                first = min(int(np.searchsorted(ends, start, side="right")), len(starts) - 1)
+                last = max(int(np.searchsorted(starts, end)), first + 1)
+                pooled[:, first:last] += scores[:, token, None] / (last - first)
+        return pooled
+
+    def describe(self) -> dict[str, Any]:
+        unseen = (self._end, len(self._text)) if self._end < len(self._text) else None
+        return {"text": self._text, "spans": tuple(self._spans), "unseen": unseen}
+
+
+class TokenParts(TextParts):
+    """Pieces are dropped from the token ids, so that the rest are not tokenised anew. Added tokens stay."""
+
+    def __init__(self, text: str, tokens: Tokens, model: Model, filler: str) -> None:
+        spans: splitting.Spans = []
+        self._ids, self._owners = tokens.ids, np.full(len(tokens.ids), -1)
+        for token, (start, end) in enumerate(tokens.spans.tolist()):
+            if start == end:
+                continue
+            if spans and start < spans[-1][1]:  # the bytes of one character
+                spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+            else:
+                spans.append((start, end))
+            self._owners[token] = len(spans) - 1
+        super().__init__(text, tokens.cut or len(text), spans, "token", filler)
+        self._filler_id = None
+        if filler and (filled := model.tokenize(filler)):
+            own = filled.ids[filled.spans[:, 0] < filled.spans[:, 1]]
+            if len(own) != 1:
+                raise InputError(f"The background {filler!r} must be a single token of this model, not {len(own)}.")
+            self._filler_id = own[0]
+
+    def original(self) -> TokenBatch:
+        return TokenBatch([self._ids], self._text)
+
+    def build(self, masks: np.ndarray, references: np.ndarray) -> TokenBatch:
+        kept = masks[:, self._owners] | (self._owners < 0)
+        if self._filler_id is None:
+            return TokenBatch([self._ids[row] for row in kept], self._text)
+        return TokenBatch(list(np.where(kept, self._ids, self._filler_id)), self._text)
