@@ -1,0 +1,68 @@
+"""Methods that read the gradient at, or around, the input."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmask.core.attribution import Attribution
+from unmask.core.question import Question
+from unmask.core.slopes import Slopes
+from unmask.methods.settings import at_least
+
+_UNSIGNED = "Each value is the length of the gradient at an embedding: it shows sensitivity, not direction."
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """How fast the output changes as each element grows. That is a sensitivity, not a contribution."""
+
+    def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
+        slopes = Slopes(question)
+        values = _sensitivities(slopes, slopes.at(slopes.point[None])[1])[0]
+        return Attribution(values, notes=(_UNSIGNED,) * slopes.embedded)
+
+
+@dataclass(frozen=True)
+class GradientXInput:
+    """The gradient times the input: exact for a linear model against zeros, and noisy for deep ones."""
+
+    def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
+        slopes = Slopes(question)
+        return Attribution(slopes.pool(slopes.at(slopes.point[None])[1] * slopes.point)[0])
+
+
+@dataclass(frozen=True)
+class SmoothGrad:
+    """The gradient, averaged over noisy copies of the input (Smilkov et al. 2017)."""
+
+    #: Noisy copies; by default 50, or what a stated budget allows.
+    samples: int | None = None
+    #: The noise's standard deviation, as a share of the input's range: of each column's, given a background.
+    noise: float = 0.1
+
+    def __post_init__(self) -> None:
+        at_least(self, samples=2, noise=0)
+
+    def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
+        question.budget.need((self.samples or 2) + 1)  # one call is left for the base
+        samples = self.samples or (question.budget.left - 1 if question.budget.stated else 50)
+        question.expect(samples)
+        slopes = Slopes(question)
+        reach = np.ptp(slopes.point) or np.abs(slopes.point).max() or 1.0
+        if question.references > 1 and not slopes.embedded:
+            others = slopes.baselines(question.draw_references(max(slopes.batch, 2), rng))
+            reach = np.ptp(np.concatenate([others, slopes.point[None]]), axis=0)
+        total, squares = np.zeros((2, question.size))
+        for done in range(0, samples, slopes.batch):
+            shape = (min(slopes.batch, samples - done), *slopes.point.shape)
+            noisy = slopes.point + self.noise * reach * rng.standard_normal(shape, dtype=np.float32)
+            values = _sensitivities(slopes, slopes.at(noisy)[1])
+            total, squares = total + values.sum(axis=0), squares + np.sum(values**2, axis=0)
+        errors = np.sqrt(np.maximum(squares - total**2 / samples, 0) / (samples * (samples - 1)))
+        notes = (_UNSIGNED,) * slopes.embedded
+        return Attribution(total / samples, errors, settings={"samples": samples}, notes=notes)
+
+
+def _sensitivities(slopes: Slopes, gradients: np.ndarray) -> np.ndarray:
+    # An embedding's axes have no direction of their own, and after a layer norm their gradients sum to zero.
+    return np.sqrt(slopes.pool(gradients**2)) if slopes.embedded else slopes.pool(gradients)

@@ -1,0 +1,112 @@
+"""Integrated gradients (Sundararajan et al. 2017), with steps added where the integral does not close."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmask.core.attribution import Attribution
+from unmask.core.question import Question
+from unmask.core.slopes import Slopes
+from unmask.methods.background import plan_references, sample_note
+from unmask.methods.settings import at_least
+from unmask.numerics.sampling_error import error_of_mean
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
+_SPLIT = 2 * len(_NODES) + 1  # steps to halve a stretch
+_FIRST = 2 + len(_NODES)
+_OPEN = 24  # stretches that can still be halved; the rest are summed, which bounds the memory
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """A piece of the path: its ends, the mean score at each, and its integral for each baseline and part."""
+
+    ends: tuple[float, float]
+    scores: tuple[float, float]
+    values: np.ndarray
+
+    @property
+    def gap(self) -> float:
+        return float(self.values.sum(axis=1).mean() - (self.scores[1] - self.scores[0]))
+
+
+@dataclass(frozen=True)
+class IntegratedGradients:
+    """Integrate the gradient along the straight path from each baseline to the input.
+
+    Each stretch of the path must add up to the change in the output along it. The stretch that misses by most
+    is halved until the total closes.
+    """
+
+    #: The accepted gap in the total, as a share of how far the output moves along the path.
+    tolerance: float = 0.005
+    max_steps: int = 1024
+
+    def __post_init__(self) -> None:
+        at_least(self, tolerance=0, max_steps=_FIRST)
+
+    def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
+        budget = question.budget
+        usual_steps = int(np.clip(budget.left // min(question.references, 2), _FIRST, 64))
+        references = plan_references(question, usual_steps, rng)
+        slopes = Slopes(question)
+        path = _Path(slopes, slopes.baselines(references))
+        most = min(self.max_steps, budget.left // len(references))
+
+        base, top = path.score(0), path.score(1)
+        stretches, steps, seen = [path.stretch((0, 1), (base, top))], _FIRST, [base, top]
+        settled, settled_gap = np.zeros_like(stretches[0].values), 0.0
+        while True:
+            gaps = np.array([stretch.gap for stretch in stretches])
+            gap, allowed = (settled_gap + gaps.sum(), self.tolerance * (abs(top - base) * 0.9 + np.ptp(seen) * 0.1))
+            allowed += 1e-6 * np.abs(seen).max()  # rounding
+            # Gaps of opposite signs can cancel by luck, so each must be small too.
+            closed = max(abs(gap), np.abs(gaps).max()) <= allowed
+            if (closed and len(stretches) >= 4) or steps + _SPLIT > most:
+                break
+            widths = [stretch.ends[1] - stretch.ends[0] for stretch in stretches]
+            worst = stretches.pop(int(np.argmax(widths if closed else np.abs(gaps))))
+            middle = sum(worst.ends) / 2
+            seen.append(path.score(middle))
+            stretches.append(path.stretch((worst.ends[0], middle), (worst.scores[0], seen[-1])))
+            stretches.append(path.stretch((middle, worst.ends[1]), (seen[-1], worst.scores[1])))
+            steps += _SPLIT
+            if len(stretches) > _OPEN:
+                best = stretches.pop(int(np.argmin([abs(stretch.gap) for stretch in stretches])))
+                settled, settled_gap = settled + best.values, settled_gap + best.gap
+
+        values = settled + sum(stretch.values for stretch in stretches)
+        notes = sample_note(question, references)
+        if slopes.baseline_name:
+            notes += (f"The path starts from {slopes.baseline_name}.",)
+        if abs(gap) > allowed:
+            notes += (f"The integral has not converged: after {steps} steps its total is off by {gap:.3g}.",)
+        errors = error_of_mean(values, question.references) if len(references) < question.references else None
+        settings = {"steps": steps, "gap": float(gap), "converged": bool(abs(gap) <= allowed)}
+        return Attribution(values.mean(axis=0), errors, base, additive=True, settings=settings, notes=notes)
+
+
+@dataclass(frozen=True)
+class _Path:
+    slopes: Slopes
+    baselines: np.ndarray
+
+    def score(self, position: float) -> float:
+        return float(self._visit(np.array([position]), np.zeros(1))[0].mean())
+
+    def stretch(self, ends: tuple[float, float], scores: tuple[float, float]) -> _Stretch:
+        half = (ends[1] - ends[0]) / 2
+        return _Stretch(ends, scores, self._visit(ends[0] + half * (_NODES + 1), half * _WEIGHTS)[1])
+
+    def _visit(self, positions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores at each position for each baseline, and (baselines, parts) weighted sums of the slopes."""
+        slopes, count = self.slopes, len(self.baselines)
+        scores, pooled = [], []
+        for start in range(0, len(positions) * count, slopes.batch):
+            node, row = np.divmod(np.arange(start, min(start + slopes.batch, len(positions) * count)), count)
+            direction = slopes.point - self.baselines[row]
+            along = positions[node].astype(direction.dtype).reshape(-1, *[1] * slopes.point.ndim)
+            score, gradient = slopes.at(self.baselines[row] + along * direction)
+            scores.append(score)
+            pooled.append(slopes.pool(gradient * direction) * weights[node, None])
+        return np.concatenate(scores), np.vstack(pooled).reshape(len(positions), count, -1).sum(axis=0)

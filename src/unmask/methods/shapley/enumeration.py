@@ -1,0 +1,48 @@
+"""Exact Shapley values, from every subset."""
+
+import numpy as np
+
+from unmask.core.attribution import Attribution
+from unmask.core.question import Question
+from unmask.numerics.shapley_sums import shapley_of_tables
+from unmask.numerics.subsets import all_subsets
+
+_CELLS = 2**22  # of masks, laid out at once
+
+
+def enumeration_calls(question: Question) -> float:
+    """A part that equals the background row's is no player against that row, which halves the subsets."""
+    players = question.parts.differs(np.arange(question.references)).sum(axis=1)
+    return float(np.sum(2.0 ** np.minimum(players, 100) - 1))
+
+
+def enumerate_subsets(question: Question) -> Attribution:
+    question.expect(int(enumeration_calls(question)))
+    differs = question.parts.differs(np.arange(question.references))
+    players = differs.sum(axis=1)
+    values, base = np.zeros(question.size), 0.0
+    rows_at_once = max(1, _CELLS // question.size)
+    for count in np.unique(players).tolist():
+        alike, step = np.flatnonzero(players == count), max(1, rows_at_once >> count)
+        for start in range(0, len(alike), step):
+            references = alike[start : start + step]
+            columns = np.nonzero(differs[references])[1].reshape(len(references), count)
+            chunks = (all_subsets(count, at, at + rows_at_once) for at in range(0, 2**count, rows_at_once))
+            tables = np.hstack([_payoffs(question, chunk, references, columns) for chunk in chunks])
+            np.add.at(values, columns, shapley_of_tables(tables))
+            base += tables[:, 0].sum()
+    return Attribution(
+        values / question.references,
+        np.zeros(question.size),
+        base / question.references,
+        exact=True,
+        additive=True,
+        settings={"estimator": "enumeration"},
+    )
+
+
+def _payoffs(question: Question, subsets: np.ndarray, references: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    masks = np.ones((len(references), len(subsets), question.size), dtype=bool)
+    np.put_along_axis(masks, columns[:, None, :], subsets[None], axis=2)
+    scores = question.pairs(masks.reshape(-1, question.size), np.repeat(references, len(subsets)))
+    return scores.reshape(len(references), -1)

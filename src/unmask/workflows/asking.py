@@ -1,0 +1,57 @@
+"""What `explain` and `check` share: posing the question, and testing values against it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from unmask.checks.faithfulness import measure
+from unmask.checks.verdict import judge
+from unmask.core.errors import InputError
+from unmask.core.model import Label
+from unmask.core.question import Question
+from unmask.models.wrap import wrap
+from unmask.parts.choose import cut
+from unmask.results.check import Check
+
+
+@contextmanager
+def asking(
+    model: Any, x: Any, background: Any, target: Label | None, scale: str, parts: Any, budget: int | None
+) -> Iterator[Question]:
+    """The Question, with the model ready to answer it until the block ends."""
+    handle = wrap(model)
+    with handle.session():
+        yield Question(handle, cut(handle, x, background, parts), target, scale, budget)
+
+
+def streams(seed: int) -> tuple[np.random.Generator, np.random.Generator]:
+    """Independent random numbers for the method and for the check."""
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"The seed is a whole number, 0 or more, not {seed!r}.")
+    for_method, for_check = np.random.default_rng(seed).spawn(2)
+    return for_method, for_check
+
+
+def run_check(question: Question, values: np.ndarray, base: float | None, rng: np.random.Generator) -> Check:
+    measured = measure(question, values, base, rng)
+    verdict, reason = judge(measured, question.parts.unit)
+    agreement = measured.agreement
+    return Check(
+        verdict=verdict,
+        reason=reason,
+        score=agreement.score if agreement else None,
+        interval=agreement.interval if agreement else None,
+        random=float(agreement.shuffled.mean()) if agreement else None,
+        random_high=float(np.quantile(agreement.shuffled, 0.95)) if agreement else None,
+        ceiling=measured.ceiling if agreement else None,
+        gap=measured.gap,
+        curves=measured.curves,
+        predicted=measured.predicted,
+        observed=measured.observed,
+        residual=measured.residual,
+        scale=question.answer.readout.scale,
+        calls=measured.calls,
+        notes=measured.notes,
+    )
