@@ -15,3 +15,9 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the real data sets are not here; set UNMASK_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def device():
+    """Tests of networks run on a GPU where there is one."""
+    return "cuda" if pytest.importorskip("torch").cuda.is_available() else "cpu"

@@ -42,7 +42,7 @@ def judge(measured: Measurements, unit: str) -> tuple[Verdict, str]:
     ordered = measured.gap > -1e-6 * measured.magnitude
     low, high = agreement.interval
     if agreement.score >= GOOD_SCORE and beats_chance and ordered:
-        return ("faithful", f"In new tests with {unit}s removed at random, the model moved as this explanation says.")
+        return ("faithful", f"In tests with {unit}s removed at random, the model moved as this explanation says.")
     verdict: Verdict = "weak" if low > 0 and ordered and (beats_chance or low >= GOOD_SCORE) else "unfaithful"
     if measured.ceiling is not None and max(measured.ceiling, agreement.score) < _NOT_ADDITIVE:
         return verdict, interacting

@@ -18,8 +18,8 @@ def sample_note(question: Question, references: np.ndarray, errors: bool = True)
     if len(references) == question.references:
         return ()
     return (
-        f"The budget covered a random {len(references):,} of the {question.references:,} background rows"
-        + ("; the error bars include that." if errors else "."),
+        f"The input was compared with a random {len(references):,} of the {question.references:,} background rows"
+        + ("; the margins of error allow for that." if errors else "."),
     )
 
 

@@ -9,7 +9,7 @@ from unmask.core.question import Question
 from unmask.core.slopes import Slopes
 from unmask.methods.settings import at_least
 
-_UNSIGNED = "Each value is the length of the gradient at an embedding: it shows sensitivity, not direction."
+_UNSIGNED = "The values show how sensitive the model is to each part, not which way the part pushes."
 
 
 @dataclass(frozen=True)

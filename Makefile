@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint browser
+
+demo: .venv/core
+	$(BIN)/unmask demo
+
+test: .venv/dev browser
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable .
+	@touch $@
+
+.venv/dev: pyproject.toml requirements-dev.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt --editable .
+	@touch $@
+
+# The report's tests need Chromium: one that is already here, else Debian's, else Playwright's own.
+browser: .venv/dev
+	@test -n "$$UNMASK_BROWSER" || command -v chromium || command -v chromium-browser || command -v google-chrome \
+	|| { test "$$(id -u)" = 0 && apt-get update -qq && apt-get install -y -qq chromium; } \
+	|| $(BIN)/playwright install chromium \
+	|| { echo "Install Chromium, or set UNMASK_BROWSER to its path." >&2; exit 1; }

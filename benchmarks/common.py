@@ -1,0 +1,66 @@
+"""What the benchmarks share: the data sets, a few models, timing and printing."""
+
+import os
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import pandas as pd
+
+SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+def data(name):
+    """A path in the folder of data sets: $UNMASK_DATA, or shared/data beside the checkout."""
+    folder = Path(os.environ.get("UNMASK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not (found := sorted(folder.glob(f"{name}*"))):
+        sys.exit(f"There is no {name} in {folder}. Set UNMASK_DATA to the folder of data sets.")
+    return found[0]
+
+
+def adult():
+    table = pd.read_csv(data("adult/*train"), skipinitialspace=True)
+    return table.iloc[:, :-1], table.iloc[:, -1].str.startswith(">").astype(int)
+
+
+def german_credit():
+    table = pd.read_csv(data("german_credit/credit"))
+    return table.drop(columns="default"), (table["default"] == 2).astype(int)
+
+
+def bank_marketing():
+    table = pd.read_csv(data("bank_marketing/bank.csv"), sep=";")
+    return table.drop(columns="y"), (table["y"] == "yes").astype(int)
+
+
+def sst2(split="dev"):
+    table = pd.read_csv(data(f"sst2/*{split}"), sep="\t", quoting=3)
+    return table["sentence"].tolist(), table["label"].to_numpy()
+
+
+def coded(table):
+    """A table as floats, with a number for each category."""
+    columns = [pd.factorize(c)[0] if pd.api.types.is_string_dtype(c) else c for _, c in table.items()]
+    return np.column_stack(columns).astype(float)
+
+
+def timed(work, repeats=1):
+    """The result, and the shortest of a few times in seconds."""
+    best = np.inf
+    for _ in range(repeats):
+        start = perf_counter()
+        result = work()
+        best = min(best, perf_counter() - start)
+    return result, best
+
+
+def header(title, *packages):
+    versions = ", ".join(f"{name} {version(name)}" for name in packages)
+    print(f"# {title}\n\nPython {platform.python_version()}, {os.cpu_count()} cores. {versions}\n", flush=True)
+
+
+def show(table, digits=3):
+    print(pd.DataFrame(table).to_string(float_format=lambda number: f"{number:.{digits}g}"), end="\n\n", flush=True)

@@ -1,0 +1,84 @@
+"""Sampled Shapley values against shap and shapiq at equal model calls, and the coverage of the error bars."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import shap
+from common import adult, coded, german_credit, header, show
+from games import margin, table_games, text_games
+from shapiq import approximator
+from xgboost import XGBClassifier
+
+import unmask
+
+GAMES, CALLS_A_PART = 4, (10, 40)
+SHAPIQ = {
+    "LeverageSHAP": lambda size, seed: approximator.LeverageSHAP(size, random_state=seed),
+    "OddSHAP": lambda size, seed: approximator.OddSHAP(size, random_state=seed),
+    "RegressionMSR": lambda size, seed: approximator.RegressionMSR(size, "SV", random_state=seed),
+    "ProxySHAP": lambda size, seed: approximator.ProxySHAP(size, max_order=1, index="SV", random_state=seed),
+}
+
+
+def ours(game, budget, seed):
+    ones = np.ones(len(game.exact))
+    return unmask.explain(game.play, ones, 0 * ones, method="shapley", budget=budget, seed=seed, check=False)
+
+
+def peers(game, budget, seed):
+    size = len(game.exact)
+    np.random.seed(seed)  # noqa: NPY002  (shap draws from the global state)
+    kernel = shap.KernelExplainer(game.play, np.zeros((1, size)))
+    yield "shap", kernel.shap_values(np.ones(size), nsamples=budget - 2, l1_reg=False, silent=True)
+    for name, make in SHAPIQ.items():
+        estimate = make(size, seed).approximate(budget, lambda masks: game.play(np.atleast_2d(masks)))
+        yield name, np.array([estimate[(i,)] for i in range(size)])
+
+
+def covered(explanation, exact):
+    """For each part that has a value to find, whether its 95% interval holds it."""
+    matters = np.abs(exact) > 1e-5 * np.abs(exact).max()
+    return (np.abs(explanation.values - exact) <= 1.96 * explanation.errors + 1e-6 * np.abs(exact).max())[matters]
+
+
+def against_peers(rng):
+    rows, hits = [], []
+    for seed, game in enumerate([*table_games(GAMES, rng), *text_games(GAMES, rng)]):
+        size = len(game.exact)
+        for each in CALLS_A_PART:
+            explanation = ours(game, each * size, seed)
+            estimates = {"unmask": explanation.values, **dict(peers(game, each * size, seed))}
+            errors = {name: np.sum((v - game.exact) ** 2) / np.sum(game.exact**2) for name, v in estimates.items()}
+            rows.append({"family": game.family, "calls a part": each, "parts": size, **errors})
+            for again in range(100, 105):
+                hits += [(game.family, hit) for hit in covered(ours(game, each * size, seed + again), game.exact)]
+    table = pd.DataFrame(rows).groupby(["family", "calls a part"], sort=False).mean()
+    table["unmask / shap"] = table["unmask"] / table["shap"]
+    table["unmask / best shapiq"] = table["unmask"] / table[list(SHAPIQ)].min(axis=1)
+    print("Squared error over the squared length of the exact values")
+    show(table, 2)
+    print("Geometric means:", np.exp(np.log(table.iloc[:, -2:]).mean()).round(2).to_dict(), end="\n\n")
+    return hits
+
+
+def large_backgrounds(rng):
+    """Here the errors must also cover the sampling of background rows."""
+    for name, (table, labels) in {"adult": adult(), "German credit": german_credit()}.items():
+        rows = coded(table)
+        rows = (rows + rng.normal(0, 1e-3, rows.shape)).astype(np.float32)
+        model = XGBClassifier(n_estimators=50).fit(rows, labels)
+        for count in (20, 1000):
+            oracle = shap.TreeExplainer(model, shap.maskers.Independent(rows[:count], max_samples=count))
+            for seed, x in enumerate(rows[-30:]):
+                e = unmask.explain(margin(model), x, rows[:count], method="shapley", budget=8000, seed=seed)
+                yield from ((f"{name}, {count} background rows", hit) for hit in covered(e, oracle.shap_values(x)))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    header("Sampled Shapley values", "shap", "shapiq", "xgboost-cpu")
+    rng = np.random.default_rng(0)
+    hits = pd.DataFrame([*against_peers(rng), *large_backgrounds(rng)], columns=["family", "covered"])
+    print(f"Coverage of the 95% intervals: {hits['covered'].mean():.3f} in all")
+    show(hits.groupby("family", sort=False)["covered"].agg(["mean", "count"]))

@@ -1,0 +1,86 @@
+"""The default explanation of DistilBERT on SST-2, check included, against shap's text explainer."""
+
+import re
+import warnings
+from time import perf_counter
+
+import numpy as np
+import pandas as pd
+import shap
+import torch
+from common import SENTIMENT_MODEL, header, show, sst2, timed
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+import unmask
+
+SENTENCES = 40
+
+
+class Sentiment:
+    """The model, with a clock on its forward passes."""
+
+    def __init__(self):
+        self.network = AutoModelForSequenceClassification.from_pretrained(SENTIMENT_MODEL)
+        self.tokenizer = AutoTokenizer.from_pretrained(SENTIMENT_MODEL)
+        self.inside = 0.0
+        self.network.register_forward_pre_hook(lambda *_: self._tick(-1))
+        self.network.register_forward_hook(lambda *_: self._tick(1))
+
+    def _tick(self, sign):
+        self.inside += sign * perf_counter()
+
+    def log_odds(self, texts):
+        with torch.no_grad():
+            logits = self.network(**self.tokenizer(list(texts), padding=True, return_tensors="pt")).logits
+        return (logits - logits.flip(1)).numpy()
+
+    def deletion_gap(self, text, spans, values):
+        """The mean distance, in probability, between deleting the least and the most supportive words first."""
+        words = list(re.finditer(r"\S+", text))
+        owners = np.searchsorted([word.end() for word in words], [start for start, _ in spans], side="right")
+        ranks = np.argsort(np.argsort(-np.bincount(np.minimum(owners, len(words) - 1), values, len(words))))
+        steps = np.arange(len(words) + 1)[:, None]
+        masks = np.vstack([ranks >= steps, ranks < len(words) - steps])
+        odds = self.log_odds(" ".join(w[0] for w, kept in zip(words, mask, strict=True) if kept) for mask in masks)
+        most_first, least_first = (1 / (1 + np.exp(-odds[:, odds[0].argmax()]))).reshape(2, -1)
+        return np.mean(least_first - most_first)
+
+
+def sentences(count):
+    texts = sst2()[0]
+    return [texts[i] for i in np.random.default_rng(0).choice(len(texts), count, replace=False)]
+
+
+def by_shap(model, text):
+    """shap on a batched function, which is faster than on a pipeline, and in log-odds, which is more faithful."""
+    result = shap.Explainer(model.log_odds, shap.maskers.Text(model.tokenizer))([text], batch_size=50, silent=True)[0]
+    ends = np.cumsum([len(piece) for piece in result.data])
+    spans = [(end - len(piece.lstrip()), end) for end, piece in zip(ends, result.data, strict=True)]
+    return spans, result.values[:, (result.base_values + result.values.sum(axis=0)).argmax()], None
+
+
+def by_unmask(model, text, **options):
+    e = unmask.explain((model.network, model.tokenizer), text, **options)
+    return e.spans, e.values, e.check and e.check.verdict == "faithful"
+
+
+def race(model, tools, texts):
+    rows = []
+    for text in [texts[0], *texts]:  # the first round warms up
+        for name, tool in tools.items():
+            model.inside = 0.0
+            (spans, values, passed), seconds = timed(lambda tool=tool, text=text: tool(model, text))
+            row = {"tool": name, "seconds": seconds, "in forward passes": model.inside, "called faithful": passed}
+            rows.append(row | {"deletion gap": model.deletion_gap(text, spans, values)})
+    runs = pd.DataFrame(rows[len(tools) :]).astype({"called faithful": float}).groupby("tool", sort=False)
+    table = runs.mean()
+    table["in forward passes"] /= table["seconds"]
+    table["gap's standard error"] = runs["deletion gap"].sem()
+    table["times as fast as the first"] = table["seconds"].iloc[0] / table["seconds"]
+    show(table)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    header("DistilBERT on SST-2", "shap", "torch", "transformers")
+    race(Sentiment(), {"shap": by_shap, "unmask": by_unmask}, sentences(SENTENCES))

@@ -1,0 +1,109 @@
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import Counted, bumpy, play
+from sklearn.ensemble import RandomForestClassifier
+
+import unmask
+
+WEIGHTS = np.random.default_rng(0).normal(size=16)
+
+
+def near_additive(rows):
+    return rows @ WEIGHTS + 0.3 * rows[:, 0] * rows[:, 1]
+
+
+def check(model, values, **options):
+    return unmask.check(model, np.ones(len(values)), values, np.zeros(len(values)), **options)
+
+
+def test_true_values_pass_and_beat_chance():
+    result = check(near_additive, WEIGHTS)
+    assert result.verdict == "faithful"
+    assert result.random_high < result.interval[0] <= result.score <= result.interval[1]
+    assert abs(result.random) < 0.15 and result.gap > 0
+
+
+@pytest.mark.parametrize("shift", [0, 5])
+def test_shuffled_values_fail_also_when_all_have_one_sign(shift):
+    weights, rng = WEIGHTS + shift, np.random.default_rng(1)
+    verdicts = [check(lambda rows: rows @ weights, rng.permutation(weights), seed=i).verdict for i in range(60)]
+    assert verdicts.count("faithful") <= 3
+
+
+def test_reversed_values_are_unfaithful():
+    result = check(near_additive, -WEIGHTS)
+    assert result.verdict == "unfaithful" and "opposite" in result.reason and result.gap < 0
+
+
+@pytest.mark.parametrize("values", [np.zeros(16), np.ones(16), WEIGHTS + 10])
+def test_values_with_no_information_or_the_wrong_signs_fail(values):
+    assert check(near_additive, values).verdict != "faithful"
+
+
+def test_an_all_negative_explanation_can_pass():
+    weights = -np.abs(WEIGHTS)
+    assert check(lambda rows: rows @ weights, weights).verdict == "faithful"
+
+
+def test_values_that_should_add_up_are_held_to_it():
+    result = check(near_additive, 2 * WEIGHTS, base=0.0)
+    assert result.verdict == "unfaithful" and "add up" in result.reason
+    assert result.residual == pytest.approx(WEIGHTS.sum() - 0.3)
+
+
+def test_the_check_asks_about_subsets_that_the_method_never_saw():
+    model = Counted(bumpy(14))
+    e = play(model, 14, method="shapley", budget=3000)
+    fresh = set(model.rows[e.calls :]) - set(model.rows[: e.calls])
+    assert len(fresh) >= len(e.check.observed) >= 100
+
+
+def test_one_set_of_subsets_serves_every_explanation():
+    first, second = check(near_additive, WEIGHTS), check(near_additive, WEIGHTS[::-1])
+    assert first.observed.tolist() == second.observed.tolist()
+
+
+@pytest.mark.parametrize("size", [2, 12])
+def test_exclusive_or_is_named(size):
+    e = play(lambda rows: 1.0 * (rows[:, 0] != rows[:, 1]), size)
+    assert e.check.verdict != "faithful" and "No additive explanation" in e.check.reason
+
+
+@pytest.mark.parametrize(
+    ("model", "size", "cause"),
+    [(lambda rows: rows.sum(axis=1), 3, "fewer than 4"), (lambda rows: np.ones(len(rows)), 12, "does not move")],
+)
+def test_nothing_to_test_is_inconclusive(model, size, cause):
+    result = play(model, size).check
+    assert result.verdict == "inconclusive" and cause in result.reason
+
+
+def test_a_model_that_changes_its_mind_is_inconclusive():
+    rng = np.random.default_rng(0)
+    assert check(lambda rows: rows @ WEIGHTS + rng.normal(size=len(rows)), WEIGHTS).verdict == "inconclusive"
+
+
+@pytest.fixture(scope="module")
+def forest():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 6)), columns=list("abcdef"))
+    return RandomForestClassifier(20, random_state=0).fit(table, table @ [3, -2, 1, 1, 0, 0] > 0), table
+
+
+def test_values_from_shap_are_taken_as_they_come(forest):
+    model, table = forest
+    theirs = pytest.importorskip("shap").TreeExplainer(model, table[:50])(table[60:61])[0]
+    assert unmask.check(model, table[60:61], theirs, table[:50]).verdict == "faithful"
+
+
+def test_values_are_matched_by_name(forest):
+    model, table = forest
+    e = unmask.explain(model, table[60:61], table[:50])
+    backwards = pd.Series(e.values, e.parts)[::-1]
+    assert unmask.check(model, table[60:61], backwards, table[:50]).score == pytest.approx(e.check.score, abs=0.05)
+
+
+@pytest.mark.parametrize(("values", "cause"), [(np.ones(5), "5 values for 16 parts"), (np.full(16, np.nan), "NaN")])
+def test_unusable_values_are_refused(values, cause):
+    with pytest.raises(unmask.InputError, match=cause):
+        unmask.check(near_additive, np.ones(16), values, np.zeros(16))
