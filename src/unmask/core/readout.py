@@ -1,6 +1,7 @@
 """From a model's outputs to the one number that is explained: a target, on a scale."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,9 @@ from unmask.core.model import Label, Model, Output, call, outputs_of
 from unmask.core.schema import match_categories
 
 SCALES = ("auto", "log-odds", "margin", "probability", "raw")
+NO_PROBABILITIES = "The model gives no probabilities, so the answer that it chooses counts as 100% and others as 0%."
 _TINIEST = 1e-12  # stands in for a probability of zero, whose log-odds are infinite
+_ROUNDING = 4e-3  # how far from 1 a sum of half-precision or rounded probabilities may be
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,11 @@ class Readout:
     index: int
 
     def __call__(self, outputs: np.ndarray) -> np.ndarray:
+        if self.kind == "probability" and self.scale != "raw" and not _bounded(outputs, _ROUNDING):
+            raise ModelError(
+                "The model's outputs were taken for probabilities, but some lie outside 0 to 1. "
+                'Say what they are with unmask.wrap(model, output="logits") or "raw".'
+            )
         columns = _per_class(outputs, self.kind)
         own = columns[:, self.index]
         if self.scale == "probability":
@@ -53,6 +61,10 @@ class Readout:
         if columns.shape == outputs.shape:
             return slope
         return slope[:, 1:] if self.kind == "logits" else slope[:, 1:] - slope[:, :1]
+
+
+def _bounded(outputs: np.ndarray, slack: float = 0) -> bool:
+    return bool(((outputs >= -slack) & (outputs <= 1 + slack)).all())
 
 
 def _per_class(outputs: np.ndarray, kind: Output) -> np.ndarray:
@@ -89,13 +101,14 @@ def read_answer(model: Model, batch: Any, target: Label | None, scale: str) -> A
     """Ask the model about one input, and settle the target and the scale."""
     if scale not in SCALES:
         raise InputError(f"There is no scale {scale!r}. Choose from {listing(SCALES)}.")
-    outputs = outputs_of(model, model.predict, batch, 1)
+    outputs = outputs_of(model, model.predict, deepcopy(batch), 1)  # a model may overwrite what it is given
     if not np.isfinite(outputs).all():
         raise ModelError(
             f"{model.name} returned NaN or infinity for this input, so there is no answer to explain. "
             "Look for missing or out-of-range values that the model cannot handle."
         )
     kind, notes = (model.output, []) if model.output else _guess(model, outputs, scale)
+    notes += getattr(model, "notes", ())
     columns = _per_class(outputs, kind)[0]
     labels = model.labels or tuple(range(len(columns)))
     if len(labels) != len(columns):
@@ -104,11 +117,11 @@ def read_answer(model: Model, batch: Any, target: Label | None, scale: str) -> A
             'single output that separates two classes, also pass output="logits" or output="probability".'
         )
     chosen = int(columns.argmax())
-    if model.decide and (own := np.ravel(call(model, model.decide, batch))[0]) in labels:
+    if model.decide and (own := np.ravel(call(model, model.decide, deepcopy(batch)))[0]) in labels:
         chosen = labels.index(own)
     index = chosen if target is None else _find(target, labels)
     if kind == "raw" and target is None and len(columns) > 1:
-        notes.append(f"The model has {len(columns)} outputs; the largest is explained. Choose one with target.")
+        notes.append(f"The model gives {len(columns)} numbers. None was asked for, so the largest is explained.")
 
     probabilities: tuple[tuple[Label, float], ...] = ()
     if kind not in ("raw", "margin"):
@@ -121,30 +134,36 @@ def read_answer(model: Model, batch: Any, target: Label | None, scale: str) -> A
 
     predict: Callable[[Any], Any] = model.predict
     if model.margins and scale in ("auto", "log-odds", "margin"):
-        margins = outputs_of(model, model.margins, batch, 1)
+        margins = outputs_of(model, model.margins, deepcopy(batch), 1)
         logistic = np.allclose(_probabilities(margins, "logits")[0], columns, rtol=1e-3, atol=1e-6)
         if scale == "auto":
             scale = "log-odds" if logistic and len(columns) == 2 else "margin"
         if scale == "margin" or logistic:
             predict, outputs, kind = model.margins, margins, "margin" if scale == "margin" else "logits"
     scale = _settle_scale(model, kind, scale)
+    if kind == "logits" and outputs.shape[1] == 1 and scale in ("margin", "raw"):
+        kind = "margin"  # one score speaks for the second class, and as much against the first
     if kind == "margin" and scale == "probability":
-        notes.append("The model gives no probabilities, so the class that it chooses counts as 1, others as 0.")
+        notes.append(NO_PROBABILITIES)
     return Answer(predict, Readout(kind, scale, index), outputs, named, prediction, probabilities, tuple(notes))
 
 
 def _guess(model: Model, outputs: np.ndarray, scale: str) -> tuple[Output, list[str]]:
     """What undeclared outputs mean."""
-    bounded = bool(((outputs >= 0) & (outputs <= 1)).all())
-    if outputs.shape[1] == 1:
+    if outputs.shape[1] == 1 and not model.decide:
         asked = scale in ("probability", "log-odds")
-        return "probability" if asked and bounded and not model.network else "raw", []
-    if bounded and abs(outputs.sum() - 1) < 4e-3:
+        return "probability" if asked and _bounded(outputs) and not model.network else "raw", []
+    # A network's logits can sum to about 1 by luck, so they get no more slack than their precision needs.
+    full_precision = model.network and _bounded(outputs) and float(np.float16(outputs.max())) != outputs.max()
+    if _bounded(outputs) and abs(outputs.sum() - 1) < (1e-5 if full_precision else _ROUNDING):
         return "probability", []
+    if model.decide:
+        return "margin", []
     if model.network:
         return "logits", [
-            "The network's outputs were read as class scores (logits). If they are something else, say so "
-            'with unmask.wrap(model, output="raw") or --output-kind raw.'
+            f"The model does not say what its {outputs.shape[1]} outputs are, so they were read as scores of "
+            "classes that compete. If they are separate quantities, this explanation does not apply: "
+            'run it again with the output kind set to "raw".'
         ]
     return "raw", []
 
@@ -156,7 +175,9 @@ def _settle_scale(model: Model, kind: Output, scale: str) -> str:
         "probability": ("probability", "log-odds", "raw"),
     }.get(kind, ("log-odds", "probability", "margin", "raw"))
     if scale == "auto" and kind == "probability":
-        return "log-odds" if model.network else "probability" if model.output else "raw"
+        return "log-odds" if model.network else "probability" if model.output or model.decide else "raw"
+    if scale == "auto" and kind == "multi-label" and not model.network:
+        return "probability"
     if scale == "auto":
         return offered[0]
     if scale not in offered:

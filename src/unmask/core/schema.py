@@ -1,5 +1,6 @@
 """What a model knows about the table that it was trained on, and how other tables are matched to that."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,10 @@ class Schema:
     columns: tuple[Column, ...]
     #: False for a model fitted on an array: its columns are named 0, 1, ... and are matched by position.
     named: bool = True
+    #: Where the model ignores some columns of its training table: all of them, for rows that come without names.
+    trained_on: tuple[Hashable, ...] = ()
+    #: The categories of each categorical column in turn, where the model does not say which columns those are.
+    unplaced: tuple[tuple[Any, ...], ...] = ()
 
     @property
     def names(self) -> list[Hashable]:
@@ -42,8 +47,9 @@ def fold(text: object) -> str:
     return " ".join(normalize("NFKC", str(text)).casefold().split())
 
 
-def _fold_name(name: object) -> str:
-    return fold(str(name).replace("_", " "))  # LightGBM stores "a b" as "a_b"
+def fold_name(name: object) -> str:
+    """As `fold`, and blind to what joins words: LightGBM stores "a b" as "a_b", and ONNX does so with "a-b"."""
+    return fold(re.sub(r"_|(?<=[^\W_])[-.](?=[^\W_])", " ", str(name)))
 
 
 def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], where: str) -> list[int]:
@@ -53,8 +59,8 @@ def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], where: st
     for position, name in enumerate(given):
         exact[name].append(position)
         if name not in claimed:
-            loose[_fold_name(name)].append(position)
-    found = [exact.get(name) or loose.get(_fold_name(name), []) for name in wanted]
+            loose[fold_name(name)].append(position)
+    found = [exact.get(name) or loose.get(fold_name(name), []) for name in wanted]
     if missing := [name for name, places in zip(wanted, found, strict=True) if not places]:
         raise InputError(
             f"{where} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}, which the model needs. "

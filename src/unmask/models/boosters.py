@@ -1,6 +1,7 @@
 """XGBoost, LightGBM and CatBoost: the columns that they know, and their native boosters as Models."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -65,9 +66,10 @@ def _lightgbm_schema(booster: Any) -> Schema:
     if len(positions) == len(stored):
         for i, categories in zip(positions, stored, strict=True):
             special[i] = {"kind": "category", "categories": tuple(categories), "categorical": True}
-    elif stored:  # ordered categories are stored without their columns, so the user's dtypes must tell
+    elif stored:  # the lists are stored without their columns, so the user's data must tell which those are
         special = {i: {} for i in range(len(names))}
-    return _schema(names, [f"Column_{i}" for i in range(len(names))], special)
+    schema = _schema(names, [f"Column_{i}" for i in range(len(names))], special)
+    return schema if len(positions) == len(stored) else replace(schema, unplaced=tuple(map(tuple, stored)))
 
 
 def _catboost_schema(model: Any) -> Schema:
@@ -80,9 +82,24 @@ def _catboost_schema(model: Any) -> Schema:
 class XGBoostBooster(Model):
     name = "XGBoost"
 
-    def __init__(self, booster: Any) -> None:
+    def __init__(self, booster: Any, stop_at_best: bool = False) -> None:
         self.booster, self.schema = booster, _xgboost_schema(booster)
-        objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+        learner = json.loads(booster.save_config())["learner"]
+        #: How many rounds predict. They are not sliced off, because a slice forgets the categories.
+        self.rounds: int = booster.num_boosted_rounds()
+        best = int(booster.attr("best_iteration") or self.rounds) + 1
+        if best < self.rounds and learner["gradient_booster"]["name"] != "gblinear":
+            if stop_at_best:
+                self.rounds = best
+            else:
+                self.notes = (
+                    f"All {self.rounds:,} rounds of this model's training count here, as in its own predictions, "
+                    f"though it did best after {best:,}.",
+                )
+        objective = learner["objective"]["name"]
+        if objective == "binary:logistic" and int(learner["learner_model_param"]["num_target"]) > 1:
+            self.output, self._by_margin = "multi-label", True
+            return
         self._by_margin = objective in ("multi:softmax", "binary:logitraw", "binary:hinge")
         self.output = "margin" if objective == "binary:hinge" else "logits" if self._by_margin else "raw"
         if objective in ("binary:logistic", "multi:softprob"):
@@ -93,7 +110,7 @@ class XGBoostBooster(Model):
     def _predict(self, batch: Any, margin: bool) -> Any:
         named = self.schema and self.schema.named
         matrix = require("xgboost").DMatrix(batch if named else np.asarray(batch), enable_categorical=True)
-        return self.booster.predict(matrix, output_margin=margin)
+        return self.booster.predict(matrix, output_margin=margin, iteration_range=(0, self.rounds))
 
     def predict(self, batch: Any) -> Any:
         return self._predict(batch, self._by_margin)
@@ -127,6 +144,8 @@ class CatBoostBooster(Model):
             self.output, self._kind = "probability", "Probability"
             self.labels = tuple(np.asarray(booster.classes_).tolist()) or None
             self.margins = lambda batch: booster.predict(batch, prediction_type="RawFormulaVal")
+        elif loss in ("MultiLogloss", "MultiCrossEntropy"):
+            self.output = "multi-label"
         elif loss in ("Poisson", "Tweedie"):  # as CatBoostRegressor predicts them
             self._kind = "Exponent"
 

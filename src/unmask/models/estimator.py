@@ -1,5 +1,6 @@
 """scikit-learn estimators and Pipelines, and the boosters' scikit-learn classes."""
 
+import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
@@ -14,9 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from unmask.core.errors import ModelError
 from unmask.core.model import Model
+from unmask.core.readout import NO_PROBABILITIES
 from unmask.models.boosters import library
 from unmask.models.lineage import reads_text, schema_of
 
+_SURE = 1e-12  # keeps the log-odds of a certain answer finite
 _MARGIN_KEYWORDS: dict[str | None, dict[str, Any]] = {
     "xgboost": {"output_margin": True},
     "lightgbm": {"raw_score": True},
@@ -37,39 +41,51 @@ def last_step(estimator: Any) -> Any:
 
 
 class Estimator(Model):
-    def __init__(self, estimator: Any) -> None:
+    """`votes` explains which class a classifier chooses, even if it has scores too."""
+
+    def __init__(self, estimator: Any, votes: bool = False) -> None:
         self.estimator = estimator = inner(estimator)
         last = last_step(estimator)
         self.name = type(last).__name__ if last is estimator else f"Pipeline({type(last).__name__})"
         _insist_fitted(last, self.name)
         self.reads_text = reads_text(estimator)
         self.schema = None if self.reads_text else schema_of(estimator)
-        classes = getattr(last, "classes_", None)
-        if isinstance(classes, list) and classes and np.ndim(classes[0]):
-            raise ModelError(
-                f"{self.name} answers several questions at once. Pass a function that picks one, such as "
-                "lambda rows: model.predict_proba(rows)[0]."
-            )
-        if classes is None or len(classes) == 0:
+        self._classes: Any = getattr(last, "classes_", None)
+        if self._classes is None or len(self._classes) == 0:
             self.output = "raw"
             self._head = self._unsupervised_head(last) or "predict"
-            return
-        self.labels = tuple(np.asarray(classes).tolist())
-        if _is_multi_label(last):
-            self.output, self._head = "raw", "predict_proba"  # a probability for each label, with no winner
-            return
+        elif np.ndim(self._classes[0]) or _is_multi_label(last):
+            self._read_many_answers()
+        else:
+            self._read_one_answer(last, votes)
+
+    def _read_one_answer(self, last: Any, votes: bool) -> None:
+        estimator = self.estimator
+        self.labels = tuple(np.asarray(self._classes).tolist())
         self.decide = lambda batch: estimator.predict(self._fit(batch))
-        has_margins = hasattr(estimator, "decision_function") and getattr(last, "decision_function_shape", "") != "ovo"
-        if hasattr(estimator, "predict_proba"):
+        pairwise = getattr(last, "decision_function_shape", "") == "ovo" and len(self.labels) > 2
+        has_margins = hasattr(estimator, "decision_function") and not pairwise
+        if hasattr(estimator, "predict_proba") and not votes:
             self.output, self._head = "probability", "predict_proba"
             if keywords := _MARGIN_KEYWORDS.get(library(last)):
                 self.margins = lambda batch: estimator.predict(self._fit(batch), **keywords)
             elif has_margins and (hasattr(last, "coef_") or "GradientBoosting" in type(last).__name__):
                 self.margins = lambda batch: estimator.decision_function(self._fit(batch))
-        elif has_margins:
+        elif has_margins and not votes:
             self.output, self._head = "margin", "decision_function"
         else:
-            self.output, self._head = "probability", "vote"
+            self.output, self._head, self.notes = "probability", "vote", (NO_PROBABILITIES,)
+
+    def _read_many_answers(self) -> None:
+        """A classifier of several outputs. Each yes-or-no output, or else each class of each output, is a label."""
+        if not hasattr(self.estimator, "predict_proba"):
+            self.output = "raw"
+            self._head = "decision_function" if hasattr(self.estimator, "decision_function") else "predict"
+            return
+        self.output, self._head = "multi-label", "many"
+        if np.ndim(self._classes[0]) and not all(np.array_equal(own, [0, 1]) for own in self._classes):
+            self.labels = tuple(f"output {i}: {label}" for i, own in enumerate(self._classes) for label in own)
+        self._every_class = self.labels is not None
 
     def _unsupervised_head(self, last: Any) -> str | None:
         """An outlier detector is explained by its score. A cluster's number is no quantity at all."""
@@ -82,11 +98,17 @@ class Estimator(Model):
         return "decision_function" if kind == "outlier_detector" else None
 
     def _fit(self, batch: Any) -> Any:
-        return batch.to_numpy() if isinstance(batch, pd.DataFrame) and self.schema and not self.schema.named else batch
+        unnamed = isinstance(batch, pd.DataFrame) and self.schema and not self.schema.named
+        return batch.to_numpy(copy=True) if unnamed else batch
 
     def predict(self, batch: Any) -> Any:
         if self._head == "vote":
-            return np.ravel(self.estimator.predict(self._fit(batch)))[:, None] == np.array(self.labels)
+            return np.ravel(self.estimator.predict(self._fit(batch)))[:, None] == np.asarray(self._classes)
+        if self._head == "many":
+            shares = self.estimator.predict_proba(self._fit(batch))
+            if isinstance(shares, list):  # (rows, classes) for each output
+                shares = np.hstack([own if self._every_class else own[:, 1:] for own in shares])
+            return logit(np.clip(np.asarray(shares, dtype=float), _SURE, 1 - _SURE))
         return getattr(self.estimator, self._head)(self._fit(batch))
 
     def cost(self, batch: Any) -> float:
@@ -102,8 +124,13 @@ class Estimator(Model):
 
 
 def _is_multi_label(last: Any) -> bool:
-    sigmoids = getattr(last, "out_activation_", None) == "logistic" and last.n_outputs_ > 1
-    return sigmoids or getattr(last, "multilabel_", False)
+    if library(last) == "xgboost":
+        return int(json.loads(last.get_booster().save_config())["learner"]["learner_model_param"]["num_target"]) > 1
+    if library(last) == "catboost":
+        return last.get_all_params().get("loss_function") in ("MultiLogloss", "MultiCrossEntropy")
+    if getattr(getattr(last, "_label_binarizer", None), "y_type_", "") == "multilabel-indicator":
+        return True
+    return getattr(last, "multilabel_", False)
 
 
 def _insist_fitted(last: Any, name: str) -> None:

@@ -22,15 +22,15 @@ def unwrap(output: Any) -> Any:
 def positional(batch: Any) -> Any:
     """A table whose columns have no names was an array to begin with."""
     if isinstance(batch, pd.DataFrame) and batch.columns.equals(pd.RangeIndex(batch.shape[1])):
-        return batch.to_numpy()
+        return batch.to_numpy(copy=True)
     return batch
 
 
 class Function(Model):
     """Any function from a batch to scores. It gets the kind of batch that the user's input came as."""
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[[Any], Any], owner: Model | None = None) -> None:
+        self._function, self._owner = function, owner
         self.name = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
         if self.name == "<lambda>":
             self.name = "function"
@@ -39,6 +39,9 @@ class Function(Model):
         output = unwrap(self._function(positional(batch)))
         return output.detach().cpu().double().numpy() if hasattr(output, "detach") else output
 
+    def session(self) -> AbstractContextManager[object]:
+        return self._owner.session() if self._owner else super().session()
+
 
 class Preprocessed(Model):
     """A model, and the function that turns a batch of raw inputs into what it takes."""
@@ -46,6 +49,9 @@ class Preprocessed(Model):
     def __init__(self, model: Model, preprocess: Callable[[Any], Any]) -> None:
         self._model, self._preprocess = model, preprocess
         self.name, self.output, self.labels, self.network = (model.name, model.output, model.labels, model.network)
+        self.notes = getattr(model, "notes", ())
+        if decide := model.decide:
+            self.decide = lambda batch: decide(preprocess(positional(batch)))
         if margins := model.margins:
             self.margins = lambda batch: margins(preprocess(positional(batch)))
 

@@ -20,17 +20,12 @@ Sources = list[int | None]
 
 def reads_text(estimator: Any) -> bool:
     """Whether the first thing that the model does is to vectorise strings."""
-    if isinstance(estimator, Pipeline):
-        return reads_text(estimator[0])
-    if isinstance(estimator, FeatureUnion):
-        return any(reads_text(step) for _, step in estimator.transformer_list)
-    return hasattr(estimator, "build_analyzer") or any(map(reads_text, _members(estimator)))
+    step = _first_step(estimator)
+    return hasattr(step, "build_analyzer") or any(map(reads_text, _members(step)))
 
 
 def schema_of(estimator: Any) -> Schema | None:
-    first = estimator
-    while isinstance(first, Pipeline):
-        first = next(step for _, step in first.steps if step not in (None, "passthrough"))
+    first = _first_step(estimator)
     if schema := booster_schema(first):
         return schema
     names: list[Hashable] = list(getattr(first, "feature_names_in_", ()))
@@ -39,16 +34,42 @@ def schema_of(estimator: Any) -> Schema | None:
         return None
     survey = _Survey([Column(name) for name in names or range(width)])
     survey.follow(estimator, list(range(width)))
-    return Schema(tuple(survey.finish()), named=bool(names))
+    columns = survey.finish()
+    if names and len(needed := _needed(first, width)) < width:  # by position, every column must hold its place
+        return Schema(tuple(columns[i] for i in sorted(needed)), trained_on=tuple(names))
+    return Schema(tuple(columns), named=bool(names))
+
+
+def _first_step(estimator: Any) -> Any:
+    while isinstance(estimator, Pipeline):
+        estimator = next(step for _, step in estimator.steps if step not in (None, "passthrough"))
+    return estimator
+
+
+def _needed(estimator: Any, width: int) -> set[int]:
+    """The columns that a model asks for. A ColumnTransformer that comes first does without those that it drops."""
+    step = _first_step(estimator)
+    if isinstance(step, ColumnTransformer):
+        return {i for _, part, columns in step.transformers_ if part != "drop" for i in selected(step, columns)}
+    if getattr(step, "passthrough", False) or not (members := _members(step)):
+        return set(range(width))
+    return set().union(*(_needed(member, width) for member in members))
 
 
 def _members(estimator: Any) -> list[Any]:
     """The fitted models inside a wrapper that hands each of them all of its input."""
+    if isinstance(estimator, FeatureUnion):
+        return [part for _, part in estimator.transformer_list if part != "drop"]
     if hasattr(estimator, "calibrated_classifiers_"):
         return [calibrated.estimator for calibrated in estimator.calibrated_classifiers_]
     if hasattr(estimator, "named_estimators_"):
         return list(estimator.estimators_)
-    if type(estimator).__name__ in ("OneVsRestClassifier", "OneVsOneClassifier", "MultiOutputRegressor"):
+    if type(estimator).__name__ in (
+        "OneVsRestClassifier",
+        "OneVsOneClassifier",
+        "MultiOutputRegressor",
+        "MultiOutputClassifier",
+    ):
         return list(getattr(estimator, "estimators_", ()))
     if type(estimator).__name__ == "FrozenEstimator":
         return [estimator.estimator]
@@ -103,7 +124,7 @@ class _Survey:
             return self._split(step, sources)
         if isinstance(step, SimpleImputer):
             return self._impute(step, sources)
-        members = [part for _, part in step.transformer_list] if isinstance(step, FeatureUnion) else _members(step)
+        members = _members(step)
         for member in members:
             self.follow(member, sources)
         if not members:

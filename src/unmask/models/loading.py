@@ -1,6 +1,5 @@
 """Open a model from its name or file. Nothing here runs a file's code unless the user asks for that."""
 
-import json
 import re
 import sys
 from collections.abc import Callable
@@ -10,15 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from unmask.core.errors import ModelError, UnmaskError, listing, require
+from unmask.models.boosters import XGBoostBooster
+from unmask.models.skops_types import HARMLESS
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth")
 _ATTRIBUTE = re.compile(r"([\w.]+):([\w.]+)")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
-#: What a .skops file may name without being trusted. These classes hold data, and run no code from it.
-_SKOPS_TYPES = re.compile(
-    r"numpy\.dtype|collections\.(OrderedDict|defaultdict)|pandas\.\w+Dtype|sklearn\.[\w.]+\.[A-Z_][\w]*[a-z][\w]*"
-    r"|sklearn\.[\w.]+\.make_column_selector|(xgboost|lightgbm)\.(sklearn\.[A-Z]\w+|\w+\.Booster)"
-)
 _KINDS = (
     "A model is a Hugging Face name or folder, a file (.skops, .onnx, XGBoost's .json or .ubj, LightGBM's .txt, "
     "CatBoost's .cbm, a pickle), or module:attribute."
@@ -70,18 +66,16 @@ def _opener(path: Path, trust_pickle: bool) -> Callable[[Path], Any]:
     return require("joblib").load
 
 
-def _xgboost(path: Path) -> Any:
-    xgboost = require("xgboost")
-    booster = xgboost.Booster(model_file=bytearray(path.read_bytes()))
-    best = booster.attr("best_iteration")
+def _xgboost(path: Path) -> XGBoostBooster:
+    booster = require("xgboost").Booster(model_file=bytearray(path.read_bytes()))
     # XGBoost's scikit-learn classes stop at the best round, and mark the files that they save.
-    return booster[: int(best) + 1] if best and json.loads(booster.attr("scikit_learn") or "{}") else booster
+    return XGBoostBooster(booster, stop_at_best=booster.attr("scikit_learn") is not None)
 
 
 def _skops(path: Path, trusted: bool) -> Any:
     skops = require("skops.io", "skops")
     named = skops.get_untrusted_types(file=path)
-    if not trusted and (unknown := [name for name in named if not _SKOPS_TYPES.fullmatch(name)]):
+    if not trusted and (unknown := [name for name in named if name not in HARMLESS]):
         raise ModelError(
             f"{path.name!r} needs {listing(unknown)}, which could run code. If you trust the file, "
             "pass --trust-pickle (trust_pickle=True in unmask.wrap)."

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -22,16 +22,24 @@ class Network(Model):
     def __init__(self, module: torch.nn.Module) -> None:
         self.module = module
         self.name = type(module).__name__
+        self._recurrent = any(
+            isinstance(layer, torch.nn.RNNBase) or getattr(layer, "original_name", "") in ("RNN", "LSTM", "GRU")
+            for layer in module.modules()  # a scripted layer keeps only its class's name
+        )
         if isinstance(module, torch.nn.Sequential) and isinstance(module[-1], torch.nn.Sigmoid):
             widths = [layer.out_features for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
             self.output = "probability" if widths[-1:] == [1] else "raw"
         config = getattr(module, "config", None)
-        if names := getattr(config, "id2label", None) if "Classification" in self.name else None:
+        if names := getattr(config, "id2label", None) if self.named("Classification") else None:
             kind = getattr(config, "problem_type", None)
             self.output = "multi-label" if kind == "multi_label_classification" else "logits"
             if kind == "regression" or len(names) == 1:
                 self.output = "raw"
             self.labels = tuple(names[i] for i in range(len(names))) if len(names) > 1 else None
+
+    def named(self, words: str) -> bool:
+        """Whether the module's class, or one that it extends, has these words in its name."""
+        return any(words in cls.__name__ for cls in type(self.module).__mro__)
 
     @property
     def device(self) -> torch.device:
@@ -50,7 +58,8 @@ class Network(Model):
         if isinstance(batch, pd.DataFrame):
             if wrong := [name for name, column in batch.items() if not pd.api.types.is_numeric_dtype(column)]:
                 raise InputError(f"A torch module reads numbers, but column {wrong[0]!r} holds something else.")
-            batch = batch.to_numpy(dtype=None if batch.dtypes.nunique() == 1 else float)
+            whole = all(dtype.kind in "iu" for dtype in batch.dtypes) and batch.notna().all(axis=None)
+            batch = batch.to_numpy(dtype=int if whole else float)
         if isinstance(batch, list) and isinstance(batch[0], str):
             raise InputError(f"{self.name} reads tensors. For text, pass the pair (model, tokenizer).")
         tensor = batch if isinstance(batch, torch.Tensor) else torch.tensor(np.asarray(batch))
@@ -61,10 +70,13 @@ class Network(Model):
         return tensor.to(self.device, None if isinstance(batch, torch.Tensor) else self.dtype)
 
     def forward(self, batch: Any) -> torch.Tensor:
-        if isinstance(batch, Mapping):
-            output = unwrap(self.module(**{name: self.tensor(value) for name, value in batch.items()}))
-        else:
-            output = unwrap(self.module(self.tensor(batch)))
+        # cuDNN's recurrent layers have no backward pass in eval mode.
+        backward_follows = self._recurrent and torch.is_grad_enabled()
+        with torch.backends.cudnn.flags(enabled=False) if backward_follows else nullcontext():
+            if isinstance(batch, Mapping):
+                output = unwrap(self.module(**{name: self.tensor(value) for name, value in batch.items()}))
+            else:
+                output = unwrap(self.module(self.tensor(batch)))
         if not isinstance(output, torch.Tensor):
             raise ModelError(
                 f"{self.name} returned a {type(output).__name__} without logits. Wrap it in a module that "
@@ -119,6 +131,7 @@ class Network(Model):
                 self.module.eval()
                 yield
         finally:
+            self.module.train(modes[0])  # some layers do more than set a flag: LoRA's merge their weights in eval
             for module, mode in zip(modules, modes, strict=True):
                 module.training = mode
             for module, name, buffer, saved in buffers:
@@ -133,6 +146,8 @@ class Network(Model):
             return InputSurface(self.forward, self.tensor, tensor)
         return self.embedding_surface(self.forward, tensor)
 
-    def embedding_surface(self, forward: Callable[[Any], torch.Tensor], ids: torch.Tensor) -> EmbeddingSurface:
+    def embedding_surface(
+        self, forward: Callable[[Any], torch.Tensor], ids: torch.Tensor, singly: bool = False
+    ) -> EmbeddingSurface:
         tables = [module for module in self.module.modules() if isinstance(module, torch.nn.Embedding)]
-        return EmbeddingSurface(forward, self.tensor, ids, tables)
+        return EmbeddingSurface(forward, self.tensor, ids, tables, singly)

@@ -59,24 +59,26 @@ class InputSurface:
                 )
             return [values, _numpy(gradient)]
 
-        # cuDNN's recurrent layers have no backward pass in eval mode.
-        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        with torch.enable_grad():
             outputs, gradients = in_halves(run, 0, len(points))
         return outputs, gradients
 
 
 class EmbeddingSurface(InputSurface):
-    """The ids stay as they are, so that masks and positions do too, and their embeddings are swapped in flight."""
+    """The ids stay as they are, so that masks and positions do too, and their embeddings are swapped in flight.
+
+    `singly` is for a model that takes one input at a time, as a decoder without a padding token does.
+    """
 
     embedded = True
 
     def __init__(
-        self, forward: Forward, to_tensor: Forward, ids: torch.Tensor, tables: list[torch.nn.Embedding]
+        self, forward: Forward, to_tensor: Forward, ids: torch.Tensor, tables: list[torch.nn.Embedding], singly: bool
     ) -> None:
-        self._ids, self._tables = ids, tables
+        self._ids, self._tables, self._singly = ids, tables, singly
         looked_up: list[tuple[torch.nn.Module, torch.Tensor]] = []
         # Three unlike rows tell the ids from positions, and the batch axis from the others.
-        probe = torch.cat([ids, ids.flip(-1), ids.roll(1, -1)])
+        probe = ids if singly else torch.cat([ids, ids.flip(-1), ids.roll(1, -1)])
         with torch.no_grad(), self._hooked(lambda table, indices, _: looked_up.append((table, indices))):
             forward(probe)
         #: For each look-up of the ids, by its turn in the forward pass: the table, and whether time comes first.
@@ -111,6 +113,8 @@ class EmbeddingSurface(InputSurface):
         return _numpy(torch.cat(self._embed(self._to_tensor(batch)), dim=-1))
 
     def _run(self, points: torch.Tensor) -> torch.Tensor:
+        if self._singly and len(points) > 1:
+            return torch.cat([self._run(point) for point in points.split(1)])
         pieces = dict(zip(self._uses, points.split([e.shape[-1] for e in self._embed(self._ids)], -1), strict=True))
         turns = iter(range(2**62))
 

@@ -1,7 +1,7 @@
 """A network behind a Hugging Face tokenizer."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -25,7 +25,7 @@ class Tokenized(Model):
     def __init__(self, model: Network, tokenizer: Any) -> None:
         self._model, self._tokenizer = model, tokenizer
         module, config = model.module, getattr(model.module, "config", None)
-        if config is not None and hasattr(module, "base_model") and "ForSequenceClassification" not in model.name:
+        if type(module).__module__.startswith("transformers.") and not model.named("ForSequenceClassification"):
             raise ModelError(
                 f"{model.name} is not a text classifier. Pass a model for sequence classification, "
                 "or a function from a list of texts to scores."
@@ -38,6 +38,8 @@ class Tokenized(Model):
         self._pad = getattr(config, "pad_token_id", tokenizer.pad_token_id)
         self._pads = "attention_mask" in self._takes and self._pad is not None and tokenizer.padding_side == "right"
         self._one_at_a_time = config is not None and self._pad is None
+        # Most tokenizers give a lone text type 0, the default. XLNet's sets the last token apart, Funnel's the first.
+        self._types = self._encode("a a a").get("token_type_ids", []) if "token_type_ids" in self._takes else []
 
     @property
     def has_rough_pass(self) -> bool:  # type: ignore[override]
@@ -64,7 +66,8 @@ class Tokenized(Model):
 
     def _ids(self, batch: Any) -> list[Any]:
         rows = batch.ids if isinstance(batch, TokenBatch) else self._encode(list(batch))["input_ids"]
-        filler = [self._tokenizer.bos_token_id or self._tokenizer.eos_token_id or self._pad or 0]
+        stand_ins = (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id, self._pad, 0)
+        filler = [next(token for token in stand_ins if token is not None)]  # a network cannot read no tokens at all
         # A deletion can split a neighbour into more tokens, and so overfill the window by a few.
         return [
             [*row[: self._window - 1], row[-1]] if len(row) > self._window else row if len(row) else filler
@@ -86,7 +89,13 @@ class Tokenized(Model):
     def _inputs(self, ids: Any, mask: Any) -> Any:
         if "input_ids" not in self._takes:
             return ids
-        return {"input_ids": ids, "attention_mask": mask} if "attention_mask" in self._takes else {"input_ids": ids}
+        inputs = {"input_ids": ids} | ({"attention_mask": mask} if "attention_mask" in self._takes else {})
+        if any(self._types):
+            types = np.full(tuple(ids.shape), self._types[1])
+            types[:, 0] = self._types[0]
+            types[np.arange(len(ids)), np.array(mask.sum(1).tolist()) - 1] = self._types[-1]
+            inputs["token_type_ids"] = types
+        return inputs
 
     def predict(self, batch: Any) -> np.ndarray:
         sequences = self._ids(batch)
@@ -114,8 +123,9 @@ class Tokenized(Model):
         tokens = self.tokenize(batch.text if isinstance(batch, TokenBatch) else batch[0])
         if tokens is None:
             raise ModelError("Gradients for a text need a tokenizer that gives each token's place in it.")
-        forward: Callable[[Any], torch.Tensor] = lambda ids: self._forward(ids)  # noqa: E731
-        surface = self._model.embedding_surface(forward, self._model.tensor(tokens.ids[None]))
+        surface = self._model.embedding_surface(
+            self._forward, self._model.tensor(tokens.ids[None]), self._one_at_a_time
+        )
         surface.spans = tokens.spans
         added = tokens.spans[:, 0] == tokens.spans[:, 1]
         blank, name = np.zeros_like(surface.point), "a zero embedding"

@@ -54,6 +54,10 @@ def _adapt(model: Any) -> Model:
     if isinstance(model, tuple | list) and len(model) == 2:
         return _pair(wrap(model[0]), model[1])
     if hasattr(model, "task") and hasattr(model, "tokenizer") and hasattr(model, "model"):  # a Hugging Face pipeline
+        if model.task not in ("text-classification", "sentiment-analysis"):
+            raise ModelError(
+                f"A {model.task} pipeline is not a text classifier. Pass a function from a list of texts to scores."
+            )
         return _pair(wrap(model.model), model.tokenizer)
     match boosters.library(model):
         case "torch" if callable(model):
@@ -78,15 +82,27 @@ def _adapt(model: Any) -> Model:
         raise ModelError(
             f"A {type(model).__name__} cannot predict. Pass a fitted model, or a function from a batch to scores."
         )
-    function = Function(model)
-    owner: Any = getattr(model, "__self__", None)
-    if hasattr(owner, "get_params"):  # such as pipeline.predict_proba
+    return _method(model) if hasattr(model, "__self__") else Function(model)
+
+
+def _method(method: Any) -> Model:
+    """A bound method, such as pipeline.predict_proba, brings along what its owner knows."""
+    owner = method.__self__
+    if boosters.library(owner) == "torch" and hasattr(owner, "eval"):
+        return _network(owner) if method.__name__ == "forward" else Function(method, _network(owner))
+    function = Function(method)
+    if hasattr(owner, "get_params"):
+        from unmask.models.estimator import Estimator
         from unmask.models.lineage import reads_text, schema_of
 
+        classes = getattr(owner, "classes_", None)
+        one_answer = classes is not None and len(classes) > 0 and np.ndim(classes[0]) == 0
+        if one_answer and method.__name__ == "predict":  # class numbers are no quantity
+            return Estimator(owner, votes=True)
+        if one_answer and method.__name__ in ("predict_proba", "predict_log_proba"):
+            function.labels = tuple(np.asarray(classes).tolist())
         function.reads_text = reads_text(owner)
         function.schema = None if function.reads_text else schema_of(owner)
-        if model.__name__ in ("predict_proba", "predict_log_proba"):
-            function.labels = tuple(np.asarray(owner.classes_).tolist())
     return function
 
 
@@ -98,11 +114,12 @@ def _network(module: Any) -> Model:
 
 def _pair(model: Model, preprocessor: Any) -> Model:
     if hasattr(preprocessor, "convert_tokens_to_ids"):
-        if hasattr(model, "module"):
-            require("transformers", "torch")
-            from unmask.models.tokenized import Tokenized
+        require("torch", "torch")
+        from unmask.models.network import Network
+        from unmask.models.tokenized import Tokenized
 
-            return Tokenized(model, preprocessor)  # type: ignore[arg-type]
+        if isinstance(model, Network):
+            return Tokenized(model, preprocessor)
         raise ModelError(
             "A tokenizer pairs with a torch module. For this model, pair it with a function from a list of "
             "texts to the model's inputs."

@@ -1,6 +1,7 @@
 """Tell what kind of input this is, and cut it up."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,11 +42,19 @@ def _untorch(data: Any) -> Any:
     return as_array(data, "The input") if hasattr(data, "detach") else data
 
 
+def _like(tensor: Any, batch: np.ndarray) -> Any:
+    """A tensor of whole numbers gives way to floats where the background has fractions."""
+    fractional = batch.dtype.kind == "f" and not tensor.is_floating_point()
+    return (tensor.float() if fractional else tensor).new_tensor(batch)
+
+
 def _tensor_parts(model: Model, x: Any, background: Any, parts: Any) -> Parts:
     array = as_array(x, "The input")
     rows = None if background is None else as_array(background, "The background")
     # A function that was handed a tensor is called with tensors, of the same type and on the same device.
-    convert = x.new_tensor if hasattr(x, "new_tensor") else None
+    convert = partial(_like, x) if hasattr(x, "new_tensor") else None
+    if rows is not None and array.dtype.kind in "iu" and (convert or model.network) and (rows == np.round(rows)).all():
+        rows = rows.astype(np.int64)  # token ids stay whole beside a background such as np.zeros(length)
     if array.ndim == 1 or len(array) > 1 or (rows is not None and rows.shape[1:] == array.shape):
         return TensorParts(array, rows, parts, convert)
     # A leading axis of length one is a batch axis, unless the model turns out to need it as a channel.

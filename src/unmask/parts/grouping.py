@@ -20,7 +20,7 @@ def group_columns(table: pd.DataFrame, parts: Any) -> tuple[dict[str, list[int]]
     if parts is None:
         groups = _dummy_groups(table)
         if groups:
-            notes = (f'The dummy columns of {listing(groups)} move as one. To split them, pass parts="column".',)
+            notes = (f"Yes-or-no columns that spell out one choice are shown as one: {listing(groups)}.",)
     elif isinstance(parts, str) and parts == "column":
         groups = {}
     elif isinstance(parts, Mapping):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,10 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     )
     if background is not None and others.empty:
         raise InputError("The background has no rows. Pass some rows of real data.")
+    if isinstance(background, pd.DataFrame) and set(given.columns) == set(others.columns):
+        given_named = others_named = given_named or others_named  # 0, 1, 2 are names beside 2, 0, 1
+    given, given_named = _name_as_trained(model, given, given_named)
+    others, others_named = _name_as_trained(model, others, others_named)
     columns = _columns(model, given, given_named, others, others_named)
     if not columns:
         raise InputError("The row has no columns.")
@@ -54,20 +59,29 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     given = _select(given, names, given_named and by_name, "The row")
     others = _select(others, names, others_named and by_name, "The background")
 
-    table = pd.DataFrame({name: _stack(others[name], given[name]) for name in names}, copy=False)
-    notes: list[str] = []
+    table = pd.DataFrame({c.name: _stack(others[c.name], given[c.name], c) for c in columns}, copy=False)
+    if model.schema and model.schema.unplaced:
+        columns = _place_categories(columns, table, model.schema.unplaced)
+    speller = _Speller(len(others), model.allow_unseen)
     for column in columns:
         if column.kind == "number":
             table[column.name] = _numbers(table[column.name], len(others))
     for column in columns:
         if column.categories is not None:
-            table[column.name] = _respell(table[column.name], column, len(others), model.allow_unseen, notes)
+            table[column.name] = speller.respell(table[column.name], column)
         if column.categorical:
             table[column.name] = _categorical(table[column.name], column)
     hidden = [column.name for column in columns if column.kind == "category" and column.categories is None]
     for column in discover_categories(model, table, hidden, len(others)):
-        table[column.name] = _respell(table[column.name], column, len(others), model.allow_unseen, notes)
-    return table, len(others), tuple(notes)
+        table[column.name] = speller.respell(table[column.name], column)
+    return table, len(others), speller.notes()
+
+
+def _name_as_trained(model: Model, frame: pd.DataFrame, named: bool) -> tuple[pd.DataFrame, bool]:
+    """Rows without names may still hold the columns that the model ignores."""
+    if not named and model.schema and frame.shape[1] == len(model.schema.trained_on) > 0:
+        return frame.set_axis(list(model.schema.trained_on), axis=1), True
+    return frame, named
 
 
 def _columns(
@@ -91,6 +105,18 @@ def _columns(
     return [Column(name, c.kind, c.categories, c.categorical) for name, c in zip(names, schema.columns, strict=True)]
 
 
+def _place_categories(columns: list[Column], table: pd.DataFrame, lists: tuple[tuple[Any, ...], ...]) -> list[Column]:
+    """Give each list of categories to the next column that does not hold plain numbers, if they pair off."""
+    names = [name for name, values in table.items() if not types.is_numeric_dtype(values)]
+    if len(names) != len(lists):
+        raise InputError(
+            f"The model was trained on {len(lists)} categorical columns and does not say which, but the data has "
+            f"{len(names)} that could be: {listing(names)}. Give those of training pandas' categorical dtype."
+        )
+    placed = {name: Column(name, "category", known, True) for name, known in zip(names, lists, strict=True)}
+    return [placed.get(column.name, column) for column in columns]
+
+
 def _select(frame: pd.DataFrame, names: list[Hashable], by_name: bool, what: str) -> pd.DataFrame:
     if by_name:
         frame = frame.iloc[:, match_names(names, list(frame.columns), what)]
@@ -99,7 +125,7 @@ def _select(frame: pd.DataFrame, names: list[Hashable], by_name: bool, what: str
     return frame.set_axis(names, axis=1)
 
 
-def _stack(others: pd.Series, given: pd.Series) -> pd.Series:
+def _stack(others: pd.Series, given: pd.Series, column: Column) -> pd.Series:
     """Join two columns. The rows take the background's type where that loses nothing."""
     if others.empty:
         return given.reset_index(drop=True)
@@ -112,7 +138,8 @@ def _stack(others: pd.Series, given: pd.Series) -> pd.Series:
         elif types.is_datetime64_any_dtype(others):
             given = _dates(given, others)
         else:
-            if types.is_numeric_dtype(others) and not types.is_bool_dtype(others):
+            numeric = types.is_numeric_dtype(others) and not types.is_bool_dtype(others) and others.notna().any()
+            if numeric and column.kind not in ("category", "text"):
                 given = _numbers(given, 0)
             given = _cast(given, others.dtype)
     return pd.concat([others, given], ignore_index=True)
@@ -150,24 +177,43 @@ def _numbers(column: pd.Series, background_rows: int) -> pd.Series:
     return numbers
 
 
-def _respell(
-    values: pd.Series, column: Column, background_rows: int, allow_unseen: bool, notes: list[str]
-) -> pd.Series:
-    distinct = list(values.dropna().unique())
-    spelling = match_categories(distinct, column.categories or ())
-    if unknown := [value for value in distinct if value not in spelling]:
-        asked = values.iloc[background_rows:]
-        if not allow_unseen and asked.isin(unknown).any():
-            raise unknown_category(column, asked[asked.isin(unknown)].iloc[0], "The row")
-        if not allow_unseen and background_rows and values.iloc[:background_rows].isin(unknown).all():
-            raise unknown_category(column, unknown[0], "The background")
-        notes.append(f"Column {listing([column.name])} holds {listing(unknown, 3)}, which the model never saw.")
-    if changed := {value: known for value, known in spelling.items() if value != known}:
-        old, new = next(iter(changed.items()))
-        notes.append(f"Column {listing([column.name])} was matched to the model's spelling: {old!r} is {new!r}.")
-        respelt = values.astype(object).map(lambda value: changed.get(value, value))
-        return respelt.astype(object) if values.dtype == object else respelt
-    return values
+@dataclass
+class _Speller:
+    """Gives categories the model's spelling, and remembers what it met for the notes."""
+
+    background_rows: int
+    allow_unseen: bool
+    respelt: dict[Hashable, tuple[Any, Any]] = field(default_factory=dict)
+    unseen: dict[Hashable, list[Any]] = field(default_factory=dict)
+
+    def respell(self, values: pd.Series, column: Column) -> pd.Series:
+        distinct = list(values.dropna().unique())
+        if not distinct and any(isinstance(known, str) for known in column.categories or ()):
+            return values.astype(object)  # an empty column of text looks like one of floats
+        spelling = match_categories(distinct, column.categories or ())
+        if unknown := [value for value in distinct if value not in spelling]:
+            others, asked = values.iloc[: self.background_rows], values.iloc[self.background_rows :]
+            if not self.allow_unseen and asked.isin(unknown).any():
+                raise unknown_category(column, asked[asked.isin(unknown)].iloc[0], "The row")
+            if not self.allow_unseen and len(others) and others.isin(unknown).all():
+                raise unknown_category(column, unknown[0], "The background")
+            self.unseen[column.name] = unknown
+        if not (changed := {value: known for value, known in spelling.items() if value != known}):
+            return values
+        self.respelt[column.name] = next(iter(changed.items()))
+        matched = values.astype(object).map(lambda value: changed.get(value, value))
+        return matched.astype(object) if values.dtype == object else matched
+
+    def notes(self) -> tuple[str, ...]:
+        notes = []
+        if self.unseen:
+            places = (f"{listing(values, 3)} in {listing([name])}" for name, values in self.unseen.items())
+            notes.append(f"The data has values that the model never saw: {'; '.join(places)}.")
+        if self.respelt:
+            old, new = next(iter(self.respelt.values()))
+            example = f" ({listing([old])} was read as {listing([new])})" if str(old) != str(new) else ""
+            notes.append(f"Values in {listing(self.respelt)} were matched to the model's spelling{example}.")
+        return tuple(notes)
 
 
 def _categorical(values: pd.Series, column: Column) -> pd.Series:

@@ -4,11 +4,12 @@ import regex
 
 #: Scripts that put no spaces between words. Without a dictionary, their unit is the character cluster.
 _UNSPACED = r"[\p{Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_INK = r"[^\s\x1c-\x1f]"  # all but white space, as str.strip has it
 _LETTER = rf"(?:(?=[\p{{L}}\p{{N}}_])(?!{_UNSPACED})\X)"
 _JOINER = r"(?:['’]|(?<=\d)[.,](?=\d))"
-_WORD = regex.compile(rf"{_LETTER}+(?:{_JOINER}{_LETTER}+)*|[=!<>+\-*/%&|^:]=+|->|(\p{{P}})\1+|(?!\s)\X|\S")
+_WORD = regex.compile(rf"{_LETTER}+(?:{_JOINER}{_LETTER}+)*|[=!<>+\-*/%&|^:]=+|->|(\p{{P}})\1+|(?={_INK})\X")
 _SPACED_LETTER = regex.compile(rf"(?!{_UNSPACED})[\p{{L}}\p{{N}}\p{{M}}_]")
-_LINE = regex.compile(r"\S(?:[^\n\r]*\S)?")
+_LINE = regex.compile(rf"{_INK}(?:[^\n\r]*{_INK})?")
 _ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|vs|e\.g|i\.e))"
 _CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""
 _SENTENCE_END = regex.compile(
@@ -35,6 +36,10 @@ def sentences(text: str) -> Spans:
         if piece := text[start:end].lstrip():
             spans.append((end - len(piece), end - len(piece) + len(piece.rstrip())))
     return spans
+
+
+def starts_word(piece: str) -> bool:
+    return piece[0].isalnum()
 
 
 def would_fuse(left: str, right: str) -> bool:

@@ -10,6 +10,7 @@ from unmask.core.errors import InputError
 from unmask.core.model import Label, Model
 from unmask.core.parts import Parts, pool_groups
 from unmask.parts.grouping import group_columns
+from unmask.parts.holes import vet_holes
 from unmask.parts.matching import match_table
 
 
@@ -23,7 +24,9 @@ def table_parts(model: Model, row: Any, background: Any, groups: Any) -> Parts:
     if len(table) != references + 1:
         raise InputError(f"Pass one row to explain, not {len(table) - references:,}.")
     members, group_notes = group_columns(table, groups)
-    return TableParts(table, members, notes + group_notes)
+    parts = TableParts(table, members, notes + group_notes)
+    parts.calls = vet_holes(model, table)
+    return parts
 
 
 class TableParts(Parts):

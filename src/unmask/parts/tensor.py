@@ -35,8 +35,8 @@ class TensorParts(Parts):
             raise InputError(f"The input has {x.size:,} elements; the limit is {MAX_ELEMENTS:,}.")
         self.removal = "set to zero" if background is None else "filled in from the background"
         rows = np.zeros_like(x)[None] if background is None else _rows(background, x.shape)
-        # Whole-number baselines do not make a float input wider, nor float baselines token ids fractional.
-        if x.dtype.kind == "f" or (np.array_equal(rows, rows.astype(x.dtype)) and rows.dtype.kind != "f"):
+        # The background takes the input's type, unless that would change its whole numbers or drop its fractions.
+        if x.dtype.kind == "f" or (rows.dtype.kind != "f" and np.array_equal(rows, rows.astype(x.dtype))):
             rows = rows.astype(x.dtype, copy=False)
         self._x, self._rows = x.astype(np.result_type(x, rows)), rows
         self._convert = as_torch or (lambda batch: batch)

@@ -33,7 +33,7 @@ def text_parts(model: Model, text: str, background: Any, unit: Any) -> Parts:
     parts = TextParts(text, len(seen), _SPLITTERS.get(unit, splitting.words)(seen), unit, background or "")
     if unit == "token":
         parts.unit = "word"
-        parts.notes += ("The model shows no tokenizer, so the parts are words.",)
+        parts.notes += ("The model does not show how it cuts up a text, so whole words are explained.",)
     return parts
 
 
@@ -54,11 +54,6 @@ class TextParts(Parts):
         self.unit = unit
         self.removal = f"replaced with {filler!r}" if filler else "deleted from the text"
         self.cost = 2e5 * (end + 100)
-        if end < len(text):
-            self.notes = (
-                f"The text is longer than the model's window. The model read the first {end:,} of "
-                f"{len(text):,} characters; the rest had no say in the answer.",
-            )
 
     def original(self) -> Any:
         return [self._text[: self._end]]
@@ -74,6 +69,8 @@ class TextParts(Parts):
                 gap = self._gaps[i]
                 if i > last + 1 and "\n" not in gap:  # a line break outlives the word that followed it
                     gap = next((other for other in self._gaps[last + 1 : i] if "\n" in other), gap)
+                if not gap and splitting.starts_word(piece):  # so does the space before an opening bracket
+                    gap = next(filter(None, self._gaps[last + 1 : i]), "")
                 changed = i > last + 1 or not (mask[i] and mask[last])
                 pieces.append(" " if not gap and changed and splitting.would_fuse(pieces[-1], piece) else gap)
             pieces.append(piece)

@@ -9,7 +9,7 @@ from typing import Any
 from unmask.cli.reading.grid import Row
 from unmask.cli.reading.markers import is_marker
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Schema, fold
+from unmask.core.schema import Schema, fold, fold_name
 
 HEAD_ROWS = 200  # the rows from which the layout is found
 _FOOT_ROWS = 30
@@ -32,7 +32,7 @@ class Layout:
 
 
 def name_key(name: object) -> str:
-    return fold(str(name).replace("_", " "))
+    return fold_name(name)
 
 
 def wanted_names(schema: Schema | None) -> set[str]:

@@ -73,6 +73,9 @@ def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> l
             raise InputError(f"The model needs the column {listing(needed)}. Remove it from --ignore.")
         found = match_names(schema.names, names, grid.source)
         return [Rule(places[i], column) for i, column in zip(found, schema.columns, strict=True)]
+    if schema and not grid.header and len(places) == len(schema.trained_on) > 0:
+        places = [places[schema.trained_on.index(name)] for name in schema.names]
+        names = [grid.names[i] for i in places]
     if not options.verbatim:
         names = [name.strip() for name in names]
     if twice := [name for name, count in Counter(names).items() if count > 1]:

@@ -1,0 +1,51 @@
+"""Name the column whose missing or infinite values a model cannot take. The model's own error seldom does."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.model import Model, outputs_of
+
+
+def vet_holes(model: Model, table: pd.DataFrame) -> int:
+    """Try the table's holes on the model, in one row, and return the calls made. The row to explain is last."""
+    holes = {name: found for name, column in table.items() if (found := _holes(column)).any()}
+    if not holes or model.schema is None:
+        return 0
+    known = {column.name: column.categories for column in model.schema.columns}
+
+    def answers(open_holes: Iterable[Hashable]) -> bool:
+        """Whether the model takes a row that has these holes and no others."""
+        row: dict[Hashable, Any] = {name: column.array[-1:].copy() for name, column in table.items()}
+        for name, found in holes.items():
+            if len(places := np.flatnonzero(found == (name in open_holes))):
+                row[name] = table[name].array.take(places[-1:])
+            else:
+                row[name] = [(known.get(name) or (0,))[0]]
+        try:
+            outputs_of(model, model.predict, pd.DataFrame(row), 1)
+        except ModelError:
+            return False
+        return True
+
+    if answers(holes):
+        return 1
+    if answers([]):
+        for name, found in holes.items():
+            if not answers([name]):
+                where = "The row has" if found[-1] else f"Row {found.argmax()} of the background (counting from 0) has"
+                raise InputError(
+                    f"{where} a missing or infinite value in column {listing([name])}, which {model.name} cannot "
+                    "take. Fill in or leave out such rows, or give the model an imputer."
+                )
+    return 1  # it fails for another reason, which its own error will tell
+
+
+def _holes(column: pd.Series) -> np.ndarray:
+    if types.is_float_dtype(column):
+        return ~np.isfinite(column.to_numpy(float, na_value=np.nan))
+    return column.isna().to_numpy()
