@@ -1,0 +1,247 @@
+from contextlib import nullcontext
+from copy import deepcopy
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from models.oracles import shapley
+
+import unmask
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+X = np.array([1.0, -2.0, 0.5, 3.0], dtype="float32")
+WEIGHTS = [0.5, 1.0, -2.0, 0.25]
+METHODS = ["shapley", "integrated_gradients"]
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        yield
+
+
+class Around(nn.Module):
+    """Layers, and a function of them and the input."""
+
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+
+    def forward(self, x):
+        return self.function(*self.layers, x)
+
+
+def linear():
+    layer = nn.Linear(4, 1)
+    layer.weight.data = torch.tensor([WEIGHTS])
+    return layer
+
+
+def mlp(outputs=3):
+    return nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Dropout(), nn.Linear(8, outputs))
+
+
+def run(module, batch):
+    with torch.no_grad():
+        return module(torch.as_tensor(batch, device=next(module.parameters()).device)).cpu().double().numpy()
+
+
+def log_odds(logits, index):
+    return logits[:, index] - np.logaddexp.reduce(np.delete(logits, index, axis=1), axis=1)
+
+
+def state(module):
+    return (
+        [layer.training for layer in module.modules()],
+        {name: (value.tolist(), value.dtype, value.device) for name, value in module.state_dict().items()},
+        [(weight.requires_grad, weight.grad) for weight in module.parameters()],
+        [(len(m._forward_hooks), len(m._forward_pre_hooks), len(m._backward_hooks)) for m in module.modules()],
+        torch.get_rng_state().tolist(),
+        [each.tolist() for each in torch.cuda.get_rng_state_all()],
+        np.random.get_state()[1].tolist(),  # noqa: NPY002
+        (torch.is_grad_enabled(), torch.backends.cudnn.enabled),
+    )
+
+
+@pytest.mark.parametrize("form", [lambda net: net, lambda net: net.forward], ids=["module", "forward"])
+def test_a_model_left_in_train_mode_is_explained_in_eval_mode_and_put_back(form, device):
+    net = mlp().to(device)
+    net[2].eval()
+    before, frozen = state(net), deepcopy(net).eval()
+    e = unmask.explain(form(net), X)
+    assert state(net) == before
+    assert (e.scale, e.target) == ("log-odds", run(frozen, X[None]).argmax())
+    np.testing.assert_allclose(e.values, shapley(lambda m: log_odds(run(frozen, m * X), e.target), 4), atol=1e-5)
+
+
+def test_a_layer_that_merges_weights_in_eval_mode_is_unmerged_again(device):
+    class Merging(nn.Linear):
+        def train(self, mode=True):
+            self.weight.data *= 1 if mode == self.training else 0.5 if mode else 2
+            return super().train(mode)
+
+    net = Merging(4, 1).to(device)
+    before = state(net)
+    unmask.explain(net, X)
+    assert state(net) == before
+
+
+def test_dropout_that_ignores_eval_mode_is_refused(device):
+    net = Around(lambda layer, x: layer(nn.functional.dropout(x)), linear()).to(device)
+    before = state(net)
+    with pytest.raises(unmask.ModelError, match="random numbers"):
+        unmask.explain(net, X)
+    assert state(net) == before
+
+
+@pytest.mark.parametrize("fails_at", [1, 2, 3, 4, None])
+def test_no_hooks_or_changes_are_left_behind_even_by_an_exception(fails_at, device):
+    calls = []
+
+    def forward(table, body, ids):
+        calls.append(1)
+        body[1].running_mean += 1e-9
+        if len(calls) == fails_at:
+            raise KeyError("boom")
+        return body(table(ids).mean(1))
+
+    net = Around(forward, nn.Embedding(9, 4), mlp()).to(device)
+    before = state(net)
+    with pytest.raises(unmask.ModelError, match="boom") if fails_at else nullcontext():
+        unmask.explain(net, np.array([1, 5, 7]), method="integrated_gradients")
+    assert state(net) == before
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda y: (y, None),
+        lambda y: {"hidden": -y, "logits": y},
+        lambda y: {"y": y},
+        lambda y: SimpleNamespace(logits=y),
+    ],
+    ids=["tuple", "dict", "single entry", "object"],
+)
+def test_tuple_and_dict_outputs_are_unwrapped_and_the_predicted_class_is_the_target(pack, method, device):
+    layer = nn.Linear(4, 2).to(device)
+    e = unmask.explain(Around(lambda layer, x: pack(layer(x)), layer), X, method=method, check=False)
+    chosen, weights = run(layer, X[None]).argmax(), layer.weight.detach().cpu().numpy()
+    assert e.target == e.prediction == chosen
+    np.testing.assert_allclose(e.values, (weights[chosen] - weights[1 - chosen]) * X, atol=1e-5)
+
+
+def test_several_outputs_are_said_to_be_read_as_classes_until_declared_raw(device):
+    layer = nn.Linear(4, 2).to(device)
+    assert "read as scores of classes" in " ".join(unmask.explain(layer, X).summary().split())
+    e = unmask.explain(unmask.wrap(layer, output="raw", labels=["price", "days"]), X, target="days")
+    assert (e.scale, e.notes, e.probabilities) == ("raw", (), ())
+    np.testing.assert_allclose(e.values, layer.weight[1].detach().cpu().numpy() * X, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("head", "outputs"), [(nn.Softmax(1), 2), (nn.LogSoftmax(1), 2), (nn.Sigmoid(), 1)])
+def test_a_last_softmax_or_sigmoid_is_not_applied_twice(head, outputs, method, device):
+    layer = nn.Linear(4, outputs).to(device)
+    weights = layer.weight.detach().cpu().numpy()
+    e = unmask.explain(nn.Sequential(layer, head), X, target=1, method=method, check=False)
+    np.testing.assert_allclose(e.values, (weights[1] - weights[0] if outputs == 2 else weights[0]) * X, atol=1e-4)
+
+
+def test_logits_that_sum_to_about_one_by_luck_are_not_taken_for_probabilities(device):
+    layer = nn.Linear(2, 2, bias=False).to(device)
+    layer.weight.data = torch.eye(2, device=device)
+    np.testing.assert_allclose(unmask.explain(layer, [0.7, 0.301]).values, [0.7, -0.301], atol=1e-6)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_frozen_weights_and_switched_off_gradients_still_give_gradients(mode, device):
+    net = linear().to(device).requires_grad_(False)
+    with mode():
+        before = state(net)
+        e = unmask.explain(net, torch.tensor(X, device=device), method="gradient")
+        assert state(net) == before
+    np.testing.assert_allclose(e.values, WEIGHTS)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_half_precision_gives_finite_values_where_an_input_equals_its_baseline(dtype, method, device):
+    net, baseline = linear().to(device, dtype), np.array([1.0, 0, 0, 0])
+    e = unmask.explain(net, torch.tensor(X).to(device, dtype), baseline, method=method)
+    np.testing.assert_allclose(e.values, (X - baseline) * WEIGHTS, atol=0.02)
+    assert (e.values[0], net.weight.dtype) == (0, dtype)
+
+
+def test_a_recurrent_model_on_time_by_features_gets_gradients_without_dropout(device):
+    lstm = nn.LSTM(2, 5, num_layers=2, dropout=0.5, batch_first=True)
+    net = Around(lambda lstm, head, x: head(lstm(x)[0][:, -1]), lstm, nn.Linear(5, 1)).to(device)
+    x, frozen = torch.randn(4, 2).to(device), deepcopy(net).eval()
+    with torch.backends.cudnn.flags(enabled=False):
+        slopes = torch.autograd.functional.jacobian(lambda x: frozen(x[None]).sum(), x).cpu().numpy()
+    e = unmask.explain(net, x[None], method="gradient", check=False)
+    np.testing.assert_allclose(e.values.reshape(e.shape), slopes, atol=1e-5)
+    steps = shapley(lambda masks: run(frozen, masks[:, :, None] * x.cpu().numpy())[:, 0], 4)
+    np.testing.assert_allclose(unmask.explain(net, x, parts=0).values, steps, atol=1e-5)
+
+
+@pytest.mark.parametrize("recurrent", [True, False])
+def test_cudnn_is_off_only_for_a_recurrent_models_gradients(recurrent, device):
+    seen = set()
+
+    def forward(layer, _, x):
+        seen.add((x.requires_grad, torch.backends.cudnn.enabled))
+        return layer(x)
+
+    unmask.explain(Around(forward, linear(), nn.GRU(1, 1) if recurrent else nn.ReLU()).to(device), X, method="gradient")
+    assert seen == {(False, True), (True, not recurrent)}
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("background", [None, np.zeros(3)], ids=["default", "float zeros"])
+@pytest.mark.parametrize("time_first", [False, True])
+def test_token_ids_are_explained_at_their_embedding_and_summed_by_token(time_first, background, method, device):
+    def forward(words, places, head, ids):
+        embedded = words(ids.T).transpose(0, 1) if time_first else words(ids)
+        return head(embedded + places(torch.arange(3, device=ids.device))).sum(1)
+
+    words, ids = nn.Embedding(9, 4), [4, 8, 2]
+    expected = (words.weight[ids] - words.weight[0]).detach().numpy() @ WEIGHTS
+    net = Around(forward, words, nn.Embedding(3, 4), linear()).to(device)
+    np.testing.assert_allclose(unmask.explain(net, ids, background, method=method).values, expected, atol=1e-5)
+
+
+def test_a_fractional_background_is_not_rounded_to_a_tensor_of_whole_numbers(device):
+    e = unmask.explain(lambda x: x.sum(1), torch.tensor([1, 2], device=device), [0.5, 0.25])
+    np.testing.assert_allclose(e.values, [0.5, 1.75])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_batch_is_halved_when_memory_runs_out(method, device):
+    refused = []
+
+    def forward(layer, x):
+        if len(x) > 2:
+            refused.append(len(x))
+            raise torch.OutOfMemoryError("out of memory")
+        return layer(x)
+
+    e = unmask.explain(Around(forward, linear()).to(device), X, method=method, check=False)
+    np.testing.assert_allclose(e.values, X * WEIGHTS, atol=1e-5)
+    assert refused
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_row_with_mixed_and_nullable_types_reaches_a_network_by_name(method, device):
+    table = pd.DataFrame({"a": [1, 0, 4], "b": [True, False, True], "c": [0.5, 1, 2], "d": [3, 1, 1]}).convert_dtypes()
+    e = unmask.explain(linear().to(device), table.iloc[2:, ::-1], table[:2], method=method)
+    numbers = table.to_numpy(float)
+    np.testing.assert_allclose(e.values, (numbers[2] - numbers[:2].mean(0)) * WEIGHTS, atol=1e-5)
+
+
+def test_a_detached_input_is_refused_rather_than_given_zeros(device):
+    with pytest.raises(unmask.ModelError, match="No gradient"):
+        unmask.explain(Around(lambda layer, x: layer(x.detach()), linear()).to(device), X, method="gradient")
