@@ -20,4 +20,6 @@ def shared():
 @pytest.fixture(scope="session")
 def device():
     """Tests of networks run on a GPU where there is one."""
-    return "cuda" if pytest.importorskip("torch").cuda.is_available() else "cpu"
+    torch = pytest.importorskip("torch")
+    torch.backends.cudnn.allow_tf32 = False  # the oracles are compared at float32 precision
+    return "cuda" if torch.cuda.is_available() else "cpu"

@@ -8,10 +8,13 @@ __version__ = "0.1.0"
 # Public names load on first use, so that `import unmask` costs nothing.
 _HOMES = {
     "explain": "workflows.explain",
+    "explain_many": "workflows.many",
     "check": "workflows.check",
     "wrap": "models.wrap",
     "load": "results.storage",
     "Explanation": "results.explanation",
+    "Explanations": "results.explanations",
+    "Corpus": "results.corpus",
     "Check": "results.check",
     "Shapley": "methods.shapley",
     "Lime": "methods.lime",

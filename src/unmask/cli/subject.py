@@ -93,4 +93,4 @@ def _origin(grid: Grid, row: int) -> str:
     if row >= len(grid.lines):
         raise InputError(f"--row is {row}, but the rows of {grid.source} go from 0 to {len(grid.lines) - 1}.")
     place = f"{grid.unit} {grid.lines[row]}; " if grid.unit == "line" else ""
-    return f"This is row {row} of {grid.source} ({place}rows count from 0)."
+    return f"This is row {row} of {Path(grid.source).name} ({place}rows count from 0)."

@@ -22,6 +22,8 @@ class Attribution:
     additive: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    #: (parts, parts), where they were asked for.
+    interactions: np.ndarray | None = None
 
 
 Method = Callable[[Question, np.random.Generator], Attribution]

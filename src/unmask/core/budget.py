@@ -7,7 +7,7 @@ import numpy as np
 from unmask.core.errors import BudgetError, InputError
 
 _WORK = 1.3e11  # multiply-adds: about a second on a laptop
-_FEWEST, _MOST = 32, 2**18
+_FEWEST, _MOST, _MOST_OF_MANY = 32, 2**18, 2**14
 _PATIENCE = 64  # without a stated budget, refuse work that is this many times the usual
 
 
@@ -24,8 +24,8 @@ class Budget:
     spent: int = 0
 
     @classmethod
-    def of(cls, limit: int | None, cost: float) -> "Budget":
-        usual = int(np.clip(_WORK / max(cost, 1), _FEWEST, _MOST))
+    def of(cls, limit: int | None, cost: float, one_of_many: bool = False) -> "Budget":
+        usual = int(np.clip(_WORK / max(cost, 1), _FEWEST, _MOST_OF_MANY if one_of_many else _MOST))
         if limit is None:
             return cls(_PATIENCE * usual, usual, stated=False, effort=1)
         if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:

@@ -1,15 +1,17 @@
-"""A Model predicts on a batch, and may offer more: a tokenizer, gradients, a quicker low-precision pass."""
+"""A Model predicts on a batch, and may offer more: a tokenizer, gradients, its trees, a quicker low-precision pass."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from unmask.core.errors import ModelError, UnmaskError
 from unmask.core.schema import Schema
+from unmask.core.structure import Opaque, Structure
 
 Label = str | int | float | bool
 
@@ -61,6 +63,8 @@ class Model(ABC):
     output: Output | None = None
     labels: tuple[Label, ...] | None = None
     schema: Schema | None = None
+    #: What a reader must know about the model, in sentences.
+    notes: tuple[str, ...] = ()
     allow_unseen: bool = False
     reads_text: bool = False
     #: A network is explained in log-odds, and its outputs are logits unless they are plainly probabilities.
@@ -91,6 +95,17 @@ class Model(ABC):
 
     def tokenize(self, text: str) -> Tokens | None:
         return None
+
+    def lay_open(self) -> Structure | None:
+        """The model's trees or linear terms; None if it is of another family. May raise Opaque."""
+        return None
+
+    @cached_property
+    def structure(self) -> Structure | Opaque | None:
+        try:
+            return self.lay_open()
+        except Opaque as reason:
+            return reason
 
     def surface(self, batch: Any) -> Surface:
         raise ModelError(f"{self.name} has no gradients.")

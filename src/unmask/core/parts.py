@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 MAX_PARTS = 1_000_000
+NEEDS_BACKGROUND = (
+    "A row is explained by comparison with others. Pass rows of real data, such as the training set, as the background."
+)
 
 
 class Parts(ABC):
@@ -21,6 +24,8 @@ class Parts(ABC):
     references: int = 1
     #: Whether neighbouring pieces belong together, as in a text or a series.
     ordered: bool = False
+    #: For a row of a table, the part that owns each column.
+    owners: np.ndarray | None = None
     #: The work of building one input, in the units of Model.cost.
     cost: float
     notes: tuple[str, ...] = ()

@@ -25,7 +25,13 @@ class Question:
     """Owns batching, the removal of duplicate inputs, the budget and progress."""
 
     def __init__(
-        self, model: Model, parts: Parts, target: Label | None = None, scale: str = "auto", budget: int | None = None
+        self,
+        model: Model,
+        parts: Parts,
+        target: Label | None = None,
+        scale: str = "auto",
+        budget: int | None = None,
+        one_of_many: bool = False,
     ) -> None:
         self.model, self.parts = model, parts
         self.size = len(parts.labels)
@@ -34,7 +40,7 @@ class Question:
         self.answer = read_answer(model, original, target, scale)
         self.output = float(self.answer.readout(self.answer.outputs)[0])
         self.cost = model.cost(original) + parts.cost
-        self.budget = Budget.of(budget, self.cost)
+        self.budget = Budget.of(budget, self.cost, one_of_many)
         self.budget.spent = 1 + parts.calls
         #: The relative error of the low-precision pass, once it has been measured and accepted.
         self.rough_error: float | None = None
@@ -90,9 +96,9 @@ class Question:
         return np.unpackbits(packed, axis=1, count=self.size).astype(bool), np.array(list(whole.values()))
 
     def ask_again(self) -> float:
-        """The untouched input's score, from a new call of the user's own prediction function."""
-        self.charge(1)
-        return float(self.read(outputs_of(self.model, self.answer.predict, self.parts.original(), 1))[0])
+        """The untouched input's score from a new call, this time behind another input in its batch."""
+        masks = np.array([np.arange(self.size) % 2 == 1, np.ones(self.size, dtype=bool)])
+        return float(self._predict(masks, np.zeros(2, dtype=int), False)[1])
 
     def read(self, outputs: np.ndarray) -> np.ndarray:
         if not np.isfinite(outputs).all():

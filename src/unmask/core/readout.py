@@ -43,6 +43,12 @@ class Readout:
             return own - np.logaddexp.reduce(others, axis=1)
         return np.log(np.maximum(own, _TINIEST) / np.maximum(others.sum(axis=1), _TINIEST))
 
+    def is_linear(self, outputs: np.ndarray) -> bool:
+        """Whether the score is a fixed weighted sum of the outputs."""
+        if self.scale == "log-odds":
+            return self.kind == "multi-label" or (self.kind == "logits" and outputs.shape[1] <= 2)
+        return self.scale != "probability" or self.kind == "probability"
+
     def slope(self, outputs: np.ndarray) -> np.ndarray:
         """The derivative of the score in each output."""
         columns = _per_class(outputs, self.kind)
@@ -93,6 +99,8 @@ class Answer:
     outputs: np.ndarray  # (1, outputs), from `predict`
     target: Label | None
     prediction: Label | None
+    #: The classes or outputs; empty for a single output without a name.
+    labels: tuple[Label, ...]
     probabilities: tuple[tuple[Label, float], ...]
     notes: tuple[str, ...]
 
@@ -108,7 +116,7 @@ def read_answer(model: Model, batch: Any, target: Label | None, scale: str) -> A
             "Look for missing or out-of-range values that the model cannot handle."
         )
     kind, notes = (model.output, []) if model.output else _guess(model, outputs, scale)
-    notes += getattr(model, "notes", ())
+    notes += model.notes
     columns = _per_class(outputs, kind)[0]
     labels = model.labels or tuple(range(len(columns)))
     if len(labels) != len(columns):
@@ -145,7 +153,21 @@ def read_answer(model: Model, batch: Any, target: Label | None, scale: str) -> A
         kind = "margin"  # one score speaks for the second class, and as much against the first
     if kind == "margin" and scale == "probability":
         notes.append(NO_PROBABILITIES)
-    return Answer(predict, Readout(kind, scale, index), outputs, named, prediction, probabilities, tuple(notes))
+    readout, labels = Readout(kind, scale, index), () if named is None else labels
+    return Answer(predict, readout, outputs, named, prediction, labels, probabilities, tuple(notes))
+
+
+def read_many(model: Model, answer: Answer, batch: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """For inputs like the one that was answered: the outputs, the highest of each, and any probabilities."""
+    outputs, kind = outputs_of(model, answer.predict, batch, len(batch)), answer.readout.kind
+    if not (finite := np.isfinite(outputs).all(axis=1)).all():
+        raise ModelError(f"{model.name} returned NaN or infinity for input {finite.argmin()} (counting from 0).")
+    shares = None
+    if answer.probabilities and kind == "margin" and model.output:
+        shares = _probabilities(outputs_of(model, model.predict, batch, len(batch)), model.output)
+    elif answer.probabilities:
+        shares = _probabilities(outputs, kind)
+    return outputs, _per_class(outputs, kind).argmax(axis=1), shares
 
 
 def _guess(model: Model, outputs: np.ndarray, scale: str) -> tuple[Output, list[str]]:

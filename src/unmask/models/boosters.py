@@ -10,6 +10,18 @@ import numpy as np
 from unmask.core.errors import require
 from unmask.core.model import Model
 from unmask.core.schema import Column, Schema
+from unmask.core.structure import Structure
+
+
+class Booster(Model):
+    booster: Any
+    #: How many rounds predict, where that is not for the booster to say.
+    rounds: int | None = None
+
+    def lay_open(self) -> Structure | None:
+        from unmask.models.structure import lay_open
+
+        return lay_open(self, self.booster, self.rounds)
 
 
 def library(model: Any) -> str | None:
@@ -79,14 +91,14 @@ def _catboost_schema(model: Any) -> Schema:
     return _schema(model.feature_names_, [str(i) for i in range(len(model.feature_names_))], special)
 
 
-class XGBoostBooster(Model):
+class XGBoostBooster(Booster):
     name = "XGBoost"
 
     def __init__(self, booster: Any, stop_at_best: bool = False) -> None:
         self.booster, self.schema = booster, _xgboost_schema(booster)
         learner = json.loads(booster.save_config())["learner"]
-        #: How many rounds predict. They are not sliced off, because a slice forgets the categories.
-        self.rounds: int = booster.num_boosted_rounds()
+        # Rounds are not sliced off, because a slice forgets the categories.
+        self.rounds = booster.num_boosted_rounds()
         best = int(booster.attr("best_iteration") or self.rounds) + 1
         if best < self.rounds and learner["gradient_booster"]["name"] != "gblinear":
             if stop_at_best:
@@ -116,7 +128,7 @@ class XGBoostBooster(Model):
         return self._predict(batch, self._by_margin)
 
 
-class LightGBMBooster(Model):
+class LightGBMBooster(Booster):
     name = "LightGBM"
 
     def __init__(self, booster: Any) -> None:
@@ -131,7 +143,7 @@ class LightGBMBooster(Model):
         return self.booster.predict(batch)
 
 
-class CatBoostBooster(Model):
+class CatBoostBooster(Booster):
     """CatBoost's general class, which is what a saved file opens as."""
 
     name = "CatBoost"

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from unmask.core.errors import ModelError
 from unmask.core.model import Model
 from unmask.core.readout import NO_PROBABILITIES
+from unmask.core.structure import Structure
 from unmask.models.boosters import library
 from unmask.models.lineage import reads_text, schema_of
 
@@ -110,6 +111,11 @@ class Estimator(Model):
                 shares = np.hstack([own if self._every_class else own[:, 1:] for own in shares])
             return logit(np.clip(np.asarray(shares, dtype=float), _SURE, 1 - _SURE))
         return getattr(self.estimator, self._head)(self._fit(batch))
+
+    def lay_open(self) -> Structure | None:
+        from unmask.models.structure import lay_open
+
+        return None if self._head in ("vote", "many") else lay_open(self, self.estimator)
 
     def cost(self, batch: Any) -> float:
         last = last_step(self.estimator)

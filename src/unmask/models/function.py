@@ -49,7 +49,7 @@ class Preprocessed(Model):
     def __init__(self, model: Model, preprocess: Callable[[Any], Any]) -> None:
         self._model, self._preprocess = model, preprocess
         self.name, self.output, self.labels, self.network = (model.name, model.output, model.labels, model.network)
-        self.notes = getattr(model, "notes", ())
+        self.notes = model.notes
         if decide := model.decide:
             self.decide = lambda batch: decide(preprocess(positional(batch)))
         if margins := model.margins:

@@ -32,6 +32,8 @@ def wrap(
     """
     if isinstance(model, str | Path):
         model = open_model(model, trust_pickle, trust_remote_code)
+    if isinstance(model, Model) and labels is None and output is None and not allow_unseen:
+        return model
     handle = copy(model) if isinstance(model, Model) else _adapt(model)
     if output is not None:
         if output not in _OUTPUTS:

@@ -16,3 +16,17 @@ def shapley_of_tables(tables: np.ndarray) -> np.ndarray:
         split = tables.reshape(games, -1, 2, 2**player)
         values[:, player] = (split[:, :, 1] - split[:, :, 0]).reshape(games, -1) @ weights
     return values
+
+
+def interactions_of_tables(tables: np.ndarray) -> np.ndarray:
+    """(games, players, players): half of each pair's interaction index, and on the diagonal the rest of the value.
+
+    The index of i and j is the Shapley value of j in the game of what i adds.
+    """
+    games, players = len(tables), tables.shape[1].bit_length() - 1
+    pairs, values = np.zeros((games, players, players)), shapley_of_tables(tables)
+    for player in range(players):
+        split = tables.reshape(games, -1, 2, 2**player)
+        halves = shapley_of_tables((split[:, :, 1] - split[:, :, 0]).reshape(games, -1)) / 2
+        pairs[:, player] = np.insert(halves, player, values[:, player] - halves.sum(axis=1), axis=1)
+    return pairs

@@ -10,7 +10,7 @@ import pandas as pd
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, outputs_of
 from unmask.core.parts import Parts
-from unmask.parts.table import table_parts
+from unmask.parts.table import Rows, table_parts
 from unmask.parts.tensor import TensorParts, as_array
 from unmask.parts.text import text_parts
 
@@ -24,18 +24,28 @@ def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
         return text_parts(model, str(x), background, parts)
     if model.reads_text:
         raise InputError(f"{model.name} reads text. Pass one string, not a {type(x).__name__}.")
-    if model.schema or _is_table(x) or _is_table(background) or _is_grouping(parts):
+    if _as_table(model, x, background, parts):
         return table_parts(model, _untorch(x), _untorch(background), parts)
     return _tensor_parts(model, x, background, parts)
+
+
+def as_rows(model: Model, inputs: Any, background: Any, parts: Any) -> Rows | None:
+    """Many inputs as the rows of one table; None if they are of another kind."""
+    texts = model.reads_text or (isinstance(inputs, pd.Series) and not model.schema)
+    records = isinstance(inputs, list | tuple) and len(inputs) > 0 and isinstance(inputs[0], Mapping)
+    strings = isinstance(inputs, np.ndarray) and inputs.ndim == 1
+    if texts or (strings and not model.schema) or not (records or _as_table(model, inputs, background, parts)):
+        return None
+    return Rows(model, _untorch(inputs), _untorch(background), parts)
+
+
+def _as_table(model: Model, x: Any, background: Any, parts: Any) -> bool:
+    return bool(model.schema) or _is_table(x) or _is_table(background) or isinstance(parts, Mapping)
 
 
 def _is_table(data: Any) -> bool:
     mixed = isinstance(data, np.ndarray) and data.dtype == object
     return mixed or isinstance(data, pd.DataFrame | pd.Series | Mapping) or hasattr(data, "to_pandas")
-
-
-def _is_grouping(parts: Any) -> bool:
-    return isinstance(parts, Mapping)
 
 
 def _untorch(data: Any) -> Any:

@@ -11,10 +11,12 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model, outputs_of
 
 
-def vet_holes(model: Model, table: pd.DataFrame) -> int:
-    """Try the table's holes on the model, in one row, and return the calls made. The row to explain is last."""
+def vet_holes(model: Model, table: pd.DataFrame, references: int) -> int:
+    """Try the holes of a background and the rows below it on the model, in one row, and return the calls made."""
+    if model.schema is None or (all(map(_is_plain, set(table.dtypes))) and np.isfinite(table.to_numpy(float)).all()):
+        return 0
     holes = {name: found for name, column in table.items() if (found := _holes(column)).any()}
-    if not holes or model.schema is None:
+    if not holes:
         return 0
     known = {column.name: column.categories for column in model.schema.columns}
 
@@ -37,12 +39,22 @@ def vet_holes(model: Model, table: pd.DataFrame) -> int:
     if answers([]):
         for name, found in holes.items():
             if not answers([name]):
-                where = "The row has" if found[-1] else f"Row {found.argmax()} of the background (counting from 0) has"
+                where = _where(found, references)
                 raise InputError(
                     f"{where} a missing or infinite value in column {listing([name])}, which {model.name} cannot "
                     "take. Fill in or leave out such rows, or give the model an imputer."
                 )
     return 1  # it fails for another reason, which its own error will tell
+
+
+def _where(found: np.ndarray, references: int) -> str:
+    if not (own := found[references:]).any():
+        return f"Row {found.argmax()} of the background (counting from 0) has"
+    return "The row has" if len(own) == 1 else f"Row {own.argmax()} (counting from 0) has"
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
 
 
 def _holes(column: pd.Series) -> np.ndarray:

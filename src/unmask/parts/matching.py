@@ -59,12 +59,15 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     given = _select(given, names, given_named and by_name, "The row")
     others = _select(others, names, others_named and by_name, "The background")
 
-    table = pd.DataFrame({c.name: _stack(others[c.name], given[c.name], c) for c in columns}, copy=False)
+    if given.dtypes.equals(others.dtypes) and all(isinstance(kind, np.dtype) for kind in given.dtypes):
+        table = pd.concat([others, given], ignore_index=True)
+    else:
+        table = pd.DataFrame({c.name: _stack(others[c.name], given[c.name], c) for c in columns}, copy=False)
     if model.schema and model.schema.unplaced:
         columns = _place_categories(columns, table, model.schema.unplaced)
     speller = _Speller(len(others), model.allow_unseen)
-    for column in columns:
-        if column.kind == "number":
+    for column, kind in zip(columns, table.dtypes, strict=True):
+        if column.kind == "number" and types.is_string_dtype(kind):
             table[column.name] = _numbers(table[column.name], len(others))
     for column in columns:
         if column.categories is not None:
@@ -72,7 +75,7 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
         if column.categorical:
             table[column.name] = _categorical(table[column.name], column)
     hidden = [column.name for column in columns if column.kind == "category" and column.categories is None]
-    for column in discover_categories(model, table, hidden, len(others)):
+    for column in discover_categories(model, table, hidden, len(others)) if hidden else ():
         table[column.name] = speller.respell(table[column.name], column)
     return table, len(others), speller.notes()
 

@@ -1,5 +1,6 @@
 """A row of a table, in columns or groups of columns."""
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -15,18 +16,55 @@ from unmask.parts.matching import match_table
 
 
 def table_parts(model: Model, row: Any, background: Any, groups: Any) -> Parts:
-    if background is None:
-        raise InputError(
-            "A row is explained by comparison with others. Pass rows of real data, such as the training set, "
-            "as the background."
-        )
-    table, references, notes = match_table(model, row, background)
-    if len(table) != references + 1:
-        raise InputError(f"Pass one row to explain, not {len(table) - references:,}.")
-    members, group_notes = group_columns(table, groups)
-    parts = TableParts(table, members, notes + group_notes)
-    parts.calls = vet_holes(model, table)
-    return parts
+    rows = Rows(model, row, background, groups)
+    if len(rows) != 1:
+        raise InputError(f"Pass one row to explain, not {len(rows):,}. For several, use unmask.explain_many.")
+    return rows[0]
+
+
+class Rows:
+    """Rows to explain, matched to the model together with their background. Indexing gives a row's parts."""
+
+    def __init__(self, model: Model, rows: Any, background: Any, groups: Any) -> None:
+        self._table, self._references, notes = match_table(model, rows, background)
+        self.members, group_notes = group_columns(self._table, groups)
+        self._notes = notes + group_notes
+        self._calls = vet_holes(model, self._table, self._references)
+        self.frame = self._table.iloc[self._references :]
+
+    def against_themselves(self, chosen: np.ndarray) -> "Rows":
+        """The same rows, with some of them as the background."""
+        rows = copy(self)
+        rows._table, rows._references = pd.concat([self.frame.iloc[chosen], self.frame]), len(chosen)
+        return rows
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __getitem__(self, row: int) -> "TableParts":
+        table = self._table if len(self) == 1 else self._table.take(np.r_[: self._references, self._references + row])
+        parts = TableParts(table, self.members, self._notes)
+        parts.calls = self._calls * (row == 0)
+        return parts
+
+    def describe(self) -> dict[str, Any]:
+        """What the rows hold in each part, as numbers: a part's own, or positions in its list of categories."""
+        cells = np.empty((len(self.members), len(self)))
+        categories: list[tuple[Label, ...] | None] = []
+        for part, (label, columns) in enumerate(self.members.items()):
+            own = self.frame.iloc[:, columns]
+            if len(columns) == 1 and own.dtypes.iloc[0].kind in "fiu":
+                cells[part] = own.to_numpy(float, na_value=np.nan)[:, 0]
+                categories.append(None)
+                continue
+            codes = own.groupby(list(own.columns), dropna=False, observed=True, sort=False).ngroup().to_numpy()
+            examples = own.iloc[np.unique(codes, return_index=True)[1]].itertuples(index=False, name=None)
+            shown = [_shown(label, list(own.columns), list(map(plain, example))) for example in examples]
+            known = sorted({item for item in shown if item is not None}, key=str)
+            places: dict[Label | None, int] = {item: place for place, item in enumerate(known)}
+            cells[part] = np.array([places.get(item, np.nan) for item in shown])[codes]
+            categories.append(tuple(known))
+        return {"data": cells.T, "categories": tuple(categories)}
 
 
 class TableParts(Parts):
@@ -38,10 +76,12 @@ class TableParts(Parts):
         self.references = len(table) - 1
         self.unit = "column"
         self.removal = "filled in from the background rows" if self.references > 1 else "set to its background value"
+        if not self.references:
+            self.removal = "replaced with what the trees saw in training"
         self.cost = 2e4 * table.shape[1]
-        self._owners = np.empty(table.shape[1], dtype=int)
+        self.owners: np.ndarray = np.empty(table.shape[1], dtype=int)
         for part, columns in enumerate(members.values()):
-            self._owners[columns] = part
+            self.owners[columns] = part
         dtype = table.dtypes.iloc[0]
         uniform = isinstance(dtype, np.dtype) and dtype.kind in "fiub" and (table.dtypes == dtype).all()
         self._block = table.to_numpy() if uniform else None
@@ -51,19 +91,19 @@ class TableParts(Parts):
 
     def build(self, masks: np.ndarray, references: np.ndarray) -> pd.DataFrame:
         if self._block is not None:
-            cells = np.where(masks[:, self._owners], self._block[-1], self._block[references])
+            cells = np.where(masks[:, self.owners], self._block[-1], self._block[references])
             return pd.DataFrame(cells, columns=self._table.columns, copy=False)
         sources = np.where(masks.T, self.references, references)  # (parts, batch)
         columns = {
             name: pd.Series(column.array.take(sources[part]), dtype=column.dtype, copy=False)
-            for (name, column), part in zip(self._table.items(), self._owners, strict=True)
+            for (name, column), part in zip(self._table.items(), self.owners, strict=True)
         }
         return pd.DataFrame(columns, copy=False)
 
     @cached_property
     def _differs(self) -> np.ndarray:
         differs = np.zeros((len(self.labels), self.references), dtype=bool)
-        for (_, column), part in zip(self._table.items(), self._owners, strict=True):
+        for (_, column), part in zip(self._table.items(), self.owners, strict=True):
             codes = pd.factorize(column)[0]
             # None and NaN share a code, but an encoder may tell them apart.
             differs[part] |= (codes[:-1] != codes[-1]) | ((codes[:-1] < 0) & (column.dtype == object))
@@ -73,19 +113,23 @@ class TableParts(Parts):
         return self._differs[references]
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
-        return pool_groups(scores, self._owners, len(self.labels))
+        return pool_groups(scores, self.owners, len(self.labels))
 
     def describe(self) -> dict[str, Any]:
-        names, cells = (list(self._table.columns), [plain(column.iloc[-1]) for _, column in self._table.items()])
+        last = self._block[-1] if self._block is not None else [column.iloc[-1] for _, column in self._table.items()]
+        names, cells = list(self._table.columns), list(map(plain, last))
+        groups = ((label, [names[i] for i in own], [cells[i] for i in own]) for label, own in self._members.items())
+        return {"data": tuple(_shown(*group) for group in groups)}
 
-        def shown(label: str, columns: list[int]) -> Label | None:
-            if len(columns) == 1:
-                return cells[columns[0]]
-            if all(str(names[i]).startswith(f"{label}_") and cells[i] in (0, 1) for i in columns):
-                return ", ".join(str(names[i])[len(label) + 1 :] for i in columns if cells[i]) or "none of these"
-            return ", ".join("missing" if cells[i] is None else str(cells[i]) for i in columns)
 
-        return {"data": tuple(shown(label, columns) for label, columns in self._members.items())}
+def _shown(label: str, names: list[Any], cells: list[Label | None]) -> Label | None:
+    """What a group of columns holds."""
+    if len(cells) == 1:
+        return cells[0]
+    pairs = list(zip(map(str, names), cells, strict=True))
+    if all(name.startswith(f"{label}_") and cell in (0, 1) for name, cell in pairs):
+        return ", ".join(name[len(label) + 1 :] for name, cell in pairs if cell) or "none of these"
+    return ", ".join("missing" if cell is None else str(cell) for cell in cells)
 
 
 def plain(cell: Any) -> Label | None:

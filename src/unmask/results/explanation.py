@@ -67,6 +67,8 @@ class Explanation(Result):
     unseen: tuple[int, int] | None = None
     #: For a tensor, the shape in which the parts lie: values.reshape(shape). None for a free segmentation.
     shape: tuple[int, ...] | None = None
+    #: (parts, parts), where asked for: half of each pair's interaction, and on the diagonal the rest of each value.
+    interactions: np.ndarray | None = None
     check: Check | None = None
 
     def __post_init__(self) -> None:
@@ -78,6 +80,8 @@ class Explanation(Result):
         if self.errors is not None:
             self._require(self.errors.shape == (size,), "errors must hold one number a part")
             self._require(not (self.errors < 0).any(), "errors cannot be negative")
+        pairs = self.interactions
+        self._require(pairs is None or pairs.shape == (size, size), "interactions must hold one number a pair")
         for name, items in (("data", self.data), ("spans", self.spans)):
             self._require(items is None or len(items) == size, f"{name} must hold one item a part")
         ranges = (self.spans or ()) + ((self.unseen,) if self.unseen else ())

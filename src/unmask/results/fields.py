@@ -88,7 +88,7 @@ def _array(value: Any) -> np.ndarray:
     array = np.asarray(value)
     if array.dtype.kind not in "iuf" or not array.ndim:
         raise TypeError("expected an array of numbers.")
-    array = array.astype(np.float64 if array.dtype.kind == "f" or not array.size else np.int64)
+    array = array.astype(np.float64 if array.dtype.kind == "f" or not array.size else np.int64, copy=False)
     # Backed by bytes, the array cannot be made writeable again.
     return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
 

@@ -17,7 +17,12 @@ VERSION = 1
 SUFFIXES = (".html", ".json", ".png", ".svg")
 
 #: The only classes that a file can name, each with its module.
-_KINDS = {"Explanation": "unmask.results.explanation", "Check": "unmask.results.check"}
+_KINDS = {
+    "Explanation": "unmask.results.explanation",
+    "Check": "unmask.results.check",
+    "Explanations": "unmask.results.explanations",
+    "Corpus": "unmask.results.corpus",
+}
 # JSON would read two lone surrogates that happen to meet as one character, and so move every later span.
 _SURROGATE_JOINT = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")
 

@@ -35,6 +35,13 @@ def streams(seed: int) -> tuple[np.random.Generator, np.random.Generator]:
 
 
 def run_check(question: Question, values: np.ndarray, base: float | None, rng: np.random.Generator) -> Check:
+    if not question.references:
+        reason = "Without a background there is nothing to fill a removed column from, so only the total was tested."
+        residual = None if base is None else base + values.sum() - question.output
+        nothing, scale = np.zeros(0), question.answer.readout.scale
+        unmeasured: dict[str, Any] = dict.fromkeys(("score", "interval", "random", "random_high", "ceiling", "gap"))
+        unmeasured |= {"curves": {}, "predicted": nothing, "observed": nothing}
+        return Check(verdict="inconclusive", reason=reason, residual=residual, scale=scale, calls=0, **unmeasured)
     measured = measure(question, values, base, rng)
     verdict, reason = judge(measured, question.parts.unit)
     agreement = measured.agreement

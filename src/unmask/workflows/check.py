@@ -8,6 +8,7 @@ import pandas as pd
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Label
+from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
 from unmask.core.schema import match_names
 from unmask.parts.tensor import as_array
@@ -43,6 +44,8 @@ def check(
     if parts is None and not isinstance(x, str) and _names_every_column(values, x):
         parts = "column"
     with asking(model, x, background, target, scale, parts, None) as question:
+        if not question.references:
+            raise InputError(NEEDS_BACKGROUND)
         return run_check(question, _align(values, x, question), base, rng)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from unmask.core.attribution import Attribution, Method
-from unmask.core.errors import BudgetError, ModelError
+from unmask.core.errors import BudgetError, InputError, ModelError
 from unmask.core.model import Label
+from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
 from unmask.methods.background import sample_note
 from unmask.methods.table import METHODS, candidates
@@ -52,13 +53,26 @@ def explain(
     method_rng, check_rng = streams(seed)
     with asking(model, x, background, target, scale, parts, budget) as question:
         options = candidates(method, exclude, question.model)
-        may_retry = check and method == "auto"
-        if may_retry:
-            question.budget.effort = 1
-        runs = [_first_that_fits(options, question, method_rng, check_rng if check else None)]
-        if may_retry and (second := _second_try(runs[0], options, question, method_rng, check_rng)):
-            runs.append(second)
-        return _result(question, runs, int(seed))
+        return answer(question, options, seed, method_rng, check_rng if check else None, retry=method == "auto")
+
+
+def answer(
+    question: Question,
+    options: list[tuple[str, Method]],
+    seed: int,
+    rng: np.random.Generator,
+    check: np.random.Generator | None,
+    retry: bool = False,
+) -> Explanation:
+    """Run the first method that fits the budget, and check it if given random numbers for that."""
+    if not question.references and not (options := [option for option in options if option[0] == "shapley"]):
+        raise InputError(NEEDS_BACKGROUND)
+    if retry and check:
+        question.budget.effort = 1
+    runs = [_first_that_fits(options, question, rng, check)]
+    if retry and check and (second := _second_try(runs[0], options, question, rng, check)):
+        runs.append(second)
+    return _result(question, runs, int(seed))
 
 
 @dataclass(frozen=True)
@@ -135,7 +149,9 @@ def _result(question: Question, runs: list[_Run], seed: int) -> Explanation:
     run, answer, parts = runs[-1], question.answer, question.parts
     attribution = run.attribution
     configured = dict(vars(run.method)) if is_dataclass(run.method) else {}
-    settings = {key: value for key, value in configured.items() if isinstance(value, str | int | float)}
+    settings = {
+        key: value for key, value in configured.items() if isinstance(value, str | int | float) and value is not False
+    }
     settings |= attribution.settings | {"budget": question.budget.limit}
     if question.references > 1:
         settings["background rows"] = question.references
@@ -167,6 +183,7 @@ def _result(question: Question, runs: list[_Run], seed: int) -> Explanation:
         settings=settings,
         tried=tried,
         notes=parts.notes + answer.notes + attribution.notes,
+        interactions=attribution.interactions,
         check=run.check,
         **parts.describe(),
     )

@@ -1,14 +1,19 @@
 """Shapley values: each part's mean contribution over all orders in which the parts could arrive."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unmask.core.attribution import Attribution
+from unmask.core.errors import InputError
+from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
+from unmask.core.structure import Opaque
+from unmask.core.threads import thread_count
 from unmask.methods.shapley.enumeration import enumerate_subsets, enumeration_calls
 from unmask.methods.shapley.permutations import sample_permutations
 from unmask.methods.shapley.regression import MOST_PARTS, fewest_masks, sample_subsets
+from unmask.methods.shapley.structural import black_box_note, solve
 
 _FEW_REFERENCES = 256
 
@@ -17,14 +22,35 @@ _FEW_REFERENCES = 256
 class Shapley:
     """Exact where the budget allows, otherwise sampled, with standard errors. The values add up to the output.
 
-    Sampling takes one of two routes. With few background rows, a regression on many subsets is the most
-    accurate. With many, it pays to give each row a few permutations of its own.
+    Tree ensembles and linear models are solved exactly, whatever the size of the background.
     """
 
+    #: Also give each pair's interaction. Those are never sampled: it is an error if they cannot be exact.
+    interactions: bool = False
+    #: Use nothing but the model's predictions.
+    black_box: bool = False
+
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
+        notes: tuple[str, ...] = ()
+        try:
+            if not self.black_box and question.model.structure is not None:
+                return solve(question, rng, thread_count()).attribution(question, self.interactions)
+        except Opaque as reason:
+            notes = (black_box_note(reason),)
+        if not question.references:
+            raise InputError(" ".join([NEEDS_BACKGROUND, *notes]))
+        attribution = self._by_asking(question, rng)
+        return replace(attribution, notes=notes + attribution.notes)
+
+    def _by_asking(self, question: Question, rng: np.random.Generator) -> Attribution:
+        """With few background rows, a regression on many subsets is the most accurate sampler. With many, it pays to
+        give each row a few permutations of its own."""
         budget, size, references = question.budget, question.size, question.references
         if budget.affords(references) and budget.affords(enumeration_calls(question)):
-            return enumerate_subsets(question)
+            return enumerate_subsets(question, self.interactions)
+        if self.interactions:
+            budget.need(int(enumeration_calls(question)))
+            return enumerate_subsets(question, True)
         masks = fewest_masks(size)
         least = masks if references == 1 and size <= MOST_PARTS else 4 * size * min(references, 2) + 2
         calls = budget.plan(least, enough=references * max(512, 8 * size))

@@ -4,7 +4,7 @@ import numpy as np
 
 from unmask.core.attribution import Attribution
 from unmask.core.question import Question
-from unmask.numerics.shapley_sums import shapley_of_tables
+from unmask.numerics.shapley_sums import interactions_of_tables, shapley_of_tables
 from unmask.numerics.subsets import all_subsets
 
 _CELLS = 2**22  # of masks, laid out at once
@@ -16,11 +16,12 @@ def enumeration_calls(question: Question) -> float:
     return float(np.sum(2.0 ** np.minimum(players, 100) - 1))
 
 
-def enumerate_subsets(question: Question) -> Attribution:
+def enumerate_subsets(question: Question, interactions: bool) -> Attribution:
     question.expect(int(enumeration_calls(question)))
     differs = question.parts.differs(np.arange(question.references))
     players = differs.sum(axis=1)
     values, base = np.zeros(question.size), 0.0
+    pairs = np.zeros((question.size, question.size)) if interactions else None
     rows_at_once = max(1, _CELLS // question.size)
     for count in np.unique(players).tolist():
         alike, step = np.flatnonzero(players == count), max(1, rows_at_once >> count)
@@ -30,6 +31,8 @@ def enumerate_subsets(question: Question) -> Attribution:
             chunks = (all_subsets(count, at, at + rows_at_once) for at in range(0, 2**count, rows_at_once))
             tables = np.hstack([_payoffs(question, chunk, references, columns) for chunk in chunks])
             np.add.at(values, columns, shapley_of_tables(tables))
+            if pairs is not None:
+                np.add.at(pairs, (columns[:, :, None], columns[:, None, :]), interactions_of_tables(tables))
             base += tables[:, 0].sum()
     return Attribution(
         values / question.references,
@@ -38,6 +41,7 @@ def enumerate_subsets(question: Question) -> Attribution:
         exact=True,
         additive=True,
         settings={"estimator": "enumeration"},
+        interactions=None if pairs is None else pairs / question.references,
     )
 
 

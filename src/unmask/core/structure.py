@@ -1,0 +1,65 @@
+"""A model that is a sum of tree leaves or of linear terms, laid open so that Shapley values can be worked out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+#: Called with the share of the work that is done.
+Tick = Callable[[float], None]
+
+
+class Opaque(Exception):
+    """A model of a known family cannot be laid open after all. The message says why, in a clause."""
+
+
+class Terms(Protocol):
+    """Rows come as (columns, rows) arrays of float64, and `owners` gives each column's player."""
+
+    def predict(self, cells: np.ndarray) -> np.ndarray: ...
+
+    def mean(self) -> float | None:
+        """The mean over the training rows, where the terms remember those."""
+
+    def size(self) -> int:
+        """How many terms there are."""
+
+    def shapley(
+        self,
+        owners: np.ndarray,
+        players: int,
+        inputs: np.ndarray,
+        background: np.ndarray | None,
+        threads: int,
+        tick: Tick,
+    ) -> np.ndarray: ...
+
+    def interactions(
+        self,
+        owners: np.ndarray,
+        players: int,
+        inputs: np.ndarray,
+        background: np.ndarray | None,
+        threads: int,
+        tick: Tick,
+    ) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Sum:
+    """One score of a model: intercept + terms(encode(rows))."""
+
+    name: str
+    terms: Terms
+    intercept: float
+    encode: Callable[[pd.DataFrame], np.ndarray]
+    #: For each encoded column, the columns of the table that it is made from.
+    sources: list[frozenset[int]]
+    #: The relative rounding error of the model's own arithmetic.
+    precision: float
+
+
+#: From a weight for each of a model's outputs to their weighted sum. The outputs are its margins, if it has any.
+Structure = Callable[[np.ndarray], Sum]

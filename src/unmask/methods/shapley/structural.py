@@ -1,0 +1,137 @@
+"""Exact Shapley values from a model's trees or linear terms, once those are shown to give its own predictions."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from unmask.core import progress
+from unmask.core.attribution import Attribution
+from unmask.core.errors import InputError
+from unmask.core.model import call, outputs_of
+from unmask.core.question import Question
+from unmask.core.structure import Opaque, Sum
+
+MAX_INTERACTIONS = 500_000_000
+_CELLS = 2**24  # that are encoded at once
+_VERIFIED_ROWS, _MIXTURES = 1000, 64
+_PATH_DEPENDENT = (
+    "No background was given, so these are path-dependent values: a removed column follows every branch of a tree, "
+    "in the shares that the training rows did."
+)
+
+
+def black_box_note(reason: Opaque) -> str:
+    return f"The values could not be worked out from the inside of the model, as {reason}; it was asked instead."
+
+
+def solve(question: Question, rng: np.random.Generator, threads: int = 1) -> "Solver":
+    """Raises Opaque if this route fails."""
+    model, answer, structure = question.model, question.answer, question.model.structure
+    if not callable(structure) or question.parts.owners is None:
+        raise Opaque(str(structure or "it is not a sum"))
+    on_margins = model.margins is None or answer.predict is model.margins
+    if not (on_margins and answer.readout.is_linear(answer.outputs)):
+        raise Opaque(f"its parts do not add up on the {answer.readout.scale} scale")
+    return Solver(question, structure(answer.readout.slope(answer.outputs)[0]), question.parts.owners, rng, threads)
+
+
+class Solver:
+    """Gives the values of any rows against a question's background, for its target and parts."""
+
+    def __init__(
+        self, question: Question, own: Sum, owners: np.ndarray, rng: np.random.Generator, threads: int
+    ) -> None:
+        self._model, self._sum, self._threads, self._size = question.model, own, threads, question.size
+        players = [{owners[column] for column in source} or {0} for source in own.sources]
+        if any(len(some) > 1 for some in players):
+            raise Opaque("a step before it mixes several columns into one")
+        self._owners = np.array([min(some) for some in players], dtype=np.int64)
+        self._step = max(256, _CELLS // max(len(players), len(owners)))
+        self.terms = own.terms.size()
+        self._verify(question, rng)
+
+        self._background, self._references = None, question.references
+        self.settings = {"estimator": own.name}
+        self.notes: tuple[str, ...] = ()
+        if question.references:
+            nothing = np.broadcast_to(False, (question.references, question.size))
+            self._background = question.parts.build(nothing, np.arange(question.references))
+            self._first = self._encode(self._background.iloc[: self._step])
+            mean = sum(own.terms.predict(cells).sum() for cells in self._backgrounds() if cells is not None)
+            self.base = own.intercept + float(mean) / question.references
+        elif (trained := own.terms.mean()) is not None:
+            self.base, self.notes = own.intercept + trained, (_PATH_DEPENDENT,)
+            self.settings["estimator"] += ", path-dependent"
+        else:
+            raise Opaque("it does not remember the rows that it was trained on")
+
+    def _encode(self, rows: pd.DataFrame) -> np.ndarray:
+        return call(self._model, self._sum.encode, rows)
+
+    def _backgrounds(self) -> Iterator[np.ndarray | None]:
+        if self._background is None:
+            yield None
+            return
+        yield self._first
+        for start in range(self._step, self._references, self._step):
+            yield self._encode(self._background.iloc[start : start + self._step])
+
+    def _verify(self, question: Question, rng: np.random.Generator) -> None:
+        """Compare with the model on rows of the background, and on mixtures of them with the input."""
+        if not question.references:
+            return
+        question.budget.need(2)
+        references = question.draw_references(min(_VERIFIED_ROWS, question.budget.left // 2), rng)
+        mixtures = min(_MIXTURES, question.budget.left // 2)
+        masks = np.vstack(
+            [np.zeros((len(references), question.size), bool), rng.random((mixtures, question.size)) < 0.5]
+        )
+        rows = question.parts.build(masks, np.r_[references, rng.choice(references, mixtures)])
+        question.charge(len(rows))
+        scores = question.read(outputs_of(self._model, question.answer.predict, rows.copy(), len(rows)))
+        self._agree(self._sum.intercept + self._sum.terms.predict(self._encode(rows)), scores, 0)
+
+    def _agree(self, ours: np.ndarray, theirs: np.ndarray, size: float) -> None:
+        size = max(size, np.abs(theirs).max(), abs(self._sum.intercept))
+        if not (np.abs(ours - theirs) <= self._sum.precision * size).all():
+            raise Opaque(f"the sum of its {self._sum.name} is not its own prediction")
+
+    def values(self, rows: pd.DataFrame, scores: np.ndarray) -> np.ndarray:
+        """(rows, parts). Each row's total must be the model's own score."""
+        values = self._solve(self._sum.terms.shapley, rows, (self._size,))
+        self._agree(self.base + values.sum(axis=1), scores, max(abs(self.base), values.max(), -values.min()))
+        return values
+
+    def interactions(self, rows: pd.DataFrame) -> np.ndarray:
+        if (cells := len(rows) * self._size**2) > MAX_INTERACTIONS:
+            raise InputError(
+                f"The interactions would be {cells:,} numbers; the limit is {MAX_INTERACTIONS:,}. "
+                "Pass fewer rows, or group the columns."
+            )
+        return self._solve(self._sum.terms.interactions, rows, (self._size, self._size))
+
+    def _solve(self, kernel: Callable[..., np.ndarray], rows: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray:
+        out = np.zeros((len(rows), *shape))
+        for start in range(0, len(rows), self._step):
+            inputs, done = self._encode(rows.iloc[start : start + self._step]), 0.0
+            for background in self._backgrounds():
+                weight = 1.0 if background is None else background.shape[1] / self._references
+
+                def tick(
+                    share: float, at: float = start + done * inputs.shape[1], span: float = weight * inputs.shape[1]
+                ) -> None:
+                    progress.report("Explaining rows", int(at + share * span), len(rows))
+
+                tick(0)
+                part = kernel(self._owners, self._size, inputs, background, self._threads, tick)
+                part *= weight
+                out[start : start + self._step] += part
+                done += weight
+        return out
+
+    def attribution(self, question: Question, interactions: bool) -> Attribution:
+        row = question.parts.original()
+        values = self.values(row, np.array([question.output]))[0]
+        pairs = self.interactions(row)[0] if interactions else None
+        return Attribution(values, np.zeros(len(values)), self.base, True, True, self.settings, self.notes, pairs)

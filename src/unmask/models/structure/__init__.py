@@ -1,0 +1,63 @@
+"""Lay a tree ensemble or a linear model open, with the Pipeline in front of it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from unmask.core.model import Model
+from unmask.core.structure import Opaque, Structure, Sum
+from unmask.models.boosters import library
+from unmask.models.estimator import inner
+from unmask.models.structure.catboost import read_catboost
+from unmask.models.structure.lightgbm import read_lightgbm
+from unmask.models.structure.scikit import read_scikit
+from unmask.models.structure.sources import Sources, follow
+from unmask.models.structure.xgboost import read_xgboost
+
+
+def lay_open(model: Model, estimator: Any, rounds: int | None = None) -> Structure | None:
+    """None for a model of another family. What is read here must be verified against the model's own predictions."""
+    if model.schema is None:
+        return None
+    steps = []
+    while isinstance(estimator := inner(estimator), Pipeline):
+        steps += [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]  # not resamplers
+        estimator = estimator.steps[-1][1]
+    names, named = model.schema.names, model.schema.named
+    places = {name: frozenset([place]) for place, name in enumerate(names)}
+    sources: Sources = [places.get(name, frozenset()) for name in model.schema.trained_on or names]
+    match library(estimator):
+        case "xgboost":
+            final: Any = _guarded(read_xgboost, estimator, rounds)
+        case "lightgbm":
+            final = _guarded(read_lightgbm, estimator, model.margins is not None)
+        case "catboost":
+            final = _guarded(read_catboost, estimator)
+        case _:
+            final = _guarded(read_scikit, estimator)
+    if final is None:
+        return None
+    for step in steps:
+        sources = _guarded(follow, step, sources)
+
+    def prepare(rows: pd.DataFrame) -> Any:
+        table = rows.copy(deep=bool(steps)) if named else rows.to_numpy(copy=bool(steps))  # a step may work in place
+        for step in steps:
+            table = step.transform(table)
+        return table
+
+    def along(weights: np.ndarray) -> Sum:
+        return _guarded(final.along, weights, prepare, sources)
+
+    return along
+
+
+def _guarded(read: Callable[..., Any], *arguments: Any) -> Any:
+    """Libraries change the way that they store their models."""
+    try:
+        return read(*arguments)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Opaque(f"it is stored in a way that unmask does not know ({type(error).__name__})") from error

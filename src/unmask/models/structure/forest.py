@@ -1,0 +1,127 @@
+"""What the readers of each library hand over, and its conversion to the kernels' arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.structure import Opaque, Sum
+from unmask.numerics.trees.ensemble import Ensemble
+from unmask.numerics.trees.nodes import Nodes, levels
+
+#: From what a final estimator is given, and the positions of some of its columns, to (columns, rows) float64.
+Reader = Callable[[Any, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Node 0 is the root. A number goes left if it is at most the threshold, and a category if its code is listed."""
+
+    left: np.ndarray  # negative at a leaf
+    right: np.ndarray
+    column: np.ndarray
+    threshold: np.ndarray
+    missing_left: np.ndarray
+    cover: np.ndarray
+    #: (nodes, width): what a leaf adds to the outputs from `output` on.
+    values: np.ndarray
+    output: int = 0
+    categories: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+
+class Forest:
+    """A final estimator that is a sum of trees. `origins` gives the input column behind each that the trees read."""
+
+    def __init__(
+        self,
+        trees: Sequence[Tree],
+        intercepts: Any,
+        read: Reader,
+        precision: float = 1e-9,
+        origins: Sequence[int] | None = None,
+    ) -> None:
+        if not trees:
+            raise Opaque("it has no trees")
+        self._intercepts, self._read, self._precision = np.ravel(intercepts).astype(float), read, precision
+        sizes = [len(tree.left) for tree in trees]
+        self._roots = np.cumsum([0, *sizes[:-1]]).astype(np.int32)
+
+        def joined(name: str, dtype: Any) -> np.ndarray:
+            return np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype, copy=False)
+
+        children = np.column_stack([joined("left", np.int32), joined("right", np.int32)])
+        inner = children[:, 0] >= 0
+        if (children[inner] < 0).any() or (children >= np.repeat(sizes, sizes)[:, None])[inner].any():
+            raise Opaque("its trees are damaged")  # the kernels follow these numbers unchecked
+        children = np.where(inner[:, None], children + np.repeat(self._roots, sizes)[:, None], -1)
+        if np.bincount(np.r_[self._roots, children[inner].ravel()]).max() > 1:
+            raise Opaque("its trees are damaged")
+        column = np.zeros(len(children), np.int32)
+        self._used, column[inner] = np.unique(joined("column", int)[inner], return_inverse=True)
+        self._origins = self._used if origins is None else np.asarray(origins, dtype=int)[self._used]
+        threshold, missing_left = joined("threshold", float), joined("missing_left", bool)
+        categories = _category_sets(trees, self._roots, len(children))
+        self._nodes = Nodes(children, column, threshold, missing_left, *categories, joined("cover", float))
+        self._depth = len(levels(self._nodes, self._roots)) - 1
+        self._values, self._sizes = joined("values", float), sizes
+        self._outputs = np.array([tree.output for tree in trees])
+        self._last: tuple[bytes, Ensemble] | None = None
+
+    def along(self, weights: np.ndarray, prepare: Callable[[pd.DataFrame], Any], sources: Any) -> Sum:
+        if len(weights) != self._outputs.max() + self._values.shape[1]:
+            raise Opaque("its trees do not match its outputs")
+        if (last := self._last) is None or last[0] != weights.tobytes():
+            by_tree = weights[self._outputs[:, None] + np.arange(self._values.shape[1])]
+            leaves = np.einsum("ij,ij->i", self._values, np.repeat(by_tree, self._sizes, axis=0))
+            self._last = last = (
+                weights.tobytes(),
+                Ensemble(self._nodes, self._roots[by_tree.any(axis=1)], leaves, self._depth),
+            )
+        return Sum(
+            "trees",
+            last[1],
+            float(np.sum(weights * self._intercepts)),
+            lambda rows: self._read(prepare(rows), self._used),
+            [sources[i] for i in self._origins],
+            self._precision,
+        )
+
+
+def _category_sets(trees: Sequence[Tree], roots: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    ranges, flags, end = np.zeros((count, 2), np.int64), [np.zeros(0, bool)], 0
+    for root, tree in zip(roots, trees, strict=True):
+        for node, codes in tree.categories.items():
+            flags.append(np.bincount(codes, minlength=1) > 0)
+            ranges[root + node] = end, end + len(flags[-1])
+            end += len(flags[-1])
+    return ranges, np.concatenate(flags)
+
+
+def set_bits(words: Any) -> np.ndarray:
+    """The codes in a bit set of 32-bit words."""
+    return np.flatnonzero(np.unpackbits(np.asarray(words, dtype="<u4").view(np.uint8), bitorder="little"))
+
+
+def numbers(
+    table: Any, used: np.ndarray, dtype: Any, categories: Mapping[int, Sequence[Any]] = {}, unstored: float = 0.0
+) -> np.ndarray:
+    """Some columns as the model sees them: rounded to `dtype`, with the training codes of categories.
+
+    `unstored` is what a sparse matrix's gaps stand for.
+    """
+    if hasattr(table, "tocsc"):
+        stored = table.tocsc()[:, used].tocoo()
+        cells = np.full((len(used), table.shape[0]), unstored)
+        cells[stored.col, stored.row] = stored.data.astype(dtype)
+        return cells
+    if not isinstance(table, pd.DataFrame):
+        return np.asarray(table).T[used].astype(dtype, copy=False).astype(float, copy=False)
+    table = table.iloc[:, used]
+    for place in np.flatnonzero([isinstance(kind, pd.CategoricalDtype) for kind in table.dtypes]).tolist():
+        if (position := used[place]) in categories:
+            column = table.iloc[:, place]
+            codes = column.cat.set_categories(categories[position] or column.cat.categories).cat.codes
+            table.isetitem(place, codes.where(codes >= 0))
+    return np.ascontiguousarray(table.to_numpy(dtype, na_value=np.nan).T, dtype=float)

@@ -1,0 +1,69 @@
+"""LightGBM's trees, from its text model. It compares in float64."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.structure import Opaque
+from unmask.models.structure.forest import Forest, Tree, numbers, set_bits
+
+# The bits of a split's decision_type.
+_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_ZERO = float(np.float32(1e-35))  # what is no larger counts as zero
+
+
+def read_lightgbm(model: Any, by_margin: bool) -> Forest:
+    booster = getattr(model, "booster_", model)
+    head, *blocks = booster.model_to_string().partition("\nend of trees")[0].split("\nTree=")
+    outputs = booster.num_model_per_iteration()
+    # As a random forest it averages its trees, though not in its raw scores.
+    weight = outputs / len(blocks) if "average_output" in head.split("\n") and not by_margin else 1.0
+    records = [dict(line.split("=", 1) for line in block.split("\n")[1:] if line) for block in blocks]
+    zero_is_missing: set[int] = set()
+    trees = [_tree(record, i % outputs, weight, zero_is_missing) for i, record in enumerate(records)]
+
+    def read(table: Any, used: np.ndarray) -> np.ndarray:
+        categories = {}
+        if isinstance(table, pd.DataFrame):
+            places = np.flatnonzero([isinstance(kind, pd.CategoricalDtype) for kind in table.dtypes]).tolist()
+            categories = dict(zip(places, booster.pandas_categorical or [()] * len(places), strict=True))
+        whole = isinstance(table, np.ndarray) and table.dtype.kind in "iu"
+        cells = numbers(table, used, np.float32 if whole else float, categories)
+        if zero_is_missing:
+            cells[np.isin(used, list(zero_is_missing))[:, None] & (np.abs(cells) <= _ZERO)] = np.nan
+        return cells
+
+    return Forest(trees, 0, read)
+
+
+def _tree(record: dict[str, str], output: int, weight: float, zero_is_missing: set[int]) -> Tree:
+    if record.get("is_linear") == "1":
+        raise Opaque("its leaves hold linear models")
+
+    def field(name: str, dtype: type = int) -> np.ndarray:
+        return np.array(record.get(name, "").split(), dtype=dtype)
+
+    column, threshold, kind = field("split_feature"), field("threshold", float), field("decision_type")
+    leaves, splits = field("leaf_value", float), len(column)
+    left, right = (np.where(side < 0, splits + ~side, side) for side in (field("left_child"), field("right_child")))
+    by_category = kind & _CATEGORICAL > 0
+    # A column with no missing values in training reads NaN as zero.
+    missing_left = np.where(kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0)
+    zero_is_missing.update(column[(kind & _ZERO_IS_MISSING > 0) & ~by_category].tolist())
+    words = np.split(field("cat_threshold"), field("cat_boundaries")[1:-1])
+    sets = {node: set_bits(words[int(threshold[node])]) for node in np.flatnonzero(by_category).tolist()}
+    left, right, column, threshold = (np.r_[own, np.full(len(leaves), -1)] for own in (left, right, column, threshold))
+    cover = np.r_[field("internal_count"), field("leaf_count")] if splits else np.ones(1)
+    values = weight * np.r_[np.zeros(splits), leaves][:, None]
+    return Tree(
+        left,
+        right,
+        column,
+        threshold,
+        np.r_[missing_left & ~by_category, np.zeros(len(leaves), bool)],
+        cover,
+        values,
+        output,
+        sets,
+    )

@@ -1,0 +1,107 @@
+"""scikit-learn's trees, forests, both gradient boosters, and linear models."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import ensemble, tree
+
+from unmask.core.structure import Sum
+from unmask.models.structure.forest import Forest, Tree, numbers, set_bits
+from unmask.numerics.additive import Additive
+
+_SINGLE = (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)
+_AVERAGED = (
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+    ensemble.ExtraTreesClassifier,
+    ensemble.ExtraTreesRegressor,
+)
+
+
+def read_scikit(model: Any) -> "Forest | Linear | None":
+    if isinstance(model, _SINGLE + _AVERAGED):
+        members = getattr(model, "estimators_", [model])
+        return Forest([_tree(member, 1 / len(members)) for member in members], 0, _as_float32)
+    if isinstance(model, ensemble.GradientBoostingClassifier | ensemble.GradientBoostingRegressor):
+        members = np.ndenumerate(model.estimators_)
+        trees = [replace(_tree(member, model.learning_rate), output=output) for (_, output), member in members]
+        return Forest(trees, model._raw_predict_init(np.zeros((1, model.n_features_in_))), _as_float32)
+    if isinstance(model, ensemble.HistGradientBoostingClassifier | ensemble.HistGradientBoostingRegressor):
+        return _histogram_booster(model)
+    pairwise = hasattr(model, "support_") and len(getattr(model, "classes_", ())) > 2
+    if hasattr(model, "coef_") and hasattr(model, "intercept_") and not pairwise:
+        return Linear(model)
+    return None
+
+
+def _as_float32(table: Any, used: np.ndarray) -> np.ndarray:
+    return numbers(table, used, np.float32)
+
+
+def _tree(member: Any, weight: float) -> Tree:
+    t = member.tree_
+    values = weight * t.value.reshape(t.node_count, -1)
+    return Tree(
+        t.children_left,
+        t.children_right,
+        t.feature,
+        t.threshold,
+        t.missing_go_to_left,
+        t.weighted_n_node_samples,
+        values,
+    )
+
+
+def _histogram_booster(model: Any) -> Forest:
+    trees = []
+    for stage in model._predictors:
+        for output, predictor in enumerate(stage):
+            n = predictor.nodes
+            by_category = np.flatnonzero(n["is_categorical"] & (n["is_leaf"] == 0)).tolist()
+            sets = {node: set_bits(predictor.raw_left_cat_bitsets[n["bitset_idx"][node]]) for node in by_category}
+            left = np.where(n["is_leaf"], -1, n["left"].astype(int))
+            splits = n["feature_idx"], n["num_threshold"], n["missing_go_to_left"]
+            trees.append(Tree(left, n["right"], *splits, n["count"], n["value"][:, None], output, sets))
+    # The model's own preprocessing numbers the categories, and moves their columns to the front.
+    origins = None if model.is_categorical_ is None else np.argsort(~model.is_categorical_, kind="stable").tolist()
+
+    def read(table: Any, used: np.ndarray) -> np.ndarray:
+        return numbers(model._preprocess_X(table, reset=False), used, float)
+
+    return Forest(trees, model._baseline_prediction, read, origins=origins)
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
+
+
+class Linear:
+    def __init__(self, model: Any) -> None:
+        self._coefficients, self._intercepts = np.atleast_2d(_dense(model.coef_)), np.ravel(model.intercept_)
+
+    def along(self, weights: np.ndarray, prepare: Callable[[pd.DataFrame], Any], sources: Any) -> Sum:
+        """Columns of one origin are summed into one term at once, so that a wide one-hot matrix stays sparse."""
+        slopes = weights @ self._coefficients
+        used = np.flatnonzero(slopes)
+        origins = list(dict.fromkeys(sources[i] for i in used))
+        places = {origin: place for place, origin in enumerate(origins)}
+        entries = slopes[used], ([places[sources[i]] for i in used], used)
+        summing = sparse.csr_array(entries, shape=(len(origins), len(slopes)))
+
+        def encode(rows: pd.DataFrame) -> np.ndarray:
+            table = prepare(rows)
+            return _dense(summing @ (table if hasattr(table, "toarray") else np.asarray(table, dtype=float)).T)
+
+        precision = 1e-5 if self._coefficients.dtype == np.float32 else 1e-9
+        return Sum(
+            "linear terms",
+            Additive(len(origins)),
+            float(np.sum(weights * self._intercepts)),
+            encode,
+            origins,
+            precision,
+        )

@@ -1,0 +1,171 @@
+"""One output of a tree ensemble, and its exact Shapley values: the choice of kernel, and the sharing of work."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unmask.numerics.trees.leaf import beta_table, quadrature_table
+from unmask.numerics.trees.nodes import Nodes, mean_leaf, sum_leaves
+from unmask.numerics.trees.tables import Bench, Outcomes, look_up, tabulate, tally
+from unmask.numerics.trees.twigs import BITS, Twigs, find_twigs
+from unmask.numerics.trees.walk import Party, Trail, walk
+
+_MANY_ROWS = 200  # from here on, tables repay their making
+_BLOCK = 4000  # rows that go through the tables together, and stay in the cache
+_TWIGS = 2048  # tables that are held at once: 32 MB
+_SHARES = 8  # pieces of a walk; fixed, so that the sums do not depend on the number of threads
+_WALK_BYTES = 2**27
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+#: Called with the share of the work that is done.
+Tick = Callable[[float], None]
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The sum of a leaf from each tree. Rows come as (columns, rows) arrays of float64."""
+
+    nodes: Nodes
+    roots: np.ndarray
+    leaves: np.ndarray  # a value for each node
+    depth: int
+
+    def predict(self, cells: np.ndarray) -> np.ndarray:
+        totals = np.zeros(cells.shape[1])
+        sum_leaves(self.nodes, self.roots, self.leaves, np.ascontiguousarray(cells), totals)
+        return totals
+
+    def size(self) -> int:
+        return len(self.leaves) // 2
+
+    def mean(self) -> float:
+        return mean_leaf(self.nodes, self.roots, self.leaves)
+
+    def shapley(
+        self,
+        owners: np.ndarray,
+        players: int,
+        inputs: np.ndarray,
+        background: np.ndarray | None,
+        threads: int,
+        tick: Tick,
+    ) -> np.ndarray:
+        """(rows, players), where `owners` gives each column's player. Path-dependent without a background."""
+        values, deep = np.zeros((inputs.shape[1], players)), self.roots
+        with _mapping(threads) as run:
+            if self.depth and inputs.shape[1] + (0 if background is None else background.shape[1] // 8) >= _MANY_ROWS:
+                twigs, deep = find_twigs(self.nodes, self.roots, owners)
+                for start in range(0, len(twigs.node), _TWIGS):
+                    self._by_tables(twigs.pick(slice(start, start + _TWIGS)), inputs, background, values, run)
+                    tick(0 if len(deep) else min(1, (start + _TWIGS) / len(twigs.node)))
+            self._by_walking(deep, owners, inputs, background, None, values[:, :, None], run, tick)
+        if background is not None:
+            values /= background.shape[1]
+        return values
+
+    def interactions(
+        self,
+        owners: np.ndarray,
+        players: int,
+        inputs: np.ndarray,
+        background: np.ndarray | None,
+        threads: int,
+        tick: Tick,
+    ) -> np.ndarray:
+        """(rows, players, players): half of each pair's interaction, and on the diagonal the rest of the value."""
+        cells = np.zeros((inputs.shape[1], players, players))
+        with _mapping(threads) as run:
+            self._by_walking(self.roots, owners, inputs, background, True, cells, run, tick)
+        diagonal = np.arange(players)
+        for matrix in np.array_split(cells, 1 + cells.size // 2**22):
+            values = matrix[:, diagonal, diagonal]
+            matrix += matrix.transpose(0, 2, 1)
+            matrix /= 2
+            matrix[:, diagonal, diagonal] += values - matrix.sum(axis=2)
+        if background is not None:
+            cells /= background.shape[1]
+        return cells
+
+    def _by_tables(
+        self, twigs: Twigs, inputs: np.ndarray, background: np.ndarray | None, values: np.ndarray, run: Map
+    ) -> None:
+        tables = np.zeros((len(twigs.node), BITS, 2**BITS))
+
+        def fill(chosen: slice) -> None:
+            some = twigs.pick(chosen)
+            if background is None:
+                tabulate(self.nodes, some, self.leaves, None, quadrature_table(BITS), Bench.room(), tables[chosen])
+                return
+            counts = np.zeros((len(some.node), 2**BITS), np.int64)
+            for block in _blocks(background):
+                tally(self.nodes, some, block, Outcomes.room(some, block.shape[1]), counts)
+            tabulate(self.nodes, some, self.leaves, counts, beta_table(BITS), Bench.room(), tables[chosen])
+
+        def add(rows: slice) -> None:
+            block = np.zeros(values[rows].shape[::-1])
+            cells = np.ascontiguousarray(inputs[:, rows])
+            look_up(self.nodes, twigs, cells, Outcomes.room(twigs, cells.shape[1]), tables, block)
+            values[rows] += block.T
+
+        list(run(fill, _slices(len(tables), _TWIGS // 16)))
+        list(run(add, _slices(len(values), _BLOCK)))
+
+    def _by_walking(
+        self,
+        roots: np.ndarray,
+        owners: np.ndarray,
+        inputs: np.ndarray,
+        background: np.ndarray | None,
+        pairs: bool | None,
+        out: np.ndarray,
+        run: Map,
+        tick: Tick,
+    ) -> None:
+        if not len(roots) or not self.depth:
+            return
+        slots = max(1, min(self.depth, out.shape[1]))
+        words = -(-slots // 64)
+        integrals = quadrature_table(slots) if background is None else beta_table(slots)
+        carried = (self.depth + 1) * (8 * words + 4)
+        step = int(np.clip(_WALK_BYTES // (carried + 8 * out[0].size + 8 * slots ** (2 if pairs else 1)), 1, 2**14))
+        others = [None] if background is None else list(_blocks(background, max(1, _WALK_BYTES // carried)))
+        groups = np.array_split(roots, min(len(roots), _SHARES))
+
+        def work(rows: slice, group: np.ndarray) -> np.ndarray:
+            own, part = Party.of(np.ascontiguousarray(inputs[:, rows]), self.depth, words), np.zeros(out[rows].shape)
+            for cells in others:
+                other = None if cells is None else Party.of(cells, self.depth, words)
+                trail = Trail.room(self.depth, out.shape[1], len(part), len(other.places) if other else 0, bool(pairs))
+                wide = words if words > 1 else None
+                walk(self.nodes, group, self.leaves, owners, own, other, trail, integrals, wide, pairs, part)
+            return part
+
+        for rows in _slices(len(out), step):
+            for done, part in enumerate(run(partial(work, rows), groups), 1):
+                out[rows] += part
+                tick((rows.start + len(part) * done / len(groups)) / len(out))
+
+
+@contextmanager
+def _mapping(threads: int) -> Iterator[Map]:
+    if threads == 1:
+        yield map
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)  # on Ctrl-C, only the running pieces finish
+
+
+def _slices(length: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, length, step)]
+
+
+def _blocks(cells: np.ndarray, step: int = _BLOCK) -> Iterator[np.ndarray]:
+    return (np.ascontiguousarray(cells[:, rows]) for rows in _slices(cells.shape[1], step))

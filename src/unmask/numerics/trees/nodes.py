@@ -1,0 +1,90 @@
+"""Decision trees as flat arrays, and the one test that sends a row down a branch."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+
+def kernel(function: Any) -> Any:
+    """Compile once, keep the result on disk, and let threads run it side by side.
+
+    Kernels allocate nothing and use plain loops: array expressions would take ten times as long to compile.
+    """
+    return njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+
+
+def inlined(function: Any) -> Any:
+    """A piece of a kernel."""
+    return njit(forceinline=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)(
+        function
+    )
+
+
+class Nodes(NamedTuple):
+    """Every node of an ensemble. Kernels read rows as a (columns, rows) array of float64."""
+
+    children: np.ndarray  # (nodes, 2) int32, left then right; -1 at a leaf
+    column: np.ndarray  # int32
+    threshold: np.ndarray  # a number goes left if it is no greater
+    missing_left: np.ndarray  # bool
+    #: (nodes, 2) int64: a categorical split's range in `goes_left`. It is empty for a split on a number.
+    categories: np.ndarray
+    goes_left: np.ndarray  # bool, by category code; a code outside the range goes right
+    cover: np.ndarray  # the weight of the training rows that reached the node
+
+
+@inlined
+def number_goes_right(cell: float, threshold: float, missing_left: bool) -> bool:
+    return (cell > threshold) | ((cell != cell) & (not missing_left))
+
+
+@inlined
+def category_goes_right(cell: float, goes_left: np.ndarray, start: int, stop: int, missing_left: bool) -> bool:
+    if cell != cell:
+        return not missing_left
+    return not (0 <= cell < stop - start and goes_left[start + int(cell)])
+
+
+@kernel
+def sum_leaves(nodes: Nodes, roots: np.ndarray, leaves: np.ndarray, cells: np.ndarray, totals: np.ndarray) -> None:
+    """Add the ensemble's own prediction for each row to `totals`."""
+    children, column, threshold, missing_left, categories, goes_left, _ = nodes
+    for tree in range(len(roots)):
+        for row in range(len(totals)):
+            node = roots[tree]
+            while children[node, 0] >= 0:
+                cell, start, stop = cells[column[node], row], categories[node, 0], categories[node, 1]
+                if start == stop:
+                    right = number_goes_right(cell, threshold[node], missing_left[node])
+                else:
+                    right = category_goes_right(cell, goes_left, start, stop, missing_left[node])
+                node = children[node, int(right)]
+            totals[row] += leaves[node]
+
+
+@inlined
+def share(cover: np.ndarray, child: int, sibling: int) -> float:
+    """Of a node's training rows, the share that went to one child."""
+    total = cover[child] + cover[sibling]
+    return cover[child] / total if total > 0 else 0.5
+
+
+def levels(nodes: Nodes, roots: np.ndarray) -> list[np.ndarray]:
+    """The nodes at each depth."""
+    found = [roots]
+    while len(below := nodes.children[found[-1]].ravel()) and (below >= 0).any():
+        found.append(below[below >= 0])
+    return found
+
+
+def mean_leaf(nodes: Nodes, roots: np.ndarray, leaves: np.ndarray) -> float:
+    """The ensemble's mean prediction over the rows that it was trained on."""
+    reach, total = np.ones(len(roots)), 0.0
+    for level in levels(nodes, roots):
+        inner = nodes.children[level, 0] >= 0
+        total += reach[~inner] @ leaves[level[~inner]]
+        covers = nodes.cover[nodes.children[level[inner]]]
+        covers[covers.sum(axis=1) <= 0] = 1
+        reach = (reach[inner, None] * covers / covers.sum(axis=1, keepdims=True)).ravel()
+    return float(total)

@@ -1,0 +1,108 @@
+"""Explain a whole data set."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.attribution import Method
+from unmask.core.errors import InputError
+from unmask.core.model import Label, Model
+from unmask.core.structure import Opaque
+from unmask.core.threads import thread_count
+from unmask.methods.shapley import Shapley
+from unmask.methods.shapley.structural import black_box_note
+from unmask.methods.table import candidates
+from unmask.models.wrap import wrap
+from unmask.parts.choose import as_rows, cut
+from unmask.parts.table import Rows
+from unmask.results.corpus import Corpus
+from unmask.results.explanations import Explanations
+from unmask.workflows.asking import streams
+from unmask.workflows.job import Job
+from unmask.workflows.many_at_once import all_at_once
+from unmask.workflows.many_in_turn import each_in_turn, stack
+
+_OWN_BACKGROUND = 1000
+
+
+def explain_many(
+    model: Any,
+    inputs: Any,
+    background: Any = None,
+    target: Label | None = None,
+    method: str | Method = "auto",
+    scale: str = "auto",
+    parts: Any = None,
+    budget: int | None = None,
+    exclude: Iterable[str] = (),
+    seed: int = 0,
+    check: bool = True,
+    interactions: bool = False,
+    threads: int | None = None,
+) -> Explanations | Corpus:
+    """Explain every input, and check a sample of them. The arguments are as for `explain`, with these differences.
+
+    Args:
+        inputs: A table, a list of texts, or an array with an input along its first axis.
+        background: Without one, a tree ensemble gets path-dependent values, and any other model of a table is
+            compared with the inputs themselves.
+        target: By default one class serves all inputs where there are two (the second, positive one), so that
+            values can be compared. With more, each input's predicted class is explained.
+        budget: The most model calls for each input.
+        interactions: Also give each pair's interaction, for each input.
+        threads: For tree ensembles. By default all cores, or the number in OMP_NUM_THREADS.
+    """
+    streams(seed)
+    handle, threads = wrap(model), thread_count(threads)
+    options = candidates(method, exclude, handle)
+    if interactions:
+        if not isinstance(first := options[0][1], Shapley):
+            raise InputError(f"Interactions come with Shapley values, not with {options[0][0]}.")
+        options = [("shapley", Shapley(True, first.black_box))]
+    job = Job(handle, options, target, scale, budget, int(seed), check)
+    with handle.session():
+        if (rows := as_rows(handle, inputs, background, parts)) is not None:
+            return _table(job, rows, background is not None, threads)
+        items = _listed(handle, inputs)
+        done = each_in_turn(job, lambda i: cut(handle, items[i], background, parts), len(items))
+    if done[0].text is None and len({e.parts for e in done}) == 1:
+        return stack(job, done)
+    return Corpus(tuple(done), job.overall([e.check for e in done if e.check]))
+
+
+def _table(job: Job, rows: Rows, has_background: bool, threads: int) -> Explanations:
+    if not len(rows):
+        raise InputError("There are no rows to explain.")
+    notes: tuple[str, ...] = ()
+    compared = rows
+    if not has_background and len(rows) > 1:
+        compared = rows.against_themselves(job.sample(len(rows), _OWN_BACKGROUND))
+        which = f"a random {_OWN_BACKGROUND:,} of the inputs" if len(rows) > _OWN_BACKGROUND else "the inputs"
+        notes = (f"No background was given, so {which} served as one.",)
+    method = job.options[0][1]
+    if isinstance(method, Shapley) and not method.black_box and job.model.structure is not None:
+        if compared is not rows:
+            with suppress(Opaque):  # only trees remember their training rows
+                return all_at_once(job, rows, compared, method, threads, ())
+        try:
+            return all_at_once(job, compared, compared, method, threads, notes)
+        except Opaque as reason:
+            notes += (black_box_note(reason),)
+            job.options[0] = ("shapley", Shapley(method.interactions, black_box=True))
+    return stack(job, each_in_turn(job, compared.__getitem__, len(rows)), rows.describe(), notes)
+
+
+def _listed(model: Model, inputs: Any) -> Any:
+    if isinstance(inputs, pd.DataFrame):
+        if inputs.shape[1] != 1:
+            raise InputError(f"{model.name} reads text. Pass the one column that holds it, not a whole table.")
+        inputs = inputs.iloc[:, 0]
+    if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
+        raise InputError("Pass a list of inputs. For a single one, use unmask.explain.")
+    items: Any = inputs if isinstance(inputs, np.ndarray) or hasattr(inputs, "detach") else list(inputs)
+    if not len(items):
+        raise InputError("There are no inputs to explain.")
+    return items

@@ -1,0 +1,86 @@
+"""Many inputs, one after another, with any method."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from unmask.core import progress
+from unmask.core.errors import UnmaskError
+from unmask.core.parts import Parts
+from unmask.results.explanation import Explanation
+from unmask.results.explanations import Explanations
+from unmask.workflows.explain import answer
+from unmask.workflows.job import Job
+from unmask.workflows.pairs import strongest_pairs
+
+_MOST_NOTES = 6
+
+
+def each_in_turn(job: Job, parts_of: Callable[[int], Parts], count: int) -> list[Explanation]:
+    checked, done = job.to_check(count), []
+    for row in range(count):
+        progress.report("Explaining inputs", row, count)
+        rng, check = job.streams(row)
+        try:
+            with progress.listening(None):
+                done.append(
+                    answer(job.ask(parts_of(row)), job.options, job.seed, rng, check if row in checked else None)
+                )
+        except UnmaskError as error:
+            raise type(error)(f"Input {row} (counting from 0): {error}") from error
+    return done
+
+
+def stack(
+    job: Job, done: list[Explanation], fields: dict[str, Any] | None = None, notes: tuple[str, ...] = ()
+) -> Explanations:
+    """Explanations with the same parts, as one. `fields` describes the inputs."""
+    first, labels, fields = done[0], job.labels or (), dict(fields or {})
+    exact = all(e.exact for e in done)
+
+    def each(name: str) -> Any:
+        items = [getattr(e, name) for e in done]
+        return None if any(item is None for item in items) else np.array(items)
+
+    if "data" not in fields and first.data is not None:
+        fields["data"] = np.array([e.data for e in done], dtype=float)
+    if first.prediction is not None:
+        fields["predictions"] = np.array([labels.index(e.prediction) for e in done])
+    if first.probabilities:
+        chances: list[dict[Any, float]] = [dict(e.probabilities) for e in done]
+        fields["probabilities"] = np.array(
+            [[own[e.target], own[e.prediction]] for e, own in zip(done, chances, strict=True)]
+        )
+    if (interactions := each("interactions")) is not None:
+        fields |= strongest_pairs(interactions)
+    checks = {row: e.check for row, e in enumerate(done) if e.check}
+    common = Counter(note for e in done for note in e.notes).most_common(_MOST_NOTES)
+    notes += tuple(note if times == len(done) else f"For {times:,} of the inputs: {note}" for note, times in common)
+    return Explanations(
+        parts=first.parts,
+        values=each("values"),
+        errors=None if exact else each("errors"),
+        base=each("base"),
+        output=each("output"),
+        labels=labels,
+        targets=np.array([labels.index(e.target) for e in done]) if labels else None,
+        scale=first.scale,
+        method=", ".join(dict.fromkeys(e.method for e in done)),
+        exact=exact,
+        calls=sum(e.calls for e in done),
+        seed=job.seed,
+        additive=all(e.additive for e in done),
+        unit=first.unit,
+        removal=first.removal,
+        model=first.model,
+        settings={key: own for key, own in first.settings.items() if all(e.settings.get(key) == own for e in done)},
+        notes=notes,
+        shape=first.shape,
+        interactions=interactions,
+        checked=tuple(checks),
+        checks=tuple(checks.values()),
+        check=job.overall(list(checks.values())),
+        **fields,
+    )
