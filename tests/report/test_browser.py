@@ -134,3 +134,22 @@ def test_reports_in_a_notebook_leave_it_and_each_other_alone(tab):
     assert style(tab.locator("td"), "text-align") == "left"
     tab.evaluate("document.body.dataset.jpThemeLight = 'false'")
     assert luminance(style(tab.locator("article"), "background-color")) < 0.1
+
+
+def test_many_inputs_open_on_demand_and_fit_a_phone(visit, tab):
+    tab.set_viewport_size({"width": 360, "height": 640})
+    wide, own = "W" * 300, np.arange(400) % 2
+    for result in (
+        records.many(parts=(wide, "b", "c", "d"), categories=(None, (wide, "x", "y"), None, None)),
+        records.many(targets=own, predictions=own, labels=(wide, "b")),
+        records.corpus([f"{wide} good", "bad"], {wide.lower(): 1, "bad": -1}),
+    ):
+        page = visit(result)
+        assert not re.search("log-odds|shapley", page.inner_text("body"))
+        assert not page.locator("details .fill").first.is_visible()
+        for fold in page.locator("summary").all():
+            fold.click()
+        assert page.locator("details .fill").first.is_visible()
+        for view in ("Plain", "Expert"):
+            page.get_by_label(view).check()
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, (repr(result), view)

@@ -5,7 +5,9 @@ import re
 import numpy as np
 
 from unmask.results.check import Check
+from unmask.results.corpus import Corpus
 from unmask.results.explanation import Explanation
+from unmask.results.explanations import Explanations
 
 MARKUP = '</style></script><img src=x onerror="alert(1)">[/bold] $\\x$ \x1b[2J\u202e\ud83d'
 REASONS = {
@@ -132,3 +134,47 @@ def marked_up():
         notes=(MARKUP,),
         check=check(reason=MARKUP, notes=(MARKUP,), scale=MARKUP),
     )
+
+
+def many(inputs=400, **changes):
+    """Four columns with planted effects: a rising number with holes, a category, a peak, and noise with an outlier."""
+    rng = np.random.default_rng(3)
+    data = np.column_stack([rng.normal(50, 10, inputs), rng.integers(3, size=inputs), *rng.random((2, inputs))])
+    values = np.column_stack(
+        [(data[:, 0] - 50) / 4, data[:, 1] * 2 - 2, 1 - 4 * abs(data[:, 2] - 0.5), rng.normal(0, 0.1, inputs)]
+    )
+    data[5::20, 0], values[5::20, 0], data[-1, 3] = np.nan, 0.5, 1e9
+    values = changes.get("values", values)
+    fields = {
+        "parts": ("age", "job", "dose", "noise"),
+        "values": values,
+        "errors": None,
+        "base": np.zeros(inputs),
+        "output": np.sum(values, axis=-1),
+        "labels": ("no", "yes"),
+        "targets": np.ones(inputs, dtype=int),
+        "predictions": np.ones(inputs, dtype=int),
+        "scale": "log-odds",
+        "method": "shapley",
+        "exact": True,
+        "calls": inputs,
+        "seed": 0,
+        "additive": True,
+        "unit": "column",
+        "removal": "filled in from the background rows",
+        "model": "XGBClassifier",
+        "data": data,
+        "categories": (None, ("clerk", "cook", "pilot"), None, None),
+        "pairs": ((0, 1, 0.25),),
+        "pair_rows": min(inputs, 200),
+        "checked": (0,),
+        "checks": (check(),),
+        "check": check(),
+    }
+    return Explanations(**fields | changes)
+
+
+def corpus(texts, effects, **changes):
+    """Each word has the effect that its lower-case form is given."""
+    items = [text(own, values=[effects.get(word.lower(), 0) for word in own.split()], **changes) for own in texts]
+    return Corpus(tuple(items), check())

@@ -33,9 +33,11 @@ class Prose(Block):
     paragraphs: tuple[str, ...]
     #: The page's main message, set larger.
     lead: bool = False
+    #: Introduces the charts that follow, so it is left out where they are.
+    aside: bool = False
 
     def sentences(self) -> list[str]:
-        return list(self.paragraphs)
+        return [] if self.aside else list(self.paragraphs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,7 @@ class Bar:
 @dataclass(frozen=True, eq=False)
 class Bars(Block):
     bars: tuple[Bar, ...]
-    #: What negative and positive values mean. None for amounts that take no side.
+    #: What negative and positive values mean; empty if the title says. None for amounts that take no side.
     sides: tuple[str, str] | None = None
     #: The unit of the values; empty when only their relative size should be read.
     axis: str = ""
@@ -131,6 +133,71 @@ class Scatter(Block):
     y: np.ndarray
     x_label: str
     y_label: str
+
+
+@dataclass(frozen=True, eq=False)
+class Strip:
+    label: str
+    values: np.ndarray
+    #: For each dot, from 0 (low) to 1 (high); NaN for one that has no place on that scale.
+    shades: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Swarm(Block):
+    """Rows of dots along one axis, piled up where they crowd."""
+
+    strips: tuple[Strip, ...]
+    sides: tuple[str, str]
+    axis: str
+    #: Whether the plain view shows the axis's numbers too.
+    plain_axis: bool
+
+    @property
+    def shaded(self) -> bool:
+        return not all(np.isnan(strip.shades).all() for strip in self.strips)
+
+    @property
+    def unshaded(self) -> bool:
+        return any(np.isnan(strip.shades).any() for strip in self.strips)
+
+
+@dataclass(frozen=True, eq=False)
+class Trend(Block):
+    """Signed values against an amount, which may be missing (NaN) or lie far out."""
+
+    x: np.ndarray
+    y: np.ndarray
+    #: The range of x that is drawn. Dots beyond it are pinned to its ends.
+    limits: tuple[float, float]
+    #: (2, points): the course of the mean.
+    line: np.ndarray
+    x_label: str
+    sides: tuple[str, str]
+    axis: str
+    plain_axis: bool
+    #: What the chart shows, in a sentence, if it can be said.
+    finding: str = ""
+
+    def sentences(self) -> list[str]:
+        return [self.finding] * bool(self.finding)
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    heading: str
+    detail: str
+    blocks: tuple[Block, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Folds(Block):
+    """Sections that open on demand. Where nothing can open, only their headings show."""
+
+    folds: tuple[Fold, ...]
+
+    def sentences(self) -> list[str]:
+        return [f"{fold.heading}: {fold.detail}" for fold in self.folds]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from unmask.report import blocks, scales
+from unmask.report import blocks, dots, scales
 from unmask.report.fonts import drawable
 from unmask.report.words import flat
 
@@ -35,7 +34,8 @@ class NotebookFigure(Figure):
 class Sheet:
     """Lays things out from the top down, in inches; the figure gets its height at the end."""
 
-    def __init__(self) -> None:
+    def __init__(self, audience: blocks.Audience) -> None:
+        self.expert = audience == "expert"
         self.figure = NotebookFigure(figsize=(_WIDTH, 1), dpi=130, facecolor="white")
         self.figure.set_layout_engine("none")
         self.left, self.width, self.top = _MARGIN, _WIDTH - 2 * _MARGIN, _MARGIN
@@ -75,11 +75,11 @@ class Sheet:
 
 def figure(page: blocks.Page, audience: blocks.Audience = "expert") -> Figure:
     """Draw the blocks of one view that have a drawing."""
-    sheet = Sheet()
+    sheet = Sheet(audience)
     sheet.write(page.subject, 8)
     sheet.write(page.title, 15, _INK, "bold")
     sheet.write(page.subtitle, 10)
-    waiting = [block for block in page.view(audience) if draw.dispatch(type(block)) is not draw.dispatch(object)]
+    waiting = list(filter(_drawn, page.view(audience)))
     while waiting:
         pair = len(waiting) > 1 and waiting[0].half and waiting[1].half
         row, waiting = waiting[: 1 + pair], waiting[1 + pair :]
@@ -93,6 +93,10 @@ def figure(page: blocks.Page, audience: blocks.Audience = "expert") -> Figure:
             ends.append(sheet.top)
         sheet.top = max(ends)
     return sheet.finish()
+
+
+def _drawn(block: blocks.Block) -> bool:
+    return block.aside if isinstance(block, blocks.Prose) else draw.dispatch(type(block)) is not draw.dispatch(object)
 
 
 def _font(text: str, size: float = 8.5, colour: str = _SOFT, weight: str = "normal") -> dict[str, Any]:
@@ -123,9 +127,22 @@ def _name_axes(axes: Axes, x: str, y: str = "") -> None:
         axis.set_label_text(name, **_font(name))
 
 
+def _round_ticks(axes: Axes, inches: float) -> None:
+    """The ticks that the page has, as many as fit."""
+    axis = scales.Axis(*axes.get_xlim())
+    ticks = axis.ticks(int(np.clip(2.5 * inches, 2, 5)))
+    places = [axis.low + place / 100 * (axis.high - axis.low) for place, _ in ticks]
+    axes.set_xticks(places, [text.replace("-", "−") for _, text in ticks])
+
+
 @singledispatch
 def draw(block: blocks.Block, sheet: Sheet) -> None:
     """Add the body of a block to the sheet. Blocks that register no drawing are left out."""
+
+
+@draw.register
+def _prose(block: blocks.Prose, sheet: Sheet) -> None:
+    sheet.write(" ".join(block.paragraphs), 8)
 
 
 @draw.register
@@ -145,12 +162,12 @@ def _verdict(block: blocks.Verdict, sheet: Sheet) -> None:
 @draw.register
 def _bars(block: blocks.Bars, sheet: Sheet) -> None:
     bars, letter = block.bars, 0.075
-    labels = [
-        _clip(f"{bar.label}  ·  {bar.detail}" if bar.detail else bar.label, int(sheet.width * 5.5)) for bar in bars
-    ]
+    most = int(sheet.width * 5.5)
+    details = [f" · {_clip(bar.detail, most // 2)}" * bool(bar.detail) for bar in bars]
+    labels = [_clip(bar.label, most + 3 - cell_len(detail)) + detail for bar, detail in zip(bars, details, strict=True)]
     left = letter * max(map(cell_len, labels)) + 0.15
     right = letter * max(cell_len(bar.text) for bar in bars) + 0.15
-    if block.sides:
+    if block.sides and block.sides[1]:
         sheet.write(f"← {block.sides[0]}     {block.sides[1]} →", 8.5)
     axes = sheet.axes(0.25 * len(bars), left, right, below=0.48 if block.axis else 0.1)
     beside = axes.get_yaxis_transform()
@@ -166,7 +183,8 @@ def _bars(block: blocks.Bars, sheet: Sheet) -> None:
     axes.set(xlim=block.limits, ylim=(len(bars) - 0.5, -0.5), yticks=[])
     axes.spines["left"].set_visible(False)
     axes.spines["bottom"].set_visible(bool(block.axis))
-    axes.xaxis.set(visible=bool(block.axis), major_locator=MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_visible(bool(block.axis))
+    _round_ticks(axes, inner)
     _name_axes(axes, block.axis)
     sheet.write(block.rest, 8.5)
 
@@ -213,3 +231,48 @@ def _scatter(block: blocks.Scatter, sheet: Sheet) -> None:
     axes = sheet.axes(1.9, left=0.6, below=0.5)
     axes.scatter(block.x, block.y, 12, scales.POSITIVE, alpha=0.55, linewidths=0)
     _name_axes(axes, block.x_label, block.y_label)
+
+
+@draw.register
+def _swarm(block: blocks.Swarm, sheet: Sheet) -> None:
+    labels = [_clip(strip.label, int(sheet.width * 4.5)) for strip in block.strips]
+    left, axis = 0.075 * max(map(cell_len, labels)) + 0.15, dots.swarm_axis(block)
+    numbers = sheet.expert or block.plain_axis
+    sheet.write(f"← {block.sides[0]}     " * bool(block.sides[0]) + f"{block.sides[1]} →", 8.5)
+    axes = sheet.axes(0.34 * len(labels), left, below=0.48 if numbers else 0.1)
+    beside = axes.get_yaxis_transform()
+    for row, (strip, label) in enumerate(zip(block.strips, labels, strict=True)):
+        _, y, colours = dots.pile(strip, axis)
+        axes.scatter(strip.values, row + 0.5 - y / 100, 7, colours.tolist(), linewidths=0, rasterized=True)
+        axes.text(-left / (sheet.width - left), row, va="center", transform=beside, **_text(label, 9, _INK))
+    axes.axvline(0, color=_SOFT, lw=0.8)
+    axes.set(xlim=(axis.low, axis.high), ylim=(len(labels) - 0.5, -0.5), yticks=[])
+    axes.spines["left"].set_visible(False)
+    axes.spines["bottom"].set_visible(numbers)
+    axes.xaxis.set_visible(numbers)
+    _round_ticks(axes, sheet.width - left)
+    _name_axes(axes, block.axis)
+    if block.shaded:
+        key = sheet.axes(0.16, below=0.08)
+        key.set(xlim=(0, sheet.width), ylim=(-1, 1))
+        key.set_axis_off()
+        shades = [*scales.SHADES, *[scales.UNSHADED] * block.unshaded]
+        key.scatter([0.65, 0.76, 0.87, 0.98, 1.09, 1.7][: len(shades)], [0] * len(shades), 36, shades, linewidths=0)
+        for place, text in ((0, "low value"), (1.19, "high"), (1.8, "category or missing" * block.unshaded)):
+            key.text(place, 0, va="center", **_text(text, 8))
+
+
+@draw.register
+def _trend(block: blocks.Trend, sheet: Sheet) -> None:
+    plot, numbers = dots.Plot(block), sheet.expert or block.plain_axis
+    sheet.write(f"↑ {block.sides[1]}" + f" ({block.axis})" * (numbers and not block.plain_axis), 8.5)
+    axes = sheet.axes(1.7, left=0.45 * numbers, below=0.5)
+    for kind, (x, y) in plot.dots.items():
+        colour, marker = scales.POSITIVE if kind == "known" else _SOFT, "s" if kind == "pinned" else "o"
+        axes.scatter(x, y, 9, colour, marker=marker, alpha=0.55, linewidths=0, rasterized=True)
+    axes.axhline(plot.up.place(0), color=_SOFT, lw=0.8)
+    axes.plot(*plot.line, color=_INK, lw=1.3)
+    for axis, ticks in ((axes.xaxis, plot.ticks), (axes.yaxis, plot.up.ticks() * numbers)):
+        axis.set_ticks([place for place, _ in ticks], [text.replace("-", "−") for _, text in ticks])
+    axes.set(xlim=(0, 100), ylim=(0, 100))
+    _name_axes(axes, _clip(block.x_label, 45))

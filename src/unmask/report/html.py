@@ -1,6 +1,7 @@
 """Render a page as HTML that needs nothing else: no script, no font and no request."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -8,10 +9,10 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from unmask.report import scales, words
-from unmask.report.blocks import HeatMap, Page
+from unmask.report import dots, scales, words
+from unmask.report.blocks import HeatMap, Page, Strip
 
-_SHADES = 32
+_SHADES, _LAYERS = 32, 4
 
 
 def document(page: Page) -> str:
@@ -36,6 +37,7 @@ def _templates() -> Environment:
     )
     templates.filters.update(sentence=_sentence, flat=words.flat, number=words.number, minus=_minus)
     templates.globals.update(scales=scales, Axis=scales.Axis, stack=np.hstack, path=_path, tiles=_tiles)
+    templates.globals.update(dots=dots, trace=_trace, layers=_layers)
     return templates
 
 
@@ -56,8 +58,21 @@ def _minus(figures: str) -> str:
 
 def _path(x: np.ndarray, y: np.ndarray, across: scales.Axis, up: scales.Axis, dots: bool = False) -> str:
     """An SVG path in a 100 by 100 box: a line through the points, or a dot on each."""
-    points = [f"{across.place(a):g} {100 - up.place(b):.4g}" for a, b in zip(x, y, strict=True)]
+    return _trace(map(across.place, x), map(up.place, y), dots)
+
+
+def _trace(x: Iterable[float], y: Iterable[float], dots: bool = False) -> str:
+    points = [f"{round(a, 2):g} {round(100 - b, 2):g}" for a, b in zip(x, y, strict=True)]
     return "".join(f"M{point}h.001" for point in points) if dots else "M" + "L".join(points)
+
+
+def _layers(strip: Strip, axis: scales.Axis) -> Iterator[tuple[str, str]]:
+    """A colour and its dots. The colours take turns, so that none buries the others."""
+    x, y, colours = dots.pile(strip, axis)
+    for layer in range(_LAYERS):
+        for colour in np.unique(colours[layer::_LAYERS])[:: (-1) ** layer]:
+            own = (colours == colour) & (np.arange(len(x)) % _LAYERS == layer)
+            yield str(colour), _trace(x[own].round(1).tolist(), y[own].round().tolist(), dots=True)
 
 
 def _tiles(block: HeatMap) -> tuple[dict[float, str], str]:

@@ -9,6 +9,9 @@ import numpy as np
 POSITIVE = "#2a72d4"
 NEGATIVE = "#dd6b10"
 NEUTRAL = "#66717f"
+#: From low to high amounts. They darken steadily, show on light and dark paper, and take neither side's colour.
+SHADES = ("#e6bb0a", "#8dbd45", "#27a391", "#6672c4", "#8a34b8")
+UNSHADED = "#8f98a6"
 LEVELS = {"good": "#0b7a63", "caution": "#946200", "bad": "#c0262d", "unknown": "#566070"}
 
 #: Below this share of the peak, a colour is too faint to see and so needs no mark of its sign.

@@ -104,7 +104,7 @@ def _bars(block: blocks.Bars, width: int, audience: blocks.Audience) -> Iterator
         yield Text.assemble(label, " ", *track, " ", text.rjust(text_width))
     if block.rest:
         yield _sentence(block.rest, "dim")
-    if block.sides:
+    if block.sides and block.sides[1]:
         yield _sentence(f"← {block.sides[0]} · {block.sides[1]} →", "dim")
 
 
@@ -159,3 +159,9 @@ def _curves(block: blocks.Curves, width: int, audience: blocks.Audience) -> Iter
         spark = "".join("▁▂▃▄▅▆▇█"[round(up.place(step) * 0.07)] for step in steps)
         grid.add_row(_sentence(name), Text(spark), Text(f"{number(line[0])} → {number(line[-1])}"))
     yield grid
+
+
+@draw.register
+def _trend(block: blocks.Trend, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    """Left out, with its caption: the page's lead already has the main findings in words."""
+    yield from ()

@@ -37,9 +37,11 @@ class Result(ABC):
         page = self.page()
         paragraphs = [f"{page.title}. {page.subtitle}".strip()]
         for block in page.view(_known(audience)):
+            if not (lines := block.sentences()):
+                continue
             if isinstance(block, Prose | Verdict):
-                paragraphs.append(" ".join(block.sentences()))
-            elif audience == "expert" and (lines := block.sentences()):
+                paragraphs.append(" ".join(lines))
+            elif audience == "expert":
                 paragraphs.append("\n  ".join([f"{block.title}:", *lines]))
         return flat("\n\n".join(paragraphs))
 

@@ -1,12 +1,25 @@
 """The result of explaining many inputs that each have parts of their own, such as texts."""
 
+import operator
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from unmask.core.errors import require
 from unmask.report.blocks import Page
+from unmask.report.words import count, label
 from unmask.results.base import Result
 from unmask.results.check import Check
-from unmask.results.explanation import Explanation
+from unmask.results.corpus_page import corpus_page
+from unmask.results.explanation import Explanation, Label
+from unmask.results.fields import hand_over
+from unmask.results.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,6 +30,49 @@ class Corpus(Result):
     #: A typical one of those checks, with the verdict on all of them.
     check: Check | None = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(self.items, "it needs at least one input")
+        self._require(len({(e.scale, e.unit) for e in self}) == 1, "its inputs must share one scale and one unit")
+
+    @property
+    def parts(self) -> tuple[tuple[str, ...], ...]:
+        return tuple(e.parts for e in self)
+
+    @property
+    def values(self) -> tuple[np.ndarray, ...]:
+        """An array for each input, as long as its parts."""
+        return tuple(e.values for e in self)
+
+    @property
+    def base(self) -> np.ndarray:
+        return hand_over(np.array([e.base for e in self]))
+
+    @property
+    def output(self) -> np.ndarray:
+        return hand_over(np.array([e.output for e in self]))
+
+    @property
+    def exact(self) -> bool:
+        return all(e.exact for e in self)
+
+    @property
+    def target(self) -> Label | None:
+        """What every input's values are about; None if that differs, or has no name."""
+        return self[0].target if len({e.target for e in self}) == 1 else None
+
+    @property
+    def scale(self) -> str:
+        return self[0].scale
+
+    @property
+    def method(self) -> str:
+        return ", ".join(dict.fromkeys(e.method for e in self))
+
+    @property
+    def calls(self) -> int:
+        return sum(e.calls for e in self)
+
     def __len__(self) -> int:
         return len(self.items)
 
@@ -24,7 +80,45 @@ class Corpus(Result):
         return iter(self.items)
 
     def __getitem__(self, index: int) -> Explanation:
-        return self.items[index]
+        return self.items[operator.index(index)]
+
+    def importance(self) -> "pd.Series":
+        """Each word's mean absolute value over all inputs, largest first, in any letter case.
+
+        A word counts as zero where it is absent, so one that is seen once has little weight.
+        """
+        import pandas as pd
+
+        words = Vocabulary(self.items)
+        sizes = pd.Series(words.sizes / len(self), pd.Index(words.names, dtype=object), name="importance")
+        return sizes.sort_values(ascending=False, kind="stable")
 
     def page(self) -> Page:
-        return Page(f"{len(self):,} inputs", ())
+        return corpus_page(self)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each part of each input: the input's position, then the columns of an Explanation's frame."""
+        import pandas as pd
+
+        frame = pd.concat([e.to_frame() for e in self], ignore_index=True)
+        frame.insert(0, "input", np.repeat(np.arange(len(self)), [len(e.parts) for e in self]))
+        return frame
+
+    def to_shap(self) -> Any:
+        """A ragged `shap.Explanation`, like those that shap makes of texts."""
+        if len({e.target for e in self}) > 1:
+            message = "Each input's values are about its own predicted class, and shap's plots will mix them."
+            warnings.warn(f"{message} Pass target= to explain_many for one class.", stacklevel=2)
+        each = [e.to_shap() for e in self]
+        values = [own.values for own in each]
+        return require("shap").Explanation(
+            values=np.array(values, dtype=object if len(set(map(len, values))) > 1 else float),
+            base_values=self.base.copy(),
+            data=None if any(own.data is None for own in each) else tuple(own.data for own in each),
+            feature_names=[list(parts) for parts in self.parts],
+        )
+
+    def __repr__(self) -> str:
+        target = "" if self.target is None else f" of {label(repr(self.target), 40)}"
+        verdict = self.check.verdict if self.check else "not checked"
+        return f"<Corpus{target}: {count(len(self), 'input')}, {label(self.method)}, {label(self.scale)}, {verdict}>"

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
 from unmask.report.words import aligned, count, label, number, percent
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
 
 _PLAIN_BARS, _EXPERT_BARS, _CLASSES = 8, 15, 4
 _SHORT_TEXT = 1200  # characters; a longer text goes below the bars
+_SMALL_MAP = 1024  # parts
 _NO_SIGNAL = "No signal: every value is zero."
 
 
@@ -31,15 +35,9 @@ def _blocks(reading: Reading) -> Iterator[Block]:
     yield verdict(e.check, half=len(e.probabilities) > 2)
     if len(e.probabilities) > 2:
         yield _probabilities(e)
-    yield Prose(reading.reasons(), lead=True, title="Why" if reading.verdict == "faithful" else "Claimed reasons")
-    bars = [_plain_bars(reading), _expert_bars(reading)]
-    if e.text is not None and e.spans is not None:
-        passage = highlights(reading, e.text, e.spans)
-        yield from [passage, *bars] if len(e.text) <= _SHORT_TEXT else [*bars, passage]
-    elif e.shape is not None and len(e.parts) > 1 and reading.peak:
-        yield from [heat_map(reading, e.shape), *bars]
-    else:
-        yield from bars
+    yield from reason_blocks(reading)
+    if e.interactions is not None:
+        yield from _interactions(reading, e.interactions)
     if e.check:
         yield from evidence(e.check)
     yield from _tables(e)
@@ -48,6 +46,58 @@ def _blocks(reading: Reading) -> Iterator[Block]:
     yield Prose(tuple(notes), title="Good to know")
     if e.check and e.check.notes:
         yield Prose(e.check.notes, title="Notes on the check", audience="expert")
+
+
+def reason_blocks(reading: Reading, brief: bool = False) -> Iterator[Block]:
+    """The reasons in words, on the input and as bars. `brief` suits a page that holds several answers."""
+    e = reading.e
+    yield Prose(reading.reasons(), lead=not brief, title="Why" if reading.verdict == "faithful" else "Claimed reasons")
+    bars = [_plain_bars(reading), _expert_bars(reading)]
+    if e.text is not None and e.spans is not None:
+        passage = highlights(reading, e.text, e.spans, brief)
+        yield from [passage, *bars] if len(e.text) <= _SHORT_TEXT else [*bars, passage]
+    elif e.shape is not None and len(e.parts) > 1 and reading.peak and not (brief and len(e.parts) > _SMALL_MAP):
+        yield from [heat_map(reading, e.values, e.shape), *bars]
+    else:
+        yield from bars
+
+
+def _interactions(reading: Reading, halves: np.ndarray) -> Iterator[Block]:
+    whole = 2 * np.triu(halves, 1)
+    peak, title = float(np.abs(whole).max()), f"{reading.units.capitalize()} that act together{doubt(reading.verdict)}"
+    floor = 1e-6 * np.abs(halves).max()
+    if peak <= floor:
+        yield Prose((f"No two {reading.units} interact: each has the same effect whatever the other is.",), title=title)
+        return
+    top = np.unravel_index(np.argsort(-np.abs(whole), axis=None, kind="stable")[:_PLAIN_BARS], whole.shape)
+    bars = tuple(
+        Bar(
+            " × ".join(label(reading.e.parts[k], 40) for k in (i, j)),
+            whole[i, j],
+            aligned(whole[i, j], peak),
+            ", ".join(filter(None, map(reading.detail, (i, j)))),
+        )
+        for i, j in zip(*top, strict=True)
+        if abs(whole[i, j]) > floor
+    )
+    caption = f"What a pair does beyond its two {reading.units} apart. The bars above already include it, half in each."
+    if reading.peak:
+        caption += f" The strongest is {peak / reading.peak:.0%} as large as the longest of those."
+    caption += "" if reading.e.exact else " These are estimates, and small ones could be noise."
+    yield from both_views(Bars(bars, reading.sides, reading.axis, title=title, caption=caption), reading.own_units)
+
+
+def both_views(block: Bars, own_units: bool) -> list[Bars]:
+    """The bars, whose numbers a plain reader sees only if they are in the reader's own units."""
+    if own_units:
+        return [block]
+    bare = tuple(replace(bar, text="") for bar in block.bars)
+    return [replace(block, bars=bare, axis="", audience="plain"), replace(block, audience="expert")]
+
+
+def doubt(verdict: str | None) -> str:
+    """What follows the title of a chart that did not pass the check."""
+    return {"faithful": "", None: " (not checked)"}.get(verdict, f" (check: {verdict})")
 
 
 def _probabilities(e: Explanation) -> Bars:
@@ -63,9 +113,8 @@ def _names(reading: Reading, most: int) -> Iterator[tuple[int, str, str]]:
 
 
 def _title(reading: Reading, scale: str = "") -> str:
-    doubt = {"faithful": "", None: " (not checked)"}.get(reading.verdict, f" (check: {reading.verdict})")
     measure = "Sensitivity to" if reading.sensitivity else "Effect of"
-    return f"{measure} each {reading.unit}{scale and f', in {scale}'}{doubt}"
+    return f"{measure} each {reading.unit}{scale and f', in {scale}'}{doubt(reading.verdict)}"
 
 
 def _plain_bars(reading: Reading) -> Bars:
@@ -160,13 +209,16 @@ def _expert_caption(reading: Reading, hollow: bool) -> Iterator[str]:
 
 def _tables(e: Explanation) -> Iterator[Table]:
     facts = {"method": e.method, "exact": e.exact, "scale": e.scale, "base": e.base, "output": e.output}
-    rows = [*facts.items(), ("model calls", e.calls), ("seed", str(e.seed)), *e.settings.items()]
-    settings = tuple((label(key.replace("_", " ")), _cell(value)) for key, value in rows)
-    yield Table(settings, title="Method and settings", audience="expert", half=True)
+    yield settings_table([*facts.items(), ("model calls", e.calls), ("seed", str(e.seed)), *e.settings.items()])
     if e.tried:
         header = ("method", "calls", "verdict", "score")
         attempts = tuple(tuple(_cell(attempt.get(key)) for key in header) for attempt in e.tried)
         yield Table(attempts, header, title="What was tried", audience="expert")
+
+
+def settings_table(rows: list[tuple[str, Any]]) -> Table:
+    settings = tuple((label(key.replace("_", " ")), _cell(value)) for key, value in rows)
+    return Table(settings, title="Method and settings", audience="expert", half=True)
 
 
 def _cell(value: Any) -> str:

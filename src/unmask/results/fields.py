@@ -26,6 +26,20 @@ class FrozenDict(dict[str, Any]):
         return FrozenDict, (dict(self),)
 
 
+class _Seal:
+    """Lends an array's memory for reading. An array made from it cannot be made writeable again."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._owner = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, True)}
+
+
+def hand_over(array: np.ndarray) -> np.ndarray:
+    """Give up an array that nothing else will write to, so that a record takes it without a copy."""
+    array.flags.writeable = False
+    return np.asarray(_Seal(array))
+
+
 def freeze(record: Any) -> None:
     """Replace each field with an immutable copy of its annotated type, or raise an InputError."""
     for name, convert in _converters(record.__class__).items():
@@ -88,9 +102,8 @@ def _array(value: Any) -> np.ndarray:
     array = np.asarray(value)
     if array.dtype.kind not in "iuf" or not array.ndim:
         raise TypeError("expected an array of numbers.")
-    array = array.astype(np.float64 if array.dtype.kind == "f" or not array.size else np.int64, copy=False)
-    # Backed by bytes, the array cannot be made writeable again.
-    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
+    dtype = np.float64 if array.dtype.kind == "f" or not array.size else np.int64
+    return array if isinstance(array.base, _Seal) and array.dtype == dtype else hand_over(array.astype(dtype))
 
 
 def _json_value(value: Any, depth: int = 0) -> Any:

@@ -11,19 +11,21 @@ from unmask.results.reading import Reading
 
 _WHOLE_TEXT = 6000  # characters shown without cuts
 _CONTEXT, _EXCERPTS, _UNSEEN = 120, 8, 300
+_BRIEF = 700, 2  # in place of _WHOLE_TEXT and _EXCERPTS, where a page holds several texts
 _ROWS, _COLUMNS = 56, 112
 
 
-def highlights(reading: Reading, text: str, spans: tuple[tuple[int, int], ...]) -> Highlights:
+def highlights(reading: Reading, text: str, spans: tuple[tuple[int, int], ...], brief: bool = False) -> Highlights:
     e = reading.e
+    whole, excerpts = _BRIEF if brief else (_WHOLE_TEXT, _EXCERPTS)
     hidden_from, hidden_to = e.unseen or (0, 0)
     # Each character's owner: a part, -1 for none, -2 for unseen. Where spans overlap, the stronger part wins.
     owners = np.full(len(text), -1)
     for index in reading.order[::-1]:
         owners[slice(*spans[index])] = index if reading.clear[index] else -1
     owners[hidden_from:hidden_to] = -2
-    shown = np.full(len(text), len(text) - (hidden_to - hidden_from) <= _WHOLE_TEXT)
-    for start, end in (spans[index] for index in reading.order[:_EXCERPTS]):
+    shown = np.full(len(text), len(text) - (hidden_to - hidden_from) <= whole)
+    for start, end in (spans[index] for index in reading.order[:excerpts]):
         first, last = max(0, start - _CONTEXT), min(end, start + 2 * _CONTEXT) + _CONTEXT
         shown[max(first, text.find(" ", first, start) + 1) if first else 0 : _word_end(text, last)] = True
     shown[hidden_from:hidden_to] = False
@@ -61,10 +63,10 @@ def _runs(text: str, owners: np.ndarray, shown: np.ndarray, values: np.ndarray) 
             yield Run(text[start:end], float(values[state]) if state >= 0 else None)
 
 
-def heat_map(reading: Reading, shape: tuple[int, ...]) -> HeatMap:
+def heat_map(reading: Reading, values: np.ndarray, shape: tuple[int, ...]) -> HeatMap:
     """The values over the tensor's two longest axes."""
     axes = [(f"axis {axis}", length) for axis, length in enumerate(shape) if length > 1]
-    cells = reading.e.values.reshape([length for _, length in axes])
+    cells = values.reshape([length for _, length in axes])
     while len(axes) > 2:
         shortest = int(np.argmin(cells.shape))
         cells = strongest(cells, shortest)
@@ -81,7 +83,7 @@ def heat_map(reading: Reading, shape: tuple[int, ...]) -> HeatMap:
         cells,
         axes[0],
         axes[1],
-        reading.peak,
+        float(np.abs(values).max()),
         reading.sides,
         reading.axis,
         title="Across the input",

@@ -46,6 +46,8 @@ class Reading:
         self.unsigned = self.sensitivity and bool(e.values.min() >= 0)
         self.axis = "gradient of the " * self.sensitivity + axis_name(e.scale)
         self.classifies = e.prediction is not None and e.target is not None
+        #: Whether the values are amounts of what the model predicts, and so mean something to anyone.
+        self.own_units = e.additive and e.scale == "raw" and not self.classifies
         self.verdict = e.check.verdict if e.check else None
         self.unit, self.units = label(e.unit), plural(label(e.unit))
         self._uses = Counter(e.parts)
@@ -58,10 +60,10 @@ class Reading:
         if self.unsigned:
             return "", "more sensitive"
         if self.sensitivity:
-            score = f"the score for {_class(self.e.target)}" if self.classifies else "the output"
+            score = f"the score for {class_name(self.e.target)}" if self.classifies else "the output"
             return f"an increase lowers {score}", "an increase raises it"
         if self.classifies:
-            return f"against {_class(self.e.target)}", f"toward {_class(self.e.target)}"
+            return f"against {class_name(self.e.target)}", f"toward {class_name(self.e.target)}"
         return "lowers the output", "raises the output"
 
     @property
@@ -69,17 +71,17 @@ class Reading:
         """What `base` and `output` are amounts of, on the scales that a plain reader knows."""
         if self.e.scale != "probability":
             return "the output"
-        return f"the probability of {_class(self.e.target)}" if self.classifies else "the probability"
+        return f"the probability of {class_name(self.e.target)}" if self.classifies else "the probability"
 
     def answer(self) -> str:
         """The model's answer as a headline."""
         e = self.e
         if e.prediction is not None:
-            return f"The model answered {_class(e.prediction)}"
+            return f"The model answered {class_name(e.prediction)}"
         amount = name(percent(e.output) if e.scale == "probability" else number(e.output, digits=4))
         if e.target is None:
             return f"The model's output is {amount}"
-        which = f"number {e.target}" if _is_index(e.target) else f"for {_quote(e.target)}"
+        which = f"number {e.target}" if _is_index(e.target) else f"for {quote(e.target)}"
         return f"The model's output {which} is {amount}"
 
     def context(self) -> Iterator[str]:
@@ -89,7 +91,7 @@ class Reading:
             yield f"Its probability for this answer is {percent(chances[e.prediction])}."
         if self.classifies and e.target != e.prediction:
             chance = f" ({percent(chances[e.target])})" if e.target in chances else ""
-            yield f"The reasons below are about {_class(e.target)}{chance}, which it did not choose."
+            yield f"The reasons below are about {class_name(e.target)}{chance}, which it did not choose."
         if e.unseen and e.text:
             yield f"It never saw {e.unseen[1] - e.unseen[0]:,} of the text's {len(e.text):,} characters."
 
@@ -103,9 +105,7 @@ class Reading:
             claims = [f"The model is sensitive to small changes in {self._list(named[:3])}."]
         else:
             claims = self._pushes(named)
-        if self.verdict == "faithful":
-            return tuple(claims)
-        return f"{_WARNINGS[self.verdict]} Taken at face value, they say:", *claims
+        return hedged(claims, self.verdict)
 
     def _pushes(self, named: np.ndarray) -> list[str]:
         """A sentence for each side, the one that explains the outcome first."""
@@ -132,28 +132,39 @@ class Reading:
         return series([self.part(index) for index in indices])
 
     def part(self, index: int) -> str:
-        shown, detail = name if self.e.text is None else _quote, self.detail(index)
+        shown, detail = name if self.e.text is None else quote, self.detail(index)
         return shown(self.e.parts[index]) + (f" ({detail})" if detail else "")
 
     def detail(self, index: int) -> str:
         """What the input holds in a part or, for a label that repeats, which one it is."""
         if self.e.data is None:
             return f"{self.unit} {index + 1:,}" if self._uses[self.e.parts[index]] > 1 else ""
-        item = self.e.data[index]
-        if item is None or item != item:
-            return "missing"
-        if isinstance(item, float):
-            return f"{item:.0f}" if item.is_integer() and abs(item) < 1e15 else number(item, digits=6)
-        return label(item, 40)
+        return holding(self.e.data[index])
+
+
+def hedged(claims: list[str], verdict: str | None) -> tuple[str, ...]:
+    """Claims, after a warning unless they passed the check."""
+    if verdict == "faithful":
+        return tuple(claims)
+    return f"{_WARNINGS[verdict]} Taken at face value, they say:", *claims
+
+
+def holding(item: Label | None) -> str:
+    """What a cell holds, for a reader."""
+    if item is None or item != item:
+        return "missing"
+    if isinstance(item, float):
+        return f"{item:.0f}" if item.is_integer() and abs(item) < 1e15 else number(item, digits=6)
+    return label(item, 40)
 
 
 def _is_index(target: Label) -> bool:
     return not isinstance(target, str | bool)
 
 
-def _quote(text: object) -> str:
+def quote(text: object) -> str:
     return f"“{name(text)}”"
 
 
-def _class(target: Label | None) -> str:
-    return name(f"class {target}") if target is not None and _is_index(target) else _quote(target)
+def class_name(target: Label | None) -> str:
+    return name(f"class {target}") if target is not None and _is_index(target) else quote(target)

@@ -1,0 +1,29 @@
+"""Add up the values of each word over many inputs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from unmask.results.explanation import Explanation
+
+
+class Vocabulary:
+    """Spellings that differ only in letter case are one word, and so are a word's uses within an input."""
+
+    def __init__(self, items: Sequence[Explanation]) -> None:
+        names: dict[str, str] = {}
+        uses: dict[str, list[float]] = defaultdict(list)
+        for e in items:
+            own: dict[str, float] = defaultdict(float)
+            for part, value in zip(e.parts, e.values.tolist(), strict=True):
+                word = (part.strip() or part).lower()
+                names.setdefault(key := word.casefold(), word)
+                own[key] += value
+            for key, value in own.items():
+                uses[key].append(value)
+        self.names = [names[key] for key in uses]
+        #: For each word: the inputs that hold it, and the sum over those of its value and of its absolute value.
+        self.inputs = np.array([len(values) for values in uses.values()])
+        self.totals = np.array([sum(values) for values in uses.values()])
+        self.sizes = np.array([sum(map(abs, values)) for values in uses.values()])
