@@ -74,7 +74,8 @@ class _Side:
             ("", ""),
             f"mean {self.reading.axis}",
             title=self.title + view.doubt,
-            caption=f"The average over the {view.noun}s that hold the {view.unit}{among}. A rare one needs a larger effect to be listed.",
+            caption=f"The average over the {view.noun}s that hold the {view.unit}{among}."
+            " A rare one needs a larger effect to be listed.",
             half=True,
         )
         return both_views(block, self.reading.own_units)
