@@ -107,3 +107,11 @@ def test_values_are_matched_by_name(forest):
 def test_unusable_values_are_refused(values, cause):
     with pytest.raises(unmask.InputError, match=cause):
         unmask.check(near_additive, np.ones(16), values, np.zeros(16))
+
+
+def test_a_model_whose_inputs_affect_their_batch_mates_is_inconclusive():
+    def centred(rows):
+        return (rows - rows.mean(axis=0)) @ np.arange(1.0, 9)
+
+    result = unmask.check(centred, np.arange(1.0, 9), np.arange(1.0, 9))
+    assert result.verdict == "inconclusive" and "batch" in result.reason

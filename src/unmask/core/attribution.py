@@ -24,6 +24,10 @@ class Attribution:
     notes: tuple[str, ...] = ()
     #: (parts, parts), where they were asked for.
     interactions: np.ndarray | None = None
+    #: A score for each of the input's own numbers, in its shape, from a method that sees finer than the parts.
+    elements: np.ndarray | None = None
+    #: False where the method itself has found that it does not suit the model; `auto` then moves on.
+    sound: bool = True
 
 
 Method = Callable[[Question, np.random.Generator], Attribution]

@@ -48,6 +48,10 @@ class Parts(ABC):
     def describe(self) -> dict[str, Any]:
         """The fields that let an Explanation show this input."""
 
+    def place(self, values: np.ndarray, elements: np.ndarray | None) -> dict[str, Any]:
+        """The fields that lay the values, or the finer scores behind them, over this input."""
+        return {}
+
     def differs(self, references: np.ndarray) -> np.ndarray:
         """(references, parts): False where removing a part leaves the input as it is."""
         return np.ones((len(references), len(self.labels)), dtype=bool)

@@ -8,6 +8,8 @@ from difflib import get_close_matches
 from typing import Any, Literal
 from unicodedata import normalize
 
+import numpy as np
+
 from unmask.core.errors import InputError, listing
 
 Kind = Literal["number", "category", "text"]
@@ -101,3 +103,9 @@ def unknown_category(column: Column, value: object, where: str) -> InputError:
         f"{where} has {listing([value])} in column {listing([column.name])}, a category that the model never "
         f"saw. {hint} To pass it on as it is, use --allow-unseen or unmask.wrap(model, allow_unseen=True)."
     )
+
+
+def one_number_type(table: Any) -> bool:
+    """Whether this is a DataFrame of floats of one width, so that an array holds the very same."""
+    kinds = set(table.dtypes.to_numpy()) if hasattr(table, "columns") else ()
+    return kinds in ({np.dtype("float32")}, {np.dtype("float64")})

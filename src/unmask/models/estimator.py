@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from unmask.core.errors import ModelError
 from unmask.core.model import Model
 from unmask.core.readout import NO_PROBABILITIES
+from unmask.core.schema import one_number_type
 from unmask.core.structure import Structure
 from unmask.models.boosters import library
 from unmask.models.lineage import reads_text, schema_of
@@ -51,6 +52,8 @@ class Estimator(Model):
         _insist_fitted(last, self.name)
         self.reads_text = reads_text(estimator)
         self.schema = None if self.reads_text else schema_of(estimator)
+        # These take milliseconds to read a DataFrame, however short, and read the same numbers as an array at once.
+        self._takes_arrays = type(estimator).__module__ in ("xgboost.sklearn", "lightgbm.sklearn")
         self._classes: Any = getattr(last, "classes_", None)
         if self._classes is None or len(self._classes) == 0:
             self.output = "raw"
@@ -100,7 +103,7 @@ class Estimator(Model):
 
     def _fit(self, batch: Any) -> Any:
         unnamed = isinstance(batch, pd.DataFrame) and self.schema and not self.schema.named
-        return batch.to_numpy(copy=True) if unnamed else batch
+        return batch.to_numpy(copy=True) if unnamed or (self._takes_arrays and one_number_type(batch)) else batch
 
     def predict(self, batch: Any) -> Any:
         if self._head == "vote":

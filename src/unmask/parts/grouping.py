@@ -15,7 +15,7 @@ _ENOUGH_ROWS = 30  # to believe that columns which are never 1 together exclude 
 
 def group_columns(table: pd.DataFrame, parts: Any) -> tuple[dict[str, list[int]], tuple[str, ...]]:
     """Each part's label and column positions, in column order, with notes. Ungrouped columns stand alone."""
-    names: list[Hashable] = list(table.columns)
+    names: list[Hashable] = list(table.columns.tolist())
     notes: tuple[str, ...] = ()
     if parts is None:
         groups = _dummy_groups(table)

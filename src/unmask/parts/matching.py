@@ -11,7 +11,7 @@ from pandas.api import types
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
-from unmask.core.schema import Column, match_categories, match_names, unknown_category
+from unmask.core.schema import Column, match_categories, match_names, one_number_type, unknown_category
 from unmask.parts.hidden_categories import discover_categories
 
 MAX_CELLS = 1_000_000_000
@@ -26,7 +26,7 @@ def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
     elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame):
-        return data, not data.columns.equals(pd.RangeIndex(data.shape[1]))
+        return data, data.columns.tolist() != list(range(data.shape[1]))
     if hasattr(data, "to_pandas"):  # polars, pyarrow
         return as_frame(data.to_pandas(), what)
     if hasattr(data, "toarray"):  # sparse
@@ -47,6 +47,9 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     )
     if background is not None and others.empty:
         raise InputError("The background has no rows. Pass some rows of real data.")
+    if _ready(model, given, others):
+        cells = np.concatenate([others.to_numpy(), given.to_numpy()])
+        return pd.DataFrame(cells, columns=given.columns, copy=False), len(others), ()
     if isinstance(background, pd.DataFrame) and set(given.columns) == set(others.columns):
         given_named = others_named = given_named or others_named  # 0, 1, 2 are names beside 2, 0, 1
     given, given_named = _name_as_trained(model, given, given_named)
@@ -78,6 +81,15 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     for column in discover_categories(model, table, hidden, len(others)) if hidden else ():
         table[column.name] = speller.respell(table[column.name], column)
     return table, len(others), speller.notes()
+
+
+def _ready(model: Model, given: pd.DataFrame, others: pd.DataFrame) -> bool:
+    """Whether both hold just the model's own columns, all of them floats, so that there is nothing to adjust."""
+    schema = model.schema
+    plain = schema and not schema.unplaced and all(c.kind == "number" and not c.categories for c in schema.columns)
+    if not (schema and plain and given.columns.tolist() == others.columns.tolist() == schema.names):
+        return False
+    return one_number_type(given) and one_number_type(others) and given.to_numpy().dtype == others.to_numpy().dtype
 
 
 def _name_as_trained(model: Model, frame: pd.DataFrame, named: bool) -> tuple[pd.DataFrame, bool]:

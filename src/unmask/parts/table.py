@@ -30,7 +30,10 @@ class Rows:
         self.members, group_notes = group_columns(self._table, groups)
         self._notes = notes + group_notes
         self._calls = vet_holes(model, self._table, self._references)
-        self.frame = self._table.iloc[self._references :]
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return self._table.iloc[self._references :]
 
     def against_themselves(self, chosen: np.ndarray) -> "Rows":
         """The same rows, with some of them as the background."""
@@ -39,7 +42,7 @@ class Rows:
         return rows
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return len(self._table) - self._references
 
     def __getitem__(self, row: int) -> "TableParts":
         table = self._table if len(self) == 1 else self._table.take(np.r_[: self._references, self._references + row])
@@ -79,14 +82,15 @@ class TableParts(Parts):
         if not self.references:
             self.removal = "replaced with what the trees saw in training"
         self.cost = 2e4 * table.shape[1]
-        self.owners: np.ndarray = np.empty(table.shape[1], dtype=int)
-        for part, columns in enumerate(members.values()):
-            self.owners[columns] = part
-        dtype = table.dtypes.iloc[0]
-        uniform = isinstance(dtype, np.dtype) and dtype.kind in "fiub" and (table.dtypes == dtype).all()
+        owners = {column: part for part, columns in enumerate(members.values()) for column in columns}
+        self.owners: np.ndarray = np.array([owners[column] for column in range(table.shape[1])])
+        dtype, *others = set(table.dtypes.to_numpy())
+        uniform = isinstance(dtype, np.dtype) and dtype.kind in "fiub" and not others
         self._block = table.to_numpy() if uniform else None
 
     def original(self) -> pd.DataFrame:
+        if self._block is not None:
+            return pd.DataFrame(self._block[-1:], columns=self._table.columns, copy=True)
         return self._table.iloc[-1:].reset_index(drop=True)
 
     def build(self, masks: np.ndarray, references: np.ndarray) -> pd.DataFrame:
@@ -117,7 +121,7 @@ class TableParts(Parts):
 
     def describe(self) -> dict[str, Any]:
         last = self._block[-1] if self._block is not None else [column.iloc[-1] for _, column in self._table.items()]
-        names, cells = list(self._table.columns), list(map(plain, last))
+        names, cells = self._table.columns.tolist(), list(map(plain, last))
         groups = ((label, [names[i] for i in own], [cells[i] for i in own]) for label, own in self._members.items())
         return {"data": tuple(_shown(*group) for group in groups)}
 
@@ -134,7 +138,7 @@ def _shown(label: str, names: list[Any], cells: list[Label | None]) -> Label | N
 
 def plain(cell: Any) -> Label | None:
     """A cell as JSON can hold it."""
-    if np.ndim(cell) == 0 and pd.isna(cell):
+    if pd.isna(cell) is True:
         return None
     if isinstance(cell, np.floating):
         cell = float(str(cell))  # 0.1 in float32 is still 0.1

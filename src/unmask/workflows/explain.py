@@ -186,4 +186,5 @@ def _result(question: Question, runs: list[_Run], seed: int) -> Explanation:
         interactions=attribution.interactions,
         check=run.check,
         **parts.describe(),
+        **parts.place(attribution.values, attribution.elements),
     )

@@ -11,11 +11,12 @@ from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import solve
 from unmask.parts.table import Rows
 from unmask.results.explanations import Explanations
+from unmask.results.fields import hand_over
 from unmask.workflows.asking import run_check
 from unmask.workflows.job import Job
 from unmask.workflows.pairs import strongest_pairs
 
-_PAIR_ROWS, _PAIR_WORK, _PAIR_CELLS = 200, 2e6, 2**25
+_PAIR_ROWS, _PAIR_WORK, _PAIR_CELLS = 100, 2e6, 2**25
 
 
 def all_at_once(
@@ -57,6 +58,7 @@ def all_at_once(
             )
 
     fields: dict[str, Any] = rows.describe()
+    fields["data"] = hand_over(fields["data"])
     if interactions is not None or sampled:
         fields |= strongest_pairs(np.concatenate(sampled) if interactions is None else interactions)
     if shares is not None:
@@ -65,7 +67,7 @@ def all_at_once(
         overall = replace(overall, notes=(*overall.notes, "The check filled removed columns from the other inputs."))
     return Explanations(
         parts=first.parts.labels,
-        values=values,
+        values=hand_over(values),
         errors=None,
         base=base,
         output=output,
@@ -83,7 +85,7 @@ def all_at_once(
         predictions=None if answer.prediction is None else chosen,
         settings=solver.settings | ({"background rows": first.references} if first.references else {}),
         notes=notes + first.parts.notes + answer.notes + solver.notes,
-        interactions=interactions,
+        interactions=None if interactions is None else hand_over(interactions),
         checked=tuple(checked),
         checks=tuple(checks),
         check=overall,

@@ -138,7 +138,9 @@ def test_native_boosters_and_early_stopping(task, tmp_path):
     ours = getattr(xgboost, f"XGB{kind}")(enable_categorical=True, early_stopping_rounds=3)
     ours.fit(TABLE, labels, eval_set=noise, verbose=False).save_model(tmp_path / "model.json")
     light = getattr(lightgbm, f"LGBM{kind}")(verbose=-1)
-    light.fit(TABLE, labels, eval_X=noise[0][0], eval_y=noise[0][1], callbacks=[lightgbm.early_stopping(3, verbose=False)])
+    light.fit(
+        TABLE, labels, eval_X=noise[0][0], eval_y=noise[0][1], callbacks=[lightgbm.early_stopping(3, verbose=False)]
+    )
     cat = getattr(catboost, f"CatBoost{kind}")(cat_features=["city", "size"], **QUIET).fit(TABLE, labels)
     cat.save_model(str(tmp_path / "model.cbm"))
     assert ours.best_iteration + 1 < ours.get_booster().num_boosted_rounds()
@@ -285,3 +287,12 @@ print(len(compiled.buffer))
 """
     runs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
     assert runs[1].strip() == "0"
+
+
+def test_a_handle_remembers_a_background_only_while_it_is_the_same(booster):
+    handle, background = unmask.wrap(booster), NUMBERS[1:30].astype(float)
+    first, again = (unmask.explain(handle, NUMBERS[:1], background, check=False) for _ in range(2))
+    assert again.calls < first.calls and np.array_equal(first.values, again.values)
+    background.loc[:, "a"] += 1
+    changed, fresh = (unmask.explain(model, NUMBERS[:1], background, check=False) for model in (handle, booster))
+    assert changed.base == fresh.base != first.base and np.array_equal(changed.values, fresh.values)

@@ -1,6 +1,7 @@
 """Exact Shapley values from a model's trees or linear terms, once those are shown to give its own predictions."""
 
 from collections.abc import Callable, Iterator
+from hashlib import sha256
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,6 @@ class Solver:
         self._owners = np.array([min(some) for some in players], dtype=np.int64)
         self._step = max(256, _CELLS // max(len(players), len(owners)))
         self.terms = own.terms.size()
-        self._verify(question, rng)
 
         self._background, self._references = None, question.references
         self.settings = {"estimator": own.name}
@@ -58,8 +58,7 @@ class Solver:
             nothing = np.broadcast_to(False, (question.references, question.size))
             self._background = question.parts.build(nothing, np.arange(question.references))
             self._first = self._encode(self._background.iloc[: self._step])
-            mean = sum(own.terms.predict(cells).sum() for cells in self._backgrounds() if cells is not None)
-            self.base = own.intercept + float(mean) / question.references
+            self.base = own.intercept + self._mean(question, rng)
         elif (trained := own.terms.mean()) is not None:
             self.base, self.notes = own.intercept + trained, (_PATH_DEPENDENT,)
             self.settings["estimator"] += ", path-dependent"
@@ -77,10 +76,19 @@ class Solver:
         for start in range(self._step, self._references, self._step):
             yield self._encode(self._background.iloc[start : start + self._step])
 
+    def _mean(self, question: Question, rng: np.random.Generator) -> float:
+        """The terms' mean over the background. A handle that meets the same background again is not verified anew."""
+        digest = sha256(self._first.tobytes())
+        digest.update(repr((question.answer.readout, self._sum.intercept)).encode())
+        known = self._model.verified
+        if known is None or known[0] != digest.digest() or self._references > self._step:
+            self._verify(question, rng)
+            total = sum(self._sum.terms.predict(cells).sum() for cells in self._backgrounds() if cells is not None)
+            self._model.verified = known = digest.digest(), float(total) / self._references
+        return known[1]
+
     def _verify(self, question: Question, rng: np.random.Generator) -> None:
         """Compare with the model on rows of the background, and on mixtures of them with the input."""
-        if not question.references:
-            return
         question.budget.need(2)
         references = question.draw_references(min(_VERIFIED_ROWS, question.budget.left // 2), rng)
         mixtures = min(_MIXTURES, question.budget.left // 2)

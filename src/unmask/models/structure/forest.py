@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unmask.core.schema import one_number_type
 from unmask.core.structure import Opaque, Sum
 from unmask.numerics.trees.ensemble import Ensemble
 from unmask.numerics.trees.nodes import Nodes, levels
@@ -116,7 +117,7 @@ def numbers(
         cells = np.full((len(used), table.shape[0]), unstored)
         cells[stored.col, stored.row] = stored.data.astype(dtype)
         return cells
-    if not isinstance(table, pd.DataFrame):
+    if not isinstance(table, pd.DataFrame) or one_number_type(table):
         return np.asarray(table).T[used].astype(dtype, copy=False).astype(float, copy=False)
     table = table.iloc[:, used]
     for place in np.flatnonzero([isinstance(kind, pd.CategoricalDtype) for kind in table.dtypes]).tolist():

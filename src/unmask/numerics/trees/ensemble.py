@@ -1,29 +1,32 @@
 """One output of a tree ensemble, and its exact Shapley values: the choice of kernel, and the sharing of work."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
 from unmask.numerics.trees.leaf import beta_table, quadrature_table
 from unmask.numerics.trees.nodes import Nodes, mean_leaf, sum_leaves
-from unmask.numerics.trees.tables import Bench, Outcomes, look_up, tabulate, tally
+from unmask.numerics.trees.tables import Bench, Outcomes, by_player, look_up, tabulate, tally
 from unmask.numerics.trees.twigs import BITS, Twigs, find_twigs
 from unmask.numerics.trees.walk import Party, Trail, walk
 
 _MANY_ROWS = 200  # from here on, tables repay their making
-_BLOCK = 4000  # rows that go through the tables together, and stay in the cache
+_SMALL = 2**15  # nodes of an ensemble whose tables are always made, and kept for the next call
+_BLOCK = 5376  # rows that go through the tables together: whole vectors, but no power of two, which caches dislike
 _TWIGS = 2048  # tables that are held at once: 32 MB
 _SHARES = 8  # pieces of a walk; fixed, so that the sums do not depend on the number of threads
 _WALK_BYTES = 2**27
 
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 #: Called with the share of the work that is done.
 Tick = Callable[[float], None]
+_Tables = tuple[Twigs, np.ndarray, np.ndarray]  # the twigs, the order of their tables, and the tables
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Ensemble:
     roots: np.ndarray
     leaves: np.ndarray  # a value for each node
     depth: int
+    _kept: dict[bytes, tuple[_Tables, np.ndarray]] = field(default_factory=dict)
 
     def predict(self, cells: np.ndarray) -> np.ndarray:
         totals = np.zeros(cells.shape[1])
@@ -57,11 +61,16 @@ class Ensemble:
     ) -> np.ndarray:
         """(rows, players), where `owners` gives each column's player. Path-dependent without a background."""
         values, deep = np.zeros((inputs.shape[1], players)), self.roots
+        rows = inputs.shape[1] + (0 if background is None else background.shape[1] // 8)
         with _mapping(threads) as run:
-            if self.depth and inputs.shape[1] + (0 if background is None else background.shape[1] // 8) >= _MANY_ROWS:
+            if self.depth and len(self.leaves) <= _SMALL:
+                tables, deep = self._kept_tables(owners, background, run)
+                self._look_up(tables, inputs, values, run)
+            elif self.depth and rows >= _MANY_ROWS:
                 twigs, deep = find_twigs(self.nodes, self.roots, owners)
                 for start in range(0, len(twigs.node), _TWIGS):
-                    self._by_tables(twigs.pick(slice(start, start + _TWIGS)), inputs, background, values, run)
+                    tables = self._tables(twigs.pick(slice(start, start + _TWIGS)), background, run)
+                    self._look_up(tables, inputs, values, run)
                     tick(0 if len(deep) else min(1, (start + _TWIGS) / len(twigs.node)))
             self._by_walking(deep, owners, inputs, background, None, values[:, :, None], run, tick)
         if background is not None:
@@ -91,9 +100,15 @@ class Ensemble:
             cells /= background.shape[1]
         return cells
 
-    def _by_tables(
-        self, twigs: Twigs, inputs: np.ndarray, background: np.ndarray | None, values: np.ndarray, run: Map
-    ) -> None:
+    def _kept_tables(self, owners: np.ndarray, background: np.ndarray | None, run: Map) -> tuple[_Tables, np.ndarray]:
+        key = owners.tobytes() + (b"" if background is None else sha256(background.tobytes()).digest())
+        if (kept := self._kept.get(key)) is None:
+            self._kept.clear()
+            twigs, deep = find_twigs(self.nodes, self.roots, owners)
+            self._kept[key] = kept = self._tables(twigs, background, run), deep
+        return kept
+
+    def _tables(self, twigs: Twigs, background: np.ndarray | None, run: Map) -> _Tables:
         tables = np.zeros((len(twigs.node), BITS, 2**BITS))
 
         def fill(chosen: slice) -> None:
@@ -106,13 +121,18 @@ class Ensemble:
                 tally(self.nodes, some, block, Outcomes.room(some, block.shape[1]), counts)
             tabulate(self.nodes, some, self.leaves, counts, beta_table(BITS), Bench.room(), tables[chosen])
 
+        list(run(fill, _slices(len(tables), _TWIGS // 16)))
+        return twigs, by_player(twigs), tables
+
+    def _look_up(self, made: _Tables, inputs: np.ndarray, values: np.ndarray, run: Map) -> None:
+        twigs, entries, tables = made
+
         def add(rows: slice) -> None:
             block = np.zeros(values[rows].shape[::-1])
             cells = np.ascontiguousarray(inputs[:, rows])
-            look_up(self.nodes, twigs, cells, Outcomes.room(twigs, cells.shape[1]), tables, block)
+            look_up(self.nodes, twigs, entries, cells, Outcomes.room(twigs, cells.shape[1]), tables, block)
             values[rows] += block.T
 
-        list(run(fill, _slices(len(tables), _TWIGS // 16)))
         list(run(add, _slices(len(values), _BLOCK)))
 
     def _by_walking(
@@ -153,12 +173,9 @@ class Ensemble:
 
 @contextmanager
 def _mapping(threads: int) -> Iterator[Map]:
-    if threads == 1:
-        yield map
-        return
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads)  # it starts no thread until it is given work
     try:
-        yield pool.map
+        yield lambda work, pieces: (pool.map if min(threads, len(pieces)) > 1 else map)(work, pieces)
     finally:
         pool.shutdown(cancel_futures=True)  # on Ctrl-C, only the running pieces finish
 

@@ -11,6 +11,8 @@ from unmask.numerics.trees.leaf import against_background, against_covers
 from unmask.numerics.trees.nodes import Nodes, category_goes_right, inlined, kernel, number_goes_right, share
 from unmask.numerics.trees.twigs import BIT, BITS, NODE, SIDE, SLOT, Twigs
 
+BUNDLE = 128  # twigs whose bytes are held at once
+
 
 class Outcomes(NamedTuple):
     """Room for a block of rows: the outcomes of the tests in `held`, which neighbouring twigs share, and the bytes."""
@@ -22,12 +24,12 @@ class Outcomes(NamedTuple):
     @classmethod
     def room(cls, twigs: Twigs, rows: int) -> "Outcomes":
         most = twigs.tests.shape[1]
-        return cls(np.full(most, -1), np.empty((most, rows), np.uint8), np.empty(rows, np.uint8))
+        return cls(np.full(most, -1), np.empty((most, rows), np.uint8), np.empty((BUNDLE, rows), np.uint8))
 
 
 @inlined
 def _find_bytes(nodes: Nodes, twigs: Twigs, twig: int, cells: np.ndarray, room: Outcomes) -> None:
-    held, rights, found = room
+    held, rights, found = room.held, room.rights, room.found[twig % BUNDLE]
     for row in range(len(found)):
         found[row] = 0
     for test in range(twigs.length[twig]):
@@ -53,22 +55,47 @@ def tally(nodes: Nodes, twigs: Twigs, cells: np.ndarray, room: Outcomes, counts:
     """Add to (twigs, 256) `counts` how often each byte occurs."""
     for twig in range(len(twigs.node)):
         _find_bytes(nodes, twigs, twig, cells, room)
-        for row in range(len(room.found)):
-            counts[twig, room.found[row]] += 1
+        for byte in room.found[twig % BUNDLE]:
+            counts[twig, byte] += 1
+
+
+def by_player(twigs: Twigs) -> np.ndarray:
+    """(entries, 3): the twig, slot and player of each table, ordered by the twig's bundle, then by player."""
+    twig, slot = np.nonzero(twigs.players >= 0)
+    entries = np.column_stack([twig, slot, twigs.players[twig, slot]])
+    return entries[np.lexsort((entries[:, 2], twig // BUNDLE))]
 
 
 @kernel
-def look_up(nodes: Nodes, twigs: Twigs, cells: np.ndarray, room: Outcomes, tables: np.ndarray, out: np.ndarray) -> None:
-    """Add each row's values to (players, rows) `out`."""
-    found = room.found
-    for twig in range(len(twigs.node)):
-        _find_bytes(nodes, twigs, twig, cells, room)
-        for slot in range(BITS):
-            player = twigs.players[twig, slot]
-            if player >= 0:
-                table, values = tables[twig, slot], out[player]
-                for row in range(len(found)):
-                    values[row] += table[found[row]]
+def look_up(
+    nodes: Nodes,
+    twigs: Twigs,
+    entries: np.ndarray,
+    cells: np.ndarray,
+    room: Outcomes,
+    tables: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add each row's values to (players, rows) `out`. Where it can, one pass adds four of a player's tables."""
+    found, at = room.found, 0
+    for start in range(0, len(twigs.node), BUNDLE):
+        stop = min(start + BUNDLE, len(twigs.node))
+        for twig in range(start, stop):
+            _find_bytes(nodes, twigs, twig, cells, room)
+        while at < len(entries) and entries[at, 0] < stop:
+            values = out[entries[at, 2]]
+            a, bytes_a = tables[entries[at, 0], entries[at, 1]], found[entries[at, 0] - start]
+            if at + 3 < len(entries) and entries[at + 3, 0] < stop and entries[at + 3, 2] == entries[at, 2]:
+                b, bytes_b = tables[entries[at + 1, 0], entries[at + 1, 1]], found[entries[at + 1, 0] - start]
+                c, bytes_c = tables[entries[at + 2, 0], entries[at + 2, 1]], found[entries[at + 2, 0] - start]
+                d, bytes_d = tables[entries[at + 3, 0], entries[at + 3, 1]], found[entries[at + 3, 0] - start]
+                for row in range(len(values)):
+                    values[row] += (a[bytes_a[row]] + b[bytes_b[row]]) + (c[bytes_c[row]] + d[bytes_d[row]])
+                at += 4
+            else:
+                for row in range(len(values)):
+                    values[row] += a[bytes_a[row]]
+                at += 1
 
 
 class Bench(NamedTuple):

@@ -1,0 +1,98 @@
+"""Exact Shapley values for trees against shap and woodelf. Every time includes reading the model and the background.
+
+Run with OMP_NUM_THREADS=1: every tool then has one thread, but for the last table.
+"""
+
+import warnings
+from functools import partial
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import shap
+import xgboost
+from common import adult, coded, header, show, timed
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import RandomForestClassifier
+from woodelf import WoodelfExplainer
+
+import unmask
+
+ROWS, BACKGROUND = 100_000, 100
+SHAP_ROWS = 2_000  # shap's time grows in proportion to the rows, so it is scaled up from these
+FOREST_ROWS = 100
+
+
+def ours(model, rows, background, threads=1, check=False):
+    return unmask.explain_many(model, rows, background, check=check, threads=threads).values
+
+
+def by_shap(model, rows, background):
+    values = shap.TreeExplainer(model, background).shap_values(rows, check_additivity=False)
+    return values[..., 1] if values.ndim == 3 else values
+
+
+def by_woodelf(model, rows, background):
+    return WoodelfExplainer(model, background).shap_values(rows, verbose=False)
+
+
+def race(title, tools, model, table):
+    """`tools` gives each one's function, rows and repeats. The first is the yardstick."""
+    background, lines = table[-BACKGROUND:], {}
+    for name, (tool, count, repeats) in tools.items():
+        tool(model, table[: 2 if count < 1000 else 300], background)  # imports and compiled code are not set-up
+        values, seconds = timed(lambda tool=tool, count=count: tool(model, table[:count], background), repeats)
+        if not lines:
+            first, each = values, seconds / count
+        lines[name] = {"rows": count, "µs a row": 1e6 * seconds / count, "times unmask's": seconds / count / each}
+        lines[name]["largest difference"] = np.abs(values - first[:count]).max()
+    print(f"## {title}\n")
+    show(pd.DataFrame(lines).T, 5)
+
+
+def one_row(model, table, count=200):
+    background, handle = table[-BACKGROUND:], unmask.wrap(model)
+    explainer = shap.TreeExplainer(model, background)
+    calls = {
+        "unmask": lambda row: unmask.explain(handle, row, background, check=False),
+        "unmask, with its check": lambda row: unmask.explain(handle, row, background),
+        "shap, explainer made once": explainer,
+    }
+    rows = [table[i : i + 1] for i in range(count)]
+    return {name: 1e3 * np.median([timed(partial(call, row))[1] for row in rows]) for name, call in calls.items()}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    header("Exact values for trees", "shap", "woodelf_explainer", "xgboost-cpu", "lightgbm", "scikit-learn", "numba")
+    numbers, labels = make_friedman1(ROWS + BACKGROUND, 30, noise=1, random_state=0)
+    table = pd.DataFrame(numbers.astype(np.float32)).add_prefix("x")
+    boosters = {
+        "XGBoost": xgboost.XGBRegressor(n_estimators=100, max_depth=6, n_jobs=1),
+        "LightGBM": lightgbm.LGBMRegressor(n_estimators=100, max_depth=6, num_leaves=64, n_jobs=1, verbose=-1),
+    }
+    tools = {"unmask": (ours, ROWS, 3), "unmask, with its check": (lambda *job: ours(*job, check=True), ROWS, 1)}
+    tools |= {"woodelf": (by_woodelf, ROWS, 1), "shap": (by_shap, SHAP_ROWS, 1)}
+    for name, model in boosters.items():
+        race(f"{name}, 100 trees of depth 6, 30 columns", tools, model.fit(table[:20_000], labels[:20_000]), table)
+
+    census, rich = adult()
+    census = coded(census)
+    forest = RandomForestClassifier(random_state=0).fit(census, rich)
+    tools = {"unmask": (ours, FOREST_ROWS, 2), "shap": (by_shap, FOREST_ROWS, 1)}
+    race("A default random forest on Adult", tools, forest, census)
+
+    print("## One row, milliseconds\n")
+    times = {name: one_row(model, table) for name, model in boosters.items()}
+    show(times | {"random forest": one_row(forest, census, 20)})
+
+    print("## Two threads, times as fast as one\n")
+    jobs = {
+        "XGBoost": (boosters["XGBoost"], table[:ROWS], table[ROWS:]),
+        "forest": (forest, census[:300], census[-100:]),
+    }
+    speeds = {}
+    for name, (model, *data) in jobs.items():
+        seconds = [timed(partial(ours, model.set_params(n_jobs=n), *data, n), 3)[1] for n in (1, 2)]
+        speeds[name] = {"one": seconds[0], "two": seconds[1], "ratio": seconds[0] / seconds[1]}
+    show(speeds)
