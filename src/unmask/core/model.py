@@ -19,6 +19,11 @@ Label = str | int | float | bool
 #: a "margin" is a score a class with no promised link to probability.
 Output = Literal["probability", "logits", "multi-label", "margin", "raw"]
 
+#: From a batch of outputs to a score's derivative in each.
+Slope = Callable[[np.ndarray], np.ndarray]
+#: From the framework's own tensor of points to a context in which the forward pass then runs.
+Watch = Callable[[Any], AbstractContextManager[object]]
+
 
 @dataclass(frozen=True)
 class Tokens:
@@ -38,6 +43,10 @@ class TokenBatch:
     text: str
 
 
+class Pixels(np.ndarray):
+    """A batch of images that `Model.see` has already preprocessed."""
+
+
 class Surface(Protocol):
     """A model as a differentiable function of one input's numbers, or of its embeddings."""
 
@@ -51,7 +60,7 @@ class Surface(Protocol):
     def locate(self, batch: Any) -> np.ndarray:
         """The points of other inputs of the same shape."""
 
-    def pull(self, points: np.ndarray, slope: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def pull(self, points: np.ndarray, slope: Slope, watch: Watch | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The outputs at `points`, and the gradient of a score whose derivative in the outputs is `slope`."""
 
 
@@ -67,6 +76,9 @@ class Model(ABC):
     notes: tuple[str, ...] = ()
     allow_unseen: bool = False
     reads_text: bool = False
+    reads_images: bool = False
+    #: A larger image is reduced to this many pixels a side before the model sees it.
+    longest_side: int | None = None
     #: A network is explained in log-odds, and its outputs are logits unless they are plainly probabilities.
     network: bool = False
     differentiable: bool = False
@@ -98,6 +110,13 @@ class Model(ABC):
     def tokenize(self, text: str) -> Tokens | None:
         return None
 
+    def see(self, image: Any) -> np.ndarray:
+        """The array that one PIL image becomes. `predict` takes a stack of these as Pixels."""
+        raise ModelError(
+            f"{self.name} reads numbers, and does not say how an image becomes them. Pass the pair "
+            "(model, preprocess), where preprocess turns one PIL image into the array or tensor that the model takes."
+        )
+
     def lay_open(self) -> Structure | None:
         """The model's trees or linear terms; None if it is of another family. May raise Opaque."""
         return None
@@ -111,6 +130,10 @@ class Model(ABC):
 
     def surface(self, batch: Any) -> Surface:
         raise ModelError(f"{self.name} has no gradients.")
+
+    def layer(self, name: Any) -> Any:
+        """The framework's own layer that has this name, or that is this object."""
+        raise ModelError(f"{self.name} has no layers.")
 
 
 def call(model: Model, function: Callable[..., Any], *arguments: Any) -> Any:

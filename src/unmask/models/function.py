@@ -1,12 +1,15 @@
 """Plain functions, and models behind a preprocessing step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from PIL import Image
 
-from unmask.core.model import Model
+from unmask.core.errors import ModelError
+from unmask.core.model import Model, Pixels, Surface
 
 
 def unwrap(output: Any) -> Any:
@@ -29,6 +32,8 @@ def positional(batch: Any) -> Any:
 class Function(Model):
     """Any function from a batch to scores. It gets the kind of batch that the user's input came as."""
 
+    longest_side = 1024  # every call fills regions and hands over images of this size
+
     def __init__(self, function: Callable[[Any], Any], owner: Model | None = None) -> None:
         self._function, self._owner = function, owner
         self.name = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
@@ -36,30 +41,72 @@ class Function(Model):
             self.name = "function"
 
     def predict(self, batch: Any) -> Any:
-        output = unwrap(self._function(positional(batch)))
+        given = [Image.fromarray(pixels) for pixels in batch] if isinstance(batch, Pixels) else positional(batch)
+        output = unwrap(self._function(given))
         return output.detach().cpu().double().numpy() if hasattr(output, "detach") else output
+
+    def see(self, image: Any) -> np.ndarray:
+        return np.asarray(image)
 
     def session(self) -> AbstractContextManager[object]:
         return self._owner.session() if self._owner else super().session()
 
 
 class Preprocessed(Model):
-    """A model, and the function that turns a batch of raw inputs into what it takes."""
+    """A model, and the function that turns a batch of raw inputs, or one image, into what it takes."""
+
+    #: Gives Pixels back the form in which the preprocessing returned them.
+    _restore: Callable[[np.ndarray], Any] = staticmethod(np.asarray)
 
     def __init__(self, model: Model, preprocess: Callable[[Any], Any]) -> None:
         self._model, self._preprocess = model, preprocess
         self.name, self.output, self.labels, self.network = (model.name, model.output, model.labels, model.network)
         self.notes = model.notes
         if decide := model.decide:
-            self.decide = lambda batch: decide(preprocess(positional(batch)))
+            self.decide = lambda batch: decide(self._prepared(batch))
         if margins := model.margins:
-            self.margins = lambda batch: margins(preprocess(positional(batch)))
+            self.margins = lambda batch: margins(self._prepared(batch))
+
+    def _prepared(self, batch: Any) -> Any:
+        return self._restore(np.asarray(batch)) if isinstance(batch, Pixels) else self._preprocess(positional(batch))
+
+    def see(self, image: Any) -> np.ndarray:
+        result = self._preprocess(image)
+        key = next(iter(result)) if isinstance(result, Mapping) and len(result) == 1 else None
+        result = result if key is None else result[key]
+        convert = result.new_empty(0).new_tensor if hasattr(result, "new_tensor") else np.asarray
+        if hasattr(result, "detach"):  # numpy has no bfloat16
+            result = (
+                (result.float() if result.is_floating_point() and result.element_size() < 4 else result).detach().cpu()
+            )
+        array = np.asarray(result)
+        if array.dtype.kind not in "iuf":
+            raise ModelError(
+                f"The preprocessing must turn one image into one array of numbers, not {str(result)[:60]!r}."
+            )
+        self._restore = convert if key is None else lambda batch: {key: convert(batch)}
+        if array.dtype.kind == "f":
+            self._look_through()
+        return array
+
+    def _look_through(self) -> None:
+        """An image's parts lie behind the preprocessing, so all that the model offers reaches them."""
+        self.differentiable, self.has_rough_pass = self._model.differentiable, self._model.has_rough_pass
 
     def predict(self, batch: Any) -> Any:
-        return self._model.predict(self._preprocess(positional(batch)))
+        return self._model.predict(self._prepared(batch))
+
+    def predict_roughly(self, batch: Any) -> Any:
+        return self._model.predict_roughly(self._prepared(batch))
+
+    def surface(self, batch: Any) -> Surface:
+        return self._model.surface(np.asarray(batch)) if isinstance(batch, Pixels) else super().surface(batch)
+
+    def layer(self, name: Any) -> Any:
+        return self._model.layer(name)
 
     def cost(self, batch: Any) -> float:
-        return self._model.cost(self._preprocess(positional(batch)))
+        return self._model.cost(self._prepared(batch))
 
     def session(self) -> AbstractContextManager[object]:
         return self._model.session()

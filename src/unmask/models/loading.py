@@ -95,15 +95,18 @@ def _attribute(module: str, attribute: str) -> Any:
 def _pretrained(name: str, trust_remote_code: bool) -> tuple[Any, Any]:
     torch, transformers = require("torch", "torch"), require("transformers", "torch")
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
-    if not any("ForSequenceClassification" in kind for kind in config.architectures or ()):
+    sees = any("ForImageClassification" in kind for kind in config.architectures or ())
+    if not sees and not any("ForSequenceClassification" in kind for kind in config.architectures or ()):
         raise ModelError(
             f"{name!r} is a {listing(config.architectures or [config.model_type])}, with no trained head for "
-            "classifying text. Pass a model that was fine-tuned for sequence classification."
+            "classifying text or images. Pass a model that was fine-tuned for sequence or image classification."
         )
+    loader = transformers.AutoModelForImageClassification if sees else transformers.AutoModelForSequenceClassification
     with torch.random.fork_rng([]):
-        model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
+        model, report = loader.from_pretrained(
             name, trust_remote_code=trust_remote_code, dtype=torch.float32, output_loading_info=True
         )
     if report["missing_keys"]:
         raise ModelError(f"{name!r} lacks the weights {listing(report['missing_keys'])}; they would be random.")
-    return model, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+    reader = transformers.AutoImageProcessor if sees else transformers.AutoTokenizer
+    return model, reader.from_pretrained(name, trust_remote_code=trust_remote_code)

@@ -11,6 +11,7 @@ from unmask.core.errors import InputError, ModelError, listing, require
 from unmask.core.model import Label, Model, Output
 from unmask.models import boosters
 from unmask.models.function import Function, Preprocessed
+from unmask.models.images import ImageProcessed
 from unmask.models.loading import open_model
 
 _OUTPUTS = ("probability", "logits", "multi-label", "raw")
@@ -56,9 +57,12 @@ def _adapt(model: Any) -> Model:
     if isinstance(model, tuple | list) and len(model) == 2:
         return _pair(wrap(model[0]), model[1])
     if hasattr(model, "task") and hasattr(model, "tokenizer") and hasattr(model, "model"):  # a Hugging Face pipeline
+        if model.task == "image-classification":
+            return _pair(wrap(model.model), model.image_processor)
         if model.task not in ("text-classification", "sentiment-analysis"):
             raise ModelError(
-                f"A {model.task} pipeline is not a text classifier. Pass a function from a list of texts to scores."
+                f"A {model.task} pipeline is not a text classifier or an image classifier. "
+                "Pass a function from a list of texts or images to scores."
             )
         return _pair(wrap(model.model), model.tokenizer)
     match boosters.library(model):
@@ -126,8 +130,12 @@ def _pair(model: Model, preprocessor: Any) -> Model:
             "A tokenizer pairs with a torch module. For this model, pair it with a function from a list of "
             "texts to the model's inputs."
         )
+    if any("ImageProcessingMixin" in kind.__name__ for kind in type(preprocessor).__mro__):
+        return ImageProcessed(model, preprocessor)
     if not (hasattr(preprocessor, "transform") or callable(preprocessor)):
-        raise ModelError("The second of a pair must be a tokenizer, a fitted transformer or a function.")
+        raise ModelError(
+            "The second of a pair must be a tokenizer, an image processor, a fitted transformer or a function."
+        )
     paired = Preprocessed(model, getattr(preprocessor, "transform", preprocessor))
     if hasattr(preprocessor, "get_params"):
         from unmask.models.lineage import reads_text, schema_of

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,23 @@ import pandas as pd
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, outputs_of
 from unmask.core.parts import Parts
+from unmask.parts.image import ImageParts
+from unmask.parts.photo import is_image
 from unmask.parts.table import Rows, table_parts
 from unmask.parts.tensor import TensorParts, as_array
 from unmask.parts.text import text_parts
 
 
 def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
+    if isinstance(x, str) and model.reads_images:
+        x = Path(x)
+    if is_image(x):
+        if model.reads_text or model.schema:
+            kind = "text" if model.reads_text else "rows of a table"
+            raise InputError(f"{model.name} reads {kind}, not an image or a file. Read the input, and pass that.")
+        return ImageParts(model, x, background, parts)
+    if model.reads_images:
+        raise InputError(f"{model.name} reads images. Pass one PIL image or its Path, not a {type(x).__name__}.")
     if isinstance(x, list | tuple | np.ndarray | pd.Series) and model.reads_text and np.shape(x) == (1,):
         x = next(iter(x))
     if isinstance(x, str):
@@ -31,7 +43,7 @@ def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
 
 def as_rows(model: Model, inputs: Any, background: Any, parts: Any) -> Rows | None:
     """Many inputs as the rows of one table; None if they are of another kind."""
-    texts = model.reads_text or (isinstance(inputs, pd.Series) and not model.schema)
+    texts = model.reads_text or model.reads_images or (isinstance(inputs, pd.Series) and not model.schema)
     records = isinstance(inputs, list | tuple) and len(inputs) > 0 and isinstance(inputs[0], Mapping)
     strings = isinstance(inputs, np.ndarray) and inputs.ndim == 1
     if texts or (strings and not model.schema) or not (records or _as_table(model, inputs, background, parts)):

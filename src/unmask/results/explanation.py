@@ -13,6 +13,7 @@ from unmask.report.words import count, label
 from unmask.results.base import Result
 from unmask.results.check import Check
 from unmask.results.explanation_page import explanation_page
+from unmask.results.fields import Raster
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,6 +68,10 @@ class Explanation(Result):
     unseen: tuple[int, int] | None = None
     #: For a tensor, the shape in which the parts lie: values.reshape(shape). None for a free segmentation.
     shape: tuple[int, ...] | None = None
+    #: For an image, as the model saw it: (height, width, 3) bytes, each pixel's part, and each pixel's value.
+    picture: Raster | None = None
+    regions: Raster | None = None
+    heatmap: Raster | None = None
     #: (parts, parts), where asked for: half of each pair's interaction, and on the diagonal the rest of each value.
     interactions: np.ndarray | None = None
     check: Check | None = None
@@ -90,6 +95,15 @@ class Explanation(Result):
         if self.shape is not None:
             fits = math.prod(self.shape) == size and min(self.shape, default=1) > 0
             self._require(fits, "shape must have one place a part")
+        if self.picture is not None or self.regions is not None or self.heatmap is not None:
+            grid = np.shape(self.regions)
+            self._require(len(grid) == 2 and np.shape(self.heatmap) == grid, "regions and heatmap must be of one size")
+            picture, regions = np.asarray(self.picture), np.asarray(self.regions)
+            self._require(
+                (picture.shape, picture.dtype) == ((*grid, 3), np.uint8), "picture must be their size, in RGB"
+            )
+            numbered = regions.dtype.kind == "u" and np.array_equal(np.unique(regions), np.arange(size))
+            self._require(numbered, "regions must number the parts")
 
     def page(self) -> Page:
         return explanation_page(self)

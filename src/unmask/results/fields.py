@@ -4,13 +4,16 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, NoReturn, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NewType, NoReturn, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from unmask.core.errors import InputError
 
 Converter = Callable[[Any], Any]
+#: An array of pixels. It keeps its narrow type, and is saved compressed.
+Raster = NewType("Raster", np.ndarray)
+RASTER_TYPES = ("uint8", "uint16", "float32")
 _DEEPEST = 32
 
 
@@ -74,7 +77,7 @@ def _converter(hint: Any) -> Converter:
         return lambda value: tuple(f(v) for f, v in zip(items, _expect(value, tuple, list, np.ndarray), strict=True))
     if dataclasses.is_dataclass(hint) and isinstance(hint, type):
         return lambda value: value if isinstance(value, hint) else hint(**_expect(value, Mapping))
-    special: dict[Any, Converter] = {Any: _json_value, np.ndarray: _array, float: _finite}
+    special: dict[Any, Converter] = {Any: _json_value, np.ndarray: _array, Raster: _raster, float: _finite}
     return special.get(hint, lambda value: _expect(value, hint))
 
 
@@ -104,6 +107,12 @@ def _array(value: Any) -> np.ndarray:
         raise TypeError("expected an array of numbers.")
     dtype = np.float64 if array.dtype.kind == "f" or not array.size else np.int64
     return array if isinstance(array.base, _Seal) and array.dtype == dtype else hand_over(array.astype(dtype))
+
+
+def _raster(value: Any) -> np.ndarray:
+    if _expect(value, np.ndarray).dtype.name not in RASTER_TYPES or not value.size or not np.isfinite(value).all():
+        raise TypeError(f"expected an array of finite {' or '.join(RASTER_TYPES)}.")
+    return value if isinstance(value.base, _Seal) else hand_over(value.copy())
 
 
 def _json_value(value: Any, depth: int = 0) -> Any:

@@ -1,10 +1,12 @@
 """The saved form of results: strict, versioned JSON. Reading it runs no code."""
 
+import base64
 import dataclasses
 import json
 import math
 import os
 import re
+import zlib
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
@@ -12,9 +14,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from unmask.core.errors import InputError, listing
+from unmask.results.fields import RASTER_TYPES
 
 VERSION = 1
 SUFFIXES = (".html", ".json", ".png", ".svg")
+_RASTER_BYTES = 2**28
 
 #: The only classes that a file can name, each with its module.
 _KINDS = {
@@ -62,7 +66,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise InputError(f"Cannot read {where}: {error.strerror}. Check the path.") from error
     except RecursionError:
         raise InputError(f"{where} is nested too deeply to be an unmask result.") from None
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, zlib.error) as error:
         raise InputError(f"{where} is damaged or is not JSON ({error}). Only .json results load.") from error
     if not isinstance(saved, dict) or saved.pop("format", None) != "unmask":
         raise InputError(f"{where} is JSON, but not an unmask result. Write one with save('name.json').")
@@ -90,6 +94,9 @@ def _encode(value: Any) -> Any:
         return [_encode(item) for item in value]
     if isinstance(value, dict):
         return {"$" * key.startswith("$") + key: _encode(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray) and value.dtype.name in RASTER_TYPES:
+        packed = zlib.compress(value.astype(value.dtype.newbyteorder("<")).tobytes())
+        return {"$raster": [value.dtype.name, value.shape, base64.b64encode(packed).decode()]}
     if isinstance(value, np.ndarray):
         return value.tolist() if np.isfinite(value).all() else _encode(value.tolist())
     if dataclasses.is_dataclass(value):
@@ -102,7 +109,19 @@ def _decode(saved: dict[str, Any]) -> Any:
         return float(saved["$float"])
     if saved.keys() == {"$text"}:
         return "".join(saved["$text"])
+    if saved.keys() == {"$raster"}:
+        return _unpack(*saved["$raster"])
     return {key.removeprefix("$"): item for key, item in saved.items()}
+
+
+def _unpack(kind: str, shape: list[int], text: str) -> np.ndarray:
+    if kind not in RASTER_TYPES:
+        raise ValueError("a picture is of an unknown type")
+    stream = zlib.decompressobj()
+    data = stream.decompress(base64.b64decode(text), _RASTER_BYTES)
+    if not stream.eof:
+        raise ValueError("a picture is cut short or too large")
+    return np.frombuffer(data, np.dtype(kind).newbyteorder("<")).reshape(shape)
 
 
 def _refuse(constant: str) -> NoReturn:

@@ -1,0 +1,130 @@
+"""Fill the holes in a picture from their surroundings (ROAD: Rong et al. 2022, without its noise).
+
+Each missing pixel is the weighted mean of its eight neighbours, a side counting twice as much as a corner. That
+is a sparse linear system, solved here by a fixed number of multigrid cycles because it runs for every model call.
+
+On every grid the unknowns u, which are zero outside the holes and on a border of one cell, satisfy
+diagonal * u - around(u) = load.
+"""
+
+import numpy as np
+from numba import njit
+
+_CYCLES = 4
+
+
+def inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """(channels, height, width) with the pixels outside `kept` filled. With none kept, it is the mean colour."""
+    if not kept.any():
+        return np.broadcast_to(planes.mean(axis=(1, 2), keepdims=True, dtype=float), planes.shape).astype(np.float32)
+    return _inpaint(np.ascontiguousarray(planes, np.float32), np.ascontiguousarray(kept))
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _around(u: np.ndarray, out: np.ndarray) -> None:
+    for y in range(1, len(u) - 1):
+        above, row, below, result = u[y - 1], u[y], u[y + 1], out[y]
+        for x in range(len(row) - 2):
+            sides = above[x + 1] + below[x + 1] + row[x] + row[x + 2]
+            result[x + 1] = sides + sides + above[x] + above[x + 2] + below[x] + below[x + 2]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _relax(u: np.ndarray, load: np.ndarray, inverse: np.ndarray, spare: np.ndarray) -> None:
+    """One Jacobi step. With these weights it cuts rough errors to a third, and it vectorises."""
+    _around(u, spare)
+    for y in range(len(u)):
+        for x in range(u.shape[1]):
+            u[y, x] = (spare[y, x] + load[y, x]) * inverse[y, x]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _gather(fine: np.ndarray, coarse: np.ndarray) -> None:
+    """Sum each two-by-two block. An odd edge reaches into the border."""
+    for y in range(len(coarse) - 2):
+        upper, lower, result = fine[2 * y + 1], fine[2 * y + 2], coarse[y + 1]
+        for x in range(len(result) - 2):
+            result[x + 1] = upper[2 * x + 1] + upper[2 * x + 2] + lower[2 * x + 1] + lower[2 * x + 2]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _grids(holes: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
+    """Ever coarser grids of seven layers: holes, diagonal, its inverse, u, load, room to work, and reach.
+
+    `anchors` is how strongly each cell is tied to pixels that are known. Its `reach` is the share of its load
+    that arrives on the next grid, and does not drain into those pixels on the way to a larger cell's centre.
+    """
+    grids = []
+    while True:
+        grid = np.zeros((7, holes.shape[0], holes.shape[1]), np.float32)
+        _around(holes, grid[1])
+        for y in range(len(holes)):
+            for x in range(holes.shape[1]):
+                if holes[y, x]:
+                    grid[1, y, x] += anchors[y, x]
+                    grid[0, y, x], grid[2, y, x] = 1, 1 / grid[1, y, x]
+                    grid[6, y, x] = 1 / (1 + anchors[y, x] / 8)
+                anchors[y, x] *= grid[6, y, x]
+        grids.append(grid)
+        if max(holes.shape) <= 4:
+            return grids
+        shape = ((holes.shape[0] - 1) // 2 + 2, (holes.shape[1] - 1) // 2 + 2)
+        holes, finer, anchors = np.zeros(shape, np.float32), anchors, np.zeros(shape, np.float32)
+        _gather(grid[0], holes)
+        _gather(finer, anchors)
+        for y in range(shape[0]):
+            for x in range(shape[1]):
+                holes[y, x] = min(holes[y, x], 1)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _cycle(grids: list[np.ndarray]) -> None:
+    for level in range(len(grids) - 1):
+        grid = grids[level]
+        diagonal, u, load, spare, reach = grid[1], grid[3], grid[4], grid[5], grid[6]
+        _relax(u, load, grid[2], spare)
+        _around(u, spare)
+        for y in range(len(u)):
+            for x in range(u.shape[1]):
+                spare[y, x] = reach[y, x] * (load[y, x] + spare[y, x] - diagonal[y, x] * u[y, x])
+        _gather(spare, grids[level + 1][4])
+        grids[level + 1][3].fill(0)
+    for _ in range(32):
+        _relax(grids[-1][3], grids[-1][4], grids[-1][2], grids[-1][5])
+    for level in range(len(grids) - 2, -1, -1):
+        grid, coarse = grids[level], grids[level + 1][3]
+        holes, u = grid[0], grid[3]
+        for y in range(1, len(u) - 1):
+            row, inside, corrections = u[y], holes[y], coarse[(y + 1) // 2]
+            for x in range(len(corrections) - 2):
+                row[2 * x + 1] += inside[2 * x + 1] * corrections[x + 1]
+                row[2 * x + 2] += inside[2 * x + 2] * corrections[x + 1]
+        for _ in range(2 + level):
+            _relax(u, grid[4], grid[2], grid[5])
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    height, width = kept.shape
+    shape = (height + 2, width + 2)
+    holes, known, anchors = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+    for y in range(height):
+        for x in range(width):
+            known[y + 1, x + 1], holes[y + 1, x + 1] = kept[y, x], not kept[y, x]
+    _around(known, anchors)
+    grids = _grids(holes, anchors)
+    u, result = grids[0][3], planes.copy()
+    for channel in range(len(planes)):
+        plane = result[channel]
+        level = plane.flat[kept.argmax()]  # solving for the difference from it keeps a flat picture exactly flat
+        for y in range(height):
+            for x in range(width):
+                known[y + 1, x + 1] = kept[y, x] * (plane[y, x] - level)
+        _around(known, grids[0][4])
+        u.fill(0)
+        for _ in range(_CYCLES):
+            _cycle(grids)
+        for y in range(height):
+            for x in range(width):
+                plane[y, x] = plane[y, x] if kept[y, x] else u[y + 1, x + 1] + level
+    return result

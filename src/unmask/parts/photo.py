@@ -1,0 +1,132 @@
+"""Open an image as a viewer would show it: upright, opaque, and in 8-bit sRGB or grey."""
+
+import io
+import math
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from unmask.core.errors import InputError
+
+MAX_PIXELS = 175_000_000  # Pillow itself stops at 179 million
+MAX_BYTES = 2**31
+_FULL_SIZE = 26_000_000  # a photo with more pixels is reduced by a whole factor
+# Pillow opens more, but hands some, such as PostScript, to other programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP", "PPM", "JPEG2000")
+_KINDS = "JPEG, PNG, WebP, AVIF, TIFF, GIF, BMP, PPM or JPEG 2000"
+
+
+def is_image(x: Any) -> bool:
+    return isinstance(x, Image.Image | os.PathLike)
+
+
+def open_photo(source: Any) -> tuple[Image.Image, tuple[str, ...]]:
+    """A new image in mode RGB or L, with no tags left to act on, and what a reader must know about it."""
+    name = "The image" if isinstance(source, Image.Image) else repr(os.fspath(source))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of sizes that are within our limit, and of damaged tags
+            if isinstance(source, Image.Image):
+                return _develop(source, name, own=False)
+            with Image.open(_vetted(Path(source).expanduser(), name), formats=FORMATS) as image:
+                return _develop(image, name, own=True)
+    except InputError:
+        raise
+    except UnidentifiedImageError:
+        raise InputError(f"{name} is not an image that unmask reads. Save it as {_KINDS}.") from None
+    except Image.DecompressionBombError:
+        raise _too_large(name) from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        if reason := getattr(error, "strerror", None):
+            raise InputError(f"Cannot read {name}: {reason}. Check the path.") from error
+        raise InputError(f"{name} is damaged or cut short ({str(error)[:100]}). Get or save it again.") from error
+
+
+def _vetted(path: Path, name: str) -> Path:
+    size = path.stat().st_size
+    if not path.is_file():
+        raise InputError(f"{name} is a folder or a device. Pass one image file.")
+    if not size:
+        raise InputError(f"{name} is empty. Get or save it again.")
+    if size > MAX_BYTES:
+        raise InputError(f"{name} has {size / 2**30:.1f} GiB; the limit for an image is 2 GiB. Save a smaller copy.")
+    return path
+
+
+def _too_large(name: str) -> InputError:
+    return InputError(f"{name} has more than {MAX_PIXELS // 10**6} million pixels, the limit. Save a smaller copy.")
+
+
+def _develop(image: Image.Image, name: str, own: bool) -> tuple[Image.Image, tuple[str, ...]]:
+    (width, height), notes = image.size, []
+    if width * height > MAX_PIXELS:
+        raise _too_large(name)
+    if not width * height:
+        raise InputError(f"{name} has no pixels.")
+    if getattr(image, "is_animated", False) and image.format != "MPO":  # a camera's extra frames are previews
+        notes.append(f"The image has several frames. Frame {image.tell() + 1} is the one explained.")
+    if own and width * height > _FULL_SIZE:  # JPEG can decode straight to a smaller size
+        image.draft(None, (width // 2, height // 2))
+    image.load()  # TIFF turns itself upright here, and drops its tag
+    image = ImageOps.exif_transpose(image)
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(image, name, notes)
+    if image.has_transparency_data:
+        image = _opaque(image, notes)
+    if image.mode in ("1", "P"):
+        image = image.convert("L" if image.mode == "1" else "RGB")
+    if (factor := math.ceil((image.width * image.height / _FULL_SIZE) ** 0.5)) > 1:
+        image = image.reduce(factor)
+    if width * height > _FULL_SIZE:
+        notes.append(f"The photo was reduced to {image.width:,} by {image.height:,} pixels before preprocessing.")
+    image = _in_srgb(image, profile, notes)
+    image.info = {}
+    return image, tuple(notes)
+
+
+def _eight_bits(image: Image.Image, name: str, notes: list[str]) -> Image.Image:
+    """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
+    values = np.asarray(image, np.float32)
+    if not np.isfinite(values).all():
+        raise InputError(f"{name} has pixels that are NaN or infinite. Replace them with numbers.")
+    low, high = float(values.min()), float(values.max())
+    ranges = (1, 255) if image.mode == "F" else (255, 65535) if image.mode == "I" else (65535,)
+    white = next((white for white in ranges if low >= 0 and high <= white), None)
+    # Scanners and microscopes keep 10 or 12 bits in a 16-bit file, which would be all but black.
+    if white is None or (white == 65535 and low < high < 4096):
+        notes.append(f"The image's values run from {low:g} to {high:g}, which were taken as black and white.")
+        return Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))
+    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+
+
+def _opaque(image: Image.Image, notes: list[str]) -> Image.Image:
+    """Dropping the alpha channel would show the model whatever colours lie hidden under it."""
+    mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+    image = image.convert(mode + "A")
+    alpha = image.getchannel("A")
+    if alpha.getextrema()[0] == 255:
+        return image.convert(mode)
+    visible = image.convert("L").histogram(alpha)
+    paper = "black" if sum(visible[240:]) > 0.98 * sum(visible) else "white"  # a white drawing must not vanish
+    notes.append(f"The image's transparent parts were laid on {paper}.")
+    return Image.composite(image.convert(mode), Image.new(mode, image.size, paper), alpha)
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None, notes: list[str]) -> Image.Image:
+    if profile and image.mode in ("RGB", "CMYK"):
+        try:
+            source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if image.mode == "RGB" and "srgb" in ImageCms.getProfileDescription(source).lower():
+                return image
+            converted = ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB")
+        except (OSError, ImageCms.PyCMSError):
+            notes.append("The image's colour profile cannot be used, so it was ignored.")
+        else:
+            notes.append("The colours were converted from the image's own profile to sRGB.")
+            return converted or image
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")

@@ -1,0 +1,139 @@
+"""What a model sees of a photo: the preprocessed array, and the way between its numbers and colours."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Model, Pixels, call, outputs_of
+
+MAX_VIEW = 2048**2
+_PROBE_SIDE = 512
+_REPEATS = 10  # a flip at even odds goes unnoticed once in 500 times
+_PROBES = ((0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255), (64, 128, 191), (204, 204, 204))
+
+
+class View:
+    """`planes` is the array as (channels, height, width), whatever order the model takes it in."""
+
+    def __init__(self, model: Model, photo: Image.Image) -> None:
+        self._model, self.photo = model, photo
+        #: Model calls that it took to find the form that the model takes.
+        self.calls = 0
+        self._mode, self.array = self._settle(photo)
+        shape = self.array.shape
+        self._last = len(shape) == 3 and shape[2] <= 4 and shape[0] > shape[2]
+        if len(shape) not in (2, 3) or (len(shape) == 3 and not self._last and shape[0] > 4):
+            raise ModelError(
+                f"The preprocessing turned one image into an array of shape {shape}. It must give (channels, height, "
+                "width), (height, width, channels) or (height, width); move any later step into the model."
+            )
+        self.planes = self.to_planes(self.array)
+        if self.planes[0].size > MAX_VIEW:
+            raise InputError(f"The preprocessed image has shape {shape}; the limit is 2048 by 2048 pixels. Resize it.")
+        if not np.isfinite(self.planes).all():
+            raise ModelError("The preprocessing gave NaN or infinity for this image. Look for a division by zero.")
+        self._ramps = self._see_ramps()
+
+    def _settle(self, photo: Image.Image) -> tuple[str, np.ndarray]:
+        """Only the model can tell whether a grey photo stays grey, and whether a leading 1 is a batch axis."""
+        failure: Exception | None = None
+        for mode in dict.fromkeys([photo.mode, "RGB"]):
+            try:
+                array = call(self._model, self._model.see, photo.convert(mode))
+            except ModelError as error:
+                failure = error
+                continue
+            array = array[0] if array.ndim == 4 and len(array) == 1 else array
+            forms = [array, array[0]] if array.ndim == 3 and len(array) == 1 else [array]
+            if mode == "RGB" and len(forms) == 1:
+                return mode, array
+            for form in forms:
+                self.calls += 1
+                try:  # two at once, because a convolution takes a lone (1, height, width) for one input
+                    outputs_of(self._model, self._model.predict, np.stack([form, form]).view(Pixels), 2)
+                except ModelError as error:
+                    failure = error
+                else:
+                    return mode, form
+        raise failure or AssertionError
+
+    def to_planes(self, array: np.ndarray) -> np.ndarray:
+        """An array in the model's order of axes, as (channels, height, width)."""
+        array = array.reshape(array.shape[-self.array.ndim :])
+        return np.moveaxis(array, -1, 0) if self._last else array.reshape(-1, *array.shape[-2:])
+
+    def from_planes(self, planes: np.ndarray) -> np.ndarray:
+        """(count, channels, height, width) in the model's order of axes."""
+        return (np.moveaxis(planes, 1, -1) if self._last else planes).reshape(len(planes), *self.array.shape)
+
+    def batch(self, planes: np.ndarray) -> Pixels:
+        """(count, channels, height, width) as the model takes it."""
+        if self.array.dtype.kind != "f":
+            limits = np.iinfo(self.array.dtype)
+            planes = np.clip(np.rint(planes), limits.min, limits.max)
+        return np.array(self.from_planes(planes), self.array.dtype, order="C").view(Pixels)
+
+    def see(self, image: Image.Image) -> np.ndarray:
+        """The planes of another image."""
+        with np.errstate(all="ignore"):  # standardising a flat colour divides by zero
+            return self.to_planes(call(self._model, self._model.see, image.convert(self._mode)))
+
+    def flat(self, colour: Any) -> np.ndarray:
+        """Each channel's number for a flat colour. It is read in the middle, clear of any padding."""
+        planes = self.see(Image.new("RGB", self._probe_size, colour))
+        return planes[:, planes.shape[1] // 2, planes.shape[2] // 2].astype(float)
+
+    @property
+    def _probe_size(self) -> tuple[int, int]:
+        step = max(1, min(self.photo.size) // max(_PROBE_SIDE, *self.planes.shape))
+        return self.photo.width // step, self.photo.height // step
+
+    def _see_ramps(self) -> np.ndarray:
+        """The planes of a picture whose red grows to the right, green downwards and blue to the left."""
+        down = Image.linear_gradient("L")
+        probe = Image.merge("RGB", [down.rotate(90), down, down.rotate(-90)]).resize(self._probe_size)
+        planes = self.see(probe)
+        if not all(np.array_equal(planes, self.see(probe), equal_nan=True) for _ in range(_REPEATS - 1)):
+            raise ModelError(
+                "The preprocessing is random: it gives different arrays for the same image. Pass the one that is "
+                "used for evaluation, without random crops, flips or noise."
+            )
+        return planes.astype(float)
+
+    @cached_property
+    def colours(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """(matrix, black) such that a pixel's numbers are matrix @ colour + black, if the preprocessing is so simple.
+
+        A colour runs from 0 to 1, and has one entry for a model that sees only grey.
+        """
+        try:
+            seen = np.array([self.flat(colour) for colour in _PROBES])
+        except ModelError:
+            return None
+        black, matrix = seen[0], (seen[1:4] - seen[0]).T
+        if not np.isfinite(seen).all() or not (reach := np.abs(matrix.sum(axis=1)).max()):
+            return None
+        if np.abs(np.array(_PROBES) / 255 @ matrix.T + black - seen).max() > 0.02 * reach:
+            return None
+        if np.linalg.matrix_rank(matrix, 0.02 * reach) < 3:
+            matrix = matrix.sum(axis=1, keepdims=True)
+        return matrix, black
+
+    @cached_property
+    def picture(self) -> np.ndarray:
+        """(height, width, 3) bytes: the array turned back into colours."""
+        pixels = np.moveaxis(self.planes, 0, -1).astype(float)
+        if self.colours:
+            matrix, black = self.colours
+            pixels = 255 * (pixels - black) @ np.linalg.pinv(matrix).T
+        else:  # as after standardising each image by itself: give each channel the photo's mean and spread back
+            rightwards = (self._ramps * np.linspace(-1, 1, self._ramps.shape[2])).sum(axis=(1, 2))
+            coloured = len(rightwards) == 3 and self._mode == "RGB" and np.ptp(rightwards) > 0
+            pixels = pixels[..., np.argsort(-rightwards)] if coloured else pixels.mean(axis=2, keepdims=True)
+            own = np.atleast_3d(self.photo.resize(self._probe_size).convert("RGB" if coloured else "L"))
+            pixels = (pixels - pixels.mean(axis=(0, 1))) / np.maximum(pixels.std(axis=(0, 1)), 1e-12)
+            pixels = pixels * own.std(axis=(0, 1)) + own.mean(axis=(0, 1))
+        return np.broadcast_to(np.clip(np.rint(pixels), 0, 255), (*pixels.shape[:2], 3)).astype(np.uint8)
