@@ -14,9 +14,23 @@ pytestmark = pytest.mark.parametrize("method", list(METHODS))
 X = np.linspace(0.8, 1.2, 14, dtype=np.float32)
 
 
+class Averaging(torch.nn.Module):
+    """The like, for methods that need a feature map."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("kernel", torch.ones(1, 1, 1))
+        self.weight = torch.nn.Parameter(1 + 9 * torch.eye(14)[3])
+
+    def forward(self, x):
+        return torch.nn.functional.conv1d((x * self.weight)[:, None], self.kernel).relu().mean(2)
+
+
 @pytest.fixture
-def network(device):
+def network(device, method):
     """Leans on element 3, and is left in training mode."""
+    if "cam" in method:
+        return Averaging().to(device)
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         layers = [torch.nn.Linear(14, 16), torch.nn.ReLU(), torch.nn.Dropout(), torch.nn.Linear(16, 1)]
@@ -29,7 +43,9 @@ def network(device):
 def test_the_planted_part_comes_first(network, method):
     e = unmask.explain(network, X, method=method)
     assert (e.method, e.values.argmax(), e.check.verdict) == (method, 3, "faithful")
-    assert e.output == pytest.approx(network.eval()(torch.tensor(X, device=network[0].weight.device)).item())
+    assert e.output == pytest.approx(
+        network.eval()(torch.tensor(X[None], device=next(network.parameters()).device)).item()
+    )
 
 
 def test_one_seed_gives_one_result_and_global_state_is_left_alone(network, method):

@@ -24,6 +24,8 @@ class Parts(ABC):
     references: int = 1
     #: Whether neighbouring pieces belong together, as in a text or a series.
     ordered: bool = False
+    #: Whether the input is a row of a table, which means little without a background to compare it with.
+    is_row: bool = False
     #: For a row of a table, the part that owns each column.
     owners: np.ndarray | None = None
     #: The work of building one input, in the units of Model.cost.

@@ -44,6 +44,7 @@ class Question:
         self.budget.spent = 1 + parts.calls
         #: The relative error of the low-precision pass, once it has been measured and accepted.
         self.rough_error: float | None = None
+        self.rough_calls = 0
         self._spot_checked = False
         self._known: dict[tuple[bytes, bool], float] = {}
         self._asked: dict[bytes, float | None] = {}
@@ -76,6 +77,7 @@ class Question:
         known, touched = self._known, removed.any(axis=1)
         new = {keys[row]: row for row in np.flatnonzero(touched).tolist() if keys[row] not in known}
         rows = np.fromiter(new.values(), int, len(new))
+        self.rough_calls += len(rows) * rough
         known.update(zip(new, self._predict(masks[rows], references[rows], rough).tolist(), strict=True))
         return np.where(touched, [known.get(key, 0.0) for key in keys], self.output)
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from unmask.core.attribution import Attribution
 from unmask.core.errors import ModelError
-from unmask.core.model import call
+from unmask.core.model import Slope, Watch, call
 from unmask.core.question import Question
 
 _BATCH_WORK = 3e10  # a backward pass keeps every activation, so its batches are small
@@ -23,11 +24,14 @@ class Slopes:
         #: What a path starts from, in words, where that is not the parts' own way of removal.
         self.baseline_name: str | None = self._surface.blank[1] if self._surface.blank else None
 
-    def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The score and its gradient at each point."""
+    def at(
+        self, points: np.ndarray, slope: Slope | None = None, watch: Watch | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The score and its gradient at each point. `slope` and `watch` let a method change the backward pass."""
         question = self._question
         question.charge(len(points))
-        outputs, gradients = call(question.model, self._surface.pull, points, question.answer.readout.slope)
+        slope = slope or question.answer.readout.slope
+        outputs, gradients = call(question.model, self._surface.pull, points, slope, watch)
         if not np.isfinite(gradients).all():
             raise ModelError(
                 f"The gradient of {question.model.name} is NaN or infinite here. Run the model in float32, "
@@ -47,3 +51,7 @@ class Slopes:
         """Sum (count, *point.shape) scores into (count, parts)."""
         elements = scores.sum(axis=-1, dtype=float) if self.embedded else scores
         return self._question.parts.pool(elements.reshape(len(scores), -1), self._surface.spans)
+
+    def attribution(self, scores: np.ndarray) -> Attribution:
+        """From (1, *point.shape) scores."""
+        return Attribution(self.pool(scores)[0], elements=None if self.embedded else scores[0])

@@ -18,8 +18,10 @@ class Gradient:
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         slopes = Slopes(question)
-        values = _sensitivities(slopes, slopes.at(slopes.point[None])[1])[0]
-        return Attribution(values, notes=(_UNSIGNED,) * slopes.embedded)
+        gradient = slopes.at(slopes.point[None])[1]
+        if slopes.embedded:
+            return Attribution(_sensitivities(slopes, gradient)[0], notes=(_UNSIGNED,))
+        return slopes.attribution(gradient)
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class GradientXInput:
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         slopes = Slopes(question)
-        return Attribution(slopes.pool(slopes.at(slopes.point[None])[1] * slopes.point)[0])
+        return slopes.attribution(slopes.at(slopes.point[None])[1] * slopes.point)
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,17 @@ class SmoothGrad:
         if question.references > 1 and not slopes.embedded:
             others = slopes.baselines(question.draw_references(max(slopes.batch, 2), rng))
             reach = np.ptp(np.concatenate([others, slopes.point[None]]), axis=0)
-        total, squares = np.zeros((2, question.size))
+        (total, squares), mean = np.zeros((2, question.size)), np.zeros_like(slopes.point)
         for done in range(0, samples, slopes.batch):
             shape = (min(slopes.batch, samples - done), *slopes.point.shape)
             noisy = slopes.point + self.noise * reach * rng.standard_normal(shape, dtype=np.float32)
-            values = _sensitivities(slopes, slopes.at(noisy)[1])
+            values = _sensitivities(slopes, gradients := slopes.at(noisy)[1])
+            mean += gradients.sum(axis=0) / samples
             total, squares = total + values.sum(axis=0), squares + np.sum(values**2, axis=0)
         errors = np.sqrt(np.maximum(squares - total**2 / samples, 0) / (samples * (samples - 1)))
         notes = (_UNSIGNED,) * slopes.embedded
-        return Attribution(total / samples, errors, settings={"samples": samples}, notes=notes)
+        elements = None if slopes.embedded else mean
+        return Attribution(total / samples, errors, settings={"samples": samples}, notes=notes, elements=elements)
 
 
 def _sensitivities(slopes: Slopes, gradients: np.ndarray) -> np.ndarray:

@@ -24,6 +24,8 @@ class _Stretch:
     ends: tuple[float, float]
     scores: tuple[float, float]
     values: np.ndarray
+    #: The integral for each element, as a mean over the baselines.
+    elements: np.ndarray
 
     @property
     def gap(self) -> float:
@@ -55,7 +57,7 @@ class IntegratedGradients:
 
         base, top = path.score(0), path.score(1)
         stretches, steps, seen = [path.stretch((0, 1), (base, top))], _FIRST, [base, top]
-        settled, settled_gap = np.zeros_like(stretches[0].values), 0.0
+        settled, settled_gap, elements = np.zeros_like(stretches[0].values), 0.0, np.zeros_like(slopes.point)
         while True:
             gaps = np.array([stretch.gap for stretch in stretches])
             gap, allowed = (settled_gap + gaps.sum(), self.tolerance * (abs(top - base) * 0.9 + np.ptp(seen) * 0.1))
@@ -74,6 +76,7 @@ class IntegratedGradients:
             if len(stretches) > _OPEN:
                 best = stretches.pop(int(np.argmin([abs(stretch.gap) for stretch in stretches])))
                 settled, settled_gap = settled + best.values, settled_gap + best.gap
+                elements += best.elements
 
         values = settled + sum(stretch.values for stretch in stretches)
         notes = sample_note(question, references)
@@ -83,7 +86,8 @@ class IntegratedGradients:
             notes += (f"The integral has not converged: after {steps} steps its total is off by {gap:.3g}.",)
         errors = error_of_mean(values, question.references) if len(references) < question.references else None
         settings = {"steps": steps, "gap": float(gap), "converged": bool(abs(gap) <= allowed)}
-        return Attribution(values.mean(axis=0), errors, base, additive=True, settings=settings, notes=notes)
+        finer = None if slopes.embedded else elements + sum(stretch.elements for stretch in stretches)
+        return Attribution(values.mean(axis=0), errors, base, False, True, settings, notes, elements=finer)
 
 
 @dataclass(frozen=True)
@@ -96,17 +100,18 @@ class _Path:
 
     def stretch(self, ends: tuple[float, float], scores: tuple[float, float]) -> _Stretch:
         half = (ends[1] - ends[0]) / 2
-        return _Stretch(ends, scores, self._visit(ends[0] + half * (_NODES + 1), half * _WEIGHTS)[1])
+        return _Stretch(ends, scores, *self._visit(ends[0] + half * (_NODES + 1), half * _WEIGHTS)[1:])
 
-    def _visit(self, positions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scores at each position for each baseline, and (baselines, parts) weighted sums of the slopes."""
+    def _visit(self, positions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The scores at each position for each baseline, and weighted sums of the slopes, as a stretch holds them."""
         slopes, count = self.slopes, len(self.baselines)
-        scores, pooled = [], []
+        scores, pooled, elements = [], [], np.zeros_like(slopes.point)
         for start in range(0, len(positions) * count, slopes.batch):
             node, row = np.divmod(np.arange(start, min(start + slopes.batch, len(positions) * count)), count)
             direction = slopes.point - self.baselines[row]
             along = positions[node].astype(direction.dtype).reshape(-1, *[1] * slopes.point.ndim)
             score, gradient = slopes.at(self.baselines[row] + along * direction)
             scores.append(score)
-            pooled.append(slopes.pool(gradient * direction) * weights[node, None])
-        return np.concatenate(scores), np.vstack(pooled).reshape(len(positions), count, -1).sum(axis=0)
+            pooled.append(slopes.pool(gradient := gradient * direction) * weights[node, None])
+            elements += np.tensordot(weights[node] / count, gradient, 1)
+        return np.concatenate(scores), np.vstack(pooled).reshape(len(positions), count, -1).sum(axis=0), elements

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
+from unmask.methods.cam import CAM, GradCAM
 from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad
+from unmask.methods.guided import GuidedBackprop
 from unmask.methods.integrated_gradients import IntegratedGradients
 from unmask.methods.lemna import Lemna
 from unmask.methods.lime import Lime
+from unmask.methods.lrp import LRP, ExcitationBackprop
 from unmask.methods.occlusion import Occlusion
 from unmask.methods.shapley import Shapley
 
@@ -20,6 +23,8 @@ class Row:
     needs_gradients: bool = False
     #: Whether more calls give better values, so that `auto` may run it again with more.
     samples: bool = False
+    #: It takes no notice of a background, so `auto` passes it over for a table, where everything depends on that.
+    from_zero: bool = False
 
     def suits(self, model: Model) -> bool:
         return model.differentiable or not self.needs_gradients
@@ -27,6 +32,7 @@ class Row:
 
 #: In the order in which `auto` prefers them.
 METHODS = {
+    "lrp": Row(LRP, needs_gradients=True, from_zero=True),
     "shapley": Row(Shapley, samples=True),
     "integrated_gradients": Row(IntegratedGradients, needs_gradients=True),
     "occlusion": Row(Occlusion),
@@ -35,6 +41,10 @@ METHODS = {
     "lemna": Row(Lemna, samples=True),
     "smoothgrad": Row(SmoothGrad, needs_gradients=True),
     "gradient": Row(Gradient, needs_gradients=True),
+    "grad_cam": Row(GradCAM, needs_gradients=True),
+    "cam": Row(CAM, needs_gradients=True),
+    "excitation_backprop": Row(ExcitationBackprop, needs_gradients=True),
+    "guided_backprop": Row(GuidedBackprop, needs_gradients=True),
 }
 
 

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from unmask.core.errors import InputError, ModelError
+from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model, Surface
 from unmask.models.function import unwrap
 from unmask.models.surfaces import EmbeddingSurface, InputSurface, in_halves
@@ -99,6 +100,18 @@ class Network(Model):
             )
         return outputs
 
+    @property
+    def has_rough_pass(self) -> bool:  # type: ignore[override]
+        units = any(
+            getattr(torch.cpu, name, bool)() for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
+        )
+        fits = self.device.type == "cpu" and self.dtype == torch.float32 and not self._recurrent
+        return units and fits and self.weights() > 5e6
+
+    def predict_roughly(self, batch: Any) -> np.ndarray:
+        with torch.autocast("cpu", torch.bfloat16):
+            return self.predict(batch)
+
     def _random_state(self) -> bytes:
         on_gpu = torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else torch.empty(0)
         return torch.get_rng_state().numpy().tobytes() + on_gpu.numpy().tobytes()
@@ -150,4 +163,15 @@ class Network(Model):
         self, forward: Callable[[Any], torch.Tensor], ids: torch.Tensor, singly: bool = False
     ) -> EmbeddingSurface:
         tables = [module for module in self.module.modules() if isinstance(module, torch.nn.Embedding)]
-        return EmbeddingSurface(forward, self.tensor, ids, tables, singly)
+        named: Any = getattr(self.module, "get_input_embeddings", lambda: None)()
+        known = named in tables and not getattr(getattr(self.module, "config", None), "is_encoder_decoder", True)
+        return EmbeddingSurface(forward, self.tensor, ids, [named] if known else tables, singly, known)
+
+    def layer(self, name: Any) -> torch.nn.Module:
+        layers = dict(self.module.named_modules())
+        if isinstance(name, str) and name in layers:
+            return layers[name]
+        if any(name is layer for layer in layers.values()):
+            return name
+        near = get_close_matches(str(name), layers, cutoff=0.3) or list(layers)[-3:]
+        raise InputError(f"{self.name} has no layer {listing([name])}. It has, for example, {listing(near)}.")

@@ -1,13 +1,14 @@
 """A torch module's gradients: in its input, or in the embeddings of its token ids."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 
 from unmask.core.errors import ModelError
+from unmask.core.model import Slope, Watch
 
 Forward = Callable[[Any], torch.Tensor]
 
@@ -44,10 +45,12 @@ class InputSurface:
     def _run(self, points: torch.Tensor) -> torch.Tensor:
         return self._forward(points)
 
-    def pull(self, points: np.ndarray, slope: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def pull(self, points: np.ndarray, slope: Slope, watch: Watch | None = None) -> tuple[np.ndarray, np.ndarray]:
         def run(rows: slice) -> list[np.ndarray]:
             leaf = self._like.new_tensor(points[rows]).requires_grad_()
-            outputs = self._run(leaf.clone()).reshape(len(leaf), -1)  # a copy, which the model may overwrite
+            copy = leaf.clone()  # which the model may overwrite
+            with watch(copy) if watch else nullcontext():
+                outputs = self._run(copy).reshape(len(leaf), -1)
             values = _numpy(outputs).astype(float)
             gradient = None
             if outputs.requires_grad:
@@ -67,20 +70,30 @@ class InputSurface:
 class EmbeddingSurface(InputSurface):
     """The ids stay as they are, so that masks and positions do too, and their embeddings are swapped in flight.
 
-    `singly` is for a model that takes one input at a time, as a decoder without a padding token does.
+    `singly` is for a model that takes one input at a time, as a decoder without a padding token does. `known` says
+    that the one table given is the one that looks up the ids; otherwise a trial run finds those that do.
     """
 
     embedded = True
 
     def __init__(
-        self, forward: Forward, to_tensor: Forward, ids: torch.Tensor, tables: list[torch.nn.Embedding], singly: bool
+        self,
+        forward: Forward,
+        to_tensor: Forward,
+        ids: torch.Tensor,
+        tables: list[torch.nn.Embedding],
+        singly: bool,
+        known: bool,
     ) -> None:
         self._ids, self._tables, self._singly = ids, tables, singly
         looked_up: list[tuple[torch.nn.Module, torch.Tensor]] = []
         # Three unlike rows tell the ids from positions, and the batch axis from the others.
-        probe = ids if singly else torch.cat([ids, ids.flip(-1), ids.roll(1, -1)])
-        with torch.no_grad(), self._hooked(lambda table, indices, _: looked_up.append((table, indices))):
-            forward(probe)
+        probe = ids if singly or known else torch.cat([ids, ids.flip(-1), ids.roll(1, -1)])
+        if known:
+            looked_up.append((tables[0], ids))
+        else:
+            with torch.no_grad(), self._hooked(lambda table, indices, _: looked_up.append((table, indices))):
+                forward(probe)
         #: For each look-up of the ids, by its turn in the forward pass: the table, and whether time comes first.
         self._uses = {
             turn: (table, not torch.equal(indices, probe))
@@ -116,12 +129,13 @@ class EmbeddingSurface(InputSurface):
         if self._singly and len(points) > 1:
             return torch.cat([self._run(point) for point in points.split(1)])
         pieces = dict(zip(self._uses, points.split([e.shape[-1] for e in self._embed(self._ids)], -1), strict=True))
-        turns = iter(range(2**62))
+        turns, ids = iter(range(2**62)), self._ids.repeat_interleave(len(points), dim=0)
 
         def swap(table: Any, indices: torch.Tensor, output: torch.Tensor) -> torch.Tensor | None:
             if (turn := next(turns)) not in pieces:
                 return None
-            return (pieces[turn].transpose(0, 1) if self._uses[turn][1] else pieces[turn]).contiguous().clone()
+            time_first = self._uses[turn][1] or not torch.equal(indices, ids)
+            return (pieces[turn].transpose(0, 1) if time_first else pieces[turn]).contiguous().clone()
 
         with self._hooked(swap):
-            return self._forward(self._ids.repeat_interleave(len(points), dim=0))
+            return self._forward(ids)

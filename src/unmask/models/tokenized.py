@@ -43,9 +43,7 @@ class Tokenized(Model):
 
     @property
     def has_rough_pass(self) -> bool:  # type: ignore[override]
-        model = self._model
-        fast = model.device.type == "cpu" and _has_bfloat16_units()
-        return fast and model.dtype == torch.float32 and model.weights() > 5e6
+        return self._model.has_rough_pass
 
     def tokenize(self, text: str) -> Tokens | None:
         encoding = self._encode(text, return_offsets_mapping=True, return_special_tokens_mask=True)
@@ -135,6 +133,9 @@ class Tokenized(Model):
         surface.blank = (np.where(added[:, None], surface.point, blank), f"{name} in place of each token of the text")
         return surface
 
+    def layer(self, name: Any) -> Any:
+        return self._model.layer(name)
+
     def _forward(self, ids: torch.Tensor) -> torch.Tensor:
         return self._model.forward(self._inputs(ids, torch.ones_like(ids)))
 
@@ -146,7 +147,3 @@ def _positions(module: torch.nn.Module) -> int:
         if name.endswith("position_embeddings") and (padding := getattr(table, "padding_idx", None)) is not None:
             limit -= padding + 1
     return limit if limit > 0 else _NO_WINDOW
-
-
-def _has_bfloat16_units() -> bool:
-    return any(getattr(torch.cpu, name, bool)() for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported"))

@@ -73,6 +73,8 @@ class Rows:
 class TableParts(Parts):
     """`table` is the background, with the row to explain last. Every batch keeps its dtypes."""
 
+    is_row = True
+
     def __init__(self, table: pd.DataFrame, members: dict[str, list[int]], notes: tuple[str, ...]) -> None:
         self._table, self._members, self.notes = table, members, notes
         self.labels = tuple(members)

@@ -41,6 +41,7 @@ class TensorParts(Parts):
         self._x, self._rows = x.astype(np.result_type(x, rows)), rows
         self._convert = as_torch or (lambda batch: batch)
         self.references = len(rows)
+        self.is_row = x.ndim == 1 and x.dtype.kind == "f" and background is not None
         self._owners, self.labels, self._shape, self.unit = _cut(x.shape, parts)
         self.ordered = self._shape is not None and len(self._shape) == 1 and (x.ndim > 1 or x.dtype.kind != "f")
         self.cost = 2e4 * min(x.size, 50) + 2e3 * x.size

@@ -1,25 +1,18 @@
 """Explain one answer."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 
-from unmask.core.attribution import Attribution, Method
-from unmask.core.errors import BudgetError, InputError, ModelError
+from unmask.core.attribution import Method
 from unmask.core.model import Label
-from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
-from unmask.methods.background import sample_note
-from unmask.methods.table import METHODS, candidates
-from unmask.results.check import Check
+from unmask.methods.table import candidates
 from unmask.results.explanation import Explanation
-from unmask.workflows.asking import asking, run_check, streams
-
-_SECOND_EFFORT = 3
-_ROOM = 0.1  # a second try must stand to gain this much score
-_NOISY = 0.05  # or, for a sampler, this share of the values' squares must be sampling error
+from unmask.workflows.asking import asking, streams
+from unmask.workflows.attempts import Attempts
 
 
 def explain(
@@ -65,88 +58,8 @@ def answer(
     retry: bool = False,
 ) -> Explanation:
     """Run the first method that fits the budget, and check it if given random numbers for that."""
-    if not question.references and not (options := [option for option in options if option[0] == "shapley"]):
-        raise InputError(NEEDS_BACKGROUND)
-    if retry and check:
-        question.budget.effort = 1
-    runs = [_first_that_fits(options, question, rng, check)]
-    if retry and check and (second := _second_try(runs[0], options, question, rng, check)):
-        runs.append(second)
-    return _result(question, runs, int(seed))
-
-
-@dataclass(frozen=True)
-class _Run:
-    name: str
-    method: Method
-    attribution: Attribution
-    calls: int
-    check: Check | None
-
-
-def _first_that_fits(
-    options: list[tuple[str, Method]], question: Question, rng: np.random.Generator, check: np.random.Generator | None
-) -> _Run:
-    refusals = []
-    for name, method in options:
-        before = question.budget.spent
-        try:
-            attribution = _complete(method(question, rng), name, question, rng)
-        except BudgetError as refusal:
-            refusals.append(refusal)
-            continue
-        base = attribution.base if attribution.additive else None
-        tested = run_check(question, attribution.values, base, check) if check else None
-        return _Run(name, method, attribution, question.budget.spent - before, tested)
-    raise min(refusals, key=lambda refusal: refusal.needed)
-
-
-def _complete(attribution: Attribution, name: str, question: Question, rng: np.random.Generator) -> Attribution:
-    """Vet a method's values, and measure the base if it did not."""
-    values = np.asarray(attribution.values, dtype=float)
-    if values.shape != (question.size,) or not np.isfinite(values).all():
-        raise ModelError(f"{name} did not give a finite number for each of the {question.size} parts.")
-    if attribution.base is not None:
-        return replace(attribution, values=values)
-    references = question.draw_references(min(question.budget.left, question.budget.usual // 4), rng)
-    base = question.scores(np.zeros((1, question.size), dtype=bool), references)[0]
-    return replace(
-        attribution, values=values, base=base, notes=attribution.notes + sample_note(question, references, False)
-    )
-
-
-def _second_try(
-    first: _Run,
-    options: list[tuple[str, Method]],
-    question: Question,
-    rng: np.random.Generator,
-    check: np.random.Generator,
-) -> _Run | None:
-    """Spend more only on an explanation that fell short, and only where more could help."""
-    tested, attribution = first.check, first.attribution
-    if tested is None or tested.verdict == "faithful" or tested.score is None:
-        return None
-    if METHODS[first.name].samples:
-        errors = attribution.errors
-        if errors is not None and errors @ errors <= _NOISY * (attribution.values @ attribution.values):
-            return None
-        if question.budget.left < 1.5 * first.calls:
-            return None
-        options = [(first.name, first.method)]
-    elif tested.ceiling is not None and tested.ceiling < tested.score + _ROOM:
-        return None
-    else:
-        options = [(name, method) for name, method in options if METHODS[name].samples]
-    question.budget.effort = None if question.budget.stated else _SECOND_EFFORT
-    try:
-        return _first_that_fits(options, question, rng, check) if options else None
-    except BudgetError:
-        return None
-
-
-def _result(question: Question, runs: list[_Run], seed: int) -> Explanation:
-    # The last run is the one shown, whatever it scored: choosing by the check would flatter the verdict.
-    run, answer, parts = runs[-1], question.answer, question.parts
+    attempts = Attempts(question, rng, check)
+    run, answer, parts = attempts.best(options, retry), question.answer, question.parts
     attribution = run.attribution
     configured = dict(vars(run.method)) if is_dataclass(run.method) else {}
     settings = {
@@ -155,13 +68,6 @@ def _result(question: Question, runs: list[_Run], seed: int) -> Explanation:
     settings |= attribution.settings | {"budget": question.budget.limit}
     if question.references > 1:
         settings["background rows"] = question.references
-    if question.rough_error is not None:
-        settings |= {"precision": "bfloat16", "precision error": question.rough_error}
-    tried = tuple(
-        {"method": each.name, "calls": each.calls}
-        | ({"verdict": each.check.verdict, "score": each.check.score} if each.check else {})
-        for each in runs
-    )
     return Explanation(
         parts=parts.labels,
         values=attribution.values,
@@ -173,7 +79,7 @@ def _result(question: Question, runs: list[_Run], seed: int) -> Explanation:
         method=run.name,
         exact=attribution.exact,
         calls=question.budget.spent,
-        seed=seed,
+        seed=int(seed),
         additive=attribution.additive,
         unit=parts.unit,
         removal=parts.removal,
@@ -181,8 +87,8 @@ def _result(question: Question, runs: list[_Run], seed: int) -> Explanation:
         prediction=answer.prediction,
         probabilities=answer.probabilities,
         settings=settings,
-        tried=tried,
-        notes=parts.notes + answer.notes + attribution.notes,
+        tried=tuple(attempts.tried),
+        notes=parts.notes + answer.notes + attempts.notes + attribution.notes,
         interactions=attribution.interactions,
         check=run.check,
         **parts.describe(),

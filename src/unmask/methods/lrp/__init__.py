@@ -1,0 +1,123 @@
+"""Layer-wise relevance propagation (Bach et al. 2015), on the operations that a network runs.
+
+The forward values stay as they are and only the gradient changes, so relevance is gradient times input. LRP is under
+patent: all of it is in this folder, and nothing but the table of methods depends on it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from unmask.core.attribution import Attribution
+from unmask.core.errors import InputError, listing
+from unmask.core.question import Question
+from unmask.core.readout import Readout
+from unmask.core.slopes import Slopes
+from unmask.methods.lrp.rules import Rules
+from unmask.methods.settings import at_least
+
+_MATTERS = 0.1  # share of the relevance that operations without a rule may lose
+
+
+@dataclass(frozen=True)
+class LRP:
+    """Hand the output back through the network, each operation sharing what it gets among its inputs.
+
+    One pass forward and one back. The values are measured from an input of zeros, whatever the background.
+    """
+
+    #: For layers with weights. "auto" is gamma in a network that convolves pictures, and otherwise epsilon.
+    rule: Literal["auto", "epsilon", "gamma", "z+"] = "auto"
+    gamma: float = 0.25
+    #: Added to the size of each layer's output before dividing by it. Above zero, it absorbs weak relevance.
+    epsilon: float = 0.0
+    #: The lowest and highest value that the input can take, to use the box rule on the first layer.
+    box: tuple[float, float] | None = None
+    #: "cp" holds attention weights and gates fixed, and conserves. "attnlrp" gives them half, and does not.
+    attention: Literal["auto", "attnlrp", "cp"] = "auto"
+
+    def __post_init__(self) -> None:
+        at_least(self, gamma=0, epsilon=0)
+        for name, choices in ("rule", ("auto", "epsilon", "gamma", "z+")), ("attention", ("auto", "attnlrp", "cp")):
+            if getattr(self, name) not in choices:
+                raise InputError(f"LRP's {name} is one of {listing(choices)}, not {getattr(self, name)!r}.")
+        if self.box is not None and not (np.shape(self.box) == (2,) and self.box[0] < self.box[1]):
+            raise InputError(f"LRP's box is the input's lowest and highest value, such as (0, 1), not {self.box!r}.")
+
+    def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
+        return _propagate(question, Rules(self.rule, self.gamma, self.epsilon, self.box, self.attention))
+
+
+@dataclass(frozen=True)
+class ExcitationBackprop:
+    """The chance that a walk from the target, along positive contributions only, ends in each part (Zhang et al. 2018).
+
+    It is the z+ rule with no share for biases.
+    """
+
+    def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
+        found = _propagate(question, Rules("z+", 0, 0, None, "cp", excitation=True))
+        return replace(found, notes=(*found.notes, "The values are shares of the evidence for the target."))
+
+
+def _propagate(question: Question, rules: Rules) -> Attribution:
+    from unmask.methods.lrp.tracer import Tracer
+
+    question.budget.need(2)  # one call is left for the base
+    slopes, tracer, outputs = Slopes(question), Tracer(rules), question.answer.outputs
+    weights, neutral = _start(question.answer.readout, outputs)
+    total = float(np.sum(weights * (outputs - neutral)))
+    if rules.excitation:  # the walk starts from the target's own output alone
+        weights, total = _own_output(question.answer.readout, outputs), 1.0
+    gradient = slopes.at(slopes.point[None], _constant(weights), tracer.watching)[1]
+    relevance = gradient * slopes.point + tracer.boxed()
+    arrived = float(relevance.sum(dtype=float))
+    size = max(abs(total), 1e-3 * float(np.abs(relevance).sum(dtype=float)), 1e-30)
+    settings = rules.used | {"relevance at the output": total, "relevance at the input": arrived}
+    settings["relevance lost"] = (total - arrived) / (np.copysign(size, total))
+    lost = {name: abs(amount) / size for name, amount in tracer.losses().items()}
+    notes: tuple[str, ...] = ()
+    if lost:
+        settings["without a rule"] = ", ".join(lost)
+        notes += (
+            f"There is no rule for the operation{'s' * (len(lost) > 1)} {listing(lost)}, where relevance was lost or "
+            f"made up: {sum(lost.values()):.1%} of the total.",
+        )
+    if tracer.unseen:
+        settings["unseen"] = ", ".join(tracer.unseen)
+        notes += (
+            f"Part of the network is compiled or has a gradient of its own ({listing(tracer.unseen)}), so no rule "
+            f"could be applied there. In all, {settings['relevance lost']:.1%} of the relevance was lost.",
+        )
+    sound = sum(lost.values()) <= _MATTERS and (not tracer.unseen or abs(settings["relevance lost"]) <= _MATTERS)
+    return replace(slopes.attribution(relevance), settings=settings, notes=notes, sound=sound)
+
+
+def _constant(weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda outputs: weights
+
+
+def _start(readout: Readout, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights for the outputs, and the outputs that hold no relevance.
+
+    The weights are the score's mean slope between the two, so the relevance is the score less that of a network
+    with nothing to say, on any scale. A softmax at the end keeps its own gradient, which leads back to the logits.
+    """
+    if readout.kind == "probability" and outputs.shape[1] > 1:
+        logits = np.log(np.maximum(outputs, 1e-30))
+        on_logits = replace(readout, kind="logits", scale="log-odds" if readout.scale == "log-odds" else "probability")
+        weights = _start(on_logits, logits)[0]
+        return weights / np.maximum(outputs, 1e-30), outputs - outputs * logits
+    neutral = np.full_like(outputs, 0.5 * (readout.kind == "probability"))
+    nodes, shares = np.polynomial.legendre.leggauss(64)
+    weights = (shares / 2) @ readout.slope(neutral + (nodes[:, None] + 1) / 2 * (outputs - neutral))
+    return weights[None], neutral
+
+
+def _own_output(readout: Readout, outputs: np.ndarray) -> np.ndarray:
+    """Weights that put a relevance of one on the output that speaks most for the target."""
+    slope = readout.slope(outputs)
+    own = np.arange(outputs.shape[1]) == np.argmax(slope)
+    return own * np.sign(slope) / np.maximum(np.abs(outputs), 1e-12)

@@ -1,0 +1,57 @@
+"""Which rule each operation gets. The choice rests on the operations seen so far, never on a class's name."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["convolution", "dense layer", "head", "sum"]
+
+
+@dataclass(frozen=True)
+class Blend:
+    """An input's share of an output is in proportion to `plain * a * w + sized * side * |a * w|`.
+
+    `side` is the output's sign, or 1 if `positive`. Epsilon is (1, 0), z+ is (1/2, 1/2), and gamma is
+    (1 + gamma / 2, gamma / 2).
+    """
+
+    plain: float
+    sized: float
+    epsilon: float
+    positive: bool = False
+    biased: bool = True
+
+
+@dataclass
+class Rules:
+    rule: str
+    gamma: float
+    epsilon: float
+    box: tuple[float, float] | None
+    attention: str
+    excitation: bool = False
+    #: Set once a two-dimensional convolution has run.
+    pictures: bool = False
+    #: The choices that were made, for the result's settings.
+    used: dict[str, Any] = field(default_factory=dict)
+
+    def blend(self, kind: Kind) -> Blend | None:
+        """None where the ordinary gradient is the rule."""
+        rule, gamma = self.rule, self.gamma
+        if rule == "auto":
+            gamma *= PICTURES[kind] * self.pictures
+            rule = "gamma" if gamma else "epsilon"
+        self.used[f"rule for a {kind}"] = f"gamma {gamma:g}" if rule == "gamma" else rule
+        if rule == "z+":
+            return Blend(0.5, 0.5, self.epsilon, positive=True, biased=not self.excitation)
+        if rule == "gamma" and gamma:
+            return Blend(1 + gamma / 2, gamma / 2, self.epsilon)
+        return Blend(1, 0, self.epsilon) if self.epsilon else None
+
+    def holds_gates(self) -> bool:
+        """Whether attention weights and the activated branch of a gated layer count as constants."""
+        self.used["attention"] = ("cp" if self.pictures else "attnlrp") if self.attention == "auto" else self.attention
+        return self.used["attention"] == "cp"
+
+
+#: In a network that convolves pictures, each kind of layer's multiple of gamma.
+PICTURES: dict[Kind, float] = {"convolution": 1, "dense layer": 0.2, "head": 0, "sum": 1}

@@ -1,0 +1,128 @@
+"""Run the first method that serves, check it, and try once more if that could help."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unmask.core.attribution import Attribution, Method
+from unmask.core.errors import BudgetError, InputError, ModelError
+from unmask.core.parts import NEEDS_BACKGROUND
+from unmask.core.question import Question
+from unmask.methods.background import sample_note
+from unmask.methods.table import METHODS
+from unmask.results.check import Check
+from unmask.workflows.asking import run_check
+
+Options = list[tuple[str, Method]]
+
+_FEW = 256  # subsets; to ask about them all costs little more than a check
+_SECOND_EFFORT = 3
+_ROOM = 0.1  # a second try must stand to gain this much score
+_NOISY = 0.05  # or, for a sampler, this share of the values' squares must be sampling error
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    method: Method
+    attribution: Attribution
+    calls: int
+    check: Check | None
+
+
+class Attempts:
+    """`check` is random numbers for the check, or None for no check."""
+
+    def __init__(self, question: Question, rng: np.random.Generator, check: np.random.Generator | None) -> None:
+        self._question, self._rng, self._check = question, rng, check
+        #: A record of each method that ran, in order.
+        self.tried: list[dict[str, Any]] = []
+        #: Why methods were passed over, in sentences.
+        self.notes: tuple[str, ...] = ()
+
+    def best(self, options: Options, retry: bool) -> Run:
+        """The last run is the one shown, whatever it scored: choosing by the check would flatter the verdict."""
+        question, retry = self._question, retry and self._check is not None
+        if not question.references and not (options := [option for option in options if option[0] == "shapley"]):
+            raise InputError(NEEDS_BACKGROUND)
+        subsets = question.references * 2 ** min(question.size, 64)
+        exact = subsets <= _FEW and question.budget.affords(subsets) and "shapley" in dict(options)
+        if len(options) > 1 and (exact or question.parts.is_row or (question.references > 1 and not retry)):
+            options = [option for option in options if not METHODS[option[0]].from_zero]
+        if retry:
+            question.budget.effort = 1
+        first = self._first_that_serves(options)
+        return (self._second_try(first, options) if retry else None) or first
+
+    def _first_that_serves(self, options: Options) -> Run:
+        question, refusals = self._question, []
+        for name, method in options:
+            before, rough_before, may_pass = question.budget.spent, question.rough_calls, name != options[-1][0]
+            try:
+                attribution = self._complete(method(question, self._rng), name)
+            except BudgetError as refusal:
+                refusals.append(refusal)
+                continue
+            except (InputError, ModelError) as error:
+                if not (may_pass and METHODS[name].needs_gradients):
+                    raise
+                if not refusals:
+                    self.notes += (f"{name} was passed over: {str(error).partition('. ')[0].rstrip('.')}.",)
+                continue
+            record = {"method": name, "calls": (calls := question.budget.spent - before)}
+            self.tried.append(record)
+            if may_pass and not attribution.sound:
+                self.notes += (f"{name} was passed over. {' '.join(attribution.notes)}",)
+                continue
+            if question.rough_calls > rough_before:
+                precision = {"precision": "bfloat16", "precision error": question.rough_error}
+                attribution = replace(attribution, settings=attribution.settings | precision)
+            tested, base = None, attribution.base if attribution.additive else None
+            if self._check:
+                tested = run_check(question, attribution.values, base, self._check)
+                record |= {"verdict": tested.verdict, "score": tested.score}
+            return Run(name, method, attribution, calls, tested)
+        raise min(refusals, key=lambda refusal: refusal.needed)
+
+    def _complete(self, attribution: Attribution, name: str) -> Attribution:
+        """Vet a method's values, and measure the base if it did not."""
+        question, values = self._question, np.asarray(attribution.values, dtype=float)
+        if values.shape != (question.size,) or not np.isfinite(values).all():
+            raise ModelError(f"{name} did not give a finite number for each of the {question.size} parts.")
+        if attribution.base is not None:
+            return replace(attribution, values=values)
+        references = question.draw_references(min(question.budget.left, question.budget.usual // 4), self._rng)
+        base = question.scores(np.zeros((1, question.size), dtype=bool), references)[0]
+        notes = attribution.notes + sample_note(question, references, False)
+        return replace(attribution, values=values, base=base, notes=notes)
+
+    def _second_try(self, first: Run, options: Options) -> Run | None:
+        """Spend more only on an explanation that fell short, and only where more could help."""
+        tested, attribution, budget = first.check, first.attribution, self._question.budget
+        if tested is None or tested.verdict == "faithful":
+            return None
+        effort = _SECOND_EFFORT
+        if METHODS[first.name].samples:
+            errors = attribution.errors
+            if errors is not None and errors @ errors <= _NOISY * (attribution.values @ attribution.values):
+                return None
+            if tested.score is None or budget.left < 1.5 * first.calls:
+                return None
+            options = [(first.name, first.method)]
+        elif tested.verdict == "weak" and tested.ceiling is not None and tested.ceiling < (tested.score or 0) + _ROOM:
+            return None
+        else:
+            later = options[[name for name, _ in options].index(first.name) + 1 :]
+            options, effort = [option for option in later if METHODS[option[0]].samples][:1], 1
+            if tested.verdict == "unfaithful":
+                options += [option for option in later if option[0] == "integrated_gradients"]
+        limit, budget.effort = budget.limit, None if budget.stated else effort
+        if not budget.stated and tested.verdict != "unfaithful":  # what beats chance is not worth a long wait
+            budget.limit = budget.spent + _SECOND_EFFORT * budget.usual
+        try:
+            return self._first_that_serves(options) if options else None
+        except BudgetError:
+            return None
+        finally:
+            budget.limit = limit
