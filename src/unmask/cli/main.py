@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from unmask import __version__
+from unmask.cli.commands.batch import batch
 from unmask.cli.commands.demo import demo
 from unmask.cli.commands.explain import explain
 from unmask.core.errors import UnmaskError
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (explain, demo):
+for command in (explain, batch, demo):
     app.command()(command)
 
 

@@ -1,9 +1,16 @@
 """The arguments that commands share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+
+from unmask.cli.reading.options import ReadOptions
+from unmask.core.errors import InputError, listing
 
 
 def _option(*names: str, help: str, metavar: str | None = None) -> Any:
@@ -60,6 +67,7 @@ Json = Annotated[bool, _option("--json", help="Print JSON, and nothing else, to 
 Expert = Annotated[bool, _option("--expert", help="Show error bars, scales and settings.")]
 
 # Reading files
+TextColumn = Annotated[str | None, _option(metavar="NAME", help="The column that holds the text.")]
 Ignore = Annotated[
     list[str] | None,
     _option(metavar="COLUMN", help="Keep a column, such as the label, from the model. Repeatable."),
@@ -74,3 +82,107 @@ DateFormat = Annotated[str | None, _option(metavar="FORMAT", help="How dates are
 Verbatim = Annotated[
     bool, _option("--verbatim", help="Keep text as written, where the model does not reveal its categories.")
 ]
+
+
+@dataclass(frozen=True)
+class Loading:
+    labels: Labels = None
+    output_kind: OutputKind = None
+    allow_unseen: AllowUnseen = False
+    trust_pickle: TrustPickle = False
+    trust_remote_code: TrustRemoteCode = False
+
+    def wrap(self, model: Any) -> Any:
+        from unmask import wrap
+
+        labels = _split(self.labels) if self.labels else None
+        return wrap(model, labels, self.output_kind, self.allow_unseen, self.trust_pickle, self.trust_remote_code)
+
+
+@dataclass(frozen=True)
+class Asking:
+    target: Target = None
+    method: Method = "auto"
+    scale: Scale = "auto"
+    parts: Parts = None
+    groups: Groups = None
+    budget: Budget = None
+    exclude: Exclude = None
+    seed: Seed = 0
+    no_check: NoCheck = False
+
+    def arguments(self) -> dict[str, Any]:
+        """As `unmask.explain` takes them."""
+        if self.groups and self.parts not in (None, "column"):
+            raise InputError(
+                f"--group joins the columns of a table, so it does not go with --parts {self.parts}. Drop one."
+            )
+        return {
+            "target": self.target,
+            "method": self.method,
+            "scale": self.scale,
+            "parts": _parse_groups(self.groups) if self.groups else self.parts,
+            "budget": self.budget,
+            "exclude": tuple(name for names in self.exclude or () for name in _split(names)),
+            "seed": self.seed,
+            "check": not self.no_check,
+        }
+
+
+@dataclass(frozen=True)
+class Reading:
+    ignore: Ignore = None
+    sheet: Sheet = None
+    encoding: Encoding = "utf-8"
+    separator: Separator = None
+    header: Header = None
+    no_quotes: NoQuotes = False
+    decimal: Decimal = None
+    date_format: DateFormat = None
+    verbatim: Verbatim = False
+
+    def options(self) -> ReadOptions:
+        return ReadOptions(
+            encoding=self.encoding,
+            separator="\t" if self.separator in ("tab", r"\t") else self.separator,
+            quotes=not self.no_quotes,
+            header=self.header,
+            sheet=self.sheet,
+            decimal=self.decimal,
+            date_format=self.date_format,
+            verbatim=self.verbatim,
+            ignore=tuple(self.ignore or ()),
+        )
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of a command's dataclass parameters as options, and hand the command the dataclasses."""
+    own = signature(command).parameters
+    groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    fields = {name: signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def flat(**given: Any) -> None:
+        made = {name: group(**{field: given.pop(field) for field in fields[name]}) for name, group in groups.items()}
+        command(**given, **made)
+
+    shown = [each for name in own for each in fields.get(name, {name: own[name]}).values()]
+    flat.__signature__ = Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in shown])  # type: ignore[attr-defined]
+    flat.__annotations__ = {each.name: each.annotation for each in shown}
+    return flat
+
+
+def _split(items: str) -> list[str]:
+    return [item.strip() for item in items.split(",")]
+
+
+def _parse_groups(groups: list[str]) -> dict[str, list[str]]:
+    parsed: dict[str, list[str]] = {}
+    for group in groups:
+        name, _, columns = (piece.strip() for piece in group.partition("="))
+        if not name or not all(_split(columns)):
+            raise InputError(f"--group {listing([group])} is not NAME=COL,COL. Try --group place=city,country.")
+        if name in parsed:
+            raise InputError(f"Two groups are named {listing([name])}. Rename one.")
+        parsed[name] = _split(columns)
+    return parsed

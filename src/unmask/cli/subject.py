@@ -11,9 +11,9 @@ from unmask.cli.reading.grid import Grid
 from unmask.cli.reading.layout import name_key
 from unmask.cli.reading.options import ReadOptions
 from unmask.cli.reading.table import Table, read_table
-from unmask.cli.reading.texts import read_texts
+from unmask.cli.reading.texts import read_texts, text_at
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import unknown_category
+from unmask.core.schema import Schema, unknown_category
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,7 @@ def find_subject(
 def _table_row(model: Any, file: Path, row: int, background: Path | None, options: ReadOptions) -> Subject:
     others = read_table(background or file, model.schema, options)
     table = others if background in (None, file) else read_table(file, model.schema, options, like=others)
-    present = {name_key(name) for name in (*table.grid.names, *others.grid.names)}
-    named = model.schema is not None and model.schema.named
-    if not named and (absent := [name for name in options.ignore if name_key(name) not in present]):
-        raise InputError(f"--ignore names {listing(absent)}, but the columns are {listing(table.grid.names, 20)}.")
+    check_ignored(model.schema, [*table.grid.names, *others.grid.names], options)
     origin = _origin(table.grid, row)
     if table is others and len(table.frame) == 1:
         raise InputError(
@@ -71,6 +68,13 @@ def _table_row(model: Any, file: Path, row: int, background: Path | None, option
     return Subject(table.frame.iloc[[row]], others.frame, origin, notes)
 
 
+def check_ignored(schema: Schema | None, names: list[str], options: ReadOptions) -> None:
+    """A mistyped --ignore would let a column through to a model that takes whatever it is given."""
+    absent = [name for name in options.ignore if name_key(name) not in map(name_key, names)]
+    if absent and not (schema and schema.named):
+        raise InputError(f"--ignore names {listing(absent)}, but the columns are {listing(dict.fromkeys(names), 20)}.")
+
+
 def _refuse_unseen(table: Table, row: int) -> None:
     for column in (rule.column for rule in table.rules if rule.column.categories is not None):
         value = table.frame[column.name].iloc[row]
@@ -81,12 +85,7 @@ def _refuse_unseen(table: Table, row: int) -> None:
 def _text_row(file: Path, row: int, column: str | None, options: ReadOptions) -> Subject:
     grid, position = read_texts(file, column, options)
     origin, name = _origin(grid, row), listing([grid.names[position]])
-    cell = grid.columns[position][row]
-    if pd.isna(cell) is True or not str(cell).strip():
-        raise InputError(f"{grid.where(row)} has no text in column {name}. Pick another --row or --column.")
-    if not pd.api.types.is_scalar(cell):
-        raise InputError(f"{grid.where(row)} has a list or record in column {name}. Pick another --column.")
-    return Subject(str(cell), None, f"{origin[:-1]}, column {name}.", tuple(grid.notes))
+    return Subject(text_at(grid, position, row), None, f"{origin[:-1]}, column {name}.", tuple(grid.notes))
 
 
 def _origin(grid: Grid, row: int) -> str:

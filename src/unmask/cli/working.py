@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import closing, contextmanager, redirect_stdout
 from time import monotonic
 
 from rich.console import Console
@@ -22,19 +22,23 @@ _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error", "HF_HU
 
 @contextmanager
 def working() -> Iterator[None]:
+    meter = Meter(Console(stderr=True))
+    with _output_diverted(), quietly(), listening(meter), closing(meter):
+        yield
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without the libraries' chatter."""
     added = {name: value for name, value in _QUIET.items() if name not in os.environ}
     os.environ.update(added)
-    meter = Meter(Console(stderr=True))
     try:
-        with _output_diverted(), warnings.catch_warnings(), listening(meter):
+        with warnings.catch_warnings():
             if not sys.warnoptions:
                 warnings.simplefilter("ignore")
                 # A model from another release of scikit-learn can predict wrongly: that is no chatter.
                 warnings.filterwarnings("once", "Trying to unpickle estimator")
-            try:
-                yield
-            finally:
-                meter.close()
+            yield
     finally:
         for name in added:
             os.environ.pop(name, None)

@@ -14,6 +14,19 @@ from unmask.core.errors import InputError, listing
 _HALF = re.compile("[\ud800-\udfff]")
 
 
+class BadCells(InputError):
+    """Names the first of some cells that cannot be read, and knows them all."""
+
+    def __init__(self, cells: "Cells", chosen: np.ndarray, why: str) -> None:
+        super().__init__(f"{cells.quote(chosen)}, {why}")
+        self._cells, self._why = cells, why
+        self.rows = np.flatnonzero(chosen[cells.codes])
+
+    def causes(self) -> dict[int, str]:
+        """By line."""
+        return {int(self._cells.grid.lines[row]): f"{self._cells.at(row)}, {self._why}" for row in self.rows.tolist()}
+
+
 class Cells:
     def __init__(self, grid: Grid, position: int) -> None:
         self.grid, self.name = grid, grid.names[position].strip()
@@ -41,13 +54,15 @@ class Cells:
 
     def quote(self, chosen: np.ndarray) -> str:
         """Start a sentence about the first cell that holds one of the chosen values."""
-        row = int(np.argmax(chosen[self.codes]))
+        return self.at(int(np.argmax(chosen[self.codes])))
+
+    def at(self, row: int) -> str:
         value = listing([self.texts[self.codes[row]]])
         return f"{self.grid.where(row)} has {value} in column {listing([self.name])}"
 
     def refuse(self, chosen: np.ndarray, why: str) -> None:
         if chosen.any():
-            raise InputError(f"{self.quote(chosen)}, {why}")
+            raise BadCells(self, chosen, why)
 
 
 def _sound(value: Any) -> Any:

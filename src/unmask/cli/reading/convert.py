@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from unmask.cli.reading import dates, numbers
-from unmask.cli.reading.cells import Cells
-from unmask.cli.reading.grid import TEXT, Grid
+from unmask.cli.reading.cells import BadCells, Cells
+from unmask.cli.reading.grid import Grid
 from unmask.cli.reading.options import ReadOptions
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
@@ -21,6 +21,8 @@ from unmask.core.schema import Column, match_categories
 
 _TRUTH = {"true": True, "false": False}
 _WHOLE = re.compile(r"0|-?[1-9][0-9]*|")
+_DIGITS = re.compile(r"[-0-9]*")
+_FEW = 0.05  # the share of a column up to which ambiguous cells are faults of their rows
 _NUMBER = (int, float, Decimal, np.number, np.bool_)
 
 
@@ -34,9 +36,11 @@ class Rule:
     found: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
+    currency: str | None = None
+    zoned: bool | None = None
 
 
-class _Undecided(InputError):
+class _Undecided(BadCells):
     """A spelling that the column cannot settle, though the table's other columns may."""
 
 
@@ -50,21 +54,54 @@ class Converter:
     _tidied: dict[str, None] = field(default_factory=dict)
 
     def __call__(self, grid: Grid) -> pd.DataFrame:
+        columns = self.settle([grid] * len(self.rules))
+        return pd.DataFrame({rule.column.name: column for rule, column in zip(self.rules, columns, strict=True)})
+
+    def settle(self, grids: Sequence[Grid], lenient: bool = False) -> list[pd.Series]:
+        """Each rule's column, from its own grid. If `lenient`, without the cells that cannot be read."""
         done: dict[int, pd.Series] = {}
-        for index, rule in enumerate(self.rules):
+
+        def convert(index: int, last_try: bool) -> None:
+            grid, rule = grids[index], self.rules[index]
+            if lenient:
+                done[index] = self._sifted(grid, rule, last_try, _FEW * last_try, {})
+            else:
+                done[index] = self._convert(grid, rule, last_try)
+
+        for index in range(len(self.rules)):
             with suppress(_Undecided):
-                done[index] = self._convert(grid, rule, last_try=False)
+                convert(index, last_try=False)
             progress.report("Matching columns", len(done), len(self.rules))
         marks = {rule.decimal for rule in self.rules} - {None}
-        if grid.separator == "," and "," in marks:  # "1,5" may be a list there: too weak to carry over
+        if grids[0].separator == "," and "," in marks:  # "1,5" may be a list there: too weak to carry over
             marks.clear()
         orders = {rule.day_first for rule in self.rules} - {None}
         for index, rule in enumerate(self.rules):
             if index not in done:
                 rule.decimal = next(iter(marks)) if len(marks) == 1 else None
                 rule.day_first = next(iter(orders)) if len(orders) == 1 else None
-                done[index] = self._convert(grid, rule, last_try=True)
-        return pd.DataFrame({rule.column.name: done[index] for index, rule in enumerate(self.rules)})
+                convert(index, last_try=True)
+        return [done[index] for index in range(len(self.rules))]
+
+    def sift(self, grid: Grid) -> tuple[pd.DataFrame, dict[int, str]]:
+        """By rules that are settled: the rows that can be read, and why the others cannot. Both go by line."""
+        bad: dict[int, str] = {}
+        columns = {rule.column.name: self._sifted(grid, replace(rule), False, 1, bad) for rule in self.rules}
+        if bad:
+            columns = {name: column[~column.index.isin(bad)] for name, column in columns.items()}
+        return pd.DataFrame(columns), bad
+
+    def _sifted(self, grid: Grid, rule: Rule, last_try: bool, ambiguous: float, bad: dict[int, str]) -> pd.Series:
+        """A column without its bad cells, of which the share `ambiguous` may be merely undecided."""
+        while len(grid.lines):
+            try:
+                return self._convert(grid, rule, last_try).set_axis(grid.lines)
+            except BadCells as error:
+                if isinstance(error, _Undecided) and len(error.rows) > ambiguous * len(grid.lines):
+                    raise
+                bad.update(error.causes())
+                grid = grid.only(rule.position).take(np.delete(np.arange(len(grid.lines)), error.rows))
+        return pd.Series(index=grid.lines, dtype=object)
 
     def remarks(self, source: str) -> list[str]:
         """What a reader must know about the choices made so far."""
@@ -98,13 +135,21 @@ class Converter:
             if found == (rule.found or found) and (kind != "number" or found == "number"):
                 rule.found = found
                 return raw
-        plain = raw.dtype == TEXT and (rule.decimal or self.options.decimal) != ","
-        numeric = kind == "number" or (kind is None and rule.found in (None, "number"))
-        if plain and numeric and any(numbers.proves_point(text.strip()) for text in raw[:50]):
+        if grid.separator is None or not (kind == "number" or (kind is None and rule.found in (None, "number"))):
+            return None
+        maybe_dates = self.options.date_format and kind is None and rule.found is None
+        with suppress(ValueError, OverflowError):
+            if not maybe_dates and _DIGITS.fullmatch(raw[0]) and _DIGITS.fullmatch("".join(raw.tolist())):
+                whole = raw.astype(np.int64)
+                rule.found = "number"
+                return pd.Series(whole)
+        mark = rule.decimal or self.options.decimal
+        if rule.decimal == "." or (mark != "," and any(numbers.proves_point(text.strip()) for text in raw[:50])):
             with suppress(ValueError):
                 values = np.where(raw == "", "nan", raw).astype(float)
-                rule.found, rule.decimal = "number", "."
-                return pd.Series(values)
+                if "_" not in "".join(raw.tolist()):  # which Python alone reads in a number
+                    rule.found, rule.decimal = "number", "."
+                    return pd.Series(values)
         return None
 
     def _infer(self, cells: Cells, rule: Rule) -> str:
@@ -119,7 +164,7 @@ class Converter:
             return "date"
         if cells.grid.typed and any(isinstance(value, str) and value for value in cells.values):
             return "words"
-        tidy = numbers.tidy(cells.texts, money=False)
+        tidy = numbers.tidy(cells.texts)
         fits = numbers.spelled_with(tidy, ".")
         if (cells.present & ~fits).any():
             fits |= numbers.spelled_with(tidy, ",")
@@ -137,7 +182,9 @@ class Converter:
             for value, text in zip(cells.values, cells.texts, strict=True)
         ]
         spelled = cells.present & np.array([value is np.nan for value in values], dtype=bool)
-        tidy = numbers.tidy(cells.texts, money=rule.column.kind == "number")
+        if rule.column.kind == "number" and rule.currency is None:
+            rule.currency = numbers.currency(cells.texts, np.bincount(cells.codes))
+        tidy = numbers.tidy(cells.texts, rule.currency)
         decimal = self._decimal(cells, tidy, spelled, rule, last_try)
         places = np.flatnonzero(spelled).tolist()
         for place, number in zip(places, numbers.parse([tidy[i] for i in places], decimal), strict=True):
@@ -170,8 +217,10 @@ class Converter:
             rule.decimal = "."
             return "."
         raise _Undecided(
-            f"{cells.quote(either)}, where the mark could be a decimal mark or separate thousands. "
-            "Name the decimal mark: --decimal . or --decimal ,"
+            cells,
+            either,
+            "where the mark could be a decimal mark or separate thousands. "
+            "Name the decimal mark: --decimal . or --decimal ,",
         )
 
     def _formatted(self, texts: list[str]) -> list[str]:
@@ -192,12 +241,18 @@ class Converter:
             rule.day_first = dates.day_first(texts)
         if (unclear := np.array([dates.is_ambiguous(text, rule.day_first is not None) for text in texts])).any():
             raise _Undecided(
-                f"{cells.quote(unclear)}, a date that can be read in two ways. Give its format, such "
-                "as --date-format %d/%m/%Y or --date-format %m/%d/%y, or keep it as text with --verbatim."
+                cells,
+                unclear,
+                "a date that can be read in two ways. Give its format, such "
+                "as --date-format %d/%m/%Y or --date-format %m/%d/%y, or keep it as text with --verbatim.",
             )
-        zoned = np.array([dates.has_zone(text) for text in texts])
-        if zoned.any():
+        zoned = np.array([bool(dates.zone(text)) for text in texts])
+        if rule.zoned is None and cells.present.any():
+            rule.zoned = cells.share(zoned) >= 0.5
+        if rule.zoned:
             cells.refuse(cells.present & ~zoned, "which has no time zone though others do. Give it one.")
+        else:
+            cells.refuse(zoned, "which has a time zone though others do not. Give one to all, or to none.")
         parsed, shifted = dates.parse(texts, bool(rule.day_first))
         cells.refuse(cells.present & parsed.isna(), f"which is not a date like the others there. {fix}")
         if shifted:
@@ -225,7 +280,7 @@ class Converter:
         ]
         rest = cells.present & np.array([value not in matches for value in cells.values], dtype=bool)
         if rest.any() and known and all(isinstance(category, _NUMBER) for category in known):
-            tidy = numbers.tidy(cells.texts, money=False)
+            tidy = numbers.tidy(cells.texts)
             rest &= np.array([isinstance(value, str) for value in cells.values])
             rest &= numbers.spelled_with(tidy, ".") | numbers.spelled_with(tidy, ",")
             decimal = self._decimal(cells, tidy, rest, rule, last_try)

@@ -13,15 +13,16 @@ _YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}")
 _YEAR_LAST = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.](\d{{4}}){_TIME}")
 _WORDED = re.compile(rf"(?:[a-z]+, )?(?:{_DAY}[- ]{_MONTH}|{_MONTH} {_DAY}),?[- ]\d{{4}}{_TIME}", re.IGNORECASE)
 _SHORT_YEAR = re.compile(rf"(?:\d\d?/\d\d?/|\d\d[-.]\d\d[-.]|\d\d?[- ]{_MONTH}[- ])\d\d{_TIME}", re.IGNORECASE)
-_ZONE = re.compile(r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$")
+_ZONE = re.compile(r":\d\d(?:\.\d+)? ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$")
 
 
 def looks_like_date(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in (_YEAR_FIRST, _YEAR_LAST, _WORDED, _SHORT_YEAR))
 
 
-def has_zone(text: str) -> bool:
-    return bool(_ZONE.search(text))
+def zone(text: str) -> str:
+    """The time zone as it is written; empty without one."""
+    return match[1] if (match := _ZONE.search(text)) else ""
 
 
 def day_first(texts: Sequence[str]) -> bool | None:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from unmask.cli.reading import files
-from unmask.cli.reading.grid import TEXT, Grid, Row, gather
+from unmask.cli.reading.grid import TEXT, Grid, Misfit, Row, gather
 from unmask.cli.reading.layout import (
     HEAD_ROWS,
     Layout,
@@ -44,17 +44,21 @@ def read_delimited(path: Path, schema: Schema | None, options: ReadOptions) -> G
 
 
 @contextmanager
-def stream_delimited(path: Path, schema: Schema | None, options: ReadOptions) -> Iterator[Stream]:
+def stream_delimited(
+    path: Path, schema: Schema | None, options: ReadOptions, streamed: bool = False
+) -> Iterator[Stream]:
+    """A `streamed` file may be of any size, and a row that cannot be split or does not fit comes as a Misfit."""
     csv.field_size_limit(files.MAX_CHARACTERS)
-    with files.open_text(path, options.encoding) as file:
-        lines = files.lines_of(file, path, options.encoding)
+    with files.open_text(path, options.encoding, streamed=streamed) as file:
+        lines = files.lines_of(file, path, options.encoding, streamed)
         start = _start(lines)
         separator = options.separator or _find_separator(start, path, schema, options)
-        rows = _split(chain(start, lines), separator, _is_spaced(start, separator), options.quotes, path)
+        rows = _split(chain(start, lines), separator, _is_spaced(start, separator), options.quotes, path, streamed)
         head = list(islice(rows, HEAD_ROWS if len(start) >= HEAD_ROWS else max(len(start), 10)))
         files.check_size(path, columns=max((len(cells) for _, cells in head), default=0))
         layout, notes = find_layout(head, schema, options.header, str(path)), list[str]()
-        yield Stream(data_rows(chain(head, rows), layout, schema, str(path), notes), layout, separator, notes)
+        data = data_rows(chain(head, rows), layout, schema, str(path), notes, streamed)
+        yield Stream(data, layout, separator, notes)
 
 
 def _start(lines: Iterator[str]) -> list[str]:
@@ -93,31 +97,41 @@ def _find_separator(start: list[str], path: Path, schema: Schema | None, options
     return best if scores[best][1] or scores[best][0] > scores[default][0] else default
 
 
-def _split(lines: Iterable[str], separator: str, spaced: bool, quotes: bool, path: Path) -> Iterator[Row]:
-    latest = ""
+def _split(
+    lines: Iterable[str], separator: str, spaced: bool, quotes: bool, path: Path, lenient: bool = False
+) -> Iterator[Row]:
+    lines, taken, again = iter(lines), list[str](), deque[str]()
 
     def watched() -> Iterator[str]:
-        nonlocal latest
-        for line in lines:
-            latest = line
+        while line := again.popleft() if again else next(lines, ""):
+            taken.append(line)
             yield line
 
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    reader = csv.reader(watched(), delimiter=separator, skipinitialspace=spaced, quoting=quoting, strict=True)
+    line = 1
     while True:
-        line = reader.line_num + 1
         try:
-            cells = next(reader)
-        except StopIteration:
+            for cells in csv.reader(
+                watched(), delimiter=separator, skipinitialspace=spaced, quoting=quoting, strict=True
+            ):
+                yield line, cells
+                line += len(taken)
+                taken.clear()
             return
         except csv.Error as error:
-            if reader.line_num > line or "expected after" not in str(error):
-                raise InputError(
-                    f"Line {line} of {path} opens a quote that is not closed where its cell ends. Close it "
-                    "and double any quote inside, or pass --no-quotes if quotes are plain text in this file."
-                ) from error
-            cells = _loosely(latest, separator, spaced)
-        yield line, cells
+            cause = (
+                f"Line {line} of {path} opens a quote that is not closed where its cell ends. Close it "
+                "and double any quote inside, or pass --no-quotes if quotes are plain text in this file."
+            )
+            if len(taken) == 1 and "expected after" in str(error):
+                yield line, _loosely(taken[0], separator, spaced)
+            elif lenient:
+                yield line, Misfit(taken[0].split(separator), cause)
+            else:
+                raise InputError(cause) from error
+        again.extendleft(reversed(taken[1:]))  # the rows that the quote swallowed
+        line += 1
+        taken.clear()
 
 
 def _loosely(line: str, separator: str, spaced: bool) -> list[str]:

@@ -30,12 +30,12 @@ def check_size(path: Path, size: int = 0, rows: int = 0, columns: int = 0) -> No
 
 
 @contextmanager
-def readable(path: Path) -> Iterator[None]:
-    """Turn the ways in which opening or unpacking a file fails into messages."""
+def readable(path: Path, streamed: bool = False) -> Iterator[None]:
+    """Turn the ways in which opening or unpacking a file fails into messages. A streamed file may be of any size."""
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file in it.")
-        check_size(path, path.stat().st_size)
+        check_size(path, path.stat().st_size * (not streamed))
         yield
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Check the name and the folder.") from None
@@ -46,15 +46,15 @@ def readable(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str, newline: str | None = "") -> Iterator[IO[str]]:
+def open_text(path: Path, encoding: str, newline: str | None = "", streamed: bool = False) -> Iterator[IO[str]]:
     try:
         "".encode(encoding)
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     except (LookupError, UnicodeError):
         raise InputError(f"--encoding {listing([encoding])} is unknown. Try utf-8, cp1252 or utf-16.") from None
     packed = path.suffix.lower() == ".gz"
-    with readable(path):
-        if packed and path.is_file():
+    with readable(path, streamed):
+        if packed and path.is_file() and not streamed:
             _check_unpacked_size(path)
         try:
             with (gzip.open if packed else open)(path, "rt", encoding=codec, newline=newline) as file:
@@ -63,11 +63,11 @@ def open_text(path: Path, encoding: str, newline: str | None = "") -> Iterator[I
             raise _not_text(path, encoding) from error
 
 
-def lines_of(file: IO[str], path: Path, encoding: str) -> Iterator[str]:
+def lines_of(file: IO[str], path: Path, encoding: str, streamed: bool = False) -> Iterator[str]:
     size = 0
     while line := file.readline(MAX_CHARACTERS + 1):
         size += len(line)
-        if size > MAX_BYTES:  # a pipe has no size to check beforehand
+        if size > MAX_BYTES and not streamed:  # a pipe has no size to check beforehand
             check_size(path, size)
         if len(line) > MAX_CHARACTERS:
             raise InputError(f"{path} has a line of more than {MAX_CHARACTERS:,} characters. Save a row a line.")

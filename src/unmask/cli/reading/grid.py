@@ -1,12 +1,13 @@
 """A table's cells as a file holds them, before they have types."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unmask.cli.reading.files import check_size
 from unmask.core import progress
@@ -17,6 +18,14 @@ Row = tuple[int, list[Any]]
 TEXT = np.dtypes.StringDType()  # a quarter of the memory of Python strings
 
 
+class Misfit(list[Any]):
+    """The cells of a row that does not fit the table, in a stream that goes on after it."""
+
+    def __init__(self, cells: list[Any], cause: str) -> None:
+        super().__init__(cells)
+        self.cause = cause
+
+
 @dataclass
 class Grid:
     """All the data rows of a file, or one chunk of them."""
@@ -25,7 +34,7 @@ class Grid:
     source: str
     #: Without a header, the positions: "0", "1", ...
     names: list[str]
-    #: One array a column: TEXT for delimited files, objects for cells that have a type of their own.
+    #: One array a column: strings for delimited files, a Series for Parquet, else cells of any type.
     columns: list[Any]
     #: Where each row is in the file, and what such a place is called there.
     lines: np.ndarray
@@ -38,6 +47,22 @@ class Grid:
 
     def where(self, row: int) -> str:
         return f"{self.unit.capitalize()} {self.lines[row]} of {self.source}"
+
+    def only(self, position: int) -> "Grid":
+        """With the cells of one column alone."""
+        return replace(self, columns=[cells if i == position else None for i, cells in enumerate(self.columns)])
+
+    def take(self, rows: np.ndarray) -> "Grid":
+        return replace(
+            self,
+            columns=[None if cells is None else cells.take(rows) for cells in self.columns],
+            lines=self.lines[rows],
+        )
+
+
+def join(pieces: Sequence[Any]) -> Any:
+    """One column from pieces of it."""
+    return pd.concat(pieces, ignore_index=True) if isinstance(pieces[0], pd.Series) else np.concatenate(pieces)
 
 
 def gather(rows: Iterable[Row], width: int, dtype: Any, path: Path) -> tuple[list[np.ndarray], np.ndarray]:

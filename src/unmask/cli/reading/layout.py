@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from unmask.cli.reading.grid import Row
+from unmask.cli.reading.grid import Misfit, Row
 from unmask.cli.reading.markers import is_marker
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Schema, fold, fold_name
@@ -83,9 +83,12 @@ def find_layout(head: Sequence[Row], schema: Schema | None, header: bool | None,
 
 
 def data_rows(
-    rows: Iterable[Row], layout: Layout, schema: Schema | None, source: str, notes: list[str]
+    rows: Iterable[Row], layout: Layout, schema: Schema | None, source: str, notes: list[str], lenient: bool = False
 ) -> Iterator[Row]:
-    """Stream the data rows at the layout's width. Totals and remarks that are left out go into `notes`."""
+    """Stream the data rows at the layout's width. Totals and remarks that are left out go into `notes`.
+
+    A row of another width is an error, or if `lenient` a Misfit.
+    """
     width, names = len(layout.names), list(layout.names)
     held: deque[tuple[int, list[Any], bool]] = deque()  # the last rows, until it is clear that they are data
     gap, skipped = False, []
@@ -103,25 +106,30 @@ def data_rows(
             gap = False
             if len(held) > _FOOT_ROWS:
                 line, cells, _ = held.popleft()
-                yield line, cells if len(cells) == width else _fit(line, cells, layout, source)
+                yield line, cells if len(cells) == width else _fit(line, cells, layout, source, lenient)
     last, known = list(held), _categories(schema)
     while len(last) > 1 and width > 1 and _is_footer(last, layout, known):
         skipped.append(last.pop()[0])
     for line, cells, _ in last:
-        yield line, _fit(line, cells, layout, source)
+        yield line, _fit(line, cells, layout, source, lenient)
     if skipped:
         shown = ", ".join(map(str, sorted(skipped)[:8])) + ", ..." * (len(skipped) > 8)
         notes.append(f"Titles, totals, remarks or repeated headers in {source} were left out: line {shown}.")
 
 
-def _fit(line: int, cells: list[Any], layout: Layout, source: str) -> list[Any]:
+def _fit(line: int, cells: list[Any], layout: Layout, source: str, lenient: bool) -> list[Any]:
     width = len(layout.names)
+    if isinstance(cells, Misfit):
+        return cells
     if len(cells) < layout.least or _filled(cells[width:]):
-        raise InputError(
+        cause = (
             f"Line {line} of {source} has {len(cells)} cell{'s' * (len(cells) > 1)} where the table has "
             f"{width}: {listing(cells, 4)}. Give it one cell a column, with quotes around any that holds "
             "the separator, or name the separator with --separator."
         )
+        if lenient:
+            return Misfit(cells, cause)
+        raise InputError(cause)
     return cells[:width] + [""] * (width - len(cells))
 
 

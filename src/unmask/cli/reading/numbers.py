@@ -1,6 +1,7 @@
 """Numbers as people spell them: decimal commas, thousands separators, accountants' minus signs."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from unicodedata import normalize
 
@@ -18,14 +19,24 @@ def _pattern(decimal: str, group: str) -> re.Pattern[str]:
 _SPELLING = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 _NEGATIVE = re.compile(r"\(([^-+]+)\)|([^-+]+)-")
-_CURRENCY = re.compile(r" ?[$€£¥₹] ?")
+_CURRENCY = re.compile(r"[$€£¥₹]")
 
 
-def tidy(texts: Sequence[str], money: bool) -> list[str]:
-    """Bring signs, digits and spaces to one form. With `money`, drop a currency sign that is the only one."""
+def currency(texts: Sequence[str], counts: np.ndarray) -> str | None:
+    """The currency sign that most cells have, where each text stands for a count of them."""
+    signs = Counter[str]()
+    if _CURRENCY.search(normalize("NFKC", "\n".join(texts))):
+        for text, count in zip(texts, counts.tolist(), strict=True):
+            signs.update(dict.fromkeys(_CURRENCY.findall(normalize("NFKC", text)), count))
+    return max(signs, key=signs.__getitem__, default=None)
+
+
+def tidy(texts: Sequence[str], currency: str | None = None) -> list[str]:
+    """Bring signs, digits and spaces to one form, and drop the `currency` sign."""
     texts = [text if text.isascii() else _widths(text) for text in texts]
-    if money and len({sign.strip() for sign in _CURRENCY.findall("\n".join(texts))}) == 1:
-        texts = [_CURRENCY.sub("", text) for text in texts]
+    if currency:
+        sign = re.compile(f" ?[{currency}] ?")
+        texts = [sign.sub("", text) for text in texts]
     return [_sign_first(text) if text.endswith((")", "-")) else text for text in texts]
 
 

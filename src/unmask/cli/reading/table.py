@@ -41,26 +41,41 @@ def read_table(
     options = options or ReadOptions()
     grid = read_grid(path, schema, options)
     rules = choose_columns(grid, schema, options)
-    found = {name_key(rule.column.name): rule.found for rule in like.rules} if like else {}
-    for rule in rules:
-        rule.found = found.get(name_key(rule.column.name))
+    if like:
+        take_kinds(rules, like)
     converter = Converter(rules, options)
     frame = converter(grid)
     return Table(frame, replace(grid, columns=[]), rules, grid.notes + converter.remarks(grid.source))
 
 
+def take_kinds(rules: list[Rule], like: Table) -> None:
+    found = {name_key(rule.column.name): rule.found for rule in like.rules}
+    for rule in rules:
+        rule.found = found.get(name_key(rule.column.name))
+
+
+def reader_of(path: Path) -> str:
+    return _READERS.get(format_of(path), "delimited")
+
+
 def read_grid(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
     """A file's data rows, with a name for every column that has a header or a cell."""
-    reader = _READERS.get(format_of(path), "delimited")
+    reader = reader_of(path)
     grid: Grid = getattr(import_module(f"{__package__}.{reader}"), f"read_{reader}")(path, schema, options)
     if not len(grid.lines):
         raise InputError(f"{grid.source} has no rows of data. Add at least one.")
+    kept, names = name_columns(grid, schema)
+    return replace(grid, names=names, columns=[grid.columns[i] for i in kept])
+
+
+def name_columns(grid: Grid, schema: Schema | None) -> tuple[list[int], list[str]]:
+    """The positions of the columns that count, and their names."""
     kept = [i for i, name in enumerate(grid.names) if name or not _is_empty(grid.columns[i])]
     if not grid.header and kept:  # inside a table without names, an empty column holds its place
         last = max(kept[-1], len(schema.columns) + kept[0] - 1 if schema else 0)
         kept = list(range(kept[0], min(last + 1, len(grid.names))))
     names = [grid.names[i] or f"Unnamed: {i}" for i in kept] if grid.header else map(str, range(len(kept)))
-    return replace(grid, names=list(names), columns=[grid.columns[i] for i in kept])
+    return kept, list(names)
 
 
 def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> list[Rule]:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from unmask.cli.reading.grid import Grid
 from unmask.cli.reading.layout import name_key
 from unmask.cli.reading.options import ReadOptions
@@ -12,14 +14,31 @@ from unmask.core.schema import Column, Schema, match_names
 
 def read_texts(path: Path, column: str | None, options: ReadOptions) -> tuple[Grid, int]:
     """A table's cells, and the position of the named column or of the only one that can hold the texts."""
+    grid = read_grid(path, text_schema(column), options)
+    return grid, find_texts(grid, column, options)
+
+
+def text_schema(column: str | None) -> Schema | None:
     named = column is not None and not column.isdigit()  # a number names a column of a file with no header
-    grid = read_grid(path, Schema((Column(column, "text"),)) if named else None, options)
+    return Schema((Column(column, "text"),)) if named else None
+
+
+def text_at(grid: Grid, position: int, row: int) -> str:
+    cell, name = grid.columns[position].take([row]).tolist()[0], listing([grid.names[position]])
+    if pd.isna(cell) is True or not str(cell).strip():
+        raise InputError(f"{grid.where(row)} has no text in column {name}. Pick another row or --column.")
+    if not pd.api.types.is_scalar(cell):
+        raise InputError(f"{grid.where(row)} has a list or record in column {name}. Pick another --column.")
+    return str(cell)
+
+
+def find_texts(grid: Grid, column: str | None, options: ReadOptions) -> int:
     if column is not None:
         if name_key(column) not in map(name_key, grid.names):
             raise InputError(
                 f"{grid.source} has no column {listing([column])}. Give --column one of {listing(grid.names, 20)}."
             )
-        return grid, match_names([column], grid.names, grid.source)[0]
+        return match_names([column], grid.names, grid.source)[0]
     ignored = set(map(name_key, options.ignore))
     samples = {
         position: [cell for cell in grid.columns[position][:200] if isinstance(cell, str) and cell.strip()]
@@ -33,7 +52,7 @@ def read_texts(path: Path, column: str | None, options: ReadOptions) -> tuple[Gr
             f"It is not clear which column of {grid.source} holds the text. Pick one with --column: "
             f"{listing((grid.names[i] for i in choice or range(len(grid.names))), 20)}."
         )
-    return grid, choice[0]
+    return choice[0]
 
 
 def _mostly(cells: list[str], letters: int, prose: bool = False) -> bool:

@@ -1,0 +1,79 @@
+"""The one schema of a job's Parquet parts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from unmask.core.model import Label
+
+_NUMBERS = pa.list_(pa.float64())
+
+
+@dataclass(frozen=True)
+class Columns:
+    #: Empty for texts, whose parts differ from row to row.
+    parts: tuple[str, ...]
+    labels: tuple[Label, ...]
+    #: Whether whole chunks are solved from the model's trees or terms, which leaves no errors.
+    exact: bool
+    kept: tuple[str, ...]
+
+    def encode(self, done: Sequence[tuple[Any, Any]], numbers: np.ndarray, kept: Sequence[Any]) -> bytes:
+        """`done` pairs row numbers with their explanations. The `kept` columns have a cell for each of `numbers`."""
+        results = [result for _, result in done]
+        rows = np.array([row for some, _ in done for row in some], dtype=np.int64)
+        own = {
+            "target": self._targets(results, len(rows)),
+            "base": _joined([result.base for result in results]),
+            "output": _joined([result.output for result in results]),
+        }
+        if not self.exact:
+            own["method"] = pa.array([result.method for result in results], pa.string())
+        own |= self._table(results) if self.parts else _texts(results)
+
+        columns, taken = {"row": pa.array(rows)}, {"row", *map(str.casefold, own)}
+        for name, cells in zip(self.kept, kept, strict=True):
+            while name.casefold() in taken:  # SQL engines ignore letter case
+                name = f"input_{name}"
+            taken.add(name.casefold())
+            columns[name] = cells.take(np.searchsorted(numbers, rows))
+        sink = pa.BufferOutputStream()
+        pq.write_table(pa.table(columns | own), sink, use_dictionary=["target", "base", "method"])
+        return sink.getvalue().to_pybytes()
+
+    def _targets(self, results: list[Any], count: int) -> Any:
+        if not self.labels:
+            return pa.nulls(count, pa.string())
+        labels = pa.array(self.labels if len(set(map(type, self.labels))) == 1 else map(str, self.labels))
+        places = [result.targets if self.exact else self.labels.index(result.target) for result in results]
+        return labels.take(_joined(places).astype(np.int64))
+
+    def _table(self, results: list[Any]) -> dict[str, Any]:
+        fields = {"value": [result.values for result in results]}
+        if not self.exact:
+            fields["error"] = [np.full(len(self.parts), np.nan) if e.errors is None else e.errors for e in results]
+        return {
+            f"{prefix}_{name}": pa.array(column, from_pandas=True)
+            for prefix, arrays in fields.items()
+            for name, column in zip(self.parts, _joined(arrays).reshape(-1, len(self.parts)).T, strict=True)
+        }
+
+
+def _texts(results: list[Any]) -> dict[str, Any]:
+    return {
+        "words": pa.array(
+            [[word.encode(errors="replace") for word in e.parts] for e in results], pa.list_(pa.string())
+        ),
+        "spans": pa.array([e.spans for e in results], pa.list_(pa.list_(pa.int64()))),
+        "values": pa.array([e.values for e in results], _NUMBERS),
+        "errors": pa.array([e.errors for e in results], _NUMBERS),
+        "unseen_from": pa.array([e.unseen[0] if e.unseen else None for e in results], pa.int64()),
+    }
+
+
+def _joined(pieces: Sequence[Any]) -> np.ndarray:
+    return np.concatenate([np.zeros(0), *map(np.ravel, pieces)])

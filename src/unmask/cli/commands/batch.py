@@ -1,0 +1,73 @@
+"""`unmask batch`: every row of a file."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from unmask.cli import options
+from unmask.core.errors import InputError, require
+
+
+@options.grouped
+def batch(
+    model: options.Model,
+    data: Annotated[Path, Argument(help="The rows to explain: CSV and its relatives, or Parquet.")],
+    out: Annotated[Path, Argument(help="A new or empty folder for the Parquet parts, or one with a job to resume.")],
+    background: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Rows of real data that stand in for a removed column. Trees can do without."),
+    ] = None,
+    column: options.TextColumn = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Copy a column, such as an id, to the result. Repeatable.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Share the work among N processes on this machine.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Share the work on a running Dask cluster.")
+    ] = None,
+    rows_per_part: Annotated[
+        int | None, Option(min=1, metavar="N", help="The rows that are explained and saved together.")
+    ] = None,
+    as_json: options.Json = False,
+    *,
+    asking: options.Asking,
+    loading: options.Loading,
+    reading: options.Reading,
+) -> None:
+    """Explain every row of a file into Parquet parts. Run it again to resume."""
+    if workers and scheduler:
+        raise InputError("--workers starts a cluster and --scheduler joins one. Drop one of them.")
+    require("pyarrow", "parquet")
+    if workers or scheduler:
+        require("distributed", "cluster")
+
+    from rich.console import Console
+
+    from unmask.cli.batch.request import Request
+    from unmask.cli.batch.run import run
+    from unmask.cli.batch.summary import page
+    from unmask.cli.working import working
+    from unmask.report.terminal import show
+
+    request = Request(
+        model,
+        data,
+        background,
+        column,
+        tuple(keep or ()),
+        rows_per_part,
+        asking.arguments(),
+        loading,
+        reading.options(),
+    )
+    with working():
+        summary = run(request, out.expanduser(), workers, scheduler)
+    if as_json:
+        sys.stdout.write(json.dumps(summary.to_dict()) + "\n")
+    else:
+        show(page(summary, out), Console())
