@@ -1,5 +1,6 @@
 """A Model predicts on a batch, and may offer more: a tokenizer, gradients, its trees, a quicker low-precision pass."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -9,7 +10,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from unmask.core.errors import ModelError, UnmaskError
+from unmask.core.errors import InputError, ModelError, UnmaskError, listing
 from unmask.core.schema import Schema
 from unmask.core.structure import Opaque, Structure
 
@@ -116,6 +117,16 @@ class Model(ABC):
             f"{self.name} reads numbers, and does not say how an image becomes them. Pass the pair "
             "(model, preprocess), where preprocess turns one PIL image into the array or tensor that the model takes."
         )
+
+    def full_label(self, target: Label | None) -> Label | None:
+        """The label that a target is short for. Image classes list their names: "tabby, tabby cat"."""
+        if not isinstance(target, str) or target in (labels := self.labels or ()):
+            return target
+        wanted = target.strip().casefold()
+        found = [own for own in labels if wanted in re.split(r", | \(\d+\)$", str(own).casefold())] if wanted else []
+        if len(found) > 1:
+            raise InputError(f"Several classes are called {target!r}: {listing(found)}. Pass one of these.")
+        return found[0] if found else target
 
     def lay_open(self) -> Structure | None:
         """The model's trees or linear terms; None if it is of another family. May raise Opaque."""

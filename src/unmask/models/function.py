@@ -59,7 +59,7 @@ class Preprocessed(Model):
     _restore: Callable[[np.ndarray], Any] = staticmethod(np.asarray)
 
     def __init__(self, model: Model, preprocess: Callable[[Any], Any]) -> None:
-        self._model, self._preprocess = model, preprocess
+        self.inner, self._preprocess = model, preprocess
         self.name, self.output, self.labels, self.network = (model.name, model.output, model.labels, model.network)
         self.notes = model.notes
         if decide := model.decide:
@@ -91,22 +91,22 @@ class Preprocessed(Model):
 
     def _look_through(self) -> None:
         """An image's parts lie behind the preprocessing, so all that the model offers reaches them."""
-        self.differentiable, self.has_rough_pass = self._model.differentiable, self._model.has_rough_pass
+        self.differentiable, self.has_rough_pass = self.inner.differentiable, self.inner.has_rough_pass
 
     def predict(self, batch: Any) -> Any:
-        return self._model.predict(self._prepared(batch))
+        return self.inner.predict(self._prepared(batch))
 
     def predict_roughly(self, batch: Any) -> Any:
-        return self._model.predict_roughly(self._prepared(batch))
+        return self.inner.predict_roughly(self._prepared(batch))
 
     def surface(self, batch: Any) -> Surface:
-        return self._model.surface(np.asarray(batch)) if isinstance(batch, Pixels) else super().surface(batch)
+        return self.inner.surface(np.asarray(batch)) if isinstance(batch, Pixels) else super().surface(batch)
 
     def layer(self, name: Any) -> Any:
-        return self._model.layer(name)
+        return self.inner.layer(name)
 
     def cost(self, batch: Any) -> float:
-        return self._model.cost(self._prepared(batch))
+        return self.inner.cost(self._prepared(batch))
 
     def session(self) -> AbstractContextManager[object]:
-        return self._model.session()
+        return self.inner.session()

@@ -51,8 +51,8 @@ def _gather(fine: np.ndarray, coarse: np.ndarray) -> None:
 def _grids(holes: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
     """Ever coarser grids of seven layers: holes, diagonal, its inverse, u, load, room to work, and reach.
 
-    `anchors` is how strongly each cell is tied to pixels that are known. Its `reach` is the share of its load
-    that arrives on the next grid, and does not drain into those pixels on the way to a larger cell's centre.
+    `anchors` is how strongly each cell is tied to pixels that are known. Its `reach` is the share of its load, and of
+    a correction, that passes between it and the next grid; the rest drains into those pixels on the way.
     """
     grids = []
     while True:
@@ -63,7 +63,7 @@ def _grids(holes: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
                 if holes[y, x]:
                     grid[1, y, x] += anchors[y, x]
                     grid[0, y, x], grid[2, y, x] = 1, 1 / grid[1, y, x]
-                    grid[6, y, x] = 1 / (1 + anchors[y, x] / 8)
+                    grid[6, y, x] = 1 / (1 + anchors[y, x] / 16)
                 anchors[y, x] *= grid[6, y, x]
         grids.append(grid)
         if max(holes.shape) <= 4:
@@ -93,12 +93,12 @@ def _cycle(grids: list[np.ndarray]) -> None:
         _relax(grids[-1][3], grids[-1][4], grids[-1][2], grids[-1][5])
     for level in range(len(grids) - 2, -1, -1):
         grid, coarse = grids[level], grids[level + 1][3]
-        holes, u = grid[0], grid[3]
+        u, reach = grid[3], grid[6]
         for y in range(1, len(u) - 1):
-            row, inside, corrections = u[y], holes[y], coarse[(y + 1) // 2]
+            row, shares, corrections = u[y], reach[y], coarse[(y + 1) // 2]
             for x in range(len(corrections) - 2):
-                row[2 * x + 1] += inside[2 * x + 1] * corrections[x + 1]
-                row[2 * x + 2] += inside[2 * x + 2] * corrections[x + 1]
+                row[2 * x + 1] += shares[2 * x + 1] * corrections[x + 1]
+                row[2 * x + 2] += shares[2 * x + 2] * corrections[x + 1]
         for _ in range(2 + level):
             _relax(u, grid[4], grid[2], grid[5])
 

@@ -36,7 +36,7 @@ class ImageParts(Parts):
         numbers, owners = np.unique(_segments(view.picture, parts), return_inverse=True)
         if len(numbers) > MAX_REGIONS:
             raise InputError(f"That makes {len(numbers):,} regions; the limit is {MAX_REGIONS:,}.")
-        self._regions = owners.reshape(view.planes.shape[1:])
+        self._regions: np.ndarray = owners.reshape(view.planes.shape[1:])
         self._areas = np.bincount(owners.ravel())
         names = numbers if np.ndim(parts) >= 2 else range(1, len(numbers) + 1)
         self.labels = tuple(f"region {name} ({place})" for name, place in zip(names, self._places(), strict=True))
@@ -74,15 +74,15 @@ class ImageParts(Parts):
 
     def pool_map(self, heatmap: np.ndarray) -> np.ndarray:
         """Sum another tool's scores, one for each pixel or for each number of a pixel, into the regions."""
-        shape = self._regions.shape
+        shape: tuple[int, ...] = self._regions.shape
         if heatmap.ndim == 4 and len(heatmap) == 1:
             heatmap = heatmap[0]
         if heatmap.ndim == 3 and shape in (heatmap.shape[1:], heatmap.shape[:2]):
             heatmap = heatmap.sum(axis=0 if heatmap.shape[1:] == shape else 2)
         if heatmap.shape != shape:
             raise InputError(
-                f"The heat map has shape {heatmap.shape}, but the model sees {shape[0]} by {shape[1]} pixels (height by "
-                "width). Pass a map of that size, laid over the preprocessed image, or one number for each region."
+                f"The heat map has shape {heatmap.shape}, but the model sees {shape[0]} by {shape[1]} pixels "
+                "(height by width). Pass a map of that size, laid over the preprocessed image, or a number a region."
             )
         return np.bincount(self._regions.ravel(), heatmap.ravel())
 

@@ -133,7 +133,7 @@ class View:
             rightwards = (self._ramps * np.linspace(-1, 1, self._ramps.shape[2])).sum(axis=(1, 2))
             coloured = len(rightwards) == 3 and self._mode == "RGB" and np.ptp(rightwards) > 0
             pixels = pixels[..., np.argsort(-rightwards)] if coloured else pixels.mean(axis=2, keepdims=True)
-            own = np.atleast_3d(self.photo.resize(self._probe_size).convert("RGB" if coloured else "L"))
+            own = np.atleast_3d(np.array(self.photo.resize(self._probe_size).convert("RGB" if coloured else "L")))
             pixels = (pixels - pixels.mean(axis=(0, 1))) / np.maximum(pixels.std(axis=(0, 1)), 1e-12)
             pixels = pixels * own.std(axis=(0, 1)) + own.mean(axis=(0, 1))
         return np.broadcast_to(np.clip(np.rint(pixels), 0, 255), (*pixels.shape[:2], 3)).astype(np.uint8)

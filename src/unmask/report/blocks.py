@@ -120,6 +120,35 @@ class HeatMap(Block):
 
 
 @dataclass(frozen=True, eq=False)
+class Mark:
+    """A numbered area of a picture."""
+
+    text: str
+    value: float
+    area: np.ndarray  # (height, width) booleans
+    #: Where the number goes, in pixels from the top left corner.
+    x: float
+    y: float
+    #: Numbered only for experts, and not outlined.
+    minor: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Picture(Block):
+    """A picture and, where there is a signal, a heat map over a copy of it."""
+
+    pixels: np.ndarray  # (height, width, 3) bytes
+    #: For a reader who cannot see it.
+    description: str
+    heat: np.ndarray | None = None
+    #: The size of value at which the scale ends; zero when there is no signal.
+    peak: float = 0
+    sides: tuple[str, str] = ("", "")
+    axis: str = ""
+    marks: tuple[Mark, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Curves(Block):
     x: np.ndarray
     lines: tuple[tuple[str, np.ndarray], ...]

@@ -9,8 +9,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from unmask.report import dots, scales, words
-from unmask.report.blocks import HeatMap, Page, Strip
+from unmask.report import dots, pictures, scales, words
+from unmask.report.blocks import HeatMap, Page, Picture, Strip
 
 _SHADES, _LAYERS = 32, 4
 
@@ -37,8 +37,13 @@ def _templates() -> Environment:
     )
     templates.filters.update(sentence=_sentence, flat=words.flat, number=words.number, minus=_minus)
     templates.globals.update(scales=scales, Axis=scales.Axis, stack=np.hstack, path=_path, tiles=_tiles)
-    templates.globals.update(dots=dots, trace=_trace, layers=_layers)
+    templates.tests.update(pictured=_pictured)
+    templates.globals.update(dots=dots, trace=_trace, layers=_layers, pictures=pictures)
     return templates
+
+
+def _pictured(page: Page) -> bool:
+    return any(isinstance(block, Picture) for block in page.blocks)
 
 
 def _harmless(value: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import singledispatch
 
 import numpy as np
+from PIL import Image
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
@@ -142,6 +143,26 @@ def _heat_map(block: blocks.HeatMap, width: int, audience: blocks.Audience) -> I
         yield _sentence(f"# and = are at least half of the strongest{peak}.", "dim")
     down = f"Down: {block.rows[0]}, 0 to {block.rows[1] - 1:,}. " * (block.rows[1] > 1)
     yield _sentence(f"{down}Across: {block.columns[0]}, 0 to {block.columns[1] - 1:,}.", "dim")
+
+
+@draw.register
+def _picture(block: blocks.Picture, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    """Characters carry the picture or its heat map, so that it also reads without colour."""
+    tall, wide = block.pixels.shape[:2]
+    zoom = min(width // 2, 24 if block.peak else 32) / max(tall, wide)
+    size = max(1, round(wide * zoom)), max(1, round(tall * zoom))
+    if block.heat is None or not block.peak:
+        for row in np.asarray(Image.fromarray(block.pixels).resize((2 * size[0], size[1]), Image.Resampling.BOX)):
+            yield Text.assemble(*((".:-=+*#%"[sum(rgb) // 96], "rgb({},{},{})".format(*rgb)) for rgb in row.tolist()))
+        return
+    heat = Image.fromarray((block.heat / block.peak).astype(np.float32)).resize(size, Image.Resampling.BOX)
+    cells = [[_cell(share, " ") for share in row] for row in np.asarray(heat)]
+    for mark in reversed(block.marks):
+        if not mark.minor and len(mark.text) <= 2:
+            cells[int(mark.y * size[1] / tall)][int(mark.x * size[0] / wide)] = mark.text.ljust(2), "bold reverse"
+    yield from (Text.assemble(*row) for row in cells)
+    yield _sentence(_key(block.sides, "= and -", "# and +"), "dim")
+    yield _sentence(f"# and = are at least half of the scale's end, {number(block.peak)} {block.axis}.", "dim")
 
 
 def _cell(share: float, gap: str) -> tuple[str, str]:

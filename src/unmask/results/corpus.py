@@ -1,4 +1,4 @@
-"""The result of explaining many inputs that each have parts of their own, such as texts."""
+"""The result of explaining many inputs that each have parts of their own, such as texts and images."""
 
 import operator
 import warnings
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unmask.core.errors import require
+from unmask.core.errors import InputError, require
 from unmask.report.blocks import Page
 from unmask.report.words import count, label
 from unmask.results.base import Result
@@ -16,6 +16,7 @@ from unmask.results.check import Check
 from unmask.results.corpus_page import corpus_page
 from unmask.results.explanation import Explanation, Label
 from unmask.results.fields import hand_over
+from unmask.results.gallery_page import gallery_page
 from unmask.results.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Corpus(Result):
         super().__post_init__()
         self._require(self.items, "it needs at least one input")
         self._require(len({(e.scale, e.unit) for e in self}) == 1, "its inputs must share one scale and one unit")
+        self._require(len({e.picture is None for e in self}) == 1, "its inputs must all be images, or none")
 
     @property
     def parts(self) -> tuple[tuple[str, ...], ...]:
@@ -89,12 +91,14 @@ class Corpus(Result):
         """
         import pandas as pd
 
+        if self[0].picture is not None:
+            raise InputError("Each image has regions of its own, so they cannot be ranked together. Use to_frame().")
         words = Vocabulary(self.items)
         sizes = pd.Series(words.sizes / len(self), pd.Index(words.names, dtype=object), name="importance")
         return sizes.sort_values(ascending=False, kind="stable")
 
     def page(self) -> Page:
-        return corpus_page(self)
+        return corpus_page(self) if self[0].picture is None else gallery_page(self)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each part of each input: the input's position, then the columns of an Explanation's frame."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -11,14 +10,14 @@ import numpy as np
 from unmask.report.blocks import Bar, Bars, Block, Page
 from unmask.report.words import aligned, count, label, series
 from unmask.results.explanation_page import both_views
-from unmask.results.overview import Overview, by_class, class_notes
+from unmask.results.overview import Overview, by_class, class_notes, shared_notes, shared_settings
 from unmask.results.reading import Reading, class_name, quote
 from unmask.results.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from unmask.results.corpus import Corpus
 
-_BARS, _NOTES = 10, 6
+_BARS = 10
 #: Words are chosen as if each had no effect in this many more inputs, so that a rare one needs a larger effect.
 _DOUBT = 5
 
@@ -89,11 +88,9 @@ def _blocks(corpus: Corpus, view: Overview, words: Vocabulary, sides: list[_Side
     checks = {row: e.check for row, e in enumerate(corpus) if e.check}
     chances = [dict(e.probabilities).get(e.target) for e in corpus]  # type: ignore[arg-type]
     yield view.singles(checks, None if None in chances else np.array(chances))
-    for note, times in Counter(note for e in corpus for note in e.notes).most_common(_NOTES):
-        notes.append(note if times == len(corpus) else f"For {times:,} of the {view.noun}s: {note}")
+    notes += shared_notes(corpus, view.noun)
     if unseen := sum(e.unseen is not None for e in corpus):
         notes.insert(0, f"The model saw only part of {count(unseen, 'text')}. What it never saw counts for nothing.")
     if view.noun == "text":
         notes.append(f"{view.units.capitalize()} that differ only in letter case are counted as one.")
-    shared = {key: own for key, own in corpus[0].settings.items() if all(e.settings.get(key) == own for e in corpus)}
-    yield from view.closing(checks, shared, notes)
+    yield from view.closing(checks, shared_settings(corpus), notes)

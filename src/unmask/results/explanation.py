@@ -96,9 +96,9 @@ class Explanation(Result):
             fits = math.prod(self.shape) == size and min(self.shape, default=1) > 0
             self._require(fits, "shape must have one place a part")
         if self.picture is not None or self.regions is not None or self.heatmap is not None:
-            grid = np.shape(self.regions)
-            self._require(len(grid) == 2 and np.shape(self.heatmap) == grid, "regions and heatmap must be of one size")
-            picture, regions = np.asarray(self.picture), np.asarray(self.regions)
+            picture, regions, heatmap = (np.asarray(own) for own in (self.picture, self.regions, self.heatmap))
+            grid = regions.shape
+            self._require(len(grid) == 2 and heatmap.shape == grid, "regions and heatmap must be of one size")
             self._require(
                 (picture.shape, picture.dtype) == ((*grid, 3), np.uint8), "picture must be their size, in RGB"
             )

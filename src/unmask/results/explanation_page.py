@@ -12,6 +12,7 @@ import numpy as np
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
 from unmask.report.words import aligned, count, label, number, percent
 from unmask.results.check_page import evidence, verdict
+from unmask.results.image_blocks import picture
 from unmask.results.input_blocks import heat_map, highlights
 from unmask.results.reading import Z95, Reading
 
@@ -56,6 +57,8 @@ def reason_blocks(reading: Reading, brief: bool = False) -> Iterator[Block]:
     if e.text is not None and e.spans is not None:
         passage = highlights(reading, e.text, e.spans, brief)
         yield from [passage, *bars] if len(e.text) <= _SHORT_TEXT else [*bars, passage]
+    elif e.picture is not None:
+        yield from [picture(reading, brief), *bars]
     elif e.shape is not None and len(e.parts) > 1 and reading.peak and not (brief and len(e.parts) > _SMALL_MAP):
         yield from [heat_map(reading, e.values, e.shape), *bars]
     else:

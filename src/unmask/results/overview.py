@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 #: Where each input explains its own class, this many of the commonest get charts.
 CLASSES = 6
-_BARS, _CHECKED_SHOWN = 12, 4
+_BARS, _CHECKED_SHOWN, _NOTES = 12, 4, 6
 #: The share of all the effect that the parts in a headline must have.
 _DOMINANT = 0.2
 
@@ -37,7 +38,7 @@ class Overview:
         self.doubt = doubt(self.verdict)
         self.first = self.reading(0)
         self.unit, self.units = self.first.unit, self.first.units
-        self.noun = "input" if self.first.e.text is None else "text"
+        self.noun = "image" if self.first.e.picture is not None else "input" if self.first.e.text is None else "text"
 
     def reading(self, row: int) -> Reading:
         """The words for the inputs that share this one's target."""
@@ -146,6 +147,15 @@ class Overview:
         yield Prose(tuple(notes), title="Good to know")
         if many.check and many.check.notes:
             yield Prose(many.check.notes, title="Notes on the check", audience="expert")
+
+
+def shared_notes(corpus: Corpus, noun: str) -> list[str]:
+    commonest = Counter(note for e in corpus for note in e.notes).most_common(_NOTES)
+    return [note if times == len(corpus) else f"For {times:,} of the {noun}s: {note}" for note, times in commonest]
+
+
+def shared_settings(corpus: Corpus) -> dict[str, Any]:
+    return {key: own for key, own in corpus[0].settings.items() if all(e.settings.get(key) == own for e in corpus)}
 
 
 def by_class(targets: np.ndarray) -> list[np.ndarray]:

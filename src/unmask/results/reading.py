@@ -20,6 +20,7 @@ Z95 = 1.96
 _SENSITIVITIES = ("gradient", "smoothgrad")
 #: A part under this share of the strongest is not worth a sentence.
 _SLIGHT = 0.05
+_LONG_NAME = 24
 _WARNINGS = {
     "weak": "These reasons match the model only in part.",
     "unfaithful": "These reasons failed the check, and may have little to do with how the model decided.",
@@ -41,6 +42,8 @@ class Reading:
         self.peak = float(self.sizes.max())
         # The largest of many noisy values always looks real, so the 5% risk is shared among the parts.
         self.clear = self.sizes > NormalDist().inv_cdf(1 - 0.025 / len(e.parts)) * self.errors
+        #: The parts that are worth a sentence, strongest first.
+        self.named = self.order[(self.clear & (self.sizes >= _SLIGHT * self.peak))[self.order]]
         self.sensitivity = e.method in _SENSITIVITIES
         #: At an embedding, a sensitivity is the length of a gradient, and so has no direction.
         self.unsigned = self.sensitivity and bool(e.values.min() >= 0)
@@ -59,11 +62,14 @@ class Reading:
         """What a negative and a positive value mean."""
         if self.unsigned:
             return "", "more sensitive"
+        target = self.e.target
+        if self.e.picture is not None and isinstance(target, str) and len(target) > _LONG_NAME:
+            target = target.partition(", ")[0]  # the first of an image class's names; the headline has them all
         if self.sensitivity:
-            score = f"the score for {class_name(self.e.target)}" if self.classifies else "the output"
+            score = f"the score for {class_name(target)}" if self.classifies else "the output"
             return f"an increase lowers {score}", "an increase raises it"
         if self.classifies:
-            return f"against {class_name(self.e.target)}", f"toward {class_name(self.e.target)}"
+            return f"against {class_name(target)}", f"toward {class_name(target)}"
         return "lowers the output", "raises the output"
 
     @property
@@ -98,8 +104,7 @@ class Reading:
     def reasons(self) -> tuple[str, ...]:
         if not self.peak:
             return (f"There is no signal: every {self.unit} scored zero, so none can be named as a reason.",)
-        named = self.order[(self.clear & (self.sizes >= _SLIGHT * self.peak))[self.order]]
-        if not len(named):
+        if not len(named := self.named):
             return (f"No {self.unit} stands out from the noise in the estimate. A larger budget may show one.",)
         if self.sensitivity:
             claims = [f"The model is sensitive to small changes in {self._list(named[:3])}."]

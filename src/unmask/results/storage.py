@@ -26,6 +26,7 @@ _KINDS = {
     "Check": "unmask.results.check",
     "Explanations": "unmask.results.explanations",
     "Corpus": "unmask.results.corpus",
+    "Visualization": "unmask.results.visualization",
 }
 # JSON would read two lone surrogates that happen to meet as one character, and so move every later span.
 _SURROGATE_JOINT = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")

@@ -11,6 +11,7 @@ from unmask.core.model import Label
 from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
 from unmask.core.schema import match_names
+from unmask.parts.image import ImageParts
 from unmask.parts.tensor import as_array
 from unmask.results.check import Check
 from unmask.results.explanation import Explanation
@@ -32,6 +33,7 @@ def check(
 
     `values` has a number for each part, positive where the part supports `target`: an array, a Series or dict by
     name, a shap Explanation of one row, or an unmask Explanation, which brings its own target, scale and base.
+    For an image it may be a heat map, or attributions in the preprocessed array's shape.
     Give `base` for values that should add up to the output. The other arguments are as for `explain`.
     """
     if isinstance(values, Explanation):
@@ -40,6 +42,8 @@ def check(
             scale, base = values.scale, values.base if base is None and values.additive else base
         if parts is None and values.text is not None:
             parts = values.unit
+        if parts is None and values.regions is not None:
+            parts = values.regions
     rng = streams(seed)[1].spawn(1)[0]
     if parts is None and not isinstance(x, str) and _names_every_column(values, x):
         parts = "column"
@@ -79,6 +83,8 @@ def _align(values: Any, x: Any, question: Question) -> np.ndarray:
     classes = np.shape(getattr(values, "base_values", 0))[-1:]
     if classes == numbers.shape[-1:] and numbers.size > numbers[..., 0].size == len(labels):
         numbers = numbers[..., question.answer.readout.index]  # shap keeps a set of values for each class
+    if isinstance(question.parts, ImageParts) and numbers.squeeze().ndim > 1:
+        numbers = question.parts.pool_map(numbers)
     numbers = numbers.ravel()
     if not np.isfinite(numbers).all():
         raise InputError("The values hold NaN or infinity. Pass a finite number for each part.")

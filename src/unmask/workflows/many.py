@@ -1,6 +1,6 @@
 """Explain a whole data set."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +17,7 @@ from unmask.methods.shapley.structural import black_box_note
 from unmask.methods.table import candidates
 from unmask.models.wrap import wrap
 from unmask.parts.choose import as_rows, cut
+from unmask.parts.photo import is_image
 from unmask.parts.table import Rows
 from unmask.results.corpus import Corpus
 from unmask.results.explanations import Explanations
@@ -46,7 +47,7 @@ def explain_many(
     """Explain every input, and check a sample of them. The arguments are as for `explain`, with these differences.
 
     Args:
-        inputs: A table, a list of texts, or an array with an input along its first axis.
+        inputs: A table, a list of texts or of images, or an array with an input along its first axis.
         background: Without one, a tree ensemble gets path-dependent values, and any other model of a table is
             compared with the inputs themselves.
         target: By default one class serves all inputs where there are two (the second, positive one), so that
@@ -57,6 +58,11 @@ def explain_many(
     """
     streams(seed)
     handle, threads = wrap(model), thread_count(threads)
+    if isinstance(inputs, Iterator):  # such as Path.glob
+        inputs = list(inputs)
+    if isinstance(inputs, list | tuple) and inputs and is_image(inputs[0]):
+        with handle.session():  # only an image shows that a pair's gradients are within reach
+            cut(handle, inputs[0], background, parts)
     options = candidates(method, exclude, handle)
     if interactions:
         if not isinstance(first := options[0][1], Shapley):
@@ -68,7 +74,7 @@ def explain_many(
             return _table(job, rows, background is not None, threads)
         items = _listed(handle, inputs)
         done = each_in_turn(job, lambda i: cut(handle, items[i], background, parts), len(items))
-    if done[0].text is None and len({e.parts for e in done}) == 1:
+    if done[0].text is None and done[0].picture is None and len({e.parts for e in done}) == 1:
         return stack(job, done)
     return Corpus(tuple(done), job.overall([e.check for e in done if e.check]))
 
@@ -98,7 +104,12 @@ def _table(job: Job, rows: Rows, has_background: bool, threads: int) -> Explanat
 def _listed(model: Model, inputs: Any) -> Any:
     if isinstance(inputs, pd.DataFrame):
         if inputs.shape[1] != 1:
-            raise InputError(f"{model.name} reads text. Pass the one column that holds it, not a whole table.")
+            kind = (
+                "images. Pass the one column of their paths"
+                if model.reads_images
+                else "text. Pass the one column that holds it"
+            )
+            raise InputError(f"{model.name} reads {kind}, not a whole table.")
         inputs = inputs.iloc[:, 0]
     if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
         raise InputError("Pass a list of inputs. For a single one, use unmask.explain.")
