@@ -13,6 +13,12 @@ import pandas as pd
 SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
+def device():
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def data(name):
     """A path in the folder of data sets: $UNMASK_DATA, or shared/data beside the checkout."""
     folder = Path(os.environ.get("UNMASK_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -62,5 +68,6 @@ def header(title, *packages):
     print(f"# {title}\n\nPython {platform.python_version()}, {os.cpu_count()} cores. {versions}\n", flush=True)
 
 
-def show(table, digits=3):
-    print(pd.DataFrame(table).to_string(float_format=lambda number: f"{number:.{digits}g}"), end="\n\n", flush=True)
+def show(table, digits=3, turned=False):
+    table = pd.DataFrame(table).T if turned else pd.DataFrame(table)
+    print(table.to_string(float_format=lambda number: f"{number:.{digits}g}"), end="\n\n", flush=True)

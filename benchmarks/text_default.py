@@ -1,19 +1,25 @@
-"""The default explanation of DistilBERT on SST-2, check included, against shap's text explainer."""
+"""DistilBERT on SST-2: the default, check included, against shap's text explainer; LRP against Captum.
+
+Give a number to use fewer sentences.
+"""
 
 import re
+import sys
 import warnings
+from functools import partial
 from time import perf_counter
 
 import numpy as np
 import pandas as pd
 import shap
 import torch
+from captum.attr import LayerIntegratedGradients
 from common import SENTIMENT_MODEL, header, show, sst2, timed
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import unmask
 
-SENTENCES = 40
+SENTENCES = int(sys.argv[1]) if sys.argv[1:] else 40
 
 
 class Sentiment:
@@ -59,6 +65,21 @@ def by_shap(model, text):
     return spans, result.values[:, (result.base_values + result.values.sum(axis=0)).argmax()], None
 
 
+def by_captum(model, text):
+    """Its default 50 steps in one batch, from [MASK] tokens."""
+    tokens = model.tokenizer(text, return_tensors="pt", return_offsets_mapping=True)
+    ids, target = tokens.input_ids, int(model.log_odds([text]).argmax())
+    blank = ids.clone()
+    blank[:, 1:-1] = model.tokenizer.mask_token_id
+
+    def log_odds(ids):
+        logits = model.network(ids).logits
+        return logits - logits.flip(1)
+
+    scores = LayerIntegratedGradients(log_odds, model.network.get_input_embeddings()).attribute(ids, blank, target)
+    return tokens.offset_mapping[0, 1:-1].tolist(), scores[0, 1:-1].sum(-1).numpy(), None
+
+
 def by_unmask(model, text, **options):
     e = unmask.explain((model.network, model.tokenizer), text, **options)
     return e.spans, e.values, e.check and e.check.verdict == "faithful"
@@ -82,5 +103,7 @@ def race(model, tools, texts):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header("DistilBERT on SST-2", "shap", "torch", "transformers")
-    race(Sentiment(), {"shap": by_shap, "unmask": by_unmask}, sentences(SENTENCES))
+    header("DistilBERT on SST-2", "shap", "captum", "torch", "transformers")
+    model, lrp = Sentiment(), partial(by_unmask, method="lrp", check=False)
+    race(model, {"shap": by_shap, "unmask": by_unmask}, sentences(SENTENCES))
+    race(model, {"Captum integrated gradients": by_captum, "unmask, lrp": lrp}, sentences(SENTENCES))

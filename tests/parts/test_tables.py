@@ -99,7 +99,7 @@ def test_a_category_the_model_never_saw_is_named_unless_it_is_allowed():
         explain(MODEL, row)
     e = explain(unmask.wrap(MODEL, allow_unseen=True), row)
     assert_explains(e, MODEL.predict, row, BACKGROUND)
-    assert e.notes == ("The data has values that the model never saw: 'pilott' in 'job'.",)
+    assert e.notes == ("The data has values that the model never saw, or ignores: 'pilott' in 'job'.",)
 
 
 def test_unseen_categories_in_the_background_are_reported_and_refused_if_all_are():

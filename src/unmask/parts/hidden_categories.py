@@ -2,7 +2,7 @@
 
 Such a model answers an unknown value just as it answers nonsense. A spelling that it answers otherwise is one
 that it knows. A category that it knows but never uses looks unknown, so a value is refused only if the
-background does not vouch for it either.
+background does not vouch for it either, and shows no sign of rare or unused categories.
 """
 
 from collections.abc import Hashable, Iterator
@@ -16,13 +16,14 @@ from unmask.core.schema import Column, fold
 
 _ROWS = 16
 _MOST_VALUES = 200
+_OFTEN = 4
 _NONSENSE = "no such category 5f0c9a"
 
 
 def discover_categories(
     model: Model, table: pd.DataFrame, names: list[Hashable], background_rows: int
-) -> Iterator[Column]:
-    """For each named text column, the categories to match it to."""
+) -> Iterator[tuple[Column, bool]]:
+    """For each named text column, the categories to match it to, and whether those are likely to be all."""
     rows = table.iloc[np.unique(np.linspace(0, len(table) - 1, _ROWS).astype(int))]
     for name in names:
         asked, others = (table[name].iloc[background_rows:].dropna(), table[name].iloc[:background_rows].dropna())
@@ -38,7 +39,10 @@ def discover_categories(
         vouched = {fold(value): (habits or [str])[0](value) for value in (others if len(others) else asked).unique()}
         for value in known:
             vouched.pop(fold(value), None)
-        yield Column(name, "category", (*known, *vouched.values()))
+        counts = others.value_counts().loc[lambda n: n > 0]
+        sure = len(counts) > 0 and (counts.min() >= _OFTEN or len(vouched) <= 1)
+        complete = sure and bool(known) and asked[~asked.isin([*counts.index, *known])].is_unique
+        yield Column(name, "category", (*known, *vouched.values())), complete
 
 
 _SPELLINGS = [

@@ -78,8 +78,8 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
         if column.categorical:
             table[column.name] = _categorical(table[column.name], column)
     hidden = [column.name for column in columns if column.kind == "category" and column.categories is None]
-    for column in discover_categories(model, table, hidden, len(others)) if hidden else ():
-        table[column.name] = speller.respell(table[column.name], column)
+    for column, complete in discover_categories(model, table, hidden, len(others)) if hidden else ():
+        table[column.name] = speller.respell(table[column.name], column, complete)
     return table, len(others), speller.notes()
 
 
@@ -201,16 +201,16 @@ class _Speller:
     respelt: dict[Hashable, tuple[Any, Any]] = field(default_factory=dict)
     unseen: dict[Hashable, list[Any]] = field(default_factory=dict)
 
-    def respell(self, values: pd.Series, column: Column) -> pd.Series:
+    def respell(self, values: pd.Series, column: Column, complete: bool = True) -> pd.Series:
         distinct = list(values.dropna().unique())
         if not distinct and any(isinstance(known, str) for known in column.categories or ()):
             return values.astype(object)  # an empty column of text looks like one of floats
         spelling = match_categories(distinct, column.categories or ())
         if unknown := [value for value in distinct if value not in spelling]:
             others, asked = values.iloc[: self.background_rows], values.iloc[self.background_rows :]
-            if not self.allow_unseen and asked.isin(unknown).any():
+            if complete and not self.allow_unseen and asked.isin(unknown).any():
                 raise unknown_category(column, asked[asked.isin(unknown)].iloc[0], "The row")
-            if not self.allow_unseen and len(others) and others.isin(unknown).all():
+            if complete and not self.allow_unseen and len(others) and others.isin(unknown).all():
                 raise unknown_category(column, unknown[0], "The background")
             self.unseen[column.name] = unknown
         if not (changed := {value: known for value, known in spelling.items() if value != known}):
@@ -223,7 +223,7 @@ class _Speller:
         notes = []
         if self.unseen:
             places = (f"{listing(values, 3)} in {listing([name])}" for name, values in self.unseen.items())
-            notes.append(f"The data has values that the model never saw: {'; '.join(places)}.")
+            notes.append(f"The data has values that the model never saw, or ignores: {'; '.join(places)}.")
         if self.respelt:
             old, new = next(iter(self.respelt.values()))
             example = f" ({listing([old])} was read as {listing([new])})" if str(old) != str(new) else ""
