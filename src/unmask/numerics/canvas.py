@@ -11,7 +11,7 @@ from scipy.special import expit
 _RATE, _PLAIN_RATE = 0.05, 0.15
 # A wave's strength falls with its frequency, from this many waves across the picture on.
 _FALL, _BROADEST, _CONTRAST = 1.5, 4, 1.5
-_CHROMA = 0.4  # in photos, hue varies less than brightness does
+_CHROMA = 0.3  # in photos, hue varies less than brightness does
 _TURN, _ZOOM, _SHIFT = np.radians(10), 0.3, 0.06
 
 
@@ -27,8 +27,8 @@ class Canvas:
             frequency = np.hypot(np.arange(height)[:, None] / height, np.arange(width) / width) / 2
             gain = np.maximum(frequency, _BROADEST / max(height, width)) ** -_FALL
             self._gain = _CONTRAST * gain / np.sqrt(np.mean(gain**2))
-            grey = np.full((channels, channels), 1 / channels)
-            self._mix = grey + _CHROMA * (np.eye(channels) - grey) if channels == 3 else np.eye(channels)
+            # Adam steps alike along every axis, so brightness and hue need axes of their own.
+            self._mix = fft.idct(np.diag([1] + [_CHROMA] * (channels - 1)), axis=0, norm="ortho") * channels**0.5
 
     @property
     def values(self) -> np.ndarray:
@@ -41,7 +41,7 @@ class Canvas:
         values = self.values
         gradient = gradient * values * (1 - values)
         if self._smooth:
-            gradient = self._gain * fft.dctn(np.tensordot(self._mix, gradient, 1), axes=(1, 2), norm="ortho")
+            gradient = self._gain * fft.dctn(np.tensordot(self._mix.T, gradient, 1), axes=(1, 2), norm="ortho")
         if not (size := np.linalg.norm(gradient)):
             return
         self._steps += 1

@@ -1,7 +1,8 @@
 """Fill the holes in a picture from their surroundings (ROAD: Rong et al. 2022, without its noise).
 
 Each missing pixel is the weighted mean of its eight neighbours, a side counting twice as much as a corner. That
-is a sparse linear system, solved here by a fixed number of multigrid cycles because it runs for every model call.
+is a sparse linear system, and it is solved for every model call. So it gets a fixed, small number of conjugate
+gradient steps, each preconditioned by a multigrid cycle.
 
 On every grid the unknowns u, which are zero outside the holes and on a border of one cell, satisfy
 diagonal * u - around(u) = load.
@@ -10,7 +11,7 @@ diagonal * u - around(u) = load.
 import numpy as np
 from numba import njit
 
-_CYCLES = 4
+_STEPS = 4
 
 
 def inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -79,16 +80,20 @@ def _grids(holes: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _cycle(grids: list[np.ndarray]) -> None:
+    """A rough solution for the finest grid's load, left in its u."""
     for level in range(len(grids) - 1):
         grid = grids[level]
         diagonal, u, load, spare, reach = grid[1], grid[3], grid[4], grid[5], grid[6]
-        _relax(u, load, grid[2], spare)
+        inverse = grid[2]
+        for y in range(len(u)):
+            for x in range(u.shape[1]):
+                u[y, x] = load[y, x] * inverse[y, x]
         _around(u, spare)
         for y in range(len(u)):
             for x in range(u.shape[1]):
                 spare[y, x] = reach[y, x] * (load[y, x] + spare[y, x] - diagonal[y, x] * u[y, x])
         _gather(spare, grids[level + 1][4])
-        grids[level + 1][3].fill(0)
+    grids[-1][3].fill(0)
     for _ in range(32):
         _relax(grids[-1][3], grids[-1][4], grids[-1][2], grids[-1][5])
     for level in range(len(grids) - 2, -1, -1):
@@ -104,6 +109,39 @@ def _cycle(grids: list[np.ndarray]) -> None:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
+def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _solve(grids: list[np.ndarray], work: np.ndarray) -> None:
+    """Leave the solution in work[0], and what remains of the finest grid's load in its place."""
+    grid = grids[0]
+    holes, diagonal, rough, load = grid[0].ravel(), grid[1].ravel(), grid[3].ravel(), grid[4].ravel()
+    solution, direction, effect = work[0].ravel(), work[1].ravel(), work[2].ravel()
+    work.fill(0)
+    curvature = np.float32(1)
+    for _ in range(_STEPS):
+        _cycle(grids)
+        overlap = _dot(rough, effect) / curvature
+        for i in range(len(load)):
+            direction[i] = rough[i] - overlap * direction[i]
+        _around(work[1], work[2])
+        for i in range(len(load)):
+            effect[i] = holes[i] * (diagonal[i] * direction[i] - effect[i])
+        curvature = _dot(direction, effect)
+        if curvature < 1e-30:
+            break
+        length = _dot(direction, load) / curvature
+        for i in range(len(load)):
+            solution[i] += length * direction[i]
+            load[i] -= length * effect[i]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
 def _inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
     height, width = kept.shape
     shape = (height + 2, width + 2)
@@ -113,7 +151,7 @@ def _inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
             known[y + 1, x + 1], holes[y + 1, x + 1] = kept[y, x], not kept[y, x]
     _around(known, anchors)
     grids = _grids(holes, anchors)
-    u, result = grids[0][3], planes.copy()
+    work, result = np.zeros((3, *shape), np.float32), planes.copy()
     for channel in range(len(planes)):
         plane = result[channel]
         level = plane.flat[kept.argmax()]  # solving for the difference from it keeps a flat picture exactly flat
@@ -121,10 +159,8 @@ def _inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
             for x in range(width):
                 known[y + 1, x + 1] = kept[y, x] * (plane[y, x] - level)
         _around(known, grids[0][4])
-        u.fill(0)
-        for _ in range(_CYCLES):
-            _cycle(grids)
+        _solve(grids, work)
         for y in range(height):
             for x in range(width):
-                plane[y, x] = plane[y, x] if kept[y, x] else u[y + 1, x + 1] + level
+                plane[y, x] = plane[y, x] if kept[y, x] else work[0, y + 1, x + 1] + level
     return result

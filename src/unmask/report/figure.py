@@ -13,6 +13,7 @@ from rich.cells import cell_len
 
 from unmask.report import blocks, dots, pictures, scales
 from unmask.report.sheet import COLOURS, INK, MARGIN, SOFT, WIDTH, Sheet, clip, font, lettering, name_axes
+from unmask.report.words import number
 
 
 def figure(page: blocks.Page, audience: blocks.Audience = "expert") -> Figure:
@@ -110,7 +111,9 @@ def _heat_map(block: blocks.HeatMap, sheet: Sheet) -> None:
     spare = max(0, (sheet.width - tall * max(1, columns / rows)) / 2)
     axes = sheet.axes(tall, left=max(spare, 0.55 * (rows > 1)), right=spare, below=0.6)
     peak, extent = block.peak or 1, (-0.5, width - 0.5, height - 0.5, -0.5)
-    axes.imshow(block.cells, COLOURS, vmin=-peak, vmax=peak, aspect="auto", extent=extent, interpolation="nearest")
+    image = axes.imshow(
+        block.cells, COLOURS, vmin=-peak, vmax=peak, aspect="auto", extent=extent, interpolation="nearest"
+    )
     row, column = np.nonzero(block.cells <= -scales.FAINT * peak)
     x, y = (column + 0.5) * width / columns - 0.5, (row + 0.5) * height / rows - 0.5
     axes.plot(x, y, "_", color=INK, markersize=min(6, 200 / columns), markeredgewidth=0.6)
@@ -118,13 +121,15 @@ def _heat_map(block: blocks.HeatMap, sheet: Sheet) -> None:
     axes.yaxis.set_visible(rows > 1)
     name_axes(axes, block.columns[0], block.rows[0])
     if block.peak:
-        _legend(block, sheet, " (marked −)")
+        _legend(block, sheet, image, " (marked −)")
 
 
-def _legend(block: blocks.HeatMap | blocks.Picture, sheet: Sheet, marked: str = "") -> None:
-    legend, scale = sheet.axes(0.1, left=1.8, right=1.8, below=0.5), Normalize(-block.peak, block.peak)
-    bar = sheet.figure.colorbar(ScalarMappable(scale, COLOURS), legend, orientation="horizontal")
+def _legend(block: blocks.HeatMap | blocks.Picture, sheet: Sheet, scale: ScalarMappable, marked: str = "") -> None:
+    legend = sheet.axes(0.1, left=1.8, right=1.8, below=0.5)
+    bar = sheet.figure.colorbar(scale, legend, orientation="horizontal")
     bar.outline.set_visible(False)
+    ends = [-block.peak, 0, block.peak]
+    legend.set_xticks(ends, [number(end).replace("-", "−") for end in ends])
     legend.set_xlim(-block.peak if block.sides[0] else 0, block.peak)
     name_axes(legend, f"← {block.sides[0]}{marked}     " * bool(block.sides[0]) + f"{block.sides[1]} →")
 
@@ -147,7 +152,7 @@ def _picture(block: blocks.Picture, sheet: Sheet) -> None:
         box = {"boxstyle": f"{form},pad=0.2", "facecolor": "white", "edgecolor": colour}
         axes.text(mark.x, mark.y, ha="center", va="center", bbox=box, **lettering(mark.text, 7.5, INK))
     if block.peak:
-        _legend(block, sheet)
+        _legend(block, sheet, ScalarMappable(Normalize(-block.peak, block.peak), COLOURS))
         sheet.write(f"The scale is in {block.axis}.", 8)
 
 

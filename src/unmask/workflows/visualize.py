@@ -17,7 +17,8 @@ from unmask.parts.photo import is_image
 from unmask.results.visualization import Visualization
 from unmask.workflows.asking import streams
 
-MAX_STEPS = 100_000
+STEPS, MAX_STEPS = 120, 100_000
+_FAINT = 0.03
 
 
 def visualize(
@@ -28,7 +29,7 @@ def visualize(
     shape: int | tuple[int, ...] | None = None,
     example: Any = None,
     bounds: tuple[float, float] | None = None,
-    steps: int = 160,
+    steps: int = STEPS,
     seed: int = 0,
 ) -> Visualization:
     """Make an input that raises a class's score or a unit's activation: what the model looks for in general.
@@ -114,17 +115,19 @@ def _climb(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The canvas at the end, and the score at each step."""
     canvas, scores, moved = Canvas(easel.shape, easel.is_picture, rng), [], False
+    noise = 0.0  # a rectified unit may be silent near the blank; then the search looks further out
     surface = call(model, model.surface, easel.input(canvas.values))
     for step in range(steps):
         progress.report("Searching", step, steps)
         values, warp = canvas.values, random_warp(easel.shape[1], easel.shape[2], rng) if easel.is_picture else None
-        if not moved:  # a rectified unit may be silent near the blank, so look further out
-            values = np.clip(values + step / steps * rng.standard_normal(values.shape), 0, 1)
+        if noise > _FAINT:
+            values = np.clip(values + noise * rng.standard_normal(values.shape), 0, 1)
         outputs, gradients = call(model, surface.pull, np.asarray(easel.input(_warped(values, warp))), readout.slope)
         if not (np.isfinite(gradients).all() and np.isfinite(outputs).all()):
             raise ModelError(f"{model.name} gave NaN or infinity. Run it in float32, or pass narrower bounds.")
         canvas.climb(_warped(easel.gradient(gradients[0]), None if warp is None else warp.T), step / steps)
         scores.append(readout(outputs)[0])
+        noise = noise / 2 if gradients.any() else min(noise + 2 * _FAINT, 1)
         moved = moved or bool(gradients.any())
     if not moved:
         raise ModelError(
