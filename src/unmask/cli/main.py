@@ -12,6 +12,7 @@ from unmask import __version__
 from unmask.cli.commands.batch import batch
 from unmask.cli.commands.demo import demo
 from unmask.cli.commands.explain import explain
+from unmask.cli.commands.visualize import visualize
 from unmask.core.errors import UnmaskError
 
 app = typer.Typer(
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (explain, batch, demo):
+for command in (explain, batch, visualize, demo):
     app.command()(command)
 
 

@@ -15,11 +15,28 @@ from unmask.cli.reading.texts import read_texts, text_at
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Schema, unknown_category
 
+IMAGES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".avif",
+    ".heic",
+    ".tif",
+    ".tiff",
+    ".gif",
+    ".bmp",
+    ".ppm",
+    ".pgm",
+    ".jp2",
+)
+
 
 @dataclass(frozen=True)
 class Subject:
-    x: str | pd.DataFrame
-    background: pd.DataFrame | None = None
+    x: str | Path | pd.DataFrame
+    background: Path | pd.DataFrame | None = None
     #: Which row of which file this is, in a sentence.
     origin: str | None = None
     notes: tuple[str, ...] = ()
@@ -34,6 +51,12 @@ def find_subject(
     options: ReadOptions,
 ) -> Subject:
     """`source` is the text itself, or a file."""
+    if model.reads_images or (isinstance(source, Path) and format_of(source) in IMAGES):
+        if isinstance(source, str):
+            raise InputError("This model reads images, so --text does not apply. Give it an image FILE.")
+        if row or column:
+            raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one image. Drop it.")
+        return Subject(source, background)
     takes_table = model.schema is not None and not model.reads_text
     whole = isinstance(source, str) or (format_of(source) in (".txt", ".md") and options.separator is None)
     if takes_table and (isinstance(source, str) or column is not None):

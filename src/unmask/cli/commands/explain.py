@@ -1,5 +1,6 @@
 """`unmask explain`: one answer of one model."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -17,11 +18,14 @@ def explain(
     model: options.Model,
     file: Annotated[
         Path | None,
-        Argument(help="A table (CSV, TSV, Excel, Parquet, JSON Lines) or a .txt file."),
+        Argument(help="A table (CSV, TSV, Excel, Parquet, JSON Lines), a .txt file or an image."),
     ] = None,
     text: Annotated[str | None, Option(metavar="TEXT", help="The text to explain, in place of FILE.")] = None,
     row: Annotated[int, Option(min=0, metavar="N", help="The row to explain. Data rows count from 0.")] = 0,
     column: options.TextColumn = None,
+    regions: Annotated[
+        str | None, Option(metavar="N|RxC", help="For an image: about N regions (default 50), or a grid such as 7x7.")
+    ] = None,
     background: options.Background = None,
     outputs: options.Outputs = None,
     as_json: options.Json = False,
@@ -31,27 +35,32 @@ def explain(
     loading: options.Loading,
     reading: options.Reading,
 ) -> None:
-    """Explain a model's answer for one table row or one text, and check the explanation."""
+    """Explain a model's answer for one table row, text or image, and check the explanation."""
     source = _source(file, text)
     arguments, read_options = asking.arguments(), reading.options()
 
     from unmask.cli.output import check_outputs, deliver
-    from unmask.cli.reading.files import readable
-    from unmask.cli.subject import find_subject
+    from unmask.cli.reading.files import format_of, readable
+    from unmask.cli.subject import IMAGES, find_subject
     from unmask.cli.working import working
+    from unmask.parts.photo import open_photo
 
     for path in filter(None, (file, background)):
         with readable(path):  # a mistyped name should not wait for a large model to load
-            pass
+            if format_of(path) in IMAGES:
+                open_photo(path)
     check_outputs(outputs or [], [model, file, background])
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
         subject = find_subject(handle, source, row, column, background, read_options)
+        arguments["target"] = handle.full_label(arguments["target"])
+        if regions is not None:
+            arguments["parts"] = _regions(regions, isinstance(subject.x, Path) and arguments["parts"] is None)
         try:
             result = unmask.explain(handle, subject.x, subject.background, **arguments)
         except ModelError as error:
-            if handle.schema is not None or isinstance(subject.x, str):
+            if handle.schema is not None or isinstance(subject.x, str | Path):
                 raise
             raise ModelError(
                 f"{error} The model got every column: {listing(subject.x.columns, 20)}. If one is not an "
@@ -59,6 +68,14 @@ def explain(
             ) from error
     notes = (*filter(None, [subject.origin]), *result.notes, *subject.notes)
     deliver(replace(result, notes=notes), outputs or [], as_json, expert)
+
+
+def _regions(given: str, apply: bool) -> int | tuple[int, ...]:
+    if not apply:
+        raise InputError("--regions cuts an image, and does not go with a table, a text, --parts or --group. Drop it.")
+    if not re.fullmatch(r"\d{1,9}(x\d{1,9})?", given):
+        raise InputError(f"--regions {listing([given])} is neither a number, such as 30, nor a grid, such as 7x7.")
+    return tuple(map(int, given.split("x"))) if "x" in given else int(given)
 
 
 def _source(file: Path | None, text: str | None) -> Path | str:
