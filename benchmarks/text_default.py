@@ -41,13 +41,14 @@ class Sentiment:
         return (logits - logits.flip(1)).numpy()
 
     def deletion_gap(self, text, spans, values):
-        """The mean distance, in probability, between deleting the least and the most supportive words first."""
+        """The mean distance, in probability, between deleting the least and the most supportive tenths first."""
         words = list(re.finditer(r"\S+", text))
         owners = np.searchsorted([word.end() for word in words], [start for start, _ in spans], side="right")
         ranks = np.argsort(np.argsort(-np.bincount(np.minimum(owners, len(words) - 1), values, len(words))))
-        steps = np.arange(len(words) + 1)[:, None]
+        steps = np.linspace(0, len(words), 11).round()[:, None]
         masks = np.vstack([ranks >= steps, ranks < len(words) - steps])
-        odds = self.log_odds(" ".join(w[0] for w, kept in zip(words, mask, strict=True) if kept) for mask in masks)
+        texts = [" ".join(w[0] for w, kept in zip(words, mask, strict=True) if kept) for mask in masks]
+        odds = np.stack([self.log_odds(pair) for pair in zip(texts[:11], texts[11:], strict=True)], 1).reshape(22, 2)
         most_first, least_first = (1 / (1 + np.exp(-odds[:, odds[0].argmax()]))).reshape(2, -1)
         return np.mean(least_first - most_first)
 

@@ -115,3 +115,14 @@ def test_a_model_whose_inputs_affect_their_batch_mates_is_inconclusive():
 
     result = unmask.check(centred, np.arange(1.0, 9), np.arange(1.0, 9))
     assert result.verdict == "inconclusive" and "batch" in result.reason
+
+
+def test_a_good_order_with_misleading_sizes_is_weak_and_not_unfaithful():
+    weights = np.linspace(1, 10, 40) ** 2
+    values = weights.copy()
+    values[-1] = 1e6
+    verdicts = [unmask.check(lambda rows: rows @ weights, np.ones(40), own) for own in (values, -values)]
+    assert [result.verdict for result in verdicts] == ["weak", "unfaithful"]
+    shuffled = (np.random.default_rng(seed).permutation(weights) for seed in range(40))
+    called = [unmask.check(lambda rows: rows @ weights, np.ones(40), own).reason for own in shuffled]
+    assert sum("trust their order" in reason for reason in called) <= 2

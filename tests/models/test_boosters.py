@@ -172,7 +172,8 @@ def test_boosters_fitted_on_arrays_or_on_names_with_spaces(library, tmp_path):
 def test_a_rare_category_that_catboost_ignores_is_named_and_not_refused():
     table = pd.DataFrame({"state": ["wed", "single"] * 50 + ["apart", "widowed"], "age": np.arange(102.0)})
     settings = {"iterations": 3, "depth": 1, "one_hot_max_size": 9, "verbose": 0, "allow_writing_files": False}
-    model = catboost.CatBoostRegressor(cat_features=["state"], **settings).fit(table, 1.0 * (table.state == "wed"))
+    model = pytest.importorskip("catboost").CatBoostRegressor(cat_features=["state"], **settings)
+    model.fit(table, 1.0 * (table.state == "wed"))
     assert "'widowed'" in unmask.explain(model, table[-1:], table[90:-1]).summary()
     with pytest.raises(unmask.InputError, match="'wedd'"):
         unmask.explain(model, table[-1:].assign(state="wedd"), table[:100])

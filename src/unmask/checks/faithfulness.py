@@ -28,6 +28,8 @@ class Measurements:
     observed: np.ndarray
     curves: dict[str, np.ndarray]
     gap: float
+    #: Whether the curves lie further apart than those of a random order would.
+    apart: bool
     #: None where there are too few parts, or the output does not move.
     agreement: Agreement | None
     ceiling: float | None
@@ -42,12 +44,13 @@ def measure(question: Question, values: np.ndarray, base: float | None, rng: np.
         count = max(32, min(budget.usual // 8, max(4 * size, 128), 512, 2**25 // size))
         references = question.draw_references(min(max(budget.usual // (2 * count), 16), _MOST_REFERENCES), rng)
         masks, notes = _fresh_masks(question, count, rng)
-        removed = np.unique(np.linspace(0, size, _CURVE_STEPS + 1).round().astype(int))
+        steps = _CURVE_STEPS if budget.usual > 2 * count else len(_KEPT_SHARES) + 1
+        removed = np.unique(np.linspace(0, size, steps + 1).round().astype(int))
         ranks = np.argsort(np.argsort(-values, kind="stable"))  # 0 is the most supportive part
         deletions = np.vstack([ranks >= removed[:, None], ranks < size - removed[:, None]])
         question.expect((len(masks) + len(deletions)) * len(references), "Checking")
         again = question.ask_again()
-        was_rough = question.rough_error is not None
+        was_rough, fresh = question.rough_error is not None, masks[~question.asked(masks)]
         scores = question.scores(np.vstack([masks, deletions]), references, was_rough or base is None)
 
     observed, (most_first, least_first) = scores[: len(masks)], scores[len(masks) :].reshape(2, -1)
@@ -60,6 +63,7 @@ def measure(question: Question, values: np.ndarray, base: float | None, rng: np.
         notes += (f"The check used a random {len(references):,} of the {question.references:,} background rows.",)
     elif len((history := question.history())[0]) > len(masks):
         known = history
+    question.forget(fresh)
     return Measurements(
         parts=size,
         drift=again - question.output,
@@ -70,11 +74,22 @@ def measure(question: Question, values: np.ndarray, base: float | None, rng: np.
         observed=observed,
         curves={"removed": removed, "most_first": most_first, "least_first": least_first},
         gap=float(np.trapezoid(least_first - most_first, removed) / size),
+        apart=bool(moves) and _apart(size - masks.sum(axis=1), observed, removed, least_first - most_first),
         agreement=agreement(masks, observed, values, rng) if moves and size >= FEWEST_PARTS else None,
         ceiling=additive_ceiling(*known, np.unique(masks.sum(axis=1))) if moves else None,
         calls=budget.spent,
         notes=notes,
     )
+
+
+def _apart(lacking: np.ndarray, observed: np.ndarray, removed: np.ndarray, distances: np.ndarray) -> bool:
+    """In a random order each point of a curve is a random subset, so their spread gives the chance level.
+
+    A one-sided test at 5%, which takes the worst case: that a curve's points all stray together.
+    """
+    counts = np.unique(lacking)
+    spread = np.mean([observed[lacking == count].std() for count in counts])
+    return bool(np.interp(counts, removed, distances).mean() > 1.645 * np.sqrt(2) * spread)
 
 
 def _fresh_masks(question: Question, count: int, rng: np.random.Generator) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -65,6 +65,11 @@ def judge(measured: Measurements, unit: str) -> tuple[Verdict, str]:
             "This explanation beats a random one, but accounts for only part of what the model does."
             + (f" The {unit}s act together, so no additive explanation would do much better." if limited else ""),
         )
+    if measured.apart:
+        return "weak", (
+            f"Removing the {unit}s that are said to matter most does hurt the answer most. But the values did not "
+            f"predict what happens when {unit}s are removed at random, so trust their order more than their sizes."
+        )
     if high >= GOOD_SCORE:
         return "inconclusive", "The tests could not tell this explanation from a random one, nor rule it out."
     return ("unfaithful", f"When {unit}s were removed, this explanation predicted the model no better than chance.")

@@ -91,6 +91,11 @@ class Question:
         """Whether each mask has been put to the model before, so that an explanation may be fitted to it."""
         return np.array([key in self._asked for key in _keys(masks)], dtype=bool)
 
+    def forget(self, masks: np.ndarray) -> None:
+        """Count these masks as new again, because no method was shown their scores."""
+        for key in _keys(masks):
+            self._asked.pop(key, None)
+
     def history(self) -> tuple[np.ndarray, np.ndarray]:
         """The masks that have been scored against the whole background, and their scores."""
         whole = {key: score for key, score in self._asked.items() if score is not None}

@@ -127,7 +127,7 @@ def read_answer(model: Model, batch: Any, target: Label | None, scale: str) -> A
     chosen = int(columns.argmax())
     if model.decide and (own := np.ravel(call(model, model.decide, deepcopy(batch)))[0]) in labels:
         chosen = labels.index(own)
-    index = chosen if target is None else _find(target, labels)
+    index = chosen if target is None else _find(model.full_label(target), labels)
     if kind == "raw" and target is None and len(columns) > 1:
         notes.append(f"The model gives {len(columns)} numbers. None was asked for, so the largest is explained.")
 
@@ -212,7 +212,7 @@ def _settle_scale(model: Model, kind: Output, scale: str) -> str:
     return scale
 
 
-def _find(target: Label, labels: tuple[Label, ...]) -> int:
+def _find(target: Any, labels: tuple[Label, ...]) -> int:
     if np.ndim(target) == 0:
         target = np.asarray(target).item()
         if matches := match_categories([target], labels):

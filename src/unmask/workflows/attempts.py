@@ -1,5 +1,6 @@
 """Run the first method that serves, check it, and try once more if that could help."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +20,8 @@ Options = list[tuple[str, Method]]
 _FEW = 256  # subsets; to ask about them all costs little more than a check
 _SECOND_EFFORT = 3
 _ROOM = 0.1  # a second try must stand to gain this much score
-_NOISY = 0.05  # or, for a sampler, this share of the values' squares must be sampling error
+_COSTLY, _POOR = 512, 0.5  # on a model that allows so few calls, only so low a score is worth a second wait
+_NOISY = 0.05  # for a sampler, this share of the values' squares must be sampling error
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Run:
 
 
 class Attempts:
-    """`check` is random numbers for the check, or None for no check."""
+    """`check` is random numbers for the check, or None for no check. Every try meets the same subsets."""
 
     def __init__(self, question: Question, rng: np.random.Generator, check: np.random.Generator | None) -> None:
         self._question, self._rng, self._check = question, rng, check
@@ -80,7 +82,7 @@ class Attempts:
                 attribution = replace(attribution, settings=attribution.settings | precision)
             tested, base = None, attribution.base if attribution.additive else None
             if self._check:
-                tested = run_check(question, attribution.values, base, self._check)
+                tested = run_check(question, attribution.values, base, deepcopy(self._check))
                 record |= {"verdict": tested.verdict, "score": tested.score}
             return Run(name, method, attribution, calls, tested)
         raise min(refusals, key=lambda refusal: refusal.needed)
@@ -97,6 +99,12 @@ class Attempts:
         notes = attribution.notes + sample_note(question, references, False)
         return replace(attribution, values=values, base=base, notes=notes)
 
+    def _has_room(self, tested: Check) -> bool:
+        budget, score = self._question.budget, tested.score or 0
+        if tested.ceiling is not None and tested.ceiling < score + _ROOM:
+            return False
+        return budget.stated or budget.usual > _COSTLY or score < _POOR
+
     def _second_try(self, first: Run, options: Options) -> Run | None:
         """Spend more only on an explanation that fell short, and only where more could help."""
         tested, attribution, budget = first.check, first.attribution, self._question.budget
@@ -110,7 +118,7 @@ class Attempts:
             if tested.score is None or budget.left < 1.5 * first.calls:
                 return None
             options = [(first.name, first.method)]
-        elif tested.verdict == "weak" and tested.ceiling is not None and tested.ceiling < (tested.score or 0) + _ROOM:
+        elif tested.verdict == "weak" and not self._has_room(tested):
             return None
         else:
             later = options[[name for name, _ in options].index(first.name) + 1 :]

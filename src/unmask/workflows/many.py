@@ -65,7 +65,7 @@ def explain_many(
             cut(handle, inputs[0], background, parts)
     options = candidates(method, exclude, handle)
     if interactions:
-        if not isinstance(first := options[0][1], Shapley):
+        if not isinstance(first := dict(options).get("shapley"), Shapley):
             raise InputError(f"Interactions come with Shapley values, not with {options[0][0]}.")
         options = [("shapley", Shapley(True, first.black_box))]
     job = Job(handle, options, target, scale, budget, int(seed), check)

@@ -58,7 +58,7 @@ def visualize(
     with handle.session():
         easel = _easel(handle, shape, example, bounds)
         blank = easel.input(np.full(easel.shape, 0.5))
-        first = read_answer(handle, blank, None if layer is not None else handle.full_label(target), "auto")
+        first = read_answer(handle, blank, None if layer is not None else target, "auto")
         readout, scale = _objective(first.readout, first.outputs.shape[1], target, unit)
         values, curve = _climb(handle, easel, readout, int(steps), rng)
         picture = np.rint(255 * values).astype(np.uint8) if easel.is_picture else None

@@ -54,7 +54,6 @@ def explain(
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
         subject = find_subject(handle, source, row, column, background, read_options)
-        arguments["target"] = handle.full_label(arguments["target"])
         if regions is not None:
             arguments["parts"] = _regions(regions, isinstance(subject.x, Path) and arguments["parts"] is None)
         try:

@@ -38,7 +38,7 @@ class Rules:
         """None where the ordinary gradient is the rule."""
         rule, gamma = self.rule, self.gamma
         if rule == "auto":
-            gamma *= PICTURES[kind] * self.pictures
+            gamma *= _PICTURES[kind] * self.pictures
             rule = "gamma" if gamma else "epsilon"
         self.used[f"rule for a {kind}"] = f"gamma {gamma:g}" if rule == "gamma" else rule
         if rule == "z+":
@@ -53,5 +53,6 @@ class Rules:
         return self.used["attention"] == "cp"
 
 
-#: In a network that convolves pictures, each kind of layer's multiple of gamma.
-PICTURES: dict[Kind, float] = {"convolution": 1, "dense layer": 0.2, "head": 0, "sum": 1}
+#: In a network that convolves pictures, each kind of layer's multiple of gamma. The head gets none, which keeps
+#: the classes apart.
+_PICTURES: dict[Kind, float] = {"convolution": 4, "dense layer": 1, "head": 0, "sum": 4}
