@@ -21,10 +21,10 @@ from architectures import ARCHITECTURES, build
 
 DEVICE = device()
 PEAK = """
-import resource, sys, torch, unmask
+import pathlib, re, torch, unmask
 network = torch.nn.Sequential(torch.nn.Conv2d(3, 16, 5), torch.nn.Tanh(), torch.nn.AdaptiveAvgPool2d(1))
 unmask.explain(network, torch.randn(3, 224, 224), method=unmask.{}, parts=1, check=False, budget=10**6)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+print(int(re.search("VmHWM:(.*)kB", pathlib.Path("/proc/self/status").read_text())[1]) / 1024)
 """
 
 
@@ -76,6 +76,6 @@ if __name__ == "__main__":
     peaks = {
         form.format(count): float(subprocess.check_output([sys.executable, "-c", PEAK.format(form.format(count))]))
         for form in forms
-        for count in (250, 1000)
+        for count in (100, 400)
     }
     show({"peak": peaks}, 4)

@@ -4,6 +4,7 @@ Run with OMP_NUM_THREADS=1: every tool then has one thread, but for the last tab
 """
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import lightgbm
@@ -62,6 +63,12 @@ def one_row(model, table, count=200):
     return {name: 1e3 * np.median([timed(partial(call, row))[1] for row in rows]) for name, call in calls.items()}
 
 
+def sort_on_threads(numbers, threads):
+    """Work that shares nothing, to show what a second thread can give on this machine."""
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda _: np.sort(numbers, kind="stable")[0], range(100)))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     header("Exact values for trees", "shap", "woodelf_explainer", "xgboost-cpu", "lightgbm", "scikit-learn", "numba")
@@ -95,4 +102,6 @@ if __name__ == "__main__":
     for name, (model, *data) in jobs.items():
         seconds = [timed(partial(ours, model.set_params(n_jobs=n), *data, n), 3)[1] for n in (1, 2)]
         speeds[name] = {"one": seconds[0], "two": seconds[1], "ratio": seconds[0] / seconds[1]}
+    sorting = [timed(partial(sort_on_threads, numbers[:, 0], n), 3)[1] for n in (1, 2)]
+    speeds["the machine: numpy sorting"] = {"one": sorting[0], "two": sorting[1], "ratio": sorting[0] / sorting[1]}
     show(speeds)

@@ -40,10 +40,12 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "llm":
+        return import_module("unmask.llm")
     if name not in _HOMES:
         raise AttributeError(f"module 'unmask' has no attribute {name!r}")
     return getattr(import_module(f"unmask.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return sorted([*__all__, "llm"])

@@ -12,6 +12,7 @@ from unmask import __version__
 from unmask.cli.commands.batch import batch
 from unmask.cli.commands.demo import demo
 from unmask.cli.commands.explain import explain
+from unmask.cli.commands.llm import llm
 from unmask.cli.commands.visualize import visualize
 from unmask.core.errors import UnmaskError
 
@@ -23,6 +24,7 @@ app = typer.Typer(
 )
 for command in (explain, batch, visualize, demo):
     app.command()(command)
+app.add_typer(llm, name="llm")
 
 
 @app.callback(invoke_without_command=True)

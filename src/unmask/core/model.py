@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from unmask.core.errors import InputError, ModelError, UnmaskError, listing
+from unmask.core.prompt import Prompt
 from unmask.core.schema import Schema
 from unmask.core.structure import Opaque, Structure
 
@@ -75,11 +76,16 @@ class Model(ABC):
     schema: Schema | None = None
     #: What a reader must know about the model, in sentences.
     notes: tuple[str, ...] = ()
+    #: What a result must record about the model, as JSON values.
+    settings: Mapping[str, Any] = {}
     allow_unseen: bool = False
     reads_text: bool = False
     reads_images: bool = False
     #: A larger image is reduced to this many pixels a side before the model sees it.
     longest_side: int | None = None
+    #: A language model continues a prompt. It has an answer to explain only once it is posed; see `pose`.
+    continues: bool = False
+    foil: Any = None
     #: A network is explained in log-odds, and its outputs are logits unless they are plainly probabilities.
     network: bool = False
     differentiable: bool = False
@@ -110,6 +116,17 @@ class Model(ABC):
 
     def tokenize(self, text: str) -> Tokens | None:
         return None
+
+    def prompt(self, given: Any, room: int = 0) -> Prompt:
+        raise ModelError(f"{self.name} is not a causal language model.")
+
+    def pose(self, prompt: Any, target: Any) -> tuple["Model", Any]:
+        """The model and the target that a Question is about."""
+        return self, target
+
+    def told(self) -> dict[str, Any]:
+        """The fields of an Answer that a posed model words for itself."""
+        return {}
 
     def see(self, image: Any) -> np.ndarray:
         """The array that one PIL image becomes. `predict` takes a stack of these as Pixels."""

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.prompt import Prompt
+
 MAX_PARTS = 1_000_000
 NEEDS_BACKGROUND = (
     "A row is explained by comparison with others. Pass rows of real data, such as the training set, as the background."
@@ -28,6 +30,8 @@ class Parts(ABC):
     is_row: bool = False
     #: For a row of a table, the part that owns each column.
     owners: np.ndarray | None = None
+    #: For a language model's input.
+    prompt: Prompt | None = None
     #: The work of building one input, in the units of Model.cost.
     cost: float
     notes: tuple[str, ...] = ()

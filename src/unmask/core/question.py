@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,12 @@ class Question:
         budget: int | None = None,
         one_of_many: bool = False,
     ) -> None:
+        model, target = model.pose(parts.prompt, target)
         self.model, self.parts = model, parts
         self.size = len(parts.labels)
         self.references = parts.references
         original = parts.original()
-        self.answer = read_answer(model, original, target, scale)
+        self.answer = replace(read_answer(model, original, target, scale), **model.told())
         self.output = float(self.answer.readout(self.answer.outputs)[0])
         self.cost = model.cost(original) + parts.cost
         self.budget = Budget.of(budget, self.cost, one_of_many)

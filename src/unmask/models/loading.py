@@ -15,6 +15,12 @@ from unmask.models.skops_types import HARMLESS
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth")
 _ATTRIBUTE = re.compile(r"([\w.]+):([\w.]+)")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+_HEADS = {
+    "ForImageClassification": "AutoModelForImageClassification",
+    "ForSequenceClassification": "AutoModelForSequenceClassification",
+    "ForCausalLM": "AutoModelForCausalLM",
+    "LMHeadModel": "AutoModelForCausalLM",
+}
 _KINDS = (
     "A model is a Hugging Face name or folder, a file (.skops, .onnx, XGBoost's .json or .ubj, LightGBM's .txt, "
     "CatBoost's .cbm, a pickle), or module:attribute."
@@ -95,13 +101,14 @@ def _attribute(module: str, attribute: str) -> Any:
 def _pretrained(name: str, trust_remote_code: bool) -> tuple[Any, Any]:
     torch, transformers = require("torch", "torch"), require("transformers", "torch")
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
-    sees = any("ForImageClassification" in kind for kind in config.architectures or ())
-    if not sees and not any("ForSequenceClassification" in kind for kind in config.architectures or ()):
+    heads = [auto for head, auto in _HEADS.items() if any(head in kind for kind in config.architectures or ())]
+    if not heads:
         raise ModelError(
             f"{name!r} is a {listing(config.architectures or [config.model_type])}, with no trained head for "
-            "classifying text or images. Pass a model that was fine-tuned for sequence or image classification."
+            "classifying text or images, or for continuing a text. Pass a model for sequence or image classification, "
+            "or a causal language model."
         )
-    loader = transformers.AutoModelForImageClassification if sees else transformers.AutoModelForSequenceClassification
+    loader, sees = getattr(transformers, heads[0]), "Image" in heads[0]
     with torch.random.fork_rng([]):
         model, report = loader.from_pretrained(
             name, trust_remote_code=trust_remote_code, dtype=torch.float32, output_loading_info=True

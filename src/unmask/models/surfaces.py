@@ -45,12 +45,17 @@ class InputSurface:
     def _run(self, points: torch.Tensor) -> torch.Tensor:
         return self._forward(points)
 
+    def _head(self, outputs: torch.Tensor) -> torch.Tensor:
+        """What follows the network, unwatched."""
+        return outputs
+
     def pull(self, points: np.ndarray, slope: Slope, watch: Watch | None = None) -> tuple[np.ndarray, np.ndarray]:
         def run(rows: slice) -> list[np.ndarray]:
             leaf = self._like.new_tensor(points[rows]).requires_grad_()
             copy = leaf.clone()  # which the model may overwrite
             with watch(copy) if watch else nullcontext():
-                outputs = self._run(copy).reshape(len(leaf), -1)
+                outputs = self._run(copy)[...]  # one more operation, so that a watcher meets whatever made it
+            outputs = self._head(outputs).reshape(len(leaf), -1)
             values = _numpy(outputs).astype(float)
             gradient = None
             if outputs.requires_grad:
@@ -139,3 +144,24 @@ class EmbeddingSurface(InputSurface):
 
         with self._hooked(swap):
             return self._forward(ids)
+
+
+class PromptSurface(InputSurface):
+    """The embeddings of a prompt, in a language model that reads on past it. `head` turns logits into outputs."""
+
+    embedded = True
+
+    def __init__(self, forward: Forward, table: torch.nn.Module, ids: torch.Tensor, head: Forward) -> None:
+        self._table, self._ids, self._scores = table, ids, head
+        with torch.no_grad():
+            super().__init__(forward, table, table(ids))
+
+    def _head(self, outputs: torch.Tensor) -> torch.Tensor:
+        return self._scores(outputs)
+
+    def _run(self, points: torch.Tensor) -> torch.Tensor:
+        def swap(table: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
+            return torch.cat([points, output[:, points.shape[1] :]], 1)
+
+        with self._table.register_forward_hook(swap):
+            return self._forward(self._ids.expand(len(points), -1))

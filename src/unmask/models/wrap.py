@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from unmask.models import boosters
 from unmask.models.function import Function, Preprocessed
 from unmask.models.images import ImageProcessed
 from unmask.models.loading import open_model
+
+if TYPE_CHECKING:
+    from unmask.models.language import LanguageModel
 
 _OUTPUTS = ("probability", "logits", "multi-label", "raw")
 
@@ -53,15 +56,33 @@ def wrap(
     return handle
 
 
+def language_model(model: Any) -> "LanguageModel":
+    """The handle, for a function that works on causal language models alone."""
+    if not (handle := wrap(model)).continues:
+        raise ModelError(
+            f"{handle.name} is not a causal language model with its tokenizer. Pass a name such as "
+            '"openai-community/gpt2", a text-generation pipeline, or the pair (model, tokenizer).'
+        )
+    return cast("LanguageModel", handle)
+
+
+def with_foil(model: Any, foil: Any) -> Model:
+    if foil is None:
+        return wrap(model)
+    handle = copy(language_model(model))
+    handle.foil = foil
+    return handle
+
+
 def _adapt(model: Any) -> Model:
     if isinstance(model, tuple | list) and len(model) == 2:
         return _pair(wrap(model[0]), model[1])
     if hasattr(model, "task") and hasattr(model, "tokenizer") and hasattr(model, "model"):  # a Hugging Face pipeline
         if model.task == "image-classification":
             return _pair(wrap(model.model), model.image_processor)
-        if model.task not in ("text-classification", "sentiment-analysis"):
+        if model.task not in ("text-classification", "sentiment-analysis", "text-generation"):
             raise ModelError(
-                f"A {model.task} pipeline is not a text classifier or an image classifier. "
+                f"A {model.task} pipeline is not a text classifier, an image classifier or a text generator. "
                 "Pass a function from a list of texts or images to scores."
             )
         return _pair(wrap(model.model), model.tokenizer)
@@ -121,9 +142,12 @@ def _network(module: Any) -> Model:
 def _pair(model: Model, preprocessor: Any) -> Model:
     if hasattr(preprocessor, "convert_tokens_to_ids"):
         require("torch", "torch")
+        from unmask.models.language import LanguageModel
         from unmask.models.network import Network
         from unmask.models.tokenized import Tokenized
 
+        if isinstance(model, Network) and (model.named("ForCausalLM") or model.named("LMHeadModel")):
+            return LanguageModel(model, preprocessor)
         if isinstance(model, Network):
             return Tokenized(model, preprocessor)
         raise ModelError(

@@ -13,12 +13,15 @@ from unmask.core.model import Model, outputs_of
 from unmask.core.parts import Parts
 from unmask.parts.image import ImageParts
 from unmask.parts.photo import is_image
+from unmask.parts.prompt import PromptParts
 from unmask.parts.table import Rows, table_parts
 from unmask.parts.tensor import TensorParts, as_array
 from unmask.parts.text import text_parts
 
 
 def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
+    if model.continues:
+        return PromptParts(model.prompt(x), background, parts)
     if isinstance(x, str) and model.reads_images:
         x = Path(x)
     if is_image(x):

@@ -10,31 +10,50 @@ from unmask.core.parts import Parts
 from unmask.parts import splitting
 
 MAX_CHARACTERS = 1_000_000
-_SPLITTERS = {"word": splitting.words, "sentence": splitting.sentences, "line": splitting.lines}
+SPLITTERS = {"word": splitting.words, "sentence": splitting.sentences, "line": splitting.lines}
 
 
 def text_parts(model: Model, text: str, background: Any, unit: Any) -> Parts:
     unit = "word" if unit is None else unit
-    if not isinstance(unit, str) or unit not in ("token", *_SPLITTERS):
-        raise InputError(f"A text's parts are one of {listing(['token', *_SPLITTERS])}, not {unit!r}.")
+    if not isinstance(unit, str) or unit not in ("token", *SPLITTERS):
+        raise InputError(f"A text's parts are one of {listing(['token', *SPLITTERS])}, not {unit!r}.")
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"The text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. Split it up.")
     if not text.strip():
         raise InputError("The text is empty, so there is nothing to explain.")
+    filler = filler_of(background)
+    tokens = model.tokenize(text)
+    if unit == "token" and tokens:
+        return TokenParts(text, tokens, model, filler)
+    seen = text[: tokens.cut] if tokens else text
+    parts = TextParts(text, len(seen), SPLITTERS.get(unit, splitting.words)(seen), unit, filler)
+    if unit == "token":
+        parts.unit = "word"
+        parts.notes += ("The model does not show how it cuts up a text, so whole words are explained.",)
+    return parts
+
+
+def filler_of(background: Any) -> str:
     if background is not None and not isinstance(background, str):
         raise InputError(
             "A text needs no background: its parts are deleted. To replace them instead, pass one string, "
             'such as background="[MASK]".'
         )
-    tokens = model.tokenize(text)
-    if unit == "token" and tokens:
-        return TokenParts(text, tokens, model, background or "")
-    seen = text[: tokens.cut] if tokens else text
-    parts = TextParts(text, len(seen), _SPLITTERS.get(unit, splitting.words)(seen), unit, background or "")
-    if unit == "token":
-        parts.unit = "word"
-        parts.notes += ("The model does not show how it cuts up a text, so whole words are explained.",)
-    return parts
+    return background or ""
+
+
+def pool_tokens(scores: np.ndarray, spans: np.ndarray | None, parts: splitting.Spans) -> np.ndarray:
+    """A token is shared among the parts that it overlaps. One that is all white space goes to the next part."""
+    if spans is None:
+        raise InputError("Gradients for a text need a tokenizer that gives each token's place in it.")
+    starts, ends = np.array(parts).T
+    pooled = np.zeros((len(scores), len(starts)))
+    for token, (start, end) in enumerate(spans):
+        if start < end:
+            first = min(int(np.searchsorted(ends, start, side="right")), len(starts) - 1)
+            last = max(int(np.searchsorted(starts, end)), first + 1)
+            pooled[:, first:last] += scores[:, token, None] / (last - first)
+    return pooled
 
 
 class TextParts(Parts):
@@ -78,17 +97,7 @@ class TextParts(Parts):
         return "".join(pieces) + self._gaps[-1]
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
-        """A token is shared among the parts that it overlaps. One that is all white space goes to the next part."""
-        if spans is None:
-            raise InputError("Gradients for a text need a tokenizer that gives each token's place in it.")
-        starts, ends = np.array(self._spans).T
-        pooled = np.zeros((len(scores), len(starts)))
-        for token, (start, end) in enumerate(spans):
-            if start < end:
-                first = min(int(np.searchsorted(ends, start, side="right")), len(starts) - 1)
-                last = max(int(np.searchsorted(starts, end)), first + 1)
-                pooled[:, first:last] += scores[:, token, None] / (last - first)
-        return pooled
+        return pool_tokens(scores, spans, self._spans)
 
     def describe(self) -> dict[str, Any]:
         unseen = (self._end, len(self._text)) if self._end < len(self._text) else None

@@ -27,6 +27,10 @@ _KINDS = {
     "Explanations": "unmask.results.explanations",
     "Corpus": "unmask.results.corpus",
     "Visualization": "unmask.results.visualization",
+    "Consistency": "unmask.results.llm.consistency",
+    "Memorization": "unmask.results.llm.memorization",
+    "Difference": "unmask.results.llm.difference",
+    "Sources": "unmask.results.llm.sources",
 }
 # JSON would read two lone surrogates that happen to meet as one character, and so move every later span.
 _SURROGATE_JOINT = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")

@@ -11,6 +11,7 @@ from unmask.core.model import Label
 from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
 from unmask.core.schema import match_names
+from unmask.models.wrap import with_foil
 from unmask.parts.image import ImageParts
 from unmask.parts.tensor import as_array
 from unmask.results.check import Check
@@ -28,6 +29,7 @@ def check(
     parts: Any = None,
     base: float | None = None,
     seed: int = 0,
+    foil: Any = None,
 ) -> Check:
     """Test whether `values` describe what the model does with `x`.
 
@@ -37,7 +39,8 @@ def check(
     Give `base` for values that should add up to the output. The other arguments are as for `explain`.
     """
     if isinstance(values, Explanation):
-        target = values.target if target is None else target
+        if target is None:
+            target, foil = values.settings.get("answer ids", values.target), foil or values.settings.get("foil ids")
         if scale in ("auto", values.scale):
             scale, base = values.scale, values.base if base is None and values.additive else base
         if parts is None and values.text is not None:
@@ -47,7 +50,7 @@ def check(
     rng = streams(seed)[1].spawn(1)[0]
     if parts is None and not isinstance(x, str) and _names_every_column(values, x):
         parts = "column"
-    with asking(model, x, background, target, scale, parts, None) as question:
+    with asking(with_foil(model, foil), x, background, target, scale, parts, None) as question:
         if not question.references:
             raise InputError(NEEDS_BACKGROUND)
         return run_check(question, _align(values, x, question), base, rng)

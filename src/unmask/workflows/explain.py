@@ -10,6 +10,7 @@ from unmask.core.attribution import Method
 from unmask.core.model import Label
 from unmask.core.question import Question
 from unmask.methods.table import candidates
+from unmask.models.wrap import with_foil
 from unmask.results.explanation import Explanation
 from unmask.workflows.asking import asking, streams
 from unmask.workflows.attempts import Attempts
@@ -27,6 +28,7 @@ def explain(
     exclude: Iterable[str] = (),
     seed: int = 0,
     check: bool = True,
+    foil: Any = None,
 ) -> Explanation:
     """Say how much each part of `x` moved the model's answer, and test that against the model.
 
@@ -34,7 +36,8 @@ def explain(
         model: A fitted model, a function from a batch to scores, a name or file, or a handle from `wrap`.
         x: A row of a table, a text, or an array.
         background: What a removed part is replaced with. For a table, rows of real data.
-        target: The class or output to explain; by default the predicted one.
+        target: The class or output to explain; by default the predicted one. For a language model, the text that
+            follows; by default its next token, or its whole answer to a list of messages.
         method: "auto", a method's name, or a configured method such as `unmask.Lime(samples=2000)`.
         scale: "auto", "log-odds", "margin", "probability" or "raw".
         parts: Groups of columns; "token", "word", "sentence" or "line"; an array's axes or segments.
@@ -42,9 +45,10 @@ def explain(
         exclude: Names of methods that "auto" may not choose.
         seed: The same seed gives the same result.
         check: Whether to test the explanation. That takes model calls of its own.
+        foil: For a language model, another answer: explain why the target and not this.
     """
     method_rng, check_rng = streams(seed)
-    with asking(model, x, background, target, scale, parts, budget) as question:
+    with asking(with_foil(model, foil), x, background, target, scale, parts, budget) as question:
         options = candidates(method, exclude, question.model)
         return answer(question, options, seed, method_rng, check_rng if check else None, retry=method == "auto")
 
@@ -65,7 +69,7 @@ def answer(
     settings = {
         key: value for key, value in configured.items() if isinstance(value, str | int | float) and value is not False
     }
-    settings |= attribution.settings | {"budget": question.budget.limit}
+    settings |= attribution.settings | dict(question.model.settings) | {"budget": question.budget.limit}
     if question.references > 1:
         settings["background rows"] = question.references
     return Explanation(

@@ -30,7 +30,7 @@ class Job:
     def ask(self, parts: Parts, target: Label | None = None) -> Question:
         """The first question settles the target for all."""
         question = Question(self.model, parts, self.target if target is None else target, self.scale, self.budget, True)
-        if self.labels is not None:
+        if self.labels is not None or self.model.continues:
             return question
         answer = question.answer
         self.labels = answer.labels

@@ -73,6 +73,8 @@ def _propagate(question: Question, rules: Rules) -> Attribution:
         weights, total = _own_output(question.answer.readout, outputs), 1.0
     gradient = slopes.at(slopes.point[None], _constant(weights), tracer.watching)[1]
     relevance = gradient * slopes.point + tracer.boxed()
+    if question.answer.readout.kind != "probability":  # a language model's logits lie behind the outputs
+        total = tracer.total
     arrived = float(relevance.sum(dtype=float))
     size = max(abs(total), 1e-3 * float(np.abs(relevance).sum(dtype=float)), 1e-30)
     settings = rules.used | {"relevance at the output": total, "relevance at the input": arrived}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -21,6 +22,13 @@ class Layer:
     #: Applies the weights to another input; or, if told to, their absolute values.
     through: Callable[[Tensor, bool], Tensor]
     bias: Tensor
+    #: The layer that this one was folded from.
+    unfolded: "Layer | None" = None
+
+    @cached_property
+    def kept(self) -> Tensor:
+        """A copy of the input, which the model may overwrite later."""
+        return self.unfolded.kept if self.unfolded else self.input.detach().clone()
 
     @classmethod
     def of(cls, call: Call, x: tuple[int, str], w: tuple[int, str], b: tuple[int, str] | None) -> "Layer":
@@ -44,7 +52,9 @@ class Layer:
         def through(other: Tensor, absolute: bool) -> Tensor:
             return self.through(other, absolute) * (scale.abs() if absolute else scale)
 
-        return Layer(self.kind, self.input, norm.put(0, "input", self.output)(), through, self.bias * scale + shift)
+        return Layer(
+            self.kind, self.input, norm.put(0, "input", self.output)(), through, self.bias * scale + shift, self
+        )
 
     def _corner(self) -> Tensor:
         return self.output.detach()[(slice(1), slice(None), *[slice(1)] * (self.output.ndim - 2))]
@@ -58,28 +68,24 @@ def _pulled(layer: Layer, point: Tensor, absolute: bool) -> tuple[Tensor, Callab
     return image.detach(), lambda weights: torch.autograd.grad(image, leaf, weights)[0]
 
 
-def _shares(blend: Blend, z: Tensor, sizes: Tensor | float, gradient: Tensor) -> tuple[Tensor, Tensor]:
-    """Each output's relevance over its denominator, and the same times its side."""
-    if blend.positive:
-        share = gradient * ratio(z, (blend.plain * z + blend.sized * sizes).clamp_(min=0) + blend.epsilon)
-        return share, share
-    sided = gradient * ratio(z, z.abs().mul_(blend.plain).add_(blend.sized * sizes + blend.epsilon))
-    return sided * z.sign(), sided
+def _shares(blend: Blend, z: Tensor, sizes: Tensor, bias: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """Each output's relevance over its denominator, and the same times its side. `sizes` is used up."""
+    bottom = sizes.add_(bias.abs() if blend.biased else -bias).mul_(blend.sized).add_(z if blend.positive else z.abs())
+    bottom = bottom.clamp_(min=0) if blend.positive else bottom
+    sided = ratio(z, bottom.add_(blend.epsilon) if blend.epsilon else bottom).mul_(gradient)
+    return sided if blend.positive else z.sign().mul_(sided), sided
 
 
 def blended(layer: Layer, blend: Blend) -> Tensor:
     """The epsilon, gamma and z+ rules. They cost one more pass each way, through the weights' absolute values."""
-    z, x = layer.output.detach(), layer.input.detach().clone() if blend.sized else None
+    z, x = layer.output.detach(), layer.kept if blend.sized else None
 
     def rule(gradient: Tensor) -> list[Tensor | None]:
         if x is None:
-            return [_shares(blend, z, 0, gradient)[0], None]
+            return [_shares(blend, z, torch.zeros_like(z), layer.bias, gradient)[0], None]
         sizes, back = _pulled(layer, x.abs(), True)
-        if blend.biased:
-            share, sided = _shares(blend, z, sizes + layer.bias.abs(), gradient)
-        else:
-            share = sided = gradient * ratio(z, (blend.plain * (z - layer.bias) + blend.sized * sizes).clamp_(min=0))
-        return [share * blend.plain, back(sided).mul_(x.sign()).mul_(blend.sized)]
+        share, sided = _shares(blend, z, sizes, layer.bias, gradient)
+        return [share, back(sided).mul_(x.sign().mul_(blend.sized))]
 
     return steer(z.clone(), rule, layer.output, layer.input)
 
@@ -106,8 +112,7 @@ def summed(call: Call, blend: Blend) -> Tensor:
     z, terms = value.clone(), (a.detach().clone(), b.detach() * weight)
 
     def rule(gradient: Tensor) -> list[Tensor | None]:
-        share, sided = _shares(blend, z, terms[0].abs() + terms[1].abs(), gradient)
-        share = share * blend.plain
+        share, sided = _shares(blend, z, terms[0].abs() + terms[1].abs(), z.new_zeros(()), gradient)
         first, second = (torch.addcmul(share, sided, term.sign(), value=blend.sized) for term in terms)
         return [first.sum_to_size(terms[0].shape), second.mul_(weight).sum_to_size(terms[1].shape)]
 

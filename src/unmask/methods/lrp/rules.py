@@ -8,13 +8,12 @@ Kind = Literal["convolution", "dense layer", "head", "sum"]
 
 @dataclass(frozen=True)
 class Blend:
-    """An input's share of an output is in proportion to `plain * a * w + sized * side * |a * w|`.
+    """An input's share of an output is in proportion to `a * w + sized * side * |a * w|`.
 
-    `side` is the output's sign, or 1 if `positive`. Epsilon is (1, 0), z+ is (1/2, 1/2), and gamma is
-    (1 + gamma / 2, gamma / 2).
+    `side` is the output's sign, or 1 if `positive`. `sized` is 0 for epsilon, gamma / (2 + gamma) for gamma, and 1
+    for z+.
     """
 
-    plain: float
     sized: float
     epsilon: float
     positive: bool = False
@@ -42,10 +41,10 @@ class Rules:
             rule = "gamma" if gamma else "epsilon"
         self.used[f"rule for a {kind}"] = f"gamma {gamma:g}" if rule == "gamma" else rule
         if rule == "z+":
-            return Blend(0.5, 0.5, self.epsilon, positive=True, biased=not self.excitation)
+            return Blend(1, 2 * self.epsilon, positive=True, biased=not self.excitation)
         if rule == "gamma" and gamma:
-            return Blend(1 + gamma / 2, gamma / 2, self.epsilon)
-        return Blend(1, 0, self.epsilon) if self.epsilon else None
+            return Blend(gamma / (2 + gamma), self.epsilon / (1 + gamma / 2))
+        return Blend(0, self.epsilon) if self.epsilon else None
 
     def holds_gates(self) -> bool:
         """Whether attention weights and the activated branch of a gated layer count as constants."""

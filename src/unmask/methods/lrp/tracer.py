@@ -32,18 +32,25 @@ class Tracer(TorchFunctionMode):
         self._layers: dict[Any, layers.Layer] = {}
         self._given, self._passed, self._traffic = (defaultdict[str, float](float) for _ in range(3))
         self._boxed: list[Tensor] = []
+        #: After the backward pass, the relevance at the network's outputs.
+        self.total = 0.0
         #: Nodes that no watched call made.
         self.unseen: list[str] = []
 
     @contextmanager
     def watching(self, x: Tensor) -> Iterator[None]:
-        self._input, self._roles = x, {x.grad_fn: Role.INPUT}
+        self._input, self._last, self._roles = x, x, {x.grad_fn: Role.INPUT}
         try:
             with self:
                 yield
+            if live(self._last):
+                self._last.register_hook(partial(self._start, self._last.detach().clone()))
         finally:  # the graph refers to this object, and must not be kept alive by it
-            del self._input
+            del self._input, self._last
             self._roles, self._layers = {}, {}
+
+    def _start(self, outputs: Tensor, gradient: Tensor) -> None:
+        self.total = float((outputs.double() * gradient).nan_to_num().sum())
 
     def losses(self) -> dict[str, float]:
         """After the backward pass: the relevance that each operation without a rule got, less what it passed on."""
@@ -81,6 +88,7 @@ class Tracer(TorchFunctionMode):
             result, role = self._apply(call, roles)
         for tensor in tensors_in(call.args[0] if name == "__setitem__" else result):
             if tensor.grad_fn is not None:
+                self._last = tensor
                 self._roles.setdefault(tensor.grad_fn, role)
                 if tensor._base is not None and tensor._base.grad_fn is not None:
                     self._roles.setdefault(tensor._base.grad_fn, Role.SIGNAL)

@@ -1,0 +1,9 @@
+"""`unmask llm ...`: the commands for causal language models."""
+
+from typer import Typer
+
+from unmask.cli.commands.llm import citing, inside, trust
+
+llm = Typer(help="Follow a prompt through a language model, find its sources, and test its answers.")
+for command in (*inside.COMMANDS, *citing.COMMANDS, *trust.COMMANDS):
+    llm.command()(command)

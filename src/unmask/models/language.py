@@ -1,0 +1,188 @@
+"""A Hugging Face causal language model, as it is, with its tokenizer."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import regex
+import torch
+
+from unmask.core.errors import InputError, ModelError, UnmaskError
+from unmask.core.model import Model
+from unmask.core.prompt import Prompt
+from unmask.models.network import Network
+
+MAX_CHARACTERS = 1_000_000
+MAX_TOKENS = 131_072  # for a model that states no window
+_STARTS_WORD = regex.compile(r"(?![\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}])[\p{L}\p{N}\p{Sc}]")
+_AWAITS_WORD = regex.compile(r"""(?:[\s\p{Ps}\p{Pi}\p{Sc}/_-]|(?:^|\s)["'])\Z""")
+
+
+class LanguageModel(Model):
+    """A string is continued as it stands. A list of messages goes through the chat template."""
+
+    reads_text = True
+    network = True
+    differentiable = True
+    continues = True
+
+    def __init__(self, model: Network, tokenizer: Any) -> None:
+        self.inner, self.tokenizer = model, tokenizer
+        module: Any = model.module
+        self.module, self.config = module, module.config.get_text_config()
+        self.name = str(module.name_or_path).rstrip("/").rpartition("/")[2] or model.name
+        self.window: int = getattr(self.config, "max_position_embeddings", None) or MAX_TOKENS
+        self.has_chat = bool(getattr(tokenizer, "chat_template", None))
+        takes = inspect.signature(self.module.forward).parameters
+        self._keeps, self._cache_name = "logits_to_keep" in takes, "cache" if "cache" in takes else "past_key_values"
+        ends = getattr(getattr(self.module, "generation_config", None), "eos_token_id", None)
+        #: The tokens that end an answer.
+        self.ends: set[int] = {int(end) for end in np.ravel([ends]) if end is not None} | {tokenizer.eos_token_id}
+
+    def session(self) -> AbstractContextManager[object]:
+        return self.inner.session()
+
+    def layer(self, name: Any) -> Any:
+        return self.inner.layer(name)
+
+    def predict(self, batch: Any) -> Any:
+        raise ModelError(f"{self.name} writes text, and has no fixed classes. Use unmask.explain or unmask.llm.")
+
+    def pose(self, prompt: Any, target: Any) -> tuple[Model, Any]:
+        from unmask.models.continuation import ANSWER, Continuation
+
+        return Continuation(self, prompt, target, self.foil), ANSWER
+
+    def prompt(self, given: Any, room: int = 0) -> Prompt:
+        """Read a string or messages, and insist that `room` more tokens fit in the window."""
+        text, free = (given, self._free(given)) if isinstance(given, str) else self._render(given)
+        if len(text) > MAX_CHARACTERS:
+            raise InputError(f"The prompt has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
+        if not text.strip():
+            raise InputError("The prompt is empty. Give the model some text.")
+        prompt = replace(self.encode(text, not isinstance(given, str)), free=free)
+        self.fit(len(prompt.ids), room)
+        return prompt
+
+    def fit(self, tokens: int, room: int = 0) -> None:
+        if tokens + room > self.window:
+            more = f", and the answer needs {room:,} more" * bool(room)
+            raise InputError(
+                f"The prompt has {tokens:,} tokens{more}, but the window of {self.name} holds {self.window:,}. "
+                "Shorten it."
+            )
+
+    def encode(self, text: str, chat: bool) -> Prompt:
+        """Tokenise once: a template, or a text that opens with the start token, gets no second one."""
+        started = chat or (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
+        if regex.search(r"\p{Cs}", text):
+            raise InputError("The text holds half of a character (a lone surrogate). Decode it again from its source.")
+        found = self.tokenizer(text, add_special_tokens=not started, return_offsets_mapping=True, verbose=False)
+        ids, spans = found["input_ids"], found.get("offset_mapping")
+        if spans is None:
+            raise ModelError(f"The tokenizer of {self.name} does not give its tokens' places. Load its fast version.")
+        if not ids:  # a network cannot read no tokens at all
+            ids, spans = [self.tokenizer.bos_token_id or self.tokenizer.eos_token_id or 0], [(0, 0)]
+        return Prompt(text, np.array(ids), np.array(spans), ((0, len(text)),), chat)
+
+    def _free(self, text: str) -> tuple[tuple[int, int], ...]:
+        """All but the special tokens, and the role that follows one in a text that has been through a template."""
+        special = {str(own) for own in self.tokenizer.added_tokens_decoder.values() if own.special}
+        pattern = regex.compile(r"\L<special>(?:(?:system|user|assistant|model)\b)?", special=list(special))
+        edges = [0, *(edge for match in pattern.finditer(text) for edge in match.span() if special), len(text)]
+        return tuple(zip(edges[::2], edges[1::2], strict=True))
+
+    def _render(self, messages: Any) -> tuple[str, tuple[tuple[int, int], ...]]:
+        listed = isinstance(messages, Sequence) and len(messages) > 0 and all(isinstance(m, Mapping) for m in messages)
+        if not (listed and all(isinstance(m.get(key), str) for m in messages for key in ("role", "content"))):
+            raise InputError('A prompt is a string, or a list of messages such as {"role": "user", "content": "Hi"}.')
+        if not self.has_chat:
+            raise InputError(f"{self.name} has no chat template, so it cannot read messages. Pass a string.")
+        if not any(message["content"].strip() for message in messages):
+            raise InputError("The messages are empty. Give the model some text.")
+        text = self._templated(messages)
+        # Marks around each message show where the template puts it, even if the template has the same words.
+        marked = [
+            {**m, "content": regex.sub(r"(?s)\S(?:.*\S)?", "\U0010fffd\\g<0>\U0010fffd", m["content"])}
+            for m in messages
+        ]
+        pieces = self._templated(marked).split("\U0010fffd")
+        if "".join(pieces) != text:
+            raise ModelError(f"The chat template of {self.name} rewrites the messages. Apply it, and pass the string.")
+        edges = np.cumsum([len(piece) for piece in pieces[:-1]]).tolist()
+        return text, tuple(zip(edges[::2], edges[1::2], strict=True))
+
+    def _templated(self, messages: Any) -> str:
+        resumes = messages[-1]["role"] == "assistant"
+        try:
+            return self.tokenizer.apply_chat_template(
+                list(messages), tokenize=False, add_generation_prompt=not resumes, continue_final_message=resumes
+            )
+        except Exception as error:
+            raise InputError(f"The chat template of {self.name} refuses these messages: {error}") from error
+
+    def continuation(self, prompt: Prompt, answer: Any, what: str = "answer") -> np.ndarray:
+        """An answer's ids as the prompt's sequel: a word gets the space before it. Ids are taken as they are."""
+        if not isinstance(answer, str):
+            ids = np.ravel(answer)
+            if ids.dtype.kind not in "iu" or not len(ids) or not 0 <= ids.min() <= ids.max() < self.config.vocab_size:
+                raise InputError(f"The {what} is a text or token ids of {self.name}, not {str(answer)[:60]!r}.")
+        elif not answer or (not answer.strip() and "\n" not in answer):
+            raise InputError(f"The {what} is empty. Give the text that follows the prompt.")
+        else:
+            spaced = _STARTS_WORD.match(answer) and not _AWAITS_WORD.search(prompt.text[-2:])
+            answer = " " + answer if spaced and prompt.ids[-1] not in self.tokenizer.all_special_ids else answer
+            ids = self.encode(prompt.text + answer, prompt.chat).ids
+            if len(ids) > len(prompt.ids) and np.array_equal(ids[: len(prompt.ids)], prompt.ids):
+                ids = ids[len(prompt.ids) :]
+            else:  # together they would share a token, but the model has already read the prompt's
+                ids = np.array(self.tokenizer(answer, add_special_tokens=False, verbose=False)["input_ids"])
+        self.fit(len(prompt.ids), len(ids))
+        return ids
+
+    def decode(self, ids: Any, after: Any = ()) -> str:
+        """The text that these tokens add to those before them, leading space included."""
+        before = [int(own) for own in after[-4:]]
+        head, whole = (
+            self.tokenizer.decode(own, clean_up_tokenization_spaces=False)
+            for own in (before, [*before, *map(int, ids)])
+        )
+        return whole[len(head) :] if whole.startswith(head) else self.decode(ids)
+
+    def run(self, ids: Any, last: int = 1, cache: Any = None, **options: Any) -> Any:
+        """The model's own output for (batch, tokens) ids, with logits for the last few positions alone."""
+        ids = torch.as_tensor(ids, device=self.inner.device)
+        options = {"use_cache": cache is not None} | options | ({"logits_to_keep": last} if self._keeps else {})
+        options |= {} if cache is None else {self._cache_name: cache}
+        try:
+            output = self.module(input_ids=ids, **options)
+        except (UnmaskError, torch.OutOfMemoryError):
+            raise
+        except (RuntimeError, IndexError, ValueError, TypeError) as error:
+            raise ModelError(
+                f"{self.name} failed on its input ({type(error).__name__}: {str(error)[:300]}). "
+                "Check that the tokenizer is the model's own."
+            ) from error
+        output.logits = output.logits[:, -last:]
+        if output.logits.isnan().any():
+            raise ModelError(f"{self.name} returned NaN. Run it in float32.")
+        return output
+
+    def cache_of(self, output: Any) -> Any:
+        return getattr(output, self._cache_name, None)
+
+    @torch.no_grad()
+    def write(self, ids: np.ndarray, most: int, stop: Callable[[str], bool] = lambda text: False) -> np.ndarray:
+        """The greedy sequel, up to an end token, the window's end, or a text that `stop` accepts."""
+        written: list[int] = []
+        cache = None
+        while len(written) < min(most, self.window - len(ids)) and not stop(self.decode(written)):
+            fed = [*ids, *written] if cache is None else written[-1:]
+            cache = self.cache_of(output := self.run([fed], 1, cache, use_cache=True))
+            if (token := int(output.logits[0, -1].argmax())) in self.ends:
+                break
+            written.append(token)
+        return np.array(written, dtype=int)

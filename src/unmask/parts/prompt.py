@@ -1,0 +1,56 @@
+"""A prompt: stretches of the user's text, each in parts, within a template that stays as it is."""
+
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError, listing
+from unmask.core.parts import Parts
+from unmask.core.prompt import Prompt
+from unmask.parts import splitting
+from unmask.parts.text import SPLITTERS, TextParts, filler_of, pool_tokens
+
+
+class PromptParts(Parts):
+    """`given` is each free stretch's own spans, in place of those of the `unit`."""
+
+    ordered = True
+
+    def __init__(self, prompt: Prompt, background: Any, unit: Any, given: splitting.Spans | None = None) -> None:
+        self.prompt: Prompt = prompt
+        self.unit, filler, text = "word" if unit is None else unit, filler_of(background), prompt.text
+        if given is None and (not isinstance(self.unit, str) or self.unit not in ("token", *SPLITTERS)):
+            raise InputError(f"A text's parts are one of {listing(['token', *SPLITTERS])}, not {unit!r}.")
+        self._stretches, self._spans, edges = [], [], [0]
+        for start, end in prompt.free:
+            if spans := given or self._split(start, end):
+                self._stretches.append(TextParts(text[start:end], end - start, spans, self.unit, filler))
+                self._spans += [(start + a, start + b) for a, b in spans]
+                edges += [start, end]
+        if not self._spans:
+            raise InputError("The prompt holds nothing but special tokens, so there is nothing to explain.")
+        self._fixed = [text[a:b] for a, b in zip(edges[::2], [*edges[1::2], len(text)], strict=True)]
+        self.labels = tuple(text[a:b] for a, b in self._spans)
+        self.removal, self.cost = self._stretches[0].removal, sum(own.cost for own in self._stretches)
+
+    def _split(self, start: int, end: int) -> splitting.Spans:
+        own = self.prompt.text[start:end]
+        if self.unit != "token":
+            return SPLITTERS[self.unit](own)
+        cuts = np.unique(np.r_[0, self.prompt.spans[:, 0] - start, len(own)].clip(0, len(own))).tolist()
+        return [(b - len(own[a:b].lstrip()), a + len(own[a:b].rstrip())) for a, b in pairwise(cuts) if own[a:b].strip()]
+
+    def original(self) -> Any:
+        return [self.prompt.text]
+
+    def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
+        ends = list(accumulate(len(own.labels) for own in self._stretches))[:-1]
+        built = [own.build(some, references) for own, some in zip(self._stretches, np.hsplit(masks, ends), strict=True)]
+        return ["".join(map(str.__add__, self._fixed, [*row, ""])) for row in zip(*built, strict=True)]
+
+    def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
+        return pool_tokens(scores, spans, self._spans)
+
+    def describe(self) -> dict[str, Any]:
+        return {"text": self.prompt.text, "spans": tuple(self._spans)}
