@@ -74,7 +74,7 @@ def test_an_answer_gets_its_leading_space_and_a_foil_is_set_against_it(device):
 
 
 def test_template_tokens_are_held_fixed_and_never_doubled(device):
-    pair = model, tokenizer = tiny("Llama", device)
+    pair = model, tokenizer = tiny("Mistral", device)  # no cache, so every pass reads the whole prompt
     messages = [{"role": "system", "content": " user Paris "}, {"role": "user", "content": "Who sat?"}]
     rendered = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
     seen = []

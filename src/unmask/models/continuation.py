@@ -32,9 +32,9 @@ class Continuation(Model):
 
     def __init__(self, language: LanguageModel, prompt: Prompt, answer: Any, foil: Any) -> None:
         self._language, self._prompt, self.name = language, prompt, language.name
-        self._cache: Any = None
         self._known: dict[tuple[bytes, bool], np.ndarray] = {}
-        self._next: torch.Tensor | None = None  # log-probabilities for the untouched prompt, (answer, vocabulary)
+        #: From the untouched prompt: the "cache", and the (answer, vocabulary) log-probabilities of what comes "next".
+        self._first: dict[str, Any] = {}
         self._own = answer is None
         if answer is None and prompt.chat:
             if not len(answer := language.write(prompt.ids, LONGEST_ANSWER)):
@@ -98,25 +98,28 @@ class Continuation(Model):
         ids = self._prompt.ids
         most = min(len(row), len(ids)) - 1
         count = int(np.argmin(np.r_[row[:most] == ids[:most], False]))
-        return count if self._cache is not None and count >= _SHARED else 0
+        return count if self._first.get("cache") is not None and count >= _SHARED else 0
 
     def _ask(self, prompts: np.ndarray, rows: slice) -> list[np.ndarray]:
         """(prompts, tokens of the answer and then of the foil): the log-probability of each."""
         prompts, found = prompts[rows], list[torch.Tensor]()
-        untouched = self._next is None and np.array_equal(prompts, self._prompt.ids[None])
+        untouched = not self._first and np.array_equal(prompts, self._prompt.ids[None])
         for sequel in self._sequels:
             shared, first = self._shared(prompts[0]) * (len(prompts) == 1), untouched and not found
-            cache = _cropped(self._cache, shared) if shared else None
+            cache = _cropped(self._first["cache"], shared) if shared else None
             ids = np.hstack([prompts[:, shared:], np.tile(sequel[:-1], (len(prompts), 1))])
             output = self._language.run(ids, len(sequel), cache, use_cache=first or shared > 0)
             if first:
-                self._next = output.logits[0].double().log_softmax(-1).cpu()
-                self._cache = _whole(self._language.cache_of(output))
+                self._first["next"] = output.logits[0].double().log_softmax(-1).cpu()
+                self._first["cache"] = _whole(self._language.cache_of(output))
             found.append(_log_chances(output.logits, sequel))
         return [torch.cat(found, 1).cpu().numpy()]
 
+    def _own_sum(self, chances: torch.Tensor) -> torch.Tensor:
+        return chances[:, : len(self.answer)][:, self.scored].sum(1)
+
     def _outputs(self, chances: torch.Tensor) -> torch.Tensor:
-        own = chances[:, : len(self.answer)][:, self.scored].sum(1)
+        own = self._own_sum(chances)
         if len(self._sequels) > 1:
             return torch.stack([own, chances[:, len(self.answer) :].sum(1)], 1)
         return torch.stack([own, (-own.clamp(max=-1e-15).expm1()).log()], 1)
@@ -128,8 +131,17 @@ class Continuation(Model):
             fed = [torch.cat([ids, ids.new_tensor(own[:-1]).expand(len(ids), -1)], 1) for own in sequels]
             return torch.cat([language.run(row, len(own)).logits for row, own in zip(fed, sequels, strict=True)], 1)
 
-        def head(logits: torch.Tensor) -> torch.Tensor:
-            return self._outputs(_log_chances(logits, np.concatenate(sequels)))
+        def head(logits: torch.Tensor, watched: bool) -> torch.Tensor:
+            """A method that steers the backward pass starts from the tokens' own logits, less the mean of all.
+
+            The true gradient would leave out every token that the model is sure of, and those are the copied ones.
+            """
+            chances = _log_chances(logits, np.concatenate(sequels))
+            if not watched:
+                return self._outputs(chances)
+            centred = chances - logits.double().log_softmax(-1).mean(-1)
+            sums = torch.stack([self._own_sum(centred), centred[:, len(self.answer) :].sum(1)], 1)
+            return self._outputs(chances).detach() + (sums - sums.detach())
 
         surface = PromptSurface(
             forward, language.module.get_input_embeddings(), language.inner.tensor(prompt.ids[None]), head
@@ -142,14 +154,14 @@ class Continuation(Model):
         return surface
 
     def told(self) -> dict[str, Any]:
-        assert self._next is not None
-        say = partial(self._language.decode, after=self._prompt.ids)
-        target, greedy = say(self.answer), self._next.argmax(1).numpy()
-        same = int(np.argmin(np.r_[greedy == self.answer, False]))
+        answer, following = self.answer[self.scored], self._first["next"][self.scored]
+        say = partial(self._language.decode, after=np.r_[self._prompt.ids, self.answer[: self.scored.start or 0]])
+        target, greedy = say(answer), following.argmax(1).numpy()
+        same = int(np.argmin(np.r_[greedy == answer, False]))
         prediction = target if same == len(greedy) else say(greedy[: same + 1]) + "…" * (len(greedy) > 1)
-        chances = {target: float(self._next[range(len(greedy)), self.answer].sum().exp())}
+        chances = {target: float(following[range(len(greedy)), answer].sum().exp())}
         if len(greedy) == 1:
-            top = self._next[0].topk(min(10, self._next.shape[1]))
+            top = following[0].topk(min(10, following.shape[1]))
             chances = {
                 say([i]): p for i, p in zip(top.indices.tolist(), top.values.exp().tolist(), strict=True)
             } | chances

@@ -45,7 +45,7 @@ class InputSurface:
     def _run(self, points: torch.Tensor) -> torch.Tensor:
         return self._forward(points)
 
-    def _head(self, outputs: torch.Tensor) -> torch.Tensor:
+    def _head(self, outputs: torch.Tensor, watched: bool) -> torch.Tensor:
         """What follows the network, unwatched."""
         return outputs
 
@@ -55,7 +55,7 @@ class InputSurface:
             copy = leaf.clone()  # which the model may overwrite
             with watch(copy) if watch else nullcontext():
                 outputs = self._run(copy)[...]  # one more operation, so that a watcher meets whatever made it
-            outputs = self._head(outputs).reshape(len(leaf), -1)
+            outputs = self._head(outputs, watch is not None).reshape(len(leaf), -1)
             values = _numpy(outputs).astype(float)
             gradient = None
             if outputs.requires_grad:
@@ -151,13 +151,15 @@ class PromptSurface(InputSurface):
 
     embedded = True
 
-    def __init__(self, forward: Forward, table: torch.nn.Module, ids: torch.Tensor, head: Forward) -> None:
+    def __init__(
+        self, forward: Forward, table: torch.nn.Module, ids: torch.Tensor, head: Callable[..., torch.Tensor]
+    ) -> None:
         self._table, self._ids, self._scores = table, ids, head
         with torch.no_grad():
             super().__init__(forward, table, table(ids))
 
-    def _head(self, outputs: torch.Tensor) -> torch.Tensor:
-        return self._scores(outputs)
+    def _head(self, outputs: torch.Tensor, watched: bool) -> torch.Tensor:
+        return self._scores(outputs, watched)
 
     def _run(self, points: torch.Tensor) -> torch.Tensor:
         def swap(table: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:

@@ -65,6 +65,8 @@ class Reading:
         target = self.e.target
         if self.e.picture is not None and isinstance(target, str) and len(target) > _LONG_NAME:
             target = target.partition(", ")[0]  # the first of an image class's names; the headline has them all
+        if "answer ids" in self.e.settings and len(str(target)) > _LONG_NAME and not self.sensitivity:
+            return "against that answer", "toward that answer"
         if self.sensitivity:
             score = f"the score for {class_name(target)}" if self.classifies else "the output"
             return f"an increase lowers {score}", "an increase raises it"

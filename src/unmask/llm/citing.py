@@ -1,0 +1,135 @@
+"""Which sentences or documents of a context led to an answer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import regex
+
+from unmask.core.attribution import Method
+from unmask.core.errors import InputError
+from unmask.core.prompt import Prompt
+from unmask.core.question import Question
+from unmask.llm.echoes import Echoes
+from unmask.methods.table import candidates
+from unmask.models.continuation import LONGEST_ANSWER, Continuation
+from unmask.models.language import LanguageModel
+from unmask.models.wrap import language_model
+from unmask.parts.prompt import PromptParts
+from unmask.results.llm.sources import Piece, Sources
+from unmask.workflows.asking import streams
+from unmask.workflows.explain import answer as explained
+
+_TEMPLATE = "Context: {context}\n\nQuestion: {question}"
+_PIECES = 6
+_CLAUSE_END = regex.compile(r"(?<=\S{2}[.!?;]|\S+\s\S+\s\S+,)(?=\s)|(?<=\S)(?=\n)|(?<=[。！？；])")
+
+
+def sources(
+    model: Any,
+    context: str | Sequence[str],
+    question: str,
+    answer: str | None = None,
+    select: str | None = None,
+    parts: str | None = None,
+    template: str | None = None,
+    method: str | Method = "auto",
+    budget: int | None = None,
+    exclude: Iterable[str] = (),
+    seed: int = 0,
+    check: bool = True,
+) -> Sources:
+    """Say how much each source in `context` led to the answer. The last five arguments are as for `explain`.
+
+    Args:
+        context: A text, or a list of documents, which are joined with blank lines.
+        answer: By default the model's own greedy one.
+        select: A stretch of the answer, to explain that alone.
+        parts: "sentence" (the default for a text), "document" (for a list), "line" or "word".
+        template: The prompt's wording, with {context} and {question}. A chat template is applied on top.
+    """
+    language, (rng, check_rng) = language_model(model), streams(seed)
+    text, spans, parts = _joined(context, parts)
+    options, lead = candidates(method, exclude, language), len(text) - len(text.lstrip())
+    with language.session():
+        prompt = _prompt(language, text.strip(), question, template)
+        cut = PromptParts(prompt, None, parts, spans and [(a - lead, b - lead) for a, b in spans])
+        whole = Continuation(language, prompt, _own_answer(language, prompt) if answer is None else answer, None)
+        ends = [len(language.decode(whole.answer[: i + 1], prompt.ids)) for i in range(len(whole.answer))]
+        said = language.decode(whole.answer, prompt.ids)
+        chosen = _selected(said, select, ends)
+        asked = Question(whole.piece(chosen), cut, budget=budget)
+        echoes = Echoes(select or said)
+        found = explained(asked, echoes.around(options), seed, rng, check_rng if check else None, method == "auto")
+        pieces = []
+        for start, end, tokens in _pieces(said, ends) if select is None and budget is None else ():
+            own = Question(whole.piece(tokens), cut)
+            own.rough_error = asked.rough_error  # the same passes serve again
+            pieces.append(Piece(start, end, dict(options)[found.method](own, streams(seed)[0]).values))
+    shift = lead - prompt.free[0][0]
+    known = {field.name: getattr(found, field.name) for field in fields(found)}
+    known |= {"text": text, "spans": [(a + shift, b + shift) for a, b in found.spans or ()]}
+    known["notes"] += (f"Only the first {LONGEST_ANSWER} tokens of the answer are explained.",) * (
+        answer is None and len(ends) == LONGEST_ANSWER
+    )
+    return Sources(**known, question=question, answer=said, pieces=tuple(pieces), redundant=tuple(echoes.found))
+
+
+def _joined(context: Any, parts: Any) -> tuple[str, list[tuple[int, int]] | None, str]:
+    documents = [context] if isinstance(context, str) else list(context) if isinstance(context, Iterable) else [context]
+    if not all(isinstance(document, str) for document in documents):
+        raise InputError("The context is a text, or a list of texts.")
+    if not (text := "\n\n".join(documents)).strip():
+        raise InputError("The context is empty, so there are no sources. Use unmask.explain for a prompt alone.")
+    parts = parts or ("sentence" if isinstance(context, str) else "document")
+    if parts != "document":
+        return text, None, parts
+    starts = accumulate((len(document) + 2 for document in documents), initial=0)
+    placed = [(at, own) for at, own in zip(starts, documents, strict=False) if own.strip()]
+    return text, [(at + len(own) - len(own.lstrip()), at + len(own.rstrip())) for at, own in placed], parts
+
+
+def _prompt(language: LanguageModel, context: str, question: str, template: str | None) -> Prompt:
+    if not isinstance(question, str) or not question.strip():
+        raise InputError("The question is empty. Give the question that was asked about the context.")
+    template = template or _TEMPLATE + "\nAnswer:" * (not language.has_chat)
+    if template.count("{context}") != 1 or "{question}" not in template:
+        raise InputError("The template must hold {context} once, and {question}.")
+    before, after = (side.replace("{question}", question) for side in template.split("{context}"))
+    content = before + context + after
+    prompt = language.prompt([{"role": "user", "content": content}] if language.has_chat else content, room=1)
+    start = prompt.free[0][0] + len(before.lstrip()) if prompt.chat else len(before)
+    return replace(prompt, free=((start, start + len(context)),))
+
+
+def _own_answer(language: LanguageModel, prompt: Prompt) -> np.ndarray:
+    """A model that has not been tuned to stop would go on to ask the next question itself."""
+    ids = language.write(prompt.ids, LONGEST_ANSWER, lambda text: not prompt.chat and "\n" in text.lstrip())
+    while len(ids) and not language.decode(ids[-1:]).strip():
+        ids = ids[:-1]
+    if not len(ids):
+        raise InputError(f"{language.name} gives an empty answer, so there is nothing to explain. Give one.")
+    return ids
+
+
+def _selected(said: str, select: str | None, ends: list[int]) -> slice:
+    if select is None:
+        return slice(None)
+    if not select.strip() or (start := said.find(select.strip())) < 0:
+        raise InputError(f"{select[:60]!r} is not a part of the answer, which is {said[:200]!r}.")
+    return _tokens(start, start + len(select.strip()), ends)
+
+
+def _tokens(start: int, end: int, ends: list[int]) -> slice:
+    """The tokens that write these characters. Several can end in one character, each with a byte of it."""
+    last = ends[int(np.searchsorted(ends, end))]
+    return slice(int(np.searchsorted(ends, start, side="right")), int(np.searchsorted(ends, last, side="right")))
+
+
+def _pieces(said: str, ends: list[int]) -> list[tuple[int, int, slice]]:
+    """An answer's clauses, if it has several, joined so that there are few."""
+    edges = [match.start() for match in _CLAUSE_END.finditer(said) if said[match.start() :].strip()]
+    edges = edges[len(edges) // _PIECES :: len(edges) // _PIECES + 1]
+    return [(a, b, _tokens(a, b, ends)) for a, b in pairwise([0, *edges, len(said)]) if edges]

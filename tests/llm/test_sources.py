@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pytest
+
+import unmask
+from unmask.cli.main import main
+
+torch = pytest.importorskip("torch")
+from tiny_language_models import pretrained, tiny  # noqa: E402
+
+FILLER = ["The cat sat on the mat.", "John gave a bottle.", "Who sat where?", "The mat is of milk.", "France sat."]
+FACT = "Mary is the capital."
+
+
+def planted(device="cpu", chat=True, always=False):
+    """A model that says " Mary" when it has read that word, and " milk" when it has read that."""
+    model, tokenizer = tiny("Mistral", device, chat)  # it has no cache to wind back, so the hook sees every token
+    words = [tokenizer(word, add_special_tokens=False).input_ids[0] for word in (" Mary", " milk", " Paris")]
+    said = [tokenizer.encode(word, add_special_tokens=False)[0] for word in (" Mary", " milk", " Paris")]
+
+    def copy(_, arguments, keywords, output):
+        output.logits = output.logits * 0.01
+        for word, token in zip(words, said, strict=True):
+            read = (keywords["input_ids"][:, : -output.logits.shape[1] or None] == word).any(1)
+            output.logits[:, :, token] += 8 * (read | always)[:, None]
+
+    model.register_forward_hook(copy, with_kwargs=True)
+    return model, tokenizer
+
+
+@pytest.mark.parametrize("chat", [True, False])
+def test_the_planted_sentence_is_found_with_its_span_in_the_context(chat, device):
+    context = "\n  " + " ".join([*FILLER[:3], "John is Mary.", FILLER[4]]) + " "
+    found = unmask.llm.sources(planted(device, chat), context, "Who is {context}?", " Mary")
+    assert isinstance(found, unmask.Explanation) and found.text == context
+    assert [context[a:b] for a, b in found.spans] == list(found.parts)
+    assert found.parts[found.values.argmax()] == "John is Mary." and found.check.verdict == "faithful"
+    assert found.grounded and not found.redundant
+
+
+@pytest.mark.parametrize("method", ["auto", "occlusion"])
+def test_two_sources_that_say_the_same_both_get_credit(method):
+    documents = [FILLER[0], " John is Mary. ", "", FILLER[1], "The cat is Mary.", FILLER[4]]
+    found = unmask.llm.sources(planted(), documents, "Who?", " Mary", method=method)
+    assert found.unit == "document" and found.redundant == ((1, 3),)
+    assert min(found.values[[1, 3]]) > 10 * np.abs(found.values[[0, 2, 4]]).max()
+    assert "either is enough" in found.summary()
+
+
+def test_an_answer_that_does_not_rest_on_the_context_is_called_so():
+    found = unmask.llm.sources(planted(always=True), " ".join(FILLER), "Who?", " Mary")
+    assert not found.grounded and "does not rest on the context" in found.summary()
+
+
+def test_each_part_of_an_answer_has_its_own_sources(tmp_path):
+    pair, context = planted(), " ".join([*FILLER[:2], "John is Mary.", *FILLER[2:]])
+    found = unmask.llm.sources(pair, context, "Who?", " Mary. milk")
+    assert [(found.answer[p.start : p.end], p.values.argmax()) for p in found.pieces] == [(" Mary.", 2), (" milk", 4)]
+    selected = unmask.llm.sources(pair, context, "Who?", " Mary. milk", select="milk")
+    assert selected.target == " milk" and selected.values == pytest.approx(found.pieces[1].values)
+    again = unmask.load(found.save(tmp_path / "sources.json"))
+    assert again.to_html() == found.to_html() and found.to_html().count("<details") == 2
+    assert found.plot().axes
+
+
+def test_the_quick_route_is_one_pass_each_way():
+    found = unmask.llm.sources(tiny(), " ".join(FILLER * 2), "Who?", "Paris", check=False)
+    assert found.method == "lrp" and found.calls <= 3 + 3 * 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((" ", "Who?"), "context is empty"),
+        (([1], "Who?"), "list of texts"),
+        ((FACT, ""), "question is empty"),
+        ((FACT, "Who?", " "), "answer is empty"),
+        ((FACT, "Who?", "Mary", "John"), "not a part of the answer"),
+        ((FACT, "Who?", "Mary", None, None, "{question}"), "template"),
+        ((FACT * 100, "Who?"), "window"),
+    ],
+)
+def test_bad_input_is_named(arguments, cause):
+    with pytest.raises(unmask.InputError, match=cause):
+        unmask.llm.sources(tiny(), *arguments)
+
+
+def test_the_command_reads_documents_as_people_save_them(tmp_path, capsys):
+    for part in tiny():
+        part.save_pretrained(tmp_path / "model")
+    (tmp_path / "a.txt").write_bytes("\ufeffThe cat.\r\nThe mat.\r\n".encode())
+    (tmp_path / "b.md").write_text("<b>John</b>")
+    files = [str(tmp_path / name) for name in ("model", "a.txt", "b.md")]
+    assert main(["llm", "sources", *files, "--question", "Who?", "--answer", "John", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["parts"] == ["The cat.\nThe mat.", "<b>John</b>"]
+
+
+def test_gpt2_copies_a_name_from_its_sentence():
+    context = "It rained. " * 5 + "The captain's name was Zorblat. " + "The sea was calm. The ship was old. " * 2
+    found = unmask.llm.sources(pretrained("openai-community/gpt2"), context, "Who?", "Zorblat", check=False)
+    assert (found.method, found.values.argmax(), found.grounded) == ("lrp", 5, True)
