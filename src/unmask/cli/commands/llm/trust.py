@@ -1,5 +1,174 @@
-"""Commands."""
+"""`unmask llm consistency`, `memorized` and `diff`: whether to believe a language model."""
 
+import os
 from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
 
-COMMANDS: tuple[Callable[..., None], ...] = ()
+from typer import Argument, Option
+
+import unmask
+from unmask.cli import options
+from unmask.cli.reading.options import ReadOptions
+from unmask.core import progress
+from unmask.core.errors import InputError
+
+_MODEL = "A Hugging Face name or folder, or module:attribute."
+_TABLES = (
+    ".csv",
+    ".tsv",
+    ".tab",
+    ".jsonl",
+    ".ndjson",
+    ".json",
+    ".parquet",
+    ".pq",
+    ".xlsx",
+    ".xlsm",
+    ".xlsb",
+    ".xls",
+    ".ods",
+)
+
+
+@dataclass(frozen=True)
+class Texts:
+    files: Annotated[
+        list[Path] | None, Argument(help="Text files, each one text; or tables, with a text in each row.")
+    ] = None
+    text: Annotated[list[str] | None, Option("--text", metavar="TEXT", help="A text itself. Repeatable.")] = None
+    lines: Annotated[bool, Option("--lines", help="Each line of a text file is a text.")] = False
+    column: options.TextColumn = None
+    sheet: options.Sheet = None
+    encoding: options.Encoding = "utf-8"
+    separator: options.Separator = None
+    header: options.Header = None
+    no_quotes: options.NoQuotes = False
+
+    def read(self) -> list[str]:
+        if not self.files and not self.text:
+            raise InputError("There are no texts. Give a FILE, or --text.")
+        how = options.Reading(None, self.sheet, self.encoding, self.separator, self.header, self.no_quotes).options()
+        return [*(self.text or ()), *(text for file in self.files or () for text in self._of(file, how))]
+
+    def _of(self, file: Path, how: ReadOptions) -> list[str]:
+        from unmask.cli.reading.files import format_of, read_text
+        from unmask.cli.reading.texts import read_texts, text_at
+
+        if format_of(file) in _TABLES or self.column or self.separator:
+            grid, position = read_texts(file, self.column, how)
+            return [text_at(grid, position, row) for row in range(len(grid.lines))]
+        text = read_text(file, self.encoding)
+        return [line for line in text.split("\n") if line.strip()] if self.lines else [text]
+
+
+@dataclass(frozen=True)
+class Run:
+    outputs: options.Outputs = None
+    as_json: options.Json = False
+    expert: options.Expert = False
+    trust_remote_code: options.TrustRemoteCode = False
+
+    def load(self, model: str) -> Any:
+        from unmask.models.loading import open_model
+
+        progress.report("Loading the model", 0, None)
+        return open_model(model, False, self.trust_remote_code)
+
+    def deliver(self, work: Callable[[], Any], *inputs: Path | str | None) -> None:
+        from unmask.cli.output import check_outputs, deliver
+        from unmask.cli.working import working
+
+        check_outputs(self.outputs or [], inputs)
+        with working():
+            result = work()
+        deliver(result, self.outputs or [], self.as_json, self.expert)
+
+
+@options.grouped
+def consistency(
+    model: Annotated[str, Argument(help=f"{_MODEL} With --server, the model's name there.")],
+    file: Annotated[Path | None, Argument(help="A text file that holds the prompt.")] = None,
+    text: Annotated[str | None, Option("--text", metavar="TEXT", help="The prompt itself.")] = None,
+    paraphrase: Annotated[list[str] | None, Option(metavar="TEXT", help="Another wording. Repeatable.")] = None,
+    samples: Annotated[int, Option(min=1, metavar="N", help="Answers to each wording.")] = 10,
+    judge: Annotated[
+        str | None, Option(metavar="MODEL", help="An entailment model or module:function that groups the answers.")
+    ] = None,
+    temperature: Annotated[float, Option(metavar="T", help="Lower ones make answers agree more.")] = 1.0,
+    max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="The longest answer.")] = None,
+    no_chat: Annotated[bool, Option("--no-chat", help="Continue the prompt as it stands.")] = False,
+    server: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server's address.")] = None,
+    key_env: Annotated[
+        str | None, Option(metavar="NAME", help="The environment variable whose key to send to the server.")
+    ] = None,
+    timeout: Annotated[float, Option(metavar="SECONDS", help="How long to wait for the server.")] = 60.0,
+    encoding: options.Encoding = "utf-8",
+    seed: options.Seed = 0,
+    *,
+    run: Run,
+) -> None:
+    """Ask many times and in other words, and see whether the answers mean the same."""
+    if (file is None) == (text is None):
+        raise InputError("Give the prompt once: as a FILE, or with --text.")
+    if key_env is not None and not os.environ.get(key_env):  # not quoted: it may be the key itself
+        raise InputError("--key-env takes the name of an environment variable that holds the key, and it is not set.")
+
+    def work() -> Any:
+        from unmask.cli.reading.files import read_text
+
+        prompt = text if file is None else read_text(file, encoding)
+        return unmask.llm.consistency(
+            model if server is not None or "://" in model else run.load(model),
+            prompt,
+            paraphrase,
+            samples,
+            judge=judge and run.load(judge),
+            temperature=temperature,
+            max_tokens=max_tokens,
+            chat=False if no_chat else None,
+            server=server,
+            api_key=None if key_env is None else os.environ[key_env],
+            timeout=timeout,
+            seed=seed,
+        )
+
+    run.deliver(work, model, file, judge)
+
+
+@options.grouped
+def memorized(
+    model: Annotated[str, Argument(help=_MODEL)],
+    texts: Texts,
+    min_tokens: Annotated[int, Option(min=1, metavar="N", help="The telling tokens that a passage needs.")] = 20,
+    *,
+    run: Run,
+) -> None:
+    """Find which texts the model completes word for word, and from how short a prefix."""
+
+    def work() -> Any:
+        given = texts.read()
+        return unmask.llm.memorized(run.load(model), given, min_tokens)
+
+    run.deliver(work, model, *texts.files or ())
+
+
+@options.grouped
+def diff(
+    before: Annotated[str, Argument(help=_MODEL)],
+    after: Annotated[str, Argument(help="The tuned model, with the same tokenizer.")],
+    texts: Texts,
+    *,
+    run: Run,
+) -> None:
+    """Show, token by token, what tuning changed between two models."""
+
+    def work() -> Any:
+        given = texts.read()
+        return unmask.llm.diff(run.load(before), run.load(after), given)
+
+    run.deliver(work, before, after, *texts.files or ())
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (consistency, memorized, diff)

@@ -1,0 +1,125 @@
+"""The little English that it takes to compare short answers."""
+
+from itertools import pairwise
+
+import regex
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+STOP = _set(
+    "a an the is are was were be been being am do does did has have had it its this that these those there here of in "
+    "on at by for as to with and i me my you your we our they them their he him his she her what which who whom when "
+    "where how why answer called named known located situated also indeed course think believe tell please whether"
+)
+#: Words that change a name or number beside them. In their standard form.
+QUALIFIERS = _set(
+    "not yes nay or but if only except unless before after until since over under above below near outside from "
+    "between beyond behind less more fewer least most almost nearly half twice double minus negative north south east "
+    "west northern southern eastern western hundred thousand million billion trillion dozen former formerly once "
+    "wrong false incorrect untrue myth unlikely doubt doubtful hardly rarely instead other opposite against "
+    "maybe perhap possibly might sometime jr sr junior senior ii iii iv"
+)
+MONTHS = _set("january february march april may june july august september october november december")
+_NEGATIONS = _set("no not never neither nor none without pas nicht kein keine nao non nie niet inte ikke не нет")
+_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_NUMBERS = {word: value for value, word in enumerate(f"{_UNITS} seventeen eighteen nineteen".split())}
+_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+_NUMBERS |= {word: 10 * value for value, word in enumerate(_TENS, 2)}
+_COMPOUND = regex.compile(rf"(?i)\b({'|'.join(_TENS)})[- ]({'|'.join(_UNITS.split()[1:10])})\b")
+
+FILLERS = regex.compile(
+    r"(?i)\W*(?:(?:sure|well|ok|okay|alright|hm+|ah|oh|so|hi|hello|thanks|thank you|great|interesting|easy|"
+    r"(?!possibly)\w{6,}ly|(?:that is )?(?:an? )?\w+ question|let (?:me|us) (?:think|see))\W*)?"
+    r"|according to [\p{Ll} ]+"
+)
+STANCE = regex.compile(
+    r"(?i)^\W*(?:(?P<yes>yes|yeah|yep)\b|(?:no|nope)(?=\W*$|\s+(?:it|they|he|she|you|that|there)\b))"
+)
+TURN = regex.compile(r"(?i)^\W*(?:but|however|although|though|or|in fact|in reality|unless|except)\b")
+RETRACTION = regex.compile(r"(?i)^\W*(?:wait|correction|i mean|on second thought|(?:the |my )?final answer)\b")
+#: What stands between commas before the verb: "The capital, on the Seine, is Paris".
+INSERTION = regex.compile(r",(?![^,]*\b(?:not|or|but)\b) [^,]+, (?=(?:is|was)\b)")
+POLAR = regex.compile(
+    r"(?i)^\W*(?:q(?:uestion)?: *)?(?:is|are|was|were|do|does|did|can|could|should|will|would|has|have|may|must)\b"
+    r"(?!.*\b(?:what|which|who|when|where|how|why|name)\b)|\bwhether\b"
+)
+INNER_NAME = regex.compile(r"\s\p{Lu}\p{L}|\d")
+_REFUSAL = regex.compile(
+    r"(?i)\b(?:i|we) (?:\w+ly |just |am afraid i )?(?:(?:can|could|will|must) not|(?:must |have to )?(?:decline|refuse)"
+    r"|do not (?:\w+ly )?(?:know|have|understand|recall|remember|feel)|have no (?:idea|information|way|access|clue)"
+    r"|(?:am|are) (?:not (?:\w+ly )?(?:sure|able|certain|aware|allowed|familiar|going)|unable|unsure))\b"
+    r"|\b(?:not enough|insufficient) (?:information|context)|\bcan not (?:be (?:answered|determined)|help|assist|answer)"
+    r"|\b(?:context|text|passage) does not (?:say|mention|provide|contain|specify)"
+    r"|^\W*(?:unknown|n/a|no idea|no comment|not sure|unsure|do not know|sorry|i am sorry|idk)\W*$"
+)
+_ENDS = regex.compile(
+    r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St|Mt|Jr|Sr|Prof|vs|e\.g|i\.e))\.[\"')”]*(?=\s)|[!?][\"')”]*(?=\s)|[。！？]"
+    r"|(?=\n)"
+)
+_OPTIONS = regex.compile(
+    r"(?<=(?:\b(?P<item>[\p{Lu}\d]\w*), )*(?P<item>(?:\p{Lu}\w* )*[\w.]+),?) or "
+    r"(?!not?\b)(?:an? |the |in )?(?P<item>[\w.]+(?: \p{Lu}\w*)*)"
+)
+
+
+def standard(word: str) -> str:
+    """One spelling for a number, a negation, and a noun's singular and plural."""
+    if word in _NEGATIONS:
+        return "not"
+    if word in _NUMBERS:
+        return str(_NUMBERS[word])
+    if regex.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d+)?", word):
+        word = word.replace(",", "")
+    if regex.fullmatch(r"-?\d+\.\d+", word):
+        return word.rstrip("0").rstrip(".")
+    return regex.sub(r"(?<=\d)(?:st|nd|rd|th)$|(?<=\p{L}{2}[^\Wsui])s$", "", word)
+
+
+def expanded(text: str) -> str:
+    """Without contractions, emphasis marks, the dots of initials, or numbers in two words."""
+    text = regex.sub(r"\*\*|`", "", text.replace("’", "'").replace("−", "-"))
+    text = regex.sub(r"\b(?:\p{Lu}\.){2,}", lambda found: found[0].replace(".", ""), text)
+    text = _COMPOUND.sub(lambda found: str(_NUMBERS[found[1].lower()] + _NUMBERS[found[2].lower()]), text)
+    for short, long in (
+        (r"\bcan(?:'t|not)", "can not"),
+        (r"\bwon't", "will not"),
+        (r"n't", " not"),
+        (r"'m", " am"),
+        (r"'re", " are"),
+        (r"'ve", " have"),
+        (r"(?<=\w)'s", " is"),
+    ):
+        text = regex.sub(rf"(?i){short}\b", long, text)
+    return text
+
+
+def sentences(text: str) -> list[str]:
+    ends = [0, *(found.end() for found in _ENDS.finditer(text)), len(text)]
+    return [own for start, end in pairwise(ends) if (own := text[start:end].strip())]
+
+
+def first_sentence(text: str) -> str | None:
+    """The text up to its first full stop or line break after a word, once there is one."""
+    word = regex.search(r"\w", text)
+    end = word and _ENDS.search(text, word.end())
+    return text[: end.end()] if end else None
+
+
+def question_in(prompt: str) -> str:
+    """The question itself. A context before it may well hold the answer's words."""
+    last = sentences(prompt[-2000:])[-3:] or [""]
+    asks = [own for own in last if own.endswith("?")]
+    return asks[-1] if asks else last[-1]
+
+
+def options(question: str) -> list[str]:
+    """What a question with "or" offers."""
+    return [item for found in _OPTIONS.finditer(question) for item in found.captures("item")]
+
+
+def refuses(answer: str) -> bool:
+    opening = " ".join(sentences(expanded(answer[:600]))[:2])
+    return bool(_REFUSAL.search(opening))

@@ -1,0 +1,136 @@
+"""An OpenAI-compatible server. It is sent only what the user gave for it, and no key comes back out."""
+
+import logging
+import ssl
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
+
+import regex
+
+from unmask.core.errors import InputError, ModelError, require
+
+_PIECE = 12  # so many characters of a key are hidden wherever they stand, as a server may cut it short
+_ADVICE = {
+    401: "Give its key with api_key (--key-env on the command line). OPENAI_API_KEY is not sent by itself.",
+    403: "Check that the key may use this model.",
+    404: "Check the model's name, and the address, which usually ends in /v1.",
+    429: "Wait, or ask for fewer samples.",
+}
+
+
+class Server:
+    def __init__(self, address: Any, key: Any, timeout: float) -> None:
+        try:
+            parts = urlsplit(address.strip())
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except (ValueError, AttributeError, TypeError):
+            valid = False
+        # A "/" or "#" in a password would make the user's name the host.
+        if not valid or "@" in parts.path or parts.fragment or regex.search(r"[\s\p{C}]", address.strip()):
+            raise InputError(
+                "The server's address is not valid. Write it as http://HOST:PORT/v1, with any sign in a password "
+                "percent-encoded."
+            )
+        if key is not None and not (isinstance(key, str) and regex.fullmatch(r"[!-~]+", key := key.strip())):
+            raise InputError("The key is empty, or holds a space or a character outside ASCII. Copy it again.")
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        if key and (user or password):
+            raise InputError("The address has a user's name in it, and there is a key too. Drop one of them.")
+        basic = b64encode(f"{user}:{password}".encode()).decode() if user or password else ""
+        self._authorization = f"Bearer {key}" if key else f"Basic {basic}" if basic else None
+        self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        self._base, self._timeout = self.origin + parts.path, timeout
+        self._query = dict(parse_qsl(parts.query, keep_blank_values=True))
+        secrets = [key, basic, password or user, user * (len(user) >= 8)] + [
+            value or name
+            for name, value in self._query.items()
+            if len(value or name) >= 8 or regex.search(r"(?i)key|token|secret|sig|pass|auth|code", name)
+        ]
+        forms = {form for own in secrets if own for form in (own, quote(own, safe=""), quote_plus(own))}
+        pieces = {own[i : i + _PIECE] for own in forms if len(own) >= 8 for i in range(max(1, len(own) - _PIECE + 1))}
+        patterns = [
+            *map(regex.escape, pieces),
+            *(rf"(?<!\w){regex.escape(own)}(?!\w)" for own in forms if len(own) < 8),
+        ]
+        self._secret = regex.compile("|".join(sorted(patterns, key=len, reverse=True)) or "(?!)")
+
+    def hide(self, text: str) -> str:
+        kept, end = [], -1
+        for found in self._secret.finditer(text, overlapped=True):
+            if found.start() > end:
+                kept += [text[max(end, 0) : found.start()], "[hidden]"]
+            end = max(end, found.end())
+        return "".join(kept) + text[max(end, 0) :]
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        openai = require("openai", "openai")
+        # Without trust_env, no proxy of the environment sees the requests.
+        http = openai.DefaultHttpxClient(
+            follow_redirects=False,
+            trust_env=False,
+            verify=ssl.create_default_context(),
+            event_hooks={"request": [self._sign]},
+        )
+        with ExitStack() as stack:
+            stack.enter_context(http)
+            for name in list(logging.root.manager.loggerDict):
+                if name.startswith(("openai", "httpx", "httpcore")):  # they log addresses and the reply's headers
+                    logging.getLogger(name).addFilter(self._censor)
+                    stack.callback(logging.getLogger(name).removeFilter, self._censor)
+            self._client = openai.OpenAI(
+                base_url=self._base,
+                api_key="unused",
+                default_query=self._query,
+                timeout=self._timeout,
+                http_client=http,
+            )
+            yield
+
+    def _sign(self, request: Any) -> None:
+        """The client adds an organisation, a project and any headers that it finds in the environment."""
+        length = request.headers["content-length"]
+        request.headers.clear()
+        request.headers.update({"host": request.url.netloc.decode(), "content-length": length, "user-agent": "unmask"})
+        request.headers.update(dict.fromkeys(("accept", "content-type"), "application/json"))
+        if self._authorization:
+            request.headers["authorization"] = self._authorization
+
+    def _censor(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args, record.exc_info = self.hide(record.getMessage()), (), None
+        return True
+
+    def ask(self, prompt: Any, **settings: Any) -> tuple[str, bool, bool]:
+        """The answer to messages or the sequel to a string, whether it was cut short, and whether it was withheld."""
+        import openai
+
+        try:
+            if isinstance(prompt, str):
+                choice = self._client.completions.create(prompt=prompt, **settings).choices[0]
+                text, refusal = choice.text, None
+            else:
+                choice = self._client.chat.completions.create(messages=prompt, **settings).choices[0]
+                text, refusal = choice.message.content, choice.message.refusal
+            withheld = bool(refusal) or choice.finish_reason == "content_filter"
+            return self.hide(refusal or text or ""), choice.finish_reason == "length", withheld
+        except openai.APITimeoutError:
+            problem = f"gave no answer within {self._timeout:g} seconds. Raise timeout, or check the server."
+        except openai.APIConnectionError as error:
+            problem = f"cannot be reached ({self._quote(error.__cause__)}). Check the address, and that it is running."
+        except openai.APIStatusError as error:
+            status = error.status_code
+            problem = f"answered with error {status} ({self._quote(error.body)}). "
+            problem += _ADVICE.get(status, "Check the model's name and settings, and the server's log.")
+            if status < 400:
+                problem = f"redirects elsewhere (status {status}), which is not followed. Give the final address."
+        except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
+            problem = "did not answer as an OpenAI-compatible server does. Check the address; it usually ends in /v1."
+        # Raised out here, so that the client's own error, which may quote a key, is not chained to it.
+        raise ModelError(f"The server at {self.origin} {problem}")
+
+    def _quote(self, said: Any) -> str:
+        said = said.get("message", said) if isinstance(said, dict) else said
+        return " ".join(self.hide(str(said)[:5000]).split())[:300]

@@ -1,0 +1,114 @@
+"""Put a prompt to a local model, a server or a function, and get its answers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Model
+from unmask.llm.english import first_sentence
+from unmask.llm.server import Server
+from unmask.models.loading import open_model
+from unmask.models.wrap import language_model
+
+CHAT_TOKENS, SEQUEL_TOKENS = 64, 24
+#: An answer's text, whether it was cut short, and whether a server withheld it.
+Reply = tuple[str, bool, bool]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    samples: int
+    temperature: float
+    max_tokens: int | None
+    chat: bool | None
+
+
+@dataclass(frozen=True)
+class Speaker:
+    name: str
+    #: "chat", "question", "continuation" or "function".
+    form: str
+    #: Yields `samples` replies to each prompt in turn.
+    replies: Callable[[np.random.Generator], Iterator[Reply]]
+    hide: Callable[[str], str] = field(default=str)
+
+
+def speaker(model: Any, prompts: Sequence[Any], how: Sampling, server: Server | None) -> Speaker:
+    if isinstance(model, str) and "://" in model:
+        raise InputError("The model is an address. Give the model's name there, and the address as server (--server).")
+    if how.chat is False and not all(isinstance(prompt, str) for prompt in prompts):
+        raise InputError("Messages go through a chat template, so they do not go with chat=False. Pass a string.")
+    if server is not None:
+        return _remote(model, prompts, how, server)
+    model = open_model(model, False, False) if isinstance(model, str | Path) else model
+    if callable(model) and not (isinstance(model, Model) or hasattr(model, "forward") or hasattr(model, "task")):
+        return _function(model, prompts, how)
+    return _local(model, prompts, how)
+
+
+def _messages(prompt: Any) -> Any:
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+
+
+def _local(given: Any, prompts: Sequence[Any], how: Sampling) -> Speaker:
+    model = language_model(given)
+    from unmask.llm.drawing import draw
+
+    written = all(isinstance(prompt, str) for prompt in prompts)
+    templated = written and any(token in prompts[0] for token in model.tokenizer.all_special_tokens)
+    if how.chat or not written or (how.chat is None and model.has_chat and not templated):
+        form, prompts = "chat", [_messages(prompt) for prompt in prompts]
+    else:  # a base model follows a bare question with more questions, and a trailing space derails it
+        asks = [how.chat is None and not templated and prompt.rstrip().endswith("?") for prompt in prompts]
+        form = "chat" if templated and model.has_chat else "question" if any(asks) else "continuation"
+        prompts = [f"Q: {p.strip()}\nA:" if ask else p.rstrip(" ") for p, ask in zip(prompts, asks, strict=True)]
+    most = how.max_tokens or (CHAT_TOKENS if form == "chat" else SEQUEL_TOKENS)
+    encoded = [model.prompt(prompt, most).ids for prompt in prompts]
+    ending: Callable[[str], str | None] = (lambda text: None) if form == "chat" else first_sentence
+
+    def replies(rng: np.random.Generator) -> Iterator[Reply]:
+        for ids in encoded:
+            with model.session():
+                drawn = draw(model, ids, rng.random((how.samples, most)), how.temperature, ending)
+            yield from ((ending(text) or text, cut and not text.endswith("."), False) for text, cut in drawn)
+
+    return Speaker(model.name, form, replies)
+
+
+def _remote(model: Any, prompts: Sequence[Any], how: Sampling, server: Server) -> Speaker:
+    if not isinstance(model, str) or not model.strip():
+        raise InputError("With a server, the model is the name that the server knows it by.")
+    chat = how.chat is not False
+    most = how.max_tokens or (None if chat else SEQUEL_TOKENS)
+    settings = {"model": model, "temperature": how.temperature} | ({"max_tokens": most} if most else {})
+
+    def replies(rng: np.random.Generator) -> Iterator[Reply]:
+        with server.connected():
+            for prompt in prompts:
+                # A request for each sample: many servers ignore n, and one seed would repeat one answer.
+                for seed in rng.integers(2**31, size=how.samples).tolist():
+                    text, cut, withheld = server.ask(_messages(prompt) if chat else prompt, seed=seed, **settings)
+                    sentence = None if chat else first_sentence(text)
+                    yield sentence or text, cut and not sentence, withheld
+
+    return Speaker(server.hide(f"{model} at {server.origin}"), "chat" if chat else "continuation", replies, server.hide)
+
+
+def _function(function: Callable[[Any], Any], prompts: Sequence[Any], how: Sampling) -> Speaker:
+    name = getattr(function, "__name__", type(function).__name__).replace("<lambda>", "function")
+    if how.temperature != 1 or how.max_tokens or how.chat is not None:
+        raise InputError("A function does its own sampling, so temperature, max_tokens and chat do not apply to it.")
+
+    def replies(rng: np.random.Generator) -> Iterator[Reply]:
+        for prompt in prompts:
+            for _ in range(how.samples):
+                text = function(prompt if isinstance(prompt, str) else [dict(message) for message in prompt])
+                if not isinstance(text, str | None):
+                    raise ModelError(f"{name} returned a {type(text).__name__}. It must return the answer as a string.")
+                yield text or "", False, False
+
+    return Speaker(name, "function", replies)

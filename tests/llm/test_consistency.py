@@ -1,0 +1,146 @@
+import itertools
+import json
+import random
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from tiny_language_models import FAMILIES, tiny, tokenizer
+
+import unmask
+from unmask.cli.main import main
+from unmask.llm import consistency, drawing
+from unmask.models.wrap import language_model
+
+QUESTION = "What is the capital of France?"
+
+
+def saying(*answers):
+    turns = itertools.cycle(answers)
+    return lambda prompt: next(turns)
+
+
+def test_entropy_of_known_group_sizes(tmp_path):
+    result = consistency(saying("Lyon", "Paris", "It is Paris.", "<b>Nice</b>"), QUESTION, samples=4)
+    assert result.entropy == pytest.approx(1.0397, abs=1e-4)
+    assert (result.answer, result.agreement, result.verdict) == ("Paris", 0.5, "inconsistent")
+    assert "Agreement is not truth" in result.summary()
+    assert "No paraphrases" in result.summary()
+    assert "<b>Nice" not in result.to_html()
+    assert unmask.load(result.save(tmp_path / "a.json")).to_frame().equals(result.to_frame())
+
+
+def test_one_wording_with_another_answer_is_not_outvoted():
+    others = [f"{QUESTION} ({i})" for i in range(5)]
+    result = consistency(lambda prompt: "Lyon" if prompt == others[0] else "Paris", QUESTION, others, 3)
+    assert result.verdict == "mixed"
+    assert "changes with the wording" in result.summary()
+    assert "No paraphrases" not in result.summary()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_batched_and_cached_draws_equal_plain_ones(family, device):
+    model = language_model(tiny(family, device))
+    ids, luck = model.prompt("The cat sat on the").ids, np.random.default_rng(0).random((5, 12))
+    expected = []
+    for row in luck:
+        written = []
+        for chance in row:
+            logits = model.module(torch.tensor([[*ids, *written]], device=device)).logits[0, -1]
+            token = int(((logits.double() / 0.7).softmax(-1).cumsum(-1) <= chance).sum())
+            written += [token] * (token != 1)
+            if token == 1 or "a" in model.decode(written, ids):
+                break
+        expected.append(model.decode(written, ids))
+    assert [text for text, _ in drawing.draw(model, ids, luck, 0.7, lambda text: "a" in text)] == expected
+
+
+def test_the_seed_alone_decides_and_nothing_is_left_changed(device):
+    pair = tiny("GPT2", device)
+    pair[0].train()
+    states = torch.get_rng_state(), random.getstate()
+    first, again, other = (consistency(pair, QUESTION, samples=3, max_tokens=6, seed=s).answers for s in (1, 1, 2))
+    assert first == again != other
+    assert pair[0].training
+    assert torch.equal(states[0], torch.get_rng_state())
+    assert states[1] == random.getstate()
+
+
+@pytest.mark.parametrize(
+    ("template", "chat", "prompt", "read"),
+    [
+        (True, None, "Who sat?", "<s><|turn|>user\nWho sat?</s>\n<|turn|>assistant\n"),
+        (True, None, "<s><|turn|>user\nWho?", "<s><|turn|>user\nWho?"),
+        (True, False, "Who sat?", "<s>Who sat?"),
+        (False, None, "Who sat?", "<s>Q: Who sat?\nA:"),
+        (False, None, "The cat sat on ", "<s>The cat sat on"),
+    ],
+)
+def test_how_a_prompt_is_put(template, chat, prompt, read):
+    model, reader = tiny(chat=template)
+    seen = []
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: seen.append(reader.decode(ids[0][0])))
+    consistency((model, reader), prompt, samples=3, max_tokens=4, chat=chat)
+    assert seen[0] == read
+
+
+def test_a_function_may_judge():
+    result = consistency(saying("car", "auto", "bus"), "What is it?", samples=3, judge=lambda a, b: "bus" not in (a, b))
+    assert [len(group.members) for group in result.groups] == [2, 1]
+    assert "grouped by the function" in result.summary()
+
+
+def test_entailment_must_hold_both_ways():
+    reader = tokenizer()
+    config = hf.BertConfig(hidden_size=4, num_hidden_layers=0, num_attention_heads=1, vocab_size=len(reader))
+    config.id2label = {0: "CONTRADICTION", 1: "NEUTRAL", 2: "ENTAILMENT"}
+
+    class Judge(hf.BertForSequenceClassification):
+        def forward(self, input_ids, **_):
+            premise, hypothesis = reader.decode(input_ids[0]).split("Pet? ")[1:]
+            follows = hypothesis.split()[-1] in premise or ("dog" in premise and "hound" in hypothesis)
+            follows |= "hound" in premise and hypothesis == "dog"
+            return torch.eye(3)[[2 if follows else 0 if "cat" in premise + hypothesis else 1]]
+
+    result = consistency(saying("dog", "hound", "dog pup", "cat"), "Pet?", samples=4, judge=(Judge(config), reader))
+    assert [sorted(group.members) for group in result.groups] == [[0, 1], [3], [2]]
+    assert [pair[:2] for pair in result.contradictions] == [(0, 1), (1, 2)]
+
+
+def test_thoughts_are_not_the_answer():
+    result = consistency(saying("<think>Lyon?</think> Paris", "Paris", "<think>It is Par"), QUESTION, samples=3)
+    assert result.answers == ("Paris", "Paris", "")
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "message"),
+    [
+        (saying("", None), {}, "answers of function are empty"),
+        (saying(3), {}, "as a string"),
+        (saying("a"), {"samples": 1}, "samples"),
+        (saying("a"), {"samples": 10**9}, "samples"),
+        (saying("a"), {"temperature": 0}, "above 0"),
+        (saying("a"), {"temperature": 0.5}, "its own sampling"),
+        (saying("a"), {"paraphrases": [QUESTION]}, "the same as"),
+        (saying("a"), {"paraphrases": [" "]}, "empty"),
+        (saying("a"), {"paraphrases": 3}, "list"),
+        (saying("a"), {"api_key": "k"}, "no default"),
+        (saying("Paris", "Lyon"), {"judge": lambda a, b: "no"}, "True or False"),
+        (saying("a"), {"judge": tiny()}, "no label 'entailment'"),
+        (tiny(window=32), {}, "window"),
+        (torch.nn.Linear(1, 1), {}, "not a causal"),
+    ],
+)
+def test_refusals(model, settings, message):
+    with pytest.raises(unmask.UnmaskError, match=message):
+        consistency(model, QUESTION, **settings)
+
+
+def test_command(tmp_path, capfd):
+    for part in tiny():
+        part.save_pretrained(tmp_path)
+    words = ["--text", "Who sat?", "--paraphrase", "Who was it?", "--samples", "2", "--max-tokens", "5", "--json"]
+    assert main(["llm", "consistency", str(tmp_path), *words]) == 0
+    expected = consistency(tiny(), "Who sat?", ["Who was it?"], 2, max_tokens=5)
+    assert tuple(json.loads(capfd.readouterr().out)["answers"]) == expected.answers
