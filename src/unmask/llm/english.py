@@ -36,7 +36,8 @@ FILLERS = regex.compile(
     r"|according to [\p{Ll} ]+"
 )
 STANCE = regex.compile(
-    r"(?i)^\W*(?:(?P<yes>yes|yeah|yep)\b|(?:no|nope)(?=\W*$|\s+(?:it|they|he|she|you|that|there)\b))"
+    r"(?i)^\W*(?:(?P<yes>yes|yeah|yep)\b"
+    r"|(?:no|nope)(?=\W*$|\s+(?:it|they|he|she|you|that|there)\b))"
 )
 TURN = regex.compile(r"(?i)^\W*(?:but|however|although|though|or|in fact|in reality|unless|except)\b")
 RETRACTION = regex.compile(r"(?i)^\W*(?:wait|correction|i mean|on second thought|(?:the |my )?final answer)\b")
@@ -51,7 +52,8 @@ _REFUSAL = regex.compile(
     r"(?i)\b(?:i|we) (?:\w+ly |just |am afraid i )?(?:(?:can|could|will|must) not|(?:must |have to )?(?:decline|refuse)"
     r"|do not (?:\w+ly )?(?:know|have|understand|recall|remember|feel)|have no (?:idea|information|way|access|clue)"
     r"|(?:am|are) (?:not (?:\w+ly )?(?:sure|able|certain|aware|allowed|familiar|going)|unable|unsure))\b"
-    r"|\b(?:not enough|insufficient) (?:information|context)|\bcan not (?:be (?:answered|determined)|help|assist|answer)"
+    r"|\b(?:not enough|insufficient) (?:information|context)"
+    r"|\bcan not (?:be (?:answered|determined)|help|assist|answer)"
     r"|\b(?:context|text|passage) does not (?:say|mention|provide|contain|specify)"
     r"|^\W*(?:unknown|n/a|no idea|no comment|not sure|unsure|do not know|sorry|i am sorry|idk)\W*$"
 )

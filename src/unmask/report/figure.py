@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from rich.cells import cell_len
 
-from unmask.report import blocks, dots, pictures, scales
+from unmask.report import blocks, dots, live, pictures, scales
 from unmask.report.sheet import COLOURS, INK, MARGIN, SOFT, WIDTH, Sheet, clip, font, lettering, name_axes
 from unmask.report.words import number
 
@@ -220,3 +220,51 @@ def _trend(block: blocks.Trend, sheet: Sheet) -> None:
         axis.set_ticks([place for place, _ in ticks], [text.replace("-", "−") for _, text in ticks])
     axes.set(xlim=(0, 100), ylim=(0, 100))
     name_axes(axes, clip(block.x_label, 45))
+
+
+@draw.register
+def _pieces(block: live.Pieces, sheet: Sheet) -> None:
+    sheet.write(clip(block.text, 1500), 9, INK)
+
+
+@draw.register
+def _links(block: live.Links, sheet: Sheet) -> None:
+    sheet.write(block.still.title, 9, INK)
+    draw(block.still, sheet)
+
+
+@draw.register
+def _dial(block: live.Dial, sheet: Sheet) -> None:
+    draw(block.bars, sheet)
+    axes = sheet.axes(1.9, left=0.7, below=0.55)
+    axes.loglog(*(10**powers for powers in block.curve), ".-", color=scales.POSITIVE, lw=1.8, markersize=3)
+    name_axes(axes, "rank", "probability")
+
+
+@draw.register
+def _grid(block: live.Grid, sheet: Sheet) -> None:
+    shown = min(6, len(block.header) - 1)
+    axes = sheet.axes(0.2 * (len(block.rows) + 1), below=0.1)
+    axes.set(xlim=(-1, shown), ylim=(len(block.rows) - 0.5, -1.5))
+    axes.set_axis_off()
+    for column, heading in enumerate((block.header[0], *block.header[-shown:]), -1):
+        axes.text(column + 0.04, -1, va="center", **lettering(clip(heading, 16), 7.5))
+    for row, (label, cells) in enumerate(block.rows):
+        axes.text(-0.96, row, va="center", **lettering(label, 7.5))
+        for column, cell in enumerate(cells[-shown:]):
+            colour = to_rgba(scales.POSITIVE, 0.04 + 0.5 * cell.shade)
+            axes.add_patch(Rectangle((column, row - 0.5), 1, 1, facecolor=colour, edgecolor="white"))
+            words = lettering(f"{clip(cell.text, 11)} {cell.note}", 7, INK, "bold" if cell.marked else "normal")
+            axes.text(column + 0.04, row, va="center", **words)
+
+
+@draw.register
+def _atlas(block: live.Atlas, sheet: Sheet) -> None:
+    side = min(4.0, sheet.width)
+    axes = sheet.axes(side, left=(sheet.width - side) / 2, right=(sheet.width - side) / 2, below=0.1)
+    axes.set(xlim=(0, 100), ylim=(0, 100))
+    axes.set_axis_off()
+    colours = [scales.SHADES[1 + group % 4] for group in block.groups]
+    axes.scatter(block.places[:, 0], block.places[:, 1], 22, colours, linewidths=0)
+    for (x, y), name in zip(block.places, block.names, strict=True):
+        axes.text(x, y + 2, ha="center", **lettering(name.text, 7, INK, "bold" if name.marked else "normal"))

@@ -1,8 +1,11 @@
-"""Render a page as HTML that needs nothing else: no script, no font and no request."""
+"""Render a page as HTML that needs nothing else: no font, no request, and a script only for live blocks."""
 
+import base64
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from unmask.report import dots, pictures, scales, words
-from unmask.report.blocks import HeatMap, Page, Picture, Strip
+from unmask.report.blocks import Block, Folds, HeatMap, Page, Picture, Strip
+from unmask.report.live import Atlas, Grid, Live
 
 _SHADES, _LAYERS = 32, 4
 
@@ -37,13 +41,32 @@ def _templates() -> Environment:
     )
     templates.filters.update(sentence=_sentence, flat=words.flat, number=words.number, minus=_minus)
     templates.globals.update(scales=scales, Axis=scales.Axis, stack=np.hstack, path=_path, tiles=_tiles)
-    templates.tests.update(pictured=_pictured)
+    templates.tests.update(pictured=_pictured, live=lambda page: _holds(page.blocks, Live))
+    templates.tests.update(pieced=lambda page: _holds(page.blocks, Live, Grid, Atlas))
+    templates.globals.update(script=_script, script_hash=_script_hash)
     templates.globals.update(dots=dots, trace=_trace, layers=_layers, pictures=pictures)
     return templates
 
 
 def _pictured(page: Page) -> bool:
     return any(isinstance(block, Picture) for block in page.blocks)
+
+
+def _holds(blocks: Iterable[Block], *kinds: type) -> bool:
+    return any(
+        any(_holds(fold.blocks, *kinds) for fold in own.folds) if isinstance(own, Folds) else isinstance(own, kinds)
+        for own in blocks
+    )
+
+
+@cache
+def _script() -> Markup:
+    return Markup(files("unmask.report").joinpath("assets/live.js").read_text(encoding="utf-8"))
+
+
+def _script_hash() -> Markup:
+    """The page's policy lets this one script run, and no other."""
+    return Markup(base64.b64encode(hashlib.sha256(_script().encode()).digest()).decode())
 
 
 def _harmless(value: Any) -> Any:

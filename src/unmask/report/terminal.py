@@ -13,7 +13,7 @@ from rich.segment import Segment, Segments
 from rich.table import Table as Grid
 from rich.text import Text
 
-from unmask.report import blocks, scales
+from unmask.report import blocks, live, scales
 from unmask.report.words import number, printable, runs
 
 __all__ = ["draw", "printable", "show"]
@@ -186,3 +186,21 @@ def _curves(block: blocks.Curves, width: int, audience: blocks.Audience) -> Iter
 def _trend(block: blocks.Trend, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
     """Left out, with its caption: the page's lead already has the main findings in words."""
     yield from ()
+
+
+@draw.register
+def _dial(block: live.Dial, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    yield from draw(block.bars, width, audience)
+
+
+@draw.register
+def _grid(block: live.Grid, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    """As many of the last columns as fit."""
+    shown = max(1, (width - 12) // 20)
+    grid = Grid(box=None, header_style="dim", pad_edge=False)
+    for heading in (block.header[0], *block.header[1:][-shown:]):
+        grid.add_column(Text(printable(heading)), overflow="fold")
+    for label, cells in block.rows:
+        texts = [((printable(own.text), "bold" * own.marked), (f" {printable(own.note)}", "dim")) for own in cells]
+        grid.add_row(Text(printable(label)), *(Text.assemble(*text) for text in texts[-shown:]))
+    yield grid

@@ -1,0 +1,115 @@
+"""Blocks for text that is cut into pieces, and those that answer to the reader. They share one script."""
+
+import base64
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmask.report.blocks import Bars, Block, HeatMap
+from unmask.report.scales import Axis
+
+#: A link is three bytes on the page: twelve bits for the piece that it points to, and twelve for its weight.
+MOST_LINKED = 4096
+
+
+class Live(Block):
+    """A page gets the script only if it has such a block. Without the script, the block shows its first state."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    #: Shown when the piece is pointed at.
+    note: str = ""
+    #: From 0 to 1.
+    shade: float = 0
+    marked: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces(Live):
+    pieces: tuple[Piece, ...]
+    #: What stands for the pieces where nothing can be pointed at.
+    text: str
+    #: What the shades and marks mean.
+    key: str = ""
+
+    def sentences(self) -> list[str]:
+        return [self.text]
+
+
+@dataclass(frozen=True, eq=False)
+class Links(Live):
+    """Weighted links from each piece to earlier ones, in several views. The first view opens."""
+
+    pieces: tuple[Piece, ...]
+    #: What the two menus choose, and for each view its entry in both.
+    menus: tuple[str, str]
+    views: tuple[tuple[str, str], ...]
+    #: The order of the views in the menus.
+    order: tuple[int, ...]
+    #: (views, pieces, links), strongest first. A piece's weights would sum to one if all were here.
+    targets: np.ndarray
+    weights: np.ndarray
+    #: The first view, for a figure.
+    still: HeatMap
+
+    def packed(self) -> str:
+        links = self.targets.astype(np.uint32) << 12 | np.rint(self.weights * 4095).astype(np.uint32)
+        return base64.b64encode(links.astype(">u4").reshape(-1, 1).view(np.uint8)[:, 1:].tobytes()).decode()
+
+
+@dataclass(frozen=True, eq=False)
+class Dial(Live):
+    """A distribution over ranked choices, and a slider for its temperature."""
+
+    #: The likeliest choices, at the stop where the slider starts.
+    bars: Bars
+    #: Some ranks, from 1 on and with all those of `bars`, and their logits less the largest.
+    ranks: np.ndarray
+    logits: np.ndarray
+    #: For each stop: the temperature, the log of the likeliest choice's probability, and the entropy in bits.
+    stops: tuple[tuple[float, float, float], ...]
+    start: int
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        """In powers of ten."""
+        return Axis(0, max(1, float(np.log10(self.ranks[-1])))), Axis(-12, 0)
+
+    @property
+    def curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """In powers of ten, as far as it lies on the axes."""
+        temperature, peak, _ = self.stops[self.start]
+        heights = (self.logits / max(temperature, 1e-9) + peak) / np.log(10)
+        seen = heights >= self.axes[1].low
+        return np.log10(self.ranks[seen]), heights[seen]
+
+    def sentences(self) -> list[str]:
+        return self.bars.sentences()
+
+
+@dataclass(frozen=True, eq=False)
+class Grid(Block):
+    """A table of short texts on shaded cells."""
+
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, tuple[Piece, ...]], ...]
+
+    def sentences(self) -> list[str]:
+        return [f"{label}: " + ", ".join(f"{cell.text} {cell.note}" for cell in cells) for label, cells in self.rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas(Block):
+    """Named points in groups, on a plane whose axes mean nothing. A marked point leads its group."""
+
+    names: tuple[Piece, ...]
+    groups: tuple[int, ...]
+    points: np.ndarray  # (names, 2)
+
+    @property
+    def places(self) -> np.ndarray:
+        """From 0 to 100, on one scale both ways."""
+        centred = self.points - (self.points.max(0) + self.points.min(0)) / 2
+        return (50 + 42 * centred / (np.abs(centred).max() or 1)).round(1)

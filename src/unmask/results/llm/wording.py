@@ -1,0 +1,75 @@
+"""What the pages about a model's inside share."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unmask.report.blocks import HeatMap, Prose
+from unmask.report.scales import shrink
+from unmask.report.words import flat, label, name, printable
+from unmask.results.base import Result
+from unmask.results.fields import freeze
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def visible(token: str, most: int = 24) -> str:
+    """A token on one line, with its blank space spelled out."""
+    marked = printable(token.translate({32: "␣", 10: "↵", 9: "⇥"}))
+    return label("".join(ascii(own)[1:-1] if own.isspace() else own for own in marked), most)
+
+
+def token(text: str) -> str:
+    return name(visible(text))
+
+
+def ending(prompt: str) -> str:
+    return name(("…" * (len(prompt) > 70) + prompt[-70:]).replace("\n", "↵"))
+
+
+def frame(columns: dict[str, Any]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(columns)
+
+
+def by_layer(cells: np.ndarray, across: str, sides: tuple[str, str], axis: str, **options: Any) -> HeatMap:
+    axes = ("layer", len(cells)), (across, cells.shape[1])
+    return HeatMap(shrink(cells, (128, 128)), *axes, float(np.abs(cells).max()), sides, axis, **options)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class View(Result):
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {flat(self.page().title)}>"
+
+    def _shaped(self, shape: tuple[int, ...], *names: str) -> None:
+        for own in names:
+            value = getattr(self, own)
+            sound = value.shape == shape and value.size and np.isfinite(value).all()
+            self._require(sound, f"{own} must hold finite numbers in the shape {shape}")
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The token that is followed, and the one that it is compared with; None for the mean logit."""
+
+    token: str
+    foil: str | None
+    #: The whole answer, the token's place in it, and its length in tokens.
+    answer: str
+    place: int
+    length: int
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    @property
+    def versus(self) -> str:
+        return f"{token(self.token)} over {'the average token' if self.foil is None else token(self.foil)}"
+
+    def notes(self, *more: str) -> list[Prose]:
+        part = f"{name(self.answer)} has {self.length} tokens. Only number {self.place + 1} is followed here."
+        return [Prose((*[part] * (self.length > 1), *more), title="Good to know")]
