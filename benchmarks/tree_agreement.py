@@ -64,7 +64,7 @@ def largest_error(model, table):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header("Largest error, as a share of the output's range", "xgboost-cpu", "lightgbm", "catboost", "scikit-learn")
+    header("Largest error, as a share of the output's range", "xgboost", "lightgbm", "catboost", "scikit-learn")
     houses = pd.read_csv(data("california_housing/housing")).sample(4000, random_state=0)
     price = houses.pop("median_house_value")
     houses = houses.astype({"ocean_proximity": "category"})

@@ -71,7 +71,7 @@ def sort_on_threads(numbers, threads):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header("Exact values for trees", "shap", "woodelf_explainer", "xgboost-cpu", "lightgbm", "scikit-learn", "numba")
+    header("Exact values for trees", "shap", "woodelf_explainer", "xgboost", "lightgbm", "scikit-learn", "numba")
     numbers, labels = make_friedman1(ROWS + BACKGROUND, 30, noise=1, random_state=0)
     table = pd.DataFrame(numbers.astype(np.float32)).add_prefix("x")
     boosters = {

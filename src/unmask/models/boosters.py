@@ -66,7 +66,8 @@ def _xgboost_schema(booster: Any) -> Schema:
 def _xgboost_categories(stored: dict[str, Any]) -> tuple[Any, ...]:
     if "offsets" not in stored:
         return tuple(stored["values"])
-    text, offsets = bytes(byte % 256 for byte in stored["values"]), stored["offsets"]
+    numbers = stored["utf8_bytes" if "utf8_bytes" in stored else "values"]  # XGBoost 3.5 renamed them
+    text, offsets = bytes(byte % 256 for byte in numbers), stored["offsets"]
     return tuple(text[start:end].decode() for start, end in pairwise(offsets))
 
 
