@@ -139,7 +139,7 @@ class Question:
             self.budget = own
 
     def batch_size(self) -> int:
-        return int(np.clip(_BATCH_WORK / self.cost, 1, _BATCH_ROWS))
+        return int(np.clip(_BATCH_WORK / self.cost, 1, min(_BATCH_ROWS, self.parts.batch)))
 
     def _tables(self, masks: np.ndarray, references: np.ndarray, rough: bool) -> Iterator[np.ndarray]:
         step = max(1, min(_MASK_CELLS // self.size, 4 * _BATCH_ROWS) // len(references))

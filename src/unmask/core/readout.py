@@ -43,6 +43,11 @@ class Readout:
             return own - np.logaddexp.reduce(others, axis=1)
         return np.log(np.maximum(own, _TINIEST) / np.maximum(others.sum(axis=1), _TINIEST))
 
+    def wins(self, outputs: np.ndarray) -> np.ndarray:
+        """Whether each row of outputs chooses the target."""
+        columns = _per_class(outputs, self.kind)
+        return columns[:, self.index] > 0 if self.kind == "multi-label" else columns.argmax(axis=1) == self.index
+
     def is_linear(self, outputs: np.ndarray) -> bool:
         """Whether the score is a fixed weighted sum of the outputs."""
         if self.scale == "log-odds":

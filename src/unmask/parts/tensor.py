@@ -1,5 +1,7 @@
 """An array of any rank, in elements, slices or a segmentation."""
 
+from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from unmask.core.parts import MAX_PARTS, Parts, pool_groups
 from unmask.parts.table import plain
 
 MAX_ELEMENTS = 50_000_000
+_BATCH_ELEMENTS = 2**19  # larger batches fall out of the processor's cache, and run at half the speed
 
 
 def as_array(data: Any, what: str) -> np.ndarray:
@@ -45,13 +48,15 @@ class TensorParts(Parts):
         self._owners, self.labels, self._shape, self.unit = _cut(x.shape, parts)
         self.ordered = self._shape is not None and len(self._shape) == 1 and (x.ndim > 1 or x.dtype.kind != "f")
         self.cost = 2e4 * min(x.size, 50) + 2e3 * x.size
+        self.batch = max(1, _BATCH_ELEMENTS // x.size)
 
     def original(self) -> Any:
         return self._convert(self._x[None].copy())
 
     def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
-        kept = masks[:, self._owners].reshape(-1, *self._x.shape)
-        return self._convert(np.where(kept, self._x, self._rows[references]))
+        kept = (masks if self.unit == "element" else masks[:, self._owners]).reshape(-1, *self._x.shape)
+        batch = self._rows[references].astype(self._x.dtype, copy=False)
+        return self._convert(_merge(kept, self._x, batch))
 
     def differs(self, references: np.ndarray) -> np.ndarray:
         rows = self._rows[references]
@@ -69,6 +74,20 @@ class TensorParts(Parts):
     def describe(self) -> dict[str, Any]:
         data = tuple(map(plain, self._x.ravel())) if self.unit == "element" and self._x.size <= 10_000 else None
         return {"data": data, "shape": self._shape}
+
+
+def _merge(kept: np.ndarray, x: np.ndarray, batch: np.ndarray) -> np.ndarray:
+    """np.where(kept, x, batch) on the bits and in place, since its branches are slow on scattered masks."""
+    if x.itemsize > 8:
+        return np.where(kept, x, batch)
+    bits = batch.view(f"u{x.itemsize}")
+    bits ^= (bits ^ x.view(bits.dtype)) * kept
+    return batch
+
+
+@lru_cache(1)  # inputs of one shape come in a row
+def _labels(form: str, grid: tuple[int, ...]) -> tuple[str, ...]:
+    return tuple(form.format(*index) for index in product(*map(range, grid)))
 
 
 def _rows(background: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -95,8 +114,8 @@ def _cut(shape: tuple[int, ...], parts: Any) -> tuple[np.ndarray, tuple[str, ...
             raise InputError(f"That makes {count:,} parts; the limit is {MAX_PARTS:,}. Pass an axis as parts.")
         owners = np.arange(count).reshape([length if axis in axes else 1 for axis, length in enumerate(shape)])
         form = "x[" + ", ".join("{}" if axis in axes else ":" for axis in range(rank)) + "]"
-        labels = tuple(form.format(*index) for index in np.ndindex(grid))
-        return (np.broadcast_to(owners, shape).ravel(), labels, grid, "element" if len(axes) == rank else "slice")
+        unit = "element" if len(axes) == rank else "slice"
+        return np.broadcast_to(owners, shape).ravel(), _labels(form, grid), grid, unit
     try:
         segments = np.broadcast_to(as_array(parts, "parts"), shape)
     except ValueError:

@@ -27,10 +27,23 @@ _KINDS = {
     "Explanations": "unmask.results.explanations",
     "Corpus": "unmask.results.corpus",
     "Visualization": "unmask.results.visualization",
+    "Comparison": "unmask.results.comparison",
+    "Manipulation": "unmask.results.manipulation",
+    "Fooling": "unmask.results.fooling",
+    "Audit": "unmask.results.audit",
     "Consistency": "unmask.results.llm.consistency",
     "Memorization": "unmask.results.llm.memorization",
     "Difference": "unmask.results.llm.difference",
     "Sources": "unmask.results.llm.sources",
+    "Tokenization": "unmask.results.llm.vocabulary",
+    "Neighbours": "unmask.results.llm.vocabulary",
+    "Attention": "unmask.results.llm.attention",
+    "Lens": "unmask.results.llm.lens",
+    "NextTokens": "unmask.results.llm.next_tokens",
+    "Generation": "unmask.results.llm.generation",
+    "Heads": "unmask.results.llm.heads",
+    "Patching": "unmask.results.llm.patching",
+    "Inspection": "unmask.results.llm.inspection",
 }
 # JSON would read two lone surrogates that happen to meet as one character, and so move every later span.
 _SURROGATE_JOINT = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")

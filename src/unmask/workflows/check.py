@@ -53,7 +53,7 @@ def check(
     with asking(with_foil(model, foil), x, background, target, scale, parts, None) as question:
         if not question.references:
             raise InputError(NEEDS_BACKGROUND)
-        return run_check(question, _align(values, x, question), base, rng)
+        return run_check(question, align(values, x, question), base, rng)
 
 
 def _columns(x: Any) -> list[Any] | None:
@@ -79,7 +79,7 @@ def _unpack(values: Any) -> tuple[list[Any] | None, np.ndarray]:
     return names, as_array(values, "values").astype(float)
 
 
-def _align(values: Any, x: Any, question: Question) -> np.ndarray:
+def align(values: Any, x: Any, question: Question) -> np.ndarray:
     """One number for each of the question's parts, in their order."""
     names, numbers = _unpack(values)
     labels = list(question.parts.labels)

@@ -4,12 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError
-from unmask.core.model import Label, Model
+from unmask.core.model import Label
 from unmask.core.structure import Opaque
 from unmask.core.threads import thread_count
 from unmask.methods.shapley import Shapley
@@ -22,11 +19,10 @@ from unmask.parts.table import Rows
 from unmask.results.corpus import Corpus
 from unmask.results.explanations import Explanations
 from unmask.workflows.asking import streams
+from unmask.workflows.inputs import OWN_BACKGROUND, listed
 from unmask.workflows.job import Job
 from unmask.workflows.many_at_once import all_at_once
 from unmask.workflows.many_in_turn import each_in_turn, stack
-
-_OWN_BACKGROUND = 1000
 
 
 def explain_many(
@@ -72,7 +68,7 @@ def explain_many(
     with handle.session():
         if (rows := as_rows(handle, inputs, background, parts)) is not None:
             return _table(job, rows, background is not None, threads)
-        items = _listed(handle, inputs)
+        items = listed(handle, inputs)
         done = each_in_turn(job, lambda i: cut(handle, items[i], background, parts), len(items))
     if done[0].text is None and done[0].picture is None and len({e.parts for e in done}) == 1:
         return stack(job, done)
@@ -85,8 +81,8 @@ def _table(job: Job, rows: Rows, has_background: bool, threads: int) -> Explanat
     notes: tuple[str, ...] = ()
     compared = rows
     if not has_background and len(rows) > 1:
-        compared = rows.against_themselves(job.sample(len(rows), _OWN_BACKGROUND))
-        which = f"a random {_OWN_BACKGROUND:,} of the inputs" if len(rows) > _OWN_BACKGROUND else "the inputs"
+        compared = rows.against_themselves(job.sample(len(rows), OWN_BACKGROUND))
+        which = f"a random {OWN_BACKGROUND:,} of the inputs" if len(rows) > OWN_BACKGROUND else "the inputs"
         notes = (f"No background was given, so {which} served as one.",)
     method = job.options[0][1]
     if isinstance(method, Shapley) and not method.black_box and job.model.structure is not None:
@@ -99,21 +95,3 @@ def _table(job: Job, rows: Rows, has_background: bool, threads: int) -> Explanat
             notes += (black_box_note(reason),)
             job.options[0] = ("shapley", Shapley(method.interactions, black_box=True))
     return stack(job, each_in_turn(job, compared.__getitem__, len(rows)), rows.describe(), notes)
-
-
-def _listed(model: Model, inputs: Any) -> Any:
-    if isinstance(inputs, pd.DataFrame):
-        if inputs.shape[1] != 1:
-            kind = (
-                "images. Pass the one column of their paths"
-                if model.reads_images
-                else "text. Pass the one column that holds it"
-            )
-            raise InputError(f"{model.name} reads {kind}, not a whole table.")
-        inputs = inputs.iloc[:, 0]
-    if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
-        raise InputError("Pass a list of inputs. For a single one, use unmask.explain.")
-    items: Any = inputs if isinstance(inputs, np.ndarray) or hasattr(inputs, "detach") else list(inputs)
-    if not len(items):
-        raise InputError("There are no inputs to explain.")
-    return items

@@ -1,0 +1,90 @@
+"""Score explanation methods on one model and its inputs (Ganz et al. 2021; Warnecke et al. 2020)."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from unmask.core import progress
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Label
+from unmask.models.wrap import wrap
+from unmask.results.comparison import CRITERIA, RANDOM, TESTS, Comparison
+from unmask.workflows.asking import streams
+from unmask.workflows.comparing import scores
+from unmask.workflows.comparing.entrants import entrants
+from unmask.workflows.comparing.trials import SHARES, Trials
+from unmask.workflows.inputs import Inputs
+
+
+def compare(
+    model: Any,
+    inputs: Any,
+    methods: Iterable[Any] | Mapping[str, Any] | None = None,
+    background: Any = None,
+    labels: Any = None,
+    target: Label | None = None,
+    scale: str = "auto",
+    parts: Any = None,
+    budget: int | None = None,
+    count: int = 30,
+    seed: int = 0,
+) -> Comparison:
+    """Run methods on the same inputs, and score them beside random values. Other arguments are as for `explain`.
+
+    Args:
+        methods: Names, configured methods or your own functions, in a list or in a dict by name. By default all that
+            suit the model. A function takes `(x)` or `(model, x)`, and `target` if it has such a parameter, and
+            returns values as `unmask.check` takes them.
+        labels: The inputs' true classes, by which contrastivity groups them; by default the predicted ones.
+        count: The most inputs to use; more are sampled.
+    """
+    handle, (rng, _) = wrap(model), streams(seed)
+    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"count is a number of inputs, 1 or more, not {count!r}.")
+    with handle.session():
+        given = Inputs(handle, inputs, background, parts, rng)
+        if labels is not None and np.shape(labels) != (len(given),):
+            raise InputError(f"There are {len(given):,} inputs, so labels must hold as many, one for each.")
+        field = entrants(methods, handle, model)
+        chosen = np.sort(rng.choice(len(given), min(count, len(given)), replace=False)).tolist()
+        trials = Trials(handle, given, chosen, target, scale, budget, int(seed))
+        classes = trials.predictions if labels is None else np.asarray(labels)[chosen].tolist()
+        records, skipped = {}, {}
+        for done, (name, entrant) in enumerate(field.items()):
+            progress.report(f"Scoring {name}", done, len(field))
+            try:
+                with progress.listening(None):
+                    records[name] = trials.run(name, entrant)
+            except (InputError, ModelError) as error:
+                if name == RANDOM or len(field) == 2:
+                    raise
+                skipped[name] = str(error)
+    if len(records) == 1:
+        raise InputError("No method could run. " + " ".join(f"{name}: {why}" for name, why in skipped.items()))
+
+    estimates = {
+        column: np.array([scores.mean(record.measured.get(column, [])) for record in records.values()])
+        for column in (*CRITERIA, *TESTS)
+    }
+    missing = dict(trials.missing)
+    if (why := scores.no_contrast(classes)) is None:
+        estimates["contrastivity"] = np.array([scores.contrast(own.leaders, classes, rng) for own in records.values()])
+    else:
+        missing["contrastivity"] = why
+    sampled = (f"A random {len(chosen):,} of the {len(given):,} inputs were used.",) * (len(chosen) < len(given))
+    return Comparison(
+        methods=tuple(records),
+        estimates=estimates,
+        missing=missing,
+        skipped=skipped,
+        accuracies=np.array([own.measured["descriptive_accuracy"] for own in records.values()]),
+        shares=np.r_[0, SHARES],
+        curves=np.array([np.mean(own.curves, axis=0) for own in records.values()]),
+        measure=trials.measure,
+        agreement=scores.agreement([own.values for own in records.values()]),
+        examples=tuple(own.example for own in records.values()),
+        inputs=tuple(chosen),
+        seed=int(seed),
+        notes=sampled + given.notes,
+    )

@@ -1,0 +1,37 @@
+"""The deletion curve of values from any tool."""
+
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError
+from unmask.core.model import Label
+from unmask.core.parts import NEEDS_BACKGROUND
+from unmask.workflows.asking import asking
+from unmask.workflows.check import align
+
+
+def deletion(
+    model: Any,
+    x: Any,
+    values: Any,
+    background: Any = None,
+    target: Label | None = None,
+    scale: str = "auto",
+    parts: Any = None,
+    step: int = 1,
+) -> np.ndarray:
+    """The output with nothing removed, and then as `step` more parts go at a time, those of highest value first.
+
+    The other arguments are as for `check`.
+    """
+    if isinstance(step, bool) or not isinstance(step, int | np.integer) or step < 1:
+        raise InputError(f"step is a number of parts, 1 or more, not {step!r}.")
+    with asking(model, x, background, target, scale, parts, None) as question, question.off_budget():
+        if not question.references:
+            raise InputError(NEEDS_BACKGROUND)
+        ranks = np.argsort(np.argsort(-align(values, x, question), kind="stable"))
+        removed = np.arange(0, question.size + step, step)
+        question.expect(len(removed) * question.references, "Removing")
+        chunks = np.array_split(removed, 1 + len(removed) * question.size // 2**24)
+        return np.concatenate([question.scores(ranks >= chunk[:, None]) for chunk in chunks])

@@ -1,0 +1,72 @@
+"""Many inputs of any one kind, as the user gave them and in parts."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import InputError
+from unmask.core.model import Model
+from unmask.core.parts import Parts
+from unmask.parts.choose import as_rows, cut
+from unmask.parts.photo import is_image
+
+OWN_BACKGROUND = 1000
+
+
+def listed(model: Model, inputs: Any) -> Any:
+    """Inputs that are not a table's rows, as something with a length and an index."""
+    if isinstance(inputs, pd.DataFrame):
+        if inputs.shape[1] != 1:
+            kind = "images. Pass the one column of their paths"
+            kind = kind if model.reads_images else "text. Pass the one column that holds it"
+            raise InputError(f"{model.name} reads {kind}, not a whole table.")
+        inputs = inputs.iloc[:, 0]
+    if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
+        raise InputError("Pass a list of inputs. For a single one, use unmask.explain.")
+    items: Any = inputs if isinstance(inputs, np.ndarray) or hasattr(inputs, "detach") else list(inputs)
+    if not len(items):
+        raise InputError("There are no inputs to explain.")
+    return items
+
+
+class Inputs:
+    """Make this inside the model's session. A table without a background is compared with its own rows."""
+
+    def __init__(self, model: Model, inputs: Any, background: Any, parts: Any, rng: np.random.Generator) -> None:
+        self._model, self._unit, self.background = model, parts, background
+        inputs = list(inputs) if isinstance(inputs, Iterator) else inputs  # such as Path.glob
+        self.notes: tuple[str, ...] = ()
+        self.rows = as_rows(model, inputs, background, parts)
+        self._items = listed(model, inputs) if self.rows is None else self.rows.frame
+        if not len(self._items):
+            raise InputError("There are no inputs to explain.")
+        if self.rows is not None and background is None:
+            if len(self.rows) < 2:
+                raise InputError("One row cannot be its own background. Pass more rows, or a background.")
+            chosen = np.sort(rng.choice(len(self.rows), min(len(self.rows), OWN_BACKGROUND), replace=False))
+            self.rows, self.background = self.rows.against_themselves(chosen), self._items.iloc[chosen]
+            self.notes = (f"No background was given, so {len(chosen):,} of the inputs served as one.",)
+        if self.rows is None and is_image(self._items[0]):
+            self.parts(0)  # only an image shows that a pair's gradients are within reach
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._items[index] if self.rows is None else self._items.iloc[[index]]
+
+    @property
+    def groups(self) -> dict[str, list[Any]] | None:
+        """A table's parts, so that one row alone is cut like them all."""
+        rows = self.rows
+        return None if rows is None else {name: list(rows.frame.columns[own]) for name, own in rows.members.items()}
+
+    def parts(self, index: int) -> Parts:
+        return self.cut(self[index]) if self.rows is None else self.rows[index]
+
+    def cut(self, x: Any, background: Any = None, parts: Any = None) -> Parts:
+        """Another input, cut like these."""
+        own = self.background if background is None else background
+        return cut(self._model, x, own, self._unit if parts is None else parts)
