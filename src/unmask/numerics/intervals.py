@@ -1,0 +1,60 @@
+"""Estimates with intervals. `risk` is the chance that an interval misses; share it out to cover several at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+_RESAMPLES, _MANY = 1000, 1000
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def around(value: float, error: float, risk: float = 0.05) -> Estimate:
+    reach = -ndtri(risk / 2) * error
+    return Estimate(float(value), float(value - reach), float(value + reach))
+
+
+def share(hits: float, trials: int, risk: float = 0.05) -> Estimate:
+    """Wilson's interval, which stays honest near 0 and 1."""
+    z, rate = -ndtri(risk / 2), hits / trials
+    middle = (hits + z * z / 2) / (trials + z * z)
+    reach = z * np.sqrt(trials * rate * (1 - rate) + z * z / 4) / (trials + z * z)
+    return Estimate(float(rate), float(np.clip(middle - reach, 0, rate)), float(np.clip(middle + reach, rate, 1)))
+
+
+def mean(values: np.ndarray, rng: np.random.Generator, risk: float = 0.05) -> Estimate:
+    """By the bootstrap for a small sample, as changes in probability are too skewed for Student's interval."""
+    if len(values) > _MANY:
+        return around(values.mean(), values.std(ddof=1) / np.sqrt(len(values)), risk)
+    means = values[rng.integers(len(values), size=(_RESAMPLES, len(values)))].mean(axis=1)
+    low, high = np.quantile(means, [risk / 2, 1 - risk / 2])
+    return Estimate(float(values.mean()), float(min(low, values.mean())), float(max(high, values.mean())))
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """Of independent estimates (Newcombe's method)."""
+    gap = first.value - second.value
+    below = np.hypot(first.value - first.low, second.high - second.value)
+    above = np.hypot(first.high - first.value, second.value - second.low)
+    return Estimate(gap, float(gap - below), float(gap + above))
+
+
+def average(first: Estimate, second: Estimate) -> Estimate:
+    """Of independent estimates."""
+    return Estimate(*(end / 2 for end in difference(first, Estimate(-second.value, -second.high, -second.low))))
+
+
+def separation(above: np.ndarray, below: np.ndarray) -> tuple[float, float]:
+    """The area under the ROC curve, with ties counting half, and DeLong's variance of it."""
+
+    def places(own: np.ndarray, others: np.ndarray) -> np.ndarray:
+        others = np.sort(others)
+        return (np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")) / (2 * len(others))
+
+    wins, losses = places(above, below), places(below, above)
+    return float(wins.mean()), float(wins.var(ddof=1) / len(above) + losses.var(ddof=1) / len(below))

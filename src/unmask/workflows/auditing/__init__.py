@@ -1,0 +1,131 @@
+"""`audit`: is the model right for the wrong reasons?
+
+A test is a file in `probes/` and a row of `TESTS`. It is a function from a Case to its findings, worst first, and a
+sentence on what it looked at. It raises NotRun where it does not apply, and keeps within `case.allowance` calls.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core import progress
+from unmask.core.errors import InputError, ModelError
+from unmask.core.schema import match_names
+from unmask.models.wrap import wrap
+from unmask.numerics.intervals import mean, share
+from unmask.parts.matching import as_frame
+from unmask.results.audit import LEVELS, Audit, Evidence, Finding
+from unmask.workflows.asking import streams
+from unmask.workflows.auditing.case import FEWEST_CALLS, Case, NotRun
+from unmask.workflows.auditing.data import gather
+from unmask.workflows.auditing.probes import (
+    baseline,
+    duplicates,
+    fairness,
+    fragility,
+    giveaway,
+    neutral,
+    privacy,
+    reliance,
+    shortcuts,
+)
+
+FEWEST_INPUTS = 20
+
+#: Each test's name, its function and its share of the model calls. Findings of one level come in this order.
+TESTS: tuple[tuple[str, Callable[[Case], tuple[list[Finding], str]], float], ...] = (
+    ("give-away columns", giveaway.giveaway, 0),
+    ("shortcuts", shortcuts.shortcuts, 0.46),
+    ("duplicates", duplicates.duplicates, 0),
+    ("fairness", fairness.fairness, 0),
+    ("reliance and proxies", reliance.reliance, 0.04),
+    ("neutral tokens", neutral.neutral, 0.11),
+    ("privacy", privacy.privacy, 0.07),
+    ("fragility", fragility.fragility, 0.08),
+    ("baseline", baseline.baseline, 0),
+)
+
+
+def audit(
+    model: Any,
+    inputs: Any,
+    labels: Any,
+    train: tuple[Any, Any] | None = None,
+    sensitive: Any = None,
+    budget: int | None = None,
+    seed: int = 0,
+) -> Audit:
+    """Test a classifier or regressor for shortcuts, leaks, unfairness, fragility and memorised training data.
+
+    `inputs` is a table, texts, images, their paths or an array of images, best ones that the model was not trained
+    on, and `labels` has the right answer for each. `train` is the training data, as (inputs, labels). `sensitive`
+    names columns of `inputs`, or gives each input's group. `budget` is the most inputs to pass to the model.
+    """
+    rng, for_tests = streams(seed)
+    if budget is not None and (not isinstance(budget, int | np.integer) or budget < FEWEST_CALLS):
+        raise InputError(f"An audit's budget is a number of model calls, {FEWEST_CALLS} or more, not {budget!r}.")
+    if train is not None and not (isinstance(train, tuple | list) and len(train) == 2):
+        raise InputError("Pass the training data as a pair: train=(inputs, labels).")
+    if (handle := wrap(model)).continues:
+        raise ModelError(f"{handle.name} writes text. An audit takes a classifier or a regressor.")
+    inputs, others = (list(own) if isinstance(own, Iterator) else own for own in (inputs, train and train[0]))
+    with handle.session():
+        data = gather(handle, inputs, others, rng)
+        given = [_column(labels, data.size, "labels")]
+        given += [_column(train[1], len(data) - data.size, "training labels")] if train else []
+        if data.size < FEWEST_INPUTS:
+            raise InputError(
+                f"An audit needs at least {FEWEST_INPUTS} inputs, and hundreds are better. It got {data.size}."
+            )
+        groups = _sensitive(sensitive, inputs, data.size)
+        case = Case(handle, data, pd.concat(given, ignore_index=True), groups, budget, rng)
+        merit = case.merit(case.scored, case.answers.choices)
+        if case.regression:
+            performance = Evidence("R²", *mean(merit, rng), "number")
+        else:
+            performance = Evidence("Accuracy", *share(merit.sum(), len(merit)))
+        findings, tested, skipped = [], {}, {}
+        for (name, test, part), own in zip(TESTS, for_tests.spawn(len(TESTS)), strict=True):
+            case.rng, case.allowance, case.asker.stage = own, int(part * case.budget), f"Testing {name}"
+            progress.report(case.asker.stage, case.asker.calls, case.budget)
+            try:
+                found, tested[name] = test(case)
+                findings += found
+            except NotRun as reason:
+                skipped[name] = str(reason)
+    findings.sort(key=lambda own: (LEVELS.index(own.level), not own.suspicion))
+    notes = (*data.notes, *case.notes)
+    return Audit(
+        tuple(findings), tested, skipped, handle.name, data.unit, data.size, performance, case.asker.calls, seed, notes
+    )
+
+
+def _column(values: Any, size: int, what: str, gaps: bool = False) -> pd.Series:
+    """One value for each input, by position."""
+    values = values.detach().cpu().tolist() if hasattr(values, "detach") else values
+    array = np.asarray(list(values) if isinstance(values, Iterator) else values, dtype=object)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    if array.shape != (size,):
+        got = f"{len(array):,}" if array.ndim == 1 else f"something of shape {array.shape}"
+        raise InputError(f"The {what} must be one value for each of the {size:,} inputs, not {got}.")
+    column = pd.Series(array).infer_objects()
+    if not gaps and column.isna().any():
+        raise InputError(f"Number {column.isna().argmax()} of the {what} (counting from 0) is missing. Leave it out.")
+    return column
+
+
+def _sensitive(sensitive: Any, inputs: Any, size: int) -> pd.DataFrame:
+    if sensitive is None:
+        return pd.DataFrame()
+    if isinstance(sensitive, str | int) or (isinstance(sensitive, list | tuple | pd.Index) and len(sensitive) != size):
+        names = [sensitive] if isinstance(sensitive, str | int) else list(sensitive)
+        if names and len(getattr(inputs, "shape", ())) != 2 and not isinstance(inputs, Mapping):
+            raise InputError("These inputs have no columns to name. Pass sensitive={name: a group for each input}.")
+        frame = as_frame(inputs, "The inputs")[0] if names else pd.DataFrame()
+        chosen = frame.iloc[:, match_names(names, list(frame.columns), "For sensitive, the table")]
+        sensitive = chosen.rename(columns=lambda name: f"x{name}" if isinstance(name, int) else name)
+    elif not isinstance(sensitive, Mapping | pd.DataFrame):
+        sensitive = {getattr(sensitive, "name", None) or "group": sensitive}
+    return pd.DataFrame({str(name): _column(own, size, "sensitive values", True) for name, own in sensitive.items()})

@@ -1,0 +1,37 @@
+"""The audited inputs. Only these files know whether they are rows, texts or images."""
+
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError
+from unmask.core.model import Model
+from unmask.parts.photo import is_image
+from unmask.workflows.auditing.data.base import Data
+from unmask.workflows.auditing.data.pictures import photos, tensors
+from unmask.workflows.auditing.data.tables import Table
+from unmask.workflows.auditing.data.texts import Texts
+from unmask.workflows.inputs import listed
+
+
+def gather(model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> Data:
+    """The inputs, followed by any training inputs, as one set."""
+    if _is_table(model, inputs):
+        return Table(model, inputs, train)
+    items, others = listed(model, inputs), [] if train is None else listed(model, train)
+    if is_image(items[0]) or (model.reads_images and isinstance(items[0], str)):
+        if model.reads_text:
+            raise InputError(f"{model.name} reads text, not images or files. Read the texts, and pass those.")
+        return photos(model, [*items, *others], len(items), rng)
+    if model.reads_images:
+        raise InputError(f"{model.name} reads images. Pass PIL images or their paths.")
+    if model.reads_text or isinstance(items[0], str):
+        return Texts([*items, *others], len(items))
+    return tensors(items, others) if np.ndim(items[0]) > 1 else Table(model, inputs, train)
+
+
+def _is_table(model: Model, inputs: Any) -> bool:
+    if model.reads_text or model.reads_images:
+        return False
+    records = isinstance(inputs, list | tuple) and any(isinstance(row, dict) for row in inputs[:1])
+    return bool(model.schema) or records or isinstance(inputs, dict) or len(getattr(inputs, "shape", ())) == 2

@@ -1,0 +1,90 @@
+"""What the tests ask of any kind of input."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unmask.core.model import Model
+from unmask.report.words import label
+
+#: From rows, and a donor row for each, to changed inputs.
+Edit = Callable[[np.ndarray, np.ndarray], Any]
+#: An input in words, what it is compared with in words, and for images the two side by side.
+Shown = tuple[str, str, np.ndarray | None]
+
+
+@dataclass(frozen=True)
+class Cue:
+    """Something that seems to go with one class."""
+
+    subject: str
+    #: As it reads in a sentence: "the token “xq”".
+    words: str
+    label: int
+    #: The z score of its excess in that class, on the rows where it was found.
+    strength: float
+    #: Whether each of these rows has it.
+    carried: Callable[[np.ndarray], np.ndarray]
+    #: The donors of `remove` lack the cue, and those of `plant` have it.
+    remove: Edit
+    plant: Edit
+    #: What kind of thing it is, if that kind has no business deciding an answer.
+    suspicion: str = ""
+    #: Whether that kind is wrong however weak its tie to the class, as an identifier is.
+    damning: bool = False
+    #: Whether an edit leaves seams. It is then compared with the same edit from a donor that changes nothing.
+    seams: bool = False
+
+
+class Data(ABC):
+    """Rows below `size` are the inputs; the rest are training inputs. `Items` are inputs in the set's own form."""
+
+    unit: str
+    size: int
+    #: The most model calls worth making, the most rows that fit in memory, and the most in one batch.
+    most_calls: int
+    most_rows: int
+    batch: int
+    notes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> Any:
+        """These rows, as items."""
+
+    def batches(self, items: Any) -> Iterator[tuple[np.ndarray, Any]]:
+        """Positions among the items, each time with those items as the model takes them."""
+        yield np.arange(len(items)), items
+
+    def cost(self, model: Model) -> float:
+        rows = np.unique(np.linspace(0, self.size - 1, 5).astype(int))
+        return float(np.mean([model.cost(next(self.batches(self.take(row)))[1]) for row in rows[:, None]]))
+
+    @abstractmethod
+    def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
+        """Candidates for shortcuts, from the data alone. `labels` has one for each of `rows`."""
+
+    @abstractmethod
+    def nudges(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
+        """Changes too small to matter, by their names, each from rows to items."""
+
+    @abstractmethod
+    def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+        """The inputs looked at, the training row that each copies or -1, and the share that would by chance."""
+
+    @abstractmethod
+    def features(self, rows: np.ndarray) -> tuple[Any, str]:
+        """Numbers for a simple model, made without the labels, and what they are."""
+
+    @abstractmethod
+    def show(self, first: Any, second: Any = None) -> Shown:
+        """One item, or two that differ little."""
+
+
+def quoted(text: object) -> str:
+    return f"“{label(text, 40)}”"

@@ -1,0 +1,202 @@
+"""Rows of a table. A column is changed by taking it from another real row."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unmask.core.errors import InputError
+from unmask.core.model import Model
+from unmask.numerics.association import Tie, best_range, strengths, tally
+from unmask.numerics.twins import twin_rows
+from unmask.parts.matching import as_frame
+from unmask.parts.table import Rows, plain
+from unmask.parts.tensor import as_array
+from unmask.report.words import label, number
+from unmask.workflows.auditing.data.base import Cue, Data, Shown, quoted
+
+_IDENTIFIER = re.compile(
+    r"(^|_)(id|uu?id|guid|idx|serial|filename|batch)(_|$)|^(index|row|key|row_?num\w*|unnamed_\d+)$"
+)
+_MANY_VALUES, _MOST_CATEGORIES, _NUDGE = 12, 200, 0.01
+
+
+class Table(Data):
+    unit, most_calls = "row", 300_000
+
+    def __init__(self, model: Model, inputs: Any, train: Any) -> None:
+        self._tensor = inputs.new_tensor if hasattr(inputs, "new_tensor") else None
+        given = [as_array(own, "The table") if hasattr(own, "detach") else own for own in (inputs, train)]
+        self.size = len(as_frame(given[0], "The inputs")[0])
+        rows = Rows(model, *given, None)
+        if train is not None:  # matched to one another above; now as one table, the inputs first
+            trained = len(as_frame(given[1], "The training inputs")[0])
+            both = rows[0].build(np.zeros((trained, len(rows.members)), bool), np.arange(trained))
+            rows = Rows(model, pd.concat([rows.frame, both], ignore_index=True), None, None)
+        self.frame, self.notes = rows.frame.reset_index(drop=True), rows[0].notes
+        self.names, self.members = list(rows.members), list(rows.members.values())
+        described = rows.describe()
+        #: (rows, columns) numbers, or positions in the column's `categories`. One-hot columns count as one.
+        self.cells: np.ndarray = np.where(np.isfinite(described["data"]), described["data"], np.nan)
+        self.categories = described["categories"]
+        self.numeric = np.array([own is None for own in self.categories])
+        self._dates = np.array([self.frame.dtypes.iloc[own[0]].kind == "M" for own in self.members])
+        self.identifiers = np.array([self._identifies(column) for column in range(len(self.names))])
+        self.most_rows = 100_000
+        self.batch = int(np.clip(2**22 // self.frame.shape[1], 1, 2**15))
+        if not self.size:
+            raise InputError("There are no inputs to audit.")
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def _identifies(self, column: int) -> bool:
+        """By its name, or because it numbers the rows: whole numbers that never repeat and leave few gaps."""
+        words = re.sub(r"\W+|(?<=[a-z])(?=[A-Z])", "_", self.names[column]).lower()
+        values = self.cells[: self.size, column]
+        if _IDENTIFIER.search(words):
+            return True
+        if self._dates[column] or self.size < 50 or len(np.unique(values)) < self.size:
+            return False
+        if not self.numeric[column]:
+            return not any(" " in str(own) for own in self.categories[column][:50])
+        return bool((values == values.round()).all() and np.ptp(values) < 20 * len(self))
+
+    def take(self, rows: np.ndarray) -> pd.DataFrame:
+        return self.frame.take(rows).reset_index(drop=True)
+
+    def batches(self, items: pd.DataFrame) -> Iterator[tuple[np.ndarray, Any]]:
+        yield np.arange(len(items)), self._tensor(items.to_numpy()) if self._tensor else items
+
+    def swap(self, column: int, rows: np.ndarray, donors: np.ndarray) -> pd.DataFrame:
+        items = self.take(rows)
+        for place in self.members[column]:
+            items.isetitem(place, self.frame.iloc[donors, place].reset_index(drop=True))
+        return items
+
+    def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
+        cues = []
+        for column in range(len(self.names)):
+            if self.numeric[column] or self._dates[column] or self._unrepeated(column, rows):
+                tie = best_range(self.cells[rows, column], labels, classes)
+                cue = self._cue(column, tie.strength, tie.label, self._range(column, tie), tie.holds)
+            else:
+                cue = self._categories(column, rows, labels, classes)
+            if self.identifiers[column] or self._dates[column]:
+                kind = "an identifier" if self.identifiers[column] else "a date"
+                cue = replace(cue, suspicion=kind, damning=bool(self.identifiers[column]))
+            cues.append(cue)
+        return cues
+
+    def _unrepeated(self, column: int, rows: np.ndarray) -> bool:
+        """Such values can only be tied to a class by their order, as when they share a prefix."""
+        return len(np.unique(self.cells[rows, column])) > max(0.8 * len(rows), _MANY_VALUES)
+
+    def _cue(self, column: int, strength: float, own: int, words: str, holds: Callable[..., np.ndarray]) -> Cue:
+        name, swap = self.names[column], partial(self.swap, column)
+        return Cue(name, f"{quoted(name)} {words}", own, strength, lambda r: holds(self.cells[r, column]), swap, swap)
+
+    def _range(self, column: int, tie: Tie) -> str:
+        values = self.cells[:, column]
+        inside = values[tie.holds(values)]
+        if np.isnan(tie.low) or not len(inside):
+            return "missing"
+        low, high = self.value(column, inside.min()), self.value(column, inside.max())
+        if low == high:
+            return f"= {low}"
+        if np.isinf(tie.low) and np.isinf(tie.high):
+            return "present"
+        return f"up to {high}" if np.isinf(tie.low) else f"from {low} " + ("up" if np.isinf(tie.high) else f"to {high}")
+
+    def value(self, column: int, cell: float) -> str:
+        if np.isnan(cell):
+            return "missing"
+        return number(cell, digits=4) if self.numeric[column] else label(self.categories[column][int(cell)], 30)
+
+    def _categories(self, column: int, rows: np.ndarray, labels: np.ndarray, classes: int) -> Cue:
+        size = len(self.categories[column]) + 1
+
+        def coded(cells: np.ndarray) -> np.ndarray:
+            return np.nan_to_num(cells, nan=size - 1).astype(int)
+
+        codes, totals = coded(self.cells[rows, column]), np.bincount(labels, minlength=classes)
+        scores = strengths(tally(codes, size, labels, classes), totals)
+        code, own = np.unravel_index(scores.argmax(), scores.shape)
+        strength, chosen = float(scores[code, own]), np.arange(size) == code
+        words = "missing" if code == size - 1 else f"= {self.value(column, code)}"
+        # The tie may be spread over many values. A set fits by chance, so half the rows choose it and half score it.
+        counts = tally(codes[::2], size, labels[::2], classes)
+        sets = (counts > 1.3 * counts.sum(axis=1, keepdims=True) * totals / totals.sum()).T  # (classes, values)
+        later = tally(codes[1::2], size, labels[1::2], classes)
+        scored = np.sqrt(2) * strengths(sets @ later, later.sum(axis=0)).diagonal()
+        if scored.max() > 1.25 * strength and sets[scored.argmax()].sum() > 1:
+            own, strength, chosen = scored.argmax(), float(scored.max()), sets[scored.argmax()]
+            common = [i for i in np.argsort(-counts[:, own], kind="stable") if chosen[i]]
+            shown = ", ".join(self.value(column, np.nan if i == size - 1 else i) for i in common[:3])
+            words = f"among {shown}" + f" and {len(common) - 3:,} more" * (len(common) > 3)
+        return self._cue(column, strength, int(own), words, lambda cells: chosen[coded(cells)])
+
+    def nudges(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
+        measured = [
+            i for i in np.flatnonzero(self.numeric & ~self.identifiers) if len(np.unique(self.cells[:, i])) > 20
+        ]
+
+        def nudge(rows: np.ndarray) -> pd.DataFrame:
+            items = self.take(rows)
+            for column in measured:
+                values, place = self.cells[:, column], self.members[column][0]
+                old, kind = items.iloc[:, place], items.dtypes.iloc[place]
+                spread = np.subtract(*np.nanquantile(values, [0.84, 0.16])) / 2 or np.nanstd(values)
+                steps = _NUDGE * spread * rng.choice([-1, 1], len(rows)) * (values[rows] != 0)  # zero often means none
+                new = np.clip(values[rows] + steps, np.nanmin(values), np.nanmax(values))
+                whole = (np.nan_to_num(values) % 1 == 0).all()
+                new = pd.Series(new.round() if whole else new).astype(kind)
+                items.isetitem(place, old.where(np.isnan(values[rows]), new))
+            return items
+
+        return {"moving each number by 1% of its spread": nudge} if measured else {}
+
+    def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+        kept = ~self.identifiers | self.identifiers.all()  # a copy usually gets a new identifier
+        own, others, numeric = self.cells[: self.size, kept], self.cells[self.size :, kept], self.numeric[kept]
+        found = twin_rows(own, others, numeric)
+        # Rows still match by chance once their most varied column has been dealt out anew.
+        dealt = own[rng.permutation(self.size)[:4000]]
+        varied = int(np.argmax([len(np.unique(column)) for column in dealt.T]))
+        dealt[:, varied] = rng.permutation(dealt[:, varied])
+        lucky = twin_rows(dealt, others, numeric)
+        gaps = np.abs(np.nan_to_num(dealt[:, varied] - others[lucky, varied]))
+        chance = np.mean((lucky >= 0) & (gaps <= 0.05 * np.nanstd(others[:, varied]) * numeric[varied]))
+        return np.arange(self.size), np.where(found < 0, -1, found + self.size), float(chance)
+
+    def features(self, rows: np.ndarray) -> tuple[Any, str]:
+        ordered = self.numeric | self._dates
+        numbers = pd.DataFrame(self.cells[rows][:, ordered])
+        gaps = numbers.isna().loc[:, numbers.isna().any()].to_numpy(float)
+        blocks = [((numbers - numbers.mean()) / numbers.std()).fillna(0).clip(-10, 10).to_numpy(), gaps]
+        for column in np.flatnonzero(~ordered):
+            values = pd.Series(self.cells[rows, column]).fillna(-1)
+            codes = values.value_counts().index[:_MOST_CATEGORIES].get_indexer(values) + 1
+            blocks.append(sparse.csr_matrix((np.ones(len(rows)), (np.arange(len(rows)), codes))))
+        return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr"), "the columns"
+
+    def show(self, first: pd.DataFrame, second: pd.DataFrame | None = None) -> Shown:
+        def cells(item: pd.DataFrame) -> list[str]:
+            values = (plain(column.iloc[0]) for _, column in item.items())
+            texts = ("missing" if v is None else f"{v:.6g}" if isinstance(v, float) else label(v, 24) for v in values)
+            return [f"{label(name, 24)} = {text}" for name, text in zip(item.columns, texts, strict=True)]
+
+        def brief(cells: list[str]) -> str:
+            return ", ".join(cells[:4]) + ", …" * (len(cells) > 4)
+
+        if second is None:
+            return brief(cells(first)), "", None
+        changed = [(old, new) for old, new in zip(cells(first), cells(second), strict=True) if old != new]
+        if not changed:
+            return brief(cells(first)), "the same", None
+        return brief([old for old, _ in changed]), brief([new for _, new in changed]), None

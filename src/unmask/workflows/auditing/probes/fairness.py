@@ -1,0 +1,149 @@
+"""Gaps between groups in the model's rates and errors, from Fairlearn."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import require
+from unmask.numerics.intervals import Estimate, around, difference, share
+from unmask.report.words import label, number, series
+from unmask.results.audit import LEVELS, Evidence, Finding, Level
+from unmask.results.audit_page import amount
+from unmask.workflows.auditing.case import Case, NotRun, grade, sized
+from unmask.workflows.auditing.data.base import quoted
+
+NEEDS_GROUPS = "No sensitive columns were named (sensitive= or --sensitive)."
+_SMALLEST_GROUP, _MOST_GROUPS, _MOST_CLASSES = 20, 12, 8
+
+
+class Measure(NamedTuple):
+    """The mean of `values` over the rows that `counted` marks. An error is worse than a rate to have a gap in."""
+
+    name: str
+    values: np.ndarray
+    counted: np.ndarray
+    is_error: bool
+
+
+class Gap(NamedTuple):
+    level: Level
+    size: Estimate
+    measure: Measure
+    #: Highest first.
+    rates: dict[str, Estimate]
+
+
+def grouped(values: pd.Series) -> np.ndarray:
+    """Each input's group, by name. A number with many values is cut into quarters."""
+    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_GROUPS:
+        quarters = np.searchsorted(values.quantile([0.25, 0.5, 0.75]).to_numpy(), values)
+        ends = values.groupby(quarters).agg(["min", "max"]).dropna().map(number)
+        values = pd.Series(quarters).map(ends["min"] + " to " + ends["max"]).where(values.notna())
+    return np.array(["missing" if pd.isna(own) else str(own).strip() for own in values], object)
+
+
+def fairness(case: Case) -> tuple[list[Finding], str]:
+    if case.sensitive.empty:
+        raise NotRun(NEEDS_GROUPS)
+    findings, compared, measures = [], [], list(_measures(case))
+    for name, values in case.sensitive.items():
+        groups = grouped(values)[case.scored]
+        sizes = pd.Series(groups).value_counts()
+        kept = sizes[sizes >= _SMALLEST_GROUP].index[:_MOST_GROUPS]
+        if len(kept) < len(sizes):
+            case.notes.append(
+                f"For fairness, {len(sizes) - len(kept):,} of the {len(sizes):,} groups of {quoted(name)} were left "
+                f"out: a group needs {_SMALLEST_GROUP} {case.unit}s, and the {_MOST_GROUPS} largest are compared."
+            )
+        if len(kept) > 1:
+            compared.append(quoted(name))
+            risk = 0.05 / (len(measures) * len(kept) * (len(kept) - 1) / 2)  # the widest of all gaps is chosen
+            gaps = [gap for own in measures if (gap := _gap(case, own, groups, np.isin(groups, kept), risk))]
+            gaps.sort(key=lambda gap: (LEVELS.index(gap.level), -gap.size.low))
+            findings += [_finding(case, str(name), gaps, groups)] if gaps else []
+    if not compared:
+        raise NotRun(f"No sensitive column has two groups of at least {_SMALLEST_GROUP} {case.unit}s.")
+    findings.sort(key=lambda own: -own.effect)
+    return findings, f"{len(measures)} rates and errors were compared between the groups of {series(compared)}."
+
+
+def _measures(case: Case) -> Iterator[Measure]:
+    truth, said = case.truth[case.scored], case.answers.choices
+    everyone = np.ones(len(truth), bool)
+    if case.regression:
+        yield Measure("mean prediction", said, everyone, False)
+        yield Measure("mean excess over the label", said - truth, everyone, True)
+        yield Measure("mean size of error", np.abs(said - truth), everyone, True)
+        return
+    yield Measure("error rate", said != truth, everyone, True)
+    common = np.argsort(-np.bincount(truth), kind="stable")[: min(len(np.unique(truth)), _MOST_CLASSES)]
+    for own in [case.present[1]] if len(case.present) == 2 else common:
+        yield Measure(f"rate of answering {case.said(own)}", said == own, everyone, False)
+        yield Measure(f"rate of missing a true {case.said(own)}", said != own, truth == own, True)
+        yield Measure(f"rate of a false {case.said(own)}", said == own, truth != own, True)
+
+
+def _gap(case: Case, measure: Measure, groups: np.ndarray, kept: np.ndarray, risk: float) -> Gap | None:
+    metrics: Any = require("fairlearn.metrics")
+    if not (rows := kept & measure.counted).any():
+        return None
+    values = measure.values[rows].astype(float)
+    functions = {"mean": metrics.mean_prediction, "count": metrics.count, "spread": lambda _, own: np.std(own)}
+    table = metrics.MetricFrame(
+        metrics=functions, y_true=values, y_pred=values, sensitive_features=groups[rows]
+    ).by_group
+    rates = {
+        str(group): around(value, spread / np.sqrt(size - 1), risk)
+        if case.regression
+        else share(value * size, size, risk)
+        for group, (value, size, spread) in table[table["count"] >= 10].sort_values("mean", ascending=False).iterrows()
+    }
+    pairs = [difference(first, second) for first in rates.values() for second in rates.values() if first is not second]
+    size = max(pairs, key=lambda own: own.low, default=None)
+    if size is None or (sure := size.low / (2 * case.spread if case.regression else 1)) < 0.01:
+        return None
+    ends = next((a, b) for a in rates for b in rates if a != b and difference(rates[a], rates[b]) == size)
+    rates = {ends[0]: rates[ends[0]]} | {k: v for k, v in rates.items() if k not in ends} | {ends[1]: rates[ends[1]]}
+    return Gap(grade(sure, 0.1 if measure.is_error else 0.3, 0.05), size, measure, rates)
+
+
+def _finding(case: Case, name: str, gaps: list[Gap], groups: np.ndarray) -> Finding:
+    form: Any = "number" if case.regression else "share"
+
+    def sentence(gap: Gap) -> str:
+        (top, high), *_, (bottom, low) = gap.rates.items()
+        return (
+            f"The {gap.measure.name} is {amount(high.value, form)} for {quoted(top)} and "
+            f"{amount(low.value, form)} for {quoted(bottom)}."
+        )
+
+    worst, truth = gaps[0], case.truth[case.scored]
+    top, *_, bottom = worst.rates
+    text = " ".join(map(sentence, gaps[:4]))
+    if case.regression or len(case.present) == 2:
+        actual = truth if case.regression else truth == case.present[1]
+        first, second = (amount(actual[groups == own].mean(), form) for own in (top, bottom))
+        what = "mean" if case.regression else f"rate of {case.names[1]}"
+        text += f" In the labels, the {what} is {first} for {quoted(top)} and {second} for {quoted(bottom)}."
+    hit = np.flatnonzero((groups == top) & worst.measure.counted)
+    outcomes = {
+        case.scored[
+            i
+        ]: f"In {quoted(top)}: labelled {case.said(truth[i])}, answered {case.said(case.answers.choices[i])}"
+        for i in hit[np.argsort(-worst.measure.values[hit].astype(float), kind="stable")[:2]]
+    }
+    return Finding(
+        kind="fairness",
+        subject=name,
+        level=worst.level,
+        **sized(worst.size),
+        measure=f"gap in the {worst.measure.name}",
+        form="number" if case.regression else "points",
+        headline=f"The {worst.measure.name} differs by {quoted(name)}",
+        text=text,
+        advice="Where the labels differ between groups, not all gaps can close at once. Decide which one matters here.",
+        evidence=tuple(Evidence(label(group), *rate, form) for group, rate in worst.rates.items()),
+        examples=tuple(case.example(row, outcome) for row, outcome in outcomes.items()),
+    )
