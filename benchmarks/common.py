@@ -1,5 +1,6 @@
 """What the benchmarks share: the data sets, a few models, timing and printing."""
 
+import gzip
 import os
 import platform
 import sys
@@ -45,6 +46,13 @@ def bank_marketing():
 def sst2(split="dev"):
     table = pd.read_csv(data(f"sst2/*{split}"), sep="\t", quoting=3)
     return table["sentence"].tolist(), table["label"].to_numpy()
+
+
+def digits():
+    """MNIST's test set: (10000, 28, 28) pixels from 0 to 1, and labels."""
+    pixels, labels = (gzip.decompress(data(f"mnist/t10k-{name}").read_bytes()) for name in ("images", "labels"))
+    pixels = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 28, 28) / np.float32(255)
+    return pixels, np.frombuffer(labels, np.uint8, offset=8).astype(int)
 
 
 def coded(table):

@@ -1,12 +1,11 @@
 """The deletion curve against Quantus's pixel flipping: the same values, and the time for all images."""
 
-import gzip
 import warnings
 
 import numpy as np
 import quantus
 import torch
-from common import data, header, show, timed
+from common import digits, header, show, timed
 from torch import nn
 
 import unmask
@@ -36,12 +35,11 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     header("Deletion curves", "quantus", "torch")
     torch.manual_seed(0)
-    digits = np.frombuffer(gzip.decompress(data("mnist/t10k-images").read_bytes()), np.uint8, offset=16)
-    digits = digits.reshape(-1, 1, 28, 28)[:64] / np.float32(255)
+    small = digits()[0][:64, None]
     photos = np.random.default_rng(0).random((4, 3, 224, 224), dtype=np.float32)
     rows = {
-        "64 MNIST digits, a pixel a step": race(convolutional(1, [8, 16]), digits, 1),
-        "64 MNIST digits, 28 pixels a step": race(convolutional(1, [8, 16]), digits, 28),
+        "64 MNIST digits, a pixel a step": race(convolutional(1, [8, 16]), small, 1),
+        "64 MNIST digits, 28 pixels a step": race(convolutional(1, [8, 16]), small, 28),
         "4 pictures of 224 pixels, 168 steps": race(convolutional(3, [16, 32, 64]), photos, 896),
     }
     show(rows, turned=True)

@@ -8,6 +8,7 @@ is scored both signed and by size, and the better counts. Give a number to use f
 
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import autolrp
@@ -47,7 +48,8 @@ class Classifier:
         masks, planes = np.vstack([ranks >= counts, ranks < sums.size - counts]), x[0].cpu().numpy()
         fills = {"mean colour": lambda kept: planes * kept, "surroundings": partial(inpaint, planes)}
         for name, fill in fills.items():
-            batch = x.new_tensor(np.array([np.where(kept, planes, fill(kept)) for kept in masks]))
+            with ThreadPoolExecutor() as threads:
+                batch = x.new_tensor(np.where(masks[:, None], planes, list(threads.map(fill, masks))))
             most_first, least_first = self.logits(batch).softmax(1)[:, target].cpu().numpy().reshape(2, -1)
             yield name, np.trapezoid(np.r_[0, least_first - most_first, 0], np.r_[0, SHARES, 1])
 

@@ -20,6 +20,7 @@ from unmask.parts.splitting import sentences
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LONG = 30  # sentences
+SEEN = 36  # the first cases, on which the default was chosen
 
 
 def load():
@@ -74,7 +75,7 @@ if __name__ == "__main__":
         methods = {"default": "auto", "leave one out": "occlusion"}
         hits = pd.DataFrame({name: [finds(pair, c, method=m) for c in every[:count]] for name, m in methods.items()})
         print(f"## The top sentence holds the answer, {len(hits)} cases\n")
-        show({"share": hits.mean(), "standard error": hits.sem()})
+        show({"share": hits.mean(), "standard error": hits.sem(), "share of the fresh cases": hits[SEEN:].mean()})
     if long:
         print(f"## Seconds for {LONG} sentences\n")
         finds(pair, every[0])  # warms up
