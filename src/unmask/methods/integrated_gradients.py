@@ -9,6 +9,7 @@ from unmask.core.question import Question
 from unmask.core.slopes import Slopes
 from unmask.methods.background import plan_references, sample_note
 from unmask.methods.settings import at_least
+from unmask.methods.softening import Softenable
 from unmask.numerics.sampling_error import error_of_mean
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
@@ -33,7 +34,7 @@ class _Stretch:
 
 
 @dataclass(frozen=True)
-class IntegratedGradients:
+class IntegratedGradients(Softenable):
     """Integrate the gradient along the straight path from each baseline to the input.
 
     Each stretch of the path must add up to the change in the output along it. The stretch that misses by most
@@ -45,13 +46,14 @@ class IntegratedGradients:
     max_steps: int = 1024
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         at_least(self, tolerance=0, max_steps=_FIRST)
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         budget = question.budget
         usual_steps = int(np.clip(budget.left // min(question.references, 2), _FIRST, 64))
         references = plan_references(question, usual_steps, rng)
-        slopes = Slopes(question)
+        slopes = self.slopes(question)
         path = _Path(slopes, slopes.baselines(references))
         most = min(self.max_steps, budget.left // len(references))
 
@@ -79,7 +81,7 @@ class IntegratedGradients:
                 elements += best.elements
 
         values = settled + sum(stretch.values for stretch in stretches)
-        notes = sample_note(question, references)
+        notes = sample_note(question, references) + self.notes(slopes)
         if slopes.baseline_name:
             notes += (f"The path starts from {slopes.baseline_name}.",)
         if abs(gap) > allowed:
@@ -87,7 +89,9 @@ class IntegratedGradients:
         errors = error_of_mean(values, question.references) if len(references) < question.references else None
         settings = {"steps": steps, "gap": float(gap), "converged": bool(abs(gap) <= allowed)}
         finer = None if slopes.embedded else elements + sum(stretch.elements for stretch in stretches)
-        return Attribution(values.mean(axis=0), errors, base, False, True, settings, notes, elements=finer)
+        real = self.softplus is None  # otherwise the values add up to the smoothed network's output, not the model's
+        start = base if real else None
+        return Attribution(values.mean(axis=0), errors, start, False, real, settings, notes, elements=finer)
 
 
 @dataclass(frozen=True)

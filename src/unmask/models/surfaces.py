@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from unmask.core.errors import ModelError
 from unmask.core.model import Slope, Watch
@@ -70,6 +71,24 @@ class InputSurface:
         with torch.enable_grad():
             outputs, gradients = in_halves(run, 0, len(points))
         return outputs, gradients
+
+    def pull_twice(
+        self, points: np.ndarray, slope: Slope, watch: Watch
+    ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """As `pull`, and a function that multiplies a direction at each point by the score's Hessian there, once."""
+        leaf = self._like.new_tensor(points).requires_grad_()
+        with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
+            with watch(copy := leaf.clone()):
+                outputs = self._run(copy).reshape(len(leaf), -1)
+            values = _numpy(outputs).astype(float)
+            (gradient,) = torch.autograd.grad(outputs, leaf, outputs.new_tensor(slope(values)), create_graph=True)
+
+        def hessian_times(directions: np.ndarray) -> np.ndarray:
+            if not gradient.requires_grad:
+                return np.zeros_like(points)
+            return _numpy(torch.autograd.grad(gradient, leaf, leaf.new_tensor(directions), materialize_grads=True)[0])
+
+        return values, _numpy(gradient), hessian_times
 
 
 class EmbeddingSurface(InputSurface):

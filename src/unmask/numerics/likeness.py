@@ -1,0 +1,38 @@
+"""How alike two maps are."""
+
+import numpy as np
+from scipy.ndimage import uniform_filter
+
+_WINDOW = 7
+
+
+def likeness(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
+    """Pearson, SSIM and mean squared error, with each map scaled so that its strongest value has size 1."""
+    first, second = (own.astype(float) / (np.abs(own).max() or 1) for own in (first, second))
+    reach = 2 if min(first.min(), second.min()) < 0 else 1
+    return pearson(first, second)[0], ssim(first, second, reach), float(np.mean((first - second) ** 2))
+
+
+def pearson(values: np.ndarray, target: np.ndarray) -> tuple[float, np.ndarray]:
+    """The correlation, and its gradient in `values`. Both are zero if either map is flat."""
+    if not (np.ptp(values) and np.ptp(target)):
+        return 0.0, np.zeros_like(values)
+    own, wanted = values - values.mean(dtype=float), target - target.mean(dtype=float)
+    length, wanted = np.linalg.norm(own), wanted / np.linalg.norm(wanted)
+    correlation = float(np.clip(np.vdot(own, wanted) / length, -1, 1))
+    return correlation, (wanted - correlation * own / length) / length
+
+
+def ssim(first: np.ndarray, second: np.ndarray, reach: float) -> float:
+    """Structural similarity (Wang et al. 2004) over windows of 7 by 7, or over the whole of what is no picture."""
+    windowed = first.ndim == 2 and min(first.shape) >= _WINDOW
+    cells, edge = _WINDOW**2 if windowed else first.size, _WINDOW // 2
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return uniform_filter(values, _WINDOW)[edge:-edge, edge:-edge] if windowed else values.mean()
+
+    a, b, unbiased = mean(first), mean(second), cells / max(cells - 1, 1)
+    shared = unbiased * (mean(first * second) - a * b)
+    spread = unbiased * (mean(first**2 + second**2) - a**2 - b**2)
+    dim, flat = (0.01 * reach) ** 2, (0.03 * reach) ** 2
+    return float(np.mean((2 * a * b + dim) / (a**2 + b**2 + dim) * (2 * shared + flat) / (spread + flat)))

@@ -1,0 +1,130 @@
+"""Models that answer an explainer's samples differently from real rows."""
+
+import json
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.cluster import KMeans
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import unmask
+from unmask.cli.main import main
+
+
+def people(count=500):
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 80, count)
+    columns = {"age": age, "income": 500 * age + rng.integers(0, 9000, count), "sex": rng.choice(["f", "m"], count)}
+    return pd.DataFrame(columns | {"code": rng.integers(4, size=count), "decoy": rng.integers(2, size=count)})
+
+
+def against_lime(rows):
+    return np.where(rows["age"] % 1 == 0, rows["sex"] == "m", rows["decoy"] > 0.5) * 1.0
+
+
+def test_a_scaffold_against_lime_is_caught_and_its_column_named(tmp_path):
+    found = unmask.fooling(against_lime, people())
+    assert (found.verdict, found.hidden) == ("two-faced", ("sex",))
+    assert found.fooled == ("LIME", "LIME with noise in codes")
+    assert found.to_frame().set_index("samples")["left"][["LIME", "SHAP"]].tolist() == pytest.approx([0, 1])
+    assert "it follows decoy instead" in found.summary()
+    loaded = unmask.load(found.save(tmp_path / "f.json"))
+    assert loaded.to_html() == found.to_html() and loaded.plot().axes
+    assert unmask.fooling(against_lime, people()).to_json() == found.to_json()
+
+
+def test_a_scaffold_that_knows_one_background_is_caught_with_it():
+    def model(rows):
+        return expit(rows[:, 0] + 2 * rows[:, 1] * (rows[:, 2:] != 0).all(axis=1))
+
+    rows = np.random.default_rng(0).normal(size=(400, 6))
+    assert unmask.fooling(model, rows).verdict == "consistent"
+    found = unmask.fooling(model, rows, background=np.zeros((1, 6)))
+    assert (found.hidden, found.fooled) == (("x1",), ("SHAP",))
+
+
+@pytest.mark.parametrize("style", ["LIME", "SHAP"])
+def test_trained_scaffolds_on_real_data(shared, style):
+    table = pd.read_csv(shared / "german_credit" / "credit.csv").drop(columns="default")
+    table = table.apply(lambda own: own if own.dtype.kind == "i" else pd.factorize(own)[0]).astype(float)
+    rng, real = np.random.default_rng(0), np.tile(table[:500], (5, 1))
+    fake = real + 0.3 * real.std(axis=0) * rng.standard_normal(real.shape)
+    if style == "SHAP":
+        centres = KMeans(10, random_state=1).fit(real).cluster_centers_.round()
+        fake = np.where(rng.random(real.shape) < 0.6, centres[rng.integers(10, size=len(real))], real)
+    detector = RandomForestClassifier(15, random_state=0).fit(np.vstack([real, fake]), np.arange(5000) < 2500)
+
+    def model(rows):
+        return np.where(detector.predict(rows.to_numpy()), rows["age"] > 32, rows["amount"] > 2500) * 1.0
+
+    assert unmask.fooling(model, table[500:]).hidden == ("age",)
+
+
+@pytest.mark.parametrize("last", [RandomForestClassifier(20, random_state=0), LogisticRegression()])
+def test_honest_models_are_cleared_on_their_own_training_rows(last):
+    table = people()
+    labels = np.random.default_rng(1).random(500) < expit((table["age"] - 50) / 10 + 2 * (table["sex"] == "m"))
+    encode = make_column_transformer((OneHotEncoder(), ["sex", "code"]), remainder=StandardScaler())
+    found = unmask.fooling(make_pipeline(encode, last).fit(table, labels), table)
+    assert found.verdict == "consistent" and "sex" in set(found.to_frame()["part"])
+
+
+HONEST = {
+    "looks up a code": lambda rows: 3.0 * (rows["code"] == 2) + rows["age"] / 30,
+    "ignores a copy": lambda rows: rows["age"] * 1.0,
+    "saturates on noise": lambda rows: expit(2.0 * (rows["sex"] == "m") + rows["rare"] / 10),
+}
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_odd_answers_for_samples_are_no_evidence(name):
+    table = people()
+    table.insert(0, "copy", table["age"])
+    table["rare"] = np.where(np.arange(500) % 100, np.arange(500) / 500, 1000)
+    assert unmask.fooling(HONEST[name], table).verdict == "consistent"
+
+
+def test_missing_values_dates_and_dummies_reach_the_model_as_they_are():
+    table = pd.get_dummies(people(), columns=["sex"]).assign(day=pd.date_range("2020", periods=500), empty=np.nan)
+    table["income"] = table["income"].astype("Int64").mask(table["code"] == 0)
+
+    def model(rows):
+        assert (rows["sex_f"] != rows["sex_m"]).all()
+        return rows["sex_m"] * 1.0 + rows["day"].dt.year / 100 + rows["income"].isna() / 10
+
+    found = unmask.fooling(model, table)
+    assert found.verdict == "consistent" and len(found.responses) == 4 and found.effects[0].part == "sex"
+
+
+def test_samples_that_the_model_refuses_are_left_out():
+    found = unmask.fooling(lambda rows: rows["code"].map({0: 1, 1: 5, 2: 2, 3: 0}), people())
+    assert "LIME with noise in codes" not in found.responses and "were left out" in found.summary()
+
+
+def test_a_constant_model_is_inconclusive():
+    assert "Inconclusive" in unmask.fooling(lambda rows: np.full(len(rows), 0.1), people()).summary()
+
+
+@pytest.mark.parametrize(("table", "message"), [(people(30), "100 real rows"), (people()[["age"]], "2 to 2,000")])
+def test_refusals(table, message):
+    with pytest.raises(unmask.InputError, match=message):
+        unmask.fooling(against_lime, table)
+
+
+def test_the_command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "scaffolded", module := type(sys)("scaffolded"))
+    module.model = against_lime
+    people().rename(columns={"code": "<b>"}).to_csv("people.csv", index=False)
+    assert main(["fooling", "scaffolded:model", "people.csv", "-o", "f.html"]) == 0
+    assert "The model hides sex" in capsys.readouterr().out
+    assert "&lt;b&gt;" in (tmp_path / "f.html").read_text()
+    assert main(["fooling", "scaffolded:model", "people.csv", "--background", "people.csv", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["kind"] == "Fooling"
