@@ -14,6 +14,15 @@ STAGES = {"depths": [1, 2], "hidden_sizes": [8, 16], "num_labels": 3, "num_stage
 PICTURE, SERIES, TOKENS = (3, 32, 32), (9, 4), None
 
 
+class Wrapped(nn.Module):
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+
+    def forward(self, x):
+        return self.function(x, *self.layers)
+
+
 class Recurrent(nn.Module):
     def __init__(self, kind, packed=False, **options):
         super().__init__()

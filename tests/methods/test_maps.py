@@ -7,7 +7,7 @@ import unmask
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
-from architectures import build  # noqa: E402
+from architectures import Wrapped, build  # noqa: E402
 
 
 def by_definition(network, x, layer, grid):
@@ -89,3 +89,110 @@ def test_guided_backprop_with_one_in_place_relu_used_twice(device):
     expected = ((((w[0].clip(0) * (v @ (u @ x).clip(0) > 0)) @ v).clip(0)) * (u @ x > 0)) @ u
     e = unmask.explain(nn.Sequential(first, relu, second, relu, last).to(device), x, method="guided_backprop")
     assert expected.any() and e.values == pytest.approx(expected)
+
+
+def spotter(channels=3):
+    """Its map is the input's brightness."""
+    layer = nn.Conv2d(channels, 2, 1, bias=False)
+    layer.weight.data.fill_(1)
+    return nn.Sequential(layer, nn.ReLU())
+
+
+def spotted(shape):
+    x = torch.zeros(shape)
+    x[..., 4:6, 10:12] = 1
+    return x
+
+
+def pasted(x):
+    canvas = x.new_zeros(len(x), 3, 20, 30)
+    canvas[..., 4:, 14:] = x
+    return canvas
+
+
+CHANGES = {
+    "crop": lambda x: x[..., 2:10, 6:],
+    "pad": lambda x: nn.functional.pad(x, (9, 0, 0, 5)),
+    "flip": lambda x: x.flip(-1),
+    "transpose": lambda x: x.mT,
+    "turn and roll": lambda x: x.rot90(1, (2, 3)).roll(3, 2),
+    "paste": pasted,
+    "resize and crop": lambda x: nn.functional.interpolate(x, scale_factor=2)[..., 4:, 8:],
+    "standardise and flip": lambda x: ((x - x.mean((2, 3), keepdim=True)) / (x.std((2, 3), keepdim=True) + 0.1)).flip(
+        2
+    ),
+    "swap channels": lambda x: torch.cat(x.split(1, 1)[::-1], 1).flip(2),
+}
+
+
+@pytest.mark.parametrize("method", ["cam", "grad_cam"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_map_follows_what_the_forward_does_to_its_input(change, method, device):
+    network = Wrapped(lambda x, body: body(CHANGES[change](x)).mean((1, 2, 3)), spotter()).to(device)
+    e = unmask.explain(network, x := spotted((3, 16, 16)), method=method, check=False)
+    assert e.values == pytest.approx(np.ravel(x / x.sum()) * e.output, rel=1e-4, abs=1e-7)
+
+
+@pytest.mark.parametrize("change", ["crop", "flip", "transpose"])
+def test_a_map_that_was_turned_gives_way_to_the_one_before(change):
+    network = Wrapped(lambda x, a, b: b(CHANGES[change](a(x))).mean((1, 2, 3)), spotter(), spotter(2))
+    e = unmask.explain(network, x := spotted((3, 16, 16)), method="grad_cam", check=False)
+    assert np.array_equal(e.values > 0, np.ravel(x > 0))
+
+
+def test_an_input_that_cannot_be_followed_is_refused():
+    network = Wrapped(lambda x, body: body(torch.fft.fft2(x).abs()).mean((1, 2, 3)), spotter())
+    with pytest.raises(unmask.InputError, match="cannot be followed"):
+        unmask.explain(network, spotted((3, 16, 16)) + 1e-3, method="grad_cam")
+
+
+@pytest.mark.parametrize("shape", [(1, 16, 16), (16, 16)])
+def test_a_grey_picture_that_is_repeated_to_three_channels(shape):
+    network = Wrapped(lambda x, body: body(x.view(-1, 1, 16, 16).repeat(1, 3, 1, 1)).mean((1, 2, 3)), spotter())
+    e = unmask.explain(network, x := spotted(shape), method="cam", check=False)
+    assert e.values == pytest.approx(np.ravel(x / x.sum()) * e.output)
+
+
+@pytest.mark.parametrize("method", ["grad_cam", "guided_backprop", "lrp"])
+def test_a_slice_that_is_assigned_in_place(method):
+    def forward(x, layer):
+        maps = layer(x) * 2
+        part = maps[:, :1]
+        maps[:, 1] = 0
+        maps[:, :1] = part.relu()
+        return maps.mean((1, 2, 3))
+
+    e = unmask.explain(Wrapped(forward, spotter()[0]), x := spotted((3, 16, 16)), method=method, check=False)
+    assert np.array_equal(e.values > 0, np.ravel(x > 0))
+
+
+@pytest.mark.parametrize("flat", [True, False], ids=["conv1d", "conv2d"])
+def test_every_branch_of_a_text_cnn_counts(flat):
+    """One branch looks for token 1, the other for 2 before 3."""
+    table = nn.Embedding.from_pretrained(torch.eye(4))
+    kernels = torch.eye(4)[[1]], torch.eye(4)[[2, 3]]
+
+    def forward(ids, table):
+        convolve = nn.functional.conv1d if flat else nn.functional.conv2d
+        x = table(ids).mT if flat else table(ids)[:, None]
+        maps = [(convolve(x, k.T[None] if flat else k[None, None]) - len(k) + 1).relu() for k in kernels]
+        return sum(own.flatten(1).amax(1) for own in maps)
+
+    ids = np.array([0, 0, 1, 0, 0, 0, 0, 2, 3, 0])
+    e = unmask.explain(Wrapped(forward, table), ids, method="grad_cam", check=False)
+    assert np.array_equal(e.values > 0, ids > 0)
+    assert e.settings["layer"] == "the last feature map of each of 2 branches"
+
+
+def test_a_transformer_of_tokens_gets_a_map_from_before_its_last_attention():
+    e = unmask.explain(*build("BERT", biased=True), method="grad_cam", check=False)
+    assert (e.settings["layer"], e.settings["grid"]) == ("the last sequence of tokens", "10") and e.values[1:].any()
+
+
+def test_a_clamp_guides_as_a_relu_does():
+    network, x = build("MLP", biased=True)
+    clamped, rectified = (
+        unmask.explain(nn.Sequential(network[0], own, network[2]), x, method="guided_backprop", check=False).values
+        for own in (Wrapped(lambda x: x.clamp(min=0)), nn.ReLU())
+    )
+    assert clamped == pytest.approx(rectified)

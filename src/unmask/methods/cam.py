@@ -37,19 +37,23 @@ def _mapped(question: Question, layer: Any, linear: bool) -> Attribution:
 
     question.budget.need(2)  # one call is left for the base
     slopes = Slopes(question)
-    maps = FeatureMaps(slopes.embedded, None if layer is None else question.model.layer(layer))
-    slopes.at(slopes.point[None], watch=maps.watching)
-    name, activations, gradients = maps.last()  # (channels, *grid)
-    places = tuple(range(1, gradients.ndim))
-    weights = gradients.mean(axis=places, keepdims=True)
-    if linear and np.abs(gradients - weights).max() > 0.02 * np.abs(gradients).max():
-        raise InputError(
-            f"cam needs a network that ends by averaging its feature maps, and {question.model.name} does not. "
-            'Use "grad_cam".'
-        )
-    coarse = (weights * activations).sum(axis=0)
+    with FeatureMaps(slopes.embedded, None if layer is None else question.model.layer(layer)) as maps:
+        slopes.at(slopes.point[None], watch=maps.watching)
+    branches, fine = maps.last(), np.zeros((1, *slopes.point.shape))
+    for own in branches:
+        weights = own.gradients.mean(axis=tuple(range(1, own.gradients.ndim)), keepdims=True)
+        if linear and np.abs(own.gradients - weights).max() > 0.02 * np.abs(own.gradients).max():
+            raise InputError(
+                f"cam needs a network that ends by averaging its feature maps, and {question.model.name} does not. "
+                'Use "grad_cam".'
+            )
+        coarse = (weights * own.activations).sum(axis=0)
+        fine += maps.enlarged(own, coarse if linear else np.maximum(coarse, 0))
     notes: tuple[str, ...] = ()
-    if not linear and not (coarse := np.maximum(coarse, 0)).any():
+    if not linear and not fine.any():
         notes = ("Grad-CAM shows only evidence for the target, and found none in this layer.",)
-    settings = {"layer": layer if isinstance(layer, str) else name, "grid": " × ".join(map(str, coarse.shape))}
-    return replace(slopes.attribution(maps.enlarged(coarse)), settings=settings, notes=notes)
+    if layer is None:
+        layer = f"the last {branches[-1].kind}" + f" of each of {len(branches)} branches" * (len(branches) > 1)
+    grids = dict.fromkeys(" × ".join(map(str, own.activations.shape[1:])) for own in branches)
+    settings = {"layer": layer if isinstance(layer, str) else type(layer).__name__, "grid": ", ".join(grids)}
+    return replace(slopes.attribution(fine), settings=settings, notes=notes)

@@ -1,7 +1,6 @@
 """Guided backpropagation (Springenberg et al. 2015)."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,9 @@ from unmask.core.question import Question
 from unmask.core.slopes import Slopes
 
 _RECTIFIERS = {"relu", "relu6", "leaky_relu", "prelu", "elu", "selu", "celu", "gelu", "silu", "mish", "hardswish"}
+#: They rectify if they leave nothing negative, as in nn.ReLU6 and x.clamp(min=0), and a weighted layer came before.
+_BOUNDS = {"hardtanh", "clamp", "clip", "clamp_min", "maximum", "max", "threshold"}
+_WEIGHTED = ("conv", "linear", "matmul", "mm", "addmm", "einsum")
 _NOTE = "Guided backpropagation shows the edges that the lower layers see, and hardly depends on the class."
 
 
@@ -19,15 +21,18 @@ class GuidedBackprop:
     """The gradient, with its negative parts dropped at every rectifier. Sharp, but a poor guide to the decision."""
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
-        from unmask.methods.watching import after_each_operation
+        from unmask.methods.watching import Operation, after_each_operation, on_gradient
 
         question.budget.need(2)  # one call is left for the base
-        rectified = []
+        rectified, layers = [], []
 
-        def guide(name: str, inputs: Any, output: Any) -> None:
-            relu6 = name == "hardtanh" and not (output < 0).any()  # as nn.ReLU6 calls it
-            if name in _RECTIFIERS or relu6:
-                rectified.append(output.register_hook(lambda gradient: gradient.clamp(min=0)))
+        def guide(operation: Operation) -> None:
+            name, output = operation.name, operation.outputs[0]
+            if name.startswith(_WEIGHTED):
+                layers.append(name)
+            bounds = name in _BOUNDS and layers and output.shape == operation.inputs[0].shape
+            if name in _RECTIFIERS or (bounds and not (output < 0).any()):
+                rectified.append(on_gradient(output, lambda gradient: gradient.clamp(min=0)))
 
         slopes = Slopes(question)
         gradient = slopes.at(slopes.point[None], watch=after_each_operation(guide))[1]

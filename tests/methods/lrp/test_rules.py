@@ -10,16 +10,7 @@ import unmask
 
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional
-from architectures import build  # noqa: E402
-
-
-class Wrapped(nn.Module):
-    def __init__(self, function, *layers):
-        super().__init__()
-        self.function, self.layers = function, nn.ModuleList(layers)
-
-    def forward(self, x):
-        return self.function(x, *self.layers)
+from architectures import Wrapped, build  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -140,7 +131,7 @@ def test_norms_and_activations_written_by_hand_get_the_rules_of_the_built_in_one
     built_in = nn.Sequential(nn.LayerNorm(6), nn.RMSNorm(6, 1e-3), nn.GELU("tanh"), nn.SiLU(), head := nn.Linear(6, 1))
     x = np.random.default_rng(0).normal(size=6)
     e = unmask.explain(nn.Sequential(Wrapped(by_hand), head).double(), x, method="lrp")
-    assert e.values == pytest.approx(relevance(built_in, x)) and not e.notes
+    assert e.values == pytest.approx(relevance(built_in, x)) and "without a rule" not in e.settings
 
 
 def test_an_operation_without_a_rule_is_named_and_auto_moves_on():

@@ -19,13 +19,15 @@ from unmask.methods.lrp.rules import Rules
 from unmask.methods.settings import at_least
 
 _MATTERS = 0.1  # share of the relevance that operations without a rule may lose
+_LARGE = ((0.9, "Nearly all"), (0.5, "Over half"), (0.25, "Over a quarter"))
 
 
 @dataclass(frozen=True)
 class LRP:
     """Hand the output back through the network, each operation sharing what it gets among its inputs.
 
-    One pass forward and one back. The values are measured from an input of zeros, whatever the background.
+    One pass forward and one back. The values are measured from an input of zeros, whatever the background. If the
+    model normalises its own input, they are measured from zero after that.
     """
 
     #: For layers with weights. "auto" is gamma in a network that convolves pictures, and otherwise epsilon.
@@ -54,26 +56,33 @@ class LRP:
 class ExcitationBackprop:
     """The chance that a walk from the target, along positive contributions only, ends in each part (Zhang et al. 2018).
 
-    It is the z+ rule with no share for biases.
+    It is the z+ rule with no share for biases. The values are shares: none is negative, and they add up to one.
     """
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         found = _propagate(question, Rules("z+", 0, 0, None, "cp", excitation=True))
-        return replace(found, notes=(*found.notes, "The values are shares of the evidence for the target."))
+        if not (total := found.values.sum()):
+            return replace(found, notes=(*found.notes, "No positive evidence for the target reaches the input."))
+        note = "The values are shares of the evidence for the target, and add up to one."
+        elements = None if found.elements is None else found.elements / total
+        return replace(found, values=found.values / total, elements=elements, notes=(*found.notes, note))
 
 
 def _propagate(question: Question, rules: Rules) -> Attribution:
     from unmask.methods.lrp.tracer import Tracer
 
     question.budget.need(2)  # one call is left for the base
-    slopes, tracer, outputs = Slopes(question), Tracer(rules), question.answer.outputs
+    slopes, outputs = Slopes(question), question.answer.outputs
+    tracer = Tracer(rules, slopes.embedded)
     weights, neutral = _start(question.answer.readout, outputs)
     total = float(np.sum(weights * (outputs - neutral)))
     if rules.excitation:  # the walk starts from the target's own output alone
         weights, total = _own_output(question.answer.readout, outputs), 1.0
     gradient = slopes.at(slopes.point[None], _constant(weights), tracer.watching)[1]
-    relevance = gradient * slopes.point + tracer.boxed()
-    if question.answer.readout.kind != "probability":  # a language model's logits lie behind the outputs
+    relevance = gradient * slopes.point + tracer.delivered()
+    if (
+        question.answer.readout.kind != "probability" and not rules.excitation
+    ):  # a language model's logits lie behind the outputs
         total = tracer.total
     arrived = float(relevance.sum(dtype=float))
     size = max(abs(total), 1e-3 * float(np.abs(relevance).sum(dtype=float)), 1e-30)
@@ -93,8 +102,29 @@ def _propagate(question: Question, rules: Rules) -> Attribution:
             f"Part of the network is compiled or has a gradient of its own ({listing(tracer.unseen)}), so no rule "
             f"could be applied there. In all, {settings['relevance lost']:.1%} of the relevance was lost.",
         )
-    sound = sum(lost.values()) <= _MATTERS and (not tracer.unseen or abs(settings["relevance lost"]) <= _MATTERS)
+    if (cut := abs(sum(tracer.cut)) / size) > 0.01:
+        settings["relevance lost without gradients"] = cut
+        notes += (
+            f"Part of the network runs under no_grad or is detached, and {cut:.1%} of the relevance went there. "
+            'The values leave out what it does; "shapley" does not.',
+        )
+    named = sum(lost.values()) + cut
+    if rules.excitation:  # a norm's centring can leave a little below zero
+        relevance = np.maximum(relevance.sum(axis=-1, keepdims=True) if slopes.embedded else relevance, 0)
+    elif not tracer.unseen and abs(settings["relevance lost"]) - named > _LARGE[-1][0]:
+        notes += (_loss_note(settings["relevance lost"], settings.get("attention") == "attnlrp"),)
+    sound = named <= _MATTERS and (not tracer.unseen or abs(settings["relevance lost"]) <= _MATTERS)
     return replace(slopes.attribution(relevance), settings=settings, notes=notes, sound=sound)
+
+
+def _loss_note(lost: float, attends: bool) -> str:
+    causes = "AttnLRP's softmax, biases and other added constants" if attends else "biases and other added constants"
+    if lost < 0:
+        said = f"The values add up to well over the relevance at the output, because {causes} pull the other way."
+    else:
+        amount = next(words for least, words in _LARGE if lost > least)
+        said = f"{amount} of the relevance did not reach the input: {causes} absorbed it."
+    return f"{said} Compare the values with one another, not with the output."
 
 
 def _constant(weights: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

@@ -58,12 +58,6 @@ def tensors_mapped(change: Callable[[Tensor], Any], value: Any) -> Any:
     return type(value)(tensors_mapped(change, item) for item in value) if type(value) in (list, tuple) else value
 
 
-def tensors_in(value: Any) -> list[Tensor]:
-    if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in tensors_in(item)]
-    return [value] if isinstance(value, Tensor) else []
-
-
 class _Steered(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, value: list[Tensor], rule: Callable[[Tensor], Any], *inputs: Tensor) -> Tensor:

@@ -70,7 +70,13 @@ def _pulled(layer: Layer, point: Tensor, absolute: bool) -> tuple[Tensor, Callab
 
 def _shares(blend: Blend, z: Tensor, sizes: Tensor, bias: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
     """Each output's relevance over its denominator, and the same times its side. `sizes` is used up."""
-    bottom = sizes.add_(bias.abs() if blend.biased else -bias).mul_(blend.sized).add_(z if blend.positive else z.abs())
+    if blend.starts:
+        # At the head, the target says which way is for it, whatever the output's sign. Below, the activation does.
+        side = gradient.sign() if (head := blend.starts()) else z.sign()
+        bottom = sizes.add_(side * (z - bias)).clamp_(min=0)
+        sided = ratio(gradient.abs(), (gradient.abs() * bottom).sum()) if head else ratio(z, bottom).mul_(gradient)
+        return side * sided, sided
+    bottom = sizes.add_(bias.abs()).mul_(blend.sized).add_(z if blend.positive else z.abs())
     bottom = bottom.clamp_(min=0) if blend.positive else bottom
     sided = ratio(z, bottom.add_(blend.epsilon) if blend.epsilon else bottom).mul_(gradient)
     return sided if blend.positive else z.sign().mul_(sided), sided

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from unmask.methods.lrp.calls import Call, ratio, scaled, stand_in, tensors_in
+from unmask.methods.lrp.calls import Call, ratio, scaled, stand_in
+from unmask.methods.watching import tensors_in
 
 State = tuple[Tensor, ...]  # the hidden state, and for an LSTM the cell
 

@@ -1,5 +1,6 @@
 """Which rule each operation gets. The choice rests on the operations seen so far, never on a class's name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -17,7 +18,8 @@ class Blend:
     sized: float
     epsilon: float
     positive: bool = False
-    biased: bool = True
+    #: For excitation backprop, in which biases take no share: whether the backward pass is at its first layer.
+    starts: Callable[[], bool] | None = None
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Rules:
     pictures: bool = False
     #: The choices that were made, for the result's settings.
     used: dict[str, Any] = field(default_factory=dict)
+    _started: bool = False
 
     def blend(self, kind: Kind) -> Blend | None:
         """None where the ordinary gradient is the rule."""
@@ -40,11 +43,17 @@ class Rules:
             gamma *= _PICTURES[kind] * self.pictures
             rule = "gamma" if gamma else "epsilon"
         self.used[f"rule for a {kind}"] = f"gamma {gamma:g}" if rule == "gamma" else rule
+        if self.excitation:
+            return Blend(1, 0, starts=self._starts)
         if rule == "z+":
-            return Blend(1, 2 * self.epsilon, positive=True, biased=not self.excitation)
+            return Blend(1, 2 * self.epsilon, positive=True)
         if rule == "gamma" and gamma:
             return Blend(gamma / (2 + gamma), self.epsilon / (1 + gamma / 2))
         return Blend(0, self.epsilon) if self.epsilon else None
+
+    def _starts(self) -> bool:
+        first, self._started = not self._started, True
+        return first
 
     def holds_gates(self) -> bool:
         """Whether attention weights and the activated branch of a gated layer count as constants."""

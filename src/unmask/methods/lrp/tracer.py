@@ -15,8 +15,10 @@ from torch.overrides import TorchFunctionMode
 
 from unmask.core.errors import InputError
 from unmask.methods.lrp import layers, nonlinear, operations, recurrent
-from unmask.methods.lrp.calls import Call, Role, live, steer, tensors_in, tensors_mapped
+from unmask.methods.lrp.calls import Call, Role, live, steer, tensors_mapped
+from unmask.methods.lrp.edges import Cuts, Entrance
 from unmask.methods.lrp.rules import Rules
+from unmask.methods.watching import Operation, on_gradient, tensors_in
 
 _RENEWED = ("AsStridedBackward", "CopySlices")  # autograd's own, for views of a tensor that changed in place
 _ROUNDING = 1e-3
@@ -25,13 +27,15 @@ _ROUNDING = 1e-3
 class Tracer(TorchFunctionMode):
     """State is kept for each call, by its node in autograd's graph, so a module may run any number of times."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, embedded: bool = False) -> None:
         super().__init__()
-        self._rules = rules
+        self._rules, self._embedded = rules, embedded
         self._roles: dict[Any, Role] = {}
         self._layers: dict[Any, layers.Layer] = {}
         self._given, self._passed, self._traffic = (defaultdict[str, float](float) for _ in range(3))
-        self._boxed: list[Tensor] = []
+        self._delivered: list[Tensor] = []
+        #: After the backward pass, the relevance that each branch without gradients got.
+        self.cut: list[float] = []
         #: After the backward pass, the relevance at the network's outputs.
         self.total = 0.0
         #: Nodes that no watched call made.
@@ -40,13 +44,15 @@ class Tracer(TorchFunctionMode):
     @contextmanager
     def watching(self, x: Tensor) -> Iterator[None]:
         self._input, self._last, self._roles = x, x, {x.grad_fn: Role.INPUT}
+        # What is added to embeddings stands for positions, not for the text.
+        self._entrance, self._cuts = None if self._embedded else Entrance(x, self._delivered), Cuts(self.cut)
         try:
             with self:
                 yield
             if live(self._last):
-                self._last.register_hook(partial(self._start, self._last.detach().clone()))
+                on_gradient(self._last, partial(self._start, self._last.detach().clone()))
         finally:  # the graph refers to this object, and must not be kept alive by it
-            del self._input, self._last
+            del self._input, self._last, self._entrance, self._cuts
             self._roles, self._layers = {}, {}
 
     def _start(self, outputs: Tensor, gradient: Tensor) -> None:
@@ -57,20 +63,29 @@ class Tracer(TorchFunctionMode):
         lost = {name: self._given[name] - self._passed[name] for name in self._traffic}
         return {name: amount for name, amount in lost.items() if abs(amount) > _ROUNDING * self._traffic[name]}
 
-    def boxed(self) -> np.ndarray | float:
-        return sum(own.float().cpu().numpy() for own in self._boxed)
+    def delivered(self) -> np.ndarray | float:
+        """After the backward pass: the relevance that reached the input by another way than its gradient."""
+        return sum(own.float().cpu().numpy() for own in self._delivered)
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = self._run(function, args, kwargs or {})
+        if (operation := Operation.of(function, args, kwargs or {}, result)).outputs:
+            self._cuts.follow(operation)
+            if self._entrance and live(operation.outputs[0]):
+                self._entrance.follow(operation)
+        return result
+
+    def _run(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name, inputs = getattr(function, "__name__", ""), []
         if not torch.is_grad_enabled() or name == "__set__":
-            return function(*args, **kwargs or {})
+            return function(*args, **kwargs)
 
         def sort(tensor: Tensor) -> Tensor:
             if tensor.grad_fn is not None:
                 inputs.append(tensor)
             return tensor.detach() if tensor.grad_fn is None and tensor.requires_grad else tensor
 
-        call = Call(name, function, args, kwargs or {}).map(sort)
+        call = Call(name, function, args, kwargs).map(sort)
         if not inputs:
             return call()
         roles = [self._role(tensor) for tensor in inputs]
@@ -125,6 +140,7 @@ class Tracer(TorchFunctionMode):
         first_alone = alone and live(call.get(0, "input"))
         if name in operations.LAYERS and alone and live(call.get(*operations.LAYERS[name][0])):
             rules.pictures |= name == "conv2d"
+            call = self._entered(call, *operations.LAYERS[name][0])
             return self._layer(layers.Layer.of(call, *operations.LAYERS[name])), Role.SIGNAL
         if name in operations.SUMS:
             if alone:
@@ -141,7 +157,11 @@ class Tracer(TorchFunctionMode):
             return call.put(1, "other", divisor)(), Role.SIGNAL if roles[0] is Role.INPUT else roles[0]
         if name in operations.ACTIVATIONS:
             return nonlinear.activation(call), operations.ACTIVATIONS[name]
-        if first_alone and (name in operations.WITH_CONSTANTS or (name == "pow" and _whole(call.get(1, "exponent")))):
+        if first_alone and name in operations.WITH_CONSTANTS and _rectifies(call):
+            return nonlinear.activation(call), Role.GATE if roles[0] is Role.GATE else Role.ACTIVATED
+        if first_alone and (
+            name in operations.WITH_CONSTANTS or (name == "pow" and _positive(call.get(1, "exponent")))
+        ):
             return nonlinear.activation(call), Role.SIGNAL if roles[0] is Role.INPUT else roles[0]
         if name in operations.NORMS and first_alone:
             return self._norm(call), Role.SIGNAL
@@ -159,11 +179,19 @@ class Tracer(TorchFunctionMode):
             return steer(call.value(), lambda gradient: [gradient], signal * gate.detach().sigmoid()), Role.SIGNAL
         if name.removesuffix("_cell") in operations.RECURRENT:
             run = recurrent.one_step if name.endswith("_cell") else recurrent.all_steps
-            return run(call, rules.epsilon), Role.SIGNAL
+            return run(self._entered(call, 0, "input"), rules.epsilon), Role.SIGNAL
         if name in operations.COMPOSITE:
             with self:
                 return replace(call, function=_opened(call.function))(), Role.SIGNAL
         return self._measured(call), Role.GATE if name in operations.SCALING else Role.SIGNAL
+
+    def _entered(self, call: Call, place: int, name: str) -> Call:
+        """A weighted layer's call. If it reads the input as the model normalised it, relevance stops there."""
+        if not self._entrance or (read := self._entrance.read(call.get(place, name))) is None:
+            return call
+        self._roles[read.grad_fn] = Role.SIGNAL
+        self._rules.used["measured from"] = "zero after the model's own normalisation"
+        return call.put(place, name, read)
 
     def _layer(self, layer: layers.Layer) -> Tensor:
         box = self._rules.box
@@ -180,7 +208,7 @@ class Tracer(TorchFunctionMode):
         return result
 
     def _deliver(self, moved: Tensor, x: Tensor, relevance: Tensor) -> None:
-        self._boxed += torch.autograd.grad(moved, x, relevance, retain_graph=True)
+        self._delivered += torch.autograd.grad(moved, x, relevance, retain_graph=True)
 
     def _norm(self, call: Call) -> Tensor:
         if call.name not in ("batch_norm", "instance_norm") or call.get(5, "training", call.get(5, "use_input_stats")):
@@ -201,7 +229,7 @@ class Tracer(TorchFunctionMode):
 
         def counted(ledger: Any, tensor: Tensor) -> Tensor:
             if live(tensor):
-                tensor.register_hook(partial(count, ledger, tensor.detach().clone()))
+                on_gradient(tensor, partial(count, ledger, tensor.detach().clone()))
             return tensor
 
         result = call.map(lambda tensor: counted(self._passed, tensor.clone()) if live(tensor) else tensor)()
@@ -210,8 +238,14 @@ class Tracer(TorchFunctionMode):
         return result
 
 
-def _whole(exponent: Any) -> bool:
-    return isinstance(exponent, int | float) and exponent >= 1 and exponent == int(exponent)
+def _positive(exponent: Any) -> bool:
+    return bool((torch.as_tensor(exponent) > 0).all())
+
+
+def _rectifies(call: Call) -> bool:
+    """A clamp that is a ReLU by another name."""
+    low = None if call.name == "clamp_max" else call.get(1, "min")
+    return isinstance(low, int | float) and low == 0 and call.get(2, "max") is None
 
 
 def _opened(function: Any) -> Callable[..., Any]:
