@@ -13,6 +13,7 @@ import torch
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model, Surface
 from unmask.models.function import unwrap
+from unmask.models.lookups import Lookups
 from unmask.models.surfaces import EmbeddingSurface, InputSurface, in_halves
 
 
@@ -27,6 +28,7 @@ class Network(Model):
             isinstance(layer, torch.nn.RNNBase) or getattr(layer, "original_name", "") in ("RNN", "LSTM", "GRU")
             for layer in module.modules()  # a scripted layer keeps only its class's name
         )
+        self._inference = any(tensor.is_inference() for tensor in self._tensors())
         if isinstance(module, torch.nn.Sequential) and isinstance(module[-1], torch.nn.Sigmoid):
             widths = [layer.out_features for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
             self.output = "probability" if widths[-1:] == [1] else "raw"
@@ -75,15 +77,31 @@ class Network(Model):
         backward_follows = self._recurrent and torch.is_grad_enabled()
         with torch.backends.cudnn.flags(enabled=False) if backward_follows else nullcontext():
             if isinstance(batch, Mapping):
-                output = unwrap(self.module(**{name: self.tensor(value) for name, value in batch.items()}))
+                output = unwrap(self._call(**{name: self.tensor(value) for name, value in batch.items()}))
             else:
-                output = unwrap(self.module(self.tensor(batch)))
+                output = unwrap(self._call(self.tensor(batch)))
         if not isinstance(output, torch.Tensor):
             raise ModelError(
                 f"{self.name} returned a {type(output).__name__} without logits. Wrap it in a module that "
                 "returns the scores to explain."
             )
         return output
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Weights that were made under inference_mode cannot enter a backward pass, but copies of them can."""
+        try:
+            if not (self._inference and torch.is_grad_enabled()):
+                return self.module(*args, **kwargs)
+            named = (*self.module.named_parameters(), *self.module.named_buffers())
+            copies = {name: tensor.detach().clone() for name, tensor in named if tensor.is_inference()}
+            return torch.func.functional_call(self.module, copies, args, kwargs)
+        except RuntimeError as error:
+            if "inference tensor" not in str(error).lower() or not torch.is_grad_enabled():
+                raise
+            raise ModelError(
+                f"{self.name} holds a tensor that was made under torch.inference_mode, which rules out gradients. "
+                'Build and load the model outside inference_mode, or use a method such as "shapley".'
+            ) from error
 
     def predict(self, batch: Any) -> np.ndarray:
         def run(rows: slice) -> list[np.ndarray]:
@@ -165,7 +183,9 @@ class Network(Model):
         tables = [module for module in self.module.modules() if isinstance(module, torch.nn.Embedding)]
         named: Any = getattr(self.module, "get_input_embeddings", lambda: None)()
         known = named in tables and not getattr(getattr(self.module, "config", None), "is_encoder_decoder", True)
-        return EmbeddingSurface(forward, self.tensor, ids, [named] if known else tables, singly, known)
+        bags = [module for module in self.module.modules() if isinstance(module, torch.nn.EmbeddingBag)]
+        lookups = Lookups(forward, [named], []) if known else Lookups(forward, tables, bags)
+        return EmbeddingSurface(lookups, self.tensor, ids, lookups.tables, singly, known)
 
     def layer(self, name: Any) -> torch.nn.Module:
         layers = dict(self.module.named_modules())

@@ -14,6 +14,7 @@ from unmask.models.network import Network
 
 _BATCH_TOKENS = 4096
 _WASTE = 48  # tokens of padding that cost about as much as starting another batch
+_TRIAL_PADDING = 7  # tokens
 _NO_WINDOW = 10**6  # tokenizers without a limit report a huge one
 
 
@@ -37,6 +38,7 @@ class Tokenized(Model):
         # Decoders read their answer off the last token that is not padding, so they must know which that is.
         self._pad = getattr(config, "pad_token_id", tokenizer.pad_token_id)
         self._pads = "attention_mask" in self._takes and self._pad is not None and tokenizer.padding_side == "right"
+        self._padding_tested = False
         self._one_at_a_time = config is not None and self._pad is None
         # Most tokenizers give a lone text type 0, the default. XLNet's sets the last token apart, Funnel's the first.
         self._types = self._encode("a a a").get("token_type_ids", []) if "token_type_ids" in self._takes else []
@@ -98,14 +100,28 @@ class Tokenized(Model):
     def predict(self, batch: Any) -> np.ndarray:
         sequences = self._ids(batch)
         lengths = np.array([len(sequence) for sequence in sequences])
-        order, outputs = [], []
-        for rows in self._batches(lengths):
-            mask = np.arange(lengths[rows].max()) < lengths[rows, None]
-            ids = np.full(mask.shape, self._pad or 0)
-            ids[mask] = np.concatenate([sequences[row] for row in rows])
-            outputs.append(self._model.predict(self._inputs(ids, mask.astype(int))))
-            order += rows
-        return np.concatenate(outputs)[np.argsort(order)]
+        if self._pads and not self._padding_tested and np.ptp(lengths):
+            ranked = np.argsort(lengths, kind="stable")
+            self._pads = self._padding_is_harmless([sequences[row] for row in {ranked[0], ranked[len(ranked) // 3]}])
+            self._padding_tested = True
+        batches = list(self._batches(lengths))
+        outputs = [self._padded([sequences[row] for row in rows], lengths[rows].max()) for rows in batches]
+        return np.concatenate(outputs)[np.argsort(np.concatenate(batches))]
+
+    def _padded(self, sequences: list[Any], width: int) -> np.ndarray:
+        mask = np.arange(width) < np.array([[len(sequence)] for sequence in sequences])
+        ids = np.full(mask.shape, self._pad or 0)
+        ids[mask] = np.concatenate(sequences)
+        return self._model.predict(self._inputs(ids, mask.astype(int)))
+
+    def _padding_is_harmless(self, sequences: list[Any]) -> bool:
+        """Taking a mask is no promise: XLNet reads the last position, and a head may average over them all."""
+        with torch.autocast("cpu", enabled=False):
+            alone = np.concatenate([self._padded([sequence], len(sequence)) for sequence in sequences])
+            padded = self._padded(sequences, min(max(map(len, sequences)) + _TRIAL_PADDING, self._window))
+        rounding = max(1e-4, 4 * torch.finfo(self._model.dtype or torch.float32).eps)
+        chances = alone.min() >= 0 and alone.max() <= 1  # a small probability's own digits count
+        return bool(np.all(np.abs(padded - alone) <= rounding * (alone if chances else np.abs(alone).max())))
 
     def predict_roughly(self, batch: Any) -> np.ndarray:
         with torch.autocast("cpu", torch.bfloat16):
