@@ -22,6 +22,7 @@ _SECOND_EFFORT = 3
 _ROOM = 0.1  # a second try must stand to gain this much score
 _COSTLY, _POOR = 512, 0.5  # on a model that allows so few calls, only so low a score is worth a second wait
 _NOISY = 0.05  # for a sampler, this share of the values' squares must be sampling error
+_EACH = 8  # subsets a part; with fewer, a sampler's values are too noisy to replace any that beat chance
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,10 @@ class Attempts:
         tested, attribution, budget = first.check, first.attribution, self._question.budget
         if tested is None or tested.verdict == "faithful":
             return None
-        effort = _SECOND_EFFORT
+        effort, size = _SECOND_EFFORT, self._question.size
+        room = budget.left if budget.stated else _SECOND_EFFORT * budget.usual
+        least = min(_EACH * size, 2 ** min(size, 64))
+        thin = room < least and tested.verdict != "unfaithful"
         if METHODS[first.name].samples:
             errors = attribution.errors
             if errors is not None and errors @ errors <= _NOISY * (attribution.values @ attribution.values):
@@ -118,13 +122,15 @@ class Attempts:
             if tested.score is None or budget.left < 1.5 * first.calls:
                 return None
             options = [(first.name, first.method)]
-        elif tested.verdict == "weak" and not self._has_room(tested):
+        elif thin or (tested.verdict == "weak" and not self._has_room(tested)):
             return None
         else:
             later = options[[name for name, _ in options].index(first.name) + 1 :]
             options, effort = [option for option in later if METHODS[option[0]].samples][:1], 1
             if tested.verdict == "unfaithful":
                 options += [option for option in later if option[0] == "integrated_gradients"]
+            elif budget.usual < least:
+                effort = _SECOND_EFFORT
         limit, budget.effort = budget.limit, None if budget.stated else effort
         if not budget.stated and tested.verdict != "unfaithful":  # what beats chance is not worth a long wait
             budget.limit = budget.spent + _SECOND_EFFORT * budget.usual
