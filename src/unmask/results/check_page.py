@@ -89,7 +89,8 @@ def _score(check: Check, score: float) -> Bars:
         span = None if high is None else (min(check.random, high), max(check.random, high))
         bars.append(Bar("In random order", check.random, text, interval=span, muted=True))
     if check.ceiling is not None:
-        bars.append(Bar("Best additive fit", check.ceiling, f"{check.ceiling:.2f}", muted=True))
+        best = max(check.ceiling, score)  # the ceiling is an estimate, and these values are an additive fit too
+        bars.append(Bar("Best additive fit", best, f"{best:.2f}", muted=True))
     return Bars(
         tuple(bars),
         axis="correlation",

@@ -35,13 +35,13 @@ def _blocks(reading: Reading) -> Iterator[Block]:
     e = reading.e
     yield verdict(e.check, half=len(e.probabilities) > 2)
     if len(e.probabilities) > 2:
-        yield _probabilities(e)
+        yield _probabilities(reading)
     yield from reason_blocks(reading)
     if e.interactions is not None:
         yield from _interactions(reading, e.interactions)
     if e.check:
         yield from evidence(e.check)
-    yield from _tables(e)
+    yield from _tables(e, reading.short(e.target) != e.target)
     notes = [f"A removed {reading.unit} is {e.removal}.", *e.notes]
     notes.append("The reasons describe this model on this input, not cause and effect in the world.")
     yield Prose(tuple(notes), title="Good to know")
@@ -103,9 +103,10 @@ def doubt(verdict: str | None) -> str:
     return {"faithful": "", None: " (not checked)"}.get(verdict, f" (check: {verdict})")
 
 
-def _probabilities(e: Explanation) -> Bars:
+def _probabilities(reading: Reading) -> Bars:
+    e = reading.e
     shown = [pair for rank, pair in enumerate(e.probabilities) if rank < _CLASSES or pair[0] == e.target]
-    bars = tuple(Bar(label(name, 40), p, percent(p), muted=name != e.prediction) for name, p in shown)
+    bars = tuple(Bar(label(reading.short(name), 40), p, percent(p), muted=name != e.prediction) for name, p in shown)
     return Bars(bars, reach=(1.0,), title="Likeliest answers", half=True)
 
 
@@ -116,7 +117,8 @@ def _names(reading: Reading, most: int) -> Iterator[tuple[int, str, str]]:
 
 
 def _title(reading: Reading, scale: str = "") -> str:
-    measure = "Sensitivity to" if reading.sensitivity else "Effect of"
+    measure = "Share of" if reading.e.method == "excitation_backprop" else "Effect of"
+    measure = "Sensitivity to" if reading.sensitivity else measure
     return f"{measure} each {reading.unit}{scale and f', in {scale}'}{doubt(reading.verdict)}"
 
 
@@ -142,6 +144,8 @@ def _plain_bars(reading: Reading) -> Bars:
         caption = _NO_SIGNAL
     elif reading.sensitivity:
         caption = "A longer bar means that a small change matters more, not that it caused the answer."
+    elif e.method == "excitation_backprop":
+        caption = "A longer bar is a larger share of the evidence for the answer. Evidence against it is not shown."
     elif points or amounts:
         start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
         caption = f"With every {reading.unit} removed, {reading.measure} is {start}."
@@ -200,6 +204,8 @@ def _expert_caption(reading: Reading, hollow: bool) -> Iterator[str]:
         yield f"The values lead from the base, {base}, to the output, {output}."
     elif e.additive:
         yield f"The values should lead from {base} to {output}, but miss by {number(abs(reading.shortfall))}."
+    elif e.method == "excitation_backprop":
+        yield "These values are shares, not amounts of the output."
     else:
         yield "These values are not meant to add up to the output."
     if e.errors is None:
@@ -210,8 +216,9 @@ def _expert_caption(reading: Reading, hollow: bool) -> Iterator[str]:
         yield f"Hollow bars could be noise, allowing for {len(e.parts):,} comparisons."
 
 
-def _tables(e: Explanation) -> Iterator[Table]:
+def _tables(e: Explanation, shortened: bool) -> Iterator[Table]:
     facts = {"method": e.method, "exact": e.exact, "scale": e.scale, "base": e.base, "output": e.output}
+    facts |= {"class": str(e.target)} if shortened else {}
     yield settings_table([*facts.items(), ("model calls", e.calls), ("seed", str(e.seed)), *e.settings.items()])
     if e.tried:
         header = ("method", "calls", "verdict", "score")

@@ -59,7 +59,7 @@ def _marks(reading: Reading, regions: np.ndarray, brief: bool) -> Iterator[Mark]
     ranked = reading.order[reading.sizes[reading.order] > 0]
     named = {index for sign in (1, -1) for index in reading.named[sign * reading.values[reading.named] > 0][:3]}
     for rank, index in enumerate(ranked):
-        outlined = index in named or rank < (_BRIEF if brief else _OUTLINED)
+        outlined = index in named or rank < (_BRIEF if brief else _OUTLINED + (len(reading.order) == _OUTLINED + 1))
         if outlined or rank < _NUMBERED:
             area = regions == index
             depth = ndimage.distance_transform_edt(np.pad(area, 1))[1:-1, 1:-1]

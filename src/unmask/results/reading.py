@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 Z95 = 1.96
 #: Methods whose values say how the output would respond to a nudge, not what a part contributed.
 _SENSITIVITIES = ("gradient", "smoothgrad")
+#: Methods whose values are not amounts of the output, and what they are instead.
+_OWN_AXES = {
+    "lrp": "relevance",
+    "excitation_backprop": "share of the evidence",
+    "grad_cam": "evidence",
+    "guided_backprop": "guided gradient",
+}
 #: A part under this share of the strongest is not worth a sentence.
 _SLIGHT = 0.05
 _LONG_NAME = 24
@@ -47,7 +54,7 @@ class Reading:
         self.sensitivity = e.method in _SENSITIVITIES
         #: At an embedding, a sensitivity is the length of a gradient, and so has no direction.
         self.unsigned = self.sensitivity and bool(e.values.min() >= 0)
-        self.axis = "gradient of the " * self.sensitivity + axis_name(e.scale)
+        self.axis = _OWN_AXES.get(e.method) or "gradient of the " * self.sensitivity + axis_name(e.scale)
         self.classifies = e.prediction is not None and e.target is not None
         #: Whether the values are amounts of what the model predicts, and so mean something to anyone.
         self.own_units = e.additive and e.scale == "raw" and not self.classifies
@@ -57,14 +64,20 @@ class Reading:
         self.shortfall = e.output - e.base - float(e.values.sum())
         self.adds_up = e.additive and abs(self.shortfall) <= 0.005 * self.sizes.sum() + 1e-9 * abs(e.output)
 
+    def short(self, target: Label | None) -> Label | None:
+        """The first of an image class's many names, unless another class in the result starts with it too."""
+        if self.e.picture is None or not isinstance(target, str) or len(target) <= _LONG_NAME:
+            return target
+        first = target.partition(", ")[0]
+        others = {self.e.target, self.e.prediction, *(own for own, _ in self.e.probabilities)} - {target}
+        return target if any(str(own).partition(", ")[0] == first for own in others) else first
+
     @property
     def sides(self) -> tuple[str, str]:
         """What a negative and a positive value mean."""
         if self.unsigned:
             return "", "more sensitive"
-        target = self.e.target
-        if self.e.picture is not None and isinstance(target, str) and len(target) > _LONG_NAME:
-            target = target.partition(", ")[0]  # the first of an image class's names; the headline has them all
+        target = self.short(self.e.target)
         if "answer ids" in self.e.settings and len(str(target)) > _LONG_NAME and not self.sensitivity:
             return "against that answer", "toward that answer"
         if self.sensitivity:
@@ -79,13 +92,13 @@ class Reading:
         """What `base` and `output` are amounts of, on the scales that a plain reader knows."""
         if self.e.scale != "probability":
             return "the output"
-        return f"the probability of {class_name(self.e.target)}" if self.classifies else "the probability"
+        return f"the probability of {class_name(self.short(self.e.target))}" if self.classifies else "the probability"
 
     def answer(self) -> str:
         """The model's answer as a headline."""
         e = self.e
         if e.prediction is not None:
-            return f"The model answered {class_name(e.prediction)}"
+            return f"The model answered {class_name(self.short(e.prediction))}"
         amount = name(percent(e.output) if e.scale == "probability" else number(e.output, digits=4))
         if e.target is None:
             return f"The model's output is {amount}"
@@ -99,7 +112,7 @@ class Reading:
             yield f"Its probability for this answer is {percent(chances[e.prediction])}."
         if self.classifies and e.target != e.prediction:
             chance = f" ({percent(chances[e.target])})" if e.target in chances else ""
-            yield f"The reasons below are about {class_name(e.target)}{chance}, which it did not choose."
+            yield f"The reasons below are about {class_name(self.short(e.target))}{chance}, which it did not choose."
         if e.unseen and e.text:
             yield f"It never saw {e.unseen[1] - e.unseen[0]:,} of the text's {len(e.text):,} characters."
 
