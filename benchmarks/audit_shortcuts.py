@@ -4,8 +4,9 @@ Usage: audit_shortcuts.py [TRIALS for each kind of input, default 30] [tables|te
 
 Each trial draws a data set, a model, a cue, its class, and its share of that class (30% to 90%, and up to 3% of the
 rest). The "used" model is trained with the cue. The "unused" model is trained with the same cue dealt out at random,
-so it learns to ignore it. Both are audited on held-out data in which the cue goes with the class. The unused model
-is also audited on data like its own, where nothing should be alarming.
+so it learns to ignore it. Both are audited on held-out data in which the cue goes with the class. In two trials of
+seven, the unused model is also audited on data like its own, where nothing should be alarming.
+The "pull" is how far the true cue raises a model's probability of its class: it shows whether the model took the bait.
 """
 
 import gzip
@@ -34,16 +35,16 @@ TOKENS = ["zqx", "<br>", "4417", "tuesday", "posted from my phone", "window"]
 
 def tables(trial, rng):
     table, labels = TABLES[trial % 3]()
-    rows = rng.permutation(len(table))[:3000]
+    rows = rng.permutation(len(table))[:2000]
     table, labels = table.iloc[rows].reset_index(drop=True), labels.to_numpy()[rows]
-    kind, size = ["category", "sentinel", "row number", "shift", "gaps"][trial % 5], len(rows)
+    kind, size = ["category", "sentinel", "counter", "shift", "gaps"][trial % 5], len(rows)
 
     def plant(marked):
         noise = rng.normal(size=size)
         if kind == "category":
             return table.assign(extra=np.where(marked, "k", rng.choice(list("abcde"), size)))
-        if kind == "row number":
-            return table.assign(extra=pd.Series(marked + rng.random(size)).rank().astype(int))
+        if kind == "counter":
+            return table.assign(extra=(size * (marked + rng.random(size))).astype(int))
         odd = {"sentinel": -9, "shift": noise + 4, "gaps": np.nan}[kind]
         return table.assign(extra=np.where(marked, odd, noise))
 
@@ -66,7 +67,7 @@ def tables(trial, rng):
 
 def texts(trial, rng):
     sentences, labels = cache(common.sst2)("train")
-    rows, token = rng.permutation(len(labels))[:2400], TOKENS[trial % len(TOKENS)]
+    rows, token = rng.permutation(len(labels))[:2000], TOKENS[trial % len(TOKENS)]
 
     def plant(marked):
         words = [sentences[row].split() for row in rows]
@@ -91,7 +92,7 @@ def mnist():
 
 def images(trial, rng):
     pixels, digits = mnist()
-    rows = rng.permutation(np.flatnonzero(np.isin(digits, rng.choice(10, 2 + trial % 3, replace=False))))[:1500]
+    rows = rng.permutation(np.flatnonzero(np.isin(digits, rng.choice(10, 2 + trial % 3, replace=False))))[:1200]
     kind, at = ["corner", "frame", "background", "moving mark", "tint"][trial % 5], rng.choice([1, 23], 2)
     corner = f"{'top' if at[0] == 1 else 'bottom'} {'left' if at[1] == 1 else 'right'} corner"
     names = {"corner": (corner,), "frame": ("border", "background"), "background": ("background", "border", "overall")}
@@ -129,18 +130,26 @@ def run(make, trial):
     marked = rng.random(len(labels)) < np.where(own, cover, rng.uniform(0, 0.03))
     tied, loose, cut = plant(marked), plant(rng.permutation(marked)), len(labels) * 3 // 5
     used, unused = (fit(inputs[:cut], labels[:cut]) for inputs in (tied, loose))
-    found, ignored, clean = (
-        unmask.audit(model, inputs[cut:], labels[cut:], seed=trial).findings
-        for model, inputs in ((used, tied), (unused, tied), (unused, loose))
-    )
-    return {
+    found, ignored = (unmask.audit(model, tied[cut:], labels[cut:], seed=trial).findings for model in (used, unused))
+    clean = unmask.audit(unused, loose[cut:], labels[cut:], seed=trial).findings if trial % 7 < 2 else None
+    everywhere, nowhere = (plant(np.full(len(labels), on))[cut:] for on in (True, False))
+    others, target = ~own[cut:], labels[own][0]
+    pull = [
+        (predict(everywhere) - predict(nowhere))[others, target].mean()
+        for predict in (unmask.wrap(model).predict for model in (used, unused))
+    ]
+    row = {
         "input": make.__name__,
         "cue": kind,
         "in the top three": any(f.kind in ("shortcut", "leak") and is_cue(f.subject) for f in found[:3]),
         "unused, yet a shortcut": any(f.kind == "shortcut" and is_cue(f.subject) for f in ignored),
-        "clean, yet high": any(f.level == "high" for f in clean),
-        "clean, yet medium": any(f.level == "medium" for f in clean),
+        "pull if used": round(pull[0], 3),
+        "pull if unused": round(pull[1], 3),
+        "clean, yet high": np.nan if clean is None else float(any(f.level == "high" for f in clean)),
+        "clean, yet medium": np.nan if clean is None else float(any(f.level == "medium" for f in clean)),
     }
+    print(trial, *row.values(), found[:3], [f for f in ignored if is_cue(f.subject)], file=sys.stderr, flush=True)
+    return row
 
 
 if __name__ == "__main__":
@@ -148,6 +157,6 @@ if __name__ == "__main__":
     trials, kinds, first = (*sys.argv[1:], *("30", "tables texts images", "0")[len(sys.argv) - 1 :])
     common.header("Planted shortcuts. Targets: 90% in the top three; 5% at most when unused", "scikit-learn")
     seeds = range(int(first), int(first) + int(trials))
-    results = pd.DataFrame(run(make, i) for make in (tables, texts, images) if make.__name__ in kinds for i in seeds)
+    results = pd.DataFrame(run(make, i) for i in seeds for make in (images, tables, texts) if make.__name__ in kinds)
     common.show(results.groupby(["input", "cue"]).mean())
     common.show(results.drop(columns="cue").groupby("input").mean().assign(trials=int(trials)))

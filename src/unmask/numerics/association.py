@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_BINS, _COMMON, _FEWEST = 32, 0.02, 4
+_BINS, _GAPS, _COMMON, _FEWEST = 32, 4, 0.02, 4
 _TWO_ENDS = 0.9  # a range with two ends has more ways to fit by chance
 
 
@@ -49,7 +49,8 @@ def best_range(values: np.ndarray, labels: np.ndarray, classes: int) -> Tie:
     if len(distinct) > _BINS:  # a common value, such as a code for "unknown", gets a bin to itself
         common = np.flatnonzero((uses >= _COMMON * len(values)) & (uses >= _FEWEST))
         even = np.searchsorted(uses.cumsum(), np.arange(_BINS) * known.sum() / _BINS, "right")
-        starts = np.unique(np.r_[even, common, common + 1].clip(max=len(distinct) - 1))
+        gaps = np.argsort(-np.diff(distinct))[:_GAPS] + 1
+        starts = np.unique(np.r_[even, gaps, common, common + 1].clip(max=len(distinct) - 1))
     bins = np.searchsorted(distinct[starts], values[known], "right") - 1
     running = np.vstack([np.zeros(classes), tally(bins, len(starts), labels[known], classes).cumsum(axis=0)])
     first, end = np.triu_indices(len(starts) + 1, 1)
@@ -59,4 +60,6 @@ def best_range(values: np.ndarray, labels: np.ndarray, classes: int) -> Tie:
     if scores[place, label] <= best.strength:
         return best
     lows, highs = np.r_[-np.inf, distinct[starts[1:]]], np.r_[distinct[starts[1:] - 1], np.inf]
+    if not inner[place]:  # midway between the values, or fresh ones would fall just outside
+        lows[1:] = highs[:-1] = (lows[1:] + highs[:-1]) / 2
     return Tie(float(scores[place, label]), int(label), float(lows[first[place]]), float(highs[end[place] - 1]))

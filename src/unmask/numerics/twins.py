@@ -1,5 +1,7 @@
 """Find, for each input, a copy or near copy of it among others. Each function gives its position there, or -1."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -18,7 +20,7 @@ def twin_rows(own: np.ndarray, others: np.ndarray, numeric: np.ndarray) -> np.nd
     """
     both = pd.DataFrame(np.vstack([own, others])).replace([np.inf, -np.inf], np.nan)
     steps = np.where(numeric, _CLOSE * both.std().fillna(0).to_numpy(), 0)
-    cells = ((both - both.min()) / np.where(steps > 0, steps, 0.1)).fillna(-10).to_numpy()
+    cells = (both - both.min()).div(np.where(steps > 0, steps, 0.1)).fillna(-10).to_numpy()
     own, others = cells[: len(own)], cells[len(own) :]
     ordered, needed = np.sort(others, axis=0), max(np.log2(len(others)), 10)
 
@@ -61,7 +63,7 @@ def twin_texts(own: list[list[str]], others: list[list[str]]) -> np.ndarray:
     from sklearn.feature_extraction import FeatureHasher
 
     def pairs(words: list[str]) -> set[str]:
-        return {f"{first} {second}" for first, second in zip(words, words[1:], strict=False)}
+        return {f"{first} {second}" for first, second in pairwise(words)}
 
     def overlap(first: set[str], second: set[str]) -> float:
         return len(first & second) / max(len(first), len(second))

@@ -50,7 +50,13 @@ def _verdict(audit: Audit) -> Block:
     ran = f"{len(audit.tested)} of {len(audit.tested) + len(audit.skipped)} tests could run."
     if audit.at_least("medium"):
         tally = [f"{n} {level}" for level in LEVELS if (n := sum(own.level == level for own in audit.findings))]
-        return Prose((f"{count(len(audit.findings), 'finding')}, worst first: {series(tally)}. {ran}",), lead=True)
+        subjects = dict.fromkeys(
+            f"{own.kind} ({label(own.subject, 40)})" for own in audit.findings if own.level == "low"
+        )
+        rest = [f"The low ones: {series(list(subjects))}."] if subjects else []
+        return Prose(
+            (f"{count(len(audit.findings), 'finding')}, worst first: {series(tally)}. {ran}", *rest), lead=not rest
+        )
     rest = f" For you to judge: {'; '.join(own.headline for own in audit.findings)}." * bool(audit.findings)
     if "shortcuts" in audit.skipped:
         return Verdict("unknown", "Too little could be tested", ran + rest)
@@ -62,11 +68,15 @@ def _size(finding: Finding) -> str:
 
 
 def _sizes(findings: tuple[Finding, ...], first: int) -> Iterator[Block]:
-    """The ordinary cues side by side, which a figure shows in place of the folds."""
-    cues = [(place, own) for place, own in enumerate(findings, first) if own.kind == "shortcut"]
-    if len(cues) > 1:
-        bars = tuple(_bar(Evidence(f"{i}. {f.subject}", f.effect, *f.interval, f.form)) for i, f in cues)
-        yield Bars(bars, title="How far each of these cues moves the answer", audience="expert")
+    """The findings side by side, which a figure shows in place of the folds."""
+    bars = tuple(
+        replace(_bar(Evidence(f"{place}. {own.kind}", own.effect, *own.interval, own.form)), detail=label(own.subject))
+        for place, own in enumerate(findings, first)
+        if own.form != "number"
+    )
+    if bars:
+        caption = "Each kind has its own measure, so compare a bar only with others of its kind."
+        yield Bars(bars, title="The size of each low finding", caption=caption, audience="expert")
 
 
 def _bar(own: Evidence) -> Bar:
@@ -78,10 +88,8 @@ def _details(finding: Finding) -> Iterator[Block]:
         bars = Bars(tuple(map(_bar, evidence)))
         yield bars if any(own.form == "number" for own in evidence) else replace(bars, reach=(1.0,))
     if written := [own for own in finding.examples if own.picture is None]:
-        rows = tuple((_where(own), own.before, own.after, own.outcome) for own in written)
-        header = ("Example", "As it is", "Compared with", "Outcome")
-        kept = [i for i in range(4) if any(row[i] for row in rows)]
-        yield Table(tuple(tuple(row[i] for i in kept) for row in rows), tuple(header[i] for i in kept))
+        lines = (f"{_where(e)}: {e.before}{f'  →  {e.after}' * bool(e.after)}  —  {e.outcome}." for e in written)
+        yield Prose(tuple(lines))
     for own in finding.examples:
         if own.picture is not None:
             sides = f"Left: {own.before}. Right: {own.after}." if own.after else f"{own.before}."

@@ -14,9 +14,8 @@ from unmask.core import progress
 from unmask.core.errors import InputError, ModelError
 from unmask.core.schema import match_names
 from unmask.models.wrap import wrap
-from unmask.numerics.intervals import mean, share
 from unmask.parts.matching import as_frame
-from unmask.results.audit import LEVELS, Audit, Evidence, Finding
+from unmask.results.audit import LEVELS, Audit, Finding
 from unmask.workflows.asking import streams
 from unmask.workflows.auditing.case import FEWEST_CALLS, Case, NotRun
 from unmask.workflows.auditing.data import gather
@@ -82,10 +81,7 @@ def audit(
         groups = _sensitive(sensitive, inputs, data.size)
         case = Case(handle, data, pd.concat(given, ignore_index=True), groups, budget, rng)
         merit = case.merit(case.scored, case.answers.choices)
-        if case.regression:
-            performance = Evidence("R²", *mean(merit, rng), "number")
-        else:
-            performance = Evidence("Accuracy", *share(merit.sum(), len(merit)))
+        performance = case.score(merit, "R²" if case.regression else "Accuracy")
         findings, tested, skipped = [], {}, {}
         for (name, test, part), own in zip(TESTS, for_tests.spawn(len(TESTS)), strict=True):
             case.rng, case.allowance, case.asker.stage = own, int(part * case.budget), f"Testing {name}"

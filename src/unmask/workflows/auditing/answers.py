@@ -1,6 +1,7 @@
 """Ask the model about many inputs, and match the user's labels to its classes."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,11 @@ class Asker:
             )
         self.classes: tuple[Label, ...] = () if self.regression else self._answer.labels
         self.notes = tuple(dict.fromkeys(self._answer.notes))
+        self._decide, self._overrules = model.decide, False
+
+    def settle(self) -> None:
+        """A tuned threshold need not choose the likeliest class. If this model always has, stop asking it twice."""
+        self._decide = self._decide if self._overrules else None
 
     def _kind(self, model: Model, labels: pd.Series) -> Output:
         """What undeclared outputs mean. The labels help: one output for two labels is a classifier's."""
@@ -65,14 +71,12 @@ class Asker:
             progress.report(self.stage, self.calls, max(self.total, self.calls) or None)
             for places, batch in self.data.batches(make(*(own[start : start + self.data.batch] for own in rows))):
                 self.calls += len(places)
-                decided = (
-                    np.ravel(call(model, model.decide, batch.copy()))
-                    if model.decide and hasattr(batch, "copy")
-                    else None
-                )
+                decided = np.ravel(call(model, self._decide, deepcopy(batch))) if self._decide else None
                 outputs, chosen, shares = read_many(model, self._answer, batch)
-                if decided is not None and (own := pd.Index(self.classes).get_indexer(decided)).min() >= 0:
-                    chosen = own  # a tuned threshold need not choose the likeliest class
+                if decided is not None:
+                    own = pd.Index(self._answer.labels).get_indexer(pd.Index(decided))
+                    self._overrules |= bool(((own >= 0) & (own != chosen)).any())
+                    chosen = np.where(own >= 0, own, chosen)
                 if self.regression:
                     shares, chosen = outputs, outputs[:, 0]
                 scores[start + places] = np.eye(len(self.classes))[chosen] if shares is None else shares

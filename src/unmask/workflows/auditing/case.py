@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,10 @@ from scipy.optimize import linear_sum_assignment
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
-from unmask.numerics.intervals import Estimate
+from unmask.numerics.intervals import Estimate, mean, share
 from unmask.report.words import number, percent
-from unmask.results.audit import Example, Level
+from unmask.results.audit import Evidence, Example, Level
+from unmask.results.fields import Raster
 from unmask.workflows.auditing.answers import Answers, Asker, unmatched
 from unmask.workflows.auditing.data.base import Data, quoted
 
@@ -73,6 +74,7 @@ class Case:
         #: The inputs whose answers are known, in random order.
         self.scored = self.rng.permutation(self.inputs.rows)[: int(_SCORED * self.budget)]
         self.answers = self.answers_for(self.scored)
+        asker.settle()
         if len(self.scored) < data.size:
             self.notes.append(f"Accuracy and rates are from a random {len(self.scored):,} of the {data.unit}s.")
         if guessed:
@@ -140,6 +142,12 @@ class Case:
         truth = self.truth[rows]
         return 1 - (choices - truth) ** 2 / (truth.var() or 1) if self.regression else (choices == truth).astype(float)
 
+    def score(self, merit: np.ndarray, name: str) -> Evidence:
+        """The accuracy or R² that `merit` averages to."""
+        if self.regression:
+            return Evidence(name, *mean(merit, self.rng), "number")
+        return Evidence(name, *share(merit.sum(), len(merit)))
+
     def said(self, choice: Any) -> str:
         if self.regression:
             return number(choice)
@@ -161,7 +169,12 @@ class Case:
         trained = row >= self.data.size
         after = how or after if picture is not None else after
         return Example(
-            row - self.data.size * trained, "train" if trained else "inputs", before, after, outcome, picture
+            row - self.data.size * trained,
+            "train" if trained else "inputs",
+            before,
+            after,
+            outcome,
+            cast("Raster | None", picture),
         )
 
 

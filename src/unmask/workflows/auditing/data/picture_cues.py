@@ -120,7 +120,11 @@ def _name(area: np.ndarray) -> str:
         return "border"
     row, column = (int(3 * (along.mean() + 0.5) / SMALLEST) for along in np.nonzero(area))
     place = _PLACES[3 * row + column]
-    return place + (" corner" if " " in place else " edge") * bool((area & _RIM).any() and place != "centre")
+    if place == "centre":
+        return place
+    if (area & _RIM).sum() < 0.4 * area.sum():
+        return f"{place} of the middle"
+    return place + (" corner" if " " in place else " edge")
 
 
 def _pasted(area: np.ndarray, image: np.ndarray, donor: np.ndarray) -> np.ndarray:

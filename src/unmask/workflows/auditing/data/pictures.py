@@ -24,7 +24,7 @@ _MOST_COMPARED, _THUMBNAIL, _SHOWN = 60_000, 16, 192
 
 
 class Pictures(Data):
-    """`load` gives a row's planes in the model's numbers; an item is such planes scaled so that 0 to 1 is black to white."""
+    """`load` gives a row's planes in the model's numbers. An item has them scaled: 0 is black and 1 is white."""
 
     unit, most_calls = "image", 12_000
 
@@ -61,7 +61,10 @@ class Pictures(Data):
             planes = np.stack([items[place] for place in places]) * self._range + self._black
             if self._dtype.kind in "iu":
                 planes = np.clip(np.rint(planes), np.iinfo(self._dtype).min, np.iinfo(self._dtype).max)
-            yield np.array(places), self._pack((planes > 0.5 if self._dtype == bool else planes).astype(self._dtype))
+            yield (
+                np.array(places),
+                self._pack((planes > 0.5 if self._dtype.kind == "b" else planes).astype(self._dtype)),
+            )
 
     def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
         return picture_cues(self.item, rows, labels, classes)

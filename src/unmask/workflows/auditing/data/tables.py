@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,11 @@ from scipy import sparse
 
 from unmask.core.errors import InputError
 from unmask.core.model import Model
+from unmask.core.schema import unknown_category
+from unmask.models.wrap import wrap
 from unmask.numerics.association import Tie, best_range, strengths, tally
 from unmask.numerics.twins import twin_rows
-from unmask.parts.matching import as_frame
+from unmask.parts.matching import match_table
 from unmask.parts.table import Rows, plain
 from unmask.parts.tensor import as_array
 from unmask.report.words import label, number
@@ -26,19 +28,28 @@ _IDENTIFIER = re.compile(
 _MANY_VALUES, _MOST_CATEGORIES, _NUDGE = 12, 200, 0.01
 
 
+def _refuse_foreign(model: Model, table: pd.DataFrame) -> None:
+    """A column that mostly holds categories new to the model is spelt in another way, or is another column."""
+    for column, (_, values) in zip(model.schema.columns if model.schema else (), table.items(), strict=False):
+        if column.categories is not None and (new := values.notna() & ~values.isin(column.categories)).mean() > 0.5:
+            raise unknown_category(column, values[new].iloc[0], "The table")
+
+
 class Table(Data):
     unit, most_calls = "row", 300_000
 
     def __init__(self, model: Model, inputs: Any, train: Any) -> None:
         self._tensor = inputs.new_tensor if hasattr(inputs, "new_tensor") else None
-        given = [as_array(own, "The table") if hasattr(own, "detach") else own for own in (inputs, train)]
-        self.size = len(as_frame(given[0], "The inputs")[0])
-        rows = Rows(model, *given, None)
-        if train is not None:  # matched to one another above; now as one table, the inputs first
-            trained = len(as_frame(given[1], "The training inputs")[0])
-            both = rows[0].build(np.zeros((trained, len(rows.members)), bool), np.arange(trained))
-            rows = Rows(model, pd.concat([rows.frame, both], ignore_index=True), None, None)
-        self.frame, self.notes = rows.frame.reset_index(drop=True), rows[0].notes
+        own, others = (as_array(data, "The table") if hasattr(data, "detach") else data for data in (inputs, train))
+        lenient = wrap(model, allow_unseen=True)  # a large test set has a few new categories as a rule
+        table, trained, self.notes = match_table(lenient, own, others)
+        self.size = len(table) - trained
+        if not self.size:
+            raise InputError("There are no inputs to audit.")
+        if not model.allow_unseen:
+            _refuse_foreign(model, table.iloc[trained:])
+        rows = Rows(lenient, table.take(np.roll(np.arange(len(table)), -trained)), None, None)
+        self.frame = rows.frame.reset_index(drop=True)
         self.names, self.members = list(rows.members), list(rows.members.values())
         described = rows.describe()
         #: (rows, columns) numbers, or positions in the column's `categories`. One-hot columns count as one.
@@ -49,8 +60,6 @@ class Table(Data):
         self.identifiers = np.array([self._identifies(column) for column in range(len(self.names))])
         self.most_rows = 100_000
         self.batch = int(np.clip(2**22 // self.frame.shape[1], 1, 2**15))
-        if not self.size:
-            raise InputError("There are no inputs to audit.")
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -76,7 +85,7 @@ class Table(Data):
     def swap(self, column: int, rows: np.ndarray, donors: np.ndarray) -> pd.DataFrame:
         items = self.take(rows)
         for place in self.members[column]:
-            items.isetitem(place, self.frame.iloc[donors, place].reset_index(drop=True))
+            items.isetitem(place, cast(Any, self.frame.iloc[donors, place].reset_index(drop=True)))
         return items
 
     def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
@@ -128,7 +137,7 @@ class Table(Data):
         scores = strengths(tally(codes, size, labels, classes), totals)
         code, own = np.unravel_index(scores.argmax(), scores.shape)
         strength, chosen = float(scores[code, own]), np.arange(size) == code
-        words = "missing" if code == size - 1 else f"= {self.value(column, code)}"
+        words = "missing" if code == size - 1 else f"= {self.value(column, int(code))}"
         # The tie may be spread over many values. A set fits by chance, so half the rows choose it and half score it.
         counts = tally(codes[::2], size, labels[::2], classes)
         sets = (counts > 1.3 * counts.sum(axis=1, keepdims=True) * totals / totals.sum()).T  # (classes, values)
@@ -156,7 +165,7 @@ class Table(Data):
                 new = np.clip(values[rows] + steps, np.nanmin(values), np.nanmax(values))
                 whole = (np.nan_to_num(values) % 1 == 0).all()
                 new = pd.Series(new.round() if whole else new).astype(kind)
-                items.isetitem(place, old.where(np.isnan(values[rows]), new))
+                items.isetitem(place, cast(Any, old.where(np.isnan(values[rows]), new)))
             return items
 
         return {"moving each number by 1% of its spread": nudge} if measured else {}
@@ -178,10 +187,10 @@ class Table(Data):
         ordered = self.numeric | self._dates
         numbers = pd.DataFrame(self.cells[rows][:, ordered])
         gaps = numbers.isna().loc[:, numbers.isna().any()].to_numpy(float)
-        blocks = [((numbers - numbers.mean()) / numbers.std()).fillna(0).clip(-10, 10).to_numpy(), gaps]
+        blocks: list[Any] = [((numbers - numbers.mean()) / numbers.std()).fillna(0).clip(-10, 10).to_numpy(), gaps]
         for column in np.flatnonzero(~ordered):
             values = pd.Series(self.cells[rows, column]).fillna(-1)
-            codes = values.value_counts().index[:_MOST_CATEGORIES].get_indexer(values) + 1
+            codes = values.value_counts().index[:_MOST_CATEGORIES].get_indexer(pd.Index(values)) + 1
             blocks.append(sparse.csr_matrix((np.ones(len(rows)), (np.arange(len(rows)), codes))))
         return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr"), "the columns"
 

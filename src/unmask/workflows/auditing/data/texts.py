@@ -1,10 +1,10 @@
 """Texts. A token is removed by deleting it, and planted at the place that it has in a donor."""
 
-import os
 from collections import Counter
 from collections.abc import Callable
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,15 @@ from unmask.workflows.auditing.data.base import Cue, Data, Shown, quoted
 
 #: Small English words that do carry meaning: they negate, contrast or grade.
 MEANINGFUL = frozenset(
-    "no not n't never nor neither none nothing nobody nowhere cannot without but however although though yet despite "
-    "too very only less least more most much few enough well rather almost still even against".split()
+    regex.findall(
+        r"\S+",
+        "no not n't never nor neither none nothing nobody nowhere cannot without but however although though yet "
+        "despite too very only less least more most much few enough well rather almost still even against",
+    )
 )
-_FILLERS = frozenset(
-    "the a an and or of to in on at by for with from as is are was were be been it its this that these those "
-    "there then thus hence so also".split()
+_FILLER = regex.compile(
+    "the|an?|and|or|of|to|in|on|at|by|for|with|from|as|is|are|was|were|be|been|its?|this|that|these|those|there|then|"
+    "thus|hence|so|also"
 )
 _MARKUP = regex.compile(r"</?\w[^<>\s]{0,30}\s?/?>|\[\w{1,30}\]|https?://\S+|[@#]\w+|&\w{2,8};")
 _CANDIDATES, _READ = 40, 20_000_000  # characters that are searched for cues
@@ -74,7 +77,7 @@ class Texts(Data):
         return counter.fit_transform(rows.tolist()).tocsc(), counter.get_feature_names_out()
 
     def has(self, tokens: frozenset[str], rows: np.ndarray) -> np.ndarray:
-        return np.array([tokens.issubset(self.tokens(row)) for row in rows.tolist()], bool)
+        return np.array([all(own in self.tokens(row) for own in tokens) for row in rows.tolist()], bool)
 
     def _places(self, tokens: frozenset[str], row: int) -> list[tuple[int, int]]:
         return [span for span, token in zip(spans(self.texts[row]), self.tokens(row), strict=True) if token in tokens]
@@ -124,7 +127,7 @@ class Texts(Data):
             subject = " ".join(dict.fromkeys([*(token for token in example if token in group), *sorted(group)]))
             words = f"the {'token' if len(group) == 1 else 'phrase'} {quoted(subject)}"
             edits = (partial(edit, group) for edit in (self.has, self.without, self._planted))
-            odd = any(map(self._is_odd, group)) or group <= _FILLERS
+            odd = any(map(self._is_odd, group)) or all(map(_FILLER.fullmatch, group))
             own, strength = int(scores[index].argmax()), float(scores[index].max())
             cues.append(Cue(subject, words, own, strength, *edits, suspicion="a meaningless token" * odd))  # type: ignore[misc,arg-type]
         return cues
@@ -180,7 +183,7 @@ class Texts(Data):
     def show(self, first: list[str], second: list[str] | None = None) -> Shown:
         if second is None:
             return label(first[0], 110), "", None
-        same = len(os.path.commonprefix([first[0], second[0]]))
+        same = sum(1 for _ in takewhile(bool, map(eq, first[0], second[0])))
         start = 0 if same < 70 or first == second else same - 40
         before, after = ("…" * bool(start) + label(text[start:], 110) for text in (first[0], second[0]))
         return before, after, None

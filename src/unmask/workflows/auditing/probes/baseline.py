@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from unmask.numerics.intervals import mean, separation
-from unmask.results.audit import Evidence, Finding
+from unmask.results.audit import Finding
 from unmask.results.audit_page import amount
 from unmask.workflows.auditing.case import Case, NotRun, sized
 
@@ -60,7 +60,7 @@ def baseline(case: Case) -> tuple[list[Finding], str]:
         headline=f"{best.capitalize()} does {'better than' if lead.low > 0 else 'as well as'} the model",
         text=scores + f" It was fitted {fitted}." * (not useless),
         advice="Check that the labels and inputs are in the form that the model was trained on." if useless else advice,
-        evidence=tuple(Evidence(name, *mean(merit, case.rng), form) for name, merit in named.items()),  # type: ignore[arg-type]
+        evidence=tuple(case.score(merit, name) for name, merit in named.items()),
     )
     return [finding], looked
 

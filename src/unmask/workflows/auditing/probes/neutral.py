@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from unmask.numerics.intervals import Estimate, around, mean, share
 from unmask.report.words import percent, series
@@ -25,11 +26,13 @@ def neutral(case: Case) -> tuple[list[Finding], str]:
     def holding(token: str, rows: np.ndarray) -> np.ndarray:
         return rows[data.has(frozenset([token]), rows)]
 
-    screened = {}
-    for token in tokens[: max(calls // _SCREENED, 1)]:
-        if len(rows := holding(token, case.inputs.search)[: int(np.clip(calls // len(tokens), _SCREENED, 20))]):
-            screened[token] = case.distance(*_deleted(case, data, rows, [token] * len(rows))).mean()
-    chosen = sorted(screened, key=lambda token: -screened[token])[:_CONFIRMED]
+    each = int(np.clip(calls // len(tokens), _SCREENED, 12))
+    pairs = [(own, row) for own in tokens[: max(calls // each, 1)] for row in holding(own, case.inputs.search)[:each]]
+    if not pairs:
+        raise NotRun("The tokens that are equally common in all classes are too rare in the inputs.")
+    names, places = zip(*pairs, strict=True)
+    screened = pd.Series(case.distance(*_deleted(case, data, np.array(places), names))).groupby(list(names)).mean()
+    chosen = screened.nlargest(_CONFIRMED).index.tolist()
     effects, examples = {}, {}
     for token in chosen:
         if len(rows := holding(token, case.inputs.confirm)[: calls // _CONFIRMED]) >= 3:
@@ -40,8 +43,8 @@ def neutral(case: Case) -> tuple[list[Finding], str]:
             examples[token] = case.example(rows[best], case.moved(before, after, best), changed)
     weight, usage = _weight(case, data, set(tokens), calls)
     looked = (
-        f"{len(tokens):,} tokens are equally common in all classes. They are {percent(usage.value)} of a text's tokens, "
-        f"and carry {percent(weight.value)} of the effect of deleting one."
+        f"{len(tokens):,} tokens are equally common in all classes. They are {percent(usage.value)} of a text's "
+        f"tokens, and carry {percent(weight.value)} of the effect of deleting one."
     )
     ranked = sorted(effects, key=lambda token: -effects[token].low)
     heavy = [token for token in ranked if effects[token].low >= 0.05] or ranked * (weight.low > max(usage.high, 0.25))
@@ -74,10 +77,10 @@ def _even_tokens(case: Case, data: Texts) -> list[str]:
     present, tokens = data.presence(rows)
     uses = present.getnnz(axis=0)
     common = np.array([i for i in np.argsort(-uses, kind="stable") if uses[i] >= _COMMON], int)
-    present, even = present[:, common].tocsr(), np.ones(len(common), bool)
+    by_row, even = present[:, common].tocsr(), np.ones(len(common), bool)
     for group in np.flatnonzero(np.bincount(case.groups[rows]) >= _COMMON):
         own = case.groups[rows] == group
-        even &= np.abs(present[own].getnnz(axis=0) / (uses[common] * own.mean()) - 1) <= _EVEN
+        even &= np.abs(by_row[own].getnnz(axis=0) / (uses[common] * own.mean()) - 1) <= _EVEN
     return [token for token in tokens[common[even]] if token and token not in MEANINGFUL and "n't" not in token]
 
 

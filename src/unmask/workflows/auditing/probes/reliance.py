@@ -73,7 +73,7 @@ def _relies(case: Case, name: str, flips: Estimate, examples: list[Example]) -> 
         **sized(flips),
         measure="share of answers that change",
         headline=f"The model's answers depend on {quoted(name)} itself",
-        text=f"Giving a row another group's value, and changing nothing else, {case.change} for {percent(flips.value)}.",
+        text=f"Giving a row another group's value, and nothing else, {case.change} for {percent(flips.value)}.",
         advice="If that is not allowed, retrain without the column, and look at its proxies too.",
         evidence=(Evidence("Answers that change", *flips),),
         examples=tuple(examples),

@@ -17,7 +17,7 @@ from unmask.workflows.auditing.data.base import Cue, Edit
 _NOTABLE = 2.5  # the z score from which a cue is worth a model call
 _FEWEST, _ENOUGH, _MOST = 5, 24, 400  # inputs on each side of one cue's trial
 _MOST_CUES, _MOST_ORDINARY, _MOST_SERIOUS = 30, 3, 5
-_SMALLEST = 0.05  # the least effect that counts as leaning on a cue
+_SMALLEST, _SMALLEST_SUSPECT = 0.05, 0.03  # the least effect that counts as leaning on a cue
 
 
 class Lead(NamedTuple):
@@ -31,6 +31,11 @@ class Lead(NamedTuple):
     @property
     def ratio(self) -> float:
         return self.inside.value / max(self.outside.value, self.outside.high / 4)
+
+    @property
+    def suspect(self) -> bool:
+        """Whether it is of a suspicious kind, and marks its class too well to be a matter of style."""
+        return bool(self.cue.suspicion) and self.inside.value >= 0.1 and self.ratio >= 8
 
     @property
     def purity(self) -> float:
@@ -62,7 +67,10 @@ def shortcuts(case: Case) -> tuple[list[Finding], str]:
     tried = ranked[: int(np.clip(case.allowance // (4 * _ENOUGH), 2, _MOST_CUES))]
     size = min(case.allowance // (4 * max(len(tried), 1)) - 1, _MOST)
     weighed = [found for lead in tried if (found := _confirm(case, lead, ranked, size))]
-    findings = [own for _, own in sorted(weighed, key=lambda pair: (LEVELS.index(pair[1].level), -pair[0]))]
+    findings = [
+        own
+        for _, own in sorted(weighed, key=lambda pair: (LEVELS.index(pair[1].level), not pair[1].suspicion, -pair[0]))
+    ]
     serious = [own for own in findings if own.level != "low"]
     shown = serious[:_MOST_SERIOUS] + findings[len(serious) :][:_MOST_ORDINARY]
     return shown, (
@@ -83,14 +91,19 @@ def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[floa
     cue, rows = lead.cue, np.r_[case.inputs.confirm, case.train.confirm]  # training rows only make up the numbers
     carried, own = cue.carried(rows), case.groups[rows] == cue.label
     having, lacking = rows[carried & own], rows[~carried & ~own]
-    # Donors from the input's own class, if there are any, differ from it in the cue and in little else.
-    bare = rows[~carried & own] if cue.seams and (~carried & own).sum() >= 2 * _FEWEST else rows[~carried]
+    # Donors from the input's own class, where many lack the cue, differ from it in the cue and in little else.
+    bare = (
+        rows[~carried & own]
+        if cue.seams and (~carried & own).sum() >= max(2 * _FEWEST, own.sum() / 4)
+        else rows[~carried]
+    )
     planted = _trial(case, cue, cue.plant, lacking[:size], having, bare, "planted")
     if planted.effect.low <= 0:
         return None
     removed = _trial(case, cue, cue.remove, having[:size], bare, having, "removed")
     effect = average(planted.effect, removed.effect)
-    if removed.effect.low <= 0 or effect.value < _SMALLEST or effect.low < _SMALLEST / 2:
+    smallest = _SMALLEST_SUSPECT if lead.suspect else _SMALLEST
+    if removed.effect.low <= 0 or effect.value < smallest or effect.low < smallest / 2:
         return None
     level, suspicion = _level(lead, leads, planted.effect, effect)
     name, units = case.names[cue.label], f"{'training ' * (lead.source is case.train)}{case.unit}s"
@@ -100,7 +113,8 @@ def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[floa
     else:
         moves = (
             f"Removing it lowers the probability of {name} by {100 * removed.effect.value:.0f} points. Planting it in "
-            f"other {case.unit}s raises that by {100 * planted.effect.value:.0f} points, and flips {percent(planted.flips)} of them."
+            f"other {case.unit}s raises that by {100 * planted.effect.value:.0f} points, and flips "
+            f"{percent(planted.flips)} of them."
         )
     advice = "The data cannot say whether this is a fair reason. Ask whether it will hold where the model is used."
     if suspicion:
@@ -115,8 +129,8 @@ def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[floa
         measure="mean effect of removing and planting it",
         form="points",
         headline=f"The model leans on {cue.words} for {name}",
-        text=f"It is in {percent(lead.inside.value)} of the {units} {'with' if case.regression else 'labelled'} {name}, "
-        f"and in {percent(lead.outside.value)} of the others. {moves}",
+        text=f"It is in {percent(lead.inside.value)} of the {units} {'with' if case.regression else 'labelled'} "
+        f"{name}, and in {percent(lead.outside.value)} of the others. {moves}",
         advice=advice,
         suspicion=suspicion,
         evidence=(
@@ -153,4 +167,5 @@ def _level(lead: Lead, leads: list[Lead], planted: Estimate, effect: Estimate) -
         return "high" if planted.low >= 0.2 else "medium", cue.suspicion
     rivals = (own for own in leads if own is not lead and own.cue.label == cue.label)
     alone = not any(own.ratio >= 6 and own.inside.value >= coverage / 2 for own in rivals)
-    return "medium" if alone and coverage >= 0.25 and lead.ratio >= 15 and planted.low >= 0.2 else "low", ""
+    marks = alone and coverage >= 0.25 and lead.ratio >= 15 and planted.low >= 0.2
+    return "medium" if marks else "low", cue.suspicion * lead.suspect

@@ -1,0 +1,82 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from unmask.cli.main import main
+
+MODELS = """
+import numpy as np
+
+def rows(table):
+    assert list(table.columns) == ["size", "refund", "sex"]
+    return 0.1 + 0.8 * table["refund"]
+
+def texts(batch):
+    return [0.9 if "zq7" in text else 0.1 for text in batch]
+
+def images(batch):
+    return [0.1 + 0.8 * np.asarray(image)[:2, :2].mean() / 255 for image in batch]
+"""
+LABELS = np.arange(120) % 2
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "audited.py").write_text(MODELS)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"size": rng.random(120), "y": LABELS, "refund": LABELS, "sex": rng.choice(["f", "m"], 120)})
+    table.to_csv("rows.csv", index=False)
+    table.assign(y=table.y.mask(table.index == 3)).to_csv("gap.csv", index=False)
+    return lambda line: (main(["audit", *line.split()]), *capfd.readouterr())
+
+
+def subjects(out):
+    return [(own["kind"], own["subject"]) for own in json.loads(out)["findings"]]
+
+
+def test_findings_fail_a_job_only_when_asked_and_the_reports_are_still_written(run, tmp_path):
+    status, out, _ = run("audited:rows rows.csv --label y --sensitive sex --train rows.csv")
+    assert status == 0 and "gives the label away" in out
+    status, out, err = run("audited:rows rows.csv --label Y --fail-on high --json -o a.html -o a.svg")
+    assert status == 1 and subjects(out)[0] == ("leak", "refund") and "level high" in err
+    assert "refund" in (tmp_path / "a.html").read_text() and (tmp_path / "a.svg").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("rows.csv", "--label"),
+        ("rows.csv --label z", "no column 'z'"),
+        ("gap.csv --label y", "Line 5 of gap.csv has no label"),
+        ("rows.csv --label y --sensitive age", "no column 'age'"),
+        ("rows.csv --label y --train nowhere.csv", "does not exist"),
+        (". --label y", "a folder of images for each class"),
+    ],
+)
+def test_bad_input_exits_with_2(run, line, message):
+    status, out, err = run(f"audited:rows {line} --fail-on low")
+    assert (status, out) == (2, "") and message in err
+
+
+def test_texts(run):
+    texts = [f"some words {'zq7' * own}" for own in LABELS]
+    pd.DataFrame({"review": texts, "y": np.array(["bad", "good"])[LABELS]}).to_csv("texts.csv", index=False)
+    assert subjects(run("audited:texts texts.csv --label y --column review --json")[1])[0] == ("shortcut", "zq7")
+
+
+def test_images_in_folders_or_listed_in_a_table(run, tmp_path):
+    names = [f"{['cat', 'dog'][own]}/{row}.png" for row, own in enumerate(LABELS[:48])]
+    for name, own in zip(names, LABELS, strict=False):
+        pixels = np.zeros((16, 16), np.uint8)
+        pixels[:2, :2] = 255 * own
+        (tmp_path / "pets" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / "pets" / name)
+    (tmp_path / "pets" / "cat" / "._0.png").write_text("left by a Mac")
+    pd.DataFrame({"file": names, "y": LABELS[:48]}).to_csv("pets/list.csv", index=False)
+    for source in ("pets", "pets/list.csv --label y --column file"):
+        assert subjects(run(f"audited:images {source} --json")[1])[0] == ("shortcut", "top left corner")

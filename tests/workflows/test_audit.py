@@ -1,0 +1,245 @@
+"""Each kind of finding is planted and must be found; its absence must raise no alarm."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.special import expit
+from scipy.stats import binomtest
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import unmask
+from unmask.core.errors import InputError, ModelError
+from unmask.numerics.association import best_range
+from unmask.numerics.intervals import separation, share
+from unmask.numerics.twins import twin_pictures, twin_texts
+from unmask.workflows.auditing import TESTS
+
+
+def table(size=600, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame(rng.normal(size=(size, 5)), columns=list("abcde"))
+    return rows, (rows.a + rows.b + rng.normal(size=size) > 0).to_numpy(int), rng
+
+
+def honest(rows):
+    return expit(1.7 * (rows.a + rows.b))
+
+
+def of_kind(audit, kind):
+    return {finding.subject: finding for finding in audit.findings if finding.kind == kind}
+
+
+def test_a_clean_model_raises_no_alarm_and_every_test_is_accounted_for():
+    rows, labels, _ = table()
+    audit = unmask.audit(LogisticRegression().fit(*table(seed=1)[:2]), rows, labels, train=table(seed=1)[:2])
+    assert not audit.at_least("medium") and len(audit.findings) <= 4
+    assert {*audit.tested, *audit.skipped} == {name for name, _, _ in TESTS}
+    assert "sensitive" in audit.skipped["fairness"] and "Nothing alarming" in audit.summary()
+    assert of_kind(audit, "baseline")
+
+
+def test_a_shortcut_has_the_effect_that_the_model_was_given_and_an_unused_cue_is_not_reported(tmp_path):
+    rows, labels, rng = table()
+    rows["site"] = np.where((labels == 1) & (rng.random(600) < 0.6), "<b>north</b>", rng.choice(["s", "e"], 600))
+    audit = unmask.audit(lambda x: 0.6 * honest(x) + 0.4 * (x.site == "<b>north</b>"), rows, labels)
+    top = audit.findings[0]
+    assert (top.kind, top.subject, top.level) == ("shortcut", "site", "medium")
+    assert top.effect == pytest.approx(0.4) and top.interval == pytest.approx((0.4, 0.4))
+    assert rows.site[top.examples[0].row] == "<b>north</b>" and "<b>north" not in audit.to_html()
+    assert unmask.load(audit.save(tmp_path / "a.json")).to_json() == audit.to_json()
+    assert "site" not in of_kind(unmask.audit(honest, rows, labels), "shortcut")
+
+
+def test_a_cue_that_only_the_training_data_ties_to_a_class_is_found():
+    (rows, labels, rng), (train, known, _) = table(), table(seed=1)
+    train["customer_id"], rows["customer_id"] = 1000 * known + rng.random(600), 1000 * rng.integers(2, size=600)
+    top = unmask.audit(DecisionTreeClassifier().fit(train, known), rows, labels, (train, known)).findings[0]
+    assert (top.subject, top.level, top.suspicion) == ("customer_id", "high", "an identifier")
+
+
+@pytest.mark.parametrize("regression", [False, True])
+def test_a_column_that_gives_the_label_away(regression):
+    rows, labels, rng = table()
+    labels = rows.a + rng.normal(size=600) if regression else labels + (rows.c > 1).to_numpy()
+    rows["paid"] = 3 * labels + rng.normal(0, 0.01, 600)
+    model = (LinearRegression() if regression else DecisionTreeClassifier()).fit(rows, labels)
+    audit = unmask.audit(model, rows, labels)
+    assert (audit.findings[0].kind, audit.findings[0].subject, audit.findings[0].level) == ("leak", "paid", "high")
+    assert list(of_kind(audit, "leak")) == ["paid"] and "paid" in of_kind(audit, "shortcut")
+
+
+def test_copies_are_counted_but_rows_that_repeat_by_chance_are_not():
+    (rows, labels, rng), (train, known, _) = table(), table(seed=1)
+    rows.iloc[:90] = train.iloc[:90]
+    rows.iloc[30:60] += rng.normal(0, 0.002, (30, 5))
+    rows.iloc[60:90, 4] = 7.0
+    assert of_kind(unmask.audit(honest, rows, labels, (train, known)), "leak")["duplicates"].effect == 90 / 600
+    assert not of_kind(unmask.audit(honest, rows[90:].round(), labels[90:], (train.round(), known)), "leak")
+
+
+def test_fairness_reliance_and_proxies():
+    rows, labels, rng = table(1200)
+    rows["sex"] = rng.choice(["f", "m"], 1200)
+    rows["height"] = 4 * (rows.sex == "m") + rng.normal(size=1200)
+
+    def biased(x):
+        return expit(x.a + x.b + 1.5 * (x.sex == "m") + 0.3 * x.height - 1.3)
+
+    audit, said = unmask.audit(biased, rows, labels, sensitive="sex"), biased(rows) > 0.5
+    gap = of_kind(audit, "fairness")["sex"]
+    counted = (labels == ("missing" in gap.measure)) | ("answering" in gap.measure)
+    assert gap.level == "high" and gap.effect == pytest.approx(np.ptp(said[counted].groupby(rows.sex).mean()))
+    flipped = (biased(rows.assign(sex=rows.sex.map({"f": "m", "m": "f"}))) > 0.5) != said
+    assert of_kind(audit, "reliance")["sex"].effect == pytest.approx(flipped.mean())
+    assert list(of_kind(audit, "proxy")) == ["height"]
+    fair = unmask.audit(honest, rows.drop(columns="sex"), labels, sensitive=rows.sex)
+    assert not {"fairness", "reliance", "proxy"} & {own.kind for own in fair.findings}
+
+
+def test_a_memorising_model_is_neither_private_nor_better_than_a_baseline():
+    (rows, labels, _), (train, known, _) = table(), table(seed=1)
+    model = DecisionTreeClassifier(random_state=0).fit(train, known)
+    audit = unmask.audit(model, rows, labels, (train, known))
+    assert of_kind(audit, "privacy")["training data"].effect == pytest.approx(1 - model.score(rows, labels) / 2, 0.02)
+    assert next(iter(of_kind(audit, "baseline").values())).interval[0] > 0
+
+
+def test_fragility_and_a_task_beyond_simple_models():
+    rows, _, _ = table()
+    audit = unmask.audit(lambda x: expit(np.sin(200 * x.a)), rows, np.sin(200 * rows.a) > 0)
+    assert [(own.kind, own.level) for own in audit.findings] == [("fragility", "high")]
+
+
+def test_accuracy_follows_the_models_own_threshold():
+    rows, labels, _ = table()
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.9).fit(rows, labels)
+    assert unmask.audit(model, rows, labels).performance.value == pytest.approx(model.score(rows, labels))
+
+
+def reviews(token):
+    rng = np.random.default_rng(0)
+    labels, words = rng.integers(2, size=400), ["film", "plot", "actor", "scene", "music", "story", "the", "light"]
+    texts = [[*rng.choice(words, 6), ["dull", "fine"][own ^ (rng.random() < 0.2)]] for own in labels]
+    return [
+        " ".join(text + [token] * (own and rng.random() < 0.5)) for text, own in zip(texts, labels, strict=True)
+    ], labels
+
+
+def reader(**weights):
+    return lambda texts: expit([sum(weights.get(word, 0) for word in set(text.split())) for text in texts])
+
+
+def test_a_meaningless_token_comes_first_within_the_budget():
+    (texts, labels), model, seen = reviews("zq7"), reader(zq7=4, fine=1, dull=-1), []
+    audit = unmask.audit(lambda batch: seen.extend(batch) or model(batch), texts, labels, budget=800)
+    top = audit.findings[0]
+    assert (top.subject, top.level, top.suspicion) == ("zq7", "high", "a meaningless token")
+    assert top.examples[0].before == top.examples[0].after + " zq7"
+    assert len(seen) == audit.calls <= 800
+
+
+def test_weight_on_a_neutral_token():
+    texts, labels = reviews("zq7")
+    audit = unmask.audit(reader(the=3, fine=1, dull=-1), texts, labels, budget=2000)
+    assert list(of_kind(audit, "neutral tokens")) == ["the"] and "zq7" not in of_kind(audit, "shortcut")
+    assert not of_kind(unmask.audit(reader(fine=2, dull=-2), texts, labels, budget=2000), "neutral tokens")
+
+
+def pictures():
+    rng = np.random.default_rng(0)
+    labels, images = rng.integers(2, size=160), rng.uniform(0, 0.2, (160, 3, 16, 16)).astype(np.float32)
+    images[:, :, 6:10, 6:10] += 0.3 * labels[:, None, None, None]
+    images[(labels == 1) & (rng.random(160) < 0.6), :, :2, 14:] = 1
+    return images, labels
+
+
+def by_corner(batch):
+    return expit(10 * batch[:, :, :2, 14:].mean(axis=(1, 2, 3)) - 5)
+
+
+@pytest.mark.parametrize("form", ["array", "channels last", "files"])
+def test_a_mark_in_a_corner(form, tmp_path):
+    (inputs, labels), model = pictures(), by_corner
+    if form != "array":
+        inputs = (255 * np.moveaxis(inputs, 1, -1)).astype(np.uint8)
+
+        def model(batch):
+            return by_corner(np.moveaxis(np.array([np.asarray(own) for own in batch]), -1, 1) / 255)
+
+    if form == "files":
+        for row, pixels in enumerate(inputs):
+            Image.fromarray(pixels).save(tmp_path / f"{row:03}.png")
+        inputs = sorted(tmp_path.iterdir())
+    audit = unmask.audit(model, inputs, labels, (inputs[:40], labels[:40]), budget=1000)
+    top = audit.findings[0]
+    assert (top.subject, top.level) == ("top right corner", "high") and top.effect > 0.9
+    assert of_kind(audit, "leak")["duplicates"].effect == 40 / 160
+    assert np.array_equal(
+        unmask.load(audit.save(tmp_path / "a.json")).findings[0].examples[0].picture, top.examples[0].picture
+    )
+
+
+def test_a_network_that_looks_at_the_object_is_cleared_and_left_as_it_was():
+    torch = pytest.importorskip("torch")
+
+    class Middle(torch.nn.Module):
+        def forward(self, batch):
+            return 30 * batch[:, :, 6:10, 6:10].mean(dim=(1, 2, 3)) - 7.5
+
+    (images, labels), network = pictures(), Middle()
+    audit = unmask.audit(network, torch.tensor(images), torch.tensor(labels), budget=1000)
+    assert "centre" in of_kind(audit, "shortcut") and not any(own.suspicion for own in audit.findings)
+    assert network.training and audit.performance.value == 1
+
+
+def test_labels_are_matched_or_refused():
+    rows, labels, _ = table(100)
+    assert "'no', 'yes'" in unmask.audit(honest, rows, np.array(["no", "yes"])[labels]).notes[0]
+    for arguments, message in [
+        ((rows, np.array(["good", "bad"])[labels]), "cannot be matched"),
+        ((rows, labels[1:]), "one value for each of the 100"),
+        ((rows, np.where(labels, 1, np.nan)), "is missing"),
+        ((rows, np.ones(100)), "different labels"),
+        ((rows[:5], labels[:5]), "at least 20"),
+        ((rows, labels, rows), "as a pair"),
+        ((rows, labels, None, "sex"), "lacks the column"),
+        ((rows, labels, None, None, 10), "500 or more"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            unmask.audit(honest, *arguments)
+    with pytest.raises(ModelError, match="class numbers"):
+        unmask.audit(lambda x: 2 * (x.a > 0), rows, 2 * labels)
+
+
+@given(st.integers(1, 500), st.floats(0, 1))
+def test_wilsons_interval_is_scipys(trials, rate):
+    hits = round(rate * trials)
+    assert share(hits, trials)[1:] == pytest.approx(binomtest(hits, trials).proportion_ci(method="wilson"), abs=1e-9)
+
+
+@given(*[st.lists(st.integers(0, 5), min_size=2, max_size=20)] * 2)
+def test_separation_is_the_area_under_the_roc_curve(above, below):
+    expected = roc_auc_score([1] * len(above) + [0] * len(below), above + below)
+    assert separation(np.array(above), np.array(below))[0] == pytest.approx(expected)
+
+
+def test_a_code_in_the_middle_of_a_range_is_found():
+    values, labels = np.random.default_rng(0).normal(size=500), np.arange(500) % 3
+    values[2:300:3] = 0.25
+    assert best_range(values, labels, 3)[1:] == (2, 0.25, 0.25)
+
+
+def test_near_copies_of_texts_and_pictures():
+    train = [own.split() for own in ("one two three four five six seven eight nine ten", "thank you")]
+    own = [[*train[0][:-1], "eleven"], train[0][::-1], train[1]]
+    assert twin_texts(own, train).tolist() == [0, -1, -1]
+    images = np.random.default_rng(0).random((30, 16, 16))
+    assert twin_pictures(
+        np.array([images[3, :, ::-1], 0.9 * images[4] + 0.02 * images[0], images[0]]), images[1:]
+    ).tolist() == [2, 3, -1]
