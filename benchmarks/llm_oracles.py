@@ -1,14 +1,24 @@
-"""Known facts about GPT-2 small, each beside what `unmask.llm` measures. Exits with 1 if one is not reproduced."""
+"""Known facts about GPT-2 small, each beside what `unmask.llm` measures. Exits with 1 if one is not reproduced.
+
+Then each cached or batched route beside single, uncached passes of the plain model.
+"""
 
 import sys
 
 import numpy as np
+import torch
 
 import unmask
+from unmask.llm.drawing import draw
+from unmask.llm.following import logits
+from unmask.models.continuation import Continuation
 
 BOS = "<|endoftext|>"
 STORY = "After John and Mary went to the store, John gave a bottle of milk to"
+CORRUPTED = BOS + STORY.replace(", John", ", Mary")
 NAMES = "Mary", "John"
+KEYS = {"red": "hall", "blue": "kitchen", "green": "garden", "black": "car", "white": "shed", "gold": "attic"}
+QUESTION = "Where is the green key? It is"
 model, agreed = unmask.wrap("openai-community/gpt2"), []
 
 
@@ -19,7 +29,8 @@ def row(what, expected, measured, holds):
 
 def near(what, expected, measured, digits):
     listed = (", ".join(f"{value:.{digits}f}" for value in np.ravel(own)) for own in (expected, measured))
-    row(what, *listed, np.allclose(expected, measured, rtol=0, atol=10.0**-digits))
+    # Half a digit for the published rounding, and 1e-4 for float32: GPT-2's logits are about 100 in size.
+    row(what, *listed, np.allclose(expected, measured, rtol=0, atol=0.5 * 10.0**-digits + 1e-4))
 
 
 def equal(what, expected, measured):
@@ -65,8 +76,65 @@ names, values = ranked(attention.duplicate)
 equal("duplicate-token heads", ["0.5", "3.0"], sorted(names[:2]))
 within("their scores", 0.65, 0.69, values[:2])
 
-patched = unmask.llm.patch(model, BOS + STORY, BOS + STORY.replace(", John", ", Mary"), *NAMES)
+patched = unmask.llm.patch(model, BOS + STORY, CORRUPTED, *NAMES)
 near("patching the one changed embedding", 1, patched.residual[0].max(), 3)
 inhibitors, names = {"7.3", "7.9", "8.6", "8.10"}, ranked(patched.heads)[0][:8]
 row("subject inhibitors among the 8 heads that restore most", sorted(inhibitors), names, inhibitors <= set(names))
+
+
+def alike(what, plain, quick):
+    gap = np.abs(np.subtract(plain, quick)).max()
+    row(what, "within 1e-4", f"{gap:.1e}", gap <= 1e-4)
+
+
+@torch.no_grad()
+def plain(ids, last=1):
+    """The log-probabilities after each of the last few tokens."""
+    output = model.module(torch.as_tensor(ids)[None], use_cache=False, logits_to_keep=last)
+    return output.logits[0].double().log_softmax(-1).numpy()
+
+
+def chances(ids, sequel):
+    return plain(np.r_[ids, sequel[:-1]], len(sequel))[range(len(sequel)), sequel]
+
+
+def patched_alone(layer, head):
+    projection, own, seen = model.module.transformer.h[layer].attn.c_proj, slice(64 * head, 64 * head + 64), []
+    with projection.register_forward_pre_hook(lambda _, args: seen.append(args[0])):
+        plain(story)
+    with projection.register_forward_pre_hook(lambda _, args: args[0].__setitem__((..., own), seen[0][..., own])):
+        gap = np.subtract(*plain(model.prompt(CORRUPTED).ids)[0, [5335, 1757]])
+    return (gap - patched.corrupted_difference) / (patched.clean_difference - patched.corrupted_difference)
+
+
+story = model.prompt(BOS + STORY).ids
+sequel = unmask.llm.generate(model, BOS + STORY, 20).sampled
+alike("generate, cached: probabilities", np.exp(chances(story, sequel.ids)), sequel.probabilities)
+places = [(5, 5), (8, 6), (9, 9), (10, 7)]
+alike("patch, batched: effects", [patched_alone(*own) for own in places], [patched.heads[own] for own in places])
+
+with model.session(), torch.no_grad():
+    facts = [f"The {colour} key is in the {room}." for colour, room in KEYS.items()]
+    prompt = model.prompt(" ".join([*facts, QUESTION]))
+    asked = Continuation(model, prompt, "in the garden", None)
+    texts = [" ".join([*facts[:gone], *facts[gone + 1 :], QUESTION]) for gone in range(len(facts))]
+    expected = [chances(model.prompt(text).ids, asked.answer).sum() for text in texts]
+    alike("sources, batched: log-probabilities", expected, asked.predict(texts)[:, 0])
+    asked = Continuation(model, prompt, "in the garden", None)
+    asked.predict([prompt.text])  # this fills the cache
+    alike("sources, cached: log-probabilities", expected, asked.predict(texts)[:, 0])
+
+    long = np.tile(prompt.ids, 7)[:300]
+    stretches = torch.cat(list(logits(model, long)))[-45:-1].double().log_softmax(-1)[range(44), long[-44:]]
+    alike("memorized and diff, cached: log-probabilities", chances(long[:-44], long[-44:]), stretches.numpy())
+
+    luck = np.random.default_rng(0).random((4, 6))
+    alone = [draw(model, story, own[None], 1, lambda text: "." in text)[0] for own in luck]
+    together = draw(model, story, luck, 1, lambda text: "." in text)
+    row(
+        "consistency, batched: samples",
+        "the same texts",
+        f"{sum(map(tuple.__eq__, alone, together))} of 4",
+        alone == together,
+    )
 sys.exit(not all(agreed))

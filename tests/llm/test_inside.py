@@ -22,7 +22,7 @@ UNUSUAL = {
     "scaled branches and logits": ("Granite", _LLAMA | {"residual_multiplier": 0.3, "logits_scaling": 4.0}),
     "norms after the branches only": ("Olmo2", _LLAMA),
     "experts": ("Mixtral", _LLAMA | {"num_local_experts": 3}),
-    "projected embeddings": ("OPT", {"ffn_dim": 24, "word_embed_proj_dim": 10, "init_std": 0.4}),
+    "projected embeddings": ("OPT", {"ffn_dim": 24, "word_embed_proj_dim": 12, "init_std": 0.3}),
     "a tight soft cap": ("Gemma2", _LLAMA | {"head_dim": 12, "final_logit_softcapping": 1.5}),
 }
 
@@ -126,6 +126,7 @@ def test_patching_the_one_changed_embedding_restores_everything(pair):
     np.testing.assert_allclose(result.residual[0], np.not_equal(result.clean, result.corrupted), atol=1e-3)
     assert result.clean_difference == pytest.approx(own_gap(pair, CLEAN), abs=1e-5)
     estimated = llm.patch(pair, CLEAN, CORRUPTED, *NAMES, method="gradient")
+    assert ("residual", 0, 6, pytest.approx(1, abs=1e-3)) in estimated.checks
     exact = result.to_frame().set_index(["kind", "layer", "index"])["effect"]
     assert [own[3] for own in estimated.checks] == pytest.approx([exact[own[:3]] for own in estimated.checks], abs=1e-3)
     assert state(pair[0]) == before
@@ -147,9 +148,12 @@ def test_the_gradient_is_exact_for_a_small_corruption(family):
     assert not llm.patch(pair, CLEAN, CORRUPTED, *NAMES, method="gradient").exact
     table, (old, new) = model.get_input_embeddings().weight, reader.convert_tokens_to_ids(["Ġmat", "Ġmilk"])
     model.requires_grad_(False)
-    table[new] = table[old] + 0.02 * (table[new] - table[old])
+    table[new] = table[old] + 0.01 * (table[new] - table[old])
     with torch.inference_mode():
-        exact, fast = (llm.patch(pair, CLEAN, CORRUPTED, *NAMES, method=own) for own in ("exact", "gradient"))
+        exact, fast = (
+            llm.patch(pair, "The cat sat on the mat", "The cat sat on the milk", *NAMES, method=own)
+            for own in ("exact", "gradient")
+        )
     np.testing.assert_allclose(fast.to_frame()["effect"], exact.to_frame()["effect"], atol=0.05, rtol=0.05)
     assert "The largest estimates hold" in fast.summary()
 

@@ -11,6 +11,7 @@ from tiny_language_models import FAMILIES, tiny
 import unmask
 from unmask.cli.main import main
 from unmask.llm import diff, following, memorized
+from unmask.llm.spelling import spell
 
 PLANTED = "Quick zebras vex John, who hid my jade box under Wolf Bridge."
 UNSEEN = "Every morning the baker walks her grey dog along the empty pier."
@@ -81,9 +82,9 @@ def test_diff_equals_plain_passes(family, device, monkeypatch):
     np.testing.assert_allclose(track.divergence, expected, atol=1e-4)
     np.testing.assert_allclose(track.shift, (q - p)[range(len(p) - 1), ids[0, 1:].cpu()], atol=1e-4)
     np.testing.assert_allclose(track.chances[:, 3] - track.chances[:, 2], change.min(-1).values, atol=1e-4)
-    assert track.promoted == tuple(before[1].decode(own) for own in change.argmax(-1))
+    assert track.promoted == tuple(spell(unmask.wrap(before), change.argmax(-1)))
     assert result.promoted[0] == (
-        before[1].decode(change.mean(0).argmax()),
+        *spell(unmask.wrap(before), [change.mean(0).argmax()]),
         pytest.approx(float(change.mean(0).max()), 1e-3),
     )
     assert "".join(track.tokens) == UNSEEN

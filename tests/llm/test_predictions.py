@@ -18,6 +18,7 @@ from unmask import llm
 from unmask.cli.main import main
 from unmask.core.errors import InputError, ModelError
 from unmask.numerics.layout import flatten
+from unmask.report.live import Atlas, Piece
 from unmask.report.terminal import show
 from unmask.results.llm.generation import Sequel
 
@@ -134,6 +135,16 @@ def test_every_view_shows_saves_and_loads(name, tmp_path):
     assert repr(result).partition(": ")[2][:-1] in screen.getvalue()
     if name in ("inspect", "heads", "patch"):  # the first draws all the others
         assert len(result.plot().axes) > 5
+
+
+def test_a_legend_under_a_narrow_heat_map_runs_from_left_to_right():
+    legends = [own for own in llm.patch(PAIR, TEXT, *VIEWS["patch"][0]).plot().axes if "marked" in own.get_xlabel()]
+    assert len(legends) == 2 and all(own.get_position().width > 0.15 for own in legends)
+
+
+def test_names_on_a_map_do_not_cover_one_another():
+    places = Atlas((Piece("word"),) * 4, (0,) * 4, np.array([[0, 0], [0, 0], [0.01, 0], [1, 1]])).places
+    assert pdist(places[:, 1:]).min() >= 4
 
 
 def test_a_damaged_file_is_refused(tmp_path):

@@ -86,6 +86,20 @@ def test_bad_input_is_named(arguments, cause):
         unmask.llm.sources(tiny(), *arguments)
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"context": {"title": "The cat sat."}}, "not a dict"),
+        ({"select": 3}, "select is a stretch"),
+        ({"template": 3}, "template must hold"),
+        ({"parts": "paragraph"}, "one of 'document'"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(options, cause):
+    with pytest.raises(unmask.InputError, match=cause):
+        unmask.llm.sources(tiny(), **{"context": "The cat sat.", "question": "Who?", "answer": "John"} | options)
+
+
 def test_the_command_reads_documents_as_people_save_them(tmp_path, capsys):
     for part in tiny():
         part.save_pretrained(tmp_path / "model")

@@ -10,6 +10,7 @@ import regex
 
 from unmask.core import progress
 from unmask.core.errors import InputError, ModelError
+from unmask.llm.arguments import whole_number
 from unmask.llm.judges import choose
 from unmask.llm.server import Server
 from unmask.llm.speakers import Sampling, speaker
@@ -105,9 +106,8 @@ def _check(wordings: int, samples: Any, temperature: Any, max_tokens: Any, timeo
         raise InputError(f"samples is a whole number that gives from 2 to {MAX_ANSWERS:,} answers over all wordings.")
     if not (isinstance(temperature, Real) and 0 < float(temperature) <= 100):
         raise InputError("temperature must be above 0, where every sample would agree, and at most 100. Try 1.")
-    if max_tokens is not None and not (isinstance(max_tokens, Integral) and 1 <= int(max_tokens) <= MAX_TOKENS):
-        raise InputError(f"max_tokens is a whole number from 1 to {MAX_TOKENS:,}.")
+    if max_tokens is not None:
+        whole_number("max_tokens", max_tokens, 1, MAX_TOKENS)
     if not (isinstance(timeout, Real) and 0 < float(timeout) <= 86_400):
         raise InputError("timeout is a number of seconds, above 0 and at most a day.")
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise InputError("seed is a whole number, 0 or more.")
+    whole_number("seed", seed, 0)

@@ -12,7 +12,7 @@ from torch import Tensor
 from unmask.core import progress
 from unmask.core.errors import InputError
 from unmask.llm.anatomy import Anatomy
-from unmask.llm.contrast import whole_number
+from unmask.llm.arguments import whole_number
 from unmask.llm.spelling import spell_text
 from unmask.llm.taps import eager, maps
 from unmask.models.wrap import language_model
@@ -54,7 +54,7 @@ def attention(model: Any, prompt: Any, layers: Iterable[int] | int | None = None
 def _chosen(anatomy: Anatomy, layers: Any) -> list[int]:
     if layers is None:
         return list(anatomy.attentions)
-    listed = layers if isinstance(layers, Iterable) else [layers]
+    listed = layers if isinstance(layers, Iterable) and not isinstance(layers, str) else [layers]
     chosen = sorted({whole_number("A layer", layer, 0, len(anatomy.blocks) - 1) for layer in listed})
     if not chosen or not anatomy.attentions.keys() >= set(chosen):
         raise InputError(f"Choose among the layers that have attention: {', '.join(map(str, anatomy.attentions))}.")
@@ -83,8 +83,8 @@ def _watch(anatomy: Anatomy, layers: list[int], ids: np.ndarray, reduce: Callabl
 
 
 def _jobs(anatomy: Anatomy, layers: list[int], rng: np.random.Generator) -> np.ndarray:
-    """(3, layers, heads). On random tokens said twice, the mean attention to the token before, to the one after the
-    earlier copy, and to that copy."""
+    """(3, layers, heads). On random tokens said twice, the mean attention to the token before and, in the repeat, to
+    the one after the earlier copy and to that copy."""
     reader = anatomy.model.tokenizer
     common = np.setdiff1d(np.arange(len(reader) // 50, len(reader) * 2 // 5), list(reader.added_tokens_decoder))
     period = min(_PERIOD, (anatomy.model.window - 1) // 2, len(common))
@@ -92,7 +92,8 @@ def _jobs(anatomy: Anatomy, layers: list[int], rng: np.random.Generator) -> np.n
     ids = np.array(start + 2 * rng.choice(common, period, replace=False).tolist())
 
     def scores(weights: Tensor) -> np.ndarray:
-        backs = [weights.diagonal(-back, 1, 2)[:, -period:].mean(1) for back in (1, period - 1, period)]
-        return torch.stack(backs).cpu().numpy()
+        previous = weights.diagonal(-1, 1, 2)[:, 1:].mean(1)  # but not to the first token, where idle heads rest
+        copies = [weights.diagonal(-back, 1, 2)[:, -period:].mean(1) for back in (period - 1, period)]
+        return torch.stack([previous, *copies]).cpu().numpy()
 
     return np.stack(_watch(anatomy, layers, ids, scores), 1)

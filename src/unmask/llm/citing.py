@@ -1,6 +1,6 @@
 """Which sentences or documents of a context led to an answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import regex
 
 from unmask.core.attribution import Method
-from unmask.core.errors import InputError
+from unmask.core.errors import InputError, listing
 from unmask.core.prompt import Prompt
 from unmask.core.question import Question
 from unmask.llm.echoes import Echoes
@@ -23,6 +23,7 @@ from unmask.workflows.asking import streams
 from unmask.workflows.explain import answer as explained
 
 _TEMPLATE = "Context: {context}\n\nQuestion: {question}"
+_PARTS = ("document", "sentence", "line", "word", "token")
 _PIECES = 6
 _CLAUSE_END = regex.compile(r"(?<=\S{2}[.!?;]|\S+\s\S+\s\S+,)(?=\s)|(?<=\S)(?=\n)|(?<=[。！？；])")
 
@@ -50,6 +51,8 @@ def sources(
         parts: "sentence" (the default for a text), "document" (for a list), "line" or "word".
         template: The prompt's wording, with {context} and {question}. A chat template is applied on top.
     """
+    if not isinstance(select, str | None):
+        raise InputError(f"select is a stretch of the answer, as text, not {str(select)[:60]}.")
     language, (rng, check_rng) = language_model(model), streams(seed)
     text, spans, parts = _joined(context, parts)
     options, lead = candidates(method, exclude, language), len(text) - len(text.lstrip())
@@ -78,12 +81,16 @@ def sources(
 
 
 def _joined(context: Any, parts: Any) -> tuple[str, list[tuple[int, int]] | None, str]:
+    if isinstance(context, Mapping) or hasattr(context, "columns"):  # these would give their keys
+        raise InputError(f"The context is a text or a list of texts, not a {type(context).__name__}. Pass its texts.")
     documents = [context] if isinstance(context, str) else list(context) if isinstance(context, Iterable) else [context]
     if not all(isinstance(document, str) for document in documents):
         raise InputError("The context is a text, or a list of texts.")
     if not (text := "\n\n".join(documents)).strip():
         raise InputError("The context is empty, so there are no sources. Use unmask.explain for a prompt alone.")
     parts = parts or ("sentence" if isinstance(context, str) else "document")
+    if parts not in _PARTS:
+        raise InputError(f"parts is one of {listing(_PARTS)}, not {parts!r}.")
     if parts != "document":
         return text, None, parts
     starts = accumulate((len(document) + 2 for document in documents), initial=0)
@@ -95,7 +102,7 @@ def _prompt(language: LanguageModel, context: str, question: str, template: str 
     if not isinstance(question, str) or not question.strip():
         raise InputError("The question is empty. Give the question that was asked about the context.")
     template = template or _TEMPLATE + "\nAnswer:" * (not language.has_chat)
-    if template.count("{context}") != 1 or "{question}" not in template:
+    if not isinstance(template, str) or template.count("{context}") != 1 or "{question}" not in template:
         raise InputError("The template must hold {context} once, and {question}.")
     before, after = (side.replace("{question}", question) for side in template.split("{context}"))
     content = before + context + after

@@ -1,7 +1,6 @@
-"""The one number that the lens, `heads` and `patch` follow, and the checks on their arguments."""
+"""The one number that the lens, `heads` and `patch` follow."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -46,10 +45,3 @@ def contrast(model: LanguageModel, prompt: Prompt, answer: Any, foil: Any) -> Co
     names = spell(model, [ids[place]] if other is None else [ids[place], other])
     aim = Aim(names[0], None if other is None else names[1], model.decode(ids, prompt.ids), place, len(ids))
     return Contrast(ids[:place], int(ids[place]), other, aim)
-
-
-def whole_number(name: str, value: Any, least: int = 1, most: float = np.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        reach = f"from {least} to {most:,}" if most < np.inf else f"of {least} or more"
-        raise InputError(f"{name} must be a whole number {reach}, not {str(value)[:60]}.")
-    return int(value)

@@ -5,7 +5,6 @@ after the true ones before it. So one pass over a text tries every prefix of it.
 """
 
 from collections.abc import Hashable, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,8 @@ import regex
 import torch
 
 from unmask.core import progress
-from unmask.core.errors import InputError
 from unmask.core.prompt import Prompt
+from unmask.llm.arguments import whole_number
 from unmask.llm.following import LONGEST_WINDOW, encoded, listed, logits, windows
 from unmask.models.language import LanguageModel
 from unmask.models.wrap import language_model
@@ -32,10 +31,9 @@ def memorized(model: Any, texts: Any, min_tokens: int = 20) -> Memorization:
     """
     texts, handle = listed(texts), language_model(model)
     window = min(handle.window, LONGEST_WINDOW)
-    if not isinstance(min_tokens, Integral) or not 1 <= min_tokens <= window // 2:
-        raise InputError(f"min_tokens is a whole number from 1 to {window // 2:,}, half of the window.")
+    min_tokens = whole_number("min_tokens", min_tokens, 1, window // 2)
     read = [encoded(handle, text, index) for index, text in enumerate(texts)]
-    recalls = []
+    recalls: list[Recall] = []
     with handle.session(), torch.no_grad():
         for prompt, lead in read:
             recalls.append(_recall(handle, prompt, lead, window, min_tokens, f"Text {len(recalls) + 1} of {len(read)}"))

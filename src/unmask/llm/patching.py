@@ -11,7 +11,8 @@ from torch import Tensor
 from unmask.core import progress
 from unmask.core.errors import InputError
 from unmask.llm.anatomy import Anatomy
-from unmask.llm.contrast import Contrast, contrast, whole_number
+from unmask.llm.arguments import whole_number
+from unmask.llm.contrast import Contrast, contrast
 from unmask.llm.spelling import spell_text
 from unmask.llm.taps import Site, read, rows, tapped
 from unmask.models.language import LanguageModel
@@ -29,7 +30,7 @@ def patch(
     """The share of the clean prompt's logit difference that each activation restores in the corrupted run.
 
     "exact" runs the model once for each, and refuses to start if that is more than `budget` runs. "gradient" estimates
-    them all from one backward pass, and tests its largest estimates exactly.
+    them all from one backward pass, and tests its largest estimates, and the first changed embedding's, exactly.
     """
     if method not in ("exact", "gradient"):
         raise InputError(f"method is 'exact' or 'gradient', not {str(method)[:60]!r}.")
@@ -45,6 +46,8 @@ def patch(
         else:
             effects = bench.estimate()
             places = [(kind, *own) for kind in KINDS for own in _largest(effects[kind])]
+            # The gradient can miss a large effect altogether, most of all that of the changed embedding.
+            places += [("residual", 0, start)] * (("residual", 0, start) not in places)
             checks = [(*place, value) for place, value in zip(places, bench.exact(places), strict=True)]
     return Patching(
         clean=tuple(spell_text(handle, good)),

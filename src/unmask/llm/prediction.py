@@ -1,5 +1,6 @@
 """What comes next: one token's distribution, and whole sequels."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ import torch
 
 from unmask.core import progress
 from unmask.core.errors import InputError
-from unmask.llm.contrast import whole_number
+from unmask.llm.arguments import whole_number
 from unmask.llm.spelling import spell, spell_text
 from unmask.models.language import LanguageModel
 from unmask.models.wrap import language_model
@@ -24,7 +25,7 @@ def next_tokens(model: Any, prompt: Any, temperature: float = 1.0, top: int = 10
     temperature, top, handle = _temperature(temperature), whole_number("top", top), language_model(model)
     read = handle.prompt(prompt)
     with handle.session(), torch.no_grad():
-        logits = _last(handle.run(read.ids[None]))
+        logits = handle.following(handle.run(read.ids[None]))
     order = np.argsort(-logits, kind="stable")
     return NextTokens(
         read.text, tuple(spell(handle, order[:top])), order[:top], Raster(logits[order]), temperature, handle.name
@@ -39,37 +40,29 @@ def generate(model: Any, prompt: Any, length: int = 40, temperature: float = 1.0
     length, seed = whole_number("length", length, 1, 4096), whole_number("seed", seed, 0)
     temperature, handle = _temperature(temperature), language_model(model)
     read, rng = handle.prompt(prompt, room=1), np.random.default_rng(seed)
-    with handle.session(), torch.no_grad():
-        greedy, sampled = _write(handle, read.ids, length, 0, None), _write(handle, read.ids, length, temperature, rng)
+
+    def draw(logits: np.ndarray) -> Any:
+        return rng.choice(len(logits), p=np.exp(log_softmax(logits, temperature)))
+
+    with handle.session():
+        greedy, sampled = (_write(handle, read.ids, length, choose) for choose in (np.argmax, draw))
     return Generation(read.text, greedy, sampled, temperature, seed, handle.name)
 
 
-def _write(
-    model: LanguageModel, ids: np.ndarray, length: int, temperature: float, rng: np.random.Generator | None
-) -> Sequel:
+def _write(model: LanguageModel, ids: np.ndarray, length: int, choose: Callable[[np.ndarray], Any]) -> Sequel:
     written: list[int] = []
-    chances, alternatives, cache = [], [], None
-    stop: Literal["length", "window", "end"] = "length" if len(ids) + length <= model.window else "window"
-    for step in range(most := min(length, model.window - len(ids))):
-        progress.report("Writing" if rng is None else "Sampling", step, most)
-        output = model.run([[*ids, *written] if cache is None else written[-1:]], 1, cache, use_cache=True)
-        cache, logits = model.cache_of(output), _last(output)
+    chances, alternatives = [], []
+    for token, logits in model.steps(ids, length, choose):
+        progress.report("Writing" if choose is np.argmax else "Sampling", len(written), length)
         own = np.exp(log_softmax(logits, 1))
-        token = logits.argmax() if rng is None else rng.choice(len(own), p=np.exp(log_softmax(logits, temperature)))
         best = torch.from_numpy(own).topk(_ALTERNATIVES).indices.numpy()
-        written.append(int(token))
+        written.append(token)
         chances.append(own[token])
         alternatives.append(tuple(zip(spell(model, best), own[best], strict=True)))
-        if written[-1] in model.ends:
-            stop = "end"
-            break
+    stop: Literal["length", "window", "end"] = "length" if len(written) == length else "window"
+    stop = "end" if written[-1] in model.ends else stop
     text, pieces = model.decode(written[: -1 if stop == "end" else None], ids), tuple(spell_text(model, written))
     return Sequel(text, pieces, np.array(written), np.array(chances), tuple(alternatives), stop)
-
-
-def _last(output: Any) -> np.ndarray:
-    """A token that the model rules out keeps a finite logit, which a result can hold."""
-    return output.logits[0, -1].float().clamp(min=-1e30).cpu().numpy()
 
 
 def _temperature(value: Any) -> float:

@@ -9,6 +9,7 @@ from unmask.core import progress
 from unmask.core.errors import ModelError, listing
 from unmask.core.prompt import Prompt
 from unmask.llm.following import LONGEST_WINDOW, encoded, listed, logits, windows
+from unmask.llm.spelling import spell
 from unmask.models.language import LanguageModel
 from unmask.models.wrap import language_model
 from unmask.results.llm.difference import Difference, Track
@@ -44,8 +45,8 @@ def diff(before: Any, after: Any, texts: Any) -> Difference:
     order = np.argsort(-moved, kind="stable")
     return Difference(
         tracks=tuple(tracks),
-        promoted=tuple((_piece(new, own), moved[own]) for own in order[:_MOVERS] if moved[own] > 0),
-        demoted=tuple((_piece(new, own), moved[own]) for own in order[::-1][:_MOVERS] if moved[own] < 0),
+        promoted=tuple((spell(new, [own])[0], moved[own]) for own in order[:_MOVERS] if moved[own] > 0),
+        demoted=tuple((spell(new, [own])[0], moved[own]) for own in order[::-1][:_MOVERS] if moved[own] < 0),
         window=window,
         before=old.name,
         after=new.name,
@@ -79,7 +80,8 @@ def _track(
             rows.append(np.hstack([column.cpu().double().numpy() for column in columns]))
             done += count
     divergence, flipped, picks, before, after = np.split(np.vstack(rows), [1, 2, 5, 8], axis=1)
-    pieces = {own: _piece(new, own) for own in np.unique(picks).astype(int)}
+    named = np.unique(picks).astype(int)
+    pieces = dict(zip(named, spell(new, named), strict=True))
     chances = np.exp(np.stack([before, after], -1))  # (positions, actual | promoted | demoted, before | after)
     return Track(
         text=prompt.text,
@@ -93,11 +95,6 @@ def _track(
         chances=chances[:, 1:].reshape(-1, 4),
         windows=len(cuts),
     )
-
-
-def _piece(model: LanguageModel, token: Any) -> str:
-    """A token's text with its leading space, which some tokenizers drop at the start of a text."""
-    return model.decode([token], [token]) or model.decode([token]) or f"<{token}>"
 
 
 def _unlike(old: LanguageModel, new: LanguageModel, why: str) -> ModelError:

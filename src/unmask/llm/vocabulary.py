@@ -9,7 +9,7 @@ from torch.nn.functional import cosine_similarity, normalize
 
 from unmask.core.errors import ModelError
 from unmask.llm.anatomy import Anatomy
-from unmask.llm.contrast import whole_number
+from unmask.llm.arguments import whole_number
 from unmask.llm.spelling import spell, spell_text
 from unmask.llm.taps import Site, rows, tapped
 from unmask.models.language import LanguageModel
@@ -40,7 +40,7 @@ def neighbours(model: Any, prompt: Any, top: int = 8) -> Neighbours:
         position = _position(handle, int(ids[-1]), min(max(len(read.ids), 32), handle.window, 1024))
     similarities, nearest = _nearest(table, ids, top)
     names = spell(handle, ids)
-    featured = sorted(range(len(ids)), key=lambda row: -sum(map(str.isalpha, names[row].replace("\\x", ""))))
+    featured = sorted(range(len(ids)), key=lambda row: -len(word) if (word := names[row].strip()).isalpha() else 0)
     groups = {int(ids[row]): row for row in featured[:_MAPPED]}
     for row in featured[:_MAPPED]:
         groups = dict.fromkeys(nearest[row, :_AROUND].tolist(), row) | groups

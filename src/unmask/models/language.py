@@ -1,7 +1,7 @@
 """A Hugging Face causal language model, as it is, with its tokenizer."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
@@ -174,15 +174,30 @@ class LanguageModel(Model):
     def cache_of(self, output: Any) -> Any:
         return getattr(output, self._cache_name, None)
 
+    def following(self, output: Any) -> np.ndarray:
+        """The next token's logits. One that the model rules out stays finite, so that a result can hold it."""
+        return output.logits[0, -1].float().clamp(min=-1e30).cpu().numpy()
+
     @torch.no_grad()
-    def write(self, ids: np.ndarray, most: int, stop: Callable[[str], bool] = lambda text: False) -> np.ndarray:
-        """The greedy sequel, up to an end token, the window's end, or a text that `stop` accepts."""
+    def steps(
+        self, ids: np.ndarray, most: int, choose: Callable[[np.ndarray], Any] = np.argmax
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Each token of a sequel and the logits that it was chosen from, up to an end token or the window's end."""
         written: list[int] = []
         cache = None
-        while len(written) < min(most, self.window - len(ids)) and not stop(self.decode(written)):
-            fed = [*ids, *written] if cache is None else written[-1:]
-            cache = self.cache_of(output := self.run([fed], 1, cache, use_cache=True))
-            if (token := int(output.logits[0, -1].argmax())) in self.ends:
+        for _ in range(min(most, self.window - len(ids))):
+            output = self.run([[*ids, *written] if cache is None else written[-1:]], 1, cache, use_cache=True)
+            cache, logits = self.cache_of(output), self.following(output)
+            written.append(int(choose(logits)))
+            yield written[-1], logits
+            if written[-1] in self.ends:
+                return
+
+    def write(self, ids: np.ndarray, most: int, stop: Callable[[str], bool] = lambda text: False) -> np.ndarray:
+        """The greedy sequel without its end token, up to a text that `stop` accepts."""
+        written: list[int] = []
+        for token, _ in self.steps(ids, most):
+            written += [token] * (token not in self.ends)
+            if stop(self.decode(written)):
                 break
-            written.append(token)
         return np.array(written, dtype=int)

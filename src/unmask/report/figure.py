@@ -125,7 +125,8 @@ def _heat_map(block: blocks.HeatMap, sheet: Sheet) -> None:
 
 
 def _legend(block: blocks.HeatMap | blocks.Picture, sheet: Sheet, scale: ScalarMappable, marked: str = "") -> None:
-    legend = sheet.axes(0.1, left=1.8, right=1.8, below=0.5)
+    inset = min(1.8, sheet.width / 3.7)
+    legend = sheet.axes(0.1, left=inset, right=inset, below=0.5)
     bar = sheet.figure.colorbar(scale, legend, orientation="horizontal")
     bar.outline.set_visible(False)
     ends = [-block.peak, 0, block.peak]
@@ -260,7 +261,7 @@ def _grid(block: live.Grid, sheet: Sheet) -> None:
 
 @draw.register
 def _atlas(block: live.Atlas, sheet: Sheet) -> None:
-    side = min(4.0, sheet.width)
+    side = min(5.0, sheet.width)
     axes = sheet.axes(side, left=(sheet.width - side) / 2, right=(sheet.width - side) / 2, below=0.1)
     axes.set(xlim=(0, 100), ylim=(0, 100))
     axes.set_axis_off()

@@ -10,6 +10,7 @@ from unmask.report.scales import Axis
 
 #: A link is three bytes on the page: twelve bits for the piece that it points to, and twelve for its weight.
 MOST_LINKED = 4096
+_LINE = 4.2  # the height of a named point, in hundredths of an atlas
 
 
 class Live(Block):
@@ -110,6 +111,13 @@ class Atlas(Block):
 
     @property
     def places(self) -> np.ndarray:
-        """From 0 to 100, on one scale both ways."""
+        """From 0 to 100, on one scale both ways. Points whose names would overlap are eased apart, up and down."""
         centred = self.points - (self.points.max(0) + self.points.min(0)) / 2
-        return (50 + 42 * centred / (np.abs(centred).max() or 1)).round(1)
+        across, up = (50 + 38 * centred / (np.abs(centred).max() or 1)).T
+        halves = 0.8 * np.array([len(own.text) for own in self.names])
+        beside = np.abs(across[:, None] - across) < halves[:, None] + halves
+        for _ in range(100):
+            ranks = up.argsort().argsort()
+            overlaps = beside * np.maximum(0, _LINE - np.abs(up[:, None] - up))
+            up = (up + (overlaps * np.sign(ranks[:, None] - ranks)).sum(1) / 4).clip(3, 94)
+        return np.column_stack([across, up]).round(1)

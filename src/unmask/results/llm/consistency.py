@@ -130,7 +130,7 @@ class Consistency(Result):
         asked += f" in each of {len(self.prompts)} wordings." if self.prompts[1:] else ", in one wording."
         prompt = " ".join(self.prompts[0].split())
         asked = f"“{name(prompt if len(prompt) <= 90 else '…' + prompt[-88:])}” {asked}"
-        return Page("Does the model agree with itself?", tuple(self._blocks()), label(self.model, 100), asked)
+        return Page("Whether the model agrees with itself", tuple(self._blocks()), label(self.model, 100), asked)
 
     def _blocks(self) -> Iterator[Block]:
         total, meanings = len(self.answers), self._meanings

@@ -11,6 +11,7 @@ from unmask.report.words import count, label, name, number, percent
 from unmask.results.base import Result
 from unmask.results.fields import freeze
 from unmask.results.llm.painting import painted
+from unmask.results.llm.wording import visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -120,7 +121,7 @@ class Difference(Result):
         reach = (max((abs(change) for _, change in self.promoted + self.demoted), default=0.0),)
         for title, movers in (("Promoted", self.promoted), ("Demoted", self.demoted)):
             bars = tuple(
-                Bar(_token(own), abs(change), number(100 * change, signed=True, digits=2)) for own, change in movers
+                Bar(visible(own), abs(change), number(100 * change, signed=True, digits=2)) for own, change in movers
             )
             caption = "Change in mean probability, in percentage points. ␣ is a space."
             yield from [Bars(bars, reach=reach, title=f"{title} tokens", caption=caption, half=True)] * bool(bars)
@@ -162,15 +163,11 @@ class Difference(Result):
         return f"<Difference of {label(self.before)} and {label(self.after)}: {number(self.divergence)} nats a token>"
 
 
-def _token(token: str) -> str:
-    return label(token.replace(" ", "␣").replace("\n", "↵").replace("\t", "⇥"), 30)
-
-
 def _move(token: str, chances: np.ndarray, verb: bool = True) -> str:
     before, after = chances
     if verb:
-        return f"{name(_token(token))} went from {percent(before)} to {percent(after)}"
-    return f"{_token(token)} ({percent(before)} → {percent(after)})"
+        return f"{name(visible(token))} went from {percent(before)} to {percent(after)}"
+    return f"{visible(token)} ({percent(before)} → {percent(after)})"
 
 
 def _context(track: Track, place: int) -> str:

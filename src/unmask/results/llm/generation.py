@@ -89,13 +89,13 @@ class Generation(View):
 
 
 def _listed(sequel: Sequel, step: int) -> str:
-    return ", ".join(f"{visible(own)} {percent(chance)}" for own, chance in sequel.alternatives[step])
+    return ", ".join(f"“{visible(own)}” {percent(chance)}" for own, chance in sequel.alternatives[step])
 
 
 def _pieces(sequel: Sequel, title: str) -> Pieces:
     looping = sequel.looping
     pieces = tuple(
-        Piece(own, f"{visible(own)} {percent(p)}. Likeliest here: {_listed(sequel, i)}", 0.7 * p, bool(looping[i]))
+        Piece(own, f"“{visible(own)}” {percent(p)}. Likeliest here: {_listed(sequel, i)}", 0.7 * p, bool(looping[i]))
         for i, (own, p) in enumerate(zip(sequel.tokens, sequel.probabilities, strict=True))
     )
     caption = f"{_STOPS[sequel.stop]} after {count(len(pieces), 'token')}."

@@ -56,8 +56,8 @@ class NextTokens(View):
     def page(self) -> Page:
         subtitle = (
             f"After {ending(self.prompt)} it has a probability of {percent(self.probabilities[0])} at temperature "
-            f"{self.temperature:g}. The entropy is {self.entropy:.2f} bits, as in an even choice among "
-            f"{count(round(2**self.entropy), 'token')}."
+            f"{self.temperature:g}. The entropy is {self.entropy:.2f} bits"
+            + (f", as in an even choice among {round(2**self.entropy):,} tokens." if self.entropy >= 1 else ".")
         )
         title = f"The likeliest next token is {token(self.tokens[0])}"
         return Page(title, (self._dial(),), label(self.model, 100), subtitle)

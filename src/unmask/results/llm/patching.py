@@ -35,7 +35,7 @@ class Patching(View):
     clean_difference: float
     corrupted_difference: float
     exact: bool
-    #: For the largest estimates: the kind, the layer, the position or head, and the exact effect.
+    #: For the estimates that were tested: the kind, the layer, the position or head, and the exact effect.
     checks: tuple[tuple[Kind, int, int, float], ...]
     model: str
 
@@ -80,7 +80,9 @@ class Patching(View):
         yield Bars(bars, _SIDES, _AXIS, title="Heads and MLPs", caption="Layer.head, from 0.", half=True)
         peaks = np.abs(self.residual).argmax(0)
         places = [(int(peaks[i]), i, self.residual[peaks[i], i]) for i in range(len(self.clean))]
-        places = sorted((own for own in places if own[2]), key=lambda own: -abs(own[2]))[:8] or places[-1:]
+        places = (
+            sorted((own for own in places if abs(own[2]) >= 0.005), key=lambda own: -abs(own[2]))[:8] or places[-1:]
+        )
         bars = tuple(Bar(self._name("residual", layer, i), own, f"{own:+.0%}") for layer, i, own in places)
         yield Bars(bars, _SIDES, _AXIS, title="Positions", caption="Each where it matters most.", half=True)
         yield by_layer(self.heads, "head", _SIDES, _AXIS, title="Every head", half=True)
@@ -92,7 +94,9 @@ class Patching(View):
     def _tested(self, estimates: dict[tuple[Kind, int, int], float]) -> Iterator[Block]:
         tests = [(self._name(*own[:3]), estimates[own[:3]], own[3]) for own in self.checks]
         missed = sum(abs(estimate - exact) > _CLOSE for _, estimate, exact in tests)
-        reason = f"Of the {len(tests)} largest, {missed or 'none'} missed the exact share by over {_CLOSE:g}."
+        reason = (
+            f"Of the {len(tests)} that were tested, {missed or 'none'} missed the exact share by over {_CLOSE:.0%}."
+        )
         if missed:
             yield Verdict("caution", "Rough estimates", f"{reason} Use the exact method before you rely on one.")
         else:

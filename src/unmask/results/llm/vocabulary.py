@@ -87,7 +87,7 @@ class Neighbours(View):
         self._require(len(self.nearest) == len(self.tokens), "nearest must have one row a token")
 
     def page(self) -> Page:
-        row = self.featured[-1]
+        row = max(self.featured, key=lambda own: (self.tokens[own].strip().isalpha(), own))
         title = f"The nearest token to {token(self.tokens[row])} is {token(self.nearest[row][0])}"
         return Page(title, tuple(self._blocks()), label(self.model, 100), "By their embeddings, before any context.")
 
@@ -96,14 +96,14 @@ class Neighbours(View):
         caption = "The numbers are cosines: 1 is the same direction."
         if len(rows) < len(self.tokens):
             caption += f" These are the {len(rows)} longest of {len(self.tokens):,} tokens; to_frame() has all."
-        yield Table(rows, ("token", "nearest"), title="Nearest embeddings", caption=caption, half=True)
+        yield Table(rows, ("token", "nearest"), title="Nearest embeddings", caption=caption)
         names = tuple(
             Piece(visible(own, 16), f"near {visible(self.tokens[row])}", marked=bool(id == self.ids[row]))
             for own, id, row in self.mapped
         )
         groups = np.unique([row for *_, row in self.mapped], return_inverse=True)[1]
         caption = f"A flat map only hints: its distances are off by about {np.sqrt(self.stress):.0%}."
-        yield Atlas(names, tuple(groups.tolist()), self.points, title="A map of some", caption=caption, half=True)
+        yield Atlas(names, tuple(groups.tolist()), self.points, title="A map of some of them", caption=caption)
         if self.position is None:
             words = "What position adds could not be measured in this model."
         elif self.position.min() > 1 - 1e-9:

@@ -26,7 +26,7 @@ def token(text: str) -> str:
 
 
 def ending(prompt: str) -> str:
-    return name(("…" * (len(prompt) > 70) + prompt[-70:]).replace("\n", "↵"))
+    return "“" + name(("…" * (len(prompt) > 70) + prompt[-70:]).replace("\n", "↵")) + "”"
 
 
 def frame(columns: dict[str, Any]) -> "pd.DataFrame":

@@ -1,5 +1,6 @@
-"""What the commands that follow one prompt share: where it comes from, and where the result goes."""
+"""What the commands share: where a model and a prompt come from, and where the result goes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,19 +12,52 @@ from unmask.cli import options
 from unmask.core import progress
 from unmask.core.errors import InputError
 
+MODEL_HELP = "A causal language model: a Hugging Face name or folder, or module:attribute."
+Model = Annotated[str, Argument(help=MODEL_HELP)]
+PromptFile = Annotated[Path | None, Argument(help="A text file that holds the prompt.")]
+PromptText = Annotated[str | None, Option("--text", metavar="TEXT", help="The prompt, in place of a file.")]
+
+
+def read_prompt(file: Path | None, text: str | None, encoding: str) -> str:
+    if (file is None) == (text is None):
+        raise InputError('Give one prompt: either --text "..." or a text file.')
+
+    from unmask.cli.reading.files import read_text
+
+    return text or "" if file is None else read_text(file, encoding)
+
 
 @dataclass(frozen=True)
-class Prompting:
-    model: Annotated[str, Argument(help="A causal language model: a Hugging Face name or folder, or module:attribute.")]
-    file: Annotated[Path | None, Argument(help="A text file that holds the prompt.")] = None
-    text: Annotated[str | None, Option("--text", metavar="TEXT", help="The prompt, in place of a file.")] = None
-    chat: Annotated[bool, Option("--chat", help="Send the prompt as a user's message, in the chat template.")] = False
-    system: Annotated[str | None, Option(metavar="TEXT", help="A system message. Implies --chat.")] = None
+class Run:
     outputs: options.Outputs = None
     as_json: options.Json = False
     expert: options.Expert = False
-    encoding: options.Encoding = "utf-8"
     trust_remote_code: options.TrustRemoteCode = False
+
+    def load(self, model: str) -> Any:
+        from unmask.models.loading import open_model
+
+        progress.report("Loading the model", 0, None)
+        return open_model(model, False, self.trust_remote_code)
+
+    def deliver(self, work: Callable[[], Any], *inputs: Path | str | None) -> None:
+        from unmask.cli.output import check_outputs, deliver
+        from unmask.cli.working import working
+
+        check_outputs(self.outputs or [], inputs)
+        with working():
+            result = work()
+        deliver(result, self.outputs or [], self.as_json, self.expert)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompting(Run):
+    model: Model
+    file: PromptFile = None
+    text: PromptText = None
+    chat: Annotated[bool, Option("--chat", help="Send the prompt as a user's message, in the chat template.")] = False
+    system: Annotated[str | None, Option(metavar="TEXT", help="A system message. Implies --chat.")] = None
+    encoding: options.Encoding = "utf-8"
 
     def posed(self, text: str) -> Any:
         if not self.chat and self.system is None:
@@ -33,17 +67,10 @@ class Prompting:
 
     def run(self, function: str, *arguments: Any) -> None:
         """Call a function of `unmask.llm` with the model, the prompt and these arguments."""
-        if (self.file is None) == (self.text is None):
-            raise InputError('Give one prompt: either --text "..." or a text file.')
+        prompt = self.posed(read_prompt(self.file, self.text, self.encoding))
 
-        from unmask.cli.output import check_outputs, deliver
-        from unmask.cli.reading.files import read_text
-        from unmask.cli.working import working
+        def work() -> Any:
+            model = self.load(self.model)  # first, for its message if torch is missing
+            return getattr(unmask.llm, function)(model, prompt, *arguments)
 
-        prompt = self.posed(self.text or "" if self.file is None else read_text(self.file, self.encoding))
-        check_outputs(self.outputs or [], [self.model, self.file])
-        with working():
-            progress.report("Loading the model", 0, None)
-            handle = unmask.wrap(self.model, trust_remote_code=self.trust_remote_code)
-            result = getattr(unmask.llm, function)(handle, prompt, *arguments)
-        deliver(result, self.outputs or [], self.as_json, self.expert)
+        self.deliver(work, self.model, self.file)

@@ -10,11 +10,10 @@ from typer import Argument, Option
 
 import unmask
 from unmask.cli import options
+from unmask.cli.commands.llm.prompting import MODEL_HELP, Model, PromptFile, PromptText, Run, read_prompt
 from unmask.cli.reading.options import ReadOptions
-from unmask.core import progress
 from unmask.core.errors import InputError
 
-_MODEL = "A Hugging Face name or folder, or module:attribute."
 _TABLES = (
     ".csv",
     ".tsv",
@@ -63,34 +62,11 @@ class Texts:
         return [line for line in text.split("\n") if line.strip()] if self.lines else [text]
 
 
-@dataclass(frozen=True)
-class Run:
-    outputs: options.Outputs = None
-    as_json: options.Json = False
-    expert: options.Expert = False
-    trust_remote_code: options.TrustRemoteCode = False
-
-    def load(self, model: str) -> Any:
-        from unmask.models.loading import open_model
-
-        progress.report("Loading the model", 0, None)
-        return open_model(model, False, self.trust_remote_code)
-
-    def deliver(self, work: Callable[[], Any], *inputs: Path | str | None) -> None:
-        from unmask.cli.output import check_outputs, deliver
-        from unmask.cli.working import working
-
-        check_outputs(self.outputs or [], inputs)
-        with working():
-            result = work()
-        deliver(result, self.outputs or [], self.as_json, self.expert)
-
-
 @options.grouped
 def consistency(
-    model: Annotated[str, Argument(help=f"{_MODEL} With --server, the model's name there.")],
-    file: Annotated[Path | None, Argument(help="A text file that holds the prompt.")] = None,
-    text: Annotated[str | None, Option("--text", metavar="TEXT", help="The prompt itself.")] = None,
+    model: Annotated[str, Argument(help=f"{MODEL_HELP} With --server, the model's name there.")],
+    file: PromptFile = None,
+    text: PromptText = None,
     paraphrase: Annotated[list[str] | None, Option(metavar="TEXT", help="Another wording. Repeatable.")] = None,
     samples: Annotated[int, Option(min=1, metavar="N", help="Answers to each wording.")] = 10,
     judge: Annotated[
@@ -110,15 +86,11 @@ def consistency(
     run: Run,
 ) -> None:
     """Ask many times and in other words, and see whether the answers mean the same."""
-    if (file is None) == (text is None):
-        raise InputError("Give the prompt once: as a FILE, or with --text.")
+    prompt = read_prompt(file, text, encoding)
     if key_env is not None and not os.environ.get(key_env):  # not quoted: it may be the key itself
         raise InputError("--key-env takes the name of an environment variable that holds the key, and it is not set.")
 
     def work() -> Any:
-        from unmask.cli.reading.files import read_text
-
-        prompt = text if file is None else read_text(file, encoding)
         return unmask.llm.consistency(
             model if server is not None or "://" in model else run.load(model),
             prompt,
@@ -139,7 +111,7 @@ def consistency(
 
 @options.grouped
 def memorized(
-    model: Annotated[str, Argument(help=_MODEL)],
+    model: Model,
     texts: Texts,
     min_tokens: Annotated[int, Option(min=1, metavar="N", help="The telling tokens that a passage needs.")] = 20,
     *,
@@ -156,7 +128,7 @@ def memorized(
 
 @options.grouped
 def diff(
-    before: Annotated[str, Argument(help=_MODEL)],
+    before: Model,
     after: Annotated[str, Argument(help="The tuned model, with the same tokenizer.")],
     texts: Texts,
     *,
