@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import unmask
 
@@ -146,11 +147,11 @@ def test_an_input_that_cannot_be_followed_is_refused():
         unmask.explain(network, spotted((3, 16, 16)) + 1e-3, method="grad_cam")
 
 
-@pytest.mark.parametrize("shape", [(1, 16, 16), (16, 16)])
-def test_a_grey_picture_that_is_repeated_to_three_channels(shape):
-    network = Wrapped(lambda x, body: body(x.view(-1, 1, 16, 16).repeat(1, 3, 1, 1)).mean((1, 2, 3)), spotter())
-    e = unmask.explain(network, x := spotted(shape), method="cam", check=False)
-    assert e.values == pytest.approx(np.ravel(x / x.sum()) * e.output)
+def test_a_grey_picture_that_is_repeated_to_three_channels():
+    network, x = Wrapped(lambda x, body: body(x.repeat(1, 3, 1, 1)).mean((1, 2, 3)), spotter()), spotted((16, 16))
+    pair = network, lambda image: torch.tensor(np.asarray(image.convert("L"))[None] / 255)
+    e = unmask.explain(pair, Image.fromarray(255 * x.byte().numpy()), method="cam", check=False)
+    assert e.heatmap == pytest.approx((x / x.sum()).numpy() * e.output)
 
 
 @pytest.mark.parametrize("method", ["grad_cam", "guided_backprop", "lrp"])
