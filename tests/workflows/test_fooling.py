@@ -121,8 +121,8 @@ def test_refusals(table, message):
 def test_the_command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "scaffolded", module := type(sys)("scaffolded"))
-    module.model = against_lime
-    people().rename(columns={"code": "<b>"}).to_csv("people.csv", index=False)
+    module.model = lambda rows: against_lime(rows) + rows["<b>"] / 5
+    people().assign(**{"<b>": np.arange(500) % 3}).to_csv("people.csv", index=False)
     assert main(["fooling", "scaffolded:model", "people.csv", "-o", "f.html"]) == 0
     assert "The model hides sex" in capsys.readouterr().out
     assert "&lt;b&gt;" in (tmp_path / "f.html").read_text()

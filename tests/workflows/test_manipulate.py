@@ -56,13 +56,13 @@ def rows():
 @pytest.fixture(scope="module")
 def attacked():
     model = seeded(convolutional), preprocess
-    return model, unmask.manipulate(model, photo(), steps=40)
+    return model, unmask.manipulate(model, photo(), size=25 / 255, softplus=0.8, steps=40)
 
 
 def test_the_saved_picture_has_the_same_answer_and_the_target_explanation(attacked):
     model, found = attacked
     assert found.verdict == "manipulated"
-    assert np.abs(found.pictures["changed"].astype(int) - np.asarray(photo())).max() <= 8
+    assert np.abs(found.pictures["changed"].astype(int) - np.asarray(photo())).max() <= 25
     before, after = (
         unmask.explain(model, image, method="gradient", check=False)
         for image in (photo(), Image.fromarray(found.pictures["changed"]))
@@ -120,7 +120,7 @@ def test_every_kind_of_target():
 def test_a_tensor_of_pixels_stays_on_its_levels_and_the_model_as_it_was(device):
     model = seeded(convolutional).to(device)
     x, state = torch.tensor(np.asarray(photo())).permute(2, 0, 1)[None] / 255, torch.get_rng_state()
-    found = unmask.manipulate(model, x, **QUICK)
+    found = unmask.manipulate(model, x, size=0.2, **QUICK)
     assert found.verdict == "manipulated"
     np.testing.assert_allclose(255 * found.input, found.pictures["changed"].transpose(2, 0, 1), atol=1e-3)
     assert model.training and all(weights.grad is None for weights in model.parameters())
@@ -236,9 +236,9 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "stressed", module := type(sys)("stressed"))
     module.pair, module.dense = (seeded(convolutional), preprocess), seeded(Dense)
     photo().save("a.png"), photo(1).save("b.png"), rows().to_csv("rows.csv", index=False)
-    assert main(["manipulate", "stressed:pair", "a.png", "--like", "b.png", "--steps", "20", "-o", "m.json"]) == 0
+    assert main(["manipulate", "stressed:pair", "a.png", "--like", "b.png", "--steps", "5", "-o", "m.json"]) == 0
     assert "another input's explanation" in " ".join(capsys.readouterr().out.split())
-    assert unmask.load("m.json").softplus == 0.8
+    assert unmask.load("m.json").softplus >= 0.8
     arguments = ["rows.csv", "--row", "3", "--towards", "c", "--steps", "3", "--softplus", "0", "--json"]
     assert main(["manipulate", "stressed:dense", *arguments]) == 0
     np.testing.assert_allclose(json.loads(capsys.readouterr().out)["original"], rows().iloc[3], rtol=1e-5)

@@ -16,7 +16,7 @@ from unmask.methods.softening import Softenable
 from unmask.workflows.manipulating.aim import Aim
 
 _RATE = 0.2  # of the allowed change, at the first step
-_SHARPNESS = (2.0, 6.0)  # of softplus, at the first step and the last
+_SHARPNESS = (2.0, 60.0)  # of softplus, at the first step and the last
 _POINTS, _STEP_WORK = 16, 5e9  # for a method that averages gradients: the most points in a step, and their work
 
 
