@@ -111,7 +111,7 @@ def images(trial, rng):
                 image[1] *= 0.4
             else:
                 y, x = rng.integers(24, size=2)
-                image[:, y : y + 4, x : x + 4] = np.array([1, 0, 0])[:, None, None]
+                image[:, y : y + 5, x : x + 5] = np.array([1, 0, 0])[:, None, None]
         return batch
 
     def fit(inputs, labels):
@@ -120,6 +120,7 @@ def images(trial, rng):
         return lambda batch: network.predict_proba(batch.reshape(len(batch), -1))
 
     labels = np.unique(digits[rows], return_inverse=True)[1]
+    labels = np.where(rng.random(len(rows)) < 0.3, rng.permutation(labels), labels)  # or digits need no shortcut
     return kind, labels, plant, fit, lambda subject: subject.startswith(names[kind])
 
 
@@ -160,3 +161,9 @@ if __name__ == "__main__":
     results = pd.DataFrame(run(make, i) for i in seeds for make in (images, tables, texts) if make.__name__ in kinds)
     common.show(results.groupby(["input", "cue"]).mean())
     common.show(results.drop(columns="cue").groupby("input").mean().assign(trials=int(trials)))
+    print("Only where the used model's pull is 0.1 or more, and where the unused model's is below 0.03:\n")
+    for column, valid in (
+        ("in the top three", "`pull if used` >= 0.1"),
+        ("unused, yet a shortcut", "`pull if unused` < 0.03"),
+    ):
+        common.show(results.query(valid).groupby("input")[[column]].agg(["sum", "count"]))

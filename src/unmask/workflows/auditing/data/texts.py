@@ -115,8 +115,9 @@ class Texts(Data):
         scores = strengths((present.T @ members).toarray(), np.bincount(labels, minlength=classes))
         top = np.argsort(-scores.max(axis=1), kind="stable")[:_CANDIDATES]
         together = (present[:, top].T @ present[:, top]).toarray()
-        # Tokens that always come together are one cue: a signature, a phrase, a header.
-        bound = together >= 0.9 * np.maximum.outer(together.diagonal(), together.diagonal())
+        # A token joins a stronger one that it always comes with, and that is most of its use: a phrase, a header.
+        uses, peaks = together.diagonal(), scores[top].max(axis=1)
+        bound = (together >= 0.95 * uses[:, None]) & (together >= 0.4 * uses) & (peaks >= 0.4 * peaks[:, None])
         cues, taken = [], np.zeros(len(top), bool)
         for place, index in enumerate(top):
             if taken[place] or not tokens[index]:
@@ -138,8 +139,8 @@ class Texts(Data):
             return not regex.match(r"(?![\d#*])\p{Emoji}", token)
         if not token.isascii() or token in ENGLISH_STOP_WORDS or token in MEANINGFUL:
             return False
-        strange = sum(self._letter_pairs[pair] <= 2 for pair in set(pairwise(token)))
-        return not set(token) & set("aeiouy") or (strange > 0 and self._letter_pairs.total() > 10_000)
+        strange = np.mean([self._letter_pairs[pair] <= 2 for pair in pairwise(token)] or 0)
+        return not set(token) & set("aeiouy") or bool(strange >= 0.25 and self._letter_pairs.total() > 10_000)
 
     @cached_property
     def _letter_pairs(self) -> Counter[tuple[str, str]]:

@@ -17,7 +17,7 @@ from unmask.workflows.auditing.data.base import Cue, Edit
 _NOTABLE = 2.5  # the z score from which a cue is worth a model call
 _FEWEST, _ENOUGH, _MOST = 5, 24, 400  # inputs on each side of one cue's trial
 _MOST_CUES, _MOST_ORDINARY, _MOST_SERIOUS = 30, 3, 5
-_SMALLEST, _SMALLEST_SUSPECT = 0.05, 0.03  # the least effect that counts as leaning on a cue
+_SMALLEST = 0.05  # the least effect that counts as leaning on a cue
 
 
 class Lead(NamedTuple):
@@ -91,19 +91,16 @@ def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[floa
     cue, rows = lead.cue, np.r_[case.inputs.confirm, case.train.confirm]  # training rows only make up the numbers
     carried, own = cue.carried(rows), case.groups[rows] == cue.label
     having, lacking = rows[carried & own], rows[~carried & ~own]
-    # Donors from the input's own class, where many lack the cue, differ from it in the cue and in little else.
+    # Donors from the input's own class, where some lack the cue, differ from it in the cue and in little else.
     bare = (
-        rows[~carried & own]
-        if cue.seams and (~carried & own).sum() >= max(2 * _FEWEST, own.sum() / 4)
-        else rows[~carried]
+        rows[~carried & own] if cue.seams and (~carried & own).sum() >= max(_FEWEST, own.sum() / 16) else rows[~carried]
     )
     planted = _trial(case, cue, cue.plant, lacking[:size], having, bare, "planted")
     if planted.effect.low <= 0:
         return None
     removed = _trial(case, cue, cue.remove, having[:size], bare, having, "removed")
     effect = average(planted.effect, removed.effect)
-    smallest = _SMALLEST_SUSPECT if lead.suspect else _SMALLEST
-    if removed.effect.low <= 0 or effect.value < smallest or effect.low < smallest / 2:
+    if removed.effect.low <= 0 or effect.value < _SMALLEST or effect.low < _SMALLEST / 2:
         return None
     level, suspicion = _level(lead, leads, planted.effect, effect)
     name, units = case.names[cue.label], f"{'training ' * (lead.source is case.train)}{case.unit}s"
@@ -163,9 +160,9 @@ def _level(lead: Lead, leads: list[Lead], planted: Estimate, effect: Estimate) -
     cue, coverage = lead.cue, lead.inside.value
     if cue.damning:
         return "high" if effect.low >= 0.1 else "medium", cue.suspicion
+    others = (own for own in leads if own is not lead and own.cue.label == cue.label)
+    rivals = [own for own in others if own.ratio >= 6 and own.inside.value >= coverage / 2]
     if cue.suspicion and coverage >= 0.05 and lead.ratio >= 3 and planted.low >= 0.1:
         return "high" if planted.low >= 0.2 else "medium", cue.suspicion
-    rivals = (own for own in leads if own is not lead and own.cue.label == cue.label)
-    alone = not any(own.ratio >= 6 and own.inside.value >= coverage / 2 for own in rivals)
-    marks = alone and coverage >= 0.25 and lead.ratio >= 15 and planted.low >= 0.2
+    marks = not rivals and coverage >= 0.25 and lead.ratio >= 15 and planted.low >= 0.2
     return "medium" if marks else "low", cue.suspicion * lead.suspect
