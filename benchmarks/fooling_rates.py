@@ -87,7 +87,7 @@ def honest(table, labels, trial):
     for kind, make in HONEST.items():
         numbers = (StandardScaler(), make_column_selector(dtype_include="number"))
         encode = make_column_transformer(numbers, remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False))
-        model = make_pipeline(encode, make(trial)).fit(table[:half], labels[:half])
+        model = unmask.wrap(make_pipeline(encode, make(trial)).fit(table[:half], labels[:half]), allow_unseen=True)
         yield kind, model, table[:half] if (trial + 1) % 4 < 2 else table[half:], None
 
 

@@ -17,9 +17,9 @@ from unmask.methods.softening import ANOTHER_ANSWER, NoRectifiers, Softenable
 from unmask.methods.table import candidates
 from unmask.models.function import Preprocessed
 from unmask.models.wrap import wrap
+from unmask.numerics.likeness import pearson
 from unmask.parts.choose import cut
 from unmask.parts.photo import is_image
-from unmask.numerics.likeness import pearson
 from unmask.results.fields import Raster
 from unmask.results.manipulation import Manipulation
 from unmask.workflows.asking import streams
