@@ -36,26 +36,28 @@ def read_labelled(
     sensitive: list[str],
     options: ReadOptions,
     like: Labelled | None = None,
+    optional: bool = False,
 ) -> Labelled:
+    """Where labels are `optional` and none are named, there are none in the result."""
     if path.is_dir():
         if sensitive:
             raise InputError("A folder has no sensitive columns. List the images' paths, labels and groups in a table.")
-        return _folders(path)
-    if label is None:
+        return _folders(path, optional)
+    if label is None and not optional:
         raise InputError(f"Say which column of {path} holds the right answers, with --label COLUMN.")
     rows = not (model.reads_text or model.reads_images or column)
     if column and model.schema and not model.reads_text:
         raise InputError(f"This model reads the columns {listing(model.schema.names)}, so --column does not apply.")
-    grid = read_grid(path, model.schema if rows and model.schema else text_schema(label), options)
+    grid = read_grid(path, model.schema if rows and model.schema else text_schema(label or column), options)
     needed = model.schema.names if model.schema and model.schema.named else []
-    if name_key(label) in map(name_key, needed):
+    if label is not None and name_key(label) in map(name_key, needed):
         raise InputError(f"The model reads {listing([label])} as an input, so it cannot be the label. Check --label.")
-    labels = _cells(grid, label, "--label", options)
+    labels = pd.Series() if label is None else _cells(grid, label, "--label", options)
     if labels.isna().any():
         raise InputError(f"{grid.where(int(labels.isna().argmax()))} has no label. Fill it in, or remove the row.")
     groups = {name: _cells(grid, name, "--sensitive", options) for name in sensitive}
     check_ignored(model.schema, grid.names, options)
-    options = replace(options, ignore=(*options.ignore, label))
+    options = replace(options, ignore=(*options.ignore, *filter(None, [label])))
     if not rows:
         position = find_texts(grid, column, replace(options, ignore=(*options.ignore, *sensitive)))
         texts: list[Any] = [text_at(grid, position, row) for row in range(len(grid.lines))]
@@ -81,8 +83,11 @@ def _cells(grid: Grid, name: str, option: str, options: ReadOptions) -> pd.Serie
     return Converter([rule], options)(grid)[name]
 
 
-def _folders(folder: Path) -> Labelled:
+def _folders(folder: Path, optional: bool) -> Labelled:
     try:
+        loose = [file for file in sorted(folder.glob("[!.]*")) if format_of(file) in IMAGES and file.is_file()]
+        if optional and loose:
+            return Labelled(loose, pd.Series())
         found = [
             (file, file.relative_to(folder).parts)
             for own in sorted(folder.iterdir())

@@ -1,0 +1,61 @@
+"""`unmask compare`: which method suits this model?"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import unmask
+from unmask.cli import options
+from unmask.core import progress
+from unmask.core.errors import InputError
+
+
+@options.grouped
+def compare(
+    model: options.Model,
+    file: Annotated[Path, Argument(help="A table of rows, texts or image paths, or a folder of images.")],
+    methods: Annotated[
+        list[str] | None,
+        Option("--method", metavar="NAME", help="A method to score. Repeatable. Default: all that suit."),
+    ] = None,
+    label: Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the right answers.")] = None,
+    count: Annotated[int, Option(min=1, metavar="N", help="The most inputs to use.")] = 30,
+    column: options.TextColumn = None,
+    background: options.Background = None,
+    target: options.Target = None,
+    scale: options.Scale = "auto",
+    parts: options.Parts = None,
+    budget: options.Budget = None,
+    seed: options.Seed = 0,
+    outputs: options.Outputs = None,
+    as_json: options.Json = False,
+    expert: options.Expert = False,
+    *,
+    loading: options.Loading,
+    reading: options.Reading,
+) -> None:
+    """Score explanation methods on a model and its inputs, and recommend one."""
+    from unmask.cli.output import check_outputs, deliver
+    from unmask.cli.reading.labelled import read_labelled
+    from unmask.cli.reading.table import read_table
+    from unmask.cli.working import working
+
+    read_options = reading.options()
+    names = [name.strip() for own in methods or () for name in own.split(",")] or None
+    check_outputs(outputs or [], [model, file, background])
+    with working():
+        progress.report("Loading the model", 0, None)
+        handle = loading.wrap(model)
+        given = read_labelled(file, handle, label, column, [], read_options, optional=True)
+        rows, notes = None, given.notes
+        if background:
+            if given.table is None:
+                raise InputError("Only the rows of a table are compared with a background. Drop --background.")
+            unlabelled = replace(read_options, ignore=(*read_options.ignore, *filter(None, [label])))
+            others = read_table(background, handle.schema, unlabelled, like=given.table)
+            rows, notes = others.frame, (*notes, *others.notes)
+        labels = given.labels if len(given.labels) else None
+        result = unmask.compare(handle, given.inputs, names, rows, labels, target, scale, parts, budget, count, seed)
+    deliver(replace(result, notes=tuple(dict.fromkeys((*result.notes, *notes)))), outputs or [], as_json, expert)
