@@ -14,7 +14,7 @@ from xgboost import XGBClassifier
 import unmask
 
 if __name__ == "__main__":
-    common.header("Audit of a boosted model on Adult", "lightgbm", "xgboost", "fairlearn")
+    common.header("Audit of a boosted model on Adult", "lightgbm", "fairlearn")
     most = int(sys.argv[1]) if len(sys.argv) > 1 else None
     files = [pd.read_csv(common.data(f"adult/*{own}"), skipinitialspace=True, nrows=most) for own in ("train", "test")]
     table, cut = pd.concat(files, ignore_index=True), len(files[0])

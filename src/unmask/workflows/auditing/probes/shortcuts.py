@@ -17,7 +17,7 @@ from unmask.workflows.auditing.data.base import Cue, Edit
 _NOTABLE = 2.5  # the z score from which a cue is worth a model call
 _FEWEST, _ENOUGH, _MOST = 5, 24, 400  # inputs on each side of one cue's trial
 _MOST_CUES, _MOST_ORDINARY, _MOST_SERIOUS = 30, 3, 5
-_SMALLEST = 0.05  # the least effect that counts as leaning on a cue
+_SMALLEST = 0.075  # the least effect that counts; chance weight on a cue that was noise in training can reach 0.06
 
 
 class Lead(NamedTuple):
