@@ -35,7 +35,8 @@ class Result(ABC):
     def summary(self, audience: Audience = "plain") -> str:
         """The result in sentences; for experts, with its numbers and settings."""
         page = self.page()
-        paragraphs = [f"{page.title}. {page.subtitle}".strip()]
+        stop = "" if page.title.endswith((".", "?", "!")) else "."
+        paragraphs = [f"{page.title}{stop} {page.subtitle}".strip()]
         for block in page.view(_known(audience)):
             if not (lines := block.sentences()):
                 continue
