@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _BINS, _GAPS, _COMMON, _FEWEST = 32, 4, 0.02, 4
-_CLEAN_CUT = 1.1  # where values fall into two clumps, a cut between them beats one that fits a few more by luck
+_CLEAN_CUT = 1.2  # where values fall into two clumps, a cut between them beats one that fits a few more by luck
 _TWO_ENDS = 0.9  # a range with two ends has more ways to fit by chance
 
 
@@ -58,7 +58,7 @@ def best_range(values: np.ndarray, labels: np.ndarray, classes: int) -> Tie:
     inner = (first > 0) & (end < len(starts))
     scores = strengths(running[end] - running[first], totals) * np.where(inner, _TWO_ENDS, 1)[:, None]
     before = np.r_[0, distinct[starts[1:]] - distinct[starts[1:] - 1], 0] > np.ptp(distinct) / 3
-    scores *= np.where(before[first] | before[end], _CLEAN_CUT, 1)[:, None]
+    scores *= np.where((before[first] | before[end]) & ~inner, _CLEAN_CUT, 1)[:, None]
     place, label = np.unravel_index(scores.argmax(), scores.shape)
     if scores[place, label] <= best.strength:
         return best
