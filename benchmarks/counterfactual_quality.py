@@ -1,0 +1,127 @@
+"""Counterfactuals beside each of dice-ml's methods, on the same models, rows and limits.
+
+    python counterfactual_quality.py [QUERIES] [SECONDS] [MODELS]
+
+Each of DiCE's queries is stopped after SECONDS of processor time, and then counts as not found and as that long.
+Times are processor times. Distance is the sum of |change| / MAD, with 1 for a changed category; a MAD of zero is
+replaced with the mean absolute deviation, and in "distance (MAD 0 as 1)" with 1, as DiCE has it.
+"""
+
+import contextlib
+import io
+import signal
+import sys
+import warnings
+from functools import partial
+from time import process_time
+
+import dice_ml
+import numpy as np
+import pandas as pd
+from common import adult, german_credit, header, show
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import unmask
+
+COUNT = 3
+SETS = {
+    "adult": (adult, 1, ["race", "sex", "native-country"]),
+    "german_credit": (german_credit, 0, ["personal_status", "foreign_worker"]),
+}
+MODELS = {
+    "forest": lambda: RandomForestClassifier(random_state=0),
+    "boosting": lambda: GradientBoostingClassifier(random_state=0),
+    "linear": lambda: LogisticRegression(max_iter=1000),
+}
+
+
+class Late(BaseException):
+    """Not an Exception, so that DiCE cannot catch it."""
+
+
+def late(*_):
+    raise Late
+
+
+def by_dice(explainer, seconds, target, free, ranges, row, **settings):
+    signal.signal(signal.SIGPROF, late)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            found = explainer.generate_counterfactuals(
+                row, COUNT, desired_class=target, features_to_vary=free, permitted_range=ranges, **settings
+            ).cf_examples_list[0]
+    except Late:
+        return None
+    except Exception as error:
+        if "No counterfactuals found" not in str(error):
+            print(f"DiCE failed: {error!r}"[:200], file=sys.stderr)
+        return None
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    return found.final_cfs_df if found.final_cfs_df_sparse is None else found.final_cfs_df_sparse
+
+
+def by_unmask(model, train, target, fixed, ranges, row):
+    return unmask.counterfactuals(model, row, train, target, COUNT, fixed, ranges).inputs
+
+
+def judge(model, train, numbers, target, fixed, ranges, row, answers):
+    if answers is None or answers.empty:
+        return {"found": 0}
+    answers, own = answers[row.columns].astype(dict.fromkeys(numbers, float)), row.iloc[0]
+    changed, moves = answers != own, (answers[numbers] - own[numbers].astype(float)).abs()
+    deviations = (train[numbers] - train[numbers].median()).abs()
+    mad, others = deviations.median(), changed.drop(columns=numbers).sum(axis=1)
+    within = ~changed[fixed].any(axis=1) & answers["age"].between(*ranges["age"])
+    return {
+        "found": 1,
+        "answers": len(answers),
+        "valid": np.mean((model.predict(answers) == target) & within),
+        "distance": ((moves / mad.where(mad > 0, deviations.mean())).sum(axis=1) + others).mean(),
+        "distance (MAD 0 as 1)": ((moves / mad.where(mad > 0, 1)).sum(axis=1) + others).mean(),
+        "columns": changed.sum(axis=1).mean(),
+    }
+
+
+def main(queries=20, seconds=20.0, models="forest,boosting,linear"):
+    warnings.simplefilter("ignore")
+    header(f"Counterfactuals: {queries} rows, {COUNT} answers each, DiCE stopped at {seconds} s", "dice-ml", "scipy")
+    for name, (load, target, fixed) in SETS.items():
+        table, labels = load()
+        numbers = [column for column in table if table[column].dtype.kind in "if"]
+        table = table.astype({column: object for column in table if column not in numbers})
+        order = np.random.default_rng(0).permutation(len(table))
+        cut = min(len(table) * 4 // 5, 8000)
+        train, known, test = table.iloc[order[:cut]], labels.iloc[order[:cut]], table.iloc[order[cut:]][:1000]
+        data = dice_ml.Data(dataframe=train.assign(label=known), continuous_features=numbers, outcome_name="label")
+        free = [column for column in table if column not in fixed]
+        for kind in models.split(","):
+            encode = make_column_transformer((StandardScaler(), numbers), remainder=OneHotEncoder(handle_unknown="ignore"))
+            model = make_pipeline(encode, MODELS[kind]()).fit(train, known)
+            rows, records = test[model.predict(test) != target][: int(queries)], []
+            rivals = {"unmask": partial(by_unmask, unmask.wrap(model), train, target, fixed)}
+            rivals["unmask"]({}, rows[:1])  # loads the compiled kernels
+            for method in ("random", "genetic", "kdtree"):
+                explainer = dice_ml.Dice(data, dice_ml.Model(model=model, backend="sklearn"), method=method)
+                settings = {"random_seed": 0} if method == "random" else {}
+                rivals[f"dice {method}"] = partial(by_dice, explainer, float(seconds), target, free, **settings)
+            for place in range(len(rows)):
+                row = rows.iloc[[place]]
+                ranges = {"age": [int(row["age"].iloc[0]), int(table["age"].max())]}
+                for rival, ask in rivals.items():
+                    start = process_time()
+                    answers = ask(ranges, row.copy())
+                    record = {"rival": rival, "seconds": process_time() - start}
+                    records.append(record | judge(model, train, numbers, target, fixed, ranges, row, answers))
+            print(f"## {name}, {kind}\n")
+            results = pd.DataFrame(records).groupby("rival", sort=False)
+            show(results.mean().assign(**{"median seconds": results["seconds"].median()}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

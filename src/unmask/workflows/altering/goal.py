@@ -1,0 +1,167 @@
+"""The answer that is wanted, and how far a model's outputs are from it."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Label, Model, call, outputs_of
+from unmask.core.readout import Readout, read_answer
+
+_TINIEST = 1e-300
+_NETWORK_SLACK = 1e-5  # a network's last digits depend on its batch, so an answer must clear the line by this much
+
+
+class Goal:
+    """A class, any class but the present one, the other side of one label, or a range of one output."""
+
+    def __init__(self, model: Model, original: Any, target: Any, confidence: float | None) -> None:
+        self.model, self.confidence = model, confidence
+        output, self.span = _split(target)
+        scale = "raw" if self.span or model.output == "raw" else "probability" if model.output else "auto"
+        answer = read_answer(model, original, output, scale)
+        self.kind, self.index, self.notes = answer.readout.kind, answer.readout.index, answer.notes
+        self.outputs, self.width, self.target = answer.outputs, answer.outputs.shape[1], answer.target
+        self.labels: tuple[Label, ...] = answer.labels or (0,)
+        if self.kind == "probability" and model.output is None and model.decide is None and scale == "auto":
+            self.notes += ("The model's outputs add up to 1, so they were read as the probabilities of classes.",)
+        self._vet(output)
+        #: Whether the goal is to leave the class at `index`, not to reach it.
+        self.away = self.span is None and target is None and len(self.labels) > 2
+        if self.kind == "multi-label":
+            self.away = bool(answer.outputs[0, self.index] > 0)
+        elif self.span is None and target is None and not self.away:
+            self.index = 1 - self.index
+            self.target = self.labels[self.index]
+        # Trees and linear models choose their likeliest class. Others, with a tuned threshold say, must be asked.
+        self._asks = model.decide is not None and not callable(model.structure)
+        self._slack = _NETWORK_SLACK * model.network
+        chosen = np.array([self.labels.index(answer.prediction) if answer.prediction is not None else 0])
+        self.before = self.outcome(answer.outputs[0], int(chosen[0]))
+        self.gap = float(self.margin(answer.outputs)[0])
+        if self._reached(answer.outputs, chosen, 0)[0]:
+            said = f"{self.before[1]:g}, in that range" if self.span else repr(self.target)
+            raise InputError(f"The model's answer is already {said}, so nothing has to change. Choose another target.")
+
+    def _vet(self, output: Any) -> None:
+        if self.span is None and self.kind == "raw":
+            raise InputError(
+                f"{self.model.name} predicts a quantity, so say which range is wanted: target=(low, high), with None "
+                "for an open end, or --target LOW:HIGH. If it is a classifier, say what it returns: "
+                'unmask.wrap(model, output="probability") or "logits".'
+            )
+        if self.span and self.kind != "raw":
+            raise InputError(
+                f"{self.model.name} chooses a class, so the target is a label and not a range. "
+                "To ask for a least probability, add confidence."
+            )
+        if self.span and self.width > 1 and output is None:
+            raise InputError(f"{self.model.name} has {self.width} outputs. Name one: target={{0: (low, high)}}.")
+        if self.span is None and len(self.labels) < 2 and self.kind != "multi-label":
+            raise InputError(f"{self.model.name} knows only one class, so its answer cannot change.")
+        if self.confidence is not None:
+            if not isinstance(self.confidence, Real) or not 0 < self.confidence < 1:
+                raise InputError(f"The confidence is a probability between 0 and 1, not {self.confidence!r}.")
+            if self.kind in ("raw", "margin"):
+                raise InputError(f"{self.model.name} gives no probabilities, so a confidence cannot be asked for.")
+
+    def _scores(self, outputs: np.ndarray) -> np.ndarray:
+        """(rows, classes): log-probabilities, or margins. One label of many is a contest of no against yes."""
+        if self.kind == "multi-label":
+            own = outputs[:, [self.index]]
+            return -np.logaddexp(0, np.hstack([own, -own]))
+        if self.kind == "probability":
+            Readout(self.kind, "probability", 0)(np.nan_to_num(outputs))  # it refuses what is no probability
+            return np.log(np.maximum(np.hstack([1 - outputs, outputs]) if self.width == 1 else outputs, _TINIEST))
+        scores = np.hstack([-outputs * (self.kind == "margin"), outputs]) if self.width == 1 else outputs
+        return scores if self.kind == "margin" else scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+
+    def _wanted(self, classes: int) -> np.ndarray:
+        return (np.arange(classes) == (1 if self.kind == "multi-label" else self.index)) != self.away
+
+    def margin(self, outputs: np.ndarray) -> np.ndarray:
+        """Positive where the goal is met, and larger the more clearly. It steers the search."""
+        if self.span:
+            return np.minimum(outputs[:, self.index] - self.span[0], self.span[1] - outputs[:, self.index])
+        scores = self._scores(outputs)
+        wanted = self._wanted(scores.shape[1])
+        best = scores[:, wanted].max(axis=1)
+        lead = best - scores[:, ~wanted].max(axis=1)
+        lead = lead if self.confidence is None else np.minimum(lead, best - np.log(self.confidence))
+        return np.arcsinh(lead)  # a forest's zero probability should not dwarf every other step
+
+    def slope(self, outputs: np.ndarray) -> np.ndarray:
+        """The derivative of the margin in each output, by central differences on the outputs that can matter."""
+        slopes = np.zeros_like(outputs)
+        for column in {self.index % self.width, *np.argsort(-outputs, axis=1)[:, :2].ravel().tolist()}:
+            step = np.zeros_like(outputs)
+            own = outputs[:, column]
+            step[:, column] = 1e-6 * (np.minimum(own, 1 - own) if self.kind == "probability" else 1 + np.abs(own))
+            rise = self.margin(outputs + step) - self.margin(outputs - step)
+            slopes[:, column] = rise / np.maximum(2 * step[:, column], 1e-30)
+        return slopes
+
+    def _reached(self, outputs: np.ndarray, chosen: np.ndarray, slack: float) -> np.ndarray:
+        if self.span:
+            return self.margin(outputs) >= slack * np.abs(outputs[:, self.index])
+        scores = self._scores(outputs)
+        chosen = scores.argmax(axis=1) if self.kind == "multi-label" else chosen
+        met = self._wanted(scores.shape[1])[chosen]
+        if self.confidence is not None:
+            met &= scores[np.arange(len(scores)), chosen] >= np.log(self.confidence)
+        return met & (self.margin(outputs) > slack) if slack else met
+
+    def ask(self, batch: Any, count: int, final: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The model's outputs, the class that it chooses, and whether that meets the goal."""
+        model, chosen = self.model, None
+        if model.decide and (final or self._asks):
+            own = batch.copy() if hasattr(batch, "copy") else batch  # a model may overwrite what it is given
+            places = {label: place for place, label in enumerate(self.labels)}
+            found = [places.get(label, -1) for label in np.ravel(call(model, model.decide, own)).tolist()]
+            chosen = np.array(found) if len(found) == count and min(found) >= 0 else None
+        outputs = outputs_of(model, model.predict, batch, count)
+        if outputs.shape[1] != self.width:
+            raise ModelError(f"{model.name} returns a number of outputs that changes with its input.")
+        return self.judge(outputs, chosen, final)
+
+    def judge(
+        self, outputs: np.ndarray, chosen: np.ndarray | None = None, final: bool = False
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        finite = np.isfinite(outputs).all(axis=1)
+        outputs = np.where(finite[:, None], outputs, np.nan)
+        with np.errstate(invalid="ignore"):
+            if chosen is None:
+                chosen = np.zeros(len(outputs), int) if self.span else self._scores(outputs).argmax(axis=1)
+            return outputs, chosen, finite & self._reached(outputs, chosen, 0 if final else self._slack)
+
+    def outcome(self, outputs: np.ndarray, chosen: int) -> tuple[Label | None, float | None]:
+        """One input's class and its probability, or else its predicted quantity."""
+        if self.span:
+            return None, float(outputs[self.index])
+        scores = self._scores(outputs[None])[0]
+        if self.kind == "multi-label":
+            return f"{'' if scores.argmax() else 'not '}{self.labels[self.index]}", float(np.exp(scores.max()))
+        return self.labels[chosen], None if self.kind == "margin" else float(np.exp(scores[chosen]))
+
+
+def _split(target: Any) -> tuple[Any, tuple[float, float] | None]:
+    """The class or output that a target names, and its range."""
+    output = None
+    if isinstance(target, Mapping) and len(target) == 1:
+        ((output, target),) = target.items()
+    elif not isinstance(target, tuple | list) and np.ndim(target) == 0:
+        return target, None
+    return output, bounds(target, "A target range")
+
+
+def bounds(given: Any, what: str) -> tuple[float, float]:
+    try:
+        low, high = () if isinstance(given, str) else given
+        low, high = -np.inf if low is None else float(low), np.inf if high is None else float(high)
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not low <= high:
+        raise InputError(f"{what} is (low, high), low first and None for an open end, not {str(given)[:80]}.")
+    return low, high

@@ -1,0 +1,78 @@
+"""The order of the work: search, trim, prove, and search again if the answers lie far from the data."""
+
+import numpy as np
+
+from unmask.workflows.altering.descent import descend
+from unmask.workflows.altering.edits import Edits
+from unmask.workflows.altering.mirror import mirror_of
+from unmask.workflows.altering.proving import Proof, by_solver, by_trying
+from unmask.workflows.altering.search import Search
+from unmask.workflows.altering.space import Oracle
+from unmask.workflows.altering.table import Table
+from unmask.workflows.altering.trimming import around, polish
+
+_DRAFTS = 16_000  # candidates put to a copy of the model; they cost no budget
+_TRIED = 2000  # inputs that a proof may try, unless one is asked for or nothing was found
+
+
+class Hunt:
+    def __init__(self, subject: Table | Edits, oracle: Oracle, count: int, rng: np.random.Generator) -> None:
+        self.oracle, self._count, self._rng = oracle, count, rng
+        self._table = subject if isinstance(subject, Table) else None
+        self._mirror = mirror_of(self._table, oracle.goal) if self._table else None
+        self._steps = 24
+        self.routes: list[str] = []
+
+    def run(self, prove: bool | None, plausible: bool) -> tuple[np.ndarray, Proof]:
+        """The answers to show. One that is proved the nearest comes first."""
+        table, space = self._table, self.oracle.space
+        if table and self.oracle.goal.model.differentiable and descend(table, self.oracle, self._count, self._rng):
+            self.routes.append("gradient descent")
+        self.routes.append("batched search")
+        self._search(self.oracle)
+        rows = self._polish()
+        proof = Proof(obstacle="none was asked for") if prove is False else self._prove(bool(prove))
+        hits, nearest = self.oracle.hits, None
+        if proof.route and len(hits):
+            nearest = hits[np.lexsort((space.changes(hits), space.distance(hits).round(9)))[0]]
+        rows = self._polish(nearest)
+        if not (table and plausible) or (typical := table.typical(rows)).all():
+            return rows, proof
+        strict = Oracle(space, self.oracle.goal, self.oracle.budget)
+        strict.spent, strict.fit = self.oracle.spent, table.typical
+        strict(rows)
+        self._search(strict)
+        if not len(strict.hits):  # the unusual answers stand, and are marked
+            self.oracle.spent = strict.spent
+            return rows, proof
+        if proof.route and not typical[0]:
+            proof = Proof(obstacle="the nearest answer of all is far from every real row; plausible=False shows it")
+        self.oracle = strict
+        return self._polish(rows[0] if proof.route and strict(rows[:1], 0)[1][0] else None), proof
+
+    def _search(self, oracle: Oracle) -> None:
+        """Draft on the copy, if there is one. Where the model does not bear the drafts out, search the model."""
+        if self._mirror:
+            draft = Oracle(oracle.space, oracle.goal, max(_DRAFTS, oracle.budget * 2 // 3), self._mirror)
+            draft.fit = oracle.fit
+            Search(draft, self._count, self._rng).run()
+            if len(rows := polish(draft, self._count)):
+                trials = [around(oracle.space, row) for row in rows]
+                oracle(np.concatenate([own[:2] for own in trials] + trials))
+                if all(oracle(own[:2], 0)[1].any() for own in trials):
+                    self._steps = 2
+                    return
+        self._steps = 24
+        Search(oracle, self._count, self._rng).run()
+
+    def _polish(self, first: np.ndarray | None = None) -> np.ndarray:
+        return polish(self.oracle, self._count, first, self._steps)
+
+    def _prove(self, insist: bool) -> Proof:
+        oracle = self.oracle
+        proof = by_solver(self._table, oracle, self._mirror, insist) if self._table else None
+        if proof and proof.route:
+            return proof
+        room = max(0, oracle.left - 4 * self._count)
+        tried = by_trying(oracle, room if insist or not len(oracle.hits) else min(room // 2, _TRIED))
+        return tried if tried.route or proof is None else proof

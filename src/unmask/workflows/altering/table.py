@@ -1,0 +1,201 @@
+"""A row of a table as a space to search: its limits, its frames, and how close a candidate is to real rows."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Model
+from unmask.core.schema import fold_name, match_categories
+from unmask.parts.grouping import group_columns
+from unmask.parts.matching import match_table
+from unmask.parts.table import plain
+from unmask.results.counterfactuals import Change
+from unmask.workflows.altering.columns import Limit, choices, shown
+from unmask.workflows.altering.space import Space
+
+MAX_COLUMNS = 10_000
+TOLL = 1.0  # in choosing among answers, one more changed column weighs as much as one MAD
+_EXAMPLES, _NEIGHBOURS, _YARDSTICKS = 1500, 1500, 100
+
+
+@dataclass(frozen=True)
+class Limits:
+    fixed: Any = ()
+    ranges: Any = None
+    increase_only: Any = ()
+    decrease_only: Any = ()
+    costs: Any = None
+
+    def given(self) -> list[str]:
+        return [name for name, value in vars(self).items() if value is not None and len(_listed(value))]
+
+    def each(self, members: dict[str, list[int]], columns: pd.Index) -> list[Limit]:
+        """The limit on each part. A part goes by its own name, and by that of any of its columns."""
+        exact = {str(columns[i]): part for part, own in enumerate(members.values()) for i in own}
+        exact |= {name: part for part, name in enumerate(members)}
+        loose = {fold_name(name): part for name, part in exact.items()}
+
+        def find(name: Any, argument: str) -> int:
+            if (part := exact.get(str(name), loose.get(fold_name(name)))) is None:
+                close = get_close_matches(str(name)[:200], exact, n=1)
+                hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(members, 20)}."
+                raise InputError(f"{argument} names {listing([name])}, which is no column that the model reads. {hint}")
+            return part
+
+        def by_part(argument: str) -> dict[int, Any]:
+            if not isinstance(given := getattr(self, argument), Mapping | pd.Series | None):
+                raise InputError(f"{argument} is a dict with an entry for a column, not a {type(given).__name__}.")
+            return {find(name, argument): value for name, value in ({} if given is None else given).items()}
+
+        fixed, up, down = (
+            {find(name, argument) for name in _listed(getattr(self, argument))}
+            for argument in ("fixed", "increase_only", "decrease_only")
+        )
+        ranges, costs = by_part("ranges"), by_part("costs")
+        if wrong := [cost for cost in costs.values() if not isinstance(cost, Real) or not 0 < float(cost) < np.inf]:
+            raise InputError(f"A cost is a positive number, not {wrong[0]!r}. To rule a column out, list it as fixed.")
+        return [
+            Limit(i in fixed or i in up & down, ranges.get(i), (i in up) - (i in down), float(costs.get(i, 1)))
+            for i in range(len(members))
+        ]
+
+
+def _listed(names: Any) -> list[Any]:
+    return [] if names is None else list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+
+
+class Table:
+    def __init__(
+        self,
+        model: Model,
+        row: Any,
+        data: Any,
+        groups: Any,
+        limits: Limits,
+        most: int | None,
+        convert: Callable[[pd.DataFrame], Any],
+        rng: np.random.Generator,
+    ) -> None:
+        if data is None:
+            raise InputError(
+                "A row needs data: rows of real data, such as the training set, show which values each column "
+                "can take and how large a change is. Pass data=..."
+            )
+        table, size, notes = match_table(model, row, data)
+        if len(table) - size != 1:
+            raise InputError(f"Pass one row to change, not {len(table) - size:,}.")
+        if table.shape[1] > MAX_COLUMNS:
+            raise InputError(f"The row has {table.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}.")
+        self.members, group_notes = group_columns(table, groups)
+        self.notes, self.row = notes + group_notes, table.iloc[-1:].reset_index(drop=True)
+        self.original, self.names = convert(self.row.copy()), list(self.members)
+        self.limits = limits.each(self.members, table.columns)
+        room = int(np.clip(2**22 // len(self.members), 2**9, 2**17))
+        self.choices = [
+            choices(name, table.iloc[:, own], limit, _known(model, table, own), room)
+            for (name, own), limit in zip(self.members.items(), self.limits, strict=True)
+        ]
+        if forced := [name for name, own in zip(self.names, self.choices, strict=True) if own.home < 0]:
+            self.notes += (f"The present value of {listing(forced)} is outside its range, so it has to change.",)
+            if most is not None:
+                raise InputError(f"max_changes does not go with a range that excludes the present {listing(forced)}.")
+        batch = int(np.clip(2**21 // table.shape[1], 1, 2**13))
+        self.space = Space([own.ladder for own in self.choices], lambda r: convert(self.frame(r)), batch, most, TOLL)
+        self._sample = rng.permutation(size)[: max(200, min(max(_EXAMPLES, _NEIGHBOURS), 2**20 // len(self.names)))]
+        self.space.examples = np.column_stack([own.nearest[self._sample] for own in self.choices]).astype(np.int32)
+        self._sources = {
+            place: (part, column.array)
+            for part, (own, places) in enumerate(zip(self.choices, self.members.values(), strict=True))
+            for place, (_, column) in zip(places, own.cells.items(), strict=True)
+        }
+        dtype, *others = set(self.row.dtypes)
+        self._uniform = isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not others
+
+    def frame(self, rows: np.ndarray) -> pd.DataFrame:
+        sources = [self._sources[place] for place in range(self.row.shape[1])]
+        if self._uniform:
+            block = np.array([np.asarray(cells)[rows[:, part]] for part, cells in sources]).T
+            return pd.DataFrame(block, columns=self.row.columns, copy=False)
+        columns = [
+            pd.Series(cells.take(rows[:, part]), dtype=dtype, copy=False)
+            for (part, cells), dtype in zip(sources, self.row.dtypes, strict=True)
+        ]
+        return pd.DataFrame(dict(zip(self.row.columns, columns, strict=True)), copy=False)
+
+    def _gaps(self, places: np.ndarray) -> np.ndarray:
+        """(rows, sample): the distance to real rows. A category, or a missing number, that differs counts 1."""
+        gaps = np.zeros((len(places), len(self._sample)), np.float32)
+        for mine, own, ordered in zip(places.T, self.choices, self.space.ordered, strict=True):
+            values, back = np.unique(mine, return_inverse=True)
+            values, theirs = values[:, None], own.data_places[self._sample]
+            gap = np.abs(values - theirs) if ordered else values != theirs
+            gaps += np.where(np.isnan(gap), np.isnan(values) != np.isnan(theirs), gap).astype(np.float32)[back]
+        return gaps
+
+    def _loneliness(self, rows: np.ndarray) -> np.ndarray:
+        places = np.column_stack([own.rung_places[rungs] for own, rungs in zip(self.choices, rows.T, strict=True)])
+        return np.concatenate([self._gaps(places[i : i + 512]).min(axis=1) for i in range(0, len(rows), 512)])
+
+    @cached_property
+    def _furthest(self) -> float:
+        """Twice the gap between a lonely real row and its neighbour; more for an input that is lonelier still."""
+        if len(self._sample) < _YARDSTICKS:
+            return np.inf
+        gaps = self._gaps(np.column_stack([own.data_places[self._sample[:_YARDSTICKS]] for own in self.choices]))
+        np.fill_diagonal(gaps, np.inf)
+        lonely = float(np.quantile(gaps.min(axis=1), 0.99))
+        return max(lonely, 0.5) + max(lonely, 0.5, float(self._loneliness(self.space.rest[None])[0]))
+
+    def typical(self, rows: np.ndarray) -> np.ndarray:
+        return self._loneliness(rows) <= self._furthest if len(rows) else np.zeros(0, bool)
+
+    def final(self, rows: np.ndarray) -> Any:
+        return self.space.build(rows)
+
+    def option(self, row: np.ndarray) -> dict[str, Any]:
+        changes = []
+        for (name, places), own, rung in zip(self.members.items(), self.choices, row.tolist(), strict=True):
+            if rung != own.home:
+                before, after = shown(name, self.row.iloc[:, places], 0), shown(name, own.cells, rung)
+                changes.append(Change(name, before, after, float(own.ladder.costs[rung])))
+        return {"changes": changes, "cells": _cells(self.frame(row[None])), "typical": bool(self.typical(row[None])[0])}
+
+    def describe(self) -> dict[str, Any]:
+        allowed = [
+            (name, own.told, own.scale if own.ladder.numbers is not None else None, limit.cost)
+            for name, own, limit in zip(self.names, self.choices, self.limits, strict=True)
+        ]
+        levels = {
+            str(place): {"categories": list(map(_exact, dtype.categories)), "ordered": bool(dtype.ordered)}
+            for place, dtype in enumerate(self.row.dtypes)
+            if isinstance(dtype, pd.CategoricalDtype)
+        }
+        columns = [(_exact(name), str(dtype)) for name, dtype in self.row.dtypes.items()]
+        return {"form": "table", "unit": "column", "columns": columns, "levels": levels, "allowed": allowed}
+
+
+def _known(model: Model, table: pd.DataFrame, places: list[int]) -> tuple[Any, ...] | None:
+    if model.schema is None or len(places) > 1 or len(model.schema.columns) != table.shape[1]:
+        return None
+    column, values = model.schema.columns[places[0]], table.iloc[:, places[0]]
+    if column.categories is None:
+        return tuple(values.dropna().unique()) if column.kind == "category" else None
+    return tuple(match_categories(values.dropna().unique(), column.categories))
+
+
+def _cells(row: pd.DataFrame) -> list[Any]:
+    return [_exact(column.iloc[0]) for _, column in row.items()]
+
+
+def _exact(cell: Any) -> Any:
+    """As `plain`, but spaces and the kind of gap stay, because the model can tell."""
+    if isinstance(cell, float | np.floating) and not np.isfinite(cell):
+        return float(cell)
+    return str(cell) if isinstance(cell, str | pd.Timestamp) else plain(cell)

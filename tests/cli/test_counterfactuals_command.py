@@ -1,0 +1,62 @@
+import json
+
+import pandas as pd
+import pytest
+
+from unmask.cli.main import main
+
+MODELS = """
+def price(table):
+    return table["size"] * 10 + (table["place"] == "town") * 50
+
+def mood(texts):
+    return [[0.2, 0.8] if "sunny" in text else [0.9, 0.1] for text in texts]
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "altered.py").write_text(MODELS)
+    pd.DataFrame({"size": range(1, 31), "place": ["farm", "town", "coast"] * 10}).to_csv("rows.csv", index=False)
+    return lambda line: (main(["counterfactuals", *line.split()]), *capfd.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("limits", "cells"),
+    [
+        ("", [6, "farm"]),
+        ("--cost size=9", [1, "town"]),
+        ("--range size=:3", [1, "town"]),
+        ("--decrease-only size", [1, "town"]),
+        ("--allow place=coast", [6, "coast"]),
+    ],
+)
+def test_limits_reach_the_search(run, limits, cells):
+    code, out, _ = run(f"altered:price rows.csv --target 60: --json {limits}")
+    assert not code
+    assert json.loads(out)["options"][0]["cells"] == cells
+
+
+def test_none_found_is_an_answer(run, tmp_path):
+    code, out, _ = run("altered:price rows.csv --target 100: --fixed size -o page.html")
+    assert not code
+    assert "Proved impossible" in out
+    assert "nearest miss" in (tmp_path / "page.html").read_text()
+
+
+def test_a_text(run):
+    code, out, _ = run("altered:mood --text sunny,warm --swap sunny=grey --json")
+    assert not code
+    assert {own["text"] for own in json.loads(out)["options"]} == {",warm", "grey,warm"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("", "--target LOW:HIGH"), ("--target a:b", "needs a number"), ("--target 60: --range size", "equals sign")],
+)
+def test_bad_options_name_the_fix(run, line, message):
+    code, _, err = run(f"altered:price rows.csv {line}")
+    assert code == 2
+    assert message in " ".join(err.split())

@@ -1,0 +1,236 @@
+"""Counterfactuals for tables, against closed forms and brute force."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn import ensemble
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+import unmask
+from unmask.core.errors import InputError
+from unmask.workflows.altering.descent import _spreading
+
+RNG = np.random.default_rng(0)
+NORMAL = RNG.normal(size=(300, 4)) * [1, 3, 0.5, 2]
+WHOLE = RNG.integers(0, 20, (400, 3)).astype(float)
+GRID = np.array(list(product(range(20), repeat=3)), float)
+LOANS = pd.DataFrame(
+    {
+        "income": RNG.integers(10_000, 90_000, 400),
+        "term": RNG.choice([12, 24, 36, 48], 400),
+        "rate": np.where(RNG.random(400) < 0.1, np.nan, RNG.uniform(1, 9, 400).round(2)),
+        "home": pd.Categorical(RNG.choice([" rent", " own", " family"], 400)),
+        "noise": RNG.normal(size=400).astype("float32"),
+    }
+)
+GOOD = LOANS.income / 2e4 - LOANS.term / 12 + (LOANS.home == " own") - LOANS.rate.fillna(9) / 4 > -1
+
+
+def mad(data):
+    return np.median(np.abs(data - np.median(data, axis=0)), axis=0)
+
+
+def pipeline(last):
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    steps = make_column_transformer((OneHotEncoder(), ["home"]), remainder=numbers)
+    return make_pipeline(steps, last).fit(LOANS, np.where(GOOD, "approved", "denied"))
+
+
+@pytest.fixture(scope="module")
+def lender():
+    return pipeline(ensemble.RandomForestClassifier(8, max_depth=4, random_state=0))
+
+
+def test_a_linear_score_moves_only_its_strongest_column():
+    weights = np.array([1.0, 0.2, -1.0, 0.1])
+    result = unmask.counterfactuals(lambda rows: rows @ weights, np.zeros(4), NORMAL, (1, None), count=1)
+    assert [change.part for change in result.options[0].changes] == ["x0"]
+    assert result.distances[0] == pytest.approx(1 / (np.abs(weights) * mad(NORMAL)).max(), abs=1e-3)
+    costly = unmask.counterfactuals(lambda rows: rows @ weights, np.zeros(4), NORMAL, (1, None), 1, costs={"x0": 9})
+    assert [change.part for change in costly.options[0].changes] == ["x1"]
+
+
+def small_model(name, labels):
+    if name == "forest":
+        return ensemble.RandomForestClassifier(4, max_depth=5, random_state=0).fit(WHOLE, labels)
+    if name == "histogram":
+        return ensemble.HistGradientBoostingClassifier(max_iter=5, max_depth=3, learning_rate=0.5).fit(WHOLE, labels)
+    if name == "waves":
+        forest = ensemble.RandomForestClassifier(3, max_depth=3, random_state=0)
+        return make_pipeline(FunctionTransformer(np.sin), forest).fit(WHOLE, labels)
+    kind, own = {"xgboost": ("XGBClassifier", {}), "lightgbm": ("LGBMClassifier", {"verbose": -1})}[name]
+    booster = getattr(pytest.importorskip(name), kind)
+    return booster(n_estimators=5, max_depth=3, learning_rate=0.5, n_jobs=1, **own).fit(WHOLE, labels)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("name", ["forest", "histogram", "waves", "xgboost", "lightgbm"])
+def test_the_solver_alone_finds_the_brute_force_optimum(name, classes, monkeypatch):
+    monkeypatch.setattr("unmask.workflows.altering.hunt.Hunt._search", lambda *_: None)
+    model = small_model(name, ((WHOLE @ [1, 2, -1] // 12) % classes).astype(int))
+    answers = model.predict(GRID)
+    for row, most in zip(WHOLE, (3, 2, 1), strict=False):
+        allowed = (answers != model.predict(row[None])[0]) & ((row != GRID).sum(axis=1) <= most) & (GRID[:, 0] >= row[0])
+        best = (np.abs(GRID[allowed] - row) / mad(WHOLE)).sum(axis=1).min(initial=np.inf)
+        result = unmask.counterfactuals(model, row, WHOLE, count=1, increase_only=[0], max_changes=most, prove=True)
+        assert "integer program" in result.proof
+        assert result.distances.min(initial=np.inf) == pytest.approx(best)
+
+
+def test_a_regression_range_is_proved():
+    model = ensemble.GradientBoostingRegressor(n_estimators=8, learning_rate=0.4).fit(WHOLE, WHOLE @ [1, 2, -1])
+    row, answers = np.array([3.0, 3, 15]), model.predict(GRID)
+    result = unmask.counterfactuals(model, row, WHOLE, (20, 22))
+    best = (np.abs(GRID[(answers >= 20) & (answers <= 22)] - row) / mad(WHOLE)).sum(axis=1).min()
+    assert result.proved
+    assert result.distances[0] == pytest.approx(best)
+
+
+def test_no_proof_is_claimed_without_one(monkeypatch):
+    labels = NORMAL.sum(axis=1) > 0
+    mixed = make_pipeline(PCA(), ensemble.RandomForestClassifier(3, random_state=0)).fit(NORMAL, labels)
+    result = unmask.counterfactuals(mixed, NORMAL[0], NORMAL, budget=1500)
+    assert (result.found, result.proved) == (True, False)
+    assert "mixes columns" in result.obstacle
+    assert "proved" not in result.summary()
+    monkeypatch.setattr("unmask.workflows.altering.proving.EFFORT", {False: (2, 1)})
+    forest = ensemble.RandomForestClassifier(9, random_state=0).fit(NORMAL, labels)
+    assert not unmask.counterfactuals(forest, NORMAL[np.abs(NORMAL.sum(axis=1)).argmax()], NORMAL).proved
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 399), st.sets(st.sampled_from(["home", "rate", "noise"])), st.integers(30_000, 80_000))
+def test_answers_are_valid_legal_within_limits_and_needed(lender, place, fixed, most):
+    row = LOANS.iloc[[place]]
+    own, before, most = row.iloc[0], lender.predict(row)[0], max(most, row.income.iloc[0])
+    result = unmask.counterfactuals(lender, row, LOANS, None, 3, fixed, {"income": (None, most)}, ["rate"], plausible=False)
+    found = result.inputs if result.found else result.nearest_miss
+    assert found.dtypes.equals(LOANS.dtypes)
+    assert (lender.predict(found) != before).tolist() == [result.found] * len(found)
+    assert found.term.isin(LOANS.term).all() and (found.income <= most).all() and not (found.rate < own.rate).any()
+    assert found[list(fixed)].equals(row[list(fixed)].iloc[[0] * len(found)].reset_index(drop=True))
+    for number, option in enumerate(result.options):
+        for change in option.changes:
+            undone = found.iloc[[number]].assign(**{change.part: row[change.part].array})
+            assert lender.predict(undone)[0] == before
+    ideas = [[(change.part, change.after) for change in own.changes] for own in result.options]
+    assert all(idea not in ideas[:place] for place, idea in enumerate(ideas))
+
+
+def test_a_missing_value_may_stay_or_be_filled():
+    model = pipeline(LogisticRegression())
+    rows = LOANS[LOANS.rate.isna()]
+    row = rows.iloc[[np.abs(model.predict_proba(rows)[:, 0] - 0.3).argmin()]]
+    assert unmask.counterfactuals(model, row, LOANS, fixed="rate").inputs.rate.isna().all()
+    filled = unmask.counterfactuals(model, row, LOANS, "approved", fixed=LOANS.columns.drop("rate"))
+    assert model.predict(filled.inputs).tolist() == ["approved"]
+    assert "instead of missing" in filled.summary()
+
+
+def test_a_range_binds_even_where_the_row_starts_outside_it(lender):
+    row = LOANS[~GOOD & (LOANS.term == 48) & (LOANS.home == " rent")].iloc[[0]]
+    found = unmask.counterfactuals(lender, row, LOANS, ranges={"term": (12, 36), "home": ["Own", "family"]}).inputs
+    assert len(found) and (found.term <= 36).all() and (found.home != " rent").all()
+
+
+def test_an_unreachable_answer_ends_within_the_budget_with_the_nearest_miss():
+    seen = []
+
+    def model(rows):
+        seen.append(len(rows))
+        return np.tanh(rows[:, 0] / 3)
+
+    result = unmask.counterfactuals(model, NORMAL[0], NORMAL, (2, 3), budget=900)
+    assert (result.found, result.proved, len(result.inputs)) == (False, False, 0)
+    assert sum(seen) == result.calls <= 900
+    assert result.nearest_miss.iloc[0].tolist() == pytest.approx([NORMAL[:, 0].max(), *NORMAL[0, 1:]], abs=1e-3)
+    assert "nearest miss" in result.summary()
+
+
+def test_a_flat_model_is_searched_until_all_of_its_conditions_hold():
+    result = unmask.counterfactuals(lambda rows: (rows > 15).all(axis=1) * 1.0, np.zeros(3), WHOLE, (1, 1))
+    assert result.inputs.to_numpy().tolist() == [[16, 16, 16]]
+
+
+def test_answers_stay_near_real_rows():
+    data = np.round(NORMAL[:, :1] + 0.02 * RNG.normal(size=(300, 2)), 2)
+    model = LinearRegression().fit(data, data[:, 0])
+    free, near = (unmask.counterfactuals(model, [-1, -1], data, (1, None), plausible=own) for own in (False, True))
+    assert free.inputs.iloc[0, 1] == -1 and "No row in the data" in free.summary()
+    assert near.options[0].typical and near.inputs.iloc[0, 1] > 0 and not near.proved
+
+
+def test_the_models_own_threshold_and_a_confidence_are_kept():
+    labels = NORMAL[:, 0] + RNG.normal(size=300) > 0
+    wary = FixedThresholdClassifier(LogisticRegression(), threshold=0.8).fit(NORMAL, labels)
+    for model, confidence in ((wary, None), (wary.estimator_, 0.8)):
+        found = unmask.counterfactuals(model, [-1, 0, 0, 0], NORMAL, True, 1, confidence=confidence).inputs
+        assert 0.8 <= model.predict_proba(found.to_numpy())[0, 1] < 0.801
+
+
+def test_dummy_columns_and_dates_stay_legal():
+    data = pd.get_dummies(LOANS[["home"]]).assign(day=pd.date_range("2020-01-01", periods=400))
+
+    def model(rows):
+        return rows["home_ own"] + (rows.day > "2020-06-01") * 1.0
+
+    row = data[~data["home_ own"]].iloc[[0]]
+    found = unmask.counterfactuals(model, row, data, (2, None), ranges={"day": (None, "2020-12-31")}).inputs
+    assert found.iloc[0].tolist() == [False, True, False, pd.Timestamp("2020-06-02")]
+
+
+def test_gradient_descent_alone_reaches_a_linear_networks_optimum(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr("unmask.workflows.altering.hunt.Hunt._search", lambda *_: None)
+    network = torch.nn.Linear(4, 2, bias=False)
+    network.weight.data = torch.tensor([[0, 0, 0, 0], [1.0, 0.1, -1, 0.1]])
+    result = unmask.counterfactuals(network, torch.tensor([-1.0, 0, 0, 0]), NORMAL, 1, count=2)
+    assert "gradient descent" in result.routes and network.training and network.weight.grad is None
+    assert result.distances[0] == pytest.approx(1 / mad(NORMAL)[0], rel=0.15)
+
+
+def test_the_diversity_gradient_is_that_of_the_determinant():
+    # For two paths, det(K) = 1.0001^2 - 1 / (1 + d)^2.
+    assert _spreading(np.array([[3.0], [1.0]]), np.ones(1)).ravel() == pytest.approx([2 / 27, -2 / 27])
+
+
+def test_a_result_repeats_saves_and_reads_like_a_letter(lender, tmp_path):
+    flips = (lender.predict(LOANS) == "denied") & (lender.predict(LOANS.assign(term=12)) == "approved")
+    row = LOANS[flips & (LOANS.term == 48)].iloc[[0]]
+    first, second = (unmask.counterfactuals(lender, row, LOANS, fixed=LOANS.columns.drop("term")) for _ in range(2))
+    assert first.to_json() == second.to_json()
+    assert unmask.load(first.save(tmp_path / "a.json")).inputs.equals(first.inputs)
+    assert f"With term at {first.inputs.term[0]} instead of 48, the answer would be approved" in first.summary()
+    assert "the model, not the world" in first.to_html()
+    assert first.to_frame().part.tolist() == ["term"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"fixed": ["incom"]}, "Did you mean 'income'"),
+        ({"ranges": {"term": (48, 12)}}, "low first"),
+        ({"ranges": {"home": ["castle"]}}, "no 'castle'"),
+        ({"ranges": {"term": (100, 200)}, "fixed": ["term"]}, "no value"),
+        ({"increase_only": ["home"]}, "without an order"),
+        ({"costs": {"term": 0}}, "positive number"),
+        ({"target": (0, 1)}, "not a range"),
+        ({"target": "denied"}, "already"),
+        ({"count": 0}, "whole number"),
+        ({"confidence": 2}, "between 0 and 1"),
+        ({"data": None}, "needs data"),
+    ],
+)
+def test_bad_arguments_are_refused(lender, arguments, message):
+    with pytest.raises(InputError, match=message):
+        unmask.counterfactuals(lender, LOANS[lender.predict(LOANS) == "denied"].iloc[0], **{"data": LOANS} | arguments)
