@@ -31,6 +31,8 @@ from unmask.workflows.auditing.probes import (
     shortcuts,
 )
 
+from unmask.workflows.auditing.probes.labels import wrong_labels
+
 FEWEST_INPUTS = 20
 
 #: Each test's name, its function and its share of the model calls. Findings of one level come in this order.
@@ -43,6 +45,7 @@ TESTS: tuple[tuple[str, Callable[[Case], tuple[list[Finding], str]], float], ...
     ("neutral tokens", neutral.neutral, 0.11),
     ("privacy", privacy.privacy, 0.07),
     ("fragility", fragility.fragility, 0.08),
+    ("likely wrong labels", wrong_labels, 0.04),
     ("baseline", baseline.baseline, 0),
 )
 

@@ -1,0 +1,138 @@
+"""`unmask influence`: which training examples caused an answer, and which training labels look wrong."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import unmask
+from unmask.cli import options
+from unmask.core import progress
+from unmask.core.errors import InputError
+
+
+@options.grouped
+def influence(
+    model: options.Model,
+    train: Annotated[
+        Path,
+        Argument(help="The training data: a table of rows, texts or image paths, or a folder for each class."),
+    ],
+    test: Annotated[
+        Path | None,
+        Argument(help="Examples to trace, in the same form, or one image. Without any, wrong labels are listed."),
+    ] = None,
+    label: Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the right answers.")] = None,
+    text: Annotated[list[str] | None, Option(metavar="T", help="Trace the answer for this text. Repeatable.")] = None,
+    row: Annotated[
+        list[int] | None, Option(min=0, metavar="N", help="A row of TEST, from 0. Repeatable. Default: the first 10.")
+    ] = None,
+    suspects: Annotated[bool, Option("--suspects", help="List likely wrong labels as well.")] = False,
+    method: Annotated[Literal["auto", "exact", "cg", "ekfac", "tracin"], Option(help="How to estimate.")] = "auto",
+    checkpoint: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Weights from during training, for TracIn. Repeatable.")
+    ] = None,
+    factors: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep the fitted curvature here, and reuse it next time.")
+    ] = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="The column of training sample weights.")] = None,
+    layer: Annotated[list[str] | None, Option(metavar="NAME", help="Follow only this layer. Repeatable.")] = None,
+    damping: Annotated[float | None, Option(metavar="X", help="Added to the curvature of the mean loss.")] = None,
+    top: Annotated[int, Option(min=1, metavar="N", help="The examples to show on each side.")] = 5,
+    column: options.TextColumn = None,
+    no_check: Annotated[bool, Option("--no-check", help="Do not retrain a scikit-learn model.")] = False,
+    seed: options.Seed = 0,
+    outputs: options.Outputs = None,
+    as_json: options.Json = False,
+    expert: options.Expert = False,
+    *,
+    loading: options.Loading,
+    reading: options.Reading,
+) -> None:
+    """Find the training examples that most helped and hurt an answer, or list likely wrong labels."""
+    from unmask.cli.output import check_outputs, deliver
+    from unmask.cli.reading.files import readable
+    from unmask.cli.working import working
+
+    if text and test:
+        raise InputError("Give either a TEST file or --text, not both.")
+    if row and not test:
+        raise InputError("--row picks from a TEST file. Give one after the training data.")
+    for path in filter(None, (train, test)):
+        if not path.is_dir():
+            with readable(path):  # a mistyped name should not wait for a large model to load
+                pass
+    check_outputs(outputs or [], [model, train, test, factors])
+    with working():
+        progress.report("Loading the model", 0, None)
+        handle = loading.wrap(model)
+        if text and handle.schema and not handle.reads_text:
+            raise InputError("This model reads table rows, so --text does not apply. Give it a TEST file.")
+        own = _read(train, handle, label, column, weight, reading.options(), None)
+        queries, notes = text, list(own.notes)
+        if test:
+            queries = _picked(_read(test, handle, label, column, None, reading.options(), own), row, test, notes)
+        result = unmask.influence(
+            handle,
+            (own.inputs, own.labels),
+            queries,
+            method,
+            self_influence=suspects,
+            check=not no_check,
+            checkpoints=checkpoint,
+            factors=factors,
+            sample_weight=own.groups[weight] if weight else None,
+            damping=damping,
+            layers=layer,
+            top=top,
+            seed=seed,
+        )
+    deliver(replace(result, notes=tuple(dict.fromkeys((*result.notes, *notes)))), outputs or [], as_json, expert)
+
+
+def _read(
+    path: Path, model: Any, label: str | None, column: str | None, weight: str | None, how: Any, like: Any
+) -> Any:
+    """A language model's texts, and test examples, may come without labels."""
+    from unmask.cli.reading.files import format_of, read_text
+    from unmask.cli.reading.labelled import Labelled, read_labelled
+    from unmask.cli.reading.layout import name_key
+    from unmask.cli.reading.table import read_grid, read_table
+    from unmask.cli.reading.texts import read_texts, text_at, text_schema
+    from unmask.cli.subject import IMAGES
+
+    nothing: Any = None
+    if like and format_of(path) in IMAGES:
+        return Labelled([path], nothing)
+    if model.reads_text and label is None and format_of(path) in (".txt", ".md"):
+        return Labelled([line for line in read_text(path, how.encoding).splitlines() if line.strip()], nothing)
+    texts = model.reads_text or model.reads_images or column
+    if like and label and not path.is_dir():
+        names = read_grid(path, text_schema(column) if texts else model.schema, how).names
+        label = label if name_key(label) in map(name_key, names) else None
+    if label or path.is_dir() or not (like or model.continues):
+        how = replace(how, ignore=(*how.ignore, weight)) if weight else how
+        return read_labelled(path, model, label, column, [weight] if weight else [], how, like)
+    if not texts:
+        table = read_table(path, model.schema, how, like=like.table)
+        return Labelled(table.frame, nothing, notes=tuple(table.notes))
+    grid, position = read_texts(path, column, how)
+    cells = [text_at(grid, position, row) for row in range(len(grid.lines))]
+    return Labelled([path.parent / own.strip() for own in cells] if model.reads_images else cells, nothing)
+
+
+def _picked(data: Any, rows: list[int] | None, path: Path, notes: list[str]) -> tuple[Any, Any]:
+    from unmask.results.influence import SHOWN_TESTS
+    from unmask.workflows.tracing_back.examples import rows_of
+
+    size = len(data.inputs)
+    if rows and max(rows) >= size:
+        raise InputError(f"--row is {max(rows)}, but the rows of {path} go from 0 to {size - 1}.")
+    notes += data.notes
+    if rows:
+        notes.append(f"The test examples are, in order, these rows of {path.name}: {', '.join(map(str, rows))}.")
+    elif size > SHOWN_TESTS:
+        notes.append(f"These are the first {SHOWN_TESTS} of the {size:,} rows of {path.name}. Pick others with --row.")
+    rows = rows or list(range(min(size, SHOWN_TESTS)))
+    return rows_of(data.inputs, rows), rows_of(data.labels, rows)

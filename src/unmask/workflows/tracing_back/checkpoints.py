@@ -1,0 +1,56 @@
+"""Read the checkpoints of TracIn, without running any file's code."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from unmask.core.errors import InputError, require
+
+_WRAPPERS = ("state_dict", "model_state_dict", "model")
+
+
+def with_rates(checkpoints: Any) -> list[tuple[Any, float]]:
+    if not isinstance(checkpoints, list | tuple) or not checkpoints:
+        raise InputError("checkpoints is a list of state dicts, modules or files, or of (checkpoint, learning rate).")
+    pairs = [own if isinstance(own, tuple | list) else (own, 1.0) for own in checkpoints]
+    if not all(len(own) == 2 and isinstance(own[1], int | float) and 0 < own[1] < float("inf") for own in pairs):
+        raise InputError("A checkpoint's learning rate is a number above 0: (checkpoint, 0.001).")
+    for source, _ in pairs:
+        if isinstance(source, str | os.PathLike) and not Path(source).expanduser().exists():
+            raise InputError(f"There is no checkpoint {str(source)!r}. Check the path.")
+    return [(source, float(rate)) for source, rate in pairs]
+
+
+def _read(path: Path) -> Any:
+    files = sorted(path.glob("*model*.safetensors")) if path.is_dir() else [path]
+    try:
+        if path.is_dir() or path.suffix == ".safetensors":
+            load = require("safetensors.torch", "torch").load_file
+            return {name: own for file in files for name, own in load(file).items()}
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:
+        raise InputError(
+            f"The checkpoint {str(path)!r} is not a file of plain weights ({type(error).__name__}). Save it with "
+            "torch.save(model.state_dict(), path), or as .safetensors."
+        ) from error
+
+
+def load_into(module: torch.nn.Module, source: Any, place: int) -> None:
+    state = _read(Path(source).expanduser()) if isinstance(source, str | os.PathLike) else source
+    state = state.state_dict() if isinstance(state, torch.nn.Module) else state
+    problem = "it is not a state dict"
+    if isinstance(state, Mapping):
+        state = next((state[key] for key in _WRAPPERS if isinstance(state.get(key), Mapping)), state)
+        try:
+            missing = module.load_state_dict(state, strict=False).missing_keys
+            own = module.state_dict()
+            loaded = {own[name].data_ptr() for name in own if name in state}  # tied weights are saved once
+            if not (lacking := [name for name in missing if own[name].data_ptr() not in loaded]):
+                return
+            problem = f"it lacks {lacking[0]!r}"
+        except RuntimeError as error:
+            problem = " ".join(str(error).split())[:200]
+    raise InputError(f"Checkpoint {place} (counting from 0) does not fit the model: {problem}. Pass this model's own.")

@@ -1,0 +1,144 @@
+from copy import deepcopy
+
+import numpy as np
+import pytest
+
+import unmask
+from unmask.core.errors import InputError
+
+torch = pytest.importorskip("torch")
+nn, data = torch.nn, torch.utils.data
+
+
+class TimeFirst(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner, self.head = nn.Linear(8, 4), nn.Linear(4, 3)
+
+    def forward(self, x):
+        return self.head(self.inner(x.flatten(1, 2).transpose(0, 1)).tanh().mean(0))
+
+
+NETWORKS = {
+    "mlp": lambda: nn.Sequential(nn.Flatten(), nn.Linear(128, 4), nn.ReLU(inplace=True), nn.Linear(4, 3)),
+    "norm": lambda: nn.Sequential(nn.Flatten(), nn.Linear(128, 4), nn.BatchNorm1d(4), nn.Linear(4, 3)),
+    "convolution": lambda: nn.Sequential(
+        nn.Conv2d(2, 4, 3, padding="same", dilation=2, padding_mode="reflect", groups=2),
+        nn.Tanh(),
+        nn.Conv2d(4, 2, (3, 2), stride=2, bias=False),
+        nn.Flatten(),
+        nn.Linear(24, 3),
+    ),
+    "time first": TimeFirst,
+}
+
+
+def case(name, device="cpu"):
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        return NETWORKS[name]().to(device), torch.randn(14, 2, 8, 8).to(device), (torch.arange(14) % 3).to(device)
+
+
+def flat(value, weights):
+    return torch.cat([own.ravel() for own in torch.autograd.grad(value, weights, retain_graph=True)]).double().cpu()
+
+
+def gradients(model, x, y):
+    losses = nn.functional.cross_entropy(logits := model.eval()(x), y, reduction="none")
+    return torch.stack([flat(own, list(model.parameters())) for own in losses]), logits
+
+
+def close(found, expected, tolerance=2e-3):
+    np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(np.asarray(expected)).max())
+
+
+@pytest.mark.parametrize("name", ["mlp", "convolution", "time first"])
+def test_heavily_damped_ekfac_is_the_gradient_product(name, device):
+    model, x, y = case(name, device)
+    result = unmask.influence(model, (x, y), (x[:2], y[:2]), "ekfac", damping=1e5, self_influence=True)
+    g = gradients(model, x, y)[0]
+    close(result.scores * 14e5, g[:2] @ g.T)
+    close(result.self_influence * 14e5, (g * g).sum(1))
+
+
+@pytest.mark.parametrize(("name", "small"), [("mlp", 2000), ("norm", 2000), ("convolution", 0)])
+def test_conjugate_gradients_solve_the_gauss_newton_system(name, small, monkeypatch):
+    monkeypatch.setattr("unmask.workflows.tracing_back.network.SMALL", small)
+    model, x, y = case(name)
+    result = unmask.influence(model, (x, y), (x[:2], y[:2]), "cg", damping=0.05)
+    g, logits = gradients(model, x, y)
+    hessian = 14 * 0.05 * torch.eye(g.shape[1]).double()
+    for row in logits:
+        p, jacobian = row.detach().softmax(0).double(), torch.stack([flat(z, list(model.parameters())) for z in row])
+        hessian += jacobian.T @ (p.diag() - p.outer(p)) @ jacobian
+    close(result.scores, g[:2] @ torch.linalg.solve(hessian, g.T), 5e-3)
+
+
+def test_tracin_adds_up_checkpoints(tmp_path):
+    model, x, y = case("mlp")
+    early = deepcopy(model)
+    early[1].weight.data *= 0.5
+    torch.save(early.state_dict(), tmp_path / "early.pt")
+    result = unmask.influence(model, (x, y), (x[:2], y[:2]), checkpoints=[(tmp_path / "early.pt", 0.3), model])
+    first, last = (gradients(own, x, y)[0] for own in (early, model))
+    close(result.scores, 0.3 * first[:2] @ first.T + last[:2] @ last.T)
+    with pytest.raises(InputError, match="does not fit"):
+        unmask.influence(model, (x, y), checkpoints=[{}])
+
+
+def test_every_form_of_data_agrees_and_the_model_is_untouched(tmp_path):
+    model, x, y = case("norm")
+    before, state, file = deepcopy(model.state_dict()), torch.get_rng_state(), tmp_path / "f.npz"
+
+    class Stream(data.IterableDataset):
+        def __iter__(self):
+            return zip(x, y, strict=True)
+
+    def scores(train, **options):
+        return unmask.influence(model, train, (x[:2], y[:2]), "ekfac", **options).scores
+
+    expected, stored = scores((x, y), factors=file), data.TensorDataset(x, y)
+    for train in (stored, data.DataLoader(stored, 4, shuffle=True), Stream(), (x.numpy(), y.tolist())):
+        close(scores(train, batch_size=3), expected, 1e-2)
+    np.testing.assert_array_equal(scores((x, y), factors=file, seed=1), expected)
+    assert model.training and torch.equal(state, torch.get_rng_state())
+    assert all(torch.equal(own, before[name]) for name, own in model.state_dict().items())
+    assert all(own.grad is None for own in model.parameters())
+    assert not any(own._forward_hooks for own in model.modules())
+    model[1].bias.data += 1
+    with pytest.raises(InputError, match="another model"):
+        scores((x, y), factors=file)
+
+
+@pytest.mark.parametrize("family", ["GPT2", "OPT"])
+def test_language_models(family):
+    from tiny_language_models import tiny
+
+    model, tokenizer = tiny(family)
+    texts = ["The cat sat on the mat.", "John gave Mary a bottle of milk.", "Who sat?"]
+    result = unmask.influence((model, tokenizer), texts, "The cat sat.", damping=1e7)
+    layers = [own for own in model.base_model.modules() if type(own).__name__ in ("Linear", "Conv1D")]
+    rows = []
+    for text in ["The cat sat.", *texts]:
+        ids = tokenizer(text, return_tensors="pt")["input_ids"]
+        rows.append(flat(model(ids, labels=ids).loss * (ids.shape[1] - 1), [p for m in layers for p in m.parameters()]))
+    close(result.scores[0] * 3e7, torch.stack(rows[1:]) @ rows[0])
+
+
+def test_the_check_passes_real_retraining_and_fails_a_wrong_one():
+    from sklearn.linear_model import LogisticRegression
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 3)).astype(np.float32)
+    y = 1 * (x[:, 0] + rng.normal(size=300) > 0)
+
+    def retrain(keep, sign=1):
+        fitted, layer = LogisticRegression(C=1e4, tol=1e-9).fit(x[keep], y[keep]), nn.Linear(3, 1)
+        layer.weight.data, layer.bias.data = (
+            sign * torch.tensor(own).float() for own in (fitted.coef_, fitted.intercept_)
+        )
+        return layer
+
+    model, test = retrain(np.arange(300)), (x[:3], y[:3])
+    assert unmask.influence(model, (x, y), test, retrain=retrain).check.verdict == "faithful"
+    assert unmask.influence(model, (x, y), test, retrain=lambda keep: retrain(keep, -1)).check.verdict == "unfaithful"
