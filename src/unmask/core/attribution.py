@@ -28,6 +28,8 @@ class Attribution:
     elements: np.ndarray | None = None
     #: False where the method itself has found that it does not suit the model; `auto` then moves on.
     sound: bool = True
+    #: Further fields of the Explanation, such as a graph's walks.
+    fields: dict[str, Any] = field(default_factory=dict)
 
 
 Method = Callable[[Question, np.random.Generator], Attribution]

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from unmask.core.errors import InputError, ModelError, UnmaskError, listing
+from unmask.core.graph import Graph, Passing, Variants
 from unmask.core.prompt import Prompt
 from unmask.core.schema import Schema
 from unmask.core.structure import Opaque, Structure
@@ -81,6 +82,7 @@ class Model(ABC):
     allow_unseen: bool = False
     reads_text: bool = False
     reads_images: bool = False
+    reads_graphs: bool = False
     #: A larger image is reduced to this many pixels a side before the model sees it.
     longest_side: int | None = None
     #: A language model continues a prompt. It has an answer to explain only once it is posed; see `pose`.
@@ -158,6 +160,13 @@ class Model(ABC):
 
     def surface(self, batch: Any) -> Surface:
         raise ModelError(f"{self.name} has no gradients.")
+
+    def read_graph(self, data: Any, node: int | None) -> Graph:
+        """The framework's own graph or, given a node, as much of it as that node's answer depends on."""
+        raise ModelError(f"{self.name} does not read graphs. Pass a torch module, or a function of a PyG Batch.")
+
+    def passing(self, batches: Sequence[Variants]) -> Passing:
+        raise ModelError(f"{self.name} passes no messages.")
 
     def layer(self, name: Any) -> Any:
         """The framework's own layer that has this name, or that is this object."""

@@ -134,9 +134,28 @@ def _method(method: Any) -> Model:
 
 
 def _network(module: Any) -> Model:
+    from unmask.models.graph import GraphNetwork, reads_graphs
     from unmask.models.network import Network
 
-    return Network(module)
+    return GraphNetwork(module) if reads_graphs(module) else Network(module)
+
+
+def for_graphs(handle: Model) -> Model:
+    """The handle of a model that showed no sign of reading graphs until it was given one."""
+    if handle.reads_graphs or handle.reads_text or handle.reads_images:
+        return handle
+    require("torch_geometric", "graph")
+    from unmask.models.graph import GraphNetwork
+    from unmask.models.network import Network
+
+    if type(handle) is Network:
+        own = GraphNetwork(handle.module)
+    elif type(handle) is Function:
+        own = GraphNetwork.of_function(handle._function, handle.name)
+    else:
+        return handle
+    own.labels, own.output = handle.labels, handle.output
+    return own
 
 
 def _pair(model: Model, preprocessor: Any) -> Model:

@@ -11,6 +11,8 @@ import pandas as pd
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, outputs_of
 from unmask.core.parts import Parts
+from unmask.parts.code import Code, code_parts
+from unmask.parts.graph import GraphParts, is_graph
 from unmask.parts.image import ImageParts
 from unmask.parts.photo import is_image
 from unmask.parts.prompt import PromptParts
@@ -20,6 +22,12 @@ from unmask.parts.text import text_parts
 
 
 def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
+    if isinstance(x, Code):
+        return code_parts(model, x, background, parts)
+    if is_graph(x):
+        return GraphParts(model, x, background, parts)
+    if model.reads_graphs:
+        raise InputError(f"{model.name} reads graphs. Pass a PyG Data or an unmask.Node, not a {type(x).__name__}.")
     if model.continues:
         return PromptParts(model.prompt(x), background, parts)
     if isinstance(x, str) and model.reads_images:
@@ -46,6 +54,8 @@ def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
 
 def as_rows(model: Model, inputs: Any, background: Any, parts: Any) -> Rows | None:
     """Many inputs as the rows of one table; None if they are of another kind."""
+    if model.reads_graphs:
+        return None
     texts = model.reads_text or model.reads_images or (isinstance(inputs, pd.Series) and not model.schema)
     records = isinstance(inputs, list | tuple) and len(inputs) > 0 and isinstance(inputs[0], Mapping)
     strings = isinstance(inputs, np.ndarray) and inputs.ndim == 1

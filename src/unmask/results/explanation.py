@@ -14,6 +14,7 @@ from unmask.results.base import Result
 from unmask.results.check import Check
 from unmask.results.explanation_page import explanation_page
 from unmask.results.fields import Raster
+from unmask.results.graph import Relevant, Sketch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,12 +67,23 @@ class Explanation(Result):
     spans: tuple[tuple[int, int], ...] | None = None
     #: The character range past the model's window, which the model never saw.
     unseen: tuple[int, int] | None = None
+    #: For source code: its language, and the file that it came from.
+    language: str | None = None
+    path: str | None = None
     #: For a tensor, the shape in which the parts lie: values.reshape(shape). None for a free segmentation.
     shape: tuple[int, ...] | None = None
     #: For an image, as the model saw it: (height, width, 3) bytes, each pixel's part, and each pixel's value.
     picture: Raster | None = None
     regions: Raster | None = None
     heatmap: Raster | None = None
+    #: For a graph: (parts, 2) node numbers where the parts are edges, and as much of it as a page draws.
+    edges: np.ndarray | None = None
+    graph: Sketch | None = None
+    #: From gnn_lrp: the strongest walks, strongest first, and the subgraphs that were asked for, as (nodes, relevance).
+    walks: tuple[Relevant, ...] | None = None
+    subgraphs: tuple[Relevant, ...] | None = None
+    #: From gnn_explainer: the mask that it learnt for each of the nodes' features, from 0 to 1.
+    features: np.ndarray | None = None
     #: (parts, parts), where asked for: half of each pair's interaction, and on the diagonal the rest of each value.
     interactions: np.ndarray | None = None
     check: Check | None = None
@@ -89,6 +101,8 @@ class Explanation(Result):
         self._require(pairs is None or pairs.shape == (size, size), "interactions must hold one number a pair")
         for name, items in (("data", self.data), ("spans", self.spans)):
             self._require(items is None or len(items) == size, f"{name} must hold one item a part")
+        self._require(self.edges is None or self.edges.shape == (size, 2), "edges must hold two nodes a part")
+        self._require(self.graph is None or len(self.graph.kinds) == size, "graph must hold one kind a part")
         ranges = (self.spans or ()) + ((self.unseen,) if self.unseen else ())
         length = -1 if self.text is None else len(self.text)
         self._require(all(0 <= a <= b <= length for a, b in ranges), "spans and unseen must lie in the text")
@@ -109,7 +123,7 @@ class Explanation(Result):
         return explanation_page(self)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row a part, in order: part, value, error, and where they apply data, start and end."""
+        """A row a part, in order: part, value, error, and where they apply data, start and end, source and target."""
         import pandas as pd
 
         errors = np.nan if self.errors is None else self.errors
@@ -118,6 +132,8 @@ class Explanation(Result):
             frame["data"] = _column(self.data)
         if self.spans is not None:
             frame[["start", "end"]] = np.array(self.spans)
+        if self.edges is not None:
+            frame[["source", "target"]] = self.edges
         return frame
 
     def to_shap(self) -> Any:
@@ -139,6 +155,12 @@ class Explanation(Result):
             feature_names=list(self.parts),
             error_std=None if self.errors is None else self.errors.astype(float),
         )
+
+    def to_sarif(self) -> str:
+        """For source code: the parts that support the answer most, as a SARIF 2.1.0 log."""
+        from unmask.results.sarif import sarif
+
+        return sarif(self)
 
     def __repr__(self) -> str:
         target = "" if self.target is None else f" of {label(repr(self.target), 40)}"

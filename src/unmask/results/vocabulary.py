@@ -16,9 +16,10 @@ class Vocabulary:
         uses: dict[str, list[float]] = defaultdict(list)
         for e in items:
             own: dict[str, float] = defaultdict(float)
-            for part, value in zip(e.parts, e.values.tolist(), strict=True):
-                word = (part.strip() or part).lower()
-                names.setdefault(key := word.casefold(), word)
+            kinds = e.graph.kinds if e.graph and e.text is None else None  # a graph's parts are counted by kind
+            for part, value in zip(kinds or e.parts, e.values.tolist(), strict=True):
+                word = part if kinds else (part.strip() or part).lower()
+                names.setdefault(key := word if kinds else word.casefold(), word)
                 own[key] += value
             for key, value in own.items():
                 uses[key].append(value)

@@ -9,11 +9,18 @@ import numpy as np
 from unmask.checks.faithfulness import measure
 from unmask.checks.verdict import judge
 from unmask.core.errors import InputError
-from unmask.core.model import Label
+from unmask.core.model import Label, Model
 from unmask.core.question import Question
-from unmask.models.wrap import wrap
+from unmask.models.wrap import for_graphs, wrap
 from unmask.parts.choose import cut
+from unmask.parts.graph import is_graph
 from unmask.results.check import Check
+
+
+def handle_for(model: Any, x: Any) -> Model:
+    """The handle that suits an input, or a list of inputs."""
+    first = x[0] if (isinstance(x, list | tuple) or hasattr(type(x), "num_node_features")) and not is_graph(x) and len(x) else x
+    return for_graphs(wrap(model)) if is_graph(first) else wrap(model)
 
 
 @contextmanager
@@ -21,7 +28,7 @@ def asking(
     model: Any, x: Any, background: Any, target: Label | None, scale: str, parts: Any, budget: int | None
 ) -> Iterator[Question]:
     """The Question, with the model ready to answer it until the block ends."""
-    handle = wrap(model)
+    handle = handle_for(model, x)
     with handle.session():
         yield Question(handle, cut(handle, x, background, parts), target, scale, budget)
 

@@ -34,13 +34,14 @@ def explain(
 
     Args:
         model: A fitted model, a function from a batch to scores, a name or file, or a handle from `wrap`.
-        x: A row of a table, a text, or an array.
+        x: A row of a table, a text, an image, an array, a PyG `Data` or an `unmask.Node`.
         background: What a removed part is replaced with. For a table, rows of real data.
         target: The class or output to explain; by default the predicted one. For a language model, the text that
             follows; by default its next token, or its whole answer to a list of messages.
         method: "auto", a method's name, or a configured method such as `unmask.Lime(samples=2000)`.
         scale: "auto", "log-odds", "margin", "probability" or "raw".
-        parts: Groups of columns; "token", "word", "sentence" or "line"; an array's axes or segments.
+        parts: Groups of columns; "token", "word", "sentence" or "line"; an array's axes or segments;
+            a graph's "edge", "node" or "feature", or each node's group.
         budget: The most inputs that the method may pass to the model.
         exclude: Names of methods that "auto" may not choose.
         seed: The same seed gives the same result.
@@ -97,4 +98,5 @@ def answer(
         check=run.check,
         **parts.describe(),
         **parts.place(attribution.values, attribution.elements),
+        **attribution.fields,
     )

@@ -1,0 +1,181 @@
+"""A torch module or a function that reads graphs, as it is."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.graph import Graph, Passing, Variants
+from unmask.core.model import Surface, call
+from unmask.models.function import unwrap
+from unmask.models.graph_calls import Signature, Union, join, read
+from unmask.models.graph_passing import GraphSurface, MessagePassing
+from unmask.models.graph_reach import agree, neighbourhood
+from unmask.models.network import Network
+
+_GATHERING = 3e4  # multiply-adds that take as long as moving one node or edge through one layer
+_ONE_CALL = 1e8
+
+
+def passing_layers(module: torch.nn.Module) -> list[Any]:
+    return [own for own in module.modules() if hasattr(own, "register_propagate_forward_pre_hook")]
+
+
+def reads_graphs(module: torch.nn.Module) -> bool:
+    return bool(passing_layers(module)) or "edge_index" in Signature(module.forward, "").names
+
+
+class _Holder(torch.nn.Module):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.forward = function
+
+
+class GraphNetwork(Network):
+    """`predict` takes Variants, and runs them as one graph where the model allows that."""
+
+    reads_graphs = True
+    has_rough_pass = False
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__(module)
+        self.layers = passing_layers(module)
+        self._signature = Signature(module.forward, self.name)
+        #: Where the last graph lay, which is all that a function shows of its device.
+        self._place: torch.device | None = None
+
+    @classmethod
+    def of_function(cls, function: Callable[..., Any], name: str) -> "GraphNetwork":
+        holder = _Holder(function)
+        if isinstance(owner := getattr(function, "__self__", None), torch.nn.Module):
+            holder.owner = owner
+        own = cls(holder)
+        own.name, own.differentiable = name, bool(own.layers)
+        return own
+
+    @property
+    def device(self) -> torch.device:
+        return self._place or super().device
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """A layer that caches its graph would ignore every deletion, so its cache is set aside."""
+        with super().session(), ExitStack() as stack:
+            for layer in self.layers:
+                for key, value in list(vars(layer).items()):
+                    if key == "cached" or key.startswith("_cached"):
+                        stack.callback(setattr, layer, key, value)
+                        setattr(layer, key, False if key == "cached" else None)
+            yield
+
+    def read_graph(self, data: Any, node: int | None) -> Graph:
+        if next(self._tensors(), None) is None:
+            self._place = getattr(getattr(data, "edge_index", None), "device", None)
+        graph = read(data, self.device, self.dtype)
+        if node is None:
+            return self._settle_batching(replace(graph, steps=self._count_steps(graph)))
+        if node >= graph.size:
+            raise InputError(f"There is no node {node:,}: the graph has {graph.size:,}, numbered from 0.")
+        backwards = any(layer.flow == "target_to_source" for layer in self.layers)
+        graph = neighbourhood(replace(graph, focus=node), self._ask, self._count_steps, backwards)
+        return self._settle_batching(graph)
+
+    def _ask(self, variants: Variants) -> np.ndarray:
+        return call(self, self.predict, variants)
+
+    def _count_steps(self, graph: Graph) -> int:
+        steps: list[None] = []
+        with ExitStack() as stack:
+            for layer in self.layers:
+                stack.enter_context(layer.register_propagate_forward_pre_hook(lambda *_: steps.append(None)))
+            self._ask(Variants.whole(graph))
+        return len(steps)
+
+    def _settle_batching(self, graph: Graph) -> Graph:
+        """A model may pool or normalise over all that it is given. Then it gets one graph at a time."""
+        pair = Variants.whole(replace(graph, batched=True), 2)
+        pair.edges[0, ::2] = False
+        alone = self._ask(pair[1:])
+        try:
+            together = self._ask(pair)
+        except ModelError:
+            together = None
+        if together is not None and agree(alone, together[1:]):
+            return pair.graph
+        if graph.focus is None:
+            with torch.no_grad():
+                try:
+                    shape = self._raw(join([pair], self.device), {}).shape
+                except (RuntimeError, ValueError, IndexError):
+                    return graph
+            if shape[:1] == (2 * graph.size,) and shape.numel() == 2 * alone.size:
+                raise self._about_nodes()
+        return graph
+
+    def _about_nodes(self) -> InputError:
+        return InputError(f"{self.name} gives an answer for each node. Choose one with unmask.Node(data, index).")
+
+    def _raw(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:
+        args, kwargs = self._signature.arguments(union, union.fields | changed)
+        with ExitStack() as stack:
+            if self._recurrent and torch.is_grad_enabled():
+                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
+            output = unwrap(self._call(*args, **kwargs))
+        return output if isinstance(output, torch.Tensor) else torch.as_tensor(np.asarray(output, dtype=float))
+
+    def run(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:
+        """(graphs, outputs), with the `changed` fields in place of the union's own."""
+        output = self._raw(union, changed)
+        if union.focus is not None:
+            if output.shape[:1] != (union.size,) and union.size > 1:
+                raise ModelError(
+                    f"{self.name} returned shape {tuple(output.shape)} for {union.size:,} nodes, so it has no answer "
+                    "for each node. To explain its answer for the graph, pass the Data itself."
+                )
+            return output.reshape(union.size, -1)[union.focus.to(output.device)]
+        if union.count == 1 and output.ndim > 1 and len(output) == union.size > 1:
+            raise self._about_nodes()
+        if union.count > 1 and output.shape[:1] != (union.count,):
+            raise ModelError(f"{self.name} returned shape {tuple(output.shape)} for {union.count} graphs.")
+        return output.reshape(union.count, -1)
+
+    def unions(self, batches: Sequence[Variants]) -> list[Union]:
+        if all(own.graph.batched for own in batches):
+            return [join(batches, self.device)]
+        return [join([own[row : row + 1]], self.device) for own in batches for row in range(len(own))]
+
+    def forward(self, batch: Any) -> torch.Tensor:
+        filled = batch.nodes.any(axis=1)
+        rows = [self.run(union, {}) for union in self.unions([batch[filled]])] if filled.any() else []
+        if filled.all():
+            return torch.cat(rows)
+        outputs = torch.cat([self._empty(batch.graph), *rows])
+        return outputs[torch.from_numpy(filled * filled.cumsum())]
+
+    def _empty(self, graph: Graph) -> torch.Tensor:
+        """The answer for a graph without nodes or, from a model that has none, for one node of zeros."""
+        pair = Variants.whole(graph, 2)
+        pair.nodes[0], pair.edges[0] = False, False
+        try:  # pooling counts the graphs from the last node, so a whole one follows
+            if (output := self.run(self.unions([pair])[0], {})[:1]).isfinite().all() and output.numel():
+                return output
+        except (RuntimeError, ValueError, IndexError):
+            pass
+        pair.nodes[0, 0] = True
+        lone = join([pair[:1]], self.device)
+        return self.run(lone, {"x": torch.zeros_like(lone.fields["x"])} if "x" in lone.fields else {})
+
+    def cost(self, batch: Any) -> float:
+        graph = batch.graph
+        moving = _GATHERING * max(graph.steps, 1) * (graph.size + graph.edges.shape[1])
+        return float(self.weights() * graph.size + moving + _ONE_CALL * (not graph.batched))
+
+    def passing(self, batches: Sequence[Variants]) -> Passing:
+        return MessagePassing(self, batches)
+
+    def surface(self, batch: Any) -> Surface:
+        return GraphSurface(self, batch)

@@ -1,0 +1,134 @@
+"""From PyG's Data to a Graph, and from variants of graphs to the arguments that a model's forward takes."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from unmask.core.errors import InputError, ModelError, listing, require
+from unmask.core.graph import Graph, Variants
+
+_OWN = ("edge_index", "batch", "ptr", "num_nodes")
+_SYNONYMS = {"edge_weight": "edge_attr", "edge_attr": "edge_weight", "batch_index": "batch", "batch_idx": "batch"}
+_COUNTS = ("batch_size", "num_graphs")
+
+
+def read(data: Any, device: torch.device, dtype: torch.dtype | None) -> Graph:
+    if not hasattr(data, "edge_subgraph") or hasattr(data, "node_types"):
+        fix = "Convert it with to_homogeneous()." if hasattr(data, "node_types") else "Pass a torch_geometric Data."
+        raise InputError(f"A {type(data).__name__} is not a graph with one kind of node. {fix}")
+    fields = data.to_dict()
+    if (batch := fields.get("batch")) is not None and len(batch) and batch.max() > 0:
+        raise InputError("This is a batch of several graphs. Pass one, or pass them all to unmask.explain_many.")
+    if "adj_t" in fields and "edge_index" not in fields:
+        raise InputError("The graph holds a sparse adj_t. Pass it with an edge_index, without ToSparseTensor.")
+    size, given = data.num_nodes or 0, fields.get("edge_index")
+    edges = np.zeros((2, 0), int) if given is None or not np.prod(given.shape) else torch.as_tensor(given).cpu().numpy()
+    if not size:
+        raise InputError("The graph has no nodes, so there is nothing to explain.")
+    if edges.ndim != 2 or len(edges) != 2 or edges.dtype.kind not in "iu":
+        raise InputError(f"edge_index must be whole numbers of shape (2, edges), not {edges.dtype} {edges.shape}.")
+    if edges.size and not 0 <= edges.min() <= edges.max() < size:
+        raise InputError(f"edge_index names nodes {edges.min()} to {edges.max()}, but the graph has {size:,} nodes.")
+    by_node, by_edge, others = {}, {}, {}
+    for key, value in fields.items():
+        if key in _OWN:
+            continue
+        length = None
+        if isinstance(value, torch.Tensor):
+            value = value.detach().to(device, dtype if value.is_floating_point() else None)
+            value = value.to_dense() if value.layout != torch.strided else value
+            value = value.clone() if value.is_inference() else value
+            length = len(value) if value.ndim else None
+        if length == edges.shape[1] and ("edge" in key or (length != size and length != 1)):
+            by_edge[key] = value
+        elif length == size:
+            by_node[key] = value
+        else:
+            others[key] = value
+    return Graph(np.arange(size), edges.astype(np.int64, copy=False), by_node, by_edge, others)
+
+
+@dataclass(frozen=True)
+class Union:
+    """Graphs side by side, as one."""
+
+    fields: dict[str, Any]
+    count: int
+    size: int
+    #: Each graph's explained node; None for whole graphs.
+    focus: torch.Tensor | None
+
+
+def join(batches: Sequence[Variants], device: torch.device) -> Union:
+    """Every tensor in it is a new one, which the model may overwrite."""
+    pieces: list[dict[str, Any]] = []
+    count, size, focus = 0, 0, []
+    for own in batches:
+        graph, (copy, node), (edge_copy, edge) = own.graph, np.nonzero(own.nodes), np.nonzero(own.edges)
+        places = own.nodes.cumsum().reshape(own.nodes.shape) + (size - 1)
+        piece = {"edge_index": places[edge_copy, graph.edges[:, edge]], "batch": copy + count}
+        piece = {key: torch.from_numpy(np.ascontiguousarray(value)).to(device) for key, value in piece.items()}
+        for fields, kept in (graph.node_fields, node), (graph.edge_fields, edge):
+            rows = torch.from_numpy(kept).to(device)
+            piece |= {key: value.index_select(0, rows) for key, value in fields.items()}
+        for key, value in graph.other_fields.items():
+            if isinstance(value, torch.Tensor) and value.shape[:1] in ((), (1,)):
+                piece[key] = torch.atleast_1d(value).repeat_interleave(len(own), 0)
+        if own.columns is not None:
+            piece["x"] = piece["x"] * torch.from_numpy(own.columns[copy]).to(device).view(piece["x"].shape)
+        if graph.focus is not None:
+            focus.append(places[:, graph.focus])
+        pieces.append(piece)
+        count, size = count + len(own), size + len(node)
+    fields = dict(batches[0].graph.other_fields) | pieces[0]
+    if len(pieces) > 1:
+        shared = set(pieces[0]).intersection(*pieces)
+        fields |= {key: torch.cat([own[key] for own in pieces], int(key == "edge_index")) for key in shared}
+    fields["ptr"] = torch.searchsorted(fields["batch"], torch.arange(count + 1, device=device))
+    return Union(fields, count, size, torch.from_numpy(np.concatenate(focus)).to(device) if focus else None)
+
+
+class Signature:
+    """Matches a graph's fields to the parameters of a forward: by name, and x and edge_index also by place."""
+
+    def __init__(self, forward: Callable[..., Any], name: str) -> None:
+        self._name = name
+        try:
+            every = list(inspect.signature(forward).parameters.values())
+        except ValueError:  # a traced module
+            every = []
+        self._named = [own for own in every if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)]
+        self.names = [own.name for own in self._named]
+        needed = [own for own in self._named if own.default is own.empty]
+        self._takes_data = len(needed) <= 1 <= len(self.names) and "edge_index" not in self.names
+
+    def arguments(self, union: Union, fields: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if self._takes_data:
+            batch = require("torch_geometric.data", "graph").Batch(**fields)
+            if "x" not in fields:
+                batch.num_nodes = union.size
+            return (batch,), {}
+        if not self._named:
+            return (fields.get("x"), fields["edge_index"]), {}
+        found: dict[str, Any] = {}
+        for place, own in enumerate(self._named):
+            name, needed = own.name, own.default is own.empty
+            if name in fields:
+                found[name] = fields[name]
+            elif name in _COUNTS and needed:
+                found[name] = union.count
+            elif needed and name in _SYNONYMS:
+                found[name] = fields.get(_SYNONYMS[name])
+            elif needed and place < 2 and (usual := ("x", "edge_index")[place]) not in set(self.names) - {name}:
+                found[name] = fields.get(usual)
+            elif needed:
+                raise ModelError(
+                    f"The forward of {self._name} needs {name!r}, and the graph has only {listing(fields, 12)}. "
+                    f"Set data.{name}, or wrap the model in a module whose forward takes the Data."
+                )
+        leading = [found.pop(own.name) for own in self._named if own.kind is own.POSITIONAL_ONLY and own.name in found]
+        return tuple(leading), found
