@@ -33,7 +33,9 @@ def main(forests=30):
     header(f"Counterfactuals on {forests} small forests, 3 rows each", "scikit-learn", "scipy")
     records = []
     for seed in range(int(forests)):
-        data, labels = make_classification(400, 4, n_informative=4, n_redundant=0, n_classes=2 + seed % 2, random_state=seed)
+        data, labels = make_classification(
+            400, 4, n_informative=4, n_redundant=0, n_classes=2 + seed % 2, random_state=seed
+        )
         data, kind = np.float32(data).astype(float), KINDS[seed % 3]
         trees = 3 if kind is GradientBoostingClassifier and seed % 2 else 9
         forest = kind(n_estimators=trees, max_depth=3, random_state=seed).fit(data, labels)
@@ -44,6 +46,8 @@ def main(forests=30):
             seconds = process_time() - start
             searched = unmask.counterfactuals(forest, row, data, count=1, prove=False)
             excess, search = (own.distances.min(initial=np.inf) - best for own in (result, searched))
+            if not result.proved:
+                print(f"Forest {seed} has no proof: {result.obstacle}.")
             records.append([result.proved, abs(excess) < 4e-3, abs(excess), abs(search) < 4e-3, seconds])
     proved, equal, excess, searched, seconds = np.array(records, float).T
     figures = {

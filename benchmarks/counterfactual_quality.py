@@ -101,7 +101,9 @@ def main(queries=20, seconds=20.0, models="forest,boosting,linear"):
         data = dice_ml.Data(dataframe=train.assign(label=known), continuous_features=numbers, outcome_name="label")
         free = [column for column in table if column not in fixed]
         for kind in models.split(","):
-            encode = make_column_transformer((StandardScaler(), numbers), remainder=OneHotEncoder(handle_unknown="ignore"))
+            encode = make_column_transformer(
+                (StandardScaler(), numbers), remainder=OneHotEncoder(handle_unknown="ignore")
+            )
             model = make_pipeline(encode, MODELS[kind]()).fit(train, known)
             rows, records = test[model.predict(test) != target][: int(queries)], []
             rivals = {"unmask": partial(by_unmask, unmask.wrap(model), train, target, fixed)}

@@ -20,7 +20,7 @@ MOOD = unmask.wrap(mood, ["sad", "glad"], "logits")
 def test_the_fewest_removals_are_found_and_proved(tmp_path):
     result = unmask.counterfactuals(MOOD, "a good and fine and warm day", swaps={})
     assert sorted(result.inputs) == ["a and and warm day", "a and fine and day"]
-    assert result.proved and "Without good and" in result.summary()
+    assert result.proved and "Without “good” and" in result.summary()
     assert unmask.load(result.save(tmp_path / "a.json")).to_html() == result.to_html()
 
 

@@ -80,7 +80,9 @@ def test_the_solver_alone_finds_the_brute_force_optimum(name, classes, monkeypat
     model = small_model(name, ((WHOLE @ [1, 2, -1] // 12) % classes).astype(int))
     answers = model.predict(GRID)
     for row, most in zip(WHOLE, (3, 2, 1), strict=False):
-        allowed = (answers != model.predict(row[None])[0]) & ((row != GRID).sum(axis=1) <= most) & (GRID[:, 0] >= row[0])
+        allowed = (
+            (answers != model.predict(row[None])[0]) & ((row != GRID).sum(axis=1) <= most) & (GRID[:, 0] >= row[0])
+        )
         best = (np.abs(GRID[allowed] - row) / mad(WHOLE)).sum(axis=1).min(initial=np.inf)
         result = unmask.counterfactuals(model, row, WHOLE, count=1, increase_only=[0], max_changes=most, prove=True)
         assert "integer program" in result.proof
@@ -113,7 +115,9 @@ def test_no_proof_is_claimed_without_one(monkeypatch):
 def test_answers_are_valid_legal_within_limits_and_needed(lender, place, fixed, most):
     row = LOANS.iloc[[place]]
     own, before, most = row.iloc[0], lender.predict(row)[0], max(most, row.income.iloc[0])
-    result = unmask.counterfactuals(lender, row, LOANS, None, 3, fixed, {"income": (None, most)}, ["rate"], plausible=False)
+    result = unmask.counterfactuals(
+        lender, row, LOANS, None, 3, fixed, {"income": (None, most)}, ["rate"], plausible=False
+    )
     found = result.inputs if result.found else result.nearest_miss
     assert found.dtypes.equals(LOANS.dtypes)
     assert (lender.predict(found) != before).tolist() == [result.found] * len(found)

@@ -96,7 +96,9 @@ class Counterfactuals(Result):
                 placed = all(change.place in range(len(self.spans)) for change in own.changes)
                 self._require(placed and self.text is not None, "each change must lie in the text")
         if self.form == "image":
-            fits = self.picture is not None and self.regions is not None and self.picture.shape[:2] == self.regions.shape
+            fits = (
+                self.picture is not None and self.regions is not None and self.picture.shape[:2] == self.regions.shape
+            )
             self._require(fits, "the regions must cover the picture")
 
     @property
@@ -132,7 +134,7 @@ class Counterfactuals(Result):
             return [own.text if self.form == "text" else np.array(own.array) for own in options]
         columns = {}
         for place, (name, dtype) in enumerate(self.columns):
-            kind = pd.CategoricalDtype(**self.levels[str(place)]) if str(place) in self.levels else dtype
+            kind: Any = pd.CategoricalDtype(**self.levels[str(place)]) if str(place) in self.levels else dtype
             columns[name] = pd.Series([own.cells[place] for own in options], dtype=object).astype(kind)
         return pd.DataFrame(columns)
 

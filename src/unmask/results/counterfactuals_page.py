@@ -75,8 +75,9 @@ def _clause(result: Counterfactuals, option: Option) -> str:
     if result.form == "image":
         size = name(percent(round(option.distance, 3)))
         return f"with {size} of the picture ({count(len(option.changes), result.unit)}) {result.removal}"
-    gone = [name(own.part) for own in changes if own.after is None]
-    swapped = [f"{name(own.after)} instead of {name(own.part)}" for own in changes if own.after is not None]
+    quote = name if result.form == "array" else lambda words: f"“{name(words)}”"
+    gone = [quote(own.part) for own in changes if own.after is None]
+    swapped = [f"{quote(own.after)} instead of {quote(own.part)}" for own in changes if own.after is not None]
     if result.form == "array":
         return f"with {series(gone + rest)} {result.removal}"
     halves = [f"with {series(swapped)}"] if swapped else []
@@ -129,7 +130,7 @@ def _blocks(result: Counterfactuals) -> Iterator[Block]:
         yield from _pictures(result, shown[:_DRAWN])
     elif shown and result.form == "table":
         yield _side_by_side(result, shown[:_DRAWN])
-    if shown:
+    if any(own.changes for _, own in shown):
         yield _sizes(result, shown)
     if result.allowed:
         rows = tuple(
@@ -148,7 +149,9 @@ def _blocks(result: Counterfactuals) -> Iterator[Block]:
     )
     yield Table(facts, title="How it was found", audience="expert")
     fixed = [label(part) for part, told, _, _ in result.allowed if told.startswith("fixed")]
-    held = [f"Held as they are: {series(fixed[:12] + [f'{len(fixed) - 12} more'] * (len(fixed) > 12))}."] if fixed else []
+    held = (
+        [f"Held as they are: {series(fixed[:12] + [f'{len(fixed) - 12} more'] * (len(fixed) > 12))}."] if fixed else []
+    )
     yield Prose((_CAVEAT, *held, *result.notes), title="Good to know")
 
 
@@ -164,20 +167,22 @@ def _side_by_side(result: Counterfactuals, shown: list[tuple[str, Option]]) -> T
 
 
 def _sizes(result: Counterfactuals, shown: list[tuple[str, Option]]) -> Bars:
-    def detail(own: Option) -> str:
-        pieces = [
-            f"{label(change.part, 20)} → {_value(change.after)}" if change.after is not None else label(change.part, 20)
-            for change in own.changes[:3]
-        ]
-        return ", ".join(pieces + ["…"] * (len(own.changes) > 3))
+    def told(change: Change) -> str:
+        if change.after is None:
+            return f"without {label(change.part, 24)}"
+        return f"{label(change.part, 24)} → {_value(change.after)}"
 
-    show = percent if result.form == "image" else number
-    bars = tuple(Bar(title, own.distance, show(own.distance), detail(own), muted=not result.found) for title, own in shown)
+    show, bars = percent if result.form == "image" else number, []
+    for title, own in shown:
+        pieces = [(f"{title.removeprefix('Option ')}: {told(change)}", change.distance) for change in own.changes]
+        if result.form == "image" or len(pieces) > _NAMED:
+            pieces = [(f"{title}: {count(len(pieces), result.unit)}", own.distance)]
+        bars += [Bar(text, size, show(size), muted=not result.found) for text, size in pieces]
     caption = {
-        "table": "A number's change counts in its column's typical deviations (MADs), a new category as 1, times any cost.",
+        "table": "A number's change counts in its column's MADs and a new category as 1, times any cost.",
         "image": "The share of the picture that is removed.",
     }.get(result.form, f"The number of {plural(result.unit)} that change.")
-    return Bars(bars, title="How large each change is", caption=caption, audience="expert")
+    return Bars(tuple(bars), title="How large each change is", caption=caption, audience="expert")
 
 
 def _passage(result: Counterfactuals, title: str, option: Option) -> Highlights:
@@ -202,12 +207,14 @@ def _passage(result: Counterfactuals, title: str, option: Option) -> Highlights:
 def _pictures(result: Counterfactuals, shown: list[tuple[str, Option]]) -> Iterator[Picture]:
     regions, marks = np.asarray(result.regions), []
     for number_, (_, own) in enumerate(shown[:1], 1):
-        area = np.isin(regions, [change.place for change in own.changes])
+        area = np.isin(regions, [change.place or 0 for change in own.changes])
         depth = ndimage.distance_transform_edt(np.pad(area, 1))[1:-1, 1:-1]
         y, x = np.argwhere(depth == depth.max())[0] + 0.5
         marks.append(Mark(str(number_), -1.0, area, x, y))
     caption = "As the model saw it." + " What the first change removes is outlined." * bool(marks)
-    yield Picture(np.asarray(result.picture), "The picture", marks=tuple(marks), title="Now", caption=caption, half=True)
+    yield Picture(
+        np.asarray(result.picture), "The picture", marks=tuple(marks), title="Now", caption=caption, half=True
+    )
     for title, own in shown:
         caption = f"The model answers {_outcome(result, own.answer, own.value)}."
         yield Picture(np.asarray(own.picture), "The changed picture", title=title, caption=caption, half=True)

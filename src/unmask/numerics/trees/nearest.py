@@ -129,7 +129,7 @@ class Program:
         found = milp(
             prices,
             constraints=LinearConstraint(matrix, lows, highs),
-            integrality=np.arange(self._count) < self._binaries,
+            integrality=(np.arange(self._count) < self._binaries).astype(int),
             bounds=Bounds(lower, 1),
             options={"node_limit": most_nodes, "mip_rel_gap": 0},
         )

@@ -18,7 +18,7 @@ from unmask.workflows.altering.goal import Goal
 from unmask.workflows.altering.hunt import Hunt
 from unmask.workflows.altering.proving import Proof
 from unmask.workflows.altering.space import Oracle
-from unmask.workflows.altering.table import Limits, Table
+from unmask.workflows.altering.table import Limits, Table, listed
 from unmask.workflows.altering.trimming import undone
 from unmask.workflows.asking import streams
 
@@ -66,7 +66,7 @@ def counterfactuals(
     _whole("max_changes", max_changes, 1, 10**9)
     _whole("budget", budget, 20 + 4 * count, MAX_BUDGET)
     rng, handle = streams(seed)[0], wrap(model)
-    limits = Limits(*(list(own) if hasattr(own, "__next__") else own for own in (fixed, ranges, increase_only, decrease_only, costs)))
+    limits = Limits(listed(fixed), ranges, listed(increase_only), listed(decrease_only), costs)
     with handle.session():
         subject: Table | Edits
         if _is_row(handle, x, data, limits):

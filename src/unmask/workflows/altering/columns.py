@@ -130,7 +130,7 @@ def _steps(
     if column.dtype.kind == "M" or (few and ((distinct >= low) & (distinct <= high)).any()):
         return column.dropna().drop_duplicates().sort_values(), "as in the data"
     finest = max(0, int(np.ceil(np.log10(_FINEST / scale))))
-    tolerance = 1e-7 if column.dtype.itemsize < 8 else 1e-13
+    tolerance = 1e-7 if getattr(column.dtype, "itemsize", 8) < 8 else 1e-13
     exact = (d for d in range(finest) if np.allclose(distinct.round(d), distinct, rtol=tolerance, atol=0))
     decimals = 0 if column.dtype.kind != "f" else next(exact, finest) if len(distinct) > 1 else finest
     centre, levels = float(np.clip(np.nan_to_num(centre), low, high)), []
@@ -145,7 +145,7 @@ def _steps(
     values = levels[0] if len(levels) == 1 else np.unique(np.concatenate(levels))
     values = values[(values >= low) & (values <= high)] + 0.0
     if column.dtype.kind != "f":
-        limits = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
+        limits = np.iinfo(str(column.dtype).lower().removesuffix("[pyarrow]"))
         values = values[(values >= limits.min) & (values < limits.max + 1)]
     told = f"in steps of {10.0**-decimals:g}" + ", larger far from the present value" * (len(levels) > 1)
     return pd.Series(values, name=column.name).astype(column.dtype), told
@@ -158,6 +158,7 @@ def shown(name: str, cells: pd.DataFrame, row: int) -> Any:
 
 def _categories(name: str, table: pd.DataFrame, limit: Limit, known: tuple[Any, ...] | None) -> Choices:
     single, column = table.shape[1] == 1, table.iloc[:, 0]
+    codes: np.ndarray
     if single:
         codes = pd.factorize(column, use_na_sentinel=False)[0]
     else:
@@ -193,7 +194,9 @@ def _categories(name: str, table: pd.DataFrame, limit: Limit, known: tuple[Any, 
     rungs[order[keep]] = np.arange(size)
     ladder = Ladder(limit.cost * ((np.arange(size) > 0) | forced), np.arange(1, size))
     told = f"{size:,} categories" if size > 1 or forced else "fixed" + ", as most rows differ in it" * names_rows
-    return Choices(ladder, cells[keep].reset_index(drop=True), -forced, rungs[codes[:-1]], codes[:-1], order[keep], told)
+    return Choices(
+        ladder, cells[keep].reset_index(drop=True), -forced, rungs[codes[:-1]], codes[:-1], order[keep], told
+    )
 
 
 def _ranks(name: str, cells: pd.DataFrame) -> np.ndarray:

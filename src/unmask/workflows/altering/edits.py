@@ -38,7 +38,7 @@ class Edits:
             )
         if isinstance(unit, str) and unit == "token":
             raise InputError('A text without some tokens cannot be written down. Use parts="word".')
-        texts = isinstance(x, str) and not model.reads_images or model.reads_text
+        texts = (isinstance(x, str) and not model.reads_images) or model.reads_text
         self.parts = parts = cut(model, x, fill if texts or fill is not None else data, unit)
         if len(parts.labels) > MAX_PARTS:
             raise InputError(
@@ -138,7 +138,8 @@ def _swaps(words: tuple[str, ...], given: Any, data: Any) -> list[list[str]]:
 
 def _fitting(words: list[str], data: Any) -> list[list[str]]:
     """Words that the data has both after this word's left neighbour and before its right one."""
-    texts = list(data) if isinstance(data, Iterable) and not isinstance(data, str) and np.ndim(data[:1]) == 1 else [0]
+    listed = isinstance(data, Iterable) and not isinstance(data, str) and getattr(data, "ndim", 1) == 1
+    texts: list[Any] = list(data) if listed else [None]
     if not all(isinstance(text, str) for text in texts):
         raise InputError("For a text, data is a list of other texts, from which words to swap in are taken.")
     after: dict[str, Counter[str]] = defaultdict(Counter)

@@ -158,7 +158,7 @@ def _split(target: Any) -> tuple[Any, tuple[float, float] | None]:
 
 def bounds(given: Any, what: str) -> tuple[float, float]:
     try:
-        low, high = () if isinstance(given, str) else given
+        low, high = [given] if isinstance(given, str) else given
         low, high = -np.inf if low is None else float(low), np.inf if high is None else float(high)
     except (TypeError, ValueError):
         low = high = np.nan

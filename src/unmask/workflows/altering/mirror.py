@@ -79,7 +79,9 @@ class Mirror:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         first = self.encoding(rows)
         cells = [first] * len(self._totals) if self._shared else [first, *(own(rows) for own in self._others)]
-        sums = np.column_stack([own.intercept + own.terms.predict(c) for own, c in zip(self._totals, cells, strict=True)])
+        sums = np.column_stack(
+            [own.intercept + own.terms.predict(c) for own, c in zip(self._totals, cells, strict=True)]
+        )
         if self._binary:
             share = (expit(sums) if self._margins else sums).round(12)  # so that a forest's ties stay ties
             return np.hstack([1 - share, share])

@@ -17,7 +17,7 @@ from unmask.workflows.altering.table import Table
 from unmask.workflows.altering.trimming import nearer
 
 #: The most leaves within reach, and the most branch-and-bound nodes: by default, and when a proof is asked for.
-EFFORT = {False: (400, 200), True: (20_000, 20_000)}
+EFFORT = {False: (400, 3000), True: (20_000, 20_000)}
 _CLOSER = 1e-6  # by how much an input must beat the best known one
 _COARSE, _VERIFIED, _RIVALS = 256, 32, 20
 Encode = Callable[[np.ndarray], np.ndarray]

@@ -7,6 +7,7 @@ from unmask.workflows.altering.trimming import leaders, trim
 
 _DEEPEST = 8  # moves that the beam adds; stacking and real rows reach further
 _TRADES = 3
+_FEW = 5  # removals; where more are needed, single ones say little about which
 
 
 class Search:
@@ -15,6 +16,7 @@ class Search:
         self._share = max(4, oracle.left // 16)
         self.parts, self.rungs = _moves(self.space, 4 * self._share)
         self.gains = np.zeros(len(self.parts))
+        self._surveyed: list[tuple[np.ndarray, np.ndarray]] = []
 
     def run(self) -> None:
         oracle, space = self.oracle, self.space
@@ -24,7 +26,10 @@ class Search:
         self._base = self._base if np.isfinite(self._base) else oracle.goal.gap
         rows, margins, reached = self._sweep()
         self._stack()
-        self._beam(rows[~reached], margins[~reached])
+        if space.toll or not len(oracle.hits) or space.changes(oracle.hits).min() <= 2 * _FEW:
+            self._beam(rows[~reached], margins[~reached])
+        if not space.toll and space.changes(oracle.hits).min(initial=_FEW + 1) > _FEW:
+            self._survey()
         if len(space.examples):
             oracle(space.examples[np.argsort(space.rank(space.examples), kind="stable")], self._share // 2)
         while not len(oracle.hits) and oracle.left > 3 * self._share and self._scatter():
@@ -32,8 +37,9 @@ class Search:
         pool = 2 * self.count + 2 if self._share > 200 else self.count
         trim(oracle, leaders(space, oracle.hits, pool), 6, rounds=3, most=2 * self._share)
         for _ in range(_TRADES):
-            if len(oracle.hits) and oracle.left > 3 * self._share:
-                self._trade(leaders(space, oracle.hits, pool))
+            best = leaders(space, oracle.hits, pool)
+            if len(best) and oracle.left > 3 * self._share + 2 * space.changes(best[: self.count]).sum():
+                self._trade(best)
                 trim(oracle, leaders(space, oracle.hits, pool), 6, rounds=1, most=self._share // 2)
 
     def _sweep(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -60,6 +66,26 @@ class Search:
             order = order[np.sort(np.unique(self.parts[order], return_index=True)[1])][: self.space.most]
             piles.append(self.space.stacked(self.space.rest, self.parts[order], self.rungs[order], self._share // 2))
         self.oracle(np.concatenate(piles), self._share)
+
+    def _survey(self) -> None:
+        """Parts that stand in for one another hide from single removals. Remove many at once, and regress."""
+        space, size = self.space, len(self.space.rest)
+        for _ in range(2):
+            samples = min(3 * self._share, self.oracle.left // 4, 1000)
+            if samples < 8 or space.most < size:
+                return
+            found = leaders(space, self.oracle.hits, 1)
+            odds = 0.15 + 0.55 * (found[0] != space.rest) if len(found) else np.full(size, 0.6)
+            removed = self.rng.random((samples, size)) < odds * self.rng.uniform(0.5, 1.2, (samples, 1))
+            self._surveyed.append((removed, self.oracle(removed.astype(np.int32))[0]))
+            removed, margins = (np.concatenate(own) for own in zip(*self._surveyed, strict=True))
+            if (known := np.isfinite(margins)).sum() < 2:
+                return
+            centred = removed[known] - removed[known].mean(axis=0)
+            gram = centred @ centred.T + 3 * np.eye(len(centred))
+            effects = centred.T @ np.linalg.solve(gram, margins[known] - margins[known].mean())
+            self.gains = np.where(self.rungs == 1, effects[self.parts], np.minimum(self.gains, effects[self.parts]))
+            self._stack()
 
     def _worth(self) -> np.ndarray:
         return self.gains / (self.space.price(self.parts, self.rungs) + self.space.toll + 1e-9)

@@ -110,7 +110,9 @@ class Oracle:
         progress.report("Searching", self.spent, self.budget)
         self.spent += len(rows)
         goal = self.goal
-        outputs, _, reached = goal.judge(self._copy(rows)) if self._copy else goal.ask(self.space.build(rows), len(rows))
+        outputs, _, reached = (
+            goal.judge(self._copy(rows)) if self._copy else goal.ask(self.space.build(rows), len(rows))
+        )
         with np.errstate(invalid="ignore"):
             margins = np.nan_to_num(self.goal.margin(outputs), nan=-np.inf, neginf=-np.inf)
         if not reached.all():

@@ -34,7 +34,7 @@ class Limits:
     costs: Any = None
 
     def given(self) -> list[str]:
-        return [name for name, value in vars(self).items() if value is not None and len(_listed(value))]
+        return [name for name, value in vars(self).items() if value is not None and len(listed(value))]
 
     def each(self, members: dict[str, list[int]], columns: pd.Index) -> list[Limit]:
         """The limit on each part. A part goes by its own name, and by that of any of its columns."""
@@ -55,7 +55,7 @@ class Limits:
             return {find(name, argument): value for name, value in ({} if given is None else given).items()}
 
         fixed, up, down = (
-            {find(name, argument) for name in _listed(getattr(self, argument))}
+            {find(name, argument) for name in listed(getattr(self, argument))}
             for argument in ("fixed", "increase_only", "decrease_only")
         )
         ranges, costs = by_part("ranges"), by_part("costs")
@@ -67,8 +67,10 @@ class Limits:
         ]
 
 
-def _listed(names: Any) -> list[Any]:
-    return [] if names is None else list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+def listed(names: Any) -> list[Any]:
+    return (
+        [] if names is None else list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    )
 
 
 class Table:

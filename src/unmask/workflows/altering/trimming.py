@@ -4,7 +4,7 @@ import numpy as np
 
 from unmask.workflows.altering.space import Oracle, Space
 
-_CONSIDERED = 3000
+_CONSIDERED, _ALIKE = 3000, 0.6
 _REUSE = 0.25  # an answer made only of parts that were already proposed counts as this much further away
 
 
@@ -21,6 +21,8 @@ def leaders(space: Space, hits: np.ndarray, count: int, first: np.ndarray | None
         row, first = hits[scores.argmin()] if first is None else first, None
         own = row != space.rest
         open_ &= ~(changed & (ways == np.where(space.ordered, row > space.rest, row)))[:, own].all(axis=1)
+        if own.sum() > 4:  # nor are two long lists that mostly agree
+            open_ &= (changed & own).sum(axis=1) <= _ALIKE * (changed | own).sum(axis=1)
         twins += (changed == own).all(axis=1)  # another category in the same column is hardly another idea
         used |= own
         chosen.append(row)
