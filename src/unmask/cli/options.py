@@ -44,8 +44,8 @@ Target = Annotated[
 Method = Annotated[str, _option(metavar="NAME", help="auto (default), shapley, lime, occlusion, ...")]
 Scale = Annotated[str, _option(metavar="NAME", help="auto (default), probability, log-odds, margin or raw.")]
 Parts = Annotated[
-    Literal["column", "token", "word", "sentence", "line"] | None,
-    _option(help="The unit. Default: columns for a table, words for a text."),
+    Literal["column", "token", "word", "sentence", "statement", "line"] | None,
+    _option(help="The unit. Default: columns for a table, words for a text, lines for code."),
 ]
 Groups = Annotated[
     list[str] | None,
@@ -68,6 +68,10 @@ Expert = Annotated[bool, _option("--expert", help="Show error bars, scales and s
 
 # Reading files
 TextColumn = Annotated[str | None, _option(metavar="NAME", help="The column that holds the text.")]
+Language = Annotated[
+    Literal["c", "cpp", "python"] | None,
+    _option(help="Read the text as source code. Default: told by a suffix such as .c, .cpp or .py."),
+]
 Ignore = Annotated[
     list[str] | None,
     _option(metavar="COLUMN", help="Keep a column, such as the label, from the model. Repeatable."),

@@ -1,6 +1,6 @@
 """Turn a command's files and options into the input to explain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from unmask.cli.reading.table import Table, read_table
 from unmask.cli.reading.texts import read_texts, text_at
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Schema, unknown_category
+from unmask.parts.code import Code, refuse_unsuited
+from unmask.parts.code.languages import language_of
 
 IMAGES = (
     ".jpg",
@@ -31,11 +33,12 @@ IMAGES = (
     ".pgm",
     ".jp2",
 )
+_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls")
 
 
 @dataclass(frozen=True)
 class Subject:
-    x: str | Path | pd.DataFrame
+    x: str | Path | Code | pd.DataFrame
     background: Path | pd.DataFrame | None = None
     #: Which row of which file this is, in a sentence.
     origin: str | None = None
@@ -73,6 +76,36 @@ def find_subject(
     if row or column:
         raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one whole text. Drop it.")
     return Subject(source if isinstance(source, str) else read_text(source, options.encoding))
+
+
+def is_code(source: str | Path, language: str | None) -> bool:
+    return language is not None or (isinstance(source, Path) and language_of(source) is not None)
+
+
+def find_code(
+    model: Any,
+    source: str | Path,
+    row: int,
+    column: str | None,
+    background: Path | None,
+    options: ReadOptions,
+    language: str | None,
+) -> Subject:
+    """Source code: the text itself, a file of it, or with --column a table's cell."""
+    refuse_unsuited(model)
+    if background is not None:
+        raise InputError("Code needs no background: its parts are removed, not replaced. Drop --background.")
+    if isinstance(source, Path) and language and language_of(source) is None:
+        if column:
+            cell = _text_row(source, row, column, options)
+            return replace(cell, x=Code(str(cell.x), language))
+        if format_of(source) in _TABLES:
+            raise InputError(f"{source} is a table. Say which column holds the code, with --column.")
+    if row or column:
+        raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is source code. Drop it.")
+    if isinstance(source, Path):
+        return Subject(Code.read(source, language, options.encoding))
+    return Subject(Code(source, language or ""))
 
 
 def _table_row(model: Any, file: Path, row: int, background: Path | None, options: ReadOptions) -> Subject:

@@ -48,6 +48,7 @@ class Result(ABC):
 
     def plot(self, audience: Audience = "expert") -> "Figure":
         """A matplotlib figure. It needs no display, and pyplot does not know of it."""
+        from unmask.report import source_figure  # noqa: F401  (registers its drawing)
         from unmask.report.figure import figure
 
         return figure(self.page(), _known(audience))
@@ -63,13 +64,18 @@ class Result(ABC):
         return document(self.page())
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write a .html, .json, .png or .svg file, whole or not at all, and return its path."""
-        file = storage.check_destination(path)
+        """Write a .html, .json, .png or .svg file, or .sarif for source code, whole or not at all. Return its path."""
+        items = getattr(self, "items", (self,))
+        file = storage.check_destination(path, of_code=all(getattr(own, "language", None) for own in items))
         form = file.suffix.lower()[1:]
         try:
             with whole(file) as temporary:
                 if form in ("png", "svg"):
                     self.plot().savefig(temporary, format=form, dpi=180)
+                elif form == "sarif":
+                    from unmask.results.sarif import sarif
+
+                    temporary.write_text(sarif(self) + "\n", encoding="utf-8")
                 else:
                     text = self.to_html() if form == "html" else self.to_json()
                     temporary.write_text(text + "\n", encoding="utf-8")

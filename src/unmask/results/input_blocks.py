@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unmask.report.blocks import HeatMap, Highlights, Run
+from unmask.report.blocks import Block, HeatMap, Highlights, Run
 from unmask.report.scales import shrink, strongest
 from unmask.report.words import count
 from unmask.results.reading import Reading
@@ -15,7 +15,7 @@ _BRIEF = 700, 2  # in place of _WHOLE_TEXT and _EXCERPTS, where a page holds sev
 _ROWS, _COLUMNS = 56, 112
 
 
-def highlights(reading: Reading, text: str, spans: tuple[tuple[int, int], ...], brief: bool = False) -> Highlights:
+def highlights(reading: Reading, text: str, spans: tuple[tuple[int, int], ...], brief: bool = False) -> Block:
     e = reading.e
     whole, excerpts = _BRIEF if brief else (_WHOLE_TEXT, _EXCERPTS)
     hidden_from, hidden_to = e.unseen or (0, 0)
@@ -24,6 +24,10 @@ def highlights(reading: Reading, text: str, spans: tuple[tuple[int, int], ...], 
     for index in reading.order[::-1]:
         owners[slice(*spans[index])] = index if reading.clear[index] else -1
     owners[hidden_from:hidden_to] = -2
+    if e.language:
+        from unmask.results.source_blocks import source
+
+        return source(reading, text, spans, owners, brief)
     shown = np.full(len(text), len(text) - (hidden_to - hidden_from) <= whole)
     for start, end in (spans[index] for index in reading.order[:excerpts]):
         first, last = max(0, start - _CONTEXT), min(end, start + 2 * _CONTEXT) + _CONTEXT

@@ -18,6 +18,7 @@ from unmask.results.fields import RASTER_TYPES
 
 VERSION = 1
 SUFFIXES = (".html", ".json", ".png", ".svg")
+SARIF = ".sarif"
 _RASTER_BYTES = 2**28
 
 #: The only classes that a file can name, each with its module.
@@ -31,6 +32,8 @@ _KINDS = {
     "Manipulation": "unmask.results.manipulation",
     "Fooling": "unmask.results.fooling",
     "Audit": "unmask.results.audit",
+    "Counterfactuals": "unmask.results.counterfactuals",
+    "Influence": "unmask.results.influence",
     "Consistency": "unmask.results.llm.consistency",
     "Memorization": "unmask.results.llm.memorization",
     "Difference": "unmask.results.llm.difference",
@@ -49,11 +52,12 @@ _KINDS = {
 _SURROGATE_JOINT = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")
 
 
-def check_destination(path: str | os.PathLike[str]) -> Path:
+def check_destination(path: str | os.PathLike[str], of_code: bool = False) -> Path:
     """Refuse a path that a result cannot be saved to. Cheap, so call it before long work."""
     file = Path(path).expanduser()
-    if file.suffix.lower() not in SUFFIXES:
-        raise InputError(f"Cannot save to {str(file)!r}. End the name with one of {', '.join(SUFFIXES)}.")
+    if file.suffix.lower() not in (suffixes := SUFFIXES + (SARIF,) * of_code):
+        why = " SARIF holds only explanations of source code." * (file.suffix.lower() == SARIF)
+        raise InputError(f"Cannot save to {str(file)!r}.{why} End the name with one of {', '.join(suffixes)}.")
     try:
         folder = file.resolve().parent
         if not folder.is_dir():

@@ -18,11 +18,12 @@ def explain(
     model: options.Model,
     file: Annotated[
         Path | None,
-        Argument(help="A table (CSV, TSV, Excel, Parquet, JSON Lines), a .txt file or an image."),
+        Argument(help="A table (CSV, TSV, Excel, Parquet, JSON Lines), a .txt file, source code or an image."),
     ] = None,
     text: Annotated[str | None, Option(metavar="TEXT", help="The text to explain, in place of FILE.")] = None,
     row: Annotated[int, Option(min=0, metavar="N", help="The row to explain. Data rows count from 0.")] = 0,
     column: options.TextColumn = None,
+    language: options.Language = None,
     regions: Annotated[
         str | None, Option(metavar="N|RxC", help="For an image: about N regions (default 50), or a grid such as 7x7.")
     ] = None,
@@ -35,31 +36,42 @@ def explain(
     loading: options.Loading,
     reading: options.Reading,
 ) -> None:
-    """Explain a model's answer for one table row, text or image, and check the explanation."""
+    """Explain a model's answer for one table row, text, image or source file, and check the explanation.
+
+    For source code, OUT may also be a .sarif file.
+    """
     source = _source(file, text)
     arguments, read_options = asking.arguments(), reading.options()
 
     from unmask.cli.output import check_outputs, deliver
     from unmask.cli.reading.files import format_of, readable
-    from unmask.cli.subject import IMAGES, find_subject
+    from unmask.cli.subject import IMAGES, find_code, find_subject, is_code
     from unmask.cli.working import working
     from unmask.parts.photo import open_photo
+    from unmask.results.storage import SARIF, check_destination
 
     for path in filter(None, (file, background)):
         with readable(path):  # a mistyped name should not wait for a large model to load
             if format_of(path) in IMAGES:
                 open_photo(path)
-    check_outputs(outputs or [], [model, file, background])
+    code = is_code(source, language)
+    logs = [own for own in outputs or [] if code and own.suffix.lower() == SARIF and own != file]
+    for log in logs:
+        check_destination(log, of_code=True)
+    check_outputs([own for own in outputs or [] if own not in logs], [model, file, background])
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
-        subject = find_subject(handle, source, row, column, background, read_options)
+        if code:
+            subject = find_code(handle, source, row, column, background, read_options, language)
+        else:
+            subject = find_subject(handle, source, row, column, background, read_options)
         if regions is not None:
             arguments["parts"] = _regions(regions, isinstance(subject.x, Path) and arguments["parts"] is None)
         try:
             result = unmask.explain(handle, subject.x, subject.background, **arguments)
         except ModelError as error:
-            if handle.schema is not None or isinstance(subject.x, str | Path):
+            if handle.schema is not None or isinstance(subject.x, str | Path | unmask.Code):
                 raise
             raise ModelError(
                 f"{error} The model got every column: {listing(subject.x.columns, 20)}. If one is not an "

@@ -1,5 +1,6 @@
-"""Read inputs together with their labels: a table, a table of texts or of image paths, or a folder for each class."""
+"""Read inputs together with their labels: a table, a table of texts, code or paths, or a folder for each class."""
 
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,10 @@ from unmask.cli.subject import IMAGES, check_ignored
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column, match_names
+from unmask.parts.code import Code
+from unmask.parts.code.languages import NAMES, language_of
+
+_LANGUAGE = "language"
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,10 @@ def read_labelled(
     if path.is_dir():
         if sensitive:
             raise InputError("A folder has no sensitive columns. List the images' paths, labels and groups in a table.")
-        return _folders(path, optional)
+        return _folders(path, optional, model, options)
     if label is None and not optional:
         raise InputError(f"Say which column of {path} holds the right answers, with --label COLUMN.")
-    rows = not (model.reads_text or model.reads_images or column)
+    rows = not (model.reads_text or model.reads_images or model.reads_graphs or column)
     if column and model.schema and not model.reads_text:
         raise InputError(f"This model reads the columns {listing(model.schema.names)}, so --column does not apply.")
     grid = read_grid(path, model.schema if rows and model.schema else text_schema(label or column), options)
@@ -59,12 +64,15 @@ def read_labelled(
     check_ignored(model.schema, grid.names, options)
     options = replace(options, ignore=(*options.ignore, *filter(None, [label])))
     if not rows:
-        position = find_texts(grid, column, replace(options, ignore=(*options.ignore, *sensitive)))
+        beside = [_LANGUAGE] * (len(grid.names) > 2)
+        position = find_texts(grid, column, replace(options, ignore=(*options.ignore, *sensitive, *beside)))
         texts: list[Any] = [text_at(grid, position, row) for row in range(len(grid.lines))]
         if model.reads_images or (
             not model.reads_text and all(format_of(Path(t[-50:].strip())) in IMAGES for t in texts)
         ):
             texts = [path.parent / text.strip() for text in texts]
+        else:
+            texts = _as_code(texts, grid, path.parent, options)
         return Labelled(texts, labels, groups, tuple(grid.notes))
     rules = choose_columns(grid, model.schema, options)
     if like and like.table:
@@ -72,6 +80,18 @@ def read_labelled(
     converter = Converter(rules, options)
     table = Table(converter(grid), replace(grid, columns=[]), rules, grid.notes + converter.remarks(grid.source))
     return Labelled(table.frame, labels, groups, tuple(table.notes), table)
+
+
+def _as_code(texts: list[str], grid: Grid, folder: Path, options: ReadOptions) -> list[Any]:
+    """Texts are code if a column names their programming languages, or if they are the paths of source files."""
+    languages: list[Any] = [None] * len(texts)
+    if _LANGUAGE in map(name_key, grid.names):
+        named = [str(own).strip().lower() for own in _cells(grid, _LANGUAGE, "--column", options)]
+        languages = named if NAMES.keys() >= set(named) else languages
+    paths = [folder / text.strip() for text in texts if len(text) < 250 and "\n" not in text.strip()]
+    if len(paths) == len(texts) and all(map(language_of, paths)) and any(map(os.path.isfile, paths)):
+        return [Code.read(*own, options.encoding) for own in zip(paths, languages, strict=True)]
+    return texts if None in languages else list(map(Code, texts, languages))
 
 
 def _cells(grid: Grid, name: str, option: str, options: ReadOptions) -> pd.Series:
@@ -83,21 +103,29 @@ def _cells(grid: Grid, name: str, option: str, options: ReadOptions) -> pd.Serie
     return Converter([rule], options)(grid)[name]
 
 
-def _folders(folder: Path, optional: bool) -> Labelled:
+def _folders(folder: Path, optional: bool, model: Model, options: ReadOptions) -> Labelled:
+    """Images or, where there are none or the model cannot read them, source files."""
     try:
-        loose = [file for file in sorted(folder.glob("[!.]*")) if format_of(file) in IMAGES and file.is_file()]
-        if optional and loose:
-            return Labelled(loose, pd.Series())
-        found = [
-            (file, file.relative_to(folder).parts)
+        files = [
+            file
             for own in sorted(folder.iterdir())
-            for file in sorted(own.rglob("*"))
-            if format_of(file) in IMAGES and file.is_file()
+            for file in (sorted(own.rglob("*")) if own.is_dir() else [own])
+            if not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts) and file.is_file()
         ]
     except OSError as error:
         raise InputError(f"{folder} cannot be read: {error.strerror}. Check the folder.") from error
-    found = [(file, parts) for file, parts in found if not any(part.startswith((".", "__MACOSX")) for part in parts)]
-    if len({parts[0] for _, parts in found}) < 2:
-        raise InputError(f"{folder} needs a folder of images for each class, such as {folder / 'wolf' / '1.jpg'}.")
-    labels = pd.Series([parts[0] for _, parts in found])
-    return Labelled([file for file, _ in found], labels.astype(int) if labels.str.isdecimal().all() else labels)
+    images, sources = [own for own in files if format_of(own) in IMAGES], list(filter(language_of, files))
+    code = model.reads_text or model.reads_graphs or bool(sources and not images and not model.reads_images)
+
+    def read(chosen: list[Path]) -> list[Any]:
+        return [Code.read(own, None, options.encoding) if code else own for own in chosen]
+
+    files = sources if code else images
+    if optional and (loose := [own for own in files if own.parent == folder]):
+        return Labelled(read(loose), pd.Series())
+    files = [own for own in files if own.parent != folder]
+    labels = pd.Series([own.relative_to(folder).parts[0] for own in files])
+    if labels.nunique() < 2:
+        kind, example = ("source files", "flawed/1.c") if code else ("images", "wolf/1.jpg")
+        raise InputError(f"{folder} needs a folder of {kind} for each class, such as {folder / example}.")
+    return Labelled(read(files), labels.astype(int) if labels.str.isdecimal().all() else labels)

@@ -28,9 +28,9 @@ from unmask.workflows.auditing.probes import (
     neutral,
     privacy,
     reliance,
+    renaming,
     shortcuts,
 )
-
 from unmask.workflows.auditing.probes.labels import wrong_labels
 
 FEWEST_INPUTS = 20
@@ -47,6 +47,7 @@ TESTS: tuple[tuple[str, Callable[[Case], tuple[list[Finding], str]], float], ...
     ("fragility", fragility.fragility, 0.08),
     ("likely wrong labels", wrong_labels, 0.04),
     ("baseline", baseline.baseline, 0),
+    ("renaming", renaming.renaming, 0.08),  # for code, which leaves the share of fragility unspent
 )
 
 
@@ -61,8 +62,8 @@ def audit(
 ) -> Audit:
     """Test a classifier or regressor for shortcuts, leaks, unfairness, fragility and memorised training data.
 
-    `inputs` is a table, texts, images, their paths or an array of images, best ones that the model was not trained
-    on, and `labels` has the right answer for each. `train` is the training data, as (inputs, labels). `sensitive`
+    `inputs` is a table, texts, Code, images, their paths or an array of images, best ones that the model was not
+    trained on, and `labels` has the right answer for each. `train` is the training data, as (inputs, labels). `sensitive`
     names columns of `inputs`, or gives each input's group. `budget` is the most inputs to pass to the model.
     """
     rng, for_tests = streams(seed)

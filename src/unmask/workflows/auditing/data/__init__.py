@@ -1,4 +1,4 @@
-"""The audited inputs. Only these files know whether they are rows, texts or images."""
+"""The audited inputs. Only these files know whether they are rows, texts, code or images."""
 
 from typing import Any
 
@@ -6,9 +6,11 @@ import numpy as np
 
 from unmask.core.errors import InputError
 from unmask.core.model import Model
+from unmask.parts.code import Code
 from unmask.parts.photo import is_image
 from unmask.workflows.auditing.data.base import Data
 from unmask.workflows.auditing.data.pictures import photos, tensors
+from unmask.workflows.auditing.data.programs import Programs
 from unmask.workflows.auditing.data.tables import Table
 from unmask.workflows.auditing.data.texts import Texts
 from unmask.workflows.inputs import listed
@@ -19,6 +21,10 @@ def gather(model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> D
     if _is_table(model, inputs):
         return Table(model, inputs, train)
     items, others = listed(model, inputs), [] if train is None else listed(model, train)
+    if isinstance(items[0], Code):
+        return Programs(model, [*items, *others], len(items))
+    if model.reads_graphs:
+        raise InputError(f"{model.name} reads graphs, and an audit takes those only as unmask.Code.")
     if is_image(items[0]) or (model.reads_images and isinstance(items[0], str)):
         if model.reads_text:
             raise InputError(f"{model.name} reads text, not images or files. Read the texts, and pass those.")
@@ -31,7 +37,7 @@ def gather(model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> D
 
 
 def _is_table(model: Model, inputs: Any) -> bool:
-    if model.reads_text or model.reads_images:
+    if model.reads_text or model.reads_images or model.reads_graphs:
         return False
     records = isinstance(inputs, list | tuple) and any(isinstance(row, dict) for row in inputs[:1])
     return bool(model.schema) or records or isinstance(inputs, dict) or len(getattr(inputs, "shape", ())) == 2

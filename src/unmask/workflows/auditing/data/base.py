@@ -49,6 +49,8 @@ class Data(ABC):
     most_rows: int
     batch: int
     notes: tuple[str, ...] = ()
+    #: Why there are no `nudges`, where there are none.
+    unshakeable = "No column is a measurement with many values, so there is no small change to make."
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -128,10 +128,14 @@ class Texts(Data):
             subject = " ".join(dict.fromkeys([*(token for token in example if token in group), *sorted(group)]))
             words = f"the {'token' if len(group) == 1 else 'phrase'} {quoted(subject)}"
             edits = (partial(edit, group) for edit in (self.has, self.without, self._planted))
-            odd = any(map(self._is_odd, group)) or all(map(_FILLER.fullmatch, group))
+            suspicion = self.suspicion(group, rows[present[:, index].indices])
             own, strength = int(scores[index].argmax()), float(scores[index].max())
-            cues.append(Cue(subject, words, own, strength, *edits, suspicion="a meaningless token" * odd))  # type: ignore[misc,arg-type]
+            cues.append(Cue(subject, words, own, strength, *edits, suspicion=suspicion))  # type: ignore[misc,arg-type]
         return cues
+
+    def suspicion(self, tokens: frozenset[str], having: np.ndarray) -> str:
+        """What kind of thing these tokens are in the rows that have them, if that should not decide an answer."""
+        return "a meaningless token" * (any(map(self._is_odd, tokens)) or all(map(_FILLER.fullmatch, tokens)))
 
     def _is_odd(self, token: str) -> bool:
         """Not a word: markup, a number, punctuation, or letters in an order that hardly any other word here has."""

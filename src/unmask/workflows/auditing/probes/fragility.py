@@ -15,7 +15,7 @@ _MOST, _NOTABLE = 3000, 0.02
 
 def fragility(case: Case) -> tuple[list[Finding], str]:
     if not (nudges := case.data.nudges(case.rng)):
-        raise NotRun("No column is a measurement with many values, so there is no small change to make.")
+        raise NotRun(case.data.unshakeable)
     rows = case.scored[: min(case.allowance // len(nudges), _MOST)]
     tried = {name: _flips(case, name, nudge, rows, 0.05 / len(nudges)) for name, nudge in nudges.items()}
     worst = max(tried, key=lambda name: tried[name][0].value)

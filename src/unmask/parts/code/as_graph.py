@@ -1,0 +1,44 @@
+"""Source code in parts, for a model that reads its graph."""
+
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError
+from unmask.core.model import Model
+from unmask.parts.code import graph
+from unmask.parts.code.as_text import described
+from unmask.parts.code.program import Code
+from unmask.parts.graph import GraphParts
+
+_WRAPPERS = ("statement", "block")
+
+
+class CodeGraphParts(GraphParts):
+    """A part is the nodes that begin in it, or have their operator there. The root stays."""
+
+    def __init__(self, model: Model, code: Code, background: Any, unit: str) -> None:
+        spans, built = np.array(code.spans(unit)).reshape(-1, 2), graph.build(code)
+        if len(built.nodes) < 2 or not len(spans):
+            raise InputError("The code holds only comments or punctuation, so its graph has nothing to explain.")
+        # A node that begins in white space, such as the text of a macro, goes to the part that follows.
+        owners = np.searchsorted(spans[:, 1], built.anchors[1:], side="right").clip(max=len(spans) - 1)
+        used, owners = np.unique(owners, return_inverse=True)
+        super().__init__(model, graph.as_data(built, code.features), background, np.r_[-1, owners])
+        self.code, self._spans = code, [(start, end) for start, end in spans[used].tolist()]
+        self.labels = tuple(code.source[start:end] for start, end in self._spans)
+        self.unit, self.removal = unit, "deleted from the code graph: its nodes go, and their edges with them"
+        self.ordered = True
+        kinds: dict[int, str] = {}
+        for owner, node in zip(owners.tolist(), built.nodes[1:], strict=True):
+            if kinds.get(owner, _WRAPPERS[0]) in _WRAPPERS:
+                kinds[owner] = node.type
+        self.kinds = tuple(kinds[owner] for owner in range(len(used)))
+        if len(used) < len(spans):
+            self.notes += ("Comments and closing brackets have no node in the graph, so they get no value.",)
+
+    def describe(self) -> dict[str, Any]:
+        return described(self.code, self._spans)
+
+    def alike(self, other: Any) -> GraphParts:
+        return super().alike(other.graph() if isinstance(other, Code) else other)

@@ -1,0 +1,49 @@
+"""Source code in parts, for a model that reads text."""
+
+from typing import Any
+
+import numpy as np
+
+from unmask.core.model import Model
+from unmask.parts import splitting
+from unmask.parts.code.program import Code
+from unmask.parts.text import TextParts, filler_of
+
+_OPERATORS = frozenset("+-*/%&|^<>=!.:#")
+
+
+def described(code: Code, spans: splitting.Spans) -> dict[str, Any]:
+    """The fields that let an Explanation show code."""
+    ends = code.line_of(np.array(spans) - [0, 1]).tolist()
+    lines = tuple(f"line {first}" if first == last else f"lines {first} to {last}" for first, last in ends)
+    return {"text": code.source, "spans": tuple(spans), "data": lines, "language": code.language, "path": code.path}
+
+
+class CodeTextParts(TextParts):
+    """What is left keeps its line breaks and its indentation, and no two tokens run together."""
+
+    def __init__(self, model: Model, code: Code, background: Any, unit: str) -> None:
+        spans, filler, tokens = code.spans(unit), filler_of(background), model.tokenize(code.source)
+        end = len(code.source) if tokens is None or tokens.cut is None else tokens.cut
+        super().__init__(code.source, end, [(a, min(b, end)) for a, b in spans if a < end], unit, filler)
+        self.code = code
+        self.removal = self.removal if filler else "deleted from the source, which need not compile afterwards"
+        self._breaks = np.array(["\n" in gap or "\r" in gap for gap in self._gaps[:-1]])
+
+    def _join(self, mask: np.ndarray) -> str:
+        gaps, pieces, last = self._gaps, list[str](), -1
+        # The latest line break before each part brings the indentation of that part's own line.
+        latest = np.maximum.accumulate(np.where(self._breaks, np.arange(len(mask)), 0)).tolist()
+        for i in range(len(mask)) if self._filler else np.flatnonzero(mask).tolist():
+            piece, gap = self.labels[i] if mask[i] else self._filler, gaps[latest[i] if latest[i] > last else i]
+            if last < 0 and latest[i]:
+                gap = gap.replace("\r", "\n").rpartition("\n")[2]
+            elif last >= 0 and not gap and (i > last + 1 or not (mask[i] and mask[last])):
+                fuses = splitting.would_fuse(pieces[-1], piece) or {pieces[-1][-1], piece[0]} <= _OPERATORS
+                gap = " " * fuses
+            pieces += [gap, piece]
+            last = i
+        return "".join(pieces) + gaps[-1]
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | described(self.code, self._spans)
