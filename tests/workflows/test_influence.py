@@ -79,7 +79,7 @@ def test_a_table_pipeline_finds_flipped_labels_and_saves(tmp_path):
     result = unmask.influence(model, (table, y))
     assert wrong[result.suspects[:41]].mean() * 41 >= 0.8 * wrong.sum()
     assert unmask.load(result.save(tmp_path / "r.json")).summary("expert") == result.summary("expert")
-    assert "kind = &lt;b&gt;" in result.to_html()
+    assert "<td>&lt;b&gt;</td>" in result.to_html()
     straight, turned = (
         unmask.influence(model, (table, y), own[:2], check=False) for own in (table, table.iloc[:, ::-1])
     )

@@ -42,6 +42,8 @@ class Shown(_Record):
     answer: str
     text: str
     picture: Raster | None = None
+    #: A row's first columns, each with its value.
+    cells: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

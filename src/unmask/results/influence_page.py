@@ -75,7 +75,7 @@ def _outcome(example: Shown) -> str:
 def _answer(result: Influence, test: Shown, known: dict[int, Shown]) -> Iterator[Block]:
     scores, loss = result.scores[test.row], result.test_losses[test.row]
     sides = [[known[row] for row in side] for side in ends(scores, result.top)]
-    goal = name(test.label) if test.label else "this text"
+    goal = f"the answer {name(test.label)}" if test.label else "this text"
     said = [f"Test example {test.row}{f': {test.text}' if test.text else '.'}", _outcome(test)]
     if not any(sides):
         said.append("No single training example moves its loss.")
@@ -88,7 +88,9 @@ def _answer(result: Influence, test: Shown, known: dict[int, Shown]) -> Iterator
         yield _gallery(rows, ["test"], [1, -1], caption)
     for examples, title in zip(sides, (f"Helped most towards {goal}", f"Pulled most away from {goal}"), strict=True):
         if examples:
-            yield _listing(examples, "Loss without it", [_signed(scores[own.row]) for own in examples], title)
+            effects = [_signed(scores[own.row]) for own in examples]
+            measure = "TracIn score" if result.method == "tracin" else "Change in loss without it"
+            yield from _listing(examples, measure, effects, title, test)
     bars = tuple(_bar(own, scores[own.row], _signed(scores[own.row])) for own in (*sides[0], *sides[1][::-1]))
     if bars:
         axis = "TracIn score" if result.method == "tracin" else f"change in the {result.loss} without the example"
@@ -120,22 +122,37 @@ def _suspects(result: Influence, known: dict[int, Shown]) -> Iterator[Block]:
     if examples[0].picture is not None:
         rows = [examples[start : start + _ACROSS] for start in range(0, min(len(examples), 20), _ACROSS)]
         yield _gallery(rows, [], [-1] * len(rows), "Each has its position in the training data, and its label.")
-    yield _listing(examples, measure, values, "", answers=True)
+    yield from _listing(examples, measure, values, "")
     bars = tuple(_bar(own, sizes[own.row], number(sizes[own.row])) for own in examples)
     axis = "self-influence" if result.method == "tracin" else "estimated loss had the example been left out"
     yield Bars(bars, axis=axis, title="The strongest suspects", audience="expert")
 
 
-def _listing(examples: list[Shown], measure: str, values: list[str], title: str, answers: bool = False) -> Table:
-    columns = {
-        "Example": [str(own.row) for own in examples],
-        "Label": [own.label for own in examples],
-        "Model's answer": [own.answer * answers for own in examples],
-        measure: values,
-        "Input": [own.text for own in examples],
-    }
-    filled = {header: cells for header, cells in columns.items() if any(cells)}
-    return Table(tuple(zip(*filled.values(), strict=True)), tuple(filled), title=title)
+def _listing(
+    examples: list[Shown], measure: str, values: list[str], title: str, test: Shown | None = None
+) -> Iterator[Table]:
+    """Rows stand side by side, next to the test row. Texts and pictures get a line each."""
+    if not examples[0].cells:
+        lines = []
+        for own, value in zip(examples, values, strict=True):
+            about = f"{own.row}" + f", labelled {own.label}" * bool(own.label)
+            about += f" (the model answers {own.answer})" * (test is None and own.answer not in ("", own.label))
+            lines.append((f"{about}: {value}", own.text) if own.text else (about, value))
+        header = (f"Example: {measure[0].lower()}{measure[1:]}", "Input") if examples[0].text else ("Example", measure)
+        yield Table(tuple(lines), header, title=title)
+        return
+    names = (measure, "Label", "Model's answer", *(column for column, _ in examples[0].cells))
+    corner = "Example"
+    if test and len(test.cells) == len(examples[0].cells):
+        tested = (test.label, test.answer, *(cell for _, cell in test.cells))
+        names = (measure, *(f"{column}: {cell}" for column, cell in zip(names[1:], tested, strict=True)))
+        corner = "The test example"
+    across = _ACROSS if max(len(cell) for own in examples for _, cell in own.cells) < 9 else 3
+    for start in range(0, len(examples), across):
+        some = list(zip(examples, values, strict=True))[start : start + across]
+        cells = [(value, own.label, own.answer, *(cell for _, cell in own.cells)) for own, value in some]
+        header = (corner, *(f"No. {own.row}" for own, _ in some))
+        yield Table(tuple(zip(names, *cells, strict=False)), header, title=title * (not start))
 
 
 def _bar(example: Shown, value: float, text: str) -> Bar:

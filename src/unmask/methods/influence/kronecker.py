@@ -1,4 +1,4 @@
-"""EK-FAC (George et al. 2018; Grosse et al. 2023): a layer's curvature, diagonal in a Kronecker product of two bases."""
+"""EK-FAC (George et al. 2018; Grosse et al. 2023): a layer's curvature, diagonal in a product of two bases."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -146,5 +146,6 @@ def _show(
             given, answer = said(answers[0][row]), said(answers[1][row])
         else:
             given, answer = label(labels[0], 100) if labels is not None and isinstance(labels[0], str) else "", ""
-        found.append(Shown(row, given, answer, text, picture))  # type: ignore[arg-type]
+        words, cells = (text, ()) if isinstance(text, str) else ("", text)
+        found.append(Shown(row, given, answer, words, picture, cells))  # type: ignore[arg-type]
     return tuple(found)

@@ -59,8 +59,8 @@ class Tracer:
         ]
         if sum(sizes) > _MOST_FACTORS:
             raise InputError(
-                f"The factors of {self.feeder.model.name} would take {4 * sum(sizes) / 2**30:.0f} GiB; the limit is 16. "
-                f"Pick some layers with layers= or --layer, such as {list(self.gradients.shapes)[-1]!r}."
+                f"The factors of {self.feeder.model.name} would take {4 * sum(sizes) / 2**30:.0f} GiB; the limit is "
+                f"16. Pick some layers with layers= or --layer, such as {list(self.gradients.shapes)[-1]!r}."
             )
 
         def fit() -> dict[str, np.ndarray]:

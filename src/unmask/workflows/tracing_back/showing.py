@@ -17,17 +17,20 @@ from unmask.workflows.tracing_back.examples import as_numpy
 
 _SIDE, _COLUMNS, _CHARACTERS = 112, 24, 400
 
+Cells = tuple[tuple[str, str], ...]
 
-def shown(model: Model, inputs: Any) -> tuple[str, np.ndarray | None]:
-    """Words for a batch of one, and its picture if it is an image."""
+
+def shown(model: Model, inputs: Any) -> tuple[str | Cells, np.ndarray | None]:
+    """The words or the cells of a batch of one, and its picture if it is an image."""
     if isinstance(inputs, Mapping):
         inputs = inputs.get("input_ids", inputs.get("pixel_values", next(iter(inputs.values()))))
     if isinstance(inputs, pd.DataFrame):
         return _cells(
             [(f"x{name}" if isinstance(name, int) else name, own.iloc[0]) for name, own in inputs.items()]
         ), None
-    if hasattr(inputs, "tocoo"):
-        return _cells([(f"x{place}", own) for place, own in zip(inputs.indices, inputs.data, strict=True)]), None
+    if hasattr(inputs, "tocoo"):  # each row fills other columns
+        filled = _cells([(f"x{place}", own) for place, own in zip(inputs.indices, inputs.data, strict=True)])
+        return ", ".join(map(" = ".join, filled)), None
     item = inputs[0]
     if is_image(item) or (model.reads_images and isinstance(item, str)):
         photo = open_photo(Path(item) if isinstance(item, str) else item)[0]
@@ -43,13 +46,12 @@ def shown(model: Model, inputs: Any) -> tuple[str, np.ndarray | None]:
     return _cells([(f"x{place}", own) for place, own in enumerate(array.ravel()[: _COLUMNS + 1])]), None
 
 
-def _cells(cells: list[tuple[Any, Any]]) -> str:
-    values = ((label(name, 24), plain(own)) for name, own in cells[:_COLUMNS])
-    texts = (
-        f"{name} = {'missing' if v is None else f'{v:.5g}' if isinstance(v, float) else label(v, 80)}"
-        for name, v in values
-    )
-    return ", ".join(texts) + ", …" * (len(cells) > _COLUMNS)
+def _cells(cells: list[tuple[Any, Any]]) -> Cells:
+    def written(value: Any) -> str:
+        return "missing" if value is None else f"{value:.6g}" if isinstance(value, float) else label(value, 80)
+
+    first = tuple((label(name, 30), written(plain(own))) for name, own in cells[:_COLUMNS])
+    return first + (("More columns", "…"),) * (len(cells) > _COLUMNS)
 
 
 def _pixels(array: np.ndarray) -> np.ndarray | None:

@@ -58,7 +58,8 @@ def wrong_labels(case: Case) -> tuple[list[Finding], str]:
         doubted, how = np.exp(-losses) < _DOUBTED / len(found.classes), "are unlikely by"
     else:
         raise NotRun("The model gives no probabilities. unmask.influence(model, train) still ranks the labels.")
-    looked = f"{doubted.sum():,} of {count(len(rows), 'training label')} {how} what the model would have learnt without them."
+    total = count(len(rows), "training label")
+    looked = f"{doubted.sum():,} of {total} {how} what the model would have learnt without them."
     rate = share(doubted.sum(), len(rows))
     if rate.low < _NOTABLE:
         return [], looked
