@@ -116,7 +116,8 @@ class Program:
         if self._most < len(self._parts):
             rows.append((*resting, len(self._parts) - self._most, np.inf))
         if np.isfinite(self._slack):
-            rows.append((list(range(self._binaries)), prices[: self._binaries].tolist(), -np.inf, self._slack))
+            ceiling = self._slack + 1e-3  # HiGHS fails on a best answer that lies at the edge of its tolerance
+            rows.append((list(range(self._binaries)), prices[: self._binaries].tolist(), -np.inf, ceiling))
         for demand in demands:
             values = [demand.leaves[[leaf for leaf, _ in tree]] for tree in self._leaves]
             unit = max(map(np.ptp, values)) or 1.0

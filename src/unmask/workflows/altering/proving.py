@@ -17,7 +17,7 @@ from unmask.workflows.altering.table import Table
 from unmask.workflows.altering.trimming import nearer
 
 #: The most leaves within reach, and the most branch-and-bound nodes: by default, and when a proof is asked for.
-EFFORT = {False: (400, 3000), True: (20_000, 20_000)}
+EFFORT = {False: (400, 500), True: (20_000, 20_000)}
 _CLOSER = 1e-6  # by how much an input must beat the best known one
 _COARSE, _VERIFIED, _RIVALS = 256, 32, 20
 Encode = Callable[[np.ndarray], np.ndarray]
@@ -121,7 +121,7 @@ def _solve(table: Table, oracle: Oracle, needs: list[_Need], mirror: Mirror | No
         row = None if states is None else np.array([[own[i] for own, i in zip(rungs, states, strict=True)]], np.int32)
         confirmed = row is None or oracle(row)[1][0]
         if status == "stopped":
-            raise Opaque(f"the solver reached its limit of {most_nodes:,} nodes")
+            raise Opaque(f"the solver did not finish within {most_nodes:,} nodes")
         if confirmed:
             return
         demands = [replace(demand, strict=True) for demand in demands]
