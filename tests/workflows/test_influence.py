@@ -64,10 +64,10 @@ def test_the_three_solvers_agree():
     right -= right.mean(axis=1, keepdims=True)
     kinds = [own(design, roots, penalty) for own in (curvature.Primal, curvature.Dual, curvature.Curvature)]
     shares = [np.einsum("nab,nba->n", own.curvatures, own.leverage(rng)) for own in kinds]
-    for own, share, tolerance in zip(kinds[1:], shares[1:], (1e-3, 0.25), strict=True):
+    for own, share, tolerance in zip(kinds[1:], shares[1:], (1e-5, 0.15), strict=True):
         gap = own.solve(right) - kinds[0].solve(right)
         assert np.ptp(gap, axis=1).max() < 1e-3  # a softmax ignores what is added to every class
-        np.testing.assert_allclose(share, shares[0], rtol=tolerance)
+        assert np.abs(share / shares[0] - 1).mean() < tolerance  # the last is sampled
 
 
 def test_a_table_pipeline_finds_flipped_labels_and_saves(tmp_path):

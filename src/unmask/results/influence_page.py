@@ -108,9 +108,9 @@ def _answer(result: Influence, test: Shown, known: dict[int, Shown]) -> Iterator
 def _suspects(result: Influence, known: dict[int, Shown]) -> Iterator[Block]:
     examples, sizes = [known[row] for row in result.suspects[: 2 * result.top]], result.suspicion
     chances = result.method == "exact" and result.loss == "log loss"
-    measure = (
-        "Self-influence" if result.method == "tracin" else "Chance of the label" if chances else "Loss if left out"
-    )
+    # In a network the first-order estimate ranks examples, but can be far above any real loss.
+    scale = {"exact": "Loss if left out", "tracin": "Self-influence"}.get(result.method, "Loss plus self-influence")
+    measure = "Chance of the label" if chances else scale
     values = [percent(np.exp(-sizes[own.row])) if chances else number(sizes[own.row]) for own in examples]
     yield Prose(
         (
@@ -121,11 +121,10 @@ def _suspects(result: Influence, known: dict[int, Shown]) -> Iterator[Block]:
     )
     if examples[0].picture is not None:
         rows = [examples[start : start + _ACROSS] for start in range(0, min(len(examples), 20), _ACROSS)]
-        yield _gallery(rows, [], [-1] * len(rows), "Each has its position in the training data, and its label.")
+        yield _gallery(rows, [], [-1] * len(rows), "Suspects, each with its position and its label.")
     yield from _listing(examples, measure, values, "")
     bars = tuple(_bar(own, sizes[own.row], number(sizes[own.row])) for own in examples)
-    axis = "self-influence" if result.method == "tracin" else "estimated loss had the example been left out"
-    yield Bars(bars, axis=axis, title="The strongest suspects", audience="expert")
+    yield Bars(bars, axis=scale.lower(), title="The strongest suspects", audience="expert")
 
 
 def _listing(

@@ -74,8 +74,9 @@ class Curvature:
             spread += moved @ moved.transpose(0, 2, 1)
             rest += left @ left.transpose(0, 2, 1)
         # The two add up to the identity in expectation. Dividing by their sum keeps every leverage below 1.
-        total = self.roots.transpose(0, 2, 1) @ spread @ self.roots + rest
-        sizes = np.linalg.eigvalsh(total)[:, -1]
+        seen = self.roots.transpose(0, 2, 1) @ spread @ self.roots
+        least = np.linalg.eigvalsh(seen)[:, -1] + np.linalg.eigvalsh(rest)[:, 0]
+        sizes = np.maximum(np.einsum("nkk->n", seen + rest) / outputs, least)
         return spread / sizes[:, None, None]
 
 

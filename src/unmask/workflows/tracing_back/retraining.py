@@ -16,7 +16,8 @@ _FACTOR = 2.5  # by which a real change may differ from the predicted one
 def _predicted(estimate: Estimate, test: int, rows: np.ndarray) -> float:
     """Effects add up in the log-odds, not in the log loss, which cannot fall below zero."""
     scores, loss = estimate.scores[test, rows], max(estimate.test_losses[test], 1e-30)
-    if not estimate.one_chance or estimate.method == "tracin":
+    steep = estimate.method != "exact" and scores.sum() > 0  # a network's first-order rise is not extrapolated
+    if not estimate.one_chance or estimate.method == "tracin" or steep:
         return float(scores.sum())
 
     def odds(value: np.ndarray) -> np.ndarray:
