@@ -44,7 +44,12 @@ def _chosen(last: Any, name: str) -> Any:
 
 def _logistic_terms(last: Any) -> tuple[float, float]:
     """C, and the share of the penalty that is L1."""
-    strength, penalty = float(np.ravel(_chosen(last, "C"))[0]), getattr(last, "penalty", "deprecated")
+    penalty = getattr(last, "penalty", "deprecated")
+    if hasattr(last, "alpha_") or (hasattr(last, "alpha") and getattr(last, "C", "deprecated") == "deprecated"):
+        alpha = float(np.ravel(_chosen(last, "alpha"))[0])  # from scikit-learn 1.10
+        strength = 1 / alpha if alpha else np.inf
+    else:
+        strength = float(np.ravel(_chosen(last, "C"))[0])
     share = {"l1": 1.0, "l2": 0.0}.get(penalty, np.ravel(_chosen(last, "l1_ratio"))[0])
     return np.inf if penalty is None else strength, float(share or 0)
 
@@ -81,8 +86,11 @@ def refitted(last: Any, features: Any, labels: np.ndarray, weights: np.ndarray |
         strength, share = _logistic_terms(last)
         second_order = "newton-cholesky" if last.coef_.size <= 600 else "newton-cg"
         solver = last.solver if share or last.solver == "liblinear" else second_order
-        model = _like(last, lm.LogisticRegression, C=strength, solver=solver, warm_start=True, verbose=0)
-        if lm.LogisticRegression().get_params().get("penalty") == "l2":  # before scikit-learn 1.8
+        known = lm.LogisticRegression().get_params()
+        penalty = {"alpha": 1 / strength, "C": known.get("C")} if "alpha" in known else {"C": strength}
+        penalty = {name: own for name, own in penalty.items() if name in known}
+        model = _like(last, lm.LogisticRegression, solver=solver, warm_start=True, verbose=0, **penalty)
+        if known.get("penalty") == "l2":  # before scikit-learn 1.8
             model.set_params(l1_ratio=share if model.penalty == "elasticnet" else None)
         else:
             model.set_params(l1_ratio=share)
