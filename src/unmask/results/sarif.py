@@ -40,7 +40,8 @@ def sarif(result: Any) -> str:
     if not all(getattr(e, "language", None) and e.text is not None and e.spans for e in items):
         raise InputError("SARIF holds explanations of source code. Explain an unmask.Code, or save in another form.")
     artifacts: dict[str, dict[str, Any]] = {}
-    results, inputs = [], []
+    results: list[dict[str, Any]] = []
+    inputs = []
     for place, e in enumerate(items):
         nameless = f"source{f'-{place}' * (len(items) > 1)}.{_SUFFIXES.get(e.language, 'txt')}"
         location = {"uri": _uri(e.path or nameless)}

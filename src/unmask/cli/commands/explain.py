@@ -47,6 +47,7 @@ def explain(
     from unmask.cli.reading.files import format_of, readable
     from unmask.cli.subject import IMAGES, find_code, find_subject, is_code
     from unmask.cli.working import working
+    from unmask.parts.code import Code
     from unmask.parts.photo import open_photo
     from unmask.results.storage import SARIF, check_destination
 
@@ -71,7 +72,7 @@ def explain(
         try:
             result = unmask.explain(handle, subject.x, subject.background, **arguments)
         except ModelError as error:
-            if handle.schema is not None or isinstance(subject.x, str | Path | unmask.Code):
+            if handle.schema is not None or isinstance(subject.x, str | Path | Code):
                 raise
             raise ModelError(
                 f"{error} The model got every column: {listing(subject.x.columns, 20)}. If one is not an "

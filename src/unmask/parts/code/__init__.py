@@ -5,6 +5,7 @@ from typing import Any
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
+from unmask.parts.code.as_graph import CodeGraphParts
 from unmask.parts.code.as_text import CodeTextParts
 from unmask.parts.code.program import Code
 
@@ -24,7 +25,5 @@ def code_parts(model: Model, code: Code, background: Any, unit: Any) -> Parts:
         raise InputError("The code is empty, so there is nothing to explain.")
     unit = "line" if unit is None else unit
     if model.reads_graphs:
-        from unmask.parts.code.as_graph import CodeGraphParts
-
         return CodeGraphParts(model, code, background, unit)
     return CodeTextParts(model, code, background, unit)

@@ -1,17 +1,33 @@
 """Source code in parts, for a model that reads its graph."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unmask.core.errors import InputError
+from unmask.core.graph import Graph
 from unmask.core.model import Model
 from unmask.parts.code import graph
 from unmask.parts.code.as_text import described
 from unmask.parts.code.program import Code
-from unmask.parts.graph import GraphParts
+from unmask.parts.graph import GraphParts, Peers
 
 _WRAPPERS = ("statement", "block")
+
+
+class _CodePeers(Peers):
+    def __init__(self, given: Sequence[Code]) -> None:
+        self.items, self.memory = given, {}
+
+
+def peers(given: Any) -> Peers:
+    """Other programs or graphs, for pg_explainer to learn from. A program's graph is built only if it is used."""
+    items = list(given) if isinstance(given, Iterator | pd.Series) else given
+    if isinstance(items, Sequence) and len(items) and isinstance(items[0], Code):
+        return _CodePeers(items)
+    return items if isinstance(items, Peers) else Peers(items)
 
 
 class CodeGraphParts(GraphParts):
@@ -24,7 +40,8 @@ class CodeGraphParts(GraphParts):
         # A node that begins in white space, such as the text of a macro, goes to the part that follows.
         owners = np.searchsorted(spans[:, 1], built.anchors[1:], side="right").clip(max=len(spans) - 1)
         used, owners = np.unique(owners, return_inverse=True)
-        super().__init__(model, graph.as_data(built, code.features), background, np.r_[-1, owners])
+        others = None if background is None else peers(background)
+        super().__init__(model, graph.as_data(built, code.features), others, np.r_[-1, owners])
         self.code, self._spans = code, [(start, end) for start, end in spans[used].tolist()]
         self.labels = tuple(code.source[start:end] for start, end in self._spans)
         self.unit, self.removal = unit, "deleted from the code graph: its nodes go, and their edges with them"
@@ -40,5 +57,5 @@ class CodeGraphParts(GraphParts):
     def describe(self) -> dict[str, Any]:
         return described(self.code, self._spans)
 
-    def alike(self, other: Any) -> GraphParts:
-        return super().alike(other.graph() if isinstance(other, Code) else other)
+    def read_other(self, other: Any) -> Graph:
+        return super().read_other(other.graph() if isinstance(other, Code) else other)

@@ -1,5 +1,6 @@
 """Source code in parts, for a model that reads text."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from unmask.parts.code.program import Code
 from unmask.parts.text import TextParts, filler_of
 
 _OPERATORS = frozenset("+-*/%&|^<>=!.:#")
+_DROPPED = 0.05  # of the parts, to change code slightly
 
 
 def described(code: Code, spans: splitting.Spans) -> dict[str, Any]:
@@ -22,11 +24,13 @@ def described(code: Code, spans: splitting.Spans) -> dict[str, Any]:
 class CodeTextParts(TextParts):
     """What is left keeps its line breaks and its indentation, and no two tokens run together."""
 
-    def __init__(self, model: Model, code: Code, background: Any, unit: str) -> None:
-        spans, filler, tokens = code.spans(unit), filler_of(background), model.tokenize(code.source)
+    def __init__(
+        self, model: Model, code: Code, background: Any, unit: str, spans: splitting.Spans | None = None
+    ) -> None:
+        spans, filler, tokens = spans or code.spans(unit), filler_of(background), model.tokenize(code.source)
         end = len(code.source) if tokens is None or tokens.cut is None else tokens.cut
         super().__init__(code.source, end, [(a, min(b, end)) for a, b in spans if a < end], unit, filler)
-        self.code = code
+        self.code, self._model = code, model
         self.removal = self.removal if filler else "deleted from the source, which need not compile afterwards"
         self._breaks = np.array(["\n" in gap or "\r" in gap for gap in self._gaps[:-1]])
 
@@ -44,6 +48,19 @@ class CodeTextParts(TextParts):
             pieces += [gap, piece]
             last = i
         return "".join(pieces) + gaps[-1]
+
+    def thinned(self, rng: np.random.Generator) -> tuple[Code, "CodeTextParts", np.ndarray] | None:
+        """The code without a few parts, its parts, and which of these they are. A new parse might cut it otherwise."""
+        if (size := len(self.labels)) < 3:
+            return None
+        kept = rng.permutation(size) >= max(1, round(_DROPPED * size))
+        text = CodeTextParts(self._model, self.code, None, self.unit, self._spans)._join(kept)
+        spans, end = [], 0
+        for index in np.flatnonzero(kept):
+            start = text.index(self.labels[index], end)
+            spans.append((start, end := start + len(self.labels[index])))
+        other = CodeTextParts(self._model, code := replace(self.code, source=text), self._filler, self.unit, spans)
+        return code, other, np.flatnonzero(kept)[: len(other.labels)]
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | described(self.code, self._spans)

@@ -46,7 +46,7 @@ class Node:
 
 
 def parse(source: str, language: str) -> list[Node]:
-    """Every node, parents first. A comment or a plain string is one leaf, and tokens that a repair made up are left out."""
+    """Every node, parents first. A comment or a plain string is one leaf. What a repair made up is left out."""
     if language == "python" and len(set(re.findall(r"^[ \t\f]+(?=\S)", source.expandtabs(), re.M))) > _MAX_INDENTS:
         raise InputError(f"The code has over {_MAX_INDENTS} depths of indentation. Explain a smaller part of it.")
     # Both replacements keep each character's position. The grammars know no lone carriage return.

@@ -63,8 +63,8 @@ def audit(
     """Test a classifier or regressor for shortcuts, leaks, unfairness, fragility and memorised training data.
 
     `inputs` is a table, texts, Code, images, their paths or an array of images, best ones that the model was not
-    trained on, and `labels` has the right answer for each. `train` is the training data, as (inputs, labels). `sensitive`
-    names columns of `inputs`, or gives each input's group. `budget` is the most inputs to pass to the model.
+    trained on, and `labels` has the right answer for each. `train` is the training data, as (inputs, labels).
+    `sensitive` names columns of `inputs`, or gives each input's group. `budget` is the most model calls to make.
     """
     rng, for_tests = streams(seed)
     if budget is not None and (not isinstance(budget, int | np.integer) or budget < FEWEST_CALLS):

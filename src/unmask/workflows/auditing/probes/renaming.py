@@ -39,7 +39,7 @@ def renaming(case: Case) -> tuple[list[Finding], str]:
         raise NotRun("It applies to source code, given as unmask.Code.")
     findings, looked = [], []
     for subject, (change, words, cure) in _CHANGES.items():
-        most, texts = min(case.allowance // len(_CHANGES), _MOST), {}
+        most, texts = min(case.allowance // len(_CHANGES), _MOST), dict[int, Source]()
         for row in case.scored[: 4 * most].tolist():
             if len(texts) < most and (changed := change(data.codes[row])) != data.codes[row]:
                 texts[row] = Source.of(changed)
