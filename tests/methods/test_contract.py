@@ -1,4 +1,4 @@
-"""What every method in the table promises."""
+"""What every method in the table promises. Those for graphs are held to it in tests/graphs."""
 
 import random
 
@@ -10,7 +10,7 @@ from unmask.methods.table import METHODS
 
 torch = pytest.importorskip("torch")
 
-pytestmark = pytest.mark.parametrize("method", list(METHODS))
+pytestmark = pytest.mark.parametrize("method", [name for name, row in METHODS.items() if not row.needs_graphs])
 X = np.linspace(0.8, 1.2, 14, dtype=np.float32)
 
 

@@ -16,6 +16,8 @@ class Graph:
     ids: np.ndarray
     #: (2, edges) places in `ids`. An undirected edge is listed in both directions.
     edges: np.ndarray
+    #: Each edge's column in the user's list of edges.
+    edge_ids: np.ndarray
     #: The framework's own tensors: with a row a node, with a row an edge, and all else.
     node_fields: Mapping[str, Any]
     edge_fields: Mapping[str, Any]
@@ -41,6 +43,7 @@ class Graph:
             self,
             ids=self.ids[nodes],
             edges=np.searchsorted(nodes, self.edges[:, edges]),
+            edge_ids=self.edge_ids[edges],
             node_fields={key: own[nodes] for key, own in self.node_fields.items()},
             edge_fields={key: own[edges] for key, own in self.edge_fields.items()},
             focus=None if self.focus is None else int(np.searchsorted(nodes, self.focus)),
@@ -81,6 +84,8 @@ class Step(NamedTuple):
     ends: Any
     #: The axis of the messages' tensor along which they lie.
     axis: int
+    #: (messages, heads), from a layer that shares attention among each node's messages.
+    attention: Any = None
 
 
 class Passing(Protocol):
@@ -93,7 +98,7 @@ class Passing(Protocol):
     convolutions: list[Any]
 
     def __call__(self, features: Any = None, strengths: Any = None) -> Any:
-        """(graphs, outputs). `strengths` has a number for each edge: 1 as it is, 0 for silent."""
+        """(graphs, outputs). `strengths` has a number for each edge: 1 as it is, 0 as if deleted."""
 
     def messages(self, change: Callable[[Step, Any], Any]) -> AbstractContextManager[object]:
         """Within the block, each round's messages pass through `change`."""

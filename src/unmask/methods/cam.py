@@ -7,6 +7,7 @@ import numpy as np
 
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError
+from unmask.core.model import call
 from unmask.core.question import Question
 from unmask.core.slopes import Slopes
 
@@ -36,6 +37,10 @@ def _mapped(question: Question, layer: Any, linear: bool) -> Attribution:
     from unmask.methods.feature_maps import FeatureMaps
 
     question.budget.need(2)  # one call is left for the base
+    if question.model.reads_graphs:
+        from unmask.methods.graph.node_maps import node_map
+
+        return call(question.model, node_map, question, layer, linear)
     slopes = Slopes(question)
     with FeatureMaps(slopes.embedded, None if layer is None else question.model.layer(layer)) as maps:
         slopes.at(slopes.point[None], watch=maps.watching)

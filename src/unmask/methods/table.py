@@ -8,11 +8,14 @@ from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.methods.cam import CAM, GradCAM
 from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad
+from unmask.methods.graph.gnn_explainer import GNNExplainer
+from unmask.methods.graph.pg_explainer import PGExplainer
 from unmask.methods.guided import GuidedBackprop
 from unmask.methods.integrated_gradients import IntegratedGradients
 from unmask.methods.lemna import Lemna
 from unmask.methods.lime import Lime
 from unmask.methods.lrp import LRP, ExcitationBackprop
+from unmask.methods.lrp.walks import GNNLRP
 from unmask.methods.occlusion import Occlusion
 from unmask.methods.shapley import Shapley
 
@@ -25,9 +28,10 @@ class Row:
     samples: bool = False
     #: It takes no notice of a background, so `auto` passes it over for a table, where everything depends on that.
     from_zero: bool = False
+    needs_graphs: bool = False
 
     def suits(self, model: Model) -> bool:
-        return model.differentiable or not self.needs_gradients
+        return (model.differentiable or not self.needs_gradients) and (model.reads_graphs or not self.needs_graphs)
 
 
 #: In the order in which `auto` prefers them.
@@ -45,6 +49,9 @@ METHODS = {
     "cam": Row(CAM, needs_gradients=True),
     "excitation_backprop": Row(ExcitationBackprop, needs_gradients=True),
     "guided_backprop": Row(GuidedBackprop, needs_gradients=True),
+    "gnn_lrp": Row(GNNLRP, needs_gradients=True, needs_graphs=True),
+    "gnn_explainer": Row(GNNExplainer, needs_gradients=True, needs_graphs=True),
+    "pg_explainer": Row(PGExplainer, needs_gradients=True, needs_graphs=True),
 }
 
 
@@ -66,6 +73,8 @@ def candidates(method: str | Method, exclude: Iterable[str] | str, model: Model)
     else:
         own_name = getattr(method, "__name__", type(method).__name__)
         name = next((name for name, row in METHODS.items() if row.make is type(method)), own_name)
+    if name in METHODS and METHODS[name].needs_graphs and not model.reads_graphs:
+        raise InputError(f"{name} is for graph networks. For {model.name}, use one of {listing(suitable, 30)}.")
     if name in METHODS and name not in suitable:
         raise InputError(
             f"{name} needs gradients, which {model.name} does not offer. Pass the torch module itself, "

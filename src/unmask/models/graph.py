@@ -1,7 +1,7 @@
 """A torch module or a function that reads graphs, as it is."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from unmask.models.network import Network
 
 _GATHERING = 3e4  # multiply-adds that take as long as moving one node or edge through one layer
 _ONE_CALL = 1e8
+_ALONE = 2**18  # nodes and edges of a graph that is a batch by itself
 
 
 def passing_layers(module: torch.nn.Module) -> list[Any]:
@@ -77,42 +78,45 @@ class GraphNetwork(Network):
             self._place = getattr(getattr(data, "edge_index", None), "device", None)
         graph = read(data, self.device, self.dtype)
         if node is None:
-            return self._settle_batching(replace(graph, steps=self._count_steps(graph)))
+            steps, alone = self._try(graph)
+            return self._settle_batching(replace(graph, steps=steps), alone)
         if node >= graph.size:
             raise InputError(f"There is no node {node:,}: the graph has {graph.size:,}, numbered from 0.")
         backwards = any(layer.flow == "target_to_source" for layer in self.layers)
-        graph = neighbourhood(replace(graph, focus=node), self._ask, self._count_steps, backwards)
-        return self._settle_batching(graph)
+        graph = neighbourhood(replace(graph, focus=node), self._ask, lambda own: self._try(own)[0], backwards)
+        return self._settle_batching(graph, self._ask(Variants.whole(graph)))
 
     def _ask(self, variants: Variants) -> np.ndarray:
         return call(self, self.predict, variants)
 
-    def _count_steps(self, graph: Graph) -> int:
+    def _try(self, graph: Graph) -> tuple[int, np.ndarray]:
+        """The rounds of message passing, and the outputs."""
         steps: list[None] = []
         with ExitStack() as stack:
             for layer in self.layers:
                 stack.enter_context(layer.register_propagate_forward_pre_hook(lambda *_: steps.append(None)))
-            self._ask(Variants.whole(graph))
-        return len(steps)
+            outputs = self._ask(Variants.whole(graph))
+        return len(steps), outputs
 
-    def _settle_batching(self, graph: Graph) -> Graph:
+    def _settle_batching(self, graph: Graph, alone: np.ndarray) -> Graph:
         """A model may pool or normalise over all that it is given. Then it gets one graph at a time."""
+        if graph.size + graph.edges.shape[1] > _ALONE:
+            return graph
         pair = Variants.whole(replace(graph, batched=True), 2)
-        pair.edges[0, ::2] = False
-        alone = self._ask(pair[1:])
+        pair.nodes[0, 1::2] = False
+        pair.nodes[0, graph.focus or 0] = True
+        pair.edges[0] = pair.nodes[0][graph.edges].all(axis=0)
         try:
             together = self._ask(pair)
         except ModelError:
             together = None
         if together is not None and agree(alone, together[1:]):
             return pair.graph
-        if graph.focus is None:
-            with torch.no_grad():
-                try:
-                    shape = self._raw(join([pair], self.device), {}).shape
-                except (RuntimeError, ValueError, IndexError):
-                    return graph
-            if shape[:1] == (2 * graph.size,) and shape.numel() == 2 * alone.size:
+        if graph.focus is None and alone.size == graph.size > 1:  # one number a node, or as many classes
+            with torch.no_grad(), suppress(RuntimeError, ValueError, IndexError):
+                if self._raw(union := join([pair], self.device), {}).shape == (union.size,):
+                    together = alone
+            if together is alone:
                 raise self._about_nodes()
         return graph
 

@@ -49,7 +49,9 @@ def read(data: Any, device: torch.device, dtype: torch.dtype | None) -> Graph:
             by_node[key] = value
         else:
             others[key] = value
-    return Graph(np.arange(size), edges.astype(np.int64, copy=False), by_node, by_edge, others)
+    return Graph(
+        np.arange(size), edges.astype(np.int64, copy=False), np.arange(edges.shape[1]), by_node, by_edge, others
+    )
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,18 @@ if TYPE_CHECKING:
     from unmask.models.graph import GraphNetwork
 
 _NO_EDGES = 'Use a method that deletes edges, such as "shapley".'
+_ATTENDING = ("GATConv", "GATv2Conv")
+
+
+def _reshared(strengths: Tensor, weights: Tensor | None, receivers: Tensor, size: int) -> Tensor:
+    """Factors for the terms of weighted means, by which what one loses goes to the others, until none is left."""
+    strengths = strengths[:, None]  # (messages, 1); the weights are (messages, heads)
+    weights = torch.ones_like(strengths) if weights is None else weights.clamp(min=1e-9)
+    none = strengths.new_ones(size, 1).scatter_reduce(0, receivers[:, None], 1 - strengths, "prod")
+    whole, left = (
+        own.new_zeros(size, own.shape[1]).index_add(0, receivers, own) for own in (weights, weights * strengths)
+    )
+    return strengths * ((1 - none) * whole / (left + 1e-15)).index_select(0, receivers)
 
 
 class MessagePassing:
@@ -101,7 +113,8 @@ class MessagePassing:
             running[layer] = edges.flip(0) if layer.flow == "target_to_source" else edges
 
         def after(layer: Any, inputs: Any, sent: Tensor) -> Tensor:
-            return change(Step(layer, running[layer], layer.node_dim % sent.ndim), sent)
+            attention = inputs[0].get("alpha") if type(layer).__name__ in _ATTENDING else None
+            return change(Step(layer, running[layer], layer.node_dim % sent.ndim, attention), sent)
 
         with ExitStack() as stack:
             for layer in self.layers:
@@ -128,11 +141,13 @@ class MessagePassing:
 
     @contextmanager
     def _weakened(self, place: int, strengths: Tensor) -> Iterator[None]:
+        """An edge fades as it would by deletion: it also counts less in degrees, means and attention."""
         if not self._first.graph.steps:
-            raise ModelError(f"{self._network.name} runs no MessagePassing layer, so edges have no gradient. {_NO_EDGES}")
+            raise ModelError(
+                f"{self._network.name} runs no MessagePassing layer, so edges have no gradient. {_NO_EDGES}"
+            )
         padded = torch.cat([strengths, strengths.new_ones(1)])
-        import os
-        weighed = [own for own in self.convolutions if own.normalize and own.add_self_loops and os.environ.get("RENORM")]
+        weighed = [own for own in self.convolutions if own.normalize and own.add_self_loops]
 
         def weigh(layer: Any, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[()], dict[str, Any]]:
             named = dict(zip(("x", "edge_index", "edge_weight"), args, strict=False)) | named
@@ -143,8 +158,12 @@ class MessagePassing:
             if step.layer in weighed:
                 return sent
             ends = step.ends.flip(0) if step.layer.flow == "target_to_source" else step.ends
-            shape = [-1 if axis == step.axis else 1 for axis in range(sent.ndim)]
-            return sent * padded.index_select(0, self._match(place, ends)).view(shape).to(sent.dtype)
+            own = padded.index_select(0, self._match(place, ends))
+            if step.attention is not None or step.layer.aggr == "mean":
+                own = _reshared(own, step.attention, step.ends[1], self._unions[place].size)
+            return sent * own.view(*[1] * step.axis, *own.shape, *[1] * (sent.ndim - step.axis - own.ndim)).to(
+                sent.dtype
+            )
 
         with ExitStack() as stack:
             for layer in weighed:
@@ -167,7 +186,7 @@ class GraphSurface(InputSurface):
         super().__init__(self._run, network.tensor, start[None])
         blank, named = np.zeros_like(self.point), "features of zero on the same edges"
         if original.by_edge:
-            named = "edges that carry no messages"
+            named = "edges that are faded out"
         if original.fixed is not None:
             blank[original.fixed] = self.point[original.fixed]
         self.blank = blank, named

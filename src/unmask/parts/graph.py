@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.core.graph import Variants
+from unmask.core.graph import Graph, Variants
 from unmask.core.model import Model
 from unmask.core.parts import MAX_PARTS, Parts, pool_groups
 from unmask.parts.graph_names import Names, drawing
@@ -40,6 +40,10 @@ def is_graph(x: Any) -> bool:
     return isinstance(x, Node) or hasattr(type(x), "edge_subgraph")
 
 
+def _opened(x: Any) -> tuple[Any, int | None]:
+    return (x.data, x.index) if isinstance(x, Node) else (x, None)
+
+
 class Peers:
     """Other graphs or nodes, for a method that learns from many. It keeps what it has learnt in `memory`."""
 
@@ -47,7 +51,9 @@ class Peers:
         if hasattr(given, "to_data_list"):
             given = given.to_data_list()
         indexed = hasattr(given, "__getitem__") and hasattr(given, "__len__")
-        self.items = [given] if is_graph(given) else given if indexed or not isinstance(given, Iterable) else list(given)
+        self.items = (
+            [given] if is_graph(given) else given if indexed or not isinstance(given, Iterable) else list(given)
+        )
         if not isinstance(self.items, Iterable) and not indexed or not len(self.items) or not is_graph(self.items[0]):
             raise InputError(
                 "A graph needs no background, because its parts are deleted. Leave it out, or pass other graphs or "
@@ -62,9 +68,9 @@ class GraphParts(Parts):
     def __init__(self, model: Model, data: Any, background: Any, parts: Any) -> None:
         self._model, self._given, self._asked = model, data, parts
         self.peers = background if background is None or isinstance(background, Peers) else Peers(background)
-        whole, node = (data.data, data.index) if isinstance(data, Node) else (data, None)
+        whole, node = _opened(data)
         self.graph = graph = model.read_graph(whole, node)
-        self.notes = graph.notes
+        self.notes, self.whole_size = graph.notes, whole.num_nodes
         self._names = Names(graph, whole)
         #: The part that owns each node, each edge and each column of x; -1 for none.
         self.node_owners, self.edge_owners = np.full(graph.size, -1), np.full(graph.edges.shape[1], -1)
@@ -175,6 +181,19 @@ class GraphParts(Parts):
             return pool_groups(scores[None], self.edge_owners, len(self.labels))[0]
         return self.from_nodes(np.bincount(self.graph.edges.ravel(), np.tile(scores, 2) / 2, self.graph.size))
 
+    def pool_given(self, numbers: np.ndarray) -> np.ndarray:
+        """Another tool's scores, which may be for each directed edge or each node of the user's whole graph."""
+        graph, whole = self.graph, _opened(self._given)[0]
+        if self.columns and numbers.shape == (self.whole_size, self.columns):
+            return numbers[graph.ids].sum(axis=0)
+        if self.by_edge and numbers.shape == (whole.num_edges,) != (len(self.labels),):
+            return self.from_edges(numbers[graph.edge_ids])
+        if numbers.size == len(self.labels) or self.columns:
+            return numbers
+        if len(numbers) == self.whole_size:
+            return self.from_nodes(numbers.reshape(len(numbers), -1)[graph.ids].sum(axis=1))
+        return self.from_edges(numbers[graph.edge_ids]) if numbers.shape == (whole.num_edges,) else numbers
+
     def describe(self) -> dict[str, Any]:
         return {} if self._pairs is None else {"edges": self.graph.ids[self._pairs]}
 
@@ -182,14 +201,18 @@ class GraphParts(Parts):
         drawn = drawing(self.graph, self._names, self.node_owners, self.edge_owners, values)
         return {"graph": drawn | {"kinds": self.kinds}}
 
-    def alike(self, other: Any) -> "GraphParts":
-        """Another graph or node, in edges."""
-        return GraphParts(self._model, other, None, None)
+    def read_other(self, other: Any) -> Graph:
+        """One of the peers, as the model reads it."""
+        if not is_graph(other) or isinstance(other, Node) != isinstance(self._given, Node):
+            raise InputError(
+                "The background must be of the input's own kind: graphs for a graph, and Nodes for a Node."
+            )
+        return self._model.read_graph(*_opened(other))
 
     def thinned(self, rng: np.random.Generator) -> tuple[Any, "GraphParts", np.ndarray] | None:
         """The input without a few edges, its parts, and which of these parts they are."""
         graph, given = self.graph, self._given
-        whole = given.data if isinstance(given, Node) else given
+        whole = _opened(given)[0]
         if not len(self._inner):
             return None
 

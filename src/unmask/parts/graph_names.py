@@ -28,7 +28,11 @@ class Names:
         else:
             numbers = as_array(types, "node_type").ravel()
             most = np.inf if names is None else len(names)
-            if len(numbers) != graph.size or numbers.dtype.kind == "f" or not 0 <= numbers.min() <= numbers.max() < most:
+            if (
+                len(numbers) != graph.size
+                or numbers.dtype.kind == "f"
+                or not 0 <= numbers.min() <= numbers.max() < most
+            ):
                 raise InputError("node_type must hold a whole number for each node, which is a place in type_names.")
             self.kinds = [f"type {own}" if names is None else str(names[own]) for own in numbers.tolist()]
         self.typed = types is not None and names is not None

@@ -12,6 +12,8 @@ from matplotlib.patches import Rectangle
 from rich.cells import cell_len
 
 from unmask.report import blocks, dots, live, pictures, scales
+from unmask.report.graph import Network
+from unmask.report.graph_figure import draw_network
 from unmask.report.sheet import COLOURS, INK, MARGIN, SOFT, WIDTH, Sheet, clip, font, lettering, name_axes
 from unmask.report.words import number
 
@@ -124,7 +126,9 @@ def _heat_map(block: blocks.HeatMap, sheet: Sheet) -> None:
         _legend(block, sheet, image, " (marked −)")
 
 
-def _legend(block: blocks.HeatMap | blocks.Picture, sheet: Sheet, scale: ScalarMappable, marked: str = "") -> None:
+def _legend(
+    block: blocks.HeatMap | blocks.Picture | Network, sheet: Sheet, scale: ScalarMappable, marked: str = ""
+) -> None:
     inset = min(1.8, sheet.width / 3.7)
     legend = sheet.axes(0.1, left=inset, right=inset, below=0.5)
     bar = sheet.figure.colorbar(scale, legend, orientation="horizontal")
@@ -155,6 +159,15 @@ def _picture(block: blocks.Picture, sheet: Sheet) -> None:
     if block.peak:
         _legend(block, sheet, ScalarMappable(Normalize(-block.peak, block.peak), COLOURS))
         sheet.write(f"The scale is in {block.axis}.", 8)
+
+
+@draw.register
+def _network(block: Network, sheet: Sheet) -> None:
+    draw_network(block, sheet)
+    if block.peak:
+        _legend(block, sheet, ScalarMappable(Normalize(-block.peak, block.peak), COLOURS))
+    for line in block.sentences()[:5]:
+        sheet.write(line, 8.5, INK)
 
 
 @draw.register

@@ -12,6 +12,7 @@ import numpy as np
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
 from unmask.report.words import aligned, count, label, number, percent
 from unmask.results.check_page import evidence, verdict
+from unmask.results.graph_blocks import graph_blocks
 from unmask.results.image_blocks import picture
 from unmask.results.input_blocks import heat_map, highlights
 from unmask.results.reading import Z95, Reading
@@ -57,6 +58,8 @@ def reason_blocks(reading: Reading, brief: bool = False) -> Iterator[Block]:
     if e.text is not None and e.spans is not None:
         passage = highlights(reading, e.text, e.spans, brief)
         yield from [passage, *bars] if len(e.text) <= _SHORT_TEXT else [*bars, passage]
+    elif e.graph is not None:
+        yield from [*graph_blocks(reading, e.graph, brief), *bars]
     elif e.picture is not None:
         yield from [picture(reading, brief), *bars]
     elif e.shape is not None and len(e.parts) > 1 and reading.peak and not (brief and len(e.parts) > _SMALL_MAP):
@@ -118,6 +121,7 @@ def _names(reading: Reading, most: int) -> Iterator[tuple[int, str, str]]:
 
 def _title(reading: Reading, scale: str = "") -> str:
     measure = "Share of" if reading.e.method == "excitation_backprop" else "Effect of"
+    measure = "Mask on" if reading.axis == "mask" else measure
     measure = "Sensitivity to" if reading.sensitivity else measure
     return f"{measure} each {reading.unit}{scale and f', in {scale}'}{doubt(reading.verdict)}"
 
@@ -132,7 +136,7 @@ def _plain_bars(reading: Reading) -> Bars:
         value = float(reading.values[index])
         if not reading.clear[index]:
             text = "unclear" if value or reading.errors[index] else "none"
-        elif reading.unsigned:
+        elif reading.unsigned or reading.axis == "mask":
             text = ""
         elif points:
             text = f"{100 * value:+.1f} points" if reading.peak >= 0.01 else f"{100 * value:+.2g} points"
@@ -146,6 +150,8 @@ def _plain_bars(reading: Reading) -> Bars:
         caption = "A longer bar means that a small change matters more, not that it caused the answer."
     elif e.method == "excitation_backprop":
         caption = "A longer bar is a larger share of the evidence for the answer. Evidence against it is not shown."
+    elif reading.axis == "mask":
+        caption = f"A longer bar means that the answer needs the {reading.unit} more."
     elif points or amounts:
         start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
         caption = f"With every {reading.unit} removed, {reading.measure} is {start}."

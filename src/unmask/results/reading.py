@@ -21,6 +21,9 @@ _SENSITIVITIES = ("gradient", "smoothgrad")
 #: Methods whose values are not amounts of the output, and what they are instead.
 _OWN_AXES = {
     "lrp": "relevance",
+    "gnn_lrp": "relevance",
+    "gnn_explainer": "mask",
+    "pg_explainer": "mask",
     "excitation_backprop": "share of the evidence",
     "grad_cam": "evidence",
     "guided_backprop": "guided gradient",
@@ -77,6 +80,8 @@ class Reading:
         """What a negative and a positive value mean."""
         if self.unsigned:
             return "", "more sensitive"
+        if self.axis == "mask":
+            return "", "needed for the answer"
         target = self.short(self.e.target)
         if "answer ids" in self.e.settings and len(str(target)) > _LONG_NAME and not self.sensitivity:
             return "against that answer", "toward that answer"
@@ -97,13 +102,14 @@ class Reading:
     def answer(self) -> str:
         """The model's answer as a headline."""
         e = self.e
+        node = f" for node {e.graph.focus}" if e.graph and e.graph.focus is not None else ""
         if e.prediction is not None:
-            return f"The model answered {class_name(self.short(e.prediction))}"
+            return f"The model answered {class_name(self.short(e.prediction))}{node}"
         amount = name(percent(e.output) if e.scale == "probability" else number(e.output, digits=4))
         if e.target is None:
-            return f"The model's output is {amount}"
+            return f"The model's output{node} is {amount}"
         which = f"number {e.target}" if _is_index(e.target) else f"for {quote(e.target)}"
-        return f"The model's output {which} is {amount}"
+        return f"The model's output {which}{node} is {amount}"
 
     def context(self) -> Iterator[str]:
         """What belongs right under the headline."""
@@ -123,6 +129,8 @@ class Reading:
             return (f"No {self.unit} stands out from the noise in the estimate. A larger budget may show one.",)
         if self.sensitivity:
             claims = [f"The model is sensitive to small changes in {self._list(named[:3])}."]
+        elif self.axis == "mask":
+            claims = [f"To keep its answer, the model needs {self._list(named[:3])} most."]
         else:
             claims = self._pushes(named)
         return hedged(claims, self.verdict)
@@ -153,7 +161,8 @@ class Reading:
 
     def part(self, index: int) -> str:
         shown, detail = name if self.e.text is None else quote, self.detail(index)
-        return shown(self.e.parts[index]) + (f" ({detail})" if detail else "")
+        kind = "edge " * (self.e.edges is not None)
+        return kind + shown(self.e.parts[index]) + (f" ({detail})" if detail else "")
 
     def detail(self, index: int) -> str:
         """What the input holds in a part or, for a label that repeats, which one it is."""

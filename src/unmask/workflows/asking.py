@@ -19,7 +19,7 @@ from unmask.results.check import Check
 
 def handle_for(model: Any, x: Any) -> Model:
     """The handle that suits an input, or a list of inputs."""
-    first = x[0] if (isinstance(x, list | tuple) or hasattr(type(x), "num_node_features")) and not is_graph(x) and len(x) else x
+    first = x[0] if isinstance(x, list | tuple) and x else x
     return for_graphs(wrap(model)) if is_graph(first) else wrap(model)
 
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from unmask.checks.verdict import GOOD_SCORE
 from unmask.core.attribution import Attribution, Method
 from unmask.core.errors import BudgetError, InputError, ModelError
 from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
 from unmask.methods.background import sample_note
 from unmask.methods.table import METHODS
+from unmask.parts.graph import GraphParts
 from unmask.results.check import Check
 from unmask.workflows.asking import run_check
 
@@ -34,6 +36,13 @@ class Run:
     check: Check | None
 
 
+def _for_graph(options: Options, parts: GraphParts, exact: bool) -> Options:
+    """Edges can fade as if they were deleted, so gradients serve for them. Only deletion tells what a node does."""
+    order = ["shapley", "integrated_gradients"]
+    order = order[::-1] if parts.by_edge and not exact else order
+    return sorted(options, key=lambda option: order.index(option[0]) if option[0] in order else len(order))
+
+
 class Attempts:
     """`check` is random numbers for the check, or None for no check. Every try meets the same subsets."""
 
@@ -53,6 +62,8 @@ class Attempts:
         exact = subsets <= _FEW and question.budget.affords(subsets) and "shapley" in dict(options)
         if len(options) > 1 and (exact or question.parts.is_row or (question.references > 1 and not retry)):
             options = [option for option in options if not METHODS[option[0]].from_zero]
+        if isinstance(question.parts, GraphParts):
+            options = _for_graph(options, question.parts, exact)
         if retry:
             question.budget.effort = 1
         first = self._first_that_serves(options)
@@ -111,6 +122,10 @@ class Attempts:
         tested, attribution, budget = first.check, first.attribution, self._question.budget
         if tested is None or tested.verdict == "faithful":
             return None
+        if self._question.model.reads_graphs and not (METHODS[first.name].samples or budget.stated):
+            # Sampled values of edges gain little on those that beat chance, and their order changes with the seed.
+            if tested.verdict == "weak" or (tested.ceiling or 0) < GOOD_SCORE:
+                return None
         effort, size = _SECOND_EFFORT, self._question.size
         room = budget.left if budget.stated else _SECOND_EFFORT * budget.usual
         least = min(_EACH * size, 2 ** min(size, 64))

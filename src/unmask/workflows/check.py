@@ -12,6 +12,7 @@ from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
 from unmask.core.schema import match_names
 from unmask.models.wrap import with_foil
+from unmask.parts.graph import GraphParts, is_graph
 from unmask.parts.image import ImageParts
 from unmask.parts.tensor import as_array
 from unmask.results.check import Check
@@ -36,6 +37,7 @@ def check(
     `values` has a number for each part, positive where the part supports `target`: an array, a Series or dict by
     name, a shap Explanation of one row, or an unmask Explanation, which brings its own target, scale and base.
     For an image it may be a heat map, or attributions in the preprocessed array's shape.
+    For a graph it may be PyG's Explanation, a number for each column of edge_index, or one or a row for each node.
     Give `base` for values that should add up to the output. The other arguments are as for `explain`.
     """
     if isinstance(values, Explanation):
@@ -45,8 +47,12 @@ def check(
             scale, base = values.scale, values.base if base is None and values.additive else base
         if parts is None and values.text is not None:
             parts = values.unit
+        if parts is None and values.graph is not None and values.unit != "group":
+            parts = values.unit
         if parts is None and values.regions is not None:
             parts = values.regions
+    if parts is None and is_graph(values) and "edge_mask" not in values:
+        parts = "node"
     rng = streams(seed)[1].spawn(1)[0]
     if parts is None and not isinstance(x, str) and _names_every_column(values, x):
         parts = "column"
@@ -70,6 +76,9 @@ def _unpack(values: Any) -> tuple[list[Any] | None, np.ndarray]:
     names = None
     if isinstance(values, Explanation):
         names, values = list(values.parts), values.values
+    elif is_graph(values):  # PyG's Explanation
+        if (values := getattr(values, "edge_mask" if "edge_mask" in values else "node_mask", None)) is None:
+            raise InputError("The values are a graph without an edge_mask or a node_mask.")
     elif hasattr(values, "base_values"):  # shap
         names, values = None if values.feature_names is None else list(values.feature_names), values.values
     elif isinstance(values, pd.DataFrame | pd.Series | Mapping):
@@ -88,6 +97,8 @@ def align(values: Any, x: Any, question: Question) -> np.ndarray:
         numbers = numbers[..., question.answer.readout.index]  # shap keeps a set of values for each class
     if isinstance(question.parts, ImageParts) and numbers.squeeze().ndim > 1:
         numbers = question.parts.pool_map(numbers)
+    if isinstance(question.parts, GraphParts) and not isinstance(values, Explanation):
+        numbers = question.parts.pool_given(numbers)
     numbers = numbers.ravel()
     if not np.isfinite(numbers).all():
         raise InputError("The values hold NaN or infinity. Pass a finite number for each part.")

@@ -10,9 +10,21 @@ from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
 from unmask.parts.choose import as_rows, cut
+from unmask.parts.graph import is_graph
 from unmask.parts.photo import is_image
 
 OWN_BACKGROUND = 1000
+
+
+def unbatched(inputs: Any) -> Any:
+    """A PyG Batch, data set or loader, or an iterator such as Path.glob, as a list. Anything else stays as it is."""
+    if hasattr(inputs, "collate_fn") and type(inputs).__module__.startswith("torch_geometric"):
+        inputs = inputs.dataset
+    if hasattr(type(inputs), "to_data_list"):
+        return inputs.to_data_list()
+    if is_graph(inputs):
+        raise InputError("Pass a list of graphs or of Nodes. For a single one, use unmask.explain.")
+    return list(inputs) if isinstance(inputs, Iterator) or hasattr(type(inputs), "num_node_features") else inputs
 
 
 def listed(model: Model, inputs: Any) -> Any:
@@ -36,7 +48,7 @@ class Inputs:
 
     def __init__(self, model: Model, inputs: Any, background: Any, parts: Any, rng: np.random.Generator) -> None:
         self._model, self._unit, self.background = model, parts, background
-        inputs = list(inputs) if isinstance(inputs, Iterator) else inputs  # such as Path.glob
+        inputs = unbatched(inputs)
         self.notes: tuple[str, ...] = ()
         self.rows = as_rows(model, inputs, background, parts)
         self._items = listed(model, inputs) if self.rows is None else self.rows.frame

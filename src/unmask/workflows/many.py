@@ -1,6 +1,6 @@
 """Explain a whole data set."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -12,14 +12,14 @@ from unmask.core.threads import thread_count
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import black_box_note
 from unmask.methods.table import candidates
-from unmask.models.wrap import wrap
 from unmask.parts.choose import as_rows, cut
+from unmask.parts.code.as_graph import peers
 from unmask.parts.photo import is_image
 from unmask.parts.table import Rows
 from unmask.results.corpus import Corpus
 from unmask.results.explanations import Explanations
-from unmask.workflows.asking import streams
-from unmask.workflows.inputs import OWN_BACKGROUND, listed
+from unmask.workflows.asking import handle_for, streams
+from unmask.workflows.inputs import OWN_BACKGROUND, listed, unbatched
 from unmask.workflows.job import Job
 from unmask.workflows.many_at_once import all_at_once
 from unmask.workflows.many_in_turn import each_in_turn, stack
@@ -43,7 +43,7 @@ def explain_many(
     """Explain every input, and check a sample of them. The arguments are as for `explain`, with these differences.
 
     Args:
-        inputs: A table, a list of texts or of images, or an array with an input along its first axis.
+        inputs: A table, a list of texts, images, graphs or nodes, or an array with an input along its first axis.
         background: Without one, a tree ensemble gets path-dependent values, and any other model of a table is
             compared with the inputs themselves.
         target: By default one class serves all inputs where there are two (the second, positive one), so that
@@ -53,9 +53,8 @@ def explain_many(
         threads: For tree ensembles. By default all cores, or the number in OMP_NUM_THREADS.
     """
     streams(seed)
-    handle, threads = wrap(model), thread_count(threads)
-    if isinstance(inputs, Iterator):  # such as Path.glob
-        inputs = list(inputs)
+    inputs = unbatched(inputs)
+    handle, threads = handle_for(model, inputs), thread_count(threads)
     if isinstance(inputs, list | tuple) and inputs and is_image(inputs[0]):
         with handle.session():  # only an image shows that a pair's gradients are within reach
             cut(handle, inputs[0], background, parts)
@@ -69,8 +68,10 @@ def explain_many(
         if (rows := as_rows(handle, inputs, background, parts)) is not None:
             return _table(job, rows, background is not None, threads)
         items = listed(handle, inputs)
+        if handle.reads_graphs:
+            background = peers(items if background is None else background)
         done = each_in_turn(job, lambda i: cut(handle, items[i], background, parts), len(items))
-    if done[0].text is None and done[0].picture is None and len({e.parts for e in done}) == 1:
+    if done[0].text is None and done[0].picture is None and done[0].graph is None and len({e.parts for e in done}) == 1:
         return stack(job, done)
     return Corpus(tuple(done), job.overall([e.check for e in done if e.check]))
 

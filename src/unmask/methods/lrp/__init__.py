@@ -6,17 +6,22 @@ patent: all of it is in this folder, and nothing but the table of methods depend
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from unmask.core.attribution import Attribution
-from unmask.core.errors import InputError, listing
+from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.model import call
 from unmask.core.question import Question
 from unmask.core.readout import Readout
 from unmask.core.slopes import Slopes
 from unmask.methods.lrp.rules import Rules
 from unmask.methods.settings import at_least
+
+if TYPE_CHECKING:
+    from unmask.methods.lrp.flow import Flow
+    from unmask.methods.lrp.tracer import Tracer
 
 _MATTERS = 0.1  # share of the relevance that operations without a rule may lose
 _LARGE = ((0.9, "Nearly all"), (0.5, "Over half"), (0.25, "Over a quarter"))
@@ -72,18 +77,62 @@ def _propagate(question: Question, rules: Rules) -> Attribution:
     from unmask.methods.lrp.tracer import Tracer
 
     question.budget.need(2)  # one call is left for the base
-    slopes, outputs = Slopes(question), question.answer.outputs
+    if question.model.reads_graphs:
+        return call(question.model, _propagate_in_graph, question, rules)
+    slopes, (weights, total) = Slopes(question), start(question, rules)
     tracer = Tracer(rules, slopes.embedded)
-    weights, neutral = _start(question.answer.readout, outputs)
-    total = float(np.sum(weights * (outputs - neutral)))
-    if rules.excitation:  # the walk starts from the target's own output alone
-        weights, total = _own_output(question.answer.readout, outputs), 1.0
     gradient = slopes.at(slopes.point[None], _constant(weights), tracer.watching)[1]
-    relevance = gradient * slopes.point + tracer.delivered()
-    if (
-        question.answer.readout.kind != "probability" and not rules.excitation
-    ):  # a language model's logits lie behind the outputs
-        total = tracer.total
+    arrived = relevance = gradient * slopes.point + tracer.delivered()
+    if rules.excitation:  # a norm's centring can leave a little below zero
+        relevance = np.maximum(relevance.sum(axis=-1, keepdims=True) if slopes.embedded else relevance, 0)
+    return account(question, rules, tracer, total, arrived, slopes.attribution(relevance))
+
+
+def _propagate_in_graph(question: Question, rules: Rules) -> Attribution:
+    from unmask.methods.lrp.flow import Flow
+
+    if rules.box:
+        raise InputError("LRP's box rule is for pixels, and does not apply to a graph. Leave box out.")
+    rules.attention = "cp" if rules.attention == "auto" else rules.attention
+    weights, total = start(question, rules)
+    with Flow(question, rules) as flow:
+        values, arrived = graph_relevance(question, flow, weights, along_walks=False)
+    values = np.maximum(values, 0) if rules.excitation else values
+    return account(question, rules, flow.tracer, total, arrived, Attribution(values))
+
+
+def graph_relevance(
+    question: Question, flow: "Flow", weights: np.ndarray, along_walks: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The parts' values, and the relevance at the input. An edge gets what crosses it."""
+    parts: Any = question.parts
+    if parts.by_edge and not parts.graph.steps:
+        raise ModelError(
+            f'{question.model.name} runs no MessagePassing layer, so no relevance crosses edges. Use "shapley".'
+        )
+    relevance, crossing, held = flow.totals(weights, parts.graph.edges)
+    if parts.by_edge:
+        return parts.from_edges(crossing), relevance
+    return parts.from_nodes(held) if along_walks and not parts.columns else parts.pool(relevance[None], None)[
+        0
+    ], relevance
+
+
+def start(question: Question, rules: Rules) -> tuple[np.ndarray, float]:
+    """Weights for the outputs, and the relevance that they give them."""
+    readout, outputs = question.answer.readout, question.answer.outputs
+    if rules.excitation:  # the walk starts from the target's own output alone
+        return _own_output(readout, outputs), 1.0
+    weights, neutral = _start(readout, outputs)
+    return weights, float(np.sum(weights * (outputs - neutral)))
+
+
+def account(
+    question: Question, rules: Rules, tracer: "Tracer", total: float, relevance: np.ndarray, found: Attribution
+) -> Attribution:
+    """The attribution, with a record of where relevance was lost on its way to the input."""
+    if question.answer.readout.kind != "probability" and not rules.excitation:
+        total = tracer.total  # a language model's logits lie behind the outputs
     arrived = float(relevance.sum(dtype=float))
     size = max(abs(total), 1e-3 * float(np.abs(relevance).sum(dtype=float)), 1e-30)
     settings = rules.used | {"relevance at the output": total, "relevance at the input": arrived}
@@ -109,12 +158,10 @@ def _propagate(question: Question, rules: Rules) -> Attribution:
             'The values leave out what it does; "shapley" does not.',
         )
     named = sum(lost.values()) + cut
-    if rules.excitation:  # a norm's centring can leave a little below zero
-        relevance = np.maximum(relevance.sum(axis=-1, keepdims=True) if slopes.embedded else relevance, 0)
-    elif not tracer.unseen and abs(settings["relevance lost"]) - named > _LARGE[-1][0]:
+    if not rules.excitation and not tracer.unseen and abs(settings["relevance lost"]) - named > _LARGE[-1][0]:
         notes += (_loss_note(settings["relevance lost"], settings.get("attention") == "attnlrp"),)
     sound = named <= _MATTERS and (not tracer.unseen or abs(settings["relevance lost"]) <= _MATTERS)
-    return replace(slopes.attribution(relevance), settings=settings, notes=notes, sound=sound)
+    return replace(found, settings=settings, notes=notes, sound=sound)
 
 
 def _loss_note(lost: float, attends: bool) -> str:

@@ -58,6 +58,12 @@ class Tracer(TorchFunctionMode):
     def _start(self, outputs: Tensor, gradient: Tensor) -> None:
         self.total = float((outputs.double() * gradient).nan_to_num().sum())
 
+    def adopted(self, tensor: Tensor) -> Tensor:
+        """A signal that has its rule already."""
+        with torch._C.DisableTorchFunction():  # or asking for its node would count as meeting it
+            self._roles[tensor.grad_fn] = Role.SIGNAL
+        return tensor
+
     def losses(self) -> dict[str, float]:
         """After the backward pass: the relevance that each operation without a rule got, less what it passed on."""
         lost = {name: self._given[name] - self._passed[name] for name in self._traffic}

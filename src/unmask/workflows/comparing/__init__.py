@@ -8,13 +8,12 @@ import numpy as np
 from unmask.core import progress
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label
-from unmask.models.wrap import wrap
 from unmask.results.comparison import CRITERIA, RANDOM, TESTS, Comparison
-from unmask.workflows.asking import streams
+from unmask.workflows.asking import handle_for, streams
 from unmask.workflows.comparing import scores
 from unmask.workflows.comparing.entrants import entrants
 from unmask.workflows.comparing.trials import SHARES, Trials
-from unmask.workflows.inputs import Inputs
+from unmask.workflows.inputs import Inputs, unbatched
 
 
 def compare(
@@ -39,7 +38,8 @@ def compare(
         labels: The inputs' true classes, by which contrastivity groups them; by default the predicted ones.
         count: The most inputs to use; more are sampled.
     """
-    handle, (rng, _) = wrap(model), streams(seed)
+    inputs = unbatched(inputs)
+    handle, (rng, _) = handle_for(model, inputs), streams(seed)
     if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
         raise InputError(f"count is a number of inputs, 1 or more, not {count!r}.")
     with handle.session():

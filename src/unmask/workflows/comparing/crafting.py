@@ -8,6 +8,8 @@ from unmask.core.errors import InputError
 from unmask.core.model import outputs_of
 from unmask.core.parts import Parts
 from unmask.core.question import Question
+from unmask.parts.code import Code
+from unmask.parts.graph import GraphParts
 from unmask.workflows.comparing.scores import leading
 from unmask.workflows.inputs import Inputs
 
@@ -56,6 +58,9 @@ class Crafting:
 
 def _host(given: Inputs, x: Any, other: Any, parts: Parts) -> Parts | str | None:
     """The input's parts, with another input in place of those that are removed."""
+    if isinstance(parts, GraphParts):  # two graphs have no places in common
+        return None
+    other = other.source if isinstance(other, Code) else other
     if isinstance(other, str) and "text" in parts.describe():
         return other
     unit = parts.describe().get("regions") if given.rows is None else given.groups

@@ -7,6 +7,8 @@ import pandas as pd
 from PIL import Image
 
 from unmask.core.parts import Parts
+from unmask.parts.code.as_text import CodeTextParts
+from unmask.parts.graph import GraphParts
 from unmask.parts.image import ImageParts
 from unmask.parts.photo import open_photo
 from unmask.parts.tensor import as_array
@@ -19,6 +21,8 @@ _DROPPED = 0.05  # of the parts, where there are no numbers to move
 def nudged(given: Inputs, index: int, parts: Parts, rng: np.random.Generator) -> tuple[Any, Parts, np.ndarray] | None:
     """The changed input, its parts, and which of the original's parts those are. None if they no longer match."""
     x, size = given[index], len(parts.labels)
+    if isinstance(parts, GraphParts | CodeTextParts):
+        return parts.thinned(rng)
     kept = rng.permutation(size) >= max(1, round(_DROPPED * size))
     if isinstance(parts, ImageParts):
         pixels = np.asarray(photo := open_photo(x)[0], dtype=float)

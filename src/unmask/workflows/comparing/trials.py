@@ -32,7 +32,7 @@ class Record:
     example: Explanation
     values: list[np.ndarray] = field(default_factory=list)
     curves: list[np.ndarray] = field(default_factory=list)
-    #: What kind of thing each input's leading parts are: a column, a word or a place.
+    #: What kind of thing each input's leading parts are: a column, a word, a place or a type of node.
     leaders: list[list[str]] = field(default_factory=list)
     measured: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
@@ -95,7 +95,7 @@ class Trials:
             seconds, values = perf_counter() - start, found.values
             record.values.append(values)
             record.curves.append(curve := self._curve(place, values))
-            record.leaders.append([_kind(found, judge.parts.labels[i]) for i in scores.leading(values)])
+            record.leaders.append([_kind(found, i) for i in scores.leading(values)])
             taken = {"seconds": seconds, "descriptive_accuracy": self._fall(curve), "sparsity": scores.sparsity(values)}
             if change := self._nudged[place]:
                 taken["robustness"] = scores.overlap(values[change[2]], explain(place, 1, *change[:2]).values)
@@ -135,6 +135,9 @@ class Trials:
         return float(np.std(criteria, axis=0, ddof=1).mean())
 
 
-def _kind(found: Explanation, label: str) -> str:
-    """A region's number means nothing in another picture, but its place does."""
+def _kind(found: Explanation, index: int) -> str:
+    """A region's or a node's number means nothing in another input, but its place or its type does."""
+    if found.graph is not None:
+        return found.graph.kinds[index]
+    label = found.parts[index]
     return label.partition(" (")[2] if found.picture is not None else label if found.text is None else label.casefold()

@@ -1,0 +1,1 @@
+"""Methods for graph networks. They see the model as a core.graph.Passing."""

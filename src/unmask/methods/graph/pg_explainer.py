@@ -1,0 +1,147 @@
+"""PGExplainer (Luo et al. 2020): a small network learns, from many graphs, which edges keep the model's answers."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unmask.core.attribution import Attribution
+from unmask.core.errors import InputError, ModelError
+from unmask.core.graph import Graph, Variants
+from unmask.core.model import call
+from unmask.core.question import Question
+from unmask.core.readout import read_answer
+from unmask.methods.graph.gnn_explainer import halves
+from unmask.methods.graph.shared import MASK_NOTE, descend, entropy, graph_parts, loss_slope, numbers, undirected
+from unmask.methods.settings import at_least
+
+_HIDDEN = 64
+_ITEMS = 2**16  # nodes and edges that it learns from
+_FEWEST_EPOCHS, _EPOCHS = 10, 100
+_ALONE = "pg_explainer learnt from this input alone. Pass other graphs or nodes as the background."
+
+
+@dataclass(frozen=True)
+class PGExplainer:
+    """Score each edge from the model's own embeddings of its ends.
+
+    It learns from the graphs or nodes that are passed as the background. In `explain_many` it learns once, by default
+    from the inputs.
+    """
+
+    #: Steps, each on all the examples in one batch. By default 100, or what a stated budget allows.
+    epochs: int | None = None
+    #: The most graphs or nodes to learn from; more are sampled.
+    examples: int = 64
+    rate: float = 0.003
+    #: Penalties on the sum of a graph's masks, and on their mean entropy.
+    edge_size: float = 0.01
+    edge_entropy: float = 0.01
+    #: Of the random masks, at the first epoch and at the last.
+    first_temperature: float = 5.0
+    last_temperature: float = 1.0
+
+    def __post_init__(self) -> None:
+        at_least(self, epochs=1, examples=1, rate=0, edge_size=0, edge_entropy=0)
+        at_least(self, first_temperature=0.01, last_temperature=0.01)
+
+    def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
+        parts = graph_parts(question, "pg_explainer")
+        owners, edges = undirected(parts.graph)
+        if parts.columns or not edges:
+            lacking = "cannot score features" if edges else "this input has none"
+            raise InputError(f'pg_explainer scores edges, and {lacking}. Use "gnn_explainer" or "shapley".')
+        memory = {} if parts.peers is None else parts.peers.memory
+        if self not in memory:
+            memory[self] = call(question.model, self._learn, question, rng)
+        scorer, settings = memory[self]
+        question.charge(1)
+        masks = numbers(scorer(call(question.model, _embedded_edges, question, parts.graph)).sigmoid())
+        notes = (MASK_NOTE,) * parts.by_edge + (_ALONE,) * (parts.peers is None)
+        return Attribution(parts.from_edges(halves(masks, owners)), settings=settings, notes=notes)
+
+    def _examples(self, question: Question, rng: np.random.Generator) -> list[Graph]:
+        parts: Any = question.parts
+        items, graphs, total = [] if parts.peers is None else parts.peers.items, [], 0
+        most = min(self.examples, (question.budget.left - 2) // ((self.epochs or _EPOCHS // 2) + 2))
+        for index in rng.permutation(len(items))[: max(most, 1)].tolist():
+            graph = parts.read_other(items[index])
+            if undirected(graph)[1]:
+                graphs.append(graph)
+            if (total := total + graph.size + graph.edges.shape[1]) > _ITEMS:
+                break
+        return graphs or [parts.graph]
+
+    def _learn(self, question: Question, rng: np.random.Generator) -> tuple["_Scorer", dict[str, Any]]:
+        import torch
+
+        model, own = question.model, question.answer
+        question.budget.need((self.epochs or _FEWEST_EPOCHS) + 4)  # two calls are left, for this input and the base
+        graphs = self._examples(question, rng)
+        epochs = self.epochs or min(_EPOCHS, (question.budget.left - 2) // len(graphs) - 2)
+        question.expect((epochs + 2) * len(graphs), "Learning")
+        question.charge(2 * len(graphs))
+        # A class that was asked for against the model's choice is the one to learn; otherwise each example's own.
+        target = own.target if own.prediction is None or len(graphs) == 1 else None
+        answers = [read_answer(model, Variants.whole(graph), target, own.readout.scale) for graph in graphs]
+        wanted = [float(answer.readout(answer.outputs)[0]) for answer in answers]
+        each = [_embedded_edges(question, graph) for graph in graphs]
+        edges, starts = torch.cat(each), np.cumsum([0, *map(len, each)])
+        owners = [np.where((o := undirected(g)[0]) < 0, -1, o + at) for g, at in zip(graphs, starts, strict=False)]
+        owned = torch.as_tensor(np.concatenate(owners)).to(edges.device)
+        shares = edges.new_tensor(np.repeat(1 / np.diff(starts), np.diff(starts)))
+        scorer, passing = _Scorer(edges, rng), model.passing([Variants.whole(graph) for graph in graphs])
+        optimiser = torch.optim.Adam(scorer.weights, self.rate)
+        for temperature in np.geomspace(self.first_temperature, self.last_temperature, epochs).tolist():
+            question.charge(len(graphs))
+            with torch.enable_grad():
+                logits = (scorer(edges) + edges.new_tensor(rng.logistic(size=len(edges)))) / temperature
+                strengths = torch.cat([logits.sigmoid(), logits.new_ones(1)])[owned]
+                outputs = passing(strengths=strengths)
+                rows = zip(answers, numbers(outputs), wanted, strict=True)
+                slope = np.vstack([loss_slope(answer.readout, row[None], aim) for answer, row, aim in rows])
+                penalty = self.edge_size * strengths.sum() + self.edge_entropy * (shares * entropy(logits)).sum()
+                descend(optimiser, outputs, slope, penalty)
+        return scorer, {"epochs": epochs, "examples": len(graphs)}
+
+
+class _Scorer:
+    """One hidden layer, from (edges, 2 directions, embeddings) to a logit an edge. Its inputs are standardised."""
+
+    def __init__(self, edges: Any, rng: np.random.Generator) -> None:
+        self._mean, self._spread = edges.mean((0, 1)), edges.std((0, 1), correction=0)
+        self._spread += 0.01 * self._spread.mean() + 1e-6
+        width = edges.shape[2]
+        shapes = ((width, _HIDDEN), width), ((_HIDDEN,), width), ((_HIDDEN,), _HIDDEN), ((), _HIDDEN)
+        self.weights = [
+            edges.new_tensor(rng.uniform(-1, 1, shape) / fan**0.5).requires_grad_() for shape, fan in shapes
+        ]
+
+    def __call__(self, edges: Any) -> Any:
+        first, bias, second, offset = self.weights
+        return ((((edges - self._mean) / self._spread) @ first + bias).relu() @ second).mean(1) + offset
+
+
+def _embedded_edges(question: Question, graph: Graph) -> Any:
+    """(undirected edges, 2 directions, width): the ends' embeddings, and that of the explained node if there is one."""
+    import torch
+
+    passing, seen = question.model.passing([Variants.whole(graph)]), []
+
+    def take(layer: Any, inputs: Any, output: Any) -> None:
+        first = output[0] if isinstance(output, tuple) else output
+        if isinstance(first, torch.Tensor) and len(first) == graph.size:
+            seen.append(first.reshape(graph.size, -1).clone())
+
+    with torch.no_grad(), ExitStack() as stack:
+        for layer in passing.layers:
+            stack.enter_context(layer.register_forward_hook(take))
+        passing()
+    if not seen:
+        raise ModelError(f'No MessagePassing layer of {question.model.name} gives node embeddings. Use "shapley".')
+    states, owners = torch.cat(seen, 1), undirected(graph)[0]
+    numbered, first = np.unique(owners, return_index=True)
+    ends = states[torch.as_tensor(graph.edges[:, first[numbered >= 0]].T)]  # (edges, 2, width)
+    focus = [] if graph.focus is None else [states[graph.focus].expand_as(ends)]
+    return torch.cat([ends, ends.flip(1), *focus], 2)

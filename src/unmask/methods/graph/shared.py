@@ -1,0 +1,61 @@
+"""What the methods for graphs share."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.graph import Graph
+from unmask.core.question import Question
+from unmask.core.readout import Readout
+
+MASK_NOTE = "The values are a learnt mask from 0 to 1: how much of each part is needed to keep the answer."
+
+
+def graph_parts(question: Question, method: str) -> Any:
+    if not question.model.reads_graphs:
+        raise InputError(f"{method} explains graph networks, and {question.model.name} does not read graphs.")
+    return question.parts
+
+
+def undirected(graph: Graph) -> tuple[np.ndarray, int]:
+    """For each edge, a number that it shares with its reverse, or -1 at the rim; and how many numbers there are."""
+    keys = graph.edges.min(axis=0) * graph.size + graph.edges.max(axis=0)
+    inner = np.ones(len(keys), dtype=bool) if graph.rim_edges is None else ~graph.rim_edges
+    owners = np.full(len(keys), -1)
+    distinct, owners[inner] = np.unique(keys[inner], return_inverse=True)
+    return owners, len(distinct)
+
+
+def loss_slope(readout: Readout, outputs: np.ndarray, wanted: float) -> np.ndarray:
+    """The derivative in the outputs of -log p(target) or, for a quantity, of its squared distance from `wanted`."""
+    if readout.kind in ("raw", "margin"):
+        return 2 * (readout(outputs) - wanted)[:, None] * readout.slope(outputs)
+    odds = replace(readout, scale="log-odds")
+    return -expit(-odds(outputs))[:, None] * odds.slope(outputs)
+
+
+def entropy(logits: Any) -> Any:
+    """Of the coins with these log-odds."""
+    from torch.nn.functional import softplus
+
+    return softplus(logits) - logits * logits.sigmoid()
+
+
+def descend(optimiser: Any, outputs: Any, slope: np.ndarray, penalty: Any) -> None:
+    """One step down the loss. The model's own weights get no gradient."""
+    import torch
+
+    if not outputs.requires_grad:
+        raise ModelError('No gradient reaches the graph: the model detaches it or runs under no_grad. Use "shapley".')
+    learnt = optimiser.param_groups[0]["params"]
+    loss = (outputs * outputs.new_tensor(slope)).sum() + penalty
+    for own, gradient in zip(learnt, torch.autograd.grad(loss, learnt, materialize_grads=True), strict=True):
+        own.grad = gradient
+    optimiser.step()
+
+
+def numbers(tensor: Any) -> np.ndarray:
+    return tensor.detach().cpu().double().numpy()

@@ -1,0 +1,56 @@
+"""A graph with its nodes and edges coloured by their values, and walks that light up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unmask.report.blocks import Block
+from unmask.report.scales import FAINT
+
+#: The drawing's width; nodes are sized in the same unit.
+WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Walk:
+    #: Places among the network's nodes, without the steps that stay.
+    stops: tuple[int, ...]
+    label: str
+    value: float
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Block):
+    #: (nodes, 2), from the top left corner of a box of WIDTH by `height`.
+    places: np.ndarray
+    height: float
+    radius: float
+    #: For each node: what is written in it, what it is called in full, and its value or NaN.
+    marks: tuple[str, ...]
+    names: tuple[str, ...]
+    node_values: np.ndarray
+    #: (edges, 2) places among the nodes, and each edge's value or NaN.
+    links: np.ndarray
+    link_values: np.ndarray
+    peak: float
+    sides: tuple[str, str]
+    axis: str
+    focus: int | None = None
+    walks: tuple[Walk, ...] = ()
+
+    def share(self, value: float) -> float:
+        """From -1 to 1; zero for no value, and for one that is too faint to see."""
+        share = 0.0 if np.isnan(value) else float(value) / (self.peak or 1)
+        return round(share, 2) if abs(share) >= FAINT else 0.0
+
+    @property
+    def strongest_last(self) -> list[int]:
+        return np.argsort(np.nan_to_num(np.abs(self.link_values)), kind="stable").tolist()
+
+    def trace(self, stops: tuple[int, ...] | np.ndarray) -> str:
+        """An SVG path through nodes. For one node it is a dot."""
+        return "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in self.places[list(stops)]) + "h.001"
+
+    def sentences(self) -> list[str]:
+        return [f"Walk {walk.label}: {walk.text}" for walk in self.walks]
