@@ -14,7 +14,11 @@ from rich.cells import cell_len
 from unmask.report import blocks, dots, live, pictures, scales
 from unmask.report.graph import Network
 from unmask.report.graph_figure import draw_network
+from unmask.report.neurons import Neurons
+from unmask.report.neurons_figure import draw_neurons
 from unmask.report.sheet import COLOURS, INK, MARGIN, SOFT, WIDTH, Sheet, clip, font, lettering, name_axes
+from unmask.report.steps import Steps
+from unmask.report.steps_figure import draw_steps
 from unmask.report.words import number
 
 
@@ -55,6 +59,10 @@ def _round_ticks(axes: Axes, inches: float) -> None:
 @singledispatch
 def draw(block: blocks.Block, sheet: Sheet) -> None:
     """Add the body of a block to the sheet. Blocks that register no drawing are left out."""
+
+
+draw.register(Steps, draw_steps)
+draw.register(Neurons, draw_neurons)
 
 
 @draw.register

@@ -1,0 +1,79 @@
+"""A computation step by step, as a block, and its form in a terminal. Every glass box shows itself this way."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape, unescape
+
+from markupsafe import Markup
+from rich.console import RenderableType
+from rich.table import Table as Grid
+from rich.text import Text
+
+from unmask.report import terminal
+from unmask.report.blocks import Audience, Block
+from unmask.report.words import flat, printable, runs
+
+_TAG = re.compile("(</?m(?:row|i|n|o|text|frac|sqrt|root|sub|sup|subsup|under|over|underover|table|tr|td)>)")
+_DEEPEST = 8  # levels that are indented; the numbers tell deeper ones apart
+
+
+@dataclass(frozen=True)
+class Step:
+    #: What was done, in a few words.
+    rule: str
+    #: A sentence on how or why. Like `rule`, it may mark users' text with `words.name`.
+    detail: str = ""
+    #: What the step gave, shown letter for letter.
+    outcome: str = ""
+    #: 0 for a main step; one more than the step that it is part of.
+    depth: int = 0
+    #: The outcome as MathML without attributes, which the page shows in its place.
+    mathml: str = ""
+
+    def __post_init__(self) -> None:
+        texts = self.rule, self.detail, self.outcome, self.mathml
+        if not all(isinstance(own, str) for own in texts) or type(self.depth) is not int or not 0 <= self.depth < 999:
+            raise TypeError("a step holds texts and a depth.")
+
+    @property
+    def indent(self) -> int:
+        return min(self.depth, _DEEPEST)
+
+    def formula(self) -> Markup:
+        """`mathml` with all but the bare tags of a formula escaped, since it may come from a file."""
+        pieces = enumerate(_TAG.split(self.mathml))
+        return Markup("".join(own if index % 2 else escape(printable(unescape(own))) for index, own in pieces))
+
+
+@dataclass(frozen=True, eq=False)
+class Steps(Block):
+    steps: tuple[Step, ...]
+
+    def numbered(self) -> Iterator[tuple[str, Step]]:
+        """Each step with its number, such as 2.1."""
+        counts: list[int] = []
+        for step in self.steps:
+            counts = [*counts, 0][: step.depth + 1]
+            counts[-1] += 1
+            yield ".".join(map(str, counts)), step
+
+    def sentences(self) -> list[str]:
+        return [
+            " ".join(filter(None, [f"{'  ' * own.indent}{number}", f"{own.rule}:", own.detail, printable(own.outcome)]))
+            for number, own in self.numbered()
+        ]
+
+
+@terminal.draw.register
+def _steps(block: Steps, width: int, audience: Audience) -> Iterator[RenderableType]:
+    for number, step in block.numbered():
+        detail = ((run, "bold" if named else "") for run, named in runs(step.detail))
+        body = Text.assemble((flat(step.rule), "bold"), ": " * bool(step.detail), *detail)
+        if step.outcome:
+            body.append(f"\n{printable(step.outcome)}", "cyan")
+        row = Grid.grid(padding=(0, 1))
+        row.add_column(no_wrap=True)
+        row.add_column(overflow="fold")
+        row.add_row(Text("  " * step.indent + number, "dim"), body)
+        yield row
