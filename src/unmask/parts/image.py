@@ -29,7 +29,7 @@ class ImageParts(Parts):
         if model.longest_side and max(photo.size) > model.longest_side:
             photo.thumbnail((model.longest_side, model.longest_side), Image.Resampling.LANCZOS)
             self.notes += (f"{model.name} was given the photo reduced to {photo.width} by {photo.height} pixels.",)
-        self._view = view = View(model, photo)
+        self.view = view = View(model, photo)
         self.calls = view.calls
         if not view.colours:
             self.notes += ("The preprocessing cannot be undone exactly, so the picture's colours are approximate.",)
@@ -53,24 +53,24 @@ class ImageParts(Parts):
         return [_PLACES[place] for place in 3 * rows + columns]
 
     def original(self) -> Pixels:
-        return self._view.batch(self._view.planes[None])
+        return self.view.batch(self.view.planes[None])
 
     def build(self, masks: np.ndarray, references: np.ndarray) -> Pixels:
-        planes = self._view.planes
+        planes = self.view.planes
         built = np.empty((len(masks), *planes.shape), np.promote_types(planes.dtype, np.float32))
         for row, (mask, reference) in enumerate(zip(masks, references, strict=True)):
             kept = mask[self._regions]
             built[row] = np.where(
                 kept, planes, inpaint(planes, kept) if self._fills is None else self._fills[reference]
             )
-        return self._view.batch(built)
+        return self.view.batch(built)
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         pixels = np.array([self._per_pixel(row).ravel() for row in scores])
         return pool_groups(pixels, self._regions.ravel(), len(self.labels))
 
     def _per_pixel(self, elements: np.ndarray) -> np.ndarray:
-        return self._view.to_planes(elements.reshape(self._view.array.shape)).sum(axis=0, dtype=float)
+        return self.view.to_planes(elements.reshape(self.view.array.shape)).sum(axis=0, dtype=float)
 
     def pool_map(self, heatmap: np.ndarray) -> np.ndarray:
         """Sum another tool's scores, one for each pixel or for each number of a pixel, into the regions."""
@@ -87,7 +87,7 @@ class ImageParts(Parts):
         return np.bincount(self._regions.ravel(), heatmap.ravel())
 
     def describe(self) -> dict[str, Any]:
-        return {"picture": self._view.picture, "regions": self._regions.astype(np.uint16)}
+        return {"picture": self.view.picture, "regions": self._regions.astype(np.uint16)}
 
     def place(self, values: np.ndarray, elements: np.ndarray | None) -> dict[str, Any]:
         heatmap = (values / self._areas)[self._regions] if elements is None else self._per_pixel(elements)

@@ -62,7 +62,7 @@ class Rows:
                 continue
             codes = own.groupby(list(own.columns), dropna=False, observed=True, sort=False).ngroup().to_numpy()
             examples = own.iloc[np.unique(codes, return_index=True)[1]].itertuples(index=False, name=None)
-            shown = [_shown(label, list(own.columns), list(map(plain, example))) for example in examples]
+            shown = [group_value(label, list(own.columns), list(map(plain, example))) for example in examples]
             known = sorted({item for item in shown if item is not None}, key=str)
             places: dict[Label | None, int] = {item: place for place, item in enumerate(known)}
             cells[part] = np.array([places.get(item, np.nan) for item in shown])[codes]
@@ -125,10 +125,10 @@ class TableParts(Parts):
         last = self._block[-1] if self._block is not None else [column.iloc[-1] for _, column in self._table.items()]
         names, cells = self._table.columns.tolist(), list(map(plain, last))
         groups = ((label, [names[i] for i in own], [cells[i] for i in own]) for label, own in self._members.items())
-        return {"data": tuple(_shown(*group) for group in groups)}
+        return {"data": tuple(group_value(*group) for group in groups)}
 
 
-def _shown(label: str, names: list[Any], cells: list[Label | None]) -> Label | None:
+def group_value(label: str, names: list[Any], cells: list[Label | None]) -> Label | None:
     """What a group of columns holds."""
     if len(cells) == 1:
         return cells[0]

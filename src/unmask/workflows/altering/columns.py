@@ -8,7 +8,7 @@ import pandas as pd
 
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold, match_categories
-from unmask.parts.table import _shown, plain
+from unmask.parts.table import group_value, plain
 from unmask.workflows.altering.goal import bounds
 from unmask.workflows.altering.space import Ladder
 
@@ -153,7 +153,7 @@ def _steps(
 
 def shown(name: str, cells: pd.DataFrame, row: int) -> Any:
     """One rung's value, as a reader sees it."""
-    return _shown(name, list(cells.columns), [plain(column.iloc[row]) for _, column in cells.items()])
+    return group_value(name, list(cells.columns), [plain(column.iloc[row]) for _, column in cells.items()])
 
 
 def _categories(name: str, table: pd.DataFrame, limit: Limit, known: tuple[Any, ...] | None) -> Choices:

@@ -79,7 +79,7 @@ class Edits:
         if isinstance(self.parts, TextParts):
             return self._texts(rows, self._tail[:_TAIL])
         batch = self.parts.build(rows == 0, np.zeros(len(rows), int))
-        if not isinstance(self.parts, ImageParts) or (view := self.parts._view).colours is None:
+        if not isinstance(self.parts, ImageParts) or (view := self.parts.view).colours is None:
             return batch
         planes = np.array([view.to_planes(array) for array in np.asarray(batch)])
         for own, row, array in zip(planes, rows, batch, strict=True):  # fill in colours that a picture can show
@@ -90,7 +90,7 @@ class Edits:
         return view.batch(planes)
 
     def _picture(self, array: Pixels) -> np.ndarray:
-        view = copy(self.parts._view)  # type: ignore[attr-defined]
+        view = copy(self.parts.view)  # type: ignore[attr-defined]
         view.planes = view.to_planes(np.asarray(array))
         vars(view).pop("picture", None)
         return view.picture
