@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Block, Curves, Page, Picture, Prose, Table, Verdict
-from unmask.report.pictures import overlaid
 from unmask.report.words import count, label, number, percent
 from unmask.results.explanation_page import settings_table
 from unmask.results.reading import class_name, holding
@@ -108,11 +107,9 @@ def _views(m: Manipulation, keys: tuple[str, ...]) -> Iterator[Block]:
         own, source = m.maps[key], key if key in m.outputs else "original"
         caption = _caption(m, key)
         if m.pictures:
-            pixels = m.pictures[source]
-            heated = overlaid(Picture(pixels, "", own, float(np.quantile(own, 0.995) or own.max())))
-            gap = np.full((len(pixels), 1 + len(pixels) // 50, 3), 255, np.uint8)
-            both = np.hstack([pixels, gap, heated])
-            yield Picture(both, "The input, and its map in blue", title=_NAMES[key], caption=caption, half=True)
+            heat = own / (np.quantile(np.abs(own), 0.995) or np.abs(own).max() or 1)
+            scale = (1.0 * heat.any(), ("lowers", "raises") if own.min() < 0 else ("", "points here"), "relative units")
+            yield Picture(m.pictures[source], "The input", heat, *scale, title=_NAMES[key], caption=caption, half=True)
             continue
         shares = own / (np.abs(own).sum() or 1)
         bars = tuple(Bar(label(m.parts[i], 40), float(shares[i]), f"{shares[i]:.0%}") for i in shown)
