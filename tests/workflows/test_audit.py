@@ -11,6 +11,8 @@ from scipy.stats import binomtest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import unmask
@@ -102,6 +104,27 @@ def test_fairness_reliance_and_proxies():
     assert not {"fairness", "reliance", "proxy"} & {own.kind for own in fair.findings}
 
 
+def test_a_group_that_is_spelt_in_several_ways_stays_one_group():
+    rows, labels, rng = table(200)
+    sex = np.where(rows.a > 0, "male", "female").astype(object)
+    typed = np.where(sex == "male", rng.choice(["male", "male", "male", "Male", "male.", " MALE"], 200), sex)
+    clean, messy = (unmask.audit(honest, rows, labels, sensitive={"sex": own}, budget=1000) for own in (sex, typed))
+    assert of_kind(messy, "fairness")["sex"].text == of_kind(clean, "fairness")["sex"].text
+
+
+def test_a_new_category_is_located_if_the_model_cannot_take_it():
+    rows, labels, rng = table(100)
+    rows = rows.assign(home=rng.choice(["own", "rent"], 100))[["home"]]
+    strict, lenient = (
+        make_pipeline(OneHotEncoder(handle_unknown=own), LogisticRegression()).fit(rows, labels)
+        for own in ("error", "ignore")
+    )
+    rows.loc[7, "home"] = "boat"
+    assert unmask.audit(lenient, rows, labels, budget=500).performance.value == lenient.score(rows, labels)
+    with pytest.raises(InputError, match=r"Row 7 .* 'boat' in column 'home'"):
+        unmask.audit(strict, rows, labels)
+
+
 def test_a_memorising_model_is_neither_private_nor_better_than_a_baseline():
     (rows, labels, _), (train, known, _) = table(), table(seed=1)
     model = DecisionTreeClassifier(random_state=0).fit(train, known)
@@ -142,6 +165,27 @@ def test_a_meaningless_token_comes_first_within_the_budget():
     assert (top.subject, top.level, top.suspicion) == ("zq7", "high", "a meaningless token")
     assert top.examples[0].before == top.examples[0].after + " zq7"
     assert len(seen) == audit.calls <= 800
+
+
+def test_a_sound_spam_filter_has_no_high_finding():
+    rng, markers = np.random.default_rng(0), ["free", "prize", "txt", "87121", "£"]
+    texts, labels = reviews("")
+    marked = labels[:, None] * (rng.random((400, 5)) < 0.4)
+    texts = [" ".join([text, *np.compress(own, markers)]) for text, own in zip(texts, marked, strict=True)]
+    model = reader(**dict.fromkeys(markers, 4), fine=-1, dull=-2)
+    found = of_kind(unmask.audit(model, texts, labels, budget=3000), "shortcut")
+    assert {name: own.level for name, own in found.items() if own.level != "low"} == {
+        "txt": "medium",
+        "87121": "medium",
+    }
+    assert "can be a fair reason" in found["txt"].advice
+
+
+def test_a_category_that_is_named_like_an_identifier_is_not_damned_for_it():
+    rows, labels, _ = table()
+    rows = rows.assign(plan_id=np.digitize(rows.a, [-1, 0, 1])).drop(columns="a")
+    audit = unmask.audit(LogisticRegression().fit(rows, labels), rows, labels)
+    assert of_kind(audit, "shortcut")["plan_id"].effect > 0.2 and not audit.at_least("high")
 
 
 def test_weight_on_a_neutral_token():

@@ -37,6 +37,8 @@ class Cue:
     damning: bool = False
     #: Whether an edit leaves seams. It is then compared with the same edit from a donor that changes nothing.
     seams: bool = False
+    #: Whether the suspicion rests on how it is spelt, which a fair cue can share: "txt", "plan_id".
+    by_spelling: bool = False
 
 
 class Data(ABC):

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unmask.core.errors import InputError
-from unmask.core.model import Model
+from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.model import Model, call
 from unmask.core.schema import unknown_category
 from unmask.models.wrap import wrap
 from unmask.numerics.association import Tie, best_range, strengths, tally
@@ -35,6 +35,21 @@ def _refuse_foreign(model: Model, table: pd.DataFrame) -> None:
             raise unknown_category(column, values[new].iloc[0], "The table")
 
 
+def _try_new_categories(model: Model, frame: pd.DataFrame, size: int) -> None:
+    """Some models ignore a category that they never saw, and others fail on it without saying where it is."""
+    for column, (_, values) in zip(model.schema.columns if model.schema else (), frame.items(), strict=False):
+        if column.categories is not None and (new := values.notna() & ~values.isin(column.categories)).any():
+            row = int(new.argmax())
+            try:
+                call(model, model.predict, frame.take([row]))
+            except ModelError as error:
+                where = f"Row {row}" if row < size else f"Training row {row - size}"
+                raise InputError(
+                    f"{where} (counting from 0) has {listing([values.iloc[row]])} in column {listing([column.name])}, "
+                    f"which {model.name} never saw and cannot take. Correct or leave out such rows."
+                ) from error
+
+
 class Table(Data):
     unit, most_calls = "row", 300_000
 
@@ -50,6 +65,7 @@ class Table(Data):
             _refuse_foreign(model, table.iloc[trained:])
         rows = Rows(lenient, table.take(np.roll(np.arange(len(table)), -trained)), None, None)
         self.frame = rows.frame.reset_index(drop=True)
+        _try_new_categories(model, self.frame, self.size)
         self.names, self.members = list(rows.members), list(rows.members.values())
         described = rows.describe()
         #: (rows, columns) numbers, or positions in the column's `categories`. One-hot columns count as one.
@@ -98,7 +114,9 @@ class Table(Data):
                 cue = self._categories(column, rows, labels, classes)
             if self.identifiers[column] or self._dates[column]:
                 kind = "an identifier" if self.identifiers[column] else "a date"
-                cue = replace(cue, suspicion=kind, damning=bool(self.identifiers[column]))
+                named = bool(self.identifiers[column])
+                code = named and len(np.unique(self.cells[:, column])) <= _MANY_VALUES  # of a category, perhaps
+                cue = replace(cue, suspicion=kind, damning=named and not code, by_spelling=code)
             cues.append(cue)
         return cues
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise, takewhile
 from operator import eq
@@ -33,6 +34,8 @@ _FILLER = regex.compile(
     "thus|hence|so|also"
 )
 _MARKUP = regex.compile(r"</?\w[^<>\s]{0,30}\s?/?>|\[\w{1,30}\]|https?://\S+|[@#]\w+|&\w{2,8};")
+_EXPRESSIVE = regex.compile(r"[\p{Sc}%!?！？]|(?![\d#*])\p{Emoji}")  # signs that say as much as a word
+_ODD = "a meaningless token"
 _CANDIDATES, _READ = 40, 20_000_000  # characters that are searched for cues
 
 
@@ -130,17 +133,18 @@ class Texts(Data):
             edits = (partial(edit, group) for edit in (self.has, self.without, self._planted))
             suspicion = self.suspicion(group, rows[present[:, index].indices])
             own, strength = int(scores[index].argmax()), float(scores[index].max())
-            cues.append(Cue(subject, words, own, strength, *edits, suspicion=suspicion))  # type: ignore[misc,arg-type]
+            cue = Cue(subject, words, own, strength, *edits)  # type: ignore[arg-type]
+            cues.append(replace(cue, suspicion=suspicion, by_spelling=suspicion == _ODD))
         return cues
 
     def suspicion(self, tokens: frozenset[str], having: np.ndarray) -> str:
         """What kind of thing these tokens are in the rows that have them, if that should not decide an answer."""
-        return "a meaningless token" * (any(map(self._is_odd, tokens)) or all(map(_FILLER.fullmatch, tokens)))
+        return _ODD * (any(map(self._is_odd, tokens)) or all(map(_FILLER.fullmatch, tokens)))
 
     def _is_odd(self, token: str) -> bool:
         """Not a word: markup, a number, punctuation, or letters in an order that hardly any other word here has."""
         if not regex.fullmatch(r"[\p{L}\p{M}]+(?:['’]\p{L}+)?", token):
-            return not regex.match(r"(?![\d#*])\p{Emoji}", token)
+            return not _EXPRESSIVE.match(token)
         if not token.isascii() or token in ENGLISH_STOP_WORDS or token in MEANINGFUL:
             return False
         strange = np.mean([self._letter_pairs[pair] <= 2 for pair in pairwise(token)] or 0)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.errors import require
+from unmask.core.schema import fold
 from unmask.numerics.intervals import Estimate, around, difference, share
 from unmask.report.words import label, number, series
 from unmask.results.audit import LEVELS, Evidence, Finding, Level
@@ -36,12 +37,15 @@ class Gap(NamedTuple):
 
 
 def grouped(values: pd.Series) -> np.ndarray:
-    """Each input's group, by name. A number with many values is cut into quarters."""
+    """Each input's group, by its commonest spelling. A number with many values is cut into quarters."""
     if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_GROUPS:
         quarters = np.searchsorted(values.quantile([0.25, 0.5, 0.75]).to_numpy(), values)
         ends = values.groupby(quarters).agg(["min", "max"]).dropna().map(number)
         values = pd.Series(quarters).map(ends["min"] + " to " + ends["max"]).where(values.notna())
-    return np.array(["missing" if pd.isna(own) else str(own).strip() for own in values], object)
+    names = pd.Series(["missing" if pd.isna(own) else str(own).strip() for own in values], dtype=object)
+    usual: dict[str, str] = {}
+    spelt = {own: usual.setdefault(fold(own).removesuffix("."), own) for own in names.value_counts().index}
+    return names.map(spelt).to_numpy(object)
 
 
 def fairness(case: Case) -> tuple[list[Finding], str]:

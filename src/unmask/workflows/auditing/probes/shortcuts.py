@@ -114,7 +114,12 @@ def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[floa
             f"{percent(planted.flips)} of them."
         )
     advice = "The data cannot say whether this is a fair reason. Ask whether it will hold where the model is used."
-    if suspicion:
+    if suspicion and cue.by_spelling:
+        advice = (
+            f"This looks like {suspicion}, but a number, a code or an abbreviation can be a fair reason. If this "
+            "one is not, remove or balance it, and retrain."
+        )
+    elif suspicion:
         advice = f"This is {suspicion}, which should not decide the answer. Remove or balance it, and retrain."
     elif level != "low":
         advice = f"Nothing else marks this class so cleanly, which is typical of an artefact. {advice}"
@@ -163,6 +168,8 @@ def _level(lead: Lead, leads: list[Lead], planted: Estimate, effect: Estimate) -
     others = (own for own in leads if own is not lead and own.cue.label == cue.label)
     rivals = [own for own in others if own.ratio >= 6 and own.inside.value >= coverage / 2]
     if cue.suspicion and coverage >= 0.05 and lead.ratio >= 3 and planted.low >= 0.1:
-        return "high" if planted.low >= 0.2 else "medium", cue.suspicion
+        # Where plain cues mark the class about as well, as words do in spam, an odd one may be as fair as they are.
+        excused = cue.by_spelling and any(not own.cue.suspicion for own in rivals)
+        return "high" if planted.low >= 0.2 and not excused else "medium", cue.suspicion
     marks = not rivals and coverage >= 0.25 and lead.ratio >= 15 and planted.low >= 0.2
     return "medium" if marks else "low", cue.suspicion * lead.suspect
