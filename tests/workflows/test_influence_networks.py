@@ -142,3 +142,34 @@ def test_the_check_passes_real_retraining_and_fails_a_wrong_one():
     model, test = retrain(np.arange(300)), (x[:3], y[:3])
     assert unmask.influence(model, (x, y), test, retrain=retrain).check.verdict == "faithful"
     assert unmask.influence(model, (x, y), test, retrain=lambda keep: retrain(keep, -1)).check.verdict == "unfaithful"
+
+
+def test_ekfac_is_not_inflated_by_having_more_weights_than_examples():
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(30, 60), nn.Tanh(), nn.Linear(60, 60), nn.Tanh(), nn.Linear(60, 2))
+        x, y = torch.randn(20, 30), torch.arange(20) % 2
+    found = unmask.influence(model, (x, y), (x[:3], y[:3]), "ekfac", self_influence=True)
+    # The mean leverage is 1, and a score on itself is leverage times the slope squared over the curvature.
+    chance = model(x).softmax(1)[torch.arange(20), y].detach().numpy()
+    assert np.mean(found.self_influence * chance / (1 - chance)) == pytest.approx(1, 0.01)
+    close(found.scores.diagonal(), found.self_influence[:3])
+    said = found.summary()
+    assert (
+        f"example {found.helpful(0)[0]} (labelled 0) helped most" in said and f"examples {found.suspects[0]}, " in said
+    )
+
+
+def test_a_layer_that_hardly_bears_on_the_loss_hardly_counts():
+    class Forked(nn.Module):
+        def __init__(self, main, side):
+            super().__init__()
+            self.main, self.side = main, side
+
+        def forward(self, x):
+            return self.main(x) + 1e-4 * self.side(x.flip(1).square())
+
+    main, x, y = case("mlp")
+    model = Forked(main, deepcopy(main))
+    both, alone = (unmask.influence(model, (x, y), (x[:2], y[:2]), "ekfac", layers=own) for own in (None, "main"))
+    assert np.corrcoef(both.scores.ravel(), alone.scores.ravel())[0, 1] > 0.995

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Mark, Page, Picture, Prose, Table, Verdict
-from unmask.report.words import count, label, name, number, percent
+from unmask.report.words import count, label, name, number, percent, series
 from unmask.results.influence import VERDICTS, Influence, Shown, ends
 
 _METHODS = {
@@ -14,6 +14,11 @@ _METHODS = {
     "ekfac": "EK-FAC",
     "tracin": "TracIn",
 }
+_MEASURES = {"exact": "Change in loss without it", "tracin": "TracIn score"}
+_UNCHECKED = (
+    "For a network the scores rank the examples, and their size can be far from the real change in the loss. "
+    "To test them, pass a way to retrain it."
+)
 _GAP, _ACROSS = 10, 5
 
 
@@ -60,7 +65,7 @@ def _trust(result: Influence) -> Iterator[Block]:
         level, headline = VERDICTS[result.check.verdict]
         yield Verdict(level, headline, result.check.reason)
     elif result.tests:
-        how = "For a network these are estimates. To test them, pass a way to retrain it." * (result.method != "exact")
+        how = _UNCHECKED * (result.method != "exact")
         yield Verdict("unknown", "Not checked by retraining", how or "The check was turned off.")
 
 
@@ -72,14 +77,22 @@ def _outcome(example: Shown) -> str:
     return f"The model answers {name(example.answer)}, but the label is {name(example.label)}."
 
 
+def _named(example: Shown) -> str:
+    about = [f"“{label(example.text, 60)}”"] * bool(example.text) + [f"labelled {example.label}"] * bool(example.label)
+    return name(example.row) + f" ({', '.join(about)})" * bool(about)
+
+
 def _answer(result: Influence, test: Shown, known: dict[int, Shown]) -> Iterator[Block]:
     scores, loss = result.scores[test.row], result.test_losses[test.row]
     sides = [[known[row] for row in side] for side in ends(scores, result.top)]
     goal = f"the answer {name(test.label)}" if test.label else "this text"
-    said = [f"Test example {test.row}{f': {test.text}' if test.text else '.'}", _outcome(test)]
+    said = [f"Test example {test.row}{f': “{test.text}”.' if test.text else '.'}", _outcome(test)]
     if not any(sides):
         said.append("No single training example moves its loss.")
+    for examples, verb in zip(sides, ("helped", "hurt"), strict=True):
+        said += [f"Training example {_named(own)} {verb} most." for own in examples[:1]]
     yield Prose(tuple(filter(None, said)))
+    measure = _MEASURES.get(result.method, "Influence score")
     if test.picture is not None:
         rows = [[test, *sides[0][:_ACROSS]], [None, *sides[1][:_ACROSS]]]
         caption = (
@@ -89,11 +102,10 @@ def _answer(result: Influence, test: Shown, known: dict[int, Shown]) -> Iterator
     for examples, title in zip(sides, (f"Helped most towards {goal}", f"Pulled most away from {goal}"), strict=True):
         if examples:
             effects = [_signed(scores[own.row]) for own in examples]
-            measure = "TracIn score" if result.method == "tracin" else "Change in loss without it"
             yield from _listing(examples, measure, effects, title, test)
     bars = tuple(_bar(own, scores[own.row], _signed(scores[own.row])) for own in (*sides[0], *sides[1][::-1]))
     if bars:
-        axis = "TracIn score" if result.method == "tracin" else f"change in the {result.loss} without the example"
+        axis = f"change in the {result.loss} without the example" if result.method == "exact" else measure
         caption = f"The loss of test example {test.row} is {number(loss)}. Examples count from 0."
         yield Bars(
             bars,
@@ -114,7 +126,8 @@ def _suspects(result: Influence, known: dict[int, Shown]) -> Iterator[Block]:
     values = [percent(np.exp(-sizes[own.row])) if chances else number(sizes[own.row]) for own in examples]
     yield Prose(
         (
-            "The rest of the training data supports these examples least: without one, the model would fit it badly. "
+            f"The rest of the training data gives the least support to {'example' if len(examples) == 1 else 'examples'} "
+            f"{series([name(own.row) for own in examples])}: without one, the model would fit it badly. "
             "Look at them first. A rare or hard example with a right label can rank here too.",
         ),
         title="Likely wrong labels",
@@ -132,13 +145,15 @@ def _listing(
 ) -> Iterator[Table]:
     """Rows stand side by side, next to the test row. Texts and pictures get a line each."""
     if not examples[0].cells:
-        lines = []
-        for own, value in zip(examples, values, strict=True):
-            about = f"{own.row}" + f", labelled {own.label}" * bool(own.label)
-            about += f" (the model answers {own.answer})" * (test is None and own.answer not in ("", own.label))
-            lines.append((f"{about}: {value}", own.text) if own.text else (about, value))
-        header = (f"Example: {measure[0].lower()}{measure[1:]}", "Input") if examples[0].text else ("Example", measure)
-        yield Table(tuple(lines), header, title=title)
+        columns = {
+            "No.": [str(own.row) for own in examples],
+            "Input": [own.text for own in examples],
+            "Label": [own.label for own in examples],
+            "Model's answer": [own.answer * (test is None) for own in examples],
+            measure: values,
+        }
+        filled = {heading: own for heading, own in columns.items() if any(own)}
+        yield Table(tuple(zip(*filled.values(), strict=True)), tuple(filled), title=title)
         return
     names = (measure, "Label", "Model's answer", *(column for column, _ in examples[0].cells))
     corner = "Example"

@@ -47,12 +47,16 @@ class Loss:
         Random signs through its square root have less variance than sampled labels, which for a confident model
         nearly always give a slope of zero.
         """
+        if self.kind == "softmax" and z.shape[1] == 2:  # two classes have one free direction, so one slope is exact
+            signs = torch.from_numpy(rng.choice([-1.0, 1.0], (len(z), 1))).to(z)
+            yield z.softmax(1).sqrt().prod(1, keepdim=True) * torch.cat([signs, -signs], 1)
+            return
         if exact and z.shape[1] <= _MOST_COLUMNS:
             directions = iter(torch.eye(z.shape[1]).to(z)[:, None].expand(-1, len(z), -1))
         else:
             draws = _DRAWS if exact else 1
-            signs = (rng.random(tuple(z.shape), np.float32) < 0.5 for _ in range(draws))
-            directions = ((2 * torch.from_numpy(own).to(z) - 1) / draws**0.5 for own in signs)
+            coins = (rng.random(tuple(z.shape), np.float32) < 0.5 for _ in range(draws))
+            directions = ((2 * torch.from_numpy(own).to(z) - 1) / draws**0.5 for own in coins)
         for direction in directions:
             if self.kind == "softmax":
                 weighted = (p := z.softmax(1)).sqrt() * direction

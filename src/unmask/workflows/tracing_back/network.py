@@ -40,7 +40,9 @@ class Tracer:
         self.gradients, self.feeder, self.train, self.request = gradients, gradients.feeder, train, request
         self._iterate, self._weights = iterate, request.weights_for(train.size)
         self._factors: dict[str, kronecker.Factor] = {}
-        self._damping: dict[str, float] = {}
+        self._damping = 0.0
+        #: The most directions that the true curvature can have: the free outputs of all training examples.
+        self._rank = 0
         self.residual = 0.0
 
     def _weight(self, rows: slice, fed: Fed) -> Any:
@@ -72,9 +74,18 @@ class Tracer:
         given = self.request.damping
         if given is not None and self.train.size is None:
             sum(1 for _ in self.train.batches(self.gradients.batch_size))
-        for name, factor in self._factors.items():
-            usual = share * float(factor.spectrum.mean())
-            self._damping[name] = (usual if given is None else given * (self.train.size or 1)) + 1e-30
+        # One damping for all layers, as weight decay is: a layer that hardly bears on the loss then counts for little.
+        usual = share * float(np.mean([float(own.spectrum.mean()) for own in self._factors.values()] or 0))
+        self._damping = (usual if given is None else given * (self.train.size or 1)) + 1e-30
+
+    def _inflation(self) -> float:
+        """How many times over the factors count the training examples' leverage, which adds up to the rank at most.
+
+        With more weights than examples they spread the curvature thinly over too many directions, and every score is
+        too large by about this much.
+        """
+        spectra = (own.spectrum for own in self._factors.values())
+        return max(1.0, sum(float((own / (own + self._damping)).sum()) for own in spectra) / max(self._rank, 1))
 
     def _solve(self, directions: Directions) -> Directions:
         """Conjugate gradients on the true Gauss-Newton matrix, with the factors as the preconditioner."""
@@ -89,7 +100,7 @@ class Tracer:
 
         def times(flat: torch.Tensor) -> torch.Tensor:
             parts = apart(flat)
-            product = {name: self._damping[name] * own for name, own in parts.items()}
+            product = {name: self._damping * own for name, own in parts.items()}
             for _, pulled in self._curvature("Solving by conjugate gradients"):
                 if traces := [(name, own) for name, own in pulled if name in parts]:
                     dots = torch.stack([own.dots(parts[name]) for name, own in traces]).sum(0)
@@ -98,9 +109,7 @@ class Tracer:
             return joined(product)
 
         def ease(flat: torch.Tensor) -> torch.Tensor:
-            return joined(
-                {name: self._factors[name].solve(own, self._damping[name]) for name, own in apart(flat).items()}
-            )
+            return joined({name: self._factors[name].solve(own, self._damping) for name, own in apart(flat).items()})
 
         solution, left = conjugate_gradients(times, ease, joined(directions), _TOLERANCE, _ITERATIONS)
         self.residual = max(self.residual, left)
@@ -128,7 +137,7 @@ class Tracer:
                 if self._iterate or not self._factors:
                     found[name] = trace.gradients()
                 elif name in self._factors:
-                    found[name] = self._factors[name].solve(trace, self._damping[name])
+                    found[name] = self._factors[name].solve(trace, self._damping)
             if not found or not len(fed.owners.unique()) == fed.size:
                 raise InputError("A test example has no loss to trace. A text needs at least two tokens.")
             if sum(n for n, _ in waiting) + fed.size > room:
@@ -137,16 +146,17 @@ class Tracer:
         yield flush()
 
     def _sweep(self, directions: Directions, own: bool) -> tuple[np.ndarray, np.ndarray]:
-        scores, selves = [], []
+        scores, selves, self._rank = [], [], 0
         asked = len(next(iter(directions.values()), ()))
         for rows, fed, puller in self.gradients.over(self.train, "Scoring the training examples"):
             slope = self.feeder.loss.slope(fed.scores.detach(), fed.targets)
+            self._rank += slope.numel() - len(slope) * (self.feeder.loss.kind == "softmax")
             dots, norms = slope.new_zeros(asked, fed.size), slope.new_zeros(fed.size)
             for name, trace in puller(slope):
                 if name in directions:
                     dots += trace.dots(directions[name])
                 if own and (name in self._factors or not self._factors):
-                    norms += self._factors[name].own(trace, self._damping[name]) if self._factors else trace.norms()
+                    norms += self._factors[name].own(trace, self._damping) if self._factors else trace.norms()
             weights = 1.0 if self._weights is None else self._weights[rows]
             scores.append(as_numpy(dots) * weights)
             selves.append(as_numpy(norms) * weights)
@@ -155,7 +165,8 @@ class Tracer:
     def scores(self, test: Examples | None) -> tuple[np.ndarray, np.ndarray]:
         chunks = self._queries(test) if test else iter([{}])
         found = [self._sweep(own, self.request.own and not place) for place, own in enumerate(chunks)]
-        return np.vstack([own for own, _ in found]).astype(float), found[0][1].astype(float)
+        scores, inflation = np.vstack([own for own, _ in found]).astype(float), self._inflation()
+        return scores if self._iterate else scores / inflation, found[0][1].astype(float) / inflation
 
 
 @torch.no_grad()
