@@ -3,7 +3,7 @@
 Usage: graph_explainers.py [inputs a model, 20] [graphs to time, 100] [folder that keeps the trained weights]
 
 The inputs are held-out graphs with a motif (mutagens, for the molecules) or house nodes, which the model gets right.
-AUC is a mean over inputs, among the undirected edges within the model's reach. unmask's values have a sign, and an
+AUC is taken among the undirected edges within the model's reach: as a mean over inputs, and pooled over all. unmask's values have a sign, and an
 edge that speaks against the answer is not an edge without effect, so the AUC is given for both size and signed value.
 """
 
@@ -32,7 +32,7 @@ def inputs_of(name, graphs, model, count):
     with torch.no_grad():
         if name == "BA-Shapes":
             right = model(graphs[0].x, graphs[0].edge_index).argmax(1) == graphs[0].y
-            return [unmask.Node(graphs[0], node) for node in range(300, 700, 3) if right[node]][:count]
+            return [unmask.Node(graphs[0], node) for node in range(300, 700, 7) if right[node]][:count]
         held = [own for own in graphs[len(graphs) * 4 // 5 :] if own.edge_truth.any() and not own.edge_truth.all()]
         held = [own for own in held if name != "Mutagenicity" or own.y == 0]
         return [own for own in held[: 3 * count] if model(own.x, own.edge_index).argmax() == own.y][:count]
@@ -104,16 +104,22 @@ def quality(model, inputs, count):
         "tuned": [learners[1](x, e.edges) for x, e in zip(shown, ours, strict=True)],
     }
     truths = [truth(x, e.edges) for x, e in zip(shown, ours, strict=True)]
-    row = {
-        name: np.mean([roc_auc_score(true, own) for true, own in zip(truths, each, strict=True) if not all(true)])
-        for name, each in values.items()
-    }
-    row["PyG PGE"] = max(row["PyG PGE"], row.pop("tuned"))
+    means, pooled = {}, {}
+    for name, each in values.items():
+        means[name] = np.mean([roc_auc_score(*own) for own in zip(truths, each, strict=True) if not all(own[0])])
+        pooled[name] = roc_auc_score(np.concatenate(truths), np.concatenate(each))
+    for aucs in means, pooled:
+        aucs["PyG PGE"] = max(aucs["PyG PGE"], aucs.pop("tuned"))
+    row = {}
     row["check"] = np.mean([e.check.score or 0 for e in ours])
     again = [[unmask.explain(model, x, seed=seed).values for seed in range(1, SEEDS)] for x in shown]
     row["top 5, auto"] = np.mean([shared([e.values, *others]) for e, others in zip(ours, again, strict=True)])
     firsts = zip(shown[:SEEDED], ours, values["PyG GNNE"], strict=False)
-    return row | {"top 5, GNNE": np.mean([shared([first, masking(x, e.edges)]) for x, e, first in firsts])}
+    return (
+        means,
+        pooled,
+        row | {"top 5, GNNE": np.mean([shared([first, masking(x, e.edges)]) for x, e, first in firsts])},
+    )
 
 
 def speed(model, graphs):
@@ -135,18 +141,21 @@ def speed(model, graphs):
 def main(count=20, timed=100, folder=None):
     header("Graph explainers", "torch", "torch_geometric")
     warnings.simplefilter("ignore")
-    rows = {}
+    tables = {"AUC, mean over inputs": {}, "AUC, pooled": {}, "Accuracy, check score and top five across seeds": {}}
     for name, make in DATA.items():
         graphs = make()
         for kind in KINDS[name]:
             model, accuracy = trained(name, kind, graphs, folder)
-            some = int(count) if model.pooled else max(2, int(count) // 3)  # a neighbourhood has hundreds of edges
+            some = int(count) if model.pooled else max(2, int(count) * 3 // 4)  # a neighbourhood has hundreds of edges
             inputs = inputs_of(name, graphs, model, max(some, LESSONS))
-            rows[name, kind] = {"accuracy": accuracy} | quality(model, inputs, some)
-            print(name, kind, {key: round(float(own), 2) for key, own in rows[name, kind].items()}, file=sys.stderr)
-    table = pd.DataFrame(rows).T
-    show(table)
-    show(table.groupby(level=0, sort=False).mean())
+            means, pooled, others = quality(model, inputs, some)
+            for rows, row in zip(tables.values(), (means, pooled, {"accuracy": accuracy} | others), strict=True):
+                rows[name, kind] = row
+            print(name, kind, "done", file=sys.stderr)
+    for title, rows in tables.items():
+        print(title)
+        show(table := pd.DataFrame(rows).T)
+        show(table.groupby(level=0, sort=False).mean())
     print("CPU seconds on molecules")
     each = np.array_split(np.arange(int(timed)), 3)
     models = {kind: trained(name, kind, graphs, folder)[0] for kind in KINDS[name]}

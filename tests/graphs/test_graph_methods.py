@@ -8,7 +8,10 @@ import unmask
 from unmask.methods.table import METHODS
 from unmask.parts.graph import GraphParts
 
-QUICK = {"gnn_explainer": unmask.GNNExplainer(3, 20, 0.1), "pg_explainer": unmask.PGExplainer(20, rate=0.01)}
+QUICK = {
+    "gnn_explainer": unmask.GNNExplainer(3, 20, 0.1, edge_entropy=0, features=False),
+    "pg_explainer": unmask.PGExplainer(60, rate=0.02, edge_size=0.1),
+}
 
 
 class Meeting(nn.Module):
@@ -139,3 +142,20 @@ def test_the_page_and_the_plot_draw_the_graph_and_its_walks():
     assert page.count("<circle") == 9 and "O 4 → &lt;N&gt; 3" in page and ":hover" in page
     assert max(len(axes.patches) for axes in e.plot().axes) == 9
     assert e.to_frame().loc[4, ["source", "target"]].tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("kind", ["gcn", "gat", "gin"])
+def test_loops_parallel_edges_and_turned_edges_fade_too(kind):
+    class Turning(Net):
+        def forward(self, x, edge_index, batch=None):
+            return super().forward(x, edge_index.flip(0), batch)
+
+    model, data = seeded(Turning, kind), graph(edge_index=torch.tensor([*PAIRS, (3, 3), (0, 1)]).T)
+    e = unmask.explain(model, data, method="integrated_gradients", check=False)
+    assert len(e.parts) == 9 and e.base == pytest.approx(log_odds(model, graph([]), e.target), abs=1e-4)
+    assert e.base + e.values.sum() == pytest.approx(e.output, abs=0.02 * np.abs(e.values).sum())
+
+
+def test_an_isolated_node_among_many():
+    many = unmask.explain_many(seeded(Net, "gcn", None), [unmask.Node(graph(), own) for own in (2, 8)])
+    assert [e.unit for e in many] == ["edge", "feature"] and "only its own features" in many.to_html()

@@ -91,11 +91,13 @@ class Step(NamedTuple):
 class Passing(Protocol):
     """A model as a differentiable function of some graphs' node features, and of how much of each edge is there."""
 
-    #: (nodes of all graphs, features), with embeddings in the place of whole numbers.
-    features: Any
     #: The model's message-passing layers, and those among them that weigh their input and then sum it over edges.
     layers: list[Any]
     convolutions: list[Any]
+
+    @property
+    def features(self) -> Any:
+        """(nodes of all graphs, features), with embeddings in the place of whole numbers."""
 
     def __call__(self, features: Any = None, strengths: Any = None) -> Any:
         """(graphs, outputs). `strengths` has a number for each edge: 1 as it is, 0 as if deleted."""

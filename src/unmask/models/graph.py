@@ -27,7 +27,10 @@ def passing_layers(module: torch.nn.Module) -> list[Any]:
 
 
 def reads_graphs(module: torch.nn.Module) -> bool:
-    return bool(passing_layers(module)) or "edge_index" in Signature(module.forward, "").names
+    """One that holds its own graph, and takes only features, reads tensors."""
+    names = Signature(module.forward, "").names
+    holds_graph = len(names) == 1 and names[0] in ("x", "input", "inputs", "features")
+    return "edge_index" in names or (bool(passing_layers(module)) and not holds_graph)
 
 
 class _Holder(torch.nn.Module):

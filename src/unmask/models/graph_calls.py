@@ -101,7 +101,7 @@ class Signature:
         self._name = name
         try:
             every = list(inspect.signature(forward).parameters.values())
-        except ValueError:  # a traced module
+        except (ValueError, TypeError):  # a traced module
             every = []
         self._named = [own for own in every if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)]
         self.names = [own.name for own in self._named]

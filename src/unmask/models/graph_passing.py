@@ -130,12 +130,12 @@ class MessagePassing:
             if torch.equal(edges, ends):
                 found = torch.arange(edges.shape[1], device=edges.device)
             else:
-                known, order = (edges[0] * union.size + edges[1]).sort(stable=True)
-                wanted = ends[0] * union.size + ends[1]
+                known, order = (edges.amin(0) * union.size + edges.amax(0)).sort(stable=True)
+                wanted = ends.amin(0) * union.size + ends.amax(0)  # a model may turn edges round
                 at = torch.searchsorted(known, wanted).clamp(max=len(known) - 1)
                 if ((known[at] != wanted) & (ends[0] != ends[1])).any():
                     raise ModelError(f"{self._network.name} rewires the graph between its layers. {_NO_EDGES}")
-                found = torch.where((known[at] == wanted) & (ends[0] != ends[1]), order[at], len(known))
+                found = torch.where(known[at] == wanted, order[at], len(known))
             self._matched[key] = ends, found
         return self._matched[key][1]
 
@@ -147,23 +147,26 @@ class MessagePassing:
                 f"{self._network.name} runs no MessagePassing layer, so edges have no gradient. {_NO_EDGES}"
             )
         padded = torch.cat([strengths, strengths.new_ones(1)])
-        weighed = [own for own in self.convolutions if own.normalize and own.add_self_loops]
+        weighed = [own for own in self.convolutions if own.normalize and own.add_self_loops and not own.improved]
+
+        def of(layer: Any, ends: Tensor) -> Tensor:
+            own = padded.index_select(0, self._match(place, ends))
+            restores = getattr(layer, "add_self_loops", False)  # a loop that is deleted comes back
+            return own.masked_fill(ends[0] == ends[1], 1) if restores else own
 
         def weigh(layer: Any, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[()], dict[str, Any]]:
             named = dict(zip(("x", "edge_index", "edge_weight"), args, strict=False)) | named
-            own, given = padded[self._match(place, named["edge_index"])], named.get("edge_weight")
+            own, given = of(layer, named["edge_index"]), named.get("edge_weight")
             return (), named | {"edge_weight": own if given is None else own * given.view(-1)}
 
         def weaken(step: Step, sent: Tensor) -> Tensor:
             if step.layer in weighed:
                 return sent
-            ends = step.ends.flip(0) if step.layer.flow == "target_to_source" else step.ends
-            own = padded.index_select(0, self._match(place, ends))
+            own = of(step.layer, step.ends)
             if step.attention is not None or step.layer.aggr == "mean":
                 own = _reshared(own, step.attention, step.ends[1], self._unions[place].size)
-            return sent * own.view(*[1] * step.axis, *own.shape, *[1] * (sent.ndim - step.axis - own.ndim)).to(
-                sent.dtype
-            )
+            shape = *[1] * step.axis, *own.shape, *[1] * (sent.ndim - step.axis - own.ndim)
+            return sent * own.view(shape).to(sent.dtype)
 
         with ExitStack() as stack:
             for layer in weighed:
@@ -190,6 +193,8 @@ class GraphSurface(InputSurface):
         if original.fixed is not None:
             blank[original.fixed] = self.point[original.fixed]
         self.blank = blank, named
+        # To a node, its features are like an embedding: their gradients have no direction in common.
+        self.embedded = not original.by_edge and original.fixed is not None
 
     def _passing(self, copies: int) -> MessagePassing:
         if copies not in self._passings:

@@ -45,7 +45,7 @@ def _opened(x: Any) -> tuple[Any, int | None]:
 
 
 class Peers:
-    """Other graphs or nodes, for a method that learns from many. It keeps what it has learnt in `memory`."""
+    """Other graphs or nodes, for a method that learns from many. Given a `memory`, it learns only once."""
 
     def __init__(self, given: Any) -> None:
         if hasattr(given, "to_data_list"):
@@ -54,12 +54,12 @@ class Peers:
         self.items = (
             [given] if is_graph(given) else given if indexed or not isinstance(given, Iterable) else list(given)
         )
-        if not isinstance(self.items, Iterable) and not indexed or not len(self.items) or not is_graph(self.items[0]):
+        if (not isinstance(self.items, Iterable) and not indexed) or not len(self.items) or not is_graph(self.items[0]):
             raise InputError(
                 "A graph needs no background, because its parts are deleted. Leave it out, or pass other graphs or "
                 "nodes for pg_explainer to learn from."
             )
-        self.memory: dict[Any, Any] = {}
+        self.memory: dict[Any, Any] | None = None
 
 
 class GraphParts(Parts):

@@ -26,8 +26,8 @@ class Network(Block):
     places: np.ndarray
     height: float
     radius: float
-    #: For each node: what is written in it, what it is called in full, and its value or NaN.
-    marks: tuple[str, ...]
+    #: For each node: its type or "" and its number, to write in it; what it is called in full, and its value or NaN.
+    marks: tuple[tuple[str, str], ...]
     names: tuple[str, ...]
     node_values: np.ndarray
     #: (edges, 2) places among the nodes, and each edge's value or NaN.
@@ -47,6 +47,12 @@ class Network(Block):
     @property
     def strongest_last(self) -> list[int]:
         return np.argsort(np.nan_to_num(np.abs(self.link_values)), kind="stable").tolist()
+
+    def lettering(self, node: int) -> list[tuple[str, float, float]]:
+        """The lines of text in a node: each one's size, and how far down from the middle it lies, in radii."""
+        kind, number = self.marks[node]
+        lines = [(kind, 0.85, -0.2), (number, 0.5, 0.52)] if kind else [(number, 0.95, 0.0)]
+        return [(text, min(size, (3 - 2 * abs(down)) / (len(text) + 0.3)), down) for text, size, down in lines]
 
     def trace(self, stops: tuple[int, ...] | np.ndarray) -> str:
         """An SVG path through nodes. For one node it is a dot."""

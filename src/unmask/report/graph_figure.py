@@ -20,12 +20,13 @@ def draw_network(block: Network, sheet: Sheet) -> None:
         colour, thickness = to_rgba(_colour(share), 0.4 + 0.6 * abs(share)), radius * (0.1 + 0.55 * abs(share))
         line = (0, (1.6, 0.7)) if share < 0 else "-"
         axes.plot(*block.places[block.links[index]].T, color=colour, lw=thickness, ls=line, zorder=1)
-    for index, ((x, y), mark) in enumerate(zip(block.places, block.marks, strict=True)):
+    for index, (x, y) in enumerate(block.places):
         share, focus = block.share(block.node_values[index]), index == block.focus
         fill = tuple(1 - (1 - np.array(to_rgb(_colour(share)))) * 0.68 * abs(share))
         rim = {"ec": INK if focus else _colour(share), "lw": radius * (0.3 if focus else 0.1)}
         axes.add_patch(Circle((x, y), block.radius, fc=fill, ls="--" if share < 0 else "-", zorder=2, **rim))
-        axes.text(x, y, ha="center", va="center", **lettering(mark, radius * min(0.95, 3 / (len(mark) + 0.3)), INK))
+        for text, size, down in block.lettering(index):
+            axes.text(x, y + down * block.radius, ha="center", va="center", **lettering(text, radius * size, INK))
 
 
 def _colour(share: float) -> str:

@@ -34,7 +34,9 @@ class Corpus(Result):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(self.items, "it needs at least one input")
-        self._require(len({(e.scale, e.unit) for e in self}) == 1, "its inputs must share one scale and one unit")
+        # A graph without edges is explained in other parts than its fellows.
+        kinds = {(e.scale, e.unit if e.graph is None else "") for e in self}
+        self._require(len(kinds) == 1, "its inputs must share one scale and one unit")
         self._require(len({e.picture is None for e in self}) == 1, "its inputs must all be images, or none")
 
     @property

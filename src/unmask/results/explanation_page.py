@@ -165,7 +165,7 @@ def _plain_bars(reading: Reading) -> Bars:
         rest += "; together they outweigh the longest" * bool(e.additive and abs(others.sum()) > reading.peak)
     return Bars(
         tuple(bars),
-        None if reading.unsigned else reading.sides,
+        reading.sides if reading.sides[0] else None,
         rest=rest,
         title=_title(reading),
         caption=caption,
@@ -192,7 +192,7 @@ def _expert_bars(reading: Reading) -> Bars:
     title = _title(reading, axis if axis == e.scale else "")
     return Bars(
         tuple(bars),
-        None if reading.unsigned else reading.sides,
+        reading.sides if reading.sides[0] else None,
         axis,
         rest=rest,
         title=title,

@@ -21,7 +21,7 @@ class Sketch:
     #: Places in `nodes`, two for each undirected edge, and each edge's part or -1.
     links: np.ndarray
     link_parts: np.ndarray
-    #: For every part of the explanation, drawn or not, what kind of thing it is: "C – N".
+    #: For every part of the explanation, drawn or not, what kind of thing it is.
     kinds: tuple[str, ...]
     #: The number of the node whose answer is explained.
     focus: int | None = None

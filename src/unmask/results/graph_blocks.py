@@ -39,8 +39,8 @@ def _network(reading: Reading, sketch: Sketch) -> Network:
     extent = np.maximum(places.max(axis=0), 1e-9)
     zoom = min(_LONGEST_EDGE, *((np.array([WIDTH, _TALLEST]) - 2 * _MARGIN) / extent))
     height = max(24, extent[1] * zoom + 2 * _MARGIN)
-    marks = [label(name, 9) or str(own) for name, own in zip(sketch.names, numbers, strict=True)]
-    names = [f"{label(name, 40)} {own}".strip() for name, own in zip(sketch.names, numbers, strict=True)]
+    marks = [(label(name, 9) if name else "", str(own)) for name, own in zip(sketch.names, numbers, strict=True)]
+    names = [f"{label(name, 40)} {own}" if name else str(own) for name, own in zip(sketch.names, numbers, strict=True)]
     where = {own: place for place, own in enumerate(numbers)}
     strongest, walks = max((abs(value) for _, value in e.walks or ()), default=0), []
     for nodes, value in (e.walks or ())[:_WALKS]:

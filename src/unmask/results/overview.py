@@ -84,6 +84,8 @@ class Overview:
         share = percent(round(float(self.sizes[top].sum() / self.sizes.sum()), 6))
         kind = "sensitivity" if self.first.sensitivity else "effect"
         among = count(len(self.names), ("different " if self.noun == "text" else "") + self.unit)
+        if self.noun == "input" and self.first.e.graph is not None and self.unit != "feature":
+            among = f"{count(len(self.names), 'kind')} of {self.unit}"
         return f"Of {among}, {self._list(top)} account{'s' * (len(top) == 1)} for {share} of all the {kind}."
 
     def importance(self, details: Sequence[str] | None = None) -> list[Bars]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from unmask.checks.verdict import GOOD_SCORE
 from unmask.core.attribution import Attribution, Method
 from unmask.core.errors import BudgetError, InputError, ModelError
 from unmask.core.parts import NEEDS_BACKGROUND
@@ -122,10 +121,11 @@ class Attempts:
         tested, attribution, budget = first.check, first.attribution, self._question.budget
         if tested is None or tested.verdict == "faithful":
             return None
-        if self._question.model.reads_graphs and not (METHODS[first.name].samples or budget.stated):
-            # Sampled values of edges gain little on those that beat chance, and their order changes with the seed.
-            if tested.verdict == "weak" or (tested.ceiling or 0) < GOOD_SCORE:
-                return None
+        # Sampled values of edges gain little on those that beat chance, and their order changes with the seed.
+        settled = tested.verdict == "weak" or (tested.ceiling or 0) < _POOR
+        on_edges = self._question.model.reads_graphs and not (METHODS[first.name].samples or budget.stated)
+        if on_edges and settled:
+            return None
         effort, size = _SECOND_EFFORT, self._question.size
         room = budget.left if budget.stated else _SECOND_EFFORT * budget.usual
         least = min(_EACH * size, 2 ** min(size, 64))
@@ -149,6 +149,8 @@ class Attempts:
         limit, budget.effort = budget.limit, None if budget.stated else effort
         if not budget.stated and tested.verdict != "unfaithful":  # what beats chance is not worth a long wait
             budget.limit = budget.spent + _SECOND_EFFORT * budget.usual
+        if on_edges:  # a graph is so cheap that the fit, and not the model, would take the time
+            budget.limit = min(budget.limit, budget.spent + max(_FEW, least))
         try:
             return self._first_that_serves(options) if options else None
         except BudgetError:

@@ -70,6 +70,7 @@ def explain_many(
         items = listed(handle, inputs)
         if handle.reads_graphs:
             background = peers(items if background is None else background)
+            background.memory = {}  # pg_explainer learns once for all
         done = each_in_turn(job, lambda i: cut(handle, items[i], background, parts), len(items))
     if done[0].text is None and done[0].picture is None and done[0].graph is None and len({e.parts for e in done}) == 1:
         return stack(job, done)

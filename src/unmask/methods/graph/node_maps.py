@@ -69,10 +69,10 @@ def node_map(question: Question, layer: Any, linear: bool) -> Attribution:
         maps = [(states, gradient(pooled, states, gradient(score, pooled))) for states, pooled in pools.found.values()]
     else:  # after its last layer, a node's answer rests on that node alone
         where = "the input of the last message passing" if layer is None else str(layer)[:60]
-        states = [own for own in taken if isinstance(own, Tensor) and own.requires_grad and len(own) == graph.size]
-        if layer is not None and not states:
+        usable = [own for own in taken if isinstance(own, Tensor) and own.requires_grad and len(own) == graph.size]
+        if layer is not None and not usable:
             raise InputError("That layer's output does not have a row for each node. Choose another, or none.")
-        maps = [(own, gradient(score, own)) for own in (states or [x])[-1:]]
+        maps = [(own, gradient(score, own)) for own in (usable or [x])[-1:]]
     scores, even = np.zeros(graph.size), True
     for states, slopes in ([numbers(own).reshape(graph.size, -1) for own in pair] for pair in maps):
         weights = slopes.mean(axis=0)

@@ -1,6 +1,6 @@
 """PGExplainer (Luo et al. 2020): a small network learns, from many graphs, which edges keep the model's answers."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from unmask.methods.graph.shared import MASK_NOTE, descend, entropy, graph_parts
 from unmask.methods.settings import at_least
 
 _HIDDEN = 64
+_WIDEST = 256  # of the nodes' own features, if they are to join the embeddings
 _ITEMS = 2**16  # nodes and edges that it learns from
 _FEWEST_EPOCHS, _EPOCHS = 10, 100
 _ALONE = "pg_explainer learnt from this input alone. Pass other graphs or nodes as the background."
@@ -52,7 +53,7 @@ class PGExplainer:
         if parts.columns or not edges:
             lacking = "cannot score features" if edges else "this input has none"
             raise InputError(f'pg_explainer scores edges, and {lacking}. Use "gnn_explainer" or "shapley".')
-        memory = {} if parts.peers is None else parts.peers.memory
+        memory = {} if parts.peers is None or parts.peers.memory is None else parts.peers.memory
         if self not in memory:
             memory[self] = call(question.model, self._learn, question, rng)
         scorer, settings = memory[self]
@@ -82,8 +83,8 @@ class PGExplainer:
         epochs = self.epochs or min(_EPOCHS, (question.budget.left - 2) // len(graphs) - 2)
         question.expect((epochs + 2) * len(graphs), "Learning")
         question.charge(2 * len(graphs))
-        # A class that was asked for against the model's choice is the one to learn; otherwise each example's own.
-        target = own.target if own.prediction is None or len(graphs) == 1 else None
+        # Each example's own class is the one to keep.
+        target = own.target if own.prediction is None or graphs == [question.parts.original().graph] else None
         answers = [read_answer(model, Variants.whole(graph), target, own.readout.scale) for graph in graphs]
         wanted = [float(answer.readout(answer.outputs)[0]) for answer in answers]
         each = [_embedded_edges(question, graph) for graph in graphs]
@@ -140,6 +141,8 @@ def _embedded_edges(question: Question, graph: Graph) -> Any:
         passing()
     if not seen:
         raise ModelError(f'No MessagePassing layer of {question.model.name} gives node embeddings. Use "shapley".')
+    with suppress(ModelError):  # a network without features to take gradients in
+        seen += [passing.features] * (passing.features.shape[1] <= _WIDEST)
     states, owners = torch.cat(seen, 1), undirected(graph)[0]
     numbered, first = np.unique(owners, return_index=True)
     ends = states[torch.as_tensor(graph.edges[:, first[numbered >= 0]].T)]  # (edges, 2, width)

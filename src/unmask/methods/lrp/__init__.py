@@ -95,7 +95,7 @@ def _propagate_in_graph(question: Question, rules: Rules) -> Attribution:
         raise InputError("LRP's box rule is for pixels, and does not apply to a graph. Leave box out.")
     rules.attention = "cp" if rules.attention == "auto" else rules.attention
     weights, total = start(question, rules)
-    with Flow(question, rules) as flow:
+    with Flow(question, rules, gated=question.parts.original().by_edge) as flow:
         values, arrived = graph_relevance(question, flow, weights, along_walks=False)
     values = np.maximum(values, 0) if rules.excitation else values
     return account(question, rules, flow.tracer, total, arrived, Attribution(values))
@@ -110,7 +110,7 @@ def graph_relevance(
         raise ModelError(
             f'{question.model.name} runs no MessagePassing layer, so no relevance crosses edges. Use "shapley".'
         )
-    relevance, crossing, held = flow.totals(weights, parts.graph.edges)
+    relevance, crossing, held = flow.totals(weights)
     if parts.by_edge:
         return parts.from_edges(crossing), relevance
     return parts.from_nodes(held) if along_walks and not parts.columns else parts.pool(relevance[None], None)[

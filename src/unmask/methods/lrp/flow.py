@@ -49,9 +49,14 @@ class Round:
 
 
 class Flow:
-    """`gammas` gives each step its own gamma, and none to what follows the last."""
+    """`gammas` gives each step its own gamma, and none to what follows the last.
 
-    def __init__(self, question: Question, rules: Rules, gammas: Sequence[float] = (), copies: int = 1) -> None:
+    Unless it is `gated`, it gives only the relevance at the input, which a model that rewires its graph has too.
+    """
+
+    def __init__(
+        self, question: Question, rules: Rules, gammas: Sequence[float] = (), copies: int = 1, gated: bool = True
+    ) -> None:
         parts: Any = question.parts
         self.size, self.copies, self._rules, self._gammas = parts.graph.size, copies, rules, [*gammas, 0.0]
         question.charge(copies)
@@ -70,7 +75,8 @@ class Flow:
                 self.outputs = passing(x)[...]
         if not self.outputs.requires_grad:
             raise ModelError('No gradient reaches the nodes: the model detaches them. Use "shapley".')
-        self.rounds = [self._round(*own) for own in self._sent]
+        self._edges = parts.graph.edges
+        self.rounds = [self._round(*own) for own in self._sent] if gated else []
 
     def __enter__(self) -> "Flow":
         return self
@@ -85,9 +91,18 @@ class Flow:
         self._sent.append((step, sent, sent.detach().clone()))
         return sent
 
+    def _keys(self, ends: np.ndarray) -> np.ndarray:
+        return ends.min(axis=0) * self.size + ends.max(axis=0)
+
     def _round(self, step: Step, sent: Tensor, value: Tensor) -> Round:
         senders, receivers = step.ends.cpu().numpy()
         crossing = np.flatnonzero((senders != receivers) & live(sent))
+        ends = np.array([senders, receivers])[:, crossing]
+        apart = (ends[0] // self.size != ends[1] // self.size).any() or len(crossing) % self.copies
+        if apart or not np.isin(self._keys(ends % self.size), self._keys(self._edges)).all():
+            raise ModelError(
+                'The model rewires the graph between its layers, so no walk can be followed. Use "shapley".'
+            )
         places = crossing[np.argsort(senders[crossing] // self.size, kind="stable")].reshape(self.copies, -1)
         rows, value = torch.from_numpy(places).to(sent.device), value.movedim(step.axis, 0)
         values = value[rows[0]].reshape(places.shape[1], value.shape[1:].numel())
@@ -143,8 +158,7 @@ class Flow:
         arrived: dict[int, Tensor] = {}
 
         def gate(step: int, gradient: Tensor) -> Tensor | None:
-            own = self.rounds[step]
-            if own.tensor is start:
+            if not self.rounds or (own := self.rounds[step]).tensor is start:
                 return None
             arrived[step] = own.rows(gradient)
             return None if (by := gates(step, own)) is None else own.filled(gradient, own.places, arrived[step] * by)
@@ -159,21 +173,19 @@ class Flow:
         seed[:1] = seed.new_tensor(weights)
         return partial(self.back, self.outputs, seed)
 
-    def totals(self, weights: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The relevance at the input, and as means over the steps that which crosses each edge and lies at each node."""
+    def totals(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The relevance at the input, and what crosses each edge and lies at each node as a mean over the steps."""
         inputs, arrived = self.seeded(weights)(lambda *_: None)
         relevance, steps = numbers(inputs[0]), len(self.rounds)
-        keys = edges.min(axis=0) * self.size + edges.max(axis=0)
+        keys = self._keys(self._edges)
         order, crossing, held = np.argsort(keys), np.zeros(len(keys)), relevance.sum(axis=1)
         for step, gradient in arrived.items():
             own = self.rounds[step]
             passed = numbers((gradient[0] * own.values).sum(1))
             moved = np.bincount(own.receivers, passed, self.size) - np.bincount(own.senders, passed, self.size)
             held = held + moved * (steps - step) / (steps + 1)
-            if len(keys):
-                wanted = np.minimum(own.senders, own.receivers) * self.size + np.maximum(own.senders, own.receivers)
-                at = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
-                crossing += np.bincount(at, passed * (keys[at] == wanted), len(keys)) / steps
+            at = order[np.searchsorted(keys, self._keys(np.array([own.senders, own.receivers])), sorter=order)]
+            crossing += np.bincount(at, passed, len(keys)) / steps
         return relevance, crossing, held
 
     def within(self, weights: np.ndarray, inside: np.ndarray, alpha: float) -> float:

@@ -89,7 +89,7 @@ class Trials:
             return answer(question, [(name, entrant(x))], self._seed, rng, None)
 
         record = Record(explain(0))  # which also keeps imports and compiling out of the times
-        for place, judge in enumerate(self._judges):
+        for place in range(len(self._judges)):
             start = perf_counter()
             found = explain(place)
             seconds, values = perf_counter() - start, found.values
