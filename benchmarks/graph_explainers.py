@@ -3,8 +3,9 @@
 Usage: graph_explainers.py [inputs a model, 20] [graphs to time, 100] [folder that keeps the trained weights]
 
 The inputs are held-out graphs with a motif (mutagens, for the molecules) or house nodes, which the model gets right.
-AUC is taken among the undirected edges within the model's reach: as a mean over inputs, and pooled over all. unmask's values have a sign, and an
-edge that speaks against the answer is not an edge without effect, so the AUC is given for both size and signed value.
+AUC is taken among the undirected edges within the model's reach: as a mean over inputs, and pooled over all. unmask's
+values have a sign, and an edge that speaks against the answer is not an edge without effect, so the AUC is given for
+both size and signed value.
 """
 
 import sys

@@ -99,8 +99,11 @@ class Passing(Protocol):
     def features(self) -> Any:
         """(nodes of all graphs, features), with embeddings in the place of whole numbers."""
 
-    def __call__(self, features: Any = None, strengths: Any = None) -> Any:
-        """(graphs, outputs). `strengths` has a number for each edge: 1 as it is, 0 as if deleted."""
+    def __call__(self, features: Any = None, strengths: Any = None, mute: bool = False) -> Any:
+        """(graphs, outputs). `strengths` has a number for each edge: 1 as it is, 0 as if deleted.
+
+        With `mute` they only scale the messages, and an edge keeps its place in degrees, means and attention.
+        """
 
     def messages(self, change: Callable[[Step, Any], Any]) -> AbstractContextManager[object]:
         """Within the block, each round's messages pass through `change`."""

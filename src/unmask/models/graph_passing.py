@@ -83,7 +83,7 @@ class MessagePassing:
     def features(self) -> Tensor:
         return torch.cat([torch.cat([t.reshape(len(t), -1) for t in own.values()], 1) for own in self._sources])
 
-    def __call__(self, features: Tensor | None = None, strengths: Tensor | None = None) -> Tensor:
+    def __call__(self, features: Tensor | None = None, strengths: Tensor | None = None, mute: bool = False) -> Tensor:
         outputs, node, edge = [], 0, 0
         for place, union in enumerate(self._unions):
             edges = union.fields["edge_index"].shape[1]
@@ -96,7 +96,7 @@ class MessagePassing:
                         given[key] = own.reshape(like.shape).clone()
                     stack.enter_context(self._looking_up(given.get))
                 if strengths is not None and edges:
-                    stack.enter_context(self._weakened(place, strengths[edge : edge + edges]))
+                    stack.enter_context(self._weakened(place, strengths[edge : edge + edges], mute))
                 x = given.get("x", union.fields["x"].clone() if "x" in union.fields else None)
                 outputs.append(self._network.run(union, {} if x is None else {"x": x}))
             node, edge = node + union.size, edge + edges
@@ -140,14 +140,15 @@ class MessagePassing:
         return self._matched[key][1]
 
     @contextmanager
-    def _weakened(self, place: int, strengths: Tensor) -> Iterator[None]:
-        """An edge fades as it would by deletion: it also counts less in degrees, means and attention."""
+    def _weakened(self, place: int, strengths: Tensor, mute: bool) -> Iterator[None]:
+        """Unless it is only muted, an edge fades as by deletion: it also counts less in degrees, means and attention."""
         if not self._first.graph.steps:
             raise ModelError(
                 f"{self._network.name} runs no MessagePassing layer, so edges have no gradient. {_NO_EDGES}"
             )
         padded = torch.cat([strengths, strengths.new_ones(1)])
         weighed = [own for own in self.convolutions if own.normalize and own.add_self_loops and not own.improved]
+        weighed = [] if mute else weighed
 
         def of(layer: Any, ends: Tensor) -> Tensor:
             own = padded.index_select(0, self._match(place, ends))
@@ -163,7 +164,7 @@ class MessagePassing:
             if step.layer in weighed:
                 return sent
             own = of(step.layer, step.ends)
-            if step.attention is not None or step.layer.aggr == "mean":
+            if not mute and (step.attention is not None or step.layer.aggr == "mean"):
                 own = _reshared(own, step.attention, step.ends[1], self._unions[place].size)
             shape = *[1] * step.axis, *own.shape, *[1] * (sent.ndim - step.axis - own.ndim)
             return sent * own.view(shape).to(sent.dtype)

@@ -99,7 +99,7 @@ class PGExplainer:
             with torch.enable_grad():
                 logits = (scorer(edges) + edges.new_tensor(rng.logistic(size=len(edges)))) / temperature
                 strengths = torch.cat([logits.sigmoid(), logits.new_ones(1)])[owned]
-                outputs = passing(strengths=strengths)
+                outputs = passing(strengths=strengths, mute=True)
                 rows = zip(answers, numbers(outputs), wanted, strict=True)
                 slope = np.vstack([loss_slope(answer.readout, row[None], aim) for answer, row, aim in rows])
                 penalty = self.edge_size * strengths.sum() + self.edge_entropy * (shares * entropy(logits)).sum()
