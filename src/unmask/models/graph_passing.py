@@ -141,7 +141,7 @@ class MessagePassing:
 
     @contextmanager
     def _weakened(self, place: int, strengths: Tensor, mute: bool) -> Iterator[None]:
-        """Unless it is only muted, an edge fades as by deletion: it also counts less in degrees, means and attention."""
+        """Unless it is only muted, an edge fades as by deletion: it counts less in degrees, means and attention."""
         if not self._first.graph.steps:
             raise ModelError(
                 f"{self._network.name} runs no MessagePassing layer, so edges have no gradient. {_NO_EDGES}"
