@@ -173,6 +173,11 @@ int bad(struct s *p, int used) { int var1, len = p->len; return helper(sizeof(le
     ]
 
 
+def test_a_local_that_shares_its_name_with_a_member_stays():
+    source = "struct A { int n; void set(int n, int k) { m = n + k; } int get() { return n; } };"
+    assert Code(source, "cpp").renamed().source == source.replace("k", "var1")
+
+
 def test_limits_and_bad_arguments(tmp_path):
     assert len(Code("int x = " + "(" * 1500 + "1" + ")" * 1500 + ";", "c").nodes()) > 1500
     (tmp_path / "a.c").write_bytes(b"int \xe9;")

@@ -126,6 +126,8 @@ def _folders(folder: Path, optional: bool, model: Model, options: ReadOptions) -
     files = [own for own in files if own.parent != folder]
     labels = pd.Series([own.relative_to(folder).parts[0] for own in files])
     if labels.nunique() < 2:
-        kind, example = ("source files", "flawed/1.c") if code else ("images", "wolf/1.jpg")
-        raise InputError(f"{folder} needs a folder of {kind} for each class, such as {folder / example}.")
+        only_code = model.reads_text or model.reads_graphs
+        kind, example = ("source files", "flawed/1.c") if only_code else ("images", "wolf/1.jpg")
+        other = " Source files will do too." * (not (only_code or model.reads_images))
+        raise InputError(f"{folder} needs a folder of {kind} for each class, such as {folder / example}.{other}")
     return Labelled(read(files), labels.astype(int) if labels.str.isdecimal().all() else labels)

@@ -30,11 +30,15 @@ def own_names(source: str, nodes: list[Node], language: str) -> dict[str, bool]:
         if keyword or node.kind == "preproc_arg" or node.kind.startswith("import"):
             fixed |= set(re.findall(r"\w+", source[node.start : node.end]))
     names: dict[str, bool] = {}
-    for own in mentions(source, nodes, language):
+    found, declared = list(mentions(source, nodes, language)), set()
+    for own in found:
         if own.role == "declare" or (own.role == "write" and language == "python"):
+            declared.add(own.variable)
             if _is_shared(source, own):
                 fixed.add(own.name)
             names.setdefault(own.name, own.by.kind == "function_definition")
+    # A local may share its name with a global or a member that is declared elsewhere.
+    fixed |= {own.name for own in found if own.variable not in declared and not names.get(own.name)}
     return {name: function for name, function in names.items() if name not in fixed and not name.startswith("__")}
 
 
