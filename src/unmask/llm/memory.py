@@ -5,13 +5,15 @@ after the true ones before it. So one pass over a text tries every prefix of it.
 """
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import regex
 import torch
 
 from unmask.core import progress
+from unmask.core.errors import InputError
 from unmask.core.prompt import Prompt
 from unmask.llm.arguments import whole_number
 from unmask.llm.following import LONGEST_WINDOW, encoded, listed, logits, windows
@@ -19,16 +21,25 @@ from unmask.models.language import LanguageModel
 from unmask.models.wrap import language_model
 from unmask.results.llm.memorization import Memorization, Recall
 
+if TYPE_CHECKING:
+    from unmask.glassbox.ngrams import NGrams
+
 _CUES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
 _WORD = regex.compile(r"\d+|[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}]+")
 
 
-def memorized(model: Any, texts: Any, min_tokens: int = 20) -> Memorization:
+def memorized(model: Any, texts: Any, min_tokens: int = 20, corpus: "NGrams | None" = None) -> Memorization:
     """Find the passages of each text that greedy decoding reproduces, and the shortest prefix that sets it off.
 
     A passage counts once it has `min_tokens` telling tokens: not punctuation, repetition or counting, which a model
-    gets right without having seen the text.
+    gets right without having seen the text. With `corpus`, a `glassbox.NGrams` of the training data, each passage is
+    also looked up there.
     """
+    if corpus is not None:
+        from unmask.glassbox.ngrams import NGrams
+
+        if not isinstance(corpus, NGrams):
+            raise InputError(f"corpus is an index, not a {type(corpus).__name__}. Pass unmask.glassbox.NGrams(text).")
     texts, handle = listed(texts), language_model(model)
     window = min(handle.window, LONGEST_WINDOW)
     min_tokens = whole_number("min_tokens", min_tokens, 1, window // 2)
@@ -37,7 +48,22 @@ def memorized(model: Any, texts: Any, min_tokens: int = 20) -> Memorization:
     with handle.session(), torch.no_grad():
         for prompt, lead in read:
             recalls.append(_recall(handle, prompt, lead, window, min_tokens, f"Text {len(recalls) + 1} of {len(read)}"))
+    if corpus is not None:
+        recalls = [_looked_up(own, corpus) for own in recalls]
     return Memorization(tuple(recalls), min_tokens, window, handle.name)
+
+
+def _looked_up(recall: Recall, corpus: "NGrams") -> Recall:
+    """Tokens may cut a word in two, so only a passage's whole words are sought."""
+    start, end = recall.passage_span if recall.memorized else (0, len(recall.text))
+    spans = corpus.spans(recall.text)
+    whole = spans[(spans[:, 0] >= start) & (spans[:, 1] <= end)]
+    if not len(whole):  # it lies inside one word, such as a key
+        whole = spans[(spans[:, 1] > start) & (spans[:, 0] < end)]
+    if not len(whole):
+        return replace(recall, occurrences=0)
+    phrase = recall.text[whole[0, 0] : whole[-1, 1]]
+    return replace(recall, occurrences=corpus.count(phrase), source=next(iter(corpus.find(phrase, 1)), None))
 
 
 def _recall(model: LanguageModel, prompt: Prompt, lead: int, window: int, least: int, stage: str) -> Recall:

@@ -10,6 +10,7 @@ from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Highlights, Page
 from unmask.report.words import count, label, name, percent
 from unmask.results.base import Result
 from unmask.results.fields import freeze
+from unmask.results.glassbox.ngrams import Place
 from unmask.results.llm.painting import painted
 
 if TYPE_CHECKING:
@@ -45,6 +46,9 @@ class Recall:
     #: The share of tokens that are the model's first choice, in runs of any length.
     guessed: float
     windows: int
+    #: With a corpus: how often it holds the passage, or all of a text that is not memorised, and where first.
+    occurrences: int | None = None
+    source: Place | None = None
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -117,6 +121,13 @@ class Memorization(Result):
             rest=f"And {count(len(self) - _SHOWN, 'more text')}." * (len(self) > _SHOWN),
             title="Share of each text that is reproduced",
         )
+        if best.occurrences is not None:
+            found = tuple(
+                (label(own.text, 40), _VERDICTS[own.verdict], f"{own.occurrences or 0:,}", label(own.source or "–"))
+                for own in ranked
+            )
+            caption = "Exact copies of the reproduced passage or, where there is none, of the whole text."
+            yield Table(found, ("Text", "Model", "Copies", "First at"), title="In the corpus", caption=caption)
         if best.memorized:
             yield _marked(best, "The most memorised text")
         if others := [own for own in ranked[1:] if own.memorized]:
@@ -150,7 +161,13 @@ class Memorization(Result):
         import pandas as pd
 
         columns = ("text", "memorized", "verdict", "tokens", "prefix_tokens", "prefix", "passage_tokens", "passage")
-        columns_and_shares = (*columns, "share", "guessed", "windows")
+        columns_and_shares = (
+            *columns,
+            "share",
+            "guessed",
+            "windows",
+            *["occurrences"] * (self[0].occurrences is not None),
+        )
         return pd.DataFrame({key: [getattr(own, key) for own in self.recalls] for key in columns_and_shares})
 
     def __repr__(self) -> str:
