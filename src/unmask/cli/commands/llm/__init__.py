@@ -2,8 +2,8 @@
 
 from typer import Typer
 
-from unmask.cli.commands.llm import citing, inside, trust
+from unmask.cli.commands.llm import citing, inside, scaling, trust
 
 llm = Typer(help="Follow a prompt through a language model, find its sources, and test its answers.")
-for command in (*inside.COMMANDS, *citing.COMMANDS, *trust.COMMANDS):
+for command in (*inside.COMMANDS, *citing.COMMANDS, *trust.COMMANDS, *scaling.COMMANDS):
     llm.command()(command)
