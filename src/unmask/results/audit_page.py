@@ -57,10 +57,10 @@ def _verdict(audit: Audit) -> Block:
         return Prose(
             (f"{count(len(audit.findings), 'finding')}, worst first: {series(tally)}. {ran}", *rest), lead=not rest
         )
-    rest = f" For you to judge: {'; '.join(own.headline for own in audit.findings)}." * bool(audit.findings)
+    yours = f" For you to judge: {'; '.join(own.headline for own in audit.findings)}." * bool(audit.findings)
     if "shortcuts" in audit.skipped:
-        return Verdict("unknown", "Too little could be tested", ran + rest)
-    return Verdict("good", "Nothing alarming was found", ran + rest)
+        return Verdict("unknown", "Too little could be tested", ran + yours)
+    return Verdict("good", "Nothing alarming was found", ran + yours)
 
 
 def _size(finding: Finding) -> str:

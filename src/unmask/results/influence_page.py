@@ -94,7 +94,7 @@ def _answer(result: Influence, test: Shown, known: dict[int, Shown]) -> Iterator
     yield Prose(tuple(filter(None, said)))
     measure = _MEASURES.get(result.method, "Influence score")
     if test.picture is not None:
-        rows = [[test, *sides[0][:_ACROSS]], [None, *sides[1][:_ACROSS]]]
+        rows: list[list[Shown | None]] = [[test, *sides[0][:_ACROSS]], [None, *sides[1][:_ACROSS]]]
         caption = (
             "Top left: the test example. Beside it, the training examples that helped most; below, those that hurt."
         )
@@ -126,7 +126,7 @@ def _suspects(result: Influence, known: dict[int, Shown]) -> Iterator[Block]:
     values = [percent(np.exp(-sizes[own.row])) if chances else number(sizes[own.row]) for own in examples]
     yield Prose(
         (
-            f"The rest of the training data gives the least support to {'example' if len(examples) == 1 else 'examples'} "
+            f"The rest of the training data gives the least support to example{'s' * (len(examples) > 1)} "
             f"{series([name(own.row) for own in examples])}: without one, the model would fit it badly. "
             "Look at them first. A rare or hard example with a right label can rank here too.",
         ),

@@ -70,7 +70,8 @@ def influence(
         if text and handle.schema and not handle.reads_text:
             raise InputError("This model reads table rows, so --text does not apply. Give it a TEST file.")
         own = _read(train, handle, label, column, weight, reading.options(), None)
-        queries, notes = text, list(own.notes)
+        queries: Any = text
+        notes = list(own.notes)
         if test:
             queries = _picked(_read(test, handle, label, column, None, reading.options(), own), row, test, notes)
         result = unmask.influence(

@@ -19,12 +19,17 @@ _FREE = 1e5  # the prior variance of an intercept without a penalty, against tha
 _PROBES = 128
 
 
-def _dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
+def is_sparse(matrix: Any) -> bool:
+    """As scipy's, which narrows the type to a base class that has no methods."""
+    return sparse.issparse(matrix)
+
+
+def dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if is_sparse(matrix) else np.asarray(matrix)
 
 
 def _scaled(design: Any, factors: np.ndarray) -> Any:
-    return sparse.csr_array(design.multiply(factors)) if sparse.issparse(design) else design * factors
+    return sparse.csr_array(design.multiply(factors)) if is_sparse(design) else design * factors
 
 
 class Curvature:
@@ -88,7 +93,7 @@ class Primal(Curvature):
         hessian = np.zeros((*penalty.shape, *penalty.shape))
         for a, b in zip(*np.triu_indices(self.outputs), strict=True):
             if (weights := self.curvatures[:, a, b, None]).any():
-                hessian[a, :, b] = hessian[b, :, a] = _dense(design.T @ _scaled(design, weights))
+                hessian[a, :, b] = hessian[b, :, a] = dense(design.T @ _scaled(design, weights))
         hessian = hessian.reshape(penalty.size, -1)
         diagonal = hessian.diagonal() + penalty.ravel()
         self._scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
@@ -120,7 +125,7 @@ class Dual(Curvature):
         super().__init__(design, roots, penalty)
         self._prior = 1 / np.where(penalty[0] > 0, penalty[0], np.inf)
         self._prior[penalty[0] == 0] = _FREE * max(((design**2) @ self._prior).mean(), 1)
-        self._kernel = _dense(design @ _scaled(design, self._prior[None]).T)
+        self._kernel = dense(design @ _scaled(design, self._prior[None]).T)
         size = len(roots)
         flat = roots.transpose(0, 2, 1).reshape(size * self.outputs, -1)
         inner = (flat @ flat.T).reshape(size, self.outputs, size, -1)

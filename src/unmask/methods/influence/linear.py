@@ -10,7 +10,7 @@ from scipy import sparse
 
 from unmask.core import progress
 from unmask.core.errors import InputError
-from unmask.methods.influence.curvature import curvature_of
+from unmask.methods.influence.curvature import curvature_of, dense, is_sparse
 from unmask.methods.influence.families import SOFTMAX
 from unmask.methods.influence.scikit import objective_of, scores_of
 
@@ -32,9 +32,9 @@ class LinearFit:
         given = np.ones(size) if weights is None else weights
         groups, weighted, self._reweighting = self._weigh(truth, given)
 
-        coefficients = (last.coef_.toarray() if sparse.issparse(last.coef_) else last.coef_).reshape(outputs, -1)
-        self._kept = coefficients.any(axis=0) if objective.pins else np.ones(coefficients.shape[1], bool)
-        free = last.fit_intercept and objective.constant is None and not sparse.issparse(features)
+        coefficients = dense(last.coef_).reshape(outputs, -1)
+        self._kept: Any = coefficients.any(axis=0) if objective.pins else np.ones(coefficients.shape[1], bool)
+        free = last.fit_intercept and objective.constant is None and not is_sparse(features)
         self._centre = np.asarray(features, float).mean(axis=0)[self._kept] if free else None
         design = self.design(features)
         theta = np.c_[
@@ -84,9 +84,9 @@ class LinearFit:
     def design(self, features: Any) -> Any:
         """The columns that count, and one for the intercept."""
         ones = np.full((features.shape[0], 1), (self.objective.constant or 1.0) * self.last.fit_intercept)
-        if sparse.issparse(features) and self._centre is None:
+        if is_sparse(features) and self._centre is None:
             return sparse.hstack([sparse.csr_array(features)[:, self._kept], sparse.csr_array(ones)], "csr", float)
-        rows = (features.toarray() if sparse.issparse(features) else np.asarray(features, float))[:, self._kept]
+        rows = (features.toarray() if is_sparse(features) else np.asarray(features, float))[:, self._kept]
         return np.hstack([rows if self._centre is None else rows - self._centre, ones])
 
     def settle(self, leverage: np.ndarray) -> tuple[np.ndarray, float]:
@@ -108,7 +108,7 @@ class LinearFit:
         for start in range(0, len(scores), step):
             progress.report("Scoring the training examples", start, len(scores))
             own = slice(start, start + step)
-            rows = design[own].toarray() if sparse.issparse(design) else design[own]
+            rows = dense(design[own])
             right = np.einsum("ab,qf->qabf", np.eye(outputs), rows).reshape(-1, outputs, rows.shape[1])
             moves = np.einsum("nbr,nb->nr", self.curvature.forward(self.curvature.solve(right)), self._steps)
             moves -= self._reweighting @ np.einsum("gaf,qf->gqa", self._shifts, rows).reshape(len(self._shifts), -1)

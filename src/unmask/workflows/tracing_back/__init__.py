@@ -73,7 +73,7 @@ def influence(
         tests=tests,
         examples=training,
         check=retraining.check(estimate, refit, top, rng) if check and refit and queries else None,
-        method=estimate.method,
+        method=estimate.method,  # type: ignore[arg-type]
         exact=estimate.exact,
         loss=estimate.loss,
         model=handle.name,

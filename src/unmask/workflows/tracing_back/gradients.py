@@ -28,7 +28,7 @@ def learning(module: torch.nn.Module, patterns: Any) -> dict[str, torch.nn.Param
     every = dict(module.named_parameters())
     if patterns is None:
         return {name: own for name, own in every.items() if own.requires_grad} or every
-    chosen = {}
+    chosen: dict[str, torch.nn.Parameter] = {}
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         if not (found := {name: own for name, own in every.items() if fnmatchcase(name, f"{pattern}.*")}):
             names = dict.fromkeys(name.rpartition(".")[0] for name in reversed(every))

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from unmask.core import progress
 from unmask.core.errors import InputError
 from unmask.core.model import Model, call
+from unmask.methods.influence.curvature import dense, is_sparse
 from unmask.methods.influence.families import SOFTMAX
 from unmask.methods.influence.linear import LinearFit
 from unmask.methods.influence.scikit import is_readable, refitted, scores_of
@@ -48,7 +49,7 @@ def _features(model: Any, inputs: Any, notes: list[str]) -> Any:
             inputs = call(model, own.transform, inputs) if hasattr(own, "transform") else inputs
         step = inner(step[-1])
     call(model, step.predict, inputs)  # the model's own complaint about gaps or a wrong width
-    return sparse.csr_matrix(inputs, dtype=float) if sparse.issparse(inputs) else np.asarray(inputs, float)
+    return sparse.csr_matrix(inputs, dtype=float) if is_sparse(inputs) else np.asarray(inputs, float)
 
 
 def trace_linear(model: Model, train: Examples, test: Examples | None, request: Request) -> Estimate:
@@ -77,8 +78,8 @@ def trace_linear(model: Model, train: Examples, test: Examples | None, request: 
     fit = LinearFit(last, features, truth, weights)
 
     def identify() -> dict[str, str]:
-        own = [last.coef_.toarray() if sparse.issparse(last.coef_) else last.coef_, np.asarray(last.intercept_)]
-        cells = features.data if sparse.issparse(features) else features
+        own = [dense(last.coef_), np.asarray(last.intercept_)]
+        cells = features.data if is_sparse(features) else features
         return {
             "model": digest(own, fit.objective.ridge),
             "training set": digest([cells, truth, *([] if weights is None else [weights])]),

@@ -124,7 +124,7 @@ class Tracer:
             like = {name: own for _, each in waiting for name, own in each.items()}
             gathered = {
                 name: torch.cat(
-                    [each.pop(name, None) if name in each else own.new_zeros(n, *own.shape[1:]) for n, each in waiting]
+                    [each.pop(name) if name in each else own.new_zeros(n, *own.shape[1:]) for n, each in waiting]
                 )
                 for name, own in like.items()
             }
