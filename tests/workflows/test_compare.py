@@ -136,3 +136,7 @@ def test_the_deletion_curve_of_a_sum():
 def test_bad_arguments_are_named(options, cause):
     with pytest.raises(unmask.InputError, match=cause):
         unmask.compare(MODEL, TABLE[:4], **options)
+
+
+def test_a_rate_of_all_or_none_is_still_in_doubt():
+    assert scores.rate([1.0] * 6) == pytest.approx((1, 0.6097, 1), abs=1e-4)

@@ -103,7 +103,7 @@ def _card(result: Comparison, order: list[int], columns: tuple[str, ...], title:
         if np.isnan(score):
             return "–"
         show = (lambda own: number(own, digits=2)) if column == "seconds" else "{:.2f}".format
-        return show(score) + (f" ± {show(max(high - score, score - low))}" if full and np.isfinite(low) else "")
+        return show(score) + (f" ({show(low)} to {show(high)})" if full and np.isfinite(low) else "")
 
     rows = tuple((label(result.methods[i]), *(cell(own, *result.estimates[own][i]) for own in columns)) for i in order)
     meanings = [f"{_SCORES[own][0][:-2]}: {_SCORES[own][1].format(units=units)}." for own in columns]

@@ -175,3 +175,9 @@ def test_rules_are_chosen_from_the_operations(device):
 def test_bad_settings_are_refused(options):
     with pytest.raises(unmask.InputError, match=next(iter(options))):
         unmask.explain(*build("MLP"), method=unmask.LRP(**options))
+
+
+def test_a_box_that_no_layer_can_use_is_refused():
+    network = nn.Sequential(nn.Tanh(), nn.Linear(3, 1))
+    with pytest.raises(unmask.InputError, match="Leave box out"):
+        relevance(network, np.ones(3), unmask.LRP(box=(0, 1)))

@@ -82,6 +82,8 @@ def _propagate(question: Question, rules: Rules) -> Attribution:
     slopes, (weights, total) = Slopes(question), start(question, rules)
     tracer = Tracer(rules, slopes.embedded)
     gradient = slopes.at(slopes.point[None], _constant(weights), tracer.watching)[1]
+    if rules.box and "rule for the first layer" not in rules.used:
+        raise InputError("LRP's box rule needs a first layer that reads the input as it is given. Leave box out.")
     arrived = relevance = gradient * slopes.point + tracer.delivered()
     if rules.excitation:  # a norm's centring can leave a little below zero
         relevance = np.maximum(relevance.sum(axis=-1, keepdims=True) if slopes.embedded else relevance, 0)

@@ -63,10 +63,10 @@ def compare(
     if len(records) == 1:
         raise InputError("No method could run. " + " ".join(f"{name}: {why}" for name, why in skipped.items()))
 
-    estimates = {
-        column: np.array([scores.mean(record.measured.get(column, [])) for record in records.values()])
-        for column in (*CRITERIA, *TESTS)
-    }
+    estimates = {}
+    for column in (*CRITERIA, *TESTS):
+        estimate = scores.rate if column in scores.RATES else scores.mean
+        estimates[column] = np.array([estimate(record.measured.get(column, [])) for record in records.values()])
     missing = dict(trials.missing)
     if (why := scores.no_contrast(classes)) is None:
         estimates["contrastivity"] = np.array([scores.contrast(own.leaders, classes, rng) for own in records.values()])

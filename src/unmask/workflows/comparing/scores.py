@@ -7,6 +7,9 @@ from itertools import combinations
 import numpy as np
 from scipy import stats
 
+from unmask.numerics import intervals
+
+RATES = ("robustness", "deduction", "augmentation", "synthetic")
 _RESAMPLES = 200
 
 
@@ -16,6 +19,11 @@ def mean(samples: Sequence[float]) -> tuple[float, float, float]:
         return (samples[0] if len(samples) else np.nan), np.nan, np.nan
     middle, reach = float(np.mean(samples)), stats.t.ppf(0.975, len(samples) - 1) * stats.sem(samples)
     return middle, middle - reach, middle + reach
+
+
+def rate(samples: Sequence[float]) -> tuple[float, float, float]:
+    """For shares, with Wilson's interval: no samples from 0 to 1 vary more than hits and misses do."""
+    return intervals.share(sum(samples), len(samples)) if len(samples) > 1 else mean(samples)
 
 
 def leading(values: np.ndarray, share: float = 0.1) -> np.ndarray:
