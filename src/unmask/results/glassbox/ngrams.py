@@ -17,7 +17,7 @@ from unmask.results.llm.wording import View, frame
 if TYPE_CHECKING:
     import pandas as pd
 
-_COPIES, _STEPS = 15, 12
+_COPIES, _STEPS = 15, 10
 
 
 @dataclass(frozen=True)
@@ -167,6 +167,8 @@ class Provenance(View):
 
     def _step(self, draw: Draw) -> Step:
         rule = f"After {quoted(draw.context, self.unit)}" if draw.context else "With no context"
+        if draw.choices == 1:
+            return Step(rule, f"The only choice, seen {count(draw.count, 'time')}.", spelt(draw.unit))
         detail = f"{draw.count:,} of {draw.total:,} times, among {count(draw.choices, 'choice')}"
         return Step(rule, f"{detail}; drawn with a chance of {percent(draw.probability)}.", spelt(draw.unit))
 

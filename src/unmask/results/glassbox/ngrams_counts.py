@@ -69,7 +69,7 @@ class Continuations(View):
         rest = f"{count(len(chances) - _BARS, 'other')}: {percent(chances[_BARS:].sum())}" * (len(chances) > _BARS)
         blocks: list[Block] = [Bars(bars, reach=(1.0,), rest=rest, title=f"At temperature {self.temperature:g}")]
         if self.endings:
-            caption = "The longest ending that occurs is used. ␣ is a space, and ↵ a line break."
+            caption = "The longest ending that occurs is used." + " ␣ is a space." * (self.unit == "letter")
             steps = tuple(self._step(*own) for own in self.endings)
             blocks.append(Steps(steps, title="Looking up the context", caption=caption))
         used = f"Counted after the {count(total, 'occurrence')} of {quoted(self.context[1 - self.n :], self.unit)}"

@@ -16,24 +16,28 @@ _MEANINGS = (
     "how fast loss falls with data",
 )
 _DOTS = 1500
+_POOR = 0.03  # a median miss
 
 
 def page(law: ScalingLaw) -> Page:
     shown = {name: name if name in law.unidentified else _figure(value, 4) for name, value in law.constants.items()}
     misses = law.loss / law.predict(law.parameters, law.tokens) - 1
-    typical = percent(float(np.median(np.abs(misses))))
-    subtitle = f"N is parameters and D is tokens. The median miss of a run's loss is {typical}."
+    typical = float(np.median(np.abs(misses)))
+    subtitle = f"N is parameters and D is tokens. The median miss of a run's loss is {percent(typical)}."
     subject = f"A scaling law from {count(len(law.loss), 'run')}"
     subject += f", without the {law.dropped:,} of highest loss" * bool(law.dropped)
-    title = "Loss = {E} + {A} / N^{alpha} + {B} / D^{beta}".format(**shown)
-    return Page(title, (_verdict(law), _constants(law), *_budget(law), *_fit(law, misses)), subject, subtitle)
+    title = "Loss = {E} + {A}/N^{alpha} + {B}/D^{beta}".format(**shown)
+    return Page(title, (_verdict(law, typical), _constants(law), *_budget(law), *_fit(law, misses)), subject, subtitle)
 
 
 def _figure(value: float, digits: int = 3) -> str:
     return number(value, digits=digits) if value < 1e6 else f"{value:.{digits}g}".replace("e+0", "e").replace("e+", "e")
 
 
-def _verdict(law: ScalingLaw) -> Verdict:
+def _verdict(law: ScalingLaw, miss: float) -> Verdict:
+    if not law.unidentified and miss > _POOR:
+        reason = "Each constant has a bounded interval, but the runs are noisy or follow another law. See the misses."
+        return Verdict("caution", "The law fits poorly", reason)
     if not law.unidentified:
         return Verdict("good", "The runs identify all five constants", "Each has a bounded interval, given below.")
     x, y = np.log(law.parameters), np.log(law.tokens)
@@ -63,9 +67,12 @@ def _constants(law: ScalingLaw) -> Table:
 
 
 def _budget(law: ScalingLaw) -> Iterator[Block]:
+    spent = 6 * law.parameters * law.tokens
+    x, dots = np.log10(spent), _some(len(spent))
     if not law.splits:
+        yield Scatter(x[dots], law.loss[dots], "log₁₀ of compute in FLOP", "loss", title="Loss and compute")
         return
-    split, spent = law.best_split(), 6 * law.parameters * law.tokens
+    split = law.best_split()
     rows = tuple(
         (name.replace("_", " "), _figure(getattr(split, name)), " to ".join(map(_figure, ends)))
         for name, ends in split.intervals.items()
@@ -75,11 +82,9 @@ def _budget(law: ScalingLaw) -> Iterator[Block]:
         caption += f" This is {_figure(beyond)} times the largest run: the intervals assume that the law still holds."
     title = f"The best split of {_figure(law.compute)} FLOP"
     yield Table(rows, ("", "Best", "95% interval"), title=title, caption=caption)
-    x = np.log10(spent)
     limits = min(x.min(), np.log10(law.compute)), max(x.max(), np.log10(law.compute))
     along = np.linspace(*limits, 40).clip(0, 60)
     line = np.array([along, [law.best_split(10**own).loss for own in along]])
-    dots = _some(len(x))
     caption = "A dot is a run. The line is the law's loss at the best split."
     axes = ("log₁₀ of compute in FLOP", ("", "loss"), "", True)
     yield Trend(x[dots], law.loss[dots], limits, line, *axes, title="Loss and compute", caption=caption, half=True)
