@@ -54,7 +54,7 @@ class Neurons(Block):
             for (to, origin), weight in np.ndenumerate(weights):
                 own = carried[to, origin]
                 colour = scales.POSITIVE if own > 0 else scales.NEGATIVE if own < 0 else scales.UNSHADED
-                label = f"× {number(weight)}" * (weights.size <= _MOST_LABELLED or len(weights) == 1)
+                label = f"× {number(weight)}" * bool(np.count_nonzero(weights) <= _MOST_LABELLED or len(weights) == 1)
                 if weight:
                     ends = self.place(index, origin), self.place(index + 1, to)
                     yield Wire(*ends, float(weight), float(abs(own) / peak), colour, label)

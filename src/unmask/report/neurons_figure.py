@@ -1,5 +1,7 @@
 """A small network in a figure."""
 
+from typing import Any
+
 from unmask.report.neurons import Neurons
 from unmask.report.sheet import INK, SOFT, Sheet, clip, lettering
 from unmask.report.words import number
@@ -9,14 +11,15 @@ def draw_neurons(block: Neurons, sheet: Sheet) -> None:
     axes = sheet.axes(0.4 * (block.rows + 0.6), below=0.1)
     axes.set(xlim=(0, 100), ylim=(block.rows, -0.6))
     axes.set_axis_off()
-    middle = {"ha": "center", "va": "center"}
+    middle: dict[str, Any] = {"ha": "center", "va": "center"}
     for wire in block.wires():
-        x, y = zip(wire.start, wire.end, strict=True)
+        across, down = zip(wire.start, wire.end, strict=True)
         style = "--" if wire.weight < 0 else "-"
-        axes.plot(x, y, style, color=wire.colour, lw=0.5 + 2.5 * wire.share, alpha=0.3 + 0.6 * wire.share)
+        axes.plot(across, down, style, color=wire.colour, lw=0.5 + 2.5 * wire.share, alpha=0.3 + 0.6 * wire.share)
         if wire.label:
             box = {"facecolor": "white", "lw": 0, "pad": 1}
-            axes.text(0.62 * x[0] + 0.38 * x[1], 0.62 * y[0] + 0.38 * y[1], bbox=box, **middle, **lettering(wire.label))
+            x, y = (0.62 * start + 0.38 * end for start, end in (across, down))
+            axes.text(x, y, bbox=box, **middle, **lettering(wire.label))
     for index, column in enumerate(block.columns):
         axes.text(block.place(index, 0)[0], -0.35, **middle, **lettering(column.heading, 8))
         for neuron, (name, value) in enumerate(zip(column.names, column.values, strict=True)):

@@ -22,6 +22,7 @@ _WIDEST = 100
 _LONGEST_TEXT = 1500
 _LEVELS = {"good": "green", "caution": "yellow", "bad": "red", "unknown": "yellow"}
 _ASCII = str.maketrans("█▌▐░│✓✗“”…·±←→⁺⁻▁▂▃▄▅▆▇", '###:|vx"".-~<>+-_.-:=*%')
+_SPELT = str.maketrans({"≤": "<=", "×": "*", "∫": "integral"})
 
 
 def show(page: blocks.Page, console: Console, audience: blocks.Audience = "plain") -> None:
@@ -35,7 +36,7 @@ def show(page: blocks.Page, console: Console, audience: blocks.Audience = "plain
 def _encodable(text: str, encoding: str) -> str:
     if encoding.startswith("utf"):
         return text
-    return text.translate(_ASCII).encode(encoding, "replace").decode(encoding)
+    return text.translate(_ASCII | _SPELT).encode(encoding, "replace").decode(encoding)
 
 
 def _sections(page: blocks.Page, audience: blocks.Audience, width: int) -> Iterator[RenderableType]:

@@ -1,0 +1,68 @@
+"""Work out a model's answer step by step, and verify the steps against the model."""
+
+from typing import Any
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Label, Model
+from unmask.core.readout import Answer, read_answer
+from unmask.glassbox.tracing import scikit
+from unmask.glassbox.tracing.surrogate import copy_with_tree
+from unmask.glassbox.tracing.working import Untraceable
+from unmask.models.estimator import Estimator
+from unmask.models.wrap import wrap
+from unmask.parts.choose import cut
+from unmask.results.glassbox.trace import Trace
+from unmask.workflows.asking import streams
+
+_DEEPEST = 12
+
+
+def trace(
+    model: Any,
+    x: Any,
+    background: Any = None,
+    *,
+    target: Label | None = None,
+    surrogate: bool = False,
+    depth: int = 3,
+    seed: int = 0,
+) -> Trace:
+    """The steps from `x` to the answer of a decision tree, a linear model, a perceptron or a small network.
+
+    Any other model of tables, or any with `surrogate=True`, is copied by a tree of `depth` levels. That needs
+    `background` rows, of which some are held out to measure the copy. `target` picks one class or output.
+    """
+    if isinstance(depth, bool) or not isinstance(depth, int) or not 1 <= depth <= _DEEPEST:
+        raise InputError(f"The depth is a whole number from 1 to {_DEEPEST}, not {depth!r}.")
+    handle, rng = wrap(model), streams(seed)[0]
+    if handle.continues or handle.reads_graphs or handle.reads_images:
+        raise ModelError(f"{handle.name} is too large a model to trace. Use unmask.explain.")
+    if surrogate and background is None:
+        raise InputError("A surrogate tree is fitted to rows of real data. Pass them as the background.")
+    with handle.session():
+        parts = cut(handle, x, background, None)
+        batch = parts.original()
+        answer = read_answer(handle, batch, target, "auto")
+        fields, notes = None, [*parts.notes, *answer.notes]
+        try:
+            fields = None if surrogate else _own_steps(handle, batch, answer)
+        except Untraceable as reason:
+            why = f"{handle.name} cannot be traced: {reason}."
+            if background is None:
+                raise ModelError(f"{why} Pass background rows to get a surrogate tree, or use explain.") from None
+            notes.append(why)
+        fields = fields or copy_with_tree(handle, batch, background, answer, target is not None, depth, rng)
+    classifies = answer.readout.kind != "raw"
+    prediction = answer.prediction if classifies else float(answer.readout(answer.outputs)[0])
+    known: dict[str, Any] = {"model": handle.name, "prediction": prediction, "classifies": classifies, "notes": notes}
+    return Trace(**known | fields)
+
+
+def _own_steps(handle: Model, batch: Any, answer: Answer) -> dict[str, Any]:
+    if isinstance(handle, Estimator):
+        return scikit.follow(handle, batch, answer)
+    if handle.network and hasattr(handle, "module") and not handle.reads_text:
+        from unmask.glassbox.tracing.recording import follow
+
+        return follow(handle, batch, answer)
+    raise Untraceable(scikit.OTHER_KIND)

@@ -1,0 +1,126 @@
+"""The steps of scikit-learn's trees, linear models and perceptrons."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.linear_model import GammaRegressor, Perceptron, PoissonRegressor, TweedieRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.tree import BaseDecisionTree
+
+from unmask.core.readout import Answer
+from unmask.glassbox.tracing import trees, working
+from unmask.glassbox.tracing.working import Untraceable, figure, verify
+from unmask.models.estimator import Estimator, inner, last_step
+from unmask.report.steps import Step
+from unmask.report.words import name, percent, series
+from unmask.results.glassbox.trace import Layer
+
+OTHER_KIND = "it is not a decision tree, a linear model or a network of dense layers"
+_ROUNDING = 1e-5  # a model may work in float32
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "identity": np.asarray,
+    "relu": lambda sums: np.maximum(sums, 0),
+    "tanh": np.tanh,
+    "logistic": expit,
+    "softmax": softmax,
+    "exp": np.exp,
+}
+
+
+def follow(handle: Estimator, batch: Any, answer: Answer) -> dict[str, Any]:
+    last = last_step(handle.estimator)
+    if isinstance(last, BaseDecisionTree):
+        method = _tree
+    elif isinstance(last, MLPClassifier | MLPRegressor):
+        method = _network
+    elif hasattr(last, "coef_") and hasattr(last, "intercept_"):
+        method = _linear
+    else:
+        raise Untraceable(OTHER_KIND)
+    given = batch.to_numpy() if handle.schema and not handle.schema.named and hasattr(batch, "columns") else batch
+    names, values, stages = _prepare(handle.estimator, given, batch)
+    fields = method(last, names, values, answer, lambda head: getattr(handle.estimator, head)(given))
+    first = Step("Prepare the input", f"It passes through {series(stages or [''])}. The values below are the result.")
+    return fields | {"steps": [first] * bool(stages) + fields["steps"]}
+
+
+def _prepare(estimator: Any, given: Any, batch: Any) -> tuple[list[str], np.ndarray, list[str]]:
+    """The names and values that the last step of a pipeline gets, and the steps before it."""
+    names: Any = working.input_names(batch, batch.shape[1]) if hasattr(batch, "columns") else None
+    stages = []
+    while isinstance(estimator, Pipeline):
+        for _, stage in estimator.steps[:-1]:
+            if hasattr(stage, "transform"):
+                given = stage.transform(given)
+                stages.append(type(stage).__name__)
+                try:
+                    names = stage.get_feature_names_out(None if hasattr(stage, "feature_names_in_") else names)
+                except (AttributeError, ValueError):
+                    names = None
+        estimator = inner(estimator[-1])
+    values = np.asarray(given.toarray() if hasattr(given, "toarray") else given, dtype=float).ravel()
+    if names is None or len(set(names)) != len(values):
+        names = working.numbered("feature " if stages else "x", len(values))
+    return list(map(str, names)), values, stages
+
+
+def _tree(last: Any, names: list[str], values: np.ndarray, answer: Answer, ask: Callable[[str], Any]) -> dict[str, Any]:
+    tree, classifies, index = last.tree_, hasattr(last, "classes_"), answer.readout.index
+    if classifies and last.n_outputs_ > 1:
+        raise Untraceable("it gives several classes at once")
+    leaf, steps, rule = trees.walk(tree, [trees.Feature(own) for own in names], values)
+    held = tree.value[leaf].ravel()
+    if classifies:
+        error = verify(held / held.sum(), ask("predict_proba"), 1e-9)
+        then = f"{last.classes_[held.argmax()]} ({percent(held.max() / held.sum())})"
+    else:
+        error, then = verify(held, ask("predict"), 0), figure(held[index])
+    steps.append(Step("The rule", "All the conditions of the path together.", f"IF {rule} THEN {then}"))
+    answers = tree.value[:, 0].argmax(axis=1) if classifies else tree.value[:, index, 0]
+    return {"form": "tree", "steps": steps, "error": error, "depths": trees.readability(tree, answers, classifies)}
+
+
+def _linear(
+    last: Any, names: list[str], values: np.ndarray, answer: Answer, ask: Callable[[str], Any]
+) -> dict[str, Any]:
+    weights = np.atleast_2d(last.coef_.toarray() if hasattr(last.coef_, "toarray") else last.coef_).astype(float)
+    if weights.shape[1] != len(values) or np.size(last.intercept_) not in (1, len(weights)):
+        raise Untraceable(OTHER_KIND)
+    biases = np.broadcast_to(np.ravel(last.intercept_), len(weights)).astype(float)
+    sums, scores = weights @ values + biases, hasattr(last, "decision_function")
+    logged = isinstance(last, PoissonRegressor | GammaRegressor) or (
+        isinstance(last, TweedieRegressor) and (last.link == "log" or (last.link == "auto" and last.power > 0))
+    )
+    results = np.exp(sums) if logged else sums
+    size = (1 + (np.abs(weights) @ np.abs(values)).max()) * (results.max() if logged else 1)
+    error = verify(results, ask("decision_function" if scores else "predict"), _ROUNDING * size)
+    row, outputs = min(answer.readout.index, len(sums) - 1), working.output_names(answer.labels, len(sums))
+    steps = list(working.term_steps(names, weights[row], values, biases[row]))
+    meaning = f"The score of {name(outputs[row])}." * bool(answer.labels)
+    steps.append(Step("Sum", meaning, figure(sums[row])))
+    steps += [Step("Take the exponential", outcome=figure(results[row]))] * bool(logged)
+    steps += working.decision(answer, outputs)
+    fields = {"form": "linear", "steps": steps, "error": error, "intercept": biases[row]}
+    if isinstance(last, Perceptron):
+        fields["layers"] = Layer(tuple(names), values), Layer(tuple(outputs), sums, weights, biases, sums)
+    return fields | {"terms": dict(zip(names, (weights[row] * values).tolist(), strict=True))}
+
+
+def _network(
+    last: Any, names: list[str], values: np.ndarray, answer: Answer, ask: Callable[[str], Any]
+) -> dict[str, Any]:
+    working.insist_small(sum(own.size for own in last.coefs_))
+    layers = [Layer(tuple(names), values)]
+    for index, (weights, biases) in enumerate(zip(last.coefs_, last.intercepts_, strict=True), 1):
+        final, sums = index == len(last.coefs_), layers[-1].values @ weights + biases
+        activation = last.out_activation_ if final else last.activation
+        own = working.output_names(answer.labels, len(sums)) if final else working.numbered("neuron ", len(sums))
+        shown = activation * (activation != "identity")
+        layers.append(Layer(tuple(own), _ACTIVATIONS[activation](sums), weights.T, biases, sums, shown))
+    observed = np.ravel(ask("predict_proba" if isinstance(last, MLPClassifier) else "predict"))
+    error = verify(layers[-1].values, observed[-len(sums) :], _ROUNDING * working.magnitude(layers))
+    steps = [*working.neuron_steps(tuple(layers)), *working.decision(answer, layers[-1].names)]
+    return {"form": "network", "steps": steps, "error": error, "layers": layers}

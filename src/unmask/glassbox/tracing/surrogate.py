@@ -1,0 +1,124 @@
+"""A shallow tree that copies any model of tables, measured on rows that it never saw."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Model, call, outputs_of
+from unmask.core.readout import Answer
+from unmask.glassbox.tracing import trees
+from unmask.glassbox.tracing.working import figure, input_names
+from unmask.numerics.intervals import share
+from unmask.parts.matching import match_table
+from unmask.report.steps import Step
+from unmask.report.words import count, percent
+from unmask.results.glassbox.trace import Depth, Fidelity
+
+_FEWEST, _MOST, _HELD_OUT = 30, 20_000, 0.3
+_CATEGORIES, _COMPARED = 30, 6
+
+
+def copy_with_tree(
+    handle: Model, batch: Any, background: Any, answer: Answer, targeted: bool, depth: int, rng: np.random.Generator
+) -> dict[str, Any]:
+    if np.ndim(batch) != 2:
+        raise InputError("A surrogate tree needs rows of a table. For any other input, use unmask.explain.")
+    row, rows = (own.detach().cpu().numpy() if hasattr(own, "detach") else own for own in (batch, background))
+    table, others, _ = match_table(handle, row, rows)
+    table = table.take(np.r_[rng.permutation(others)[:_MOST], others])  # the traced row stays last
+    held, fitted, distinct = _split(table, rng)
+    classifies = answer.readout.kind != "raw"
+    truth, labels = _answers(handle, table, batch, answer, targeted)
+    features, cells = _encode(table)
+
+    kind, seed = DecisionTreeClassifier if classifies else DecisionTreeRegressor, int(rng.integers(2**31))
+    copies = [
+        kind(max_depth=own, min_samples_leaf=2, random_state=seed).fit(cells[fitted], truth[fitted])
+        for own in range(1, max(depth, _COMPARED) + 1)
+    ]
+    scores = [trees.agreement(truth[held], own.predict(cells[held]), classifies) for own in copies]
+    depths = [Depth(index + 1, *trees.size(own.tree_), scores[index]) for index, own in enumerate(copies)]
+
+    copy = copies[depth - 1]
+    leaf, steps, rule = trees.walk(copy.tree_, features, cells[-1])
+    guesses, own = copy.predict(cells[held]), copy.predict(cells[-1:])[0]
+    said = labels[own] if classifies else float(own)
+    alike = truth[held][copy.apply(cells[held]) == leaf]
+    detail = f"It covers {count(len(alike), 'held-out row')}."
+    if len(alike) and classifies:
+        detail += f" The model gives this answer for {percent(np.mean(alike == own))} of them."
+    elif len(alike):
+        detail += f" On them it misses the model by {figure(np.abs(alike - own).mean())} on average."
+    steps.append(Step("The rule", detail, f"IF {rule} THEN {said if classifies else figure(own)}"))
+
+    if classifies:
+        interval = share(scores[depth - 1] * distinct, distinct)[1:]
+        baseline = np.bincount(truth[held]).max() / len(held)
+    else:
+        draws = (rng.integers(len(held), size=distinct) for _ in range(200))
+        resampled = [trees.agreement(truth[held][draw], guesses[draw], False) for draw in draws]
+        interval, baseline = tuple(np.quantile(resampled, [0.025, 0.975])), 0.0
+    fidelity = Fidelity(scores[depth - 1], interval, len(held), baseline, said)
+    fields = {"form": "surrogate", "steps": steps, "depths": depths, "fidelity": fidelity}
+    return fields | ({"prediction": labels[truth[-1]]} if classifies else {})
+
+
+def _split(table: pd.DataFrame, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
+    """Held-out rows, rows to fit, and how many of the first are distinct. Copies of a row stay together."""
+    groups, distinct = pd.factorize(pd.util.hash_pandas_object(table.iloc[:-1], index=False))
+    if len(distinct) < _FEWEST:
+        raise InputError(
+            f"The background has {count(len(distinct), 'distinct row')}, too few to fit a surrogate tree and "
+            f"measure it. Pass at least {_FEWEST}."
+        )
+    apart = round(_HELD_OUT * len(distinct))
+    held = rng.permutation(len(distinct))[groups] < apart
+    return np.flatnonzero(held), np.flatnonzero(~held), apart
+
+
+def _answers(
+    handle: Model, table: pd.DataFrame, like: Any, answer: Answer, targeted: bool
+) -> tuple[np.ndarray, tuple[Any, ...]]:
+    """The model's number for each row, or the position of its class among the labels that come with it."""
+
+    def batch(start: int) -> Any:
+        rows = table.iloc[start : start + 2048].reset_index(drop=True).copy()
+        if isinstance(like, pd.DataFrame):
+            return rows
+        return like.new_tensor(rows.to_numpy()) if hasattr(like, "new_tensor") else rows.to_numpy(copy=True)
+
+    starts, readout = range(0, len(table), 2048), answer.readout
+    if handle.decide and readout.kind != "raw":
+        decided = np.concatenate([np.ravel(call(handle, handle.decide, batch(start))) for start in starts])
+        chosen = pd.Index(answer.labels).get_indexer(pd.Index(decided))
+    else:
+        outputs = np.vstack([outputs_of(handle, answer.predict, rows, len(rows)) for rows in map(batch, starts)])
+        if not np.isfinite(outputs).all():
+            raise ModelError(f"{handle.name} returned NaN or infinity for some background rows. Leave those out.")
+        if readout.kind == "raw":
+            return readout(outputs), ()
+        if readout.kind == "multi-label":
+            return readout.wins(outputs).astype(int), (f"not {answer.target}", answer.target)
+        chosen = np.argmax([replace(readout, index=own).wins(outputs) for own in range(len(answer.labels))], axis=0)
+    if targeted and len(answer.labels) > 2:
+        return (chosen == readout.index).astype(int), (f"not {answer.target}", answer.target)
+    return chosen, answer.labels
+
+
+def _encode(table: pd.DataFrame) -> tuple[list[trees.Feature], np.ndarray]:
+    """Numbers as they are, and an indicator for each common category."""
+    features, columns, largest = [], [], 1e30
+    for title, (_, column) in zip(input_names(table, table.shape[1]), table.items(), strict=True):
+        if column.dtype.kind in "fiu":
+            features.append(trees.Feature(title))
+            columns.append(column.to_numpy(float, na_value=np.nan).clip(-largest, largest))
+            continue
+        texts = column.astype(str).where(column.notna(), "missing")
+        for category in texts.value_counts().index[:_CATEGORIES]:
+            features.append(trees.Feature(title, category))
+            columns.append((texts == category).to_numpy(float))
+    return features, np.column_stack(columns)

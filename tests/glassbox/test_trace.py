@@ -1,0 +1,129 @@
+import runpy
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import linear_model
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+import unmask
+from unmask.cli.main import main
+from unmask.core.errors import InputError, ModelError
+from unmask.glassbox import trace
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("abc"))
+AMOUNT = np.exp(X.a / 2 + X.b * X.c / 4)
+CLASS = pd.cut(AMOUNT, [0, 0.8, 1.3, 99], labels=["low", "mid", "high"]).astype(str)
+
+
+def test_a_path_is_the_trees_own():
+    holed = X.mask(X > 1.2)
+    tree = DecisionTreeClassifier(random_state=0).fit(holed, CLASS)
+    for row in range(20):
+        result = trace(tree, holed.iloc[[row]])
+        nodes = tree.decision_path(holed.iloc[[row]]).indices
+        assert [step.rule[1] for step in result.steps[:-1]] == list(X.columns[tree.tree_.feature[nodes[:-1]]])
+        assert result.prediction == tree.predict(holed.iloc[[row]])[0]
+
+
+def test_readability_is_that_of_shallower_trees():
+    tree = DecisionTreeRegressor(max_depth=5, random_state=0).fit(X, AMOUNT)
+    cut, shallow = trace(tree, X[:1]).depths[1], DecisionTreeRegressor(max_depth=2).fit(X, AMOUNT)
+    assert (cut.rules, cut.conditions) == (4, 8)
+    assert cut.fidelity == pytest.approx(shallow.score(X, tree.predict(X)))
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "score"),
+    [
+        (linear_model.Ridge(), AMOUNT, lambda model: model.predict(X[:1])),
+        (linear_model.PoissonRegressor(), AMOUNT, lambda model: np.log(model.predict(X[:1]))),
+        (linear_model.LogisticRegression(), CLASS, lambda model: model.decision_function(X[:1])),
+        (linear_model.Perceptron(), AMOUNT > 1, lambda model: model.decision_function(X[:1])),
+    ],
+)
+def test_terms_add_up(model, y, score):
+    model = make_pipeline(StandardScaler(), model).fit(X, y)
+    result = trace(model, X[:1])
+    assert list(result.terms) == list("abc")
+    assert result.intercept + sum(result.terms.values()) == pytest.approx(score(model).max())
+
+
+def test_a_model_that_departs_from_its_parameters_is_refused():
+    model = linear_model.Ridge().fit(X, AMOUNT)
+    model.predict = lambda rows: linear_model.Ridge.predict(model, rows) + 0.01
+    with pytest.raises(ModelError, match="do not give its own answer"):
+        trace(model, X[:1])
+    assert trace(model, X[:1], X).form == "surrogate"
+
+
+@pytest.mark.parametrize(("kind", "y"), [(MLPClassifier, CLASS), (MLPClassifier, AMOUNT > 1), (MLPRegressor, AMOUNT)])
+def test_scikit_networks(kind, y, tmp_path):
+    model = kind(hidden_layer_sizes=(20, 3), max_iter=5, random_state=0).fit(X, y)
+    result = unmask.load(trace(model, X[:1]).save(tmp_path / "trace.json"))
+    own = np.ravel(getattr(model, "predict_proba", model.predict)(X[:1]))
+    assert result.layers[-1].values == pytest.approx(own[-len(result.layers[-1].values) :])
+    assert "10 of 20" in result.to_html()
+
+
+def test_torch_networks(device):
+    torch = pytest.importorskip("torch")
+
+    class Net(torch.nn.Module):
+        def __init__(self, skip):
+            super().__init__()
+            self.skip, self.norm = skip, torch.nn.BatchNorm1d(3)
+            self.first, self.last = torch.nn.Linear(3, 3), torch.nn.Linear(3, 2)
+
+        def forward(self, rows):
+            hidden = torch.nn.functional.relu(self.norm(self.first((rows - 1) / 2)), inplace=True)
+            return self.last(hidden + rows if self.skip else hidden)
+
+    torch.manual_seed(0)
+    model, row = Net(False).to(device), torch.tensor([1.0, -2, 3])
+    result = trace(model, row)
+    assert model.training and result.layers[1].activation == "batch_norm, then relu"
+    assert result.layers[0].values.tolist() == [0, -1.5, 1]
+    assert result.layers[2].values == pytest.approx(model.eval()(row[None].to(device))[0].tolist(), abs=1e-5)
+    assert result.plot().axes
+    with pytest.raises(ModelError, match="branch or skip"):
+        trace(Net(True), row)
+    assert trace(Net(True), row, torch.tensor(X.to_numpy()).float()).form == "surrogate"
+
+
+def test_a_surrogate_recovers_a_rule_with_a_category():
+    table = X.assign(kind=np.resize(["p", "q", "r"], len(X)))
+    row = {"a": 2.0, "b": 0.0, "c": 0.0, "kind": "q"}
+    result = trace(lambda rows: 5.0 * ((rows.a > 0) & (rows.kind == "q")), row, table, depth=2)
+    assert "kind is q" in result.steps[-1].outcome and result.fidelity.answer == 5 and result.fidelity.value > 0.85
+
+
+def test_fidelity_is_not_flattered_by_repeated_rows():
+    forest = RandomForestClassifier(5, random_state=0).fit(X, np.random.default_rng(1).integers(2, size=len(X)))
+    result = trace(forest, X[:1], pd.concat([X] * 5), depth=12)
+    assert result.fidelity.value < 0.7 and result.page().blocks[0].level == "bad"
+    with pytest.raises(InputError, match="too few"):
+        trace(forest, X[:1], X[:10])
+
+
+def test_the_command(tmp_path, capsys):
+    joblib.dump(DecisionTreeClassifier(max_depth=2).fit(X, CLASS), tmp_path / "tree.joblib")
+    X.to_csv(tmp_path / "rows.csv", index=False)
+    assert main(["glassbox", "trace", str(tmp_path / "tree.joblib"), str(tmp_path / "rows.csv"), "--trust-pickle"]) == 0
+    assert "IF a" in capsys.readouterr().out
+
+
+def test_the_lesson_finds_the_and(tmp_path):
+    pytest.importorskip("torch")
+    table, pairs = runpy.run_path(Path(__file__).parents[2] / "examples" / "one_neuron.py")["main"](tmp_path)
+    assert (
+        (table["one neuron"] - table.price).abs().max() > 0.5 > 0.05 > (table["hidden layer"] - table.price).abs().max()
+    )
+    assert pairs == pytest.approx({"one neuron": 0, "hidden layer": 6}, abs=0.1)
