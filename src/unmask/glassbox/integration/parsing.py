@@ -1,0 +1,184 @@
+"""Read a formula as people type it. The result is a tree of plain tuples; nothing is ever run as code."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from unmask.core.errors import InputError, listing
+
+#: ("number", digits), ("symbol", letter), ("constant", name), ("call", name, tree), or an operator and its operands.
+Tree = tuple[Any, ...]
+
+_ANGLES = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "sech", "csch")
+#: Each spelling of a function, and SymPy's.
+FUNCTIONS = {
+    **{own: own for own in (*_ANGLES, "exp", "log", "sqrt", "cbrt", "erf")},
+    **{prefix + own: f"a{own}" for own in _ANGLES for prefix in ("a", "arc")},
+    **{"ln": "log", "abs": "Abs", "cosec": "csc"},
+}
+_GREEK = {"alpha": "α", "beta": "β", "theta": "θ", "omega": "ω", "phi": "φ", "lambda": "λ", "sigma": "σ"}
+_CONSTANTS = {"e": "E", "E": "E", "pi": "pi", "π": "pi"}
+_NAMES = "|".join(sorted([*FUNCTIONS, *_GREEK, "pi"], key=len, reverse=True))
+_PIECE = re.compile(f"(?ai:{_NAMES})|.")
+_LETTER = "[A-Za-zα-ω]"
+_TOKEN = re.compile(
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3}(?![0-9]))?)|(?P<based>log_?(?:10|2)(?=\())"
+    rf"|(?P<word>{_LETTER}+)|(?P<mark>\*\*|[-+*/^()|])|(?P<other>\S)"
+)
+_SPELLINGS: dict[str, Any] = dict(zip("−–·⋅×÷[]{}", "--***/()()", strict=True)) | {"√": " sqrt ", "∫": " "}
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+_LONGEST, _DEEPEST = 1000, 40
+
+
+@dataclass(frozen=True)
+class _Token:
+    kind: str
+    text: str
+    #: No space comes before it.
+    glued: bool = False
+
+
+def parse(text: str, variable: str | None = None) -> tuple[Tree, str]:
+    """The formula, and the letter to integrate over: the one given, that of a final dx, x, or the only one."""
+    if len(text) > _LONGEST:
+        raise InputError(f"The formula has {len(text):,} characters, and at most {_LONGEST:,} are read.")
+    plain = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda found: f"^({found[0].translate(_RAISED)})", text)
+    plain, named = plain.translate(str.maketrans(_SPELLINGS)).strip(), None
+    if ending := re.search(rf"\*?\s*(?:(?<!{_LETTER})d({_LETTER}|{'|'.join(_GREEK)})|d(x))$", plain):
+        plain, named = plain[: ending.start()].strip() or "1", _GREEK.get(ending[1], ending[1] or ending[2])
+    parser = _Parser(text, plain)
+    tree = parser.whole()
+    letters = sorted({own.text for own in parser.tokens if own.kind == "symbol"})
+    if variable is not None:
+        variable = _GREEK.get(str(variable), str(variable))
+        if not re.fullmatch(_LETTER, variable) or variable in _CONSTANTS:
+            raise InputError(f"The variable is one letter other than e, not {listing([variable])}.")
+        if named not in (None, variable):
+            raise InputError(f"The formula ends in d{named}, but the variable is {variable}. Drop one of them.")
+    if chosen := variable or named:
+        return tree, chosen
+    if len(letters) > 1 and "x" not in letters:
+        raise InputError(f"The formula has the letters {listing(letters)}. End it with the variable: d{letters[-1]}.")
+    return tree, letters[0] if len(letters) == 1 else "x"
+
+
+class _Parser:
+    def __init__(self, typed: str, plain: str) -> None:
+        self.typed, self.place, self.depth, self.bars = typed, 0, 0, 0
+        self.tokens: list[_Token] = []
+        if re.search(rf"e\s*(\^|\*\*)\s*-?[0-9.]+{_LETTER}", plain):
+            self.fail("it is unclear where an exponent ends. Write e^(2x), or e^2 * x")
+        for found in _TOKEN.finditer(plain):
+            kind, glued = str(found.lastgroup), plain[found.start() - 1 : found.start()].strip() != ""
+            if kind == "other":
+                self.fail(f"{listing([found[0]])} has no meaning in a formula")
+            if kind == "word":
+                self.tokens += self.pieces(found[0], glued, plain.startswith("(", found.end()))
+            else:
+                self.tokens.append(_Token(kind, found[0].replace("**", "^"), glued))
+        self.tokens.append(_Token("end", ""))
+
+    def fail(self, problem: str) -> NoReturn:
+        raise InputError(f"Cannot read {listing([self.typed])}: {problem}.")
+
+    def pieces(self, word: str, glued: bool, called: bool) -> list[_Token]:
+        """Letters that run together, as in xsinx. What looks more like an unknown name is refused."""
+        tokens = []
+        for index, piece in enumerate(_PIECE.findall(word)):
+            name = piece.lower() if len(piece) > 1 else piece
+            kind = "function" if name in FUNCTIONS else "constant" if name in _CONSTANTS else "symbol"
+            tokens.append(_Token(kind, _GREEK.get(name, name), glued or index > 0))
+        shape = "".join("f" if own.kind == "function" else "l" for own in tokens)
+        unknown_call = called and shape[-1] == "l" and word[-1] != "x" and (len(shape) > 1 or word in "fgh")
+        if "lll" in shape or unknown_call:
+            self.fail(f"{listing([word])} is not a known function. For a product, put * between the letters")
+        if "dx" in word:
+            self.fail("dx belongs at the end")
+        return tokens
+
+    @property
+    def next(self) -> _Token:
+        return self.tokens[self.place]
+
+    def take(self, *marks: str) -> str | None:
+        if self.next.kind != "mark" or self.next.text not in marks:
+            return None
+        self.place += 1
+        return self.tokens[self.place - 1].text
+
+    def unexpected(self, wanted: str) -> NoReturn:
+        before = f" after {listing([self.tokens[self.place - 1].text])}" * bool(self.place)
+        self.fail(f"expected {wanted}{before}, but found {listing([self.next.text]) if self.next.text else 'the end'}")
+
+    def whole(self) -> Tree:
+        tree = self.sum()
+        if self.next.kind != "end":
+            self.unexpected("an operator")
+        return tree
+
+    def sum(self) -> Tree:
+        terms = [self.product()]
+        while sign := self.take("+", "-"):
+            terms.append(self.product() if sign == "+" else ("-", self.product()))
+        return ("+", *terms) if terms[1:] else terms[0]
+
+    def product(self) -> Tree:
+        factors = [self.signed()]
+        while True:
+            if mark := self.take("*", "/"):
+                factors.append(self.signed() if mark == "*" else ("/", self.signed()))
+            elif self.next.kind in ("symbol", "constant", "function", "based") or self.opens():
+                factors.append(self.signed())
+            else:
+                return ("*", *factors) if factors[1:] else factors[0]
+
+    def opens(self) -> bool:
+        return self.next.text == "(" or (self.next.text == "|" and not self.bars)
+
+    def signed(self) -> Tree:
+        self.depth += 1
+        if self.depth > _DEEPEST:
+            self.fail(f"it is nested more than {_DEEPEST} deep")
+        if sign := self.take("+", "-"):
+            tree = self.signed() if sign == "+" else ("-", self.signed())
+        else:
+            tree = self.atom()
+            tree = ("^", tree, self.signed()) if self.take("^") else tree
+        self.depth -= 1
+        return tree
+
+    def atom(self) -> Tree:
+        if mark := self.take("(", "|"):
+            outside, self.bars = self.bars, int(mark == "|")
+            tree, self.bars = self.sum(), outside
+            if not self.take(closing := ")" if mark == "(" else "|"):
+                self.unexpected(repr(closing))
+            return tree if mark == "(" else ("call", "Abs", tree)
+        token = self.next
+        if token.kind in ("mark", "end"):
+            self.unexpected("a number, a letter or a function")
+        self.place += 1
+        if token.kind == "based":
+            base = ("call", "log", ("number", token.text.lstrip("log_")))
+            return "*", ("call", "log", self.atom()), ("/", base)
+        if token.kind == "function":
+            return self.call(FUNCTIONS[token.text])
+        return token.kind, _CONSTANTS.get(token.text, token.text)
+
+    def call(self, function: str) -> Tree:
+        power = None
+        if self.take("^"):
+            negative = self.take("-")
+            if self.next.kind != "number" and self.next.text != "(":
+                self.unexpected("a number")
+            power = ("-", self.atom()) if negative else self.atom()
+        if power == ("-", ("number", "1")) and function in _ANGLES:
+            function, power = f"a{function}", None
+        if self.next.text in ("(", "|"):
+            argument = self.atom()
+        else:  # as in sin 2x: up to the next space, operator or function
+            factors = [self.signed()]
+            while self.next.kind in ("symbol", "constant") and (self.next.glued or factors[-1][0] == "number"):
+                factors.append(self.signed())
+            argument = ("*", *factors) if factors[1:] else factors[0]
+        return ("^", ("call", function, argument), power) if power else ("call", function, argument)

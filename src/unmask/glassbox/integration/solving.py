@@ -1,0 +1,142 @@
+"""The worker: build the formula, apply the rules, and check the result. It reports in lines of JSON."""
+
+import faulthandler
+import json
+import random
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import sympy
+from sympy.functions.elementary.hyperbolic import HyperbolicFunction
+from sympy.integrals.manualintegrate import integral_steps
+
+from unmask.core.errors import InputError
+from unmask.glassbox.integration.parsing import Tree
+from unmask.glassbox.integration.rules import Narrator, value_of
+
+_MOST_BITS = 10_000
+_ENOUGH, _DIGITS = 4, 150  # terms that cancel use up digits
+#: For each test point, the most powers of ten by which a letter may differ from 1.
+_REACHES = (1.3,) * 32 + (4,) * 16
+
+
+def build(tree: Tree) -> Any:
+    match tree:
+        case ("number", digits):
+            return sympy.Rational(digits)
+        case ("symbol", letter):
+            return sympy.Symbol(letter, real=True)
+        case ("constant", name):
+            return getattr(sympy, name)
+        case ("call", name, argument):
+            return getattr(sympy, name)(build(argument))
+    operator, operands = tree[0], [build(own) for own in tree[1:]]
+    if operator in "+*":
+        return (sympy.Add if operator == "+" else sympy.Mul)(*operands)
+    if operator in "-/":
+        return -operands[0] if operator == "-" else 1 / operands[0]
+    base, power = operands
+    factor = base.as_coeff_Mul()[0]
+    if (
+        power.is_Rational
+        and factor.is_Rational
+        and abs(power) * (max(abs(factor.p), factor.q).bit_length() - 1) > _MOST_BITS
+    ):
+        raise InputError("A power in the formula is a number of thousands of digits. Use a smaller one.")
+    return base**power
+
+
+def solve(tree: Tree, variable: str) -> Iterator[dict[str, Any]]:
+    """Fields of an Integral, each set better than the last, so that running out of time loses little."""
+    integrand, x = build(tree), sympy.Symbol(variable, real=True)
+    if integrand.has(sympy.zoo, sympy.nan, sympy.oo, -sympy.oo):
+        raise InputError("The formula is undefined: it divides by zero, or the like. Check it.")
+    narrator = Narrator(integrand)
+    steps = [narrator.posed("Read the problem", "", integrand, x)]
+    yield {"integrand": str(integrand), "steps": list(map(asdict, steps))}
+    rule = integral_steps(integrand, x)
+    steps += narrator.steps(rule)
+    if rule.contains_dont_know():
+        reason = "These rules cannot solve it, or a part of it. That does not prove that it has no closed form."
+        yield {"status": "no rule", "reason": reason, "steps": list(map(asdict, steps))}
+        return
+    result = value_of(rule)
+    slope = result.diff(x)
+    passed, reason = compare(slope, integrand)
+    if not passed:
+        yield {"status": "unverified", "reason": reason, "steps": list(map(asdict, steps))}
+        return
+    steps.append(narrator.checked(result, integrand, x))
+    notes = ["Where the argument of a logarithm is negative, take its absolute value: that changes only the constant."]
+    notes *= any(
+        own.args[0].has(x) and not own.args[0].is_nonnegative
+        for own in result.atoms(sympy.log) - integrand.atoms(sympy.log)
+    )
+    notes += ["The other letters are constants. Values that make a denominator zero need working out apart."] * bool(
+        integrand.free_symbols - {x}
+    )
+    yield {
+        "status": "solved",
+        "result": str(result),
+        "reason": reason,
+        "steps": list(map(asdict, steps)),
+        "notes": notes,
+    }
+    gap = slope - integrand
+    if gap == 0 or (sympy.count_ops(gap) < 80 and sympy.simplify(gap) == 0):
+        yield {"reason": f"The derivative minus the integrand simplifies to 0. {reason}"}
+
+
+def compare(slope: Any, integrand: Any) -> tuple[bool, str]:
+    """Whether two formulas agree at points of both signs, wherever the integrand is real, and that in words."""
+    rng, letters = random.Random(0), sorted(slope.free_symbols | integrand.free_symbols, key=str)
+    points = [
+        {own: sympy.Float(rng.choice((-1, 1)) * 10 ** rng.uniform(-reach, reach), _DIGITS) for own in letters}
+        for reach in _REACHES
+    ]
+    for limit in (50, 1e6):  # points with modest exponents, if there are enough of them
+        if len(tame := [point for point in points if not _towering(integrand, point, limit)]) >= _ENOUGH:
+            break
+    values = [(point, _at(integrand, point)) for point in tame]
+    finite = [(point, value) for point, value in values if value.is_number and value.is_finite]
+    real = [(point, value) for point, value in finite if value.is_real]
+    used = real if len(real) >= _ENOUGH else finite
+    for point, value in used:
+        gap = abs(_at(slope, point) - value)
+        if not (gap.is_comparable and gap <= 1e-15 * abs(value) + 1e-80):
+            where = ", ".join(f"{letter} = {float(own):.4g}" for letter, own in point.items())
+            return False, f"Its derivative is not the integrand at {where}, so it is not given as the answer."
+    if len(used) < _ENOUGH:
+        return False, "The integrand could be evaluated at too few points to check the result."
+    return True, f"At {len(used)} test points, the result's derivative equals the integrand to 15 digits."
+
+
+def _at(formula: Any, point: dict[Any, Any]) -> Any:
+    return formula.xreplace(point).evalf(_DIGITS)
+
+
+def _towering(formula: Any, point: dict[Any, Any], limit: float) -> bool:
+    """Whether an exponent is so large here that digits would run out, or time, as in exp(exp(exp(x)))."""
+    for own in sympy.postorder_traversal(formula):
+        if isinstance(own, sympy.exp | HyperbolicFunction) or (own.is_Pow and not own.exp.is_number):
+            size = abs(_at(own.args[-1], point))
+            if size.is_comparable and size > limit:
+                return True
+    return False
+
+
+def main() -> None:
+    tree, variable, seconds = json.load(sys.stdin)
+    faulthandler.dump_traceback_later(seconds, exit=True)  # a thread in C, which no long multiplication can hold up
+    try:
+        for fields in solve(tree, variable):
+            print(json.dumps(fields), flush=True)
+    except InputError as error:
+        print(json.dumps({"refusal": str(error)}), flush=True)
+    faulthandler.cancel_dump_traceback_later()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import unmask
+from unmask.cli.main import main
+from unmask.core.errors import InputError
+from unmask.glassbox import integrate
+from unmask.glassbox.integration.parsing import parse
+from unmask.report.steps import Step
+from unmask.results.glassbox.integral import Integral
+
+sympy = pytest.importorskip("sympy")
+solving = pytest.importorskip("unmask.glassbox.integration.solving")
+x, a = sympy.symbols("x a", real=True)
+sin, cos, exp = sympy.sin, sympy.cos, sympy.exp
+
+
+def solved(text):
+    """In this process, which spares the worker's start."""
+    fields = {"variable": "x"}
+    for more in solving.solve(*parse(text)):
+        fields |= more
+    return Integral(**fields)
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        *((own, x * exp(x)) for own in ("x e^x", "x*exp(x)", "xe^x", "∫ x·e**x dx")),
+        ("sin 2x cos x", sin(2 * x) * cos(x)),
+        ("sin^2 x + sin(x)^2 + sinx^2", 2 * sin(x) ** 2 + sin(x**2)),
+        ("-x^2^3", -(x**8)),
+        ("3x² − 0.5", 3 * x**2 - sympy.S.Half),
+        ("a x(x+1)/2", a * x * (x + 1) / 2),
+        ("tan^-1 x", sympy.atan(x)),
+        ("ln|x| + log10(x)", sympy.log(abs(x)) + sympy.log(x) / sympy.log(10)),
+        ("e^-x √x", exp(-x) * sympy.sqrt(x)),
+    ],
+)
+def test_what_people_type(text, meant):
+    assert solving.build(parse(text)[0]) == meant
+
+
+@pytest.mark.parametrize(
+    "text", ["", "x +", "(x", "x2", "foo(x)", "sinc(x)", "f(x)", "e^2x", "a t", "x.real", "__import__('os')", "(" * 99]
+)
+def test_what_is_unclear_is_refused(text):
+    with pytest.raises(InputError):
+        parse(text)
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(st.text() | st.lists(st.sampled_from([*"xe2.()^-+*/| ²√", "sin", "ln", "dx", "log2(", "1e3"])).map("".join))
+def test_any_text_is_read_or_refused(text):
+    try:
+        assert isinstance(solving.build(parse(text)[0]), sympy.Expr)
+    except InputError as error:
+        assert str(error).endswith(".")
+
+
+FORMULAS = st.recursive(
+    st.sampled_from([x, a, sympy.pi, sympy.S(2), sympy.Rational(-3, 4)]),
+    lambda inner: (
+        st.builds(lambda f, p, q: f(p, q), st.sampled_from([sympy.Add, sympy.Mul]), inner, inner)
+        | st.builds(lambda f, p: f(p), st.sampled_from([sin, exp, lambda p: (p + x) ** -2]), inner)
+    ),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(FORMULAS)
+def test_sympy_notation_reads_back(formula):
+    assert sympy.expand(solving.build(parse(str(formula), "x")[0]) - formula) == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        ("e^x sin x", "By parts, in a cycle"),
+        ("sin 2x", "Substitute"),
+        ("x^a", "Power rule"),
+        ("1/(x^2-1)", "Constant factor"),
+    ],
+)
+def test_rules_and_formulas(text, rule):
+    result = solved(text)
+    assert result.verified and rule in [step.rule for step in result.steps]
+    for step in result.steps:
+        assert ElementTree.fromstring(f"<math>{step.formula()}</math>")[0].tag in ("mo", "mfrac")
+
+
+def test_no_rule():
+    result = solved("x + x^x")
+    assert (result.status, result.result, result.steps[-1].rule) == ("no rule", None, "No rule applies")
+
+
+def test_a_wrong_result_is_withheld(monkeypatch):
+    assert not solving.compare(x, abs(x))[0]
+    monkeypatch.setattr(solving, "value_of", lambda rule: x**2 / 2 + x / 10**9)
+    assert (solved("x").status, solved("x").result) == ("unverified", None)
+
+
+@pytest.mark.parametrize("text", ["9^9^9^9", "1/0"])
+def test_impossible_numbers(text):
+    with pytest.raises(InputError):
+        solved(text)
+
+
+def test_the_time_limit():
+    assert integrate("x^40 e^x sin(x)^9", time_limit=0.2).status == "timed out"
+
+
+def test_the_command(tmp_path, capsys):
+    assert main(["glassbox", "integrate", "x e^x", "-o", str(tmp_path / "i.json")]) == 0
+    result = unmask.load(tmp_path / "i.json")
+    assert result.result == "x*exp(x) - exp(x)" and "By parts" in capsys.readouterr().out
+    assert [step.depth for step in result.steps] == [0, 0, 1, 1, 0] and "<msup>" in result.to_html()
+
+
+def test_a_saved_formula_holds_no_other_markup():
+    shown = Step("", mathml='<mi>x</mi><img src="x"><mi onclick="x">').formula()
+    assert shown.startswith("<mi>x</mi>") and shown.count("<") == 2
