@@ -24,7 +24,8 @@ def _source(block: Source, sheet: Sheet) -> None:
 
     def write(column: int, row: int, text: str, colour: str) -> None:
         style = font(text, _SIZE, colour)
-        axes.text(column, row, text, va="center_baseline", **style | {"family": ["DejaVu Sans Mono", *style["family"]]})
+        style["family"] = ["DejaVu Sans Mono", *style["family"]]
+        axes.text(column, row, text, va="center_baseline", **style)
 
     for row, line in enumerate(block.lines):
         write(0, row, f"{block.sign(line):>3} {line.number or '':>{block.digits}}", SOFT)
