@@ -1,7 +1,6 @@
 """Explain any model's answer, and show how far the explanation can be trusted."""
 
-from importlib import import_module
-from typing import Any
+from unmask.core.lazy import on_first_use
 
 __version__ = "0.1.0"
 
@@ -16,10 +15,19 @@ _HOMES = {
     "manipulate": "workflows.manipulating",
     "fooling": "workflows.two_faced",
     "audit": "workflows.auditing",
+    "counterfactuals": "workflows.altering",
+    "influence": "workflows.tracing_back",
+    "Counterfactuals": "results.counterfactuals",
+    "Influence": "results.influence",
     "Comparison": "results.comparison",
     "Manipulation": "results.manipulation",
     "Fooling": "results.fooling",
     "Audit": "results.audit",
+    "Code": "parts.code",
+    "Node": "parts.graph",
+    "GNNExplainer": "methods.graph.gnn_explainer",
+    "PGExplainer": "methods.graph.pg_explainer",
+    "GNNLRP": "methods.lrp.walks",
     "wrap": "models.wrap",
     "load": "results.storage",
     "Explanation": "results.explanation",
@@ -46,15 +54,4 @@ _HOMES = {
 }
 
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name == "llm":
-        return import_module("unmask.llm")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'unmask' has no attribute {name!r}")
-    return getattr(import_module(f"unmask.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted([*__all__, "llm"])
+__getattr__, __dir__ = on_first_use(__name__, _HOMES | {"llm": "llm", "glassbox": "glassbox"})

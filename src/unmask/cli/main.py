@@ -9,10 +9,16 @@ from typing import Annotated
 import typer
 
 from unmask import __version__
+from unmask.cli.commands.audit import audit
 from unmask.cli.commands.batch import batch
+from unmask.cli.commands.compare import compare
+from unmask.cli.commands.counterfactuals import counterfactuals
 from unmask.cli.commands.demo import demo
 from unmask.cli.commands.explain import explain
+from unmask.cli.commands.glassbox import glassbox
+from unmask.cli.commands.influence import influence
 from unmask.cli.commands.llm import llm
+from unmask.cli.commands.stress import fooling, manipulate
 from unmask.cli.commands.visualize import visualize
 from unmask.core.errors import UnmaskError
 
@@ -22,9 +28,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (explain, batch, visualize, demo):
+for command in (explain, batch, compare, audit, manipulate, fooling, counterfactuals, influence, visualize, demo):
     app.command()(command)
 app.add_typer(llm, name="llm")
+app.add_typer(glassbox, name="glassbox")
 
 
 @app.callback(invoke_without_command=True)

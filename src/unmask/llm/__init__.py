@@ -1,7 +1,6 @@
 """Language models: what comes next, why it said that, and whether to believe it."""
 
-from importlib import import_module
-from typing import Any
+from unmask.core.lazy import on_first_use
 
 # Each function and its module, which loads on first use. No module shares a function's name: it would hide it.
 _HOMES = {
@@ -18,16 +17,8 @@ _HOMES = {
     "consistency": "agreement",
     "memorized": "memory",
     "diff": "tuning",
+    "scaling_law": "scaling",
 }
 
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'unmask.llm' has no attribute {name!r}")
-    return getattr(import_module(f"unmask.llm.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+__getattr__, __dir__ = on_first_use(__name__, _HOMES)
