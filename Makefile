@@ -1,19 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint browser
+.PHONY: demo test lint browser benchmarks
 
 demo: .venv/core
 	$(BIN)/unmask demo
 
 test: .venv/dev browser
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmarks:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement benchmarks/requirements.txt --editable ".[all]"
+	.venv-peers/bin/python benchmarks/run_all.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

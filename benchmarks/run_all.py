@@ -1,0 +1,34 @@
+"""Run every benchmark, one after another, and keep what each prints.
+
+Usage: run_all.py [FOLDER for the results, default build/benchmarks] [NAME ... to run only these]
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from time import perf_counter
+
+HERE = Path(__file__).parent
+SHARED = {"run_all", "common", "games", "graph_models"}
+#: These compare tools on one thread each.
+ONE_THREAD = {"tree_speed", "counterfactual_quality", "influence", "graph_explainers"}
+
+
+def run(script, folder):
+    threads = {"OMP_NUM_THREADS": "1"} if script.stem in ONE_THREAD else {}
+    start = perf_counter()
+    with (folder / f"{script.stem}.txt").open("w") as output:
+        status = subprocess.run([sys.executable, script], stdout=output, env=os.environ | threads).returncode
+    print(f"{script.stem}: {'failed' if status else 'done'} in {perf_counter() - start:.0f} s", flush=True)
+    return status
+
+
+if __name__ == "__main__":
+    folder, names = Path(sys.argv[1] if sys.argv[1:] else "build/benchmarks"), sys.argv[2:]
+    scripts = {own.stem: own for own in sorted(HERE.glob("*.py")) if own.stem not in SHARED}
+    if unknown := set(names) - set(scripts):
+        sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(scripts)}.")
+    folder.mkdir(parents=True, exist_ok=True)
+    statuses = [run(scripts[name], folder) for name in names or scripts]
+    sys.exit(any(statuses))
