@@ -2,8 +2,9 @@
 
 The score is the mean distance, in the predicted class's probability, between deleting the least and the most
 supportive 16-pixel patches first. Patches are painted the mean colour, or filled from their surroundings. A peer's map
-is scored both signed and by size, and the better counts. Give a number to use fewer photos, and then
---time to compare only the time with integrated gradients.
+is scored both signed and by size, and the better counts.
+
+Usage: image_default.py [photos, default 40] [resnet|vit] [--time, to compare only the time with integrated gradients]
 """
 
 import sys
@@ -92,7 +93,8 @@ PEERS = {
 
 def race(model, photos, peers, scored=True):
     rows = []
-    for number, path in enumerate([photos[0], *photos]):  # the first round warms up
+    unmask.explain((model.network, model.processor), photos[0])  # warms up
+    for path in photos:
         x = model.pixels(Image.open(path).convert("RGB"))
         target = int(model.logits(x).argmax())
         e, seconds = timed(partial(unmask.explain, (model.network, model.processor), path))
@@ -100,7 +102,7 @@ def race(model, photos, peers, scored=True):
         for name, peer in peers.items():
             found, seconds = timed(lambda p=peer, x=x, t=target: p(model, x, t).detach()[0].sum(0).cpu().numpy())
             maps |= {(name, "signed"): (found, seconds), (name, "by size"): (np.abs(found), seconds)}
-        for (tool, form), (heatmap, seconds) in maps.items() if number else ():
+        for (tool, form), (heatmap, seconds) in maps.items():
             gaps = dict(model.deletion_gaps(x, target, heatmap)) if scored else {}
             rows.append({"tool": tool, "form": form, "seconds": seconds} | gaps)
             if tool == "unmask":
@@ -109,6 +111,9 @@ def race(model, photos, peers, scored=True):
     table = runs.mean().groupby("tool", sort=False).max()
     if scored:
         table["standard error"] = runs["surroundings"].sem().groupby("tool").max()
+        best = runs["surroundings"].mean().groupby("tool", sort=False).idxmax()
+        each = {tool: runs.get_group(form)["surroundings"].to_numpy() for tool, form in best.items()}
+        table["photos where unmask leads"] = pd.Series({tool: (each["unmask"] > each[tool]).sum() for tool in each})
     show(table)
 
 
@@ -117,7 +122,8 @@ if __name__ == "__main__":
     header("Photos", "captum", "autolrp", "torch", "transformers")
     count = int(sys.argv[1]) if sys.argv[1:] else 40
     photos = sorted(data("imagenet_photos").glob("*.png"))[:: 40 // count][:count]
-    for name in MODELS:
+    chosen = [name for name in MODELS if any(word in name for word in sys.argv[2:])]
+    for name in chosen or MODELS:
         print(f"## {name} on {DEVICE}, {count} photos\n")
         if "--time" in sys.argv:
             race(Classifier(name), photos, dict([next(iter(PEERS.items()))]), scored=False)
