@@ -74,6 +74,7 @@ def log_probability(model, ids):
 def train_policy(base, reward, corpus, steps):
     """REINFORCE on the reward less the KL penalty, with the batch's mean as the baseline. It never sees the rule."""
     policy = deepcopy(base)
+    base.name_or_path, policy.name_or_path = "pretrained", "tuned"  # what the pages call them
 
     def loss(step):
         ids = replies(policy, corpus.ids, 48)

@@ -42,9 +42,10 @@ def scaling_law(
     runs = Runs(*(np.log(table) - centres[:, None]))
 
     progress.report("Fitting", 0, None)
-    best, plausible = _explore(runs)
+    best, plausible, ceiling = _explore(runs)
     draws = _bootstrap(runs, best, rng)
     loose = _unidentified(plausible, draws)
+    plausible = np.vstack([plausible, _nearby(runs, best, draws, ceiling)])
     best, plausible, draws = (_constants(own, centres) for own in (best[None], plausible, draws))
     low, high = np.quantile(draws, [0.025, 0.975], axis=0)
     ends = zip(NAMES, np.minimum(low, plausible.min(0)), np.maximum(high, plausible.max(0)), strict=True)
@@ -79,8 +80,8 @@ def _column(name: str, given: Any) -> np.ndarray:
     return values
 
 
-def _explore(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
-    """The best fit, and all that were met that an F test at 5% does not reject beside it."""
+def _explore(runs: Runs) -> tuple[np.ndarray, np.ndarray, float]:
+    """The best fit, all that were met that an F test at 5% does not reject, and the cost at which it does."""
     exponents = np.geomspace(0.05, 1.6, 6)
     fits, costs = runs.descend(runs.starts(np.repeat(exponents, 6), np.tile(exponents, 6)))
     alpha, beta = fits[costs.argmin(), 3:]
@@ -97,8 +98,8 @@ def _explore(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
     last, ends = runs.descend(np.vstack([profiles[heights.argmin()], swapped]))
     fits, costs = np.vstack([fits, profiles, last]), np.r_[costs, heights, ends]
     spare = len(runs.x) - 5
-    allowed = max(costs.min(), spare * _NOISE**2 / 2) * fdtri(1, spare, 0.95) / spare
-    return fits[costs.argmin()], fits[costs <= costs.min() + allowed]
+    ceiling = costs.min() + max(costs.min(), spare * _NOISE**2 / 2) * fdtri(1, spare, 0.95) / spare
+    return fits[costs.argmin()], fits[costs <= ceiling], ceiling
 
 
 def _bootstrap(runs: Runs, best: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -108,6 +109,16 @@ def _bootstrap(runs: Runs, best: np.ndarray, rng: np.random.Generator) -> np.nda
         weights = rng.multinomial(size, np.full(size, 1 / size), 100)
         draws.append(runs.descend(np.tile(best, (100, 1)), weights)[0])
     return np.vstack(draws)
+
+
+def _nearby(runs: Runs, best: np.ndarray, draws: np.ndarray, ceiling: float) -> np.ndarray:
+    """Plausible fits around the ends of the bootstrap's intervals, which are too narrow when runs are few."""
+    held, steps = np.repeat([_E, _ALPHA, _BETA], 12), np.tile(np.outer([-1, 1], np.geomspace(1.5, 8, 6)).ravel(), 3)
+    # Each start moves one constant by some standard errors, and the others as they go with it in the draws.
+    spread = np.cov(draws.T)[held] / (draws.std(0)[held, None] + 1e-12)
+    starts = (best + steps[:, None] * spread).clip(LOWEST, HIGHEST)
+    fits, costs = runs.descend(starts, fixed=np.eye(5, dtype=bool)[held])
+    return fits[costs <= ceiling]
 
 
 def _unidentified(plausible: np.ndarray, draws: np.ndarray) -> set[str]:
