@@ -20,6 +20,16 @@ if TYPE_CHECKING:
 
 _NO_EDGES = 'Use a method that deletes edges, such as "shapley".'
 _ATTENDING = ("GATConv", "GATv2Conv")
+#: Layers that add loops and then normalise by the weighted degree, and the arguments of their forward.
+_WEIGHED: dict[str, tuple[str, ...]] = dict.fromkeys(
+    ("GCNConv", "SGConv", "SSGConv", "APPNP", "MixHopConv"), ("x", "edge_index", "edge_weight")
+)
+_WEIGHED["GCN2Conv"] = "x", "x_0", "edge_index", "edge_weight"
+
+
+def _takes_weights(layer: Any) -> bool:
+    plain = getattr(layer, "normalize", True) and not getattr(layer, "improved", False)
+    return type(layer).__name__ in _WEIGHED and layer.add_self_loops and plain
 
 
 def _reshared(strengths: Tensor, weights: Tensor | None, receivers: Tensor, size: int) -> Tensor:
@@ -114,6 +124,8 @@ class MessagePassing:
 
         def after(layer: Any, inputs: Any, sent: Tensor) -> Tensor:
             attention = inputs[0].get("alpha") if type(layer).__name__ in _ATTENDING else None
+            if type(layer).__name__ == "TransformerConv":
+                attention = getattr(layer, "_alpha", None)
             return change(Step(layer, running[layer], layer.node_dim % sent.ndim, attention), sent)
 
         with ExitStack() as stack:
@@ -130,12 +142,13 @@ class MessagePassing:
             if torch.equal(edges, ends):
                 found = torch.arange(edges.shape[1], device=edges.device)
             else:
-                known, order = (edges.amin(0) * union.size + edges.amax(0)).sort(stable=True)
-                wanted = ends.amin(0) * union.size + ends.amax(0)  # a model may turn edges round
+                both = torch.cat([edges, edges.flip(0)], 1)  # a model may turn edges round; their own way comes first
+                known, order = (both[0] * union.size + both[1]).sort(stable=True)
+                wanted = ends[0] * union.size + ends[1]
                 at = torch.searchsorted(known, wanted).clamp(max=len(known) - 1)
                 if ((known[at] != wanted) & (ends[0] != ends[1])).any():
                     raise ModelError(f"{self._network.name} rewires the graph between its layers. {_NO_EDGES}")
-                found = torch.where(known[at] == wanted, order[at], len(known))
+                found = torch.where(known[at] == wanted, order[at] % edges.shape[1], edges.shape[1])
             self._matched[key] = ends, found
         return self._matched[key][1]
 
@@ -147,8 +160,7 @@ class MessagePassing:
                 f"{self._network.name} runs no MessagePassing layer, so edges have no gradient. {_NO_EDGES}"
             )
         padded = torch.cat([strengths, strengths.new_ones(1)])
-        weighed = [own for own in self.convolutions if own.normalize and own.add_self_loops and not own.improved]
-        weighed = [] if mute else weighed
+        weighed = [own for own in self.layers if _takes_weights(own) and not mute]
 
         def of(layer: Any, ends: Tensor) -> Tensor:
             own = padded.index_select(0, self._match(place, ends))
@@ -156,7 +168,7 @@ class MessagePassing:
             return own.masked_fill(ends[0] == ends[1], 1) if restores else own
 
         def weigh(layer: Any, args: tuple[Any, ...], named: dict[str, Any]) -> tuple[tuple[()], dict[str, Any]]:
-            named = dict(zip(("x", "edge_index", "edge_weight"), args, strict=False)) | named
+            named = dict(zip(_WEIGHED[type(layer).__name__], args, strict=False)) | named
             own, given = of(layer, named["edge_index"]), named.get("edge_weight")
             return (), named | {"edge_weight": own if given is None else own * given.view(-1)}
 
@@ -164,7 +176,7 @@ class MessagePassing:
             if step.layer in weighed:
                 return sent
             own = of(step.layer, step.ends)
-            if not mute and (step.attention is not None or step.layer.aggr == "mean"):
+            if not mute and (step.attention is not None or type(step.layer.aggr_module).__name__ == "MeanAggregation"):
                 own = _reshared(own, step.attention, step.ends[1], self._unions[place].size)
             shape = *[1] * step.axis, *own.shape, *[1] * (sent.ndim - step.axis - own.ndim)
             return sent * own.view(shape).to(sent.dtype)

@@ -11,6 +11,7 @@ from unmask.core.errors import BudgetError, InputError, ModelError
 from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
 from unmask.methods.background import sample_note
+from unmask.methods.graph.fading import TRIAL_CALLS, fades_as_deleted
 from unmask.methods.table import METHODS
 from unmask.parts.graph import GraphParts
 from unmask.results.check import Check
@@ -35,13 +36,6 @@ class Run:
     check: Check | None
 
 
-def _for_graph(options: Options, parts: GraphParts, exact: bool) -> Options:
-    """Edges can fade as if they were deleted, so gradients serve for them. Only deletion tells what a node does."""
-    order = ["shapley", "integrated_gradients"]
-    order = order[::-1] if parts.by_edge and not exact else order
-    return sorted(options, key=lambda option: order.index(option[0]) if option[0] in order else len(order))
-
-
 class Attempts:
     """`check` is random numbers for the check, or None for no check. Every try meets the same subsets."""
 
@@ -62,11 +56,22 @@ class Attempts:
         if len(options) > 1 and (exact or question.parts.is_row or (question.references > 1 and not retry)):
             options = [option for option in options if not METHODS[option[0]].from_zero]
         if isinstance(question.parts, GraphParts):
-            options = _for_graph(options, question.parts, exact)
+            options = self._for_graph(options, question.parts.by_edge and not exact)
         if retry:
             question.budget.effort = 1
         first = self._first_that_serves(options)
         return (self._second_try(first, options) if retry else None) or first
+
+    def _for_graph(self, options: Options, may_fade: bool) -> Options:
+        """Gradients serve for edges that fade as if they were deleted. Only deletion tells what a node does."""
+        question, order = self._question, ["shapley", "integrated_gradients"]
+        affordable = question.budget.left >= TRIAL_CALLS + 4 * question.size + 2  # the least that shapley takes
+        tested = may_fade and set(order) <= dict(options).keys() and affordable
+        if tested and not fades_as_deleted(question):
+            self.notes += ("integrated_gradients was passed over: in this model, to fade an edge is not to delete it.",)
+        elif may_fade:
+            order.reverse()
+        return sorted(options, key=lambda option: order.index(option[0]) if option[0] in order else len(order))
 
     def _first_that_serves(self, options: Options) -> Run:
         question, refusals = self._question, []

@@ -1,0 +1,40 @@
+"""Ask a model whether an edge that has faded out is as good as deleted. Only then do its gradients tell of deletion."""
+
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import ModelError
+from unmask.core.graph import Variants
+from unmask.core.model import call
+from unmask.core.question import Question
+from unmask.methods.graph.shared import numbers
+
+_KEPT = (0.0, 0.4, 0.7)  # the share of the edges in each trial
+_NEGLIGIBLE = 0.02  # of how far the trials move the score
+TRIAL_CALLS = 2 * len(_KEPT)
+
+
+def fades_as_deleted(question: Question) -> bool:
+    """It does not where a model counts degrees itself, takes a maximum of signed messages, or pools its edges."""
+    import torch
+
+    parts: Any = question.parts
+    network: Any = question.model
+    draws = np.random.default_rng(0).random((len(_KEPT), question.size))  # the choice of method has no seed
+    deleted = parts.build(draws < np.array(_KEPT)[:, None], np.zeros(len(_KEPT), int))
+    strengths = np.r_[deleted.edges.ravel(), np.ones(deleted.edges.sum())]
+
+    def both() -> np.ndarray:
+        dtype = network.dtype or torch.get_default_dtype()
+        with torch.no_grad():
+            passing = network.passing([Variants.whole(parts.graph, len(_KEPT)), deleted])
+            return numbers(passing(strengths=torch.as_tensor(strengths, dtype=dtype, device=network.device)))
+
+    question.charge(TRIAL_CALLS)
+    try:
+        faded, wanted = question.read(call(network, both)).reshape(2, -1)
+    except ModelError:  # the method that meets it will name the cause
+        return True
+    scores = np.r_[wanted, question.output]
+    return bool(np.abs(faded - wanted).max() <= _NEGLIGIBLE * np.ptp(scores) + 1e-5 * np.abs(scores).max())
