@@ -81,6 +81,31 @@ def test_an_edge_takes_its_attributes_along(field):
     assert len(wanted) == 3 and e.output - e.values == pytest.approx(wanted)
 
 
+def test_keyword_arguments_get_the_fields_that_the_model_can_take():
+    class Passes(Net):
+        def forward(self, x, edge_index, **others):
+            return self.convs[0](x, edge_index, **others)[:, :2]
+
+    model, weights = seeded(Passes), torch.linspace(0.1, 3, 16, dtype=torch.float64)
+    data = graph(edge_weight=weights, edge_attr=torch.ones(16, 2))
+    e = falls(model, unmask.Node(data, 2), target=1)
+    assert e.output == pytest.approx(model(data.x, data.edge_index, edge_weight=weights)[2].diff().item())
+    assert "edge_attr, so it ran without" in e.notes[0]
+
+
+def test_attributes_that_a_ready_made_model_has_no_weights_for_are_left_out():
+    model, data = seeded(gnn.GAT, 3, 4, 2, 2, v2=True), graph(edge_attr=torch.ones(16, 2))
+    e = falls(model, unmask.Node(data, 2))
+    assert e.output == pytest.approx(log_odds(model, data, e.target, 2)) and "edge_attr" in e.notes[0]
+
+
+def test_relations_do_not_widen_the_neighbourhood():
+    model, data = seeded(gnn.RGCNConv, 3, 1, 3), graph(edge_type=torch.arange(16) % 3)
+    e = falls(model, unmask.Node(data, 2))
+    rests = [without(data, pair) for pair in ([1, 2], [0, 2], [2, 3])]
+    assert e.output - e.values == pytest.approx([model(o.x, o.edge_index, o.edge_type)[2].item() for o in rests])
+
+
 def test_a_cache_is_set_aside_and_put_back():
     model, data = seeded(Net, "gcn", None), graph()
     wanted = falls(model, unmask.Node(data, 2)).values

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from unmask.models.network import Network
 _GATHERING = 3e4  # multiply-adds that take as long as moving one node or edge through one layer
 _ONE_CALL = 1e8
 _ALONE = 2**18  # nodes and edges of a graph that is a batch by itself
+#: Layers that pass messages once for each relation or direction, and so reach one hop however often they do.
+_SIDE_BY_SIDE = ("RGCNConv", "FiLMConv", "DirGNNConv")
 
 
 def passing_layers(module: torch.nn.Module) -> list[Any]:
@@ -80,26 +83,49 @@ class GraphNetwork(Network):
         if next(self._tensors(), None) is None:
             self._place = getattr(getattr(data, "edge_index", None), "device", None)
         graph = read(data, self.device, self.dtype)
-        if node is None:
-            steps, alone = self._try(graph)
-            return self._settle_batching(replace(graph, steps=steps), alone)
-        if node >= graph.size:
+        if node is not None and node >= graph.size:
             raise InputError(f"There is no node {node:,}: the graph has {graph.size:,}, numbered from 0.")
+        try:
+            return self._settle(graph, node)
+        except ModelError:
+            # Data sets come with attributes of edges that a model may have no weights for.
+            optional = self._signature.optional(graph.edge_fields)
+            for left in chain.from_iterable(combinations(optional, size + 1) for size in range(len(optional))):
+                fields = {key: own for key, own in graph.edge_fields.items() if key not in left}
+                note = f"{self.name} fails when it is given the graph's {' and '.join(left)}, so it ran without."
+                with suppress(ModelError):
+                    return self._settle(replace(graph, edge_fields=fields, notes=(note,)), node)
+            raise
+
+    def _settle(self, graph: Graph, node: int | None) -> Graph:
+        if node is None:
+            steps, _, alone = self._try(graph)
+            return self._settle_batching(replace(graph, steps=steps), alone)
         backwards = any(layer.flow == "target_to_source" for layer in self.layers)
-        graph = neighbourhood(replace(graph, focus=node), self._ask, lambda own: self._try(own)[0], backwards)
+        graph = neighbourhood(replace(graph, focus=node), self._ask, lambda own: self._try(own)[:2], backwards)
         return self._settle_batching(graph, self._ask(Variants.whole(graph)))
 
     def _ask(self, variants: Variants) -> np.ndarray:
         return call(self, self.predict, variants)
 
-    def _try(self, graph: Graph) -> tuple[int, np.ndarray]:
-        """The rounds of message passing, and the outputs."""
+    def _try(self, graph: Graph) -> tuple[int, int, np.ndarray]:
+        """The rounds of message passing, how many hops they reach at most, and the outputs."""
         steps: list[None] = []
+        starts: list[int] = []
+        spared: list[int] = []
+
+        def leave(*_: Any) -> None:
+            spared.append(max(len(steps) - starts.pop() - 1, 0))
+
         with ExitStack() as stack:
             for layer in self.layers:
                 stack.enter_context(layer.register_propagate_forward_pre_hook(lambda *_: steps.append(None)))
+            for layer in self.module.modules():
+                if type(layer).__name__ in _SIDE_BY_SIDE:
+                    stack.enter_context(layer.register_forward_pre_hook(lambda *_: starts.append(len(steps))))
+                    stack.enter_context(layer.register_forward_hook(leave))
             outputs = self._ask(Variants.whole(graph))
-        return len(steps), outputs
+        return len(steps), len(steps) - sum(spared), outputs
 
     def _settle_batching(self, graph: Graph, alone: np.ndarray) -> Graph:
         """A model may pool or normalise over all that it is given. Then it gets one graph at a time."""

@@ -1,7 +1,7 @@
 """From PyG's Data to a Graph, and from variants of graphs to the arguments that a model's forward takes."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,8 @@ from unmask.core.graph import Graph, Variants
 
 _OWN = ("edge_index", "batch", "ptr", "num_nodes")
 _SYNONYMS = {"edge_weight": "edge_attr", "edge_attr": "edge_weight", "batch_index": "batch", "batch_idx": "batch"}
+#: What a forward with **kwargs gets, if the graph has it.
+_OF_EDGES = ("edge_attr", "edge_weight", "edge_type")
 _COUNTS = ("batch_size", "num_graphs")
 
 
@@ -107,6 +109,13 @@ class Signature:
         self.names = [own.name for own in self._named]
         needed = [own for own in self._named if own.default is own.empty]
         self._takes_data = len(needed) <= 1 <= len(self.names) and "edge_index" not in self.names
+        self._unnamed = _OF_EDGES if any(own.kind is own.VAR_KEYWORD for own in every) else ()
+
+    def optional(self, fields: Collection[str]) -> list[str]:
+        """Those of the edges' usual fields that the forward gets without asking for them."""
+        named = {own.name: own.default is not own.empty for own in self._named}
+        found = [name for name in _OF_EDGES if name in fields and named.get(name, name in self._unnamed)]
+        return [] if self._takes_data else found
 
     def arguments(self, union: Union, fields: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self._takes_data:
@@ -114,9 +123,9 @@ class Signature:
             if "x" not in fields:
                 batch.num_nodes = union.size
             return (batch,), {}
+        found = {name: fields[name] for name in self._unnamed if name in fields}
         if not self._named:
-            return (fields.get("x"), fields["edge_index"]), {}
-        found: dict[str, Any] = {}
+            return (fields.get("x"), fields["edge_index"]), found
         for place, own in enumerate(self._named):
             name, needed = own.name, own.default is own.empty
             if name in fields:

@@ -14,6 +14,8 @@ _STRANGERS = 1000  # far nodes in that piece; a model that pools or normalises o
 _DEEPEST = 8  # hops that are tried for a model whose layers cannot be counted
 
 Ask = Callable[[Variants], np.ndarray]
+#: The rounds of message passing that the model runs on a graph, and how many of them follow one another.
+Count = Callable[[Graph], tuple[int, int]]
 
 
 def agree(first: np.ndarray, second: np.ndarray) -> bool:
@@ -42,7 +44,7 @@ class _Rings:
         return near, edges
 
 
-def neighbourhood(graph: Graph, ask: Ask, count_steps: Callable[[Graph], int], backwards: bool) -> Graph:
+def neighbourhood(graph: Graph, ask: Ask, count_steps: Count, backwards: bool) -> Graph:
     """The smallest of a few pieces that answers as the whole graph does, with all its edges and with half of them."""
     rings = _Rings(graph, backwards)
 
@@ -55,10 +57,10 @@ def neighbourhood(graph: Graph, ask: Ask, count_steps: Callable[[Graph], int], b
         return np.vstack([ask(both[:1]), ask(both[1:])])
 
     try:
-        steps, cuttable = count_steps(piece(*rings.within(1))[0]), True
+        (rounds, steps), cuttable = count_steps(piece(*rings.within(1))[0]), True
     except ModelError:  # as when it holds an embedding for each node
-        steps, cuttable = count_steps(graph), False
-    graph = replace(graph, steps=steps)
+        (rounds, steps), cuttable = count_steps(graph), False
+    graph = replace(graph, steps=rounds)
     tries = [steps, steps + 1] if steps else []
     tries += range(tries[-1] + 1 if steps else 1, _DEEPEST + 1)
     inside, everything = rings.within(max(steps, 1))[1], np.arange(graph.edges.shape[1])
@@ -79,4 +81,4 @@ def neighbourhood(graph: Graph, ask: Ask, count_steps: Callable[[Graph], int], b
                 return replace(own, rim_nodes=rings.distances[own.ids] > steps, rim_edges=~inside[kept])
             return own
     note = "The node's answer depends on more than its neighbourhood, so the whole graph was used."
-    return replace(graph, notes=(note,))
+    return replace(graph, notes=(*graph.notes, note))
