@@ -100,6 +100,7 @@ def quality(model, inputs, count):
         "gnn_lrp, size": [
             abs(unmask.explain(model, x, method=unmask.GNNLRP(walks=0), check=False).values) for x in shown
         ],
+        "gnn_explainer": [unmask.explain(model, x, method="gnn_explainer", check=False).values for x in shown],
         "PyG GNNE": [masking(x, e.edges) for x, e in zip(shown, ours, strict=True)],
         "PyG PGE": [learners[0](x, e.edges) for x, e in zip(shown, ours, strict=True)],
         "tuned": [learners[1](x, e.edges) for x, e in zip(shown, ours, strict=True)],

@@ -90,10 +90,52 @@ def test_the_path_of_the_default_starts_from_a_graph_without_edges(kind):
     assert e.base + e.values.sum() == pytest.approx(e.output, abs=0.02 * np.abs(e.values).sum())
 
 
+@pytest.mark.parametrize(
+    ("layer", "options", "method"),
+    [
+        (gnn.SGConv, {"K": 2}, "integrated_gradients"),
+        (lambda *_: gnn.APPNP(3, 0.1), {}, "integrated_gradients"),
+        (gnn.TransformerConv, {}, "integrated_gradients"),
+        (gnn.SAGEConv, {"aggr": gnn.MeanAggregation()}, "integrated_gradients"),
+        (gnn.SAGEConv, {"aggr": "max"}, "shapley"),
+        (gnn.ChebConv, {"K": 2}, "shapley"),
+        (gnn.GCNConv, {"improved": True}, "shapley"),
+    ],
+)
+def test_the_default_takes_gradients_only_where_to_fade_is_to_delete(layer, options, method):
+    model, data = seeded(Net), graph([*PAIRS, (2, 5)])
+    model.convs, model.head = nn.ModuleList([seeded(layer, 3, 3, **options)]), seeded(nn.Linear, 3, 2)
+    data.x = data.x * 2 - 1
+    e, exact = (unmask.explain(model, data, method=own, check=False) for own in ("auto", "shapley"))
+    assert e.method == method and e.base == pytest.approx(log_odds(model, graph([], x=data.x), e.target), abs=1e-4)
+    assert np.linalg.norm(e.values - exact.values) < 0.5 * np.linalg.norm(exact.values)
+
+
 def test_restarts_report_their_spread():
     e = unmask.explain(seeded(Meeting), planted(), method=unmask.GNNExplainer(4, 30, 0.1), check=False)
-    assert e.errors[4] < e.errors.max() and e.settings["spread between restarts"] == pytest.approx(2 * e.errors.mean())
+    assert 0 < e.errors[4] < 0.05 and e.settings["spread between restarts"] == pytest.approx(2 * e.errors.mean())
     assert e.features[1] > 0.5 > e.features[2]
+
+
+@pytest.mark.parametrize("kind", ["gcn", "gin"])
+def test_gnn_explainer_gives_nothing_to_a_message_that_cannot_reach_the_node(kind):
+    """No mask moves from its start near 1, so an edge's value counts the directions that are heard."""
+    method, node = unmask.GNNExplainer(1, 2, rate=0), unmask.Node(graph(), 5)
+    e = unmask.explain(seeded(Net, kind, None), node, method=method, check=False)
+    assert e.edges.tolist() == [[3, 4], [4, 5], [5, 6]] and e.values == pytest.approx([0.5, 1, 1], abs=0.03)
+
+
+def test_gnn_explainer_finds_an_edge_that_is_silent_at_half_strength():
+    model = seeded(Meeting)
+    model.conv.lin_rel.bias.data -= 0.7
+    e = unmask.explain(model, planted(), method="gnn_explainer", check=False)
+    assert e.target == 1 and e.values[4] > 0.2 and np.count_nonzero(e.values) == 1
+
+
+def test_the_mask_on_features_leaves_that_on_edges_alone():
+    model, methods = seeded(Net), [unmask.GNNExplainer(2, 20, 0.1, features=own) for own in (True, False)]
+    both, edges = (unmask.explain(model, graph(), method=own, check=False) for own in methods)
+    assert both.values == pytest.approx(edges.values) and both.calls == edges.calls + 20
 
 
 def test_pg_explainer_learns_once_and_ignores_the_numbering():

@@ -10,17 +10,31 @@ from unmask.core.attribution import Attribution
 from unmask.core.graph import Variants
 from unmask.core.model import call
 from unmask.core.question import Question
-from unmask.methods.graph.shared import MASK_NOTE, descend, entropy, graph_parts, loss_slope, numbers, undirected
+from unmask.methods.graph.shared import (
+    MASK_NOTE,
+    descend,
+    directed,
+    entropy,
+    graph_parts,
+    loss_slope,
+    numbers,
+    shared_evenly,
+    undirected,
+)
 from unmask.methods.settings import at_least
 
 _RESTARTS, _STEPS, _FEWEST_STEPS = 8, 100, 10
 _ITEMS = 2**18  # nodes and edges of all restarts together, above which there are fewer by default
 _TOP = 5
+_NOISE = 0.03  # in the first logits
+#: The edges' first logits run from this down to 0 over the restarts. With every message halved, a model often gives
+#: another answer, and the edges that win the old one back need not be those that it rested on.
+_NEARLY_WHOLE = 4.0
 
 
 @dataclass(frozen=True)
 class GNNExplainer:
-    """Learn small, crisp masks on the edges and on the features that keep the model's answer.
+    """Learn small masks on the edges and on the features that keep the model's answer.
 
     The values are the mean over the restarts, and their errors show how far the restarts differ.
     """
@@ -28,13 +42,15 @@ class GNNExplainer:
     #: By default 8 restarts of 100 steps, or what a stated budget allows.
     restarts: int | None = None
     steps: int | None = None
-    rate: float = 0.01
+    rate: float = 0.05
     #: Penalties: on the sum of the edges' masks, the mean of the features', and the mean entropy of each.
+    #: A penalty on the edges' entropy holds each mask on the side where it started.
     edge_size: float = 0.005
-    edge_entropy: float = 1.0
+    edge_entropy: float = 0.0
     feature_size: float = 1.0
     feature_entropy: float = 0.1
-    #: Whether to mask features along with the edges.
+    #: Whether to learn a mask on the features too. It gets a copy of the graph to itself, since edges that are chosen
+    #: for halved features are not those that the real ones need.
     features: bool = True
 
     def __post_init__(self) -> None:
@@ -42,12 +58,14 @@ class GNNExplainer:
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         parts, budget = graph_parts(question, "gnn_explainer"), question.budget
-        budget.need((self.restarts or 2) * (self.steps or _FEWEST_STEPS) + 1)  # one call is left for the base
-        room = min(_ITEMS // (parts.graph.size + parts.graph.edges.shape[1]), budget.left // (self.steps or _STEPS))
-        restarts = self.restarts or int(np.clip(room - (room * _STEPS == budget.left), 2, _RESTARTS))
-        steps = self.steps or min(_STEPS, (budget.left - 1) // restarts)
-        question.expect(restarts * steps)
-        each, features = call(question.model, self._learn, question, rng, restarts, steps)
+        spare = int(self.features and not parts.columns and directed(parts.graph)[1] > 0)
+        budget.need(((self.restarts or 2) + spare) * (self.steps or _FEWEST_STEPS) + 1)  # one call is left for the base
+        room = _ITEMS // (parts.graph.size + parts.graph.edges.shape[1])
+        room = min(room, (budget.left - 1) // (self.steps or _STEPS)) - spare
+        restarts = self.restarts or int(np.clip(room, 2, _RESTARTS))
+        steps = self.steps or min(_STEPS, (budget.left - 1) // (restarts + spare))
+        question.expect((restarts + spare) * steps)
+        each, features = call(question.model, self._learn, question, rng, restarts, steps, spare)
         settings: dict[str, Any] = {"restarts": restarts, "steps": steps}
         notes, errors = [MASK_NOTE], None
         if not parts.by_edge and not parts.columns and parts.graph.edges.size:
@@ -64,47 +82,53 @@ class GNNExplainer:
         return Attribution(each.mean(axis=0), errors, settings=settings, notes=tuple(notes), fields=features)
 
     def _learn(
-        self, question: Question, rng: np.random.Generator, restarts: int, steps: int
+        self, question: Question, rng: np.random.Generator, restarts: int, steps: int, spare: int
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Each restart's values, and the Explanation's field of features."""
+        """Each restart's values, and the Explanation's field of features, which a `spare` copy of the graph learns."""
         import torch
 
         parts: Any = question.parts
-        graph, passing = parts.graph, question.model.passing([Variants.whole(parts.graph, restarts)])
-        owners, edges = undirected(graph) if not parts.columns else (np.zeros(0, int), 0)
+        graph, passing = parts.graph, question.model.passing([Variants.whole(parts.graph, restarts + spare)])
+        owners, edges = directed(graph) if not parts.columns else (np.zeros(0, int), 0)
         by_node = not edges and not parts.columns  # without edges, the mask lies on the nodes
-        x = passing.features.view(restarts, graph.size, -1)
-        masked = self.features or not edges
+        x = passing.features.view(restarts + spare, graph.size, -1)
+        masked = spare if edges else restarts  # the last copies have masks on their features
 
-        def start(shape: tuple[int, ...], spread: float) -> Any:
-            return x.new_tensor(spread * rng.standard_normal((restarts, *shape))).requires_grad_()
+        def start(*shape: int, around: Any = 0) -> Any:
+            return x.new_tensor(around + _NOISE * rng.standard_normal(shape)).requires_grad_()
 
-        on_edges = start((edges,), np.sqrt(2 / graph.size))
-        on_features = start((graph.size, 1) if by_node else (1, x.shape[2]), 0.1)
+        on_edges = start(restarts, edges, around=np.linspace(_NEARLY_WHOLE, 0, restarts)[:, None])
+        on_features = start(masked, graph.size, 1) if by_node else start(masked, 1, x.shape[2])
         optimiser, owned = torch.optim.Adam([on_edges, on_features], self.rate), torch.as_tensor(owners).to(x.device)
+        heard = torch.zeros(edges, dtype=torch.bool, device=x.device)
+
+        def listen(gradient: Any) -> None:
+            heard.logical_or_(gradient.any(0))
+
         for _ in range(steps):
-            question.charge(restarts)
+            question.charge(restarts + spare)
             with torch.enable_grad():
-                strengths, shares, penalty = None, on_features.sigmoid(), x.new_zeros(())
+                features, strengths, shares, penalty = None, None, on_features.sigmoid(), x.new_zeros(())
                 if edges:
-                    strengths = torch.cat([on_edges.sigmoid(), x.new_ones(restarts, 1)], 1)[:, owned].flatten()
-                    penalty = self.edge_size * strengths.sum() + self.edge_entropy * entropy(on_edges).sum() / edges
+                    (masks := on_edges.sigmoid()).register_hook(listen)
+                    strengths = torch.nn.functional.pad(masks, (0, 1, 0, spare), value=1)[:, owned].flatten()
+                    penalty = (
+                        self.edge_size * on_edges.sigmoid() + self.edge_entropy / edges * entropy(on_edges)
+                    ).sum()
                 if masked:
+                    features = torch.cat([x[:-masked], x[-masked:] * shares]).flatten(0, 1)
                     costs = self.feature_size * shares + self.feature_entropy * entropy(on_features)
-                    penalty = penalty + restarts * costs.mean()
-                outputs = passing((x * shares).flatten(0, 1) if masked else None, strengths)
-                descend(
-                    optimiser, outputs, loss_slope(question.answer.readout, numbers(outputs), question.output), penalty
-                )
-        masks, shares = numbers(on_edges.sigmoid()), numbers(on_features.sigmoid()).reshape(restarts, -1)
+                    penalty = penalty + masked * costs.mean()
+                outputs = passing(features, strengths, mute=True)
+                slope = loss_slope(question.answer.readout, numbers(outputs), question.output)
+                descend(optimiser, outputs, slope, penalty)
+        shares = numbers(on_features.sigmoid().flatten(1))
         if by_node:
             return np.array([parts.from_nodes(own) for own in shares]), {}
         fields = {"features": shares.mean(axis=0)} if masked else {}
         if parts.columns:
             return shares[:, : parts.columns], fields
-        return np.array([parts.from_edges(halves(own, owners)) for own in masks]), fields
-
-
-def halves(masks: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """From a number for each undirected edge to an even share of it for each direction."""
-    return np.r_[masks / np.bincount(owners + 1)[1:], 0][owners]
+        # Only the penalties move the mask of a message that never reaches the answer, so it says nothing.
+        masks, pairs = numbers(on_edges.sigmoid() * heard), undirected(graph)[0]
+        ways = np.bincount(pairs + 1, shared_evenly(np.ones(edges), owners))[pairs + 1].clip(1)
+        return np.array([parts.from_edges(shared_evenly(own, owners) / ways) for own in masks]), fields

@@ -12,8 +12,16 @@ from unmask.core.graph import Graph, Variants
 from unmask.core.model import call
 from unmask.core.question import Question
 from unmask.core.readout import read_answer
-from unmask.methods.graph.gnn_explainer import halves
-from unmask.methods.graph.shared import MASK_NOTE, descend, entropy, graph_parts, loss_slope, numbers, undirected
+from unmask.methods.graph.shared import (
+    MASK_NOTE,
+    descend,
+    entropy,
+    graph_parts,
+    loss_slope,
+    numbers,
+    shared_evenly,
+    undirected,
+)
 from unmask.methods.settings import at_least
 
 _HIDDEN = 64
@@ -60,7 +68,7 @@ class PGExplainer:
         question.charge(1)
         masks = numbers(scorer(call(question.model, _embedded_edges, question, parts.graph)).sigmoid())
         notes = (MASK_NOTE,) * parts.by_edge + (_ALONE,) * (parts.peers is None)
-        return Attribution(parts.from_edges(halves(masks, owners)), settings=settings, notes=notes)
+        return Attribution(parts.from_edges(shared_evenly(masks, owners)), settings=settings, notes=notes)
 
     def _examples(self, question: Question, rng: np.random.Generator) -> list[Graph]:
         parts: Any = question.parts

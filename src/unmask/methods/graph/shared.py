@@ -12,6 +12,7 @@ from unmask.core.question import Question
 from unmask.core.readout import Readout
 
 MASK_NOTE = "The values are a learnt mask from 0 to 1: how much of each part is needed to keep the answer."
+_FAINTEST = 1e-12  # however sure the model is, its gradients must not round to zero
 
 
 def graph_parts(question: Question, method: str) -> Any:
@@ -22,11 +23,24 @@ def graph_parts(question: Question, method: str) -> Any:
 
 def undirected(graph: Graph) -> tuple[np.ndarray, int]:
     """For each edge, a number that it shares with its reverse, or -1 at the rim; and how many numbers there are."""
-    keys = graph.edges.min(axis=0) * graph.size + graph.edges.max(axis=0)
+    return _numbered(graph, graph.edges.min(axis=0) * graph.size + graph.edges.max(axis=0))
+
+
+def directed(graph: Graph) -> tuple[np.ndarray, int]:
+    """The same, but only parallel edges share a number."""
+    return _numbered(graph, graph.edges[0] * graph.size + graph.edges[1])
+
+
+def _numbered(graph: Graph, keys: np.ndarray) -> tuple[np.ndarray, int]:
     inner = np.ones(len(keys), dtype=bool) if graph.rim_edges is None else ~graph.rim_edges
     owners = np.full(len(keys), -1)
     distinct, owners[inner] = np.unique(keys[inner], return_inverse=True)
     return owners, len(distinct)
+
+
+def shared_evenly(masks: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """From a number for each owner to an even share of it for each of its edges."""
+    return np.r_[masks / np.bincount(owners + 1)[1:], 0][owners]
 
 
 def loss_slope(readout: Readout, outputs: np.ndarray, wanted: float) -> np.ndarray:
@@ -34,7 +48,7 @@ def loss_slope(readout: Readout, outputs: np.ndarray, wanted: float) -> np.ndarr
     if readout.kind in ("raw", "margin"):
         return 2 * (readout(outputs) - wanted)[:, None] * readout.slope(outputs)
     odds = replace(readout, scale="log-odds")
-    return -expit(-odds(outputs))[:, None] * odds.slope(outputs)
+    return -np.maximum(expit(-odds(outputs)), _FAINTEST)[:, None] * odds.slope(outputs)
 
 
 def entropy(logits: Any) -> Any:
