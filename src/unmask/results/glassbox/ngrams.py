@@ -37,7 +37,8 @@ class Place(_Record):
     end: int
 
     def __str__(self) -> str:
-        return f"{self.name}, " * bool(self.name) + f"line {self.line:,}"
+        ending = "…" * (len(self.name) > 40) + self.name[-40:]  # a long path must not push the line out of a cell
+        return f"{ending}, " * bool(ending) + f"line {self.line:,}"
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,9 @@ TextFile = Annotated[Path | None, Option("--file", metavar="FILE", help="A file 
 
 
 @dataclass(frozen=True)
-class Corpus:
+class Corpus(options.ReadingTexts):
     corpus: Annotated[list[Path], Argument(help="Text files, plain or .gz, each a document; or tables, with --column.")]
     unit: Annotated[Literal["word", "letter"], Option(help="What is counted.")] = "word"
-    column: Annotated[str | None, Option(metavar="NAME", help="Read tables, with a document in each row here.")] = None
-    encoding: options.Encoding = "utf-8"
 
     def index(self) -> Any:
         from unmask.glassbox.ngrams import NGrams
@@ -33,30 +31,27 @@ class Corpus:
         documents: dict[str, str] = {}
         size = 0
         for file in dict.fromkeys(self.corpus):
-            read = self._rows(file) if self.column else {str(file): self._whole(file)}
+            if self.column:
+                read = {f"{file} row {row}": text for row, text in enumerate(self.rows(file))}
+            else:
+                read = {str(file): self._whole(file, size)}
             check_size(size := size + sum(map(len, read.values())))
             documents |= read
         return NGrams(documents, self.unit)
 
-    def _whole(self, file: Path) -> str:
-        from unmask.cli.reading.files import format_of, open_text
-        from unmask.cli.reading.table import reader_of
-        from unmask.glassbox.ngrams.index import MAX_BYTES
+    def _whole(self, file: Path, before: int) -> str:
+        from unmask.cli.reading.files import open_text
+        from unmask.cli.reading.table import is_table
+        from unmask.glassbox.ngrams.index import MAX_BYTES, check_size
 
-        if reader_of(file) != "delimited" or format_of(file) in (".csv", ".tsv"):
+        if is_table(file):
             raise InputError(f"{file} is a table. Name the column that holds its texts with --column.")
         with open_text(file, self.encoding, newline=None) as opened:
+            check_size(before + file.stat().st_size)
             text = "".join(islice(iter(lambda: opened.read(2**22), ""), MAX_BYTES // 2**22 + 1))
         if "\0" in text:
             raise InputError(f"{file} is not {self.encoding} text: it holds a NUL character. Try --encoding utf-16.")
         return text
-
-    def _rows(self, file: Path) -> dict[str, str]:
-        from unmask.cli.reading.options import ReadOptions
-        from unmask.cli.reading.texts import read_texts, text_at
-
-        grid, position = read_texts(file, self.column, ReadOptions(encoding=self.encoding))
-        return {f"{file} row {row}": text_at(grid, position, row) for row in range(len(grid.lines))}
 
     def text(self, text: str | None, file: Path | None) -> str:
         from unmask.cli.reading.files import read_text
