@@ -46,6 +46,19 @@ class TokenBatch:
     text: str
 
 
+#: In a batch of a Passage's token ids, the id of a token that is removed.
+REMOVED = -1
+
+
+@dataclass(frozen=True)
+class Passage(Prompt):
+    """One text, or two with an empty line between them, that is tokenised once. Special tokens have empty spans."""
+
+    #: For each token, the text that it is from: 0 or 1, or -1 if the tokenizer adds it.
+    sides: np.ndarray
+    types: np.ndarray | None
+
+
 class Pixels(np.ndarray):
     """A batch of images that `Model.see` has already preprocessed."""
 
@@ -81,12 +94,15 @@ class Model(ABC):
     settings: Mapping[str, Any] = {}
     allow_unseen: bool = False
     reads_text: bool = False
+    reads_pairs: bool = False
     reads_images: bool = False
     reads_graphs: bool = False
     #: A larger image is reduced to this many pixels a side before the model sees it.
     longest_side: int | None = None
     #: A language model continues a prompt. It has an answer to explain only once it is posed; see `pose`.
     continues: bool = False
+    #: Whether its answer is a text, which can be set against another.
+    takes_foil: bool = False
     foil: Any = None
     #: A network is explained in log-odds, and its outputs are logits unless they are plainly probabilities.
     network: bool = False
@@ -121,6 +137,15 @@ class Model(ABC):
 
     def prompt(self, given: Any, room: int = 0) -> Prompt:
         raise ModelError(f"{self.name} is not a causal language model.")
+
+    def passage(self, x: Any) -> Passage | None:
+        """The input, if its parts must be removed from its tokens. `pose` then takes it as the prompt."""
+        return None
+
+    def token_ids(self, text: str) -> list[int]:
+        """A text's own tokens, without any that the tokenizer adds."""
+        tokens = self.tokenize(text)
+        return tokens.ids[tokens.spans[:, 0] < tokens.spans[:, 1]].tolist() if tokens else []
 
     def pose(self, prompt: Any, target: Any) -> tuple["Model", Any]:
         """The model and the target that a Question is about."""

@@ -13,6 +13,7 @@ from unmask.core.errors import InputError
 from unmask.core.model import Model, Surface
 from unmask.core.prompt import Prompt
 from unmask.models.language import LanguageModel
+from unmask.models.odds import Odds, log_chances
 from unmask.models.surfaces import PromptSurface, in_halves
 
 ANSWER = "answer"
@@ -80,7 +81,8 @@ class Continuation(Model):
             for group in self._groups([row for _, row in new]):
                 found = in_halves(partial(self._ask, np.array([new[i][1] for i in group])), 0, len(group))[0]
                 self._known.update(zip((new[i][0] for i in group), found, strict=True))
-        return self._outputs(torch.from_numpy(np.array([self._known[row.tobytes(), rough] for row in rows]))).numpy()
+        chances = torch.from_numpy(np.array([self._known[row.tobytes(), rough] for row in rows]))
+        return Odds(self._sequels, self.scored).outputs(chances).numpy()
 
     def predict_roughly(self, batch: Any) -> np.ndarray:
         return self.predict(batch, rough=True)
@@ -112,17 +114,8 @@ class Continuation(Model):
             if first:
                 self._first["next"] = output.logits[0].double().log_softmax(-1).cpu()
                 self._first["cache"] = _whole(self._language.cache_of(output))
-            found.append(_log_chances(output.logits, sequel))
+            found.append(log_chances(output.logits, sequel))
         return [torch.cat(found, 1).cpu().numpy()]
-
-    def _own_sum(self, chances: torch.Tensor) -> torch.Tensor:
-        return chances[:, : len(self.answer)][:, self.scored].sum(1)
-
-    def _outputs(self, chances: torch.Tensor) -> torch.Tensor:
-        own = self._own_sum(chances)
-        if len(self._sequels) > 1:
-            return torch.stack([own, chances[:, len(self.answer) :].sum(1)], 1)
-        return torch.stack([own, (-own.clamp(max=-1e-15).expm1()).log()], 1)
 
     def surface(self, batch: Any) -> Surface:
         language, prompt, sequels = self._language, self._prompt, self._sequels
@@ -131,18 +124,7 @@ class Continuation(Model):
             fed = [torch.cat([ids, ids.new_tensor(own[:-1]).expand(len(ids), -1)], 1) for own in sequels]
             return torch.cat([language.run(row, len(own)).logits for row, own in zip(fed, sequels, strict=True)], 1)
 
-        def head(logits: torch.Tensor, watched: bool) -> torch.Tensor:
-            """A method that steers the backward pass starts from the tokens' own logits, less the mean of all.
-
-            The true gradient would leave out every token that the model is sure of, and those are the copied ones.
-            """
-            chances = _log_chances(logits, np.concatenate(sequels))
-            if not watched:
-                return self._outputs(chances)
-            centred = chances - logits.double().log_softmax(-1).mean(-1)
-            sums = torch.stack([self._own_sum(centred), centred[:, len(self.answer) :].sum(1)], 1)
-            return self._outputs(chances).detach() + (sums - sums.detach())
-
+        head = Odds(sequels, self.scored).head
         surface = PromptSurface(
             forward, language.module.get_input_embeddings(), language.inner.tensor(prompt.ids[None]), head
         )
@@ -173,11 +155,6 @@ class Continuation(Model):
             notes.append(f"Only the first {LONGEST_ANSWER} tokens of the answer are explained.")
         ranked = tuple(sorted(chances.items(), key=lambda pair: -pair[1]))
         return {"target": target, "prediction": prediction, "probabilities": ranked, "notes": tuple(notes)}
-
-
-def _log_chances(logits: torch.Tensor, tokens: np.ndarray) -> torch.Tensor:
-    chances = logits.double().log_softmax(-1)
-    return chances[:, range(len(tokens)), tokens.tolist()]
 
 
 def _whole(cache: Any) -> Any:

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from unmask.core.errors import ModelError
 from unmask.core.model import Model
+from unmask.models.advice import refusal
 from unmask.models.function import Preprocessed
 
 
@@ -17,10 +17,7 @@ class ImageProcessed(Preprocessed):
             type(module).__module__.startswith("transformers.")
             and "ForImageClassification" not in type(module).__name__
         ):
-            raise ModelError(
-                f"{model.name} is not an image classifier. Pass a model for image classification, "
-                "or a function from a list of images to scores."
-            )
+            raise refusal(f"{model.name} is not an image classifier.", model.name)
         grey = getattr(getattr(module, "config", None), "num_channels", 3) == 1
         options = {"do_convert_rgb": False} if grey else {}
 

@@ -28,6 +28,7 @@ class LanguageModel(Model):
     network = True
     differentiable = True
     continues = True
+    takes_foil = True
 
     def __init__(self, model: Network, tokenizer: Any) -> None:
         self.inner, self.tokenizer = model, tokenizer

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from unmask.core.errors import ModelError, UnmaskError, listing, require
+from unmask.models.advice import refusal
 from unmask.models.boosters import XGBoostBooster
 from unmask.models.skops_types import HARMLESS
 
@@ -18,9 +19,13 @@ _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 _HEADS = {
     "ForImageClassification": "AutoModelForImageClassification",
     "ForSequenceClassification": "AutoModelForSequenceClassification",
+    "ForTokenClassification": "AutoModelForTokenClassification",
+    "ForQuestionAnswering": "AutoModelForQuestionAnswering",
+    "ForMaskedLM": "AutoModelForMaskedLM",
     "ForCausalLM": "AutoModelForCausalLM",
     "LMHeadModel": "AutoModelForCausalLM",
 }
+_WRITERS = ("ForConditionalGeneration", "MTModel", "LMHeadModel")
 _KINDS = (
     "A model is a Hugging Face name or folder, a file (.skops, .onnx, XGBoost's .json or .ubj, LightGBM's .txt, "
     "CatBoost's .cbm, a pickle), or module:attribute."
@@ -100,14 +105,15 @@ def _attribute(module: str, attribute: str) -> Any:
 
 def _pretrained(name: str, trust_remote_code: bool) -> tuple[Any, Any]:
     torch, transformers = require("torch", "torch"), require("transformers", "torch")
+    if "pretrained_cfg" in transformers.PretrainedConfig.get_config_dict(name)[0]:
+        raise refusal(f"{name!r} is a timm model, which unmask does not load by name.", "timm")
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
-    heads = [auto for head, auto in _HEADS.items() if any(head in kind for kind in config.architectures or ())]
+    kind = (config.architectures or [config.model_type])[0]
+    heads = [auto for head, auto in _HEADS.items() if head in kind]
+    if config.is_encoder_decoder and kind.endswith(_WRITERS):
+        heads = ["AutoModelForSeq2SeqLM"] * (type(config) in transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING)
     if not heads:
-        raise ModelError(
-            f"{name!r} is a {listing(config.architectures or [config.model_type])}, with no trained head for "
-            "classifying text or images, or for continuing a text. Pass a model for sequence or image classification, "
-            "or a causal language model."
-        )
+        raise refusal(f"{name!r} is a {kind}, with no trained head that unmask reads.", kind)
     loader, sees = getattr(transformers, heads[0]), "Image" in heads[0]
     with torch.random.fork_rng([]):
         model, report = loader.from_pretrained(

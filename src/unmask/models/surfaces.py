@@ -186,3 +186,45 @@ class PromptSurface(InputSurface):
 
         with self._table.register_forward_hook(swap):
             return self._forward(self._ids.expand(len(points), -1))
+
+
+class PassageSurface(PromptSurface):
+    """Only the first look-up reads the passage. A decoder may use the same table for the answer."""
+
+    def locate(self, batch: Any) -> np.ndarray:
+        with torch.no_grad():
+            return _numpy(self._table(self._ids.new_tensor(batch)))
+
+    def _run(self, points: torch.Tensor) -> torch.Tensor:
+        def swap(table: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
+            hook.remove()
+            return torch.cat([points, output[:, points.shape[1] :]], 1)
+
+        with self._table.register_forward_hook(swap) as hook:
+            return self._forward(self._ids.repeat(len(points), 1))
+
+
+class RereadSurface(PassageSurface):
+    """An encoder-decoder that classifies, such as BART, also hands the text to its decoder, one place later."""
+
+    def __init__(self, forward: Forward, tables: list[torch.nn.Module], ids: torch.Tensor) -> None:
+        super().__init__(forward, tables[0], ids, lambda outputs, watched: outputs)
+        self._tables = set(tables)
+
+    def _run(self, points: torch.Tensor) -> torch.Tensor:
+        ids, original = self._ids.repeat(len(points), 1), self._like.expand_as(points)
+
+        def swap(table: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
+            if torch.equal(output, original):
+                return points
+            if torch.equal(output[:, 1:], original[:, :-1]):
+                return torch.cat([output[:, :1], points[:, :-1]], 1)
+            raise ModelError(
+                "The model's encoder and decoder embed the text differently, so there is no one input to take a "
+                'gradient in. Use a method that needs none, such as "shapley".'
+            )
+
+        with ExitStack() as stack:
+            for table in self._tables:
+                stack.enter_context(table.register_forward_hook(swap))
+            return self._forward(ids)

@@ -1,6 +1,5 @@
 """A network behind a Hugging Face tokenizer."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -9,37 +8,32 @@ import numpy as np
 import torch
 
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Model, Surface, TokenBatch, Tokens
+from unmask.core.model import Model, Passage, Surface, TokenBatch, Tokens
+from unmask.models.advice import refusal
 from unmask.models.network import Network
+from unmask.models.reader import Reader, pair_in
+from unmask.models.tasks.labels import Pair
 
 _BATCH_TOKENS = 4096
 _WASTE = 48  # tokens of padding that cost about as much as starting another batch
 _TRIAL_PADDING = 7  # tokens
-_NO_WINDOW = 10**6  # tokenizers without a limit report a huge one
 
 
 class Tokenized(Model):
     reads_text = True
+    reads_pairs = True
     network = True
     differentiable = True
 
     def __init__(self, model: Network, tokenizer: Any) -> None:
         self._model, self._tokenizer = model, tokenizer
-        module, config = model.module, getattr(model.module, "config", None)
-        if type(module).__module__.startswith("transformers.") and not model.named("ForSequenceClassification"):
-            raise ModelError(
-                f"{model.name} is not a text classifier. Pass a model for sequence classification, "
-                "or a function from a list of texts to scores."
-            )
-        self.name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or model.name
-        self.output, self.labels = model.output, model.labels
-        self._takes = set(inspect.signature(module.forward).parameters)
-        self._window = min(tokenizer.model_max_length, _positions(module), _NO_WINDOW)
-        # Decoders read their answer off the last token that is not padding, so they must know which that is.
-        self._pad = getattr(config, "pad_token_id", tokenizer.pad_token_id)
+        if type(model.module).__module__.startswith("transformers.") and not model.named("ForSequenceClassification"):
+            raise refusal(f"{model.name} is not a text classifier.", model.name)
+        self._reader = reader = Reader(model, tokenizer)
+        self.name, self.output, self.labels = reader.name, model.output, model.labels
+        self._takes, self._window, self._pad = reader.takes, reader.window, reader.pad
         self._pads = "attention_mask" in self._takes and self._pad is not None and tokenizer.padding_side == "right"
         self._padding_tested = False
-        self._one_at_a_time = config is not None and self._pad is None
         # Most tokenizers give a lone text type 0, the default. XLNet's sets the last token apart, Funnel's the first.
         self._types = self._encode("a a a").get("token_type_ids", []) if "token_type_ids" in self._takes else []
 
@@ -61,10 +55,24 @@ class Tokenized(Model):
         cut = int(min(spans[inside, 1].max(), spans[outside[0], 0]))
         return Tokens(np.delete(ids, outside), np.minimum(np.delete(spans, outside, axis=0), cut), cut)
 
+    def passage(self, x: Any) -> Passage | None:
+        return self._reader.passage(*pair, may_cut=True) if (pair := pair_in(x)) else None
+
+    def pose(self, prompt: Any, target: Any) -> tuple[Model, Any]:
+        if not isinstance(prompt, Passage):
+            return self, target
+        pair = Pair(self, self._reader, prompt)
+        return pair, pair.aim(target)
+
     def _encode(self, text: str | list[str], **options: Any) -> Any:
         return self._tokenizer(text, verbose=False, **options)
 
     def _ids(self, batch: Any) -> list[Any]:
+        if not (isinstance(batch, TokenBatch) or all(isinstance(text, str) for text in batch)):
+            raise InputError(
+                f"Here {self.name} takes single texts. A pair works in explain, explain_many, check and compare; "
+                "elsewhere, pass a function that holds one of its texts fixed."
+            )
         rows = batch.ids if isinstance(batch, TokenBatch) else self._encode(list(batch))["input_ids"]
         stand_ins = (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id, self._pad, 0)
         filler = [next(token for token in stand_ins if token is not None)]  # a network cannot read no tokens at all
@@ -79,7 +87,7 @@ class Tokenized(Model):
         rows: list[int] = []
         for row in np.argsort(lengths, kind="stable").tolist():
             waste = len(rows) * lengths[row] - lengths[rows].sum()
-            full = (len(rows) + 1) * lengths[row] > _BATCH_TOKENS or self._one_at_a_time
+            full = (len(rows) + 1) * lengths[row] > _BATCH_TOKENS or self._reader.one_at_a_time
             if rows and (full or waste > _WASTE * self._pads):
                 yield rows
                 rows = []
@@ -87,15 +95,12 @@ class Tokenized(Model):
         yield rows
 
     def _inputs(self, ids: Any, mask: Any) -> Any:
-        if "input_ids" not in self._takes:
-            return ids
-        inputs = {"input_ids": ids} | ({"attention_mask": mask} if "attention_mask" in self._takes else {})
+        types = None
         if any(self._types):
             types = np.full(tuple(ids.shape), self._types[1])
             types[:, 0] = self._types[0]
             types[np.arange(len(ids)), np.array(mask.sum(1).tolist()) - 1] = self._types[-1]
-            inputs["token_type_ids"] = types
-        return inputs
+        return self._reader.inputs(ids, mask, types)
 
     def predict(self, batch: Any) -> np.ndarray:
         sequences = self._ids(batch)
@@ -137,29 +142,10 @@ class Tokenized(Model):
         tokens = self.tokenize(batch.text if isinstance(batch, TokenBatch) else batch[0])
         if tokens is None:
             raise ModelError("Gradients for a text need a tokenizer that gives each token's place in it.")
-        surface = self._model.embedding_surface(
-            self._forward, self._model.tensor(tokens.ids[None]), self._one_at_a_time
-        )
-        surface.spans = tokens.spans
-        added = tokens.spans[:, 0] == tokens.spans[:, 1]
-        blank, name = np.zeros_like(surface.point), "a zero embedding"
-        if (filler := self._tokenizer.mask_token or self._tokenizer.pad_token) is not None:
-            blank = surface.locate(np.full_like(tokens.ids, self._tokenizer.convert_tokens_to_ids(filler))[None])[0]
-            name = f"the {filler} token"
-        surface.blank = (np.where(added[:, None], surface.point, blank), f"{name} in place of each token of the text")
-        return surface
+        return self._reader.lay_out(self._reader.classifier_surface(self._forward, tokens.ids), tokens.spans)
 
     def layer(self, name: Any) -> Any:
         return self._model.layer(name)
 
     def _forward(self, ids: torch.Tensor) -> torch.Tensor:
         return self._model.forward(self._inputs(ids, torch.ones_like(ids)))
-
-
-def _positions(module: torch.nn.Module) -> int:
-    """How many tokens the model has positions for. RoBERTa's family starts counting after the padding id."""
-    limit = getattr(getattr(module, "config", None), "max_position_embeddings", None) or _NO_WINDOW
-    for name, table in module.named_modules():
-        if name.endswith("position_embeddings") and (padding := getattr(table, "padding_idx", None)) is not None:
-            limit -= padding + 1
-    return limit if limit > 0 else _NO_WINDOW

@@ -10,6 +10,7 @@ import numpy as np
 from unmask.core.errors import InputError, ModelError, listing, require
 from unmask.core.model import Label, Model, Output
 from unmask.models import boosters
+from unmask.models.advice import refusal
 from unmask.models.function import Function, Preprocessed
 from unmask.models.images import ImageProcessed
 from unmask.models.loading import open_model
@@ -18,6 +19,16 @@ if TYPE_CHECKING:
     from unmask.models.language import LanguageModel
 
 _OUTPUTS = ("probability", "logits", "multi-label", "raw")
+_TEXT_TASKS = (
+    "text-classification",
+    "sentiment-analysis",
+    "token-classification",
+    "ner",
+    "question-answering",
+    "fill-mask",
+    "text-generation",
+    "text2text-generation",
+)
 
 
 def wrap(
@@ -69,7 +80,11 @@ def language_model(model: Any) -> "LanguageModel":
 def with_foil(model: Any, foil: Any) -> Model:
     if foil is None:
         return wrap(model)
-    handle = copy(language_model(model))
+    if not (handle := copy(wrap(model))).takes_foil:
+        raise ModelError(
+            f"{handle.name} is not a causal language model or another that answers with a text, so it takes no foil. "
+            "Choose a class with target."
+        )
     handle.foil = foil
     return handle
 
@@ -80,12 +95,11 @@ def _adapt(model: Any) -> Model:
     if hasattr(model, "task") and hasattr(model, "tokenizer") and hasattr(model, "model"):  # a Hugging Face pipeline
         if model.task == "image-classification":
             return _pair(wrap(model.model), model.image_processor)
-        if model.task not in ("text-classification", "sentiment-analysis", "text-generation"):
-            raise ModelError(
-                f"A {model.task} pipeline is not a text classifier, an image classifier or a text generator. "
-                "Pass a function from a list of texts or images to scores."
-            )
+        if model.task not in _TEXT_TASKS:
+            raise refusal(f"The {model.task} pipeline has no fixed scores to explain.", model.task)
         return _pair(wrap(model.model), model.tokenizer)
+    if type(model).__module__.startswith("sentence_transformers.") and hasattr(model, "tokenizer"):
+        raise refusal(f"A {type(model).__name__} cannot be explained as it is.", type(model).__name__)
     match boosters.library(model):
         case "torch" if callable(model):
             return _network(model)
@@ -163,8 +177,11 @@ def _pair(model: Model, preprocessor: Any) -> Model:
         require("torch", "torch")
         from unmask.models.language import LanguageModel
         from unmask.models.network import Network
+        from unmask.models.tasks import Task, task_of
         from unmask.models.tokenized import Tokenized
 
+        if isinstance(model, Network) and (task := task_of(model)):
+            return Task(model, preprocessor, task)
         if isinstance(model, Network) and (model.named("ForCausalLM") or model.named("LMHeadModel")):
             return LanguageModel(model, preprocessor)
         if isinstance(model, Network):
@@ -175,6 +192,9 @@ def _pair(model: Model, preprocessor: Any) -> Model:
         )
     if any("ImageProcessingMixin" in kind.__name__ for kind in type(preprocessor).__mro__):
         return ImageProcessed(model, preprocessor)
+    of_hub = (type(own).__module__.startswith("transformers.") for own in (getattr(model, "module", 0), preprocessor))
+    if all(of_hub) and "Classification" not in model.name:
+        raise refusal(f"{model.name} is not a classifier.", model.name)
     if not (hasattr(preprocessor, "transform") or callable(preprocessor)):
         raise ModelError(
             "The second of a pair must be a tokenizer, an image processor, a fitted transformer or a function."

@@ -14,6 +14,7 @@ from unmask.core.parts import Parts
 from unmask.parts.code import Code, code_parts
 from unmask.parts.graph import GraphParts, is_graph
 from unmask.parts.image import ImageParts
+from unmask.parts.passage import PassageParts
 from unmask.parts.photo import is_image
 from unmask.parts.prompt import PromptParts
 from unmask.parts.table import Rows, table_parts
@@ -41,12 +42,15 @@ def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
         raise InputError(f"{model.name} reads images. Pass one PIL image or its Path, not a {type(x).__name__}.")
     if isinstance(x, list | tuple | np.ndarray | pd.Series) and model.reads_text and np.shape(x) == (1,):
         x = next(iter(x))
+    if passage := model.passage(x):
+        return PassageParts(model, passage, background, parts)
     if isinstance(x, str):
         if model.schema and not model.reads_text:
             raise InputError(f"{model.name} reads rows of a table, not a text. Pass a row.")
         return text_parts(model, str(x), background, parts)
     if model.reads_text:
-        raise InputError(f"{model.name} reads text. Pass one string, not a {type(x).__name__}.")
+        forms = "one string" + " or a pair of them" * model.reads_pairs
+        raise InputError(f"{model.name} reads text. Pass {forms}, not a {type(x).__name__}.")
     if _as_table(model, x, background, parts):
         return table_parts(model, _untorch(x), _untorch(background), parts)
     return _tensor_parts(model, x, background, parts)

@@ -5,11 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.errors import InputError, listing
+from unmask.core.errors import InputError
 from unmask.core.parts import Parts
 from unmask.core.prompt import Prompt
 from unmask.parts import splitting
-from unmask.parts.text import SPLITTERS, TextParts, filler_of, pool_tokens
+from unmask.parts.text import SPLITTERS, TextParts, filler_of, pool_tokens, unit_of
+
+
+def split(prompt: Prompt, start: int, end: int, unit: str) -> splitting.Spans:
+    """The pieces of one stretch, counted from its start."""
+    own = prompt.text[start:end]
+    if unit != "token":
+        return SPLITTERS[unit](own)
+    cuts = np.unique(np.r_[0, prompt.spans[:, 0] - start, len(own)].clip(0, len(own))).tolist()
+    return [(b - len(own[a:b].lstrip()), a + len(own[a:b].rstrip())) for a, b in pairwise(cuts) if own[a:b].strip()]
 
 
 class PromptParts(Parts):
@@ -19,12 +28,10 @@ class PromptParts(Parts):
 
     def __init__(self, prompt: Prompt, background: Any, unit: Any, given: splitting.Spans | None = None) -> None:
         self.prompt: Prompt = prompt
-        self.unit, filler, text = "word" if unit is None else unit, filler_of(background), prompt.text
-        if given is None and (not isinstance(self.unit, str) or self.unit not in ("token", *SPLITTERS)):
-            raise InputError(f"A text's parts are one of {listing(['token', *SPLITTERS])}, not {unit!r}.")
+        self.unit, filler, text = unit_of(unit) if given is None else unit or "word", filler_of(background), prompt.text
         self._stretches, self._spans, edges = [], [], [0]
         for start, end in prompt.free:
-            if spans := given or self._split(start, end):
+            if spans := given or split(prompt, start, end, self.unit):
                 self._stretches.append(TextParts(text[start:end], end - start, spans, self.unit, filler))
                 self._spans += [(start + a, start + b) for a, b in spans]
                 edges += [start, end]
@@ -33,13 +40,6 @@ class PromptParts(Parts):
         self._fixed = [text[a:b] for a, b in zip(edges[::2], [*edges[1::2], len(text)], strict=True)]
         self.labels = tuple(text[a:b] for a, b in self._spans)
         self.removal, self.cost = self._stretches[0].removal, sum(own.cost for own in self._stretches)
-
-    def _split(self, start: int, end: int) -> splitting.Spans:
-        own = self.prompt.text[start:end]
-        if self.unit != "token":
-            return SPLITTERS[self.unit](own)
-        cuts = np.unique(np.r_[0, self.prompt.spans[:, 0] - start, len(own)].clip(0, len(own))).tolist()
-        return [(b - len(own[a:b].lstrip()), a + len(own[a:b].rstrip())) for a, b in pairwise(cuts) if own[a:b].strip()]
 
     def original(self) -> Any:
         return [self.prompt.text]

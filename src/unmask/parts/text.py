@@ -14,9 +14,7 @@ SPLITTERS = {"word": splitting.words, "sentence": splitting.sentences, "line": s
 
 
 def text_parts(model: Model, text: str, background: Any, unit: Any) -> Parts:
-    unit = "word" if unit is None else unit
-    if not isinstance(unit, str) or unit not in ("token", *SPLITTERS):
-        raise InputError(f"A text's parts are one of {listing(['token', *SPLITTERS])}, not {unit!r}.")
+    unit = unit_of(unit)
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"The text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. Split it up.")
     if not text.strip():
@@ -31,6 +29,18 @@ def text_parts(model: Model, text: str, background: Any, unit: Any) -> Parts:
         parts.unit = "word"
         parts.notes += ("The model does not show how it cuts up a text, so whole words are explained.",)
     return parts
+
+
+def unit_of(unit: Any) -> str:
+    if unit is not None and (not isinstance(unit, str) or unit not in ("token", *SPLITTERS)):
+        raise InputError(f"A text's parts are one of {listing(['token', *SPLITTERS])}, not {unit!r}.")
+    return unit or "word"
+
+
+def filler_id(model: Model, filler: str) -> int:
+    if len(ids := model.token_ids(filler)) != 1:
+        raise InputError(f"The background {filler!r} must be a single token of this model, not {len(ids)}.")
+    return ids[0]
 
 
 def filler_of(background: Any) -> str:
@@ -119,12 +129,7 @@ class TokenParts(TextParts):
                 spans.append((start, end))
             self._owners[token] = len(spans) - 1
         super().__init__(text, tokens.cut or len(text), spans, "token", filler)
-        self._filler_id = None
-        if filler and (filled := model.tokenize(filler)):
-            own = filled.ids[filled.spans[:, 0] < filled.spans[:, 1]]
-            if len(own) != 1:
-                raise InputError(f"The background {filler!r} must be a single token of this model, not {len(own)}.")
-            self._filler_id = own[0]
+        self._filler_id = filler_id(model, filler) if filler else None
 
     def original(self) -> TokenBatch:
         return TokenBatch([self._ids], self._text)

@@ -42,7 +42,8 @@ def check(
     """
     if isinstance(values, Explanation):
         if target is None:
-            target, foil = values.settings.get("answer ids", values.target), foil or values.settings.get("foil ids")
+            target = values.settings.get("answer ids", values.target)
+            foil = foil or values.settings.get("foil ids", values.settings.get("foil"))
         if scale in ("auto", values.scale):
             scale, base = values.scale, values.base if base is None and values.additive else base
         if parts is None and values.text is not None:

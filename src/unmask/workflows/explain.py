@@ -34,10 +34,11 @@ def explain(
 
     Args:
         model: A fitted model, a function from a batch to scores, a name or file, or a handle from `wrap`.
-        x: A row of a table, a text, an image, an array, a PyG `Data` or an `unmask.Node`.
+        x: A row of a table, a text, a pair of texts, an image, an array, a PyG `Data` or an `unmask.Node`.
         background: What a removed part is replaced with. For a table, rows of real data.
         target: The class or output to explain; by default the predicted one. For a language model, the text that
-            follows; by default its next token, or its whole answer to a list of messages.
+            follows; by default its next token, or its whole answer to a list of messages. For a model that fills a
+            mask, picks a span or writes, the answer's text. For a token classifier, a word, or "word: label".
         method: "auto", a method's name, or a configured method such as `unmask.Lime(samples=2000)`.
         scale: "auto", "log-odds", "margin", "probability" or "raw".
         parts: Groups of columns; "token", "word", "sentence" or "line"; an array's axes or segments;
@@ -46,7 +47,7 @@ def explain(
         exclude: Names of methods that "auto" may not choose.
         seed: The same seed gives the same result.
         check: Whether to test the explanation. That takes model calls of its own.
-        foil: For a language model, another answer: explain why the target and not this.
+        foil: For a model that answers with a text, another answer: explain why the target and not this.
     """
     method_rng, check_rng = streams(seed)
     with asking(with_foil(model, foil), x, background, target, scale, parts, budget) as question:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import unmask
 from unmask.cli import options
-from unmask.cli.commands.explain import _regions, _source
+from unmask.cli.commands.explain import regions_of, source_of
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
 
@@ -77,17 +77,13 @@ def counterfactuals(
     reading: options.Reading,
 ) -> None:
     """Find the smallest changes to a row, text or image that change the model's answer."""
-    source, arguments, read_options = _source(file, text), rules.arguments(), reading.options()
+    source, arguments, read_options = source_of(file, text), rules.arguments(), reading.options()
 
-    from unmask.cli.output import check_outputs, deliver
-    from unmask.cli.reading.files import readable
+    from unmask.cli.output import check_files, deliver
     from unmask.cli.subject import find_subject
     from unmask.cli.working import working
 
-    for path in filter(None, (file, data)):
-        with readable(path):  # a mistyped name should not wait for a large model to load
-            pass
-    check_outputs(outputs or [], [model, file, data])
+    check_files(outputs, model, file, data)
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
@@ -102,7 +98,7 @@ def counterfactuals(
             confidence=confidence,
             plausible=plausible,
             prove=prove,
-            parts=None if regions is None else _regions(regions, isinstance(subject.x, Path)),
+            parts=None if regions is None else regions_of(regions, isinstance(subject.x, Path)),
             budget=budget,
             seed=seed,
             **arguments,

@@ -20,7 +20,13 @@ def explain(
         Path | None,
         Argument(help="A table (CSV, TSV, Excel, Parquet, JSON Lines), a .txt file, source code or an image."),
     ] = None,
-    text: Annotated[str | None, Option(metavar="TEXT", help="The text to explain, in place of FILE.")] = None,
+    text: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="The text to explain, in place of FILE. Twice for a pair.")
+    ] = None,
+    question: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="A question or query: the first of a pair. FILE or --text is the second."),
+    ] = None,
     row: Annotated[int, Option(min=0, metavar="N", help="The row to explain. Data rows count from 0.")] = 0,
     column: options.TextColumn = None,
     language: options.Language = None,
@@ -40,26 +46,24 @@ def explain(
 
     For source code, OUT may also be a .sarif file.
     """
-    source = _source(file, text)
+    firsts = ([] if question is None else [question]) + (text or [])[:-1]
+    source = source_of(file, text[-1] if text else None)
+    if len(firsts) > 1:
+        raise InputError("A model reads two texts at most. Give --text twice, or --question with one --text or FILE.")
     arguments, read_options = asking.arguments(), reading.options()
 
-    from unmask.cli.output import check_outputs, deliver
-    from unmask.cli.reading.files import format_of, readable
+    from unmask.cli.output import check_files, deliver
+    from unmask.cli.reading.files import format_of
     from unmask.cli.subject import IMAGES, find_code, find_subject, is_code
     from unmask.cli.working import working
     from unmask.parts.code import Code
     from unmask.parts.photo import open_photo
-    from unmask.results.storage import SARIF, check_destination
 
-    for path in filter(None, (file, background)):
-        with readable(path):  # a mistyped name should not wait for a large model to load
-            if format_of(path) in IMAGES:
-                open_photo(path)
     code = is_code(source, language)
-    logs = [own for own in outputs or [] if code and own.suffix.lower() == SARIF and own != file]
-    for log in logs:
-        check_destination(log, of_code=True)
-    check_outputs([own for own in outputs or [] if own not in logs], [model, file, background])
+    check_files(outputs, model, file, background, of_code=code)
+    for path in filter(None, (file, background)):
+        if format_of(path) in IMAGES:
+            open_photo(path)  # a damaged one should not wait for a large model to load
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
@@ -68,9 +72,12 @@ def explain(
         else:
             subject = find_subject(handle, source, row, column, background, read_options)
         if regions is not None:
-            arguments["parts"] = _regions(regions, isinstance(subject.x, Path) and arguments["parts"] is None)
+            arguments["parts"] = regions_of(regions, isinstance(subject.x, Path) and arguments["parts"] is None)
+        if firsts and not (handle.reads_pairs and isinstance(subject.x, str)):
+            raise InputError(f"{handle.name} does not read this as a pair of texts. Give one --text or FILE alone.")
+        x = (firsts[0], subject.x) if firsts else subject.x
         try:
-            result = unmask.explain(handle, subject.x, subject.background, **arguments)
+            result = unmask.explain(handle, x, subject.background, **arguments)
         except ModelError as error:
             if handle.schema is not None or isinstance(subject.x, str | Path | Code):
                 raise
@@ -82,7 +89,7 @@ def explain(
     deliver(replace(result, notes=notes), outputs or [], as_json, expert)
 
 
-def _regions(given: str, apply: bool) -> int | tuple[int, ...]:
+def regions_of(given: str, apply: bool) -> int | tuple[int, ...]:
     if not apply:
         raise InputError("--regions cuts an image, and does not go with a table, a text, --parts or --group. Drop it.")
     if not re.fullmatch(r"\d{1,9}(x\d{1,9})?", given):
@@ -90,7 +97,7 @@ def _regions(given: str, apply: bool) -> int | tuple[int, ...]:
     return tuple(map(int, given.split("x"))) if "x" in given else int(given)
 
 
-def _source(file: Path | None, text: str | None) -> Path | str:
+def source_of(file: Path | None, text: str | None) -> Path | str:
     if file is not None and text is None:
         return file
     if file is not None or text is None:

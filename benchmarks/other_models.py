@@ -1,0 +1,160 @@
+"""Pretrained and library models of many kinds: unmask's output beside the model's own, the verdict, and the top parts.
+
+python other_models.py [--only WORD ...] [--methods auto lrp ...] [--pages FOLDER]
+"""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from time import process_time
+
+import numpy as np
+import torch
+import transformers as hf
+from common import header
+from scipy.special import logit
+from sklearn import compose, datasets, ensemble, gaussian_process, linear_model, multiclass, naive_bayes, neighbors, svm
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.pipeline import make_pipeline
+
+import unmask
+from unmask.models.loading import open_model
+
+
+def forward(model, tokenizer, x, **options):
+    inputs = tokenizer(*([x] if isinstance(x, str) else x), return_tensors="pt")
+    with torch.no_grad():
+        return model(**inputs, **options), inputs
+
+
+def score(model, tokenizer, x):
+    logits = forward(model, tokenizer, x)[0].logits[0].double()
+    if len(logits) == 1:
+        return None, logits.item()
+    return model.config.id2label[logits.argmax().item()], logit(logits.softmax(0).max().item())
+
+
+def piped(task, model, tokenizer, x):
+    first = hf.pipeline(task, model=model, tokenizer=tokenizer, device="cpu")(x)[0]
+    return first.get("token_str") or f"{first['word']}: {first['entity']}", logit(float(first["score"]))
+
+
+def span(model, tokenizer, x):
+    output, inputs = forward(model, tokenizer, x)
+    options = [0, *(i for i, side in enumerate(inputs.sequence_ids()) if side == 1)]
+    starts, ends = (own[0, options].double().softmax(0) for own in (output.start_logits, output.end_logits))
+    ids = inputs["input_ids"][0, options[starts.argmax()] : options[ends.argmax()] + 1]
+    return tokenizer.decode(ids), logit((starts.max() * ends.max()).item())
+
+
+def written(model, tokenizer, x):
+    ids = model.generate(**tokenizer(x, return_tensors="pt"), max_new_tokens=64)[:, 1:]
+    loss = forward(model, tokenizer, x, labels=ids)[0].loss.item()
+    return tokenizer.decode(ids[0], skip_special_tokens=True), logit(np.exp(-loss * ids.numel()))
+
+
+def following(model, tokenizer, x):
+    best = forward(model, tokenizer, x)[0].logits[0, -1].double().softmax(0).max(0)
+    return tokenizer.decode([best.indices.item()]), logit(best.values.item())
+
+
+filled = partial(piped, "fill-mask")
+TEXTS = {
+    "cross-encoder/ms-marco-MiniLM-L6-v2": (
+        score,
+        ("How many people live in Berlin?", "Berlin has 3.5 million inhabitants."),
+    ),
+    "dslim/bert-base-NER": (partial(piped, "ner"), "Yesterday Washington signed the letter in Boston."),
+    "distilbert/distilbert-base-cased-distilled-squad": (
+        span,
+        ("Where does Tom live?", "Anna lives in Rome and Tom lives in Oslo."),
+    ),
+    "google-t5/t5-small": (written, "translate English to German: The house is very small."),
+    "google/flan-t5-small": (written, "Is this review positive or negative? The food was awful."),
+    "distilbert/distilbert-base-uncased": (filled, "She poured the hot coffee into a [MASK] and drank it."),
+    "google-bert/bert-base-multilingual-cased": (filled, "Москва является столицей [MASK] и её крупнейшим городом."),
+    "FacebookAI/roberta-base": (filled, "The largest city and capital of France is <mask>."),
+    "openai-community/roberta-base-openai-detector": (score, "As an AI, I cannot taste soup lol"),
+    "facebook/bart-large-mnli": (score, ("The team won.", "This is sports.")),
+    "distilbert/distilgpt2": (following, "The president of the United States of"),
+}
+REFUSED = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "facebook/dinov2-small",
+    "timm/resnet18.a1_in1k",
+    "facebook/detr-resnet-50",
+    "openai/whisper-tiny",
+)
+
+
+def library_models():
+    """Each with an input, a background, and its own answer on the scale that unmask uses."""
+    rows, kinds = datasets.load_iris(return_X_y=True, as_frame=True)
+    row, background = rows.iloc[[77]], rows[::5]
+    classifiers = gaussian_process.GaussianProcessClassifier(), neighbors.KNeighborsClassifier(15)
+    for model in (*classifiers, multiclass.OneVsRestClassifier(linear_model.LogisticRegression())):
+        yield model.fit(rows, kinds), row, background, (model.predict(row)[0], model.predict_proba(row).max())
+    for model in multiclass.OneVsRestClassifier(svm.SVC()), multiclass.OneVsOneClassifier(svm.SVC()):
+        yield model.fit(rows, kinds), row, background, (model.predict(row)[0], model.decision_function(row).max())
+    logged = compose.TransformedTargetRegressor(linear_model.Ridge(), func=np.log1p, inverse_func=np.expm1)
+    for model in logged, gaussian_process.GaussianProcessRegressor(alpha=0.1):
+        yield model.fit(rows, kinds), row, background, (None, model.predict(row)[0])
+    for model in ensemble.IsolationForest(random_state=0), neighbors.LocalOutlierFactor(novelty=True):
+        yield (
+            model.fit(rows.to_numpy()),
+            row.to_numpy(),
+            background.to_numpy(),
+            (None, model.decision_function(row.to_numpy())[0]),
+        )
+    texts, text = (
+        ["win free money now", "free prize inside", "lunch at noon", "see you at work"],
+        "free money at noon now",
+    )
+    model = make_pipeline(CountVectorizer(), naive_bayes.MultinomialNB()).fit(texts, ["spam", "spam", "ham", "ham"])
+    yield model, text, None, (model.predict([text])[0], model.predict_proba([text]).max())
+
+
+def report(name, model, x, background, own, methods, pages):
+    print(f"{name}\n  {'its own':22} {own[0]!r} {own[1]:.4f}")
+    for method in methods:
+        start = process_time()
+        try:
+            e = unmask.explain(model, x, background, method=method)
+        except unmask.UnmaskError as error:
+            print(f"  {method:22} refused: {error}")
+            continue
+        top = ", ".join(f"{e.parts[i]} {e.values[i]:+.2f}" for i in np.argsort(-np.abs(e.values))[:3])
+        verdict = e.check.verdict + ("" if e.check.score is None else f" {e.check.score:.2f}")
+        used = method if e.method == method else f"{method}: {e.method}"
+        print(
+            f"  {used:22} {e.target!r} {e.output:.4f} | {verdict} | {top} | {process_time() - start:.1f} s", flush=True
+        )
+        if pages:
+            e.save(pages / f"{name.rpartition('/')[2]}-{method}.html")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", default=[""], help="words in the names to run; or scikit-learn")
+    parser.add_argument("--methods", nargs="+", default=["auto", "lrp", "integrated_gradients"])
+    parser.add_argument("--pages", type=Path, help="a folder for each explanation's page")
+    given = parser.parse_args()
+    header("Other models", "transformers", "scikit-learn")
+    hf.logging.set_verbosity_error()
+    hf.logging.disable_progress_bar()
+    for name in (name for name in (*TEXTS, *REFUSED, "scikit-learn") if any(word in name for word in given.only)):
+        if name == "scikit-learn":
+            for model, *rest in library_models():
+                report(type(model).__name__, model, *rest, ["auto"], given.pages)
+            continue
+        try:
+            pair = open_model(name, False, False)
+        except unmask.UnmaskError as error:
+            print(f"{name}\n  refused: {error}", flush=True)
+            continue
+        own, x = TEXTS[name]
+        report(name, pair, x, None, own(*pair, x), given.methods, given.pages)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""What to pass in place of a model that has no single score to explain."""
+
+from unmask.core.errors import ModelError
+
+_SIMILARITY = (
+    "It gives an embedding, which is no score. Pass a function from a list of texts or images to a number, such as "
+    "the cosine similarity of each one's embedding to a query's, or pass a model that was fine-tuned to classify."
+)
+#: By words in the name of a pipeline's task or a model's class, in lower case and without dashes. The first counts.
+_ADVICE = {
+    ("zeroshotclassification",): (
+        "It tests one hypothesis for each label. Pass (pipeline.model, pipeline.tokenizer), the pair of texts "
+        '(text, "This example is sports.") as the input, and target="entailment".'
+    ),
+    ("translation", "summarization"): (
+        "It may put a prefix before the text. Pass (pipeline.model, pipeline.tokenizer), and write the prefix yourself."
+    ),
+    ("crossencoder",): "Pass (model.model, model.tokenizer), and a pair of texts as the input.",
+    ("timm",): (
+        "Load it with timm.create_model(name, pretrained=True), and pass the pair (model, transform), with the "
+        "transform from timm.data.create_transform."
+    ),
+    ("detection",): (
+        "Its boxes change with the image. Pass a function from a list of images to one score each, such as the "
+        "highest probability of one class among the boxes."
+    ),
+    ("segmentation", "depth", "maskgeneration"): (
+        "Pass a function from a list of images to one score each, such as a class's mean probability in a region."
+    ),
+    ("speech", "audio", "whisper", "wav2vec", "forctc"): (
+        "Pass a function from a batch of waveforms to one score each, such as the log-probability of a transcript, "
+        "and number the waveform's segments in `parts`."
+    ),
+    ("zeroshot", "clip", "siglip"): "Pass a function from a list of images to their scores for your own labels.",
+    (
+        "encoderdecoder",
+        "generation",
+        "totext",
+    ): "Pass a function from a list of inputs to one answer's log-probability.",
+    ("featureextraction", "sentencetransformer", "model"): _SIMILARITY,
+}
+
+
+def refusal(cause: str, kind: str) -> ModelError:
+    """`kind` is the name of the task or of the class."""
+    key = kind.lower().replace("-", "")
+    advice = next((advice for words, advice in _ADVICE.items() if any(word in key for word in words)), None)
+    return ModelError(f"{cause} {advice or 'Pass a function from a list of inputs to the score to explain.'}")

@@ -1,0 +1,40 @@
+"""An answer of several choices, as two outputs: its log-probability, and that of a foil or of all else."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+
+def log_chances(logits: torch.Tensor, tokens: np.ndarray) -> torch.Tensor:
+    """From (batch, steps, options) logits, the log-probability of each step's token."""
+    return logits.double().log_softmax(-1)[:, range(len(tokens)), tokens.tolist()]
+
+
+@dataclass(frozen=True)
+class Odds:
+    #: The answer's choices and then, if there is one, the foil's.
+    sequels: list[np.ndarray]
+    #: The answer's steps that count.
+    scored: slice = field(default_factory=lambda: slice(None))
+
+    def _sums(self, chances: torch.Tensor) -> torch.Tensor:
+        steps = len(self.sequels[0])
+        return torch.stack([chances[:, :steps][:, self.scored].sum(1), chances[:, steps:].sum(1)], 1)
+
+    def outputs(self, chances: torch.Tensor) -> torch.Tensor:
+        sums = self._sums(chances)
+        if len(self.sequels) > 1:
+            return sums
+        return torch.stack([sums[:, 0], (-sums[:, 0].clamp(max=-1e-15).expm1()).log()], 1)
+
+    def head(self, logits: torch.Tensor, watched: bool) -> torch.Tensor:
+        """A method that steers the backward pass starts from the tokens' own logits, less the mean of all.
+
+        The true gradient would leave out every token that the model is sure of, and those are the copied ones.
+        """
+        chances = log_chances(logits, np.concatenate(self.sequels))
+        if not watched:
+            return self.outputs(chances)
+        sums = self._sums(chances - logits.double().log_softmax(-1).mean(-1))
+        return self.outputs(chances).detach() + (sums - sums.detach())

@@ -1,0 +1,107 @@
+"""A network and its Hugging Face tokenizer: how texts become tokens, and how many of those fit."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import regex
+import torch
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Passage, Surface
+from unmask.models.language import MAX_CHARACTERS
+from unmask.models.network import Network
+from unmask.models.surfaces import RereadSurface
+
+_NO_WINDOW = 10**6  # tokenizers without a limit report a huge one
+_BETWEEN = "\n\n"
+_PAIR_KEYS = (("text", "text_pair"), ("question", "context"))
+
+
+def pair_in(x: Any) -> tuple[str, str] | None:
+    """Two texts, in any of the forms that Hugging Face's pipelines take."""
+    if isinstance(x, Mapping):
+        x = next(([x[key] for key in keys] for keys in _PAIR_KEYS if set(keys) == set(x)), None)
+    if isinstance(x, tuple | list) and len(x) == 2 and all(isinstance(text, str) for text in x):
+        return x[0], x[1]
+    return None
+
+
+class Reader:
+    def __init__(self, network: Network, tokenizer: Any) -> None:
+        self.network, self.tokenizer = network, tokenizer
+        module: Any = network.module
+        self.module, config = module, getattr(module, "config", None)
+        self.name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or network.name
+        self.takes = set(inspect.signature(module.forward).parameters)
+        self.window = min(tokenizer.model_max_length, _positions(module), _NO_WINDOW)
+        # Decoders read their answer off the last token that is not padding, so they must know which that is.
+        self.pad = getattr(config, "pad_token_id", tokenizer.pad_token_id)
+        self.one_at_a_time = config is not None and self.pad is None
+
+    def passage(self, *texts: str, may_cut: bool = False) -> Passage:
+        """One text or two, as tokens. With `may_cut`, the end of a second text may lie past the window."""
+        text, tokenizer = _BETWEEN.join(texts), self.tokenizer
+        if len(text) > MAX_CHARACTERS:
+            raise InputError(f"The text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. Split it up.")
+        if not all(own.strip() for own in texts):
+            raise InputError(f"{'One of the two texts' if texts[1:] else 'The text'} is empty. Give the model some.")
+        if regex.search(r"\p{Cs}", text):
+            raise InputError("The text holds half of a character (a lone surrogate). Decode it again from its source.")
+        found = tokenizer(*texts, return_offsets_mapping=True, verbose=False)
+        if "offset_mapping" not in found:
+            raise ModelError(f"The tokenizer of {self.name} does not give its tokens' places. Load its fast version.")
+        ids, sides = np.array(found["input_ids"]), np.array([-1 if s is None else s for s in found.sequence_ids()])
+        second = len(texts[0]) + len(_BETWEEN)
+        spans = np.array(found["offset_mapping"]).reshape(-1, 2) + second * (sides == 1)[:, None]
+        inside, end = np.ones(len(ids), dtype=bool), len(text)
+        if (extra := len(ids) - self.window) > 0:
+            if not may_cut or np.sum(sides == 1) - extra < max(1, np.sum(sides == 0)):
+                raise InputError(
+                    f"The input has {len(ids):,} tokens, but the window of {self.name} holds {self.window:,}. "
+                    "Shorten it."
+                )
+            inside[np.flatnonzero(sides == 1)[-extra:]] = False
+            end = int(min(spans[inside, 1].max(), spans[~inside, 0].min()))
+        marks = np.isin(ids, tokenizer.all_special_ids) & (ids != tokenizer.unk_token_id) & (sides >= 0) & inside
+        fixed = sorted([*spans[marks].tolist(), *([[len(texts[0]), second]] if texts[1:] else [])])
+        edges = [0, *(edge for span in fixed for edge in span), end]
+        spans = np.minimum(spans, end) * (~marks & (sides >= 0))[:, None]
+        types = np.array(found["token_type_ids"])[inside] if "token_type_ids" in found else None
+        free = tuple(zip(edges[::2], edges[1::2], strict=True))
+        return Passage(text, ids[inside], spans[inside], free, False, sides[inside], types)
+
+    def inputs(self, ids: Any, mask: Any, types: Any = None) -> Any:
+        """As many of these as the module takes."""
+        if "input_ids" not in self.takes:
+            return ids
+        given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
+        return {name: value for name, value in given.items() if name in self.takes and value is not None}
+
+    def lay_out(self, surface: Surface, spans: np.ndarray) -> Surface:
+        """Give a surface its tokens' places, and the point that stands for no text."""
+        blank, name = np.zeros_like(surface.point), "a zero embedding"
+        if (filler := self.tokenizer.mask_token or self.tokenizer.pad_token) is not None:
+            blank = surface.locate(np.full((1, len(spans)), self.tokenizer.convert_tokens_to_ids(filler)))[0]
+            name = f"the {filler} token"
+        added = spans[:, :1] == spans[:, 1:]
+        surface.spans = spans
+        surface.blank = (np.where(added, surface.point, blank), f"{name} in place of each token of the text")
+        return surface
+
+    def classifier_surface(self, forward: Any, ids: np.ndarray) -> Surface:
+        given = self.network.tensor(ids[None])
+        if getattr(getattr(self.module, "config", None), "is_encoder_decoder", False):
+            halves = self.module.get_encoder(), self.module.get_decoder()
+            return RereadSurface(forward, [half.get_input_embeddings() for half in halves], given)
+        return self.network.embedding_surface(forward, given, self.one_at_a_time)
+
+
+def _positions(module: torch.nn.Module) -> int:
+    """How many tokens the model has positions for. RoBERTa's family starts counting after the padding id."""
+    limit = getattr(getattr(module, "config", None), "max_position_embeddings", None) or _NO_WINDOW
+    for name, table in module.named_modules():
+        if name.endswith("position_embeddings") and (padding := getattr(table, "padding_idx", None)) is not None:
+            limit -= padding + 1
+    return limit if limit > 0 else _NO_WINDOW
