@@ -159,6 +159,25 @@ class Reading:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReadingTexts:
+    """The part of `Reading` that bears on a column of texts."""
+
+    column: TextColumn = None
+    sheet: Sheet = None
+    encoding: Encoding = "utf-8"
+    separator: Separator = None
+    header: Header = None
+    no_quotes: NoQuotes = False
+
+    def rows(self, file: Path) -> list[str]:
+        from unmask.cli.reading.texts import read_texts, text_at
+
+        how = Reading(None, self.sheet, self.encoding, self.separator, self.header, self.no_quotes).options()
+        grid, position = read_texts(file, self.column, how)
+        return [text_at(grid, position, row) for row in range(len(grid.lines))]
+
+
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of a command's dataclass parameters as options, and hand the command the dataclasses."""
     own = signature(command).parameters

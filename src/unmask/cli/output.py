@@ -1,5 +1,6 @@
 """Where a result goes: files, the terminal, or JSON."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,16 +8,31 @@ from typing import Any
 
 from rich.console import Console
 
+from unmask.cli.reading.files import readable
 from unmask.core.errors import InputError
 from unmask.report.terminal import printable, show
 from unmask.results.storage import check_destination
 
 
-def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path | str | None] = ()) -> None:
+def check_files(
+    outputs: Sequence[Path] | None, *inputs: Path | str | None, folders: bool = False, of_code: bool = False
+) -> None:
+    """Refuse bad inputs and outputs at once, so that a mistyped name does not wait for a large model to load.
+
+    A Path must be a readable file or, with `folders`, a folder. A string, such as a model's name, need be no file.
+    """
+    for path in inputs:
+        if isinstance(path, Path) and not (folders and os.path.isdir(path)):  # noqa: PTH112  (never raises)
+            with readable(path):
+                pass
+    check_outputs(outputs or [], inputs, of_code)
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path | str | None] = (), of_code: bool = False) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
     sources = [Path(source) for source in inputs if source]
     for output in outputs:
-        file = check_destination(output)
+        file = check_destination(output, of_code)
         if any(_replaces(file, source) for source in sources):
             raise InputError(f"-o {output} would overwrite a file that is being read. Choose another name.")
 

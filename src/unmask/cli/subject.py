@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from unmask.cli.reading.files import format_of, read_text
+from unmask.cli.reading.files import format_of, is_prose, read_text
 from unmask.cli.reading.grid import Grid
 from unmask.cli.reading.layout import name_key
 from unmask.cli.reading.options import ReadOptions
-from unmask.cli.reading.table import Table, read_table
+from unmask.cli.reading.table import Table, is_table, read_table
 from unmask.cli.reading.texts import read_texts, text_at
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Schema, unknown_category
@@ -33,7 +33,6 @@ IMAGES = (
     ".pgm",
     ".jp2",
 )
-_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xls")
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,9 @@ def find_subject(
     column: str | None,
     background: Path | None,
     options: ReadOptions,
+    alone: bool = False,
 ) -> Subject:
-    """`source` is the text itself, or a file."""
+    """`source` is the text itself, or a file. With `alone`, a row may come without others to compare it with."""
     if model.reads_images or (isinstance(source, Path) and format_of(source) in IMAGES):
         if isinstance(source, str):
             raise InputError("This model reads images, so --text does not apply. Give it an image FILE.")
@@ -61,14 +61,14 @@ def find_subject(
             raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one image. Drop it.")
         return Subject(source, background)
     takes_table = model.schema is not None and not model.reads_text
-    whole = isinstance(source, str) or (format_of(source) in (".txt", ".md") and options.separator is None)
+    whole = isinstance(source, str) or ((is_prose(source) or is_code(source, None)) and options.separator is None)
     if takes_table and (isinstance(source, str) or column is not None):
         raise InputError(
             f"This model reads table rows with the columns {listing(model.schema.names)}, so "
             f"{'--column' if column else '--text'} does not apply. Give it a FILE that has them."
         )
     if isinstance(source, Path) and (takes_table or not (model.reads_text or whole or column)):
-        return _table_row(model, source, row, background, options)
+        return _table_row(model, source, row, background, options, alone)
     if background is not None:
         raise InputError("A text needs no background: its parts are removed, not replaced. Drop --background.")
     if isinstance(source, Path) and (column or not whole):
@@ -99,7 +99,7 @@ def find_code(
         if column:
             cell = _text_row(source, row, column, options)
             return replace(cell, x=Code(str(cell.x), language))
-        if format_of(source) in _TABLES:
+        if is_table(source):
             raise InputError(f"{source} is a table. Say which column holds the code, with --column.")
     if row or column:
         raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is source code. Drop it.")
@@ -108,12 +108,13 @@ def find_code(
     return Subject(Code(source, language or ""))
 
 
-def _table_row(model: Any, file: Path, row: int, background: Path | None, options: ReadOptions) -> Subject:
+def _table_row(model: Any, file: Path, row: int, background: Path | None, options: ReadOptions, alone: bool) -> Subject:
     others = read_table(background or file, model.schema, options)
     table = others if background in (None, file) else read_table(file, model.schema, options, like=others)
     check_ignored(model.schema, [*table.grid.names, *others.grid.names], options)
     origin = _origin(table.grid, row)
-    if table is others and len(table.frame) == 1:
+    single = table is others and len(table.frame) == 1
+    if single and not alone:
         raise InputError(
             f"{file} has one row, and an explanation compares it with others. Add --background with a file "
             "of typical rows, such as the training data."
@@ -121,7 +122,7 @@ def _table_row(model: Any, file: Path, row: int, background: Path | None, option
     if not model.allow_unseen:
         _refuse_unseen(table, row)
     notes = tuple(dict.fromkeys(table.notes + others.notes))
-    return Subject(table.frame.iloc[[row]], others.frame, origin, notes)
+    return Subject(table.frame.iloc[[row]], None if single else others.frame, origin, notes)
 
 
 def check_ignored(schema: Schema | None, names: list[str], options: ReadOptions) -> None:

@@ -40,17 +40,12 @@ def audit(
     reading: options.Reading,
 ) -> None:
     """Look for shortcuts, leaks, unfairness, fragility and memorised training data."""
-    from unmask.cli.output import check_outputs, deliver
-    from unmask.cli.reading.files import readable
+    from unmask.cli.output import check_files, deliver
     from unmask.cli.reading.labelled import read_labelled
     from unmask.cli.working import working
 
     read_options = reading.options()
-    for path in filter(None, (file, train)):
-        if not path.is_dir():
-            with readable(path):  # a mistyped name should not wait for a large model to load
-                pass
-    check_outputs(outputs or [], [model, file, train])
+    check_files(outputs, model, file, train, folders=True)
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)

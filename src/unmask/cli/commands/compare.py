@@ -15,7 +15,7 @@ from unmask.core.errors import InputError
 @options.grouped
 def compare(
     model: options.Model,
-    file: Annotated[Path, Argument(help="A table of rows, texts or image paths, or a folder of images.")],
+    file: Annotated[Path, Argument(help="A table of rows, texts or paths, a .txt file of lines, or a folder.")],
     methods: Annotated[
         list[str] | None,
         Option("--method", metavar="NAME", help="A method to score. Repeatable. Default: all that suit."),
@@ -37,14 +37,14 @@ def compare(
     reading: options.Reading,
 ) -> None:
     """Score explanation methods on a model and its inputs, and recommend one."""
-    from unmask.cli.output import check_outputs, deliver
+    from unmask.cli.output import check_files, deliver
     from unmask.cli.reading.labelled import read_labelled
     from unmask.cli.reading.table import read_table
     from unmask.cli.working import working
 
     read_options = reading.options()
     names = [name.strip() for own in methods or () for name in own.split(",")] or None
-    check_outputs(outputs or [], [model, file, background])
+    check_files(outputs, model, file, background, folders=True)
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)

@@ -1,5 +1,6 @@
 """`unmask influence`: which training examples caused an answer, and which training labels look wrong."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -51,19 +52,14 @@ def influence(
     reading: options.Reading,
 ) -> None:
     """Find the training examples that most helped and hurt an answer, or list likely wrong labels."""
-    from unmask.cli.output import check_outputs, deliver
-    from unmask.cli.reading.files import readable
+    from unmask.cli.output import check_files, deliver
     from unmask.cli.working import working
 
     if text and test:
         raise InputError("Give either a TEST file or --text, not both.")
     if row and not test:
         raise InputError("--row picks from a TEST file. Give one after the training data.")
-    for path in filter(None, (train, test)):
-        if not path.is_dir():
-            with readable(path):  # a mistyped name should not wait for a large model to load
-                pass
-    check_outputs(outputs or [], [model, train, test, factors])
+    check_files(outputs, model, train, test, str(factors or ""), folders=True)
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
@@ -96,8 +92,8 @@ def _read(
     path: Path, model: Any, label: str | None, column: str | None, weight: str | None, how: Any, like: Any
 ) -> Any:
     """A language model's texts, and test examples, may come without labels."""
-    from unmask.cli.reading.files import format_of, read_text
-    from unmask.cli.reading.labelled import Labelled, read_labelled
+    from unmask.cli.reading.files import beside, format_of, is_prose, read_lines
+    from unmask.cli.reading.labelled import Labelled, cells_of, read_labelled
     from unmask.cli.reading.layout import name_key
     from unmask.cli.reading.table import read_grid, read_table
     from unmask.cli.reading.texts import read_texts, text_at, text_schema
@@ -106,8 +102,10 @@ def _read(
     nothing: Any = None
     if like and format_of(path) in IMAGES:
         return Labelled([path], nothing)
-    if model.reads_text and label is None and format_of(path) in (".txt", ".md"):
-        return Labelled([line for line in read_text(path, how.encoding).splitlines() if line.strip()], nothing)
+    if model.reads_text and is_prose(path) and not (column or how.separator or weight):
+        lines = read_lines(path, how.encoding)
+        if label is None or (like and not _is_header(label, lines[0])):
+            return Labelled(lines, nothing)
     texts = model.reads_text or model.reads_images or column
     if like and label and not path.is_dir():
         names = read_grid(path, text_schema(column) if texts else model.schema, how).names
@@ -120,7 +118,14 @@ def _read(
         return Labelled(table.frame, nothing, notes=tuple(table.notes))
     grid, position = read_texts(path, column, how)
     cells = [text_at(grid, position, row) for row in range(len(grid.lines))]
-    return Labelled([path.parent / own.strip() for own in cells] if model.reads_images else cells, nothing)
+    weights = {weight: cells_of(grid, weight, "--weight", how)} if weight else {}
+    return Labelled([beside(path, own) for own in cells] if model.reads_images else cells, nothing, weights)
+
+
+def _is_header(label: str, line: str) -> bool:
+    from unmask.cli.reading.layout import name_key
+
+    return name_key(label) in (name_key(cell.strip('" ')) for cell in re.split("[\t;|,]", line))
 
 
 def _picked(data: Any, rows: list[int] | None, path: Path, notes: list[str]) -> tuple[Any, Any]:

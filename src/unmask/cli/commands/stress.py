@@ -50,15 +50,11 @@ def manipulate(
     if towards and like:
         raise InputError("--towards and --like both name the target. Drop one.")
 
-    from unmask.cli.output import check_outputs, deliver
-    from unmask.cli.reading.files import readable
+    from unmask.cli.output import check_files, deliver
     from unmask.cli.subject import find_subject
     from unmask.cli.working import working
 
-    for path in filter(None, (file, background, like)):
-        with readable(path):  # a mistyped name should not wait for a large model to load
-            pass
-    check_outputs(outputs or [], [model, file, background, like])
+    check_files(outputs, model, file, background, like)
     aim = unmask.load(like) if like and like.suffix.lower() == ".json" else like or towards or None
     with working():
         progress.report("Loading the model", 0, None)
@@ -90,13 +86,13 @@ def fooling(
     reading: options.Reading,
 ) -> None:
     """Test whether a table model hides a column from LIME and SHAP by answering their samples differently."""
-    from unmask.cli.output import check_outputs, deliver
+    from unmask.cli.output import check_files, deliver
     from unmask.cli.reading.table import read_table
     from unmask.cli.subject import check_ignored
     from unmask.cli.working import working
 
     read_options = reading.options()
-    check_outputs(outputs or [], [model, file, background])
+    check_files(outputs, model, file, background)
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)

@@ -35,11 +35,11 @@ def visualize(
         raise InputError("--shape is whole numbers with commas between them, such as 1,28,28.")
     lengths = None if shape is None else tuple(map(int, shape.split(",")))
 
-    from unmask.cli.output import check_outputs, deliver
+    from unmask.cli.output import check_files, deliver
     from unmask.cli.working import working
     from unmask.workflows.visualize import STEPS
 
-    check_outputs(outputs or [], [model])
+    check_files(outputs, model)
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)

@@ -5,6 +5,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -14,11 +15,24 @@ MAX_BYTES = 2 * 2**30  # after decompression
 MAX_CELLS = 100_000_000
 MAX_COLUMNS = 50_000
 MAX_CHARACTERS = 16_000_000  # in one line, cell or text
+MAX_FILES = 2_000_000  # in a folder
+
+_PROSE = (".txt", ".text", ".md", ".markdown", ".rst", ".tex", ".html", ".htm", ".eml")
+_DOCUMENTS = (".doc", ".docx", ".odt", ".rtf", ".pages", ".numbers", ".pdf")
 
 
 def format_of(path: Path) -> str:
     """The suffix that says what a file holds: ".csv" for "DATA.CSV.gz"."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_prose(path: Path) -> bool:
+    return format_of(path) in _PROSE
+
+
+def beside(table: Path, cell: str) -> Path:
+    """The file that a table's cell names, also where the table was written on Windows."""
+    return table.parent / cell.strip().replace("\\", "/")
 
 
 def check_size(path: Path, size: int = 0, rows: int = 0, columns: int = 0) -> None:
@@ -54,6 +68,8 @@ def open_text(path: Path, encoding: str, newline: str | None = "", streamed: boo
         raise InputError(f"--encoding {listing([encoding])} is unknown. Try utf-8, cp1252 or utf-16.") from None
     packed = path.suffix.lower() == ".gz"
     with readable(path, streamed):
+        if format_of(path) in _DOCUMENTS:
+            raise InputError(f"{path} is a formatted document. Export it as plain text, or a table as CSV.")
         if packed and path.is_file() and not streamed:
             _check_unpacked_size(path)
         try:
@@ -87,6 +103,26 @@ def read_text(path: Path, encoding: str) -> str:
     if not text.strip():
         raise InputError(f"{path} is empty. Put the text to explain in it.")
     return text.rstrip()
+
+
+def read_lines(path: Path, encoding: str) -> list[str]:
+    """A text for each line that is not blank. Unlike `str.splitlines`, only line ends end one."""
+    return [line.rstrip() for line in read_text(path, encoding).split("\n") if line.strip()]
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files at any depth, in order, without hidden ones. Links to folders are followed at the top only."""
+    try:
+        nested = (file for own in folder.iterdir() for file in (own.rglob("*") if own.is_dir() else [own]))
+        found = list(islice(nested, MAX_FILES + 1))
+        if len(found) > MAX_FILES:
+            raise InputError(f"{folder} holds more than {MAX_FILES:,} files. Name a folder with a sample of them.")
+        shown = (
+            own for own in found if not any(p.startswith((".", "__MACOSX")) for p in own.relative_to(folder).parts)
+        )
+        return sorted(filter(Path.is_file, shown))
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}. Check the folder.") from error
 
 
 def _check_unpacked_size(path: Path) -> None:

@@ -1,14 +1,15 @@
 """Read inputs together with their labels: a table, a table of texts, code or paths, or a folder for each class."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from unmask.cli.reading.convert import Converter, Rule
-from unmask.cli.reading.files import format_of
+from unmask.cli.reading.files import beside, files_in, format_of, is_prose, read_lines, read_text
 from unmask.cli.reading.grid import Grid
 from unmask.cli.reading.layout import name_key
 from unmask.cli.reading.options import ReadOptions
@@ -22,6 +23,20 @@ from unmask.parts.code import Code
 from unmask.parts.code.languages import NAMES, language_of
 
 _LANGUAGE = "language"
+
+
+class _Kind(NamedTuple):
+    """Files that hold an input each."""
+
+    name: str
+    example: str
+    fits: Callable[[Path], Any]
+    read: Callable[[Path, str], Any]
+
+
+_IMAGES = _Kind("images", "wolf/1.jpg", lambda file: format_of(file) in IMAGES, lambda file, _: file)
+_CODE = _Kind("source files", "flawed/1.c", language_of, lambda file, encoding: Code.read(file, None, encoding))
+_TEXTS = _Kind(".txt files", "spam/1.txt", is_prose, read_text)
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,9 @@ def read_labelled(
         return _folders(path, optional, model, options)
     if label is None and not optional:
         raise InputError(f"Say which column of {path} holds the right answers, with --label COLUMN.")
+    if label is None and model.reads_text and is_prose(path) and not (column or options.separator):
+        note = f"Each line of {path.name} was read as a text. If it is a table, name the texts' --column."
+        return Labelled(read_lines(path, options.encoding), pd.Series(), notes=(note,))
     rows = not (model.reads_text or model.reads_images or model.reads_graphs or column)
     if column and model.schema and not model.reads_text:
         raise InputError(f"This model reads the columns {listing(model.schema.names)}, so --column does not apply.")
@@ -57,22 +75,20 @@ def read_labelled(
     needed = model.schema.names if model.schema and model.schema.named else []
     if label is not None and name_key(label) in map(name_key, needed):
         raise InputError(f"The model reads {listing([label])} as an input, so it cannot be the label. Check --label.")
-    labels = pd.Series() if label is None else _cells(grid, label, "--label", options)
-    if labels.isna().any():
-        raise InputError(f"{grid.where(int(labels.isna().argmax()))} has no label. Fill it in, or remove the row.")
-    groups = {name: _cells(grid, name, "--sensitive", options) for name in sensitive}
+    labels = pd.Series() if label is None else _labels(grid, label, model, options)
+    groups = {name: cells_of(grid, name, "--sensitive", options) for name in sensitive}
     check_ignored(model.schema, grid.names, options)
     options = replace(options, ignore=(*options.ignore, *filter(None, [label])))
     if not rows:
-        beside = [_LANGUAGE] * (len(grid.names) > 2)
-        position = find_texts(grid, column, replace(options, ignore=(*options.ignore, *sensitive, *beside)))
+        tags = [_LANGUAGE] * (len(grid.names) > 2)
+        position = find_texts(grid, column, replace(options, ignore=(*options.ignore, *sensitive, *tags)))
         texts: list[Any] = [text_at(grid, position, row) for row in range(len(grid.lines))]
         if model.reads_images or (
             not model.reads_text and all(format_of(Path(t[-50:].strip())) in IMAGES for t in texts)
         ):
-            texts = [path.parent / text.strip() for text in texts]
+            texts = [beside(path, text) for text in texts]
         else:
-            texts = _as_code(texts, grid, path.parent, options)
+            texts = _as_code(texts, grid, path, options)
         return Labelled(texts, labels, groups, tuple(grid.notes))
     rules = choose_columns(grid, model.schema, options)
     if like and like.table:
@@ -82,52 +98,57 @@ def read_labelled(
     return Labelled(table.frame, labels, groups, tuple(table.notes), table)
 
 
-def _as_code(texts: list[str], grid: Grid, folder: Path, options: ReadOptions) -> list[Any]:
+def _as_code(texts: list[str], grid: Grid, table: Path, options: ReadOptions) -> list[Any]:
     """Texts are code if a column names their programming languages, or if they are the paths of source files."""
     languages: list[Any] = [None] * len(texts)
     if _LANGUAGE in map(name_key, grid.names):
-        named = [str(own).strip().lower() for own in _cells(grid, _LANGUAGE, "--column", options)]
+        named = [str(own).strip().lower() for own in cells_of(grid, _LANGUAGE, "--column", options)]
         languages = named if NAMES.keys() >= set(named) else languages
-    paths = [folder / text.strip() for text in texts if len(text) < 250 and "\n" not in text.strip()]
+    paths = [beside(table, text) for text in texts if len(text) < 250 and "\n" not in text.strip()]
     if len(paths) == len(texts) and all(map(language_of, paths)) and any(map(os.path.isfile, paths)):
         return [Code.read(*own, options.encoding) for own in zip(paths, languages, strict=True)]
     return texts if None in languages else list(map(Code, texts, languages))
 
 
-def _cells(grid: Grid, name: str, option: str, options: ReadOptions) -> pd.Series:
+def _labels(grid: Grid, name: str, model: Model, options: ReadOptions) -> pd.Series:
+    labels = cells_of(grid, name, "--label", options)
+    if labels.isna().any():  # a class may be called "None" or "NA"
+        spelt = cells_of(grid, name, "--label", options, "category")
+        known = spelt.astype(str).str.casefold().isin([str(own).casefold() for own in model.labels or ()])
+        if (gaps := spelt.isna() | (labels.isna() & ~known)).any():
+            raise InputError(f"{grid.where(int(gaps.argmax()))} has no label. Fill it in, or remove the row.")
+        return spelt
+    return labels
+
+
+def cells_of(grid: Grid, name: str, option: str, options: ReadOptions, *kind: Any) -> pd.Series:
+    """The column that an option names."""
     if name_key(name) not in map(name_key, grid.names):
         raise InputError(
             f"{grid.source} has no column {listing([name])}. Give {option} one of {listing(grid.names, 20)}."
         )
-    rule = Rule(match_names([name], grid.names, grid.source)[0], Column(name))
+    rule = Rule(match_names([name], grid.names, grid.source)[0], Column(name, *kind))
     return Converter([rule], options)(grid)[name]
 
 
 def _folders(folder: Path, optional: bool, model: Model, options: ReadOptions) -> Labelled:
-    """Images or, where there are none or the model cannot read them, source files."""
-    try:
-        files = [
-            file
-            for own in sorted(folder.iterdir())
-            for file in (sorted(own.rglob("*")) if own.is_dir() else [own])
-            if not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts) and file.is_file()
-        ]
-    except OSError as error:
-        raise InputError(f"{folder} cannot be read: {error.strerror}. Check the folder.") from error
-    images, sources = [own for own in files if format_of(own) in IMAGES], list(filter(language_of, files))
-    code = model.reads_text or model.reads_graphs or bool(sources and not images and not model.reads_images)
-
-    def read(chosen: list[Path]) -> list[Any]:
-        return [Code.read(own, None, options.encoding) if code else own for own in chosen]
-
-    files = sources if code else images
-    if optional and (loose := [own for own in files if own.parent == folder]):
-        return Labelled(read(loose), pd.Series())
-    files = [own for own in files if own.parent != folder]
-    labels = pd.Series([own.relative_to(folder).parts[0] for own in files])
-    if labels.nunique() < 2:
-        only_code = model.reads_text or model.reads_graphs
-        kind, example = ("source files", "flawed/1.c") if only_code else ("images", "wolf/1.jpg")
-        other = " Source files will do too." * (not (only_code or model.reads_images))
-        raise InputError(f"{folder} needs a folder of {kind} for each class, such as {folder / example}.{other}")
-    return Labelled(read(files), labels.astype(int) if labels.str.isdecimal().all() else labels)
+    """Images, source files or texts: the first kind that the model may read and the folder has."""
+    kinds = [_IMAGES, _CODE, _TEXTS]
+    if model.reads_images or model.reads_graphs or model.reads_text:
+        kinds = [_IMAGES] if model.reads_images else [_CODE] if model.reads_graphs else [_CODE, _TEXTS]
+    found = files_in(folder)
+    nested = [own for own in found if own.parent != folder]
+    for kind in kinds:
+        loose, files = (
+            [own for own in found if own.parent == folder and kind.fits(own)],
+            list(filter(kind.fits, nested)),
+        )
+        if optional and loose and not (kind is _TEXTS and files):  # a text beside the classes is a README
+            return Labelled([kind.read(own, options.encoding) for own in loose], pd.Series())
+        labels = pd.Series([own.relative_to(folder).parts[0] for own in files])
+        if labels.nunique() > 1:
+            inputs = [kind.read(own, options.encoding) for own in files]
+            return Labelled(inputs, labels.astype(int) if labels.str.isdecimal().all() else labels)
+    first, *others = kinds
+    also = f" {' or '.join(own.name for own in others).capitalize()} will do too." if others else ""
+    raise InputError(f"{folder} needs a folder of {first.name} for each class, such as {folder / first.example}.{also}")

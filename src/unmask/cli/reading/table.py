@@ -58,6 +58,11 @@ def reader_of(path: Path) -> str:
     return _READERS.get(format_of(path), "delimited")
 
 
+def is_table(path: Path) -> bool:
+    """Whether the name says so. A file of any other name may still hold delimited text."""
+    return format_of(path) in (*_READERS, ".csv", ".tsv", ".tab")
+
+
 def read_grid(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
     """A file's data rows, with a name for every column that has a header or a cell."""
     reader = reader_of(path)

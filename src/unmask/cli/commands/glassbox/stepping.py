@@ -33,14 +33,14 @@ def trace(
     reading: options.Reading,
 ) -> None:
     """Work out the answer of a tree, a linear model or a small network. Any other model gets a surrogate tree."""
-    from unmask.cli.output import check_outputs, deliver
+    from unmask.cli.output import check_files, deliver
     from unmask.cli.subject import find_subject
     from unmask.cli.working import working
 
-    check_outputs(outputs or [], [model, file, background])
+    check_files(outputs, model, file, background)
     with working():
         handle = loading.wrap(model)
-        subject = find_subject(handle, file, row, column, background, reading.options())
+        subject = find_subject(handle, file, row, column, background, reading.options(), alone=True)
         result = glassbox.trace(
             handle, subject.x, subject.background, target=target, surrogate=surrogate, depth=depth, seed=seed
         )
@@ -61,10 +61,10 @@ def eliza(
 
     -o saves the last reply, and --json prints a line for each. Type quit to end a chat.
     """
-    from unmask.cli.output import check_outputs, deliver
+    from unmask.cli.output import check_files, deliver
     from unmask.report.words import printable
 
-    check_outputs(outputs or [], [script])
+    check_files(outputs, script)
     listener = glassbox.Eliza(script)
     if not texts:
         if outputs or as_json:
@@ -89,9 +89,9 @@ def integrate(
     as_json: options.Json = False,
 ) -> None:
     """Integrate a formula rule by rule, and verify the result by differentiating."""
-    from unmask.cli.output import check_outputs, deliver
+    from unmask.cli.output import check_files, deliver
 
-    check_outputs(outputs or [])
+    check_files(outputs)
     deliver(glassbox.integrate(formula, variable, time_limit=time_limit), outputs or [], as_json, False)
 
 

@@ -41,10 +41,10 @@ class Run:
         return open_model(model, False, self.trust_remote_code)
 
     def deliver(self, work: Callable[[], Any], *inputs: Path | str | None) -> None:
-        from unmask.cli.output import check_outputs, deliver
+        from unmask.cli.output import check_files, deliver
         from unmask.cli.working import working
 
-        check_outputs(self.outputs or [], inputs)
+        check_files(self.outputs, *inputs)
         with working():
             result = work()
         deliver(result, self.outputs or [], self.as_json, self.expert)

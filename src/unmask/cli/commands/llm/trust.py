@@ -11,55 +11,29 @@ from typer import Argument, Option
 import unmask
 from unmask.cli import options
 from unmask.cli.commands.llm.prompting import MODEL_HELP, Model, PromptFile, PromptText, Run, read_prompt
-from unmask.cli.reading.options import ReadOptions
 from unmask.core.errors import InputError
-
-_TABLES = (
-    ".csv",
-    ".tsv",
-    ".tab",
-    ".jsonl",
-    ".ndjson",
-    ".json",
-    ".parquet",
-    ".pq",
-    ".xlsx",
-    ".xlsm",
-    ".xlsb",
-    ".xls",
-    ".ods",
-)
 
 
 @dataclass(frozen=True)
-class Texts:
+class Texts(options.ReadingTexts):
     files: Annotated[
         list[Path] | None, Argument(help="Text files, each one text; or tables, with a text in each row.")
     ] = None
     text: Annotated[list[str] | None, Option("--text", metavar="TEXT", help="A text itself. Repeatable.")] = None
     lines: Annotated[bool, Option("--lines", help="Each line of a text file is a text.")] = False
-    column: options.TextColumn = None
-    sheet: options.Sheet = None
-    encoding: options.Encoding = "utf-8"
-    separator: options.Separator = None
-    header: options.Header = None
-    no_quotes: options.NoQuotes = False
 
     def read(self) -> list[str]:
         if not self.files and not self.text:
             raise InputError("There are no texts. Give a FILE, or --text.")
-        how = options.Reading(None, self.sheet, self.encoding, self.separator, self.header, self.no_quotes).options()
-        return [*(self.text or ()), *(text for file in self.files or () for text in self._of(file, how))]
+        return [*(self.text or ()), *(text for file in self.files or () for text in self._of(file))]
 
-    def _of(self, file: Path, how: ReadOptions) -> list[str]:
-        from unmask.cli.reading.files import format_of, read_text
-        from unmask.cli.reading.texts import read_texts, text_at
+    def _of(self, file: Path) -> list[str]:
+        from unmask.cli.reading.files import read_lines, read_text
+        from unmask.cli.reading.table import is_table
 
-        if format_of(file) in _TABLES or self.column or self.separator:
-            grid, position = read_texts(file, self.column, how)
-            return [text_at(grid, position, row) for row in range(len(grid.lines))]
-        text = read_text(file, self.encoding)
-        return [line for line in text.split("\n") if line.strip()] if self.lines else [text]
+        if is_table(file) or self.column or self.separator:
+            return self.rows(file)
+        return read_lines(file, self.encoding) if self.lines else [read_text(file, self.encoding)]
 
 
 @options.grouped
