@@ -40,6 +40,11 @@ def is_graph(x: Any) -> bool:
     return isinstance(x, Node) or hasattr(type(x), "edge_subgraph")
 
 
+def _limit(parts: int) -> None:
+    if parts > MAX_PARTS:
+        raise InputError(f"That makes over {MAX_PARTS:,} parts, which is the limit. Pass groups of nodes as parts.")
+
+
 def _opened(x: Any) -> tuple[Any, int | None]:
     return (x.data, x.index) if isinstance(x, Node) else (x, None)
 
@@ -98,8 +103,7 @@ class GraphParts(Parts):
         if unit == "edge" and not len(self._inner):
             unit = "feature" if alone and self._has_features() else "node"
             self.notes += (f"The graph has no edges, so its {unit}s are explained.",)
-        if max(len(self._inner) // 2 * (unit == "edge"), graph.size * (unit == "node")) > MAX_PARTS:
-            raise InputError(f"That makes over {MAX_PARTS:,} parts, which is the limit. Pass groups of nodes as parts.")
+        _limit(max(len(self._inner) // 2 * (unit == "edge"), graph.size * (unit == "node")))
         return unit
 
     def _has_features(self) -> bool:
@@ -110,6 +114,7 @@ class GraphParts(Parts):
         """In the order in which edge_index first lists them."""
         ends = np.sort(self.graph.edges[:, self._inner], axis=0)
         _, first, owners = np.unique(ends[0] * self.graph.size + ends[1], return_index=True, return_inverse=True)
+        _limit(len(first))  # in a directed graph, each edge is a part
         self.edge_owners[self._inner] = np.argsort(np.argsort(first))[owners]
         self._pairs = ends[:, np.sort(first)].T
         self.labels, self.kinds = self._names.of_edges(self._pairs)
