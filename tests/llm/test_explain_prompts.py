@@ -124,3 +124,10 @@ def test_bad_input_is_named(prompt, options, cause):
 def test_a_foil_needs_a_language_model():
     with pytest.raises(unmask.ModelError, match="not a causal language model"):
         unmask.explain(np.sum, np.ones(3), foil="x")
+
+
+def test_deletion_takes_the_foil_that_explain_does():
+    model, prompt = unmask.wrap(tiny()), "The cat sat on"
+    e = unmask.explain(model, prompt, target="Mary", foil="John", check=False)
+    assert unmask.deletion(model, prompt, e, target="Mary", foil="John")[0] == pytest.approx(e.output, abs=1e-4)
+    assert unmask.deletion(model, prompt, e, target="Mary")[0] != pytest.approx(e.output, abs=1e-2)

@@ -221,7 +221,7 @@ def test_ssim_matches_scikit_image():
         (seeded(Dense), {"towards": np.arange(5)}, "has shape"),
         (seeded(Dense), {"size": 8}, "size is a share"),
         (seeded(Dense), {"softplus": 0}, "above 0"),
-        (seeded(Dense), {"steps": 1}, "steps is"),
+        (seeded(Dense), {"steps": 1}, "steps must"),
         (seeded(Dense), {"bounds": (0, 1)}, "outside bounds"),
         (seeded(Dense), {"background": None}, "as the background"),
     ],

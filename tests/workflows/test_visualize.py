@@ -91,7 +91,7 @@ def test_it_is_seeded_and_saves_like_any_result(colours, linear, tmp_path, pictu
         ({"target": 0, "shape": 4, "steps": 0}, "steps"),
         ({"target": 0, "shape": 5}, "failed on its input"),
         ({"layer": "", "shape": 4}, "either a target"),
-        ({"layer": "", "unit": 3, "shape": 4}, "units 0 to 2"),
+        ({"layer": "", "unit": 3, "shape": 4}, "from 0 to 2"),
         ({"layer": "absent", "unit": 0, "shape": 4}, "no layer"),
     ],
 )

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmask.core.errors import BudgetError, InputError
+from unmask.core.arguments import whole_number
+from unmask.core.errors import BudgetError
 
 _WORK = 1.3e11  # multiply-adds: about a second on a laptop
 _FEWEST, _MOST, _MOST_OF_MANY = 32, 2**18, 2**14
@@ -28,9 +29,7 @@ class Budget:
         usual = int(np.clip(_WORK / max(cost, 1), _FEWEST, _MOST_OF_MANY if one_of_many else _MOST))
         if limit is None:
             return cls(_PATIENCE * usual, usual, stated=False, effort=1)
-        if isinstance(limit, bool) or not isinstance(limit, int | np.integer) or limit < 1:
-            raise InputError(f"The budget is a number of model calls, 1 or more, not {limit!r}.")
-        return cls(int(limit), usual, stated=True, effort=None)
+        return cls(whole_number("The budget, a number of model calls,", limit), usual, stated=True, effort=None)
 
     @property
     def left(self) -> int:

@@ -4,7 +4,7 @@ import os
 
 from joblib import cpu_count
 
-from unmask.core.errors import InputError
+from unmask.core.arguments import whole_number
 
 
 def thread_count(threads: int | None = None) -> int:
@@ -12,6 +12,4 @@ def thread_count(threads: int | None = None) -> int:
     if threads is None:
         stated = os.environ.get("OMP_NUM_THREADS", "")
         return max(1, int(stated)) if stated.isdecimal() else cpu_count()
-    if isinstance(threads, bool) or not isinstance(threads, int) or threads < 1:
-        raise InputError(f"threads is a whole number, 1 or more, not {threads!r}.")
-    return threads
+    return whole_number("threads", threads)

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import regex
 
 from unmask.core import progress
+from unmask.core.arguments import seed_of, temperature_of, whole_number
 from unmask.core.errors import InputError, ModelError
-from unmask.llm.arguments import whole_number
 from unmask.llm.judges import choose
 from unmask.llm.server import Server
 from unmask.llm.speakers import Sampling, speaker
@@ -102,12 +102,12 @@ def _question(prompt: Any) -> str:
 
 
 def _check(wordings: int, samples: Any, temperature: Any, max_tokens: Any, timeout: Any, seed: Any) -> None:
-    if not isinstance(samples, Integral) or not 2 <= int(samples) * wordings <= MAX_ANSWERS:
+    if not 2 <= whole_number("samples", samples) * wordings <= MAX_ANSWERS:
         raise InputError(f"samples is a whole number that gives from 2 to {MAX_ANSWERS:,} answers over all wordings.")
-    if not (isinstance(temperature, Real) and 0 < float(temperature) <= 100):
-        raise InputError("temperature must be above 0, where every sample would agree, and at most 100. Try 1.")
+    if not temperature_of(temperature):
+        raise InputError("temperature must be above 0, where every sample would agree. Try 1.")
     if max_tokens is not None:
         whole_number("max_tokens", max_tokens, 1, MAX_TOKENS)
     if not (isinstance(timeout, Real) and 0 < float(timeout) <= 86_400):
         raise InputError("timeout is a number of seconds, above 0 and at most a day.")
-    whole_number("seed", seed, 0)
+    seed_of(seed)

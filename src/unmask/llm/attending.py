@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from unmask.core import progress
+from unmask.core.arguments import seed_of, whole_number
 from unmask.core.errors import InputError
 from unmask.llm.anatomy import Anatomy
-from unmask.llm.arguments import whole_number
 from unmask.llm.spelling import spell_text
 from unmask.llm.taps import eager, maps
 from unmask.models.wrap import language_model
@@ -26,7 +26,7 @@ _DRAWS, _PERIOD = 3, 50
 
 def attention(model: Any, prompt: Any, layers: Iterable[int] | int | None = None, seed: int = 0) -> Attention:
     """The attention weights of every head, or of those in `layers`. `seed` draws the text that heads are tested on."""
-    rng, handle = np.random.default_rng(whole_number("seed", seed, 0)), language_model(model)
+    rng, handle = np.random.default_rng(seed_of(seed)), language_model(model)
     read = handle.prompt(prompt)
     if (length := len(read.ids)) > MOST_LINKED:
         raise InputError(f"The prompt has {length:,} tokens; attention is shown for {MOST_LINKED:,}. Shorten it.")

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from unmask.core import progress
+from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError
 from unmask.llm import taps
 from unmask.llm.anatomy import Anatomy
-from unmask.llm.arguments import whole_number
 from unmask.llm.contrast import Contrast, contrast
 from unmask.llm.spelling import spell, spell_text
 from unmask.models.wrap import language_model

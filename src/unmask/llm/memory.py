@@ -13,9 +13,9 @@ import regex
 import torch
 
 from unmask.core import progress
+from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError
 from unmask.core.prompt import Prompt
-from unmask.llm.arguments import whole_number
 from unmask.llm.following import LONGEST_WINDOW, encoded, listed, logits, windows
 from unmask.models.language import LanguageModel
 from unmask.models.wrap import language_model

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from unmask.core import progress
+from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError
 from unmask.llm.anatomy import Anatomy
-from unmask.llm.arguments import whole_number
 from unmask.llm.contrast import Contrast, contrast
 from unmask.llm.spelling import spell_text
 from unmask.llm.taps import Site, read, rows, tapped

@@ -1,15 +1,13 @@
 """What comes next: one token's distribution, and whole sequels."""
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import torch
 
 from unmask.core import progress
-from unmask.core.errors import InputError
-from unmask.llm.arguments import whole_number
+from unmask.core.arguments import seed_of, temperature_of, whole_number
 from unmask.llm.spelling import spell, spell_text
 from unmask.models.language import LanguageModel
 from unmask.models.wrap import language_model
@@ -22,7 +20,7 @@ _ALTERNATIVES = 5
 
 def next_tokens(model: Any, prompt: Any, temperature: float = 1.0, top: int = 10) -> NextTokens:
     """The likeliest next tokens. Probabilities are shares of the whole vocabulary, not of those listed."""
-    temperature, top, handle = _temperature(temperature), whole_number("top", top), language_model(model)
+    temperature, top, handle = temperature_of(temperature), whole_number("top", top), language_model(model)
     read = handle.prompt(prompt)
     with handle.session(), torch.no_grad():
         logits = handle.following(handle.run(read.ids[None]))
@@ -37,8 +35,8 @@ def generate(model: Any, prompt: Any, length: int = 40, temperature: float = 1.0
 
     The model's own distribution is used, with none of the penalties or cut-offs in its generation settings.
     """
-    length, seed = whole_number("length", length, 1, 4096), whole_number("seed", seed, 0)
-    temperature, handle = _temperature(temperature), language_model(model)
+    length, seed = whole_number("length", length, 1, 4096), seed_of(seed)
+    temperature, handle = temperature_of(temperature), language_model(model)
     read, rng = handle.prompt(prompt, room=1), np.random.default_rng(seed)
 
     def draw(logits: np.ndarray) -> Any:
@@ -63,9 +61,3 @@ def _write(model: LanguageModel, ids: np.ndarray, length: int, choose: Callable[
     stop = "end" if written[-1] in model.ends else stop
     text, pieces = model.decode(written[: -1 if stop == "end" else None], ids), tuple(spell_text(model, written))
     return Sequel(text, pieces, np.array(written), np.array(chances), tuple(alternatives), stop)
-
-
-def _temperature(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1000:
-        raise InputError(f"temperature must be a number from 0 to 1,000, not {str(value)[:60]}. The model's own is 1.")
-    return float(value)

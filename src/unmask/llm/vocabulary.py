@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch.nn.functional import cosine_similarity, normalize
 
+from unmask.core.arguments import whole_number
 from unmask.core.errors import ModelError
 from unmask.llm.anatomy import Anatomy
-from unmask.llm.arguments import whole_number
 from unmask.llm.spelling import spell, spell_text
 from unmask.llm.taps import Site, rows, tapped
 from unmask.models.language import LanguageModel

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 from unmask.core.errors import InputError
 from unmask.report.blocks import AUDIENCES, Audience, Page, Prose, Verdict
 from unmask.report.files import whole
-from unmask.report.words import flat
+from unmask.report.words import flat, label
 from unmask.results import storage
 from unmask.results.fields import freeze
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Result(ABC):
-    """A frozen record. A subclass declares its fields and its `page`, and is listed in `storage`."""
+    """A frozen record. A subclass declares its fields, `page` and `to_frame`, and is listed in `storage`."""
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -31,6 +32,10 @@ class Result(ABC):
     @abstractmethod
     def page(self) -> Page:
         """The result as blocks, from which every view is drawn."""
+
+    @abstractmethod
+    def to_frame(self) -> "pd.DataFrame":
+        """The result's main figures as a table."""
 
     def summary(self, audience: Audience = "plain") -> str:
         """The result in sentences; for experts, with its numbers and settings."""
@@ -87,6 +92,9 @@ class Result(ABC):
         from unmask.report.html import fragment
 
         return fragment(self.page())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {label(flat(self.page().title), 120)}>"
 
     def __str__(self) -> str:
         return self.summary()

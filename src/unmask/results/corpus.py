@@ -87,7 +87,7 @@ class Corpus(Result):
         return self.items[operator.index(index)]
 
     def importance(self) -> "pd.Series":
-        """Each word's mean absolute value over all inputs, largest first, in any letter case.
+        """Each word's mean absolute value over all inputs, largest first. Letter case counts only in code.
 
         A word counts as zero where it is absent, so one that is seen once has little weight.
         """

@@ -91,6 +91,6 @@ def _blocks(corpus: Corpus, view: Overview, words: Vocabulary, sides: list[_Side
     notes += shared_notes(corpus, view.noun)
     if unseen := sum(e.unseen is not None for e in corpus):
         notes.insert(0, f"The model saw only part of {count(unseen, 'text')}. What it never saw counts for nothing.")
-    if view.noun == "text":
+    if view.noun == "text" and not any(e.language for e in corpus):
         notes.append(f"{view.units.capitalize()} that differ only in letter case are counted as one.")
     yield from view.closing(checks, shared_settings(corpus), notes)

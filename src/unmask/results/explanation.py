@@ -166,7 +166,7 @@ class Explanation(Result):
         target = "" if self.target is None else f" of {label(repr(self.target), 40)}"
         verdict = self.check.verdict if self.check else "not checked"
         parts = count(len(self.parts), label(self.unit))
-        return f"<Explanation{target}: {parts}, {label(self.method)}, {label(self.scale)}, {verdict}>"
+        return f"<{type(self).__name__}{target}: {parts}, {label(self.method)}, {label(self.scale)}, {verdict}>"
 
 
 def _column(items: tuple[Any, ...]) -> "pd.Series":

@@ -9,7 +9,10 @@ from unmask.results.explanation import Explanation
 
 
 class Vocabulary:
-    """Spellings that differ only in letter case are one word, and so are a word's uses within an input."""
+    """Spellings that differ only in letter case are one word, and so are a word's uses within an input.
+
+    In source code letter case matters, so there they stay apart.
+    """
 
     def __init__(self, items: Sequence[Explanation]) -> None:
         names: dict[str, str] = {}
@@ -17,9 +20,10 @@ class Vocabulary:
         for e in items:
             own: dict[str, float] = defaultdict(float)
             kinds = e.graph.kinds if e.graph and e.text is None else None  # a graph's parts are counted by kind
+            verbatim = kinds or e.language
             for part, value in zip(kinds or e.parts, e.values.tolist(), strict=True):
-                word = part if kinds else (part.strip() or part).lower()
-                names.setdefault(key := word if kinds else word.casefold(), word)
+                word = part if kinds else part.strip() or part
+                names.setdefault(key := word if verbatim else word.casefold(), word if verbatim else word.lower())
                 own[key] += value
             for key, value in own.items():
                 uses[key].append(value)

@@ -8,7 +8,7 @@ import numpy as np
 
 from unmask.checks.faithfulness import measure
 from unmask.checks.verdict import judge
-from unmask.core.errors import InputError
+from unmask.core.arguments import seed_of
 from unmask.core.model import Label, Model
 from unmask.core.question import Question
 from unmask.models.wrap import for_graphs, wrap
@@ -35,9 +35,7 @@ def asking(
 
 def streams(seed: int) -> tuple[np.random.Generator, np.random.Generator]:
     """Independent random numbers for the method and for the check."""
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"The seed is a whole number, 0 or more, not {seed!r}.")
-    for_method, for_check = np.random.default_rng(seed).spawn(2)
+    for_method, for_check = np.random.default_rng(seed_of(seed)).spawn(2)
     return for_method, for_check
 
 

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError
 from unmask.core.model import Label
 from unmask.core.parts import NEEDS_BACKGROUND
+from unmask.models.wrap import with_foil
 from unmask.workflows.asking import asking
 from unmask.workflows.check import align
 
@@ -20,14 +22,14 @@ def deletion(
     scale: str = "auto",
     parts: Any = None,
     step: int = 1,
+    foil: Any = None,
 ) -> np.ndarray:
     """The output with nothing removed, and then as `step` more parts go at a time, those of highest value first.
 
     The other arguments are as for `check`.
     """
-    if isinstance(step, bool) or not isinstance(step, int | np.integer) or step < 1:
-        raise InputError(f"step is a number of parts, 1 or more, not {step!r}.")
-    with asking(model, x, background, target, scale, parts, None) as question, question.off_budget():
+    whole_number("step", step)
+    with asking(with_foil(model, foil), x, background, target, scale, parts, None) as question, question.off_budget():
         if not question.references:
             raise InputError(NEEDS_BACKGROUND)
         ranks = np.argsort(np.argsort(-align(values, x, question), kind="stable"))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model, call
 from unmask.core.readout import Readout, read_answer
@@ -46,8 +47,7 @@ def visualize(
         seed: The same seed gives the same result.
     """
     rng = streams(seed)[0]
-    if isinstance(steps, bool) or not isinstance(steps, int | np.integer) or not 2 <= steps <= MAX_STEPS:
-        raise InputError(f"steps is a whole number from 2 to {MAX_STEPS:,}, not {steps!r}.")
+    whole_number("steps", steps, 2, MAX_STEPS)
     if (layer is None) != (unit is None) or (layer is not None and target is not None):
         raise InputError("Pass either a target, or a layer together with the number of one of its units.")
     handle, layer_name = wrap(model), None
@@ -100,9 +100,7 @@ def _easel(model: Model, shape: Any, example: Any, bounds: Any) -> Easel:
 
 def _objective(readout: Readout, outputs: int, target: Label | None, unit: int | None) -> tuple[Readout, str]:
     if unit is not None:
-        if isinstance(unit, bool) or not isinstance(unit, int | np.integer) or not 0 <= unit < outputs:
-            raise InputError(f"That layer has units 0 to {outputs - 1:,}, and no unit {unit!r}.")
-        return replace(readout, index=int(unit)), "activation"
+        return replace(readout, index=whole_number("In that layer, unit", unit, 0, outputs - 1)), "activation"
     if target is None and outputs > 1:
         raise InputError(f"The model has {outputs:,} classes or outputs. Pass one as the target.")
     if readout.kind == "logits" and outputs > 2:  # the odds rise most easily by lowering rivals, which shows them

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model
 from unmask.core.readout import Answer, read_answer
@@ -32,8 +33,7 @@ def trace(
     Any other model of tables, or any with `surrogate=True`, is copied by a tree of `depth` levels. That needs
     `background` rows, of which some are held out to measure the copy. `target` picks one class or output.
     """
-    if isinstance(depth, bool) or not isinstance(depth, int) or not 1 <= depth <= _DEEPEST:
-        raise InputError(f"The depth is a whole number from 1 to {_DEEPEST}, not {depth!r}.")
+    depth = whole_number("depth", depth, 1, _DEEPEST)
     handle, rng = wrap(model), streams(seed)[0]
     if handle.continues or handle.reads_graphs or handle.reads_images:
         raise ModelError(f"{handle.name} is too large a model to trace. Use unmask.explain.")

@@ -1,12 +1,16 @@
 """An indefinite integral, with the rules that solved it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from unmask.report.blocks import Block, Page, Prose, Verdict
 from unmask.report.steps import Step, Steps
 from unmask.report.words import label, name
 from unmask.results.base import Result
+from unmask.results.glassbox.steps import steps_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +33,10 @@ class Integral(Result):
     @property
     def verified(self) -> bool:
         return self.status == "solved"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each step."""
+        return steps_frame(self.steps)
 
     def page(self) -> Page:
         blocks: list[Block] = [

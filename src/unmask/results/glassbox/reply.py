@@ -1,11 +1,16 @@
 """One reply of ELIZA, with the rules that made it."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from unmask.report.blocks import Page, Prose
 from unmask.report.steps import Step, Steps
 from unmask.report.words import label, name
 from unmask.results.base import Result
+from unmask.results.glassbox.steps import steps_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,6 +24,10 @@ class Reply(Result):
     #: What waits to be recalled after this reply, oldest first.
     memory: tuple[str, ...]
     steps: tuple[Step, ...]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each step."""
+        return steps_frame(self.steps)
 
     def page(self) -> Page:
         memory = Prose(tuple(map(name, self.memory)) or ("Nothing waits to be recalled.",), title="Memory")

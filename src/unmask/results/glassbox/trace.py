@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from unmask.report.steps import Step, Steps
 from unmask.report.words import count, label, name, number, percent
 from unmask.results.base import Result
 from unmask.results.fields import freeze
+from unmask.results.glassbox.steps import steps_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MOST_SHOWN = 10  # neurons of a layer, or terms of a sum
 _MOST_DRAWN = 7  # layers, with the inputs
@@ -103,6 +107,10 @@ class Trace(Result):
         self._require(all(own.values.shape == (len(own.names),) for own in self.layers), "each neuron needs a value")
         for before, own in zip(self.layers, self.layers[1:], strict=False):
             self._require(np.asarray(own.weights).shape == (len(own.names), len(before.names)), "weights must fit")
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each step."""
+        return steps_frame(self.steps)
 
     def page(self) -> Page:
         subtitle = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from unmask.report.blocks import HeatMap, Prose
 from unmask.report.scales import shrink
-from unmask.report.words import flat, label, name, printable
+from unmask.report.words import label, name, printable
 from unmask.results.base import Result
 from unmask.results.fields import freeze
 
@@ -42,9 +42,6 @@ def by_layer(cells: np.ndarray, across: str, sides: tuple[str, str], axis: str, 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class View(Result):
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {flat(self.page().title)}>"
-
     def _shaped(self, shape: tuple[int, ...], *names: str) -> None:
         for own in names:
             value = getattr(self, own)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unmask.core.arguments import whole_number
 from unmask.core.budget import Budget
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
@@ -62,9 +63,11 @@ def counterfactuals(
     For a text, `swaps` maps a word to those that may replace it; {} allows only removals. `parts` and `fill` are
     `explain`'s parts and background.
     """
-    _whole("count", count, 1, MAX_COUNT)
-    _whole("max_changes", max_changes, 1, 10**9)
-    _whole("budget", budget, 20 + 4 * count, MAX_BUDGET)
+    whole_number("count", count, 1, MAX_COUNT)
+    if max_changes is not None:
+        whole_number("max_changes", max_changes)
+    if budget is not None:
+        whole_number("budget", budget, 20 + 4 * count, MAX_BUDGET)
     rng, handle = streams(seed)[0], wrap(model)
     limits = Limits(listed(fixed), ranges, listed(increase_only), listed(decrease_only), costs)
     with handle.session():
@@ -118,12 +121,6 @@ def counterfactuals(
 
 def _wanted(goal: Goal) -> Any:
     return f"{'not ' * goal.away}{goal.labels[goal.index]}" if goal.kind == "multi-label" else goal.target
-
-
-def _whole(name: str, value: Any, least: int, most: int) -> None:
-    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    if not (whole and least <= value <= most) and (value is not None or name == "count"):
-        raise InputError(f"{name} is a whole number from {least} to {most:,}, not {value!r}.")
 
 
 def _is_row(model: Model, x: Any, data: Any, limits: Limits) -> bool:

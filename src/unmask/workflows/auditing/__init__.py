@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from unmask.core import progress
+from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.schema import match_names
 from unmask.models.wrap import wrap
@@ -67,8 +68,8 @@ def audit(
     `sensitive` names columns of `inputs`, or gives each input's group. `budget` is the most model calls to make.
     """
     rng, for_tests = streams(seed)
-    if budget is not None and (not isinstance(budget, int | np.integer) or budget < FEWEST_CALLS):
-        raise InputError(f"An audit's budget is a number of model calls, {FEWEST_CALLS} or more, not {budget!r}.")
+    if budget is not None:
+        whole_number("An audit's budget", budget, FEWEST_CALLS)
     if train is not None and not (isinstance(train, tuple | list) and len(train) == 2):
         raise InputError("Pass the training data as a pair: train=(inputs, labels).")
     if (handle := wrap(model)).continues:

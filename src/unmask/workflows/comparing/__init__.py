@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label
 from unmask.results.comparison import CRITERIA, RANDOM, TESTS, Comparison
@@ -40,8 +41,7 @@ def compare(
     """
     inputs = unbatched(inputs)
     handle, (rng, _) = handle_for(model, inputs), streams(seed)
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
-        raise InputError(f"count is a number of inputs, 1 or more, not {count!r}.")
+    whole_number("count", count)
     with handle.session():
         given = Inputs(handle, inputs, background, parts, rng)
         if labels is not None and np.shape(labels) != (len(given),):

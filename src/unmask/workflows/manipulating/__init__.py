@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.arguments import whole_number
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, outputs_of
@@ -133,9 +134,8 @@ def _vet(size: Any, tolerance: Any, softplus: Any, steps: Any) -> None:
     for name, share in (("size", 1 if size is None else size), ("tolerance", tolerance)):
         if isinstance(share, bool) or not isinstance(share, int | float | np.floating) or not 0 < share <= 1:
             raise InputError(f"{name} is a share above 0 and up to 1, such as 0.05, not {share!r}.")
-    whole = isinstance(steps, int | np.integer) and not isinstance(steps, bool)
-    if steps is not None and not (whole and 2 <= steps <= MAX_STEPS):
-        raise InputError(f"steps is a whole number from 2 to {MAX_STEPS:,}, not {steps!r}.")
+    if steps is not None:
+        whole_number("steps", steps, 2, MAX_STEPS)
 
 
 def _unsuitable(model: Model) -> ModelError:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.models.wrap import wrap
@@ -88,9 +89,9 @@ def influence(
 def _vet(request: Request, top: Any, retrain: Any, test: Any) -> None:
     if request.method not in METHODS:
         raise InputError(f"There is no method {request.method!r}. Choose from {listing(METHODS)}.")
-    for name, value in (("top", top), ("batch_size", 1 if request.batch_size is None else request.batch_size)):
-        if not isinstance(value, int | np.integer) or value < 1:
-            raise InputError(f"{name} is a whole number, 1 or more, not {value!r}.")
+    whole_number("top", top)
+    if request.batch_size is not None:
+        whole_number("batch_size", request.batch_size)
     if request.damping is not None and not (isinstance(request.damping, int | float) and 0 < request.damping < np.inf):
         raise InputError(f"damping is a number above 0, not {request.damping!r}.")
     if retrain is not None and not (callable(retrain) and test is not None):
