@@ -89,6 +89,7 @@ class Counterfactuals(Result):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(bool(self.options) != (self.miss is not None), "it holds either options or the nearest miss")
+        self._require(all(own.changes for own in self.options), "each option must change something")
         for own in self.options or filter(None, [self.miss]):
             held = {"table": own.cells, "text": own.text, "image": own.picture, "array": own.array}[self.form]
             self._require(held is not None and len(own.cells) == len(self.columns), "each option must hold its input")

@@ -98,6 +98,7 @@ class Influence(Result):
         self._require(self.scores.ndim == 2 and np.isfinite(self.scores).all(), "it needs a table of finite scores")
         tests, size = self.scores.shape
         self._require(self.test_losses.shape == (tests,) and len(self.tests) <= tests, "it needs a loss for each test")
+        self._require(all(own.row in range(tests) for own in self.tests), "each test that it shows needs scores")
         shapes = {None if own is None else own.shape for own in (self.self_influence, self.train_losses)}
         self._require(shapes in ({None}, {(size,)}), "self-influence and losses go together, one an example")
         wanted = {int(row) for own in self.scores[: len(self.tests)] for side in ends(own, self.top) for row in side}

@@ -19,7 +19,8 @@ from unmask.results.fields import RASTER_TYPES
 VERSION = 1
 SUFFIXES = (".html", ".json", ".png", ".svg")
 SARIF = ".sarif"
-_RASTER_BYTES = 2**28
+MAX_BYTES = 2**31
+MAX_RASTER_BYTES = 2**30  # of all the pictures in a file, unpacked
 
 #: The only classes that a file can name, each with its module.
 _KINDS = {
@@ -90,12 +91,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     file = Path(path).expanduser()
     where = repr(str(file))
     try:
-        saved = json.loads(file.read_bytes(), object_hook=_decode, parse_constant=_refuse)
+        saved = _Parser(where).read(file)
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"Cannot read {where}: {error.strerror}. Check the path.") from error
     except RecursionError:
         raise InputError(f"{where} is nested too deeply to be an unmask result.") from None
-    except (ValueError, TypeError, zlib.error) as error:
+    except (ValueError, TypeError, OverflowError, zlib.error) as error:
         raise InputError(f"{where} is damaged or is not JSON ({error}). Only .json results load.") from error
     if not isinstance(saved, dict) or saved.pop("format", None) != "unmask":
         raise InputError(f"{where} is JSON, but not an unmask result. Write one with save('name.json').")
@@ -108,7 +111,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise InputError(f"{where} holds an unknown kind of result, {listing([kind])}. Upgrade unmask.")
     try:
         return getattr(import_module(_KINDS[kind]), kind)(**saved)
-    except (TypeError, InputError) as error:
+    except (TypeError, ValueError, LookupError, ArithmeticError) as error:
         detail = ascii(str(error).replace(".__init__()", "").rstrip("."))[1:-1][:300]
         raise InputError(f"{where} is damaged: {detail}. Save the result again.") from error
 
@@ -133,24 +136,47 @@ def _encode(value: Any) -> Any:
     return value
 
 
-def _decode(saved: dict[str, Any]) -> Any:
-    if saved.keys() == {"$float"} and saved["$float"] in ("nan", "inf", "-inf"):
-        return float(saved["$float"])
-    if saved.keys() == {"$text"}:
-        return "".join(saved["$text"])
-    if saved.keys() == {"$raster"}:
-        return _unpack(*saved["$raster"])
-    return {key.removeprefix("$"): item for key, item in saved.items()}
+class _Parser:
+    """Pictures are unpacked last, once the size of all of them is known to be within the limit."""
 
+    def __init__(self, where: str) -> None:
+        self._where, self._room = where, MAX_RASTER_BYTES
+        self._packed: list[tuple[np.ndarray, str]] = []
 
-def _unpack(kind: str, shape: list[int], text: str) -> np.ndarray:
-    if kind not in RASTER_TYPES:
-        raise ValueError("a picture is of an unknown type")
-    stream = zlib.decompressobj()
-    data = stream.decompress(base64.b64decode(text), _RASTER_BYTES)
-    if not stream.eof:
-        raise ValueError("a picture is cut short or too large")
-    return np.frombuffer(data, np.dtype(kind).newbyteorder("<")).reshape(shape)
+    def read(self, file: Path) -> Any:
+        size = file.stat().st_size
+        with file.open("rb") as opened:  # a pipe states no size
+            text = b"" if size > MAX_BYTES else opened.read((size if file.is_file() else MAX_BYTES) + 1)
+        if max(size, len(text)) > MAX_BYTES:
+            raise InputError(f"{self._where} has more than {MAX_BYTES >> 30} GiB. Save fewer inputs to a file.")
+        saved = json.loads(text, object_hook=self._decode, parse_constant=_refuse)
+        for array, packed in self._packed:
+            stream = zlib.decompressobj()
+            data = stream.decompress(base64.b64decode(packed), array.nbytes + 1)
+            if not stream.eof or len(data) != array.nbytes:
+                raise ValueError("a picture is not of the size that it states")
+            array[...] = np.frombuffer(data, array.dtype.newbyteorder("<")).reshape(array.shape)
+        return saved
+
+    def _decode(self, saved: dict[str, Any]) -> Any:
+        if saved.keys() == {"$float"} and saved["$float"] in ("nan", "inf", "-inf"):
+            return float(saved["$float"])
+        if saved.keys() == {"$text"}:
+            return "".join(saved["$text"])
+        if saved.keys() == {"$raster"}:
+            return self._reserve(*saved["$raster"])
+        return {key.removeprefix("$"): item for key, item in saved.items()}
+
+    def _reserve(self, kind: str, shape: list[int], packed: str) -> np.ndarray:
+        if kind not in RASTER_TYPES or len(shape) > 8 or not all(type(own) is int and own >= 0 for own in shape):
+            raise ValueError("a picture is of an unknown type or shape")
+        self._room -= math.prod(shape) * np.dtype(kind).itemsize
+        if self._room < 0:
+            raise InputError(
+                f"{self._where} has more than {MAX_RASTER_BYTES >> 30} GiB of pictures. Save fewer inputs to a file."
+            )
+        self._packed.append((array := np.empty(shape, kind), packed))
+        return array
 
 
 def _refuse(constant: str) -> NoReturn:
