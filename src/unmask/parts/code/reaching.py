@@ -4,9 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from heapq import heappop, heappush
 
+from unmask.core.errors import InputError
 from unmask.parts.code.flow import Flow
 from unmask.parts.code.names import Mention
 from unmask.parts.code.syntax import Node
+
+MAX_BITS = 2_500_000_000  # each step of a function keeps a bit for each of its definitions
 
 
 def definitions_to_uses(flow: Flow, mentions: Iterable[Mention]) -> Iterator[tuple[Node, Node]]:
@@ -22,6 +25,8 @@ def definitions_to_uses(flow: Flow, mentions: Iterable[Mention]) -> Iterator[tup
 
 def _in_function(flow: Flow, steps: list[Node], mentions: list[Mention]) -> Iterator[tuple[Node, Node]]:
     """A set of definitions is the bits of an integer."""
+    if len(steps) * sum(own.role != "read" for own in mentions) > MAX_BITS:
+        raise InputError(f"A function's statements times its definitions exceed {MAX_BITS:,}. Explain a part of it.")
     definitions: list[Node] = []
     of_variable: dict[Hashable, int] = defaultdict(int)
     events: dict[Node, list[tuple[int, int, Mention]]] = defaultdict(list)  # when, and which definition; -1 is a use
