@@ -225,15 +225,13 @@ def test_a_tree_is_traced_for_a_file_of_one_row(capfd):
 
 
 def test_a_script_from_any_editor(capfd):
-    script, replies = files("unmask.glassbox.eliza").joinpath("duck.txt").read_text("utf-8") + "; café\n", set()
+    script, line = files("unmask.glassbox.eliza").joinpath("duck.txt").read_text("utf-8"), "glassbox eliza stuck --json"
+    assert main(line.split()) == 0
+    ours = capfd.readouterr().out
     for option, form in TEXT_FORMS.items():
-        Path("own.txt").write_bytes(form(script))
-        assert main(["glassbox", "eliza", "My code is stuck", "--script", "own.txt", "--json"]) == 2 * bool(
-            option.strip()
-        )
-        out, err = capfd.readouterr()
-        assert "not UTF-8" in err if option.strip() else not replies.add(out)
-    assert len(replies) == 1
+        Path("own.txt").write_bytes(form(script + "; café\n"))
+        status, (out, err) = main(f"{line} --script own.txt".split()), capfd.readouterr()
+        assert (status == 2 and "not UTF-8" in err) if option.strip() else (status, out) == (0, ours)
 
 
 def test_source_code_from_any_editor(capfd):
