@@ -136,7 +136,7 @@ def report(name, model, x, background, own, methods, pages):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=[""], help="words in the names to run; or scikit-learn")
-    parser.add_argument("--methods", nargs="+", default=["auto", "lrp", "integrated_gradients"])
+    parser.add_argument("--methods", nargs="+", default=["auto", "lrp"])
     parser.add_argument("--pages", type=Path, help="a folder for each explanation's page")
     given = parser.parse_args()
     header("Other models", "transformers", "scikit-learn")

@@ -115,10 +115,15 @@ def _pretrained(name: str, trust_remote_code: bool) -> tuple[Any, Any]:
     if not heads:
         raise refusal(f"{name!r} is a {kind}, with no trained head that unmask reads.", kind)
     loader, sees = getattr(transformers, heads[0]), "Image" in heads[0]
-    with torch.random.fork_rng([]):
-        model, report = loader.from_pretrained(
-            name, trust_remote_code=trust_remote_code, dtype=torch.float32, output_loading_info=True
-        )
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # it would list every weight of a head that is not in use
+    try:
+        with torch.random.fork_rng([]):
+            model, report = loader.from_pretrained(
+                name, trust_remote_code=trust_remote_code, dtype=torch.float32, output_loading_info=True
+            )
+    finally:
+        transformers.logging.set_verbosity(verbosity)
     if report["missing_keys"]:
         raise ModelError(f"{name!r} lacks the weights {listing(report['missing_keys'])}; they would be random.")
     reader = transformers.AutoImageProcessor if sees else transformers.AutoTokenizer

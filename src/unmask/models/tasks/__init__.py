@@ -56,7 +56,7 @@ class Task(Model):
             return self._reader.passage(*pair)
         if self.reads_pairs:
             raise InputError(
-                f"{self.name} {self._kind.does}. Pass the pair (question, context), or add --question to the command."
+                f"{self.name} {self._kind.does}. Pass the pair (question, context), or give explain --question."
             )
         if not isinstance(x, str):
             raise InputError(f"{self.name} {self._kind.does}. Pass one string, not a {type(x).__name__}.")
