@@ -249,6 +249,14 @@ def test_texts(batch):
     assert list(json.loads(batch.out)["importance"])[:2] == ["good", "bad"]
 
 
+def test_a_model_without_fixed_classes_is_refused(batch, tmp_path):
+    for part in pytest.importorskip("tiny_language_models").tiny():
+        part.save_pretrained(tmp_path / "writer")
+    pd.DataFrame({"prompt": ["the cat sat", "the dog ran"]}).to_csv("prompts.csv", index=False)
+    batch("writer", "prompts.csv", "out", refused="no fixed classes")
+    assert not list(tmp_path.glob("out/*.parquet"))
+
+
 def test_resuming_goes_by_content(batch):
     batch(*EXACT)
     before = contents("out")

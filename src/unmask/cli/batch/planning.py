@@ -71,6 +71,11 @@ def outline(request: Request, model: Model) -> Outline:
         sample = sample.iloc[np.random.default_rng(job.seed).permutation(len(sample))]
         parts = given["parts"]
         first = _first(request, sample, faults, lambda row: ask(job, sample, row, background, parts))
+        if first.model is not model:
+            raise InputError(
+                f"{model.name} has no fixed classes: its answers differ from text to text, so they do not fit one "
+                "table. Use `unmask explain` for each, or unmask.explain_many in Python."
+            )
         job.scale = first.answer.readout.scale
         sample, exact = answerable(model, sample, background, faults), False
         if not texts:
