@@ -1,5 +1,6 @@
 """`unmask demo`: a first report, from a model and data that need no download."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -8,12 +9,17 @@ from typer import Option
 
 import unmask
 from unmask.cli import options
+from unmask.core.errors import InputError
 
 
 def demo(
     outputs: Annotated[
         list[Path] | None,
         Option("-o", "--output", metavar="OUT", help="Where to save the report. Default: unmask-demo.html."),
+    ] = None,
+    gallery: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Instead, write every kind of report that the installed extras allow."),
     ] = None,
     as_json: options.Json = False,
     expert: options.Expert = False,
@@ -23,6 +29,11 @@ def demo(
     from unmask.cli.output import check_outputs, deliver
     from unmask.cli.working import working
 
+    if gallery is not None:
+        if outputs or as_json or expert:
+            raise InputError("--gallery writes its own pages, so it does not go with -o, --json or --expert. Drop one.")
+        _write_gallery(gallery.expanduser())
+        return
     outputs = outputs or [Path("unmask-demo.html")]
     check_outputs(outputs)
     with working():
@@ -34,3 +45,16 @@ def demo(
         f"{len(applicants):,} of them. The explanation and its check are real."
     )
     deliver(replace(result, notes=(note, *result.notes)), outputs, as_json, expert)
+
+
+def _write_gallery(folder: Path) -> None:
+    from rich.console import Console
+
+    from unmask.cli.gallery import write
+    from unmask.cli.working import working
+    from unmask.report.terminal import printable, show
+
+    with working():
+        index, _ = write(folder)
+    show(index, Console(), "plain")
+    print(printable(f"Saved {(folder / 'index.html').absolute()} (open it in a browser)"), file=sys.stderr)
