@@ -6,8 +6,6 @@ from typing import Any
 
 from unmask.core.errors import InputError
 
-_HOTTEST = 1000
-
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
@@ -21,10 +19,8 @@ def seed_of(value: Any) -> int:
 
 
 def temperature_of(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= _HOTTEST:
-        raise InputError(
-            f"temperature must be a number from 0 to {_HOTTEST:,}, not {_shown(value)}. The model's own is 1."
-        )
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"temperature must be a number of 0 or more, not {_shown(value)}. The model's own is 1.")
     return float(value)
 
 

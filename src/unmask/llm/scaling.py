@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import fdtri
 
 from unmask.core import progress
+from unmask.core.arguments import seed_of, whole_number
 from unmask.core.errors import InputError
-from unmask.llm.arguments import whole_number
 from unmask.numerics.power_law import HIGHEST, LOWEST, Runs
 from unmask.results.llm.scaling_law import NAMES, ScalingLaw, checked_budget
 
@@ -34,7 +34,7 @@ def scaling_law(
     kept = sizes[0] - whole_number("drop_highest", drop_highest, 0, sizes[0])
     if not FEWEST <= kept <= MOST:
         raise InputError(f"There are {kept:,} runs to fit. The law has five constants: give {FEWEST} to {MOST:,}.")
-    rng = np.random.default_rng(whole_number("seed", seed, 0))
+    rng = np.random.default_rng(seed_of(seed))
     rows = np.sort(np.argsort(columns[2], kind="stable")[:kept])
     table = np.array(columns)[:, rows]
     budget = 60 * (table[0] * table[1]).max() if compute is None else checked_budget(compute)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.arguments import seed_of, temperature_of, whole_number
 from unmask.core.errors import InputError, listing
-from unmask.glassbox.ngrams.arguments import amount, documents_of, temperature_of
+from unmask.glassbox.ngrams.documents import documents_of
 from unmask.glassbox.ngrams.index import Index
 from unmask.glassbox.ngrams.units import UNITS
 from unmask.glassbox.ngrams.writing import within, write
@@ -16,7 +17,7 @@ from unmask.report.words import count
 from unmask.results.glassbox.ngrams import Copy, Place, Provenance
 from unmask.results.glassbox.ngrams_counts import Continuations, Coverage
 
-MAX_TEXT, MAX_WRITTEN, MAX_ORDER = 2_000_000, 20_000, 200
+MAX_TEXT, MAX_WRITTEN, MAX_ORDER, MAX_COUNT = 2_000_000, 20_000, 200, 10**9
 _SOURCES = 3
 
 
@@ -46,7 +47,7 @@ class NGrams:
 
     def find(self, phrase: str, most: int = 10) -> tuple[Place, ...]:
         """Where a phrase occurs, from the start of the corpus."""
-        return self._index.places(self._split(phrase, "phrase"), amount("most", most))
+        return self._index.places(self._split(phrase, "phrase"), whole_number("most", most, 1, MAX_COUNT))
 
     def spans(self, text: str) -> np.ndarray:
         """(units, 2): the range of characters of each of a text's units."""
@@ -55,7 +56,8 @@ class NGrams:
 
     def next_units(self, context: str = "", n: int | None = None, temperature: float = 1.0) -> Continuations:
         """What follows the longest ending of `context` that occurs; with `n`, an ending of at most n - 1 units."""
-        asked = within(self._split(context, "context", needed=False), None if n is None else amount("n", n))
+        n = None if n is None else whole_number("n", n, 1, MAX_COUNT)
+        asked = within(self._split(context, "context", needed=False), n)
         temperature, used = temperature_of(temperature), self._index.longest_ending(asked)
         starts, counts = self._index.followers(used)
         ranks = np.argsort(-counts, kind="stable")
@@ -75,8 +77,9 @@ class NGrams:
     ) -> Provenance:
         """Write up to `length` units after the prompt, and trace them. By default n is 3 for words, 6 for letters."""
         self._split(prompt, "prompt", needed=False)
-        length, n = amount("length", length, 1, MAX_WRITTEN), amount("n", self._unit.order if n is None else n)
-        temperature, rng = temperature_of(temperature), np.random.default_rng(amount("seed", seed, 0, 2**64))
+        length = whole_number("length", length, 1, MAX_WRITTEN)
+        n = whole_number("n", self._unit.order if n is None else n, 1, MAX_COUNT)
+        temperature, rng = temperature_of(temperature), np.random.default_rng(seed_of(seed))
         text, steps = write(self._index, prompt, length, n, temperature, rng)
         return replace(self._trace(text, None), prompt=prompt, steps=steps, n=n, temperature=temperature)
 
@@ -86,14 +89,14 @@ class NGrams:
         A span counts from `min_length` units: by default 8 words or 40 letters, or all of a shorter text.
         """
         self._split(text, "text")
-        return self._trace(text, None if min_length is None else amount("min_length", min_length))
+        return self._trace(text, None if min_length is None else whole_number("min_length", min_length, 1, MAX_COUNT))
 
     def coverage(self, text: str | None = None, max_n: int | None = None) -> Coverage:
         """For each n, the share of a text's n-grams that the corpus holds.
 
         Without a text, the share of the corpus's own n-grams that occur in a second place.
         """
-        most = self._unit.most if max_n is None else amount("max_n", max_n, 1, MAX_ORDER)
+        most = self._unit.most if max_n is None else whole_number("max_n", max_n, 1, MAX_ORDER)
         units = None if text is None else self._split(text, "text")
         totals, seen, distinct = suffixes.census(self._index.data, self._index.order, most, self._unit.words)
         if units is not None:

@@ -1,10 +1,7 @@
-"""Checks on what `NGrams` is given."""
+"""The documents of a corpus, and their names, from what `NGrams` is given."""
 
 from collections.abc import Iterable, Mapping
-from numbers import Real
 from typing import Any
-
-import numpy as np
 
 from unmask.core.errors import InputError
 
@@ -25,15 +22,3 @@ def documents_of(given: Any) -> tuple[list[str], list[str] | None]:
     if named:
         return documents, [str(name) for name in given]
     return documents, [f"document {number}" for number in range(len(documents))] if len(documents) > 1 else None
-
-
-def amount(name: str, value: Any, least: int = 1, most: int = 10**9) -> int:
-    if type(value) is bool or not isinstance(value, int | np.integer) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {str(value)[:60]}.")
-    return int(value)
-
-
-def temperature_of(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < np.inf:
-        raise InputError(f"temperature must be a number of 0 or more, not {str(value)[:60]}.")
-    return float(value)
