@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import ensemble
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
@@ -238,3 +240,15 @@ def test_a_result_repeats_saves_and_reads_like_a_letter(lender, tmp_path):
 def test_bad_arguments_are_refused(lender, arguments, message):
     with pytest.raises(InputError, match=message):
         unmask.counterfactuals(lender, LOANS[lender.predict(LOANS) == "denied"].iloc[0], **{"data": LOANS} | arguments)
+
+
+def test_a_forest_on_which_the_solvers_presolve_loses_the_nearest_answer():
+    data, labels = make_classification(400, 4, n_informative=4, n_redundant=0, random_state=12)
+    data = np.float32(data).astype(float)
+    forest = RandomForestClassifier(9, max_depth=3, random_state=12).fit(data, labels)
+    row = data[np.abs(data[:3, 0] - 0.6652773).argmin()]
+    known = np.array([row[0], 0.2301, 0.486, -0.7762])
+    assert forest.predict([known]) != forest.predict([row])
+    mad = np.median(np.abs(data - np.median(data, axis=0)), axis=0)
+    result = unmask.counterfactuals(forest, row, data, count=1)
+    assert result.proved and result.distances[0] <= (np.abs(known - row) / mad).sum() + 1e-9

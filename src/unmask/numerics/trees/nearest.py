@@ -132,7 +132,8 @@ class Program:
             constraints=LinearConstraint(matrix, lows, highs),
             integrality=(np.arange(self._count) < self._binaries).astype(int),
             bounds=Bounds(lower, 1),
-            options={"node_limit": most_nodes, "mip_rel_gap": 0},
+            # With presolve, HiGHS now and then cuts off the best answer and calls the next one optimal.
+            options={"node_limit": most_nodes, "mip_rel_gap": 0, "presolve": False},
         )
         status: Status = "optimal" if found.status == 0 else "none" if found.status == 2 else "stopped"
         if found.x is None:
