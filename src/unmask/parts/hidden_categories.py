@@ -41,7 +41,10 @@ def discover_categories(
             vouched.pop(fold(value), None)
         counts = others.value_counts().loc[lambda n: n > 0]
         sure = len(counts) > 0 and (counts.min() >= _OFTEN or len(vouched) <= 1)
-        complete = sure and bool(known) and asked[~asked.isin([*counts.index, *known])].is_unique
+        strangers = asked[~asked.isin([*counts.index, *known])].value_counts()
+        # One that recurs, yet is so rare that the background could well lack it, is real data and no slip.
+        rare = (strangers > 1) & (strangers * len(others) < _OFTEN * len(asked))
+        complete = sure and bool(known) and not rare.any()
         yield Column(name, "category", (*known, *vouched.values())), complete
 
 
