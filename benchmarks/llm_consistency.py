@@ -46,7 +46,7 @@ def measure(model, prompts, truth, samples, tokens, seed):
     surprise = -logits.log_softmax(-1).cpu().numpy()[np.arange(len(answer)), answer]
     text = model.decode(answer, ids)
     each = -(-samples // len(prompts))
-    result = unmask.llm.consistency(model, prompts[0], prompts[1:], each, max_tokens=tokens, chat=False, seed=seed)
+    result = unmask.llm.consistency(model, prompts[0], prompts[1:], each, length=tokens, chat=False, seed=seed)
     return {
         "wrong": not re.search(rf"(?i)\b{re.escape(truth)}\b", first_sentence(text) or text),
         "semantic entropy": result.entropy,

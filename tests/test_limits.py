@@ -216,7 +216,7 @@ CASES = {
     "Tokens for `attention`": ("4,096", lambda: llm("attention", "7" * 5000, window=8192)),
     "Tokens that `generate` writes": ("4,096", lambda: llm("generate", "a", 10**9)),
     "Answers for `consistency`": ("2,000", lambda: llm("consistency", "a", samples=10**9)),
-    "Tokens in each of them": ("32,768", lambda: llm("consistency", "a", max_tokens=10**9)),
+    "Tokens in each of them": ("32,768", lambda: llm("consistency", "a", length=10**9)),
     "Texts for `memorized` and `diff`": ("100,000 texts", lambda: llm("memorized", ["a"] * 10**6)),
     "Characters in all of them": ("20,000,000", lambda: llm("memorized", ["a" * 10**6] * 1000)),
     "Runs for `scaling_law`": ("20,000", lambda: unmask.llm.scaling_law(*np.ones((3, 10**6)))),

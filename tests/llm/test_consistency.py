@@ -60,7 +60,7 @@ def test_the_seed_alone_decides_and_nothing_is_left_changed(device):
     pair = tiny("GPT2", device)
     pair[0].train()
     states = torch.get_rng_state(), random.getstate()
-    first, again, other = (consistency(pair, QUESTION, samples=3, max_tokens=6, seed=s).answers for s in (1, 1, 2))
+    first, again, other = (consistency(pair, QUESTION, samples=3, length=6, seed=s).answers for s in (1, 1, 2))
     assert first == again != other
     assert pair[0].training
     assert torch.equal(states[0], torch.get_rng_state())
@@ -81,7 +81,7 @@ def test_how_a_prompt_is_put(template, chat, prompt, read):
     model, reader = tiny(chat=template)
     seen = []
     model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: seen.append(reader.decode(ids[0][0])))
-    consistency((model, reader), prompt, samples=3, max_tokens=4, chat=chat)
+    consistency((model, reader), prompt, samples=3, length=4, chat=chat)
     assert seen[0] == read
 
 
@@ -140,7 +140,7 @@ def test_refusals(model, settings, message):
 def test_command(tmp_path, capfd):
     for part in tiny():
         part.save_pretrained(tmp_path)
-    words = ["--text", "Who sat?", "--paraphrase", "Who was it?", "--samples", "2", "--max-tokens", "5", "--json"]
+    words = ["--text", "Who sat?", "--paraphrase", "Who was it?", "--samples", "2", "--length", "5", "--json"]
     assert main(["llm", "consistency", str(tmp_path), *words]) == 0
-    expected = consistency(tiny(), "Who sat?", ["Who was it?"], 2, max_tokens=5)
+    expected = consistency(tiny(), "Who sat?", ["Who was it?"], 2, length=5)
     assert tuple(json.loads(capfd.readouterr().out)["answers"]) == expected.answers

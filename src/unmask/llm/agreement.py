@@ -29,7 +29,7 @@ def consistency(
     *,
     judge: Any = None,
     temperature: float = 1.0,
-    max_tokens: int | None = None,
+    length: int | None = None,
     chat: bool | None = None,
     server: str | None = None,
     api_key: str | None = None,
@@ -49,11 +49,11 @@ def consistency(
     questions = [_question(own) for own in prompts]
     if len({str(own).strip() for own in prompts}) < len(prompts):
         raise InputError("A paraphrase is the same as the prompt or as another. Drop it, or reword it.")
-    _check(len(prompts), samples, temperature, max_tokens, timeout, seed)
+    _check(len(prompts), samples, temperature, length, timeout, seed)
     if server is None and api_key is not None:
         raise InputError("A key is for a server, and there is no default one. Give its address as server (--server).")
     remote = None if server is None else Server(server, api_key, timeout)
-    source = speaker(model, prompts, Sampling(samples, float(temperature), max_tokens, chat), remote)
+    source = speaker(model, prompts, Sampling(samples, float(temperature), length, chat), remote)
     judging = choose(judge, questions, source.form == "continuation")
 
     replies, total = [], samples * len(prompts)
@@ -66,7 +66,7 @@ def consistency(
     answers = [_THOUGHT.sub("", text).strip() for text, _, _ in replies]
     cut, withheld = sum(reply[1] for reply in replies), [reply[2] for reply in replies]
     if not any(answers) and not any(withheld):
-        fix = "It ran out of tokens first: raise max_tokens." if cut else "Reword the prompt, so that it asks for more."
+        fix = "It ran out of tokens first: raise length." if cut else "Reword the prompt, so that it asks for more."
         raise ModelError(f"All {total} answers of {source.name} are empty. {fix}")
 
     with judging.session():
@@ -101,13 +101,13 @@ def _question(prompt: Any) -> str:
     return prompt
 
 
-def _check(wordings: int, samples: Any, temperature: Any, max_tokens: Any, timeout: Any, seed: Any) -> None:
+def _check(wordings: int, samples: Any, temperature: Any, length: Any, timeout: Any, seed: Any) -> None:
     if not 2 <= whole_number("samples", samples) * wordings <= MAX_ANSWERS:
         raise InputError(f"samples is a whole number that gives from 2 to {MAX_ANSWERS:,} answers over all wordings.")
     if not temperature_of(temperature):
         raise InputError("temperature must be above 0, where every sample would agree. Try 1.")
-    if max_tokens is not None:
-        whole_number("max_tokens", max_tokens, 1, MAX_TOKENS)
+    if length is not None:
+        whole_number("length", length, 1, MAX_TOKENS)
     if not (isinstance(timeout, Real) and 0 < float(timeout) <= 86_400):
         raise InputError("timeout is a number of seconds, above 0 and at most a day.")
     seed_of(seed)

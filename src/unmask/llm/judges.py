@@ -102,7 +102,7 @@ def _entailment(module: Any, tokenizer: Any, question: str, echoes: Callable[[st
         if (length := len(pair["input_ids"][0])) > window:
             raise InputError(
                 f"Two answers and their question have {length:,} tokens, but the window of the judge {name} holds "
-                f"{window:,}. Lower max_tokens, or ask for short answers."
+                f"{window:,}. Lower length, or ask for short answers."
             )
         return labels[int(network.predict(pair)[0].argmax())]
 

@@ -23,7 +23,7 @@ Reply = tuple[str, bool, bool]
 class Sampling:
     samples: int
     temperature: float
-    max_tokens: int | None
+    length: int | None
     chat: bool | None
 
 
@@ -66,7 +66,7 @@ def _local(given: Any, prompts: Sequence[Any], how: Sampling) -> Speaker:
         asks = [how.chat is None and not templated and prompt.rstrip().endswith("?") for prompt in prompts]
         form = "chat" if templated and model.has_chat else "question" if any(asks) else "continuation"
         prompts = [f"Q: {p.strip()}\nA:" if ask else p.rstrip(" ") for p, ask in zip(prompts, asks, strict=True)]
-    most = how.max_tokens or (CHAT_TOKENS if form == "chat" else SEQUEL_TOKENS)
+    most = how.length or (CHAT_TOKENS if form == "chat" else SEQUEL_TOKENS)
     encoded = [model.prompt(prompt, most).ids for prompt in prompts]
     ending: Callable[[str], str | None] = (lambda text: None) if form == "chat" else first_sentence
 
@@ -83,7 +83,7 @@ def _remote(model: Any, prompts: Sequence[Any], how: Sampling, server: Server) -
     if not isinstance(model, str) or not model.strip():
         raise InputError("With a server, the model is the name that the server knows it by.")
     chat = how.chat is not False
-    most = how.max_tokens or (None if chat else SEQUEL_TOKENS)
+    most = how.length or (None if chat else SEQUEL_TOKENS)
     settings = {"model": model, "temperature": how.temperature} | ({"max_tokens": most} if most else {})
 
     def replies(rng: np.random.Generator) -> Iterator[Reply]:
@@ -100,8 +100,8 @@ def _remote(model: Any, prompts: Sequence[Any], how: Sampling, server: Server) -
 
 def _function(function: Callable[[Any], Any], prompts: Sequence[Any], how: Sampling) -> Speaker:
     name = getattr(function, "__name__", type(function).__name__).replace("<lambda>", "function")
-    if how.temperature != 1 or how.max_tokens or how.chat is not None:
-        raise InputError("A function does its own sampling, so temperature, max_tokens and chat do not apply to it.")
+    if how.temperature != 1 or how.length or how.chat is not None:
+        raise InputError("A function does its own sampling, so temperature, length and chat do not apply to it.")
 
     def replies(rng: np.random.Generator) -> Iterator[Reply]:
         for prompt in prompts:

@@ -73,7 +73,7 @@ def exhibits() -> Iterator[Exhibit]:
     yield Exhibit("patch", "Which activations carry the answer?", "llm.patch", patched)
     cited = llm.sources(model, CONTEXT, harbour.QUESTION, template="{context} {question}")
     yield Exhibit("sources", "Which sentence led to the answer?", "llm.sources", cited)
-    guesses = llm.consistency(model, "The keeper is", samples=20, max_tokens=8)
+    guesses = llm.consistency(model, "The keeper is", samples=20, length=8)
     yield Exhibit("consistency", "Does it know, or is it guessing?", "llm.consistency", guesses)
     recalled = llm.memorized(model, [harbour.VERSE, CONTEXT], min_tokens=12)
     yield Exhibit("memorized", "Has it learnt a text by heart?", "llm.memorized", recalled)

@@ -47,7 +47,7 @@ def consistency(
         str | None, Option(metavar="MODEL", help="An entailment model or module:function that groups the answers.")
     ] = None,
     temperature: Annotated[float, Option(metavar="T", help="Lower ones make answers agree more.")] = 1.0,
-    max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="The longest answer.")] = None,
+    length: Annotated[int | None, Option(min=1, metavar="N", help="The longest answer.")] = None,
     no_chat: Annotated[bool, Option("--no-chat", help="Continue the prompt as it stands.")] = False,
     server: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server's address.")] = None,
     key_env: Annotated[
@@ -72,7 +72,7 @@ def consistency(
             samples,
             judge=judge and run.load(judge),
             temperature=temperature,
-            max_tokens=max_tokens,
+            length=length,
             chat=False if no_chat else None,
             server=server,
             api_key=None if key_env is None else os.environ[key_env],
