@@ -109,6 +109,7 @@ class Model(ABC):
     differentiable: bool = False
     #: Whether `predict_roughly` is faster than `predict` on this machine.
     has_rough_pass: bool = False
+    on_gpu: bool = False
     #: A digest of the last background on which the structure was verified, and the structure's mean over it.
     verified: tuple[bytes, float] | None = None
 

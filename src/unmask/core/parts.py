@@ -34,8 +34,8 @@ class Parts(ABC):
     prompt: Prompt | None = None
     #: The work of building one input, in the units of Model.cost.
     cost: float
-    #: The most inputs to build at once.
-    batch: int = 2**15
+    #: The numbers in one input, where it is an array or a picture.
+    elements: int = 1
     notes: tuple[str, ...] = ()
     #: Model calls that it took to make sense of the input.
     calls: int = 0

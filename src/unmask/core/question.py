@@ -16,6 +16,7 @@ from unmask.core.readout import read_answer
 
 _BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or two
 _BATCH_ROWS = 2**15
+_CPU_ELEMENTS = 2**19  # larger batches fall out of the processor's cache, and run at half the speed
 _MASK_CELLS = 2**24  # bytes of masks that are laid out at once
 _CACHE_BYTES = 2**27
 _SPOT_CHECKS = 3
@@ -139,7 +140,8 @@ class Question:
             self.budget = own
 
     def batch_size(self) -> int:
-        return int(np.clip(_BATCH_WORK / self.cost, 1, min(_BATCH_ROWS, self.parts.batch)))
+        rows = _BATCH_ROWS if self.model.on_gpu else min(_BATCH_ROWS, _CPU_ELEMENTS // self.parts.elements)
+        return int(max(1, min(_BATCH_WORK / self.cost, rows)))
 
     def _tables(self, masks: np.ndarray, references: np.ndarray, rough: bool) -> Iterator[np.ndarray]:
         step = max(1, min(_MASK_CELLS // self.size, 4 * _BATCH_ROWS) // len(references))

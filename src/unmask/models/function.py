@@ -92,6 +92,7 @@ class Preprocessed(Model):
     def _look_through(self) -> None:
         """An image's parts lie behind the preprocessing, so all that the model offers reaches them."""
         self.differentiable, self.has_rough_pass = self.inner.differentiable, self.inner.has_rough_pass
+        self.on_gpu = self.inner.on_gpu
 
     def predict(self, batch: Any) -> Any:
         return self.inner.predict(self._prepared(batch))

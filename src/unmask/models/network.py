@@ -119,6 +119,10 @@ class Network(Model):
         return outputs
 
     @property
+    def on_gpu(self) -> bool:  # type: ignore[override]
+        return self.device.type != "cpu"
+
+    @property
     def has_rough_pass(self) -> bool:  # type: ignore[override]
         units = any(
             getattr(torch.cpu, name, bool)() for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported")

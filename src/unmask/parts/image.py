@@ -42,7 +42,7 @@ class ImageParts(Parts):
         self.labels = tuple(f"region {name} ({place})" for name, place in zip(names, self._places(), strict=True))
         self._fills, self.removal = _fills(view, background)
         self.references = 1 if self._fills is None else len(self._fills)
-        self.cost = 1e6 + 1e3 * view.planes.size
+        self.cost, self.elements = 1e6 + 1e3 * view.planes.size, view.planes.size
 
     def _places(self) -> list[str]:
         regions = self._regions

@@ -11,7 +11,6 @@ from unmask.core.parts import MAX_PARTS, Parts, pool_groups
 from unmask.parts.table import plain
 
 MAX_ELEMENTS = 50_000_000
-_BATCH_ELEMENTS = 2**19  # larger batches fall out of the processor's cache, and run at half the speed
 
 
 def as_array(data: Any, what: str) -> np.ndarray:
@@ -48,7 +47,7 @@ class TensorParts(Parts):
         self._owners, self.labels, self._shape, self.unit = _cut(x.shape, parts)
         self.ordered = self._shape is not None and len(self._shape) == 1 and (x.ndim > 1 or x.dtype.kind != "f")
         self.cost = 2e4 * min(x.size, 50) + 2e3 * x.size
-        self.batch = max(1, _BATCH_ELEMENTS // x.size)
+        self.elements = x.size
 
     def original(self) -> Any:
         return self._convert(self._x[None].copy())
