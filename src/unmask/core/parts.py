@@ -8,6 +8,8 @@ import numpy as np
 from unmask.core.prompt import Prompt
 
 MAX_PARTS = 1_000_000
+BATCH_ROWS = 2**15
+_CPU_ELEMENTS = 2**19  # larger batches fall out of the processor's cache, and run at half the speed
 NEEDS_BACKGROUND = (
     "A row is explained by comparison with others. Pass rows of real data, such as the training set, as the background."
 )
@@ -59,6 +61,10 @@ class Parts(ABC):
     def place(self, values: np.ndarray, elements: np.ndarray | None) -> dict[str, Any]:
         """The fields that lay the values, or the finer scores behind them, over this input."""
         return {}
+
+    def most_at_once(self, on_gpu: bool) -> int:
+        """How many inputs to build for one call of the model."""
+        return BATCH_ROWS if on_gpu else min(BATCH_ROWS, max(1, _CPU_ELEMENTS // self.elements))
 
     def differs(self, references: np.ndarray) -> np.ndarray:
         """(references, parts): False where removing a part leaves the input as it is."""

@@ -11,12 +11,10 @@ from unmask.core import progress
 from unmask.core.budget import Budget
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model, outputs_of
-from unmask.core.parts import Parts
+from unmask.core.parts import BATCH_ROWS, Parts
 from unmask.core.readout import read_answer
 
 _BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or two
-_BATCH_ROWS = 2**15
-_CPU_ELEMENTS = 2**19  # larger batches fall out of the processor's cache, and run at half the speed
 _MASK_CELLS = 2**24  # bytes of masks that are laid out at once
 _CACHE_BYTES = 2**27
 _SPOT_CHECKS = 3
@@ -140,11 +138,10 @@ class Question:
             self.budget = own
 
     def batch_size(self) -> int:
-        rows = _BATCH_ROWS if self.model.on_gpu else min(_BATCH_ROWS, _CPU_ELEMENTS // self.parts.elements)
-        return int(max(1, min(_BATCH_WORK / self.cost, rows)))
+        return int(np.clip(_BATCH_WORK / self.cost, 1, self.parts.most_at_once(self.model.on_gpu)))
 
     def _tables(self, masks: np.ndarray, references: np.ndarray, rough: bool) -> Iterator[np.ndarray]:
-        step = max(1, min(_MASK_CELLS // self.size, 4 * _BATCH_ROWS) // len(references))
+        step = max(1, min(_MASK_CELLS // self.size, 4 * BATCH_ROWS) // len(references))
         for start in range(0, max(len(masks), 1), step):
             chunk = masks[start : start + step]
             scores = self.pairs(np.repeat(chunk, len(references), axis=0), np.tile(references, len(chunk)), rough)

@@ -62,7 +62,7 @@ class Edits:
             Ladder(size * (np.arange(2 + len(own)) > 0), np.arange(1, 2 + len(own)))
             for size, own in zip(sizes, self.swaps, strict=True)
         ]
-        self.space = Space(ladders, self._build, parts.batch, most, 0.0)
+        self.space = Space(ladders, self._build, parts.most_at_once(model.on_gpu), most, 0.0)
         self.original = parts.original()
 
     def _texts(self, rows: np.ndarray, tail: str) -> list[str]:
