@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -110,8 +112,13 @@ def test_impossible_numbers(text):
         solved(text)
 
 
-def test_the_time_limit():
-    assert integrate("x^40 e^x sin(x)^9", time_limit=0.2).status == "timed out"
+def test_work_that_never_ends_is_stopped_at_the_time_limit(monkeypatch):
+    endless = "from unmask.glassbox.integration import solving as s; s.solve = lambda *_: any(iter(int, 1)); s.main()"
+    run = subprocess.run
+    monkeypatch.setattr(subprocess, "run", lambda _, **settings: run([sys.executable, "-c", endless], **settings))
+    result = integrate("x", time_limit=0.2)
+    assert result.status == "timed out"
+    assert "0.2 s" in result.reason
 
 
 def test_the_command(tmp_path, capsys):
