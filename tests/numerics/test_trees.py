@@ -115,6 +115,20 @@ def test_threads_change_no_digit():
     assert (one == three).all()
 
 
+@pytest.mark.parametrize("count", [3, 600])
+def test_many_thresholds_on_a_column_and_a_long_background(count):
+    """The larger ensemble has its tables made in several lots. Cells lie on thresholds and on both sides of them."""
+    rng = np.random.default_rng(count)
+    trees, edges = random_trees(rng, 6, count), np.r_[-np.inf, rng.normal(size=2000), np.inf]
+    trees.nodes.threshold[:] = rng.choice(edges, len(trees.leaves))
+    cells = np.r_[edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), [np.nan, np.inf, -np.inf] * 200]
+    inputs, background = rng.choice(cells, (COLUMNS, 203)), rng.choice(cells, (COLUMNS, 5500))
+    values = trees.shapley(np.arange(COLUMNS), COLUMNS, inputs, background, 2, quiet)
+    assert values.sum(axis=1) == pytest.approx(trees.predict(inputs) - trees.predict(background).mean(), abs=1e-10)
+    walked = trees.interactions(np.arange(COLUMNS), COLUMNS, inputs[:, -2:], background, 2, quiet)
+    assert values[-2:] == pytest.approx(walked.sum(axis=2), abs=1e-10)
+
+
 @pytest.mark.parametrize("background", [None, np.zeros((200, 1))])
 def test_a_path_of_200_columns_keeps_its_precision(background):
     """The tree is an AND of all columns, so each gets the same share of the distance from the base."""

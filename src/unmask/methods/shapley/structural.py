@@ -57,7 +57,8 @@ class Solver:
         if question.references:
             nothing = np.broadcast_to(False, (question.references, question.size))
             self._background = question.parts.build(nothing, np.arange(question.references))
-            self._first = self._encode(self._background.iloc[: self._step])
+            whole = question.references <= self._step
+            self._first = self._encode(self._background if whole else self._background.iloc[: self._step])
             self.base = own.intercept + self._mean(question, rng)
         elif (trained := own.terms.mean()) is not None:
             self.base, self.notes = own.intercept + trained, (_PATH_DEPENDENT,)
@@ -120,23 +121,29 @@ class Solver:
         return self._solve(self._sum.terms.interactions, rows, (self._size, self._size))
 
     def _solve(self, kernel: Callable[..., np.ndarray], rows: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray:
-        out = np.zeros((len(rows), *shape))
+        if len(rows) <= self._step:
+            return self._against_all(kernel, rows, 0, len(rows))
+        out = np.empty((len(rows), *shape))
         for start in range(0, len(rows), self._step):
-            inputs, done = self._encode(rows.iloc[start : start + self._step]), 0.0
-            for background in self._backgrounds():
-                weight = 1.0 if background is None else background.shape[1] / self._references
-
-                def tick(
-                    share: float, at: float = start + done * inputs.shape[1], span: float = weight * inputs.shape[1]
-                ) -> None:
-                    progress.report("Explaining rows", int(at + share * span), len(rows))
-
-                tick(0)
-                part = kernel(self._owners, self._size, inputs, background, self._threads, tick)
-                part *= weight
-                out[start : start + self._step] += part
-                done += weight
+            chosen = slice(start, start + self._step)
+            out[chosen] = self._against_all(kernel, rows.iloc[chosen], start, len(rows))
         return out
+
+    def _against_all(self, kernel: Callable[..., np.ndarray], rows: pd.DataFrame, start: int, total: int) -> np.ndarray:
+        """The mean over the pieces of the background, for the rows from `start` on."""
+        inputs, done, mean = self._encode(rows), 0.0, np.zeros(0)
+        for background in self._backgrounds():
+            weight = 1.0 if background is None else background.shape[1] / self._references
+
+            def tick(share: float, done: float = done, weight: float = weight) -> None:
+                progress.report("Explaining rows", int(start + (done + share * weight) * len(rows)), total)
+
+            tick(0)
+            part = kernel(self._owners, self._size, inputs, background, self._threads, tick)
+            if weight < 1:
+                part *= weight
+            mean, done = np.add(mean, part, out=mean) if done else part, done + weight
+        return mean
 
     def attribution(self, question: Question, interactions: bool) -> Attribution:
         row = question.parts.original()

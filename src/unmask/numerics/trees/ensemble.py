@@ -4,29 +4,32 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from hashlib import sha256
+from math import ceil
+from operator import iadd
 from typing import Any
 
 import numpy as np
 
 from unmask.numerics.trees.leaf import beta_table, quadrature_table
 from unmask.numerics.trees.nodes import Nodes, mean_leaf, sum_leaves
-from unmask.numerics.trees.tables import Bench, Outcomes, by_player, look_up, tabulate, tally
+from unmask.numerics.trees.outcomes import Block, Cuts
+from unmask.numerics.trees.tables import Bench, Tables, look_up, tabulate, tally
 from unmask.numerics.trees.twigs import BITS, Twigs, find_twigs
 from unmask.numerics.trees.walk import Party, Trail, walk
 
 _MANY_ROWS = 200  # from here on, tables repay their making
 _SMALL = 2**15  # nodes of an ensemble whose tables are always made, and kept for the next call
-_BLOCK = 5376  # rows that go through the tables together: whole vectors, but no power of two, which caches dislike
-_TWIGS = 2048  # tables that are held at once: 32 MB
-_SHARES = 8  # pieces of a walk; fixed, so that the sums do not depend on the number of threads
+_BLOCK = 5376  # the most rows that go through the tables together
+_TWIGS = 2048  # whose tables are held at once: at most 32 MB
+_SHARES = 8  # pieces of a walk or of the tables; fixed, so that the sums do not depend on the number of threads
 _WALK_BYTES = 2**27
 
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 #: Called with the share of the work that is done.
 Tick = Callable[[float], None]
-_Tables = tuple[Twigs, np.ndarray, np.ndarray]  # the twigs, the order of their tables, and the tables
+_Tables = tuple[Twigs, Cuts, Tables]
 
 
 @dataclass(frozen=True)
@@ -65,16 +68,14 @@ class Ensemble:
         with _mapping(threads) as run:
             if self.depth and len(self.leaves) <= _SMALL:
                 tables, deep = self._kept_tables(owners, background, run)
-                self._look_up(tables, inputs, values, run)
+                self._look_up(tables, inputs, values, run, threads)
             elif self.depth and rows >= _MANY_ROWS:
                 twigs, deep = find_twigs(self.nodes, self.roots, owners)
                 for start in range(0, len(twigs.node), _TWIGS):
                     tables = self._tables(twigs.pick(slice(start, start + _TWIGS)), background, run)
-                    self._look_up(tables, inputs, values, run)
+                    self._look_up(tables, inputs, values, run, threads)
                     tick(0 if len(deep) else min(1, (start + _TWIGS) / len(twigs.node)))
             self._by_walking(deep, owners, inputs, background, None, values[:, :, None], run, tick)
-        if background is not None:
-            values /= background.shape[1]
         return values
 
     def interactions(
@@ -96,8 +97,6 @@ class Ensemble:
             matrix += matrix.transpose(0, 2, 1)
             matrix /= 2
             matrix[:, diagonal, diagonal] += values - matrix.sum(axis=2)
-        if background is not None:
-            cells /= background.shape[1]
         return cells
 
     def _kept_tables(self, owners: np.ndarray, background: np.ndarray | None, run: Map) -> tuple[_Tables, np.ndarray]:
@@ -109,31 +108,31 @@ class Ensemble:
         return kept
 
     def _tables(self, twigs: Twigs, background: np.ndarray | None, run: Map) -> _Tables:
-        tables = np.zeros((len(twigs.node), BITS, 2**BITS))
+        cuts, tables = Cuts.of(self.nodes, twigs), Tables.room(twigs)
 
-        def fill(chosen: slice) -> None:
-            some = twigs.pick(chosen)
-            if background is None:
-                tabulate(self.nodes, some, self.leaves, None, quadrature_table(BITS), Bench.room(), tables[chosen])
-                return
-            counts = np.zeros((len(some.node), 2**BITS), np.int64)
-            for block in _blocks(background):
-                tally(self.nodes, some, block, Outcomes.room(some, block.shape[1]), counts)
-            tabulate(self.nodes, some, self.leaves, counts, beta_table(BITS), Bench.room(), tables[chosen])
+        def count(cells: np.ndarray) -> np.ndarray:
+            counts = np.zeros((len(twigs.node), 2**BITS), np.int32)
+            tally(self.nodes, twigs, cuts, Block.of(cells, twigs), counts)
+            return counts
 
-        list(run(fill, _slices(len(tables), _TWIGS // 16)))
-        return twigs, by_player(twigs), tables
+        def fill(chosen: np.ndarray) -> None:
+            tabulate(self.nodes, twigs, chosen, self.leaves, counts, _integrals(BITS, background), Bench.room(), tables)
 
-    def _look_up(self, made: _Tables, inputs: np.ndarray, values: np.ndarray, run: Map) -> None:
-        twigs, entries, tables = made
+        counts = None if background is None else reduce(iadd, run(count, _blocks(background, _BLOCK)))
+        list(run(fill, np.array_split(np.arange(len(twigs.node)), _SHARES)))
+        return twigs, cuts, tables
+
+    def _look_up(self, made: _Tables, inputs: np.ndarray, values: np.ndarray, run: Map, threads: int) -> None:
+        twigs, cuts, tables = made
 
         def add(rows: slice) -> None:
-            block = np.zeros(values[rows].shape[::-1])
-            cells = np.ascontiguousarray(inputs[:, rows])
-            look_up(self.nodes, twigs, entries, cells, Outcomes.room(twigs, cells.shape[1]), tables, block)
-            values[rows] += block.T
+            block, own = Block.of(inputs[:, rows], twigs), values[rows]
+            out = np.zeros((own.shape[1], block.found.shape[1]))
+            look_up(self.nodes, twigs, cuts, tables, block, out)
+            own += out.T[: len(own)]
 
-        list(run(add, _slices(len(values), _BLOCK)))
+        blocks = threads * ceil(len(values) / threads / _BLOCK)  # as many for each thread; a row's sum is its own
+        list(run(add, _slices(len(values), max(_MANY_ROWS, ceil(len(values) / max(blocks, 1))))))
 
     def _by_walking(
         self,
@@ -150,14 +149,14 @@ class Ensemble:
             return
         slots = max(1, min(self.depth, out.shape[1]))
         words = -(-slots // 64)
-        integrals = quadrature_table(slots) if background is None else beta_table(slots)
+        integrals = _integrals(slots, background)
         carried = (self.depth + 1) * (8 * words + 4)
         step = int(np.clip(_WALK_BYTES // (carried + 8 * out[0].size + 8 * slots ** (2 if pairs else 1)), 1, 2**14))
-        others = [None] if background is None else list(_blocks(background, max(1, _WALK_BYTES // carried)))
+        others = [None] if background is None else _blocks(background, max(1, _WALK_BYTES // carried))
         groups = np.array_split(roots, min(len(roots), _SHARES))
 
         def work(rows: slice, group: np.ndarray) -> np.ndarray:
-            own, part = Party.of(np.ascontiguousarray(inputs[:, rows]), self.depth, words), np.zeros(out[rows].shape)
+            own, part = Party.of(inputs[:, rows], self.depth, words), np.zeros(out[rows].shape)
             for cells in others:
                 other = None if cells is None else Party.of(cells, self.depth, words)
                 trail = Trail.room(self.depth, out.shape[1], len(part), len(other.places) if other else 0, bool(pairs))
@@ -184,5 +183,10 @@ def _slices(length: int, step: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, length, step)]
 
 
-def _blocks(cells: np.ndarray, step: int = _BLOCK) -> Iterator[np.ndarray]:
-    return (np.ascontiguousarray(cells[:, rows]) for rows in _slices(cells.shape[1], step))
+def _blocks(cells: np.ndarray, step: int) -> list[np.ndarray]:
+    return [cells[:, rows] for rows in _slices(cells.shape[1], step)]
+
+
+def _integrals(slots: int, background: np.ndarray | None) -> np.ndarray:
+    """Scaled, so that the kernels' sums over a background are means."""
+    return quadrature_table(slots) if background is None else beta_table(slots) / background.shape[1]

@@ -1,100 +1,85 @@
-"""Shallow trees and many rows: tabulate the summed values of a twig's leaves for each byte, then look them up.
-
-Bytes are worked out for many rows at once, in vector registers.
-"""
+"""Shallow trees and many rows: tabulate the summed values of a twig's leaves for each byte, then look them up."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from unmask.numerics.trees.leaf import against_background, against_covers
-from unmask.numerics.trees.nodes import Nodes, category_goes_right, inlined, kernel, number_goes_right, share
-from unmask.numerics.trees.twigs import BIT, BITS, NODE, SIDE, SLOT, Twigs
+from unmask.numerics.trees.nodes import Nodes, inlined, kernel, share
+from unmask.numerics.trees.outcomes import BUNDLE, Block, Cuts, find_bins, find_bytes
+from unmask.numerics.trees.twigs import BIT, BITS, NODE, SLOT, Twigs
 
-BUNDLE = 128  # twigs whose bytes are held at once
 
+class Tables(NamedTuple):
+    """A table for each slot of each twig. They lie in the order of use: by the twig's bundle, then by player."""
 
-class Outcomes(NamedTuple):
-    """Room for a block of rows: the outcomes of the tests in `held`, which neighbouring twigs share, and the bytes."""
-
-    held: np.ndarray
-    rights: np.ndarray
-    found: np.ndarray
+    values: np.ndarray  # all tables, end to end
+    entries: np.ndarray  # (tables, 3): the twig, the start in `values`, and the player
+    starts: np.ndarray  # (twigs, BITS)
+    sizes: np.ndarray  # by twig
 
     @classmethod
-    def room(cls, twigs: Twigs, rows: int) -> "Outcomes":
-        most = twigs.tests.shape[1]
-        return cls(np.full(most, -1), np.empty((most, rows), np.uint8), np.empty((BUNDLE, rows), np.uint8))
+    def room(cls, twigs: Twigs) -> "Tables":
+        twig, slot = np.nonzero(twigs.players >= 0)
+        order = np.lexsort((twigs.players[twig, slot], twig // BUNDLE))
+        twig, slot = twig[order], slot[order]
+        sizes, starts = 2 << twigs.tests[:, :, BIT].max(axis=1), np.zeros(twigs.players.shape, int)
+        starts[twig, slot] = np.cumsum(sizes[twig]) - sizes[twig]
+        entries = np.column_stack([twig, starts[twig, slot], twigs.players[twig, slot]])
+        return cls(np.zeros(sizes[twig].sum()), entries, starts, sizes)
+
+
+@kernel
+def tally(nodes: Nodes, twigs: Twigs, cuts: Cuts, block: Block, counts: np.ndarray) -> None:
+    """Add to (twigs, 256) `counts` how often each byte occurs."""
+    find_bins(cuts, block)
+    for twig in range(len(twigs.node)):
+        find_bytes(nodes, twigs, cuts, twig, block)
+        for row in range(block.cells.shape[1]):
+            counts[twig, block.found[twig % BUNDLE, row]] += 1
 
 
 @inlined
-def _find_bytes(nodes: Nodes, twigs: Twigs, twig: int, cells: np.ndarray, room: Outcomes) -> None:
-    held, rights, found = room.held, room.rights, room.found[twig % BUNDLE]
-    for row in range(len(found)):
-        found[row] = 0
-    for test in range(twigs.length[twig]):
-        node = twigs.tests[twig, test, NODE]
-        if held[test] != node:
-            held[test] = node
-            start, stop, missing_left = nodes.categories[node, 0], nodes.categories[node, 1], nodes.missing_left[node]
-            column, threshold, goes_left = nodes.column[node], nodes.threshold[node], nodes.goes_left
-            if start == stop:
-                for row in range(len(found)):
-                    rights[test, row] = 255 * number_goes_right(cells[column, row], threshold, missing_left)
-            else:
-                for row in range(len(found)):
-                    right = category_goes_right(cells[column, row], goes_left, start, stop, missing_left)
-                    rights[test, row] = 255 * right
-        flip, mask = np.uint8(255 * twigs.tests[twig, test, SIDE]), np.uint8(1 << twigs.tests[twig, test, BIT])
-        for row in range(len(found)):
-            found[row] |= (rights[test, row] ^ flip) & mask
+def _entry(tables: Tables, at: int, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    return tables.values[tables.entries[at, 1] :], block.found_words[tables.entries[at, 0] % BUNDLE]
+
+
+@inlined
+def _byte(word: np.uint64, place: int) -> np.uint8:
+    return np.uint8(word >> np.uint64(8 * place))
 
 
 @kernel
-def tally(nodes: Nodes, twigs: Twigs, cells: np.ndarray, room: Outcomes, counts: np.ndarray) -> None:
-    """Add to (twigs, 256) `counts` how often each byte occurs."""
-    for twig in range(len(twigs.node)):
-        _find_bytes(nodes, twigs, twig, cells, room)
-        for byte in room.found[twig % BUNDLE]:
-            counts[twig, byte] += 1
+def look_up(nodes: Nodes, twigs: Twigs, cuts: Cuts, tables: Tables, block: Block, out: np.ndarray) -> None:
+    """Add each row's values to `out`, which is (players, rows in whole words).
 
-
-def by_player(twigs: Twigs) -> np.ndarray:
-    """(entries, 3): the twig, slot and player of each table, ordered by the twig's bundle, then by player."""
-    twig, slot = np.nonzero(twigs.players >= 0)
-    entries = np.column_stack([twig, slot, twigs.players[twig, slot]])
-    return entries[np.lexsort((entries[:, 2], twig // BUNDLE))]
-
-
-@kernel
-def look_up(
-    nodes: Nodes,
-    twigs: Twigs,
-    entries: np.ndarray,
-    cells: np.ndarray,
-    room: Outcomes,
-    tables: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Add each row's values to (players, rows) `out`. Where it can, one pass adds four of a player's tables."""
-    found, at = room.found, 0
+    Reading memory is what takes the time, so bytes are read by the word, and a pass adds four tables where it can.
+    """
+    find_bins(cuts, block)
+    entries, at = tables.entries, 0
     for start in range(0, len(twigs.node), BUNDLE):
         stop = min(start + BUNDLE, len(twigs.node))
         for twig in range(start, stop):
-            _find_bytes(nodes, twigs, twig, cells, room)
+            find_bytes(nodes, twigs, cuts, twig, block)
         while at < len(entries) and entries[at, 0] < stop:
             values = out[entries[at, 2]]
-            a, bytes_a = tables[entries[at, 0], entries[at, 1]], found[entries[at, 0] - start]
+            a, words_a = _entry(tables, at, block)
             if at + 3 < len(entries) and entries[at + 3, 0] < stop and entries[at + 3, 2] == entries[at, 2]:
-                b, bytes_b = tables[entries[at + 1, 0], entries[at + 1, 1]], found[entries[at + 1, 0] - start]
-                c, bytes_c = tables[entries[at + 2, 0], entries[at + 2, 1]], found[entries[at + 2, 0] - start]
-                d, bytes_d = tables[entries[at + 3, 0], entries[at + 3, 1]], found[entries[at + 3, 0] - start]
-                for row in range(len(values)):
-                    values[row] += (a[bytes_a[row]] + b[bytes_b[row]]) + (c[bytes_c[row]] + d[bytes_d[row]])
+                b, words_b = _entry(tables, at + 1, block)
+                c, words_c = _entry(tables, at + 2, block)
+                d, words_d = _entry(tables, at + 3, block)
+                for word in range(len(words_a)):
+                    p, q, r, s = words_a[word], words_b[word], words_c[word], words_d[word]
+                    for i in range(8):
+                        values[np.uint64(8 * word + i)] += (
+                            a[_byte(p, i)] + b[_byte(q, i)] + c[_byte(r, i)] + d[_byte(s, i)]
+                        )
                 at += 4
             else:
-                for row in range(len(values)):
-                    values[row] += a[bytes_a[row]]
+                for word in range(len(words_a)):
+                    p = words_a[word]
+                    for i in range(8):
+                        values[np.uint64(8 * word + i)] += a[_byte(p, i)]
                 at += 1
 
 
@@ -146,18 +131,17 @@ def _trace(nodes: Nodes, twigs: Twigs, twig: int, leaf: int, size: int, room: Be
 def tabulate(
     nodes: Nodes,
     twigs: Twigs,
+    chosen: np.ndarray,
     leaves: np.ndarray,
     counts: np.ndarray | None,
     integrals: np.ndarray,
     room: Bench,
-    tables: np.ndarray,
+    tables: Tables,
 ) -> None:
-    """Add to (twigs, BITS, 256) `tables`, against the background's `counts` or, without them, the covers."""
+    """Fill the tables of the chosen twigs, against the background's `counts` or, without them, the covers."""
     every, others, weights, scratch, patterns, table, shares, slopes, own = room
-    for twig in range(len(twigs.node)):
-        above, length, size = twigs.above[twig], twigs.length[twig], 1
-        for test in range(length):
-            size = max(size, 2 << twigs.tests[twig, test, BIT])
+    for twig in chosen:
+        above, length, size = twigs.above[twig], twigs.length[twig], tables.sizes[twig]
         for place in range(2 * above - 1, 2 * length):  # the twig's own node, then the children of its tests
             leaf = (
                 twigs.node[twig]
@@ -185,5 +169,6 @@ def tabulate(
                 for slot in range(slots):
                     table[pattern, slot] = leaves[leaf] * table[pattern, slot] if reached else 0.0
             for slot in range(slots):
+                values = tables.values[tables.starts[twig, own[slot]] :]
                 for byte in range(size):
-                    tables[twig, own[slot], byte] += table[patterns[byte], slot]
+                    values[byte] += table[patterns[byte], slot]

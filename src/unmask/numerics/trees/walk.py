@@ -38,7 +38,7 @@ class Party(NamedTuple):
         rows[0], patterns[0] = np.arange(size), 0
         by_level = np.full(depth + 1, size), rows, patterns, np.zeros((depth + 1, words), np.uint64)
         at_leaf = np.zeros((words, size), np.uint64), np.empty(size), np.empty(size, np.uint32)
-        return cls(cells, *by_level, *at_leaf, np.zeros(2**_MEMO_BITS, np.uint32))
+        return cls(np.ascontiguousarray(cells), *by_level, *at_leaf, np.zeros(2**_MEMO_BITS, np.uint32))
 
 
 class Trail(NamedTuple):
