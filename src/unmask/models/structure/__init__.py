@@ -44,7 +44,9 @@ def lay_open(model: Model, estimator: Any, rounds: int | None = None) -> Structu
         sources = _guarded(follow, step, sources)
 
     def prepare(rows: pd.DataFrame) -> Any:
-        table = rows.copy(deep=bool(steps)) if named else rows.to_numpy(copy=bool(steps))  # a step may work in place
+        if not steps:
+            return rows if named else rows.to_numpy()
+        table = rows.copy() if named else rows.to_numpy(copy=True)  # a step may work in place
         for step in steps:
             table = step.transform(table)
         return table

@@ -118,7 +118,8 @@ def numbers(
         cells[stored.col, stored.row] = stored.data.astype(dtype)
         return cells
     if not isinstance(table, pd.DataFrame) or one_number_type(table):
-        return np.asarray(table).T[used].astype(dtype, copy=False).astype(float, copy=False)
+        cells = table.to_numpy() if isinstance(table, pd.DataFrame) else np.asarray(table)
+        return cells.T[used].astype(dtype, copy=False).astype(float, copy=False)
     table = table.iloc[:, used]
     for place in np.flatnonzero([isinstance(kind, pd.CategoricalDtype) for kind in table.dtypes]).tolist():
         if (position := used[place]) in categories:

@@ -51,19 +51,11 @@ def _tree(record: dict[str, str], output: int, weight: float, zero_is_missing: s
     # A column with no missing values in training reads NaN as zero.
     missing_left = np.where(kind & (_ZERO_IS_MISSING | _NAN_IS_MISSING), kind & _DEFAULT_LEFT > 0, threshold >= 0)
     zero_is_missing.update(column[(kind & _ZERO_IS_MISSING > 0) & ~by_category].tolist())
-    words = np.split(field("cat_threshold"), field("cat_boundaries")[1:-1])
-    sets = {node: set_bits(words[int(threshold[node])]) for node in np.flatnonzero(by_category).tolist()}
-    left, right, column, threshold = (np.r_[own, np.full(len(leaves), -1)] for own in (left, right, column, threshold))
-    cover = np.r_[field("internal_count"), field("leaf_count")] if splits else np.ones(1)
-    values = weight * np.r_[np.zeros(splits), leaves][:, None]
-    return Tree(
-        left,
-        right,
-        column,
-        threshold,
-        np.r_[missing_left & ~by_category, np.zeros(len(leaves), bool)],
-        cover,
-        values,
-        output,
-        sets,
-    )
+    words, ends = field("cat_threshold"), field("cat_boundaries")
+    by_node = {node: int(threshold[node]) for node in np.flatnonzero(by_category).tolist()}
+    sets = {node: set_bits(words[ends[own] : ends[own + 1]]) for node, own in by_node.items()}
+    at_leaves, tests = np.full(len(leaves), -1), (left, right, column, threshold, missing_left & ~by_category)
+    left, right, column, threshold, missing_left = (np.concatenate([own, at_leaves]) for own in tests)
+    cover = np.concatenate([field("internal_count"), field("leaf_count")]) if splits else np.ones(1)
+    values = weight * np.concatenate([np.zeros(splits), leaves])[:, None]
+    return Tree(left, right, column, threshold, missing_left, cover, values, output, sets)
