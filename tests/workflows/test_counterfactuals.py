@@ -75,9 +75,12 @@ def small_model(name, labels):
     return booster(n_estimators=5, max_depth=3, learning_rate=0.5, n_jobs=1, **own).fit(WHOLE, labels)
 
 
+@pytest.mark.parametrize("solver", ["branching", "highs"])
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("name", ["forest", "histogram", "waves", "xgboost", "lightgbm"])
-def test_the_solver_alone_finds_the_brute_force_optimum(name, classes, monkeypatch):
+def test_the_solver_alone_finds_the_brute_force_optimum(name, classes, solver, monkeypatch):
+    other = "_highs" if solver == "branching" else "_branch"
+    monkeypatch.setattr(f"unmask.numerics.trees.nearest.Program.{other}", lambda *_: None)
     monkeypatch.setattr("unmask.workflows.altering.hunt.Hunt._search", lambda *_: None)
     model = small_model(name, ((WHOLE @ [1, 2, -1] // 12) % classes).astype(int))
     answers = model.predict(GRID)
@@ -182,6 +185,40 @@ def test_the_models_own_threshold_and_a_confidence_are_kept():
     for model, confidence in ((wary, None), (wary.estimator_, 0.8)):
         found = unmask.counterfactuals(model, [-1, 0, 0, 0], NORMAL, True, 1, confidence=confidence).inputs
         assert 0.8 <= model.predict_proba(found.to_numpy())[0, 1] < 0.801
+
+
+@pytest.mark.parametrize("threshold", [0.25, 0.75])
+def test_trees_with_a_threshold_of_their_own_get_their_nearest_answer(threshold):
+    class Tuned(RandomForestClassifier):
+        def predict(self, rows):
+            return self.predict_proba(rows)[:, 1] > threshold
+
+    model, row = Tuned(10, max_depth=4, random_state=0).fit(WHOLE, WHOLE.sum(axis=1) > 28), np.array([5.0, 5, 5])
+    result = unmask.counterfactuals(model, row, WHOLE, True, prove=True)
+    best = (np.abs(GRID[model.predict(GRID)] - row) / mad(WHOLE)).sum(axis=1).min()
+    assert result.proof == "trying every nearer input" and result.distances[0] == pytest.approx(best)
+
+
+def test_a_borne_out_draft_costs_one_round_of_the_model(lender, monkeypatch):
+    row, asked = LOANS[lender.predict(LOANS) == "denied"].iloc[[0]], []
+    predict = lender.predict
+    monkeypatch.setattr(lender, "predict", lambda rows: asked.append(rows.copy()) or predict(rows))
+    result = unmask.counterfactuals(lender, row, LOANS, plausible=False)
+    assert result.proved and len(asked) == 2  # the row itself, and the drafts
+    assert len(result.inputs.merge(asked[1])) == len(result.options) > 0
+
+
+@pytest.mark.parametrize("step", [np.sqrt, np.sin, np.positive])
+def test_the_proof_finds_the_very_step_of_a_long_ladder(step):
+    data = np.random.default_rng(1).integers(0, 40_000, (300, 1)).astype(float)
+    forest = RandomForestClassifier(5, random_state=0)
+    model = make_pipeline(FunctionTransformer(step), StandardScaler(), forest).fit(data, data[:, 0] // 9000 % 2)
+    every = np.arange(data.min(), data.max() + 1)
+    answers, handle = model.predict(every[:, None]), unmask.wrap(model)
+    for row in data[:4]:
+        result = unmask.counterfactuals(handle, row, data, count=1, plausible=False)
+        best = np.abs(every[answers != model.predict([row])[0]] - row).min()
+        assert result.proved and abs(result.inputs.iloc[0, 0] - row[0]) == best
 
 
 def test_dummy_columns_and_dates_stay_legal():

@@ -2,11 +2,12 @@
 
 After Parmentier and Vidal (2021). Each part of the input is in one of a few states, which the trees cannot tell apart
 any further. Binary variables say "this state or a later one", and one unit of flow runs from each root to a leaf, along
-branches that the states allow. Branches that cost more than the best known answer are left out.
+branches that the states allow. Branches that cost more than the best known answer are left out. HiGHS takes tenths of
+a second even for a few hundred leaves, so plain branch and bound has the first try.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -16,13 +17,16 @@ from unmask.numerics.trees.nodes import Nodes
 
 #: Of the largest step between leaves. The solver cannot tell a score this close to its bound from a tie.
 TIE = 1e-5
-Status = Literal["optimal", "none", "stopped", "too large"]
+_MOST_CELLS = 2**24  # partial inputs times leaves that branch and bound may look at
+Status = Literal["optimal", "none", "stopped"]
 
 
 @dataclass(frozen=True)
 class States:
     """The states of one part."""
 
+    #: The caller's number for each state, in which an answer is given.
+    names: np.ndarray
     costs: np.ndarray
     #: For each of the trees' columns that the part decides, its value in each state.
     cells: dict[int, np.ndarray]
@@ -40,74 +44,133 @@ class Demand:
 class Program:
     def __init__(self, nodes: Nodes, parts: list[States], bound: float, most: int) -> None:
         self._nodes, self._parts, self._most = nodes, parts, most
-        self._owners = {column: part for part, own in enumerate(parts) for column in own.cells}
         self._orders = [np.argsort(own.costs, kind="stable") for own in parts]
+        self._cells = {
+            column: (part, cells[self._orders[part]])
+            for part, own in enumerate(parts)
+            for column, cells in own.cells.items()
+        }
         self._prices = [(own.costs[o] - own.costs.min()).tolist() for own, o in zip(parts, self._orders, strict=True)]
         self._slack = bound - sum(own.costs.min() for own in parts)
-        sizes = np.array([len(own.costs) for own in parts])
-        # Each part's first variable is "state 0 or later", which is always 1.
-        self._starts, self._binaries = np.cumsum(sizes) - sizes, int(sizes.sum())
-        self._count = self._binaries
-        self._rows: list[tuple[list[int], list[float], float, float]] = []
-        self._splits: dict[tuple[float, ...], tuple[int, int, list[int], list[float]]] = {}
-        #: For each tree, its leaves within reach and their flows' variables.
-        self._leaves: list[list[tuple[int, int]]] = []
+        #: A set of one part's states is an integer's bits, the cheapest lowest.
+        self._everything = [(1 << len(own.costs)) - 1 for own in parts]
+        self._splits: dict[tuple[float, ...], tuple[int, int]] = {}
+        #: Flow 0 is 1. A fork splits a flow in two; a gate is a flow, and the part and states that let it pass.
+        self._flows = 1
+        self._forks: list[list[int]] = []
+        self._gates: list[tuple[int, int, int]] = []
+        #: For each tree, its leaves within reach, with their flows and the states that lead there.
+        self._leaves: list[list[tuple[int, int, dict[int, int]]]] = []
         self.size = 0
 
-    def _split(self, node: int) -> tuple[int, int, list[int], list[float]]:
-        """The part that a node tests, the states that go right as bits (cheapest lowest), and those as a sum."""
+    def _split(self, node: int) -> tuple[int, int]:
+        """The part that a node tests, and the states that go right."""
         nodes = self._nodes
-        column, (start, stop), missing_left = nodes.column[node], nodes.categories[node], nodes.missing_left[node]
-        key = column, nodes.threshold[node], missing_left, start, stop
+        start, stop = nodes.categories[node].tolist()
+        key = nodes.column.item(node), nodes.threshold.item(node), nodes.missing_left.item(node), start, stop
         if key not in self._splits:
-            cells = self._parts[part := self._owners[int(column)]].cells[int(column)]
-            listed = np.flatnonzero(nodes.goes_left[start:stop])
-            right = cells > nodes.threshold[node] if start == stop else ~np.isin(np.trunc(cells), listed)
-            right = np.where(np.isnan(cells), not missing_left, right)
-            bits = int.from_bytes(np.packbits(right[self._orders[part]], bitorder="little").tobytes(), "little")
-            steps = np.diff(right.astype(float), prepend=0)
-            places = np.flatnonzero(steps)
-            self._splits[key] = part, bits, (self._starts[part] + places).tolist(), steps[places].tolist()
+            part, cells = self._cells[key[0]]
+            if start == stop:
+                right = cells > key[1] if key[2] else ~(cells <= key[1])
+            else:
+                right = ~np.isin(np.trunc(cells), np.flatnonzero(nodes.goes_left[start:stop]))
+                right[np.isnan(cells)] = not key[2]
+            self._splits[key] = part, int.from_bytes(np.packbits(right, bitorder="little").tobytes(), "little")
         return self._splits[key]
+
+    def _flags(self, part: int, sets: list[int]) -> np.ndarray:
+        """(sets, states), from bits."""
+        size = len(self._prices[part])
+        packed = np.frombuffer(b"".join(own.to_bytes(size // 8 + 1, "little") for own in sets), np.uint8)
+        return np.unpackbits(packed.reshape(len(sets), -1), axis=1, count=size, bitorder="little").view(bool)
 
     def add_tree(self, root: int, most_leaves: int) -> bool:
         """False once the program has too many leaves."""
-        everything = tuple((1 << len(own.costs)) - 1 for own in self._parts)
-        leaves, waiting = [], [(root, 0, dict[int, int](), 0.0, 0)]
+        children, leaves, waiting = self._nodes.children, [], [(root, 0, dict[int, int](), 0.0, 0)]
         while waiting:
             node, flow, narrowed, spent, changes = waiting.pop()
-            if self._nodes.children[node, 0] < 0:
-                leaves.append((node, flow))
+            if children.item(node, 0) < 0:
+                leaves.append((node, flow, narrowed))
                 if self.size + len(leaves) > most_leaves:
                     return False
                 continue
-            part, right, variables, signs = self._split(node)
-            states, prices, ways = narrowed.get(part, everything[part]), self._prices[part], []
-            for side, own in enumerate((states & ~right, states & right)):
-                if own:
-                    cost = spent + prices[(own & -own).bit_length() - 1] - prices[(states & -states).bit_length() - 1]
-                    changed = changes + (states & 1) - (own & 1)
-                    if cost <= self._slack and changed <= self._most:
-                        ways.append((side, own, cost, changed))
-            flows = [flow] if len(ways) == 1 else [self._count, self._count + 1]
+            part, right = self._split(node)
+            states, prices, ways = narrowed.get(part, self._everything[part]), self._prices[part], []
+            if states & right in (0, states):
+                waiting.append((children.item(node, int(states & right > 0)), flow, narrowed, spent, changes))
+                continue
+            for side, gate in enumerate((self._everything[part] ^ right, right)):
+                own = states & gate
+                cost = spent + prices[(own & -own).bit_length() - 1] - prices[(states & -states).bit_length() - 1]
+                if cost <= self._slack and (changed := changes + (states & 1) - (own & 1)) <= self._most:
+                    ways.append((side, gate, cost, changed))
+            flows = [flow] if len(ways) == 1 else [self._flows, self._flows + 1]
             if len(ways) == 2:
-                self._count += 2
-                self._rows.append(([flow, *flows], [-1, 1, 1], 0, 0))
-            for (side, own, cost, changed), branch in zip(ways, flows, strict=True):
-                if own != states:  # flow <= goes right, or flow <= 1 - goes right
-                    weights = [-sign for sign in signs] if side else signs
-                    self._rows.append(([branch, *variables], [1, *weights], -np.inf, 1 - side))
-                waiting.append((self._nodes.children[node, side], branch, narrowed | {part: own}, cost, changed))
+                self._flows += 2
+                self._forks.append([flow, *flows])
+            for (side, gate, cost, changed), branch in zip(ways, flows, strict=True):
+                self._gates.append((branch, part, gate))
+                waiting.append((children.item(node, side), branch, narrowed | {part: states & gate}, cost, changed))
         self._leaves.append(leaves)
         self.size += len(leaves) * (len(leaves) > 1)
         return True
 
     def solve(self, demands: list[Demand], most_nodes: int) -> tuple[Status, list[int] | None]:
         """Each part's state in the cheapest input that was found."""
-        rows, prices, lower = list(self._rows), np.zeros(self._count), np.zeros(self._count)
-        lower[self._starts] = 1
+        sums = []
+        for demand in demands:
+            values = [demand.leaves[[leaf[0] for leaf in tree]].tolist() for tree in self._leaves]
+            floors, unit = list(map(min, values)), max(max(own) - min(own) for own in values) or 1.0
+            least = (demand.least - sum(floors)) / unit + (TIE if demand.strict else -TIE)
+            sums.append(((np.concatenate(values) - np.repeat(floors, list(map(len, values)))) / unit, least))
+        status, states = self._branch(sums) or self._highs(sums, most_nodes)
+        return status, states and [own.names[i] for own, i in zip(self._parts, states, strict=True)]
+
+    def _branch(self, sums: list[tuple[np.ndarray, float]]) -> tuple[Status, list[int] | None] | None:
+        """Settle one part after another, and drop a partial input once its best affordable leaves fall short."""
+        boxes = [leaf[2] for tree in self._leaves for leaf in tree]
+        firsts = np.cumsum([0, *map(len, self._leaves[:-1])])
+        if len(boxes) * sum(map(len, self._prices)) > _MOST_CELLS:
+            return None
+        allowed = [self._flags(i, [box.get(i, own) for box in boxes]).T for i, own in enumerate(self._everything)]
+        entries = np.array(
+            [np.take(own, flags.argmax(axis=0)) for own, flags in zip(self._prices, allowed, strict=True)]
+        )
+        turns = np.argsort(-(entries > 0).astype(float) @ sum(values for values, _ in sums), kind="stable")
+        alive, spent, picks = np.ones((1, len(boxes)), bool), np.zeros(1), np.zeros((1, len(allowed)), np.int32)
+        room = _MOST_CELLS
+        for turn, part in enumerate(turns):
+            cheapest = {own.tobytes(): state for state, own in reversed(list(enumerate(allowed[part])))}
+            states, prices = np.sort(list(cheapest.values())), np.array(self._prices[part])
+            counts = np.searchsorted(prices[states], self._slack - spent, "right")
+            counts = np.where(np.count_nonzero(picks, axis=1) < self._most, counts, 1)
+            if (room := room - counts.sum() * len(boxes)) < 0:
+                return None
+            parents, own = np.nonzero(np.arange(len(states)) < counts[:, None])
+            picks, spent = picks[parents], spent[parents] + prices[states[own]]
+            picks[:, part] = states[own]
+            alive = alive[parents] & allowed[part][states[own]]
+            alive &= entries[turns[turn + 1 :]].sum(axis=0) <= self._slack - spent[:, None]
+            hopeful = np.ones(len(spent), bool)
+            for values, least in sums:
+                hopeful &= np.maximum.reduceat(alive * values, firsts, axis=1).sum(axis=1) >= least
+            alive, spent, picks = alive[hopeful], spent[hopeful], picks[hopeful]
+            if not len(spent):
+                return "none", None
+        return "optimal", [int(order[i]) for order, i in zip(self._orders, picks[spent.argmin()], strict=True)]
+
+    def _highs(self, sums: list[tuple[np.ndarray, float]], most_nodes: int) -> tuple[Status, list[int] | None]:
+        sizes = np.array([len(own.costs) for own in self._parts])
+        # After the flows, each part's first variable is "state 0 or later", which is always 1.
+        starts, count = self._flows + np.cumsum(sizes) - sizes, self._flows + int(sizes.sum())
+        rows: list[tuple[Any, Any, float, float]] = [(fork, [-1, 1, 1], 0, 0) for fork in self._forks]
+        for flow, part, gate in self._gates:
+            steps = np.diff(self._flags(part, [gate])[0, np.argsort(self._orders[part])].astype(float), prepend=0)
+            rows.append(([flow, *(starts[part] + np.flatnonzero(steps))], [1, *-steps[steps != 0]], -np.inf, 0))
+        prices, lower = np.zeros(count), np.zeros(count)
+        lower[[0, *starts]] = 1
         resting: tuple[list[int], list[float]] = [], []
-        for start, own, order in zip(self._starts.tolist(), self._parts, self._orders, strict=True):
+        for start, own, order in zip(starts.tolist(), self._parts, self._orders, strict=True):
             size, rest = len(own.costs), int(order[0])
             prices[start : start + size] = np.diff(own.costs - own.costs.min(), prepend=0)
             rows += [([i, i + 1], [1, -1], 0, np.inf) for i in range(start + 1, start + size - 1)]
@@ -117,20 +180,15 @@ class Program:
             rows.append((*resting, len(self._parts) - self._most, np.inf))
         if np.isfinite(self._slack):
             ceiling = self._slack + 1e-3  # HiGHS fails on a best answer that lies at the edge of its tolerance
-            rows.append((list(range(self._binaries)), prices[: self._binaries].tolist(), -np.inf, ceiling))
-        for demand in demands:
-            values = [demand.leaves[[leaf for leaf, _ in tree]] for tree in self._leaves]
-            unit = max(map(np.ptp, values)) or 1.0
-            least = (demand.least - sum(own.min() for own in values)) / unit + (TIE if demand.strict else -TIE)
-            flows = [flow for tree in self._leaves for _, flow in tree]
-            rows.append((flows, np.concatenate([(own - own.min()) / unit for own in values]).tolist(), least, np.inf))
+            rows.append((np.flatnonzero(prices), prices[prices != 0], -np.inf, ceiling))
+        rows += [([leaf[1] for tree in self._leaves for leaf in tree], *own, np.inf) for own in sums]
         variables, weights, lows, highs = zip(*rows, strict=True)
         places = np.repeat(np.arange(len(rows)), list(map(len, variables))), np.concatenate(variables)
-        matrix = sparse.csc_matrix((np.concatenate(weights), places), (len(rows), self._count))
+        matrix = sparse.csc_matrix((np.concatenate(weights), places), (len(rows), count))
         found = milp(
             prices,
             constraints=LinearConstraint(matrix, lows, highs),
-            integrality=(np.arange(self._count) < self._binaries).astype(int),
+            integrality=(np.arange(count) >= self._flows).astype(int),
             bounds=Bounds(lower, 1),
             # With presolve, HiGHS now and then cuts off the best answer and calls the next one optimal.
             options={"node_limit": most_nodes, "mip_rel_gap": 0, "presolve": False},
@@ -138,4 +196,4 @@ class Program:
         status: Status = "optimal" if found.status == 0 else "none" if found.status == 2 else "stopped"
         if found.x is None:
             return status, None
-        return status, (np.add.reduceat(found.x[: self._binaries].round(), self._starts).astype(int) - 1).tolist()
+        return status, (np.add.reduceat(found.x.round(), starts).astype(int) - 1).tolist()

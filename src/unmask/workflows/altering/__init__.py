@@ -144,11 +144,13 @@ def _table(model: Model, x: Any, data: Any, groups: Any, limits: Limits, most: A
 
 
 def _confirm(subject: Table | Edits, oracle: Oracle, rows: np.ndarray) -> list[tuple[Option, bool]]:
-    """Ask the model again about exactly what will be shown. A network is asked about each input alone."""
+    """The model's final word on exactly what will be shown. A network is asked about each input alone."""
     goal, options = oracle.goal, []
     for batch in np.split(rows, len(rows)) if len(rows) and goal.model.network else [rows] * bool(len(rows)):
-        oracle.spent += len(batch)
-        for row, outputs, chosen, met in zip(batch, *goal.ask(subject.final(batch), len(batch), True), strict=True):
+        if (said := oracle.recall(batch)) is None:
+            oracle.spent += len(batch)
+            said = list(zip(*goal.ask(subject.final(batch), len(batch), True), strict=True))
+        for row, (outputs, chosen, met) in zip(batch, said, strict=True):
             answer, value = goal.outcome(outputs, chosen) if np.isfinite(outputs).all() else (None, None)
             fewer = undone(oracle.space, row)
             needed = bool(met and oracle.knows(fewer).all() and not oracle(fewer, 0)[1].any())

@@ -23,8 +23,8 @@ def descend(table: Table, oracle: Oracle, count: int, rng: np.random.Generator) 
     steps = min(_STEPS, oracle.left // (5 * paths))
     if not free or steps < 10:
         return False
-    columns, ladders = [table.members[table.names[i]][0] for i in free], [table.choices[i].rung_places for i in free]
-    scales = np.array([table.choices[i].scale for i in free])
+    columns, scales = [table.members[table.names[i]][0] for i in free], np.array([table.choices[i].scale for i in free])
+    ladders = [table.choices[i].rung_places / scale for i, scale in zip(free, scales, strict=True)]
     prices = np.array([table.limits[i].cost for i in free])
     home = np.array([own[space.rest[i]] for i, own in zip(free, ladders, strict=True)])
     low, high = (np.array([own[end] for own in ladders]) - home for end in (0, -1))

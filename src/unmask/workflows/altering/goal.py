@@ -10,7 +10,7 @@ from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model, call, outputs_of
 from unmask.core.readout import Readout, read_answer
 
-_TINIEST = 1e-300
+_TINIEST, _TIE = 1e-300, 1e-6
 _NETWORK_SLACK = 1e-5  # a network's last digits depend on its batch, so an answer must clear the line by this much
 
 
@@ -35,8 +35,9 @@ class Goal:
         elif self.span is None and target is None and not self.away:
             self.index = 1 - self.index
             self.target = self.labels[self.index]
-        # Trees and linear models choose their likeliest class. Others, with a tuned threshold say, must be asked.
-        self._asks = model.decide is not None and not callable(model.structure)
+        #: Whether the model must be asked for its class, as with a tuned threshold. Trees and linear models are taken
+        #: to choose their likeliest class until they are seen not to.
+        self.own_rule = model.decide is not None and not callable(model.structure)
         self._slack = _NETWORK_SLACK * model.network
         chosen = np.array([self.labels.index(answer.prediction) if answer.prediction is not None else 0])
         self.before = self.outcome(answer.outputs[0], int(chosen[0]))
@@ -116,7 +117,7 @@ class Goal:
     def ask(self, batch: Any, count: int, final: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The model's outputs, the class that it chooses, and whether that meets the goal."""
         model, chosen = self.model, None
-        if model.decide and (final or self._asks):
+        if model.decide and (final or self.own_rule):
             own = batch.copy() if hasattr(batch, "copy") else batch  # a model may overwrite what it is given
             places = {label: place for place, label in enumerate(self.labels)}
             found = [places.get(label, -1) for label in np.ravel(call(model, model.decide, own)).tolist()]
@@ -124,6 +125,9 @@ class Goal:
         outputs = outputs_of(model, model.predict, batch, count)
         if outputs.shape[1] != self.width:
             raise ModelError(f"{model.name} returns a number of outputs that changes with its input.")
+        if chosen is not None and not self.own_rule and np.isfinite(outputs).all():
+            scores = self._scores(outputs)
+            self.own_rule = bool((scores[np.arange(count), chosen] < scores.max(axis=1) - _TIE).any())
         return self.judge(outputs, chosen, final)
 
     def judge(

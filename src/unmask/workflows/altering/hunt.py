@@ -5,11 +5,11 @@ import numpy as np
 from unmask.workflows.altering.descent import descend
 from unmask.workflows.altering.edits import Edits
 from unmask.workflows.altering.mirror import mirror_of
-from unmask.workflows.altering.proving import Proof, by_solver, by_trying
+from unmask.workflows.altering.proving import VERIFIED, Proof, by_solver, by_trying
 from unmask.workflows.altering.search import Search
 from unmask.workflows.altering.space import Oracle
 from unmask.workflows.altering.table import Table
-from unmask.workflows.altering.trimming import around, polish
+from unmask.workflows.altering.trimming import around, polish, trim
 
 _DRAFTS = 16_000  # candidates put to a copy of the model; they cost no budget
 _TRIED = 2000  # inputs that a proof may try, unless one is asked for or nothing was found
@@ -30,12 +30,9 @@ class Hunt:
             self.routes.append("gradient descent")
         self.routes.append("batched search")
         self._search(self.oracle)
-        rows = self._polish()
+        self._polish()
         proof = Proof(obstacle="none was asked for") if prove is False else self._prove(bool(prove))
-        hits, nearest = self.oracle.hits, None
-        if proof.route and len(hits):
-            nearest = hits[np.lexsort((space.changes(hits), space.distance(hits).round(9)))[0]]
-        rows = self._polish(nearest)
+        rows = self._polish(self.oracle.nearest() if proof.route else None)
         if not (table and plausible) or (typical := table.typical(rows)).all():
             return rows, proof
         strict = Oracle(space, self.oracle.goal, self.oracle.budget)
@@ -57,12 +54,14 @@ class Hunt:
             draft.fit = oracle.fit
             Search(draft, self._count, self._rng).run()
             if len(rows := polish(draft, self._count)):
-                trials = [around(oracle.space, row) for row in rows]
-                oracle(np.concatenate([own[:2] for own in trials] + trials))
-                if all(oracle(own[:2], 0)[1].any() for own in trials):
+                nearest = trim(draft, np.array([draft.nearest()]), 24)  # a proof starts from it
+                trials = [around(oracle.space, row) for row in (*rows, *nearest)]
+                oracle.said = {}
+                oracle(np.concatenate([own[:2] for own in trials] + trials + [oracle.space.examples[:VERIFIED]]))
+                if not oracle.goal.own_rule and all(oracle(own[:2], 0)[1].any() for own in trials):
                     self._steps = 2
                     return
-        self._steps = 24
+        self._steps, oracle.said = 24, None
         Search(oracle, self._count, self._rng).run()
 
     def _polish(self, first: np.ndarray | None = None) -> np.ndarray:

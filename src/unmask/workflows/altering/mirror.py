@@ -27,6 +27,14 @@ def columns_by_part(table: Table, total: Sum) -> list[list[int]]:
     return columns
 
 
+def encode_ladders(table: Table, total: Sum, rungs: list[np.ndarray]) -> list[np.ndarray]:
+    """For each part, (its encoded columns, its rungs). The parts go through the Pipeline side by side."""
+    turns = np.arange(max(map(len, rungs)))
+    rows = np.column_stack([own.take(turns, mode="clip") for own in rungs])
+    encoded = np.hstack([total.encode(table.frame(rows[i : i + 8192])) for i in range(0, len(rows), 8192)])
+    return [encoded[own, : len(at)] for own, at in zip(columns_by_part(table, total), rungs, strict=True)]
+
+
 class Encoding:
     """What the model's last step is given for a row of rungs."""
 
@@ -38,24 +46,28 @@ class Encoding:
             else np.union1d(np.linspace(0, len(own.costs) - 2, _READ - 2).astype(int), [own.rest, len(own.costs) - 1])
             for own in table.space.ladders
         ]
-        if self._width * (longest := max(map(len, self._picks))) > _MOST_CELLS:
+        if self._width * max(map(len, self._picks)) > _MOST_CELLS:
             raise Opaque("it is too wide")
-        encoded = total.encode(table.frame(np.column_stack([np.resize(own, longest) for own in self._picks])))
-        self._cells = [encoded[own, : len(at)] for own, at in zip(self._columns, self._picks, strict=True)]
-        self.exact = all(len(at) == size for at, size in zip(self._picks, table.space.sizes, strict=True))
+        self._cells = encode_ladders(table, total, self._picks)
+
+    def knows(self, part: int, rungs: np.ndarray) -> bool:
+        """Whether all these rungs were read, so that nothing is interpolated."""
+        return len(rungs) <= len(self._picks[part]) and bool(np.isin(rungs, self._picks[part]).all())
+
+    def read(self, part: int, rungs: np.ndarray) -> np.ndarray:
+        """(the part's encoded columns, rungs)"""
+        ladder, cells, at = self._space.ladders[part], self._cells[part], self._picks[part]
+        if ladder.numbers is None or len(at) == len(ladder.costs):
+            return cells.take(rungs, axis=1)
+        numbers, known = ladder.numbers[rungs], ladder.numbers[at]
+        filled = len(at) - np.isnan(known[-1])
+        between = [np.interp(numbers, known[:filled], values[:filled]) for values in cells]
+        return np.where(np.isnan(numbers), cells[:, -1:], np.reshape(between, (len(cells), len(rungs))))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         encoded = np.empty((self._width, len(rows)))
-        for ladder, own, cells, at, rungs in zip(
-            self._space.ladders, self._columns, self._cells, self._picks, rows.T, strict=True
-        ):
-            if ladder.numbers is None or len(at) == len(ladder.costs):
-                encoded[own] = cells[:, rungs]
-                continue
-            numbers, known = ladder.numbers[rungs], ~np.isnan(ladder.numbers[at])
-            for column, values in zip(own, cells, strict=True):
-                between = np.interp(numbers, ladder.numbers[at][known], values[known])
-                encoded[column] = np.where(np.isnan(numbers), values[-1], between)
+        for part, own in enumerate(self._columns):
+            encoded[own] = self.read(part, rows[:, part])
         return encoded
 
 
@@ -86,6 +98,10 @@ class Mirror:
             share = (expit(sums) if self._margins else sums).round(12)  # so that a forest's ties stay ties
             return np.hstack([1 - share, share])
         return softmax(sums, axis=1) if self._margins else sums
+
+    def agrees(self, rows: np.ndarray, outputs: np.ndarray) -> bool:
+        """Whether these outputs of the model are the copy's, but for rounding."""
+        return np.allclose(self(rows), outputs, rtol=10 * self._totals[0].precision, atol=1e-12)
 
 
 def mirror_of(table: Table, goal: Goal) -> Mirror | None:

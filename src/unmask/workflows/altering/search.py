@@ -30,17 +30,22 @@ class Search:
             self._beam(rows[~reached], margins[~reached])
         if not space.toll and space.changes(oracle.hits).min(initial=_FEW + 1) > _FEW:
             self._survey()
-        if len(space.examples):
-            oracle(space.examples[np.argsort(space.rank(space.examples), kind="stable")], self._share // 2)
+        ranks = space.rank(space.examples)
+        near = np.sum(ranks / 2 < self._bound(leaders(space, oracle.hits, self.count + 1)))  # trimming may halve them
+        oracle(space.examples[np.argsort(ranks, kind="stable")[:near]], self._share // 2)
         while not len(oracle.hits) and oracle.left > 3 * self._share and self._scatter():
             pass
         pool = 2 * self.count + 2 if self._share > 200 else self.count
         trim(oracle, leaders(space, oracle.hits, pool), 6, rounds=3, most=2 * self._share)
         for _ in range(_TRADES):
             best = leaders(space, oracle.hits, pool)
-            if len(best) and oracle.left > 3 * self._share + 2 * space.changes(best[: self.count]).sum():
-                self._trade(best)
-                trim(oracle, leaders(space, oracle.hits, pool), 6, rounds=1, most=self._share // 2)
+            if not len(best) or oracle.left <= 3 * self._share + 2 * space.changes(best[: self.count]).sum():
+                return
+            self._trade(best)
+            traded = leaders(space, oracle.hits, pool)
+            if space.toll and np.array_equal(traded[: self.count], best[: self.count]):
+                return
+            trim(oracle, traded, 6, rounds=1, most=self._share // 2)
 
     def _sweep(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Try each move alone. Where they are too many, try them in blocks, and then those of the best blocks."""
@@ -90,17 +95,28 @@ class Search:
     def _worth(self) -> np.ndarray:
         return self.gains / (self.space.price(self.parts, self.rungs) + self.space.toll + 1e-9)
 
-    def _bound(self) -> float:
+    def _bound(self, best: np.ndarray) -> float:
         """No candidate that ranks worse than this will be shown, even once it is trimmed a little."""
-        best = leaders(self.space, self.oracle.hits, self.count + 1)
         return 1.15 * float(self.space.rank(best).max()) if len(best) > self.count else np.inf
+
+    def _open(self, rows: np.ndarray, best: np.ndarray) -> np.ndarray:
+        """Whether each row is within the bound, and is not just a better answer with additions."""
+        ranks, ways = self.space.rank(rows), self.space.ways(rows)
+        open_ = ranks < self._bound(best)
+        for rank, own in zip(self.space.rank(best), self.space.ways(best), strict=True):
+            open_ &= (ranks < rank) | (ways[:, own != 0] != own[own != 0]).any(axis=1)
+        return open_
 
     def _beam(self, rows: np.ndarray, margins: np.ndarray) -> None:
         space, worth = self.space, self._worth()
         width = int(np.clip(2 * self._share // len(worth), 3, 16))
         promising = np.argsort(-worth, kind="stable")[: max(64, 4 * self._share // width)]
+        bound = np.inf
         for _ in range(min(_DEEPEST, space.most - 1)):
-            bound = self._bound()
+            best = leaders(space, self.oracle.hits, self.count + 1)
+            before, bound = bound, self._bound(best)
+            if space.toll and before <= bound < np.inf:  # one more move did not pay its toll
+                return
             usable = np.isfinite(margins) & (space.rank(rows) + space.toll < bound)
             rows, margins = rows[usable], margins[usable]
             if not len(rows) or self.oracle.left < 7 * self._share:
@@ -110,7 +126,8 @@ class Search:
             beam = _unlike(space, rows[np.column_stack(orders).ravel()[: 40 * width]], width)
             moves = np.repeat(promising, len(beam))
             rows = space.moved(np.tile(beam, (len(promising), 1)), self.parts[moves], self.rungs[moves])
-            rows = rows[(space.rank(rows) < bound) & ~self.oracle.knows(rows)][: self._share]
+            rows = rows[self._open(rows, best)]
+            rows = rows[~self.oracle.knows(rows)][: self._share]
             margins, reached = self.oracle(rows)
             rows, margins = rows[~reached], margins[~reached]
 
@@ -151,9 +168,11 @@ def _moves(space: Space, room: int) -> tuple[np.ndarray, np.ndarray]:
 def _unlike(space: Space, rows: np.ndarray, most: int) -> np.ndarray:
     """The first rows, with at most two for any set of parts."""
     seen: dict[bytes, list[bytes]] = {}
-    kept = []
+    kept: list[np.ndarray] = []
     for row in rows:
+        if len(kept) == most:
+            break
         if len(like := seen.setdefault((row != space.rest).tobytes(), [])) < 2 and row.tobytes() not in like:
             like.append(row.tobytes())
             kept.append(row)
-    return np.array(kept[:most])
+    return np.array(kept)

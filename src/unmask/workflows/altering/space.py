@@ -26,6 +26,11 @@ class Ladder:
     rest: int = 0
 
 
+def fractions(count: int) -> np.ndarray:
+    """From 0 to 1 in even steps. numpy's linspace and geomspace take ten times as long."""
+    return np.arange(count) / (count - 1)
+
+
 class Space:
     def __init__(
         self, ladders: Sequence[Ladder], build: Callable[[np.ndarray], Any], batch: int, most: int | None, toll: float
@@ -44,7 +49,7 @@ class Space:
         return self._costs[self._starts[parts] + rungs]
 
     def distance(self, rows: np.ndarray) -> np.ndarray:
-        return self._costs[self._starts + rows].sum(axis=-1)
+        return self._costs.take(self._starts + rows).sum(axis=-1)
 
     def changes(self, rows: np.ndarray) -> np.ndarray:
         return (rows != self.rest).sum(axis=-1)
@@ -52,11 +57,9 @@ class Space:
     def rank(self, rows: np.ndarray) -> np.ndarray:
         return self.distance(rows) + self.toll * self.changes(rows)
 
-    def idea(self, row: np.ndarray) -> frozenset[tuple[int, int]]:
-        """What a candidate does, without the amounts: each changed part, with its direction or its category."""
-        parts = np.flatnonzero(row != self.rest)
-        ways = np.where(self.ordered[parts], row[parts] > self.rest[parts], row[parts])
-        return frozenset(zip(parts.tolist(), ways.tolist(), strict=True))
+    def ways(self, rows: np.ndarray) -> np.ndarray:
+        """What a candidate does, without the amounts: each part's direction or category, and 0 where it stays."""
+        return np.where(self.ordered, np.sign(rows - self.rest), rows - self.rest)
 
     def moved(self, rows: np.ndarray, parts: np.ndarray, rungs: np.ndarray) -> np.ndarray:
         """A row for each move. `rows` is one row, or one for each move."""
@@ -66,7 +69,7 @@ class Space:
 
     def stacked(self, row: np.ndarray, parts: np.ndarray, rungs: np.ndarray, most: int) -> np.ndarray:
         """The row after the first move, after the first two, and so on; at most `most` of these."""
-        lengths = np.unique(np.geomspace(1, max(len(parts), 1), max(most, 2)).round().astype(int))
+        lengths = np.unique((max(len(parts), 1) ** fractions(max(most, 2))).round().astype(int))
         stacked = np.tile(row, (len(lengths), 1))
         for own, length in zip(stacked, lengths, strict=True):
             own[parts[:length]] = rungs[:length]
@@ -84,14 +87,21 @@ class Oracle:
         self.space, self.goal, self.budget, self.spent = space, goal, budget, 0
         #: A further test that an answer must pass.
         self.fit: Callable[[np.ndarray], np.ndarray] | None = None
-        #: Every candidate that met the goal, the clearest first, and the one that came closest without.
+        #: Every candidate that met the goal, the clearest first, and until there is one, the one that came closest.
         self.hits, self._leads = np.zeros((0, len(space.rest)), np.int32), np.zeros(0)
         self.miss, self._miss_key = space.rest, (-np.inf, 0.0)
         self._known: dict[bytes, tuple[float, bool]] = {}
+        #: For a model that is known not to be random, its final word on each candidate, so that none is asked twice.
+        self.said: dict[bytes, tuple[np.ndarray, int, bool]] | None = None
 
     @property
     def left(self) -> int:
         return max(0, self.budget - self.spent)
+
+    def nearest(self) -> np.ndarray | None:
+        """The hit at the least distance, and of those the one with the fewest changes."""
+        order = np.lexsort((self.space.changes(self.hits), self.space.distance(self.hits).round(9)))
+        return self.hits[order[0]] if len(order) else None
 
     def knows(self, rows: np.ndarray) -> np.ndarray:
         return np.array([key in self._known for key in _keys(rows)], bool)
@@ -103,19 +113,26 @@ class Oracle:
         new = new[: self.left if most is None else min(self.left, most)]
         for start in range(0, len(new), self.space.batch):
             self._ask(rows[new[start : start + self.space.batch]])
-        found = np.array([self._known.get(key, (-np.inf, False)) for key in keys]).reshape(-1, 2)
-        return found[:, 0], found[:, 1] > 0
+        found = [self._known.get(key, (-np.inf, False)) for key in keys]
+        return np.array([own[0] for own in found]), np.array([own[1] for own in found], bool)
+
+    def recall(self, rows: np.ndarray) -> list[tuple[np.ndarray, int, bool]] | None:
+        """The outputs, the chosen class and the verdict for each row, if all are on record."""
+        said, keys = self.said or {}, _keys(rows)
+        return [said[key] for key in keys] if all(key in said for key in keys) else None
 
     def _ask(self, rows: np.ndarray) -> None:
         progress.report("Searching", self.spent, self.budget)
         self.spent += len(rows)
-        goal = self.goal
-        outputs, _, reached = (
-            goal.judge(self._copy(rows)) if self._copy else goal.ask(self.space.build(rows), len(rows))
+        goal, keys, final = self.goal, _keys(rows), self.said is not None
+        outputs, chosen, reached = (
+            goal.judge(self._copy(rows)) if self._copy else goal.ask(self.space.build(rows), len(rows), final)
         )
+        if self.said is not None:
+            self.said.update(zip(keys, zip(outputs, chosen.tolist(), reached.tolist(), strict=True), strict=True))
         with np.errstate(invalid="ignore"):
-            margins = np.nan_to_num(self.goal.margin(outputs), nan=-np.inf, neginf=-np.inf)
-        if not reached.all():
+            margins = np.fmax(np.minimum(goal.margin(outputs), np.finfo(float).max), -np.inf)  # no NaN
+        if not len(self.hits) and not reached.all():
             misses, short = rows[~reached], margins[~reached]
             distances = self.space.distance(misses)
             best = np.lexsort((distances, -short))[0]
@@ -123,8 +140,8 @@ class Oracle:
                 self.miss, self._miss_key = misses[best], key
         if self.fit and reached.any():
             reached[reached] = self.fit(rows[reached])
-        self._known.update(zip(_keys(rows), zip(margins.tolist(), reached.tolist(), strict=True), strict=True))
-        leads = np.r_[self._leads, margins[reached]]
+        self._known.update(zip(keys, zip(margins.tolist(), reached.tolist(), strict=True), strict=True))
+        leads = np.concatenate([self._leads, margins[reached]])
         order = np.argsort(-leads, kind="stable")
         self.hits, self._leads = np.concatenate([self.hits, rows[reached]])[order], leads[order]
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
-from unmask.core.schema import fold_name, match_categories
+from unmask.core.schema import Column, fold_name
 from unmask.parts.grouping import group_columns
 from unmask.parts.matching import match_table
 from unmask.parts.table import plain
@@ -22,7 +22,7 @@ from unmask.workflows.altering.space import Space
 
 MAX_COLUMNS = 10_000
 TOLL = 1.0  # in choosing among answers, one more changed column weighs as much as one MAD
-_EXAMPLES, _NEIGHBOURS, _YARDSTICKS = 1500, 1500, 100
+_SAMPLE, _YARDSTICKS = 1500, 100
 
 
 @dataclass(frozen=True)
@@ -100,57 +100,60 @@ class Table:
         self.original, self.names = convert(self.row.copy()), list(self.members)
         self.limits = limits.each(self.members, table.columns)
         room = int(np.clip(2**22 // len(self.members), 2**9, 2**17))
-        self.choices = [
-            choices(name, table.iloc[:, own], limit, _known(model, table, own), room)
-            for (name, own), limit in zip(self.members.items(), self.limits, strict=True)
-        ]
+        sample = rng.permutation(size)[: max(200, min(_SAMPLE, 2**20 // len(self.names)))]
+        columns, read = [column for _, column in table.items()], model.schema.columns if model.schema else ()
+        self.choices = []
+        for (name, own), limit in zip(self.members.items(), self.limits, strict=True):
+            known = read[own[0]] if len(own) == 1 and len(read) == len(columns) else Column(name)
+            self.choices.append(choices(name, [columns[place] for place in own], limit, known, sample, room))
         if forced := [name for name, own in zip(self.names, self.choices, strict=True) if own.home < 0]:
             self.notes += (f"The present value of {listing(forced)} is outside its range, so it has to change.",)
             if most is not None:
                 raise InputError(f"max_changes does not go with a range that excludes the present {listing(forced)}.")
         batch = int(np.clip(2**21 // table.shape[1], 1, 2**13))
         self.space = Space([own.ladder for own in self.choices], lambda r: convert(self.frame(r)), batch, most, TOLL)
-        self._sample = rng.permutation(size)[: max(200, min(max(_EXAMPLES, _NEIGHBOURS), 2**20 // len(self.names)))]
-        self.space.examples = np.column_stack([own.nearest[self._sample] for own in self.choices]).astype(np.int32)
-        self._sources = {
-            place: (part, column.array)
+        self.space.examples = np.column_stack([own.nearest for own in self.choices]).astype(np.int32)
+        sources = {
+            place: (part, cells)
             for part, (own, places) in enumerate(zip(self.choices, self.members.values(), strict=True))
-            for place, (_, column) in zip(places, own.cells.items(), strict=True)
+            for place, cells in zip(places, own.cells, strict=True)
         }
+        #: For each column, its part and its value on each rung.
+        self._sources = [sources[place] for place in range(len(columns))]
+        self._present = [column.array[-1:] for column in columns]
         dtype, *others = set(self.row.dtypes)
         self._uniform = isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not others
 
     def frame(self, rows: np.ndarray) -> pd.DataFrame:
-        sources = [self._sources[place] for place in range(self.row.shape[1])]
         if self._uniform:
-            block = np.array([np.asarray(cells)[rows[:, part]] for part, cells in sources]).T
+            block = np.array([np.asarray(cells)[rows[:, part]] for part, cells in self._sources]).T
             return pd.DataFrame(block, columns=self.row.columns, copy=False)
-        columns = [
-            pd.Series(cells.take(rows[:, part]), dtype=dtype, copy=False)
-            for (part, cells), dtype in zip(sources, self.row.dtypes, strict=True)
-        ]
-        return pd.DataFrame(dict(zip(self.row.columns, columns, strict=True)), copy=False)
+        index = pd.RangeIndex(len(rows))
+        columns = [pd.Series(cells[rows[:, part]], index, cells.dtype, copy=False) for part, cells in self._sources]
+        return pd.DataFrame(dict(enumerate(columns)), index, copy=False).set_axis(self.row.columns, axis=1)
 
-    def _gaps(self, places: np.ndarray) -> np.ndarray:
+    def _gaps(self, places: list[np.ndarray]) -> np.ndarray:
         """(rows, sample): the distance to real rows. A category, or a missing number, that differs counts 1."""
-        gaps = np.zeros((len(places), len(self._sample)), np.float32)
-        for mine, own, ordered in zip(places.T, self.choices, self.space.ordered, strict=True):
-            values, back = np.unique(mine, return_inverse=True)
-            values, theirs = values[:, None], own.data_places[self._sample]
-            gap = np.abs(values - theirs) if ordered else values != theirs
-            gaps += np.where(np.isnan(gap), np.isnan(values) != np.isnan(theirs), gap).astype(np.float32)[back]
+        gaps = np.zeros((len(places[0]), len(self.space.examples)), np.float32)
+        for mine, own, ordered in zip(places, self.choices, self.space.ordered, strict=True):
+            mine, theirs = own.in_mads(mine)[:, None], own.in_mads(own.data_places)
+            gap = np.abs(mine - theirs) if ordered else mine != theirs
+            if np.isnan(mine.sum() + theirs.sum()):
+                gap = np.where(np.isnan(gap), np.isnan(mine) != np.isnan(theirs), gap)
+            gaps += gap
         return gaps
 
     def _loneliness(self, rows: np.ndarray) -> np.ndarray:
-        places = np.column_stack([own.rung_places[rungs] for own, rungs in zip(self.choices, rows.T, strict=True)])
-        return np.concatenate([self._gaps(places[i : i + 512]).min(axis=1) for i in range(0, len(rows), 512)])
+        places = [own.rung_places[rungs] for own, rungs in zip(self.choices, rows.T, strict=True)]
+        blocks = ([own[start : start + 128] for own in places] for start in range(0, len(rows), 128))
+        return np.concatenate([self._gaps(block).min(axis=1) for block in blocks])
 
     @cached_property
     def _furthest(self) -> float:
         """Twice the gap between a lonely real row and its neighbour; more for an input that is lonelier still."""
-        if len(self._sample) < _YARDSTICKS:
+        if len(self.space.examples) < _YARDSTICKS:
             return np.inf
-        gaps = self._gaps(np.column_stack([own.data_places[self._sample[:_YARDSTICKS]] for own in self.choices]))
+        gaps = self._gaps([own.data_places[:_YARDSTICKS] for own in self.choices])
         np.fill_diagonal(gaps, np.inf)
         lonely = float(np.quantile(gaps.min(axis=1), 0.99))
         return max(lonely, 0.5) + max(lonely, 0.5, float(self._loneliness(self.space.rest[None])[0]))
@@ -165,9 +168,11 @@ class Table:
         changes = []
         for (name, places), own, rung in zip(self.members.items(), self.choices, row.tolist(), strict=True):
             if rung != own.home:
-                before, after = shown(name, self.row.iloc[:, places], 0), shown(name, own.cells, rung)
+                columns, present = self.row.columns[places].tolist(), [self._present[place] for place in places]
+                before, after = shown(name, columns, present, 0), shown(name, columns, own.cells, rung)
                 changes.append(Change(name, before, after, float(own.ladder.costs[rung])))
-        return {"changes": changes, "cells": _cells(self.frame(row[None])), "typical": bool(self.typical(row[None])[0])}
+        cells = [_exact(own[row[part]]) for part, own in self._sources]
+        return {"changes": changes, "cells": cells, "typical": bool(self.typical(row[None])[0])}
 
     def describe(self) -> dict[str, Any]:
         allowed = [
@@ -181,19 +186,6 @@ class Table:
         }
         columns = [(_exact(name), str(dtype)) for name, dtype in self.row.dtypes.items()]
         return {"form": "table", "unit": "column", "columns": columns, "levels": levels, "allowed": allowed}
-
-
-def _known(model: Model, table: pd.DataFrame, places: list[int]) -> tuple[Any, ...] | None:
-    if model.schema is None or len(places) > 1 or len(model.schema.columns) != table.shape[1]:
-        return None
-    column, values = model.schema.columns[places[0]], table.iloc[:, places[0]]
-    if column.categories is None:
-        return tuple(values.dropna().unique()) if column.kind == "category" else None
-    return tuple(match_categories(values.dropna().unique(), column.categories))
-
-
-def _cells(row: pd.DataFrame) -> list[Any]:
-    return [_exact(column.iloc[0]) for _, column in row.items()]
 
 
 def _exact(cell: Any) -> Any:

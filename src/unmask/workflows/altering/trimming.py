@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unmask.workflows.altering.space import Oracle, Space
+from unmask.workflows.altering.space import Oracle, Space, fractions
 
 _CONSIDERED, _ALIKE = 3000, 0.6
 _REUSE = 0.25  # an answer made only of parts that were already proposed counts as this much further away
@@ -10,21 +10,24 @@ _REUSE = 0.25  # an answer made only of parts that were already proposed counts 
 
 def leaders(space: Space, hits: np.ndarray, count: int, first: np.ndarray | None = None) -> np.ndarray:
     """The best-ranked hits, none of which repeats the idea of another, with or without additions."""
-    hits = hits[np.argsort(space.rank(hits), kind="stable")[:_CONSIDERED]]
-    changed, ranks = hits != space.rest, space.rank(hits)
-    ways = np.where(space.ordered, hits > space.rest, hits)
+    ranks = space.rank(hits)
+    order = np.argsort(ranks, kind="stable")[:_CONSIDERED]
+    hits, ranks = hits[order], ranks[order]
+    ways = np.ascontiguousarray(space.ways(hits).T)
+    changed, sizes = ways != 0, np.count_nonzero(ways, axis=0)
     chosen: list[np.ndarray] = []
     open_, used, twins = np.ones(len(hits), bool), np.zeros(len(space.rest), bool), np.zeros(len(hits))
     while len(chosen) < count and (open_.any() or first is not None):
-        reuse = (changed & used).sum(axis=1) / np.maximum(changed.sum(axis=1), 1)
+        reuse = changed[used].sum(axis=0) / np.maximum(sizes, 1)
         scores = np.where(open_, ranks * (1 + _REUSE * reuse + twins), np.inf)
         row, first = hits[scores.argmin()] if first is None else first, None
-        own = row != space.rest
-        open_ &= ~(changed & (ways == np.where(space.ordered, row > space.rest, row)))[:, own].all(axis=1)
-        if own.sum() > 4:  # nor are two long lists that mostly agree
-            open_ &= (changed & own).sum(axis=1) <= _ALIKE * (changed | own).sum(axis=1)
-        twins += (changed == own).all(axis=1)  # another category in the same column is hardly another idea
-        used |= own
+        own = np.flatnonzero(row != space.rest)
+        shared = changed[own].sum(axis=0)
+        open_ &= (ways[own] != space.ways(row)[own, None]).any(axis=0)
+        if len(own) > 4:  # nor are two long lists that mostly agree
+            open_ &= shared <= _ALIKE * (sizes + len(own) - shared)
+        twins += 2 * shared == sizes + len(own)  # another category in the same column is hardly another idea
+        used[own] = True
         chosen.append(row)
     return np.array(chosen, np.int32).reshape(-1, len(space.rest))
 
@@ -49,20 +52,19 @@ def trim(oracle: Oracle, rows: np.ndarray, steps: int, rounds: int = 100, most: 
                 best = best[np.argsort(-margin[best], kind="stable")]
                 piles[i] = np.vstack([tried[order[:1]], space.stacked(rows[i], parts[best], rungs[best], 12)])
         if active := list(piles):
-            oracle(np.concatenate(list(piles.values())), max(0, stop - oracle.spent))
-        for i, pile in piles.items():
-            pile = pile[oracle(pile, 0)[1]]
-            rows[i] = pile[space.rank(pile).argmin()]
+            tried, owners = np.concatenate(list(piles.values())), np.repeat(active, list(map(len, piles.values())))
+            ranks = np.where(oracle(tried, max(0, stop - oracle.spent))[1], space.rank(tried), np.inf)
+            rows[active] = tried[np.lexsort((ranks, owners))[np.searchsorted(owners, active)]]
     return rows
 
 
 def _retreats(space: Space, row: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """Moves that undo a change, then those that shorten one by even and by doubling amounts."""
-    changed = np.flatnonzero(row != space.rest)
+    changed, shares = np.flatnonzero(row != space.rest), fractions(steps)
     parts, rungs = [changed], [space.rest[changed]]
     for part in changed[space.ordered[changed]]:
         if span := space.ladders[part].pivot - int(row[part]):
-            amounts = np.r_[np.linspace(1, abs(span), steps), np.geomspace(1, abs(span), steps)].round().astype(int)
+            amounts = np.append(1 + (abs(span) - 1) * shares, abs(span) ** shares).round().astype(int)
             rungs.append(row[part] + np.sign(span) * np.unique(amounts))
             parts.append(np.full(len(rungs[-1]), part))
     return np.concatenate(parts), np.concatenate(rungs)
@@ -92,7 +94,7 @@ def polish(oracle: Oracle, count: int, first: np.ndarray | None = None, steps: i
         chosen = leaders(space, oracle.hits, count, first)
     else:
         chosen = trim(oracle, chosen, steps)
-    ideas = [space.idea(row) for row in chosen]
+    ideas = space.ways(chosen).tolist()
     return chosen[[place for place, idea in enumerate(ideas) if idea not in ideas[:place]]]
 
 
