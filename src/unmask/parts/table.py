@@ -135,7 +135,8 @@ def group_value(label: str, names: list[Any], cells: list[Label | None]) -> Labe
     pairs = list(zip(map(str, names), cells, strict=True))
     if all(name.startswith(f"{label}_") and cell in (0, 1) for name, cell in pairs):
         return ", ".join(name[len(label) + 1 :] for name, cell in pairs if cell) or "none of these"
-    return ", ".join("missing" if cell is None else str(cell) for cell in cells)
+    shown = (str(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in cells)
+    return ", ".join("missing" if cell is None else str(cell) for cell in shown)
 
 
 def plain(cell: Any) -> Label | None:

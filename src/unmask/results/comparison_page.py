@@ -9,6 +9,7 @@ from unmask.report.blocks import Bar, Bars, Block, Curves, Fold, Folds, Page, Pr
 from unmask.report.words import count, label, name, number, plural, series
 from unmask.results.comparison import CRITERIA, TESTS, Comparison
 from unmask.results.explanation_page import reason_blocks
+from unmask.results.image_blocks import shared_scales
 from unmask.results.reading import Reading
 
 #: A plain heading, and how to read the score.
@@ -28,6 +29,8 @@ _SCORES = {
     "randomisation": ("Randomisation ↓", "how alike the values stay when the network's top weights are scrambled"),
 }
 _CURVES = 4
+#: Methods whose values are amounts of the output, though they do not add up to it.
+_AMOUNTS = ("occlusion", "lime", "lemna", "gradient_x_input")
 
 
 def comparison_page(result: Comparison) -> Page:
@@ -126,9 +129,13 @@ def _agreement(result: Comparison, order: list[int]) -> Iterator[Block]:
 
 
 def _examples(result: Comparison, order: list[int]) -> Folds:
-    folds = []
+    folds, readings = [], [Reading(replace(own, notes=())) for own in result.examples]
+    # The unit of random values and of a user's own is not known.
+    amounts = [own for own in readings if own.e.picture is not None and (own.e.additive or own.e.method in _AMOUNTS)]
+    shared = shared_scales(amounts)
     for i in order:
-        reading = Reading(replace(result.examples[i], notes=()))
+        reading = readings[i]
         top = ", ".join(label(reading.e.parts[part], 30) for part in np.argsort(-reading.values, kind="stable")[:3])
-        folds.append(Fold(label(result.methods[i]), f"leads with {top}", tuple(reason_blocks(reading, brief=True))))
+        blocks = tuple(reason_blocks(reading, True, shared if reading in amounts else None))
+        folds.append(Fold(label(result.methods[i]), f"leads with {top}", blocks))
     return Folds(tuple(folds), title=f"Input {result.inputs[0]} under each method", caption=f"{reading.answer()}.")

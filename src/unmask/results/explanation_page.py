@@ -50,8 +50,11 @@ def _blocks(reading: Reading) -> Iterator[Block]:
         yield Prose(e.check.notes, title="Notes on the check", audience="expert")
 
 
-def reason_blocks(reading: Reading, brief: bool = False) -> Iterator[Block]:
-    """The reasons in words, on the input and as bars. `brief` suits a page that holds several answers."""
+def reason_blocks(reading: Reading, brief: bool = False, shared: dict[str, float] | None = None) -> Iterator[Block]:
+    """The reasons in words, on the input and as bars. `brief` suits a page that holds several answers.
+
+    `shared` has the colour scales that a picture shares with others.
+    """
     e = reading.e
     yield Prose(reading.reasons(), lead=not brief, title="Why" if reading.verdict == "faithful" else "Claimed reasons")
     bars = [_plain_bars(reading), _expert_bars(reading)]
@@ -61,7 +64,7 @@ def reason_blocks(reading: Reading, brief: bool = False) -> Iterator[Block]:
     elif e.graph is not None:
         yield from [*graph_blocks(reading, e.graph, brief), *bars]
     elif e.picture is not None:
-        yield from [picture(reading, brief), *bars]
+        yield from [picture(reading, brief, shared), *bars]
     elif e.shape is not None and len(e.parts) > 1 and reading.peak and not (brief and len(e.parts) > _SMALL_MAP):
         yield from [heat_map(reading, e.values, e.shape), *bars]
     else:

@@ -13,7 +13,7 @@ from unmask.report.blocks import Bar, Bars, Block, Page, Prose
 from unmask.report.words import count, label
 from unmask.results.check_page import verdict
 from unmask.results.explanation_page import doubt
-from unmask.results.image_blocks import picture
+from unmask.results.image_blocks import picture, shared_scales
 from unmask.results.overview import Overview, shared_notes, shared_settings
 from unmask.results.reading import Reading, class_name
 
@@ -38,16 +38,19 @@ def _blocks(corpus: Corpus) -> Iterator[Block]:
     repeats = len(answers) > 0 and len(answers) < len(corpus)
     yield verdict(corpus.check, half=repeats)
     if repeats:
-        bars = tuple(Bar(label(name, 40), times, f"{times:,}") for name, times in answers.most_common(_ANSWERS))
+        said = ((f"class {own}" if type(own) is int else own, times) for own, times in answers.most_common(_ANSWERS))
+        bars = tuple(Bar(label(name, 40), times, f"{times:,}") for name, times in said)
         others = len(answers) - len(bars)
         yield Bars(bars, rest=count(others, "other answer") * bool(others), title="The model's answers", half=True)
-    guide = "Each picture is as the model saw it, with its strongest regions numbered. Each heat map has its own scale."
+    readings = [Reading(e) for e in corpus.items[:_SHOWN]]
+    shared = shared_scales(readings)
+    guide = "Each picture is as the model saw it, with its strongest regions numbered."
+    guide += " Heat maps in the same unit share one scale, so a paler map has smaller values." * bool(shared)
     guide += f" These are the first {_SHOWN} images." * (len(corpus) > _SHOWN)
     yield Prose((guide,), aside=True)
-    for row, e in enumerate(corpus.items[:_SHOWN]):
-        reading = Reading(e)
+    for row, reading in enumerate(readings):
         title = f"Image {row}. {reading.answer()}{doubt(reading.verdict)}"
-        block = picture(reading, brief=True)
+        block = picture(reading, True, shared)
         caption = " ".join([*reading.context(), *reading.reasons() * (not block.peak)])
         yield replace(block, title=title, caption=caption)
     view = Overview(corpus, [], np.zeros(1), mixed=len({e.target for e in corpus}) > 1)

@@ -161,7 +161,7 @@ def _listing(
         tested = (test.label, test.answer, *(cell for _, cell in test.cells))
         names = (measure, *(f"{column}: {cell}" for column, cell in zip(names[1:], tested, strict=True)))
         corner = "The test example"
-    across = _ACROSS if max(len(cell) for own in examples for _, cell in own.cells) < 9 else 3
+    across = _ACROSS if max(map(len, [*values, *(cell for own in examples for _, cell in own.cells)])) < 9 else 3
     for start in range(0, len(examples), across):
         some = list(zip(examples, values, strict=True))[start : start + across]
         cells = [(value, own.label, own.answer, *(cell for _, cell in own.cells)) for own, value in some]

@@ -13,6 +13,7 @@ from unmask.core.model import Model
 from unmask.parts.photo import is_image, open_photo
 from unmask.parts.table import plain
 from unmask.report.words import label
+from unmask.results.reading import holding
 from unmask.workflows.tracing_back.examples import as_numpy
 
 _SIDE, _COLUMNS, _CHARACTERS = 112, 24, 400
@@ -47,10 +48,7 @@ def shown(model: Model, inputs: Any) -> tuple[str | Cells, np.ndarray | None]:
 
 
 def _cells(cells: list[tuple[Any, Any]]) -> Cells:
-    def written(value: Any) -> str:
-        return "missing" if value is None else f"{value:.6g}" if isinstance(value, float) else label(value, 80)
-
-    first = tuple((label(name, 30), written(plain(own))) for name, own in cells[:_COLUMNS])
+    first = tuple((label(name, 30), holding(plain(own), 80)) for name, own in cells[:_COLUMNS])
     return first + (("More columns", "…"),) * (len(cells) > _COLUMNS)
 
 

@@ -19,7 +19,8 @@ from unmask.numerics.twins import twin_rows
 from unmask.parts.matching import match_table
 from unmask.parts.table import Rows, plain
 from unmask.parts.tensor import as_array
-from unmask.report.words import label, number
+from unmask.report.words import label
+from unmask.results.reading import holding
 from unmask.workflows.auditing.data.base import Cue, Data, Shown, quoted
 
 _IDENTIFIER = re.compile(
@@ -143,7 +144,7 @@ class Table(Data):
     def value(self, column: int, cell: float) -> str:
         if np.isnan(cell):
             return "missing"
-        return number(cell, digits=4) if self.numeric[column] else label(self.categories[column][int(cell)], 30)
+        return holding(float(cell)) if self.numeric[column] else label(self.categories[column][int(cell)], 30)
 
     def _categories(self, column: int, rows: np.ndarray, labels: np.ndarray, classes: int) -> Cue:
         size = len(self.categories[column]) + 1
@@ -215,7 +216,7 @@ class Table(Data):
     def show(self, first: pd.DataFrame, second: pd.DataFrame | None = None) -> Shown:
         def cells(item: pd.DataFrame) -> list[str]:
             values = (plain(column.iloc[0]) for _, column in item.items())
-            texts = ("missing" if v is None else f"{v:.6g}" if isinstance(v, float) else label(v, 24) for v in values)
+            texts = (holding(own, 24) for own in values)
             return [f"{label(name, 24)} = {text}" for name, text in zip(item.columns, texts, strict=True)]
 
         def brief(cells: list[str]) -> str:
