@@ -129,7 +129,7 @@ def test_the_deletion_curve_of_a_sum():
         ({"methods": []}, "no methods"),
         ({"methods": [lambda x: [1, 2]]}, "2 values for 12 parts"),
         ({"methods": [lambda x: 1 / 0]}, "Your function failed"),
-        ({"labels": [1]}, "labels must hold"),
+        ({"labels": [1]}, "labels must be one value for each"),
         ({"count": 0}, "count"),
     ],
 )

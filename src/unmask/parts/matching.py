@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pandas.api import types
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
-from unmask.core.schema import Column, match_categories, match_names, one_number_type, unknown_category
+from unmask.core.schema import Column, fold_name, match_categories, match_names, one_number_type, unknown_category
 from unmask.parts.hidden_categories import discover_categories
 
 MAX_CELLS = 1_000_000_000
@@ -19,12 +20,15 @@ MAX_CELLS = 1_000_000_000
 
 def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
     """Any spelling of rows as a DataFrame, and whether its columns have names."""
+    data = data._asdict() if hasattr(type(data), "_asdict") else data  # a named tuple
     if isinstance(data, pd.Series):
         data = data.to_frame().T.infer_objects()
     elif isinstance(data, Mapping):
         data = pd.DataFrame([data] if all(np.ndim(cell) == 0 for cell in data.values()) else data)
-    elif isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        data = pd.DataFrame(data)
+    elif isinstance(data, list | tuple) and data and has_names(data[0]):
+        data = pd.DataFrame(list(data)).infer_objects()
+    elif isinstance(data, np.ndarray | np.void) and data.dtype.names:
+        data = pd.DataFrame(np.asarray(data).ravel())
     if isinstance(data, pd.DataFrame):
         return data, data.columns.tolist() != list(range(data.shape[1]))
     if hasattr(data, "to_pandas"):  # polars, pyarrow
@@ -33,10 +37,18 @@ def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
         if math.prod(data.shape) > MAX_CELLS:
             raise InputError(f"{what} has over {MAX_CELLS:,} cells. Pass a sample of its rows.")
         data = data.toarray()
+    if isinstance(data, str | PathLike):
+        raise InputError(f"{what} must be rows of a table, not a text or a file's name. Read the file, and pass that.")
     array = np.atleast_2d(np.array(data, dtype=object) if isinstance(data, list | tuple) else data)
-    if array.ndim != 2 or isinstance(data, str):
+    if array.shape == (1, 1) and array[0, 0] is data:
+        raise InputError(f"{what} must be rows of a table, not a {type(data).__name__}. Pass a DataFrame or an array.")
+    if array.ndim != 2:
         raise InputError(f"{what} must be rows of a table, not a {type(data).__name__} of shape {np.shape(data)}.")
     return pd.DataFrame(array).infer_objects(), False
+
+
+def has_names(row: Any) -> bool:
+    return isinstance(row, Mapping | pd.Series) or hasattr(type(row), "_asdict")
 
 
 def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame, int, tuple[str, ...]]:
@@ -52,6 +64,8 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
         return pd.DataFrame(cells, columns=given.columns, copy=False), len(others), ()
     if isinstance(background, pd.DataFrame) and set(given.columns) == set(others.columns):
         given_named = others_named = given_named or others_named  # 0, 1, 2 are names beside 2, 0, 1
+    if given_named != others_named and not isinstance(rows, Mapping):  # a dict's order means nothing
+        _refuse_two_orders(model, *((given, others) if given_named else (others, given)))
     given, given_named = _name_as_trained(model, given, given_named)
     others, others_named = _name_as_trained(model, others, others_named)
     columns = _columns(model, given, given_named, others, others_named)
@@ -90,6 +104,20 @@ def _ready(model: Model, given: pd.DataFrame, others: pd.DataFrame) -> bool:
     if not (schema and plain and given.columns.tolist() == others.columns.tolist() == schema.names):
         return False
     return one_number_type(given) and one_number_type(others) and given.to_numpy().dtype == others.to_numpy().dtype
+
+
+def _refuse_two_orders(model: Model, named: pd.DataFrame, bare: pd.DataFrame) -> None:
+    """An array may follow the model's order, or that of the table beside it, as `table.values` does."""
+    if not (model.schema and model.schema.named and named.shape[1] == bare.shape[1]):
+        return
+    for order in (model.schema.names, model.schema.trained_on):
+        own, trained = (list(map(fold_name, names)) for names in (named.columns, order))
+        if own != trained and sorted(own) == sorted(trained):
+            raise InputError(
+                f"Some rows have no column names, and those that do are ordered {listing(named.columns, 4)} where "
+                f"the model has {listing(order, 4)}. It is not clear which order the others follow. Pass both as "
+                "DataFrames."
+            )
 
 
 def _name_as_trained(model: Model, frame: pd.DataFrame, named: bool) -> tuple[pd.DataFrame, bool]:

@@ -1,6 +1,6 @@
 """Many inputs of any one kind, as the user gave them and in parts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,16 @@ from unmask.parts.graph import is_graph
 from unmask.parts.photo import is_image
 
 OWN_BACKGROUND = 1000
+#: What the two texts of a pair are called: by Hugging Face's pipelines, and then in common data sets.
+PAIRS = (
+    ("text", "text_pair"),
+    ("question", "context"),
+    ("question", "sentence"),
+    ("question", "text"),
+    ("premise", "hypothesis"),
+    ("sentence1", "sentence2"),
+    ("question1", "question2"),
+)
 
 
 def unbatched(inputs: Any) -> Any:
@@ -29,18 +39,50 @@ def unbatched(inputs: Any) -> Any:
 
 def listed(model: Model, inputs: Any) -> Any:
     """Inputs that are not a table's rows, as something with a length and an index."""
+    if hasattr(inputs, "collate_fn"):
+        raise InputError("A DataLoader gives batches. Pass the inputs themselves, as one tensor or a list.")
+    if model.reads_pairs and _holds_pairs(inputs):
+        inputs = inputs.to_dict("records") if isinstance(inputs, pd.DataFrame) else inputs.tolist()
     if isinstance(inputs, pd.DataFrame):
         if inputs.shape[1] != 1:
             kind = "images. Pass the one column of their paths"
             kind = kind if model.reads_images else "text. Pass the one column that holds it"
-            raise InputError(f"{model.name} reads {kind}, not a whole table.")
+            pairs = " A pair is a tuple of two texts." * model.reads_pairs
+            raise InputError(f"{model.name} reads {kind}, not a whole table.{pairs}")
         inputs = inputs.iloc[:, 0]
     if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
-        raise InputError("Pass a list of inputs. For a single one, use unmask.explain.")
+        raise InputError(f"Pass a list of inputs, not a {type(inputs).__name__}. For a single one, use unmask.explain.")
     items: Any = inputs if isinstance(inputs, np.ndarray) or hasattr(inputs, "detach") else list(inputs)
     if not len(items):
         raise InputError("There are no inputs to explain.")
     return items
+
+
+def _holds_pairs(table: Any) -> bool:
+    if isinstance(table, pd.DataFrame):
+        return set(table.columns) in map(set, PAIRS[:2])
+    return isinstance(table, np.ndarray) and table.shape[1:] == (2,) and table.dtype.kind in "OU"
+
+
+def refuse_pair(item: Any, job: str) -> None:
+    """For the jobs that take single texts, and would misread a pair or lose half of it."""
+    if isinstance(item, Mapping):
+        paired = any(isinstance(item.get(first), str) and isinstance(item.get(second), str) for first, second in PAIRS)
+    else:
+        row = isinstance(item, tuple | list) or (isinstance(item, np.ndarray) and item.ndim == 1)
+        paired = row and len(item) in (2, 3) and isinstance(item[0], str) and isinstance(item[1], str)
+    if paired:
+        raise InputError(
+            f"The inputs are pairs of texts, and {job} takes single texts. Pairs work in explain, explain_many, check "
+            "and compare."
+        )
+
+
+def refuse_blanks(items: Any, what: str = "Input", empty: bool = True) -> None:
+    """An empty cell is read as NaN. Say so before any work, and not once the work has got that far."""
+    for row, item in enumerate(items):
+        if (not item.strip() and empty) if isinstance(item, str) else pd.isna(item) is True:
+            raise InputError(f"{what} {row:,} (counting from 0) is an empty or missing text. Leave it out.")
 
 
 class Inputs:

@@ -12,6 +12,7 @@ from unmask.core.threads import thread_count
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import black_box_note
 from unmask.methods.table import candidates
+from unmask.models.wrap import with_foil
 from unmask.parts.choose import as_rows, cut
 from unmask.parts.code.as_graph import peers
 from unmask.parts.photo import is_image
@@ -19,7 +20,7 @@ from unmask.parts.table import Rows
 from unmask.results.corpus import Corpus
 from unmask.results.explanations import Explanations
 from unmask.workflows.asking import handle_for, streams
-from unmask.workflows.inputs import OWN_BACKGROUND, listed, unbatched
+from unmask.workflows.inputs import OWN_BACKGROUND, listed, refuse_blanks, unbatched
 from unmask.workflows.job import Job
 from unmask.workflows.many_at_once import all_at_once
 from unmask.workflows.many_in_turn import each_in_turn, stack
@@ -39,6 +40,7 @@ def explain_many(
     check: bool = True,
     interactions: bool = False,
     threads: int | None = None,
+    foil: Any = None,
 ) -> Explanations | Corpus:
     """Explain every input, and check a sample of them. The arguments are as for `explain`, with these differences.
 
@@ -54,7 +56,7 @@ def explain_many(
     """
     streams(seed)
     inputs = unbatched(inputs)
-    handle, threads = handle_for(model, inputs), thread_count(threads)
+    handle, threads = handle_for(with_foil(model, foil), inputs), thread_count(threads)
     if isinstance(inputs, list | tuple) and inputs and is_image(inputs[0]):
         with handle.session():  # only an image shows that a pair's gradients are within reach
             cut(handle, inputs[0], background, parts)
@@ -68,6 +70,8 @@ def explain_many(
         if (rows := as_rows(handle, inputs, background, parts)) is not None:
             return _table(job, rows, background is not None, threads)
         items = listed(handle, inputs)
+        if handle.reads_text:
+            refuse_blanks(items)
         if handle.reads_graphs:
             background = peers(items if background is None else background)
             background.memory = {}  # pg_explainer learns once for all

@@ -7,7 +7,6 @@ sentence on what it looked at. It raises NotRun where it does not apply, and kee
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from unmask.core import progress
@@ -33,6 +32,7 @@ from unmask.workflows.auditing.probes import (
     shortcuts,
 )
 from unmask.workflows.auditing.probes.labels import wrong_labels
+from unmask.workflows.labels import one_each
 
 FEWEST_INPUTS = 20
 
@@ -77,8 +77,8 @@ def audit(
     inputs, others = (list(own) if isinstance(own, Iterator) else own for own in (inputs, train and train[0]))
     with handle.session():
         data = gather(handle, inputs, others, rng)
-        given = [_column(labels, data.size, "labels")]
-        given += [_column(train[1], len(data) - data.size, "training labels")] if train else []
+        given = [one_each(labels, inputs, data.size, "labels")]
+        given += [one_each(train[1], others, len(data) - data.size, "training labels")] if train else []
         if data.size < FEWEST_INPUTS:
             raise InputError(
                 f"An audit needs at least {FEWEST_INPUTS} inputs, and hundreds are better. It got {data.size}."
@@ -103,20 +103,6 @@ def audit(
     )
 
 
-def _column(values: Any, size: int, what: str, gaps: bool = False) -> pd.Series:
-    """One value for each input, by position."""
-    values = values.detach().cpu().tolist() if hasattr(values, "detach") else values
-    array = np.asarray(list(values) if isinstance(values, Iterator) else values, dtype=object)
-    array = array[:, 0] if array.shape[1:] == (1,) else array
-    if array.shape != (size,):
-        got = f"{len(array):,}" if array.ndim == 1 else f"something of shape {array.shape}"
-        raise InputError(f"The {what} must be one value for each of the {size:,} inputs, not {got}.")
-    column = pd.Series(array).infer_objects()
-    if not gaps and column.isna().any():
-        raise InputError(f"Number {column.isna().argmax()} of the {what} (counting from 0) is missing. Leave it out.")
-    return column
-
-
 def _sensitive(sensitive: Any, inputs: Any, size: int) -> pd.DataFrame:
     if sensitive is None:
         return pd.DataFrame()
@@ -129,4 +115,6 @@ def _sensitive(sensitive: Any, inputs: Any, size: int) -> pd.DataFrame:
         sensitive = chosen.rename(columns=lambda name: f"x{name}" if isinstance(name, int) else name)
     elif not isinstance(sensitive, Mapping | pd.DataFrame):
         sensitive = {getattr(sensitive, "name", None) or "group": sensitive}
-    return pd.DataFrame({str(name): _column(own, size, "sensitive values", True) for name, own in sensitive.items()})
+    return pd.DataFrame(
+        {str(name): one_each(own, inputs, size, "sensitive values", True) for name, own in sensitive.items()}
+    )

@@ -11,9 +11,9 @@ from unmask.core import progress
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output, call, outputs_of
 from unmask.core.readout import read_answer, read_many
-from unmask.core.schema import match_categories
 from unmask.models.wrap import wrap
 from unmask.workflows.auditing.data.base import Data
+from unmask.workflows.labels import places_of
 
 _TRIED = 16
 
@@ -42,6 +42,8 @@ class Asker:
         self.classes: tuple[Label, ...] = () if self.regression else self._answer.labels
         self.notes = tuple(dict.fromkeys(self._answer.notes))
         self._decide, self._overrules = model.decide, False
+        #: Whether labels that are numbers were taken for positions among classes with names.
+        self.numbered = False
 
     def settle(self) -> None:
         """A tuned threshold need not choose the likeliest class. If this model always has, stop asking it twice."""
@@ -94,16 +96,10 @@ class Asker:
                 )
             return numbers, False
         distinct, classes = labels.unique().tolist(), self.classes
-        places = {own: classes.index(known) for own, known in match_categories(distinct, classes).items()}
-        for own in set(distinct) - set(places):
-            spelt = self.model.full_label(own.strip().removesuffix(".")) if isinstance(own, str) else own
-            if found := match_categories([spelt], classes):
-                places[own] = classes.index(found[spelt])
+        places, numbered = places_of(distinct, classes, self.model)
         unnamed = classes == tuple(range(len(classes))) or all(str(own).startswith("LABEL_") for own in classes)
-        guessed = False
-        if not places and all(isinstance(own, str) for own in classes) and set(distinct) <= set(range(len(classes))):
-            places = {own: int(own) for own in distinct}
-        elif len(places) < len(distinct) == len(classes) and unnamed:
+        guessed, self.numbered = False, numbered and not unnamed
+        if len(places) < len(distinct) == len(classes) and unnamed:
             self.classes, guessed = tuple(sorted(distinct, key=lambda own: (isinstance(own, str), own))), True
             places = {own: place for place, own in enumerate(self.classes)}
         if unknown := [own for own in distinct if own not in places]:

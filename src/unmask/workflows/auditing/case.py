@@ -16,6 +16,7 @@ from unmask.results.audit import Evidence, Example, Level
 from unmask.results.fields import Raster
 from unmask.workflows.auditing.answers import Answers, Asker, unmatched
 from unmask.workflows.auditing.data.base import Data, quoted
+from unmask.workflows.labels import better_paired
 
 FEWEST_CALLS = 500
 _WORK = 3e12  # multiply-adds: about half a minute on a laptop
@@ -79,6 +80,8 @@ class Case:
             self.notes.append(f"Accuracy and rates are from a random {len(self.scored):,} of the {data.unit}s.")
         if guessed:
             self._verify_order()
+        elif asker.numbered:
+            self._verify_numbers()
 
     def _group(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
         if not self.regression:
@@ -109,6 +112,16 @@ class Case:
         if table[linear_sum_assignment(table, maximize=True)].sum() > table.trace() + 1e-9:
             raise unmatched(self.asker.classes, range(size))
         self.notes.append(f"The model does not name its classes. They were taken to be {listing(self.asker.classes)}.")
+
+    def _verify_numbers(self) -> None:
+        """A data set and a model often number the same classes differently."""
+        taken = f"The labels are numbers, which were taken to count from 0 through {listing(self.asker.classes)}."
+        if better_paired(self.truth[self.scored], self.answers.choices):
+            raise InputError(
+                f"{taken} But the model's answers fit another order far better. Give the labels as class names, or "
+                "give each class its number, in the model's order: unmask.wrap(model, labels=[1, 0]) or --labels 1,0."
+            )
+        self.notes.append(taken)
 
     def answers_for(self, rows: np.ndarray) -> Answers:
         """For rows as they are. None is asked about twice."""

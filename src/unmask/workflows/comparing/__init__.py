@@ -7,14 +7,16 @@ import numpy as np
 
 from unmask.core import progress
 from unmask.core.arguments import whole_number
-from unmask.core.errors import InputError, ModelError
+from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label
+from unmask.models.wrap import with_foil
 from unmask.results.comparison import CRITERIA, RANDOM, TESTS, Comparison
 from unmask.workflows.asking import handle_for, streams
 from unmask.workflows.comparing import scores
-from unmask.workflows.comparing.entrants import entrants
+from unmask.workflows.comparing.entrants import entrants, untold
 from unmask.workflows.comparing.trials import SHARES, Trials
 from unmask.workflows.inputs import Inputs, unbatched
+from unmask.workflows.labels import one_each
 
 
 def compare(
@@ -29,6 +31,8 @@ def compare(
     budget: int | None = None,
     count: int = 30,
     seed: int = 0,
+    exclude: Iterable[str] = (),
+    foil: Any = None,
 ) -> Comparison:
     """Run methods on the same inputs, and score them beside random values. Other arguments are as for `explain`.
 
@@ -38,18 +42,18 @@ def compare(
             returns values as `unmask.check` takes them.
         labels: The inputs' true classes, by which contrastivity groups them; by default the predicted ones.
         count: The most inputs to use; more are sampled.
+        exclude: Names of methods to leave out of the default ones.
     """
     inputs = unbatched(inputs)
-    handle, (rng, _) = handle_for(model, inputs), streams(seed)
+    handle, (rng, _) = handle_for(with_foil(model, foil), inputs), streams(seed)
     whole_number("count", count)
     with handle.session():
         given = Inputs(handle, inputs, background, parts, rng)
-        if labels is not None and np.shape(labels) != (len(given),):
-            raise InputError(f"There are {len(given):,} inputs, so labels must hold as many, one for each.")
-        field = entrants(methods, handle, model)
+        labels = None if labels is None else one_each(labels, inputs, len(given), "labels")
+        field = entrants(methods, exclude, handle, model)
         chosen = np.sort(rng.choice(len(given), min(count, len(given)), replace=False)).tolist()
         trials = Trials(handle, given, chosen, target, scale, budget, int(seed))
-        classes = trials.predictions if labels is None else np.asarray(labels)[chosen].tolist()
+        classes = trials.predictions if labels is None else labels.iloc[chosen].tolist()
         records, skipped = {}, {}
         for done, (name, entrant) in enumerate(field.items()):
             progress.report(f"Scoring {name}", done, len(field))
@@ -73,6 +77,11 @@ def compare(
     else:
         missing["contrastivity"] = why
     sampled = (f"A random {len(chosen):,} of the {len(given):,} inputs were used.",) * (len(chosen) < len(given))
+    if target is None and len(set(trials.predictions)) > 1 and (own := untold(field)):
+        sampled += (
+            f"Each input was judged on its predicted class, which {listing(own)} was not told. If it always explains "
+            "one class, as shap does for a binary booster, its scores are too low: pass that class as target.",
+        )
     return Comparison(
         methods=tuple(records),
         estimates=estimates,

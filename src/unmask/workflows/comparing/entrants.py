@@ -18,10 +18,10 @@ from unmask.workflows.check import align
 Entrant = Callable[[Any], Method]
 
 
-def entrants(methods: Any, handle: Model, model: Any) -> dict[str, Entrant]:
+def entrants(methods: Any, exclude: Iterable[str], handle: Model, model: Any) -> dict[str, Entrant]:
     """By name, with random values last. `model` is the user's own object, for their functions."""
     if methods is None:
-        methods = [name for name, _ in candidates("auto", (), handle)]
+        methods = [name for name, _ in candidates("auto", exclude, handle)]
     if isinstance(methods, str) or not isinstance(methods, Iterable):
         methods = [methods]
     field: dict[str, Entrant] = {}
@@ -30,7 +30,7 @@ def entrants(methods: Any, handle: Model, model: Any) -> dict[str, Entrant]:
             raise InputError(f'"auto" is no method of its own. Choose from {listing(METHODS, 30)}.')
         if method == RANDOM:
             continue
-        name, chosen = candidates(method, (), handle)[0]
+        name, chosen = candidates(method, exclude, handle)[0]
         if label is None:
             name = name.strip("<>")
             label = next(own for n in range(1, 10**6) if (own := f"{name} {n}".removesuffix(" 1")) not in field)
@@ -40,6 +40,12 @@ def entrants(methods: Any, handle: Model, model: Any) -> dict[str, Entrant]:
     if not field:
         raise InputError("There are no methods to compare. Name some, or leave methods out for all.")
     return field | {RANDOM: partial(_whatever, _random)}
+
+
+def untold(field: dict[str, Any]) -> list[str]:
+    """The user's functions that take no target."""
+    functions = {name: own.args[0] for name, own in field.items() if own.func is _bound}
+    return [name for name, own in functions.items() if "target" not in inspect.signature(own).parameters]
 
 
 def _is_method(function: Any) -> bool:

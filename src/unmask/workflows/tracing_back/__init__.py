@@ -12,6 +12,7 @@ from unmask.models.wrap import wrap
 from unmask.report.words import label, number
 from unmask.results.influence import SHOWN_TESTS, Influence, Shown, ends, suspicion
 from unmask.workflows.asking import streams
+from unmask.workflows.labels import better_paired, refuse_other_order
 from unmask.workflows.tracing_back import retraining
 from unmask.workflows.tracing_back.estimate import Estimate, Request
 from unmask.workflows.tracing_back.examples import Examples
@@ -51,6 +52,8 @@ def influence(
     request = Request(method, own, checkpoints, factors, sample_weight, damping, layers, batch_size, seed)
     _vet(request, top, retrain, test)
     handle = wrap(model)
+    if isinstance(train, tuple | list) and len(train) == 2:
+        refuse_other_order(sample_weight, train[0], "sample weights")
     with handle.session():
         examples = Examples(train, "training", handle)
         queries = None if test is None else Examples(test, "test", handle)
@@ -80,9 +83,19 @@ def influence(
         model=handle.name,
         top=top,
         seed=seed,
-        doubt=estimate.doubt,
+        doubt=f"{_misnumbered(estimate)} {estimate.doubt}".strip(),
         settings=estimate.settings,
         notes=tuple(estimate.notes),
+    )
+
+
+def _misnumbered(estimate: Estimate) -> str:
+    """A data set and a model often number the same classes differently."""
+    if not estimate.classes or estimate.train_answers is None or not better_paired(*estimate.train_answers):
+        return ""
+    return (
+        "The model's answers fit the training labels far better with the classes in another order. Its own order is "
+        f"{listing(estimate.classes)}, counting from 0. Check that the labels mean the same, or give them as names."
     )
 
 

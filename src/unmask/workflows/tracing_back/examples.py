@@ -11,9 +11,10 @@ from PIL import Image
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
-from unmask.core.schema import match_categories
-from unmask.parts.matching import as_frame
+from unmask.parts.matching import as_frame, has_names
 from unmask.parts.photo import is_image
+from unmask.workflows.inputs import refuse_blanks, refuse_pair
+from unmask.workflows.labels import places_of, refuse_other_order
 
 _LABEL_KEYS = ("labels", "label", "target", "y")
 _INPUT_KEYS = ("text", "sentence", "image", "img", "x")
@@ -66,6 +67,10 @@ class Examples:
             self.whole = self._pair(source[0], source[1], model)
         elif isinstance(source, Mapping | pd.DataFrame | np.ndarray) or hasattr(source, "toarray"):
             self.whole = self._pair(source, None, model)
+        elif model.schema and isinstance(source, list) and any(isinstance(own, Mapping) for own in source[:1]):
+            rows = pd.DataFrame(source)
+            key = next((key for key in _LABEL_KEYS if key in rows and key not in model.schema.names), None)
+            self.whole = self._pair(rows.drop(columns=key or []), rows.get(key), model)
         elif isinstance(source, Iterable) or hasattr(source, "__getitem__"):
             self._dataset = source
             streams = any(kind.__name__ == "IterableDataset" for kind in type(source).__mro__)
@@ -91,6 +96,8 @@ class Examples:
         self._rows = list(range(len(loader.dataset)))
 
     def _pair(self, inputs: Any, labels: Any, model: Model) -> Batch:
+        if getattr(inputs, "ndim", 0) > 1 or not model.schema:
+            refuse_other_order(labels, inputs, f"{self.what} labels")
         labels = (
             None if labels is None else np.atleast_1d(np.array(labels, object) if _wordy(labels) else as_numpy(labels))
         )
@@ -100,8 +107,12 @@ class Examples:
             if isinstance(inputs, pd.DataFrame) and inputs.shape[1] == 1:
                 inputs = inputs.iloc[:, 0]
             if isinstance(inputs, pd.DataFrame):
+                refuse_pair(next(iter(inputs.head(1).to_dict("records")), None), "influence")
                 raise InputError(f"{model.name} reads texts or images. Pass their one column, not a whole table.")
             inputs = inputs if isinstance(inputs, Mapping) or hasattr(inputs, "detach") else list(inputs)
+            if model.reads_text and isinstance(inputs, list) and inputs:
+                refuse_pair(inputs[0], "influence")
+                refuse_blanks(inputs, f"The {self.what} data's input", empty=False)
         elif isinstance(inputs, pd.Series) and labels is not None and len(inputs) == len(labels) > 1:
             inputs = inputs.tolist()
         elif (
@@ -111,8 +122,8 @@ class Examples:
         ):
             inputs = as_frame(inputs, f"The {self.what} data")[0]
         elif isinstance(inputs, list | tuple) and inputs:
-            rows = isinstance(inputs[0], Mapping) and model.schema
-            inputs = pd.DataFrame(inputs) if rows else _stacked(list(inputs))
+            rows = has_names(inputs[0]) and (model.schema or isinstance(inputs[0], pd.Series))
+            inputs = as_frame(inputs, f"The {self.what} data")[0] if rows else _stacked(list(inputs))
         inputs = inputs.tocsr() if hasattr(inputs, "tocsr") else inputs
         if (
             labels is not None
@@ -205,6 +216,8 @@ def _is_pair(source: Any) -> bool:
 
 def _split(item: Any) -> Batch:
     if isinstance(item, Mapping):
+        if "input_ids" not in item:
+            refuse_pair(item, "influence")
         key = next((key for key in _LABEL_KEYS if key in item), None)
         rest = {name: own for name, own in item.items() if name != key}
         named = [name for name in _INPUT_KEYS if name in rest and not {"input_ids", "pixel_values"} & set(rest)]
@@ -239,19 +252,16 @@ def positions(labels: Any, classes: tuple[Any, ...], model: Model) -> np.ndarray
     if given.size != len(given):
         raise InputError(f"A label is one class for each example, not an array of shape {given.shape[1:]}.")
     codes, distinct = pd.factorize(given.ravel(), use_na_sentinel=False)
-    named, places = all(isinstance(own, str) for own in classes), []
-    for own in distinct.tolist():
-        spelt = model.full_label(own.strip().removesuffix(".")) if isinstance(own, str) else own
-        if found := match_categories([own], classes) or match_categories([spelt], classes):
-            places.append(classes.index(next(iter(found.values()))))
-        elif named and own in range(len(classes)):
-            places.append(int(own))
-        else:
-            raise InputError(
-                f"The label {listing([own])} is none of the model's classes, {listing(classes)}. Correct it, or name "
-                "the classes in the model's order with unmask.wrap(model, labels=[...]) or --labels A,B."
-            )
-    return np.array(places)[codes]
+    places = places_of(distinct.tolist(), classes, model)[0]
+    if unknown := [own for own in distinct.tolist() if own not in places]:
+        pair = " If it is the second text of a pair: influence takes single texts." * model.reads_pairs
+        raise InputError(
+            f"The label {listing(unknown[:1])} is none of the model's classes, {listing(classes)}. Correct it, or name "
+            "the classes in the model's order with unmask.wrap(model, labels=[...]) or --labels A,B."
+            + pair
+            * isinstance(unknown[0], str)
+        )
+    return np.array([places[own] for own in distinct.tolist()])[codes]
 
 
 def numbers(labels: Any, outputs: int) -> np.ndarray:

@@ -7,13 +7,15 @@ import numpy as np
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.parts.code import Code
+from unmask.parts.matching import has_names
 from unmask.parts.photo import is_image
+from unmask.parts.tensor import as_array
 from unmask.workflows.auditing.data.base import Data
 from unmask.workflows.auditing.data.pictures import photos, tensors
 from unmask.workflows.auditing.data.programs import Programs
 from unmask.workflows.auditing.data.tables import Table
 from unmask.workflows.auditing.data.texts import Texts
-from unmask.workflows.inputs import listed
+from unmask.workflows.inputs import listed, refuse_pair
 
 
 def gather(model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> Data:
@@ -21,6 +23,8 @@ def gather(model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> D
     if _is_table(model, inputs):
         return Table(model, inputs, train)
     items, others = listed(model, inputs), [] if train is None else listed(model, train)
+    if model.reads_text:
+        refuse_pair(items[0], "an audit")
     if isinstance(items[0], Code):
         return Programs(model, [*items, *others], len(items))
     if model.reads_graphs:
@@ -33,11 +37,11 @@ def gather(model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> D
         raise InputError(f"{model.name} reads images. Pass PIL images or their paths.")
     if model.reads_text or isinstance(items[0], str):
         return Texts([*items, *others], len(items))
-    return tensors(items, others) if np.ndim(items[0]) > 1 else Table(model, inputs, train)
+    return tensors(items, others) if as_array(items[0], "An input").ndim > 1 else Table(model, inputs, train)
 
 
 def _is_table(model: Model, inputs: Any) -> bool:
     if model.reads_text or model.reads_images or model.reads_graphs:
         return False
-    records = isinstance(inputs, list | tuple) and any(isinstance(row, dict) for row in inputs[:1])
+    records = isinstance(inputs, list | tuple) and any(map(has_names, inputs[:1]))
     return bool(model.schema) or records or isinstance(inputs, dict) or len(getattr(inputs, "shape", ())) == 2

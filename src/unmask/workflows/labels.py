@@ -1,0 +1,75 @@
+"""Pair the user's labels with their inputs, and with the model's classes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from unmask.core.errors import InputError
+from unmask.core.model import Model
+from unmask.core.schema import match_categories
+
+
+def one_each(values: Any, inputs: Any, size: int, what: str, gaps: bool = False) -> pd.Series:
+    """One value for each input, by position."""
+    refuse_other_order(values, inputs, what)
+    values = values.detach().cpu().tolist() if hasattr(values, "detach") else values
+    array = np.asarray(list(values) if isinstance(values, Iterator) else values, dtype=object)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    if array.shape != (size,):
+        got = f"{len(array):,}" if array.ndim == 1 else f"something of shape {array.shape}"
+        got = f"the name {values[:40]!r}. Pass the column itself" if isinstance(values, str) else got
+        raise InputError(f"The {what} must be one value for each of the {size:,} inputs, not {got}.")
+    column = pd.Series(array).infer_objects()
+    if not gaps and column.isna().any():
+        raise InputError(f"Number {column.isna().argmax()} of the {what} (counting from 0) is missing. Leave it out.")
+    return column
+
+
+def refuse_other_order(values: Any, inputs: Any, what: str) -> None:
+    """After sorting or shuffling one of the two, pandas would pair them by index and scikit-learn by position."""
+    if not all(isinstance(own, pd.Series | pd.DataFrame) for own in (values, inputs)):
+        return
+    own, theirs = values.index, inputs.index
+    alike = len(own) == len(theirs) and own.is_unique and theirs.is_unique and own.nlevels == theirs.nlevels
+    if alike and not own.equals(theirs) and own.isin(theirs).all():
+        raise InputError(
+            f"The {what} have the inputs' index in another order, so it is not clear which goes with which. Pass "
+            "them with .loc[inputs.index] to pair them by index, or with .to_numpy() to pair them by position."
+        )
+
+
+def places_of(distinct: list[Any], classes: tuple[Any, ...], model: Model) -> tuple[dict[Any, int], bool]:
+    """The position among the classes of each label that has one, and whether any was itself taken for a position.
+
+    A label is a class's name, or what the model called it before it was renamed. Where neither is a number, a whole
+    number is a position.
+    """
+    trained: Any = getattr(getattr(getattr(model, "inner", model), "estimator", None), "classes_", ())
+    spellings = [classes, tuple(trained.tolist()) if getattr(trained, "shape", None) == (len(classes),) else ()]
+    places: dict[Any, int] = {}
+    for names in spellings:
+        for own in distinct:
+            spelt = model.full_label(own.strip().removesuffix(".")) if isinstance(own, str) else own
+            if own not in places and (found := match_categories([own], names) or match_categories([spelt], names)):
+                places[own] = names.index(next(iter(found.values())))
+    named = all(isinstance(own, str) and not own.strip().isdecimal() for names in spellings for own in names)
+    numbered = {own: int(own) for own in distinct if named and own not in places and own in range(len(classes))}
+    return places | numbered, bool(numbered)
+
+
+def better_paired(truth: np.ndarray, choices: np.ndarray) -> bool:
+    """Whether the answers clearly fit the labels better with the classes in another order.
+
+    Half of the inputs choose that order, and the others test it, also against always giving the commonest label.
+    """
+    classes, codes = np.unique(np.r_[truth, choices], return_inverse=True)
+    truth, choices = np.split(codes, 2)
+    counts = np.zeros((len(classes), len(classes)))
+    np.add.at(counts, (choices[::2], truth[::2]), 1)
+    order, truth, choices = linear_sum_assignment(counts, maximize=True)[1], truth[1::2], choices[1::2]
+    commonest = counts.sum(axis=0).argmax()
+    gains = ((order[choices] == truth).astype(int) - (rival == truth) for rival in (choices, commonest))
+    return all(gain.sum() > 3 * np.sqrt(np.abs(gain).sum()) for gain in gains)
