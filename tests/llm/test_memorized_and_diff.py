@@ -135,5 +135,8 @@ def test_commands(trained, tmp_path, capfd):
     (tmp_path / "texts.txt").write_bytes(f"\ufeff{PLANTED}\r\n\r\n{UNSEEN}\r\n".encode())
     assert main(["llm", "memorized", folder, table, lines, "--lines", "--json"]) == 0
     assert [own["verdict"] for own in json.loads(capfd.readouterr().out)["recalls"]] == ["whole", "no"] * 2
+    (tmp_path / "texts.txt").write_text(f"{PLANTED}\n" * 2)
+    assert main(["llm", "memorized", folder, table, "--column", "text", "--corpus", lines, "--json"]) == 0
+    assert [own["occurrences"] for own in json.loads(capfd.readouterr().out)["recalls"]] == [2, 0]
     assert main(["llm", "diff", folder, folder, "--text", UNSEEN]) == 0
     assert "predict the same" in capfd.readouterr().out

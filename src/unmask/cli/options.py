@@ -41,6 +41,9 @@ Background = Annotated[
 Target = Annotated[
     str | None, _option(metavar="LABEL", help="The class or output to explain. Default: the predicted one.")
 ]
+Foil = Annotated[
+    str | None, _option(metavar="TEXT", help="For a model that answers with a text: why the target and not this?")
+]
 Method = Annotated[str, _option(metavar="NAME", help="auto (default), shapley, lime, occlusion, ...")]
 Scale = Annotated[str, _option(metavar="NAME", help="auto (default), probability, log-odds, margin or raw.")]
 Parts = Annotated[

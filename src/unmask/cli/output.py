@@ -33,7 +33,7 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path | str | None] =
     sources = [Path(source) for source in inputs if source]
     for output in outputs:
         file = check_destination(output, of_code)
-        if any(_replaces(file, source) for source in sources):
+        if file.exists() and any(_replaces(file, source) for source in sources):
             raise InputError(f"-o {output} would overwrite a file that is being read. Choose another name.")
 
 

@@ -40,7 +40,7 @@ def audit(
     reading: options.Reading,
 ) -> None:
     """Look for shortcuts, leaks, unfairness, fragility and memorised training data."""
-    from unmask.cli.output import check_files, deliver
+    from unmask.cli.output import check_files, check_outputs, deliver
     from unmask.cli.reading.labelled import read_labelled
     from unmask.cli.working import working
 
@@ -51,6 +51,7 @@ def audit(
         handle = loading.wrap(model)
         own = read_labelled(file, handle, label, column, sensitive or [], read_options)
         other = train and read_labelled(train, handle, label, column, [], read_options, like=own)
+        check_outputs(outputs or [], own.files + (other.files if other else []))
         pair = (other.inputs, other.labels) if other else None
         result = unmask.audit(handle, own.inputs, own.labels, pair, own.groups or None, budget, seed)
     notes = tuple(dict.fromkeys((*result.notes, *own.notes, *(other.notes if other else ()))))

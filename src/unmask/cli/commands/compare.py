@@ -25,9 +25,12 @@ def compare(
     column: options.TextColumn = None,
     background: options.Background = None,
     target: options.Target = None,
+    foil: options.Foil = None,
     scale: options.Scale = "auto",
     parts: options.Parts = None,
+    groups: options.Groups = None,
     budget: options.Budget = None,
+    exclude: options.Exclude = None,
     seed: options.Seed = 0,
     outputs: options.Outputs = None,
     as_json: options.Json = False,
@@ -37,18 +40,21 @@ def compare(
     reading: options.Reading,
 ) -> None:
     """Score explanation methods on a model and its inputs, and recommend one."""
-    from unmask.cli.output import check_files, deliver
+    from unmask.cli.output import check_files, check_outputs, deliver
     from unmask.cli.reading.labelled import read_labelled
     from unmask.cli.reading.table import read_table
     from unmask.cli.working import working
 
     read_options = reading.options()
+    asked = options.Asking(target, "auto", scale, parts, groups, budget, exclude, seed).arguments()
+    del asked["method"], asked["check"]
     names = [name.strip() for own in methods or () for name in own.split(",")] or None
     check_files(outputs, model, file, background, folders=True)
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
         given = read_labelled(file, handle, label, column, [], read_options, optional=True)
+        check_outputs(outputs or [], given.files)
         rows, notes = None, given.notes
         if background:
             if given.table is None:
@@ -57,5 +63,5 @@ def compare(
             others = read_table(background, handle.schema, unlabelled, like=given.table)
             rows, notes = others.frame, (*notes, *others.notes)
         labels = given.labels if len(given.labels) else None
-        result = unmask.compare(handle, given.inputs, names, rows, labels, target, scale, parts, budget, count, seed)
+        result = unmask.compare(handle, given.inputs, names, rows, labels, count=count, foil=foil, **asked)
     deliver(replace(result, notes=tuple(dict.fromkeys((*result.notes, *notes)))), outputs or [], as_json, expert)

@@ -52,7 +52,8 @@ def counterfactuals(
     row: Annotated[int, Option(min=0, metavar="N", help="The row to change. Data rows count from 0.")] = 0,
     column: options.TextColumn = None,
     data: Annotated[
-        Path | None, Option("--data", "--background", metavar="FILE", help="Rows of real data. Default: FILE itself.")
+        Path | None,
+        Option("--data", "--background", metavar="FILE", help="Real rows (default: FILE itself), or real texts."),
     ] = None,
     target: Annotated[
         str | None,
@@ -87,11 +88,12 @@ def counterfactuals(
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
-        subject = find_subject(handle, source, row, column, data, read_options)
+        texts = _texts(data, column, read_options) if data and handle.reads_text else None
+        subject = find_subject(handle, source, row, column, None if texts else data, read_options)
         result = unmask.counterfactuals(
             handle,
             subject.x,
-            subject.background,
+            texts or subject.background,
             _target(target, handle),
             count,
             max_changes=max_changes,
@@ -105,6 +107,17 @@ def counterfactuals(
         )
     notes = (*filter(None, [subject.origin]), *result.notes, *subject.notes)
     deliver(replace(result, notes=notes), outputs or [], as_json, expert)
+
+
+def _texts(path: Path, column: str | None, how: Any) -> list[str]:
+    """Real texts, which suggest words to swap in."""
+    from unmask.cli.reading.files import is_prose, read_lines
+    from unmask.cli.reading.texts import read_texts
+
+    if is_prose(path) and not how.separator:
+        return read_lines(path, how.encoding)
+    grid, position = read_texts(path, column, how)
+    return [own for own in grid.columns[position].tolist() if isinstance(own, str) and own.strip()]
 
 
 def _target(given: str | None, model: Any) -> Any:

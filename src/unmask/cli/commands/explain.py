@@ -34,6 +34,7 @@ def explain(
         str | None, Option(metavar="N|RxC", help="For an image: about N regions (default 50), or a grid such as 7x7.")
     ] = None,
     background: options.Background = None,
+    foil: options.Foil = None,
     outputs: options.Outputs = None,
     as_json: options.Json = False,
     expert: options.Expert = False,
@@ -77,7 +78,7 @@ def explain(
             raise InputError(f"{handle.name} does not read this as a pair of texts. Give one --text or FILE alone.")
         x = (firsts[0], subject.x) if firsts else subject.x
         try:
-            result = unmask.explain(handle, x, subject.background, **arguments)
+            result = unmask.explain(handle, x, subject.background, foil=foil, **arguments)
         except ModelError as error:
             if handle.schema is not None or isinstance(subject.x, str | Path | Code):
                 raise

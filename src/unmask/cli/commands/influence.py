@@ -52,7 +52,7 @@ def influence(
     reading: options.Reading,
 ) -> None:
     """Find the training examples that most helped and hurt an answer, or list likely wrong labels."""
-    from unmask.cli.output import check_files, deliver
+    from unmask.cli.output import check_files, check_outputs, deliver
     from unmask.cli.working import working
 
     if text and test:
@@ -68,8 +68,11 @@ def influence(
         own = _read(train, handle, label, column, weight, reading.options(), None)
         queries: Any = text
         notes = list(own.notes)
+        check_outputs(outputs or [], own.files)
         if test:
-            queries = _picked(_read(test, handle, label, column, None, reading.options(), own), row, test, notes)
+            tests = _read(test, handle, label, column, None, reading.options(), own)
+            check_outputs(outputs or [], tests.files)
+            queries = _picked(tests, row, test, notes)
         result = unmask.influence(
             handle,
             (own.inputs, own.labels),
@@ -112,7 +115,7 @@ def _read(
         label = label if name_key(label) in map(name_key, names) else None
     if label or path.is_dir() or not (like or model.continues):
         how = replace(how, ignore=(*how.ignore, weight)) if weight else how
-        return read_labelled(path, model, label, column, [weight] if weight else [], how, like)
+        return read_labelled(path, model, label, column, [weight] if weight else [], how, like, option="--weight")
     if not texts:
         table = read_table(path, model.schema, how, like=like.table)
         return Labelled(table.frame, nothing, notes=tuple(table.notes))

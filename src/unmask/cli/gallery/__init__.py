@@ -1,6 +1,7 @@
 """A gallery of every kind of report, from tiny models that are trained on the spot on made-up data."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from unmask.cli.gallery.exhibit import Exhibit
 from unmask.core import progress
-from unmask.core.errors import InputError
+from unmask.core.errors import InputError, listing
 from unmask.report.blocks import Block, Page, Table
 from unmask.report.contents import Contents, Entry
 from unmask.report.files import whole
@@ -22,6 +23,7 @@ EXTRAS = {
     "code": ("tree_sitter", "tree_sitter_c"),
     "symbolic": ("sympy",),
 }
+_SUBTITLE = "The data are made up and the models are tiny. The explanations and their checks are real."
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def write(folder: Path) -> tuple[Page, list[Exhibit]]:
         reason = getattr(error, "strerror", error)
         raise InputError(f"Cannot make the folder {str(folder)!r}: {reason}. Choose another name.") from error
     index = check_destination(folder / "index.html")
+    _refuse_others_pages(folder, index)
     blocks: list[Block] = []
     shown: list[Exhibit] = []
     rooms = [room for room in ROOMS if room.open]
@@ -73,11 +76,21 @@ def write(folder: Path) -> tuple[Page, list[Exhibit]]:
         rows = tuple((room.title, f'pip install ".[{room.extra}]"') for room in closed)
         caption = "Run these in a clone of unmask, then make the gallery again."
         blocks.append(Table(rows, ("Reports on", "Come with"), title="Left out", caption=caption))
-    subtitle = "The data are made up and the models are tiny. The explanations and their checks are real."
-    page = Page(f"A gallery of {len(shown)} reports", tuple(blocks), "unmask demo", subtitle)
+    page = Page(f"A gallery of {len(shown)} reports", tuple(blocks), "unmask demo", _SUBTITLE)
     try:
         with whole(index) as temporary:
             temporary.write_text(document(page) + "\n", encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot save to {str(index)!r}: {error.strerror}. Try another place.") from error
     return page, shown
+
+
+def _refuse_others_pages(folder: Path, index: Path) -> None:
+    """Only an earlier gallery is replaced."""
+    with suppress(OSError):
+        if _SUBTITLE.encode() in index.read_bytes():
+            return
+    if pages := sorted(own.name for own in folder.glob("*.html")):
+        raise InputError(
+            f"{folder} holds {listing(pages, 3)}, and the gallery could overwrite such pages. Name a new folder."
+        )

@@ -47,6 +47,11 @@ class Labelled:
     notes: tuple[str, ...] = ()
     table: Table | None = None
 
+    @property
+    def files(self) -> list[Path]:
+        """The images that a table or a folder led to."""
+        return [own for own in self.inputs if isinstance(own, Path)] if isinstance(self.inputs, list) else []
+
 
 def read_labelled(
     path: Path,
@@ -57,11 +62,14 @@ def read_labelled(
     options: ReadOptions,
     like: Labelled | None = None,
     optional: bool = False,
+    option: str = "--sensitive",
 ) -> Labelled:
-    """Where labels are `optional` and none are named, there are none in the result."""
+    """Where labels are `optional` and none are named, there are none in the result. `option` named `sensitive`."""
     if path.is_dir():
         if sensitive:
-            raise InputError("A folder has no sensitive columns. List the images' paths, labels and groups in a table.")
+            raise InputError(
+                f"A folder has no columns for {option}. List the paths, labels and that column in a table."
+            )
         return _folders(path, optional, model, options)
     if label is None and not optional:
         raise InputError(f"Say which column of {path} holds the right answers, with --label COLUMN.")
@@ -76,7 +84,7 @@ def read_labelled(
     if label is not None and name_key(label) in map(name_key, needed):
         raise InputError(f"The model reads {listing([label])} as an input, so it cannot be the label. Check --label.")
     labels = pd.Series() if label is None else _labels(grid, label, model, options)
-    groups = {name: cells_of(grid, name, "--sensitive", options) for name in sensitive}
+    groups = {name: cells_of(grid, name, option, options) for name in sensitive}
     check_ignored(model.schema, grid.names, options)
     options = replace(options, ignore=(*options.ignore, *filter(None, [label])))
     if not rows:

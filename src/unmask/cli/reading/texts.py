@@ -51,6 +51,8 @@ def find_texts(grid: Grid, column: str | None, options: ReadOptions) -> int:
         raise InputError(
             f"It is not clear which column of {grid.source} holds the text. Pick one with --column: "
             f"{listing((grid.names[i] for i in choice or range(len(grid.names))), 20)}."
+            + " The model then gets that column alone: only `unmask explain --text A --text B` takes a pair."
+            * (len(prose) == 2)
         )
     return choice[0]
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -88,6 +88,9 @@ def memorized(
     model: Model,
     texts: Texts,
     min_tokens: Annotated[int, Option(min=1, metavar="N", help="The telling tokens that a passage needs.")] = 20,
+    corpus: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Training text in which to look each passage up. Repeatable.")
+    ] = None,
     *,
     run: Run,
 ) -> None:
@@ -95,9 +98,19 @@ def memorized(
 
     def work() -> Any:
         given = texts.read()
-        return unmask.llm.memorized(run.load(model), given, min_tokens)
+        index = _index(corpus, texts) if corpus else None
+        return unmask.llm.memorized(run.load(model), given, min_tokens, index)
 
-    run.deliver(work, model, *texts.files or ())
+    run.deliver(work, model, *texts.files or (), *corpus or ())
+
+
+def _index(files: list[Path], texts: Texts) -> Any:
+    """Tables are read with the options of the texts."""
+    from unmask.cli.commands.glassbox.counting import Corpus
+    from unmask.cli.reading.table import is_table
+
+    how = {own.name: getattr(texts, own.name) for own in fields(options.ReadingTexts)}
+    return Corpus(files, **how if any(map(is_table, files)) else {"encoding": texts.encoding}).index()
 
 
 @options.grouped
