@@ -181,3 +181,24 @@ def test_a_box_that_no_layer_can_use_is_refused():
     network = nn.Sequential(nn.Tanh(), nn.Linear(3, 1))
     with pytest.raises(unmask.InputError, match="Leave box out"):
         relevance(network, np.ones(3), unmask.LRP(box=(0, 1)))
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.RNN])
+def test_a_packed_batch_gets_what_its_sequences_get_alone(kind, device):
+    torch.manual_seed(0)
+    layer, lengths = kind(3, 3, 2, bidirectional=True).double(), (2, 5, 4)
+
+    def read(layer, steps, first):
+        last = layer(steps, (first, first / 2) if kind is nn.LSTM else first)[1]
+        return (sum(last) if kind is nn.LSTM else last).sum()
+
+    def together(x, layer):
+        packed = nn.utils.rnn.pack_sequence([x[0, :length] for length in lengths], enforce_sorted=False)
+        return read(layer, packed, x[0, :4, None].repeat(1, 3, 1))[None]
+
+    def alone(x, layer):
+        return sum(read(layer, x[0, :length, None], x[0, :4, None]) for length in lengths)[None]
+
+    x = np.random.default_rng(0).normal(size=(5, 3))
+    found, expected = (relevance(Wrapped(own, layer).to(device), x) for own in (together, alone))
+    assert found == pytest.approx(expected) and np.abs(expected).min() > 0
