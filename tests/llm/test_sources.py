@@ -53,6 +53,14 @@ def test_an_answer_that_does_not_rest_on_the_context_is_called_so():
     assert not found.grounded and "does not rest on the context" in found.summary()
 
 
+@pytest.mark.parametrize(("answer", "tries"), [(" Mary", ["lrp", "shapley"]), (" Paris", ["lrp"])])
+def test_a_slow_model_gets_a_second_try_only_for_an_answer_that_has_sources(answer, tries, monkeypatch):
+    monkeypatch.setattr("unmask.models.continuation.Continuation.cost", lambda *_: 1e11)
+    found = unmask.llm.sources(planted(), " ".join([*FILLER, "John is Mary.", *FILLER[:4]]), "Who?", answer)
+    assert found.tried[0]["verdict"] != "faithful"
+    assert [own["method"] for own in found.tried] == tries
+
+
 def test_each_part_of_an_answer_has_its_own_sources(tmp_path):
     pair, context = planted(), " ".join([*FILLER[:2], "John is Mary.", *FILLER[2:]])
     found = unmask.llm.sources(pair, context, "Who?", " Mary. milk")

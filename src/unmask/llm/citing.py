@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -18,7 +19,7 @@ from unmask.models.continuation import LONGEST_ANSWER, Continuation
 from unmask.models.language import LanguageModel
 from unmask.models.wrap import language_model
 from unmask.parts.prompt import PromptParts
-from unmask.results.llm.sources import Piece, Sources
+from unmask.results.llm.sources import Piece, Sources, halves
 from unmask.workflows.asking import streams
 from unmask.workflows.explain import answer as explained
 
@@ -65,7 +66,8 @@ def sources(
         chosen = _selected(said, select, ends)
         asked = Question(whole.piece(chosen), cut, budget=budget)
         echoes = Echoes(select or said)
-        found = explained(asked, echoes.around(options), seed, rng, check_rng if check else None, method == "auto")
+        retry = partial(halves, asked.output) if method == "auto" else False
+        found = explained(asked, echoes.around(options), seed, rng, check_rng if check else None, retry)
         pieces = []
         for start, end, tokens in _pieces(said, ends) if select is None and budget is None else ():
             own = Question(whole.piece(tokens), cut)

@@ -1,5 +1,6 @@
 """Run the first method that serves, check it, and try once more if that could help."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +19,8 @@ from unmask.results.check import Check
 from unmask.workflows.asking import run_check
 
 Options = list[tuple[str, Method]]
+#: Whether a second try is allowed; or, from the base, whether it would be worth a long wait.
+Retry = bool | Callable[[float], bool]
 
 _FEW = 256  # subsets; to ask about them all costs little more than a check
 _SECOND_EFFORT = 3
@@ -46,9 +49,9 @@ class Attempts:
         #: Why methods were passed over, in sentences.
         self.notes: tuple[str, ...] = ()
 
-    def best(self, options: Options, retry: bool) -> Run:
+    def best(self, options: Options, retry: Retry) -> Run:
         """The last run is the one shown, whatever it scored: choosing by the check would flatter the verdict."""
-        question, retry = self._question, retry and self._check is not None
+        question, retry = self._question, retry if self._check else False
         if not question.references and not (options := [option for option in options if option[0] == "shapley"]):
             raise InputError(NEEDS_BACKGROUND)
         subsets = question.references * 2 ** min(question.size, 64)
@@ -60,6 +63,8 @@ class Attempts:
         if retry:
             question.budget.effort = 1
         first = self._first_that_serves(options)
+        if callable(retry) and not question.budget.stated and question.budget.usual <= _COSTLY:
+            retry = retry(first.attribution.base or 0)
         return (self._second_try(first, options) if retry else None) or first
 
     def _for_graph(self, options: Options, may_fade: bool) -> Options:

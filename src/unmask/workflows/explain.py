@@ -13,7 +13,7 @@ from unmask.methods.table import candidates
 from unmask.models.wrap import with_foil
 from unmask.results.explanation import Explanation
 from unmask.workflows.asking import asking, streams
-from unmask.workflows.attempts import Attempts
+from unmask.workflows.attempts import Attempts, Retry
 
 
 def explain(
@@ -61,7 +61,7 @@ def answer(
     seed: int,
     rng: np.random.Generator,
     check: np.random.Generator | None,
-    retry: bool = False,
+    retry: Retry = False,
 ) -> Explanation:
     """Run the first method that fits the budget, and check it if given random numbers for that."""
     attempts = Attempts(question, rng, check)

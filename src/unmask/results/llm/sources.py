@@ -46,7 +46,7 @@ class Sources(Explanation):
     @property
     def grounded(self) -> bool:
         """Whether the answer rests on the context: without it, its probability falls by half or more."""
-        return bool(np.logaddexp(0, -self.base) - np.logaddexp(0, -self.output) >= np.log(2))
+        return halves(self.output, self.base)
 
     def page(self) -> Page:
         page = super().page()
@@ -88,6 +88,11 @@ class Sources(Explanation):
             folds.append(Fold(label(said, 200), detail, tuple(reason_blocks(reading, brief=True))))
         caption = "Open a part of the answer to see its own sources."
         return [Folds(tuple(folds), title="Each part of the answer", caption=caption)] if folds else []
+
+
+def halves(output: float, base: float) -> bool:
+    """Both are log-odds."""
+    return bool(np.logaddexp(0, -base) - np.logaddexp(0, -output) >= np.log(2))
 
 
 def _chance(log_odds: float) -> float:
