@@ -126,3 +126,13 @@ def test_a_good_order_with_misleading_sizes_is_weak_and_not_unfaithful():
     shuffled = (np.random.default_rng(seed).permutation(weights) for seed in range(40))
     called = [unmask.check(lambda rows: rows @ weights, np.ones(40), own).reason for own in shuffled]
     assert sum("trust their order" in reason for reason in called) <= 2
+
+
+def test_shaps_base_for_each_class_is_taken_as_it_comes(forest):
+    model, table = forest
+    theirs = pytest.importorskip("shap").TreeExplainer(model, table[:50])(table[60:61])[0]
+    for target in model.classes_:
+        tested = unmask.check(model, table[60:61], theirs, table[:50], target, base=theirs.base_values)
+        assert tested.residual == pytest.approx(0, abs=1e-6)
+    with pytest.raises(unmask.InputError, match="one for each class"):
+        unmask.check(model, table[60:61], theirs, table[:50], base=np.zeros(7))

@@ -143,3 +143,9 @@ def test_a_missing_or_unknown_file_is_named(tmp_path):
     (tmp_path / "table.csv").write_text("a,b\n1,2\n")
     with pytest.raises(unmask.ModelError, match="not a kind of model file"):
         unmask.wrap(tmp_path / "table.csv")
+
+
+def test_a_pickle_of_code_that_is_not_installed_names_it(tmp_path):
+    (tmp_path / "old.pkl").write_bytes(b"csklearn.ensemble._gb_losses\nBinomialDeviance\n.")
+    with pytest.raises(unmask.ModelError, match=r"_gb_losses.*versions that it was saved with"):
+        unmask.wrap(tmp_path / "old.pkl", trust_pickle=True)

@@ -245,3 +245,12 @@ def test_a_row_with_mixed_and_nullable_types_reaches_a_network_by_name(method, d
 def test_a_detached_input_is_refused_rather_than_given_zeros(device):
     with pytest.raises(unmask.ModelError, match="No gradient"):
         unmask.explain(Around(lambda layer, x: layer(x.detach()), linear()).to(device), X, method="gradient")
+
+
+def test_habits_from_captum_work_or_get_advice():
+    network, x = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(6, 3)), torch.ones(4, 2, 3)
+    assert unmask.explain(network, x[0], target=torch.tensor([2])).target == 2
+    with pytest.raises(unmask.ModelError, match="For 4 inputs, use explain_many"):
+        unmask.explain(network, x)
+    with pytest.raises(unmask.ModelError, match=r"pass its pathlib\.Path"):
+        unmask.explain((network, lambda image: image.convert("RGB")), "photos/cat.JPG")

@@ -218,8 +218,8 @@ def _settle_scale(model: Model, kind: Output, scale: str) -> str:
 
 
 def _find(target: Any, labels: tuple[Label, ...]) -> int:
-    if np.ndim(target) == 0:
-        target = np.asarray(target).item()
+    if np.shape(target) in ((), (1,)):
+        target = target.item() if hasattr(target, "item") else np.asarray(target).item()
         if matches := match_categories([target], labels):
             return labels.index(matches[target])
         positional = all(isinstance(label, str) and not label.isdigit() for label in labels)

@@ -74,7 +74,17 @@ def _opener(path: Path, trust_pickle: bool) -> Callable[[Path], Any]:
         )
     if suffix in (".pt", ".pth"):
         return lambda path: require("torch", "torch").load(path, map_location="cpu", weights_only=False)
-    return require("joblib").load
+    return _pickle
+
+
+def _pickle(path: Path) -> Any:
+    try:
+        return require("joblib").load(path)
+    except (AttributeError, ImportError) as error:
+        raise ModelError(
+            f"{path.name!r} needs code that is not here ({error}). Install the libraries, in the versions that it "
+            "was saved with; a class or function of your own must be in a module that can be imported."
+        ) from error
 
 
 def _xgboost(path: Path) -> XGBoostBooster:

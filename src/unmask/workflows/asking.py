@@ -1,5 +1,6 @@
 """What `explain` and `check` share: posing the question, and testing values against it."""
 
+import mimetypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from unmask.checks.faithfulness import measure
 from unmask.checks.verdict import judge
 from unmask.core.arguments import seed_of
+from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
 from unmask.core.question import Question
 from unmask.models.wrap import for_graphs, wrap
@@ -30,7 +32,22 @@ def asking(
     """The Question, with the model ready to answer it until the block ends."""
     handle = handle_for(model, x)
     with handle.session():
-        yield Question(handle, cut(handle, x, background, parts), target, scale, budget)
+        try:
+            question = Question(handle, cut(handle, x, background, parts), target, scale, budget)
+        except ModelError as error:
+            if error.__cause__ is None or not (advice := _advice(x)):
+                raise
+            raise ModelError(f"{error} {advice}") from error.__cause__
+        yield question
+
+
+def _advice(x: Any) -> str | None:
+    """What the user may have meant, when the model fails on the untouched input."""
+    if isinstance(x, str) and (mimetypes.guess_type(x)[0] or "").startswith("image/"):
+        return "A string is read as a text. For an image file, pass its pathlib.Path."
+    if len(shape := getattr(x, "shape", ())) > 1 and shape[0] > 1:
+        return f"The array of shape {tuple(shape)} was taken as one input. For {shape[0]:,} inputs, use explain_many."
+    return None
 
 
 def streams(seed: int) -> tuple[np.random.Generator, np.random.Generator]:

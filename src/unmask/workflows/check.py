@@ -60,7 +60,15 @@ def check(
     with asking(with_foil(model, foil), x, background, target, scale, parts, None) as question:
         if not question.references:
             raise InputError(NEEDS_BACKGROUND)
-        return run_check(question, align(values, x, question), base, rng)
+        return run_check(question, align(values, x, question), None if base is None else _base(base, question), rng)
+
+
+def _base(base: Any, question: Question) -> float:
+    """shap keeps one for each class."""
+    bases = as_array(base, "base").astype(float).ravel()
+    if len(bases) not in (1, len(question.answer.labels) or 1) or not np.isfinite(bases).all():
+        raise InputError(f"base is one finite number, or one for each class, not {listing(bases.tolist())}.")
+    return float(bases[question.answer.readout.index if len(bases) > 1 else 0])
 
 
 def _columns(x: Any) -> list[Any] | None:

@@ -104,9 +104,8 @@ def all_steps(call: Call, epsilon: float) -> tuple[Tensor, ...]:
         output, *last = alone.put(2 + packed, "params", own_weights).put(4 + packed, "num_layers", 1).value()
         (laid, active), halves, ends = steps.laid_out(x), [], []
         for way, hidden in enumerate(steps.laid_out(output)[0].chunk(ways, -1)):
-            feeding, looping, *rest = own_weights[way * each // ways : (way + 1) * each // ways]
-            rest, turn = rest if biased else [None, None, *rest], [0] * way
-            cell = _Cell(call.name, epsilon, feeding, looping, *rest)
+            used, turn = own_weights[way * each // ways : (way + 1) * each // ways], [0] * way
+            cell = _Cell(call.name, epsilon, *(used if biased else (*used[:2], None, None, *used[2:])))
             shown, end = cell.run(laid.flip(turn), [own[way] for own in first], hidden.flip(turn), active.flip(turn))
             halves.append(shown.flip(turn))
             ends.append(end)
