@@ -44,7 +44,8 @@ class Solver:
         self, question: Question, own: Sum, owners: np.ndarray, rng: np.random.Generator, threads: int
     ) -> None:
         self._model, self._sum, self._threads, self._size = question.model, own, threads, question.size
-        players = [{owners[column] for column in source} or {0} for source in own.sources]
+        owner = owners.tolist()
+        players = [{owner[column] for column in source} or {0} for source in own.sources]
         if any(len(some) > 1 for some in players):
             raise Opaque("a step before it mixes several columns into one")
         self._owners = np.array([min(some) for some in players], dtype=np.int64)
@@ -109,7 +110,7 @@ class Solver:
     def values(self, rows: pd.DataFrame, scores: np.ndarray) -> np.ndarray:
         """(rows, parts). Each row's total must be the model's own score."""
         values = self._solve(self._sum.terms.shapley, rows, (self._size,))
-        self._agree(self.base + values.sum(axis=1), scores, max(abs(self.base), values.max(), -values.min()))
+        self._agree(self.base + np.einsum("ij->i", values), scores, max(abs(self.base), values.max(), -values.min()))
         return values
 
     def interactions(self, rows: pd.DataFrame) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unmask.core.schema import one_number_type
 from unmask.core.structure import Opaque
 from unmask.models.structure.forest import Forest, Tree, numbers, set_bits
 
@@ -24,7 +25,7 @@ def read_lightgbm(model: Any, by_margin: bool) -> Forest:
     trees = [_tree(record, i % outputs, weight, zero_is_missing) for i, record in enumerate(records)]
 
     def read(table: Any, used: np.ndarray) -> np.ndarray:
-        categories = {}
+        table, categories = table.to_numpy() if one_number_type(table) else table, {}
         if isinstance(table, pd.DataFrame):
             places = np.flatnonzero([isinstance(kind, pd.CategoricalDtype) for kind in table.dtypes]).tolist()
             categories = dict(zip(places, booster.pandas_categorical or [()] * len(places), strict=True))
