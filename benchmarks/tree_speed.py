@@ -47,6 +47,9 @@ def race(title, tools, model, table):
             first, each = values, seconds / count
         lines[name] = {"rows": count, "µs a row": 1e6 * seconds / count, "times unmask's": seconds / count / each}
         lines[name]["largest difference"] = np.abs(values - first[:count]).max()
+    count = max(count for _, count, _ in tools.values())  # unmask compares every row's total with this
+    seconds = timed(partial(model.predict, table[:count]), 2)[1] / count
+    lines["the model's own predict"] = {"rows": count, "µs a row": 1e6 * seconds, "times unmask's": seconds / each}
     print(f"## {title}\n")
     show(pd.DataFrame(lines).T, 5)
 
