@@ -104,6 +104,7 @@ class Highlights(Block):
     peak: float
     #: What negative and positive values mean; the first is empty where none can be negative.
     sides: tuple[str, str]
+    #: The unit of the values; empty where text is only marked or not.
     axis: str
 
 
@@ -234,6 +235,8 @@ class Table(Block):
     rows: tuple[tuple[str, ...], ...]
     #: Without a header, each row is a name and its value.
     header: tuple[str, ...] = ()
+    #: Whether figures hold it too: a short table that is the result itself.
+    drawn: bool = False
 
     def sentences(self) -> list[str]:
         if not self.header:

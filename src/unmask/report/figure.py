@@ -19,6 +19,7 @@ from unmask.report.neurons_figure import draw_neurons
 from unmask.report.sheet import COLOURS, INK, MARGIN, SOFT, WIDTH, Sheet, clip, font, lettering, name_axes
 from unmask.report.steps import Steps
 from unmask.report.steps_figure import draw_steps
+from unmask.report.text_figure import draw_highlights, draw_table
 from unmask.report.words import number
 
 
@@ -45,6 +46,8 @@ def figure(page: blocks.Page, audience: blocks.Audience = "expert") -> Figure:
 
 
 def _drawn(block: blocks.Block) -> bool:
+    if isinstance(block, blocks.Table):
+        return block.drawn
     return block.aside if isinstance(block, blocks.Prose) else draw.dispatch(type(block)) is not draw.dispatch(object)
 
 
@@ -63,6 +66,8 @@ def draw(block: blocks.Block, sheet: Sheet) -> None:
 
 draw.register(Steps, draw_steps)
 draw.register(Neurons, draw_neurons)
+draw.register(blocks.Highlights, draw_highlights)
+draw.register(blocks.Table, draw_table)
 
 
 @draw.register

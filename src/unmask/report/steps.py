@@ -40,6 +40,17 @@ class Step:
     def indent(self) -> int:
         return min(self.depth, _DEEPEST)
 
+    def sides(self) -> list[Markup]:
+        """`formula`, cut before each equals sign that is inside nothing, so that a long equation can wrap."""
+        sides, depth = [""], 0
+        for piece in re.split(r"(<mo>=</mo>|<[^>]*>)", self.formula()):
+            if piece == "<mo>=</mo>":
+                sides += [""] * (not depth)
+            elif piece.startswith("<"):
+                depth += -1 if piece.startswith("</") else 1
+            sides[-1] += piece
+        return list(map(Markup, sides))
+
     def formula(self) -> Markup:
         """`mathml` with all but the bare tags of a formula escaped, since it may come from a file."""
         pieces = enumerate(_TAG.split(self.mathml))

@@ -129,7 +129,7 @@ def _highlights(block: blocks.Highlights, width: int, audience: blocks.Audience)
             break
     yield shown
     if block.peak:
-        yield _sentence(f"{_key(block.sides, '⁻', '⁺')} · weak ones are unmarked", "dim")
+        yield _sentence(_key(block.sides, "⁻", "⁺") + " · weak ones are unmarked" * bool(block.axis), "dim")
 
 
 @draw.register

@@ -146,7 +146,7 @@ class Provenance(View):
             )
             more = f"And {count(len(ranked) - _COPIES, 'shorter span')}." * (len(ranked) > _COPIES)
             header = ("Span", f"{self.unit.capitalize()}s", "Copies", "First at")
-            yield Table(rows, header, title="Where it comes from", caption=more)
+            yield Table(rows, header, title="Where it comes from", caption=more, drawn=True)
         if len(self.seen) > 1:
             n = np.arange(1, len(self.seen) + 1)
             lines = (("in the corpus", 100 * self.seen / (self.length - n + 1)),)

@@ -63,7 +63,7 @@ def _constants(law: ScalingLaw) -> Table:
         else (name, _figure(law.constants[name], 4), " to ".join(map(_figure, law.intervals[name])), meaning)
         for name, meaning in zip(NAMES, _MEANINGS, strict=True)
     )
-    return Table(tuple(rows), ("Constant", "Fit", "95% interval", "Meaning"), title="The constants")
+    return Table(tuple(rows), ("Constant", "Fit", "95% interval", "Meaning"), title="The constants", drawn=True)
 
 
 def _budget(law: ScalingLaw) -> Iterator[Block]:
@@ -81,7 +81,7 @@ def _budget(law: ScalingLaw) -> Iterator[Block]:
     if (beyond := law.compute / spent.max()) > 1:
         caption += f" This is {_figure(beyond)} times the largest run: the intervals assume that the law still holds."
     title = f"The best split of {_figure(law.compute)} FLOP"
-    yield Table(rows, ("", "Best", "95% interval"), title=title, caption=caption)
+    yield Table(rows, ("", "Best", "95% interval"), title=title, caption=caption, drawn=True)
     limits = min(x.min(), np.log10(law.compute)), max(x.max(), np.log10(law.compute))
     along = np.linspace(*limits, 40).clip(0, 60)
     line = np.array([along, [law.best_split(10**own).loss for own in along]])
