@@ -197,3 +197,19 @@ def test_the_command_explains_a_source_file(tmp_path, monkeypatch, capfd):
     )
     assert main(["explain", "finder:model", "--text", "strcpy", "-o", "b.sarif"]) == 2
     assert json.loads((tmp_path / "a.sarif").read_text())["runs"][0]["artifacts"][0]["location"]["uri"] == "a.c"
+
+
+LONG_LINE = "void f() {\n  strcpy(a, b);\n  g(" + "a + b, " * 30 + "c);\n}"
+
+
+def test_gnn_explainer_gives_nothing_to_a_long_line_that_the_model_ignores(counter):
+    e = unmask.explain(counter, marked(LONG_LINE), method=unmask.GNNExplainer(2, 20, 0.1), check=False)
+    assert 0.3 < e.values[1] <= 1 and e.values[[0, 2]] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_line_has_the_mask_of_its_strongest_edge(counter):
+    code, method = marked(LONG_LINE), unmask.PGExplainer(2)
+    e = unmask.explain(counter, code, method=method, check=False)
+    edges = unmask.explain(counter, graph := code.graph(), method=method, check=False)
+    lines = graph.line.numpy()[edges.edges]
+    assert e.values[1:] == pytest.approx([edges.values[(lines == own).any(axis=1)].max() for own in (2, 3)], abs=1e-6)

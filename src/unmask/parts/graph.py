@@ -186,6 +186,18 @@ class GraphParts(Parts):
             return pool_groups(scores[None], self.edge_owners, len(self.labels))[0]
         return self.from_nodes(np.bincount(self.graph.edges.ravel(), np.tile(scores, 2) / 2, self.graph.size))
 
+    def from_masks(self, masks: np.ndarray) -> np.ndarray:
+        """From each directed edge's share of a learnt mask. A node or a group gets the mask of its strongest edge.
+
+        No mask falls quite to zero, so a sum would rank the parts by their number of edges.
+        """
+        if self.by_edge:
+            return self.from_edges(masks)
+        edges, values = self.graph.edges, np.zeros(len(self.labels) + 1)
+        pairs = np.unique(edges.min(axis=0) * self.graph.size + edges.max(axis=0), return_inverse=True)[1]
+        np.maximum.at(values, self.node_owners[edges].ravel(), np.tile(np.bincount(pairs, masks)[pairs], 2))
+        return values[:-1]
+
     def pool_given(self, numbers: np.ndarray) -> np.ndarray:
         """Another tool's scores, which may be for each directed edge or each node of the user's whole graph."""
         graph, whole = self.graph, _opened(self._given)[0]

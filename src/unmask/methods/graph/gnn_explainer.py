@@ -11,12 +11,12 @@ from unmask.core.graph import Variants
 from unmask.core.model import call
 from unmask.core.question import Question
 from unmask.methods.graph.shared import (
-    MASK_NOTE,
     descend,
     directed,
     entropy,
     graph_parts,
     loss_slope,
+    mask_note,
     numbers,
     shared_evenly,
     undirected,
@@ -67,11 +67,7 @@ class GNNExplainer:
         question.expect((restarts + spare) * steps)
         each, features = call(question.model, self._learn, question, rng, restarts, steps, spare)
         settings: dict[str, Any] = {"restarts": restarts, "steps": steps}
-        notes, errors = [MASK_NOTE], None
-        if not parts.by_edge and not parts.columns and parts.graph.edges.size:
-            notes = [
-                f"The values are learnt masks of edges, from 0 to 1, shared between the {parts.unit}s at the ends."
-            ]
+        notes, errors = [mask_note(parts)], None
         if restarts > 1:
             spread, tops = each.std(axis=0, ddof=1), np.argsort(-each, axis=1, kind="stable")[:, :_TOP]
             shared = float(np.mean([np.isin(first, second).mean() for first, second in combinations(tops, 2)]))
@@ -99,7 +95,10 @@ class GNNExplainer:
 
         on_edges = start(restarts, edges, around=np.linspace(_NEARLY_WHOLE, 0, restarts)[:, None])
         on_features = start(masked, graph.size, 1) if by_node else start(masked, 1, x.shape[2])
-        optimiser, owned = torch.optim.Adam([on_edges, on_features], self.rate), torch.as_tensor(owners).to(x.device)
+        # The same masks under the penalties alone. Every line or node has some edge that merely failed to fall.
+        idle = on_edges.detach()[: restarts * (not parts.by_edge)].clone().requires_grad_()
+        optimiser = torch.optim.Adam([on_edges, on_features, idle], self.rate)
+        owned = torch.as_tensor(owners).to(x.device)
         heard = torch.zeros(edges, dtype=torch.bool, device=x.device)
 
         def listen(gradient: Any) -> None:
@@ -112,9 +111,10 @@ class GNNExplainer:
                 if edges:
                     (masks := on_edges.sigmoid()).register_hook(listen)
                     strengths = torch.nn.functional.pad(masks, (0, 1, 0, spare), value=1)[:, owned].flatten()
-                    penalty = (
-                        self.edge_size * on_edges.sigmoid() + self.edge_entropy / edges * entropy(on_edges)
-                    ).sum()
+                    for own in (on_edges, idle):
+                        penalty = (
+                            penalty + (self.edge_size * own.sigmoid() + self.edge_entropy / edges * entropy(own)).sum()
+                        )
                 if masked:
                     features = torch.cat([x[:-masked], x[-masked:] * shares]).flatten(0, 1)
                     costs = self.feature_size * shares + self.feature_entropy * entropy(on_features)
@@ -130,5 +130,7 @@ class GNNExplainer:
             return shares[:, : parts.columns], fields
         # Only the penalties move the mask of a message that never reaches the answer, so it says nothing.
         masks, pairs = numbers(on_edges.sigmoid() * heard), undirected(graph)[0]
+        if len(floor := numbers(idle.sigmoid())):
+            masks = (masks - floor).clip(0) / (1 - floor).clip(1e-6)
         ways = np.bincount(pairs + 1, shared_evenly(np.ones(edges), owners))[pairs + 1].clip(1)
-        return np.array([parts.from_edges(shared_evenly(own, owners) / ways) for own in masks]), fields
+        return np.array([parts.from_masks(shared_evenly(own, owners) / ways) for own in masks]), fields

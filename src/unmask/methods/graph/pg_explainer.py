@@ -13,11 +13,11 @@ from unmask.core.model import call
 from unmask.core.question import Question
 from unmask.core.readout import read_answer
 from unmask.methods.graph.shared import (
-    MASK_NOTE,
     descend,
     entropy,
     graph_parts,
     loss_slope,
+    mask_note,
     numbers,
     shared_evenly,
     undirected,
@@ -67,8 +67,8 @@ class PGExplainer:
         scorer, settings = memory[self]
         question.charge(1)
         masks = numbers(scorer(call(question.model, _embedded_edges, question, parts.graph)).sigmoid())
-        notes = (MASK_NOTE,) * parts.by_edge + (_ALONE,) * (parts.peers is None)
-        return Attribution(parts.from_edges(shared_evenly(masks, owners)), settings=settings, notes=notes)
+        notes = (mask_note(parts),) + (_ALONE,) * (parts.peers is None)
+        return Attribution(parts.from_masks(shared_evenly(masks, owners)), settings=settings, notes=notes)
 
     def _examples(self, question: Question, rng: np.random.Generator) -> list[Graph]:
         parts: Any = question.parts

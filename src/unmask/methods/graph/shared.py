@@ -11,7 +11,6 @@ from unmask.core.graph import Graph
 from unmask.core.question import Question
 from unmask.core.readout import Readout
 
-MASK_NOTE = "The values are a learnt mask from 0 to 1: how much of each part is needed to keep the answer."
 _FAINTEST = 1e-12  # however sure the model is, its gradients must not round to zero
 
 
@@ -19,6 +18,12 @@ def graph_parts(question: Question, method: str) -> Any:
     if not question.model.reads_graphs:
         raise InputError(f"{method} explains graph networks, and {question.model.name} does not read graphs.")
     return question.parts
+
+
+def mask_note(parts: Any) -> str:
+    if parts.by_edge or parts.columns or not parts.graph.edges.size:
+        return "The values are a learnt mask from 0 to 1: how much of each part is needed to keep the answer."
+    return f"The values are learnt masks of edges, from 0 to 1. Each {parts.unit} has that of its strongest edge."
 
 
 def undirected(graph: Graph) -> tuple[np.ndarray, int]:
