@@ -204,3 +204,46 @@ def test_the_graph_takes_the_users_features():
     assert Code(code.source, "c").graph().x.shape == (len(nodes), 128)
     with pytest.raises(InputError, match="a row for each"):
         Code("x;", "c", features=lambda nodes: np.zeros((1, 2))).graph()
+
+
+@pytest.mark.parametrize(
+    ("language", "source", "kept"),
+    [
+        ("c", "int f(int n) { node *node = get(n); return node->size; }", "node *node"),
+        ("c", "int f(int unused) { int n __attribute__((unused)); return 0; }", "((unused))"),
+        ("c", "int f(int DEBUG) {\n#ifdef DEBUG\nreturn 1;\n#endif\n}", "#ifdef DEBUG"),
+        ("cpp", "int *begin(V &v) { return v.data; }", "*begin("),
+        ("python", "def f(p, x):\n    match p:\n        case Point(x=0): return x", "Point(x=0)"),
+        ("python", "def f(n, m):\n    return f'{n=}'", "{n=}"),
+        ("python", "def g(m): pass\ndef f(n):\n    return '%(n)s' % locals()", "(n):"),
+        ("python", "__all__ = ['f']\ndef f(n): pass", "def f("),
+    ],
+)
+def test_renaming_keeps_names_that_behaviour_hangs_on(language, source, kept):
+    renamed = Code(source, language).renamed().source
+    assert kept in renamed and renamed != source
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_macro_is_one_statement_and_its_comment_a_comment(end):
+    lines = ["#define N 8 // FLAW: too small", '#define URL "http://a"', "#define TWICE(a) \\", "  (a + a)", ""]
+    code = Code(end.join(lines), "c")
+    statements = [code.source[a:b] for a, b in code.spans("statement")]
+    assert statements == ["#define N 8", "// FLAW: too small", lines[1], end.join(lines[2:4])]
+    assert code.without_comments().source == code.source.replace("// FLAW: too small", "")
+    assert not any("FLAW" in node.text for node in code.nodes())
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "encoding", "language"),
+    [
+        ("a.py", "# -*- coding: latin-1 -*-\r\ngröße = 1\r\n", "latin-1", "python"),
+        ("a.c", "int a; // größe\r\n", "utf-16", "c"),
+        ("a.h", "class Box : public Base {\n};\n", "utf-8-sig", "cpp"),
+        ("a.h", "/* The\n class of a device */\nstruct class *of(int namespace);\n", "utf-8", "c"),
+    ],
+)
+def test_a_file_is_read_as_it_says_of_itself(tmp_path, name, source, encoding, language):
+    (tmp_path / name).write_bytes(source.encode(encoding))
+    code = Code.read(tmp_path / name)
+    assert (code.source, code.language) == (source, language)

@@ -1,5 +1,6 @@
 """The languages that unmask parses, and how users and file names spell them."""
 
+import re
 from functools import cache
 from pathlib import PurePath
 from typing import Any
@@ -12,6 +13,11 @@ SUFFIXES = (
     | dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".hh", ".hpp", ".hxx"), "cpp")
     | dict.fromkeys((".py", ".pyi", ".pyw"), "python")
 )
+_ONLY_CPP = re.compile(
+    r"^[ \t]*(template\s*<|(using\s+)?namespace\s+[\w:]+\s*[{;]"
+    r"|class\s++[\w ]++\s*+(\{|:\s*(public|private|protected)\b))",
+    re.M,
+)
 
 
 def known(language: Any) -> str:
@@ -22,6 +28,11 @@ def known(language: Any) -> str:
 
 def language_of(path: str | PurePath) -> str | None:
     return SUFFIXES.get(PurePath(path).suffix.lower())
+
+
+def looks_like_cpp(source: str) -> bool:
+    """For files such as x.h and x.C, which may be in either language."""
+    return bool(_ONLY_CPP.search(source))
 
 
 @cache

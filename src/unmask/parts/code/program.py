@@ -1,7 +1,10 @@
 """A piece of source code, as users hand it over."""
 
+import codecs
+import io
 import os
 import re
+import tokenize
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, lru_cache
@@ -17,6 +20,16 @@ from unmask.parts.text import MAX_CHARACTERS
 
 UNITS = ("token", "statement", "line")
 _parsed = lru_cache(maxsize=4)(syntax.parse)  # a tree is a hundred times its source, so a data set cannot keep them
+
+
+def _stated_encoding(opening: bytes, language: str) -> str | None:
+    if opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    try:
+        stated = tokenize.detect_encoding(io.BytesIO(opening).readline)[0] if language == "python" else None
+    except SyntaxError:
+        return None
+    return stated and stated.removesuffix("-sig")
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,19 +59,30 @@ class Code:
     def read(
         cls, path: str | os.PathLike[str], language: str | None = None, encoding: str = "utf-8", features: Any = None
     ) -> "Code":
-        """The code in a file, with its line ends as they are. The file's suffix tells the language."""
+        """The code in a file, with its line ends as they are. The file's suffix tells the language.
+
+        UTF-8 gives way to an encoding that the file states, by a byte-order mark or in Python's first lines.
+        """
+        either = language is None and Path(path).suffix in (".h", ".H", ".C")
         if (language := language or languages.language_of(Path(path))) is None:
             raise InputError(f"The name of {path} does not tell its language. Name one: c, cpp or python.")
         try:
-            with Path(path).expanduser().open(encoding=encoding, newline="") as file:
-                source = file.read(MAX_CHARACTERS + 2).removeprefix("\ufeff")
+            with Path(path).expanduser().open("rb") as file:
+                if codecs.lookup(encoding).name == "utf-8":
+                    encoding = _stated_encoding(file.peek(), languages.known(language)) or encoding
+                with io.TextIOWrapper(file, encoding, newline="") as text:
+                    source = text.read(MAX_CHARACTERS + 2).removeprefix("\ufeff")
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}. Check the name and the folder.") from error
         except (UnicodeError, LookupError) as error:
-            raise InputError(f"{path} is not {encoding} text. Name its encoding, such as cp1252.") from error
+            raise InputError(
+                f"{path} is not {encoding} text. Name its encoding, such as cp1252 (--encoding)."
+            ) from error
         if "\0" in source:
             raise InputError(f"{path} is not {encoding} text (it holds a NUL character). Name its encoding.")
-        return cls(source, language, path=path, features=features)
+        return cls(
+            source, "cpp" if either and languages.looks_like_cpp(source) else language, path=path, features=features
+        )
 
     def syntax(self) -> list[syntax.Node]:
         return _parsed(self.source, self.language)

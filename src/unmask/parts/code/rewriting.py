@@ -10,6 +10,9 @@ from unmask.parts.code.syntax import Node
 from unmask.parts.code.units import tokens
 
 _FIXED = {"main", "wmain", "self", "cls", "_"}
+_IMPLICIT = ("begin", "end", "swap")  # functions that C++ calls without naming them
+_VERBATIM = ("preproc_arg", "attribute_specifier", "attribute_declaration")
+_REFLECTION = re.compile(r"\b(?:locals|vars)\(\)")
 _CLASSES = ("class_definition", "field_declaration_list")
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\r?\n|[^\n])*", re.M)
 
@@ -26,8 +29,7 @@ def own_names(source: str, nodes: list[Node], language: str) -> dict[str, bool]:
     """The names that the code itself gives and that can safely change, each with whether it is a function's."""
     fixed = _FIXED | (set(dir(builtins)) if language == "python" else set())
     for node in nodes:
-        keyword = node.field == "name" and node.inside("keyword_argument", "qualified_identifier")
-        if keyword or node.kind == "preproc_arg" or node.kind.startswith("import"):
+        if _fixes_names(source, node):
             fixed |= set(re.findall(r"\w+", source[node.start : node.end]))
     names: dict[str, bool] = {}
     found, declared = list(mentions(source, nodes, language)), set()
@@ -39,7 +41,25 @@ def own_names(source: str, nodes: list[Node], language: str) -> dict[str, bool]:
             names.setdefault(own.name, own.by.kind == "function_definition")
     # A local may share its name with a global or a member that is declared elsewhere.
     fixed |= {own.name for own in found if own.variable not in declared and not names.get(own.name)}
+    fixed |= {name for name in _IMPLICIT if names.get(name)}
     return {name: function for name, function in names.items() if name not in fixed and not name.startswith("__")}
+
+
+def _fixes_names(source: str, node: Node) -> bool:
+    """Whether the words in it mean something other than a variable, or reach variables by their spelling."""
+    parent = node.parent or node
+    if node.kind == "type_identifier":  # without a declarator, `sizeof(x)` and `Box b(x)` only seem to name a type
+        return node.field == "declarator" or (node.field == "type" and parent.child("declarator") is not None)
+    if node.kind == "identifier":
+        keyword = node.field == "name" and node.inside("keyword_argument", "qualified_identifier", "preproc_ifdef")
+        return keyword or node.inside("keyword_pattern", "preproc_defined")
+    if node.kind == "interpolation":  # f"{x=}" writes the name out
+        return any(own.kind == "=" for own in node.children)
+    if node.kind in ("assignment", "augmented_assignment"):
+        return source.startswith("__all__", node.start)
+    if node.kind == "function_definition":
+        return bool(_REFLECTION.search(source, node.start, node.end))
+    return node.kind in _VERBATIM or node.kind.startswith("import")
 
 
 def _is_shared(source: str, mention: Mention) -> bool:

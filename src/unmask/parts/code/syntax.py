@@ -12,6 +12,7 @@ from unmask.parts.code.languages import grammar
 MAX_DEPTH = 2000
 _MAX_INDENTS = 200  # Python itself stops at 100
 _WHOLE = {"string_literal", "raw_string_literal", "char_literal", "string_content", "comment"}
+_BEFORE_REMARK = re.compile(r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|[^"'/]|/(?!/))*+(?=//)""", re.S)
 
 
 @dataclass(slots=True, eq=False)
@@ -64,6 +65,11 @@ def parse(source: str, language: str) -> list[Node]:
             nodes.append(node)
             if parent is not None:
                 parent.children.append(node)
+            if node.kind == "preproc_arg" and parent and (found := _BEFORE_REMARK.match(source, start, end)):
+                # The grammar takes a // comment for a part of the macro's text.
+                remark = Node("comment", None, True, False, found.end(), end, parent, [])
+                node.end = start + len(found[0].rstrip())
+                nodes[-1:] = parent.children[-1:] = [node] * (node.end > start) + [remark]
             plain = node.kind == "string" and all(part.type != "interpolation" for part in own.children)
             if node.kind not in _WHOLE and not plain and cursor.goto_first_child():
                 path.append(node)

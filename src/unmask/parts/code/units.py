@@ -51,7 +51,9 @@ def statements(source: str, nodes: list[Node]) -> Spans:
     for start, end, node in tokens(source, nodes):
         owner, text = owners[node], source[start:end]
         same_line = bool(spans) and not re.search("[\r\n]", source[spans[-1][1] : start])
-        if last is not None and node.kind == "{" and owner.kind == "compound_statement":
+        if text == "\\" and owner is nodes[0] and last is not None and same_line:
+            owner, joins = last, True  # it continues the line
+        elif last is not None and node.kind == "{" and owner.kind == "compound_statement":
             joins = last is owners[owner.parent or owner] and last.kind != "compound_statement"
         elif owner is last:
             loose = owner is nodes[0] or any(own.broken and not is_statement(own) for own in owner.children[:50])
