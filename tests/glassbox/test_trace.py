@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -6,10 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import linear_model
+from sklearn import preprocessing as pre
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import unmask
@@ -127,3 +132,61 @@ def test_the_lesson_finds_the_and(tmp_path):
         (table["one neuron"] - table.price).abs().max() > 0.5 > 0.05 > (table["hidden layer"] - table.price).abs().max()
     )
     assert pairs == pytest.approx({"one neuron": 0, "hidden layer": 6}, abs=0.1)
+
+
+PEOPLE = pd.DataFrame(
+    {
+        "unused": 0.0,
+        "age": (40 + 12 * X.a).round().mask(X.c > 1.5),
+        "town": np.resize(["Köln", "Lyon", "Oslo"], len(X)),
+        "size": np.resize(["S", "M", "L", "XL", "M"], len(X)),
+        "pay": (3000 + 500 * X.b).round(),
+    }
+)
+CHOICE = ((PEOPLE.age > 35) & (PEOPLE.town != "Lyon")) ^ PEOPLE["size"].isin(["L", "M"]) ^ (PEOPLE.pay > 3400)
+
+
+def prepared(last, pay=None):
+    steps = (
+        (pre.OneHotEncoder(drop="first"), ["town"]),
+        (pre.OrdinalEncoder(), ["size"]),
+        (make_pipeline(SimpleImputer(strategy="constant", fill_value=41), pre.MinMaxScaler()), ["age"]),
+        (pay or pre.RobustScaler(), ["pay"]),
+    )
+    return make_pipeline(make_column_transformer(*steps), StandardScaler(), last).fit(PEOPLE, CHOICE)
+
+
+def test_a_pipelines_rule_picks_out_the_leaf_among_the_users_own_rows():
+    model, people = prepared(DecisionTreeClassifier(max_depth=6, random_state=0)), PEOPLE.fillna(41)
+    leaves, asked = model[-1].apply(model[:-1].transform(PEOPLE)), set()
+    for row in np.unique(leaves, return_index=True)[1][::2]:
+        rule, fits = trace(model, PEOPLE.iloc[[row], ::-1]).steps[-1].outcome, np.ones(len(PEOPLE), dtype=bool)
+        for condition in rule.removeprefix("IF ").partition(" THEN")[0].split(" AND "):
+            column, test, value = re.fullmatch(r"(\w+) (≤|>|is not|is) (?:one of )?\(?(.*?)\)?", condition).groups()
+            holds = people[column].isin(value.split(", ")) if "is" in test else people[column] > float(value)
+            fits &= holds.to_numpy() ^ (test in ("≤", "is not"))
+            asked.add(column)
+        assert (fits == (leaves == leaves[row])).all(), rule
+    assert asked == {"age", "town", "size", "pay"}
+
+
+def test_a_tree_says_what_was_filled_in_or_stays_prepared():
+    model = prepared(DecisionTreeClassifier(random_state=0), pre.PowerTransformer())
+    pages = "".join(str(trace(model, row).steps) for _, row in PEOPLE[PEOPLE.age.isna()][:6].iterrows())
+    assert "missing here, and is filled in as 41." in pages and "pay (prepared)" in pages
+
+
+def test_terms_are_named_without_their_branch():
+    result = trace(prepared(linear_model.LogisticRegression()), PEOPLE[:1])
+    assert list(result.terms) == ["town_Lyon", "town_Oslo", "size", "age", "pay"]
+
+
+def test_a_score_is_shown_beside_those_that_it_competes_with():
+    model = linear_model.LogisticRegression().fit(X, CLASS)
+    shown = dict(own.split(": ") for own in trace(model, X[:1], target="high").steps[-2].outcome.split(", "))
+    assert [float(shown[own]) for own in ("low", "mid")] == pytest.approx(model.decision_function(X[:1])[0, 1:], 1e-3)
+
+
+def test_scores_of_pairs_of_classes_are_not_taken_for_those_of_classes():
+    with pytest.raises(ModelError, match="vote between each pair"):
+        trace(SVC(kernel="linear", decision_function_shape="ovo").fit(X, CLASS), X[:1])

@@ -11,12 +11,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
 from unmask.core.readout import Answer
-from unmask.glassbox.tracing import trees, working
+from unmask.glassbox.tracing import origins, trees, working
 from unmask.glassbox.tracing.working import Untraceable, figure, verify
 from unmask.models.estimator import Estimator, inner, last_step
 from unmask.report.steps import Step
 from unmask.report.words import name, percent, series
-from unmask.results.glassbox.trace import Layer
+from unmask.results.glassbox.trace import MOST_SHOWN, Layer
 
 OTHER_KIND = "it is not a decision tree, a linear model or a network of dense layers"
 _ROUNDING = 1e-5  # a model may work in float32
@@ -33,21 +33,26 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def follow(handle: Estimator, batch: Any, answer: Answer) -> dict[str, Any]:
     last = last_step(handle.estimator)
     if isinstance(last, BaseDecisionTree):
-        method = _tree
+        method: Any = _tree
     elif isinstance(last, MLPClassifier | MLPRegressor):
         method = _network
+    elif hasattr(last, "decision_function_shape") and len(getattr(last, "classes_", ())) > 2:
+        raise Untraceable("it takes a vote between each pair of classes")
     elif hasattr(last, "coef_") and hasattr(last, "intercept_"):
         method = _linear
     else:
         raise Untraceable(OTHER_KIND)
     given = batch.to_numpy() if handle.schema and not handle.schema.named and hasattr(batch, "columns") else batch
     names, values, stages = _prepare(handle.estimator, given, batch)
-    fields = method(last, names, values, answer, lambda head: getattr(handle.estimator, head)(given))
-    first = Step("Prepare the input", f"It passes through {series(stages or [''])}. The values below are the result.")
+    columns, below = origins.features_of(stages, batch, names) if method is _tree else (names, origins.AS_PREPARED)
+    fields = method(last, columns, values, answer, lambda head: getattr(handle.estimator, head)(given))
+    first = Step(
+        "Prepare the input", f"It passes through {series([type(own).__name__ for own in stages] or [''])}. {below}"
+    )
     return fields | {"steps": [first] * bool(stages) + fields["steps"]}
 
 
-def _prepare(estimator: Any, given: Any, batch: Any) -> tuple[list[str], np.ndarray, list[str]]:
+def _prepare(estimator: Any, given: Any, batch: Any) -> tuple[list[str], np.ndarray, list[Any]]:
     """The names and values that the last step of a pipeline gets, and the steps before it."""
     names: Any = working.input_names(batch, batch.shape[1]) if hasattr(batch, "columns") else None
     stages = []
@@ -55,7 +60,7 @@ def _prepare(estimator: Any, given: Any, batch: Any) -> tuple[list[str], np.ndar
         for _, stage in estimator.steps[:-1]:
             if hasattr(stage, "transform"):
                 given = stage.transform(given)
-                stages.append(type(stage).__name__)
+                stages.append(stage)
                 try:
                     names = stage.get_feature_names_out(None if hasattr(stage, "feature_names_in_") else names)
                 except (AttributeError, ValueError):
@@ -64,14 +69,18 @@ def _prepare(estimator: Any, given: Any, batch: Any) -> tuple[list[str], np.ndar
     values = np.asarray(given.toarray() if hasattr(given, "toarray") else given, dtype=float).ravel()
     if names is None or len(set(names)) != len(values):
         names = working.numbered("feature " if stages else "x", len(values))
-    return list(map(str, names)), values, stages
+    bare = [str(own).partition("__")[2] for own in names]  # without the name of a ColumnTransformer's branch
+    branched = any(hasattr(stage, "transformers_") for stage in stages)
+    return bare if branched and all(bare) and len(set(bare)) == len(bare) else list(map(str, names)), values, stages
 
 
-def _tree(last: Any, names: list[str], values: np.ndarray, answer: Answer, ask: Callable[[str], Any]) -> dict[str, Any]:
+def _tree(
+    last: Any, features: list[trees.Feature], values: np.ndarray, answer: Answer, ask: Callable[[str], Any]
+) -> dict[str, Any]:
     tree, classifies, index = last.tree_, hasattr(last, "classes_"), answer.readout.index
     if classifies and last.n_outputs_ > 1:
         raise Untraceable("it gives several classes at once")
-    leaf, steps, rule = trees.walk(tree, [trees.Feature(own) for own in names], values)
+    leaf, steps, rule = trees.walk(tree, features, values)
     held = tree.value[leaf].ravel()
     if classifies:
         error = verify(held / held.sum(), ask("predict_proba"), 1e-9)
@@ -102,6 +111,10 @@ def _linear(
     meaning = f"The score of {name(outputs[row])}." * bool(answer.labels)
     steps.append(Step("Sum", meaning, figure(sums[row])))
     steps += [Step("Take the exponential", outcome=figure(results[row]))] * bool(logged)
+    if answer.labels and len(sums) > 1:
+        others = [own for own in np.argsort(-sums, kind="stable") if own != row][:MOST_SHOWN]
+        scores_of = ", ".join(f"{outputs[own]}: {figure(sums[own])}" for own in others)
+        steps.append(Step("Score the other classes", "In the same way, with their own weights.", scores_of))
     steps += working.decision(answer, outputs)
     fields = {"form": "linear", "steps": steps, "error": error, "intercept": biases[row]}
     if isinstance(last, Perceptron):

@@ -16,6 +16,17 @@ class Feature:
     name: str
     #: For an indicator: the category that it marks.
     category: str | None = None
+    #: For a column of codes: the category of each, from 0.
+    codes: tuple[str, ...] = ()
+    #: The user's number is `shift` plus `scale` times the tree's.
+    shift: float = 0.0
+    scale: float = 1.0
+    #: Whether the traced row has no value here.
+    missing: bool = False
+
+    def undone(self, value: float) -> float:
+        own = self.shift + self.scale * value
+        return 0.0 if abs(own) < 1e-7 * abs(self.shift) else own
 
 
 def walk(tree: Any, features: list[Feature], values: np.ndarray) -> tuple[int, list[Step], str]:
@@ -27,21 +38,43 @@ def walk(tree: Any, features: list[Feature], values: np.ndarray) -> tuple[int, l
         feature, value = features[column], float(np.float32(values[column]))  # the tree compares in float32
         left = bool(tree.missing_go_to_left[node]) if np.isnan(value) else bool(value <= threshold)
         if feature.category is not None:
-            test, seen = f"is {'not ' * left}{label(feature.category)}", ""
+            test, seen = f"is {'not ' * left}{label(feature.category)}", "It is missing here. " * feature.missing
         elif np.isnan(value):
-            test, seen = "is missing", "" if np.isinf(threshold) else f"It goes with those {'≤' if left else '>'} "
-            seen += f"{threshold:.6g}. " * bool(seen)
+            company = f"It goes with those {'≤' if left else '>'} {feature.undone(threshold):.6g}. "
+            test, seen = "is missing", "" if np.isinf(threshold) or feature.codes else company
         elif np.isinf(threshold):
             test, seen = "is not missing", ""
         else:
-            shown, limit = _apart(value, threshold)
-            test, seen = f"{'≤' if left else '>'} {limit}", f"Here it is {shown}. "
+            test, seen = _compared(feature, values[column], threshold, left)
         if test != "is not missing" or (column, left) not in conditions:
             conditions[column, left] = f"{label(feature.name)} {test}"
         node = (tree.children_left if left else tree.children_right)[node]
         rows = f"This branch has {count(int(tree.n_node_samples[node]), 'training row')}."
         steps.append(Step(f"{name(feature.name)} {test}", seen + rows))
     return node, steps, " AND ".join(dict.fromkeys(conditions.values())) or "anything"
+
+
+def _compared(feature: Feature, value: float, threshold: float, left: bool) -> tuple[str, str]:
+    """The test in the user's own terms, and what the row holds."""
+    value, threshold = feature.undone(value), feature.undone(threshold)
+    if feature.codes:
+        sides = [
+            [label(own) for code, own in enumerate(feature.codes) if (code <= threshold) == side] for side in (0, 1)
+        ]
+        known = not feature.missing and 0 <= round(value) < len(feature.codes)
+        seen = f"Here it is {name(feature.codes[round(value)])}. " if known else "Here it is missing or unknown. "
+        if known and len(sides[left]) <= len(sides[not left]):
+            return f"is {_either(sides[left])}", seen
+        return f"is not {_either(sides[not left])}", seen
+    if (value <= threshold) != left:  # by rounding to float32
+        value = threshold if left else float(np.nextafter(np.float32(threshold), np.float32(np.inf)))
+    shown, limit = _apart(value, threshold)
+    seen = f"It is missing here, and is filled in as {shown}. " if feature.missing else f"Here it is {shown}. "
+    return f"{'≤' if left else '>'} {limit}", seen
+
+
+def _either(categories: list[str]) -> str:
+    return f"one of ({', '.join(categories)})" if len(categories) > 1 else "".join(categories) or "missing or unknown"
 
 
 def _apart(value: float, threshold: float) -> tuple[str, str]:
