@@ -40,6 +40,11 @@ def solved(text):
         ("tan^-1 x", sympy.atan(x)),
         ("ln|x| + log10(x)", sympy.log(abs(x)) + sympy.log(x) / sympy.log(10)),
         ("e^-x √x", exp(-x) * sympy.sqrt(x)),
+        *((own, sympy.log(x) / sympy.log(2)) for own in ("log2 x", "log_2(x)", "log₂x")),
+        ("∫ x dx/(1+x²)", x / (1 + x**2)),
+        ("dx/x", 1 / x),
+        ("𝑥 e⁻ˣ + tg x", x * exp(-x) + sympy.tan(x)),
+        ("2^x ln 2 + sin x/x + x^2a", 2**x * sympy.log(2) + sin(x) / x + x**2 * a),
     ],
 )
 def test_what_people_type(text, meant):
@@ -52,6 +57,27 @@ def test_what_people_type(text, meant):
 def test_what_is_unclear_is_refused(text):
     with pytest.raises(InputError):
         parse(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("e^ax", "x e^-kx", "2^3x", "x^1/2", "1/x(x+1)", "1/xlnx", "sin pi x", "cos omega t dt", "sin2(x)"),
+        *("sin 2*x", "sin x/2", "log10x", "log_2^2 x", "lg x", "∫0^1 x dx", "∫₀¹ x dx"),
+    ],
+)
+def test_what_people_mean_otherwise_than_precedence_says_is_refused(text):
+    with pytest.raises(InputError):
+        parse(text)
+
+
+def test_a_constant_brings_in_no_complex_case():
+    assert solved("1/(x^2+a^2)").result == "atan(x/Abs(a))/Abs(a)"
+
+
+def test_an_equation_wraps_only_at_its_own_equals_sign():
+    left, right = "<mrow><mi>a</mi><mo>=</mo><mn>0</mn></mrow>", "<mo>=</mo><mi>x</mi>"
+    assert Step("", mathml=left + right).sides() == [left, right]
 
 
 @settings(max_examples=300, deadline=None, derandomize=True)

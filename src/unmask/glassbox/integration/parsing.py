@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from typing import Any, NoReturn
+from unicodedata import normalize
 
 from unmask.core.errors import InputError, listing
 
@@ -14,19 +15,23 @@ _ANGLES = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "co
 FUNCTIONS = {
     **{own: own for own in (*_ANGLES, "exp", "log", "sqrt", "cbrt", "erf")},
     **{prefix + own: f"a{own}" for own in _ANGLES for prefix in ("a", "arc")},
-    **{"ln": "log", "abs": "Abs", "cosec": "csc"},
+    **{"ln": "log", "abs": "Abs", "cosec": "csc", "tg": "tan", "ctg": "cot", "arctg": "atan", "arcctg": "acot"},
 }
+_FOREIGN = ("lg", "sh", "ch", "th", "In")  # functions in some books, or a misread ln, and hardly ever products
 _GREEK = {"alpha": "α", "beta": "β", "theta": "θ", "omega": "ω", "phi": "φ", "lambda": "λ", "sigma": "σ"}
 _CONSTANTS = {"e": "E", "E": "E", "pi": "pi", "π": "pi"}
 _NAMES = "|".join(sorted([*FUNCTIONS, *_GREEK, "pi"], key=len, reverse=True))
 _PIECE = re.compile(f"(?ai:{_NAMES})|.")
 _LETTER = "[A-Za-zα-ω]"
 _TOKEN = re.compile(
-    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3}(?![0-9]))?)|(?P<based>log_?(?:10|2)(?=\())"
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3}(?![0-9]))?)"
+    rf"|(?P<based>log_[0-9]+|log[0-9]+(?=\s*[(|]|\s+{_LETTER}))"
     rf"|(?P<word>{_LETTER}+)|(?P<mark>\*\*|[-+*/^()|])|(?P<other>\S)"
 )
-_SPELLINGS: dict[str, Any] = dict(zip("−–·⋅×÷[]{}", "--***/()()", strict=True)) | {"√": " sqrt ", "∫": " "}
-_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+_SPELLINGS: dict[str, Any] = dict(zip("−–·⋅×÷[]{}", "--***/()()", strict=True)) | {"√": " sqrt", "∫": " "}
+_RAISED, _LOWERED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ᵃᵇᵏᵐⁿᵗˣʸ", "₀₁₂₃₄₅₆₇₈₉"
+_ITALIC = "\U0001d400-\U0001d7ffℎⅇ"  # the letters that an equation editor copies
+_DIFFERENTIAL = rf"(?:(?<!{_LETTER})d({_LETTER}|{'|'.join(_GREEK)})|d(x))"
 _LONGEST, _DEEPEST = 1000, 40
 
 
@@ -42,13 +47,32 @@ def parse(text: str, variable: str | None = None) -> tuple[Tree, str]:
     """The formula, and the letter to integrate over: the one given, that of a final dx, x, or the only one."""
     if len(text) > _LONGEST:
         raise InputError(f"The formula has {len(text):,} characters, and at most {_LONGEST:,} are read.")
-    plain = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda found: f"^({found[0].translate(_RAISED)})", text)
-    plain, named = plain.translate(str.maketrans(_SPELLINGS)).strip(), None
-    if ending := re.search(rf"\*?\s*(?:(?<!{_LETTER})d({_LETTER}|{'|'.join(_GREEK)})|d(x))$", plain):
-        plain, named = plain[: ending.start()].strip() or "1", _GREEK.get(ending[1], ending[1] or ending[2])
+    plain, named = _plain(text)
     parser = _Parser(text, plain)
     tree = parser.whole()
-    letters = sorted({own.text for own in parser.tokens if own.kind == "symbol"})
+    variable = _variable(variable, named, sorted({own.text for own in parser.tokens if own.kind == "symbol"}))
+    for function, letters in parser.cut_short:
+        if variable not in letters:  # as in sin pi x
+            parser.unclear_argument(function)
+    return tree, variable
+
+
+def _plain(text: str) -> tuple[str, str | None]:
+    """In plain spelling and without its dx, and the letter that this named."""
+    plain = re.sub(f"[{_RAISED}]+", lambda found: f"^({normalize('NFKC', found[0])})", text)
+    plain = re.sub(f"[{_LOWERED}]+", lambda found: f"_{normalize('NFKC', found[0])}", plain)
+    plain = re.sub(f"[{_ITALIC}]", lambda found: normalize("NFKC", found[0]), plain)
+    if re.match(r"\s*∫\s*(_|-?[0-9.]+\^(-?[0-9.]+|pi|π)\s)", plain):
+        raise InputError(f"{listing([text])} has limits, and only indefinite integrals are found. Leave them out.")
+    plain = plain.translate(str.maketrans(_SPELLINGS)).strip()
+    # At the end, or above a fraction's line as in x dx/(1 + x^2).
+    if found := re.search(rf"\*?\s*{_DIFFERENTIAL}$", plain) or re.search(rf"\*?\s*{_DIFFERENTIAL}\s*(?=/)", plain):
+        named = found[1] or found[2]
+        return (plain[: found.start()].strip() or "1") + plain[found.end() :], _GREEK.get(named, named)
+    return plain, None
+
+
+def _variable(variable: str | None, named: str | None, letters: list[str]) -> str:
     if variable is not None:
         variable = _GREEK.get(str(variable), str(variable))
         if not re.fullmatch(_LETTER, variable) or variable in _CONSTANTS:
@@ -56,18 +80,24 @@ def parse(text: str, variable: str | None = None) -> tuple[Tree, str]:
         if named not in (None, variable):
             raise InputError(f"The formula ends in d{named}, but the variable is {variable}. Drop one of them.")
     if chosen := variable or named:
-        return tree, chosen
+        return chosen
     if len(letters) > 1 and "x" not in letters:
         raise InputError(f"The formula has the letters {listing(letters)}. End it with the variable: d{letters[-1]}.")
-    return tree, letters[0] if len(letters) == 1 else "x"
+    return letters[0] if len(letters) == 1 else "x"
 
 
 class _Parser:
     def __init__(self, typed: str, plain: str) -> None:
         self.typed, self.place, self.depth, self.bars = typed, 0, 0, 0
         self.tokens: list[_Token] = []
+        #: Each function without brackets that a factor follows, and the tokens that were taken as its argument.
+        self.cut_short: list[tuple[str, set[str]]] = []
         if re.search(rf"e\s*(\^|\*\*)\s*-?[0-9.]+{_LETTER}", plain):
             self.fail("it is unclear where an exponent ends. Write e^(2x), or e^2 * x")
+        if re.search(r"(\^|\*\*)\s*-?1\s*/\s*[0-9]", plain):
+            self.fail("it is unclear where an exponent ends. Write x^(1/2) for a root")
+        if re.search(rf"log(2|10){_LETTER}", plain):
+            self.fail("it is unclear whether the logarithm has a base. Write log2(x), or log(2x)")
         for found in _TOKEN.finditer(plain):
             kind, glued = str(found.lastgroup), plain[found.start() - 1 : found.start()].strip() != ""
             if kind == "other":
@@ -81,6 +111,9 @@ class _Parser:
     def fail(self, problem: str) -> NoReturn:
         raise InputError(f"Cannot read {listing([self.typed])}: {problem}.")
 
+    def unclear_argument(self, function: str) -> NoReturn:
+        self.fail(f"it is unclear where the argument of {function} ends. Put it in brackets")
+
     def pieces(self, word: str, glued: bool, called: bool) -> list[_Token]:
         """Letters that run together, as in xsinx. What looks more like an unknown name is refused."""
         tokens = []
@@ -90,7 +123,7 @@ class _Parser:
             tokens.append(_Token(kind, _GREEK.get(name, name), glued or index > 0))
         shape = "".join("f" if own.kind == "function" else "l" for own in tokens)
         unknown_call = called and shape[-1] == "l" and word[-1] != "x" and (len(shape) > 1 or word in "fgh")
-        if "lll" in shape or unknown_call:
+        if "lll" in shape or unknown_call or word in _FOREIGN:
             self.fail(f"{listing([word])} is not a known function. For a product, put * between the letters")
         if "dx" in word:
             self.fail("dx belongs at the end")
@@ -128,6 +161,8 @@ class _Parser:
             if mark := self.take("*", "/"):
                 factors.append(self.signed() if mark == "*" else ("/", self.signed()))
             elif self.next.kind in ("symbol", "constant", "function", "based") or self.opens():
+                if factors[-1][0] == "/" and factors[-1][1][0] != "number":
+                    self.fail("it is unclear where a denominator ends. Write 1/(x(x+1)), or 1/x * (x+1)")
                 factors.append(self.signed())
             else:
                 return ("*", *factors) if factors[1:] else factors[0]
@@ -143,7 +178,12 @@ class _Parser:
             tree = self.signed() if sign == "+" else ("-", self.signed())
         else:
             tree = self.atom()
-            tree = ("^", tree, self.signed()) if self.take("^") else tree
+            if self.take("^"):
+                tree = ("^", tree, self.signed())
+                last = self.tokens[self.place - 1].kind
+                loose = last in ("symbol", "constant") or last == tree[1][0] == "number"
+                if loose and self.next.kind == "symbol" and self.next.glued:
+                    self.fail("it is unclear where an exponent ends. Write e^(ax), or e^a * x")
         self.depth -= 1
         return tree
 
@@ -159,8 +199,10 @@ class _Parser:
             self.unexpected("a number, a letter or a function")
         self.place += 1
         if token.kind == "based":
+            if self.next.text == "^":
+                self.unexpected("the logarithm's argument")
             base = ("call", "log", ("number", token.text.lstrip("log_")))
-            return "*", ("call", "log", self.atom()), ("/", base)
+            return "*", self.call("log"), ("/", base)
         if token.kind == "function":
             return self.call(FUNCTIONS[token.text])
         return token.kind, _CONSTANTS.get(token.text, token.text)
@@ -174,11 +216,21 @@ class _Parser:
             power = ("-", self.atom()) if negative else self.atom()
         if power == ("-", ("number", "1")) and function in _ANGLES:
             function, power = f"a{function}", None
-        if self.next.text in ("(", "|"):
-            argument = self.atom()
-        else:  # as in sin 2x: up to the next space, operator or function
-            factors = [self.signed()]
-            while self.next.kind in ("symbol", "constant") and (self.next.glued or factors[-1][0] == "number"):
-                factors.append(self.signed())
-            argument = ("*", *factors) if factors[1:] else factors[0]
+        argument = self.atom() if self.next.text in ("(", "|") else self.bare_argument(function)
         return ("^", ("call", function, argument), power) if power else ("call", function, argument)
+
+    def bare_argument(self, function: str) -> Tree:
+        """As in sin 2x: up to the next space, operator or function."""
+        start, factors = self.place, [self.signed()]
+        spaced = not self.tokens[start].glued  # sin 2 x is clear, but sin2 x may be a square
+        while self.next.kind in ("symbol", "constant") and (self.next.glued or (spaced and factors[-1][0] == "number")):
+            factors.append(self.signed())
+        if self.next.text == "/" and self.tokens[self.place + 1].kind == "number" and function != "sqrt":
+            self.unclear_argument(function)
+        if (
+            self.next.kind in ("symbol", "constant")
+            or self.next.text == "("
+            or (self.next.text == "*" and function != "sqrt")
+        ):
+            self.cut_short.append((function, {own.text for own in self.tokens[start : self.place]}))
+        return ("*", *factors) if factors[1:] else factors[0]

@@ -53,6 +53,8 @@ def solve(tree: Tree, variable: str) -> Iterator[dict[str, Any]]:
     integrand, x = build(tree), sympy.Symbol(variable, real=True)
     if integrand.has(sympy.zoo, sympy.nan, sympy.oo, -sympy.oo):
         raise InputError("The formula is undefined: it divides by zero, or the like. Check it.")
+    # Otherwise a constant that may be zero brings in a second case, in complex numbers, for 1/(x^2 + a^2).
+    integrand = integrand.xreplace({own: sympy.Symbol(own.name, nonzero=True) for own in integrand.free_symbols - {x}})
     narrator = Narrator(integrand)
     steps = [narrator.posed("Read the problem", "", integrand, x)]
     yield {"integrand": str(integrand), "steps": list(map(asdict, steps))}
@@ -74,9 +76,9 @@ def solve(tree: Tree, variable: str) -> Iterator[dict[str, Any]]:
         own.args[0].has(x) and not own.args[0].is_nonnegative
         for own in result.atoms(sympy.log) - integrand.atoms(sympy.log)
     )
-    notes += ["The other letters are constants. Values that make a denominator zero need working out apart."] * bool(
-        integrand.free_symbols - {x}
-    )
+    notes += [
+        "The other letters are constants other than 0. Values that make a denominator zero need working out apart."
+    ] * bool(integrand.free_symbols - {x})
     yield {
         "status": "solved",
         "result": str(result),
