@@ -1,6 +1,7 @@
 import gzip
 import json
 from collections import Counter
+from unicodedata import normalize
 
 import numpy as np
 import pytest
@@ -190,3 +191,38 @@ def test_memorized_looks_its_passages_up(tmp_path):
     assert "book, line 4" in unmask.load(result.save(tmp_path / "a.json")).summary("expert")
     with pytest.raises(InputError, match="NGrams"):
         unmask.llm.memorized((model, reader), text, corpus=TALE)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_copy_is_found_however_its_accents_quotes_and_lines_were_saved(end):
+    typed = '"Hélène didn\'t go," がく said of the café'
+    saved = normalize("NFD", "“Hélène didn’t go,” がく said of the café")
+    text = "\ufeff" + f"filler{end}" * 999 + saved + end
+    corpus = NGrams(text)
+    result = corpus.provenance(typed)
+    source = result.copies[0].sources[0]
+    assert (result.copied, source.line, text[source.start : source.end]) == (1, 1000, saved)
+    assert corpus.next_units("Hélène").probability("didn’t") == 1 and len(corpus) == 999 + 12
+
+
+def test_the_name_of_a_file_is_not_taken_for_its_text(tmp_path):
+    (file := tmp_path / "tale.txt").write_text(TALE)
+    for corpus in (str(file), [str(file)], [file]):
+        with pytest.raises(InputError, match="read_text"):
+            NGrams(corpus)
+
+
+def test_the_figure_of_a_provenance_marks_the_copy_and_names_its_source():
+    result = NGrams({"tale": TALE}).provenance("They say the cat ate the rat, sadly", 4)
+    axes = next(own for own in result.plot().axes if own.patches)
+    assert [own.get_text() for own in axes.texts] == ["They say ", "the cat ate the rat,", " sadly"]
+    assert [(own.get_x(), own.get_width()) for own in axes.patches] == [(9, 20)]
+    assert "tale, line 2" in [own.get_text() for axes in result.plot().axes for own in axes.texts]
+    assert "weak ones" not in str(result)
+
+
+def test_the_figure_of_a_long_text_wraps_it_and_keeps_the_copy():
+    result = NGrams(TALE).provenance("new\n" * 150 + "x" * 300 + " word" * 90 + " " + TALE + "\nnew" * 100)
+    axes = next(own for own in result.plot().axes if own.patches)
+    assert all(own.get_position()[0] + len(own.get_text()) <= axes.get_xlim()[1] for own in axes.texts)
+    assert len(axes.patches) == 3 and "more lines" in axes.texts[0].get_text() and axes.get_ylim()[0] < 45

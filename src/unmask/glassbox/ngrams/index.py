@@ -25,6 +25,12 @@ def check_size(size: int) -> None:
         raise InputError(f"The corpus is larger than {MAX_BYTES / 2**30:g} GiB, the most that is indexed. Pass a part.")
 
 
+def _breaks(text: str, start: int, end: int) -> int:
+    """How many lines end in this range, with LF, CRLF or CR."""
+    returns = text.count("\r", start, end)
+    return text.count("\n", start, end) + (returns and returns - text.count("\r\n", start, end + 1))
+
+
 class Index:
     """Keeps the documents themselves, not copies. A `range` stands for the sorted suffixes that open with a phrase."""
 
@@ -45,7 +51,7 @@ class Index:
                 end = self.unit.cut(text, start + _STRETCH)
                 marks.extend((len(spelt), number, start, end, line))
                 spelt += self.unit.spell(self.unit.split(text[start:end]))
-                start, line = end, line + text.count("\n", start, end)
+                start, line = end, line + _breaks(text, start, end)
                 check_size(len(spelt))
                 progress.report("Reading the corpus", len(spelt), None)
             spelt += _END
@@ -117,16 +123,14 @@ class Index:
         starts = self.order[rows.start : rows.stop]
         found = []
         for at in np.sort(np.partition(starts, most)[:most] if most < len(starts) else starts).tolist():
-            number, start, line = self.locate(at)
-            end = self.locate(at + last)[1] + len(units[-1])
+            number, start, _, line = self.locate(at)
+            end = self.locate(at + last)[2]
             found.append(Place(number, self.names[number] if self.names else "", line, start, end))
         return tuple(found)
 
-    def locate(self, at: int) -> tuple[int, int, int]:
-        """The document, character and line of the unit that starts at a byte of `data`."""
+    def locate(self, at: int) -> tuple[int, int, int, int]:
+        """The document, range of characters and line of the unit that starts at a byte of `data`."""
         byte, number, start, end, line = self._marks[bisect_right(self._marks[:, 0], at) - 1].tolist()
-        stretch = self.documents[number][start:end]
-        offset = len(self.unit.read(self.spelt[byte:at]))
-        if self.unit.words:
-            offset = int(self.unit.spans(stretch)[offset, 0])
-        return number, start + offset, line + stretch.count("\n", 0, offset)
+        text, offset = self.documents[number], len(self.unit.read(self.spelt[byte:at]))
+        first, last = self.unit.spans(text[start:end])[offset].tolist() if self.unit.words else (offset, offset + 1)
+        return number, start + first, start + last, line + _breaks(text, start, start + first)

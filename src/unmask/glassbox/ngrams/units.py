@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import regex
 
-from unmask.results.glassbox.ngrams_counts import Unit
+from unmask.results.glassbox.ngrams_counts import Unit, standard
 
 # Chinese and Japanese leave no spaces, so there each character is a word.
 _LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}]]"
-_WORD = regex.compile(rf"(?V1){_LETTER}+(?:['’]{_LETTER}+)*|\S")
+_WORD = regex.compile(rf"(?V1){_LETTER}+(?:['’]{_LETTER}+)*|[^\s\ufeff]\p{{M}}*")
 _BREAK = regex.compile(rf"(?V1)[^{_LETTER}'’]")
 
 
@@ -51,7 +51,7 @@ class Words(Letters):
         return np.array([found.span() for found in _WORD.finditer(text)], dtype=np.int64).reshape(-1, 2)
 
     def spell(self, units: Sequence[str]) -> bytes:
-        return super().spell(" ".join([*units, ""]))
+        return super().spell(standard(" ".join([*units, ""])))
 
     def read(self, spelt: bytes | bytearray) -> Sequence[str]:
         return spelt.decode("utf-8", "surrogatepass").split(" ")[:-1]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
+from unicodedata import normalize
 
 import numpy as np
 
@@ -23,6 +24,13 @@ def tempered(counts: np.ndarray, temperature: float) -> np.ndarray:
     """Probabilities that go as count ** (1 / temperature). At 0, the commonest share them."""
     weights = np.exp(log_softmax(np.log(counts), temperature))
     return weights / weights.sum()
+
+
+def standard(words: str) -> str:
+    """With accents composed and quotes straight: the same text differs in these from one program to another."""
+    if words.isascii():
+        return words
+    return normalize("NFC", words).replace("’", "'").replace("‘", "'").replace("“", '"').replace("”", '"')
 
 
 def spelt(unit: str) -> str:
@@ -58,6 +66,7 @@ class Continuations(View):
 
     def probability(self, unit: str) -> float:
         """Zero for a unit that never follows: nothing is smoothed."""
+        unit = standard(unit) if self.unit == "word" and isinstance(unit, str) else unit
         return float(self.probabilities[self.units.index(unit)]) if unit in self.units else 0.0
 
     def page(self) -> Page:
