@@ -108,3 +108,29 @@ def test_epochs_fit_is_reproduced(shared, capsys):
         assert law["constants"][name] == pytest.approx(reported["epoch_grid_search"][name], rel=2e-3)
         ends = reported["epoch_headline"]["interval_95"][name]
         assert law["intervals"][name] == pytest.approx(ends, rel=0.2 if name in "AB" else 0.03)
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"),
+    [
+        ("Params (M);Tokens [billions];val/loss", lambda n, d: f"{n / 1e6};{d / 1e9}"),
+        ("#params;Tokens (D);Val. Loss", lambda n, d: f"{n / 1e9 if n > 1e9 else n / 1e6}{'MB'[n > 1e9]};{d / 1e12} T"),
+        ("n_params_b;tokens;loss", lambda n, d: f"{n / 1e9};{d}"),
+    ],
+)
+def test_counts_may_have_units(tmp_path, capsys, header, cell):
+    rows = (f"{cell(n, d)};{losses(n, d)}".replace(".", ",") for n, d in zip(N.tolist(), D.tolist(), strict=True))
+    (file := tmp_path / "runs.csv").write_text("\n".join([header, *rows]))
+    assert not main(["llm", "scaling-law", str(file), "--json"])
+    assert json.loads(capsys.readouterr().out)["constants"] == pytest.approx(TRUTH, rel=1e-4)
+
+
+def test_a_real_budget_is_not_split_by_counts_in_millions():
+    with pytest.raises(InputError, match="millions or billions"):
+        scaling_law(N / 1e6, D, losses(N, D), compute=1e23)
+    with pytest.raises(InputError, match="millions or billions"):
+        scaling_law(N / 1e6, D / 1e9, losses(N, D)).best_split(1e22)
+
+
+def test_the_figure_holds_the_intervals_and_the_split(exact):
+    assert {"95% interval", "tokens per parameter"} <= {own.get_text() for a in exact.plot().axes for own in a.texts}

@@ -13,7 +13,7 @@ from unmask.core import progress
 from unmask.core.arguments import seed_of, whole_number
 from unmask.core.errors import InputError
 from unmask.numerics.power_law import HIGHEST, LOWEST, Runs
-from unmask.results.llm.scaling_law import NAMES, ScalingLaw, checked_budget
+from unmask.results.llm.scaling_law import NAMES, ScalingLaw, check_units, checked_budget
 
 FEWEST, MOST = 6, 20_000
 _NOISE = 1e-4  # no loss is taken to be known more closely, as a share of itself
@@ -38,6 +38,7 @@ def scaling_law(
     rows = np.sort(np.argsort(columns[2], kind="stable")[:kept])
     table = np.array(columns)[:, rows]
     budget = 60 * (table[0] * table[1]).max() if compute is None else checked_budget(compute)
+    check_units(table[0], table[1], budget)
     centres = np.log(table).mean(1)
     runs = Runs(*(np.log(table) - centres[:, None]))
 

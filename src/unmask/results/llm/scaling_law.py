@@ -23,6 +23,15 @@ def checked_budget(compute: Any) -> float:
     return float(compute)
 
 
+def check_units(parameters: np.ndarray, tokens: np.ndarray, budget: float) -> None:
+    """Counts in millions or billions give a sound fit, but a budget in real FLOP is then split wrongly."""
+    if min(parameters.max(), tokens.max()) < 1e6 and budget > 1e5 * 6 * (parameters * tokens).max():
+        raise InputError(
+            f"The runs reach {parameters.max():,.6g} parameters and {tokens.max():,.6g} tokens, far too few for a "
+            f"budget of {budget:.3g} FLOP. If they are counted in millions or billions, write them in full."
+        )
+
+
 @dataclass(frozen=True)
 class Split:
     """The size and data that give the lowest loss for `compute` = 6 * parameters * tokens."""
@@ -84,6 +93,7 @@ class ScalingLaw(View):
     def best_split(self, compute: float | None = None) -> Split:
         """Refused where the runs cannot tell it."""
         budget = self.compute if compute is None else checked_budget(compute)
+        check_units(self.parameters, self.tokens, budget)
         if not self.splits:
             raise InputError(
                 f"The runs do not identify {series(self.unidentified)}, so they cannot tell the best split. "

@@ -1,7 +1,9 @@
 """`unmask llm scaling-law`: fit loss against size and data from a file of runs."""
 
+import re
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +22,9 @@ _KNOWN = {
     "flop": "flop,flops,c,compute,training flop,training flops,training compute",
     "loss": "loss,l,final loss,val loss,valid loss,validation loss,eval loss,test loss,train loss,training loss",
 }
+_UNITS = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "b": 1e9, "g": 1e9, "billion": 1e9}
+_UNITS |= {"t": 1e12, "trillion": 1e12}
+_UNIT = f"({'|'.join(_UNITS)})s?"
 
 
 def _column(holds: str) -> Any:
@@ -55,8 +60,9 @@ def scaling_law(
 
 
 def _read(file: Path, given: dict[str, str | None], how: ReadOptions) -> tuple[Any, Any, Any]:
+    from unmask.cli.reading.convert import Converter
     from unmask.cli.reading.layout import name_key
-    from unmask.cli.reading.table import read_grid, read_table
+    from unmask.cli.reading.table import choose_columns, read_grid
     from unmask.core.schema import Column, Schema
     from unmask.report.words import printable
 
@@ -66,7 +72,7 @@ def _read(file: Path, given: dict[str, str | None], how: ReadOptions) -> tuple[A
     if not grid.header:
         raise InputError(f"{file} has no header. Add a first line such as: parameters,tokens,loss")
     found = {
-        role: [own for own in names if name_key(own) in ([name_key(asked)] if asked else _KNOWN[role].split(","))]
+        role: [own for own in names if (name_key(own) == name_key(asked) if asked else _heading(own, role)[0])]
         for role, asked in given.items()
     }
     data = "flop" if given["flop"] or (found["flop"] and not found["tokens"] and not given["tokens"]) else "tokens"
@@ -77,16 +83,43 @@ def _read(file: Path, given: dict[str, str | None], how: ReadOptions) -> tuple[A
             raise InputError(f"{file} {problem}. Give --{role} one of {listing(found[role] or names, 20)}.")
     if len(set(chosen := [found[role][0] for role in roles])) < 3:
         raise InputError(f"The {listing(roles)} would be read from {listing(chosen)}. Name three different columns.")
-    table = read_table(file, Schema(tuple(Column(name, "number") for name in chosen)), how)
-    values = table.frame.to_numpy(dtype=float, na_value=float("nan"))
+    rules = choose_columns(grid, Schema(tuple(Column(name, "number") for name in chosen)), how)
+    columns, units = list(grid.columns), [_heading(*own)[1] for own in zip(chosen, roles, strict=True)]
+    factors = []
+    for rule, unit in zip(rules[:2], units, strict=False):
+        columns[rule.position], own = _without_units(columns[rule.position], unit)
+        factors.append(own)
+    converter = Converter(rules, how)
+    values = converter(replace(grid, columns=columns)).to_numpy(dtype=float, na_value=float("nan"))
     for row, column in zip(*(~(values > 0)).nonzero(), strict=True):
-        raise InputError(
-            f"{table.grid.where(row)} has no positive number in {listing([chosen[column]])}. Fix or drop it."
-        )
-    used = ", ".join(f"{role} from {listing([name])}" for role, name in zip(roles, chosen, strict=True))
-    print(printable("\n".join([f"Read {used}.", *table.notes])), file=sys.stderr)
-    sizes, amounts, losses = values.T
-    return sizes, amounts / (6 * sizes) if data == "flop" else amounts, losses
+        raise InputError(f"{grid.where(row)} has no positive number in {listing([chosen[column]])}. Fix or drop it.")
+    used = ", ".join(
+        f"{role} from {listing([name])}" + f" times {unit:,.0f}" * (unit > 1)
+        for role, name, unit in zip(roles, chosen, units, strict=True)
+    )
+    print(printable("\n".join([f"Read {used}.", *grid.notes, *converter.remarks(grid.source)])), file=sys.stderr)
+    sizes, amounts = values.T[:2] * factors
+    return sizes, amounts / (6 * sizes) if data == "flop" else amounts, values[:, 2]
+
+
+def _heading(name: str, role: str) -> tuple[bool, float]:
+    """Whether a column's name tells this role, and the unit that it states, as "Params (M)" and "tokens_b" do."""
+    known, words = _KNOWN[role].split(","), " ".join(re.findall(r"[^\W_]+", name.casefold()))
+    found = re.fullmatch(f"(.+?) (?:in )?{_UNIT}", words)
+    if found and role != "loss" and (found[1] in known or name.rstrip().endswith((")", "]"))):
+        return found[1] in known, _UNITS[found[2]]
+    stem, _, last = words.rpartition(" ")
+    return words in known or (stem in known and last in (*known, "nats")), 1.0
+
+
+def _without_units(cells: Any, unit: float) -> tuple[Any, list[float]]:
+    """The cells with 1.3 for "1.3B", and what each is to be multiplied by. `unit` is for those that state none."""
+    import numpy as np
+
+    found = [re.fullmatch(rf"(.*[0-9])\s*{_UNIT}", str(own).strip().casefold()) for own in cells]
+    if any(found):
+        cells = np.array([own[1] if own else cell for own, cell in zip(found, cells, strict=True)], dtype=object)
+    return cells, [_UNITS[own[2]] if own else unit for own in found]
 
 
 COMMANDS: tuple[Callable[..., None], ...] = (scaling_law,)
