@@ -199,6 +199,24 @@ def test_the_command_explains_a_source_file(tmp_path, monkeypatch, capfd):
     assert json.loads((tmp_path / "a.sarif").read_text())["runs"][0]["artifacts"][0]["location"]["uri"] == "a.c"
 
 
+def test_the_command_takes_the_language_as_people_give_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "spotter.py").write_text("def model(texts):\n    return [float('strcpy' in text) for text in texts]\n")
+    (tmp_path / "cells.csv").write_text("code,Language\nf(x); strcpy(a);,C++\nsee strcpy here,en\n")
+    (tmp_path / "A.java").write_text("class A { strcpy; }")
+
+    def parts(*arguments):
+        assert main(["explain", "spotter:model", *arguments, "-o", "e.json"]) == 0
+        return unmask.load("e.json").parts
+
+    statements = ("f(x);", "strcpy(a);")
+    assert parts("cells.csv", "--column", "code", "--parts", "statement") == statements
+    assert parts("--text", "f(x); strcpy(a);", "--language", "C++", "--parts", "statement") == statements
+    assert parts("cells.csv", "--column", "code", "--row", "1") == ("see", "strcpy", "here")
+    assert "strcpy" in parts("A.java")
+    assert main(["explain", "spotter:model", "A.java", "--language", "java"]) == 2
+
+
 LONG_LINE = "void f() {\n  strcpy(a, b);\n  g(" + "a + b, " * 30 + "c);\n}"
 
 

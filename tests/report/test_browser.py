@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from results import records
 
+from unmask.report.blocks import Page, Table
+from unmask.report.html import document
+
 
 @pytest.fixture
 def visit(tab, tmp_path):
@@ -88,6 +91,14 @@ def test_nothing_scrolls_sideways_on_a_phone(visit, tab):
         for view in ("Plain", "Expert"):
             page.get_by_label(view).check()
             assert page.evaluate("document.documentElement.scrollWidth") <= 360, (repr(result), view)
+
+
+def test_numbers_in_a_wide_table_stay_whole_on_a_phone(tab):
+    tab.set_viewport_size({"width": 360, "height": 640})
+    tab.set_content(document(Page("Wide", (Table((("131,300",) * 9,), header=("influence",) * 9),))))
+    lines = "cell => { const all = new Range(); all.selectNodeContents(cell); return all.getClientRects().length; }"
+    assert {cell.evaluate(lines) for cell in tab.locator("th, td").all()} == {1}
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def test_markup_in_data_stays_text(visit):

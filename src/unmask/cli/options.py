@@ -72,8 +72,8 @@ Expert = Annotated[bool, _option("--expert", help="Show error bars, scales and s
 # Reading files
 TextColumn = Annotated[str | None, _option(metavar="NAME", help="The column that holds the text.")]
 Language = Annotated[
-    Literal["c", "cpp", "python"] | None,
-    _option(help="Read the text as source code. Default: told by a suffix such as .c, .cpp or .py."),
+    str | None,
+    _option(metavar="c|cpp|python", help="Read the text as source code. Default: told by a suffix such as .c or .py."),
 ]
 Ignore = Annotated[
     list[str] | None,

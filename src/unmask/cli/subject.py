@@ -11,7 +11,7 @@ from unmask.cli.reading.grid import Grid
 from unmask.cli.reading.layout import name_key
 from unmask.cli.reading.options import ReadOptions
 from unmask.cli.reading.table import Table, is_table, read_table
-from unmask.cli.reading.texts import read_texts, text_at
+from unmask.cli.reading.texts import as_code, read_texts, text_at
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Schema, unknown_category
 from unmask.parts.code import Code, refuse_unsuited
@@ -32,6 +32,23 @@ IMAGES = (
     ".ppm",
     ".pgm",
     ".jp2",
+)
+#: Source code that has no parser here, and is explained as a text.
+_UNPARSED = (
+    ".java",
+    ".js",
+    ".ts",
+    ".go",
+    ".rs",
+    ".cs",
+    ".php",
+    ".rb",
+    ".kt",
+    ".swift",
+    ".scala",
+    ".sol",
+    ".sh",
+    ".sql",
 )
 
 
@@ -61,7 +78,7 @@ def find_subject(
             raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one image. Drop it.")
         return Subject(source, background)
     takes_table = model.schema is not None and not model.reads_text
-    whole = isinstance(source, str) or ((is_prose(source) or is_code(source, None)) and options.separator is None)
+    whole = isinstance(source, str) or (_is_one_text(source) and options.separator is None)
     if takes_table and (isinstance(source, str) or column is not None):
         raise InputError(
             f"This model reads table rows with the columns {listing(model.schema.names)}, so "
@@ -72,10 +89,14 @@ def find_subject(
     if background is not None:
         raise InputError("A text needs no background: its parts are removed, not replaced. Drop --background.")
     if isinstance(source, Path) and (column or not whole):
-        return _text_row(source, row, column, options)
+        return _text_row(source, row, column, options, may_be_code=not model.continues)
     if row or column:
         raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one whole text. Drop it.")
     return Subject(source if isinstance(source, str) else read_text(source, options.encoding))
+
+
+def _is_one_text(file: Path) -> bool:
+    return is_prose(file) or is_code(file, None) or format_of(file) in _UNPARSED
 
 
 def is_code(source: str | Path, language: str | None) -> bool:
@@ -139,10 +160,12 @@ def _refuse_unseen(table: Table, row: int) -> None:
             raise unknown_category(column, value, table.grid.where(row))
 
 
-def _text_row(file: Path, row: int, column: str | None, options: ReadOptions) -> Subject:
+def _text_row(file: Path, row: int, column: str | None, options: ReadOptions, may_be_code: bool = False) -> Subject:
     grid, position = read_texts(file, column, options)
     origin, name = _origin(grid, row), listing([grid.names[position]])
-    return Subject(text_at(grid, position, row), None, f"{origin[:-1]}, column {name}.", tuple(grid.notes))
+    texts = [text_at(grid, position, row)]
+    (x,) = as_code(texts, grid, [row], file, options) if may_be_code else texts
+    return Subject(x, None, f"{origin[:-1]}, column {name}.", tuple(grid.notes))
 
 
 def _origin(grid: Grid, row: int) -> str:

@@ -46,6 +46,8 @@ class Reading:
         self.e = e = explanation
         #: The values, or zeros when all of them are rounding noise beside the output.
         self.values = e.values * float(np.abs(e.values).max() > 1e-14 * abs(e.output))
+        if e.errors is not None and not e.exact:  # a fit leaves a trace on the parts that the model ignores
+            self.values[np.abs(self.values) < 1e-6 * np.abs(self.values).max()] = 0
         self.sizes = np.abs(self.values)
         self.order = np.argsort(-self.sizes, kind="stable")
         self.errors = np.zeros(len(e.parts)) if e.errors is None else e.errors

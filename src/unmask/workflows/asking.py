@@ -45,7 +45,7 @@ def _advice(x: Any) -> str | None:
     """What the user may have meant, when the model fails on the untouched input."""
     if isinstance(x, str) and (mimetypes.guess_type(x)[0] or "").startswith("image/"):
         return "A string is read as a text. For an image file, pass its pathlib.Path."
-    if len(shape := getattr(x, "shape", ())) > 1 and shape[0] > 1:
+    if len(shape := list(getattr(x, "shape", ()))) > 1 and shape[0] > 1:
         return f"The array of shape {tuple(shape)} was taken as one input. For {shape[0]:,} inputs, use explain_many."
     return None
 

@@ -1,6 +1,5 @@
 """Read inputs together with their labels: a table, a table of texts, code or paths, or a folder for each class."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,15 +13,13 @@ from unmask.cli.reading.grid import Grid
 from unmask.cli.reading.layout import name_key
 from unmask.cli.reading.options import ReadOptions
 from unmask.cli.reading.table import Table, choose_columns, read_grid, take_kinds
-from unmask.cli.reading.texts import find_texts, text_at, text_schema
+from unmask.cli.reading.texts import LANGUAGE, as_code, find_texts, text_at, text_schema
 from unmask.cli.subject import IMAGES, check_ignored
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column, match_names
 from unmask.parts.code import Code
-from unmask.parts.code.languages import NAMES, language_of
-
-_LANGUAGE = "language"
+from unmask.parts.code.languages import language_of
 
 
 class _Kind(NamedTuple):
@@ -88,7 +85,7 @@ def read_labelled(
     check_ignored(model.schema, grid.names, options)
     options = replace(options, ignore=(*options.ignore, *filter(None, [label])))
     if not rows:
-        tags = [_LANGUAGE] * (len(grid.names) > 2)
+        tags = [LANGUAGE] * (len(grid.names) > 2)
         position = find_texts(grid, column, replace(options, ignore=(*options.ignore, *sensitive, *tags)))
         texts: list[Any] = [text_at(grid, position, row) for row in range(len(grid.lines))]
         if model.reads_images or (
@@ -96,7 +93,7 @@ def read_labelled(
         ):
             texts = [beside(path, text) for text in texts]
         else:
-            texts = _as_code(texts, grid, path, options)
+            texts = as_code(texts, grid, range(len(texts)), path, options)
         return Labelled(texts, labels, groups, tuple(grid.notes))
     rules = choose_columns(grid, model.schema, options)
     if like and like.table:
@@ -104,18 +101,6 @@ def read_labelled(
     converter = Converter(rules, options)
     table = Table(converter(grid), replace(grid, columns=[]), rules, grid.notes + converter.remarks(grid.source))
     return Labelled(table.frame, labels, groups, tuple(table.notes), table)
-
-
-def _as_code(texts: list[str], grid: Grid, table: Path, options: ReadOptions) -> list[Any]:
-    """Texts are code if a column names their programming languages, or if they are the paths of source files."""
-    languages: list[Any] = [None] * len(texts)
-    if _LANGUAGE in map(name_key, grid.names):
-        named = [str(own).strip().lower() for own in cells_of(grid, _LANGUAGE, "--column", options)]
-        languages = named if NAMES.keys() >= set(named) else languages
-    paths = [beside(table, text) for text in texts if len(text) < 250 and "\n" not in text.strip()]
-    if len(paths) == len(texts) and all(map(language_of, paths)) and any(map(os.path.isfile, paths)):
-        return [Code.read(*own, options.encoding) for own in zip(paths, languages, strict=True)]
-    return texts if None in languages else list(map(Code, texts, languages))
 
 
 def _labels(grid: Grid, name: str, model: Model, options: ReadOptions) -> pd.Series:

@@ -1,15 +1,23 @@
 """Find the column of a table that holds the texts."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from unmask.cli.reading.files import beside
 from unmask.cli.reading.grid import Grid
 from unmask.cli.reading.layout import name_key
 from unmask.cli.reading.options import ReadOptions
 from unmask.cli.reading.table import read_grid
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Column, Schema, match_names
+from unmask.parts.code import Code
+from unmask.parts.code.languages import NAMES, language_of
+
+LANGUAGE = "language"
 
 
 def read_texts(path: Path, column: str | None, options: ReadOptions) -> tuple[Grid, int]:
@@ -55,6 +63,18 @@ def find_texts(grid: Grid, column: str | None, options: ReadOptions) -> int:
             * (len(prose) == 2)
         )
     return choice[0]
+
+
+def as_code(texts: list[str], grid: Grid, rows: Sequence[int], table: Path, options: ReadOptions) -> list[Any]:
+    """The rows' texts are code if a column names their programming languages, or if they are source files' paths."""
+    languages: list[Any] = [None] * len(texts)
+    if LANGUAGE in (keys := list(map(name_key, grid.names))):
+        named = [str(own).strip().lower() for own in grid.columns[keys.index(LANGUAGE)].take(list(rows)).tolist()]
+        languages = named if NAMES.keys() >= set(named) else languages
+    paths = [beside(table, text) for text in texts if len(text) < 250 and "\n" not in text.strip()]
+    if len(paths) == len(texts) and all(map(language_of, paths)) and any(map(os.path.isfile, paths)):
+        return [Code.read(*own, options.encoding) for own in zip(paths, languages, strict=True)]
+    return texts if None in languages else list(map(Code, texts, languages))
 
 
 def _mostly(cells: list[str], letters: int, prose: bool = False) -> bool:

@@ -84,8 +84,8 @@ class _Cell:
 
 
 def one_step(call: Call, epsilon: float) -> Any:
-    (x, state, *weights), values = call.args[:4], tensors_in(call.value())
-    cell = _Cell(call.name.removesuffix("_cell"), epsilon, *weights, call.get(4, "b_ih"), call.get(5, "b_hh"))
+    (x, state, feeding, looping), values = call.args[:4], tensors_in(call.value())
+    cell = _Cell(call.name.removesuffix("_cell"), epsilon, feeding, looping, call.get(4, "b_ih"), call.get(5, "b_hh"))
     last = cell.run(x[None], tensors_in(state), values[0][None], x.new_ones(1, 1, 1, dtype=torch.bool))[1]
     results = tuple(map(stand_in, values, last))
     return results if cell.kind == "lstm" else results[0]

@@ -129,7 +129,8 @@ class Texts(Data):
             taken |= bound[place]
             example = self.tokens(int(rows[present[:, index].indices[0]]))
             subject = " ".join(dict.fromkeys([*(token for token in example if token in group), *sorted(group)]))
-            words = f"the {'token' if len(group) == 1 else 'phrase'} {quoted(subject)}"
+            in_a_row = f" {subject} " in f" {' '.join(example)} "
+            words = f"the {'token' if len(group) == 1 else 'phrase' if in_a_row else 'set of tokens'} {quoted(subject)}"
             edits = (partial(edit, group) for edit in (self.has, self.without, self._planted))
             suspicion = self.suspicion(group, rows[present[:, index].indices])
             own, strength = int(scores[index].argmax()), float(scores[index].max())
