@@ -3,8 +3,11 @@
     python counterfactual_quality.py [QUERIES] [SECONDS] [MODELS]
 
 Each of DiCE's queries is stopped after SECONDS of processor time, and then counts as not found and as that long.
-Times are processor times. Distance is the sum of |change| / MAD, with 1 for a changed category; a MAD of zero is
-replaced with the mean absolute deviation, and in "distance (MAD 0 as 1)" with 1, as DiCE has it.
+Times are processor times, and leave out what each tool does once for a model: DiCE's explainer, and unmask's reading of
+the trees. unmask works out the data's statistics in every query, and DiCE once.
+
+Distance is the sum of |change| / MAD, with 1 for a changed category; a MAD of zero is replaced with the mean absolute
+deviation, and in "distance (MAD 0 as 1)" with 1, as DiCE has it.
 """
 
 import contextlib

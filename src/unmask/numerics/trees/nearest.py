@@ -136,7 +136,9 @@ class Program:
         entries = np.array(
             [np.take(own, flags.argmax(axis=0)) for own, flags in zip(self._prices, allowed, strict=True)]
         )
-        turns = np.argsort(-(entries > 0).astype(float) @ sum(values for values, _ in sums), kind="stable")
+        weights = (entries > 0) @ sum(values for values, _ in sums)
+        turns = [part for part in np.argsort(-weights, kind="stable") if not allowed[part].all()] or [0]
+        owed = entries.sum(axis=0) - np.cumsum(entries[turns], axis=0) - 1e-9  # by each leaf, after each turn
         alive, spent, picks = np.ones((1, len(boxes)), bool), np.zeros(1), np.zeros((1, len(allowed)), np.int32)
         room = _MOST_CELLS
         for turn, part in enumerate(turns):
@@ -144,13 +146,13 @@ class Program:
             states, prices = np.sort(list(cheapest.values())), np.array(self._prices[part])
             counts = np.searchsorted(prices[states], self._slack - spent, "right")
             counts = np.where(np.count_nonzero(picks, axis=1) < self._most, counts, 1)
-            if (room := room - counts.sum() * len(boxes)) < 0:
+            if (room := room - counts.sum() * (len(boxes) + len(allowed))) < 0:
                 return None
             parents, own = np.nonzero(np.arange(len(states)) < counts[:, None])
             picks, spent = picks[parents], spent[parents] + prices[states[own]]
             picks[:, part] = states[own]
             alive = alive[parents] & allowed[part][states[own]]
-            alive &= entries[turns[turn + 1 :]].sum(axis=0) <= self._slack - spent[:, None]
+            alive &= owed[turn] <= self._slack - spent[:, None]
             hopeful = np.ones(len(spent), bool)
             for values, least in sums:
                 hopeful &= np.maximum.reduceat(alive * values, firsts, axis=1).sum(axis=1) >= least

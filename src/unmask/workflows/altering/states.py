@@ -21,12 +21,13 @@ def readings(table: Table, total: Sum, bound: float, quick: Encoding | None) -> 
     The quick encoding comes first: it shows whether the program is small enough, and where to look closely.
     """
     space, columns, nodes = table.space, columns_by_part(table, total), cast(Ensemble, total.terms).nodes
-    slack, inner, cuts = bound - space.distance(space.rest), nodes.children[:, 0] >= 0, {}
+    slack, inner = bound - space.distance(space.rest), np.flatnonzero(nodes.children[:, 0] >= 0)
     reach = [np.flatnonzero(own.costs <= slack + own.costs[own.rest]) for own in space.ladders]
-    for column in (column for part in np.flatnonzero(space.ordered) for column in columns[part]):
-        tests = np.flatnonzero((nodes.column == column) & inner)
-        if np.array_equal(*nodes.categories.take(tests, axis=0).T):
-            cuts[column] = np.sort(nodes.threshold[tests])
+    tested = nodes.column[inner].astype(np.min_scalar_type(len(total.sources)))  # small integers sort far faster
+    ends = np.cumsum(np.bincount(tested, minlength=len(total.sources)))
+    thresholds = np.split(nodes.threshold[inner[np.argsort(tested, kind="stable")]], ends)
+    by_category = set(tested[np.not_equal(*nodes.categories.take(inner, axis=0).T)].tolist())
+    cuts = {column: np.sort(own) for column, own in enumerate(thresholds) if column not in by_category}
 
     def mark(part: int, cells: np.ndarray) -> np.ndarray:
         """The same shape as `cells`, and the same wherever no threshold lies between two values."""

@@ -21,7 +21,7 @@ from unmask.workflows.altering.columns import Limit, choices, shown
 from unmask.workflows.altering.space import Space
 
 MAX_COLUMNS = 10_000
-TOLL = 1.0  # in choosing among answers, one more changed column weighs as much as one MAD
+TOLL = 1.5  # in choosing among answers, one more changed column weighs as much as this many MADs
 _SAMPLE, _YARDSTICKS = 1500, 100
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from unmask.workflows.altering.space import Oracle, Space, fractions
 
 _CONSIDERED, _ALIKE = 3000, 0.6
+_SPRAWL = 300  # more columns than a better answer has; trimming such a row would use up the budget
 _REUSE = 0.25  # an answer made only of parts that were already proposed counts as this much further away
 
 
@@ -26,6 +27,8 @@ def leaders(space: Space, hits: np.ndarray, count: int, first: np.ndarray | None
         open_ &= (ways[own] != space.ways(row)[own, None]).any(axis=0)
         if len(own) > 4:  # nor are two long lists that mostly agree
             open_ &= shared <= _ALIKE * (sizes + len(own) - shared)
+        if space.toll:
+            open_ &= sizes <= len(own) + _SPRAWL
         twins += 2 * shared == sizes + len(own)  # another category in the same column is hardly another idea
         used[own] = True
         chosen.append(row)
