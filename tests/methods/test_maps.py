@@ -197,3 +197,70 @@ def test_a_clamp_guides_as_a_relu_does():
         for own in (Wrapped(lambda x: x.clamp(min=0)), nn.ReLU())
     )
     assert clamped == pytest.approx(rectified)
+
+
+def mixer():
+    """Its sixteen channels are as many as the input has places along a side."""
+    layer = nn.Conv2d(3, 16, 1, bias=False)
+    layer.weight.data.fill_(1)
+    return layer
+
+
+def rms(x):
+    return nn.functional.layer_norm(x, x.shape[-1:], eps=1e6).square()
+
+
+AFTERWARDS = {
+    "channels last": lambda maps: maps.permute(0, 2, 3, 1).relu(),
+    "rolled": lambda maps: maps.roll(5, 3).relu(),
+    "padded": lambda maps: nn.functional.conv2d(nn.functional.pad(maps, (0, 9)), maps.new_ones(1, 16, 1, 1)),
+    "side by side": lambda maps: nn.functional.conv2d(
+        torch.cat([maps, 0 * maps.detach()], 3), maps.new_ones(1, 16, 1, 1)
+    ),
+    "einsum": lambda maps: torch.einsum("bchw,cd->bdwh", maps, maps.new_ones(16, 16)).relu(),
+    "tokens by column": lambda maps: rms(maps.permute(0, 3, 2, 1).flatten(1, 2) * ramp(maps)),
+    "class tokens last": lambda maps: rms(nn.functional.pad(maps.flatten(2).mT * ramp(maps), (0, 0, 0, 3))),
+    "time first": lambda maps: rms(maps.flatten(2).permute(2, 0, 1) * ramp(maps)).transpose(0, 1),
+    "folded": lambda maps: nn.functional.fold(nn.functional.unfold(maps, 2, stride=2), (16, 16), 2, stride=2).relu(),
+}
+
+
+def ramp(maps):
+    return torch.arange(16, device=maps.device)
+
+
+@pytest.mark.parametrize("change", AFTERWARDS)
+def test_the_map_lies_over_its_cause_however_it_is_laid_out(change, device):
+    network = Wrapped(lambda x, layer: AFTERWARDS[change](layer(x)).flatten(1).sum(1), mixer()).to(device)
+    e = unmask.explain(network, x := spotted((3, 16, 16)), method="grad_cam", check=False)
+    assert np.array_equal(e.values > 0, np.ravel(x > 0))
+
+
+@pytest.mark.parametrize("change", [lambda maps: maps.mT.relu().mT, lambda maps: maps[..., 8:]], ids=["square", "cut"])
+def test_a_series_as_long_as_its_channels_are_many_or_cut_short(change):
+    def forward(x):
+        maps = change(nn.functional.conv1d(x, x.new_ones(16, 2, 1)))
+        return nn.functional.conv1d(maps, x.new_ones(16, 16, 1)).mT.relu().sum((1, 2))
+
+    x = torch.zeros(2, 16)
+    x[:, 12] = 1
+    e = unmask.explain(Wrapped(forward), x, method="grad_cam", parts=1, check=False)
+    assert np.flatnonzero(e.values).tolist() == [12]
+
+
+def test_a_causal_network_is_mapped_after_its_padding_is_cut_off():
+    def forward(x):
+        for dilation in (1, 4, 16):  # each step passes itself on
+            x = nn.functional.conv1d(x, x.new_tensor([[[0, 1]]]), padding=dilation, dilation=dilation)[..., :-dilation]
+        return x.relu().mean((1, 2))
+
+    e = unmask.explain(Wrapped(forward), x := torch.eye(16)[12].view(1, 1, 16), method="cam", check=False)
+    assert e.values == pytest.approx(np.ravel(x) / 16)
+
+
+def test_a_backward_hook_does_not_hide_the_later_maps():
+    network, x = build("CNN")
+    expected = unmask.explain(network, x, method="grad_cam", check=False)
+    network[1].register_full_backward_hook(lambda *_: None)
+    e = unmask.explain(network, x, method="grad_cam", check=False)
+    assert e.settings == expected.settings and expected.values.any() and e.values == pytest.approx(expected.values)

@@ -1,6 +1,5 @@
 """Find a network's last feature maps or patch grids from the operations that it runs, and lay them over the input."""
 
-import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,13 +11,12 @@ import torch
 from torch import Tensor
 
 from unmask.core.errors import InputError
+from unmask.methods.places import CONVOLUTIONS, Layout, Places
 from unmask.methods.trail import Trail
 from unmask.methods.watching import Operation, after_each_operation, on_gradient
 
-_CONVOLUTIONS = ("conv1d", "conv2d", "conv3d")
 _PERMUTING = ("permute", "transpose", "movedim", "swapaxes", "get")
-_ADDED_TOKENS = 8  # a class token and registers come before the patches
-_TURNED = "turned"  # in a map's past: it was flipped or cropped, and no longer lies over the convolution's input
+_LATER = "later"  # in a map's past: a convolution that is not a first one
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +45,10 @@ class FeatureMaps:
 
     def __init__(self, embedded: bool, layer: Any) -> None:
         self._embedded, self._layer = embedded, layer
-        self._shapes: list[tuple[int, ...]] = []  # of each convolution's output
+        self._sizes: set[torch.Size] = set()  # of the convolutions' maps
+        self._places = Places()
         self._pasts: dict[Any, frozenset[Any]] = {None: frozenset()}  # by node in autograd's graph
-        self._sequences: dict[torch.Size, Tensor] = {}  # the latest shadow of each length
+        self._sequences: dict[tuple[int, ...], Tensor] = {}  # the latest shadow of each length
         self._covered: set[Any] = set()  # nodes that lead to a map that was taken
         self._found: list[Map] = []
         self._hooks = ExitStack()
@@ -83,12 +82,16 @@ class FeatureMaps:
     def _see(self, operation: Operation) -> None:
         name, output, source = operation.name, operation.outputs[0], operation.inputs[0]
         past, shadow = self._past(output.grad_fn), self._trail.shadow(source)
-        if name in _CONVOLUTIONS:
-            self._shapes.append(tuple(output.shape))
-            first = shadow is not None or not past
-            past = frozenset([_entry(operation, shadow)]) if first else past | {len(self._shapes)}
-        elif past and tuple(source.shape) in self._shapes and _turns(name, source, output):
-            past |= {_TURNED}
+        if name in CONVOLUTIONS:
+            self._sizes.add(output.shape[2:])
+            if output.shape[-1] > source.shape[-1] and past:  # a causal network cuts it back to this
+                self._sizes.add(source.shape[2:])
+        if name in CONVOLUTIONS and (shadow is not None or not past):
+            past = frozenset([_entry(operation, shadow)])
+            self._places.begin(operation)
+        else:
+            past |= {_LATER} if name in CONVOLUTIONS else set()
+            self._places.follow(operation)
         self._pasts[output.grad_fn] = past
         self._trail.follow(operation)
         if output.ndim == 3 and (shadow := self._trail.shadow(output)) is not None:
@@ -97,7 +100,7 @@ class FeatureMaps:
             self._offer(output, name == "layer_norm")
 
     def _past(self, last: Any) -> frozenset[Any]:
-        """The convolutions that lead to a node: an _Entry for a first one, a number for a later one."""
+        """The convolutions that lead to a node: an _Entry for each first one, and _LATER."""
         waiting = [last]
         while waiting:
             node = waiting.pop()
@@ -110,44 +113,33 @@ class FeatureMaps:
         return self._pasts[last]
 
     def _offer(self, tensor: Tensor, may_be_tokens: bool) -> bool:
-        shape, past = tuple(tensor.shape), self._past(tensor.grad_fn)
-        if len(shape) < 3 or shape[0] != 1 or _TURNED in past:
+        shape, past = tensor.shape, self._past(tensor.grad_fn)
+        mapped = shape[2:] in self._sizes
+        if len(shape) < 3 or not (mapped or may_be_tokens):
             return False
         shadows: list[Tensor | None]
-        if past:
-            mapped = any(shape[2:] == own[2:] for own in self._shapes)
-            tokens = self._token_grid(shape[1:-1]) if may_be_tokens and not mapped else None
-            grid = tokens or (shape[2:] if mapped or (self._layer is not None and len(shape) > 3) else ())
-            kind = "grid of patches" if tokens else "feature map"
-            shadows = [_under(own, grid, len(past) == 1) for own in past if isinstance(own, _Entry)]
-        elif may_be_tokens and len(shape) == 3 and (shadow := self._sequences.get(tensor.shape[:2])) is not None:
-            kind, grid, shadows = "sequence of tokens", shape[1:2], [shadow.mT]
+        if past and (layout := self._places.layout(tensor)):
+            if not (mapped := min(layout.axes) > 1) and not may_be_tokens:
+                return False
+            kind = "feature map" if mapped else "grid of patches"
+            shadows = [_under(own, layout.grid, len(past) == 1) for own in past if isinstance(own, _Entry)]
+        elif may_be_tokens and len(shape) == 3 and (self._embedded or not past):
+            if shape[0] != 1 or shape[1] == 1 or (shadow := self._sequences.get(shape[:2])) is None:
+                return False
+            kind, layout, shadows = "sequence of tokens", Layout((shape[1],), (1,), np.arange(shape[1])), [shadow.mT]
         else:
             return False
-        if math.prod(grid) <= 1:
-            return False
-        weigh = partial(self._weigh, tensor.grad_fn, tensor.detach().clone(), kind, grid, shadows)
+        weigh = partial(self._weigh, tensor.grad_fn, tensor.detach().clone(), kind, layout, shadows)
         self._hooks.callback(on_gradient(tensor, weigh).remove)
         return True
 
-    def _token_grid(self, places: tuple[int, ...]) -> tuple[int, ...] | None:
-        """Patches lie on the grid of a convolution, or on one made from that by merging neighbours."""
-        for halvings in range(6):
-            added = 0 if halvings or self._embedded else _ADDED_TOKENS
-            for grid in (tuple(-(-length // 2**halvings) for length in own[2:]) for own in self._shapes[::-1]):
-                if places == grid or (len(places) == 1 and 0 <= places[0] - math.prod(grid) <= added):
-                    return grid
-        return None
-
-    def _weigh(self, node: Any, value: Tensor, kind: str, grid: Any, shadows: list[Any], gradient: Tensor) -> None:
+    def _weigh(self, node: Any, value: Tensor, kind: str, layout: Layout, shadows: list[Any], gradient: Tensor) -> None:
         """The backward pass meets later maps first, so this takes the last of each branch whose places matter."""
         if node in self._covered:
             return
 
         def arranged(tensor: Tensor) -> np.ndarray:
-            cells = tensor.detach()[0].to("cpu", torch.float64)
-            cells = cells.flatten(1) if kind == "feature map" else cells.flatten(0, -2).T
-            return cells[:, -math.prod(grid) :].reshape(-1, *grid).numpy()
+            return layout.arranged(tensor.detach().cpu().double().numpy())
 
         # A transformer that reads only its class token has no gradient in the last block's patches.
         inner = gradients = arranged(gradient)
@@ -169,7 +161,10 @@ class FeatureMaps:
             return self._found[::-1]
         if self._layer is not None:
             raise InputError("No gradient reaches the places in that layer. Choose an earlier one, or none.")
-        raise InputError('The network has no feature map or grid of patches to draw a map from. Use "lrp".')
+        raise InputError(
+            "The network has no feature map or grid of patches that can be seen to lie over the input. "
+            'Use "lrp", or "integrated_gradients" for TorchScript, which hides its layers.'
+        )
 
     def enlarged(self, own: Map, coarse: np.ndarray) -> np.ndarray:
         """(1, *input's shape), with each place's score spread over the elements that lie under it."""
@@ -199,19 +194,4 @@ def _entry(operation: Operation, shadow: Tensor | None) -> _Entry:
 def _under(entry: _Entry, grid: tuple[int, ...], alone: bool) -> Tensor | None:
     """The shadow that lies under a map. `alone` says that no other convolution leads to it."""
     shadow = entry.windows if alone and entry.windows is not None and grid == entry.grid else entry.shadow
-    if shadow is not None and len(grid) < len(entry.grid):  # a kernel as wide as its input leaves an axis of one
-        spanned = [axis for axis, length in enumerate(entry.grid, 2) if length == 1]
-        shadow = shadow.mean(spanned) if spanned else None
     return shadow if shadow is not None and shadow.ndim == 2 + len(grid) else None
-
-
-def _turns(name: str, source: Tensor, output: Tensor) -> bool:
-    """Whether an operation flips or transposes a feature map, or crops much of a picture's."""
-    if name in ("flip", "fliplr", "rot90"):
-        return True
-    if output.ndim != source.ndim or source.ndim < 4 or min(source.shape[2:]) == 1:
-        return False
-    if name in _PERMUTING:
-        return output.stride()[:2] == source.stride()[:2] and output.stride() != source.stride()
-    cropped = name in ("getitem", "narrow") and output.stride() == source.stride()
-    return cropped and any(4 * new < 3 * old for new, old in zip(output.shape[2:], source.shape[2:], strict=True))

@@ -37,5 +37,8 @@ class GuidedBackprop:
         slopes = Slopes(question)
         gradient = slopes.at(slopes.point[None], watch=after_each_operation(guide))[1]
         if not rectified:
-            raise InputError(f'guided_backprop needs ReLU or its like, and {question.model.name} has none. Use "lrp".')
+            raise InputError(
+                f"guided_backprop needs ReLU or its like, and {question.model.name} shows none. "
+                'Use "lrp", or "integrated_gradients" for TorchScript, which hides its layers.'
+            )
         return replace(slopes.attribution(gradient * slopes.point if slopes.embedded else gradient), notes=(_NOTE,))

@@ -6,6 +6,8 @@ import torch
 from torch.nn.functional import softplus
 from torch.overrides import TorchFunctionMode
 
+from unmask.methods.watching import stored
+
 
 class _Rectifiers(TorchFunctionMode):
     """Also a Watch: called with a network's input, it gives the context in which to run the network."""
@@ -20,7 +22,11 @@ class _Rectifiers(TorchFunctionMode):
         raise NotImplementedError
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        with stored():
+            return self._run(function, args, kwargs or {})
+
+    def _run(self, function: Any, args: Any, kwargs: Any) -> Any:
+        name = getattr(function, "__name__", "")
         z: Any = args[0] if args else kwargs.get("input")
         shape = _shape(name.rstrip("_"), z, args[1:], kwargs) if getattr(z, "requires_grad", False) else None
         if shape is None:

@@ -14,15 +14,15 @@ from torch.utils.weak import WeakIdKeyDictionary
 from unmask.methods.watching import Operation, names, tensors_in
 
 #: They give the numbers a new shape, in the same order.
-_RESHAPING = names("view view_as reshape reshape_as flatten unflatten squeeze unsqueeze")
+RESHAPING = names("view view_as reshape reshape_as flatten unflatten squeeze unsqueeze")
 #: They move the numbers of their first argument, and are run again on its shadow.
-_MOVING = names(
+MOVING = names(
     """get getitem setitem permute transpose t movedim moveaxis swapaxes swapdims expand expand_as broadcast_to repeat
     tile repeat_interleave split chunk unbind narrow select index_select gather flip fliplr flipud rot90 roll unfold
     pad cat concat concatenate stack pixel_shuffle pixel_unshuffle grid_sample"""
 )
 REDUCING = frozenset({"sum", "mean"})
-_RESIZING = frozenset(
+RESIZING = frozenset(
     ["interpolate", *(f"{a}{b}_pool{n}d" for a in ("", "adaptive_") for b in ("avg", "max") for n in (1, 2, 3))]
 )
 _COPYING = names(
@@ -30,14 +30,14 @@ _COPYING = names(
     dropout3d alpha_dropout"""
 )
 #: They do no arithmetic but averaging.
-REARRANGING = _RESHAPING | _MOVING | _RESIZING | _COPYING
+REARRANGING = RESHAPING | MOVING | RESIZING | _COPYING
 #: Beside those that torch calls pointwise, they leave each number in its place.
 _STAYING = names(
     """rsub radd rmul rdiv rtruediv true_divide divide multiply subtract where masked_fill prelu hardswish layer_norm
     rms_norm group_norm instance_norm batch_norm normalize"""
 )
 #: They mix the last axis, and keep the others.
-_MIXING = names("linear lstm gru rnn_tanh rnn_relu")
+MIXING = names("linear lstm gru rnn_tanh rnn_relu")
 
 
 @cache
@@ -74,14 +74,14 @@ class Trail:
 
     def _after(self, operation: Operation, known: list[Tensor]) -> list[Tensor]:
         name, shape, first = operation.name, operation.outputs[0].shape, self.shadow(operation.inputs[0])
-        if name in _MOVING or name in REDUCING:
+        if name in MOVING or name in REDUCING:
             return self._again(operation)
-        if name in _RESHAPING:
+        if name in RESHAPING:
             return [first.reshape(shape)] if first is not None and first.numel() == shape.numel() else []
-        if name in _RESIZING:
+        if name in RESIZING:
             fits = first is not None and first.ndim > 2 and first.shape[:2] == shape[:2]
             return [torch.nn.functional.interpolate(known[0], shape[2:], mode="area")] if fits else []
-        if name in _MIXING:
+        if name in MIXING:
             fits = first is not None and first.ndim > 2 and first.shape[:-1] == shape[:-1]
             return [known[0].mean(-1, keepdim=True).expand(shape)] if fits else []
         if name in _COPYING:

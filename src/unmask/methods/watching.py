@@ -1,8 +1,10 @@
 """See each operation that a torch network runs on its input, however its modules are arranged."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -38,16 +40,23 @@ def tensors_in(value: Any) -> list[Tensor]:
     return [value] if isinstance(value, Tensor) else []
 
 
+def stored() -> AbstractContextManager[object]:
+    """Keep an operation's tensors, even under activation checkpointing, which would make them again unwatched."""
+    hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _: None)(False)
+    return torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda own: own) if hooks else nullcontext()
+
+
 class _Watcher(TorchFunctionMode):
     def __init__(self, observe: Callable[[Operation], None]) -> None:
         super().__init__()
         self._observe = observe
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = function(*args, **kwargs or {})
-        operation = Operation.of(function, args, kwargs or {}, result)
-        if operation.outputs and operation.outputs[0].grad_fn is not None:
-            self._observe(operation)
+        with stored():
+            result = function(*args, **kwargs or {})
+            operation = Operation.of(function, args, kwargs or {}, result)
+            if operation.outputs and operation.outputs[0].grad_fn is not None:
+                self._observe(operation)
         return result
 
 

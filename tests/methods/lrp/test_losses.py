@@ -89,3 +89,26 @@ def test_a_clamp_gates_as_a_relu_does():
     for rectify in (torch.relu, lambda x: x.clamp(min=0)):
         network = Wrapped(lambda x, rectify=rectify: rectify(x[:, 0]) * x[:, 1])
         assert lrp(network, np.array([2.0, 3]), method=unmask.LRP(attention="cp")).values == pytest.approx([0, 6])
+
+
+def test_a_column_that_is_looked_up_is_measured_and_auto_moves_on():
+    table = nn.Embedding.from_pretrained(torch.arange(5.0)[:, None])
+    network = Wrapped(lambda x, table: x[:, :9].sum(1) + table(x[:, 9].long())[:, 0], table)
+    e = lrp(network, x := np.r_[np.ones(9), 3])
+    assert e.settings["relevance lost without gradients"] == pytest.approx(3 / 12) and "whole numbers" in e.notes[0]
+    assert lrp(network, x, method="auto").values == pytest.approx(x)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_spectrum_loses_nothing():
+    e = lrp(Wrapped(lambda x: torch.fft.rfft(x).abs()[:, 2]), np.random.default_rng(0).normal(size=12))
+    assert e.values.sum() == pytest.approx(e.output) and not e.notes
+
+
+def test_where_a_sampler_looks_takes_no_relevance():
+    def forward(x):
+        grid = x.mean((1, 2, 3)).view(-1, 1, 1, 1).expand(-1, 1, 1, 2) / 25  # the middle of the fourth row and column
+        return nn.functional.grid_sample(x, grid, align_corners=True).flatten(1)
+
+    e = lrp(Wrapped(forward), torch.arange(25.0).view(1, 1, 5, 5) + 0.5)
+    assert e.values == pytest.approx(18.5 * (np.arange(25) == 18), abs=1e-4) and not e.notes

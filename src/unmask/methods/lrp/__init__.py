@@ -156,7 +156,8 @@ def account(
     if (cut := abs(sum(tracer.cut)) / size) > 0.01:
         settings["relevance lost without gradients"] = cut
         notes += (
-            f"Part of the network runs under no_grad or is detached, and {cut:.1%} of the relevance went there. "
+            "Part of the network runs under no_grad, is detached or reads the input as whole numbers, and "
+            f"{cut:.1%} of the relevance went there. "
             'The values leave out what it does; "shapley" does not.',
         )
     named = sum(lost.values()) + cut

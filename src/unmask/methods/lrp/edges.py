@@ -66,7 +66,7 @@ class Entrance:
 
 
 class Cuts:
-    """Follows what is made from the input under no_grad or after a detach, and counts the relevance that it gets."""
+    """Follows what is made from the input under no_grad, by a detach or as an index, and counts its relevance."""
 
     def __init__(self, lost: list[float]) -> None:
         self._cut, self._lost = WeakIdKeyDictionary(), lost
@@ -80,7 +80,7 @@ class Cuts:
                 return
             sources = inputs[:1] if name == "to" or name.endswith("_as") else inputs
             if any(own.grad_fn is not None or own in self._cut for own in sources):
-                self._cut.update((own, True) for own in operation.outputs if own.is_floating_point())
+                self._cut.update((own, True) for own in operation.outputs if own.dtype != torch.bool)
         elif self._cut and name in _JOINING and any(own in self._cut and own.grad_fn is None for own in inputs):
             call = Call(name, operation.function, operation.args, operation.kwargs)
             part = call.map(lambda own: own.clone() if own in self._cut else torch.zeros_like(own)).value()

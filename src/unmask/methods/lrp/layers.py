@@ -34,15 +34,16 @@ class Layer:
     def of(cls, call: Call, x: tuple[int, str], w: tuple[int, str], b: tuple[int, str] | None) -> "Layer":
         """`x`, `w` and `b` are the places and names of the input, the weights and the bias among the arguments."""
         own, weights, bias = call.get(*x), call.get(*w), call.get(*b) if b else None
-        unbiased = call if b is None or bias is None else call.put(*b, torch.zeros_like(bias))
+        dtype = (output := call()).dtype  # under autocast it is not the weights', and the rules run outside that
+        unbiased = call if b is None or bias is None else call.put(*b, torch.zeros_like(bias, dtype=dtype))
         kind: Kind = "convolution" if "conv" in call.name else "head" if own.shape[:-1].numel() == 1 else "dense layer"
         if kind == "convolution" and bias is not None:
             bias = bias.view(-1, *[1] * (weights.ndim - 2))
 
         def through(other: Tensor, absolute: bool) -> Tensor:
-            return unbiased.put(*x, other).put(*w, weights.abs() if absolute else weights)()
+            return unbiased.put(*x, other.to(dtype)).put(*w, (weights.abs() if absolute else weights).to(dtype))()
 
-        return cls(kind, own, call(), through, weights.new_zeros(()) if bias is None else bias)
+        return cls(kind, own, output, through, weights.new_zeros(()) if bias is None else bias)
 
     def folded(self, norm: Call) -> "Layer":
         """This layer and a batch norm with fixed statistics, as one."""

@@ -18,7 +18,7 @@ from unmask.methods.lrp import layers, nonlinear, operations, recurrent
 from unmask.methods.lrp.calls import Call, Role, live, steer, tensors_mapped
 from unmask.methods.lrp.edges import Cuts, Entrance
 from unmask.methods.lrp.rules import Rules
-from unmask.methods.watching import Operation, on_gradient, tensors_in
+from unmask.methods.watching import Operation, on_gradient, stored, tensors_in
 
 _RENEWED = ("AsStridedBackward", "CopySlices")  # autograd's own, for views of a tensor that changed in place
 _ROUNDING = 1e-3
@@ -56,7 +56,7 @@ class Tracer(TorchFunctionMode):
             self._roles, self._layers = {}, {}
 
     def _start(self, outputs: Tensor, gradient: Tensor) -> None:
-        self.total = float((outputs.double() * gradient).nan_to_num().sum())
+        self.total = float((outputs.cpu().double() * gradient.cpu()).nan_to_num().sum())
 
     def adopted(self, tensor: Tensor) -> Tensor:
         """A signal that has its rule already."""
@@ -74,11 +74,12 @@ class Tracer(TorchFunctionMode):
         return sum(own.float().cpu().numpy() for own in self._delivered)
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = self._run(function, args, kwargs or {})
-        if (operation := Operation.of(function, args, kwargs or {}, result)).outputs:
-            self._cuts.follow(operation)
-            if self._entrance and live(operation.outputs[0]):
-                self._entrance.follow(operation)
+        with stored():
+            result = self._run(function, args, kwargs or {})
+            if (operation := Operation.of(function, args, kwargs or {}, result)).outputs:
+                self._cuts.follow(operation)
+                if self._entrance and live(operation.outputs[0]):
+                    self._entrance.follow(operation)
         return result
 
     def _run(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -180,6 +181,8 @@ class Tracer(TorchFunctionMode):
             return call(), Role.ATTENTION
         if name == "scaled_dot_product_attention":
             return nonlinear.attention(call, rules.holds_gates()), Role.SIGNAL
+        if name == "grid_sample" and live(call.get(0, "input")):  # where to look is a gate
+            return call.put(1, "grid", call.get(1, "grid").detach())(), Role.SIGNAL
         if name == "glu":
             signal, gate = call.get(0, "input").chunk(2, call.get(1, "dim", -1))
             return steer(call.value(), lambda gradient: [gradient], signal * gate.detach().sigmoid()), Role.SIGNAL
@@ -229,7 +232,7 @@ class Tracer(TorchFunctionMode):
 
         def count(ledger: Any, value: Tensor, gradient: Tensor | None) -> None:
             if gradient is not None:
-                relevance = (value * gradient).nan_to_num().double()
+                relevance = (value.conj() * gradient).real.nan_to_num().cpu().double()  # a spectrum is complex
                 ledger[call.name] += float(relevance.sum())
                 self._traffic[call.name] += float(relevance.abs().sum()) / relevance.numel() ** 0.5
 
