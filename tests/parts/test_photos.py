@@ -149,3 +149,15 @@ def test_what_is_no_file_is_refused(tmp_path):
         open_photo(tmp_path)
     with pytest.raises(InputError, match="No such file"):
         open_photo(tmp_path / "absent.png")
+
+
+def test_sixteen_bits_in_which_zero_is_white(saved):
+    assert differs(saved(65535 - GREY.astype(np.uint16) * 257, "scan.tif", tiffinfo={262: 0}), GREY) == 0
+
+
+def test_an_image_whose_file_was_closed_is_refused_unless_it_was_read(saved):
+    with Image.open(path := saved(COLOURS, "a.png")) as unread, Image.open(path) as read:
+        read.load()
+    assert differs(read, COLOURS) == 0
+    with pytest.raises(InputError, match="closed before"):
+        open_photo(unread)

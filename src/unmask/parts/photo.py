@@ -17,6 +17,7 @@ MAX_BYTES = 2**31
 _FULL_SIZE = 26_000_000  # a photo with more pixels is reduced by a whole factor
 # Pillow opens more, but hands some, such as PostScript, to other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP", "PPM", "JPEG2000")
+_PHOTOMETRIC = 262  # a TIFF tag; 0 says that zero is white
 _KINDS = "JPEG, PNG, WebP, AVIF, TIFF, GIF, BMP, PPM or JPEG 2000"
 
 
@@ -67,6 +68,12 @@ def _develop(image: Image.Image, name: str, own: bool) -> tuple[Image.Image, tup
         raise _too_large(name)
     if not width * height:
         raise InputError(f"{name} has no pixels.")
+    if getattr(image, "tile", None) and getattr(image, "fp", None) is None:
+        raise InputError(
+            f"{name} was closed before its pixels were read. Pass its Path, or call load() while it is open."
+        )
+    # Pillow turns such a file's 8 bits the right way round, but not its 16.
+    negative = image.mode.startswith("I;16") and getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == 0
     if getattr(image, "is_animated", False) and image.format != "MPO":  # a camera's extra frames are previews
         notes.append(f"The image has several frames. Frame {image.tell() + 1} is the one explained.")
     if own and width * height > _FULL_SIZE:  # JPEG can decode straight to a smaller size
@@ -76,6 +83,9 @@ def _develop(image: Image.Image, name: str, own: bool) -> tuple[Image.Image, tup
     profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):
         image = _eight_bits(image, name, notes)
+    if negative:
+        image = ImageOps.invert(image)
+        notes.append("The file says that its lowest value is white, so it was read that way.")
     if image.has_transparency_data:
         image = _opaque(image, notes)
     if image.mode in ("1", "P"):

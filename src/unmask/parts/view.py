@@ -82,9 +82,11 @@ class View:
             return self.to_planes(call(self._model, self._model.see, image.convert(self._mode)))
 
     def flat(self, colour: Any) -> np.ndarray:
-        """Each channel's number for a flat colour. It is read in the middle, clear of any padding."""
+        """Each channel's number for a flat colour. It is read in the photo's middle, clear of any padding."""
         planes = self.see(Image.new("RGB", self._probe_size, colour))
-        return planes[:, planes.shape[1] // 2, planes.shape[2] // 2].astype(float)
+        inside = np.argwhere(np.abs(np.diff(self._ramps, axis=2)).sum(axis=0) > 0)
+        row, column = np.median(inside, axis=0).astype(int) if len(inside) else np.array(planes.shape[1:]) // 2
+        return planes[:, row, column].astype(float)
 
     @property
     def _probe_size(self) -> tuple[int, int]:
