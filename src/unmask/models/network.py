@@ -1,8 +1,9 @@
 """A torch module, as it is."""
 
-import warnings
+import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -14,7 +15,10 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model, Surface
 from unmask.models.function import unwrap
 from unmask.models.lookups import Lookups
+from unmask.models.modules import bare, evaluating
 from unmask.models.surfaces import EmbeddingSurface, InputSurface, in_halves
+
+_TYPES = re.compile("long|float|double|dtype", re.IGNORECASE)  # in torch's errors about a tensor's type
 
 
 class Network(Model):
@@ -22,12 +26,12 @@ class Network(Model):
     differentiable = True
 
     def __init__(self, module: torch.nn.Module) -> None:
-        self.module = module
-        self.name = type(module).__name__
-        self._recurrent = any(
-            isinstance(layer, torch.nn.RNNBase) or getattr(layer, "original_name", "") in ("RNN", "LSTM", "GRU")
-            for layer in module.modules()  # a scripted layer keeps only its class's name
-        )
+        self._given, self.module = module, (module := bare(module))
+        self.name = getattr(module, "original_name", type(module).__name__)
+        if any(map(torch.nn.parameter.is_lazy, self._tensors())):
+            raise ModelError(f"{self.name} has lazy layers without weights yet. Train it or load its weights first.")
+        self._recurrent = self._has(torch.nn.RNNBase, torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU)
+        self._looks_up = self._has(torch.nn.Embedding, torch.nn.EmbeddingBag)
         self._inference = any(tensor.is_inference() for tensor in self._tensors())
         if isinstance(module, torch.nn.Sequential) and isinstance(module[-1], torch.nn.Sigmoid):
             widths = [layer.out_features for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
@@ -39,6 +43,12 @@ class Network(Model):
             if kind == "regression" or len(names) == 1:
                 self.output = "raw"
             self.labels = tuple(names[i] for i in range(len(names))) if len(names) > 1 else None
+
+    def _has(self, *kinds: type) -> bool:
+        names = [kind.__name__ for kind in kinds]  # all that a scripted layer keeps of its class
+        return any(
+            isinstance(own, kinds) or getattr(own, "original_name", "") in names for own in self.module.modules()
+        )
 
     def named(self, words: str) -> bool:
         """Whether the module's class, or one that it extends, has these words in its name."""
@@ -68,7 +78,7 @@ class Network(Model):
         tensor = batch if isinstance(batch, torch.Tensor) else torch.tensor(np.asarray(batch))
         if tensor.is_floating_point():
             return tensor.to(self.device, self.dtype)
-        if any(isinstance(m, torch.nn.Embedding | torch.nn.EmbeddingBag) for m in self.module.modules()):
+        if self._looks_up:
             return tensor.to(self.device, torch.long)
         return tensor.to(self.device, None if isinstance(batch, torch.Tensor) else self.dtype)
 
@@ -95,6 +105,9 @@ class Network(Model):
             named = (*self.module.named_parameters(), *self.module.named_buffers())
             copies = {name: tensor.detach().clone() for name, tensor in named if tensor.is_inference()}
             return torch.func.functional_call(self.module, copies, args, kwargs)
+        except TypeError:
+            self._vet(args, kwargs)
+            raise
         except RuntimeError as error:
             if "inference tensor" not in str(error).lower() or not torch.is_grad_enabled():
                 raise
@@ -103,14 +116,56 @@ class Network(Model):
                 'Build and load the model outside inference_mode, or use a method such as "shapley".'
             ) from error
 
-    def predict(self, batch: Any) -> np.ndarray:
-        def run(rows: slice) -> list[np.ndarray]:
-            part = {key: value[rows] for key, value in batch.items()} if isinstance(batch, Mapping) else batch[rows]
-            return [np.atleast_1d(self.forward(part).cpu().double().numpy())]
+    def _vet(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Say what to do about a forward that needs more than it was given."""
+        try:
+            signature = inspect.signature(self.module.forward)
+            given = signature.bind_partial(*args, **kwargs).arguments
+        except (TypeError, ValueError):
+            return
+        needed = [own for own in signature.parameters.values() if own.default is own.empty and own.name not in given]
+        if missing := [own.name for own in needed if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)]:
+            raise ModelError(
+                f"The forward of {self.name} also needs {listing(missing)}. Wrap it in a module that takes the one "
+                "input to explain, and holds or derives the others. A tokenizer's outputs are passed by name, as "
+                "input_ids, attention_mask and token_type_ids."
+            )
 
-        random_state = self._random_state()
+    def _outputs(self, batch: Any) -> np.ndarray:
+        def taken(rows: Any) -> Any:
+            return {key: value[rows] for key, value in batch.items()} if isinstance(batch, Mapping) else batch[rows]
+
+        def run(rows: slice) -> list[np.ndarray]:
+            output = self.forward(part := taken(rows))
+            if rows.stop - rows.start == 1 and output.ndim == 1 and len(output) > 1:
+                with suppress(RuntimeError, ValueError, IndexError):  # a bare squeeze() drops a batch axis of one
+                    output = output[None] if self.forward(self._twice(part)).shape == (2, len(output)) else output
+            return [np.atleast_1d(output.cpu().double().numpy())]
+
         with torch.no_grad():
-            outputs = in_halves(run, 0, len(next(iter(batch.values())) if isinstance(batch, Mapping) else batch))[0]
+            return in_halves(run, 0, len(next(iter(batch.values())) if isinstance(batch, Mapping) else batch))[0]
+
+    def _twice(self, batch: Any) -> Any:
+        if isinstance(batch, Mapping):
+            return {key: self._twice(value) for key, value in batch.items()}
+        return torch.cat([self.tensor(batch)] * 2)
+
+    def _outputs_of_either_type(self, batch: Any) -> np.ndarray:
+        """An nn.Embedding is only a sign of ids: one_hot takes them too, and the table may be one of positions."""
+        try:
+            return self._outputs(batch)
+        except (RuntimeError, IndexError) as error:
+            if not (isinstance(batch, np.ndarray) and batch.dtype.kind in "iu" and _TYPES.search(str(error))):
+                raise
+            self._looks_up = not self._looks_up
+            with suppress(RuntimeError, IndexError):
+                return self._outputs(batch)
+            self._looks_up = not self._looks_up
+            raise
+
+    def predict(self, batch: Any) -> np.ndarray:
+        random_state = self._random_state()
+        outputs = self._outputs_of_either_type(batch)
         if random_state != self._random_state():
             raise ModelError(
                 f"{self.name} draws random numbers even in eval mode, so it has no single answer to explain. "
@@ -150,30 +205,8 @@ class Network(Model):
         positions = max(lengths, default=1) if len(lengths) > 1 or not tensor.is_floating_point() else 1
         return float((self.weights() + 2e4) * positions)
 
-    @contextmanager
-    def session(self) -> Iterator[None]:
-        modules = list(self.module.modules())
-        modes = [module.training for module in modules]
-        buffers = [
-            (module, name, buffer, buffer.detach().clone())
-            for module in modules
-            for name, buffer in module.named_buffers(recurse=False)
-        ]
-        gpus = [self.device] if self.device.type == "cuda" else []
-        try:
-            with torch.random.fork_rng(gpus), torch.inference_mode(False), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", message=".*nested tensors is in prototype")
-                self.module.eval()
-                yield
-        finally:
-            self.module.train(modes[0])  # some layers do more than set a flag: LoRA's merge their weights in eval
-            for module, mode in zip(modules, modes, strict=True):
-                module.training = mode
-            for module, name, buffer, saved in buffers:
-                if getattr(module, name) is not buffer:
-                    setattr(module, name, buffer)
-                if not torch.equal(buffer, saved):
-                    buffer.data.copy_(saved)
+    def session(self) -> AbstractContextManager[object]:
+        return evaluating(self.module, self.device)
 
     def surface(self, batch: Any) -> Surface:
         tensor = self.tensor(batch)
@@ -185,14 +218,16 @@ class Network(Model):
         self, forward: Callable[[Any], torch.Tensor], ids: torch.Tensor, singly: bool = False
     ) -> EmbeddingSurface:
         tables = [module for module in self.module.modules() if isinstance(module, torch.nn.Embedding)]
-        named: Any = getattr(self.module, "get_input_embeddings", lambda: None)()
+        named: Any = None
+        with suppress(NotImplementedError):  # as from a user's own PreTrainedModel
+            named = getattr(self.module, "get_input_embeddings", lambda: None)()
         known = named in tables and not getattr(getattr(self.module, "config", None), "is_encoder_decoder", True)
         bags = [module for module in self.module.modules() if isinstance(module, torch.nn.EmbeddingBag)]
         lookups = Lookups(forward, [named], []) if known else Lookups(forward, tables, bags)
         return EmbeddingSurface(lookups, self.tensor, ids, lookups.tables, singly, known)
 
     def layer(self, name: Any) -> torch.nn.Module:
-        layers = dict(self.module.named_modules())
+        layers = dict(self._given.named_modules()) | dict(self.module.named_modules())
         if isinstance(name, str) and name in layers:
             return layers[name]
         if any(name is layer for layer in layers.values()):

@@ -31,6 +31,18 @@ def _numpy(tensor: torch.Tensor) -> np.ndarray:
     return tensor.detach().to("cpu", torch.promote_types(tensor.dtype, torch.float32)).numpy()
 
 
+def _gradient(outputs: torch.Tensor, leaf: torch.Tensor, slope: torch.Tensor) -> torch.Tensor | None:
+    try:
+        return torch.autograd.grad(outputs, leaf, slope, allow_unused=True)[0]
+    except RuntimeError as error:
+        if "torch.utils.checkpoint" not in str(error) or ".grad()" not in str(error):
+            raise
+        raise ModelError(
+            "The model's reentrant checkpointing allows no gradient without changing those of its weights. "
+            'Call checkpoint(..., use_reentrant=False), or use a method such as "shapley".'
+        ) from error
+
+
 class InputSurface:
     embedded = False
     spans: np.ndarray | None = None
@@ -60,7 +72,7 @@ class InputSurface:
             values = _numpy(outputs).astype(float)
             gradient = None
             if outputs.requires_grad:
-                (gradient,) = torch.autograd.grad(outputs, leaf, outputs.new_tensor(slope(values)), allow_unused=True)
+                gradient = _gradient(outputs, leaf, outputs.new_tensor(slope(values)))
             if gradient is None:
                 raise ModelError(
                     "No gradient reaches the input: the model detaches it or runs under no_grad. "
@@ -89,6 +101,11 @@ class InputSurface:
             return _numpy(torch.autograd.grad(gradient, leaf, leaf.new_tensor(directions), materialize_grads=True)[0])
 
         return values, _numpy(gradient), hessian_times
+
+
+def _differs_by_row(indices: torch.Tensor, rows: int) -> bool:
+    axes = [axis for axis, length in enumerate(indices.shape[:2]) if length == rows]
+    return indices.ndim > 1 and bool(axes) and bool(indices.diff(dim=axes[0]).any())
 
 
 class EmbeddingSurface(InputSurface):
@@ -128,6 +145,13 @@ class EmbeddingSurface(InputSurface):
             raise ModelError(
                 "The input holds whole numbers, but no nn.Embedding looks them up as they are, so there is "
                 'nothing to take a gradient in. Pass floats, or use a method such as "shapley".'
+            )
+        used = [table for table, _ in self._uses.values()]
+        others = [own for turn, (table, own) in enumerate(looked_up) if turn not in self._uses and table in used]
+        if len(probe) > 1 and any(_differs_by_row(own, len(probe)) for own in others):
+            raise ModelError(
+                "The model also looks its ids up in another order or in pieces, which a gradient would leave out. "
+                'Use a method that needs none, such as "shapley".'
             )
         super().__init__(forward, to_tensor, torch.cat(self._embed(ids), dim=-1))
 

@@ -36,7 +36,7 @@ class Filling(Choice):
                 f"word. It has {len(self.anchors)}. To classify texts, pass a model that was fine-tuned for that."
             )
         with torch.no_grad():
-            chances = self.forward(*self.whole())[0, 0].double().softmax(-1).cpu().numpy()
+            chances = self.forward(*self.whole())[0, 0].cpu().double().softmax(-1).numpy()
         top = np.argsort(-chances, kind="stable")[:_SHOWN]
         answer = top[:1] if target is None else self._token(target, "target", len(chances))
         label = self.choose(
@@ -82,7 +82,7 @@ class Span(Choice):
         self._spans = given.spans[context]
         self._options = np.r_[context, np.argmax(given.ids == self.reader.tokenizer.cls_token_id)]
         with torch.no_grad():
-            starts, ends = self.forward(*self.whole())[0, :2].double().softmax(-1).cpu().numpy()[:, :-1]
+            starts, ends = self.forward(*self.whole())[0, :2].cpu().double().softmax(-1).numpy()[:, :-1]
 
         def chance(span: Any) -> float:
             return float(starts[span[0]] * ends[span[1]])

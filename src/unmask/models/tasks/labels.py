@@ -41,7 +41,7 @@ class Tagging(Posed):
         firsts = self._first_tokens()
         with torch.no_grad():
             logits = self.reader.network.forward(self.inputs(*self.whole()))[0]
-        chances = dict(zip(firsts, logits.double().softmax(-1).cpu().numpy()[list(firsts.values())], strict=True))
+        chances = dict(zip(firsts, logits.cpu().double().softmax(-1).numpy()[list(firsts.values())], strict=True))
         tags = [str(tag) for tag in self.labels or range(logits.shape[1])]
         found = {
             word: f"{word}: {tags[own.argmax()]}" for word, own in chances.items() if tags[own.argmax()] != _OUTSIDE
