@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-#: Called with the share of the work that is done.
+#: Called with the share of the work that is done, on the caller's thread, while any others work on.
 Tick = Callable[[float], None]
 
 

@@ -1,11 +1,13 @@
 """All rows of a table in one go, from a model's trees or linear terms."""
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.question import Question
 from unmask.core.readout import read_many
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import solve
@@ -26,8 +28,11 @@ def all_at_once(
     first, count = job.ask(rows[0]), len(rows)
     answer, size = first.answer, first.size
     progress.report("Predicting", 0, None)
-    outputs, chosen, shares = read_many(job.model, answer, rows.frame.copy())
-    targets = chosen if job.target is None else np.full(count, answer.readout.index)
+    read = cache(lambda: read_many(job.model, answer, rows.frame.copy()))
+    targets = read()[1] if job.target is None and answer.labels else np.full(count, answer.readout.index)
+
+    def scores(question: Question, own: np.ndarray) -> np.ndarray:
+        return question.read(read()[0][own])
 
     base, output, calls = np.empty(count), np.empty(count), count
     values: Any = None
@@ -39,8 +44,8 @@ def all_at_once(
         question = first if index == answer.readout.index else job.ask(rows[0], answer.labels[index])
         solver = solve(question, job.streams(0)[0], threads)
         frame = rows.frame if whole else rows.frame.iloc[own]
-        base[own], output[own] = solver.base, question.read(outputs[own])
-        values = _place(values, own, solver.values(frame, output[own]), count)
+        values = _place(values, own, solver.values(frame, partial(scores, question, own)), count)
+        base[own], output[own] = solver.base, scores(question, own)
         calls += question.budget.spent
         if method.interactions:
             interactions = _place(interactions, own, solver.interactions(frame), count)
@@ -57,6 +62,7 @@ def all_at_once(
                 run_check(question, values[row], base[row] if for_check is rows else None, job.streams(row)[1])
             )
 
+    _, chosen, shares = read()
     fields: dict[str, Any] = rows.describe()
     fields["data"] = hand_over(fields["data"])
     if interactions is not None or sampled:

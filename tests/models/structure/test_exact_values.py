@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 
 import catboost
 import lightgbm
@@ -291,6 +292,23 @@ def test_what_cannot_be_verified_is_asked_and_the_result_says_so(model, options,
         assert result.settings["estimator"] == "enumeration" and cause in " ".join(result.notes)
     with pytest.raises(unmask.InputError, match=cause):
         unmask.explain(model, NUMBERS[:1], **options)
+
+
+class WrongOnce(ensemble.GradientBoostingRegressor):
+    def predict(self, rows):
+        self.threads.add(threading.current_thread())
+        return super().predict(rows) + (rows[:, 0] == 99)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_every_row_is_compared_with_the_model_on_the_callers_thread(threads):
+    rows = np.random.default_rng(0).normal(size=(500, 2))
+    model = WrongOnce(n_estimators=3).fit(rows, rows[:, 0])
+    model.threads = set()
+    assert unmask.explain_many(model, rows, rows[:1], check=False, threads=threads).settings["estimator"] == "trees"
+    rows[-7, 0] = 99
+    assert "not its own prediction" in unmask.explain_many(model, rows, rows[:1], check=False, threads=threads).notes[0]
+    assert model.threads == {threading.current_thread()}
 
 
 def test_a_second_process_compiles_nothing():

@@ -1,6 +1,7 @@
 """Exact Shapley values from a model's trees or linear terms, once those are shown to give its own predictions."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from hashlib import sha256
 
 import numpy as np
@@ -107,10 +108,14 @@ class Solver:
         if not (np.abs(ours - theirs) <= self._sum.precision * size).all():
             raise Opaque(f"the sum of its {self._sum.name} is not its own prediction")
 
-    def values(self, rows: pd.DataFrame, scores: np.ndarray) -> np.ndarray:
-        """(rows, parts). Each row's total must be the model's own score."""
-        values = self._solve(self._sum.terms.shapley, rows, (self._size,))
-        self._agree(self.base + np.einsum("ij->i", values), scores, max(abs(self.base), values.max(), -values.min()))
+    def values(self, rows: pd.DataFrame, scores: Callable[[], np.ndarray]) -> np.ndarray:
+        """(rows, parts). Each row's total must be the model's own score.
+
+        This thread would only wait for the kernel's, so it asks for the `scores` meanwhile.
+        """
+        scores = cache(scores)
+        values = self._solve(self._sum.terms.shapley, rows, (self._size,), scores)
+        self._agree(self.base + np.einsum("ij->i", values), scores(), max(abs(self.base), values.max(), -values.min()))
         return values
 
     def interactions(self, rows: pd.DataFrame) -> np.ndarray:
@@ -119,27 +124,41 @@ class Solver:
                 f"The interactions would be {cells:,} numbers; the limit is {MAX_INTERACTIONS:,}. "
                 "Pass fewer rows, or group the columns."
             )
-        return self._solve(self._sum.terms.interactions, rows, (self._size, self._size))
+        return self._solve(self._sum.terms.interactions, rows, (self._size, self._size), lambda: None)
 
-    def _solve(self, kernel: Callable[..., np.ndarray], rows: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray:
+    def _solve(
+        self,
+        kernel: Callable[..., np.ndarray],
+        rows: pd.DataFrame,
+        shape: tuple[int, ...],
+        meanwhile: Callable[[], object],
+    ) -> np.ndarray:
         if len(rows) <= self._step:
-            return self._against_all(kernel, rows, 0, len(rows))
+            return self._against_all(kernel, rows, 0, len(rows), meanwhile)
         out = np.empty((len(rows), *shape))
         for start in range(0, len(rows), self._step):
             chosen = slice(start, start + self._step)
-            out[chosen] = self._against_all(kernel, rows.iloc[chosen], start, len(rows))
+            out[chosen] = self._against_all(kernel, rows.iloc[chosen], start, len(rows), meanwhile)
         return out
 
-    def _against_all(self, kernel: Callable[..., np.ndarray], rows: pd.DataFrame, start: int, total: int) -> np.ndarray:
+    def _against_all(
+        self,
+        kernel: Callable[..., np.ndarray],
+        rows: pd.DataFrame,
+        start: int,
+        total: int,
+        meanwhile: Callable[[], object],
+    ) -> np.ndarray:
         """The mean over the pieces of the background, for the rows from `start` on."""
+        progress.report("Explaining rows", start, total)
         inputs, done, mean = self._encode(rows), 0.0, np.zeros(0)
         for background in self._backgrounds():
             weight = 1.0 if background is None else background.shape[1] / self._references
 
             def tick(share: float, done: float = done, weight: float = weight) -> None:
                 progress.report("Explaining rows", int(start + (done + share * weight) * len(rows)), total)
+                meanwhile()
 
-            tick(0)
             part = kernel(self._owners, self._size, inputs, background, self._threads, tick)
             if weight < 1:
                 part *= weight
@@ -148,6 +167,6 @@ class Solver:
 
     def attribution(self, question: Question, interactions: bool) -> Attribution:
         row = question.parts.original()
-        values = self.values(row, np.array([question.output]))[0]
+        values = self.values(row, lambda: np.array([question.output]))[0]
         pairs = self.interactions(row)[0] if interactions else None
         return Attribution(values, np.zeros(len(values)), self.base, True, True, self.settings, self.notes, pairs)

@@ -27,7 +27,7 @@ _SHARES = 8  # pieces of a walk or of the tables; fixed, so that the sums do not
 _WALK_BYTES = 2**27
 
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
-#: Called with the share of the work that is done.
+#: Called with the share of the work that is done, on the caller's thread, while any others work on.
 Tick = Callable[[float], None]
 _Tables = tuple[Twigs, Cuts, Tables]
 
@@ -68,13 +68,14 @@ class Ensemble:
         with _mapping(threads) as run:
             if self.depth and len(self.leaves) <= _SMALL:
                 tables, deep = self._kept_tables(owners, background, run)
-                self._look_up(tables, inputs, values, run, threads)
+                for share in self._look_up(tables, inputs, values, run, threads):
+                    tick(0 if len(deep) else share)
             elif self.depth and rows >= _MANY_ROWS:
                 twigs, deep = find_twigs(self.nodes, self.roots, owners)
-                for start in range(0, len(twigs.node), _TWIGS):
-                    tables = self._tables(twigs.pick(slice(start, start + _TWIGS)), background, run)
-                    self._look_up(tables, inputs, values, run, threads)
-                    tick(0 if len(deep) else min(1, (start + _TWIGS) / len(twigs.node)))
+                for done, lot in enumerate(lots := _slices(len(twigs.node), _TWIGS)):
+                    tables = self._tables(twigs.pick(lot), background, run)
+                    for share in self._look_up(tables, inputs, values, run, threads):
+                        tick(0 if len(deep) else (done + share) / len(lots))
             self._by_walking(deep, owners, inputs, background, None, values[:, :, None], run, tick)
         return values
 
@@ -122,7 +123,10 @@ class Ensemble:
         list(run(fill, np.array_split(np.arange(len(twigs.node)), _SHARES)))
         return twigs, cuts, tables
 
-    def _look_up(self, made: _Tables, inputs: np.ndarray, values: np.ndarray, run: Map, threads: int) -> None:
+    def _look_up(
+        self, made: _Tables, inputs: np.ndarray, values: np.ndarray, run: Map, threads: int
+    ) -> Iterator[float]:
+        """Add to `values`, and yield the share that is done after each block."""
         twigs, cuts, tables = made
 
         def add(rows: slice) -> None:
@@ -132,7 +136,9 @@ class Ensemble:
             own += out.T[: len(own)]
 
         blocks = threads * ceil(len(values) / threads / _BLOCK)  # as many for each thread; a row's sum is its own
-        list(run(add, _slices(len(values), max(_MANY_ROWS, ceil(len(values) / max(blocks, 1))))))
+        pieces = _slices(len(values), max(_MANY_ROWS, ceil(len(values) / max(blocks, 1))))
+        for done, _ in enumerate(run(add, pieces), 1):
+            yield done / len(pieces)
 
     def _by_walking(
         self,
