@@ -254,3 +254,21 @@ def test_habits_from_captum_work_or_get_advice():
         unmask.explain(network, x)
     with pytest.raises(unmask.ModelError, match=r"pass its pathlib\.Path"):
         unmask.explain((network, lambda image: image.convert("RGB")), "photos/cat.JPG")
+
+
+def test_a_lone_channel_is_not_taken_for_a_batch_by_a_network_that_flattens_anything():
+    class Digits(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.convolution, self.head = torch.nn.Conv2d(1, 2, 3), torch.nn.Linear(32, 3)
+
+        def forward(self, x):
+            return self.head(self.convolution(x).relu().view(-1, 32))
+
+    network, x = Digits(), torch.linspace(-1, 1, 36).view(1, 6, 6)
+    assert unmask.explain(network, x).values == pytest.approx(unmask.explain(network, x[None]).values)
+
+
+def test_a_dict_of_tensors_gets_advice():
+    with pytest.raises(unmask.InputError, match="not a dict of several"):
+        unmask.explain(torch.nn.Linear(3, 2), {"input_ids": torch.ones(1, 3), "attention_mask": torch.ones(1, 3)})

@@ -181,3 +181,19 @@ def test_what_is_no_text_classifier_is_refused(device, tmp_path):
     for form, cause in causes:
         with pytest.raises(unmask.UnmaskError, match=cause):
             unmask.explain(form, TEXT)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_traced_module_gets_the_arguments_that_it_names():
+    class Mean(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = torch.nn.Embedding(12, 3)
+
+        def forward(self, input_ids, attention_mask):
+            return (self.table(input_ids) * attention_mask[..., None]).sum(1)
+
+    plain, tokenizer = Mean(), build("bert", "cpu")[1]
+    traced = torch.jit.trace(plain, (torch.ones(2, 5, dtype=torch.long),) * 2)
+    found, expected = (unmask.explain((own, tokenizer), TEXT).values for own in (traced, plain))
+    assert found == pytest.approx(expected, abs=1e-5)

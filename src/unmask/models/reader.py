@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import regex
@@ -34,7 +34,7 @@ class Reader:
         module: Any = network.module
         self.module, config = module, getattr(module, "config", None)
         self.name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or network.name
-        self.takes = set(inspect.signature(module.forward).parameters)
+        self.takes = _arguments(module, tokenizer)
         self.window = min(tokenizer.model_max_length, _positions(module), _NO_WINDOW)
         # Decoders read their answer off the last token that is not padding, so they must know which that is.
         self.pad = getattr(config, "pad_token_id", tokenizer.pad_token_id)
@@ -96,6 +96,17 @@ class Reader:
             halves = self.module.get_encoder(), self.module.get_decoder()
             return RereadSurface(forward, [half.get_input_embeddings() for half in halves], given)
         return self.network.embedding_surface(forward, given, self.one_at_a_time)
+
+
+def _arguments(module: Any, tokenizer: Any) -> set[str]:
+    """A user's forward(**inputs) is meant for all that the tokenizer gives. Hugging Face's own name what they read."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return {argument.name for argument in cast(Any, module.forward).schema.arguments}
+    parameters = inspect.signature(module.forward).parameters
+    kinds = {own.kind.name for own in parameters.values()}
+    by_name = "input_ids" in parameters or kinds <= {"VAR_KEYWORD", "VAR_POSITIONAL"}
+    passes_on = "VAR_KEYWORD" in kinds and by_name and not type(module).__module__.startswith("transformers.")
+    return {*parameters, *(tokenizer.model_input_names if passes_on else ())}
 
 
 def _positions(module: torch.nn.Module) -> int:

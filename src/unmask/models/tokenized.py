@@ -1,6 +1,5 @@
 """A network behind a Hugging Face tokenizer."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -20,18 +19,6 @@ _WASTE = 48  # tokens of padding that cost about as much as starting another bat
 _TRIAL_PADDING = 7  # tokens
 
 
-def _passes_keywords_on(module: torch.nn.Module) -> bool:
-    """A user's forward(**inputs) is meant for all that the tokenizer gives. Hugging Face's own name what they read."""
-    if isinstance(module, torch.jit.ScriptModule) or type(module).__module__.startswith("transformers."):
-        return False
-    parameters = inspect.signature(module.forward).parameters
-    keywords = any(own.kind is own.VAR_KEYWORD for own in parameters.values())
-    by_name = "input_ids" in parameters or all(
-        own.kind in (own.VAR_KEYWORD, own.VAR_POSITIONAL) for own in parameters.values()
-    )
-    return keywords and by_name
-
-
 class Tokenized(Model):
     reads_text = True
     reads_pairs = True
@@ -43,8 +30,6 @@ class Tokenized(Model):
         if type(model.module).__module__.startswith("transformers.") and not model.named("ForSequenceClassification"):
             raise refusal(f"{model.name} is not a text classifier.", model.name)
         self._reader = reader = Reader(model, tokenizer)
-        if _passes_keywords_on(model.module):
-            reader.takes |= set(tokenizer.model_input_names)
         self.name, self.output, self.labels = reader.name, model.output, model.labels
         self._takes, self._window, self._pad = reader.takes, reader.window, reader.pad
         self._pads = "attention_mask" in self._takes and self._pad is not None and tokenizer.padding_side == "right"

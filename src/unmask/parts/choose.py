@@ -51,6 +51,11 @@ def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
     if model.reads_text:
         forms = "one string" + " or a pair of them" * model.reads_pairs
         raise InputError(f"{model.name} reads text. Pass {forms}, not a {type(x).__name__}.")
+    if isinstance(x, Mapping) and not model.schema and any(getattr(own, "ndim", 0) > 1 for own in x.values()):
+        raise InputError(
+            f"{model.name} is called with one array, not a dict of several. For a text, pass (model, tokenizer) and "
+            "the text. Otherwise wrap the model in a module that takes the array to explain and holds the others."
+        )
     if _as_table(model, x, background, parts):
         return table_parts(model, _untorch(x), _untorch(background), parts)
     return _tensor_parts(model, x, background, parts)
@@ -101,10 +106,11 @@ def _tensor_parts(model: Model, x: Any, background: Any, parts: Any) -> Parts:
         parts = parts[0]
     if rows is not None and rows.shape[1:] == array.shape[1:] and len(rows) > 1:
         return TensorParts(array[0], rows, parts, convert)
-    try:
-        outputs_of(model, model.predict, TensorParts(array[0], None, np.array([0]), convert).original(), 1)
+    twice = TensorParts(array[0], None, np.array([0]), convert).build(np.ones((2, 1), bool), np.zeros(2, int))
+    try:  # a layer may take a batch of one for the channel that it misses
+        outputs_of(model, model.predict, twice, 2)
     except ModelError:
         return TensorParts(array, rows, parts, convert)
     unbatched = TensorParts(array[0], rows, parts, convert)
-    unbatched.calls = 1
+    unbatched.calls = 2
     return unbatched
