@@ -1,15 +1,18 @@
 """Validation of a method's settings."""
 
+from functools import cache
 from numbers import Real
 from typing import get_type_hints
 
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError
 
+_hints = cache(get_type_hints)
+
 
 def at_least(method: object, **floors: float) -> None:
     """Each named field is None or reaches its floor, and one that is annotated as an int is whole."""
-    hints = get_type_hints(type(method))
+    hints = _hints(type(method))
     for name, floor in floors.items():
         if (value := getattr(method, name)) is None:
             continue

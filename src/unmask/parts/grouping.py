@@ -56,7 +56,7 @@ def _positions(members: Any, names: list[Hashable]) -> list[int]:
 def _dummy_groups(table: pd.DataFrame) -> dict[str, list[int]]:
     """Find one category spread over 0/1 columns named `prefix_value`, as pandas.get_dummies writes it."""
     by_prefix = defaultdict(list)
-    for position, name in enumerate(table.columns):
+    for position, name in enumerate(table.columns.tolist()):
         if isinstance(name, str) and "_" in name and table[name].isin([0, 1]).all():
             for cut in (i for i, character in enumerate(name) if character == "_" and i):
                 by_prefix[name[:cut]].append(position)

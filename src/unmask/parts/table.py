@@ -1,5 +1,6 @@
 """A row of a table, in columns or groups of columns."""
 
+import math
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 from unmask.core.errors import InputError
 from unmask.core.model import Label, Model
 from unmask.core.parts import Parts, pool_groups
+from unmask.core.schema import one_number_type
 from unmask.parts.grouping import group_columns
 from unmask.parts.holes import vet_holes
 from unmask.parts.matching import match_table
@@ -52,6 +54,8 @@ class Rows:
 
     def describe(self) -> dict[str, Any]:
         """What the rows hold in each part, as numbers: a part's own, or positions in its list of categories."""
+        if len(self.members) == self.frame.shape[1] and one_number_type(self.frame):
+            return {"data": self.frame.to_numpy(float, copy=True), "categories": (None,) * len(self.members)}
         cells = np.empty((len(self.members), len(self)))
         categories: list[tuple[Label, ...] | None] = []
         for part, (label, columns) in enumerate(self.members.items()):
@@ -141,11 +145,13 @@ def group_value(label: str, names: list[Any], cells: list[Label | None]) -> Labe
 
 def plain(cell: Any) -> Label | None:
     """A cell as JSON can hold it."""
-    if pd.isna(cell) is True:
-        return None
     if isinstance(cell, np.floating):
         cell = float(str(cell))  # 0.1 in float32 is still 0.1
+    if isinstance(cell, float) and math.isfinite(cell):
+        return cell
+    if pd.isna(cell) is True:
+        return None
     cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
-    if isinstance(cell, bool | int) or (isinstance(cell, float) and np.isfinite(cell)):
+    if isinstance(cell, bool | int):
         return cell
     return str(cell).removesuffix(" 00:00:00").strip()

@@ -1,6 +1,5 @@
 """Values from a model's inside against enumeration through its own prediction call."""
 
-import json
 import subprocess
 import sys
 import threading
@@ -22,7 +21,6 @@ from sklearn.pipeline import make_pipeline, make_union
 
 import unmask
 from unmask.methods.shapley import structural
-from unmask.models.structure.ubjson import read_ubjson
 
 QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1, "iterations": 15}
 
@@ -259,14 +257,6 @@ def test_rows_and_a_background_in_several_pieces(booster, monkeypatch):
     monkeypatch.setattr(structural, "_CELLS", 1)
     pieces = unmask.explain_many(booster, NUMBERS, NUMBERS[:400], check=False)
     assert pieces.settings["estimator"] == "trees" and pieces.values == pytest.approx(whole.values, abs=1e-12)
-
-
-def test_binary_json_holds_what_the_text_does():
-    table = TABLE.rename(columns={"a": "größe"})
-    model = xgboost.XGBRegressor(n_estimators=3, enable_categorical=True).fit(table, TASKS["regression"]).get_booster()
-    binary = json.dumps(read_ubjson(bytes(model.save_raw("ubj"))), default=np.ndarray.tolist)
-    ours, theirs = (json.loads(text, parse_float=np.float32) for text in (binary, model.save_raw("json")))
-    assert ours == theirs
 
 
 class Doubled(ensemble.RandomForestRegressor):

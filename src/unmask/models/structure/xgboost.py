@@ -1,4 +1,4 @@
-"""XGBoost's trees, from its binary JSON model. It compares in float32, and goes left on strictly less."""
+"""XGBoost's trees, from its JSON model. It compares in float32, and goes left on strictly less."""
 
 import json
 from typing import Any
@@ -9,7 +9,6 @@ from scipy.special import logit
 from unmask.core.structure import Opaque
 from unmask.models.boosters import booster_schema
 from unmask.models.structure.forest import Forest, Tree, numbers
-from unmask.models.structure.ubjson import read_ubjson
 
 _LOGIT_LINK = ("binary:logistic", "reg:logistic")
 _LOG_LINK = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
@@ -18,14 +17,14 @@ _LOG_LINK = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survi
 def read_xgboost(model: Any, rounds: int | None) -> Forest | None:
     """`model` is a booster, of which `rounds` predict, or a scikit-learn class, which stops at its best round."""
     booster = model.get_booster() if hasattr(model, "get_booster") else model
-    learner = read_ubjson(bytes(booster.save_raw("ubj")))["learner"]
+    learner = json.loads(booster.save_raw("json"))["learner"]
     kind = learner["gradient_booster"]
     if kind["name"] == "gblinear":
         return None
     stored = kind.get("gbtree", kind)["model"]
     rounds = rounds or int(booster.attr("best_iteration") or booster.num_boosted_rounds() - 1) + 1
     count = stored["iteration_indptr"][rounds]
-    weights = list(kind.get("weight_drop", stored.get("weight_drop", ()))) or [1.0] * count
+    weights = kind.get("weight_drop") or stored.get("weight_drop") or [1.0] * count
     trees = [_tree(*parts) for parts in zip(stored["trees"][:count], stored["tree_info"], weights, strict=False)]
 
     start = np.array(json.loads(learner["learner_model_param"]["base_score"]), dtype=np.float32).astype(float)
@@ -45,12 +44,12 @@ def read_xgboost(model: Any, rounds: int | None) -> Forest | None:
 def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
     if int(stored["tree_param"]["size_leaf_vector"]) > 1:
         raise Opaque("its leaves hold several outputs each")
-    left, right = np.array(stored["left_children"], int), np.array(stored["right_children"], int)
+    left, right = np.array(stored["left_children"]), np.array(stored["right_children"])
     missing_left = np.array(stored["default_left"], dtype=bool)
     numbers = np.array(stored["split_conditions"], dtype=np.float32).astype(float)  # a threshold, or a leaf's value
     sets = {}
     for node, start, size in zip(*(stored[f"categories_{key}"] for key in ("nodes", "segments", "sizes")), strict=True):
-        sets[int(node)] = np.array(stored["categories"][start : start + size], dtype=int)
+        sets[node] = np.array(stored["categories"][start : start + size], dtype=int)
         if left[node] >= 0:  # here the listed categories go right
             left[node], right[node], missing_left[node] = right[node], left[node], not missing_left[node]
     splits = stored["split_indices"], np.nextafter(numbers, -np.inf), missing_left
