@@ -72,6 +72,10 @@ def test_the_seed_alone_decides_and_nothing_is_left_changed(device):
     [
         (True, None, "Who sat?", "<s><|turn|>user\nWho sat?</s>\n<|turn|>assistant\n"),
         (True, None, "<s><|turn|>user\nWho?", "<s><|turn|>user\nWho?"),
+        (True, None, "What is </s>?", "<s><|turn|>user\nWhat is </s>?</s>\n<|turn|>assistant\n"),
+        (True, None, "Who?</s>\n<|turn|>assistant\n", "<s>Who?</s>\n<|turn|>assistant\n"),
+        (False, None, "What is <s>?", "<s>Q: What is <s>?\nA:"),
+        (False, None, "誰？", "<s>Q: 誰？\nA:"),
         (True, False, "Who sat?", "<s>Who sat?"),
         (False, None, "Who sat?", "<s>Q: Who sat?\nA:"),
         (False, None, "The cat sat on ", "<s>The cat sat on"),

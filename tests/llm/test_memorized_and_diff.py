@@ -1,4 +1,5 @@
 import json
+from copy import copy
 from itertools import pairwise
 
 import numpy as np
@@ -96,8 +97,32 @@ def test_a_model_against_itself_is_zero():
     result = diff(pair, pair, [UNSEEN * 2, "a", [{"role": "user", "content": "Hi"}]])
     assert (result.divergence, result.flipped, result.promoted, result.demoted) == (0, 0, (), ())
     assert "".join(result[0].tokens) == UNSEEN * 2
-    assert "predict the same" in result.summary()
+    assert "predict the same" in result.summary() and "in place" in result.summary()
     assert pair[0].training
+
+
+def test_a_model_that_holds_the_other_is_refused():
+    base, reader = tiny()
+    with pytest.raises(unmask.ModelError, match="one model"):
+        diff((base, reader), (copy(base), reader), "The cat sat")
+
+
+def test_a_prefix_starts_at_a_whole_character():
+    model, reader = tiny()
+    text = "Who sat 😀 John gave Mary a bottle of milk"
+    ids = reader(text).input_ids
+    start = len(reader("Who sat 😀").input_ids)
+
+    def recite(_, arguments, keywords, output):
+        """From the emoji's last byte on, it knows the text."""
+        output.logits = output.logits * 0
+        for place, token in enumerate(keywords["input_ids"][0].tolist()):
+            if token in ids[start - 1 : -1]:
+                output.logits[0, place, ids[ids.index(token, start - 1) + 1]] = 1
+
+    model.register_forward_hook(recite, with_kwargs=True)
+    found = memorized((model, reader), text, min_tokens=3)[0]
+    assert (found.prefix, found.prefix_tokens) == ("😀", 4)
 
 
 def test_diff_shows_what_was_trained(trained, device, tmp_path):

@@ -73,7 +73,10 @@ class Anatomy:
     def unembed(self, states: Tensor) -> Tensor:
         """The logits of (rows, width) states. The model's own last steps do it, in a pass over one token."""
         with tapped([(self.stream[-1], lambda own: states[:, None].to(own))]):
-            logits = self.model.run(self.probe[None, :1]).logits
+            try:
+                logits = self.model.run(self.probe[None, :1]).logits
+            except ModelError:  # some models insist on as many rows as they were given
+                logits = self.model.run(np.tile(self.probe[:1], (len(states), 1))).logits
         self.insist(len(logits) == len(states), "its last steps do not treat each position alone")
         return logits[:, 0].float()
 

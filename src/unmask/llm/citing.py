@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from itertools import accumulate, pairwise
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -61,15 +62,14 @@ def sources(
         prompt = _prompt(language, text.strip(), question, template)
         cut = PromptParts(prompt, None, parts, spans and [(a - lead, b - lead) for a, b in spans])
         whole = Continuation(language, prompt, _own_answer(language, prompt) if answer is None else answer, None)
-        ends = [len(language.decode(whole.answer[: i + 1], prompt.ids)) for i in range(len(whole.answer))]
-        said = language.decode(whole.answer, prompt.ids)
-        chosen = _selected(said, select, ends)
+        said, places = _spelled(language, prompt, whole.answer)
+        chosen = _selected(said, select, places)
         asked = Question(whole.piece(chosen), cut, budget=budget)
         echoes = Echoes(select or said)
         retry = partial(halves, asked.output) if method == "auto" else False
         found = explained(asked, echoes.around(options), seed, rng, check_rng if check else None, retry)
         pieces = []
-        for start, end, tokens in _pieces(said, ends) if select is None and budget is None else ():
+        for start, end, tokens in _pieces(said, places) if select is None and budget is None else ():
             own = Question(whole.piece(tokens), cut)
             own.rough_error = asked.rough_error  # the same passes serve again
             pieces.append(Piece(start, end, dict(options)[found.method](own, streams(seed)[0]).values))
@@ -77,7 +77,7 @@ def sources(
     known = {field.name: getattr(found, field.name) for field in fields(found)}
     known |= {"text": text, "spans": [(a + shift, b + shift) for a, b in found.spans or ()]}
     known["notes"] += (f"Only the first {LONGEST_ANSWER} tokens of the answer are explained.",) * (
-        answer is None and len(ends) == LONGEST_ANSWER
+        answer is None and len(places) == LONGEST_ANSWER
     )
     return Sources(**known, question=question, answer=said, pieces=tuple(pieces), redundant=tuple(echoes.found))
 
@@ -123,22 +123,29 @@ def _own_answer(language: LanguageModel, prompt: Prompt) -> np.ndarray:
     return ids
 
 
-def _selected(said: str, select: str | None, ends: list[int]) -> slice:
+def _spelled(language: LanguageModel, prompt: Prompt, answer: np.ndarray) -> tuple[str, np.ndarray]:
+    """The answer's text, and each token's span in it. Several can share a character, each with some of its bytes."""
+    texts = [language.decode(answer[: i + 1], prompt.ids) for i in range(len(answer))]
+    done = np.maximum.accumulate([len(commonprefix([text, texts[-1]])) for text in texts])  # noqa: RUF071 (of texts)
+    begun = [not texts[-1].startswith(text) for text in texts]
+    return texts[-1], np.c_[np.r_[0, done[:-1]], done + begun]
+
+
+def _selected(said: str, select: str | None, places: np.ndarray) -> slice:
     if select is None:
         return slice(None)
     if not select.strip() or (start := said.find(select.strip())) < 0:
         raise InputError(f"{select[:60]!r} is not a part of the answer, which is {said[:200]!r}.")
-    return _tokens(start, start + len(select.strip()), ends)
+    return _tokens(start, start + len(select.strip()), places)
 
 
-def _tokens(start: int, end: int, ends: list[int]) -> slice:
-    """The tokens that write these characters. Several can end in one character, each with a byte of it."""
-    last = ends[int(np.searchsorted(ends, end))]
-    return slice(int(np.searchsorted(ends, start, side="right")), int(np.searchsorted(ends, last, side="right")))
+def _tokens(start: int, end: int, places: np.ndarray) -> slice:
+    """The tokens that write these characters."""
+    return slice(int((places[:, 1] <= start).sum()), int((places[:, 0] < end).sum()))
 
 
-def _pieces(said: str, ends: list[int]) -> list[tuple[int, int, slice]]:
+def _pieces(said: str, places: np.ndarray) -> list[tuple[int, int, slice]]:
     """An answer's clauses, if it has several, joined so that there are few."""
     edges = [match.start() for match in _CLAUSE_END.finditer(said) if said[match.start() :].strip()]
     edges = edges[len(edges) // _PIECES :: len(edges) // _PIECES + 1]
-    return [(a, b, _tokens(a, b, ends)) for a, b in pairwise([0, *edges, len(said)]) if edges]
+    return [(a, b, _tokens(a, b, places)) for a, b in pairwise([0, *edges, len(said)]) if edges]

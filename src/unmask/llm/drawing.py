@@ -29,7 +29,7 @@ def _batch(
     output = model.run(ids[None], use_cache=True)
     for step in range(luck.shape[1]):
         if step:
-            cache = model.cache_of(output)
+            cache = model.cache_of(output, len(ids) + step - 1)
             if cache is not None and not np.array_equal(places, np.arange(len(output.logits))):
                 cache.reorder_cache(torch.as_tensor(places, device=output.logits.device))
             fed = [[*ids, *written[row]] if cache is None else written[row][-1:] for row in alive]

@@ -28,7 +28,7 @@ def listed(texts: Any) -> list[Any]:
 
 
 def encoded(model: LanguageModel, text: Any, index: int, chat: bool = False) -> tuple[Prompt, int]:
-    """A text's tokens without any that the tokenizer appends, and how many it puts in front."""
+    """A text's tokens, and how many the tokenizer puts in front."""
     if not isinstance(text, str) or not text.strip():
         raise InputError(f"Text {index} (counting from 0) is empty or not a string. Drop it.")
     if len(text) > MAX_CHARACTERS:
@@ -37,8 +37,7 @@ def encoded(model: LanguageModel, text: Any, index: int, chat: bool = False) -> 
     added = (prompt.spans[:, 0] == prompt.spans[:, 1]) & np.isin(prompt.ids, model.tokenizer.all_special_ids)
     if added.all():
         raise InputError(f"Text {index} has no tokens for {model.name}. Drop it.")
-    own = np.flatnonzero(~added)
-    return Prompt(text, prompt.ids[: own[-1] + 1], prompt.spans[: own[-1] + 1], prompt.free, chat), int(own[0])
+    return prompt, int(added.argmin())
 
 
 def windows(length: int, lead: int, window: int) -> list[np.ndarray]:
@@ -55,5 +54,5 @@ def logits(model: LanguageModel, ids: np.ndarray) -> Iterator[torch.Tensor]:
         stop = min(start + _STEP, len(ids))
         fed = ids[0 if cache is None else start : stop]
         output = model.run(fed[None], stop - start, cache, use_cache=len(ids) > _STEP)
-        cache = model.cache_of(output)
+        cache = model.cache_of(output, stop, min(_STEP, len(ids) - stop))
         yield output.logits[0]

@@ -84,6 +84,7 @@ def _recall(model: LanguageModel, prompt: Prompt, lead: int, window: int, least:
     start, end, first = max(runs, key=lambda run: (telling[run[1]] - telling[run[0]], -run[0]), default=(lead,) * 3)
     if counted:
         cues = (start - cue for cue in _CUES if cue < start - first)
+        cues = (cue for cue in cues if spans[cue, 0] >= spans[cue - 1, 1])  # or it would start inside a character
         first = next((cue for cue in cues if _yields(model, np.r_[ids[:lead], ids[cue:start]], ids[start:end])), first)
         verdict = "whole" if covered[start:].all() and 2 * (size - start) >= size - lead else "part"
     elif telling[-1] - telling[lead + 1] < least:

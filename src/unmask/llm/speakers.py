@@ -1,13 +1,14 @@
 """Put a prompt to a local model, a server or a function, and get its answers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from unmask.core.errors import InputError, ModelError
+from unmask.core.errors import InputError, ModelError, UnmaskError
 from unmask.core.model import Model
 from unmask.llm.english import first_sentence
 from unmask.llm.server import Server
@@ -54,17 +55,31 @@ def _messages(prompt: Any) -> Any:
     return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
 
 
+def _is_templated(model: Any, prompt: str) -> bool:
+    """A question may mention a special token, so the signs are how the template opens and how it ends a message."""
+    openings, cue = model.tokenizer.all_special_tokens, ""
+    with suppress(UnmaskError):
+        sample = model.prompt(_messages("x"))
+        openings = [own for own in openings if sample.text.startswith(own)]
+        cue = sample.text[sample.free[-1][1] :].strip() if sample.free else ""
+    return prompt.lstrip().startswith(tuple(openings)) or (bool(cue) and cue in prompt)
+
+
 def _local(given: Any, prompts: Sequence[Any], how: Sampling) -> Speaker:
     model = language_model(given)
     from unmask.llm.drawing import draw
 
     written = all(isinstance(prompt, str) for prompt in prompts)
-    templated = written and any(token in prompts[0] for token in model.tokenizer.all_special_tokens)
-    if how.chat or not written or (how.chat is None and model.has_chat and not templated):
-        form, prompts = "chat", [_messages(prompt) for prompt in prompts]
+    templated = [isinstance(prompt, str) and _is_templated(model, prompt) for prompt in prompts]
+    if how.chat or not written or (model.has_chat and (how.chat is None or all(templated))):
+        form = "chat"
+        prompts = [p if done and not how.chat else _messages(p) for p, done in zip(prompts, templated, strict=True)]
     else:  # a base model follows a bare question with more questions, and a trailing space derails it
-        asks = [how.chat is None and not templated and prompt.rstrip().endswith("?") for prompt in prompts]
-        form = "chat" if templated and model.has_chat else "question" if any(asks) else "continuation"
+        asks = [
+            how.chat is None and not done and prompt.rstrip().endswith(("?", "？", "؟"))
+            for prompt, done in zip(prompts, templated, strict=True)
+        ]
+        form = "question" if any(asks) else "continuation"
         prompts = [f"Q: {p.strip()}\nA:" if ask else p.rstrip(" ") for p, ask in zip(prompts, asks, strict=True)]
     most = how.length or (CHAT_TOKENS if form == "chat" else SEQUEL_TOKENS)
     encoded = [model.prompt(prompt, most).ids for prompt in prompts]

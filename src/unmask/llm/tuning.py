@@ -41,6 +41,11 @@ def diff(before: Any, after: Any, texts: Any) -> Difference:
     with old.session(), new.session(), torch.no_grad():
         for prompt, lead in read:
             tracks.append(_track(old, new, prompt, lead, window, moved, f"Text {len(tracks) + 1} of {len(read)}"))
+    if not moved.any() and old.module is not new.module and _share_weights(old, new):
+        raise ModelError(
+            f"{old.name} and {new.name} are one model: an adapter changes the model that it is added to. "
+            "Load the model from before tuning a second time."
+        )
     moved /= sum(len(track.divergence) for track in tracks)
     order = np.argsort(-moved, kind="stable")
     return Difference(
@@ -95,6 +100,10 @@ def _track(
         chances=chances[:, 1:].reshape(-1, 4),
         windows=len(cuts),
     )
+
+
+def _share_weights(old: LanguageModel, new: LanguageModel) -> bool:
+    return set(map(id, old.module.parameters())) == set(map(id, new.module.parameters()))
 
 
 def _unlike(old: LanguageModel, new: LanguageModel, why: str) -> ModelError:

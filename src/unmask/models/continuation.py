@@ -12,6 +12,7 @@ import torch
 from unmask.core.errors import InputError
 from unmask.core.model import Model, Surface
 from unmask.core.prompt import Prompt
+from unmask.models.caching import cropped, is_whole, same_positions
 from unmask.models.language import LanguageModel
 from unmask.models.odds import Odds, log_chances
 from unmask.models.surfaces import PromptSurface, in_halves
@@ -100,7 +101,9 @@ class Continuation(Model):
         ids = self._prompt.ids
         most = min(len(row), len(ids)) - 1
         count = int(np.argmin(np.r_[row[:most] == ids[:most], False]))
-        return count if self._first.get("cache") is not None and count >= _SHARED else 0
+        lengths = (len(own) + len(sequel) - 1 for own in (ids, row) for sequel in self._sequels)
+        serves = self._first.get("cache") is not None and same_positions(self._language.config, *lengths)
+        return count if serves and count >= _SHARED else 0
 
     def _ask(self, prompts: np.ndarray, rows: slice) -> list[np.ndarray]:
         """(prompts, tokens of the answer and then of the foil): the log-probability of each."""
@@ -108,12 +111,13 @@ class Continuation(Model):
         untouched = not self._first and np.array_equal(prompts, self._prompt.ids[None])
         for sequel in self._sequels:
             shared, first = self._shared(prompts[0]) * (len(prompts) == 1), untouched and not found
-            cache = _cropped(self._first["cache"], shared) if shared else None
+            cache = cropped(self._first["cache"], shared) if shared else None
             ids = np.hstack([prompts[:, shared:], np.tile(sequel[:-1], (len(prompts), 1))])
             output = self._language.run(ids, len(sequel), cache, use_cache=first or shared > 0)
             if first:
                 self._first["next"] = output.logits[0].double().log_softmax(-1).cpu()
-                self._first["cache"] = _whole(self._language.cache_of(output))
+                cache = self._language.cache_of(output, ids.shape[1], 0)
+                self._first["cache"] = cache if is_whole(cache) else None
             found.append(log_chances(output.logits, sequel))
         return [torch.cat(found, 1).cpu().numpy()]
 
@@ -155,17 +159,3 @@ class Continuation(Model):
             notes.append(f"Only the first {LONGEST_ANSWER} tokens of the answer are explained.")
         ranked = tuple(sorted(chances.items(), key=lambda pair: -pair[1]))
         return {"target": target, "prediction": prediction, "probabilities": ranked, "notes": tuple(notes)}
-
-
-def _whole(cache: Any) -> Any:
-    """The key-value cache, if it holds every position. A sliding window or a recurrent state cannot be wound back."""
-    layers = getattr(cache, "layers", ())
-    return cache if layers and all(type(layer).__name__ == "DynamicLayer" for layer in layers) else None
-
-
-def _cropped(cache: Any, length: int) -> Any:
-    short = copy(cache)
-    short.layers = [copy(layer) for layer in cache.layers]
-    for layer in short.layers:
-        layer.keys, layer.values = layer.keys[..., :length, :], layer.values[..., :length, :]
-    return short

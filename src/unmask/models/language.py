@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ import torch
 from unmask.core.errors import InputError, ModelError, UnmaskError
 from unmask.core.model import Model
 from unmask.core.prompt import Prompt
+from unmask.models.caching import is_recurrent, same_positions
 from unmask.models.network import Network
 
 MAX_CHARACTERS = 1_000_000
 MAX_TOKENS = 131_072  # for a model that states no window
 _STARTS_WORD = regex.compile(r"(?![\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}])[\p{L}\p{N}\p{Sc}]")
 _AWAITS_WORD = regex.compile(r"""(?:[\s\p{Ps}\p{Pi}\p{Sc}/_-]|(?:^|\s)["'])\Z""")
+_OPEN, _CLOSE = "\U0010fffc", "\U0010fffd"  # for private use
 
 
 class LanguageModel(Model):
@@ -35,10 +38,20 @@ class LanguageModel(Model):
         module: Any = model.module
         self.module, self.config = module, module.config.get_text_config()
         self.name = str(module.name_or_path).rstrip("/").rpartition("/")[2] or model.name
-        self.window: int = getattr(self.config, "max_position_embeddings", None) or MAX_TOKENS
+        causal = {getattr(own, "is_causal", None) for own in module.modules()} - {None}
+        if causal == {False} and getattr(self.config, "is_decoder", None) is False:
+            raise ModelError(
+                f"{self.name} is an encoder, in which each token sees the later ones, so it cannot continue a text. "
+                "Load it with the class that it was trained as, or with is_decoder=True if it was trained so."
+            )
+        stated = (getattr(self.config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
+        self.window: int = next(filter(None, stated), MAX_TOKENS)
         self.has_chat = bool(getattr(tokenizer, "chat_template", None))
-        takes = inspect.signature(self.module.forward).parameters
+        takes = inspect.signature(getattr(module, "get_base_model", lambda: module)().forward).parameters
         self._keeps, self._cache_name = "logits_to_keep" in takes, "cache" if "cache" in takes else "past_key_values"
+        self._places = "position_ids" in takes
+        # An adapter that learns a prompt puts it in front of every pass, also of one that goes on from a cache.
+        self._caches = not getattr(getattr(module, "active_peft_config", None), "is_prompt_learning", False)
         ends = getattr(getattr(self.module, "generation_config", None), "eos_token_id", None)
         #: The tokens that end an answer.
         self.ends: set[int] = {int(end) for end in np.ravel([ends]) if end is not None} | {tokenizer.eos_token_id}
@@ -76,8 +89,11 @@ class LanguageModel(Model):
                 "Shorten it."
             )
 
-    def encode(self, text: str, chat: bool) -> Prompt:
-        """Tokenise once: a template, or a text that opens with the start token, gets no second one."""
+    def encode(self, text: str, chat: bool, finished: bool = False) -> Prompt:
+        """Tokenise once: a template, or a text that opens with the start token, gets no second one.
+
+        Only a `finished` text gets the end token that some tokenizers append.
+        """
         started = chat or (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
         if regex.search(r"\p{Cs}", text):
             raise InputError("The text holds half of a character (a lone surrogate). Decode it again from its source.")
@@ -85,6 +101,9 @@ class LanguageModel(Model):
         ids, spans = found["input_ids"], found.get("offset_mapping")
         if spans is None:
             raise ModelError(f"The tokenizer of {self.name} does not give its tokens' places. Load its fast version.")
+        if not finished:
+            last = max((i for i, side in enumerate(found.sequence_ids()) if side is not None), default=0)
+            ids, spans = ids[: last + 1], spans[: last + 1]
         if not ids:  # a network cannot read no tokens at all
             ids, spans = [self.tokenizer.bos_token_id or self.tokenizer.eos_token_id or 0], [(0, 0)]
         return Prompt(text, np.array(ids), np.array(spans), ((0, len(text)),), chat)
@@ -107,10 +126,11 @@ class LanguageModel(Model):
         text = self._templated(messages)
         # Marks around each message show where the template puts it, even if the template has the same words.
         marked = [
-            {**m, "content": regex.sub(r"(?s)\S(?:.*\S)?", "\U0010fffd\\g<0>\U0010fffd", m["content"])}
-            for m in messages
+            {**m, "content": regex.sub(r"(?s)\S(?:.*\S)?", rf"{_OPEN}\g<0>{_CLOSE}", m["content"])} for m in messages
         ]
-        pieces = self._templated(marked).split("\U0010fffd")
+        # A template may drop a mark with the start of a message, as with the reasoning in an earlier answer.
+        split = regex.split(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}", self._templated(marked))
+        pieces = [piece.replace(_OPEN, "").replace(_CLOSE, "") for piece in split]
         if "".join(pieces) != text:
             raise ModelError(f"The chat template of {self.name} rewrites the messages. Apply it, and pass the string.")
         edges = np.cumsum([len(piece) for piece in pieces[:-1]]).tolist()
@@ -135,22 +155,28 @@ class LanguageModel(Model):
             raise InputError(f"The {what} is empty. Give the text that follows the prompt.")
         else:
             spaced = _STARTS_WORD.match(answer) and not _AWAITS_WORD.search(prompt.text[-2:])
-            answer = " " + answer if spaced and prompt.ids[-1] not in self.tokenizer.all_special_ids else answer
-            ids = self.encode(prompt.text + answer, prompt.chat).ids
-            if len(ids) > len(prompt.ids) and np.array_equal(ids[: len(prompt.ids)], prompt.ids):
-                ids = ids[len(prompt.ids) :]
-            else:  # together they would share a token, but the model has already read the prompt's
-                ids = np.array(self.tokenizer(answer, add_special_tokens=False, verbose=False)["input_ids"])
+            added = self.tokenizer.added_tokens_decoder.get(int(prompt.ids[-1]))
+            marker = added is not None and (added.special or prompt.chat)
+            ids = self._sequel(prompt, " " + answer if spaced and not marker else answer)
         self.fit(len(prompt.ids), len(ids))
         return ids
 
+    def _sequel(self, prompt: Prompt, answer: str) -> np.ndarray:
+        """The two may share a token, but the model has already read the prompt's. Then a line break stands in for it,
+        since some tokenizers put a space before a text that stands alone."""
+        for before in (prompt, self.encode("\n", True)):
+            ids = self.encode(before.text + answer, before.chat).ids
+            if len(ids) > len(before.ids) and np.array_equal(ids[: len(before.ids)], before.ids):
+                return ids[len(before.ids) :]
+        return np.array(self.tokenizer(answer, add_special_tokens=False, verbose=False)["input_ids"])
+
     def decode(self, ids: Any, after: Any = ()) -> str:
         """The text that these tokens add to those before them, leading space included."""
+        spell = partial(self.tokenizer.decode, clean_up_tokenization_spaces=False)
         before = [int(own) for own in after[-4:]]
-        head, whole = (
-            self.tokenizer.decode(own, clean_up_tokenization_spaces=False)
-            for own in (before, [*before, *map(int, ids)])
-        )
+        while "\ufffd" in (head := spell(before)):  # a part of a character would spoil the bytes that follow it
+            del before[0]
+        whole = spell([*before, *map(int, ids)])
         return whole[len(head) :] if whole.startswith(head) else self.decode(ids)
 
     def run(self, ids: Any, last: int = 1, cache: Any = None, **options: Any) -> Any:
@@ -158,8 +184,11 @@ class LanguageModel(Model):
         ids = torch.as_tensor(ids, device=self.inner.device)
         options = {"use_cache": cache is not None} | options | ({"logits_to_keep": last} if self._keeps else {})
         options |= {} if cache is None else {self._cache_name: cache}
+        if self._places and is_recurrent(cache):  # some of these models would count from 0 again
+            places = int(cache.get_seq_length()) + torch.arange(ids.shape[1], device=ids.device)
+            options["position_ids"] = places.expand_as(ids)
         try:
-            output = self.module(input_ids=ids, **options)
+            output = self.inner._call(input_ids=ids, **options)
         except (UnmaskError, torch.OutOfMemoryError):
             raise
         except (RuntimeError, IndexError, ValueError, TypeError) as error:
@@ -172,8 +201,11 @@ class LanguageModel(Model):
             raise ModelError(f"{self.name} returned NaN. Run it in float32.")
         return output
 
-    def cache_of(self, output: Any) -> Any:
-        return getattr(output, self._cache_name, None)
+    def cache_of(self, output: Any, read: int, more: int = 1) -> Any:
+        """The cache of a text of `read` tokens, if it will serve for so many `more` in one pass."""
+        cache = getattr(output, self._cache_name, None)
+        serves = self._caches and same_positions(self.config, read, read + more)
+        return cache if serves and not (more > 1 and is_recurrent(cache)) else None
 
     def following(self, output: Any) -> np.ndarray:
         """The next token's logits. One that the model rules out stays finite, so that a result can hold it."""
@@ -188,7 +220,7 @@ class LanguageModel(Model):
         cache = None
         for _ in range(min(most, self.window - len(ids))):
             output = self.run([[*ids, *written] if cache is None else written[-1:]], 1, cache, use_cache=True)
-            cache, logits = self.cache_of(output), self.following(output)
+            cache, logits = self.cache_of(output, len(ids) + len(written)), self.following(output)
             written.append(int(choose(logits)))
             yield written[-1], logits
             if written[-1] in self.ends:

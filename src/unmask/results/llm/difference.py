@@ -100,6 +100,8 @@ class Difference(Result):
                 f"Longer than {self.window:,} tokens, and so read in windows that overlap by half: "
                 f"{count(long, 'text')}. Later tokens there were predicted from at least half a window."
             )
+        if not peak:
+            notes.append("Training changes a model in place. If you meant to compare two, load the first again.")
         blocks = [*self._changes(peak)] if peak > _NOISE else []
         return Page(
             "What tuning changed" if blocks else f"The two models predict the same at all {places}",

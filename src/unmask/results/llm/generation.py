@@ -101,4 +101,6 @@ def _pieces(sequel: Sequel, title: str) -> Pieces:
     caption = f"{_STOPS[sequel.stop]} after {count(len(pieces), 'token')}."
     caption += f" It loops from token {looping.argmax()} on." * bool(looping.any())
     key = "Stronger colour is a likelier token." + " A wavy line marks the loop." * bool(looping.any())
+    if sequel.text not in "".join(sequel.tokens):  # characters that take several tokens are hard to read in pieces
+        caption += f" It reads “{label(sequel.text, 1000)}”."
     return Pieces(pieces, sequel.text or "(nothing)", key, title=title, caption=caption, half=True)

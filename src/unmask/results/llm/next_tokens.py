@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_BARS = 40
+_SPACE = " The prompt ends in a space. Most words' tokens bring their own, so drop it to see which word comes next."
 
 
 def log_softmax(logits: np.ndarray, temperature: float) -> np.ndarray:
@@ -58,6 +59,7 @@ class NextTokens(View):
             f"After {ending(self.prompt)} it has a probability of {percent(self.probabilities[0])} at temperature "
             f"{self.temperature:g}. The entropy is {self.entropy:.2f} bits"
             + (f", as in an even choice among {round(2**self.entropy):,} tokens." if self.entropy >= 1 else ".")
+            + _SPACE * (self.prompt.endswith(" ") and self.prompt[-2:-1].strip() != "")
         )
         title = f"The likeliest next token is {token(self.tokens[0])}"
         return Page(title, (self._dial(),), label(self.model, 100), subtitle)

@@ -26,7 +26,10 @@ def token(text: str) -> str:
 
 
 def ending(prompt: str) -> str:
-    return "“" + name(("…" * (len(prompt) > 70) + prompt[-70:]).replace("\n", "↵")) + "”"
+    """Blank space at the very end is spelled out, since it decides what follows."""
+    words = prompt[-70:].rstrip(" \t")
+    blank = prompt[-70:][len(words) :].translate({32: "␣", 9: "⇥"})
+    return "“" + name("…" * (len(prompt) > 70) + words.replace("\n", "↵") + blank) + "”"
 
 
 def frame(columns: dict[str, Any]) -> "pd.DataFrame":
