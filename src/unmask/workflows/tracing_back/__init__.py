@@ -159,7 +159,7 @@ def _show(
         if answers is not None:
             given, answer = said(answers[0][row]), said(answers[1][row])
         else:
-            given, answer = label(labels[0], 100) if labels is not None and isinstance(labels[0], str) else "", ""
+            given, answer = "" if labels is None or np.ndim(labels[0]) else label(labels[0], 100), ""
         words, cells = (text, ()) if isinstance(text, str) else ("", text)
         found.append(Shown(row, given, answer, words, picture, cells))  # type: ignore[arg-type]
     return tuple(found)

@@ -1,6 +1,7 @@
 """Read the checkpoints of TracIn, without running any file's code."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -38,14 +39,27 @@ def _read(path: Path) -> Any:
         ) from error
 
 
+def _adapter_names(module: torch.nn.Module) -> dict[str, str]:
+    """The weights of a PEFT adapter, by the names in its files, which leave out the adapter's own."""
+    adapter = getattr(module, "active_adapter", None)
+    if not isinstance(adapter, str):
+        return {}
+    own = re.compile(rf"(\.modules_to_save)?\.{re.escape(adapter)}(?=\.|$)")
+    return {own.sub("", name): name for name in module.state_dict() if own.search(name)}
+
+
 def load_into(module: torch.nn.Module, source: Any, place: int) -> None:
     state = _read(Path(source).expanduser()) if isinstance(source, str | os.PathLike) else source
     state = state.state_dict() if isinstance(state, torch.nn.Module) else state
     problem = "it is not a state dict"
     if isinstance(state, Mapping):
         state = next((state[key] for key in _WRAPPERS if isinstance(state.get(key), Mapping)), state)
+        adapted = _adapter_names(module)
+        alone = any(name in adapted for name in state)  # the weights under an adapter are frozen, and not saved
+        state = {adapted.get(name, name): own for name, own in state.items()}
         try:
             missing = module.load_state_dict(state, strict=False).missing_keys
+            missing = [name for name in missing if not alone or name in adapted.values()]
             own = module.state_dict()
             loaded = {own[name].data_ptr() for name in own if name in state}  # tied weights are saved once
             if not (lacking := [name for name in missing if own[name].data_ptr() not in loaded]):

@@ -59,6 +59,8 @@ class Examples:
             raise InputError(
                 f"The {what} data is read several times, so a generator will not do. Pass a list or Dataset."
             )
+        if isinstance(source, Mapping) and "input_ids" in source:
+            source = _tokenised(source)
         if hasattr(source, "collate_fn") and hasattr(source, "dataset"):
             self._from_loader(source)
         elif isinstance(source, str | pd.Series) or is_image(source) or hasattr(source, "detach"):
@@ -186,10 +188,12 @@ class Examples:
         return {row: batch for row, batch in enumerate(self.batches(1)) if row in wanted}
 
     def digest(self) -> str:
-        """Of the first examples, and of every label that is at hand. A Dataset's inputs may be augmented at random."""
-        inputs, labels = self.first()
-        known = (self.size, self.whole.labels, inputs) if self.whole else (len(self._rows or ()), labels)
-        return hashlib.sha256(_mark((*known, inputs if labels is None else None))).hexdigest()
+        """Of every example. A Dataset's labelled arrays and pictures may be augmented at random, and are left out."""
+        found = hashlib.sha256()
+        for inputs, labels in self.batches(FIRST):
+            texts = "input_ids" in inputs if isinstance(inputs, Mapping) else _wordy(inputs)
+            found.update(_mark((labels, inputs if self.whole or labels is None or texts else None)))
+        return found.hexdigest()
 
 
 def _mark(item: Any) -> bytes:
@@ -201,6 +205,13 @@ def _mark(item: Any) -> bytes:
         array = as_numpy(item)
         return ascii(array.tolist()).encode() if array.dtype == object else array.tobytes()
     return ascii(item).encode()
+
+
+def _tokenised(source: Mapping[str, Any]) -> list[Any]:
+    """A tokenizer's output, for one text or for many, as items. It may hold their labels."""
+    if count(source["input_ids"]) and not np.ndim(source["input_ids"][0]):
+        return [source]
+    return [{name: own[row] for name, own in source.items()} for row in range(count(source["input_ids"]))]
 
 
 def _wordy(labels: Any) -> bool:

@@ -135,8 +135,8 @@ class Feeder:
                 raise InputError(f"{model.name} reads token ids. For text, pass the pair (model, tokenizer).")
             sequences, starts = [], []
             for row, text in enumerate(_texts(inputs)):
-                prompt = model.encode(text, False)
-                sequel = [] if labels is None else model.continuation(prompt, str(labels[row])).tolist()
+                prompt = model.encode(text, False, finished=labels is None)
+                sequel = [] if labels is None else model.continuation(prompt, _sequel(labels[row])).tolist()
                 if len(prompt.ids) > model.window:
                     self.notes.append(f"Texts were cut to the model's window of {model.window:,} tokens.")
                 sequences.append([*prompt.ids[: model.window], *sequel])
@@ -144,20 +144,29 @@ class Feeder:
             ids, mask = _padded(sequences, 0)
             labels = np.where(np.arange(ids.shape[1]) < np.array(starts)[:, None], _IGNORED, ids)
         else:
-            ids = as_numpy(inputs["input_ids"] if isinstance(inputs, Mapping) else inputs)
+            ids = as_numpy(inputs.get("input_ids", ()) if isinstance(inputs, Mapping) else inputs)
+            if ids.ndim != 2 or ids.dtype.kind not in "iu":
+                raise InputError(
+                    "A language model's examples are texts, (prompts, continuations) or items with input_ids. "
+                    "Put messages through tokenizer.apply_chat_template first."
+                )
             mask = as_numpy(inputs.get("attention_mask", 1 + 0 * ids)) if isinstance(inputs, Mapping) else 1 + 0 * ids
             labels = ids if labels is None else as_numpy(labels)
             if labels.shape != ids.shape:
                 raise InputError("A language model's labels are its token ids, with -100 where there is no loss.")
         targets = np.where(mask[:, 1:] * mask[:, :-1], labels[:, 1:], _IGNORED)
-        return {"input_ids": ids, "attention_mask": mask}, torch.as_tensor(targets, device=self.network.device).long()
+        fed = {"input_ids": ids, "attention_mask": mask}
+        if hasattr(getattr(self.network.module, "config", None), "use_cache"):
+            fed["use_cache"] = np.array(False)  # a recurrent state is written in place, which spoils gradients
+        return fed, torch.as_tensor(targets, device=self.network.device).long()
 
     def __call__(self, batch: Batch) -> Fed:
         size, device = count(batch.inputs), self.network.device
         if self.writes:
             inputs, targets = self._tokens(batch)
             counted = targets != _IGNORED
-            logits = call(self.model, self.network.forward, inputs)[:, :-1][counted]
+            # Counted from the end, since an adapter may put tokens of its own in front.
+            logits = call(self.model, self.network.forward, inputs)[:, -1 - counted.shape[1] : -1][counted]
             fed = Fed(self.loss.scores(logits), targets[counted], counted.nonzero()[:, 0], size)
         else:
             scores = self.loss.scores(self._outputs(batch.inputs))
@@ -194,6 +203,12 @@ def _texts(inputs: list[Any]) -> list[str]:
     if wrong := [own for own in inputs if not isinstance(own, str)]:
         raise InputError(f"Among the texts is {str(wrong[0])[:40]!r}, which is not one. Fix it or leave it out.")
     return inputs
+
+
+def _sequel(label: Any) -> str:
+    if np.ndim(label) or pd.isna(label):
+        raise InputError(f"Among the continuations is {str(label)[:40]}, which is not a text. Fix it or leave it out.")
+    return str(label)
 
 
 def _padded(sequences: list[Any], filler: int) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from unmask.methods.influence.traces import Trace
 from unmask.models.network import Network
 from unmask.models.wrap import wrap
 from unmask.numerics.conjugate import conjugate_gradients
-from unmask.report.words import percent
+from unmask.report.words import number, percent
 from unmask.workflows.tracing_back.checkpoints import load_into, with_rates
 from unmask.workflows.tracing_back.estimate import Estimate, Request, limit_scores
 from unmask.workflows.tracing_back.examples import Examples, as_numpy
@@ -29,6 +29,7 @@ _DAMPING, _WHOLE_DAMPING = 0.1, 0.01  # of the mean curvature
 _QUERY_ELEMENTS = 2**28
 _MOST_FACTORS = 2**32  # numbers
 _TOLERANCE, _ITERATIONS = 1e-3, 100
+_MEASURED = 64  # texts on which a language model's scores are held against the most that they can be
 
 Directions = dict[str, torch.Tensor]
 
@@ -43,6 +44,8 @@ class Tracer:
         self._damping = 0.0
         #: The most directions that the true curvature can have: the free outputs of all training examples.
         self._rank = 0
+        #: The first texts' scores on themselves, and their loss had every token been guessed blindly.
+        self._claimed = self._blind = 0.0
         self.residual = 0.0
 
     def _weight(self, rows: slice, fed: Fed) -> Any:
@@ -86,6 +89,14 @@ class Tracer:
         """
         spectra = (own.spectrum for own in self._factors.values())
         return max(1.0, sum(float((own / (own + self._damping)).sum()) for own in spectra) / max(self._rank, 1))
+
+    def overshoot(self) -> float:
+        """How many times over a language model's first-order scores exceed what leaving a text out can cost.
+
+        An unlikely token has a full slope and hardly any curvature, so with few texts the step runs far past the range
+        in which the loss is quadratic. Yet a model that never saw a text does no worse on it than a blind guess.
+        """
+        return max(1.0, self._claimed / self._inflation() / self._blind) if self._blind else 1.0
 
     def _solve(self, directions: Directions) -> Directions:
         """Conjugate gradients on the true Gauss-Newton matrix, with the factors as the preconditioner."""
@@ -147,26 +158,32 @@ class Tracer:
 
     def _sweep(self, directions: Directions, own: bool) -> tuple[np.ndarray, np.ndarray]:
         scores, selves, self._rank = [], [], 0
+        unmeasured = self.feeder.writes and bool(self._factors) and not self._blind
         asked = len(next(iter(directions.values()), ()))
         for rows, fed, puller in self.gradients.over(self.train, "Scoring the training examples"):
             slope = self.feeder.loss.slope(fed.scores.detach(), fed.targets)
             self._rank += slope.numel() - len(slope) * (self.feeder.loss.kind == "softmax")
             dots, norms = slope.new_zeros(asked, fed.size), slope.new_zeros(fed.size)
+            measured = max(0, _MEASURED - rows.start) * unmeasured
             for name, trace in puller(slope):
                 if name in directions:
                     dots += trace.dots(directions[name])
-                if own and (name in self._factors or not self._factors):
+                if (own or measured) and (name in self._factors or not self._factors):
                     norms += self._factors[name].own(trace, self._damping) if self._factors else trace.norms()
             weights = 1.0 if self._weights is None else self._weights[rows]
             scores.append(as_numpy(dots) * weights)
             selves.append(as_numpy(norms) * weights)
+            if measured:
+                self._claimed += float(selves[-1][:measured].sum())
+                self._blind += int((fed.owners < measured).sum()) * np.log(slope.shape[1])
         return np.hstack(scores), np.concatenate(selves)
 
     def scores(self, test: Examples | None) -> tuple[np.ndarray, np.ndarray]:
         chunks = self._queries(test) if test else iter([{}])
         found = [self._sweep(own, self.request.own and not place) for place, own in enumerate(chunks)]
-        scores, inflation = np.vstack([own for own, _ in found]).astype(float), self._inflation()
-        return scores if self._iterate else scores / inflation, found[0][1].astype(float) / inflation
+        scores, selves = np.vstack([own for own, _ in found]).astype(float), found[0][1].astype(float)
+        inflation, overshoot = self._inflation(), self.overshoot()
+        return scores / overshoot / (1 if self._iterate else inflation), selves / overshoot / inflation
 
 
 @torch.no_grad()
@@ -226,14 +243,20 @@ def trace_network(model: Model, network: Network, train: Examples, test: Example
         scores, selves = tracer.scores(test)
         share = _WHOLE_DAMPING if flat else _DAMPING
         settings["damping"] = request.damping or f"{share:g} of the mean curvature"
+        if (overshoot := tracer.overshoot()) > 1:
+            notes.append(
+                f"All scores were divided by {number(overshoot)}, so that the texts are worth no more than guessing "
+                "their tokens blindly would cost. The order is unchanged, and the sizes may still be too large."
+            )
         if tracer.residual > 10 * _TOLERANCE:
             doubt = "Conjugate gradients did not converge. Raise damping, or use the method ekfac."
     if not (np.isfinite(scores).all() and np.isfinite(selves).all()):
         raise ModelError(f"The gradients of {model.name} are NaN or infinite. Run it in float32, or raise damping.")
     if gradients.covered < 0.95 * gradients.total:
+        others = ", fused experts and the output layer" if feeder.writes else " and torch's MultiheadAttention"
         notes.append(
             f"The scores follow the linear and convolutional layers, {percent(gradients.covered / gradients.total)} of "
-            "the weights. Embeddings, norms, recurrent layers and torch's MultiheadAttention are held fixed."
+            f"the weights. Embeddings, norms, recurrent layers{others} are held fixed."
         )
     if request.layers or gradients.total < sum(own.numel() for own in network.module.parameters()):
         notes.append(f"Only the {'chosen layers' if request.layers else 'weights that are not frozen'} count.")

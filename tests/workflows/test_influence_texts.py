@@ -1,0 +1,90 @@
+"""Influence in a language model: the sizes of its scores, and the forms that its data and checkpoints come in."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+
+import unmask
+from unmask.core.errors import InputError
+
+torch = pytest.importorskip("torch")
+from tiny_language_models import tiny  # noqa: E402
+
+TEXTS = ["The cat sat on the mat.", "John gave Mary a bottle of milk.", "Who sat where?"]
+
+
+def test_few_texts_are_worth_no_more_than_a_blind_guess_costs(monkeypatch):
+    model, reader = pair = tiny()
+    found = unmask.influence(pair, TEXTS, TEXTS, self_influence=True)
+    tokens = sum(len(reader(text).input_ids) - 1 for text in TEXTS)
+    assert found.self_influence.sum() == pytest.approx(tokens * np.log(model.config.vocab_size))
+    np.testing.assert_allclose(found.scores.diagonal(), found.self_influence, rtol=1e-3)
+    np.testing.assert_allclose(unmask.influence(pair, TEXTS, TEXTS).scores, found.scores, rtol=1e-5)
+    assert "divided by" in found.summary()
+    assert "divided by" not in unmask.influence(pair, TEXTS, TEXTS, damping=1e4).summary()
+
+    monkeypatch.setattr("unmask.workflows.tracing_back.network._MEASURED", 0)
+    ratios = unmask.influence(pair, TEXTS, TEXTS).scores / found.scores
+    assert ratios.min() > 5 and np.ptp(ratios) < 1e-4 * ratios.min()
+
+
+def test_a_tokenizers_output_keeps_its_labels():
+    _, reader = pair = tiny()
+    reader.pad_token, reader.padding_side = "</s>", "left"
+    prompts, sequels = ["The cat sat on", "John gave Mary a bottle of"], [" the", " milk"]
+    batch = reader(list(map(str.__add__, prompts, sequels)), padding=True, return_tensors="pt")
+    batch["labels"] = batch["input_ids"].clone()
+    batch["labels"][:, :-1] = -100
+    found, expected = (unmask.influence(pair, own, own, damping=1e7) for own in (batch, (prompts, sequels)))
+    np.testing.assert_allclose(found.test_losses, expected.test_losses, rtol=1e-4)
+    np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-3)
+    alone, text = (unmask.influence(pair, TEXTS, own).scores for own in (reader(TEXTS[0]), TEXTS[0]))
+    np.testing.assert_allclose(alone, text, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("train", "cause"),
+    [
+        ([[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes"}]] * 3, "apply_chat_template"),
+        ([{"prompt": "Hi", "completion": "Yes"}] * 3, "items with input_ids"),
+        ((TEXTS, ["Yes", None, "No"]), "continuations is None"),
+        ((TEXTS, np.array([1, np.nan, 3])), "continuations is nan"),
+    ],
+)
+def test_examples_of_another_form_are_named(train, cause):
+    with pytest.raises(InputError, match=cause):
+        unmask.influence(tiny(), train, "The cat sat.")
+
+
+def test_a_number_that_is_read_as_a_continuation_is_shown():
+    assert "The continuation is 1" in unmask.influence(tiny(), (TEXTS, [0, 1, 0]), (TEXTS[:1], [1])).summary()
+
+
+def test_factors_are_refused_when_a_late_text_has_changed(tmp_path):
+    pair, file, texts = tiny(), tmp_path / "factors.npz", ["Who sat"] * 257
+    unmask.influence(pair, texts, "The cat", factors=file)
+    with pytest.raises(InputError, match="another training set"):
+        unmask.influence(pair, [*texts[1:], "The mat"], "The cat", factors=file)
+
+
+def test_tracin_reads_a_folder_that_holds_an_adapter_alone(tmp_path):
+    """PEFT keeps each adapter's layers in a dictionary, and saves them without its key."""
+    from safetensors.torch import save_file
+
+    class Adapted(torch.nn.Module):
+        def __init__(self, base):
+            super().__init__()
+            self.base, self.extra = base, torch.nn.ModuleDict({"default": deepcopy(base).requires_grad_()})
+
+        def forward(self, x):
+            return self.base(x) + self.extra["default"](x)
+
+    model, reader = tiny()
+    mlp = model.requires_grad_(False).model.layers[0].mlp
+    mlp.up_proj, model.active_adapter = Adapted(mlp.up_proj), "default"
+    early = deepcopy(model)
+    weight = early.model.layers[0].mlp.up_proj.extra["default"].weight.data.mul_(0.5)
+    save_file({"model.layers.0.mlp.up_proj.extra.weight": weight}, tmp_path / "adapter_model.safetensors")
+    found, expected = (unmask.influence((model, reader), TEXTS, TEXTS, checkpoints=[own]) for own in (tmp_path, early))
+    np.testing.assert_array_equal(found.scores, expected.scores)
