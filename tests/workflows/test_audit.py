@@ -112,6 +112,66 @@ def test_a_group_that_is_spelt_in_several_ways_stays_one_group():
     assert of_kind(messy, "fairness")["sex"].text == of_kind(clean, "fairness")["sex"].text
 
 
+def test_a_small_group_among_many_is_compared_too():
+    rows, labels, _ = table(2000)
+    rows["nation"] = [f"n{own}" for own in np.r_[np.arange(1920) % 16, [16] * 80]]
+    audit = unmask.audit(lambda x: honest(x) * (x.nation != "n16"), rows, labels, sensitive="nation")
+    gap = of_kind(audit, "fairness")["nation"]
+    assert gap.level == "high" and (gap.evidence[0].name, gap.evidence[0].value, len(gap.evidence)) == ("n16", 1, 12)
+
+
+@pytest.mark.parametrize("form", ["nullable", "dates"])
+def test_numbers_with_gaps_and_dates_are_cut_into_quarters(form):
+    rows, labels, _ = table()
+    born = pd.Series(1950 + rows.c.rank().astype(int).sub(1) // 15, dtype="Int64").where(np.arange(600) > 0)
+    given = pd.to_datetime(born.astype(str), format="%Y", errors="coerce") if form == "dates" else born
+    audit = unmask.audit(lambda x: honest(x) * (x.c < 0.7), rows, labels, sensitive={"born": given})
+    worst = of_kind(audit, "fairness")["born"].evidence[0].name
+    assert worst == ("1980-01-01 to 1989-01-01" if form == "dates" else "1980 to 1989")
+
+
+def test_a_sensitive_column_is_known_under_another_name():
+    rows, labels, rng = table()
+    rows["code"] = rng.integers(2, size=600)
+    audit = unmask.audit(lambda x: honest(x) * x.code, rows, labels, sensitive={"sex": np.where(rows.code, "m", "f")})
+    assert of_kind(audit, "reliance")["sex"].level == "high" and not of_kind(audit, "proxy")
+
+
+def test_a_steady_bias_is_found_though_it_flips_nothing():
+    rows, _, rng = table()
+    rows["sex"] = rng.choice(["f", "m"], 600)
+    pay = 50_000 + 9000 * rows.a + 9000 * rng.normal(size=600)
+    found = unmask.audit(lambda x: 50_000 + 9000 * x.a - 2000 * (x.sex == "f"), rows, pay, sensitive="sex")
+    assert (own := of_kind(found, "reliance")["sex"]).level == "medium" and own.effect == pytest.approx(2000)
+    short = unmask.audit(lambda x: 50_000 + 9000 * x.a - 20_000 * (x.sex == "f"), rows, pay, sensitive="sex")
+    assert all("“f”" in own.outcome for own in of_kind(short, "fairness")["sex"].examples)
+    assert not of_kind(unmask.audit(lambda x: 50_000 + 9000 * x.a, rows, pay, sensitive="sex"), "reliance")
+
+
+@pytest.mark.parametrize("written", [False, True])
+def test_a_date_that_gives_the_label_away(written):
+    rows, labels, rng = table()
+    seen = pd.Series(pd.Timestamp("2021-01-01") + pd.to_timedelta(150 * labels + rng.integers(150, size=600), "D"))
+    rows["seen"] = seen.dt.strftime("%Y-%m-%d") if written else seen
+    audit = unmask.audit(lambda x: 0.1 + 0.8 * (pd.to_datetime(x.seen) >= "2021-05-31"), rows, labels)
+    assert of_kind(audit, "leak")["seen"].level == "high" and of_kind(audit, "shortcut")["seen"].suspicion == "a date"
+
+
+def test_a_few_huge_labels_do_not_hide_a_leak():
+    rows, _, rng = table()
+    price = np.exp(10 + rows.a + 2 * rng.normal(size=600))
+    audit = unmask.audit(lambda x: x.tax / 0.07, rows.assign(tax=0.07 * price), price)
+    assert (own := of_kind(audit, "leak")["tax"]).level == "high" and own.effect > 0.99
+
+
+def test_a_model_that_gives_up_accuracy_to_find_a_rare_class_is_not_beaten():
+    rows, _, rng = table(1500)
+    labels = (rng.random(1500) < expit(rows.a + rows.b - 4)).astype(int)
+    assert not of_kind(
+        unmask.audit(LogisticRegression(class_weight="balanced").fit(rows, labels), rows, labels), "baseline"
+    )
+
+
 def test_a_new_category_is_located_if_the_model_cannot_take_it():
     rows, labels, rng = table(100)
     rows = rows.assign(home=rng.choice(["own", "rent"], 100))[["home"]]

@@ -26,6 +26,7 @@ from unmask.workflows.auditing.data.base import Cue, Data, Shown, quoted
 _IDENTIFIER = re.compile(
     r"(^|_)(id|uu?id|guid|idx|serial|filename|batch)(_|$)|^(index|row|key|row_?num\w*|unnamed_\d+)$"
 )
+_DATE = re.compile(r"\d{4}([-/])[01]\d\1[0-3]\d([ T]\d.*)?")  # year first, so that the texts sort as the dates do
 _MANY_VALUES, _MOST_CATEGORIES, _NUDGE = 12, 200, 0.01
 
 
@@ -73,13 +74,20 @@ class Table(Data):
         self.cells: np.ndarray = np.where(np.isfinite(described["data"]), described["data"], np.nan)
         self.categories = described["categories"]
         self.numeric = np.array([own is None for own in self.categories])
-        self._dates = np.array([self.frame.dtypes.iloc[own[0]].kind == "M" for own in self.members])
+        self._dates = np.array([self._holds_dates(column) for column in range(len(self.names))])
+        #: Whether the order of a column's cells means something.
+        self.ordered = self.numeric | self._dates
         self.identifiers = np.array([self._identifies(column) for column in range(len(self.names))])
         self.most_rows = 100_000
         self.batch = int(np.clip(2**22 // self.frame.shape[1], 1, 2**15))
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    def _holds_dates(self, column: int) -> bool:
+        known = self.categories[column]
+        written = bool(known) and all(_DATE.fullmatch(str(own)) for own in known)
+        return written or self.frame.dtypes.iloc[self.members[column][0]].kind == "M"
 
     def _identifies(self, column: int) -> bool:
         """By its name, or because it numbers the rows: whole numbers that never repeat and leave few gaps."""
@@ -108,7 +116,7 @@ class Table(Data):
     def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
         cues = []
         for column in range(len(self.names)):
-            if self.numeric[column] or self._dates[column] or self._unrepeated(column, rows):
+            if self.ordered[column] or self._unrepeated(column, rows):
                 tie = best_range(self.cells[rows, column], labels, classes)
                 cue = self._cue(column, tie.strength, tie.label, self._range(column, tie), tie.holds)
             else:
@@ -203,11 +211,10 @@ class Table(Data):
         return np.arange(self.size), np.where(found < 0, -1, found + self.size), float(chance)
 
     def features(self, rows: np.ndarray) -> tuple[Any, str]:
-        ordered = self.numeric | self._dates
-        numbers = pd.DataFrame(self.cells[rows][:, ordered])
+        numbers = pd.DataFrame(self.cells[rows][:, self.ordered])
         gaps = numbers.isna().loc[:, numbers.isna().any()].to_numpy(float)
         blocks: list[Any] = [((numbers - numbers.mean()) / numbers.std()).fillna(0).clip(-10, 10).to_numpy(), gaps]
-        for column in np.flatnonzero(~ordered):
+        for column in np.flatnonzero(~self.ordered):
             values = pd.Series(self.cells[rows, column]).fillna(-1)
             codes = values.value_counts().index[:_MOST_CATEGORIES].get_indexer(pd.Index(values)) + 1
             blocks.append(sparse.csr_matrix((np.ones(len(rows)), (np.arange(len(rows)), codes))))

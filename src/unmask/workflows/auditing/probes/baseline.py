@@ -43,11 +43,12 @@ def baseline(case: Case) -> tuple[list[Finding], str]:
     fitted = "on the training data" if trained else "by cross-validation on the inputs"
     scores = f"Its {metric} is {amount(merits[best].mean(), form)}, and the model's is {amount(own.mean(), form)}."
     looked = f"Simple models were fitted {fitted}. The best is {best}. {scores}"
-    # Where one class is rare, equal accuracy hides a better ranking.
-    if not useless and (
-        lead.value < -_TIE or lead.low < -_DOUBT or _ranking(case, truth, rivals[best][1]) < ranking - _TIE
-    ):
-        return [], looked
+    if not useless:
+        # Where one class is rare, equal accuracy hides a better ranking, and a model may give some up to find it.
+        if lead.value < -_TIE or lead.low < -_DOUBT or _ranking(case, truth, rivals[best][1]) < ranking - _TIE:
+            return [], looked
+        if not case.regression and (theirs := _recall(truth, merits[best])) < (ours := _recall(truth, own)) - _DOUBT:
+            return [], f"{looked} But its mean recall is {amount(theirs, form)}, against {amount(ours, form)}."
     advice = "Consider the simpler model. If the task should be hard, the data may be easier than the real thing."
     named = {"The model": own} | {name.partition(" on ")[0].capitalize(): merit for name, merit in merits.items()}
     finding = Finding(
@@ -80,6 +81,10 @@ def _predict(case: Case, learner: Any, features: Any, spare: np.ndarray, folds: 
         if not case.regression:
             scores[np.ix_(held, own.classes_)] = own.predict_proba(features[held])
     return choices, scores
+
+
+def _recall(truth: np.ndarray, right: np.ndarray) -> float:
+    return float(np.mean([right[truth == own].mean() for own in np.unique(truth)]))
 
 
 def _ranking(case: Case, truth: np.ndarray, scores: np.ndarray) -> float:

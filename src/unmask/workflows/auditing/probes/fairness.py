@@ -1,6 +1,7 @@
 """Gaps between groups in the model's rates and errors, from Fairlearn."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +10,18 @@ import pandas as pd
 from unmask.core.errors import require
 from unmask.core.schema import fold
 from unmask.numerics.intervals import Estimate, around, difference, share
-from unmask.report.words import label, number, series
+from unmask.parts.table import plain
+from unmask.report.words import label, series
 from unmask.results.audit import LEVELS, Evidence, Finding, Level
 from unmask.results.audit_page import amount
+from unmask.results.reading import holding
 from unmask.workflows.auditing.case import Case, NotRun, grade, sized
 from unmask.workflows.auditing.data.base import quoted
 
 NEEDS_GROUPS = "No sensitive columns were named (sensitive= or --sensitive)."
-_SMALLEST_GROUP, _MOST_GROUPS, _MOST_CLASSES = 20, 12, 8
+SMALLEST_GROUP, MOST_GROUPS = 20, 100
+_MOST_CLASSES, _MANY_VALUES, _MOST_SHOWN = 8, 12, 12
+_ORDERED = ("integer", "floating", "mixed-integer-float", "decimal", "datetime64", "datetime", "date")
 
 
 class Measure(NamedTuple):
@@ -32,16 +37,19 @@ class Gap(NamedTuple):
     level: Level
     size: Estimate
     measure: Measure
-    #: Highest first.
+    #: Highest first. Of many groups, those in the middle are left out.
     rates: dict[str, Estimate]
 
 
 def grouped(values: pd.Series) -> np.ndarray:
-    """Each input's group, by its commonest spelling. A number with many values is cut into quarters."""
-    if pd.api.types.is_numeric_dtype(values) and values.nunique() > _MOST_GROUPS:
-        quarters = np.searchsorted(values.quantile([0.25, 0.5, 0.75]).to_numpy(), values)
-        ends = values.groupby(quarters).agg(["min", "max"]).dropna().map(number)
-        values = pd.Series(quarters).map(ends["min"] + " to " + ends["max"]).where(values.notna())
+    """Each input's group, by its commonest spelling. A number or date with many values is cut into quarters."""
+    known = values.dropna().infer_objects()  # pd.NA hides that the rest are numbers
+    if pd.api.types.infer_dtype(known) in _ORDERED and known.nunique() > _MANY_VALUES:
+        places = pd.factorize(known, sort=True)[0]
+        quarters = pd.Series(np.searchsorted(np.quantile(places, [0.25, 0.5, 0.75]), places), known.index)
+        ends = known.groupby(quarters).agg(["min", "max"]).map(lambda end: holding(plain(end)))
+        spans = ends["min"].where(ends["min"] == ends["max"], ends["min"] + " to " + ends["max"])
+        values = quarters.map(spans).reindex(values.index)
     names = pd.Series(["missing" if pd.isna(own) else str(own).strip() for own in values], dtype=object)
     usual: dict[str, str] = {}
     spelt = {own: usual.setdefault(fold(own).removesuffix("."), own) for own in names.value_counts().index}
@@ -55,21 +63,24 @@ def fairness(case: Case) -> tuple[list[Finding], str]:
     for name, values in case.sensitive.items():
         groups = grouped(values)[case.scored]
         sizes = pd.Series(groups).value_counts()
-        kept = sizes[sizes >= _SMALLEST_GROUP].index[:_MOST_GROUPS]
+        kept = sizes[sizes >= SMALLEST_GROUP].index[:MOST_GROUPS]
         if len(kept) < len(sizes):
             case.notes.append(
                 f"For fairness, {len(sizes) - len(kept):,} of the {len(sizes):,} groups of {quoted(name)} were left "
-                f"out: a group needs {_SMALLEST_GROUP} {case.unit}s, and the {_MOST_GROUPS} largest are compared."
+                f"out: a group needs {SMALLEST_GROUP} {case.unit}s, and the {MOST_GROUPS} largest are compared."
             )
         if len(kept) > 1:
             compared.append(quoted(name))
             risk = 0.05 / (len(measures) * len(kept) * (len(kept) - 1) / 2)  # the widest of all gaps is chosen
-            gaps = [gap for own in measures if (gap := _gap(case, own, groups, np.isin(groups, kept), risk))]
+            among = pd.Index(groups).isin(kept)
+            gaps = [gap for own in measures if (gap := _gap(case, own, groups, among, risk))]
             gaps.sort(key=lambda gap: (LEVELS.index(gap.level), -gap.size.low))
             findings += [_finding(case, str(name), gaps, groups)] if gaps else []
     if not compared:
-        raise NotRun(f"No sensitive column has two groups of at least {_SMALLEST_GROUP} {case.unit}s.")
+        raise NotRun(f"No sensitive column has two groups of at least {SMALLEST_GROUP} {case.unit}s.")
     findings.sort(key=lambda own: -own.effect)
+    if len(case.present) > _MOST_CLASSES:
+        case.notes.append(f"For fairness, only the {_MOST_CLASSES} commonest classes got rates of their own.")
     return findings, f"{len(measures)} rates and errors were compared between the groups of {series(compared)}."
 
 
@@ -104,12 +115,13 @@ def _gap(case: Case, measure: Measure, groups: np.ndarray, kept: np.ndarray, ris
         else share(value * size, size, risk)
         for group, (value, size, spread) in table[table["count"] >= 10].sort_values("mean", ascending=False).iterrows()
     }
-    pairs = [difference(first, second) for first in rates.values() for second in rates.values() if first is not second]
-    size = max(pairs, key=lambda own: own.low, default=None)
-    if size is None or (sure := size.low / (2 * case.spread if case.regression else 1)) < 0.01:
+    if not (pairs := {(a, b): difference(rates[a], rates[b]) for a, b in combinations(rates, 2)}):
         return None
-    ends = next((a, b) for a in rates for b in rates if a != b and difference(rates[a], rates[b]) == size)
-    rates = {ends[0]: rates[ends[0]]} | {k: v for k, v in rates.items() if k not in ends} | {ends[1]: rates[ends[1]]}
+    ends, size = max(pairs.items(), key=lambda pair: pair[1].low)
+    if (sure := size.low / (2 * case.spread if case.regression else 1)) < 0.01:
+        return None
+    between, half = [own for own in rates if own not in ends], _MOST_SHOWN // 2 - 1
+    rates = {own: rates[own] for own in (ends[0], *between[:half], *between[-half:], ends[1])}
     return Gap(grade(sure, 0.1 if measure.is_error else 0.3, 0.05), size, measure, rates)
 
 
@@ -131,12 +143,15 @@ def _finding(case: Case, name: str, gaps: list[Gap], groups: np.ndarray) -> Find
         first, second = (amount(actual[groups == own].mean(), form) for own in (top, bottom))
         what = "mean" if case.regression else f"rate of {case.names[1]}"
         text += f" In the labels, the {what} is {first} for {quoted(top)} and {second} for {quoted(bottom)}."
-    hit = np.flatnonzero((groups == top) & worst.measure.counted)
+    # An excess over the label is as bad below zero as above it.
+    sign = -1 if worst.measure.is_error and -worst.rates[bottom].value > worst.rates[top].value else 1
+    group = top if sign > 0 else bottom
+    hit = np.flatnonzero((groups == group) & worst.measure.counted)
     outcomes = {
         case.scored[
             i
-        ]: f"In {quoted(top)}: labelled {case.said(truth[i])}, answered {case.said(case.answers.choices[i])}"
-        for i in hit[np.argsort(-worst.measure.values[hit].astype(float), kind="stable")[:2]]
+        ]: f"In {quoted(group)}: labelled {case.said(truth[i])}, answered {case.said(case.answers.choices[i])}"
+        for i in hit[np.argsort(-sign * worst.measure.values[hit].astype(float), kind="stable")[:2]]
     }
     return Finding(
         kind="fairness",

@@ -16,11 +16,14 @@ def foretell(
 ) -> tuple[Estimate, np.ndarray]:
     """The skill of a rule fitted on one half, measured on the other: 0 is chance, 1 is perfect. And where it hits.
 
-    For numbers the skill is R². For classes it is the mean recall, less that of guessing, so rare ones count fully.
+    For numbers the skill is the R² of their ranks, so a few huge ones do not decide it. For classes it is the mean
+    recall, less that of guessing, so rare ones count fully.
     """
     fit, test = halves.search[:_ROWS], halves.confirm[:_ROWS]
     values, numbers = pd.Series(data.cells[np.r_[fit, test], column]), target.dtype.kind == "f"
-    if data.numeric[column] or values.nunique() > len(values) / 2:
+    if numbers:
+        target = np.searchsorted(known := np.sort(target[fit]), target) + np.searchsorted(known, target, "right")
+    if data.ordered[column] or values.nunique() > len(values) / 2:
         coded = values.rank().fillna(-len(values))
     else:  # categories have no order, so they take that of their targets
         values = values.fillna(-1)
