@@ -99,6 +99,38 @@ def test_attributes_that_a_ready_made_model_has_no_weights_for_are_left_out():
     assert e.output == pytest.approx(log_odds(model, data, e.target, 2)) and "edge_attr" in e.notes[0]
 
 
+@pytest.mark.parametrize("whole_up_to", [0, 1000])
+@pytest.mark.parametrize("size", [3, 9])
+def test_a_model_that_also_sends_against_the_edges(size, whole_up_to, monkeypatch):
+    monkeypatch.setattr(graph_reach, "WHOLE_UP_TO", whole_up_to)
+    model = seeded(lambda: gnn.DirGNNConv(gnn.SAGEConv(3, 2)))
+    ring = graph([], size, edge_index=torch.stack([torch.arange(size), torch.arange(size).roll(-1)]))
+    e = falls(model, unmask.Node(ring, 1))
+    assert e.edges.tolist() == [[0, 1], [1, 2]] and e.output == pytest.approx(log_odds(model, ring, e.target, 1))
+    assert e.output - e.values == pytest.approx([log_odds(model, without(ring, own), e.target, 1) for own in e.edges])
+
+
+def test_weights_that_the_model_does_not_get_are_pointed_out():
+    model, weights = seeded(gnn.GCNConv, 3, 2), torch.arange(16).double()
+    assert "data.edge_weight = data.edge_attr" in falls(model, unmask.Node(graph(edge_attr=weights), 2)).notes[0]
+    assert "ran without" not in str(falls(model, unmask.Node(graph(edge_weight=weights, edge_attr=weights), 2)).notes)
+
+
+def test_networkx_weights_belong_to_the_edges_even_if_there_are_as_many_nodes():
+    class Weighed(Net):
+        def forward(self, data):
+            return self.head(gnn.global_add_pool(self.convs[0](data.x, data.edge_index, data.weight), data.batch))
+
+    model, data = seeded(Weighed), graph(PAIRS[:2], 4, weight=torch.arange(4).double())
+    e, rest = falls(model, data), graph(PAIRS[1:2], 4, weight=data.weight[1::2])
+    assert e.output - e.values[0] == pytest.approx(model(rest)[0].diff().item() * (2 * e.target - 1))
+
+
+def test_counterfactuals_refuse_a_graph():
+    with pytest.raises(unmask.InputError, match="reads graphs"):
+        unmask.counterfactuals(seeded(Net), graph())
+
+
 def test_relations_do_not_widen_the_neighbourhood():
     model, data = seeded(gnn.RGCNConv, 3, 1, 3), graph(edge_type=torch.arange(16) % 3)
     e = falls(model, unmask.Node(data, 2))

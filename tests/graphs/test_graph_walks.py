@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from graph_zoo import LAYERS, PAIRS, Net, gnn, graph, log_odds, seeded, torch
+from graph_zoo import LAYERS, PAIRS, Net, gnn, graph, log_odds, nn, seeded, torch
 
 import unmask
 
@@ -76,6 +76,35 @@ def test_without_gamma_the_walks_from_a_node_are_its_gradient_times_input(kind):
     logits = model(x, DATA.edge_index)[0]
     wanted = (torch.autograd.grad(logits[e.target] - logits[1 - e.target], x)[0] * DATA.x).sum(1)
     assert np.bincount([walk[0] for walk, _ in e.walks], [v for _, v in e.walks], 5) == pytest.approx(wanted.numpy())
+
+
+@pytest.mark.parametrize("alpha", [0, 0.3])
+def test_steps_that_run_side_by_side_are_one_move(alpha):
+    """Relations that share their weights make the same network as one relation does, and so must get the same walks."""
+
+    class Related(nn.Module):
+        def __init__(self, relations):
+            super().__init__()
+            self.convs = nn.ModuleList(gnn.RGCNConv(size, 4, relations, aggr="add", bias=False) for size in (3, 4))
+
+        def forward(self, x, edge_index, edge_type, batch):
+            for conv in self.convs:
+                x = conv(x, edge_index, edge_type % conv.num_relations).relu()
+            return gnn.global_add_pool(x, batch)
+
+    one, three, data = seeded(Related, 1), seeded(Related, 3), graph(PAIRS[:5], 5, edge_type=torch.arange(10) % 3)
+    for first, second in zip(one.convs, three.convs, strict=True):
+        second.root.data, second.weight.data = first.root.data, first.weight.data.repeat(3, 1, 1)
+    for parts in "edge", "node":
+        settings = {"gamma": [0, 0], "subgraphs": [[0, 2, 3]], "alpha": alpha}
+        wanted, found = (explained(own, data, parts, **settings) for own in (one, three))
+        assert dict(found.walks) == pytest.approx(dict(wanted.walks)) and len(found.walks[0][0]) == 3
+        assert found.values == pytest.approx(wanted.values) and dict(found.subgraphs) == pytest.approx(
+            dict(wanted.subgraphs)
+        )
+    wanted, found = (unmask.explain(own, data, method=unmask.LRP(rule="epsilon"), check=False) for own in (one, three))
+    assert found.values == pytest.approx(wanted.values, rel=1e-2)
+    assert explained(three, data).settings["gammas"] == (3, 0)
 
 
 def test_no_walks_are_made_up_where_nodes_mix_otherwise():

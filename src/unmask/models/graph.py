@@ -86,7 +86,7 @@ class GraphNetwork(Network):
         if node is not None and node >= graph.size:
             raise InputError(f"There is no node {node:,}: the graph has {graph.size:,}, numbered from 0.")
         try:
-            return self._settle(graph, node)
+            return self._settle(replace(graph, notes=self._signature.missed(graph.edge_fields)), node)
         except ModelError:
             # Data sets come with attributes of edges that a model may have no weights for.
             optional = self._signature.optional(graph.edge_fields)

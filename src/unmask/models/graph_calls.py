@@ -45,7 +45,7 @@ def read(data: Any, device: torch.device, dtype: torch.dtype | None) -> Graph:
             value = value.to_dense() if value.layout != torch.strided else value
             value = value.clone() if value.is_inference() else value
             length = len(value) if value.ndim else None
-        if length == edges.shape[1] and ("edge" in key or (length != size and length != 1)):
+        if length == edges.shape[1] and ("edge" in key or key == "weight" or (length != size and length != 1)):
             by_edge[key] = value
         elif length == size:
             by_node[key] = value
@@ -116,6 +116,17 @@ class Signature:
         named = {own.name: own.default is not own.empty for own in self._named}
         found = [name for name in _OF_EDGES if name in fields and named.get(name, name in self._unnamed)]
         return [] if self._takes_data else found
+
+    def missed(self, fields: Collection[str]) -> tuple[str, ...]:
+        """Notes on optional parameters that stay empty, though the graph may hold their values under the other name."""
+        return tuple(
+            f"{self._name} ran without {own.name}, as the graph has only {other}. If the model is meant to get that, "
+            f"set data.{own.name} = data.{other}."
+            for own in self._named
+            if own.name in _OF_EDGES and own.name not in fields and own.default is not own.empty
+            for other in (_SYNONYMS.get(own.name), "weight")
+            if other in fields and other not in self.names
+        )
 
     def arguments(self, union: Union, fields: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self._takes_data:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -23,30 +24,38 @@ def agree(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 class _Rings:
-    """Each node's distance from the focus along the messages, found only as far out as is asked."""
+    """Each node's distance from the focus along the messages, found only as far out as is asked.
 
-    def __init__(self, graph: Graph, backwards: bool) -> None:
-        self._graph, self._reached = graph, 0
-        self._senders, self._receivers = graph.edges[::-1] if backwards else graph.edges
+    Each of the `ways` has the messages' senders and receivers.
+    """
+
+    def __init__(self, graph: Graph, *ways: np.ndarray) -> None:
+        self._graph, self._ways, self._reached = graph, ways, 0
         self.distances = np.full(graph.size, np.iinfo(np.int32).max, np.int32)
         self.distances[graph.focus] = 0
 
     def within(self, hops: int) -> tuple[np.ndarray, np.ndarray]:
         """Which nodes lie this near, and which edges have both ends among them and one end nearer."""
         while self._reached < hops:
-            senders = self._senders[(self.distances == self._reached)[self._receivers]]
+            last = self.distances == self._reached
+            senders = np.concatenate([own[last[receivers]] for own, receivers in self._ways])
             self._reached += 1
             self.distances[senders] = np.minimum(self.distances[senders], self._reached)
         near, inner = self.distances <= hops, self.distances < hops
-        edges = near[self._senders] & near[self._receivers]
+        first, second = self._graph.edges
+        edges = near[first] & near[second]
         found = np.flatnonzero(edges)
-        edges[found] = inner[self._senders[found]] | inner[self._receivers[found]]
+        edges[found] = inner[first[found]] | inner[second[found]]
         return near, edges
 
 
 def neighbourhood(graph: Graph, ask: Ask, count_steps: Count, backwards: bool) -> Graph:
     """The smallest of a few pieces that answers as the whole graph does, with all its edges and with half of them."""
-    rings = _Rings(graph, backwards)
+    # A model may also send messages against the edges, or count those that leave a node.
+    along, rings = (
+        _Rings(graph, graph.edges[::-1] if backwards else graph.edges),
+        _Rings(graph, graph.edges, graph.edges[::-1]),
+    )
 
     def piece(nodes: np.ndarray, edges: np.ndarray) -> tuple[Graph, np.ndarray]:
         return graph.among(np.flatnonzero(nodes), kept := np.flatnonzero(edges)), kept
@@ -65,12 +74,13 @@ def neighbourhood(graph: Graph, ask: Ask, count_steps: Count, backwards: bool) -
     tries += range(tries[-1] + 1 if steps else 1, _DEEPEST + 1)
     inside, everything = rings.within(max(steps, 1))[1], np.arange(graph.edges.shape[1])
     wanted = answers(graph, everything) if len(everything) <= WHOLE_UP_TO and cuttable else None
-    last = -1
-    for hops in tries if cuttable else []:
-        nodes, edges = rings.within(hops)
-        if (extent := int(edges.sum())) == last:
-            break
-        last, reference = extent, wanted
+    tried = set()
+    for hops, way in product(tries if cuttable else [], (along, rings)):
+        nodes, edges = way.within(hops)
+        if (extent := np.packbits(edges).tobytes()) in tried:
+            continue
+        tried.add(extent)
+        reference = wanted
         if reference is None and (not steps or hops <= steps + 1):
             wide, wide_edges = rings.within(hops + 2)
             wide[:: max(1, graph.size // _STRANGERS)] = True

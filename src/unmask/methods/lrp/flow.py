@@ -37,6 +37,8 @@ class Round:
     receivers: np.ndarray
     #: (messages, width), as they were sent.
     values: Tensor
+    #: How many steps lie before it. Steps that run side by side, as for each relation, are one move of a walk.
+    depth: int
 
     def rows(self, like: Tensor) -> Tensor:
         """(copies, messages, width) from a tensor of the messages' shape."""
@@ -48,6 +50,45 @@ class Round:
         return moved.movedim(0, self.axis)
 
 
+def _depths(sent: Sequence[Tensor]) -> list[int]:
+    """For each step's messages, the longest chain of earlier steps that they were computed from."""
+    chains: dict[Any, int] = {None: 0}  # for each of autograd's nodes, the steps up to it and with it
+    depths: list[int] = []
+    for own in sent:
+        waiting = [own.grad_fn]
+        while waiting:
+            node: Any = waiting.pop()
+            if node not in chains:
+                sources = [source for source, _ in node.next_functions]
+                if unknown := [source for source in sources if source not in chains]:
+                    waiting += [node, *unknown]
+                else:
+                    chains[node] = max((chains[source] for source in sources), default=0)
+        depths.append(chains[own.grad_fn])
+        if own.grad_fn is not None:
+            chains[own.grad_fn] += 1
+    return depths
+
+
+def step_depths(question: Question) -> list[int]:
+    """`Round.depth` for each step, from a pass of its own, since the gammas must be known before the traced one."""
+    parts: Any = question.parts
+    if parts.graph.steps == 1:
+        return [0]
+    question.charge(1)
+    passing = question.model.passing([Variants.whole(parts.graph)])
+    sent: list[Tensor] = []
+
+    def note(_: Step, messages: Tensor) -> Tensor:
+        sent.append(messages.clone())
+        return sent[-1]
+
+    features = passing.features.requires_grad_()
+    with torch.enable_grad(), passing.messages(note):
+        passing(features)
+    return _depths(sent)
+
+
 class Flow:
     """`gammas` gives each step its own gamma, and none to what follows the last.
 
@@ -55,7 +96,13 @@ class Flow:
     """
 
     def __init__(
-        self, question: Question, rules: Rules, gammas: Sequence[float] = (), copies: int = 1, gated: bool = True
+        self,
+        question: Question,
+        rules: Rules,
+        gammas: Sequence[float] = (),
+        copies: int = 1,
+        gated: bool = True,
+        depths: Sequence[int] = (),
     ) -> None:
         parts: Any = question.parts
         self.size, self.copies, self._rules, self._gammas = parts.graph.size, copies, rules, [*gammas, 0.0]
@@ -76,7 +123,12 @@ class Flow:
         if not self.outputs.requires_grad:
             raise ModelError('No gradient reaches the nodes: the model detaches them. Use "shapley".')
         self._edges = parts.graph.edges
-        self.rounds = [self._round(*own) for own in self._sent] if gated else []
+        self.rounds: list[Round] = []
+        if gated:
+            depths = depths or _depths([sent for _, sent, _ in self._sent])
+            self.rounds = [self._round(*own, depth) for own, depth in zip(self._sent, depths, strict=True)]
+        #: The moves in a walk.
+        self.length = max((own.depth + 1 for own in self.rounds), default=0)
 
     def __enter__(self) -> "Flow":
         return self
@@ -94,7 +146,7 @@ class Flow:
     def _keys(self, ends: np.ndarray) -> np.ndarray:
         return ends.min(axis=0) * self.size + ends.max(axis=0)
 
-    def _round(self, step: Step, sent: Tensor, value: Tensor) -> Round:
+    def _round(self, step: Step, sent: Tensor, value: Tensor, depth: int) -> Round:
         senders, receivers = step.ends.cpu().numpy()
         crossing = np.flatnonzero((senders != receivers) & live(sent))
         ends = np.array([senders, receivers])[:, crossing]
@@ -106,7 +158,7 @@ class Flow:
         places = crossing[np.argsort(senders[crossing] // self.size, kind="stable")].reshape(self.copies, -1)
         rows, value = torch.from_numpy(places).to(sent.device), value.movedim(step.axis, 0)
         values = value[rows[0]].reshape(places.shape[1], value.shape[1:].numel())
-        return Round(sent, step.axis, rows, senders[places[0]], receivers[places[0]], values)
+        return Round(sent, step.axis, rows, senders[places[0]], receivers[places[0]], values, depth)
 
     def _schedule(self, passing: Any, stack: ExitStack) -> None:
         def enter(*_: Any) -> None:
@@ -176,21 +228,21 @@ class Flow:
     def totals(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The relevance at the input, and what crosses each edge and lies at each node as a mean over the steps."""
         inputs, arrived = self.seeded(weights)(lambda *_: None)
-        relevance, steps = numbers(inputs[0]), len(self.rounds)
+        relevance, steps = numbers(inputs[0]), self.length
         keys = self._keys(self._edges)
         order, crossing, held = np.argsort(keys), np.zeros(len(keys)), relevance.sum(axis=1)
         for step, gradient in arrived.items():
             own = self.rounds[step]
             passed = numbers((gradient[0] * own.values).sum(1))
             moved = np.bincount(own.receivers, passed, self.size) - np.bincount(own.senders, passed, self.size)
-            held = held + moved * (steps - step) / (steps + 1)
+            held = held + moved * (steps - own.depth) / (steps + 1)
             at = order[np.searchsorted(keys, self._keys(np.array([own.senders, own.receivers])), sorter=order)]
             crossing += np.bincount(at, passed, len(keys)) / steps
         return relevance, crossing, held
 
     def within(self, weights: np.ndarray, inside: np.ndarray, alpha: float) -> float:
         """The relevance of the walks that touch these nodes, times alpha for each place outside (Xiong et al. 2022)."""
-        steps, back = len(self.rounds), self.seeded(weights)
+        steps, back = self.length, self.seeded(weights)
 
         def staying(nodes: np.ndarray) -> float:
             inputs = back(lambda _, own: own.values.new_tensor(nodes[own.senders] & nodes[own.receivers])[:, None])[0]
@@ -200,8 +252,8 @@ class Flow:
             return staying(inside)
         worth = np.where(inside, 1, alpha)
 
-        def gates(step: int, own: Round) -> Tensor:  # a move changes the worth of every place that follows
-            return own.values.new_tensor((worth[own.receivers] / worth[own.senders]) ** (steps - step))[:, None]
+        def gates(_: int, own: Round) -> Tensor:  # a move changes the worth of every place that follows
+            return own.values.new_tensor((worth[own.receivers] / worth[own.senders]) ** (steps - own.depth))[:, None]
 
         weighed = numbers(back(gates)[0][0]).sum(axis=1) @ worth ** (steps + 1)
         return float(weighed - alpha ** (steps + 1) * staying(~inside))

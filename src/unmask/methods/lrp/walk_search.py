@@ -37,11 +37,11 @@ class WalkSearch:
 
     def top(self, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray] | None:
         """Paths and their relevances. None for a network whose nodes mix other than by their senders' messages."""
-        flow, steps = self._flow, len(self._flow.rounds)
+        flow = self._flow
         owners = np.full((flow.copies, flow.size), -1)
         owners[0] = np.arange(flow.size)
-        self._collect(np.repeat(owners[:1].T, steps + 1, axis=1), owners, *flow.seeded(weights)(lambda *_: 0.0))
-        for step in reversed(range(steps)):
+        self._collect(np.repeat(owners[:1].T, flow.length + 1, axis=1), owners, *flow.seeded(weights)(lambda *_: 0.0))
+        for step in reversed(range(len(flow.rounds))):
             if (tails := self._waiting.pop(step, None)) is None or not len(tails.paths):
                 continue
             if self._leaks(step, tails.only(np.zeros(1, int))):
@@ -84,7 +84,7 @@ class WalkSearch:
             promise = numbers((gradient * own.values).abs().sum(2))
             copies, messages = np.nonzero(taken[:, own.receivers] & (promise > 0))
             longer = paths[owners[copies, own.receivers[messages]]]
-            longer[:, : step + 1] = own.senders[messages, None]
+            longer[:, : own.depth + 1] = own.senders[messages, None]
             tails = _Tails(longer, messages, gradient[copies, messages], promise[copies, messages])
             if (others := self._waiting.get(step)) is not None:
                 joins = np.concatenate, np.concatenate, torch.cat, np.concatenate

@@ -30,7 +30,7 @@ class GNNLRP:
     A part's value is the relevance that lies at it, or crosses it, as a mean over the layers.
     """
 
-    #: The first layer's, which falls evenly to zero in the last; or one for each round of message passing.
+    #: The first layer's, which falls evenly to zero in the last; or one for each move of a walk.
     gamma: float | Sequence[float] = 3.0
     #: How many of the strongest walks to give.
     walks: int = 10
@@ -55,31 +55,32 @@ class GNNLRP:
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         graph_parts(question, "gnn_lrp")
-        question.budget.need(2)  # one call is left for the base
+        question.budget.need(3)  # one call counts the layers, and one is left for the base
         return call(question.model, self._explain, question)
 
     def _gammas(self, steps: int) -> list[float]:
         if not np.ndim(self.gamma):
             return np.linspace(self.gamma, 0, max(steps, 1)).tolist()
         if np.size(self.gamma) != steps:
-            raise InputError(f"The network passes messages {steps} times here, so it takes {steps} gammas or just one.")
+            raise InputError(f"A walk has {steps} moves in this network, so it takes {steps} gammas or just one.")
         return np.ravel(self.gamma).tolist()
 
     def _explain(self, question: Question) -> Attribution:
-        from unmask.methods.lrp.flow import Flow
+        from unmask.methods.lrp.flow import Flow, step_depths
         from unmask.methods.lrp.walk_search import WalkSearch
 
         parts: Any = question.parts
-        graph, gammas = parts.graph, self._gammas(parts.graph.steps)
-        if not graph.steps:
+        if not (graph := parts.graph).steps:
             raise InputError(f'{question.model.name} runs no MessagePassing layer to follow. Use "lrp" or "shapley".')
         if outside := [node for own in self.subgraphs for node in own if not 0 <= node < parts.whole_size]:
             raise InputError(f"A subgraph names node {outside[0]}, but the graph has {parts.whole_size:,} nodes.")
+        depths = step_depths(question)
+        gammas = self._gammas(max(depths, default=0) + 1)
         copies = min(_COPIES, _ITEMS // (graph.size + graph.edges.shape[1]), question.budget.left - 1)
         copies = max(copies, 1) if self.walks and graph.batched else 1
         rules = Rules("gamma", 0, 0, None, "cp")
         weights, total = start(question, rules)
-        with Flow(question, rules, gammas, copies) as flow:
+        with Flow(question, rules, [gammas[own] for own in depths], copies, depths=depths) as flow:
             values, arrived = graph_relevance(question, flow, weights, along_walks=True)
             rules.used = {"gammas": tuple(gammas)}
             found = account(question, rules, flow.tracer, total, arrived, Attribution(values))

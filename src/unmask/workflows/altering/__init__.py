@@ -124,7 +124,9 @@ def _wanted(goal: Goal) -> Any:
 
 
 def _is_row(model: Model, x: Any, data: Any, limits: Limits) -> bool:
-    if model.reads_text or model.reads_images or model.continues or isinstance(x, str) or is_image(x):
+    if model.reads_text or model.reads_images or model.reads_graphs or model.continues:
+        return False
+    if isinstance(x, str) or is_image(x):
         return False
     if model.schema or isinstance(x, pd.DataFrame | pd.Series | Mapping) or hasattr(x, "to_pandas"):
         return True

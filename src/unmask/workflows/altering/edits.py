@@ -36,6 +36,11 @@ class Edits:
                 f"{model.name} continues a text, and has no class to change. Pass a function from a list of "
                 "texts to the probability of the answer that you care about."
             )
+        if model.reads_graphs:
+            raise InputError(
+                f"{model.name} reads graphs, and counterfactuals are for rows, texts, pictures and arrays. "
+                'unmask.explain with method="occlusion" shows what deleting each edge does.'
+            )
         if isinstance(unit, str) and unit == "token":
             raise InputError('A text without some tokens cannot be written down. Use parts="word".')
         texts = (isinstance(x, str) and not model.reads_images) or model.reads_text
@@ -43,6 +48,8 @@ class Edits:
         if len(parts.labels) > MAX_PARTS:
             raise InputError(
                 f"The input has {len(parts.labels):,} {parts.unit}s; the limit is {MAX_PARTS:,}. Choose larger parts."
+                + " If it is a picture, pass it as a PIL image, and the model as (model, preprocess)."
+                * (parts.unit == "element")
             )
         self.notes, self._facts = parts.notes, parts.describe()
         self.swaps: list[list[str]] = [[] for _ in parts.labels]
