@@ -140,3 +140,9 @@ def test_bad_arguments_are_named(options, cause):
 
 def test_a_rate_of_all_or_none_is_still_in_doubt():
     assert scores.rate([1.0] * 6) == pytest.approx((1, 0.6097, 1), abs=1e-4)
+
+
+def test_a_rare_class_is_drawn_so_that_classes_can_be_contrasted():
+    labels = np.isin(np.arange(300), [5, 170])
+    found = unmask.compare(MODEL, TABLE, ["occlusion"], labels=labels, count=6)
+    assert {5, 170} < set(found.inputs) and len(set(found.inputs)) == 6 and "contrastivity" not in found.missing

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unmask.core import progress
 from unmask.core.arguments import whole_number
@@ -51,7 +52,8 @@ def compare(
         given = Inputs(handle, inputs, background, parts, rng)
         labels = None if labels is None else one_each(labels, inputs, len(given), "labels")
         field = entrants(methods, exclude, handle, model)
-        chosen = np.sort(rng.choice(len(given), min(count, len(given)), replace=False)).tolist()
+        drawn = rng.choice(len(given), min(count, len(given)), replace=False)
+        chosen = np.sort(drawn if labels is None else _with_two_classes(drawn, labels, rng)).tolist()
         trials = Trials(handle, given, chosen, target, scale, budget, int(seed))
         classes = trials.predictions if labels is None else labels.iloc[chosen].tolist()
         records, skipped = {}, {}
@@ -77,6 +79,8 @@ def compare(
     else:
         missing["contrastivity"] = why
     sampled = (f"A random {len(chosen):,} of the {len(given):,} inputs were used.",) * (len(chosen) < len(given))
+    if set(chosen) != set(drawn):
+        sampled += ("The draw lacked a second class, so two inputs of one were put in.",)
     if target is None and len(set(trials.predictions)) > 1 and (own := untold(field)):
         sampled += (
             f"Each input was judged on its predicted class, which {listing(own)} was not told. If it always explains "
@@ -97,3 +101,17 @@ def compare(
         seed=int(seed),
         notes=sampled + given.notes,
     )
+
+
+def _with_two_classes(drawn: np.ndarray, labels: pd.Series, rng: np.random.Generator) -> np.ndarray:
+    """A small draw misses a rare class, and then nothing can be contrasted."""
+    kinds = pd.factorize(labels)[0]
+    if len(drawn) < 4 or np.count_nonzero(np.bincount(kinds[drawn]) > 1) != 1:
+        return drawn
+    usual, sizes = np.bincount(kinds[drawn]).argmax(), np.bincount(kinds)
+    sizes[usual] = 0
+    if sizes.max() < 2:
+        return drawn
+    rare = rng.choice(np.flatnonzero(kinds == sizes.argmax()), 2, replace=False)
+    rest = drawn[kinds[drawn] != sizes.argmax()]
+    return np.r_[rare, rest[np.argsort(kinds[rest] != usual, kind="stable")]][: len(drawn)]

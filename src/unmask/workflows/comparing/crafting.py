@@ -32,7 +32,11 @@ class Crafting:
         for place, question in enumerate(asked):
             if others := [i for i, own in enumerate(asked) if own.answer.prediction != question.answer.target]:
                 self._hosts[place] = _host(given, inputs[place], inputs[rng.choice(others)], question.parts)
-        if not any(self._hosts):
+        if isinstance(asked[0].parts, GraphParts):
+            self.missing["augmentation"] = (
+                "It moves parts from one input to another, and graphs have no places in common."
+            )
+        elif not any(self._hosts):
             self.missing["augmentation"] = "It needs an input of the same shape that the model puts in another class."
 
     def tests(self, place: int, values: np.ndarray) -> dict[str, float]:

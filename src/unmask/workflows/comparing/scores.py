@@ -57,7 +57,7 @@ def no_contrast(classes: Sequence[Hashable]) -> str | None:
     if any(own is None for own in classes):
         return "The model gives a quantity, so there are no classes to contrast. Pass labels that group the inputs."
     if sum(times > 1 for times in Counter(classes).values()) < 2:
-        return "It takes two classes with two inputs or more each. Pass inputs of several classes."
+        return "It takes two classes with two inputs or more each, among those used. Pass more such inputs, or labels."
     return None
 
 
