@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import unmask
+from unmask.cli.reading.labelled import read_labelled
+from unmask.cli.reading.options import ReadOptions
 from unmask.core.errors import InputError
 
 torch = pytest.importorskip("torch")
@@ -88,3 +90,16 @@ def test_tracin_reads_a_folder_that_holds_an_adapter_alone(tmp_path):
     save_file({"model.layers.0.mlp.up_proj.extra.weight": weight}, tmp_path / "adapter_model.safetensors")
     found, expected = (unmask.influence((model, reader), TEXTS, TEXTS, checkpoints=[own]) for own in (tmp_path, early))
     np.testing.assert_array_equal(found.scores, expected.scores)
+
+
+def test_a_checkpoint_may_come_from_a_wrapper_of_the_model():
+    model, _ = pair = tiny()
+    wrapped = {f"module._orig_mod.{name}": own for name, own in model.state_dict().items()}
+    found, expected = (unmask.influence(pair, TEXTS, TEXTS, checkpoints=[own]) for own in (wrapped, model))
+    np.testing.assert_allclose(found.scores, expected.scores)
+
+
+def test_continuations_in_a_file_stay_as_they_are_written(tmp_path):
+    (tmp_path / "train.csv").write_text("prompt,answer\nThe agent is,007\nOne and two is,3\nSodium is,NA\n")
+    found = read_labelled(tmp_path / "train.csv", unmask.wrap(tiny()), "answer", "prompt", [], ReadOptions())
+    assert found.labels.tolist() == ["007", "3", "NA"]

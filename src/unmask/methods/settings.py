@@ -1,13 +1,14 @@
 """Validation of a method's settings."""
 
+from collections.abc import Callable
 from functools import cache
 from numbers import Real
-from typing import get_type_hints
+from typing import Any, get_type_hints
 
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError
 
-_hints = cache(get_type_hints)
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def at_least(method: object, **floors: float) -> None:

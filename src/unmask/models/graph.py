@@ -157,7 +157,7 @@ class GraphNetwork(Network):
         with ExitStack() as stack:
             if self._recurrent and torch.is_grad_enabled():
                 stack.enter_context(torch.backends.cudnn.flags(enabled=False))
-            output = unwrap(self._call(*args, **kwargs))
+            output = unwrap(self.call_module(*args, **kwargs))
         return output if isinstance(output, torch.Tensor) else torch.as_tensor(np.asarray(output, dtype=float))
 
     def run(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:

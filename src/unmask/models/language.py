@@ -188,7 +188,7 @@ class LanguageModel(Model):
             places = int(cache.get_seq_length()) + torch.arange(ids.shape[1], device=ids.device)
             options["position_ids"] = places.expand_as(ids)
         try:
-            output = self.inner._call(input_ids=ids, **options)
+            output = self.inner.call_module(input_ids=ids, **options)
         except (UnmaskError, torch.OutOfMemoryError):
             raise
         except (RuntimeError, IndexError, ValueError, TypeError) as error:

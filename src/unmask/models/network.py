@@ -87,9 +87,9 @@ class Network(Model):
         backward_follows = self._recurrent and torch.is_grad_enabled()
         with torch.backends.cudnn.flags(enabled=False) if backward_follows else nullcontext():
             if isinstance(batch, Mapping):
-                output = unwrap(self._call(**{name: self.tensor(value) for name, value in batch.items()}))
+                output = unwrap(self.call_module(**{name: self.tensor(value) for name, value in batch.items()}))
             else:
-                output = unwrap(self._call(self.tensor(batch)))
+                output = unwrap(self.call_module(self.tensor(batch)))
         if not isinstance(output, torch.Tensor):
             raise ModelError(
                 f"{self.name} returned a {type(output).__name__} without logits. Wrap it in a module that "
@@ -97,7 +97,7 @@ class Network(Model):
             )
         return output
 
-    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+    def call_module(self, /, *args: Any, **kwargs: Any) -> Any:
         """Weights that were made under inference_mode cannot enter a backward pass, but copies of them can."""
         try:
             if not (self._inference and torch.is_grad_enabled()):

@@ -105,6 +105,9 @@ def read_labelled(
 
 def _labels(grid: Grid, name: str, model: Model, options: ReadOptions) -> pd.Series:
     labels = cells_of(grid, name, "--label", options)
+    if model.continues:  # its answers are texts, "007" and "NA" among them
+        position = find_texts(grid, name, options)
+        return pd.Series([text_at(grid, position, row) for row in range(len(labels))], name=name)
     if labels.isna().any():  # a class may be called "None" or "NA"
         spelt = cells_of(grid, name, "--label", options, "category")
         known = spelt.astype(str).str.casefold().isin([str(own).casefold() for own in model.labels or ()])

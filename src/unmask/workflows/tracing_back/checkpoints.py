@@ -11,6 +11,7 @@ import torch
 from unmask.core.errors import InputError, require
 
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
+_AROUND = re.compile(r"^(module\.|_orig_mod\.)+")  # what DataParallel and torch.compile put before each name
 
 
 def with_rates(checkpoints: Any) -> list[tuple[Any, float]]:
@@ -54,7 +55,8 @@ def load_into(module: torch.nn.Module, source: Any, place: int) -> None:
     problem = "it is not a state dict"
     if isinstance(state, Mapping):
         state = next((state[key] for key in _WRAPPERS if isinstance(state.get(key), Mapping)), state)
-        adapted = _adapter_names(module)
+        known, adapted = module.state_dict().keys(), _adapter_names(module)
+        state = {name if name in known else _AROUND.sub("", name): own for name, own in state.items()}
         alone = any(name in adapted for name in state)  # the weights under an adapter are frozen, and not saved
         state = {adapted.get(name, name): own for name, own in state.items()}
         try:
