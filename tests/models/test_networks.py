@@ -272,3 +272,10 @@ def test_a_lone_channel_is_not_taken_for_a_batch_by_a_network_that_flattens_anyt
 def test_a_dict_of_tensors_gets_advice():
     with pytest.raises(unmask.InputError, match="not a dict of several"):
         unmask.explain(torch.nn.Linear(3, 2), {"input_ids": torch.ones(1, 3), "attention_mask": torch.ones(1, 3)})
+
+
+def test_log_probabilities_need_no_note_on_what_the_outputs_are():
+    plain, x = torch.nn.Linear(4, 3), torch.ones(4)
+    found, expected = (unmask.explain(own, x) for own in (torch.nn.Sequential(plain, torch.nn.LogSoftmax(1)), plain))
+    assert found.values == pytest.approx(expected.values, abs=1e-5)
+    assert "does not say" in expected.summary() and "does not say" not in found.summary()

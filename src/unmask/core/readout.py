@@ -186,6 +186,8 @@ def _guess(model: Model, outputs: np.ndarray, scale: str) -> tuple[Output, list[
         return "probability", []
     if model.decide:
         return "margin", []
+    if model.network and outputs.max() <= 0 and abs(np.exp(outputs).sum() - 1) < 1e-5:  # after a log_softmax
+        return "logits", []
     if model.network:
         return "logits", [
             f"The model does not say what its {outputs.shape[1]} outputs are, so they were read as scores of "
