@@ -2,6 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from models.oracles import assert_explains, people
+from scipy import sparse
+from sklearn.ensemble import VotingRegressor
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler
 
 import unmask
 
@@ -177,3 +182,66 @@ def test_a_rare_category_that_catboost_ignores_is_named_and_not_refused():
     assert "'widowed'" in unmask.explain(model, table[-1:], table[90:-1]).summary()
     with pytest.raises(unmask.InputError, match="'wedd'"):
         unmask.explain(model, table[-1:].assign(state="wedd"), table[:100])
+
+
+@pytest.mark.parametrize(
+    "names", [["Köln", "München", "Zürich"], ["zé", "y", "x"], ["a", "b", "é"], ["北京", "上海", "广州"]], ids=ascii
+)
+def test_xgboost_with_categories_beyond_ascii(names, tmp_path):
+    table = X.assign(job=X.job.cat.rename_categories(names))
+    model = make("xgboost", "regression").fit(table, Y["regression"])
+    for form in forms("xgboost", model, tmp_path):
+        e = unmask.explain(form, table.iloc[20], table[:6], check=False)
+        assert_explains(e, model.predict, table[20:21], table[:6])
+    words = table.astype({"job": str})
+    try:
+        many = unmask.explain_many(model, words, words[:30], check=False)
+    except unmask.InputError as error:  # text alone does not tell the order of the names that XGBoost lost
+        assert names != sorted(names) and "categorical dtype that was used in training" in str(error)
+    else:
+        assert many.output == pytest.approx(model.predict(table))
+    with pytest.raises(unmask.InputError, match="never saw"):
+        unmask.explain(model, dict(words.iloc[0], job="Bern"), table)
+
+
+def test_lightgbm_whose_declared_categories_are_not_those_of_pandas():
+    model = make("lightgbm", "regression").fit(X, Y["regression"], categorical_feature=["age"])
+    assert_explains(explain(model), model.predict, ROW, BACKGROUND)
+
+
+@pytest.mark.parametrize("trained", [bool, str, lambda truth: str(truth).upper()], ids=["bool", "str", "upper"])
+@pytest.mark.parametrize("given", [bool, str])
+def test_catboost_gets_true_and_false_as_it_learnt_them(trained, given):
+    flies = TEXT.job == "pilot"
+    table, asked = (TEXT.assign(job=flies.map(spell)) for spell in (trained, given))
+    model = make("catboost", "regression").fit(table, 9 * flies + TEXT.debt)
+    many = unmask.explain_many(model, asked, asked[:30], check=False)
+    assert many.output == pytest.approx(model.predict(table))
+
+
+def sparse_task():
+    matrix = sparse.csr_matrix(np.random.default_rng(0).normal(size=(160, 3)).clip(0))
+    matrix.data[::7] = 0  # stored, and so no gaps
+    return matrix, (matrix.toarray() > 0) @ [3.0, 2, 1]
+
+
+def test_the_gaps_of_a_sparse_matrix_are_what_the_model_takes_them_for(tmp_path):
+    matrix, amounts = sparse_task()
+    booster = make("xgboost", "regression").fit(matrix, amounts)
+    assert np.abs(booster.predict(matrix) - booster.predict(matrix.toarray())).max() > 0.01
+    scaled = make_pipeline(MaxAbsScaler(), make("xgboost", "regression")).fit(matrix, amounts)
+    light = make("lightgbm", "regression").fit(matrix, amounts)
+    cases = [(form, booster) for form in forms("xgboost", booster, tmp_path)] + [(scaled, scaled), (light, light)]
+    for form, model in cases:
+        many = unmask.explain_many(form, matrix, matrix[:9], check=False)
+        assert many.output == pytest.approx(model.predict(matrix), abs=1e-5)
+        assert many.base[0] == pytest.approx(model.predict(matrix[:9]).mean(), abs=1e-5)
+        assert ("are missing values" in " ".join(many.notes)) == (model is not light)
+        assert unmask.explain(form, matrix[5], matrix[:9], check=False).values == pytest.approx(many.values[5])
+
+
+def test_a_model_that_reads_gaps_in_two_ways_is_refused():
+    matrix, amounts = sparse_task()
+    model = VotingRegressor([("trees", make("xgboost", "regression")), ("line", Ridge())]).fit(matrix, amounts)
+    with pytest.raises(unmask.InputError, match="makes them sparse again"):
+        unmask.explain(model, matrix[5], matrix[:50])

@@ -239,6 +239,7 @@ def test_a_text_column_is_one_part_of_its_row():
     [
         (encoded(LogisticRegression()), "not fitted"),
         (LogisticRegression, "is a class"),
+        (encoded(RandomForestClassifier(2)).fit(X, ["no"] * len(X)), "the one class 'no'"),
         (encoded(KMeans(2, n_init=1, random_state=0)).fit(X), "cluster numbers"),
         ({"weights": 1}, "cannot predict"),
     ],

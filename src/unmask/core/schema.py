@@ -25,6 +25,8 @@ class Column:
     categories: tuple[Any, ...] | None = None
     #: The model wants pandas' categorical dtype, with `categories` in their order where they are known.
     categorical: bool = False
+    #: In place of `categories`, where the model may have cut their bytes at the wrong places: the pieces that it kept.
+    garbled: tuple[bytes, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Schema:
     trained_on: tuple[Hashable, ...] = ()
     #: The categories of each categorical column in turn, where the model does not say which columns those are.
     unplaced: tuple[tuple[Any, ...], ...] = ()
+    #: The model is known to read a cell that a sparse matrix does not store as missing, not as zero.
+    gaps_are_missing: bool = False
 
     @property
     def names(self) -> list[Hashable]:
@@ -94,14 +98,16 @@ def _fold_value(value: Any) -> str:
     return fold(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def unknown_category(column: Column, value: object, where: str) -> InputError:
-    """The error for a value that matches none of a column's categories."""
-    known = [str(category).strip() for category in column.categories or ()]
-    close = get_close_matches(str(value).strip()[:200], known[:10_000], n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"It knows {listing(known)}."
+def unknown_category(column: Column, value: object, where: str, suggest: bool = True) -> InputError:
+    """The error for a value that matches none of a column's categories. To `suggest` one takes a pass over them."""
+    hint = ""
+    if suggest:
+        known = [str(category).strip() for category in column.categories or ()]
+        close = get_close_matches(str(value).strip()[:200], known[:10_000], n=1)
+        hint = f"Did you mean {close[0]!r}? " if close else f"It knows {listing(known)}. "
     return InputError(
         f"{where} has {listing([value])} in column {listing([column.name])}, a category that the model never "
-        f"saw. {hint} To pass it on as it is, use --allow-unseen or unmask.wrap(model, allow_unseen=True)."
+        f"saw. {hint}To pass it on as it is, use --allow-unseen or unmask.wrap(model, allow_unseen=True)."
     )
 
 

@@ -57,18 +57,21 @@ def _xgboost_schema(booster: Any) -> Schema:
         trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
         stored = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc", [])
         for i in (i for i, kind in enumerate(types) if kind == "c"):
-            categories = _xgboost_categories(stored[i]) if stored else None
-            special[i] = {"categories": categories, "categorical": names != unnamed}
-            special[i]["kind"] = "category" if categories else None
-    return _schema(names, unnamed, special)
+            special[i] = {"categorical": names != unnamed} | (_xgboost_categories(stored[i]) if stored else {})
+    return replace(_schema(names, unnamed, special), gaps_are_missing=True)
 
 
-def _xgboost_categories(stored: dict[str, Any]) -> tuple[Any, ...]:
-    if "offsets" not in stored:
-        return tuple(stored["values"])
-    numbers = stored["utf8_bytes" if "utf8_bytes" in stored else "values"]  # XGBoost 3.5 renamed them
-    text, offsets = bytes(byte % 256 for byte in numbers), stored["offsets"]
-    return tuple(text[start:end].decode() for start, end in pairwise(offsets))
+def _xgboost_categories(stored: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a Column."""
+    mended = "utf8_bytes" in stored  # since XGBoost 3.5
+    known = stored["utf8_bytes" if mended else "values"]
+    if "offsets" in stored:
+        text = bytes(byte % 256 for byte in known)
+        pieces = tuple(text[start:end] for start, end in pairwise(stored["offsets"]))
+        known = [piece.decode(errors="ignore") for piece in pieces]
+        if not text.isascii() and not (mended and "".join(known).encode() == text):
+            return {"garbled": pieces}
+    return {"kind": "category", "categories": tuple(known)} if known else {}
 
 
 def _lightgbm_schema(booster: Any) -> Schema:
@@ -76,13 +79,23 @@ def _lightgbm_schema(booster: Any) -> Schema:
     declared = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or []
     positions = sorted(i if isinstance(i, int) else names.index(i) for i in declared if isinstance(declared, list))
     special: dict[int, dict[str, Any]] = {}
-    if len(positions) == len(stored):
+    placed = len(positions) == len(stored) and _codes_fit(booster, positions, stored)
+    if placed:
         for i, categories in zip(positions, stored, strict=True):
             special[i] = {"kind": "category", "categories": tuple(categories), "categorical": True}
     elif stored:  # the lists are stored without their columns, so the user's data must tell which those are
         special = {i: {} for i in range(len(names))}
     schema = _schema(names, [f"Column_{i}" for i in range(len(names))], special)
-    return schema if len(positions) == len(stored) else replace(schema, unplaced=tuple(map(tuple, stored)))
+    return schema if placed else replace(schema, unplaced=tuple(map(tuple, stored)))
+
+
+def _codes_fit(booster: Any, positions: list[int], lists: list[list[Any]]) -> bool:
+    """The lists are those of pandas' categorical columns, which need not be the ones declared as categorical."""
+    if not lists:
+        return True
+    seen, names = booster.dump_model(num_iteration=1)["feature_infos"], booster.feature_name()
+    codes = (seen.get(names[i], {}).get("values") or [-1] for i in positions)
+    return all(max(own) < len(known) for own, known in zip(codes, lists, strict=True))
 
 
 def _catboost_schema(model: Any) -> Schema:

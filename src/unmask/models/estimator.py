@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from unmask.core.errors import ModelError
+from unmask.core.errors import ModelError, listing
 from unmask.core.model import Model
 from unmask.core.readout import NO_PROBABILITIES
 from unmask.core.schema import one_number_type
@@ -66,6 +66,11 @@ class Estimator(Model):
     def _read_one_answer(self, last: Any, votes: bool) -> None:
         estimator = self.estimator
         self.labels = tuple(np.asarray(self._classes).tolist())
+        if len(self.labels) == 1:
+            raise ModelError(
+                f"{self.name} was fitted on the one class {listing(self.labels)}, so it has no choice to explain. "
+                "Fit it on rows of at least two classes."
+            )
         self.decide = lambda batch: estimator.predict(self._fit(batch))
         pairwise = getattr(last, "decision_function_shape", "") == "ovo" and len(self.labels) > 2
         has_margins = hasattr(estimator, "decision_function") and not pairwise

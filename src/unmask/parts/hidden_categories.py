@@ -5,12 +5,15 @@ that it knows. A category that it knows but never uses looks unknown, so a value
 background does not vouch for it either, and shows no sign of rare or unused categories.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unmask.core.errors import ModelError
+from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model, outputs_of
 from unmask.core.schema import Column, fold
 
@@ -28,9 +31,12 @@ def discover_categories(
     for name in names:
         asked, others = (table[name].iloc[background_rows:].dropna(), table[name].iloc[:background_rows].dropna())
         values = list(dict.fromkeys([*asked.unique(), *others.value_counts().loc[lambda n: n > 0].index]))
-        if not all(isinstance(value, str) for value in values):
-            continue
         try:
+            if set(map(fold, values)) <= {"true", "false"} and (truths := _truths(model, rows, name)):
+                yield Column(name, "category", truths), False
+                continue
+            if not all(isinstance(value, str) for value in values):
+                continue
             known = _known(model, rows, name, values[:_MOST_VALUES])
         except ModelError:  # it refuses what it does not know, so a wrong spelling cannot pass in silence
             continue
@@ -58,14 +64,46 @@ _SPELLINGS = [
 ]
 
 
-def _known(model: Model, rows: pd.DataFrame, name: Hashable, values: list[str]) -> list[str]:
-    def recognised(spellings: list[str]) -> list[str]:
-        trials = rows.iloc[np.tile(np.arange(len(rows)), len(spellings) + 1)].reset_index(drop=True)
-        trials[name] = pd.Series(np.repeat([_NONSENSE, *spellings], len(rows)), dtype=object)
-        answers = outputs_of(model, model.predict, trials, len(trials)).reshape(len(spellings) + 1, -1)
-        differ = ~np.isclose(answers[1:], answers[0], rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
-        return [spelling for spelling, known in zip(spellings, differ, strict=True) if known]
+def _recognised(model: Model, rows: pd.DataFrame, name: Hashable, spellings: Sequence[Any]) -> list[Any]:
+    trials = rows.iloc[np.tile(np.arange(len(rows)), len(spellings) + 1)].reset_index(drop=True)
+    trials[name] = pd.Series(np.array([_NONSENSE, *spellings], dtype=object).repeat(len(rows)), dtype=object)
+    answers = outputs_of(model, model.predict, trials, len(trials)).reshape(len(spellings) + 1, -1)
+    differ = ~np.isclose(answers[1:], answers[0], rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
+    return [spelling for spelling, known in zip(spellings, differ, strict=True) if known]
 
-    known = recognised(values)
+
+def _known(model: Model, rows: pd.DataFrame, name: Hashable, values: list[str]) -> list[str]:
+    known = _recognised(model, rows, name, values)
     retries = {spell(value) for value in values if value not in known for spell in _SPELLINGS} - set(values)
-    return known + recognised(sorted(retries)) if retries else known
+    return known + _recognised(model, rows, name, sorted(retries)) if retries else known
+
+
+def _truths(model: Model, rows: pd.DataFrame, name: Hashable) -> tuple[Any, ...]:
+    """Whether the model learnt true and false as booleans or as words, which a file does not tell apart."""
+    pairs = (True, False), ("True", "False"), ("true", "false"), ("TRUE", "FALSE")
+    return next((pair for pair in pairs if _recognised(model, rows, name, pair)), ())
+
+
+def ungarble(column: Column, values: pd.Series, background_rows: int) -> Column:
+    """Find in the data the categories of which the model kept only pieces.
+
+    Older XGBoost joins the names in UTF-8 and cuts them apart by their lengths in characters, so that the last are
+    lost. Their order must then come from a categorical dtype, unless their lengths tell it.
+    """
+    typed = isinstance(values.dtype, pd.CategoricalDtype)
+    lengths = list(map(len, column.garbled))
+    candidates = [list(values.cat.categories[: len(lengths)])] if typed else []
+    candidates += [sorted(some.dropna().unique(), key=str) for some in (values, values.iloc[:background_rows])]
+    for turn, names in enumerate(candidates):
+        whole = [str(name).encode() for name in names]
+        text, ends = b"".join(whole), accumulate((len(str(name)) for name in names), initial=0)
+        if column.garbled not in (tuple(whole), tuple(text[start:end] for start, end in pairwise(ends))):
+            continue
+        lost = [size for size, end in zip(lengths, accumulate(map(len, whole)), strict=True) if end > sum(lengths)]
+        if (typed and turn == 0) or len(set(lost)) == len(lost):
+            return replace(column, kind="category", categories=tuple(names))
+    raise InputError(
+        f"The model's categories in column {listing([column.name])} have accents or other letters than A to Z, which "
+        "older versions of XGBoost do not store whole. Pass a background whose column has the categorical dtype that "
+        "was used in training (a Parquet file keeps it), or train with XGBoost 3.5 or later."
+    )

@@ -1,8 +1,7 @@
 """Bring rows and their background into one table, with the columns, types and spelling that the model expects."""
 
-import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
@@ -13,9 +12,8 @@ from pandas.api import types
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold_name, match_categories, match_names, one_number_type, unknown_category
-from unmask.parts.hidden_categories import discover_categories
-
-MAX_CELLS = 1_000_000_000
+from unmask.parts.hidden_categories import discover_categories, ungarble
+from unmask.parts.sparse import GAPS, filled, gaps_are_missing
 
 
 def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
@@ -33,10 +31,7 @@ def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
         return data, data.columns.tolist() != list(range(data.shape[1]))
     if hasattr(data, "to_pandas"):  # polars, pyarrow
         return as_frame(data.to_pandas(), what)
-    if hasattr(data, "toarray"):  # sparse
-        if math.prod(data.shape) > MAX_CELLS:
-            raise InputError(f"{what} has over {MAX_CELLS:,} cells. Pass a sample of its rows.")
-        data = data.toarray()
+    data = filled(data, what, 0)
     if isinstance(data, str | PathLike):
         raise InputError(f"{what} must be rows of a table, not a text or a file's name. Read the file, and pass that.")
     array = np.atleast_2d(np.array(data, dtype=object) if isinstance(data, list | tuple) else data)
@@ -53,6 +48,11 @@ def has_names(row: Any) -> bool:
 
 def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame, int, tuple[str, ...]]:
     """The background with `rows` below it, the number of background rows, and notes on what was adjusted."""
+    if gaps_are_missing(model, [rows, background]):
+        table, references, notes = match_table(
+            model, filled(rows, "The row", np.nan), filled(background, "The background", np.nan)
+        )
+        return table, references, (GAPS, *notes)
     given, given_named = as_frame(rows, "The row")
     others, others_named = (
         (given.iloc[:0], given_named) if background is None else as_frame(background, "The background")
@@ -87,6 +87,8 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
         if column.kind == "number" and types.is_string_dtype(kind):
             table[column.name] = _numbers(table[column.name], len(others))
     for column in columns:
+        if column.garbled and column.categorical:
+            column = ungarble(column, table[column.name], len(others))
         if column.categories is not None:
             table[column.name] = speller.respell(table[column.name], column)
         if column.categorical:
@@ -145,7 +147,7 @@ def _columns(
             f"{model.name} takes {len(schema.columns)} columns and does not know their names, but got "
             f"{len(names)}: {listing(names, 20)}. Pass just the columns that it was trained on, in their order."
         )
-    return [Column(name, c.kind, c.categories, c.categorical) for name, c in zip(names, schema.columns, strict=True)]
+    return [replace(column, name=name) for name, column in zip(names, schema.columns, strict=True)]
 
 
 def _place_categories(columns: list[Column], table: pd.DataFrame, lists: tuple[tuple[Any, ...], ...]) -> list[Column]:
@@ -154,7 +156,8 @@ def _place_categories(columns: list[Column], table: pd.DataFrame, lists: tuple[t
     if len(names) != len(lists):
         raise InputError(
             f"The model was trained on {len(lists)} categorical columns and does not say which, but the data has "
-            f"{len(names)} that could be: {listing(names)}. Give those of training pandas' categorical dtype."
+            f"{len(names)} that could be{f': {listing(names)}' * bool(names)}. Give those of training pandas' "
+            "categorical dtype."
         )
     placed = {name: Column(name, "category", known, True) for name, known in zip(names, lists, strict=True)}
     return [placed.get(column.name, column) for column in columns]

@@ -1,0 +1,64 @@
+"""Sparse matrices as dense rows. Most models read a cell that is not stored as zero, but XGBoost as missing."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Model, outputs_of
+
+MAX_CELLS = 1_000_000_000
+GAPS = "Cells that the sparse matrix does not store are missing values to this model, not zeros."
+_TRIED_ROWS, _TRIED_CELLS = 100, 10_000_000
+_ROUNDING = 1e-4  # of the largest output
+
+
+def filled(data: Any, what: str, gap: float) -> Any:
+    """A sparse matrix as an array with `gap` where it stores nothing. Other data stay as they are."""
+    if not hasattr(data, "toarray"):
+        return data
+    if math.prod(data.shape) > MAX_CELLS:
+        raise InputError(f"{what} has over {MAX_CELLS:,} cells. Pass a sample of its rows.")
+    if gap == 0:
+        return data.toarray()
+    stored = _as_rows(data).tocoo()
+    cells = np.full(stored.shape, gap, np.result_type(stored.dtype, np.float32))
+    cells[stored.row, stored.col] = stored.data
+    return cells
+
+
+def gaps_are_missing(model: Model, tables: list[Any]) -> bool:
+    """Whether any of the tables is sparse, and the model answers it as it does NaN in the gaps and not zeros."""
+    tables = [table for table in tables if hasattr(table, "toarray")]
+    if not tables or model.schema is None:  # a function is promised arrays
+        return False
+    if model.schema.gaps_are_missing:
+        return True
+    for table in map(_as_rows, tables):
+        rows = table[: max(1, min(_TRIED_ROWS, _TRIED_CELLS // max(table.shape[1], 1)))]
+        own, with_zeros = _answers(model, rows.copy()), _answers(model, filled(rows, "The row", 0))
+        if own is None or with_zeros is None or _same(own, with_zeros):
+            continue
+        if (with_gaps := _answers(model, filled(rows, "The row", np.nan))) is not None and _same(own, with_gaps):
+            return True
+        raise InputError(
+            f"{model.name} answers a sparse matrix otherwise than the same rows as an array. Pass arrays, and a "
+            "function that makes them sparse again: lambda rows: model.predict(scipy.sparse.csr_matrix(rows))."
+        )
+    return False
+
+
+def _as_rows(matrix: Any) -> Any:
+    return (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).tocsr()
+
+
+def _answers(model: Model, rows: Any) -> np.ndarray | None:
+    try:
+        return outputs_of(model, model.predict, rows, rows.shape[0])
+    except ModelError:
+        return None
+
+
+def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    return not (np.abs(ours - theirs) > _ROUNDING * np.abs(ours).max(initial=0)).any()
