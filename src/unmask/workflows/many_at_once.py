@@ -19,12 +19,16 @@ from unmask.workflows.job import Job
 from unmask.workflows.pairs import strongest_pairs
 
 _PAIR_ROWS, _PAIR_WORK, _PAIR_CELLS = 100, 2e6, 2**25
+_PAIR_REFERENCES = 1000
 
 
 def all_at_once(
-    job: Job, rows: Rows, for_check: Rows, method: Shapley, threads: int, notes: tuple[str, ...]
+    job: Job, rows: Rows, for_check: Rows, method: Shapley, threads: int, notes: tuple[str, ...], pairs: bool = True
 ) -> Explanations:
-    """`for_check` is `rows`, or has a background where that has none. Raises Opaque if this route fails."""
+    """`for_check` is `rows`, or has a background where that has none. Raises Opaque if this route fails.
+
+    `pairs` looks for the strongest interactions on a sample.
+    """
     first, count = job.ask(rows[0]), len(rows)
     answer, size = first.answer, first.size
     progress.report("Predicting", 0, None)
@@ -49,9 +53,10 @@ def all_at_once(
         calls += question.budget.spent
         if method.interactions:
             interactions = _place(interactions, own, solver.interactions(frame), count)
-        elif most := int(min(_PAIR_ROWS, max(_PAIR_WORK / max(solver.terms, 1), 16), _PAIR_CELLS / size**2)):
+        elif pairs and (most := _pair_rows(solver.terms, size)):
+            some = frame.iloc[job.sample(len(own), -(-most * len(own) // count))]
             with progress.listening(None):
-                sampled.append(solver.interactions(frame.iloc[job.sample(len(own), -(-most * len(own) // count))]))
+                sampled.append(solver.rough_interactions(some, job.sample(first.references, _PAIR_REFERENCES)))
 
     checked, checks = job.to_check(count), []
     for done, row in enumerate(checked):
@@ -97,6 +102,10 @@ def all_at_once(
         check=overall,
         **fields,
     )
+
+
+def _pair_rows(terms: int, parts: int) -> int:
+    return int(min(_PAIR_ROWS, max(_PAIR_WORK / max(terms, 1), 16), _PAIR_CELLS / parts**2))
 
 
 def _place(everything: np.ndarray | None, rows: np.ndarray, some: np.ndarray, count: int) -> np.ndarray:

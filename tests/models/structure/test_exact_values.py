@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline, make_union
 
 import unmask
 from unmask.methods.shapley import structural
+from unmask.numerics.trees.ensemble import Ensemble
 
 QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1, "iterations": 15}
 
@@ -322,3 +323,24 @@ def test_a_handle_remembers_a_background_only_while_it_is_the_same(booster):
     background.loc[:, "a"] += 1
     changed, fresh = (unmask.explain(model, NUMBERS[:1], background, check=False) for model in (handle, booster))
     assert changed.base == fresh.base != first.base and np.array_equal(changed.values, fresh.values)
+
+
+def test_lightgbm_reads_tiny_numbers_as_zero_and_cuts_codes_towards_it():
+    table = np.array([[sign, code] for sign in (-1.0, 0, 1) for code in range(3)] * 30)
+    model = lightgbm.LGBMRegressor(n_estimators=3, verbose=-1, n_jobs=1, min_data_per_group=5)
+    model.fit(table, table[:, 0] + 5 * (table[:, 1] == 0), categorical_feature=[1])
+    tiny = float(np.float32(1e-35))
+    near = [sign * np.nextafter(tiny, side) for sign in (-1, 1) for side in (0, tiny, 1)]
+    rows = np.array([[number, code] for number in near for code in (-1, -0.5, 0.5)])
+    many = unmask.explain_many(model, rows, table[:9], check=False)
+    assert many.settings["estimator"] == "trees" and many.output == pytest.approx(model.predict(rows))
+
+
+def test_the_strongest_pairs_need_only_a_sample_of_a_long_background(booster, monkeypatch):
+    background, met = pd.concat([NUMBERS] * 8), []
+    whole = unmask.explain_many(booster, NUMBERS[:40], background, check=False, interactions=True)
+    interactions = Ensemble.interactions
+    monkeypatch.setattr(Ensemble, "interactions", lambda *job: met.append(job[4].shape[1]) or interactions(*job))
+    many = unmask.explain_many(booster, NUMBERS[:40], background, check=False)
+    assert met == [1000] and np.array_equal(many.values, whole.values)
+    assert np.array(many.pairs[:2]) == pytest.approx(np.array(whole.pairs[:2]), rel=0.05)

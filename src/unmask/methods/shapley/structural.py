@@ -1,6 +1,7 @@
 """Exact Shapley values from a model's trees or linear terms, once those are shown to give its own predictions."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cache
 from hashlib import sha256
 
@@ -125,6 +126,15 @@ class Solver:
                 "Pass fewer rows, or group the columns."
             )
         return self._solve(self._sum.terms.interactions, rows, (self._size, self._size), lambda: None)
+
+    def rough_interactions(self, rows: pd.DataFrame, references: np.ndarray) -> np.ndarray:
+        """Against only these rows of the background, whose size sets the time that interactions take."""
+        if self._background is None or len(references) == self._references:
+            return self.interactions(rows)
+        rough = copy(self)
+        rough._background, rough._references = self._background.iloc[references], len(references)
+        rough._first = self._encode(rough._background.iloc[: self._step])
+        return rough.interactions(rows)
 
     def _solve(
         self,

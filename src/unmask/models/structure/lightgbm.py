@@ -23,6 +23,7 @@ def read_lightgbm(model: Any, by_margin: bool) -> Forest:
     records = [dict(line.split("=", 1) for line in block.split("\n")[1:] if line) for block in blocks]
     zero_is_missing: set[int] = set()
     trees = [_tree(record, i % outputs, weight, zero_is_missing) for i, record in enumerate(records)]
+    coded = list({int(tree.column[node]) for tree in trees for node in tree.categories})
 
     def read(table: Any, used: np.ndarray) -> np.ndarray:
         table, categories = table.to_numpy() if one_number_type(table) else table, {}
@@ -32,7 +33,9 @@ def read_lightgbm(model: Any, by_margin: bool) -> Forest:
         whole = isinstance(table, np.ndarray) and table.dtype.kind in "iu"
         cells = numbers(table, used, np.float32 if whole else float, categories)
         if zero_is_missing:
-            cells[np.isin(used, list(zero_is_missing))[:, None] & (np.abs(cells) <= _ZERO)] = np.nan
+            cells = np.where(np.isin(used, list(zero_is_missing))[:, None] & (np.abs(cells) <= _ZERO), np.nan, cells)
+        if coded:  # a code is cut towards zero, so that -0.5 is category 0
+            cells = np.where(np.isin(used, coded)[:, None], np.trunc(cells), cells)
         return cells
 
     return Forest(trees, 0, read)
@@ -55,6 +58,8 @@ def _tree(record: dict[str, str], output: int, weight: float, zero_is_missing: s
     words, ends = field("cat_threshold"), field("cat_boundaries")
     by_node = {node: int(threshold[node]) for node in np.flatnonzero(by_category).tolist()}
     sets = {node: set_bits(words[ends[own] : ends[own + 1]]) for node, own in by_node.items()}
+    by_zero = np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
+    threshold = np.where(np.abs(threshold) <= _ZERO, by_zero, threshold)
     at_leaves, tests = np.full(len(leaves), -1), (left, right, column, threshold, missing_left & ~by_category)
     left, right, column, threshold, missing_left = (np.concatenate([own, at_leaves]) for own in tests)
     cover = np.concatenate([field("internal_count"), field("leaf_count")]) if splits else np.ones(1)
