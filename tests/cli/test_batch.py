@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
@@ -346,3 +347,18 @@ def test_a_cluster_needs_none_of_the_clients_files(batch, tmp_path_factory, monk
             batch(model, data, f"{data}-shared", *others, "--scheduler", cluster.scheduler_address)
             assert contents(f"{data}-shared") == contents(f"{data}-alone")
         assert not [name for name in cluster.scheduler.worker_plugins if name.startswith("unmask")]
+
+
+@pytest.mark.parametrize("spell", [int, "shop {}".format], ids=["numbers", "text"])
+def test_many_new_categories_take_one_pass_and_no_pairs_are_sought(batch, monkeypatch, spell):
+    shops = X.assign(town=[spell(i % 30) for i in range(60)])
+    model = clone(TREES).fit(shops, X["base"] > 2)
+    Path("trees.pkl").write_bytes(pickle.dumps(model))
+    X.assign(town=[spell(i) for i in range(60)]).to_csv("homes.csv", index=False)
+    searches = []
+    monkeypatch.setattr("unmask.core.schema.get_close_matches", lambda *_, n: searches.append(n))
+    monkeypatch.delattr("unmask.numerics.trees.ensemble.Ensemble.interactions")
+    table = batch(*EXACT[:-1], "60")
+    assert table["row"].tolist() == list(range(30)) and len(searches) <= 20
+    assert list(bad_rows()) == list(range(30, 60))
+    assert all(f"'{spell(row)}' in column 'town'" in bad["cause"] for row, bad in bad_rows().items())

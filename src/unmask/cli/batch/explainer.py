@@ -139,7 +139,7 @@ class Explainer:
 
 def at_once(job: Job, rows: pd.DataFrame, background: pd.DataFrame | None, parts: Any) -> Explanations:
     matched = Rows(job.model, rows, background, parts)
-    return all_at_once(job, matched, matched, Shapley(), thread_count(), ())
+    return all_at_once(job, matched, matched, Shapley(), thread_count(), (), pairs=False)
 
 
 def ask(job: Job, inputs: Inputs, row: int, background: pd.DataFrame | None, parts: Any) -> Question:

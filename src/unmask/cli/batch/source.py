@@ -19,9 +19,10 @@ from unmask.cli.reading.texts import find_texts, text_at
 from unmask.cli.subject import check_ignored
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Schema, match_names, unknown_category
+from unmask.core.schema import Column, Schema, match_categories, match_names, unknown_category
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TEXTS = 1000, 1_000_000, 32
+_SUGGESTIONS = 10  # unknown values in a chunk's column for which the nearest category is looked up
 
 #: A table's rows or a Series of texts, indexed by row number.
 Inputs = Any
@@ -56,10 +57,7 @@ class Source:
         for rule, dtype in zip(self.converter.rules, self.dtypes, strict=True):
             column, cells = rule.column, frame[rule.column.name]
             if column.categories is not None and not self.allow_unseen:
-                for value in cells.dropna().unique():
-                    if isinstance(value, str) and value not in column.categories:
-                        cause = str(unknown_category(column, value, "The row"))
-                        bad.update(dict.fromkeys(cells.index[cells == value], cause))
+                bad.update(_unknown(cells, column))
             elif column.categories is None and dtype.kind in "fM" and cells.dtype != dtype:
                 # This chunk happens to hold only whole numbers, one time zone, or nothing.
                 empty = cells.isna().all()
@@ -79,6 +77,18 @@ class Source:
 
     def named(self, grid: Grid) -> Grid:
         return replace(grid, names=self.names, columns=[grid.columns[place] for place in self.places])
+
+
+def _unknown(cells: pd.Series, column: Column) -> dict[int, str]:
+    """Why cells match no category, by line. New ids can come by the thousand, so this makes one pass for all."""
+    values = [value for value in cells.dropna().unique().tolist() if isinstance(value, str | int | float)]
+    known = match_categories(values, column.categories or ())
+    causes = {
+        value: str(unknown_category(column, value, "The row", suggest=turn < _SUGGESTIONS))
+        for turn, value in enumerate(value for value in values if value not in known)
+    }
+    bad = cells[cells.isin(causes)] if causes else cells.iloc[:0]
+    return {line: causes[value] for line, value in zip(bad.index.tolist(), bad.tolist(), strict=True)}
 
 
 def _text(cell: Any) -> bytes | None:
