@@ -77,7 +77,7 @@ def large_backgrounds(rng):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header("Sampled Shapley values", "shap", "shapiq", "xgboost-cpu")
+    header("Sampled Shapley values", "shap", "shapiq", "xgboost")
     rng = np.random.default_rng(0)
     hits = pd.DataFrame([*against_peers(rng), *large_backgrounds(rng)], columns=["family", "covered"])
     print(f"Coverage of the 95% intervals: {hits['covered'].mean():.3f} in all")

@@ -245,3 +245,14 @@ def test_a_model_that_reads_gaps_in_two_ways_is_refused():
     model = VotingRegressor([("trees", make("xgboost", "regression")), ("line", Ridge())]).fit(matrix, amounts)
     with pytest.raises(unmask.InputError, match="makes them sparse again"):
         unmask.explain(model, matrix[5], matrix[:50])
+
+
+def test_xgboosts_own_error_comes_without_its_clock_and_stack():
+    model = pytest.importorskip("xgboost").XGBRegressor(n_estimators=1).fit(np.eye(3), np.arange(3))
+    with pytest.raises(unmask.ModelError, match="inf") as caught:
+        unmask.explain(
+            lambda batch: model.get_booster().predict(pytest.importorskip("xgboost").DMatrix(batch + np.inf)),
+            np.ones(3),
+            np.eye(3),
+        )
+    assert "Stack trace" not in str(caught.value) and ".cc:" not in str(caught.value)

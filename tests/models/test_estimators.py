@@ -17,7 +17,7 @@ from sklearn.ensemble import (
 )
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier, SGDClassifier
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
@@ -258,3 +258,18 @@ def test_a_one_hot_pipeline_on_the_adult_census(shared):
     typed = {name: cell.strip() if isinstance(cell, str) else cell for name, cell in used.iloc[9].items()}
     e = explain(model, typed, data.iloc[:8], target=">50K")
     assert_explains(e, model.decision_function, used.iloc[[9]], used.iloc[:8])
+
+
+def test_a_sure_answer_does_not_make_margins_log_odds():
+    x = np.random.default_rng(0).normal(size=(200, 4))
+    model = SGDClassifier(loss="modified_huber", random_state=0).fit(x, x[:, 0] > 0)
+    row = x[model.decision_function(x).argmax()] * 10
+    assert unmask.explain(model, row, x[:20]).scale == "margin"
+
+
+def test_an_infinite_value_is_named_beside_missing_ones():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["a", "b"])
+    model = make_pipeline(SimpleImputer(), LinearRegression()).fit(table, table.a)
+    table.loc[[3, 7, 9], "b"] = np.nan, np.inf, np.nan
+    with pytest.raises(unmask.InputError, match=r"Row 7 of the background.*column 'b'"):
+        unmask.explain(model, table[:1], table)

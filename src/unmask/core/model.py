@@ -17,6 +17,7 @@ from unmask.core.schema import Schema
 from unmask.core.structure import Opaque, Structure
 
 Label = str | int | float | bool
+_NATIVE = re.compile(r"\[\d\d:\d\d:\d\d\] \S+:\d+: |Stack trace:.*", re.S)  # what XGBoost puts around its errors
 
 #: What a model's numbers mean. "logits" share one softmax; "multi-label" logits each have their own sigmoid;
 #: a "margin" is a score a class with no promised link to probability.
@@ -119,6 +120,8 @@ class Model(ABC):
 
     #: The scores that a linear or boosted classifier adds up, where `predict` gives something else.
     margins: Callable[[Any], Any] | None = None
+    #: False where those are known not to be logits. One sure answer cannot show that.
+    logistic = True
     #: The classifier's own choice of label, which need not be its likeliest class.
     decide: Callable[[Any], Any] | None = None
 
@@ -206,8 +209,9 @@ def call(model: Model, function: Callable[..., Any], *arguments: Any) -> Any:
     except UnmaskError:
         raise
     except Exception as error:
+        said = _NATIVE.sub("", str(error)).strip()[:600]
         raise ModelError(
-            f"{model.name} failed on its input ({type(error).__name__}: {str(error).strip()[:600]}). "
+            f"{model.name} failed on its input ({type(error).__name__}: {said}). "
             "Check that it takes a batch of inputs like this one, with the columns and types that it was "
             "trained on."
         ) from error

@@ -148,7 +148,7 @@ def read_answer(model: Model, batch: Any, target: Label | None, scale: str) -> A
     predict: Callable[[Any], Any] = model.predict
     if model.margins and scale in ("auto", "log-odds", "margin"):
         margins = outputs_of(model, model.margins, deepcopy(batch), 1)
-        logistic = np.allclose(_probabilities(margins, "logits")[0], columns, rtol=1e-3, atol=1e-6)
+        logistic = model.logistic and np.allclose(_probabilities(margins, "logits")[0], columns, rtol=1e-3, atol=1e-6)
         if scale == "auto":
             scale = "log-odds" if logistic and len(columns) == 2 else "margin"
         if scale == "margin" or logistic:

@@ -76,6 +76,7 @@ class Estimator(Model):
         has_margins = hasattr(estimator, "decision_function") and not pairwise
         if hasattr(estimator, "predict_proba") and not votes:
             self.output, self._head = "probability", "predict_proba"
+            self.logistic = getattr(last, "loss", None) not in ("modified_huber", "exponential")
             if keywords := _MARGIN_KEYWORDS.get(library(last)):
                 self.margins = lambda batch: estimator.predict(self._fit(batch), **keywords)
             elif has_margins and (hasattr(last, "coef_") or "GradientBoosting" in type(last).__name__):

@@ -61,7 +61,7 @@ class Preprocessed(Model):
     def __init__(self, model: Model, preprocess: Callable[[Any], Any]) -> None:
         self.inner, self._preprocess = model, preprocess
         self.name, self.output, self.labels, self.network = (model.name, model.output, model.labels, model.network)
-        self.notes = model.notes
+        self.notes, self.logistic = model.notes, model.logistic
         if decide := model.decide:
             self.decide = lambda batch: decide(self._prepared(batch))
         if margins := model.margins:

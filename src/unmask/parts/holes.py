@@ -24,7 +24,7 @@ def vet_holes(model: Model, table: pd.DataFrame, references: int) -> int:
         """Whether the model takes a row that has these holes and no others."""
         row: dict[Hashable, Any] = {name: column.array[-1:].copy() for name, column in table.items()}
         for name, found in holes.items():
-            if len(places := np.flatnonzero(found == (name in open_holes))):
+            if len(places := np.flatnonzero(_worst(table[name]) if name in open_holes else ~found)):
                 row[name] = table[name].array.take(places[-1:])
             else:
                 row[name] = [(known.get(name) or (0,))[0]]
@@ -37,9 +37,9 @@ def vet_holes(model: Model, table: pd.DataFrame, references: int) -> int:
     if answers(holes):
         return 1
     if answers([]):
-        for name, found in holes.items():
+        for name in holes:
             if not answers([name]):
-                where = _where(found, references)
+                where = _where(_worst(table[name]), references)
                 raise InputError(
                     f"{where} a missing or infinite value in column {listing([name])}, which {model.name} cannot "
                     "take. Fill in or leave out such rows, or give the model an imputer."
@@ -55,6 +55,12 @@ def _where(found: np.ndarray, references: int) -> str:
 
 def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
+
+
+def _worst(column: pd.Series) -> np.ndarray:
+    """Many models take a missing value, but few an infinite one."""
+    infinite = types.is_float_dtype(column) and np.isinf(column.to_numpy(float, na_value=np.nan))
+    return np.asarray(infinite) if np.any(infinite) else _holes(column)
 
 
 def _holes(column: pd.Series) -> np.ndarray:
