@@ -1,6 +1,7 @@
 """Sampled Shapley values against shap and shapiq at equal model calls, and the coverage of the error bars."""
 
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,14 @@ def peers(game, budget, seed):
     for name, make in SHAPIQ.items():
         estimate = make(size, seed).approximate(budget, lambda masks: game.play(np.atleast_2d(masks)))
         yield name, np.array([estimate[(i,)] for i in range(size)])
+
+
+def insist_on_working_peers():
+    """A lead over a peer that cannot solve an additive game would mean nothing."""
+    weights = np.arange(1.0, 13)
+    for name, values in peers(SimpleNamespace(play=lambda masks: masks @ weights, exact=weights), 1000, 0):
+        if np.sum((values - weights) ** 2) > 0.05 * weights @ weights:
+            raise SystemExit(f"{name} fails on an additive game. Install the versions in requirements.txt.")
 
 
 def covered(explanation, exact):
@@ -78,6 +87,7 @@ def large_backgrounds(rng):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     header("Sampled Shapley values", "shap", "shapiq", "xgboost")
+    insist_on_working_peers()
     rng = np.random.default_rng(0)
     hits = pd.DataFrame([*against_peers(rng), *large_backgrounds(rng)], columns=["family", "covered"])
     print(f"Coverage of the 95% intervals: {hits['covered'].mean():.3f} in all")

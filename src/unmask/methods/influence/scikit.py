@@ -70,7 +70,8 @@ def objective_of(last: Any) -> Objective:
     liblinear = isinstance(last, LinearSVC) or last.solver == "liblinear"
     apart = len(last.coef_) == 1 or liblinear or getattr(last, "multi_class", "") == "ovr"
     family = HINGE if isinstance(last, LinearSVC) else LOGISTIC if apart else SOFTMAX
-    constant = float(last.intercept_scaling) if liblinear else None
+    scaling = getattr(last, "intercept_scaling", "deprecated")  # its default from scikit-learn 1.10
+    constant = None if not liblinear else 1.0 if scaling == "deprecated" else float(scaling)
     return Objective(family, (1 - share) / strength, share / strength, constant=constant, pins=share > 0)
 
 
