@@ -144,8 +144,9 @@ def test_the_prediction_follows_a_moved_threshold_also_under_new_labels():
     assert explain(unmask.wrap(model, labels=["declined", "granted"]), row).prediction == "declined"
 
 
-def test_missing_values_reach_imputers_and_models_as_they_are():
-    holes = X.assign(debt=X.debt.mask(X.index % 4 == 0), job=X.job.mask(X.index % 5 == 0))
+@pytest.mark.parametrize("kind", [X.job.dtype, object])
+def test_missing_values_reach_imputers_and_models_as_they_are(kind):
+    holes = X.assign(debt=X.debt.mask(X.index % 4 == 0), job=X.job.astype(kind).mask(X.index % 5 == 0))
     jobs = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder())
     imputing = make_column_transformer((jobs, ["job"]), (SimpleImputer(add_indicator=True), NUMBERS))
     native = HistGradientBoostingClassifier(max_iter=5, categorical_features=["job"])

@@ -75,6 +75,10 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     by_name = not all(isinstance(name, int) for name in names) or (given_named and others_named)
     given = _select(given, names, given_named and by_name, "The row")
     others = _select(others, names, others_named and by_name, "The background")
+    if isinstance(rows, Mapping):  # None stands for any missing value, but an imputer knows only its own kind
+        for name in names:
+            if others[name].dtype == given[name].dtype == object and not any(cell is None for cell in others[name]):
+                given[name] = given[name].where(given[name].notna(), np.nan)
 
     if given.dtypes.equals(others.dtypes) and all(isinstance(kind, np.dtype) for kind in given.dtypes):
         table = pd.concat([others, given], ignore_index=True)
