@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from models.oracles import shapley
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import unmask
 
@@ -279,3 +280,17 @@ def test_log_probabilities_need_no_note_on_what_the_outputs_are():
     found, expected = (unmask.explain(own, x) for own in (torch.nn.Sequential(plain, torch.nn.LogSoftmax(1)), plain))
     assert found.values == pytest.approx(expected.values, abs=1e-5)
     assert "does not say" in expected.summary() and "does not say" not in found.summary()
+
+
+def test_numpy_keeps_to_one_thread_beside_a_large_network_and_gets_its_own_back():
+    def threads():
+        return {own["num_threads"] for own in threadpool_info() if own["prefix"] == "libscipy_openblas"}
+
+    network, seen = torch.nn.Linear(1100, 1000), []
+    network.register_forward_hook(lambda *_: seen.append(threads()))
+    with threadpool_limits(2, "blas"):
+        if not (before := threads()):
+            pytest.skip("numpy has another BLAS here")
+        with unmask.wrap(network).session():  # one inside another
+            unmask.explain(network, torch.ones(1100), method="gradient", check=False)
+        assert seen[-1] == {1} and threads() == before == {2}

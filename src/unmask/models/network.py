@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -13,6 +13,7 @@ import torch
 
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model, Surface
+from unmask.core.threads import idle_blas
 from unmask.models.function import unwrap
 from unmask.models.lookups import Lookups
 from unmask.models.modules import bare, evaluating
@@ -205,8 +206,11 @@ class Network(Model):
         positions = max(lengths, default=1) if len(lengths) > 1 or not tensor.is_floating_point() else 1
         return float((self.weights() + 2e4) * positions)
 
-    def session(self) -> AbstractContextManager[object]:
-        return evaluating(self.module, self.device)
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        needs_cores = not self.on_gpu and self.weights() > 1e6
+        with evaluating(self.module, self.device), idle_blas() if needs_cores else nullcontext():
+            yield
 
     def surface(self, batch: Any) -> Surface:
         tensor = self.tensor(batch)

@@ -158,7 +158,8 @@ class Attempts:
                 effort = _SECOND_EFFORT
         limit, budget.effort = budget.limit, None if budget.stated else effort
         if not budget.stated and tested.verdict != "unfaithful":  # what beats chance is not worth a long wait
-            budget.limit = budget.spent + _SECOND_EFFORT * budget.usual
+            again = METHODS[first.name].samples
+            budget.limit = budget.spent + (_SECOND_EFFORT * budget.usual if again else max(budget.usual, least))
         if on_edges:  # a graph is so cheap that the fit, and not the model, would take the time
             budget.limit = min(budget.limit, budget.spent + max(_FEW, least))
         try:

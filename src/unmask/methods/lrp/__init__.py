@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from unmask.methods.lrp.tracer import Tracer
 
 _MATTERS = 0.1  # share of the relevance that operations without a rule may lose
+_NODES, _SHARES = np.polynomial.legendre.leggauss(64)
 _LARGE = ((0.9, "Nearly all"), (0.5, "Over half"), (0.25, "Over a quarter"))
 
 
@@ -193,8 +194,7 @@ def _start(readout: Readout, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarra
         weights = _start(on_logits, logits)[0]
         return weights / np.maximum(outputs, 1e-30), outputs - outputs * logits
     neutral = np.full_like(outputs, 0.5 * (readout.kind == "probability"))
-    nodes, shares = np.polynomial.legendre.leggauss(64)
-    weights = (shares / 2) @ readout.slope(neutral + (nodes[:, None] + 1) / 2 * (outputs - neutral))
+    weights = (_SHARES / 2) @ readout.slope(neutral + (_NODES[:, None] + 1) / 2 * (outputs - neutral))
     return weights[None], neutral
 
 
