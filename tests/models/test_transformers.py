@@ -188,7 +188,7 @@ def test_a_traced_module_gets_the_arguments_that_it_names():
     class Mean(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.table = torch.nn.Embedding(12, 3)
+            self.table = torch.nn.Embedding.from_pretrained(torch.arange(36.0).sin().view(12, 3))
 
         def forward(self, input_ids, attention_mask):
             return (self.table(input_ids) * attention_mask[..., None]).sum(1)
