@@ -17,6 +17,8 @@ from unmask.core.schema import Schema
 from unmask.core.structure import Opaque, Structure
 
 Label = str | int | float | bool
+#: What Hugging Face's pipelines call the two texts of a pair.
+PAIR_KEYS = (("text", "text_pair"), ("question", "context"))
 _NATIVE = re.compile(r"\[\d\d:\d\d:\d\d\] \S+:\d+: |Stack trace:.*", re.S)  # what XGBoost puts around its errors
 
 #: What a model's numbers mean. "logits" share one softmax; "multi-label" logits each have their own sigmoid;

@@ -9,20 +9,19 @@ import regex
 import torch
 
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Passage, Surface
+from unmask.core.model import PAIR_KEYS, Passage, Surface
 from unmask.models.language import MAX_CHARACTERS
 from unmask.models.network import Network
 from unmask.models.surfaces import RereadSurface
 
 _NO_WINDOW = 10**6  # tokenizers without a limit report a huge one
 _BETWEEN = "\n\n"
-_PAIR_KEYS = (("text", "text_pair"), ("question", "context"))
 
 
 def pair_in(x: Any) -> tuple[str, str] | None:
     """Two texts, in any of the forms that Hugging Face's pipelines take."""
     if isinstance(x, Mapping):
-        x = next(([x[key] for key in keys] for keys in _PAIR_KEYS if set(keys) == set(x)), None)
+        x = next(([x[key] for key in keys] for keys in PAIR_KEYS if set(keys) == set(x)), None)
     if isinstance(x, tuple | list) and len(x) == 2 and all(isinstance(text, str) for text in x):
         return x[0], x[1]
     return None

@@ -133,14 +133,15 @@ class Attempts:
             return None
         # Sampled values of edges gain little on those that beat chance, and their order changes with the seed.
         settled = tested.verdict == "weak" or (tested.ceiling or 0) < _POOR
-        on_edges = self._question.model.reads_graphs and not (METHODS[first.name].samples or budget.stated)
+        sampled = METHODS[first.name].samples
+        on_edges = self._question.model.reads_graphs and not (sampled or budget.stated)
         if on_edges and settled:
             return None
         effort, size = _SECOND_EFFORT, self._question.size
         room = budget.left if budget.stated else _SECOND_EFFORT * budget.usual
         least = min(_EACH * size, 2 ** min(size, 64))
         thin = room < least and tested.verdict != "unfaithful"
-        if METHODS[first.name].samples:
+        if sampled:
             errors = attribution.errors
             if errors is not None and errors @ errors <= _NOISY * (attribution.values @ attribution.values):
                 return None
@@ -158,8 +159,7 @@ class Attempts:
                 effort = _SECOND_EFFORT
         limit, budget.effort = budget.limit, None if budget.stated else effort
         if not budget.stated and tested.verdict != "unfaithful":  # what beats chance is not worth a long wait
-            again = METHODS[first.name].samples
-            budget.limit = budget.spent + (_SECOND_EFFORT * budget.usual if again else max(budget.usual, least))
+            budget.limit = budget.spent + (_SECOND_EFFORT * budget.usual if sampled else max(budget.usual, least))
         if on_edges:  # a graph is so cheap that the fit, and not the model, would take the time
             budget.limit = min(budget.limit, budget.spent + max(_FEW, least))
         try:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.errors import InputError
-from unmask.core.model import Model
+from unmask.core.model import PAIR_KEYS, Model
 from unmask.core.parts import Parts
 from unmask.parts.choose import as_rows, cut
 from unmask.parts.graph import is_graph
@@ -16,8 +16,7 @@ from unmask.parts.photo import is_image
 OWN_BACKGROUND = 1000
 #: What the two texts of a pair are called: by Hugging Face's pipelines, and then in common data sets.
 PAIRS = (
-    ("text", "text_pair"),
-    ("question", "context"),
+    *PAIR_KEYS,
     ("question", "sentence"),
     ("question", "text"),
     ("premise", "hypothesis"),
@@ -60,7 +59,7 @@ def listed(model: Model, inputs: Any) -> Any:
 
 def _holds_pairs(table: Any) -> bool:
     if isinstance(table, pd.DataFrame):
-        return set(table.columns) in map(set, PAIRS[:2])
+        return set(table.columns) in map(set, PAIR_KEYS)
     return isinstance(table, np.ndarray) and table.shape[1:] == (2,) and table.dtype.kind in "OU"
 
 
