@@ -14,21 +14,12 @@ from unmask.models.advice import refusal
 from unmask.models.function import Function, Preprocessed
 from unmask.models.images import ImageProcessed
 from unmask.models.loading import open_model
+from unmask.models.pipelines import from_pipeline, is_pipeline, with_tokenizer
 
 if TYPE_CHECKING:
     from unmask.models.language import LanguageModel
 
 _OUTPUTS = ("probability", "logits", "multi-label", "raw")
-_TEXT_TASKS = (
-    "text-classification",
-    "sentiment-analysis",
-    "token-classification",
-    "ner",
-    "question-answering",
-    "fill-mask",
-    "text-generation",
-    "text2text-generation",
-)
 
 
 def wrap(
@@ -92,12 +83,8 @@ def with_foil(model: Any, foil: Any) -> Model:
 def _adapt(model: Any) -> Model:
     if isinstance(model, tuple | list) and len(model) == 2:
         return _pair(wrap(model[0]), model[1])
-    if hasattr(model, "task") and hasattr(model, "tokenizer") and hasattr(model, "model"):  # a Hugging Face pipeline
-        if model.task == "image-classification":
-            return _pair(wrap(model.model), model.image_processor)
-        if model.task not in _TEXT_TASKS:
-            raise refusal(f"The {model.task} pipeline has no fixed scores to explain.", model.task)
-        return _pair(wrap(model.model), model.tokenizer)
+    if is_pipeline(model):
+        return from_pipeline(model)
     if type(model).__module__.startswith("sentence_transformers.") and hasattr(model, "tokenizer"):
         raise refusal(f"A {type(model).__name__} cannot be explained as it is.", type(model).__name__)
     match boosters.library(model):
@@ -175,21 +162,7 @@ def for_graphs(handle: Model) -> Model:
 def _pair(model: Model, preprocessor: Any) -> Model:
     if hasattr(preprocessor, "convert_tokens_to_ids"):
         require("torch", "torch")
-        from unmask.models.language import LanguageModel
-        from unmask.models.network import Network
-        from unmask.models.tasks import Task, task_of
-        from unmask.models.tokenized import Tokenized
-
-        if isinstance(model, Network) and (task := task_of(model)):
-            return Task(model, preprocessor, task)
-        if isinstance(model, Network) and (model.named("ForCausalLM") or model.named("LMHeadModel")):
-            return LanguageModel(model, preprocessor)
-        if isinstance(model, Network):
-            return Tokenized(model, preprocessor)
-        raise ModelError(
-            "A tokenizer pairs with a torch module. For this model, pair it with a function from a list of "
-            "texts to the model's inputs."
-        )
+        return with_tokenizer(model, preprocessor)
     if any("ImageProcessingMixin" in kind.__name__ for kind in type(preprocessor).__mro__):
         return ImageProcessed(model, preprocessor)
     of_hub = (type(own).__module__.startswith("transformers.") for own in (getattr(model, "module", 0), preprocessor))
