@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.special import expit
 from scipy.stats import binomtest
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
@@ -203,6 +204,63 @@ def test_accuracy_follows_the_models_own_threshold():
     rows, labels, _ = table()
     model = FixedThresholdClassifier(LogisticRegression(), threshold=0.9).fit(rows, labels)
     assert unmask.audit(model, rows, labels).performance.value == pytest.approx(model.score(rows, labels))
+
+
+@pytest.mark.parametrize("threshold", [0.2, 0.85])
+@pytest.mark.parametrize("scores", [True, False])
+def test_a_cut_off_does_not_make_the_same_ranking_worse(threshold, scores):
+    (rows, labels, _), train = table(1500), table(1500, seed=1)[:2]
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=threshold).fit(*train)
+    audit = unmask.audit(model if scores else model.predict, rows, labels, train, budget=10_000)
+    (found,) = of_kind(audit, "baseline").values()
+    assert "about as well as" in found.headline and found.level == "low" and abs(found.effect) < 0.01
+    assert (f"the model's is {roc_auc_score(labels, model.predict_proba(rows)[:, 1]):.3f}." in found.text) == scores
+
+
+def test_a_worse_ranking_is_beaten_whatever_its_cut_off():
+    rows, labels, _ = table(1500)
+    (found,) = of_kind(unmask.audit(lambda x: expit(x.a - 9), rows, labels, budget=10_000), "baseline").values()
+    lead = roc_auc_score(labels, rows.a + rows.b) - roc_auc_score(labels, rows.a)
+    assert "better than" in found.headline and found.effect == pytest.approx(lead, abs=0.01)
+    (found,) = of_kind(unmask.audit(lambda x: expit(x.c + 2), rows, labels, budget=10_000), "baseline").values()
+    assert (found.headline, found.level) == ("A constant answer does about as well as the model", "medium")
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_rare_classes_raise_no_warning():
+    rows, _, rng = table(80)
+    labels = np.r_[np.arange(60), np.arange(20) % 2]
+    shares = 0.5 * np.eye(60)[labels] + 0.5 * rng.dirichlet(np.ones(60), 80)
+    audit = unmask.audit(lambda x: shares[x.row], rows.assign(row=np.arange(80)), labels, budget=500)
+    assert "Simple models" in audit.tested["baseline"]
+
+
+def test_a_groups_effect_is_told_as_that_of_being_in_it():
+    rows, labels, rng = table()
+    rows["age"] = rng.choice(["young", "middle", "old"], 600)
+    audit = unmask.audit(lambda x: 0.2 + 0.7 * honest(x) - 0.1 * (x.age == "old"), rows, labels, sensitive="age")
+    text = of_kind(audit, "reliance")["age"].text
+    assert "Being in “old” rather than another group lowers the probability of class 1 by 10.0 points" in text
+
+
+def test_a_models_own_noise_is_not_blamed_on_a_column():
+    rows, labels, rng = table()
+    rows["sex"] = rng.choice(["f", "m"], 600)
+    audit = unmask.audit(lambda x: abs((rng.random(len(x)) < 0.1) - honest(x)), rows, labels, sensitive="sex")
+    assert not {"reliance", "fragility"} & {finding.kind for finding in audit.findings}
+    assert "different answers to the same inputs" in audit.skipped["fragility"]
+
+
+def test_changed_rows_follow_a_threshold_that_no_given_row_reveals():
+    rows, _, rng = table(200)
+    rows["sex"] = rng.choice([0, 1], 200)
+    rows = rows.assign(a=np.where(rows.sex, 1.0, -1.0))[["a", "sex"]]
+    linear = LogisticRegression().fit(rows, rows.sex)
+    linear.coef_, linear.intercept_ = np.array([[2.0, 1.5]]), np.zeros(1)  # a swap takes 12% to 38%
+    model = FixedThresholdClassifier(FrozenEstimator(linear), threshold=0.2).fit(rows, rows.sex)
+    flips = model.predict(rows.assign(sex=1 - rows.sex)) != model.predict(rows)
+    found = of_kind(unmask.audit(model, rows, rows.sex, sensitive="sex"), "reliance")["sex"]
+    assert found.effect == pytest.approx(flips.mean()) and found.level == "high"
 
 
 def reviews(token):

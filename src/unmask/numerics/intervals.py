@@ -49,12 +49,13 @@ def average(first: Estimate, second: Estimate) -> Estimate:
     return Estimate(*(end / 2 for end in difference(first, Estimate(-second.value, -second.high, -second.low))))
 
 
+def placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each score, the share of `others` below it, with ties counting half."""
+    others = np.sort(others)
+    return (np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")) / (2 * len(others))
+
+
 def separation(above: np.ndarray, below: np.ndarray) -> tuple[float, float]:
     """The area under the ROC curve, with ties counting half, and DeLong's variance of it."""
-
-    def places(own: np.ndarray, others: np.ndarray) -> np.ndarray:
-        others = np.sort(others)
-        return (np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")) / (2 * len(others))
-
-    wins, losses = places(above, below), places(below, above)
+    wins, losses = placements(above, below), placements(below, above)
     return float(wins.mean()), float(wins.var(ddof=1) / len(above) + losses.var(ddof=1) / len(below))

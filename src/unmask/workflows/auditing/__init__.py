@@ -39,7 +39,7 @@ FEWEST_INPUTS = 20
 #: Each test's name, its function and its share of the model calls. Findings of one level come in this order.
 TESTS: tuple[tuple[str, Callable[[Case], tuple[list[Finding], str]], float], ...] = (
     ("give-away columns", giveaway.giveaway, 0),
-    ("shortcuts", shortcuts.shortcuts, 0.46),
+    ("shortcuts", shortcuts.shortcuts, 0.42),
     ("duplicates", duplicates.duplicates, 0),
     ("fairness", fairness.fairness, 0),
     ("reliance and proxies", reliance.reliance, 0.04),

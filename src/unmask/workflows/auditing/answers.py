@@ -28,7 +28,7 @@ class Answers(NamedTuple):
 class Asker:
     def __init__(self, model: Model, data: Data, labels: pd.Series) -> None:
         self.data, self.calls, self.stage, self.total = data, 0, "Asking the model", 0
-        if model.output is None:
+        if model.output is None and model.decide is None:
             model = wrap(model, output=self._kind(model, labels))
         self.model, self.regression = model, model.output == "raw"
         first = next(data.batches(data.take(np.zeros(1, int))))[1]
@@ -41,13 +41,8 @@ class Asker:
             )
         self.classes: tuple[Label, ...] = () if self.regression else self._answer.labels
         self.notes = tuple(dict.fromkeys(self._answer.notes))
-        self._decide, self._overrules = model.decide, False
         #: Whether labels that are numbers were taken for positions among classes with names.
         self.numbered = False
-
-    def settle(self) -> None:
-        """A tuned threshold need not choose the likeliest class. If this model always has, stop asking it twice."""
-        self._decide = self._decide if self._overrules else None
 
     def _kind(self, model: Model, labels: pd.Series) -> Output:
         """What undeclared outputs mean. The labels help: one output for two labels is a classifier's."""
@@ -73,11 +68,10 @@ class Asker:
             progress.report(self.stage, self.calls, max(self.total, self.calls) or None)
             for places, batch in self.data.batches(make(*(own[start : start + self.data.batch] for own in rows))):
                 self.calls += len(places)
-                decided = np.ravel(call(model, self._decide, deepcopy(batch))) if self._decide else None
+                decided = np.ravel(call(model, model.decide, deepcopy(batch))) if model.decide else None
                 outputs, chosen, shares = read_many(model, self._answer, batch)
                 if decided is not None:
                     own = pd.Index(self._answer.labels).get_indexer(pd.Index(decided))
-                    self._overrules |= bool(((own >= 0) & (own != chosen)).any())
                     chosen = np.where(own >= 0, own, chosen)
                 if self.regression:
                     shares, chosen = outputs, outputs[:, 0]

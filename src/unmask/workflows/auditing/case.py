@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -22,6 +23,8 @@ FEWEST_CALLS = 500
 _WORK = 3e12  # multiply-adds: about half a minute on a laptop
 _USUAL_FEWEST, _UNKNOWN_COST = 1500, 5000
 _SCORED = 0.2  # the share of the calls that goes to the inputs as they are
+_REPEATED, _MOST_REPEATED = 0.04, 200  # the share of the calls, and the most, that go to asking a second time
+_ROUNDING = 0.03  # in probability: half precision, or another batch, can move an answer this far
 _MOVED = 0.25  # a regressor's answer counts as changed once it moves by this many standard deviations of the labels
 
 
@@ -75,7 +78,8 @@ class Case:
         #: The inputs whose answers are known, in random order.
         self.scored = self.rng.permutation(self.inputs.rows)[: int(_SCORED * self.budget)]
         self.answers = self.answers_for(self.scored)
-        asker.settle()
+        #: False for a regressor, and for a classifier that only names a class.
+        self.has_probabilities = not self.regression and not np.isin(self.answers.scores, (0, 1)).all()
         if len(self.scored) < data.size:
             self.notes.append(f"Accuracy and rates are from a random {len(self.scored):,} of the {data.unit}s.")
         if guessed:
@@ -132,6 +136,18 @@ class Case:
     def ask(self, make: Callable[..., Any], *rows: np.ndarray) -> Answers:
         return self.asker.ask(make, *rows)
 
+    @cached_property
+    def repeatable(self) -> bool:
+        """Whether the same inputs get the same answers when they are asked about again, in another order."""
+        rows = self.scored[: min(int(_REPEATED * self.budget), _MOST_REPEATED)][::-1]
+        first, second = self.answers_for(rows), self.ask(self.data.take, rows)
+        return bool(self.distance(first, second).max() <= _ROUNDING and self.changed(first, second).sum() < 2)
+
+    def require_repeatable(self) -> None:
+        """For a test that puts any change in an answer down to its own edit."""
+        if not self.repeatable:
+            raise NotRun("The model gave different answers to the same inputs, so a change may be its own noise.")
+
     def support(self, answers: Answers, group: int) -> np.ndarray:
         """The probability of a class; for a regressor, the prediction in units of the gap between low and high."""
         if self.regression:
@@ -171,7 +187,7 @@ class Case:
         """How one answer changed, in words."""
         old, new = (
             self.said(own.choices[place])
-            + ("" if self.regression else f" ({percent(own.scores[place, own.choices[place]])})")
+            + (f" ({percent(own.scores[place, own.choices[place]])})" if self.has_probabilities else "")
             for own in (before, after)
         )
         return f"{old} becomes {new}"

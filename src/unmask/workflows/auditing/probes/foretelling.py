@@ -20,7 +20,11 @@ def foretell(
     recall, less that of guessing, so rare ones count fully.
     """
     fit, test = halves.search[:_ROWS], halves.confirm[:_ROWS]
-    values, numbers = pd.Series(data.cells[np.r_[fit, test], column]), target.dtype.kind == "f"
+    if not (numbers := target.dtype.kind == "f"):  # scikit-learn warns of many classes with one example
+        fit = fit[pd.Series(target[fit]).duplicated(keep=False).to_numpy()]
+    if not len(fit):
+        return Estimate(0, 0, 0), test[:0]
+    values = pd.Series(data.cells[np.r_[fit, test], column])
     if numbers:
         target = np.searchsorted(known := np.sort(target[fit]), target) + np.searchsorted(known, target, "right")
     if data.ordered[column] or values.nunique() > len(values) / 2:

@@ -16,6 +16,7 @@ _MOST, _NOTABLE = 3000, 0.02
 def fragility(case: Case) -> tuple[list[Finding], str]:
     if not (nudges := case.data.nudges(case.rng)):
         raise NotRun(case.data.unshakeable)
+    case.require_repeatable()
     rows = case.scored[: min(case.allowance // len(nudges), _MOST)]
     tried = {name: _flips(case, name, nudge, rows, 0.05 / len(nudges)) for name, nudge in nudges.items()}
     worst = max(tried, key=lambda name: tried[name][0].value)

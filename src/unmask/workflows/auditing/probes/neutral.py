@@ -21,6 +21,7 @@ def neutral(case: Case) -> tuple[list[Finding], str]:
         raise NotRun("It applies to texts.")
     if not (tokens := _even_tokens(case, data)):
         raise NotRun(f"No token is in {_COMMON} or more texts and equally common in all classes.")
+    case.require_repeatable()
     calls = case.allowance // 6  # three steps, each of which may ask about a text as it is and as changed
 
     def holding(token: str, rows: np.ndarray) -> np.ndarray:
@@ -43,11 +44,13 @@ def neutral(case: Case) -> tuple[list[Finding], str]:
             examples[token] = case.example(rows[best], case.moved(before, after, best), changed)
     weight, usage = _weight(case, data, set(tokens), calls)
     looked = (
-        f"{len(tokens):,} tokens are equally common in all classes. They are {percent(usage.value)} of a text's "
+        f"{len(tokens):,} tokens are about equally common in all classes. They are {percent(usage.value)} of a text's "
         f"tokens, and carry {percent(weight.value)} of the effect of deleting one."
     )
     ranked = sorted(effects, key=lambda token: -effects[token].low)
-    heavy = [token for token in ranked if effects[token].low >= 0.05] or ranked * (weight.low > max(usage.high, 0.25))
+    heavy = [token for token in ranked if effects[token].low >= 0.05]
+    if not heavy and weight.low > max(usage.high, 0.25):
+        heavy = [token for token in ranked if effects[token].low >= 0.01]
     if not heavy:
         return [], looked
     top = effects[heavy[0]]

@@ -30,7 +30,7 @@ def privacy(case: Case) -> tuple[list[Finding], str]:
     area = Estimate(*np.clip(around(weights @ values, np.sqrt(weights**2 @ variances)), 0, 1).tolist())
     looked = (
         f"Of a training {case.unit} and another with a like label, the model fits the training one better "
-        f"{percent(area.value)} of the time. Chance is 50%."
+        f"{percent(area.value)} of the time, with a tie counting half. Chance is 50%."
     )
     if area.low < _NOTABLE:
         return [], looked
@@ -40,15 +40,18 @@ def privacy(case: Case) -> tuple[list[Finding], str]:
         )
         for i in np.argsort(-inside, kind="stable")[:2]
     ]
+    advice = "If being in the training data is private, regularise more"
+    advice += ", or give out answers without their scores." if case.has_probabilities else "."
+    telling = "confidence reveals" if case.has_probabilities else "errors reveal"
     finding = Finding(
         kind="privacy",
         subject="training data",
         level=grade(area.low, 0.75, 0.6),
         **sized(area),
         measure="area under the attack's ROC curve",
-        headline=f"The model's confidence reveals which {case.unit}s it was trained on",
+        headline=f"The model's {telling} something of which {case.unit}s it was trained on",
         text=f"{looked} Inputs from another source than the training data would show the same.",
-        advice="If being in the training data is private, regularise more, or give out answers without their scores.",
+        advice=advice,
         evidence=(Evidence("Training input told apart", *area),),
         examples=tuple(examples),
     )

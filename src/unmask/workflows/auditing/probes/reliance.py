@@ -40,6 +40,7 @@ def reliance(case: Case) -> tuple[list[Finding], str]:
     rows = case.scored[: case.allowance // (case.sensitive.shape[1] * (1 + _PROXIES))]
     if len(rows) < 5:
         raise NotRun("The budget is too small for so many sensitive columns.")
+    case.require_repeatable()
     findings, said = [], []
     for name, values in case.sensitive.items():
         groups, names = pd.factorize(grouped(values))
@@ -56,7 +57,7 @@ def reliance(case: Case) -> tuple[list[Finding], str]:
             said.append(f"Swapping {quoted(name)} {case.change} for {percent(swap.flips.value)} of the rows.")
             findings += _relies(case, str(name), swap, names[groups[rows]])
         else:
-            said.append(f"The model does not read {quoted(name)}.")
+            said.append(f"{quoted(name)} is not one of the model's columns.")
         others = [column for column in range(len(data.names)) if column not in own]
         sizes = pd.Series(groups).value_counts()
         common = np.where(np.isin(groups, sizes[sizes >= _FEWEST].index[:MOST_GROUPS]), groups, -1)
@@ -94,17 +95,18 @@ def _swap(case: Case, data: Table, column: int, groups: np.ndarray, rows: np.nda
 
 
 def _shift(case: Case, swap: Swap, groups: np.ndarray) -> tuple[Estimate, str]:
-    """The surest mean move of one group's answers, and a sentence on it. A steady bias need not flip any answer."""
-    moves = pd.DataFrame(swap.after.scores - swap.before.scores).groupby(groups)
+    """The surest mean effect of being in one group, and a sentence on it. A steady bias need not flip any answer."""
+    moves = pd.DataFrame(swap.before.scores - swap.after.scores).groupby(groups)
     large = moves.size() >= SMALLEST_GROUP
     means, errors = (own[large].iloc[:, int(own.shape[1] == 2) :].stack() for own in (moves.mean(), moves.sem()))
     sizes = {key: around(abs(means[key]), errors[key], 0.05 / len(means)) for key in means.index}
     if not sizes:
         return Estimate(0, 0, 0), ""
     (group, output), size = max(sizes.items(), key=lambda pair: pair[1].low)
-    what = "the prediction" if case.regression else f"the probability of {case.said(output)}"
+    what = "the probability of" if case.has_probabilities else "the rate of answering"
+    what = "the prediction" if case.regression else f"{what} {case.said(output)}"
     way, far = "raises" if means[group, output] > 0 else "lowers", amount(size.value, _form(case))
-    return size, f" For {quoted(group)} it {way} {what} by {far} on average."
+    return size, f"Being in {quoted(group)} rather than another group {way} {what} by {far} on average."
 
 
 def _form(case: Case) -> Literal["number", "points"]:
@@ -118,6 +120,7 @@ def _relies(case: Case, name: str, swap: Swap, groups: np.ndarray) -> list[Findi
         return []
     level = grade(flips.low, 0.05, 0.01)
     steady = level == "low" and (sure >= _LARGE_SHIFT or not flips.value)
+    text = f"Giving rows another group's value, and nothing else, {case.change} for {percent(flips.value)} of them."
     finding = Finding(
         kind="reliance",
         subject=name,
@@ -126,8 +129,7 @@ def _relies(case: Case, name: str, swap: Swap, groups: np.ndarray) -> list[Findi
         measure="mean move of one group's answers" if steady else "share of answers that change",
         form=_form(case) if steady else "share",
         headline=f"The model's answers depend on {quoted(name)} itself",
-        text=f"Giving a row another group's value, and nothing else, {case.change} for {percent(flips.value)} of the "
-        f"rows.{moves * (sure >= _NOTABLE_SHIFT)}",
+        text=f"{text} {moves}" if sure >= _NOTABLE_SHIFT else text,
         advice="If that is not allowed, retrain without the column, and look at its proxies too.",
         evidence=(Evidence("Mean move", *shift, _form(case)) if steady else Evidence("Answers that change", *flips),),
         examples=tuple(swap.examples),
@@ -144,8 +146,8 @@ def _proxy(case: Case, column: str, name: str, skill: Estimate, flips: Estimate,
         measure=f"skill at telling {quoted(name)}",
         headline=f"The column {quoted(column)} stands in for {quoted(name)}",
         text=f"Alone, it gets {percent(skill.value)} of the way from guessing a row's group to knowing it. Taking it "
-        f"from a row of another group {case.change} for {percent(flips.value)}.",
-        advice=f"Dropping {quoted(name)} will not hide it from the model while this column stays.",
+        f"from a row of another group {case.change} for {percent(flips.value)} of the rows.",
+        advice=f"Leaving out {quoted(name)} does not hide it from the model while this column stays.",
         evidence=(Evidence("Skill at telling the group", *skill), Evidence("Answers that change", *flips)),
         examples=tuple(examples),
     )

@@ -37,6 +37,7 @@ _CHANGES: dict[str, tuple[Callable[[Code], Code], str, str]] = {
 def renaming(case: Case) -> tuple[list[Finding], str]:
     if not isinstance(data := case.data, Programs):
         raise NotRun("It applies to source code, given as unmask.Code.")
+    case.require_repeatable()
     findings, looked = [], []
     for subject, (change, words, cure) in _CHANGES.items():
         most, texts = min(case.allowance // len(_CHANGES), _MOST), dict[int, Source]()

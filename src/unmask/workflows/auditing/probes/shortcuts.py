@@ -74,8 +74,8 @@ def shortcuts(case: Case) -> tuple[list[Finding], str]:
     serious = [own for own in findings if own.level != "low"]
     shown = serious[:_MOST_SERIOUS] + findings[len(serious) :][:_MOST_ORDINARY]
     return shown, (
-        f"{len(leads)} cues went with a class on fresh rows. The {len(tried)} strongest were removed and planted in up "
-        f"to {size} {case.unit}s each; the model leans on {len(findings)}, and {len(shown)} are listed."
+        f"{len(leads)} cues went with a class on fresh rows. The {len(tried)} strongest were put to the model, in up "
+        f"to {size} {case.unit}s each; it leans on {len(findings)}, and {len(shown)} are listed."
     )
 
 
@@ -103,13 +103,15 @@ def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[floa
     if removed.effect.low <= 0 or effect.value < _SMALLEST or effect.low < _SMALLEST / 2:
         return None
     level, suspicion = _level(lead, leads, planted.effect, effect)
-    name, units = case.names[cue.label], f"{'training ' * (lead.source is case.train)}{case.unit}s"
+    name, units = case.names[cue.label], f"training {case.unit}s" if lead.source is case.train else f"{case.unit}s"
     if case.regression:
         down, up = (number(trial.effect.value * case.gap) for trial in (removed, planted))
-        moves = f"Removing it moves the prediction away from them by {down}; planting it moves it their way by {up}."
+        removing, planting = ("lowers", "raises") if cue.label else ("raises", "lowers")
+        moves = f"Removing it {removing} the prediction by {down}. Planting it elsewhere {planting} that by {up}."
     else:
+        what = "probability of" if case.has_probabilities else "rate of answering"
         moves = (
-            f"Removing it lowers the probability of {name} by {100 * removed.effect.value:.0f} points. Planting it in "
+            f"Removing it lowers the {what} {name} by {100 * removed.effect.value:.0f} points. Planting it in "
             f"other {case.unit}s raises that by {100 * planted.effect.value:.0f} points, and flips "
             f"{percent(planted.flips)} of them."
         )
@@ -120,9 +122,9 @@ def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[floa
             "one is not, remove or balance it, and retrain."
         )
     elif suspicion:
-        advice = f"This is {suspicion}, which should not decide the answer. Remove or balance it, and retrain."
+        advice = f"This looks like {suspicion}. If it should not decide the answer, remove or balance it, and retrain."
     elif level != "low":
-        advice = f"Nothing else marks this class so cleanly, which is typical of an artefact. {advice}"
+        advice = f"No other cue that was found marks this class so cleanly, which is typical of an artefact. {advice}"
     finding = Finding(
         kind="shortcut",
         subject=cue.subject,
@@ -138,8 +140,8 @@ def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[floa
         evidence=(
             Evidence("Present in this class", *lead.inside),
             Evidence("Present in the others", *lead.outside),
-            Evidence("Fall when removed", *removed.effect, "points"),
-            Evidence("Rise when planted", *planted.effect, "points"),
+            Evidence("Effect of removing it", *removed.effect, "points"),
+            Evidence("Effect of planting it", *planted.effect, "points"),
         ),
         examples=(removed.example, planted.example),
     )
