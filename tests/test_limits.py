@@ -56,7 +56,7 @@ def saved(**fields):
 
 
 def nested_settings():
-    result = json.loads(Path(__file__).with_name("results").joinpath("version-1.json").read_text())
+    result = json.loads(Path(__file__).with_name("results").joinpath("version-1", "minimal.json").read_text())
     unmask.load(saved(**result | {"settings": {"a": json.loads("[" * 40 + "]" * 40)}}))
 
 

@@ -1,6 +1,9 @@
+import base64
 import dataclasses
+import io
 import json
 import pickle
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +11,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from results import records
+from rich.console import Console
 
 from unmask.core.errors import InputError
-from unmask.results.storage import check_destination, load
+from unmask.report.terminal import show
+from unmask.report.words import flat
+from unmask.results.storage import _KINDS, check_destination, load
 
-VERSION_1 = Path(__file__).with_name("version-1.json")
+#: Results that release 0.1.0 saved. They are never written again.
+RELEASED = sorted(Path(__file__).with_name("version-1").glob("*.json"))
+VERSION_1 = Path(__file__).with_name("version-1") / "minimal.json"
 
 texts = st.text(st.characters(exclude_categories=()) | st.sampled_from("\ud83d\ude00$"), max_size=6)
 labels = texts | st.integers() | st.floats() | st.booleans()
@@ -52,6 +60,44 @@ def test_saving_needs_no_pickle_and_round_trips_exactly(file, rows, target, opti
 @pytest.mark.parametrize("build", [records.text, records.tensor, records.check, records.marked_up])
 def test_every_kind_round_trips(file, build):
     assert exactly(load(build().save(file))) == exactly(build())
+
+
+def without_new_fields(saved, released):
+    if isinstance(saved, dict) and isinstance(released, dict):
+        return {key: without_new_fields(saved[key], released[key]) for key in released}
+    if isinstance(saved, list) and isinstance(released, list):
+        return [without_new_fields(*pair) for pair in zip(saved, released, strict=True)]
+    return saved
+
+
+def test_every_kind_has_a_released_file():
+    assert {json.loads(path.read_text())["kind"] for path in RELEASED} == set(_KINDS)
+
+
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
+def test_a_released_file_opens_whole_and_shows(path):
+    released, result = json.loads(path.read_text()), load(path)
+    assert type(result).__name__ == released["kind"]
+    kept = without_new_fields(json.loads(result.to_json()), released)
+    assert unpacked(kept) == unpacked(released)
+    assert "<h1>" in result.to_html()
+    for audience in ("plain", "expert"):
+        console = Console(file=io.StringIO(), width=100)
+        show(result.page(), console, audience)
+        assert flat(result.page().title).split()[0] in console.file.getvalue()
+    assert len(result.to_frame().columns)
+
+
+def unpacked(saved):
+    """JSON text with its pictures decompressed, since zlib's builds pack the same bytes differently."""
+
+    def unpack(record):
+        if "$raster" not in record:
+            return record
+        dtype, shape, data = record["$raster"]
+        return [dtype, shape, zlib.decompress(base64.b64decode(data)).hex()]
+
+    return json.dumps(json.loads(json.dumps(saved), object_hook=unpack))
 
 
 def test_version_1_opens():
