@@ -27,6 +27,8 @@ class Column:
     categorical: bool = False
     #: In place of `categories`, where the model may have cut their bytes at the wrong places: the pieces that it kept.
     garbled: tuple[bytes, ...] = ()
+    #: A value other than NaN that the model reads as missing, such as an imputer's -999.
+    missing: Any = None
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,10 @@ def library(model: Any) -> str | None:
 def booster_schema(model: Any) -> Schema | None:
     match library(model):
         case "xgboost":
-            return _xgboost_schema(model.get_booster() if hasattr(model, "get_booster") else model)
+            schema = _xgboost_schema(model.get_booster() if hasattr(model, "get_booster") else model)
+            if (marker := getattr(model, "missing", None)) is None or np.isnan(marker):
+                return schema
+            return replace(schema, columns=tuple(replace(column, missing=marker) for column in schema.columns))
         case "lightgbm":
             return _lightgbm_schema(getattr(model, "booster_", model))
         case "catboost":

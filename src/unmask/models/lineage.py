@@ -96,9 +96,9 @@ class _Survey:
 
     def finish(self) -> list[Column]:
         for i, marker in self.markers.items():
-            column = self.columns[i]
-            if column.categories is not None:
-                self.columns[i] = replace(column, categories=(*column.categories, marker))
+            known = self.columns[i].categories
+            categories = None if known is None else (*known, marker)
+            self.columns[i] = replace(self.columns[i], categories=categories, missing=marker)
         return self.columns
 
     def learn(self, source: int | None, seen: Column) -> None:
@@ -122,6 +122,8 @@ class _Survey:
             return sources
         if isinstance(step, ColumnTransformer):
             return self._split(step, sources)
+        if not pd.isna(getattr(step, "missing_values", None)):
+            self.markers |= {source: step.missing_values for source in sources if source is not None}
         if isinstance(step, SimpleImputer):
             return self._impute(step, sources)
         members = _members(step)
@@ -146,8 +148,6 @@ class _Survey:
         for source in sources:
             if step.strategy in ("mean", "median"):
                 self.learn(source, Column(None, "number"))
-            if source is not None and not pd.isna(step.missing_values):
-                self.markers[source] = step.missing_values
         width = len(step.get_feature_names_out())
         kept = [source for source, fill in zip(sources, step.statistics_, strict=True) if not pd.isna(fill)]
         return kept + [None] * (width - len(kept))
