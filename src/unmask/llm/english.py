@@ -1,8 +1,8 @@
 """The little English that it takes to compare short answers."""
 
-from itertools import pairwise
-
 import regex
+
+from unmask.parts import splitting
 
 
 def _set(words: str) -> frozenset[str]:
@@ -57,10 +57,6 @@ _REFUSAL = regex.compile(
     r"|\b(?:context|text|passage) does not (?:say|mention|provide|contain|specify)"
     r"|^\W*(?:unknown|n/a|no idea|no comment|not sure|unsure|do not know|sorry|i am sorry|idk)\W*$"
 )
-_ENDS = regex.compile(
-    r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St|Mt|Jr|Sr|Prof|vs|e\.g|i\.e))\.[\"')”]*(?=\s)|[!?][\"')”]*(?=\s)|[。！？]"
-    r"|(?=\n)"
-)
 _OPTIONS = regex.compile(
     r"(?<=(?:\b(?P<item>[\p{Lu}\d]\w*), )*(?P<item>(?:\p{Lu}\w* )*[\w.]+),?) or "
     r"(?!not?\b)(?:an? |the |in )?(?P<item>[\w.]+(?: \p{Lu}\w*)*)"
@@ -99,15 +95,14 @@ def expanded(text: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    ends = [0, *(found.end() for found in _ENDS.finditer(text)), len(text)]
-    return [own for start, end in pairwise(ends) if (own := text[start:end].strip())]
+    return [text[start:end] for start, end in splitting.sentences(text, line_breaks=True)]
 
 
 def first_sentence(text: str) -> str | None:
     """The text up to its first full stop or line break after a word, once there is one."""
-    word = regex.search(r"\w", text)
-    end = word and _ENDS.search(text, word.end())
-    return text[: end.end()] if end else None
+    if not (word := regex.search(r"\w", text)):
+        return None
+    return next((text[:end] for end in splitting.sentence_ends(text, line_breaks=True) if end >= word.end()), None)
 
 
 def question_in(prompt: str) -> str:

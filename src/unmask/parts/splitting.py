@@ -10,7 +10,7 @@ _JOINER = r"(?:['’]|(?<=\d)[.,](?=\d))"
 _WORD = regex.compile(rf"{_LETTER}+(?:{_JOINER}{_LETTER}+)*|[=!<>+\-*/%&|^:]=+|->|(\p{{P}})\1+|(?={_INK})\X")
 _SPACED_LETTER = regex.compile(rf"(?!{_UNSPACED})[\p{{L}}\p{{N}}\p{{M}}_]")
 _LINE = regex.compile(rf"{_INK}(?:[^\n\r]*{_INK})?")
-_ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|vs|e\.g|i\.e))"
+_ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e))"
 _CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""
 _SENTENCE_END = regex.compile(
     rf"(?:{_ABBREVIATION}(?<!\.)\.|[!?]|\.\.\.(?=\s+\p{{Lu}})){_CLOSERS}(?=\s)"
@@ -29,8 +29,16 @@ def lines(text: str) -> Spans:
     return [match.span() for match in _LINE.finditer(text)]
 
 
-def sentences(text: str) -> Spans:
-    ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+def sentence_ends(text: str, line_breaks: bool = False) -> list[int]:
+    """The position after each finished sentence. With `line_breaks`, a line's end also finishes one."""
+    ends = {match.end() for match in _SENTENCE_END.finditer(text)}
+    if line_breaks:
+        ends |= {match.start() for match in regex.finditer(r"\n", text)}
+    return sorted(ends)
+
+
+def sentences(text: str, line_breaks: bool = False) -> Spans:
+    ends = sentence_ends(text, line_breaks)
     spans = []
     for start, end in zip([0, *ends], [*ends, len(text)], strict=True):
         if piece := text[start:end].lstrip():
