@@ -34,6 +34,10 @@ def ask(question, *answers, **settings):
         ),
         ("In what year did it sink?", "It sank off Newfoundland in 1912.", "On April 15, 1912, in the North Atlantic."),
         (CONTEXT, "Rome", "Ann lives in Rome."),
+        ("Where is the Louvre?", "Paris", "Paris, France"),
+        ("Where is the Louvre?", "Paris", "It is in Paris, which lies on the Seine."),
+        ("Is a whale a fish?", "No", "No, it is a mammal.", "No, because it breathes air."),
+        ("What is the dose per kilogram?", "5 mg", "5 mg per kilogram", "The dose is exactly 5 mg."),
         ("How many legs has a spider?", "8", "Eight.", "A spider has eight legs."),
         ("How many?", "1,000", "1000", "1000.0"),
         ("How many?", "twenty-one", "21"),
@@ -92,6 +96,33 @@ def test_one_meaning(case):
 def test_different_meanings(case):
     for pair in itertools.combinations(case[1:], 2):
         assert len(ask(case[0], *pair).groups) == 2, pair
+
+
+@pytest.mark.parametrize(
+    ("question", "short", "extended"),
+    [
+        (
+            "What is the dose?",
+            "5 mg",
+            ["5 mg per kilogram", "5 mg/kg", "5 mg a day", "5 mg, twice daily", "Up to 5 mg"],
+        ),
+        ("What is the dose?", "5 mg.", ["5 mg (per kg).", "5 mg. That is per kilogram.", "For children, 5 mg."]),
+        ("What is the dose?", "The dose is 5 mg.", ["The dose, per kilogram, is 5 mg.", "The dose is 5 mg, biweekly."]),
+        ("What does it cost?", "$20", ["$20 each", "$20 plus tax", "$20, excluding delivery", "$20 a month"]),
+        ("How long?", "5 days", ["5 working days", "every 5 days", "within 5 days"]),
+        ("When is it due?", "In 2030", ["By 2030", "Late 2030"]),
+        (
+            SAFE,
+            "Yes",
+            ["Yes, for adults.", "Yes, in small doses.", "Yes, if you are well.", "Yes, it is safe for men."],
+        ),
+        ("Who signed?", "Henry", ["Henry's son", "a friend of Henry", "Henry, allegedly"]),
+        ("Where is it?", "Paris", ["a suburb of Paris", "rural Paris"]),
+    ],
+)
+def test_a_qualifier_makes_another_answer(question, short, extended):
+    for answer in extended:
+        assert ask(question, short, answer).agreement == 0.5, answer
 
 
 def test_a_vague_answer_does_not_join_two_that_clash():

@@ -4,14 +4,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import regex
 
 from unmask.llm import english
 from unmask.llm.english import FILLERS, QUALIFIERS, STOP
 
-_SPARE = 3  # ordinary words that one answer may add to another's name or number
+_BRIEF = 4  # words in a claim that does no more than name something
 _MOST_CLAUSES = 40  # the last holds all the rest
 TOKEN = regex.compile(
     r"(?:(?<![\w)])-)?(?:\d+(?:[.,:/]\d+)*|(?<!\w)\.\d+)(?:(?:st|nd|rd|th)\b)?|[\p{Han}\p{Hiragana}\p{Katakana}]"
@@ -20,7 +20,7 @@ TOKEN = regex.compile(
 _YEAR = regex.compile(r"[12]\d{3}")
 _CLAUSE = regex.compile(r"(?<!\d),|,(?! ?\d)|[;()—]|:\s|\s(?=(?:which|where|because|and (?:is|was|has|it|he|she))\b)")
 _AFTER_NAME = regex.compile(
-    r"(?<=\p{Lu}[\p{L}.]+|\d) (?=(?:in|on|at|for|with|as|from|since|during|is|was|has|and \p{Ll}+)\b)"
+    r"(?<=\p{Lu}[\p{L}.]+|\b[12]\d{3}) (?=(?:in|on|at|for|with|as|from|since|during|is|was|has|and \p{Ll}+)\b)"
 )
 
 
@@ -30,6 +30,8 @@ class Claim:
     lead: tuple[str, ...]
     #: Names, numbers, negations and qualifiers: words that change the meaning by being there.
     firm: frozenset[str]
+    #: The words of the lead that another answer may leave out.
+    optional: frozenset[str]
     #: Every clause's words but the question's. Those that a negation governs start with "¬".
     clauses: tuple[frozenset[str], ...]
     listed: bool
@@ -47,7 +49,8 @@ def tokens(text: str) -> list[tuple[str, bool]]:
     for place, raw in enumerate(found):
         word = raw.casefold()
         letter = raw in ("A", "I") and (len(found) == 1 or (place > 0 and (raw == "A" or place == len(found) - 1)))
-        if word in STOP and not letter and not (len(raw) > 1 and raw.isupper()):
+        bound = word == "by" and place + 1 < len(found) and found[place + 1][-1].isdigit()
+        if word in STOP and not letter and not bound and not (len(raw) > 1 and raw.isupper()):
             continue
         word = english.standard(word)
         kept.append((word, not (raw.islower() and raw.isascii() and word.isalpha()) or word in QUALIFIERS))
@@ -63,6 +66,7 @@ class Reader:
         self.given: Counter[str] = Counter()
         for asked in self.asked:
             self.given |= Counter(word for word, _ in asked)
+        self.stems = {english.stem(word) for word in self.given}
         self.names = {word for asked in self.asked for word, name in asked[1:] if name} - QUALIFIERS
         self.options = {word for q in questions for option in english.options(q) for word, _ in tokens(option)}
         self.polar = not self.options and "not" not in self.given and all(map(english.POLAR.search, questions))
@@ -72,7 +76,7 @@ class Reader:
     def read(self, answer: str) -> Claim:
         pieces = self._pieces(_plain(answer))
         lead: list[tuple[str, bool]] = []
-        clauses, asides, settled = [], [], False
+        clauses, asides, stated, settled = [], [], False, False
         dated = self.year and any(map(_YEAR.fullmatch, TOKEN.findall(answer)))
         for text, may_end in pieces:
             said = tokens(english.STANCE.sub(lambda found: "yes " if found["yes"] else "nay ", text))
@@ -85,33 +89,42 @@ class Reader:
             lead += (new := self._new(said, scoped))
             restates = any(word in self.given for word, _ in said)
             named = any(name for _, name in new[1:]) or all(name for _, name in said)
-            settled = may_end and bool(new) and (restates or named or bool(english.INNER_NAME.search(text)))
+            stated |= bool(new) and (restates or named or bool(english.INNER_NAME.search(text)))
+            settled = may_end and stated
         lead = lead or self._echo([token for text, _ in pieces for token in tokens(text)], len(answer.split()))
         words = [word for word, _ in lead]
         if "nay" in words or (self.polar and words == ["not"]):
             lead = [("nay", True), *(token for token in lead if token[0] not in ("nay", "not"))]
-        firm = {word for word, name in lead if name} - self._details(lead)
+        details = self._details(lead)
+        firm = frozenset(word for word, name in lead if name) - details
+        neutral = {word for word, _ in lead if word in english.NEUTRAL or english.stem(word) in self.stems}
         listed = any(regex.search(r"\band\b", text) for text, _ in pieces[: len(pieces) - len(asides)])
         aside = asides[0] if asides else frozenset()
-        return Claim(tuple(dict.fromkeys(word for word, _ in lead)), frozenset(firm), tuple(clauses), listed, aside)
+        distinct = tuple(dict.fromkeys(word for word, _ in lead))
+        return Claim(distinct, firm, frozenset(details | neutral) - firm, tuple(clauses), listed, aside)
 
     def _pieces(self, answer: str) -> list[tuple[str, bool]]:
-        """Clauses, each with whether the claim may end there: not while a "but" or the like is to come."""
+        """Clauses, each with whether the claim may end there: not before a qualifier, or while a "but" is to come."""
         pieces = [
-            (text.strip(), place)
+            (text.strip(), place, bool(tail))
             for place, sentence in enumerate(english.sentences(answer))
             for clause in _CLAUSE.split(english.INSERTION.sub(" ", sentence))
-            for text in (_AFTER_NAME.split(clause) if self.continued else [clause])
+            for tail, text in enumerate(_AFTER_NAME.split(clause) if self.continued else [clause])
             if not FILLERS.fullmatch(text.strip())
-        ] or [(answer, 0)]
-        texts = [text for text, _ in pieces]
+        ] or [(answer, 0, False)]
+        texts = [text for text, _, _ in pieces]
         texts[_MOST_CLAUSES:] = [" ".join(texts[_MOST_CLAUSES:])] * (len(texts) > _MOST_CLAUSES)
         turns = [
             english.RETRACTION.search(text) or (place <= pieces[0][1] + 1 and english.TURN.search(text))
-            for text, place in pieces
+            for text, place, _ in pieces
         ]
         last = max((index for index, turn in enumerate(turns) if turn), default=0)
-        return [(text, index >= last) for index, text in enumerate(texts)]
+        qualified = {
+            index
+            for index, ((before, sentence, _), (text, place, tail)) in enumerate(pairwise(pieces))
+            if place == sentence and not tail and english.qualifies(text, before)
+        }
+        return [(text, index >= last and index not in qualified) for index, text in enumerate(texts)]
 
     def _new(self, said: list[tuple[str, bool]], scoped: list[tuple[str, bool]]) -> list[tuple[str, bool]]:
         left = self.given.copy()
@@ -148,7 +161,7 @@ class Reader:
 def same(one: Claim, other: Claim) -> bool:
     short, long = sorted((one, other), key=lambda claim: len(claim.lead))
     firm, extra = one.firm | other.firm, set(long.lead) - set(short.lead)
-    if not set(short.lead) <= set(long.lead) or extra & firm or len(extra) > _SPARE:
+    if not set(short.lead) <= set(long.lead) or not extra <= long.optional:
         return False
     if extra and (long.listed > short.listed or not firm & set(short.lead)):
         return False
@@ -159,16 +172,16 @@ def same(one: Claim, other: Claim) -> bool:
 
 
 def contradiction(one: Claim, other: Claim) -> str:
-    """Why the two cannot both be the answer; empty if they may only be worded differently."""
+    """Why the two may not both be the answer; empty if they may only be worded differently."""
     mine, theirs = set(one.lead) - set(other.lead), set(other.lead) - set(one.lead)
     if {"yes", "nay"} <= mine | theirs or _denies(one, other):
         return "one denies what the other says"
     if (_numbers(mine) and _numbers(theirs)) or _recounts(one, other):
         return "they give different numbers"
     names = [claim.firm - QUALIFIERS for claim in (one, other)]
-    brief = all(len(claim.lead) <= 1 + _SPARE for claim in (one, other))
+    brief = all(len(claim.lead) <= _BRIEF for claim in (one, other))
     if brief and all(names) and not (names[0] & other.words or names[1] & one.words):
-        return "they name different things"
+        return "they give different names"
     return ""
 
 

@@ -20,8 +20,10 @@ QUALIFIERS = _set(
     "between beyond behind less more fewer least most almost nearly half twice double minus negative north south east "
     "west northern southern eastern western hundred thousand million billion trillion dozen former formerly once "
     "wrong false incorrect untrue myth unlikely doubt doubtful hardly rarely instead other opposite against "
-    "maybe perhap possibly might sometime jr sr junior senior ii iii iv"
+    "maybe perhap possibly might sometime jr sr junior senior ii iii iv by"
 )
+#: The only words that one answer may add to another's name or number and still mean the same.
+NEUTRAL = _set("city town country year name correct right exactly approximately about total")
 MONTHS = _set("january february march april may june july august september october november december")
 _NEGATIONS = _set("no not never neither nor none without pas nicht kein keine nao non nie niet inte ikke не нет")
 _UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
@@ -32,17 +34,25 @@ _COMPOUND = regex.compile(rf"(?i)\b({'|'.join(_TENS)})[- ]({'|'.join(_UNITS.spli
 
 FILLERS = regex.compile(
     r"(?i)\W*(?:(?:sure|well|ok|okay|alright|hm+|ah|oh|so|hi|hello|thanks|thank you|great|interesting|easy|"
-    r"(?!possibly)\w{6,}ly|(?:that is )?(?:an? )?\w+ question|let (?:me|us) (?:think|see))\W*)?"
+    r"(?:certain|absolute|definite|sure|actual|basical|honest|obvious|clear|unfortunate|interesting)ly|"
+    r"(?:that is )?(?:an? )?\w+ question|let (?:me|us) (?:think|see))\W*)?"
     r"|according to [\p{Ll} ]+"
 )
 STANCE = regex.compile(
     r"(?i)^\W*(?:(?P<yes>yes|yeah|yep)\b"
     r"|(?:no|nope)(?=\W*$|\s+(?:it|they|he|she|you|that|there)\b))"
 )
-TURN = regex.compile(r"(?i)^\W*(?:but|however|although|though|or|in fact|in reality|unless|except)\b")
+TURN = regex.compile(
+    r"(?i)^\W*(?:but|however|although|though|or|in fact|in reality|unless|except"
+    r"|(?:(?:that|this|it) is )?(?:per|only|provided|as long as))\b"
+)
+_RESTRICTION = r"per|for|if|when|while|only|unless|except|until|provided|assuming|each|every|daily|as long as"
+_COMMENT = regex.compile(r"(?i)(?:which|where|because|and (?:is|was|has|it|he|she))\b")
+_STATEMENT = regex.compile(r"(?i)^(?:it|they|he|she|you)\b|\b(?:is|are|was|were|has|have|do|does|did|can|will)\b")
+_PLACE = regex.compile(r"(?:\p{Lu}[\p{L}.]*\W*)+")
 RETRACTION = regex.compile(r"(?i)^\W*(?:wait|correction|i mean|on second thought|(?:the |my )?final answer)\b")
 #: What stands between commas before the verb: "The capital, on the Seine, is Paris".
-INSERTION = regex.compile(r",(?![^,]*\b(?:not|or|but)\b) [^,]+, (?=(?:is|was)\b)")
+INSERTION = regex.compile(rf",(?![^,]*\b(?:not|or|but|{_RESTRICTION})\b) [^,]+, (?=(?:is|was)\b)")
 POLAR = regex.compile(
     r"(?i)^\W*(?:q(?:uestion)?: *)?(?:is|are|was|were|do|does|did|can|could|should|will|would|has|have|may|must)\b"
     r"(?!.*\b(?:what|which|who|when|where|how|why|name)\b)|\bwhether\b"
@@ -110,6 +120,18 @@ def question_in(prompt: str) -> str:
     last = sentences(prompt[-2000:])[-3:] or [""]
     asks = [own for own in last if own.endswith("?")]
     return asks[-1] if asks else last[-1]
+
+
+def qualifies(clause: str, before: str) -> bool:
+    """Whether a later clause of a sentence may narrow the claim, as "per day" does, and is no remark on it."""
+    if _COMMENT.match(clause) or (_PLACE.fullmatch(clause) and not regex.search(r"\d|(?i:\b(?:yes|no)\b)", before)):
+        return False
+    return not _STATEMENT.search(clause) or bool(regex.search(rf"(?i)\b(?:{_RESTRICTION}|in|with|at)\b", clause))
+
+
+def stem(word: str) -> str:
+    """A form that most inflections of a verb share: "sink", "sank" and "sinking" all give "s_nk"."""
+    return regex.sub(r"(?<=^[^aeiou]+)[aeiou]+(?=[^aeiou]+$)", "_", regex.sub(r"(?<=\w{3})(?:ing|ed|e)$", "", word))
 
 
 def options(question: str) -> list[str]:
