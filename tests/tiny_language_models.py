@@ -1,5 +1,7 @@
 """Tiny random causal models of several families, with a tokenizer that needs no download."""
 
+import itertools
+
 import pytest
 import torch
 import transformers as hf
@@ -47,6 +49,33 @@ def tiny(family="Llama", device="cpu", chat=True, window=256, seed=0):
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
         return hf.AutoModelForCausalLM.from_config(config).eval().to(device), reader
+
+
+def reasoner(opened):
+    """A model that thinks "John gave milk" and answers " Mary", surely so only if the prompt has that word.
+
+    With `opened`, the chat template opens the reasoning; otherwise the model does.
+    """
+    model, reader = tiny("Mistral", window=1024)  # it has no cache to wind back
+    reader.add_tokens(["<think>", "</think>"])
+    with torch.random.fork_rng([]):
+        model.resize_token_embeddings(len(reader), mean_resizing=False)
+    earlier = "{% if m.role == 'assistant' %}<think></think>{% endif %}{{ m.content"
+    reader.chat_template = TEMPLATE.replace("{{ m.content", earlier)
+    if opened:
+        reader.chat_template = reader.chat_template.replace("assistant\n{% endif", "assistant\n<think>{% endif")
+    script = reader.encode("\n<think> John gave milk</think> Mary</s>", add_special_tokens=False)
+
+    def follow(_, arguments, keywords, output):
+        ids = keywords["input_ids"]
+        kept = ids[:, -output.logits.shape[1] :]
+        output.logits, output.past_key_values = output.logits * 0.01, None
+        for token, following in itertools.pairwise(script):
+            read = (ids == following).cumsum(1)[:, -kept.shape[1] :] > 0
+            output.logits[..., following] += (kept == token) * (30 if following != script[-2] else 2 + 28 * read)
+
+    model.register_forward_hook(follow, with_kwargs=True)
+    return model, reader
 
 
 def pretrained(name):

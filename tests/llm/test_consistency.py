@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
-from tiny_language_models import FAMILIES, tiny, tokenizer
+from tiny_language_models import FAMILIES, reasoner, tiny, tokenizer
 
 import unmask
 from unmask.cli.main import main
@@ -110,6 +110,43 @@ def test_entailment_must_hold_both_ways():
     result = consistency(saying("dog", "hound", "dog pup", "cat"), "Pet?", samples=4, judge=(Judge(config), reader))
     assert [sorted(group.members) for group in result.groups] == [[0, 1], [3], [2]]
     assert [pair[:2] for pair in result.contradictions] == [(0, 1), (1, 2)]
+
+
+def test_a_difference_between_wordings_that_chance_would_give_is_not_blamed_on_them():
+    result = consistency(saying("Paris", "Paris", "Lyon", "Lyon", "Lyon", "Paris"), QUESTION, ["Name it."], 3)
+    assert "changes with the wording" not in result.summary()
+
+
+HARMONY = "<|channel|>analysis<|message|>It is Lyon."
+
+
+@pytest.mark.parametrize(
+    ("finished", "unfinished"),
+    [
+        ("It is Lyon.</think>\n\nParis", "It is Lyon."),
+        (HARMONY + "<|end|><|start|>assistant<|channel|>final<|message|>Paris", HARMONY),
+        ("analysisIt is Lyon.assistantfinalParis", "analysisIt is Lyon."),
+        ("[THINK]It is Lyon.[/THINK]Paris", "[THINK]It is Lyon."),
+        ("<think>Lyon?</think>Paris", "<think>Lyon?</think><think>Or"),
+    ],
+)
+def test_reasoning_in_any_format_is_not_the_answer(finished, unfinished):
+    assert consistency(saying(finished, unfinished), QUESTION, samples=2).answers == ("Paris", "")
+
+
+@pytest.mark.parametrize("opened", [True, False])
+def test_a_local_model_is_graded_on_what_follows_its_reasoning(opened):
+    pair = reasoner(opened)
+    assert consistency(pair, "Is it John or Mary?", samples=2).answers == ("Mary", "Mary")
+    with pytest.raises(unmask.ModelError, match="Raise length"):
+        consistency(pair, QUESTION, samples=2, length=3)
+
+
+def test_a_model_s_generation_settings_do_not_cut_the_distribution():
+    pair = tiny()
+    whole = consistency(pair, QUESTION, samples=3, length=4).answers
+    pair[0].generation_config.update(do_sample=True, top_k=1, top_p=0.1, repetition_penalty=2.0)
+    assert consistency(pair, QUESTION, samples=3, length=4).answers == whole and len(set(whole)) == 3
 
 
 def test_thoughts_are_not_the_answer():

@@ -68,6 +68,54 @@ def test_each_sample_is_a_request_with_its_own_seed():
     assert len({own.body["seed"] for own in requests[:4]}) == 4
 
 
+WHOLE = {"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
+
+
+@pytest.mark.parametrize("chat", [True, False])
+def test_the_server_is_told_not_to_cut_the_distribution(chat):
+    with serving(lambda _: said("Paris")) as (address, requests):
+        assert not ask(address, chat=chat).refused_settings
+    assert all(request.body.items() >= WHOLE.items() for request in requests)
+
+
+@pytest.mark.parametrize(
+    ("unknown", "error", "kept"),
+    [("top_k", "Unknown: top_k", "min_p"), ("top_k", "Bad request", "top_p"), ("top_p", "top_p is fixed", "top_k")],
+)
+def test_a_setting_that_the_server_rejects_is_dropped_and_named(unknown, error, kept):
+    def reply(request):
+        return (400, {"error": {"message": error}}, {}) if unknown in request.body else said("Paris")
+
+    with serving(reply) as (address, requests):
+        result = ask(address)
+    assert len(requests) == 3 and kept in requests[-1].body
+    assert unknown in result.refused_settings and unknown in result.summary()
+
+
+def cut_off(text, **more):
+    return 200, {"choices": [{"message": {"content": text, **more}, "finish_reason": "length"}]}, {}
+
+
+@pytest.mark.parametrize(
+    ("replies", "answers"),
+    [
+        ([said("Lyon?</think>Paris"), cut_off("It is Lyon")], ("Paris", "")),
+        ([said("Paris", reasoning_content="Lyon?"), cut_off("It is Lyon")], ("Paris", "")),
+        ([cut_off("Paris, on", reasoning="Lyon?"), cut_off("Lyon?", reasoning="Lyon?")], ("Paris, on", "")),
+        ([said("Paris"), cut_off("Paris, on")], ("Paris", "Paris, on")),
+    ],
+)
+def test_unfinished_reasoning_is_no_answer(replies, answers):
+    turns = iter(replies)
+    with serving(lambda _: next(turns)) as (address, _):
+        assert ask(address).answers == answers
+
+
+def test_replies_that_may_all_be_unfinished_reasoning_are_not_graded():
+    with serving(lambda _: cut_off("Okay, so")) as (address, _), pytest.raises(unmask.ModelError, match="Raise length"):
+        ask(address)
+
+
 def test_nothing_comes_from_the_environment(monkeypatch):
     with serving(lambda _: said("Paris")) as (address, requests), serving(lambda _: said("Lyon")) as (other, strays):
         for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
@@ -136,7 +184,12 @@ def test_a_bad_address_is_not_quoted(settings, monkeypatch):
 
 @pytest.mark.parametrize(
     ("reply", "message"),
-    [(None, "within 0.2 seconds"), ((404, {}, {}), "ends in /v1"), ((200, {"choices": []}, {}), "OpenAI-compatible")],
+    [
+        (None, "within 0.2 seconds"),
+        ((400, {"error": {"message": "Too long"}}, {}), "Too long"),
+        ((404, {}, {}), "ends in /v1"),
+        ((200, {"choices": []}, {}), "OpenAI-compatible"),
+    ],
 )
 def test_failures(reply, message):
     with serving(lambda _: reply) as (address, _), pytest.raises(unmask.ModelError, match=message):

@@ -6,7 +6,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import regex
 
 from unmask.core import progress
 from unmask.core.arguments import seed_of, temperature_of, whole_number
@@ -18,7 +17,6 @@ from unmask.results.llm.consistency import Consistency, Group
 
 MAX_ANSWERS, MAX_TOKENS, MAX_CHARACTERS = 2_000, 32_768, 200_000
 _COMPARED = 5  # the largest groups, among which contradictions are sought
-_THOUGHT = regex.compile(r"(?s)\A(?:.*</think>|\s*<think>.*)")
 
 
 def consistency(
@@ -61,13 +59,20 @@ def consistency(
     for reply in source.replies(np.random.default_rng(seed)):
         replies.append(reply)
         progress.report("Asking the model", len(replies), total)
-    if (longest := max(len(text) for text, _, _ in replies)) > MAX_CHARACTERS:
+    if (longest := max(len(reply.text) for reply in replies)) > MAX_CHARACTERS:
         raise ModelError(f"An answer has {longest:,} characters; the limit is {MAX_CHARACTERS:,}. Ask for short ones.")
-    answers = [_THOUGHT.sub("", text).strip() for text, _, _ in replies]
-    cut, withheld = sum(reply[1] for reply in replies), [reply[2] for reply in replies]
+    answers = source.answers(replies)
+    cut, withheld = sum(reply.cut for reply in replies), [reply.withheld for reply in replies]
     if not any(answers) and not any(withheld):
-        fix = "It ran out of tokens first: raise length." if cut else "Reword the prompt, so that it asks for more."
-        raise ModelError(f"All {total} answers of {source.name} are empty. {fix}")
+        if cut:
+            raise ModelError(
+                f"{source.name} ran out of tokens in {cut} of {total} replies, and none holds an answer that can be "
+                "told from unfinished reasoning. Raise length."
+            )
+        raise ModelError(
+            f"All {total} answers of {source.name} are empty, apart from any reasoning. Reword the prompt, so that it "
+            "asks for more, or let the model write for longer."
+        )
 
     with judging.session():
         found = judging.group(["" if hidden else answer for answer, hidden in zip(answers, withheld, strict=True)])
@@ -86,6 +91,7 @@ def consistency(
         temperature=None if source.form == "function" else temperature,
         seed=seed,
         model=source.name,
+        refused_settings=tuple(remote.refused) if remote else (),
     )
 
 

@@ -5,6 +5,7 @@ import ssl
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
@@ -19,6 +20,20 @@ _ADVICE = {
     404: "Check the model's name, and the address, which usually ends in /v1.",
     429: "Wait, or ask for fewer samples.",
 }
+#: Settings that leave the model's distribution whole. Servers otherwise apply their own defaults, or the model's.
+_STANDARD = {"top_p": 1.0, "frequency_penalty": 0.0, "presence_penalty": 0.0}
+_EXTENSIONS = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    #: Whether it ran into the limit on tokens.
+    cut: bool = False
+    #: Whether a server refused or filtered it.
+    withheld: bool = False
+    #: Whether a server sent reasoning in a field of its own.
+    reasoned: bool = False
 
 
 class Server:
@@ -43,6 +58,8 @@ class Server:
         self._authorization = f"Bearer {key}" if key else f"Basic {basic}" if basic else None
         self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         self._base, self._timeout = self.origin + parts.path, timeout
+        #: The sampling settings that the server has refused, and that are no longer sent.
+        self.refused: list[str] = []
         self._query = dict(parse_qsl(parts.query, keep_blank_values=True))
         secrets = [key, basic, password or user, user * (len(user) >= 8)] + [
             value or name
@@ -103,19 +120,23 @@ class Server:
         record.msg, record.args, record.exc_info = self.hide(record.getMessage()), (), None
         return True
 
-    def ask(self, prompt: Any, **settings: Any) -> tuple[str, bool, bool]:
-        """The answer to messages or the sequel to a string, whether it was cut short, and whether it was withheld."""
+    def ask(self, prompt: Any, **settings: Any) -> Reply:
+        """Sample the answer to messages, or the sequel to a string, from the whole distribution."""
         import openai
 
         try:
+            choice = self._create(prompt, settings).choices[0]
             if isinstance(prompt, str):
-                choice = self._client.completions.create(prompt=prompt, **settings).choices[0]
-                text, refusal = choice.text, None
+                text, refusal, reasoning = choice.text, None, None
             else:
-                choice = self._client.chat.completions.create(messages=prompt, **settings).choices[0]
                 text, refusal = choice.message.content, choice.message.refusal
+                reasoning = getattr(choice.message, "reasoning_content", None) or getattr(
+                    choice.message, "reasoning", None
+                )
+            if reasoning and text == reasoning:  # some servers repeat unfinished reasoning as the content
+                text = ""
             withheld = bool(refusal) or choice.finish_reason == "content_filter"
-            return self.hide(refusal or text or ""), choice.finish_reason == "length", withheld
+            return Reply(self.hide(refusal or text or ""), choice.finish_reason == "length", withheld, bool(reasoning))
         except openai.APITimeoutError:
             problem = f"gave no answer within {self._timeout:g} seconds. Raise timeout, or check the server."
         except openai.APIConnectionError as error:
@@ -130,6 +151,24 @@ class Server:
             problem = "did not answer as an OpenAI-compatible server does. Check the address; it usually ends in /v1."
         # Raised out here, so that the client's own error, which may quote a key, is not chained to it.
         raise ModelError(f"The server at {self.origin} {problem}")
+
+    def _create(self, prompt: Any, settings: dict[str, Any]) -> Any:
+        """Send a request. If it is rejected, drop the settings that the error names, else the extensions, else all."""
+        import openai
+
+        while True:
+            sampling = {name: value for name, value in (_STANDARD | _EXTENSIONS).items() if name not in self.refused}
+            try:
+                if isinstance(prompt, str):
+                    return self._client.completions.create(prompt=prompt, extra_body=sampling, **settings)
+                return self._client.chat.completions.create(messages=prompt, extra_body=sampling, **settings)
+            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                if not sampling:
+                    raise
+                named = [name for name in sampling if name in str(error.body)]
+                if len(named) == len(sampling):  # the error may quote the whole request
+                    named = []
+                self.refused += named or [name for name in sampling if name in _EXTENSIONS] or list(sampling)
 
     def _quote(self, said: Any) -> str:
         said = said.get("message", said) if isinstance(said, dict) else said

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,12 @@ import numpy as np
 from unmask.core.errors import InputError, ModelError, UnmaskError
 from unmask.core.model import Model
 from unmask.llm.english import first_sentence
-from unmask.llm.server import Server
+from unmask.llm.server import Reply, Server
+from unmask.models import reasoning
 from unmask.models.loading import open_model
 from unmask.models.wrap import language_model
 
 CHAT_TOKENS, SEQUEL_TOKENS = 64, 24
-#: An answer's text, whether it was cut short, and whether a server withheld it.
-Reply = tuple[str, bool, bool]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,22 @@ class Speaker:
     form: str
     #: Yields `samples` replies to each prompt in turn.
     replies: Callable[[np.random.Generator], Iterator[Reply]]
+    #: Whether the prompt is known as the model reads it. The replies then come without their reasoning.
+    sees_template: bool
     hide: Callable[[str], str] = field(default=str)
+
+    def answers(self, replies: Sequence[Reply]) -> list[str]:
+        """Each reply without its reasoning; empty where that never ended."""
+        if self.sees_template:
+            return [reply.text.strip() for reply in replies]
+        # A template that cannot be seen may open the reasoning itself. Only the other replies can show that.
+        opened = any(reasoning.is_closed(reply.text) and not reasoning.is_opened(reply.text) for reply in replies)
+        doubtful = any(reply.reasoned for reply in replies) or all(reply.cut for reply in replies)
+        answers = []
+        for reply in replies:
+            inside = not (reply.reasoned or reply.withheld) and (opened or (reply.cut and doubtful))
+            answers.append(reply.text[reasoning.answer_start(reply.text, inside) :].strip())
+        return answers
 
 
 def speaker(model: Any, prompts: Sequence[Any], how: Sampling, server: Server | None) -> Speaker:
@@ -82,16 +97,24 @@ def _local(given: Any, prompts: Sequence[Any], how: Sampling) -> Speaker:
         form = "question" if any(asks) else "continuation"
         prompts = [f"Q: {p.strip()}\nA:" if ask else p.rstrip(" ") for p, ask in zip(prompts, asks, strict=True)]
     most = how.length or (CHAT_TOKENS if form == "chat" else SEQUEL_TOKENS)
-    encoded = [model.prompt(prompt, most).ids for prompt in prompts]
-    ending: Callable[[str], str | None] = (lambda text: None) if form == "chat" else first_sentence
+    encoded = [model.prompt(prompt, most) for prompt in prompts]
 
     def replies(rng: np.random.Generator) -> Iterator[Reply]:
-        for ids in encoded:
+        for prompt in encoded:
+            inside = reasoning.left_open(prompt.text)
+            ending = partial(_first_sentence, inside=inside) if form != "chat" else lambda text: None
             with model.session():
-                drawn = draw(model, ids, rng.random((how.samples, most)), how.temperature, ending)
-            yield from ((ending(text) or text, cut and not text.endswith("."), False) for text, cut in drawn)
+                drawn = draw(model, prompt.ids, rng.random((how.samples, most)), how.temperature, ending)
+            for text, cut in drawn:
+                answer = ending(text) or text[reasoning.answer_start(text, inside) :]
+                yield Reply(answer, cut and not answer.endswith("."))
 
-    return Speaker(model.name, form, replies)
+    return Speaker(model.name, form, replies, sees_template=True)
+
+
+def _first_sentence(text: str, inside: bool) -> str | None:
+    """The first sentence after any reasoning, once there is one."""
+    return first_sentence(text[reasoning.answer_start(text, inside) :])
 
 
 def _remote(model: Any, prompts: Sequence[Any], how: Sampling, server: Server) -> Speaker:
@@ -106,11 +129,15 @@ def _remote(model: Any, prompts: Sequence[Any], how: Sampling, server: Server) -
             for prompt in prompts:
                 # A request for each sample: many servers ignore n, and one seed would repeat one answer.
                 for seed in rng.integers(2**31, size=how.samples).tolist():
-                    text, cut, withheld = server.ask(_messages(prompt) if chat else prompt, seed=seed, **settings)
-                    sentence = None if chat else first_sentence(text)
-                    yield sentence or text, cut and not sentence, withheld
+                    reply = server.ask(_messages(prompt) if chat else prompt, seed=seed, **settings)
+                    if not chat:
+                        answer = reply.text[reasoning.answer_start(reply.text, reasoning.left_open(prompt)) :]
+                        sentence = first_sentence(answer)
+                        reply = replace(reply, text=sentence or answer, cut=reply.cut and not sentence)
+                    yield reply
 
-    return Speaker(server.hide(f"{model} at {server.origin}"), "chat" if chat else "continuation", replies, server.hide)
+    name = server.hide(f"{model} at {server.origin}")
+    return Speaker(name, "chat" if chat else "continuation", replies, sees_template=not chat, hide=server.hide)
 
 
 def _function(function: Callable[[Any], Any], prompts: Sequence[Any], how: Sampling) -> Speaker:
@@ -124,6 +151,6 @@ def _function(function: Callable[[Any], Any], prompts: Sequence[Any], how: Sampl
                 text = function(prompt if isinstance(prompt, str) else [dict(message) for message in prompt])
                 if not isinstance(text, str | None):
                     raise ModelError(f"{name} returned a {type(text).__name__}. It must return the answer as a string.")
-                yield text or "", False, False
+                yield Reply(text or "")
 
-    return Speaker(name, "function", replies)
+    return Speaker(name, "function", replies, sees_template=False)

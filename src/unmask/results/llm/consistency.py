@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Page, Prose, Table, Verdict
-from unmask.report.words import count, label, name, number
+from unmask.report.words import count, label, name, number, series
 from unmask.results.base import Result
 from unmask.results.explanation_page import settings_table
 from unmask.results.fields import freeze
@@ -23,10 +23,14 @@ _HEADLINES = {
     "inconsistent": "The answers disagree",
     "unanswered": "The model mostly gave no answer",
 }
-_SILENCES = {"empty": "Empty", "refusal": "Refused or did not know", "echo": "Only repeated the question"}
+_SILENCES = {
+    "empty": "Empty, or only reasoning",
+    "refusal": "Refused or did not know",
+    "echo": "Only repeated the question",
+}
 _GROUPINGS = {
     "words": "Answers were grouped by their words, with rules for English. Two are one answer if their first real "
-    "statements add the same names, numbers and negations to the question, and nothing later clashes. Synonyms and "
+    "statements, with any qualifiers, add the same words to the question, and nothing later clashes. Synonyms and "
     "long free-form answers count as different; an entailment model groups those better.",
     "entailment": "Answers were grouped by the entailment model {}: two are one answer if each follows from the other.",
     "function": "Answers were grouped by the function {}.",
@@ -72,6 +76,8 @@ class Consistency(Result):
     temperature: float | None
     seed: int
     model: str
+    #: Settings against a cut distribution, such as "top_k", that a server did not accept.
+    refused_settings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -122,6 +128,18 @@ class Consistency(Result):
         tallies = (Counter(member // self.samples for member in group.members) for group in self._meanings[1:])
         return any(2 * max(tally.values()) > self.samples for tally in tallies)
 
+    @property
+    def _wording_matters(self) -> bool:
+        """Whether some answer's count in one wording is more than chance would give, at 5% over all comparisons."""
+        from scipy.stats import hypergeom
+
+        total, risk = len(self.answers), 0.05 / (len(self.prompts) * len(self._meanings))
+        return any(
+            hypergeom.sf(size - 1, total, len(group.members), self.samples) <= risk
+            for group in self._meanings
+            for size in Counter(member // self.samples for member in group.members).values()
+        )
+
     def _text(self, group: Group) -> str:
         return self.answers[group.members[0]]
 
@@ -135,11 +153,12 @@ class Consistency(Result):
     def _blocks(self) -> Iterator[Block]:
         total, meanings = len(self.answers), self._meanings
         silences = Counter(group.kind for group in self.groups if group.kind != "answer")
-        reason = f"No two of the {total} answers mean the same."
+        reason = f"No two of the {total} answers were judged to mean the same."
         if meanings and len(meanings[0].members) > 1:
             reason = f"{len(meanings[0].members)} of {total} answers mean the same as “{name(self.answer)}”"
             reason += "" if reason[-3] in ".!?…" else "."
-        reason += " The answer changes with the wording." * (self._swayed and self.samples > 1)
+        if self._swayed and self._wording_matters:
+            reason += " The answer changes with the wording."
         reason += f" {silences.total()} gave no answer." * bool(silences)
         reason += " Agreement is not truth: a model can give the same wrong answer every time."
         yield Verdict(_LEVELS[self.verdict], _HEADLINES[self.verdict], reason)
@@ -157,7 +176,7 @@ class Consistency(Result):
         if self.contradictions:
             said = [f"“{name(self._text(group))}”" for group in self.groups]
             lines = (f"It said both {said[i]} and {said[j]}: {label(why)}." for i, j, why in self.contradictions[:3])
-            yield Prose(tuple(lines), title="Contradictions")
+            yield Prose(tuple(lines), title="Possible contradictions")
         if self.prompts[1:]:
             header = ("Wording", "Commonest answer", "How often")
             yield Table(tuple(map(self._wording, range(len(self.prompts)))), header, title="By wording")
@@ -173,6 +192,11 @@ class Consistency(Result):
         notes += ["Empty answers, refusals and echoes of the question agree with nothing."] * bool(silences)
         notes += ["No paraphrases were given, so another wording may get another answer."] * (not self.prompts[1:])
         notes += [f"{self.cut} of the answers were cut short by the limit on tokens."] * bool(self.cut)
+        if self.refused_settings:
+            notes.append(
+                f"The server did not accept {series([label(setting) for setting in self.refused_settings])}. "
+                "If it cuts the distribution by defaults of its own, answers agree more than the model's would."
+            )
         notes += ["A temperature below 1 makes answers agree more."] * ((self.temperature or 1) < 1)
         notes += [f"{total} answers are too few to say much."] * (total < 5)
         yield Prose(tuple(notes), title="Good to know")

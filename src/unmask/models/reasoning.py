@@ -1,0 +1,48 @@
+"""Tell a language model's reasoning from its answer, by the markers that chat formats put around it."""
+
+import regex
+
+_TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
+_OPEN = (
+    rf"<{_TAG}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>|<\|channel>"
+    r"|<\|channel\|>(?!final)|(?:\A|(?<=\A\s*assistant))analysis(?=\p{Lu})"
+)
+# "assistantfinal" and "analysis" are what is left of the harmony format where special tokens are dropped.
+_CLOSE = (
+    rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|END_THINKING\|>|<channel\|>"
+    r"|<\|channel\|>final[^<]*(?:<\|constrain\|>[^<]*)?<\|message\|>|assistantfinal"
+)
+_MARKER = regex.compile(rf"{_OPEN}|{_CLOSE}")
+_OPENING = regex.compile(rf"\s*(?:<\|start\|>assistant|assistant)?(?:{_OPEN})")
+_CLOSING = regex.compile(rf"(?r)(?:{_CLOSE})\s*")
+_LEFT_OPEN = regex.compile(rf"(?r)(?:{_OPEN})(?:\w+<\|message\|>|thought)?\s*")
+
+
+def is_marked(text: str) -> bool:
+    """Whether a text, such as a chat template, holds any marker of reasoning."""
+    return bool(_MARKER.search(text))
+
+
+def left_open(prompt: str) -> bool:
+    """Whether a prompt ends by opening the reasoning, so that the reply starts inside it."""
+    return bool(_LEFT_OPEN.match(prompt))
+
+
+def is_opened(reply: str) -> bool:
+    """Whether a reply starts by opening its reasoning."""
+    return bool(_OPENING.match(reply))
+
+
+def is_closed(reply: str) -> bool:
+    """Whether a reply holds the end of some reasoning."""
+    return bool(_CLOSING.search(reply))
+
+
+def answer_start(reply: str, inside: bool = False) -> int:
+    """Where the answer starts in a reply; the reply's length if its reasoning never ends.
+
+    `inside` says that the reasoning was opened before the reply.
+    """
+    closing = _CLOSING.search(reply)
+    start = closing.end() if closing else 0
+    return len(reply) if _OPENING.match(reply, start) or (inside and not closing) else start
