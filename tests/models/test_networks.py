@@ -189,16 +189,14 @@ def test_a_recurrent_model_on_time_by_features_gets_gradients_without_dropout(de
     np.testing.assert_allclose(unmask.explain(net, x, parts=0).values, steps, atol=1e-5)
 
 
-@pytest.mark.parametrize("recurrent", [True, False])
-def test_cudnn_is_off_only_for_a_recurrent_models_gradients(recurrent, device):
-    seen = set()
-
-    def forward(layer, _, x):
-        seen.add((x.requires_grad, torch.backends.cudnn.enabled))
-        return layer(x)
-
-    unmask.explain(Around(forward, linear(), nn.GRU(1, 1) if recurrent else nn.ReLU()).to(device), X, method="gradient")
-    assert seen == {(False, True), (True, not recurrent)}
+def test_recurrent_layers_get_ready_for_cudnns_backward_pass_and_keep_their_answers(monkeypatch, device):
+    lstm, seen = nn.LSTM(2, 5, num_layers=2, dropout=0.5, batch_first=True), set()
+    net, x = Around(lambda lstm, x: lstm(x)[0][:, -1, 0], lstm).to(device).eval(), torch.randn(1, 4, 2).to(device)
+    expected = net(x).item()
+    lstm.register_forward_hook(lambda layer, *_: seen.add((layer.training, torch.backends.cudnn.enabled)))
+    monkeypatch.setattr(torch.backends.cudnn, "is_available", lambda: True)
+    assert unmask.explain(net, x, method="gradient").output == pytest.approx(expected, abs=1e-6)
+    assert seen == {(True, True)} and (lstm.training, lstm.dropout) == (False, 0.5)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,9 @@ from PIL import Image
 
 from unmask.core.errors import ModelError
 from unmask.core.model import Model, Pixels, Surface
+
+if TYPE_CHECKING:
+    from unmask.models.network import Network
 
 
 def unwrap(output: Any) -> Any:
@@ -34,7 +37,7 @@ class Function(Model):
 
     longest_side = 1024  # every call fills regions and hands over images of this size
 
-    def __init__(self, function: Callable[[Any], Any], owner: Model | None = None) -> None:
+    def __init__(self, function: Callable[[Any], Any], owner: "Network | None" = None) -> None:
         self._function, self._owner = function, owner
         self.name = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
         if self.name == "<lambda>":
@@ -42,7 +45,7 @@ class Function(Model):
 
     def predict(self, batch: Any) -> Any:
         given = [Image.fromarray(pixels) for pixels in batch] if isinstance(batch, Pixels) else positional(batch)
-        output = unwrap(self._function(given))
+        output = unwrap((self._owner.counterpart(self._function) if self._owner else self._function)(given))
         return output.detach().cpu().double().numpy() if hasattr(output, "detach") else output
 
     def see(self, image: Any) -> np.ndarray:

@@ -50,7 +50,6 @@ class GraphNetwork(Network):
 
     def __init__(self, module: torch.nn.Module) -> None:
         super().__init__(module)
-        self.layers = passing_layers(module)
         self._signature = Signature(module.forward, self.name)
         #: Where the last graph lay, which is all that a function shows of its device.
         self._place: torch.device | None = None
@@ -65,18 +64,21 @@ class GraphNetwork(Network):
         return own
 
     @property
+    def layers(self) -> list[Any]:
+        return passing_layers(self.module)
+
+    @property
     def device(self) -> torch.device:
         return self._place or super().device
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        """A layer that caches its graph would ignore every deletion, so its cache is set aside."""
-        with super().session(), ExitStack() as stack:
+        """A layer that caches its graph would ignore every deletion, so the replica's cache is dropped."""
+        with super().session():
             for layer in self.layers:
-                for key, value in list(vars(layer).items()):
-                    if key == "cached" or key.startswith("_cached"):
-                        stack.callback(setattr, layer, key, value)
-                        setattr(layer, key, False if key == "cached" else None)
+                vars(layer).update({key: None for key in vars(layer) if key.startswith("_cached")})
+                if "cached" in vars(layer):
+                    layer.cached = False
             yield
 
     def read_graph(self, data: Any, node: int | None) -> Graph:
@@ -154,10 +156,7 @@ class GraphNetwork(Network):
 
     def _raw(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:
         args, kwargs = self._signature.arguments(union, union.fields | changed)
-        with ExitStack() as stack:
-            if self._recurrent and torch.is_grad_enabled():
-                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
-            output = unwrap(self.call_module(*args, **kwargs))
+        output = unwrap(self.call_module(*args, **kwargs))
         return output if isinstance(output, torch.Tensor) else torch.as_tensor(np.asarray(output, dtype=float))
 
     def run(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:

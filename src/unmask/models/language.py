@@ -36,7 +36,7 @@ class LanguageModel(Model):
     def __init__(self, model: Network, tokenizer: Any) -> None:
         self.inner, self.tokenizer = model, tokenizer
         module: Any = model.module
-        self.module, self.config = module, module.config.get_text_config()
+        self.config = module.config.get_text_config()
         self.name = str(module.name_or_path).rstrip("/").rpartition("/")[2] or model.name
         causal = {getattr(own, "is_causal", None) for own in module.modules()} - {None}
         if causal == {False} and getattr(self.config, "is_decoder", None) is False:
@@ -55,6 +55,10 @@ class LanguageModel(Model):
         ends = getattr(getattr(self.module, "generation_config", None), "eos_token_id", None)
         #: The tokens that end an answer.
         self.ends: set[int] = {int(end) for end in np.ravel([ends]) if end is not None} | {tokenizer.eos_token_id}
+
+    @property
+    def module(self) -> Any:
+        return self.inner.module
 
     def session(self) -> AbstractContextManager[object]:
         return self.inner.session()

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from copy import copy
 from difflib import get_close_matches
 from typing import Any
 
@@ -16,7 +17,8 @@ from unmask.core.model import Model, Surface
 from unmask.core.threads import idle_blas
 from unmask.models.function import unwrap
 from unmask.models.lookups import Lookups
-from unmask.models.modules import bare, evaluating
+from unmask.models.randomness import refusing_draws
+from unmask.models.replica import bare, open_replica, replicated
 from unmask.models.surfaces import EmbeddingSurface, InputSurface, in_halves
 
 _TYPES = re.compile("long|float|double|dtype", re.IGNORECASE)  # in torch's errors about a tensor's type
@@ -27,13 +29,12 @@ class Network(Model):
     differentiable = True
 
     def __init__(self, module: torch.nn.Module) -> None:
-        self._given, self.module = module, (module := bare(module))
+        self._given, self._source = module, (module := bare(module))
         self.name = getattr(module, "original_name", type(module).__name__)
         if any(map(torch.nn.parameter.is_lazy, self._tensors())):
             raise ModelError(f"{self.name} has lazy layers without weights yet. Train it or load its weights first.")
         self._recurrent = self._has(torch.nn.RNNBase, torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU)
         self._looks_up = self._has(torch.nn.Embedding, torch.nn.EmbeddingBag)
-        self._inference = any(tensor.is_inference() for tensor in self._tensors())
         if isinstance(module, torch.nn.Sequential) and isinstance(module[-1], torch.nn.Sigmoid):
             widths = [layer.out_features for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
             self.output = "probability" if widths[-1:] == [1] else "raw"
@@ -44,6 +45,15 @@ class Network(Model):
             if kind == "regression" or len(names) == 1:
                 self.output = "raw"
             self.labels = tuple(names[i] for i in range(len(names))) if len(names) > 1 else None
+
+    @property
+    def module(self) -> torch.nn.Module:
+        """Inside a session, its private replica. Outside one, the user's module, which is only to be read."""
+        return self.counterpart(self._source)
+
+    def counterpart(self, value: Any) -> Any:
+        """A layer, a method or a function of the user's module, as one of the session's replica."""
+        return replica.counterpart(value) if (replica := open_replica(self._source)) else value
 
     def _has(self, *kinds: type) -> bool:
         names = [kind.__name__ for kind in kinds]  # all that a scripted layer keeps of its class
@@ -84,13 +94,10 @@ class Network(Model):
         return tensor.to(self.device, None if isinstance(batch, torch.Tensor) else self.dtype)
 
     def forward(self, batch: Any) -> torch.Tensor:
-        # cuDNN's recurrent layers have no backward pass in eval mode.
-        backward_follows = self._recurrent and torch.is_grad_enabled()
-        with torch.backends.cudnn.flags(enabled=False) if backward_follows else nullcontext():
-            if isinstance(batch, Mapping):
-                output = unwrap(self.call_module(**{name: self.tensor(value) for name, value in batch.items()}))
-            else:
-                output = unwrap(self.call_module(self.tensor(batch)))
+        if isinstance(batch, Mapping):
+            output = unwrap(self.call_module(**{name: self.tensor(value) for name, value in batch.items()}))
+        else:
+            output = unwrap(self.call_module(self.tensor(batch)))
         if not isinstance(output, torch.Tensor):
             raise ModelError(
                 f"{self.name} returned a {type(output).__name__} without logits. Wrap it in a module that "
@@ -99,13 +106,14 @@ class Network(Model):
         return output
 
     def call_module(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Weights that were made under inference_mode cannot enter a backward pass, but copies of them can."""
+        """The module's own output. A session's first pass is watched for random draws."""
         try:
-            if not (self._inference and torch.is_grad_enabled()):
+            if (replica := open_replica(self._source)) is None or replica.deterministic:
                 return self.module(*args, **kwargs)
-            named = (*self.module.named_parameters(), *self.module.named_buffers())
-            copies = {name: tensor.detach().clone() for name, tensor in named if tensor.is_inference()}
-            return torch.func.functional_call(self.module, copies, args, kwargs)
+            with refusing_draws(self.name):
+                output = replica.module(*args, **kwargs)
+            replica.deterministic = True
+            return output
         except TypeError:
             self._vet(args, kwargs)
             raise
@@ -151,28 +159,20 @@ class Network(Model):
             return {key: self._twice(value) for key, value in batch.items()}
         return torch.cat([self.tensor(batch)] * 2)
 
-    def _outputs_of_either_type(self, batch: Any) -> np.ndarray:
+    def predict(self, batch: Any) -> np.ndarray:
         """An nn.Embedding is only a sign of ids: one_hot takes them too, and the table may be one of positions."""
+        looks_up = self._looks_up
         try:
             return self._outputs(batch)
         except (RuntimeError, IndexError) as error:
             if not (isinstance(batch, np.ndarray) and batch.dtype.kind in "iu" and _TYPES.search(str(error))):
                 raise
-            self._looks_up = not self._looks_up
+            trial = copy(self)  # other threads may be using this handle
+            trial._looks_up = not looks_up
             with suppress(RuntimeError, IndexError):
-                return self._outputs(batch)
-            self._looks_up = not self._looks_up
+                outputs, self._looks_up = trial._outputs(batch), trial._looks_up
+                return outputs
             raise
-
-    def predict(self, batch: Any) -> np.ndarray:
-        random_state = self._random_state()
-        outputs = self._outputs_of_either_type(batch)
-        if random_state != self._random_state():
-            raise ModelError(
-                f"{self.name} draws random numbers even in eval mode, so it has no single answer to explain. "
-                "Look for F.dropout without training=self.training."
-            )
-        return outputs
 
     @property
     def on_gpu(self) -> bool:  # type: ignore[override]
@@ -190,10 +190,6 @@ class Network(Model):
         with torch.autocast("cpu", torch.bfloat16):
             return self.predict(batch)
 
-    def _random_state(self) -> bytes:
-        on_gpu = torch.cuda.get_rng_state(self.device) if self.device.type == "cuda" else torch.empty(0)
-        return torch.get_rng_state().numpy().tobytes() + on_gpu.numpy().tobytes()
-
     def weights(self) -> int:
         """Parameters that take part in every forward pass."""
         tables = {id(m.weight) for m in self.module.modules() if isinstance(m, torch.nn.Embedding)}
@@ -208,9 +204,15 @@ class Network(Model):
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        needs_cores = not self.on_gpu and self.weights() > 1e6
-        with evaluating(self.module, self.device), idle_blas() if needs_cores else nullcontext():
-            yield
+        """Until the block ends, this thread runs a replica of the module as it is now."""
+        with replicated(self._source) as replica, torch.inference_mode(False):
+            needs_cores = not self.on_gpu and self.weights() > 1e6
+            with idle_blas() if needs_cores else nullcontext():
+                yield
+        if replica.stale:
+            raise ModelError(
+                f"The weights of {self.name} changed during the call. Pass a copy of a model that is being trained."
+            )
 
     def surface(self, batch: Any) -> Surface:
         tensor = self.tensor(batch)
@@ -231,10 +233,10 @@ class Network(Model):
         return EmbeddingSurface(lookups, self.tensor, ids, lookups.tables, singly, known)
 
     def layer(self, name: Any) -> torch.nn.Module:
-        layers = dict(self._given.named_modules()) | dict(self.module.named_modules())
+        layers = dict(self._given.named_modules()) | dict(self._source.named_modules())
         if isinstance(name, str) and name in layers:
-            return layers[name]
+            return self.counterpart(layers[name])
         if any(name is layer for layer in layers.values()):
-            return name
+            return self.counterpart(name)
         near = get_close_matches(str(name), layers, cutoff=0.3) or list(layers)[-3:]
         raise InputError(f"{self.name} has no layer {listing([name])}. It has, for example, {listing(near)}.")

@@ -31,13 +31,17 @@ class Reader:
     def __init__(self, network: Network, tokenizer: Any) -> None:
         self.network, self.tokenizer = network, tokenizer
         module: Any = network.module
-        self.module, config = module, getattr(module, "config", None)
+        config = getattr(module, "config", None)
         self.name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or network.name
         self.takes = _arguments(module, tokenizer)
         self.window = min(tokenizer.model_max_length, _positions(module), _NO_WINDOW)
         # Decoders read their answer off the last token that is not padding, so they must know which that is.
         self.pad = getattr(config, "pad_token_id", tokenizer.pad_token_id)
         self.one_at_a_time = config is not None and self.pad is None
+
+    @property
+    def module(self) -> Any:
+        return self.network.module
 
     def passage(self, *texts: str, may_cut: bool = False) -> Passage:
         """One text or two, as tokens. With `may_cut`, the end of a second text may lie past the window."""

@@ -36,7 +36,11 @@ class _Units(Network):
 
     def __init__(self, module: torch.nn.Module, layer: torch.nn.Module) -> None:
         super().__init__(module)
-        self._layer, self.output, self.labels = layer, "raw", None
+        self._source_layer, self.output, self.labels = layer, "raw", None
+
+    @property
+    def _layer(self) -> torch.nn.Module:
+        return self.counterpart(self._source_layer)
 
     def forward(self, batch: Any) -> torch.Tensor:
         outputs = []

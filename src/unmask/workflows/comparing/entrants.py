@@ -19,7 +19,7 @@ Entrant = Callable[[Any], Method]
 
 
 def entrants(methods: Any, exclude: Iterable[str], handle: Model, model: Any) -> dict[str, Entrant]:
-    """By name, with random values last. `model` is the user's own object, for their functions."""
+    """By name, with random values last. Call it inside the session: the user's functions get `model`'s replica."""
     if methods is None:
         methods = [name for name, _ in candidates("auto", exclude, handle)]
     if isinstance(methods, str) or not isinstance(methods, Iterable):
@@ -36,15 +36,27 @@ def entrants(methods: Any, exclude: Iterable[str], handle: Model, model: Any) ->
             label = next(own for n in range(1, 10**6) if (own := f"{name} {n}".removesuffix(" 1")) not in field)
         if label == RANDOM:
             raise InputError(f"The name {RANDOM!r} is kept for random values. Give that method another.")
-        field[str(label)] = partial(_whatever, chosen) if _is_method(chosen) else partial(_bound, chosen, model)
+        if _is_method(chosen):
+            field[str(label)] = partial(_whatever, chosen)
+        elif handle.network:
+            from unmask.models.replica import counterpart
+
+            field[str(label)] = partial(_bound, counterpart(chosen), counterpart(model))
+        else:
+            field[str(label)] = partial(_bound, chosen, model)
     if not field:
         raise InputError("There are no methods to compare. Name some, or leave methods out for all.")
     return field | {RANDOM: partial(_whatever, _random)}
 
 
+def is_function(entrant: Any) -> bool:
+    """Whether it is a function of the user's, of an input and not of a Question."""
+    return entrant.func is _bound
+
+
 def untold(field: dict[str, Any]) -> list[str]:
     """The user's functions that take no target."""
-    functions = {name: own.args[0] for name, own in field.items() if own.func is _bound}
+    functions = {name: own.args[0] for name, own in field.items() if is_function(own)}
     return [name for name, own in functions.items() if "target" not in inspect.signature(own).parameters]
 
 

@@ -15,7 +15,7 @@ from unmask.core.question import Question
 from unmask.results.explanation import Explanation
 from unmask.workflows.comparing import scores
 from unmask.workflows.comparing.crafting import Crafting
-from unmask.workflows.comparing.entrants import Entrant
+from unmask.workflows.comparing.entrants import Entrant, is_function
 from unmask.workflows.comparing.nudging import nudged
 from unmask.workflows.explain import answer
 from unmask.workflows.inputs import Inputs
@@ -106,7 +106,7 @@ class Trials:
         if self._network is not None:
             from unmask.models.scrambling import scrambled
 
-            with scrambled(self._network, _SCRAMBLED, np.random.default_rng([self._seed, 2])):
+            with scrambled(self._network, _SCRAMBLED, np.random.default_rng([self._seed, 2]), is_function(entrant)):
                 for place, values in enumerate(record.values[:_REPEATED]):
                     likeness = scores.rank_correlation(values, explain(place, 1).values)
                     record.measured["randomisation"].append(likeness)

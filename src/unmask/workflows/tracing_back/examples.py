@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -53,8 +54,8 @@ class Examples:
         self.what, self.whole, self._collate = what, None, None
         self._rows: list[int] | None = None
         self._batched, self._order = False, b""
-        #: Called before each pass, so that a data set that draws random numbers draws the same ones.
-        self.rewind: Callable[[], object] = lambda: None
+        #: Makes the context of one pass, in which a data set that draws random numbers draws the same ones.
+        self.seeded: Callable[[], AbstractContextManager[object]] = nullcontext
         if isinstance(source, Iterator):
             raise InputError(
                 f"The {what} data is read several times, so a generator will not do. Pass a list or Dataset."
@@ -155,7 +156,15 @@ class Examples:
                 yield own, None if labels is None else labels[row]
 
     def batches(self, size: int) -> Iterator[Batch]:
-        self.rewind()
+        seeded, batches = nullcontext() if self.whole else self.seeded(), self._batches(size)
+        while True:
+            with seeded:
+                batch = next(batches, None)
+            if batch is None:
+                return
+            yield batch
+
+    def _batches(self, size: int) -> Iterator[Batch]:
         if self.whole or self._rows is not None:
             for start in range(0, self.size or 0, size):
                 yield self.take(np.arange(start, min(start + size, self.size or 0)))
@@ -183,7 +192,8 @@ class Examples:
 
     def singles(self, rows: Iterable[int]) -> dict[int, Batch]:
         if self.whole or self._rows is not None:
-            return {row: self.take([row]) for row in rows}
+            with self.seeded():
+                return {row: self.take([row]) for row in rows}
         wanted = set(rows)
         return {row: batch for row, batch in enumerate(self.batches(1)) if row in wanted}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from copy import deepcopy
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from unmask.core import progress
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.methods.influence.traces import Trace, is_traceable, pull, recording
 from unmask.models.network import Network
+from unmask.models.replica import Replica
 from unmask.workflows.tracing_back.examples import Batch, Examples
 from unmask.workflows.tracing_back.feeding import Fed, Feeder
 
@@ -56,7 +56,7 @@ class Gradients:
         self.total = sum(own.numel() for own in weights.values())
         self.covered = sum(own.numel() for own in weights.values() if id(own) in covered)
         if flat and covered != counted:  # embeddings, norms and recurrent layers need autograd, on a copy
-            self.feeder, self._copy = feeder.on(Network(deepcopy(module).requires_grad_(False))), True
+            self.feeder, self._copy = feeder.on(Network(Replica(module).module.requires_grad_(False))), True
             self._weights = [
                 own.requires_grad_() for n, own in self.feeder.network.module.named_parameters() if n in weights
             ]

@@ -1,8 +1,6 @@
 """Influence in a torch network: conjugate gradients, EK-FAC or TracIn."""
 
 from collections.abc import Callable, Iterator
-from copy import deepcopy
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,8 @@ from unmask.core.model import Model
 from unmask.methods.influence import kronecker
 from unmask.methods.influence.traces import Trace
 from unmask.models.network import Network
+from unmask.models.randomness import Draws
+from unmask.models.replica import Replica
 from unmask.models.wrap import wrap
 from unmask.numerics.conjugate import conjugate_gradients
 from unmask.report.words import number, percent
@@ -197,7 +197,7 @@ def _evaluate(feeder: Feeder, examples: Examples, size: int) -> tuple[np.ndarray
 
 def _tracin(feeder: Feeder, train: Examples, test: Examples | None, request: Request, flat: bool) -> tuple[Any, Any]:
     pairs, total = with_rates(request.checkpoints), (0.0, 0.0)
-    module = deepcopy(feeder.network.module)
+    module = Replica(feeder.network.module, writable=True).module
     for place, (source, rate) in enumerate(pairs):
         load_into(module, source, place)
         gradients = Gradients(feeder.on(Network(module)), train, request.layers, request.batch_size, flat)
@@ -208,8 +208,8 @@ def _tracin(feeder: Feeder, train: Examples, test: Examples | None, request: Req
 
 def trace_network(model: Model, network: Network, train: Examples, test: Examples | None, request: Request) -> Estimate:
     limit_scores(test.size if test else 0, train.size)
-    for own in filter(None, (train, test)):
-        own.rewind = partial(torch.default_generator.manual_seed, request.seed)  # the session restores it
+    for examples in filter(None, (train, test)):
+        examples.seeded = lambda: Draws(torch.Generator().manual_seed(request.seed))
     feeder = Feeder(model, network, train)
     weights = sum(own.numel() for own in learning(network.module, request.layers).values())
     work = weights**2 * (train.size or 10_000) * min(len(feeder.classes) or 1, 16)
