@@ -124,8 +124,18 @@ class Model(ABC):
     margins: Callable[[Any], Any] | None = None
     #: False where those are known not to be logits. One sure answer cannot show that.
     logistic = True
-    #: The classifier's own choice of label, which need not be its likeliest class.
+    #: Whether each class of a single choice has a sigmoid of its own, so that the probabilities need not sum to 1.
+    one_vs_all = False
+    #: The classifier's own choice of label, which need not be its likeliest class. If multi-label, a boolean a label.
     decide: Callable[[Any], Any] | None = None
+    #: The user's own call on one untouched input, where `predict` takes another route. It gives probabilities by
+    #: label, or {None: number}. An answer that differs by more than `tolerance` is refused.
+    reference: Callable[[Any], Mapping[Label | None, float]] | None = None
+    tolerance = 1e-3
+
+    def ends_in_sigmoid(self, batch: Any) -> bool | None:
+        """Whether the last operation squashes each output into 0 to 1; None if that cannot be seen."""
+        return None
 
     def predict_roughly(self, batch: Any) -> Any:
         return self.predict(batch)

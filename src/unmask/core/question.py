@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.answer import read_answer
 from unmask.core.budget import Budget
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model, outputs_of
+from unmask.core.outputs import sums_to_one
 from unmask.core.parts import BATCH_ROWS, Parts
-from unmask.core.readout import read_answer
 
 _BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or two
 _MASK_CELLS = 2**24  # bytes of masks that are laid out at once
@@ -38,7 +39,7 @@ class Question:
         self.size = len(parts.labels)
         self.references = parts.references
         original = parts.original()
-        self.answer = replace(read_answer(model, original, target, scale), **model.told())
+        self.answer = replace(read_answer(model, original, target, scale, parts.given), **model.told())
         self.output = float(self.answer.readout(self.answer.outputs)[0])
         self.cost = model.cost(original) + parts.cost
         self.budget = Budget.of(budget, self.cost, one_of_many)
@@ -115,7 +116,11 @@ class Question:
                 f"{self.parts.removal}. The model must answer such inputs too: look for missing or "
                 "out-of-range values in the background, and for a division by zero on an empty input."
             )
-        return self.answer.readout(outputs)
+        readout = self.answer.readout
+        inferred = self.model.output is None and (readout.kind, readout.scale) == ("probability", "raw")
+        if inferred and not sums_to_one(outputs):
+            self.answer = self.answer.as_numbers()
+        return readout(outputs)
 
     def expect(self, calls: int, stage: str = "Explaining") -> None:
         """Announce work, so that progress has a total."""

@@ -14,9 +14,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from unmask.core.answer import NO_PROBABILITIES
 from unmask.core.errors import ModelError, listing
 from unmask.core.model import Model
-from unmask.core.readout import NO_PROBABILITIES
 from unmask.core.schema import one_number_type
 from unmask.core.structure import Structure
 from unmask.models.boosters import library

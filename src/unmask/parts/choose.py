@@ -23,6 +23,12 @@ from unmask.parts.text import text_parts
 
 
 def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
+    pieces = _cut(model, x, background, parts)
+    pieces.given = x
+    return pieces
+
+
+def _cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
     if isinstance(x, Code):
         return code_parts(model, x, background, parts)
     if is_graph(x):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.answer import read_many
 from unmask.core.question import Question
-from unmask.core.readout import read_many
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import solve
 from unmask.parts.table import Rows

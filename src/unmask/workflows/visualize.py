@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.answer import read_answer
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model, call
-from unmask.core.readout import Readout, read_answer
+from unmask.core.readout import Readout
 from unmask.models.function import Preprocessed
 from unmask.models.wrap import wrap
 from unmask.numerics.canvas import Canvas, random_warp

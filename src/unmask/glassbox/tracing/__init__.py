@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from unmask.core.answer import Answer, read_answer
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model
-from unmask.core.readout import Answer, read_answer
 from unmask.glassbox.tracing import scikit
 from unmask.glassbox.tracing.surrogate import copy_with_tree
 from unmask.glassbox.tracing.working import Untraceable

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from unmask.core.readout import Answer
+from unmask.core.answer import Answer
 from unmask.glassbox.tracing import working
 from unmask.glassbox.tracing.working import Untraceable
 from unmask.report.steps import Step

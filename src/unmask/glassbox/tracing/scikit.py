@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
-from unmask.core.readout import Answer
+from unmask.core.answer import Answer
 from unmask.glassbox.tracing import origins, trees, working
 from unmask.glassbox.tracing.working import Untraceable, figure, verify
 from unmask.models.estimator import Estimator, inner, last_step

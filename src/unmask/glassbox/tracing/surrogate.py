@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from unmask.core.answer import Answer
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, call, outputs_of
-from unmask.core.readout import Answer
 from unmask.glassbox.tracing import trees
 from unmask.glassbox.tracing.working import figure, input_names
 from unmask.numerics.intervals import share
@@ -92,7 +92,7 @@ def _answers(
         return like.new_tensor(rows.to_numpy()) if hasattr(like, "new_tensor") else rows.to_numpy(copy=True)
 
     starts, readout = range(0, len(table), 2048), answer.readout
-    if handle.decide and readout.kind != "raw":
+    if handle.decide and readout.kind != "raw" and not answer.multi_label:
         decided = np.concatenate([np.ravel(call(handle, handle.decide, batch(start))) for start in starts])
         chosen = pd.Index(answer.labels).get_indexer(pd.Index(decided))
     else:
@@ -101,7 +101,7 @@ def _answers(
             raise ModelError(f"{handle.name} returned NaN or infinity for some background rows. Leave those out.")
         if readout.kind == "raw":
             return readout(outputs), ()
-        if readout.kind == "multi-label":
+        if answer.multi_label:
             return readout.wins(outputs).astype(int), (f"not {answer.target}", answer.target)
         chosen = np.argmax([replace(readout, index=own).wins(outputs) for own in range(len(answer.labels))], axis=0)
     if targeted and len(answer.labels) > 2:

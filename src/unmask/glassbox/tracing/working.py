@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.readout import Answer
+from unmask.core.answer import Answer
 from unmask.report.steps import Step
 from unmask.report.words import count, name, number, percent
 from unmask.results.glassbox.trace import MOST_SHOWN, Layer, strongest

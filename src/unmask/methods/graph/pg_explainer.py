@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.answer import read_answer
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Graph, Variants
 from unmask.core.model import call
 from unmask.core.question import Question
-from unmask.core.readout import read_answer
 from unmask.methods.graph.shared import (
     descend,
     entropy,

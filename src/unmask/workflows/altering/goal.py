@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.answer import read_answer
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model, call, outputs_of
-from unmask.core.readout import Readout, read_answer
+from unmask.core.readout import Readout
 
 _TINIEST, _TIE = 1e-300, 1e-6
 _NETWORK_SLACK = 1e-5  # a network's last digits depend on its batch, so an answer must clear the line by this much

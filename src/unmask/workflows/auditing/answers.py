@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from unmask.core import progress
+from unmask.core.answer import read_answer, read_many
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output, call, outputs_of
-from unmask.core.readout import read_answer, read_many
 from unmask.models.wrap import wrap
 from unmask.workflows.auditing.data.base import Data
 from unmask.workflows.labels import places_of

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.answer import read_answer
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model, outputs_of
-from unmask.core.readout import read_answer
 from unmask.models.wrap import wrap
 from unmask.parts.grouping import group_columns
 from unmask.parts.matching import match_table

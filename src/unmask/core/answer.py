@@ -1,0 +1,231 @@
+"""Ask a model about an input, and settle its class, the target and the scale."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.model import Label, Model, Output, call, outputs_of
+from unmask.core.outputs import in_unit_interval, infer_output, is_softmax
+from unmask.core.readout import Readout, class_probabilities, per_class
+from unmask.core.schema import match_categories
+
+SCALES = ("auto", "log-odds", "margin", "probability", "raw")
+NO_PROBABILITIES = "The model gives no probabilities, so the answer that it chooses counts as 100% and others as 0%."
+#: In place of a label's position, where a multi-label classifier gives none.
+NO_LABEL = -1
+_SHOWN_CLASSES = 10
+_DECIDED_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a model says about one input, and how to read the same from its other outputs."""
+
+    predict: Callable[[Any], Any]
+    readout: Readout
+    outputs: np.ndarray  # (1, outputs), from `predict`
+    target: Label | None
+    #: The chosen class. Of several labels: the target if it is given, else the likeliest that is, else None.
+    prediction: Label | None
+    #: The classes or outputs; empty for a single output without a name.
+    labels: tuple[Label, ...]
+    probabilities: tuple[tuple[Label, float], ...]
+    notes: tuple[str, ...]
+    multi_label: bool = False
+
+    def as_numbers(self) -> "Answer":
+        """The same answer without its classes, once the outputs have turned out to be no distribution."""
+        return replace(self, readout=Readout("raw", "raw", self.readout.index), prediction=None, probabilities=())
+
+
+def read_answer(model: Model, batch: Any, target: Label | None, scale: str, given: Any = None) -> Answer:
+    """Ask the model about a batch of one. `given` is that input as the user passed it, if it is not `batch[0]`."""
+    if scale not in SCALES:
+        raise InputError(f"There is no scale {scale!r}. Choose from {listing(SCALES)}.")
+    outputs = outputs_of(model, model.predict, deepcopy(batch), 1)  # a model may overwrite what it is given
+    if not np.isfinite(outputs).all():
+        raise ModelError(
+            f"{model.name} returned NaN or infinity for this input, so there is no answer to explain. "
+            "Look for missing or out-of-range values that the model cannot handle."
+        )
+    classes = scale in ("probability", "log-odds", "margin") and (model.network or in_unit_interval(outputs))
+    kind = infer_output(model, batch, outputs, classes)
+    if model.network and not model.output and outputs.shape[1] > 1 and not is_softmax(model, batch, outputs):
+        kind = "logits"
+    independent = kind == "probability" and outputs.shape[1] > 1 and not is_softmax(model, batch, outputs)
+    multi_label = model.output == "multi-label"
+    if independent and not (multi_label or model.decide):  # rounded probabilities of one choice miss 1 by a little
+        multi_label = abs(outputs.sum() - 1) > 0.05 or bool(model.ends_in_sigmoid(batch))
+    labels = _labels(model, per_class(outputs, kind).shape[1])
+    index = None if target is None else _find(model.full_label(target), labels)
+    scores = per_class(outputs, kind) if kind in ("raw", "margin") else class_probabilities(outputs, kind)
+    chosen = int(_choose(model, batch, scores, labels, multi_label, index)[0])
+    if index is None:
+        index = int(scores.argmax()) if chosen == NO_LABEL else chosen
+    if model.reference:
+        _verify(model, batch[0] if given is None else given, labels, scores[0])
+
+    answer = Answer(
+        predict=model.predict,
+        readout=Readout(kind, scale, index, independent or model.one_vs_all),
+        outputs=outputs,
+        target=labels[index] if model.labels or len(labels) > 1 else None,
+        prediction=None if kind == "raw" or chosen == NO_LABEL else labels[chosen],
+        labels=labels if model.labels or len(labels) > 1 else (),
+        probabilities=() if kind in ("raw", "margin") else _likeliest(labels, scores[0], (index, chosen)),
+        notes=model.notes,
+        multi_label=multi_label,
+    )
+    if kind == "raw" and target is None and len(labels) > 1:
+        note = f"The model gives {len(labels)} numbers. None was asked for, so the largest is explained."
+        answer = replace(answer, notes=(*answer.notes, note))
+    return _on_scale(model, batch, answer)
+
+
+def read_many(model: Model, answer: Answer, batch: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """For inputs like the one that was answered: the outputs, each one's chosen class, and any probabilities."""
+    outputs, kind = outputs_of(model, answer.predict, deepcopy(batch), len(batch)), answer.readout.kind
+    if not (finite := np.isfinite(outputs).all(axis=1)).all():
+        raise ModelError(f"{model.name} returned NaN or infinity for input {finite.argmin()} (counting from 0).")
+    probabilities = None
+    if answer.probabilities and kind == "margin" and model.output:
+        probabilities = outputs_of(model, model.predict, deepcopy(batch), len(batch))
+        probabilities = class_probabilities(probabilities, model.output)
+    elif answer.probabilities:
+        probabilities = class_probabilities(outputs, kind)
+    scores = per_class(outputs, kind) if probabilities is None else probabilities
+    chosen = _choose(model, batch, scores, answer.labels, answer.multi_label, answer.readout.index)
+    return outputs, chosen, probabilities
+
+
+def _labels(model: Model, width: int) -> tuple[Label, ...]:
+    labels = model.labels or tuple(range(width))
+    if len(labels) != width:
+        raise ModelError(
+            f"{model.name} has {width} outputs, but {len(labels)} labels: {listing(labels)}. For a "
+            'single output that separates two classes, also pass output="logits" or output="probability".'
+        )
+    return labels
+
+
+def _likeliest(
+    labels: tuple[Label, ...], probabilities: np.ndarray, always: tuple[int, ...]
+) -> tuple[tuple[Label, float], ...]:
+    ranked = enumerate(np.argsort(-probabilities, kind="stable"))
+    return tuple((labels[i], float(probabilities[i])) for rank, i in ranked if rank < _SHOWN_CLASSES or i in always)
+
+
+def _choose(
+    model: Model, batch: Any, scores: np.ndarray, labels: tuple[Label, ...], multi_label: bool, target: int | None
+) -> np.ndarray:
+    """Each input's class by the model's own rule, as a position in `labels`. See `Answer.prediction`."""
+    if multi_label:
+        given = scores > 0.5
+        if model.decide:
+            given = np.asarray(call(model, model.decide, deepcopy(batch)), dtype=bool).reshape(scores.shape)
+        chosen = np.where(given.any(axis=1), np.where(given, scores, -np.inf).argmax(axis=1), NO_LABEL)
+        return chosen if target is None else np.where(given[:, target], target, chosen)
+    likeliest = scores.argmax(axis=1)
+    if not model.decide:
+        return likeliest
+    if len(scores) > 4 * _DECIDED_ROWS and hasattr(batch, "iloc"):
+        rows = _closest_calls(scores, likeliest)
+        if np.array_equal(_decided(model, batch.iloc[rows], labels), likeliest[rows]):
+            return likeliest
+    return _decided(model, batch, labels)
+
+
+def _closest_calls(scores: np.ndarray, likeliest: np.ndarray) -> np.ndarray:
+    """The rows on which a cut-off or class weights would first overrule each class, and a spread of the others."""
+    ranked = np.sort(scores, axis=1)
+    order = np.argsort(ranked[:, -1] - ranked[:, -2])
+    each = max(1, _DECIDED_ROWS // (2 * scores.shape[1]))
+    closest = [order[likeliest[order] == label][:each] for label in range(scores.shape[1])]
+    return np.concatenate([*closest, order[:: 2 * len(order) // _DECIDED_ROWS]])
+
+
+def _decided(model: Model, batch: Any, labels: tuple[Label, ...]) -> np.ndarray:
+    assert model.decide
+    decided = np.ravel(call(model, model.decide, deepcopy(batch))).tolist()
+    known = match_categories(set(decided), labels)
+    if unknown := set(decided) - set(known):
+        raise ModelError(
+            f"{model.name} answered {listing(unknown)}, which is none of its classes ({listing(labels)}). To explain "
+            "a class's score, pass the function that gives it, such as model.predict_proba."
+        )
+    positions = {label: labels.index(match) for label, match in known.items()}
+    return np.array([positions[label] for label in decided])
+
+
+def _verify(model: Model, given: Any, labels: tuple[Label, ...], scores: np.ndarray) -> None:
+    """Refuse an adapter whose probabilities, or plain numbers, are not those of the user's own call."""
+    assert model.reference
+    for label, expected in call(model, model.reference, given).items():
+        found = scores[0] if label is None else dict(zip(labels, scores, strict=True)).get(label, np.nan)
+        if not np.isclose(found, expected, rtol=model.tolerance, atol=model.tolerance):
+            which = "" if label is None else f" for {label!r}"
+            raise ModelError(
+                f"Called directly, {model.name} gives {expected:.6g}{which}, but unmask's reading of it gives "
+                f"{found:.6g}, so the explanation would be of another model. Pass a function that makes your own "
+                "call on a list of inputs, and returns their scores."
+            )
+
+
+def _on_scale(model: Model, batch: Any, answer: Answer) -> Answer:
+    """Settle the scale, and switch to the model's margins where those are what it asks for."""
+    kind, scale = answer.readout.kind, answer.readout.scale
+    if kind == "probability":
+        replace(answer.readout, scale="probability")(answer.outputs)  # refuses what is no probability
+    if model.margins and scale in ("auto", "log-odds", "margin"):
+        margins = outputs_of(model, model.margins, deepcopy(batch), 1)
+        link: Output = "multi-label" if model.one_vs_all else "logits"
+        linked, probabilities = class_probabilities(margins, link), class_probabilities(answer.outputs, kind)
+        logistic = model.logistic and np.allclose(linked, probabilities, rtol=1e-3, atol=1e-6)
+        if scale == "auto":
+            scale = "log-odds" if logistic and len(answer.labels) == 2 else "margin"
+        if scale == "margin" or logistic:
+            answer = replace(answer, predict=model.margins, outputs=margins)
+            kind = "margin" if scale == "margin" else link
+    scale = _settle_scale(model, kind, scale)
+    if kind == "logits" and answer.outputs.shape[1] == 1 and scale in ("margin", "raw"):
+        kind = "margin"  # one score speaks for the second class, and as much against the first
+    if kind == "margin" and scale == "probability":
+        answer = replace(answer, notes=(*answer.notes, NO_PROBABILITIES))
+    return replace(answer, readout=replace(answer.readout, kind=kind, scale=scale))
+
+
+def _settle_scale(model: Model, kind: Output, scale: str) -> str:
+    offered = {
+        "raw": ("raw",),
+        "margin": ("margin", "probability", "raw"),
+        "probability": ("probability", "log-odds", "raw"),
+    }.get(kind, ("log-odds", "probability", "margin", "raw"))
+    if scale == "auto" and kind == "probability":
+        return "log-odds" if model.network else "probability" if model.output or model.decide else "raw"
+    if scale == "auto" and kind == "multi-label" and not model.network:
+        return "probability"
+    if scale == "auto":
+        return offered[0]
+    if scale not in offered:
+        hint = (
+            ' If it is a classifier, say what it returns: unmask.wrap(model, output="logits") or "probability".'
+            if model.output is None
+            else ""
+        )
+        raise InputError(f"{model.name} has no {scale} scale; it has {listing(offered)}.{hint}")
+    return scale
+
+
+def _find(target: Any, labels: tuple[Label, ...]) -> int:
+    if np.shape(target) in ((), (1,)):
+        target = target.item() if hasattr(target, "item") else np.asarray(target).item()
+        if matches := match_categories([target], labels):
+            return labels.index(matches[target])
+        positional = all(isinstance(label, str) and not label.isdigit() for label in labels)
+        if positional and str(target).isdecimal() and int(target) < len(labels):
+            return int(target)
+    raise InputError(f"The model has no class or output {target!r}. It has {listing(labels)}.")
