@@ -14,9 +14,10 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
 
 import unmask
 from unmask.core.errors import InputError
@@ -197,6 +198,98 @@ def test_trees_with_a_threshold_of_their_own_get_their_nearest_answer(threshold)
     result = unmask.counterfactuals(model, row, WHOLE, True, prove=True)
     best = (np.abs(GRID[model.predict(GRID)] - row) / mad(WHOLE)).sum(axis=1).min()
     assert result.proof == "trying every nearer input" and result.distances[0] == pytest.approx(best)
+
+
+@pytest.mark.parametrize("kind", ["catboost", "subclass", "svc", "tuned"])
+@pytest.mark.parametrize("start", [0.1, 0.3, 0.7])
+def test_the_nearest_answer_is_by_the_models_own_predict(kind, start):
+    class Lax(RandomForestClassifier):
+        def predict(self, rows):
+            return (self.predict_proba(rows)[:, 1] > 0.2).astype(int)
+
+    data = WHOLE[:, :2]
+    labels = (data.sum(axis=1) + np.random.default_rng(0).normal(0, 6, 400) > 24).astype(int)
+    if kind == "catboost":
+        model = pytest.importorskip("catboost").CatBoostClassifier(
+            12, 0.3, 3, verbose=0, thread_count=1, allow_writing_files=False
+        )
+        model.fit(data, labels).set_probability_threshold(0.2)
+    elif kind == "svc":
+        model = type("Scores", (SVC,), {"predict_proba": lambda self, rows: linear.predict_proba(rows)})()
+        linear = LogisticRegression(class_weight={1: 4}).fit(data, labels)
+        model.fit(data, labels)
+    else:
+        tuned = TunedThresholdClassifierCV(LogisticRegression(), cv=2)
+        model = (tuned if kind == "tuned" else Lax(8, max_depth=3, random_state=0)).fit(data, labels)
+    grid = GRID[::20, :2]
+    row, answers = grid[np.abs(model.predict_proba(grid)[:, 1] - start).argmin()], model.predict(grid)
+    result = unmask.counterfactuals(model, row, data, plausible=False)
+    assert result.answer == model.predict(row[None])[0]
+    assert (model.predict(result.inputs.to_numpy()) != result.answer).all()
+    best = (np.abs(grid[answers != result.answer] - row) / mad(data)).sum(axis=1).min()
+    assert result.proved and result.distances[0] == pytest.approx(best)
+
+
+def test_a_class_that_is_never_the_likeliest_is_not_proved_out_of_reach():
+    class Lax(RandomForestClassifier):
+        def predict(self, rows):
+            return self.predict_proba(rows)[:, 1] > 0.2
+
+    model = Lax(5, max_depth=1, max_features=None, random_state=0).fit(
+        WHOLE, (WHOLE[:, 0] > 14) & (WHOLE[:, 1] % 3 == 0)
+    )
+    assert model.predict_proba(GRID)[:, 1].max() < 0.5
+    result = unmask.counterfactuals(model, np.zeros(3), WHOLE)
+    assert result.found and model.predict(result.inputs.to_numpy()).all()
+
+
+def balances(marker, facts):
+    """Rows in which the marker is the surest way to be approved, and a function that knows it."""
+    data = pd.DataFrame({"balance": np.resize(np.array([marker, *facts], object), 400), "term": LOANS.term})
+    data = data.infer_objects()
+    return data, lambda rows: (rows.balance.isna() | (rows.balance == marker)) + (rows.term == 12) * 1.0
+
+
+@pytest.mark.parametrize(
+    ("marker", "facts"),
+    [
+        *((text, ["low", "high"]) for text in ("unknown", " Unknown/Invalid", "N/A", "?", "-", "Not stated", None)),
+        *((text, ["low", "high"]) for text in ("__missing__", "Prefer not to say", "don't know")),
+        (-999, [0, 5, 20]),
+        (9999, range(30)),
+        (-1, range(30)),
+    ],
+)
+def test_nothing_is_made_missing_unless_that_is_asked_for(marker, facts):
+    data, model = balances(marker, facts)
+    row = data[model(data) == 0].iloc[[0]]
+    assert unmask.counterfactuals(model, row, data, (1, None)).to_frame().part.tolist() == ["term"]
+    ranges = {"balance": (marker, marker) if isinstance(marker, int) else [marker]}
+    asked = unmask.counterfactuals(model, row, data, (1, None), fixed="term", ranges=ranges)
+    assert asked.found and model(asked.inputs).tolist() == [1]
+
+
+@pytest.mark.parametrize("fact", ["none", "other", "$$", "Nash"])
+def test_a_fact_is_not_taken_for_a_missing_value(fact):
+    data, model = balances(fact, ["low", "high"])
+    result = unmask.counterfactuals(model, data.iloc[[1]].assign(term=48), data, (1, None), fixed="term")
+    assert result.inputs.balance.tolist() == [fact]
+
+
+@pytest.mark.parametrize("form", ["dummies", "indicator", "imputer", "xgboost"])
+def test_nothing_is_made_missing_in_an_encoded_column(form):
+    balance = np.resize([3.0, 1, 2, 4, 5], 400)
+    labels, last = balance == 3, RandomForestClassifier(5, max_features=None, random_state=0)
+    data = pd.DataFrame({"balance_missing": labels.astype(int)} if form == "indicator" else {"balance": balance})
+    if form == "dummies":
+        data = pd.get_dummies(data.balance.astype(str).replace("3.0", "unknown"), prefix="balance")
+    elif form == "imputer":
+        last = make_pipeline(SimpleImputer(missing_values=3, strategy="constant", fill_value=0), last)
+    elif form == "xgboost":
+        last = pytest.importorskip("xgboost").XGBClassifier(n_estimators=3, missing=3, n_jobs=1)
+    model = last.fit(data, labels)
+    assert not unmask.counterfactuals(model, data.iloc[[1]], data).found
+    assert unmask.counterfactuals(model, data.iloc[[0]], data).found  # filling it in is fair
 
 
 def test_a_borne_out_draft_costs_one_round_of_the_model(lender, monkeypatch):

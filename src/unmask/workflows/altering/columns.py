@@ -1,6 +1,7 @@
 """The values that one column, or one group of columns, may take, and what each costs."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,16 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Column, fold, match_categories
+from unmask.core.schema import Column, match_categories
 from unmask.parts.table import group_value, plain
 from unmask.workflows.altering.goal import bounds
+from unmask.workflows.altering.missing_values import missing_markers, names_missing
 from unmask.workflows.altering.space import Ladder
 
 _FEW = 12  # a column of numbers with no more distinct values than this takes only those
 _FINEST = 1000  # steps in one MAD, at least, for a column with many decimals
 _MOST_CATEGORIES = 1000
 _STRIDES = np.outer([1, 2, 0.5, 4, 0.25, 1.5, 3, 0.1, 0.75, 6, 8, 0.02], [1, -1]).ravel()  # in MADs
-_BLANKS = ("", "?", "nan", "n/a", "null")  # never proposed: nobody can make a fact unknown
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,15 @@ class Choices:
         return ((places - self.middle) / self.scale).astype(np.float32)
 
 
-def choices(name: str, columns: list[pd.Series], limit: Limit, read: Column, sample: np.ndarray, room: int) -> Choices:
-    """`columns` hold the data, with the input last. `read` is how the model reads a single one."""
-    if len(columns) == 1 and columns[0].dtype.kind in "fiuM" and read.kind != "category" and read.categories is None:
-        return _numbers(name, columns[0], limit, sample, room)
-    return _categories(name, columns, limit, read.categories, sample)
+def choices(
+    name: str, columns: list[pd.Series], limit: Limit, read: list[Column], sample: np.ndarray, room: int
+) -> Choices:
+    """`columns` hold the data, with the input last. `read` is how the model reads each."""
+    markers = [missing_markers(column, schema.missing) for column, schema in zip(columns, read, strict=True)]
+    known = read[0].categories if len(columns) == 1 else None
+    if len(columns) == 1 and columns[0].dtype.kind in "fiuM" and read[0].kind != "category" and known is None:
+        return _numbers(name, columns[0], limit, markers[0], sample, room)
+    return _categories(name, columns, limit, known, markers, sample)
 
 
 def _quantiles(rising: np.ndarray, shares: Any) -> np.ndarray:
@@ -79,13 +84,14 @@ def _as_numbers(cells: Any) -> np.ndarray:
     return cells.to_numpy(float, na_value=np.nan)
 
 
-def _numbers(name: str, column: pd.Series, limit: Limit, sample: np.ndarray, room: int) -> Choices:
+def _numbers(name: str, column: pd.Series, limit: Limit, markers: list[Any], sample: np.ndarray, room: int) -> Choices:
+    low, high = _range(name, column, limit.allowed)
+    markers = [value for value in markers if isinstance(value, Real) and not low == value == high]
     everything = _as_numbers(column.array)
-    everything = np.where(np.isfinite(everything), everything, np.nan)
+    everything = np.where(np.isfinite(everything) & ~np.isin(everything, markers), everything, np.nan)
     own, data = everything[-1], np.sort(everything[:-1][~np.isnan(everything[:-1])])
     middle, missing = float(_quantiles(data, 0.5)) if len(data) else 0.0, bool(np.isnan(own))
     scale, anchor = _spread(data, middle), middle if missing else own
-    low, high = _range(name, column, limit.allowed)
     forced = limit.allowed is not None and not missing and not low <= own <= high
     if limit.fixed or (missing and limit.direction) or (not len(data) and limit.allowed is None):
         cells, step = column.array[:0], ""
@@ -95,7 +101,7 @@ def _numbers(name: str, column: pd.Series, limit: Limit, sample: np.ndarray, roo
         low, high = max(low, own) if limit.direction > 0 else low, min(high, own) if limit.direction < 0 else high
         cells, step = _steps(column, data, anchor, low, high, scale, room)
     numbers = _as_numbers(cells)
-    keep = (numbers >= low) & (numbers <= high) & (numbers != own)
+    keep = (numbers >= low) & (numbers <= high) & (numbers != own) & ~np.isin(numbers, markers)
     keep[1:] &= numbers[1:] != numbers[:-1]
     cells, numbers = cells[keep], numbers[keep]
     if forced and not len(numbers):
@@ -168,7 +174,12 @@ def shown(name: str, columns: list[Any], cells: list[Any], rung: int) -> Any:
 
 
 def _categories(
-    name: str, columns: list[pd.Series], limit: Limit, known: tuple[Any, ...] | None, sample: np.ndarray
+    name: str,
+    columns: list[pd.Series],
+    limit: Limit,
+    known: tuple[Any, ...] | None,
+    markers: list[list[Any]],
+    sample: np.ndarray,
 ) -> Choices:
     single, names = len(columns) == 1, [column.name for column in columns]
     codes = pd.factorize(pd.factorize(columns[0].array)[0])[0]  # the second time, a missing value gets a code too
@@ -180,16 +191,22 @@ def _categories(
     np.maximum.at(last, codes, np.arange(len(codes)))
     cells = [column.array[last[order]] for column in columns]
     values = cells[0].astype(object).tolist() if single else [shown(name, names, cells, i) for i in range(len(order))]
-    keep = ~np.any([column.isna() for column in cells], axis=0)
+    absent = np.any([column.isna() for column in cells], axis=0)
+    keep = ~absent
     if known is not None:
         matches = match_categories(values, known)
         keep &= [value in matches for value in values]
     names_rows = single and len(counts) > 50 and len(counts) > len(codes) / 2
     forced = False
     if limit.allowed is None:
-        keep = keep & [fold(value) not in _BLANKS for value in values] & (not names_rows)
+        marked = [list(map(names_missing, values))]  # for dummy columns, the category that they spell
+        for column, marks in zip(cells, markers, strict=True):
+            marked.append([names_missing(cell) or cell in marks for cell in column.to_numpy(object, na_value=None)])
+        keep = keep & ~np.any(marked, axis=0) & (not names_rows)
     else:
         wanted = list(limit.allowed) if isinstance(limit.allowed, list | tuple | set | np.ndarray) else [limit.allowed]
+        absent = absent & pd.isna(wanted).any()
+        wanted = [value for value in wanted if not pd.isna(value)]
         matches = match_categories(wanted, values)
         if unknown := [value for value in wanted if value not in matches]:
             raise InputError(
@@ -197,7 +214,7 @@ def _categories(
                 f"{listing(unknown)} there; it has {listing(values)}."
             )
         listed = np.array([value in matches.values() for value in pd.Series(values, dtype=object).fillna("")])
-        keep, forced = keep & listed, not listed[0]
+        keep, forced = keep & listed | absent, not (listed[0] or absent[0])
     if limit.direction:
         ranks = _ranks(name, cells)
         keep = keep & (limit.direction * (ranks - ranks[0]) > 0)

@@ -36,11 +36,10 @@ class Goal:
         elif self.span is None and target is None and not self.away:
             self.index = 1 - self.index
             self.target = self.labels[self.index]
-        #: Whether the model must be asked for its class, as with a tuned threshold. Trees and linear models are taken
-        #: to choose their likeliest class until they are seen not to.
-        self.own_rule = model.decide is not None and not callable(model.structure)
         self._slack = _NETWORK_SLACK * model.network
         chosen = np.array([self.labels.index(answer.prediction) if answer.prediction is not None else 0])
+        #: Whether the model was seen to choose a class other than its likeliest, as with a tuned threshold.
+        self.has_threshold = self._overrules(answer.outputs, chosen)
         self.before = self.outcome(answer.outputs[0], int(chosen[0]))
         self.gap = float(self.margin(answer.outputs)[0])
         if self._reached(answer.outputs, chosen, 0)[0]:
@@ -118,7 +117,7 @@ class Goal:
     def ask(self, batch: Any, count: int, final: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The model's outputs, the class that it chooses, and whether that meets the goal."""
         model, chosen = self.model, None
-        if model.decide and (final or self.own_rule):
+        if model.decide:
             own = batch.copy() if hasattr(batch, "copy") else batch  # a model may overwrite what it is given
             places = {label: place for place, label in enumerate(self.labels)}
             found = [places.get(label, -1) for label in np.ravel(call(model, model.decide, own)).tolist()]
@@ -126,10 +125,16 @@ class Goal:
         outputs = outputs_of(model, model.predict, batch, count)
         if outputs.shape[1] != self.width:
             raise ModelError(f"{model.name} returns a number of outputs that changes with its input.")
-        if chosen is not None and not self.own_rule and np.isfinite(outputs).all():
-            scores = self._scores(outputs)
-            self.own_rule = bool((scores[np.arange(count), chosen] < scores.max(axis=1) - _TIE).any())
+        self.has_threshold |= chosen is not None and self._overrules(outputs, chosen)
         return self.judge(outputs, chosen, final)
+
+    def _overrules(self, outputs: np.ndarray, chosen: np.ndarray) -> bool:
+        """Whether any row's chosen class is not its likeliest."""
+        if self.span or self.kind == "multi-label":
+            return False
+        finite = np.isfinite(outputs).all(axis=1)
+        scores = self._scores(outputs[finite])
+        return bool((scores[np.arange(len(scores)), chosen[finite]] < scores.max(axis=1) - _TIE).any())
 
     def judge(
         self, outputs: np.ndarray, chosen: np.ndarray | None = None, final: bool = False

@@ -12,6 +12,7 @@ from unmask.workflows.altering.table import Table
 from unmask.workflows.altering.trimming import around, polish, trim
 
 _DRAFTS = 16_000  # candidates put to a copy of the model; they cost no budget
+_NEAR_MISSES = 16
 _TRIED = 2000  # inputs that a proof may try, unless one is asked for or nothing was found
 
 
@@ -49,7 +50,7 @@ class Hunt:
 
     def _search(self, oracle: Oracle) -> None:
         """Draft on the copy, if there is one. Where the model does not bear the drafts out, search the model."""
-        if self._mirror:
+        if self._mirror and not oracle.goal.has_threshold:
             draft = Oracle(oracle.space, oracle.goal, max(_DRAFTS, oracle.budget * 2 // 3), self._mirror)
             draft.fit = oracle.fit
             Search(draft, self._count, self._rng).run()
@@ -57,8 +58,10 @@ class Hunt:
                 nearest = trim(draft, np.array([draft.nearest()]), 24)  # a proof starts from it
                 trials = [around(oracle.space, row) for row in (*rows, *nearest)]
                 oracle.said = {}
-                oracle(np.concatenate([own[:2] for own in trials] + trials + [oracle.space.examples[:VERIFIED]]))
-                if not oracle.goal.own_rule and all(oracle(own[:2], 0)[1].any() for own in trials):
+                # The copy chooses its likeliest class. A laxer threshold shows on the drafts that just fall short.
+                checks = [draft.near_misses(_NEAR_MISSES), oracle.space.examples[:VERIFIED]]
+                oracle(np.concatenate([own[:2] for own in trials] + trials + checks))
+                if not oracle.goal.has_threshold and all(oracle(own[:2], 0)[1].any() for own in trials):
                     self._steps = 2
                     return
         self._steps, oracle.said = 24, None

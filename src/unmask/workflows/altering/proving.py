@@ -47,7 +47,7 @@ def by_trying(oracle: Oracle, most: int) -> Proof:
 def by_solver(table: Table, oracle: Oracle, mirror: Mirror | None, insist: bool) -> Proof | None:
     """None for a model that is no sum of trees, or does not choose its likeliest class."""
     goal, structure = oracle.goal, oracle.goal.model.structure
-    if not callable(structure) or goal.own_rule or goal.kind == "multi-label":
+    if not callable(structure) or goal.has_threshold or goal.kind == "multi-label":
         return None
     one_score = not goal.span and (goal.width == 1 or (goal.width == 2 and goal.model.margins is not None))
     axes = np.array([[0.0], [1.0]]) if one_score else np.eye(goal.width)
@@ -66,6 +66,8 @@ def by_solver(table: Table, oracle: Oracle, mirror: Mirror | None, insist: bool)
             _solve(table, oracle, [_Need(structure(need[0]), *need) for need in needs], mirror, insist)
     except Opaque as reason:
         return Proof(obstacle=str(reason))
+    if goal.has_threshold:  # the solver's own answers may have shown it
+        return None
     return Proof("an integer program over the trees")
 
 

@@ -5,6 +5,7 @@ Each part of the input (a column, word or region) has a ladder of allowed values
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from typing import Any
 
 import numpy as np
@@ -102,6 +103,11 @@ class Oracle:
         """The hit at the least distance, and of those the one with the fewest changes."""
         order = np.lexsort((self.space.changes(self.hits), self.space.distance(self.hits).round(9)))
         return self.hits[order[0]] if len(order) else None
+
+    def near_misses(self, count: int) -> np.ndarray:
+        """The candidates with the highest margins below zero."""
+        keys = nlargest(count, (key for key in self._known if self._known[key][0] < 0), key=self._known.__getitem__)
+        return np.frombuffer(b"".join(keys), np.int32).reshape(-1, len(self.space.rest))
 
     def knows(self, rows: np.ndarray) -> np.ndarray:
         return np.array([key in self._known for key in _keys(rows)], bool)

@@ -101,11 +101,11 @@ class Table:
         self.limits = limits.each(self.members, table.columns)
         room = int(np.clip(2**22 // len(self.members), 2**9, 2**17))
         sample = rng.permutation(size)[: max(200, min(_SAMPLE, 2**20 // len(self.names)))]
-        columns, read = [column for _, column in table.items()], model.schema.columns if model.schema else ()
+        columns = [column for _, column in table.items()]
+        read = model.schema.columns if model.schema else [Column(name) for name in table.columns]
         self.choices = []
         for (name, own), limit in zip(self.members.items(), self.limits, strict=True):
-            known = read[own[0]] if len(own) == 1 and len(read) == len(columns) else Column(name)
-            self.choices.append(choices(name, [columns[place] for place in own], limit, known, sample, room))
+            self.choices.append(choices(name, [columns[i] for i in own], limit, [read[i] for i in own], sample, room))
         if forced := [name for name, own in zip(self.names, self.choices, strict=True) if own.home < 0]:
             self.notes += (f"The present value of {listing(forced)} is outside its range, so it has to change.",)
             if most is not None:
