@@ -31,6 +31,9 @@ class Graph:
     steps: int = 0
     #: Whether the model gives the same answers when graphs share a batch.
     batched: bool = False
+    #: Whether the model finds nodes, or edges, by number. A removed node then stays in place; no edge can be removed.
+    numbered_nodes: bool = False
+    numbered_edges: bool = False
     notes: tuple[str, ...] = ()
 
     @property

@@ -14,6 +14,7 @@ from unmask.core.graph import Graph, Passing, Variants
 from unmask.core.model import Surface, call
 from unmask.models.function import unwrap
 from unmask.models.graph_calls import Signature, Union, join, read
+from unmask.models.graph_numbering import find_numbering
 from unmask.models.graph_passing import GraphSurface, MessagePassing
 from unmask.models.graph_reach import agree, neighbourhood
 from unmask.models.network import Network
@@ -102,10 +103,10 @@ class GraphNetwork(Network):
     def _settle(self, graph: Graph, node: int | None) -> Graph:
         if node is None:
             steps, _, alone = self._try(graph)
-            return self._settle_batching(replace(graph, steps=steps), alone)
+            return find_numbering(self._settle_batching(replace(graph, steps=steps), alone), self._ask)
         backwards = any(layer.flow == "target_to_source" for layer in self.layers)
         graph = neighbourhood(replace(graph, focus=node), self._ask, lambda own: self._try(own)[:2], backwards)
-        return self._settle_batching(graph, self._ask(Variants.whole(graph)))
+        return find_numbering(self._settle_batching(graph, self._ask(Variants.whole(graph))), self._ask)
 
     def _ask(self, variants: Variants) -> np.ndarray:
         return call(self, self.predict, variants)
@@ -181,7 +182,7 @@ class GraphNetwork(Network):
         return [join([own[row : row + 1]], self.device) for own in batches for row in range(len(own))]
 
     def forward(self, batch: Any) -> torch.Tensor:
-        filled = batch.nodes.any(axis=1)
+        filled = batch.nodes.any(axis=1) | batch.graph.numbered_nodes
         rows = [self.run(union, {}) for union in self.unions([batch[filled]])] if filled.any() else []
         if filled.all():
             return torch.cat(rows)

@@ -44,7 +44,8 @@ def read(data: Any, device: torch.device, dtype: torch.dtype | None) -> Graph:
             value = value.detach().to(device, dtype if value.is_floating_point() else None)
             value = value.to_dense() if value.layout != torch.strided else value
             value = value.clone() if value.is_inference() else value
-            length = len(value) if value.ndim else None
+            pairs = "index" in key and value.ndim == 2 and len(value) == 2  # as edge_label_index: a column a link
+            length = len(value) if value.ndim and not pairs else None
         if length == edges.shape[1] and ("edge" in key or key == "weight" or (length != size and length != 1)):
             by_edge[key] = value
         elif length == size:
@@ -72,8 +73,9 @@ def join(batches: Sequence[Variants], device: torch.device) -> Union:
     pieces: list[dict[str, Any]] = []
     count, size, focus = 0, 0, []
     for own in batches:
-        graph, (copy, node), (edge_copy, edge) = own.graph, np.nonzero(own.nodes), np.nonzero(own.edges)
-        places = own.nodes.cumsum().reshape(own.nodes.shape) + (size - 1)
+        graph, present = own.graph, own.nodes | own.graph.numbered_nodes
+        (copy, node), (edge_copy, edge) = np.nonzero(present), np.nonzero(own.edges)
+        places = present.cumsum().reshape(present.shape) + (size - 1)
         piece = {"edge_index": places[edge_copy, graph.edges[:, edge]], "batch": copy + count}
         piece = {key: torch.from_numpy(np.ascontiguousarray(value)).to(device) for key, value in piece.items()}
         for fields, kept in (graph.node_fields, node), (graph.edge_fields, edge):
@@ -82,6 +84,8 @@ def join(batches: Sequence[Variants], device: torch.device) -> Union:
         for key, value in graph.other_fields.items():
             if isinstance(value, torch.Tensor) and value.shape[:1] in ((), (1,)):
                 piece[key] = torch.atleast_1d(value).repeat_interleave(len(own), 0)
+        if graph.numbered_nodes and "x" in graph.node_fields and piece["x"].is_floating_point():
+            piece["x"][torch.from_numpy(~own.nodes.ravel()).to(device)] = 0
         if own.columns is not None:
             piece["x"] = piece["x"] * torch.from_numpy(own.columns[copy]).to(device).view(piece["x"].shape)
         if graph.focus is not None:

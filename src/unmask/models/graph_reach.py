@@ -9,8 +9,10 @@ import numpy as np
 from unmask.core.errors import ModelError
 from unmask.core.graph import Graph, Variants
 
-#: In a graph with more edges, a much wider piece stands in for the whole one in that proof.
+#: In a graph with more edges, a much wider piece stands in for the whole one when edges are deleted in that proof.
 WHOLE_UP_TO = 200_000
+#: A graph with more edges may not fit in memory, so the model never gets it whole.
+RUN_UP_TO = 5_000_000
 _STRANGERS = 1000  # far nodes in that piece; a model that pools or normalises over the graph notices them
 _DEEPEST = 8  # hops that are tried for a model whose layers cannot be counted
 
@@ -19,8 +21,8 @@ Ask = Callable[[Variants], np.ndarray]
 Count = Callable[[Graph], tuple[int, int]]
 
 
-def agree(first: np.ndarray, second: np.ndarray) -> bool:
-    return first.shape == second.shape and np.allclose(first, second, 0, 2e-5 * max(np.abs(first).max(), 1e-3))
+def agree(first: np.ndarray, second: np.ndarray, tolerance: float = 2e-5) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, 0, tolerance * max(np.abs(first).max(), 1e-3))
 
 
 class _Rings:
@@ -74,6 +76,9 @@ def neighbourhood(graph: Graph, ask: Ask, count_steps: Count, backwards: bool) -
     tries += range(tries[-1] + 1 if steps else 1, _DEEPEST + 1)
     inside, everything = rings.within(max(steps, 1))[1], np.arange(graph.edges.shape[1])
     wanted = answers(graph, everything) if len(everything) <= WHOLE_UP_TO and cuttable else None
+    untouched = None if wanted is None else wanted[:1]
+    if untouched is None and cuttable and len(everything) <= RUN_UP_TO:
+        untouched = ask(Variants.whole(graph))
     tried = set()
     for hops, way in product(tries if cuttable else [], (along, rings)):
         nodes, edges = way.within(hops)
@@ -86,7 +91,12 @@ def neighbourhood(graph: Graph, ask: Ask, count_steps: Count, backwards: bool) -
             wide[:: max(1, graph.size // _STRANGERS)] = True
             reference = answers(*piece(wide, wide_edges))
         own, kept = piece(nodes, edges)
-        if reference is not None and agree(reference, answers(own, kept)):
+        if reference is not None and agree(reference, found := answers(own, kept)):
+            if untouched is None:
+                note = "The graph is too large to run whole, so the answer is that for the node's wider neighbourhood."
+                own = replace(own, notes=(*own.notes, note))
+            elif not agree(untouched, found[:1]):
+                continue
             if steps and hops == steps + 1:
                 return replace(own, rim_nodes=rings.distances[own.ids] > steps, rim_edges=~inside[kept])
             return own

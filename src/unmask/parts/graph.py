@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.errors import InputError
+from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Graph, Variants
 from unmask.core.model import Model
 from unmask.core.parts import MAX_PARTS, Parts, pool_groups
@@ -88,6 +88,14 @@ class GraphParts(Parts):
             {"edge": self._cut_edges, "node": self._cut_nodes, "feature": self._cut_features}[self._settle(parts)]()
         else:
             self._cut_groups(parts, whole.num_nodes)
+        if graph.numbered_edges and not self.columns:
+            raise ModelError(
+                f"{model.name} finds edges by their place in edge_index, so deleting one would make it read others. "
+                'Use parts="feature", or have it look an edge up by its two nodes.'
+            )
+        if graph.numbered_nodes and self.unit in ("node", "group"):
+            zeroed = ", with features of zero" if self._has_features() else ""
+            self.removal = f"left without edges{zeroed}, because the model finds nodes by their numbers"
         self.cost = 2e3 * (items := graph.size + graph.edges.shape[1])
         self.batch = max(1, _BATCH_ITEMS // items)
 

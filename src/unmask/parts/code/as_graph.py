@@ -44,8 +44,9 @@ class CodeGraphParts(GraphParts):
         super().__init__(model, graph.as_data(built, code.features), others, np.r_[-1, owners])
         self.code, self._spans = code, [(start, end) for start, end in spans[used].tolist()]
         self.labels = tuple(code.source[start:end] for start, end in self._spans)
-        self.unit, self.removal = unit, "deleted from the code graph: its nodes go, and their edges with them"
-        self.ordered = True
+        self.unit, self.ordered = unit, True
+        if not self.graph.numbered_nodes:
+            self.removal = "deleted from the code graph: its nodes go, and their edges with them"
         kinds: dict[int, str] = {}
         for owner, node in zip(owners.tolist(), built.nodes[1:], strict=True):
             if kinds.get(owner, _WRAPPERS[0]) in _WRAPPERS:
