@@ -9,7 +9,8 @@ diagonal * u - around(u) = load.
 """
 
 import numpy as np
-from numba import njit
+
+from unmask.numerics.jit import jit
 
 _STEPS = 4
 
@@ -21,7 +22,7 @@ def inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
     return _inpaint(np.ascontiguousarray(planes, np.float32), np.ascontiguousarray(kept))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(nogil=True, fastmath=True)
 def _around(u: np.ndarray, out: np.ndarray) -> None:
     for y in range(1, len(u) - 1):
         above, row, below, result = u[y - 1], u[y], u[y + 1], out[y]
@@ -30,7 +31,7 @@ def _around(u: np.ndarray, out: np.ndarray) -> None:
             result[x + 1] = sides + sides + above[x] + above[x + 2] + below[x] + below[x + 2]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(nogil=True, fastmath=True)
 def _relax(u: np.ndarray, load: np.ndarray, inverse: np.ndarray, spare: np.ndarray) -> None:
     """One Jacobi step. With these weights it cuts rough errors to a third, and it vectorises."""
     _around(u, spare)
@@ -39,7 +40,7 @@ def _relax(u: np.ndarray, load: np.ndarray, inverse: np.ndarray, spare: np.ndarr
             u[y, x] = (spare[y, x] + load[y, x]) * inverse[y, x]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(nogil=True, fastmath=True)
 def _gather(fine: np.ndarray, coarse: np.ndarray) -> None:
     """Sum each two-by-two block. An odd edge reaches into the border."""
     for y in range(len(coarse) - 2):
@@ -48,7 +49,7 @@ def _gather(fine: np.ndarray, coarse: np.ndarray) -> None:
             result[x + 1] = upper[2 * x + 1] + upper[2 * x + 2] + lower[2 * x + 1] + lower[2 * x + 2]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(nogil=True, fastmath=True)
 def _grids(holes: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
     """Ever coarser grids of seven layers: holes, diagonal, its inverse, u, load, room to work, and reach.
 
@@ -78,7 +79,7 @@ def _grids(holes: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
                 holes[y, x] = min(holes[y, x], 1)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(nogil=True, fastmath=True)
 def _cycle(grids: list[np.ndarray]) -> None:
     """A rough solution for the finest grid's load, left in its u."""
     for level in range(len(grids) - 1):
@@ -108,7 +109,7 @@ def _cycle(grids: list[np.ndarray]) -> None:
             _relax(u, grid[4], grid[2], grid[5])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(nogil=True, fastmath=True)
 def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     total = np.float32(0)
     for i in range(len(a)):
@@ -116,7 +117,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(nogil=True, fastmath=True)
 def _solve(grids: list[np.ndarray], work: np.ndarray) -> None:
     """Leave the solution in work[0], and what remains of the finest grid's load in its place."""
     grid = grids[0]
@@ -141,7 +142,7 @@ def _solve(grids: list[np.ndarray], work: np.ndarray) -> None:
             load[i] -= length * effect[i]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(nogil=True, fastmath=True)
 def _inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
     height, width = kept.shape
     shape = (height + 2, width + 2)

@@ -5,18 +5,19 @@ units start, sorted by all that follows them. Numba compiles these on first use 
 """
 
 import numpy as np
-from numba import njit
+
+from unmask.numerics.jit import jit
 
 END, SPACE = 0xFF, 0x20  # no UTF-8 text holds the first
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def _closes(data: np.ndarray, at: int, words: bool) -> bool:
     """Whether this byte is the last of its unit."""
     return data[at] == SPACE if words else data[at + 1] & 0xC0 != 0x80
 
 
-@njit(cache=True)
+@jit()
 def _shared(data: np.ndarray, first: int, second: int, most: int, words: bool) -> int:
     """How many units, up to `most`, agree from two places on. None lies past a document's end."""
     units = 0
@@ -26,7 +27,7 @@ def _shared(data: np.ndarray, first: int, second: int, most: int, words: bool) -
     return units
 
 
-@njit(cache=True)
+@jit()
 def branches(data: np.ndarray, order: np.ndarray, depth: int, words: bool) -> np.ndarray:
     """Group suffixes that share `depth` bytes by their next unit. Returns the groups' edges."""
     edges = [0]
@@ -43,7 +44,7 @@ def branches(data: np.ndarray, order: np.ndarray, depth: int, words: bool) -> np
     return np.array(edges)
 
 
-@njit(cache=True)
+@jit()
 def _matched(data: np.ndarray, order: np.ndarray, query: np.ndarray) -> int:
     """The length in bytes of the longest opening of `query` that occurs: a neighbour of its place has it."""
     low, high, below, above = -1, len(order), 0, 0
@@ -61,7 +62,7 @@ def _matched(data: np.ndarray, order: np.ndarray, query: np.ndarray) -> int:
     return max(below, above)
 
 
-@njit(cache=True)
+@jit()
 def match_lengths(data: np.ndarray, order: np.ndarray, query: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """For each unit of a query, the most units from there on that occur. `edges` are the units' places in bytes.
 
@@ -87,7 +88,7 @@ def match_lengths(data: np.ndarray, order: np.ndarray, query: np.ndarray, edges:
     return lengths
 
 
-@njit(cache=True)
+@jit()
 def census(data: np.ndarray, order: np.ndarray, most: int, words: bool) -> np.ndarray:
     """(3, most): for n from 1, how many n-grams there are, how many also occur elsewhere, and how many differ."""
     tally, before = np.zeros((3, most + 1), np.int64), 0

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from unmask.numerics.jit import jit
+
 
 def kernel(function: Any) -> Any:
     """Compile once, keep the result on disk, and let threads run it side by side.
 
     Kernels allocate nothing and use plain loops: array expressions would take ten times as long to compile.
     """
-    return njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+    return jit(nogil=True, error_model="numpy", _nrt=False)(function)
 
 
 def inlined(function: Any) -> Any:

@@ -1,0 +1,49 @@
+"""Compiled kernels work whether or not their cache does."""
+
+import errno
+import runpy
+from pathlib import Path
+
+import pytest
+from numba.core import config
+from numba.core.caching import IndexDataCacheFile
+
+import unmask
+
+KERNEL = "from unmask.numerics.jit import jit\n\n@jit()\ndef double(x):\n    return 2 * x\n"
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    (tmp_path / "kernel.py").write_text(KERNEL)
+    monkeypatch.setattr(config, "CACHE_DIR", "")
+    monkeypatch.syspath_prepend(tmp_path)
+    return lambda: runpy.run_module("kernel", run_name="builtins")["double"]
+
+
+def test_the_cache_is_used(load):
+    assert load()(2) == 4
+    again = load()
+    assert again(3) == 6 and sum(again.stats.cache_hits.values()) == 1
+
+
+def test_nowhere_to_write(load, tmp_path, monkeypatch):
+    (tmp_path / "__pycache__").touch()  # not even root can make a folder in a file
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / "__pycache__"))
+    assert load()(2) == 4
+
+
+def test_a_full_disk(load, monkeypatch):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(IndexDataCacheFile, "save", no_space)
+    assert load()(2) == 4
+
+
+def test_no_kernel_asks_numba_for_a_cache_itself():
+    sources = Path(unmask.__file__).parent.rglob("*.py")
+    assert [
+        path.name for path in sources if "cache=True" in path.read_text("utf-8") and "numba" in path.read_text("utf-8")
+    ] == ["jit.py"]
