@@ -38,10 +38,11 @@ TREES = make_pipeline(ENCODE, GradientBoostingClassifier(n_estimators=8, random_
     X, np.where(X["size"] + 4 * X["base"] + 9 * (X["town"] == "Ely") > 66, "dear", "cheap")
 )
 MODELS = """
-import os, signal
+import builtins, os, signal
 from pathlib import Path
 import numpy as np
 from batch_weights import WEIGHT
+from unmask.cli.batch import retrying
 
 def curved(rows):
     cells = rows.to_numpy(float)
@@ -62,11 +63,28 @@ def mortal(rows):
         if "WATCH" in os.environ:
             import psutil
             client = psutil.Process(int(os.environ["WATCH"]))
-            sockets = [s for p in [client, *client.children()] for s in p.net_connections() if s.status == "LISTEN"]
-            Path("dead").write_text(" ".join(s.laddr.ip for s in sockets))
+            sockets = [s for p in client.children() for s in p.net_connections("all") if s.laddr]
+            sockets += [s for s in client.net_connections("all") if s.status == "LISTEN"]
+            Path("dead").write_text(" ".join(str(s.laddr) for s in sockets))
         os.kill(os.getpid(), signal.SIGKILL)
     return curved(rows)
 
+def remote(rows):
+    # Once a part is saved, fails as the file "fault" says: with which error, and how many times.
+    if Path("fault").exists() and list(Path("out").glob("part-*")):
+        kind, times = Path("fault").read_text().split()
+        with open("calls", "a") as calls:
+            calls.write(".")
+        if 9 < Path("calls").stat().st_size <= 9 + int(times):
+            raise getattr(builtins, kind)("the service is down")
+    return curved(rows)
+
+def choosy(rows):
+    if Path("fault").exists() and (rows["x0"] == 77).any():
+        raise getattr(builtins, Path("fault").read_text())("not this one")
+    return curved(rows)
+
+retrying.PAUSES = (0, 0, 0)
 with open("loads.txt", "a") as log:
     print(os.getpid(), file=log)
 """
@@ -78,6 +96,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("unmask.cli.batch.retrying.PAUSES", (0, 0, 0))
     Path("trees.pkl").write_bytes(pickle.dumps(TREES))
     Path("batch_models.py").write_text(MODELS)
     Path("batch_weights.py").write_text("WEIGHT = 2\n")
@@ -85,7 +104,7 @@ def folder(tmp_path, monkeypatch):
     WIDE.to_csv("wide.csv", index=False)
     WIDE[:3].to_csv("few.csv", index=False)
     yield
-    for name in ("batch_models", "batch_weights"):
+    for name in ("batch_models", "batch_weights", "service"):
         sys.modules.pop(name, None)
 
 
@@ -93,10 +112,10 @@ def folder(tmp_path, monkeypatch):
 def batch(capsys):
     """Runs the command and returns its table; or, where a message is expected, checks the refusal."""
 
-    def batch(*arguments, refused=None):
+    def batch(*arguments, refused=None, incomplete=False):
         status = main(["batch", *arguments])
         batch.out, error = capsys.readouterr()
-        assert status == (2 if refused else 0), error
+        assert status == (2 if refused else 3 if incomplete else 0), error
         assert (refused or "") in error
         return None if refused else pd.read_parquet(arguments[2])
 
@@ -146,7 +165,7 @@ def test_sampled_values_go_by_row_number_and_bad_rows_change_no_others(batch):
     spoilt = WIDE.astype(object)
     spoilt.loc[[0, 1, 7], "x0"] = [999, -999, "oops"]
     spoilt.to_csv("wide.csv", index=False)
-    table = batch("batch_models:curved", *SAMPLED)
+    table = batch("batch_models:curved", *SAMPLED, incomplete=True)
     assert_frame_equal(table, clean.drop([0, 1, 7]).reset_index(drop=True), check_exact=True)
     for row, cause in {0: "too large", 1: "NaN", 7: "'oops'"}.items():
         assert cause in bad_rows()[row]["cause"]
@@ -169,12 +188,15 @@ def test_bad_rows_of_every_kind_are_reported(batch):
     for row, (line, _) in faults.items():
         lines[row + 1] = line
     Path("homes.csv").write_text("\n".join(lines))
-    assert_frame_equal(batch(*EXACT), clean.drop(list(faults)).reset_index(drop=True), rtol=1e-12)
+    for _ in ("first run", "rerun"):
+        table = batch(*EXACT, incomplete=True)
+        assert_frame_equal(table, clean.drop(list(faults)).reset_index(drop=True), rtol=1e-12)
     assert list(bad_rows()) == list(faults)
     for row, (_, cause) in faults.items():
         assert (bad_rows()[row]["line"], cause in bad_rows()[row]["cause"]) == (row + 2, True)
     assert "Explained 52 of 60 rows" in batch.out
     assert "Row 3: " in batch.out
+    assert "Incomplete: 8 of 60 rows" in batch.out and "Faithful" not in batch.out
 
 
 @pytest.mark.parametrize(
@@ -202,7 +224,9 @@ def test_a_hidden_category_is_refused_once_for_all_its_rows(batch, monkeypatch):
     X.assign(town=X["town"].where(X.index % 2 == 0, "Rye")).to_csv("homes.csv", index=False)
     matches, match = [], screening.match_table
     monkeypatch.setattr(screening, "match_table", lambda *given: matches.append(1) or match(*given))
-    assert batch("m.cbm", "homes.csv", "out", "--background", "few.csv")["row"].tolist() == list(range(0, 60, 2))
+    assert batch("m.cbm", "homes.csv", "out", "--background", "few.csv", incomplete=True)["row"].tolist() == list(
+        range(0, 60, 2)
+    )
     assert len(matches) < 10
 
 
@@ -241,7 +265,7 @@ def test_texts(batch):
     Path("mood.pkl").write_bytes(pickle.dumps(mood))
     texts = ["a good, good\nfilm", " ", "Bad and GOOD 🎬", "not bad at all"]
     pd.DataFrame({"id": range(4), "review": texts}).to_csv("reviews.csv", index=False)
-    table = batch("mood.pkl", "reviews.csv", "out", "--trust-pickle", "--json", "--rows-per-part", "1")
+    table = batch("mood.pkl", "reviews.csv", "out", "--trust-pickle", "--json", "--rows-per-part", "1", incomplete=True)
     assert list(bad_rows()) == [1]
     for _, row in table.iterrows():
         text = texts[row["row"]]
@@ -323,16 +347,69 @@ def test_a_killed_run_resumes(batch):
 
 
 @posix
-def test_a_local_cluster_outlives_a_worker(batch, monkeypatch):
-    pytest.importorskip("distributed")
+def test_workers_open_no_socket_and_one_that_dies_is_replaced(batch, monkeypatch):
+    pytest.importorskip("psutil")
     batch("batch_models:mortal", "wide.csv", "alone", *SAMPLED[2:])
     monkeypatch.setenv("WATCH", str(os.getpid()))
     Path("doomed").touch()
     batch("batch_models:mortal", *SAMPLED, "--workers", "2")
-    assert set(Path("dead").read_text().split()) == {"127.0.0.1"}
+    assert Path("dead").read_text() == ""
     assert contents("out") == contents("alone")
     loads = Path("loads.txt").read_text().split()
     assert len(loads) == len(set(loads)) >= 3
+
+
+@pytest.mark.parametrize(
+    ("error", "options"), [("ConnectionError", ()), ("RuntimeError", ()), ("ConnectionError", ("--workers", "1"))]
+)
+def test_a_failing_model_stops_the_run_and_a_rerun_finishes_it(batch, error, options):
+    WIDE[:12].to_csv("wide.csv", index=False)
+    settings = (*SAMPLED[2:-1], "4")
+    whole = batch("batch_models:remote", "wide.csv", "whole", *settings)
+    Path("fault").write_text(f"{error} 1000")
+    batch("batch_models:remote", "wide.csv", "out", *settings, *options, refused=f"{error}: the service is down")
+    assert not batch.out and not Path("out/_summary.json").exists()
+    assert 4 < len(pd.read_parquet("out")) < 8  # the rows of the unfinished part are kept
+    assert Path("calls").stat().st_size < 30
+    Path("fault").unlink()
+    assert_frame_equal(batch("batch_models:remote", "wide.csv", "out", *settings), whole, check_exact=True)
+    ours, theirs = (json.loads(Path(name, "_summary.json").read_text()) for name in ("out", "whole"))
+    assert ours.pop("importance") == pytest.approx(theirs.pop("importance"))
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("fault", ["ConnectionError 4", "RuntimeError 1"])
+def test_a_passing_failure_costs_no_row(batch, fault):
+    WIDE[:8].to_csv("wide.csv", index=False)
+    batch("batch_models:remote", "wide.csv", "whole", *SAMPLED[2:])
+    Path("fault").write_text(fault)
+    batch("batch_models:remote", *SAMPLED)
+    assert Path("calls").stat().st_size > 13
+    assert contents("out") == contents("whole")
+
+
+@pytest.mark.parametrize(("error", "data"), [("TimeoutError", "wide.csv"), ("RuntimeError", "wide.parquet")])
+def test_a_rerun_tries_the_rows_that_the_model_failed_on(batch, error, data):
+    rows = WIDE[:6].assign(x0=[1, 2, 3, 77, 5, 6])
+    rows.to_csv(data, index=False) if data.endswith("csv") else rows.to_parquet(data)
+    options = (*SAMPLED[2:], "--keep", "x0")
+    whole = batch("batch_models:choosy", data, "whole", *options)
+    Path("fault").write_text(error)
+    batch("batch_models:choosy", data, "out", *options, incomplete=True)
+    assert list(bad_rows()) == [3] and f"{error}: not this one" in bad_rows()[3]["cause"]
+    Path("fault").unlink()
+    assert_frame_equal(batch("batch_models:choosy", data, "out", *options), whole, check_exact=True)
+    assert not bad_rows()
+
+
+def test_a_folder_of_release_0_1_is_completed(batch, monkeypatch):
+    """The model was down for its last two rows."""
+    shutil.copytree(Path(__file__).with_name("batch-0.1.0"), "released")
+    monkeypatch.chdir("released")
+    table = batch("service:price", "rows.csv", "out", "--background", "rows.csv", "--rows-per-part", "2")
+    rows = pd.read_csv("rows.csv")
+    assert_allclose(values(table), (rows - rows.mean()) * [2, 3], atol=1e-12)
+    assert "An earlier run had done 2 rows" in batch.out
 
 
 def test_a_cluster_needs_none_of_the_clients_files(batch, tmp_path_factory, monkeypatch):
@@ -358,7 +435,7 @@ def test_many_new_categories_take_one_pass_and_no_pairs_are_sought(batch, monkey
     searches = []
     monkeypatch.setattr("unmask.core.schema.get_close_matches", lambda *_, n: searches.append(n))
     monkeypatch.delattr("unmask.numerics.trees.ensemble.Ensemble.interactions")
-    table = batch(*EXACT[:-1], "60")
+    table = batch(*EXACT[:-1], "60", incomplete=True)
     assert table["row"].tolist() == list(range(30)) and len(searches) <= 20
     assert list(bad_rows()) == list(range(30, 60))
     assert all(f"'{spell(row)}' in column 'town'" in bad["cause"] for row, bad in bad_rows().items())

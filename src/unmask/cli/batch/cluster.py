@@ -1,72 +1,32 @@
 """Explain chunks on Dask. Chunks and parts travel through the client, so workers need none of its files."""
 
-import logging
 import pickle
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Any
 
 import cloudpickle
-import dask
-from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, get_worker, wait
+from distributed import Client, KilledWorker, WorkerPlugin, get_worker, wait
 
-from unmask import __version__
-from unmask.cli.batch.explainer import Explainer, Part, Plan
-from unmask.cli.batch.identity import behaviour, own_modules, same_behaviour
-from unmask.cli.batch.request import Request
-from unmask.cli.options import Loading
+from unmask.cli.batch.explainer import Part
+from unmask.cli.batch.identity import own_modules
+from unmask.cli.batch.shipment import RESUME, WORKERS_DIED, RemoteExplainer, Shipment
 from unmask.cli.reading.chunks import Chunk
-from unmask.cli.working import quietly
 from unmask.core import progress
 from unmask.core.errors import InputError, ModelError, UnmaskError
 
 _IN_FLIGHT = 2  # chunks a worker
-_RESUME = "The parts so far are saved: run the command again to resume."
 _TURN = Lock()  # a model may not be safe in several threads
-_SETTINGS = {
-    "distributed.admin.low-level-log-length": 100,
-    "distributed.worker.profile.enabled": False,
-    "distributed.scheduler.worker-ttl": None,  # compiled code may keep a worker silent for long
-    "distributed.worker.daemon": False,  # a model may start processes of its own
-}
 
 
-@dataclass(frozen=True)
-class Shipment:
-    """What a worker needs to set itself up."""
-
-    name: str
-    #: The model's file, or else the model pickled. With neither, the worker loads it by name.
-    file: bytes | None
-    pickled: bytes | None
-    loading: Loading
-    plan: Plan
-    answers: list[float] | None
-    version: str
-
-    @classmethod
-    def of(cls, request: Request, opened: Any, plan: Plan, answers: list[float] | None, local: bool) -> "Shipment":
-        path = Path(request.model).expanduser()
-        file = path.read_bytes() if not local and path.is_file() else None
-        pickled = None if local or file else _by_value(request.model, opened)
-        return cls(request.model, file, pickled, request.loading, plan, answers, __version__)
-
-    def unpack(self) -> Explainer:
-        if self.version != __version__:
-            raise InputError(f"It has unmask {__version__}, not {self.version}. Install the same one everywhere.")
-        if self.file is None:
-            model = self.loading.wrap(pickle.loads(self.pickled) if self.pickled else self.name)
-        else:
-            with TemporaryDirectory() as folder:
-                (path := Path(folder, Path(self.name).name)).write_bytes(self.file)
-                model = self.loading.wrap(path)
-        if not same_behaviour(self.answers, behaviour(model, self.plan)):
-            raise ModelError("The model answers differently there. Give it the same files and package versions.")
-        return Explainer(model, self.plan)
+def with_model(shipment: Shipment, opened: Any) -> Shipment:
+    """The shipment with the model inside, for workers on other machines."""
+    if (path := Path(shipment.name).expanduser()).is_file():
+        return replace(shipment, file=path.read_bytes())
+    return replace(shipment, pickled=_by_value(shipment.name, opened))
 
 
 def _by_value(name: str, opened: Any) -> bytes | None:
@@ -80,54 +40,30 @@ def _by_value(name: str, opened: Any) -> bytes | None:
 
 
 class _Holder(WorkerPlugin):
-    """Dask hands it to every worker, also to one that joins or restarts later. The first chunk loads the model."""
+    """Dask hands it to every worker, also to one that joins or restarts later."""
 
     def __init__(self, shipment: Shipment) -> None:
-        self.shipment = pickle.dumps(shipment)
-        self.explainer: Explainer | None = None
+        self.explainer = RemoteExplainer(shipment)
 
 
 def _work(name: str, chunk: bytes) -> Part:
-    holder = get_worker().plugins[name]
-    with _TURN, quietly():
-        if holder.explainer is None:
-            try:
-                holder.explainer, holder.shipment = pickle.loads(holder.shipment).unpack(), None
-            except Exception as error:
-                cause = error if isinstance(error, UnmaskError) else f"{error!r}. Give it the same packages."
-                raise ModelError(f"A worker cannot take up the job. {cause}") from error
-        return holder.explainer(pickle.loads(chunk))
+    with _TURN:
+        return get_worker().plugins[name].explainer(pickle.loads(chunk))
 
 
-@contextmanager
-def connected(workers: int | None, scheduler: str | None) -> Iterator[Client]:
-    progress.report("Starting workers" if workers else "Joining the cluster", 0, None)
-    with ExitStack() as stack:
-        place: Any = scheduler
-        if workers:
-            stack.enter_context(dask.config.set(_SETTINGS))
-            place = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Dask's health page has no off switch
-                memory_limit=0,
-                silence_logs=logging.CRITICAL,
-            )
-            stack.enter_context(place)
-        try:
-            client = stack.enter_context(Client(place))
-        except (OSError, ValueError, TypeError) as error:
-            raise InputError(
-                f"No Dask scheduler answers at {scheduler} ({error}). Check the address, such as tcp://host:8786."
-            ) from error
-        yield client
+def connect(scheduler: str) -> Client:
+    progress.report("Joining the cluster", 0, None)
+    try:
+        return Client(scheduler)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Check the address, such as tcp://host:8786."
+        ) from error
 
 
 def on_cluster(
     client: Client, name: str, shipment: Shipment, chunks: Iterator[tuple[int, Chunk]]
-) -> Iterator[tuple[int, Part]]:
+) -> Generator[tuple[int, Part], None, None]:
     """The parts, as they are finished. Dask gives the chunk of a worker that dies to another."""
     running: dict[Any, int] = {}
     try:
@@ -146,14 +82,11 @@ def on_cluster(
     except UnmaskError:
         raise
     except KilledWorker as error:
-        raise ModelError(
-            "Several workers died on the same rows: the model may crash on them, or need more memory. Try fewer "
-            f"workers. {_RESUME}"
-        ) from error
+        raise ModelError(WORKERS_DIED) from error
     except Exception as error:
         raise InputError(
             f"The cluster failed ({type(error).__name__}: {str(error)[:300]}). Check that it runs, with the same "
-            f"unmask on the scheduler and every worker. {_RESUME}"
+            f"unmask on the scheduler and every worker. {RESUME}"
         ) from error
     finally:
         if client.status == "running":

@@ -41,9 +41,7 @@ class Columns:
                 name = f"input_{name}"
             taken.add(name.casefold())
             columns[name] = cells.take(np.searchsorted(numbers, rows))
-        sink = pa.BufferOutputStream()
-        pq.write_table(pa.table(columns | own), sink, use_dictionary=["target", "base", "method"])
-        return sink.getvalue().to_pybytes()
+        return _encoded(pa.table(columns | own))
 
     def _targets(self, results: list[Any], count: int) -> Any:
         if not self.labels:
@@ -61,6 +59,18 @@ class Columns:
             for prefix, arrays in fields.items()
             for name, column in zip(self.parts, _joined(arrays).reshape(-1, len(self.parts)).T, strict=True)
         }
+
+
+def merge(first: bytes, second: bytes) -> bytes:
+    """One Parquet part with the rows of two, in order."""
+    tables = [pq.ParquetFile(pa.BufferReader(part)).read() for part in (first, second)]
+    return _encoded(pa.concat_tables(tables).sort_by("row"))
+
+
+def _encoded(table: Any) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, use_dictionary=["target", "base", "method"])
+    return sink.getvalue().to_pybytes()
 
 
 def _texts(results: list[Any]) -> dict[str, Any]:

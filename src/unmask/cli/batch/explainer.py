@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from unmask.cli.batch.columns import Columns
-from unmask.cli.batch.screening import answerable, by_halves
+from unmask.cli.batch.retrying import Outage
+from unmask.cli.batch.screening import answerable, by_halves, retrier
 from unmask.cli.batch.source import Faults, Inputs, Source
 from unmask.cli.reading.chunks import Chunk
 from unmask.core import progress
@@ -64,19 +66,29 @@ class Part:
     #: The number of rows that each note is about.
     notes: Counter[str] = field(default_factory=Counter)
     checks: dict[int, Check] = field(default_factory=dict)
+    #: How the model failed, if it stopped answering. The rows that were still to do are among the bad ones.
+    outage: str | None = None
 
 
 class Explainer:
     def __init__(self, model: Model, plan: Plan) -> None:
         self.model, self.plan, self.job = model, plan, Job(model, **plan.job)
+        self._retry = retrier(model, plan.sample, plan.background)
 
     def __call__(self, chunk: Chunk) -> Part:
         part, plan = Part(), self.plan
         with progress.listening(None):
             inputs, faults = plan.source.inputs(chunk)
+        done: list[tuple[Any, Any]] = []
+        route = self._at_once if plan.columns.exact else self._in_turn
         with self.model.session():
-            route = self._at_once if plan.columns.exact else self._in_turn
-            done: list[tuple[Any, Any]] = list(route(inputs, faults, part))
+            try:
+                for finished in route(inputs, faults, part):
+                    done.append(finished)
+            except Outage as outage:
+                part.outage = str(outage)
+                undone = set(inputs.index.tolist()).difference(faults, *(rows for rows, _ in done))
+                faults |= dict.fromkeys(undone, part.outage)
         for rows, result in done:
             values = np.abs(result.values).reshape(len(rows), -1).sum(axis=0)
             for name, size in zip(result.parts, values.tolist(), strict=True):
@@ -102,7 +114,8 @@ class Explainer:
             done = [(rows.index, solve(rows))] if len(rows) else []
         except (UnmaskError, Opaque):
             with progress.listening(None):
-                done = list(by_halves(solve, answerable(self.model, rows, self.plan.background, faults), faults))
+                answered = answerable(self.model, rows, self.plan.background, faults, self._retry)
+                done = list(by_halves(solve, answered, faults, self._retry))
         for numbers, result in done:
             for place in np.flatnonzero(numbers.isin(self.plan.checked)).tolist():
                 with progress.listening(None), _one_thread():
@@ -115,7 +128,9 @@ class Explainer:
                 progress.report(STAGE, done, len(inputs))
                 with progress.listening(None):
                     try:
-                        question, result = alone(self.job, inputs, row, self.plan.background, self.plan.parts)
+                        question, result = self._retry(
+                            partial(alone, self.job, inputs, row, self.plan.background, self.plan.parts)
+                        )
                     except UnmaskError as error:
                         faults[row] = str(error)
                         continue
@@ -124,15 +139,18 @@ class Explainer:
                 yield [row], result
 
     def _check(self, inputs: Inputs, row: int, result: Explanation, question: Question | None, part: Part) -> None:
-        """Test the very values that are saved. A row stays whatever becomes of its check."""
+        """Test the very values that are saved. Only an outage costs the row: it is then done again, with its check."""
         plan = self.plan
         stand_in = question is None and plan.background is None
-        try:
-            if question is None:
-                others = plan.sample if stand_in else plan.background
-                question = self.job.ask(cut(self.model, inputs.loc[[row]], others, plan.parts), result.target)
+
+        def check() -> Check:
+            others = plan.sample if stand_in else plan.background
+            asked = question or self.job.ask(cut(self.model, inputs.loc[[row]], others, plan.parts), result.target)
             base = result.base if result.additive and not stand_in else None
-            part.checks[row] = run_check(question, result.values, base, self.job.streams(row)[1])
+            return run_check(asked, result.values, base, self.job.streams(row)[1])
+
+        try:
+            part.checks[row] = self._retry(check)
         except UnmaskError as error:
             part.notes[f"The check could not be made. {error}"] += 1
 

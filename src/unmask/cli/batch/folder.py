@@ -2,11 +2,14 @@
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from unmask.cli.batch.columns import merge
 from unmask.cli.batch.explainer import Part
 from unmask.cli.batch.identity import same_behaviour
 from unmask.core.errors import InputError, listing
@@ -60,10 +63,27 @@ class Folder:
                 self._write(self._job, [json.dumps(job).encode()])
             yield
 
-    def has(self, index: int) -> bool:
-        """Whether the part is there, at the size at which it was written."""
-        parquet, record = self._files(index)
-        return parquet.exists() and record.exists() and parquet.stat().st_size == self.record(index)["bytes"]
+    def left_out(self, index: int, rows: int) -> list[int] | None:
+        """The rows that a part lacks. None unless it is there, as it was written, and accounts for `rows` rows."""
+        parquet, about = self._files(index)
+        if not (parquet.exists() and about.exists()):
+            return None
+        record = self.record(index)
+        if parquet.stat().st_size != record["bytes"] or record["rows"] + len(record["bad"]) != rows:
+            return None
+        return [bad["row"] for bad in record["bad"]]
+
+    def amend(self, index: int, retried: Part) -> None:
+        """Add to a saved part the outcome of another try at the rows that it lacks."""
+        record = self.record(index)
+        with self._guarded():
+            parquet = self._files(index)[0].read_bytes()
+        sizes, notes = Counter(record["sizes"]), Counter(record["notes"])
+        sizes.update(retried.sizes)
+        notes.update(retried.notes)
+        checks = {row: self.check(row) for row in record["checked"]} | retried.checks
+        part = replace(retried, rows=record["rows"] + retried.rows, sizes=sizes, notes=notes)
+        self.save(index, replace(part, parquet=merge(parquet, retried.parquet), checks=dict(sorted(checks.items()))))
 
     def save(self, index: int, part: Part) -> None:
         """The Parquet file comes last, so that the rest is there whenever it is."""
@@ -86,7 +106,7 @@ class Folder:
             (self.path / SUMMARY).unlink(missing_ok=True)
 
     def finish(self, parts: int, summary: dict[str, Any]) -> None:
-        """The summary comes last: it is there only when the job is complete."""
+        """The summary comes last: it is there only when every row has been tried."""
         bad = (row for index in range(parts) for row in self.record(index)["bad"])
         self._write(self.path / BAD_ROWS, (json.dumps(row).encode() + b"\n" for row in bad))
         self._write(self.path / SUMMARY, [json.dumps(summary, indent=1).encode()])

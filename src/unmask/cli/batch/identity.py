@@ -5,16 +5,16 @@ import inspect
 import json
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from unmask import __version__
 from unmask.cli.batch.explainer import Plan
 from unmask.cli.batch.request import Request
-from unmask.cli.batch.screening import answers
+from unmask.cli.batch.screening import answers, retrier
 from unmask.cli.reading.files import readable
 from unmask.core.model import Model
 
@@ -65,15 +65,20 @@ def own_modules(name: str) -> list[ModuleType]:
 
 def behaviour(model: Model, plan: Plan) -> list[float] | None:
     """The model's answers for the sample, which show a change that no file does. None if they are random."""
+    retry, ask = retrier(model, plan.sample, plan.background), partial(answers, model, plan.sample, plan.background)
     with model.session():
-        once, again = (answers(model, plan.sample, plan.background)[:, :10].ravel().tolist() for _ in range(2))
+        once, again = (retry(ask)[:, :10].ravel().tolist() for _ in range(2))
     return once if same_behaviour(once, again) else None
 
 
 def same_behaviour(ours: list[float] | None, theirs: list[float] | None) -> bool:
-    if ours is None or theirs is None or len(ours) != len(theirs):
+    """A sample lacks the rows that the model failed on at the time, so one list may be a part of the other."""
+    if ours is None or theirs is None:
         return ours == theirs
-    return bool(np.abs(np.subtract(ours, theirs)).max() <= _ROUNDING * np.abs(ours).max())
+    tolerance = _ROUNDING * np.abs(ours).max()
+    fewer, more = (ours, theirs) if len(ours) == len(theirs) else sorted((sorted(ours), sorted(theirs)), key=len)
+    remaining = iter(more)
+    return all(any(abs(answer - other) <= tolerance for other in remaining) for answer in fewer)
 
 
 def settings(request: Request) -> dict[str, Any]:
@@ -81,7 +86,7 @@ def settings(request: Request) -> dict[str, Any]:
     loading = {name: value for name, value in asdict(request.loading).items() if not name.startswith("trust_")}
     own = {"column": request.column, "keep": request.keep, "rows_per_part": request.rows_per_part}
     given = own | request.arguments | loading | asdict(request.reading)
-    return {name.replace("_", "-"): value for name, value in given.items()} | {"unmask's version": __version__}
+    return {name.replace("_", "-"): value for name, value in given.items()}
 
 
 def settled(plan: Plan) -> dict[str, Any]:

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from unmask.cli.advice import with_columns
 from unmask.cli.batch.columns import Columns
 from unmask.cli.batch.explainer import Plan, alone, ask, at_once
 from unmask.cli.batch.request import Request
-from unmask.cli.batch.screening import answerable
+from unmask.cli.batch.retrying import Retrier
+from unmask.cli.batch.screening import answerable, retrier
 from unmask.cli.batch.source import Faults, Inputs, survey, table_source, text_source
 from unmask.cli.reading.files import format_of
 from unmask.cli.reading.table import read_table
@@ -70,14 +72,17 @@ def outline(request: Request, model: Model) -> Outline:
         sample, faults = source.inputs(found.sample)
         sample = sample.iloc[np.random.default_rng(job.seed).permutation(len(sample))]
         parts = given["parts"]
-        first = _first(request, sample, faults, lambda row: ask(job, sample, row, background, parts))
+        row, first = _first(
+            request, model, sample, faults, partial(ask, job, sample, background=background, parts=parts)
+        )
         if first.model is not model:
             raise InputError(
                 f"{model.name} has no fixed classes: its answers differ from text to text, so they do not fit one "
                 "table. Use `unmask explain` for each, or unmask.explain_many in Python."
             )
         job.scale = first.answer.readout.scale
-        sample, exact = answerable(model, sample, background, faults), False
+        retry = retrier(model, sample.loc[[row]], background)
+        sample, exact = answerable(model, sample, background, faults, retry), False
         if not texts:
             rows = Rows(model, sample, background, parts)
             if parts is None and (groups := [name for name, places in rows.members.items() if len(places) > 1]):
@@ -85,14 +90,14 @@ def outline(request: Request, model: Model) -> Outline:
             parts = {name: list(rows.frame.columns[places]) for name, places in rows.members.items()}
         if solvable:
             try:
-                exact = at_once(job, sample.iloc[:_TRIAL_ROWS], background, parts).exact
+                exact = retry(partial(at_once, job, sample.iloc[:_TRIAL_ROWS], background, parts)).exact
             except Opaque as reason:
                 if background is None:
                     raise InputError(f"As {reason}, {model.name} {_NEEDS_BACKGROUND}") from None
                 notes.append(black_box_note(reason))
                 job.options[0] = ("shapley", Shapley(black_box=True))
         if not exact:
-            _first(request, sample, {}, lambda row: alone(job, sample, row, background, parts))
+            _first(request, model, sample, {}, partial(alone, job, sample, background=background, parts=parts))
 
     if exact:
         size = int(np.clip(_EXACT_CELLS // len(found.first.grid.names), 256, _EXACT_ROWS))
@@ -128,17 +133,18 @@ def _reads_texts(request: Request, model: Model) -> bool:
     return True
 
 
-def _first(request: Request, sample: Inputs, faults: Faults, attempt: Callable[[int], Any]) -> Any:
-    """The outcome for the first row that works."""
+def _first(
+    request: Request, model: Model, sample: Inputs, faults: Faults, attempt: Callable[[int], Any]
+) -> tuple[int, Any]:
+    """The first row that works, and its outcome."""
     failures: Faults = {}
+    retry = Retrier(model.name)
     for row in sample.index[:_TRIES].tolist():
         try:
-            return attempt(row)
+            return row, retry(partial(attempt, row))
         except UnmaskError as error:
-            failures[row] = str(error)
+            failures[row] = with_columns(error, model, sample)
     row, cause = min((failures or faults).items())
-    if isinstance(sample, pd.DataFrame) and " failed on its input " in cause:
-        cause += f" It got {listing(sample.columns, 20)}; drop any that is no input with --ignore COLUMN."
     raise InputError(
         f"None of the {len(failures or faults):,} rows tried from {request.data} can be explained. Row {row}: {cause}"
     )

@@ -1,23 +1,26 @@
-"""A job from start to end: plan it, claim its folder, and explain the parts that are not there yet."""
+"""A job from start to end: plan it, claim its folder, and explain the rows that are not there yet."""
 
 import hashlib
 import json
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
 from contextvars import copy_context
+from itertools import chain, takewhile
 from pathlib import Path
-from typing import Any
 
 from unmask.cli.batch import identity
 from unmask.cli.batch.explainer import STAGE, Explainer, Part
 from unmask.cli.batch.folder import Folder
 from unmask.cli.batch.planning import Outline, outline
+from unmask.cli.batch.processes import in_processes
 from unmask.cli.batch.request import Request
+from unmask.cli.batch.retrying import Outage
+from unmask.cli.batch.shipment import RESUME, Shipment
 from unmask.cli.batch.summary import Summary, summarise
 from unmask.cli.reading.chunks import Chunk, chunks
 from unmask.cli.reading.files import readable
 from unmask.core import progress
-from unmask.core.errors import InputError
+from unmask.core.errors import InputError, ModelError
 from unmask.models.loading import open_model
 
 
@@ -34,34 +37,53 @@ def run(request: Request, out: Path, workers: int | None, scheduler: str | None)
     model = request.loading.wrap(opened)
     job["the model"] = identity.model_digest(request.model, opened)
     folder.vet(job)
-    known = outline(request, model)
-    plan, size = known.plan, known.plan.rows_per_part
-    job |= identity.settled(plan) | {"answers": identity.behaviour(model, plan)}
+    try:
+        known = outline(request, model)
+        job |= identity.settled(known.plan) | {"answers": identity.behaviour(model, known.plan)}
+    except Outage as error:
+        raise ModelError(f"{error} Run the command again once it works.") from error
     unchanged()
 
-    count, explainer = -(-known.rows // size), Explainer(model, plan)
+    size, explainer = known.plan.rows_per_part, Explainer(model, known.plan)
+    lengths = [min(size, known.rows - start) for start in range(0, known.rows, size)]
     with folder.claimed(job), ExitStack() as stack:
-        missing = {index for index in range(count) if not folder.has(index)}
-        done = resumed = known.rows - sum(min(size, known.rows - index * size) for index in missing)
-        if missing:
+        left_out = [folder.left_out(index, length) for index, length in enumerate(lengths)]
+        missing = {index: None for index, rows in enumerate(left_out) if rows is None}
+        partial = {index: rows for index, rows in enumerate(left_out) if rows}
+        done = resumed = known.rows - sum(lengths[index] for index in missing) - sum(map(len, partial.values()))
+        outage = None
+        if missing or partial:
             folder.reopen()
-            todo = stack.enter_context(closing(_chunks(request, known, missing, unchanged)))
-            if workers or scheduler:
-                from unmask.cli.batch.cluster import Shipment, connected, on_cluster
+            # Rows that have failed before come last, so that they cannot hold up the others for ever.
+            passes = [
+                stack.enter_context(closing(_chunks(request, known, some, unchanged))) for some in (missing, partial)
+            ]
+            todo = takewhile(lambda _: outage is None, chain(*passes))
+            shipment = Shipment(request.model, request.loading, known.plan, job["answers"])
+            parts: Iterator[tuple[int, Part]]
+            if scheduler:
+                from unmask.cli.batch.cluster import connect, on_cluster, with_model
 
-                client = stack.enter_context(connected(workers, scheduler))
-                shipment = Shipment.of(request, opened, plan, job["answers"], local=bool(workers))
+                client = stack.enter_context(connect(scheduler))
                 # A resumed run takes over the name, and so clears away what a killed one left on the cluster.
                 name = "unmask-" + hashlib.sha256(json.dumps([job, str(out.resolve())]).encode()).hexdigest()[:16]
-                parts: Any = stack.enter_context(closing(on_cluster(client, name, shipment, todo)))  # type: ignore[type-var]
+                parts = stack.enter_context(closing(on_cluster(client, name, with_model(shipment, opened), todo)))
+            elif workers:
+                parts = stack.enter_context(
+                    closing(in_processes(min(workers, len(missing) + len(partial)), shipment, todo))
+                )
             else:
                 parts = ((index, _here(explainer, chunk, done, known.rows)) for index, chunk in todo)
             for index, part in parts:
-                folder.save(index, part)
+                outage = outage or part.outage
+                if part.parquet:  # a worker that met an outage while it set itself up has none
+                    (folder.amend if index in partial else folder.save)(index, part)
                 done += part.rows + len(part.bad)
                 progress.report(STAGE, done, known.rows)
-        summary = summarise(folder, count, known, explainer.job, resumed)
-        folder.finish(count, summary.to_dict())
+        if outage:
+            raise ModelError(f"{outage} {RESUME}")
+        summary = summarise(folder, len(lengths), known, explainer.job, resumed)
+        folder.finish(len(lengths), summary.to_dict())
     return summary
 
 
@@ -102,14 +124,17 @@ def _watch(path: Path) -> Callable[[], None]:
 
 
 def _chunks(
-    request: Request, known: Outline, missing: set[int], unchanged: Callable[[], None]
+    request: Request, known: Outline, wanted: Mapping[int, list[int] | None], unchanged: Callable[[], None]
 ) -> Generator[tuple[int, Chunk], None, None]:
+    """The chunks of the wanted parts: whole, or with just the rows that are listed."""
+    if not wanted:
+        return
     stream = chunks(request.data, known.schema, request.reading, known.plan.rows_per_part, request.keep)
-    last = max(missing)
+    last = max(wanted)
     for index, chunk in enumerate(stream):
-        if index in missing:
+        if index in wanted:
             unchanged()
-            yield index, chunk
+            yield index, chunk.only(rows) if (rows := wanted[index]) else chunk
             if index == last:
                 return
     unchanged()

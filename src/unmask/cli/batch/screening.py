@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from unmask.cli.batch.retrying import Retrier
 from unmask.cli.batch.source import Faults, Inputs
 from unmask.core.errors import InputError, ModelError, UnmaskError, listing
 from unmask.core.model import Model, outputs_of
@@ -17,12 +18,19 @@ from unmask.parts.matching import match_table
 T = TypeVar("T")
 
 
-def by_halves(work: Callable[[Inputs], T], inputs: Inputs, faults: Faults) -> Iterator[tuple[pd.Index, T]]:
+def retrier(model: Model, known: Inputs, background: pd.DataFrame | None) -> Retrier:
+    """A Retrier that probes the model with the first of the `known` inputs, which it has answered before."""
+    return Retrier(model.name, lambda: answers(model, known.iloc[:1], background))
+
+
+def by_halves(
+    work: Callable[[Inputs], T], inputs: Inputs, faults: Faults, retry: Retrier
+) -> Iterator[tuple[pd.Index, T]]:
     """Do the work on as many rows at once as it succeeds with. A row that fails alone goes into `faults`."""
     if not len(inputs):
         return
     try:
-        done = work(inputs)
+        done = work(inputs) if len(inputs) > 1 else retry(lambda: work(inputs))
     except (UnmaskError, Opaque) as error:
         cause = str(error) if isinstance(error, UnmaskError) else f"The row has no exact values, as {error}."
     else:
@@ -31,8 +39,8 @@ def by_halves(work: Callable[[Inputs], T], inputs: Inputs, faults: Faults) -> It
     if len(inputs) == 1:
         faults[int(inputs.index[0])] = cause
         return
-    yield from by_halves(work, inputs.iloc[: len(inputs) // 2], faults)
-    yield from by_halves(work, inputs.iloc[len(inputs) // 2 :], faults)
+    yield from by_halves(work, inputs.iloc[: len(inputs) // 2], faults, retry)
+    yield from by_halves(work, inputs.iloc[len(inputs) // 2 :], faults, retry)
 
 
 def answers(model: Model, inputs: Inputs, background: pd.DataFrame | None) -> np.ndarray:
@@ -47,7 +55,7 @@ def answers(model: Model, inputs: Inputs, background: pd.DataFrame | None) -> np
     return outputs
 
 
-def answerable(model: Model, inputs: Inputs, background: pd.DataFrame | None, faults: Faults) -> Inputs:
+def answerable(model: Model, inputs: Inputs, background: pd.DataFrame | None, faults: Faults, retry: Retrier) -> Inputs:
     """The inputs that the model answers. The others go into `faults`."""
     if isinstance(inputs, pd.DataFrame):
         while len(inputs := _without(inputs, faults)):
@@ -60,7 +68,7 @@ def answerable(model: Model, inputs: Inputs, background: pd.DataFrame | None, fa
             else:
                 faults |= _holes(model, matched.set_axis(inputs.index))
                 break
-    for _ in by_halves(lambda some: answers(model, some, background), _without(inputs, faults), faults):
+    for _ in by_halves(lambda some: answers(model, some, background), _without(inputs, faults), faults, retry):
         pass
     return _without(inputs, faults)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from unmask.cli.batch.folder import BAD_ROWS, Folder
 from unmask.cli.batch.planning import Outline
-from unmask.report.blocks import Bar, Bars, Block, Page, Prose
+from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Verdict
 from unmask.report.words import aligned, count, label, name, plural
 from unmask.results.check import Check
 from unmask.results.check_page import axis_name, verdict
@@ -84,11 +84,19 @@ def summarise(folder: Folder, parts: int, known: Outline, job: Job, resumed: int
     )
 
 
+def _incomplete(summary: Summary) -> Verdict:
+    """The check speaks only for the rows that were explained."""
+    checked = verdict(summary.check)
+    headline = f"Incomplete: {summary.rows - summary.explained:,} of {count(summary.rows, 'row')} left out"
+    reason = f"The check covers only the others. {checked.reason}" if summary.check else checked.reason
+    return Verdict("bad" if checked.level == "bad" else "caution", headline, reason)
+
+
 def page(summary: Summary, out: Path) -> Page:
     failed, peak = summary.rows - summary.explained, max(summary.importance.values(), default=0)
     shown = list(summary.importance.items())[:_BARS]
     blocks: list[Block] = [
-        verdict(summary.check),
+        _incomplete(summary) if failed else verdict(summary.check),
         Bars(
             tuple(Bar(label(part), size, aligned(size, peak, signed=False)) for part, size in shown),
             title=f"The {plural(summary.unit)} that matter most",
@@ -97,7 +105,7 @@ def page(summary: Summary, out: Path) -> Page:
     ]
     if failed:
         rows = tuple(f"Row {bad['row']}: {bad['cause']}" for bad in summary.bad)
-        caption = f"Rows count from 0. All are listed in {name(out / BAD_ROWS)}."
+        caption = f"Rows count from 0. All are listed in {name(out / BAD_ROWS)}, and a rerun tries them again."
         blocks.append(Prose(rows, title=f"{count(failed, 'row')} could not be explained", caption=caption))
     if summary.notes:
         blocks.append(Prose(tuple(summary.notes), title="Notes"))

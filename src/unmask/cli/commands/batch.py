@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from unmask.cli import options
+from unmask.cli.streams import OutputError
 from unmask.core.errors import InputError, require
 
 
@@ -41,18 +42,19 @@ def batch(
 ) -> None:
     """Explain every row of a file into Parquet parts. Run it again to resume."""
     if workers and scheduler:
-        raise InputError("--workers starts a cluster and --scheduler joins one. Drop one of them.")
+        raise InputError("--workers works on this machine and --scheduler on a cluster. Drop one of them.")
     require("pyarrow", "parquet")
-    if workers or scheduler:
+    if scheduler:
         require("distributed", "cluster")
 
     from rich.console import Console
 
+    from unmask.cli.batch.folder import BAD_ROWS
     from unmask.cli.batch.request import Request
     from unmask.cli.batch.run import run
     from unmask.cli.batch.summary import page
     from unmask.cli.working import working
-    from unmask.report.terminal import show
+    from unmask.report.terminal import printable, show
 
     request = Request(
         model,
@@ -67,7 +69,15 @@ def batch(
     )
     with working():
         summary = run(request, out.expanduser(), workers, scheduler)
-    if as_json:
-        sys.stdout.write(json.dumps(summary.to_dict()) + "\n")
-    else:
-        show(page(summary, out), Console())
+    try:
+        if as_json:
+            print(json.dumps(summary.to_dict()))
+        else:
+            show(page(summary, out), Console())
+        sys.stdout.flush()
+    except OutputError as error:
+        error.add_note(f"The values and their summary are saved in {out}.")
+        raise
+    if left_out := summary.rows - summary.explained:
+        print(printable(f"unmask: rows left out: {left_out:,}. See {out / BAD_ROWS}."), file=sys.stderr)
+        raise Exit(3)

@@ -53,11 +53,11 @@ def explain(
         raise InputError("A model reads two texts at most. Give --text twice, or --question with one --text or FILE.")
     arguments, read_options = asking.arguments(), reading.options()
 
+    from unmask.cli.advice import with_columns
     from unmask.cli.output import check_files, deliver
     from unmask.cli.reading.files import format_of
     from unmask.cli.subject import IMAGES, find_code, find_subject, is_code
     from unmask.cli.working import working
-    from unmask.parts.code import Code
     from unmask.parts.photo import open_photo
 
     code = is_code(source, language)
@@ -80,12 +80,7 @@ def explain(
         try:
             result = unmask.explain(handle, x, subject.background, foil=foil, **arguments)
         except ModelError as error:
-            if handle.schema is not None or isinstance(subject.x, str | Path | Code):
-                raise
-            raise ModelError(
-                f"{error} The model got every column: {listing(subject.x.columns, 20)}. If one is not an "
-                "input, such as the label, drop it with --ignore COLUMN."
-            ) from error
+            raise ModelError(with_columns(error, handle, subject.x)) from error
     notes = (*filter(None, [subject.origin]), *result.notes, *subject.notes)
     deliver(replace(result, notes=notes), outputs or [], as_json, expert)
 

@@ -31,6 +31,13 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.rows) + len(self.misfits)
 
+    def only(self, rows: Sequence[int]) -> "Chunk":
+        """With just the rows of these numbers."""
+        places, wanted = np.flatnonzero(np.isin(self.rows, rows)), set(rows)
+        misfits = [misfit for misfit in self.misfits if misfit[0] in wanted]
+        table = None if self.table is None else self.table.take(places)
+        return Chunk(self.grid.take(places), self.rows[places], misfits, table)
+
 
 def chunks(
     path: Path, schema: Schema | None, options: ReadOptions, size: int | None = None, also: Sequence[str] = ()
