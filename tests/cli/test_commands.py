@@ -1,11 +1,15 @@
 """The commands, run as a user runs them."""
 
+import errno
 import io
 import json
 import os
 import pickle
 import subprocess
 import sys
+import tempfile
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -36,6 +40,12 @@ def noisy(rows):
     if os.name == "posix":
         ctypes.CDLL(None).puts(b"from C")
     return total(rows)
+
+def rent(rows):
+    return rows["pay"] / 10 + 100 * (rows["city"] == "Paris")
+
+def offline(rows):
+    raise ConnectionError("no route")
 
 def interrupted(rows):
     raise KeyboardInterrupt
@@ -98,6 +108,16 @@ def test_a_function_gets_the_columns_that_are_not_ignored(run, values):
     status, _, err = run("explain", "cli_models:total", "pairs.csv")
     assert status == 2 and "--ignore" in err
     assert values("explain", "cli_models:total", "pairs.csv", "--ignore", "label") == {"a": -2, "b": -15}
+
+
+def test_a_function_gets_cells_as_its_background_spells_them(values, folder):
+    (folder / "own.csv").write_text("pay,city\n$1300.00,paris \n100,Paris\n100,Lyon\n100,Lyon\n")
+    assert values("explain", "cli_models:rent", "own.csv") == {"pay": 90, "city": 50}
+
+
+def test_ignoring_a_column_is_not_advised_for_a_model_that_is_offline(run):
+    status, _, err = run("explain", "cli_models:offline", "pairs.csv")
+    assert status == 2 and "no route" in err and "--ignore" not in err
 
 
 def test_a_row_with_no_header_goes_by_position(values, folder):
@@ -165,6 +185,27 @@ def test_an_output_never_replaces_an_input(run, folder):
     assert (folder / "homes.json").read_bytes() == before
 
 
+def test_an_output_replaces_no_file_that_a_model_could_read(run, folder):
+    (folder / "weights.json").write_text('{"learner": [2, 3]}')
+    (folder / "link.json").symlink_to("weights.json")
+    (folder / "link.html").symlink_to("price.pkl")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    for output in "weights.json", "link.json", "link.html":
+        status, _, err = run("explain", "cli_models:total", "pairs.csv", "--ignore", "label", "-o", output)
+        assert status == 2 and "not a result" in err
+    assert {path: path.read_bytes() for path in before} == before
+    (folder / "mine.json").touch()
+    assert [run(*PRICE, "homes.csv", "-o", "mine.json")[0] for _ in range(2)] == [0, 0]
+
+
+def test_an_output_replaces_no_text_of_a_folder(run, folder):
+    for name in "up", "down":
+        (folder / "mail" / name).mkdir(parents=True)
+        (folder / "mail" / name / "1.html").write_text("good")
+    assert "being read" in run("audit", *MOOD[1:], "mail", "-o", "mail/up/1.html")[2]
+    assert "being read" in run("influence", *MOOD[1:], "mail", "--factors", "f.json", "-o", "f.json")[2]
+
+
 def test_users_text_stays_text(run):
     out = run(*MOOD, "--text", "[/red] good \x1b[2J film")[1]
     assert "[/red]" in out and "\x1b" not in out
@@ -195,13 +236,47 @@ def test_a_model_that_prints_does_not_corrupt_json():
     assert "from Python" in done.stderr
 
 
-def test_a_closed_pipe_is_quiet():
+def closed_pipe():
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-m", "unmask", *PRICE, "homes.csv", "--json"]
-    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
-    os.close(writer)
-    assert (done.returncode, done.stderr) == (1, "")
+    return os.fdopen(writer, "w")
+
+
+def full_disk():
+    if not Path("/dev/full").exists():
+        pytest.skip("needs /dev/full")
+    return Path("/dev/full").open("w")
+
+
+@pytest.mark.parametrize(
+    ("broken", "status", "cause"), [(closed_pipe, 1, "closed the pipe"), (full_disk, 2, "No space")]
+)
+def test_a_result_that_cannot_be_printed_is_kept(run, folder, monkeypatch, broken, status, cause):
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    for arguments in ["--help"], [*PRICE, "homes.csv", "-o", "a.html"], [*PRICE, "homes.csv", "--json"]:
+        with broken() as stream, redirect_stdout(stream):
+            found, _, err = run(*arguments)
+        assert found == status and cause in err
+    (kept,) = folder.glob("unmask-*/result.json")
+    assert str(kept) in err and unmask.load(kept).output == pytest.approx(25)
+    assert (folder / "a.html").exists()
+
+
+def test_a_full_disk_under_standard_error_costs_no_work(run, monkeypatch):
+    monkeypatch.setattr(working, "LINE_EVERY", 0)
+    with full_disk() as stream, redirect_stderr(stream):
+        status, out, _ = run(*PRICE, "homes.csv", "--json")
+    assert status == 0 and json.loads(out)["output"] == pytest.approx(25)
+
+
+def test_a_file_that_cannot_be_saved_costs_no_other_output(run, folder, monkeypatch):
+    def no_space(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(unmask.Explanation, "to_html", no_space)
+    status, out, err = run(*PRICE, "homes.csv", "-o", "a.html", "-o", "a.json")
+    assert status == 2 and "No space" in err and "row 0" in out
+    assert unmask.load("a.json").output == pytest.approx(25) and not (folder / "a.html").exists()
 
 
 def test_help_imports_nothing_heavy():

@@ -132,6 +132,44 @@ def test_what_is_left_out_is_reported_and_sparse_rows_stay(read):
     assert len(read("name,a,b\nAl Bo,1,2\nCy Di,,\n", None).frame) == 2
 
 
+@pytest.mark.parametrize("count", [1, 4, 100])
+@pytest.mark.parametrize("label", ["Total", "SUM", "Grand total:"])
+def test_a_last_row_named_total_is_left_out_only_if_it_adds_up(read, count, label):
+    rows = "brand;price;litres\n" + "".join(f"brand {i};{i + 1},5;{10 + i}\n" for i in range(count))
+    real = read(f"{rows}{label};2,5;12\n", None)
+    assert real.frame.iloc[-1].tolist() == [label, 2.5, 12]
+    assert f"Line {count + 2} of" in real.notes[0] and "read as a row" in real.notes[0]
+    price, litres = real.frame.iloc[:-1, 1:].sum()
+    summed = read(f"{rows}{label};{price:.1f};{litres:.0f}\n".replace(".", ","), None)
+    assert len(summed.frame) == (2 if count == 1 else count)  # one row and its repeat are no sum
+
+
+@pytest.mark.parametrize("last", ["#blessed,,", "Note: worth a visit,,", "\nAwful,,", "Total,1,2"])
+def test_a_last_text_that_looks_like_a_remark_is_data(read, last):
+    table = read(f"review,stars,votes\nWe loved every minute,5,1\nNot worth the long wait,2,0\n{last}\n", None)
+    assert table.frame["review"].tolist()[2:] == [last.strip().split(",")[0]]
+
+
+def test_a_header_that_could_be_data_is_named(read):
+    assert "--no-header" in read("We loved it\nNot for me\n", None).notes[0]
+    assert not read("town,size\nAyr,1\n", None).notes
+
+
+def test_rows_of_stray_separators_are_empty_rows(read):
+    content = "age;net pay;city;;,,,\n39;1234,5;Zürich;;\n50;-2,25;None;;\n" + ";;;;,,,\n" * 40
+    assert_frame_equal(read(content).frame, CLEAN)
+    assert list(read(content, None).frame) == SCHEMA.names
+
+
+def test_amounts_are_numbers_for_a_model_that_reveals_nothing(read):
+    background = read("pay,n\n12.5,1\n7,2\n", None)
+    assert read("pay,n\n$1318.57,2\n", None, like=background).frame["pay"].tolist() == [1318.57]
+    assert read('pay,n\n12.5,1\n"$1,318.57",2\n', None).frame["pay"].tolist() == [12.5, 1318.57]
+    assert read("pay,n\n$5,1\n$6,2\n", None).frame["pay"].tolist() == ["$5", "$6"]
+    assert read("price,n\n$,1\n$$,2\n", None).frame["price"].tolist() == ["$", "$$"]
+    assert read("pay,n\n5,1\n5,1\n$5,1\n€5,2\n", None).frame["pay"].tolist() == ["5", "5", "$5", "€5"]
+
+
 @pytest.mark.parametrize(
     ("cells", "separator", "expected"),
     [

@@ -1,7 +1,5 @@
 """The `unmask` command: its subcommands, and how a run ends."""
 
-import io
-import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -20,6 +18,7 @@ from unmask.cli.commands.influence import influence
 from unmask.cli.commands.llm import llm
 from unmask.cli.commands.stress import fooling, manipulate
 from unmask.cli.commands.visualize import visualize
+from unmask.cli.streams import OutputError, guarded_streams
 from unmask.core.errors import UnmaskError
 
 app = typer.Typer(
@@ -50,21 +49,23 @@ def _start(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return the exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still shows the rest
+    with guarded_streams():
+        return _run(arguments)
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     try:
         status = app(arguments, prog_name="unmask", standalone_mode=False)
         sys.stdout.flush()
         return status or 0
+    except OutputError as error:
+        return _refuse(_with_notes(error), 1 if error.closed else 2)
     except UnmaskError as error:
-        return _refuse(str(error))
+        return _refuse(_with_notes(error))
     except MemoryError:
         return _refuse("There is not enough memory. Use a smaller file, or a lower --budget.")
     except (KeyboardInterrupt, typer.Abort):
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
-        return 1
     except Exception as error:
         if not hasattr(error, "format_message"):  # Typer's usage errors, whose class moves between releases
             raise
@@ -72,8 +73,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _refuse(f"{error.format_message().rstrip('.')}. See `{where} --help`.".replace("?.", "?"))
 
 
-def _refuse(message: str) -> int:
+def _with_notes(error: Exception) -> str:
+    return " ".join([str(error), *getattr(error, "__notes__", ())])
+
+
+def _refuse(message: str, status: int = 2) -> int:
     from unmask.report.terminal import printable
 
     print(f"unmask: {printable(message)}", file=sys.stderr)
-    return 2
+    return status

@@ -174,10 +174,11 @@ class ReadingTexts:
     no_quotes: NoQuotes = False
 
     def rows(self, file: Path) -> list[str]:
-        from unmask.cli.reading.texts import read_texts, text_at
+        from unmask.cli.reading.texts import print_notes, read_texts, text_at
 
         how = Reading(None, self.sheet, self.encoding, self.separator, self.header, self.no_quotes).options()
         grid, position = read_texts(file, self.column, how)
+        print_notes(grid)
         return [text_at(grid, position, row) for row in range(len(grid.lines))]
 
 

@@ -1,7 +1,9 @@
 """Where a result goes: files, the terminal, or JSON."""
 
 import os
+import re
 import sys
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,12 @@ from typing import Any
 from rich.console import Console
 
 from unmask.cli.reading.files import readable
-from unmask.core.errors import InputError
+from unmask.cli.streams import OutputError
+from unmask.core.errors import InputError, UnmaskError
 from unmask.report.terminal import printable, show
 from unmask.results.storage import check_destination
+
+_RESULT_START = re.compile(rb'\s*\{\s*"format":\s*"unmask"')
 
 
 def check_files(
@@ -29,31 +34,71 @@ def check_files(
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path | str | None] = (), of_code: bool = False) -> None:
-    """Refuse, before any work, an output that cannot be written or that would replace an input."""
-    sources = [Path(source) for source in inputs if source]
+    """Refuse, before any work, an output that cannot be written or that would replace an input or a foreign file."""
+    sources = [Path(os.path.expanduser(source)) for source in inputs if source]  # noqa: PTH111  (never raises)
     for output in outputs:
         file = check_destination(output, of_code)
-        if file.exists() and any(_replaces(file, source) for source in sources):
+        if any(_is_same(file, source) for source in sources):
             raise InputError(f"-o {output} would overwrite a file that is being read. Choose another name.")
+        if file.exists() and _is_foreign(file):
+            raise InputError(
+                f"-o {output} would overwrite {file.resolve()}, which is not a result of unmask's. Choose another "
+                "name, or delete that file."
+            )
 
 
-def _replaces(output: Path, source: Path) -> bool:
+def _is_same(output: Path, source: Path) -> bool:
     try:
-        if source.is_dir():  # a model's folder, whose settings are JSON files
-            return output.suffix == ".json" and output.exists() and source.samefile(output.parent)
         return source.samefile(output)
-    except OSError:
+    except (OSError, ValueError):  # one is yet to be written, as --factors may be
+        return os.path.abspath(source) == os.path.abspath(output)  # noqa: PTH100  (never raises)
+
+
+def _is_foreign(file: Path) -> bool:
+    """Whether a file may be a model, its settings or data, which a module can read without naming it to us."""
+    if file.resolve().suffix.lower() != file.suffix.lower():  # a link to another kind of file
+        return True
+    if file.suffix.lower() != ".json":
         return False
+    with readable(file, streamed=True), file.open("rb") as opened:
+        start = opened.read(200)
+    return bool(start.strip()) and not _RESULT_START.match(start)
 
 
 def deliver(result: Any, outputs: Sequence[Path], as_json: bool, expert: bool) -> None:
-    for output in outputs:  # first, so that a reader who closes the pipe still gets the files
-        result.save(output)
-    if as_json:
-        sys.stdout.buffer.write(result.to_json().rstrip("\n").encode() + b"\n")
-    else:
-        show(result.page(), Console(), "expert" if expert else "plain")
-    sys.stdout.flush()
+    """Save and print a result. Every destination is tried, and if none could keep it, it goes to a temporary file."""
+    saved, failures = list[Path](), list[UnmaskError]()
     for output in outputs:
-        hint = " (open it in a browser)" if output.suffix.lower() == ".html" else ""
-        print(printable(f"Saved {output.expanduser().absolute()}{hint}"), file=sys.stderr)
+        try:
+            saved.append(result.save(output))
+        except UnmaskError as error:
+            failures.append(error)
+    kept = bool(saved)
+    try:
+        if as_json:
+            print(result.to_json())
+        else:
+            show(result.page(), Console(), "expert" if expert else "plain")
+        sys.stdout.flush()
+        kept = kept or as_json
+    except OutputError as error:
+        failures.append(error)
+        kept = kept or (error.closed and not as_json and not outputs)  # as with `| head`: the reader has seen enough
+    for file in saved:
+        hint = " (open it in a browser)" if file.suffix.lower() == ".html" else ""
+        print(printable(f"Saved {file.absolute()}{hint}"), file=sys.stderr)
+    if failures:
+        for failure in failures[1:]:
+            failures[0].add_note(str(failure))
+        if not kept:
+            failures[0].add_note(_rescue(result))
+        raise failures[0]
+
+
+def _rescue(result: Any) -> str:
+    """Save the result in a new temporary folder that only this user can read, and say where."""
+    try:
+        file = result.save(Path(tempfile.mkdtemp(prefix="unmask-"), "result.json"))
+    except (OSError, UnmaskError):
+        return "The result could not be kept in the temporary folder either."
+    return f"The result is kept in {file}, which unmask.load reads."

@@ -13,7 +13,7 @@ from unmask.cli.reading.options import ReadOptions
 from unmask.cli.reading.table import Table, is_table, read_table
 from unmask.cli.reading.texts import as_code, read_texts, text_at
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Schema, unknown_category
+from unmask.core.schema import Schema, match_categories, unknown_category
 from unmask.parts.code import Code, refuse_unsuited
 from unmask.parts.code.languages import language_of
 
@@ -143,7 +143,20 @@ def _table_row(model: Any, file: Path, row: int, background: Path | None, option
     if not model.allow_unseen:
         _refuse_unseen(table, row)
     notes = tuple(dict.fromkeys(table.notes + others.notes))
+    if table is others and not (options.verbatim or model.allow_unseen):
+        notes += _respell(table, row)
     return Subject(table.frame.iloc[[row]], None if single else others.frame, origin, notes)
+
+
+def _respell(table: Table, row: int) -> tuple[str, ...]:
+    """Give a row's texts the spelling that they have in the rest of its file, which is its background."""
+    notes = []
+    for name in (rule.column.name for rule in table.rules if rule.found == "words"):
+        value, rest = table.frame.at[row, name], table.frame[name].drop(index=row).dropna()
+        if isinstance(value, str) and (known := match_categories([value], rest.unique()).get(value, value)) != value:
+            table.frame.at[row, name] = known
+            notes.append(f"{listing([value])} in {listing([name])} was read as {listing([known])}, as in other rows.")
+    return tuple(notes)
 
 
 def check_ignored(schema: Schema | None, names: list[str], options: ReadOptions) -> None:

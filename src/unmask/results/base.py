@@ -85,7 +85,7 @@ class Result(ABC):
                     text = self.to_html() if form == "html" else self.to_json()
                     temporary.write_text(text + "\n", encoding="utf-8")
         except OSError as error:
-            raise InputError(f"Cannot save to {str(file)!r}: {error.strerror}. Try another place.") from error
+            raise InputError(f"Cannot save to {str(file)!r}: {error.strerror or error}. Try another place.") from error
         return file
 
     def _repr_html_(self) -> str:

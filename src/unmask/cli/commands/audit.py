@@ -50,7 +50,7 @@ def audit(
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
         own = read_labelled(file, handle, label, column, sensitive or [], read_options)
-        other = train and read_labelled(train, handle, label, column, [], read_options, like=own)
+        other = train and read_labelled(train, handle, label, column, [], read_options, like=own.table)
         check_outputs(outputs or [], own.files + (other.files if other else []))
         pair = (other.inputs, other.labels) if other else None
         result = unmask.audit(handle, own.inputs, own.labels, pair, own.groups or None, budget, seed)

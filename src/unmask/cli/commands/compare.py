@@ -53,15 +53,15 @@ def compare(
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
-        given = read_labelled(file, handle, label, column, [], read_options, optional=True)
-        check_outputs(outputs or [], given.files)
-        rows, notes = None, given.notes
+        others = None
         if background:
-            if given.table is None:
+            if handle.reads_text or handle.reads_images or handle.reads_graphs or column or file.is_dir():
                 raise InputError("Only the rows of a table are compared with a background. Drop --background.")
             unlabelled = replace(read_options, ignore=(*read_options.ignore, *filter(None, [label])))
-            others = read_table(background, handle.schema, unlabelled, like=given.table)
-            rows, notes = others.frame, (*notes, *others.notes)
+            others = read_table(background, handle.schema, unlabelled)
+        given = read_labelled(file, handle, label, column, [], read_options, like=others, optional=True)
+        check_outputs(outputs or [], given.files)
+        rows, notes = (others.frame, (*given.notes, *others.notes)) if others else (None, given.notes)
         labels = given.labels if len(given.labels) else None
         result = unmask.compare(handle, given.inputs, names, rows, labels, count=count, foil=foil, **asked)
     deliver(replace(result, notes=tuple(dict.fromkeys((*result.notes, *notes)))), outputs or [], as_json, expert)

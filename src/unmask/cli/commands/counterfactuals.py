@@ -112,11 +112,12 @@ def counterfactuals(
 def _texts(path: Path, column: str | None, how: Any) -> list[str]:
     """Real texts, which suggest words to swap in."""
     from unmask.cli.reading.files import is_prose, read_lines
-    from unmask.cli.reading.texts import read_texts
+    from unmask.cli.reading.texts import print_notes, read_texts
 
     if is_prose(path) and not how.separator:
         return read_lines(path, how.encoding)
     grid, position = read_texts(path, column, how)
+    print_notes(grid)
     return [own for own in grid.columns[position].tolist() if isinstance(own, str) and own.strip()]
 
 

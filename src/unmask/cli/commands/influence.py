@@ -59,7 +59,7 @@ def influence(
         raise InputError("Give either a TEST file or --text, not both.")
     if row and not test:
         raise InputError("--row picks from a TEST file. Give one after the training data.")
-    check_files(outputs, model, train, test, str(factors or ""), folders=True)
+    check_files(outputs, model, train, test, str(factors or ""), *checkpoint or (), folders=True)
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
@@ -115,14 +115,17 @@ def _read(
         label = label if name_key(label) in map(name_key, names) else None
     if label or path.is_dir() or not (like or model.continues):
         how = replace(how, ignore=(*how.ignore, weight)) if weight else how
-        return read_labelled(path, model, label, column, [weight] if weight else [], how, like, option="--weight")
+        return read_labelled(
+            path, model, label, column, [weight] if weight else [], how, like and like.table, option="--weight"
+        )
     if not texts:
         table = read_table(path, model.schema, how, like=like.table)
         return Labelled(table.frame, nothing, notes=tuple(table.notes))
     grid, position = read_texts(path, column, how)
     cells = [text_at(grid, position, row) for row in range(len(grid.lines))]
     weights = {weight: cells_of(grid, weight, "--weight", how)} if weight else {}
-    return Labelled([beside(path, own) for own in cells] if model.reads_images else cells, nothing, weights)
+    inputs = [beside(path, cell) for cell in cells] if model.reads_images else cells
+    return Labelled(inputs, nothing, weights, tuple(grid.notes))
 
 
 def _is_header(label: str, line: str) -> bool:

@@ -96,8 +96,8 @@ def fooling(
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
-        table = read_table(file, handle.schema, read_options)
-        others = read_table(background, handle.schema, read_options, like=table) if background else table
+        others = read_table(background or file, handle.schema, read_options)
+        table = read_table(file, handle.schema, read_options, like=others) if background else others
         check_ignored(handle.schema, [*table.grid.names, *others.grid.names], read_options)
         result = unmask.fooling(handle, table.frame, others.frame if background else None, target, seed=seed)
     notes = tuple(dict.fromkeys((*result.notes, *table.notes, *others.notes)))

@@ -164,10 +164,10 @@ class Converter:
             return "date"
         if cells.grid.typed and any(isinstance(value, str) and value for value in cells.values):
             return "words"
-        tidy = numbers.tidy(cells.texts)
-        fits = numbers.spelled_with(tidy, ".")
-        if (cells.present & ~fits).any():
-            fits |= numbers.spelled_with(tidy, ",")
+        fits = numbers.are_numbers(cells.texts)
+        if (cells.present & ~fits).any() and cells.share(fits) >= 0.5 and not self.options.verbatim:
+            # An amount among plain numbers. A model may well have been trained on a whole column of "$5".
+            fits = numbers.are_numbers(cells.texts, numbers.currency(cells.texts, np.bincount(cells.codes)))
         if not (odd := cells.present & ~fits).any():
             return "number"
         if cells.share(fits) >= 0.8:
@@ -182,7 +182,7 @@ class Converter:
             for value, text in zip(cells.values, cells.texts, strict=True)
         ]
         spelled = cells.present & np.array([value is np.nan for value in values], dtype=bool)
-        if rule.column.kind == "number" and rule.currency is None:
+        if rule.currency is None:
             rule.currency = numbers.currency(cells.texts, np.bincount(cells.codes))
         tidy = numbers.tidy(cells.texts, rule.currency)
         decimal = self._decimal(cells, tidy, spelled, rule, last_try)

@@ -43,11 +43,14 @@ class Labelled:
     groups: dict[str, pd.Series] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     table: Table | None = None
+    #: The files in a folder whose contents are the inputs.
+    sources: tuple[Path, ...] = ()
 
     @property
     def files(self) -> list[Path]:
-        """The images that a table or a folder led to."""
-        return [own for own in self.inputs if isinstance(own, Path)] if isinstance(self.inputs, list) else []
+        """The files that a table or a folder led to."""
+        listed = self.inputs if isinstance(self.inputs, list) else []
+        return [*self.sources, *(item for item in listed if isinstance(item, Path))]
 
 
 def read_labelled(
@@ -57,7 +60,7 @@ def read_labelled(
     column: str | None,
     sensitive: list[str],
     options: ReadOptions,
-    like: Labelled | None = None,
+    like: Table | None = None,
     optional: bool = False,
     option: str = "--sensitive",
 ) -> Labelled:
@@ -96,8 +99,8 @@ def read_labelled(
             texts = as_code(texts, grid, range(len(texts)), path, options)
         return Labelled(texts, labels, groups, tuple(grid.notes))
     rules = choose_columns(grid, model.schema, options)
-    if like and like.table:
-        take_kinds(rules, like.table)
+    if like:
+        take_kinds(rules, like)
     converter = Converter(rules, options)
     table = Table(converter(grid), replace(grid, columns=[]), rules, grid.notes + converter.remarks(grid.source))
     return Labelled(table.frame, labels, groups, tuple(table.notes), table)
@@ -140,11 +143,12 @@ def _folders(folder: Path, optional: bool, model: Model, options: ReadOptions) -
             list(filter(kind.fits, nested)),
         )
         if optional and loose and not (kind is _TEXTS and files):  # a text beside the classes is a README
-            return Labelled([kind.read(own, options.encoding) for own in loose], pd.Series())
+            return Labelled([kind.read(own, options.encoding) for own in loose], pd.Series(), sources=tuple(loose))
         labels = pd.Series([own.relative_to(folder).parts[0] for own in files])
         if labels.nunique() > 1:
             inputs = [kind.read(own, options.encoding) for own in files]
-            return Labelled(inputs, labels.astype(int) if labels.str.isdecimal().all() else labels)
+            labels = labels.astype(int) if labels.str.isdecimal().all() else labels
+            return Labelled(inputs, labels, sources=tuple(files))
     first, *others = kinds
     also = f" {' or '.join(own.name for own in others).capitalize()} will do too." if others else ""
     raise InputError(f"{folder} needs a folder of {first.name} for each class, such as {folder / first.example}.{also}")

@@ -1,11 +1,13 @@
 """Find the table among a file's rows: its header, its data, and the titles, totals and notes around them."""
 
+import math
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from unmask.cli.reading import numbers
 from unmask.cli.reading.grid import Misfit, Row
 from unmask.cli.reading.markers import is_marker
 from unmask.core.errors import InputError, listing
@@ -13,8 +15,10 @@ from unmask.core.schema import Schema, fold, fold_name
 
 HEAD_ROWS = 200  # the rows from which the layout is found
 _FOOT_ROWS = 30
+_ROUNDING = 1e-3  # of a total
 
-_FILLER = re.compile(r"[-=_\s]*")
+_FILLER = re.compile(r"[-=_\s]*|[,;\s]*")
+_STRAY_SEPARATORS = re.compile(r"[,;]{2,}")
 _FIGURE = re.compile(r"[-+−($€£ ]*[.,]?\d[-+\d.,:/'\s)%eETZ]*|true|false", re.IGNORECASE)  # or a date
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計):?")
 _NOTE = re.compile(r"[#*]|(notes?|sources?)\s*:|(generated|exported|printed) (on|at|by)\b|\(\d+ rows?\b")
@@ -29,6 +33,8 @@ class Layout:
     start: int
     #: The fewest cells that a data row may have.
     least: int
+    #: The header was taken for one on no evidence: the table has no figures, and the model names no columns.
+    assumed: bool = False
 
 
 def name_key(name: object) -> str:
@@ -51,7 +57,7 @@ def named_header(head: Sequence[Row], wanted: set[str]) -> tuple[int, int]:
 
 
 def is_filler(cells: list[Any]) -> bool:
-    """An empty row, or one of dashes only."""
+    """An empty row, or one of dashes or stray separators only."""
     for cell in cells:  # noqa: SIM110  (runs once a row, and a generator doubles its time)
         if not (isinstance(cell, str) and _FILLER.fullmatch(cell)):
             return False
@@ -65,21 +71,25 @@ def find_layout(head: Sequence[Row], schema: Schema | None, header: bool | None,
         raise InputError(f"{source} is empty. It needs a header and at least one row of data.")
     wanted = wanted_names(schema)
     found, top = named_header(head, wanted)
+    assumed = False
     if header is not False and 2 * found > len(wanted):
         header = True
     else:
         top = _first_full_row(head)
         if header is None:
             header = _is_header([cells for _, cells in head[top:]], _categories(schema))
+            assumed = header and not any(
+                map(_holds_figures, zip(*(cells for _, cells in head[top + 1 :]), strict=False))
+            )
     line, cells = head[top]
     usual = Counter(len(row) for _, row in head[top:]).most_common(1)[0][0]
     if not header:
         return Layout(("",) * usual, False, line, usual)
-    names = [str(cell) if _filled([cell]) else "" for cell in cells]
+    names = [str(cell) if _filled([cell]) and not _STRAY_SEPARATORS.fullmatch(str(cell)) else "" for cell in cells]
     needed = [i for i, name in enumerate(names) if name and (not wanted or name_key(name) in wanted)]
-    named = _filled(cells)[-1] + 1
+    named = max(_filled(names), default=0) + 1
     usual = Counter(len(row) for _, row in head[top + 1 :] or head[top:]).most_common(1)[0][0]
-    return Layout(tuple(names), True, line + 1, max(min(named, usual), max(needed, default=0) + 1))
+    return Layout(tuple(names), True, line + 1, max(min(named, usual), max(needed, default=0) + 1), assumed)
 
 
 def data_rows(
@@ -90,8 +100,10 @@ def data_rows(
     A row of another width is an error, or if `lenient` a Misfit.
     """
     width, names = len(layout.names), list(layout.names)
+    if layout.assumed:
+        notes.append(f"Line {layout.start - 1} of {source} was taken for the header. If it is data, pass --no-header.")
     held: deque[tuple[int, list[Any], bool]] = deque()  # the last rows, until it is clear that they are data
-    gap, skipped = False, []
+    gap, skipped, whole = False, [], True
     for line, cells in rows:
         if line < layout.start and layout.header:
             continue
@@ -105,11 +117,13 @@ def data_rows(
             held.append((line, cells, gap))
             gap = False
             if len(held) > _FOOT_ROWS:
-                line, cells, _ = held.popleft()
+                (line, cells, _), whole = held.popleft(), False
                 yield line, cells if len(cells) == width else _fit(line, cells, layout, source, lenient)
     last, known = list(held), _categories(schema)
-    while len(last) > 1 and width > 1 and _is_footer(last, layout, known):
+    while len(last) > 1 and width > 1 and _is_footer(last, layout, known, whole):
         skipped.append(last.pop()[0])
+    if width > 1 and last and _TOTAL.fullmatch(label := _label(last[-1][1])) and label not in known:
+        notes.append(f"Line {last[-1][0]} of {source} was read as a row of data. If it holds totals, delete it.")
     for line, cells, _ in last:
         yield line, _fit(line, cells, layout, source, lenient)
     if skipped:
@@ -174,15 +188,41 @@ def _is_header(rows: list[list[Any]], known: set[str]) -> bool:
     return not figures and not any(fold(cell) in known or cell in below[i] for i, cell in top.items())
 
 
-def _is_footer(last: list[tuple[int, list[Any], bool]], layout: Layout, known: set[str]) -> bool:
-    cells = last[-1][1]
+def _adds_up(cells: list[Any], places: list[int], rows: list[list[Any]], whole: bool) -> bool:
+    """Whether most figures of a row are the sums of the rows above, or exceed them if those are not the whole table."""
+    rows = [row for row in rows if not _TOTAL.fullmatch(_label(row))]
+    places = [place for place in places if not is_marker(cells[place])]
+    sums = 0
+    for place in places:
+        column = [cells[place], *(row[place] for row in rows if place < len(row) and not is_marker(row[place]))]
+        for total, *terms in numbers.readings([str(cell).strip() for cell in column]):
+            if whole:
+                fits = sum(map(bool, terms)) > 1 and math.isclose(total, sum(terms), rel_tol=_ROUNDING)
+            else:
+                fits = 2 * sum(map(bool, terms)) > _FOOT_ROWS and abs(total) > sum(map(abs, terms)) * (1 - _ROUNDING)
+            if fits:
+                sums += 1
+                break
+    return 2 * sums > len(places)
+
+
+def _label(cells: list[Any]) -> str:
+    return fold(cells[_filled(cells)[0]])
+
+
+def _is_footer(last: list[tuple[int, list[Any], bool]], layout: Layout, known: set[str], whole: bool) -> bool:
+    """Whether the last of the `last` rows is a total or a remark. They are the `whole` table, or only its end."""
+    cells, label = last[-1][1], _label(last[-1][1])
     first, *others = _filled(cells)
-    label = fold(cells[first])
-    above = [row[first] for _, row, _ in last[:-1] if first < len(row) and len(_filled(row)) > 1]
+    rows = [row for _, row, _ in last[:-1] if len(_filled(row)) > 1]
+    above = [row[first] for row in rows if first < len(row)]
     if _is_figure(cells[first]) or is_marker(label) or label in known or label in map(fold, above):
         return False
-    if _TOTAL.fullmatch(label):
-        return all(_is_figure(cells[i]) or is_marker(cells[i]) for i in others)
+    if _TOTAL.fullmatch(label) and others:
+        figures = all(_is_figure(cells[i]) or is_marker(cells[i]) for i in others)
+        return figures and (_holds_figures(above) or _adds_up(cells, others, rows, whole))
+    if len(cells) >= layout.least and 2 * sum(len(str(cell).split()) > 3 for cell in above) > len(above):
+        return False  # in a column of prose, any text is data
     if others:
         return len(others) == 1 and len(layout.names) > 3 and (label.endswith(":") or bool(_NOTE.match(label)))
     if len(cells) < layout.least or _holds_figures(above):

@@ -54,6 +54,19 @@ def spelled_with(texts: Sequence[str], decimal: str) -> np.ndarray:
     return np.fromiter(map(bool, map(_SPELLING[decimal].fullmatch, texts)), bool, len(texts))
 
 
+def are_numbers(texts: Sequence[str], currency: str | None = None) -> np.ndarray:
+    """Which of the texts are numbers under either decimal mark."""
+    plain = tidy(texts, currency)
+    fits = spelled_with(plain, ".")
+    return fits if fits.all() else fits | spelled_with(plain, ",")
+
+
+def readings(texts: Sequence[str]) -> list[list[int | float]]:
+    """The texts as numbers, under each decimal mark that fits them all."""
+    plain = tidy(texts, currency(texts, np.ones(len(texts), int)))
+    return [parse(plain, mark) for mark in MARKS if spelled_with(plain, mark).all()]
+
+
 def proves_point(text: str) -> bool:
     return bool(_SPELLING["."].fullmatch(text)) and not _SPELLING[","].fullmatch(text)
 

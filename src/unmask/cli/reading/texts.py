@@ -1,6 +1,7 @@
 """Find the column of a table that holds the texts."""
 
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from unmask.core.errors import InputError, listing
 from unmask.core.schema import Column, Schema, match_names
 from unmask.parts.code import Code
 from unmask.parts.code.languages import NAMES, language_of
+from unmask.report.words import printable
 
 LANGUAGE = "language"
 
@@ -24,6 +26,12 @@ def read_texts(path: Path, column: str | None, options: ReadOptions) -> tuple[Gr
     """A table's cells, and the position of the named column or of the only one that can hold the texts."""
     grid = read_grid(path, text_schema(column), options)
     return grid, find_texts(grid, column, options)
+
+
+def print_notes(grid: Grid) -> None:
+    """Say which lines were left out, where no result carries the grid's notes."""
+    for note in grid.notes:
+        print(printable(note), file=sys.stderr)
 
 
 def text_schema(column: str | None) -> Schema | None:
