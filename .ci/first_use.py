@@ -94,7 +94,11 @@ def parquet(*options):
 
 
 def cluster():
-    parquet("--workers", "2")
+    from distributed import LocalCluster
+
+    loopback = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with LocalCluster(n_workers=1, dashboard_address=None, **loopback) as local:
+        parquet("--scheduler", local.scheduler_address)
 
 
 def openai():
