@@ -7,7 +7,7 @@ import unmask
 from unmask.cli.main import main
 
 torch = pytest.importorskip("torch")
-from tiny_language_models import pretrained, tiny  # noqa: E402
+from tiny_language_models import pretrained, reasoner, tiny  # noqa: E402
 
 FILLER = ["The cat sat on the mat.", "John gave a bottle.", "Who sat where?", "The mat is of milk.", "France sat."]
 FACT = "Mary is the capital."
@@ -70,6 +70,71 @@ def test_each_part_of_an_answer_has_its_own_sources(tmp_path):
     again = unmask.load(found.save(tmp_path / "sources.json"))
     assert again.to_html() == found.to_html() and found.to_html().count("<details") == 2
     assert found.plot().axes
+
+
+def cited(holder):
+    return [(citation.source, citation.words) for citation in holder.citations]
+
+
+def test_a_piece_without_a_source_says_so_everywhere(tmp_path):
+    found = unmask.llm.sources(planted(), [*FILLER[:3], "John is Mary."], "Who?", " Mary. It costs 249 dollars.")
+    found = unmask.load(found.save(tmp_path / "sources.json"))
+    assert [cited(piece) for piece in found.pieces] == [[(3, ("Mary",))], []] and cited(found) == [(3, ("Mary",))]
+    assert "No source was found for “It costs 249 dollars”." in found.summary()
+    assert "It costs 249 dollars.: no source was found" in found.summary("expert")
+    assert "document 4 led to" in found.to_html() and "no source was found" in found.to_html()
+    frame = found.to_frame()
+    assert frame.cited_1.tolist() == frame.cited.tolist() == [False, False, False, True] and not frame.cited_2.any()
+
+
+@pytest.mark.parametrize("context", [FILLER, FILLER[:1]])
+def test_an_invented_answer_has_no_source(context):
+    found = unmask.llm.sources(planted(), context, "Who?", "It costs 249 dollars.")
+    assert (found.citations, found.grounded) == ((), False) and "push" not in found.summary()
+
+
+def test_a_number_that_the_context_lacks_is_named_beside_a_source():
+    found = unmask.llm.sources(planted(), ["John is Mary.", "The cat is 3."], "Who?", " Mary Mary Mary 3 7")
+    assert found.grounded and "The context does not hold “7”." in found.summary()
+
+
+def test_what_any_text_would_do_is_no_source():
+    model, tokenizer = planted()
+    stop, word = tokenizer.convert_tokens_to_ids("."), tokenizer.encode(" John", add_special_tokens=False)[0]
+
+    def after_any_sentence(_, arguments, keywords, output):
+        output.logits[:, :, word] += 8 * (keywords["input_ids"] == stop).any(1)[:, None]
+
+    model.register_forward_hook(after_any_sentence, with_kwargs=True)
+    found = unmask.llm.sources((model, tokenizer), FILLER[:1], "Who?", " John")
+    assert found.output > found.base + 5 and not found.grounded
+
+
+def test_three_sources_that_say_the_same_are_all_cited():
+    documents = [FILLER[0], "John is Mary.", FILLER[1], "The cat is Mary.", "Who is Mary?"]
+    found = unmask.llm.sources(planted(), documents, "Who?", " Mary", method="shapley")
+    assert sorted(citation.source for citation in found.citations) == [1, 3, 4]
+
+
+def test_every_sentence_of_a_long_answer_is_a_piece():
+    sentences = [f" Dr. Li sat {number} times." for number in range(7)]
+    found = unmask.llm.sources(planted(), FILLER[:2], "Who?", "".join(sentences), method="occlusion", check=False)
+    assert [found.answer[piece.start : piece.end] for piece in found.pieces] == sentences
+
+
+@pytest.mark.parametrize("opened", [True, False])
+@pytest.mark.parametrize("answer", [None, " Mary", "<think>Who?</think>Mary"])
+def test_the_answer_is_traced_and_not_the_reasoning(opened, answer):
+    pair = reasoner(opened)
+    found = unmask.llm.sources(pair, [FILLER[0], "John is Mary."], "Who?", answer, method="occlusion")
+    assert found.answer.strip() == "Mary" and "reasons first" in found.summary()
+    if found.answer == " Mary":
+        assert cited(found) == [(1, ("Mary",))] and found.prediction == found.target
+
+
+def test_explain_takes_a_reasoning_model_s_answer_as_its_target():
+    found = unmask.explain(reasoner(True), [{"role": "user", "content": "John is Mary"}], method="occlusion")
+    assert (found.target, found.prediction, found.parts[found.values.argmax()]) == (" Mary", " Mary", "Mary")
 
 
 def test_the_quick_route_is_one_pass_each_way():

@@ -14,20 +14,24 @@ from unmask.core.attribution import Method
 from unmask.core.errors import InputError, listing
 from unmask.core.prompt import Prompt
 from unmask.core.question import Question
+from unmask.llm.citations import Citations
 from unmask.llm.echoes import Echoes
 from unmask.methods.table import candidates
+from unmask.models import reasoning
 from unmask.models.continuation import LONGEST_ANSWER, Continuation
 from unmask.models.language import LanguageModel
 from unmask.models.wrap import language_model
+from unmask.parts import splitting
 from unmask.parts.prompt import PromptParts
-from unmask.results.llm.sources import Piece, Sources, halves
+from unmask.results.llm.sources import Citation, Piece, Sources, halves
 from unmask.workflows.asking import streams
 from unmask.workflows.explain import answer as explained
 
 _TEMPLATE = "Context: {context}\n\nQuestion: {question}"
 _PARTS = ("document", "sentence", "line", "word", "token")
-_PIECES = 6
-_CLAUSE_END = regex.compile(r"(?<=\S{2}[.!?;]|\S+\s\S+\s\S+,)(?=\s)|(?<=\S)(?=\n)|(?<=[。！？；])")
+_MOST_CLAUSES = 6  # a longer answer is split into sentences only
+_OPENING = 6  # tokens, enough for any marker that opens reasoning
+_CLAUSE_END = regex.compile(r"(?<=\S{2};|\S+\s\S+\s\S+,)(?=\s)|(?<=；)")
 
 
 def sources(
@@ -60,26 +64,50 @@ def sources(
     options, lead = candidates(method, exclude, language), len(text) - len(text.lstrip())
     with language.session():
         prompt = _prompt(language, text.strip(), question, template)
+        written, reasons = _answer(language, prompt, answer)
+        if reasons and prompt.chat:
+            prompt = _prompt(language, text.strip(), question, template, skip_reasoning=True)
         cut = PromptParts(prompt, None, parts, spans and [(a - lead, b - lead) for a, b in spans])
-        whole = Continuation(language, prompt, _own_answer(language, prompt) if answer is None else answer, None)
+        whole = Continuation(language, prompt, written, None)
         said, places = _spelled(language, prompt, whole.answer)
-        chosen = _selected(said, select, places)
-        asked = Question(whole.piece(chosen), cut, budget=budget)
+        selected = _selected(said, select)
+        asked = Question(whole.piece(slice(None) if select is None else _tokens(*selected, places)), cut, budget=budget)
         echoes = Echoes(select or said)
         retry = partial(halves, asked.output) if method == "auto" else False
         found = explained(asked, echoes.around(options), seed, rng, check_rng if check else None, retry)
-        pieces = []
-        for start, end, tokens in _pieces(said, places) if select is None and budget is None else ():
-            own = Question(whole.piece(tokens), cut)
-            own.rough_error = asked.rough_error  # the same passes serve again
-            pieces.append(Piece(start, end, dict(options)[found.method](own, streams(seed)[0]).values))
+        citations, pieces = Citations(whole, cut, said, places), []
+        for start, end in _pieces(said) if select is None and budget is None else ():
+            clause = Question(whole.piece(_tokens(start, end, places)), cut)
+            clause.rough_error = asked.rough_error  # the same passes serve again
+            values = dict(options)[found.method](clause, streams(seed)[0]).values
+            pieces.append(Piece(start, end, values, citations.find(start, end, values)))
+        cited = None  # a stated budget leaves no calls for the test, unless as a part of the check
+        if pieces:
+            cited = _merged(pieces, found.values)
+        elif check or budget is None:
+            cited = citations.find(*selected, found.values)
     shift = lead - prompt.free[0][0]
     known = {field.name: getattr(found, field.name) for field in fields(found)}
     known |= {"text": text, "spans": [(a + shift, b + shift) for a, b in found.spans or ()]}
-    known["notes"] += (f"Only the first {LONGEST_ANSWER} tokens of the answer are explained.",) * (
-        answer is None and len(places) == LONGEST_ANSWER
-    )
-    return Sources(**known, question=question, answer=said, pieces=tuple(pieces), redundant=tuple(echoes.found))
+    if answer is None and len(places) >= LONGEST_ANSWER:
+        known["notes"] += (f"Only the first {len(places)} tokens of the answer are explained.",)
+    if answer is None:
+        known["prediction"] = found.target
+    if reasons:
+        known["notes"] += (
+            "The model reasons first. Its answer is scored without that, which would repeat the sources.",
+        )
+    redundant = tuple(echoes.found)
+    return Sources(**known, question=question, answer=said, pieces=tuple(pieces), redundant=redundant, citations=cited)
+
+
+def _merged(pieces: list[Piece], values: np.ndarray) -> tuple[Citation, ...]:
+    """The pieces' citations as the whole answer's: one for each source, the strongest first."""
+    words: dict[int, tuple[str, ...]] = {}
+    for piece in pieces:
+        for citation in piece.citations or ():
+            words[citation.source] = words.get(citation.source, ()) + citation.words
+    return tuple(Citation(source, words[source]) for source in sorted(words, key=lambda source: -values[source]))
 
 
 def _joined(context: Any, parts: Any) -> tuple[str, list[tuple[int, int]] | None, str]:
@@ -100,7 +128,9 @@ def _joined(context: Any, parts: Any) -> tuple[str, list[tuple[int, int]] | None
     return text, [(at + len(own) - len(own.lstrip()), at + len(own.rstrip())) for at, own in placed], parts
 
 
-def _prompt(language: LanguageModel, context: str, question: str, template: str | None) -> Prompt:
+def _prompt(
+    language: LanguageModel, context: str, question: str, template: str | None, skip_reasoning: bool = False
+) -> Prompt:
     if not isinstance(question, str) or not question.strip():
         raise InputError("The question is empty. Give the question that was asked about the context.")
     template = template or _TEMPLATE + "\nAnswer:" * (not language.has_chat)
@@ -108,19 +138,36 @@ def _prompt(language: LanguageModel, context: str, question: str, template: str 
         raise InputError("The template must hold {context} once, and {question}.")
     before, after = (side.replace("{question}", question) for side in template.split("{context}"))
     content = before + context + after
-    prompt = language.prompt([{"role": "user", "content": content}] if language.has_chat else content, room=1)
+    messages = [{"role": "user", "content": content}]
+    if skip_reasoning:  # what the template puts before the text of a finished answer
+        begun = language.prompt([*messages, {"role": "assistant", "content": "x"}])
+        prompt = replace(language.encode(begun.text[: begun.free[-1][0]], True), free=begun.free[:1])
+    else:
+        prompt = language.prompt(messages if language.has_chat else content, room=1)
     start = prompt.free[0][0] + len(before.lstrip()) if prompt.chat else len(before)
     return replace(prompt, free=((start, start + len(context)),))
 
 
-def _own_answer(language: LanguageModel, prompt: Prompt) -> np.ndarray:
-    """A model that has not been tuned to stop would go on to ask the next question itself."""
-    ids = language.write(prompt.ids, LONGEST_ANSWER, lambda text: not prompt.chat and "\n" in text.lstrip())
+def _answer(language: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, bool]:
+    """The given answer or the model's greedy one, without reasoning; and whether the model reasons first."""
+    if given is not None:
+        start = reasoning.answer_start(given) if isinstance(given, str) else 0
+        if start and start == len(given):
+            raise InputError("The answer holds only reasoning. Give the text that follows it.")
+        if start or reasoning.left_open(prompt.text):
+            return given[start:], True
+        may_reason = reasoning.is_marked(str(language.tokenizer.chat_template))
+        return given, may_reason and reasoning.is_opened(language.decode(language.write(prompt.ids, _OPENING)))
+    # A model that has not been tuned to stop would go on to ask the next question itself.
+    ids, start = reasoning.greedy_reply(
+        language, prompt, LONGEST_ANSWER, lambda text: not prompt.chat and "\n" in text.lstrip()
+    )
+    ids = ids[start:]
     while len(ids) and not language.decode(ids[-1:]).strip():
         ids = ids[:-1]
     if not len(ids):
         raise InputError(f"{language.name} gives an empty answer, so there is nothing to explain. Give one.")
-    return ids
+    return ids, start > 0
 
 
 def _spelled(language: LanguageModel, prompt: Prompt, answer: np.ndarray) -> tuple[str, np.ndarray]:
@@ -131,12 +178,13 @@ def _spelled(language: LanguageModel, prompt: Prompt, answer: np.ndarray) -> tup
     return texts[-1], np.c_[np.r_[0, done[:-1]], done + begun]
 
 
-def _selected(said: str, select: str | None, places: np.ndarray) -> slice:
+def _selected(said: str, select: str | None) -> tuple[int, int]:
+    """The character range to explain."""
     if select is None:
-        return slice(None)
+        return 0, len(said)
     if not select.strip() or (start := said.find(select.strip())) < 0:
         raise InputError(f"{select[:60]!r} is not a part of the answer, which is {said[:200]!r}.")
-    return _tokens(start, start + len(select.strip()), places)
+    return start, start + len(select.strip())
 
 
 def _tokens(start: int, end: int, places: np.ndarray) -> slice:
@@ -144,8 +192,12 @@ def _tokens(start: int, end: int, places: np.ndarray) -> slice:
     return slice(int((places[:, 1] <= start).sum()), int((places[:, 0] < end).sum()))
 
 
-def _pieces(said: str, places: np.ndarray) -> list[tuple[int, int, slice]]:
-    """An answer's clauses, if it has several, joined so that there are few."""
-    edges = [match.start() for match in _CLAUSE_END.finditer(said) if said[match.start() :].strip()]
-    edges = edges[len(edges) // _PIECES :: len(edges) // _PIECES + 1]
-    return [(a, b, _tokens(a, b, places)) for a, b in pairwise([0, *edges, len(said)]) if edges]
+def _pieces(said: str) -> splitting.Spans:
+    """The character ranges of an answer's clauses, if it has several. Each has a letter, so "1." joins its item."""
+    ends = {end for _, end in splitting.sentences(said, line_breaks=True)}
+    clauses = ends | {match.start() for match in _CLAUSE_END.finditer(said)}
+    edges = [0]
+    for end in sorted(clauses if len(clauses) <= _MOST_CLAUSES else ends):
+        if regex.search(r"\p{L}", said[edges[-1] : end]) and regex.search(r"\w", said[end:]):
+            edges.append(end)
+    return list(pairwise([*edges, len(said)])) if edges[1:] else []

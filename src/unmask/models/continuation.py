@@ -15,6 +15,7 @@ from unmask.core.prompt import Prompt
 from unmask.models.caching import cropped, is_whole, same_positions
 from unmask.models.language import LanguageModel
 from unmask.models.odds import Odds, log_chances
+from unmask.models.reasoning import greedy_reply
 from unmask.models.surfaces import PromptSurface, in_halves
 
 ANSWER = "answer"
@@ -38,17 +39,21 @@ class Continuation(Model):
         #: From the untouched prompt: the "cache", and the (answer, vocabulary) log-probabilities of what comes "next".
         self._first: dict[str, Any] = {}
         self._own = answer is None
+        self._reasoning = 0  # tokens that the model writes before its answer
         if answer is None and prompt.chat:
-            if not len(answer := language.write(prompt.ids, LONGEST_ANSWER)):
+            answer, self._reasoning = greedy_reply(language, prompt, LONGEST_ANSWER)
+            if not len(answer):
                 raise InputError(f"{self.name} gives an empty answer, so there is nothing to explain. Give one.")
         elif answer is None:
             with torch.no_grad():
                 answer = int(language.run(prompt.ids[None]).logits.argmax())
         self.answer = language.continuation(prompt, answer)
         self._sequels = [self.answer] + ([] if foil is None else [language.continuation(prompt, foil, "foil")])
+        if foil is not None and self._reasoning:
+            raise InputError(f"{self.name} reasons before it answers, so a foil needs a target too. Give one.")
         if foil is not None and np.array_equal(self.answer, self._sequels[1]):
             raise InputError("The foil is the answer itself. Give another text to set against it.")
-        self.scored = slice(None)
+        self.scored = slice(self._reasoning, None)
         self.settings = dict(zip(("answer ids", "foil ids"), (own.tolist() for own in self._sequels), strict=False))
 
     @property
@@ -74,6 +79,11 @@ class Continuation(Model):
         return (self._language.inner.weights() + 2e4) * sum(len(self._prompt.ids) + len(own) for own in self._sequels)
 
     def predict(self, batch: Any, rough: bool = False) -> np.ndarray:
+        chances = torch.from_numpy(self.log_probabilities(batch, rough))
+        return Odds(self._sequels, self.scored).outputs(chances).numpy()
+
+    def log_probabilities(self, batch: Any, rough: bool = False) -> np.ndarray:
+        """(prompts, tokens of the answer and then of the foil), cached."""
         rows = [self._language.encode(text, self._prompt.chat).ids for text in batch]
         # A deletion can split a neighbour into more tokens, and so overfill the window by a few.
         rows = [row[-(self._language.window - max(map(len, self._sequels)) + 1) :] for row in rows]
@@ -82,8 +92,7 @@ class Continuation(Model):
             for group in self._groups([row for _, row in new]):
                 found = in_halves(partial(self._ask, np.array([new[i][1] for i in group])), 0, len(group))[0]
                 self._known.update(zip((new[i][0] for i in group), found, strict=True))
-        chances = torch.from_numpy(np.array([self._known[row.tobytes(), rough] for row in rows]))
-        return Odds(self._sequels, self.scored).outputs(chances).numpy()
+        return np.array([self._known[row.tobytes(), rough] for row in rows])
 
     def predict_roughly(self, batch: Any) -> np.ndarray:
         return self.predict(batch, rough=True)
@@ -155,6 +164,10 @@ class Continuation(Model):
         if len(self._sequels) > 1:
             foil = say(self._sequels[1])
             notes.append(f"The values are for {target!r} against the foil {foil!r}, as if there were no other answer.")
+        if self._reasoning:
+            notes.append(
+                f"The {self._reasoning:,} tokens of reasoning before the answer are held as the model wrote them."
+            )
         if self._own and len(greedy) == LONGEST_ANSWER:
             notes.append(f"Only the first {LONGEST_ANSWER} tokens of the answer are explained.")
         ranked = tuple(sorted(chances.items(), key=lambda pair: -pair[1]))

@@ -1,7 +1,18 @@
 """Tell a language model's reasoning from its answer, by the markers that chat formats put around it."""
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
 import regex
 
+from unmask.core.errors import InputError
+from unmask.core.prompt import Prompt
+
+if TYPE_CHECKING:
+    from unmask.models.language import LanguageModel
+
+LONGEST_REASONING = 1024  # tokens
 _TAG = r"(?:\w+:)?(?:think|thinking|thought|reasoning)"
 _OPEN = (
     rf"<{_TAG}>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>|<\|channel>"
@@ -46,3 +57,23 @@ def answer_start(reply: str, inside: bool = False) -> int:
     closing = _CLOSING.search(reply)
     start = closing.end() if closing else 0
     return len(reply) if _OPENING.match(reply, start) or (inside and not closing) else start
+
+
+def greedy_reply(
+    model: "LanguageModel", prompt: Prompt, most: int, stop: Callable[[str], bool] = lambda answer: False
+) -> tuple[np.ndarray, int]:
+    """The ids of a reply with an answer of up to `most` tokens, and how many of them are reasoning before it."""
+    inside, start = left_open(prompt.text), 0
+    ids: list[int] = []
+    for token, _ in model.steps(prompt.ids, LONGEST_REASONING + most):
+        if token in model.ends:
+            break
+        ids.append(token)
+        text = model.decode(ids)
+        if 0 < (at := answer_start(text, inside)) == len(text):
+            start = len(ids)
+        elif len(ids) - start >= most or stop(text[at:]):
+            break
+    if 0 < start == len(ids):
+        raise InputError(f"{model.name} reasons for {start:,} tokens and gives no answer. Give the answer to explain.")
+    return np.array(ids, dtype=int), start

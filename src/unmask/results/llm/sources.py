@@ -1,14 +1,34 @@
 """The result of tracing an answer to the sources in its context."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
+import regex
 
 from unmask.report.blocks import Block, Fold, Folds, Page, Prose
-from unmask.report.words import label, percent
+from unmask.report.words import label, percent, series
 from unmask.results.explanation import Explanation
 from unmask.results.explanation_page import reason_blocks
+from unmask.results.fields import freeze
 from unmask.results.reading import Reading, quote
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_QUOTED = 6  # runs of words, for one source
+_NAME_OR_NUMBER = regex.compile(r"\d+(?:[.,]\d+)*|(?<=[\p{L}\d,] )\p{Lu}\p{L}+")
+
+
+@dataclass(frozen=True)
+class Citation:
+    """A source, by its position in `parts`, and the runs of words that are far less likely without it."""
+
+    source: int
+    words: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        freeze(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +38,11 @@ class Piece:
     start: int
     end: int
     values: np.ndarray
+    #: The sources that removal confirmed, strongest first. Empty if it has none; None if that was not tested.
+    citations: tuple[Citation, ...] | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,33 +51,44 @@ class Sources(Explanation):
 
     question: str = ""
     answer: str = ""
-    #: For an answer of several clauses. The check covers the whole answer, not these.
+    #: For an answer of several clauses. The check covers the whole answer, not their values.
     pieces: tuple[Piece, ...] = ()
     #: Pairs of sources of which either is enough.
     redundant: tuple[tuple[int, int], ...] = ()
+    #: As for a piece, but of all that is explained.
+    citations: tuple[Citation, ...] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        pieces = tuple(replace(own, values=np.array(own.values, dtype=float)) for own in self.pieces)
-        for own in pieces:
-            own.values.flags.writeable = False
-        object.__setattr__(self, "pieces", pieces)
-        fits = all(own.values.shape == self.values.shape and 0 <= own.start < own.end for own in pieces)
+        fits = all(piece.values.shape == self.values.shape and 0 <= piece.start < piece.end for piece in self.pieces)
         self._require(fits, "each piece must lie in the answer and hold one number a part")
         self._require(
             all(0 <= i < j < len(self.parts) for i, j in self.redundant), "redundant must hold pairs of parts"
         )
+        cited = [citation for holder in (self, *self.pieces) for citation in holder.citations or ()]
+        self._require(all(0 <= citation.source < len(self.parts) for citation in cited), "a citation must name a part")
 
     @property
     def grounded(self) -> bool:
-        """Whether the answer rests on the context: without it, its probability falls by half or more."""
-        return halves(self.output, self.base)
+        """Whether any of the answer has a confirmed source or, untested, half its probability needs the context."""
+        return halves(self.output, self.base) if self.citations is None else bool(self.citations)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """As for an Explanation, with whether a part is `cited` for the answer, and `cited_1`, ... for each piece."""
+        frame = super().to_frame()
+        columns = {f"cited_{number}": piece.citations for number, piece in enumerate(self.pieces, 1)}
+        for column, citations in ({"cited": self.citations} | columns).items():
+            if citations is not None:
+                frame[column] = frame.index.isin([citation.source for citation in citations])
+        return frame
 
     def page(self) -> Page:
         page = super().page()
         lead = next(i for i, block in enumerate(page.blocks) if isinstance(block, Prose))
         text = max(i for i, block in enumerate(page.blocks) if block.title == "In the text")
         blocks = [*page.blocks[: text + 1], *self._by_piece(), *page.blocks[text + 1 :]]
+        if self.citations == ():  # the prose would name reasons that the test did not confirm
+            del blocks[lead]
         if findings := self._findings():
             blocks.insert(lead, Prose(findings, title="What stands out", lead=True))
         title = f"The sources of {quote(label(self.target, 120))}"
@@ -66,28 +102,58 @@ class Sources(Explanation):
     def _findings(self) -> tuple[str, ...]:
         unit = self.unit.capitalize()
         found = [
-            f"{unit}s {i + 1} and {j + 1} are redundant: they say the same thing, and either is enough for the answer."
-            for i, j in self.redundant
+            f"{unit}s {i + 1} and {j + 1} are redundant: either is enough for the answer." for i, j in self.redundant
         ]
         if not self.grounded:
             found.append(
-                "The answer does not rest on the context. With all of that removed, its probability is "
-                f"{percent(_chance(self.base))}, against {percent(_chance(self.output))} with it. "
-                f"So the {self.unit}s below are at most slight influences, not sources."
+                f"No source was found: the answer does not rest on the context. With all of that removed, its "
+                f"probability is {percent(_chance(self.base))}, against {percent(_chance(self.output))} with it. "
+                f"So the {self.unit}s below are at most influences, not sources."
             )
+            return tuple(found)
+        if self.citations and not self.pieces:
+            found.append(f"Removal confirms that {self._cited(self.citations)}.")
+            sourced = str(self.target)
+        else:
+            unsourced = [self._text(piece).rstrip(".") for piece in self.pieces if piece.citations == ()]
+            found += [f"No source was found for {quote(label(text, 200))}." for text in unsourced]
+            sourced = "\n".join(self._text(piece) for piece in self.pieces if piece.citations)
+        if absent := self._absent(sourced):
+            found.append(f"The context does not hold {series([quote(label(word)) for word in absent[:_QUOTED]])}.")
         return tuple(found)
 
+    def _absent(self, said: str) -> list[str]:
+        """The names and numbers in `said` that are in neither the context nor the question."""
+        given = f"{self.text}\n{self.question}"
+        known = {*_NAME_OR_NUMBER.findall(given), *regex.findall(r"\p{L}+", given.casefold())}
+        return [word for word in dict.fromkeys(_NAME_OR_NUMBER.findall(said)) if word.casefold() not in known]
+
+    def _text(self, piece: Piece) -> str:
+        return self.answer[piece.start : piece.end].strip()
+
+    def _cited(self, citations: tuple[Citation, ...]) -> str:
+        return "; ".join(
+            f"{self.unit} {citation.source + 1} led to "
+            + series([quote(label(words, 60)) for words in citation.words[:_QUOTED]])
+            for citation in citations
+        )
+
     def _by_piece(self) -> list[Block]:
-        folds = []
-        for piece in self.pieces:
-            said = self.answer[piece.start : piece.end].strip()
-            alone = replace(self, values=piece.values, errors=None, additive=False, check=None, target=said, pieces=())
-            reading = Reading(replace(alone, prediction=said))
-            top = int(piece.values.argmax())
-            detail = f"mostly from {self.unit} {top + 1}" if piece.values[top] > 0 else "no source speaks for it"
-            folds.append(Fold(label(said, 200), detail, tuple(reason_blocks(reading, brief=True))))
-        caption = "Open a part of the answer to see its own sources."
-        return [Folds(tuple(folds), title="Each part of the answer", caption=caption)] if folds else []
+        folds = tuple(map(self._fold, self.pieces))
+        caption = (
+            "The quoted words are far less likely without their source. That does not show that it supports the "
+            "rest of the sentence."
+        )
+        return [Folds(folds, title="Each part of the answer", caption=caption)] if folds else []
+
+    def _fold(self, piece: Piece) -> Fold:
+        said = self._text(piece)
+        if piece.citations == ():
+            why = f"The {self.unit}s that were removed did not make this much less likely."
+            return Fold(label(said, 200), "no source was found", (Prose((why,)),))
+        alone = replace(self, values=piece.values, errors=None, additive=False, check=None, target=said, pieces=())
+        blocks = tuple(reason_blocks(Reading(replace(alone, prediction=said)), brief=True))
+        return Fold(label(said, 200), self._cited(piece.citations) if piece.citations else "not tested", blocks)
 
 
 def halves(output: float, base: float) -> bool:
