@@ -8,6 +8,7 @@ from unmask.results.check import Check
 from unmask.results.corpus import Corpus
 from unmask.results.explanation import Explanation
 from unmask.results.explanations import Explanations
+from unmask.results.partial_dependence import PartialDependence
 
 MARKUP = '</style></script><img src=x onerror="alert(1)">[/bold] $\\x$ \x1b[2J\u202e\ud83d'
 REASONS = {
@@ -144,6 +145,9 @@ def many(inputs=400, **changes):
         [(data[:, 0] - 50) / 4, data[:, 1] * 2 - 2, 1 - 4 * abs(data[:, 2] - 0.5), rng.normal(0, 0.1, inputs)]
     )
     data[5::20, 0], values[5::20, 0], data[-1, 3] = np.nan, 0.5, 1e9
+    grids = np.linspace(30, 70, 11), np.arange(3.0), np.linspace(0, 1, 11)
+    effects = (grids[0] - 50) / 4, grids[1] * 2 - 2, 1 - 4 * abs(grids[2] - 0.5)
+    curves = [PartialDependence(i, 1, grids[i], np.add.outer(np.arange(20), effects[i])) for i in range(3)]
     values = changes.get("values", values)
     fields = {
         "parts": ("age", "job", "dose", "noise"),
@@ -169,6 +173,7 @@ def many(inputs=400, **changes):
         "pair_rows": min(inputs, 200),
         "checked": (0,),
         "checks": (check(),),
+        "dependence": tuple(curves),
         "check": check(),
     }
     return Explanations(**fields | changes)

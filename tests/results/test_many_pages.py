@@ -12,6 +12,7 @@ from rich.console import Console
 
 from unmask.report import blocks, dots, scales, terminal
 from unmask.report.words import flat
+from unmask.results.corpus import Corpus
 
 
 def of_kind(result, kind):
@@ -120,3 +121,30 @@ def test_figures_and_terminals_show_them(audience):
     figure.draw_without_rendering()
     swarm = next(axes for axes in figure.axes if axes.collections)
     np.testing.assert_array_equal(np.sort(swarm.collections[0].get_offsets()[:, 0]), np.sort(many.values[:, 0]))
+
+
+def pushes(corpus):
+    return set(re.findall("“(.*?)”", " ".join(re.findall(r"came from (.*?)\.", corpus.summary()))))
+
+
+def noisy_corpus(effects, errors, seed):
+    """13 texts of filler and one rare word each. Every value has noise of 0.1."""
+    rng, filler, items = np.random.default_rng(seed), ["the", "a", "was", "film", "it", "and", "this", "plot"], []
+    for row in range(13):
+        words = [*rng.choice(filler, 5, replace=False), f"rare{row}"]
+        values = [effects.get(word, 0) for word in words] + rng.normal(0, 0.1, 6)
+        items.append(records.text(" ".join(words), values=values, errors=errors))
+    return Corpus(tuple(items), records.check())
+
+
+@pytest.mark.parametrize("errors", [None, np.full(6, 0.1)])
+def test_only_words_with_a_real_push_are_named(errors):
+    strong = {f"rare{row}": 3 * (-1) ** row for row in range(13)}
+    named = pushes(noisy_corpus(strong | {"the": 0.1}, errors, 0))
+    assert len(named) == 6 and named <= set(strong)
+    assert pushes(noisy_corpus({"film": -1}, errors, 0)) == {"film"}
+    assert np.mean([bool(pushes(noisy_corpus({}, errors, seed))) for seed in range(60)]) <= 0.05
+
+
+def test_the_estimates_noise_is_not_ranked_in_words():
+    assert "No word stands out from the noise" in noisy_corpus({}, np.full(6, 0.1), 0).summary()

@@ -84,7 +84,7 @@ def test_words_count_in_any_case_and_one_seen_once_does_not_lead():
     expected = {"good": 5, "bad": 2.7, "zany": 2.5, "straße": 0.4, "film": 0.2}
     top = corpus.importance()[:5] * len(TEXTS)
     assert list(top.index) == list(expected) and top.to_dict() == pytest.approx(expected)
-    assert "toward “yes” came from “good”, “straße” and “film”" in corpus.summary()
+    assert "toward “yes” came from “good” and “zany”." in corpus.summary()
     assert "toward “no” came from “bad”." in corpus.summary()
     assert corpus.parts[1] == ("good", "GOOD", "plot") and not corpus.exact
     np.testing.assert_allclose(corpus.to_frame().groupby("input")["value"].sum(), corpus.output - corpus.base)

@@ -1,5 +1,6 @@
 import itertools
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -200,3 +201,38 @@ def test_markup_in_names_cells_and_classes_stays_text(tab, tmp_path):  # noqa: F
         tab.goto(result.save(tmp_path / "many.html").as_uri())
         assert tab.locator("img, script").count() == 0
         assert MARKUP in tab.inner_text(".bars")
+
+
+def correlated(rows=150):
+    rng = np.random.default_rng(0)
+    age = rng.normal(size=rows)
+    return pd.DataFrame({"age": age, "pay": age + 0.2 * rng.normal(size=rows), "dose": rng.uniform(size=rows)})
+
+
+@pytest.mark.parametrize("form", ["frame", "array"])
+def test_a_pattern_that_is_due_to_another_column_is_not_told_as_a_trend(form):
+    def model(rows):
+        age, pay, dose = np.asarray(rows).T
+        return age * pay + 3 * dose  # with pay as it is, age has no mean effect
+
+    data = correlated() if form == "frame" else correlated().to_numpy()
+    many = unmask.explain_many(model, data, data[:30], check=False)
+    assert np.corrcoef(many.values[:, 0], many.data[:, 0] ** 2)[0, 1] > 0.9
+    assert "does most" not in many.summary() and "has no steady effect" in many.to_html()
+    assert re.findall(r"A higher (\S+) tends to raise", many.summary())[0] == many.parts[2]
+    curve = next(curve for curve in many.dependence if curve.part == 2)
+    np.testing.assert_allclose(np.diff(curve.means), 3 * np.diff(curve.grid))
+
+
+def test_a_level_stretch_is_not_told_as_a_peak():
+    data = correlated(400).assign(kind=np.resize(["x", "y", "z"], 400))
+    labels = 4 * data.dose.between(0.25, 0.75) + 2 * (data.kind == "x") - abs(data.age)
+    model = fitted(GradientBoostingRegressor(n_estimators=40, learning_rate=0.3, random_state=0), labels, data)
+    summary = unmask.explain_many(model, data).summary()
+    low, high = map(
+        float, re.search(r"dose does most to raise the output from about (\S+) to (\S+),", summary).groups()
+    )
+    assert 0.25 <= low < 0.36 and 0.64 < high <= 0.75
+    assert "kind does most to raise the output at “x”, and least at “y” and “z”." in summary
+    stretch = re.search(r"age does most to raise the output \D*?(-?[\d.]+)(?: to (\S+))?,", summary)
+    assert all(abs(float(end)) < 0.4 for end in stretch.groups() if end)

@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Block, Strip, Trend
-from unmask.report.words import aligned, label, name, number, percent
+from unmask.report.words import aligned, label, name, number, percent, series
 from unmask.results.explanation_page import both_views
+from unmask.results.partial_dependence import FEW_NUMBERS, FEWEST_INPUTS, PartialDependence, main_categories
 from unmask.results.reading import Reading, class_name, holding, quote
 
 if TYPE_CHECKING:
     from unmask.results.explanations import Explanations
 
 MOST_ROWS = 50_000
-_FEW_NUMBERS, _CATEGORIES, _BINS = 5, 8, 10
-#: No pattern is put into words on fewer inputs, or if it accounts for less of the values' variance.
-_ENOUGH, _EXPLAINED = 20, 0.4
+_BINS = 10
+#: No pattern is put into words if it accounts for less of the values' variance.
+_EXPLAINED = 0.4
 
 
 class Column:
@@ -30,6 +31,15 @@ class Column:
         self.x = np.full(len(rows), np.nan) if many.data is None else many.data[rows, part].astype(float)
         self.categories = many.categories[part] if many.categories else None
         self.known = np.sort(self.x[np.isfinite(self.x)])
+        target = None if many.targets is None else many.targets[rows[0]]
+        measured = next((c for c in many.dependence if (c.part, c.target) == (part, target)), None)
+        smallest = max(0.5 * np.abs(self.y).mean() if many.additive else 0, 1e-6 * np.abs(many.output[rows]).mean())
+        #: What the model does when this part alone is changed, if that was measured and is clear.
+        self.curve = measured if measured and measured.is_clear(smallest) else None
+        #: A warning for a chart whose pattern the model did not bear out.
+        self.doubt = ""
+        if measured and not self.curve:
+            self.doubt = f"Changing only {self.name} has no steady effect, so a pattern here may be due to others."
         #: What a part does as its value goes down, and up.
         self.verbs = ("lower the output", "raise the output")
         if reading.classifies:
@@ -50,14 +60,14 @@ class Column:
 
     def dependence(self) -> tuple[str, Sequence[Block]]:
         """What the chart shows in a sentence, if that can be said, and the chart."""
-        if self.categories is not None or len(np.unique(self.known)) <= _FEW_NUMBERS:
+        if self.categories is not None or len(np.unique(self.known)) <= FEW_NUMBERS:
             return self._levels()
         trend = self._trend()
         return trend.finding, [trend]
 
     def _sayable(self, means: np.ndarray, counts: np.ndarray, y: np.ndarray) -> bool:
         """Whether the groups' means account for the values, beyond what as many random groups would."""
-        if self.reading.sensitivity or len(means) < 2 or len(y) < max(_ENOUGH, 2 * len(means)) or not np.ptp(y):
+        if self.reading.sensitivity or len(means) < 2 or len(y) < max(FEWEST_INPUTS, 2 * len(means)) or not np.ptp(y):
             return False
         left = 1 - counts @ ((means - y.mean()) / np.ptp(y)) ** 2 / len(y) / np.var(y / np.ptp(y))
         return bool(left * (len(y) - 1) / (len(y) - len(means)) < 1 - _EXPLAINED)
@@ -65,31 +75,33 @@ class Column:
     def _levels(self) -> tuple[str, Sequence[Block]]:
         levels, codes, counts = np.unique(self.x, return_inverse=True, return_counts=True)
         means = np.bincount(codes, self.y) / counts
-        shown = np.argsort(-np.bincount(codes, np.abs(self.y)), kind="stable")[:_CATEGORIES]
+        shown = main_categories(codes, self.y)
         shown = np.sort(shown) if self.categories is None else shown[np.argsort(-means[shown], kind="stable")]
         peak, bars = float(np.abs(means[shown]).max()), []
         for own in shown:
-            item = float(levels[own])
-            text = holding(item if self.categories is None or np.isnan(item) else self.categories[int(item)])
+            text = self._holding(levels[own])
             low, high = np.quantile(self.y[codes == own], [0.05, 0.95])
             spread = (low, high) if high - low > 1e-6 * peak else None
             bars.append(Bar(text, means[own], aligned(means[own], peak), percent(counts[own] / len(codes)), spread))
         others, finding = len(levels) - len(shown), ""
-        if len(bars) > 1 and self._sayable(means, counts, self.y):
-            most, least = (quote(pick(bars, key=lambda bar: bar.value).label) for pick in (max, min))
-            among = f", among its {len(bars)} main values" * bool(others)
-            finding = self._ends(most, least + among)
+        if self.curve and self._sayable(means, counts, self.y):
+            finding = self._contrast(self.curve, len(levels))
+        caption = ["Beside each value is its share of the inputs.", self.doubt]
+        if any(bar.interval for bar in bars):
+            caption.insert(1, "Whiskers, where drawn, span the middle 90% of them.")
         block = Bars(
             tuple(bars),
             None if self.reading.unsigned else self.reading.sides,
             self.reading.axis,
             rest=f"{others:,} more, rarer or weaker" * bool(others),
             title=name(self.name),
-            caption="Beside each value is its share of the inputs."
-            + " Whiskers, where drawn, span the middle 90% of them." * any(bar.interval for bar in bars),
+            caption=" ".join(caption).strip(),
             half=True,
         )
         return finding, both_views(block, self.reading.own_units)
+
+    def _holding(self, cell: float) -> str:
+        return holding(float(cell) if self.categories is None or np.isnan(cell) else self.categories[int(cell)])
 
     def _limits(self) -> tuple[float, float]:
         """The whole range, less any end where a few far values would squeeze the rest."""
@@ -111,8 +123,8 @@ class Column:
         centres, means = np.bincount(codes, x) / counts, np.bincount(codes, y) / counts
         solid = counts >= min(max(3, len(x) // 200), 20)
         line = np.array([centres[solid], means[solid]])
-        finding = self._course(*line) if solid.sum() > 1 and self._sayable(means, counts, y) else ""
-        dots, caption = self.dots, []
+        finding = self._course(self.curve) if self.curve and self._sayable(means, counts, y) else ""
+        dots, caption = self.dots, [self.doubt] if self.doubt else []
         if (beyond := ~inside & ~np.isnan(self.x)).any():
             ends = " to ".join(number(end, digits=4) for end in (np.nanmin(self.x), np.nanmax(self.x)))
             caption.append(f"Values run from {ends}; the farthest ({percent(beyond.mean())}) are squares at the edge.")
@@ -135,15 +147,35 @@ class Column:
             half=True,
         )
 
-    def _course(self, x: np.ndarray, y: np.ndarray) -> str:
-        for sign in (1, -1):
-            if (np.maximum.accumulate(sign * y) - sign * y).max() < 0.2 * np.ptp(y) and sign * y[-1] > (
-                sign * y
-            ).max() - 0.1 * np.ptp(y):
-                return f"A higher {name(self.name)} tends to {self.verbs[sign > 0]}."
-        digits = int(np.clip(np.ceil(np.log10(np.abs(x).max() / np.ptp(x))) + 1, 2, 12))
-        most, least = (number(float(f"{x[own]:.{digits}g}"), digits=digits) for own in (y.argmax(), y.argmin()))
-        return self._ends(f"about {most}", f"about {least}")
+    def _contrast(self, curve: PartialDependence, levels: int) -> str:
+        """The highest and lowest categories, each with those that it ties with."""
+        high, low = curve.extremes(1), curve.extremes(-1)
+        if (high & low).any():
+            return ""
+        most, least = (series([quote(self._holding(cell)) for cell in curve.grid[end]]) for end in (high, low))
+        among = f", among its {len(curve.grid)} main values" if levels > len(curve.grid) else ""
+        return self._ends(f"at {most}", f"at {least}{among}")
+
+    def _course(self, curve: PartialDependence) -> str:
+        """A direction, or else the highest and lowest stretches. A level stretch is never told as one point."""
+        if not np.isfinite(curve.grid).all():
+            return ""
+        if sign := curve.direction():
+            return f"A higher {name(self.name)} tends to {self.verbs[sign > 0]}."
+        high, low = curve.extremes(1), curve.extremes(-1)
+        most, least = _stretches(curve.grid, high), _stretches(curve.grid, low)
+        if (high & low).any() or max(len(most), len(least)) > 2:
+            return ""
+        return self._ends(series(most), series(least))
 
     def _ends(self, most: str, least: str) -> str:
-        return f"{name(self.name)} does most to {self.verbs[1]} at {most}, and least at {least}."
+        return f"{name(self.name)} does most to {self.verbs[1]} {most}, and least {least}."
+
+
+def _stretches(grid: np.ndarray, marked: np.ndarray) -> list[str]:
+    """Each run of marked values of a rising grid, in words."""
+    digits = int(np.clip(np.ceil(np.log10(np.abs(grid).max() / np.ptp(grid))) + 1, 2, 12))
+    shown = [number(float(f"{cell:.{digits}g}"), digits=digits) for cell in grid]
+    runs = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
+    ends = [(shown[start], shown[stop - 1]) for start, stop in runs]
+    return [f"at about {first}" if first == last else f"from about {first} to {last}" for first, last in ends]

@@ -26,7 +26,7 @@ def corpus_page(corpus: Corpus) -> Page:
     words = Vocabulary(corpus.items)
     places = {target: place for place, target in enumerate(dict.fromkeys(e.target for e in corpus))}
     targets = np.array([places[e.target] for e in corpus])
-    view = Overview(corpus, words.names, words.sizes / len(corpus), mixed=len(places) > 1)
+    view = Overview(corpus, words.names, words.sizes / len(corpus), words.sizeable(), mixed=len(places) > 1)
     sides: list[_Side] = []
     if view.mixed:
         for rows in by_class(targets):
@@ -35,6 +35,8 @@ def corpus_page(corpus: Corpus) -> Page:
         sides += [_Side(view, words, len(corpus), view.first, sign) for sign in (-1, 1)]
     sides = [side for side in sides if view.peak and len(side.top) and not view.first.unsigned]
     claims = [side.claim() for side in sides if not view.first.sensitivity]
+    if not sides and not view.first.sensitivity:
+        claims = [f"No {view.unit} pushes one way clearly enough to be named."]
     return view.page(claims, _blocks(corpus, view, words, sides, class_notes(targets) if view.mixed else []))
 
 
@@ -45,9 +47,8 @@ class _Side:
         self.view, self.words, self.reading, self.inputs = view, words, reading, inputs
         self.means = words.totals / words.inputs
         scores = sign * words.totals / (words.inputs + _DOUBT)
-        ranked = np.lexsort((-scores, words.inputs == 1))  # a word seen once only fills a spare place
-        top = ranked[scores[ranked] > 1e-9 * view.peak][:_BARS]
-        self.top = top[np.lexsort((-sign * self.means[top], words.inputs[top] == 1))]
+        ranked = np.argsort(-scores, kind="stable")
+        self.top = ranked[words.directions()[ranked] == sign][:_BARS]
         self.push = reading.sides[sign > 0] if reading.classifies else "upward" if sign > 0 else "downward"
         chances = dict(reading.e.probabilities)
         if sign < 0 and reading.classifies and len(chances) == 2 and abs(sum(chances.values()) - 1) < 1e-6:
@@ -68,13 +69,13 @@ class _Side:
         block = Bars(
             tuple(
                 Bar(label(words.names[i]), means[i], aligned(means[i], peak), count(words.inputs[i], view.noun))
-                for i in self.top
+                for i in sorted(self.top, key=lambda word: -abs(means[word]))
             ),
             ("", ""),
             f"mean {self.reading.axis}",
             title=self.title + view.doubt,
             caption=f"The average over the {view.noun}s that hold the {view.unit}{among}."
-            " A rare one needs a larger effect to be listed.",
+            " Only those with a clear effect are listed, and a rare one needs a larger effect.",
             half=True,
         )
         return both_views(block, self.reading.own_units)

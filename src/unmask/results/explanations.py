@@ -16,6 +16,7 @@ from unmask.results.base import Result
 from unmask.results.check import Check
 from unmask.results.explanation import Explanation, Label
 from unmask.results.explanations_page import explanations_page
+from unmask.results.partial_dependence import PartialDependence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,6 +69,8 @@ class Explanations(Result):
     checked: tuple[int, ...] = ()
     checks: tuple[Check, ...] = ()
     check: Check | None = None
+    #: For the leading parts, the model's outputs when that part alone is changed.
+    dependence: tuple[PartialDependence, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,6 +100,11 @@ class Explanations(Result):
         self._require(all(0 <= i < j < size and own >= 0 for i, j, own in self.pairs), "pairs must name two parts")
         self._require(len(self.checked) == len(self.checks), "each checked input needs one check")
         self._require(all(0 <= row < inputs for row in self.checked), "checked must name inputs")
+        for curve in self.dependence:
+            fits = curve.outputs.shape[1:] == curve.grid.shape and min(curve.outputs.shape) > 1 and curve.grid.ndim == 1
+            self._require(fits and 0 <= curve.part < size and _finite(curve.outputs), "dependence must hold curves")
+            known = self.categories[curve.part] if self.categories else None
+            self._require(known is None or _within(curve.grid, len(known)), "a curve must hold positions in categories")
 
     @property
     def target(self) -> Label | None:

@@ -13,15 +13,22 @@ from unmask.report.words import aligned, count, label, name, series
 from unmask.results.column_blocks import MOST_ROWS, Column
 from unmask.results.explanation_page import both_views
 from unmask.results.input_blocks import heat_map
-from unmask.results.overview import Overview, by_class, class_notes
+from unmask.results.overview import Overview, by_class, class_notes, leaders
 from unmask.results.reading import class_name
 
 if TYPE_CHECKING:
     from unmask.results.explanations import Explanations
 
+#: This many leading parts may have their direction put into words.
+STATED_TRENDS = 3
 _PAIRS = 8
 #: A part or pair under this share of the strongest gets no chart.
 _SLIGHT = 0.005
+
+
+def has_charts(many: Explanations) -> bool:
+    """One element of a large tensor says too little for a chart of its own."""
+    return many.data is not None and (many.shape is None or len(many.parts) <= 30)
 
 
 class _Group:
@@ -34,10 +41,9 @@ class _Group:
         top = [part for part in np.argsort(-sizes, kind="stable")[:strips] if sizes[part] >= _SLIGHT * sizes.max()]
         sample = np.random.default_rng(0).choice(rows, min(len(rows), MOST_ROWS), replace=False)
         self.columns = [Column(many, part, sample, self.reading, dots) for part in top]
-        # One element of a tensor says too little for a chart of its own.
-        charted = many.data is not None and (many.shape is None or len(many.parts) <= 30) and len(rows) > 1
-        found = [column.dependence() for column in self.columns[: charts * charted]]
-        self.findings = [finding for finding, _ in found[:3] if finding]
+        self.leaders = [label(many.parts[part], 60) for part in leaders(sizes, view.clear, 2)]
+        found = [column.dependence() for column in self.columns[:charts]] if has_charts(many) and len(rows) > 1 else []
+        self.findings = [finding for finding, _ in found if finding]
         self.charts = [block for _, blocks in found for block in blocks]
         self.dots = f"A dot for each of {count(len(rows), 'input')}."
         if len(rows) > dots:
@@ -57,18 +63,21 @@ class _Group:
 
 def explanations_page(many: Explanations) -> Page:
     targets = many.targets if many.target is None else None
-    view = Overview(many, many.parts, many.mean_sizes(), mixed=targets is not None)
+    sizes = many.mean_sizes()
+    # Noise alone gives a part a mean size of 0.8 standard errors.
+    clear = np.ones(len(sizes), bool) if many.errors is None else sizes > 1.5 * many.errors.mean(axis=0)
+    view = Overview(many, many.parts, sizes, clear, mixed=targets is not None)
     members = [np.arange(len(many))] if targets is None else by_class(targets)
     groups = [_Group(many, view, rows) for rows in members if view.peak]
     claims = [claim for group in groups for claim in group.findings]
     if view.mixed:
-        differ = len({frozenset(column.name for column in group.columns[:2]) for group in groups}) > 1
-        claims = [_mainstays(group) for group in groups if differ]
+        led = [group for group in groups if group.leaders]
+        claims = list(map(_mainstays, led)) if len({frozenset(group.leaders) for group in led}) > 1 else []
     return view.page(claims, _blocks(many, view, groups, [] if targets is None else class_notes(targets)))
 
 
 def _mainstays(group: _Group) -> str:
-    names = series([name(column.name) for column in group.columns[:2]])
+    names = series(list(map(name, group.leaders)))
     return f"Where it answered {class_name(group.reading.e.target)}, {names} mattered most."
 
 

@@ -53,7 +53,7 @@ def _blocks(corpus: Corpus) -> Iterator[Block]:
         block = picture(reading, True, shared)
         caption = " ".join([*reading.context(), *reading.reasons() * (not block.peak)])
         yield replace(block, title=title, caption=caption)
-    view = Overview(corpus, [], np.zeros(1), mixed=len({e.target for e in corpus}) > 1)
+    view = Overview(corpus, [], np.zeros(1), np.zeros(1, bool), mixed=len({e.target for e in corpus}) > 1)
     checks = {row: e.check for row, e in enumerate(corpus) if e.check}
     chances = [dict(e.probabilities).get(e.target) for e in corpus]  # type: ignore[arg-type]
     yield view.singles(checks, None if None in chances else np.array(chances))

@@ -26,14 +26,27 @@ _BARS, _CHECKED_SHOWN, _NOTES = 12, 4, 6
 _DOMINANT = 0.2
 
 
-class Overview:
-    """Many explanations, ranked by `sizes`: the mean absolute value of each of `names`."""
+def leaders(sizes: np.ndarray, clear: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` parts, all of which are `clear`, matter, and are plainly ahead of the rest."""
+    order = np.argsort(-sizes, kind="stable")[: most + 1]
+    top = np.append(sizes[order], 0)
+    ends = [k for k in range(1, min(most, len(order)) + 1) if top[k - 1] > max(1.05 * top[k], 0.25 * top[0])]
+    return order[: max((k for k in ends if clear[order[:k]].all()), default=0)]
 
-    def __init__(self, many: Explanations | Corpus, names: Sequence[str], sizes: np.ndarray, mixed: bool) -> None:
-        self.many, self.names, self.mixed = many, names, mixed
+
+class Overview:
+    """Many explanations, ranked by `sizes`: the mean absolute value of each of `names`.
+
+    `clear` marks the parts whose effect stands out from noise. Sentences name only those.
+    """
+
+    def __init__(
+        self, many: Explanations | Corpus, names: Sequence[str], sizes: np.ndarray, clear: np.ndarray, mixed: bool
+    ) -> None:
+        self.many, self.names, self.clear, self.mixed = many, names, clear, mixed
         self.sizes = sizes * float(sizes.max() > 1e-14 * np.abs(many.output).mean())
         self.order = np.argsort(-self.sizes, kind="stable")
-        self.peak = float(self.sizes.max())
+        self.peak, self.leaders = float(self.sizes.max()), leaders(self.sizes, clear, 3)
         self.verdict = many.check.verdict if many.check else None
         self.doubt = doubt(self.verdict)
         self.first = self.reading(0)
@@ -59,12 +72,6 @@ class Overview:
         lead = Prose(paragraphs, lead=True, title="In short" if self.verdict == "faithful" else "Claimed reasons")
         return Page(self._headline(), (verdict(self.many.check), lead, *blocks), label(e.model, 100), about)
 
-    def _leaders(self) -> np.ndarray:
-        """Up to three parts, all of which matter and are clearly ahead of the rest."""
-        sizes = np.append(self.sizes[self.order[:4]], 0)
-        ends = [k for k in range(1, min(4, len(sizes))) if sizes[k - 1] > max(1.05 * sizes[k], 0.25 * self.peak)]
-        return self.order[: max(ends, default=0)]
-
     def _list(self, indices: np.ndarray) -> str:
         return series([(name if self.noun == "input" else quote)(label(self.names[i], 40)) for i in indices])
 
@@ -73,14 +80,15 @@ class Overview:
             return f"No {self.unit} has any effect"
         if self.verdict != "faithful":
             return "What may drive the model"
-        if self.sizes[leaders := self._leaders()].sum() < _DOMINANT * self.sizes.sum():
+        if self.sizes[self.leaders].sum() < _DOMINANT * self.sizes.sum():
             return f"No single {self.unit} drives the model"
-        return (
-            f"The model {'is most sensitive to' if self.first.sensitivity else 'relies most on'} {self._list(leaders)}"
-        )
+        verb = "is most sensitive to" if self.first.sensitivity else "relies most on"
+        return f"The model {verb} {self._list(self.leaders)}"
 
     def _ranking(self) -> str:
-        top = self._leaders() if len(self._leaders()) else self.order[:3]
+        top = self.leaders if len(self.leaders) else self.order[(self.clear & (self.sizes > 0))[self.order]][:3]
+        if not len(top):
+            return f"No {self.unit} stands out from the noise in the estimates. A larger budget may show one."
         share = percent(round(float(self.sizes[top].sum() / self.sizes.sum()), 6))
         kind = "sensitivity" if self.first.sensitivity else "effect"
         among = count(len(self.names), ("different " if self.noun == "text" else "") + self.unit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from unmask.core.attribution import Method
@@ -24,6 +25,7 @@ from unmask.workflows.inputs import OWN_BACKGROUND, listed, refuse_blanks, unbat
 from unmask.workflows.job import Job
 from unmask.workflows.many_at_once import all_at_once
 from unmask.workflows.many_in_turn import each_in_turn, stack
+from unmask.workflows.many_trends import vary_arrays, vary_rows, with_trends
 
 
 def explain_many(
@@ -68,7 +70,8 @@ def explain_many(
     job = Job(handle, options, target, scale, budget, int(seed), check)
     with handle.session():
         if (rows := as_rows(handle, inputs, background, parts)) is not None:
-            return _table(job, rows, background is not None, threads)
+            many = _table(job, rows, background is not None, threads)
+            return with_trends(job, many, rows[0], partial(vary_rows, rows))
         items = listed(handle, inputs)
         if handle.reads_text:
             refuse_blanks(items)
@@ -76,8 +79,10 @@ def explain_many(
             background = peers(items if background is None else background)
             background.memory = {}  # pg_explainer learns once for all
         done = each_in_turn(job, lambda i: cut(handle, items[i], background, parts), len(items))
-    if done[0].text is None and done[0].picture is None and done[0].graph is None and len({e.parts for e in done}) == 1:
-        return stack(job, done)
+        arrays = done[0].text is None and done[0].picture is None and done[0].graph is None
+        if arrays and len({e.parts for e in done}) == 1:
+            first = cut(handle, items[0], background, parts)
+            return with_trends(job, stack(job, done), first, partial(vary_arrays, handle, items))
     return Corpus(tuple(done), job.overall([e.check for e in done if e.check]))
 
 
