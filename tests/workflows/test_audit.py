@@ -194,6 +194,13 @@ def test_a_memorising_model_is_neither_private_nor_better_than_a_baseline():
     assert next(iter(of_kind(audit, "baseline").values())).interval[0] > 0
 
 
+def test_harder_inputs_are_not_taken_for_memory():
+    (rows, _, rng), (train, known, _) = table(), table(seed=1)
+    labels = (rows.a + rows.b + 5 * rng.normal(size=600) > 0).to_numpy(int)
+    audit = unmask.audit(honest, rows, labels, (train, known))  # it was fitted on nothing
+    assert not of_kind(audit, "privacy") and "harder than the training data" in audit.tested["privacy"]
+
+
 def test_fragility_and_a_task_beyond_simple_models():
     rows, _, _ = table()
     audit = unmask.audit(lambda x: expit(np.sin(200 * x.a)), rows, np.sin(200 * rows.a) > 0)

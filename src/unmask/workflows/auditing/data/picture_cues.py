@@ -56,8 +56,9 @@ def picture_cues(item: Item, rows: np.ndarray, labels: np.ndarray, classes: int)
     def strongest(found: list[Tie]) -> tuple[int, Tie]:
         return max(enumerate(found), key=lambda pair: pair[1].strength)
 
+    background = "the look of the background (whatever has the colours of the rim)"
     cues = [
-        cue("background", "the look of the background", 1, *strongest(ties(1)), _backdrop, "the background"),
+        cue("background", background, 1, *strongest(ties(1)), _backdrop, "the background"),
         cue("overall colour", "the overall colour or contrast", 2, *strongest(ties(2)), _recoloured),
     ]
     for index, tie, area in _regions(table(0, rows), labels, ties(0)):

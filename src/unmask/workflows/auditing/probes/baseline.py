@@ -93,9 +93,8 @@ def _fit_rivals(case: Case, trained: bool) -> dict[str, np.ndarray]:
     spare = case.train.rows if trained else np.setdiff1d(case.inputs.rows, case.scored)
     spare = case.rng.permutation(spare)[:_MOST_FITTED]
     features, described = case.data.features(np.r_[case.scored, spare])
-    linear = Ridge() if case.regression else LogisticRegression(max_iter=10_000, tol=1e-3)
     tree = (DecisionTreeRegressor if case.regression else DecisionTreeClassifier)(max_depth=3, random_state=0)
-    learners = {f"a linear model on {described}": linear, f"a tree of depth 3 on {described}": tree}
+    learners = {f"a linear model on {described}": linear_model(case), f"a tree of depth 3 on {described}": tree}
     folds = 1 if trained else _FOLDS
     return {name: _held_out_scores(case, learner, features, spare, folds) for name, learner in learners.items()}
 
@@ -107,13 +106,23 @@ def _held_out_scores(case: Case, learner: Any, features: Any, spare: np.ndarray,
     for fold in range(folds):
         held = np.arange(fold, count, folds)
         fit = np.setdiff1d(np.arange(len(truth)), held)[-_MOST_FITTED:]
-        if case.regression:
-            scores[held, 0] = learner.fit(features[fit], truth[fit]).predict(features[held])
-            continue
-        fit = fit[np.bincount(truth[fit])[truth[fit]] > 1]  # scikit-learn warns of many classes with one example
-        if len(np.unique(truth[fit])) > 1:
-            learner.fit(features[fit], truth[fit])
-            scores[np.ix_(held, learner.classes_)] = learner.predict_proba(features[held])
+        scores[held] = fit_and_score(case, learner, features[fit], truth[fit], features[held])
+    return scores
+
+
+def linear_model(case: Case) -> Any:
+    return Ridge() if case.regression else LogisticRegression(max_iter=10_000, tol=1e-3)
+
+
+def fit_and_score(case: Case, learner: Any, features: Any, truth: np.ndarray, held_out: Any) -> np.ndarray:
+    """The learner's scores for `held_out`, in the form of the audited model's."""
+    if case.regression:
+        return np.asarray(learner.fit(features, truth).predict(held_out))[:, None]
+    scores = np.zeros((held_out.shape[0], case.answers.scores.shape[1]))
+    kept = np.flatnonzero(np.bincount(truth)[truth] > 1)  # scikit-learn warns of many classes with one example
+    if len(np.unique(truth[kept])) > 1:
+        learner.fit(features[kept], truth[kept])
+        scores[:, learner.classes_] = learner.predict_proba(held_out)
     return scores
 
 
