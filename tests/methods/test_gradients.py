@@ -9,11 +9,10 @@ torch = pytest.importorskip("torch")
 class Formula(torch.nn.Module):
     def __init__(self, formula):
         super().__init__()
-        self.formula, self.batches = formula, []
+        self.formula = formula
         self.register_buffer("one", torch.ones((), dtype=torch.float64))
 
     def forward(self, x):
-        self.batches.append(len(x))
         return self.formula(x * self.one)
 
 
@@ -60,9 +59,10 @@ def test_an_integral_that_cannot_close_says_so_and_fails_the_check(device):
 
 
 def test_large_inputs_go_through_in_small_batches(device):
-    model = Formula(lambda x: torch.tanh(x).sum(dim=(1, 2))).to(device)
+    model, batches = Formula(lambda x: torch.tanh(x).sum(dim=(1, 2))).to(device), []
+    model.register_forward_pre_hook(lambda _, given: batches.append(len(given[0])))
     unmask.explain(model, np.ones((4, 300_000)), method=unmask.SmoothGrad(samples=12), parts=0, check=False)
-    assert max(model.batches) <= 3
+    assert max(batches) <= 3
 
 
 @pytest.mark.parametrize("scale", ["log-odds", "probability", "margin"])
@@ -70,3 +70,47 @@ def test_the_integral_closes_on_every_scale(device, scale):
     model = Formula(lambda x: torch.stack([x[:, 0] * x[:, 3], x[:, 1].sin(), x[:, 2]], dim=1)).to(device)
     e = unmask.explain(model, X, method="integrated_gradients", scale=scale, target=1)
     assert e.values.sum() == pytest.approx(e.output - e.base, rel=0.01)
+
+
+SHIFTS = torch.tensor([0.0, 5, 2, 7])
+UNREACHABLE = {
+    "looked up": lambda x: SHIFTS.to(x)[x[:, 3].long()],
+    "rounded": lambda x: x[:, 3].round(),
+    "compared": lambda x: 4.0 * (x[:, 3] > 2),
+    "detached": lambda x: x[:, 3].detach(),
+}
+
+
+@pytest.mark.parametrize("method", ["gradient", "gradient_x_input", "smoothgrad", "integrated_gradients"])
+@pytest.mark.parametrize("kind", UNREACHABLE)
+def test_a_column_that_no_gradient_reaches_is_named_and_a_resting_or_unused_one_is_not(kind, method, device):
+    model = Formula(lambda x: x[:, 0] + (x[:, 1] + 1).relu() + UNREACHABLE[kind](x)).to(device)
+    with pytest.raises(unmask.ModelError, match=r"depends on 'x\[3\]', which no gradient reaches"):
+        unmask.explain(model, X, method=method)
+
+
+def test_a_resting_relu_has_its_true_gradient_of_zero(device):
+    model = Formula(lambda x: x[:, 0] + (x[:, 1] + 1).relu()).to(device)
+    assert unmask.explain(model, X, method="gradient").values.tolist() == [1, 0, 0, 0]
+
+
+def test_auto_credits_a_column_that_no_gradient_reaches_even_if_it_matters_little(device):
+    model = Formula(lambda x: x[:, 1:].sum(1) + 0.01 * (x[:, 0] > 0.5)).to(device)
+    assert unmask.explain(model, np.ones(10)).values == pytest.approx([0.01] + [1] * 9)
+
+
+def test_ids_that_a_second_table_reads_in_pairs_get_no_partial_gradient_but_positions_do_no_harm():
+    class TwoTables(torch.nn.Module):
+        def __init__(self, derive):
+            super().__init__()
+            self.words, self.other, self.derive = torch.nn.Embedding(9, 1), torch.nn.Embedding(9, 1), derive
+
+        def forward(self, ids):
+            return (self.words(ids) + self.other(self.derive(ids))).sum(1)
+
+    ids = np.array([4, 8, 2, 5, 0, 0])
+    with pytest.raises(unmask.ModelError, match="in pairs"):
+        unmask.explain(TwoTables(lambda ids: (3 * ids + ids.roll(1, 1)) % 9), ids, method="gradient")
+    model = TwoTables(lambda ids: (ids > 0).cumsum(1) * (ids > 0))
+    found = unmask.explain(model, ids, method="gradient_x_input").values
+    assert found == pytest.approx(model.words.weight[ids, 0].tolist())

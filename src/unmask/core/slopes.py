@@ -1,14 +1,18 @@
 """A Question's gradients: points in, scores and slopes out."""
 
+from collections.abc import Iterable
+from itertools import islice
+
 import numpy as np
 
 from unmask.core.attribution import Attribution
-from unmask.core.errors import ModelError
+from unmask.core.errors import ModelError, listing
 from unmask.core.model import Slope, Watch, call
 from unmask.core.question import Question
 
 _BATCH_WORK = 3e10  # a backward pass keeps every activation, so its batches are small
 _BATCH_CELLS = 2**22
+_PATHS, _PATH_POINTS, _NAMED = 4, 17, 64
 
 
 class Slopes:
@@ -23,6 +27,8 @@ class Slopes:
         self.batch = int(max(1, min(_BATCH_WORK / question.cost, _BATCH_CELLS / self.point.size)))
         #: What a path starts from, in words, where that is not the parts' own way of removal.
         self.baseline_name: str | None = self._surface.blank[1] if self._surface.blank else None
+        #: The elements whose gradient has been zero at every point so far.
+        self._flat = np.ones(self.point.shape, dtype=bool)
 
     def at(
         self, points: np.ndarray, slope: Slope | None = None, watch: Watch | None = None
@@ -37,7 +43,51 @@ class Slopes:
                 f"The gradient of {question.model.name} is NaN or infinite here. Run the model in float32, "
                 'or use a method that needs no gradients, such as "shapley".'
             )
+        self._flat &= ~gradients.any(axis=0)
         return question.read(outputs), gradients
+
+    def refuse_unreachable(self) -> None:
+        if finding := self.unreachable():
+            raise ModelError(f'{finding} Use a method that needs no gradients, such as "shapley".')
+
+    def unreachable(self) -> str | None:
+        """A sentence on the parts that the score depends on but that have no gradient, such as an embedded category.
+
+        A zero gradient may only be that of a resting ReLU. So those elements alone are moved to their baselines, and
+        they are unreachable if the score changes with no gradient all the way.
+        """
+        if not self._flat.any():
+            return None
+        count = self._question.references
+        references = np.linspace(0, count - 1, min(count, self.batch, 256)).astype(int)
+        moves = (self.baselines(references) - self.point) * self._flat
+        distinct = {move.tobytes(): move for move in moves if move.any()}
+        with self._question.off_budget():
+            for move in list(distinct.values())[:_PATHS]:
+                while self._changes_score(move := move * self._flat):
+                    self._scores(self.point + step * move for step in np.linspace(0, 1, _PATH_POINTS).tolist())
+                    if self._flat[move != 0].all():
+                        return self._describe(move)
+        return None
+
+    def _scores(self, points: Iterable[np.ndarray]) -> np.ndarray:
+        """The plain network's, whatever a subclass does to it."""
+        points, scores = iter(points), []
+        while batch := list(islice(points, self.batch)):
+            scores.append(Slopes.at(self, np.array(batch, dtype=self.point.dtype))[0])
+        return np.concatenate(scores)
+
+    def _changes_score(self, move: np.ndarray) -> bool:
+        return bool(move.any()) and not np.isclose(*self._scores([self.point, self.point + move]), 1e-5, 1e-6)
+
+    def _describe(self, move: np.ndarray) -> str:
+        places, guilty = np.flatnonzero(move), move != 0
+        if len(places) <= _NAMED:
+            singles = [np.arange(move.size).reshape(move.shape) == place for place in places]
+            guilty = np.any([single for single in singles if self._changes_score(move * single)] or [guilty], axis=0)
+        parts = self._question.parts
+        names = [parts.labels[part] for part in np.flatnonzero(self.pool(guilty[None].astype(float))[0])]
+        return f"The answer of {self._question.model.name} depends on {listing(names)}, which no gradient reaches."
 
     def baselines(self, references: np.ndarray) -> np.ndarray:
         """The point with every part removed, for each reference."""

@@ -20,6 +20,7 @@ class Gradient(Softenable):
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         slopes = self.slopes(question)
         gradient = slopes.at(slopes.point[None])[1]
+        slopes.refuse_unreachable()
         if slopes.embedded:
             return Attribution(_sensitivities(slopes, gradient)[0], notes=(_UNSIGNED, *self.notes(slopes)))
         return replace(slopes.attribution(gradient), notes=self.notes(slopes))
@@ -31,7 +32,9 @@ class GradientXInput(Softenable):
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         slopes = self.slopes(question)
-        return replace(slopes.attribution(slopes.at(slopes.point[None])[1] * slopes.point), notes=self.notes(slopes))
+        gradient = slopes.at(slopes.point[None])[1]
+        slopes.refuse_unreachable()
+        return replace(slopes.attribution(gradient * slopes.point), notes=self.notes(slopes))
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class SmoothGrad(Softenable):
             values = _sensitivities(slopes, gradients := slopes.at(noisy)[1])
             mean += gradients.sum(axis=0) / samples
             total, squares = total + values.sum(axis=0), squares + np.sum(values**2, axis=0)
+        slopes.refuse_unreachable()
         errors = np.sqrt(np.maximum(squares - total**2 / samples, 0) / (samples * (samples - 1)))
         notes = (_UNSIGNED,) * slopes.embedded + self.notes(slopes)
         elements = None if slopes.embedded else mean

@@ -41,4 +41,5 @@ class GuidedBackprop:
                 f"guided_backprop needs ReLU or its like, and {question.model.name} shows none. "
                 'Use "lrp", or "integrated_gradients" for TorchScript, which hides its layers.'
             )
+        slopes.refuse_unreachable()
         return replace(slopes.attribution(gradient * slopes.point if slopes.embedded else gradient), notes=(_NOTE,))

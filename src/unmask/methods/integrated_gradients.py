@@ -92,6 +92,7 @@ class IntegratedGradients(Softenable):
                 settled, settled_gap = settled + best.values, settled_gap + best.gap
                 elements += best.elements
 
+        slopes.refuse_unreachable()
         values = settled + sum(stretch.values for stretch in stretches)
         notes = sample_note(question, references) + self.notes(slopes)
         if slopes.baseline_name:

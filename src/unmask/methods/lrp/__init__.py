@@ -88,7 +88,9 @@ def _propagate(question: Question, rules: Rules) -> Attribution:
     arrived = relevance = gradient * slopes.point + tracer.delivered()
     if rules.excitation:  # a norm's centring can leave a little below zero
         relevance = np.maximum(relevance.sum(axis=-1, keepdims=True) if slopes.embedded else relevance, 0)
-    return account(question, rules, tracer, total, arrived, slopes.attribution(relevance))
+    found = account(question, rules, tracer, total, arrived, slopes.attribution(relevance))
+    finding = slopes.unreachable()
+    return replace(found, notes=(*found.notes, finding), sound=False) if finding else found
 
 
 def _propagate_in_graph(question: Question, rules: Rules) -> Attribution:
