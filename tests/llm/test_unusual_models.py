@@ -1,6 +1,7 @@
 """Caches, positions and tokenizers that do not work as Llama's do."""
 
 from copy import deepcopy
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 import transformers as hf
 from tiny_language_models import TEMPLATE, tiny, tokenizer
 from tokenizers import Tokenizer, decoders, models, normalizers, processors
+from torch.utils._pytree import tree_leaves
 
 import unmask
 from unmask import llm
@@ -187,3 +189,30 @@ def test_influence_follows_the_models_own_loss(family):
     found = unmask.influence((model, reader), ["The cat sat.", "Who sat?"], "Who sat?")
     assert found.test_losses[0] == pytest.approx(-float(plain(model, ids)[range(len(ids) - 1), ids[1:]].sum()), 1e-4)
     assert found.helpful(0)[0] == 1
+
+
+class WithoutFloat64(torch.overrides.TorchFunctionMode):
+    """Stands in for an Apple GPU: what derives from the weights cannot be float64 until it is moved to the CPU."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        given = [value for value in tree_leaves((args, kwargs)) if isinstance(value, torch.Tensor)]
+        result = function(*args, **kwargs or {})
+        if not any(isinstance(value, torch.nn.Parameter) or hasattr(value, "on_gpu") for value in given):
+            return result
+        if function is torch.Tensor.cpu or (
+            function is torch.Tensor.to and any(str(a) == "cpu" for a in args[1:2] if isinstance(a, str))
+        ):
+            return result.view_as(result)
+        for tensor in tree_leaves(result):
+            if isinstance(tensor, torch.Tensor):
+                assert tensor.dtype != torch.float64, function
+                tensor.on_gpu = True
+        return result
+
+
+@pytest.mark.parametrize("call", [llm.inspect, unmask.explain, partial(unmask.explain, method="integrated_gradients")])
+def test_no_float64_is_asked_of_the_models_device(call):
+    pair = tiny()
+    with WithoutFloat64():
+        found = call(pair, "The cat sat on the")
+    assert found.summary() == call(pair, "The cat sat on the").summary()

@@ -60,7 +60,8 @@ class Anatomy:
     def same(self, one: Tensor | None, other: Tensor | None) -> bool:
         if one is None or other is None or one.shape != other.shape:
             return False
-        return bool((one.double() - other.double()).norm() <= self.tolerance * other.double().norm())
+        one, other = one.cpu().double(), other.cpu().double()
+        return bool((one - other).norm() <= self.tolerance * other.norm())
 
     @cached_property
     def stream(self) -> list[Site]:

@@ -76,9 +76,9 @@ def _position(model: LanguageModel, token: int, length: int) -> np.ndarray | Non
     seen = []
 
     def stop(tensor: torch.Tensor) -> None:
-        seen.append(rows(tensor).double())
+        seen.append(rows(tensor).cpu().double())
         raise StopIteration
 
     with suppress(ModelError), suppress(StopIteration), tapped([(Site(Anatomy(model).blocks[0], True), stop)]):
         model.run(np.full((1, length), token))
-    return cosine_similarity(seen[0], seen[0][-1:]).cpu().numpy() if seen else None
+    return cosine_similarity(seen[0], seen[0][-1:]).numpy() if seen else None

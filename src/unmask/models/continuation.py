@@ -124,11 +124,11 @@ class Continuation(Model):
             ids = np.hstack([prompts[:, shared:], np.tile(sequel[:-1], (len(prompts), 1))])
             output = self._language.run(ids, len(sequel), cache, use_cache=first or shared > 0)
             if first:
-                self._first["next"] = output.logits[0].double().log_softmax(-1).cpu()
+                self._first["next"] = output.logits[0].cpu().double().log_softmax(-1)
                 cache = self._language.cache_of(output, ids.shape[1], 0)
                 self._first["cache"] = cache if is_whole(cache) else None
             found.append(log_chances(output.logits, sequel))
-        return [torch.cat(found, 1).cpu().numpy()]
+        return [torch.cat(found, 1).numpy()]
 
     def surface(self, batch: Any) -> Surface:
         language, prompt, sequels = self._language, self._prompt, self._sequels

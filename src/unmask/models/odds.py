@@ -7,8 +7,14 @@ import torch
 
 
 def log_chances(logits: torch.Tensor, tokens: np.ndarray) -> torch.Tensor:
-    """From (batch, steps, options) logits, the log-probability of each step's token."""
-    return logits.double().log_softmax(-1)[:, range(len(tokens)), tokens.tolist()]
+    """From (batch, steps, options) logits, the log-probability of each step's token, as float64 on the CPU.
+
+    Apple's GPUs have no float64. Setting each token against all the others keeps the digits of a chance near one.
+    """
+    logits = logits[:, : len(tokens)].to(torch.promote_types(logits.dtype, torch.float32))
+    places = torch.tensor(tokens.tolist(), device=logits.device).expand(len(logits), -1)[..., None]
+    chosen, others = logits.gather(-1, places)[..., 0], logits.scatter(-1, places, -torch.inf).logsumexp(-1)
+    return torch.nn.functional.logsigmoid(chosen.cpu().double() - others.cpu().double())
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,9 @@ class Odds:
 
         The true gradient would leave out every token that the model is sure of, and those are the copied ones.
         """
-        chances = log_chances(logits, np.concatenate(self.sequels))
+        chances = log_chances(logits, tokens := np.concatenate(self.sequels))
         if not watched:
             return self.outputs(chances)
-        sums = self._sums(chances - logits.double().log_softmax(-1).mean(-1))
+        centred = logits[:, range(len(tokens)), tokens.tolist()].float() - logits.float().mean(-1)
+        sums = self._sums(centred.cpu().double())
         return self.outputs(chances).detach() + (sums - sums.detach())
