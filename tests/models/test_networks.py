@@ -280,7 +280,9 @@ def test_log_probabilities_need_no_note_on_what_the_outputs_are():
     assert "does not say" in expected.summary() and "does not say" not in found.summary()
 
 
-def test_numpy_keeps_to_one_thread_beside_a_large_network_and_gets_its_own_back():
+def test_numpy_keeps_to_one_thread_beside_a_large_network_and_gets_its_own_back(monkeypatch):
+    monkeypatch.setattr("threading.active_count", lambda: 1)
+
     def threads():
         return {own["num_threads"] for own in threadpool_info() if own["prefix"] == "libscipy_openblas"}
 

@@ -1,10 +1,13 @@
-"""How many threads the compiled kernels use, and numpy beside a network."""
+"""How many threads the compiled kernels use, and settings that leave the caller's other threads alone."""
 
 import os
+import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from functools import cache
-from threading import Lock
+from typing import Any
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -12,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from unmask.core.arguments import whole_number
 
 _cores = cache(cpu_count)  # it reads the container's limits from files
-_limiting = Lock()
+_ignored: ContextVar[type[Warning] | None] = ContextVar("unmask_ignored_warnings", default=None)
 
 
 def thread_count(threads: int | None = None) -> int:
@@ -29,17 +32,32 @@ def _numpys_blas() -> ThreadpoolController:
     return ThreadpoolController().select(prefix="libscipy_openblas")
 
 
-@contextmanager
-def idle_blas() -> Iterator[None]:
+def idle_blas() -> AbstractContextManager[object]:
     """After a product, OpenBLAS's threads spin for a tenth of a second, and halve the speed of a network's next pass.
 
-    Of blocks that overlap, only the first sets the limit and takes it back.
+    The limit holds for the whole process, so it is set only if there is no other thread to notice it.
     """
-    if not _limiting.acquire(blocking=False):
-        yield
-        return
+    return _numpys_blas().limit(limits=1) if threading.active_count() == 1 else nullcontext()
+
+
+class _MatchesIgnored(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return (ignored := _ignored.get()) is not None and issubclass(category, ignored)
+
+
+class _Ignored(Warning, metaclass=_MatchesIgnored):
+    """As a filter's category, it matches whatever the thread that warns is ignoring."""
+
+
+@contextmanager
+def ignoring_warnings(category: type[Warning] = Warning) -> Iterator[None]:
+    """For this thread alone. `catch_warnings` silences all threads, and two that overlap leave the filters changed."""
+    rule, token = ("ignore", None, _Ignored, None, 0), _ignored.set(category)
+    filters: Any = warnings.filters
+    filters.insert(0, rule)
     try:
-        with _numpys_blas().limit(limits=1):
-            yield
+        yield
     finally:
-        _limiting.release()
+        _ignored.reset(token)
+        with suppress(ValueError):  # the filters were reset meanwhile
+            filters.remove(rule)

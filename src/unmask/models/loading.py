@@ -1,10 +1,14 @@
 """Open a model from its name or file. Nothing here runs a file's code unless the user asks for that."""
 
+import logging
 import re
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +30,8 @@ _HEADS = {
     "LMHeadModel": "AutoModelForCausalLM",
 }
 _WRITERS = ("ForConditionalGeneration", "MTModel", "LMHeadModel")
+#: While it loads, transformers patches torch, and two loads that overlap would leave the patches in place.
+_LOADING = threading.Lock()
 _KINDS = (
     "A model is a Hugging Face name or folder, a file (.skops, .onnx, XGBoost's .json or .ubj, LightGBM's .txt, "
     "CatBoost's .cbm, a pickle), or module:attribute."
@@ -104,13 +110,39 @@ def _skops(path: Path, trusted: bool) -> Any:
     return skops.load(path, trusted=named)
 
 
+class _WorkingFolder:
+    """Finds modules as if the working folder led sys.path, for the thread that made it alone."""
+
+    def __init__(self) -> None:
+        self._thread, self._folder = threading.get_ident(), str(Path.cwd())
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        applies = path is None and threading.get_ident() == self._thread
+        return PathFinder.find_spec(name, [self._folder, *sys.path]) if applies else None
+
+
 def _attribute(module: str, attribute: str) -> Any:
-    here = str(Path.cwd())
-    sys.path.insert(0, here)
+    finder = _WorkingFolder()
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
     try:
         return reduce(getattr, attribute.split("."), import_module(module.removesuffix(".py")))
     finally:
-        sys.path.remove(here)
+        sys.meta_path.remove(finder)
+
+
+@contextmanager
+def _without_load_report() -> Iterator[None]:
+    """It would list every weight of a head that is not in use. Other threads' records pass."""
+    logger, thread = logging.getLogger("transformers.modeling_utils"), threading.get_ident()
+
+    def passes(record: logging.LogRecord) -> bool:
+        return record.thread != thread or record.levelno >= logging.ERROR
+
+    logger.addFilter(passes)
+    try:
+        yield
+    finally:
+        logger.removeFilter(passes)
 
 
 def _pretrained(name: str, trust_remote_code: bool) -> tuple[Any, Any]:
@@ -125,15 +157,10 @@ def _pretrained(name: str, trust_remote_code: bool) -> tuple[Any, Any]:
     if not heads:
         raise refusal(f"{name!r} is a {kind}, with no trained head that unmask reads.", kind)
     loader, sees = getattr(transformers, heads[0]), "Image" in heads[0]
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # it would list every weight of a head that is not in use
-    try:
-        with torch.random.fork_rng([]):
-            model, report = loader.from_pretrained(
-                name, trust_remote_code=trust_remote_code, dtype=torch.float32, output_loading_info=True
-            )
-    finally:
-        transformers.logging.set_verbosity(verbosity)
+    with _LOADING, _without_load_report():
+        model, report = loader.from_pretrained(
+            name, trust_remote_code=trust_remote_code, dtype=torch.float32, output_loading_info=True
+        )
     if report["missing_keys"]:
         raise ModelError(f"{name!r} lacks the weights {listing(report['missing_keys'])}; they would be random.")
     reader = transformers.AutoImageProcessor if sees else transformers.AutoTokenizer

@@ -14,13 +14,14 @@ _SWITCHES = ("dropout_p", "dropout", "train", "training")
 
 
 class Draws(dispatch.TorchDispatchMode):
-    """Inside it, draws that name no generator come from `generator`. Without one, they raise."""
+    """Inside it, draws that name no generator come from a private one with this seed. Without a seed, they raise."""
 
     supports_higher_order_operators = True
 
-    def __init__(self, generator: torch.Generator | None = None) -> None:
+    def __init__(self, seed: int | None = None) -> None:
         super().__init__()
-        self._generator, self.attempted = generator, False
+        self._generator = None if seed is None else torch.Generator().manual_seed(int(seed))
+        self.attempted = False
 
     # The inherited methods also save and restore flags that all threads share.
     def __enter__(self) -> Self:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from unmask.core.errors import ModelError
 from unmask.core.model import Slope, Watch
+from unmask.models.unfused import Unfused
 
 Forward = Callable[[Any], torch.Tensor]
 
@@ -89,7 +89,7 @@ class InputSurface:
     ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         """As `pull`, and a function that multiplies a direction at each point by the score's Hessian there, once."""
         leaf = self._like.new_tensor(points).requires_grad_()
-        with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
+        with torch.enable_grad(), Unfused():
             with watch(copy := leaf.clone()):
                 outputs = self._run(copy).reshape(len(leaf), -1)
             values = _numpy(outputs).astype(float)
@@ -103,9 +103,12 @@ class InputSurface:
         return values, _numpy(gradient), hessian_times
 
 
-def _differs_by_row(indices: torch.Tensor, rows: int) -> bool:
+def _reads_tokens(indices: torch.Tensor, rows: int, same_table: bool) -> bool:
+    """Whether a look-up differs between texts. Positions and segments may too, but they only rise, padding apart."""
     axes = [axis for axis, length in enumerate(indices.shape[:2]) if length == rows]
-    return indices.ndim > 1 and bool(axes) and bool(indices.diff(dim=axes[0]).any())
+    if indices.ndim < 2 or not axes or not indices.diff(dim=axes[0]).any():
+        return False
+    return same_table or any((row[row > row.min()].diff() < 0).any() for row in indices.unbind(axes[0]))
 
 
 class EmbeddingSurface(InputSurface):
@@ -147,10 +150,11 @@ class EmbeddingSurface(InputSurface):
                 'nothing to take a gradient in. Pass floats, or use a method such as "shapley".'
             )
         used = [table for table, _ in self._uses.values()]
-        others = [own for turn, (table, own) in enumerate(looked_up) if turn not in self._uses and table in used]
-        if len(probe) > 1 and any(_differs_by_row(own, len(probe)) for own in others):
+        others = [(indices, table in used) for turn, (table, indices) in enumerate(looked_up) if turn not in self._uses]
+        if len(probe) > 1 and any(_reads_tokens(indices, len(probe), same) for indices, same in others):
             raise ModelError(
-                "The model also looks its ids up in another order or in pieces, which a gradient would leave out. "
+                "The model also looks its ids up in another order, in pieces or in pairs, which a gradient would "
+                "leave out. "
                 'Use a method that needs none, such as "shapley".'
             )
         super().__init__(forward, to_tensor, torch.cat(self._embed(ids), dim=-1))

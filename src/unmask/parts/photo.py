@@ -3,7 +3,6 @@
 import io
 import math
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from unmask.core.errors import InputError
+from unmask.core.threads import ignoring_warnings
 
 MAX_PIXELS = 175_000_000  # Pillow itself stops at 179 million
 MAX_BYTES = 2**31
@@ -29,8 +29,7 @@ def open_photo(source: Any) -> tuple[Image.Image, tuple[str, ...]]:
     """A new image in mode RGB or L, with no tags left to act on, and what a reader must know about it."""
     name = "The image" if isinstance(source, Image.Image) else repr(os.fspath(source))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of sizes that are within our limit, and of damaged tags
+        with ignoring_warnings():  # of sizes that are within our limit, and of damaged tags
             if isinstance(source, Image.Image):
                 return _develop(source, name, own=False)
             with Image.open(_vetted(Path(source).expanduser(), name), formats=FORMATS) as image:

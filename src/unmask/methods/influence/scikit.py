@@ -1,6 +1,5 @@
 """Read off a fitted scikit-learn model the objective that it minimised, and fit it again."""
 
-import warnings
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from sklearn import linear_model as lm
 from sklearn.svm import LinearSVC
 
 from unmask.core.errors import ModelError
+from unmask.core.threads import ignoring_warnings
 from unmask.methods.influence.families import HINGE, LOGISTIC, SOFTMAX, SQUARED, Family
 
 _RIDGES = (lm.Ridge, lm.RidgeCV, lm.RidgeClassifier, lm.RidgeClassifierCV)
@@ -110,8 +110,7 @@ def refitted(last: Any, features: Any, labels: np.ndarray, weights: np.ndarray |
     if isinstance(model, lm.LinearRegression | lm.Ridge | lm.RidgeClassifier):
         del tight["max_iter"]
     model.set_params(**{name: value for name, value in tight.items() if name in model.get_params()})
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with ignoring_warnings():  # mostly of a tolerance that it does not reach
         return model.fit(features, labels, sample_weight=weights)
 
 

@@ -55,8 +55,8 @@ def influence(
     if isinstance(train, tuple | list) and len(train) == 2:
         refuse_other_order(sample_weight, train[0], "sample weights")
     with handle.session():
-        examples = Examples(train, "training", handle)
-        queries = None if test is None else Examples(test, "test", handle)
+        examples = Examples(train, "training", handle, seed)
+        queries = None if test is None else Examples(test, "test", handle, seed)
         estimate = estimate_influence(handle, examples, queries, request)
         rows = {int(row) for scores in estimate.scores[:SHOWN_TESTS] for side in ends(scores, top) for row in side}
         if estimate.own is not None:

@@ -1,7 +1,7 @@
 """Labelled examples in a fixed order, read a batch at a time however they are stored."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any, NamedTuple
@@ -50,12 +50,11 @@ def as_numpy(data: Any) -> np.ndarray:
 class Examples:
     """A pair (inputs, labels), inputs alone, a Dataset or a DataLoader. A loader gives its data set's own order."""
 
-    def __init__(self, source: Any, what: str, model: Model) -> None:
+    def __init__(self, source: Any, what: str, model: Model, seed: int = 0) -> None:
         self.what, self.whole, self._collate = what, None, None
         self._rows: list[int] | None = None
         self._batched, self._order = False, b""
-        #: Makes the context of one pass, in which a data set that draws random numbers draws the same ones.
-        self.seeded: Callable[[], AbstractContextManager[object]] = nullcontext
+        self._seed = seed if model.network else None
         if isinstance(source, Iterator):
             raise InputError(
                 f"The {what} data is read several times, so a generator will not do. Pass a list or Dataset."
@@ -155,8 +154,16 @@ class Examples:
                 own = {name: each[row] for name, each in inputs.items()} if isinstance(inputs, Mapping) else inputs[row]
                 yield own, None if labels is None else labels[row]
 
+    def _seeded(self) -> AbstractContextManager[object]:
+        """The context of one pass, in which a data set that draws torch's random numbers draws the same ones."""
+        if self.whole or self._seed is None:
+            return nullcontext()
+        from unmask.models.randomness import Draws
+
+        return Draws(self._seed)
+
     def batches(self, size: int) -> Iterator[Batch]:
-        seeded, batches = nullcontext() if self.whole else self.seeded(), self._batches(size)
+        seeded, batches = self._seeded(), self._batches(size)
         while True:
             with seeded:
                 batch = next(batches, None)
@@ -192,7 +199,7 @@ class Examples:
 
     def singles(self, rows: Iterable[int]) -> dict[int, Batch]:
         if self.whole or self._rows is not None:
-            with self.seeded():
+            with self._seeded():
                 return {row: self.take([row]) for row in rows}
         wanted = set(rows)
         return {row: batch for row, batch in enumerate(self.batches(1)) if row in wanted}

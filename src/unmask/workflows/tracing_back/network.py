@@ -11,7 +11,6 @@ from unmask.core.model import Model
 from unmask.methods.influence import kronecker
 from unmask.methods.influence.traces import Trace
 from unmask.models.network import Network
-from unmask.models.randomness import Draws
 from unmask.models.replica import Replica
 from unmask.models.wrap import wrap
 from unmask.numerics.conjugate import conjugate_gradients
@@ -208,8 +207,6 @@ def _tracin(feeder: Feeder, train: Examples, test: Examples | None, request: Req
 
 def trace_network(model: Model, network: Network, train: Examples, test: Examples | None, request: Request) -> Estimate:
     limit_scores(test.size if test else 0, train.size)
-    for examples in filter(None, (train, test)):
-        examples.seeded = lambda: Draws(torch.Generator().manual_seed(request.seed))
     feeder = Feeder(model, network, train)
     weights = sum(own.numel() for own in learning(network.module, request.layers).values())
     work = weights**2 * (train.size or 10_000) * min(len(feeder.classes) or 1, 16)

@@ -1,6 +1,5 @@
 """The artificial rows that LIME and SHAP put to a model."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -69,11 +68,9 @@ def _centres(rows: np.ndarray, numeric: np.ndarray, owners: np.ndarray) -> np.nd
     """A summary like `shap.kmeans`: unscaled, and each number rounded to one that occurs."""
     known = np.ma.masked_invalid(rows)
     filled = np.where(known.mask, known.mean(axis=0).filled(0), rows)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of fewer distinct rows than centres
-        clusters = KMeans(_CENTRES, n_init=3, random_state=0).fit_predict(
-            filled[:, numeric] if numeric.any() else filled
-        )
+    points = filled[:, numeric] if numeric.any() else filled
+    count = min(_CENTRES, len(np.unique(points, axis=0)))
+    clusters = KMeans(count, n_init=3, random_state=0).fit_predict(points)
     centres = []
     for members in (clusters == cluster for cluster in np.unique(clusters)):
         centre = rows[np.abs(filled - filled[members].mean(axis=0)).argmin(axis=0), np.arange(rows.shape[1])]
