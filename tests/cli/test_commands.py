@@ -47,6 +47,9 @@ def rent(rows):
 def offline(rows):
     raise ConnectionError("no route")
 
+def quits(rows):
+    raise SystemExit(0)
+
 def interrupted(rows):
     raise KeyboardInterrupt
 """
@@ -163,6 +166,9 @@ def test_the_view_names_the_row_and_files_are_saved(run, folder):
         ((*MOOD, "--text", "good", "--row", "1"), "--row"),
         (("explain", "price.pkl", "homes.csv"), "--trust-pickle"),
         (("explain", "cli_models:total", "pairs.csv", "--ignore", "lable"), "'lable'"),
+        (("explain", "cli_models:quits", "pairs.csv"), "sys.exit(0)"),
+        (("llm", "tokens", "price.pkl", "--text", "hi"), "single file"),
+        ((*PRICE, "price.pkl"), "not text, but a pickle"),
         (("explain", "absent.pkl", "homes.csv", "-o", "nowhere/a.html"), "nowhere"),
     ],
 )

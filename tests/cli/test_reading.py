@@ -109,6 +109,9 @@ def test_any_dialect_reads_back_equal(
         (HEADER + '7,1,"None\n' + ROWS, "Line 2 .* quote"),
         (HEADER + ROWS + '7,"1,5",None\n', "Line 4 .* '1,5' .* --decimal"),
         ("39,1.5,None,yes\n50,2.5,None,no\n", "no header .*--ignore '3'"),
+        (gzip.compress(ROWS.encode(), mtime=0), "compressed with gzip"),
+        (b"PK\x03\x04\0\0", "workbook"),
+        ("age:net pay:city\n1:2:None\n", "--separator"),
         ((HEADER + ROWS).encode("cp1252"), "--encoding"),
         ((HEADER + ROWS).encode("utf-16"), "--encoding"),
     ],
@@ -153,6 +156,11 @@ def test_a_last_text_that_looks_like_a_remark_is_data(read, last):
 def test_a_header_that_could_be_data_is_named(read):
     assert "--no-header" in read("We loved it\nNot for me\n", None).notes[0]
     assert not read("town,size\nAyr,1\n", None).notes
+
+
+def test_empty_rows_among_the_data_are_named(read):
+    (note,) = read(HEADER + ROWS + ",,\n-,-,-\n\n" + ROWS + ",,\n").notes
+    assert note.endswith("line 4, 5.")
 
 
 def test_rows_of_stray_separators_are_empty_rows(read):
@@ -318,6 +326,8 @@ def test_json_records(read):
     assert_frame_equal(read(json.dumps([first, second], indent=1), name="t.json").frame, CLEAN)
     odd = read(json.dumps({"a": "hi \ud83d", "b": 10**30}), None, name="t.jsonl")
     assert odd.frame.iloc[0].tolist() == ["hi \ufffd", 1e30]
+    with pytest.raises(InputError, match='orient="records"'):
+        read(CLEAN.to_json(), name="t.json")
     with pytest.raises(InputError, match=r"Line 2 .* JSON"):
         read(json.dumps(first) + "\n{oops", name="t.jsonl")
 

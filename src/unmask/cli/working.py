@@ -11,6 +11,7 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from unmask.core.errors import ModelError
 from unmask.core.progress import listening
 from unmask.report.terminal import printable
 
@@ -24,7 +25,13 @@ _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error", "HF_HU
 def working() -> Iterator[None]:
     meter = Meter(Console(stderr=True))
     with _output_diverted(), quietly(), listening(meter), closing(meter):
-        yield
+        try:
+            yield
+        except SystemExit as error:  # which must not pass for the command's own status
+            raise ModelError(
+                f"The model's code ended the program, with sys.exit({error.code!r}). If it is a script, put what it "
+                'runs under `if __name__ == "__main__":`.'
+            ) from error
 
 
 @contextmanager

@@ -19,6 +19,17 @@ MAX_FILES = 2_000_000  # in a folder
 
 _PROSE = (".txt", ".text", ".md", ".markdown", ".rst", ".tex", ".html", ".htm", ".eml")
 _DOCUMENTS = (".doc", ".docx", ".odt", ".rtf", ".pages", ".numbers", ".pdf")
+#: The first bytes of files that no encoding would make readable.
+_BINARY = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or end a workbook's name with .xlsx",
+    b"\xd0\xcf\x11\xe0": "an old Office file. End a workbook's name with .xls, or export plain text",
+    b"PAR1": "a Parquet file. End its name with .parquet",
+    b"\x1f\x8b": "compressed with gzip. End its name with .gz",
+    b"\x93NUMPY": "a NumPy array. Save it as CSV or Parquet",
+    b"ARROW1": "an Arrow file. Save it as Parquet",
+    b"SQLite format": "a database. Export the table as CSV",
+    **dict.fromkeys((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), "a pickle. Save the data as CSV or Parquet"),
+}
 
 
 def format_of(path: Path) -> str:
@@ -132,6 +143,12 @@ def _check_unpacked_size(path: Path) -> None:
 
 
 def _not_text(path: Path, encoding: str, why: str = "") -> InputError:
+    if path.is_file():
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            start = file.read(16)
+        for signature, what in _BINARY.items():
+            if start.startswith(signature):
+                return InputError(f"{path} is not text, but {what}.")
     return InputError(
         f"{path} is not {encoding} text{why}. Save it as UTF-8, or name its encoding: --encoding cp1252 for "
         "Western Windows files, --encoding utf-16 for Excel's 'Unicode Text'."

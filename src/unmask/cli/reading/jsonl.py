@@ -38,6 +38,11 @@ def read_jsonl(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
             if len(lines) % 5000 == 0:
                 files.check_size(path, rows=len(lines), columns=len(columns))
                 progress.report(f"Reading {path.name}", len(lines), None)
+    if len(lines) == 1 and columns and all(isinstance(cells[0], dict | list) for cells in columns.values()):
+        raise InputError(
+            f"{path} holds one object of lists or objects, not records. Write a record for each row, as pandas does "
+            'with to_json(orient="records").'
+        )
     arrays = [np.fromiter(cells, object, len(lines)) for cells in columns.values()]
     return Grid(str(path), list(columns), arrays, np.array(lines), unit)
 

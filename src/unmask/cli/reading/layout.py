@@ -15,6 +15,7 @@ from unmask.core.schema import Schema, fold, fold_name
 
 HEAD_ROWS = 200  # the rows from which the layout is found
 _FOOT_ROWS = 30
+_LINES_SHOWN = 8
 _ROUNDING = 1e-3  # of a total
 
 _FILLER = re.compile(r"[-=_\s]*|[,;\s]*")
@@ -104,11 +105,14 @@ def data_rows(
         notes.append(f"Line {layout.start - 1} of {source} was taken for the header. If it is data, pass --no-header.")
     held: deque[tuple[int, list[Any], bool]] = deque()  # the last rows, until it is clear that they are data
     gap, skipped, whole = False, [], True
+    empty, pending = list[int](), list[int]()  # rows whose cells are all empty: between data, and since the last data
     for line, cells in rows:
         if line < layout.start and layout.header:
             continue
         if is_filler(cells):
             gap = True
+            if held and (len(cells) > 1 or _filled(cells)):
+                pending.append(line)
         elif line < layout.start or (
             width > 1 and (cells == names or (len(cells) < layout.least and str(cells[0]).startswith("#")))
         ):
@@ -116,6 +120,8 @@ def data_rows(
         else:
             held.append((line, cells, gap))
             gap = False
+            if pending:
+                empty, pending = (empty + pending)[: _LINES_SHOWN + 1], []
             if len(held) > _FOOT_ROWS:
                 (line, cells, _), whole = held.popleft(), False
                 yield line, cells if len(cells) == width else _fit(line, cells, layout, source, lenient)
@@ -127,8 +133,14 @@ def data_rows(
     for line, cells, _ in last:
         yield line, _fit(line, cells, layout, source, lenient)
     if skipped:
-        shown = ", ".join(map(str, sorted(skipped)[:8])) + ", ..." * (len(skipped) > 8)
-        notes.append(f"Titles, totals, remarks or repeated headers in {source} were left out: line {shown}.")
+        notes.append(f"Titles, totals, remarks or repeated headers in {source} were left out: line {_lines(skipped)}.")
+    if empty := [line for line in empty if line < last[-1][0]]:
+        notes.append(f"Rows of {source} without any value were left out, and have no row number: line {_lines(empty)}.")
+
+
+def _lines(lines: list[int]) -> str:
+    shown = ", ".join(map(str, sorted(lines)[:_LINES_SHOWN]))
+    return f"{shown}, ..." if len(lines) > _LINES_SHOWN else shown
 
 
 def _fit(line: int, cells: list[Any], layout: Layout, source: str, lenient: bool) -> list[Any]:

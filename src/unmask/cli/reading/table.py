@@ -91,6 +91,8 @@ def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> l
     if schema and schema.named and grid.header:
         if needed := [name for name in schema.names if name_key(name) in ignored]:
             raise InputError(f"The model needs the column {listing(needed)}. Remove it from --ignore.")
+        if grid.separator and len(names) == 1 < len(schema.names) and all(str(n) in names[0] for n in schema.names):
+            raise InputError(f"{grid.source} has one column, {listing(names)}. Name its separator with --separator.")
         found = match_names(schema.names, names, grid.source)
         return [Rule(places[i], column) for i, column in zip(found, schema.columns, strict=True)]
     if schema and not grid.header and len(places) == len(schema.trained_on) > 0:

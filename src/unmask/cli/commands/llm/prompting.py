@@ -1,5 +1,6 @@
 """What the commands share: where a model and a prompt come from, and where the result goes."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,10 @@ class Run:
     def load(self, model: str) -> Any:
         from unmask.models.loading import open_model
 
+        if os.path.isfile(model):  # noqa: PTH113  (never raises)
+            raise InputError(
+                f"{model} is a single file. Name the model's folder, its Hugging Face name, or module:attribute."
+            )
         progress.report("Loading the model", 0, None)
         return open_model(model, False, self.trust_remote_code)
 
