@@ -226,3 +226,13 @@ def test_the_figure_of_a_long_text_wraps_it_and_keeps_the_copy():
     axes = next(own for own in result.plot().axes if own.patches)
     assert all(own.get_position()[0] + len(own.get_text()) <= axes.get_xlim()[1] for own in axes.texts)
     assert len(axes.patches) == 3 and "more lines" in axes.texts[0].get_text() and axes.get_ylim()[0] < 45
+
+
+def test_a_copy_is_found_in_a_script_without_spaces():
+    copied = "วันนี้อากาศดีมากเราไปเที่ยวทะเล"
+    found = unmask.glassbox.NGrams("เขาบอกว่า" + copied + "กันเถอะ").provenance("ฉันคิด" + copied + "ได้")
+    assert found.passages == (copied,)
+
+
+def test_a_tie_for_the_next_word_is_stated():
+    assert "tied with 1 other" in unmask.glassbox.NGrams("a b a c").next_units("a").summary()

@@ -103,6 +103,13 @@ def test_torch_networks(device):
     assert trace(Net(True), row, torch.tensor(X.to_numpy()).float()).form == "surrogate"
 
 
+def test_a_surrogate_does_not_split_on_a_column_that_the_model_ignores():
+    a, b = np.random.default_rng(0).normal(size=(2, 300))
+    rows = pd.DataFrame({"left": a, "right": b, "proxy": a + b})
+    found = trace(lambda table: table["left"] + table["right"], rows[:1], rows)
+    assert "left" in found.steps[-1].outcome and "proxy" not in found.to_html()
+
+
 def test_a_surrogate_recovers_a_rule_with_a_category():
     table = X.assign(kind=np.resize(["p", "q", "r"], len(X)))
     row = {"a": 2.0, "b": 0.0, "c": 0.0, "kind": "q"}

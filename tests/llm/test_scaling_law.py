@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -134,3 +135,12 @@ def test_a_real_budget_is_not_split_by_counts_in_millions():
 
 def test_the_figure_holds_the_intervals_and_the_split(exact):
     assert {"95% interval", "tokens per parameter"} <= {own.get_text() for a in exact.plot().axes for own in a.texts}
+
+
+def test_a_prediction_that_the_runs_do_not_determine_warns():
+    sizes, tokens = np.repeat([1e8, 2e8], 6), np.tile(np.geomspace(1e9, 1e11, 6), 2)
+    law = unmask.llm.scaling_law(sizes, tokens, 1.7 + 400 / sizes**0.34 + 410 / tokens**0.28)
+    with warnings.catch_warnings(action="error"):
+        law.predict(sizes, tokens)
+    with pytest.warns(UserWarning, match="do not identify"):
+        law.predict(1e12, 1e11)

@@ -7,10 +7,10 @@ import regex
 
 from unmask.results.glassbox.ngrams_counts import Unit, standard
 
-# Chinese and Japanese leave no spaces, so there each character is a word.
-_LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}]]"
+# Some scripts leave no spaces, so there each character, with its marks, is a word.
+_LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
 _WORD = regex.compile(rf"(?V1){_LETTER}+(?:['’]{_LETTER}+)*|[^\s\ufeff]\p{{M}}*")
-_BREAK = regex.compile(rf"(?V1)[^{_LETTER}'’]")
+_BREAK = regex.compile(rf"(?V1)[^{_LETTER}\p{{M}}'’]")
 
 
 class Letters:

@@ -20,6 +20,7 @@ from unmask.results.glassbox.trace import Depth, Fidelity
 
 _FEWEST, _MOST, _HELD_OUT = 30, 20_000, 0.3
 _CATEGORIES, _COMPARED = 30, 6
+_SHUFFLED, _ROUNDING = 2048, 1e-6
 
 
 def copy_with_tree(
@@ -33,13 +34,25 @@ def copy_with_tree(
     held, fitted, distinct = _split(table, rng)
     classifies = answer.readout.kind != "raw"
     truth, labels = _answers(handle, table, batch, answer, targeted)
-    features, cells = _encode(table)
+    features, cells, origins = _encode(table)
 
     kind, seed = DecisionTreeClassifier if classifies else DecisionTreeRegressor, int(rng.integers(2**31))
-    copies = [
-        kind(max_depth=own, min_samples_leaf=2, random_state=seed).fit(cells[fitted], truth[fitted])
-        for own in range(1, max(depth, _COMPARED) + 1)
-    ]
+
+    def grow(most: int) -> Any:
+        return kind(max_depth=most, min_samples_leaf=2, random_state=seed).fit(cells[fitted], truth[fitted])
+
+    # A column that the model ignores can stand in for one that it uses, so each column in the tree is put to it.
+    tested: set[int] = set()
+    sample = fitted[:_SHUFFLED]
+    while untested := set(origins[grow(depth).feature_importances_ > 0].tolist()) - tested:
+        for column in sorted(untested):
+            shuffled = table.iloc[sample].copy()
+            shuffled.isetitem(column, table.iloc[rng.permutation(sample), column].array)
+            changes = _answers(handle, shuffled, batch, answer, targeted)[0] - truth[sample]
+            if np.abs(changes).max() <= _ROUNDING * np.ptp(truth):
+                cells[:, origins == column] = 0
+        tested |= untested
+    copies = [grow(most) for most in range(1, max(depth, _COMPARED) + 1)]
     scores = [trees.agreement(truth[held], own.predict(cells[held]), classifies) for own in copies]
     depths = [Depth(index + 1, *trees.size(own.tree_), scores[index]) for index, own in enumerate(copies)]
 
@@ -109,16 +122,19 @@ def _answers(
     return chosen, answer.labels
 
 
-def _encode(table: pd.DataFrame) -> tuple[list[trees.Feature], np.ndarray]:
-    """Numbers as they are, and an indicator for each common category."""
-    features, columns, largest = [], [], 1e30
-    for title, (_, column) in zip(input_names(table, table.shape[1]), table.items(), strict=True):
+def _encode(table: pd.DataFrame) -> tuple[list[trees.Feature], np.ndarray, np.ndarray]:
+    """Numbers as they are, and an indicator for each common category; and each feature's column in the table."""
+    features, columns, origins, largest = [], [], [], 1e30
+    for position, title in enumerate(input_names(table, table.shape[1])):
+        column = table.iloc[:, position]
         if column.dtype.kind in "fiu":
             features.append(trees.Feature(title))
+            origins.append(position)
             columns.append(column.to_numpy(float, na_value=np.nan).clip(-largest, largest))
             continue
         texts = column.astype(str).where(column.notna(), "missing")
         for category in texts.value_counts().index[:_CATEGORIES]:
             features.append(trees.Feature(title, category))
+            origins.append(position)
             columns.append((texts == category).to_numpy(float))
-    return features, np.column_stack(columns)
+    return features, np.column_stack(columns), np.array(origins)

@@ -83,7 +83,10 @@ class Continuations(View):
             blocks.append(Steps(steps, title="Looking up the context", caption=caption))
         used = f"Counted after the {count(total, 'occurrence')} of {quoted(self.context[1 - self.n :], self.unit)}"
         subtitle = f"{used if self.n > 1 else 'Counted over the whole corpus, with no context'}, so n is {self.n}."
-        return Page(f"The likeliest next {self.unit} is {name(spelt(self.units[0]))}", tuple(blocks), "", subtitle)
+        title = f"The likeliest next {self.unit} is {name(spelt(self.units[0]))}"
+        if tied := int((self.counts[1:] == self.counts[0]).sum()):
+            title += f", tied with {count(tied, 'other')}"
+        return Page(title, tuple(blocks), "", subtitle)
 
     def _step(self, size: int, times: int) -> Step:
         found = f"Occurs {count(times, 'time')}." if times else "Never occurs."
@@ -120,12 +123,12 @@ class Coverage(View):
     def page(self) -> Page:
         low = self.n[self.shares < 0.5]
         title = (
-            f"Coverage is below half from n = {low[0]}"
+            f"Coverage falls below half at n = {low[0]}"
             if len(low)
             else f"Coverage is still {percent(self.shares[-1])} at n = {self.n[-1]}"
         )
         subtitle = (
-            "The share of the text's n-grams that the corpus holds. A model of order n gives the rest no chance."
+            "The share of the text's n-grams that the corpus holds. Plain counts of n-grams give the rest no chance."
             if self.held_out
             else "The share of the corpus's n-grams that occur in a second place. Repeated passages raise it."
         )

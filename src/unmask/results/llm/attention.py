@@ -115,7 +115,7 @@ class Attention(View):
             )
         if len(shown) < len(ranked):
             caption += f" It leaves out {len(ranked) - len(shown):,} of {len(ranked):,} heads and means, "
-            caption += "mostly heads that rest on the first token. Ask for fewer layers to see them."
+            caption += "first the heads that attend most to the first token. Ask for fewer layers to see them."
         cells = shrink(np.nan_to_num(_dense(self.keys[shown[0]], self.kept[shown[0]])), (128, 128))
         name = "Layer {}, head {}".format(*views[0])
         still = HeatMap(cells, ("from", length), ("to", length), 1, ("", "attention"), "weight", title=name)

@@ -62,7 +62,7 @@ class Generation(View):
         sequels = {"Greedy": self.greedy, "Sampled": self.sampled}
         titles = "Greedy: always the likeliest token", f"Sampled at temperature {self.temperature:g}, seed {self.seed}"
         subtitle = " ".join(
-            f"The {kind.lower()} one " + ("repeats itself in a loop." if own.text else "is empty: it ended at once.")
+            f"The {kind.lower()} one " + ("repeats itself." if own.text else "is empty: it ended at once.")
             for kind, own in sequels.items()
             if own.looping.any() or not own.text
         )
@@ -99,8 +99,9 @@ def _pieces(sequel: Sequel, title: str) -> Pieces:
         for i, (own, p) in enumerate(zip(sequel.tokens, sequel.probabilities, strict=True))
     )
     caption = f"{_STOPS[sequel.stop]} after {count(len(pieces), 'token')}."
-    caption += f" It loops from token {looping.argmax()} on." * bool(looping.any())
-    key = "Stronger colour is a likelier token." + " A wavy line marks the loop." * bool(looping.any())
+    if looping.any():
+        caption += f" It first repeats itself at token {looping.argmax()}."
+    key = "Stronger colour is a likelier token." + " A wavy line marks repetition." * bool(looping.any())
     if sequel.text not in "".join(sequel.tokens):  # characters that take several tokens are hard to read in pieces
         caption += f" It reads “{label(sequel.text, 1000)}”."
     return Pieces(pieces, sequel.text or "(nothing)", key, title=title, caption=caption, half=True)

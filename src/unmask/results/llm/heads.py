@@ -7,7 +7,7 @@ import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Page
 from unmask.report.words import aligned, label, number, percent
-from unmask.results.llm.wording import Aim, View, by_layer, ending, frame, token
+from unmask.results.llm.wording import Aim, View, by_layer, frame, token
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,9 +35,13 @@ class Heads(View):
 
     def page(self) -> Page:
         layer, head = np.unravel_index(self.values.argmax(), self.values.shape)
-        title = f"Head {layer}.{head} does most for" if self.values.max() > 0 else "No head favours"
+        title = (
+            f"Head {layer}.{head} has the largest direct effect for"
+            if self.values.max() > 0
+            else "No head directly favours"
+        )
         subtitle = (
-            f"After {ending(self.prompt)} the model gives {token(self.aim.token)} {percent(self.probability)}. "
+            f"{self.aim.after(self.prompt)} the model gives {token(self.aim.token)} {percent(self.probability)}. "
             f"The logit difference is {number(self.difference, signed=True)}."
         )
         sides = "against the answer", "for the answer"

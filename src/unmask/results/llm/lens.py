@@ -8,7 +8,7 @@ import numpy as np
 from unmask.report.blocks import Curves, Page
 from unmask.report.live import Grid, Piece
 from unmask.report.words import label, percent
-from unmask.results.llm.wording import Aim, View, ending, frame, token, visible
+from unmask.results.llm.wording import Aim, View, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +68,7 @@ class Lens(View):
             Curves(layers, gaps, across, "logit difference", title="Its lead", half=True),
             *self.aim.notes("Early layers were never trained to be read this way, so their rows are only a hint."),
         )
-        subtitle = f"After {ending(self.prompt)} its final probability is {percent(self.answer_probabilities[-1])}."
+        subtitle = f"{self.aim.after(self.prompt)} its final probability is {percent(self.answer_probabilities[-1])}."
         return Page(title, blocks, label(self.model, 100), subtitle)
 
     def to_frame(self) -> "pd.DataFrame":

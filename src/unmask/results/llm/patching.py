@@ -59,16 +59,17 @@ class Patching(View):
 
     def page(self) -> Page:
         layer, head = np.unravel_index(self.heads.argmax(), self.heads.shape)
-        title = f"Of the heads, {layer}.{head} restores most: {self.heads.max():.0%}" + ", by estimate" * (
-            not self.exact
-        )
+        title = f"Of the heads, {layer}.{head} restores most: {self.heads.max():.0%}"
+        if self.heads.max() <= 0:
+            title = "No single head restores the answer"
+        if not self.exact:
+            title += ", by estimate"
         swaps = [f"{token(a)} to {token(b)}" for a, b in zip(self.clean, self.corrupted, strict=True) if a != b]
         changes = series([*swaps[:3], *[f"{len(swaps) - 3} more"] * (len(swaps) > 3)] or ["the prompt"])
         subtitle = (
             f"Changing {changes} moves the logit difference of {self.aim.versus} from "
             f"{number(self.clean_difference, signed=True)} to {number(self.corrupted_difference, signed=True)}."
         )
-        title = title if self.heads.max() > 0 else "No single head restores the answer"
         return Page(title, tuple(self._blocks()), label(self.model, 100), subtitle)
 
     def _blocks(self) -> Iterator[Block]:

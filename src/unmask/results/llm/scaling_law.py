@@ -1,5 +1,6 @@
 """A scaling law: its constants, its predictions, and the best split of a compute budget."""
 
+import warnings
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 NAMES = ("E", "A", "B", "alpha", "beta")
+_SLIGHT = 0.01  # of a loss
 
 
 def checked_budget(compute: Any) -> float:
@@ -81,14 +83,24 @@ class ScalingLaw(View):
         return not set(self.unidentified) - {"E"}
 
     def predict(self, parameters: Any, tokens: Any) -> Any:
-        """The loss by the best fit. If a constant is unidentified, it holds only near the runs."""
+        """The loss by the best fit. Warns where a constant is unidentified and equally good fits disagree."""
         try:
             sizes, data = np.broadcast_arrays(np.asarray(parameters, dtype=float), np.asarray(tokens, dtype=float))
         except (TypeError, ValueError) as error:
             raise InputError(f"parameters and tokens must be numbers of one shape: {str(error)[:100]}.") from None
         if not ((sizes > 0) & (data > 0)).all():
             raise InputError("parameters and tokens must be above 0.")
-        return _law(self.constants.values(), sizes, data)
+        best = loss_of(self.constants.values(), sizes, data)
+        if self.unidentified:
+            gap = max(np.abs(loss_of(rival, sizes, data) / best - 1).max(initial=0) for rival in self.rivals)
+            misses = loss_of(self.constants.values(), self.parameters, self.tokens) / self.loss - 1
+            if gap > max(np.abs(misses).max(), _SLIGHT):
+                warnings.warn(
+                    f"The runs do not identify {series(self.unidentified)}: constants that fit them as well predict "
+                    f"a loss that differs by up to {gap:.0%} here.",
+                    stacklevel=2,
+                )
+        return best
 
     def best_split(self, compute: float | None = None) -> Split:
         """Refused where the runs cannot tell it."""
@@ -119,7 +131,7 @@ class ScalingLaw(View):
         return frame({"constant": NAMES, "value": values, "low": low, "high": high, "identified": known})
 
 
-def _law(constants: Any, parameters: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+def loss_of(constants: Any, parameters: np.ndarray, tokens: np.ndarray) -> np.ndarray:
     floor, a, b, alpha, beta = constants
     return floor + a * parameters**-alpha + b * tokens**-beta
 
@@ -131,4 +143,4 @@ def _split(fits: np.ndarray, compute: float) -> np.ndarray:
     logs = (np.log(alpha * a) - np.log(beta * b) + beta * room) / (alpha + beta)
     parameters = np.exp(logs.clip(0, max(room, 0)))
     tokens = compute / 6 / parameters
-    return np.array([parameters, tokens, tokens / parameters, _law(fits.T, parameters, tokens)])
+    return np.array([parameters, tokens, tokens / parameters, loss_of(fits.T, parameters, tokens)])

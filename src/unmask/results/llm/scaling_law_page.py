@@ -6,7 +6,7 @@ import numpy as np
 
 from unmask.report.blocks import Block, Curves, Page, Prose, Scatter, Table, Trend, Verdict
 from unmask.report.words import count, number, percent, series
-from unmask.results.llm.scaling_law import NAMES, ScalingLaw
+from unmask.results.llm.scaling_law import NAMES, ScalingLaw, loss_of
 
 _MEANINGS = (
     "the loss that no size or data removes",
@@ -21,7 +21,7 @@ _POOR = 0.03  # a median miss
 
 def page(law: ScalingLaw) -> Page:
     shown = {name: name if name in law.unidentified else _figure(value, 4) for name, value in law.constants.items()}
-    misses = law.loss / law.predict(law.parameters, law.tokens) - 1
+    misses = law.loss / loss_of(law.constants.values(), law.parameters, law.tokens) - 1
     typical = float(np.median(np.abs(misses)))
     subtitle = f"N is parameters and D is tokens. The median miss of a run's loss is {percent(typical)}."
     subject = f"A scaling law from {count(len(law.loss), 'run')}"
@@ -49,7 +49,7 @@ def _verdict(law: ScalingLaw, miss: float) -> Verdict:
     elif abs(np.corrcoef(x, y)[0, 1]) > 0.97:
         why = "Size and data move together in them. Train some sizes on several amounts of data."
     elif law.splits:
-        why = "They cannot tell the floor from zero. Add larger runs."
+        why = "They cannot tell where the loss levels off. Add larger runs."
     else:
         why = "They are too few, noisy or alike, or the loss does not follow this law. Add runs over a wider range."
     headline = f"The runs cannot identify {series(law.unidentified)}"
@@ -89,7 +89,7 @@ def _budget(law: ScalingLaw) -> Iterator[Block]:
     axes = ("log₁₀ of compute in FLOP", ("", "loss"), "", True)
     yield Trend(x[dots], law.loss[dots], limits, line, *axes, title="Loss and compute", caption=caption, half=True)
     sizes = split.parameters * np.geomspace(0.03, 1 / 0.03, 41)
-    lines = ((f"{_figure(law.compute)} FLOP", law.predict(sizes, law.compute / 6 / sizes)),)
+    lines = ((f"{_figure(law.compute)} FLOP", loss_of(law.constants.values(), sizes, law.compute / 6 / sizes)),)
     yield Curves(np.log10(sizes), lines, "log₁₀ of parameters", "loss", title="Other splits of the budget", half=True)
 
 

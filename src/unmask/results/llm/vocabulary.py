@@ -42,7 +42,7 @@ class Tokenization(View):
                 range(_SHOWN), self.tokens, self.ids, self.spans, self.special, strict=False
             )
         )
-        caption = "␣ is a space, which most tokens begin with."
+        caption = "␣ is a space."
         if (self.spans[1:, 0] < self.spans[:-1, 1]).any():
             caption += " [1/2] marks the first of two tokens that make one character between them."
         caption += f" Only the first {_SHOWN:,} are shown." * (len(self.tokens) > _SHOWN)

@@ -7,7 +7,7 @@ import numpy as np
 
 from unmask.report.blocks import HeatMap, Prose
 from unmask.report.scales import shrink
-from unmask.report.words import label, name, printable
+from unmask.report.words import count, label, name, printable
 from unmask.results.base import Result
 from unmask.results.fields import freeze
 
@@ -69,6 +69,10 @@ class Aim:
     @property
     def versus(self) -> str:
         return f"{token(self.token)} over {'the average token' if self.foil is None else token(self.foil)}"
+
+    def after(self, prompt: str) -> str:
+        """What the model has read when it comes to the token."""
+        return f"After {ending(prompt)}" + (f" and {count(self.place, 'token')} of the answer" if self.place else "")
 
     def notes(self, *more: str) -> list[Prose]:
         part = f"{name(self.answer)} has {self.length} tokens. Only number {self.place + 1} is followed here."
