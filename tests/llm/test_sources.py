@@ -108,6 +108,7 @@ def test_what_any_text_would_do_is_no_source():
     model.register_forward_hook(after_any_sentence, with_kwargs=True)
     found = unmask.llm.sources((model, tokenizer), FILLER[:1], "Who?", " John")
     assert found.output > found.base + 5 and not found.grounded
+    assert "No source was found" in found.summary() and "does not rest" not in found.summary()
 
 
 def test_three_sources_that_say_the_same_are_all_cited():

@@ -87,7 +87,7 @@ class Sources(Explanation):
         lead = next(i for i, block in enumerate(page.blocks) if isinstance(block, Prose))
         text = max(i for i, block in enumerate(page.blocks) if block.title == "In the text")
         blocks = [*page.blocks[: text + 1], *self._by_piece(), *page.blocks[text + 1 :]]
-        if self.citations == ():  # the prose would name reasons that the test did not confirm
+        if self.citations is not None:  # the confirmed sources take the place of the largest values
             del blocks[lead]
         if findings := self._findings():
             blocks.insert(lead, Prose(findings, title="What stands out", lead=True))
@@ -105,22 +105,28 @@ class Sources(Explanation):
             f"{unit}s {i + 1} and {j + 1} are redundant: either is enough for the answer." for i, j in self.redundant
         ]
         if not self.grounded:
-            found.append(
-                f"No source was found: the answer does not rest on the context. With all of that removed, its "
-                f"probability is {percent(_chance(self.base))}, against {percent(_chance(self.output))} with it. "
-                f"So the {self.unit}s below are at most influences, not sources."
-            )
-            return tuple(found)
-        if self.citations and not self.pieces:
-            found.append(f"Removal confirms that {self._cited(self.citations)}.")
-            sourced = str(self.target)
-        else:
-            unsourced = [self._text(piece).rstrip(".") for piece in self.pieces if piece.citations == ()]
-            found += [f"No source was found for {quote(label(text, 200))}." for text in unsourced]
-            sourced = "\n".join(self._text(piece) for piece in self.pieces if piece.citations)
+            return (*found, self._ungrounded())
+        unsourced = [self._text(piece).rstrip(".") for piece in self.pieces if piece.citations == ()]
+        found += [f"No source was found for {quote(label(text, 200))}." for text in unsourced]
+        found += [
+            f"Removal confirms that {self._cited(citation)}. It reads {quote(label(self.parts[citation.source], 200))}"
+            for citation in self.citations or ()
+        ]
+        sourced = "\n".join(self._text(piece) for piece in self.pieces if piece.citations) or str(self.target)
         if absent := self._absent(sourced):
             found.append(f"The context does not hold {series([quote(label(word)) for word in absent[:_QUOTED]])}.")
         return tuple(found)
+
+    def _ungrounded(self) -> str:
+        if halves(self.output, self.base):
+            return (
+                f"No source was found. The answer is likelier with the context than without, but no {self.unit} that "
+                "was removed made enough of a difference to rule out chance."
+            )
+        return (
+            "No source was found: the answer does not rest on the context. With all of that removed, it keeps over "
+            f"half of its probability. So the {self.unit}s below are at most slight influences."
+        )
 
     def _absent(self, said: str) -> list[str]:
         """The names and numbers in `said` that are in neither the context nor the question."""
@@ -131,12 +137,9 @@ class Sources(Explanation):
     def _text(self, piece: Piece) -> str:
         return self.answer[piece.start : piece.end].strip()
 
-    def _cited(self, citations: tuple[Citation, ...]) -> str:
-        return "; ".join(
-            f"{self.unit} {citation.source + 1} led to "
-            + series([quote(label(words, 60)) for words in citation.words[:_QUOTED]])
-            for citation in citations
-        )
+    def _cited(self, citation: Citation) -> str:
+        words = series([quote(label(run, 60)) for run in citation.words[:_QUOTED]])
+        return f"{self.unit} {citation.source + 1} led to {words}"
 
     def _by_piece(self) -> list[Block]:
         folds = tuple(map(self._fold, self.pieces))
@@ -152,8 +155,8 @@ class Sources(Explanation):
             why = f"The {self.unit}s that were removed did not make this much less likely."
             return Fold(label(said, 200), "no source was found", (Prose((why,)),))
         alone = replace(self, values=piece.values, errors=None, additive=False, check=None, target=said, pieces=())
-        blocks = tuple(reason_blocks(Reading(replace(alone, prediction=said)), brief=True))
-        return Fold(label(said, 200), self._cited(piece.citations) if piece.citations else "not tested", blocks)
+        _, *blocks = reason_blocks(Reading(replace(alone, prediction=said)), brief=True)  # without the untested prose
+        return Fold(label(said, 200), "; ".join(map(self._cited, piece.citations or ())) or "not tested", tuple(blocks))
 
 
 def halves(output: float, base: float) -> bool:
