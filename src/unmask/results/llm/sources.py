@@ -65,7 +65,7 @@ class Sources(Explanation):
         self._require(
             all(0 <= i < j < len(self.parts) for i, j in self.redundant), "redundant must hold pairs of parts"
         )
-        cited = [citation for holder in (self, *self.pieces) for citation in holder.citations or ()]
+        cited = [*(self.citations or ()), *(citation for piece in self.pieces for citation in piece.citations or ())]
         self._require(all(0 <= citation.source < len(self.parts) for citation in cited), "a citation must name a part")
 
     @property
