@@ -16,6 +16,7 @@ from typer.main import get_command
 
 import unmask
 from unmask.cli.main import app
+from unmask.llm.server import Reply
 from unmask.methods import table
 from unmask.models import loading
 from unmask.results.base import Result
@@ -62,7 +63,7 @@ def offline(folder, monkeypatch):
     monkeypatch.setattr(loading, "_pretrained", stand_in)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("unmask.llm.server.Server.connected", lambda self: nullcontext())
-    monkeypatch.setattr("unmask.llm.server.Server.ask", lambda self, prompt, **settings: ("Shakespeare.", False, False))
+    monkeypatch.setattr("unmask.llm.server.Server.ask", lambda self, prompt, **settings: Reply("Shakespeare."))
     with chdir(folder):
         yield
 
