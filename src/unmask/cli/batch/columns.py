@@ -62,9 +62,9 @@ class Columns:
 
 
 def merge(first: bytes, second: bytes) -> bytes:
-    """One Parquet part with the rows of two, in order."""
+    """One Parquet part with the rows of two, in order. A column that an earlier release lacked is null in its rows."""
     tables = [pq.ParquetFile(pa.BufferReader(part)).read() for part in (first, second)]
-    return _encoded(pa.concat_tables(tables).sort_by("row"))
+    return _encoded(pa.concat_tables(tables, promote_options="default").sort_by("row"))
 
 
 def _encoded(table: Any) -> bytes:

@@ -40,20 +40,17 @@ def in_processes(
             if not (busy := [worker.connection for worker in workers if worker.task]):
                 break
             wait(busy, timeout=2)
-            for place, worker in enumerate(workers):
+            for worker in workers:
                 if not (task := worker.task) or not worker.is_done():
                     continue
                 if isinstance(reply := worker.result(), Part):
                     yield task[0], reply
-                elif reply is not None:
-                    failure = failure or reply
-                elif deaths[task[0]] + 1 == _MOST_DEATHS:
-                    failure = failure or ModelError(WORKERS_DIED)
-                else:
+                elif reply is None and deaths[task[0]] + 1 < _MOST_DEATHS:
                     deaths[task[0]] += 1
-                    worker.stop()
-                    workers[place] = _Worker(explainer)
-                    workers[place].submit(task)
+                    worker.restart()
+                    worker.submit(task)
+                else:
+                    failure = failure or reply or ModelError(WORKERS_DIED)
     finally:
         for worker in workers:
             worker.connection.close()
@@ -65,10 +62,14 @@ def in_processes(
 
 class _Worker:
     def __init__(self, explainer: RemoteExplainer) -> None:
+        self._explainer = explainer
+        self._start()
+
+    def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
         self.connection, child_end = context.Pipe()
         self.task: tuple[int, Chunk] | None = None
-        self._unsent: list[Any] = [explainer]  # sending waits for the child to start, so it is put off
+        self._unsent: list[Any] = [self._explainer]  # sending waits for the child to start, so it is put off
         self._process = context.Process(target=_serve, args=(child_end,))
         self._process.start()
         child_end.close()
@@ -89,6 +90,10 @@ class _Worker:
             if self.connection.poll():
                 return self.connection.recv()
         return None
+
+    def restart(self) -> None:
+        self.stop()
+        self._start()
 
     def stop(self) -> None:
         self.connection.close()

@@ -147,8 +147,8 @@ def _folders(folder: Path, optional: bool, model: Model, options: ReadOptions) -
         labels = pd.Series([own.relative_to(folder).parts[0] for own in files])
         if labels.nunique() > 1:
             inputs = [kind.read(own, options.encoding) for own in files]
-            labels = labels.astype(int) if labels.str.isdecimal().all() else labels
-            return Labelled(inputs, labels, sources=tuple(files))
+            classes = labels.astype(int) if labels.str.isdecimal().all() else labels
+            return Labelled(inputs, classes, sources=tuple(files))
     first, *others = kinds
     also = f" {' or '.join(own.name for own in others).capitalize()} will do too." if others else ""
     raise InputError(f"{folder} needs a folder of {first.name} for each class, such as {folder / first.example}.{also}")

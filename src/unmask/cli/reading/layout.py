@@ -101,8 +101,6 @@ def data_rows(
     A row of another width is an error, or if `lenient` a Misfit.
     """
     width, names = len(layout.names), list(layout.names)
-    if layout.assumed:
-        notes.append(f"Line {layout.start - 1} of {source} was taken for the header. If it is data, pass --no-header.")
     held: deque[tuple[int, list[Any], bool]] = deque()  # the last rows, until it is clear that they are data
     gap, skipped, whole = False, [], True
     empty, pending = list[int](), list[int]()  # rows whose cells are all empty: between data, and since the last data
@@ -128,14 +126,23 @@ def data_rows(
     last, known = list(held), _categories(schema)
     while len(last) > 1 and width > 1 and _is_footer(last, layout, known, whole):
         skipped.append(last.pop()[0])
-    if width > 1 and last and _TOTAL.fullmatch(label := _label(last[-1][1])) and label not in known:
-        notes.append(f"Line {last[-1][0]} of {source} was read as a row of data. If it holds totals, delete it.")
     for line, cells, _ in last:
         yield line, _fit(line, cells, layout, source, lenient)
+    doubtful = width > 1 and last and _TOTAL.fullmatch(label := _label(last[-1][1])) and label not in known
+    empty = [line for line in empty if line < last[-1][0]]
+    notes.extend(_notes(source, layout, skipped, empty, last[-1][0] if doubtful else None))
+
+
+def _notes(source: str, layout: Layout, skipped: list[int], empty: list[int], total: int | None) -> Iterator[str]:
+    """Say which lines are not among the data, and which is although it is named as a `total`."""
+    if layout.assumed:
+        yield f"Line {layout.start - 1} of {source} was taken for the header. If it is data, pass --no-header."
+    if total is not None:
+        yield f"Line {total} of {source} was read as a row of data. If it holds totals, delete it."
     if skipped:
-        notes.append(f"Titles, totals, remarks or repeated headers in {source} were left out: line {_lines(skipped)}.")
-    if empty := [line for line in empty if line < last[-1][0]]:
-        notes.append(f"Rows of {source} without any value were left out, and have no row number: line {_lines(empty)}.")
+        yield f"Titles, totals, remarks or repeated headers in {source} were left out: line {_lines(skipped)}."
+    if empty:
+        yield f"Rows of {source} without any value were left out, and have no row number: line {_lines(empty)}."
 
 
 def _lines(lines: list[int]) -> str:
@@ -167,7 +174,7 @@ def _is_figure(cell: Any) -> bool:
     return not isinstance(cell, str) or bool(_FIGURE.fullmatch(cell.strip()))
 
 
-def _holds_figures(cells: list[Any]) -> bool:
+def _holds_figures(cells: Sequence[Any]) -> bool:
     present = [cell for cell in cells if not is_marker(cell)]
     return 2 * sum(map(_is_figure, present)) > len(present)
 
