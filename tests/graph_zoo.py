@@ -2,6 +2,8 @@
 
 import pytest
 
+import unmask
+
 torch = pytest.importorskip("torch")
 gnn = pytest.importorskip("torch_geometric.nn")
 Data = pytest.importorskip("torch_geometric.data").Data
@@ -50,3 +52,7 @@ def log_odds(model, data, target, node=0):
 def without(data, pair):
     ends = data.edge_index.sort(0).values.T
     return data.edge_subgraph((ends != torch.tensor(sorted(pair))).any(1))
+
+
+def explain_classes(model, *arguments, **options):
+    return unmask.explain(unmask.wrap(model, output="logits"), *arguments, **options)

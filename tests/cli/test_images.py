@@ -46,7 +46,7 @@ def test_a_pair_is_explained_for_a_named_class(capsys):
 
 @pytest.mark.parametrize("model", [["image_models:pair"], ["image_models:layers", "--shape", "3,16,16"]])
 def test_a_class_is_visualised(model, capsys):
-    assert main(["visualize", *model, "--target", "1", "--steps", "20", "-o", "v.json"]) == 0
+    assert main(["visualize", *model, "--target", "1", "--output-kind", "logits", "--steps", "20", "-o", "v.json"]) == 0
     assert "class 1" in capsys.readouterr().out
     assert unmask.load("v.json").picture.mean(axis=(0, 1)).argmax() == 1
 

@@ -149,7 +149,7 @@ def test_a_graph_models_relevance_lands_on_the_line(counter, method):
 def test_compare_and_audit_on_a_graph_model(counter):
     codes, labels = programs(24, leak=False)
     codes = [marked(code.source) for code in codes]
-    compared = unmask.compare(counter, codes, ["lrp", "gnn_lrp"], count=8)
+    compared = unmask.compare(unmask.wrap(counter, output="logits"), codes, ["lrp", "gnn_lrp"], count=8)
     assert not compared.skipped and compared.table.notna().all(axis=None)
     assert len(unmask.explain_many(counter, codes[:3], method="pg_explainer", check=False)) == 3
     audit = unmask.audit(counter, codes, labels, budget=500)

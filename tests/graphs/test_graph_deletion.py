@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from graph_zoo import LAYERS, PAIRS, Data, Net, gnn, graph, log_odds, nn, seeded, torch, without
+from graph_zoo import LAYERS, PAIRS, Data, Net, explain_classes, gnn, graph, log_odds, nn, seeded, torch, without
 
 import unmask
 from unmask.models import graph_reach
 
 
 def falls(model, x, **options):
-    return unmask.explain(model, x, method="occlusion", check=False, **options)
+    return explain_classes(model, x, method="occlusion", check=False, **options)
 
 
 @pytest.mark.parametrize("kind", LAYERS)
@@ -62,12 +62,12 @@ class PoolsAlone(Net):
 @pytest.mark.parametrize("method", ["shapley", "integrated_gradients", "gnn_lrp", "grad_cam"])
 def test_signatures_make_no_difference(method):
     data, plain = graph(PAIRS[:4], 5, y=torch.tensor([1])), seeded(Net)
-    wanted = unmask.explain(plain, data, method=method, parts="node", check=False)
+    wanted = explain_classes(plain, data, method=method, parts="node", check=False)
     models = [seeded(TakesData), seeded(PoolsAlone)]
     if method == "shapley":
         models.append(unmask.wrap(lambda own: plain(own.x, own.edge_index, own.batch), output="logits"))
     for model in models:
-        found = unmask.explain(model, data, method=method, parts="node", check=False)
+        found = explain_classes(model, data, method=method, parts="node", check=False)
         assert found.values == pytest.approx(wanted.values) and found.base == pytest.approx(wanted.base)
 
 
@@ -150,11 +150,11 @@ def test_a_cache_is_set_aside_and_put_back():
 
 def test_inputs_without_edges_get_a_true_answer():
     model, data = seeded(Net, "gcn", None), graph()
-    e = unmask.explain(model, unmask.Node(data, 8))
+    e = explain_classes(model, unmask.Node(data, 8))
     assert e.unit == "feature" and "only its own features" in e.notes[0]
     assert e.base == pytest.approx(log_odds(model, graph(x=torch.zeros(9, 3).double()), e.target, 8))
     model, data = seeded(Net, bias=False), graph([], 5)
-    e = unmask.explain(model, data)
+    e = explain_classes(model, data)
     assert e.unit == "node"
     assert e.values == pytest.approx([log_odds(model, data.subgraph(torch.tensor([i])), e.target) for i in range(5)])
 
@@ -165,10 +165,10 @@ def test_a_layer_without_message_passing_falls_back_to_deletion():
             return torch.zeros_like(data.x).index_add(0, data.edge_index[1], data.x[data.edge_index[0]])[:, 0]
 
     star = graph([*((0, own) for own in range(1, 11)), (10, 11)], 12)
-    e = unmask.explain(Own(), unmask.Node(star, 0))
+    e = explain_classes(Own(), unmask.Node(star, 0))
     assert e.method == "shapley" and e.values == pytest.approx(star.x[1:11, 0].numpy(), abs=1e-4)
     with pytest.raises(unmask.ModelError, match="no MessagePassing"):
-        unmask.explain(Own(), unmask.Node(star, 0), method="gnn_explainer")
+        explain_classes(Own(), unmask.Node(star, 0), method="gnn_explainer")
 
 
 def test_a_model_with_an_embedding_for_each_node():
@@ -204,4 +204,4 @@ def test_a_model_with_an_embedding_for_each_node():
 )
 def test_bad_input_is_named(pool, x, options, message):
     with pytest.raises(unmask.UnmaskError, match=message):
-        unmask.explain(seeded(Net, "gcn", pool), x, **options)
+        explain_classes(seeded(Net, "gcn", pool), x, **options)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from graph_zoo import LAYERS, PAIRS, Net, gnn, graph, log_odds, nn, seeded, torch, without
+from graph_zoo import LAYERS, PAIRS, Net, explain_classes, gnn, graph, log_odds, nn, seeded, torch, without
 
 import unmask
 from unmask.methods.table import METHODS
@@ -36,18 +36,20 @@ def planted(first=3, second=4):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_planted_edge_and_group_come_first_and_nothing_is_left_behind(method, tmp_path):
     model, data, state = seeded(Meeting), planted(), torch.get_rng_state()
-    e = unmask.explain(model, data, method=QUICK.get(method, method), budget=200)
+    e = explain_classes(model, data, method=QUICK.get(method, method), budget=200)
     assert e.method == method and e.calls <= 200
     assert e.values[4] == pytest.approx(e.values.max()) and e.values[4] > np.median(e.values)
     assert e.parts[4] == "<N> 3 – O 4" and "<N>" not in e.to_html()
     assert unmask.load(e.save(tmp_path / "e.json")).to_json() == e.to_json()
     groups = np.array([0, 0, 1, 2, 2, 3, -1, 0, -1])
-    assert unmask.explain(model, data, method=QUICK.get(method, method), parts=groups, check=False).values.argmax() == 2
+    assert (
+        explain_classes(model, data, method=QUICK.get(method, method), parts=groups, check=False).values.argmax() == 2
+    )
     hooks = [own for layer in model.modules() for key, own in vars(layer).items() if key.endswith("hooks")]
     assert model.training and not any(hooks) and all(own.grad is None for own in model.parameters())
     assert torch.equal(state, torch.get_rng_state()) and torch.equal(data.x, planted().x)
     with pytest.raises(unmask.InputError, match="budget of at least"):
-        unmask.explain(model, data, method=method, budget=1)
+        explain_classes(model, data, method=method, budget=1)
 
 
 @pytest.mark.parametrize("kind", LAYERS)
@@ -55,7 +57,7 @@ def test_every_method_explains_a_node_of_every_kind_of_network(kind):
     model, node = unmask.wrap(seeded(Net, kind, None)), unmask.Node(graph(), 3)
     quicker = {"gnn_explainer": unmask.GNNExplainer(2, 2), "pg_explainer": unmask.PGExplainer(2), "lemna": "lime"}
     for method in METHODS:
-        e = unmask.explain(model, node, method=quicker.get(method, method), budget=40, check=False)
+        e = explain_classes(model, node, method=quicker.get(method, method), budget=40, check=False)
         assert len(e.values) == 5 and (e.values.any() or method in ("grad_cam", "guided_backprop")), method
 
 
@@ -71,8 +73,8 @@ def test_gradients_are_taken_at_embeddings(method):
 
     model, ids = seeded(Tokens), torch.arange(18).view(9, 2) % 7
     floats = graph(x=model.table(ids).mean(1).detach())
-    wanted = unmask.explain(seeded(Net, "gated"), floats, method=method, parts="node", check=False).values
-    found = unmask.explain(model, graph(x=ids), method=method, parts="node", check=False).values
+    wanted = explain_classes(seeded(Net, "gated"), floats, method=method, parts="node", check=False).values
+    found = explain_classes(model, graph(x=ids), method=method, parts="node", check=False).values
     assert found == pytest.approx(wanted)
 
 
@@ -84,7 +86,7 @@ def test_cam_adds_up_to_the_output():
 @pytest.mark.parametrize("kind", LAYERS)
 def test_the_path_of_the_default_starts_from_a_graph_without_edges(kind):
     model, ring = seeded(Net, kind), graph([(own, (own + 1) % 12) for own in range(12)] + [(0, 5)], 12)
-    e = unmask.explain(model, ring, check=False)
+    e = explain_classes(model, ring, check=False)
     assert e.method == "integrated_gradients"
     assert e.base == pytest.approx(log_odds(model, graph([], 12), e.target), abs=1e-4)
     assert e.base + e.values.sum() == pytest.approx(e.output, abs=0.02 * np.abs(e.values).sum())
@@ -106,13 +108,13 @@ def test_the_default_takes_gradients_only_where_to_fade_is_to_delete(layer, opti
     model, data = seeded(Net), graph([*PAIRS, (2, 5)])
     model.convs, model.head = nn.ModuleList([seeded(layer, 3, 3, **options)]), seeded(nn.Linear, 3, 2)
     data.x = data.x * 2 - 1
-    e, exact = (unmask.explain(model, data, method=own, check=False) for own in ("auto", "shapley"))
+    e, exact = (explain_classes(model, data, method=own, check=False) for own in ("auto", "shapley"))
     assert e.method == method and e.base == pytest.approx(log_odds(model, graph([], x=data.x), e.target), abs=1e-4)
     assert np.linalg.norm(e.values - exact.values) < 0.5 * np.linalg.norm(exact.values)
 
 
 def test_restarts_report_their_spread():
-    e = unmask.explain(seeded(Meeting), planted(), method=unmask.GNNExplainer(4, 30, 0.1), check=False)
+    e = explain_classes(seeded(Meeting), planted(), method=unmask.GNNExplainer(4, 30, 0.1), check=False)
     assert 0 < e.errors[4] < 0.05 and e.settings["spread between restarts"] == pytest.approx(2 * e.errors.mean())
     assert e.features[1] > 0.5 > e.features[2]
 
@@ -121,34 +123,36 @@ def test_restarts_report_their_spread():
 def test_gnn_explainer_gives_nothing_to_a_message_that_cannot_reach_the_node(kind):
     """No mask moves from its start near 1, so an edge's value counts the directions that are heard."""
     method, node = unmask.GNNExplainer(1, 2, rate=0), unmask.Node(graph(), 5)
-    e = unmask.explain(seeded(Net, kind, None), node, method=method, check=False)
+    e = explain_classes(seeded(Net, kind, None), node, method=method, check=False)
     assert e.edges.tolist() == [[3, 4], [4, 5], [5, 6]] and e.values == pytest.approx([0.5, 1, 1], abs=0.03)
 
 
 def test_gnn_explainer_finds_an_edge_that_is_silent_at_half_strength():
     model = seeded(Meeting)
     model.conv.lin_rel.bias.data -= 0.7
-    e = unmask.explain(model, planted(), method="gnn_explainer", check=False)
+    e = explain_classes(model, planted(), method="gnn_explainer", check=False)
     assert e.target == 1 and e.values[4] > 0.2 and np.count_nonzero(e.values) == 1
 
 
 def test_the_mask_on_features_leaves_that_on_edges_alone():
     model, methods = seeded(Net), [unmask.GNNExplainer(2, 20, 0.1, features=own) for own in (True, False)]
-    both, edges = (unmask.explain(model, graph(), method=own, check=False) for own in methods)
+    both, edges = (explain_classes(model, graph(), method=own, check=False) for own in methods)
     assert both.values == pytest.approx(edges.values) and both.calls == edges.calls + 20
 
 
 def test_pg_explainer_learns_once_and_ignores_the_numbering():
     graphs = [planted(*pair) for pair in PAIRS]
     turned = graphs[0].subgraph(torch.arange(9).flip(0))
-    many = unmask.explain_many(seeded(Meeting), [*graphs, turned], method=QUICK["pg_explainer"], check=False)
+    many = unmask.explain_many(
+        unmask.wrap(seeded(Meeting), output="logits"), [*graphs, turned], method=QUICK["pg_explainer"], check=False
+    )
     assert [own.argmax() for own in many.values[:8]] == list(range(8))
     assert many[8].values == pytest.approx(many[0].values) and many[1].calls < 10 < many[0].calls
 
 
 def test_many_graphs_are_summed_up_by_kind():
     batch = pytest.importorskip("torch_geometric.data").Batch.from_data_list([planted(*pair) for pair in PAIRS])
-    many = unmask.explain_many(seeded(Meeting), batch)
+    many = unmask.explain_many(unmask.wrap(seeded(Meeting), output="logits"), batch)
     assert many.importance().index[0] == "<N> – O" and "&lt;N&gt; – O" in many.to_html()
 
 
@@ -156,7 +160,7 @@ def test_check_takes_masks_over_the_whole_graph_and_can_fail():
     model, data = seeded(gnn.GraphConv, 3, 1), graph([*PAIRS, (2, 5), (2, 6), (2, 8)])
     data.x = (data.x - 0.5) * 10
     node = unmask.Node(data, 2)
-    e = unmask.explain(model, node, method="shapley")
+    e = explain_classes(model, node, method="shapley")
     whole = dict(zip(map(tuple, e.edges.tolist()), e.values / 2, strict=True))
     mask = torch.tensor([whole.get(tuple(sorted(pair)), 9.0) for pair in data.edge_index.T.tolist()])
     assert unmask.check(model, node, e).verdict == "faithful"
@@ -179,7 +183,7 @@ def test_compare_drops_edges_and_contrasts_types():
 
 
 def test_the_page_and_the_plot_draw_the_graph_and_its_walks():
-    e = unmask.explain(seeded(Meeting), planted(), method="gnn_lrp")
+    e = explain_classes(seeded(Meeting), planted(), method="gnn_lrp")
     page = e.to_html()
     assert page.count("<circle") == 9 and "O 4 → &lt;N&gt; 3" in page and ":hover" in page
     assert max(len(axes.patches) for axes in e.plot().axes) == 9
@@ -193,7 +197,7 @@ def test_loops_parallel_edges_and_turned_edges_fade_too(kind):
             return super().forward(x, edge_index.flip(0), batch)
 
     model, data = seeded(Turning, kind), graph(edge_index=torch.tensor([*PAIRS, (3, 3), (0, 1)]).T)
-    e = unmask.explain(model, data, method="integrated_gradients", check=False)
+    e = explain_classes(model, data, method="integrated_gradients", check=False)
     assert len(e.parts) == 9 and e.base == pytest.approx(log_odds(model, graph([]), e.target), abs=1e-4)
     assert e.base + e.values.sum() == pytest.approx(e.output, abs=0.02 * np.abs(e.values).sum())
 

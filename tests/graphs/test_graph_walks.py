@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from graph_zoo import LAYERS, PAIRS, Net, gnn, graph, log_odds, nn, seeded, torch
+from graph_zoo import LAYERS, PAIRS, Net, explain_classes, gnn, graph, log_odds, nn, seeded, torch
 
 import unmask
 
@@ -12,7 +12,7 @@ DATA = graph(PAIRS[:5], 5)
 
 
 def explained(model, x=DATA, parts=None, **settings):
-    return unmask.explain(model, x, method=unmask.GNNLRP(**{"walks": 999} | settings), parts=parts, check=False)
+    return explain_classes(model, x, method=unmask.GNNLRP(**{"walks": 999} | settings), parts=parts, check=False)
 
 
 def brute_force(model, target, gammas):
@@ -63,7 +63,7 @@ def test_walks_sum_to_the_output_and_follow_edges(kind, node):
     model = seeded(Net, kind, gnn.global_mean_pool if node is None else None, bias=False)
     e = explained(model, graph() if node is None else unmask.Node(graph(), node))
     assert sum(value for _, value in e.walks) == pytest.approx(log_odds(model, graph(), e.target, node or 0))
-    assert len(e.notes) == 1 and e.settings["relevance lost"] == pytest.approx(0, abs=1e-9)
+    assert not e.notes and e.settings["relevance lost"] == pytest.approx(0, abs=1e-9)
     moves = {frozenset(walk[at : at + 2]) for walk, _ in e.walks for at in (0, 1)}
     assert {own for own in moves if len(own) == 2} <= set(map(frozenset, PAIRS))
     assert node is None or {walk[-1] for walk, _ in e.walks} == {node}
@@ -102,7 +102,7 @@ def test_steps_that_run_side_by_side_are_one_move(alpha):
         assert found.values == pytest.approx(wanted.values) and dict(found.subgraphs) == pytest.approx(
             dict(wanted.subgraphs)
         )
-    wanted, found = (unmask.explain(own, data, method=unmask.LRP(rule="epsilon"), check=False) for own in (one, three))
+    wanted, found = (explain_classes(own, data, method=unmask.LRP(rule="epsilon"), check=False) for own in (one, three))
     assert found.values == pytest.approx(wanted.values, rel=1e-2)
     assert explained(three, data).settings["gammas"] == (3, 0)
 

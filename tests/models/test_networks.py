@@ -72,7 +72,7 @@ def test_a_model_left_in_train_mode_is_explained_in_eval_mode_and_put_back(form,
     net = mlp().to(device)
     net[2].eval()
     before, frozen = state(net), deepcopy(net).eval()
-    e = unmask.explain(form(net), X)
+    e = unmask.explain(unmask.wrap(form(net), output="logits"), X)
     assert state(net) == before
     assert (e.scale, e.target) == ("log-odds", run(frozen, X[None]).argmax())
     np.testing.assert_allclose(e.values, shapley(lambda m: log_odds(run(frozen, m * X), e.target), 4), atol=1e-5)
@@ -129,16 +129,15 @@ def test_no_hooks_or_changes_are_left_behind_even_by_an_exception(fails_at, devi
 )
 def test_tuple_and_dict_outputs_are_unwrapped_and_the_predicted_class_is_the_target(pack, method, device):
     layer = nn.Linear(4, 2).to(device)
-    e = unmask.explain(Around(lambda layer, x: pack(layer(x)), layer), X, method=method, check=False)
+    e = unmask.explain(Around(lambda layer, x: pack(layer(x)), layer), X, method=method, scale="log-odds", check=False)
     chosen, weights = run(layer, X[None]).argmax(), layer.weight.detach().cpu().numpy()
     assert e.target == e.prediction == chosen
     np.testing.assert_allclose(e.values, (weights[chosen] - weights[1 - chosen]) * X, atol=1e-5)
 
 
-def test_several_outputs_are_said_to_be_read_as_classes_until_declared_raw(device):
+def test_several_outputs_are_numbers_that_labels_name(device):
     layer = nn.Linear(4, 2).to(device)
-    assert "read as scores of classes" in " ".join(unmask.explain(layer, X).summary().split())
-    e = unmask.explain(unmask.wrap(layer, output="raw", labels=["price", "days"]), X, target="days")
+    e = unmask.explain(unmask.wrap(layer, labels=["price", "days"]), X, target="days")
     assert (e.scale, e.notes, e.probabilities) == ("raw", (), ())
     np.testing.assert_allclose(e.values, layer.weight[1].detach().cpu().numpy() * X, atol=1e-5)
 
@@ -148,14 +147,14 @@ def test_several_outputs_are_said_to_be_read_as_classes_until_declared_raw(devic
 def test_a_last_softmax_or_sigmoid_is_not_applied_twice(head, outputs, method, device):
     layer = nn.Linear(4, outputs).to(device)
     weights = layer.weight.detach().cpu().numpy()
-    e = unmask.explain(nn.Sequential(layer, head), X, target=1, method=method, check=False)
+    e = unmask.explain(nn.Sequential(layer, head), X, target=1, method=method, scale="log-odds", check=False)
     np.testing.assert_allclose(e.values, (weights[1] - weights[0] if outputs == 2 else weights[0]) * X, atol=1e-4)
 
 
 def test_logits_that_sum_to_about_one_by_luck_are_not_taken_for_probabilities(device):
     layer = nn.Linear(2, 2, bias=False).to(device)
     layer.weight.data = torch.eye(2, device=device)
-    np.testing.assert_allclose(unmask.explain(layer, [0.7, 0.301]).values, [0.7, -0.301], atol=1e-6)
+    np.testing.assert_allclose(unmask.explain(layer, [0.7, 0.301], scale="log-odds").values, [0.7, -0.301], atol=1e-6)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -271,13 +270,6 @@ def test_a_lone_channel_is_not_taken_for_a_batch_by_a_network_that_flattens_anyt
 def test_a_dict_of_tensors_gets_advice():
     with pytest.raises(unmask.InputError, match="not a dict of several"):
         unmask.explain(torch.nn.Linear(3, 2), {"input_ids": torch.ones(1, 3), "attention_mask": torch.ones(1, 3)})
-
-
-def test_log_probabilities_need_no_note_on_what_the_outputs_are():
-    plain, x = torch.nn.Linear(4, 3), torch.ones(4)
-    found, expected = (unmask.explain(own, x) for own in (torch.nn.Sequential(plain, torch.nn.LogSoftmax(1)), plain))
-    assert found.values == pytest.approx(expected.values, abs=1e-5)
-    assert "does not say" in expected.summary() and "does not say" not in found.summary()
 
 
 def test_numpy_keeps_to_one_thread_beside_a_large_network_and_gets_its_own_back(monkeypatch):

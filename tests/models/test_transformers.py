@@ -164,7 +164,7 @@ def test_a_users_own_head_on_a_pretrained_model_is_accepted(device):
 
     mine = Mine(model.config).eval()
     mine.whole = model
-    e = unmask.explain((mine, tokenizer), TEXT, target=2, check=False)
+    e = unmask.explain((mine, tokenizer), TEXT, target=2, scale="log-odds", check=False)
     assert e.output == pytest.approx(good((model, tokenizer), TEXT), abs=1e-4)
 
 

@@ -159,7 +159,9 @@ class Required(Wrapped):
 def test_a_module_around_a_text_model_gets_all_that_the_tokenizer_gives(kind, family):
     model, tokenizer = text_model(family, "cpu")
     expected = values((model, tokenizer), TEXT, "lrp")
-    assert values((kind(None, model), tokenizer), TEXT, "lrp") == pytest.approx(expected, abs=1e-6)
+    assert values(unmask.wrap((kind(None, model), tokenizer), output="logits"), TEXT, "lrp") == pytest.approx(
+        expected, abs=1e-6
+    )
 
 
 def test_a_photo_in_the_corner_of_its_padding_keeps_its_colours():

@@ -98,7 +98,8 @@ def test_the_result_is_saved_loaded_and_drawn(attacked, tmp_path):
 
 @pytest.mark.parametrize("method", ["gradient_x_input", "integrated_gradients", unmask.SmoothGrad(noise=0.01)])
 def test_each_method_is_moved(method):
-    found = unmask.manipulate((seeded(convolutional), preprocess), photo(), method=method, size=0.1, **QUICK)
+    model = unmask.wrap((seeded(convolutional), preprocess), output="logits")
+    found = unmask.manipulate(model, photo(), method=method, size=0.1, **QUICK)
     assert found.verdict == "manipulated"
 
 
@@ -190,6 +191,7 @@ def test_the_search_sees_the_real_gradient_and_a_second_derivative(rectifier):
 def test_smoothing_that_changes_the_answer_is_noted():
     model = nn.Sequential(nn.ReLU(), seeded(lambda: nn.Linear(2, 2)))
     model.load_state_dict({"1.weight": torch.tensor([[1.0, 1], [0, 0]]), "1.bias": torch.tensor([0, 1.0])})
+    model = unmask.wrap(model, output="logits")
     for beta, changed in ((0.8, True), (50, False)):
         found = unmask.explain(model, np.array([0.1, 0.2]), method=unmask.Gradient(softplus=beta), check=False)
         assert ("another answer" in " ".join(found.notes)) == changed

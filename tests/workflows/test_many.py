@@ -236,3 +236,26 @@ def test_a_level_stretch_is_not_told_as_a_peak():
     assert "kind does most to raise the output at “x”, and least at “y” and “z”." in summary
     stretch = re.search(r"age does most to raise the output \D*?(-?[\d.]+)(?: to (\S+))?,", summary)
     assert all(abs(float(end)) < 0.4 for end in stretch.groups() if end)
+
+
+def test_interactions_past_the_budget_are_refused_before_any_row_is_explained():
+    rows, asked = pd.DataFrame(np.tril(np.ones((12, 12)))).add_prefix("x"), []
+
+    def model(batch):
+        asked.append(len(batch))
+        return batch.sum(axis=1) ** 2
+
+    with pytest.raises(unmask.InputError, match=r"Input 9 .* budget"):
+        unmask.explain_many(model, rows, 0 * rows[:1], interactions=True, budget=1000)
+    assert sum(asked) < 50
+
+
+def test_the_inputs_before_a_failure_are_kept():
+    def model(texts):
+        if any("down" in text for text in texts):
+            raise ConnectionError("no route")
+        return [len(text) for text in texts]
+
+    with pytest.raises(unmask.ModelError, match="partial") as caught:
+        unmask.explain_many(model, ["a b", "c dd", "down now"])
+    assert [e.output for e in caught.value.partial] == [3, 4]

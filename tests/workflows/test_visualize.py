@@ -31,7 +31,7 @@ def linear(device):
 
 
 def test_the_picture_is_the_class_and_its_score_is_the_models_own(colours, device):
-    v = unmask.visualize((colours, preprocess), target=2)
+    v = unmask.visualize(unmask.wrap((colours, preprocess), output="logits"), target=2)
     red, green, blue = v.picture.mean(axis=(0, 1))
     assert (v.picture.shape, v.prediction) == ((16, 24, 3), 2)
     assert red > 150 > 105 > max(green, blue)
@@ -78,7 +78,7 @@ def test_it_is_seeded_and_saves_like_any_result(colours, linear, tmp_path, pictu
     assert not np.array_equal(first.input, other.input)
     assert unmask.load(first.save(tmp_path / "v.json")).to_html() == first.to_html()
     assert first.save(tmp_path / "v.svg").stat().st_size
-    assert "class 1" in first.summary()
+    assert "output 1" in first.summary()
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unmask.core.noise import Noise
 from unmask.core.question import Question
 from unmask.numerics.agreement import Agreement, additive_ceiling, agreement
 from unmask.numerics.subsets import distinct_subsets
@@ -17,8 +18,7 @@ _MOST_REFERENCES = 512
 @dataclass(frozen=True)
 class Measurements:
     parts: int
-    #: How far the untouched input's score moved when the model was asked again.
-    drift: float
+    noise: Noise
     #: base + sum(values) - output, for values that should add up.
     residual: float | None
     #: The size and the range of the model's answers, against which rounding is told from a real difference.
@@ -49,9 +49,9 @@ def measure(question: Question, values: np.ndarray, base: float | None, rng: np.
         ranks = np.argsort(np.argsort(-values, kind="stable"))  # 0 is the most supportive part
         deletions = np.vstack([ranks >= removed[:, None], ranks < size - removed[:, None]])
         question.expect((len(masks) + len(deletions)) * len(references), "Checking")
-        again = question.ask_again()
         was_rough, fresh = question.rough_error is not None, masks[~question.asked(masks)]
         scores = question.scores(np.vstack([masks, deletions]), references, was_rough or base is None)
+        noise = question.measure_noise()
 
     observed, (most_first, least_first) = scores[: len(masks)], scores[len(masks) :].reshape(2, -1)
     magnitude = float(np.abs(scores).max())
@@ -66,8 +66,8 @@ def measure(question: Question, values: np.ndarray, base: float | None, rng: np.
     question.forget(fresh)
     return Measurements(
         parts=size,
-        drift=again - question.output,
-        residual=None if base is None else float(base + values.sum() - again),
+        noise=noise,
+        residual=None if base is None else float(base + values.sum() - question.output),
         magnitude=magnitude,
         spread=float(np.ptp(scores)),
         predicted=masks @ values,

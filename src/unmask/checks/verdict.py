@@ -19,15 +19,10 @@ _INTERACTING = (
 
 def judge(measured: Measurements, unit: str) -> tuple[Verdict, str]:
     rounding = 1e-4 * measured.magnitude
-    if abs(measured.drift) > rounding + 0.02 * measured.spread:
-        return (
-            "inconclusive",
-            (
-                "The model gave two different answers to the same input, so nothing can be tested. It may draw random "
-                "numbers, or let the inputs in a batch affect one another."
-            ),
-        )
-    if measured.residual is not None and abs(measured.residual) > rounding + 0.02 * measured.spread:
+    noise = measured.noise
+    if noise.largest > rounding + (0.02 if noise.batch_dependent else 0.1) * measured.spread:
+        return "inconclusive", f"{noise.describe()}, so nothing can be tested."
+    if measured.residual is not None and abs(measured.residual) > rounding + noise.largest + 0.02 * measured.spread:
         return "unfaithful", (
             f"The values should add up to the model's output, but miss it by {abs(measured.residual):.3g}."
         )

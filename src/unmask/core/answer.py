@@ -17,6 +17,7 @@ SCALES = ("auto", "log-odds", "margin", "probability", "raw")
 NO_PROBABILITIES = "The model gives no probabilities, so the answer that it chooses counts as 100% and others as 0%."
 #: In place of a label's position, where a multi-label classifier gives none.
 NO_LABEL = -1
+_DECLARE = ' If it is a classifier, say what it returns: unmask.wrap(model, output="logits") or "probability".'
 _SHOWN_CLASSES = 10
 _DECIDED_ROWS = 1000
 
@@ -42,8 +43,13 @@ class Answer:
         return replace(self, readout=Readout("raw", "raw", self.readout.index), prediction=None, probabilities=())
 
 
-def read_answer(model: Model, batch: Any, target: Label | None, scale: str, given: Any = None) -> Answer:
-    """Ask the model about a batch of one. `given` is that input as the user passed it, if it is not `batch[0]`."""
+def read_answer(
+    model: Model, batch: Any, target: Label | None, scale: str, given: Any = None, classes: bool = False
+) -> Answer:
+    """Ask the model about a batch of one. `given` is that input as the user passed it, if it is not `batch[0]`.
+
+    `classes` says that the user's call needs several outputs to be those of a classifier.
+    """
     if scale not in SCALES:
         raise InputError(f"There is no scale {scale!r}. Choose from {listing(SCALES)}.")
     outputs = outputs_of(model, model.predict, deepcopy(batch), 1)  # a model may overwrite what it is given
@@ -52,16 +58,15 @@ def read_answer(model: Model, batch: Any, target: Label | None, scale: str, give
             f"{model.name} returned NaN or infinity for this input, so there is no answer to explain. "
             "Look for missing or out-of-range values that the model cannot handle."
         )
-    classes = scale in ("probability", "log-odds", "margin") and (model.network or in_unit_interval(outputs))
-    kind = infer_output(model, batch, outputs, classes)
-    if model.network and not model.output and outputs.shape[1] > 1 and not is_softmax(model, batch, outputs):
-        kind = "logits"
+    classes = scale in ("probability", "log-odds", "margin") or (classes and outputs.shape[1] > 1)
+    classes |= (outputs.shape[1], len(model.labels or ())) == (1, 2)
+    kind = infer_output(model, batch, outputs, classes and (model.network or in_unit_interval(outputs)))
     independent = kind == "probability" and outputs.shape[1] > 1 and not is_softmax(model, batch, outputs)
     multi_label = model.output == "multi-label"
     if independent and not (multi_label or model.decide):  # rounded probabilities of one choice miss 1 by a little
         multi_label = abs(outputs.sum() - 1) > 0.05 or bool(model.ends_in_sigmoid(batch))
     labels = _labels(model, per_class(outputs, kind).shape[1])
-    index = None if target is None else _find(model.full_label(target), labels)
+    index = None if target is None else _find(model.full_label(target), labels, model)
     scores = per_class(outputs, kind) if kind in ("raw", "margin") else class_probabilities(outputs, kind)
     chosen = int(_choose(model, batch, scores, labels, multi_label, index)[0])
     if index is None:
@@ -82,6 +87,8 @@ def read_answer(model: Model, batch: Any, target: Label | None, scale: str, give
     )
     if kind == "raw" and target is None and len(labels) > 1:
         note = f"The model gives {len(labels)} numbers. None was asked for, so the largest is explained."
+        if model.network and not model.output:
+            note += " If they are the logits of classes, set the output kind to logits, to explain its probability."
         answer = replace(answer, notes=(*answer.notes, note))
     return _on_scale(model, batch, answer)
 
@@ -124,9 +131,7 @@ def _choose(
 ) -> np.ndarray:
     """Each input's class by the model's own rule, as a position in `labels`. See `Answer.prediction`."""
     if multi_label:
-        given = scores > 0.5
-        if model.decide:
-            given = np.asarray(call(model, model.decide, deepcopy(batch)), dtype=bool).reshape(scores.shape)
+        given = given_labels(model, batch) if model.decide else scores > 0.5
         chosen = np.where(given.any(axis=1), np.where(given, scores, -np.inf).argmax(axis=1), NO_LABEL)
         return chosen if target is None else np.where(given[:, target], target, chosen)
     likeliest = scores.argmax(axis=1)
@@ -134,9 +139,9 @@ def _choose(
         return likeliest
     if len(scores) > 4 * _DECIDED_ROWS and hasattr(batch, "iloc"):
         rows = _closest_calls(scores, likeliest)
-        if np.array_equal(_decided(model, batch.iloc[rows], labels), likeliest[rows]):
+        if np.array_equal(decided_classes(model, batch.iloc[rows], labels), likeliest[rows]):
             return likeliest
-    return _decided(model, batch, labels)
+    return decided_classes(model, batch, labels)
 
 
 def _closest_calls(scores: np.ndarray, likeliest: np.ndarray) -> np.ndarray:
@@ -148,7 +153,14 @@ def _closest_calls(scores: np.ndarray, likeliest: np.ndarray) -> np.ndarray:
     return np.concatenate([*closest, order[:: 2 * len(order) // _DECIDED_ROWS]])
 
 
-def _decided(model: Model, batch: Any, labels: tuple[Label, ...]) -> np.ndarray:
+def given_labels(model: Model, batch: Any) -> np.ndarray:
+    """(inputs, labels): whether a multi-label classifier's own `predict` gives each label."""
+    assert model.decide
+    return np.asarray(call(model, model.decide, deepcopy(batch)), dtype=bool)
+
+
+def decided_classes(model: Model, batch: Any, labels: tuple[Label, ...]) -> np.ndarray:
+    """The position in `labels` of the class that a classifier's own `predict` gives each input."""
     assert model.decide
     decided = np.ravel(call(model, model.decide, deepcopy(batch))).tolist()
     known = match_categories(set(decided), labels)
@@ -211,16 +223,12 @@ def _settle_scale(model: Model, kind: Output, scale: str) -> str:
     if scale == "auto":
         return offered[0]
     if scale not in offered:
-        hint = (
-            ' If it is a classifier, say what it returns: unmask.wrap(model, output="logits") or "probability".'
-            if model.output is None
-            else ""
-        )
+        hint = _DECLARE if model.output is None else ""
         raise InputError(f"{model.name} has no {scale} scale; it has {listing(offered)}.{hint}")
     return scale
 
 
-def _find(target: Any, labels: tuple[Label, ...]) -> int:
+def _find(target: Any, labels: tuple[Label, ...], model: Model) -> int:
     if np.shape(target) in ((), (1,)):
         target = target.item() if hasattr(target, "item") else np.asarray(target).item()
         if matches := match_categories([target], labels):
@@ -228,4 +236,5 @@ def _find(target: Any, labels: tuple[Label, ...]) -> int:
         positional = all(isinstance(label, str) and not label.isdigit() for label in labels)
         if positional and str(target).isdecimal() and int(target) < len(labels):
             return int(target)
-    raise InputError(f"The model has no class or output {target!r}. It has {listing(labels)}.")
+    hint = _DECLARE if model.output is None and len(labels) == 1 else ""
+    raise InputError(f"The model has no class or output {target!r}. It has {listing(labels)}.{hint}")

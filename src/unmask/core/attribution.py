@@ -26,6 +26,8 @@ class Attribution:
     interactions: np.ndarray | None = None
     #: A score for each of the input's own numbers, in its shape, from a method that sees finer than the parts.
     elements: np.ndarray | None = None
+    #: The standard error that each unit of noise in the model's answers adds to a value, beyond `errors`.
+    noise_gain: float = 0.0
     #: False where the method itself has found that it does not suit the model; `auto` then moves on.
     sound: bool = True
     #: Further fields of the Explanation, such as a graph's walks.

@@ -3,10 +3,14 @@
 from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 
 class UnmaskError(ValueError):
     """Something that the user can put right. The command line prints it and exits with 2."""
+
+    #: From `explain_many`: the result for the inputs before the one that failed, if there were any.
+    partial: Any = None
 
 
 class InputError(UnmaskError):

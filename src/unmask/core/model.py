@@ -19,6 +19,7 @@ from unmask.core.structure import Opaque, Structure
 Label = str | int | float | bool
 #: What Hugging Face's pipelines call the two texts of a pair.
 PAIR_KEYS = (("text", "text_pair"), ("question", "context"))
+_ROUNDING = 1e-5  # of the largest output
 _NATIVE = re.compile(r"\[\d\d:\d\d:\d\d\] \S+:\d+: |Stack trace:.*", re.S)  # what XGBoost puts around its errors
 
 #: What a model's numbers mean. "logits" share one softmax; "multi-label" logits each have their own sigmoid;
@@ -96,6 +97,10 @@ class Model(ABC):
     #: What a result must record about the model, as JSON values.
     settings: Mapping[str, Any] = {}
     allow_unseen: bool = False
+    #: Whether prediction runs code other than a known library's, which may read a frame's index or container.
+    runs_user_code: bool = False
+    #: What `wrap` made this handle from, to make it again after a refit.
+    snapshot: Any = None
     reads_text: bool = False
     reads_pairs: bool = False
     reads_images: bool = False
@@ -250,3 +255,19 @@ def outputs_of(model: Model, function: Callable[[Any], Any], batch: Any, count: 
             "Pass a function that picks the number, or the row of class scores, to explain."
         )
     return outputs.reshape(count, -1)
+
+
+def try_outputs(model: Model, batch: Any) -> np.ndarray | None:
+    """The outputs for a table or an array, or None if the model fails on it."""
+    try:
+        return outputs_of(model, model.predict, batch, batch.shape[0])
+    except ModelError:
+        return None
+
+
+def same_outputs(found: np.ndarray | None, expected: np.ndarray) -> bool:
+    """Whether two answers differ by rounding at most."""
+    if found is None or found.shape != expected.shape:
+        return False
+    size = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    return bool(np.allclose(found, expected, rtol=0, atol=_ROUNDING * size, equal_nan=True))

@@ -32,6 +32,8 @@ class Parts(ABC):
     is_row: bool = False
     #: For a row of a table, the part that owns each column.
     owners: np.ndarray | None = None
+    #: For a row of a table, its label, if the model reads that.
+    index: Any = None
     #: The input as the user passed it, where that is not the one item of `original()`.
     given: Any = None
     #: For a language model's input.

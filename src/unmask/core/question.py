@@ -12,6 +12,7 @@ from unmask.core.answer import read_answer
 from unmask.core.budget import Budget
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model, outputs_of
+from unmask.core.noise import Noise
 from unmask.core.outputs import sums_to_one
 from unmask.core.parts import BATCH_ROWS, Parts
 
@@ -19,6 +20,7 @@ _BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or
 _MASK_CELLS = 2**24  # bytes of masks that are laid out at once
 _CACHE_BYTES = 2**27
 _SPOT_CHECKS = 3
+_MOST_REPEATS, _FEWEST_OF_FUNCTION = 64, 24
 _NEGLIGIBLE = 0.02  # low-precision error, as a share of the spread of the scores
 
 
@@ -48,6 +50,10 @@ class Question:
         self.rough_error: float | None = None
         self.rough_calls = 0
         self._spot_checked = False
+        #: None until it has been measured.
+        self.noise: Noise | None = None
+        #: Masks, references and scores of some inputs that the model has answered, to ask about again.
+        self._answered = np.zeros((0, self.size), dtype=bool), np.zeros(0, dtype=int), np.zeros(0)
         self._known: dict[tuple[bytes, bool], float] = {}
         self._asked: dict[bytes, float | None] = {}
         self._stage, self._start, self._total = "Explaining", 0, 0
@@ -80,7 +86,11 @@ class Question:
         new = {keys[row]: row for row in np.flatnonzero(touched).tolist() if keys[row] not in known}
         rows = np.fromiter(new.values(), int, len(new))
         self.rough_calls += len(rows) * rough
-        known.update(zip(new, self._predict(masks[rows], references[rows], rough).tolist(), strict=True))
+        scores = self._predict(masks[rows], references[rows], rough)
+        known.update(zip(new, scores.tolist(), strict=True))
+        if not rough and len(rows) > len(self._answered[0]):
+            some = np.unique(np.linspace(0, len(rows) - 1, _MOST_REPEATS).astype(int))
+            self._answered = masks[rows[some]], references[rows[some]], scores[some]
         return np.where(touched, [known.get(key, 0.0) for key in keys], self.output)
 
     def draw_references(self, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -104,10 +114,29 @@ class Question:
         packed = np.frombuffer(b"".join(whole), np.uint8).reshape(len(whole), (self.size + 7) // 8)
         return np.unpackbits(packed, axis=1, count=self.size).astype(bool), np.array(list(whole.values()))
 
-    def ask_again(self) -> float:
-        """The untouched input's score from a new call, this time behind another input in its batch."""
-        masks = np.array([np.arange(self.size) % 2 == 1, np.ones(self.size, dtype=bool)])
-        return float(self._predict(masks, np.zeros(2, dtype=int), False)[1])
+    def measure_noise(self) -> Noise:
+        """Ask again about the untouched input and some others, in other batches, as far as the budget allows."""
+        fewest = _FEWEST_OF_FUNCTION if self.model.runs_user_code and not self.model.network else 2
+        count = min(self.budget.left, int(np.clip(self.budget.usual // _MOST_REPEATS, fewest, _MOST_REPEATS)))
+        if self.noise is not None or count < 2:
+            return self.noise or Noise()
+        masks, references, scores = self._answered
+        masks = np.vstack([np.ones(self.size, dtype=bool), masks])
+        rows = np.arange(count) % len(masks)
+        masks, references, scores = masks[rows], np.r_[0, references][rows], np.r_[self.output, scores][rows]
+
+        alone = np.argsort(masks.sum(axis=1), kind="stable")[: count // 16]
+        batches = [np.delete(np.arange(count), alone), *alone[:, None]]
+
+        def ask() -> np.ndarray:
+            answers = [self._predict(masks[batch], references[batch], False) for batch in batches]
+            return np.concatenate(answers)[np.argsort(np.concatenate(batches))]
+
+        again = ask()
+        self.noise = Noise.of(again - scores, max(np.abs(scores).max(), np.abs(self.answer.outputs).max()))
+        if self.noise.std and count <= self.budget.left and np.array_equal(ask(), again):
+            self.noise = replace(self.noise, batch_dependent=True)
+        return self.noise
 
     def read(self, outputs: np.ndarray) -> np.ndarray:
         if not np.isfinite(outputs).all():

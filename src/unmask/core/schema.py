@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Literal
 from unicodedata import normalize
@@ -44,10 +44,21 @@ class Schema:
     unplaced: tuple[tuple[Any, ...], ...] = ()
     #: The model is known to read a cell that a sparse matrix does not store as missing, not as zero.
     gaps_are_missing: bool = False
+    #: The library stores names with "_" for spaces or punctuation, so the user's spelling is the true one.
+    mangled: bool = False
 
     @property
     def names(self) -> list[Hashable]:
         return [column.name for column in self.columns]
+
+    def spelt_as(self, given: Iterable[Hashable]) -> "Schema":
+        """The schema with each mangled name replaced by the one of the `given` names that it was made from."""
+        if not (self.mangled and self.named):
+            return self
+        given = list(given)
+        sources = {re.sub(pattern, "_", str(name)): name for pattern in (r"\W", r"\W+", r"\s") for name in given}
+        sources |= dict(zip(given, given, strict=True))
+        return replace(self, columns=tuple(replace(c, name=sources.get(c.name, c.name)) for c in self.columns))
 
 
 def fold(text: object) -> str:

@@ -28,5 +28,6 @@ class Occlusion:
             error_of_mean(falls, question.references),
             float(question.scores(np.zeros((1, size), dtype=bool), references)[0]),
             exact=len(references) == question.references,
+            noise_gain=float(np.sqrt(1 + 1 / len(references))),
             notes=sample_note(question, references),
         )

@@ -46,3 +46,10 @@ def refusal(cause: str, kind: str) -> ModelError:
     key = kind.lower().replace("-", "")
     advice = next((advice for words, advice in _ADVICE.items() if any(word in key for word in words)), None)
     return ModelError(f"{cause} {advice or 'Pass a function from a list of inputs to the score to explain.'}")
+
+
+def clusterer_refusal(name: str) -> ModelError:
+    return ModelError(
+        f"{name} predicts cluster numbers, which cannot be added up. Pass a function that gives a score, such as "
+        "model.transform or model.predict_proba."
+    )

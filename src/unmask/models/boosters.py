@@ -27,7 +27,7 @@ class Booster(Model):
 def library(model: Any) -> str | None:
     """The library that a model's class comes from, told without importing any."""
     packages = [cls.__module__.partition(".")[0] for cls in type(model).__mro__]
-    for name in ("xgboost", "lightgbm", "catboost", "torch", "onnxruntime"):
+    for name in ("xgboost", "lightgbm", "catboost", "torch", "onnxruntime", "statsmodels"):
         if name in packages:
             return name
     return "sklearn" if packages[0] == "sklearn" else None
@@ -89,7 +89,7 @@ def _lightgbm_schema(booster: Any) -> Schema:
     elif stored:  # the lists are stored without their columns, so the user's data must tell which those are
         special = {i: {} for i in range(len(names))}
     schema = _schema(names, [f"Column_{i}" for i in range(len(names))], special)
-    return schema if placed else replace(schema, unplaced=tuple(map(tuple, stored)))
+    return replace(schema, mangled=True, unplaced=() if placed else tuple(map(tuple, stored)))
 
 
 def _codes_fit(booster: Any, positions: list[int], lists: list[list[Any]]) -> bool:
@@ -111,14 +111,16 @@ def _catboost_schema(model: Any) -> Schema:
 class XGBoostBooster(Booster):
     name = "XGBoost"
 
-    def __init__(self, booster: Any, stop_at_best: bool = False) -> None:
+    def __init__(self, booster: Any) -> None:
+        # The scikit-learn classes mark the files that they save. They stop at the best round.
+        saved_by = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
         self.booster, self.schema = booster, _xgboost_schema(booster)
         learner = json.loads(booster.save_config())["learner"]
         # Rounds are not sliced off, because a slice forgets the categories.
         self.rounds = booster.num_boosted_rounds()
         best = int(booster.attr("best_iteration") or self.rounds) + 1
         if best < self.rounds and learner["gradient_booster"]["name"] != "gblinear":
-            if stop_at_best:
+            if saved_by:
                 self.rounds = best
             else:
                 self.notes = (
@@ -126,11 +128,16 @@ class XGBoostBooster(Booster):
                     f"though it did best after {best:,}.",
                 )
         objective = learner["objective"]["name"]
+        if saved_by == "regressor":
+            self.output, self._by_margin = "raw", False
+            return
         if objective == "binary:logistic" and int(learner["learner_model_param"]["num_target"]) > 1:
             self.output, self._by_margin = "multi-label", True
             return
         self._by_margin = objective in ("multi:softmax", "binary:logitraw", "binary:hinge")
         self.output = "margin" if objective == "binary:hinge" else "logits" if self._by_margin else "raw"
+        if objective == "binary:logitraw" and saved_by:  # XGBClassifier holds even a raw score against 0.5
+            self.decide = lambda batch: (self._predict(batch, True) > 0.5).astype(int)
         if objective in ("binary:logistic", "multi:softprob"):
             self.output = "probability"
         if objective in ("binary:logistic", "multi:softprob", "multi:softmax"):
@@ -155,28 +162,42 @@ class LightGBMBooster(Booster):
         if objective in ("binary", "multiclass", "multiclassova", "cross_entropy"):
             self.output = "probability"
             self.margins = lambda batch: booster.predict(batch, raw_score=True)
+        if objective == "multiclassova":
+            self.one_vs_all, self.decide = True, lambda batch: booster.predict(batch).argmax(axis=1)
 
     def predict(self, batch: Any) -> Any:
         return self.booster.predict(batch)
 
 
+def is_one_vs_all(model: Any) -> bool:
+    if library(model) == "lightgbm":
+        return getattr(model, "objective_", None) in ("multiclassova", "multiclass_ova", "ova", "ovr")
+    return library(model) == "catboost" and _catboost_loss(model) == "MultiClassOneVsAll"
+
+
+def _catboost_loss(model: Any) -> str:
+    return str(model.get_all_params().get("loss_function", "")).partition(":")[0]
+
+
 class CatBoostBooster(Booster):
-    """CatBoost's general class, which is what a saved file opens as."""
+    """CatBoost's general class. One that was `saved` to a file predicts as the regressor that wrote it would."""
 
     name = "CatBoost"
 
-    def __init__(self, booster: Any) -> None:
+    def __init__(self, booster: Any, saved: bool = False) -> None:
         self.booster, self.schema = booster, _catboost_schema(booster)
-        self.output, self._kind = "raw", "RawFormulaVal"
-        loss = booster.get_all_params().get("loss_function", "").partition(":")[0]
+        self.output, self._kind, loss = "raw", "RawFormulaVal", _catboost_loss(booster)
         if loss in ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll", "Focal"):
-            self.output, self._kind = "probability", "Probability"
+            self.output, self._kind, self.one_vs_all = "probability", "Probability", is_one_vs_all(booster)
             self.labels = tuple(np.asarray(booster.classes_).tolist()) or None
             self.margins = lambda batch: booster.predict(batch, prediction_type="RawFormulaVal")
+            self.decide = lambda batch: booster.predict(batch, prediction_type="Class")
         elif loss in ("MultiLogloss", "MultiCrossEntropy"):
             self.output = "multi-label"
-        elif loss in ("Poisson", "Tweedie"):  # as CatBoostRegressor predicts them
-            self._kind = "Exponent"
+        elif saved:
+            self._kind = {"Poisson": "Exponent", "Tweedie": "Exponent", "RMSEWithUncertainty": loss}.get(
+                loss, self._kind
+            )
 
     def predict(self, batch: Any) -> Any:
         return self.booster.predict(batch, prediction_type=self._kind)

@@ -35,6 +35,7 @@ def positional(batch: Any) -> Any:
 class Function(Model):
     """Any function from a batch to scores. It gets the kind of batch that the user's input came as."""
 
+    runs_user_code = True
     longest_side = 1024  # every call fills regions and hands over images of this size
 
     def __init__(self, function: Callable[[Any], Any], owner: "Network | None" = None) -> None:
@@ -58,13 +59,14 @@ class Function(Model):
 class Preprocessed(Model):
     """A model, and the function that turns a batch of raw inputs, or one image, into what it takes."""
 
+    runs_user_code = True
     #: Gives Pixels back the form in which the preprocessing returned them.
     _restore: Callable[[np.ndarray], Any] = staticmethod(np.asarray)
 
     def __init__(self, model: Model, preprocess: Callable[[Any], Any]) -> None:
         self.inner, self._preprocess = model, preprocess
         self.name, self.output, self.labels, self.network = (model.name, model.output, model.labels, model.network)
-        self.notes, self.logistic = model.notes, model.logistic
+        self.notes, self.logistic, self.one_vs_all = model.notes, model.logistic, model.one_vs_all
         if decide := model.decide:
             self.decide = lambda batch: decide(self._prepared(batch))
         if margins := model.margins:
@@ -99,6 +101,9 @@ class Preprocessed(Model):
 
     def predict(self, batch: Any) -> Any:
         return self.inner.predict(self._prepared(batch))
+
+    def ends_in_sigmoid(self, batch: Any) -> bool | None:
+        return self.inner.ends_in_sigmoid(self._prepared(batch))
 
     def predict_roughly(self, batch: Any) -> Any:
         return self.inner.predict_roughly(self._prepared(batch))

@@ -12,7 +12,6 @@ import torch
 from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Graph, Passing, Variants
 from unmask.core.model import Surface, call
-from unmask.models.function import unwrap
 from unmask.models.graph_calls import Signature, Union, join, read
 from unmask.models.graph_numbering import find_numbering
 from unmask.models.graph_passing import GraphSurface, MessagePassing
@@ -157,7 +156,7 @@ class GraphNetwork(Network):
 
     def _raw(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:
         args, kwargs = self._signature.arguments(union, union.fields | changed)
-        output = unwrap(self.call_module(*args, **kwargs))
+        output = self.scores_in(self.call_module(*args, **kwargs))
         return output if isinstance(output, torch.Tensor) else torch.as_tensor(np.asarray(output, dtype=float))
 
     def run(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:

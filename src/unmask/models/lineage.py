@@ -28,6 +28,8 @@ def schema_of(estimator: Any) -> Schema | None:
     first = _first_step(estimator)
     if schema := booster_schema(first):
         return schema
+    if library(first) == "statsmodels":
+        return _statsmodels_schema(first.model)
     names: list[Hashable] = list(getattr(first, "feature_names_in_", ()))
     width = len(names) or getattr(first, "n_features_in_", 0)
     if not width:
@@ -38,6 +40,33 @@ def schema_of(estimator: Any) -> Schema | None:
     if names and len(needed := _needed(first, width)) < width:  # by position, every column must hold its place
         return Schema(tuple(columns[i] for i in sorted(needed)), trained_on=tuple(names))
     return Schema(tuple(columns), named=bool(names))
+
+
+def runs_user_code(step: Any) -> bool:
+    """Whether any part of an estimator is a function, or a class from outside scikit-learn and the boosters."""
+    if step is None or isinstance(step, str):
+        return False
+    if isinstance(step, FunctionTransformer):
+        return not isinstance(step.func, np.ufunc | None)
+    if type(step).__module__.partition(".")[0] not in ("sklearn", "xgboost", "lightgbm", "catboost"):
+        return True
+    named = vars(step).get("steps") or vars(step).get("transformers_") or ()
+    return any(map(runs_user_code, [*(item[1] for item in named), *_members(step)]))
+
+
+def reads_records(estimator: Any) -> bool:
+    """Whether the first step takes a list of dicts."""
+    first = _first_step(estimator)
+    return type(first).__name__ == "DictVectorizer" or getattr(first, "input_type", None) == "dict"
+
+
+def _statsmodels_schema(model: Any) -> Schema | None:
+    """A formula picks its own columns by name. Any other model reads them by position, whatever their names."""
+    design = getattr(getattr(model, "data", None), "orig_exog", None)
+    if design is None or getattr(model, "formula", None) is not None or np.ndim(design) != 2:
+        return None
+    named = isinstance(design, pd.DataFrame)
+    return Schema(tuple(Column(name, "number") for name in (design if named else range(design.shape[1]))), named)
 
 
 def _first_step(estimator: Any) -> Any:

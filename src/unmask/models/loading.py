@@ -14,7 +14,7 @@ from typing import Any
 
 from unmask.core.errors import ModelError, UnmaskError, listing, require
 from unmask.models.advice import refusal
-from unmask.models.boosters import XGBoostBooster
+from unmask.models.boosters import CatBoostBooster, XGBoostBooster
 from unmask.models.skops_types import HARMLESS
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth")
@@ -66,7 +66,7 @@ def _opener(path: Path, trust_pickle: bool) -> Callable[[Path], Any]:
     if suffix == ".onnx":
         return lambda path: require("onnxruntime", "onnx").InferenceSession(path, providers=["CPUExecutionProvider"])
     if start.startswith(b"CBM1"):
-        return lambda path: require("catboost").CatBoost().load_model(str(path))
+        return lambda path: CatBoostBooster(require("catboost").CatBoost().load_model(str(path)), saved=True)
     if start.startswith(b"tree"):
         return lambda path: require("lightgbm").Booster(model_file=path)
     if start.startswith(b"{"):
@@ -95,8 +95,7 @@ def _pickle(path: Path) -> Any:
 
 def _xgboost(path: Path) -> XGBoostBooster:
     booster = require("xgboost").Booster(model_file=bytearray(path.read_bytes()))
-    # XGBoost's scikit-learn classes stop at the best round, and mark the files that they save.
-    return XGBoostBooster(booster, stop_at_best=booster.attr("scikit_learn") is not None)
+    return XGBoostBooster(booster)
 
 
 def _skops(path: Path, trusted: bool) -> Any:

@@ -15,6 +15,7 @@ import torch
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model, Surface
 from unmask.core.threads import idle_blas
+from unmask.models import head
 from unmask.models.function import unwrap
 from unmask.models.lookups import Lookups
 from unmask.models.randomness import refusing_draws
@@ -35,16 +36,7 @@ class Network(Model):
             raise ModelError(f"{self.name} has lazy layers without weights yet. Train it or load its weights first.")
         self._recurrent = self._has(torch.nn.RNNBase, torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU)
         self._looks_up = self._has(torch.nn.Embedding, torch.nn.EmbeddingBag)
-        if isinstance(module, torch.nn.Sequential) and isinstance(module[-1], torch.nn.Sigmoid):
-            widths = [layer.out_features for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
-            self.output = "probability" if widths[-1:] == [1] else "raw"
-        config = getattr(module, "config", None)
-        if names := getattr(config, "id2label", None) if self.named("Classification") else None:
-            kind = getattr(config, "problem_type", None)
-            self.output = "multi-label" if kind == "multi_label_classification" else "logits"
-            if kind == "regression" or len(names) == 1:
-                self.output = "raw"
-            self.labels = tuple(names[i] for i in range(len(names))) if len(names) > 1 else None
+        self.output, self.labels = head.configured_output(module)
 
     @property
     def module(self) -> torch.nn.Module:
@@ -95,15 +87,28 @@ class Network(Model):
 
     def forward(self, batch: Any) -> torch.Tensor:
         if isinstance(batch, Mapping):
-            output = unwrap(self.call_module(**{name: self.tensor(value) for name, value in batch.items()}))
+            output = self.scores_in(self.call_module(**{name: self.tensor(value) for name, value in batch.items()}))
         else:
-            output = unwrap(self.call_module(self.tensor(batch)))
+            output = self.scores_in(self.call_module(self.tensor(batch)))
         if not isinstance(output, torch.Tensor):
             raise ModelError(
                 f"{self.name} returned a {type(output).__name__} without logits. Wrap it in a module that "
                 "returns the scores to explain."
             )
         return output
+
+    def scores_in(self, output: Any) -> Any:
+        """The scores inside the module's own output."""
+        if type(output) is not tuple or len(output) < 2:
+            return unwrap(output)
+        position = head.score_position(self._source, output)
+        self.notes = (
+            f"The model returns a tuple of {len(output)} items. Item {position} (counting from 0) is explained.",
+        )
+        return unwrap(output[position:])
+
+    def ends_in_sigmoid(self, batch: Any) -> bool:
+        return head.ends_in_sigmoid(self.predict, batch)
 
     def call_module(self, /, *args: Any, **kwargs: Any) -> Any:
         """The module's own output. A session's first pass is watched for random draws."""

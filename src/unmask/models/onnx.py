@@ -1,17 +1,21 @@
 """An ONNX model, run by ONNX Runtime."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unmask.core.errors import InputError, require
+from unmask.core.answer import NO_PROBABILITIES
+from unmask.core.errors import InputError, ModelError, require
 from unmask.core.model import Label, Model
 from unmask.core.schema import Column, Schema
+from unmask.models.advice import clusterer_refusal
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _TABLE_CONVERTERS = ("skl2onnx", "OnnxMLTools", "CatBoost")
+_RESHAPES = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze", "ZipMap")
 
 
 class Onnx(Model):
@@ -19,6 +23,10 @@ class Onnx(Model):
 
     name = "ONNX model"
     _classes: tuple[Label, ...] | None = None
+    #: Whether the scores are of pairs of classes, so that only the label tells the answer.
+    _pairwise = False
+    #: -1 where the scores run against the label, as a binary support vector machine's do; None until that is seen.
+    _sign: int | None = None
 
     def __init__(self, session: Any) -> None:
         self._session, self._inputs = session, session.get_inputs()
@@ -26,7 +34,9 @@ class Onnx(Model):
         single_cells = all(len(given.shape) == 1 or list(given.shape[1:]) == [1] for given in self._inputs)
         if len(self._inputs) > 1 and single_cells:
             kinds = [(given.name, _dtype(given) == "object") for given in self._inputs]
-            self.schema = Schema(tuple(Column(name, "category" if text else "number") for name, text in kinds))
+            self.schema = Schema(
+                tuple(Column(name, "category" if text else "number") for name, text in kinds), mangled=True
+            )
         self.reads_text = len(self._inputs) == 1 and single_cells and _dtype(first) == "object"
         self._fixed_batch = first.shape[0] if first.shape and isinstance(first.shape[0], int) else 0
 
@@ -36,17 +46,79 @@ class Onnx(Model):
         self._output = outputs[classifier].name
         self.network = not classifier and session.get_modelmeta().producer_name not in _TABLE_CONVERTERS
         if classifier:
-            self.labels = self._classes = _classes(session, outputs[0].name)
-            if self.labels:
-                self.decide = lambda batch: self._run(outputs[0].name, batch)
-            else:
-                self.notes = ("The model does not name its classes, so they are numbered from 0, in its order.",)
+            self._read_label(outputs[0].name)
         one_table = len(self._inputs) == 1 and len(first.shape) == 2 and isinstance(first.shape[1], int)
         if one_table and not self.network and _dtype(first) != "object":
             self.schema = Schema(tuple(Column(i, "number") for i in range(first.shape[1])), named=False)
 
+    def _read_label(self, label: str) -> None:
+        self.labels = self._classes = self._find_classes(label)
+        if self.labels is None:
+            if any(node.op_type == "ArgMin" for node in self._upstream(label)):
+                raise clusterer_refusal("The ONNX model")
+            self.notes = ("The model does not name its classes, so they are numbered from 0, in its order.",)
+            return
+        self.decide = lambda batch: self._run(label, batch)
+        last = self._last_operation()
+        calibrated = any(attribute.name == "prob_a" and attribute.floats for attribute in last.attribute)
+        if last.op_type == "SVMClassifier" and not calibrated and len(self.labels) > 2:
+            self._pairwise, self.output, self.notes = True, "probability", (NO_PROBABILITIES,)
+
     def predict(self, batch: Any) -> np.ndarray:
-        return self._run(self._output, batch)
+        if self._pairwise:
+            return self._chosen(batch)[:, None] == np.arange(len(self._classes or ()))
+        scores = self._run(self._output, batch)
+        return self._oriented(scores, batch) if self._classes and self._sign != 1 else scores
+
+    def _chosen(self, batch: Any) -> np.ndarray:
+        labels = self._run(self._session.get_outputs()[0].name, batch).ravel()
+        return pd.Index(self._classes or ()).get_indexer(pd.Index(labels))
+
+    def _oriented(self, scores: np.ndarray, batch: Any) -> np.ndarray:
+        """Margins, turned so that the class of the label output has the highest."""
+        margins = np.hstack([-scores, scores]) if scores.shape[1:] == (1,) else scores
+        if margins.shape[1:] != (len(self._classes or ()),):
+            raise ModelError(
+                f"The ONNX model gives scores of shape {scores.shape[1:]} for {len(self._classes or ())} classes. "
+                "Pass a function that runs it and picks the scores to explain."
+            )
+        if self._sign is None and (clear := np.ptp(margins, axis=1) > 0).any():
+            opposed = np.allclose(margins.sum(axis=1), 0) and margins.shape[1] == 2
+            self._sign = -1 if opposed and (margins.argmin(axis=1) == self._chosen(batch))[clear].all() else 1
+        return scores * (self._sign or 1)
+
+    def ends_in_sigmoid(self, batch: Any) -> bool | None:
+        return self._last_operation().op_type in ("Sigmoid", "HardSigmoid", "Clip") if self.network else None
+
+    @cached_property
+    def _graph(self) -> Any:
+        """A session does not show its graph."""
+        onnx, path = require("onnx", "onnx"), self._session._model_path
+        model = onnx.load(path, load_external_data=False) if path else onnx.load_from_string(self._session._model_bytes)
+        return model.graph
+
+    def _upstream(self, output: str) -> Iterator[Any]:
+        """The nodes that lead to an output, backwards along each one's data input."""
+        makers = {name: node for node in self._graph.node for name in node.output}
+        while (node := makers.pop(output, None)) and node.input:
+            yield node
+            output = node.input[0]
+
+    def _last_operation(self) -> Any:
+        nodes = list(self._upstream(self._output))
+        return next((node for node in nodes if node.op_type not in _RESHAPES), nodes[-1])
+
+    def _find_classes(self, label: str) -> tuple[Label, ...] | None:
+        """The list that the label output is picked from."""
+        onnx = require("onnx", "onnx")
+        constants = {tensor.name: tensor for tensor in self._graph.initializer}
+        for node in self._upstream(label):
+            lists = [onnx.helper.get_attribute_value(a) for a in node.attribute if a.name.startswith("classlabels_")]
+            if node.op_type in ("ArrayFeatureExtractor", "Gather") and node.input[0] in constants:
+                lists = [onnx.numpy_helper.to_array(constants[node.input[0]]).ravel().tolist()]
+            if found := next(filter(None, lists), None):
+                return tuple(item.decode() if isinstance(item, bytes) else item for item in found)
+        return None
 
     def _run(self, output: str, batch: Any) -> np.ndarray:
         feeds = self._feeds(batch)
@@ -68,6 +140,8 @@ class Onnx(Model):
                     "turns a batch into a dict of those inputs."
                 )
             batch = {self._inputs[0].name: batch}
+        if self.schema and isinstance(batch, pd.DataFrame):
+            batch = batch.rename(columns=dict(zip(self.schema.spelt_as(batch).names, self.schema.names, strict=True)))
         feeds = {}
         for given in self._inputs:
             values = batch[given.name]
@@ -78,23 +152,6 @@ class Onnx(Model):
                 raise InputError(f"The ONNX input {given.name!r} takes whole numbers, and no missing values.")
             feeds[given.name] = array[:, None] if array.ndim == 1 and len(given.shape) == 2 else array
         return feeds
-
-
-def _classes(session: Any, label: str) -> tuple[Label, ...] | None:
-    """Walk back from the label output to the list that it is picked from. A session does not show its graph."""
-    onnx = require("onnx", "onnx")
-    path = session._model_path
-    graph = (onnx.load(path, load_external_data=False) if path else onnx.load_from_string(session._model_bytes)).graph
-    makers = {output: node for node in graph.node for output in node.output}
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    while (node := makers.pop(label, None)) and node.input:
-        lists = [onnx.helper.get_attribute_value(a) for a in node.attribute if a.name.startswith("classlabels_")]
-        if node.op_type in ("ArrayFeatureExtractor", "Gather") and node.input[0] in constants:
-            lists = [onnx.numpy_helper.to_array(constants[node.input[0]]).ravel().tolist()]
-        if found := next(filter(None, lists), None):
-            return tuple(item.decode() if isinstance(item, bytes) else item for item in found)
-        label = node.input[0]
-    return None
 
 
 def _dtype(port: Any) -> str:

@@ -1,7 +1,8 @@
 """Choose the adapter for whatever the user calls a model."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -9,12 +10,15 @@ import numpy as np
 
 from unmask.core.errors import InputError, ModelError, listing, require
 from unmask.core.model import Label, Model, Output
+from unmask.core.schema import match_categories
 from unmask.models import boosters
 from unmask.models.advice import refusal
+from unmask.models.containers import in_container_of
 from unmask.models.function import Function, Preprocessed
 from unmask.models.images import ImageProcessed
 from unmask.models.loading import open_model
 from unmask.models.pipelines import from_pipeline, is_pipeline, with_tokenizer
+from unmask.models.refit import Snapshot
 
 if TYPE_CHECKING:
     from unmask.models.language import LanguageModel
@@ -36,8 +40,21 @@ def wrap(
     returns: "probability", "logits", "multi-label" logits, or "raw" numbers. `allow_unseen` lets a row through
     with a category that the model never saw.
     """
+    options: dict[str, Any] = {
+        "labels": None if labels is None else tuple(labels),
+        "output": output,
+        "allow_unseen": allow_unseen,
+    }
     if isinstance(model, str | Path):
-        model = open_model(model, trust_pickle, trust_remote_code)
+        return _wrap(open_model(model, trust_pickle, trust_remote_code), **options)
+    if isinstance(model, Model) and model.snapshot and model.snapshot.changed():
+        model.__dict__ = vars(wrap(model.snapshot.model, **model.snapshot.options))
+    if (handle := _wrap(model, **options)) is not model:
+        handle.snapshot = Snapshot(model, options)
+    return handle
+
+
+def _wrap(model: Any, labels: tuple[Label, ...] | None, output: Output | None, allow_unseen: bool) -> Model:
     if isinstance(model, Model) and labels is None and output is None and not allow_unseen:
         return model
     handle = copy(model) if isinstance(model, Model) else _adapt(model)
@@ -50,12 +67,22 @@ def wrap(
         new = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
         if len(set(new)) < len(new):
             raise InputError(f"The labels must differ from one another: {listing(new)}.")
-        if (decide := handle.decide) and handle.labels:
-            renamed = dict(zip(handle.labels, new, strict=False))
-            handle.decide = lambda batch: [renamed.get(label) for label in np.ravel(decide(batch))]
+        if handle.decide and handle.output != "multi-label":
+            handle.decide = partial(_renamed, handle.decide, handle.labels or tuple(range(len(new))), new)
         handle.labels = new
     handle.allow_unseen |= allow_unseen
     return handle
+
+
+def _renamed(decide: Callable[[Any], Any], old: tuple[Label, ...], new: tuple[Label, ...], batch: Any) -> list[Any]:
+    decided, names = np.ravel(decide(batch)).tolist(), dict(zip(old, new, strict=False))
+    known = match_categories(set(decided), old)
+    return [names[known[label]] if label in known else label for label in decided]
+
+
+def wrap_for(model: Any, inputs: Any) -> Model:
+    """The handle that suits the container of the user's inputs."""
+    return in_container_of(wrap(model), inputs)
 
 
 def language_model(model: Any) -> "LanguageModel":
@@ -119,17 +146,18 @@ def _method(method: Any) -> Model:
     if boosters.library(owner) == "torch" and hasattr(owner, "eval"):
         return _network(owner) if method.__name__ == "forward" else Function(method, _network(owner))
     function = Function(method)
-    if hasattr(owner, "get_params"):
-        from unmask.models.estimator import Estimator
-        from unmask.models.lineage import reads_text, schema_of
+    if hasattr(owner, "get_params") or boosters.library(owner) == "statsmodels":
+        from unmask.models.estimator import Estimator, predicts_labels
+        from unmask.models.lineage import reads_text, runs_user_code, schema_of
 
-        classes = getattr(owner, "classes_", None)
-        one_answer = classes is not None and len(classes) > 0 and np.ndim(classes[0]) == 0
-        if one_answer and method.__name__ == "predict":  # class numbers are no quantity
+        if method.__name__ == "predict" and predicts_labels(owner):  # which are no quantity
             return Estimator(owner, votes=True)
-        if one_answer and method.__name__ in ("predict_proba", "predict_log_proba"):
+        classes = getattr(owner, "classes_", ())
+        if len(classes) and np.ndim(classes[0]) == 0 and method.__name__ in ("predict_proba", "predict_log_proba"):
             function.labels = tuple(np.asarray(classes).tolist())
-        function.reads_text = reads_text(owner)
+            if method.__name__ == "predict_proba" and (whole := Estimator(owner)).output == "probability":
+                function.decide = whole.decide
+        function.reads_text, function.runs_user_code = reads_text(owner), runs_user_code(owner)
         function.schema = None if function.reads_text else schema_of(owner)
     return function
 

@@ -18,7 +18,7 @@ def vet_holes(model: Model, table: pd.DataFrame, references: int) -> int:
     holes = {name: found for name, column in table.items() if (found := _holes(column)).any()}
     if not holes:
         return 0
-    known = {column.name: column.categories for column in model.schema.columns}
+    known = {column.name: column.categories for column in model.schema.spelt_as(table.columns).columns}
 
     def answers(open_holes: Iterable[Hashable]) -> bool:
         """Whether the model takes a row that has these holes and no others."""

@@ -91,6 +91,8 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
         if column.kind == "number" and types.is_string_dtype(kind):
             table[column.name] = _numbers(table[column.name], len(others))
     for column in columns:
+        if column.kind is None and not column.garbled and len(others) and _holds_words(table[column.name]):
+            table[column.name] = speller.follow_background(table[column.name])
         if column.garbled and column.categorical:
             column = ungarble(column, table[column.name], len(others))
         if column.categories is not None:
@@ -101,6 +103,10 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     for column, complete in discover_categories(model, table, hidden, len(others)) if hidden else ():
         table[column.name] = speller.respell(table[column.name], column, complete)
     return table, len(others), speller.notes()
+
+
+def _holds_words(column: pd.Series) -> bool:
+    return types.is_string_dtype(column.dtype) and types.infer_dtype(column) == "string"
 
 
 def _ready(model: Model, given: pd.DataFrame, others: pd.DataFrame) -> bool:
@@ -139,7 +145,7 @@ def _columns(
     """The model's own names if it has them, else the row's in the background's order, else positions."""
     schema = model.schema
     if schema and schema.named:
-        return list(schema.columns)
+        return list(schema.spelt_as((given if given_named else others).columns).columns)
     names: list[Hashable] = list((given if given_named else others).columns)
     if given_named and others_named:
         places = match_names(names, list(others.columns), "The background")
@@ -248,9 +254,17 @@ class _Speller:
             if complete and not self.allow_unseen and len(others) and others.isin(unknown).all():
                 raise unknown_category(column, unknown[0], "The background")
             self.unseen[column.name] = unknown
+        return self._apply(values, spelling)
+
+    def follow_background(self, values: pd.Series) -> pd.Series:
+        """For a column of which the model reveals nothing: respell the rows' values that the background lacks."""
+        known = list(values.iloc[: self.background_rows].dropna().unique())
+        return self._apply(values, match_categories(values.iloc[self.background_rows :].dropna().unique(), known))
+
+    def _apply(self, values: pd.Series, spelling: dict[Any, Any]) -> pd.Series:
         if not (changed := {value: known for value, known in spelling.items() if value != known}):
             return values
-        self.respelt[column.name] = next(iter(changed.items()))
+        self.respelt[values.name] = next(iter(changed.items()))
         matched = values.astype(object).map(lambda value: changed.get(value, value))
         return matched.astype(object) if values.dtype == object else matched
 

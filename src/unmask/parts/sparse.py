@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Model, outputs_of
+from unmask.core.errors import InputError
+from unmask.core.model import Model, same_outputs, try_outputs
 
 MAX_CELLS = 1_000_000_000
 GAPS = "Cells that the sparse matrix does not store are missing values to this model, not zeros."
 _TRIED_ROWS, _TRIED_CELLS = 100, 10_000_000
-_ROUNDING = 1e-4  # of the largest output
 
 
 def filled(data: Any, what: str, gap: float) -> Any:
@@ -37,10 +36,10 @@ def gaps_are_missing(model: Model, tables: list[Any]) -> bool:
         return True
     for table in map(_as_rows, tables):
         rows = table[: max(1, min(_TRIED_ROWS, _TRIED_CELLS // max(table.shape[1], 1)))]
-        own, with_zeros = _answers(model, rows.copy()), _answers(model, filled(rows, "The row", 0))
-        if own is None or with_zeros is None or _same(own, with_zeros):
+        expected, with_zeros = try_outputs(model, rows.copy()), try_outputs(model, filled(rows, "The row", 0))
+        if expected is None or with_zeros is None or same_outputs(with_zeros, expected):
             continue
-        if (with_gaps := _answers(model, filled(rows, "The row", np.nan))) is not None and _same(own, with_gaps):
+        if same_outputs(try_outputs(model, filled(rows, "The row", np.nan)), expected):
             return True
         raise InputError(
             f"{model.name} answers a sparse matrix otherwise than the same rows as an array. Pass arrays, and a "
@@ -51,14 +50,3 @@ def gaps_are_missing(model: Model, tables: list[Any]) -> bool:
 
 def _as_rows(matrix: Any) -> Any:
     return (matrix.reshape(1, -1) if matrix.ndim == 1 else matrix).tocsr()
-
-
-def _answers(model: Model, rows: Any) -> np.ndarray | None:
-    try:
-        return outputs_of(model, model.predict, rows, rows.shape[0])
-    except ModelError:
-        return None
-
-
-def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    return not (np.abs(ours - theirs) > _ROUNDING * np.abs(ours).max(initial=0)).any()

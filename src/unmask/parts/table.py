@@ -15,6 +15,9 @@ from unmask.core.schema import one_number_type
 from unmask.parts.grouping import group_columns
 from unmask.parts.holes import vet_holes
 from unmask.parts.matching import match_table
+from unmask.parts.own_call import compare_with_own_call
+
+_CALL_COST = 1e8  # of one call on a frame, however short
 
 
 def table_parts(model: Model, row: Any, background: Any, groups: Any) -> Parts:
@@ -32,10 +35,13 @@ class Rows:
         self.members, group_notes = group_columns(self._table, groups)
         self._notes = notes + group_notes
         self._calls = vet_holes(model, self._table, self._references)
-
-    @cached_property
-    def frame(self) -> pd.DataFrame:
-        return self._table.iloc[self._references :]
+        matched = self._table.iloc[self._references :]
+        self.index_use = compare_with_own_call(model, rows, background, matched, adjusted=bool(notes))
+        self._calls += self.index_use.calls
+        #: The matched rows. They have the user's index if the model reads it.
+        self.frame = matched if self.index_use.index is None else matched.set_axis(self.index_use.index)
+        if self.index_use.index is not None:
+            self._notes += ("The model reads the row's index. That is held fixed, so its effect is part of the base.",)
 
     def against_themselves(self, chosen: np.ndarray) -> "Rows":
         """The same rows, with some of them as the background."""
@@ -48,7 +54,8 @@ class Rows:
 
     def __getitem__(self, row: int) -> "TableParts":
         table = self._table if len(self) == 1 else self._table.take(np.r_[: self._references, self._references + row])
-        parts = TableParts(table, self.members, self._notes)
+        index = None if self.index_use.index is None else self.frame.index[[row]]
+        parts = TableParts(table, self.members, self._notes, index, self.index_use.allows_repeats)
         parts.calls = self._calls * (row == 0)
         return parts
 
@@ -75,11 +82,22 @@ class Rows:
 
 
 class TableParts(Parts):
-    """`table` is the background, with the row to explain last. Every batch keeps its dtypes."""
+    """`table` is the background, with the row to explain last. Every batch keeps its dtypes.
+
+    `index` is the row's label, for a model that reads it. Without `repeats` each row then goes to the model alone.
+    """
 
     is_row = True
 
-    def __init__(self, table: pd.DataFrame, members: dict[str, list[int]], notes: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        members: dict[str, list[int]],
+        notes: tuple[str, ...],
+        index: pd.Index | None,
+        repeats: bool,
+    ) -> None:
+        self.index, self._repeats = index, repeats
         self._table, self._members, self.notes = table, members, notes
         self.labels = tuple(members)
         self.references = len(table) - 1
@@ -87,7 +105,7 @@ class TableParts(Parts):
         self.removal = "filled in from the background rows" if self.references > 1 else "set to its background value"
         if not self.references:
             self.removal = "replaced with what the trees saw in training"
-        self.cost = 2e4 * table.shape[1]
+        self.cost = 2e4 * table.shape[1] + (0 if repeats else _CALL_COST)
         owners = {column: part for part, columns in enumerate(members.values()) for column in columns}
         self.owners: np.ndarray = np.array([owners[column] for column in range(table.shape[1])])
         dtype, *others = set(table.dtypes.to_numpy())
@@ -96,10 +114,17 @@ class TableParts(Parts):
 
     def original(self) -> pd.DataFrame:
         if self._block is not None:
-            return pd.DataFrame(self._block[-1:], columns=self._table.columns, copy=True)
-        return self._table.iloc[-1:].reset_index(drop=True)
+            return pd.DataFrame(self._block[-1:], self.index, self._table.columns, copy=True)
+        return self._table.iloc[-1:].set_axis(pd.RangeIndex(1) if self.index is None else self.index)
+
+    def most_at_once(self, on_gpu: bool) -> int:
+        return super().most_at_once(on_gpu) if self._repeats else 1
 
     def build(self, masks: np.ndarray, references: np.ndarray) -> pd.DataFrame:
+        batch = self._mix(masks, references)
+        return batch if self.index is None else batch.set_axis(self.index.repeat(len(batch)))
+
+    def _mix(self, masks: np.ndarray, references: np.ndarray) -> pd.DataFrame:
         if self._block is not None:
             cells = np.where(masks[:, self.owners], self._block[-1], self._block[references])
             return pd.DataFrame(cells, columns=self._table.columns, copy=False)

@@ -50,7 +50,8 @@ class Explanation(Result):
     removal: str
     #: A short name of the model, such as "Pipeline(RandomForestClassifier)".
     model: str
-    #: For a classifier, the class that it chose; otherwise None.
+    #: For a classifier, the class that it chose; otherwise None. If `multi_label`: the target if the model gave that
+    #: label, else the likeliest label that it gave, else None.
     prediction: Label | None = None
     #: Where the model gives probabilities: the target and the likeliest classes (up to ten), likeliest first.
     probabilities: tuple[tuple[Label, float], ...] = ()
@@ -87,6 +88,8 @@ class Explanation(Result):
     #: (parts, parts), where asked for: half of each pair's interaction, and on the diagonal the rest of each value.
     interactions: np.ndarray | None = None
     check: Check | None = None
+    #: Whether the model decides on each label separately.
+    multi_label: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

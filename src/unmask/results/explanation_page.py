@@ -112,8 +112,9 @@ def doubt(verdict: str | None) -> str:
 def _probabilities(reading: Reading) -> Bars:
     e = reading.e
     shown = [pair for rank, pair in enumerate(e.probabilities) if rank < _CLASSES or pair[0] == e.target]
-    bars = tuple(Bar(label(reading.short(name), 40), p, percent(p), muted=name != e.prediction) for name, p in shown)
-    return Bars(bars, reach=(1.0,), title="Likeliest answers", half=True)
+    marked = e.target if e.multi_label else e.prediction
+    bars = tuple(Bar(label(reading.short(name), 40), p, percent(p), muted=name != marked) for name, p in shown)
+    return Bars(bars, reach=(1.0,), title="Likeliest labels" if e.multi_label else "Likeliest answers", half=True)
 
 
 def _names(reading: Reading, most: int) -> Iterator[tuple[int, str, str]]:

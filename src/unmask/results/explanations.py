@@ -21,7 +21,7 @@ from unmask.results.partial_dependence import PartialDependence
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHARED = ("parts", "scale", "method", "exact", "seed", "additive", "unit", "removal", "model")
+_SHARED = ("parts", "scale", "method", "exact", "seed", "additive", "unit", "removal", "model", "multi_label")
 _BLOCK = 2**17  # numbers at a time, which fit a cache
 
 
@@ -48,7 +48,7 @@ class Explanations(Result):
     unit: str
     removal: str
     model: str
-    #: For a classifier, the position in `labels` of the class that it chose for each input.
+    #: For a classifier, the position in `labels` of the class that it chose for each input; -1 for no label.
     predictions: np.ndarray | None = None
     #: (inputs, 2): the probability of the target, and of the chosen class.
     probabilities: np.ndarray | None = None
@@ -71,6 +71,7 @@ class Explanations(Result):
     check: Check | None = None
     #: For the leading parts, the model's outputs when that part alone is changed.
     dependence: tuple[PartialDependence, ...] = ()
+    multi_label: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -86,9 +87,10 @@ class Explanations(Result):
                 self._require(array.shape == shape, f"{name} must have the shape {shape}")
                 self._require(name in ("data", "errors") or _finite(array), f"{name} must be finite")
         self._require(self.errors is None or not (self.errors < 0).any(), "errors cannot be negative")
-        for name, own in (("targets", self.targets), ("predictions", self.predictions)):
-            fits = own is None or (own.dtype.kind == "i" and _within(own, len(self.labels)))
-            self._require(fits, f"{name} must be positions in labels")
+        for name, lowest in (("targets", 0), ("predictions", -1 if self.multi_label else 0)):
+            if (positions := getattr(self, name)) is not None:
+                fits = positions.dtype.kind == "i" and _within(positions, len(self.labels), lowest)
+                self._require(fits, f"{name} must be positions in labels")
         if self.categories is not None:
             self._require(len(self.categories) == size, "categories must hold one item a part")
             for part, known in enumerate(self.categories):
@@ -120,7 +122,8 @@ class Explanations(Result):
     def __getitem__(self, index: int) -> Explanation:
         row = range(len(self))[operator.index(index)]
         target, prediction = (
-            None if own is None else self.labels[own[row]] for own in (self.targets, self.predictions)
+            None if positions is None or positions[row] < 0 else self.labels[positions[row]]
+            for positions in (self.targets, self.predictions)
         )
         shares = () if self.probabilities is None else self.probabilities[row]
         chances = {own: share for own, share in zip((target, prediction), shares, strict=False) if own is not None}
@@ -201,6 +204,6 @@ def _finite(array: np.ndarray) -> bool:
     return bool(np.isfinite(np.einsum("i->", array.ravel("K"))) or np.isfinite(array).all())
 
 
-def _within(positions: np.ndarray, size: int) -> bool:
+def _within(positions: np.ndarray, size: int, lowest: int = 0) -> bool:
     """NaN, for what is missing, passes."""
-    return not ((positions < 0) | (positions > size - 1)).any()
+    return not ((positions < lowest) | (positions > size - 1)).any()

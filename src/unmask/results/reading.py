@@ -60,7 +60,7 @@ class Reading:
         #: At an embedding, a sensitivity is the length of a gradient, and so has no direction.
         self.unsigned = self.sensitivity and bool(e.values.min() >= 0)
         self.axis = _OWN_AXES.get(e.method) or "gradient of the " * self.sensitivity + axis_name(e.scale)
-        self.classifies = e.prediction is not None and e.target is not None
+        self.classifies = (e.prediction is not None or e.multi_label) and e.target is not None
         #: Whether the values are amounts of what the model predicts, and so mean something to anyone.
         self.own_units = e.additive and e.scale == "raw" and not self.classifies
         self.verdict = e.check.verdict if e.check else None
@@ -77,6 +77,11 @@ class Reading:
         others = {self.e.target, self.e.prediction, *(own for own, _ in self.e.probabilities)} - {target}
         return target if any(str(own).partition(", ")[0] == first for own in others) else first
 
+    def label_name(self, target: Label | None) -> str:
+        if self.e.multi_label and target is not None:
+            return name(f"label {target}") if _is_index(target) else f"the label {quote(self.short(target))}"
+        return class_name(self.short(target))
+
     @property
     def sides(self) -> tuple[str, str]:
         """What a negative and a positive value mean."""
@@ -84,14 +89,14 @@ class Reading:
             return "", "more sensitive"
         if self.axis == "mask":
             return "", "needed for the answer"
-        target = self.short(self.e.target)
+        target = self.e.target
         if "answer ids" in self.e.settings and len(str(target)) > _LONG_NAME and not self.sensitivity:
             return "against that answer", "toward that answer"
         if self.sensitivity:
-            score = f"the score for {class_name(target)}" if self.classifies else "the output"
+            score = f"the score for {self.label_name(target)}" if self.classifies else "the output"
             return f"an increase lowers {score}", "an increase raises it"
         if self.classifies:
-            return f"against {class_name(target)}", f"toward {class_name(target)}"
+            return f"against {self.label_name(target)}", f"toward {self.label_name(target)}"
         return "lowers the output", "raises the output"
 
     @property
@@ -99,12 +104,15 @@ class Reading:
         """What `base` and `output` are amounts of, on the scales that a plain reader knows."""
         if self.e.scale != "probability":
             return "the output"
-        return f"the probability of {class_name(self.short(self.e.target))}" if self.classifies else "the probability"
+        return f"the probability of {self.label_name(self.e.target)}" if self.classifies else "the probability"
 
     def answer(self) -> str:
         """The model's answer as a headline."""
         e = self.e
         node = f" for node {e.graph.focus}" if e.graph and e.graph.focus is not None else ""
+        if e.multi_label:
+            verb = "gave" if e.prediction == e.target else "did not give"
+            return f"The model {verb} {self.label_name(e.target)}{node}"
         if e.prediction is not None:
             return f"The model answered {class_name(self.short(e.prediction))}{node}"
         amount = name(percent(e.output) if e.scale == "probability" else number(e.output, digits=4))
@@ -116,9 +124,11 @@ class Reading:
     def context(self) -> Iterator[str]:
         """What belongs right under the headline."""
         e, chances = self.e, dict(self.e.probabilities)
-        if e.prediction in chances:
+        if e.multi_label and e.target in chances:
+            yield f"It decides on each label separately. Its probability for this one is {percent(chances[e.target])}."
+        elif e.prediction in chances:
             yield f"Its probability for this answer is {percent(chances[e.prediction])}."
-        if self.classifies and e.target != e.prediction:
+        if self.classifies and e.target != e.prediction and not e.multi_label:
             chance = f" ({percent(chances[e.target])})" if e.target in chances else ""
             yield f"The reasons below are about {class_name(self.short(e.target))}{chance}, which it did not choose."
         if e.unseen and e.text:

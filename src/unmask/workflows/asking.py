@@ -13,7 +13,7 @@ from unmask.core.arguments import seed_of
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
 from unmask.core.question import Question
-from unmask.models.wrap import for_graphs, wrap
+from unmask.models.wrap import for_graphs, wrap, wrap_for
 from unmask.parts.choose import cut
 from unmask.parts.graph import is_graph
 from unmask.results.check import Check
@@ -22,7 +22,7 @@ from unmask.results.check import Check
 def handle_for(model: Any, x: Any) -> Model:
     """The handle that suits an input, or a list of inputs."""
     first = x[0] if isinstance(x, list | tuple) and x else x
-    return for_graphs(wrap(model)) if is_graph(first) else wrap(model)
+    return for_graphs(wrap(model)) if is_graph(first) else wrap_for(model, x)
 
 
 @contextmanager

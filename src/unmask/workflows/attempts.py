@@ -105,8 +105,21 @@ class Attempts:
             if self._check:
                 tested = run_check(question, attribution.values, base, deepcopy(self._check))
                 record |= {"verdict": tested.verdict, "score": tested.score}
-            return Run(name, method, attribution, calls, tested)
+            return Run(name, method, self._with_noise(attribution), calls, tested)
         raise min(refusals, key=lambda refusal: refusal.needed)
+
+    def _with_noise(self, attribution: Attribution) -> Attribution:
+        """Widen the errors by the model's own noise. The check has measured that, if there was one."""
+        noise = self._question.measure_noise() if attribution.noise_gain else self._question.noise
+        if noise is None or not noise.std:
+            return attribution
+        errors = (
+            None if attribution.errors is None else np.hypot(attribution.errors, attribution.noise_gain * noise.std)
+        )
+        note = f"{noise.describe()}: by up to {noise.largest:.2g} in a test."
+        if errors is not None:
+            note += " The margins of error allow for that."
+        return replace(attribution, errors=errors, exact=False, notes=(*attribution.notes, note))
 
     def _complete(self, attribution: Attribution, name: str) -> Attribution:
         """Vet a method's values, and measure the base if it did not."""

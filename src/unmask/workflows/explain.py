@@ -91,6 +91,7 @@ def answer(
         removal=parts.removal,
         model=question.model.name,
         prediction=answer.prediction,
+        multi_label=answer.multi_label,
         probabilities=answer.probabilities,
         settings=settings,
         tried=tuple(attempts.tried),

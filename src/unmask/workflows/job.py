@@ -35,7 +35,7 @@ class Job:
         answer = question.answer
         self.labels = answer.labels
         if self.target is None and answer.labels:
-            if answer.prediction is None or answer.readout.kind == "multi-label":
+            if answer.prediction is None or answer.multi_label:
                 self.target = answer.labels[0]
             elif len(answer.labels) == 2:
                 self.target = answer.labels[1]

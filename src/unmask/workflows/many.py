@@ -19,6 +19,7 @@ from unmask.parts.code.as_graph import peers
 from unmask.parts.photo import is_image
 from unmask.parts.table import Rows
 from unmask.results.corpus import Corpus
+from unmask.results.explanation import Explanation
 from unmask.results.explanations import Explanations
 from unmask.workflows.asking import handle_for, streams
 from unmask.workflows.inputs import OWN_BACKGROUND, listed, refuse_blanks, unbatched
@@ -78,11 +79,16 @@ def explain_many(
         if handle.reads_graphs:
             background = peers(items if background is None else background)
             background.memory = {}  # pg_explainer learns once for all
-        done = each_in_turn(job, lambda i: cut(handle, items[i], background, parts), len(items))
-        arrays = done[0].text is None and done[0].picture is None and done[0].graph is None
-        if arrays and len({e.parts for e in done}) == 1:
-            first = cut(handle, items[0], background, parts)
-            return with_trends(job, stack(job, done), first, partial(vary_arrays, handle, items))
+        many = each_in_turn(job, lambda i: cut(handle, items[i], background, parts), len(items), partial(_combine, job))
+        if isinstance(many, Corpus):
+            return many
+        return with_trends(job, many, cut(handle, items[0], background, parts), partial(vary_arrays, handle, items))
+
+
+def _combine(job: Job, done: list[Explanation]) -> Explanations | Corpus:
+    arrays = done[0].text is None and done[0].picture is None and done[0].graph is None
+    if arrays and len({e.parts for e in done}) == 1:
+        return stack(job, done)
     return Corpus(tuple(done), job.overall([e.check for e in done if e.check]))
 
 
@@ -105,4 +111,4 @@ def _table(job: Job, rows: Rows, has_background: bool, threads: int) -> Explanat
         except Opaque as reason:
             notes += (black_box_note(reason),)
             job.options[0] = ("shapley", Shapley(method.interactions, black_box=True))
-    return stack(job, each_in_turn(job, compared.__getitem__, len(rows)), rows.describe(), notes)
+    return each_in_turn(job, compared.__getitem__, len(rows), lambda done: stack(job, done, rows.describe(), notes))

@@ -32,7 +32,7 @@ def all_at_once(
     first, count = job.ask(rows[0]), len(rows)
     answer, size = first.answer, first.size
     progress.report("Predicting", 0, None)
-    read = cache(lambda: read_many(job.model, answer, rows.frame.copy()))
+    read = cache(lambda: read_many(job.model, answer, rows.frame))
     targets = read()[1] if job.target is None and answer.labels else np.full(count, answer.readout.index)
 
     def scores(question: Question, own: np.ndarray) -> np.ndarray:
@@ -73,7 +73,9 @@ def all_at_once(
     if interactions is not None or sampled:
         fields |= strongest_pairs(np.concatenate(sampled) if interactions is None else interactions)
     if shares is not None:
-        fields["probabilities"] = np.take_along_axis(shares, np.column_stack([targets, chosen]), axis=1)
+        fields["probabilities"] = np.take_along_axis(
+            shares, np.column_stack([targets, np.where(chosen < 0, targets, chosen)]), axis=1
+        )
     if (overall := job.overall(checks)) and for_check is not rows:
         overall = replace(overall, notes=(*overall.notes, "The check filled removed columns from the other inputs."))
     return Explanations(
@@ -93,7 +95,8 @@ def all_at_once(
         unit=first.parts.unit,
         removal=first.parts.removal,
         model=job.model.name,
-        predictions=None if answer.prediction is None else chosen,
+        predictions=None if answer.readout.kind == "raw" else chosen,
+        multi_label=answer.multi_label,
         settings=solver.settings | ({"background rows": first.references} if first.references else {}),
         notes=notes + first.parts.notes + answer.notes + solver.notes,
         interactions=None if interactions is None else hand_over(interactions),

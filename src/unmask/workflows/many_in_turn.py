@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.answer import NO_LABEL
 from unmask.core.errors import UnmaskError
 from unmask.core.parts import Parts
+from unmask.methods.shapley.enumeration import enumeration_calls
 from unmask.results.explanation import Explanation
 from unmask.results.explanations import Explanations
 from unmask.workflows.explain import answer
@@ -16,21 +18,31 @@ from unmask.workflows.job import Job
 from unmask.workflows.pairs import strongest_pairs
 
 _MOST_NOTES = 6
+Combined = TypeVar("Combined")
 
 
-def each_in_turn(job: Job, parts_of: Callable[[int], Parts], count: int) -> list[Explanation]:
-    checked, done = job.to_check(count), []
-    for row in range(count):
-        progress.report("Explaining inputs", row, count)
-        rng, check = job.streams(row)
-        try:
+def each_in_turn(
+    job: Job, parts_of: Callable[[int], Parts], count: int, combine: Callable[[list[Explanation]], Combined]
+) -> Combined:
+    """Explain each input and combine the results. An error carries those before it as its `partial`."""
+    checked, done, row = job.to_check(count), [], 0
+    try:
+        if getattr(job.options[0][1], "interactions", False):
+            budget = job.ask(parts_of(0)).budget
+            for row in range(count):  # so that no input is refused once others have been waited for
+                budget.need(int(enumeration_calls(parts_of(row))))
+        for row in range(count):
+            progress.report("Explaining inputs", row, count)
+            rng, check = job.streams(row)
             with progress.listening(None):
-                done.append(
-                    answer(job.ask(parts_of(row)), job.options, job.seed, rng, check if row in checked else None)
-                )
-        except UnmaskError as error:
-            raise type(error)(f"Input {row} (counting from 0): {error}") from error
-    return done
+                question = job.ask(parts_of(row))
+                done.append(answer(question, job.options, job.seed, rng, check if row in checked else None))
+    except UnmaskError as cause:
+        kept = f" The {len(done):,} inputs before it are explained in this error's `partial`." if done else ""
+        error = type(cause)(f"Input {row} (counting from 0): {cause}{kept}")
+        error.partial = combine(done) if done else None
+        raise error from cause
+    return combine(done)
 
 
 def stack(
@@ -38,6 +50,8 @@ def stack(
 ) -> Explanations:
     """Explanations with the same parts, as one. `fields` describes the inputs."""
     first, labels, fields = done[0], job.labels or (), dict(fields or {})
+    if "data" in fields:
+        fields["data"] = fields["data"][: len(done)]
     exact = all(e.exact for e in done)
 
     def each(name: str) -> Any:
@@ -46,12 +60,14 @@ def stack(
 
     if "data" not in fields and first.data is not None:
         fields["data"] = np.array([e.data for e in done], dtype=float)
-    if first.prediction is not None:
-        fields["predictions"] = np.array([labels.index(e.prediction) for e in done])
-    if first.probabilities:
+    if first.multi_label or all(e.prediction is not None for e in done):
+        fields["predictions"] = np.array(
+            [NO_LABEL if e.prediction is None else labels.index(e.prediction) for e in done]
+        )
+    if all(e.probabilities for e in done):
         chances: list[dict[Any, float]] = [dict(e.probabilities) for e in done]
         fields["probabilities"] = np.array(
-            [[own[e.target], own[e.prediction]] for e, own in zip(done, chances, strict=True)]
+            [[p[e.target], p.get(e.prediction, p[e.target])] for e, p in zip(done, chances, strict=True)]
         )
     if (interactions := each("interactions")) is not None:
         fields |= strongest_pairs(interactions)
@@ -75,6 +91,7 @@ def stack(
         unit=first.unit,
         removal=first.removal,
         model=first.model,
+        multi_label=first.multi_label,
         settings={key: own for key, own in first.settings.items() if all(e.settings.get(key) == own for e in done)},
         notes=notes,
         shape=first.shape,

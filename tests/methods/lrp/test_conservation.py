@@ -45,5 +45,5 @@ def test_the_total_is_the_rise_of_the_score_on_any_scale(scale, head, device):
 def test_a_sigmoid_at_the_end_keeps_the_signs_of_a_linear_model(target, device):
     network = torch.nn.Sequential(torch.nn.Linear(3, 1, bias=False), torch.nn.Sigmoid()).to(device)
     network[0].weight.data = torch.tensor([[1.0, -2, -3]], device=device)
-    e = unmask.explain(network, np.ones(3), method="lrp", target=target)
+    e = unmask.explain(network, np.ones(3), method="lrp", target=target, scale="log-odds")
     assert e.values == pytest.approx(np.array([1, -2, -3]) * (2 * target - 1), rel=1e-3)

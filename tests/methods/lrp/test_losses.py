@@ -65,7 +65,7 @@ def test_excitation_shares_the_evidence_for_a_target_whose_output_is_negative(ou
     layer = nn.Linear(3, outputs, bias=False)
     layer.weight.data = torch.tensor([[-1.0, 2, 3], [1, -2, -3]])[-outputs:]
     network = nn.Sequential(layer, nn.Sigmoid()) if outputs == 1 else layer
-    e = lrp(network, np.ones(3), method="excitation_backprop", target=target)
+    e = lrp(network, np.ones(3), method="excitation_backprop", target=target, scale="log-odds")
     assert e.values == pytest.approx(expected)
     assert "share of the evidence" in e.to_html()
 

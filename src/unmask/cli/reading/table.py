@@ -94,7 +94,7 @@ def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> l
         if grid.separator and len(names) == 1 < len(schema.names) and all(str(n) in names[0] for n in schema.names):
             raise InputError(f"{grid.source} has one column, {listing(names)}. Name its separator with --separator.")
         found = match_names(schema.names, names, grid.source)
-        return [Rule(places[i], column) for i, column in zip(found, schema.columns, strict=True)]
+        return [Rule(places[i], column) for i, column in zip(found, schema.spelt_as(names).columns, strict=True)]
     if schema and not grid.header and len(places) == len(schema.trained_on) > 0:
         places = [places[schema.trained_on.index(name)] for name in schema.names]
         names = [grid.names[i] for i in places]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import comb
 
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError
@@ -16,6 +17,13 @@ from unmask.methods.shapley.regression import MOST_PARTS, fewest_masks, sample_s
 from unmask.methods.shapley.structural import black_box_note, solve
 
 _FEW_REFERENCES = 256
+
+
+def _noise_gain(question: Question) -> float:
+    """Subsets of size k weigh 1 / (n C(n-1, k)) each. The whole input's one score serves every background row."""
+    size = question.size
+    squares = 2 * np.sum(1 / comb(size - 1, np.arange(size))) - 1
+    return float(np.sqrt(1 + squares / question.references) / size)
 
 
 @dataclass(frozen=True)
@@ -40,16 +48,16 @@ class Shapley:
         if not question.references:
             raise InputError(" ".join([NEEDS_BACKGROUND, *notes]))
         attribution = self._by_asking(question, rng)
-        return replace(attribution, notes=notes + attribution.notes)
+        return replace(attribution, notes=notes + attribution.notes, noise_gain=_noise_gain(question))
 
     def _by_asking(self, question: Question, rng: np.random.Generator) -> Attribution:
         """With few background rows, a regression on many subsets is the most accurate sampler. With many, it pays to
         give each row a few permutations of its own."""
         budget, size, references = question.budget, question.size, question.references
-        if budget.affords(references) and budget.affords(enumeration_calls(question)):
+        if budget.affords(references) and budget.affords(enumeration_calls(question.parts)):
             return enumerate_subsets(question, self.interactions)
         if self.interactions:
-            budget.need(int(enumeration_calls(question)))
+            budget.need(int(enumeration_calls(question.parts)))
             return enumerate_subsets(question, True)
         masks = fewest_masks(size)
         least = masks if references == 1 and size <= MOST_PARTS else 4 * size * min(references, 2) + 2

@@ -3,6 +3,7 @@
 import numpy as np
 
 from unmask.core.attribution import Attribution
+from unmask.core.parts import Parts
 from unmask.core.question import Question
 from unmask.numerics.shapley_sums import interactions_of_tables, shapley_of_tables
 from unmask.numerics.subsets import all_subsets
@@ -10,14 +11,14 @@ from unmask.numerics.subsets import all_subsets
 _CELLS = 2**22  # of masks, laid out at once
 
 
-def enumeration_calls(question: Question) -> float:
+def enumeration_calls(parts: Parts) -> float:
     """A part that equals the background row's is no player against that row, which halves the subsets."""
-    players = question.parts.differs(np.arange(question.references)).sum(axis=1)
+    players = parts.differs(np.arange(parts.references)).sum(axis=1)
     return float(np.sum(2.0 ** np.minimum(players, 100) - 1))
 
 
 def enumerate_subsets(question: Question, interactions: bool) -> Attribution:
-    question.expect(int(enumeration_calls(question)))
+    question.expect(int(enumeration_calls(question.parts)))
     differs = question.parts.differs(np.arange(question.references))
     players = differs.sum(axis=1)
     values, base = np.zeros(question.size), 0.0

@@ -17,7 +17,7 @@ from unmask.core.structure import Opaque, Sum
 
 MAX_INTERACTIONS = 500_000_000
 _CELLS = 2**24  # that are encoded at once
-_VERIFIED_ROWS, _MIXTURES = 1000, 64
+_VERIFIED_ROWS, _MIXTURES, _REVERIFIED = 1000, 64, 8
 _PATH_DEPENDENT = (
     "No background was given, so these are path-dependent values: a removed column follows every branch of a tree, "
     "in the shares that the training rows did."
@@ -33,6 +33,8 @@ def solve(question: Question, rng: np.random.Generator, threads: int = 1) -> "So
     model, answer, structure = question.model, question.answer, question.model.structure
     if not callable(structure) or question.parts.owners is None:
         raise Opaque(str(structure or "it is not a sum"))
+    if question.parts.index is not None:
+        raise Opaque("a step before it reads the index")
     on_margins = model.margins is None or answer.predict is model.margins
     if not (on_margins and answer.readout.is_linear(answer.outputs)):
         raise Opaque(f"its parts do not add up on the {answer.readout.scale} scale")
@@ -81,21 +83,23 @@ class Solver:
             yield self._encode(self._background.iloc[start : start + self._step])
 
     def _mean(self, question: Question, rng: np.random.Generator) -> float:
-        """The terms' mean over the background. A handle that meets the same background again is not verified anew."""
+        """The terms' mean over the background. A handle that meets the same background again verifies fewer rows."""
         digest = sha256(self._first.tobytes())
         digest.update(repr((question.answer.readout, self._sum.intercept)).encode())
         known = self._model.verified
         if known is None or known[0] != digest.digest() or self._references > self._step:
-            self._verify(question, rng)
+            self._verify(question, rng, _VERIFIED_ROWS)
             total = sum(self._sum.terms.predict(cells).sum() for cells in self._backgrounds() if cells is not None)
             self._model.verified = known = digest.digest(), float(total) / self._references
+        else:
+            self._verify(question, rng, _REVERIFIED)
         return known[1]
 
-    def _verify(self, question: Question, rng: np.random.Generator) -> None:
+    def _verify(self, question: Question, rng: np.random.Generator, most: int) -> None:
         """Compare with the model on rows of the background, and on mixtures of them with the input."""
         question.budget.need(2)
-        references = question.draw_references(min(_VERIFIED_ROWS, question.budget.left // 2), rng)
-        mixtures = min(_MIXTURES, question.budget.left // 2)
+        references = question.draw_references(min(most, question.budget.left // 2), rng)
+        mixtures = min(most, _MIXTURES, question.budget.left // 2)
         masks = np.vstack(
             [np.zeros((len(references), question.size), bool), rng.random((mixtures, question.size)) < 0.5]
         )

@@ -10,7 +10,7 @@ from unmask.core.arguments import whole_number
 from unmask.core.budget import Budget
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
-from unmask.models.wrap import wrap
+from unmask.models.wrap import wrap_for
 from unmask.parts.photo import is_image
 from unmask.parts.tensor import as_array
 from unmask.results.counterfactuals import Counterfactuals, Option
@@ -68,7 +68,7 @@ def counterfactuals(
         whole_number("max_changes", max_changes)
     if budget is not None:
         whole_number("budget", budget, 20 + 4 * count, MAX_BUDGET)
-    rng, handle = streams(seed)[0], wrap(model)
+    rng, handle = streams(seed)[0], wrap_for(model, x)
     limits = Limits(listed(fixed), ranges, listed(increase_only), listed(decrease_only), costs)
     with handle.session():
         subject: Table | Edits

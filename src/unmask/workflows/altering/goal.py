@@ -5,10 +5,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
-from unmask.core.answer import read_answer
+from unmask.core.answer import decided_classes, given_labels, read_answer
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Label, Model, call, outputs_of
+from unmask.core.model import Label, Model, outputs_of
 from unmask.core.readout import Readout
 
 _TINIEST, _TIE = 1e-300, 1e-6
@@ -22,8 +23,11 @@ class Goal:
         self.model, self.confidence = model, confidence
         output, self.span = _split(target)
         scale = "raw" if self.span or model.output == "raw" else "probability" if model.output else "auto"
-        answer = read_answer(model, original, output, scale)
+        answer = read_answer(model, original, output, scale, classes=not self.span)
         self.kind, self.index, self.notes = answer.readout.kind, answer.readout.index, answer.notes
+        #: Whether each label's output is a probability, and not its logit.
+        self._squashed = answer.multi_label and self.kind == "probability"
+        self.kind = "multi-label" if answer.multi_label else self.kind
         self.outputs, self.width, self.target = answer.outputs, answer.outputs.shape[1], answer.target
         self.labels: tuple[Label, ...] = answer.labels or (0,)
         if self.kind == "probability" and model.output is None and model.decide is None and scale == "auto":
@@ -32,12 +36,14 @@ class Goal:
         #: Whether the goal is to leave the class at `index`, not to reach it.
         self.away = self.span is None and target is None and len(self.labels) > 2
         if self.kind == "multi-label":
-            self.away = bool(answer.outputs[0, self.index] > 0)
+            self.away = answer.prediction == answer.target
         elif self.span is None and target is None and not self.away:
             self.index = 1 - self.index
             self.target = self.labels[self.index]
         self._slack = _NETWORK_SLACK * model.network
         chosen = np.array([self.labels.index(answer.prediction) if answer.prediction is not None else 0])
+        if answer.multi_label:  # a contest of no against yes
+            chosen = np.array([int(self.away)])
         #: Whether the model was seen to choose a class other than its likeliest, as with a tuned threshold.
         self.has_threshold = self._overrules(answer.outputs, chosen)
         self.before = self.outcome(answer.outputs[0], int(chosen[0]))
@@ -71,8 +77,9 @@ class Goal:
     def _scores(self, outputs: np.ndarray) -> np.ndarray:
         """(rows, classes): log-probabilities, or margins. One label of many is a contest of no against yes."""
         if self.kind == "multi-label":
-            own = outputs[:, [self.index]]
-            return -np.logaddexp(0, np.hstack([own, -own]))
+            logits = outputs[:, [self.index]]
+            logits = logit(np.clip(logits, 1e-12, 1 - 1e-12)) if self._squashed else logits
+            return -np.logaddexp(0, np.hstack([logits, -logits]))
         if self.kind == "probability":
             Readout(self.kind, "probability", 0)(np.nan_to_num(outputs))  # it refuses what is no probability
             return np.log(np.maximum(np.hstack([1 - outputs, outputs]) if self.width == 1 else outputs, _TINIEST))
@@ -108,7 +115,6 @@ class Goal:
         if self.span:
             return self.margin(outputs) >= slack * np.abs(outputs[:, self.index])
         scores = self._scores(outputs)
-        chosen = scores.argmax(axis=1) if self.kind == "multi-label" else chosen
         met = self._wanted(scores.shape[1])[chosen]
         if self.confidence is not None:
             met &= scores[np.arange(len(scores)), chosen] >= np.log(self.confidence)
@@ -117,11 +123,10 @@ class Goal:
     def ask(self, batch: Any, count: int, final: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The model's outputs, the class that it chooses, and whether that meets the goal."""
         model, chosen = self.model, None
-        if model.decide:
-            own = batch.copy() if hasattr(batch, "copy") else batch  # a model may overwrite what it is given
-            places = {label: place for place, label in enumerate(self.labels)}
-            found = [places.get(label, -1) for label in np.ravel(call(model, model.decide, own)).tolist()]
-            chosen = np.array(found) if len(found) == count and min(found) >= 0 else None
+        if model.decide and self.kind == "multi-label":
+            chosen = given_labels(model, batch)[:, self.index].astype(int)
+        elif model.decide:
+            chosen = decided_classes(model, batch, self.labels)
         outputs = outputs_of(model, model.predict, batch, count)
         if outputs.shape[1] != self.width:
             raise ModelError(f"{model.name} returns a number of outputs that changes with its input.")
@@ -130,7 +135,7 @@ class Goal:
 
     def _overrules(self, outputs: np.ndarray, chosen: np.ndarray) -> bool:
         """Whether any row's chosen class is not its likeliest."""
-        if self.span or self.kind == "multi-label":
+        if self.span:
             return False
         finite = np.isfinite(outputs).all(axis=1)
         scores = self._scores(outputs[finite])
@@ -152,7 +157,7 @@ class Goal:
             return None, float(outputs[self.index])
         scores = self._scores(outputs[None])[0]
         if self.kind == "multi-label":
-            return f"{'' if scores.argmax() else 'not '}{self.labels[self.index]}", float(np.exp(scores.max()))
+            return f"{'' if chosen else 'not '}{self.labels[self.index]}", float(np.exp(scores[chosen]))
         return self.labels[chosen], None if self.kind == "margin" else float(np.exp(scores[chosen]))
 
 

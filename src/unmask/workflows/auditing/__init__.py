@@ -13,7 +13,7 @@ from unmask.core import progress
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.schema import match_names
-from unmask.models.wrap import wrap
+from unmask.models.wrap import wrap_for
 from unmask.parts.matching import as_frame
 from unmask.results.audit import LEVELS, Audit, Finding
 from unmask.workflows.asking import streams
@@ -72,7 +72,7 @@ def audit(
         whole_number("An audit's budget", budget, FEWEST_CALLS)
     if train is not None and not (isinstance(train, tuple | list) and len(train) == 2):
         raise InputError("Pass the training data as a pair: train=(inputs, labels).")
-    if (handle := wrap(model)).continues:
+    if (handle := wrap_for(model, inputs)).continues:
         raise ModelError(f"{handle.name} writes text. An audit takes a classifier or a regressor.")
     inputs, others = (list(own) if isinstance(own, Iterator) else own for own in (inputs, train and train[0]))
     with handle.session():

@@ -1,7 +1,6 @@
 """Ask the model about many inputs, and match the user's labels to its classes."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,8 @@ import pandas as pd
 from unmask.core import progress
 from unmask.core.answer import read_answer, read_many
 from unmask.core.errors import InputError, ModelError, listing
-from unmask.core.model import Label, Model, Output, call, outputs_of
+from unmask.core.model import Label, Model, Output, outputs_of
+from unmask.core.outputs import in_unit_interval, infer_output
 from unmask.models.wrap import wrap
 from unmask.workflows.auditing.data.base import Data
 from unmask.workflows.labels import places_of
@@ -34,7 +34,7 @@ class Asker:
         first = next(data.batches(data.take(np.zeros(1, int))))[1]
         self._answer = read_answer(model, first, None, "raw" if self.regression else "probability")
         self.calls += 1
-        if model.output == "multi-label" or (self.regression and self._answer.outputs.shape[1] > 1):
+        if self._answer.multi_label or (self.regression and self._answer.outputs.shape[1] > 1):
             raise ModelError(
                 f"{model.name} gives several separate answers for an input, and an audit takes one. Pass a function "
                 "that picks the output to audit."
@@ -48,17 +48,18 @@ class Asker:
         """What undeclared outputs mean. The labels help: one output for two labels is a classifier's."""
         rows = np.unique(np.linspace(0, self.data.size - 1, _TRIED).astype(int))
         self.calls += len(rows)
-        batches = self.data.batches(self.data.take(rows))
+        batches = list(self.data.batches(self.data.take(rows)))
         outputs = np.vstack([outputs_of(model, model.predict, batch, len(places)) for places, batch in batches])
-        bounded = ((outputs >= 0) & (outputs <= 1)).all()
-        if outputs.shape[1] > 1:
-            return "probability" if bounded and np.allclose(outputs.sum(axis=1), 1, atol=4e-3) else "logits"
-        if not bounded and labels.nunique() <= 20 and np.isin(outputs, labels.unique()).all() and np.ptp(outputs):
+        one_output = outputs.shape[1] == 1
+        like_labels = labels.nunique() <= 20 and np.isin(outputs, labels.unique()).all() and np.ptp(outputs) > 0
+        if one_output and like_labels and not in_unit_interval(outputs):
             raise ModelError(
                 f"{model.name} seems to return class numbers. Pass something that returns a score for each class, "
                 'such as predict_proba. If it is a regressor, say so: unmask.wrap(model, output="raw").'
             )
-        return "raw" if labels.nunique() > 2 else "probability" if bounded else "logits"
+        if one_output and labels.nunique() == 2 and in_unit_interval(outputs):
+            return "probability"
+        return infer_output(model, batches[0][1], outputs, classes=not one_output or labels.nunique() <= 2)
 
     def ask(self, make: Callable[..., Any], *rows: np.ndarray) -> Answers:
         """The answers for the items `make(*rows)`, which are made a batch at a time."""
@@ -68,11 +69,7 @@ class Asker:
             progress.report(self.stage, self.calls, max(self.total, self.calls) or None)
             for places, batch in self.data.batches(make(*(own[start : start + self.data.batch] for own in rows))):
                 self.calls += len(places)
-                decided = np.ravel(call(model, model.decide, deepcopy(batch))) if model.decide else None
                 outputs, chosen, shares = read_many(model, self._answer, batch)
-                if decided is not None:
-                    own = pd.Index(self._answer.labels).get_indexer(pd.Index(decided))
-                    chosen = np.where(own >= 0, own, chosen)
                 if self.regression:
                     shares, chosen = outputs, outputs[:, 0]
                 scores[start + places] = np.eye(len(self.classes))[chosen] if shares is None else shares

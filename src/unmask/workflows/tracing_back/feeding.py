@@ -13,6 +13,7 @@ import torch
 
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, call
+from unmask.core.outputs import infer_output
 from unmask.methods.influence.losses import Loss
 from unmask.models.function import Preprocessed
 from unmask.models.language import LanguageModel
@@ -64,35 +65,19 @@ class Feeder:
         labels = as_numpy((train.whole or train.first()).labels)
         with torch.no_grad():
             few = [self._outputs(batch.inputs) for batch, _ in zip(train.batches(1), range(8), strict=False)]
-        outputs, kind = as_numpy(torch.cat(few)), self.model.output
-        width, bounded = outputs.shape[1], bool(((outputs >= 0) & (outputs <= 1)).all())
-        numeric, several = labels.dtype.kind in "biuf", labels.size > len(labels)
+        outputs, first = as_numpy(torch.cat(few)), self._prepared(train.first(1).inputs)
+        width, numeric, several = outputs.shape[1], labels.dtype.kind in "biuf", labels.size > len(labels)
         binary = numeric and bool(np.isin(labels, (0, 1)).all())
-        if kind is None:
-            if width > 1 and (not several or (binary and (labels.sum(axis=1) == 1).all())):
-                kind = "probability" if bounded and np.allclose(outputs.sum(axis=1), 1, atol=1e-3) else "logits"
-            elif binary or not numeric:
-                squashed = bounded and self._ends_in_sigmoid(train)
-                kind = "multi-label" if width > 1 and not squashed else "probability" if squashed else "logits"
-            else:
-                kind = "raw"
-                self.notes.append("The model was taken for a regressor, trained on the squared error.")
+        classes = binary or not numeric or (width > 1 and not several)
+        kind = self.model.output or (infer_output(self.network, first, outputs, True) if classes else "raw")
+        if kind == "raw" and self.model.output is None:
+            self.notes.append("The model was taken for a regressor, trained on the squared error.")
         if kind == "raw":
             return Loss("squared")
         if kind == "multi-label" or (several and width > 1 and (labels.sum(axis=1) != 1).any() and binary):
             return Loss("sigmoid", kind == "probability")
         self.classes = tuple(self.model.labels or range(max(width, 2)))
         return Loss("softmax" if width > 1 else "sigmoid", kind == "probability")
-
-    def _ends_in_sigmoid(self, train: Examples) -> bool:
-        """A few logits can lie between 0 and 1 by luck, so look at the operation that made them."""
-        with torch.enable_grad():
-            step = self._outputs(train.first(1).inputs).grad_fn
-        while step is not None and step.name().startswith(
-            ("View", "Squeeze", "Unsqueeze", "Reshape", "Select", "Slice")
-        ):
-            step = step.next_functions[0][0]
-        return step is None or step.name().startswith("Sigmoid")
 
     def _outputs(self, inputs: Any) -> torch.Tensor:
         size = count(inputs)

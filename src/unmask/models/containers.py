@@ -1,0 +1,50 @@
+"""Give a model its rows in the user's own container, where its code needs that: polars, Arrow or a sparse matrix."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import ModelError
+from unmask.core.model import Model, same_outputs, try_outputs
+from unmask.models.function import Preprocessed
+
+_TRIED_ROWS = 16
+
+
+def in_container_of(model: Model, rows: Any) -> Model:
+    """The model as it is if it answers a pandas copy of `rows` as it does `rows`; otherwise behind a conversion."""
+    if not model.runs_user_code or (convert := _converter(rows)) is None:
+        return model
+    sparse = hasattr(rows, "toarray")
+    rows = (rows.tocsr() if sparse else rows)[:_TRIED_ROWS]
+    if (expected := try_outputs(model, rows)) is None:
+        return model
+    frame = pd.DataFrame(rows.toarray()) if sparse else rows.to_pandas()
+    found = try_outputs(model, frame)
+    if same_outputs(found, expected) or (sparse and found is not None):  # its gaps may be missing values
+        return model
+    converted = Preprocessed(model, convert)
+    converted.schema = model.schema
+    if not same_outputs(try_outputs(converted, frame), expected):
+        raise ModelError(
+            f"{model.name} answers these rows otherwise once they have been through pandas, which unmask mixes rows "
+            "with. Pass pandas frames, and a function that converts them for the model."
+        )
+    return converted
+
+
+def _converter(rows: Any) -> Callable[[Any], Any] | None:
+    """From a pandas frame or an array to the container that `rows` is."""
+    package = type(rows).__module__.partition(".")[0]
+    if package == "scipy" and rows.ndim == 2:
+        return lambda batch: type(rows)(batch if hasattr(batch, "toarray") else np.asarray(batch))
+    if package == "pyarrow" and hasattr(rows, "from_pandas") and hasattr(rows, "schema"):
+        return lambda batch: type(rows).from_pandas(batch, preserve_index=False)
+    if package == "polars" and hasattr(rows, "to_dicts"):
+        dtypes = {name: dtype for name, dtype in rows.schema.items() if not dtype.is_numeric()}
+        polars = import_module("polars")
+        return lambda batch: polars.from_pandas(batch).cast({name: dtypes[name] for name in dtypes.keys() & {*batch}})
+    return None

@@ -1,0 +1,36 @@
+"""Tell whether an estimator or booster was fitted again since it was wrapped."""
+
+from typing import Any
+
+from unmask.core.model import Model
+
+
+class Snapshot:
+    """What `wrap` was given, and the objects that its attributes held then. Fitting replaces or extends those."""
+
+    def __init__(self, model: Any, options: dict[str, Any]) -> None:
+        self.model, self.options, self._state = model, options, _state(model)
+
+    def changed(self) -> bool:
+        state = _state(self.model)
+        return len(state) != len(self._state) or not all(map(_same, state, self._state))
+
+
+def _same(now: object, then: object) -> bool:
+    return now is then or (type(now) is type(then) is int and now == then)
+
+
+def _state(model: Any) -> list[object]:
+    if isinstance(model, Model):
+        return _state(model.snapshot.model) if model.snapshot else []
+    if isinstance(model, tuple | list):
+        return [item for member in model for item in _state(member)]
+    model = getattr(model, "__self__", model)
+    for method in ("num_boosted_rounds", "current_iteration"):  # a native booster trains on in place
+        if hasattr(model, method):
+            return [getattr(model, method)()]
+    if not hasattr(model, "get_params") or isinstance(model, type):
+        return []
+    attributes = list(getattr(model, "__dict__", {}).values())
+    lengths = [len(value) for value in attributes if isinstance(value, list)]
+    return [*attributes, *lengths, *_state([step for _, step in vars(model).get("steps", ())])]

@@ -1,0 +1,76 @@
+"""Compare matched rows with the user's own call on the untouched ones, and learn whether the model reads the index."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import ModelError, listing
+from unmask.core.model import Model, same_outputs, try_outputs
+
+_TRIED_ROWS = 16
+_FAR_LABEL = 100_003  # beyond the positions in any batch
+
+
+@dataclass(frozen=True)
+class IndexUse:
+    """The rows' own index, for a model whose answer depends on it."""
+
+    index: pd.Index | None = None
+    #: Whether the model takes a batch in which all rows have one label.
+    allows_repeats: bool = True
+    #: Inputs that it took to find out.
+    calls: int = 0
+
+
+def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.DataFrame, adjusted: bool) -> IndexUse:
+    """Refuse `matched` if the model answers it otherwise than `rows`, unless it was `adjusted` on purpose."""
+    if (index := _index_of(rows, background)) is None:
+        return IndexUse()
+    comparable = isinstance(rows, pd.DataFrame) and not adjusted and _is_own_call(model, rows, matched)
+    retyped = [name for name in matched if rows[name].dtype != matched[name].dtype] if comparable else []
+    if not (model.runs_user_code or retyped):
+        return IndexUse()
+
+    sample, calls = np.unique(np.linspace(0, len(index) - 1, _TRIED_ROWS).astype(int)), 0
+    ours = matched.iloc[sample].set_axis(index[sample])
+
+    def ask(frame: pd.DataFrame) -> np.ndarray | None:
+        nonlocal calls
+        calls += len(frame)
+        return try_outputs(model, frame.copy())
+
+    expected = ask(ours)
+    theirs = ask(rows.iloc[sample]) if retyped and expected is not None else None
+    if theirs is not None and not same_outputs(expected, theirs) and same_outputs(ask(rows.iloc[sample]), theirs):
+        raise ModelError(
+            f"{model.name} answers otherwise once the column {listing(retyped)} has the type that holds the "
+            f"background's values too ({matched[retyped[0]].dtype}, not {rows[retyped[0]].dtype}). Give the "
+            "rows and the background the types that the model was trained on."
+        )
+    positions = (pd.RangeIndex(start, start + len(ours)) for start in (_FAR_LABEL, 0))
+    others = (ours.set_axis(other) for other in positions if model.runs_user_code and not other.equals(ours.index))
+    if expected is None or all(same_outputs(ask(other), expected) for other in others):
+        return IndexUse(calls=calls)
+    if not same_outputs(ask(ours), expected):  # noise, and no sign of the index
+        return IndexUse(calls=calls)
+    repeats = same_outputs(ask(ours.iloc[[0, 0]]), expected[[0, 0]])
+    return IndexUse(index, repeats, calls)
+
+
+def _index_of(rows: Any, background: Any) -> pd.Index | None:
+    """A Series' name is its label in the frame that it was taken from."""
+    if isinstance(rows, pd.DataFrame):
+        return rows.index if len(rows) else None
+    if not isinstance(rows, pd.Series) or rows.name is None:
+        return None
+    index = pd.Index([rows.name])
+    alike = isinstance(background, pd.DataFrame) and background.index.nlevels == index.nlevels
+    return index.set_names(background.index.names) if alike else index
+
+
+def _is_own_call(model: Model, rows: pd.DataFrame, matched: pd.DataFrame) -> bool:
+    """Whether the model could be called on `rows` as they are. Columns out of order or category codes mislead it."""
+    coded = model.schema is not None and any(column.categorical for column in model.schema.columns)
+    return not coded and rows.columns.is_unique and [name for name in rows if name in matched] == list(matched)
