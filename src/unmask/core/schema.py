@@ -56,7 +56,9 @@ class Schema:
         if not (self.mangled and self.named):
             return self
         given = list(given)
-        sources = {re.sub(pattern, "_", str(name)): name for pattern in (r"\W", r"\W+", r"\s") for name in given}
+        sources: dict[Hashable, Hashable] = {
+            re.sub(pattern, "_", str(name)): name for pattern in (r"\W", r"\W+", r"\s") for name in given
+        }
         sources |= dict(zip(given, given, strict=True))
         return replace(self, columns=tuple(replace(c, name=sources.get(c.name, c.name)) for c in self.columns))
 

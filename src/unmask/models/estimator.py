@@ -43,7 +43,8 @@ def last_step(estimator: Any) -> Any:
 def predicts_labels(estimator: Any) -> bool:
     """Whether `predict` gives one class, cluster or outlier flag."""
     last = last_step(estimator)
-    if len(classes := getattr(last, "classes_", ())):
+    classes: Any = getattr(last, "classes_", ())
+    if len(classes):
         return np.ndim(classes[0]) == 0
     return _estimator_type(last) in ("clusterer", "density_estimator", "outlier_detector")
 

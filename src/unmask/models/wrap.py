@@ -22,6 +22,7 @@ from unmask.models.refit import Snapshot
 
 if TYPE_CHECKING:
     from unmask.models.language import LanguageModel
+    from unmask.models.network import Network
 
 _OUTPUTS = ("probability", "logits", "multi-label", "raw")
 
@@ -152,7 +153,7 @@ def _method(method: Any) -> Model:
 
         if method.__name__ == "predict" and predicts_labels(owner):  # which are no quantity
             return Estimator(owner, votes=True)
-        classes = getattr(owner, "classes_", ())
+        classes: Any = getattr(owner, "classes_", ())
         if len(classes) and np.ndim(classes[0]) == 0 and method.__name__ in ("predict_proba", "predict_log_proba"):
             function.labels = tuple(np.asarray(classes).tolist())
             if method.__name__ == "predict_proba" and (whole := Estimator(owner)).output == "probability":
@@ -162,7 +163,7 @@ def _method(method: Any) -> Model:
     return function
 
 
-def _network(module: Any) -> Model:
+def _network(module: Any) -> "Network":
     from unmask.models.graph import GraphNetwork, reads_graphs
     from unmask.models.network import Network
 

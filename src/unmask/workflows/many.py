@@ -71,8 +71,8 @@ def explain_many(
     job = Job(handle, options, target, scale, budget, int(seed), check)
     with handle.session():
         if (rows := as_rows(handle, inputs, background, parts)) is not None:
-            many = _table(job, rows, background is not None, threads)
-            return with_trends(job, many, rows[0], partial(vary_rows, rows))
+            table = _table(job, rows, background is not None, threads)
+            return with_trends(job, table, rows[0], partial(vary_rows, rows))
         items = listed(handle, inputs)
         if handle.reads_text:
             refuse_blanks(items)
