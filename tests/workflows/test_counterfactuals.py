@@ -15,6 +15,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
@@ -228,6 +229,15 @@ def test_the_nearest_answer_is_by_the_models_own_predict(kind, start):
     assert (model.predict(result.inputs.to_numpy()) != result.answer).all()
     best = (np.abs(grid[answers != result.answer] - row) / mad(data)).sum(axis=1).min()
     assert result.proved and result.distances[0] == pytest.approx(best)
+
+
+def test_one_label_of_many_follows_its_own_threshold():
+    labels = NORMAL[:, :2] + np.random.default_rng(0).normal(size=(300, 2)) > 0
+    model = MultiOutputClassifier(FixedThresholdClassifier(LogisticRegression(), threshold=0.2)).fit(NORMAL, labels * 1)
+    result = unmask.counterfactuals(model, np.zeros(4), NORMAL, 0, count=1)
+    found = result.inputs.to_numpy()
+    assert (model.predict(np.zeros((1, 4)))[0, 0], model.predict(found)[0, 0]) == (1, 0)
+    assert model.predict_proba(found)[0][0, 1] == pytest.approx(0.2, abs=0.002)
 
 
 def test_a_class_that_is_never_the_likeliest_is_not_proved_out_of_reach():

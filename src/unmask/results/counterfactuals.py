@@ -1,7 +1,7 @@
 """The result of searching for changes that would change a model's answer."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
@@ -85,6 +85,8 @@ class Counterfactuals(Result):
     spans: tuple[tuple[int, int], ...] = ()
     picture: Raster | None = None
     regions: Raster | None = None
+    #: For a row whose index the model reads: each level's name, dtype and value.
+    index: tuple[tuple[Label | None, str, Label | None], ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -137,7 +139,12 @@ class Counterfactuals(Result):
         for place, (name, dtype) in enumerate(self.columns):
             kind: Any = pd.CategoricalDtype(**self.levels[str(place)]) if str(place) in self.levels else dtype
             columns[name] = pd.Series([own.cells[place] for own in options], dtype=object).astype(kind)
-        return pd.DataFrame(columns)
+        frame = pd.DataFrame(columns)
+        levels = [
+            pd.Series([cell] * len(frame), dtype=object, name=name).astype(cast(Any, dtype))
+            for name, dtype, cell in self.index
+        ]
+        return frame.set_index(levels) if levels else frame
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each change in each option."""

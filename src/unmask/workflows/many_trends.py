@@ -34,7 +34,10 @@ def vary_rows(rows: Rows, part: int, sample: np.ndarray, donors: np.ndarray) -> 
     for column in list(rows.members.values())[part]:
         cells = rows.frame.iloc[np.tile(donors, len(sample)), column]
         batch.isetitem(column, cells.set_axis(batch.index))  # type: ignore[arg-type]
-    yield batch.reset_index(drop=True)
+    if rows.index_use.allows_repeats:
+        yield batch.reset_index(drop=True) if rows.index_use.index is None else batch
+    else:
+        yield from (batch.take([row]) for row in range(len(batch)))
 
 
 def vary_arrays(model: Model, items: Any, part: int, sample: np.ndarray, donors: np.ndarray) -> Iterator[Any]:

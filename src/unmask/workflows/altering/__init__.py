@@ -26,7 +26,7 @@ from unmask.workflows.asking import streams
 MAX_COUNT, MAX_BUDGET = 100, 10_000_000
 _FEWEST_CALLS, _MOST_CALLS = 400, 24_000
 _MOST_CELLS = 2**27  # rungs in all the candidates that are remembered
-_BATCH_WORK = 1e11
+_BATCH_WORK, _CALL_WORK = 1e11, 1e8  # multiply-adds in a batch, and the worth of one call on a frame
 
 
 def counterfactuals(
@@ -77,6 +77,8 @@ def counterfactuals(
                 raise InputError("swaps and fill are for texts and images. For a row, use ranges.")
             subject = _table(handle, x, data, parts, limits, max_changes, rng)
             work = handle.cost(subject.original) + 2e4 * len(subject.names)
+            if not subject.index_use.allows_repeats:
+                work += _CALL_WORK
         else:
             if given := limits.given():
                 raise InputError(f"Only a table's row has columns, so {listing(given)} cannot apply to this input.")
@@ -87,7 +89,7 @@ def counterfactuals(
         if budget is None:
             budget = int(np.clip(8 * Budget.of(None, work).usual, _FEWEST_CALLS, _MOST_CALLS) * max(1, count / 6))
         budget = min(budget, max(_MOST_CELLS // len(space.rest), _FEWEST_CALLS + 4 * count))
-        first = 1 + (subject.parts.calls if isinstance(subject, Edits) else 0)
+        first = 1 + (subject.parts.calls if isinstance(subject, Edits) else subject.index_use.calls)
         oracle = Oracle(space, goal, budget - first - count)
         hunt = Hunt(subject, oracle, count, rng)
         rows, proof = hunt.run(prove, plausible)
@@ -148,7 +150,8 @@ def _table(model: Model, x: Any, data: Any, groups: Any, limits: Limits, most: A
 def _confirm(subject: Table | Edits, oracle: Oracle, rows: np.ndarray) -> list[tuple[Option, bool]]:
     """The model's final word on exactly what will be shown. A network is asked about each input alone."""
     goal, options = oracle.goal, []
-    for batch in np.split(rows, len(rows)) if len(rows) and goal.model.network else [rows] * bool(len(rows)):
+    step = 1 if goal.model.network else oracle.space.batch
+    for batch in (rows[start : start + step] for start in range(0, len(rows), step)):
         if (said := oracle.recall(batch)) is None:
             oracle.spent += len(batch)
             said = list(zip(*goal.ask(subject.final(batch), len(batch), True), strict=True))

@@ -20,7 +20,9 @@ class Hunt:
     def __init__(self, subject: Table | Edits, oracle: Oracle, count: int, rng: np.random.Generator) -> None:
         self.oracle, self._count, self._rng = oracle, count, rng
         self._table = subject if isinstance(subject, Table) else None
-        self._mirror = mirror_of(self._table, oracle.goal) if self._table else None
+        #: The table, if many of its variants can go through the model's Pipeline at once.
+        self._batched = self._table if self._table and self._table.index_use.allows_repeats else None
+        self._mirror = mirror_of(self._batched, oracle.goal) if self._batched else None
         self._steps = 24
         self.routes: list[str] = []
 
@@ -72,7 +74,7 @@ class Hunt:
 
     def _prove(self, insist: bool) -> Proof:
         oracle = self.oracle
-        proof = by_solver(self._table, oracle, self._mirror, insist) if self._table else None
+        proof = by_solver(self._batched, oracle, self._mirror, insist) if self._batched else None
         if proof and proof.route:
             return proof
         room = max(0, oracle.left - 4 * self._count)

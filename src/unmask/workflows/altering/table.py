@@ -14,7 +14,8 @@ from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold_name
 from unmask.parts.grouping import group_columns
-from unmask.parts.matching import match_table
+from unmask.parts.matching import as_frame, match_table
+from unmask.parts.own_call import IndexUse, compare_with_own_call
 from unmask.parts.table import plain
 from unmask.results.counterfactuals import Change
 from unmask.workflows.altering.columns import Limit, choices, shown
@@ -23,6 +24,7 @@ from unmask.workflows.altering.space import Space
 MAX_COLUMNS = 10_000
 TOLL = 1.5  # in choosing among answers, one more changed column weighs as much as this many MADs
 _SAMPLE, _YARDSTICKS = 1500, 100
+_INDEXED = 7  # rows of the data on which the index is tried: a week of days
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,14 @@ class Table:
         if table.shape[1] > MAX_COLUMNS:
             raise InputError(f"The row has {table.shape[1]:,} columns; the limit is {MAX_COLUMNS:,}.")
         self.members, group_notes = group_columns(table, groups)
-        self.notes, self.row = notes + group_notes, table.iloc[-1:].reset_index(drop=True)
+        self.index_use = _index_use(model, row, data, table, bool(notes))
+        index = self.index_use.index
+        self.notes, self.row = (
+            notes + group_notes,
+            table.iloc[-1:].set_axis(pd.RangeIndex(1) if index is None else index),
+        )
+        if index is not None:
+            self.notes += ("The model reads the row's index, which is held as it is.",)
         self.original, self.names = convert(self.row.copy()), list(self.members)
         self.limits = limits.each(self.members, table.columns)
         room = int(np.clip(2**22 // len(self.members), 2**9, 2**17))
@@ -110,7 +119,7 @@ class Table:
             self.notes += (f"The present value of {listing(forced)} is outside its range, so it has to change.",)
             if most is not None:
                 raise InputError(f"max_changes does not go with a range that excludes the present {listing(forced)}.")
-        batch = int(np.clip(2**21 // table.shape[1], 1, 2**13))
+        batch = int(np.clip(2**21 // table.shape[1], 1, 2**13)) if self.index_use.allows_repeats else 1
         self.space = Space([own.ladder for own in self.choices], lambda r: convert(self.frame(r)), batch, most, TOLL)
         self.space.examples = np.column_stack([own.nearest for own in self.choices]).astype(np.int32)
         sources = {
@@ -125,10 +134,10 @@ class Table:
         self._uniform = isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not others
 
     def frame(self, rows: np.ndarray) -> pd.DataFrame:
+        index = pd.RangeIndex(len(rows)) if self.index_use.index is None else self.row.index.repeat(len(rows))
         if self._uniform:
             block = np.array([np.asarray(cells)[rows[:, part]] for part, cells in self._sources]).T
-            return pd.DataFrame(block, columns=self.row.columns, copy=False)
-        index = pd.RangeIndex(len(rows))
+            return pd.DataFrame(block, index, self.row.columns, copy=False)
         columns = [pd.Series(cells[rows[:, part]], index, cells.dtype, copy=False) for part, cells in self._sources]
         return pd.DataFrame(dict(enumerate(columns)), index, copy=False).set_axis(self.row.columns, axis=1)
 
@@ -185,7 +194,22 @@ class Table:
             if isinstance(dtype, pd.CategoricalDtype)
         }
         columns = [(_exact(name), str(dtype)) for name, dtype in self.row.dtypes.items()]
-        return {"form": "table", "unit": "column", "columns": columns, "levels": levels, "allowed": allowed}
+        fields = {"form": "table", "unit": "column", "columns": columns, "levels": levels, "allowed": allowed}
+        if (index := self.index_use.index) is not None:
+            each = map(index.get_level_values, range(index.nlevels))
+            fields["index"] = [(_exact(level.name), str(level.dtype), _exact(level[0])) for level in each]
+        return fields
+
+
+def _index_use(model: Model, row: Any, data: Any, table: pd.DataFrame, adjusted: bool) -> IndexUse:
+    """Whether the model reads the index. One row's answer may hide that, so a few of the data are tried too."""
+    use = compare_with_own_call(model, row, data, table.iloc[-1:], adjusted)
+    labelled = isinstance(row, pd.DataFrame) or getattr(row, "name", None) is not None
+    if use.index is not None or not labelled or not isinstance(data, pd.DataFrame):
+        return use
+    others = compare_with_own_call(model, data.iloc[:_INDEXED], None, table.iloc[:-1].iloc[:_INDEXED], adjusted=True)
+    index = None if others.index is None else as_frame(row, "The row")[0].index
+    return IndexUse(index, others.allows_repeats, use.calls + others.calls)
 
 
 def _exact(cell: Any) -> Any:

@@ -57,6 +57,7 @@ class Case:
         self.data, self.sensitive = data, sensitive
         self.rng = rng
         self.asker = asker = Asker(model, data, labels)
+        asker.calls += data.calls
         self.regression, self.unit, self.notes = asker.regression, data.unit, list(asker.notes)
         #: Each row's class as a position, or its number.
         self.truth, guessed = asker.encode(labels)

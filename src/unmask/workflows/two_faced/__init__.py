@@ -12,6 +12,7 @@ from unmask.core.model import Label, Model, outputs_of
 from unmask.models.wrap import wrap
 from unmask.parts.grouping import group_columns
 from unmask.parts.matching import match_table
+from unmask.parts.own_call import compare_with_own_call
 from unmask.parts.tensor import as_array
 from unmask.results.fooling import Effect, Fooling
 from unmask.workflows.asking import streams
@@ -52,6 +53,11 @@ def fooling(
             raise InputError(f"The test needs {MIN_ROWS} real rows or more, not {len(table) - references}. Pass more.")
         if not 2 <= table.shape[1] <= MAX_COLUMNS:
             raise InputError(f"The test takes 2 to {MAX_COLUMNS:,} columns, and the table has {table.shape[1]:,}.")
+        if compare_with_own_call(handle, inputs, background, table.iloc[references:], bool(notes)).index is not None:
+            raise ModelError(
+                f"{handle.name} reads the rows' index, which the samples of LIME and SHAP lack. Make the index a "
+                "column, and pass a function that sets it before it calls the model."
+            )
         others, own = rng.permutation(references)[:_ROWS], references + rng.permutation(len(table) - references)[:_ROWS]
         table = table.take(np.r_[others, own])
         members, group_notes = group_columns(table, parts)

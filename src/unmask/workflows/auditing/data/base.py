@@ -51,6 +51,8 @@ class Data(ABC):
     most_rows: int
     batch: int
     notes: tuple[str, ...] = ()
+    #: The model calls that it took to match the inputs.
+    calls = 0
     #: Why there are no `nudges`, where there are none.
     unshakeable = "No column is a measurement with many values, so there is no small change to make."
 

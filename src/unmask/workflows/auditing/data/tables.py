@@ -65,8 +65,13 @@ class Table(Data):
             raise InputError("There are no inputs to audit.")
         if not model.allow_unseen:
             _refuse_foreign(model, table.iloc[trained:])
-        rows = Rows(lenient, table.take(np.roll(np.arange(len(table)), -trained)), None, None)
-        self.frame = rows.frame.reset_index(drop=True)
+        table = table.take(np.roll(np.arange(len(table)), -trained))
+        if isinstance(inputs, pd.DataFrame):
+            index = inputs.index.append(train.index if isinstance(train, pd.DataFrame) else pd.RangeIndex(trained))
+            table = table.set_axis(index if trained else inputs.index)
+        rows = Rows(lenient, table, None, None)
+        self.frame, self.calls = rows.frame, rows.index_use.calls
+        self._reads_index = rows.index_use.index is not None
         _try_new_categories(model, self.frame, self.size)
         self.names, self.members = list(rows.members), list(rows.members.values())
         described = rows.describe()
@@ -102,7 +107,8 @@ class Table(Data):
         return bool((values == values.round()).all() and np.ptp(values) < 20 * len(self))
 
     def take(self, rows: np.ndarray) -> pd.DataFrame:
-        return self.frame.take(rows).reset_index(drop=True)
+        items = self.frame.take(rows)
+        return items if self._reads_index else items.reset_index(drop=True)
 
     def batches(self, items: pd.DataFrame) -> Iterator[tuple[np.ndarray, Any]]:
         yield np.arange(len(items)), self._tensor(items.to_numpy()) if self._tensor else items
@@ -110,7 +116,7 @@ class Table(Data):
     def swap(self, column: int, rows: np.ndarray, donors: np.ndarray) -> pd.DataFrame:
         items = self.take(rows)
         for place in self.members[column]:
-            items.isetitem(place, cast(Any, self.frame.iloc[donors, place].reset_index(drop=True)))
+            items.isetitem(place, cast(Any, self.frame.iloc[donors, place].set_axis(items.index)))
         return items
 
     def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
@@ -191,7 +197,7 @@ class Table(Data):
                 steps = _NUDGE * spread * rng.choice([-1, 1], len(rows)) * (values[rows] != 0)  # zero often means none
                 new = np.clip(values[rows] + steps, np.nanmin(values), np.nanmax(values))
                 whole = (np.nan_to_num(values) % 1 == 0).all()
-                new = pd.Series(new.round() if whole else new).astype(kind)
+                new = pd.Series(new.round() if whole else new, items.index).astype(kind)
                 items.isetitem(place, cast(Any, old.where(np.isnan(values[rows]), new)))
             return items
 
