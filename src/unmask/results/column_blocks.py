@@ -78,7 +78,7 @@ class Column:
         shown = main_categories(codes, self.y)
         shown = np.sort(shown) if self.categories is None else shown[np.argsort(-means[shown], kind="stable")]
         peak, bars = float(np.abs(means[shown]).max()), []
-        for own in shown:
+        for own in shown.tolist():
             text = self._holding(levels[own])
             low, high = np.quantile(self.y[codes == own], [0.05, 0.95])
             spread = (low, high) if high - low > 1e-6 * peak else None
