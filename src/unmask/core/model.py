@@ -38,8 +38,8 @@ class Tokens:
 
     ids: np.ndarray  # (tokens,)
     spans: np.ndarray  # (tokens, 2) character ranges; empty for the tokens that the tokenizer adds
-    #: Where the model's window ends in the text; None if all of it fits.
-    cut: int | None
+    #: The character range that fits in the model's window.
+    seen: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class Passage(Prompt):
     #: For each token, the text that it is from: 0 or 1, or -1 if the tokenizer adds it.
     sides: np.ndarray
     types: np.ndarray | None
+    #: The character ranges that lie outside the model's window, at most one in each text.
+    unseen: tuple[tuple[int, int], ...]
 
 
 class Pixels(np.ndarray):
@@ -105,7 +107,7 @@ class Model(ABC):
     reads_pairs: bool = False
     reads_images: bool = False
     reads_graphs: bool = False
-    #: A larger image is reduced to this many pixels a side before the model sees it.
+    #: For a model that takes PIL images themselves: regions are cut and filled on a copy of this many pixels a side.
     longest_side: int | None = None
     #: A language model continues a prompt. It has an answer to explain only once it is posed; see `pose`.
     continues: bool = False

@@ -12,9 +12,10 @@ _ADVICE = {
         "It tests one hypothesis for each label. Pass (pipeline.model, pipeline.tokenizer), the pair of texts "
         '(text, "This example is sports.") as the input, and target="entailment".'
     ),
-    ("translation", "summarization"): (
+    ("translation", "summarization", "text2text"): (
         "It may put a prefix before the text. Pass (pipeline.model, pipeline.tokenizer), and write the prefix yourself."
     ),
+    ("questionanswering",): "If it reads only text, pass (pipeline.model, pipeline.tokenizer) and (question, context).",
     ("crossencoder",): "Pass (model.model, model.tokenizer), and a pair of texts as the input.",
     ("timm",): (
         "Load it with timm.create_model(name, pretrained=True), and pass the pair (model, transform), with the "

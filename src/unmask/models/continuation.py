@@ -45,8 +45,7 @@ class Continuation(Model):
             if not len(answer):
                 raise InputError(f"{self.name} gives an empty answer, so there is nothing to explain. Give one.")
         elif answer is None:
-            with torch.no_grad():
-                answer = int(language.run(prompt.ids[None]).logits.argmax())
+            answer = list(language.generate(prompt.ids, 1))
         self.answer = language.continuation(prompt, answer)
         self._sequels = [self.answer] + ([] if foil is None else [language.continuation(prompt, foil, "foil")])
         if foil is not None and self._reasoning:
@@ -152,6 +151,12 @@ class Continuation(Model):
         answer, following = self.answer[self.scored], self._first["next"][self.scored]
         say = partial(self._language.decode, after=np.r_[self._prompt.ids, self.answer[: self.scored.start or 0]])
         target, greedy = say(answer), following.argmax(1).numpy()
+        likeliest = greedy
+        if self._language.piped and self._own:
+            greedy = answer
+        elif self._language.piped and not self.scored.start:
+            written = list(self._language.generate(self._prompt.ids, len(answer)))
+            greedy = np.r_[written, greedy[len(written) :]]
         same = int(np.argmin(np.r_[greedy == answer, False]))
         prediction = target if same == len(greedy) else say(greedy[: same + 1]) + "…" * (len(greedy) > 1)
         chances = {target: float(following[range(len(greedy)), answer].sum().exp())}
@@ -168,6 +173,8 @@ class Continuation(Model):
             notes.append(
                 f"The {self._reasoning:,} tokens of reasoning before the answer are held as the model wrote them."
             )
+        if not np.array_equal(greedy[: same + 1], likeliest[: same + 1]):
+            notes.append("The pipeline's generation settings choose the answer, but not its probability.")
         if self._own and len(greedy) == LONGEST_ANSWER:
             notes.append(f"Only the first {LONGEST_ANSWER} tokens of the answer are explained.")
         ranked = tuple(sorted(chances.items(), key=lambda pair: -pair[1]))

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 from unmask.core.errors import ModelError
 from unmask.core.model import Model, Pixels, Surface
@@ -36,7 +35,7 @@ class Function(Model):
     """Any function from a batch to scores. It gets the kind of batch that the user's input came as."""
 
     runs_user_code = True
-    longest_side = 1024  # every call fills regions and hands over images of this size
+    longest_side = 1024
 
     def __init__(self, function: Callable[[Any], Any], owner: "Network | None" = None) -> None:
         self._function, self._owner = function, owner
@@ -45,12 +44,9 @@ class Function(Model):
             self.name = "function"
 
     def predict(self, batch: Any) -> Any:
-        given = [Image.fromarray(pixels) for pixels in batch] if isinstance(batch, Pixels) else positional(batch)
+        given = positional(batch)
         output = unwrap((self._owner.counterpart(self._function) if self._owner else self._function)(given))
         return output.detach().cpu().double().numpy() if hasattr(output, "detach") else output
-
-    def see(self, image: Any) -> np.ndarray:
-        return np.asarray(image)
 
     def session(self) -> AbstractContextManager[object]:
         return self._owner.session() if self._owner else super().session()

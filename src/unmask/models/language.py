@@ -12,13 +12,15 @@ import regex
 import torch
 
 from unmask.core.errors import InputError, ModelError, UnmaskError
-from unmask.core.model import Model
+from unmask.core.model import Model, call
 from unmask.core.prompt import Prompt
 from unmask.models.caching import is_recurrent, same_positions
 from unmask.models.network import Network
+from unmask.models.pipeline_call import PipelineCall
 
 MAX_CHARACTERS = 1_000_000
 MAX_TOKENS = 131_072  # for a model that states no window
+_PIPELINE_TOKENS = 256  # that a pipeline writes unless it is told otherwise
 _STARTS_WORD = regex.compile(r"(?![\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}])[\p{L}\p{N}\p{Sc}]")
 _AWAITS_WORD = regex.compile(r"""(?:[\s\p{Ps}\p{Pi}\p{Sc}/_-]|(?:^|\s)["'])\Z""")
 _OPEN, _CLOSE = "\U0010fffc", "\U0010fffd"  # for private use
@@ -33,8 +35,9 @@ class LanguageModel(Model):
     continues = True
     takes_foil = True
 
-    def __init__(self, model: Network, tokenizer: Any) -> None:
-        self.inner, self.tokenizer = model, tokenizer
+    def __init__(self, model: Network, tokenizer: Any, piped: PipelineCall | None = None) -> None:
+        self.inner, self.tokenizer, self.piped = model, tokenizer, piped
+        self._options = piped.preprocess_options if piped else {}
         module: Any = model.module
         self.config = module.config.get_text_config()
         self.name = str(module.name_or_path).rstrip("/").rpartition("/")[2] or model.name
@@ -76,14 +79,32 @@ class LanguageModel(Model):
 
     def prompt(self, given: Any, room: int = 0) -> Prompt:
         """Read a string or messages, and insist that `room` more tokens fit in the window."""
-        text, free = (given, self._free(given)) if isinstance(given, str) else self._render(given)
+        if isinstance(given, str):
+            prefix = self._options.get("prefix", "")
+            text, free = prefix + given, tuple((len(prefix) + a, len(prefix) + b) for a, b in self._free(given))
+        else:
+            text, free = self._render(given)
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"The prompt has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
         if not text.strip():
             raise InputError("The prompt is empty. Give the model some text.")
         prompt = replace(self.encode(text, not isinstance(given, str)), free=free)
         self.fit(len(prompt.ids), room)
+        if self.piped:
+            self._verify(self.piped, given, prompt.ids)
         return prompt
+
+    def _verify(self, piped: PipelineCall, given: Any, ids: np.ndarray) -> None:
+        from transformers.pipelines.text_generation import Chat
+
+        x = given if isinstance(given, str) else Chat(list(given))
+        theirs = call(self, partial(piped.pipeline.preprocess, x, **self._options))["input_ids"][0].tolist()
+        if theirs != ids.tolist():
+            cause = "its own preprocess" if "preprocess" in piped.overridden else "its truncation or padding"
+            raise ModelError(
+                f"Through {cause}, {piped.name} gives the model {len(theirs):,} tokens that are not the prompt's "
+                f"{len(ids):,}. Pass (pipeline.model, pipeline.tokenizer), and the text that the model is to read."
+            )
 
     def fit(self, tokens: int, room: int = 0) -> None:
         if tokens + room > self.window:
@@ -99,6 +120,9 @@ class LanguageModel(Model):
         Only a `finished` text gets the end token that some tokenizers append.
         """
         started = chat or (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
+        if self.piped and not chat:  # a pipeline adds what its tokenizer adds, whatever the text
+            options = self._options | self._options.get("tokenizer_encode_kwargs", {})
+            started, finished = options.get("add_special_tokens") is False, True
         if regex.search(r"\p{Cs}", text):
             raise InputError("The text holds half of a character (a lone surrogate). Decode it again from its source.")
         found = self.tokenizer(text, add_special_tokens=not started, return_offsets_mapping=True, verbose=False)
@@ -141,11 +165,12 @@ class LanguageModel(Model):
         return text, tuple(zip(edges[::2], edges[1::2], strict=True))
 
     def _templated(self, messages: Any) -> str:
-        resumes = messages[-1]["role"] == "assistant"
+        resumes = self._options.get("continue_final_message", messages[-1]["role"] == "assistant")
+        options: dict[str, Any] = {key: self._options[key] for key in ("tools", "documents") if key in self._options}
+        options |= self._options.get("tokenizer_encode_kwargs", {})
+        options |= {"tokenize": False, "add_generation_prompt": not resumes, "continue_final_message": resumes}
         try:
-            return self.tokenizer.apply_chat_template(
-                list(messages), tokenize=False, add_generation_prompt=not resumes, continue_final_message=resumes
-            )
+            return self.tokenizer.apply_chat_template(list(messages), **options)
         except Exception as error:
             raise InputError(f"The chat template of {self.name} refuses these messages: {error}") from error
 
@@ -230,11 +255,27 @@ class LanguageModel(Model):
             if written[-1] in self.ends:
                 return
 
+    def generate(self, ids: np.ndarray, most: int) -> Iterator[int]:
+        """The tokens of the model's own sequel without sampling, under the generation settings of any pipeline."""
+        if self.piped is None:
+            return (token for token, _ in self.steps(ids, most))
+        pipeline, options = self.piped.pipeline, self.piped.forward_options
+        settings = self.module.generation_config.to_diff_dict() | getattr(pipeline, "_generate_kwargs", {}) | options
+        limit = settings.get("max_new_tokens") or (settings.get("max_length") or len(ids) + _PIPELINE_TOKENS) - len(ids)
+        options = options | {"do_sample": False, "max_length": None, "num_return_sequences": 1}
+        options["max_new_tokens"] = max(1, min(most, limit, self.window - len(ids)))
+        inputs = {"input_ids": torch.tensor(ids)[None], "prompt_text": ""}
+        inputs["attention_mask"] = torch.ones(1, len(ids), dtype=torch.long)
+        written = call(self, partial(pipeline.forward, inputs, **options))["generated_sequence"]
+        return iter(written[0, 0, len(ids) :].tolist())
+
     def write(self, ids: np.ndarray, most: int, stop: Callable[[str], bool] = lambda text: False) -> np.ndarray:
-        """The greedy sequel without its end token, up to a text that `stop` accepts."""
+        """That sequel without its end token, up to a text that `stop` accepts."""
         written: list[int] = []
-        for token, _ in self.steps(ids, most):
-            written += [token] * (token not in self.ends)
+        for token in self.generate(ids, most):
+            if token in self.ends:
+                break
+            written.append(token)
             if stop(self.decode(written)):
                 break
         return np.array(written, dtype=int)

@@ -15,6 +15,7 @@ from typing import Any
 from unmask.core.errors import ModelError, UnmaskError, listing, require
 from unmask.models.advice import refusal
 from unmask.models.boosters import CatBoostBooster, XGBoostBooster
+from unmask.models.images import ImageProcessed
 from unmask.models.skops_types import HARMLESS
 
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth")
@@ -144,7 +145,7 @@ def _without_load_report() -> Iterator[None]:
         logger.removeFilter(passes)
 
 
-def _pretrained(name: str, trust_remote_code: bool) -> tuple[Any, Any]:
+def _pretrained(name: str, trust_remote_code: bool) -> Any:
     torch, transformers = require("torch", "torch"), require("transformers", "torch")
     if "pretrained_cfg" in transformers.PretrainedConfig.get_config_dict(name)[0]:
         raise refusal(f"{name!r} is a timm model, which unmask does not load by name.", "timm")
@@ -162,5 +163,9 @@ def _pretrained(name: str, trust_remote_code: bool) -> tuple[Any, Any]:
         )
     if report["missing_keys"]:
         raise ModelError(f"{name!r} lacks the weights {listing(report['missing_keys'])}; they would be random.")
-    reader = transformers.AutoImageProcessor if sees else transformers.AutoTokenizer
-    return model, reader.from_pretrained(name, trust_remote_code=trust_remote_code)
+    if not sees:
+        return model, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+    from unmask.models.network import Network
+
+    processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=trust_remote_code)
+    return ImageProcessed(Network(model), processor, upright=True)

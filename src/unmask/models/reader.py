@@ -28,13 +28,22 @@ def pair_in(x: Any) -> tuple[str, str] | None:
 
 
 class Reader:
-    def __init__(self, network: Network, tokenizer: Any) -> None:
+    """`options` are the arguments that a pipeline gives its tokenizer; None without a pipeline."""
+
+    def __init__(self, network: Network, tokenizer: Any, options: Mapping[str, Any] | None = None) -> None:
         self.network, self.tokenizer = network, tokenizer
         module: Any = network.module
         config = getattr(module, "config", None)
         self.name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or network.name
         self.takes = _arguments(module, tokenizer)
-        self.window = min(tokenizer.model_max_length, _positions(module), _NO_WINDOW)
+        given = options or {}
+        self._options = {key: given[key] for key in ("add_special_tokens", "split_special_tokens") if key in given}
+        implied = given.get("max_length") is not None and not given.get("padding")
+        self._strategy: Any = implied if given.get("truncation") is None else given["truncation"]
+        #: Whether the user's own call cuts a long text short.
+        self.truncates = self._strategy not in (False, "do_not_truncate")
+        limit = (given.get("max_length") or tokenizer.model_max_length) if self.truncates or options is None else None
+        self.window = min(limit or _NO_WINDOW, _positions(module), _NO_WINDOW)
         # Decoders read their answer off the last token that is not padding, so they must know which that is.
         self.pad = getattr(config, "pad_token_id", tokenizer.pad_token_id)
         self.one_at_a_time = config is not None and self.pad is None
@@ -43,8 +52,38 @@ class Reader:
     def module(self) -> Any:
         return self.network.module
 
+    def encode(self, *texts: Any, **options: Any) -> Any:
+        """All the tokens. A tokenizer keeps its truncation between calls, so threads could not share one that cuts."""
+        return self.tokenizer(*texts, verbose=False, **self._options, **options)
+
+    def inside(self, sides: np.ndarray) -> np.ndarray:
+        """Which tokens the tokenizer's truncation keeps. `sides` has each one's text: 0, 1, or -1 if it is added."""
+        inside, room = np.ones(len(sides), dtype=bool), max(self.window - int(np.sum(sides < 0)), 0)
+        if len(sides) <= self.window:
+            return inside
+        lengths = [int(np.sum(sides == side)) for side in (0, 1)]
+        spared = {"only_first": 1, "only_second": 0}.get(self._strategy) if all(lengths) else None
+        if spared is None:
+            spared = int(lengths[0] > lengths[1])
+            lengths[spared] = min(lengths[spared], room // 2)
+        lengths[1 - spared] = max(room - lengths[spared], 0)
+        for side, length in enumerate(lengths):
+            places = np.flatnonzero(sides == side)
+            inside[(places[::-1] if self.tokenizer.truncation_side == "left" else places)[length:]] = False
+        return inside
+
+    def seen(self, spans: np.ndarray, inside: np.ndarray, start: int, end: int) -> tuple[int, int]:
+        """The part of the range from `start` to `end` that the model reads, given one text's own tokens."""
+        if inside.all():
+            return start, end
+        if not inside.any():
+            raise InputError(f"None of a text fits in the window of {self.name}, which holds {self.window:,} tokens.")
+        if inside[0]:
+            return start, int(min(spans[inside, 1].max(), spans[~inside, 0].min()))
+        return int(max(spans[inside, 0].min(), spans[~inside, 1].max())), end
+
     def passage(self, *texts: str, may_cut: bool = False) -> Passage:
-        """One text or two, as tokens. With `may_cut`, the end of a second text may lie past the window."""
+        """One text or two, as tokens. They may overfill the window only with `may_cut`, or if the user's call cuts."""
         text, tokenizer = _BETWEEN.join(texts), self.tokenizer
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"The text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. Split it up.")
@@ -52,28 +91,30 @@ class Reader:
             raise InputError(f"{'One of the two texts' if texts[1:] else 'The text'} is empty. Give the model some.")
         if regex.search(r"\p{Cs}", text):
             raise InputError("The text holds half of a character (a lone surrogate). Decode it again from its source.")
-        found = tokenizer(*texts, return_offsets_mapping=True, verbose=False)
+        found = self.encode(*texts, return_offsets_mapping=True)
         if "offset_mapping" not in found:
             raise ModelError(f"The tokenizer of {self.name} does not give its tokens' places. Load its fast version.")
         ids, sides = np.array(found["input_ids"]), np.array([-1 if s is None else s for s in found.sequence_ids()])
         second = len(texts[0]) + len(_BETWEEN)
         spans = np.array(found["offset_mapping"]).reshape(-1, 2) + second * (sides == 1)[:, None]
-        inside, end = np.ones(len(ids), dtype=bool), len(text)
-        if (extra := len(ids) - self.window) > 0:
-            if not may_cut or np.sum(sides == 1) - extra < max(1, np.sum(sides == 0)):
-                raise InputError(
-                    f"The input has {len(ids):,} tokens, but the window of {self.name} holds {self.window:,}. "
-                    "Shorten it."
-                )
-            inside[np.flatnonzero(sides == 1)[-extra:]] = False
-            end = int(min(spans[inside, 1].max(), spans[~inside, 0].min()))
+        if len(ids) > self.window and not (may_cut or self.truncates):
+            raise InputError(
+                f"The input has {len(ids):,} tokens, but the window of {self.name} holds {self.window:,}. Shorten it."
+            )
+        inside = self.inside(sides)
         marks = np.isin(ids, tokenizer.all_special_ids) & (ids != tokenizer.unk_token_id) & (sides >= 0) & inside
-        fixed = sorted([*spans[marks].tolist(), *([[len(texts[0]), second]] if texts[1:] else [])])
-        edges = [0, *(edge for span in fixed for edge in span), end]
-        spans = np.minimum(spans, end) * (~marks & (sides >= 0))[:, None]
+        free: list[tuple[int, int]] = []
+        unseen: list[tuple[int, int]] = []
+        for side, (start, end) in enumerate([(0, len(texts[0])), (second, len(text))][: len(texts)]):
+            tokens = sides == side
+            first, last = self.seen(spans[tokens], inside[tokens], start, end)
+            edges = [first, *spans[marks & tokens].ravel().tolist(), last]
+            free += zip(edges[::2], edges[1::2], strict=True)
+            unseen += [(a, b) for a, b in ((start, first), (last, end)) if a < b]
+            spans[tokens] = spans[tokens].clip(first, last)
+        spans = spans * (~marks & (sides >= 0))[:, None]
         types = np.array(found["token_type_ids"])[inside] if "token_type_ids" in found else None
-        free = tuple(zip(edges[::2], edges[1::2], strict=True))
-        return Passage(text, ids[inside], spans[inside], free, False, sides[inside], types)
+        return Passage(text, ids[inside], spans[inside], tuple(free), False, sides[inside], types, tuple(unseen))
 
     def inputs(self, ids: Any, mask: Any, types: Any = None) -> Any:
         """As many of these as the module takes."""

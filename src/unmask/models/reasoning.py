@@ -65,7 +65,7 @@ def greedy_reply(
     """The ids of a reply with an answer of up to `most` tokens, and how many of them are reasoning before it."""
     inside, start = left_open(prompt.text), 0
     ids: list[int] = []
-    for token, _ in model.steps(prompt.ids, LONGEST_REASONING + most):
+    for token in model.generate(prompt.ids, LONGEST_REASONING + most):
         if token in model.ends:
             break
         ids.append(token)

@@ -1,6 +1,6 @@
 """A network behind a Hugging Face tokenizer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Model, Passage, Surface, TokenBatch, Tokens
+from unmask.core.model import PAIR_KEYS, Label, Model, Passage, Surface, TokenBatch, Tokens
+from unmask.core.readout import class_probabilities
 from unmask.models.advice import refusal
-from unmask.models.network import Network
+from unmask.models.pipeline_call import PipelineCall
 from unmask.models.reader import Reader, pair_in
 from unmask.models.tasks.labels import Pair
 
@@ -25,35 +26,53 @@ class Tokenized(Model):
     network = True
     differentiable = True
 
-    def __init__(self, model: Network, tokenizer: Any) -> None:
-        self._model, self._tokenizer = model, tokenizer
-        if type(model.module).__module__.startswith("transformers.") and not model.named("ForSequenceClassification"):
+    def __init__(self, reader: Reader, piped: PipelineCall | None = None) -> None:
+        self._reader, self._piped = reader, piped
+        self._model, self._tokenizer = model, tokenizer = reader.network, reader.tokenizer
+        stock = type(model.module).__module__.startswith("transformers.")
+        if stock and not model.named("ForSequenceClassification"):
             raise refusal(f"{model.name} is not a text classifier.", model.name)
-        self._reader = reader = Reader(model, tokenizer)
         self.name, self.output, self.labels = reader.name, model.output, model.labels
+        if piped:
+            self.output, self.labels, self.tolerance = piped.output(), piped.reported_labels(), piped.tolerance
+        self.reference = self._own_call if piped or stock else None
         self._takes, self._window, self._pad = reader.takes, reader.window, reader.pad
         self._pads = "attention_mask" in self._takes and self._pad is not None and tokenizer.padding_side == "right"
         self._padding_tested = False
         # Most tokenizers give a lone text type 0, the default. XLNet's sets the last token apart, Funnel's the first.
-        self._types = self._encode("a a a").get("token_type_ids", []) if "token_type_ids" in self._takes else []
+        self._types = reader.encode("a a a").get("token_type_ids", []) if "token_type_ids" in self._takes else []
 
     @property
     def has_rough_pass(self) -> bool:  # type: ignore[override]
         return self._model.has_rough_pass
 
+    def _own_call(self, x: Any) -> Mapping[Label | None, float]:
+        """The pipeline's answer, or that of model(**tokenizer(x)). Neither has one for a text that does not fit."""
+        reader = self._reader
+        texts = pair_in(x) or (x if isinstance(x, str) else x.source if hasattr(x, "source") else next(iter(x)),)
+        tokens = reader.encode(*([text] for text in texts), return_tensors="pt")
+        if not (length := tokens["input_ids"].shape[1]) or (length > self._window and not reader.truncates):
+            return {}
+        if self._piped:
+            scores = self._piped.scores(dict(zip(PAIR_KEYS[0], texts, strict=True)) if texts[1:] else texts[0])
+            return scores if self.labels else {None: next(iter(scores.values()))}
+        with torch.no_grad():
+            logits = self._model.forward({key: ids for key, ids in tokens.items() if key in self._takes}).cpu()
+        outputs, output = logits.double().numpy(), self._model.output or "raw"
+        numbers = (outputs if output == "raw" else class_probabilities(outputs, output))[0].tolist()
+        return dict(zip(self._model.labels or (None,), numbers, strict=False))
+
     def tokenize(self, text: str) -> Tokens | None:
-        encoding = self._encode(text, return_offsets_mapping=True, return_special_tokens_mask=True)
+        encoding = self._reader.encode(text, return_offsets_mapping=True, return_special_tokens_mask=True)
         if "offset_mapping" not in encoding:
             if len(encoding["input_ids"]) > self._window:
                 raise InputError(f"The text is longer than the model's window of {self._window} tokens. Shorten it.")
             return None
         ids, spans = np.array(encoding["input_ids"]), np.array(encoding["offset_mapping"]).reshape(-1, 2)
-        own = np.flatnonzero(np.array(encoding["special_tokens_mask"]) == 0)
-        if (extra := len(ids) - self._window) <= 0:
-            return Tokens(ids, spans, None)
-        inside, outside = own[:-extra], own[-extra:]
-        cut = int(min(spans[inside, 1].max(), spans[outside[0], 0]))
-        return Tokens(np.delete(ids, outside), np.minimum(np.delete(spans, outside, axis=0), cut), cut)
+        added = np.array(encoding["special_tokens_mask"], dtype=bool)
+        inside = self._reader.inside(-added.astype(int))
+        seen = self._reader.seen(spans[~added], inside[~added], 0, len(text))
+        return Tokens(ids[inside], spans[inside].clip(*seen), seen)
 
     def passage(self, x: Any) -> Passage | None:
         return self._reader.passage(*pair, may_cut=True) if (pair := pair_in(x)) else None
@@ -64,22 +83,22 @@ class Tokenized(Model):
         pair = Pair(self, self._reader, prompt)
         return pair, pair.aim(target)
 
-    def _encode(self, text: str | list[str], **options: Any) -> Any:
-        return self._tokenizer(text, verbose=False, **options)
-
     def _ids(self, batch: Any) -> list[Any]:
         if not (isinstance(batch, TokenBatch) or all(isinstance(text, str) for text in batch)):
             raise InputError(
                 f"Here {self.name} takes single texts. A pair works in explain, explain_many, check and compare; "
                 "elsewhere, pass a function that holds one of its texts fixed."
             )
-        rows = batch.ids if isinstance(batch, TokenBatch) else self._encode(list(batch))["input_ids"]
+        rows = batch.ids if isinstance(batch, TokenBatch) else self._truncated(list(batch))
         stand_ins = (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id, self._pad, 0)
         filler = [next(token for token in stand_ins if token is not None)]  # a network cannot read no tokens at all
-        # A deletion can split a neighbour into more tokens, and so overfill the window by a few.
+        return [row if len(row) else filler for row in rows]
+
+    def _truncated(self, texts: list[str]) -> list[Any]:
+        encoding = self._reader.encode(texts, return_special_tokens_mask=True)
         return [
-            [*row[: self._window - 1], row[-1]] if len(row) > self._window else row if len(row) else filler
-            for row in rows
+            np.array(ids)[self._reader.inside(-np.array(added))] if len(ids) > self._window else ids
+            for ids, added in zip(encoding["input_ids"], encoding["special_tokens_mask"], strict=True)
         ]
 
     def _batches(self, lengths: np.ndarray) -> Iterator[list[int]]:

@@ -63,13 +63,15 @@ def _wrap(model: Any, labels: tuple[Label, ...] | None, output: Output | None, a
         if output not in _OUTPUTS:
             raise InputError(f"output is one of {listing(_OUTPUTS)}, not {output!r}.")
         if handle.output != output:
-            handle.output, handle.margins, handle.decide = output, None, None
+            handle.output, handle.margins, handle.decide, handle.reference = output, None, None, None
     if labels is not None:
         new = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
         if len(set(new)) < len(new):
             raise InputError(f"The labels must differ from one another: {listing(new)}.")
         if handle.decide and handle.output != "multi-label":
             handle.decide = partial(_renamed, handle.decide, handle.labels or tuple(range(len(new))), new)
+        if handle.reference and handle.labels:
+            handle.reference = partial(_relabelled, handle.reference, dict(zip(handle.labels, new, strict=False)))
         handle.labels = new
     handle.allow_unseen |= allow_unseen
     return handle
@@ -79,6 +81,10 @@ def _renamed(decide: Callable[[Any], Any], old: tuple[Label, ...], new: tuple[La
     decided, names = np.ravel(decide(batch)).tolist(), dict(zip(old, new, strict=False))
     known = match_categories(set(decided), old)
     return [names[known[label]] if label in known else label for label in decided]
+
+
+def _relabelled(reference: Callable[[Any], Any], names: dict[Label, Label], x: Any) -> dict[Label | None, float]:
+    return {names.get(label): score for label, score in reference(x).items()}
 
 
 def wrap_for(model: Any, inputs: Any) -> Model:

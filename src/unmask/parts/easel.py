@@ -9,9 +9,8 @@ from PIL import Image
 
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model
-from unmask.parts.photo import open_photo
 from unmask.parts.tensor import as_array
-from unmask.parts.view import View
+from unmask.parts.view import view_of
 
 MAX_ELEMENTS = 3 * 2048**2
 _SMALLEST_PICTURE = 16
@@ -42,7 +41,7 @@ class Easel:
 
 def image_easel(model: Model, example: Any) -> Easel:
     """The example only settles the size, for a preprocessing that does not."""
-    view = View(model, Image.linear_gradient("L").convert("RGB") if example is None else open_photo(example)[0])
+    view = view_of(model, Image.linear_gradient("L").convert("RGB") if example is None else example)
     if not view.colours:
         raise ModelError(
             "This preprocessing has no fixed numbers for a colour, so no picture can be made for it. Pass the torch "

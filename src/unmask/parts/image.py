@@ -6,12 +6,12 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from unmask.core.errors import InputError
-from unmask.core.model import Model, Pixels
+from unmask.core.model import Model
 from unmask.core.parts import Parts, pool_groups
 from unmask.numerics.inpainting import inpaint
 from unmask.numerics.superpixels import grid_of, patches, superpixels
-from unmask.parts.photo import is_image, open_photo
-from unmask.parts.view import View
+from unmask.parts.photo import is_image, read_image
+from unmask.parts.view import View, view_of
 
 REGIONS = 50
 MAX_REGIONS = 4096
@@ -25,13 +25,10 @@ class ImageParts(Parts):
     unit = "region"
 
     def __init__(self, model: Model, x: Any, background: Any, parts: Any) -> None:
-        photo, self.notes = open_photo(x)
-        if model.longest_side and max(photo.size) > model.longest_side:
-            photo.thumbnail((model.longest_side, model.longest_side), Image.Resampling.LANCZOS)
-            self.notes += (f"{model.name} was given the photo reduced to {photo.width} by {photo.height} pixels.",)
-        self.view = view = View(model, photo)
+        self.view = view = view_of(model, x)
+        self.notes = view.notes
         self.calls = view.calls
-        if not view.colours:
+        if not (model.longest_side or view.colours):
             self.notes += ("The preprocessing cannot be undone exactly, so the picture's colours are approximate.",)
         numbers, owners = np.unique(_segments(view.picture, parts), return_inverse=True)
         if len(numbers) > MAX_REGIONS:
@@ -43,6 +40,8 @@ class ImageParts(Parts):
         self._fills, self.removal = _fills(view, background)
         self.references = 1 if self._fills is None else len(self._fills)
         self.cost, self.elements = 1e6 + 1e3 * view.planes.size, view.planes.size
+        if model.longest_side:  # each call also makes a photo of the full size
+            self.cost += 500 * (view.photo.width * view.photo.height - view.planes[0].size)
 
     def _places(self) -> list[str]:
         regions = self._regions
@@ -52,10 +51,10 @@ class ImageParts(Parts):
         rows, columns = ((np.bincount(regions.ravel(), third.ravel()) / self._areas).astype(int) for third in thirds)
         return [_PLACES[place] for place in 3 * rows + columns]
 
-    def original(self) -> Pixels:
+    def original(self) -> Any:
         return self.view.batch(self.view.planes[None])
 
-    def build(self, masks: np.ndarray, references: np.ndarray) -> Pixels:
+    def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
         planes = self.view.planes
         built = np.empty((len(masks), *planes.shape), np.promote_types(planes.dtype, np.float32))
         for row, (mask, reference) in enumerate(zip(masks, references, strict=True)):
@@ -63,7 +62,7 @@ class ImageParts(Parts):
             built[row] = np.where(
                 kept, planes, inpaint(planes, kept) if self._fills is None else self._fills[reference]
             )
-        return self.view.batch(built)
+        return self.view.batch(built, ~masks[:, self._regions])
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         pixels = np.array([self._per_pixel(row).ravel() for row in scores])
@@ -121,7 +120,7 @@ def _fills(view: View, background: Any) -> tuple[np.ndarray | None, str]:
     if images and all(map(is_image, images)):
         if len(images) > (most := MAX_BACKGROUND // view.planes.size):
             raise InputError(f"The background has {len(images):,} images; the limit at this size is {most:,}.")
-        fills = np.array([_like(view, open_photo(image)[0]) for image in images])
+        fills = np.array([_like(view, read_image(image)[0]) for image in images])
         return fills, f"filled in from the background image{'s' * (len(images) > 1)}"
     colour = _colour(background)
     if not view.colours:

@@ -30,6 +30,9 @@ class PassageParts(Parts):
         self.labels = tuple(passage.text[start:end] for start, end in self._spans)
         self._filler = filler_id(model, filler) if filler else REMOVED
         self.removal = f"replaced with {filler!r}, token by token" if filler else "deleted from the text's tokens"
+        if len(passage.unseen) > 1:
+            start, end = passage.unseen[0]
+            self.notes += (f"The model also never saw {end - start:,} characters of the first text.",)
         self.cost = 100.0 * len(passage.ids)
 
     def _add(self, spans: np.ndarray, start: int, end: int) -> None:
@@ -53,5 +56,4 @@ class PassageParts(Parts):
         return pool_groups(scores, self._owners, len(self._spans))
 
     def describe(self) -> dict[str, Any]:
-        text, end = self.prompt.text, self.prompt.free[-1][1]
-        return {"text": text, "spans": tuple(self._spans), "unseen": (end, len(text)) if end < len(text) else None}
+        return {"text": self.prompt.text, "spans": tuple(self._spans), "unseen": (self.prompt.unseen or (None,))[-1]}

@@ -1,8 +1,9 @@
-"""Open an image as a viewer would show it: upright, opaque, and in 8-bit sRGB or grey."""
+"""Read an image as it is, or as a viewer would show it: upright, opaque, and in 8-bit sRGB or grey."""
 
 import io
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +20,56 @@ _FULL_SIZE = 26_000_000  # a photo with more pixels is reduced by a whole factor
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP", "PPM", "JPEG2000")
 _PHOTOMETRIC = 262  # a TIFF tag; 0 says that zero is white
 _KINDS = "JPEG, PNG, WebP, AVIF, TIFF, GIF, BMP, PPM or JPEG 2000"
+#: From an opened image, its name, and whether it is a file that was opened here, to a new image and notes.
+_Read = Callable[[Image.Image, str, bool], tuple[Image.Image, tuple[str, ...]]]
 
 
 def is_image(x: Any) -> bool:
     return isinstance(x, Image.Image | os.PathLike)
 
 
+def read_image(source: Any) -> tuple[Image.Image, tuple[str, ...]]:
+    """A copy of the image in its own mode and size, and what a reader must know about it. A file is turned upright."""
+
+    def read(image: Image.Image, name: str, from_file: bool) -> tuple[Image.Image, tuple[str, ...]]:
+        notes = _vet(image, name)
+        return ImageOps.exif_transpose(image) if from_file else image.copy(), tuple(notes)
+
+    return _open(source, read)
+
+
 def open_photo(source: Any) -> tuple[Image.Image, tuple[str, ...]]:
     """A new image in mode RGB or L, with no tags left to act on, and what a reader must know about it."""
+    return _open(source, _develop)
+
+
+def converter(photo: Image.Image) -> Callable[[Image.Image], Image.Image]:
+    """A function that gives an RGB or grey image this photo's mode, range of values and orientation tag."""
+    values = np.asarray(photo) if photo.mode.startswith(("I", "F")) else None
+    low, high = (0, 255) if values is None else _black_and_white(values, photo.mode)
+
+    def convert(image: Image.Image) -> Image.Image:
+        if values is not None:
+            levels = low + np.asarray(image.convert("L"), float) * ((high - low) / 255)
+            image = Image.fromarray((levels if photo.mode == "F" else levels.round()).astype(values.dtype))
+        elif photo.mode == "P":
+            image = image.convert("RGB").quantize(dither=Image.Dither.NONE)
+        else:
+            image = image.convert(photo.mode, dither=Image.Dither.NONE)
+        image.info = {key: photo.info[key] for key in ("exif", "xmp") if key in photo.info}
+        return image
+
+    return convert
+
+
+def _open(source: Any, read: _Read) -> tuple[Image.Image, tuple[str, ...]]:
     name = "The image" if isinstance(source, Image.Image) else repr(os.fspath(source))
     try:
         with ignoring_warnings():  # of sizes that are within our limit, and of damaged tags
             if isinstance(source, Image.Image):
-                return _develop(source, name, own=False)
+                return read(source, name, False)
             with Image.open(_vetted(Path(source).expanduser(), name), formats=FORMATS) as image:
-                return _develop(image, name, own=True)
+                return read(image, name, True)
     except InputError:
         raise
     except UnidentifiedImageError:
@@ -61,8 +97,8 @@ def _too_large(name: str) -> InputError:
     return InputError(f"{name} has more than {MAX_PIXELS // 10**6} million pixels, the limit. Save a smaller copy.")
 
 
-def _develop(image: Image.Image, name: str, own: bool) -> tuple[Image.Image, tuple[str, ...]]:
-    (width, height), notes = image.size, []
+def _vet(image: Image.Image, name: str) -> list[str]:
+    width, height = image.size
     if width * height > MAX_PIXELS:
         raise _too_large(name)
     if not width * height:
@@ -71,11 +107,16 @@ def _develop(image: Image.Image, name: str, own: bool) -> tuple[Image.Image, tup
         raise InputError(
             f"{name} was closed before its pixels were read. Pass its Path, or call load() while it is open."
         )
+    if getattr(image, "is_animated", False) and image.format != "MPO":  # a camera's extra frames are previews
+        return [f"The image has several frames. Frame {image.tell() + 1} is the one explained."]
+    return []
+
+
+def _develop(image: Image.Image, name: str, from_file: bool) -> tuple[Image.Image, tuple[str, ...]]:
+    (width, height), notes = image.size, _vet(image, name)
     # Pillow turns such a file's 8 bits the right way round, but not its 16.
     negative = image.mode.startswith("I;16") and getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == 0
-    if getattr(image, "is_animated", False) and image.format != "MPO":  # a camera's extra frames are previews
-        notes.append(f"The image has several frames. Frame {image.tell() + 1} is the one explained.")
-    if own and width * height > _FULL_SIZE:  # JPEG can decode straight to a smaller size
+    if from_file and width * height > _FULL_SIZE:  # JPEG can decode straight to a smaller size
         image.draft(None, (width // 2, height // 2))
     image.load()  # TIFF turns itself upright here, and drops its tag
     image = ImageOps.exif_transpose(image)
@@ -103,14 +144,18 @@ def _eight_bits(image: Image.Image, name: str, notes: list[str]) -> Image.Image:
     values = np.asarray(image, np.float32)
     if not np.isfinite(values).all():
         raise InputError(f"{name} has pixels that are NaN or infinite. Replace them with numbers.")
-    low, high = float(values.min()), float(values.max())
-    ranges = (1, 255) if image.mode == "F" else (255, 65535) if image.mode == "I" else (65535,)
+    low, high = _black_and_white(values, image.mode)
+    if low or high not in (1, 255, 65535):
+        notes.append(f"The image's values run from {low:g} to {high:g}, which were taken as black and white.")
+    return Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))
+
+
+def _black_and_white(values: np.ndarray, mode: str) -> tuple[float, float]:
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    ranges = (1, 255) if mode == "F" else (255, 65535) if mode == "I" else (65535,)
     white = next((white for white in ranges if low >= 0 and high <= white), None)
     # Scanners and microscopes keep 10 or 12 bits in a 16-bit file, which would be all but black.
-    if white is None or (white == 65535 and low < high < 4096):
-        notes.append(f"The image's values run from {low:g} to {high:g}, which were taken as black and white.")
-        return Image.fromarray(np.rint((values - low) * (255 / (high - low or 1))).astype(np.uint8))
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    return (low, high) if white is None or (white == 65535 and low < high < 4096) else (0, white)
 
 
 def _opaque(image: Image.Image, notes: list[str]) -> Image.Image:

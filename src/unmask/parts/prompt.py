@@ -32,7 +32,7 @@ class PromptParts(Parts):
         self._stretches, self._spans, edges = [], [], [0]
         for start, end in prompt.free:
             if spans := given or split(prompt, start, end, self.unit):
-                self._stretches.append(TextParts(text[start:end], end - start, spans, self.unit, filler))
+                self._stretches.append(TextParts(text[start:end], (0, end - start), spans, self.unit, filler))
                 self._spans += [(start + a, start + b) for a, b in spans]
                 edges += [start, end]
         if not self._spans:

@@ -21,14 +21,28 @@ def text_parts(model: Model, text: str, background: Any, unit: Any) -> Parts:
         raise InputError("The text is empty, so there is nothing to explain.")
     filler = filler_of(background)
     tokens = model.tokenize(text)
+    seen = tokens.seen if tokens else (0, len(text))
     if unit == "token" and tokens:
-        return TokenParts(text, tokens, model, filler)
-    seen = text[: tokens.cut] if tokens else text
-    parts = TextParts(text, len(seen), SPLITTERS.get(unit, splitting.words)(seen), unit, filler)
+        parts = TextParts(text, seen, _token_spans(tokens), unit, filler)
+        parts.remove_tokens(model, tokens)
+        return parts
+    spans = [(seen[0] + a, seen[0] + b) for a, b in SPLITTERS.get(unit, splitting.words)(text[slice(*seen)])]
+    parts = TextParts(text, seen, spans, unit, filler)
+    parts.follow_window(model, tokens)
     if unit == "token":
         parts.unit = "word"
         parts.notes += ("The model does not show how it cuts up a text, so whole words are explained.",)
     return parts
+
+
+def _token_spans(tokens: Tokens) -> splitting.Spans:
+    spans: splitting.Spans = []
+    for start, end in tokens.spans.tolist():
+        if start < end and spans and start < spans[-1][1]:  # the bytes of one character
+            spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+        elif start < end:
+            spans.append((start, end))
+    return spans
 
 
 def unit_of(unit: Any) -> str:
@@ -69,28 +83,50 @@ def pool_tokens(scores: np.ndarray, spans: np.ndarray | None, parts: splitting.S
 class TextParts(Parts):
     """Pieces are cut out of the string itself, and the model reads what is left.
 
-    Only the text inside the model's window is ever sent, so a deletion cannot pull unseen words into it.
+    A variant holds only text from inside the model's window, so a deletion cannot pull unseen words into it.
     """
 
     ordered = True
+    _tokens: Tokens | None = None
 
-    def __init__(self, text: str, end: int, spans: splitting.Spans, unit: str, filler: str) -> None:
+    def __init__(self, text: str, seen: tuple[int, int], spans: splitting.Spans, unit: str, filler: str) -> None:
         if not spans:
             raise InputError("The model reads nothing in this text, so there is nothing to explain.")
-        self._text, self._end, self._spans, self._filler = text, end, spans, filler
+        self._text, self.seen, self._spans, self._filler = text, seen, spans, filler
+        first, end = seen
         self.labels = tuple(text[start:stop] for start, stop in spans)
-        self._gaps = [text[a:b] for (_, a), (b, _) in zip([(0, 0), *spans], [*spans, (end, end)], strict=True)]
+        self._gaps = [text[a:b] for (_, a), (b, _) in zip([(first, first), *spans], [*spans, (end, end)], strict=True)]
         self.unit = unit
         self.removal = f"replaced with {filler!r}" if filler else "deleted from the text"
-        self.cost = 2e5 * (end + 100)
+        self.cost = 2e5 * (end - first + 100)
+
+    def remove_tokens(self, model: Model, tokens: Tokens) -> None:
+        """Drop pieces from the token ids instead, so that the rest are not tokenised anew. Added tokens stay."""
+        starts, ends = tokens.spans.T
+        owners = np.searchsorted(np.array(self._spans)[:, 1], starts, side="right").clip(max=len(self._spans) - 1)
+        self._tokens, self._owners = tokens, np.where(starts < ends, owners, -1)
+        self._filler_id = filler_id(model, self._filler) if self._filler else None
+
+    def follow_window(self, model: Model, tokens: Tokens | None) -> None:
+        """A window may end inside a word, whose rest would be other tokens if it stood alone."""
+        if tokens and self.seen != (0, len(self._text)):
+            alone = model.tokenize(self._text[slice(*self.seen)])
+            if alone and not np.array_equal(alone.ids, tokens.ids):
+                self.remove_tokens(model, tokens)
 
     def original(self) -> Any:
-        return [self._text[: self._end]]
+        return TokenBatch([self._tokens.ids], self._text) if self._tokens else [self._text]
 
     def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
-        return [self._join(mask) for mask in masks]
+        if self._tokens is None:
+            return [self.join(mask) for mask in masks]
+        ids, kept = self._tokens.ids, masks[:, self._owners] | (self._owners < 0)
+        if self._filler_id is None:
+            return TokenBatch([ids[row] for row in kept], self._text)
+        return TokenBatch(list(np.where(kept, ids, self._filler_id)), self._text)
 
-    def _join(self, mask: np.ndarray) -> str:
+    def join(self, mask: np.ndarray) -> str:
+        """The text inside the window, with only these pieces."""
         pieces, last = [self._gaps[0]], -1
         for i in range(len(mask)) if self._filler else np.flatnonzero(mask).tolist():
             piece = self.labels[i] if mask[i] else self._filler
@@ -110,32 +146,6 @@ class TextParts(Parts):
         return pool_tokens(scores, spans, self._spans)
 
     def describe(self) -> dict[str, Any]:
-        unseen = (self._end, len(self._text)) if self._end < len(self._text) else None
+        first, end = self.seen
+        unseen = (0, first) if first else (end, len(self._text)) if end < len(self._text) else None
         return {"text": self._text, "spans": tuple(self._spans), "unseen": unseen}
-
-
-class TokenParts(TextParts):
-    """Pieces are dropped from the token ids, so that the rest are not tokenised anew. Added tokens stay."""
-
-    def __init__(self, text: str, tokens: Tokens, model: Model, filler: str) -> None:
-        spans: splitting.Spans = []
-        self._ids, self._owners = tokens.ids, np.full(len(tokens.ids), -1)
-        for token, (start, end) in enumerate(tokens.spans.tolist()):
-            if start == end:
-                continue
-            if spans and start < spans[-1][1]:  # the bytes of one character
-                spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-            else:
-                spans.append((start, end))
-            self._owners[token] = len(spans) - 1
-        super().__init__(text, tokens.cut or len(text), spans, "token", filler)
-        self._filler_id = filler_id(model, filler) if filler else None
-
-    def original(self) -> TokenBatch:
-        return TokenBatch([self._ids], self._text)
-
-    def build(self, masks: np.ndarray, references: np.ndarray) -> TokenBatch:
-        kept = masks[:, self._owners] | (self._owners < 0)
-        if self._filler_id is None:
-            return TokenBatch([self._ids[row] for row in kept], self._text)
-        return TokenBatch(list(np.where(kept, self._ids, self._filler_id)), self._text)

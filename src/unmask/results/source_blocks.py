@@ -44,7 +44,10 @@ def source(reading: Reading, text: str, spans: tuple[tuple[int, int], ...], owne
     caption = [f"Only the lines around the strongest {reading.units} are shown."] * (len(rows) < len(lines))
     if not reading.clear[reading.sizes > 0].all():
         caption.append(f"{reading.units.capitalize()} whose effect could be noise are left unmarked.")
-    if e.unseen:
+    if e.unseen and not e.unseen[0]:
+        first_read = int(np.searchsorted(lines[:, 0], e.unseen[1], side="right"))
+        caption.append(f"The model's window starts in line {first_read:,}. It never saw the grey code before that.")
+    elif e.unseen:
         last_read = int(np.searchsorted(lines[:, 0], e.unseen[0], side="right"))
         caption.append(f"The model's window ends in line {last_read:,}. It never saw the grey code after that.")
     title = f"In {name(e.path)}" if e.path else "In the code"

@@ -82,6 +82,7 @@ def _texts(results: list[Any]) -> dict[str, Any]:
         "values": pa.array([e.values for e in results], _NUMBERS),
         "errors": pa.array([e.errors for e in results], _NUMBERS),
         "unseen_from": pa.array([e.unseen[0] if e.unseen else None for e in results], pa.int64()),
+        "unseen_to": pa.array([e.unseen[1] if e.unseen else None for e in results], pa.int64()),
     }
 
 

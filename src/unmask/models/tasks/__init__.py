@@ -6,6 +6,7 @@ from typing import Any
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, Passage, call
 from unmask.models.network import Network
+from unmask.models.pipeline_call import PipelineCall
 from unmask.models.reader import Reader, pair_in
 from unmask.models.tasks.answers import Filling, Span, Writing
 from unmask.models.tasks.labels import Tagging
@@ -34,9 +35,9 @@ class Task(Model):
     network = True
     differentiable = True
 
-    def __init__(self, network: Network, tokenizer: Any, kind: type[Posed]) -> None:
-        self._reader, self._kind = Reader(network, tokenizer), kind
-        self.name, self.labels, self.output = self._reader.name, network.labels, network.output
+    def __init__(self, reader: Reader, kind: type[Posed], piped: PipelineCall | None = None) -> None:
+        self._reader, self._kind, self._piped = reader, kind, piped
+        self.name, self.labels, self.output = reader.name, reader.network.labels, reader.network.output
         self.takes_foil, self.reads_pairs = issubclass(kind, Choice), kind is Span
 
     def session(self) -> AbstractContextManager[object]:
@@ -68,5 +69,5 @@ class Task(Model):
     def pose(self, prompt: Any, target: Any) -> tuple[Model, Any]:
         if not isinstance(prompt, Passage):
             return self, target
-        posed = self._kind(self, self._reader, prompt)
+        posed = self._kind(self, self._reader, prompt, self._piped)
         return posed, call(self, posed.aim, target)

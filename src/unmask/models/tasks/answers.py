@@ -37,7 +37,10 @@ class Filling(Choice):
             )
         with torch.no_grad():
             chances = self.forward(*self.whole())[0, 0].cpu().double().softmax(-1).numpy()
-        top = np.argsort(-chances, kind="stable")[:_SHOWN]
+        targets = self.piped.postprocess_options.get("target_ids") if self.piped else None
+        allowed = np.arange(len(chances)) if targets is None else np.asarray(targets)
+        top = allowed[np.argsort(-chances[allowed], kind="stable")[:_SHOWN]]
+        self._verify(chances, top[0])
         answer = top[:1] if target is None else self._token(target, "target", len(chances))
         label = self.choose(
             answer, None if self.foil is None else self._token(self.foil, "foil", len(chances)), len(chances)
@@ -46,6 +49,17 @@ class Filling(Choice):
         self.tell(tokenizer.decode(top[:1]), shown, [tokenizer.decode(own) for own in self.sequels])
         self.record_ids()
         return label
+
+    def _verify(self, chances: np.ndarray, best: int) -> None:
+        if not self.piped:
+            return
+        answer = self.piped.pipeline(self.given.text)
+        try:
+            scores = [answer[0]["score"], chances[answer[0]["token"]]]
+        except (LookupError, TypeError):
+            scores = [np.nan]
+        if not np.allclose(scores, chances[best], self.tolerance, 0):
+            raise self.piped.mismatch(answer, f"{self.reader.tokenizer.decode([best])!r} at {chances[best]:.6g}")
 
     def _token(self, word: Any, what: str, vocabulary: int) -> np.ndarray:
         tokenizer, given = self.reader.tokenizer, word
@@ -82,7 +96,7 @@ class Span(Choice):
         self._spans = given.spans[context]
         self._options = np.r_[context, np.argmax(given.ids == self.reader.tokenizer.cls_token_id)]
         with torch.no_grad():
-            starts, ends = self.forward(*self.whole())[0, :2].cpu().double().softmax(-1).numpy()[:, :-1]
+            starts, ends = self.forward(*self.whole())[0, :2].cpu().double().softmax(-1).numpy()
 
         def chance(span: Any) -> float:
             return float(starts[span[0]] * ends[span[1]])
@@ -94,8 +108,10 @@ class Span(Choice):
         label = self.choose(answer, foil, len(self._options))
         self.anchors = context[np.concatenate(self.sequels)].tolist()
         shown = [(self._say(span), chance(span)) for span in (*top[::-1], answer)]
-        note = f"The answer is read at its first and last token, so removing those leaves {self.blank} in their place."
-        self.tell(self._say(top[0]), shown, [self._say(own) for own in self.sequels], note)
+        notes = [f"The answer is read at its first and last token, so removing those leaves {self.blank} there."]
+        if (unanswered := chance((-1, -1))) > chance(top[0]):
+            notes.append(f"The model finds it likelier, at {unanswered:.0%}, that the context holds no answer.")
+        self.tell(self._say(top[0]), shown, [self._say(own) for own in self.sequels], *notes)
         self.settings = {} if foil is None else {"foil": self._say(foil)}
         return label
 

@@ -11,6 +11,7 @@ import torch
 from unmask.core.errors import InputError
 from unmask.core.model import REMOVED, Label, Model, Passage, Surface
 from unmask.models.odds import Odds
+from unmask.models.pipeline_call import PipelineCall
 from unmask.models.reader import Reader
 from unmask.models.surfaces import PassageSurface, in_halves
 
@@ -31,9 +32,11 @@ class Posed(Model):
     #: What such a model does, to follow its name.
     does: str
 
-    def __init__(self, handle: Model, reader: Reader, passage: Passage) -> None:
+    def __init__(self, handle: Model, reader: Reader, passage: Passage, piped: PipelineCall | None = None) -> None:
+        self.piped = piped
         self.reader, self.given, self.name = reader, passage, reader.name
         self.labels, self.output, self.foil = handle.labels, handle.output, handle.foil
+        self.tolerance = piped.tolerance if piped else handle.tolerance
         self.has_rough_pass = reader.network.has_rough_pass
         self.anchors: list[int] = []
         #: How many logits `forward` gives for each input.

@@ -28,13 +28,15 @@ class CodeTextParts(TextParts):
         self, model: Model, code: Code, background: Any, unit: str, spans: splitting.Spans | None = None
     ) -> None:
         spans, filler, tokens = spans or code.spans(unit), filler_of(background), model.tokenize(code.source)
-        end = len(code.source) if tokens is None or tokens.cut is None else tokens.cut
-        super().__init__(code.source, end, [(a, min(b, end)) for a, b in spans if a < end], unit, filler)
+        first, end = seen = tokens.seen if tokens else (0, len(code.source))
+        inside = [(max(a, first), min(b, end)) for a, b in spans if a < end and b > first]
+        super().__init__(code.source, seen, inside, unit, filler)
+        self.follow_window(model, tokens)
         self.code, self._model = code, model
         self.removal = self.removal if filler else "deleted from the source, which need not compile afterwards"
         self._breaks = np.array(["\n" in gap or "\r" in gap for gap in self._gaps[:-1]])
 
-    def _join(self, mask: np.ndarray) -> str:
+    def join(self, mask: np.ndarray) -> str:
         gaps, pieces, last = self._gaps, list[str](), -1
         # The latest line break before each part brings the indentation of that part's own line.
         latest = np.maximum.accumulate(np.where(self._breaks, np.arange(len(mask)), 0)).tolist()
@@ -54,7 +56,7 @@ class CodeTextParts(TextParts):
         if (size := len(self.labels)) < 3:
             return None
         kept = rng.permutation(size) >= max(1, round(_DROPPED * size))
-        text = CodeTextParts(self._model, self.code, None, self.unit, self._spans)._join(kept)
+        text = CodeTextParts(self._model, self.code, None, self.unit, self._spans).join(kept)
         spans, end = [], 0
         for index in np.flatnonzero(kept):
             start = text.index(self.labels[index], end)

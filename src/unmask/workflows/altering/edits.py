@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from copy import copy
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.core.model import Model, Pixels
+from unmask.core.model import Model
 from unmask.parts import splitting
 from unmask.parts.choose import cut
 from unmask.parts.image import ImageParts
@@ -53,15 +53,15 @@ class Edits:
             )
         self.notes, self._facts = parts.notes, parts.describe()
         self.swaps: list[list[str]] = [[] for _ in parts.labels]
-        self._tail, sizes = "", np.ones(len(parts.labels))
+        self._head, self._tail, sizes = "", "", np.ones(len(parts.labels))
         if isinstance(parts, TextParts):
-            self._tail = self._facts["text"][slice(*self._facts["unseen"] or (0, 0))]
+            self._head, self._tail = self._facts["text"][: parts.seen[0]], self._facts["text"][parts.seen[1] :]
             self.swaps = _swaps(parts.labels, swaps, data) if parts.unit == "word" else self.swaps
         elif swaps:
             raise InputError("Swaps replace the words of a text. Drop them for this input.")
         if isinstance(parts, ImageParts):
             sizes = np.bincount(self._facts["regions"].ravel()) / self._facts["regions"].size
-        if self._tail:
+        if self._head or self._tail:
             self.notes += ("The text is longer than the model's window. Only the words inside it were changed.",)
         if parts.references > 1:
             self.notes += (f"Of the {parts.references:,} examples, only the first fills a removed {parts.unit}.",)
@@ -70,40 +70,38 @@ class Edits:
             for size, own in zip(sizes, self.swaps, strict=True)
         ]
         self.space = Space(ladders, self._build, parts.most_at_once(model.on_gpu), most, 0.0)
-        self.original = parts.original()
+        self.original = [self._facts["text"]] if isinstance(parts, TextParts) else parts.original()
 
-    def _texts(self, rows: np.ndarray, tail: str) -> list[str]:
-        texts, reworded = [], copy(self.parts)
+    def _texts(self, rows: np.ndarray, head: str, tail: str) -> list[str]:
+        texts, reworded = [], copy(cast(TextParts, self.parts))
         for row in rows:
             words = list(self.parts.labels)
             for place in np.flatnonzero(row > 1):
                 words[place] = self.swaps[place][row[place] - 2]
             reworded.labels = tuple(words)
-            texts.append(reworded.build(row[None] != 1, np.zeros(1, int))[0] + tail)
+            texts.append(head + reworded.join(row != 1) + tail)
         return texts
 
     def _build(self, rows: np.ndarray) -> Any:
         if isinstance(self.parts, TextParts):
-            return self._texts(rows, self._tail[:_TAIL])
+            return self._texts(rows, self._head[-_TAIL:], self._tail[:_TAIL])
         batch = self.parts.build(rows == 0, np.zeros(len(rows), int))
-        if not isinstance(self.parts, ImageParts) or (view := self.parts.view).colours is None:
+        if (
+            not isinstance(self.parts, ImageParts)
+            or isinstance(batch, list)
+            or (view := self.parts.view).colours is None
+        ):
             return batch
         planes = np.array([view.to_planes(array) for array in np.asarray(batch)])
         for own, row, array in zip(planes, rows, batch, strict=True):  # fill in colours that a picture can show
             gone, (matrix, black) = (row > 0)[self._facts["regions"]], view.colours
-            own[:, gone] = (self._picture(array)[gone][:, : matrix.shape[1]] / 255 @ matrix.T + black).T.round(
+            own[:, gone] = (view.picture_of(array)[gone][:, : matrix.shape[1]] / 255 @ matrix.T + black).T.round(
                 0 if planes.dtype.kind != "f" else 12
             )
         return view.batch(planes)
 
-    def _picture(self, array: Pixels) -> np.ndarray:
-        view = copy(self.parts.view)  # type: ignore[attr-defined]
-        view.planes = view.to_planes(np.asarray(array))
-        vars(view).pop("picture", None)
-        return view.picture
-
     def final(self, rows: np.ndarray) -> Any:
-        return self._texts(rows, self._tail) if isinstance(self.parts, TextParts) else self._build(rows)
+        return self._texts(rows, self._head, self._tail) if isinstance(self.parts, TextParts) else self._build(rows)
 
     def option(self, row: np.ndarray) -> dict[str, Any]:
         changes = []
@@ -114,7 +112,7 @@ class Edits:
         if isinstance(self.parts, TextParts):
             return {"changes": changes, "text": own}
         if isinstance(self.parts, ImageParts):
-            return {"changes": changes, "picture": self._picture(own)}
+            return {"changes": changes, "picture": self.parts.view.picture_of(own)}
         return {"changes": changes, "array": np.array(own.tolist()) + 0}
 
     def describe(self) -> dict[str, Any]:

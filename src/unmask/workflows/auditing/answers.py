@@ -30,6 +30,8 @@ class Asker:
         self.data, self.calls, self.stage, self.total = data, 0, "Asking the model", 0
         if model.output is None and model.decide is None:
             model = wrap(model, output=self._kind(model, labels))
+        elif model.output == "multi-label" and len(model.labels or ()) == 1:  # one sigmoid separates two classes
+            model = wrap(model, labels=(), output="logits")
         self.model, self.regression = model, model.output == "raw"
         first = next(data.batches(data.take(np.zeros(1, int))))[1]
         self._answer = read_answer(model, first, None, "raw" if self.regression else "probability")

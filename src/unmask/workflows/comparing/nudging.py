@@ -25,9 +25,14 @@ def nudged(given: Inputs, index: int, parts: Parts, rng: np.random.Generator) ->
         return parts.thinned(rng)
     kept = rng.permutation(size) >= max(1, round(_DROPPED * size))
     if isinstance(parts, ImageParts):
-        pixels = np.asarray(photo := open_photo(x)[0], dtype=float)
+        if (photo := parts.view.photo).mode not in ("L", "LA", "RGB", "RGBA", "CMYK"):
+            photo = photo.copy()
+            photo.info.clear()  # so that it is not turned
+            photo = open_photo(photo)[0]
+        pixels = np.asarray(photo, dtype=float)
         noisy = pixels + _NOISE * pixels.std() * rng.standard_normal(pixels.shape, dtype=np.float32)
         x = Image.frombytes(photo.mode, photo.size, noisy.round().clip(0, 255).astype(np.uint8).tobytes())
+        x = parts.view.convert(x)
         return x, given.cut(x, parts=parts.describe()["regions"]), np.arange(size)
     if "text" in parts.describe():
         if size < 3 or not isinstance(x := parts.build(kept[None], np.zeros(1, int))[0], str):

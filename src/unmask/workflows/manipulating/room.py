@@ -11,8 +11,7 @@ from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
 from unmask.parts.easel import MAX_ELEMENTS, Easel, image_easel, tensor_easel
-from unmask.parts.photo import open_photo
-from unmask.parts.view import View
+from unmask.parts.view import View, view_of
 from unmask.results.fields import Raster
 
 _PICTURE_SIZE, _OTHER_SIZE = 8 / 255, 0.05
@@ -82,7 +81,7 @@ class Room:
 def image_room(model: Model, x: Any, size: float | None, bounds: Any) -> Room:
     if bounds is not None:
         raise InputError("An image's pixels run from 0 to 255, so bounds does not apply. Leave it out.")
-    easel, view = image_easel(model, x), View(model, open_photo(x)[0])
+    easel, view = image_easel(model, x), view_of(model, x)
     start = np.moveaxis(view.picture, -1, 0)[: easel.shape[0]] / 255
     return _vetted(Room(easel, start, size or _PICTURE_SIZE, np.array(1 / 255), np.array(True), (), view))
 

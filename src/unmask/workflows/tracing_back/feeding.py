@@ -19,7 +19,7 @@ from unmask.models.function import Preprocessed
 from unmask.models.language import LanguageModel
 from unmask.models.network import Network
 from unmask.models.tokenized import Tokenized
-from unmask.parts.photo import is_image, open_photo
+from unmask.parts.photo import is_image, read_image
 from unmask.parts.view import View
 from unmask.workflows.tracing_back.examples import Batch, Examples, as_numpy, count, numbers, positions
 
@@ -101,7 +101,7 @@ class Feeder:
             inputs = inputs[self._columns]
         listed = isinstance(inputs, list)
         if listed and (is_image(inputs[0]) or (model.reads_images and isinstance(inputs[0], str))):
-            photos = [open_photo(Path(own) if isinstance(own, str) else own)[0] for own in inputs]
+            photos = [read_image(Path(own) if isinstance(own, str) else own)[0] for own in inputs]
             self._view = view = self._view or View(model, photos[0])
             return model._prepared(view.batch(np.stack([view.see(photo) for photo in photos])))
         if isinstance(model, Tokenized) and listed:

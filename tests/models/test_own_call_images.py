@@ -1,0 +1,144 @@
+"""Images in every mode, size and orientation, against the user's own call on the untouched image."""
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from PIL import Image, ImageOps
+
+import unmask
+
+QUICK = {"method": "occlusion", "parts": (2, 2), "check": False}
+NOISE = np.random.default_rng(0).integers(0, 256, (24, 32, 4), np.uint8)
+
+
+def tagged():
+    image, exif = Image.fromarray(NOISE[..., :3]), Image.Exif()
+    exif[0x112] = 6
+    image.info["exif"] = exif.tobytes()
+    return image
+
+
+IMAGES = {
+    **{mode: Image.fromarray(NOISE).convert(mode) for mode in ("RGB", "RGBA", "L", "LA", "CMYK", "1")},
+    "P": Image.fromarray(NOISE[..., :3]).quantize(16),
+    "I;16": Image.fromarray(NOISE[..., 0].astype(np.uint16) * 13),
+    "F": Image.fromarray(NOISE[..., 0].astype(np.float32) * 8 - 1000),
+    "EXIF": tagged(),
+}
+
+
+def weighted(array):
+    values = np.asarray(array, float).ravel()
+    return values @ np.sin(np.arange(len(values)))
+
+
+def each(batch):
+    return [weighted(item) for item in batch]
+
+
+def numbers(image):
+    return np.asarray(image, float)
+
+
+def upright_numbers(image):
+    return numbers(ImageOps.exif_transpose(image))
+
+
+def colours(image):
+    return numbers(image.convert("RGB"))
+
+
+@pytest.mark.parametrize("transform", [numbers, upright_numbers, colours])
+@pytest.mark.parametrize("name", IMAGES)
+def test_a_transform_gets_the_image_as_it_was_given(name, transform):
+    image = IMAGES[name]
+    expected = pytest.approx(weighted(transform(image)))
+    assert unmask.explain((each, transform), image, **QUICK).output == expected
+    assert unmask.explain_many((each, transform), [image], **QUICK)[0].output == expected
+
+
+@pytest.mark.parametrize("name", IMAGES)
+def test_a_function_gets_the_image_and_its_variants_in_one_form(name):
+    image, seen = IMAGES[name], []
+    e = unmask.explain(lambda images: seen.extend(images) or each(images), image, **QUICK)
+    assert e.output == pytest.approx(weighted(image))
+    assert {(one.mode, one.size, one.getexif().get(0x112)) for one in seen} == {
+        (image.mode, image.size, image.getexif().get(0x112))
+    }
+    changed = [(np.atleast_3d(one) != np.atleast_3d(image)).any(axis=2) for one in seen]
+    assert {tuple(np.unique(e.regions[pixels])) for pixels in changed} >= {(0,), (1,), (2,), (3,)}
+
+
+@pytest.mark.parametrize("name", ["RGBA", "P", "I;16"])
+def test_a_file_is_read_in_its_own_mode(name, tmp_path):
+    IMAGES[name].save(path := tmp_path / "a.png")
+    for model in each, (each, numbers):
+        assert unmask.explain(model, path, **QUICK).output == pytest.approx(weighted(IMAGES[name]))
+
+
+def test_a_model_that_fails_on_the_images_own_mode_gets_what_a_viewer_shows():
+    image = IMAGES["P"]
+    e = unmask.explain(lambda images: [weighted(np.asarray(one)[:, :, 2]) for one in images], image, **QUICK)
+    assert e.output == pytest.approx(weighted(image.convert("RGB").getchannel(2)))
+    assert "own mode, P" in e.notes[0]
+
+
+def roughness(images):
+    return [np.abs(np.diff(np.asarray(image, float)[..., 0], axis=1)).mean() for image in images]
+
+
+def striped(width, start):
+    """Stripes of one pixel, which a reduction would blur away."""
+    pixels = np.full((8, width, 3), 128, np.uint8)
+    pixels[:, start::2], pixels[:, start + 1 :: 2] = 0, 255
+    return Image.fromarray(pixels)
+
+
+def test_a_function_gets_a_large_photo_with_its_detail_and_a_removal_takes_that_away():
+    photo = striped(4096, 2048)
+    e = unmask.explain(roughness, photo, method="occlusion", parts=(1, 2), check=False)
+    assert e.output == roughness([photo])[0]
+    np.testing.assert_allclose(e.values, [0, e.output], atol=0.1)
+
+
+def test_audits_and_counterfactuals_give_a_function_the_large_photo():
+    def rough(images):
+        return [[0.1, 0.9] if value > 50 else [0.9, 0.1] for value in roughness(images)]
+
+    model = unmask.wrap(rough, output="probability")
+    photos, labels = [striped(2048, start) for start in (0, 2040) * 15], [1, 0] * 15
+    assert unmask.audit(model, photos, labels, budget=500).performance.value == 1
+    found = unmask.counterfactuals(model, striped(2048, 1024), parts=(1, 2))
+    assert (found.answer, [change.place for change in found.options[0].changes]) == (1, [1])
+
+
+def pipeline(kind=hf.ImageClassificationPipeline, labels=3, **settings):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        config = hf.ViTConfig(image_size=16, patch_size=8, num_labels=labels, initializer_range=0.3, **sizes)
+        model = hf.ViTForImageClassification(config).eval()
+    processor = hf.ViTImageProcessor(size={"height": 16, "width": 16}, image_mean=0.3, resample=0)
+    return kind(model=model, image_processor=processor, device="cpu", **settings)
+
+
+class Mirroring(hf.ImageClassificationPipeline):
+    def preprocess(self, image):
+        return super().preprocess(ImageOps.mirror(image))
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"function_to_apply": "sigmoid"}, {"labels": 1}, {"kind": Mirroring}], ids=str
+)
+def test_every_setting_of_an_image_pipeline_counts(settings):
+    pipe = pipeline(**settings)
+    for name in "RGB", "RGBA", "P", "I;16", "EXIF":
+        expected = {answer["label"]: answer["score"] for answer in pipe(IMAGES[name])}
+        assert dict(unmask.explain(pipe, IMAGES[name], **QUICK).probabilities) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_folder_turns_a_photo_upright_as_its_pipeline_does(tmp_path):
+    (pipe := pipeline()).save_pretrained(tmp_path)
+    best = pipe(tagged())[0]
+    assert unmask.explain(tmp_path, tagged(), **QUICK).probabilities[0] == (best["label"], pytest.approx(best["score"]))
