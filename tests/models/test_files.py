@@ -145,6 +145,27 @@ def test_a_missing_or_unknown_file_is_named(tmp_path):
         unmask.wrap(tmp_path / "table.csv")
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("why.json", b'{"format": "unmask", "version": 1}', "a saved result"),
+        ("config.json", b'{"model_type": "bert"}', "Name its folder"),
+        ("cat.json", b'{\n "features_info": {}}', "CatBoost's JSON export"),
+        ("other.json", b'{"a": 1}', "not a kind of model file"),
+        ("notes.txt", b"trees are tall", "not a kind of model file"),
+        ("model.safetensors", b"\x80\x02\0\0\0\0\0\0{}", "weights without a network"),
+        ("model.onnx", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("model.pkl", b"", "is empty"),
+        ("model.pkl", pickle.dumps(list(range(99)))[:50], "pickle's format.*damaged"),
+    ],
+    ids=lambda value: "" if isinstance(value, bytes) else value,
+)
+def test_a_file_that_is_no_model_is_named_for_what_it_is(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(unmask.ModelError, match=message):
+        unmask.wrap(tmp_path / name, trust_pickle=True)
+
+
 def test_a_pickle_of_code_that_is_not_installed_names_it(tmp_path):
     (tmp_path / "old.pkl").write_bytes(b"csklearn.ensemble._gb_losses\nBinomialDeviance\n.")
     with pytest.raises(unmask.ModelError, match=r"_gb_losses.*versions that it was saved with"):

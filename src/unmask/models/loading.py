@@ -15,10 +15,10 @@ from typing import Any
 from unmask.core.errors import ModelError, UnmaskError, listing, require
 from unmask.models.advice import refusal
 from unmask.models.boosters import CatBoostBooster, XGBoostBooster
+from unmask.models.formats import KINDS, SUFFIXES, Format, detect_format
 from unmask.models.images import ImageProcessed
 from unmask.models.skops_types import HARMLESS
 
-_PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth")
 _ATTRIBUTE = re.compile(r"([\w.]+):([\w.]+)")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 _HEADS = {
@@ -33,53 +33,55 @@ _HEADS = {
 _WRITERS = ("ForConditionalGeneration", "MTModel", "LMHeadModel")
 #: While it loads, transformers patches torch, and two loads that overlap would leave the patches in place.
 _LOADING = threading.Lock()
-_KINDS = (
-    "A model is a Hugging Face name or folder, a file (.skops, .onnx, XGBoost's .json or .ubj, LightGBM's .txt, "
-    "CatBoost's .cbm, a pickle), or module:attribute."
-)
 
 
 def open_model(source: str | Path, trust_pickle: bool, trust_remote_code: bool) -> Any:
-    path = Path(source).expanduser()
-    try:
+    path, name = Path(source).expanduser(), repr(str(source))
+    with _loading(name):
         if path.is_file():
-            return _opener(path, trust_pickle)(path)
+            form = detect_format(path)
+            with _loading(f"{name} as a model in {form}'s format", " It may be damaged, or from another version."):
+                return _opener(path, form, trust_pickle)(path)
         if match := _ATTRIBUTE.fullmatch(str(source)):
             return _attribute(*match.groups())
-        like_a_file = path.suffix.lower() in (*_PICKLES, ".skops", ".onnx", ".json", ".ubj", ".txt", ".cbm")
+        if path.is_dir() and not (path / "config.json").exists():
+            raise ModelError(f"The folder {name} has no config.json, so it is not a Hugging Face model. {KINDS}")
+        like_a_file = path.suffix.lower() in SUFFIXES
         if path.is_dir() or (isinstance(source, str) and _HUB_NAME.fullmatch(source) and not like_a_file):
             return _pretrained(str(path) if path.is_dir() else str(source), trust_remote_code)
+    raise ModelError(f"There is no model file {name}. {KINDS}")
+
+
+@contextmanager
+def _loading(what: str, advice: str = "") -> Iterator[None]:
+    """Turn a library's failure into a ModelError. The advice does not apply to a failure of the system."""
+    try:
+        yield
     except UnmaskError:
         raise
     except Exception as error:
-        raise ModelError(
-            f"Cannot load the model {str(source)!r} ({type(error).__name__}: {str(error).strip()[:400]}). {_KINDS}"
-        ) from error
-    raise ModelError(f"There is no model file {str(source)!r}. {_KINDS}")
+        said = str(error).partition("Stack trace:")[0].strip()[:400]  # XGBoost appends its own
+        advice = "" if isinstance(error, OSError | MemoryError) else advice
+        raise ModelError(f"Cannot load {what} ({type(error).__name__}: {said}).{advice}") from error
 
 
-def _opener(path: Path, trust_pickle: bool) -> Callable[[Path], Any]:
-    suffix = path.suffix.lower()
-    with path.open("rb") as file:
-        start = file.read(8)
-    if suffix == ".skops":
+def _opener(path: Path, form: Format, trust_pickle: bool) -> Callable[[Path], Any]:
+    if form == "skops":
         return lambda path: _skops(path, trust_pickle)
-    if suffix == ".onnx":
+    if form == "ONNX":
         return lambda path: require("onnxruntime", "onnx").InferenceSession(path, providers=["CPUExecutionProvider"])
-    if start.startswith(b"CBM1"):
+    if form == "CatBoost":
         return lambda path: CatBoostBooster(require("catboost").CatBoost().load_model(str(path)), saved=True)
-    if start.startswith(b"tree"):
+    if form == "LightGBM":
         return lambda path: require("lightgbm").Booster(model_file=path)
-    if start.startswith(b"{"):
+    if form == "XGBoost":
         return _xgboost
-    if suffix not in _PICKLES and not start.startswith(b"\x80"):
-        raise ModelError(f"{path.name!r} is not a kind of model file that unmask knows. {_KINDS}")
     if not trust_pickle:
         raise ModelError(
             f"{path.name!r} is a pickle, and opening a pickle runs whatever code is in it. If you trust the file, "
             "pass --trust-pickle (trust_pickle=True in unmask.wrap). Otherwise ask for it as .skops or .onnx."
         )
-    if suffix in (".pt", ".pth"):
+    if form == "torch":
         return lambda path: require("torch", "torch").load(path, map_location="cpu", weights_only=False)
     return _pickle
 
