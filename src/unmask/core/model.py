@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol
@@ -15,6 +15,7 @@ from unmask.core.graph import Graph, Passing, Variants
 from unmask.core.prompt import Prompt
 from unmask.core.schema import Schema
 from unmask.core.structure import Opaque, Structure
+from unmask.core.threads import FILTER_GUARD
 
 Label = str | int | float | bool
 #: What Hugging Face's pipelines call the two texts of a pair.
@@ -152,8 +153,8 @@ class Model(ABC):
         return 0.0
 
     def session(self) -> AbstractContextManager[object]:
-        """Ready the model for prediction, and put it back as it was afterwards."""
-        return nullcontext()
+        """The context of one public call, in which the model is ready to predict in this thread."""
+        return FILTER_GUARD
 
     def tokenize(self, text: str) -> Tokens | None:
         return None

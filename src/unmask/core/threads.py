@@ -61,3 +61,28 @@ def ignoring_warnings(category: type[Warning] = Warning) -> Iterator[None]:
         _ignored.reset(token)
         with suppress(ValueError):  # the filters were reset meanwhile
             filters.remove(rule)
+
+
+class _FilterGuard:
+    """scikit-learn and pandas use `catch_warnings` inside. When calls overlap, one may put back another's stand-in for
+    the list of filters, so the last call to end puts back the list that the first one found."""
+
+    def __init__(self) -> None:
+        self._lock, self._filters, self._overlapped = threading.Lock(), warnings.filters, False
+        self._threads: list[int] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._threads:
+                self._filters, self._overlapped = warnings.filters, False
+            self._threads.append(threading.get_ident())
+            self._overlapped |= len(set(self._threads)) > 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._threads.remove(threading.get_ident())
+            if self._overlapped and not self._threads:
+                warnings.filters = self._filters
+
+
+FILTER_GUARD = _FilterGuard()

@@ -85,8 +85,9 @@ def choose(judge: Any, questions: Sequence[str], continued: bool) -> Judge:
 def _entailment(module: Any, tokenizer: Any, question: str, echoes: Callable[[str], bool]) -> Judge:
     require("torch", "torch")
     from unmask.models.network import Network
+    from unmask.models.tokenizer_copy import private_tokenizer
 
-    network = Network(module)
+    network, tokenizer = Network(module), private_tokenizer(tokenizer)
     name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or network.name
     labels = [str(label).lower() for label in network.labels or ()]
     if not any(label.startswith("entail") for label in labels):

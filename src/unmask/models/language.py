@@ -17,6 +17,7 @@ from unmask.core.prompt import Prompt
 from unmask.models.caching import is_recurrent, same_positions
 from unmask.models.network import Network
 from unmask.models.pipeline_call import PipelineCall
+from unmask.models.tokenizer_copy import private_tokenizer
 
 MAX_CHARACTERS = 1_000_000
 MAX_TOKENS = 131_072  # for a model that states no window
@@ -36,7 +37,7 @@ class LanguageModel(Model):
     takes_foil = True
 
     def __init__(self, model: Network, tokenizer: Any, piped: PipelineCall | None = None) -> None:
-        self.inner, self.tokenizer, self.piped = model, tokenizer, piped
+        self.inner, self.tokenizer, self.piped = model, private_tokenizer(tokenizer), piped
         self._options = piped.preprocess_options if piped else {}
         module: Any = model.module
         self.config = module.config.get_text_config()

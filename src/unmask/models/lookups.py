@@ -14,7 +14,7 @@ class Lookups:
 
     def __init__(self, forward: Callable[[Any], Tensor], tables: list[nn.Embedding], bags: list[nn.EmbeddingBag]):
         self._forward, self._own = forward, tables
-        self._bags = {bag: nn.Embedding.from_pretrained(_usable(bag.weight.detach())) for bag in bags}
+        self._bags = {bag: nn.Embedding.from_pretrained(bag.weight.detach()) for bag in bags}
         #: The model's tables, and one that stands in for each bag.
         self.tables: list[nn.Embedding] = [*tables, *self._bags.values()]
 
@@ -53,7 +53,3 @@ class Lookups:
         return nn.functional.embedding_bag(
             places, rows, mode=bag.mode, include_last_offset=bag.include_last_offset, **given
         )
-
-
-def _usable(weight: Tensor) -> Tensor:
-    return weight.clone() if weight.is_inference() else weight

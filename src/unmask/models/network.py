@@ -14,7 +14,7 @@ import torch
 
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model, Surface
-from unmask.core.threads import idle_blas
+from unmask.core.threads import FILTER_GUARD, idle_blas
 from unmask.models import head
 from unmask.models.function import unwrap
 from unmask.models.lookups import Lookups
@@ -210,7 +210,7 @@ class Network(Model):
     @contextmanager
     def session(self) -> Iterator[None]:
         """Until the block ends, this thread runs a replica of the module as it is now."""
-        with replicated(self._source) as replica, torch.inference_mode(False):
+        with FILTER_GUARD, replicated(self._source) as replica, torch.inference_mode(False):
             needs_cores = not self.on_gpu and self.weights() > 1e6
             with idle_blas() if needs_cores else nullcontext():
                 yield

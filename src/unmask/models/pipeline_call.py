@@ -14,6 +14,7 @@ from unmask.core.errors import ModelError, listing
 from unmask.core.model import Label, Model, Output, call
 from unmask.models.function import Function
 from unmask.models.network import Network
+from unmask.models.tokenizer_copy import private_tokenizer
 
 _STEPS = ("__call__", "run_single", "preprocess", "forward", "_forward", "postprocess")
 
@@ -34,6 +35,7 @@ class PipelineCall:
         """A copy that runs the session's module, and counts no calls on the user's pipeline."""
         pipeline = copy(self._pipeline)
         pipeline.model, pipeline.call_count = self.network.module, 0
+        pipeline.tokenizer = private_tokenizer(pipeline.tokenizer, f"{self.name} {self.preprocess_options}")
         return pipeline
 
     def is_a(self, kind: str) -> bool:

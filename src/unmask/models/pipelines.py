@@ -1,6 +1,5 @@
 """Choose the adapter for a Hugging Face pipeline, or for a network with its tokenizer."""
 
-from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,13 +35,12 @@ def from_pipeline(pipeline: Any) -> Model:
         if "__call__" in piped.overridden:
             raise refusal(f"{piped.name} has a __call__ of its own, which unmask cannot follow.", "generation")
         return LanguageModel(network, pipeline.tokenizer, piped)
-    # A tokenizer keeps the truncation of its last call, so the pipeline's own is never called with another.
     if piped.is_a("FillMask"):
-        reader = Reader(network, deepcopy(pipeline.tokenizer), options.get("tokenizer_kwargs") or {})
+        reader = Reader(network, pipeline.tokenizer, options.get("tokenizer_kwargs") or {})
         return Task(reader, Filling, piped)
     if piped.is_a("TokenClassification"):
         chunks = "tokenizer_params" in options  # with a stride, a long text is read in pieces, and not cut
-        return Task(Reader(network, deepcopy(pipeline.tokenizer), {"truncation": not chunks}), Tagging, piped)
+        return Task(Reader(network, pipeline.tokenizer, {"truncation": not chunks}), Tagging, piped)
     if piped.is_a("ImageClassification") or (piped.overridden and network.named("ForImageClassification")):
         if piped.overridden:
             return CalledPipeline(piped, Image.linear_gradient("L").convert("RGB"))
@@ -51,7 +49,7 @@ def from_pipeline(pipeline: Any) -> Model:
     if piped.is_a("TextClassification") or (piped.overridden and classifies):
         if piped.overridden:
             return CalledPipeline(piped, _EXAMPLE)
-        return _text_classifier(piped, deepcopy(pipeline.tokenizer))
+        return _text_classifier(piped, pipeline.tokenizer)
     task = pipeline.task or piped.name
     raise refusal(f"The {task} pipeline has no fixed scores to explain.", task)
 

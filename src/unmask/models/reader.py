@@ -13,6 +13,7 @@ from unmask.core.model import PAIR_KEYS, Passage, Surface
 from unmask.models.language import MAX_CHARACTERS
 from unmask.models.network import Network
 from unmask.models.surfaces import RereadSurface
+from unmask.models.tokenizer_copy import private_tokenizer
 
 _NO_WINDOW = 10**6  # tokenizers without a limit report a huge one
 _BETWEEN = "\n\n"
@@ -31,7 +32,7 @@ class Reader:
     """`options` are the arguments that a pipeline gives its tokenizer; None without a pipeline."""
 
     def __init__(self, network: Network, tokenizer: Any, options: Mapping[str, Any] | None = None) -> None:
-        self.network, self.tokenizer = network, tokenizer
+        self.network, self.tokenizer = network, private_tokenizer(tokenizer)
         module: Any = network.module
         config = getattr(module, "config", None)
         self.name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or network.name
