@@ -138,6 +138,18 @@ def test_every_setting_of_an_image_pipeline_counts(settings):
         assert dict(unmask.explain(pipe, IMAGES[name], **QUICK).probabilities) == pytest.approx(expected, abs=1e-5)
 
 
+def test_an_audit_gives_a_transform_each_image_in_its_own_mode():
+    def brightness(image):
+        return np.asarray(image.convert("L"), float) / 255
+
+    def bright(batch):
+        return np.eye(2)[(batch.mean(axis=(1, 2)) > 0.25).astype(int)]
+
+    images = [IMAGES["RGB"], IMAGES["P"], IMAGES["I;16"], Image.new("RGBA", (32, 24))] * 8
+    labels = bright(np.array([brightness(image) for image in images])).argmax(axis=1)
+    assert unmask.audit((bright, brightness), images, labels, budget=500).performance.value == 1
+
+
 def test_a_folder_turns_a_photo_upright_as_its_pipeline_does(tmp_path):
     (pipe := pipeline()).save_pretrained(tmp_path)
     best = pipe(tagged())[0]

@@ -103,6 +103,7 @@ def test_the_rest_of_a_cut_word_keeps_its_tokens():
     ids = pipe.tokenizer.convert_tokens_to_ids(["[CLS]", "##watch", "##able", "[SEP]"])
     assert e.parts == ("watchable", "film")
     assert e.output - e.values[1] == pytest.approx(pipe.model(torch.tensor([ids])).logits.softmax(1)[0, 2].item(), 1e-4)
+    assert "occlusion" in unmask.compare(pipe, [TEXT, TEXT + " dull"], methods=["occlusion", "gradient"]).to_html()
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

@@ -49,11 +49,13 @@ class Crafting:
             for name, mask in (("deduction", ~top), ("synthetic", top))
         }
         counts = dict.fromkeys(batches, len(references))
-        if isinstance(host, str):  # in front, where no window can cut them off
-            batches["augmentation"] = [" ".join([*np.array(parts.labels, dtype=object)[top], host])]
+        model, answer = self._asked[place].model, self._asked[place].answer
+        if isinstance(host, str):  # on the side that the window keeps
+            words = " ".join(np.array(parts.labels, dtype=object)[top])
+            tokens = model.tokenize(f"{words} {host}")
+            batches["augmentation"] = [f"{host} {words}" if tokens and tokens.seen[0] else f"{words} {host}"]
         elif host is not None:
             batches["augmentation"] = host.build(top[None], np.zeros(1, int))
-        model, answer = self._asked[place].model, self._asked[place].answer
         return {
             name: float(answer.readout.wins(outputs_of(model, answer.predict, batch, counts.get(name, 1))).mean())
             for name, batch in batches.items()

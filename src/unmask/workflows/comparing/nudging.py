@@ -35,9 +35,9 @@ def nudged(given: Inputs, index: int, parts: Parts, rng: np.random.Generator) ->
         x = parts.view.convert(x)
         return x, given.cut(x, parts=parts.describe()["regions"]), np.arange(size)
     if "text" in parts.describe():
-        if size < 3 or not isinstance(x := parts.build(kept[None], np.zeros(1, int))[0], str):
+        if size < 3 or not isinstance(texts := parts.build(kept[None], np.zeros(1, int)), list):
             return None
-        shorter = given.cut(x)
+        shorter = given.cut(x := texts[0])
         same = shorter.labels == tuple(np.array(parts.labels, dtype=object)[kept])
         return (x, shorter, np.flatnonzero(kept)) if same else None
     moved = _moved_row(x, given.background, rng) if given.rows is not None else _moved_array(x, given.background, rng)
