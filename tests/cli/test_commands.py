@@ -47,6 +47,9 @@ def rent(rows):
 def offline(rows):
     raise ConnectionError("no route")
 
+def silent(rows):
+    pass
+
 def quits(rows):
     raise SystemExit(0)
 
@@ -120,7 +123,7 @@ def test_a_function_gets_cells_as_its_background_spells_them(values, folder):
 
 def test_ignoring_a_column_is_not_advised_for_a_model_that_is_offline(run):
     status, _, err = run("explain", "cli_models:offline", "pairs.csv")
-    assert status == 2 and "no route" in err and "--ignore" not in err
+    assert status == 2 and "no route" in err and "column" not in err
 
 
 def test_a_row_with_no_header_goes_by_position(values, folder):
@@ -167,6 +170,7 @@ def test_the_view_names_the_row_and_files_are_saved(run, folder):
         (("explain", "price.pkl", "homes.csv"), "--trust-pickle"),
         (("explain", "cli_models:total", "pairs.csv", "--ignore", "lable"), "'lable'"),
         (("explain", "cli_models:quits", "pairs.csv"), "sys.exit(0)"),
+        (("explain", "cli_models:silent", "pairs.csv"), "returned None"),
         (("llm", "tokens", "price.pkl", "--text", "hi"), "single file"),
         ((*PRICE, "price.pkl"), "not text, but a pickle"),
         (("explain", "absent.pkl", "homes.csv", "-o", "nowhere/a.html"), "nowhere"),

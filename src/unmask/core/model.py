@@ -230,6 +230,8 @@ def call(model: Model, function: Callable[..., Any], *arguments: Any) -> Any:
         raise
     except Exception as error:
         said = _NATIVE.sub("", str(error)).strip()[:600]
+        if isinstance(error, OSError | MemoryError):  # its network, files or memory: no fault of the input's form
+            raise ModelError(f"{model.name} failed ({type(error).__name__}: {said}).") from error
         raise ModelError(
             f"{model.name} failed on its input ({type(error).__name__}: {said}). "
             "Check that it takes a batch of inputs like this one, with the columns and types that it was "
@@ -239,7 +241,8 @@ def call(model: Model, function: Callable[..., Any], *arguments: Any) -> Any:
 
 def outputs_of(model: Model, function: Callable[[Any], Any], batch: Any, count: int) -> np.ndarray:
     """Call one of a model's prediction functions, and insist on a row of finite numbers an input."""
-    result = call(model, function, batch)
+    if (result := call(model, function, batch)) is None:
+        raise ModelError(f"{model.name} returned None. It must return a number, or a row of numbers, for each input.")
     try:
         outputs = np.asarray(result, dtype=float)
     except (TypeError, ValueError) as error:
