@@ -70,12 +70,13 @@ def mortal(rows):
     return curved(rows)
 
 def remote(rows):
-    # Once a part is saved, fails as the file "fault" says: with which error, and how many times.
-    if Path("fault").exists() and list(Path("out").glob("part-*")):
+    # From the row whose x0 is 77 on, fails as the file "fault" says: with which error, and how many times.
+    begun = Path("calls").exists() or (list(Path("out").glob("part-*")) and (rows["x0"] == 77).any())
+    if begun and Path("fault").exists():
         kind, times = Path("fault").read_text().split()
         with open("calls", "a") as calls:
             calls.write(".")
-        if 9 < Path("calls").stat().st_size <= 9 + int(times):
+        if Path("calls").stat().st_size <= int(times):
             raise getattr(builtins, kind)("the service is down")
     return curved(rows)
 
@@ -363,14 +364,14 @@ def test_workers_open_no_socket_and_one_that_dies_is_replaced(batch, monkeypatch
     ("error", "options"), [("ConnectionError", ()), ("RuntimeError", ()), ("ConnectionError", ("--workers", "1"))]
 )
 def test_a_failing_model_stops_the_run_and_a_rerun_finishes_it(batch, error, options):
-    WIDE[:12].to_csv("wide.csv", index=False)
+    WIDE[:12].replace({"x0": {WIDE.x0[6]: 77}}).to_csv("wide.csv", index=False)
     settings = (*SAMPLED[2:-1], "4")
     whole = batch("batch_models:remote", "wide.csv", "whole", *settings)
     Path("fault").write_text(f"{error} 1000")
     batch("batch_models:remote", "wide.csv", "out", *settings, *options, refused=f"{error}: the service is down")
     assert not batch.out and not Path("out/_summary.json").exists()
-    assert 4 < len(pd.read_parquet("out")) < 8  # the rows of the unfinished part are kept
-    assert Path("calls").stat().st_size < 30
+    assert pd.read_parquet("out")["row"].tolist() == list(range(6))  # the rows of the unfinished part are kept
+    assert Path("calls").stat().st_size < 20
     Path("fault").unlink()
     assert_frame_equal(batch("batch_models:remote", "wide.csv", "out", *settings), whole, check_exact=True)
     ours, theirs = (json.loads(Path(name, "_summary.json").read_text()) for name in ("out", "whole"))
@@ -380,11 +381,11 @@ def test_a_failing_model_stops_the_run_and_a_rerun_finishes_it(batch, error, opt
 
 @pytest.mark.parametrize("fault", ["ConnectionError 4", "RuntimeError 1"])
 def test_a_passing_failure_costs_no_row(batch, fault):
-    WIDE[:8].to_csv("wide.csv", index=False)
+    WIDE[:8].replace({"x0": {WIDE.x0[3]: 77}}).to_csv("wide.csv", index=False)
     batch("batch_models:remote", "wide.csv", "whole", *SAMPLED[2:])
     Path("fault").write_text(fault)
     batch("batch_models:remote", *SAMPLED)
-    assert Path("calls").stat().st_size > 13
+    assert Path("calls").stat().st_size > 4
     assert contents("out") == contents("whole")
 
 
