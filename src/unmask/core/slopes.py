@@ -78,7 +78,10 @@ class Slopes:
         return np.concatenate(scores)
 
     def _changes_score(self, move: np.ndarray) -> bool:
-        return bool(move.any()) and not np.isclose(*self._scores([self.point, self.point + move]), 1e-5, 1e-6)
+        if not move.any():
+            return False
+        before, after = self._scores([self.point, self.point + move])
+        return not np.isclose(before, after, rtol=1e-5, atol=1e-6)
 
     def _describe(self, move: np.ndarray) -> str:
         places, guilty = np.flatnonzero(move), move != 0

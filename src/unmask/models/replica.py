@@ -138,7 +138,7 @@ class Replica:
         if isinstance(value, nn.Module) and (inner := bare(value)) is not value and self._replaces(inner):
             return self.counterpart(inner)
         plain = type(value).__new__ is object.__new__ and not hasattr(value, "__del__")
-        contents = getattr(value, "__dict__", None) if plain else value
+        contents: Any = getattr(value, "__dict__", None) if plain else value
         if type(contents) not in _CONTAINERS or not self._holds_layers(contents):
             return value
         copy = object.__new__(type(value)) if plain else contents.copy()  # a pipeline, say, or a hook's table of layers
@@ -179,8 +179,9 @@ class Replica:
 
     def _rebind_methods(self, layer: nn.Module) -> None:
         """A class's own code may be compiled too, or name a layer through a variable outside it."""
-        for name in _python_methods(type(layer)):
-            if name not in vars(layer) and (function := getattr(type(layer), name)) is not self.counterpart(function):
+        kind: Any = type(layer)
+        for name in _python_methods(kind):
+            if name not in vars(layer) and (function := getattr(kind, name)) is not self.counterpart(function):
                 vars(layer)[name] = MethodType(self.counterpart(function), layer)
 
     def _replaces(self, value: Any) -> bool:

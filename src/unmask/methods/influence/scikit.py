@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import linear_model as lm
 from sklearn.svm import LinearSVC
 
@@ -77,6 +78,8 @@ def objective_of(last: Any) -> Objective:
 
 def scores_of(last: Any, features: Any) -> np.ndarray:
     """(rows, outputs), from the model's own call."""
+    if hasattr(last, "feature_names_in_") and isinstance(features, np.ndarray):
+        features = pd.DataFrame(features, columns=last.feature_names_in_, copy=False)
     scores = last.decision_function(features) if hasattr(last, "decision_function") else last.predict(features)
     return np.asarray(scores, float).reshape(features.shape[0], -1)
 
