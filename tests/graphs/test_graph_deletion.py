@@ -75,7 +75,7 @@ def test_signatures_make_no_difference(method):
 def test_an_edge_takes_its_attributes_along(field):
     model = seeded(gnn.GCNConv, 3, 1) if field == "edge_weight" else seeded(gnn.GATConv, 3, 1, edge_dim=1)
     data = graph(**{field: torch.linspace(0.1, 3, 16, dtype=torch.float64)})
-    e = falls(model, unmask.Node(data, 2))
+    e = unmask.explain(model, unmask.Node(data, 2), method="occlusion", check=False)
     rests = [without(data, pair) for pair in e.edges]
     wanted = [model(own.x, own.edge_index, own[field])[2].item() for own in rests]
     assert len(wanted) == 3 and e.output - e.values == pytest.approx(wanted)
@@ -133,7 +133,7 @@ def test_counterfactuals_refuse_a_graph():
 
 def test_relations_do_not_widen_the_neighbourhood():
     model, data = seeded(gnn.RGCNConv, 3, 1, 3), graph(edge_type=torch.arange(16) % 3)
-    e = falls(model, unmask.Node(data, 2))
+    e = unmask.explain(model, unmask.Node(data, 2), method="occlusion", check=False)
     rests = [without(data, pair) for pair in ([1, 2], [0, 2], [2, 3])]
     assert e.output - e.values == pytest.approx([model(o.x, o.edge_index, o.edge_type)[2].item() for o in rests])
 
