@@ -20,7 +20,7 @@ class IndexUse:
     index: pd.Index | None = None
     #: Whether the model takes a batch in which all rows have one label.
     allows_repeats: bool = True
-    #: Inputs that it took to find out.
+    #: The calls that it took to find out. Each row is charged them, so that its budget is the same in any table.
     calls: int = 0
 
 
@@ -38,7 +38,7 @@ def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.
 
     def ask(frame: pd.DataFrame) -> np.ndarray | None:
         nonlocal calls
-        calls += len(frame)
+        calls += 1
         return try_outputs(model, frame.copy())
 
     expected = ask(ours)
@@ -50,7 +50,7 @@ def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.
             "rows and the background the types that the model was trained on."
         )
     positions = (pd.RangeIndex(start, start + len(ours)) for start in (_FAR_LABEL, 0))
-    others = (ours.set_axis(other) for other in positions if model.runs_user_code and not other.equals(ours.index))
+    others = (ours.set_axis(other) for other in positions if model.runs_user_code)
     if expected is None or all(same_outputs(ask(other), expected) for other in others):
         return IndexUse(calls=calls)
     if not same_outputs(ask(ours), expected):  # noise, and no sign of the index

@@ -37,7 +37,6 @@ class Rows:
         self._calls = vet_holes(model, self._table, self._references)
         matched = self._table.iloc[self._references :]
         self.index_use = compare_with_own_call(model, rows, background, matched, adjusted=bool(notes))
-        self._calls += self.index_use.calls
         #: The matched rows. They have the user's index if the model reads it.
         self.frame = matched if self.index_use.index is None else matched.set_axis(self.index_use.index)
         if self.index_use.index is not None:
@@ -56,7 +55,7 @@ class Rows:
         table = self._table if len(self) == 1 else self._table.take(np.r_[: self._references, self._references + row])
         index = None if self.index_use.index is None else self.frame.index[[row]]
         parts = TableParts(table, self.members, self._notes, index, self.index_use.allows_repeats)
-        parts.calls = self._calls * (row == 0)
+        parts.calls = self._calls * (row == 0) + self.index_use.calls
         return parts
 
     def describe(self) -> dict[str, Any]:
