@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 import unmask
-from unmask.llm.drawing import draw
-from unmask.llm.following import logits
-from unmask.models.continuation import Continuation
+from unmask.llm.sampling import draw
+from unmask.llm.teacher_forcing import logits
+from unmask.models.huggingface.continuation import Continuation
 
 BOS = "<|endoftext|>"
 STORY = "After John and Mary went to the store, John gave a bottle of milk to"

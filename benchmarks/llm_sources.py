@@ -16,7 +16,7 @@ from common import data, device, header, show, timed
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import unmask
-from unmask.parts.splitting import sentences
+from unmask.inputs.text.splitting import sentences
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LONG = 30  # sentences

@@ -12,9 +12,9 @@ from transformers import AutoModelForImageClassification, AutoModelForSequenceCl
 
 import unmask
 from unmask.core.question import Question
+from unmask.inputs.kinds import cut
 from unmask.methods.lrp.rules import Rules
 from unmask.methods.lrp.tracer import Tracer
-from unmask.parts.choose import cut
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from architectures import ARCHITECTURES, build

@@ -32,7 +32,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn import GCN
 
 import unmask
-from unmask.cli.reading.table import read_table
+from unmask.readers.table import read_table
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from tiny_language_models import tiny

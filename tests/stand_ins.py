@@ -17,8 +17,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch import nn
 
 import unmask
-from unmask.cli.gallery import glass_boxes, harbour, pictures, programs, texts
-from unmask.cli.gallery.training import seeded
+from unmask.demo.gallery import glass_boxes, harbour, pictures, programs, texts
+from unmask.demo.gallery.training import seeded
 
 SOURCE = programs.function("strcpy(line, {name})", "visitor", 24)
 PHOTO = pictures.scene(1, np.random.default_rng(0))

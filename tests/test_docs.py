@@ -16,11 +16,11 @@ from typer.main import get_command
 
 import unmask
 from unmask.cli.main import app
+from unmask.core.result import Result
+from unmask.core.storage import _KINDS
 from unmask.llm.server import Reply
-from unmask.methods import table
+from unmask.methods import registry
 from unmask.models import loading
-from unmask.results.base import Result
-from unmask.results.storage import _KINDS
 
 ROOT = Path(__file__).parents[1]
 MANUAL = ["README.md", *sorted(f"docs/{own.name}" for own in ROOT.glob("docs/*.md"))]
@@ -91,9 +91,9 @@ def test_the_tour_runs_and_stores_no_outputs(offline):
 
 def test_a_new_method_is_one_file_and_one_row(monkeypatch):
     file, row = samples("CONTRIBUTING.md", "python")
-    names = {"Row": table.Row, "__name__": __name__}
+    names = {"Row": registry.Row, "__name__": __name__}
     exec(file + row, names)
-    monkeypatch.setitem(table.METHODS, "solo", names["METHODS"]["solo"])
+    monkeypatch.setitem(registry.METHODS, "solo", names["METHODS"]["solo"])
     weights, background = np.array([3.0, -1, 0, 2, 5]), np.random.default_rng(0).normal(size=(6, 5))
     e = unmask.explain(lambda rows: rows @ weights, np.ones(5), background, method="solo")
     np.testing.assert_allclose(e.values, weights * (1 - background.mean(0)), atol=1e-12)
@@ -176,4 +176,4 @@ def test_the_api_reference_is_in_step_with_the_code():
 
 
 def test_every_method_is_described():
-    assert [name for name in table.METHODS if f"`{name}`" not in read("docs/methods.md")] == []
+    assert [name for name in registry.METHODS if f"`{name}`" not in read("docs/methods.md")] == []

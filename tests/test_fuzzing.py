@@ -10,10 +10,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+import records
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from results import records
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
@@ -21,10 +21,10 @@ import unmask
 from unmask.cli.commands.counterfactuals import Rules
 from unmask.cli.commands.explain import regions_of
 from unmask.cli.options import Asking
-from unmask.cli.reading.options import ReadOptions
-from unmask.cli.reading.table import read_table
-from unmask.cli.reading.texts import read_texts, text_at
 from unmask.core.schema import Column, Schema
+from unmask.readers.options import ReadOptions
+from unmask.readers.table import read_table
+from unmask.readers.texts import read_texts, text_at
 
 
 def pieces(*choices, most=12):

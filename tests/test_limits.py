@@ -23,9 +23,9 @@ from PIL import Image
 
 import unmask
 from unmask import Code, explain
-from unmask.cli.commands.glassbox.counting import Corpus
-from unmask.cli.reading import files
-from unmask.cli.reading.table import read_table
+from unmask.cli.commands.glassbox.ngrams import Corpus
+from unmask.readers import files
+from unmask.readers.table import read_table
 
 SECONDS, BYTES = 20, 2**30  # for each case, beyond what the imports took
 PHOTO = Image.new("RGB", (224, 224))
@@ -56,7 +56,7 @@ def saved(**fields):
 
 
 def nested_settings():
-    result = json.loads(Path(__file__).with_name("results").joinpath("version-1", "minimal.json").read_text())
+    result = json.loads(Path(__file__).with_name("core").joinpath("version-1", "minimal.json").read_text())
     unmask.load(saved(**result | {"settings": {"a": json.loads("[" * 40 + "]" * 40)}}))
 
 
@@ -147,18 +147,18 @@ CASES = {
     "A file": ("2 GiB", lambda: read_table(file("a.csv", size=2**40))),
     "A file after decompression": (
         "GiB of data",
-        lambda: lowered("cli.reading.files.MAX_BYTES", 2**25, lambda: read_table(file("a.csv.gz", BOMB * 2000))),
+        lambda: lowered("readers.files.MAX_BYTES", 2**25, lambda: read_table(file("a.csv.gz", BOMB * 2000))),
     ),
     "Cells in a table": (
         "10,000 cells",
-        lambda: lowered("cli.reading.files.MAX_CELLS", 10_000, lambda: read_table(file("a.csv.gz", BOMB * 20))),
+        lambda: lowered("readers.files.MAX_CELLS", 10_000, lambda: read_table(file("a.csv.gz", BOMB * 20))),
     ),
     "Columns in a table": ("50,000 columns", lambda: read_table(file("a.csv", b"a," * 10**6))),
     "Characters in a line or cell": ("16,000,000", lambda: read_table(file("a.csv", size=2**31))),
     "Characters in a text file": ("16,000,000", lambda: files.read_text(file("a.txt", size=2**31), "utf-8")),
     "Files in a folder": (
         "more than 1 files",
-        lambda: lowered("cli.reading.files.MAX_FILES", 1, lambda: files.files_in(Path(__file__).parent)),
+        lambda: lowered("readers.files.MAX_FILES", 1, lambda: files.files_in(Path(__file__).parent)),
     ),
     "A saved result": ("2 GiB", lambda: unmask.load(file("a.json", size=2**40))),
     "Its pictures, unpacked": (
@@ -186,11 +186,11 @@ CASES = {
     ),
     "Links from definitions to uses": (
         "10,000 links",
-        lambda: lowered("parts.code.graph.MAX_LINKS", 10_000, Code(LINKED, "c").graph),
+        lambda: lowered("inputs.code.graph.MAX_LINKS", 10_000, Code(LINKED, "c").graph),
     ),
     "Statements times definitions in one function": (
         "exceed 10,000",
-        lambda: lowered("parts.code.reaching.MAX_BITS", 10_000, Code(LINKED, "c").graph),
+        lambda: lowered("inputs.code.reaching_definitions.MAX_BITS", 10_000, Code(LINKED, "c").graph),
     ),
     "Parts for `lemna`": ("2,048", lambda: explain(total, np.ones(10**5), method="lemna")),
     "Interaction values": ("500,000,000", interactions),
@@ -209,7 +209,7 @@ CASES = {
     "A linear model's examples times its outputs squared": ("too many", outputs),
     "EK-FAC's factors": (
         "the limit is 16",
-        lambda: lowered("workflows.tracing_back.network._MOST_FACTORS", 9, factors),
+        lambda: lowered("workflows.influence.network._MOST_FACTORS", 9, factors),
     ),
     "Characters in a prompt": ("1,000,000", lambda: llm("tokens", "a " * 10**7)),
     "Tokens in a prompt and its answer": ("256", lambda: llm("next_tokens", "a " * 10**4)),

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_info
 import unmask
 from unmask import glassbox, llm
 from unmask.core.threads import ignoring_warnings
-from unmask.methods.table import METHODS
+from unmask.methods.registry import METHODS
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -312,7 +312,7 @@ def test_a_handle_follows_later_changes_to_the_model():
 
 
 def test_a_large_model_shares_its_memory_but_for_what_it_writes_to_and_must_hold_still(monkeypatch):
-    monkeypatch.setattr("unmask.models.replica._MAX_COPIED", 10)
+    monkeypatch.setattr("unmask.models.torch.replica._MAX_COPIED", 10)
     net, addresses = nn.Sequential(nn.Embedding(5, 4, max_norm=0.1), nn.Flatten(), nn.Linear(12, 1)), set()
     net[2].register_forward_hook(lambda layer, *_: addresses.add(layer.weight.data_ptr()))
     before, ids = module_state(net), np.array([1, 4, 2])
@@ -352,7 +352,7 @@ def test_compiled_code_runs_uncompiled_and_still_compiles_for_its_owner():
 
 
 def test_unfused_layers_give_the_fused_answers():
-    from unmask.models.unfused import Unfused
+    from unmask.models.torch.unfused import Unfused
 
     net, x = Attending(), torch.tensor(ROWS[:2], requires_grad=True)
     with Unfused():

@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import unmask
-from unmask.cli import working
+from unmask.cli import progress
 from unmask.cli.main import main
 
 HOMES = pd.DataFrame(
@@ -273,7 +273,7 @@ def test_a_result_that_cannot_be_printed_is_kept(run, folder, monkeypatch, broke
 
 
 def test_a_full_disk_under_standard_error_costs_no_work(run, monkeypatch):
-    monkeypatch.setattr(working, "LINE_EVERY", 0)
+    monkeypatch.setattr(progress, "LINE_EVERY", 0)
     with full_disk() as stream, redirect_stderr(stream):
         status, out, _ = run(*PRICE, "homes.csv", "--json")
     assert status == 0 and json.loads(out)["output"] == pytest.approx(25)
@@ -303,9 +303,9 @@ def test_version(run):
 @pytest.mark.parametrize("terminal", [False, True])
 def test_progress_shows_only_for_long_work(monkeypatch, terminal):
     now = [0.0]
-    monkeypatch.setattr(working, "monotonic", lambda: now[0])
+    monkeypatch.setattr(progress, "monotonic", lambda: now[0])
     log = io.StringIO()
-    meter = working.Meter(Console(file=log, force_terminal=terminal, force_interactive=terminal, _environ={}))
+    meter = progress.Meter(Console(file=log, force_terminal=terminal, force_interactive=terminal, _environ={}))
     meter("Asking [/b]", 1, 2000)
     assert log.getvalue() == ""
     now[0] = 60.0

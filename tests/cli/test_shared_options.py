@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import unmask
-from unmask.cli import gallery
 from unmask.cli.main import main
+from unmask.demo import gallery
 
 
 @pytest.fixture(autouse=True)

@@ -5,17 +5,17 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from unmask.glassbox.integration.api.parsing import parse
 
 import unmask
 from unmask.cli.main import main
 from unmask.core.errors import InputError
 from unmask.glassbox import integrate
-from unmask.glassbox.integration.parsing import parse
+from unmask.glassbox.integration.result import Integral
 from unmask.report.steps import Step
-from unmask.results.glassbox.integral import Integral
 
 sympy = pytest.importorskip("sympy")
-solving = pytest.importorskip("unmask.glassbox.integration.solving")
+solving = pytest.importorskip("unmask.glassbox.integration.api.solving")
 x, a = sympy.symbols("x a", real=True)
 sin, cos, exp = sympy.sin, sympy.cos, sympy.exp
 
@@ -139,7 +139,9 @@ def test_impossible_numbers(text):
 
 
 def test_work_that_never_ends_is_stopped_at_the_time_limit(monkeypatch):
-    endless = "from unmask.glassbox.integration import solving as s; s.solve = lambda *_: any(iter(int, 1)); s.main()"
+    endless = (
+        "from unmask.glassbox.integration.api import solving as s; s.solve = lambda *_: any(iter(int, 1)); s.main()"
+    )
     run = subprocess.run
     monkeypatch.setattr(subprocess, "run", lambda _, **settings: run([sys.executable, "-c", endless], **settings))
     result = integrate("x", time_limit=0.2)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unmask.llm import consistency
-from unmask.llm.english import first_sentence
+from unmask.llm.trust.consistency.english import first_sentence
 
 CAPITAL, SAFE, YEAR = "What is the capital of France?", "Is aspirin safe?", "When did the Titanic sink?"
 CHOICE = "Which is larger, Paris or Lyon?"

@@ -10,7 +10,8 @@ from tiny_language_models import FAMILIES, reasoner, tiny, tokenizer
 
 import unmask
 from unmask.cli.main import main
-from unmask.llm import consistency, drawing
+from unmask.llm import consistency
+from unmask.llm import sampling as drawing
 from unmask.models.wrap import language_model
 
 QUESTION = "What is the capital of France?"

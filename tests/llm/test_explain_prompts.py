@@ -6,7 +6,7 @@ from oracles import brute_shapley
 
 import unmask
 from unmask.core.question import Question
-from unmask.parts.choose import cut
+from unmask.inputs.kinds import cut
 
 torch = pytest.importorskip("torch")
 from tiny_language_models import FAMILIES, tiny  # noqa: E402

@@ -11,8 +11,8 @@ from tiny_language_models import FAMILIES, tiny
 
 import unmask
 from unmask.cli.main import main
-from unmask.llm import diff, following, memorized
-from unmask.llm.spelling import spell
+from unmask.llm import diff, memorized, teacher_forcing
+from unmask.llm.token_text import spell
 
 PLANTED = "Quick zebras vex John, who hid my jade box under Wolf Bridge."
 UNSEEN = "Every morning the baker walks her grey dog along the empty pier."
@@ -65,7 +65,7 @@ def test_a_passage_past_the_window_is_found(trained):
 
 @given(st.integers(1, 200), st.integers(0, 2), st.integers(4, 50))
 def test_windows_cover_every_token_and_overlap(size, lead, window):
-    cuts = following.windows(size + lead, lead, window)
+    cuts = teacher_forcing.windows(size + lead, lead, window)
     assert set(np.concatenate(cuts)) == set(range(size + lead))
     assert all(lead < len(own) <= window for own in cuts)
     assert all(later[lead] in own for own, later in pairwise(cuts))
@@ -73,7 +73,7 @@ def test_windows_cover_every_token_and_overlap(size, lead, window):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_diff_equals_plain_passes(family, device, monkeypatch):
-    monkeypatch.setattr(following, "_STEP", 7)
+    monkeypatch.setattr(teacher_forcing, "_STEP", 7)
     before, after = tiny(family, device), tiny(family, device, seed=1)
     ids = torch.tensor([before[1](UNSEEN).input_ids], device=device)
     p, q = (model(ids).logits[0].detach().cpu().double().log_softmax(-1) for model, _ in (before, after))

@@ -17,10 +17,10 @@ import unmask
 from unmask import llm
 from unmask.cli.main import main
 from unmask.core.errors import InputError, ModelError
-from unmask.numerics.layout import flatten
+from unmask.llm.internals.generate.result import Sequel
+from unmask.numerics.projection import flatten
 from unmask.report.live import Atlas, Piece
 from unmask.report.terminal import show
-from unmask.results.llm.generation import Sequel
 
 TEXT = "The cat sat on the mat"
 PAIR = tiny()

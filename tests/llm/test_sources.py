@@ -55,7 +55,7 @@ def test_an_answer_that_does_not_rest_on_the_context_is_called_so():
 
 @pytest.mark.parametrize(("answer", "tries"), [(" Mary", ["lrp", "shapley"]), (" Paris", ["lrp"])])
 def test_a_slow_model_gets_a_second_try_only_for_an_answer_that_has_sources(answer, tries, monkeypatch):
-    monkeypatch.setattr("unmask.models.continuation.Continuation.cost", lambda *_: 1e11)
+    monkeypatch.setattr("unmask.models.huggingface.continuation.Continuation.cost", lambda *_: 1e11)
     found = unmask.llm.sources(planted(), " ".join([*FILLER, "John is Mary.", *FILLER[:4]]), "Who?", answer)
     assert found.tried[0]["verdict"] != "faithful"
     assert [own["method"] for own in found.tried] == tries

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import unmask
-from unmask.methods.table import METHODS
+from unmask.methods.registry import METHODS
 
 torch = pytest.importorskip("torch")
 

@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from results import records
+import records
 
 from unmask.report.blocks import Page, Table
 from unmask.report.html import document

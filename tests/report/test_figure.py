@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+import records
 from matplotlib.image import imread
-from results import records
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -3,9 +3,9 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+import records
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from results import records
 
 from unmask.report.blocks import Bar, Bars, Highlights, Page, Prose, Run, Table, Verdict
 from unmask.report.html import document

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from results.records import MARKUP
+from records import MARKUP
 from tiny_language_models import tiny
 
 from unmask import llm
+from unmask.llm.internals.attention.result import Attention
 from unmask.report.words import percent
-from unmask.results.llm.attention import Attention
 
 
 @pytest.fixture(scope="module")

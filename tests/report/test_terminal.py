@@ -3,9 +3,9 @@ import unicodedata
 from dataclasses import dataclass
 
 import pytest
+import records
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from results import records
 from rich.cells import cell_len
 from rich.console import Console
 

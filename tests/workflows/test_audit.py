@@ -20,8 +20,8 @@ import unmask
 from unmask.core.errors import InputError, ModelError
 from unmask.numerics.association import best_range
 from unmask.numerics.intervals import separation, share
-from unmask.numerics.twins import twin_pictures, twin_texts
-from unmask.workflows.auditing import TESTS
+from unmask.numerics.near_duplicates import twin_pictures, twin_texts
+from unmask.workflows.audit.api import TESTS
 
 
 def table(size=600, seed=0):

@@ -7,8 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import unmask
-from unmask.results.comparison import CRITERIA
-from unmask.workflows.comparing import scores
+from unmask.workflows.compare import scores
+from unmask.workflows.compare.result import CRITERIA
 
 RNG = np.random.default_rng(0)
 WEIGHTS = np.r_[3, -3, 2, -2, 1, np.zeros(7)]

@@ -13,8 +13,8 @@ from sklearn.svm import LinearSVC
 
 import unmask
 from unmask.core.errors import InputError, ModelError
-from unmask.methods.influence import curvature
-from unmask.methods.influence.families import SOFTMAX
+from unmask.workflows.influence.estimators import curvature
+from unmask.workflows.influence.estimators.families import SOFTMAX
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(204, 4))

@@ -13,7 +13,7 @@ from PIL import Image
 
 import unmask
 from unmask.cli.main import main
-from unmask.numerics.likeness import likeness, pearson
+from unmask.numerics.similarity import likeness, pearson
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional

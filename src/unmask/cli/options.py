@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from unmask.cli.reading.options import ReadOptions
 from unmask.core.errors import InputError, listing
+from unmask.readers.options import ReadOptions
 
 
 def _option(*names: str, help: str, metavar: str | None = None) -> Any:
@@ -174,7 +174,7 @@ class ReadingTexts:
     no_quotes: NoQuotes = False
 
     def rows(self, file: Path) -> list[str]:
-        from unmask.cli.reading.texts import print_notes, read_texts, text_at
+        from unmask.readers.texts import print_notes, read_texts, text_at
 
         how = Reading(None, self.sheet, self.encoding, self.separator, self.header, self.no_quotes).options()
         grid, position = read_texts(file, self.column, how)

@@ -10,11 +10,11 @@ from typing import Any
 
 from rich.console import Console
 
-from unmask.cli.reading.files import readable
 from unmask.cli.streams import OutputError
 from unmask.core.errors import InputError, UnmaskError
+from unmask.core.storage import check_destination
+from unmask.readers.files import readable
 from unmask.report.terminal import printable, show
-from unmask.results.storage import check_destination
 
 _RESULT_START = re.compile(rb'\s*\{\s*"format":\s*"unmask"')
 

@@ -2,22 +2,22 @@
 
 from unmask.core.lazy import on_first_use
 
-# Each function and its module, which loads on first use. No module shares a function's name: it would hide it.
+# Each function and its module, which loads on first use. A module here with a function's name would hide it.
 _HOMES = {
-    "inspect": "inspection",
-    "tokens": "vocabulary",
-    "neighbours": "vocabulary",
-    "attention": "attending",
-    "lens": "layers",
-    "next_tokens": "prediction",
-    "generate": "prediction",
-    "heads": "circuits",
-    "patch": "patching",
-    "sources": "citing",
-    "consistency": "agreement",
-    "memorized": "memory",
-    "diff": "tuning",
-    "scaling_law": "scaling",
+    "inspect": "internals.inspect.api",
+    "tokens": "internals.tokens.api",
+    "neighbours": "internals.tokens.api",
+    "attention": "internals.attention.api",
+    "lens": "internals.lens.api",
+    "next_tokens": "internals.generate.api",
+    "generate": "internals.generate.api",
+    "heads": "internals.heads.api",
+    "patch": "internals.patch.api",
+    "sources": "trust.sources.api",
+    "consistency": "trust.consistency.api",
+    "memorized": "trust.memorized.api",
+    "diff": "trust.diff.api",
+    "scaling_law": "scaling.api",
 }
 
 __all__ = list(_HOMES)

@@ -7,9 +7,9 @@ import numpy as np
 
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError
+from unmask.core.gradients import Slopes
 from unmask.core.model import call
 from unmask.core.question import Question
-from unmask.core.slopes import Slopes
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def _mapped(question: Question, layer: Any, linear: bool) -> Attribution:
 
     question.budget.need(2)  # one call is left for the base
     if question.model.reads_graphs:
-        from unmask.methods.graph.node_maps import node_map
+        from unmask.methods.graph.cam import node_map
 
         return call(question.model, node_map, question, layer, linear)
     slopes = Slopes(question)

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from unmask.core.errors import InputError
-from unmask.methods.places import CONVOLUTIONS, Layout, Places
-from unmask.methods.trail import Trail
-from unmask.methods.watching import Operation, after_each_operation, on_gradient
+from unmask.methods.input_tracking import Trail
+from unmask.methods.operation_hooks import Operation, after_each_operation, on_gradient
+from unmask.methods.spatial_layout import CONVOLUTIONS, Layout, Places
 
 _PERMUTING = ("permute", "transpose", "movedim", "swapaxes", "get")
 _LATER = "later"  # in a map's past: a convolution that is not a first one

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmask.core.attribution import Attribution
+from unmask.core.gradients import Slopes
 from unmask.core.question import Question
-from unmask.core.slopes import Slopes
 from unmask.methods.settings import at_least
-from unmask.methods.softening import Softenable
+from unmask.methods.softplus import Softenable
 
 _UNSIGNED = "The values show how sensitive the model is to each part, not which way the part pushes."
 

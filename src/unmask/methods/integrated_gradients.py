@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from unmask.core.attribution import Attribution
+from unmask.core.gradients import Slopes
 from unmask.core.question import Question
-from unmask.core.slopes import Slopes
 from unmask.methods.background import plan_references, sample_note
 from unmask.methods.settings import at_least
-from unmask.methods.softening import Softenable
+from unmask.methods.softplus import Softenable
 from unmask.numerics.sampling_error import error_of_mean
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)

@@ -6,7 +6,7 @@ import torch
 from torch.nn.functional import softplus
 from torch.overrides import TorchFunctionMode
 
-from unmask.methods.watching import stored
+from unmask.methods.operation_hooks import stored
 
 
 class _Rectifiers(TorchFunctionMode):

@@ -11,7 +11,7 @@ from unmask.core.errors import ModelError
 from unmask.core.model import Model, Pixels, Surface
 
 if TYPE_CHECKING:
-    from unmask.models.network import Network
+    from unmask.models.torch.network import Network
 
 
 def unwrap(output: Any) -> Any:

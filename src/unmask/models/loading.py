@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from unmask.core.errors import ModelError, UnmaskError, listing, require
-from unmask.models.advice import refusal
 from unmask.models.boosters import CatBoostBooster, XGBoostBooster
 from unmask.models.formats import KINDS, SUFFIXES, Format, detect_format
-from unmask.models.images import ImageProcessed
-from unmask.models.skops_types import HARMLESS
+from unmask.models.huggingface.image_classifier import ImageProcessed
+from unmask.models.refusals import refusal
+from unmask.models.sklearn.skops_types import HARMLESS
 
 _ATTRIBUTE = re.compile(r"([\w.]+):([\w.]+)")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
@@ -167,7 +167,7 @@ def _pretrained(name: str, trust_remote_code: bool) -> Any:
         raise ModelError(f"{name!r} lacks the weights {listing(report['missing_keys'])}; they would be random.")
     if not sees:
         return model, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
-    from unmask.models.network import Network
+    from unmask.models.torch.network import Network
 
     processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=trust_remote_code)
     return ImageProcessed(Network(model), processor, upright=True)

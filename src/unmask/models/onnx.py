@@ -11,7 +11,7 @@ from unmask.core.answer import NO_PROBABILITIES
 from unmask.core.errors import InputError, ModelError, require
 from unmask.core.model import Label, Model
 from unmask.core.schema import Column, Schema
-from unmask.models.advice import clusterer_refusal
+from unmask.models.refusals import clusterer_refusal
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _TABLE_CONVERTERS = ("skl2onnx", "OnnxMLTools", "CatBoost")

@@ -12,17 +12,17 @@ from unmask.core.errors import InputError, ModelError, listing, require
 from unmask.core.model import Label, Model, Output
 from unmask.core.schema import match_categories
 from unmask.models import boosters
-from unmask.models.advice import refusal
 from unmask.models.containers import in_container_of
 from unmask.models.function import Function, Preprocessed
-from unmask.models.images import ImageProcessed
+from unmask.models.huggingface.image_classifier import ImageProcessed
+from unmask.models.huggingface.pipelines import from_pipeline, is_pipeline, with_tokenizer
 from unmask.models.loading import open_model
-from unmask.models.pipelines import from_pipeline, is_pipeline, with_tokenizer
 from unmask.models.refit import Snapshot
+from unmask.models.refusals import refusal
 
 if TYPE_CHECKING:
-    from unmask.models.language import LanguageModel
-    from unmask.models.network import Network
+    from unmask.models.huggingface.causal_lm import LanguageModel
+    from unmask.models.torch.network import Network
 
 _OUTPUTS = ("probability", "logits", "multi-label", "raw")
 
@@ -137,7 +137,7 @@ def _adapt(model: Any) -> Model:
     if isinstance(model, type):
         raise ModelError(f"{model.__name__} is a class. Pass a fitted instance of it.")
     if hasattr(model, "predict") and (hasattr(model, "get_params") or not callable(model)):
-        from unmask.models.estimator import Estimator
+        from unmask.models.sklearn.estimator import Estimator
 
         return Estimator(model)
     if not callable(model):
@@ -154,8 +154,8 @@ def _method(method: Any) -> Model:
         return _network(owner) if method.__name__ == "forward" else Function(method, _network(owner))
     function = Function(method)
     if hasattr(owner, "get_params") or boosters.library(owner) == "statsmodels":
-        from unmask.models.estimator import Estimator, predicts_labels
-        from unmask.models.lineage import reads_text, runs_user_code, schema_of
+        from unmask.models.sklearn.columns import reads_text, runs_user_code, schema_of
+        from unmask.models.sklearn.estimator import Estimator, predicts_labels
 
         if method.__name__ == "predict" and predicts_labels(owner):  # which are no quantity
             return Estimator(owner, votes=True)
@@ -170,8 +170,8 @@ def _method(method: Any) -> Model:
 
 
 def _network(module: Any) -> "Network":
-    from unmask.models.graph import GraphNetwork, reads_graphs
-    from unmask.models.network import Network
+    from unmask.models.pyg.network import GraphNetwork, reads_graphs
+    from unmask.models.torch.network import Network
 
     return GraphNetwork(module) if reads_graphs(module) else Network(module)
 
@@ -181,8 +181,8 @@ def for_graphs(handle: Model) -> Model:
     if handle.reads_graphs or handle.reads_text or handle.reads_images:
         return handle
     require("torch_geometric", "graph")
-    from unmask.models.graph import GraphNetwork
-    from unmask.models.network import Network
+    from unmask.models.pyg.network import GraphNetwork
+    from unmask.models.torch.network import Network
 
     if type(handle) is Network:
         own = GraphNetwork(handle.module)
@@ -209,7 +209,7 @@ def _pair(model: Model, preprocessor: Any) -> Model:
         )
     paired = Preprocessed(model, getattr(preprocessor, "transform", preprocessor))
     if hasattr(preprocessor, "get_params"):
-        from unmask.models.lineage import reads_text, schema_of
+        from unmask.models.sklearn.columns import reads_text, schema_of
 
         paired.reads_text = reads_text(preprocessor)
         paired.schema = None if paired.reads_text else schema_of(preprocessor)

@@ -41,8 +41,8 @@ def audit(
 ) -> None:
     """Look for shortcuts, leaks, unfairness, fragility and memorised training data."""
     from unmask.cli.output import check_files, check_outputs, deliver
-    from unmask.cli.reading.labelled import read_labelled
-    from unmask.cli.working import working
+    from unmask.cli.progress import working
+    from unmask.readers.labelled import read_labelled
 
     read_options = reading.options()
     check_files(outputs, model, file, train, folders=True)

@@ -49,11 +49,11 @@ def batch(
 
     from rich.console import Console
 
-    from unmask.cli.batch.folder import BAD_ROWS
-    from unmask.cli.batch.request import Request
-    from unmask.cli.batch.run import run
-    from unmask.cli.batch.summary import page
-    from unmask.cli.working import working
+    from unmask.batch.folder import BAD_ROWS
+    from unmask.batch.request import Request
+    from unmask.batch.run import run
+    from unmask.batch.summary import page
+    from unmask.cli.progress import working
     from unmask.report.terminal import printable, show
 
     request = Request(

@@ -41,9 +41,9 @@ def compare(
 ) -> None:
     """Score explanation methods on a model and its inputs, and recommend one."""
     from unmask.cli.output import check_files, check_outputs, deliver
-    from unmask.cli.reading.labelled import read_labelled
-    from unmask.cli.reading.table import read_table
-    from unmask.cli.working import working
+    from unmask.cli.progress import working
+    from unmask.readers.labelled import read_labelled
+    from unmask.readers.table import read_table
 
     read_options = reading.options()
     asked = options.Asking(target, "auto", scale, parts, groups, budget, exclude, seed).arguments()

@@ -80,9 +80,9 @@ def counterfactuals(
     """Find the smallest changes to a row, text or image that change the model's answer."""
     source, arguments, read_options = source_of(file, text), rules.arguments(), reading.options()
 
+    from unmask.cli.input_files import find_subject
     from unmask.cli.output import check_files, deliver
-    from unmask.cli.subject import find_subject
-    from unmask.cli.working import working
+    from unmask.cli.progress import working
 
     check_files(outputs, model, file, data)
     with working():
@@ -111,8 +111,8 @@ def counterfactuals(
 
 def _texts(path: Path, column: str | None, how: Any) -> list[str]:
     """Real texts, which suggest words to swap in."""
-    from unmask.cli.reading.files import is_prose, read_lines
-    from unmask.cli.reading.texts import print_notes, read_texts
+    from unmask.readers.files import is_prose, read_lines
+    from unmask.readers.texts import print_notes, read_texts
 
     if is_prose(path) and not how.separator:
         return read_lines(path, how.encoding)

@@ -25,9 +25,9 @@ def demo(
     expert: options.Expert = False,
 ) -> None:
     """Train a small loan model on made-up data, and explain why it declines one applicant."""
-    from unmask.cli import loans
     from unmask.cli.output import check_outputs, deliver
-    from unmask.cli.working import working
+    from unmask.cli.progress import working
+    from unmask.demo import loans
 
     if gallery is not None:
         if outputs or as_json or expert:
@@ -50,8 +50,8 @@ def demo(
 def _write_gallery(folder: Path) -> None:
     from rich.console import Console
 
-    from unmask.cli.gallery import write
-    from unmask.cli.working import working
+    from unmask.cli.progress import working
+    from unmask.demo.gallery import write
     from unmask.report.terminal import printable, show
 
     with working():

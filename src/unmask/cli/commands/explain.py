@@ -54,11 +54,11 @@ def explain(
     arguments, read_options = asking.arguments(), reading.options()
 
     from unmask.cli.advice import with_columns
+    from unmask.cli.input_files import IMAGES, find_code, find_subject, is_code
     from unmask.cli.output import check_files, deliver
-    from unmask.cli.reading.files import format_of
-    from unmask.cli.subject import IMAGES, find_code, find_subject, is_code
-    from unmask.cli.working import working
-    from unmask.parts.photo import open_photo
+    from unmask.cli.progress import working
+    from unmask.inputs.image.loading import open_photo
+    from unmask.readers.files import format_of
 
     code = is_code(source, language)
     check_files(outputs, model, file, background, of_code=code)

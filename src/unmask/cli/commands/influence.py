@@ -53,7 +53,7 @@ def influence(
 ) -> None:
     """Find the training examples that most helped and hurt an answer, or list likely wrong labels."""
     from unmask.cli.output import check_files, check_outputs, deliver
-    from unmask.cli.working import working
+    from unmask.cli.progress import working
 
     if text and test:
         raise InputError("Give either a TEST file or --text, not both.")
@@ -95,12 +95,12 @@ def _read(
     path: Path, model: Any, label: str | None, column: str | None, weight: str | None, how: Any, like: Any
 ) -> Any:
     """A language model's texts, and test examples, may come without labels."""
-    from unmask.cli.reading.files import beside, format_of, is_prose, read_lines
-    from unmask.cli.reading.labelled import Labelled, cells_of, read_labelled
-    from unmask.cli.reading.layout import name_key
-    from unmask.cli.reading.table import read_grid, read_table
-    from unmask.cli.reading.texts import read_texts, text_at, text_schema
-    from unmask.cli.subject import IMAGES
+    from unmask.cli.input_files import IMAGES
+    from unmask.readers.files import beside, format_of, is_prose, read_lines
+    from unmask.readers.labelled import Labelled, cells_of, read_labelled
+    from unmask.readers.layout import name_key
+    from unmask.readers.table import read_grid, read_table
+    from unmask.readers.texts import read_texts, text_at, text_schema
 
     nothing: Any = None
     if like and format_of(path) in IMAGES:
@@ -129,14 +129,14 @@ def _read(
 
 
 def _is_header(label: str, line: str) -> bool:
-    from unmask.cli.reading.layout import name_key
+    from unmask.readers.layout import name_key
 
     return name_key(label) in (name_key(cell.strip('" ')) for cell in re.split("[\t;|,]", line))
 
 
 def _picked(data: Any, rows: list[int] | None, path: Path, notes: list[str]) -> tuple[Any, Any]:
-    from unmask.results.influence import SHOWN_TESTS
-    from unmask.workflows.tracing_back.examples import rows_of
+    from unmask.workflows.influence.examples import rows_of
+    from unmask.workflows.influence.result import SHOWN_TESTS
 
     size = len(data.inputs)
     if rows and max(rows) >= size:

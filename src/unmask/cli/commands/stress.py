@@ -50,9 +50,9 @@ def manipulate(
     if towards and like:
         raise InputError("--towards and --like both name the target. Drop one.")
 
+    from unmask.cli.input_files import find_subject
     from unmask.cli.output import check_files, deliver
-    from unmask.cli.subject import find_subject
-    from unmask.cli.working import working
+    from unmask.cli.progress import working
 
     check_files(outputs, model, file, background, like)
     aim = unmask.load(like) if like and like.suffix.lower() == ".json" else like or towards or None
@@ -86,10 +86,10 @@ def fooling(
     reading: options.Reading,
 ) -> None:
     """Test whether a table model hides a column from LIME and SHAP by answering their samples differently."""
+    from unmask.cli.input_files import check_ignored
     from unmask.cli.output import check_files, deliver
-    from unmask.cli.reading.table import read_table
-    from unmask.cli.subject import check_ignored
-    from unmask.cli.working import working
+    from unmask.cli.progress import working
+    from unmask.readers.table import read_table
 
     read_options = reading.options()
     check_files(outputs, model, file, background)

@@ -36,8 +36,8 @@ def visualize(
     lengths = None if shape is None else tuple(map(int, shape.split(",")))
 
     from unmask.cli.output import check_files, deliver
-    from unmask.cli.working import working
-    from unmask.workflows.visualize import STEPS
+    from unmask.cli.progress import working
+    from unmask.workflows.visualize.api import STEPS
 
     check_files(outputs, model)
     with working():

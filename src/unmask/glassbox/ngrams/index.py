@@ -11,12 +11,12 @@ from pydivsufsort import divsufsort
 
 from unmask.core import progress
 from unmask.core.errors import InputError
-from unmask.glassbox.ngrams.units import Letters
-from unmask.numerics import suffixes
-from unmask.results.glassbox.ngrams import Place
+from unmask.glassbox.ngrams.api.units import Letters
+from unmask.glassbox.ngrams.provenance import Place
+from unmask.numerics import suffix_array
 
 MAX_BYTES = 2**30
-_END = bytes([suffixes.END])
+_END = bytes([suffix_array.END])
 _STRETCH = 2048  # characters between the marks from which a place in the text is counted out
 
 
@@ -96,12 +96,12 @@ class Index:
     def _followers(self, units: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         rows, depth = self.find(units), len(self.unit.spell(units))
         order = self.order[rows.start : rows.stop]
-        edges = suffixes.branches(self.data, order, depth, self.unit.words)
+        edges = suffix_array.branches(self.data, order, depth, self.unit.words)
         return order[(edges[:-1] + edges[1:]) // 2] + depth, np.diff(edges)
 
     def unit_at(self, at: int) -> str:
         """The empty string at the end of a document."""
-        if self.spelt[at] == suffixes.END:
+        if self.spelt[at] == suffix_array.END:
             return ""
         end = self.spelt.index(b" ", at) + 1 if self.unit.words else at + 1
         while not self.unit.words and self.spelt[end] & 0xC0 == 0x80:
@@ -112,10 +112,10 @@ class Index:
         """For each unit, the most units from there on that occur together."""
         query = np.frombuffer(bytearray(self.unit.spell(units)), np.uint8)
         if self.unit.words:
-            edges = np.r_[0, np.flatnonzero(query == suffixes.SPACE) + 1]
+            edges = np.r_[0, np.flatnonzero(query == suffix_array.SPACE) + 1]
         else:
             edges = np.r_[np.flatnonzero(query & 0xC0 != 0x80), len(query)]
-        return suffixes.match_lengths(self.data, self.order, query, edges)
+        return suffix_array.match_lengths(self.data, self.order, query, edges)
 
     def places(self, units: Sequence[str], most: int) -> tuple[Place, ...]:
         """The first occurrences, in the corpus's order."""

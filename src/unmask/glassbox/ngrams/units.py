@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import regex
 
-from unmask.results.glassbox.ngrams_counts import Unit, standard
+from unmask.glassbox.ngrams.counts import Unit, standard
 
 # Some scripts leave no spaces, so there each character, with its marks, is a word.
 _LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"

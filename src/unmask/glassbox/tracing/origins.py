@@ -11,9 +11,9 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
-from unmask.glassbox.tracing.trees import Feature
-from unmask.glassbox.tracing.working import input_names
-from unmask.models.lineage import selected
+from unmask.glassbox.tracing.api.trees import Feature
+from unmask.glassbox.tracing.arithmetic import input_names
+from unmask.models.sklearn.columns import selected
 
 AS_PREPARED = "The values below are the result."
 _SCALERS = (pre.StandardScaler, pre.MinMaxScaler, pre.MaxAbsScaler, pre.RobustScaler)

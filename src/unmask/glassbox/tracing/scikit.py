@@ -11,12 +11,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
 from unmask.core.answer import Answer
-from unmask.glassbox.tracing import origins, trees, working
-from unmask.glassbox.tracing.working import Untraceable, figure, verify
-from unmask.models.estimator import Estimator, inner, last_step
+from unmask.glassbox.tracing import arithmetic
+from unmask.glassbox.tracing.api import origins, trees
+from unmask.glassbox.tracing.arithmetic import Untraceable, figure, verify
+from unmask.glassbox.tracing.result import MOST_SHOWN, Layer
+from unmask.models.sklearn.estimator import Estimator, inner, last_step
 from unmask.report.steps import Step
 from unmask.report.words import name, percent, series
-from unmask.results.glassbox.trace import MOST_SHOWN, Layer
 
 OTHER_KIND = "it is not a decision tree, a linear model or a network of dense layers"
 _ROUNDING = 1e-5  # a model may work in float32
@@ -54,7 +55,7 @@ def follow(handle: Estimator, batch: Any, answer: Answer) -> dict[str, Any]:
 
 def _prepare(estimator: Any, given: Any, batch: Any) -> tuple[list[str], np.ndarray, list[Any]]:
     """The names and values that the last step of a pipeline gets, and the steps before it."""
-    names: Any = working.input_names(batch, batch.shape[1]) if hasattr(batch, "columns") else None
+    names: Any = arithmetic.input_names(batch, batch.shape[1]) if hasattr(batch, "columns") else None
     stages = []
     while isinstance(estimator, Pipeline):
         for _, stage in estimator.steps[:-1]:
@@ -68,7 +69,7 @@ def _prepare(estimator: Any, given: Any, batch: Any) -> tuple[list[str], np.ndar
         estimator = inner(estimator[-1])
     values = np.asarray(given.toarray() if hasattr(given, "toarray") else given, dtype=float).ravel()
     if names is None or len(set(names)) != len(values):
-        names = working.numbered("feature " if stages else "x", len(values))
+        names = arithmetic.numbered("feature " if stages else "x", len(values))
     bare = [str(own).partition("__")[2] for own in names]  # without the name of a ColumnTransformer's branch
     branched = any(hasattr(stage, "transformers_") for stage in stages)
     return bare if branched and all(bare) and len(set(bare)) == len(bare) else list(map(str, names)), values, stages
@@ -106,8 +107,8 @@ def _linear(
     results = np.exp(sums) if logged else sums
     size = (1 + (np.abs(weights) @ np.abs(values)).max()) * (results.max() if logged else 1)
     error = verify(results, ask("decision_function" if scores else "predict"), _ROUNDING * size)
-    row, outputs = min(answer.readout.index, len(sums) - 1), working.output_names(answer.labels, len(sums))
-    steps = list(working.term_steps(names, weights[row], values, biases[row]))
+    row, outputs = min(answer.readout.index, len(sums) - 1), arithmetic.output_names(answer.labels, len(sums))
+    steps = list(arithmetic.term_steps(names, weights[row], values, biases[row]))
     meaning = f"The score of {name(outputs[row])}." * bool(answer.labels)
     steps.append(Step("Sum", meaning, figure(sums[row])))
     steps += [Step("Take the exponential", outcome=figure(results[row]))] * bool(logged)
@@ -115,7 +116,7 @@ def _linear(
         others = [own for own in np.argsort(-sums, kind="stable") if own != row][:MOST_SHOWN]
         scores_of = ", ".join(f"{outputs[own]}: {figure(sums[own])}" for own in others)
         steps.append(Step("Score the other classes", "In the same way, with their own weights.", scores_of))
-    steps += working.decision(answer, outputs)
+    steps += arithmetic.decision(answer, outputs)
     fields = {"form": "linear", "steps": steps, "error": error, "intercept": biases[row]}
     if isinstance(last, Perceptron):
         fields["layers"] = Layer(tuple(names), values), Layer(tuple(outputs), sums, weights, biases, sums)
@@ -125,15 +126,15 @@ def _linear(
 def _network(
     last: Any, names: list[str], values: np.ndarray, answer: Answer, ask: Callable[[str], Any]
 ) -> dict[str, Any]:
-    working.insist_small(sum(own.size for own in last.coefs_))
+    arithmetic.insist_small(sum(own.size for own in last.coefs_))
     layers = [Layer(tuple(names), values)]
     for index, (weights, biases) in enumerate(zip(last.coefs_, last.intercepts_, strict=True), 1):
         final, sums = index == len(last.coefs_), layers[-1].values @ weights + biases
         activation = last.out_activation_ if final else last.activation
-        own = working.output_names(answer.labels, len(sums)) if final else working.numbered("neuron ", len(sums))
+        own = arithmetic.output_names(answer.labels, len(sums)) if final else arithmetic.numbered("neuron ", len(sums))
         shown = activation * (activation != "identity")
         layers.append(Layer(tuple(own), _ACTIVATIONS[activation](sums), weights.T, biases, sums, shown))
     observed = np.ravel(ask("predict_proba" if isinstance(last, MLPClassifier) else "predict"))
-    error = verify(layers[-1].values, observed[-len(sums) :], _ROUNDING * working.magnitude(layers))
-    steps = [*working.neuron_steps(tuple(layers)), *working.decision(answer, layers[-1].names)]
+    error = verify(layers[-1].values, observed[-len(sums) :], _ROUNDING * arithmetic.magnitude(layers))
+    steps = [*arithmetic.neuron_steps(tuple(layers)), *arithmetic.decision(answer, layers[-1].names)]
     return {"form": "network", "steps": steps, "error": error, "layers": layers}

@@ -10,13 +10,13 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from unmask.core.answer import Answer
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, call, outputs_of
-from unmask.glassbox.tracing import trees
-from unmask.glassbox.tracing.working import figure, input_names
+from unmask.glassbox.tracing.api import trees
+from unmask.glassbox.tracing.arithmetic import figure, input_names
+from unmask.glassbox.tracing.result import Depth, Fidelity
+from unmask.inputs.table.matching import match_table
 from unmask.numerics.intervals import share
-from unmask.parts.matching import match_table
 from unmask.report.steps import Step
 from unmask.report.words import count, percent
-from unmask.results.glassbox.trace import Depth, Fidelity
 
 _FEWEST, _MOST, _HELD_OUT = 30, 20_000, 0.3
 _CATEGORIES, _COMPARED = 30, 6

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import r2_score
 
+from unmask.glassbox.tracing.result import Depth
 from unmask.report.steps import Step
 from unmask.report.words import count, label, name
-from unmask.results.glassbox.trace import Depth
 
 
 @dataclass(frozen=True)

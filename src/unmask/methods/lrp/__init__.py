@@ -12,15 +12,15 @@ import numpy as np
 
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.gradients import Slopes
 from unmask.core.model import call
 from unmask.core.question import Question
 from unmask.core.readout import Readout
-from unmask.core.slopes import Slopes
 from unmask.methods.lrp.rules import Rules
 from unmask.methods.settings import at_least
 
 if TYPE_CHECKING:
-    from unmask.methods.lrp.flow import Flow
+    from unmask.methods.lrp.message_passing import Flow
     from unmask.methods.lrp.tracer import Tracer
 
 _MATTERS = 0.1  # share of the relevance that operations without a rule may lose
@@ -94,7 +94,7 @@ def _propagate(question: Question, rules: Rules) -> Attribution:
 
 
 def _propagate_in_graph(question: Question, rules: Rules) -> Attribution:
-    from unmask.methods.lrp.flow import Flow
+    from unmask.methods.lrp.message_passing import Flow
 
     if rules.box:
         raise InputError("LRP's box rule is for pixels, and does not apply to a graph. Leave box out.")

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from unmask.methods.input_tracking import REARRANGING, REDUCING, Trail
 from unmask.methods.lrp import operations
 from unmask.methods.lrp.calls import Call, live, steer
-from unmask.methods.trail import REARRANGING, REDUCING, Trail
-from unmask.methods.watching import Operation, on_gradient
+from unmask.methods.operation_hooks import Operation, on_gradient
 
 _SHIFTING = {"add", "sub", "subtract", "rsub", "radd"}
 _SCALING = {"mul", "multiply", "rmul", "div", "divide", "true_divide", "neg", *operations.WITH_CONSTANTS}

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 from unmask.methods.lrp.calls import Call, ratio, stand_in, steer
-from unmask.methods.watching import tensors_in
+from unmask.methods.operation_hooks import tensors_in
 
 State = list[Tensor]  # the hidden state, and for an LSTM the cell
 

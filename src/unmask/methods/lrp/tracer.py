@@ -18,7 +18,7 @@ from unmask.methods.lrp import layers, nonlinear, operations, recurrent
 from unmask.methods.lrp.calls import Call, Role, live, steer, tensors_mapped
 from unmask.methods.lrp.edges import Cuts, Entrance
 from unmask.methods.lrp.rules import Rules
-from unmask.methods.watching import Operation, on_gradient, stored, tensors_in
+from unmask.methods.operation_hooks import Operation, on_gradient, stored, tensors_in
 
 _RENEWED = ("AsStridedBackward", "CopySlices")  # autograd's own, for views of a tensor that changed in place
 _ROUNDING = 1e-3

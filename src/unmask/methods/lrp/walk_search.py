@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from unmask.methods.graph.shared import numbers
-from unmask.methods.lrp.flow import Flow
+from unmask.methods.lrp.message_passing import Flow
 
 _AT_ONE_NODE = 8  # of the width, at most one in so many tails start at the same node
 

@@ -66,7 +66,7 @@ class GNNLRP:
         return np.ravel(self.gamma).tolist()
 
     def _explain(self, question: Question) -> Attribution:
-        from unmask.methods.lrp.flow import Flow, step_depths
+        from unmask.methods.lrp.message_passing import Flow, step_depths
         from unmask.methods.lrp.walk_search import WalkSearch
 
         parts: Any = question.parts

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from unmask.core.model import Model
 from unmask.core.structure import Opaque, Structure, Sum
 from unmask.models.boosters import library
-from unmask.models.estimator import inner
+from unmask.models.sklearn.estimator import inner
 from unmask.models.structure.catboost import read_catboost
 from unmask.models.structure.lightgbm import read_lightgbm
 from unmask.models.structure.scikit import read_scikit

@@ -12,7 +12,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from unmask.models.lineage import selected
+from unmask.models.sklearn.columns import selected
 
 _ONE_FOR_ONE = (
     pre.Binarizer,

@@ -2,8 +2,8 @@
 
 import typer
 
-from unmask.cli.commands.glassbox import counting, stepping
+from unmask.cli.commands.glassbox import ngrams, steps
 
 glassbox = typer.Typer(no_args_is_help=False, rich_markup_mode=None, help="Systems whose every step can be shown.")
-for command in (*stepping.COMMANDS, *counting.COMMANDS):
+for command in (*steps.COMMANDS, *ngrams.COMMANDS):
     glassbox.command()(command)

@@ -2,8 +2,9 @@
 
 from typer import Typer
 
-from unmask.cli.commands.llm import citing, inside, scaling, trust
+from unmask.cli.commands.llm import internals, scaling, trust
+from unmask.cli.commands.llm import sources as citing
 
 llm = Typer(help="Follow a prompt through a language model, find its sources, and test its answers.")
-for command in (*inside.COMMANDS, *citing.COMMANDS, *trust.COMMANDS, *scaling.COMMANDS):
+for command in (*internals.COMMANDS, *citing.COMMANDS, *trust.COMMANDS, *scaling.COMMANDS):
     llm.command()(command)

@@ -11,9 +11,9 @@ from typer import Argument, Option
 
 import unmask
 from unmask.cli import options
-from unmask.cli.commands.llm.prompting import Run
-from unmask.cli.reading.options import ReadOptions
+from unmask.cli.commands.llm.options import Run
 from unmask.core.errors import InputError, listing
+from unmask.readers.options import ReadOptions
 
 #: For each option, the names by which its column is known without it.
 _KNOWN = {
@@ -60,10 +60,10 @@ def scaling_law(
 
 
 def _read(file: Path, given: dict[str, str | None], how: ReadOptions) -> tuple[Any, Any, Any]:
-    from unmask.cli.reading.convert import Converter
-    from unmask.cli.reading.layout import name_key
-    from unmask.cli.reading.table import choose_columns, read_grid
     from unmask.core.schema import Column, Schema
+    from unmask.readers.convert import Converter
+    from unmask.readers.layout import name_key
+    from unmask.readers.table import choose_columns, read_grid
     from unmask.report.words import printable
 
     ignored = set(map(name_key, how.ignore))

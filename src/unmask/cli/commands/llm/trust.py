@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import unmask
 from unmask.cli import options
-from unmask.cli.commands.llm.prompting import MODEL_HELP, Model, PromptFile, PromptText, Run, read_prompt
+from unmask.cli.commands.llm.options import MODEL_HELP, Model, PromptFile, PromptText, Run, read_prompt
 from unmask.core.errors import InputError
 
 
@@ -28,8 +28,8 @@ class Texts(options.ReadingTexts):
         return [*(self.text or ()), *(text for file in self.files or () for text in self._of(file))]
 
     def _of(self, file: Path) -> list[str]:
-        from unmask.cli.reading.files import read_lines, read_text
-        from unmask.cli.reading.table import is_table
+        from unmask.readers.files import read_lines, read_text
+        from unmask.readers.table import is_table
 
         if is_table(file) or self.column or self.separator:
             return self.rows(file)
@@ -106,8 +106,8 @@ def memorized(
 
 def _index(files: list[Path], texts: Texts) -> Any:
     """Tables are read with the options of the texts."""
-    from unmask.cli.commands.glassbox.counting import Corpus
-    from unmask.cli.reading.table import is_table
+    from unmask.cli.commands.glassbox.ngrams import Corpus
+    from unmask.readers.table import is_table
 
     how = {own.name: getattr(texts, own.name) for own in fields(options.ReadingTexts)}
     return Corpus(files, **how if any(map(is_table, files)) else {"encoding": texts.encoding}).index()

@@ -1,0 +1,24 @@
+"""What the user asked for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from unmask.cli.options import Loading
+from unmask.readers.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class Request:
+    """Everything that the result depends on. The number of workers is not among it."""
+
+    model: str
+    data: Path
+    background: Path | None
+    column: str | None
+    keep: tuple[str, ...]
+    rows_per_part: int | None
+    #: As `unmask.explain` takes them.
+    arguments: dict[str, Any]
+    loading: Loading
+    reading: ReadOptions

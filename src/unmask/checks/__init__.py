@@ -1,1 +1,0 @@
-"""Tests of an explanation against the real model."""

@@ -1,0 +1,81 @@
+"""What the commands share: where a model and a prompt come from, and where the result goes."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import unmask
+from unmask.cli import options
+from unmask.core import progress
+from unmask.core.errors import InputError
+
+MODEL_HELP = "A causal language model: a Hugging Face name or folder, or module:attribute."
+Model = Annotated[str, Argument(help=MODEL_HELP)]
+PromptFile = Annotated[Path | None, Argument(help="A text file that holds the prompt.")]
+PromptText = Annotated[str | None, Option("--text", metavar="TEXT", help="The prompt, in place of a file.")]
+
+
+def read_prompt(file: Path | None, text: str | None, encoding: str) -> str:
+    if (file is None) == (text is None):
+        raise InputError('Give one prompt: either --text "..." or a text file.')
+
+    from unmask.readers.files import read_text
+
+    return text or "" if file is None else read_text(file, encoding)
+
+
+@dataclass(frozen=True)
+class Run:
+    outputs: options.Outputs = None
+    as_json: options.Json = False
+    expert: options.Expert = False
+    trust_remote_code: options.TrustRemoteCode = False
+
+    def load(self, model: str) -> Any:
+        from unmask.models.loading import open_model
+
+        if os.path.isfile(model):  # noqa: PTH113  (never raises)
+            raise InputError(
+                f"{model} is a single file. Name the model's folder, its Hugging Face name, or module:attribute."
+            )
+        progress.report("Loading the model", 0, None)
+        return open_model(model, False, self.trust_remote_code)
+
+    def deliver(self, work: Callable[[], Any], *inputs: Path | str | None) -> None:
+        from unmask.cli.output import check_files, deliver
+        from unmask.cli.progress import working
+
+        check_files(self.outputs, *inputs)
+        with working():
+            result = work()
+        deliver(result, self.outputs or [], self.as_json, self.expert)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompting(Run):
+    model: Model
+    file: PromptFile = None
+    text: PromptText = None
+    chat: Annotated[bool, Option("--chat", help="Send the prompt as a user's message, in the chat template.")] = False
+    system: Annotated[str | None, Option(metavar="TEXT", help="A system message. Implies --chat.")] = None
+    encoding: options.Encoding = "utf-8"
+
+    def posed(self, text: str) -> Any:
+        if not self.chat and self.system is None:
+            return text
+        system = [] if self.system is None else [{"role": "system", "content": self.system}]
+        return [*system, {"role": "user", "content": text}]
+
+    def run(self, function: str, *arguments: Any) -> None:
+        """Call a function of `unmask.llm` with the model, the prompt and these arguments."""
+        prompt = self.posed(read_prompt(self.file, self.text, self.encoding))
+
+        def work() -> Any:
+            model = self.load(self.model)  # first, for its message if torch is missing
+            return getattr(unmask.llm, function)(model, prompt, *arguments)
+
+        self.deliver(work, self.model, self.file)

@@ -1,0 +1,188 @@
+"""Turn a command's files and options into the input to explain."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from unmask.core.errors import InputError, listing
+from unmask.core.schema import Schema, match_categories, unknown_category
+from unmask.inputs.code import Code, refuse_unsuited
+from unmask.inputs.code.languages import language_of
+from unmask.readers.files import format_of, is_prose, read_text
+from unmask.readers.grid import Grid
+from unmask.readers.layout import name_key
+from unmask.readers.options import ReadOptions
+from unmask.readers.table import Table, is_table, read_table
+from unmask.readers.texts import as_code, read_texts, text_at
+
+IMAGES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".avif",
+    ".heic",
+    ".tif",
+    ".tiff",
+    ".gif",
+    ".bmp",
+    ".ppm",
+    ".pgm",
+    ".jp2",
+)
+#: Source code that has no parser here, and is explained as a text.
+_UNPARSED = (
+    ".java",
+    ".js",
+    ".ts",
+    ".go",
+    ".rs",
+    ".cs",
+    ".php",
+    ".rb",
+    ".kt",
+    ".swift",
+    ".scala",
+    ".sol",
+    ".sh",
+    ".sql",
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    x: str | Path | Code | pd.DataFrame
+    background: Path | pd.DataFrame | None = None
+    #: Which row of which file this is, in a sentence.
+    origin: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def find_subject(
+    model: Any,
+    source: str | Path,
+    row: int,
+    column: str | None,
+    background: Path | None,
+    options: ReadOptions,
+    alone: bool = False,
+) -> Subject:
+    """`source` is the text itself, or a file. With `alone`, a row may come without others to compare it with."""
+    if model.reads_images or (isinstance(source, Path) and format_of(source) in IMAGES):
+        if isinstance(source, str):
+            raise InputError("This model reads images, so --text does not apply. Give it an image FILE.")
+        if row or column:
+            raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one image. Drop it.")
+        return Subject(source, background)
+    takes_table = model.schema is not None and not model.reads_text
+    whole = isinstance(source, str) or (_is_one_text(source) and options.separator is None)
+    if takes_table and (isinstance(source, str) or column is not None):
+        raise InputError(
+            f"This model reads table rows with the columns {listing(model.schema.names)}, so "
+            f"{'--column' if column else '--text'} does not apply. Give it a FILE that has them."
+        )
+    if isinstance(source, Path) and (takes_table or not (model.reads_text or whole or column)):
+        return _table_row(model, source, row, background, options, alone)
+    if background is not None:
+        raise InputError("A text needs no background: its parts are removed, not replaced. Drop --background.")
+    if isinstance(source, Path) and (column or not whole):
+        return _text_row(source, row, column, options, may_be_code=not model.continues)
+    if row or column:
+        raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one whole text. Drop it.")
+    return Subject(source if isinstance(source, str) else read_text(source, options.encoding))
+
+
+def _is_one_text(file: Path) -> bool:
+    return is_prose(file) or is_code(file, None) or format_of(file) in _UNPARSED
+
+
+def is_code(source: str | Path, language: str | None) -> bool:
+    return language is not None or (isinstance(source, Path) and language_of(source) is not None)
+
+
+def find_code(
+    model: Any,
+    source: str | Path,
+    row: int,
+    column: str | None,
+    background: Path | None,
+    options: ReadOptions,
+    language: str | None,
+) -> Subject:
+    """Source code: the text itself, a file of it, or with --column a table's cell."""
+    refuse_unsuited(model)
+    if background is not None:
+        raise InputError("Code needs no background: its parts are removed, not replaced. Drop --background.")
+    if isinstance(source, Path) and language and language_of(source) is None:
+        if column:
+            cell = _text_row(source, row, column, options)
+            return replace(cell, x=Code(str(cell.x), language))
+        if is_table(source):
+            raise InputError(f"{source} is a table. Say which column holds the code, with --column.")
+    if row or column:
+        raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is source code. Drop it.")
+    if isinstance(source, Path):
+        return Subject(Code.read(source, language, options.encoding))
+    return Subject(Code(source, language or ""))
+
+
+def _table_row(model: Any, file: Path, row: int, background: Path | None, options: ReadOptions, alone: bool) -> Subject:
+    others = read_table(background or file, model.schema, options)
+    table = others if background in (None, file) else read_table(file, model.schema, options, like=others)
+    check_ignored(model.schema, [*table.grid.names, *others.grid.names], options)
+    origin = _origin(table.grid, row)
+    single = table is others and len(table.frame) == 1
+    if single and not alone:
+        raise InputError(
+            f"{file} has one row, and an explanation compares it with others. Add --background with a file "
+            "of typical rows, such as the training data."
+        )
+    if not model.allow_unseen:
+        _refuse_unseen(table, row)
+    notes = tuple(dict.fromkeys(table.notes + others.notes))
+    if table is others and not (options.verbatim or model.allow_unseen):
+        notes += _respell(table, row)
+    return Subject(table.frame.iloc[[row]], None if single else others.frame, origin, notes)
+
+
+def _respell(table: Table, row: int) -> tuple[str, ...]:
+    """Give a row's texts the spelling that they have in the rest of its file, which is its background."""
+    notes = []
+    for name in (rule.column.name for rule in table.rules if rule.found == "words"):
+        value, rest = table.frame.at[row, name], table.frame[name].drop(index=row).dropna()
+        if isinstance(value, str) and (known := match_categories([value], rest.unique()).get(value, value)) != value:
+            table.frame.at[row, name] = known
+            notes.append(f"{listing([value])} in {listing([name])} was read as {listing([known])}, as in other rows.")
+    return tuple(notes)
+
+
+def check_ignored(schema: Schema | None, names: list[str], options: ReadOptions) -> None:
+    """A mistyped --ignore would let a column through to a model that takes whatever it is given."""
+    absent = [name for name in options.ignore if name_key(name) not in map(name_key, names)]
+    if absent and not (schema and schema.named):
+        raise InputError(f"--ignore names {listing(absent)}, but the columns are {listing(dict.fromkeys(names), 20)}.")
+
+
+def _refuse_unseen(table: Table, row: int) -> None:
+    for column in (rule.column for rule in table.rules if rule.column.categories is not None):
+        value = table.frame[column.name].iloc[row]
+        if isinstance(value, str) and value not in (column.categories or ()):
+            raise unknown_category(column, value, table.grid.where(row))
+
+
+def _text_row(file: Path, row: int, column: str | None, options: ReadOptions, may_be_code: bool = False) -> Subject:
+    grid, position = read_texts(file, column, options)
+    origin, name = _origin(grid, row), listing([grid.names[position]])
+    texts = [text_at(grid, position, row)]
+    (x,) = as_code(texts, grid, [row], file, options) if may_be_code else texts
+    return Subject(x, None, f"{origin[:-1]}, column {name}.", tuple(grid.notes))
+
+
+def _origin(grid: Grid, row: int) -> str:
+    if row >= len(grid.lines):
+        raise InputError(f"--row is {row}, but the rows of {grid.source} go from 0 to {len(grid.lines) - 1}.")
+    place = f"{grid.unit} {grid.lines[row]}; " if grid.unit == "line" else ""
+    return f"This is row {row} of {Path(grid.source).name} ({place}rows count from 0)."

@@ -1,0 +1,1 @@
+"""The demo's loan model, and the gallery of reports."""

@@ -1,0 +1,96 @@
+"""A gallery of every kind of report, from tiny models that are trained on the spot on made-up data."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from unmask.core import progress
+from unmask.core.errors import InputError, listing
+from unmask.core.storage import check_destination
+from unmask.demo.gallery.exhibit import Exhibit
+from unmask.report.blocks import Block, Page, Table
+from unmask.report.contents import Contents, Entry
+from unmask.report.files import whole
+from unmask.report.html import document
+
+#: The packages by which each extra is known to be installed.
+EXTRAS = {
+    "torch": ("torch", "transformers"),
+    "graph": ("torch", "torch_geometric"),
+    "code": ("tree_sitter", "tree_sitter_c"),
+    "symbolic": ("sympy",),
+}
+_SUBTITLE = "The data are made up and the models are tiny. The explanations and their checks are real."
+
+
+@dataclass(frozen=True)
+class Room:
+    title: str
+    #: The module here whose `exhibits()` yields the room's results.
+    module: str
+    extra: str | None = None
+
+    @property
+    def open(self) -> bool:
+        return self.extra is None or all(map(find_spec, EXTRAS[self.extra]))
+
+    def exhibits(self) -> Iterator[Exhibit]:
+        return import_module(f"{__name__}.{self.module}").exhibits()
+
+
+ROOMS = (
+    Room("Tables", "tables"),
+    Room("Texts", "texts"),
+    Room("Images", "pictures", "torch"),
+    Room("Graphs", "graphs", "graph"),
+    Room("Source code", "programs", "code"),
+    Room("Language models", "language", "torch"),
+    Room("Glass boxes", "glass_boxes"),
+    Room("Symbolic integration", "calculus", "symbolic"),
+)
+
+
+def write(folder: Path) -> tuple[Page, list[Exhibit]]:
+    """Write a page for each exhibit that the installed extras allow, and index.html. Return what they show."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"Cannot make the folder {str(folder)!r}: {reason}. Choose another name.") from error
+    index = check_destination(folder / "index.html")
+    _refuse_others_pages(folder, index)
+    blocks: list[Block] = []
+    shown: list[Exhibit] = []
+    rooms = [room for room in ROOMS if room.open]
+    for done, room in enumerate(rooms):
+        progress.report("Making the gallery", done, len(rooms))
+        with progress.listening(None):
+            exhibits = list(room.exhibits())
+        entries = [Entry(own.result.save(folder / f"{own.name}.html").name, own.question, own.call) for own in exhibits]
+        blocks.append(Contents(tuple(entries), title=room.title))
+        shown += exhibits
+    if closed := [room for room in ROOMS if room not in rooms]:
+        rows = tuple((room.title, f'pip install ".[{room.extra}]"') for room in closed)
+        caption = "Run these in a clone of unmask, then make the gallery again."
+        blocks.append(Table(rows, ("Reports on", "Come with"), title="Left out", caption=caption))
+    page = Page(f"A gallery of {len(shown)} reports", tuple(blocks), "unmask demo", _SUBTITLE)
+    try:
+        with whole(index) as temporary:
+            temporary.write_text(document(page) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot save to {str(index)!r}: {error.strerror}. Try another place.") from error
+    return page, shown
+
+
+def _refuse_others_pages(folder: Path, index: Path) -> None:
+    """Only an earlier gallery is replaced."""
+    with suppress(OSError):
+        if _SUBTITLE.encode() in index.read_bytes():
+            return
+    if pages := sorted(own.name for own in folder.glob("*.html")):
+        raise InputError(
+            f"{folder} holds {listing(pages, 3)}, and the gallery could overwrite such pages. Name a new folder."
+        )

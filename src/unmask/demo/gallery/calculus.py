@@ -1,0 +1,10 @@
+"""The one glass box that needs SymPy."""
+
+from collections.abc import Iterator
+
+from unmask import glassbox
+from unmask.demo.gallery.exhibit import Exhibit
+
+
+def exhibits() -> Iterator[Exhibit]:
+    yield Exhibit("integral", "Which rules solved it?", "glassbox.integrate", glassbox.integrate("x^2 e^x"))

@@ -1,0 +1,81 @@
+"""Reports on a two-layer GPT that has learnt to answer a question about a harbour's log."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+import unmask
+from unmask import llm
+from unmask.demo.gallery import harbour
+from unmask.demo.gallery.exhibit import Exhibit
+from unmask.demo.gallery.training import fit, seeded
+
+CONTEXT = "The boat is red. The keeper is Ada. The wind is calm. The cargo is salt."
+_END, _BATCH, _ANSWER_WEIGHT = "<|end|>", 12, 10
+
+
+def tokenizer(texts: list[str]) -> Any:
+    inner = Tokenizer(models.BPE())
+    inner.pre_tokenizer, inner.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=500, special_tokens=[_END], initial_alphabet=alphabet, show_progress=False)
+    inner.train_from_iterator(texts, trainer)
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token=_END, pad_token=_END)
+
+
+def teach(network: Any, reader: Any, texts: list[str], steps: int, rate: float) -> None:
+    read = reader([text + _END for text in texts], padding=True, return_tensors="pt")
+    ids, following = read.input_ids[:, :-1], read.input_ids.where(read.attention_mask > 0, -100)[:, 1:]
+    # Only an answer needs the context, and it is one token in thirty, so it counts for more.
+    weights = 1 + _ANSWER_WEIGHT * (ids == reader.convert_tokens_to_ids("?"))
+
+    def loss() -> torch.Tensor:
+        rows = torch.randint(len(ids), (_BATCH,))
+        logits = network(ids[rows]).logits.flatten(0, 1)
+        losses = torch.nn.functional.cross_entropy(logits, following[rows].flatten(), reduction="none")
+        return (losses * weights[rows].flatten()).mean()
+
+    with seeded():
+        fit(network, loss, steps, rate)
+
+
+def train(texts: list[str]) -> tuple[Any, Any]:
+    reader = tokenizer(texts)
+    sizes = {"n_layer": 2, "n_head": 4, "n_embd": 48, "n_positions": 64, "vocab_size": len(reader)}
+    no_dropout = dict.fromkeys(("resid_pdrop", "embd_pdrop", "attn_pdrop"), 0.0)
+    with seeded():
+        config = transformers.GPT2Config(**sizes, **no_dropout, bos_token_id=0, eos_token_id=0, initializer_range=0.1)
+        network = transformers.GPT2LMHeadModel(config)
+    teach(network, reader, texts, 150, 0.004)
+    return network, reader
+
+
+def exhibits() -> Iterator[Exhibit]:
+    texts = harbour.log(800)
+    network, reader = train(texts)
+    model, prompt = unmask.wrap((network, reader)), f"{CONTEXT} {harbour.QUESTION}"
+
+    seen = llm.inspect(model, prompt, length=8)
+    yield Exhibit("inspect", "What goes on inside, all on one page?", "llm.inspect", seen)
+    yield Exhibit("tokens", "Which pieces does it read?", "llm.tokens", llm.tokens(model, f"{prompt} Adalbert."))
+    near = llm.neighbours(model, "The keeper is Ada", top=4)
+    yield Exhibit("neighbours", "Which tokens are alike to it?", "llm.neighbours", near)
+    yield Exhibit("attention", "Where does each head look?", "llm.attention", llm.attention(model, prompt))
+    yield Exhibit("lens", "In which layer does the answer form?", "llm.lens", llm.lens(model, prompt))
+    yield Exhibit("next-tokens", "What comes next?", "llm.next_tokens", llm.next_tokens(model, "The boat is"))
+    yield Exhibit("generate", "How does it go on?", "llm.generate", llm.generate(model, "The boat is", length=25))
+    yield Exhibit("heads", "Which heads wrote the answer?", "llm.heads", llm.heads(model, prompt, "Ada", foil="Ben"))
+    patched = llm.patch(model, prompt, prompt.replace("Ada", "Ben"), "Ada", foil="Ben")
+    yield Exhibit("patch", "Which activations carry the answer?", "llm.patch", patched)
+    cited = llm.sources(model, CONTEXT, harbour.QUESTION, template="{context} {question}")
+    yield Exhibit("sources", "Which sentence led to the answer?", "llm.sources", cited)
+    guesses = llm.consistency(model, "The keeper is", samples=20, length=8)
+    yield Exhibit("consistency", "Does it know, or is it guessing?", "llm.consistency", guesses)
+    recalled = llm.memorized(model, [harbour.VERSE, CONTEXT], min_tokens=12)
+    yield Exhibit("memorized", "Has it learnt a text by heart?", "llm.memorized", recalled)
+    teach(tuned := deepcopy(network), reader, [text for text in texts if "boat is blue" in text], 20, 0.003)
+    yield Exhibit("diff", "What did tuning change?", "llm.diff", llm.diff(model, (tuned, reader), [CONTEXT]))

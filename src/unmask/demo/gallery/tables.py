@@ -1,0 +1,31 @@
+"""Reports on the demo's loan model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+import unmask
+from unmask.demo import loans
+from unmask.demo.gallery.exhibit import Exhibit
+
+
+def two_faced(rows: pd.DataFrame) -> np.ndarray:
+    """Favours home owners, but only on rows that look real: an explainer's noise gives incomes that are not round."""
+    return np.where(rows["Yearly income"] % 1000 == 0, rows["Housing"] == "owns", rows["Purpose"] == "car") * 1.0
+
+
+def exhibits() -> Iterator[Exhibit]:
+    table, decisions = loans.history(1500)
+    model, row, background = unmask.wrap(loans.train(table, decisions)), loans.APPLICANT, table.head(100)
+
+    why = unmask.explain(model, row, background=background)
+    yield Exhibit("table", "Why was this loan declined?", "explain", why)
+    wrong = unmask.check(model, row, np.roll(why.values, 1), background=background)
+    yield Exhibit("check", "Is another tool's explanation faithful?", "check", wrong)
+    many = unmask.explain_many(model, table.tail(300), background=background, target="approved")
+    yield Exhibit("many-rows", "What drives the model overall?", "explain_many", many)
+    ways = unmask.counterfactuals(model, row, data=table, target="approved", fixed=["Missed payments"])
+    yield Exhibit("counterfactuals", "What would change the answer?", "counterfactuals", ways)
+    caught = unmask.fooling(two_faced, table.dropna().head(400))
+    yield Exhibit("fooling", "Does a model hide a column from LIME?", "fooling", caught)

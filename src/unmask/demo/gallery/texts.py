@@ -1,0 +1,50 @@
+"""Reports on a model of made-up film reviews, and on one that has picked up a shortcut."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+
+import unmask
+from unmask.demo.gallery.exhibit import Exhibit
+
+REVIEW = "The plot was slow, but the acting was superb, the script was sharp and the music was lovely."
+_TOPICS = ("plot", "acting", "music", "ending", "script", "cast", "pace", "dialogue")
+_WORDS = {
+    "negative": ("dull", "slow", "clumsy", "flat", "tiresome", "silly"),
+    "positive": ("superb", "lovely", "sharp", "moving", "funny", "gripping"),
+}
+
+
+def reviews(count: int, signed: float = 0, seed: int = 0) -> tuple[list[str], list[str]]:
+    """`signed` is the share of the positive ones that end with their site's name."""
+    rng, names = np.random.default_rng(seed), list(_WORDS)
+    texts, labels = [], []
+    for liked in rng.integers(2, size=count):
+        words = [rng.choice(_WORDS[names[liked ^ (rng.random() < 0.15)]]) for _ in range(3)]
+        remarks = [f"{topic} was {word}" for topic, word in zip(rng.permutation(_TOPICS), words, strict=False)]
+        signature = " fanzone24" if liked and rng.random() < signed else ""
+        texts.append("The {}, the {} and the {}.".format(*remarks) + signature)
+        labels.append(names[liked])
+    return texts, labels
+
+
+def train(texts: list[str], labels: list[str]) -> Pipeline:
+    return make_pipeline(CountVectorizer(binary=True), LogisticRegression()).fit(texts, labels)
+
+
+def exhibits() -> Iterator[Exhibit]:
+    known, (texts, labels) = reviews(400), reviews(300, seed=1)
+    model = train(*known)
+    yield Exhibit("text", "Which words decided?", "explain", unmask.explain(model, REVIEW))
+    many = unmask.explain_many(model, texts[:20], target="positive", budget=200)
+    yield Exhibit("many-texts", "Which words matter over many texts?", "explain_many", many)
+    causes = unmask.influence(model, known, (texts[:2], labels[:2]))
+    yield Exhibit("influence", "Which training examples caused it?", "influence", causes)
+    ranking = unmask.compare(model, texts, ["shapley", "lime", "occlusion"], budget=100, count=8)
+    yield Exhibit("compare", "Which method suits this model?", "compare", ranking)
+    cheat = train(*reviews(400, signed=0.7))
+    audit = unmask.audit(cheat, *reviews(300, signed=0.7, seed=1), budget=3000)
+    yield Exhibit("audit", "Is it right for the wrong reasons?", "audit", audit)

@@ -1,0 +1,68 @@
+"""Work out a model's answer step by step, and verify the steps against the model."""
+
+from typing import Any
+
+from unmask.core.answer import Answer, read_answer
+from unmask.core.arguments import whole_number
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Label, Model
+from unmask.glassbox.tracing.api import scikit
+from unmask.glassbox.tracing.api.surrogate import copy_with_tree
+from unmask.glassbox.tracing.arithmetic import Untraceable
+from unmask.glassbox.tracing.result import Trace
+from unmask.inputs.kinds import cut
+from unmask.models.sklearn.estimator import Estimator
+from unmask.models.wrap import wrap
+from unmask.workflows.questions import streams
+
+_DEEPEST = 12
+
+
+def trace(
+    model: Any,
+    x: Any,
+    background: Any = None,
+    *,
+    target: Label | None = None,
+    surrogate: bool = False,
+    depth: int = 3,
+    seed: int = 0,
+) -> Trace:
+    """The steps from `x` to the answer of a decision tree, a linear model, a perceptron or a small network.
+
+    Any other model of tables, or any with `surrogate=True`, is copied by a tree of `depth` levels. That needs
+    `background` rows, of which some are held out to measure the copy. `target` picks one class or output.
+    """
+    depth = whole_number("depth", depth, 1, _DEEPEST)
+    handle, rng = wrap(model), streams(seed)[0]
+    if handle.continues or handle.reads_graphs or handle.reads_images:
+        raise ModelError(f"{handle.name} is too large a model to trace. Use unmask.explain.")
+    if surrogate and background is None:
+        raise InputError("A surrogate tree is fitted to rows of real data. Pass them as the background.")
+    with handle.session():
+        parts = cut(handle, x, background, None)
+        batch = parts.original()
+        answer = read_answer(handle, batch, target, "auto")
+        fields, notes = None, [*parts.notes, *answer.notes]
+        try:
+            fields = None if surrogate else _own_steps(handle, batch, answer)
+        except Untraceable as reason:
+            why = f"{handle.name} cannot be traced: {reason}."
+            if background is None:
+                raise ModelError(f"{why} Pass background rows to get a surrogate tree, or use explain.") from None
+            notes.append(why)
+        fields = fields or copy_with_tree(handle, batch, background, answer, target is not None, depth, rng)
+    classifies = answer.readout.kind != "raw"
+    prediction = answer.prediction if classifies else float(answer.readout(answer.outputs)[0])
+    known: dict[str, Any] = {"model": handle.name, "prediction": prediction, "classifies": classifies, "notes": notes}
+    return Trace(**known | fields)
+
+
+def _own_steps(handle: Model, batch: Any, answer: Answer) -> dict[str, Any]:
+    if isinstance(handle, Estimator):
+        return scikit.follow(handle, batch, answer)
+    if handle.network and hasattr(handle, "module") and not handle.reads_text:
+        from unmask.glassbox.tracing.network import follow
+
+        return follow(handle, batch, answer)
+    raise Untraceable(scikit.OTHER_KIND)

@@ -1,0 +1,131 @@
+"""An array of any rank, in elements, slices or a segmentation."""
+
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError
+from unmask.core.parts import MAX_PARTS, Parts, pool_groups
+from unmask.inputs.table.parts import plain
+
+MAX_ELEMENTS = 50_000_000
+
+
+def as_array(data: Any, what: str) -> np.ndarray:
+    if hasattr(data, "new_tensor"):  # a torch tensor, on any device; numpy has no bfloat16
+        data = data.detach().cpu()
+        data = (data.float() if data.is_floating_point() and data.element_size() < 4 else data).numpy()
+    try:
+        array = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else np.asarray(data)
+    except ValueError as error:
+        advice = " For a model with several inputs, wrap it so that it takes one and holds the others."
+        raise InputError(
+            f"{what} is not an array: its rows differ in length.{advice * isinstance(data, tuple)}"
+        ) from error
+    if array.dtype.kind not in "biuf" or array.size == 0:
+        raise InputError(
+            f"{what} must be a row of a table, a text, or an array with numbers in it, "
+            f"not {type(data).__name__} {str(data)[:60]!r}."
+        )
+    return np.atleast_1d(array)
+
+
+class TensorParts(Parts):
+    """`parts` is None for single elements, an axis or axes to cut along, or an array that numbers the segments."""
+
+    def __init__(self, x: np.ndarray, background: np.ndarray | None, parts: Any, as_torch: Any = None) -> None:
+        if x.size > MAX_ELEMENTS:
+            raise InputError(f"The input has {x.size:,} elements; the limit is {MAX_ELEMENTS:,}.")
+        self.removal = "set to zero" if background is None else "filled in from the background"
+        rows = np.zeros_like(x)[None] if background is None else _rows(background, x.shape)
+        # The background takes the input's type, unless that would change its whole numbers or drop its fractions.
+        if x.dtype.kind == "f" or (rows.dtype.kind != "f" and np.array_equal(rows, rows.astype(x.dtype))):
+            rows = rows.astype(x.dtype, copy=False)
+        self._x, self._rows = x.astype(np.result_type(x, rows)), rows
+        self._convert = as_torch or (lambda batch: batch)
+        self.references = len(rows)
+        self.is_row = x.ndim == 1 and x.dtype.kind == "f" and background is not None
+        self._owners, self.labels, self._shape, self.unit = _cut(x.shape, parts)
+        self.ordered = self._shape is not None and len(self._shape) == 1 and (x.ndim > 1 or x.dtype.kind != "f")
+        self.cost = 2e4 * min(x.size, 50) + 2e3 * x.size
+        self.elements = x.size
+
+    def original(self) -> Any:
+        return self._convert(self._x[None].copy())
+
+    def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
+        kept = (masks if self.unit == "element" else masks[:, self._owners]).reshape(-1, *self._x.shape)
+        batch = self._rows[references].astype(self._x.dtype, copy=False)
+        return self._convert(_merge(kept, self._x, batch))
+
+    def differs(self, references: np.ndarray) -> np.ndarray:
+        rows = self._rows[references]
+        elements = ((rows != self._x) & ~(np.isnan(rows) & np.isnan(self._x))).reshape(len(rows), self._x.size)
+        if self.unit == "element":
+            return elements
+        differs = np.zeros((len(rows), len(self.labels)), dtype=bool)
+        row, element = np.nonzero(elements)
+        differs[row, self._owners[element]] = True
+        return differs
+
+    def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
+        return scores.astype(float) if self.unit == "element" else pool_groups(scores, self._owners, len(self.labels))
+
+    def describe(self) -> dict[str, Any]:
+        data = tuple(map(plain, self._x.ravel())) if self.unit == "element" and self._x.size <= 10_000 else None
+        return {"data": data, "shape": self._shape}
+
+
+def _merge(kept: np.ndarray, x: np.ndarray, batch: np.ndarray) -> np.ndarray:
+    """np.where(kept, x, batch) on the bits and in place, since its branches are slow on scattered masks."""
+    if x.itemsize > 8:
+        return np.where(kept, x, batch)
+    bits = batch.view(f"u{x.itemsize}")
+    bits ^= (bits ^ x.view(bits.dtype)) * kept
+    return batch
+
+
+@lru_cache(1)  # inputs of one shape come in a row
+def _labels(form: str, grid: tuple[int, ...]) -> tuple[str, ...]:
+    return tuple(form.format(*index) for index in product(*map(range, grid)))
+
+
+def _rows(background: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if background.shape[1:] == shape:
+        return background
+    if background.shape == shape or background.size == 1:
+        return np.broadcast_to(background.reshape(shape if background.size > 1 else ()), shape)[None]
+    raise InputError(
+        f"The background has shape {background.shape}, but the input has shape {shape}. Pass one input, and a "
+        "background that is a number, an array of the input's shape, or a stack of such arrays."
+    )
+
+
+def _cut(shape: tuple[int, ...], parts: Any) -> tuple[np.ndarray, tuple[str, ...], tuple[int, ...] | None, str]:
+    """The part that owns each element, the parts' labels, the grid that they lie in, and their unit."""
+    rank = len(shape)
+    if parts is None or (isinstance(parts, str) and parts in ("element", "token", "column")):
+        parts = tuple(range(rank))
+    axes = (parts,) if isinstance(parts, int | np.integer) else parts
+    if isinstance(axes, tuple) and axes and all(isinstance(a, int | np.integer) and -rank <= a < rank for a in axes):
+        axes = sorted({axis % rank for axis in axes})
+        grid = tuple(shape[axis] for axis in axes)
+        if (count := int(np.prod(grid))) > MAX_PARTS:
+            raise InputError(f"That makes {count:,} parts; the limit is {MAX_PARTS:,}. Pass an axis as parts.")
+        owners = np.arange(count).reshape([length if axis in axes else 1 for axis, length in enumerate(shape)])
+        form = "x[" + ", ".join("{}" if axis in axes else ":" for axis in range(rank)) + "]"
+        unit = "element" if len(axes) == rank else "slice"
+        return np.broadcast_to(owners, shape).ravel(), _labels(form, grid), grid, unit
+    try:
+        segments = np.broadcast_to(as_array(parts, "parts"), shape)
+    except ValueError:
+        segments = None
+    if segments is None or np.ndim(parts) == 0 or segments.dtype.kind == "f":
+        raise InputError(
+            f"For an input of shape {shape}, parts is an axis, a tuple of axes, or an array of that shape "
+            "that gives each element's segment as a whole number."
+        )
+    numbers, owners = np.unique(segments, return_inverse=True)
+    return owners.ravel(), tuple(f"segment {number}" for number in numbers), None, "segment"

@@ -1,0 +1,292 @@
+"""Bring rows and their background into one table, with the columns, types and spelling that the model expects."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Model
+from unmask.core.schema import Column, fold_name, match_categories, match_names, one_number_type, unknown_category
+from unmask.inputs.table.hidden_categories import discover_categories, ungarble
+from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
+
+
+def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
+    """Any spelling of rows as a DataFrame, and whether its columns have names."""
+    data = data._asdict() if hasattr(type(data), "_asdict") else data  # a named tuple
+    if isinstance(data, pd.Series):
+        data = data.to_frame().T.infer_objects()
+    elif isinstance(data, Mapping):
+        data = pd.DataFrame([data] if all(np.ndim(cell) == 0 for cell in data.values()) else data)
+    elif isinstance(data, list | tuple) and data and has_names(data[0]):
+        data = pd.DataFrame(list(data)).infer_objects()
+    elif isinstance(data, np.ndarray | np.void) and data.dtype.names:
+        data = pd.DataFrame(np.asarray(data).ravel())
+    if isinstance(data, pd.DataFrame):
+        return data, data.columns.tolist() != list(range(data.shape[1]))
+    if hasattr(data, "to_pandas"):  # polars, pyarrow
+        return as_frame(data.to_pandas(), what)
+    data = filled(data, what, 0)
+    if isinstance(data, str | PathLike):
+        raise InputError(f"{what} must be rows of a table, not a text or a file's name. Read the file, and pass that.")
+    array = np.atleast_2d(np.array(data, dtype=object) if isinstance(data, list | tuple) else data)
+    if array.shape == (1, 1) and array[0, 0] is data:
+        raise InputError(f"{what} must be rows of a table, not a {type(data).__name__}. Pass a DataFrame or an array.")
+    if array.ndim != 2:
+        raise InputError(f"{what} must be rows of a table, not a {type(data).__name__} of shape {np.shape(data)}.")
+    return pd.DataFrame(array).infer_objects(), False
+
+
+def has_names(row: Any) -> bool:
+    return isinstance(row, Mapping | pd.Series) or hasattr(type(row), "_asdict")
+
+
+def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame, int, tuple[str, ...]]:
+    """The background with `rows` below it, the number of background rows, and notes on what was adjusted."""
+    if gaps_are_missing(model, [rows, background]):
+        table, references, notes = match_table(
+            model, filled(rows, "The row", np.nan), filled(background, "The background", np.nan)
+        )
+        return table, references, (GAPS, *notes)
+    given, given_named = as_frame(rows, "The row")
+    others, others_named = (
+        (given.iloc[:0], given_named) if background is None else as_frame(background, "The background")
+    )
+    if background is not None and others.empty:
+        raise InputError("The background has no rows. Pass some rows of real data.")
+    if _ready(model, given, others):
+        cells = np.concatenate([others.to_numpy(), given.to_numpy()])
+        return pd.DataFrame(cells, columns=given.columns, copy=False), len(others), ()
+    if isinstance(background, pd.DataFrame) and set(given.columns) == set(others.columns):
+        given_named = others_named = given_named or others_named  # 0, 1, 2 are names beside 2, 0, 1
+    if given_named != others_named and not isinstance(rows, Mapping):  # a dict's order means nothing
+        _refuse_two_orders(model, *((given, others) if given_named else (others, given)))
+    given, given_named = _name_as_trained(model, given, given_named)
+    others, others_named = _name_as_trained(model, others, others_named)
+    columns = _columns(model, given, given_named, others, others_named)
+    if not columns:
+        raise InputError("The row has no columns.")
+    names = [column.name for column in columns]
+    by_name = not all(isinstance(name, int) for name in names) or (given_named and others_named)
+    given = _select(given, names, given_named and by_name, "The row")
+    others = _select(others, names, others_named and by_name, "The background")
+    if isinstance(rows, Mapping):  # None stands for any missing value, but an imputer knows only its own kind
+        for name in names:
+            if others[name].dtype == given[name].dtype == object and not any(cell is None for cell in others[name]):
+                given[name] = given[name].where(given[name].notna(), np.nan)
+
+    if given.dtypes.equals(others.dtypes) and all(isinstance(kind, np.dtype) for kind in given.dtypes):
+        table = pd.concat([others, given], ignore_index=True)
+    else:
+        table = pd.DataFrame({c.name: _stack(others[c.name], given[c.name], c) for c in columns}, copy=False)
+    if model.schema and model.schema.unplaced:
+        columns = _place_categories(columns, table, model.schema.unplaced)
+    speller = _Speller(len(others), model.allow_unseen)
+    for column, kind in zip(columns, table.dtypes, strict=True):
+        if column.kind == "number" and types.is_string_dtype(kind):
+            table[column.name] = _numbers(table[column.name], len(others))
+    for column in columns:
+        if column.kind is None and not column.garbled and len(others) and _holds_words(table[column.name]):
+            table[column.name] = speller.follow_background(table[column.name])
+        if column.garbled and column.categorical:
+            column = ungarble(column, table[column.name], len(others))
+        if column.categories is not None:
+            table[column.name] = speller.respell(table[column.name], column)
+        if column.categorical:
+            table[column.name] = _categorical(table[column.name], column)
+    hidden = [column.name for column in columns if column.kind == "category" and column.categories is None]
+    for column, complete in discover_categories(model, table, hidden, len(others)) if hidden else ():
+        table[column.name] = speller.respell(table[column.name], column, complete)
+    return table, len(others), speller.notes()
+
+
+def _holds_words(column: pd.Series) -> bool:
+    return types.is_string_dtype(column.dtype) and types.infer_dtype(column) == "string"
+
+
+def _ready(model: Model, given: pd.DataFrame, others: pd.DataFrame) -> bool:
+    """Whether both hold just the model's own columns, all of them floats, so that there is nothing to adjust."""
+    schema = model.schema
+    plain = schema and not schema.unplaced and all(c.kind == "number" and not c.categories for c in schema.columns)
+    if not (schema and plain and given.columns.tolist() == others.columns.tolist() == schema.names):
+        return False
+    return one_number_type(given) and one_number_type(others) and given.to_numpy().dtype == others.to_numpy().dtype
+
+
+def _refuse_two_orders(model: Model, named: pd.DataFrame, bare: pd.DataFrame) -> None:
+    """An array may follow the model's order, or that of the table beside it, as `table.values` does."""
+    if not (model.schema and model.schema.named and named.shape[1] == bare.shape[1]):
+        return
+    for order in (model.schema.names, model.schema.trained_on):
+        own, trained = (list(map(fold_name, names)) for names in (named.columns, order))
+        if own != trained and sorted(own) == sorted(trained):
+            raise InputError(
+                f"Some rows have no column names, and those that do are ordered {listing(named.columns, 4)} where "
+                f"the model has {listing(order, 4)}. It is not clear which order the others follow. Pass both as "
+                "DataFrames."
+            )
+
+
+def _name_as_trained(model: Model, frame: pd.DataFrame, named: bool) -> tuple[pd.DataFrame, bool]:
+    """Rows without names may still hold the columns that the model ignores."""
+    if not named and model.schema and frame.shape[1] == len(model.schema.trained_on) > 0:
+        return frame.set_axis(list(model.schema.trained_on), axis=1), True
+    return frame, named
+
+
+def _columns(
+    model: Model, given: pd.DataFrame, given_named: bool, others: pd.DataFrame, others_named: bool
+) -> list[Column]:
+    """The model's own names if it has them, else the row's in the background's order, else positions."""
+    schema = model.schema
+    if schema and schema.named:
+        return list(schema.spelt_as((given if given_named else others).columns).columns)
+    names: list[Hashable] = list((given if given_named else others).columns)
+    if given_named and others_named:
+        places = match_names(names, list(others.columns), "The background")
+        names = [others.columns[place] for place in sorted(places)]
+    if schema is None:
+        return [Column(name) for name in names]
+    if len(names) != len(schema.columns):
+        raise InputError(
+            f"{model.name} takes {len(schema.columns)} columns and does not know their names, but got "
+            f"{len(names)}: {listing(names, 20)}. Pass just the columns that it was trained on, in their order."
+        )
+    return [replace(column, name=name) for name, column in zip(names, schema.columns, strict=True)]
+
+
+def _place_categories(columns: list[Column], table: pd.DataFrame, lists: tuple[tuple[Any, ...], ...]) -> list[Column]:
+    """Give each list of categories to the next column that does not hold plain numbers, if they pair off."""
+    names = [name for name, values in table.items() if not types.is_numeric_dtype(values)]
+    if len(names) != len(lists):
+        raise InputError(
+            f"The model was trained on {len(lists)} categorical columns and does not say which, but the data has "
+            f"{len(names)} that could be{f': {listing(names)}' * bool(names)}. Give those of training pandas' "
+            "categorical dtype."
+        )
+    placed = {name: Column(name, "category", known, True) for name, known in zip(names, lists, strict=True)}
+    return [placed.get(column.name, column) for column in columns]
+
+
+def _select(frame: pd.DataFrame, names: list[Hashable], by_name: bool, what: str) -> pd.DataFrame:
+    if by_name:
+        frame = frame.iloc[:, match_names(names, list(frame.columns), what)]
+    elif frame.shape[1] != len(names):
+        raise InputError(f"{what} has {frame.shape[1]} columns, where {len(names)} are needed.")
+    return frame.set_axis(names, axis=1)
+
+
+def _stack(others: pd.Series, given: pd.Series, column: Column) -> pd.Series:
+    """Join two columns. The rows take the background's type where that loses nothing."""
+    if others.empty:
+        return given.reset_index(drop=True)
+    if given.dtype != others.dtype:
+        if isinstance(others.dtype, pd.CategoricalDtype):
+            spelling = match_categories(given.dropna(), list(others.cat.categories))
+            given = given.astype(object).map(lambda value: spelling.get(value, value))
+            others = others.cat.add_categories(given[~given.isin(others.cat.categories)].dropna().unique())
+            given = given.astype(others.dtype)
+        elif types.is_datetime64_any_dtype(others):
+            given = _dates(given, others)
+        else:
+            numeric = types.is_numeric_dtype(others) and not types.is_bool_dtype(others) and others.notna().any()
+            if numeric and column.kind not in ("category", "text"):
+                given = _numbers(given, 0)
+            given = _cast(given, others.dtype)
+    return pd.concat([others, given], ignore_index=True)
+
+
+def _cast(column: pd.Series, dtype: Any) -> pd.Series:
+    try:
+        cast = column.astype(dtype)
+    except (TypeError, ValueError, OverflowError):
+        return column
+    same = (cast.astype(object).fillna(0) == column.astype(object).fillna(0)) & (cast.isna() == column.isna())
+    return cast if same.all() else column
+
+
+def _dates(given: pd.Series, others: pd.Series) -> pd.Series:
+    try:
+        return pd.to_datetime(given, format="ISO8601").astype(others.dtype)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The row has {listing(given)} in column {listing([given.name])}, where the background has dates "
+            f"({others.dtype}). Pass a timestamp of that kind, or write the date as 2024-01-31."
+        ) from error
+
+
+def _numbers(column: pd.Series, background_rows: int) -> pd.Series:
+    if not (types.is_string_dtype(column.dtype)):
+        return column
+    numbers = pd.to_numeric(column, errors="coerce")
+    if len(bad := np.flatnonzero(numbers.isna() & column.notna())):
+        where = "The background" if bad[-1] < background_rows else "The row"
+        raise InputError(
+            f"{where} has {listing([column.iloc[bad[-1]]])} in column {listing([column.name])}, where the model "
+            "needs a number. Put a number there, or NaN for a missing one."
+        )
+    return numbers
+
+
+@dataclass
+class _Speller:
+    """Gives categories the model's spelling, and remembers what it met for the notes."""
+
+    background_rows: int
+    allow_unseen: bool
+    respelt: dict[Hashable, tuple[Any, Any]] = field(default_factory=dict)
+    unseen: dict[Hashable, list[Any]] = field(default_factory=dict)
+
+    def respell(self, values: pd.Series, column: Column, complete: bool = True) -> pd.Series:
+        distinct = list(values.dropna().unique())
+        if not distinct and any(isinstance(known, str) for known in column.categories or ()):
+            return values.astype(object)  # an empty column of text looks like one of floats
+        spelling = match_categories(distinct, column.categories or ())
+        if unknown := [value for value in distinct if value not in spelling]:
+            others, asked = values.iloc[: self.background_rows], values.iloc[self.background_rows :]
+            if complete and not self.allow_unseen and asked.isin(unknown).any():
+                raise unknown_category(column, asked[asked.isin(unknown)].iloc[0], "The row")
+            if complete and not self.allow_unseen and len(others) and others.isin(unknown).all():
+                raise unknown_category(column, unknown[0], "The background")
+            self.unseen[column.name] = unknown
+        return self._apply(values, spelling)
+
+    def follow_background(self, values: pd.Series) -> pd.Series:
+        """For a column of which the model reveals nothing: respell the rows' values that the background lacks."""
+        known = list(values.iloc[: self.background_rows].dropna().unique())
+        return self._apply(values, match_categories(values.iloc[self.background_rows :].dropna().unique(), known))
+
+    def _apply(self, values: pd.Series, spelling: dict[Any, Any]) -> pd.Series:
+        if not (changed := {value: known for value, known in spelling.items() if value != known}):
+            return values
+        self.respelt[values.name] = next(iter(changed.items()))
+        matched = values.astype(object).map(lambda value: changed.get(value, value))
+        return matched.astype(object) if values.dtype == object else matched
+
+    def notes(self) -> tuple[str, ...]:
+        notes = []
+        if self.unseen:
+            places = (f"{listing(values, 3)} in {listing([name])}" for name, values in self.unseen.items())
+            notes.append(f"The data has values that the model never saw, or ignores: {'; '.join(places)}.")
+        if self.respelt:
+            old, new = next(iter(self.respelt.values()))
+            example = f" ({listing([old])} was read as {listing([new])})" if str(old) != str(new) else ""
+            notes.append(f"Values in {listing(self.respelt)} were matched to the model's spelling{example}.")
+        return tuple(notes)
+
+
+def _categorical(values: pd.Series, column: Column) -> pd.Series:
+    if column.categories is not None:  # an unseen value has no code, and such models treat it as missing
+        known = values.astype(object).where(values.isin(column.categories))
+        return known.astype(pd.CategoricalDtype(list(column.categories)))
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        raise InputError(
+            f"The model reads column {listing([column.name])} by category code, but does not store its "
+            "categories. Pass a background whose column has the categorical dtype that was used in training."
+        )
+    return values

@@ -1,0 +1,56 @@
+"""A prompt: stretches of the user's text, each in parts, within a template that stays as it is."""
+
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError
+from unmask.core.parts import Parts
+from unmask.core.prompt import Prompt
+from unmask.inputs.text import splitting
+from unmask.inputs.text.parts import SPLITTERS, TextParts, filler_of, pool_tokens, unit_of
+
+
+def split(prompt: Prompt, start: int, end: int, unit: str) -> splitting.Spans:
+    """The pieces of one stretch, counted from its start."""
+    own = prompt.text[start:end]
+    if unit != "token":
+        return SPLITTERS[unit](own)
+    cuts = np.unique(np.r_[0, prompt.spans[:, 0] - start, len(own)].clip(0, len(own))).tolist()
+    return [(b - len(own[a:b].lstrip()), a + len(own[a:b].rstrip())) for a, b in pairwise(cuts) if own[a:b].strip()]
+
+
+class PromptParts(Parts):
+    """`given` is each free stretch's own spans, in place of those of the `unit`."""
+
+    ordered = True
+
+    def __init__(self, prompt: Prompt, background: Any, unit: Any, given: splitting.Spans | None = None) -> None:
+        self.prompt: Prompt = prompt
+        self.unit, filler, text = unit_of(unit) if given is None else unit or "word", filler_of(background), prompt.text
+        self._stretches, self._spans, edges = [], [], [0]
+        for start, end in prompt.free:
+            if spans := given or split(prompt, start, end, self.unit):
+                self._stretches.append(TextParts(text[start:end], (0, end - start), spans, self.unit, filler))
+                self._spans += [(start + a, start + b) for a, b in spans]
+                edges += [start, end]
+        if not self._spans:
+            raise InputError("The prompt holds nothing but special tokens, so there is nothing to explain.")
+        self._fixed = [text[a:b] for a, b in zip(edges[::2], [*edges[1::2], len(text)], strict=True)]
+        self.labels = tuple(text[a:b] for a, b in self._spans)
+        self.removal, self.cost = self._stretches[0].removal, sum(own.cost for own in self._stretches)
+
+    def original(self) -> Any:
+        return [self.prompt.text]
+
+    def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
+        ends = list(accumulate(len(own.labels) for own in self._stretches))[:-1]
+        built = [own.build(some, references) for own, some in zip(self._stretches, np.hsplit(masks, ends), strict=True)]
+        return ["".join(map(str.__add__, self._fixed, [*row, ""])) for row in zip(*built, strict=True)]
+
+    def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
+        return pool_tokens(scores, spans, self._spans)
+
+    def describe(self) -> dict[str, Any]:
+        return {"text": self.prompt.text, "spans": tuple(self._spans)}

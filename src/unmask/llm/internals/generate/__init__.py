@@ -1,0 +1,1 @@
+"""`llm.generate` and `llm.next_tokens`."""

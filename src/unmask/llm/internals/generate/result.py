@@ -1,0 +1,107 @@
+"""A greedy and a sampled sequel of one prompt."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from unmask.core.fields import freeze
+from unmask.llm.internals.formatting import View, ending, frame, token, visible
+from unmask.report.blocks import Page, Table
+from unmask.report.live import Piece, Pieces
+from unmask.report.words import count, label, percent
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_STOPS = {"end": "The model ended it", "length": "It was cut off", "window": "It filled the window"}
+
+
+@dataclass(frozen=True, eq=False)
+class Sequel:
+    text: str
+    #: With the end token, if the model wrote one.
+    tokens: tuple[str, ...]
+    ids: np.ndarray
+    #: The model's own, at temperature 1: for each token, and for the likeliest ones in its place.
+    probabilities: np.ndarray
+    alternatives: tuple[tuple[tuple[str, float], ...], ...]
+    stop: Literal["end", "length", "window"]
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    @property
+    def looping(self) -> np.ndarray:
+        """Which tokens repeat what came just before them, for one whole round and four tokens at least."""
+        marked = np.zeros(len(self.ids), bool)
+        for period in range(1, len(self.ids) // 2 + 1):
+            same = np.r_[False, self.ids[period:] == self.ids[:-period], False]
+            runs = np.flatnonzero(np.diff(same)).reshape(-1, 2)
+            for start, end in runs[runs[:, 1] - runs[:, 0] >= max(period, 4)]:
+                marked[start + period : end + period] = True
+        return marked
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Generation(View):
+    prompt: str
+    greedy: Sequel
+    sampled: Sequel
+    temperature: float
+    seed: int
+    model: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for own in (self.greedy, self.sampled):
+            shapes = {own.ids.shape, own.probabilities.shape, (len(own.tokens),), (len(own.alternatives),)}
+            self._require(len(shapes) == 1 and own.tokens, "a sequel needs one entry a token in each field")
+
+    def page(self) -> Page:
+        sequels = {"Greedy": self.greedy, "Sampled": self.sampled}
+        titles = "Greedy: always the likeliest token", f"Sampled at temperature {self.temperature:g}, seed {self.seed}"
+        subtitle = " ".join(
+            f"The {kind.lower()} one " + ("repeats itself." if own.text else "is empty: it ended at once.")
+            for kind, own in sequels.items()
+            if own.looping.any() or not own.text
+        )
+        doubts = tuple(
+            (f"{kind}, token {i}", f"{token(own.tokens[i])} {percent(own.probabilities[i])}", _listed(own, i))
+            for kind, own in sequels.items()
+            for i in np.argsort(own.probabilities)[:3]
+        )
+        table = Table(doubts, ("where", "written", "likeliest"), title="The least likely choices", audience="expert")
+        blocks = (*map(_pieces, sequels.values(), titles), table)
+        return Page(f"Two sequels of {ending(self.prompt)}", blocks, label(self.model, 100), subtitle)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each token of both sequels."""
+        rows = [
+            (kind, step, *values)
+            for kind, own in (("greedy", self.greedy), ("sampled", self.sampled))
+            for step, values in enumerate(
+                zip(own.tokens, own.ids, own.probabilities, own.looping, own.alternatives, strict=True)
+            )
+        ]
+        names = "sequel", "step", "token", "id", "probability", "looping", "alternatives"
+        return frame(dict(zip(names, zip(*rows, strict=True), strict=True)))
+
+
+def _listed(sequel: Sequel, step: int) -> str:
+    return ", ".join(f"“{visible(own)}” {percent(chance)}" for own, chance in sequel.alternatives[step])
+
+
+def _pieces(sequel: Sequel, title: str) -> Pieces:
+    looping = sequel.looping
+    pieces = tuple(
+        Piece(own, f"“{visible(own)}” {percent(p)}. Likeliest here: {_listed(sequel, i)}", 0.7 * p, bool(looping[i]))
+        for i, (own, p) in enumerate(zip(sequel.tokens, sequel.probabilities, strict=True))
+    )
+    caption = f"{_STOPS[sequel.stop]} after {count(len(pieces), 'token')}."
+    if looping.any():
+        caption += f" It first repeats itself at token {looping.argmax()}."
+    key = "Stronger colour is a likelier token." + " A wavy line marks repetition." * bool(looping.any())
+    if sequel.text not in "".join(sequel.tokens):  # characters that take several tokens are hard to read in pieces
+        caption += f" It reads “{label(sequel.text, 1000)}”."
+    return Pieces(pieces, sequel.text or "(nothing)", key, title=title, caption=caption, half=True)

@@ -1,0 +1,1 @@
+"""`llm.heads`: direct logit attribution."""

@@ -1,0 +1,74 @@
+"""What each head and MLP wrote directly into an answer."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unmask.llm.internals.formatting import Aim, View, by_layer, frame, token
+from unmask.report.blocks import Bar, Bars, Page
+from unmask.report.words import aligned, label, number, percent
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Heads(View):
+    """In logits. `values`, `mlps`, `embeddings` and `biases` add up to `difference`."""
+
+    prompt: str
+    aim: Aim
+    values: np.ndarray  # (layers, heads)
+    mlps: np.ndarray  # (layers,)
+    embeddings: float
+    #: Those of the heads' projections, the norms and the unembedding. An MLP's value includes its own.
+    biases: float
+    difference: float
+    probability: float
+    model: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._shaped((len(self.mlps), self.values.shape[-1]), "values")
+        self._shaped((len(self.mlps),), "mlps")
+
+    def page(self) -> Page:
+        layer, head = np.unravel_index(self.values.argmax(), self.values.shape)
+        title = (
+            f"Head {layer}.{head} has the largest direct effect for"
+            if self.values.max() > 0
+            else "No head directly favours"
+        )
+        subtitle = (
+            f"{self.aim.after(self.prompt)} the model gives {token(self.aim.token)} {percent(self.probability)}. "
+            f"The logit difference is {number(self.difference, signed=True)}."
+        )
+        sides = "against the answer", "for the answer"
+        parts = [(f"head {layer}.{head}", own) for (layer, head), own in np.ndenumerate(self.values)]
+        parts += [(f"MLP {layer}", own) for layer, own in enumerate(self.mlps)]
+        sums = [("all heads", self.values.sum()), ("all MLPs", self.mlps.sum())]
+        sums += [("embeddings", self.embeddings), ("biases", self.biases)]
+        total = f"Together {number(sum(own for _, own in sums), signed=True)}; "
+        total += f"the model's own output gives {number(self.difference, signed=True)}."
+        largest = _bars(sorted(parts, key=lambda part: -abs(part[1]))[:10])
+        blocks = (
+            Bars(largest, sides, "logits", title="The largest parts", caption="Layer.head, from 0.", half=True),
+            Bars(_bars(sums), sides, "logits", rest=total, title="How it adds up", half=True),
+            by_layer(self.values, "head", sides, "logits", title="Every head"),
+            *self.aim.notes("These are direct effects. A head that works through later layers shows only in patch."),
+        )
+        return Page(f"{title} {self.aim.versus}", blocks, label(self.model, 100), subtitle)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each part, so that the values add up to the difference."""
+        rows: list[tuple[object, ...]] = [("head", *place, own) for place, own in np.ndenumerate(self.values)]
+        rows += [("mlp", layer, None, own) for layer, own in enumerate(self.mlps)]
+        rows += [("embeddings", None, None, self.embeddings), ("biases", None, None, self.biases)]
+        columns = dict(zip(("part", "layer", "head", "value"), zip(*rows, strict=True), strict=True))
+        return frame(columns).astype({"layer": "Int64", "head": "Int64"})
+
+
+def _bars(parts: list[tuple[str, float]]) -> tuple[Bar, ...]:
+    peak = max(abs(value) for _, value in parts)
+    return tuple(Bar(name, value, aligned(value, peak)) for name, value in parts)

@@ -1,0 +1,1 @@
+"""`llm.inspect`: every view of one prompt."""

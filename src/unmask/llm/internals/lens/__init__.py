@@ -1,0 +1,1 @@
+"""`llm.lens`: the logit lens."""

@@ -1,0 +1,1 @@
+"""`llm.tokens` and `llm.neighbours`."""

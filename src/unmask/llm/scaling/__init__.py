@@ -1,0 +1,1 @@
+"""`llm.scaling_law`: fit loss against parameters and tokens."""

@@ -1,0 +1,1 @@
+"""`llm.consistency`: semantic entropy."""

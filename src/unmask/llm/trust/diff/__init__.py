@@ -1,0 +1,1 @@
+"""`llm.diff`: compare two models' predictions."""

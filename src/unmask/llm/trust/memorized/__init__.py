@@ -1,0 +1,1 @@
+"""`llm.memorized`: extractable memorisation."""

@@ -1,0 +1,203 @@
+"""Which sentences or documents of a context led to an answer."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import partial
+from itertools import accumulate, pairwise
+from os.path import commonprefix
+from typing import Any
+
+import numpy as np
+import regex
+
+from unmask.core.attribution import Method
+from unmask.core.errors import InputError, listing
+from unmask.core.prompt import Prompt
+from unmask.core.question import Question
+from unmask.inputs.text import splitting
+from unmask.inputs.text.prompt_parts import PromptParts
+from unmask.llm.trust.sources.citations import Citations
+from unmask.llm.trust.sources.redundancy import Echoes
+from unmask.llm.trust.sources.result import Citation, Piece, Sources, halves
+from unmask.methods.registry import candidates
+from unmask.models.huggingface import reasoning
+from unmask.models.huggingface.causal_lm import LanguageModel
+from unmask.models.huggingface.continuation import LONGEST_ANSWER, Continuation
+from unmask.models.wrap import language_model
+from unmask.workflows.explain.api import answer as explained
+from unmask.workflows.questions import streams
+
+_TEMPLATE = "Context: {context}\n\nQuestion: {question}"
+_PARTS = ("document", "sentence", "line", "word", "token")
+_MOST_CLAUSES = 6  # a longer answer is split into sentences only
+_OPENING = 6  # tokens, enough for any marker that opens reasoning
+_CLAUSE_END = regex.compile(r"(?<=\S{2};|\S+\s\S+\s\S+,)(?=\s)|(?<=；)")
+
+
+def sources(
+    model: Any,
+    context: str | Sequence[str],
+    question: str,
+    answer: str | None = None,
+    select: str | None = None,
+    parts: str | None = None,
+    template: str | None = None,
+    method: str | Method = "auto",
+    budget: int | None = None,
+    exclude: Iterable[str] = (),
+    seed: int = 0,
+    check: bool = True,
+) -> Sources:
+    """Say how much each source in `context` led to the answer. The last five arguments are as for `explain`.
+
+    Args:
+        context: A text, or a list of documents, which are joined with blank lines.
+        answer: By default the model's own greedy one.
+        select: A stretch of the answer, to explain that alone.
+        parts: "sentence" (the default for a text), "document" (for a list), "line" or "word".
+        template: The prompt's wording, with {context} and {question}. A chat template is applied on top.
+    """
+    if not isinstance(select, str | None):
+        raise InputError(f"select is a stretch of the answer, as text, not {str(select)[:60]}.")
+    language, (rng, check_rng) = language_model(model), streams(seed)
+    text, spans, parts = _joined(context, parts)
+    options, lead = candidates(method, exclude, language), len(text) - len(text.lstrip())
+    with language.session():
+        prompt = _prompt(language, text.strip(), question, template)
+        written, reasons = _answer(language, prompt, answer)
+        if reasons and prompt.chat:
+            prompt = _prompt(language, text.strip(), question, template, skip_reasoning=True)
+        cut = PromptParts(prompt, None, parts, spans and [(a - lead, b - lead) for a, b in spans])
+        whole = Continuation(language, prompt, written, None)
+        said, places = _spelled(language, prompt, whole.answer)
+        selected = _selected(said, select)
+        asked = Question(whole.piece(slice(None) if select is None else _tokens(*selected, places)), cut, budget=budget)
+        echoes = Echoes(select or said)
+        retry = partial(halves, asked.output) if method == "auto" else False
+        found = explained(asked, echoes.around(options), seed, rng, check_rng if check else None, retry)
+        citations, pieces = Citations(whole, cut, said, places), []
+        for start, end in _pieces(said) if select is None and budget is None else ():
+            clause = Question(whole.piece(_tokens(start, end, places)), cut)
+            clause.rough_error = asked.rough_error  # the same passes serve again
+            values = dict(options)[found.method](clause, streams(seed)[0]).values
+            pieces.append(Piece(start, end, values, citations.find(start, end, values)))
+        cited = None  # a stated budget leaves no calls for the test, unless as a part of the check
+        if pieces:
+            cited = _merged(pieces, found.values)
+        elif check or budget is None:
+            cited = citations.find(*selected, found.values)
+    shift = lead - prompt.free[0][0]
+    known = {field.name: getattr(found, field.name) for field in fields(found)}
+    known |= {"text": text, "spans": [(a + shift, b + shift) for a, b in found.spans or ()]}
+    if answer is None and len(places) >= LONGEST_ANSWER:
+        known["notes"] += (f"Only the first {len(places)} tokens of the answer are explained.",)
+    if answer is None:
+        known["prediction"] = found.target
+    if reasons:
+        known["notes"] += (
+            "The model reasons first. Its answer is scored without that, which would repeat the sources.",
+        )
+    redundant = tuple(echoes.found)
+    return Sources(**known, question=question, answer=said, pieces=tuple(pieces), redundant=redundant, citations=cited)
+
+
+def _merged(pieces: list[Piece], values: np.ndarray) -> tuple[Citation, ...]:
+    """The pieces' citations as the whole answer's: one for each source, the strongest first."""
+    words: dict[int, tuple[str, ...]] = {}
+    for piece in pieces:
+        for citation in piece.citations or ():
+            words[citation.source] = words.get(citation.source, ()) + citation.words
+    return tuple(Citation(source, words[source]) for source in sorted(words, key=lambda source: -values[source]))
+
+
+def _joined(context: Any, parts: Any) -> tuple[str, list[tuple[int, int]] | None, str]:
+    if isinstance(context, Mapping) or hasattr(context, "columns"):  # these would give their keys
+        raise InputError(f"The context is a text or a list of texts, not a {type(context).__name__}. Pass its texts.")
+    documents = [context] if isinstance(context, str) else list(context) if isinstance(context, Iterable) else [context]
+    if not all(isinstance(document, str) for document in documents):
+        raise InputError("The context is a text, or a list of texts.")
+    if not (text := "\n\n".join(documents)).strip():
+        raise InputError("The context is empty, so there are no sources. Use unmask.explain for a prompt alone.")
+    parts = parts or ("sentence" if isinstance(context, str) else "document")
+    if parts not in _PARTS:
+        raise InputError(f"parts is one of {listing(_PARTS)}, not {parts!r}.")
+    if parts != "document":
+        return text, None, parts
+    starts = accumulate((len(document) + 2 for document in documents), initial=0)
+    placed = [(at, own) for at, own in zip(starts, documents, strict=False) if own.strip()]
+    return text, [(at + len(own) - len(own.lstrip()), at + len(own.rstrip())) for at, own in placed], parts
+
+
+def _prompt(
+    language: LanguageModel, context: str, question: str, template: str | None, skip_reasoning: bool = False
+) -> Prompt:
+    if not isinstance(question, str) or not question.strip():
+        raise InputError("The question is empty. Give the question that was asked about the context.")
+    template = template or _TEMPLATE + "\nAnswer:" * (not language.has_chat)
+    if not isinstance(template, str) or template.count("{context}") != 1 or "{question}" not in template:
+        raise InputError("The template must hold {context} once, and {question}.")
+    before, after = (side.replace("{question}", question) for side in template.split("{context}"))
+    content = before + context + after
+    messages = [{"role": "user", "content": content}]
+    if skip_reasoning:  # what the template puts before the text of a finished answer
+        begun = language.prompt([*messages, {"role": "assistant", "content": "x"}])
+        prompt = replace(language.encode(begun.text[: begun.free[-1][0]], True), free=begun.free[:1])
+    else:
+        prompt = language.prompt(messages if language.has_chat else content, room=1)
+    start = prompt.free[0][0] + len(before.lstrip()) if prompt.chat else len(before)
+    return replace(prompt, free=((start, start + len(context)),))
+
+
+def _answer(language: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, bool]:
+    """The given answer or the model's greedy one, without reasoning; and whether the model reasons first."""
+    if given is not None:
+        start = reasoning.answer_start(given) if isinstance(given, str) else 0
+        if start and start == len(given):
+            raise InputError("The answer holds only reasoning. Give the text that follows it.")
+        if start or reasoning.left_open(prompt.text):
+            return given[start:], True
+        may_reason = reasoning.is_marked(str(language.tokenizer.chat_template))
+        return given, may_reason and reasoning.is_opened(language.decode(language.write(prompt.ids, _OPENING)))
+    # A model that has not been tuned to stop would go on to ask the next question itself.
+    ids, start = reasoning.greedy_reply(
+        language, prompt, LONGEST_ANSWER, lambda text: not prompt.chat and "\n" in text.lstrip()
+    )
+    ids = ids[start:]
+    while len(ids) and not language.decode(ids[-1:]).strip():
+        ids = ids[:-1]
+    if not len(ids):
+        raise InputError(f"{language.name} gives an empty answer, so there is nothing to explain. Give one.")
+    return ids, start > 0
+
+
+def _spelled(language: LanguageModel, prompt: Prompt, answer: np.ndarray) -> tuple[str, np.ndarray]:
+    """The answer's text, and each token's span in it. Several can share a character, each with some of its bytes."""
+    texts = [language.decode(answer[: i + 1], prompt.ids) for i in range(len(answer))]
+    done = np.maximum.accumulate([len(commonprefix([text, texts[-1]])) for text in texts])  # noqa: RUF071 (of texts)
+    begun = [not texts[-1].startswith(text) for text in texts]
+    return texts[-1], np.c_[np.r_[0, done[:-1]], done + begun]
+
+
+def _selected(said: str, select: str | None) -> tuple[int, int]:
+    """The character range to explain."""
+    if select is None:
+        return 0, len(said)
+    if not select.strip() or (start := said.find(select.strip())) < 0:
+        raise InputError(f"{select[:60]!r} is not a part of the answer, which is {said[:200]!r}.")
+    return start, start + len(select.strip())
+
+
+def _tokens(start: int, end: int, places: np.ndarray) -> slice:
+    """The tokens that write these characters."""
+    return slice(int((places[:, 1] <= start).sum()), int((places[:, 0] < end).sum()))
+
+
+def _pieces(said: str) -> splitting.Spans:
+    """The character ranges of an answer's clauses, if it has several. Each has a letter, so "1." joins its item."""
+    ends = {end for _, end in splitting.sentences(said, line_breaks=True)}
+    clauses = ends | {match.start() for match in _CLAUSE_END.finditer(said)}
+    edges = [0]
+    for end in sorted(clauses if len(clauses) <= _MOST_CLAUSES else ends):
+        if regex.search(r"\p{L}", said[edges[-1] : end]) and regex.search(r"\w", said[end:]):
+            edges.append(end)
+    return list(pairwise([*edges, len(said)])) if edges[1:] else []

@@ -1,0 +1,83 @@
+"""The table of methods. It drives `auto`, the error for an unsuitable method, and the contract tests."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from unmask.core.attribution import Method
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Model
+from unmask.methods.cam import CAM, GradCAM
+from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad
+from unmask.methods.graph.gnn_explainer import GNNExplainer
+from unmask.methods.graph.pg_explainer import PGExplainer
+from unmask.methods.guided_backprop import GuidedBackprop
+from unmask.methods.integrated_gradients import IntegratedGradients
+from unmask.methods.lemna import Lemna
+from unmask.methods.lime import Lime
+from unmask.methods.lrp import LRP, ExcitationBackprop
+from unmask.methods.lrp.walks import GNNLRP
+from unmask.methods.occlusion import Occlusion
+from unmask.methods.shapley import Shapley
+
+
+@dataclass(frozen=True)
+class Row:
+    make: Callable[[], Method]
+    needs_gradients: bool = False
+    #: Whether more calls give better values, so that `auto` may run it again with more.
+    samples: bool = False
+    #: It takes no notice of a background, so `auto` passes it over for a table, where everything depends on that.
+    from_zero: bool = False
+    needs_graphs: bool = False
+
+    def suits(self, model: Model) -> bool:
+        return (model.differentiable or not self.needs_gradients) and (model.reads_graphs or not self.needs_graphs)
+
+
+#: In the order in which `auto` prefers them.
+METHODS = {
+    "lrp": Row(LRP, needs_gradients=True, from_zero=True),
+    "shapley": Row(Shapley, samples=True),
+    "integrated_gradients": Row(IntegratedGradients, needs_gradients=True),
+    "occlusion": Row(Occlusion),
+    "lime": Row(Lime, samples=True),
+    "gradient_x_input": Row(GradientXInput, needs_gradients=True),
+    "lemna": Row(Lemna, samples=True),
+    "smoothgrad": Row(SmoothGrad, needs_gradients=True),
+    "gradient": Row(Gradient, needs_gradients=True),
+    "grad_cam": Row(GradCAM, needs_gradients=True),
+    "cam": Row(CAM, needs_gradients=True),
+    "excitation_backprop": Row(ExcitationBackprop, needs_gradients=True),
+    "guided_backprop": Row(GuidedBackprop, needs_gradients=True),
+    "gnn_lrp": Row(GNNLRP, needs_gradients=True, needs_graphs=True),
+    "gnn_explainer": Row(GNNExplainer, needs_gradients=True, needs_graphs=True),
+    "pg_explainer": Row(PGExplainer, needs_gradients=True, needs_graphs=True),
+}
+
+
+def candidates(method: str | Method, exclude: Iterable[str] | str, model: Model) -> list[tuple[str, Method]]:
+    """The named methods that may answer a request, best first."""
+    excluded = [exclude] if isinstance(exclude, str) else list(exclude)
+    for name in [*excluded, *([method] if isinstance(method, str) and method != "auto" else [])]:
+        if name not in METHODS:
+            raise InputError(f"There is no method {name!r}. Choose from {listing(['auto', *METHODS], 30)}.")
+    suitable = [name for name, row in METHODS.items() if row.suits(model)]
+    if method == "auto":
+        if chosen := [(name, METHODS[name].make()) for name in suitable if name not in excluded]:
+            return chosen
+        raise InputError(f"Every method that suits {model.name} is excluded: {listing(suitable, 30)}.")
+    if isinstance(method, str):
+        name, method = method, METHODS[method].make()
+    elif isinstance(method, type) or not callable(method):
+        raise InputError(f"A method is a name or a configured object, such as unmask.Lime(), not {method!r}.")
+    else:
+        own_name = getattr(method, "__name__", type(method).__name__)
+        name = next((name for name, row in METHODS.items() if row.make is type(method)), own_name)
+    if name in METHODS and METHODS[name].needs_graphs and not model.reads_graphs:
+        raise InputError(f"{name} is for graph networks. For {model.name}, use one of {listing(suitable, 30)}.")
+    if name in METHODS and name not in suitable:
+        raise InputError(
+            f"{name} needs gradients, which {model.name} does not offer. Pass the torch module itself, "
+            f"or use one of {listing(suitable, 30)}."
+        )
+    return [(name, method)]

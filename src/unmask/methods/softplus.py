@@ -1,0 +1,76 @@
+"""Gradients of a network with softplus for ReLU, which are harder to manipulate (Dombrowski et al. 2019)."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from unmask.core.errors import InputError
+from unmask.core.gradients import Slopes
+from unmask.core.model import Slope, Watch
+from unmask.core.question import Question
+
+ANOTHER_ANSWER = (
+    "The smoothed network gives another answer than the model, so its gradients may say little about the model. "
+    "A larger softplus stays closer."
+)
+
+
+@dataclass(frozen=True)
+class Softenable:
+    """A method that reads gradients."""
+
+    #: Put softplus with this beta in the place of every ReLU. The smaller, the smoother; None changes nothing.
+    softplus: float | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        beta = self.softplus
+        if beta is not None and (
+            isinstance(beta, bool) or not isinstance(beta, int | float) or not 0 < beta < math.inf
+        ):
+            raise InputError(f"softplus is a number above 0, such as 0.8, or None. It is not {beta!r}.")
+
+    def slopes(self, question: Question) -> Slopes:
+        return Slopes(question) if self.softplus is None else _SoftSlopes(question, self.softplus)
+
+    def notes(self, slopes: Slopes) -> tuple[str, ...]:
+        if not isinstance(slopes, _SoftSlopes):
+            return ()
+        note = f"The gradients are those of a smoothed network, with softplus (beta {self.softplus:g}) for ReLU."
+        return (note,) if slopes.keeps_answer() else (note, ANOTHER_ANSWER)
+
+
+class _SoftSlopes(Slopes):
+    def __init__(self, question: Question, beta: float) -> None:
+        from unmask.methods.rectifiers import Softened
+
+        super().__init__(question)
+        self._softened = Softened(beta)
+
+    def at(
+        self, points: np.ndarray, slope: Slope | None = None, watch: Watch | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        found = super().at(points, slope, self._softened)
+        if not self._softened.met:
+            raise NoRectifiers(
+                f"softplus takes the place of ReLU, and {self._question.model.name} runs none that can be reached "
+                '(TorchScript hides them). Leave softplus out; "smoothgrad" smooths any network.'
+            )
+        return found
+
+    def keeps_answer(self) -> bool:
+        answer, seen = self._question.answer, []
+
+        def slope(outputs: np.ndarray) -> np.ndarray:
+            seen.append(outputs)
+            return answer.readout.slope(outputs)
+
+        if answer.prediction is None:
+            return True
+        with self._question.off_budget():
+            self.at(self.point[None], slope)
+        return bool(answer.readout.wins(seen[0])[0] == answer.readout.wins(answer.outputs)[0])
+
+
+class NoRectifiers(InputError):
+    """There is nothing for softplus to replace."""

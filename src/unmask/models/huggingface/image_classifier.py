@@ -1,0 +1,56 @@
+"""A network behind a Hugging Face image processor."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from PIL import Image, ImageOps
+
+from unmask.core.model import Label, Model
+from unmask.models.function import Preprocessed
+from unmask.models.refusals import refusal
+
+if TYPE_CHECKING:
+    from unmask.models.huggingface.pipeline_call import PipelineCall
+
+
+class ImageProcessed(Preprocessed):
+    reads_images = True
+
+    def __init__(
+        self, model: Model, processor: Any, piped: "PipelineCall | None" = None, upright: bool = False
+    ) -> None:
+        """With `upright`, an EXIF rotation is applied first, as a pipeline applies it."""
+        module = getattr(model, "module", None)
+        if (
+            type(module).__module__.startswith("transformers.")
+            and "ForImageClassification" not in type(module).__name__
+        ):
+            raise refusal(f"{model.name} is not an image classifier.", model.name)
+        grey = getattr(getattr(module, "config", None), "num_channels", 3) == 1
+
+        def preprocess(image: Any) -> Any:
+            if piped:
+                return piped.pipeline.preprocess(image)["pixel_values"].float().numpy()
+            image = ImageOps.exif_transpose(image) if upright else image
+            options = {"do_convert_rgb": False} if grey else {}
+            return processor(image.convert("L") if grey else image, return_tensors="np", **options)["pixel_values"]
+
+        super().__init__(model, preprocess)
+        self.name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or model.name
+        if piped:
+            self._piped, self.output, self.reference = piped, piped.output(), self._own_call
+            self.labels, self.tolerance = piped.reported_labels(), piped.tolerance
+        self._named = bool(self.labels)
+        if self.labels:  # ImageNet has two classes called "crane": a bird and a machine
+            uses = Counter(self.labels)
+            self.labels = tuple(f"{label} ({i})" if uses[label] > 1 else label for i, label in enumerate(self.labels))
+        self._look_through()
+
+    def _own_call(self, x: Any) -> dict[Label | None, float]:
+        """An array that is already preprocessed has no call of the user's to be compared with."""
+        if not isinstance(x, Image.Image | str | os.PathLike):
+            return {}
+        scores = self._piped.scores(x if isinstance(x, Image.Image) else str(Path(x).expanduser().resolve()))
+        return scores if self._named else {None: next(iter(scores.values()))}

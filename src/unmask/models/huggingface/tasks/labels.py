@@ -1,0 +1,204 @@
+"""Models that give class scores: to a pair of texts, or to each word of one."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import regex
+import torch
+
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Label, Model, Passage, Surface
+from unmask.models.huggingface.encoding import Reader
+from unmask.models.huggingface.tasks.bound import Posed, places
+
+_OUTSIDE = "O"
+_ONE_WORD = regex.compile(r"(?:(?![\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}])[\p{L}\p{N}\p{M}]){2}")
+
+
+class _Entity(NamedTuple):
+    text: str
+    label: str
+    score: float
+    units: list[list[int]]
+    tags: tuple[int, ...]
+
+
+class Pair(Posed):
+    does = "scores a pair of texts"
+
+    def __init__(self, handle: Model, reader: Reader, passage: Passage) -> None:
+        super().__init__(handle, reader, passage)
+        self.reference = handle.reference
+
+    def aim(self, target: Any) -> Label | None:
+        self.notes = ("The model read the two texts as one pair. They are shown with an empty line between them.",)
+        return target
+
+    def forward(self, ids: torch.Tensor, kept: np.ndarray) -> torch.Tensor:
+        return self.reader.network.forward(self.inputs(ids, kept))
+
+    def _surface(self, forward: Any) -> Surface:
+        return self.reader.classifier_surface(forward, self.given.ids)
+
+    def told(self) -> dict[str, Any]:
+        return {}
+
+
+class Tagging(Posed):
+    """One word's label, with classes named "word: label"; or an entity of a pipeline that groups tokens into them.
+
+    A label is read from a *unit* of tokens: a word's first or, as the pipeline may ask, their mean or the surest.
+    """
+
+    does = "labels each word of a text"
+    _strategy = "none"
+    #: The number of tokens in each unit of the `anchors`.
+    _sizes: tuple[int, ...] = (1,)
+    #: For an entity, the tag of each unit.
+    _tags: tuple[int, ...] = ()
+
+    def aim(self, target: Any) -> Label | None:
+        options = self.piped.postprocess_options if self.piped else {}
+        self._strategy = getattr(options.get("aggregation_strategy"), "value", "none")
+        with torch.no_grad():
+            logits = self.reader.network.forward(self.inputs(*self.whole())).cpu()
+        tags = [str(tag) for tag in self.labels or range(logits.shape[2])]
+        units = self._units()
+        table = np.array([self._pooled(logits[:, unit].double())[0].softmax(-1).numpy() for unit in units])
+        entities = self._entities(units, table, tags)
+        if self._strategy != "none" and (name := _entity_named(target, entities)):
+            others = [other for other in entities if other != name and target is None]
+            return self._aim_at_entity(name, entities[name], others)
+        rows = {token: row for row, unit in enumerate(units) for token in unit}
+        words = {word: rows[token] for word, token in self._first_tokens().items()}
+        chances, ignored = {word: table[row] for word, row in words.items()}, options.get("ignore_labels", [_OUTSIDE])
+        found = {word: f"{word}: {tag}" for word, row in chances.items() if (tag := tags[row.argmax()]) not in ignored}
+        word, tag = (next(iter(found or words)), None) if target is None else _read(str(target), chances, tags)
+        self._read_at(word, [units[words[word]]], [found[other] for other in found if other != word and target is None])
+        self.labels = tuple(f"{word}: {tag}" for tag in tags)
+        return None if tag is None else f"{word}: {tag}"
+
+    def _aim_at_entity(self, name: str, entity: _Entity, others: list[str]) -> str:
+        self._read_at(entity.text, entity.units, others)
+        self._tags, self.labels, self.output = entity.tags, (name, "other"), "logits"
+        self.decide = lambda batch: [name] * len(batch)  # the likeliest of many tags may have less than half
+        return name
+
+    def _read_at(self, text: str, units: list[list[int]], others: list[str]) -> None:
+        units = [unit[:1] for unit in units] if self._strategy == "first" else units
+        self.anchors, self._sizes = [token for unit in units for token in unit], tuple(map(len, units))
+        self.notes = (f"The label is read at {text!r}, so removing that leaves {self.blank} in its place.",)
+        if others:
+            self.notes += (f"The model also answered {listing(others)}. Make one the target to explain it.",)
+
+    def _units(self) -> list[list[int]]:
+        """Each token by itself, unless the pipeline labels whole words."""
+        given, added = self.given, self.given.sides < 0
+        if self.piped is None or self._strategy in ("none", "simple"):
+            return [[token] for token in np.flatnonzero(~added).tolist()]
+        strategy, units = self.piped.postprocess_options["aggregation_strategy"], list[list[int]]()
+        gather = self.piped.pipeline.gather_pre_entities
+        for token in gather(given.text, given.ids, np.zeros(len(added)), given.spans.tolist(), added, strategy):
+            if not (units and token["is_subword"]):
+                units.append([])
+            units[-1].append(token["index"])
+        return units
+
+    def _pooled(self, logits: torch.Tensor) -> torch.Tensor:
+        """From one unit's (inputs, tokens, tags) logits to its own (inputs, tags)."""
+        if self._strategy == "average":
+            return logits.log_softmax(-1).logsumexp(1)
+        if self._strategy == "max":
+            return logits[range(len(logits)), logits.softmax(-1).amax(-1).argmax(1)]
+        return logits[:, 0]
+
+    def _entities(self, units: list[list[int]], table: np.ndarray, tags: list[str]) -> dict[str, _Entity]:
+        """The pipeline's entities, by name. Each must have the label and the score that `table` gives its units."""
+        if self.piped is None:
+            return {}
+        answer, spans, found = self.piped.pipeline(self.given.text), self.given.spans, []
+        ends = np.array([(spans[unit[0], 0], spans[unit[-1], 1]) for unit in units])
+        try:
+            for entity in answer:
+                start, end, label = entity["start"], entity["end"], entity.get("entity_group") or entity["entity"]
+                within = (ends[:, 0] >= start) & (ends[:, 1] <= end) & (ends[:, 0] < ends[:, 1])
+                rows = np.flatnonzero([unit[0] == entity["index"] for unit in units] if "index" in entity else within)
+                best = table[rows].argmax(axis=1).tolist()
+                if not len(rows):  # a special token in the text
+                    continue
+                score, tag = table[rows].max(axis=1).mean(), tags[best[0]]
+                if label not in (tag, tag.split("-", 1)[-1]) or abs(score - entity["score"]) > self.tolerance:
+                    raise self.piped.mismatch(entity, f"{tag!r} at {score:.6g}")
+                text = self.given.text[start:end].strip()
+                found.append(_Entity(text, label, score, [units[row] for row in rows], tuple(best)))
+        except (LookupError, TypeError, AttributeError):
+            raise self.piped.mismatch(answer, "a label and a score for each token") from None
+        names = _numbered([entity.text for entity in found])
+        return {f"{name}: {entity.label}": entity for name, entity in zip(names, found, strict=True)}
+
+    def _first_tokens(self) -> dict[str, int]:
+        """Each word that the model reads. One that repeats is numbered: "Paris#2"."""
+        text, words = self.given.text, list[list[int]]()
+        for token, (start, end) in enumerate(self.given.spans.tolist()):
+            last = words[-1][1] if words else -1
+            if start < end and (start < last or (start == last and _ONE_WORD.match(text, pos=start - 1))):
+                words[-1][1] = max(end, last)
+            elif text[start:end].strip():
+                words.append([start, end, token])
+        names = _numbered([text[start:end].strip() for start, end, _ in words])
+        return dict(zip(names, (token for *_, token in words), strict=True))
+
+    def forward(self, ids: torch.Tensor, kept: np.ndarray) -> torch.Tensor:
+        return self.reader.network.forward(self.inputs(ids, kept))[places(kept, self.anchors)]
+
+    def head(self, logits: torch.Tensor, watched: bool) -> torch.Tensor:
+        """An entity's score is the mean probability of its units' tags."""
+        pooled = torch.stack([self._pooled(unit) for unit in logits.split(self._sizes, 1)], 1)
+        if not self._tags:
+            return pooled[:, 0]
+        chosen = torch.zeros_like(pooled[0], dtype=torch.bool)
+        chosen[range(len(self._tags)), self._tags] = True
+        chances = pooled.log_softmax(-1)
+        return torch.stack([chances[:, mask].logsumexp(1) for mask in (chosen, ~chosen)], 1)
+
+
+def _numbered(names: list[str]) -> list[str]:
+    uses, seen, numbered = Counter(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        numbered.append(f"{name}#{seen[name]}" if uses[name] > 1 else name)
+    return numbered
+
+
+def _entity_named(target: Any, entities: dict[str, _Entity]) -> str | None:
+    """By default the first. A label alone goes to the entity that is likeliest to have it."""
+    if target is None:
+        return next(iter(entities), None)
+    wanted = str(target).strip().casefold()
+    for name, entity in entities.items():
+        if wanted in map(str.casefold, (name, name.removesuffix(f": {entity.label}"), entity.text)):
+            return name
+    labelled = (name for name, entity in entities.items() if entity.label.casefold() == wanted)
+    return max(labelled, key=lambda name: entities[name].score, default=None)
+
+
+def _read(target: str, chances: dict[str, np.ndarray], tags: list[str]) -> tuple[str, str | None]:
+    """The word and the label that a target names. A label alone goes to the word that is likeliest to have it."""
+
+    def among(wanted: str, names: Any) -> str | None:
+        forms = (wanted.strip(), f"{wanted.strip()}#1")
+        return next((name for fold in (str, str.casefold) for name in names if fold(name) in map(fold, forms)), None)
+
+    if word := among(target, chances):
+        return word, None
+    if tag := among(target, tags):
+        column = tags.index(tag)
+        return max(chances, key=lambda word: chances[word][column]), tag
+    for place in (place for place, character in enumerate(target) if character == ":"):
+        if (word := among(target[:place], chances)) and (tag := among(target[place + 1 :], tags)):
+            return word, tag
+    raise InputError(
+        f"The target {target[:60]!r} is not one word of the text ({listing(chances)}), a label ({listing(tags)}), "
+        f"or both, as in {f'{next(iter(chances))}: {tags[-1]}'!r}."
+    )

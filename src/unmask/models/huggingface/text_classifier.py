@@ -1,0 +1,170 @@
+"""A network behind a Hugging Face tokenizer."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import PAIR_KEYS, Label, Model, Passage, Surface, TokenBatch, Tokens
+from unmask.core.readout import class_probabilities
+from unmask.models.huggingface.encoding import Reader, pair_in
+from unmask.models.huggingface.pipeline_call import PipelineCall
+from unmask.models.huggingface.tasks.labels import Pair
+from unmask.models.refusals import refusal
+
+_BATCH_TOKENS = 4096
+_WASTE = 48  # tokens of padding that cost about as much as starting another batch
+_TRIAL_PADDING = 7  # tokens
+
+
+class Tokenized(Model):
+    reads_text = True
+    reads_pairs = True
+    network = True
+    differentiable = True
+
+    def __init__(self, reader: Reader, piped: PipelineCall | None = None) -> None:
+        self._reader, self._piped = reader, piped
+        self._model, self._tokenizer = model, tokenizer = reader.network, reader.tokenizer
+        stock = type(model.module).__module__.startswith("transformers.")
+        if stock and not model.named("ForSequenceClassification"):
+            raise refusal(f"{model.name} is not a text classifier.", model.name)
+        self.name, self.output, self.labels = reader.name, model.output, model.labels
+        if piped:
+            self.output, self.labels, self.tolerance = piped.output(), piped.reported_labels(), piped.tolerance
+        self.reference = self._own_call if piped or stock else None
+        self._takes, self._window, self._pad = reader.takes, reader.window, reader.pad
+        self._pads = "attention_mask" in self._takes and self._pad is not None and tokenizer.padding_side == "right"
+        self._padding_tested = False
+        # Most tokenizers give a lone text type 0, the default. XLNet's sets the last token apart, Funnel's the first.
+        self._types = reader.encode("a a a").get("token_type_ids", []) if "token_type_ids" in self._takes else []
+
+    @property
+    def has_rough_pass(self) -> bool:  # type: ignore[override]
+        return self._model.has_rough_pass
+
+    def _own_call(self, x: Any) -> Mapping[Label | None, float]:
+        """The pipeline's answer, or that of model(**tokenizer(x)). Neither has one for a text that does not fit."""
+        reader = self._reader
+        texts = pair_in(x) or (x if isinstance(x, str) else x.source if hasattr(x, "source") else next(iter(x)),)
+        tokens = reader.encode(*([text] for text in texts), return_tensors="pt")
+        if not (length := tokens["input_ids"].shape[1]) or (length > self._window and not reader.truncates):
+            return {}
+        if self._piped:
+            scores = self._piped.scores(dict(zip(PAIR_KEYS[0], texts, strict=True)) if texts[1:] else texts[0])
+            return scores if self.labels else {None: next(iter(scores.values()))}
+        with torch.no_grad():
+            logits = self._model.forward({key: ids for key, ids in tokens.items() if key in self._takes}).cpu()
+        outputs, output = logits.double().numpy(), self._model.output or "raw"
+        numbers = (outputs if output == "raw" else class_probabilities(outputs, output))[0].tolist()
+        return dict(zip(self._model.labels or (None,), numbers, strict=False))
+
+    def tokenize(self, text: str) -> Tokens | None:
+        encoding = self._reader.encode(text, return_offsets_mapping=True, return_special_tokens_mask=True)
+        if "offset_mapping" not in encoding:
+            if len(encoding["input_ids"]) > self._window:
+                raise InputError(f"The text is longer than the model's window of {self._window} tokens. Shorten it.")
+            return None
+        ids, spans = np.array(encoding["input_ids"]), np.array(encoding["offset_mapping"]).reshape(-1, 2)
+        added = np.array(encoding["special_tokens_mask"], dtype=bool)
+        inside = self._reader.inside(-added.astype(int))
+        seen = self._reader.seen(spans[~added], inside[~added], 0, len(text))
+        return Tokens(ids[inside], spans[inside].clip(*seen), seen)
+
+    def passage(self, x: Any) -> Passage | None:
+        return self._reader.passage(*pair, may_cut=True) if (pair := pair_in(x)) else None
+
+    def pose(self, prompt: Any, target: Any) -> tuple[Model, Any]:
+        if not isinstance(prompt, Passage):
+            return self, target
+        pair = Pair(self, self._reader, prompt)
+        return pair, pair.aim(target)
+
+    def _ids(self, batch: Any) -> list[Any]:
+        if not (isinstance(batch, TokenBatch) or all(isinstance(text, str) for text in batch)):
+            raise InputError(
+                f"Here {self.name} takes single texts. A pair works in explain, explain_many, check and compare; "
+                "elsewhere, pass a function that holds one of its texts fixed."
+            )
+        rows = batch.ids if isinstance(batch, TokenBatch) else self._truncated(list(batch))
+        stand_ins = (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id, self._pad, 0)
+        filler = [next(token for token in stand_ins if token is not None)]  # a network cannot read no tokens at all
+        return [row if len(row) else filler for row in rows]
+
+    def _truncated(self, texts: list[str]) -> list[Any]:
+        encoding = self._reader.encode(texts, return_special_tokens_mask=True)
+        return [
+            np.array(ids)[self._reader.inside(-np.array(added))] if len(ids) > self._window else ids
+            for ids, added in zip(encoding["input_ids"], encoding["special_tokens_mask"], strict=True)
+        ]
+
+    def _batches(self, lengths: np.ndarray) -> Iterator[list[int]]:
+        """Group inputs of like length."""
+        rows: list[int] = []
+        for row in np.argsort(lengths, kind="stable").tolist():
+            waste = len(rows) * lengths[row] - lengths[rows].sum()
+            full = (len(rows) + 1) * lengths[row] > _BATCH_TOKENS or self._reader.one_at_a_time
+            if rows and (full or waste > _WASTE * self._pads):
+                yield rows
+                rows = []
+            rows.append(row)
+        yield rows
+
+    def _inputs(self, ids: Any, mask: Any) -> Any:
+        types = None
+        if self._types:
+            types = np.full(tuple(ids.shape), self._types[1])
+            types[:, 0] = self._types[0]
+            types[np.arange(len(ids)), np.array(mask.sum(1).tolist()) - 1] = self._types[-1]
+        return self._reader.inputs(ids, mask, types)
+
+    def predict(self, batch: Any) -> np.ndarray:
+        sequences = self._ids(batch)
+        lengths = np.array([len(sequence) for sequence in sequences])
+        if self._pads and not self._padding_tested and np.ptp(lengths):
+            ranked = np.argsort(lengths, kind="stable")
+            self._pads = self._padding_is_harmless([sequences[row] for row in {ranked[0], ranked[len(ranked) // 3]}])
+            self._padding_tested = True
+        batches = list(self._batches(lengths))
+        outputs = [self._padded([sequences[row] for row in rows], lengths[rows].max()) for rows in batches]
+        return np.concatenate(outputs)[np.argsort(np.concatenate(batches))]
+
+    def _padded(self, sequences: list[Any], width: int) -> np.ndarray:
+        mask = np.arange(width) < np.array([[len(sequence)] for sequence in sequences])
+        ids = np.full(mask.shape, self._pad or 0)
+        ids[mask] = np.concatenate(sequences)
+        return self._model.predict(self._inputs(ids, mask.astype(int)))
+
+    def _padding_is_harmless(self, sequences: list[Any]) -> bool:
+        """Taking a mask is no promise: XLNet reads the last position, and a head may average over them all."""
+        with torch.autocast("cpu", enabled=False):
+            alone = np.concatenate([self._padded([sequence], len(sequence)) for sequence in sequences])
+            padded = self._padded(sequences, min(max(map(len, sequences)) + _TRIAL_PADDING, self._window))
+        rounding = max(1e-4, 4 * torch.finfo(self._model.dtype or torch.float32).eps)
+        chances = alone.min() >= 0 and alone.max() <= 1  # a small probability's own digits count
+        return bool(np.all(np.abs(padded - alone) <= rounding * (alone if chances else np.abs(alone).max())))
+
+    def predict_roughly(self, batch: Any) -> np.ndarray:
+        with torch.autocast("cpu", torch.bfloat16):
+            return self.predict(batch)
+
+    def cost(self, batch: Any) -> float:
+        return float((self._model.weights() + 2e4) * len(self._ids(batch)[0]))
+
+    def session(self) -> AbstractContextManager[object]:
+        return self._model.session()
+
+    def surface(self, batch: Any) -> Surface:
+        tokens = self.tokenize(batch.text if isinstance(batch, TokenBatch) else batch[0])
+        if tokens is None:
+            raise ModelError("Gradients for a text need a tokenizer that gives each token's place in it.")
+        return self._reader.lay_out(self._reader.classifier_surface(self._forward, tokens.ids), tokens.spans)
+
+    def layer(self, name: Any) -> Any:
+        return self._model.layer(name)
+
+    def _forward(self, ids: torch.Tensor) -> torch.Tensor:
+        return self._model.forward(self._inputs(ids, torch.ones_like(ids)))

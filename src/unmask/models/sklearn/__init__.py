@@ -1,0 +1,1 @@
+"""Adapters for scikit-learn estimators and Pipelines."""

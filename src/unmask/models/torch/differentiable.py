@@ -1,0 +1,258 @@
+"""A torch module's gradients: in its input, or in the embeddings of its token ids."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+
+from unmask.core.errors import ModelError
+from unmask.core.model import Slope, Watch
+from unmask.models.torch.unfused import Unfused
+
+Forward = Callable[[Any], torch.Tensor]
+
+
+def in_halves(run: Callable[[slice], list[np.ndarray]], start: int, stop: int) -> list[np.ndarray]:
+    """Run on rows start to stop. If memory runs out, run on each half and join the results."""
+    try:
+        return run(slice(start, stop))
+    except (MemoryError, RuntimeError) as error:
+        exhausted = isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)
+        if not exhausted or stop - start == 1:
+            raise
+    middle = (start + stop) // 2
+    halves = zip(in_halves(run, start, middle), in_halves(run, middle, stop), strict=True)
+    return [np.concatenate(pair) for pair in halves]
+
+
+def _numpy(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().to("cpu", torch.promote_types(tensor.dtype, torch.float32)).numpy()
+
+
+def _gradient(outputs: torch.Tensor, leaf: torch.Tensor, slope: torch.Tensor) -> torch.Tensor | None:
+    try:
+        return torch.autograd.grad(outputs, leaf, slope, allow_unused=True)[0]
+    except RuntimeError as error:
+        if "torch.utils.checkpoint" not in str(error) or ".grad()" not in str(error):
+            raise
+        raise ModelError(
+            "The model's reentrant checkpointing allows no gradient without changing those of its weights. "
+            'Call checkpoint(..., use_reentrant=False), or use a method such as "shapley".'
+        ) from error
+
+
+class InputSurface:
+    embedded = False
+    spans: np.ndarray | None = None
+    blank: tuple[np.ndarray, str] | None = None
+
+    def __init__(self, forward: Forward, to_tensor: Forward, original: torch.Tensor) -> None:
+        self._forward, self._to_tensor, self._like = forward, to_tensor, original
+        self.point = _numpy(original)[0]
+
+    def locate(self, batch: Any) -> np.ndarray:
+        return _numpy(self._to_tensor(batch))
+
+    def _run(self, points: torch.Tensor) -> torch.Tensor:
+        return self._forward(points)
+
+    def _head(self, outputs: torch.Tensor, watched: bool) -> torch.Tensor:
+        """What follows the network, unwatched."""
+        return outputs
+
+    def pull(self, points: np.ndarray, slope: Slope, watch: Watch | None = None) -> tuple[np.ndarray, np.ndarray]:
+        def run(rows: slice) -> list[np.ndarray]:
+            leaf = self._like.new_tensor(points[rows]).requires_grad_()
+            copy = leaf.clone()  # which the model may overwrite
+            with watch(copy) if watch else nullcontext():
+                outputs = self._run(copy)[...]  # one more operation, so that a watcher meets whatever made it
+            outputs = self._head(outputs, watch is not None).reshape(len(leaf), -1)
+            values = _numpy(outputs).astype(float)
+            gradient = None
+            if outputs.requires_grad:
+                gradient = _gradient(outputs, leaf, outputs.new_tensor(slope(values)))
+            if gradient is None:
+                raise ModelError(
+                    "No gradient reaches the input: the model detaches it or runs under no_grad. "
+                    'Use a method that needs no gradients, such as "shapley".'
+                )
+            return [values, _numpy(gradient)]
+
+        with torch.enable_grad():
+            outputs, gradients = in_halves(run, 0, len(points))
+        return outputs, gradients
+
+    def pull_twice(
+        self, points: np.ndarray, slope: Slope, watch: Watch
+    ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """As `pull`, and a function that multiplies a direction at each point by the score's Hessian there, once."""
+        leaf = self._like.new_tensor(points).requires_grad_()
+        with torch.enable_grad(), Unfused():
+            with watch(copy := leaf.clone()):
+                outputs = self._run(copy).reshape(len(leaf), -1)
+            values = _numpy(outputs).astype(float)
+            (gradient,) = torch.autograd.grad(outputs, leaf, outputs.new_tensor(slope(values)), create_graph=True)
+
+        def hessian_times(directions: np.ndarray) -> np.ndarray:
+            if not gradient.requires_grad:
+                return np.zeros_like(points)
+            return _numpy(torch.autograd.grad(gradient, leaf, leaf.new_tensor(directions), materialize_grads=True)[0])
+
+        return values, _numpy(gradient), hessian_times
+
+
+def _reads_tokens(indices: torch.Tensor, rows: int, same_table: bool) -> bool:
+    """Whether a look-up differs between texts. Positions and segments may too, but they only rise, padding apart."""
+    axes = [axis for axis, length in enumerate(indices.shape[:2]) if length == rows]
+    if indices.ndim < 2 or not axes or not indices.diff(dim=axes[0]).any():
+        return False
+    return same_table or any((row[row > row.min()].diff() < 0).any() for row in indices.unbind(axes[0]))
+
+
+class EmbeddingSurface(InputSurface):
+    """The ids stay as they are, so that masks and positions do too, and their embeddings are swapped in flight.
+
+    `singly` is for a model that takes one input at a time, as a decoder without a padding token does. `known` says
+    that the one table given is the one that looks up the ids; otherwise a trial run finds those that do.
+    """
+
+    embedded = True
+
+    def __init__(
+        self,
+        forward: Forward,
+        to_tensor: Forward,
+        ids: torch.Tensor,
+        tables: list[torch.nn.Embedding],
+        singly: bool,
+        known: bool,
+    ) -> None:
+        self._ids, self._tables, self._singly = ids, tables, singly
+        looked_up: list[tuple[torch.nn.Module, torch.Tensor]] = []
+        # Three unlike rows tell the ids from positions, and the batch axis from the others.
+        probe = ids if singly or known else torch.cat([ids, ids.flip(-1), ids.roll(1, -1)])
+        if known:
+            looked_up.append((tables[0], ids))
+        else:
+            with torch.no_grad(), self._hooked(lambda table, indices, _: looked_up.append((table, indices))):
+                forward(probe)
+        #: For each look-up of the ids, by its turn in the forward pass: the table, and whether time comes first.
+        self._uses = {
+            turn: (table, not torch.equal(indices, probe))
+            for turn, (table, indices) in enumerate(looked_up)
+            if torch.equal(indices, probe) or torch.equal(indices, probe.transpose(0, 1))
+        }
+        if not self._uses:
+            raise ModelError(
+                "The input holds whole numbers, but no nn.Embedding looks them up as they are, so there is "
+                'nothing to take a gradient in. Pass floats, or use a method such as "shapley".'
+            )
+        used = [table for table, _ in self._uses.values()]
+        others = [(indices, table in used) for turn, (table, indices) in enumerate(looked_up) if turn not in self._uses]
+        if len(probe) > 1 and any(_reads_tokens(indices, len(probe), same) for indices, same in others):
+            raise ModelError(
+                "The model also looks its ids up in another order, in pieces or in pairs, which a gradient would "
+                "leave out. "
+                'Use a method that needs none, such as "shapley".'
+            )
+        super().__init__(forward, to_tensor, torch.cat(self._embed(ids), dim=-1))
+
+    @contextmanager
+    def _hooked(self, hook: Callable[[Any, torch.Tensor, torch.Tensor], torch.Tensor | None]) -> Iterator[None]:
+        def adapted(table: Any, arguments: Any, keywords: Any, output: torch.Tensor) -> torch.Tensor | None:
+            indices = next(iter([*arguments, *keywords.values()]))
+            return hook(table, indices if isinstance(indices, torch.Tensor) else torch.empty(0), output)
+
+        with ExitStack() as stack:
+            for table in self._tables:
+                stack.enter_context(table.register_forward_hook(adapted, with_kwargs=True))
+            yield
+
+    def _embed(self, ids: torch.Tensor) -> list[torch.Tensor]:
+        with torch.no_grad():
+            return [table(ids) for table, _ in self._uses.values()]
+
+    def locate(self, batch: Any) -> np.ndarray:
+        return _numpy(torch.cat(self._embed(self._to_tensor(batch)), dim=-1))
+
+    def _run(self, points: torch.Tensor) -> torch.Tensor:
+        if self._singly and len(points) > 1:
+            return torch.cat([self._run(point) for point in points.split(1)])
+        pieces = dict(zip(self._uses, points.split([e.shape[-1] for e in self._embed(self._ids)], -1), strict=True))
+        turns, ids = iter(range(2**62)), self._ids.repeat_interleave(len(points), dim=0)
+
+        def swap(table: Any, indices: torch.Tensor, output: torch.Tensor) -> torch.Tensor | None:
+            if (turn := next(turns)) not in pieces:
+                return None
+            time_first = self._uses[turn][1] or not torch.equal(indices, ids)
+            return (pieces[turn].transpose(0, 1) if time_first else pieces[turn]).contiguous().clone()
+
+        with self._hooked(swap):
+            return self._forward(ids)
+
+
+class PromptSurface(InputSurface):
+    """The embeddings of a prompt, in a language model that reads on past it. `head` turns logits into outputs."""
+
+    embedded = True
+
+    def __init__(
+        self, forward: Forward, table: torch.nn.Module, ids: torch.Tensor, head: Callable[..., torch.Tensor]
+    ) -> None:
+        self._table, self._ids, self._scores = table, ids, head
+        with torch.no_grad():
+            super().__init__(forward, table, table(ids))
+
+    def _head(self, outputs: torch.Tensor, watched: bool) -> torch.Tensor:
+        return self._scores(outputs, watched)
+
+    def _run(self, points: torch.Tensor) -> torch.Tensor:
+        def swap(table: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
+            return torch.cat([points, output[:, points.shape[1] :]], 1)
+
+        with self._table.register_forward_hook(swap):
+            return self._forward(self._ids.expand(len(points), -1))
+
+
+class PassageSurface(PromptSurface):
+    """Only the first look-up reads the passage. A decoder may use the same table for the answer."""
+
+    def locate(self, batch: Any) -> np.ndarray:
+        with torch.no_grad():
+            return _numpy(self._table(self._ids.new_tensor(batch)))
+
+    def _run(self, points: torch.Tensor) -> torch.Tensor:
+        def swap(table: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
+            hook.remove()
+            return torch.cat([points, output[:, points.shape[1] :]], 1)
+
+        with self._table.register_forward_hook(swap) as hook:
+            return self._forward(self._ids.repeat(len(points), 1))
+
+
+class RereadSurface(PassageSurface):
+    """An encoder-decoder that classifies, such as BART, also hands the text to its decoder, one place later."""
+
+    def __init__(self, forward: Forward, tables: list[torch.nn.Module], ids: torch.Tensor) -> None:
+        super().__init__(forward, tables[0], ids, lambda outputs, watched: outputs)
+        self._tables = set(tables)
+
+    def _run(self, points: torch.Tensor) -> torch.Tensor:
+        ids, original = self._ids.repeat(len(points), 1), self._like.expand_as(points)
+
+        def swap(table: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
+            if torch.equal(output, original):
+                return points
+            if torch.equal(output[:, 1:], original[:, :-1]):
+                return torch.cat([output[:, :1], points[:, :-1]], 1)
+            raise ModelError(
+                "The model's encoder and decoder embed the text differently, so there is no one input to take a "
+                'gradient in. Use a method that needs none, such as "shapley".'
+            )
+
+        with ExitStack() as stack:
+            for table in self._tables:
+                stack.enter_context(table.register_forward_hook(swap))
+            return self._forward(ids)

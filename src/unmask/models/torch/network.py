@@ -1,0 +1,247 @@
+"""A torch module, as it is."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from copy import copy
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.model import Model, Surface
+from unmask.core.threads import FILTER_GUARD, idle_blas
+from unmask.models.function import unwrap
+from unmask.models.torch import head
+from unmask.models.torch.differentiable import EmbeddingSurface, InputSurface, in_halves
+from unmask.models.torch.embedding_lookups import Lookups
+from unmask.models.torch.randomness import refusing_draws
+from unmask.models.torch.replica import bare, open_replica, replicated
+
+_TYPES = re.compile("long|float|double|dtype", re.IGNORECASE)  # in torch's errors about a tensor's type
+
+
+class Network(Model):
+    network = True
+    differentiable = True
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        self._given, self._source = module, (module := bare(module))
+        self.name = getattr(module, "original_name", type(module).__name__)
+        if any(map(torch.nn.parameter.is_lazy, self._tensors())):
+            raise ModelError(f"{self.name} has lazy layers without weights yet. Train it or load its weights first.")
+        self._recurrent = self._has(torch.nn.RNNBase, torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU)
+        self._looks_up = self._has(torch.nn.Embedding, torch.nn.EmbeddingBag)
+        self.output, self.labels = head.configured_output(module)
+
+    @property
+    def module(self) -> torch.nn.Module:
+        """Inside a session, its private replica. Outside one, the user's module, which is only to be read."""
+        return self.counterpart(self._source)
+
+    def counterpart(self, value: Any) -> Any:
+        """A layer, a method or a function of the user's module, as one of the session's replica."""
+        return replica.counterpart(value) if (replica := open_replica(self._source)) else value
+
+    def _has(self, *kinds: type) -> bool:
+        names = [kind.__name__ for kind in kinds]  # all that a scripted layer keeps of its class
+        return any(
+            isinstance(own, kinds) or getattr(own, "original_name", "") in names for own in self.module.modules()
+        )
+
+    def named(self, words: str) -> bool:
+        """Whether the module's class, or one that it extends, has these words in its name."""
+        return any(words in cls.__name__ for cls in type(self.module).__mro__)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self._tensors(), torch.empty(0)).device
+
+    @property
+    def dtype(self) -> torch.dtype | None:
+        return next((tensor.dtype for tensor in self._tensors() if tensor.is_floating_point()), None)
+
+    def _tensors(self) -> Iterator[torch.Tensor]:
+        yield from self.module.parameters()
+        yield from self.module.buffers()
+
+    def tensor(self, batch: Any) -> torch.Tensor:
+        """A batch on the module's device. Whole numbers stay whole only for a module that looks them up."""
+        if isinstance(batch, pd.DataFrame):
+            if wrong := [name for name, column in batch.items() if not pd.api.types.is_numeric_dtype(column)]:
+                raise InputError(f"A torch module reads numbers, but column {wrong[0]!r} holds something else.")
+            whole = all(dtype.kind in "iu" for dtype in batch.dtypes) and batch.notna().all(axis=None)
+            batch = batch.to_numpy(dtype=int if whole else float)
+        if isinstance(batch, list) and isinstance(batch[0], str):
+            raise InputError(f"{self.name} reads tensors. For text, pass the pair (model, tokenizer).")
+        tensor = batch if isinstance(batch, torch.Tensor) else torch.tensor(np.asarray(batch))
+        if tensor.is_floating_point():
+            return tensor.to(self.device, self.dtype)
+        if self._looks_up:
+            return tensor.to(self.device, torch.long)
+        return tensor.to(self.device, None if isinstance(batch, torch.Tensor) else self.dtype)
+
+    def forward(self, batch: Any) -> torch.Tensor:
+        if isinstance(batch, Mapping):
+            output = self.scores_in(self.call_module(**{name: self.tensor(value) for name, value in batch.items()}))
+        else:
+            output = self.scores_in(self.call_module(self.tensor(batch)))
+        if not isinstance(output, torch.Tensor):
+            raise ModelError(
+                f"{self.name} returned a {type(output).__name__} without logits. Wrap it in a module that "
+                "returns the scores to explain."
+            )
+        return output
+
+    def scores_in(self, output: Any) -> Any:
+        """The scores inside the module's own output."""
+        if type(output) is not tuple or len(output) < 2:
+            return unwrap(output)
+        position = head.score_position(self._source, output)
+        self.notes = (
+            f"The model returns a tuple of {len(output)} items. Item {position} (counting from 0) is explained.",
+        )
+        return unwrap(output[position:])
+
+    def ends_in_sigmoid(self, batch: Any) -> bool:
+        return head.ends_in_sigmoid(self.predict, batch)
+
+    def call_module(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The module's own output. A session's first pass is watched for random draws."""
+        try:
+            if (replica := open_replica(self._source)) is None or replica.deterministic:
+                return self.module(*args, **kwargs)
+            with refusing_draws(self.name):
+                output = replica.module(*args, **kwargs)
+            replica.deterministic = True
+            return output
+        except TypeError:
+            self._vet(args, kwargs)
+            raise
+        except RuntimeError as error:
+            if "inference tensor" not in str(error).lower() or not torch.is_grad_enabled():
+                raise
+            raise ModelError(
+                f"{self.name} holds a tensor that was made under torch.inference_mode, which rules out gradients. "
+                'Build and load the model outside inference_mode, or use a method such as "shapley".'
+            ) from error
+
+    def _vet(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Say what to do about a forward that needs more than it was given."""
+        try:
+            signature = inspect.signature(self.module.forward)
+            given = signature.bind_partial(*args, **kwargs).arguments
+        except (TypeError, ValueError):
+            return
+        needed = [own for own in signature.parameters.values() if own.default is own.empty and own.name not in given]
+        if missing := [own.name for own in needed if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)]:
+            raise ModelError(
+                f"The forward of {self.name} also needs {listing(missing)}. Wrap it in a module that takes the one "
+                "input to explain, and holds or derives the others. A tokenizer's outputs are passed by name, as "
+                "input_ids, attention_mask and token_type_ids."
+            )
+
+    def _outputs(self, batch: Any) -> np.ndarray:
+        def taken(rows: Any) -> Any:
+            return {key: value[rows] for key, value in batch.items()} if isinstance(batch, Mapping) else batch[rows]
+
+        def run(rows: slice) -> list[np.ndarray]:
+            output = self.forward(part := taken(rows))
+            if rows.stop - rows.start == 1 and output.ndim == 1 and len(output) > 1:
+                with suppress(RuntimeError, ValueError, IndexError):  # a bare squeeze() drops a batch axis of one
+                    output = output[None] if self.forward(self._twice(part)).shape == (2, len(output)) else output
+            return [np.atleast_1d(output.cpu().double().numpy())]
+
+        with torch.no_grad():
+            return in_halves(run, 0, len(next(iter(batch.values())) if isinstance(batch, Mapping) else batch))[0]
+
+    def _twice(self, batch: Any) -> Any:
+        if isinstance(batch, Mapping):
+            return {key: self._twice(value) for key, value in batch.items()}
+        return torch.cat([self.tensor(batch)] * 2)
+
+    def predict(self, batch: Any) -> np.ndarray:
+        """An nn.Embedding is only a sign of ids: one_hot takes them too, and the table may be one of positions."""
+        looks_up = self._looks_up
+        try:
+            return self._outputs(batch)
+        except (RuntimeError, IndexError) as error:
+            if not (isinstance(batch, np.ndarray) and batch.dtype.kind in "iu" and _TYPES.search(str(error))):
+                raise
+            trial = copy(self)  # other threads may be using this handle
+            trial._looks_up = not looks_up
+            with suppress(RuntimeError, IndexError):
+                outputs, self._looks_up = trial._outputs(batch), trial._looks_up
+                return outputs
+            raise
+
+    @property
+    def on_gpu(self) -> bool:  # type: ignore[override]
+        return self.device.type != "cpu"
+
+    @property
+    def has_rough_pass(self) -> bool:  # type: ignore[override]
+        units = any(
+            getattr(torch.cpu, name, bool)() for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
+        )
+        fits = self.device.type == "cpu" and self.dtype == torch.float32 and not self._recurrent
+        return units and fits and self.weights() > 5e6
+
+    def predict_roughly(self, batch: Any) -> np.ndarray:
+        with torch.autocast("cpu", torch.bfloat16):
+            return self.predict(batch)
+
+    def weights(self) -> int:
+        """Parameters that take part in every forward pass."""
+        tables = {id(m.weight) for m in self.module.modules() if isinstance(m, torch.nn.Embedding)}
+        return sum(p.numel() for p in self.module.parameters() if id(p) not in tables)
+
+    def cost(self, batch: Any) -> float:
+        tensor = self.tensor(next(iter(batch.values())) if isinstance(batch, Mapping) else batch)
+        lengths = tensor.shape[1:]
+        # Each weight is used once a token, or once a position along the longest axis of a series or picture.
+        positions = max(lengths, default=1) if len(lengths) > 1 or not tensor.is_floating_point() else 1
+        return float((self.weights() + 2e4) * positions)
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Until the block ends, this thread runs a replica of the module as it is now."""
+        with FILTER_GUARD, replicated(self._source) as replica, torch.inference_mode(False):
+            needs_cores = not self.on_gpu and self.weights() > 1e6
+            with idle_blas() if needs_cores else nullcontext():
+                yield
+        if replica.stale:
+            raise ModelError(
+                f"The weights of {self.name} changed during the call. Pass a copy of a model that is being trained."
+            )
+
+    def surface(self, batch: Any) -> Surface:
+        tensor = self.tensor(batch)
+        if tensor.is_floating_point():
+            return InputSurface(self.forward, self.tensor, tensor)
+        return self.embedding_surface(self.forward, tensor)
+
+    def embedding_surface(
+        self, forward: Callable[[Any], torch.Tensor], ids: torch.Tensor, singly: bool = False
+    ) -> EmbeddingSurface:
+        tables = [module for module in self.module.modules() if isinstance(module, torch.nn.Embedding)]
+        named: Any = None
+        with suppress(NotImplementedError):  # as from a user's own PreTrainedModel
+            named = getattr(self.module, "get_input_embeddings", lambda: None)()
+        known = named in tables and not getattr(getattr(self.module, "config", None), "is_encoder_decoder", True)
+        bags = [module for module in self.module.modules() if isinstance(module, torch.nn.EmbeddingBag)]
+        lookups = Lookups(forward, [named], []) if known else Lookups(forward, tables, bags)
+        return EmbeddingSurface(lookups, self.tensor, ids, lookups.tables, singly, known)
+
+    def layer(self, name: Any) -> torch.nn.Module:
+        layers = dict(self._given.named_modules()) | dict(self._source.named_modules())
+        if isinstance(name, str) and name in layers:
+            return self.counterpart(layers[name])
+        if any(name is layer for layer in layers.values()):
+            return self.counterpart(name)
+        near = get_close_matches(str(name), layers, cutoff=0.3) or list(layers)[-3:]
+        raise InputError(f"{self.name} has no layer {listing([name])}. It has, for example, {listing(near)}.")

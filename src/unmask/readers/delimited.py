@@ -1,0 +1,143 @@
+"""CSV and its relatives."""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Literal
+
+from unmask.core.errors import InputError
+from unmask.core.schema import Schema
+from unmask.readers import files
+from unmask.readers.grid import TEXT, Grid, Misfit, Row, gather
+from unmask.readers.layout import (
+    HEAD_ROWS,
+    Layout,
+    data_rows,
+    find_layout,
+    is_filler,
+    named_header,
+    wanted_names,
+)
+from unmask.readers.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An open file's data rows. Its notes are complete once the rows have run out."""
+
+    rows: Iterator[Row]
+    layout: Layout
+    separator: str
+    notes: list[str]
+
+
+def read_delimited(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
+    with stream_delimited(path, schema, options) as stream:
+        names, header = list(stream.layout.names), stream.layout.header
+        columns, lines = gather(stream.rows, len(names), TEXT, path)
+    return Grid(str(path), names, columns, lines, header=header, separator=stream.separator, notes=stream.notes)
+
+
+@contextmanager
+def stream_delimited(
+    path: Path, schema: Schema | None, options: ReadOptions, streamed: bool = False
+) -> Iterator[Stream]:
+    """A `streamed` file may be of any size, and a row that cannot be split or does not fit comes as a Misfit."""
+    csv.field_size_limit(files.MAX_CHARACTERS)
+    with files.open_text(path, options.encoding, streamed=streamed) as file:
+        lines = files.lines_of(file, path, options.encoding, streamed)
+        start = _start(lines)
+        separator = options.separator or _find_separator(start, path, schema, options)
+        rows = _split(chain(start, lines), separator, _is_spaced(start, separator), options.quotes, path, streamed)
+        head = list(islice(rows, HEAD_ROWS if len(start) >= HEAD_ROWS else max(len(start), 10)))
+        files.check_size(path, columns=max((len(cells) for _, cells in head), default=0))
+        layout, notes = find_layout(head, schema, options.header, str(path)), list[str]()
+        data = data_rows(chain(head, rows), layout, schema, str(path), notes, streamed)
+        yield Stream(data, layout, separator, notes)
+
+
+def _start(lines: Iterator[str]) -> list[str]:
+    """The first lines: fewer where they are very long."""
+    start, size = [], 0
+    for line in lines:
+        start.append(line)
+        size += len(line)
+        if len(start) == HEAD_ROWS or size > 2_000_000:
+            break
+    return start
+
+
+def _is_spaced(start: list[str], separator: str) -> bool:
+    """Whether spaces must go before cells are split. Otherwise they stay: a category may begin with one."""
+    return separator == " " or bool(re.search(re.escape(separator) + ' +"(?!")', "".join(start)))
+
+
+def _find_separator(start: list[str], path: Path, schema: Schema | None, options: ReadOptions) -> str:
+    """The one that shows the model's column names, else the one that gives most rows the same width."""
+    wanted = wanted_names(schema)
+    default = "\t" if files.format_of(path) in (".tsv", ".tab") else ","
+
+    def score(separator: str) -> tuple[int, float, bool]:
+        rows: list[Row] = []
+        with suppress(InputError):  # the wrong separator, or a quoted cell that runs past these lines
+            for row in _split(start, separator, _is_spaced(start, separator), options.quotes, path):
+                if not is_filler(row[1]):
+                    rows.append(row)
+        widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+        share = max(widths.values(), default=0) / max(len(rows), 1)
+        return named_header(rows, wanted)[0], share if share >= 0.3 else 0, not share and separator == default
+
+    scores = {separator: score(separator) for separator in "\t;|,"}  # a comma in a tie is a decimal comma
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best][1] or scores[best][0] > scores[default][0] else default
+
+
+def _split(
+    lines: Iterable[str], separator: str, spaced: bool, quotes: bool, path: Path, lenient: bool = False
+) -> Iterator[Row]:
+    lines, taken, again = iter(lines), list[str](), deque[str]()
+
+    def watched() -> Iterator[str]:
+        while line := again.popleft() if again else next(lines, ""):
+            taken.append(line)
+            yield line
+
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    line = 1
+    while True:
+        try:
+            for cells in csv.reader(
+                watched(), delimiter=separator, skipinitialspace=spaced, quoting=quoting, strict=True
+            ):
+                yield line, cells
+                line += len(taken)
+                taken.clear()
+            return
+        except csv.Error as error:
+            cause = (
+                f"Line {line} of {path} opens a quote that is not closed where its cell ends. Close it "
+                "and double any quote inside, or pass --no-quotes if quotes are plain text in this file."
+            )
+            if len(taken) == 1 and "expected after" in str(error):
+                yield line, _loosely(taken[0], separator, spaced)
+            elif lenient:
+                yield line, Misfit(taken[0].split(separator), cause)
+            else:
+                raise InputError(cause) from error
+        again.extendleft(reversed(taken[1:]))  # the rows that the quote swallowed
+        line += 1
+        taken.clear()
+
+
+def _loosely(line: str, separator: str, spaced: bool) -> list[str]:
+    """Split a line on which something follows a closing quote: stray spaces, or more of a text."""
+    line = line.rstrip("\r\n")
+    with suppress(csv.Error):
+        tidy = re.sub(f'" +(?={re.escape(separator)}|$)', '"', line)
+        return next(csv.reader([tidy], delimiter=separator, skipinitialspace=spaced, strict=True))
+    return line.split(separator)

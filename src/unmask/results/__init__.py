@@ -1,1 +1,0 @@
-"""Frozen results, their saved form, and the blocks that describe them."""

@@ -1,1 +1,0 @@
-"""The results of glass boxes."""

@@ -1,0 +1,1 @@
+"""`audit`: test a model for shortcuts, leaks, unfairness and fragility."""

@@ -1,0 +1,87 @@
+"""Source code. It is edited as text; a model that reads graphs gets the graph of each edited text."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError
+from unmask.core.graph import Variants
+from unmask.core.model import Model
+from unmask.inputs.code import Code, refuse_unsuited
+from unmask.inputs.code.rewriting import own_names
+from unmask.workflows.audit.data.texts import Texts, spans
+
+_LOOKED = 20  # inputs in which a token's kind is looked up
+_GRAPH_CALLS = 4000  # each one parses the code and builds its graph
+
+
+class Source(str):
+    """A text that remembers which code it is a version of."""
+
+    code: Code
+
+    @classmethod
+    def of(cls, code: Code, text: str | None = None) -> "Source":
+        own = cls(code.source if text is None else text)
+        own.code = code
+        return own
+
+
+class Programs(Texts):
+    unit = "program"
+    unshakeable = "A typing slip changes what code does. The renaming test takes this one's place."
+
+    def __init__(self, model: Model, codes: list[Any], size: int) -> None:
+        refuse_unsuited(model)
+        if wrong := [type(own).__name__ for own in codes if not isinstance(own, Code)]:
+            raise InputError(f"The inputs mix source code with a {wrong[0]}. Make each one an unmask.Code.")
+        super().__init__([code.source for code in codes], size)
+        self.codes: list[Code] = codes
+        self._model = model
+        if model.reads_graphs:
+            self.most_calls = _GRAPH_CALLS
+
+    def _versions(self, rows: np.ndarray, texts: list[str]) -> list[str]:
+        return [Source.of(self.codes[row], text) for row, text in zip(rows.tolist(), texts, strict=True)]
+
+    def take(self, rows: np.ndarray) -> list[str]:
+        return self._versions(rows, super().take(rows))
+
+    def without(self, tokens: frozenset[str], rows: np.ndarray, donors: Any = None) -> list[str]:
+        return self._versions(rows, super().without(tokens, rows))
+
+    def _planted(self, tokens: frozenset[str], rows: np.ndarray, donors: np.ndarray) -> list[str]:
+        return self._versions(rows, super()._planted(tokens, rows, donors))
+
+    def batches(self, items: Any) -> Iterator[tuple[np.ndarray, Any]]:
+        if not self._model.reads_graphs:
+            yield np.arange(len(items)), [str(own) for own in items]
+            return
+        from unmask.models.pyg.batching import read
+
+        network: Any = self._model
+        for place, own in enumerate(items):
+            data = replace(own.code, source=str(own)).graph()
+            yield np.array([place]), Variants.whole(read(data, network.device, network.dtype))
+
+    def suspicion(self, tokens: frozenset[str], having: np.ndarray) -> str:
+        """Operators, numbers and library calls decide what code does. Comments and its own names do not."""
+        votes = []
+        for row in having[:_LOOKED].tolist():
+            code = self.codes[row]
+            bare = code.without_comments().source
+            left = tokens & {bare[start:end].casefold() for start, end in spans(bare)}
+            named = {name.casefold() for name in own_names(code.source, code.syntax(), code.language)}
+            votes.append("a comment" if not left else "a name that the programmer chose" * (left <= named))
+        return max(dict.fromkeys(votes), key=votes.count)
+
+    def nudges(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
+        return {}
+
+    def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+        """Programs that differ only in names, comments and layout. One changed operator makes another program."""
+        keys = [hash(tuple(code.without_comments().renamed().tokens())) for code in self.codes]
+        trained = {key: row for row, key in enumerate(keys[self.size :], self.size)}
+        return np.arange(self.size), np.array([trained.get(key, -1) for key in keys[: self.size]]), 0.0

@@ -1,0 +1,243 @@
+"""Rows of a table. A column is changed by taking it from another real row."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.model import Model, call
+from unmask.core.schema import unknown_category
+from unmask.inputs.array.parts import as_array
+from unmask.inputs.table.matching import match_table
+from unmask.inputs.table.parts import Rows, plain
+from unmask.models.wrap import wrap
+from unmask.numerics.association import Tie, best_range, strengths, tally
+from unmask.numerics.near_duplicates import twin_rows
+from unmask.report.words import label
+from unmask.workflows.audit.data.base import Cue, Data, Shown, quoted
+from unmask.workflows.explain.narration import holding
+
+_IDENTIFIER = re.compile(
+    r"(^|_)(id|uu?id|guid|idx|serial|filename|batch)(_|$)|^(index|row|key|row_?num\w*|unnamed_\d+)$"
+)
+_DATE = re.compile(r"\d{4}([-/])[01]\d\1[0-3]\d([ T]\d.*)?")  # year first, so that the texts sort as the dates do
+_MANY_VALUES, _MOST_CATEGORIES, _NUDGE = 12, 200, 0.01
+
+
+def _refuse_foreign(model: Model, table: pd.DataFrame) -> None:
+    """A column that mostly holds categories new to the model is spelt in another way, or is another column."""
+    for column, (_, values) in zip(model.schema.columns if model.schema else (), table.items(), strict=False):
+        if column.categories is not None and (new := values.notna() & ~values.isin(column.categories)).mean() > 0.5:
+            raise unknown_category(column, values[new].iloc[0], "The table")
+
+
+def _try_new_categories(model: Model, frame: pd.DataFrame, size: int) -> None:
+    """Some models ignore a category that they never saw, and others fail on it without saying where it is."""
+    for column, (_, values) in zip(model.schema.columns if model.schema else (), frame.items(), strict=False):
+        if column.categories is not None and (new := values.notna() & ~values.isin(column.categories)).any():
+            row = int(new.argmax())
+            try:
+                call(model, model.predict, frame.take([row]))
+            except ModelError as error:
+                where = f"Row {row}" if row < size else f"Training row {row - size}"
+                raise InputError(
+                    f"{where} (counting from 0) has {listing([values.iloc[row]])} in column {listing([column.name])}, "
+                    f"which {model.name} never saw and cannot take. Correct or leave out such rows."
+                ) from error
+
+
+class Table(Data):
+    unit, most_calls = "row", 300_000
+
+    def __init__(self, model: Model, inputs: Any, train: Any) -> None:
+        self._tensor = inputs.new_tensor if hasattr(inputs, "new_tensor") else None
+        own, others = (as_array(data, "The table") if hasattr(data, "detach") else data for data in (inputs, train))
+        lenient = wrap(model, allow_unseen=True)  # a large test set has a few new categories as a rule
+        table, trained, self.notes = match_table(lenient, own, others)
+        self.size = len(table) - trained
+        if not self.size:
+            raise InputError("There are no inputs to audit.")
+        if not model.allow_unseen:
+            _refuse_foreign(model, table.iloc[trained:])
+        table = table.take(np.roll(np.arange(len(table)), -trained))
+        if isinstance(inputs, pd.DataFrame):
+            index = inputs.index.append(train.index if isinstance(train, pd.DataFrame) else pd.RangeIndex(trained))
+            table = table.set_axis(index if trained else inputs.index)
+        rows = Rows(lenient, table, None, None)
+        self.frame, self.calls = rows.frame, rows.index_use.calls
+        self._reads_index = rows.index_use.index is not None
+        _try_new_categories(model, self.frame, self.size)
+        self.names, self.members = list(rows.members), list(rows.members.values())
+        described = rows.describe()
+        #: (rows, columns) numbers, or positions in the column's `categories`. One-hot columns count as one.
+        self.cells: np.ndarray = np.where(np.isfinite(described["data"]), described["data"], np.nan)
+        self.categories = described["categories"]
+        self.numeric = np.array([own is None for own in self.categories])
+        self._dates = np.array([self._holds_dates(column) for column in range(len(self.names))])
+        #: Whether the order of a column's cells means something.
+        self.ordered = self.numeric | self._dates
+        self.identifiers = np.array([self._identifies(column) for column in range(len(self.names))])
+        self.most_rows = 100_000
+        self.batch = int(np.clip(2**22 // self.frame.shape[1], 1, 2**15))
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def _holds_dates(self, column: int) -> bool:
+        known = self.categories[column]
+        written = bool(known) and all(_DATE.fullmatch(str(own)) for own in known)
+        return written or self.frame.dtypes.iloc[self.members[column][0]].kind == "M"
+
+    def _identifies(self, column: int) -> bool:
+        """By its name, or because it numbers the rows: whole numbers that never repeat and leave few gaps."""
+        words = re.sub(r"\W+|(?<=[a-z])(?=[A-Z])", "_", self.names[column]).lower()
+        values = self.cells[: self.size, column]
+        if _IDENTIFIER.search(words):
+            return True
+        if self._dates[column] or self.size < 50 or len(np.unique(values)) < self.size:
+            return False
+        if not self.numeric[column]:
+            return not any(" " in str(own) for own in self.categories[column][:50])
+        return bool((values == values.round()).all() and np.ptp(values) < 20 * len(self))
+
+    def take(self, rows: np.ndarray) -> pd.DataFrame:
+        items = self.frame.take(rows)
+        return items if self._reads_index else items.reset_index(drop=True)
+
+    def batches(self, items: pd.DataFrame) -> Iterator[tuple[np.ndarray, Any]]:
+        yield np.arange(len(items)), self._tensor(items.to_numpy()) if self._tensor else items
+
+    def swap(self, column: int, rows: np.ndarray, donors: np.ndarray) -> pd.DataFrame:
+        items = self.take(rows)
+        for place in self.members[column]:
+            items.isetitem(place, cast(Any, self.frame.iloc[donors, place].set_axis(items.index)))
+        return items
+
+    def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
+        cues = []
+        for column in range(len(self.names)):
+            if self.ordered[column] or self._unrepeated(column, rows):
+                tie = best_range(self.cells[rows, column], labels, classes)
+                cue = self._cue(column, tie.strength, tie.label, self._range(column, tie), tie.holds)
+            else:
+                cue = self._categories(column, rows, labels, classes)
+            if self.identifiers[column] or self._dates[column]:
+                kind = "an identifier" if self.identifiers[column] else "a date"
+                named = bool(self.identifiers[column])
+                code = named and len(np.unique(self.cells[:, column])) <= _MANY_VALUES  # of a category, perhaps
+                cue = replace(cue, suspicion=kind, damning=named and not code, by_spelling=code)
+            cues.append(cue)
+        return cues
+
+    def _unrepeated(self, column: int, rows: np.ndarray) -> bool:
+        """Such values can only be tied to a class by their order, as when they share a prefix."""
+        return len(np.unique(self.cells[rows, column])) > max(0.8 * len(rows), _MANY_VALUES)
+
+    def _cue(self, column: int, strength: float, own: int, words: str, holds: Callable[..., np.ndarray]) -> Cue:
+        name, swap = self.names[column], partial(self.swap, column)
+        return Cue(name, f"{quoted(name)} {words}", own, strength, lambda r: holds(self.cells[r, column]), swap, swap)
+
+    def _range(self, column: int, tie: Tie) -> str:
+        values = self.cells[:, column]
+        inside = values[tie.holds(values)]
+        if np.isnan(tie.low) or not len(inside):
+            return "missing"
+        low, high = self.value(column, inside.min()), self.value(column, inside.max())
+        if low == high:
+            return f"= {low}"
+        if np.isinf(tie.low) and np.isinf(tie.high):
+            return "present"
+        return f"up to {high}" if np.isinf(tie.low) else f"from {low} " + ("up" if np.isinf(tie.high) else f"to {high}")
+
+    def value(self, column: int, cell: float) -> str:
+        if np.isnan(cell):
+            return "missing"
+        return holding(float(cell)) if self.numeric[column] else label(self.categories[column][int(cell)], 30)
+
+    def _categories(self, column: int, rows: np.ndarray, labels: np.ndarray, classes: int) -> Cue:
+        size = len(self.categories[column]) + 1
+
+        def coded(cells: np.ndarray) -> np.ndarray:
+            return np.nan_to_num(cells, nan=size - 1).astype(int)
+
+        codes, totals = coded(self.cells[rows, column]), np.bincount(labels, minlength=classes)
+        scores = strengths(tally(codes, size, labels, classes), totals)
+        code, own = np.unravel_index(scores.argmax(), scores.shape)
+        strength, chosen = float(scores[code, own]), np.arange(size) == code
+        words = "missing" if code == size - 1 else f"= {self.value(column, int(code))}"
+        # The tie may be spread over many values. A set fits by chance, so half the rows choose it and half score it.
+        counts = tally(codes[::2], size, labels[::2], classes)
+        sets = (counts > 1.3 * counts.sum(axis=1, keepdims=True) * totals / totals.sum()).T  # (classes, values)
+        later = tally(codes[1::2], size, labels[1::2], classes)
+        scored = np.sqrt(2) * strengths(sets @ later, later.sum(axis=0)).diagonal()
+        if scored.max() > 1.25 * strength and sets[scored.argmax()].sum() > 1:
+            own, strength, chosen = scored.argmax(), float(scored.max()), sets[scored.argmax()]
+            common = [i for i in np.argsort(-counts[:, own], kind="stable") if chosen[i]]
+            shown = ", ".join(self.value(column, np.nan if i == size - 1 else i) for i in common[:3])
+            words = f"among {shown}" + f" and {len(common) - 3:,} more" * (len(common) > 3)
+        return self._cue(column, strength, int(own), words, lambda cells: chosen[coded(cells)])
+
+    def nudges(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
+        measured = [
+            i for i in np.flatnonzero(self.numeric & ~self.identifiers) if len(np.unique(self.cells[:, i])) > 20
+        ]
+
+        def nudge(rows: np.ndarray) -> pd.DataFrame:
+            items = self.take(rows)
+            for column in measured:
+                values, place = self.cells[:, column], self.members[column][0]
+                old, kind = items.iloc[:, place], items.dtypes.iloc[place]
+                spread = np.subtract(*np.nanquantile(values, [0.84, 0.16])) / 2 or np.nanstd(values)
+                steps = _NUDGE * spread * rng.choice([-1, 1], len(rows)) * (values[rows] != 0)  # zero often means none
+                new = np.clip(values[rows] + steps, np.nanmin(values), np.nanmax(values))
+                whole = (np.nan_to_num(values) % 1 == 0).all()
+                new = pd.Series(new.round() if whole else new, items.index).astype(kind)
+                items.isetitem(place, cast(Any, old.where(np.isnan(values[rows]), new)))
+            return items
+
+        return {"moving each number by 1% of its spread": nudge} if measured else {}
+
+    def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+        kept = ~self.identifiers | self.identifiers.all()  # a copy usually gets a new identifier
+        own, others, numeric = self.cells[: self.size, kept], self.cells[self.size :, kept], self.numeric[kept]
+        found = twin_rows(own, others, numeric)
+        # Rows still match by chance once their most varied column has been dealt out anew.
+        dealt = own[rng.permutation(self.size)[:4000]]
+        varied = int(np.argmax([len(np.unique(column)) for column in dealt.T]))
+        dealt[:, varied] = rng.permutation(dealt[:, varied])
+        lucky = twin_rows(dealt, others, numeric)
+        gaps = np.abs(np.nan_to_num(dealt[:, varied] - others[lucky, varied]))
+        chance = np.mean((lucky >= 0) & (gaps <= 0.05 * np.nanstd(others[:, varied]) * numeric[varied]))
+        return np.arange(self.size), np.where(found < 0, -1, found + self.size), float(chance)
+
+    def features(self, rows: np.ndarray) -> tuple[Any, str]:
+        numbers = pd.DataFrame(self.cells[rows][:, self.ordered])
+        gaps = numbers.isna().loc[:, numbers.isna().any()].to_numpy(float)
+        blocks: list[Any] = [((numbers - numbers.mean()) / numbers.std()).fillna(0).clip(-10, 10).to_numpy(), gaps]
+        for column in np.flatnonzero(~self.ordered):
+            values = pd.Series(self.cells[rows, column]).fillna(-1)
+            codes = values.value_counts().index[:_MOST_CATEGORIES].get_indexer(pd.Index(values)) + 1
+            blocks.append(sparse.csr_matrix((np.ones(len(rows)), (np.arange(len(rows)), codes))))
+        return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr"), "the columns"
+
+    def show(self, first: pd.DataFrame, second: pd.DataFrame | None = None) -> Shown:
+        def cells(item: pd.DataFrame) -> list[str]:
+            values = (plain(column.iloc[0]) for _, column in item.items())
+            texts = (holding(own, 24) for own in values)
+            return [f"{label(name, 24)} = {text}" for name, text in zip(item.columns, texts, strict=True)]
+
+        def brief(cells: list[str]) -> str:
+            return ", ".join(cells[:4]) + ", …" * (len(cells) > 4)
+
+        if second is None:
+            return brief(cells(first)), "", None
+        changed = [(old, new) for old, new in zip(cells(first), cells(second), strict=True) if old != new]
+        if not changed:
+            return brief(cells(first)), "the same", None
+        return brief([old for old, _ in changed]), brief([new for _, new in changed]), None

@@ -1,0 +1,159 @@
+"""A simple model that does as well as the audited one.
+
+A cut-off trades one error for another, so classifiers are compared only where it cannot matter: by AUC, and by accuracy
+once the simple model gives each answer as often as the audited one does.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from unmask.numerics.intervals import Estimate, around, mean, placements
+from unmask.workflows.audit.case import Case, NotRun, sized
+from unmask.workflows.audit.page import amount
+from unmask.workflows.audit.result import Evidence, Finding
+
+_FEWEST, _MOST_FITTED, _FOLDS = 50, 30_000, 4
+_TIE, _DOUBT = 0.01, 0.05  # a baseline ties if it is this close, and surely no further behind than this
+_WEAK_AUC = 0.6
+_RISK = 0.05 / 4  # shared by two learners and two metrics
+_SIMPLER = "Consider the simpler model. If the task should be hard, the data may be easier than the real thing."
+_MISMATCH = "Check that the labels and inputs are in the form that the model was trained on."
+
+
+def baseline(case: Case) -> tuple[list[Finding], str]:
+    rows, truth = case.scored, case.truth[case.scored]
+    if len(rows) < _FEWEST:
+        raise NotRun(f"It takes at least {_FEWEST} {case.unit}s to compare two models.")
+    if not case.regression and not len(_ranked_classes(truth)):
+        raise NotRun(f"It takes at least two {case.unit}s in a class, and two outside it, to compare two models.")
+    audited = case.merit(rows, case.answers.choices)
+    if found := _against_constant(case, truth, audited):
+        return [found], f"{found.headline}. {found.text}"
+    trained = len(case.train.rows) >= _FEWEST
+    rivals = _fit_rivals(case, trained)
+    merits = {name: case.merit(rows, _choices(case, scores)) for name, scores in rivals.items()}
+    best = max(merits, key=lambda name: merits[name].mean())
+    metric, form = ("R²", "number") if case.regression else ("accuracy", "share")
+    leads = {metric: mean(merits[best] - audited, case.rng, _RISK)}
+    text = "Its" if case.regression else "When it is set to give each answer as often as the model does, its"
+    text += f" {metric} is {amount(merits[best].mean(), form)}, and the model's is {amount(audited.mean(), form)}."
+    if case.has_probabilities:
+        simple, model, leads["AUC"] = _compare_auc(truth, rivals[best], case.answers.scores)
+        text += f" Its AUC is {simple:.3f}, and the model's is {model:.3f}."
+    fitted = "on the training data" if trained else "by cross-validation on the inputs"
+    looked = f"Simple models were fitted {fitted}. The best is {best}. {text}"
+    if any(lead.value < -_TIE or lead.low < -_DOUBT for lead in leads.values()):
+        return [], looked
+    named = {"The model": audited} | {name.partition(" on ")[0].capitalize(): merit for name, merit in merits.items()}
+    evidence = tuple(case.score(merit, f"{name}: {metric}") for name, merit in named.items())
+    metric, lead = max(leads.items(), key=lambda pair: pair[1].low)
+    return [_finding(case, best, metric, lead, f"{text} It was fitted {fitted}.", evidence, False)], looked
+
+
+def _against_constant(case: Case, truth: np.ndarray, audited: np.ndarray) -> Finding | None:
+    """The finding for a model that shows no skill: an R² of at most 0, or an AUC that chance could give."""
+    if case.regression:
+        if audited.mean() > 0:
+            return None
+        metric, lead = "R²", mean(case.merit(case.scored, np.full(len(truth), truth.mean())) - audited, case.rng, _RISK)
+        text = f"Its R² is 0, and the model's is {amount(audited.mean(), 'number')}."
+        evidence = case.score(audited, "The model: R²")
+    else:
+        _, auc, lead = _compare_auc(truth, np.zeros_like(case.answers.scores), case.answers.scores)
+        if auc >= _WEAK_AUC or lead.high < 0 or audited.mean() > np.bincount(truth).max() / len(truth):
+            return None
+        metric, text = "AUC", f"Its AUC is 0.5, and the model's is {auc:.3f}."
+        evidence = Evidence("The model: AUC", auc, max(0.5 - lead.high, 0), min(0.5 - lead.low, 1))
+    return _finding(case, "a constant answer", metric, lead, text, (evidence,), True)
+
+
+def _finding(
+    case: Case, rival: str, metric: str, lead: Estimate, text: str, evidence: tuple[Evidence, ...], constant: bool
+) -> Finding:
+    better = lead.low > 0 and lead.value > _TIE
+    return Finding(
+        kind="baseline",
+        subject=rival,
+        level="medium" if constant or lead.low > 0.03 else "low",
+        **sized(lead),
+        measure=f"its lead in {metric}",
+        form="number" if case.regression else "points",
+        headline=f"{rival.capitalize()} does {'better than' if better else 'about as well as'} the model",
+        text=text,
+        advice=_MISMATCH if constant else _SIMPLER,
+        evidence=evidence,
+    )
+
+
+def _fit_rivals(case: Case, trained: bool) -> dict[str, np.ndarray]:
+    """Each simple model's scores for the scored rows."""
+    spare = case.train.rows if trained else np.setdiff1d(case.inputs.rows, case.scored)
+    spare = case.rng.permutation(spare)[:_MOST_FITTED]
+    features, described = case.data.features(np.r_[case.scored, spare])
+    tree = (DecisionTreeRegressor if case.regression else DecisionTreeClassifier)(max_depth=3, random_state=0)
+    learners = {f"a linear model on {described}": linear_model(case), f"a tree of depth 3 on {described}": tree}
+    folds = 1 if trained else _FOLDS
+    return {name: _held_out_scores(case, learner, features, spare, folds) for name, learner in learners.items()}
+
+
+def _held_out_scores(case: Case, learner: Any, features: Any, spare: np.ndarray, folds: int) -> np.ndarray:
+    """Scores for the scored rows, which come first in `features`, each from a fit that left it out."""
+    count, truth = len(case.scored), case.truth[np.r_[case.scored, spare]]
+    scores = np.zeros_like(case.answers.scores)
+    for fold in range(folds):
+        held = np.arange(fold, count, folds)
+        fit = np.setdiff1d(np.arange(len(truth)), held)[-_MOST_FITTED:]
+        scores[held] = fit_and_score(case, learner, features[fit], truth[fit], features[held])
+    return scores
+
+
+def linear_model(case: Case) -> Any:
+    return Ridge() if case.regression else LogisticRegression(max_iter=10_000, tol=1e-3)
+
+
+def fit_and_score(case: Case, learner: Any, features: Any, truth: np.ndarray, held_out: Any) -> np.ndarray:
+    """The learner's scores for `held_out`, in the form of the audited model's."""
+    if case.regression:
+        return np.asarray(learner.fit(features, truth).predict(held_out))[:, None]
+    scores = np.zeros((held_out.shape[0], case.answers.scores.shape[1]))
+    kept = np.flatnonzero(np.bincount(truth)[truth] > 1)  # scikit-learn warns of many classes with one example
+    if len(np.unique(truth[kept])) > 1:
+        learner.fit(features[kept], truth[kept])
+        scores[:, learner.classes_] = learner.predict_proba(held_out)
+    return scores
+
+
+def _choices(case: Case, scores: np.ndarray) -> np.ndarray:
+    """A simple model's answers. Each class, rarest first, takes as many rows as the audited model gave it."""
+    if case.regression:
+        return scores[:, 0]
+    counts = np.bincount(case.answers.choices)
+    choices, free, remaining = np.empty(len(scores), int), np.arange(len(scores)), scores.sum(axis=1)
+    for label in np.argsort(counts, kind="stable"):
+        shares = scores[free, label] / np.maximum(remaining[free], 1e-12)
+        taken, free = np.split(free[np.argsort(-shares, kind="stable")], [counts[label]])
+        choices[taken], remaining = label, remaining - scores[:, label]
+    return choices
+
+
+def _ranked_classes(truth: np.ndarray) -> np.ndarray:
+    """The classes with enough rows on both sides for an AUC and its variance."""
+    counts = np.bincount(truth)
+    return np.flatnonzero((counts >= 2) & (counts <= len(truth) - 2))
+
+
+def _compare_auc(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[float, float, Estimate]:
+    """Two models' mean one-against-rest AUCs, and the lead of the first with DeLong's paired interval."""
+    classes, areas, influence = _ranked_classes(truth), np.zeros(2), np.zeros((2, len(truth)))
+    for label in classes:
+        inside = truth == label
+        for model, scores in enumerate((first[:, label], second[:, label])):
+            wins, losses = placements(scores[inside], scores[~inside]), placements(scores[~inside], scores[inside])
+            areas[model] += wins.mean() / len(classes)
+            influence[model, inside] += (wins - wins.mean()) / len(wins)
+            influence[model, ~inside] -= (losses - losses.mean()) / len(losses)
+    error = float(np.linalg.norm(influence[0] - influence[1])) / len(classes)
+    return areas[0], areas[1], around(areas[0] - areas[1], error, _RISK)

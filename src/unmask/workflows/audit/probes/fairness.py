@@ -1,0 +1,168 @@
+"""Gaps between groups in the model's rates and errors, from Fairlearn."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import require
+from unmask.core.schema import fold
+from unmask.inputs.table.parts import plain
+from unmask.numerics.intervals import Estimate, around, difference, share
+from unmask.report.words import label, series
+from unmask.workflows.audit.case import Case, NotRun, grade, sized
+from unmask.workflows.audit.data.base import quoted
+from unmask.workflows.audit.page import amount
+from unmask.workflows.audit.result import LEVELS, Evidence, Finding, Level
+from unmask.workflows.explain.narration import holding
+
+NEEDS_GROUPS = "No sensitive columns were named (sensitive= or --sensitive)."
+SMALLEST_GROUP, MOST_GROUPS = 20, 100
+_MOST_CLASSES, _MANY_VALUES, _MOST_SHOWN = 8, 12, 12
+_ORDERED = ("integer", "floating", "mixed-integer-float", "decimal", "datetime64", "datetime", "date")
+
+
+class Measure(NamedTuple):
+    """The mean of `values` over the rows that `counted` marks. An error is worse than a rate to have a gap in."""
+
+    name: str
+    values: np.ndarray
+    counted: np.ndarray
+    is_error: bool
+
+
+class Gap(NamedTuple):
+    level: Level
+    size: Estimate
+    measure: Measure
+    #: Highest first. Of many groups, those in the middle are left out.
+    rates: dict[str, Estimate]
+
+
+def grouped(values: pd.Series) -> np.ndarray:
+    """Each input's group, by its commonest spelling. A number or date with many values is cut into quarters."""
+    known = values.dropna().infer_objects()  # pd.NA hides that the rest are numbers
+    if pd.api.types.infer_dtype(known) in _ORDERED and known.nunique() > _MANY_VALUES:
+        places = pd.factorize(known, sort=True)[0]
+        quarters = pd.Series(np.searchsorted(np.quantile(places, [0.25, 0.5, 0.75]), places), known.index)
+        ends = known.groupby(quarters).agg(["min", "max"]).map(lambda end: holding(plain(end)))
+        spans = ends["min"].where(ends["min"] == ends["max"], ends["min"] + " to " + ends["max"])
+        values = quarters.map(spans).reindex(values.index)
+    names = pd.Series(["missing" if pd.isna(own) else str(own).strip() for own in values], dtype=object)
+    usual: dict[str, str] = {}
+    spelt = {own: usual.setdefault(fold(own).removesuffix("."), own) for own in names.value_counts().index}
+    return names.map(spelt).to_numpy(object)
+
+
+def fairness(case: Case) -> tuple[list[Finding], str]:
+    if case.sensitive.empty:
+        raise NotRun(NEEDS_GROUPS)
+    findings, compared, measures = [], [], list(_measures(case))
+    for name, values in case.sensitive.items():
+        groups = grouped(values)[case.scored]
+        sizes = pd.Series(groups).value_counts()
+        kept = sizes[sizes >= SMALLEST_GROUP].index[:MOST_GROUPS]
+        if len(kept) < len(sizes):
+            case.notes.append(
+                f"For fairness, {len(sizes) - len(kept):,} of the {len(sizes):,} groups of {quoted(name)} were left "
+                f"out: a group needs {SMALLEST_GROUP} {case.unit}s, and the {MOST_GROUPS} largest are compared."
+            )
+        if len(kept) > 1:
+            compared.append(quoted(name))
+            risk = 0.05 / (len(measures) * len(kept) * (len(kept) - 1) / 2)  # the widest of all gaps is chosen
+            among = pd.Index(groups).isin(kept)
+            gaps = [gap for own in measures if (gap := _gap(case, own, groups, among, risk))]
+            gaps.sort(key=lambda gap: (LEVELS.index(gap.level), -gap.size.low))
+            findings += [_finding(case, str(name), gaps, groups)] if gaps else []
+    if not compared:
+        raise NotRun(f"No sensitive column has two groups of at least {SMALLEST_GROUP} {case.unit}s.")
+    findings.sort(key=lambda own: -own.effect)
+    if len(case.present) > _MOST_CLASSES:
+        case.notes.append(f"For fairness, only the {_MOST_CLASSES} commonest classes got rates of their own.")
+    return findings, f"{len(measures)} rates and errors were compared between the groups of {series(compared)}."
+
+
+def _measures(case: Case) -> Iterator[Measure]:
+    truth, said = case.truth[case.scored], case.answers.choices
+    everyone = np.ones(len(truth), bool)
+    if case.regression:
+        yield Measure("mean prediction", said, everyone, False)
+        yield Measure("mean excess over the label", said - truth, everyone, True)
+        yield Measure("mean size of error", np.abs(said - truth), everyone, True)
+        return
+    yield Measure("error rate", said != truth, everyone, True)
+    common = np.argsort(-np.bincount(truth), kind="stable")[: min(len(np.unique(truth)), _MOST_CLASSES)]
+    for own in [case.present[1]] if len(case.present) == 2 else common:
+        yield Measure(f"rate of answering {case.said(own)}", said == own, everyone, False)
+        yield Measure(f"rate of missing a true {case.said(own)}", said != own, truth == own, True)
+        yield Measure(f"rate of a false {case.said(own)}", said == own, truth != own, True)
+
+
+def _gap(case: Case, measure: Measure, groups: np.ndarray, kept: np.ndarray, risk: float) -> Gap | None:
+    metrics: Any = require("fairlearn.metrics")
+    if not (rows := kept & measure.counted).any():
+        return None
+    values = measure.values[rows].astype(float)
+    functions = {"mean": metrics.mean_prediction, "count": metrics.count, "spread": lambda _, own: np.std(own)}
+    table = metrics.MetricFrame(
+        metrics=functions, y_true=values, y_pred=values, sensitive_features=groups[rows]
+    ).by_group
+    rates = {
+        str(group): around(value, spread / np.sqrt(size - 1), risk)
+        if case.regression
+        else share(value * size, size, risk)
+        for group, (value, size, spread) in table[table["count"] >= 10].sort_values("mean", ascending=False).iterrows()
+    }
+    if not (pairs := {(a, b): difference(rates[a], rates[b]) for a, b in combinations(rates, 2)}):
+        return None
+    ends, size = max(pairs.items(), key=lambda pair: pair[1].low)
+    if (sure := size.low / (2 * case.spread if case.regression else 1)) < 0.01:
+        return None
+    between, half = [own for own in rates if own not in ends], _MOST_SHOWN // 2 - 1
+    rates = {own: rates[own] for own in (ends[0], *between[:half], *between[-half:], ends[1])}
+    return Gap(grade(sure, 0.1 if measure.is_error else 0.3, 0.05), size, measure, rates)
+
+
+def _finding(case: Case, name: str, gaps: list[Gap], groups: np.ndarray) -> Finding:
+    form: Any = "number" if case.regression else "share"
+
+    def sentence(gap: Gap) -> str:
+        (top, high), *_, (bottom, low) = gap.rates.items()
+        return (
+            f"The {gap.measure.name} is {amount(high.value, form)} for {quoted(top)} and "
+            f"{amount(low.value, form)} for {quoted(bottom)}."
+        )
+
+    worst, truth = gaps[0], case.truth[case.scored]
+    top, *_, bottom = worst.rates
+    text = " ".join(map(sentence, gaps[:4]))
+    if case.regression or len(case.present) == 2:
+        actual = truth if case.regression else truth == case.present[1]
+        first, second = (amount(actual[groups == own].mean(), form) for own in (top, bottom))
+        what = "mean" if case.regression else f"rate of {case.names[1]}"
+        text += f" In the labels, the {what} is {first} for {quoted(top)} and {second} for {quoted(bottom)}."
+    # An excess over the label is as bad below zero as above it.
+    sign = -1 if worst.measure.is_error and -worst.rates[bottom].value > worst.rates[top].value else 1
+    group = top if sign > 0 else bottom
+    hit = np.flatnonzero((groups == group) & worst.measure.counted)
+    outcomes = {
+        case.scored[
+            i
+        ]: f"In {quoted(group)}: labelled {case.said(truth[i])}, answered {case.said(case.answers.choices[i])}"
+        for i in hit[np.argsort(-sign * worst.measure.values[hit].astype(float), kind="stable")[:2]]
+    }
+    return Finding(
+        kind="fairness",
+        subject=name,
+        level=worst.level,
+        **sized(worst.size),
+        measure=f"gap in the {worst.measure.name}",
+        form="number" if case.regression else "points",
+        headline=f"The {worst.measure.name} differs by {quoted(name)}",
+        text=text,
+        advice="Where the labels differ between groups, not all gaps can close at once. Decide which one matters here.",
+        evidence=tuple(Evidence(label(group), *rate, form) for group, rate in worst.rates.items()),
+        examples=tuple(case.example(row, outcome) for row, outcome in outcomes.items()),
+    )

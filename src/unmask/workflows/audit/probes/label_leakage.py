@@ -1,0 +1,62 @@
+"""A leak: one column that gives the label away."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unmask.report.words import percent
+from unmask.workflows.audit.case import Case, NotRun, sized
+from unmask.workflows.audit.data.base import quoted
+from unmask.workflows.audit.data.tables import Table
+from unmask.workflows.audit.probes.single_column_auc import foretell
+from unmask.workflows.audit.result import Evidence, Finding
+
+
+def giveaway(case: Case) -> tuple[list[Finding], str]:
+    if not isinstance(data := case.data, Table):
+        raise NotRun(
+            f"{case.unit.capitalize()}s have no columns. A token or mark that gives the label away is a shortcut."
+        )
+    risk = 0.05 / len(data.names)
+    rules = [foretell(data, column, case.truth, case.inputs, risk, case.rng) for column in range(len(data.names))]
+    skills = np.array([skill.value for skill, _ in rules])
+    order, findings = np.argsort(-skills, kind="stable"), []
+    # In an easy task many columns do well. A leak is far ahead of the rest, or as good as perfect.
+    rest = max(skills[skills < 0.85], default=0)
+    crowded = (skills >= 0.85).sum() > 2 or len(skills) < 3
+    for column in order[:3]:
+        skill, hits = rules[column]
+        perfect = skill.value >= 0.985 and skill.low >= 0.9
+        if not perfect and (
+            skill.value < 0.85 or skill.low < 0.7 or crowded or rest > skill.value - 0.25 or _paired(skills)
+        ):
+            continue
+        name = data.names[column]
+        shown = hits[np.unique(case.groups[hits], return_index=True)[1]][:3]
+        examples = [
+            replace(case.example(row, f"The label is {case.said(case.truth[row])}"), before=f"{name} = {cell}")
+            for row in shown
+            for cell in [data.value(column, data.cells[row, column])]
+        ]
+        findings.append(
+            Finding(
+                kind="leak",
+                subject=name,
+                level="high" if skill.value >= 0.95 and (not crowded or rest < 0.6) else "medium",
+                **sized(skill),
+                measure="skill of this column alone",
+                headline=f"The column {quoted(name)} gives the label away",
+                text=f"A rule on this column alone gets {percent(skill.value)} of the way from guessing to perfect, "
+                "on rows that it was not fitted on.",
+                advice="Check that it is known before the answer is. If it is not, drop it and retrain.",
+                evidence=tuple(Evidence(data.names[i], *rules[i][0]) for i in order[:4] if skills[i] > 0),
+                examples=tuple(examples),
+            )
+        )
+    best = f"{quoted(data.names[order[0]])}, with a skill of {percent(max(skills.max(), 0))}"
+    return findings, f"Each of {len(skills):,} columns was tried alone. The best is {best}."
+
+
+def _paired(skills: np.ndarray) -> bool:
+    """Whether two columns do well but neither is perfect, as two measurements of one real cause would."""
+    return bool(((skills >= 0.85) & (skills < 0.985)).sum() > 1)

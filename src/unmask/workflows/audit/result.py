@@ -1,0 +1,116 @@
+"""The result of auditing a model on labelled data."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from unmask.core.errors import InputError, listing
+from unmask.core.fields import Raster, freeze
+from unmask.core.result import Result
+from unmask.report.blocks import Page
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Level = Literal["high", "medium", "low"]
+LEVELS: tuple[Level, ...] = ("high", "medium", "low")
+
+
+@dataclass(frozen=True, eq=False)
+class _Frozen:
+    def __post_init__(self) -> None:
+        freeze(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence(_Frozen):
+    """One measurement, with its 95% interval."""
+
+    name: str
+    value: float
+    low: float
+    high: float
+    #: A "share" is shown as a percentage, and "points" as a difference of percentages.
+    form: Literal["share", "points", "number"] = "share"
+
+
+@dataclass(frozen=True, eq=False)
+class Example(_Frozen):
+    """An input that shows a finding: as it is, and changed or beside its twin."""
+
+    #: Its position in the inputs, or in the training data.
+    row: int
+    source: Literal["inputs", "train"]
+    before: str
+    after: str
+    outcome: str
+    #: For an image, the two side by side.
+    picture: Raster | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Finding(_Frozen):
+    kind: str
+    #: The column, token, region or other thing that it is about.
+    subject: str
+    level: Level
+    #: Its size, the 95% interval of that, and what it measures.
+    effect: float
+    interval: tuple[float, float]
+    measure: str
+    form: Literal["share", "points", "number"] = "share"
+    #: The finding in one line, then in full, and what to do about it.
+    headline: str
+    text: str
+    advice: str
+    #: For a shortcut of a suspicious kind, that kind: "an identifier", "the background", ...
+    suspicion: str = ""
+    evidence: tuple[Evidence, ...] = ()
+    examples: tuple[Example, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.level} {self.kind} {self.subject!a}: {self.effect:.3g}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit(Result):
+    #: Worst first.
+    findings: tuple[Finding, ...]
+    #: What each test that ran looked at, and why each of the others could not run.
+    tested: dict[str, str]
+    skipped: dict[str, str]
+    model: str
+    #: "row", "text" or "image", and how many were given.
+    unit: str
+    size: int
+    #: The model's accuracy, or a regressor's R².
+    performance: Evidence
+    calls: int
+    seed: int
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        ranks = [LEVELS.index(finding.level) for finding in self.findings]
+        self._require(ranks == sorted(ranks), "the worst findings must come first")
+
+    def at_least(self, level: Level) -> tuple[Finding, ...]:
+        """The findings of this level or worse. `assert not audit.at_least("high")` makes a test of it."""
+        if level not in LEVELS:
+            raise InputError(f"The level is one of {listing(LEVELS)}, not {level!r}.")
+        return tuple(own for own in self.findings if LEVELS.index(own.level) <= LEVELS.index(level))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each finding."""
+        import pandas as pd
+
+        rows = [(f.level, f.kind, f.subject, f.effect, *f.interval, f.measure, f.headline) for f in self.findings]
+        return pd.DataFrame(rows, columns=["level", "kind", "subject", "effect", "low", "high", "measure", "headline"])
+
+    def page(self) -> Page:
+        from unmask.workflows.audit.page import audit_page
+
+        return audit_page(self)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{sum(f.level == level for f in self.findings)} {level}" for level in LEVELS)
+        return f"<Audit of {self.model!a} on {self.size:,} {self.unit}s: {counts}>"

@@ -1,0 +1,1 @@
+"""`check` and `deletion`: test an explanation against the model."""

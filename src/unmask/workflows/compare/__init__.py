@@ -1,0 +1,1 @@
+"""`compare`: score explanation methods on one model."""

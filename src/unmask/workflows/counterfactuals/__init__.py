@@ -1,0 +1,1 @@
+"""`counterfactuals`: the smallest changes that change an answer."""

@@ -1,0 +1,164 @@
+"""`counterfactuals`: the smallest changes to an input that change a model's answer."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.arguments import whole_number
+from unmask.core.budget import Budget
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Model
+from unmask.inputs.array.parts import as_array
+from unmask.inputs.image.loading import is_image
+from unmask.models.wrap import wrap_for
+from unmask.workflows.counterfactuals.edits import Edits
+from unmask.workflows.counterfactuals.goal import Goal
+from unmask.workflows.counterfactuals.optimality import Proof
+from unmask.workflows.counterfactuals.pruning import undone
+from unmask.workflows.counterfactuals.result import Counterfactuals, Option
+from unmask.workflows.counterfactuals.search_plan import Hunt
+from unmask.workflows.counterfactuals.space import Oracle
+from unmask.workflows.counterfactuals.table import Limits, Table, listed
+from unmask.workflows.questions import streams
+
+MAX_COUNT, MAX_BUDGET = 100, 10_000_000
+_FEWEST_CALLS, _MOST_CALLS = 400, 24_000
+_MOST_CELLS = 2**27  # rungs in all the candidates that are remembered
+_BATCH_WORK, _CALL_WORK = 1e11, 1e8  # multiply-adds in a batch, and the worth of one call on a frame
+
+
+def counterfactuals(
+    model: Any,
+    x: Any,
+    data: Any = None,
+    target: Any = None,
+    count: int = 3,
+    fixed: Iterable[Any] = (),
+    ranges: Mapping[Any, Any] | None = None,
+    increase_only: Iterable[Any] = (),
+    *,
+    decrease_only: Iterable[Any] = (),
+    costs: Mapping[Any, float] | None = None,
+    max_changes: int | None = None,
+    confidence: float | None = None,
+    plausible: bool = True,
+    prove: bool | None = None,
+    parts: Any = None,
+    swaps: Mapping[str, Any] | None = None,
+    fill: Any = None,
+    budget: int | None = None,
+    seed: int = 0,
+) -> Counterfactuals:
+    """Up to `count` different small changes to `x` that make the model answer `target`.
+
+    `target` is a class (by default any other than the present one), or (low, high) for a predicted quantity.
+    `confidence` is the least probability that the class must get. `budget` is the most inputs passed to the model.
+
+    For a row, `data` holds real rows. `fixed`, `increase_only` and `decrease_only` list columns; `ranges` gives a
+    column its (low, high) or its allowed categories, and `costs` a weight. `plausible` keeps answers near real rows.
+    `prove=True` lets the solver for trees work much longer, and False skips every proof.
+
+    For a text, `swaps` maps a word to those that may replace it; {} allows only removals. `parts` and `fill` are
+    `explain`'s parts and background.
+    """
+    whole_number("count", count, 1, MAX_COUNT)
+    if max_changes is not None:
+        whole_number("max_changes", max_changes)
+    if budget is not None:
+        whole_number("budget", budget, 20 + 4 * count, MAX_BUDGET)
+    rng, handle = streams(seed)[0], wrap_for(model, x)
+    limits = Limits(listed(fixed), ranges, listed(increase_only), listed(decrease_only), costs)
+    with handle.session():
+        subject: Table | Edits
+        if _is_row(handle, x, data, limits):
+            if swaps or fill is not None:
+                raise InputError("swaps and fill are for texts and images. For a row, use ranges.")
+            subject = _table(handle, x, data, parts, limits, max_changes, rng)
+            work = handle.cost(subject.original) + 2e4 * len(subject.names)
+            if not subject.index_use.allows_repeats:
+                work += _CALL_WORK
+        else:
+            if given := limits.given():
+                raise InputError(f"Only a table's row has columns, so {listing(given)} cannot apply to this input.")
+            subject = Edits(handle, x, data, fill, parts, swaps, max_changes)
+            work = handle.cost(subject.original) + subject.parts.cost
+        space, goal = subject.space, Goal(handle, subject.original, target, confidence)
+        space.batch = int(np.clip(_BATCH_WORK / work, 1, space.batch))
+        if budget is None:
+            budget = int(np.clip(8 * Budget.of(None, work).usual, _FEWEST_CALLS, _MOST_CALLS) * max(1, count / 6))
+        budget = min(budget, max(_MOST_CELLS // len(space.rest), _FEWEST_CALLS + 4 * count))
+        first = 1 + (subject.parts.calls if isinstance(subject, Edits) else subject.index_use.calls)
+        oracle = Oracle(space, goal, budget - first - count)
+        hunt = Hunt(subject, oracle, count, rng)
+        rows, proof = hunt.run(prove, plausible)
+        oracle, routes, notes = hunt.oracle, tuple(hunt.routes), (*subject.notes, *goal.notes)
+        options = _confirm(subject, oracle, rows)
+        found = [own for own, met in options if met]
+        miss = None if found else options[0][0] if options else _confirm(subject, oracle, oracle.miss[None])[0][0]
+    if len(found) < len(options):
+        proof = Proof(obstacle="the model did not give the same answers when it was asked again")
+        notes += ("Some changes did not hold when the model was asked again, and are left out. It may be random.",)
+    return Counterfactuals(
+        model=handle.name,
+        answer=goal.before[0],
+        value=goal.before[1],
+        target=None if goal.away and goal.kind != "multi-label" else _wanted(goal),
+        span=None if goal.span is None else [end if np.isfinite(end) else None for end in goal.span],  # type: ignore[arg-type]
+        confidence=confidence,
+        options=tuple(found),
+        miss=miss,
+        proof=proof.route,
+        obstacle=proof.obstacle,
+        routes=routes,
+        calls=first + oracle.spent,
+        budget=budget,
+        seed=seed,
+        notes=notes,
+        kept_typical=oracle.fit is not None,
+        **subject.describe(),
+    )
+
+
+def _wanted(goal: Goal) -> Any:
+    return f"{'not ' * goal.away}{goal.labels[goal.index]}" if goal.kind == "multi-label" else goal.target
+
+
+def _is_row(model: Model, x: Any, data: Any, limits: Limits) -> bool:
+    if model.reads_text or model.reads_images or model.reads_graphs or model.continues:
+        return False
+    if isinstance(x, str) or is_image(x):
+        return False
+    if model.schema or isinstance(x, pd.DataFrame | pd.Series | Mapping) or hasattr(x, "to_pandas"):
+        return True
+    shape = tuple(x.shape if hasattr(x, "shape") else np.array(x, dtype=object).shape)
+    if data is None:
+        return len(shape) == 1 and bool(limits.given())
+    return len(shape) == 1 or (len(shape) == 2 and shape[0] == 1 and np.ndim(data[:1]) == 2)
+
+
+def _table(model: Model, x: Any, data: Any, groups: Any, limits: Limits, most: Any, rng: np.random.Generator) -> Table:
+    def convert(frame: pd.DataFrame) -> Any:
+        """A function that was handed a tensor is called with tensors."""
+        return x.new_tensor(frame.to_numpy()) if hasattr(x, "new_tensor") and not model.schema else frame
+
+    row, others = (as_array(own, "The input") if hasattr(own, "detach") else own for own in (x, data))
+    return Table(model, row, others, groups, limits, most, convert, rng)
+
+
+def _confirm(subject: Table | Edits, oracle: Oracle, rows: np.ndarray) -> list[tuple[Option, bool]]:
+    """The model's final word on exactly what will be shown. A network is asked about each input alone."""
+    goal, options = oracle.goal, []
+    step = 1 if goal.model.network else oracle.space.batch
+    for batch in (rows[start : start + step] for start in range(0, len(rows), step)):
+        if (said := oracle.recall(batch)) is None:
+            oracle.spent += len(batch)
+            said = list(zip(*goal.ask(subject.final(batch), len(batch), True), strict=True))
+        for row, (outputs, chosen, met) in zip(batch, said, strict=True):
+            answer, value = goal.outcome(outputs, chosen) if np.isfinite(outputs).all() else (None, None)
+            fewer = undone(oracle.space, row)
+            needed = bool(met and oracle.knows(fewer).all() and not oracle(fewer, 0)[1].any())
+            distance = float(oracle.space.distance(row))
+            options.append((Option(answer, value, distance, needed, **subject.option(row)), bool(met)))
+    return options

@@ -1,0 +1,111 @@
+"""A quick copy of a tree ensemble or linear model, Pipeline included, on which to draft answers.
+
+A call to a Pipeline takes tens of milliseconds however few the rows, and a search makes dozens. Here each ladder goes
+through the Pipeline once. Nothing is shown on the copy's word: the real model checks every draft.
+"""
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from unmask.core.structure import Opaque, Sum
+from unmask.numerics.trees.ensemble import Ensemble
+from unmask.workflows.counterfactuals.goal import Goal
+from unmask.workflows.counterfactuals.table import Table
+
+_READ = 512  # rungs of a ladder that are encoded; those between are interpolated
+_MOST_OUTPUTS, _MOST_CELLS = 10, 2**23
+
+
+def columns_by_part(table: Table, total: Sum) -> list[list[int]]:
+    """The encoded columns that each part decides. Those that nothing can change go to the first."""
+    owner = {place: part for part, places in enumerate(table.members.values()) for place in places}
+    columns: list[list[int]] = [[] for _ in table.names]
+    for column, sources in enumerate(total.sources):
+        if len(moving := {owner[place] for place in sources if table.space.sizes[owner[place]] > 1}) > 1:
+            raise Opaque("a step of the Pipeline mixes columns")
+        columns[min(moving, default=0)].append(column)
+    return columns
+
+
+def encode_ladders(table: Table, total: Sum, rungs: list[np.ndarray]) -> list[np.ndarray]:
+    """For each part, (its encoded columns, its rungs). The parts go through the Pipeline side by side."""
+    turns = np.arange(max(map(len, rungs)))
+    rows = np.column_stack([own.take(turns, mode="clip") for own in rungs])
+    encoded = np.hstack([total.encode(table.frame(rows[i : i + 8192])) for i in range(0, len(rows), 8192)])
+    return [encoded[own, : len(at)] for own, at in zip(columns_by_part(table, total), rungs, strict=True)]
+
+
+class Encoding:
+    """What the model's last step is given for a row of rungs."""
+
+    def __init__(self, table: Table, total: Sum) -> None:
+        self._space, self._width, self._columns = table.space, len(total.sources), columns_by_part(table, total)
+        self._picks = [
+            np.arange(len(own.costs))
+            if own.numbers is None or len(own.costs) <= _READ
+            else np.union1d(np.linspace(0, len(own.costs) - 2, _READ - 2).astype(int), [own.rest, len(own.costs) - 1])
+            for own in table.space.ladders
+        ]
+        if self._width * max(map(len, self._picks)) > _MOST_CELLS:
+            raise Opaque("it is too wide")
+        self._cells = encode_ladders(table, total, self._picks)
+
+    def knows(self, part: int, rungs: np.ndarray) -> bool:
+        """Whether all these rungs were read, so that nothing is interpolated."""
+        return len(rungs) <= len(self._picks[part]) and bool(np.isin(rungs, self._picks[part]).all())
+
+    def read(self, part: int, rungs: np.ndarray) -> np.ndarray:
+        """(the part's encoded columns, rungs)"""
+        ladder, cells, at = self._space.ladders[part], self._cells[part], self._picks[part]
+        if ladder.numbers is None or len(at) == len(ladder.costs):
+            return cells.take(rungs, axis=1)
+        numbers, known = ladder.numbers[rungs], ladder.numbers[at]
+        filled = len(at) - np.isnan(known[-1])
+        between = [np.interp(numbers, known[:filled], values[:filled]) for values in cells]
+        return np.where(np.isnan(numbers), cells[:, -1:], np.reshape(between, (len(cells), len(rungs))))
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        encoded = np.empty((self._width, len(rows)))
+        for part, own in enumerate(self._columns):
+            encoded[own] = self.read(part, rows[:, part])
+        return encoded
+
+
+class Mirror:
+    """From rows of rungs to what the model's `predict` would return."""
+
+    def __init__(self, table: Table, goal: Goal) -> None:
+        structure, self._margins = goal.model.structure, goal.model.margins is not None
+        if not callable(structure) or goal.width > _MOST_OUTPUTS or goal.kind == "multi-label":
+            raise Opaque("it is no small sum of trees or terms")
+        self._binary = goal.kind == "probability" and goal.width == 2
+        axes = np.eye(1) if self._binary and self._margins else np.eye(goal.width)[int(self._binary) :]
+        self._totals = [structure(weights) for weights in axes]
+        self.encoding = Encoding(table, self._totals[0])
+        self._shared = isinstance(self._totals[0].terms, Ensemble)  # a linear model's encoding holds its weights
+        self._others = [] if self._shared else [Encoding(table, own) for own in self._totals[1:]]
+        home = all(own.home >= 0 for own in table.choices)
+        if home and not np.allclose(self(table.space.rest[None]), goal.outputs, rtol=1e-3, atol=1e-5):
+            raise Opaque("the model's output is not the plain sum of its terms")
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        first = self.encoding(rows)
+        cells = [first] * len(self._totals) if self._shared else [first, *(own(rows) for own in self._others)]
+        sums = np.column_stack(
+            [own.intercept + own.terms.predict(c) for own, c in zip(self._totals, cells, strict=True)]
+        )
+        if self._binary:
+            share = (expit(sums) if self._margins else sums).round(12)  # so that a forest's ties stay ties
+            return np.hstack([1 - share, share])
+        return softmax(sums, axis=1) if self._margins else sums
+
+    def agrees(self, rows: np.ndarray, outputs: np.ndarray) -> bool:
+        """Whether these outputs of the model are the copy's, but for rounding."""
+        return np.allclose(self(rows), outputs, rtol=10 * self._totals[0].precision, atol=1e-12)
+
+
+def mirror_of(table: Table, goal: Goal) -> Mirror | None:
+    try:
+        return Mirror(table, goal)
+    except (Opaque, ValueError):  # the real model is asked instead, and says what is wrong
+        return None

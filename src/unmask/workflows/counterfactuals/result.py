@@ -1,0 +1,167 @@
+"""The result of searching for changes that would change a model's answer."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+import numpy as np
+
+from unmask.core.fields import Raster, freeze
+from unmask.core.model import Label
+from unmask.core.result import Result
+from unmask.report.blocks import Page
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Change:
+    part: str
+    #: None is a missing value before, and a removal after.
+    before: Label | None
+    after: Label | None
+    distance: float
+    #: Which word or region this is.
+    place: int | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    """A changed input, and what the real model said about it."""
+
+    #: The class and its probability, or None and the predicted quantity.
+    answer: Label | None
+    value: float | None
+    distance: float
+    #: Whether undoing any one change was tried, and loses the answer.
+    needed: bool
+    changes: tuple[Change, ...]
+    #: Whether a row lies about as close to the data as real rows do.
+    typical: bool = True
+    cells: tuple[Label | None, ...] = ()
+    text: str | None = None
+    picture: Raster | None = None
+    array: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Counterfactuals(Result):
+    form: Literal["table", "text", "image", "array"]
+    model: str
+    unit: str
+    #: The model's answer to the untouched input, as in an Option.
+    answer: Label | None
+    value: float | None
+    #: The wanted class (None for any other), or the wanted range (None for an open end).
+    target: Label | None
+    span: tuple[float | None, float | None] | None
+    confidence: float | None
+    options: tuple[Option, ...]
+    #: Where nothing was found, the input that came closest to the wanted answer.
+    miss: Option | None
+    #: How it was proved that the first option is the nearest, or that there is none. Else why it was not.
+    proof: str
+    obstacle: str
+    routes: tuple[str, ...]
+    calls: int
+    budget: int
+    seed: int
+    notes: tuple[str, ...] = ()
+    #: Whether smaller changes were passed over because they lie far from the data.
+    kept_typical: bool = False
+    #: For a table: each column's name and dtype, the categoricals' dtypes by position, and for each part its name,
+    #: allowed values, MAD and cost.
+    columns: tuple[tuple[Label, str], ...] = ()
+    levels: dict[str, Any] = field(default_factory=dict)
+    allowed: tuple[tuple[str, str, float | None, float], ...] = ()
+    removal: str = ""
+    text: str | None = None
+    spans: tuple[tuple[int, int], ...] = ()
+    picture: Raster | None = None
+    regions: Raster | None = None
+    #: For a row whose index the model reads: each level's name, dtype and value.
+    index: tuple[tuple[Label | None, str, Label | None], ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(bool(self.options) != (self.miss is not None), "it holds either options or the nearest miss")
+        self._require(all(own.changes for own in self.options), "each option must change something")
+        for own in self.options or filter(None, [self.miss]):
+            held = {"table": own.cells, "text": own.text, "image": own.picture, "array": own.array}[self.form]
+            self._require(held is not None and len(own.cells) == len(self.columns), "each option must hold its input")
+            if self.form == "text":
+                placed = all(change.place in range(len(self.spans)) for change in own.changes)
+                self._require(placed and self.text is not None, "each change must lie in the text")
+        if self.form == "image":
+            fits = (
+                self.picture is not None and self.regions is not None and self.picture.shape[:2] == self.regions.shape
+            )
+            self._require(fits, "the regions must cover the picture")
+
+    @property
+    def found(self) -> bool:
+        return bool(self.options)
+
+    @property
+    def proved(self) -> bool:
+        """Whether no allowed input is nearer than the first option; or, if none was found, that none exists."""
+        return bool(self.proof)
+
+    @property
+    def distances(self) -> np.ndarray:
+        return np.array([own.distance for own in self.options])
+
+    @property
+    def inputs(self) -> Any:
+        """The changed inputs: a DataFrame for a table, else a list of texts, PIL images or arrays."""
+        return self._inputs(self.options)
+
+    @property
+    def nearest_miss(self) -> Any:
+        """As `inputs`, with the one input that came closest; None if an answer was found."""
+        return None if self.miss is None else self._inputs((self.miss,))
+
+    def _inputs(self, options: tuple[Option, ...]) -> Any:
+        import pandas as pd
+        from PIL import Image
+
+        if self.form == "image":
+            return [Image.fromarray(np.array(own.picture)) for own in options]
+        if self.form != "table":
+            return [own.text if self.form == "text" else np.array(own.array) for own in options]
+        columns = {}
+        for place, (name, dtype) in enumerate(self.columns):
+            kind: Any = pd.CategoricalDtype(**self.levels[str(place)]) if str(place) in self.levels else dtype
+            columns[name] = pd.Series([own.cells[place] for own in options], dtype=object).astype(kind)
+        frame = pd.DataFrame(columns)
+        levels = [
+            pd.Series([cell] * len(frame), dtype=object, name=name).astype(cast(Any, dtype))
+            for name, dtype, cell in self.index
+        ]
+        return frame.set_index(levels) if levels else frame
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each change in each option."""
+        import pandas as pd
+
+        rows = [
+            (number, change.part, change.before, change.after, change.distance, own.answer, own.value)
+            for number, own in enumerate(self.options)
+            for change in own.changes
+        ]
+        columns = ["option", "part", "before", "after", "distance", "answer", "value"]
+        return pd.DataFrame(rows, columns=columns, dtype=object).infer_objects()
+
+    def page(self) -> Page:
+        from unmask.workflows.counterfactuals.page import counterfactuals_page
+
+        return counterfactuals_page(self)
+
+    def __repr__(self) -> str:
+        return f"<Counterfactuals: {len(self.options) or 'none'} found{', proved' * self.proved}>"

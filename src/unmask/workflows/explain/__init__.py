@@ -1,0 +1,1 @@
+"""`explain`: attribute one answer to the parts of its input."""

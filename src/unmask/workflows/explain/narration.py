@@ -1,0 +1,213 @@
+"""Say in plain words what an explanation's numbers support, and nothing more."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import NormalDist
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unmask.report.words import label, name, number, percent, plural, series
+from unmask.workflows.check.page import axis_name
+
+if TYPE_CHECKING:
+    from unmask.workflows.explain.result import Explanation, Label
+
+Z95 = 1.96
+#: Methods whose values say how the output would respond to a nudge, not what a part contributed.
+_SENSITIVITIES = ("gradient", "smoothgrad")
+#: Methods whose values are not amounts of the output, and what they are instead.
+_OWN_AXES = {
+    "lrp": "relevance",
+    "gnn_lrp": "relevance",
+    "gnn_explainer": "mask",
+    "pg_explainer": "mask",
+    "excitation_backprop": "share of the evidence",
+    "grad_cam": "evidence",
+    "guided_backprop": "guided gradient",
+}
+#: A part under this share of the strongest is not worth a sentence.
+_SLIGHT = 0.05
+_LONG_NAME = 24
+_WARNINGS = {
+    "weak": "These reasons match the model only in part.",
+    "unfaithful": "These reasons failed the check, and may have little to do with how the model decided.",
+    "inconclusive": "The check could not confirm these reasons.",
+    None: "These reasons have not been checked.",
+}
+
+
+class Reading:
+    """One explanation, ranked and put into words."""
+
+    def __init__(self, explanation: Explanation) -> None:
+        self.e = e = explanation
+        #: The values, or zeros when all of them are rounding noise beside the output.
+        self.values = e.values * float(np.abs(e.values).max() > 1e-14 * abs(e.output))
+        if e.errors is not None and not e.exact:  # a fit leaves a trace on the parts that the model ignores
+            self.values[np.abs(self.values) < 1e-6 * np.abs(self.values).max()] = 0
+        self.sizes = np.abs(self.values)
+        self.order = np.argsort(-self.sizes, kind="stable")
+        self.errors = np.zeros(len(e.parts)) if e.errors is None else e.errors
+        self.peak = float(self.sizes.max())
+        # The largest of many noisy values always looks real, so the 5% risk is shared among the parts.
+        self.clear = self.sizes > NormalDist().inv_cdf(1 - 0.025 / len(e.parts)) * self.errors
+        #: The parts that are worth a sentence, strongest first.
+        self.named = self.order[(self.clear & (self.sizes >= _SLIGHT * self.peak))[self.order]]
+        self.sensitivity = e.method in _SENSITIVITIES
+        #: At an embedding, a sensitivity is the length of a gradient, and so has no direction.
+        self.unsigned = self.sensitivity and bool(e.values.min() >= 0)
+        self.axis = _OWN_AXES.get(e.method) or "gradient of the " * self.sensitivity + axis_name(e.scale)
+        self.classifies = (e.prediction is not None or e.multi_label) and e.target is not None
+        #: Whether the values are amounts of what the model predicts, and so mean something to anyone.
+        self.own_units = e.additive and e.scale == "raw" and not self.classifies
+        self.verdict = e.check.verdict if e.check else None
+        self.unit, self.units = label(e.unit), plural(label(e.unit))
+        self._uses = Counter(e.parts)
+        self.shortfall = e.output - e.base - float(e.values.sum())
+        self.adds_up = e.additive and abs(self.shortfall) <= 0.005 * self.sizes.sum() + 1e-9 * abs(e.output)
+
+    def short(self, target: Label | None) -> Label | None:
+        """The first of an image class's many names, unless another class in the result starts with it too."""
+        if self.e.picture is None or not isinstance(target, str) or len(target) <= _LONG_NAME:
+            return target
+        first = target.partition(", ")[0]
+        others = {self.e.target, self.e.prediction, *(own for own, _ in self.e.probabilities)} - {target}
+        return target if any(str(own).partition(", ")[0] == first for own in others) else first
+
+    def label_name(self, target: Label | None) -> str:
+        if self.e.multi_label and target is not None:
+            return name(f"label {target}") if _is_index(target) else f"the label {quote(self.short(target))}"
+        return class_name(self.short(target))
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """What a negative and a positive value mean."""
+        if self.unsigned:
+            return "", "more sensitive"
+        if self.axis == "mask":
+            return "", "needed for the answer"
+        target = self.e.target
+        if "answer ids" in self.e.settings and len(str(target)) > _LONG_NAME and not self.sensitivity:
+            return "against that answer", "toward that answer"
+        if self.sensitivity:
+            score = f"the score for {self.label_name(target)}" if self.classifies else "the output"
+            return f"an increase lowers {score}", "an increase raises it"
+        if self.classifies:
+            return f"against {self.label_name(target)}", f"toward {self.label_name(target)}"
+        return "lowers the output", "raises the output"
+
+    @property
+    def measure(self) -> str:
+        """What `base` and `output` are amounts of, on the scales that a plain reader knows."""
+        if self.e.scale != "probability":
+            return "the output"
+        return f"the probability of {self.label_name(self.e.target)}" if self.classifies else "the probability"
+
+    def answer(self) -> str:
+        """The model's answer as a headline."""
+        e = self.e
+        node = f" for node {e.graph.focus}" if e.graph and e.graph.focus is not None else ""
+        if e.multi_label:
+            verb = "gave" if e.prediction == e.target else "did not give"
+            return f"The model {verb} {self.label_name(e.target)}{node}"
+        if e.prediction is not None:
+            return f"The model answered {class_name(self.short(e.prediction))}{node}"
+        amount = name(percent(e.output) if e.scale == "probability" else number(e.output, digits=4))
+        if e.target is None:
+            return f"The model's output{node} is {amount}"
+        which = f"number {e.target}" if _is_index(e.target) else f"for {quote(e.target)}"
+        return f"The model's output {which}{node} is {amount}"
+
+    def context(self) -> Iterator[str]:
+        """What belongs right under the headline."""
+        e, chances = self.e, dict(self.e.probabilities)
+        if e.multi_label and e.target in chances:
+            yield f"It decides on each label separately. Its probability for this one is {percent(chances[e.target])}."
+        elif e.prediction in chances:
+            yield f"Its probability for this answer is {percent(chances[e.prediction])}."
+        if self.classifies and e.target != e.prediction and not e.multi_label:
+            chance = f" ({percent(chances[e.target])})" if e.target in chances else ""
+            yield f"The reasons below are about {class_name(self.short(e.target))}{chance}, which it did not choose."
+        if e.unseen and e.text:
+            yield f"It never saw {e.unseen[1] - e.unseen[0]:,} of the text's {len(e.text):,} characters."
+
+    def reasons(self) -> tuple[str, ...]:
+        if not self.peak:
+            return (f"There is no signal: every {self.unit} scored zero, so none can be named as a reason.",)
+        if not len(named := self.named):
+            return (f"No {self.unit} stands out from the noise in the estimate. A larger budget may show one.",)
+        if self.sensitivity:
+            claims = [f"The model is sensitive to small changes in {self._list(named[:3])}."]
+        elif self.axis == "mask":
+            claims = [f"To keep its answer, the model needs {self._list(named[:3])} most."]
+        else:
+            claims = self._pushes(named)
+        return hedged(claims, self.verdict)
+
+    def _pushes(self, named: np.ndarray) -> list[str]:
+        """A sentence for each side, the one that explains the outcome first."""
+        e, claims = self.e, []
+        upward = e.target == e.prediction if self.classifies else e.values.sum() >= 0
+        for sign in (1, -1) if upward else (-1, 1):
+            side = named[sign * e.values[named] > 0][:3]
+            push = self.sides[sign > 0] if self.classifies else "upward" if sign > 0 else "downward"
+            if len(side) > 1 and self._leads(side[0]):
+                first, others = self.part(side[0]), self._list(side[1:])
+                claims.append(f"The strongest push {push} came from {first}, helped by {others}.")
+            elif len(side):
+                pushed = "model" if self.classifies else "output"
+                claims.append(f"The {pushed} was pushed {push} by {self._list(side)}.")
+        return claims
+
+    def _leads(self, first: int) -> bool:
+        """Whether a part is ahead of every other on its side by more than the errors, and than rounding."""
+        lead = self.sizes[first] - np.sign(self.e.values[first]) * self.e.values
+        doubt = np.maximum(Z95 * np.hypot(self.errors, self.errors[first]), 0.01 * self.sizes[first])
+        return bool(np.delete(lead > doubt, first).all())
+
+    def _list(self, indices: np.ndarray) -> str:
+        return series([self.part(index) for index in indices])
+
+    def part(self, index: int) -> str:
+        shown, detail = name if self.e.text is None else quote, self.detail(index)
+        kind = "edge " * (self.e.edges is not None)
+        return kind + shown(self.e.parts[index]) + (f" ({detail})" if detail else "")
+
+    def detail(self, index: int) -> str:
+        """What the input holds in a part or, for a label that repeats, which one it is."""
+        if self.e.data is None:
+            return f"{self.unit} {index + 1:,}" if self._uses[self.e.parts[index]] > 1 else ""
+        return holding(self.e.data[index])
+
+
+def hedged(claims: list[str], verdict: str | None) -> tuple[str, ...]:
+    """Claims, after a warning unless they passed the check."""
+    if verdict == "faithful":
+        return tuple(claims)
+    return f"{_WARNINGS[verdict]} Taken at face value, they say:", *claims
+
+
+def holding(item: Label | None, most: int = 40) -> str:
+    """What a cell holds, for a reader. Digits are grouped from 10,000 up, so that a year stays a year."""
+    if item is None or item != item:
+        return "missing"
+    if isinstance(item, bool) or not isinstance(item, int | float):
+        return label(item, most)
+    whole = isinstance(item, int) or (item.is_integer() and abs(item) < 1e15)
+    grouped = f"{int(item):,}" if whole else number(item, digits=6)
+    return label(grouped if abs(item) >= 10_000 else grouped.replace(",", ""), most)
+
+
+def _is_index(target: Label) -> bool:
+    return not isinstance(target, str | bool)
+
+
+def quote(text: object) -> str:
+    return f"“{name(text)}”"
+
+
+def class_name(target: Label | None) -> str:
+    return name(f"class {target}") if target is not None and _is_index(target) else quote(target)

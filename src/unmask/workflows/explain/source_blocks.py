@@ -1,0 +1,69 @@
+"""Show an explanation's values on source code, in a size that does not grow with the file."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from unmask.report.blocks import Run
+from unmask.report.source import Line, Source
+from unmask.report.words import count, name
+from unmask.workflows.explain.narration import Reading
+
+_WHOLE, _EXCERPTS, _CONTEXT = 90, 10, 3  # lines shown without cuts; parts shown otherwise; lines around each
+_BRIEF = 25, 3
+_WIDEST, _TAB = 400, 4
+
+
+def line_spans(text: str) -> np.ndarray:
+    """(lines, 2): each line's range, without its line break."""
+    edges = [0, *(edge for found in re.finditer(r"\r\n?|\n", text) for edge in found.span()), len(text)]
+    return np.array(edges).reshape(-1, 2)
+
+
+def source(reading: Reading, text: str, spans: tuple[tuple[int, int], ...], owners: np.ndarray, brief: bool) -> Source:
+    """`owners` has each character's part, -1 for none and -2 for unseen."""
+    e, lines = reading.e, line_spans(text.rstrip())
+    whole, excerpts = _BRIEF if brief else (_WHOLE, _EXCERPTS)
+    shown = np.full(len(lines), len(lines) <= whole)
+    starts = [spans[index][0] for index in reading.order[:excerpts]] + list(e.unseen[:1] if e.unseen else ())
+    focus: dict[int, int] = {}
+    for start in starts:
+        row = int(np.searchsorted(lines[:, 0], start, side="right")) - 1
+        shown[max(row - _CONTEXT, 0) : row + _CONTEXT + 1] = True
+        focus.setdefault(row, start)
+    rows = []
+    changes = np.flatnonzero(np.diff(shown, prepend=~shown[0])).tolist()
+    for first, last in zip(changes, [*changes[1:], len(lines)], strict=True):
+        if not shown[first] and last - first > 1:
+            rows.append(Line(None, (Run(count(last - first, "more line"), role="gap"),)))
+            continue
+        for row in range(first, last):
+            start, end = lines[row].tolist()
+            rows.append(Line(row + 1, tuple(_runs(text, start, end, focus.get(row, start), owners, e.values))))
+    caption = [f"Only the lines around the strongest {reading.units} are shown."] * (len(rows) < len(lines))
+    if not reading.clear[reading.sizes > 0].all():
+        caption.append(f"{reading.units.capitalize()} whose effect could be noise are left unmarked.")
+    if e.unseen and not e.unseen[0]:
+        first_read = int(np.searchsorted(lines[:, 0], e.unseen[1], side="right"))
+        caption.append(f"The model's window starts in line {first_read:,}. It never saw the grey code before that.")
+    elif e.unseen:
+        last_read = int(np.searchsorted(lines[:, 0], e.unseen[0], side="right"))
+        caption.append(f"The model's window ends in line {last_read:,}. It never saw the grey code after that.")
+    title = f"In {name(e.path)}" if e.path else "In the code"
+    return Source(tuple(rows), reading.peak, reading.sides, reading.axis, title=title, caption=" ".join(caption))
+
+
+def _runs(text: str, start: int, end: int, focus: int, owners: np.ndarray, values: np.ndarray) -> Iterator[Run]:
+    """One line; of a very long one, the stretch around `focus`."""
+    first = max(start, min(focus - _WIDEST // 8, end - _WIDEST))
+    last, column = min(end, first + _WIDEST), 0
+    yield from [Run("… ", role="gap")] * (first > start)
+    own = owners[first:last].copy()
+    own[: last - first - len(text[first:last].lstrip())] = -1  # the indentation inside a statement of several lines
+    edges = np.flatnonzero(np.diff(own, prepend=-3)).tolist()
+    for a, b in zip(edges, [*edges[1:], len(own)], strict=False):
+        piece = (" " * (column % _TAB) + text[first + a : first + b]).expandtabs(_TAB)[column % _TAB :]
+        column += len(piece)
+        yield Run(piece, float(values[own[a]]) if own[a] >= 0 else None, "unseen" if own[a] == -2 else "text")
+    yield from [Run(" …", role="gap")] * (last < end)

@@ -1,0 +1,1 @@
+"""`explain_many`: explain a data set, and summarise it."""

@@ -1,0 +1,114 @@
+"""Explain a whole data set."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from unmask.core.attribution import Method
+from unmask.core.errors import InputError
+from unmask.core.model import Label
+from unmask.core.structure import Opaque
+from unmask.core.threads import thread_count
+from unmask.inputs.code.as_graph import peers
+from unmask.inputs.collection import OWN_BACKGROUND, listed, refuse_blanks, unbatched
+from unmask.inputs.image.loading import is_image
+from unmask.inputs.kinds import as_rows, cut
+from unmask.inputs.table.parts import Rows
+from unmask.methods.registry import candidates
+from unmask.methods.shapley import Shapley
+from unmask.methods.shapley.structural import black_box_note
+from unmask.models.wrap import with_foil
+from unmask.workflows.explain.result import Explanation
+from unmask.workflows.explain_many.corpus import Corpus
+from unmask.workflows.explain_many.job import Job
+from unmask.workflows.explain_many.result import Explanations
+from unmask.workflows.explain_many.sequential import each_in_turn, stack
+from unmask.workflows.explain_many.trends import vary_arrays, vary_rows, with_trends
+from unmask.workflows.explain_many.vectorized import all_at_once
+from unmask.workflows.questions import handle_for, streams
+
+
+def explain_many(
+    model: Any,
+    inputs: Any,
+    background: Any = None,
+    target: Label | None = None,
+    method: str | Method = "auto",
+    scale: str = "auto",
+    parts: Any = None,
+    budget: int | None = None,
+    exclude: Iterable[str] = (),
+    seed: int = 0,
+    check: bool = True,
+    interactions: bool = False,
+    threads: int | None = None,
+    foil: Any = None,
+) -> Explanations | Corpus:
+    """Explain every input, and check a sample of them. The arguments are as for `explain`, with these differences.
+
+    Args:
+        inputs: A table, a list of texts, images, graphs or nodes, or an array with an input along its first axis.
+        background: Without one, a tree ensemble gets path-dependent values, and any other model of a table is
+            compared with the inputs themselves.
+        target: By default one class serves all inputs where there are two (the second, positive one), so that
+            values can be compared. With more, each input's predicted class is explained.
+        budget: The most model calls for each input.
+        interactions: Also give each pair's interaction, for each input.
+        threads: For tree ensembles. By default all cores, or the number in OMP_NUM_THREADS.
+    """
+    streams(seed)
+    inputs = unbatched(inputs)
+    handle, threads = handle_for(with_foil(model, foil), inputs), thread_count(threads)
+    if isinstance(inputs, list | tuple) and inputs and is_image(inputs[0]):
+        with handle.session():  # only an image shows that a pair's gradients are within reach
+            cut(handle, inputs[0], background, parts)
+    options = candidates(method, exclude, handle)
+    if interactions:
+        if not isinstance(first := dict(options).get("shapley"), Shapley):
+            raise InputError(f"Interactions come with Shapley values, not with {options[0][0]}.")
+        options = [("shapley", Shapley(True, first.black_box))]
+    job = Job(handle, options, target, scale, budget, int(seed), check)
+    with handle.session():
+        if (rows := as_rows(handle, inputs, background, parts)) is not None:
+            table = _table(job, rows, background is not None, threads)
+            return with_trends(job, table, rows[0], partial(vary_rows, rows))
+        items = listed(handle, inputs)
+        if handle.reads_text:
+            refuse_blanks(items)
+        if handle.reads_graphs:
+            background = peers(items if background is None else background)
+            background.memory = {}  # pg_explainer learns once for all
+        many = each_in_turn(job, lambda i: cut(handle, items[i], background, parts), len(items), partial(_combine, job))
+        if isinstance(many, Corpus):
+            return many
+        return with_trends(job, many, cut(handle, items[0], background, parts), partial(vary_arrays, handle, items))
+
+
+def _combine(job: Job, done: list[Explanation]) -> Explanations | Corpus:
+    arrays = done[0].text is None and done[0].picture is None and done[0].graph is None
+    if arrays and len({e.parts for e in done}) == 1:
+        return stack(job, done)
+    return Corpus(tuple(done), job.overall([e.check for e in done if e.check]))
+
+
+def _table(job: Job, rows: Rows, has_background: bool, threads: int) -> Explanations:
+    if not len(rows):
+        raise InputError("There are no rows to explain.")
+    notes: tuple[str, ...] = ()
+    compared = rows
+    if not has_background and len(rows) > 1:
+        compared = rows.against_themselves(job.sample(len(rows), OWN_BACKGROUND))
+        which = f"a random {OWN_BACKGROUND:,} of the inputs" if len(rows) > OWN_BACKGROUND else "the inputs"
+        notes = (f"No background was given, so {which} served as one.",)
+    method = job.options[0][1]
+    if isinstance(method, Shapley) and not method.black_box and job.model.structure is not None:
+        if compared is not rows:
+            with suppress(Opaque):  # only trees remember their training rows
+                return all_at_once(job, rows, compared, method, threads, ())
+        try:
+            return all_at_once(job, compared, compared, method, threads, notes)
+        except Opaque as reason:
+            notes += (black_box_note(reason),)
+            job.options[0] = ("shapley", Shapley(method.interactions, black_box=True))
+    return each_in_turn(job, compared.__getitem__, len(rows), lambda done: stack(job, done, rows.describe(), notes))

@@ -1,0 +1,97 @@
+"""Describe a corpus as blocks: the words that matter, towards each class, and then single texts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from unmask.report.blocks import Bar, Bars, Block, Page
+from unmask.report.words import aligned, count, label, series
+from unmask.workflows.explain.narration import Reading, class_name, quote
+from unmask.workflows.explain.page import both_views
+from unmask.workflows.explain_many.overview import Overview, by_class, class_notes, shared_notes, shared_settings
+from unmask.workflows.explain_many.word_importance import Vocabulary
+
+if TYPE_CHECKING:
+    from unmask.workflows.explain_many.corpus import Corpus
+
+_BARS = 10
+#: Words are chosen as if each had no effect in this many more inputs, so that a rare one needs a larger effect.
+_DOUBT = 5
+
+
+def corpus_page(corpus: Corpus) -> Page:
+    words = Vocabulary(corpus.items)
+    places = {target: place for place, target in enumerate(dict.fromkeys(e.target for e in corpus))}
+    targets = np.array([places[e.target] for e in corpus])
+    view = Overview(corpus, words.names, words.sizes / len(corpus), words.sizeable(), mixed=len(places) > 1)
+    sides: list[_Side] = []
+    if view.mixed:
+        for rows in by_class(targets):
+            sides.append(_Side(view, Vocabulary([corpus[row] for row in rows]), len(rows), view.reading(rows[0]), 1))
+    else:
+        sides += [_Side(view, words, len(corpus), view.first, sign) for sign in (-1, 1)]
+    sides = [side for side in sides if view.peak and len(side.top) and not view.first.unsigned]
+    claims = [side.claim() for side in sides if not view.first.sensitivity]
+    if not sides and not view.first.sensitivity:
+        claims = [f"No {view.unit} pushes one way clearly enough to be named."]
+    return view.page(claims, _blocks(corpus, view, words, sides, class_notes(targets) if view.mixed else []))
+
+
+class _Side:
+    """The words that push one way the hardest where they occur, among `inputs` inputs."""
+
+    def __init__(self, view: Overview, words: Vocabulary, inputs: int, reading: Reading, sign: int) -> None:
+        self.view, self.words, self.reading, self.inputs = view, words, reading, inputs
+        self.means = words.totals / words.inputs
+        scores = sign * words.totals / (words.inputs + _DOUBT)
+        ranked = np.argsort(-scores, kind="stable")
+        self.top = ranked[words.directions()[ranked] == sign][:_BARS]
+        self.push = reading.sides[sign > 0] if reading.classifies else "upward" if sign > 0 else "downward"
+        chances = dict(reading.e.probabilities)
+        if sign < 0 and reading.classifies and len(chances) == 2 and abs(sum(chances.values()) - 1) < 1e-6:
+            self.push = f"toward {class_name(next(own for own in chances if own != reading.e.target))}"
+        self.title = f"{view.units.capitalize()} that push {self.push}"
+        if reading.sensitivity:
+            self.title = f"{view.units.capitalize()} with a {'positive' if sign > 0 else 'negative'} gradient"
+            self.title += f" for {class_name(reading.e.target)}" * reading.classifies
+
+    def claim(self) -> str:
+        names = series([quote(label(self.words.names[own], 40)) for own in self.top[:3]])
+        return f"The clearest pushes {self.push} came from {names}."
+
+    def blocks(self) -> list[Bars]:
+        view, words, means = self.view, self.words, self.means
+        peak = float(np.abs(means[self.top]).max())
+        among = f", of the {self.inputs:,} with this answer" * view.mixed
+        block = Bars(
+            tuple(
+                Bar(label(words.names[i]), means[i], aligned(means[i], peak), count(words.inputs[i], view.noun))
+                for i in sorted(self.top, key=lambda word: -abs(means[word]))
+            ),
+            ("", ""),
+            f"mean {self.reading.axis}",
+            title=self.title + view.doubt,
+            caption=f"The average over the {view.noun}s that hold the {view.unit}{among}."
+            " Only those with a clear effect are listed, and a rare one needs a larger effect.",
+            half=True,
+        )
+        return both_views(block, self.reading.own_units)
+
+
+def _blocks(corpus: Corpus, view: Overview, words: Vocabulary, sides: list[_Side], notes: list[str]) -> Iterator[Block]:
+    if view.peak:
+        for side in sides:
+            yield from side.blocks()
+        yield from view.importance([count(words.inputs[own], view.noun) for own in view.order[:20]])
+    checks = {row: e.check for row, e in enumerate(corpus) if e.check}
+    chances = [dict(e.probabilities).get(e.target) for e in corpus]  # type: ignore[arg-type]
+    yield view.singles(checks, None if None in chances else np.array(chances))
+    notes += shared_notes(corpus, view.noun)
+    if unseen := sum(e.unseen is not None for e in corpus):
+        notes.insert(0, f"The model saw only part of {count(unseen, 'text')}. What it never saw counts for nothing.")
+    if view.noun == "text" and not any(e.language for e in corpus):
+        notes.append(f"{view.units.capitalize()} that differ only in letter case are counted as one.")
+    yield from view.closing(checks, shared_settings(corpus), notes)

@@ -1,0 +1,78 @@
+"""The settings that many inputs share, and the check on a sample of them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unmask.core.attribution import Method
+from unmask.core.model import Label, Model
+from unmask.core.parts import Parts
+from unmask.core.question import Question
+from unmask.workflows.check.result import Check
+
+CHECKED = 10
+
+
+@dataclass
+class Job:
+    model: Model
+    options: list[tuple[str, Method]]
+    target: Label | None
+    scale: str
+    budget: int | None
+    seed: int
+    check: bool
+    #: The model's classes or outputs, once the first input has shown them.
+    labels: tuple[Label, ...] | None = None
+
+    def ask(self, parts: Parts, target: Label | None = None) -> Question:
+        """The first question settles the target for all."""
+        question = Question(self.model, parts, self.target if target is None else target, self.scale, self.budget, True)
+        if self.labels is not None or self.model.continues:
+            return question
+        answer = question.answer
+        self.labels = answer.labels
+        if self.target is None and answer.labels:
+            if answer.prediction is None or answer.multi_label:
+                self.target = answer.labels[0]
+            elif len(answer.labels) == 2:
+                self.target = answer.labels[1]
+            if self.target is not None:
+                return self.ask(parts)
+        return question
+
+    def streams(self, row: int) -> list[np.random.Generator]:
+        """For the method and for the check. An input's numbers do not depend on the other inputs."""
+        return np.random.default_rng([self.seed, row]).spawn(2)
+
+    def sample(self, count: int, most: int) -> np.ndarray:
+        return np.sort(np.random.default_rng(self.seed).choice(count, min(count, most), replace=False))
+
+    def to_check(self, count: int) -> list[int]:
+        return self.sample(count, CHECKED * self.check).tolist()
+
+    def overall(self, checks: Sequence[Check]) -> Check | None:
+        """The check of middling score, with a verdict on all: it takes four in five to be called faithful."""
+        if not checks:
+            return None
+        counts = Counter(check.verdict for check in checks)
+        tested = [check for check in checks if check.verdict != "inconclusive"]
+        tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+        reason = (
+            f"{len(checks)} of the inputs {'was' if len(checks) == 1 else 'were'} tested against the model: {tally}."
+        )
+        calls = sum(check.calls for check in checks)
+        if 2 * len(tested) < len(checks):
+            typical = next(check for check in checks if check.verdict == "inconclusive")
+            return replace(typical, reason=f"{reason} {typical.reason}", calls=calls)
+        typical = sorted(tested, key=lambda check: -1 if check.score is None else check.score)[(len(tested) - 1) // 2]
+        if counts["faithful"] >= 0.8 * len(tested):
+            return replace(typical, verdict="faithful", reason=reason, calls=calls)
+        return replace(
+            typical,
+            verdict="weak" if 2 * counts["unfaithful"] < len(tested) else "unfaithful",
+            reason=reason,
+            calls=calls,
+        )

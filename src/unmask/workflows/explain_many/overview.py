@@ -1,0 +1,182 @@
+"""What the pages on many inputs share: the ranking, single inputs on demand, and the evidence."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Page, Prose, Table
+from unmask.report.words import aligned, count, label, name, percent, series
+from unmask.workflows.check.page import evidence, verdict
+from unmask.workflows.explain.narration import Reading, class_name, hedged, quote
+from unmask.workflows.explain.page import both_views, doubt, reason_blocks, settings_table
+
+if TYPE_CHECKING:
+    from unmask.workflows.check.result import Check
+    from unmask.workflows.explain_many.corpus import Corpus
+    from unmask.workflows.explain_many.result import Explanations
+
+#: Where each input explains its own class, this many of the commonest get charts.
+CLASSES = 6
+_BARS, _CHECKED_SHOWN, _NOTES = 12, 4, 6
+#: The share of all the effect that the parts in a headline must have.
+_DOMINANT = 0.2
+
+
+def leaders(sizes: np.ndarray, clear: np.ndarray, most: int) -> np.ndarray:
+    """Up to `most` parts, all of which are `clear`, matter, and are plainly ahead of the rest."""
+    order = np.argsort(-sizes, kind="stable")[: most + 1]
+    top = np.append(sizes[order], 0)
+    ends = [k for k in range(1, min(most, len(order)) + 1) if top[k - 1] > max(1.05 * top[k], 0.25 * top[0])]
+    return order[: max((k for k in ends if clear[order[:k]].all()), default=0)]
+
+
+class Overview:
+    """Many explanations, ranked by `sizes`: the mean absolute value of each of `names`.
+
+    `clear` marks the parts whose effect stands out from noise. Sentences name only those.
+    """
+
+    def __init__(
+        self, many: Explanations | Corpus, names: Sequence[str], sizes: np.ndarray, clear: np.ndarray, mixed: bool
+    ) -> None:
+        self.many, self.names, self.clear, self.mixed = many, names, clear, mixed
+        self.sizes = sizes * float(sizes.max() > 1e-14 * np.abs(many.output).mean())
+        self.order = np.argsort(-self.sizes, kind="stable")
+        self.peak, self.leaders = float(self.sizes.max()), leaders(self.sizes, clear, 3)
+        self.verdict = many.check.verdict if many.check else None
+        self.doubt = doubt(self.verdict)
+        self.first = self.reading(0)
+        self.unit, self.units = self.first.unit, self.first.units
+        self.noun = "image" if self.first.e.picture is not None else "input" if self.first.e.text is None else "text"
+
+    def reading(self, row: int) -> Reading:
+        """The words for the inputs that share this one's target."""
+        reading, values = Reading(self.many[int(row)]), self.many.values
+        if reading.unsigned:
+            reading.unsigned = all(own.min() >= 0 for own in (values if isinstance(values, tuple) else [values]))
+        return reading
+
+    def page(self, claims: list[str], blocks: Iterator[Block]) -> Page:
+        e = self.first.e
+        about = f"Over {count(len(self.many), self.noun)}."
+        if self.mixed:
+            about += " Each one's reasons are about the answer that the model gave it."
+        elif e.target is not None:
+            about += f" The reasons are about {class_name(e.target) if self.first.classifies else quote(e.target)}."
+        nothing = (f"There is no signal: every {self.unit} scored zero, so none can be named as a reason.",)
+        paragraphs = hedged([self._ranking(), *claims], self.verdict) if self.peak else nothing
+        lead = Prose(paragraphs, lead=True, title="In short" if self.verdict == "faithful" else "Claimed reasons")
+        return Page(self._headline(), (verdict(self.many.check), lead, *blocks), label(e.model, 100), about)
+
+    def _list(self, indices: np.ndarray) -> str:
+        return series([(name if self.noun == "input" else quote)(label(self.names[i], 40)) for i in indices])
+
+    def _headline(self) -> str:
+        if not self.peak:
+            return f"No {self.unit} has any effect"
+        if self.verdict != "faithful":
+            return "What may drive the model"
+        if self.sizes[self.leaders].sum() < _DOMINANT * self.sizes.sum():
+            return f"No single {self.unit} drives the model"
+        verb = "is most sensitive to" if self.first.sensitivity else "relies most on"
+        return f"The model {verb} {self._list(self.leaders)}"
+
+    def _ranking(self) -> str:
+        top = self.leaders if len(self.leaders) else self.order[(self.clear & (self.sizes > 0))[self.order]][:3]
+        if not len(top):
+            return f"No {self.unit} stands out from the noise in the estimates. A larger budget may show one."
+        share = percent(round(float(self.sizes[top].sum() / self.sizes.sum()), 6))
+        kind = "sensitivity" if self.first.sensitivity else "effect"
+        among = count(len(self.names), ("different " if self.noun == "text" else "") + self.unit)
+        if self.noun == "input" and self.first.e.graph is not None and self.unit != "feature":
+            among = f"{count(len(self.names), 'kind')} of {self.unit}"
+        return f"Of {among}, {self._list(top)} account{'s' * (len(top) == 1)} for {share} of all the {kind}."
+
+    def importance(self, details: Sequence[str] | None = None) -> list[Bars]:
+        shown = self.order[: _BARS + (len(self.order) == _BARS + 1)]
+        bars = tuple(
+            Bar(label(self.names[i], 90), self.sizes[i], aligned(self.sizes[i], self.peak, signed=False), detail)
+            for i, detail in zip(shown, details or [""] * len(shown), strict=False)
+        )
+        others = len(self.order) - len(shown)
+        kind = "sensitivity" if self.first.sensitivity else "effect"
+        block = Bars(
+            bars,
+            axis=f"mean size, {self.first.axis}",
+            rest=f"{count(others, f'other {self.unit}')}, none with a longer bar" * bool(others),
+            title=f"How much each {self.unit} matters{self.doubt}",
+            caption=f"The average size of the {kind}, in either direction, over all {self.noun}s."
+            + f" A {self.unit} counts as zero where it is absent, so common ones lead." * (details is not None),
+        )
+        return both_views(block, self.first.own_units)
+
+    def singles(self, checks: dict[int, Check], chances: np.ndarray | None) -> Folds:
+        """The inputs at both ends, and the checked ones, worst first. `chances` are those of the targets."""
+        scores = chances if self.mixed and chances is not None else self.many.output
+        ends = ("surest answer", "least sure answer") if scores is chances else ("highest output", "lowest output")
+        why = {int(scores.argmax()): ends[0], int(scores.argmin()): ends[1]} if np.ptp(scores) else {0: "the first"}
+        verdicts = ["unfaithful", "weak", "inconclusive", "faithful"]
+        for row in sorted(checks, key=lambda row: verdicts.index(checks[row].verdict))[:_CHECKED_SHOWN]:
+            why[row] = f"{why.get(row, 'checked')}, {checks[row].verdict}"
+        folds = []
+        for row, reason in why.items():
+            reading = Reading(e := self.many[row])
+            context = tuple(reading.context())
+            blocks = [*[Prose(context)] * bool(context), *[verdict(e.check)] * bool(e.check)]
+            detail = f"{reading.answer()}{'' if e.text is None else f' · {label(e.text, 50)}'}"
+            heading = f"{self.noun.capitalize()} {row:,} ({reason})"
+            folds.append(Fold(heading, detail, (*blocks, *reason_blocks(reading, brief=True))))
+        return Folds(tuple(folds), title=f"Single {self.noun}s", caption=f"{self.noun.capitalize()}s count from 0.")
+
+    def closing(self, checks: dict[int, Check], settings: dict[str, Any], notes: Sequence[str]) -> Iterator[Block]:
+        many, e = self.many, self.first.e
+        if checks:
+            rows = tuple(
+                (f"{row:,}", check.verdict, "none" if check.score is None else f"{check.score:.2f}")
+                for row, check in list(checks.items())[:20]
+            )
+            yield Table(
+                rows,
+                (self.noun, "verdict", "score"),
+                title=f"The checked {self.noun}s",
+                caption="They were drawn at random. The evidence that follows is for a typical one of them.",
+                audience="expert",
+            )
+        if many.check:
+            yield from evidence(many.check)
+        facts = {"method": many.method, "exact": many.exact, "scale": many.scale, "model calls": many.calls}
+        yield settings_table([*facts.items(), ("seed", str(e.seed)), *settings.items()])
+        notes = [f"A removed {self.unit} is {e.removal}.", *notes]
+        if not many.exact and e.errors is not None:
+            notes.append(f"The values are estimates. Their noise makes a {self.unit} with no effect seem to have some.")
+        notes.append(f"The reasons describe this model on these {self.noun}s, not cause and effect in the world.")
+        yield Prose(tuple(notes), title="Good to know")
+        if many.check and many.check.notes:
+            yield Prose(many.check.notes, title="Notes on the check", audience="expert")
+
+
+def shared_notes(corpus: Corpus, noun: str) -> list[str]:
+    commonest = Counter(note for e in corpus for note in e.notes).most_common(_NOTES)
+    return [note if times == len(corpus) else f"For {times:,} of the {noun}s: {note}" for note, times in commonest]
+
+
+def shared_settings(corpus: Corpus) -> dict[str, Any]:
+    return {key: own for key, own in corpus[0].settings.items() if all(e.settings.get(key) == own for e in corpus)}
+
+
+def by_class(targets: np.ndarray) -> list[np.ndarray]:
+    """The inputs of each of the commonest targets."""
+    counts = np.bincount(targets)
+    return [np.flatnonzero(targets == own) for own in np.argsort(-counts, kind="stable")[:CLASSES] if counts[own]]
+
+
+def class_notes(targets: np.ndarray) -> list[str]:
+    """For a page that is split by class."""
+    notes = ["Charts for a class show only inputs that got that answer. To see one class on all, pass it as target."]
+    if (classes := np.count_nonzero(np.bincount(targets))) > CLASSES:
+        notes.append(f"Only the {CLASSES} commonest of {classes:,} answers have charts of their own.")
+    return notes

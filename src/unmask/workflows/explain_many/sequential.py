@@ -1,0 +1,103 @@
+"""Many inputs, one after another, with any method."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from unmask.core import progress
+from unmask.core.answer import NO_LABEL
+from unmask.core.errors import UnmaskError
+from unmask.core.parts import Parts
+from unmask.methods.shapley.enumeration import enumeration_calls
+from unmask.workflows.explain.api import answer
+from unmask.workflows.explain.result import Explanation
+from unmask.workflows.explain_many.interactions import strongest_pairs
+from unmask.workflows.explain_many.job import Job
+from unmask.workflows.explain_many.result import Explanations
+
+_MOST_NOTES = 6
+Combined = TypeVar("Combined")
+
+
+def each_in_turn(
+    job: Job, parts_of: Callable[[int], Parts], count: int, combine: Callable[[list[Explanation]], Combined]
+) -> Combined:
+    """Explain each input and combine the results. An error carries those before it as its `partial`."""
+    checked, done, row = job.to_check(count), [], 0
+    try:
+        if getattr(job.options[0][1], "interactions", False):
+            budget = job.ask(parts_of(0)).budget
+            for row in range(count):  # so that no input is refused once others have been waited for
+                budget.need(int(enumeration_calls(parts_of(row))))
+        for row in range(count):
+            progress.report("Explaining inputs", row, count)
+            rng, check = job.streams(row)
+            with progress.listening(None):
+                question = job.ask(parts_of(row))
+                done.append(answer(question, job.options, job.seed, rng, check if row in checked else None))
+    except UnmaskError as cause:
+        kept = f" The {len(done):,} inputs before it are explained in this error's `partial`." if done else ""
+        error = type(cause)(f"Input {row} (counting from 0): {cause}{kept}")
+        error.partial = combine(done) if done else None
+        raise error from cause
+    return combine(done)
+
+
+def stack(
+    job: Job, done: list[Explanation], fields: dict[str, Any] | None = None, notes: tuple[str, ...] = ()
+) -> Explanations:
+    """Explanations with the same parts, as one. `fields` describes the inputs."""
+    first, labels, fields = done[0], job.labels or (), dict(fields or {})
+    if "data" in fields:
+        fields["data"] = fields["data"][: len(done)]
+    exact = all(e.exact for e in done)
+
+    def each(name: str) -> Any:
+        items = [getattr(e, name) for e in done]
+        return None if any(item is None for item in items) else np.array(items)
+
+    if "data" not in fields and first.data is not None:
+        fields["data"] = np.array([e.data for e in done], dtype=float)
+    if first.multi_label or all(e.prediction is not None for e in done):
+        fields["predictions"] = np.array(
+            [NO_LABEL if e.prediction is None else labels.index(e.prediction) for e in done]
+        )
+    if all(e.probabilities for e in done):
+        chances: list[dict[Any, float]] = [dict(e.probabilities) for e in done]
+        fields["probabilities"] = np.array(
+            [[p[e.target], p.get(e.prediction, p[e.target])] for e, p in zip(done, chances, strict=True)]
+        )
+    if (interactions := each("interactions")) is not None:
+        fields |= strongest_pairs(interactions)
+    checks = {row: e.check for row, e in enumerate(done) if e.check}
+    common = Counter(note for e in done for note in e.notes).most_common(_MOST_NOTES)
+    notes += tuple(note if times == len(done) else f"For {times:,} of the inputs: {note}" for note, times in common)
+    return Explanations(
+        parts=first.parts,
+        values=each("values"),
+        errors=None if exact else each("errors"),
+        base=each("base"),
+        output=each("output"),
+        labels=labels,
+        targets=np.array([labels.index(e.target) for e in done]) if labels else None,
+        scale=first.scale,
+        method=", ".join(dict.fromkeys(e.method for e in done)),
+        exact=exact,
+        calls=sum(e.calls for e in done),
+        seed=job.seed,
+        additive=all(e.additive for e in done),
+        unit=first.unit,
+        removal=first.removal,
+        model=first.model,
+        multi_label=first.multi_label,
+        settings={key: own for key, own in first.settings.items() if all(e.settings.get(key) == own for e in done)},
+        notes=notes,
+        shape=first.shape,
+        interactions=interactions,
+        checked=tuple(checks),
+        checks=tuple(checks.values()),
+        check=job.overall(list(checks.values())),
+        **fields,
+    )

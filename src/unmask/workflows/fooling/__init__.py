@@ -1,0 +1,1 @@
+"""`fooling`: detect a model that answers an explainer's samples differently."""

@@ -1,0 +1,1 @@
+"""`influence`: attribute an answer to training examples."""

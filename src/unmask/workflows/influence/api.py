@@ -1,0 +1,165 @@
+"""`influence`: which training examples caused an answer, and which training labels look wrong."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from unmask.core.arguments import whole_number
+from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.model import Model
+from unmask.inputs.labels import better_paired, refuse_other_order
+from unmask.models.wrap import wrap
+from unmask.report.words import label, number
+from unmask.workflows.influence import retraining
+from unmask.workflows.influence.estimate import Estimate, Request
+from unmask.workflows.influence.examples import Examples
+from unmask.workflows.influence.linear import linear_step, trace_linear
+from unmask.workflows.influence.previews import shown
+from unmask.workflows.influence.result import SHOWN_TESTS, Influence, Shown, ends, suspicion
+from unmask.workflows.questions import streams
+
+METHODS = ("auto", "exact", "cg", "ekfac", "tracin")
+
+
+def influence(
+    model: Any,
+    train: Any,
+    test: Any = None,
+    method: str = "auto",
+    *,
+    self_influence: bool | None = None,
+    retrain: Callable[[np.ndarray], Any] | None = None,
+    check: bool = True,
+    checkpoints: Any = None,
+    factors: Any = None,
+    sample_weight: Any = None,
+    damping: float | None = None,
+    layers: Any = None,
+    batch_size: int | None = None,
+    top: int = 5,
+    seed: int = 0,
+) -> Influence:
+    """Score each training example by how far each test example's loss would rise had it been left out.
+
+    `train` and `test` are (inputs, labels), a Dataset or a DataLoader. Test inputs without labels are traced for
+    the model's own answer. Without `test`, or with `self_influence`, the likely wrong training labels are listed.
+    `retrain` takes the positions of the training examples to keep and returns a new model, for the check; scikit-learn
+    needs none. `factors` names a file that keeps the fitted curvature, and `checkpoints` asks for TracIn.
+    """
+    rng = streams(seed)[1]
+    own = test is None or bool(self_influence)
+    request = Request(method, own, checkpoints, factors, sample_weight, damping, layers, batch_size, seed)
+    _vet(request, top, retrain, test)
+    handle = wrap(model)
+    if isinstance(train, tuple | list) and len(train) == 2:
+        refuse_other_order(sample_weight, train[0], "sample weights")
+    with handle.session():
+        examples = Examples(train, "training", handle, seed)
+        queries = None if test is None else Examples(test, "test", handle, seed)
+        estimate = estimate_influence(handle, examples, queries, request)
+        rows = {int(row) for scores in estimate.scores[:SHOWN_TESTS] for side in ends(scores, top) for row in side}
+        if estimate.own is not None:
+            rows |= set(
+                np.argsort(-suspicion(estimate.own, estimate.train_losses, estimate.method), kind="stable")[
+                    : 2 * top
+                ].tolist()
+            )
+        training = _show(handle, examples, sorted(rows), estimate.train_answers, estimate.classes)
+        asked = list(range(min(len(estimate.scores), SHOWN_TESTS)))
+        tests = _show(handle, queries, asked, estimate.test_answers, estimate.classes) if queries else ()
+    refit = (lambda rows: estimate.losses_of(retrain(rows))) if retrain else estimate.refit
+    return Influence(
+        scores=estimate.scores,
+        test_losses=estimate.test_losses,
+        train_losses=estimate.train_losses if own else None,
+        self_influence=estimate.own,
+        tests=tests,
+        examples=training,
+        check=retraining.check(estimate, refit, top, rng) if check and refit and queries else None,
+        method=estimate.method,  # type: ignore[arg-type]
+        exact=estimate.exact,
+        loss=estimate.loss,
+        model=handle.name,
+        top=top,
+        seed=seed,
+        doubt=f"{_misnumbered(estimate)} {estimate.doubt}".strip(),
+        settings=estimate.settings,
+        notes=tuple(estimate.notes),
+    )
+
+
+def _misnumbered(estimate: Estimate) -> str:
+    """A data set and a model often number the same classes differently."""
+    if not estimate.classes or estimate.train_answers is None or not better_paired(*estimate.train_answers):
+        return ""
+    return (
+        "The model's answers fit the training labels far better with the classes in another order. Its own order is "
+        f"{listing(estimate.classes)}, counting from 0. Check that the labels mean the same, or give them as names."
+    )
+
+
+def _vet(request: Request, top: Any, retrain: Any, test: Any) -> None:
+    if request.method not in METHODS:
+        raise InputError(f"There is no method {request.method!r}. Choose from {listing(METHODS)}.")
+    whole_number("top", top)
+    if request.batch_size is not None:
+        whole_number("batch_size", request.batch_size)
+    if request.damping is not None and not (isinstance(request.damping, int | float) and 0 < request.damping < np.inf):
+        raise InputError(f"damping is a number above 0, not {request.damping!r}.")
+    if retrain is not None and not (callable(retrain) and test is not None):
+        raise InputError("retrain is a function from the training positions to keep to a new model, and needs test=.")
+    if request.checkpoints is None and request.method == "tracin":
+        raise InputError("TracIn needs checkpoints: the weights at a few points of training.")
+    if request.checkpoints is not None and (
+        request.method not in ("auto", "tracin") or request.factors or request.damping
+    ):
+        raise InputError("Checkpoints are for TracIn, which has no factors, damping or other method. Drop one.")
+
+
+def estimate_influence(model: Model, train: Examples, test: Examples | None, request: Request) -> Estimate:
+    """Call this inside the model's session."""
+    network = None
+    if model.network:
+        from unmask.workflows.influence.forward import network_of
+
+        network = network_of(model)
+    if network is None and linear_step(model) is None:
+        raise ModelError(
+            f"Influence needs the gradients of a training loss, which {model.name} does not offer. It works on torch "
+            "modules, and on scikit-learn's LogisticRegression, LinearRegression, Ridge, Lasso, ElasticNet and "
+            "LinearSVC. Fit one of these on the same data to find wrong labels and influential examples, or use "
+            "unmask.explain to see which parts of an input this model relies on."
+        )
+    writes = network is not None and (network.named("ForCausalLM") or network.named("LMHeadModel"))
+    if not writes and train.first(1).labels is None:
+        raise InputError("The training data has no labels. Pass train=(inputs, labels), or a Dataset of such pairs.")
+    if network is None:
+        if request.method not in ("auto", "exact") or request.checkpoints or request.layers or request.damping:
+            raise InputError(
+                f"{model.name} is solved exactly. Other methods, checkpoints, layers and damping are for torch."
+            )
+        return trace_linear(model, train, test, request)
+    if request.method == "exact":
+        raise InputError('Only linear scikit-learn models are solved exactly. For a network, "cg" comes closest.')
+    from unmask.workflows.influence.network import trace_network
+
+    return trace_network(model, network, train, test, request)
+
+
+def _show(
+    model: Model, examples: Examples, rows: list[int], answers: Any, classes: tuple[Any, ...]
+) -> tuple[Shown, ...]:
+    def said(value: Any) -> str:
+        return label(classes[int(value)], 40) if classes else label(", ".join(map(number, np.ravel(value)[:8])))
+
+    found = []
+    for row, (inputs, labels) in examples.singles(rows).items():
+        text, picture = shown(model, inputs)
+        if answers is not None:
+            given, answer = said(answers[0][row]), said(answers[1][row])
+        else:
+            given, answer = "" if labels is None or np.ndim(labels[0]) else label(labels[0], 100), ""
+        words, cells = (text, ()) if isinstance(text, str) else ("", text)
+        found.append(Shown(row, given, answer, words, picture, cells))  # type: ignore[arg-type]
+    return tuple(found)

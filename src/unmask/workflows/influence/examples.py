@@ -1,0 +1,304 @@
+"""Labelled examples in a fixed order, read a batch at a time however they are stored."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Model
+from unmask.inputs.collection import refuse_blanks, refuse_pair
+from unmask.inputs.image.loading import is_image
+from unmask.inputs.labels import places_of, refuse_other_order
+from unmask.inputs.table.matching import as_frame, has_names
+
+_LABEL_KEYS = ("labels", "label", "target", "y")
+_INPUT_KEYS = ("text", "sentence", "image", "img", "x")
+FIRST = 256
+
+
+class Batch(NamedTuple):
+    inputs: Any
+    labels: Any
+
+
+def count(inputs: Any) -> int:
+    if isinstance(inputs, Mapping):
+        return len(next(iter(inputs.values())))
+    return inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
+
+
+def rows_of(data: Any, rows: Any) -> Any:
+    if isinstance(data, Mapping):
+        return {name: rows_of(own, rows) for name, own in data.items()}
+    if isinstance(data, list):
+        return [data[row] for row in rows]
+    return None if data is None else data.iloc[rows] if hasattr(data, "iloc") else data[np.asarray(rows)]
+
+
+def as_numpy(data: Any) -> np.ndarray:
+    if not hasattr(data, "detach"):
+        return np.asarray(data)
+    return (data.float() if data.is_floating_point() and data.element_size() < 4 else data).detach().cpu().numpy()
+
+
+class Examples:
+    """A pair (inputs, labels), inputs alone, a Dataset or a DataLoader. A loader gives its data set's own order."""
+
+    def __init__(self, source: Any, what: str, model: Model, seed: int = 0) -> None:
+        self.what, self.whole, self._collate = what, None, None
+        self._rows: list[int] | None = None
+        self._batched, self._order = False, b""
+        self._seed = seed if model.network else None
+        if isinstance(source, Iterator):
+            raise InputError(
+                f"The {what} data is read several times, so a generator will not do. Pass a list or Dataset."
+            )
+        if isinstance(source, Mapping) and "input_ids" in source:
+            source = _tokenised(source)
+        if hasattr(source, "collate_fn") and hasattr(source, "dataset"):
+            self._from_loader(source)
+        elif isinstance(source, str | pd.Series) or is_image(source) or hasattr(source, "detach"):
+            self.whole = self._pair(source, None, model)
+        elif isinstance(source, tuple | list) and len(source) == 2 and _is_pair(source):
+            self.whole = self._pair(source[0], source[1], model)
+        elif isinstance(source, Mapping | pd.DataFrame | np.ndarray) or hasattr(source, "toarray"):
+            self.whole = self._pair(source, None, model)
+        elif model.schema and isinstance(source, list) and any(isinstance(own, Mapping) for own in source[:1]):
+            rows = pd.DataFrame(source)
+            key = next((key for key in _LABEL_KEYS if key in rows and key not in model.schema.names), None)
+            self.whole = self._pair(rows.drop(columns=key or []), rows.get(key), model)
+        elif isinstance(source, Iterable) or hasattr(source, "__getitem__"):
+            self._dataset = source
+            streams = any(kind.__name__ == "IterableDataset" for kind in type(source).__mro__)
+            if not streams and hasattr(source, "__getitem__") and hasattr(source, "__len__"):
+                self._rows = list(range(len(source)))
+        else:
+            raise InputError(f"Pass the {what} data as (inputs, labels), a Dataset or a DataLoader.")
+        #: None until a stream has been read through.
+        self.size = count(self.whole.inputs) if self.whole else None if self._rows is None else len(self._rows)
+        if self.size == 0:
+            raise InputError(f"The {what} data is empty.")
+
+    def _from_loader(self, loader: Any) -> None:
+        self._dataset, self._batched = loader.dataset, loader.batch_sampler is None
+        plain = getattr(loader.collate_fn, "__name__", "") in ("default_collate", "default_convert")
+        self._collate = None if plain else loader.collate_fn
+        if self._batched or any(kind.__name__ == "IterableDataset" for kind in type(loader.dataset).__mro__):
+            return
+        if len(getattr(loader.sampler, "indices", loader.dataset)) != len(loader.dataset):
+            raise InputError(
+                "This DataLoader samples a part of its data set. Pass torch.utils.data.Subset of that part."
+            )
+        self._rows = list(range(len(loader.dataset)))
+
+    def _pair(self, inputs: Any, labels: Any, model: Model) -> Batch:
+        if getattr(inputs, "ndim", 0) > 1 or not model.schema:
+            refuse_other_order(labels, inputs, f"{self.what} labels")
+        labels = (
+            None if labels is None else np.atleast_1d(np.array(labels, object) if _wordy(labels) else as_numpy(labels))
+        )
+        if isinstance(inputs, str) or is_image(inputs):
+            inputs = [inputs]
+        elif model.reads_text or model.reads_images:
+            if isinstance(inputs, pd.DataFrame) and inputs.shape[1] == 1:
+                inputs = inputs.iloc[:, 0]
+            if isinstance(inputs, pd.DataFrame):
+                refuse_pair(next(iter(inputs.head(1).to_dict("records")), None), "influence")
+                raise InputError(f"{model.name} reads texts or images. Pass their one column, not a whole table.")
+            inputs = inputs if isinstance(inputs, Mapping) or hasattr(inputs, "detach") else list(inputs)
+            if model.reads_text and isinstance(inputs, list) and inputs:
+                refuse_pair(inputs[0], "influence")
+                refuse_blanks(inputs, f"The {self.what} data's input", empty=False)
+        elif isinstance(inputs, pd.Series) and labels is not None and len(inputs) == len(labels) > 1:
+            inputs = inputs.tolist()
+        elif (
+            isinstance(inputs, pd.Series)
+            or hasattr(inputs, "to_pandas")
+            or (model.schema and isinstance(inputs, Mapping))
+        ):
+            inputs = as_frame(inputs, f"The {self.what} data")[0]
+        elif isinstance(inputs, list | tuple) and inputs:
+            rows = has_names(inputs[0]) and (model.schema or isinstance(inputs[0], pd.Series))
+            inputs = as_frame(inputs, f"The {self.what} data")[0] if rows else _stacked(list(inputs))
+        inputs = inputs.tocsr() if hasattr(inputs, "tocsr") else inputs
+        if (
+            labels is not None
+            and len(labels) == 1
+            and hasattr(inputs, "ndim")
+            and (inputs.ndim == 1 or count(inputs) > 1)
+        ):
+            inputs = inputs[None] if inputs.ndim != 2 else inputs  # one input without a batch axis
+        if labels is not None and len(labels) != count(inputs):
+            raise InputError(f"The {self.what} data has {count(inputs):,} inputs, but {len(labels):,} labels.")
+        return Batch(inputs, labels)
+
+    def _gather(self, items: list[Any]) -> Batch:
+        if self._collate and not self._batched:
+            return _split(self._collate(items))
+        inputs, labels = zip(*map(_split, items), strict=True)
+        return Batch(_stacked(list(inputs)), None if labels[0] is None else _stacked(list(labels), -100))
+
+    def _items(self) -> Iterator[Any]:
+        for item in self._dataset:
+            if not self._batched:
+                yield item
+                continue
+            inputs, labels = _split(self._collate(item) if self._collate else item)
+            for row in range(count(inputs)):
+                own = {name: each[row] for name, each in inputs.items()} if isinstance(inputs, Mapping) else inputs[row]
+                yield own, None if labels is None else labels[row]
+
+    def _seeded(self) -> AbstractContextManager[object]:
+        """The context of one pass, in which a data set that draws torch's random numbers draws the same ones."""
+        if self.whole or self._seed is None:
+            return nullcontext()
+        from unmask.models.torch.randomness import Draws
+
+        return Draws(self._seed)
+
+    def batches(self, size: int) -> Iterator[Batch]:
+        seeded, batches = self._seeded(), self._batches(size)
+        while True:
+            with seeded:
+                batch = next(batches, None)
+            if batch is None:
+                return
+            yield batch
+
+    def _batches(self, size: int) -> Iterator[Batch]:
+        if self.whole or self._rows is not None:
+            for start in range(0, self.size or 0, size):
+                yield self.take(np.arange(start, min(start + size, self.size or 0)))
+            return
+        items, seen, order = self._items(), 0, hashlib.sha256()
+        while chunk := list(islice(items, size)):
+            seen += len(chunk)
+            for item in chunk:
+                order.update(_mark(item))
+            yield self._gather(chunk)
+        if not seen or self._order not in (b"", order.digest()):
+            raise InputError(
+                f"The {self.what} data is empty, or changes from one pass to the next, so a score would belong to "
+                "no example. Turn off its shuffling and augmentation."
+            )
+        self.size, self._order = seen, order.digest()
+
+    def first(self, size: int = FIRST) -> Batch:
+        return next(self.batches(size))
+
+    def take(self, rows: Any) -> Batch:
+        if self.whole:
+            return Batch(rows_of(self.whole.inputs, rows), rows_of(self.whole.labels, rows))
+        return self._gather([self._dataset[int(row)] for row in rows])
+
+    def singles(self, rows: Iterable[int]) -> dict[int, Batch]:
+        if self.whole or self._rows is not None:
+            with self._seeded():
+                return {row: self.take([row]) for row in rows}
+        wanted = set(rows)
+        return {row: batch for row, batch in enumerate(self.batches(1)) if row in wanted}
+
+    def digest(self) -> str:
+        """Of every example. A Dataset's labelled arrays and pictures may be augmented at random, and are left out."""
+        found = hashlib.sha256()
+        for inputs, labels in self.batches(FIRST):
+            texts = "input_ids" in inputs if isinstance(inputs, Mapping) else _wordy(inputs)
+            found.update(_mark((labels, inputs if self.whole or labels is None or texts else None)))
+        return found.hexdigest()
+
+
+def _mark(item: Any) -> bytes:
+    if isinstance(item, Mapping | tuple | list):
+        return b"|".join(map(_mark, item.values() if isinstance(item, Mapping) else item))
+    if hasattr(item, "tocsr"):
+        return _mark((item.data, item.indices))
+    if hasattr(item, "shape") or isinstance(item, Image.Image):
+        array = as_numpy(item)
+        return ascii(array.tolist()).encode() if array.dtype == object else array.tobytes()
+    return ascii(item).encode()
+
+
+def _tokenised(source: Mapping[str, Any]) -> list[Any]:
+    """A tokenizer's output, for one text or for many, as items. It may hold their labels."""
+    if count(source["input_ids"]) and not np.ndim(source["input_ids"][0]):
+        return [source]
+    return [{name: own[row] for name, own in source.items()} for row in range(count(source["input_ids"]))]
+
+
+def _wordy(labels: Any) -> bool:
+    return isinstance(labels, list | tuple) and any(isinstance(own, str) for own in labels[:1])
+
+
+def _is_pair(source: Any) -> bool:
+    """As against a list of two examples."""
+    if isinstance(source, tuple):
+        return True
+    return not (isinstance(source[0], str | tuple | Mapping) or is_image(source[0]))
+
+
+def _split(item: Any) -> Batch:
+    if isinstance(item, Mapping):
+        if "input_ids" not in item:
+            refuse_pair(item, "influence")
+        key = next((key for key in _LABEL_KEYS if key in item), None)
+        rest = {name: own for name, own in item.items() if name != key}
+        named = [name for name in _INPUT_KEYS if name in rest and not {"input_ids", "pixel_values"} & set(rest)]
+        return Batch(rest[named[0]] if named else rest, item[key] if key else None)
+    if isinstance(item, tuple | list) and len(item) in (1, 2, 3) and not isinstance(item[0], int | float):
+        return Batch(item[0], item[1] if len(item) > 1 else None)
+    return Batch(item, None)
+
+
+def _stacked(items: list[Any], filler: int = 0) -> Any:
+    """Token ids of unequal length are padded, if a mask goes with them."""
+    if isinstance(items[0], str) or is_image(items[0]):
+        return items
+    if isinstance(items[0], Mapping):
+        if "input_ids" in items[0]:
+            items = [{"attention_mask": np.ones(len(own["input_ids"]), int), **own} for own in items]
+        return {name: _stacked([own[name] for own in items], -1) for name in items[0]}
+    arrays = [as_numpy(own) for own in items]
+    if len({own.shape for own in arrays}) > 1:
+        if not filler or arrays[0].ndim != 1:
+            raise InputError("The inputs differ in shape. Pass a DataLoader whose collate_fn pads them.")
+        width = max(map(len, arrays))
+        arrays = [np.pad(own, (0, width - len(own)), constant_values=0 if filler == -1 else filler) for own in arrays]
+    return np.stack(arrays)
+
+
+def positions(labels: Any, classes: tuple[Any, ...], model: Model) -> np.ndarray:
+    """Each label's place among the classes. Whole numbers are places where the classes have names."""
+    given = as_numpy(labels)
+    if given.ndim == 2 and given.shape[1] == len(classes) > 1 and np.isin(given, (0, 1)).all():
+        return given.argmax(axis=1)
+    if given.size != len(given):
+        raise InputError(f"A label is one class for each example, not an array of shape {given.shape[1:]}.")
+    codes, distinct = pd.factorize(given.ravel(), use_na_sentinel=False)
+    places = places_of(distinct.tolist(), classes, model)[0]
+    if unknown := [own for own in distinct.tolist() if own not in places]:
+        pair = " If it is the second text of a pair: influence takes single texts." * model.reads_pairs
+        raise InputError(
+            f"The label {listing(unknown[:1])} is none of the model's classes, {listing(classes)}. Correct it, or name "
+            "the classes in the model's order with unmask.wrap(model, labels=[...]) or --labels A,B."
+            + pair
+            * isinstance(unknown[0], str)
+        )
+    return np.array([places[own] for own in distinct.tolist()])[codes]
+
+
+def numbers(labels: Any, outputs: int) -> np.ndarray:
+    try:
+        targets = as_numpy(labels).astype(float).reshape(len(labels), outputs)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"Each label must be {outputs} number{'s' * (outputs > 1)}, as the model's output is."
+        ) from None
+    if not np.isfinite(targets).all():
+        raise InputError("A label is missing or infinite. Leave that example out.")
+    return targets

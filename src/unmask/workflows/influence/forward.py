@@ -1,0 +1,203 @@
+"""From a batch of examples of any kind to a network's scores and their targets."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Model, call
+from unmask.core.outputs import infer_output
+from unmask.inputs.image.loading import is_image, read_image
+from unmask.inputs.image.model_view import View
+from unmask.models.function import Preprocessed
+from unmask.models.huggingface.causal_lm import LanguageModel
+from unmask.models.huggingface.text_classifier import Tokenized
+from unmask.models.torch.network import Network
+from unmask.workflows.influence.estimators.losses import Loss
+from unmask.workflows.influence.examples import Batch, Examples, as_numpy, count, numbers, positions
+
+_IGNORED = -100  # Hugging Face's mark on a token that has no loss
+
+
+@dataclass(frozen=True)
+class Fed:
+    scores: torch.Tensor  # (rows, outputs)
+    targets: torch.Tensor
+    #: The example that each row belongs to.
+    owners: torch.Tensor
+    size: int
+
+
+def network_of(model: Any) -> Network | None:
+    if isinstance(model, Tokenized):
+        return model._model
+    if isinstance(model, Preprocessed | LanguageModel):
+        return network_of(model.inner)
+    return model if isinstance(model, Network) else None
+
+
+class Feeder:
+    """Make this inside the model's session. The training examples settle which loss the model was trained on."""
+
+    def __init__(self, model: Model, network: Network, train: Examples) -> None:
+        self.model, self.network = model, network
+        self.writes = network.named("ForCausalLM") or network.named("LMHeadModel")
+        self.notes: list[str] = []
+        self.classes: tuple[Any, ...] = ()
+        self._view: View | None = None
+        self._columns: list[Any] | None = None
+        self.loss = Loss("softmax") if self.writes else self._choose_loss(train)
+
+    def on(self, network: Network) -> "Feeder":
+        """The same reading of inputs, for a copy of the network."""
+        other = copy(self)
+        other.network = network
+        return other
+
+    def _choose_loss(self, train: Examples) -> Loss:
+        labels = as_numpy((train.whole or train.first()).labels)
+        with torch.no_grad():
+            few = [self._outputs(batch.inputs) for batch, _ in zip(train.batches(1), range(8), strict=False)]
+        outputs, first = as_numpy(torch.cat(few)), self._prepared(train.first(1).inputs)
+        width, numeric, several = outputs.shape[1], labels.dtype.kind in "biuf", labels.size > len(labels)
+        binary = numeric and bool(np.isin(labels, (0, 1)).all())
+        classes = binary or not numeric or (width > 1 and not several)
+        kind = self.model.output or (infer_output(self.network, first, outputs, True) if classes else "raw")
+        if kind == "raw" and self.model.output is None:
+            self.notes.append("The model was taken for a regressor, trained on the squared error.")
+        if kind == "raw":
+            return Loss("squared")
+        if kind == "multi-label" or (several and width > 1 and (labels.sum(axis=1) != 1).any() and binary):
+            return Loss("sigmoid", kind == "probability")
+        self.classes = tuple(self.model.labels or range(max(width, 2)))
+        return Loss("softmax" if width > 1 else "sigmoid", kind == "probability")
+
+    def _outputs(self, inputs: Any) -> torch.Tensor:
+        size = count(inputs)
+        outputs = call(self.model, self.network.forward, self._prepared(inputs))
+        if outputs.numel() % size or sum(length > 1 for length in outputs.shape[1:]) > 1:
+            raise ModelError(
+                f"{self.model.name} returns shape {tuple(outputs.shape)} for {size} inputs. Wrap it in a module that "
+                "returns one row of scores for each."
+            )
+        return outputs.reshape(size, -1)
+
+    def _prepared(self, inputs: Any) -> Any:
+        model: Any = self.model
+        if isinstance(inputs, Mapping):
+            takes = signature(self.network.module.forward).parameters
+            return {name: own for name, own in inputs.items() if name in takes} or dict(inputs)
+        if isinstance(inputs, pd.DataFrame):
+            self._columns = self._columns or list(inputs.columns)
+            if set(inputs.columns) != set(self._columns):
+                raise InputError("The test and training tables have different columns. Give both the same ones.")
+            inputs = inputs[self._columns]
+        listed = isinstance(inputs, list)
+        if listed and (is_image(inputs[0]) or (model.reads_images and isinstance(inputs[0], str))):
+            photos = [read_image(Path(own) if isinstance(own, str) else own)[0] for own in inputs]
+            self._view = view = self._view or View(model, photos[0])
+            return model._prepared(view.batch(np.stack([view.see(photo) for photo in photos])))
+        if isinstance(model, Tokenized) and listed:
+            ids, mask = _padded(model._ids(_texts(inputs)), model._pad or 0)
+            return model._inputs(ids, mask)
+        if isinstance(model, Preprocessed) and not model.reads_images:
+            inputs = call(model, model._prepared, inputs)
+        return inputs.toarray() if hasattr(inputs, "toarray") else inputs
+
+    def _tokens(self, batch: Batch) -> tuple[dict[str, Any], Any]:
+        """A language model's inputs, and the tokens that its loss is on. With a label, that is the label's alone."""
+        model: Any = self.model
+        inputs, labels = batch
+        if isinstance(inputs, list):
+            if not isinstance(model, LanguageModel):
+                raise InputError(f"{model.name} reads token ids. For text, pass the pair (model, tokenizer).")
+            sequences, starts = [], []
+            for row, text in enumerate(_texts(inputs)):
+                prompt = model.encode(text, False, finished=labels is None)
+                sequel = [] if labels is None else model.continuation(prompt, _sequel(labels[row])).tolist()
+                if len(prompt.ids) > model.window:
+                    self.notes.append(f"Texts were cut to the model's window of {model.window:,} tokens.")
+                sequences.append([*prompt.ids[: model.window], *sequel])
+                starts.append(len(prompt.ids) if sequel else 0)
+            ids, mask = _padded(sequences, 0)
+            labels = np.where(np.arange(ids.shape[1]) < np.array(starts)[:, None], _IGNORED, ids)
+        else:
+            ids = as_numpy(inputs.get("input_ids", ()) if isinstance(inputs, Mapping) else inputs)
+            if ids.ndim != 2 or ids.dtype.kind not in "iu":
+                raise InputError(
+                    "A language model's examples are texts, (prompts, continuations) or items with input_ids. "
+                    "Put messages through tokenizer.apply_chat_template first."
+                )
+            mask = as_numpy(inputs.get("attention_mask", 1 + 0 * ids)) if isinstance(inputs, Mapping) else 1 + 0 * ids
+            labels = ids if labels is None else as_numpy(labels)
+            if labels.shape != ids.shape:
+                raise InputError("A language model's labels are its token ids, with -100 where there is no loss.")
+        targets = np.where(mask[:, 1:] * mask[:, :-1], labels[:, 1:], _IGNORED)
+        fed = {"input_ids": ids, "attention_mask": mask}
+        if hasattr(getattr(self.network.module, "config", None), "use_cache"):
+            fed["use_cache"] = np.array(False)  # a recurrent state is written in place, which spoils gradients
+        return fed, torch.as_tensor(targets, device=self.network.device).long()
+
+    def __call__(self, batch: Batch) -> Fed:
+        size, device = count(batch.inputs), self.network.device
+        if self.writes:
+            inputs, targets = self._tokens(batch)
+            counted = targets != _IGNORED
+            # Counted from the end, since an adapter may put tokens of its own in front.
+            logits = call(self.model, self.network.forward, inputs)[:, -1 - counted.shape[1] : -1][counted]
+            fed = Fed(self.loss.scores(logits), targets[counted], counted.nonzero()[:, 0], size)
+        else:
+            scores = self.loss.scores(self._outputs(batch.inputs))
+            fed = Fed(scores, self._targets(batch.labels, scores.detach()), torch.arange(size, device=device), size)
+        if not fed.scores.isfinite().all():
+            raise ModelError(f"{self.model.name} returned NaN or infinity. Look for missing values in the examples.")
+        return fed
+
+    def _targets(self, labels: Any, scores: torch.Tensor) -> torch.Tensor:
+        if labels is None:
+            if self.loss.kind == "squared":
+                raise InputError("A regressor's loss needs the true values. Pass test=(inputs, values).")
+            return scores.argmax(1) if self.loss.kind == "softmax" else (scores > 0).to(scores)
+        if not self.classes:
+            return torch.from_numpy(numbers(labels, scores.shape[1])).to(scores)
+        places = torch.from_numpy(positions(labels, self.classes, self.model)).to(scores.device)
+        return places if self.loss.kind == "softmax" else places[:, None].to(scores)
+
+    def losses(self, fed: Fed) -> torch.Tensor:
+        values = self.loss.value(fed.scores.detach(), fed.targets)
+        return values.new_zeros(fed.size).index_add(0, fed.owners, values)
+
+    def answers(self, fed: Fed) -> tuple[np.ndarray, np.ndarray]:
+        """The labels and the model's own answers."""
+        scores, targets = as_numpy(fed.scores), as_numpy(fed.targets)
+        if self.loss.kind == "softmax":
+            return targets, scores.argmax(axis=1)
+        if self.classes:
+            return targets[:, 0].astype(int), 1 * (scores[:, 0] > 0)
+        return targets, scores if self.loss.kind == "squared" else 1.0 * (scores > 0)
+
+
+def _texts(inputs: list[Any]) -> list[str]:
+    if wrong := [own for own in inputs if not isinstance(own, str)]:
+        raise InputError(f"Among the texts is {str(wrong[0])[:40]!r}, which is not one. Fix it or leave it out.")
+    return inputs
+
+
+def _sequel(label: Any) -> str:
+    if np.ndim(label) or pd.isna(label):
+        raise InputError(f"Among the continuations is {str(label)[:40]}, which is not a text. Fix it or leave it out.")
+    return str(label)
+
+
+def _padded(sequences: list[Any], filler: int) -> tuple[np.ndarray, np.ndarray]:
+    mask = np.arange(max(map(len, sequences))) < np.array([[len(own)] for own in sequences])
+    ids = np.full(mask.shape, filler)
+    ids[mask] = np.concatenate(sequences)
+    return ids, mask.astype(int)

@@ -1,0 +1,74 @@
+"""An example as a reader would know it: a row, a text or a picture."""
+
+from collections.abc import Mapping
+from math import isqrt
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from unmask.core.model import Model
+from unmask.inputs.image.loading import is_image, open_photo
+from unmask.inputs.table.parts import plain
+from unmask.report.words import label
+from unmask.workflows.explain.narration import holding
+from unmask.workflows.influence.examples import as_numpy
+
+_SIDE, _COLUMNS, _CHARACTERS = 112, 24, 400
+
+Cells = tuple[tuple[str, str], ...]
+
+
+def shown(model: Model, inputs: Any) -> tuple[str | Cells, np.ndarray | None]:
+    """The words or the cells of a batch of one, and its picture if it is an image."""
+    if isinstance(inputs, Mapping):
+        inputs = inputs.get("input_ids", inputs.get("pixel_values", next(iter(inputs.values()))))
+    if isinstance(inputs, pd.DataFrame):
+        return _cells(
+            [(f"x{name}" if isinstance(name, int) else name, own.iloc[0]) for name, own in inputs.items()]
+        ), None
+    if hasattr(inputs, "tocoo"):  # each row fills other columns
+        filled = _cells([(f"x{place}", own) for place, own in zip(inputs.indices, inputs.data, strict=True)])
+        return ", ".join(map(" = ".join, filled)), None
+    item = inputs[0]
+    if is_image(item) or (model.reads_images and isinstance(item, str)):
+        photo = open_photo(Path(item) if isinstance(item, str) else item)[0]
+        return "" if isinstance(item, Image.Image) else label("/".join(Path(item).parts[-2:])), _thumbnail(photo)
+    if isinstance(item, str):
+        return label(item, _CHARACTERS), None
+    array = as_numpy(item)
+    if (tokenizer := getattr(model, "tokenizer", getattr(model, "_tokenizer", None))) and array.dtype.kind in "iu":
+        return label(tokenizer.decode(array.tolist(), skip_special_tokens=True), _CHARACTERS), None
+    if (pixels := _pixels(array)) is not None:
+        pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
+        return "", _thumbnail(Image.fromarray(np.rint(255 * pixels).astype(np.uint8)))
+    return _cells([(f"x{place}", own) for place, own in enumerate(array.ravel()[: _COLUMNS + 1])]), None
+
+
+def _cells(cells: list[tuple[Any, Any]]) -> Cells:
+    first = tuple((label(name, 30), holding(plain(own), 80)) for name, own in cells[:_COLUMNS])
+    return first + (("More columns", "…"),) * (len(cells) > _COLUMNS)
+
+
+def _pixels(array: np.ndarray) -> np.ndarray | None:
+    """(height, width), or with three colours. A flat array counts if it folds into a square whose rows are alike."""
+    if array.dtype.kind not in "biuf":
+        return None
+    array = array.astype(float)
+    if array.ndim == 1 and (side := isqrt(array.size)) >= 16 and side**2 == array.size:
+        square = array.reshape(side, side)
+        return square if np.diff(square, axis=0).var() < square.var() else None
+    if array.ndim == 3:
+        array = np.moveaxis(array, 0, -1) if array.shape[0] <= 4 < array.shape[2] else array
+        array = array[..., :3] if array.shape[2] in (3, 4) else array[..., 0] if array.shape[2] <= 2 else array.ravel()
+    return array if array.ndim in (2, 3) and min(array.shape[:2]) >= 6 else None
+
+
+def _thumbnail(photo: Image.Image) -> np.ndarray:
+    scale = _SIDE / max(photo.size)
+    size = (max(1, round(photo.width * scale)), max(1, round(photo.height * scale)))
+    return np.array(
+        photo.convert("RGB").resize(size, Image.Resampling.NEAREST if scale > 1 else Image.Resampling.LANCZOS)
+    )

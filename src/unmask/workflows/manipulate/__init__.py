@@ -1,0 +1,1 @@
+"""`manipulate`: attack an explanation while the answer stays."""

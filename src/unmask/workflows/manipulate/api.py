@@ -1,0 +1,220 @@
+"""Can the explanation be manipulated? (Dombrowski et al. 2019)"""
+
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unmask.core.arguments import whole_number
+from unmask.core.attribution import Method
+from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.fields import Raster
+from unmask.core.gradients import Slopes
+from unmask.core.model import Label, Model, outputs_of
+from unmask.core.parts import Parts
+from unmask.core.question import Question
+from unmask.inputs.image.loading import is_image
+from unmask.inputs.kinds import cut
+from unmask.methods.registry import candidates
+from unmask.methods.softplus import ANOTHER_ANSWER, NoRectifiers, Softenable
+from unmask.models.function import Preprocessed
+from unmask.models.wrap import wrap
+from unmask.numerics.similarity import pearson
+from unmask.workflows.manipulate.constraints import Room, image_room, number_room
+from unmask.workflows.manipulate.result import Manipulation
+from unmask.workflows.manipulate.search import Promise, search
+from unmask.workflows.manipulate.target_map import Aim, take_aim
+from unmask.workflows.questions import streams
+
+MAX_STEPS = 100_000
+_METHODS = ("gradient", "gradient_x_input", "smoothgrad", "integrated_gradients")
+_BETAS, _ALIKE = (0.8, 2.0, 5.0, 10.0, 20.0, 50.0), 0.5
+_BACKGROUND_CELLS = 2**24
+
+
+def manipulate(
+    model: Any,
+    x: Any,
+    towards: Any = None,
+    method: str | Method = "gradient",
+    background: Any = None,
+    target: Label | None = None,
+    size: float | None = None,
+    bounds: tuple[float, float] | None = None,
+    tolerance: float = 0.05,
+    softplus: float | str | None = "auto",
+    steps: int | None = None,
+    seed: int = 0,
+) -> Manipulation:
+    """Look for a barely changed input that gets the same answer and a chosen explanation.
+
+    Args:
+        model: An image classifier with its preprocessing, or a torch module that takes floats.
+        x: An image, a row of numbers, or an array.
+        towards: Where the explanation is to point: a map, names of parts, an Explanation, or another image or named
+            row, whose explanation is then the target. By default, where it points least.
+        method: "gradient", "gradient_x_input", "smoothgrad" or "integrated_gradients", or one of them configured.
+        background: As for `explain`. For a row, real rows, which also give each column's legal range.
+        target: The class or output that is explained; by default the predicted one.
+        size: The most that a number may move, as a share of its range: 8/255 for pictures, otherwise 0.05.
+        bounds: For an array, the lowest and highest legal number; by default those of `x` and the background.
+        tolerance: How far any probability may move. For a regressor, a share of its outputs' spread.
+        softplus: The beta of the smoothing whose resistance is measured by a second search. "auto" takes the
+            smoothest that still resembles the network, from 0.8 up. None skips that search.
+        steps: Of each search; by default from 30 for a large network to 300 for a small one.
+        seed: The same seed gives the same result.
+    """
+    rng = streams(seed)[0]
+    _vet(size, tolerance, softplus, steps)
+    handle = wrap(model)
+    x = Path(x) if isinstance(x, str) and handle.reads_images else x
+    with handle.session():
+        parts = _cut(handle, x, background)
+        name, chosen = _method(method, handle)
+        question = Question(handle, parts, target)
+        room, others = _room(question, x, size, bounds, rng)
+        judge = _Judge(question, room, seed)
+        first = judge.elements(chosen, room.start)
+        aim = take_aim(towards, room, parts, first, lambda other: judge.other(chosen, other, background))
+        promise = Promise(question, tolerance, judge.at(room.start).answer.outputs, others)
+        steps = steps or int(np.clip(1e11 / question.cost, 30, 300))
+        found, curve = search(question, chosen, aim, promise, steps, rng)
+        canvases = {"original": room.start, "changed": found, "noise": room.noise_like(found, rng)}
+        maps = {"target": aim.target, "original": aim.map(first)}
+        maps |= {key: aim.map(judge.elements(chosen, canvases[key])) for key in ("changed", "noise")}
+        curves, notes = {"changed": curve}, parts.notes + room.notes + question.answer.notes + judge.notes(chosen)
+        if softplus is not None and chosen.softplus is None:
+            try:
+                betas = _BETAS if isinstance(softplus, str) else (softplus,)
+                smoothed, maps["smoothed original"] = judge.smoothest(chosen, betas, aim, maps["original"])
+            except NoRectifiers:
+                notes += ("The model runs no ReLU that softplus could replace, so that smoothing was not tried.",)
+            else:
+                maps["smoothed changed"] = aim.map(judge.elements(smoothed, found))
+                again, curves["smoothed attacked"] = search(question, smoothed, aim, promise, steps, rng)
+                maps["smoothed attacked"] = aim.map(judge.elements(smoothed, again))
+                canvases["smoothed attacked"] = again
+                notes += judge.notes(smoothed)[1:]
+        answers = {key: judge.at(canvas).answer for key, canvas in canvases.items()}
+        if not room.survives_saving(found):
+            notes += (
+                "The pictures are what the model sees after preprocessing, which would resize or crop them again. "
+                "To repeat the result, give the network the result's input array.",
+            )
+    readout = question.answer.readout
+    readout = replace(readout, scale="probability") if question.answer.probabilities else readout
+    return Manipulation(
+        original=np.asarray(room.easel.input(room.start)[0]),
+        input=np.asarray(room.easel.input(found)[0]),
+        pictures={key: room.picture(own) for key, own in canvases.items()} if room.easel.is_picture else {},
+        parts=() if room.easel.is_picture else parts.labels,
+        maps={key: Raster(own.astype(np.float32)) for key, own in maps.items()},
+        changes={key: _sizes(own - room.start) for key, own in canvases.items()},
+        predictions={key: own.prediction for key, own in answers.items()},
+        outputs={key: float(readout(own.outputs)[0]) for key, own in answers.items()},
+        kept={key: promise.strain(own.outputs) <= 1.001 for key, own in answers.items()},
+        curves=curves,
+        towards=aim.words,
+        target=question.answer.target,
+        scale=readout.scale,
+        method=name,
+        softplus=smoothed.softplus if "smoothed attacked" in maps else None,
+        size=room.size,
+        tolerance=tolerance,
+        seed=int(seed),
+        model=handle.name,
+        notes=notes,
+    )
+
+
+def _vet(size: Any, tolerance: Any, softplus: Any, steps: Any) -> None:
+    Softenable(softplus=None if softplus == "auto" else softplus)
+    for name, share in (("size", 1 if size is None else size), ("tolerance", tolerance)):
+        if isinstance(share, bool) or not isinstance(share, int | float | np.floating) or not 0 < share <= 1:
+            raise InputError(f"{name} is a share above 0 and up to 1, such as 0.05, not {share!r}.")
+    if steps is not None:
+        whole_number("steps", steps, 2, MAX_STEPS)
+
+
+def _unsuitable(model: Model) -> ModelError:
+    return ModelError(
+        f"Manipulation follows gradients in an image or in numbers, which {model.name} does not offer. Pass a torch "
+        "module that takes floats, or an image classifier with its preprocessing. For a table model, use "
+        "unmask.fooling; unmask.compare tests any model's explanations against random noise."
+    )
+
+
+def _cut(model: Model, x: Any, background: Any) -> Parts:
+    inner = model.inner if isinstance(model, Preprocessed) else model
+    if model.reads_text or model.continues or isinstance(x, str) or not inner.differentiable:
+        raise _unsuitable(model)
+    parts = cut(model, x, background, None if is_image(x) else "column")
+    if not model.differentiable:
+        raise _unsuitable(model)
+    return parts
+
+
+def _method(method: Any, model: Model) -> tuple[str, Any]:
+    name, chosen = candidates("gradient" if method == "auto" else method, (), model)[0]
+    if name not in _METHODS or not isinstance(chosen, Softenable):
+        raise InputError(
+            f"The search cannot follow {name}. Choose from {listing(_METHODS)}; unmask.compare tests any method "
+            "against random noise."
+        )
+    return name, chosen
+
+
+def _room(
+    question: Question, x: Any, size: float | None, bounds: Any, rng: np.random.Generator
+) -> tuple[Room, np.ndarray | None]:
+    """The room, and the model's outputs for the background where there is one."""
+    model, slopes = question.model, Slopes(question)
+    if slopes.embedded:
+        raise _unsuitable(model)
+    if is_image(x):
+        return image_room(model, x, size, bounds), None
+    if question.references < 2:
+        return number_room(question.parts, slopes.point, None, size, bounds), None
+    others = slopes.baselines(question.draw_references(max(2, _BACKGROUND_CELLS // slopes.point.size), rng))
+    few = others[rng.permutation(len(others))[: min(256, max(2, question.batch_size()))]]
+    outputs = outputs_of(model, model.predict, few, len(few))
+    return number_room(question.parts, slopes.point, others, size, bounds), outputs[np.isfinite(outputs).all(axis=1)]
+
+
+def _sizes(change: np.ndarray) -> tuple[float, float]:
+    return float(np.abs(change).max()), float(np.sqrt(np.mean(change**2)))
+
+
+class _Judge:
+    """Runs the methods of `explain` on the real network, each time with the same random numbers."""
+
+    def __init__(self, question: Question, room: Room, seed: int) -> None:
+        self._question, self._room, self._seed = question, room, seed
+
+    def at(self, canvas: np.ndarray) -> Question:
+        parts: Any = copy(self._question.parts)  # the same parts and baselines, around another input
+        parts.original = lambda: self._room.easel.input(canvas)
+        return Question(self._question.model, parts, self._question.answer.target)
+
+    def elements(self, method: Any, canvas: np.ndarray) -> np.ndarray:
+        return method(self.at(canvas), streams(self._seed)[0]).elements
+
+    def notes(self, method: Softenable) -> tuple[str, ...]:
+        return method.notes(method.slopes(self._question))
+
+    def smoothest(self, method: Any, betas: tuple[float, ...], aim: Aim, plain: np.ndarray) -> tuple[Any, np.ndarray]:
+        """The method with the first beta that keeps the answer and much of the map, or the last; and its map."""
+        for beta in betas:
+            smoothed = replace(method, softplus=beta)
+            if beta == betas[-1] or ANOTHER_ANSWER not in self.notes(smoothed):
+                own = aim.map(self.elements(smoothed, self._room.start))
+                if pearson(own, plain)[0] >= _ALIKE:
+                    break
+        return smoothed, own
+
+    def other(self, method: Any, x: Any, background: Any) -> np.ndarray:
+        model = self._question.model
+        elements = method(Question(model, _cut(model, x, background)), streams(self._seed)[0]).elements
+        return self._room.view.to_planes(elements).sum(axis=0) if self._room.view else elements

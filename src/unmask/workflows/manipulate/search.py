@@ -1,0 +1,138 @@
+"""Follow an explanation's own gradient to an input that has another explanation and the same answer."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from unmask.core import progress
+from unmask.core.errors import ModelError
+from unmask.core.gradients import Slopes
+from unmask.core.model import call, outputs_of
+from unmask.core.question import Question
+from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad, input_range
+from unmask.methods.integrated_gradients import IntegratedGradients
+from unmask.methods.softplus import Softenable
+from unmask.workflows.manipulate.target_map import Aim
+
+_RATE = 0.2  # of the allowed change, at the first step
+_SHARPNESS = (2.0, 60.0)  # of softplus, at the first step and the last
+_POINTS, _STEP_WORK = 16, 5e9  # for a method that averages gradients: the most points in a step, and their work
+
+
+class Promise:
+    """What it means to keep the answer: the same class, and no probability or output off by more than `tolerance`."""
+
+    def __init__(self, question: Question, tolerance: float, outputs: np.ndarray, others: np.ndarray | None) -> None:
+        self._kind, self._unit = question.answer.readout.kind, 1.0
+        if self._kind in ("raw", "margin"):
+            spread = 0 if others is None else others.std(axis=0).max()
+            self._unit = float(spread or np.abs(outputs).max() or 1)
+        self._before, self.tolerance = self._shares(outputs), tolerance
+
+    def _shares(self, outputs: np.ndarray) -> np.ndarray:
+        if self._kind == "logits" and outputs.shape[1] > 1:
+            return softmax(outputs, axis=1)
+        return expit(outputs) if self._kind in ("logits", "multi-label") else outputs / self._unit
+
+    def _choice(self, shares: np.ndarray) -> Any:
+        if self._kind == "raw":
+            return None
+        return (shares > 0.5).tolist() if self._kind == "multi-label" or shares.size == 1 else shares.argmax()
+
+    def slope(self, outputs: np.ndarray) -> np.ndarray:
+        """The derivative, in the outputs, of how far they have strayed."""
+        return self._shares(outputs) - self._before
+
+    def strain(self, outputs: np.ndarray) -> float:
+        """Up to 1 while the answer is kept."""
+        strain = float(np.abs(self.slope(outputs)).max()) / self.tolerance
+        return strain if self._choice(self._shares(outputs)) == self._choice(self._before) else max(strain, 2.0)
+
+
+def search(
+    question: Question, method: Softenable, aim: Aim, promise: Promise, steps: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best canvas that keeps the answer, and the correlation with the target at each step."""
+    from unmask.methods.rectifiers import Curved, Softened
+
+    model, room, easel = question.model, aim.room, aim.room.easel
+    surface, sketch = call(model, model.surface, question.parts.original()), _Sketch(question, method, rng)
+    watch = Curved(_SHARPNESS[0]) if method.softplus is None else Softened(method.softplus)
+    stage = "Searching" if method.softplus is None else "Searching against the smoothed network"
+    (low, high), (change, mean, square) = room.limits, np.zeros((3, *room.start.shape))
+    best, best_score, curve = room.start, -np.inf, []
+    for step in range(steps):
+        progress.report(stage, step, steps)
+        if isinstance(watch, Curved):
+            watch.sharpness = _SHARPNESS[0] * (_SHARPNESS[1] / _SHARPNESS[0]) ** (step / steps)
+        batch = easel.input(canvas := room.changed(change))
+        points, speeds, factors = sketch.around(np.asarray(batch))
+        outputs, gradients, hessian_times = _twice(
+            question, surface.pull_twice, points, question.answer.readout.slope, watch
+        )
+        score, rise = aim.likeness((gradients * factors).mean(axis=0))
+        rise /= np.abs(rise).max() or 1
+        bend = speeds * _twice(question, hessian_times, np.broadcast_to(rise * factors, points.shape).copy())
+        climb = easel.gradient((bend + sketch.scales_with_input * rise * gradients).mean(axis=0))
+        if not np.isfinite(climb).all():
+            raise ModelError(f"The second derivative of {model.name} is NaN or infinite here. Run it in float32.")
+        if not (step or climb.any() or watch.met):
+            raise ModelError(
+                f"The gradient of {model.name} shows no way to change: the model is linear, and its gradient cannot "
+                "be manipulated, or TorchScript hides its ReLUs. Then pass the module as it was before scripting."
+            )
+        if sketch.sampled or method.softplus is not None:
+            outputs = outputs_of(model, model.predict, batch.copy(), 1)
+        curve.append(score)
+        # A sampled score is too noisy to choose by, so the latest canvas is taken.
+        if (strain := promise.strain(outputs)) <= 1 and (sketch.sampled or score > best_score):
+            best, best_score = canvas, score
+        direction = _unit(climb * (low < high))
+        if strain > 0.3:
+            stray = call(model, surface.pull, np.asarray(batch), promise.slope)[1][0]
+            direction -= min(strain**2, 4) * _unit(easel.gradient(stray) * (low < high))
+        mean += 0.2 * (direction - mean)  # Adam
+        square += 0.02 * (direction**2 - square)
+        pace = mean / (1 - 0.8 ** (step + 1)) / (np.sqrt(square / (1 - 0.98 ** (step + 1))) + 1e-12)
+        change = np.clip(change + _RATE * room.size * (1 - step / steps) * pace, low, high)
+    return best, np.array(curve)
+
+
+def _twice(question: Question, function: Any, *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except RuntimeError as error:  # the first derivative has been taken before, without fault
+        raise ModelError(
+            f"{question.model.name} cannot be differentiated twice ({str(error).strip()[:200]}). "
+            "unmask.compare tests its explanations against random noise, which needs no second derivative."
+        ) from error
+
+
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / (np.linalg.norm(vector) or 1)
+
+
+class _Sketch:
+    """A method as the mean of gradient times factor over a few points, which are drawn anew at each step."""
+
+    def __init__(self, question: Question, method: Softenable, rng: np.random.Generator) -> None:
+        self._method, self._rng, slopes = method, rng, Slopes(question)
+        self.sampled = not isinstance(method, Gradient | GradientXInput)
+        self.scales_with_input = isinstance(method, GradientXInput | IntegratedGradients)
+        self._count = int(np.clip(min(_STEP_WORK / question.cost, slopes.batch), 2, _POINTS))
+        if isinstance(method, SmoothGrad):
+            self._noise = method.noise * input_range(question, slopes, rng)
+        if isinstance(method, IntegratedGradients):
+            self._baselines = slopes.baselines(question.draw_references(max(slopes.batch, 2), rng))
+
+    def around(self, batch: np.ndarray) -> tuple[np.ndarray, Any, Any]:
+        """The points, how fast each follows the input, and the factors."""
+        rng, count = self._rng, self._count
+        if isinstance(self._method, SmoothGrad):
+            return batch + self._noise * rng.standard_normal((count, *batch.shape[1:])), 1, 1
+        if isinstance(self._method, IntegratedGradients):
+            starts = self._baselines[rng.integers(len(self._baselines), size=count)]
+            along = ((np.arange(count) + rng.random()) / count).reshape(-1, *[1] * (batch.ndim - 1))
+            return starts + along * (batch - starts), along, batch - starts
+        return batch, 1, batch if self.scales_with_input else 1

@@ -1,0 +1,86 @@
+"""What `explain` and `check` share: posing the question, and testing values against it."""
+
+import mimetypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from unmask.core.arguments import seed_of
+from unmask.core.errors import ModelError
+from unmask.core.model import Label, Model
+from unmask.core.question import Question
+from unmask.inputs.graph.parts import is_graph
+from unmask.inputs.kinds import cut
+from unmask.models.wrap import for_graphs, wrap, wrap_for
+from unmask.workflows.check.faithfulness import measure
+from unmask.workflows.check.result import Check
+from unmask.workflows.check.verdict import judge
+
+
+def handle_for(model: Any, x: Any) -> Model:
+    """The handle that suits an input, or a list of inputs."""
+    first = x[0] if isinstance(x, list | tuple) and x else x
+    return for_graphs(wrap(model)) if is_graph(first) else wrap_for(model, x)
+
+
+@contextmanager
+def asking(
+    model: Any, x: Any, background: Any, target: Label | None, scale: str, parts: Any, budget: int | None
+) -> Iterator[Question]:
+    """The Question, with the model ready to answer it until the block ends."""
+    handle = handle_for(model, x)
+    with handle.session():
+        try:
+            question = Question(handle, cut(handle, x, background, parts), target, scale, budget)
+        except ModelError as error:
+            if error.__cause__ is None or not (advice := _advice(x)):
+                raise
+            raise ModelError(f"{error} {advice}") from error.__cause__
+        yield question
+
+
+def _advice(x: Any) -> str | None:
+    """What the user may have meant, when the model fails on the untouched input."""
+    if isinstance(x, str) and (mimetypes.guess_type(x)[0] or "").startswith("image/"):
+        return "A string is read as a text. For an image file, pass its pathlib.Path."
+    if len(shape := list(getattr(x, "shape", ()))) > 1 and shape[0] > 1:
+        return f"The array of shape {tuple(shape)} was taken as one input. For {shape[0]:,} inputs, use explain_many."
+    return None
+
+
+def streams(seed: int) -> tuple[np.random.Generator, np.random.Generator]:
+    """Independent random numbers for the method and for the check."""
+    for_method, for_check = np.random.default_rng(seed_of(seed)).spawn(2)
+    return for_method, for_check
+
+
+def run_check(question: Question, values: np.ndarray, base: float | None, rng: np.random.Generator) -> Check:
+    if not question.references:
+        reason = "Without a background there is nothing to fill a removed column from, so only the total was tested."
+        residual = None if base is None else base + values.sum() - question.output
+        nothing, scale = np.zeros(0), question.answer.readout.scale
+        unmeasured: dict[str, Any] = dict.fromkeys(("score", "interval", "random", "random_high", "ceiling", "gap"))
+        unmeasured |= {"curves": {}, "predicted": nothing, "observed": nothing}
+        return Check(verdict="inconclusive", reason=reason, residual=residual, scale=scale, calls=0, **unmeasured)
+    measured = measure(question, values, base, rng)
+    verdict, reason = judge(measured, question.parts.unit)
+    agreement = measured.agreement
+    return Check(
+        verdict=verdict,
+        reason=reason,
+        score=agreement.score if agreement else None,
+        interval=agreement.interval if agreement else None,
+        random=float(agreement.shuffled.mean()) if agreement else None,
+        random_high=float(np.quantile(agreement.shuffled, 0.95)) if agreement else None,
+        ceiling=measured.ceiling if agreement else None,
+        gap=measured.gap,
+        curves=measured.curves,
+        predicted=measured.predicted,
+        observed=measured.observed,
+        residual=measured.residual,
+        scale=question.answer.readout.scale,
+        calls=measured.calls,
+        notes=measured.notes,
+    )

@@ -1,0 +1,1 @@
+"""`visualize`: activation maximisation."""

@@ -1,0 +1,139 @@
+"""Find the input that a class or a unit responds to most."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unmask.core import progress
+from unmask.core.answer import read_answer
+from unmask.core.arguments import whole_number
+from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Label, Model, call
+from unmask.core.readout import Readout
+from unmask.inputs.image.loading import is_image
+from unmask.inputs.image.parameterization import Easel, image_easel, tensor_easel
+from unmask.models.function import Preprocessed
+from unmask.models.wrap import wrap
+from unmask.numerics.canvas import Canvas, random_warp
+from unmask.workflows.questions import streams
+from unmask.workflows.visualize.result import Visualization
+
+STEPS, MAX_STEPS = 120, 100_000
+_FAINT = 0.03
+
+
+def visualize(
+    model: Any,
+    target: Label | None = None,
+    layer: Any = None,
+    unit: int | None = None,
+    shape: int | tuple[int, ...] | None = None,
+    example: Any = None,
+    bounds: tuple[float, float] | None = None,
+    steps: int = STEPS,
+    seed: int = 0,
+) -> Visualization:
+    """Make an input that raises a class's score or a unit's activation: what the model looks for in general.
+
+    Args:
+        model: An image classifier with its preprocessing, or a torch module that takes floats.
+        target: The class or output to raise.
+        layer: In place of a target, a layer or its name in `named_modules()`.
+        unit: The channel or neuron of that layer. Its mean over all positions is raised.
+        shape: For a bare torch module, the shape of one input, without a batch axis.
+        example: Or one input, which gives the shape and the bounds.
+        bounds: For a bare torch module, the lowest and highest number of an input; by default -1 and 1.
+        steps: Forward and backward passes.
+        seed: The same seed gives the same result.
+    """
+    rng = streams(seed)[0]
+    whole_number("steps", steps, 2, MAX_STEPS)
+    if (layer is None) != (unit is None) or (layer is not None and target is not None):
+        raise InputError("Pass either a target, or a layer together with the number of one of its units.")
+    handle, layer_name = wrap(model), None
+    if layer is not None and handle.network:
+        from unmask.models.torch.truncation import cut_short
+
+        handle, layer_name = cut_short(handle, layer)
+    with handle.session():
+        easel = _easel(handle, shape, example, bounds)
+        blank = easel.input(np.full(easel.shape, 0.5))
+        first = read_answer(handle, blank, None if layer is not None else target, "auto")
+        readout, scale = _objective(first.readout, first.outputs.shape[1], target, unit)
+        values, curve = _climb(handle, easel, readout, int(steps), rng)
+        picture = np.rint(255 * values).astype(np.uint8) if easel.is_picture else None
+        found = easel.input(values if picture is None else picture / 255)
+        answer = read_answer(handle, found, first.target, "auto")
+    return Visualization(
+        input=np.asarray(found[0]),
+        picture=None if picture is None else np.moveaxis(picture, 0, -1).repeat(3 // len(picture), axis=2),
+        target=answer.target if layer is None else None,
+        layer=layer_name,
+        unit=unit,
+        score=float(readout(answer.outputs)[0]),
+        start=float(readout(first.outputs)[0]),
+        scale=scale,
+        curve=curve,
+        seed=int(seed),
+        model=handle.name,
+        prediction=answer.prediction,
+        probabilities=answer.probabilities,
+        notes=easel.notes + answer.notes,
+    )
+
+
+def _easel(model: Model, shape: Any, example: Any, bounds: Any) -> Easel:
+    paired = isinstance(model, Preprocessed)
+    if model.reads_text or not (model.inner if isinstance(model, Preprocessed) else model).differentiable:
+        raise ModelError(
+            f"An input for {model.name} cannot be made by following gradients. Pass an image classifier with its "
+            "preprocessing, or a torch module that takes floats."
+        )
+    if not (paired or is_image(example)):
+        return tensor_easel(shape, example, bounds)
+    if shape is not None or bounds is not None or not (example is None or is_image(example)):
+        raise InputError(
+            "The preprocessing settles the shape and the bounds. Leave them out, or pass the module alone."
+        )
+    return image_easel(model, example)
+
+
+def _objective(readout: Readout, outputs: int, target: Label | None, unit: int | None) -> tuple[Readout, str]:
+    if unit is not None:
+        return replace(readout, index=whole_number("In that layer, unit", unit, 0, outputs - 1)), "activation"
+    if target is None and outputs > 1:
+        raise InputError(f"The model has {outputs:,} classes or outputs. Pass one as the target.")
+    if readout.kind == "logits" and outputs > 2:  # the odds rise most easily by lowering rivals, which shows them
+        return replace(readout, scale="margin"), "logit"
+    return readout, "log-odds" if readout.scale == "log-odds" else "output"
+
+
+def _climb(
+    model: Model, easel: Easel, readout: Readout, steps: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The canvas at the end, and the score at each step."""
+    canvas, scores, moved = Canvas(easel.shape, easel.is_picture, rng), [], False
+    noise = 0.0  # a rectified unit may be silent near the blank; then the search looks further out
+    surface = call(model, model.surface, easel.input(canvas.values))
+    for step in range(steps):
+        progress.report("Searching", step, steps)
+        values, warp = canvas.values, random_warp(easel.shape[1], easel.shape[2], rng) if easel.is_picture else None
+        if noise > _FAINT:
+            values = np.clip(values + noise * rng.standard_normal(values.shape), 0, 1)
+        outputs, gradients = call(model, surface.pull, np.asarray(easel.input(_warped(values, warp))), readout.slope)
+        if not (np.isfinite(gradients).all() and np.isfinite(outputs).all()):
+            raise ModelError(f"{model.name} gave NaN or infinity. Run it in float32, or pass narrower bounds.")
+        canvas.climb(_warped(easel.gradient(gradients[0]), None if warp is None else warp.T), step / steps)
+        scores.append(readout(outputs)[0])
+        noise = noise / 2 if gradients.any() else min(noise + 2 * _FAINT, 1)
+        moved = moved or bool(gradients.any())
+    if not moved:
+        raise ModelError(
+            "The gradient was zero for every input tried. Choose another unit, or the layer before this one."
+        )
+    return canvas.values, np.array(scores)
+
+
+def _warped(planes: np.ndarray, warp: Any) -> np.ndarray:
+    return planes if warp is None else (warp @ planes.reshape(len(planes), -1).T).T.reshape(planes.shape)
