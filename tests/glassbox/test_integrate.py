@@ -139,9 +139,7 @@ def test_impossible_numbers(text):
 
 
 def test_work_that_never_ends_is_stopped_at_the_time_limit(monkeypatch):
-    endless = (
-        "from unmask.glassbox.integration.api import solving as s; s.solve = lambda *_: any(iter(int, 1)); s.main()"
-    )
+    endless = "from unmask.glassbox.integration import solving as s; s.solve = lambda *_: any(iter(int, 1)); s.main()"
     run = subprocess.run
     monkeypatch.setattr(subprocess, "run", lambda _, **settings: run([sys.executable, "-c", endless], **settings))
     result = integrate("x", time_limit=0.2)

@@ -12,7 +12,7 @@ import unmask
 from unmask.cli.main import main
 from unmask.core.errors import InputError
 from unmask.glassbox import NGrams
-from unmask.glassbox.ngrams.api import index
+from unmask.glassbox.ngrams import index
 
 TALE = "the cat sat on the mat.\nthe cat ate the rat,\nand the dog sat on the cat."
 # Letters of one to four bytes that share their first ones, and words that are each other's openings.

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from abc import ABC, abstractmethod
+from functools import singledispatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Result(ABC):
-    """A frozen record. A subclass declares its fields, `page` and `to_frame`, and is listed in `storage`."""
+    """A frozen record. A subclass declares its fields, its page and `to_frame`, and is listed in `storage`."""
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -29,9 +30,9 @@ class Result(ABC):
         if not condition:
             raise InputError(f"{type(self).__name__} is inconsistent: {rule}.")
 
-    @abstractmethod
     def page(self) -> Page:
-        """The result as blocks, from which every view is drawn."""
+        """The result as blocks, from which every view is drawn. Override it, or register with `page_of`."""
+        return page_of(self)
 
     @abstractmethod
     def to_frame(self) -> "pd.DataFrame":
@@ -78,9 +79,7 @@ class Result(ABC):
                 if form in ("png", "svg"):
                     self.plot().savefig(temporary, format=form, dpi=180)
                 elif form == "sarif":
-                    from unmask.workflows.explain.sarif import sarif
-
-                    temporary.write_text(sarif(self) + "\n", encoding="utf-8")
+                    temporary.write_text(sarif_of(self) + "\n", encoding="utf-8")
                 else:
                     text = self.to_html() if form == "html" else self.to_json()
                     temporary.write_text(text + "\n", encoding="utf-8")
@@ -103,6 +102,18 @@ class Result(ABC):
         """Copies go through the constructor, so they are frozen too."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return _rebuild, (type(self), fields)
+
+
+@singledispatch
+def page_of(result: Result) -> Page:
+    """A result's page, for those that have it in a file of its own. Their package imports that file."""
+    raise NotImplementedError(f"{type(result).__name__} has no page.")
+
+
+@singledispatch
+def sarif_of(result: Result) -> str:
+    """A result as a SARIF log, for those that explain source code."""
+    raise InputError("SARIF holds only explanations of source code.")
 
 
 def _rebuild(kind: type[Result], fields: dict[str, Any]) -> Result:

@@ -7,11 +7,11 @@ from unicodedata import normalize
 
 import numpy as np
 
-from unmask.llm.internals.formatting import View, frame, visible
-from unmask.llm.internals.generate.next_tokens import log_softmax
+from unmask.numerics.softmax import log_softmax
 from unmask.report.blocks import Bar, Bars, Block, Curves, Page, Table
 from unmask.report.steps import Step, Steps
 from unmask.report.words import count, name, percent
+from unmask.workflows.token_views import View, frame, visible
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,11 +8,11 @@ import numpy as np
 
 from unmask.core.fields import freeze
 from unmask.glassbox.ngrams.counts import Unit, quoted, spelt
-from unmask.llm.highlights import painted
-from unmask.llm.internals.formatting import View, frame
 from unmask.report.blocks import Block, Curves, Highlights, Page, Prose, Table
 from unmask.report.steps import Step, Steps
+from unmask.report.text_runs import painted
 from unmask.report.words import count, label, name, percent
+from unmask.workflows.token_views import View, frame
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from unmask.core.answer import Answer, read_answer
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model
-from unmask.glassbox.tracing.api import scikit
+from unmask.glassbox.tracing import scikit
 from unmask.glassbox.tracing.api.surrogate import copy_with_tree
 from unmask.glassbox.tracing.arithmetic import Untraceable
 from unmask.glassbox.tracing.result import Trace

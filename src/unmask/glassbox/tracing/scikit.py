@@ -11,8 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
 from unmask.core.answer import Answer
-from unmask.glassbox.tracing import arithmetic
-from unmask.glassbox.tracing.api import origins, trees
+from unmask.glassbox.tracing import arithmetic, origins, trees
 from unmask.glassbox.tracing.arithmetic import Untraceable, figure, verify
 from unmask.glassbox.tracing.result import MOST_SHOWN, Layer
 from unmask.models.sklearn.estimator import Estimator, inner, last_step

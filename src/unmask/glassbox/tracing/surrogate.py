@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from unmask.core.answer import Answer
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, call, outputs_of
-from unmask.glassbox.tracing.api import trees
+from unmask.glassbox.tracing import trees
 from unmask.glassbox.tracing.arithmetic import figure, input_names
 from unmask.glassbox.tracing.result import Depth, Fidelity
 from unmask.inputs.table.matching import match_table

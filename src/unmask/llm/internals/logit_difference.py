@@ -8,9 +8,9 @@ from torch import Tensor
 
 from unmask.core.errors import InputError
 from unmask.core.prompt import Prompt
-from unmask.llm.internals.formatting import Aim
 from unmask.llm.token_text import spell
 from unmask.models.huggingface.causal_lm import LanguageModel
+from unmask.workflows.token_views import Aim
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from unmask.core.result import page_of
 from unmask.llm.scaling.result import NAMES, ScalingLaw, loss_of
 from unmask.report.blocks import Block, Curves, Page, Prose, Scatter, Table, Trend, Verdict
 from unmask.report.words import count, number, percent, series
@@ -19,6 +20,7 @@ _DOTS = 1500
 _POOR = 0.03  # a median miss
 
 
+@page_of.register
 def page(law: ScalingLaw) -> Page:
     shown = {name: name if name in law.unidentified else _figure(value, 4) for name, value in law.constants.items()}
     misses = law.loss / loss_of(law.constants.values(), law.parameters, law.tokens) - 1

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.llm.internals.formatting import View, frame
-from unmask.report.blocks import Page
 from unmask.report.words import series
+from unmask.workflows.token_views import View, frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -118,11 +117,6 @@ class ScalingLaw(View):
         names = ("parameters", "tokens", "tokens_per_parameter", "loss")
         values = dict(zip(names, best.tolist(), strict=True))
         return Split(budget, **values, intervals=dict(zip(names, ends, strict=True)))
-
-    def page(self) -> Page:
-        from unmask.llm.scaling.page import page
-
-        return page(self)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each constant."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
+from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Page, Picture, Prose, Table, Verdict
 from unmask.report.words import count, label, number, percent, series
 from unmask.workflows.audit.result import LEVELS, Audit, Evidence, Example, Finding
@@ -22,6 +23,7 @@ def with_interval(own: Evidence) -> str:
     return f"{amount(own.value, own.form)} ({low} to {high})"
 
 
+@page_of.register
 def audit_page(audit: Audit) -> Page:
     serious = audit.at_least("medium")
     blocks: list[Block] = [_verdict(audit)]

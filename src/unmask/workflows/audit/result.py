@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Literal
 from unmask.core.errors import InputError, listing
 from unmask.core.fields import Raster, freeze
 from unmask.core.result import Result
-from unmask.report.blocks import Page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,11 +104,6 @@ class Audit(Result):
 
         rows = [(f.level, f.kind, f.subject, f.effect, *f.interval, f.measure, f.headline) for f in self.findings]
         return pd.DataFrame(rows, columns=["level", "kind", "subject", "effect", "low", "high", "measure", "headline"])
-
-    def page(self) -> Page:
-        from unmask.workflows.audit.page import audit_page
-
-        return audit_page(self)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{sum(f.level == level for f in self.findings)} {level}" for level in LEVELS)

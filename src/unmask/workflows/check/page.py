@@ -1,16 +1,12 @@
 """Describe a check as blocks: on a page of its own, and inside an explanation's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Curves, Page, Prose, Scatter, Table, Verdict
 from unmask.report.words import number
-
-if TYPE_CHECKING:
-    from unmask.workflows.check.result import Check
+from unmask.workflows.check.result import Check
 
 _MOST_DOTS = 1000
 _VERDICTS = {
@@ -26,6 +22,7 @@ _HOW = (
 )
 
 
+@page_of.register
 def check_page(check: Check) -> Page:
     blocks = [verdict(check), Prose((_HOW,), title="How it was tested"), *evidence(check)]
     if check.notes:

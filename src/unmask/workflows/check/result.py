@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from unmask.core.result import Result
-from unmask.report.blocks import Page
-from unmask.workflows.check.page import check_page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,9 +53,6 @@ class Check(Result):
         names = {"removed", "most_first", "least_first"}
         self._require(not curves or names <= set(self.curves), f"the curves must be {sorted(names)}")
         self._require(not self.interval or self.interval[0] <= self.interval[1], "the interval is reversed")
-
-    def page(self) -> Page:
-        return check_page(self)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each random subset: what the values predicted, and what the model answered."""

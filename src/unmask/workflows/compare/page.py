@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Curves, Fold, Folds, Page, Prose, Table, Verdict
 from unmask.report.words import count, label, name, number, plural, series
 from unmask.workflows.compare.result import CRITERIA, TESTS, Comparison
@@ -33,6 +34,7 @@ _CURVES = 4
 _AMOUNTS = ("occlusion", "lime", "lemna", "gradient_x_input")
 
 
+@page_of.register
 def comparison_page(result: Comparison) -> Page:
     best = [name(label(own)) for own in result.recommended]
     title = "No method can be recommended"

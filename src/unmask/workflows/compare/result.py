@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.core.result import Result
-from unmask.report.blocks import Page
 from unmask.workflows.explain.result import Explanation
 
 if TYPE_CHECKING:
@@ -102,11 +101,6 @@ class Comparison(Result):
         if len(leads) < 2:
             return False
         return bool(leads.mean() > 1e-9 + stats.t.isf(0.05 / max(comparisons, 1), len(leads) - 1) * stats.sem(leads))
-
-    def page(self) -> Page:
-        from unmask.workflows.compare.page import comparison_page
-
-        return comparison_page(self)
 
     def __repr__(self) -> str:
         return f"<Comparison of {len(self.methods) - 1} methods on {len(self.inputs):,} inputs: {self.recommended!a}>"

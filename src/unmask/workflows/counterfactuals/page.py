@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
+from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Highlights, Mark, Page, Picture, Prose, Run, Table, Verdict
 from unmask.report.words import count, label, name, number, percent, plural, series
 from unmask.workflows.counterfactuals.result import Change, Counterfactuals, Option
@@ -17,6 +18,7 @@ _CAVEAT = (
 )
 
 
+@page_of.register
 def counterfactuals_page(result: Counterfactuals) -> Page:
     title = f"{count(len(result.options), 'way')} to get {_goal(result)}"
     if not result.found:

@@ -8,7 +8,6 @@ import numpy as np
 from unmask.core.fields import Raster, freeze
 from unmask.core.model import Label
 from unmask.core.result import Result
-from unmask.report.blocks import Page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -157,11 +156,6 @@ class Counterfactuals(Result):
         ]
         columns = ["option", "part", "before", "after", "distance", "answer", "value"]
         return pd.DataFrame(rows, columns=columns, dtype=object).infer_objects()
-
-    def page(self) -> Page:
-        from unmask.workflows.counterfactuals.page import counterfactuals_page
-
-        return counterfactuals_page(self)
 
     def __repr__(self) -> str:
         return f"<Counterfactuals: {len(self.options) or 'none'} found{', proved' * self.proved}>"

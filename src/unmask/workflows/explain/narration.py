@@ -1,19 +1,14 @@
 """Say in plain words what an explanation's numbers support, and nothing more."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from unmask.report.words import label, name, number, percent, plural, series
 from unmask.workflows.check.page import axis_name
-
-if TYPE_CHECKING:
-    from unmask.workflows.explain.result import Explanation, Label
+from unmask.workflows.explain.result import Explanation, Label
 
 Z95 = 1.96
 #: Methods whose values say how the output would respond to a nudge, not what a part contributed.

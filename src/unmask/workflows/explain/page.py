@@ -1,14 +1,13 @@
 """Describe an explanation as blocks: the answer, the verdict and the reasons first, then the evidence."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
 from unmask.report.words import aligned, count, label, number, percent
 from unmask.workflows.check.page import evidence, verdict
@@ -16,9 +15,7 @@ from unmask.workflows.explain.graph_blocks import graph_blocks
 from unmask.workflows.explain.image_blocks import picture
 from unmask.workflows.explain.input_blocks import heat_map, highlights
 from unmask.workflows.explain.narration import Z95, Reading
-
-if TYPE_CHECKING:
-    from unmask.workflows.explain.result import Explanation
+from unmask.workflows.explain.result import Explanation
 
 _PLAIN_BARS, _EXPERT_BARS, _CLASSES = 8, 15, 4
 _SHORT_TEXT = 1200  # characters; a longer text goes below the bars
@@ -26,6 +23,7 @@ _SMALL_MAP = 1024  # parts
 _NO_SIGNAL = "No signal: every value is zero."
 
 
+@page_of.register
 def explanation_page(explanation: Explanation) -> Page:
     reading = Reading(explanation)
     subject, subtitle = label(explanation.model, 100), " ".join(reading.context())

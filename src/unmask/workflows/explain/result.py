@@ -9,12 +9,10 @@ import numpy as np
 
 from unmask.core.errors import require
 from unmask.core.fields import Raster
-from unmask.core.result import Result
-from unmask.report.blocks import Page
+from unmask.core.result import Result, sarif_of
 from unmask.report.words import count, label
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain.graph_sketch import Relevant, Sketch
-from unmask.workflows.explain.page import explanation_page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,9 +120,6 @@ class Explanation(Result):
             numbered = regions.dtype.kind == "u" and np.array_equal(np.unique(regions), np.arange(size))
             self._require(numbered, "regions must number the parts")
 
-    def page(self) -> Page:
-        return explanation_page(self)
-
     def to_frame(self) -> "pd.DataFrame":
         """A row a part, in order: part, value, error, and where they apply data, start and end, source and target."""
         import pandas as pd
@@ -161,9 +156,7 @@ class Explanation(Result):
 
     def to_sarif(self) -> str:
         """For source code: the parts that support the answer most, as a SARIF 2.1.0 log."""
-        from unmask.workflows.explain.sarif import sarif
-
-        return sarif(self)
+        return sarif_of(self)
 
     def __repr__(self) -> str:
         target = "" if self.target is None else f" of {label(repr(self.target), 40)}"

@@ -11,8 +11,10 @@ import numpy as np
 
 from unmask import __version__
 from unmask.core.errors import InputError
+from unmask.core.result import sarif_of
 from unmask.report.words import flat, number
 from unmask.workflows.explain.narration import Reading
+from unmask.workflows.explain.result import Explanation
 from unmask.workflows.explain.source_blocks import line_spans
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -34,6 +36,7 @@ _RULE = {
 }
 
 
+@sarif_of.register(Explanation)
 def sarif(result: Any) -> str:
     """From an Explanation, or from a Corpus of them."""
     items = getattr(result, "items", (result,))

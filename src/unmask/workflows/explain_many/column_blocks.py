@@ -1,9 +1,6 @@
 """Show how a part's value goes with what the inputs hold in it, in a size that does not grow with their number."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,9 +14,7 @@ from unmask.workflows.explain_many.partial_dependence import (
     PartialDependence,
     main_categories,
 )
-
-if TYPE_CHECKING:
-    from unmask.workflows.explain_many.result import Explanations
+from unmask.workflows.explain_many.result import Explanations
 
 MOST_ROWS = 50_000
 _BINS = 10

@@ -11,12 +11,9 @@ import numpy as np
 from unmask.core.errors import InputError, require
 from unmask.core.fields import hand_over
 from unmask.core.result import Result
-from unmask.report.blocks import Page
 from unmask.report.words import count, label
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain.result import Explanation, Label
-from unmask.workflows.explain_many.corpus_page import corpus_page
-from unmask.workflows.explain_many.images_page import gallery_page
 from unmask.workflows.explain_many.word_importance import Vocabulary
 
 if TYPE_CHECKING:
@@ -98,9 +95,6 @@ class Corpus(Result):
         words = Vocabulary(self.items)
         sizes = pd.Series(words.sizes / len(self), pd.Index(words.names, dtype=object), name="importance")
         return sizes.sort_values(ascending=False, kind="stable")
-
-    def page(self) -> Page:
-        return corpus_page(self) if self[0].picture is None else gallery_page(self)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each part of each input: the input's position, then the columns of an Explanation's frame."""

@@ -1,28 +1,32 @@
 """Describe a corpus as blocks: the words that matter, towards each class, and then single texts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unmask.core.result import page_of, sarif_of
 from unmask.report.blocks import Bar, Bars, Block, Page
 from unmask.report.words import aligned, count, label, series
 from unmask.workflows.explain.narration import Reading, class_name, quote
 from unmask.workflows.explain.page import both_views
+from unmask.workflows.explain.sarif import sarif
+from unmask.workflows.explain_many.corpus import Corpus
+from unmask.workflows.explain_many.images_page import gallery_page
 from unmask.workflows.explain_many.overview import Overview, by_class, class_notes, shared_notes, shared_settings
 from unmask.workflows.explain_many.word_importance import Vocabulary
-
-if TYPE_CHECKING:
-    from unmask.workflows.explain_many.corpus import Corpus
 
 _BARS = 10
 #: Words are chosen as if each had no effect in this many more inputs, so that a rare one needs a larger effect.
 _DOUBT = 5
 
 
+sarif_of.register(Corpus, sarif)
+
+
+@page_of.register
 def corpus_page(corpus: Corpus) -> Page:
+    if corpus[0].picture is not None:
+        return gallery_page(corpus)
     words = Vocabulary(corpus.items)
     places = {target: place for place, target in enumerate(dict.fromkeys(e.target for e in corpus))}
     targets = np.array([places[e.target] for e in corpus])

@@ -1,11 +1,8 @@
 """Describe a corpus of images as blocks. Each has regions of its own, so they are shown one by one, never pooled."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,10 +12,8 @@ from unmask.workflows.check.page import verdict
 from unmask.workflows.explain.image_blocks import picture, shared_scales
 from unmask.workflows.explain.narration import Reading, class_name
 from unmask.workflows.explain.page import doubt
+from unmask.workflows.explain_many.corpus import Corpus
 from unmask.workflows.explain_many.overview import Overview, shared_notes, shared_settings
-
-if TYPE_CHECKING:
-    from unmask.workflows.explain_many.corpus import Corpus
 
 _SHOWN, _ANSWERS = 12, 8
 

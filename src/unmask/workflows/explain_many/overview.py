@@ -1,23 +1,19 @@
 """What the pages on many inputs share: the ranking, single inputs on demand, and the evidence."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Page, Prose, Table
 from unmask.report.words import aligned, count, label, name, percent, series
 from unmask.workflows.check.page import evidence, verdict
+from unmask.workflows.check.result import Check
 from unmask.workflows.explain.narration import Reading, class_name, hedged, quote
 from unmask.workflows.explain.page import both_views, doubt, reason_blocks, settings_table
-
-if TYPE_CHECKING:
-    from unmask.workflows.check.result import Check
-    from unmask.workflows.explain_many.corpus import Corpus
-    from unmask.workflows.explain_many.result import Explanations
+from unmask.workflows.explain_many.corpus import Corpus
+from unmask.workflows.explain_many.result import Explanations
 
 #: Where each input explains its own class, this many of the commonest get charts.
 CLASSES = 6

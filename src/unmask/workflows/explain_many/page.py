@@ -1,13 +1,11 @@
 """Describe a data set's explanations as blocks: what matters, in which direction, and then single inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Page, Prose, Swarm
 from unmask.report.words import aligned, count, label, name, series
 from unmask.workflows.explain.input_blocks import heat_map
@@ -15,9 +13,7 @@ from unmask.workflows.explain.narration import class_name
 from unmask.workflows.explain.page import both_views
 from unmask.workflows.explain_many.column_blocks import MOST_ROWS, Column
 from unmask.workflows.explain_many.overview import Overview, by_class, class_notes, leaders
-
-if TYPE_CHECKING:
-    from unmask.workflows.explain_many.result import Explanations
+from unmask.workflows.explain_many.result import Explanations
 
 #: This many leading parts may have their direction put into words.
 STATED_TRENDS = 3
@@ -61,6 +57,7 @@ class _Group:
         return Swarm(strips, reading.sides, reading.axis, reading.own_units, title=title, caption=self.dots, half=half)
 
 
+@page_of.register
 def explanations_page(many: Explanations) -> Page:
     targets = many.targets if many.target is None else None
     sizes = many.mean_sizes()

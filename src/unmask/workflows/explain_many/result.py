@@ -11,11 +11,9 @@ import numpy as np
 
 from unmask.core.errors import require
 from unmask.core.result import Result
-from unmask.report.blocks import Page
 from unmask.report.words import count, label
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain.result import Explanation, Label
-from unmask.workflows.explain_many.page import explanations_page
 from unmask.workflows.explain_many.partial_dependence import PartialDependence
 
 if TYPE_CHECKING:
@@ -158,9 +156,6 @@ class Explanations(Result):
 
         sizes = pd.Series(self.mean_sizes(), pd.Index(self.parts, dtype=object), name="importance")
         return sizes.sort_values(ascending=False, kind="stable")
-
-    def page(self) -> Page:
-        return explanations_page(self)
 
     def to_frame(self) -> "pd.DataFrame":
         """The values: a row an input, in order, and a column a part."""

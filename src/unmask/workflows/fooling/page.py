@@ -1,18 +1,14 @@
 """Show a Fooling."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unmask.core.result import page_of
 from unmask.report.blocks import Audience, Bar, Bars, Block, Page, Prose, Table, Verdict
 from unmask.report.words import count, label, name, series
 from unmask.workflows.explain.page import settings_table
-
-if TYPE_CHECKING:
-    from unmask.workflows.fooling.result import Effect, Fooling
+from unmask.workflows.fooling.result import Effect, Fooling
 
 _KINDS = {
     "LIME": "normal noise for measurements, and categories drawn at random",
@@ -27,6 +23,7 @@ _LIMITS = (
 _BARS = 8
 
 
+@page_of.register
 def fooling_page(f: Fooling) -> Page:
     subtitle = f"Its answers for {count(f.rows, 'real row')} were compared with those for the explainers' samples."
     return Page("Whether the model fools LIME and SHAP", tuple(_blocks(f)), label(f.model, 100), subtitle)

@@ -7,10 +7,8 @@ import numpy as np
 
 from unmask.core.fields import freeze
 from unmask.core.result import Result
-from unmask.report.blocks import Page
 from unmask.report.words import label
 from unmask.workflows.explain.result import Label
-from unmask.workflows.fooling.page import fooling_page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,9 +77,6 @@ class Fooling(Result):
         if self.hidden:
             return "two-faced"
         return "consistent" if self.effects and all(own.left >= _HIDDEN for own in self.effects) else "inconclusive"
-
-    def page(self) -> Page:
-        return fooling_page(self)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each tested column and kind of samples."""

@@ -15,7 +15,7 @@ from unmask.numerics.conjugate_gradients import conjugate_gradients
 from unmask.report.words import number, percent
 from unmask.workflows.influence.checkpoints import load_into, with_rates
 from unmask.workflows.influence.estimate import Estimate, Request, limit_scores
-from unmask.workflows.influence.estimators import ekfac as kronecker
+from unmask.workflows.influence.estimators import ekfac
 from unmask.workflows.influence.estimators.per_example_gradients import Trace
 from unmask.workflows.influence.examples import Examples, as_numpy
 from unmask.workflows.influence.factor_cache import digest, remembered
@@ -39,7 +39,7 @@ class Tracer:
     def __init__(self, gradients: Gradients, train: Examples, request: Request, iterate: bool = False) -> None:
         self.gradients, self.feeder, self.train, self.request = gradients, gradients.feeder, train, request
         self._iterate, self._weights = iterate, request.weights_for(train.size)
-        self._factors: dict[str, kronecker.Factor] = {}
+        self._factors: dict[str, ekfac.Factor] = {}
         self._damping = 0.0
         #: The most directions that the true curvature can have: the free outputs of all training examples.
         self._rank = 0
@@ -58,8 +58,7 @@ class Tracer:
 
     def fit(self, identify: Callable[[], dict[str, str]], share: float) -> None:
         sizes = [
-            g * (o * i + sum(w * w for w in (o, i) if w <= kronecker.WIDEST))
-            for g, o, i in self.gradients.shapes.values()
+            g * (o * i + sum(w * w for w in (o, i) if w <= ekfac.WIDEST)) for g, o, i in self.gradients.shapes.values()
         ]
         if sum(sizes) > _MOST_FACTORS:
             raise InputError(
@@ -68,11 +67,9 @@ class Tracer:
             )
 
         def fit() -> dict[str, np.ndarray]:
-            return kronecker.to_arrays(kronecker.fit(lambda s: (own for _, all_ in self._curvature(s) for own in all_)))
+            return ekfac.to_arrays(ekfac.fit(lambda s: (own for _, all_ in self._curvature(s) for own in all_)))
 
-        self._factors = kronecker.from_arrays(
-            remembered(self.request.factors, identify, fit), self.feeder.network.device
-        )
+        self._factors = ekfac.from_arrays(remembered(self.request.factors, identify, fit), self.feeder.network.device)
         given = self.request.damping
         if given is not None and self.train.size is None:
             sum(1 for _ in self.train.batches(self.gradients.batch_size))

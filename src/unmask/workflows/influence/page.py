@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Mark, Page, Picture, Prose, Table, Verdict
 from unmask.report.words import count, label, name, number, percent, series
 from unmask.workflows.influence.result import VERDICTS, Influence, Shown, ends
@@ -22,6 +23,7 @@ _UNCHECKED = (
 _GAP, _ACROSS = 10, 5
 
 
+@page_of.register
 def influence_page(result: Influence) -> Page:
     known = {own.row: own for own in result.examples}
     blocks = list(_trust(result))

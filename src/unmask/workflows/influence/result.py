@@ -8,7 +8,6 @@ import numpy as np
 from unmask.core.errors import InputError
 from unmask.core.fields import Raster, freeze
 from unmask.core.result import Result
-from unmask.report.blocks import Page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -137,11 +136,6 @@ class Influence(Result):
         if self.self_influence is not None:
             frame = frame.assign(loss=self.train_losses, self_influence=self.self_influence, suspicion=self.suspicion)
         return frame.rename_axis("train")
-
-    def page(self) -> Page:
-        from unmask.workflows.influence.page import influence_page
-
-        return influence_page(self)
 
     def __repr__(self) -> str:
         checked = f", {self.check.verdict}" if self.check else ""

@@ -1,19 +1,15 @@
 """Show a Manipulation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Curves, Page, Picture, Prose, Table, Verdict
 from unmask.report.words import count, label, number, percent
 from unmask.workflows.explain.narration import class_name, holding
 from unmask.workflows.explain.page import settings_table
-
-if TYPE_CHECKING:
-    from unmask.workflows.manipulate.result import Manipulation
+from unmask.workflows.manipulate.result import Manipulation
 
 _NAMES = {
     "original": "Original",
@@ -27,6 +23,7 @@ _NAMES = {
 _BARS = 8
 
 
+@page_of.register
 def manipulation_page(m: Manipulation) -> Page:
     subtitle = f"A search tried to move the {label(m.method)} explanation towards {m.towards}, and keep the answer."
     return Page("Whether the explanation can be manipulated", tuple(_blocks(m)), label(m.model, 100), subtitle)

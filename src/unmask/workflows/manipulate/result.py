@@ -8,10 +8,8 @@ import numpy as np
 from unmask.core.fields import Raster
 from unmask.core.result import Result
 from unmask.numerics.similarity import likeness
-from unmask.report.blocks import Page
 from unmask.report.words import label
 from unmask.workflows.explain.result import Label
-from unmask.workflows.manipulate.page import manipulation_page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,9 +88,6 @@ class Manipulation(Result):
     def smoothed_verdict(self) -> str | None:
         """The same for the search against the smoothed explanation; None if there was none."""
         return None if self.softplus is None else self._outcome("smoothed attacked", "smoothed original")
-
-    def page(self) -> Page:
-        return manipulation_page(self)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each explanation: its likeness to the target, and to the same method's on the original."""

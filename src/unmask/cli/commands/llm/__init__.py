@@ -2,9 +2,8 @@
 
 from typer import Typer
 
-from unmask.cli.commands.llm import internals, scaling, trust
-from unmask.cli.commands.llm import sources as citing
+from unmask.cli.commands.llm import internals, scaling, sources, trust
 
 llm = Typer(help="Follow a prompt through a language model, find its sources, and test its answers.")
-for command in (*internals.COMMANDS, *citing.COMMANDS, *trust.COMMANDS, *scaling.COMMANDS):
+for command in (*internals.COMMANDS, *sources.COMMANDS, *trust.COMMANDS, *scaling.COMMANDS):
     llm.command()(command)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.core.fields import Raster
-from unmask.llm.internals.formatting import View, frame, token
 from unmask.report.blocks import HeatMap, Page, Prose, Table
 from unmask.report.live import MOST_LINKED, Links, Piece
 from unmask.report.scales import shrink
 from unmask.report.words import count, label, percent, series
+from unmask.workflows.token_views import View, frame, token
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,11 +9,12 @@ import torch
 from unmask.core import progress
 from unmask.core.arguments import seed_of, temperature_of, whole_number
 from unmask.core.fields import Raster
-from unmask.llm.internals.generate.next_tokens import NextTokens, log_softmax
+from unmask.llm.internals.generate.next_tokens import NextTokens
 from unmask.llm.internals.generate.result import Generation, Sequel
 from unmask.llm.token_text import spell, spell_text
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.wrap import language_model
+from unmask.numerics.softmax import log_softmax
 
 _ALTERNATIVES = 5
 

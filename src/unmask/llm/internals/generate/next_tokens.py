@@ -6,22 +6,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.core.fields import Raster
-from unmask.llm.internals.formatting import View, ending, frame, token, visible
+from unmask.numerics.softmax import log_softmax
 from unmask.report.blocks import Bar, Bars, Page
 from unmask.report.live import Dial
 from unmask.report.words import count, label, percent
+from unmask.workflows.token_views import View, ending, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_BARS = 40
 _SPACE = " The prompt ends in a space. Most words' tokens bring their own, so drop it to see which word comes next."
-
-
-def log_softmax(logits: np.ndarray, temperature: float) -> np.ndarray:
-    """At temperature 0, its limit."""
-    scaled = (logits.astype(float) - logits.max()) / max(temperature, 1e-9)
-    return scaled - np.log(np.exp(scaled).sum())
 
 
 def _bits(logs: np.ndarray) -> float:

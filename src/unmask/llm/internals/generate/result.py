@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from unmask.core.fields import freeze
-from unmask.llm.internals.formatting import View, ending, frame, token, visible
 from unmask.report.blocks import Page, Table
 from unmask.report.live import Piece, Pieces
 from unmask.report.words import count, label, percent
+from unmask.workflows.token_views import View, ending, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd

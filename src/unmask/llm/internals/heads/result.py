@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unmask.llm.internals.formatting import Aim, View, by_layer, frame, token
 from unmask.report.blocks import Bar, Bars, Page
 from unmask.report.words import aligned, label, number, percent
+from unmask.workflows.token_views import Aim, View, by_layer, frame, token
 
 if TYPE_CHECKING:
     import pandas as pd

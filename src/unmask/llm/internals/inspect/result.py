@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from unmask.llm.internals.attention.result import Attention
-from unmask.llm.internals.formatting import View
 from unmask.llm.internals.generate.next_tokens import NextTokens
 from unmask.llm.internals.generate.result import Generation
 from unmask.llm.internals.lens.result import Lens
 from unmask.llm.internals.tokens.result import Neighbours, Tokenization
 from unmask.report.blocks import Block, Page, Prose
+from unmask.workflows.token_views import View
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,11 +10,11 @@ from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError
 from unmask.llm.internals import hooks
 from unmask.llm.internals.architecture import Anatomy
-from unmask.llm.internals.formatting import Aim
 from unmask.llm.internals.lens.result import Lens
 from unmask.llm.internals.logit_difference import Contrast, contrast
 from unmask.llm.token_text import spell, spell_text
 from unmask.models.wrap import language_model
+from unmask.workflows.token_views import Aim
 
 
 def lens(model: Any, prompt: Any, answer: Any = None, foil: Any = None, positions: int = 6) -> Lens:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unmask.llm.internals.formatting import Aim, View, frame, token, visible
 from unmask.report.blocks import Curves, Page
 from unmask.report.live import Grid, Piece
 from unmask.report.words import label, percent
+from unmask.workflows.token_views import Aim, View, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from unmask.llm.internals.formatting import Aim, View, by_layer, frame, token, visible
 from unmask.report.blocks import Bar, Bars, Block, Page, Table, Verdict
 from unmask.report.words import label, number, series
+from unmask.workflows.token_views import Aim, View, by_layer, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unmask.llm.internals.formatting import View, frame, token, visible
 from unmask.report.blocks import Block, Curves, Page, Prose, Table
 from unmask.report.live import Atlas, Piece, Pieces
 from unmask.report.words import count, label
+from unmask.workflows.token_views import View, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,10 +8,10 @@ import numpy as np
 
 from unmask.core.fields import freeze
 from unmask.core.result import Result
-from unmask.llm.highlights import painted
-from unmask.llm.internals.formatting import visible
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Highlights, Page, Prose, Table
+from unmask.report.text_runs import painted
 from unmask.report.words import count, label, name, number, percent
+from unmask.workflows.token_views import visible
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,8 +9,8 @@ import numpy as np
 from unmask.core.fields import freeze
 from unmask.core.result import Result
 from unmask.glassbox.ngrams.provenance import Place
-from unmask.llm.highlights import painted
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Highlights, Page, Prose, Table, Verdict
+from unmask.report.text_runs import painted
 from unmask.report.words import count, label, name, percent
 
 if TYPE_CHECKING:
