@@ -36,7 +36,7 @@ def conservation(name):
         row[rule] = abs(e.values.sum() / e.output - 1)
     surface = unmask.wrap(network).surface(x[None])
     tracer = Tracer(Rules("gamma", 0.25, 0, None, "cp"))
-    plain, traced = (surface.pull(surface.point[None], np.ones_like, watch)[0] for watch in (None, tracer.watching))
+    plain, traced = (surface.backward(surface.point[None], np.ones_like, watch)[0] for watch in (None, tracer.watching))
     return row | {"change in the outputs": np.abs(traced - plain).max() / np.abs(plain).max()}
 
 
@@ -45,7 +45,7 @@ def cost(network, x):
     network.to(DEVICE).eval().requires_grad_(False)
     handle, x = unmask.wrap(network), x.to(DEVICE)
     question, surface = Question(handle, cut(handle, x, None, 0), budget=10**6), handle.surface(x[None])
-    plain = timed(lambda: surface.pull(surface.point[None], np.ones_like), 5)[1]
+    plain = timed(lambda: surface.backward(surface.point[None], np.ones_like), 5)[1]
     rules = {rule: timed(lambda r=rule: unmask.LRP(r)(question, None), 5)[1] for rule in ("epsilon", "gamma", "auto")}
     return {"plain pass, ms": 1e3 * plain} | {f"{rule}, times that": own / plain for rule, own in rules.items()}
 

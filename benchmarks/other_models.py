@@ -34,7 +34,7 @@ def score(model, tokenizer, x):
     return model.config.id2label[logits.argmax().item()], logit(logits.softmax(0).max().item())
 
 
-def piped(task, model, tokenizer, x):
+def pipeline_call(task, model, tokenizer, x):
     first = hf.pipeline(task, model=model, tokenizer=tokenizer, device="cpu")(x)[0]
     return first.get("token_str") or f"{first['word']}: {first['entity']}", logit(float(first["score"]))
 
@@ -58,13 +58,13 @@ def following(model, tokenizer, x):
     return tokenizer.decode([best.indices.item()]), logit(best.values.item())
 
 
-filled = partial(piped, "fill-mask")
+filled = partial(pipeline_call, "fill-mask")
 TEXTS = {
     "cross-encoder/ms-marco-MiniLM-L6-v2": (
         score,
         ("How many people live in Berlin?", "Berlin has 3.5 million inhabitants."),
     ),
-    "dslim/bert-base-NER": (partial(piped, "ner"), "Yesterday Washington signed the letter in Boston."),
+    "dslim/bert-base-NER": (partial(pipeline_call, "ner"), "Yesterday Washington signed the letter in Boston."),
     "distilbert/distilbert-base-cased-distilled-squad": (
         span,
         ("Where does Tom live?", "Anna lives in Rome and Tom lives in Oslo."),

@@ -108,7 +108,7 @@ def edges(model, x):
 
 CALLS = {
     "text": (text_model, lambda pair: unmask.explain(pair, TEXT, method="integrated_gradients")),
-    "pipeline": (pipeline, lambda piped: unmask.explain(piped, TEXT, method="lrp")),
+    "pipeline": (pipeline, lambda pipeline_call: unmask.explain(pipeline_call, TEXT, method="lrp")),
     "audit": (mlp, lambda net: unmask.audit(net, ROWS, LABELS)),
     "many": (mlp, lambda net: unmask.explain_many(net, ROWS[:3], ROWS[:8])),
     "method of a module": (mlp, lambda net: unmask.explain(net.__call__, torch.ones(4))),

@@ -182,8 +182,8 @@ def test_the_search_sees_the_real_gradient_and_a_second_derivative(rectifier):
 
     x = np.linspace(-9, 9, 12)[None]
     surface = unmask.wrap(seeded(lambda: Dense(rectifier, 1))).surface(x)
-    *real, hessian_times = surface.pull_twice(x, np.ones_like, Curved(2))
-    for own, expected in zip(real, surface.pull(x, np.ones_like), strict=True):
+    *real, hessian_times = surface.backward_with_hessian(x, np.ones_like, Curved(2))
+    for own, expected in zip(real, surface.backward(x, np.ones_like), strict=True):
         np.testing.assert_allclose(own, expected, atol=1e-5)
     assert np.abs(hessian_times(np.ones_like(x))).max() > 1e-4
 

@@ -20,7 +20,7 @@ from unmask.core import progress
 from unmask.core.errors import UnmaskError
 from unmask.core.model import Model
 from unmask.core.question import Question
-from unmask.core.structure import Opaque
+from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
 from unmask.inputs.kinds import cut
 from unmask.inputs.table.parts import Rows
@@ -112,7 +112,7 @@ class Explainer:
 
         try:
             done = [(rows.index, solve(rows))] if len(rows) else []
-        except (UnmaskError, Opaque):
+        except (UnmaskError, StructureError):
             with progress.listening(None):
                 answered = answerable(self.model, rows, self.plan.background, faults, self._retry)
                 done = list(by_halves(solve, answered, faults, self._retry))

@@ -17,8 +17,9 @@ from unmask.cli.advice import with_columns
 from unmask.core import progress
 from unmask.core.errors import InputError, UnmaskError, listing
 from unmask.core.model import Model
+from unmask.core.protocols import structure_of
 from unmask.core.schema import Schema
-from unmask.core.structure import Opaque
+from unmask.core.structure import StructureError
 from unmask.inputs.table.parts import Rows
 from unmask.methods.registry import candidates
 from unmask.methods.shapley import Shapley
@@ -53,7 +54,7 @@ def outline(request: Request, model: Model) -> Outline:
     options = candidates(given["method"], given["exclude"], model)
     job = Job(model, options, given["target"], given["scale"], given["budget"], given["seed"], False)
     texts = _reads_texts(request, model)
-    solvable = not texts and options[0][0] == "shapley" and model.structure is not None
+    solvable = not texts and options[0][0] == "shapley" and structure_of(model) is not None
     if not (texts or solvable or request.background):
         raise InputError(f"{model.name} {_NEEDS_BACKGROUND}")
     schema = text_schema(request.column) if texts else model.schema
@@ -91,7 +92,7 @@ def outline(request: Request, model: Model) -> Outline:
         if solvable:
             try:
                 exact = retry(partial(at_once, job, sample.iloc[:_TRIAL_ROWS], background, parts)).exact
-            except Opaque as reason:
+            except StructureError as reason:
                 if background is None:
                     raise InputError(f"As {reason}, {model.name} {_NEEDS_BACKGROUND}") from None
                 notes.append(black_box_note(reason))

@@ -10,7 +10,7 @@ from unmask.batch.retrying import Retrier
 from unmask.batch.source import Faults, Inputs
 from unmask.core.errors import InputError, ModelError, UnmaskError, listing
 from unmask.core.model import Model, outputs_of
-from unmask.core.structure import Opaque
+from unmask.core.structure import StructureError
 from unmask.inputs.kinds import cut
 from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.missing_values import vet_holes
@@ -31,7 +31,7 @@ def by_halves(
         return
     try:
         done = work(inputs) if len(inputs) > 1 else retry(lambda: work(inputs))
-    except (UnmaskError, Opaque) as error:
+    except (UnmaskError, StructureError) as error:
         cause = str(error) if isinstance(error, UnmaskError) else f"The row has no exact values, as {error}."
     else:
         yield inputs.index, done

@@ -1,5 +1,6 @@
 """Ask a model about an input, and settle its class, the target and the scale."""
 
+import re
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -60,13 +61,13 @@ def read_answer(
         )
     classes = scale in ("probability", "log-odds", "margin") or (classes and outputs.shape[1] > 1)
     classes |= (outputs.shape[1], len(model.labels or ())) == (1, 2)
-    kind = infer_output(model, batch, outputs, classes and (model.network or in_unit_interval(outputs)))
+    kind = infer_output(model, batch, outputs, classes and (model.is_network or in_unit_interval(outputs)))
     independent = kind == "probability" and outputs.shape[1] > 1 and not is_softmax(model, batch, outputs)
     multi_label = model.output == "multi-label"
     if independent and not (multi_label or model.decide):  # rounded probabilities of one choice miss 1 by a little
         multi_label = abs(outputs.sum() - 1) > 0.05 or bool(model.ends_in_sigmoid(batch))
     labels = _labels(model, per_class(outputs, kind).shape[1])
-    index = None if target is None else _find(model.full_label(target), labels, model)
+    index = None if target is None else _find(full_label(model, target), labels, model)
     scores = per_class(outputs, kind) if kind in ("raw", "margin") else class_probabilities(outputs, kind)
     chosen = int(_choose(model, batch, scores, labels, multi_label, index)[0])
     if index is None:
@@ -87,7 +88,7 @@ def read_answer(
     )
     if kind == "raw" and target is None and len(labels) > 1:
         note = f"The model gives {len(labels)} numbers. None was asked for, so the largest is explained."
-        if model.network and not model.output:
+        if model.is_network and not model.output:
             note += " If they are the logits of classes, set the output kind to logits, to explain its probability."
         answer = replace(answer, notes=(*answer.notes, note))
     return _on_scale(model, batch, answer)
@@ -217,8 +218,8 @@ def _settle_scale(model: Model, kind: Output, scale: str) -> str:
         "probability": ("probability", "log-odds", "raw"),
     }.get(kind, ("log-odds", "probability", "margin", "raw"))
     if scale == "auto" and kind == "probability":
-        return "log-odds" if model.network else "probability" if model.output or model.decide else "raw"
-    if scale == "auto" and kind == "multi-label" and not model.network:
+        return "log-odds" if model.is_network else "probability" if model.output or model.decide else "raw"
+    if scale == "auto" and kind == "multi-label" and not model.is_network:
         return "probability"
     if scale == "auto":
         return offered[0]
@@ -238,3 +239,14 @@ def _find(target: Any, labels: tuple[Label, ...], model: Model) -> int:
             return int(target)
     hint = _DECLARE if model.output is None and len(labels) == 1 else ""
     raise InputError(f"The model has no class or output {target!r}. It has {listing(labels)}.{hint}")
+
+
+def full_label(model: Model, target: Label | None) -> Label | None:
+    """The label that a target is short for. Image classes list their names: "tabby, tabby cat"."""
+    if not isinstance(target, str) or target in (labels := model.labels or ()) or not target.strip():
+        return target
+    wanted = target.strip().casefold()
+    found = [label for label in labels if wanted in re.split(r", | \(\d+\)$", str(label).casefold())]
+    if len(found) > 1:
+        raise InputError(f"Several classes are called {target!r}: {listing(found)}. Pass one of these.")
+    return found[0] if found else target

@@ -7,7 +7,8 @@ import numpy as np
 
 from unmask.core.attribution import Attribution
 from unmask.core.errors import ModelError, listing
-from unmask.core.model import Slope, Watch, call
+from unmask.core.model import call
+from unmask.core.protocols import ForwardContext, NeuralNetwork, OutputGradient, capability
 from unmask.core.question import Question
 
 _BATCH_WORK = 3e10  # a backward pass keeps every activation, so its batches are small
@@ -15,29 +16,31 @@ _BATCH_CELLS = 2**22
 _PATHS, _PATH_POINTS, _NAMED = 4, 17, 64
 
 
-class Slopes:
+class Gradients:
     """The explained score as a function of the input's numbers, or of its embeddings."""
 
     def __init__(self, question: Question) -> None:
         self._question = question
-        self._surface = call(question.model, question.model.surface, question.parts.original())
+        self._surface = call(
+            question.model, capability(question.model, NeuralNetwork).differentiable, question.parts.original()
+        )
         self.point: np.ndarray = self._surface.point
         self.embedded: bool = self._surface.embedded
         #: The most points to pass to `at` in one go.
         self.batch = int(max(1, min(_BATCH_WORK / question.cost, _BATCH_CELLS / self.point.size)))
         #: What a path starts from, in words, where that is not the parts' own way of removal.
-        self.baseline_name: str | None = self._surface.blank[1] if self._surface.blank else None
+        self.baseline_name: str | None = self._surface.baseline[1] if self._surface.baseline else None
         #: The elements whose gradient has been zero at every point so far.
         self._flat = np.ones(self.point.shape, dtype=bool)
 
     def at(
-        self, points: np.ndarray, slope: Slope | None = None, watch: Watch | None = None
+        self, points: np.ndarray, slope: OutputGradient | None = None, watch: ForwardContext | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The score and its gradient at each point. `slope` and `watch` let a method change the backward pass."""
         question = self._question
         question.charge(len(points))
         slope = slope or question.answer.readout.slope
-        outputs, gradients = call(question.model, self._surface.pull, points, slope, watch)
+        outputs, gradients = call(question.model, self._surface.backward, points, slope, watch)
         if not np.isfinite(gradients).all():
             raise ModelError(
                 f"The gradient of {question.model.name} is NaN or infinite here. Run the model in float32, "
@@ -74,7 +77,7 @@ class Slopes:
         """The plain network's, whatever a subclass does to it."""
         points, scores = iter(points), []
         while batch := list(islice(points, self.batch)):
-            scores.append(Slopes.at(self, np.array(batch, dtype=self.point.dtype))[0])
+            scores.append(Gradients.at(self, np.array(batch, dtype=self.point.dtype))[0])
         return np.concatenate(scores)
 
     def _changes_score(self, move: np.ndarray) -> bool:
@@ -94,11 +97,11 @@ class Slopes:
 
     def baselines(self, references: np.ndarray) -> np.ndarray:
         """The point with every part removed, for each reference."""
-        if self._surface.blank:
-            return self._surface.blank[0][None]
+        if self._surface.baseline:
+            return self._surface.baseline[0][None]
         question = self._question
         nothing = np.zeros((len(references), question.size), dtype=bool)
-        return call(question.model, self._surface.locate, question.parts.build(nothing, references))
+        return call(question.model, self._surface.to_points, question.parts.build(nothing, references))
 
     def pool(self, scores: np.ndarray) -> np.ndarray:
         """Sum (count, *point.shape) scores into (count, parts)."""

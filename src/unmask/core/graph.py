@@ -91,7 +91,7 @@ class Step(NamedTuple):
     attention: Any = None
 
 
-class Passing(Protocol):
+class MessagePassing(Protocol):
     """A model as a differentiable function of some graphs' node features, and of how much of each edge is there."""
 
     #: The model's message-passing layers, and those among them that weigh their input and then sum it over edges.

@@ -25,7 +25,7 @@ def infer_output(model: Model, batch: Any, outputs: np.ndarray, classes: bool) -
         return "probability"
     if model.decide:
         return "margin"
-    if model.network and outputs.shape[1] > 1 and outputs.max() <= 0 and sums_to_one(np.exp(outputs), False):
+    if model.is_network and outputs.shape[1] > 1 and outputs.max() <= 0 and sums_to_one(np.exp(outputs), False):
         return "logits"
     if not classes:
         return "raw"
@@ -35,7 +35,7 @@ def infer_output(model: Model, batch: Any, outputs: np.ndarray, classes: bool) -
 
 def is_softmax(model: Model, batch: Any, outputs: np.ndarray) -> bool:
     """Whether each row is one distribution over classes. Saturated sigmoids sum to 1 as well."""
-    if outputs.shape[1] < 2 or not (in_unit_interval(outputs) and sums_to_one(outputs, not model.network)):
+    if outputs.shape[1] < 2 or not (in_unit_interval(outputs) and sums_to_one(outputs, not model.is_network)):
         return False
     return not (outputs.max() > 1 - ROUNDING and model.ends_in_sigmoid(batch))
 

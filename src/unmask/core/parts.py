@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.prompt import Prompt
+from unmask.core.tokens import Prompt
 
 MAX_PARTS = 1_000_000
 BATCH_ROWS = 2**15

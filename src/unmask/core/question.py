@@ -15,6 +15,7 @@ from unmask.core.model import Label, Model, outputs_of
 from unmask.core.noise import Noise
 from unmask.core.outputs import sums_to_one
 from unmask.core.parts import BATCH_ROWS, Parts
+from unmask.core.protocols import NeuralNetwork, Prompted, TextAnswer, capability, on_gpu
 
 _BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or two
 _MASK_CELLS = 2**24  # bytes of masks that are laid out at once
@@ -36,19 +37,22 @@ class Question:
         budget: int | None = None,
         one_of_many: bool = False,
     ) -> None:
-        model, target = model.pose(parts.prompt, target)
+        if isinstance(model, Prompted):
+            model, target = model.bind_prompt(parts.prompt, target)
         self.model, self.parts = model, parts
         self.size = len(parts.labels)
         self.references = parts.references
         original = parts.original()
-        self.answer = replace(read_answer(model, original, target, scale, parts.given), **model.told())
+        self.answer = read_answer(model, original, target, scale, parts.given)
+        if isinstance(model, TextAnswer):
+            self.answer = replace(self.answer, **model.answer_fields())
         self.output = float(self.answer.readout(self.answer.outputs)[0])
         self.cost = model.cost(original) + parts.cost
         self.budget = Budget.of(budget, self.cost, one_of_many)
         self.budget.spent = 1 + parts.calls
         #: The relative error of the low-precision pass, once it has been measured and accepted.
-        self.rough_error: float | None = None
-        self.rough_calls = 0
+        self.low_precision_error: float | None = None
+        self.low_precision_calls = 0
         self._spot_checked = False
         #: None until it has been measured.
         self.noise: Noise | None = None
@@ -58,37 +62,39 @@ class Question:
         self._asked: dict[bytes, float | None] = {}
         self._stage, self._start, self._total = "Explaining", 0, 0
 
-    def scores(self, masks: np.ndarray, references: np.ndarray | None = None, rough: bool = False) -> np.ndarray:
+    def scores(
+        self, masks: np.ndarray, references: np.ndarray | None = None, low_precision: bool = False
+    ) -> np.ndarray:
         """The score of each mask, averaged over `references` (by default the whole background).
 
-        `rough` allows a faster, low-precision pass, which is used only if a spot check finds no harm in it.
+        `low_precision` allows a faster, low-precision pass, which is used only if a spot check finds no harm in it.
         """
         references = np.arange(self.references) if references is None else references
-        means = np.concatenate([rows.mean(axis=1) for rows in self._tables(masks, references, rough)])
+        means = np.concatenate([rows.mean(axis=1) for rows in self._tables(masks, references, low_precision)])
         self._remember(masks, means, references)
         return means
 
-    def table(self, masks: np.ndarray, references: np.ndarray, rough: bool = False) -> np.ndarray:
+    def table(self, masks: np.ndarray, references: np.ndarray, low_precision: bool = False) -> np.ndarray:
         """(masks, references): the score of each mask against each reference."""
-        table = np.concatenate(list(self._tables(masks, references, rough)))
+        table = np.concatenate(list(self._tables(masks, references, low_precision)))
         self._remember(masks, table.mean(axis=1), references)
         return table
 
-    def pairs(self, masks: np.ndarray, references: np.ndarray, rough: bool = False) -> np.ndarray:
+    def pairs(self, masks: np.ndarray, references: np.ndarray, low_precision: bool = False) -> np.ndarray:
         """The score of masks[i] against references[i]. No input is passed to the model twice."""
         distinct, back = np.unique(references, return_inverse=True)
         removed = ~masks & self.parts.differs(distinct)[back]
-        rough = rough and self._trust_rough(masks, references)
-        keys = [(key, rough) for key in _keys(removed, references)]
+        low_precision = low_precision and self._trust_low_precision(masks, references)
+        keys = [(key, low_precision) for key in _keys(removed, references)]
         if len(self._known) * (self.size // 8 + 200) > _CACHE_BYTES:
             self._known.clear()
         known, touched = self._known, removed.any(axis=1)
         new = {keys[row]: row for row in np.flatnonzero(touched).tolist() if keys[row] not in known}
         rows = np.fromiter(new.values(), int, len(new))
-        self.rough_calls += len(rows) * rough
-        scores = self._predict(masks[rows], references[rows], rough)
+        self.low_precision_calls += len(rows) * low_precision
+        scores = self._predict(masks[rows], references[rows], low_precision)
         known.update(zip(new, scores.tolist(), strict=True))
-        if not rough and len(rows) > len(self._answered[0]):
+        if not low_precision and len(rows) > len(self._answered[0]):
             some = np.unique(np.linspace(0, len(rows) - 1, _MOST_REPEATS).astype(int))
             self._answered = masks[rows[some]], references[rows[some]], scores[some]
         return np.where(touched, [known.get(key, 0.0) for key in keys], self.output)
@@ -116,7 +122,7 @@ class Question:
 
     def measure_noise(self) -> Noise:
         """Ask again about the untouched input and some others, in other batches, as far as the budget allows."""
-        fewest = _FEWEST_OF_FUNCTION if self.model.runs_user_code and not self.model.network else 2
+        fewest = _FEWEST_OF_FUNCTION if self.model.runs_user_code and not self.model.is_network else 2
         count = min(self.budget.left, int(np.clip(self.budget.usual // _MOST_REPEATS, fewest, _MOST_REPEATS)))
         if self.noise is not None or count < 2:
             return self.noise or Noise()
@@ -172,13 +178,15 @@ class Question:
             self.budget = own
 
     def batch_size(self) -> int:
-        return int(np.clip(_BATCH_WORK / self.cost, 1, self.parts.most_at_once(self.model.on_gpu)))
+        return int(np.clip(_BATCH_WORK / self.cost, 1, self.parts.most_at_once(on_gpu(self.model))))
 
-    def _tables(self, masks: np.ndarray, references: np.ndarray, rough: bool) -> Iterator[np.ndarray]:
+    def _tables(self, masks: np.ndarray, references: np.ndarray, low_precision: bool) -> Iterator[np.ndarray]:
         step = max(1, min(_MASK_CELLS // self.size, 4 * BATCH_ROWS) // len(references))
         for start in range(0, max(len(masks), 1), step):
             chunk = masks[start : start + step]
-            scores = self.pairs(np.repeat(chunk, len(references), axis=0), np.tile(references, len(chunk)), rough)
+            scores = self.pairs(
+                np.repeat(chunk, len(references), axis=0), np.tile(references, len(chunk)), low_precision
+            )
             yield scores.reshape(len(chunk), len(references))
 
     def _remember(self, masks: np.ndarray, scores: np.ndarray, references: np.ndarray) -> None:
@@ -186,9 +194,9 @@ class Question:
             whole: list[Any] = scores.tolist() if len(references) == self.references else [None] * len(masks)
             self._asked.update(zip(_keys(masks), whole, strict=True))
 
-    def _predict(self, masks: np.ndarray, references: np.ndarray, rough: bool) -> np.ndarray:
+    def _predict(self, masks: np.ndarray, references: np.ndarray, low_precision: bool) -> np.ndarray:
         self.budget.need(len(masks))
-        predict = self.model.predict_roughly if rough else self.answer.predict
+        predict = capability(self.model, NeuralNetwork).predict_low_precision if low_precision else self.answer.predict
         order = np.argsort(masks.sum(axis=1), kind="stable")  # inputs of like length share a batch
         scores, step = np.empty(len(masks)), self.batch_size()
         for start in range(0, len(masks), step):
@@ -200,9 +208,10 @@ class Question:
             scores[rows] = self.read(outputs)
         return scores
 
-    def _trust_rough(self, masks: np.ndarray, references: np.ndarray) -> bool:
+    def _trust_low_precision(self, masks: np.ndarray, references: np.ndarray) -> bool:
         """Compare the two precisions on a few of the first inputs. A stated budget buys full precision."""
-        if not self._spot_checked and self.model.has_rough_pass and not self.budget.stated and len(masks) >= 24:
+        offered = isinstance(self.model, NeuralNetwork) and self.model.has_low_precision
+        if offered and not self._spot_checked and not self.budget.stated and len(masks) >= 24:
             self._spot_checked = True
             by_size = np.argsort(masks.sum(axis=1), kind="stable")
             rows = by_size[np.linspace(0, len(masks), _SPOT_CHECKS + 2)[1:-1].astype(int)]
@@ -210,8 +219,8 @@ class Question:
             error = np.sqrt(np.mean((self._predict(masks[rows], references[rows], True) - fine) ** 2))
             spread = np.std([self.output, *self._known.values()])
             if error < _NEGLIGIBLE * spread:
-                self.rough_error = float(error / spread)
-        return self.rough_error is not None
+                self.low_precision_error = float(error / spread)
+        return self.low_precision_error is not None
 
 
 def _keys(masks: np.ndarray, references: np.ndarray | None = None) -> list[bytes]:

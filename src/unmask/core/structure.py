@@ -11,7 +11,7 @@ import pandas as pd
 Tick = Callable[[float], None]
 
 
-class Opaque(Exception):
+class StructureError(Exception):
     """A model of a known family cannot be laid open after all. The message says why, in a clause."""
 
 

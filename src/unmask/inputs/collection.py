@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.errors import InputError
-from unmask.core.model import PAIR_KEYS, Model
+from unmask.core.model import Model
 from unmask.core.parts import Parts
+from unmask.core.tokens import PAIR_KEYS
 from unmask.inputs.graph.parts import is_graph
 from unmask.inputs.image.loading import is_image
 from unmask.inputs.kinds import as_rows, cut

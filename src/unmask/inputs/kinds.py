@@ -11,6 +11,7 @@ import pandas as pd
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, outputs_of
 from unmask.core.parts import Parts
+from unmask.core.protocols import Generative, Tokenizing
 from unmask.inputs.array.parts import TensorParts, as_array
 from unmask.inputs.code import Code, code_parts
 from unmask.inputs.graph.parts import GraphParts, is_graph
@@ -19,7 +20,7 @@ from unmask.inputs.image.parts import ImageParts
 from unmask.inputs.table.parts import Rows, table_parts
 from unmask.inputs.text.parts import text_parts
 from unmask.inputs.text.prompt_parts import PromptParts
-from unmask.inputs.text.token_parts import PassageParts
+from unmask.inputs.text.token_parts import EncodedTextParts
 
 
 def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
@@ -35,7 +36,7 @@ def _cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
         return GraphParts(model, x, background, parts)
     if model.reads_graphs:
         raise InputError(f"{model.name} reads graphs. Pass a PyG Data or an unmask.Node, not a {type(x).__name__}.")
-    if model.continues:
+    if isinstance(model, Generative):
         return PromptParts(model.prompt(x), background, parts)
     if isinstance(x, str) and model.reads_images:
         x = Path(x)
@@ -48,8 +49,8 @@ def _cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
         raise InputError(f"{model.name} reads images. Pass one PIL image or its Path, not a {type(x).__name__}.")
     if isinstance(x, list | tuple | np.ndarray | pd.Series) and model.reads_text and np.shape(x) == (1,):
         x = next(iter(x))
-    if passage := model.passage(x):
-        return PassageParts(model, passage, background, parts)
+    if isinstance(model, Tokenizing) and (passage := model.encode_input(x)):
+        return EncodedTextParts(model, passage, background, parts)
     if isinstance(x, str):
         if model.schema and not model.reads_text:
             raise InputError(f"{model.name} reads rows of a table, not a text. Pass a row.")
@@ -103,7 +104,12 @@ def _tensor_parts(model: Model, x: Any, background: Any, parts: Any) -> Parts:
     rows = None if background is None else as_array(background, "The background")
     # A function that was handed a tensor is called with tensors, of the same type and on the same device.
     convert = partial(_like, x) if hasattr(x, "new_tensor") else None
-    if rows is not None and array.dtype.kind in "iu" and (convert or model.network) and (rows == np.round(rows)).all():
+    if (
+        rows is not None
+        and array.dtype.kind in "iu"
+        and (convert or model.is_network)
+        and (rows == np.round(rows)).all()
+    ):
         rows = rows.astype(np.int64)  # token ids stay whole beside a background such as np.zeros(length)
     if array.ndim == 1 or len(array) > 1 or (rows is not None and rows.shape[1:] == array.shape):
         return TensorParts(array, rows, parts, convert)

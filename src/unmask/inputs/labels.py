@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+from unmask.core.answer import full_label
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.schema import match_categories
@@ -52,7 +53,7 @@ def places_of(distinct: list[Any], classes: tuple[Any, ...], model: Model) -> tu
     places: dict[Any, int] = {}
     for names in spellings:
         for own in distinct:
-            spelt = model.full_label(own.strip().removesuffix(".")) if isinstance(own, str) else own
+            spelt = full_label(model, own.strip().removesuffix(".")) if isinstance(own, str) else own
             if own not in places and (found := match_categories([own], names) or match_categories([spelt], names)):
                 places[own] = names.index(next(iter(found.values())))
     named = all(isinstance(own, str) and not own.strip().isdecimal() for names in spellings for own in names)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from unmask.core.errors import InputError
-from unmask.core.prompt import Prompt
+from unmask.core.tokens import Prompt
 from unmask.models.huggingface.causal_lm import MAX_CHARACTERS, LanguageModel
 
 MAX_TEXTS, MAX_TOTAL = 100_000, 20_000_000

@@ -39,4 +39,4 @@ def neighbourhood(
     references = plan_references(question, samples, rng)
     kept = np.r_[size, 0, rng.integers(0, size, samples - 1)]
     masks = random_subsets(size, kept, rng)
-    return masks, references, question.table(masks, references, rough=True)
+    return masks, references, question.table(masks, references, low_precision=True)

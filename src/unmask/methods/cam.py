@@ -7,8 +7,9 @@ import numpy as np
 
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError
-from unmask.core.gradients import Slopes
+from unmask.core.gradients import Gradients
 from unmask.core.model import call
+from unmask.core.protocols import NeuralNetwork, capability
 from unmask.core.question import Question
 
 
@@ -41,8 +42,10 @@ def _mapped(question: Question, layer: Any, linear: bool) -> Attribution:
         from unmask.methods.graph.cam import node_map
 
         return call(question.model, node_map, question, layer, linear)
-    slopes = Slopes(question)
-    with FeatureMaps(slopes.embedded, None if layer is None else question.model.layer(layer)) as maps:
+    slopes = Gradients(question)
+    with FeatureMaps(
+        slopes.embedded, None if layer is None else capability(question.model, NeuralNetwork).layer(layer)
+    ) as maps:
         slopes.at(slopes.point[None], watch=maps.watching)
     branches, fine = maps.last(), np.zeros((1, *slopes.point.shape))
     for own in branches:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmask.core.attribution import Attribution
-from unmask.core.gradients import Slopes
+from unmask.core.gradients import Gradients
 from unmask.core.question import Question
 from unmask.methods.settings import at_least
 from unmask.methods.softplus import Softenable
@@ -70,7 +70,7 @@ class SmoothGrad(Softenable):
         return Attribution(total / samples, errors, settings={"samples": samples}, notes=notes, elements=elements)
 
 
-def input_range(question: Question, slopes: Slopes, rng: np.random.Generator) -> np.ndarray | float:
+def input_range(question: Question, slopes: Gradients, rng: np.random.Generator) -> np.ndarray | float:
     """What SmoothGrad's noise is a share of."""
     if question.references > 1 and not slopes.embedded:
         others = slopes.baselines(question.draw_references(max(slopes.batch, 2), rng))
@@ -78,6 +78,6 @@ def input_range(question: Question, slopes: Slopes, rng: np.random.Generator) ->
     return np.ptp(slopes.point) or np.abs(slopes.point).max() or 1.0
 
 
-def _sensitivities(slopes: Slopes, gradients: np.ndarray) -> np.ndarray:
+def _sensitivities(slopes: Gradients, gradients: np.ndarray) -> np.ndarray:
     # An embedding's axes have no direction of their own, and after a layer norm their gradients sum to zero.
     return np.sqrt(slopes.pool(gradients**2)) if slopes.embedded else slopes.pool(gradients)

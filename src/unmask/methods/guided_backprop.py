@@ -6,7 +6,7 @@ import numpy as np
 
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError
-from unmask.core.gradients import Slopes
+from unmask.core.gradients import Gradients
 from unmask.core.question import Question
 
 _RECTIFIERS = {"relu", "relu6", "leaky_relu", "prelu", "elu", "selu", "celu", "gelu", "silu", "mish", "hardswish"}
@@ -34,7 +34,7 @@ class GuidedBackprop:
             if name in _RECTIFIERS or (bounds and not (output < 0).any()):
                 rectified.append(on_gradient(output, lambda gradient: gradient.clamp(min=0)))
 
-        slopes = Slopes(question)
+        slopes = Gradients(question)
         gradient = slopes.at(slopes.point[None], watch=after_each_operation(guide))[1]
         if not rectified:
             raise InputError(

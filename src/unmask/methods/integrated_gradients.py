@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from unmask.core.attribution import Attribution
-from unmask.core.gradients import Slopes
+from unmask.core.gradients import Gradients
 from unmask.core.question import Question
 from unmask.methods.background import plan_references, sample_note
 from unmask.methods.settings import at_least
@@ -117,7 +117,7 @@ def _inside(ends: tuple[float, float]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Path:
-    slopes: Slopes
+    slopes: Gradients
     baselines: np.ndarray
     #: The score and the gradient at positions that were visited ahead of their turn, from a single baseline.
     known: dict[float, tuple[float, np.ndarray]] = field(default_factory=dict)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from unmask.core.model import Watch
+from unmask.core.protocols import ForwardContext
 
 
 class Operation(NamedTuple):
@@ -60,7 +60,7 @@ class _Watcher(TorchFunctionMode):
         return result
 
 
-def after_each_operation(observe: Callable[[Operation], None]) -> Watch:
+def after_each_operation(observe: Callable[[Operation], None]) -> ForwardContext:
     return lambda x: _Watcher(observe)
 
 

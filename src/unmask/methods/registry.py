@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
+from unmask.core.protocols import has_gradients
 from unmask.methods.cam import CAM, GradCAM
 from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad
 from unmask.methods.graph.gnn_explainer import GNNExplainer
@@ -31,7 +32,7 @@ class Row:
     needs_graphs: bool = False
 
     def suits(self, model: Model) -> bool:
-        return (model.differentiable or not self.needs_gradients) and (model.reads_graphs or not self.needs_graphs)
+        return (has_gradients(model) or not self.needs_gradients) and (model.reads_graphs or not self.needs_graphs)
 
 
 #: In the order in which `auto` prefers them.

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.core.gradients import Slopes
-from unmask.core.model import Slope, Watch
+from unmask.core.gradients import Gradients
+from unmask.core.protocols import ForwardContext, OutputGradient
 from unmask.core.question import Question
 
 ANOTHER_ANSWER = (
@@ -30,17 +30,17 @@ class Softenable:
         ):
             raise InputError(f"softplus is a number above 0, such as 0.8, or None. It is not {beta!r}.")
 
-    def slopes(self, question: Question) -> Slopes:
-        return Slopes(question) if self.softplus is None else _SoftSlopes(question, self.softplus)
+    def slopes(self, question: Question) -> Gradients:
+        return Gradients(question) if self.softplus is None else _SoftSlopes(question, self.softplus)
 
-    def notes(self, slopes: Slopes) -> tuple[str, ...]:
+    def notes(self, slopes: Gradients) -> tuple[str, ...]:
         if not isinstance(slopes, _SoftSlopes):
             return ()
         note = f"The gradients are those of a smoothed network, with softplus (beta {self.softplus:g}) for ReLU."
         return (note,) if slopes.keeps_answer() else (note, ANOTHER_ANSWER)
 
 
-class _SoftSlopes(Slopes):
+class _SoftSlopes(Gradients):
     def __init__(self, question: Question, beta: float) -> None:
         from unmask.methods.rectifiers import Softened
 
@@ -48,7 +48,7 @@ class _SoftSlopes(Slopes):
         self._softened = Softened(beta)
 
     def at(
-        self, points: np.ndarray, slope: Slope | None = None, watch: Watch | None = None
+        self, points: np.ndarray, slope: OutputGradient | None = None, watch: ForwardContext | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         found = super().at(points, slope, self._softened)
         if not self._softened.met:

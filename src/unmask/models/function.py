@@ -2,16 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unmask.core.errors import ModelError
-from unmask.core.model import Model, Pixels, Surface
-
-if TYPE_CHECKING:
-    from unmask.models.torch.network import Network
+from unmask.core.model import Model, Pixels
+from unmask.core.protocols import Differentiable, ImagePreprocessing, NeuralNetwork, capability
 
 
 def unwrap(output: Any) -> Any:
@@ -35,33 +33,37 @@ class Function(Model):
     """Any function from a batch to scores. It gets the kind of batch that the user's input came as."""
 
     runs_user_code = True
-    longest_side = 1024
 
-    def __init__(self, function: Callable[[Any], Any], owner: "Network | None" = None) -> None:
-        self._function, self._owner = function, owner
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
         self.name = getattr(function, "__qualname__", type(function).__name__).rpartition("<locals>.")[2]
         if self.name == "<lambda>":
             self.name = "function"
 
     def predict(self, batch: Any) -> Any:
-        given = positional(batch)
-        output = unwrap((self._owner.counterpart(self._function) if self._owner else self._function)(given))
+        output = unwrap(self._call(positional(batch)))
         return output.detach().cpu().double().numpy() if hasattr(output, "detach") else output
 
-    def session(self) -> AbstractContextManager[object]:
-        return self._owner.session() if self._owner else super().session()
+    def _call(self, batch: Any) -> Any:
+        return self.function(batch)
 
 
-class Preprocessed(Model):
+class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
     """A model, and the function that turns a batch of raw inputs, or one image, into what it takes."""
 
     runs_user_code = True
+    has_gradients = False
     #: Gives Pixels back the form in which the preprocessing returned them.
     _restore: Callable[[np.ndarray], Any] = staticmethod(np.asarray)
 
     def __init__(self, model: Model, preprocess: Callable[[Any], Any]) -> None:
         self.inner, self._preprocess = model, preprocess
-        self.name, self.output, self.labels, self.network = (model.name, model.output, model.labels, model.network)
+        self.name, self.output, self.labels, self.is_network = (
+            model.name,
+            model.output,
+            model.labels,
+            model.is_network,
+        )
         self.notes, self.logistic, self.one_vs_all = model.notes, model.logistic, model.one_vs_all
         if decide := model.decide:
             self.decide = lambda batch: decide(self._prepared(batch))
@@ -71,7 +73,7 @@ class Preprocessed(Model):
     def _prepared(self, batch: Any) -> Any:
         return self._restore(np.asarray(batch)) if isinstance(batch, Pixels) else self._preprocess(positional(batch))
 
-    def see(self, image: Any) -> np.ndarray:
+    def preprocess_image(self, image: Any) -> np.ndarray:
         result = self._preprocess(image)
         key = next(iter(result)) if isinstance(result, Mapping) and len(result) == 1 else None
         result = result if key is None else result[key]
@@ -87,13 +89,14 @@ class Preprocessed(Model):
             )
         self._restore = convert if key is None else lambda batch: {key: convert(batch)}
         if array.dtype.kind == "f":
-            self._look_through()
+            self._expose_network()
         return array
 
-    def _look_through(self) -> None:
+    def _expose_network(self) -> None:
         """An image's parts lie behind the preprocessing, so all that the model offers reaches them."""
-        self.differentiable, self.has_rough_pass = self.inner.differentiable, self.inner.has_rough_pass
-        self.on_gpu = self.inner.on_gpu
+        if isinstance(self.inner, NeuralNetwork):
+            self.has_gradients, self.has_low_precision = self.inner.has_gradients, self.inner.has_low_precision
+            self.on_gpu = self.inner.on_gpu
 
     def predict(self, batch: Any) -> Any:
         return self.inner.predict(self._prepared(batch))
@@ -101,14 +104,16 @@ class Preprocessed(Model):
     def ends_in_sigmoid(self, batch: Any) -> bool | None:
         return self.inner.ends_in_sigmoid(self._prepared(batch))
 
-    def predict_roughly(self, batch: Any) -> Any:
-        return self.inner.predict_roughly(self._prepared(batch))
+    def predict_low_precision(self, batch: Any) -> Any:
+        return capability(self.inner, NeuralNetwork).predict_low_precision(self._prepared(batch))
 
-    def surface(self, batch: Any) -> Surface:
-        return self.inner.surface(np.asarray(batch)) if isinstance(batch, Pixels) else super().surface(batch)
+    def differentiable(self, batch: Any) -> Differentiable:
+        if not isinstance(batch, Pixels):
+            raise ModelError(f"{self.name} has no gradients.")
+        return capability(self.inner, NeuralNetwork).differentiable(np.asarray(batch))
 
     def layer(self, name: Any) -> Any:
-        return self.inner.layer(name)
+        return capability(self.inner, NeuralNetwork).layer(name)
 
     def cost(self, batch: Any) -> float:
         return self.inner.cost(self._prepared(batch))

@@ -15,7 +15,7 @@ from typing import Any
 from unmask.core.errors import ModelError, UnmaskError, listing, require
 from unmask.models.boosters import CatBoostBooster, XGBoostBooster
 from unmask.models.formats import KINDS, SUFFIXES, Format, detect_format
-from unmask.models.huggingface.image_classifier import ImageProcessed
+from unmask.models.huggingface.image_classifier import ImageClassifier
 from unmask.models.refusals import refusal
 from unmask.models.sklearn.skops_types import HARMLESS
 
@@ -170,4 +170,4 @@ def _pretrained(name: str, trust_remote_code: bool) -> Any:
     from unmask.models.torch.network import Network
 
     processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=trust_remote_code)
-    return ImageProcessed(Network(model), processor, upright=True)
+    return ImageClassifier(Network(model), processor, upright=True)

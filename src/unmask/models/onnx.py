@@ -44,11 +44,11 @@ class Onnx(Model):
         outputs = session.get_outputs()
         classifier = len(outputs) > 1 and _dtype(outputs[0]) in ("int64", "object")
         self._output = outputs[classifier].name
-        self.network = not classifier and session.get_modelmeta().producer_name not in _TABLE_CONVERTERS
+        self.is_network = not classifier and session.get_modelmeta().producer_name not in _TABLE_CONVERTERS
         if classifier:
             self._read_label(outputs[0].name)
         one_table = len(self._inputs) == 1 and len(first.shape) == 2 and isinstance(first.shape[1], int)
-        if one_table and not self.network and _dtype(first) != "object":
+        if one_table and not self.is_network and _dtype(first) != "object":
             self.schema = Schema(tuple(Column(i, "number") for i in range(first.shape[1])), named=False)
 
     def _read_label(self, label: str) -> None:
@@ -88,7 +88,7 @@ class Onnx(Model):
         return scores * (self._sign or 1)
 
     def ends_in_sigmoid(self, batch: Any) -> bool | None:
-        return self._last_operation().op_type in ("Sigmoid", "HardSigmoid", "Clip") if self.network else None
+        return self._last_operation().op_type in ("Sigmoid", "HardSigmoid", "Clip") if self.is_network else None
 
     @cached_property
     def _graph(self) -> Any:

@@ -10,11 +10,13 @@ import numpy as np
 
 from unmask.core.errors import InputError, ModelError, listing, require
 from unmask.core.model import Label, Model, Output
+from unmask.core.protocols import Prompted
 from unmask.core.schema import match_categories
 from unmask.models import boosters
+from unmask.models.booster_schemas import library
 from unmask.models.containers import in_container_of
 from unmask.models.function import Function, Preprocessed
-from unmask.models.huggingface.image_classifier import ImageProcessed
+from unmask.models.huggingface.image_classifier import ImageClassifier
 from unmask.models.huggingface.pipelines import from_pipeline, is_pipeline, with_tokenizer
 from unmask.models.loading import open_model
 from unmask.models.refit import Snapshot
@@ -105,7 +107,8 @@ def language_model(model: Any) -> "LanguageModel":
 def with_foil(model: Any, foil: Any) -> Model:
     if foil is None:
         return wrap(model)
-    if not (handle := copy(wrap(model))).takes_foil:
+    handle = copy(wrap(model))
+    if not (isinstance(handle, Prompted) and handle.takes_foil):
         raise ModelError(
             f"{handle.name} is not a causal language model or another that answers with a text, so it takes no foil. "
             "Choose a class with target."
@@ -121,7 +124,7 @@ def _adapt(model: Any) -> Model:
         return from_pipeline(model)
     if type(model).__module__.startswith("sentence_transformers.") and hasattr(model, "tokenizer"):
         raise refusal(f"A {type(model).__name__} cannot be explained as it is.", type(model).__name__)
-    match boosters.library(model):
+    match library(model):
         case "torch" if callable(model):
             return _network(model)
         case "onnxruntime":
@@ -150,10 +153,12 @@ def _adapt(model: Any) -> Model:
 def _method(method: Any) -> Model:
     """A bound method, such as pipeline.predict_proba, brings along what its owner knows."""
     owner = method.__self__
-    if boosters.library(owner) == "torch" and hasattr(owner, "eval"):
-        return _network(owner) if method.__name__ == "forward" else Function(method, _network(owner))
+    if library(owner) == "torch" and hasattr(owner, "eval"):
+        from unmask.models.torch.adapter import ModuleMethod
+
+        return _network(owner) if method.__name__ == "forward" else ModuleMethod(method, _network(owner))
     function = Function(method)
-    if hasattr(owner, "get_params") or boosters.library(owner) == "statsmodels":
+    if hasattr(owner, "get_params") or library(owner) == "statsmodels":
         from unmask.models.sklearn.columns import reads_text, runs_user_code, schema_of
         from unmask.models.sklearn.estimator import Estimator, predicts_labels
 
@@ -182,12 +187,13 @@ def for_graphs(handle: Model) -> Model:
         return handle
     require("torch_geometric", "graph")
     from unmask.models.pyg.network import GraphNetwork
+    from unmask.models.torch.adapter import ModuleMethod
     from unmask.models.torch.network import Network
 
     if type(handle) is Network:
         own = GraphNetwork(handle.module)
-    elif type(handle) is Function:
-        own = GraphNetwork.of_function(handle._function, handle.name)
+    elif type(handle) in (Function, ModuleMethod):
+        own = GraphNetwork.of_function(cast(Function, handle).function, handle.name)
     else:
         return handle
     own.labels, own.output = handle.labels, handle.output
@@ -199,7 +205,7 @@ def _pair(model: Model, preprocessor: Any) -> Model:
         require("torch", "torch")
         return with_tokenizer(model, preprocessor)
     if any("ImageProcessingMixin" in kind.__name__ for kind in type(preprocessor).__mro__):
-        return ImageProcessed(model, preprocessor)
+        return ImageClassifier(model, preprocessor)
     of_hub = (type(own).__module__.startswith("transformers.") for own in (getattr(model, "module", 0), preprocessor))
     if all(of_hub) and "Classification" not in model.name:
         raise refusal(f"{model.name} is not a classifier.", model.name)

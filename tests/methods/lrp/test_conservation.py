@@ -27,7 +27,7 @@ def test_the_forward_pass_is_unchanged(name, device):
     network, x = build(name, device, biased=True)
     surface = wrap(network).surface(x[None])
     rules = Rules("gamma", 0.25, 1e-6, None, "attnlrp")
-    plain, traced = (surface.pull(surface.point[None], np.ones_like, w) for w in (None, Tracer(rules).watching))
+    plain, traced = (surface.backward(surface.point[None], np.ones_like, w) for w in (None, Tracer(rules).watching))
     assert traced[0] == pytest.approx(plain[0], rel=1e-5, abs=1e-6)
     assert not np.allclose(traced[1], plain[1], rtol=1e-3, atol=0)
 

@@ -51,7 +51,7 @@ def parse(text: str, variable: str | None = None) -> tuple[Tree, str]:
     parser = _Parser(text, plain)
     tree = parser.whole()
     variable = _variable(variable, named, sorted({own.text for own in parser.tokens if own.kind == "symbol"}))
-    for function, letters in parser.cut_short:
+    for function, letters in parser.truncate_at:
         if variable not in letters:  # as in sin pi x
             parser.unclear_argument(function)
     return tree, variable
@@ -91,7 +91,7 @@ class _Parser:
         self.typed, self.place, self.depth, self.bars = typed, 0, 0, 0
         self.tokens: list[_Token] = []
         #: Each function without brackets that a factor follows, and the tokens that were taken as its argument.
-        self.cut_short: list[tuple[str, set[str]]] = []
+        self.truncate_at: list[tuple[str, set[str]]] = []
         if re.search(rf"e\s*(\^|\*\*)\s*-?[0-9.]+{_LETTER}", plain):
             self.fail("it is unclear where an exponent ends. Write e^(2x), or e^2 * x")
         if re.search(r"(\^|\*\*)\s*-?1\s*/\s*[0-9]", plain):
@@ -232,5 +232,5 @@ class _Parser:
             or self.next.text == "("
             or (self.next.text == "*" and function != "sqrt")
         ):
-            self.cut_short.append((function, {own.text for own in self.tokens[start : self.place]}))
+            self.truncate_at.append((function, {own.text for own in self.tokens[start : self.place]}))
         return ("*", *factors) if factors[1:] else factors[0]

@@ -123,12 +123,12 @@ class Index:
         starts = self.order[rows.start : rows.stop]
         found = []
         for at in np.sort(np.partition(starts, most)[:most] if most < len(starts) else starts).tolist():
-            number, start, _, line = self.locate(at)
-            end = self.locate(at + last)[2]
+            number, start, _, line = self.to_points(at)
+            end = self.to_points(at + last)[2]
             found.append(Place(number, self.names[number] if self.names else "", line, start, end))
         return tuple(found)
 
-    def locate(self, at: int) -> tuple[int, int, int, int]:
+    def to_points(self, at: int) -> tuple[int, int, int, int]:
         """The document, range of characters and line of the unit that starts at a byte of `data`."""
         byte, number, start, end, line = self._marks[bisect_right(self._marks[:, 0], at) - 1].tolist()
         text, offset = self.documents[number], len(self.unit.read(self.spelt[byte:at]))

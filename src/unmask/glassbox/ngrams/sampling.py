@@ -43,7 +43,7 @@ def _gap(index: Index, at: int, written: str, word: str, in_context: bool) -> st
     """The blank space before the word in the corpus, unless that would join it to what is written."""
     if not written or written[-1].isspace():
         return ""
-    number, start, *_ = index.locate(at)
+    number, start, *_ = index.to_points(at)
     before = index.documents[number][max(0, start - 8) : start]
     gap, split = before[len(before.rstrip()) :], index.unit.split
     apart = list(split(written + gap + word)) == [*split(written), word]

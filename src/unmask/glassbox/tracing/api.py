@@ -61,7 +61,7 @@ def trace(
 def _own_steps(handle: Model, batch: Any, answer: Answer) -> dict[str, Any]:
     if isinstance(handle, Estimator):
         return scikit.follow(handle, batch, answer)
-    if handle.network and hasattr(handle, "module") and not handle.reads_text:
+    if handle.is_network and hasattr(handle, "module") and not handle.reads_text:
         from unmask.glassbox.tracing.network import follow
 
         return follow(handle, batch, answer)

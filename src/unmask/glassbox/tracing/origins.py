@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from unmask.glassbox.tracing.api.trees import Feature
 from unmask.glassbox.tracing.arithmetic import input_names
-from unmask.models.sklearn.columns import selected
+from unmask.models.sklearn.pipeline import selected_columns
 
 AS_PREPARED = "The values below are the result."
 _SCALERS = (pre.StandardScaler, pre.MinMaxScaler, pre.MaxAbsScaler, pre.RobustScaler)
@@ -55,7 +55,7 @@ def _after(stage: Any, features: Features) -> Features | None:
         joined: Features = []
         for name, part, columns in stage.transformers_:
             if width := stage.output_indices_[name].stop - stage.output_indices_[name].start:
-                own = _after(part, [features[i] for i in selected(stage, columns)])
+                own = _after(part, [features[i] for i in selected_columns(stage, columns)])
                 joined += own if own is not None and len(own) == width else [None] * width
         return joined
     if isinstance(stage, SelectorMixin) and kind.__module__.startswith("sklearn."):

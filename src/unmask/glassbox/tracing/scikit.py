@@ -14,7 +14,8 @@ from unmask.core.answer import Answer
 from unmask.glassbox.tracing import arithmetic, origins, trees
 from unmask.glassbox.tracing.arithmetic import Untraceable, figure, verify
 from unmask.glassbox.tracing.result import MOST_SHOWN, Layer
-from unmask.models.sklearn.estimator import Estimator, inner, last_step
+from unmask.models.sklearn.estimator import Estimator
+from unmask.models.sklearn.pipeline import fitted_estimator, last_step
 from unmask.report.steps import Step
 from unmask.report.words import name, percent, series
 
@@ -65,7 +66,7 @@ def _prepare(estimator: Any, given: Any, batch: Any) -> tuple[list[str], np.ndar
                     names = stage.get_feature_names_out(None if hasattr(stage, "feature_names_in_") else names)
                 except (AttributeError, ValueError):
                     names = None
-        estimator = inner(estimator[-1])
+        estimator = fitted_estimator(estimator[-1])
     values = np.asarray(given.toarray() if hasattr(given, "toarray") else given, dtype=float).ravel()
     if names is None or len(set(names)) != len(values):
         names = arithmetic.numbered("feature " if stages else "x", len(values))

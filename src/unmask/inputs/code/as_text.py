@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core.model import Model
+from unmask.core.protocols import tokenize
 from unmask.inputs.code.program import Code
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import TextParts, filler_of
@@ -27,7 +28,7 @@ class CodeTextParts(TextParts):
     def __init__(
         self, model: Model, code: Code, background: Any, unit: str, spans: splitting.Spans | None = None
     ) -> None:
-        spans, filler, tokens = spans or code.spans(unit), filler_of(background), model.tokenize(code.source)
+        spans, filler, tokens = spans or code.spans(unit), filler_of(background), tokenize(model, code.source)
         first, end = seen = tokens.seen if tokens else (0, len(code.source))
         inside = [(max(a, first), min(b, end)) for a, b in spans if a < end and b > first]
         super().__init__(code.source, seen, inside, unit, filler)

@@ -12,6 +12,7 @@ from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Graph, Variants
 from unmask.core.model import Model
 from unmask.core.parts import MAX_PARTS, Parts, pool_groups
+from unmask.core.protocols import GraphModel, capability
 from unmask.inputs.array.parts import as_array
 from unmask.inputs.graph.labels import Names, drawing
 
@@ -74,7 +75,7 @@ class GraphParts(Parts):
         self._model, self._given, self._asked = model, data, parts
         self.peers = background if background is None or isinstance(background, Peers) else Peers(background)
         whole, node = _opened(data)
-        self.graph = graph = model.read_graph(whole, node)
+        self.graph = graph = capability(model, GraphModel).read_graph(whole, node)
         self.notes, self.whole_size = graph.notes, whole.num_nodes
         self._names = Names(graph, whole)
         #: The part that owns each node, each edge and each column of x; -1 for none.
@@ -232,7 +233,7 @@ class GraphParts(Parts):
             raise InputError(
                 "The background must be of the input's own kind: graphs for a graph, and Nodes for a Node."
             )
-        return self._model.read_graph(*_opened(other))
+        return capability(self._model, GraphModel).read_graph(*_opened(other))
 
     def thinned(self, rng: np.random.Generator) -> tuple[Any, "GraphParts", np.ndarray] | None:
         """The input without a few edges, its parts, and which of these parts they are."""

@@ -10,16 +10,17 @@ from PIL import Image
 
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, Pixels, call, outputs_of
+from unmask.core.protocols import ImagePreprocessing, capability
 from unmask.inputs.image.loading import converter, open_photo, read_image
 
 MAX_VIEW = 2048**2
-_PROBE_SIDE = 512
+_PROBE_SIDE, _REDUCED_SIDE = 512, 1024
 _REPEATS = 10  # a flip at even odds goes unnoticed once in 500 times
 _PROBES = ((0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255), (64, 128, 191), (204, 204, 204))
 
 
 def view_of(model: Model, source: Any) -> "View":
-    return (ListView if model.longest_side else View)(model, source)
+    return (ListView if model.runs_user_code and not isinstance(model, ImagePreprocessing) else View)(model, source)
 
 
 def _forms(source: Any) -> Iterator[tuple[Image.Image, tuple[str, ...]]]:
@@ -44,7 +45,7 @@ class View:
         #: Gives an RGB or grey image the form of the photo.
         self.convert = converter(self.photo)
         shape = self.array.shape
-        self._last = len(shape) == 3 and shape[2] <= 4 and (shape[0] > shape[2] or bool(model.longest_side))
+        self._last = len(shape) == 3 and shape[2] <= 4 and (shape[0] > shape[2] or isinstance(self, ListView))
         if len(shape) not in (2, 3) or (len(shape) == 3 and not self._last and shape[0] > 4):
             raise ModelError(
                 f"The preprocessing turned one image into an array of shape {shape}. It must give (channels, height, "
@@ -82,7 +83,7 @@ class View:
 
     def _preprocess(self, image: Image.Image) -> np.ndarray:
         with np.errstate(all="ignore"):  # standardising a flat colour divides by zero
-            return call(self._model, self._model.see, image.copy())
+            return call(self._model, capability(self._model, ImagePreprocessing).preprocess_image, image.copy())
 
     def _twice(self, photo: Image.Image, array: np.ndarray) -> Any:
         """A batch of two, because a convolution takes a lone (1, height, width) for one input."""
@@ -191,8 +192,8 @@ class ListView(View):
         return "I" if image.mode.startswith("I") else {"P": "RGB", "PA": "RGBA", "1": "L"}.get(image.mode, image.mode)
 
     def _preprocess(self, image: Image.Image) -> np.ndarray:
-        reduced, side = image.convert(self._working_mode(image)), self._model.longest_side or 0
-        reduced.thumbnail((side, side), Image.Resampling.LANCZOS)
+        reduced = image.convert(self._working_mode(image))
+        reduced.thumbnail((_REDUCED_SIDE, _REDUCED_SIDE), Image.Resampling.LANCZOS)
         return np.asarray(reduced)
 
     def _twice(self, photo: Image.Image, array: np.ndarray) -> Any:

@@ -9,7 +9,7 @@ from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.parts import Parts, pool_groups
 from unmask.inputs.image.loading import is_image, read_image
-from unmask.inputs.image.model_view import View, view_of
+from unmask.inputs.image.model_view import ListView, View, view_of
 from unmask.numerics.inpainting import inpaint
 from unmask.numerics.superpixels import grid_of, patches, superpixels
 
@@ -28,7 +28,7 @@ class ImageParts(Parts):
         self.view = view = view_of(model, x)
         self.notes = view.notes
         self.calls = view.calls
-        if not (model.longest_side or view.colours):
+        if not (isinstance(view, ListView) or view.colours):
             self.notes += ("The preprocessing cannot be undone exactly, so the picture's colours are approximate.",)
         numbers, owners = np.unique(_segments(view.picture, parts), return_inverse=True)
         if len(numbers) > MAX_REGIONS:
@@ -40,7 +40,7 @@ class ImageParts(Parts):
         self._fills, self.removal = _fills(view, background)
         self.references = 1 if self._fills is None else len(self._fills)
         self.cost, self.elements = 1e6 + 1e3 * view.planes.size, view.planes.size
-        if model.longest_side:  # each call also makes a photo of the full size
+        if isinstance(view, ListView):  # each call also makes a photo of the full size
             self.cost += 500 * (view.photo.width * view.photo.height - view.planes[0].size)
 
     def _places(self) -> list[str]:

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import InputError, listing
-from unmask.core.model import Model, TokenBatch, Tokens
+from unmask.core.model import Model
 from unmask.core.parts import Parts
+from unmask.core.protocols import Tokenizing, capability, tokenize
+from unmask.core.tokens import TokenBatch, Tokens
 from unmask.inputs.text import splitting
 
 MAX_CHARACTERS = 1_000_000
@@ -20,7 +22,7 @@ def text_parts(model: Model, text: str, background: Any, unit: Any) -> Parts:
     if not text.strip():
         raise InputError("The text is empty, so there is nothing to explain.")
     filler = filler_of(background)
-    tokens = model.tokenize(text)
+    tokens = tokenize(model, text)
     seen = tokens.seen if tokens else (0, len(text))
     if unit == "token" and tokens:
         parts = TextParts(text, seen, _token_spans(tokens), unit, filler)
@@ -52,7 +54,7 @@ def unit_of(unit: Any) -> str:
 
 
 def filler_id(model: Model, filler: str) -> int:
-    if len(ids := model.token_ids(filler)) != 1:
+    if len(ids := capability(model, Tokenizing).token_ids(filler)) != 1:
         raise InputError(f"The background {filler!r} must be a single token of this model, not {len(ids)}.")
     return ids[0]
 
@@ -110,7 +112,7 @@ class TextParts(Parts):
     def follow_window(self, model: Model, tokens: Tokens | None) -> None:
         """A window may end inside a word, whose rest would be other tokens if it stood alone."""
         if tokens and self.seen != (0, len(self._text)):
-            alone = model.tokenize(self._text[slice(*self.seen)])
+            alone = tokenize(model, self._text[slice(*self.seen)])
             if alone and not np.array_equal(alone.ids, tokens.ids):
                 self.remove_tokens(model, tokens)
 

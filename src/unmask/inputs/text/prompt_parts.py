@@ -7,7 +7,7 @@ import numpy as np
 
 from unmask.core.errors import InputError
 from unmask.core.parts import Parts
-from unmask.core.prompt import Prompt
+from unmask.core.tokens import Prompt
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import SPLITTERS, TextParts, filler_of, pool_tokens, unit_of
 

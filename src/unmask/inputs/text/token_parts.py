@@ -5,20 +5,21 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.core.model import REMOVED, Model, Passage
+from unmask.core.model import Model
 from unmask.core.parts import Parts, pool_groups
+from unmask.core.tokens import REMOVED, EncodedText
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import filler_id, filler_of, unit_of
 from unmask.inputs.text.prompt_parts import split
 
 
-class PassageParts(Parts):
+class EncodedTextParts(Parts):
     """Pieces that share a token are one part."""
 
     ordered = True
 
-    def __init__(self, model: Model, passage: Passage, background: Any, unit: Any) -> None:
-        self.prompt: Passage = passage
+    def __init__(self, model: Model, passage: EncodedText, background: Any, unit: Any) -> None:
+        self.prompt: EncodedText = passage
         self.unit, filler = unit_of(unit), filler_of(background)
         self._spans: splitting.Spans = []
         self._owners = np.full(len(passage.ids), -1)

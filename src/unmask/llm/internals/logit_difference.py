@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from unmask.core.errors import InputError
-from unmask.core.prompt import Prompt
+from unmask.core.tokens import Prompt
 from unmask.llm.token_text import spell
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.workflows.token_views import Aim

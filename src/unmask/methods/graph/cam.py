@@ -10,6 +10,7 @@ from torch import Tensor
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Variants
+from unmask.core.protocols import GraphModel, NeuralNetwork, capability
 from unmask.core.question import Question
 from unmask.methods.graph.shared import numbers
 from unmask.methods.operation_hooks import Operation, after_each_operation
@@ -47,11 +48,19 @@ def node_map(question: Question, layer: Any, linear: bool) -> Attribution:
     if parts.columns:
         raise InputError(f'{name} scores nodes, not features. Use "integrated_gradients" or "shapley".')
     question.charge(1)
-    passing, pools, taken = question.model.passing([Variants.whole(graph)]), _Pools(graph.size), []
+    passing, pools, taken = (
+        capability(question.model, GraphModel).message_passing([Variants.whole(graph)]),
+        _Pools(graph.size),
+        [],
+    )
     x = passing.features.requires_grad_()
     with torch.enable_grad(), ExitStack() as stack:
         if layer is not None:
-            stack.enter_context(question.model.layer(layer).register_forward_hook(lambda *own: taken.append(own[2])))
+            stack.enter_context(
+                capability(question.model, NeuralNetwork)
+                .layer(layer)
+                .register_forward_hook(lambda *own: taken.append(own[2]))
+            )
         for own in passing.layers if layer is None else ():
             hook = own.register_forward_pre_hook(lambda _, a, k: taken.append([*a, *k.values()][0]), with_kwargs=True)
             stack.enter_context(hook)

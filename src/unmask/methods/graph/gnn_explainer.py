@@ -9,6 +9,7 @@ import numpy as np
 from unmask.core.attribution import Attribution
 from unmask.core.graph import Variants
 from unmask.core.model import call
+from unmask.core.protocols import GraphModel, capability
 from unmask.core.question import Question
 from unmask.methods.graph.shared import (
     descend,
@@ -84,7 +85,10 @@ class GNNExplainer:
         import torch
 
         parts: Any = question.parts
-        graph, passing = parts.graph, question.model.passing([Variants.whole(parts.graph, restarts + spare)])
+        graph, passing = (
+            parts.graph,
+            capability(question.model, GraphModel).message_passing([Variants.whole(parts.graph, restarts + spare)]),
+        )
         owners, edges = directed(graph) if not parts.columns else (np.zeros(0, int), 0)
         by_node = not edges and not parts.columns  # without edges, the mask lies on the nodes
         x = passing.features.view(restarts + spare, graph.size, -1)

@@ -11,6 +11,7 @@ from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Graph, Variants
 from unmask.core.model import call
+from unmask.core.protocols import GraphModel, capability
 from unmask.core.question import Question
 from unmask.methods.graph.shared import (
     descend,
@@ -100,7 +101,10 @@ class PGExplainer:
         owners = [np.where((o := undirected(g)[0]) < 0, -1, o + at) for g, at in zip(graphs, starts, strict=False)]
         owned = torch.as_tensor(np.concatenate(owners)).to(edges.device)
         shares = edges.new_tensor(np.repeat(1 / np.diff(starts), np.diff(starts)))
-        scorer, passing = _Scorer(edges, rng), model.passing([Variants.whole(graph) for graph in graphs])
+        scorer, passing = (
+            _Scorer(edges, rng),
+            capability(model, GraphModel).message_passing([Variants.whole(graph) for graph in graphs]),
+        )
         optimiser = torch.optim.Adam(scorer.weights, self.rate)
         for temperature in np.geomspace(self.first_temperature, self.last_temperature, epochs).tolist():
             question.charge(len(graphs))
@@ -136,7 +140,7 @@ def _embedded_edges(question: Question, graph: Graph) -> Any:
     """(undirected edges, 2 directions, width): the ends' embeddings, and that of the explained node if there is one."""
     import torch
 
-    passing, seen = question.model.passing([Variants.whole(graph)]), []
+    passing, seen = capability(question.model, GraphModel).message_passing([Variants.whole(graph)]), []
 
     def take(layer: Any, inputs: Any, output: Any) -> None:
         first = output[0] if isinstance(output, tuple) else output

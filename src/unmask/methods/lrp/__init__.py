@@ -12,7 +12,7 @@ import numpy as np
 
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError, ModelError, listing
-from unmask.core.gradients import Slopes
+from unmask.core.gradients import Gradients
 from unmask.core.model import call
 from unmask.core.question import Question
 from unmask.core.readout import Readout
@@ -80,7 +80,7 @@ def _propagate(question: Question, rules: Rules) -> Attribution:
     question.budget.need(2)  # one call is left for the base
     if question.model.reads_graphs:
         return call(question.model, _propagate_in_graph, question, rules)
-    slopes, (weights, total) = Slopes(question), start(question, rules)
+    slopes, (weights, total) = Gradients(question), start(question, rules)
     tracer = Tracer(rules, slopes.embedded)
     gradient = slopes.at(slopes.point[None], _constant(weights), tracer.watching)[1]
     if rules.box and "rule for the first layer" not in rules.used:

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from unmask.core.errors import ModelError
 from unmask.core.graph import Step, Variants
+from unmask.core.protocols import GraphModel, capability
 from unmask.core.question import Question
 from unmask.methods.graph.shared import numbers
 from unmask.methods.lrp.calls import live, ratio, steer
@@ -76,7 +77,7 @@ def step_depths(question: Question) -> list[int]:
     if parts.graph.steps == 1:
         return [0]
     question.charge(1)
-    passing = question.model.passing([Variants.whole(parts.graph)])
+    passing = capability(question.model, GraphModel).message_passing([Variants.whole(parts.graph)])
     sent: list[Tensor] = []
 
     def note(_: Step, messages: Tensor) -> Tensor:
@@ -107,7 +108,7 @@ class Flow:
         parts: Any = question.parts
         self.size, self.copies, self._rules, self._gammas = parts.graph.size, copies, rules, [*gammas, 0.0]
         question.charge(copies)
-        passing = question.model.passing([Variants.whole(parts.graph, copies)])
+        passing = capability(question.model, GraphModel).message_passing([Variants.whole(parts.graph, copies)])
         self._leaf = passing.features.requires_grad_()
         self.tracer = Tracer(rules, embedded=True)
         self._sent: list[tuple[Step, Tensor, Tensor]] = []

@@ -8,8 +8,9 @@ from scipy.special import comb
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError
 from unmask.core.parts import NEEDS_BACKGROUND
+from unmask.core.protocols import structure_of
 from unmask.core.question import Question
-from unmask.core.structure import Opaque
+from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
 from unmask.methods.shapley.enumeration import enumerate_subsets, enumeration_calls
 from unmask.methods.shapley.permutations import sample_permutations
@@ -41,9 +42,9 @@ class Shapley:
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         notes: tuple[str, ...] = ()
         try:
-            if not self.black_box and question.model.structure is not None:
+            if not self.black_box and structure_of(question.model) is not None:
                 return solve(question, rng, thread_count()).attribution(question, self.interactions)
-        except Opaque as reason:
+        except StructureError as reason:
             notes = (black_box_note(reason),)
         if not question.references:
             raise InputError(" ".join([NEEDS_BACKGROUND, *notes]))

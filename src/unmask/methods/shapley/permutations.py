@@ -62,6 +62,6 @@ def _walk(question: Question, references: np.ndarray, starts: np.ndarray, rng: n
             for chunk in np.array_split(inner, 1 + len(inner) * size // _CELLS):
                 walk, arrived = chunk[:, 0], chunk[:, 1] + 1
                 masks = ranks[walk] < arrived[:, None]
-                payoffs[walk, arrived] = question.pairs(masks, references[rows][walk], rough=True)
+                payoffs[walk, arrived] = question.pairs(masks, references[rows][walk], low_precision=True)
             gains[rows] += np.take_along_axis(np.diff(payoffs, axis=1), ranks, axis=1) / 2
     return gains

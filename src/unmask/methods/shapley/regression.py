@@ -35,7 +35,7 @@ def sample_subsets(question: Question, calls: int, rng: np.random.Generator) -> 
         for _ in range(fits):
             sample = leverage_pairs(len(players), pairs // fits, rng)
             both = _among(np.vstack([sample.masks, ~sample.masks]), players, question.size)
-            kept, dropped = question.scores(both, group, rough=True).reshape(2, -1)
+            kept, dropped = question.scores(both, group, low_precision=True).reshape(2, -1)
             estimate, errors = estimate_shapley(sample, kept, dropped, question.output, empty)
             values[players] += share / fits * estimate
             variances[players] += (share / fits * errors) ** 2

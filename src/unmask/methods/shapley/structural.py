@@ -12,8 +12,9 @@ from unmask.core import progress
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError
 from unmask.core.model import call, outputs_of
+from unmask.core.protocols import Structured, capability, structure_of
 from unmask.core.question import Question
-from unmask.core.structure import Opaque, Sum
+from unmask.core.structure import StructureError, Sum
 
 MAX_INTERACTIONS = 500_000_000
 _CELLS = 2**24  # that are encoded at once
@@ -24,20 +25,20 @@ _PATH_DEPENDENT = (
 )
 
 
-def black_box_note(reason: Opaque) -> str:
+def black_box_note(reason: StructureError) -> str:
     return f"The values could not be worked out from the inside of the model, as {reason}; it was asked instead."
 
 
 def solve(question: Question, rng: np.random.Generator, threads: int = 1) -> "Solver":
     """Raises Opaque if this route fails."""
-    model, answer, structure = question.model, question.answer, question.model.structure
+    model, answer, structure = question.model, question.answer, structure_of(question.model)
     if not callable(structure) or question.parts.owners is None:
-        raise Opaque(str(structure or "it is not a sum"))
+        raise StructureError(str(structure or "it is not a sum"))
     if question.parts.index is not None:
-        raise Opaque("a step before it reads the index")
+        raise StructureError("a step before it reads the index")
     on_margins = model.margins is None or answer.predict is model.margins
     if not (on_margins and answer.readout.is_linear(answer.outputs)):
-        raise Opaque(f"its parts do not add up on the {answer.readout.scale} scale")
+        raise StructureError(f"its parts do not add up on the {answer.readout.scale} scale")
     return Solver(question, structure(answer.readout.slope(answer.outputs)[0]), question.parts.owners, rng, threads)
 
 
@@ -51,7 +52,7 @@ class Solver:
         owner = owners.tolist()
         players = [{owner[column] for column in source} or {0} for source in own.sources]
         if any(len(some) > 1 for some in players):
-            raise Opaque("a step before it mixes several columns into one")
+            raise StructureError("a step before it mixes several columns into one")
         self._owners = np.array([min(some) for some in players], dtype=np.int64)
         self._step = max(256, _CELLS // max(len(players), len(owners)))
         self.terms = own.terms.size()
@@ -69,7 +70,7 @@ class Solver:
             self.base, self.notes = own.intercept + trained, (_PATH_DEPENDENT,)
             self.settings["estimator"] += ", path-dependent"
         else:
-            raise Opaque("it does not remember the rows that it was trained on")
+            raise StructureError("it does not remember the rows that it was trained on")
 
     def _encode(self, rows: pd.DataFrame) -> np.ndarray:
         return call(self._model, self._sum.encode, rows)
@@ -86,11 +87,12 @@ class Solver:
         """The terms' mean over the background. A handle that meets the same background again verifies fewer rows."""
         digest = sha256(self._first.tobytes())
         digest.update(repr((question.answer.readout, self._sum.intercept)).encode())
-        known = self._model.verified
+        model = capability(self._model, Structured)
+        known = model.verified
         if known is None or known[0] != digest.digest() or self._references > self._step:
             self._verify(question, rng, _VERIFIED_ROWS)
             total = sum(self._sum.terms.predict(cells).sum() for cells in self._backgrounds() if cells is not None)
-            self._model.verified = known = digest.digest(), float(total) / self._references
+            model.verified = known = digest.digest(), float(total) / self._references
         else:
             self._verify(question, rng, _REVERIFIED)
         return known[1]
@@ -111,7 +113,7 @@ class Solver:
     def _agree(self, ours: np.ndarray, theirs: np.ndarray, size: float) -> None:
         size = max(size, np.abs(theirs).max(), abs(self._sum.intercept))
         if not (np.abs(ours - theirs) <= self._sum.precision * size).all():
-            raise Opaque(f"the sum of its {self._sum.name} is not its own prediction")
+            raise StructureError(f"the sum of its {self._sum.name} is not its own prediction")
 
     def values(self, rows: pd.DataFrame, scores: Callable[[], np.ndarray]) -> np.ndarray:
         """(rows, parts). Each row's total must be the model's own score.

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 
-def log_chances(logits: torch.Tensor, tokens: np.ndarray) -> torch.Tensor:
+def token_log_probabilities(logits: torch.Tensor, tokens: np.ndarray) -> torch.Tensor:
     """From (batch, steps, options) logits, the log-probability of each step's token, as float64 on the CPU.
 
     Apple's GPUs have no float64. Setting each token against all the others keeps the digits of a chance near one.
@@ -18,7 +18,7 @@ def log_chances(logits: torch.Tensor, tokens: np.ndarray) -> torch.Tensor:
 
 
 @dataclass(frozen=True)
-class Odds:
+class AnswerOdds:
     #: The answer's choices and then, if there is one, the foil's.
     sequels: list[np.ndarray]
     #: The answer's steps that count.
@@ -39,7 +39,7 @@ class Odds:
 
         The true gradient would leave out every token that the model is sure of, and those are the copied ones.
         """
-        chances = log_chances(logits, tokens := np.concatenate(self.sequels))
+        chances = token_log_probabilities(logits, tokens := np.concatenate(self.sequels))
         if not watched:
             return self.outputs(chances)
         centred = logits[:, range(len(tokens)), tokens.tolist()].float() - logits.float().mean(-1)

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,11 +11,13 @@ import regex
 import torch
 
 from unmask.core.errors import InputError, ModelError, UnmaskError
-from unmask.core.model import Model, call
-from unmask.core.prompt import Prompt
+from unmask.core.model import call
+from unmask.core.protocols import Differentiable, Generative
+from unmask.core.tokens import Prompt
 from unmask.models.huggingface.kv_cache import is_recurrent, same_positions
 from unmask.models.huggingface.pipeline_call import PipelineCall
 from unmask.models.huggingface.tokenizer_copy import private_tokenizer
+from unmask.models.torch.adapter import NetworkAdapter
 from unmask.models.torch.network import Network
 
 MAX_CHARACTERS = 1_000_000
@@ -27,18 +28,16 @@ _AWAITS_WORD = regex.compile(r"""(?:[\s\p{Ps}\p{Pi}\p{Sc}/_-]|(?:^|\s)["'])\Z"""
 _OPEN, _CLOSE = "\U0010fffc", "\U0010fffd"  # for private use
 
 
-class LanguageModel(Model):
+class LanguageModel(NetworkAdapter, Generative):
     """A string is continued as it stands. A list of messages goes through the chat template."""
 
     reads_text = True
-    network = True
-    differentiable = True
     continues = True
-    takes_foil = True
 
-    def __init__(self, model: Network, tokenizer: Any, piped: PipelineCall | None = None) -> None:
-        self.inner, self.tokenizer, self.piped = model, private_tokenizer(tokenizer), piped
-        self._options = piped.preprocess_options if piped else {}
+    def __init__(self, model: Network, tokenizer: Any, pipeline_call: PipelineCall | None = None) -> None:
+        super().__init__(model)
+        self.tokenizer, self.pipeline_call = private_tokenizer(tokenizer), pipeline_call
+        self._options = pipeline_call.preprocess_options if pipeline_call else {}
         module: Any = model.module
         self.config = module.config.get_text_config()
         self.name = str(module.name_or_path).rstrip("/").rpartition("/")[2] or model.name
@@ -62,21 +61,13 @@ class LanguageModel(Model):
 
     @property
     def module(self) -> Any:
-        return self.inner.module
-
-    def session(self) -> AbstractContextManager[object]:
-        return self.inner.session()
-
-    def layer(self, name: Any) -> Any:
-        return self.inner.layer(name)
+        return self.network.module
 
     def predict(self, batch: Any) -> Any:
         raise ModelError(f"{self.name} writes text, and has no fixed classes. Use unmask.explain or unmask.llm.")
 
-    def pose(self, prompt: Any, target: Any) -> tuple[Model, Any]:
-        from unmask.models.huggingface.continuation import ANSWER, Continuation
-
-        return Continuation(self, prompt, target, self.foil), ANSWER
+    def differentiable(self, batch: Any) -> Differentiable:
+        raise ModelError(f"{self.name} has gradients only for one prompt and one answer.")
 
     def prompt(self, given: Any, room: int = 0) -> Prompt:
         """Read a string or messages, and insist that `room` more tokens fit in the window."""
@@ -91,19 +82,19 @@ class LanguageModel(Model):
             raise InputError("The prompt is empty. Give the model some text.")
         prompt = replace(self.encode(text, not isinstance(given, str)), free=free)
         self.fit(len(prompt.ids), room)
-        if self.piped:
-            self._verify(self.piped, given, prompt.ids)
+        if self.pipeline_call:
+            self._verify(self.pipeline_call, given, prompt.ids)
         return prompt
 
-    def _verify(self, piped: PipelineCall, given: Any, ids: np.ndarray) -> None:
+    def _verify(self, pipeline_call: PipelineCall, given: Any, ids: np.ndarray) -> None:
         from transformers.pipelines.text_generation import Chat
 
         x = given if isinstance(given, str) else Chat(list(given))
-        theirs = call(self, partial(piped.pipeline.preprocess, x, **self._options))["input_ids"][0].tolist()
+        theirs = call(self, partial(pipeline_call.pipeline.preprocess, x, **self._options))["input_ids"][0].tolist()
         if theirs != ids.tolist():
-            cause = "its own preprocess" if "preprocess" in piped.overridden else "its truncation or padding"
+            cause = "its own preprocess" if "preprocess" in pipeline_call.overridden else "its truncation or padding"
             raise ModelError(
-                f"Through {cause}, {piped.name} gives the model {len(theirs):,} tokens that are not the prompt's "
+                f"Through {cause}, {pipeline_call.name} gives the model {len(theirs):,} tokens that are not the prompt's "
                 f"{len(ids):,}. Pass (pipeline.model, pipeline.tokenizer), and the text that the model is to read."
             )
 
@@ -121,7 +112,7 @@ class LanguageModel(Model):
         Only a `finished` text gets the end token that some tokenizers append.
         """
         started = chat or (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
-        if self.piped and not chat:  # a pipeline adds what its tokenizer adds, whatever the text
+        if self.pipeline_call and not chat:  # a pipeline adds what its tokenizer adds, whatever the text
             options = self._options | self._options.get("tokenizer_encode_kwargs", {})
             started, finished = options.get("add_special_tokens") is False, True
         if regex.search(r"\p{Cs}", text):
@@ -211,14 +202,14 @@ class LanguageModel(Model):
 
     def run(self, ids: Any, last: int = 1, cache: Any = None, **options: Any) -> Any:
         """The model's own output for (batch, tokens) ids, with logits for the last few positions alone."""
-        ids = torch.as_tensor(ids, device=self.inner.device)
+        ids = torch.as_tensor(ids, device=self.network.device)
         options = {"use_cache": cache is not None} | options | ({"logits_to_keep": last} if self._keeps else {})
         options |= {} if cache is None else {self._cache_name: cache}
         if self._places and is_recurrent(cache):  # some of these models would count from 0 again
             places = int(cache.get_seq_length()) + torch.arange(ids.shape[1], device=ids.device)
             options["position_ids"] = places.expand_as(ids)
         try:
-            output = self.inner.call_module(input_ids=ids, **options)
+            output = self.network.call_module(input_ids=ids, **options)
         except (UnmaskError, torch.OutOfMemoryError):
             raise
         except (RuntimeError, IndexError, ValueError, TypeError) as error:
@@ -258,9 +249,9 @@ class LanguageModel(Model):
 
     def generate(self, ids: np.ndarray, most: int) -> Iterator[int]:
         """The tokens of the model's own sequel without sampling, under the generation settings of any pipeline."""
-        if self.piped is None:
+        if self.pipeline_call is None:
             return (token for token, _ in self.steps(ids, most))
-        pipeline, options = self.piped.pipeline, self.piped.forward_options
+        pipeline, options = self.pipeline_call.pipeline, self.pipeline_call.forward_options
         settings = self.module.generation_config.to_diff_dict() | getattr(pipeline, "_generate_kwargs", {}) | options
         limit = settings.get("max_new_tokens") or (settings.get("max_length") or len(ids) + _PIPELINE_TOKENS) - len(ids)
         options = options | {"do_sample": False, "max_length": None, "num_return_sequences": 1}

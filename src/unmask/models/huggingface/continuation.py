@@ -1,7 +1,7 @@
 """A language model and one answer, as a classifier of prompts: the answer against all else, or against a foil."""
 
 from collections import defaultdict
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from copy import copy
 from functools import partial
 from typing import Any
@@ -10,13 +10,15 @@ import numpy as np
 import torch
 
 from unmask.core.errors import InputError
-from unmask.core.model import Model, Surface
-from unmask.core.prompt import Prompt
-from unmask.models.huggingface.answer_odds import Odds, log_chances
+from unmask.core.model import Model
+from unmask.core.protocols import Differentiable, Prompted, TextAnswer
+from unmask.core.tokens import Prompt
+from unmask.models.huggingface.answer_odds import AnswerOdds, token_log_probabilities
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.huggingface.kv_cache import cropped, is_whole, same_positions
 from unmask.models.huggingface.reasoning import greedy_reply
-from unmask.models.torch.differentiable import PromptSurface, in_halves
+from unmask.models.torch.adapter import NetworkAdapter
+from unmask.models.torch.differentiable import PromptFunction, halving_on_oom
 
 ANSWER = "answer"
 LONGEST_ANSWER = 64  # tokens that the model writes when no answer is given
@@ -24,16 +26,24 @@ _BATCH_TOKENS = 2048
 _SHARED = 16  # a prefix of fewer tokens is not worth a pass of its own
 
 
-class Continuation(Model):
+class TextGenerator(LanguageModel, Prompted):
+    """The handle of a causal language model."""
+
+    takes_foil = True
+
+    def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
+        return Continuation(self, prompt, target, self.foil), ANSWER
+
+
+class Continuation(NetworkAdapter, Prompted, TextAnswer):
     """Its two outputs are log-probabilities. `scored` picks the answer's tokens that count."""
 
     reads_text = True
-    network = True
-    differentiable = True
     output = "logits"
     labels = (ANSWER, "other")
 
     def __init__(self, language: LanguageModel, prompt: Prompt, answer: Any, foil: Any) -> None:
+        super().__init__(language.network)
         self._language, self._prompt, self.name = language, prompt, language.name
         self._known: dict[tuple[bytes, bool], np.ndarray] = {}
         #: From the untouched prompt: the "cache", and the (answer, vocabulary) log-probabilities of what comes "next".
@@ -55,17 +65,7 @@ class Continuation(Model):
         self.scored = slice(self._reasoning, None)
         self.settings = dict(zip(("answer ids", "foil ids"), (own.tolist() for own in self._sequels), strict=False))
 
-    @property
-    def has_rough_pass(self) -> bool:  # type: ignore[override]
-        return self._language.inner.has_rough_pass
-
-    def session(self) -> AbstractContextManager[object]:
-        return self._language.session()
-
-    def layer(self, name: Any) -> Any:
-        return self._language.layer(name)
-
-    def pose(self, prompt: Any, target: Any) -> tuple[Model, Any]:
+    def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
         return self, ANSWER
 
     def piece(self, tokens: slice) -> "Continuation":
@@ -75,26 +75,26 @@ class Continuation(Model):
         return other
 
     def cost(self, batch: Any) -> float:
-        return (self._language.inner.weights() + 2e4) * sum(len(self._prompt.ids) + len(own) for own in self._sequels)
+        return (self._language.network.weights() + 2e4) * sum(len(self._prompt.ids) + len(own) for own in self._sequels)
 
-    def predict(self, batch: Any, rough: bool = False) -> np.ndarray:
-        chances = torch.from_numpy(self.log_probabilities(batch, rough))
-        return Odds(self._sequels, self.scored).outputs(chances).numpy()
+    def predict(self, batch: Any, low_precision: bool = False) -> np.ndarray:
+        chances = torch.from_numpy(self.log_probabilities(batch, low_precision))
+        return AnswerOdds(self._sequels, self.scored).outputs(chances).numpy()
 
-    def log_probabilities(self, batch: Any, rough: bool = False) -> np.ndarray:
+    def log_probabilities(self, batch: Any, low_precision: bool = False) -> np.ndarray:
         """(prompts, tokens of the answer and then of the foil), cached."""
         rows = [self._language.encode(text, self._prompt.chat).ids for text in batch]
         # A deletion can split a neighbour into more tokens, and so overfill the window by a few.
         rows = [row[-(self._language.window - max(map(len, self._sequels)) + 1) :] for row in rows]
-        new = list({key: row for row in rows if (key := (row.tobytes(), rough)) not in self._known}.items())
-        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16) if rough else nullcontext():
+        new = list({key: row for row in rows if (key := (row.tobytes(), low_precision)) not in self._known}.items())
+        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16) if low_precision else nullcontext():
             for group in self._groups([row for _, row in new]):
-                found = in_halves(partial(self._ask, np.array([new[i][1] for i in group])), 0, len(group))[0]
+                found = halving_on_oom(partial(self._ask, np.array([new[i][1] for i in group])), 0, len(group))[0]
                 self._known.update(zip((new[i][0] for i in group), found, strict=True))
-        return np.array([self._known[row.tobytes(), rough] for row in rows])
+        return np.array([self._known[row.tobytes(), low_precision] for row in rows])
 
-    def predict_roughly(self, batch: Any) -> np.ndarray:
-        return self.predict(batch, rough=True)
+    def predict_low_precision(self, batch: Any) -> np.ndarray:
+        return self.predict(batch, low_precision=True)
 
     def _groups(self, rows: list[np.ndarray]) -> list[list[int]]:
         """Prompts of one length go together, so nothing is padded. One that can use the cache goes alone."""
@@ -126,35 +126,35 @@ class Continuation(Model):
                 self._first["next"] = output.logits[0].cpu().double().log_softmax(-1)
                 cache = self._language.cache_of(output, ids.shape[1], 0)
                 self._first["cache"] = cache if is_whole(cache) else None
-            found.append(log_chances(output.logits, sequel))
+            found.append(token_log_probabilities(output.logits, sequel))
         return [torch.cat(found, 1).numpy()]
 
-    def surface(self, batch: Any) -> Surface:
+    def differentiable(self, batch: Any) -> Differentiable:
         language, prompt, sequels = self._language, self._prompt, self._sequels
 
         def forward(ids: torch.Tensor) -> torch.Tensor:
             fed = [torch.cat([ids, ids.new_tensor(own[:-1]).expand(len(ids), -1)], 1) for own in sequels]
             return torch.cat([language.run(row, len(own)).logits for row, own in zip(fed, sequels, strict=True)], 1)
 
-        head = Odds(sequels, self.scored).head
-        surface = PromptSurface(
-            forward, language.module.get_input_embeddings(), language.inner.tensor(prompt.ids[None]), head
+        head = AnswerOdds(sequels, self.scored).head
+        surface = PromptFunction(
+            forward, language.module.get_input_embeddings(), language.network.tensor(prompt.ids[None]), head
         )
         free = np.zeros(len(prompt.ids), dtype=bool)
         for start, end in prompt.free:
             free |= (prompt.spans[:, 0] < end) & (prompt.spans[:, 1] > start)
         surface.spans = prompt.spans * free[:, None]
-        surface.blank = (surface.point * ~free[:, None], "a zero embedding in place of each token of the text")
+        surface.baseline = (surface.point * ~free[:, None], "a zero embedding in place of each token of the text")
         return surface
 
-    def told(self) -> dict[str, Any]:
+    def answer_fields(self) -> dict[str, Any]:
         answer, following = self.answer[self.scored], self._first["next"][self.scored]
         say = partial(self._language.decode, after=np.r_[self._prompt.ids, self.answer[: self.scored.start or 0]])
         target, greedy = say(answer), following.argmax(1).numpy()
         likeliest = greedy
-        if self._language.piped and self._own:
+        if self._language.pipeline_call and self._own:
             greedy = answer
-        elif self._language.piped and not self.scored.start:
+        elif self._language.pipeline_call and not self.scored.start:
             written = list(self._language.generate(self._prompt.ids, len(answer)))
             greedy = np.r_[written, greedy[len(written) :]]
         same = int(np.argmin(np.r_[greedy == answer, False]))

@@ -9,10 +9,11 @@ import regex
 import torch
 
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import PAIR_KEYS, Passage, Surface
+from unmask.core.protocols import Differentiable
+from unmask.core.tokens import PAIR_KEYS, EncodedText
 from unmask.models.huggingface.causal_lm import MAX_CHARACTERS
 from unmask.models.huggingface.tokenizer_copy import private_tokenizer
-from unmask.models.torch.differentiable import RereadSurface
+from unmask.models.torch.differentiable import EncoderDecoderFunction
 from unmask.models.torch.network import Network
 
 _NO_WINDOW = 10**6  # tokenizers without a limit report a huge one
@@ -28,7 +29,7 @@ def pair_in(x: Any) -> tuple[str, str] | None:
     return None
 
 
-class Reader:
+class TextEncoder:
     """`options` are the arguments that a pipeline gives its tokenizer; None without a pipeline."""
 
     def __init__(self, network: Network, tokenizer: Any, options: Mapping[str, Any] | None = None) -> None:
@@ -83,7 +84,7 @@ class Reader:
             return start, int(min(spans[inside, 1].max(), spans[~inside, 0].min()))
         return int(max(spans[inside, 0].min(), spans[~inside, 1].max())), end
 
-    def passage(self, *texts: str, may_cut: bool = False) -> Passage:
+    def passage(self, *texts: str, may_cut: bool = False) -> EncodedText:
         """One text or two, as tokens. They may overfill the window only with `may_cut`, or if the user's call cuts."""
         text, tokenizer = _BETWEEN.join(texts), self.tokenizer
         if len(text) > MAX_CHARACTERS:
@@ -115,7 +116,7 @@ class Reader:
             spans[tokens] = spans[tokens].clip(first, last)
         spans = spans * (~marks & (sides >= 0))[:, None]
         types = np.array(found["token_type_ids"])[inside] if "token_type_ids" in found else None
-        return Passage(text, ids[inside], spans[inside], tuple(free), False, sides[inside], types, tuple(unseen))
+        return EncodedText(text, ids[inside], spans[inside], tuple(free), False, sides[inside], types, tuple(unseen))
 
     def inputs(self, ids: Any, mask: Any, types: Any = None) -> Any:
         """As many of these as the module takes."""
@@ -124,23 +125,23 @@ class Reader:
         given = {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
         return {name: value for name, value in given.items() if name in self.takes and value is not None}
 
-    def lay_out(self, surface: Surface, spans: np.ndarray) -> Surface:
+    def lay_out(self, surface: Differentiable, spans: np.ndarray) -> Differentiable:
         """Give a surface its tokens' places, and the point that stands for no text."""
         blank, name = np.zeros_like(surface.point), "a zero embedding"
         if (filler := self.tokenizer.mask_token or self.tokenizer.pad_token) is not None:
-            blank = surface.locate(np.full((1, len(spans)), self.tokenizer.convert_tokens_to_ids(filler)))[0]
+            blank = surface.to_points(np.full((1, len(spans)), self.tokenizer.convert_tokens_to_ids(filler)))[0]
             name = f"the {filler} token"
         added = spans[:, :1] == spans[:, 1:]
         surface.spans = spans
-        surface.blank = (np.where(added, surface.point, blank), f"{name} in place of each token of the text")
+        surface.baseline = (np.where(added, surface.point, blank), f"{name} in place of each token of the text")
         return surface
 
-    def classifier_surface(self, forward: Any, ids: np.ndarray) -> Surface:
+    def classifier_function(self, forward: Any, ids: np.ndarray) -> Differentiable:
         given = self.network.tensor(ids[None])
         if getattr(getattr(self.module, "config", None), "is_encoder_decoder", False):
             halves = self.module.get_encoder(), self.module.get_decoder()
-            return RereadSurface(forward, [half.get_input_embeddings() for half in halves], given)
-        return self.network.embedding_surface(forward, given, self.one_at_a_time)
+            return EncoderDecoderFunction(forward, [half.get_input_embeddings() for half in halves], given)
+        return self.network.embedding_function(forward, given, self.one_at_a_time)
 
 
 def _arguments(module: Any, tokenizer: Any) -> set[str]:

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from unmask.models.huggingface.pipeline_call import PipelineCall
 
 
-class ImageProcessed(Preprocessed):
+class ImageClassifier(Preprocessed):
     reads_images = True
 
     def __init__(
-        self, model: Model, processor: Any, piped: "PipelineCall | None" = None, upright: bool = False
+        self, model: Model, processor: Any, pipeline_call: "PipelineCall | None" = None, upright: bool = False
     ) -> None:
         """With `upright`, an EXIF rotation is applied first, as a pipeline applies it."""
         module = getattr(model, "module", None)
@@ -31,26 +31,26 @@ class ImageProcessed(Preprocessed):
         grey = getattr(getattr(module, "config", None), "num_channels", 3) == 1
 
         def preprocess(image: Any) -> Any:
-            if piped:
-                return piped.pipeline.preprocess(image)["pixel_values"].float().numpy()
+            if pipeline_call:
+                return pipeline_call.pipeline.preprocess(image)["pixel_values"].float().numpy()
             image = ImageOps.exif_transpose(image) if upright else image
             options = {"do_convert_rgb": False} if grey else {}
             return processor(image.convert("L") if grey else image, return_tensors="np", **options)["pixel_values"]
 
         super().__init__(model, preprocess)
         self.name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or model.name
-        if piped:
-            self._piped, self.output, self.reference = piped, piped.output(), self._own_call
-            self.labels, self.tolerance = piped.reported_labels(), piped.tolerance
+        if pipeline_call:
+            self._pipeline_call, self.output, self.reference = pipeline_call, pipeline_call.output(), self._own_call
+            self.labels, self.tolerance = pipeline_call.reported_labels(), pipeline_call.tolerance
         self._named = bool(self.labels)
         if self.labels:  # ImageNet has two classes called "crane": a bird and a machine
             uses = Counter(self.labels)
             self.labels = tuple(f"{label} ({i})" if uses[label] > 1 else label for i, label in enumerate(self.labels))
-        self._look_through()
+        self._expose_network()
 
     def _own_call(self, x: Any) -> dict[Label | None, float]:
         """An array that is already preprocessed has no call of the user's to be compared with."""
         if not isinstance(x, Image.Image | str | os.PathLike):
             return {}
-        scores = self._piped.scores(x if isinstance(x, Image.Image) else str(Path(x).expanduser().resolve()))
+        scores = self._pipeline_call.scores(x if isinstance(x, Image.Image) else str(Path(x).expanduser().resolve()))
         return scores if self._named else {None: next(iter(scores.values()))}

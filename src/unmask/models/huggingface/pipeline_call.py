@@ -98,30 +98,30 @@ def _is_stock(method: Any) -> bool:
 class CalledPipeline(Function):
     """A classifier's pipeline with steps of its own. Each input goes through it, so there are no gradients."""
 
-    def __init__(self, piped: PipelineCall, example: Any) -> None:
+    def __init__(self, pipeline_call: PipelineCall, example: Any) -> None:
         super().__init__(self._scores)
-        self._piped, self.name = piped, piped.name
+        self._pipeline_call, self.name = pipeline_call, pipeline_call.name
         self.reads_text, self.reads_images = isinstance(example, str), not isinstance(example, str)
         # The stock postprocessing is known, so it is asked for the logits, whose digits do not saturate.
-        stock = not {"__call__", "run_single", "postprocess"} & set(piped.overridden)
+        stock = not {"__call__", "run_single", "postprocess"} & set(pipeline_call.overridden)
         self._options = {"function_to_apply": "none"} if stock else {}
         with self.session():
-            found = call(self, piped.scores, example)
-        order: dict[Any, int] = {label: place for place, label in enumerate(piped.labels())}
+            found = call(self, pipeline_call.scores, example)
+        order: dict[Any, int] = {label: place for place, label in enumerate(pipeline_call.labels())}
         self._labels: Any = tuple(sorted(found, key=lambda label: (order.get(label, len(order)), str(label))))
         self.labels = None if self._labels == (0,) else self._labels
         if stock:
-            self.output, self.network = piped.output(), True
-            self.labels = piped.reported_labels() and self._labels
+            self.output, self.is_network = pipeline_call.output(), True
+            self.labels = pipeline_call.reported_labels() and self._labels
 
     def session(self) -> AbstractContextManager[object]:
-        return self._piped.network.session()
+        return self._pipeline_call.network.session()
 
     def cost(self, batch: Any) -> float:
-        return 1e8 + self._piped.network.weights() * (len(batch[0]) / 4 if self.reads_text else 200)
+        return 1e8 + self._pipeline_call.network.weights() * (len(batch[0]) / 4 if self.reads_text else 200)
 
     def _scores(self, inputs: Any) -> list[list[float]]:
-        answers = [self._piped.scores(x, **self._options) for x in inputs]
+        answers = [self._pipeline_call.scores(x, **self._options) for x in inputs]
         if other := next((list(answer) for answer in answers if set(answer) != set(self._labels)), None):
             raise ModelError(
                 f"{self.name} scores {listing(self._labels)} for one input and {listing(other)} for another. Have its "

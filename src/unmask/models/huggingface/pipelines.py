@@ -8,7 +8,7 @@ from PIL import Image
 from unmask.core.errors import ModelError, listing
 from unmask.core.model import Model, call
 from unmask.core.readout import class_probabilities
-from unmask.models.huggingface.image_classifier import ImageProcessed
+from unmask.models.huggingface.image_classifier import ImageClassifier
 from unmask.models.refusals import refusal
 
 if TYPE_CHECKING:
@@ -22,62 +22,70 @@ def is_pipeline(model: Any) -> bool:
 
 
 def from_pipeline(pipeline: Any) -> Model:
-    from unmask.models.huggingface.causal_lm import LanguageModel
-    from unmask.models.huggingface.encoding import Reader
+    from unmask.models.huggingface.continuation import TextGenerator
+    from unmask.models.huggingface.encoding import TextEncoder
     from unmask.models.huggingface.pipeline_call import CalledPipeline, PipelineCall
     from unmask.models.huggingface.tasks import Task
-    from unmask.models.huggingface.tasks.answers import Filling
-    from unmask.models.huggingface.tasks.labels import Tagging
+    from unmask.models.huggingface.tasks.answers import FillMask
+    from unmask.models.huggingface.tasks.labels import TokenClassification
 
-    piped = PipelineCall(pipeline)
-    network, options = piped.network, piped.preprocess_options
-    if piped.is_a("TextGeneration"):
-        if "__call__" in piped.overridden:
-            raise refusal(f"{piped.name} has a __call__ of its own, which unmask cannot follow.", "generation")
-        return LanguageModel(network, pipeline.tokenizer, piped)
-    if piped.is_a("FillMask"):
-        reader = Reader(network, pipeline.tokenizer, options.get("tokenizer_kwargs") or {})
-        return Task(reader, Filling, piped)
-    if piped.is_a("TokenClassification"):
+    pipeline_call = PipelineCall(pipeline)
+    network, options = pipeline_call.network, pipeline_call.preprocess_options
+    if pipeline_call.is_a("TextGeneration"):
+        if "__call__" in pipeline_call.overridden:
+            raise refusal(f"{pipeline_call.name} has a __call__ of its own, which unmask cannot follow.", "generation")
+        return TextGenerator(network, pipeline.tokenizer, pipeline_call)
+    if pipeline_call.is_a("FillMask"):
+        reader = TextEncoder(network, pipeline.tokenizer, options.get("tokenizer_kwargs") or {})
+        return Task(reader, FillMask, pipeline_call)
+    if pipeline_call.is_a("TokenClassification"):
         chunks = "tokenizer_params" in options  # with a stride, a long text is read in pieces, and not cut
-        return Task(Reader(network, pipeline.tokenizer, {"truncation": not chunks}), Tagging, piped)
-    if piped.is_a("ImageClassification") or (piped.overridden and network.named("ForImageClassification")):
-        if piped.overridden:
-            return CalledPipeline(piped, Image.linear_gradient("L").convert("RGB"))
-        return ImageProcessed(network, pipeline.image_processor, piped)
-    classifies = network.named("ForSequenceClassification") and not piped.is_a("ZeroShotClassification")
-    if piped.is_a("TextClassification") or (piped.overridden and classifies):
-        if piped.overridden:
-            return CalledPipeline(piped, _EXAMPLE)
-        return _text_classifier(piped, pipeline.tokenizer)
-    task = pipeline.task or piped.name
+        return Task(
+            TextEncoder(network, pipeline.tokenizer, {"truncation": not chunks}), TokenClassification, pipeline_call
+        )
+    if pipeline_call.is_a("ImageClassification") or (
+        pipeline_call.overridden and network.named("ForImageClassification")
+    ):
+        if pipeline_call.overridden:
+            return CalledPipeline(pipeline_call, Image.linear_gradient("L").convert("RGB"))
+        return ImageClassifier(network, pipeline.image_processor, pipeline_call)
+    classifies = network.named("ForSequenceClassification") and not pipeline_call.is_a("ZeroShotClassification")
+    if pipeline_call.is_a("TextClassification") or (pipeline_call.overridden and classifies):
+        if pipeline_call.overridden:
+            return CalledPipeline(pipeline_call, _EXAMPLE)
+        return _text_classifier(pipeline_call, pipeline.tokenizer)
+    task = pipeline.task or pipeline_call.name
     raise refusal(f"The {task} pipeline has no fixed scores to explain.", task)
 
 
-def _text_classifier(piped: "PipelineCall", tokenizer: Any) -> Model:
+def _text_classifier(pipeline_call: "PipelineCall", tokenizer: Any) -> Model:
     """The network itself if it answers as the pipeline does. Padding or a fixed second text may change the answer."""
-    from unmask.models.huggingface.encoding import Reader
+    from unmask.models.huggingface.encoding import TextEncoder
     from unmask.models.huggingface.pipeline_call import CalledPipeline
-    from unmask.models.huggingface.text_classifier import Tokenized
+    from unmask.models.huggingface.text_classifier import TextClassifier
 
-    model = Tokenized(Reader(piped.network, tokenizer, piped.preprocess_options), piped)
+    model = TextClassifier(
+        TextEncoder(pipeline_call.network, tokenizer, pipeline_call.preprocess_options), pipeline_call
+    )
     if len(model.labels or ()) == 1 and model.output == "logits":
         raise ModelError(f"A softmax of the one score {listing(model.labels or ())} is always 1. Apply a sigmoid.")
-    if set(piped.preprocess_options) <= {"truncation", "max_length", "add_special_tokens"}:
+    if set(pipeline_call.preprocess_options) <= {"truncation", "max_length", "add_special_tokens"}:
         return model
     with model.session():
-        expected, outputs = call(model, piped.scores, _EXAMPLE), call(model, model.predict, [_EXAMPLE])
-    scores = outputs if model.output in (None, "raw", "margin") else class_probabilities(outputs, piped.output())
-    found: dict[Any, float] = dict(zip(piped.labels(), scores[0], strict=True))
+        expected, outputs = call(model, pipeline_call.scores, _EXAMPLE), call(model, model.predict, [_EXAMPLE])
+    scores = (
+        outputs if model.output in (None, "raw", "margin") else class_probabilities(outputs, pipeline_call.output())
+    )
+    found: dict[Any, float] = dict(zip(pipeline_call.labels(), scores[0], strict=True))
     same = np.allclose([found[label] for label in expected], list(expected.values()), model.tolerance, 1e-6)
-    return model if same else CalledPipeline(piped, _EXAMPLE)
+    return model if same else CalledPipeline(pipeline_call, _EXAMPLE)
 
 
 def with_tokenizer(model: Model, tokenizer: Any) -> Model:
-    from unmask.models.huggingface.causal_lm import LanguageModel
-    from unmask.models.huggingface.encoding import Reader
+    from unmask.models.huggingface.continuation import TextGenerator
+    from unmask.models.huggingface.encoding import TextEncoder
     from unmask.models.huggingface.tasks import Task, task_of
-    from unmask.models.huggingface.text_classifier import Tokenized
+    from unmask.models.huggingface.text_classifier import TextClassifier
     from unmask.models.torch.network import Network
 
     if not isinstance(model, Network):
@@ -86,7 +94,7 @@ def with_tokenizer(model: Model, tokenizer: Any) -> Model:
             "texts to the model's inputs."
         )
     if task := task_of(model):
-        return Task(Reader(model, tokenizer), task)
+        return Task(TextEncoder(model, tokenizer), task)
     if model.named("ForCausalLM") or model.named("LMHeadModel"):
-        return LanguageModel(model, tokenizer)
-    return Tokenized(Reader(model, tokenizer))
+        return TextGenerator(model, tokenizer)
+    return TextClassifier(TextEncoder(model, tokenizer))

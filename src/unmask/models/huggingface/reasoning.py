@@ -7,7 +7,7 @@ import numpy as np
 import regex
 
 from unmask.core.errors import InputError
-from unmask.core.prompt import Prompt
+from unmask.core.tokens import Prompt
 
 if TYPE_CHECKING:
     from unmask.models.huggingface.causal_lm import LanguageModel

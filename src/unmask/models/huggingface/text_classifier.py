@@ -1,50 +1,52 @@
 """A network behind a Hugging Face tokenizer."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 import torch
 
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import PAIR_KEYS, Label, Model, Passage, Surface, TokenBatch, Tokens
+from unmask.core.model import Label, Model
+from unmask.core.protocols import Differentiable, Prompted, Tokenizing
 from unmask.core.readout import class_probabilities
-from unmask.models.huggingface.encoding import Reader, pair_in
+from unmask.core.tokens import PAIR_KEYS, EncodedText, TokenBatch, Tokens
+from unmask.models.huggingface.encoding import TextEncoder, pair_in
 from unmask.models.huggingface.pipeline_call import PipelineCall
-from unmask.models.huggingface.tasks.labels import Pair
+from unmask.models.huggingface.tasks.labels import PairClassification
 from unmask.models.refusals import refusal
+from unmask.models.torch.adapter import NetworkAdapter
 
 _BATCH_TOKENS = 4096
 _WASTE = 48  # tokens of padding that cost about as much as starting another batch
 _TRIAL_PADDING = 7  # tokens
 
 
-class Tokenized(Model):
+class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
     reads_text = True
     reads_pairs = True
-    network = True
-    differentiable = True
 
-    def __init__(self, reader: Reader, piped: PipelineCall | None = None) -> None:
-        self._reader, self._piped = reader, piped
-        self._model, self._tokenizer = model, tokenizer = reader.network, reader.tokenizer
+    def __init__(self, reader: TextEncoder, pipeline_call: PipelineCall | None = None) -> None:
+        super().__init__(reader.network)
+        self._reader, self._pipeline_call = reader, pipeline_call
+        model = self.network
+        self._tokenizer = tokenizer = reader.tokenizer
         stock = type(model.module).__module__.startswith("transformers.")
         if stock and not model.named("ForSequenceClassification"):
             raise refusal(f"{model.name} is not a text classifier.", model.name)
         self.name, self.output, self.labels = reader.name, model.output, model.labels
-        if piped:
-            self.output, self.labels, self.tolerance = piped.output(), piped.reported_labels(), piped.tolerance
-        self.reference = self._own_call if piped or stock else None
+        if pipeline_call:
+            self.output, self.labels, self.tolerance = (
+                pipeline_call.output(),
+                pipeline_call.reported_labels(),
+                pipeline_call.tolerance,
+            )
+        self.reference = self._own_call if pipeline_call or stock else None
         self._takes, self._window, self._pad = reader.takes, reader.window, reader.pad
         self._pads = "attention_mask" in self._takes and self._pad is not None and tokenizer.padding_side == "right"
         self._padding_tested = False
         # Most tokenizers give a lone text type 0, the default. XLNet's sets the last token apart, Funnel's the first.
         self._types = reader.encode("a a a").get("token_type_ids", []) if "token_type_ids" in self._takes else []
-
-    @property
-    def has_rough_pass(self) -> bool:  # type: ignore[override]
-        return self._model.has_rough_pass
 
     def _own_call(self, x: Any) -> Mapping[Label | None, float]:
         """The pipeline's answer, or that of model(**tokenizer(x)). Neither has one for a text that does not fit."""
@@ -53,14 +55,14 @@ class Tokenized(Model):
         tokens = reader.encode(*([text] for text in texts), return_tensors="pt")
         if not (length := tokens["input_ids"].shape[1]) or (length > self._window and not reader.truncates):
             return {}
-        if self._piped:
-            scores = self._piped.scores(dict(zip(PAIR_KEYS[0], texts, strict=True)) if texts[1:] else texts[0])
+        if self._pipeline_call:
+            scores = self._pipeline_call.scores(dict(zip(PAIR_KEYS[0], texts, strict=True)) if texts[1:] else texts[0])
             return scores if self.labels else {None: next(iter(scores.values()))}
         with torch.no_grad():
-            logits = self._model.forward({key: ids for key, ids in tokens.items() if key in self._takes}).cpu()
-        outputs, output = logits.double().numpy(), self._model.output or "raw"
+            logits = self.network.forward({key: ids for key, ids in tokens.items() if key in self._takes}).cpu()
+        outputs, output = logits.double().numpy(), self.network.output or "raw"
         numbers = (outputs if output == "raw" else class_probabilities(outputs, output))[0].tolist()
-        return dict(zip(self._model.labels or (None,), numbers, strict=False))
+        return dict(zip(self.network.labels or (None,), numbers, strict=False))
 
     def tokenize(self, text: str) -> Tokens | None:
         encoding = self._reader.encode(text, return_offsets_mapping=True, return_special_tokens_mask=True)
@@ -74,13 +76,13 @@ class Tokenized(Model):
         seen = self._reader.seen(spans[~added], inside[~added], 0, len(text))
         return Tokens(ids[inside], spans[inside].clip(*seen), seen)
 
-    def passage(self, x: Any) -> Passage | None:
+    def encode_input(self, x: Any) -> EncodedText | None:
         return self._reader.passage(*pair, may_cut=True) if (pair := pair_in(x)) else None
 
-    def pose(self, prompt: Any, target: Any) -> tuple[Model, Any]:
-        if not isinstance(prompt, Passage):
+    def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
+        if not isinstance(prompt, EncodedText):
             return self, target
-        pair = Pair(self, self._reader, prompt)
+        pair = PairClassification(self, self._reader, prompt)
         return pair, pair.aim(target)
 
     def _ids(self, batch: Any) -> list[Any]:
@@ -136,35 +138,25 @@ class Tokenized(Model):
         mask = np.arange(width) < np.array([[len(sequence)] for sequence in sequences])
         ids = np.full(mask.shape, self._pad or 0)
         ids[mask] = np.concatenate(sequences)
-        return self._model.predict(self._inputs(ids, mask.astype(int)))
+        return self.network.predict(self._inputs(ids, mask.astype(int)))
 
     def _padding_is_harmless(self, sequences: list[Any]) -> bool:
         """Taking a mask is no promise: XLNet reads the last position, and a head may average over them all."""
         with torch.autocast("cpu", enabled=False):
             alone = np.concatenate([self._padded([sequence], len(sequence)) for sequence in sequences])
             padded = self._padded(sequences, min(max(map(len, sequences)) + _TRIAL_PADDING, self._window))
-        rounding = max(1e-4, 4 * torch.finfo(self._model.dtype or torch.float32).eps)
+        rounding = max(1e-4, 4 * torch.finfo(self.network.dtype or torch.float32).eps)
         chances = alone.min() >= 0 and alone.max() <= 1  # a small probability's own digits count
         return bool(np.all(np.abs(padded - alone) <= rounding * (alone if chances else np.abs(alone).max())))
 
-    def predict_roughly(self, batch: Any) -> np.ndarray:
-        with torch.autocast("cpu", torch.bfloat16):
-            return self.predict(batch)
-
     def cost(self, batch: Any) -> float:
-        return float((self._model.weights() + 2e4) * len(self._ids(batch)[0]))
+        return float((self.network.weights() + 2e4) * len(self._ids(batch)[0]))
 
-    def session(self) -> AbstractContextManager[object]:
-        return self._model.session()
-
-    def surface(self, batch: Any) -> Surface:
+    def differentiable(self, batch: Any) -> Differentiable:
         tokens = self.tokenize(batch.text if isinstance(batch, TokenBatch) else batch[0])
         if tokens is None:
             raise ModelError("Gradients for a text need a tokenizer that gives each token's place in it.")
-        return self._reader.lay_out(self._reader.classifier_surface(self._forward, tokens.ids), tokens.spans)
-
-    def layer(self, name: Any) -> Any:
-        return self._model.layer(name)
+        return self._reader.lay_out(self._reader.classifier_function(self._forward, tokens.ids), tokens.spans)
 
     def _forward(self, ids: torch.Tensor) -> torch.Tensor:
-        return self._model.forward(self._inputs(ids, torch.ones_like(ids)))
+        return self.network.forward(self._inputs(ids, torch.ones_like(ids)))

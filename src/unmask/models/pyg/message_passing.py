@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,10 +13,8 @@ from torch import Tensor
 from unmask.core.errors import ModelError
 from unmask.core.graph import Step, Variants
 from unmask.models.pyg.batching import Union, join
-from unmask.models.torch.differentiable import InputSurface
-
-if TYPE_CHECKING:
-    from unmask.models.pyg.network import GraphNetwork
+from unmask.models.pyg.runner import GraphRunner
+from unmask.models.torch.differentiable import InputFunction
 
 _NO_EDGES = 'Use a method that deletes edges, such as "shapley".'
 _ATTENDING = ("GATConv", "GATv2Conv")
@@ -43,10 +41,10 @@ def _reshared(strengths: Tensor, weights: Tensor | None, receivers: Tensor, size
     return strengths * ((1 - none) * whole / (left + 1e-15)).index_select(0, receivers)
 
 
-class MessagePassing:
+class HookedMessagePassing:
     """Implements core.graph.Passing."""
 
-    def __init__(self, network: "GraphNetwork", batches: Sequence[Variants]) -> None:
+    def __init__(self, network: GraphRunner, batches: Sequence[Variants]) -> None:
         self._network, self._first = network, batches[0][:1]
         self._unions = network.unions(batches)
         self.layers = network.layers
@@ -188,12 +186,12 @@ class MessagePassing:
             yield
 
 
-class GraphSurface(InputSurface):
+class GraphFunction(InputFunction):
     """The point is the edges' strengths, all ones, or the (nodes, features) that the network starts from."""
 
-    def __init__(self, network: "GraphNetwork", original: Variants) -> None:
+    def __init__(self, network: GraphRunner, original: Variants) -> None:
         self._network, self._original = network, original
-        self._passings: dict[int, MessagePassing] = {}
+        self._passings: dict[int, HookedMessagePassing] = {}
         graph = original.graph
         if original.by_edge:
             start = torch.ones(graph.edges.shape[1], device=network.device, dtype=network.dtype)
@@ -209,15 +207,15 @@ class GraphSurface(InputSurface):
         # To a node, its features are like an embedding: their gradients have no direction in common.
         self.embedded = not original.by_edge and original.fixed is not None
 
-    def _passing(self, copies: int) -> MessagePassing:
+    def _passing(self, copies: int) -> HookedMessagePassing:
         if copies not in self._passings:
-            self._passings[copies] = MessagePassing(self._network, [Variants.whole(self._original.graph, copies)])
+            self._passings[copies] = HookedMessagePassing(self._network, [Variants.whole(self._original.graph, copies)])
         return self._passings[copies]
 
-    def pull(self, points: np.ndarray, slope: Any, watch: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def backward(self, points: np.ndarray, slope: Any, watch: Any = None) -> tuple[np.ndarray, np.ndarray]:
         if not self._original.by_edge:
             self._passing(len(points)).features  # noqa: B018  (its trial runs must not be watched)
-        return super().pull(points, slope, watch)
+        return super().backward(points, slope, watch)
 
     def _run(self, points: Tensor) -> Tensor:
         passing, flat = self._passing(len(points)), points.flatten(0, 1)

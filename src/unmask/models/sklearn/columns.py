@@ -12,7 +12,8 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from unmask.core.schema import Column, Schema
-from unmask.models.boosters import booster_schema, library
+from unmask.models.booster_schemas import booster_schema, library
+from unmask.models.sklearn.pipeline import first_step, follow_columns, selected_columns
 
 #: For each column at some point of a Pipeline, the original column whose values it still holds, or None.
 Sources = list[int | None]
@@ -20,12 +21,12 @@ Sources = list[int | None]
 
 def reads_text(estimator: Any) -> bool:
     """Whether the first thing that the model does is to vectorise strings."""
-    step = _first_step(estimator)
+    step = first_step(estimator)
     return hasattr(step, "build_analyzer") or any(map(reads_text, _members(step)))
 
 
 def schema_of(estimator: Any) -> Schema | None:
-    first = _first_step(estimator)
+    first = first_step(estimator)
     if schema := booster_schema(first):
         return schema
     if library(first) == "statsmodels":
@@ -34,9 +35,9 @@ def schema_of(estimator: Any) -> Schema | None:
     width = len(names) or getattr(first, "n_features_in_", 0)
     if not width:
         return None
-    survey = _Survey([Column(name) for name in names or range(width)])
-    survey.follow(estimator, list(range(width)))
-    columns = survey.finish()
+    builder = _SchemaBuilder([Column(name) for name in names or range(width)])
+    builder.follow(estimator, list(range(width)))
+    columns = builder.finish()
     if names and len(needed := _needed(first, width)) < width:  # by position, every column must hold its place
         return Schema(tuple(columns[i] for i in sorted(needed)), trained_on=tuple(names))
     return Schema(tuple(columns), named=bool(names))
@@ -56,7 +57,7 @@ def runs_user_code(step: Any) -> bool:
 
 def reads_records(estimator: Any) -> bool:
     """Whether the first step takes a list of dicts."""
-    first = _first_step(estimator)
+    first = first_step(estimator)
     return type(first).__name__ == "DictVectorizer" or getattr(first, "input_type", None) == "dict"
 
 
@@ -69,17 +70,11 @@ def _statsmodels_schema(model: Any) -> Schema | None:
     return Schema(tuple(Column(name, "number") for name in (design if named else range(design.shape[1]))), named)
 
 
-def _first_step(estimator: Any) -> Any:
-    while isinstance(estimator, Pipeline):
-        estimator = next(step for _, step in estimator.steps if step not in (None, "passthrough"))
-    return estimator
-
-
 def _needed(estimator: Any, width: int) -> set[int]:
     """The columns that a model asks for. A ColumnTransformer that comes first does without those that it drops."""
-    step = _first_step(estimator)
+    step = first_step(estimator)
     if isinstance(step, ColumnTransformer):
-        return {i for _, part, columns in step.transformers_ if part != "drop" for i in selected(step, columns)}
+        return {i for _, part, columns in step.transformers_ if part != "drop" for i in selected_columns(step, columns)}
     if getattr(step, "passthrough", False) or not (members := _members(step)):
         return set(range(width))
     return set().union(*(_needed(member, width) for member in members))
@@ -109,16 +104,7 @@ def _members(estimator: Any) -> list[Any]:
     return [getattr(estimator, name)] if hasattr(estimator, name) else []
 
 
-def selected(transformer: ColumnTransformer, columns: Any) -> list[int]:
-    """The positions that one of a ColumnTransformer's column specifications picks."""
-    positions = pd.Series(range(transformer.n_features_in_), getattr(transformer, "feature_names_in_", None))
-    probe = [columns.start, columns.stop] if isinstance(columns, slice) else list(np.ravel(columns))
-    by_name = any(isinstance(column, str) for column in probe)
-    columns = columns if isinstance(columns, slice) else probe
-    return list(positions.loc[columns] if by_name else positions.iloc[columns])
-
-
-class _Survey:
+class _SchemaBuilder:
     def __init__(self, columns: list[Column]) -> None:
         self.columns = columns
         self.markers: dict[int, Any] = {}  # what an imputer takes for a missing value
@@ -139,18 +125,13 @@ class _Survey:
         elif known.categories is not None and seen.categories is not None and not known.categorical:
             self.columns[source] = replace(known, categories=tuple(dict.fromkeys(known.categories + seen.categories)))
 
-    def follow(self, step: Any, sources: Sources) -> Sources:
-        """Learn from one step, and return the sources of its output; empty once they are lost."""
-        if not sources or step is None or isinstance(step, str):
-            return [] if step == "drop" else sources
+    def follow(self, step: Any, sources: Sources) -> None:
+        follow_columns(step, sources, self._learn_from, lambda _: None)
+
+    def _learn_from(self, step: Any, sources: Sources) -> Sources | None:
+        """The sources of one step's output; None if it changes their values."""
         if isinstance(step, FunctionTransformer):
-            return sources if step.func is None else []
-        if isinstance(step, Pipeline):
-            for _, part in step.steps:
-                sources = self.follow(part, sources)
-            return sources
-        if isinstance(step, ColumnTransformer):
-            return self._split(step, sources)
+            return sources if step.func is None else None
         if not pd.isna(getattr(step, "missing_values", None)):
             self.markers |= {source: step.missing_values for source in sources if source is not None}
         if isinstance(step, SimpleImputer):
@@ -159,19 +140,9 @@ class _Survey:
         for member in members:
             self.follow(member, sources)
         if not members:
-            for source, column in zip(sources, _demands(step, len(sources)), strict=False):
+            for source, column in zip(sources, _required_columns(step, len(sources)), strict=False):
                 self.learn(source, column)
-        return []
-
-    def _split(self, step: ColumnTransformer, sources: Sources) -> Sources:
-        outputs: Sources = [None] * max(place.stop for place in step.output_indices_.values())
-        for name, part, columns in step.transformers_:
-            place = step.output_indices_[name]
-            if place.stop > place.start:
-                passed = self.follow(part, [sources[i] for i in selected(step, columns)])
-                if len(passed) == place.stop - place.start:
-                    outputs[place] = passed
-        return outputs
+        return None
 
     def _impute(self, step: SimpleImputer, sources: Sources) -> Sources:
         for source in sources:
@@ -182,7 +153,7 @@ class _Survey:
         return kept + [None] * (width - len(kept))
 
 
-def _demands(step: Any, width: int) -> list[Column]:
+def _required_columns(step: Any, width: int) -> list[Column]:
     """What a step that uses up its columns needs each to be."""
     if schema := booster_schema(step):
         return list(schema.columns)

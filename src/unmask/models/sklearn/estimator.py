@@ -8,17 +8,19 @@ import pandas as pd
 from scipy.special import logit
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from unmask.core.answer import NO_PROBABILITIES
 from unmask.core.errors import ModelError, listing
 from unmask.core.model import Model, Output
+from unmask.core.protocols import Structured
 from unmask.core.schema import one_number_type
 from unmask.core.structure import Structure
-from unmask.models.boosters import is_one_vs_all, library
+from unmask.models.booster_schemas import library
+from unmask.models.boosters import is_one_vs_all
 from unmask.models.refusals import clusterer_refusal
 from unmask.models.sklearn.columns import reads_records, reads_text, runs_user_code, schema_of
+from unmask.models.sklearn.pipeline import fitted_estimator, last_step
 
 _SURE = 1e-12  # keeps the log-odds of a certain answer finite
 _MARGIN_KEYWORDS: dict[str | None, dict[str, Any]] = {
@@ -26,18 +28,6 @@ _MARGIN_KEYWORDS: dict[str | None, dict[str, Any]] = {
     "lightgbm": {"raw_score": True},
     "catboost": {"prediction_type": "RawFormulaVal"},
 }
-
-
-def inner(estimator: Any) -> Any:
-    """The estimator that a search or a freeze stands for."""
-    if hasattr(estimator, "best_estimator_"):
-        return inner(estimator.best_estimator_)
-    return inner(estimator.estimator) if type(estimator).__name__ == "FrozenEstimator" else estimator
-
-
-def last_step(estimator: Any) -> Any:
-    estimator = inner(estimator)
-    return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 def predicts_labels(estimator: Any) -> bool:
@@ -53,11 +43,11 @@ def _estimator_type(last: Any) -> str | None:
     return last.__sklearn_tags__().estimator_type if isinstance(last, BaseEstimator) else None
 
 
-class Estimator(Model):
+class Estimator(Model, Structured):
     """`votes` explains which class a classifier chooses, even if it has scores too."""
 
     def __init__(self, estimator: Any, votes: bool = False) -> None:
-        self.estimator = estimator = inner(estimator)
+        self.estimator = estimator = fitted_estimator(estimator)
         last = last_step(estimator)
         self.name = type(last).__name__ if last is estimator else f"Pipeline({type(last).__name__})"
         _insist_fitted(last, self.name)
@@ -152,10 +142,10 @@ class Estimator(Model):
             return logit(np.clip(np.asarray(shares, dtype=float), _SURE, 1 - _SURE))
         return getattr(self.estimator, self._head)(self._fit(batch))
 
-    def lay_open(self) -> Structure | None:
-        from unmask.models.structure import lay_open
+    def extract_structure(self) -> Structure | None:
+        from unmask.models.structure import extract_structure
 
-        return None if self._head in ("vote", "many") else lay_open(self, self.estimator)
+        return None if self._head in ("vote", "many") else extract_structure(self, self.estimator)
 
     def cost(self, batch: Any) -> float:
         last = last_step(self.estimator)

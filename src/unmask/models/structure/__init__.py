@@ -1,16 +1,15 @@
-"""Lay a tree ensemble or a linear model open, with the Pipeline in front of it."""
+"""Extract the trees or linear terms of a model, with the Pipeline in front of it."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from unmask.core.model import Model
-from unmask.core.structure import Opaque, Structure, Sum
-from unmask.models.boosters import library
-from unmask.models.sklearn.estimator import inner
+from unmask.core.structure import Structure, StructureError, Sum
+from unmask.models.booster_schemas import library
+from unmask.models.sklearn.pipeline import split_pipeline
 from unmask.models.structure.catboost import read_catboost
 from unmask.models.structure.lightgbm import read_lightgbm
 from unmask.models.structure.scikit import read_scikit
@@ -18,14 +17,11 @@ from unmask.models.structure.sources import Sources, follow
 from unmask.models.structure.xgboost import read_xgboost
 
 
-def lay_open(model: Model, estimator: Any, rounds: int | None = None) -> Structure | None:
+def extract_structure(model: Model, estimator: Any, rounds: int | None = None) -> Structure | None:
     """None for a model of another family. What is read here must be verified against the model's own predictions."""
     if model.schema is None:
         return None
-    steps = []
-    while isinstance(estimator := inner(estimator), Pipeline):
-        steps += [step for _, step in estimator.steps[:-1] if hasattr(step, "transform")]  # not resamplers
-        estimator = estimator.steps[-1][1]
+    steps, estimator = split_pipeline(estimator)
     names, named = model.schema.names, model.schema.named
     places = {name: frozenset([place]) for place, name in enumerate(names)}
     sources: Sources = [places.get(name, frozenset()) for name in model.schema.trained_on or names]
@@ -62,4 +58,4 @@ def _guarded(read: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return read(*arguments)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise Opaque(f"it is stored in a way that unmask does not know ({type(error).__name__})") from error
+        raise StructureError(f"it is stored in a way that unmask does not know ({type(error).__name__})") from error

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.structure import Opaque
+from unmask.core.structure import StructureError
 from unmask.models.structure.forest import Forest, Tree, numbers
 
 _LEAF_NUMBERS = 2**24  # asked for at once
@@ -22,7 +22,7 @@ Split = tuple[int, float, bool]
 
 def read_catboost(model: Any) -> Forest:
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
-        raise Opaque("it reads text or embeddings")
+        raise StructureError("it reads text or embeddings")
     with TemporaryDirectory() as folder:
         model.save_model(str(path := Path(folder, "model.json")), format="json")
         stored = json.loads(path.read_bytes())
@@ -69,11 +69,11 @@ class _Splits:
                 feature["nan_value_treatment"] != "AsTrue",
             )
         if witness is None:
-            raise Opaque("it splits on categories in trees that are not symmetric")
+            raise StructureError("it splits on categories in trees that are not symmetric")
         if split["split_index"] not in self._added:
             elements = [split] if split["split_type"] == "OneHotFeature" else self._elements[split["split_index"]]
             if len(elements) > 1:
-                raise Opaque("it splits on combinations of columns, which max_ctr_complexity=1 would prevent")
+                raise StructureError("it splits on combinations of columns, which max_ctr_complexity=1 would prevent")
             self._added[split["split_index"]] = len(self.origins)
             self.origins.append(self._flat[elements[0]["cat_feature_index"]])
             self.witnesses.append(witness)

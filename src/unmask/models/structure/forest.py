@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.schema import one_number_type
-from unmask.core.structure import Opaque, Sum
+from unmask.core.structure import StructureError, Sum
 from unmask.numerics.trees.ensemble import Ensemble
 from unmask.numerics.trees.nodes import Nodes, levels
 
@@ -44,7 +44,7 @@ class Forest:
         origins: Sequence[int] | None = None,
     ) -> None:
         if not trees:
-            raise Opaque("it has no trees")
+            raise StructureError("it has no trees")
         self._intercepts, self._read, self._precision = np.ravel(intercepts).astype(float), read, precision
         sizes = [len(tree.left) for tree in trees]
         self._roots = np.cumsum([0, *sizes[:-1]]).astype(np.int32)
@@ -55,10 +55,10 @@ class Forest:
         children = np.column_stack([joined("left", np.int32), joined("right", np.int32)])
         inner = children[:, 0] >= 0
         if (children[inner] < 0).any() or (children >= np.repeat(sizes, sizes)[:, None])[inner].any():
-            raise Opaque("its trees are damaged")  # the kernels follow these numbers unchecked
+            raise StructureError("its trees are damaged")  # the kernels follow these numbers unchecked
         children = np.where(inner[:, None], children + np.repeat(self._roots, sizes)[:, None], -1)
         if np.bincount(np.r_[self._roots, children[inner].ravel()]).max() > 1:
-            raise Opaque("its trees are damaged")
+            raise StructureError("its trees are damaged")
         column = np.zeros(len(children), np.int32)
         self._used, column[inner] = np.unique(joined("column", int)[inner], return_inverse=True)
         self._origins = self._used if origins is None else np.asarray(origins, dtype=int)[self._used]
@@ -72,7 +72,7 @@ class Forest:
 
     def along(self, weights: np.ndarray, prepare: Callable[[pd.DataFrame], Any], sources: Any) -> Sum:
         if len(weights) != self._outputs.max() + self._values.shape[1]:
-            raise Opaque("its trees do not match its outputs")
+            raise StructureError("its trees do not match its outputs")
         if (last := self._last) is None or last[0] != weights.tobytes():
             by_tree = weights[self._outputs[:, None] + np.arange(self._values.shape[1])]
             leaves = np.einsum("ij,ij->i", self._values, np.repeat(by_tree, self._sizes, axis=0))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.schema import one_number_type
-from unmask.core.structure import Opaque
+from unmask.core.structure import StructureError
 from unmask.models.structure.forest import Forest, Tree, numbers, set_bits
 
 # The bits of a split's decision_type.
@@ -43,7 +43,7 @@ def read_lightgbm(model: Any, by_margin: bool) -> Forest:
 
 def _tree(record: dict[str, str], output: int, weight: float, zero_is_missing: set[int]) -> Tree:
     if record.get("is_linear") == "1":
-        raise Opaque("its leaves hold linear models")
+        raise StructureError("its leaves hold linear models")
 
     def field(name: str, dtype: type = int) -> np.ndarray:
         return np.array(record.get(name, "").split(), dtype=dtype)

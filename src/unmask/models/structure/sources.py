@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 from sklearn import preprocessing as pre
-from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.pipeline import FeatureUnion, Pipeline
 
-from unmask.models.sklearn.columns import selected
+from unmask.models.sklearn.pipeline import Mixed, follow_columns
 
 _ONE_FOR_ONE = (
     pre.Binarizer,
@@ -26,40 +24,15 @@ _ONE_FOR_ONE = (
 )
 
 
-class Mixed:
-    """Any number of columns, each made from the same ones."""
-
-    def __init__(self, columns: frozenset[int]) -> None:
-        self.columns = columns
-
-    def __getitem__(self, position: int) -> frozenset[int]:
-        return self.columns
-
-
-Sources = list[frozenset[int]] | Mixed
+Sources = list[frozenset[int]] | Mixed[frozenset[int]]
 
 
 def follow(step: Any, sources: Sources) -> Sources:
-    if isinstance(sources, Mixed) or step is None or isinstance(step, str):
-        return [] if step == "drop" else sources
-    if isinstance(step, Pipeline):
-        for _, part in step.steps:
-            sources = follow(part, sources)
-        return sources
-    if type(step) is ColumnTransformer:
-        outputs = []
-        for name, part, columns in step.transformers_:
-            if width := step.output_indices_[name].stop - step.output_indices_[name].start:
-                own = follow(part, [sources[i] for i in selected(step, columns)])
-                outputs += [own[i] for i in range(width)]
-        return outputs
-    if type(step) is FeatureUnion:
-        pieces = [follow(part, sources) for _, part in step.transformer_list]
-        lists = [piece for piece in pieces if isinstance(piece, list)]
-        if len(lists) == len(pieces):
-            return [source for piece in lists for source in piece]
-    origins = _origins(step, len(sources))
-    return Mixed(frozenset().union(*sources)) if origins is None else [sources[i] for i in origins]
+    def through(step: Any, sources: list[frozenset[int]]) -> list[frozenset[int]] | None:
+        origins = _origins(step, len(sources))
+        return None if origins is None else [sources[i] for i in origins]
+
+    return follow_columns(step, sources, through, lambda sources: frozenset().union(*sources))
 
 
 def _origins(step: Any, width: int) -> np.ndarray | None:

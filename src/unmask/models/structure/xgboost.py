@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from unmask.core.structure import Opaque
-from unmask.models.boosters import booster_schema
+from unmask.core.structure import StructureError
+from unmask.models.booster_schemas import booster_schema
 from unmask.models.structure.forest import Forest, Tree, numbers
 
 _LOGIT_LINK = ("binary:logistic", "reg:logistic")
@@ -43,7 +43,7 @@ def read_xgboost(model: Any, rounds: int | None) -> Forest | None:
 
 def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
     if int(stored["tree_param"]["size_leaf_vector"]) > 1:
-        raise Opaque("its leaves hold several outputs each")
+        raise StructureError("its leaves hold several outputs each")
     left, right = np.array(stored["left_children"]), np.array(stored["right_children"])
     missing_left = np.array(stored["default_left"], dtype=bool)
     numbers = np.array(stored["split_conditions"], dtype=np.float32).astype(float)  # a threshold, or a leaf's value

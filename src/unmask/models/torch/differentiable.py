@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from unmask.core.errors import ModelError
-from unmask.core.model import Slope, Watch
+from unmask.core.protocols import ForwardContext, OutputGradient
 from unmask.models.torch.unfused import Unfused
 
 Forward = Callable[[Any], torch.Tensor]
 
 
-def in_halves(run: Callable[[slice], list[np.ndarray]], start: int, stop: int) -> list[np.ndarray]:
+def halving_on_oom(run: Callable[[slice], list[np.ndarray]], start: int, stop: int) -> list[np.ndarray]:
     """Run on rows start to stop. If memory runs out, run on each half and join the results."""
     try:
         return run(slice(start, stop))
@@ -23,7 +23,7 @@ def in_halves(run: Callable[[slice], list[np.ndarray]], start: int, stop: int) -
         if not exhausted or stop - start == 1:
             raise
     middle = (start + stop) // 2
-    halves = zip(in_halves(run, start, middle), in_halves(run, middle, stop), strict=True)
+    halves = zip(halving_on_oom(run, start, middle), halving_on_oom(run, middle, stop), strict=True)
     return [np.concatenate(pair) for pair in halves]
 
 
@@ -43,16 +43,16 @@ def _gradient(outputs: torch.Tensor, leaf: torch.Tensor, slope: torch.Tensor) ->
         ) from error
 
 
-class InputSurface:
+class InputFunction:
     embedded = False
     spans: np.ndarray | None = None
-    blank: tuple[np.ndarray, str] | None = None
+    baseline: tuple[np.ndarray, str] | None = None
 
     def __init__(self, forward: Forward, to_tensor: Forward, original: torch.Tensor) -> None:
         self._forward, self._to_tensor, self._like = forward, to_tensor, original
         self.point = _numpy(original)[0]
 
-    def locate(self, batch: Any) -> np.ndarray:
+    def to_points(self, batch: Any) -> np.ndarray:
         return _numpy(self._to_tensor(batch))
 
     def _run(self, points: torch.Tensor) -> torch.Tensor:
@@ -62,7 +62,9 @@ class InputSurface:
         """What follows the network, unwatched."""
         return outputs
 
-    def pull(self, points: np.ndarray, slope: Slope, watch: Watch | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def backward(
+        self, points: np.ndarray, slope: OutputGradient, watch: ForwardContext | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         def run(rows: slice) -> list[np.ndarray]:
             leaf = self._like.new_tensor(points[rows]).requires_grad_()
             copy = leaf.clone()  # which the model may overwrite
@@ -81,13 +83,13 @@ class InputSurface:
             return [values, _numpy(gradient)]
 
         with torch.enable_grad():
-            outputs, gradients = in_halves(run, 0, len(points))
+            outputs, gradients = halving_on_oom(run, 0, len(points))
         return outputs, gradients
 
-    def pull_twice(
-        self, points: np.ndarray, slope: Slope, watch: Watch
+    def backward_with_hessian(
+        self, points: np.ndarray, slope: OutputGradient, watch: ForwardContext
     ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        """As `pull`, and a function that multiplies a direction at each point by the score's Hessian there, once."""
+        """As `backward`, and a function that multiplies a direction at each point by the score's Hessian there, once."""
         leaf = self._like.new_tensor(points).requires_grad_()
         with torch.enable_grad(), Unfused():
             with watch(copy := leaf.clone()):
@@ -111,7 +113,7 @@ def _reads_tokens(indices: torch.Tensor, rows: int, same_table: bool) -> bool:
     return same_table or any((row[row > row.min()].diff() < 0).any() for row in indices.unbind(axes[0]))
 
 
-class EmbeddingSurface(InputSurface):
+class EmbeddingFunction(InputFunction):
     """The ids stay as they are, so that masks and positions do too, and their embeddings are swapped in flight.
 
     `singly` is for a model that takes one input at a time, as a decoder without a padding token does. `known` says
@@ -174,7 +176,7 @@ class EmbeddingSurface(InputSurface):
         with torch.no_grad():
             return [table(ids) for table, _ in self._uses.values()]
 
-    def locate(self, batch: Any) -> np.ndarray:
+    def to_points(self, batch: Any) -> np.ndarray:
         return _numpy(torch.cat(self._embed(self._to_tensor(batch)), dim=-1))
 
     def _run(self, points: torch.Tensor) -> torch.Tensor:
@@ -193,7 +195,7 @@ class EmbeddingSurface(InputSurface):
             return self._forward(ids)
 
 
-class PromptSurface(InputSurface):
+class PromptFunction(InputFunction):
     """The embeddings of a prompt, in a language model that reads on past it. `head` turns logits into outputs."""
 
     embedded = True
@@ -216,10 +218,10 @@ class PromptSurface(InputSurface):
             return self._forward(self._ids.expand(len(points), -1))
 
 
-class PassageSurface(PromptSurface):
+class EncoderFunction(PromptFunction):
     """Only the first look-up reads the passage. A decoder may use the same table for the answer."""
 
-    def locate(self, batch: Any) -> np.ndarray:
+    def to_points(self, batch: Any) -> np.ndarray:
         with torch.no_grad():
             return _numpy(self._table(self._ids.new_tensor(batch)))
 
@@ -232,7 +234,7 @@ class PassageSurface(PromptSurface):
             return self._forward(self._ids.repeat(len(points), 1))
 
 
-class RereadSurface(PassageSurface):
+class EncoderDecoderFunction(EncoderFunction):
     """An encoder-decoder that classifies, such as BART, also hands the text to its decoder, one place later."""
 
     def __init__(self, forward: Forward, tables: list[torch.nn.Module], ids: torch.Tensor) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 
-class Lookups:
+class EmbeddingLookups:
     """`forward`, for a model that pads the ids before it looks them up, as Longformer does, or that bags them."""
 
     def __init__(self, forward: Callable[[Any], Tensor], tables: list[nn.Embedding], bags: list[nn.EmbeddingBag]):

@@ -13,21 +13,21 @@ import pandas as pd
 import torch
 
 from unmask.core.errors import InputError, ModelError, listing
-from unmask.core.model import Model, Surface
+from unmask.core.model import Model
+from unmask.core.protocols import Differentiable, NeuralNetwork
 from unmask.core.threads import FILTER_GUARD, idle_blas
 from unmask.models.function import unwrap
 from unmask.models.torch import head
-from unmask.models.torch.differentiable import EmbeddingSurface, InputSurface, in_halves
-from unmask.models.torch.embedding_lookups import Lookups
+from unmask.models.torch.differentiable import EmbeddingFunction, InputFunction, halving_on_oom
+from unmask.models.torch.embedding_lookups import EmbeddingLookups
 from unmask.models.torch.randomness import refusing_draws
 from unmask.models.torch.replica import bare, open_replica, replicated
 
 _TYPES = re.compile("long|float|double|dtype", re.IGNORECASE)  # in torch's errors about a tensor's type
 
 
-class Network(Model):
-    network = True
-    differentiable = True
+class Network(Model, NeuralNetwork):
+    is_network = True
 
     def __init__(self, module: torch.nn.Module) -> None:
         self._given, self._source = module, (module := bare(module))
@@ -157,7 +157,7 @@ class Network(Model):
             return [np.atleast_1d(output.cpu().double().numpy())]
 
         with torch.no_grad():
-            return in_halves(run, 0, len(next(iter(batch.values())) if isinstance(batch, Mapping) else batch))[0]
+            return halving_on_oom(run, 0, len(next(iter(batch.values())) if isinstance(batch, Mapping) else batch))[0]
 
     def _twice(self, batch: Any) -> Any:
         if isinstance(batch, Mapping):
@@ -184,14 +184,14 @@ class Network(Model):
         return self.device.type != "cpu"
 
     @property
-    def has_rough_pass(self) -> bool:  # type: ignore[override]
+    def has_low_precision(self) -> bool:  # type: ignore[override]
         units = any(
             getattr(torch.cpu, name, bool)() for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
         )
         fits = self.device.type == "cpu" and self.dtype == torch.float32 and not self._recurrent
         return units and fits and self.weights() > 5e6
 
-    def predict_roughly(self, batch: Any) -> np.ndarray:
+    def predict_low_precision(self, batch: Any) -> np.ndarray:
         with torch.autocast("cpu", torch.bfloat16):
             return self.predict(batch)
 
@@ -219,23 +219,23 @@ class Network(Model):
                 f"The weights of {self.name} changed during the call. Pass a copy of a model that is being trained."
             )
 
-    def surface(self, batch: Any) -> Surface:
+    def differentiable(self, batch: Any) -> Differentiable:
         tensor = self.tensor(batch)
         if tensor.is_floating_point():
-            return InputSurface(self.forward, self.tensor, tensor)
-        return self.embedding_surface(self.forward, tensor)
+            return InputFunction(self.forward, self.tensor, tensor)
+        return self.embedding_function(self.forward, tensor)
 
-    def embedding_surface(
+    def embedding_function(
         self, forward: Callable[[Any], torch.Tensor], ids: torch.Tensor, singly: bool = False
-    ) -> EmbeddingSurface:
+    ) -> EmbeddingFunction:
         tables = [module for module in self.module.modules() if isinstance(module, torch.nn.Embedding)]
         named: Any = None
         with suppress(NotImplementedError):  # as from a user's own PreTrainedModel
             named = getattr(self.module, "get_input_embeddings", lambda: None)()
         known = named in tables and not getattr(getattr(self.module, "config", None), "is_encoder_decoder", True)
         bags = [module for module in self.module.modules() if isinstance(module, torch.nn.EmbeddingBag)]
-        lookups = Lookups(forward, [named], []) if known else Lookups(forward, tables, bags)
-        return EmbeddingSurface(lookups, self.tensor, ids, lookups.tables, singly, known)
+        lookups = EmbeddingLookups(forward, [named], []) if known else EmbeddingLookups(forward, tables, bags)
+        return EmbeddingFunction(lookups, self.tensor, ids, lookups.tables, singly, known)
 
     def layer(self, name: Any) -> torch.nn.Module:
         layers = dict(self._given.named_modules()) | dict(self._source.named_modules())

@@ -14,11 +14,11 @@ from unmask.models.torch.network import Network
 _UNITS_LAST = (torch.nn.Linear, torch.nn.RNNBase, torch.nn.MultiheadAttention)
 
 
-def cut_short(model: Model, layer: Any) -> tuple[Model, str]:
+def truncate_at(model: Model, layer: Any) -> tuple[Model, str]:
     """The model up to a layer, and that layer's name."""
     if isinstance(model, Preprocessed):
         short = copy(model)
-        short.inner, name = cut_short(model.inner, layer)
+        short.inner, name = truncate_at(model.inner, layer)
         short.output, short.labels = "raw", None
         return short, name
     if not isinstance(model, Network):

@@ -21,7 +21,9 @@ class _ReplicaWeights(TorchFunctionMode):
 
 
 @contextmanager
-def scrambled(module: torch.nn.Module, share: float, rng: np.random.Generator, everywhere: bool) -> Iterator[None]:
+def randomized_weights(
+    module: torch.nn.Module, share: float, rng: np.random.Generator, everywhere: bool
+) -> Iterator[None]:
     """Replace the last `share` of the weight matrices. `everywhere` is for code that does not run the replica."""
     matrices = [weight for weight in module.parameters() if weight.ndim > 1 and weight.is_floating_point()]
     saved = [(weight, weight.data) for weight in matrices[-max(1, round(share * len(matrices))) :]]

@@ -49,16 +49,16 @@ def measure(question: Question, values: np.ndarray, base: float | None, rng: np.
         ranks = np.argsort(np.argsort(-values, kind="stable"))  # 0 is the most supportive part
         deletions = np.vstack([ranks >= removed[:, None], ranks < size - removed[:, None]])
         question.expect((len(masks) + len(deletions)) * len(references), "Checking")
-        was_rough, fresh = question.rough_error is not None, masks[~question.asked(masks)]
-        scores = question.scores(np.vstack([masks, deletions]), references, was_rough or base is None)
+        was_low_precision, fresh = question.low_precision_error is not None, masks[~question.asked(masks)]
+        scores = question.scores(np.vstack([masks, deletions]), references, was_low_precision or base is None)
         noise = question.measure_noise()
 
     observed, (most_first, least_first) = scores[: len(masks)], scores[len(masks) :].reshape(2, -1)
     magnitude = float(np.abs(scores).max())
     moves = len(masks) > 0 and np.ptp(observed) > 1e-6 * magnitude
     known = (masks, observed)
-    if question.rough_error is not None and not was_rough:
-        notes += (f"The check ran in bfloat16, which was off by {question.rough_error:.1%} in a spot check.",)
+    if question.low_precision_error is not None and not was_low_precision:
+        notes += (f"The check ran in bfloat16, which was off by {question.low_precision_error:.1%} in a spot check.",)
     if len(references) < question.references:
         notes += (f"The check used a random {len(references):,} of the {question.references:,} background rows.",)
     elif len((history := question.history())[0]) > len(masks):

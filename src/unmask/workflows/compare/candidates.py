@@ -38,7 +38,7 @@ def entrants(methods: Any, exclude: Iterable[str], handle: Model, model: Any) ->
             raise InputError(f"The name {RANDOM!r} is kept for random values. Give that method another.")
         if _is_method(chosen):
             field[str(label)] = partial(_whatever, chosen)
-        elif handle.network:
+        elif handle.is_network:
             from unmask.models.torch.replica import counterpart
 
             field[str(label)] = partial(_bound, counterpart(chosen), counterpart(model))

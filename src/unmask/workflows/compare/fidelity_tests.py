@@ -7,6 +7,7 @@ import numpy as np
 from unmask.core.errors import InputError
 from unmask.core.model import outputs_of
 from unmask.core.parts import Parts
+from unmask.core.protocols import tokenize
 from unmask.core.question import Question
 from unmask.inputs.code import Code
 from unmask.inputs.collection import Inputs
@@ -52,7 +53,7 @@ class Crafting:
         model, answer = self._asked[place].model, self._asked[place].answer
         if isinstance(host, str):  # on the side that the window keeps
             words = " ".join(np.array(parts.labels, dtype=object)[top])
-            tokens = model.tokenize(f"{words} {host}")
+            tokens = tokenize(model, f"{words} {host}")
             batches["augmentation"] = [f"{host} {words}" if tokens and tokens.seen[0] else f"{words} {host}"]
         elif host is not None:
             batches["augmentation"] = host.build(top[None], np.zeros(1, int))

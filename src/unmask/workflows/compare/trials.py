@@ -11,6 +11,7 @@ import numpy as np
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
 from unmask.core.parts import Parts
+from unmask.core.protocols import NeuralNetwork, capability
 from unmask.core.question import Question
 from unmask.inputs.collection import Inputs
 from unmask.workflows.compare import scores
@@ -73,7 +74,7 @@ class Trials:
         if not any(self._nudged):
             self.missing["robustness"] = "These inputs cannot be changed slightly and keep their parts."
         try:
-            self._network = model.layer("")
+            self._network = capability(model, NeuralNetwork).layer("")
         except ModelError:
             self._network = None
         if self._network is None or not any(weight.ndim > 1 for weight in self._network.parameters()):
@@ -104,9 +105,11 @@ class Trials:
             for column, score in (taken | self._crafting.tests(place, values)).items():
                 record.measured[column].append(score)
         if self._network is not None:
-            from unmask.models.torch.weight_randomization import scrambled
+            from unmask.models.torch.weight_randomization import randomized_weights
 
-            with scrambled(self._network, _SCRAMBLED, np.random.default_rng([self._seed, 2]), is_function(entrant)):
+            with randomized_weights(
+                self._network, _SCRAMBLED, np.random.default_rng([self._seed, 2]), is_function(entrant)
+            ):
                 for place, values in enumerate(record.values[:_REPEATED]):
                     likeness = scores.rank_correlation(values, explain(place, 1).values)
                     record.measured["randomisation"].append(likeness)

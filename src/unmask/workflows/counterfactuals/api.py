@@ -150,7 +150,7 @@ def _table(model: Model, x: Any, data: Any, groups: Any, limits: Limits, most: A
 def _confirm(subject: Table | Edits, oracle: Oracle, rows: np.ndarray) -> list[tuple[Option, bool]]:
     """The model's final word on exactly what will be shown. A network is asked about each input alone."""
     goal, options = oracle.goal, []
-    step = 1 if goal.model.network else oracle.space.batch
+    step = 1 if goal.model.is_network else oracle.space.batch
     for batch in (rows[start : start + step] for start in range(0, len(rows), step)):
         if (said := oracle.recall(batch)) is None:
             oracle.spent += len(batch)

@@ -7,7 +7,8 @@ through the Pipeline once. Nothing is shown on the copy's word: the real model c
 import numpy as np
 from scipy.special import expit, softmax
 
-from unmask.core.structure import Opaque, Sum
+from unmask.core.protocols import structure_of
+from unmask.core.structure import StructureError, Sum
 from unmask.numerics.trees.ensemble import Ensemble
 from unmask.workflows.counterfactuals.goal import Goal
 from unmask.workflows.counterfactuals.table import Table
@@ -22,7 +23,7 @@ def columns_by_part(table: Table, total: Sum) -> list[list[int]]:
     columns: list[list[int]] = [[] for _ in table.names]
     for column, sources in enumerate(total.sources):
         if len(moving := {owner[place] for place in sources if table.space.sizes[owner[place]] > 1}) > 1:
-            raise Opaque("a step of the Pipeline mixes columns")
+            raise StructureError("a step of the Pipeline mixes columns")
         columns[min(moving, default=0)].append(column)
     return columns
 
@@ -47,7 +48,7 @@ class Encoding:
             for own in table.space.ladders
         ]
         if self._width * max(map(len, self._picks)) > _MOST_CELLS:
-            raise Opaque("it is too wide")
+            raise StructureError("it is too wide")
         self._cells = encode_ladders(table, total, self._picks)
 
     def knows(self, part: int, rungs: np.ndarray) -> bool:
@@ -75,9 +76,9 @@ class Mirror:
     """From rows of rungs to what the model's `predict` would return."""
 
     def __init__(self, table: Table, goal: Goal) -> None:
-        structure, self._margins = goal.model.structure, goal.model.margins is not None
+        structure, self._margins = structure_of(goal.model), goal.model.margins is not None
         if not callable(structure) or goal.width > _MOST_OUTPUTS or goal.kind == "multi-label":
-            raise Opaque("it is no small sum of trees or terms")
+            raise StructureError("it is no small sum of trees or terms")
         self._binary = goal.kind == "probability" and goal.width == 2
         axes = np.eye(1) if self._binary and self._margins else np.eye(goal.width)[int(self._binary) :]
         self._totals = [structure(weights) for weights in axes]
@@ -86,7 +87,7 @@ class Mirror:
         self._others = [] if self._shared else [Encoding(table, own) for own in self._totals[1:]]
         home = all(own.home >= 0 for own in table.choices)
         if home and not np.allclose(self(table.space.rest[None]), goal.outputs, rtol=1e-3, atol=1e-5):
-            raise Opaque("the model's output is not the plain sum of its terms")
+            raise StructureError("the model's output is not the plain sum of its terms")
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         first = self.encoding(rows)
@@ -107,5 +108,5 @@ class Mirror:
 def mirror_of(table: Table, goal: Goal) -> Mirror | None:
     try:
         return Mirror(table, goal)
-    except (Opaque, ValueError):  # the real model is asked instead, and says what is wrong
+    except (StructureError, ValueError):  # the real model is asked instead, and says what is wrong
         return None

@@ -10,6 +10,7 @@ import numpy as np
 
 from unmask.core.errors import InputError
 from unmask.core.model import Model
+from unmask.core.protocols import on_gpu
 from unmask.inputs.image.parts import ImageParts
 from unmask.inputs.kinds import cut
 from unmask.inputs.text import splitting
@@ -69,7 +70,7 @@ class Edits:
             Ladder(size * (np.arange(2 + len(own)) > 0), np.arange(1, 2 + len(own)))
             for size, own in zip(sizes, self.swaps, strict=True)
         ]
-        self.space = Space(ladders, self._build, parts.most_at_once(model.on_gpu), most, 0.0)
+        self.space = Space(ladders, self._build, parts.most_at_once(on_gpu(model)), most, 0.0)
         self.original = [self._facts["text"]] if isinstance(parts, TextParts) else parts.original()
 
     def _texts(self, rows: np.ndarray, head: str, tail: str) -> list[str]:

@@ -40,7 +40,7 @@ class Goal:
         elif self.span is None and target is None and not self.away:
             self.index = 1 - self.index
             self.target = self.labels[self.index]
-        self._slack = _NETWORK_SLACK * model.network
+        self._slack = _NETWORK_SLACK * model.is_network
         chosen = np.array([self.labels.index(answer.prediction) if answer.prediction is not None else 0])
         if answer.multi_label:  # a contest of no against yes
             chosen = np.array([int(self.away)])

@@ -4,6 +4,7 @@ import numpy as np
 
 from unmask.core.errors import ModelError
 from unmask.core.model import call
+from unmask.core.protocols import NeuralNetwork, capability
 from unmask.workflows.counterfactuals.space import Oracle
 from unmask.workflows.counterfactuals.table import Table
 
@@ -29,7 +30,7 @@ def descend(table: Table, oracle: Oracle, count: int, rng: np.random.Generator) 
     home = np.array([own[space.rest[i]] for i, own in zip(free, ladders, strict=True)])
     low, high = (np.array([own[end] for own in ladders]) - home for end in (0, -1))
     try:
-        surface = call(goal.model, goal.model.surface, space.build(space.rest[None]))
+        surface = call(goal.model, capability(goal.model, NeuralNetwork).differentiable, space.build(space.rest[None]))
         if surface.embedded:
             return False
         points = np.tile(surface.point.astype(float), (paths, 1))
@@ -39,7 +40,7 @@ def descend(table: Table, oracle: Oracle, count: int, rng: np.random.Generator) 
         for step in range(1, steps + 1):
             points[:, columns] = (home + shifts) * scales
             oracle.spent += paths
-            outputs, slopes = call(goal.model, surface.pull, points, goal.slope)
+            outputs, slopes = call(goal.model, surface.backward, points, goal.slope)
             margins, slopes = goal.margin(outputs), np.nan_to_num(slopes[:, columns] * scales)
             costs = np.abs(shifts) @ prices
             better = (margins > 0) & (costs < best_costs)

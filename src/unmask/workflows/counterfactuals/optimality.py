@@ -7,7 +7,8 @@ import numpy as np
 
 from unmask.core import progress
 from unmask.core.model import outputs_of
-from unmask.core.structure import Opaque, Sum
+from unmask.core.protocols import structure_of
+from unmask.core.structure import StructureError, Sum
 from unmask.numerics.trees.ensemble import Ensemble
 from unmask.numerics.trees.nearest import Demand, Program
 from unmask.workflows.counterfactuals.compiled_model import Mirror
@@ -46,7 +47,7 @@ def by_trying(oracle: Oracle, most: int) -> Proof:
 
 def by_solver(table: Table, oracle: Oracle, mirror: Mirror | None, insist: bool) -> Proof | None:
     """None for a model that is no sum of trees, or does not choose its likeliest class."""
-    goal, structure = oracle.goal, oracle.goal.model.structure
+    goal, structure = oracle.goal, structure_of(oracle.goal.model)
     if not callable(structure) or goal.has_threshold or goal.kind == "multi-label":
         return None
     one_score = not goal.span and (goal.width == 1 or (goal.width == 2 and goal.model.margins is not None))
@@ -56,7 +57,7 @@ def by_solver(table: Table, oracle: Oracle, mirror: Mirror | None, insist: bool)
             return None
         wanted = [i for i in range(len(axes)) if (i == goal.index) != goal.away]
         if len(wanted) * (len(axes) - 1) > _RIVALS or (goal.confidence and (one_score or goal.model.margins)):
-            raise Opaque("the solver takes neither this many classes nor a booster's confidence")
+            raise StructureError("the solver takes neither this many classes nor a booster's confidence")
         for own in wanted:
             needs = [(axes[own] - axes[rival], 0.0, rival < own) for rival in range(len(axes)) if rival != own]
             if goal.span:
@@ -64,7 +65,7 @@ def by_solver(table: Table, oracle: Oracle, mirror: Mirror | None, insist: bool)
                 needs = [end for end in ends if np.isfinite(end[1])]
             needs += [(axes[own], goal.confidence, False)] if goal.confidence else []
             _solve(table, oracle, [_Need(structure(need[0]), *need) for need in needs], mirror, insist)
-    except Opaque as reason:
+    except StructureError as reason:
         return Proof(obstacle=str(reason))
     if goal.has_threshold:  # the solver's own answers may have shown it
         return None
@@ -92,7 +93,7 @@ def _verify(table: Table, oracle: Oracle, needs: list[_Need], mirror: Mirror | N
         return
     rows = np.vstack([table.space.rest, oracle.hits[:7], rows])
     if oracle.left < 2 * len(rows):
-        raise Opaque("the budget ran out")
+        raise StructureError("the budget ran out")
     oracle.spent += len(rows)
     model, cells = oracle.goal.model, needs[0].total.encode(table.frame(rows))
     outputs = outputs_of(model, model.margins or model.predict, table.frame(rows), len(rows))
@@ -100,7 +101,7 @@ def _verify(table: Table, oracle: Oracle, needs: list[_Need], mirror: Mirror | N
         total = need.total
         error = np.abs(total.intercept + total.terms.predict(cells) - outputs @ need.weights).max()
         if not error <= 10 * total.precision * max(np.abs(outputs).max(), abs(total.intercept)):
-            raise Opaque("the model's output is not the plain sum of its trees")
+            raise StructureError("the model's output is not the plain sum of its trees")
 
 
 def _solve(table: Table, oracle: Oracle, needs: list[_Need], mirror: Mirror | None, insist: bool) -> None:
@@ -113,15 +114,15 @@ def _solve(table: Table, oracle: Oracle, needs: list[_Need], mirror: Mirror | No
         program = Program(needs[0].trees.nodes, parts, bound, space.most)
         if not all(program.add_tree(root, most_leaves) for root in roots):
             more = "; prove=True (--prove) raises that limit" * (not insist)
-            raise Opaque(f"over {most_leaves:,} of the trees' leaves are within reach{more}")
+            raise StructureError(f"over {most_leaves:,} of the trees' leaves are within reach{more}")
     _verify(table, oracle, needs, mirror)
     demands = [Demand(need.trees.leaves, need.least - need.total.intercept, need.strict) for need in needs]
     for _ in range(2):  # a tie that should have been won can be lost by rounding
         status, row = program.solve(demands, most_nodes)
         confirmed = row is None or oracle(around(space, np.array(row, np.int32)))[1][0]
         if status == "stopped":
-            raise Opaque(f"the solver did not finish within {most_nodes:,} nodes")
+            raise StructureError(f"the solver did not finish within {most_nodes:,} nodes")
         if confirmed:
             return
         demands = [replace(demand, strict=True) for demand in demands]
-    raise Opaque("the model did not confirm the solver's answer")
+    raise StructureError("the model did not confirm the solver's answer")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from unmask.core.protocols import has_gradients
 from unmask.workflows.counterfactuals.compiled_model import mirror_of
 from unmask.workflows.counterfactuals.edits import Edits
 from unmask.workflows.counterfactuals.gradient_search import descend
@@ -29,7 +30,7 @@ class Hunt:
     def run(self, prove: bool | None, plausible: bool) -> tuple[np.ndarray, Proof]:
         """The answers to show. One that is proved the nearest comes first."""
         table, space = self._table, self.oracle.space
-        if table and self.oracle.goal.model.differentiable and descend(table, self.oracle, self._count, self._rng):
+        if table and has_gradients(self.oracle.goal.model) and descend(table, self.oracle, self._count, self._rng):
             self.routes.append("gradient descent")
         self.routes.append("batched search")
         self._search(self.oracle)

@@ -81,7 +81,11 @@ class Attempts:
     def _first_that_serves(self, options: Options) -> Run:
         question, refusals = self._question, []
         for name, method in options:
-            before, rough_before, may_pass = question.budget.spent, question.rough_calls, name != options[-1][0]
+            before, low_precision_before, may_pass = (
+                question.budget.spent,
+                question.low_precision_calls,
+                name != options[-1][0],
+            )
             try:
                 attribution = self._complete(method(question, self._rng), name)
             except BudgetError as refusal:
@@ -98,8 +102,8 @@ class Attempts:
             if may_pass and not attribution.sound:
                 self.notes += (f"{name} was passed over. {' '.join(attribution.notes)}",)
                 continue
-            if question.rough_calls > rough_before:
-                precision = {"precision": "bfloat16", "precision error": question.rough_error}
+            if question.low_precision_calls > low_precision_before:
+                precision = {"precision": "bfloat16", "precision error": question.low_precision_error}
                 attribution = replace(attribution, settings=attribution.settings | precision)
             tested, base = None, attribution.base if attribution.additive else None
             if self._check:

@@ -8,7 +8,8 @@ from typing import Any
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError
 from unmask.core.model import Label
-from unmask.core.structure import Opaque
+from unmask.core.protocols import structure_of
+from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
 from unmask.inputs.code.as_graph import peers
 from unmask.inputs.collection import OWN_BACKGROUND, listed, refuse_blanks, unbatched
@@ -102,13 +103,13 @@ def _table(job: Job, rows: Rows, has_background: bool, threads: int) -> Explanat
         which = f"a random {OWN_BACKGROUND:,} of the inputs" if len(rows) > OWN_BACKGROUND else "the inputs"
         notes = (f"No background was given, so {which} served as one.",)
     method = job.options[0][1]
-    if isinstance(method, Shapley) and not method.black_box and job.model.structure is not None:
+    if isinstance(method, Shapley) and not method.black_box and structure_of(job.model) is not None:
         if compared is not rows:
-            with suppress(Opaque):  # only trees remember their training rows
+            with suppress(StructureError):  # only trees remember their training rows
                 return all_at_once(job, rows, compared, method, threads, ())
         try:
             return all_at_once(job, compared, compared, method, threads, notes)
-        except Opaque as reason:
+        except StructureError as reason:
             notes += (black_box_note(reason),)
             job.options[0] = ("shapley", Shapley(method.interactions, black_box=True))
     return each_in_turn(job, compared.__getitem__, len(rows), lambda done: stack(job, done, rows.describe(), notes))

@@ -120,7 +120,7 @@ def _vet(request: Request, top: Any, retrain: Any, test: Any) -> None:
 def estimate_influence(model: Model, train: Examples, test: Examples | None, request: Request) -> Estimate:
     """Call this inside the model's session."""
     network = None
-    if model.network:
+    if model.is_network:
         from unmask.workflows.influence.forward import network_of
 
         network = network_of(model)

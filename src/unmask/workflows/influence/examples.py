@@ -54,7 +54,7 @@ class Examples:
         self.what, self.whole, self._collate = what, None, None
         self._rows: list[int] | None = None
         self._batched, self._order = False, b""
-        self._seed = seed if model.network else None
+        self._seed = seed if model.is_network else None
         if isinstance(source, Iterator):
             raise InputError(
                 f"The {what} data is read several times, so a generator will not do. Pass a list or Dataset."

@@ -18,7 +18,7 @@ from unmask.inputs.image.loading import is_image, read_image
 from unmask.inputs.image.model_view import View
 from unmask.models.function import Preprocessed
 from unmask.models.huggingface.causal_lm import LanguageModel
-from unmask.models.huggingface.text_classifier import Tokenized
+from unmask.models.huggingface.text_classifier import TextClassifier
 from unmask.models.torch.network import Network
 from unmask.workflows.influence.estimators.losses import Loss
 from unmask.workflows.influence.examples import Batch, Examples, as_numpy, count, numbers, positions
@@ -36,9 +36,9 @@ class Fed:
 
 
 def network_of(model: Any) -> Network | None:
-    if isinstance(model, Tokenized):
-        return model._model
-    if isinstance(model, Preprocessed | LanguageModel):
+    if isinstance(model, LanguageModel | TextClassifier):
+        return model.network
+    if isinstance(model, Preprocessed):
         return network_of(model.inner)
     return model if isinstance(model, Network) else None
 
@@ -104,7 +104,7 @@ class Feeder:
             photos = [read_image(Path(own) if isinstance(own, str) else own)[0] for own in inputs]
             self._view = view = self._view or View(model, photos[0])
             return model._prepared(view.batch(np.stack([view.see(photo) for photo in photos])))
-        if isinstance(model, Tokenized) and listed:
+        if isinstance(model, TextClassifier) and listed:
             ids, mask = _padded(model._ids(_texts(inputs)), model._pad or 0)
             return model._inputs(ids, mask)
         if isinstance(model, Preprocessed) and not model.reads_images:

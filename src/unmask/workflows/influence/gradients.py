@@ -37,7 +37,7 @@ def learning(module: torch.nn.Module, patterns: Any) -> dict[str, torch.nn.Param
     return chosen
 
 
-class Gradients:
+class ExampleGradients:
     """`flat` joins all weights into one layer, of whatever kind they are. It is for small networks."""
 
     def __init__(self, feeder: Feeder, train: Examples, patterns: Any, batch_size: int | None, flat: bool) -> None:

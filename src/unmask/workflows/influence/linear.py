@@ -12,7 +12,8 @@ from unmask.core.errors import InputError
 from unmask.core.model import Model, call
 from unmask.inputs.table.matching import match_table
 from unmask.models.function import Preprocessed, positional
-from unmask.models.sklearn.estimator import Estimator, inner, last_step
+from unmask.models.sklearn.estimator import Estimator
+from unmask.models.sklearn.pipeline import fitted_estimator, last_step
 from unmask.models.wrap import wrap
 from unmask.workflows.influence.estimate import Estimate, Request, limit_scores
 from unmask.workflows.influence.estimators.curvature import dense, is_sparse
@@ -43,11 +44,11 @@ def _features(model: Any, inputs: Any, notes: list[str]) -> Any:
         inputs = inputs if model.schema.named else inputs.to_numpy()
     if isinstance(model, Preprocessed):
         return _features(model.inner, call(model, model._prepared, inputs), notes)
-    step, inputs = inner(model.estimator), positional(inputs)
+    step, inputs = fitted_estimator(model.estimator), positional(inputs)
     while isinstance(step, Pipeline):
         for _, own in step.steps[:-1]:
             inputs = call(model, own.transform, inputs) if hasattr(own, "transform") else inputs
-        step = inner(step[-1])
+        step = fitted_estimator(step[-1])
     call(model, step.predict, inputs)  # the model's own complaint about gaps or a wrong width
     return sparse.csr_matrix(inputs, dtype=float) if is_sparse(inputs) else np.asarray(inputs, float)
 

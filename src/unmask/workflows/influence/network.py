@@ -20,7 +20,7 @@ from unmask.workflows.influence.estimators.per_example_gradients import Trace
 from unmask.workflows.influence.examples import Examples, as_numpy
 from unmask.workflows.influence.factor_cache import digest, remembered
 from unmask.workflows.influence.forward import Fed, Feeder, network_of
-from unmask.workflows.influence.gradients import Gradients, learning
+from unmask.workflows.influence.gradients import ExampleGradients, learning
 
 SMALL = 2000  # weights, up to which the whole curvature is kept
 _SMALL_WORK = 3e11  # multiply-adds that keeping it may take
@@ -36,7 +36,7 @@ Directions = dict[str, torch.Tensor]
 class Tracer:
     """Scores are g(test)' P g(train), where P is the identity until `fit` has found the inverse curvature."""
 
-    def __init__(self, gradients: Gradients, train: Examples, request: Request, iterate: bool = False) -> None:
+    def __init__(self, gradients: ExampleGradients, train: Examples, request: Request, iterate: bool = False) -> None:
         self.gradients, self.feeder, self.train, self.request = gradients, gradients.feeder, train, request
         self._iterate, self._weights = iterate, request.weights_for(train.size)
         self._factors: dict[str, ekfac.Factor] = {}
@@ -196,7 +196,7 @@ def _tracin(feeder: Feeder, train: Examples, test: Examples | None, request: Req
     module = Replica(feeder.network.module, writable=True).module
     for place, (source, rate) in enumerate(pairs):
         load_into(module, source, place)
-        gradients = Gradients(feeder.on(Network(module)), train, request.layers, request.batch_size, flat)
+        gradients = ExampleGradients(feeder.on(Network(module)), train, request.layers, request.batch_size, flat)
         scores, own = Tracer(gradients, train, request).scores(test)
         total = (total[0] + rate * scores, total[1] + rate * own)
     return total
@@ -212,7 +212,7 @@ def trace_network(model: Model, network: Network, train: Examples, test: Example
     if method == "auto":
         method = "tracin" if request.checkpoints else "cg" if small and work <= _SMALL_WORK else "ekfac"
     flat = small and method != "ekfac"
-    gradients = Gradients(feeder, train, request.layers, request.batch_size, flat)
+    gradients = ExampleGradients(feeder, train, request.layers, request.batch_size, flat)
     settings: dict[str, Any] = {"weights": gradients.covered, "batch size": gradients.batch_size}
     notes, doubt = feeder.notes, ""
     test_losses, test_answers = _evaluate(feeder, test, gradients.batch_size) if test else (np.zeros(0), None)

@@ -11,9 +11,10 @@ from unmask.core.arguments import whole_number
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.fields import Raster
-from unmask.core.gradients import Slopes
+from unmask.core.gradients import Gradients
 from unmask.core.model import Label, Model, outputs_of
 from unmask.core.parts import Parts
+from unmask.core.protocols import has_gradients
 from unmask.core.question import Question
 from unmask.inputs.image.loading import is_image
 from unmask.inputs.kinds import cut
@@ -148,10 +149,10 @@ def _unsuitable(model: Model) -> ModelError:
 
 def _cut(model: Model, x: Any, background: Any) -> Parts:
     inner = model.inner if isinstance(model, Preprocessed) else model
-    if model.reads_text or model.continues or isinstance(x, str) or not inner.differentiable:
+    if model.reads_text or model.continues or isinstance(x, str) or not has_gradients(inner):
         raise _unsuitable(model)
     parts = cut(model, x, background, None if is_image(x) else "column")
-    if not model.differentiable:
+    if not has_gradients(model):
         raise _unsuitable(model)
     return parts
 
@@ -170,7 +171,7 @@ def _room(
     question: Question, x: Any, size: float | None, bounds: Any, rng: np.random.Generator
 ) -> tuple[Room, np.ndarray | None]:
     """The room, and the model's outputs for the background where there is one."""
-    model, slopes = question.model, Slopes(question)
+    model, slopes = question.model, Gradients(question)
     if slopes.embedded:
         raise _unsuitable(model)
     if is_image(x):

@@ -7,8 +7,9 @@ from scipy.special import expit, softmax
 
 from unmask.core import progress
 from unmask.core.errors import ModelError
-from unmask.core.gradients import Slopes
+from unmask.core.gradients import Gradients
 from unmask.core.model import call, outputs_of
+from unmask.core.protocols import NeuralNetwork, capability
 from unmask.core.question import Question
 from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad, input_range
 from unmask.methods.integrated_gradients import IntegratedGradients
@@ -57,7 +58,10 @@ def search(
     from unmask.methods.rectifiers import Curved, Softened
 
     model, room, easel = question.model, aim.room, aim.room.easel
-    surface, sketch = call(model, model.surface, question.parts.original()), _Sketch(question, method, rng)
+    surface, sketch = (
+        call(model, capability(model, NeuralNetwork).differentiable, question.parts.original()),
+        _Sketch(question, method, rng),
+    )
     watch = Curved(_SHARPNESS[0]) if method.softplus is None else Softened(method.softplus)
     stage = "Searching" if method.softplus is None else "Searching against the smoothed network"
     (low, high), (change, mean, square) = room.limits, np.zeros((3, *room.start.shape))
@@ -69,7 +73,7 @@ def search(
         batch = easel.input(canvas := room.changed(change))
         points, speeds, factors = sketch.around(np.asarray(batch))
         outputs, gradients, hessian_times = _twice(
-            question, surface.pull_twice, points, question.answer.readout.slope, watch
+            question, surface.backward_with_hessian, points, question.answer.readout.slope, watch
         )
         score, rise = aim.likeness((gradients * factors).mean(axis=0))
         rise /= np.abs(rise).max() or 1
@@ -90,7 +94,7 @@ def search(
             best, best_score = canvas, score
         direction = _unit(climb * (low < high))
         if strain > 0.3:
-            stray = call(model, surface.pull, np.asarray(batch), promise.slope)[1][0]
+            stray = call(model, surface.backward, np.asarray(batch), promise.slope)[1][0]
             direction -= min(strain**2, 4) * _unit(easel.gradient(stray) * (low < high))
         mean += 0.2 * (direction - mean)  # Adam
         square += 0.02 * (direction**2 - square)
@@ -117,7 +121,7 @@ class _Sketch:
     """A method as the mean of gradient times factor over a few points, which are drawn anew at each step."""
 
     def __init__(self, question: Question, method: Softenable, rng: np.random.Generator) -> None:
-        self._method, self._rng, slopes = method, rng, Slopes(question)
+        self._method, self._rng, slopes = method, rng, Gradients(question)
         self.sampled = not isinstance(method, Gradient | GradientXInput)
         self.scales_with_input = isinstance(method, GradientXInput | IntegratedGradients)
         self._count = int(np.clip(min(_STEP_WORK / question.cost, slopes.batch), 2, _POINTS))

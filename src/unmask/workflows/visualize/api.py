@@ -10,6 +10,7 @@ from unmask.core.answer import read_answer
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model, call
+from unmask.core.protocols import NeuralNetwork, capability, has_gradients
 from unmask.core.readout import Readout
 from unmask.inputs.image.loading import is_image
 from unmask.inputs.image.parameterization import Easel, image_easel, tensor_easel
@@ -52,10 +53,10 @@ def visualize(
     if (layer is None) != (unit is None) or (layer is not None and target is not None):
         raise InputError("Pass either a target, or a layer together with the number of one of its units.")
     handle, layer_name = wrap(model), None
-    if layer is not None and handle.network:
-        from unmask.models.torch.truncation import cut_short
+    if layer is not None and handle.is_network:
+        from unmask.models.torch.truncation import truncate_at
 
-        handle, layer_name = cut_short(handle, layer)
+        handle, layer_name = truncate_at(handle, layer)
     with handle.session():
         easel = _easel(handle, shape, example, bounds)
         blank = easel.input(np.full(easel.shape, 0.5))
@@ -85,7 +86,7 @@ def visualize(
 
 def _easel(model: Model, shape: Any, example: Any, bounds: Any) -> Easel:
     paired = isinstance(model, Preprocessed)
-    if model.reads_text or not (model.inner if isinstance(model, Preprocessed) else model).differentiable:
+    if model.reads_text or not has_gradients(model.inner if isinstance(model, Preprocessed) else model):
         raise ModelError(
             f"An input for {model.name} cannot be made by following gradients. Pass an image classifier with its "
             "preprocessing, or a torch module that takes floats."
@@ -115,13 +116,15 @@ def _climb(
     """The canvas at the end, and the score at each step."""
     canvas, scores, moved = Canvas(easel.shape, easel.is_picture, rng), [], False
     noise = 0.0  # a rectified unit may be silent near the blank; then the search looks further out
-    surface = call(model, model.surface, easel.input(canvas.values))
+    surface = call(model, capability(model, NeuralNetwork).differentiable, easel.input(canvas.values))
     for step in range(steps):
         progress.report("Searching", step, steps)
         values, warp = canvas.values, random_warp(easel.shape[1], easel.shape[2], rng) if easel.is_picture else None
         if noise > _FAINT:
             values = np.clip(values + noise * rng.standard_normal(values.shape), 0, 1)
-        outputs, gradients = call(model, surface.pull, np.asarray(easel.input(_warped(values, warp))), readout.slope)
+        outputs, gradients = call(
+            model, surface.backward, np.asarray(easel.input(_warped(values, warp))), readout.slope
+        )
         if not (np.isfinite(gradients).all() and np.isfinite(outputs).all()):
             raise ModelError(f"{model.name} gave NaN or infinity. Run it in float32, or pass narrower bounds.")
         canvas.climb(_warped(easel.gradient(gradients[0]), None if warp is None else warp.T), step / steps)

@@ -7,7 +7,7 @@ import torch
 
 from unmask.core import progress
 from unmask.core.errors import ModelError, listing
-from unmask.core.prompt import Prompt
+from unmask.core.tokens import Prompt
 from unmask.llm.teacher_forcing import LONGEST_WINDOW, encoded, listed, logits, windows
 from unmask.llm.token_text import spell
 from unmask.llm.trust.diff.result import Difference, Track

@@ -15,7 +15,7 @@ import torch
 from unmask.core import progress
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError
-from unmask.core.prompt import Prompt
+from unmask.core.tokens import Prompt
 from unmask.llm.teacher_forcing import LONGEST_WINDOW, encoded, listed, logits, windows
 from unmask.llm.trust.memorized.result import Memorization, Recall
 from unmask.models.huggingface.causal_lm import LanguageModel

@@ -12,8 +12,8 @@ import regex
 
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError, listing
-from unmask.core.prompt import Prompt
 from unmask.core.question import Question
+from unmask.core.tokens import Prompt
 from unmask.inputs.text import splitting
 from unmask.inputs.text.prompt_parts import PromptParts
 from unmask.llm.trust.sources.citations import Citations
@@ -78,7 +78,7 @@ def sources(
         citations, pieces = Citations(whole, cut, said, places), []
         for start, end in _pieces(said) if select is None and budget is None else ():
             clause = Question(whole.piece(_tokens(start, end, places)), cut)
-            clause.rough_error = asked.rough_error  # the same passes serve again
+            clause.low_precision_error = asked.low_precision_error  # the same passes serve again
             values = dict(options)[found.method](clause, streams(seed)[0]).values
             pieces.append(Piece(start, end, values, citations.find(start, end, values)))
         cited = None  # a stated budget leaves no calls for the test, unless as a part of the check

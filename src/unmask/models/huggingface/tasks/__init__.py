@@ -1,50 +1,45 @@
 """Hugging Face text models that have no single row of class scores until one input and one answer are chosen."""
 
-from contextlib import AbstractContextManager
 from typing import Any
 
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Model, Passage, call
-from unmask.models.huggingface.encoding import Reader, pair_in
+from unmask.core.model import Model, call
+from unmask.core.protocols import Differentiable, Prompted, Tokenizing
+from unmask.core.tokens import EncodedText
+from unmask.models.huggingface.encoding import TextEncoder, pair_in
 from unmask.models.huggingface.pipeline_call import PipelineCall
-from unmask.models.huggingface.tasks.answers import Filling, Span, Writing
-from unmask.models.huggingface.tasks.bound import Choice, Posed
-from unmask.models.huggingface.tasks.labels import Tagging
+from unmask.models.huggingface.tasks.answers import ExtractiveQA, FillMask, Seq2Seq
+from unmask.models.huggingface.tasks.bound import BoundAnswer, BoundTask
+from unmask.models.huggingface.tasks.labels import TokenClassification
+from unmask.models.torch.adapter import NetworkAdapter
 from unmask.models.torch.network import Network
 
-_KINDS: dict[str, type[Posed]] = {
-    "ForTokenClassification": Tagging,
-    "ForQuestionAnswering": Span,
-    "ForMaskedLM": Filling,
+_KINDS: dict[str, type[BoundTask]] = {
+    "ForTokenClassification": TokenClassification,
+    "ForQuestionAnswering": ExtractiveQA,
+    "ForMaskedLM": FillMask,
 }
 
 
-def task_of(network: Network) -> type[Posed] | None:
+def task_of(network: Network) -> type[BoundTask] | None:
     module: Any = network.module
     if getattr(module, "main_input_name", None) != "input_ids":
         return None
     if module.config.is_encoder_decoder and module.can_generate():
-        return Writing
+        return Seq2Seq
     return next((kind for words, kind in _KINDS.items() if network.named(words)), None)
 
 
-class Task(Model):
-    """The handle. `pose` turns it into a classifier of one input's variants."""
+class Task(NetworkAdapter, Tokenizing, Prompted):
+    """The handle. `bind_prompt` turns it into a classifier of one input's variants."""
 
     reads_text = True
-    network = True
-    differentiable = True
 
-    def __init__(self, reader: Reader, kind: type[Posed], piped: PipelineCall | None = None) -> None:
-        self._reader, self._kind, self._piped = reader, kind, piped
+    def __init__(self, reader: TextEncoder, kind: type[BoundTask], pipeline_call: PipelineCall | None = None) -> None:
+        super().__init__(reader.network)
+        self._reader, self._kind, self._pipeline_call = reader, kind, pipeline_call
         self.name, self.labels, self.output = reader.name, reader.network.labels, reader.network.output
-        self.takes_foil, self.reads_pairs = issubclass(kind, Choice), kind is Span
-
-    def session(self) -> AbstractContextManager[object]:
-        return self._reader.network.session()
-
-    def layer(self, name: Any) -> Any:
-        return self._reader.network.layer(name)
+        self.takes_foil, self.reads_pairs = issubclass(kind, BoundAnswer), kind is ExtractiveQA
 
     def predict(self, batch: Any) -> Any:
         raise ModelError(
@@ -52,7 +47,10 @@ class Task(Model):
             "function from a list of texts to the score that you care about."
         )
 
-    def passage(self, x: Any) -> Passage:
+    def differentiable(self, batch: Any) -> Differentiable:
+        raise ModelError(f"{self.name} has gradients only for one text and one answer.")
+
+    def encode_input(self, x: Any) -> EncodedText:
         if self.reads_pairs and (pair := pair_in(x)):
             return self._reader.passage(*pair)
         if self.reads_pairs:
@@ -66,8 +64,8 @@ class Task(Model):
     def token_ids(self, text: str) -> list[int]:
         return list(self._reader.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
-    def pose(self, prompt: Any, target: Any) -> tuple[Model, Any]:
-        if not isinstance(prompt, Passage):
+    def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
+        if not isinstance(prompt, EncodedText):
             return self, target
-        posed = self._kind(self, self._reader, prompt, self._piped)
+        posed = self._kind(self, self._reader, prompt, self._pipeline_call)
         return posed, call(self, posed.aim, target)

@@ -9,9 +9,9 @@ import torch
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Label
-from unmask.models.huggingface.answer_odds import log_chances
+from unmask.models.huggingface.answer_odds import token_log_probabilities
 from unmask.models.huggingface.continuation import LONGEST_ANSWER
-from unmask.models.huggingface.tasks.bound import Choice, places
+from unmask.models.huggingface.tasks.bound import BoundAnswer, places
 
 _SHOWN = 10
 _LONGEST_SPAN = 30  # tokens
@@ -24,7 +24,7 @@ def _given_ids(given: Any, what: str, vocabulary: int) -> np.ndarray:
     return ids
 
 
-class Filling(Choice):
+class FillMask(BoundAnswer):
     does = "fills in a masked word"
 
     def aim(self, target: Any) -> Label:
@@ -37,7 +37,7 @@ class Filling(Choice):
             )
         with torch.no_grad():
             chances = self.forward(*self.whole())[0, 0].cpu().double().softmax(-1).numpy()
-        targets = self.piped.postprocess_options.get("target_ids") if self.piped else None
+        targets = self.pipeline_call.postprocess_options.get("target_ids") if self.pipeline_call else None
         allowed = np.arange(len(chances)) if targets is None else np.asarray(targets)
         top = allowed[np.argsort(-chances[allowed], kind="stable")[:_SHOWN]]
         self._verify(chances, top[0])
@@ -51,15 +51,17 @@ class Filling(Choice):
         return label
 
     def _verify(self, chances: np.ndarray, best: int) -> None:
-        if not self.piped:
+        if not self.pipeline_call:
             return
-        answer = self.piped.pipeline(self.given.text)
+        answer = self.pipeline_call.pipeline(self.given.text)
         try:
             scores = [answer[0]["score"], chances[answer[0]["token"]]]
         except (LookupError, TypeError):
             scores = [np.nan]
         if not np.allclose(scores, chances[best], self.tolerance, 0):
-            raise self.piped.mismatch(answer, f"{self.reader.tokenizer.decode([best])!r} at {chances[best]:.6g}")
+            raise self.pipeline_call.mismatch(
+                answer, f"{self.reader.tokenizer.decode([best])!r} at {chances[best]:.6g}"
+            )
 
     def _token(self, word: Any, what: str, vocabulary: int) -> np.ndarray:
         tokenizer, given = self.reader.tokenizer, word
@@ -83,7 +85,7 @@ class Filling(Choice):
         return logits if self.foil is None else torch.cat([logits, logits], 1)
 
 
-class Span(Choice):
+class ExtractiveQA(BoundAnswer):
     """Two choices, the first token and the last, each among the context's tokens and the one for "no answer"."""
 
     does = "answers a question with a span of a context"
@@ -140,11 +142,11 @@ class Span(Choice):
 
     def _surface(self, forward: Any) -> Any:
         if self.reader.module.config.is_encoder_decoder:
-            return self.reader.classifier_surface(forward, self.given.ids)
+            return self.reader.classifier_function(forward, self.given.ids)
         return super()._surface(forward)
 
 
-class Writing(Choice):
+class Seq2Seq(BoundAnswer):
     """An encoder-decoder's whole answer, with the token that ends it."""
 
     does = "writes an answer to a text"
@@ -170,7 +172,7 @@ class Writing(Choice):
         answer = own if target is None else tokens(target, "target")
         label = self.choose(answer, None if self.foil is None else tokens(self.foil, "foil"), vocabulary)
         with torch.no_grad():
-            chance = log_chances(self.forward(*self.whole()), answer).sum().exp()
+            chance = token_log_probabilities(self.forward(*self.whole()), answer).sum().exp()
         cut = target is None and len(written) > most + 1
         notes = [f"Only the first {most} tokens of the answer are explained."] * cut
         self.tell(say(own), [(say(answer), float(chance))], [say(ids) for ids in self.sequels], *notes)

@@ -1,7 +1,6 @@
 """A model and one passage, as a classifier of that passage with some tokens removed."""
 
 from abc import abstractmethod
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -9,35 +8,38 @@ import numpy as np
 import torch
 
 from unmask.core.errors import InputError
-from unmask.core.model import REMOVED, Label, Model, Passage, Surface
-from unmask.models.huggingface.answer_odds import Odds
-from unmask.models.huggingface.encoding import Reader
+from unmask.core.model import Label, Model
+from unmask.core.protocols import Differentiable, Prompted, TextAnswer, capability
+from unmask.core.tokens import REMOVED, EncodedText
+from unmask.models.huggingface.answer_odds import AnswerOdds
+from unmask.models.huggingface.encoding import TextEncoder
 from unmask.models.huggingface.pipeline_call import PipelineCall
-from unmask.models.torch.differentiable import PassageSurface, in_halves
+from unmask.models.torch.adapter import NetworkAdapter
+from unmask.models.torch.differentiable import EncoderFunction, halving_on_oom
 
 _BATCH_TOKENS = 2048
 _BATCH_LOGITS = 2**24
 ANSWER = "answer"
 
 
-class Posed(Model):
+class BoundTask(NetworkAdapter, TextAnswer):
     """A batch is (inputs, tokens) ids, with REMOVED for each token that is to go.
 
     The answer is read at the `anchors`. Those cannot be deleted, so a blank token takes their place.
     """
 
     reads_text = True
-    network = True
-    differentiable = True
     #: What such a model does, to follow its name.
     does: str
 
-    def __init__(self, handle: Model, reader: Reader, passage: Passage, piped: PipelineCall | None = None) -> None:
-        self.piped = piped
+    def __init__(
+        self, handle: Model, reader: TextEncoder, passage: EncodedText, pipeline_call: PipelineCall | None = None
+    ) -> None:
+        super().__init__(reader.network)
+        self.pipeline_call = pipeline_call
         self.reader, self.given, self.name = reader, passage, reader.name
-        self.labels, self.output, self.foil = handle.labels, handle.output, handle.foil
-        self.tolerance = piped.tolerance if piped else handle.tolerance
-        self.has_rough_pass = reader.network.has_rough_pass
+        self.labels, self.output, self.foil = handle.labels, handle.output, capability(handle, Prompted).foil
+        self.tolerance = pipeline_call.tolerance if pipeline_call else handle.tolerance
         self.anchors: list[int] = []
         #: How many logits `forward` gives for each input.
         self.width = 1
@@ -78,7 +80,7 @@ class Posed(Model):
             most = 1 if self.reader.one_at_a_time else min(_BATCH_TOKENS // length, _BATCH_LOGITS // self.width)
             alike = np.flatnonzero(lengths == length)
             groups += np.array_split(alike, -(-len(alike) // max(most, 1)))
-        outputs = [in_halves(partial(self._ask, rows[group]), 0, len(group))[0] for group in groups]
+        outputs = [halving_on_oom(partial(self._ask, rows[group]), 0, len(group))[0] for group in groups]
         return np.concatenate(outputs)[np.argsort(np.concatenate(groups))]
 
     @torch.no_grad()
@@ -87,31 +89,21 @@ class Posed(Model):
         ids = self.reader.network.tensor(rows[some][kept].reshape(len(kept), -1))
         return [self.head(self.forward(ids, kept), False).cpu().double().numpy()]
 
-    def predict_roughly(self, batch: Any) -> np.ndarray:
-        with torch.autocast("cpu", torch.bfloat16):
-            return self.predict(batch)
-
     def cost(self, batch: Any) -> float:
         return (self.reader.network.weights() + 2e4) * len(self.given.ids)
 
-    def session(self) -> AbstractContextManager[object]:
-        return self.reader.network.session()
-
-    def layer(self, name: Any) -> Any:
-        return self.reader.network.layer(name)
-
-    def surface(self, batch: Any) -> Surface:
+    def differentiable(self, batch: Any) -> Differentiable:
         def forward(ids: torch.Tensor) -> torch.Tensor:
             return self.forward(ids, np.ones(tuple(ids.shape), dtype=bool))
 
         return self.reader.lay_out(self._surface(forward), self.given.spans)
 
-    def _surface(self, forward: Any) -> Surface:
+    def _surface(self, forward: Any) -> Differentiable:
         module = self.reader.module
         table = (module.get_encoder() if module.config.is_encoder_decoder else module).get_input_embeddings()
-        return PassageSurface(forward, table, self.whole()[0], self.head)
+        return EncoderFunction(forward, table, self.whole()[0], self.head)
 
-    def told(self) -> dict[str, Any]:
+    def answer_fields(self) -> dict[str, Any]:
         return {"labels": ()}  # they hold for this input alone
 
 
@@ -120,7 +112,7 @@ def places(kept: np.ndarray, tokens: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(len(kept))[:, None], np.maximum(kept.cumsum(axis=1)[:, tokens] - 1, 0)
 
 
-class Choice(Posed):
+class BoundAnswer(BoundTask):
     """An answer made of choices, against a foil or all else. `forward` gives (inputs, steps, options) logits."""
 
     def choose(self, answer: np.ndarray, foil: np.ndarray | None, options: int) -> str:
@@ -132,7 +124,7 @@ class Choice(Posed):
         return ANSWER
 
     def head(self, logits: torch.Tensor, watched: bool) -> torch.Tensor:
-        return Odds(self.sequels).head(logits, watched)
+        return AnswerOdds(self.sequels).head(logits, watched)
 
     def tell(self, prediction: str, chances: list[tuple[str, float]], asked: list[str], *notes: str) -> None:
         """`asked` words the answer and any foil. Of equal texts in `chances`, the last counts."""
@@ -144,5 +136,5 @@ class Choice(Posed):
     def record_ids(self) -> None:
         self.settings = dict(zip(("answer ids", "foil ids"), (own.tolist() for own in self.sequels), strict=False))
 
-    def told(self) -> dict[str, Any]:
-        return super().told() | self._told
+    def answer_fields(self) -> dict[str, Any]:
+        return super().answer_fields() | self._told

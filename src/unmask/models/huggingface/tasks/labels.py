@@ -8,9 +8,11 @@ import regex
 import torch
 
 from unmask.core.errors import InputError, listing
-from unmask.core.model import Label, Model, Passage, Surface
-from unmask.models.huggingface.encoding import Reader
-from unmask.models.huggingface.tasks.bound import Posed, places
+from unmask.core.model import Label, Model
+from unmask.core.protocols import Differentiable
+from unmask.core.tokens import EncodedText
+from unmask.models.huggingface.encoding import TextEncoder
+from unmask.models.huggingface.tasks.bound import BoundTask, places
 
 _OUTSIDE = "O"
 _ONE_WORD = regex.compile(r"(?:(?![\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}])[\p{L}\p{N}\p{M}]){2}")
@@ -24,10 +26,10 @@ class _Entity(NamedTuple):
     tags: tuple[int, ...]
 
 
-class Pair(Posed):
+class PairClassification(BoundTask):
     does = "scores a pair of texts"
 
-    def __init__(self, handle: Model, reader: Reader, passage: Passage) -> None:
+    def __init__(self, handle: Model, reader: TextEncoder, passage: EncodedText) -> None:
         super().__init__(handle, reader, passage)
         self.reference = handle.reference
 
@@ -38,14 +40,14 @@ class Pair(Posed):
     def forward(self, ids: torch.Tensor, kept: np.ndarray) -> torch.Tensor:
         return self.reader.network.forward(self.inputs(ids, kept))
 
-    def _surface(self, forward: Any) -> Surface:
-        return self.reader.classifier_surface(forward, self.given.ids)
+    def _surface(self, forward: Any) -> Differentiable:
+        return self.reader.classifier_function(forward, self.given.ids)
 
-    def told(self) -> dict[str, Any]:
+    def answer_fields(self) -> dict[str, Any]:
         return {}
 
 
-class Tagging(Posed):
+class TokenClassification(BoundTask):
     """One word's label, with classes named "word: label"; or an entity of a pipeline that groups tokens into them.
 
     A label is read from a *unit* of tokens: a word's first or, as the pipeline may ask, their mean or the surest.
@@ -59,7 +61,7 @@ class Tagging(Posed):
     _tags: tuple[int, ...] = ()
 
     def aim(self, target: Any) -> Label | None:
-        options = self.piped.postprocess_options if self.piped else {}
+        options = self.pipeline_call.postprocess_options if self.pipeline_call else {}
         self._strategy = getattr(options.get("aggregation_strategy"), "value", "none")
         with torch.no_grad():
             logits = self.reader.network.forward(self.inputs(*self.whole())).cpu()
@@ -95,10 +97,10 @@ class Tagging(Posed):
     def _units(self) -> list[list[int]]:
         """Each token by itself, unless the pipeline labels whole words."""
         given, added = self.given, self.given.sides < 0
-        if self.piped is None or self._strategy in ("none", "simple"):
+        if self.pipeline_call is None or self._strategy in ("none", "simple"):
             return [[token] for token in np.flatnonzero(~added).tolist()]
-        strategy, units = self.piped.postprocess_options["aggregation_strategy"], list[list[int]]()
-        gather = self.piped.pipeline.gather_pre_entities
+        strategy, units = self.pipeline_call.postprocess_options["aggregation_strategy"], list[list[int]]()
+        gather = self.pipeline_call.pipeline.gather_pre_entities
         for token in gather(given.text, given.ids, np.zeros(len(added)), given.spans.tolist(), added, strategy):
             if not (units and token["is_subword"]):
                 units.append([])
@@ -115,9 +117,9 @@ class Tagging(Posed):
 
     def _entities(self, units: list[list[int]], table: np.ndarray, tags: list[str]) -> dict[str, _Entity]:
         """The pipeline's entities, by name. Each must have the label and the score that `table` gives its units."""
-        if self.piped is None:
+        if self.pipeline_call is None:
             return {}
-        answer, spans, found = self.piped.pipeline(self.given.text), self.given.spans, []
+        answer, spans, found = self.pipeline_call.pipeline(self.given.text), self.given.spans, []
         ends = np.array([(spans[unit[0], 0], spans[unit[-1], 1]) for unit in units])
         try:
             for entity in answer:
@@ -129,11 +131,11 @@ class Tagging(Posed):
                     continue
                 score, tag = table[rows].max(axis=1).mean(), tags[best[0]]
                 if label not in (tag, tag.split("-", 1)[-1]) or abs(score - entity["score"]) > self.tolerance:
-                    raise self.piped.mismatch(entity, f"{tag!r} at {score:.6g}")
+                    raise self.pipeline_call.mismatch(entity, f"{tag!r} at {score:.6g}")
                 text = self.given.text[start:end].strip()
                 found.append(_Entity(text, label, score, [units[row] for row in rows], tuple(best)))
         except (LookupError, TypeError, AttributeError):
-            raise self.piped.mismatch(answer, "a label and a score for each token") from None
+            raise self.pipeline_call.mismatch(answer, "a label and a score for each token") from None
         names = _numbered([entity.text for entity in found])
         return {f"{name}: {entity.label}": entity for name, entity in zip(names, found, strict=True)}
 

@@ -25,7 +25,7 @@ def wrong_labels(case: Case) -> tuple[list[Finding], str]:
     rows, last = np.arange(data.size, len(data)), linear_step(model)
     if not len(rows):
         raise NotRun("It needs the training data (train= or --train).")
-    if last is None and not model.network:
+    if last is None and not model.is_network:
         raise NotRun(
             "It needs a linear scikit-learn model or a torch module. Fit one, and pass it to unmask.influence."
         )

@@ -1,0 +1,178 @@
+"""What a Model may offer beyond prediction. An adapter inherits the protocols that it satisfies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any, ClassVar, Protocol, TypeVar
+
+import numpy as np
+
+from unmask.core.errors import ModelError
+from unmask.core.graph import Graph, MessagePassing, Variants
+from unmask.core.model import Model
+from unmask.core.structure import Structure, StructureError
+from unmask.core.tokens import EncodedText, Prompt, Tokens
+
+#: From a batch of outputs to a score's derivative in each.
+OutputGradient = Callable[[np.ndarray], np.ndarray]
+#: From the framework's own tensor of points to a context in which the forward pass then runs.
+ForwardContext = Callable[[Any], AbstractContextManager[object]]
+
+
+class Capability(ABC):
+    #: Follows the model's name, in the error for a model that lacks this.
+    lacking: ClassVar[str]
+
+
+C = TypeVar("C", bound=Capability)
+
+
+def capability(model: Model, protocol: Callable[..., C]) -> C:
+    """The model as this protocol, or a ModelError if it does not satisfy it."""
+    assert isinstance(protocol, type) and issubclass(protocol, Capability)
+    if not isinstance(model, protocol):
+        raise ModelError(f"{model.name} {protocol.lacking}")
+    return model  # type: ignore[return-value]
+
+
+class Differentiable(Protocol):
+    """A model as a differentiable function of one input's numbers, or of its embeddings."""
+
+    point: np.ndarray
+    #: The last axis of `point` is an embedding, not part of the input's own shape.
+    embedded: bool
+    #: For text: each position's character range; the point that stands for no text, and its description.
+    spans: np.ndarray | None
+    baseline: tuple[np.ndarray, str] | None
+
+    def to_points(self, batch: Any) -> np.ndarray:
+        """The points of other inputs of the same shape."""
+
+    def backward(
+        self, points: np.ndarray, output_gradient: OutputGradient, context: ForwardContext | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs at `points`, and the gradient of a score whose derivative in the outputs is given."""
+
+
+class NeuralNetwork(Capability):
+    """Gradients, layers and precision. An adapter around another model has these only as far as that one does."""
+
+    lacking = "has no gradients or layers."
+    has_gradients: bool = True
+    #: Whether `predict_low_precision` is faster than `predict` on this machine.
+    has_low_precision: bool = False
+    on_gpu: bool = False
+
+    @abstractmethod
+    def differentiable(self, batch: Any) -> Differentiable: ...
+
+    @abstractmethod
+    def layer(self, name: Any) -> Any:
+        """The framework's own layer that has this name, or that is this object."""
+
+    @abstractmethod
+    def predict_low_precision(self, batch: Any) -> Any: ...
+
+
+def has_gradients(model: Model) -> bool:
+    return isinstance(model, NeuralNetwork) and model.has_gradients
+
+
+def on_gpu(model: Model) -> bool:
+    return isinstance(model, NeuralNetwork) and model.on_gpu
+
+
+class Tokenizing(Capability):
+    lacking = "does not show its tokens."
+
+    def tokenize(self, text: str) -> Tokens | None:
+        """None if the tokenizer does not give its tokens' places."""
+        return None
+
+    def encode_input(self, x: Any) -> EncodedText | None:
+        """The input, if its parts must be removed from its tokens. `bind_prompt` then takes it."""
+        return None
+
+    def token_ids(self, text: str) -> list[int]:
+        """A text's own tokens, without any that the tokenizer adds."""
+        tokens = self.tokenize(text)
+        return tokens.ids[tokens.spans[:, 0] < tokens.spans[:, 1]].tolist() if tokens else []
+
+
+def tokenize(model: Model, text: str) -> Tokens | None:
+    return model.tokenize(text) if isinstance(model, Tokenizing) else None
+
+
+class Prompted(Capability):
+    """A model that has a row of scores only once one input and one answer are chosen."""
+
+    lacking = "has fixed outputs."
+    #: Whether its answer is a text, which can be set against another: the `foil`.
+    takes_foil: bool = False
+    foil: Any = None
+
+    @abstractmethod
+    def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
+        """The model and the target that a Question is about."""
+
+
+class TextAnswer(Capability):
+    lacking = "does not answer with a text."
+
+    @abstractmethod
+    def answer_fields(self) -> dict[str, Any]:
+        """The fields of an Answer that a model bound to a prompt words for itself."""
+
+
+class Generative(Capability):
+    lacking = "is not a causal language model."
+
+    @abstractmethod
+    def prompt(self, given: Any, room: int = 0) -> Prompt:
+        """Encode a string or messages, and insist that `room` more tokens fit in the window."""
+
+
+class ImagePreprocessing(Capability):
+    lacking = (
+        "reads numbers, and does not say how an image becomes them. Pass the pair (model, preprocess), where "
+        "preprocess turns one PIL image into the array or tensor that the model takes."
+    )
+
+    @abstractmethod
+    def preprocess_image(self, image: Any) -> np.ndarray:
+        """The array that one PIL image becomes. `predict` takes a stack of these as Pixels."""
+
+
+class Structured(Capability):
+    """A model that may be a sum of tree leaves or of linear terms."""
+
+    lacking = "has no trees or linear terms."
+    #: A digest of the last background on which the structure was verified, and the structure's mean over it.
+    verified: tuple[bytes, float] | None = None
+
+    @abstractmethod
+    def extract_structure(self) -> Structure | None:
+        """None for a model of another family. May raise StructureError."""
+
+    @cached_property
+    def structure(self) -> Structure | StructureError | None:
+        try:
+            return self.extract_structure()
+        except StructureError as reason:
+            return reason
+
+
+def structure_of(model: Model) -> Structure | StructureError | None:
+    return model.structure if isinstance(model, Structured) else None
+
+
+class GraphModel(Capability):
+    lacking = "does not read graphs. Pass a torch module, or a function of a PyG Batch."
+
+    @abstractmethod
+    def read_graph(self, data: Any, node: int | None) -> Graph:
+        """The framework's own graph or, given a node, as much of it as that node's answer depends on."""
+
+    @abstractmethod
+    def message_passing(self, batches: Sequence[Variants]) -> MessagePassing: ...

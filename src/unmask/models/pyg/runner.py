@@ -1,0 +1,103 @@
+"""Run a graph network on variants of graphs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.graph import Graph, Variants
+from unmask.models.pyg.batching import Signature, Union, join
+from unmask.models.torch.network import Network
+
+_GATHERING = 3e4  # multiply-adds that take as long as moving one node or edge through one layer
+_ONE_CALL = 1e8
+
+
+def passing_layers(module: torch.nn.Module) -> list[Any]:
+    return [own for own in module.modules() if hasattr(own, "register_propagate_forward_pre_hook")]
+
+
+class GraphRunner(Network):
+    """`predict` takes Variants, and runs them as one graph where the model allows that."""
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        super().__init__(module)
+        self._signature = Signature(module.forward, self.name)
+        #: Where the last graph lay, which is all that a function shows of its device.
+        self._place: torch.device | None = None
+
+    @property
+    def layers(self) -> list[Any]:
+        return passing_layers(self.module)
+
+    @property
+    def device(self) -> torch.device:
+        return self._place or super().device
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """A layer that caches its graph would ignore every deletion, so the replica's cache is dropped."""
+        with super().session():
+            for layer in self.layers:
+                vars(layer).update({key: None for key in vars(layer) if key.startswith("_cached")})
+                if "cached" in vars(layer):
+                    layer.cached = False
+            yield
+
+    def _about_nodes(self) -> InputError:
+        return InputError(f"{self.name} gives an answer for each node. Choose one with unmask.Node(data, index).")
+
+    def _raw(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:
+        args, kwargs = self._signature.arguments(union, union.fields | changed)
+        output = self.scores_in(self.call_module(*args, **kwargs))
+        return output if isinstance(output, torch.Tensor) else torch.as_tensor(np.asarray(output, dtype=float))
+
+    def run(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:
+        """(graphs, outputs), with the `changed` fields in place of the union's own."""
+        output = self._raw(union, changed)
+        if union.focus is not None:
+            if output.shape[:1] != (union.size,) and union.size > 1:
+                raise ModelError(
+                    f"{self.name} returned shape {tuple(output.shape)} for {union.size:,} nodes, so it has no answer "
+                    "for each node. To explain its answer for the graph, pass the Data itself."
+                )
+            return output.reshape(union.size, -1)[union.focus.to(output.device)]
+        if union.count == 1 and output.ndim > 1 and len(output) == union.size > 1:
+            raise self._about_nodes()
+        if union.count > 1 and output.shape[:1] != (union.count,):
+            raise ModelError(f"{self.name} returned shape {tuple(output.shape)} for {union.count} graphs.")
+        return output.reshape(union.count, -1)
+
+    def unions(self, batches: Sequence[Variants]) -> list[Union]:
+        if all(own.graph.batched for own in batches):
+            return [join(batches, self.device)]
+        return [join([own[row : row + 1]], self.device) for own in batches for row in range(len(own))]
+
+    def forward(self, batch: Any) -> torch.Tensor:
+        filled = batch.nodes.any(axis=1) | batch.graph.numbered_nodes
+        rows = [self.run(union, {}) for union in self.unions([batch[filled]])] if filled.any() else []
+        if filled.all():
+            return torch.cat(rows)
+        outputs = torch.cat([self._empty(batch.graph), *rows])
+        return outputs[torch.from_numpy(filled * filled.cumsum())]
+
+    def _empty(self, graph: Graph) -> torch.Tensor:
+        """The answer for a graph without nodes or, from a model that has none, for one node of zeros."""
+        pair = Variants.whole(graph, 2)
+        pair.nodes[0], pair.edges[0] = False, False
+        try:  # pooling counts the graphs from the last node, so a whole one follows
+            if (output := self.run(self.unions([pair])[0], {})[:1]).isfinite().all() and output.numel():
+                return output
+        except (RuntimeError, ValueError, IndexError):
+            pass
+        pair.nodes[0, 0] = True
+        lone = join([pair[:1]], self.device)
+        return self.run(lone, {"x": torch.zeros_like(lone.fields["x"])} if "x" in lone.fields else {})
+
+    def cost(self, batch: Any) -> float:
+        graph = batch.graph
+        moving = _GATHERING * max(graph.steps, 1) * (graph.size + graph.edges.shape[1])
+        return float(self.weights() * graph.size + moving + _ONE_CALL * (not graph.batched))

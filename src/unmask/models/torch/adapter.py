@@ -1,0 +1,53 @@
+"""Adapters that run a torch module behind steps of their own."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from unmask.core.model import Model
+from unmask.core.protocols import NeuralNetwork
+from unmask.models.function import Function
+from unmask.models.torch import head
+from unmask.models.torch.network import Network
+
+
+class NetworkAdapter(Model, NeuralNetwork):
+    """Its session, layers, device and precision are those of `network`."""
+
+    is_network = True
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+
+    @property
+    def has_low_precision(self) -> bool:  # type: ignore[override]
+        return self.network.has_low_precision
+
+    def session(self) -> AbstractContextManager[object]:
+        return self.network.session()
+
+    def layer(self, name: Any) -> Any:
+        return self.network.layer(name)
+
+    def ends_in_sigmoid(self, batch: Any) -> bool:
+        return head.ends_in_sigmoid(self.predict, batch)
+
+    def predict_low_precision(self, batch: Any) -> Any:
+        with torch.autocast("cpu", torch.bfloat16):
+            return self.predict(batch)
+
+
+class ModuleMethod(Function):
+    """A method of a torch module other than `forward`. It runs on the session's replica."""
+
+    def __init__(self, method: Callable[[Any], Any], network: Network) -> None:
+        super().__init__(method)
+        self._network = network
+
+    def _call(self, batch: Any) -> Any:
+        return self._network.counterpart(self.function)(batch)
+
+    def session(self) -> AbstractContextManager[object]:
+        return self._network.session()
