@@ -5,13 +5,13 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from unmask.glassbox.eliza.api.matching import decompose, memory_index
-from unmask.glassbox.eliza.api.script import Pattern
 
 import unmask
 from unmask.cli.main import main
 from unmask.core.errors import InputError
 from unmask.glassbox import Eliza
+from unmask.glassbox.eliza.matching import decompose, memory_index
+from unmask.glassbox.eliza.script import Pattern
 
 fuzz = settings(max_examples=200, deadline=None, derandomize=True)
 NONE = "(NONE ((0) (GO ON)))"

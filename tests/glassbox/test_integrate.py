@@ -5,17 +5,17 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from unmask.glassbox.integration.api.parsing import parse
 
 import unmask
 from unmask.cli.main import main
 from unmask.core.errors import InputError
 from unmask.glassbox import integrate
+from unmask.glassbox.integration.parsing import parse
 from unmask.glassbox.integration.result import Integral
 from unmask.report.steps import Step
 
 sympy = pytest.importorskip("sympy")
-solving = pytest.importorskip("unmask.glassbox.integration.api.solving")
+solving = pytest.importorskip("unmask.glassbox.integration.solving")
 x, a = sympy.symbols("x a", real=True)
 sin, cos, exp = sympy.sin, sympy.cos, sympy.exp
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 from unmask.batch.retrying import Retrier
 from unmask.batch.source import Faults, Inputs
+from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError, UnmaskError, listing
-from unmask.core.model import Model, outputs_of
+from unmask.core.model import Model
 from unmask.core.structure import StructureError
 from unmask.inputs.kinds import cut
 from unmask.inputs.table.matching import match_table

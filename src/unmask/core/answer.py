@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.calls import call, outputs_of
 from unmask.core.errors import InputError, ModelError, listing
-from unmask.core.model import Label, Model, Output, call, outputs_of
+from unmask.core.model import Label, Model, Output
 from unmask.core.outputs import in_unit_interval, infer_output, is_softmax
 from unmask.core.readout import Readout, class_probabilities, per_class
 from unmask.core.schema import match_categories

@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 
 from unmask.core.attribution import Attribution
+from unmask.core.calls import call
 from unmask.core.errors import ModelError, listing
-from unmask.core.model import call
 from unmask.core.protocols import ForwardContext, NeuralNetwork, OutputGradient, capability
 from unmask.core.question import Question
 
@@ -38,7 +38,7 @@ class Gradients:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The score and its gradient at each point. `slope` and `watch` let a method change the backward pass."""
         question = self._question
-        question.charge(len(points))
+        question.predictor.charge(len(points))
         slope = slope or question.answer.readout.slope
         outputs, gradients = call(question.model, self._surface.backward, points, slope, watch)
         if not np.isfinite(gradients).all():
@@ -65,7 +65,7 @@ class Gradients:
         references = np.linspace(0, count - 1, min(count, self.batch, 256)).astype(int)
         moves = (self.baselines(references) - self.point) * self._flat
         distinct = {move.tobytes(): move for move in moves if move.any()}
-        with self._question.off_budget():
+        with self._question.predictor.off_budget():
             for move in list(distinct.values())[:_PATHS]:
                 while self._changes_score(move := move * self._flat):
                     self._scores(self.point + step * move for step in np.linspace(0, 1, _PATH_POINTS).tolist())

@@ -1,6 +1,5 @@
 """A Model predicts on a batch, and says what its outputs mean. `protocols.py` has what else it may offer."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -8,13 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from unmask.core.errors import ModelError, UnmaskError
 from unmask.core.schema import Schema
 from unmask.core.threads import FILTER_GUARD
 
 Label = str | int | float | bool
-_ROUNDING = 1e-5  # of the largest output
-_NATIVE = re.compile(r"\[\d\d:\d\d:\d\d\] \S+:\d+: |Stack trace:.*", re.S)  # what XGBoost puts around its errors
 
 #: What a model's numbers mean. "logits" share one softmax; "multi-label" logits each have their own sigmoid;
 #: a "margin" is a score a class with no promised link to probability.
@@ -78,60 +74,3 @@ class Model(ABC):
     def session(self) -> AbstractContextManager[object]:
         """The context of one public call, in which the model is ready to predict in this thread."""
         return FILTER_GUARD
-
-
-def call(model: Model, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Run the user's code, and name the model when that fails."""
-    try:
-        return function(*arguments)
-    except UnmaskError:
-        raise
-    except Exception as error:
-        said = _NATIVE.sub("", str(error)).strip()[:600]
-        if isinstance(error, OSError | MemoryError):  # its network, files or memory: no fault of the input's form
-            raise ModelError(f"{model.name} failed ({type(error).__name__}: {said}).") from error
-        raise ModelError(
-            f"{model.name} failed on its input ({type(error).__name__}: {said}). "
-            "Check that it takes a batch of inputs like this one, with the columns and types that it was "
-            "trained on."
-        ) from error
-
-
-def outputs_of(model: Model, function: Callable[[Any], Any], batch: Any, count: int) -> np.ndarray:
-    """Call one of a model's prediction functions, and insist on a row of finite numbers an input."""
-    if (result := call(model, function, batch)) is None:
-        raise ModelError(f"{model.name} returned None. It must return a number, or a row of numbers, for each input.")
-    try:
-        outputs = np.asarray(result, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ModelError(
-            f"{model.name} returned {str(result)[:80]!r}, which is not an array of numbers. "
-            "Pass something that returns scores or probabilities, such as predict_proba."
-        ) from error
-    if outputs.shape[:1] != (count,) and (count, outputs.ndim) != (1, 0):
-        raise ModelError(
-            f"{model.name} returned shape {outputs.shape} for a batch of {count}. "
-            "It must return one number, or one row of numbers, for each input."
-        )
-    if outputs.size == 0 or sum(length > 1 for length in outputs.shape[1:]) > 1:
-        raise ModelError(
-            f"{model.name} returned an array of shape {outputs.shape[1:]} for each input. "
-            "Pass a function that picks the number, or the row of class scores, to explain."
-        )
-    return outputs.reshape(count, -1)
-
-
-def try_outputs(model: Model, batch: Any) -> np.ndarray | None:
-    """The outputs for a table or an array, or None if the model fails on it."""
-    try:
-        return outputs_of(model, model.predict, batch, batch.shape[0])
-    except ModelError:
-        return None
-
-
-def same_outputs(found: np.ndarray | None, expected: np.ndarray) -> bool:
-    """Whether two answers differ by rounding at most."""
-    if found is None or found.shape != expected.shape:
-        return False
-    size = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    return bool(np.allclose(found, expected, rtol=0, atol=_ROUNDING * size, equal_nan=True))

@@ -1,20 +1,19 @@
-"""A Question is a model, parts and a target: masks in, scores out."""
+"""A Question is a Predictor, parts and a target: masks in, scores out."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from unmask.core import progress
 from unmask.core.answer import read_answer
 from unmask.core.budget import Budget
 from unmask.core.errors import ModelError
-from unmask.core.model import Label, Model, outputs_of
+from unmask.core.model import Label, Model
 from unmask.core.noise import Noise
 from unmask.core.outputs import sums_to_one
 from unmask.core.parts import BATCH_ROWS, Parts
+from unmask.core.predictor import Predictor, uncached
 from unmask.core.protocols import NeuralNetwork, Prompted, TextAnswer, capability, on_gpu
 
 _BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or two
@@ -26,7 +25,7 @@ _NEGLIGIBLE = 0.02  # low-precision error, as a share of the spread of the score
 
 
 class Question:
-    """Owns batching, the removal of duplicate inputs, the budget and progress."""
+    """Scores masks of one input's parts. No masked input goes to the model twice."""
 
     def __init__(
         self,
@@ -48,7 +47,7 @@ class Question:
             self.answer = replace(self.answer, **model.answer_fields())
         self.output = float(self.answer.readout(self.answer.outputs)[0])
         self.cost = model.cost(original) + parts.cost
-        self.budget = Budget.of(budget, self.cost, one_of_many)
+        self.predictor = Predictor(model, Budget.of(budget, self.cost, one_of_many), "Explaining")
         self.budget.spent = 1 + parts.calls
         #: The relative error of the low-precision pass, once it has been measured and accepted.
         self.low_precision_error: float | None = None
@@ -60,7 +59,10 @@ class Question:
         self._answered = np.zeros((0, self.size), dtype=bool), np.zeros(0, dtype=int), np.zeros(0)
         self._known: dict[tuple[bytes, bool], float] = {}
         self._asked: dict[bytes, float | None] = {}
-        self._stage, self._start, self._total = "Explaining", 0, 0
+
+    @property
+    def budget(self) -> Budget:
+        return self.predictor.budget
 
     def scores(
         self, masks: np.ndarray, references: np.ndarray | None = None, low_precision: bool = False
@@ -89,7 +91,7 @@ class Question:
         if len(self._known) * (self.size // 8 + 200) > _CACHE_BYTES:
             self._known.clear()
         known, touched = self._known, removed.any(axis=1)
-        new = {keys[row]: row for row in np.flatnonzero(touched).tolist() if keys[row] not in known}
+        new = uncached(keys, known, np.flatnonzero(touched).tolist())
         rows = np.fromiter(new.values(), int, len(new))
         self.low_precision_calls += len(rows) * low_precision
         scores = self._predict(masks[rows], references[rows], low_precision)
@@ -157,26 +159,6 @@ class Question:
             self.answer = self.answer.as_numbers()
         return readout(outputs)
 
-    def expect(self, calls: int, stage: str = "Explaining") -> None:
-        """Announce work, so that progress has a total."""
-        self._stage, self._start, self._total = stage, self.budget.spent, calls
-
-    def charge(self, calls: int) -> None:
-        self.budget.need(calls)
-        done = self.budget.spent - self._start
-        progress.report(self._stage, done, max(self._total, done + calls) if self._total else None)
-        self.budget.spent += calls
-
-    @contextmanager
-    def off_budget(self) -> Iterator[Budget]:
-        """Count the calls inside the block apart from the method's, and without a limit."""
-        own = self.budget
-        self.budget = Budget(2**62, own.usual, own.stated, own.effort)
-        try:
-            yield self.budget
-        finally:
-            self.budget = own
-
     def batch_size(self) -> int:
         return int(np.clip(_BATCH_WORK / self.cost, 1, self.parts.most_at_once(on_gpu(self.model))))
 
@@ -195,18 +177,14 @@ class Question:
             self._asked.update(zip(_keys(masks), whole, strict=True))
 
     def _predict(self, masks: np.ndarray, references: np.ndarray, low_precision: bool) -> np.ndarray:
-        self.budget.need(len(masks))
-        predict = capability(self.model, NeuralNetwork).predict_low_precision if low_precision else self.answer.predict
+        predict = capability(self.model, NeuralNetwork).predict_low_precision if low_precision else None
+
+        def score(rows: np.ndarray) -> np.ndarray:
+            batch = self.parts.build(masks[rows], references[rows])
+            return self.read(self.predictor.outputs(batch, len(rows), self.answer, predict))
+
         order = np.argsort(masks.sum(axis=1), kind="stable")  # inputs of like length share a batch
-        scores, step = np.empty(len(masks)), self.batch_size()
-        for start in range(0, len(masks), step):
-            rows = order[start : start + step]
-            self.charge(len(rows))
-            outputs = outputs_of(self.model, predict, self.parts.build(masks[rows], references[rows]), len(rows))
-            if outputs.shape[1] != self.answer.outputs.shape[1]:
-                raise ModelError(f"{self.model.name} returns a number of outputs that changes with its input.")
-            scores[rows] = self.read(outputs)
-        return scores
+        return self.predictor.in_batches(order, self.batch_size(), score)
 
     def _trust_low_precision(self, masks: np.ndarray, references: np.ndarray) -> bool:
         """Compare the two precisions on a few of the first inputs. A stated budget buys full precision."""

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Model, outputs_of
+from unmask.core.model import Model
 from unmask.core.parts import Parts
 from unmask.core.protocols import Generative, Tokenizing
 from unmask.inputs.array.parts import TensorParts, as_array

@@ -10,7 +10,7 @@ def plan_references(question: Question, each: int, rng: np.random.Generator) -> 
     """As many background rows as the budget allows at `each` calls a row; two at least, to measure their spread."""
     total = question.references
     references = question.draw_references(question.budget.plan(each * min(total, 2), each * total) // each, rng)
-    question.expect(each * len(references))
+    question.predictor.expect(each * len(references))
     return references
 
 

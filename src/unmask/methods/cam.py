@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from unmask.core.attribution import Attribution
+from unmask.core.calls import call
 from unmask.core.errors import InputError
 from unmask.core.gradients import Gradients
-from unmask.core.model import call
 from unmask.core.protocols import NeuralNetwork, capability
 from unmask.core.question import Question
 

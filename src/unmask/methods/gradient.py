@@ -53,7 +53,7 @@ class SmoothGrad(Softenable):
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         question.budget.need((self.samples or 2) + 1)  # one call is left for the base
         samples = self.samples or (question.budget.left - 1 if question.budget.stated else 50)
-        question.expect(samples)
+        question.predictor.expect(samples)
         slopes = self.slopes(question)
         reach = input_range(question, slopes, rng)
         (total, squares), mean = np.zeros((2, question.size)), np.zeros_like(slopes.point)

@@ -67,7 +67,7 @@ class _SoftSlopes(Gradients):
 
         if answer.prediction is None:
             return True
-        with self._question.off_budget():
+        with self._question.predictor.off_budget():
             self.at(self.point[None], slope)
         return bool(answer.readout.wins(seen[0])[0] == answer.readout.wins(answer.outputs)[0])
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unmask.core.calls import same_outputs, try_outputs
 from unmask.core.errors import ModelError
-from unmask.core.model import Model, same_outputs, try_outputs
+from unmask.core.model import Model
 from unmask.models.function import Preprocessed
 
 _TRIED_ROWS = 16

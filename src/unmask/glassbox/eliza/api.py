@@ -7,9 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 
 from unmask.core.errors import InputError, listing
-from unmask.glassbox.eliza.api.matching import DELIMITERS, decompose, memory_index, reassemble, spoken, words_of
-from unmask.glassbox.eliza.api.script import Entry, Script
+from unmask.glassbox.eliza.matching import DELIMITERS, decompose, memory_index, reassemble, spoken, words_of
 from unmask.glassbox.eliza.result import Reply
+from unmask.glassbox.eliza.script import Entry, Script
 from unmask.report.steps import Step
 from unmask.report.words import name, printable
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from unicodedata import normalize
 
-from unmask.glassbox.eliza.api.script import Entry, Pattern
+from unmask.glassbox.eliza.script import Entry, Pattern
 
 #: The 1966 program knew the comma, the full stop and BUT. Other marks that end a clause count too.
 DELIMITERS = frozenset([*".,;:!?", "BUT"])

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from unmask.core.errors import InputError, UnmaskError, require
-from unmask.glassbox.integration.api.parsing import parse
+from unmask.glassbox.integration.parsing import parse
 from unmask.glassbox.integration.result import Integral
 
 _START_UP, _LONGEST = 60, 3600  # seconds

@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy
 
-from unmask.glassbox.integration.api.mathml import bracketed, mathml
+from unmask.glassbox.integration.mathml import bracketed, mathml
 from unmask.report.steps import Step
 
 _NAMES = {

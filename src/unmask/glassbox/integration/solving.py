@@ -13,8 +13,8 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.integrals.manualintegrate import integral_steps
 
 from unmask.core.errors import InputError
-from unmask.glassbox.integration.api.parsing import Tree
-from unmask.glassbox.integration.api.rules import Narrator, value_of
+from unmask.glassbox.integration.parsing import Tree
+from unmask.glassbox.integration.rules import Narrator, value_of
 
 _MOST_BITS = 10_000
 _ENOUGH, _DIGITS = 4, 150  # terms that cancel use up digits

@@ -8,12 +8,12 @@ import numpy as np
 
 from unmask.core.arguments import seed_of, temperature_of, whole_number
 from unmask.core.errors import InputError, listing
-from unmask.glassbox.ngrams.api.documents import documents_of
-from unmask.glassbox.ngrams.api.index import Index
-from unmask.glassbox.ngrams.api.units import UNITS
 from unmask.glassbox.ngrams.counts import Continuations, Coverage
+from unmask.glassbox.ngrams.documents import documents_of
+from unmask.glassbox.ngrams.index import Index
 from unmask.glassbox.ngrams.provenance import Copy, Place, Provenance
 from unmask.glassbox.ngrams.sampling import within, write
+from unmask.glassbox.ngrams.units import UNITS
 from unmask.numerics import suffix_array
 from unmask.report.words import count
 

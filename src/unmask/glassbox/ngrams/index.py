@@ -11,8 +11,8 @@ from pydivsufsort import divsufsort
 
 from unmask.core import progress
 from unmask.core.errors import InputError
-from unmask.glassbox.ngrams.api.units import Letters
 from unmask.glassbox.ngrams.provenance import Place
+from unmask.glassbox.ngrams.units import Letters
 from unmask.numerics import suffix_array
 
 MAX_BYTES = 2**30

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from unmask.core import progress
-from unmask.glassbox.ngrams.api.index import Index
 from unmask.glassbox.ngrams.counts import tempered
+from unmask.glassbox.ngrams.index import Index
 from unmask.glassbox.ngrams.provenance import Draw
 
 _SHOWN = 12  # units of a context that a step keeps

@@ -7,9 +7,9 @@ from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model
 from unmask.glassbox.tracing import scikit
-from unmask.glassbox.tracing.api.surrogate import copy_with_tree
 from unmask.glassbox.tracing.arithmetic import Untraceable
 from unmask.glassbox.tracing.result import Trace
+from unmask.glassbox.tracing.surrogate import copy_with_tree
 from unmask.inputs.kinds import cut
 from unmask.models.sklearn.estimator import Estimator
 from unmask.models.wrap import wrap

@@ -11,8 +11,8 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
-from unmask.glassbox.tracing.api.trees import Feature
 from unmask.glassbox.tracing.arithmetic import input_names
+from unmask.glassbox.tracing.trees import Feature
 from unmask.models.sklearn.pipeline import selected_columns
 
 AS_PREPARED = "The values below are the result."

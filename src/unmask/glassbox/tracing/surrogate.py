@@ -8,8 +8,9 @@ import pandas as pd
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from unmask.core.answer import Answer
+from unmask.core.calls import call, outputs_of
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Model, call, outputs_of
+from unmask.core.model import Model
 from unmask.glassbox.tracing import trees
 from unmask.glassbox.tracing.arithmetic import figure, input_names
 from unmask.glassbox.tracing.result import Depth, Fidelity

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from unmask.core.calls import call, outputs_of
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Model, Pixels, call, outputs_of
+from unmask.core.model import Model, Pixels
 from unmask.core.protocols import ImagePreprocessing, capability
 from unmask.inputs.image.loading import converter, open_photo, read_image
 

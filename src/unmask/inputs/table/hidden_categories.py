@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError, listing
-from unmask.core.model import Model, outputs_of
+from unmask.core.model import Model
 from unmask.core.schema import Column, fold
 
 _ROWS = 16

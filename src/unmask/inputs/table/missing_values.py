@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError, listing
-from unmask.core.model import Model, outputs_of
+from unmask.core.model import Model
 
 
 def vet_holes(model: Model, table: pd.DataFrame, references: int) -> int:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unmask.core.calls import same_outputs, try_outputs
 from unmask.core.errors import ModelError, listing
-from unmask.core.model import Model, same_outputs, try_outputs
+from unmask.core.model import Model
 
 _TRIED_ROWS = 16
 _FAR_LABEL = 100_003  # beyond the positions in any batch

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.calls import same_outputs, try_outputs
 from unmask.core.errors import InputError
-from unmask.core.model import Model, same_outputs, try_outputs
+from unmask.core.model import Model
 
 MAX_CELLS = 1_000_000_000
 GAPS = "Cells that the sparse matrix does not store are missing values to this model, not zeros."

@@ -47,7 +47,7 @@ def node_map(question: Question, layer: Any, linear: bool) -> Attribution:
     graph, name = parts.graph, "cam" if linear else "grad_cam"
     if parts.columns:
         raise InputError(f'{name} scores nodes, not features. Use "integrated_gradients" or "shapley".')
-    question.charge(1)
+    question.predictor.charge(1)
     passing, pools, taken = (
         capability(question.model, GraphModel).message_passing([Variants.whole(graph)]),
         _Pools(graph.size),

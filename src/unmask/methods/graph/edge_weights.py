@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.calls import call
 from unmask.core.errors import ModelError
 from unmask.core.graph import Variants
-from unmask.core.model import call
 from unmask.core.question import Question
 from unmask.methods.graph.shared import numbers
 
@@ -31,7 +31,7 @@ def fades_as_deleted(question: Question) -> bool:
             passing = network.passing([Variants.whole(parts.graph, len(_KEPT)), deleted])
             return numbers(passing(strengths=torch.as_tensor(strengths, dtype=dtype, device=network.device)))
 
-    question.charge(TRIAL_CALLS)
+    question.predictor.charge(TRIAL_CALLS)
     try:
         faded, wanted = question.read(call(network, both)).reshape(2, -1)
     except ModelError:  # the method that meets it will name the cause

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from unmask.core.attribution import Attribution
+from unmask.core.calls import call
 from unmask.core.graph import Variants
-from unmask.core.model import call
 from unmask.core.protocols import GraphModel, capability
 from unmask.core.question import Question
 from unmask.methods.graph.shared import (
@@ -65,7 +65,7 @@ class GNNExplainer:
         room = min(room, (budget.left - 1) // (self.steps or _STEPS)) - spare
         restarts = self.restarts or int(np.clip(room, 2, _RESTARTS))
         steps = self.steps or min(_STEPS, (budget.left - 1) // (restarts + spare))
-        question.expect((restarts + spare) * steps)
+        question.predictor.expect((restarts + spare) * steps)
         each, features = call(question.model, self._learn, question, rng, restarts, steps, spare)
         settings: dict[str, Any] = {"restarts": restarts, "steps": steps}
         notes, errors = [mask_note(parts)], None
@@ -109,7 +109,7 @@ class GNNExplainer:
             heard.logical_or_(gradient.any(0))
 
         for _ in range(steps):
-            question.charge(restarts + spare)
+            question.predictor.charge(restarts + spare)
             with torch.enable_grad():
                 features, strengths, shares, penalty = None, None, on_features.sigmoid(), x.new_zeros(())
                 if edges:

@@ -8,9 +8,9 @@ import numpy as np
 
 from unmask.core.answer import read_answer
 from unmask.core.attribution import Attribution
+from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Graph, Variants
-from unmask.core.model import call
 from unmask.core.protocols import GraphModel, capability
 from unmask.core.question import Question
 from unmask.methods.graph.shared import (
@@ -66,7 +66,7 @@ class PGExplainer:
         if self not in memory:
             memory[self] = call(question.model, self._learn, question, rng)
         scorer, settings = memory[self]
-        question.charge(1)
+        question.predictor.charge(1)
         masks = numbers(scorer(call(question.model, _embedded_edges, question, parts.graph)).sigmoid())
         notes = (mask_note(parts),) + (_ALONE,) * (parts.peers is None)
         return Attribution(parts.from_masks(shared_evenly(masks, owners)), settings=settings, notes=notes)
@@ -90,8 +90,8 @@ class PGExplainer:
         question.budget.need((self.epochs or _FEWEST_EPOCHS) + 4)  # two calls are left, for this input and the base
         graphs = self._examples(question, rng)
         epochs = self.epochs or min(_EPOCHS, (question.budget.left - 2) // len(graphs) - 2)
-        question.expect((epochs + 2) * len(graphs), "Learning")
-        question.charge(2 * len(graphs))
+        question.predictor.expect((epochs + 2) * len(graphs), "Learning")
+        question.predictor.charge(2 * len(graphs))
         # Each example's own class is the one to keep.
         target = own.target if own.prediction is None or graphs == [question.parts.original().graph] else None
         answers = [read_answer(model, Variants.whole(graph), target, own.readout.scale) for graph in graphs]
@@ -107,7 +107,7 @@ class PGExplainer:
         )
         optimiser = torch.optim.Adam(scorer.weights, self.rate)
         for temperature in np.geomspace(self.first_temperature, self.last_temperature, epochs).tolist():
-            question.charge(len(graphs))
+            question.predictor.charge(len(graphs))
             with torch.enable_grad():
                 logits = (scorer(edges) + edges.new_tensor(rng.logistic(size=len(edges)))) / temperature
                 strengths = torch.cat([logits.sigmoid(), logits.new_ones(1)])[owned]

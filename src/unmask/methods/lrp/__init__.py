@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from unmask.core.attribution import Attribution
+from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.gradients import Gradients
-from unmask.core.model import call
 from unmask.core.question import Question
 from unmask.core.readout import Readout
 from unmask.methods.lrp.rules import Rules

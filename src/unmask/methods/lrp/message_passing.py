@@ -76,7 +76,7 @@ def step_depths(question: Question) -> list[int]:
     parts: Any = question.parts
     if parts.graph.steps == 1:
         return [0]
-    question.charge(1)
+    question.predictor.charge(1)
     passing = capability(question.model, GraphModel).message_passing([Variants.whole(parts.graph)])
     sent: list[Tensor] = []
 
@@ -107,7 +107,7 @@ class Flow:
     ) -> None:
         parts: Any = question.parts
         self.size, self.copies, self._rules, self._gammas = parts.graph.size, copies, rules, [*gammas, 0.0]
-        question.charge(copies)
+        question.predictor.charge(copies)
         passing = capability(question.model, GraphModel).message_passing([Variants.whole(parts.graph, copies)])
         self._leaf = passing.features.requires_grad_()
         self.tracer = Tracer(rules, embedded=True)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from unmask.core.attribution import Attribution
+from unmask.core.calls import call
 from unmask.core.errors import InputError
-from unmask.core.model import call
 from unmask.core.question import Question
 from unmask.methods.graph.shared import graph_parts
 from unmask.methods.lrp import account, graph_relevance, start

@@ -63,7 +63,7 @@ class Shapley:
         masks = fewest_masks(size)
         least = masks if references == 1 and size <= MOST_PARTS else 4 * size * min(references, 2) + 2
         calls = budget.plan(least, enough=references * max(512, 8 * size))
-        question.expect(calls)
+        question.predictor.expect(calls)
         suits_regression = references == 1 or (references <= _FEW_REFERENCES and calls >= 2 * masks * references)
         if suits_regression and size <= MOST_PARTS:
             return sample_subsets(question, calls, rng)

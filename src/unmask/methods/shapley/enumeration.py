@@ -18,7 +18,7 @@ def enumeration_calls(parts: Parts) -> float:
 
 
 def enumerate_subsets(question: Question, interactions: bool) -> Attribution:
-    question.expect(int(enumeration_calls(question.parts)))
+    question.predictor.expect(int(enumeration_calls(question.parts)))
     differs = question.parts.differs(np.arange(question.references))
     players = differs.sum(axis=1)
     values, base = np.zeros(question.size), 0.0

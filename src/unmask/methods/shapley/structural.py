@@ -10,8 +10,8 @@ import pandas as pd
 
 from unmask.core import progress
 from unmask.core.attribution import Attribution
+from unmask.core.calls import call
 from unmask.core.errors import InputError
-from unmask.core.model import call, outputs_of
 from unmask.core.protocols import Structured, capability, structure_of
 from unmask.core.question import Question
 from unmask.core.structure import StructureError, Sum
@@ -106,8 +106,7 @@ class Solver:
             [np.zeros((len(references), question.size), bool), rng.random((mixtures, question.size)) < 0.5]
         )
         rows = question.parts.build(masks, np.r_[references, rng.choice(references, mixtures)])
-        question.charge(len(rows))
-        scores = question.read(outputs_of(self._model, question.answer.predict, rows.copy(), len(rows)))
+        scores = question.read(question.predictor.outputs(rows.copy(), len(rows), question.answer))
         self._agree(self._sum.intercept + self._sum.terms.predict(self._encode(rows)), scores, 0)
 
     def _agree(self, ours: np.ndarray, theirs: np.ndarray, size: float) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 import regex
 import torch
 
+from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError, UnmaskError
-from unmask.core.model import call
 from unmask.core.protocols import Differentiable, Generative
 from unmask.core.tokens import Prompt
 from unmask.models.huggingface.kv_cache import is_recurrent, same_positions
@@ -94,8 +94,9 @@ class LanguageModel(NetworkAdapter, Generative):
         if theirs != ids.tolist():
             cause = "its own preprocess" if "preprocess" in pipeline_call.overridden else "its truncation or padding"
             raise ModelError(
-                f"Through {cause}, {pipeline_call.name} gives the model {len(theirs):,} tokens that are not the prompt's "
-                f"{len(ids):,}. Pass (pipeline.model, pipeline.tokenizer), and the text that the model is to read."
+                f"Through {cause}, {pipeline_call.name} gives the model {len(theirs):,} tokens that are not the "
+                f"prompt's {len(ids):,}. Pass (pipeline.model, pipeline.tokenizer), and the text that the model is to "
+                "read."
             )
 
     def fit(self, tokens: int, room: int = 0) -> None:

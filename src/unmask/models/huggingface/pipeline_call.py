@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from unmask.core.calls import call
 from unmask.core.errors import ModelError, listing
-from unmask.core.model import Label, Model, Output, call
+from unmask.core.model import Label, Model, Output
 from unmask.models.function import Function
 from unmask.models.huggingface.tokenizer_copy import private_tokenizer
 from unmask.models.torch.network import Network

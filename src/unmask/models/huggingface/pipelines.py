@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from unmask.core.calls import call
 from unmask.core.errors import ModelError, listing
-from unmask.core.model import Model, call
+from unmask.core.model import Model
 from unmask.core.readout import class_probabilities
 from unmask.models.huggingface.image_classifier import ImageClassifier
 from unmask.models.refusals import refusal

@@ -203,7 +203,7 @@ class GraphFunction(InputFunction):
             named = "edges that are faded out"
         if original.fixed is not None:
             blank[original.fixed] = self.point[original.fixed]
-        self.blank = blank, named
+        self.baseline = blank, named
         # To a node, its features are like an embedding: their gradients have no direction in common.
         self.embedded = not original.by_edge and original.fixed is not None
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Graph, MessagePassing, Variants
-from unmask.core.model import call
 from unmask.core.protocols import Differentiable, GraphModel
 from unmask.models.pyg.batching import Signature, join, read
 from unmask.models.pyg.message_passing import GraphFunction, HookedMessagePassing

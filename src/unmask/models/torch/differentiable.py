@@ -89,7 +89,7 @@ class InputFunction:
     def backward_with_hessian(
         self, points: np.ndarray, slope: OutputGradient, watch: ForwardContext
     ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        """As `backward`, and a function that multiplies a direction at each point by the score's Hessian there, once."""
+        """As `backward`, and a single-use function that gives the Hessian-vector product at each point."""
         leaf = self._like.new_tensor(points).requires_grad_()
         with torch.enable_grad(), Unfused():
             with watch(copy := leaf.clone()):

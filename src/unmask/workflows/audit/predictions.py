@@ -8,8 +8,9 @@ import pandas as pd
 
 from unmask.core import progress
 from unmask.core.answer import read_answer, read_many
+from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError, listing
-from unmask.core.model import Label, Model, Output, outputs_of
+from unmask.core.model import Label, Model, Output
 from unmask.core.outputs import in_unit_interval, infer_output
 from unmask.inputs.labels import places_of
 from unmask.models.wrap import wrap

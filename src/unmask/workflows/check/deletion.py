@@ -29,11 +29,14 @@ def deletion(
     The other arguments are as for `check`.
     """
     whole_number("step", step)
-    with asking(with_foil(model, foil), x, background, target, scale, parts, None) as question, question.off_budget():
+    with (
+        asking(with_foil(model, foil), x, background, target, scale, parts, None) as question,
+        question.predictor.off_budget(),
+    ):
         if not question.references:
             raise InputError(NEEDS_BACKGROUND)
         ranks = np.argsort(np.argsort(-align(values, x, question), kind="stable"))
         removed = np.arange(0, question.size + step, step)
-        question.expect(len(removed) * question.references, "Removing")
+        question.predictor.expect(len(removed) * question.references, "Removing")
         chunks = np.array_split(removed, 1 + len(removed) * question.size // 2**24)
         return np.concatenate([question.scores(ranks >= chunk[:, None]) for chunk in chunks])

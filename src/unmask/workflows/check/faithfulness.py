@@ -40,7 +40,7 @@ class Measurements:
 def measure(question: Question, values: np.ndarray, base: float | None, rng: np.random.Generator) -> Measurements:
     """`base` is given for values that should add up. The random subsets never depend on the values."""
     size = question.size
-    with question.off_budget() as budget:
+    with question.predictor.off_budget() as budget:
         count = max(32, min(budget.usual // 8, max(4 * size, 128), 512, 2**25 // size))
         references = question.draw_references(min(max(budget.usual // (2 * count), 16), _MOST_REFERENCES), rng)
         masks, notes = _fresh_masks(question, count, rng)
@@ -48,7 +48,7 @@ def measure(question: Question, values: np.ndarray, base: float | None, rng: np.
         removed = np.unique(np.linspace(0, size, steps + 1).round().astype(int))
         ranks = np.argsort(np.argsort(-values, kind="stable"))  # 0 is the most supportive part
         deletions = np.vstack([ranks >= removed[:, None], ranks < size - removed[:, None]])
-        question.expect((len(masks) + len(deletions)) * len(references), "Checking")
+        question.predictor.expect((len(masks) + len(deletions)) * len(references), "Checking")
         was_low_precision, fresh = question.low_precision_error is not None, masks[~question.asked(masks)]
         scores = question.scores(np.vstack([masks, deletions]), references, was_low_precision or base is None)
         noise = question.measure_noise()

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError
-from unmask.core.model import outputs_of
 from unmask.core.parts import Parts
 from unmask.core.protocols import tokenize
 from unmask.core.question import Question

@@ -116,7 +116,7 @@ class Trials:
         return record
 
     def _ask(self, place: int, masks: np.ndarray) -> np.ndarray:
-        with self._judges[place].off_budget():
+        with self._judges[place].predictor.off_budget():
             return self._judges[place].scores(masks, self._references[place])
 
     def _curve(self, place: int, values: np.ndarray) -> np.ndarray:

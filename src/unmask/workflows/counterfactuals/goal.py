@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import logit
 
 from unmask.core.answer import decided_classes, given_labels, read_answer
+from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Label, Model, outputs_of
+from unmask.core.model import Label, Model
 from unmask.core.readout import Readout
 
 _TINIEST, _TIE = 1e-300, 1e-6

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from unmask.core.calls import call
 from unmask.core.errors import ModelError
-from unmask.core.model import call
 from unmask.core.protocols import NeuralNetwork, capability
 from unmask.workflows.counterfactuals.space import Oracle
 from unmask.workflows.counterfactuals.table import Table

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 
 from unmask.core import progress
-from unmask.core.model import outputs_of
+from unmask.core.calls import outputs_of
 from unmask.core.protocols import structure_of
 from unmask.core.structure import StructureError, Sum
 from unmask.numerics.trees.ensemble import Ensemble

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.calls import outputs_of
 from unmask.core.errors import ModelError
-from unmask.core.model import Model, outputs_of
+from unmask.core.model import Model
 from unmask.core.parts import Parts
 from unmask.inputs.array.parts import as_array
 from unmask.inputs.kinds import cut

@@ -7,8 +7,9 @@ import numpy as np
 
 from unmask.core import progress
 from unmask.core.answer import read_answer
+from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Label, Model, outputs_of
+from unmask.core.model import Label, Model
 from unmask.inputs.array.parts import as_array
 from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import match_table

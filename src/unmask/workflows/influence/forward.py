@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Model, call
+from unmask.core.model import Model
 from unmask.core.outputs import infer_output
 from unmask.inputs.image.loading import is_image, read_image
 from unmask.inputs.image.model_view import View

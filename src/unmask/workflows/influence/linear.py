@@ -8,8 +8,9 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from unmask.core import progress
+from unmask.core.calls import call
 from unmask.core.errors import InputError
-from unmask.core.model import Model, call
+from unmask.core.model import Model
 from unmask.inputs.table.matching import match_table
 from unmask.models.function import Preprocessed, positional
 from unmask.models.sklearn.estimator import Estimator

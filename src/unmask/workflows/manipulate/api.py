@@ -9,10 +9,11 @@ import numpy as np
 
 from unmask.core.arguments import whole_number
 from unmask.core.attribution import Method
+from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.fields import Raster
 from unmask.core.gradients import Gradients
-from unmask.core.model import Label, Model, outputs_of
+from unmask.core.model import Label, Model
 from unmask.core.parts import Parts
 from unmask.core.protocols import has_gradients
 from unmask.core.question import Question

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from unmask.core import progress
+from unmask.core.calls import call, outputs_of
 from unmask.core.errors import ModelError
 from unmask.core.gradients import Gradients
-from unmask.core.model import call, outputs_of
 from unmask.core.protocols import NeuralNetwork, capability
 from unmask.core.question import Question
 from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad, input_range

@@ -8,8 +8,9 @@ import numpy as np
 from unmask.core import progress
 from unmask.core.answer import read_answer
 from unmask.core.arguments import whole_number
+from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Label, Model, call
+from unmask.core.model import Label, Model
 from unmask.core.protocols import NeuralNetwork, capability, has_gradients
 from unmask.core.readout import Readout
 from unmask.inputs.image.loading import is_image

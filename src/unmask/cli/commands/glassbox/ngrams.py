@@ -26,7 +26,7 @@ class Corpus(options.ReadingTexts):
 
     def index(self) -> Any:
         from unmask.glassbox.ngrams.api import NGrams
-        from unmask.glassbox.ngrams.api.index import check_size
+        from unmask.glassbox.ngrams.index import check_size
 
         documents: dict[str, str] = {}
         size = 0
@@ -40,7 +40,7 @@ class Corpus(options.ReadingTexts):
         return NGrams(documents, self.unit)
 
     def _whole(self, file: Path, before: int) -> str:
-        from unmask.glassbox.ngrams.api.index import MAX_BYTES, check_size
+        from unmask.glassbox.ngrams.index import MAX_BYTES, check_size
         from unmask.readers.files import open_text
         from unmask.readers.table import is_table
 

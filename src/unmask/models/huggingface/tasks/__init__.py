@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Model, call
+from unmask.core.model import Model
 from unmask.core.protocols import Differentiable, Prompted, Tokenizing
 from unmask.core.tokens import EncodedText
 from unmask.models.huggingface.encoding import TextEncoder, pair_in

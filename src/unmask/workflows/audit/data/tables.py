@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError, listing
-from unmask.core.model import Model, call
+from unmask.core.model import Model
 from unmask.core.schema import unknown_category
 from unmask.inputs.array.parts import as_array
 from unmask.inputs.table.matching import match_table
