@@ -50,6 +50,12 @@ def test_a_function_of_its_whole_batch_does_not_pass(function):
     assert "other inputs in its batch" in e.check.reason
 
 
+def test_an_offset_hides_no_noise():
+    rng = np.random.default_rng(0)
+    e = unmask.explain(lambda rows: 1e6 + 20 * rows[:, 0] + rng.normal(0, 10, len(rows)), ROWS[0], ROWS[1:3])
+    assert not e.exact and (np.abs(e.values[1:]) < 3 * e.errors[1:]).all()
+
+
 def test_rounding_is_no_noise():
     weights = np.random.default_rng(1).normal(size=5).astype("float32")
     e = unmask.explain(lambda rows: rows.astype("float32") @ weights, ROWS[0], ROWS[1:])

@@ -76,6 +76,36 @@ def test_logits_between_zero_and_one_stay_logits():
     assert e.output == pytest.approx(softmax(answer(net))[1])
 
 
+@pytest.mark.parametrize(
+    "head",
+    [
+        lambda logits: torch.cat([logits[:, :1].sigmoid(), logits[:, 1:].sigmoid()], 1),
+        lambda logits: (logits.sigmoid() + logits.flip(1).sigmoid()) / 2,
+        lambda logits: 1 / (1 + torch.exp(-logits)),
+    ],
+)
+def test_sigmoids_count_wherever_they_follow_the_last_weights(head):
+    net = network()
+    net.register_forward_hook(lambda layer, arguments, logits: head(logits))
+    assert unmask.explain(net, X, target=0, scale="probability").output == pytest.approx(answer(net)[0])
+
+
+def test_log_sigmoids_are_no_logits():
+    with pytest.raises(unmask.InputError, match="no probability scale"):
+        unmask.explain(network(nn.LogSigmoid()), X, scale="probability")
+
+
+def test_a_classifier_that_does_not_list_its_classes_is_no_regressor():
+    class Nameless:
+        def predict(self, rows):
+            return np.full(len(rows), 7)
+
+        predict_proba = predict
+
+    with pytest.raises(unmask.ModelError, match="without `classes_`"):
+        unmask.explain(Nameless(), X)
+
+
 def test_a_function_that_sums_to_one_on_this_input_alone_has_no_classes():
     e = unmask.explain(lambda rows: rows[:, :2], np.array([1.0, 0, 5, 5]), background=ROWS[:3])
     assert (e.prediction, e.probabilities, e.output) == (None, (), 1)
@@ -93,7 +123,11 @@ def test_a_tuple_is_read_at_the_head_and_not_at_the_features(features_first):
             return (features, self.head(features))[:: 1 if features_first else -1]
 
     net = Both()
-    e = unmask.explain(unmask.wrap(net, output="logits"), X, scale="margin")
+    if features_first:
+        for model in (net, lambda rows: net(torch.tensor(rows))):
+            with pytest.raises(unmask.ModelError, match="more than one item"):
+                unmask.explain(model, X)
+    e = unmask.explain(unmask.wrap(net, "abc" if features_first else None, "logits"), X, scale="margin")
     assert e.output == pytest.approx(net(torch.tensor(X)[None])[features_first].max().item())
 
 

@@ -135,7 +135,7 @@ def threshold():
 
 def bound_probabilities():
     case = threshold()
-    case.model, case.save = case.model.predict_proba, None
+    case.model, case.save = unmask.wrap(case.model.predict_proba, output="probability"), None
     return case
 
 
@@ -152,8 +152,8 @@ def pair():
     return case
 
 
-def exported(model, labels, number, scale):
-    saved = to_onnx(model.fit(X.to_numpy(), labels), X[:1].to_numpy()).SerializeToString()
+def exported(model, labels, number, scale, **options):
+    saved = to_onnx(model.fit(X.to_numpy(), labels), X[:1].to_numpy(), options=options).SerializeToString()
     return Case(
         onnxruntime.InferenceSession(saved),
         lambda rows: number(rows.to_numpy("float32")),
@@ -173,6 +173,11 @@ def onnx_pairwise_svm():
     return exported(
         model := SVC(decision_function_shape="ovo"), THREE, lambda rows: model.predict(rows) == 1, "probability"
     )
+
+
+def onnx_columns():
+    model = LogisticRegression()
+    return exported(model, BINARY, lambda rows: model.predict_proba(rows)[:, 1], "probability", zipmap="columns")
 
 
 def statsmodels_design():
@@ -231,7 +236,7 @@ CASES = {
         *(catboost_cutoff, catboost_uncertainty, catboost_poisson, xgboost_raw_logits, xgboost_logistic_regressor),
         *(xgboost_linear, lightgbm_spaces, lightgbm_custom_loss, lightgbm_one_vs_all, threshold, bound_probabilities),
         *(forest, pair, onnx_binary_svm, onnx_pairwise_svm, statsmodels_design, statsmodels_formula, records),
-        *(date_index, numbered_index, joined_index, forecaster),
+        *(date_index, numbered_index, joined_index, forecaster, onnx_columns),
     )
 }
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_ROUNDING = 1e-4  # of the largest score or output
+_OF_SPREAD = 1e-4
+_OF_FLOAT32, _OF_FLOAT64 = 1e-5, 2e-7  # float64 outputs often come from float32 work
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,14 @@ class Noise:
     batch_dependent: bool = False
 
     @classmethod
-    def of(cls, differences: np.ndarray, magnitude: float) -> "Noise":
-        """The largest difference counts twice, since a few repeats understate rare, large errors."""
-        if (largest := float(np.abs(differences).max(initial=0))) <= _ROUNDING * magnitude:
+    def of(cls, differences: np.ndarray, scores: np.ndarray, outputs: np.ndarray) -> "Noise":
+        """From differences between repeats of `scores`, which were read from outputs such as `outputs`.
+
+        The largest difference counts twice, since a few repeats understate rare, large errors.
+        """
+        precision = _OF_FLOAT32 if np.array_equal(outputs.astype(np.float32), outputs) else _OF_FLOAT64
+        rounding = _OF_SPREAD * np.ptp(scores) + precision * max(np.abs(scores).max(), np.abs(outputs).max())
+        if (largest := float(np.abs(differences).max(initial=0))) <= rounding:
             return cls()
         return cls(float(np.sqrt((differences @ differences + largest**2) / (2 * len(differences)))), largest)
 

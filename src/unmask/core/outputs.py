@@ -29,6 +29,8 @@ def infer_output(model: Model, batch: Any, outputs: np.ndarray, classes: bool) -
         return "logits"
     if not classes:
         return "raw"
+    if outputs.max() <= 0 and outputs.min() < 0 and model.ends_in_sigmoid(batch):  # as from a log-sigmoid
+        return "raw"
     # Logits can lie between 0 and 1 by luck.
     return "probability" if in_unit_interval(outputs) and model.ends_in_sigmoid(batch) is not False else "logits"
 

@@ -141,7 +141,7 @@ class Question:
             return np.concatenate(answers)[np.argsort(np.concatenate(batches))]
 
         again = ask()
-        self.noise = Noise.of(again - scores, max(np.abs(scores).max(), np.abs(self.answer.outputs).max()))
+        self.noise = Noise.of(again - scores, scores, self.answer.outputs)
         if self.noise.std and count <= self.budget.left and np.array_equal(ask(), again):
             self.noise = replace(self.noise, batch_dependent=True)
         return self.noise

@@ -43,6 +43,8 @@ class XGBoostBooster(Booster):
                     f"though it did best after {best:,}.",
                 )
         objective = learner["objective"]["name"]
+        if saved_by == "classifier" and objective == "reg:logistic":
+            objective = "binary:logistic"
         if saved_by == "regressor":
             self.output, self._by_margin = "raw", False
             return

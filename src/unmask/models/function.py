@@ -10,6 +10,7 @@ import pandas as pd
 from unmask.core.errors import ModelError
 from unmask.core.model import Model, Pixels
 from unmask.core.protocols import Differentiable, ImagePreprocessing, NeuralNetwork, capability
+from unmask.models.refusals import ambiguous_tuple
 
 
 def unwrap(output: Any) -> Any:
@@ -41,7 +42,10 @@ class Function(Model):
             self.name = "function"
 
     def predict(self, batch: Any) -> Any:
-        output = unwrap(self._call(positional(batch)))
+        output = self._call(positional(batch))
+        if type(output) is tuple and len({item.shape for item in output if getattr(item, "ndim", 0) == 2}) > 1:
+            raise ambiguous_tuple(self.name)
+        output = unwrap(output)
         return output.detach().cpu().double().numpy() if hasattr(output, "detach") else output
 
     def _call(self, batch: Any) -> Any:

@@ -67,7 +67,11 @@ class Onnx(Model):
     def predict(self, batch: Any) -> np.ndarray:
         if self._pairwise:
             return self._chosen(batch)[:, None] == np.arange(len(self._classes or ()))
-        scores = self._run(self._output, batch)
+        columns = self._session.get_outputs()[1:]
+        if len(columns) == len(self._classes or ()) > 1:  # as with zipmap="columns"
+            scores = np.column_stack([self._run(column.name, batch) for column in columns])
+        else:
+            scores = self._run(self._output, batch)
         return self._oriented(scores, batch) if self._classes and self._sign != 1 else scores
 
     def _chosen(self, batch: Any) -> np.ndarray:

@@ -54,3 +54,10 @@ def clusterer_refusal(name: str) -> ModelError:
         f"{name} predicts cluster numbers, which cannot be added up. Pass a function that gives a score, such as "
         "model.transform or model.predict_proba."
     )
+
+
+def ambiguous_tuple(name: str) -> ModelError:
+    return ModelError(
+        f"{name} returns a tuple in which more than one item may hold the scores, as in (features, logits). "
+        "Wrap it so that it returns the scores alone or, for a module, name its classes with labels."
+    )

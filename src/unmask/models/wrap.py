@@ -65,7 +65,9 @@ def _wrap(model: Any, labels: tuple[Label, ...] | None, output: Output | None, a
         if output not in _OUTPUTS:
             raise InputError(f"output is one of {listing(_OUTPUTS)}, not {output!r}.")
         if handle.output != output:
-            handle.output, handle.margins, handle.decide, handle.reference = output, None, None, None
+            if output in ("raw", "multi-label") or handle.output == "multi-label":  # otherwise its cut-off still holds
+                handle.decide = None
+            handle.output, handle.margins, handle.reference = output, None, None
     if labels is not None:
         new = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
         if len(set(new)) < len(new):

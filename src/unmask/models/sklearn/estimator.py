@@ -60,6 +60,11 @@ class Estimator(Model, Structured):
         if self._classes is None or len(self._classes) == 0:
             self.output = "raw"
             self._head = _unsupervised_head(last, self.name) or "predict"
+            if self._head == "predict" and (hasattr(last, "predict_proba") or _estimator_type(last) == "classifier"):
+                raise ModelError(
+                    f"{self.name} is a classifier without `classes_`, so its outputs cannot be named. Pass "
+                    'unmask.wrap(model.predict_proba, labels=[...], output="probability").'
+                )
             if votes and self._head != "predict":
                 self._classes = [-1, 1]  # outlier and inlier
                 self._read_one_answer(last, votes)

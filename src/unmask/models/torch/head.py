@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
 
 from unmask.core.model import Label, Output
 from unmask.models.torch.randomness import Draws
 
-_SQUASHING = ("sigmoid", "hardsigmoid", "clamp", "hardtanh")
+_SQUASHING = ("sigmoid", "hardsigmoid", "log_sigmoid_forward", "reciprocal", "clamp", "hardtanh")
+_LINEAR_OR_SOFTMAX = ("addmm", "mm", "mv", "addmv", "bmm", "linear", "convolution", "softmax", "log_softmax")
 
 
 def configured_output(module: torch.nn.Module) -> tuple[Output | None, tuple[Label, ...] | None]:
@@ -26,28 +28,40 @@ def configured_output(module: torch.nn.Module) -> tuple[Output | None, tuple[Lab
     return "logits" if classes > 1 and classes == getattr(module, "num_classes", None) else None, None
 
 
-def score_position(module: torch.nn.Module, items: tuple[Any, ...]) -> int:
-    """Which item of a tuple holds the scores: the first, unless that is what the last linear layer reads or gets."""
-    layers = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
+def score_position(module: torch.nn.Module, items: tuple[Any, ...], classes: int | None) -> int | None:
+    """Which item of a tuple holds the scores. It is the first, unless a linear layer maps its width to another's.
+
+    Then it may hold features, and only the number of `classes` can tell. None if it does not.
+    """
     widths = [item.shape[-1] if isinstance(item, torch.Tensor) and item.ndim > 1 else None for item in items]
-    if not layers or widths[0] == layers[-1].out_features or widths.count(layers[-1].out_features) != 1:
-        return 0
-    features = widths[0] in [layer.in_features for layer in layers[1:] or layers]
-    return widths.index(layers[-1].out_features) if features else 0
+    if classes is not None and classes in widths:
+        return widths.index(classes)
+    layers = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
+    fed = {layer.out_features for layer in layers[1:] or layers if layer.in_features == widths[0]}
+    ends = layers and layers[-1].out_features in widths[1:] and widths[0] != layers[-1].out_features
+    return None if (fed - {widths[0]}) & set(widths[1:]) or (fed and ends) else 0
 
 
 def ends_in_sigmoid(predict: Callable[[Any], Any], batch: Any) -> bool:
-    """Whether the outputs are what the last squashing operation of a pass gave."""
-    with _LastSquash() as watcher:
-        outputs = np.asarray(predict(batch), dtype=float)
-    return watcher.result is not None and bool(np.isin(outputs, watcher.result.detach().cpu().double().numpy()).all())
+    """Whether a sigmoid or a clamp lies between the last weights and the outputs."""
+    with _SquashTracker() as tracker:
+        predict(batch)
+    return tracker.last_is_squashed
 
 
-class _LastSquash(Draws):
-    result: torch.Tensor | None = None
+class _SquashTracker(Draws):
+    """Marks each tensor that comes from a weight layer, and whether it has been squashed since."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._squashed, self.last_is_squashed = WeakIdKeyDictionary(), False
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = super().__torch_dispatch__(operation, types, args, kwargs)
-        if operation.__name__.partition(".")[0].rstrip("_") in _SQUASHING:
-            self.result = result
+        name = operation.__name__.partition(".")[0].strip("_")
+        marks = [self._squashed[leaf] for leaf in tree_leaves(args) if torch.is_tensor(leaf) and leaf in self._squashed]
+        if marks or name in _LINEAR_OR_SOFTMAX:
+            self.last_is_squashed = name not in _LINEAR_OR_SOFTMAX and (name in _SQUASHING or any(marks))
+            for leaf in filter(torch.is_tensor, tree_leaves(result)):
+                self._squashed[leaf] = self.last_is_squashed
         return result

@@ -17,6 +17,7 @@ from unmask.core.model import Model
 from unmask.core.protocols import Differentiable, NeuralNetwork
 from unmask.core.threads import FILTER_GUARD, idle_blas
 from unmask.models.function import unwrap
+from unmask.models.refusals import ambiguous_tuple
 from unmask.models.torch import head
 from unmask.models.torch.differentiable import EmbeddingFunction, InputFunction, halving_on_oom
 from unmask.models.torch.embedding_lookups import EmbeddingLookups
@@ -101,10 +102,8 @@ class Network(Model, NeuralNetwork):
         """The scores inside the module's own output."""
         if type(output) is not tuple or len(output) < 2:
             return unwrap(output)
-        position = head.score_position(self._source, output)
-        self.notes = (
-            f"The model returns a tuple of {len(output)} items. Item {position} (counting from 0) is explained.",
-        )
+        if (position := head.score_position(self._source, output, (self.labels and len(self.labels)) or None)) is None:
+            raise ambiguous_tuple(self.name)
         return unwrap(output[position:])
 
     def ends_in_sigmoid(self, batch: Any) -> bool:

@@ -20,7 +20,7 @@ _INTERACTING = (
 def judge(measured: Measurements, unit: str) -> tuple[Verdict, str]:
     rounding = 1e-4 * measured.magnitude
     noise = measured.noise
-    if noise.largest > rounding + (0.02 if noise.batch_dependent else 0.1) * measured.spread:
+    if noise.largest > (0.02 if noise.batch_dependent else 0.1) * measured.spread:
         return "inconclusive", f"{noise.describe()}, so nothing can be tested."
     if measured.residual is not None and abs(measured.residual) > rounding + noise.largest + 0.02 * measured.spread:
         return "unfaithful", (
