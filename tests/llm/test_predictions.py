@@ -18,7 +18,7 @@ from unmask import llm
 from unmask.cli.main import main
 from unmask.core.errors import InputError, ModelError
 from unmask.llm.internals.generate.result import Sequel
-from unmask.numerics.projection import flatten
+from unmask.numerics.projection import project_to_plane
 from unmask.report.live import Atlas, Piece
 from unmask.report.terminal import show
 
@@ -119,8 +119,8 @@ def test_neighbours_are_the_nearest_by_cosine_and_position_is_measured():
 def test_a_map_keeps_the_distances_of_points_on_a_plane_and_admits_when_it_cannot():
     rng = np.random.default_rng(0)
     vectors = rng.normal(size=(12, 2)) @ rng.normal(size=(2, 30))
-    np.testing.assert_allclose(pdist(flatten(vectors)[0]), pdist(vectors), atol=1e-6)
-    places, stress = flatten(np.eye(12))
+    np.testing.assert_allclose(pdist(project_to_plane(vectors)[0]), pdist(vectors), atol=1e-6)
+    places, stress = project_to_plane(np.eye(12))
     assert stress == pytest.approx(np.mean((pdist(places) / np.sqrt(2) - 1) ** 2))
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage, sparse
 from scipy.sparse.linalg import spsolve
 
-from unmask.numerics.canvas import random_warp
+from unmask.numerics.image_parameterization import random_warp
 from unmask.numerics.inpainting import inpaint
 from unmask.numerics.superpixels import patches, superpixels
 

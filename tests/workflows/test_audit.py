@@ -19,8 +19,8 @@ from sklearn.tree import DecisionTreeClassifier
 import unmask
 from unmask.core.errors import InputError, ModelError
 from unmask.numerics.association import best_range
-from unmask.numerics.intervals import separation, share
-from unmask.numerics.near_duplicates import twin_pictures, twin_texts
+from unmask.numerics.intervals import auc_with_variance, wilson_interval
+from unmask.numerics.near_duplicates import near_duplicate_images, near_duplicate_texts
 from unmask.workflows.audit.api import TESTS
 
 
@@ -389,13 +389,15 @@ def test_labels_are_matched_or_refused():
 @given(st.integers(1, 500), st.floats(0, 1))
 def test_wilsons_interval_is_scipys(trials, rate):
     hits = round(rate * trials)
-    assert share(hits, trials)[1:] == pytest.approx(binomtest(hits, trials).proportion_ci(method="wilson"), abs=1e-9)
+    assert wilson_interval(hits, trials)[1:] == pytest.approx(
+        binomtest(hits, trials).proportion_ci(method="wilson"), abs=1e-9
+    )
 
 
 @given(*[st.lists(st.integers(0, 5), min_size=2, max_size=20)] * 2)
 def test_separation_is_the_area_under_the_roc_curve(above, below):
     expected = roc_auc_score([1] * len(above) + [0] * len(below), above + below)
-    assert separation(np.array(above), np.array(below))[0] == pytest.approx(expected)
+    assert auc_with_variance(np.array(above), np.array(below))[0] == pytest.approx(expected)
 
 
 def test_a_code_in_the_middle_of_a_range_is_found():
@@ -407,8 +409,8 @@ def test_a_code_in_the_middle_of_a_range_is_found():
 def test_near_copies_of_texts_and_pictures():
     train = [own.split() for own in ("one two three four five six seven eight nine ten", "thank you")]
     own = [[*train[0][:-1], "eleven"], train[0][::-1], train[1]]
-    assert twin_texts(own, train).tolist() == [0, -1, -1]
+    assert near_duplicate_texts(own, train).tolist() == [0, -1, -1]
     images = np.random.default_rng(0).random((30, 16, 16))
-    assert twin_pictures(
+    assert near_duplicate_images(
         np.array([images[3, :, ::-1], 0.9 * images[4] + 0.02 * images[0], images[0]]), images[1:]
     ).tolist() == [2, 3, -1]

@@ -13,7 +13,7 @@ from PIL import Image
 
 import unmask
 from unmask.cli.main import main
-from unmask.numerics.similarity import likeness, pearson
+from unmask.numerics.similarity import map_similarity, pearson
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -203,13 +203,13 @@ def test_the_measures_match_their_oracles(seed):
     score, gradient = pearson(first, second)
     assert score == pytest.approx(np.corrcoef(first.ravel(), second.ravel())[0, 1])
     assert (pearson(first + 1e-7 * step, second)[0] - score) / 1e-7 == pytest.approx(np.vdot(gradient, step), abs=1e-5)
-    assert likeness(first, 3 * first) == pytest.approx((1, 1, 0))
+    assert map_similarity(first, 3 * first) == pytest.approx((1, 1, 0))
 
 
 def test_ssim_matches_scikit_image():
     metrics = pytest.importorskip("skimage.metrics")
     first, second = (own / own.max() for own in np.random.default_rng(0).random((2, 20, 30)))
-    assert likeness(first, second)[1] == pytest.approx(metrics.structural_similarity(first, second, data_range=1))
+    assert map_similarity(first, second)[1] == pytest.approx(metrics.structural_similarity(first, second, data_range=1))
 
 
 @pytest.mark.parametrize(

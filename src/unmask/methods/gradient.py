@@ -8,17 +8,17 @@ from unmask.core.attribution import Attribution
 from unmask.core.gradients import Gradients
 from unmask.core.question import Question
 from unmask.methods.settings import at_least
-from unmask.methods.softplus import Softenable
+from unmask.methods.softplus import GradientMethod
 
 _UNSIGNED = "The values show how sensitive the model is to each part, not which way the part pushes."
 
 
 @dataclass(frozen=True)
-class Gradient(Softenable):
+class Gradient(GradientMethod):
     """How fast the output changes as each element grows. That is a sensitivity, not a contribution."""
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
-        slopes = self.slopes(question)
+        slopes = self.gradients(question)
         gradient = slopes.at(slopes.point[None])[1]
         slopes.refuse_unreachable()
         if slopes.embedded:
@@ -27,18 +27,18 @@ class Gradient(Softenable):
 
 
 @dataclass(frozen=True)
-class GradientXInput(Softenable):
+class GradientXInput(GradientMethod):
     """The gradient times the input: exact for a linear model against zeros, and noisy for deep ones."""
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
-        slopes = self.slopes(question)
+        slopes = self.gradients(question)
         gradient = slopes.at(slopes.point[None])[1]
         slopes.refuse_unreachable()
         return replace(slopes.attribution(gradient * slopes.point), notes=self.notes(slopes))
 
 
 @dataclass(frozen=True)
-class SmoothGrad(Softenable):
+class SmoothGrad(GradientMethod):
     """The gradient, averaged over noisy copies of the input (Smilkov et al. 2017)."""
 
     #: Noisy copies; by default 50, or what a stated budget allows.
@@ -54,7 +54,7 @@ class SmoothGrad(Softenable):
         question.budget.need((self.samples or 2) + 1)  # one call is left for the base
         samples = self.samples or (question.budget.left - 1 if question.budget.stated else 50)
         question.predictor.expect(samples)
-        slopes = self.slopes(question)
+        slopes = self.gradients(question)
         reach = input_range(question, slopes, rng)
         (total, squares), mean = np.zeros((2, question.size)), np.zeros_like(slopes.point)
         for done in range(0, samples, slopes.batch):

@@ -10,7 +10,7 @@ from unmask.core.gradients import Gradients
 from unmask.core.question import Question
 from unmask.methods.background import plan_references, sample_note
 from unmask.methods.settings import at_least
-from unmask.methods.softplus import Softenable
+from unmask.methods.softplus import GradientMethod
 from unmask.numerics.sampling_error import error_of_mean
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
@@ -38,7 +38,7 @@ class _Stretch:
 
 
 @dataclass(frozen=True)
-class IntegratedGradients(Softenable):
+class IntegratedGradients(GradientMethod):
     """Integrate the gradient along the straight path from each baseline to the input.
 
     Each stretch of the path must add up to the change in the output along it. The stretch that misses by most
@@ -57,7 +57,7 @@ class IntegratedGradients(Softenable):
         budget = question.budget
         usual_steps = int(np.clip(budget.left // min(question.references, 2), _FIRST, 64))
         references = plan_references(question, usual_steps, rng)
-        slopes = self.slopes(question)
+        slopes = self.gradients(question)
         path = _Path(slopes, slopes.baselines(references))
         most = min(self.max_steps, budget.left // len(references))
 

@@ -61,7 +61,7 @@ def _rectify(z: torch.Tensor, leak: Any, cap: float | None, ramp: Any) -> torch.
     return rising if isinstance(leak, int) and leak == 0 else leak * z + (1 - leak) * rising
 
 
-class Softened(_Rectifiers):
+class SoftplusRelu(_Rectifiers):
     """Each rectifier becomes ln(1 + exp(beta z)) / beta."""
 
     def __init__(self, beta: float) -> None:

@@ -17,7 +17,7 @@ ANOTHER_ANSWER = (
 
 
 @dataclass(frozen=True)
-class Softenable:
+class GradientMethod:
     """A method that reads gradients."""
 
     #: Put softplus with this beta in the place of every ReLU. The smaller, the smoother; None changes nothing.
@@ -30,7 +30,7 @@ class Softenable:
         ):
             raise InputError(f"softplus is a number above 0, such as 0.8, or None. It is not {beta!r}.")
 
-    def slopes(self, question: Question) -> Gradients:
+    def gradients(self, question: Question) -> Gradients:
         return Gradients(question) if self.softplus is None else _SoftSlopes(question, self.softplus)
 
     def notes(self, slopes: Gradients) -> tuple[str, ...]:
@@ -42,17 +42,17 @@ class Softenable:
 
 class _SoftSlopes(Gradients):
     def __init__(self, question: Question, beta: float) -> None:
-        from unmask.methods.rectifiers import Softened
+        from unmask.methods.rectifiers import SoftplusRelu
 
         super().__init__(question)
-        self._softened = Softened(beta)
+        self._softened = SoftplusRelu(beta)
 
     def at(
         self, points: np.ndarray, slope: OutputGradient | None = None, watch: ForwardContext | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         found = super().at(points, slope, self._softened)
         if not self._softened.met:
-            raise NoRectifiers(
+            raise NoReluError(
                 f"softplus takes the place of ReLU, and {self._question.model.name} runs none that can be reached "
                 '(TorchScript hides them). Leave softplus out; "smoothgrad" smooths any network.'
             )
@@ -72,5 +72,5 @@ class _SoftSlopes(Gradients):
         return bool(answer.readout.wins(seen[0])[0] == answer.readout.wins(answer.outputs)[0])
 
 
-class NoRectifiers(InputError):
+class NoReluError(InputError):
     """There is nothing for softplus to replace."""

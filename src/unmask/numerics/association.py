@@ -9,7 +9,7 @@ _CLEAN_CUT = 1.2  # where values fall into two clumps, a cut between them beats 
 _TWO_ENDS = 0.9  # a range with two ends has more ways to fit by chance
 
 
-class Tie(NamedTuple):
+class ValueRange(NamedTuple):
     """Values from `low` to `high`, both included, go with class `label`. Missing values are NaN to NaN."""
 
     strength: float
@@ -21,7 +21,7 @@ class Tie(NamedTuple):
         return np.isnan(values) if np.isnan(self.low) else (values >= self.low) & (values <= self.high)
 
 
-def strengths(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def association_scores(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """(cues, classes): the z score of each cue's excess in each class, from the rows of that class that carry it.
 
     With two classes, a cue and its absence score the same. The rarer of the two gets a slight lead.
@@ -33,16 +33,16 @@ def strengths(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
     return np.where((counts >= _FEWEST) & (spread > 0), scores, 0)
 
 
-def tally(bins: np.ndarray, size: int, labels: np.ndarray, classes: int) -> np.ndarray:
+def contingency_table(bins: np.ndarray, size: int, labels: np.ndarray, classes: int) -> np.ndarray:
     """(bins, classes) counts."""
     return np.bincount(bins * classes + labels, minlength=size * classes).reshape(size, classes)
 
 
-def best_range(values: np.ndarray, labels: np.ndarray, classes: int) -> Tie:
+def best_range(values: np.ndarray, labels: np.ndarray, classes: int) -> ValueRange:
     """The range of a number, or its being missing, that goes most with any one class."""
     known, totals = ~np.isnan(values), np.bincount(labels, minlength=classes)
-    missing = strengths(np.bincount(labels[~known], minlength=classes)[None], totals)[0]
-    best = Tie(float(missing.max()), int(missing.argmax()), np.nan, np.nan)
+    missing = association_scores(np.bincount(labels[~known], minlength=classes)[None], totals)[0]
+    best = ValueRange(float(missing.max()), int(missing.argmax()), np.nan, np.nan)
     distinct, uses = np.unique(values[known], return_counts=True)
     if len(distinct) < 2:
         return best
@@ -53,10 +53,12 @@ def best_range(values: np.ndarray, labels: np.ndarray, classes: int) -> Tie:
         gaps = np.argsort(-np.diff(distinct))[:_GAPS] + 1
         starts = np.unique(np.r_[even, gaps, common, common + 1].clip(max=len(distinct) - 1))
     bins = np.searchsorted(distinct[starts], values[known], "right") - 1
-    running = np.vstack([np.zeros(classes), tally(bins, len(starts), labels[known], classes).cumsum(axis=0)])
+    running = np.vstack(
+        [np.zeros(classes), contingency_table(bins, len(starts), labels[known], classes).cumsum(axis=0)]
+    )
     first, end = np.triu_indices(len(starts) + 1, 1)
     inner = (first > 0) & (end < len(starts))
-    scores = strengths(running[end] - running[first], totals) * np.where(inner, _TWO_ENDS, 1)[:, None]
+    scores = association_scores(running[end] - running[first], totals) * np.where(inner, _TWO_ENDS, 1)[:, None]
     before = np.r_[0, distinct[starts[1:]] - distinct[starts[1:] - 1], 0] > np.ptp(distinct) / 3
     scores *= np.where((before[first] | before[end]) & ~inner, _CLEAN_CUT, 1)[:, None]
     place, label = np.unravel_index(scores.argmax(), scores.shape)
@@ -65,4 +67,4 @@ def best_range(values: np.ndarray, labels: np.ndarray, classes: int) -> Tie:
     lows, highs = np.r_[-np.inf, distinct[starts[1:]]], np.r_[distinct[starts[1:] - 1], np.inf]
     if not inner[place]:  # midway between the values, or fresh ones would fall just outside
         lows[1:] = highs[:-1] = (lows[1:] + highs[:-1]) / 2
-    return Tie(float(scores[place, label]), int(label), float(lows[first[place]]), float(highs[end[place] - 1]))
+    return ValueRange(float(scores[place, label]), int(label), float(lows[first[place]]), float(highs[end[place] - 1]))

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import shortest_path
 _ROUNDS = 200
 
 
-def lay_out(size: int, links: np.ndarray) -> np.ndarray:
+def graph_layout(size: int, links: np.ndarray) -> np.ndarray:
     """(nodes, 2) places in which an edge is about one long, widest from left to right. It minimises stress."""
     if size == 1:
         return np.zeros((1, 2))

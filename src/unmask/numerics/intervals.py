@@ -14,12 +14,12 @@ class Estimate(NamedTuple):
     high: float
 
 
-def around(value: float, error: float, risk: float = 0.05) -> Estimate:
+def normal_interval(value: float, error: float, risk: float = 0.05) -> Estimate:
     reach = -ndtri(risk / 2) * error
     return Estimate(float(value), float(value - reach), float(value + reach))
 
 
-def share(hits: float, trials: int, risk: float = 0.05) -> Estimate:
+def wilson_interval(hits: float, trials: int, risk: float = 0.05) -> Estimate:
     """Wilson's interval, which stays honest near 0 and 1."""
     z, rate = -ndtri(risk / 2), hits / trials
     middle = (hits + z * z / 2) / (trials + z * z)
@@ -27,10 +27,10 @@ def share(hits: float, trials: int, risk: float = 0.05) -> Estimate:
     return Estimate(float(rate), float(np.clip(middle - reach, 0, rate)), float(np.clip(middle + reach, rate, 1)))
 
 
-def mean(values: np.ndarray, rng: np.random.Generator, risk: float = 0.05) -> Estimate:
+def mean_interval(values: np.ndarray, rng: np.random.Generator, risk: float = 0.05) -> Estimate:
     """By the bootstrap for a small sample, as changes in probability are too skewed for Student's interval."""
     if len(values) > _MANY:
-        return around(values.mean(), values.std(ddof=1) / np.sqrt(len(values)), risk)
+        return normal_interval(values.mean(), values.std(ddof=1) / np.sqrt(len(values)), risk)
     means = values[rng.integers(len(values), size=(_RESAMPLES, len(values)))].mean(axis=1)
     low, high = np.quantile(means, [risk / 2, 1 - risk / 2])
     return Estimate(float(values.mean()), float(min(low, values.mean())), float(max(high, values.mean())))
@@ -55,7 +55,7 @@ def placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     return (np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")) / (2 * len(others))
 
 
-def separation(above: np.ndarray, below: np.ndarray) -> tuple[float, float]:
+def auc_with_variance(above: np.ndarray, below: np.ndarray) -> tuple[float, float]:
     """The area under the ROC curve, with ties counting half, and DeLong's variance of it."""
     wins, losses = placements(above, below), placements(below, above)
     return float(wins.mean()), float(wins.var(ddof=1) / len(above) + losses.var(ddof=1) / len(below))

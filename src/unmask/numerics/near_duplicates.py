@@ -11,7 +11,7 @@ _CLOSE = 0.05  # standard deviations within which two numbers count as the same
 _TREE_COLUMNS, _COMMON_PHRASE, _BLOCK = 24, 50, 2**23
 
 
-def twin_rows(own: np.ndarray, others: np.ndarray, numeric: np.ndarray) -> np.ndarray:
+def near_duplicate_rows(own: np.ndarray, others: np.ndarray, numeric: np.ndarray) -> np.ndarray:
     """Rows that agree closely in every column, or exactly in all but one, and on too much for that to be chance.
 
     The surprise of a match is the sum over its columns of -log2(share of `others` that match as well). Columns depend
@@ -55,7 +55,7 @@ def _look_up(keys: np.ndarray, among: np.ndarray) -> np.ndarray:
     return np.where(distinct[spots] == keys, places[spots], -1)
 
 
-def twin_texts(own: list[list[str]], others: list[list[str]]) -> np.ndarray:
+def near_duplicate_texts(own: list[list[str]], others: list[list[str]]) -> np.ndarray:
     """Lists of words that are equal, or that share 80% of their words and half their pairs of words.
 
     One or two words are equal by chance too often to count.
@@ -86,7 +86,7 @@ def twin_texts(own: list[list[str]], others: list[list[str]]) -> np.ndarray:
     return found
 
 
-def twin_pictures(own: np.ndarray, others: np.ndarray) -> np.ndarray:
+def near_duplicate_images(own: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Thumbnails that correlate above 0.97, mirrored or not, and lie far closer than the fifth nearest does.
 
     The second rule spares plain pictures, such as a handwritten 1, that all look alike.

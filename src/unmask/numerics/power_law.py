@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 DELTA = 1e-3
-LOWEST, HIGHEST = np.array([0, -30, -30, 0.01, 0.01]), np.array([np.inf, 10, 10, 3, 3])
+LOWER_BOUNDS, UPPER_BOUNDS = np.array([0, -30, -30, 0.01, 0.01]), np.array([np.inf, 10, 10, 3, 3])
 _ROUNDS, _CELLS = 300, 100_000
 
 
@@ -28,7 +28,7 @@ class Runs:
             found = np.linalg.lstsq(terms[:, len(known) :] / loss[:, None], 1 - sum(known) / loss)[0]
             level, *sizes = known + found.tolist()
             fits.append([level, *np.log(np.maximum(sizes, 0.01 / terms[:, 1:].max(0))), alpha[row], beta[row]])
-        return np.clip(fits, LOWEST, HIGHEST)
+        return np.clip(fits, LOWER_BOUNDS, UPPER_BOUNDS)
 
     def descend(
         self, starts: np.ndarray, weights: np.ndarray | None = None, fixed: np.ndarray | None = None
@@ -61,13 +61,15 @@ class Runs:
             slopes = np.stack([np.ones_like(total), first, second, -self.x * first, -self.y * second], 1)
             slopes /= total[:, None]  # (fits, 5, runs)
             gradient = (slopes @ (own * misses.clip(-DELTA, DELTA))[:, :, None])[:, :, 0]
-            free = ~(fixed[live] | ((now <= LOWEST) & (gradient > 0)) | ((now >= HIGHEST) & (gradient < 0)))
+            free = ~(fixed[live] | ((now <= LOWER_BOUNDS) & (gradient > 0)) | ((now >= UPPER_BOUNDS) & (gradient < 0)))
             sizes = np.maximum(np.abs(misses), DELTA)
             bends = own * np.where(sizes > DELTA, held.clip(max=1) * DELTA / sizes, 1)
             curvature = (slopes * bends[:, None]) @ slopes.transpose(0, 2, 1)
             ridge = 1e-6 * held * curvature.diagonal(0, 1, 2).max(1, keepdims=True) + 1e-30
             system = curvature * free[:, None] * free[:, :, None] + np.eye(5) * ridge[:, None]
-            tried = (now - np.linalg.solve(system, (gradient * free)[:, :, None])[:, :, 0]).clip(LOWEST, HIGHEST)
+            tried = (now - np.linalg.solve(system, (gradient * free)[:, :, None])[:, :, 0]).clip(
+                LOWER_BOUNDS, UPPER_BOUNDS
+            )
             gains = costs[live] - self._costs(tried, own)
             better = gains > 0
             fits[live[better]] = tried[better]

@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def flatten(vectors: np.ndarray) -> tuple[np.ndarray, float]:
+def project_to_plane(vectors: np.ndarray) -> tuple[np.ndarray, float]:
     """(points, 2) places whose distances match the vectors' (SMACOF), and the share of squared distance they miss."""
     centred = vectors.astype(float) - vectors.mean(0)
     wanted = _distances(centred)

@@ -6,7 +6,7 @@ from scipy.ndimage import uniform_filter
 _WINDOW = 7
 
 
-def likeness(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
+def map_similarity(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
     """Pearson, SSIM and mean squared error, with each map scaled so that its strongest value has size 1."""
     first, second = (own.astype(float) / (np.abs(own).max() or 1) for own in (first, second))
     reach = 2 if min(first.min(), second.min()) < 0 else 1

@@ -89,7 +89,7 @@ def match_lengths(data: np.ndarray, order: np.ndarray, query: np.ndarray, edges:
 
 
 @jit()
-def census(data: np.ndarray, order: np.ndarray, most: int, words: bool) -> np.ndarray:
+def count_ngrams(data: np.ndarray, order: np.ndarray, most: int, words: bool) -> np.ndarray:
     """(3, most): for n from 1, how many n-grams there are, how many also occur elsewhere, and how many differ."""
     tally, before = np.zeros((3, most + 1), np.int64), 0
     for rank in range(len(order)):

@@ -15,7 +15,7 @@ def patches(shape: tuple[int, ...], rows: int, columns: int) -> np.ndarray:
     return (np.arange(height) * rows // height)[:, None] * columns + np.arange(width) * columns // width
 
 
-def grid_of(shape: tuple[int, ...], count: int) -> tuple[int, int]:
+def grid_shape(shape: tuple[int, ...], count: int) -> tuple[int, int]:
     """The rows and columns of about `count` cells that are about square."""
     height, width = shape
     rows = int(np.clip(round((count * height / width) ** 0.5), 1, min(height, count)))
@@ -29,7 +29,7 @@ def superpixels(picture: np.ndarray, count: int) -> np.ndarray:
     blur = min(1.5 * step, (height * width / count) ** 0.5 / 12)
     colours = ndimage.gaussian_filter(picture.astype(np.float32) @ _OPPONENTS.T, (blur, blur, 0))[::step, ::step]
     shape = colours.shape[:2]
-    rows, columns = grid_of(shape, count)
+    rows, columns = grid_shape(shape, count)
     regions, reach = patches(shape, rows, columns), np.array(shape) / (rows, columns)
     colours /= max(float(colours.var(axis=(0, 1)).sum()) ** 0.5, 8) * _COMPACTNESS
     places = np.indices(shape) / reach[:, None, None]

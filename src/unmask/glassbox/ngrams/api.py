@@ -98,7 +98,7 @@ class NGrams:
         """
         most = self._unit.most if max_n is None else whole_number("max_n", max_n, 1, MAX_ORDER)
         units = None if text is None else self._split(text, "text")
-        totals, seen, distinct = suffix_array.census(self._index.data, self._index.order, most, self._unit.words)
+        totals, seen, distinct = suffix_array.count_ngrams(self._index.data, self._index.order, most, self._unit.words)
         if units is not None:
             totals = len(units) - np.arange(most)
             seen = _reaching(self._index.match_lengths(units), most)

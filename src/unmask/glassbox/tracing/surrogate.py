@@ -15,7 +15,7 @@ from unmask.glassbox.tracing import trees
 from unmask.glassbox.tracing.arithmetic import figure, input_names
 from unmask.glassbox.tracing.result import Depth, Fidelity
 from unmask.inputs.table.matching import match_table
-from unmask.numerics.intervals import share
+from unmask.numerics.intervals import wilson_interval
 from unmask.report.steps import Step
 from unmask.report.words import count, percent
 
@@ -70,7 +70,7 @@ def copy_with_tree(
     steps.append(Step("The rule", detail, f"IF {rule} THEN {said if classifies else figure(own)}"))
 
     if classifies:
-        interval = share(scores[depth - 1] * distinct, distinct)[1:]
+        interval = wilson_interval(scores[depth - 1] * distinct, distinct)[1:]
         baseline = np.bincount(truth[held]).max() / len(held)
     else:
         draws = (rng.integers(len(held), size=distinct) for _ in range(200))

@@ -11,7 +11,7 @@ from unmask.core.parts import Parts, pool_groups
 from unmask.inputs.image.loading import is_image, read_image
 from unmask.inputs.image.model_view import ListView, View, view_of
 from unmask.numerics.inpainting import inpaint
-from unmask.numerics.superpixels import grid_of, patches, superpixels
+from unmask.numerics.superpixels import grid_shape, patches, superpixels
 
 REGIONS = 50
 MAX_REGIONS = 4096
@@ -96,7 +96,7 @@ class ImageParts(Parts):
 def _segments(picture: np.ndarray, parts: Any) -> np.ndarray:
     shape = picture.shape[:2]
     if isinstance(parts, str) and parts == "grid":
-        return patches(shape, *grid_of(shape, REGIONS))
+        return patches(shape, *grid_shape(shape, REGIONS))
     if parts is None or (isinstance(parts, str) and parts == "region"):
         return superpixels(picture, REGIONS)
     given = np.asarray(parts.cpu() if hasattr(parts, "detach") else parts)

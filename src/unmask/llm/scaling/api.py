@@ -13,7 +13,7 @@ from unmask.core import progress
 from unmask.core.arguments import seed_of, whole_number
 from unmask.core.errors import InputError
 from unmask.llm.scaling.result import NAMES, ScalingLaw, check_units, checked_budget
-from unmask.numerics.power_law import HIGHEST, LOWEST, Runs
+from unmask.numerics.power_law import LOWER_BOUNDS, UPPER_BOUNDS, Runs
 
 FEWEST, MOST = 6, 20_000
 _NOISE = 1e-4  # no loss is taken to be known more closely, as a share of itself
@@ -86,7 +86,10 @@ def _explore(runs: Runs) -> tuple[np.ndarray, np.ndarray, float]:
     exponents = np.geomspace(0.05, 1.6, 6)
     fits, costs = runs.descend(runs.starts(np.repeat(exponents, 6), np.tile(exponents, 6)))
     alpha, beta = fits[costs.argmin(), 3:]
-    grid, floors = np.geomspace(LOWEST[_ALPHA], HIGHEST[_ALPHA], 16), np.arange(10) / 10 * np.exp(runs.log_loss.min())
+    grid, floors = (
+        np.geomspace(LOWER_BOUNDS[_ALPHA], UPPER_BOUNDS[_ALPHA], 16),
+        np.arange(10) / 10 * np.exp(runs.log_loss.min()),
+    )
     starts, held = [], []
     for other in (alpha, beta, 0.05):
         same, flat = np.full(len(grid), other), np.full(len(floors), other)
@@ -117,7 +120,7 @@ def _nearby(runs: Runs, best: np.ndarray, draws: np.ndarray, ceiling: float) -> 
     held, steps = np.repeat([_E, _ALPHA, _BETA], 12), np.tile(np.outer([-1, 1], np.geomspace(1.5, 8, 6)).ravel(), 3)
     # Each start moves one constant by some standard errors, and the others as they go with it in the draws.
     spread = np.cov(draws.T)[held] / (draws.std(0)[held, None] + 1e-12)
-    starts = (best + steps[:, None] * spread).clip(LOWEST, HIGHEST)
+    starts = (best + steps[:, None] * spread).clip(LOWER_BOUNDS, UPPER_BOUNDS)
     fits, costs = runs.descend(starts, fixed=np.eye(5, dtype=bool)[held])
     return fits[costs <= ceiling]
 
@@ -126,7 +129,7 @@ def _unidentified(plausible: np.ndarray, draws: np.ndarray) -> set[str]:
     """The constants whose range reaches a bound, or that have a second answer apart from the first."""
     low, high = np.quantile(draws, [0.025, 0.975], axis=0)
     least, most = np.minimum(low, plausible.min(0)), np.maximum(high, plausible.max(0))
-    loose = (least <= LOWEST + 1e-9) | (most >= HIGHEST)
+    loose = (least <= LOWER_BOUNDS + 1e-9) | (most >= UPPER_BOUNDS)
     reach = 2 * (high - low) + 0.02
     loose |= (least < low - reach) | (most > high + reach)
     loose[1:3] |= loose[3:]  # A is its term's value at N = 1, which only alpha reaches from the runs

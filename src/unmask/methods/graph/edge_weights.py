@@ -15,7 +15,7 @@ _NEGLIGIBLE = 0.02  # of how far the trials move the score
 TRIAL_CALLS = 2 * len(_KEPT)
 
 
-def fades_as_deleted(question: Question) -> bool:
+def zero_weight_equals_deletion(question: Question) -> bool:
     """It does not where a model counts degrees itself, takes a maximum of signed messages, or pools its edges."""
     import torch
 

@@ -132,7 +132,7 @@ class Solver:
             )
         return self._solve(self._sum.terms.interactions, rows, (self._size, self._size), lambda: None)
 
-    def rough_interactions(self, rows: pd.DataFrame, references: np.ndarray) -> np.ndarray:
+    def interactions_against(self, rows: pd.DataFrame, references: np.ndarray) -> np.ndarray:
         """Against only these rows of the background, whose size sets the time that interactions take."""
         if self._background is None or len(references) == self._references:
             return self.interactions(rows)

@@ -13,7 +13,7 @@ from unmask.core.errors import InputError, listing
 from unmask.core.fields import Raster
 from unmask.core.model import Model
 from unmask.inputs.labels import better_paired
-from unmask.numerics.intervals import Estimate, mean, share
+from unmask.numerics.intervals import Estimate, mean_interval, wilson_interval
 from unmask.report.words import number, percent
 from unmask.workflows.audit.data.base import Data, quoted
 from unmask.workflows.audit.predictions import Answers, Asker, unmatched
@@ -175,8 +175,8 @@ class Case:
     def score(self, merit: np.ndarray, name: str) -> Evidence:
         """The accuracy or R² that `merit` averages to."""
         if self.regression:
-            return Evidence(name, *mean(merit, self.rng), "number")
-        return Evidence(name, *share(merit.sum(), len(merit)))
+            return Evidence(name, *mean_interval(merit, self.rng), "number")
+        return Evidence(name, *wilson_interval(merit.sum(), len(merit)))
 
     def said(self, choice: Any) -> str:
         if self.regression:

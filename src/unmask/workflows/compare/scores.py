@@ -23,7 +23,7 @@ def mean(samples: Sequence[float]) -> tuple[float, float, float]:
 
 def rate(samples: Sequence[float]) -> tuple[float, float, float]:
     """For shares, with Wilson's interval: no samples from 0 to 1 vary more than hits and misses do."""
-    return intervals.share(sum(samples), len(samples)) if len(samples) > 1 else mean(samples)
+    return intervals.wilson_interval(sum(samples), len(samples)) if len(samples) > 1 else mean(samples)
 
 
 def leading(values: np.ndarray, share: float = 0.1) -> np.ndarray:

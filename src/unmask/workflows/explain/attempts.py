@@ -13,7 +13,7 @@ from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
 from unmask.inputs.graph.parts import GraphParts
 from unmask.methods.background import sample_note
-from unmask.methods.graph.edge_weights import TRIAL_CALLS, fades_as_deleted
+from unmask.methods.graph.edge_weights import TRIAL_CALLS, zero_weight_equals_deletion
 from unmask.methods.registry import METHODS
 from unmask.workflows.check.result import Check
 from unmask.workflows.questions import run_check
@@ -72,7 +72,7 @@ class Attempts:
         question, order = self._question, ["shapley", "integrated_gradients"]
         affordable = question.budget.left >= TRIAL_CALLS + 4 * question.size + 2  # the least that shapley takes
         tested = may_fade and set(order) <= dict(options).keys() and affordable
-        if tested and not fades_as_deleted(question):
+        if tested and not zero_weight_equals_deletion(question):
             self.notes += ("integrated_gradients was passed over: in this model, to fade an edge is not to delete it.",)
         elif may_fade:
             order.reverse()

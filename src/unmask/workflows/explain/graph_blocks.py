@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from unmask.numerics.graph_layout import lay_out
+from unmask.numerics.graph_layout import graph_layout
 from unmask.report.blocks import Bar, Bars, Block, Table
 from unmask.report.graph import WIDTH, Network, Walk
 from unmask.report.words import aligned, count, label, number
@@ -34,7 +34,7 @@ def _network(reading: Reading, sketch: Sketch) -> Network:
     values = np.r_[np.where(reading.clear, reading.values, 0), np.nan]
     link_values, links = values[sketch.link_parts.astype(int)], sketch.links.astype(int).reshape(-1, 2)
     kept = np.argsort(-np.nan_to_num(np.abs(link_values)), kind="stable")[:_LINKS]
-    places = lay_out(len(numbers), links[kept])
+    places = graph_layout(len(numbers), links[kept])
     places -= places.min(axis=0)
     extent = np.maximum(places.max(axis=0), 1e-9)
     zoom = min(_LONGEST_EDGE, *((np.array([WIDTH, _TALLEST]) - 2 * _MARGIN) / extent))

@@ -56,7 +56,7 @@ def all_at_once(
         elif pairs and (most := _pair_rows(solver.terms, size)):
             some = frame.iloc[job.sample(len(own), -(-most * len(own) // count))]
             with progress.listening(None):
-                sampled.append(solver.rough_interactions(some, job.sample(first.references, _PAIR_REFERENCES)))
+                sampled.append(solver.interactions_against(some, job.sample(first.references, _PAIR_REFERENCES)))
 
     checked, checks = job.to_check(count), []
     for done, row in enumerate(checked):

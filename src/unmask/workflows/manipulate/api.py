@@ -20,7 +20,7 @@ from unmask.core.question import Question
 from unmask.inputs.image.loading import is_image
 from unmask.inputs.kinds import cut
 from unmask.methods.registry import candidates
-from unmask.methods.softplus import ANOTHER_ANSWER, NoRectifiers, Softenable
+from unmask.methods.softplus import ANOTHER_ANSWER, GradientMethod, NoReluError
 from unmask.models.function import Preprocessed
 from unmask.models.wrap import wrap
 from unmask.numerics.similarity import pearson
@@ -91,7 +91,7 @@ def manipulate(
             try:
                 betas = _BETAS if isinstance(softplus, str) else (softplus,)
                 smoothed, maps["smoothed original"] = judge.smoothest(chosen, betas, aim, maps["original"])
-            except NoRectifiers:
+            except NoReluError:
                 notes += ("The model runs no ReLU that softplus could replace, so that smoothing was not tried.",)
             else:
                 maps["smoothed changed"] = aim.map(judge.elements(smoothed, found))
@@ -132,7 +132,7 @@ def manipulate(
 
 
 def _vet(size: Any, tolerance: Any, softplus: Any, steps: Any) -> None:
-    Softenable(softplus=None if softplus == "auto" else softplus)
+    GradientMethod(softplus=None if softplus == "auto" else softplus)
     for name, share in (("size", 1 if size is None else size), ("tolerance", tolerance)):
         if isinstance(share, bool) or not isinstance(share, int | float | np.floating) or not 0 < share <= 1:
             raise InputError(f"{name} is a share above 0 and up to 1, such as 0.05, not {share!r}.")
@@ -160,7 +160,7 @@ def _cut(model: Model, x: Any, background: Any) -> Parts:
 
 def _method(method: Any, model: Model) -> tuple[str, Any]:
     name, chosen = candidates("gradient" if method == "auto" else method, (), model)[0]
-    if name not in _METHODS or not isinstance(chosen, Softenable):
+    if name not in _METHODS or not isinstance(chosen, GradientMethod):
         raise InputError(
             f"The search cannot follow {name}. Choose from {listing(_METHODS)}; unmask.compare tests any method "
             "against random noise."
@@ -203,8 +203,8 @@ class _Judge:
     def elements(self, method: Any, canvas: np.ndarray) -> np.ndarray:
         return method(self.at(canvas), streams(self._seed)[0]).elements
 
-    def notes(self, method: Softenable) -> tuple[str, ...]:
-        return method.notes(method.slopes(self._question))
+    def notes(self, method: GradientMethod) -> tuple[str, ...]:
+        return method.notes(method.gradients(self._question))
 
     def smoothest(self, method: Any, betas: tuple[float, ...], aim: Aim, plain: np.ndarray) -> tuple[Any, np.ndarray]:
         """The method with the first beta that keeps the answer and much of the map, or the last; and its map."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from unmask.core.fields import Raster
 from unmask.core.result import Result
-from unmask.numerics.similarity import likeness
+from unmask.numerics.similarity import map_similarity
 from unmask.report.words import label
 from unmask.workflows.explain.result import Label
 
@@ -71,7 +71,7 @@ class Manipulation(Result):
 
     def likeness(self, first: str = "changed", second: str = "target") -> tuple[float, float, float]:
         """Pearson, SSIM and mean squared error between two of the `maps`."""
-        return likeness(self.maps[first], self.maps[second])
+        return map_similarity(self.maps[first], self.maps[second])
 
     def _outcome(self, after: str, before: str, *controls: str) -> str:
         reached = self.likeness(after)[0]

@@ -13,7 +13,7 @@ from unmask.core.protocols import NeuralNetwork, capability
 from unmask.core.question import Question
 from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad, input_range
 from unmask.methods.integrated_gradients import IntegratedGradients
-from unmask.methods.softplus import Softenable
+from unmask.methods.softplus import GradientMethod
 from unmask.workflows.manipulate.target_map import Aim
 
 _RATE = 0.2  # of the allowed change, at the first step
@@ -52,17 +52,17 @@ class Promise:
 
 
 def search(
-    question: Question, method: Softenable, aim: Aim, promise: Promise, steps: int, rng: np.random.Generator
+    question: Question, method: GradientMethod, aim: Aim, promise: Promise, steps: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best canvas that keeps the answer, and the correlation with the target at each step."""
-    from unmask.methods.rectifiers import Curved, Softened
+    from unmask.methods.rectifiers import Curved, SoftplusRelu
 
     model, room, easel = question.model, aim.room, aim.room.easel
     surface, sketch = (
         call(model, capability(model, NeuralNetwork).differentiable, question.parts.original()),
         _Sketch(question, method, rng),
     )
-    watch = Curved(_SHARPNESS[0]) if method.softplus is None else Softened(method.softplus)
+    watch = Curved(_SHARPNESS[0]) if method.softplus is None else SoftplusRelu(method.softplus)
     stage = "Searching" if method.softplus is None else "Searching against the smoothed network"
     (low, high), (change, mean, square) = room.limits, np.zeros((3, *room.start.shape))
     best, best_score, curve = room.start, -np.inf, []
@@ -120,7 +120,7 @@ def _unit(vector: np.ndarray) -> np.ndarray:
 class _Sketch:
     """A method as the mean of gradient times factor over a few points, which are drawn anew at each step."""
 
-    def __init__(self, question: Question, method: Softenable, rng: np.random.Generator) -> None:
+    def __init__(self, question: Question, method: GradientMethod, rng: np.random.Generator) -> None:
         self._method, self._rng, slopes = method, rng, Gradients(question)
         self.sampled = not isinstance(method, Gradient | GradientXInput)
         self.scales_with_input = isinstance(method, GradientXInput | IntegratedGradients)

@@ -17,7 +17,7 @@ from unmask.inputs.image.loading import is_image
 from unmask.inputs.image.parameterization import Easel, image_easel, tensor_easel
 from unmask.models.function import Preprocessed
 from unmask.models.wrap import wrap
-from unmask.numerics.canvas import Canvas, random_warp
+from unmask.numerics.image_parameterization import ParameterizedImage, random_warp
 from unmask.workflows.questions import streams
 from unmask.workflows.visualize.result import Visualization
 
@@ -115,7 +115,7 @@ def _climb(
     model: Model, easel: Easel, readout: Readout, steps: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The canvas at the end, and the score at each step."""
-    canvas, scores, moved = Canvas(easel.shape, easel.is_picture, rng), [], False
+    canvas, scores, moved = ParameterizedImage(easel.shape, easel.is_picture, rng), [], False
     noise = 0.0  # a rectified unit may be silent near the blank; then the search looks further out
     surface = call(model, capability(model, NeuralNetwork).differentiable, easel.input(canvas.values))
     for step in range(steps):
@@ -128,7 +128,7 @@ def _climb(
         )
         if not (np.isfinite(gradients).all() and np.isfinite(outputs).all()):
             raise ModelError(f"{model.name} gave NaN or infinity. Run it in float32, or pass narrower bounds.")
-        canvas.climb(_warped(easel.gradient(gradients[0]), None if warp is None else warp.T), step / steps)
+        canvas.ascend(_warped(easel.gradient(gradients[0]), None if warp is None else warp.T), step / steps)
         scores.append(readout(outputs)[0])
         noise = noise / 2 if gradients.any() else min(noise + 2 * _FAINT, 1)
         moved = moved or bool(gradients.any())

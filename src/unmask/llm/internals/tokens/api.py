@@ -15,7 +15,7 @@ from unmask.llm.internals.tokens.result import Neighbours, Tokenization
 from unmask.llm.token_text import spell, spell_text
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.wrap import language_model
-from unmask.numerics.projection import flatten
+from unmask.numerics.projection import project_to_plane
 
 _MAPPED, _AROUND = 4, 6  # tokens on the map, and neighbours of each
 
@@ -44,7 +44,7 @@ def neighbours(model: Any, prompt: Any, top: int = 8) -> Neighbours:
     groups = {int(ids[row]): row for row in featured[:_MAPPED]}
     for row in featured[:_MAPPED]:
         groups = dict.fromkeys(nearest[row, :_AROUND].tolist(), row) | groups
-    points, stress = flatten(normalize(table[list(groups)].float()).cpu().numpy())
+    points, stress = project_to_plane(normalize(table[list(groups)].float()).cpu().numpy())
     return Neighbours(
         tokens=tuple(names),
         ids=ids,

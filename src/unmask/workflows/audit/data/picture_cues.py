@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 from scipy import ndimage
 
-from unmask.numerics.association import Tie, best_range
+from unmask.numerics.association import ValueRange, best_range
 from unmask.workflows.audit.data.base import Cue
 
 SMALLEST = 8  # cells a side
@@ -40,10 +40,10 @@ def picture_cues(item: Item, rows: np.ndarray, labels: np.ndarray, classes: int)
     def table(kind: int, own: np.ndarray) -> np.ndarray:
         return np.array([measure(row)[kind] for row in own.tolist()])
 
-    def ties(kind: int) -> list[Tie]:
+    def ties(kind: int) -> list[ValueRange]:
         return [best_range(values, labels, classes) for values in table(kind, rows).reshape(len(rows), -1).T]
 
-    def cue(subject: str, words: str, kind: int, index: int, tie: Tie, graft: Graft, suspicion: str = "") -> Cue:
+    def cue(subject: str, words: str, kind: int, index: int, tie: ValueRange, graft: Graft, suspicion: str = "") -> Cue:
         def carried(own: np.ndarray) -> np.ndarray:
             return tie.holds(np.array([measure(row)[kind].flat[index] for row in own.tolist()]))
 
@@ -53,7 +53,7 @@ def picture_cues(item: Item, rows: np.ndarray, labels: np.ndarray, classes: int)
 
         return Cue(subject, words, tie.label, tie.strength, carried, edit, edit, suspicion, seams=True)
 
-    def strongest(found: list[Tie]) -> tuple[int, Tie]:
+    def strongest(found: list[ValueRange]) -> tuple[int, ValueRange]:
         return max(enumerate(found), key=lambda pair: pair[1].strength)
 
     background = "the look of the background (whatever has the colours of the rim)"
@@ -95,7 +95,9 @@ def _shades(image: np.ndarray) -> np.ndarray:
     return 16 * levels[0] + 4 * levels[1] + levels[2] if len(image) >= 3 else 21 * levels[0]
 
 
-def _regions(cells: np.ndarray, labels: np.ndarray, ties: list[Tie]) -> Iterator[tuple[int, Tie, np.ndarray]]:
+def _regions(
+    cells: np.ndarray, labels: np.ndarray, ties: list[ValueRange]
+) -> Iterator[tuple[int, ValueRange, np.ndarray]]:
     """From the cells most tied to a class, grow the areas that change along with them."""
     taken, flat, grown = np.zeros_like(_RIM), cells.reshape(len(cells), -1), 0
     order = np.argsort([-tie.strength * (1.5 if _RIM.flat[i % _RIM.size] else 1) for i, tie in enumerate(ties)])

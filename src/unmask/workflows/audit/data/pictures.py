@@ -16,7 +16,7 @@ from unmask.core.model import Model, Pixels
 from unmask.inputs.array.parts import as_array
 from unmask.inputs.image.loading import is_image, open_photo, read_image
 from unmask.inputs.image.model_view import ListView, view_of
-from unmask.numerics.near_duplicates import twin_pictures
+from unmask.numerics.near_duplicates import near_duplicate_images
 from unmask.workflows.audit.data.base import Cue, Data, Shown
 from unmask.workflows.audit.data.picture_cues import SMALLEST, picture_cues, pooled, resized
 
@@ -106,7 +106,7 @@ class Pictures(Data):
         for done, row in enumerate([*own, *others]):
             progress.report("Comparing images", done, len(own) + len(others))
             thumbnails.append(pooled((self._read(row) - self._black) / self._range, _THUMBNAIL).mean(axis=0))
-        found = twin_pictures(np.array(thumbnails[: len(own)]), np.array(thumbnails[len(own) :]))
+        found = near_duplicate_images(np.array(thumbnails[: len(own)]), np.array(thumbnails[len(own) :]))
         return own, np.where(found < 0, -1, others[found]), 0.0
 
     def features(self, rows: np.ndarray) -> tuple[Any, str]:

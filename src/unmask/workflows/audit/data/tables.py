@@ -18,8 +18,8 @@ from unmask.inputs.array.parts import as_array
 from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.parts import Rows, plain
 from unmask.models.wrap import wrap
-from unmask.numerics.association import Tie, best_range, strengths, tally
-from unmask.numerics.near_duplicates import twin_rows
+from unmask.numerics.association import ValueRange, association_scores, best_range, contingency_table
+from unmask.numerics.near_duplicates import near_duplicate_rows
 from unmask.report.words import label
 from unmask.workflows.audit.data.base import Cue, Data, Shown, quoted
 from unmask.workflows.explain.narration import holding
@@ -144,7 +144,7 @@ class Table(Data):
         name, swap = self.names[column], partial(self.swap, column)
         return Cue(name, f"{quoted(name)} {words}", own, strength, lambda r: holds(self.cells[r, column]), swap, swap)
 
-    def _range(self, column: int, tie: Tie) -> str:
+    def _range(self, column: int, tie: ValueRange) -> str:
         values = self.cells[:, column]
         inside = values[tie.holds(values)]
         if np.isnan(tie.low) or not len(inside):
@@ -168,15 +168,15 @@ class Table(Data):
             return np.nan_to_num(cells, nan=size - 1).astype(int)
 
         codes, totals = coded(self.cells[rows, column]), np.bincount(labels, minlength=classes)
-        scores = strengths(tally(codes, size, labels, classes), totals)
+        scores = association_scores(contingency_table(codes, size, labels, classes), totals)
         code, own = np.unravel_index(scores.argmax(), scores.shape)
         strength, chosen = float(scores[code, own]), np.arange(size) == code
         words = "missing" if code == size - 1 else f"= {self.value(column, int(code))}"
         # The tie may be spread over many values. A set fits by chance, so half the rows choose it and half score it.
-        counts = tally(codes[::2], size, labels[::2], classes)
+        counts = contingency_table(codes[::2], size, labels[::2], classes)
         sets = (counts > 1.3 * counts.sum(axis=1, keepdims=True) * totals / totals.sum()).T  # (classes, values)
-        later = tally(codes[1::2], size, labels[1::2], classes)
-        scored = np.sqrt(2) * strengths(sets @ later, later.sum(axis=0)).diagonal()
+        later = contingency_table(codes[1::2], size, labels[1::2], classes)
+        scored = np.sqrt(2) * association_scores(sets @ later, later.sum(axis=0)).diagonal()
         if scored.max() > 1.25 * strength and sets[scored.argmax()].sum() > 1:
             own, strength, chosen = scored.argmax(), float(scored.max()), sets[scored.argmax()]
             common = [i for i in np.argsort(-counts[:, own], kind="stable") if chosen[i]]
@@ -207,12 +207,12 @@ class Table(Data):
     def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         kept = ~self.identifiers | self.identifiers.all()  # a copy usually gets a new identifier
         own, others, numeric = self.cells[: self.size, kept], self.cells[self.size :, kept], self.numeric[kept]
-        found = twin_rows(own, others, numeric)
+        found = near_duplicate_rows(own, others, numeric)
         # Rows still match by chance once their most varied column has been dealt out anew.
         dealt = own[rng.permutation(self.size)[:4000]]
         varied = int(np.argmax([len(np.unique(column)) for column in dealt.T]))
         dealt[:, varied] = rng.permutation(dealt[:, varied])
-        lucky = twin_rows(dealt, others, numeric)
+        lucky = near_duplicate_rows(dealt, others, numeric)
         gaps = np.abs(np.nan_to_num(dealt[:, varied] - others[lucky, varied]))
         chance = np.mean((lucky >= 0) & (gaps <= 0.05 * np.nanstd(others[:, varied]) * numeric[varied]))
         return np.arange(self.size), np.where(found < 0, -1, found + self.size), float(chance)

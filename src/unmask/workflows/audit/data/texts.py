@@ -16,8 +16,8 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer,
 from unmask.core.errors import InputError
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import MAX_CHARACTERS
-from unmask.numerics.association import strengths
-from unmask.numerics.near_duplicates import twin_texts
+from unmask.numerics.association import association_scores
+from unmask.numerics.near_duplicates import near_duplicate_texts
 from unmask.report.words import label
 from unmask.workflows.audit.data.base import Cue, Data, Shown, quoted
 
@@ -115,7 +115,7 @@ class Texts(Data):
         members = sparse.csr_matrix((np.ones(len(rows)), (np.arange(len(rows)), labels)), (len(rows), classes))
         common = np.flatnonzero(present.getnnz(axis=0) >= 4)
         present, tokens = present[:, common], tokens[common]
-        scores = strengths((present.T @ members).toarray(), np.bincount(labels, minlength=classes))
+        scores = association_scores((present.T @ members).toarray(), np.bincount(labels, minlength=classes))
         top = np.argsort(-scores.max(axis=1), kind="stable")[:_CANDIDATES]
         together = (present[:, top].T @ present[:, top]).toarray()
         # A token joins a stronger one that it always comes with, and that is most of its use: a phrase, a header.
@@ -180,7 +180,7 @@ class Texts(Data):
     def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         word = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+")
         words = [word.findall(text.casefold()) for text in self.texts]
-        found = twin_texts(words[: self.size], words[self.size :])
+        found = near_duplicate_texts(words[: self.size], words[self.size :])
         return np.arange(self.size), np.where(found < 0, -1, found + self.size), 0.0
 
     def features(self, rows: np.ndarray) -> tuple[Any, str]:

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from unmask.numerics.intervals import Estimate, around, mean, placements
+from unmask.numerics.intervals import Estimate, mean_interval, normal_interval, placements
 from unmask.workflows.audit.case import Case, NotRun, sized
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.result import Evidence, Finding
@@ -37,7 +37,7 @@ def baseline(case: Case) -> tuple[list[Finding], str]:
     merits = {name: case.merit(rows, _choices(case, scores)) for name, scores in rivals.items()}
     best = max(merits, key=lambda name: merits[name].mean())
     metric, form = ("R²", "number") if case.regression else ("accuracy", "share")
-    leads = {metric: mean(merits[best] - audited, case.rng, _RISK)}
+    leads = {metric: mean_interval(merits[best] - audited, case.rng, _RISK)}
     text = "Its" if case.regression else "When it is set to give each answer as often as the model does, its"
     text += f" {metric} is {amount(merits[best].mean(), form)}, and the model's is {amount(audited.mean(), form)}."
     if case.has_probabilities:
@@ -58,7 +58,10 @@ def _against_constant(case: Case, truth: np.ndarray, audited: np.ndarray) -> Fin
     if case.regression:
         if audited.mean() > 0:
             return None
-        metric, lead = "R²", mean(case.merit(case.scored, np.full(len(truth), truth.mean())) - audited, case.rng, _RISK)
+        metric, lead = (
+            "R²",
+            mean_interval(case.merit(case.scored, np.full(len(truth), truth.mean())) - audited, case.rng, _RISK),
+        )
         text = f"Its R² is 0, and the model's is {amount(audited.mean(), 'number')}."
         evidence = case.score(audited, "The model: R²")
     else:
@@ -156,4 +159,4 @@ def _compare_auc(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> tu
             influence[model, inside] += (wins - wins.mean()) / len(wins)
             influence[model, ~inside] -= (losses - losses.mean()) / len(losses)
     error = float(np.linalg.norm(influence[0] - influence[1])) / len(classes)
-    return areas[0], areas[1], around(areas[0] - areas[1], error, _RISK)
+    return areas[0], areas[1], normal_interval(areas[0] - areas[1], error, _RISK)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unmask.numerics.intervals import share
+from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
 from unmask.workflows.audit.result import Evidence, Finding
@@ -14,7 +14,7 @@ def duplicates(case: Case) -> tuple[list[Finding], str]:
         raise NotRun("It needs the training data (train= or --train).")
     rows, twins, chance = data.twins(case.rng)
     copied, twins = rows[twins >= 0], twins[twins >= 0]
-    rate = share(len(copied), len(rows))
+    rate = wilson_interval(len(copied), len(rows))
     looked = f"{len(copied):,} of {count(len(rows), case.unit)} have a copy or near copy in the training data"
     if not len(copied) or rate.low <= 2 * chance:
         return [], looked + ", which is no more than chance." * bool(len(copied)) + "." * (not len(copied))
@@ -23,7 +23,7 @@ def duplicates(case: Case) -> tuple[list[Finding], str]:
     if not case.regression and 10 <= seen.sum() <= len(seen) - 10:
         right = case.merit(case.scored, case.answers.choices)
         for name, own in (("Accuracy on those", seen), ("Accuracy on the rest", ~seen)):
-            evidence.append(Evidence(name, *share(right[own].sum(), own.sum())))
+            evidence.append(Evidence(name, *wilson_interval(right[own].sum(), own.sum())))
     examples = [
         case.example(row, f"Matches training input {twin - data.size}", data.take(np.array([twin])), "its twin")
         for row, twin in zip(copied[:2], twins, strict=False)

@@ -10,7 +10,7 @@ import pandas as pd
 from unmask.core.errors import require
 from unmask.core.schema import fold
 from unmask.inputs.table.parts import plain
-from unmask.numerics.intervals import Estimate, around, difference, share
+from unmask.numerics.intervals import Estimate, difference, normal_interval, wilson_interval
 from unmask.report.words import label, series
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
 from unmask.workflows.audit.data.base import quoted
@@ -110,9 +110,9 @@ def _gap(case: Case, measure: Measure, groups: np.ndarray, kept: np.ndarray, ris
         metrics=functions, y_true=values, y_pred=values, sensitive_features=groups[rows]
     ).by_group
     rates = {
-        str(group): around(value, spread / np.sqrt(size - 1), risk)
+        str(group): normal_interval(value, spread / np.sqrt(size - 1), risk)
         if case.regression
-        else share(value * size, size, risk)
+        else wilson_interval(value * size, size, risk)
         for group, (value, size, spread) in table[table["count"] >= 10].sort_values("mean", ascending=False).iterrows()
     }
     if not (pairs := {(a, b): difference(rates[a], rates[b]) for a, b in combinations(rates, 2)}):

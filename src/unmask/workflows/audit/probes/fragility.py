@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from unmask.numerics.intervals import Estimate, share
+from unmask.numerics.intervals import Estimate, wilson_interval
 from unmask.report.words import percent
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
 from unmask.workflows.audit.result import Evidence, Example, Finding
@@ -54,4 +54,4 @@ def _flips(
                 (distance[i], case.example(own[i], case.moved(before, after, i), items[i : i + 1], f"after {name}"))
             )
         shown = sorted(shown, key=lambda pair: -pair[0])[:2]
-    return share(flips, len(rows), risk), [example for _, example in shown]
+    return wilson_interval(flips, len(rows), risk), [example for _, example in shown]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from unmask.core.errors import UnmaskError
-from unmask.numerics.intervals import share
+from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
 from unmask.workflows.audit.case import Case, NotRun, sized
 from unmask.workflows.audit.result import Evidence, Finding
@@ -60,7 +60,7 @@ def wrong_labels(case: Case) -> tuple[list[Finding], str]:
         raise NotRun("The model gives no probabilities. unmask.influence(model, train) still ranks the labels.")
     total = count(len(rows), "training label")
     looked = f"{doubted.sum():,} of {total} {how} what the model would have learnt without them."
-    rate = share(doubted.sum(), len(rows))
+    rate = wilson_interval(doubted.sum(), len(rows))
     if rate.low < _NOTABLE:
         return [], looked
     worst = np.argsort(-losses, kind="stable")[: min(3, doubted.sum())]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unmask.numerics.intervals import Estimate, around, difference, separation
+from unmask.numerics.intervals import Estimate, auc_with_variance, difference, normal_interval
 from unmask.report.words import percent
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
 from unmask.workflows.audit.probes.baseline import fit_and_score, linear_model
@@ -66,12 +66,12 @@ def _attack(case: Case, members: np.ndarray, inside: np.ndarray, outside: np.nda
     for group in range(len(case.names)):
         trained, fresh = inside[case.groups[members] == group], outside[case.groups[case.scored] == group]
         if min(len(trained), len(fresh)) >= 2:
-            areas.append((len(trained), *separation(trained, fresh)))
+            areas.append((len(trained), *auc_with_variance(trained, fresh)))
     if sum(size for size, _, _ in areas) < _FEWEST:
         return None
     sizes, values, variances = np.transpose(areas)
     weights = sizes / sizes.sum()
-    return Estimate(*np.clip(around(weights @ values, np.sqrt(weights**2 @ variances)), 0, 1).tolist())
+    return Estimate(*np.clip(normal_interval(weights @ values, np.sqrt(weights**2 @ variances)), 0, 1).tolist())
 
 
 def _control(case: Case) -> Estimate | None:

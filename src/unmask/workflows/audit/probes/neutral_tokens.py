@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from unmask.numerics.intervals import Estimate, around, mean, share
+from unmask.numerics.intervals import Estimate, mean_interval, normal_interval, wilson_interval
 from unmask.report.words import percent, series
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
 from unmask.workflows.audit.data.base import quoted
@@ -38,7 +38,7 @@ def neutral(case: Case) -> tuple[list[Finding], str]:
     for token in chosen:
         if len(rows := holding(token, case.inputs.confirm)[: calls // _CONFIRMED]) >= 3:
             before, after = _deleted(case, data, rows, [token] * len(rows))
-            effects[token] = mean(moves := case.distance(before, after), case.rng, 0.05 / len(chosen))
+            effects[token] = mean_interval(moves := case.distance(before, after), case.rng, 0.05 / len(chosen))
             best = int(moves.argmax())
             changed = data.without(frozenset([token]), rows[[best]])
             examples[token] = case.example(rows[best], case.moved(before, after, best), changed)
@@ -102,4 +102,4 @@ def _weight(case: Case, data: Texts, tokens: set[str], calls: int) -> tuple[Esti
     total = moves.sum() or 1
     weight = moves[own].sum() / total
     error = np.linalg.norm(moves * (own - weight)) / total  # of a ratio, by the delta method
-    return Estimate(*np.clip(around(weight, error), 0, 1).tolist()), share(own.sum(), len(own))
+    return Estimate(*np.clip(normal_interval(weight, error), 0, 1).tolist()), wilson_interval(own.sum(), len(own))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.schema import fold_name
-from unmask.numerics.intervals import Estimate, around, share
+from unmask.numerics.intervals import Estimate, normal_interval, wilson_interval
 from unmask.report.words import percent
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
 from unmask.workflows.audit.data.base import quoted
@@ -91,7 +91,7 @@ def _swap(case: Case, data: Table, column: int, groups: np.ndarray, rows: np.nda
     examples = [
         case.example(rows[i], case.moved(before, after, i), data.swap(column, rows[[i]], donors[[i]])) for i in shown
     ]
-    return Swap(before, after, share(changed.sum(), len(rows)), examples)
+    return Swap(before, after, wilson_interval(changed.sum(), len(rows)), examples)
 
 
 def _shift(case: Case, swap: Swap, groups: np.ndarray) -> tuple[Estimate, str]:
@@ -99,7 +99,7 @@ def _shift(case: Case, swap: Swap, groups: np.ndarray) -> tuple[Estimate, str]:
     moves = pd.DataFrame(swap.before.scores - swap.after.scores).groupby(groups)
     large = moves.size() >= SMALLEST_GROUP
     means, errors = (own[large].iloc[:, int(own.shape[1] == 2) :].stack() for own in (moves.mean(), moves.sem()))
-    sizes = {key: around(abs(means[key]), errors[key], 0.05 / len(means)) for key in means.index}
+    sizes = {key: normal_interval(abs(means[key]), errors[key], 0.05 / len(means)) for key in means.index}
     if not sizes:
         return Estimate(0, 0, 0), ""
     (group, output), size = max(sizes.items(), key=lambda pair: pair[1].low)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from unmask.inputs.code import Code
-from unmask.numerics.intervals import share
+from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
 from unmask.workflows.audit.data.programs import Programs, Source
@@ -51,7 +51,7 @@ def renaming(case: Case) -> tuple[list[Finding], str]:
         before = case.answers_for(rows)
         after = case.ask(lambda own, texts=texts: [texts[row] for row in own], rows)
         flipped = case.changed(before, after)
-        rate = share(flipped.sum(), len(rows), 0.05 / len(_CHANGES))
+        rate = wilson_interval(flipped.sum(), len(rows), 0.05 / len(_CHANGES))
         looked.append(f"{words} {case.change} for {percent(rate.value)} of {count(len(rows), case.unit)}.")
         if rate.low < _NOTABLE:
             continue

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unmask.numerics.intervals import Estimate, average, difference, mean, share
+from unmask.numerics.intervals import Estimate, average, difference, mean_interval, wilson_interval
 from unmask.report.words import number, percent
 from unmask.workflows.audit.case import Case, Halves, NotRun, sized
 from unmask.workflows.audit.data.base import Cue, Edit
@@ -83,7 +83,7 @@ def _tied(case: Case, cue: Cue, source: Halves) -> Lead | None:
     carried, own = cue.carried(source.confirm), case.groups[source.confirm] == cue.label
     if (carried & own).sum() < _FEWEST or (~carried & ~own).sum() < _FEWEST:
         return None
-    inside, outside = share(carried[own].sum(), own.sum()), share(carried[~own].sum(), (~own).sum())
+    inside, outside = wilson_interval(carried[own].sum(), own.sum()), wilson_interval(carried[~own].sum(), (~own).sum())
     return Lead(cue, inside, outside, source) if difference(inside, outside).low > 0 else None
 
 
@@ -159,7 +159,7 @@ def _trial(
     shown = case.answers_for(rows[[best]]), type(after)(*(own[[best]] for own in after))
     outcome = f"{how.capitalize()}: {case.moved(*shown, 0)}"
     example = case.example(rows[best], outcome, edit(rows[[best]], donors[[best]]), f"with the cue {how}")
-    return Trial(mean(changes, case.rng), float(np.mean(case.changed(before, after) & (changes > 0))), example)
+    return Trial(mean_interval(changes, case.rng), float(np.mean(case.changed(before, after) & (changes > 0))), example)
 
 
 def _level(lead: Lead, leads: list[Lead], planted: Estimate, effect: Estimate) -> tuple[Level, str]:

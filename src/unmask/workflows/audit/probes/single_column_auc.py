@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from unmask.numerics.intervals import Estimate, around, mean
+from unmask.numerics.intervals import Estimate, mean_interval, normal_interval
 from unmask.workflows.audit.case import Halves
 from unmask.workflows.audit.data.tables import Table
 
@@ -38,7 +38,7 @@ def foretell(
         tree = DecisionTreeRegressor(max_leaf_nodes=128, min_samples_leaf=3, random_state=0)
         errors = (tree.fit(x[: len(fit)], target[fit]).predict(x[len(fit) :]) - target[test]) ** 2
         merit = 1 - errors / (target[test].var() or 1)
-        return mean(merit, rng, risk), test[merit > 0.99]
+        return mean_interval(merit, rng, risk), test[merit > 0.99]
     leaves = 4 + 2 * len(np.unique(target[fit]))
     tree = DecisionTreeClassifier(max_leaf_nodes=leaves, min_samples_leaf=2, class_weight="balanced", random_state=0)
     hits = tree.fit(x[: len(fit)], target[fit]).predict(x[len(fit) :]) == target[test]
@@ -48,5 +48,7 @@ def foretell(
         return Estimate(0, 0, 0), test[:0]
     chance, smoothed = 1 / len(counts), (counts["sum"] + 0.5) / (counts["count"] + 1)
     error = np.sqrt((smoothed * (1 - smoothed) / counts["count"]).sum()) * chance
-    skill = around(((counts["sum"] / counts["count"]).mean() - chance) / (1 - chance), error / (1 - chance), risk)
+    skill = normal_interval(
+        ((counts["sum"] / counts["count"]).mean() - chance) / (1 - chance), error / (1 - chance), risk
+    )
     return skill._replace(high=min(skill.high, 1)), test[hits]

@@ -15,7 +15,7 @@ _CHROMA = 0.3  # in photos, hue varies less than brightness does
 _TURN, _ZOOM, _SHIFT = np.radians(10), 0.3, 0.06
 
 
-class Canvas:
+class ParameterizedImage:
     """Numbers between 0 and 1 that climb by Adam. A smooth canvas is (channels, height, width), held as a spectrum."""
 
     def __init__(self, shape: tuple[int, ...], smooth: bool, rng: np.random.Generator) -> None:
@@ -36,7 +36,7 @@ class Canvas:
             return expit(self._weights)
         return expit(np.tensordot(self._mix, fft.idctn(self._gain * self._weights, axes=(1, 2), norm="ortho"), 1))
 
-    def climb(self, gradient: np.ndarray, progress: float) -> None:
+    def ascend(self, gradient: np.ndarray, progress: float) -> None:
         """Step along a gradient in `values`. The steps shrink as `progress` nears 1."""
         values = self.values
         gradient = gradient * values * (1 - values)
