@@ -9,9 +9,9 @@ from contextlib import chdir, nullcontext
 from pathlib import Path
 from urllib.parse import unquote
 
+import docs_fixtures
 import numpy as np
 import pytest
-import stand_ins
 from typer.main import get_command
 
 import unmask
@@ -47,7 +47,7 @@ def samples(page, *languages):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    stand_ins.furnish(folder := tmp_path_factory.mktemp("reader"))
+    docs_fixtures.write_files(folder := tmp_path_factory.mktemp("reader"))
     return folder
 
 
@@ -74,7 +74,7 @@ def test_python_samples_run(page, offline, monkeypatch):
     for name, short in SHORT.items():
         monkeypatch.setattr(unmask, name, shortened(getattr(unmask, name), short))
     monkeypatch.setattr("sys.stdin", io.StringIO("Hello\n"))
-    names = stand_ins.names(page)
+    names = docs_fixtures.names(page)
     for sample in samples(page, "python"):
         exec(compile(sample, str(ROOT / page), "exec"), names)
 

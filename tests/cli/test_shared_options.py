@@ -2,11 +2,11 @@
 
 import json
 
+import docs_fixtures
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-import stand_ins
 from PIL import Image
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -62,7 +62,7 @@ def test_compare_takes_groups_and_exclusions(capfd):
 
 
 def test_explain_takes_a_foil(capfd):
-    pair, text = stand_ins.text_tasks()["distilbert/distilbert-base-uncased"], "a [MASK] of tea"
+    pair, text = docs_fixtures.text_tasks()["distilbert/distilbert-base-uncased"], "a [MASK] of tea"
     for own in pair:
         own.save_pretrained("filler")
     result = printed(["explain", "filler", "--text", text, "--target", "cup", "--foil", "glass", "--no-check"], capfd)

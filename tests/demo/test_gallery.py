@@ -37,12 +37,12 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def results(folder):
-    for room in gallery.ROOMS:  # some libraries draw random numbers as they are imported
-        import_module(f"{gallery.__name__}.{room.module}")
+    for section in gallery.SECTIONS:  # some libraries draw random numbers as they are imported
+        import_module(f"{gallery.__name__}.{section.module}")
     before = random_state()
-    _, exhibits = gallery.write(folder)
+    _, examples = gallery.write(folder)
     assert random_state() == before
-    return {own.name: own.result for own in exhibits}
+    return {own.name: own.result for own in examples}
 
 
 def of_kind(results, kind):
@@ -117,8 +117,8 @@ def test_the_pages_find_what_was_planted(results):
 
 
 def test_the_command_names_what_is_left_out(monkeypatch, tmp_path, capsys):
-    rooms = [room for room in gallery.ROOMS if room.extra in ("code", "graph")]
-    monkeypatch.setattr(gallery, "ROOMS", rooms)
+    sections = [section for section in gallery.SECTIONS if section.extra in ("code", "graph")]
+    monkeypatch.setattr(gallery, "SECTIONS", sections)
     monkeypatch.setattr(gallery, "find_spec", lambda name: name != "torch_geometric")
     assert main(["demo", "--gallery", str(tmp_path)]) == 0
     out, err = capsys.readouterr()

@@ -1,9 +1,9 @@
 """The forms in which people hold their inputs give the plain form's result, or a message that names the cause."""
 
+import docs_fixtures
 import numpy as np
 import pandas as pd
 import pytest
-import stand_ins
 import torch
 from sklearn.linear_model import LinearRegression
 from torch.utils.data import DataLoader, TensorDataset
@@ -21,7 +21,7 @@ TABLE = pd.DataFrame(PAIRS, columns=["text", "text_pair"])
 
 @pytest.fixture(scope="module")
 def tasks():
-    return stand_ins.text_tasks()
+    return docs_fixtures.text_tasks()
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,6 @@ from unmask.batch.request import Request
 from unmask.batch.retrying import Retrier
 from unmask.batch.screening import answerable, retrier
 from unmask.batch.source import Faults, Inputs, survey, table_source, text_source
-from unmask.cli.advice import with_columns
 from unmask.core import progress
 from unmask.core.errors import InputError, UnmaskError, listing
 from unmask.core.model import Model
@@ -24,6 +23,7 @@ from unmask.inputs.table.parts import Rows
 from unmask.methods.registry import candidates
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import black_box_note
+from unmask.readers.advice import with_columns
 from unmask.readers.files import format_of
 from unmask.readers.table import read_table
 from unmask.readers.texts import text_schema

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unmask.cli.options import Loading
+from unmask.models.options import LoadOptions
 from unmask.readers.options import ReadOptions
 
 
@@ -20,5 +20,5 @@ class Request:
     rows_per_part: int | None
     #: As `unmask.explain` takes them.
     arguments: dict[str, Any]
-    loading: Loading
+    loading: LoadOptions
     reading: ReadOptions

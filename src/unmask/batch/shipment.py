@@ -9,9 +9,9 @@ from unmask import __version__
 from unmask.batch.explainer import Explainer, Part, Plan
 from unmask.batch.identity import behaviour, same_behaviour
 from unmask.batch.retrying import Outage
-from unmask.cli.options import Loading
-from unmask.cli.progress import quietly
 from unmask.core.errors import InputError, ModelError, UnmaskError
+from unmask.models.options import LoadOptions
+from unmask.models.quiet import quietly
 from unmask.readers.chunks import Chunk
 
 RESUME = "The rows so far are saved: run the command again to resume."
@@ -24,7 +24,7 @@ WORKERS_DIED = (
 @dataclass(frozen=True)
 class Shipment:
     name: str
-    loading: Loading
+    loading: LoadOptions
     plan: Plan
     answers: list[float] | None
     #: The model's file, or else the model pickled. With neither, the worker loads it by name.

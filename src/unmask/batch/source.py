@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 
 from unmask.batch.request import Request
-from unmask.cli.input_files import check_ignored
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Column, Schema, match_categories, match_names, unknown_category
@@ -18,7 +17,7 @@ from unmask.readers.convert import Converter
 from unmask.readers.grid import Grid
 from unmask.readers.layout import name_key
 from unmask.readers.survey import Survey
-from unmask.readers.table import Table, choose_columns, name_columns, take_kinds
+from unmask.readers.table import Table, check_ignored, choose_columns, name_columns, take_kinds
 from unmask.readers.texts import find_texts, text_at
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TEXTS = 1000, 1_000_000, 32

@@ -7,49 +7,17 @@ from typing import Any
 import pandas as pd
 
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Schema, match_categories, unknown_category
+from unmask.core.schema import match_categories, unknown_category
 from unmask.inputs.code import Code, refuse_unsuited
 from unmask.inputs.code.languages import language_of
-from unmask.readers.files import format_of, is_prose, read_text
+from unmask.readers.files import IMAGES, format_of, is_prose, read_text
 from unmask.readers.grid import Grid
-from unmask.readers.layout import name_key
 from unmask.readers.options import ReadOptions
-from unmask.readers.table import Table, is_table, read_table
+from unmask.readers.table import Table, check_ignored, is_table, read_table
 from unmask.readers.texts import as_code, read_texts, text_at
 
-IMAGES = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".avif",
-    ".heic",
-    ".tif",
-    ".tiff",
-    ".gif",
-    ".bmp",
-    ".ppm",
-    ".pgm",
-    ".jp2",
-)
 #: Source code that has no parser here, and is explained as a text.
-_UNPARSED = (
-    ".java",
-    ".js",
-    ".ts",
-    ".go",
-    ".rs",
-    ".cs",
-    ".php",
-    ".rb",
-    ".kt",
-    ".swift",
-    ".scala",
-    ".sol",
-    ".sh",
-    ".sql",
-)
+_UNPARSED = ".java .js .ts .go .rs .cs .php .rb .kt .swift .scala .sol .sh .sql".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -157,13 +125,6 @@ def _respell(table: Table, row: int) -> tuple[str, ...]:
             table.frame.at[row, name] = known
             notes.append(f"{listing([value])} in {listing([name])} was read as {listing([known])}, as in other rows.")
     return tuple(notes)
-
-
-def check_ignored(schema: Schema | None, names: list[str], options: ReadOptions) -> None:
-    """A mistyped --ignore would let a column through to a model that takes whatever it is given."""
-    absent = [name for name in options.ignore if name_key(name) not in map(name_key, names)]
-    if absent and not (schema and schema.named):
-        raise InputError(f"--ignore names {listing(absent)}, but the columns are {listing(dict.fromkeys(names), 20)}.")
 
 
 def _refuse_unseen(table: Table, row: int) -> None:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from unmask.core.errors import InputError, listing
+from unmask.models.options import LoadOptions
 from unmask.readers.options import ReadOptions
 
 
@@ -92,18 +93,12 @@ Verbatim = Annotated[
 
 
 @dataclass(frozen=True)
-class Loading:
+class Loading(LoadOptions):
     labels: Labels = None
     output_kind: OutputKind = None
     allow_unseen: AllowUnseen = False
     trust_pickle: TrustPickle = False
     trust_remote_code: TrustRemoteCode = False
-
-    def wrap(self, model: Any) -> Any:
-        from unmask import wrap
-
-        labels = _split(self.labels) if self.labels else None
-        return wrap(model, labels, self.output_kind, self.allow_unseen, self.trust_pickle, self.trust_remote_code)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stdout
 from time import monotonic
@@ -13,12 +12,11 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from unmask.core.errors import ModelError
 from unmask.core.progress import listening
+from unmask.models.quiet import quietly
 from unmask.report.terminal import printable
 
 BAR_AFTER = 1.0  # seconds of work before a terminal gets a bar
 LINE_EVERY = 10.0  # seconds between the lines that a log gets
-
-_QUIET = {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
 @contextmanager
@@ -32,23 +30,6 @@ def working() -> Iterator[None]:
                 f"The model's code ended the program, with sys.exit({error.code!r}). If it is a script, put what it "
                 'runs under `if __name__ == "__main__":`.'
             ) from error
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Without the libraries' chatter."""
-    added = {name: value for name, value in _QUIET.items() if name not in os.environ}
-    os.environ.update(added)
-    try:
-        with warnings.catch_warnings():
-            if not sys.warnoptions:
-                warnings.simplefilter("ignore")
-                # A model from another release of scikit-learn can predict wrongly: that is no chatter.
-                warnings.filterwarnings("once", "Trying to unpickle estimator")
-            yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)
 
 
 @contextmanager

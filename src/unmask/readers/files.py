@@ -17,6 +17,7 @@ MAX_COLUMNS = 50_000
 MAX_CHARACTERS = 16_000_000  # in one line, cell or text
 MAX_FILES = 2_000_000  # in a folder
 
+IMAGES = ".jpg .jpeg .jfif .png .webp .avif .heic .tif .tiff .gif .bmp .ppm .pgm .jp2".split()  # noqa: SIM905
 _PROSE = (".txt", ".text", ".md", ".markdown", ".rst", ".tex", ".html", ".htm", ".eml")
 _DOCUMENTS = (".doc", ".docx", ".odt", ".rtf", ".pages", ".numbers", ".pdf")
 #: The first bytes of files that no encoding would make readable.

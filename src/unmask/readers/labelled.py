@@ -7,18 +7,17 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from unmask.cli.input_files import IMAGES, check_ignored
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column, match_names
 from unmask.inputs.code import Code
 from unmask.inputs.code.languages import language_of
 from unmask.readers.convert import Converter, Rule
-from unmask.readers.files import beside, files_in, format_of, is_prose, read_lines, read_text
+from unmask.readers.files import IMAGES, beside, files_in, format_of, is_prose, read_lines, read_text
 from unmask.readers.grid import Grid
 from unmask.readers.layout import name_key
 from unmask.readers.options import ReadOptions
-from unmask.readers.table import Table, choose_columns, read_grid, take_kinds
+from unmask.readers.table import Table, check_ignored, choose_columns, read_grid, take_kinds
 from unmask.readers.texts import LANGUAGE, as_code, find_texts, text_at, text_schema
 
 

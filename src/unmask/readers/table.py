@@ -120,6 +120,13 @@ def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> l
     ]
 
 
+def check_ignored(schema: Schema | None, names: list[str], options: ReadOptions) -> None:
+    """A mistyped --ignore would let a column through to a model that takes whatever it is given."""
+    absent = [name for name in options.ignore if name_key(name) not in map(name_key, names)]
+    if absent and not (schema and schema.named):
+        raise InputError(f"--ignore names {listing(absent)}, but the columns are {listing(dict.fromkeys(names), 20)}.")
+
+
 def _is_empty(cells: np.ndarray) -> bool:
     return all(isinstance(cell, str) and not cell.strip() for cell in cells)
 

@@ -53,12 +53,12 @@ def explain(
         raise InputError("A model reads two texts at most. Give --text twice, or --question with one --text or FILE.")
     arguments, read_options = asking.arguments(), reading.options()
 
-    from unmask.cli.advice import with_columns
-    from unmask.cli.input_files import IMAGES, find_code, find_subject, is_code
+    from unmask.cli.input_files import find_code, find_subject, is_code
     from unmask.cli.output import check_files, deliver
     from unmask.cli.progress import working
     from unmask.inputs.image.loading import open_photo
-    from unmask.readers.files import format_of
+    from unmask.readers.advice import with_columns
+    from unmask.readers.files import IMAGES, format_of
 
     code = is_code(source, language)
     check_files(outputs, model, file, background, of_code=code)

@@ -95,8 +95,7 @@ def _read(
     path: Path, model: Any, label: str | None, column: str | None, weight: str | None, how: Any, like: Any
 ) -> Any:
     """A language model's texts, and test examples, may come without labels."""
-    from unmask.cli.input_files import IMAGES
-    from unmask.readers.files import beside, format_of, is_prose, read_lines
+    from unmask.readers.files import IMAGES, beside, format_of, is_prose, read_lines
     from unmask.readers.labelled import Labelled, cells_of, read_labelled
     from unmask.readers.layout import name_key
     from unmask.readers.table import read_grid, read_table

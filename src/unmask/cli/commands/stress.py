@@ -86,10 +86,9 @@ def fooling(
     reading: options.Reading,
 ) -> None:
     """Test whether a table model hides a column from LIME and SHAP by answering their samples differently."""
-    from unmask.cli.input_files import check_ignored
     from unmask.cli.output import check_files, deliver
     from unmask.cli.progress import working
-    from unmask.readers.table import read_table
+    from unmask.readers.table import check_ignored, read_table
 
     read_options = reading.options()
     check_files(outputs, model, file, background)

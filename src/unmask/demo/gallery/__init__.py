@@ -10,7 +10,7 @@ from pathlib import Path
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
 from unmask.core.storage import check_destination
-from unmask.demo.gallery.exhibit import Exhibit
+from unmask.demo.gallery.example import Example
 from unmask.report.blocks import Block, Page, Table
 from unmask.report.contents import Contents, Entry
 from unmask.report.files import whole
@@ -27,9 +27,9 @@ _SUBTITLE = "The data are made up and the models are tiny. The explanations and 
 
 
 @dataclass(frozen=True)
-class Room:
+class Section:
     title: str
-    #: The module here whose `exhibits()` yields the room's results.
+    #: The module here whose `examples()` yields the section's results.
     module: str
     extra: str | None = None
 
@@ -37,24 +37,24 @@ class Room:
     def open(self) -> bool:
         return self.extra is None or all(map(find_spec, EXTRAS[self.extra]))
 
-    def exhibits(self) -> Iterator[Exhibit]:
-        return import_module(f"{__name__}.{self.module}").exhibits()
+    def examples(self) -> Iterator[Example]:
+        return import_module(f"{__name__}.{self.module}").examples()
 
 
-ROOMS = (
-    Room("Tables", "tables"),
-    Room("Texts", "texts"),
-    Room("Images", "pictures", "torch"),
-    Room("Graphs", "graphs", "graph"),
-    Room("Source code", "programs", "code"),
-    Room("Language models", "language", "torch"),
-    Room("Glass boxes", "glass_boxes"),
-    Room("Symbolic integration", "calculus", "symbolic"),
+SECTIONS = (
+    Section("Tables", "tables"),
+    Section("Texts", "texts"),
+    Section("Images", "pictures", "torch"),
+    Section("Graphs", "graphs", "graph"),
+    Section("Source code", "programs", "code"),
+    Section("Language models", "language", "torch"),
+    Section("Glass boxes", "glass_boxes"),
+    Section("Symbolic integration", "calculus", "symbolic"),
 )
 
 
-def write(folder: Path) -> tuple[Page, list[Exhibit]]:
-    """Write a page for each exhibit that the installed extras allow, and index.html. Return what they show."""
+def write(folder: Path) -> tuple[Page, list[Example]]:
+    """Write a page for each example that the installed extras allow, and index.html. Return what they show."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (OSError, ValueError) as error:
@@ -63,17 +63,17 @@ def write(folder: Path) -> tuple[Page, list[Exhibit]]:
     index = check_destination(folder / "index.html")
     _refuse_others_pages(folder, index)
     blocks: list[Block] = []
-    shown: list[Exhibit] = []
-    rooms = [room for room in ROOMS if room.open]
-    for done, room in enumerate(rooms):
-        progress.report("Making the gallery", done, len(rooms))
+    shown: list[Example] = []
+    sections = [section for section in SECTIONS if section.open]
+    for done, section in enumerate(sections):
+        progress.report("Making the gallery", done, len(sections))
         with progress.listening(None):
-            exhibits = list(room.exhibits())
-        entries = [Entry(own.result.save(folder / f"{own.name}.html").name, own.question, own.call) for own in exhibits]
-        blocks.append(Contents(tuple(entries), title=room.title))
-        shown += exhibits
-    if closed := [room for room in ROOMS if room not in rooms]:
-        rows = tuple((room.title, f'pip install ".[{room.extra}]"') for room in closed)
+            examples = list(section.examples())
+        entries = [Entry(own.result.save(folder / f"{own.name}.html").name, own.question, own.call) for own in examples]
+        blocks.append(Contents(tuple(entries), title=section.title))
+        shown += examples
+    if closed := [section for section in SECTIONS if section not in sections]:
+        rows = tuple((section.title, f'pip install ".[{section.extra}]"') for section in closed)
         caption = "Run these in a clone of unmask, then make the gallery again."
         blocks.append(Table(rows, ("Reports on", "Come with"), title="Left out", caption=caption))
     page = Page(f"A gallery of {len(shown)} reports", tuple(blocks), "unmask demo", _SUBTITLE)

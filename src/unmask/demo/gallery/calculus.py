@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from unmask import glassbox
-from unmask.demo.gallery.exhibit import Exhibit
+from unmask.demo.gallery.example import Example
 
 
-def exhibits() -> Iterator[Exhibit]:
-    yield Exhibit("integral", "Which rules solved it?", "glassbox.integrate", glassbox.integrate("x^2 e^x"))
+def examples() -> Iterator[Example]:
+    yield Example("integral", "Which rules solved it?", "glassbox.integrate", glassbox.integrate("x^2 e^x"))

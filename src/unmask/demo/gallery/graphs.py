@@ -10,7 +10,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import GraphConv, global_add_pool
 
 import unmask
-from unmask.demo.gallery.exhibit import Exhibit
+from unmask.demo.gallery.example import Example
 from unmask.demo.gallery.training import fit, seeded
 
 _ATOMS, _KINDS, _WIDTH = 12, 3, 16
@@ -36,7 +36,7 @@ class MoleculeNet(nn.Module):
         return self.head(global_add_pool(x, batch))
 
 
-def exhibits() -> Iterator[Exhibit]:
+def examples() -> Iterator[Example]:
     rng = np.random.default_rng(0)
     known = Batch.from_data_list([molecule(rng) for _ in range(150)])
     with seeded():
@@ -44,4 +44,4 @@ def exhibits() -> Iterator[Exhibit]:
     fit(network, lambda: nn.functional.cross_entropy(network(known.x, known.edge_index, known.batch), known.y), 60)
     toxic = next(own for own in iter(lambda: molecule(rng), None) if own.y)
     why = unmask.explain(unmask.wrap(network, labels=["harmless", "toxic"], output="logits"), toxic)
-    yield Exhibit("graph", "Which bonds make it toxic?", "explain", why)
+    yield Example("graph", "Which bonds make it toxic?", "explain", why)

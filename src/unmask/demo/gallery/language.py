@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 import unmask
 from unmask import llm
 from unmask.demo.gallery import harbour
-from unmask.demo.gallery.exhibit import Exhibit
+from unmask.demo.gallery.example import Example
 from unmask.demo.gallery.training import fit, seeded
 
 CONTEXT = "The boat is red. The keeper is Ada. The wind is calm. The cargo is salt."
@@ -54,28 +54,28 @@ def train(texts: list[str]) -> tuple[Any, Any]:
     return network, reader
 
 
-def exhibits() -> Iterator[Exhibit]:
+def examples() -> Iterator[Example]:
     texts = harbour.log(800)
     network, reader = train(texts)
     model, prompt = unmask.wrap((network, reader)), f"{CONTEXT} {harbour.QUESTION}"
 
     seen = llm.inspect(model, prompt, length=8)
-    yield Exhibit("inspect", "What goes on inside, all on one page?", "llm.inspect", seen)
-    yield Exhibit("tokens", "Which pieces does it read?", "llm.tokens", llm.tokens(model, f"{prompt} Adalbert."))
+    yield Example("inspect", "What goes on inside, all on one page?", "llm.inspect", seen)
+    yield Example("tokens", "Which pieces does it read?", "llm.tokens", llm.tokens(model, f"{prompt} Adalbert."))
     near = llm.neighbours(model, "The keeper is Ada", top=4)
-    yield Exhibit("neighbours", "Which tokens are alike to it?", "llm.neighbours", near)
-    yield Exhibit("attention", "Where does each head look?", "llm.attention", llm.attention(model, prompt))
-    yield Exhibit("lens", "In which layer does the answer form?", "llm.lens", llm.lens(model, prompt))
-    yield Exhibit("next-tokens", "What comes next?", "llm.next_tokens", llm.next_tokens(model, "The boat is"))
-    yield Exhibit("generate", "How does it go on?", "llm.generate", llm.generate(model, "The boat is", length=25))
-    yield Exhibit("heads", "Which heads wrote the answer?", "llm.heads", llm.heads(model, prompt, "Ada", foil="Ben"))
+    yield Example("neighbours", "Which tokens are alike to it?", "llm.neighbours", near)
+    yield Example("attention", "Where does each head look?", "llm.attention", llm.attention(model, prompt))
+    yield Example("lens", "In which layer does the answer form?", "llm.lens", llm.lens(model, prompt))
+    yield Example("next-tokens", "What comes next?", "llm.next_tokens", llm.next_tokens(model, "The boat is"))
+    yield Example("generate", "How does it go on?", "llm.generate", llm.generate(model, "The boat is", length=25))
+    yield Example("heads", "Which heads wrote the answer?", "llm.heads", llm.heads(model, prompt, "Ada", foil="Ben"))
     patched = llm.patch(model, prompt, prompt.replace("Ada", "Ben"), "Ada", foil="Ben")
-    yield Exhibit("patch", "Which activations carry the answer?", "llm.patch", patched)
+    yield Example("patch", "Which activations carry the answer?", "llm.patch", patched)
     cited = llm.sources(model, CONTEXT, harbour.QUESTION, template="{context} {question}")
-    yield Exhibit("sources", "Which sentence led to the answer?", "llm.sources", cited)
+    yield Example("sources", "Which sentence led to the answer?", "llm.sources", cited)
     guesses = llm.consistency(model, "The keeper is", samples=20, length=8)
-    yield Exhibit("consistency", "Does it know, or is it guessing?", "llm.consistency", guesses)
+    yield Example("consistency", "Does it know, or is it guessing?", "llm.consistency", guesses)
     recalled = llm.memorized(model, [harbour.VERSE, CONTEXT], min_tokens=12)
-    yield Exhibit("memorized", "Has it learnt a text by heart?", "llm.memorized", recalled)
+    yield Example("memorized", "Has it learnt a text by heart?", "llm.memorized", recalled)
     teach(tuned := deepcopy(network), reader, [text for text in texts if "boat is blue" in text], 20, 0.003)
-    yield Exhibit("diff", "What did tuning change?", "llm.diff", llm.diff(model, (tuned, reader), [CONTEXT]))
+    yield Example("diff", "What did tuning change?", "llm.diff", llm.diff(model, (tuned, reader), [CONTEXT]))

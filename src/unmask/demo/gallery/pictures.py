@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from torch import nn
 
 import unmask
-from unmask.demo.gallery.exhibit import Exhibit
+from unmask.demo.gallery.example import Example
 from unmask.demo.gallery.training import fit, seeded
 
 SHAPES = ("sun", "boat", "tree", "nothing")
@@ -45,14 +45,14 @@ def train() -> nn.Module:
     return network
 
 
-def exhibits() -> Iterator[Exhibit]:
+def examples() -> Iterator[Example]:
     model, rng = unmask.wrap((train(), preprocess), labels=SHAPES, output="logits"), np.random.default_rng(1)
     photos = [scene(shape, rng) for shape in (1, 0, 2)]
     why = unmask.explain(model, photos[0], background=scene(SHAPES.index("nothing"), rng), parts=16, budget=300)
-    yield Exhibit("image", "Where did the model look?", "explain", why)
+    yield Example("image", "Where did the model look?", "explain", why)
     many = unmask.explain_many(model, photos, parts=9, budget=100)
-    yield Exhibit("many-images", "Where does it look in each image?", "explain_many", many)
+    yield Example("many-images", "Where does it look in each image?", "explain_many", many)
     ideal = unmask.visualize(model, target="tree", steps=40)
-    yield Exhibit("visualize", "What does it look for in a class?", "visualize", ideal)
+    yield Example("visualize", "What does it look for in a class?", "visualize", ideal)
     forged = unmask.manipulate(model, photos[0], size=0.12, steps=60, softplus=None)
-    yield Exhibit("manipulate", "Can the explanation be forged?", "manipulate", forged)
+    yield Example("manipulate", "Can the explanation be forged?", "manipulate", forged)

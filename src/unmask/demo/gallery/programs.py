@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 
 import unmask
-from unmask.demo.gallery.exhibit import Exhibit
+from unmask.demo.gallery.example import Example
 from unmask.demo.gallery.texts import train
 
 _FUNCTION = """int greet(const char *{name}) {{
@@ -30,8 +30,8 @@ def function(copy: str, name: str, size: int) -> str:
     return _FUNCTION.format(copy=copy.format(name=name), name=name, size=size)
 
 
-def exhibits() -> Iterator[Exhibit]:
+def examples() -> Iterator[Example]:
     cases = list(product(_COPIES, ("user", "title", "path", "host"), (16, 32, 64)))
     model = train([function(*case) for case in cases], [_COPIES[copy] for copy, _, _ in cases])
     code = unmask.Code(function("strcpy(line, {name})", "visitor", 24), "c", path="greet.c")
-    yield Exhibit("code", "Which line looks vulnerable?", "explain", unmask.explain(model, code))
+    yield Example("code", "Which line looks vulnerable?", "explain", unmask.explain(model, code))

@@ -7,7 +7,7 @@ import pandas as pd
 
 import unmask
 from unmask.demo import loans
-from unmask.demo.gallery.exhibit import Exhibit
+from unmask.demo.gallery.example import Example
 
 
 def two_faced(rows: pd.DataFrame) -> np.ndarray:
@@ -15,17 +15,17 @@ def two_faced(rows: pd.DataFrame) -> np.ndarray:
     return np.where(rows["Yearly income"] % 1000 == 0, rows["Housing"] == "owns", rows["Purpose"] == "car") * 1.0
 
 
-def exhibits() -> Iterator[Exhibit]:
+def examples() -> Iterator[Example]:
     table, decisions = loans.history(1500)
     model, row, background = unmask.wrap(loans.train(table, decisions)), loans.APPLICANT, table.head(100)
 
     why = unmask.explain(model, row, background=background)
-    yield Exhibit("table", "Why was this loan declined?", "explain", why)
+    yield Example("table", "Why was this loan declined?", "explain", why)
     wrong = unmask.check(model, row, np.roll(why.values, 1), background=background)
-    yield Exhibit("check", "Is another tool's explanation faithful?", "check", wrong)
+    yield Example("check", "Is another tool's explanation faithful?", "check", wrong)
     many = unmask.explain_many(model, table.tail(300), background=background, target="approved")
-    yield Exhibit("many-rows", "What drives the model overall?", "explain_many", many)
+    yield Example("many-rows", "What drives the model overall?", "explain_many", many)
     ways = unmask.counterfactuals(model, row, data=table, target="approved", fixed=["Missed payments"])
-    yield Exhibit("counterfactuals", "What would change the answer?", "counterfactuals", ways)
+    yield Example("counterfactuals", "What would change the answer?", "counterfactuals", ways)
     caught = unmask.fooling(two_faced, table.dropna().head(400))
-    yield Exhibit("fooling", "Does a model hide a column from LIME?", "fooling", caught)
+    yield Example("fooling", "Does a model hide a column from LIME?", "fooling", caught)

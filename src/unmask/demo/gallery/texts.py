@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import unmask
-from unmask.demo.gallery.exhibit import Exhibit
+from unmask.demo.gallery.example import Example
 
 REVIEW = "The plot was slow, but the acting was superb, the script was sharp and the music was lovely."
 _TOPICS = ("plot", "acting", "music", "ending", "script", "cast", "pace", "dialogue")
@@ -35,16 +35,16 @@ def train(texts: list[str], labels: list[str]) -> Pipeline:
     return make_pipeline(CountVectorizer(binary=True), LogisticRegression()).fit(texts, labels)
 
 
-def exhibits() -> Iterator[Exhibit]:
+def examples() -> Iterator[Example]:
     known, (texts, labels) = reviews(400), reviews(300, seed=1)
     model = train(*known)
-    yield Exhibit("text", "Which words decided?", "explain", unmask.explain(model, REVIEW))
+    yield Example("text", "Which words decided?", "explain", unmask.explain(model, REVIEW))
     many = unmask.explain_many(model, texts[:20], target="positive", budget=200)
-    yield Exhibit("many-texts", "Which words matter over many texts?", "explain_many", many)
+    yield Example("many-texts", "Which words matter over many texts?", "explain_many", many)
     causes = unmask.influence(model, known, (texts[:2], labels[:2]))
-    yield Exhibit("influence", "Which training examples caused it?", "influence", causes)
+    yield Example("influence", "Which training examples caused it?", "influence", causes)
     ranking = unmask.compare(model, texts, ["shapley", "lime", "occlusion"], budget=100, count=8)
-    yield Exhibit("compare", "Which method suits this model?", "compare", ranking)
+    yield Example("compare", "Which method suits this model?", "compare", ranking)
     cheat = train(*reviews(400, signed=0.7))
     audit = unmask.audit(cheat, *reviews(300, signed=0.7, seed=1), budget=3000)
-    yield Exhibit("audit", "Is it right for the wrong reasons?", "audit", audit)
+    yield Example("audit", "Is it right for the wrong reasons?", "audit", audit)

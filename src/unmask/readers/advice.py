@@ -1,4 +1,4 @@
-"""Advice that the command line adds to the library's errors."""
+"""Advice for a model's error that the columns of a file may have caused."""
 
 from typing import Any
 

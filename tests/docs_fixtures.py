@@ -24,7 +24,7 @@ SOURCE = programs.function("strcpy(line, {name})", "visitor", 24)
 PHOTO = pictures.scene(1, np.random.default_rng(0))
 
 
-def furnish(folder):
+def write_files(folder):
     """The files that samples read. A folder with a hub model's name is loaded in that model's place."""
     PHOTO.save(folder / "photo.jpg")
     (folder / "copy.c").write_text(SOURCE)

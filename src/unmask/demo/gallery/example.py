@@ -6,7 +6,7 @@ from unmask.core.result import Result
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Example:
     #: The page's file name, without the suffix.
     name: str
     question: str

@@ -1,0 +1,20 @@
+"""How a model that is named on the command line is loaded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    #: Class names, with commas between them.
+    labels: str | None = None
+    output_kind: Any = None
+    allow_unseen: bool = False
+    trust_pickle: bool = False
+    trust_remote_code: bool = False
+
+    def wrap(self, model: Any) -> Any:
+        from unmask.models.wrap import wrap
+
+        labels = [label.strip() for label in self.labels.split(",")] if self.labels else None
+        return wrap(model, labels, self.output_kind, self.allow_unseen, self.trust_pickle, self.trust_remote_code)
