@@ -13,8 +13,11 @@ from unmask.core.budget import Budget
 from unmask.core.calls import outputs_of
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
+from unmask.core.readout import class_probabilities
 
 _UNLIMITED = 2**62
+_BATCH_EFFECT = 0.03  # in probability, or of the outputs' range: rounding and padding can move an answer this far
+_REPEATS = 2  # that must confirm a difference, so that a model's noise is not blamed on the batch
 
 
 class Predictor:
@@ -74,6 +77,38 @@ class Predictor:
         self.budget.need(len(order))
         batches = [score(order[start : start + size]) for start in range(0, len(order), size)]
         return np.concatenate(batches)[np.argsort(order)] if batches else np.zeros(0)
+
+    def require_batch_independent(self, answer: Answer, predict: Callable[[np.ndarray], Any], count: int) -> None:
+        """Raise a ModelError if the answer for an input depends on the other inputs in its batch.
+
+        `predict(positions)` gives `self.outputs` for one batch of those of `count` different inputs. It takes
+        `2 * count` calls, and three times as many if the answers differ. A noisy model passes.
+        """
+        if not (self.model.runs_user_code or self.model.is_network):
+            return
+        kind, positions = answer.readout.kind, np.arange(count)
+        has_probabilities = kind not in ("raw", "margin")
+
+        def together_and_alone() -> np.ndarray:
+            outputs = np.vstack([predict(batch) for batch in (positions, *positions[:, None])])
+            scores = class_probabilities(outputs, kind) if has_probabilities else outputs
+            return scores.reshape(2, count, -1)
+
+        first = together_and_alone()
+        tolerance = _BATCH_EFFECT
+        if not has_probabilities:
+            rounding = 1e-2 if self.model.is_network else 1e-6
+            finite = first[np.isfinite(first)]
+            tolerance = _BATCH_EFFECT * np.ptp(finite) + rounding * np.abs(finite).max() if finite.size else 0
+        if np.allclose(*first, rtol=0, atol=tolerance, equal_nan=True):
+            return
+        repeats = (together_and_alone() for _ in range(_REPEATS))
+        if all(np.allclose(repeat, first, rtol=0, atol=tolerance / 4, equal_nan=True) for repeat in repeats):
+            raise ModelError(
+                f"The answer of {self.model.name} for an input depends on the other inputs in its batch, so no single "
+                "input has an answer to test. Look for a mean, a scale, a rank or a fill value that is computed from "
+                "the batch, and fix it from the training data."
+            )
 
 
 def uncached(keys: Sequence[Hashable], cache: dict[Any, Any], among: Sequence[int]) -> dict[Any, int]:

@@ -120,10 +120,11 @@ class Attempts:
         errors = (
             None if attribution.errors is None else np.hypot(attribution.errors, attribution.noise_gain * noise.std)
         )
-        note = f"{noise.describe()}: by up to {noise.largest:.2g} in a test."
+        note = f"{noise.describe()}."
         if errors is not None:
             note += " The margins of error allow for that."
-        return replace(attribution, errors=errors, exact=False, notes=(*attribution.notes, note))
+        settings = attribution.settings | {"largest difference between repeats": noise.largest}
+        return replace(attribution, errors=errors, exact=False, notes=(*attribution.notes, note), settings=settings)
 
     def _complete(self, attribution: Attribution, name: str) -> Attribution:
         """Vet a method's values, and measure the base if it did not."""
