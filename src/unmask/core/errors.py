@@ -17,6 +17,13 @@ class InputError(UnmaskError):
     """An input, file or argument that cannot be used."""
 
 
+class UnknownCategoryError(InputError):
+    """A value that matches none of the categories that the model knows for its column."""
+
+    column: Any = None
+    value: Any = None
+
+
 class ModelError(UnmaskError):
     """A model that cannot be loaded, that failed, or whose output cannot be used."""
 

@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from unmask.core.errors import InputError, listing
+from unmask.core.errors import InputError, UnknownCategoryError, listing
 
 Kind = Literal["number", "category", "text"]
 
@@ -120,10 +120,12 @@ def unknown_category(column: Column, value: object, where: str, suggest: bool = 
         known = [str(category).strip() for category in column.categories or ()]
         close = get_close_matches(str(value).strip()[:200], known[:10_000], n=1)
         hint = f"Did you mean {close[0]!r}? " if close else f"It knows {listing(known)}. "
-    return InputError(
+    error = UnknownCategoryError(
         f"{where} has {listing([value])} in column {listing([column.name])}, a category that the model never "
         f"saw. {hint}To pass it on as it is, use --allow-unseen or unmask.wrap(model, allow_unseen=True)."
     )
+    error.column, error.value = column.name, value
+    return error
 
 
 def one_number_type(table: Any) -> bool:
