@@ -41,7 +41,7 @@ def history(count: int = 3000) -> tuple[pd.DataFrame, np.ndarray]:
             **{name: rng.choice(list(effects), count) for name, effects in _EFFECTS.items()},
         }
     )[list(APPLICANT)]
-    merit = (
+    log_odds = (
         2.0
         - 2.2 * np.log(table["Loan amount"] / table["Yearly income"] / 0.3)
         - 1.3 * table["Missed payments"]
@@ -49,7 +49,7 @@ def history(count: int = 3000) -> tuple[pd.DataFrame, np.ndarray]:
         + 0.08 * (table["Years in job"].fillna(5) - 5)
         + sum(table[name].map(effects) for name, effects in _EFFECTS.items())
     )
-    return table, np.where(merit > rng.logistic(size=count), "approved", "declined")
+    return table, np.where(log_odds > rng.logistic(size=count), "approved", "declined")
 
 
 def train(applicants: pd.DataFrame, decisions: np.ndarray) -> Pipeline:

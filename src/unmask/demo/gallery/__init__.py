@@ -29,12 +29,12 @@ _SUBTITLE = "The data are made up and the models are tiny. The explanations and 
 @dataclass(frozen=True)
 class Section:
     title: str
-    #: The module here whose `examples()` yields the section's results.
+    #: The module whose `examples()` yields the section's results.
     module: str
     extra: str | None = None
 
     @property
-    def open(self) -> bool:
+    def is_available(self) -> bool:
         return self.extra is None or all(map(find_spec, EXTRAS[self.extra]))
 
     def examples(self) -> Iterator[Example]:
@@ -54,43 +54,46 @@ SECTIONS = (
 
 
 def write(folder: Path) -> tuple[Page, list[Example]]:
-    """Write a page for each example that the installed extras allow, and index.html. Return what they show."""
+    """Write index.html, and a page for each example that the installed extras allow. Return index and examples."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise InputError(f"Cannot make the folder {str(folder)!r}: {reason}. Choose another name.") from error
     index = check_destination(folder / "index.html")
-    _refuse_others_pages(folder, index)
+    _check_overwrite(folder, index)
     blocks: list[Block] = []
-    shown: list[Example] = []
-    sections = [section for section in SECTIONS if section.open]
+    written: list[Example] = []
+    sections = [section for section in SECTIONS if section.is_available]
     for done, section in enumerate(sections):
         progress.report("Making the gallery", done, len(sections))
         with progress.listening(None):
             examples = list(section.examples())
-        entries = [Entry(own.result.save(folder / f"{own.name}.html").name, own.question, own.call) for own in examples]
+        entries = [
+            Entry(example.result.save(folder / f"{example.name}.html").name, example.question, example.call)
+            for example in examples
+        ]
         blocks.append(Contents(tuple(entries), title=section.title))
-        shown += examples
-    if closed := [section for section in SECTIONS if section not in sections]:
-        rows = tuple((section.title, f'pip install ".[{section.extra}]"') for section in closed)
+        written += examples
+    if unavailable := [section for section in SECTIONS if section not in sections]:
+        rows = tuple((section.title, f'pip install ".[{section.extra}]"') for section in unavailable)
         caption = "Run these in a clone of unmask, then make the gallery again."
         blocks.append(Table(rows, ("Reports on", "Come with"), title="Left out", caption=caption))
-    page = Page(f"A gallery of {len(shown)} reports", tuple(blocks), "unmask demo", _SUBTITLE)
+    page = Page(f"A gallery of {len(written)} reports", tuple(blocks), "unmask demo", _SUBTITLE)
     try:
         with whole(index) as temporary:
             temporary.write_text(document(page) + "\n", encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot save to {str(index)!r}: {error.strerror}. Try another place.") from error
-    return page, shown
+    return page, written
 
 
-def _refuse_others_pages(folder: Path, index: Path) -> None:
-    """Only an earlier gallery is replaced."""
+def _check_overwrite(folder: Path, index: Path) -> None:
+    """Refuse a folder with HTML pages, unless they are an earlier gallery."""
     with suppress(OSError):
         if _SUBTITLE.encode() in index.read_bytes():
             return
-    if pages := sorted(own.name for own in folder.glob("*.html")):
+    if pages := sorted(page.name for page in folder.glob("*.html")):
         raise InputError(
             f"{folder} holds {listing(pages, 3)}, and the gallery could overwrite such pages. Name a new folder."
         )

@@ -13,7 +13,7 @@ from unmask.demo.gallery.example import Example
 
 def runs() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The parameters, tokens and final loss of made-up training runs."""
-    parameters, tokens = (own.ravel() for own in np.meshgrid(np.geomspace(1e7, 1e10, 6), np.geomspace(1e9, 1e12, 6)))
+    parameters, tokens = (axis.ravel() for axis in np.meshgrid(np.geomspace(1e7, 1e10, 6), np.geomspace(1e9, 1e12, 6)))
     loss = 1.7 + 400 / parameters**0.34 + 1200 / tokens**0.32
     return parameters, tokens, loss * np.random.default_rng(0).lognormal(0, 0.004, len(loss))
 

@@ -38,10 +38,14 @@ class MoleculeNet(nn.Module):
 
 def examples() -> Iterator[Example]:
     rng = np.random.default_rng(0)
-    known = Batch.from_data_list([molecule(rng) for _ in range(150)])
+    training = Batch.from_data_list([molecule(rng) for _ in range(150)])
     with seeded():
         network = MoleculeNet()
-    fit(network, lambda: nn.functional.cross_entropy(network(known.x, known.edge_index, known.batch), known.y), 60)
-    toxic = next(own for own in iter(lambda: molecule(rng), None) if own.y)
-    why = unmask.explain(unmask.wrap(network, labels=["harmless", "toxic"], output="logits"), toxic)
-    yield Example("graph", "Which bonds make it toxic?", "explain", why)
+    fit(
+        network,
+        lambda: nn.functional.cross_entropy(network(training.x, training.edge_index, training.batch), training.y),
+        60,
+    )
+    toxic = next(graph for graph in iter(lambda: molecule(rng), None) if graph.y)
+    explanation = unmask.explain(unmask.wrap(network, labels=["harmless", "toxic"], output="logits"), toxic)
+    yield Example("graph", "Which bonds make it toxic?", "explain", explanation)

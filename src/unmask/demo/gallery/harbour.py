@@ -17,6 +17,6 @@ def log(count: int) -> list[str]:
     rng, entries = np.random.default_rng(0), []
     for number in range(count):
         facts = {subject: rng.choice(FACTS[subject]) for subject in rng.permutation(list(FACTS))}
-        told = " ".join(f"The {subject} is {value}." for subject, value in facts.items())
-        entries.append(f"{told} {QUESTION} {facts['keeper']}." if number % 8 else VERSE)
+        statements = " ".join(f"The {subject} is {value}." for subject, value in facts.items())
+        entries.append(f"{statements} {QUESTION} {facts['keeper']}." if number % 8 else VERSE)
     return entries

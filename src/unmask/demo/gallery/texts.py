@@ -36,15 +36,15 @@ def train(texts: list[str], labels: list[str]) -> Pipeline:
 
 
 def examples() -> Iterator[Example]:
-    known, (texts, labels) = reviews(400), reviews(300, seed=1)
-    model = train(*known)
+    training, (texts, labels) = reviews(400), reviews(300, seed=1)
+    model = train(*training)
     yield Example("text", "Which words decided?", "explain", unmask.explain(model, REVIEW))
     many = unmask.explain_many(model, texts[:20], target="positive", budget=200)
     yield Example("many-texts", "Which words matter over many texts?", "explain_many", many)
-    causes = unmask.influence(model, known, (texts[:2], labels[:2]))
-    yield Example("influence", "Which training examples caused it?", "influence", causes)
+    influence = unmask.influence(model, training, (texts[:2], labels[:2]))
+    yield Example("influence", "Which training examples caused it?", "influence", influence)
     ranking = unmask.compare(model, texts, ["shapley", "lime", "occlusion"], budget=100, count=8)
     yield Example("compare", "Which method suits this model?", "compare", ranking)
-    cheat = train(*reviews(400, signed=0.7))
-    audit = unmask.audit(cheat, *reviews(300, signed=0.7, seed=1), budget=3000)
+    shortcut_model = train(*reviews(400, signed=0.7))
+    audit = unmask.audit(shortcut_model, *reviews(300, signed=0.7, seed=1), budget=3000)
     yield Example("audit", "Is it right for the wrong reasons?", "audit", audit)
