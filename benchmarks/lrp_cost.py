@@ -12,7 +12,7 @@ from transformers import AutoModelForImageClassification, AutoModelForSequenceCl
 
 import unmask
 from unmask.core.question import Question
-from unmask.inputs.kinds import cut
+from unmask.inputs.kinds import make_parts
 from unmask.methods.lrp.rules import Rules
 from unmask.methods.lrp.tracer import Tracer
 
@@ -44,7 +44,7 @@ def cost(network, x):
     """Against a pass forward and back that, like LRP, needs no gradients for the weights."""
     network.to(DEVICE).eval().requires_grad_(False)
     handle, x = unmask.wrap(network), x.to(DEVICE)
-    question, surface = Question(handle, cut(handle, x, None, 0), budget=10**6), handle.surface(x[None])
+    question, surface = Question(handle, make_parts(handle, x, None, 0), budget=10**6), handle.surface(x[None])
     plain = timed(lambda: surface.backward(surface.point[None], np.ones_like), 5)[1]
     rules = {rule: timed(lambda r=rule: unmask.LRP(r)(question, None), 5)[1] for rule in ("epsilon", "gamma", "auto")}
     return {"plain pass, ms": 1e3 * plain} | {f"{rule}, times that": own / plain for rule, own in rules.items()}

@@ -7,7 +7,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 import unmask
-from unmask.inputs.labels import better_paired
+from unmask.inputs.labels import classes_look_permuted
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(120, 2)), columns=["a", "b"])
@@ -67,8 +67,8 @@ def test_a_network_s_influence_doubts_labels_in_another_order():
 @pytest.mark.parametrize("classes", [2, 10, 500])
 def test_a_model_that_guesses_or_never_varies_is_not_taken_for_a_misnumbered_one(classes):
     rng = np.random.default_rng(classes)
-    assert not any(better_paired(*rng.integers(classes, size=(2, 400))) for _ in range(20))
-    assert not better_paired(1 * (rng.random(400) < 0.1), np.ones(400, int))
+    assert not any(classes_look_permuted(*rng.integers(classes, size=(2, 400))) for _ in range(20))
+    assert not classes_look_permuted(1 * (rng.random(400) < 0.1), np.ones(400, int))
 
 
 def test_influence_reads_records_as_rows():

@@ -10,7 +10,7 @@ from PIL import Image, ImageCms
 
 from unmask import InputError
 from unmask.inputs.image import loading
-from unmask.inputs.image.loading import open_photo
+from unmask.inputs.image.loading import open_image
 
 COLOURS = np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8).repeat(16, axis=0).repeat(16, axis=1)
 GREY = COLOURS[..., 0]
@@ -36,7 +36,7 @@ def saved(tmp_path):
 
 
 def differs(source, expected):
-    return np.abs(np.asarray(open_photo(source)[0], float) - expected).mean()
+    return np.abs(np.asarray(open_image(source)[0], float) - expected).mean()
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])
@@ -46,7 +46,7 @@ def test_a_rotation_tag_is_applied_once(saved, name, orientation):
     exif[0x112] = orientation
     path = saved(np.ascontiguousarray(STORED[orientation](COLOURS)), name, exif=exif, lossless=True, subsampling=0)
     with Image.open(path) as opened:
-        assert max(differs(source, COLOURS) for source in (path, opened, opened, open_photo(path)[0])) < 3
+        assert max(differs(source, COLOURS) for source in (path, opened, opened, open_image(path)[0])) < 3
 
 
 def test_real_rotated_photos_agree(shared):
@@ -78,7 +78,7 @@ def test_depths_of_grey(saved, values, name):
 @pytest.mark.parametrize("values", [GREY.astype(np.uint16) * 16, GREY.astype(np.float32) * 8 - 1000])
 def test_unusual_ranges_are_stretched_and_said_so(saved, values):
     assert differs(path := saved(values, "a.tif"), (GREY - GREY.min()) * (255 / np.ptp(GREY))) < 0.5
-    assert "taken as black and white" in open_photo(path)[1][0]
+    assert "taken as black and white" in open_image(path)[1][0]
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
@@ -86,7 +86,7 @@ def test_unusual_ranges_are_stretched_and_said_so(saved, values):
 def test_a_drawing_on_nothing_stays_visible(saved, mode, ink, paper):
     drawn = GREY > 128
     image = Image.fromarray(np.dstack([np.full_like(GREY, ink)] * 3 + [drawn * np.uint8(255)]))
-    seen = open_photo(saved(image.quantize() if mode == "P" else image.convert(mode), "a.png"))[0]
+    seen = open_image(saved(image.quantize() if mode == "P" else image.convert(mode), "a.png"))[0]
     np.testing.assert_array_equal(seen.convert("L"), np.where(drawn, ink, paper))
 
 
@@ -96,13 +96,13 @@ def test_a_colour_profile_is_applied(saved):
     swapped = swapped.replace("sRGB".encode("utf-16-be"), "Mine".encode("utf-16-be"))
     assert differs(saved(COLOURS, "a.png", icc_profile=swapped), COLOURS[..., ::-1]) < 1
     assert differs(saved(COLOURS, "b.png", icc_profile=profile), COLOURS) == 0
-    assert "ignored" in open_photo(saved(COLOURS, "c.png", icc_profile=b"damaged"))[1][0]
+    assert "ignored" in open_image(saved(COLOURS, "c.png", icc_profile=b"damaged"))[1][0]
 
 
 def test_an_animation_gives_its_first_frame(saved):
     path = saved(COLOURS, "a.png", save_all=True, append_images=[Image.fromarray(255 - COLOURS)])
     assert differs(path, COLOURS) == 0
-    assert "Frame 1" in open_photo(path)[1][0]
+    assert "Frame 1" in open_image(path)[1][0]
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png"])
@@ -110,7 +110,7 @@ def test_a_very_large_photo_is_reduced(saved, monkeypatch, name):
     monkeypatch.setattr(loading, "_FULL_SIZE", 800)
     path = saved(COLOURS, name, subsampling=0)
     assert differs(path, COLOURS[::2, ::2]) < 3
-    assert "reduced to 32 by 24" in open_photo(path)[1][0]
+    assert "reduced to 32 by 24" in open_image(path)[1][0]
 
 
 def encoded(form):
@@ -141,14 +141,14 @@ def claiming(side):
 def test_a_bad_file_is_refused_by_name(tmp_path, content, message):
     (tmp_path / "bad.png").write_bytes(content)
     with pytest.raises(InputError, match=f"bad.png.*{message}"):
-        open_photo(tmp_path / "bad.png")
+        open_image(tmp_path / "bad.png")
 
 
 def test_what_is_no_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="folder"):
-        open_photo(tmp_path)
+        open_image(tmp_path)
     with pytest.raises(InputError, match="No such file"):
-        open_photo(tmp_path / "absent.png")
+        open_image(tmp_path / "absent.png")
 
 
 def test_sixteen_bits_in_which_zero_is_white(saved):
@@ -160,4 +160,4 @@ def test_an_image_whose_file_was_closed_is_refused_unless_it_was_read(saved):
         read.load()
     assert differs(read, COLOURS) == 0
     with pytest.raises(InputError, match="closed before"):
-        open_photo(unread)
+        open_image(unread)

@@ -6,7 +6,7 @@ from oracles import brute_shapley
 
 import unmask
 from unmask.core.question import Question
-from unmask.inputs.kinds import cut
+from unmask.inputs.kinds import make_parts
 
 torch = pytest.importorskip("torch")
 from tiny_language_models import FAMILIES, tiny  # noqa: E402
@@ -31,7 +31,7 @@ def log_odds(*arguments):
 def test_cached_and_batched_scores_equal_plain_ones(family, device):
     pair = tiny(family, device)
     handle = unmask.wrap(pair)
-    question = Question(handle, cut(handle, LONG, None, None), "The cat sat", budget=1000)
+    question = Question(handle, make_parts(handle, LONG, None, None), "The cat sat", budget=1000)
     masks = np.random.default_rng(0).random((40, question.size)) < 0.7
     masks[:20, :18] = True  # these share a prefix with the prompt
     fed = []

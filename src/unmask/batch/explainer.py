@@ -22,8 +22,8 @@ from unmask.core.model import Model
 from unmask.core.question import Question
 from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
-from unmask.inputs.kinds import cut
-from unmask.inputs.table.parts import Rows
+from unmask.inputs.kinds import make_parts
+from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
 from unmask.readers.chunks import Chunk
 from unmask.workflows.check.result import Check
@@ -145,7 +145,9 @@ class Explainer:
 
         def check() -> Check:
             others = plan.sample if stand_in else plan.background
-            asked = question or self.job.ask(cut(self.model, inputs.loc[[row]], others, plan.parts), result.target)
+            asked = question or self.job.ask(
+                make_parts(self.model, inputs.loc[[row]], others, plan.parts), result.target
+            )
             base = result.base if result.additive and not stand_in else None
             return run_check(asked, result.values, base, self.job.streams(row)[1])
 
@@ -156,13 +158,13 @@ class Explainer:
 
 
 def at_once(job: Job, rows: pd.DataFrame, background: pd.DataFrame | None, parts: Any) -> Explanations:
-    matched = Rows(job.model, rows, background, parts)
+    matched = TableRows(job.model, rows, background, parts)
     return all_at_once(job, matched, matched, Shapley(), thread_count(), (), pairs=False)
 
 
 def ask(job: Job, inputs: Inputs, row: int, background: pd.DataFrame | None, parts: Any) -> Question:
     x = inputs.loc[row] if isinstance(inputs, pd.Series) else inputs.loc[[row]]
-    return job.ask(cut(job.model, x, background, parts))
+    return job.ask(make_parts(job.model, x, background, parts))
 
 
 def alone(

@@ -19,7 +19,7 @@ from unmask.core.model import Model
 from unmask.core.protocols import structure_of
 from unmask.core.schema import Schema
 from unmask.core.structure import StructureError
-from unmask.inputs.table.parts import Rows
+from unmask.inputs.table.parts import TableRows
 from unmask.methods.registry import candidates
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import black_box_note
@@ -85,7 +85,7 @@ def outline(request: Request, model: Model) -> Outline:
         retry = retrier(model, sample.loc[[row]], background)
         sample, exact = answerable(model, sample, background, faults, retry), False
         if not texts:
-            rows = Rows(model, sample, background, parts)
+            rows = TableRows(model, sample, background, parts)
             if parts is None and (groups := [name for name, places in rows.members.items() if len(places) > 1]):
                 notes.append(f"Yes-or-no columns that spell out one choice have one value: {listing(groups)}.")
             parts = {name: list(rows.frame.columns[places]) for name, places in rows.members.items()}
@@ -120,9 +120,9 @@ def outline(request: Request, model: Model) -> Outline:
 
 
 def _reads_texts(request: Request, model: Model) -> bool:
-    if request.column is not None and model.schema is not None and not model.reads_text:
+    if request.column is not None and model.schema is not None and model.input_kind != "text":
         raise InputError(f"This model reads table rows with the columns {listing(model.schema.names)}. Drop --column.")
-    if not model.reads_text and request.column is None:
+    if model.input_kind != "text" and request.column is None:
         return False
     if request.background is not None:
         raise InputError("A text needs no background: its parts are removed, not replaced. Drop --background.")

@@ -12,9 +12,9 @@ from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError, UnmaskError, listing
 from unmask.core.model import Model
 from unmask.core.structure import StructureError
-from unmask.inputs.kinds import cut
+from unmask.inputs.kinds import make_parts
 from unmask.inputs.table.matching import match_table
-from unmask.inputs.table.missing_values import vet_holes
+from unmask.inputs.table.missing_values import check_missing_values
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ def by_halves(
 def answers(model: Model, inputs: Inputs, background: pd.DataFrame | None) -> np.ndarray:
     """(inputs, outputs), straight from the model."""
     if isinstance(inputs, pd.Series):
-        batches = [cut(model, text, None, None).original() for text in inputs]
+        batches = [make_parts(model, text, None, None).original() for text in inputs]
     else:
         batches = [_matched(model, inputs, background).copy()]
     outputs = np.concatenate([outputs_of(model, model.predict, batch, len(batch)) for batch in batches])
@@ -102,7 +102,7 @@ def _holes(model: Model, rows: pd.DataFrame) -> Faults:
     faults: Faults = {}
     for places in alike.values():
         try:
-            vet_holes(model, rows.iloc[places[:1]], 0)
+            check_missing_values(model, rows.iloc[places[:1]], 0)
         except InputError as error:
             faults |= dict.fromkeys(rows.index[places].tolist(), str(error))
     return faults

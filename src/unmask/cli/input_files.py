@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from unmask.core.errors import InputError, listing
+from unmask.core.protocols import Generative
 from unmask.core.schema import match_categories, unknown_category
 from unmask.inputs.code import Code, refuse_unsuited
 from unmask.inputs.code.languages import language_of
@@ -39,25 +40,25 @@ def find_subject(
     alone: bool = False,
 ) -> Subject:
     """`source` is the text itself, or a file. With `alone`, a row may come without others to compare it with."""
-    if model.reads_images or (isinstance(source, Path) and format_of(source) in IMAGES):
+    if model.input_kind == "image" or (isinstance(source, Path) and format_of(source) in IMAGES):
         if isinstance(source, str):
             raise InputError("This model reads images, so --text does not apply. Give it an image FILE.")
         if row or column:
             raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one image. Drop it.")
         return Subject(source, background)
-    takes_table = model.schema is not None and not model.reads_text
+    takes_table = model.schema is not None and model.input_kind != "text"
     whole = isinstance(source, str) or (_is_one_text(source) and options.separator is None)
     if takes_table and (isinstance(source, str) or column is not None):
         raise InputError(
             f"This model reads table rows with the columns {listing(model.schema.names)}, so "
             f"{'--column' if column else '--text'} does not apply. Give it a FILE that has them."
         )
-    if isinstance(source, Path) and (takes_table or not (model.reads_text or whole or column)):
+    if isinstance(source, Path) and (takes_table or not (model.input_kind == "text" or whole or column)):
         return _table_row(model, source, row, background, options, alone)
     if background is not None:
         raise InputError("A text needs no background: its parts are removed, not replaced. Drop --background.")
     if isinstance(source, Path) and (column or not whole):
-        return _text_row(source, row, column, options, may_be_code=not model.continues)
+        return _text_row(source, row, column, options, may_be_code=not isinstance(model, Generative))
     if row or column:
         raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one whole text. Drop it.")
     return Subject(source if isinstance(source, str) else read_text(source, options.encoding))

@@ -38,11 +38,8 @@ class Model(ABC):
     runs_user_code: bool = False
     #: What `wrap` made this handle from, to make it again after a refit.
     snapshot: Any = None
-    reads_text: bool = False
-    reads_pairs: bool = False
-    reads_images: bool = False
-    reads_graphs: bool = False
-    continues: bool = False
+    #: The name of the only kind of input that it takes: "text", "image" or "graph". None leaves that to the input.
+    input_kind: str | None = None
     #: A network's classes are explained in log-odds.
     is_network: bool = False
 

@@ -85,6 +85,8 @@ def on_gpu(model: Model) -> bool:
 
 class Tokenizing(Capability):
     lacking = "does not show its tokens."
+    #: Whether one input may be a pair of texts.
+    encodes_pairs: bool = False
 
     def tokenize(self, text: str) -> Tokens | None:
         """None if the tokenizer does not give its tokens' places."""
@@ -102,6 +104,10 @@ class Tokenizing(Capability):
 
 def tokenize(model: Model, text: str) -> Tokens | None:
     return model.tokenize(text) if isinstance(model, Tokenizing) else None
+
+
+def takes_text_pairs(model: Model) -> bool:
+    return isinstance(model, Tokenizing) and model.encodes_pairs
 
 
 class Prompted(Capability):

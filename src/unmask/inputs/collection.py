@@ -9,12 +9,13 @@ import pandas as pd
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
+from unmask.core.protocols import takes_text_pairs
 from unmask.core.tokens import PAIR_KEYS
 from unmask.inputs.graph.parts import is_graph
 from unmask.inputs.image.loading import is_image
-from unmask.inputs.kinds import as_rows, cut
+from unmask.inputs.kinds import as_table_rows, make_parts
 
-OWN_BACKGROUND = 1000
+DEFAULT_BACKGROUND_ROWS = 1000
 #: What the two texts of a pair are called: by Hugging Face's pipelines, and then in common data sets.
 PAIRS = (
     *PAIR_KEYS,
@@ -26,7 +27,7 @@ PAIRS = (
 )
 
 
-def unbatched(inputs: Any) -> Any:
+def unbatch(inputs: Any) -> Any:
     """A PyG Batch, data set or loader, or an iterator such as Path.glob, as a list. Anything else stays as it is."""
     if hasattr(inputs, "collate_fn") and type(inputs).__module__.startswith("torch_geometric"):
         inputs = inputs.dataset
@@ -37,17 +38,17 @@ def unbatched(inputs: Any) -> Any:
     return list(inputs) if isinstance(inputs, Iterator) or hasattr(type(inputs), "num_node_features") else inputs
 
 
-def listed(model: Model, inputs: Any) -> Any:
+def as_sequence(model: Model, inputs: Any) -> Any:
     """Inputs that are not a table's rows, as something with a length and an index."""
     if hasattr(inputs, "collate_fn"):
         raise InputError("A DataLoader gives batches. Pass the inputs themselves, as one tensor or a list.")
-    if model.reads_pairs and _holds_pairs(inputs):
+    if takes_text_pairs(model) and _holds_pairs(inputs):
         inputs = inputs.to_dict("records") if isinstance(inputs, pd.DataFrame) else inputs.tolist()
     if isinstance(inputs, pd.DataFrame):
         if inputs.shape[1] != 1:
             kind = "images. Pass the one column of their paths"
-            kind = kind if model.reads_images else "text. Pass the one column that holds it"
-            pairs = " A pair is a tuple of two texts." * model.reads_pairs
+            kind = kind if model.input_kind == "image" else "text. Pass the one column that holds it"
+            pairs = " A pair is a tuple of two texts." * takes_text_pairs(model)
             raise InputError(f"{model.name} reads {kind}, not a whole table.{pairs}")
         inputs = inputs.iloc[:, 0]
     if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
@@ -85,21 +86,21 @@ def refuse_blanks(items: Any, what: str = "Input", empty: bool = True) -> None:
             raise InputError(f"{what} {row:,} (counting from 0) is an empty or missing text. Leave it out.")
 
 
-class Inputs:
+class InputCollection:
     """Make this inside the model's session. A table without a background is compared with its own rows."""
 
     def __init__(self, model: Model, inputs: Any, background: Any, parts: Any, rng: np.random.Generator) -> None:
         self._model, self._unit, self.background = model, parts, background
-        inputs = unbatched(inputs)
+        inputs = unbatch(inputs)
         self.notes: tuple[str, ...] = ()
-        self.rows = as_rows(model, inputs, background, parts)
-        self._items = listed(model, inputs) if self.rows is None else self.rows.frame
+        self.rows = as_table_rows(model, inputs, background, parts)
+        self._items = as_sequence(model, inputs) if self.rows is None else self.rows.frame
         if not len(self._items):
             raise InputError("There are no inputs to explain.")
         if self.rows is not None and background is None:
             if len(self.rows) < 2:
                 raise InputError("One row cannot be its own background. Pass more rows, or a background.")
-            chosen = np.sort(rng.choice(len(self.rows), min(len(self.rows), OWN_BACKGROUND), replace=False))
+            chosen = np.sort(rng.choice(len(self.rows), min(len(self.rows), DEFAULT_BACKGROUND_ROWS), replace=False))
             self.rows, self.background = self.rows.against_themselves(chosen), self._items.iloc[chosen]
             self.notes = (f"No background was given, so {len(chosen):,} of the inputs served as one.",)
         if self.rows is None and is_image(self._items[0]):
@@ -118,9 +119,9 @@ class Inputs:
         return None if rows is None else {name: list(rows.frame.columns[own]) for name, own in rows.members.items()}
 
     def parts(self, index: int) -> Parts:
-        return self.cut(self[index]) if self.rows is None else self.rows[index]
+        return self.make_parts(self[index]) if self.rows is None else self.rows[index]
 
-    def cut(self, x: Any, background: Any = None, parts: Any = None) -> Parts:
+    def make_parts(self, x: Any, background: Any = None, parts: Any = None) -> Parts:
         """Another input, cut like these."""
         own = self.background if background is None else background
-        return cut(self._model, x, own, self._unit if parts is None else parts)
+        return make_parts(self._model, x, own, self._unit if parts is None else parts)

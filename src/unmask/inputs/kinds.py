@@ -12,19 +12,25 @@ from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
-from unmask.core.protocols import Generative, Tokenizing
+from unmask.core.protocols import Generative, Tokenizing, takes_text_pairs
 from unmask.inputs.array.parts import TensorParts, as_array
 from unmask.inputs.code import Code, code_parts
+from unmask.inputs.code.dataset import CodeDataset
+from unmask.inputs.dataset import Dataset
 from unmask.inputs.graph.parts import GraphParts, is_graph
+from unmask.inputs.image.dataset import image_dataset, tensor_dataset
 from unmask.inputs.image.loading import is_image
 from unmask.inputs.image.parts import ImageParts
-from unmask.inputs.table.parts import Rows, table_parts
+from unmask.inputs.table.dataset import TableDataset
+from unmask.inputs.table.matching import has_names
+from unmask.inputs.table.parts import TableRows, table_parts
+from unmask.inputs.text.dataset import TextDataset
 from unmask.inputs.text.parts import text_parts
 from unmask.inputs.text.prompt_parts import PromptParts
 from unmask.inputs.text.token_parts import EncodedTextParts
 
 
-def cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
+def make_parts(model: Model, x: Any, background: Any, parts: Any) -> Parts:
     pieces = _cut(model, x, background, parts)
     pieces.given = x
     return pieces
@@ -35,29 +41,29 @@ def _cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
         return code_parts(model, x, background, parts)
     if is_graph(x):
         return GraphParts(model, x, background, parts)
-    if model.reads_graphs:
+    if model.input_kind == "graph":
         raise InputError(f"{model.name} reads graphs. Pass a PyG Data or an unmask.Node, not a {type(x).__name__}.")
     if isinstance(model, Generative):
         return PromptParts(model.prompt(x), background, parts)
-    if isinstance(x, str) and model.reads_images:
+    if isinstance(x, str) and model.input_kind == "image":
         x = Path(x)
     if is_image(x):
-        if model.reads_text or model.schema:
-            kind = "text" if model.reads_text else "rows of a table"
+        if model.input_kind == "text" or model.schema:
+            kind = "text" if model.input_kind == "text" else "rows of a table"
             raise InputError(f"{model.name} reads {kind}, not an image or a file. Read the input, and pass that.")
         return ImageParts(model, x, background, parts)
-    if model.reads_images:
+    if model.input_kind == "image":
         raise InputError(f"{model.name} reads images. Pass one PIL image or its Path, not a {type(x).__name__}.")
-    if isinstance(x, list | tuple | np.ndarray | pd.Series) and model.reads_text and np.shape(x) == (1,):
+    if isinstance(x, list | tuple | np.ndarray | pd.Series) and model.input_kind == "text" and np.shape(x) == (1,):
         x = next(iter(x))
     if isinstance(model, Tokenizing) and (passage := model.encode_input(x)):
         return EncodedTextParts(model, passage, background, parts)
     if isinstance(x, str):
-        if model.schema and not model.reads_text:
+        if model.schema and model.input_kind != "text":
             raise InputError(f"{model.name} reads rows of a table, not a text. Pass a row.")
         return text_parts(model, str(x), background, parts)
-    if model.reads_text:
-        forms = "one string" + " or a pair of them" * model.reads_pairs
+    if model.input_kind == "text":
+        forms = "one string" + " or a pair of them" * takes_text_pairs(model)
         raise InputError(f"{model.name} reads text. Pass {forms}, not a {type(x).__name__}.")
     if isinstance(x, Mapping) and not model.schema and any(getattr(own, "ndim", 0) > 1 for own in x.values()):
         raise InputError(
@@ -69,16 +75,16 @@ def _cut(model: Model, x: Any, background: Any, parts: Any) -> Parts:
     return _tensor_parts(model, x, background, parts)
 
 
-def as_rows(model: Model, inputs: Any, background: Any, parts: Any) -> Rows | None:
+def as_table_rows(model: Model, inputs: Any, background: Any, parts: Any) -> TableRows | None:
     """Many inputs as the rows of one table; None if they are of another kind."""
-    if model.reads_graphs:
+    if model.input_kind == "graph":
         return None
-    texts = model.reads_text or model.reads_images or (isinstance(inputs, pd.Series) and not model.schema)
+    texts = model.input_kind in ("text", "image") or (isinstance(inputs, pd.Series) and not model.schema)
     records = isinstance(inputs, list | tuple) and len(inputs) > 0 and isinstance(inputs[0], Mapping)
     strings = isinstance(inputs, np.ndarray) and inputs.ndim == 1
     if texts or (strings and not model.schema) or not (records or _as_table(model, inputs, background, parts)):
         return None
-    return Rows(model, _untorch(inputs), _untorch(background), parts)
+    return TableRows(model, _untorch(inputs), _untorch(background), parts)
 
 
 def _as_table(model: Model, x: Any, background: Any, parts: Any) -> bool:
@@ -127,3 +133,36 @@ def _tensor_parts(model: Model, x: Any, background: Any, parts: Any) -> Parts:
     unbatched = TensorParts(array[0], rows, parts, convert)
     unbatched.calls = 2
     return unbatched
+
+
+def make_dataset(model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> Dataset:
+    """The inputs, followed by any training inputs, as one set."""
+    from unmask.inputs.collection import as_sequence, refuse_pair
+
+    if _holds_rows(model, inputs):
+        return TableDataset(model, inputs, train)
+    items, others = as_sequence(model, inputs), [] if train is None else as_sequence(model, train)
+    if model.input_kind == "text":
+        refuse_pair(items[0], "an audit")
+    if isinstance(items[0], Code):
+        return CodeDataset(model, [*items, *others], len(items))
+    if model.input_kind == "graph":
+        raise InputError(f"{model.name} reads graphs, and an audit takes those only as unmask.Code.")
+    if is_image(items[0]) or (model.input_kind == "image" and isinstance(items[0], str)):
+        if model.input_kind == "text":
+            raise InputError(f"{model.name} reads text, not images or files. Read the texts, and pass those.")
+        return image_dataset(model, [*items, *others], len(items), rng)
+    if model.input_kind == "image":
+        raise InputError(f"{model.name} reads images. Pass PIL images or their paths.")
+    if model.input_kind == "text" or isinstance(items[0], str):
+        return TextDataset([*items, *others], len(items))
+    return (
+        tensor_dataset(items, others) if as_array(items[0], "An input").ndim > 1 else TableDataset(model, inputs, train)
+    )
+
+
+def _holds_rows(model: Model, inputs: Any) -> bool:
+    if model.input_kind is not None:
+        return False
+    records = isinstance(inputs, list | tuple) and any(map(has_names, inputs[:1]))
+    return bool(model.schema) or records or isinstance(inputs, dict) or len(getattr(inputs, "shape", ())) == 2

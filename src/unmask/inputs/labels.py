@@ -13,9 +13,9 @@ from unmask.core.model import Model
 from unmask.core.schema import match_categories
 
 
-def one_each(values: Any, inputs: Any, size: int, what: str, gaps: bool = False) -> pd.Series:
+def one_per_input(values: Any, inputs: Any, size: int, what: str, gaps: bool = False) -> pd.Series:
     """One value for each input, by position."""
-    refuse_other_order(values, inputs, what)
+    refuse_reordered_index(values, inputs, what)
     values = values.detach().cpu().tolist() if hasattr(values, "detach") else values
     array = np.asarray(list(values) if isinstance(values, Iterator) else values, dtype=object)
     array = array[:, 0] if array.shape[1:] == (1,) else array
@@ -29,7 +29,7 @@ def one_each(values: Any, inputs: Any, size: int, what: str, gaps: bool = False)
     return column
 
 
-def refuse_other_order(values: Any, inputs: Any, what: str) -> None:
+def refuse_reordered_index(values: Any, inputs: Any, what: str) -> None:
     """After sorting or shuffling one of the two, pandas would pair them by index and scikit-learn by position."""
     if not all(isinstance(own, pd.Series | pd.DataFrame) for own in (values, inputs)):
         return
@@ -42,7 +42,7 @@ def refuse_other_order(values: Any, inputs: Any, what: str) -> None:
         )
 
 
-def places_of(distinct: list[Any], classes: tuple[Any, ...], model: Model) -> tuple[dict[Any, int], bool]:
+def class_positions(distinct: list[Any], classes: tuple[Any, ...], model: Model) -> tuple[dict[Any, int], bool]:
     """The position among the classes of each label that has one, and whether any was itself taken for a position.
 
     A label is a class's name, or what the model called it before it was renamed. Where neither is a number, a whole
@@ -61,7 +61,7 @@ def places_of(distinct: list[Any], classes: tuple[Any, ...], model: Model) -> tu
     return places | numbered, bool(numbered)
 
 
-def better_paired(truth: np.ndarray, choices: np.ndarray) -> bool:
+def classes_look_permuted(truth: np.ndarray, choices: np.ndarray) -> bool:
     """Whether the answers clearly fit the labels better with the classes in another order.
 
     Half of the inputs choose that order, and the others test it, also against always giving the commonest label.

@@ -38,7 +38,7 @@ def _mapped(question: Question, layer: Any, linear: bool) -> Attribution:
     from unmask.methods.feature_maps import FeatureMaps
 
     question.budget.need(2)  # one call is left for the base
-    if question.model.reads_graphs:
+    if question.model.input_kind == "graph":
         from unmask.methods.graph.cam import node_map
 
         return call(question.model, node_map, question, layer, linear)

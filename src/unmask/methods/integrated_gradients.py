@@ -61,7 +61,7 @@ class IntegratedGradients(GradientMethod):
         path = _Path(slopes, slopes.baselines(references))
         most = min(self.max_steps, budget.left // len(references))
 
-        on_graph, cuts = question.model.reads_graphs, [0.0, 1.0]
+        on_graph, cuts = question.model.input_kind == "graph", [0.0, 1.0]
         if on_graph and most > len(_NODES) * (len(_GRAPH_CUTS) - 1) + len(_GRAPH_CUTS):
             path.foresee(cuts := _GRAPH_CUTS, cuts)
         seen = [path.score(cut) for cut in cuts]

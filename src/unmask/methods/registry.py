@@ -32,7 +32,9 @@ class Row:
     needs_graphs: bool = False
 
     def suits(self, model: Model) -> bool:
-        return (has_gradients(model) or not self.needs_gradients) and (model.reads_graphs or not self.needs_graphs)
+        return (has_gradients(model) or not self.needs_gradients) and (
+            model.input_kind == "graph" or not self.needs_graphs
+        )
 
 
 #: In the order in which `auto` prefers them.
@@ -74,7 +76,7 @@ def candidates(method: str | Method, exclude: Iterable[str] | str, model: Model)
     else:
         own_name = getattr(method, "__name__", type(method).__name__)
         name = next((name for name, row in METHODS.items() if row.make is type(method)), own_name)
-    if name in METHODS and METHODS[name].needs_graphs and not model.reads_graphs:
+    if name in METHODS and METHODS[name].needs_graphs and model.input_kind != "graph":
         raise InputError(f"{name} is for graph networks. For {model.name}, use one of {listing(suitable, 30)}.")
     if name in METHODS and name not in suitable:
         raise InputError(

@@ -37,7 +37,8 @@ class Onnx(Model):
             self.schema = Schema(
                 tuple(Column(name, "category" if text else "number") for name, text in kinds), mangled=True
             )
-        self.reads_text = len(self._inputs) == 1 and single_cells and _dtype(first) == "object"
+        if len(self._inputs) == 1 and single_cells and _dtype(first) == "object":
+            self.input_kind = "text"
         self._fixed_batch = first.shape[0] if first.shape and isinstance(first.shape[0], int) else 0
 
         # A classifier from a machine-learning library gives its label first, and then the scores.

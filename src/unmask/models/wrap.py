@@ -10,7 +10,7 @@ import numpy as np
 
 from unmask.core.errors import InputError, ModelError, listing, require
 from unmask.core.model import Label, Model, Output
-from unmask.core.protocols import Prompted
+from unmask.core.protocols import Generative, Prompted
 from unmask.core.schema import match_categories
 from unmask.models import boosters
 from unmask.models.booster_schemas import library
@@ -98,7 +98,7 @@ def wrap_for(model: Any, inputs: Any) -> Model:
 
 def language_model(model: Any) -> "LanguageModel":
     """The handle, for a function that works on causal language models alone."""
-    if not (handle := wrap(model)).continues:
+    if not isinstance(handle := wrap(model), Generative):
         raise ModelError(
             f"{handle.name} is not a causal language model with its tokenizer. Pass a name such as "
             '"openai-community/gpt2", a text-generation pipeline, or the pair (model, tokenizer).'
@@ -171,8 +171,9 @@ def _method(method: Any) -> Model:
             function.labels = tuple(np.asarray(classes).tolist())
             if method.__name__ == "predict_proba" and (whole := Estimator(owner)).output == "probability":
                 function.decide = whole.decide
-        function.reads_text, function.runs_user_code = reads_text(owner), runs_user_code(owner)
-        function.schema = None if function.reads_text else schema_of(owner)
+        function.input_kind = "text" if reads_text(owner) else None
+        function.runs_user_code = runs_user_code(owner)
+        function.schema = None if function.input_kind == "text" else schema_of(owner)
     return function
 
 
@@ -185,7 +186,7 @@ def _network(module: Any) -> "Network":
 
 def for_graphs(handle: Model) -> Model:
     """The handle of a model that showed no sign of reading graphs until it was given one."""
-    if handle.reads_graphs or handle.reads_text or handle.reads_images:
+    if handle.input_kind is not None:
         return handle
     require("torch_geometric", "graph")
     from unmask.models.pyg.network import GraphNetwork
@@ -219,6 +220,6 @@ def _pair(model: Model, preprocessor: Any) -> Model:
     if hasattr(preprocessor, "get_params"):
         from unmask.models.sklearn.columns import reads_text, schema_of
 
-        paired.reads_text = reads_text(preprocessor)
-        paired.schema = None if paired.reads_text else schema_of(preprocessor)
+        paired.input_kind = "text" if reads_text(preprocessor) else None
+        paired.schema = None if paired.input_kind == "text" else schema_of(preprocessor)
     return paired

@@ -9,6 +9,7 @@ import pandas as pd
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
+from unmask.core.protocols import Generative
 from unmask.core.schema import Column, match_names
 from unmask.inputs.code import Code
 from unmask.inputs.code.languages import language_of
@@ -72,11 +73,11 @@ def read_labelled(
         return _folders(path, optional, model, options)
     if label is None and not optional:
         raise InputError(f"Say which column of {path} holds the right answers, with --label COLUMN.")
-    if label is None and model.reads_text and is_prose(path) and not (column or options.separator):
+    if label is None and model.input_kind == "text" and is_prose(path) and not (column or options.separator):
         note = f"Each line of {path.name} was read as a text. If it is a table, name the texts' --column."
         return Labelled(read_lines(path, options.encoding), pd.Series(), notes=(note,))
-    rows = not (model.reads_text or model.reads_images or model.reads_graphs or column)
-    if column and model.schema and not model.reads_text:
+    rows = not (model.input_kind is not None or column)
+    if column and model.schema and model.input_kind != "text":
         raise InputError(f"This model reads the columns {listing(model.schema.names)}, so --column does not apply.")
     grid = read_grid(path, model.schema if rows and model.schema else text_schema(label or column), options)
     needed = model.schema.names if model.schema and model.schema.named else []
@@ -90,8 +91,8 @@ def read_labelled(
         tags = [LANGUAGE] * (len(grid.names) > 2)
         position = find_texts(grid, column, replace(options, ignore=(*options.ignore, *sensitive, *tags)))
         texts: list[Any] = [text_at(grid, position, row) for row in range(len(grid.lines))]
-        if model.reads_images or (
-            not model.reads_text and all(format_of(Path(t[-50:].strip())) in IMAGES for t in texts)
+        if model.input_kind == "image" or (
+            model.input_kind != "text" and all(format_of(Path(t[-50:].strip())) in IMAGES for t in texts)
         ):
             texts = [beside(path, text) for text in texts]
         else:
@@ -107,7 +108,7 @@ def read_labelled(
 
 def _labels(grid: Grid, name: str, model: Model, options: ReadOptions) -> pd.Series:
     labels = cells_of(grid, name, "--label", options)
-    if model.continues:  # its answers are texts, "007" and "NA" among them
+    if isinstance(model, Generative):  # its answers are texts, "007" and "NA" among them
         position = find_texts(grid, name, options)
         return pd.Series([text_at(grid, position, row) for row in range(len(labels))], name=name)
     if labels.isna().any():  # a class may be called "None" or "NA"
@@ -132,8 +133,10 @@ def cells_of(grid: Grid, name: str, option: str, options: ReadOptions, *kind: An
 def _folders(folder: Path, optional: bool, model: Model, options: ReadOptions) -> Labelled:
     """Images, source files or texts: the first kind that the model may read and the folder has."""
     kinds = [_IMAGES, _CODE, _TEXTS]
-    if model.reads_images or model.reads_graphs or model.reads_text:
-        kinds = [_IMAGES] if model.reads_images else [_CODE] if model.reads_graphs else [_CODE, _TEXTS]
+    if model.input_kind is not None:
+        kinds = (
+            [_IMAGES] if model.input_kind == "image" else [_CODE] if model.input_kind == "graph" else [_CODE, _TEXTS]
+        )
     found = files_in(folder)
     nested = [own for own in found if own.parent != folder]
     for kind in kinds:

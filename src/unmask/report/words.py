@@ -76,3 +76,14 @@ def percent(probability: float) -> str:
     if 0.999 < probability < 1:
         return "over 99.9%"
     return f"{probability:.1%}".replace(".0%", "%")
+
+
+def holding(item: object, most: int = 40) -> str:
+    """What a cell holds, for a reader. Digits are grouped from 10,000 up, so that a year stays a year."""
+    if item is None or item != item:
+        return "missing"
+    if isinstance(item, bool) or not isinstance(item, int | float):
+        return label(item, most)
+    whole = isinstance(item, int) or (item.is_integer() and abs(item) < 1e15)
+    grouped = f"{int(item):,}" if whole else number(item, digits=6)
+    return label(grouped if abs(item) >= 10_000 else grouped.replace(",", ""), most)

@@ -12,7 +12,7 @@ from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
 from unmask.core.question import Question
 from unmask.inputs.graph.parts import is_graph
-from unmask.inputs.kinds import cut
+from unmask.inputs.kinds import make_parts
 from unmask.models.wrap import for_graphs, wrap, wrap_for
 from unmask.workflows.check.faithfulness import measure
 from unmask.workflows.check.result import Check
@@ -26,14 +26,14 @@ def handle_for(model: Any, x: Any) -> Model:
 
 
 @contextmanager
-def asking(
+def open_question(
     model: Any, x: Any, background: Any, target: Label | None, scale: str, parts: Any, budget: int | None
 ) -> Iterator[Question]:
     """The Question, with the model ready to answer it until the block ends."""
     handle = handle_for(model, x)
     with handle.session():
         try:
-            question = Question(handle, cut(handle, x, background, parts), target, scale, budget)
+            question = Question(handle, make_parts(handle, x, background, parts), target, scale, budget)
         except ModelError as error:
             if error.__cause__ is None or not (advice := _advice(x)):
                 raise
@@ -50,7 +50,7 @@ def _advice(x: Any) -> str | None:
     return None
 
 
-def streams(seed: int) -> tuple[np.random.Generator, np.random.Generator]:
+def random_streams(seed: int) -> tuple[np.random.Generator, np.random.Generator]:
     """Independent random numbers for the method and for the check."""
     for_method, for_check = np.random.default_rng(seed_of(seed)).spawn(2)
     return for_method, for_check

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 import unmask
 from unmask import Code, InputError
 from unmask.cli.main import main
-from unmask.inputs.kinds import cut
+from unmask.inputs.kinds import make_parts
 from unmask.readers.labelled import read_labelled
 from unmask.readers.options import ReadOptions
 from unmask.report.terminal import show
@@ -54,7 +54,7 @@ def test_the_planted_call_gets_its_whole_effect(unit, part):
 
 
 def test_deletion_keeps_indentation_and_fuses_nothing():
-    parts = cut(unmask.wrap(detector), Code("if a:\n    b = c-d-e\nf(g)", "python"), None, "token")
+    parts = make_parts(unmask.wrap(detector), Code("if a:\n    b = c-d-e\nf(g)", "python"), None, "token")
 
     def without(*gone):
         return parts.build(~np.isin(parts.labels, gone)[None], None)[0]

@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 
 import unmask
 from unmask.report.blocks import Folds, Picture
-from unmask.workflows.explain.narration import holding
+from unmask.report.words import holding
 
 
 def spot(brightness):

@@ -55,7 +55,7 @@ def compare(
         handle = loading.wrap(model)
         others = None
         if background:
-            if handle.reads_text or handle.reads_images or handle.reads_graphs or column or file.is_dir():
+            if handle.input_kind is not None or column or file.is_dir():
                 raise InputError("Only the rows of a table are compared with a background. Drop --background.")
             unlabelled = replace(read_options, ignore=(*read_options.ignore, *filter(None, [label])))
             others = read_table(background, handle.schema, unlabelled)

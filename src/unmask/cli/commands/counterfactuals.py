@@ -88,7 +88,7 @@ def counterfactuals(
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
-        texts = _texts(data, column, read_options) if data and handle.reads_text else None
+        texts = _texts(data, column, read_options) if data and handle.input_kind == "text" else None
         subject = find_subject(handle, source, row, column, None if texts else data, read_options)
         result = unmask.counterfactuals(
             handle,

@@ -11,6 +11,7 @@ import unmask
 from unmask.cli import options
 from unmask.core import progress
 from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.protocols import takes_text_pairs
 
 
 @options.grouped
@@ -56,7 +57,7 @@ def explain(
     from unmask.cli.input_files import find_code, find_subject, is_code
     from unmask.cli.output import check_files, deliver
     from unmask.cli.progress import working
-    from unmask.inputs.image.loading import open_photo
+    from unmask.inputs.image.loading import open_image
     from unmask.readers.advice import with_columns
     from unmask.readers.files import IMAGES, format_of
 
@@ -64,7 +65,7 @@ def explain(
     check_files(outputs, model, file, background, of_code=code)
     for path in filter(None, (file, background)):
         if format_of(path) in IMAGES:
-            open_photo(path)  # a damaged one should not wait for a large model to load
+            open_image(path)  # a damaged one should not wait for a large model to load
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
@@ -74,7 +75,7 @@ def explain(
             subject = find_subject(handle, source, row, column, background, read_options)
         if regions is not None:
             arguments["parts"] = regions_of(regions, isinstance(subject.x, Path) and arguments["parts"] is None)
-        if firsts and not (handle.reads_pairs and isinstance(subject.x, str)):
+        if firsts and not (takes_text_pairs(handle) and isinstance(subject.x, str)):
             raise InputError(f"{handle.name} does not read this as a pair of texts. Give one --text or FILE alone.")
         x = (firsts[0], subject.x) if firsts else subject.x
         try:

@@ -11,6 +11,7 @@ import unmask
 from unmask.cli import options
 from unmask.core import progress
 from unmask.core.errors import InputError
+from unmask.core.protocols import Generative
 
 
 @options.grouped
@@ -63,7 +64,7 @@ def influence(
     with working():
         progress.report("Loading the model", 0, None)
         handle = loading.wrap(model)
-        if text and handle.schema and not handle.reads_text:
+        if text and handle.schema and handle.input_kind != "text":
             raise InputError("This model reads table rows, so --text does not apply. Give it a TEST file.")
         own = _read(train, handle, label, column, weight, reading.options(), None)
         queries: Any = text
@@ -104,15 +105,15 @@ def _read(
     nothing: Any = None
     if like and format_of(path) in IMAGES:
         return Labelled([path], nothing)
-    if model.reads_text and is_prose(path) and not (column or how.separator or weight):
+    if model.input_kind == "text" and is_prose(path) and not (column or how.separator or weight):
         lines = read_lines(path, how.encoding)
         if label is None or (like and not _is_header(label, lines[0])):
             return Labelled(lines, nothing)
-    texts = model.reads_text or model.reads_images or column
+    texts = model.input_kind in ("text", "image") or column
     if like and label and not path.is_dir():
         names = read_grid(path, text_schema(column) if texts else model.schema, how).names
         label = label if name_key(label) in map(name_key, names) else None
-    if label or path.is_dir() or not (like or model.continues):
+    if label or path.is_dir() or not (like or isinstance(model, Generative)):
         how = replace(how, ignore=(*how.ignore, weight)) if weight else how
         return read_labelled(
             path, model, label, column, [weight] if weight else [], how, like and like.table, option="--weight"
@@ -123,7 +124,7 @@ def _read(
     grid, position = read_texts(path, column, how)
     cells = [text_at(grid, position, row) for row in range(len(grid.lines))]
     weights = {weight: cells_of(grid, weight, "--weight", how)} if weight else {}
-    inputs = [beside(path, cell) for cell in cells] if model.reads_images else cells
+    inputs = [beside(path, cell) for cell in cells] if model.input_kind == "image" else cells
     return Labelled(inputs, nothing, weights, tuple(grid.notes))
 
 

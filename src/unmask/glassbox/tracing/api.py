@@ -6,14 +6,15 @@ from unmask.core.answer import Answer, read_answer
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model
+from unmask.core.protocols import Generative
 from unmask.glassbox.tracing import scikit
 from unmask.glassbox.tracing.arithmetic import Untraceable
 from unmask.glassbox.tracing.result import Trace
 from unmask.glassbox.tracing.surrogate import copy_with_tree
-from unmask.inputs.kinds import cut
+from unmask.inputs.kinds import make_parts
 from unmask.models.sklearn.estimator import Estimator
 from unmask.models.wrap import wrap
-from unmask.workflows.questions import streams
+from unmask.workflows.questions import random_streams
 
 _DEEPEST = 12
 
@@ -34,13 +35,13 @@ def trace(
     `background` rows, of which some are held out to measure the copy. `target` picks one class or output.
     """
     depth = whole_number("depth", depth, 1, _DEEPEST)
-    handle, rng = wrap(model), streams(seed)[0]
-    if handle.continues or handle.reads_graphs or handle.reads_images:
+    handle, rng = wrap(model), random_streams(seed)[0]
+    if isinstance(handle, Generative) or handle.input_kind in ("graph", "image"):
         raise ModelError(f"{handle.name} is too large a model to trace. Use unmask.explain.")
     if surrogate and background is None:
         raise InputError("A surrogate tree is fitted to rows of real data. Pass them as the background.")
     with handle.session():
-        parts = cut(handle, x, background, None)
+        parts = make_parts(handle, x, background, None)
         batch = parts.original()
         answer = read_answer(handle, batch, target, "auto")
         fields, notes = None, [*parts.notes, *answer.notes]
@@ -61,7 +62,7 @@ def trace(
 def _own_steps(handle: Model, batch: Any, answer: Answer) -> dict[str, Any]:
     if isinstance(handle, Estimator):
         return scikit.follow(handle, batch, answer)
-    if handle.is_network and hasattr(handle, "module") and not handle.reads_text:
+    if handle.is_network and hasattr(handle, "module") and handle.input_kind != "text":
         from unmask.glassbox.tracing.network import follow
 
         return follow(handle, batch, answer)

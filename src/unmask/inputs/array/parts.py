@@ -8,7 +8,7 @@ import numpy as np
 
 from unmask.core.errors import InputError
 from unmask.core.parts import MAX_PARTS, Parts, pool_groups
-from unmask.inputs.table.parts import plain
+from unmask.inputs.table.parts import json_cell
 
 MAX_ELEMENTS = 50_000_000
 
@@ -74,7 +74,7 @@ class TensorParts(Parts):
         return scores.astype(float) if self.unit == "element" else pool_groups(scores, self._owners, len(self.labels))
 
     def describe(self) -> dict[str, Any]:
-        data = tuple(map(plain, self._x.ravel())) if self.unit == "element" and self._x.size <= 10_000 else None
+        data = tuple(map(json_cell, self._x.ravel())) if self.unit == "element" and self._x.size <= 10_000 else None
         return {"data": data, "shape": self._shape}
 
 

@@ -12,22 +12,22 @@ from unmask.core.model import Model
 from unmask.inputs.code import graph
 from unmask.inputs.code.as_text import described
 from unmask.inputs.code.program import Code
-from unmask.inputs.graph.parts import GraphParts, Peers
+from unmask.inputs.graph.parts import GraphParts, ReferenceGraphs
 
 _WRAPPERS = ("statement", "block")
 
 
-class _CodePeers(Peers):
+class _CodePeers(ReferenceGraphs):
     def __init__(self, given: Sequence[Code]) -> None:
         self.items, self.memory = given, {}
 
 
-def peers(given: Any) -> Peers:
+def reference_graphs(given: Any) -> ReferenceGraphs:
     """Other programs or graphs, for pg_explainer to learn from. A program's graph is built only if it is used."""
     items = list(given) if isinstance(given, Iterator | pd.Series) else given
     if isinstance(items, Sequence) and len(items) and isinstance(items[0], Code):
         return _CodePeers(items)
-    return items if isinstance(items, Peers) else Peers(items)
+    return items if isinstance(items, ReferenceGraphs) else ReferenceGraphs(items)
 
 
 class CodeGraphParts(GraphParts):
@@ -40,7 +40,7 @@ class CodeGraphParts(GraphParts):
         # A node that begins in white space, such as the text of a macro, goes to the part that follows.
         owners = np.searchsorted(spans[:, 1], built.anchors[1:], side="right").clip(max=len(spans) - 1)
         used, owners = np.unique(owners, return_inverse=True)
-        others = None if background is None else peers(background)
+        others = None if background is None else reference_graphs(background)
         super().__init__(model, graph.as_data(built, code.features), others, np.r_[-1, owners])
         self.code, self._spans = code, [(start, end) for start, end in spans[used].tolist()]
         self.labels = tuple(code.source[start:end] for start, end in self._spans)

@@ -25,7 +25,7 @@ def _edited(source: str, edits: Iterable[tuple[int, int, str]]) -> str:
     return "".join(pieces) + source[done:]
 
 
-def own_names(source: str, nodes: list[Node], language: str) -> dict[str, bool]:
+def declared_names(source: str, nodes: list[Node], language: str) -> dict[str, bool]:
     """The names that the code itself gives and that can safely change, each with whether it is a function's."""
     fixed = _FIXED | (set(dir(builtins)) if language == "python" else set())
     for node in nodes:
@@ -72,7 +72,7 @@ def _is_shared(source: str, mention: Mention) -> bool:
 
 
 def renamed(source: str, nodes: list[Node], language: str) -> str:
-    names = own_names(source, nodes, language)
+    names = declared_names(source, nodes, language)
     taken = set(re.findall(r"\w+", source)) - names.keys()
     fresh = [filterfalse(taken.__contains__, map(f"{stem}{{}}".format, count(1))) for stem in ("var", "func")]
     new = {name: next(fresh[function]) for name, function in names.items()}

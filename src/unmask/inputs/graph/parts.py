@@ -50,7 +50,7 @@ def _opened(x: Any) -> tuple[Any, int | None]:
     return (x.data, x.index) if isinstance(x, Node) else (x, None)
 
 
-class Peers:
+class ReferenceGraphs:
     """Other graphs or nodes, for a method that learns from many. Given a `memory`, it learns only once."""
 
     def __init__(self, given: Any) -> None:
@@ -73,7 +73,9 @@ class GraphParts(Parts):
 
     def __init__(self, model: Model, data: Any, background: Any, parts: Any) -> None:
         self._model, self._given, self._asked = model, data, parts
-        self.peers = background if background is None or isinstance(background, Peers) else Peers(background)
+        self.peers = (
+            background if background is None or isinstance(background, ReferenceGraphs) else ReferenceGraphs(background)
+        )
         whole, node = _opened(data)
         self.graph = graph = capability(model, GraphModel).read_graph(whole, node)
         self.notes, self.whole_size = graph.notes, whole.num_nodes

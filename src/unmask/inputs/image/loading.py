@@ -38,7 +38,7 @@ def read_image(source: Any) -> tuple[Image.Image, tuple[str, ...]]:
     return _open(source, read)
 
 
-def open_photo(source: Any) -> tuple[Image.Image, tuple[str, ...]]:
+def open_image(source: Any) -> tuple[Image.Image, tuple[str, ...]]:
     """A new image in mode RGB or L, with no tags left to act on, and what a reader must know about it."""
     return _open(source, _develop)
 

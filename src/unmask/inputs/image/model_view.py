@@ -12,7 +12,7 @@ from unmask.core.calls import call, outputs_of
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, Pixels
 from unmask.core.protocols import ImagePreprocessing, capability
-from unmask.inputs.image.loading import converter, open_photo, read_image
+from unmask.inputs.image.loading import converter, open_image, read_image
 
 MAX_VIEW = 2048**2
 _PROBE_SIDE, _REDUCED_SIDE = 512, 1024
@@ -20,22 +20,24 @@ _REPEATS = 10  # a flip at even odds goes unnoticed once in 500 times
 _PROBES = ((0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255), (64, 128, 191), (204, 204, 204))
 
 
-def view_of(model: Model, source: Any) -> "View":
-    return (ListView if model.runs_user_code and not isinstance(model, ImagePreprocessing) else View)(model, source)
+def model_view_of(model: Model, source: Any) -> "ModelView":
+    return (ListModelView if model.runs_user_code and not isinstance(model, ImagePreprocessing) else ModelView)(
+        model, source
+    )
 
 
 def _forms(source: Any) -> Iterator[tuple[Image.Image, tuple[str, ...]]]:
     """The image as it was given and then, for a model that fails on that, as a viewer shows it."""
     given, notes = read_image(source)
     yield given, notes
-    shown, notes = open_photo(source)
+    shown, notes = open_image(source)
     for mode in dict.fromkeys([shown.mode, "RGB"]):
         if mode != given.mode:
             note = f"The model fails on the image in its own mode, {given.mode}, so it was given it in {mode}."
             yield shown.convert(mode), (*notes, note)
 
 
-class View:
+class ModelView:
     """`planes` is the array as (channels, height, width), whatever order the model takes it in."""
 
     def __init__(self, model: Model, source: Any) -> None:
@@ -46,7 +48,7 @@ class View:
         #: Gives an RGB or grey image the form of the photo.
         self.convert = converter(self.photo)
         shape = self.array.shape
-        self._last = len(shape) == 3 and shape[2] <= 4 and (shape[0] > shape[2] or isinstance(self, ListView))
+        self._last = len(shape) == 3 and shape[2] <= 4 and (shape[0] > shape[2] or isinstance(self, ListModelView))
         if len(shape) not in (2, 3) or (len(shape) == 3 and not self._last and shape[0] > 4):
             raise ModelError(
                 f"The preprocessing turned one image into an array of shape {shape}. It must give (channels, height, "
@@ -111,7 +113,7 @@ class View:
         with suppress(ModelError, ValueError):
             if len(planes := self._planes(image)) == len(self.planes) and planes.dtype == self.planes.dtype:
                 return planes
-        return self._planes(self.convert(open_photo(image)[0]))
+        return self._planes(self.convert(open_image(image)[0]))
 
     def _planes(self, image: Image.Image) -> np.ndarray:
         return self.to_planes(self._preprocess(image))
@@ -174,14 +176,14 @@ class View:
             rightwards = (self._ramps * np.linspace(-1, 1, self._ramps.shape[2])).sum(axis=(1, 2))
             coloured = len(rightwards) == 3 and Image.getmodebase(self.photo.mode) != "L" and np.ptp(rightwards) > 0
             pixels = pixels[..., np.argsort(-rightwards)] if coloured else pixels.mean(axis=2, keepdims=True)
-            shown = open_photo(self.photo)[0].resize(self._probe_size).convert("RGB" if coloured else "L")
+            shown = open_image(self.photo)[0].resize(self._probe_size).convert("RGB" if coloured else "L")
             colours = np.atleast_3d(np.array(shown))
             pixels = (pixels - pixels.mean(axis=(0, 1))) / np.maximum(pixels.std(axis=(0, 1)), 1e-12)
             pixels = pixels * colours.std(axis=(0, 1)) + colours.mean(axis=(0, 1))
         return np.broadcast_to(np.clip(np.rint(pixels), 0, 255), (*pixels.shape[:2], 3)).astype(np.uint8)
 
 
-class ListView(View):
+class ListModelView(ModelView):
     """For a function of a list of PIL images. The planes are a reduced copy, in which the fills are worked out.
 
     The function gets the photo itself, in its own mode and size, with those fills pasted on it.
@@ -222,4 +224,4 @@ class ListView(View):
 
     def picture_of(self, item: Any) -> np.ndarray:
         array = self._preprocess(item) if isinstance(item, Image.Image) else item
-        return np.array(open_photo(self._image(array))[0].convert("RGB"))
+        return np.array(open_image(self._image(array))[0].convert("RGB"))

@@ -10,14 +10,14 @@ from PIL import Image
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model
 from unmask.inputs.array.parts import as_array
-from unmask.inputs.image.model_view import view_of
+from unmask.inputs.image.model_view import model_view_of
 
 MAX_ELEMENTS = 3 * 2048**2
 _SMALLEST_PICTURE = 16
 
 
 @dataclass(frozen=True)
-class Easel:
+class Parameterization:
     #: The canvas's: (channels, height, width) for a picture, otherwise (1, elements).
     shape: tuple[int, ...]
     #: Along the first axis, the model's numbers are matrix @ canvas + black.
@@ -39,9 +39,9 @@ class Easel:
         return np.tensordot(self.matrix.T, self.back(gradient), 1)
 
 
-def image_easel(model: Model, example: Any) -> Easel:
+def image_parameterization(model: Model, example: Any) -> Parameterization:
     """The example only settles the size, for a preprocessing that does not."""
-    view = view_of(model, Image.linear_gradient("L").convert("RGB") if example is None else example)
+    view = model_view_of(model, Image.linear_gradient("L").convert("RGB") if example is None else example)
     if not view.colours:
         raise ModelError(
             "This preprocessing has no fixed numbers for a colour, so no picture can be made for it. Pass the torch "
@@ -50,10 +50,10 @@ def image_easel(model: Model, example: Any) -> Easel:
     matrix, black = view.colours
     note = "The picture is what the model sees after preprocessing. Resizing or cropping it again changes its score."
     shape = (matrix.shape[1], *view.planes.shape[1:])
-    return Easel(shape, matrix, black, lambda planes: view.batch(planes[None]), view.to_planes, (note,))
+    return Parameterization(shape, matrix, black, lambda planes: view.batch(planes[None]), view.to_planes, (note,))
 
 
-def tensor_easel(shape: Any, example: Any, bounds: Any) -> Easel:
+def tensor_parameterization(shape: Any, example: Any, bounds: Any) -> Parameterization:
     if example is not None:
         array = as_array(example, "The example")
         array = array[0] if array.ndim in (2, 4) and len(array) == 1 else array
@@ -71,7 +71,7 @@ def tensor_easel(shape: Any, example: Any, bounds: Any) -> Easel:
     planes = (shape[2], *shape[:2]) if last else (1, *shape)[-3:] if len(shape) <= 3 else shape
     if len(planes) != 3 or planes[0] not in (1, 3) or min(planes[1:]) < _SMALLEST_PICTURE:
         planes, last = (1, int(np.prod(shape))), False
-    return Easel(
+    return Parameterization(
         planes,
         (high - low) * np.eye(planes[0]),
         np.full(planes[0], low),

@@ -9,7 +9,7 @@ from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.parts import Parts, pool_groups
 from unmask.inputs.image.loading import is_image, read_image
-from unmask.inputs.image.model_view import ListView, View, view_of
+from unmask.inputs.image.model_view import ListModelView, ModelView, model_view_of
 from unmask.numerics.inpainting import inpaint
 from unmask.numerics.superpixels import grid_shape, patches, superpixels
 
@@ -25,10 +25,10 @@ class ImageParts(Parts):
     unit = "region"
 
     def __init__(self, model: Model, x: Any, background: Any, parts: Any) -> None:
-        self.view = view = view_of(model, x)
+        self.view = view = model_view_of(model, x)
         self.notes = view.notes
         self.calls = view.calls
-        if not (isinstance(view, ListView) or view.colours):
+        if not (isinstance(view, ListModelView) or view.colours):
             self.notes += ("The preprocessing cannot be undone exactly, so the picture's colours are approximate.",)
         numbers, owners = np.unique(_segments(view.picture, parts), return_inverse=True)
         if len(numbers) > MAX_REGIONS:
@@ -40,7 +40,7 @@ class ImageParts(Parts):
         self._fills, self.removal = _fills(view, background)
         self.references = 1 if self._fills is None else len(self._fills)
         self.cost, self.elements = 1e6 + 1e3 * view.planes.size, view.planes.size
-        if isinstance(view, ListView):  # each call also makes a photo of the full size
+        if isinstance(view, ListModelView):  # each call also makes a photo of the full size
             self.cost += 500 * (view.photo.width * view.photo.height - view.planes[0].size)
 
     def _places(self) -> list[str]:
@@ -112,7 +112,7 @@ def _segments(picture: np.ndarray, parts: Any) -> np.ndarray:
     )
 
 
-def _fills(view: View, background: Any) -> tuple[np.ndarray | None, str]:
+def _fills(view: ModelView, background: Any) -> tuple[np.ndarray | None, str]:
     """What fills a removed region, as (references, channels, height, width), and that in words."""
     if background is None:
         return None, "filled in from its surroundings"
@@ -131,7 +131,7 @@ def _fills(view: View, background: Any) -> tuple[np.ndarray | None, str]:
     return view.flat(colour)[None, :, None, None], f"painted {name}"
 
 
-def _like(view: View, image: Image.Image) -> np.ndarray:
+def _like(view: ModelView, image: Image.Image) -> np.ndarray:
     planes = view.see(image)
     return planes if planes.shape == view.planes.shape else view.see(image.resize(view.photo.size))
 

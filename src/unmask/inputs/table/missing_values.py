@@ -12,7 +12,7 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 
 
-def vet_holes(model: Model, table: pd.DataFrame, references: int) -> int:
+def check_missing_values(model: Model, table: pd.DataFrame, references: int) -> int:
     """Try the holes of a background and the rows below it on the model, in one row, and return the calls made."""
     if model.schema is None or (all(map(_is_plain, set(table.dtypes))) and np.isfinite(table.to_numpy(float)).all()):
         return 0

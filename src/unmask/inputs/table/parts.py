@@ -14,27 +14,27 @@ from unmask.core.parts import Parts, pool_groups
 from unmask.core.schema import one_number_type
 from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import match_table
-from unmask.inputs.table.missing_values import vet_holes
+from unmask.inputs.table.missing_values import check_missing_values
 from unmask.inputs.table.own_call import compare_with_own_call
 
 _CALL_COST = 1e8  # of one call on a frame, however short
 
 
 def table_parts(model: Model, row: Any, background: Any, groups: Any) -> Parts:
-    rows = Rows(model, row, background, groups)
+    rows = TableRows(model, row, background, groups)
     if len(rows) != 1:
         raise InputError(f"Pass one row to explain, not {len(rows):,}. For several, use unmask.explain_many.")
     return rows[0]
 
 
-class Rows:
+class TableRows:
     """Rows to explain, matched to the model together with their background. Indexing gives a row's parts."""
 
     def __init__(self, model: Model, rows: Any, background: Any, groups: Any) -> None:
         self._table, self._references, notes = match_table(model, rows, background)
         self.members, group_notes = group_columns(self._table, groups)
         self._notes = notes + group_notes
-        self._calls = vet_holes(model, self._table, self._references)
+        self._calls = check_missing_values(model, self._table, self._references)
         matched = self._table.iloc[self._references :]
         self.index_use = compare_with_own_call(model, rows, background, matched, adjusted=bool(notes))
         #: The matched rows. They have the user's index if the model reads it.
@@ -42,7 +42,7 @@ class Rows:
         if self.index_use.index is not None:
             self._notes += ("The model reads the row's index. That is held fixed, so its effect is part of the base.",)
 
-    def against_themselves(self, chosen: np.ndarray) -> "Rows":
+    def against_themselves(self, chosen: np.ndarray) -> "TableRows":
         """The same rows, with some of them as the background."""
         rows = copy(self)
         rows._table, rows._references = pd.concat([self.frame.iloc[chosen], self.frame]), len(chosen)
@@ -72,7 +72,7 @@ class Rows:
                 continue
             codes = own.groupby(list(own.columns), dropna=False, observed=True, sort=False).ngroup().to_numpy()
             examples = own.iloc[np.unique(codes, return_index=True)[1]].itertuples(index=False, name=None)
-            shown = [group_value(label, list(own.columns), list(map(plain, example))) for example in examples]
+            shown = [group_value(label, list(own.columns), list(map(json_cell, example))) for example in examples]
             known = sorted({item for item in shown if item is not None}, key=str)
             places: dict[Label | None, int] = {item: place for place, item in enumerate(known)}
             cells[part] = np.array([places.get(item, np.nan) for item in shown])[codes]
@@ -151,7 +151,7 @@ class TableParts(Parts):
 
     def describe(self) -> dict[str, Any]:
         last = self._block[-1] if self._block is not None else [column.iloc[-1] for _, column in self._table.items()]
-        names, cells = self._table.columns.tolist(), list(map(plain, last))
+        names, cells = self._table.columns.tolist(), list(map(json_cell, last))
         groups = ((label, [names[i] for i in own], [cells[i] for i in own]) for label, own in self._members.items())
         return {"data": tuple(group_value(*group) for group in groups)}
 
@@ -167,7 +167,7 @@ def group_value(label: str, names: list[Any], cells: list[Label | None]) -> Labe
     return ", ".join("missing" if cell is None else str(cell) for cell in shown)
 
 
-def plain(cell: Any) -> Label | None:
+def json_cell(cell: Any) -> Label | None:
     """A cell as JSON can hold it."""
     if isinstance(cell, np.floating):
         cell = float(str(cell))  # 0.1 in float32 is still 0.1

@@ -15,7 +15,7 @@ _FAINTEST = 1e-12  # however sure the model is, its gradients must not round to 
 
 
 def graph_parts(question: Question, method: str) -> Any:
-    if not question.model.reads_graphs:
+    if question.model.input_kind != "graph":
         raise InputError(f"{method} explains graph networks, and {question.model.name} does not read graphs.")
     return question.parts
 

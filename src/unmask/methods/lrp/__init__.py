@@ -78,7 +78,7 @@ def _propagate(question: Question, rules: Rules) -> Attribution:
     from unmask.methods.lrp.tracer import Tracer
 
     question.budget.need(2)  # one call is left for the base
-    if question.model.reads_graphs:
+    if question.model.input_kind == "graph":
         return call(question.model, _propagate_in_graph, question, rules)
     slopes, (weights, total) = Gradients(question), start(question, rules)
     tracer = Tracer(rules, slopes.embedded)

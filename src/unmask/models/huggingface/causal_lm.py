@@ -31,8 +31,7 @@ _OPEN, _CLOSE = "\U0010fffc", "\U0010fffd"  # for private use
 class LanguageModel(NetworkAdapter, Generative):
     """A string is continued as it stands. A list of messages goes through the chat template."""
 
-    reads_text = True
-    continues = True
+    input_kind = "text"
 
     def __init__(self, model: Network, tokenizer: Any, pipeline_call: PipelineCall | None = None) -> None:
         super().__init__(model)

@@ -38,7 +38,7 @@ class TextGenerator(LanguageModel, Prompted):
 class Continuation(NetworkAdapter, Prompted, TextAnswer):
     """Its two outputs are log-probabilities. `scored` picks the answer's tokens that count."""
 
-    reads_text = True
+    input_kind = "text"
     output = "logits"
     labels = (ANSWER, "other")
 

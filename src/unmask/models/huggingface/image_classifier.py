@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class ImageClassifier(Preprocessed):
-    reads_images = True
+    input_kind = "image"
 
     def __init__(
         self, model: Model, processor: Any, pipeline_call: "PipelineCall | None" = None, upright: bool = False

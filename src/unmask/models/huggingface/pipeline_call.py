@@ -102,7 +102,7 @@ class CalledPipeline(Function):
     def __init__(self, pipeline_call: PipelineCall, example: Any) -> None:
         super().__init__(self._scores)
         self._pipeline_call, self.name = pipeline_call, pipeline_call.name
-        self.reads_text, self.reads_images = isinstance(example, str), not isinstance(example, str)
+        self.input_kind = "text" if isinstance(example, str) else "image"
         # The stock postprocessing is known, so it is asked for the logits, whose digits do not saturate.
         stock = not {"__call__", "run_single", "postprocess"} & set(pipeline_call.overridden)
         self._options = {"function_to_apply": "none"} if stock else {}
@@ -119,7 +119,7 @@ class CalledPipeline(Function):
         return self._pipeline_call.network.session()
 
     def cost(self, batch: Any) -> float:
-        return 1e8 + self._pipeline_call.network.weights() * (len(batch[0]) / 4 if self.reads_text else 200)
+        return 1e8 + self._pipeline_call.network.weights() * (len(batch[0]) / 4 if self.input_kind == "text" else 200)
 
     def _scores(self, inputs: Any) -> list[list[float]]:
         answers = [self._pipeline_call.scores(x, **self._options) for x in inputs]

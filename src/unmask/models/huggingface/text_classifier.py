@@ -23,8 +23,8 @@ _TRIAL_PADDING = 7  # tokens
 
 
 class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
-    reads_text = True
-    reads_pairs = True
+    input_kind = "text"
+    encodes_pairs = True
 
     def __init__(self, reader: TextEncoder, pipeline_call: PipelineCall | None = None) -> None:
         super().__init__(reader.network)

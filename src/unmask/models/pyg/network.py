@@ -40,7 +40,7 @@ class _Holder(torch.nn.Module):
 class GraphNetwork(GraphRunner, GraphModel):
     """Finds out by trial which fields, batching and neighbourhood a graph needs."""
 
-    reads_graphs = True
+    input_kind = "graph"
     has_low_precision = False
 
     @classmethod

@@ -51,8 +51,8 @@ class Estimator(Model, Structured):
         last = last_step(estimator)
         self.name = type(last).__name__ if last is estimator else f"Pipeline({type(last).__name__})"
         _insist_fitted(last, self.name)
-        self.reads_text = reads_text(estimator)
-        self.schema = None if self.reads_text else schema_of(estimator)
+        self.input_kind = "text" if reads_text(estimator) else None
+        self.schema = None if self.input_kind == "text" else schema_of(estimator)
         # XGBoost takes milliseconds to read a DataFrame, however short, and reads the same numbers as an array at once.
         self._takes_arrays = type(estimator).__module__ == "xgboost.sklearn" and estimator.booster != "gblinear"
         self._takes_records, self.runs_user_code = reads_records(estimator), runs_user_code(estimator)

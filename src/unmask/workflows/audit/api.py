@@ -12,12 +12,13 @@ import pandas as pd
 from unmask.core import progress
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
+from unmask.core.protocols import Generative
 from unmask.core.schema import match_names
-from unmask.inputs.labels import one_each
+from unmask.inputs.kinds import make_dataset
+from unmask.inputs.labels import one_per_input
 from unmask.inputs.table.matching import as_frame
 from unmask.models.wrap import wrap_for
 from unmask.workflows.audit.case import FEWEST_CALLS, Case, NotRun
-from unmask.workflows.audit.data import gather
 from unmask.workflows.audit.probes import (
     baseline,
     duplicates,
@@ -32,7 +33,7 @@ from unmask.workflows.audit.probes import (
 )
 from unmask.workflows.audit.probes.label_noise import wrong_labels
 from unmask.workflows.audit.result import LEVELS, Audit, Finding
-from unmask.workflows.questions import streams
+from unmask.workflows.questions import random_streams
 
 FEWEST_INPUTS = 20
 
@@ -67,18 +68,18 @@ def audit(
     trained on, and `labels` has the right answer for each. `train` is the training data, as (inputs, labels).
     `sensitive` names columns of `inputs`, or gives each input's group. `budget` is the most model calls to make.
     """
-    rng, for_tests = streams(seed)
+    rng, for_tests = random_streams(seed)
     if budget is not None:
         whole_number("An audit's budget", budget, FEWEST_CALLS)
     if train is not None and not (isinstance(train, tuple | list) and len(train) == 2):
         raise InputError("Pass the training data as a pair: train=(inputs, labels).")
-    if (handle := wrap_for(model, inputs)).continues:
+    if isinstance(handle := wrap_for(model, inputs), Generative):
         raise ModelError(f"{handle.name} writes text. An audit takes a classifier or a regressor.")
     inputs, others = (list(own) if isinstance(own, Iterator) else own for own in (inputs, train and train[0]))
     with handle.session():
-        data = gather(handle, inputs, others, rng)
-        given = [one_each(labels, inputs, data.size, "labels")]
-        given += [one_each(train[1], others, len(data) - data.size, "training labels")] if train else []
+        data = make_dataset(handle, inputs, others, rng)
+        given = [one_per_input(labels, inputs, data.size, "labels")]
+        given += [one_per_input(train[1], others, len(data) - data.size, "training labels")] if train else []
         if data.size < FEWEST_INPUTS:
             raise InputError(
                 f"An audit needs at least {FEWEST_INPUTS} inputs, and hundreds are better. It got {data.size}."
@@ -116,5 +117,5 @@ def _sensitive(sensitive: Any, inputs: Any, size: int) -> pd.DataFrame:
     elif not isinstance(sensitive, Mapping | pd.DataFrame):
         sensitive = {getattr(sensitive, "name", None) or "group": sensitive}
     return pd.DataFrame(
-        {str(name): one_each(own, inputs, size, "sensitive values", True) for name, own in sensitive.items()}
+        {str(name): one_per_input(own, inputs, size, "sensitive values", True) for name, own in sensitive.items()}
     )

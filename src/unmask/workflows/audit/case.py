@@ -12,10 +12,10 @@ from scipy.optimize import linear_sum_assignment
 from unmask.core.errors import InputError, listing
 from unmask.core.fields import Raster
 from unmask.core.model import Model
-from unmask.inputs.labels import better_paired
+from unmask.inputs.dataset import Dataset, quoted
+from unmask.inputs.labels import classes_look_permuted
 from unmask.numerics.intervals import Estimate, mean_interval, wilson_interval
 from unmask.report.words import number, percent
-from unmask.workflows.audit.data.base import Data, quoted
 from unmask.workflows.audit.predictions import Answers, Asker, unmatched
 from unmask.workflows.audit.result import Evidence, Example, Level
 
@@ -48,7 +48,7 @@ class Case:
     def __init__(
         self,
         model: Model,
-        data: Data,
+        data: Dataset,
         labels: pd.Series,
         sensitive: pd.DataFrame,
         budget: int | None,
@@ -71,7 +71,7 @@ class Case:
         #: The calls that the current test may make.
         self.allowance = 0
         self._known: dict[int, tuple[np.ndarray, Any]] = {}
-        most = min(data.most_rows, self.budget // 2 if data.unit == "image" else data.most_rows)
+        most = min(data.max_rows, self.budget // 2 if data.unit == "image" else data.max_rows)
         self.inputs, self.train = (
             self._halve(np.arange(data.size), most),
             self._halve(np.arange(data.size, len(data)), most),
@@ -101,7 +101,7 @@ class Case:
         model, data = self.asker.model, self.data
         cost = data.cost(model)
         opaque = not cost and not hasattr(model, "estimator") and data.unit != "row"  # a function may hide a network
-        return int(np.clip(_WORK / max(cost, 1), _USUAL_FEWEST, _UNKNOWN_COST if opaque else data.most_calls))
+        return int(np.clip(_WORK / max(cost, 1), _USUAL_FEWEST, _UNKNOWN_COST if opaque else data.max_calls))
 
     def _halve(self, rows: np.ndarray, most: int) -> Halves:
         rows = self.rng.permutation(rows)[:most]
@@ -121,7 +121,7 @@ class Case:
     def _verify_numbers(self) -> None:
         """A data set and a model often number the same classes differently."""
         taken = f"The labels are numbers, which were taken to count from 0 through {listing(self.asker.classes)}."
-        if better_paired(self.truth[self.scored], self.answers.choices):
+        if classes_look_permuted(self.truth[self.scored], self.answers.choices):
             raise InputError(
                 f"{taken} But the model's answers fit another order far better. Give the labels as class names, or "
                 "give each class its number, in the model's order: unmask.wrap(model, labels=[1, 0]) or --labels 1,0."

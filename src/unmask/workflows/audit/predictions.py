@@ -12,9 +12,9 @@ from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output
 from unmask.core.outputs import in_unit_interval, infer_output
-from unmask.inputs.labels import places_of
+from unmask.inputs.dataset import Dataset
+from unmask.inputs.labels import class_positions
 from unmask.models.wrap import wrap
-from unmask.workflows.audit.data.base import Data
 
 _TRIED = 16
 
@@ -27,7 +27,7 @@ class Answers(NamedTuple):
 
 
 class Asker:
-    def __init__(self, model: Model, data: Data, labels: pd.Series) -> None:
+    def __init__(self, model: Model, data: Dataset, labels: pd.Series) -> None:
         self.data, self.calls, self.stage, self.total = data, 0, "Asking the model", 0
         if model.output is None and model.decide is None:
             model = wrap(model, output=self._kind(model, labels))
@@ -68,9 +68,9 @@ class Asker:
         """The answers for the items `make(*rows)`, which are made a batch at a time."""
         count, model = len(rows[0]), self.model
         scores, choices = np.empty((count, len(self.classes) or 1)), np.empty(count, float if self.regression else int)
-        for start in range(0, count, self.data.batch):
+        for start in range(0, count, self.data.batch_size):
             progress.report(self.stage, self.calls, max(self.total, self.calls) or None)
-            for places, batch in self.data.batches(make(*(own[start : start + self.data.batch] for own in rows))):
+            for places, batch in self.data.batches(make(*(own[start : start + self.data.batch_size] for own in rows))):
                 self.calls += len(places)
                 outputs, chosen, shares = read_many(model, self._answer, batch)
                 if self.regression:
@@ -90,7 +90,7 @@ class Asker:
                 )
             return numbers, False
         distinct, classes = labels.unique().tolist(), self.classes
-        places, numbered = places_of(distinct, classes, self.model)
+        places, numbered = class_positions(distinct, classes, self.model)
         unnamed = classes == tuple(range(len(classes))) or all(str(own).startswith("LABEL_") for own in classes)
         guessed, self.numbered = False, numbered and not unnamed
         if len(places) < len(distinct) == len(classes) and unnamed:

@@ -17,7 +17,7 @@ from unmask.inputs.image.parts import ImageParts
 from unmask.models.wrap import with_foil
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain.result import Explanation
-from unmask.workflows.questions import asking, run_check, streams
+from unmask.workflows.questions import open_question, random_streams, run_check
 
 
 def check(
@@ -54,10 +54,10 @@ def check(
             parts = values.regions
     if parts is None and is_graph(values) and "edge_mask" not in values:
         parts = "node"
-    rng = streams(seed)[1].spawn(1)[0]
+    rng = random_streams(seed)[1].spawn(1)[0]
     if parts is None and not isinstance(x, str) and _names_every_column(values, x):
         parts = "column"
-    with asking(with_foil(model, foil), x, background, target, scale, parts, None) as question:
+    with open_question(with_foil(model, foil), x, background, target, scale, parts, None) as question:
         if not question.references:
             raise InputError(NEEDS_BACKGROUND)
         return run_check(question, align(values, x, question), None if base is None else _base(base, question), rng)

@@ -10,7 +10,7 @@ from unmask.core.model import Label
 from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.models.wrap import with_foil
 from unmask.workflows.check.api import align
-from unmask.workflows.questions import asking
+from unmask.workflows.questions import open_question
 
 
 def deletion(
@@ -30,7 +30,7 @@ def deletion(
     """
     whole_number("step", step)
     with (
-        asking(with_foil(model, foil), x, background, target, scale, parts, None) as question,
+        open_question(with_foil(model, foil), x, background, target, scale, parts, None) as question,
         question.predictor.off_budget(),
     ):
         if not question.references:

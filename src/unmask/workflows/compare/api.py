@@ -10,14 +10,14 @@ from unmask.core import progress
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label
-from unmask.inputs.collection import Inputs, unbatched
-from unmask.inputs.labels import one_each
+from unmask.inputs.collection import InputCollection, unbatch
+from unmask.inputs.labels import one_per_input
 from unmask.models.wrap import with_foil
 from unmask.workflows.compare import scores
 from unmask.workflows.compare.candidates import entrants, untold
 from unmask.workflows.compare.result import CRITERIA, RANDOM, TESTS, Comparison
 from unmask.workflows.compare.trials import SHARES, Trials
-from unmask.workflows.questions import handle_for, streams
+from unmask.workflows.questions import handle_for, random_streams
 
 
 def compare(
@@ -45,12 +45,12 @@ def compare(
         count: The most inputs to use; more are sampled.
         exclude: Names of methods to leave out of the default ones.
     """
-    inputs = unbatched(inputs)
-    handle, (rng, _) = handle_for(with_foil(model, foil), inputs), streams(seed)
+    inputs = unbatch(inputs)
+    handle, (rng, _) = handle_for(with_foil(model, foil), inputs), random_streams(seed)
     whole_number("count", count)
     with handle.session():
-        given = Inputs(handle, inputs, background, parts, rng)
-        labels = None if labels is None else one_each(labels, inputs, len(given), "labels")
+        given = InputCollection(handle, inputs, background, parts, rng)
+        labels = None if labels is None else one_per_input(labels, inputs, len(given), "labels")
         field = entrants(methods, exclude, handle, model)
         drawn = rng.choice(len(given), min(count, len(given)), replace=False)
         chosen = np.sort(drawn if labels is None else _with_two_classes(drawn, labels, rng)).tolist()

@@ -10,7 +10,7 @@ from unmask.core.parts import Parts
 from unmask.core.protocols import tokenize
 from unmask.core.question import Question
 from unmask.inputs.code import Code
-from unmask.inputs.collection import Inputs
+from unmask.inputs.collection import InputCollection
 from unmask.inputs.graph.parts import GraphParts
 from unmask.workflows.compare.scores import leading
 
@@ -21,7 +21,9 @@ _REFERENCES = 50
 class Crafting:
     """Each test gives the share of crafted inputs that get the explained class."""
 
-    def __init__(self, given: Inputs, inputs: list[Any], asked: list[Question], rng: np.random.Generator) -> None:
+    def __init__(
+        self, given: InputCollection, inputs: list[Any], asked: list[Question], rng: np.random.Generator
+    ) -> None:
         self._asked = asked
         self._references = [own.draw_references(min(_REFERENCES, own.budget.usual // 8), rng) for own in asked]
         self._hosts: list[Parts | str | None] = [None] * len(asked)
@@ -63,7 +65,7 @@ class Crafting:
         }
 
 
-def _host(given: Inputs, x: Any, other: Any, parts: Parts) -> Parts | str | None:
+def _host(given: InputCollection, x: Any, other: Any, parts: Parts) -> Parts | str | None:
     """The input's parts, with another input in place of those that are removed."""
     if isinstance(parts, GraphParts):  # two graphs have no places in common
         return None
@@ -72,7 +74,7 @@ def _host(given: Inputs, x: Any, other: Any, parts: Parts) -> Parts | str | None
         return other
     unit = parts.describe().get("regions") if given.rows is None else given.groups
     try:
-        host = given.cut(x, other, unit)
+        host = given.make_parts(x, other, unit)
     except InputError:
         return None
     return host if len(host.labels) == len(parts.labels) else None

@@ -9,16 +9,18 @@ from PIL import Image
 from unmask.core.parts import Parts
 from unmask.inputs.array.parts import as_array
 from unmask.inputs.code.as_text import CodeTextParts
-from unmask.inputs.collection import Inputs
+from unmask.inputs.collection import InputCollection
 from unmask.inputs.graph.parts import GraphParts
-from unmask.inputs.image.loading import open_photo
+from unmask.inputs.image.loading import open_image
 from unmask.inputs.image.parts import ImageParts
 
 _NOISE = 0.05  # of a standard deviation
 _DROPPED = 0.05  # of the parts, where there are no numbers to move
 
 
-def nudged(given: Inputs, index: int, parts: Parts, rng: np.random.Generator) -> tuple[Any, Parts, np.ndarray] | None:
+def nudged(
+    given: InputCollection, index: int, parts: Parts, rng: np.random.Generator
+) -> tuple[Any, Parts, np.ndarray] | None:
     """The changed input, its parts, and which of the original's parts those are. None if they no longer match."""
     x, size = given[index], len(parts.labels)
     if isinstance(parts, GraphParts | CodeTextParts):
@@ -28,23 +30,23 @@ def nudged(given: Inputs, index: int, parts: Parts, rng: np.random.Generator) ->
         if (photo := parts.view.photo).mode not in ("L", "LA", "RGB", "RGBA", "CMYK"):
             photo = photo.copy()
             photo.info.clear()  # so that it is not turned
-            photo = open_photo(photo)[0]
+            photo = open_image(photo)[0]
         pixels = np.asarray(photo, dtype=float)
         noisy = pixels + _NOISE * pixels.std() * rng.standard_normal(pixels.shape, dtype=np.float32)
         x = Image.frombytes(photo.mode, photo.size, noisy.round().clip(0, 255).astype(np.uint8).tobytes())
         x = parts.view.convert(x)
-        return x, given.cut(x, parts=parts.describe()["regions"]), np.arange(size)
+        return x, given.make_parts(x, parts=parts.describe()["regions"]), np.arange(size)
     if "text" in parts.describe():
         if size < 3 or not isinstance(texts := parts.build(kept[None], np.zeros(1, int)), list):
             return None
-        shorter = given.cut(x := texts[0])
+        shorter = given.make_parts(x := texts[0])
         same = shorter.labels == tuple(np.array(parts.labels, dtype=object)[kept])
         return (x, shorter, np.flatnonzero(kept)) if same else None
     moved = _moved_row(x, given.background, rng) if given.rows is not None else _moved_array(x, given.background, rng)
     if moved is None:
         moved = parts.build(kept[None], rng.integers(parts.references, size=1))
         moved = moved if given.rows is not None else moved[0]
-    other = given.cut(moved, parts=given.groups)
+    other = given.make_parts(moved, parts=given.groups)
     return (moved, other, np.arange(size)) if other.labels == parts.labels else None
 
 

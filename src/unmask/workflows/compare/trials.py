@@ -13,7 +13,7 @@ from unmask.core.model import Label, Model
 from unmask.core.parts import Parts
 from unmask.core.protocols import NeuralNetwork, capability
 from unmask.core.question import Question
-from unmask.inputs.collection import Inputs
+from unmask.inputs.collection import InputCollection
 from unmask.workflows.compare import scores
 from unmask.workflows.compare.candidates import Entrant, is_function
 from unmask.workflows.compare.fidelity_tests import Crafting
@@ -44,7 +44,7 @@ class Trials:
     def __init__(
         self,
         model: Model,
-        given: Inputs,
+        given: InputCollection,
         chosen: list[int],
         target: Label | None,
         scale: str,

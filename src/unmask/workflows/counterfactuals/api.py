@@ -10,6 +10,7 @@ from unmask.core.arguments import whole_number
 from unmask.core.budget import Budget
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
+from unmask.core.protocols import Generative
 from unmask.inputs.array.parts import as_array
 from unmask.inputs.image.loading import is_image
 from unmask.models.wrap import wrap_for
@@ -21,7 +22,7 @@ from unmask.workflows.counterfactuals.result import Counterfactuals, Option
 from unmask.workflows.counterfactuals.search_plan import Hunt
 from unmask.workflows.counterfactuals.space import Oracle
 from unmask.workflows.counterfactuals.table import Limits, Table, listed
-from unmask.workflows.questions import streams
+from unmask.workflows.questions import random_streams
 
 MAX_COUNT, MAX_BUDGET = 100, 10_000_000
 _FEWEST_CALLS, _MOST_CALLS = 400, 24_000
@@ -68,7 +69,7 @@ def counterfactuals(
         whole_number("max_changes", max_changes)
     if budget is not None:
         whole_number("budget", budget, 20 + 4 * count, MAX_BUDGET)
-    rng, handle = streams(seed)[0], wrap_for(model, x)
+    rng, handle = random_streams(seed)[0], wrap_for(model, x)
     limits = Limits(listed(fixed), ranges, listed(increase_only), listed(decrease_only), costs)
     with handle.session():
         subject: Table | Edits
@@ -126,7 +127,7 @@ def _wanted(goal: Goal) -> Any:
 
 
 def _is_row(model: Model, x: Any, data: Any, limits: Limits) -> bool:
-    if model.reads_text or model.reads_images or model.reads_graphs or model.continues:
+    if model.input_kind is not None or isinstance(model, Generative):
         return False
     if isinstance(x, str) or is_image(x):
         return False

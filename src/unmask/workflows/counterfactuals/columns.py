@@ -10,7 +10,7 @@ from pandas.api.extensions import ExtensionArray
 
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Column, match_categories
-from unmask.inputs.table.parts import group_value, plain
+from unmask.inputs.table.parts import group_value, json_cell
 from unmask.workflows.counterfactuals.goal import bounds
 from unmask.workflows.counterfactuals.missing_values import missing_markers, names_missing
 from unmask.workflows.counterfactuals.space import Ladder
@@ -123,7 +123,7 @@ def _numbers(name: str, column: pd.Series, limit: Limit, markers: list[Any], sam
     rare = _quantiles(others, np.linspace(0.05, 0.95, 8)) if len(others := data[data != anchor]) else others
     probes = pd.unique(rung(np.concatenate([[np.inf, -np.inf], anchor + scale * _STRIDES, rare, lying])))
     ladder = Ladder(costs, probes[probes != rest], numbers, pivot, rest)
-    ends = [plain(cells[i]) for i in (0, len(filled) - 1)]
+    ends = [json_cell(cells[i]) for i in (0, len(filled) - 1)]
     told = "fixed" if len(numbers) == 1 and not forced else f"{ends[0]} to {ends[1]}, {step}"
     return Choices(ladder, [cells], home, rung(everything[sample]), everything[sample], numbers, told, scale, middle)
 
@@ -170,7 +170,7 @@ def _steps(
 
 def shown(name: str, columns: list[Any], cells: list[Any], rung: int) -> Any:
     """One rung's value, as a reader sees it."""
-    return group_value(name, columns, [plain(own[rung]) for own in cells])
+    return group_value(name, columns, [json_cell(own[rung]) for own in cells])
 
 
 def _categories(
@@ -243,6 +243,6 @@ def _ranks(name: str, cells: list[Any]) -> np.ndarray:
 
 def _no_value(name: str, own: Any) -> InputError:
     return InputError(
-        f"The limits leave {listing([name])} no value: it is {plain(own)!r} now, outside its range, and cannot "
+        f"The limits leave {listing([name])} no value: it is {json_cell(own)!r} now, outside its range, and cannot "
         "move into it. Widen the range, or let the column move."
     )

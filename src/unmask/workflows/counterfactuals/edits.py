@@ -10,9 +10,9 @@ import numpy as np
 
 from unmask.core.errors import InputError
 from unmask.core.model import Model
-from unmask.core.protocols import on_gpu
+from unmask.core.protocols import Generative, on_gpu
 from unmask.inputs.image.parts import ImageParts
-from unmask.inputs.kinds import cut
+from unmask.inputs.kinds import make_parts
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import TextParts
 from unmask.workflows.counterfactuals.result import Change
@@ -32,20 +32,20 @@ _OPPOSITES = (
 
 class Edits:
     def __init__(self, model: Model, x: Any, data: Any, fill: Any, unit: Any, swaps: Any, most: int | None) -> None:
-        if model.continues:
+        if isinstance(model, Generative):
             raise InputError(
                 f"{model.name} continues a text, and has no class to change. Pass a function from a list of "
                 "texts to the probability of the answer that you care about."
             )
-        if model.reads_graphs:
+        if model.input_kind == "graph":
             raise InputError(
                 f"{model.name} reads graphs, and counterfactuals are for rows, texts, pictures and arrays. "
                 'unmask.explain with method="occlusion" shows what deleting each edge does.'
             )
         if isinstance(unit, str) and unit == "token":
             raise InputError('A text without some tokens cannot be written down. Use parts="word".')
-        texts = (isinstance(x, str) and not model.reads_images) or model.reads_text
-        self.parts = parts = cut(model, x, fill if texts or fill is not None else data, unit)
+        texts = (isinstance(x, str) and model.input_kind != "image") or model.input_kind == "text"
+        self.parts = parts = make_parts(model, x, fill if texts or fill is not None else data, unit)
         if len(parts.labels) > MAX_PARTS:
             raise InputError(
                 f"The input has {len(parts.labels):,} {parts.unit}s; the limit is {MAX_PARTS:,}. Choose larger parts."

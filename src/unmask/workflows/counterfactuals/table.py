@@ -16,7 +16,7 @@ from unmask.core.schema import Column, fold_name
 from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import as_frame, match_table
 from unmask.inputs.table.own_call import IndexUse, compare_with_own_call
-from unmask.inputs.table.parts import plain
+from unmask.inputs.table.parts import json_cell
 from unmask.workflows.counterfactuals.columns import Limit, choices, shown
 from unmask.workflows.counterfactuals.result import Change
 from unmask.workflows.counterfactuals.space import Space
@@ -213,7 +213,7 @@ def _index_use(model: Model, row: Any, data: Any, table: pd.DataFrame, adjusted:
 
 
 def _exact(cell: Any) -> Any:
-    """As `plain`, but spaces and the kind of gap stay, because the model can tell."""
+    """As `json_cell`, but spaces and the kind of gap stay, because the model can tell."""
     if isinstance(cell, float | np.floating) and not np.isfinite(cell):
         return float(cell)
-    return str(cell) if isinstance(cell, str | pd.Timestamp) else plain(cell)
+    return str(cell) if isinstance(cell, str | pd.Timestamp) else json_cell(cell)

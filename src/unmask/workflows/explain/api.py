@@ -13,7 +13,7 @@ from unmask.methods.registry import candidates
 from unmask.models.wrap import with_foil
 from unmask.workflows.explain.attempts import Attempts, Retry
 from unmask.workflows.explain.result import Explanation
-from unmask.workflows.questions import asking, streams
+from unmask.workflows.questions import open_question, random_streams
 
 
 def explain(
@@ -49,8 +49,8 @@ def explain(
         check: Whether to test the explanation. That takes model calls of its own.
         foil: For a model that answers with a text, another answer: explain why the target and not this.
     """
-    method_rng, check_rng = streams(seed)
-    with asking(with_foil(model, foil), x, background, target, scale, parts, budget) as question:
+    method_rng, check_rng = random_streams(seed)
+    with open_question(with_foil(model, foil), x, background, target, scale, parts, budget) as question:
         options = candidates(method, exclude, question.model)
         return answer(question, options, seed, method_rng, check_rng if check else None, retry=method == "auto")
 

@@ -152,7 +152,7 @@ class Attempts:
         # Sampled values of edges gain little on those that beat chance, and their order changes with the seed.
         settled = tested.verdict == "weak" or (tested.ceiling or 0) < _POOR
         sampled = METHODS[first.name].samples
-        on_edges = self._question.model.reads_graphs and not (sampled or budget.stated)
+        on_edges = self._question.model.input_kind == "graph" and not (sampled or budget.stated)
         if on_edges and settled:
             return None
         effort, size = _SECOND_EFFORT, self._question.size

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from unmask.report.words import label, name, number, percent, plural, series
+from unmask.report.words import holding, label, name, number, percent, plural, series
 from unmask.workflows.check.page import axis_name
 from unmask.workflows.explain.result import Explanation, Label
 
@@ -183,17 +183,6 @@ def hedged(claims: list[str], verdict: str | None) -> tuple[str, ...]:
     if verdict == "faithful":
         return tuple(claims)
     return f"{_WARNINGS[verdict]} Taken at face value, they say:", *claims
-
-
-def holding(item: Label | None, most: int = 40) -> str:
-    """What a cell holds, for a reader. Digits are grouped from 10,000 up, so that a year stays a year."""
-    if item is None or item != item:
-        return "missing"
-    if isinstance(item, bool) or not isinstance(item, int | float):
-        return label(item, most)
-    whole = isinstance(item, int) or (item.is_integer() and abs(item) < 1e15)
-    grouped = f"{int(item):,}" if whole else number(item, digits=6)
-    return label(grouped if abs(item) >= 10_000 else grouped.replace(",", ""), most)
 
 
 def _is_index(target: Label) -> bool:

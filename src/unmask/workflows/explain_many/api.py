@@ -11,11 +11,11 @@ from unmask.core.model import Label
 from unmask.core.protocols import structure_of
 from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
-from unmask.inputs.code.as_graph import peers
-from unmask.inputs.collection import OWN_BACKGROUND, listed, refuse_blanks, unbatched
+from unmask.inputs.code.as_graph import reference_graphs
+from unmask.inputs.collection import DEFAULT_BACKGROUND_ROWS, as_sequence, refuse_blanks, unbatch
 from unmask.inputs.image.loading import is_image
-from unmask.inputs.kinds import as_rows, cut
-from unmask.inputs.table.parts import Rows
+from unmask.inputs.kinds import as_table_rows, make_parts
+from unmask.inputs.table.parts import TableRows
 from unmask.methods.registry import candidates
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import black_box_note
@@ -27,7 +27,7 @@ from unmask.workflows.explain_many.result import Explanations
 from unmask.workflows.explain_many.sequential import each_in_turn, stack
 from unmask.workflows.explain_many.trends import vary_arrays, vary_rows, with_trends
 from unmask.workflows.explain_many.vectorized import all_at_once
-from unmask.workflows.questions import handle_for, streams
+from unmask.workflows.questions import handle_for, random_streams
 
 
 def explain_many(
@@ -58,12 +58,12 @@ def explain_many(
         interactions: Also give each pair's interaction, for each input.
         threads: For tree ensembles. By default all cores, or the number in OMP_NUM_THREADS.
     """
-    streams(seed)
-    inputs = unbatched(inputs)
+    random_streams(seed)
+    inputs = unbatch(inputs)
     handle, threads = handle_for(with_foil(model, foil), inputs), thread_count(threads)
     if isinstance(inputs, list | tuple) and inputs and is_image(inputs[0]):
         with handle.session():  # only an image shows that a pair's gradients are within reach
-            cut(handle, inputs[0], background, parts)
+            make_parts(handle, inputs[0], background, parts)
     options = candidates(method, exclude, handle)
     if interactions:
         if not isinstance(first := dict(options).get("shapley"), Shapley):
@@ -71,19 +71,23 @@ def explain_many(
         options = [("shapley", Shapley(True, first.black_box))]
     job = Job(handle, options, target, scale, budget, int(seed), check)
     with handle.session():
-        if (rows := as_rows(handle, inputs, background, parts)) is not None:
+        if (rows := as_table_rows(handle, inputs, background, parts)) is not None:
             table = _table(job, rows, background is not None, threads)
             return with_trends(job, table, rows[0], partial(vary_rows, rows))
-        items = listed(handle, inputs)
-        if handle.reads_text:
+        items = as_sequence(handle, inputs)
+        if handle.input_kind == "text":
             refuse_blanks(items)
-        if handle.reads_graphs:
-            background = peers(items if background is None else background)
+        if handle.input_kind == "graph":
+            background = reference_graphs(items if background is None else background)
             background.memory = {}  # pg_explainer learns once for all
-        many = each_in_turn(job, lambda i: cut(handle, items[i], background, parts), len(items), partial(_combine, job))
+        many = each_in_turn(
+            job, lambda i: make_parts(handle, items[i], background, parts), len(items), partial(_combine, job)
+        )
         if isinstance(many, Corpus):
             return many
-        return with_trends(job, many, cut(handle, items[0], background, parts), partial(vary_arrays, handle, items))
+        return with_trends(
+            job, many, make_parts(handle, items[0], background, parts), partial(vary_arrays, handle, items)
+        )
 
 
 def _combine(job: Job, done: list[Explanation]) -> Explanations | Corpus:
@@ -93,14 +97,18 @@ def _combine(job: Job, done: list[Explanation]) -> Explanations | Corpus:
     return Corpus(tuple(done), job.overall([e.check for e in done if e.check]))
 
 
-def _table(job: Job, rows: Rows, has_background: bool, threads: int) -> Explanations:
+def _table(job: Job, rows: TableRows, has_background: bool, threads: int) -> Explanations:
     if not len(rows):
         raise InputError("There are no rows to explain.")
     notes: tuple[str, ...] = ()
     compared = rows
     if not has_background and len(rows) > 1:
-        compared = rows.against_themselves(job.sample(len(rows), OWN_BACKGROUND))
-        which = f"a random {OWN_BACKGROUND:,} of the inputs" if len(rows) > OWN_BACKGROUND else "the inputs"
+        compared = rows.against_themselves(job.sample(len(rows), DEFAULT_BACKGROUND_ROWS))
+        which = (
+            f"a random {DEFAULT_BACKGROUND_ROWS:,} of the inputs"
+            if len(rows) > DEFAULT_BACKGROUND_ROWS
+            else "the inputs"
+        )
         notes = (f"No background was given, so {which} served as one.",)
     method = job.options[0][1]
     if isinstance(method, Shapley) and not method.black_box and structure_of(job.model) is not None:

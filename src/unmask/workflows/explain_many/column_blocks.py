@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Block, Strip, Trend
-from unmask.report.words import aligned, label, name, number, percent, series
-from unmask.workflows.explain.narration import Reading, class_name, holding, quote
+from unmask.report.words import aligned, holding, label, name, number, percent, series
+from unmask.workflows.explain.narration import Reading, class_name, quote
 from unmask.workflows.explain.page import both_views
 from unmask.workflows.explain_many.partial_dependence import (
     FEW_NUMBERS,

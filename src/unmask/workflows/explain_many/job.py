@@ -9,6 +9,7 @@ import numpy as np
 from unmask.core.attribution import Method
 from unmask.core.model import Label, Model
 from unmask.core.parts import Parts
+from unmask.core.protocols import Generative
 from unmask.core.question import Question
 from unmask.workflows.check.result import Check
 
@@ -30,7 +31,7 @@ class Job:
     def ask(self, parts: Parts, target: Label | None = None) -> Question:
         """The first question settles the target for all."""
         question = Question(self.model, parts, self.target if target is None else target, self.scale, self.budget, True)
-        if self.labels is not None or self.model.continues:
+        if self.labels is not None or isinstance(self.model, Generative):
             return question
         answer = question.answer
         self.labels = answer.labels

@@ -17,8 +17,8 @@ from unmask.core.errors import ModelError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
 from unmask.inputs.array.parts import as_array
-from unmask.inputs.kinds import cut
-from unmask.inputs.table.parts import Rows
+from unmask.inputs.kinds import make_parts
+from unmask.inputs.table.parts import TableRows
 from unmask.workflows.explain_many.job import Job
 from unmask.workflows.explain_many.overview import by_class
 from unmask.workflows.explain_many.page import STATED_TRENDS, has_charts
@@ -35,7 +35,7 @@ Vary = Callable[[int, np.ndarray, np.ndarray], Iterable[Any]]
 _SAMPLE = 50
 
 
-def vary_rows(rows: Rows, part: int, sample: np.ndarray, donors: np.ndarray) -> Iterator[Any]:
+def vary_rows(rows: TableRows, part: int, sample: np.ndarray, donors: np.ndarray) -> Iterator[Any]:
     batch = rows.frame.take(np.repeat(sample, len(donors)))
     for column in list(rows.members.values())[part]:
         cells = rows.frame.iloc[np.tile(donors, len(sample)), column]
@@ -49,7 +49,7 @@ def vary_rows(rows: Rows, part: int, sample: np.ndarray, donors: np.ndarray) -> 
 def vary_arrays(model: Model, items: Any, part: int, sample: np.ndarray, donors: np.ndarray) -> Iterator[Any]:
     background = np.stack([as_array(items[donor], "An input") for donor in donors])
     for row in sample:
-        parts = cut(model, items[row], background, None)
+        parts = make_parts(model, items[row], background, None)
         kept = np.arange(len(parts.labels)) != part
         yield parts.build(np.tile(kept, (len(donors), 1)), np.arange(len(donors)))
 

@@ -10,7 +10,7 @@ from unmask.core import progress
 from unmask.core.answer import read_many
 from unmask.core.fields import hand_over
 from unmask.core.question import Question
-from unmask.inputs.table.parts import Rows
+from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import solve
 from unmask.workflows.explain_many.interactions import strongest_pairs
@@ -23,7 +23,13 @@ _PAIR_REFERENCES = 1000
 
 
 def all_at_once(
-    job: Job, rows: Rows, for_check: Rows, method: Shapley, threads: int, notes: tuple[str, ...], pairs: bool = True
+    job: Job,
+    rows: TableRows,
+    for_check: TableRows,
+    method: Shapley,
+    threads: int,
+    notes: tuple[str, ...],
+    pairs: bool = True,
 ) -> Explanations:
     """`for_check` is `rows`, or has a background where that has none. Raises Opaque if this route fails.
 

@@ -10,6 +10,7 @@ from unmask.core.answer import read_answer
 from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model
+from unmask.core.protocols import Generative
 from unmask.inputs.array.parts import as_array
 from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import match_table
@@ -18,7 +19,7 @@ from unmask.models.wrap import wrap
 from unmask.workflows.fooling.evidence import Predict, Swap, remaining, resamples, stand_in, swapped
 from unmask.workflows.fooling.result import Effect, Fooling
 from unmask.workflows.fooling.samples import Cells, artificial
-from unmask.workflows.questions import streams
+from unmask.workflows.questions import random_streams
 
 MIN_ROWS, MAX_COLUMNS = 100, 2000
 _ROWS, _PROBES = 5000, 1000  # real rows that are used, and samples of each kind
@@ -41,8 +42,8 @@ def fooling(
         parts: Groups of columns that are tested as one.
         seed: The same seed gives the same result.
     """
-    rng, handle = streams(seed)[0], wrap(model)
-    if handle.reads_text or handle.reads_images or handle.continues:
+    rng, handle = random_streams(seed)[0], wrap(model)
+    if handle.input_kind in ("text", "image") or isinstance(handle, Generative):
         raise ModelError(
             f"{handle.name} does not read a table, and this test is of rows. For an image network, use "
             "unmask.manipulate; unmask.check tests any explanation."

@@ -8,7 +8,7 @@ import numpy as np
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
-from unmask.inputs.labels import better_paired, refuse_other_order
+from unmask.inputs.labels import classes_look_permuted, refuse_reordered_index
 from unmask.models.wrap import wrap
 from unmask.report.words import label, number
 from unmask.workflows.influence import retraining
@@ -17,7 +17,7 @@ from unmask.workflows.influence.examples import Examples
 from unmask.workflows.influence.linear import linear_step, trace_linear
 from unmask.workflows.influence.previews import shown
 from unmask.workflows.influence.result import SHOWN_TESTS, Influence, Shown, ends, suspicion
-from unmask.workflows.questions import streams
+from unmask.workflows.questions import random_streams
 
 METHODS = ("auto", "exact", "cg", "ekfac", "tracin")
 
@@ -47,13 +47,13 @@ def influence(
     `retrain` takes the positions of the training examples to keep and returns a new model, for the check; scikit-learn
     needs none. `factors` names a file that keeps the fitted curvature, and `checkpoints` asks for TracIn.
     """
-    rng = streams(seed)[1]
+    rng = random_streams(seed)[1]
     own = test is None or bool(self_influence)
     request = Request(method, own, checkpoints, factors, sample_weight, damping, layers, batch_size, seed)
     _vet(request, top, retrain, test)
     handle = wrap(model)
     if isinstance(train, tuple | list) and len(train) == 2:
-        refuse_other_order(sample_weight, train[0], "sample weights")
+        refuse_reordered_index(sample_weight, train[0], "sample weights")
     with handle.session():
         examples = Examples(train, "training", handle, seed)
         queries = None if test is None else Examples(test, "test", handle, seed)
@@ -91,7 +91,7 @@ def influence(
 
 def _misnumbered(estimate: Estimate) -> str:
     """A data set and a model often number the same classes differently."""
-    if not estimate.classes or estimate.train_answers is None or not better_paired(*estimate.train_answers):
+    if not estimate.classes or estimate.train_answers is None or not classes_look_permuted(*estimate.train_answers):
         return ""
     return (
         "The model's answers fit the training labels far better with the classes in another order. Its own order is "

@@ -12,9 +12,10 @@ from PIL import Image
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
+from unmask.core.protocols import takes_text_pairs
 from unmask.inputs.collection import refuse_blanks, refuse_pair
 from unmask.inputs.image.loading import is_image
-from unmask.inputs.labels import places_of, refuse_other_order
+from unmask.inputs.labels import class_positions, refuse_reordered_index
 from unmask.inputs.table.matching import as_frame, has_names
 
 _LABEL_KEYS = ("labels", "label", "target", "y")
@@ -99,20 +100,20 @@ class Examples:
 
     def _pair(self, inputs: Any, labels: Any, model: Model) -> Batch:
         if getattr(inputs, "ndim", 0) > 1 or not model.schema:
-            refuse_other_order(labels, inputs, f"{self.what} labels")
+            refuse_reordered_index(labels, inputs, f"{self.what} labels")
         labels = (
             None if labels is None else np.atleast_1d(np.array(labels, object) if _wordy(labels) else as_numpy(labels))
         )
         if isinstance(inputs, str) or is_image(inputs):
             inputs = [inputs]
-        elif model.reads_text or model.reads_images:
+        elif model.input_kind in ("text", "image"):
             if isinstance(inputs, pd.DataFrame) and inputs.shape[1] == 1:
                 inputs = inputs.iloc[:, 0]
             if isinstance(inputs, pd.DataFrame):
                 refuse_pair(next(iter(inputs.head(1).to_dict("records")), None), "influence")
                 raise InputError(f"{model.name} reads texts or images. Pass their one column, not a whole table.")
             inputs = inputs if isinstance(inputs, Mapping) or hasattr(inputs, "detach") else list(inputs)
-            if model.reads_text and isinstance(inputs, list) and inputs:
+            if model.input_kind == "text" and isinstance(inputs, list) and inputs:
                 refuse_pair(inputs[0], "influence")
                 refuse_blanks(inputs, f"The {self.what} data's input", empty=False)
         elif isinstance(inputs, pd.Series) and labels is not None and len(inputs) == len(labels) > 1:
@@ -280,9 +281,9 @@ def positions(labels: Any, classes: tuple[Any, ...], model: Model) -> np.ndarray
     if given.size != len(given):
         raise InputError(f"A label is one class for each example, not an array of shape {given.shape[1:]}.")
     codes, distinct = pd.factorize(given.ravel(), use_na_sentinel=False)
-    places = places_of(distinct.tolist(), classes, model)[0]
+    places = class_positions(distinct.tolist(), classes, model)[0]
     if unknown := [own for own in distinct.tolist() if own not in places]:
-        pair = " If it is the second text of a pair: influence takes single texts." * model.reads_pairs
+        pair = " If it is the second text of a pair: influence takes single texts." * takes_text_pairs(model)
         raise InputError(
             f"The label {listing(unknown[:1])} is none of the model's classes, {listing(classes)}. Correct it, or name "
             "the classes in the model's order with unmask.wrap(model, labels=[...]) or --labels A,B."

@@ -16,7 +16,7 @@ from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model
 from unmask.core.outputs import infer_output
 from unmask.inputs.image.loading import is_image, read_image
-from unmask.inputs.image.model_view import View
+from unmask.inputs.image.model_view import ModelView
 from unmask.models.function import Preprocessed
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.huggingface.text_classifier import TextClassifier
@@ -52,7 +52,7 @@ class Feeder:
         self.writes = network.named("ForCausalLM") or network.named("LMHeadModel")
         self.notes: list[str] = []
         self.classes: tuple[Any, ...] = ()
-        self._view: View | None = None
+        self._view: ModelView | None = None
         self._columns: list[Any] | None = None
         self.loss = Loss("softmax") if self.writes else self._choose_loss(train)
 
@@ -101,14 +101,14 @@ class Feeder:
                 raise InputError("The test and training tables have different columns. Give both the same ones.")
             inputs = inputs[self._columns]
         listed = isinstance(inputs, list)
-        if listed and (is_image(inputs[0]) or (model.reads_images and isinstance(inputs[0], str))):
+        if listed and (is_image(inputs[0]) or (model.input_kind == "image" and isinstance(inputs[0], str))):
             photos = [read_image(Path(own) if isinstance(own, str) else own)[0] for own in inputs]
-            self._view = view = self._view or View(model, photos[0])
+            self._view = view = self._view or ModelView(model, photos[0])
             return model._prepared(view.batch(np.stack([view.see(photo) for photo in photos])))
         if isinstance(model, TextClassifier) and listed:
             ids, mask = _padded(model._ids(_texts(inputs)), model._pad or 0)
             return model._inputs(ids, mask)
-        if isinstance(model, Preprocessed) and not model.reads_images:
+        if isinstance(model, Preprocessed) and model.input_kind != "image":
             inputs = call(model, model._prepared, inputs)
         return inputs.toarray() if hasattr(inputs, "toarray") else inputs
 

@@ -10,10 +10,9 @@ import pandas as pd
 from PIL import Image
 
 from unmask.core.model import Model
-from unmask.inputs.image.loading import is_image, open_photo
-from unmask.inputs.table.parts import plain
-from unmask.report.words import label
-from unmask.workflows.explain.narration import holding
+from unmask.inputs.image.loading import is_image, open_image
+from unmask.inputs.table.parts import json_cell
+from unmask.report.words import holding, label
 from unmask.workflows.influence.examples import as_numpy
 
 _SIDE, _COLUMNS, _CHARACTERS = 112, 24, 400
@@ -33,8 +32,8 @@ def shown(model: Model, inputs: Any) -> tuple[str | Cells, np.ndarray | None]:
         filled = _cells([(f"x{place}", own) for place, own in zip(inputs.indices, inputs.data, strict=True)])
         return ", ".join(map(" = ".join, filled)), None
     item = inputs[0]
-    if is_image(item) or (model.reads_images and isinstance(item, str)):
-        photo = open_photo(Path(item) if isinstance(item, str) else item)[0]
+    if is_image(item) or (model.input_kind == "image" and isinstance(item, str)):
+        photo = open_image(Path(item) if isinstance(item, str) else item)[0]
         return "" if isinstance(item, Image.Image) else label("/".join(Path(item).parts[-2:])), _thumbnail(photo)
     if isinstance(item, str):
         return label(item, _CHARACTERS), None
@@ -48,7 +47,7 @@ def shown(model: Model, inputs: Any) -> tuple[str | Cells, np.ndarray | None]:
 
 
 def _cells(cells: list[tuple[Any, Any]]) -> Cells:
-    first = tuple((label(name, 30), holding(plain(own), 80)) for name, own in cells[:_COLUMNS])
+    first = tuple((label(name, 30), holding(json_cell(own), 80)) for name, own in cells[:_COLUMNS])
     return first + (("More columns", "…"),) * (len(cells) > _COLUMNS)
 
 

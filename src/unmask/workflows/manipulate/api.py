@@ -15,10 +15,10 @@ from unmask.core.fields import Raster
 from unmask.core.gradients import Gradients
 from unmask.core.model import Label, Model
 from unmask.core.parts import Parts
-from unmask.core.protocols import has_gradients
+from unmask.core.protocols import Generative, has_gradients
 from unmask.core.question import Question
 from unmask.inputs.image.loading import is_image
-from unmask.inputs.kinds import cut
+from unmask.inputs.kinds import make_parts
 from unmask.methods.registry import candidates
 from unmask.methods.softplus import ANOTHER_ANSWER, GradientMethod, NoReluError
 from unmask.models.function import Preprocessed
@@ -28,7 +28,7 @@ from unmask.workflows.manipulate.constraints import Room, image_room, number_roo
 from unmask.workflows.manipulate.result import Manipulation
 from unmask.workflows.manipulate.search import Promise, search
 from unmask.workflows.manipulate.target_map import Aim, take_aim
-from unmask.workflows.questions import streams
+from unmask.workflows.questions import random_streams
 
 MAX_STEPS = 100_000
 _METHODS = ("gradient", "gradient_x_input", "smoothgrad", "integrated_gradients")
@@ -68,10 +68,10 @@ def manipulate(
         steps: Of each search; by default from 30 for a large network to 300 for a small one.
         seed: The same seed gives the same result.
     """
-    rng = streams(seed)[0]
+    rng = random_streams(seed)[0]
     _vet(size, tolerance, softplus, steps)
     handle = wrap(model)
-    x = Path(x) if isinstance(x, str) and handle.reads_images else x
+    x = Path(x) if isinstance(x, str) and handle.input_kind == "image" else x
     with handle.session():
         parts = _cut(handle, x, background)
         name, chosen = _method(method, handle)
@@ -150,9 +150,9 @@ def _unsuitable(model: Model) -> ModelError:
 
 def _cut(model: Model, x: Any, background: Any) -> Parts:
     inner = model.inner if isinstance(model, Preprocessed) else model
-    if model.reads_text or model.continues or isinstance(x, str) or not has_gradients(inner):
+    if model.input_kind == "text" or isinstance(model, Generative) or isinstance(x, str) or not has_gradients(inner):
         raise _unsuitable(model)
-    parts = cut(model, x, background, None if is_image(x) else "column")
+    parts = make_parts(model, x, background, None if is_image(x) else "column")
     if not has_gradients(model):
         raise _unsuitable(model)
     return parts
@@ -201,7 +201,7 @@ class _Judge:
         return Question(self._question.model, parts, self._question.answer.target)
 
     def elements(self, method: Any, canvas: np.ndarray) -> np.ndarray:
-        return method(self.at(canvas), streams(self._seed)[0]).elements
+        return method(self.at(canvas), random_streams(self._seed)[0]).elements
 
     def notes(self, method: GradientMethod) -> tuple[str, ...]:
         return method.notes(method.gradients(self._question))
@@ -218,5 +218,5 @@ class _Judge:
 
     def other(self, method: Any, x: Any, background: Any) -> np.ndarray:
         model = self._question.model
-        elements = method(Question(model, _cut(model, x, background)), streams(self._seed)[0]).elements
+        elements = method(Question(model, _cut(model, x, background)), random_streams(self._seed)[0]).elements
         return self._room.view.to_planes(elements).sum(axis=0) if self._room.view else elements

@@ -11,8 +11,13 @@ from unmask.core.errors import InputError
 from unmask.core.fields import Raster
 from unmask.core.model import Model
 from unmask.core.parts import Parts
-from unmask.inputs.image.model_view import View, view_of
-from unmask.inputs.image.parameterization import MAX_ELEMENTS, Easel, image_easel, tensor_easel
+from unmask.inputs.image.model_view import ModelView, model_view_of
+from unmask.inputs.image.parameterization import (
+    MAX_ELEMENTS,
+    Parameterization,
+    image_parameterization,
+    tensor_parameterization,
+)
 
 _PICTURE_SIZE, _OTHER_SIZE = 8 / 255, 0.05
 _BLUR = 0.012  # of the longer side, as on an explanation's page
@@ -22,7 +27,7 @@ _BLUR = 0.012  # of the longer side, as on an explanation's page
 class Room:
     """A canvas is the input as shares of its legal range, so all its numbers lie between 0 and 1."""
 
-    easel: Easel
+    easel: Parameterization
     start: np.ndarray
     #: The most that any number may move, and the steps that each moves in; 0 where it may take any value.
     size: float
@@ -31,7 +36,7 @@ class Room:
     free: np.ndarray
     notes: tuple[str, ...]
     #: For an image file: what the model sees of it.
-    view: View | None = None
+    view: ModelView | None = None
 
     @property
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
@@ -81,7 +86,7 @@ class Room:
 def image_room(model: Model, x: Any, size: float | None, bounds: Any) -> Room:
     if bounds is not None:
         raise InputError("An image's pixels run from 0 to 255, so bounds does not apply. Leave it out.")
-    easel, view = image_easel(model, x), view_of(model, x)
+    easel, view = image_parameterization(model, x), model_view_of(model, x)
     start = np.moveaxis(view.picture, -1, 0)[: easel.shape[0]] / 255
     return _vetted(Room(easel, start, size or _PICTURE_SIZE, np.array(1 / 255), np.array(True), (), view))
 
@@ -98,7 +103,7 @@ def number_room(parts: Parts, point: np.ndarray, others: np.ndarray | None, size
     if bounds is None and not (levels or low < high):
         raise InputError("Every number of the input is the same, so its legal range is unknown. Pass bounds.")
     ends = bounds if bounds is not None else (0, 1) if levels else (low, high)
-    easel = tensor_easel(point.shape, None, ends)
+    easel = tensor_parameterization(point.shape, None, ends)
     reach = easel.matrix[0, 0]
     start = (easel.back(known[0]) - easel.black[0]) / reach
     if start.min() < -1e-6 or start.max() > 1 + 1e-6:
@@ -129,7 +134,7 @@ def _row_room(known: np.ndarray, size: float) -> Room:
 
 
 @dataclass(frozen=True)
-class _ColumnEasel(Easel):
+class _ColumnEasel(Parameterization):
     units: Any = 1
 
     def gradient(self, gradient: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Curves, Page, Picture, Prose, Table, Verdict
-from unmask.report.words import count, label, number, percent
-from unmask.workflows.explain.narration import class_name, holding
+from unmask.report.words import count, holding, label, number, percent
+from unmask.workflows.explain.narration import class_name
 from unmask.workflows.explain.page import settings_table
 from unmask.workflows.manipulate.result import Manipulation
 

@@ -14,11 +14,11 @@ from unmask.core.model import Label, Model
 from unmask.core.protocols import NeuralNetwork, capability, has_gradients
 from unmask.core.readout import Readout
 from unmask.inputs.image.loading import is_image
-from unmask.inputs.image.parameterization import Easel, image_easel, tensor_easel
+from unmask.inputs.image.parameterization import Parameterization, image_parameterization, tensor_parameterization
 from unmask.models.function import Preprocessed
 from unmask.models.wrap import wrap
 from unmask.numerics.image_parameterization import ParameterizedImage, random_warp
-from unmask.workflows.questions import streams
+from unmask.workflows.questions import random_streams
 from unmask.workflows.visualize.result import Visualization
 
 STEPS, MAX_STEPS = 120, 100_000
@@ -49,7 +49,7 @@ def visualize(
         steps: Forward and backward passes.
         seed: The same seed gives the same result.
     """
-    rng = streams(seed)[0]
+    rng = random_streams(seed)[0]
     whole_number("steps", steps, 2, MAX_STEPS)
     if (layer is None) != (unit is None) or (layer is not None and target is not None):
         raise InputError("Pass either a target, or a layer together with the number of one of its units.")
@@ -85,20 +85,20 @@ def visualize(
     )
 
 
-def _easel(model: Model, shape: Any, example: Any, bounds: Any) -> Easel:
+def _easel(model: Model, shape: Any, example: Any, bounds: Any) -> Parameterization:
     paired = isinstance(model, Preprocessed)
-    if model.reads_text or not has_gradients(model.inner if isinstance(model, Preprocessed) else model):
+    if model.input_kind == "text" or not has_gradients(model.inner if isinstance(model, Preprocessed) else model):
         raise ModelError(
             f"An input for {model.name} cannot be made by following gradients. Pass an image classifier with its "
             "preprocessing, or a torch module that takes floats."
         )
     if not (paired or is_image(example)):
-        return tensor_easel(shape, example, bounds)
+        return tensor_parameterization(shape, example, bounds)
     if shape is not None or bounds is not None or not (example is None or is_image(example)):
         raise InputError(
             "The preprocessing settles the shape and the bounds. Leave them out, or pass the module alone."
         )
-    return image_easel(model, example)
+    return image_parameterization(model, example)
 
 
 def _objective(readout: Readout, outputs: int, target: Label | None, unit: int | None) -> tuple[Readout, str]:
@@ -112,7 +112,7 @@ def _objective(readout: Readout, outputs: int, target: Label | None, unit: int |
 
 
 def _climb(
-    model: Model, easel: Easel, readout: Readout, steps: int, rng: np.random.Generator
+    model: Model, easel: Parameterization, readout: Readout, steps: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The canvas at the end, and the score at each step."""
     canvas, scores, moved = ParameterizedImage(easel.shape, easel.is_picture, rng), [], False

@@ -25,7 +25,7 @@ from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.huggingface.continuation import LONGEST_ANSWER, Continuation
 from unmask.models.wrap import language_model
 from unmask.workflows.explain.api import answer as explained
-from unmask.workflows.questions import streams
+from unmask.workflows.questions import random_streams
 
 _TEMPLATE = "Context: {context}\n\nQuestion: {question}"
 _PARTS = ("document", "sentence", "line", "word", "token")
@@ -59,7 +59,7 @@ def sources(
     """
     if not isinstance(select, str | None):
         raise InputError(f"select is a stretch of the answer, as text, not {str(select)[:60]}.")
-    language, (rng, check_rng) = language_model(model), streams(seed)
+    language, (rng, check_rng) = language_model(model), random_streams(seed)
     text, spans, parts = _joined(context, parts)
     options, lead = candidates(method, exclude, language), len(text) - len(text.lstrip())
     with language.session():
@@ -79,7 +79,7 @@ def sources(
         for start, end in _pieces(said) if select is None and budget is None else ():
             clause = Question(whole.piece(_tokens(start, end, places)), cut)
             clause.low_precision_error = asked.low_precision_error  # the same passes serve again
-            values = dict(options)[found.method](clause, streams(seed)[0]).values
+            values = dict(options)[found.method](clause, random_streams(seed)[0]).values
             pieces.append(Piece(start, end, values, citations.find(start, end, values)))
         cited = None  # a stated budget leaves no calls for the test, unless as a part of the check
         if pieces:

@@ -34,13 +34,13 @@ def task_of(network: Network) -> type[BoundTask] | None:
 class Task(NetworkAdapter, Tokenizing, Prompted):
     """The handle. `bind_prompt` turns it into a classifier of one input's variants."""
 
-    reads_text = True
+    input_kind = "text"
 
     def __init__(self, reader: TextEncoder, kind: type[BoundTask], pipeline_call: PipelineCall | None = None) -> None:
         super().__init__(reader.network)
         self._reader, self._kind, self._pipeline_call = reader, kind, pipeline_call
         self.name, self.labels, self.output = reader.name, reader.network.labels, reader.network.output
-        self.takes_foil, self.reads_pairs = issubclass(kind, BoundAnswer), kind is ExtractiveQA
+        self.takes_foil, self.encodes_pairs = issubclass(kind, BoundAnswer), kind is ExtractiveQA
 
     def predict(self, batch: Any) -> Any:
         raise ModelError(
@@ -52,9 +52,9 @@ class Task(NetworkAdapter, Tokenizing, Prompted):
         raise ModelError(f"{self.name} has gradients only for one text and one answer.")
 
     def encode_input(self, x: Any) -> EncodedText:
-        if self.reads_pairs and (pair := pair_in(x)):
+        if self.encodes_pairs and (pair := pair_in(x)):
             return self._reader.passage(*pair)
-        if self.reads_pairs:
+        if self.encodes_pairs:
             raise InputError(
                 f"{self.name} {self._kind.does}. Pass the pair (question, context), or give explain --question."
             )

@@ -28,7 +28,7 @@ class BoundTask(NetworkAdapter, TextAnswer):
     The answer is read at the `anchors`. Those cannot be deleted, so a blank token takes their place.
     """
 
-    reads_text = True
+    input_kind = "text"
     #: What such a model does, to follow its name.
     does: str
 

@@ -12,7 +12,7 @@ def duplicates(case: Case) -> tuple[list[Finding], str]:
     data = case.data
     if len(data) == data.size:
         raise NotRun("It needs the training data (train= or --train).")
-    rows, twins, chance = data.twins(case.rng)
+    rows, twins, chance = data.near_duplicates(case.rng)
     copied, twins = rows[twins >= 0], twins[twins >= 0]
     rate = wilson_interval(len(copied), len(rows))
     looked = f"{len(copied):,} of {count(len(rows), case.unit)} have a copy or near copy in the training data"

@@ -9,14 +9,13 @@ import pandas as pd
 
 from unmask.core.errors import require
 from unmask.core.schema import fold
-from unmask.inputs.table.parts import plain
+from unmask.inputs.dataset import quoted
+from unmask.inputs.table.parts import json_cell
 from unmask.numerics.intervals import Estimate, difference, normal_interval, wilson_interval
-from unmask.report.words import label, series
+from unmask.report.words import holding, label, series
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
-from unmask.workflows.audit.data.base import quoted
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.result import LEVELS, Evidence, Finding, Level
-from unmask.workflows.explain.narration import holding
 
 NEEDS_GROUPS = "No sensitive columns were named (sensitive= or --sensitive)."
 SMALLEST_GROUP, MOST_GROUPS = 20, 100
@@ -47,7 +46,7 @@ def grouped(values: pd.Series) -> np.ndarray:
     if pd.api.types.infer_dtype(known) in _ORDERED and known.nunique() > _MANY_VALUES:
         places = pd.factorize(known, sort=True)[0]
         quarters = pd.Series(np.searchsorted(np.quantile(places, [0.25, 0.5, 0.75]), places), known.index)
-        ends = known.groupby(quarters).agg(["min", "max"]).map(lambda end: holding(plain(end)))
+        ends = known.groupby(quarters).agg(["min", "max"]).map(lambda end: holding(json_cell(end)))
         spans = ends["min"].where(ends["min"] == ends["max"], ends["min"] + " to " + ends["max"])
         values = quarters.map(spans).reindex(values.index)
     names = pd.Series(["missing" if pd.isna(own) else str(own).strip() for own in values], dtype=object)

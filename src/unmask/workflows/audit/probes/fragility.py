@@ -14,8 +14,8 @@ _MOST, _NOTABLE = 3000, 0.02
 
 
 def fragility(case: Case) -> tuple[list[Finding], str]:
-    if not (nudges := case.data.nudges(case.rng)):
-        raise NotRun(case.data.unshakeable)
+    if not (nudges := case.data.perturbations(case.rng)):
+        raise NotRun(case.data.no_perturbation_reason)
     case.require_repeatable()
     rows = case.scored[: min(case.allowance // len(nudges), _MOST)]
     tried = {name: _flips(case, name, nudge, rows, 0.05 / len(nudges)) for name, nudge in nudges.items()}
@@ -43,8 +43,8 @@ def _flips(
     case: Case, name: str, nudge: Callable[[np.ndarray], Any], rows: np.ndarray, risk: float
 ) -> tuple[Estimate, list[Example]]:
     flips, shown = 0, list[tuple[float, Example]]()
-    for start in range(0, len(rows), case.data.batch):
-        own = rows[start : start + case.data.batch]
+    for start in range(0, len(rows), case.data.batch_size):
+        own = rows[start : start + case.data.batch_size]
         items = nudge(own)
         before, after = case.answers_for(own), case.ask(lambda _, items=items: items.copy(), own)
         changed, distance = case.changed(before, after), case.distance(before, after)

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from unmask.inputs.dataset import quoted
+from unmask.inputs.table.dataset import TableDataset
 from unmask.report.words import percent
 from unmask.workflows.audit.case import Case, NotRun, sized
-from unmask.workflows.audit.data.base import quoted
-from unmask.workflows.audit.data.tables import Table
 from unmask.workflows.audit.probes.single_column_auc import foretell
 from unmask.workflows.audit.result import Evidence, Finding
 
 
 def giveaway(case: Case) -> tuple[list[Finding], str]:
-    if not isinstance(data := case.data, Table):
+    if not isinstance(data := case.data, TableDataset):
         raise NotRun(
             f"{case.unit.capitalize()}s have no columns. A token or mark that gives the label away is a shortcut."
         )

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from unmask.inputs.dataset import quoted
+from unmask.inputs.text.dataset import MEANINGFUL, TextDataset
 from unmask.numerics.intervals import Estimate, mean_interval, normal_interval, wilson_interval
 from unmask.report.words import percent, series
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
-from unmask.workflows.audit.data.base import quoted
-from unmask.workflows.audit.data.texts import MEANINGFUL, Texts
 from unmask.workflows.audit.predictions import Answers
 from unmask.workflows.audit.result import Evidence, Finding
 
@@ -17,7 +17,7 @@ _COMMON, _EVEN, _SCREENED, _CONFIRMED = 20, 0.2, 4, 3
 
 
 def neutral(case: Case) -> tuple[list[Finding], str]:
-    if not isinstance(data := case.data, Texts):
+    if not isinstance(data := case.data, TextDataset):
         raise NotRun("It applies to texts.")
     if not (tokens := _even_tokens(case, data)):
         raise NotRun(f"No token is in {_COMMON} or more texts and equally common in all classes.")
@@ -74,7 +74,7 @@ def neutral(case: Case) -> tuple[list[Finding], str]:
     return [finding], looked
 
 
-def _even_tokens(case: Case, data: Texts) -> list[str]:
+def _even_tokens(case: Case, data: TextDataset) -> list[str]:
     """Commonest first. The labels alone choose them, so any rows can measure the model's weight on them."""
     rows = np.r_[case.inputs.rows, case.train.rows]
     present, tokens = data.presence(rows)
@@ -87,14 +87,14 @@ def _even_tokens(case: Case, data: Texts) -> list[str]:
     return [token for token in tokens[common[even]] if token and token not in MEANINGFUL and "n't" not in token]
 
 
-def _deleted(case: Case, data: Texts, rows: np.ndarray, tokens: Sequence[str]) -> tuple[Answers, Answers]:
+def _deleted(case: Case, data: TextDataset, rows: np.ndarray, tokens: Sequence[str]) -> tuple[Answers, Answers]:
     def make(places: np.ndarray) -> list[str]:
         return [data.without(frozenset([tokens[i]]), rows[[i]])[0] for i in places]
 
     return case.answers_for(rows), case.ask(make, np.arange(len(rows)))
 
 
-def _weight(case: Case, data: Texts, tokens: set[str], calls: int) -> tuple[Estimate, Estimate]:
+def _weight(case: Case, data: TextDataset, tokens: set[str], calls: int) -> tuple[Estimate, Estimate]:
     """Delete a random token from each of many texts: the neutral ones' share of the effect, and of the deletions."""
     rows = np.resize([row for row in case.scored.tolist() if data.tokens(row)] or [0], min(2 * calls, 1000))
     drawn = [str(case.rng.choice(sorted(set(data.tokens(row))) or [""])) for row in rows.tolist()]

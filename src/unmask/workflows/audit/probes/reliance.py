@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.schema import fold_name
+from unmask.inputs.dataset import quoted
+from unmask.inputs.table.dataset import TableDataset
 from unmask.numerics.intervals import Estimate, normal_interval, wilson_interval
 from unmask.report.words import percent
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
-from unmask.workflows.audit.data.base import quoted
-from unmask.workflows.audit.data.tables import Table
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.predictions import Answers
 from unmask.workflows.audit.probes.fairness import MOST_GROUPS, NEEDS_GROUPS, SMALLEST_GROUP, grouped
@@ -35,7 +35,7 @@ class Swap(NamedTuple):
 def reliance(case: Case) -> tuple[list[Finding], str]:
     if case.sensitive.empty:
         raise NotRun(NEEDS_GROUPS)
-    if not isinstance(data := case.data, Table):
+    if not isinstance(data := case.data, TableDataset):
         raise NotRun(f"{case.unit.capitalize()}s have no columns to swap.")
     rows = case.scored[: case.allowance // (case.sensitive.shape[1] * (1 + _PROXIES))]
     if len(rows) < 5:
@@ -68,7 +68,7 @@ def reliance(case: Case) -> tuple[list[Finding], str]:
     return findings, " ".join([*said, "Each other column was tried as a proxy."])
 
 
-def _holds(data: Table, column: int, own: str, name: str) -> bool:
+def _holds(data: TableDataset, column: int, own: str, name: str) -> bool:
     return fold_name(name) in map(fold_name, [own, *data.frame.columns[data.members[column]]])
 
 
@@ -79,7 +79,7 @@ def _same(cells: np.ndarray, values: pd.Series, groups: np.ndarray) -> bool:
     return values.dtype.kind in "fiu" and np.array_equal(cells, values, equal_nan=True)
 
 
-def _swap(case: Case, data: Table, column: int, groups: np.ndarray, rows: np.ndarray) -> Swap:
+def _swap(case: Case, data: TableDataset, column: int, groups: np.ndarray, rows: np.ndarray) -> Swap:
     """How often the answer changes when a column is taken from a row of another group."""
     donors = np.empty_like(rows)
     for group in np.unique(groups[rows]):

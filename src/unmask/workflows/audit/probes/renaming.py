@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from unmask.inputs.code import Code
+from unmask.inputs.code.dataset import CodeDataset, EditedSource
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
 from unmask.workflows.audit.case import Case, NotRun, grade, sized
-from unmask.workflows.audit.data.programs import Programs, Source
 from unmask.workflows.audit.result import Evidence, Finding
 
 _MOST, _FEWEST, _NOTABLE = 1000, 5, 0.01
@@ -35,15 +35,15 @@ _CHANGES: dict[str, tuple[Callable[[Code], Code], str, str]] = {
 
 
 def renaming(case: Case) -> tuple[list[Finding], str]:
-    if not isinstance(data := case.data, Programs):
+    if not isinstance(data := case.data, CodeDataset):
         raise NotRun("It applies to source code, given as unmask.Code.")
     case.require_repeatable()
     findings, looked = [], []
     for subject, (change, words, cure) in _CHANGES.items():
-        most, texts = min(case.allowance // len(_CHANGES), _MOST), dict[int, Source]()
+        most, texts = min(case.allowance // len(_CHANGES), _MOST), dict[int, EditedSource]()
         for row in case.scored[: 4 * most].tolist():
             if len(texts) < most and (changed := change(data.codes[row])) != data.codes[row]:
-                texts[row] = Source.of(changed)
+                texts[row] = EditedSource.of(changed)
         if len(texts) < _FEWEST:
             looked.append(f"Too few programs have {subject} that can be changed.")
             continue

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unmask.inputs.dataset import Cue, Edit
 from unmask.numerics.intervals import Estimate, average, difference, mean_interval, wilson_interval
 from unmask.report.words import number, percent
 from unmask.workflows.audit.case import Case, Halves, NotRun, sized
-from unmask.workflows.audit.data.base import Cue, Edit
 from unmask.workflows.audit.result import LEVELS, Evidence, Example, Finding, Level
 
 _NOTABLE = 2.5  # the z score from which a cue is worth a model call
@@ -93,7 +93,9 @@ def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[floa
     having, lacking = rows[carried & own], rows[~carried & ~own]
     # Donors from the input's own class, where some lack the cue, differ from it in the cue and in little else.
     bare = (
-        rows[~carried & own] if cue.seams and (~carried & own).sum() >= max(_FEWEST, own.sum() / 16) else rows[~carried]
+        rows[~carried & own]
+        if cue.leaves_artifacts and (~carried & own).sum() >= max(_FEWEST, own.sum() / 16)
+        else rows[~carried]
     )
     planted = _trial(case, cue, cue.plant, lacking[:size], having, bare, "planted")
     if planted.effect.low <= 0:
@@ -153,7 +155,7 @@ def _trial(
 ) -> Trial:
     donors = case.rng.choice(donors, len(rows))
     after = case.ask(edit, rows, donors)
-    before = case.ask(edit, rows, case.rng.choice(shams, len(rows))) if cue.seams else case.answers_for(rows)
+    before = case.ask(edit, rows, case.rng.choice(shams, len(rows))) if cue.leaves_artifacts else case.answers_for(rows)
     changes = (case.support(after, cue.label) - case.support(before, cue.label)) * (1 if how == "planted" else -1)
     best = int(changes.argmax())
     shown = case.answers_for(rows[[best]]), type(after)(*(own[[best]] for own in after))
@@ -165,7 +167,7 @@ def _trial(
 def _level(lead: Lead, leads: list[Lead], planted: Estimate, effect: Estimate) -> tuple[Level, str]:
     """Good models lean on cues too. One is alarming by its kind, or by marking its class as nothing else does."""
     cue, coverage = lead.cue, lead.inside.value
-    if cue.damning:
+    if cue.always_suspect:
         return "high" if effect.low >= 0.1 else "medium", cue.suspicion
     others = (own for own in leads if own is not lead and own.cue.label == cue.label)
     rivals = [own for own in others if own.ratio >= 6 and own.inside.value >= coverage / 2]

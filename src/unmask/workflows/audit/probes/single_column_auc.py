@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from unmask.inputs.table.dataset import TableDataset
 from unmask.numerics.intervals import Estimate, mean_interval, normal_interval
 from unmask.workflows.audit.case import Halves
-from unmask.workflows.audit.data.tables import Table
 
 _ROWS = 5000
 
 
 def foretell(
-    data: Table, column: int, target: np.ndarray, halves: Halves, risk: float, rng: np.random.Generator
+    data: TableDataset, column: int, target: np.ndarray, halves: Halves, risk: float, rng: np.random.Generator
 ) -> tuple[Estimate, np.ndarray]:
     """The skill of a rule fitted on one half, measured on the other: 0 is chance, 1 is perfect. And where it hits.
 

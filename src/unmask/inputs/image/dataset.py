@@ -14,11 +14,11 @@ from unmask.core import progress
 from unmask.core.errors import InputError
 from unmask.core.model import Model, Pixels
 from unmask.inputs.array.parts import as_array
-from unmask.inputs.image.loading import is_image, open_photo, read_image
-from unmask.inputs.image.model_view import ListView, view_of
+from unmask.inputs.dataset import Cue, Dataset, Preview
+from unmask.inputs.image.cues import SMALLEST, image_cues, pooled, resized
+from unmask.inputs.image.loading import is_image, open_image, read_image
+from unmask.inputs.image.model_view import ListModelView, model_view_of
 from unmask.numerics.near_duplicates import near_duplicate_images
-from unmask.workflows.audit.data.base import Cue, Data, Shown
-from unmask.workflows.audit.data.picture_cues import SMALLEST, picture_cues, pooled, resized
 
 _MEMORY = 2**29  # bytes of inputs that are kept at once, and as much again of training inputs
 _FEWEST_CALLS = 1500
@@ -36,13 +36,13 @@ class _Items(list[np.ndarray]):
         return _Items(lambda _: self, self.rows)
 
 
-class Pictures(Data):
+class ImageDataset(Dataset):
     """`load` gives a row's planes in the model's numbers. An item has them scaled: 0 is black and 1 is white.
 
     `pack` makes the model's batch from a stack of planes, and the rows that they were made from.
     """
 
-    unit, most_calls = "image", 12_000
+    unit, max_calls = "image", 12_000
 
     def __init__(
         self,
@@ -57,8 +57,8 @@ class Pictures(Data):
         self._range = np.where(white == self._black, 1, white - self._black)
         first = self.planes(0)
         self._dtype = first.dtype
-        self.most_rows = int(np.clip(_MEMORY // first.nbytes, 100, 3000))
-        self.batch = int(np.clip(2**22 // first.size, 1, 256))
+        self.max_rows = int(np.clip(_MEMORY // first.nbytes, 100, 3000))
+        self.batch_size = int(np.clip(2**22 // first.size, 1, 256))
 
     def __len__(self) -> int:
         return self._total
@@ -81,10 +81,10 @@ class Pictures(Data):
             yield np.array(places), self._pack(planes, np.asarray(items.rows)[places])
 
     def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
-        cues = picture_cues(self.item, rows, labels, classes)
+        cues = image_cues(self.item, rows, labels, classes)
         return [replace(cue, remove=partial(_Items, cue.remove), plant=partial(_Items, cue.plant)) for cue in cues]
 
-    def nudges(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
+    def perturbations(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
         def noisy(rows: np.ndarray) -> list[np.ndarray]:
             return [
                 np.clip(x + rng.normal(0, 0.01, x.shape), min(x.min(), 0), max(x.max(), 1)) for x in self.take(rows)
@@ -97,8 +97,8 @@ class Pictures(Data):
         edits = {"faint noise, 1% of the range": noisy} | ({} if small else {"a shift of one pixel": shifted})
         return {name: partial(_Items, edit) for name, edit in edits.items()}
 
-    def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
-        own = np.sort(rng.permutation(self.size)[: self.most_rows])
+    def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+        own = np.sort(rng.permutation(self.size)[: self.max_rows])
         others = self.size + np.sort(rng.permutation(len(self) - self.size)[:_MOST_COMPARED])
         if len(others) < len(self) - self.size:
             self.notes += (f"Only {_MOST_COMPARED:,} of the training images were searched for duplicates.",)
@@ -113,7 +113,7 @@ class Pictures(Data):
         cells = np.array([pooled(self.item(row), SMALLEST).ravel() for row in rows], float)
         return (cells - cells.mean(axis=0)) / (cells.std() or 1), f"a thumbnail of {SMALLEST} by {SMALLEST} pixels"
 
-    def show(self, first: list[np.ndarray], second: list[np.ndarray] | None = None) -> Shown:
+    def show(self, first: list[np.ndarray], second: list[np.ndarray] | None = None) -> Preview:
         height, width = first[0].shape[1:]
         shape = tuple(max(1, round(side * _SHOWN / max(height, width))) for side in (height, width))
         panels = []
@@ -123,7 +123,7 @@ class Pictures(Data):
         return "as it is", "changed" * bool(second), np.rint(255 * np.hstack(panels[:-1]).clip(0, 1)).astype(np.uint8)
 
 
-def photos(model: Model, sources: list[Any], size: int, rng: np.random.Generator) -> Pictures:
+def image_dataset(model: Model, sources: list[Any], size: int, rng: np.random.Generator) -> ImageDataset:
     if wrong := [own for own in sources if not (is_image(own) or isinstance(own, str))]:
         raise InputError(f"Among the images is a {type(wrong[0]).__name__}. Pass PIL images or their paths throughout.")
 
@@ -132,29 +132,29 @@ def photos(model: Model, sources: list[Any], size: int, rng: np.random.Generator
 
     # One photo settles whether all are read in colour, so it must not be a stray grey one.
     coloured = (photo for photo in map(opened, rng.permutation(size)[:50]) if photo.mode == "RGB")
-    view = view_of(model, next(coloured, None) or opened(0))
+    view = model_view_of(model, next(coloured, None) or opened(0))
     ends = (view.flat("black"), view.flat("white")) if view.colours else (view.planes.min(), view.planes.max())
     last = view.array.shape != view.planes.shape
 
-    def pasted(view: ListView, row: int, planes: np.ndarray) -> Image.Image:
+    def pasted(view: ListModelView, row: int, planes: np.ndarray) -> Image.Image:
         if (photo := opened(row)).mode != view.photo.mode:  # a function may stack its batch
-            photo = view.convert(open_photo(photo)[0])
+            photo = view.convert(open_image(photo)[0])
         return view.pasted(photo, planes, (planes != pictures.planes(row)).any(axis=0))
 
     def pack(planes: np.ndarray, rows: np.ndarray) -> Any:
-        if isinstance(view, ListView):
+        if isinstance(view, ListModelView):
             return [pasted(view, *edit) for edit in zip(rows.tolist(), planes, strict=True)]
         arranged = planes[:, 0] if view.array.ndim == 2 else np.moveaxis(planes, 1, -1) if last else planes
         return np.ascontiguousarray(arranged).view(Pixels)
 
-    pictures = Pictures(lambda row: view.see(opened(row)), pack, (size, len(sources)), ends)
-    if isinstance(view, ListView):  # each call reads a photo of the full size
+    pictures = ImageDataset(lambda row: view.see(opened(row)), pack, (size, len(sources)), ends)
+    if isinstance(view, ListModelView):  # each call reads a photo of the full size
         reduction = view.photo.width * view.photo.height / view.planes[0].size
-        pictures.most_calls = max(_FEWEST_CALLS, int(pictures.most_calls / reduction))
+        pictures.max_calls = max(_FEWEST_CALLS, int(pictures.max_calls / reduction))
     return pictures
 
 
-def tensors(inputs: Any, train: Any) -> Pictures:
+def tensor_dataset(inputs: Any, train: Any) -> ImageDataset:
     example = inputs[0]
     shape = as_array(example, "An input").shape
     last = len(shape) == 3 and shape[2] <= 4 < shape[0]
@@ -176,4 +176,4 @@ def tensors(inputs: Any, train: Any) -> Pictures:
         return example.new_tensor(batch) if hasattr(example, "new_tensor") else batch
 
     ends = np.array([(own.min(), own.max()) for own in map(load, np.linspace(0, len(inputs) - 1, 200).astype(int))])
-    return Pictures(load, pack, (len(inputs), len(inputs) + len(train)), (ends.min(), ends.max()))
+    return ImageDataset(load, pack, (len(inputs), len(inputs) + len(train)), (ends.min(), ends.max()))

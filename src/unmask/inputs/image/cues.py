@@ -6,8 +6,8 @@ from functools import cache, partial
 import numpy as np
 from scipy import ndimage
 
+from unmask.inputs.dataset import Cue
 from unmask.numerics.association import ValueRange, best_range
-from unmask.workflows.audit.data.base import Cue
 
 SMALLEST = 8  # cells a side
 Item = Callable[[int], np.ndarray]
@@ -34,7 +34,7 @@ def pooled(planes: np.ndarray, side: int) -> np.ndarray:
     return planes
 
 
-def picture_cues(item: Item, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
+def image_cues(item: Item, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
     measure = cache(lambda row: _measure(item(row)))
 
     def table(kind: int, own: np.ndarray) -> np.ndarray:
@@ -51,7 +51,7 @@ def picture_cues(item: Item, rows: np.ndarray, labels: np.ndarray, classes: int)
             pairs = zip(map(item, own), map(item, donors), strict=True)
             return [graft(image, resized(donor, image.shape[1:])) for image, donor in pairs]
 
-        return Cue(subject, words, tie.label, tie.strength, carried, edit, edit, suspicion, seams=True)
+        return Cue(subject, words, tie.label, tie.strength, carried, edit, edit, suspicion, leaves_artifacts=True)
 
     def strongest(found: list[ValueRange]) -> tuple[int, ValueRange]:
         return max(enumerate(found), key=lambda pair: pair[1].strength)

@@ -10,28 +10,28 @@ from unmask.core.errors import InputError
 from unmask.core.graph import Variants
 from unmask.core.model import Model
 from unmask.inputs.code import Code, refuse_unsuited
-from unmask.inputs.code.rewriting import own_names
-from unmask.workflows.audit.data.texts import Texts, spans
+from unmask.inputs.code.rewriting import declared_names
+from unmask.inputs.text.dataset import TextDataset, spans
 
 _LOOKED = 20  # inputs in which a token's kind is looked up
 _GRAPH_CALLS = 4000  # each one parses the code and builds its graph
 
 
-class Source(str):
+class EditedSource(str):
     """A text that remembers which code it is a version of."""
 
     code: Code
 
     @classmethod
-    def of(cls, code: Code, text: str | None = None) -> "Source":
+    def of(cls, code: Code, text: str | None = None) -> "EditedSource":
         own = cls(code.source if text is None else text)
         own.code = code
         return own
 
 
-class Programs(Texts):
+class CodeDataset(TextDataset):
     unit = "program"
-    unshakeable = "A typing slip changes what code does. The renaming test takes this one's place."
+    no_perturbation_reason = "A typing slip changes what code does. The renaming test takes this one's place."
 
     def __init__(self, model: Model, codes: list[Any], size: int) -> None:
         refuse_unsuited(model)
@@ -40,11 +40,11 @@ class Programs(Texts):
         super().__init__([code.source for code in codes], size)
         self.codes: list[Code] = codes
         self._model = model
-        if model.reads_graphs:
-            self.most_calls = _GRAPH_CALLS
+        if model.input_kind == "graph":
+            self.max_calls = _GRAPH_CALLS
 
     def _versions(self, rows: np.ndarray, texts: list[str]) -> list[str]:
-        return [Source.of(self.codes[row], text) for row, text in zip(rows.tolist(), texts, strict=True)]
+        return [EditedSource.of(self.codes[row], text) for row, text in zip(rows.tolist(), texts, strict=True)]
 
     def take(self, rows: np.ndarray) -> list[str]:
         return self._versions(rows, super().take(rows))
@@ -56,7 +56,7 @@ class Programs(Texts):
         return self._versions(rows, super()._planted(tokens, rows, donors))
 
     def batches(self, items: Any) -> Iterator[tuple[np.ndarray, Any]]:
-        if not self._model.reads_graphs:
+        if self._model.input_kind != "graph":
             yield np.arange(len(items)), [str(own) for own in items]
             return
         from unmask.models.pyg.batching import read
@@ -73,14 +73,14 @@ class Programs(Texts):
             code = self.codes[row]
             bare = code.without_comments().source
             left = tokens & {bare[start:end].casefold() for start, end in spans(bare)}
-            named = {name.casefold() for name in own_names(code.source, code.syntax(), code.language)}
+            named = {name.casefold() for name in declared_names(code.source, code.syntax(), code.language)}
             votes.append("a comment" if not left else "a name that the programmer chose" * (left <= named))
         return max(dict.fromkeys(votes), key=votes.count)
 
-    def nudges(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
+    def perturbations(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
         return {}
 
-    def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+    def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         """Programs that differ only in names, comments and layout. One changed operator makes another program."""
         keys = [hash(tuple(code.without_comments().renamed().tokens())) for code in self.codes]
         trained = {key: row for row, key in enumerate(keys[self.size :], self.size)}

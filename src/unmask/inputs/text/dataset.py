@@ -14,12 +14,12 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer, TfidfVectorizer
 
 from unmask.core.errors import InputError
+from unmask.inputs.dataset import Cue, Dataset, Preview, quoted
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import MAX_CHARACTERS
 from unmask.numerics.association import association_scores
 from unmask.numerics.near_duplicates import near_duplicate_texts
 from unmask.report.words import label
-from unmask.workflows.audit.data.base import Cue, Data, Shown, quoted
 
 #: Small English words that do carry meaning: they negate, contrast or grade.
 MEANINGFUL = frozenset(
@@ -48,8 +48,8 @@ def spans(text: str) -> list[tuple[int, int]]:
     return found
 
 
-class Texts(Data):
-    unit, most_calls, batch = "text", 20_000, 128
+class TextDataset(Dataset):
+    unit, max_calls, batch_size = "text", 20_000, 128
 
     def __init__(self, texts: list[Any], size: int) -> None:
         for row, text in enumerate(texts):
@@ -60,7 +60,7 @@ class Texts(Data):
                     f"{str(text)[:40]!r}. Fix it or leave it out."
                 )
         self.texts, self.size = [str(text) for text in texts], size
-        self.most_rows = int(np.clip(_READ / (1 + np.mean([len(text) for text in texts])) / 2, 200, 20_000))
+        self.max_rows = int(np.clip(_READ / (1 + np.mean([len(text) for text in texts])) / 2, 200, 20_000))
         self._tokens: dict[int, list[str]] = {}
 
     def __len__(self) -> int:
@@ -155,7 +155,7 @@ class Texts(Data):
     def _letter_pairs(self) -> Counter[tuple[str, str]]:
         return Counter(pair for word in set().union(*self._tokens.values()) for pair in set(pairwise(word)))
 
-    def nudges(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
+    def perturbations(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
         def mistype(text: str) -> str:
             if not (
                 inner := [match.start() for match in regex.finditer(r"(?<=\p{Ll})(\p{Ll})(?!\1)(?=\p{Ll}{2})", text)]
@@ -177,7 +177,7 @@ class Texts(Data):
             name: partial(lambda edit, rows: list(map(edit, self.take(rows))), own) for name, own in changes.items()
         }
 
-    def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+    def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         word = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+")
         words = [word.findall(text.casefold()) for text in self.texts]
         found = near_duplicate_texts(words[: self.size], words[self.size :])
@@ -190,7 +190,7 @@ class Texts(Data):
         counter = TfidfVectorizer(analyzer=grams, min_df=2, sublinear_tf=True)
         return 3 * counter.fit_transform(rows.tolist()), "words and pairs of words"  # unit rows need a weaker penalty
 
-    def show(self, first: list[str], second: list[str] | None = None) -> Shown:
+    def show(self, first: list[str], second: list[str] | None = None) -> Preview:
         if second is None:
             return label(first[0], 110), "", None
         same = sum(1 for _ in takewhile(bool, map(eq, first[0], second[0])))

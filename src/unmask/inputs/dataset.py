@@ -13,7 +13,7 @@ from unmask.report.words import label
 #: From rows, and a donor row for each, to changed inputs.
 Edit = Callable[[np.ndarray, np.ndarray], Any]
 #: An input in words, what it is compared with in words, and for images the two side by side.
-Shown = tuple[str, str, np.ndarray | None]
+Preview = tuple[str, str, np.ndarray | None]
 
 
 @dataclass(frozen=True)
@@ -34,27 +34,27 @@ class Cue:
     #: What kind of thing it is, if that kind has no business deciding an answer.
     suspicion: str = ""
     #: Whether that kind is wrong however weak its tie to the class, as an identifier is.
-    damning: bool = False
+    always_suspect: bool = False
     #: Whether an edit leaves seams. It is then compared with the same edit from a donor that changes nothing.
-    seams: bool = False
+    leaves_artifacts: bool = False
     #: Whether the suspicion rests on how it is spelt, which a fair cue can share: "txt", "plan_id".
     by_spelling: bool = False
 
 
-class Data(ABC):
+class Dataset(ABC):
     """Rows below `size` are the inputs; the rest are training inputs. `Items` are inputs in the set's own form."""
 
     unit: str
     size: int
     #: The most model calls worth making, the most rows that fit in memory, and the most in one batch.
-    most_calls: int
-    most_rows: int
-    batch: int
+    max_calls: int
+    max_rows: int
+    batch_size: int
     notes: tuple[str, ...] = ()
     #: The model calls that it took to match the inputs.
     calls = 0
-    #: Why there are no `nudges`, where there are none.
-    unshakeable = "No column is a measurement with many values, so there is no small change to make."
+    #: Why there are no `perturbations`, where there are none.
+    no_perturbation_reason = "No column is a measurement with many values, so there is no small change to make."
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -76,11 +76,11 @@ class Data(ABC):
         """Candidates for shortcuts, from the data alone. `labels` has one for each of `rows`."""
 
     @abstractmethod
-    def nudges(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
+    def perturbations(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
         """Changes too small to matter, by their names, each from rows to items."""
 
     @abstractmethod
-    def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+    def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         """The inputs looked at, the training row that each copies or -1, and the share that would by chance."""
 
     @abstractmethod
@@ -88,7 +88,7 @@ class Data(ABC):
         """Numbers for a simple model, made without the labels, and what they are."""
 
     @abstractmethod
-    def show(self, first: Any, second: Any = None) -> Shown:
+    def show(self, first: Any, second: Any = None) -> Preview:
         """One item, or two that differ little."""
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -15,14 +16,12 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.schema import unknown_category
 from unmask.inputs.array.parts import as_array
+from unmask.inputs.dataset import Cue, Dataset, Preview, quoted
 from unmask.inputs.table.matching import match_table
-from unmask.inputs.table.parts import Rows, plain
-from unmask.models.wrap import wrap
+from unmask.inputs.table.parts import TableRows, json_cell
 from unmask.numerics.association import ValueRange, association_scores, best_range, contingency_table
 from unmask.numerics.near_duplicates import near_duplicate_rows
-from unmask.report.words import label
-from unmask.workflows.audit.data.base import Cue, Data, Shown, quoted
-from unmask.workflows.explain.narration import holding
+from unmask.report.words import holding, label
 
 _IDENTIFIER = re.compile(
     r"(^|_)(id|uu?id|guid|idx|serial|filename|batch)(_|$)|^(index|row|key|row_?num\w*|unnamed_\d+)$"
@@ -53,13 +52,14 @@ def _try_new_categories(model: Model, frame: pd.DataFrame, size: int) -> None:
                 ) from error
 
 
-class Table(Data):
-    unit, most_calls = "row", 300_000
+class TableDataset(Dataset):
+    unit, max_calls = "row", 300_000
 
     def __init__(self, model: Model, inputs: Any, train: Any) -> None:
         self._tensor = inputs.new_tensor if hasattr(inputs, "new_tensor") else None
         own, others = (as_array(data, "The table") if hasattr(data, "detach") else data for data in (inputs, train))
-        lenient = wrap(model, allow_unseen=True)  # a large test set has a few new categories as a rule
+        lenient = copy(model)
+        lenient.allow_unseen = True  # a large test set has a few new categories as a rule
         table, trained, self.notes = match_table(lenient, own, others)
         self.size = len(table) - trained
         if not self.size:
@@ -70,7 +70,7 @@ class Table(Data):
         if isinstance(inputs, pd.DataFrame):
             index = inputs.index.append(train.index if isinstance(train, pd.DataFrame) else pd.RangeIndex(trained))
             table = table.set_axis(index if trained else inputs.index)
-        rows = Rows(lenient, table, None, None)
+        rows = TableRows(lenient, table, None, None)
         self.frame, self.calls = rows.frame, rows.index_use.calls
         self._reads_index = rows.index_use.index is not None
         _try_new_categories(model, self.frame, self.size)
@@ -84,8 +84,8 @@ class Table(Data):
         #: Whether the order of a column's cells means something.
         self.ordered = self.numeric | self._dates
         self.identifiers = np.array([self._identifies(column) for column in range(len(self.names))])
-        self.most_rows = 100_000
-        self.batch = int(np.clip(2**22 // self.frame.shape[1], 1, 2**15))
+        self.max_rows = 100_000
+        self.batch_size = int(np.clip(2**22 // self.frame.shape[1], 1, 2**15))
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -132,7 +132,7 @@ class Table(Data):
                 kind = "an identifier" if self.identifiers[column] else "a date"
                 named = bool(self.identifiers[column])
                 code = named and len(np.unique(self.cells[:, column])) <= _MANY_VALUES  # of a category, perhaps
-                cue = replace(cue, suspicion=kind, damning=named and not code, by_spelling=code)
+                cue = replace(cue, suspicion=kind, always_suspect=named and not code, by_spelling=code)
             cues.append(cue)
         return cues
 
@@ -184,7 +184,7 @@ class Table(Data):
             words = f"among {shown}" + f" and {len(common) - 3:,} more" * (len(common) > 3)
         return self._cue(column, strength, int(own), words, lambda cells: chosen[coded(cells)])
 
-    def nudges(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
+    def perturbations(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
         measured = [
             i for i in np.flatnonzero(self.numeric & ~self.identifiers) if len(np.unique(self.cells[:, i])) > 20
         ]
@@ -204,7 +204,7 @@ class Table(Data):
 
         return {"moving each number by 1% of its spread": nudge} if measured else {}
 
-    def twins(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
+    def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         kept = ~self.identifiers | self.identifiers.all()  # a copy usually gets a new identifier
         own, others, numeric = self.cells[: self.size, kept], self.cells[self.size :, kept], self.numeric[kept]
         found = near_duplicate_rows(own, others, numeric)
@@ -227,9 +227,9 @@ class Table(Data):
             blocks.append(sparse.csr_matrix((np.ones(len(rows)), (np.arange(len(rows)), codes))))
         return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr"), "the columns"
 
-    def show(self, first: pd.DataFrame, second: pd.DataFrame | None = None) -> Shown:
+    def show(self, first: pd.DataFrame, second: pd.DataFrame | None = None) -> Preview:
         def cells(item: pd.DataFrame) -> list[str]:
-            values = (plain(column.iloc[0]) for _, column in item.items())
+            values = (json_cell(column.iloc[0]) for _, column in item.items())
             texts = (holding(own, 24) for own in values)
             return [f"{label(name, 24)} = {text}" for name, text in zip(item.columns, texts, strict=True)]
 
