@@ -14,7 +14,7 @@ from unmask.batch.explainer import Part
 from unmask.batch.identity import same_behaviour
 from unmask.core.errors import InputError, listing
 from unmask.core.storage import load
-from unmask.report.files import whole
+from unmask.report.files import atomic_write
 from unmask.workflows.check.result import Check
 
 BAD_ROWS, SUMMARY = "_bad_rows.jsonl", "_summary.json"
@@ -121,7 +121,7 @@ class Folder:
             raise InputError(f"{path} is damaged, so the job cannot be resumed. Name a new folder.") from error
 
     def _write(self, path: Path, pieces: Iterable[bytes]) -> None:
-        with self._guarded(), whole(path) as temporary, temporary.open("wb") as file:
+        with self._guarded(), atomic_write(path) as temporary, temporary.open("wb") as file:
             file.writelines(pieces)
 
     @contextmanager

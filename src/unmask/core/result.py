@@ -7,11 +7,13 @@ from functools import singledispatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from unmask.core import storage
 from unmask.core.errors import InputError
 from unmask.core.fields import freeze
 from unmask.report.blocks import AUDIENCES, Audience, Page, Prose, Verdict
-from unmask.report.files import whole
+from unmask.report.files import atomic_write
 from unmask.report.words import flat, label
 
 if TYPE_CHECKING:
@@ -29,6 +31,12 @@ class Result(ABC):
     def _require(self, condition: Any, rule: str) -> None:
         if not condition:
             raise InputError(f"{type(self).__name__} is inconsistent: {rule}.")
+
+    def _require_shape(self, shape: tuple[int, ...], *fields: str) -> None:
+        for field in fields:
+            array = getattr(self, field)
+            valid = array.shape == shape and array.size and np.isfinite(array).all()
+            self._require(valid, f"{field} must hold finite numbers in the shape {shape}")
 
     def page(self) -> Page:
         """The result as blocks, from which every view is drawn. Override it, or register with `page_of`."""
@@ -75,7 +83,7 @@ class Result(ABC):
         file = storage.check_destination(path, of_code=all(getattr(own, "language", None) for own in items))
         form = file.suffix.lower()[1:]
         try:
-            with whole(file) as temporary:
+            with atomic_write(file) as temporary:
                 if form in ("png", "svg"):
                     self.plot().savefig(temporary, format=form, dpi=180)
                 elif form == "sarif":
@@ -114,6 +122,13 @@ def page_of(result: Result) -> Page:
 def sarif_of(result: Result) -> str:
     """A result as a SARIF log, for those that explain source code."""
     raise InputError("SARIF holds only explanations of source code.")
+
+
+def data_frame(*args: Any, **options: Any) -> "pd.DataFrame":
+    """A DataFrame. pandas is imported only here, so that loading and showing a result stay quick."""
+    import pandas as pd
+
+    return pd.DataFrame(*args, **options)
 
 
 def _rebuild(kind: type[Result], fields: dict[str, Any]) -> Result:

@@ -10,7 +10,7 @@ from unmask.report.words import count
 _LONGEST = 3000
 
 
-def painted(text: str, values: np.ndarray, focus: int) -> tuple[Run, ...]:
+def character_runs(text: str, values: np.ndarray, focus: int) -> tuple[Run, ...]:
     """All of a short text; of a long one, the stretch around the character `focus`."""
     start = max(0, min(focus - _LONGEST // 4, len(text) - _LONGEST))
     end = min(len(text), start + _LONGEST)

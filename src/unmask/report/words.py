@@ -32,6 +32,10 @@ def name(text: object) -> str:
     return f"\u2068{label(text, 90)}\u2069"
 
 
+def quote(text: object) -> str:
+    return f"“{name(text)}”"
+
+
 def runs(sentence: str) -> list[tuple[str, bool]]:
     """Cut a sentence into printable runs, each with whether it is a `name`."""
     return [(printable(run), index % 2 == 1) for index, run in enumerate(_NAME.split(sentence)) if run]

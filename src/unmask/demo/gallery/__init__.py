@@ -13,7 +13,7 @@ from unmask.core.storage import check_destination
 from unmask.demo.gallery.example import Example
 from unmask.report.blocks import Block, Page, Table
 from unmask.report.contents import Contents, Entry
-from unmask.report.files import whole
+from unmask.report.files import atomic_write
 from unmask.report.html import document
 
 #: The packages by which each extra is known to be installed.
@@ -81,7 +81,7 @@ def write(folder: Path) -> tuple[Page, list[Example]]:
         blocks.append(Table(rows, ("Reports on", "Come with"), title="Left out", caption=caption))
     page = Page(f"A gallery of {len(written)} reports", tuple(blocks), "unmask demo", _SUBTITLE)
     try:
-        with whole(index) as temporary:
+        with atomic_write(index) as temporary:
             temporary.write_text(document(page) + "\n", encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot save to {str(index)!r}: {error.strerror}. Try another place.") from error

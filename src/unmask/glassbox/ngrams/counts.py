@@ -7,11 +7,12 @@ from unicodedata import normalize
 
 import numpy as np
 
+from unmask.core.result import Result, data_frame
 from unmask.numerics.softmax import log_softmax
 from unmask.report.blocks import Bar, Bars, Block, Curves, Page, Table
 from unmask.report.steps import Step, Steps
+from unmask.report.tokens import visible
 from unmask.report.words import count, name, percent
-from unmask.workflows.token_views import View, frame, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +44,7 @@ def quoted(units: Sequence[str], unit: Unit) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Continuations(View):
+class Continuations(Result):
     #: The n - 1 units that were used and, if the corpus lacks a longer ending, the one before them.
     context: tuple[str, ...]
     n: int
@@ -57,7 +58,7 @@ class Continuations(View):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._shaped((len(self.units),), "counts")
+        self._require_shape((len(self.units),), "counts")
         self._require((self.counts > 0).all() and self.temperature >= 0, "a count or the temperature is too low")
 
     @property
@@ -93,11 +94,11 @@ class Continuations(View):
         return Step(quoted(self.context[-size:], self.unit), found + " This one is used." * (size == self.n - 1))
 
     def to_frame(self) -> "pd.DataFrame":
-        return frame({self.unit: self.units, "count": self.counts, "probability": self.probabilities})
+        return data_frame({self.unit: self.units, "count": self.counts, "probability": self.probabilities})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Coverage(View):
+class Coverage(Result):
     #: For n from 1: the n-grams that were tested, those of them that were found, and the corpus's different ones.
     totals: np.ndarray
     seen: np.ndarray
@@ -109,7 +110,7 @@ class Coverage(View):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._shaped((len(self.totals),), "totals", "seen", "distinct")
+        self._require_shape((len(self.totals),), "totals", "seen", "distinct")
         self._require((self.totals > 0).all() and self.distinct[0] > 0, "there are no n-grams")
 
     @property
@@ -145,4 +146,4 @@ class Coverage(View):
 
     def to_frame(self) -> "pd.DataFrame":
         columns = {"n": self.n, "share": self.shares, "seen": self.seen, "total": self.totals}
-        return frame(columns | {"distinct": self.distinct})
+        return data_frame(columns | {"distinct": self.distinct})

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.core.fields import freeze
+from unmask.core.result import Result, data_frame
 from unmask.glassbox.ngrams.counts import Unit, quoted, spelt
 from unmask.report.blocks import Block, Curves, Highlights, Page, Prose, Table
 from unmask.report.steps import Step, Steps
-from unmask.report.text_runs import painted
+from unmask.report.text_runs import character_runs
 from unmask.report.words import count, label, name, percent
-from unmask.workflows.token_views import View, frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,7 +70,7 @@ class Draw(_Record):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Provenance(View):
+class Provenance(Result):
     text: str
     #: In the text's order. They may overlap.
     copies: tuple[Copy, ...]
@@ -132,7 +132,7 @@ class Provenance(View):
         marks = np.zeros(len(self.text))
         for start, end in self.spans:
             marks[start:end] = 1
-        runs = painted(self.text, marks, ranked[0].start if ranked else 0)
+        runs = character_runs(self.text, marks, ranked[0].start if ranked else 0)
         yield Highlights(runs, 1.0, ("", "copied from the corpus"), "", title=heading)
         if ranked:
             rows = tuple(
@@ -178,4 +178,4 @@ class Provenance(View):
         own = {key: [getattr(copy, key) for copy in self.copies] for key in ("start", "end", "length", "occurrences")}
         keys = ("document", "name", "line", "start", "end")
         sources = {f"source_{key}": [getattr(copy.sources[0], key) for copy in self.copies] for key in keys}
-        return frame({"passage": self.passages} | own | sources)
+        return data_frame({"passage": self.passages} | own | sources)

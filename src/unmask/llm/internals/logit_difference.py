@@ -8,9 +8,9 @@ from torch import Tensor
 
 from unmask.core.errors import InputError
 from unmask.core.tokens import Prompt
+from unmask.llm.internals.target_token import TargetToken
 from unmask.llm.token_text import spell
 from unmask.models.huggingface.causal_lm import LanguageModel
-from unmask.workflows.token_views import Aim
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Contrast:
     lead: np.ndarray
     answer: int
     foil: int | None
-    aim: Aim
+    aim: TargetToken
 
     def __call__(self, logits: Tensor) -> Tensor:
         logits = logits.float()
@@ -43,5 +43,5 @@ def contrast(model: LanguageModel, prompt: Prompt, answer: Any, foil: Any) -> Co
             raise InputError("The answer and the foil are the same, or one begins the other. Give a foil that differs.")
         place, other = int(differ[0]), int(others[differ[0]])
     names = spell(model, [ids[place]] if other is None else [ids[place], other])
-    aim = Aim(names[0], None if other is None else names[1], model.decode(ids, prompt.ids), place, len(ids))
+    aim = TargetToken(names[0], None if other is None else names[1], model.decode(ids, prompt.ids), place, len(ids))
     return Contrast(ids[:place], int(ids[place]), other, aim)

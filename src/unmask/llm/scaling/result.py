@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unmask.core.errors import InputError
+from unmask.core.result import Result, data_frame
 from unmask.report.words import series
-from unmask.workflows.token_views import View, frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +47,7 @@ class Split:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScalingLaw(View):
+class ScalingLaw(Result):
     """loss = E + A / parameters^alpha + B / tokens^beta."""
 
     constants: dict[str, float]
@@ -71,9 +71,9 @@ class ScalingLaw(View):
         super().__post_init__()
         self._require(tuple(self.constants) == tuple(self.intervals) == NAMES, "a constant is missing")
         self._require(all(np.shape(own) == (2,) for own in self.intervals.values()), "an interval needs two ends")
-        self._shaped((len(self.rows),), "parameters", "tokens", "loss", "rows")
-        self._shaped((len(self.draws), 5), "draws")
-        self._shaped((len(self.rivals), 5), "rivals")
+        self._require_shape((len(self.rows),), "parameters", "tokens", "loss", "rows")
+        self._require_shape((len(self.draws), 5), "draws")
+        self._require_shape((len(self.rivals), 5), "rivals")
         self._require(min(self.parameters.min(), self.tokens.min(), self.loss.min()) > 0, "runs must be positive")
 
     @property
@@ -122,7 +122,7 @@ class ScalingLaw(View):
         """A row for each constant."""
         low, high = zip(*self.intervals.values(), strict=True)
         values, known = list(self.constants.values()), [name not in self.unidentified for name in NAMES]
-        return frame({"constant": NAMES, "value": values, "low": low, "high": high, "identified": known})
+        return data_frame({"constant": NAMES, "value": values, "low": low, "high": high, "identified": known})
 
 
 def loss_of(constants: Any, parameters: np.ndarray, tokens: np.ndarray) -> np.ndarray:

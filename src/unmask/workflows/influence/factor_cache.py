@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.report.files import whole
+from unmask.report.files import atomic_write
 
 Arrays = dict[str, np.ndarray]
 _VERSION = 1
@@ -31,7 +31,7 @@ def remembered(path: Any, identify: Callable[[], dict[str, str]], fit: Callable[
     if file.exists():
         return _load(file, identity)
     try:
-        with whole(file) as temporary:  # opened first, so that a bad path fails before the long work
+        with atomic_write(file) as temporary:  # opened first, so that a bad path fails before the long work
             arrays = fit()
             contents: dict[str, Any] = {"identity": np.array(json.dumps(identity)), **arrays}
             with temporary.open("wb") as opened:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.core.fields import Raster
+from unmask.core.result import Result, data_frame
 from unmask.report.blocks import HeatMap, Page, Prose, Table
 from unmask.report.live import MOST_LINKED, Links, Piece
 from unmask.report.scales import shrink
+from unmask.report.tokens import token
 from unmask.report.words import count, label, percent, series
-from unmask.workflows.token_views import View, frame, token
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +22,7 @@ _FEWEST, _MOST = 6, 64  # links of one token in one view
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Attention(View):
+class Attention(Result):
     tokens: tuple[str, ...]
     layers: tuple[int, ...]
     #: (layers, heads + 1, tokens, kept): the positions that a token attends to most, and their weights, in order.
@@ -38,8 +39,8 @@ class Attention(View):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._shaped((len(self.layers), self.previous.shape[-1]), *_JOBS.values())
-        self._shaped(
+        self._require_shape((len(self.layers), self.previous.shape[-1]), *_JOBS.values())
+        self._require_shape(
             (len(self.layers), self.previous.shape[1] + 1, len(self.tokens), self.keys.shape[-1]), "keys", "kept"
         )
         inside = self.keys.dtype == np.uint16 and self.keys.max() < len(self.tokens) <= MOST_LINKED
@@ -148,7 +149,7 @@ class Attention(View):
         places, labels = [(layer, head) for layer in self.layers for head in range(self.previous.shape[1])], self.labels
         scores = {field: getattr(self, field).ravel() for field in _JOBS.values()}
         layer, head = zip(*places, strict=True)
-        return frame({"layer": layer, "head": head, "label": [labels.get(own, "") for own in places], **scores})
+        return data_frame({"layer": layer, "head": head, "label": [labels.get(own, "") for own in places], **scores})
 
 
 def _dense(keys: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.core.fields import Raster
+from unmask.core.result import Result, data_frame
 from unmask.numerics.softmax import log_softmax
 from unmask.report.blocks import Bar, Bars, Page
 from unmask.report.live import Dial
+from unmask.report.tokens import prompt_ending, token, visible
 from unmask.report.words import count, label, percent
-from unmask.workflows.token_views import View, ending, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +25,7 @@ def _bits(logs: np.ndarray) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class NextTokens(View):
+class NextTokens(Result):
     prompt: str
     #: The likeliest tokens, in order.
     tokens: tuple[str, ...]
@@ -36,7 +37,7 @@ class NextTokens(View):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._shaped((len(self.tokens),), "ids")
+        self._require_shape((len(self.tokens),), "ids")
         self._require(self.logits.ndim == 1 and len(self.logits) >= len(self.tokens), "each token needs a logit")
         self._require((np.diff(self.logits) <= 0).all(), "logits must be in order")
 
@@ -51,8 +52,8 @@ class NextTokens(View):
 
     def page(self) -> Page:
         subtitle = (
-            f"After {ending(self.prompt)} it has a probability of {percent(self.probabilities[0])} at temperature "
-            f"{self.temperature:g}. The entropy is {self.entropy:.2f} bits"
+            f"After {prompt_ending(self.prompt)} it has a probability of {percent(self.probabilities[0])} "
+            f"at temperature {self.temperature:g}. The entropy is {self.entropy:.2f} bits"
             + (f", as in an even choice among {round(2**self.entropy):,} tokens." if self.entropy >= 1 else ".")
             + _SPACE * (self.prompt.endswith(" ") and self.prompt[-2:-1].strip() != "")
         )
@@ -81,4 +82,4 @@ class NextTokens(View):
     def to_frame(self) -> "pd.DataFrame":
         """A row for each of the likeliest tokens."""
         logits = self.logits[: len(self.tokens)]
-        return frame({"token": self.tokens, "id": self.ids, "probability": self.probabilities, "logit": logits})
+        return data_frame({"token": self.tokens, "id": self.ids, "probability": self.probabilities, "logit": logits})

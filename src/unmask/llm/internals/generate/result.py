@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from unmask.core.fields import freeze
+from unmask.core.result import Result, data_frame
 from unmask.report.blocks import Page, Table
 from unmask.report.live import Piece, Pieces
+from unmask.report.tokens import prompt_ending, token, visible
 from unmask.report.words import count, label, percent
-from unmask.workflows.token_views import View, ending, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +45,7 @@ class Sequel:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Generation(View):
+class Generation(Result):
     prompt: str
     greedy: Sequel
     sampled: Sequel
@@ -73,7 +74,7 @@ class Generation(View):
         )
         table = Table(doubts, ("where", "written", "likeliest"), title="The least likely choices", audience="expert")
         blocks = (*map(_pieces, sequels.values(), titles), table)
-        return Page(f"Two sequels of {ending(self.prompt)}", blocks, label(self.model, 100), subtitle)
+        return Page(f"Two sequels of {prompt_ending(self.prompt)}", blocks, label(self.model, 100), subtitle)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each token of both sequels."""
@@ -85,7 +86,7 @@ class Generation(View):
             )
         ]
         names = "sequel", "step", "token", "id", "probability", "looping", "alternatives"
-        return frame(dict(zip(names, zip(*rows, strict=True), strict=True)))
+        return data_frame(dict(zip(names, zip(*rows, strict=True), strict=True)))
 
 
 def _listed(sequel: Sequel, step: int) -> str:

@@ -5,20 +5,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unmask.core.result import Result, data_frame
+from unmask.llm.internals.target_token import TargetToken
 from unmask.report.blocks import Bar, Bars, Page
+from unmask.report.tokens import layer_heat_map, token
 from unmask.report.words import aligned, label, number, percent
-from unmask.workflows.token_views import Aim, View, by_layer, frame, token
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Heads(View):
+class Heads(Result):
     """In logits. `values`, `mlps`, `embeddings` and `biases` add up to `difference`."""
 
     prompt: str
-    aim: Aim
+    aim: TargetToken
     values: np.ndarray  # (layers, heads)
     mlps: np.ndarray  # (layers,)
     embeddings: float
@@ -30,8 +32,8 @@ class Heads(View):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._shaped((len(self.mlps), self.values.shape[-1]), "values")
-        self._shaped((len(self.mlps),), "mlps")
+        self._require_shape((len(self.mlps), self.values.shape[-1]), "values")
+        self._require_shape((len(self.mlps),), "mlps")
 
     def page(self) -> Page:
         layer, head = np.unravel_index(self.values.argmax(), self.values.shape)
@@ -55,7 +57,7 @@ class Heads(View):
         blocks = (
             Bars(largest, sides, "logits", title="The largest parts", caption="Layer.head, from 0.", half=True),
             Bars(_bars(sums), sides, "logits", rest=total, title="How it adds up", half=True),
-            by_layer(self.values, "head", sides, "logits", title="Every head"),
+            layer_heat_map(self.values, "head", sides, "logits", title="Every head"),
             *self.aim.notes("These are direct effects. A head that works through later layers shows only in patch."),
         )
         return Page(f"{title} {self.aim.versus}", blocks, label(self.model, 100), subtitle)
@@ -66,7 +68,7 @@ class Heads(View):
         rows += [("mlp", layer, None, own) for layer, own in enumerate(self.mlps)]
         rows += [("embeddings", None, None, self.embeddings), ("biases", None, None, self.biases)]
         columns = dict(zip(("part", "layer", "head", "value"), zip(*rows, strict=True), strict=True))
-        return frame(columns).astype({"layer": "Int64", "head": "Int64"})
+        return data_frame(columns).astype({"layer": "Int64", "head": "Int64"})
 
 
 def _bars(parts: list[tuple[str, float]]) -> tuple[Bar, ...]:

@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from unmask.core.result import Result
 from unmask.llm.internals.attention.result import Attention
 from unmask.llm.internals.generate.next_tokens import NextTokens
 from unmask.llm.internals.generate.result import Generation
 from unmask.llm.internals.lens.result import Lens
 from unmask.llm.internals.tokens.result import Neighbours, Tokenization
 from unmask.report.blocks import Block, Page, Prose
-from unmask.workflows.token_views import View
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inspection(View):
+class Inspection(Result):
     tokens: Tokenization
     neighbours: Neighbours | None
     attention: Attention | None

@@ -12,9 +12,9 @@ from unmask.llm.internals import hooks
 from unmask.llm.internals.architecture import Anatomy
 from unmask.llm.internals.lens.result import Lens
 from unmask.llm.internals.logit_difference import Contrast, contrast
+from unmask.llm.internals.target_token import TargetToken
 from unmask.llm.token_text import spell, spell_text
 from unmask.models.wrap import language_model
-from unmask.workflows.token_views import Aim
 
 
 def lens(model: Any, prompt: Any, answer: Any = None, foil: Any = None, positions: int = 6) -> Lens:
@@ -45,7 +45,7 @@ def lens(model: Any, prompt: Any, answer: Any = None, foil: Any = None, position
     if followed is None:
         token = int(last[-1].argmax())
         text = spell(handle, [token])[0]
-        followed = Contrast(ids[:0], token, None, Aim(text, None, text, 0, 1))
+        followed = Contrast(ids[:0], token, None, TargetToken(text, None, text, 0, 1))
     return Lens(
         prompt=read.text,
         inputs=tuple(spell_text(handle, ids)[-positions:]),

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unmask.core.result import Result, data_frame
+from unmask.llm.internals.target_token import TargetToken
 from unmask.report.blocks import Curves, Page
 from unmask.report.live import Grid, Piece
+from unmask.report.tokens import token, visible
 from unmask.report.words import label, percent
-from unmask.workflows.token_views import Aim, View, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +19,7 @@ _MOST_COLUMNS = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Lens(View):
+class Lens(Result):
     """Row 0 of each array reads the embeddings, and row i + 1 the output of layer i."""
 
     prompt: str
@@ -27,7 +29,7 @@ class Lens(View):
     #: (layers + 1, positions): the likeliest next token.
     tokens: tuple[tuple[str, ...], ...]
     probabilities: np.ndarray
-    aim: Aim
+    aim: TargetToken
     #: (layers + 1,): the followed token at the last position.
     answer_probabilities: np.ndarray
     ranks: np.ndarray
@@ -36,8 +38,8 @@ class Lens(View):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._shaped((len(self.tokens), len(self.inputs)), "probabilities")
-        self._shaped((len(self.tokens),), "answer_probabilities", "ranks", "differences")
+        self._require_shape((len(self.tokens), len(self.inputs)), "probabilities")
+        self._require_shape((len(self.tokens),), "answer_probabilities", "ranks", "differences")
         self._require({*map(len, self.tokens)} == {len(self.inputs)}, "tokens must have one entry a position")
 
     def page(self) -> Page:
@@ -75,4 +77,4 @@ class Lens(View):
         """A row for each layer, at the last position. Layer -1 is the embeddings."""
         best = {"token": [row[-1] for row in self.tokens], "probability": self.probabilities[:, -1]}
         answer = {"answer_probability": self.answer_probabilities, "rank": self.ranks, "difference": self.differences}
-        return frame({"layer": np.arange(-1, len(self.tokens) - 1), **best, **answer})
+        return data_frame({"layer": np.arange(-1, len(self.tokens) - 1), **best, **answer})

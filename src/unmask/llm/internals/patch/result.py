@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from unmask.core.result import Result, data_frame
+from unmask.llm.internals.target_token import TargetToken
 from unmask.report.blocks import Bar, Bars, Block, Page, Table, Verdict
+from unmask.report.tokens import layer_heat_map, token, visible
 from unmask.report.words import label, number, series
-from unmask.workflows.token_views import Aim, View, by_layer, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,12 +23,12 @@ _CLOSE = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Patching(View):
+class Patching(Result):
     """An effect is 0 if the logit difference stays the corrupted run's, and 1 if it becomes the clean run's."""
 
     clean: tuple[str, ...]
     corrupted: tuple[str, ...]
-    aim: Aim
+    aim: TargetToken
     #: (layers, positions): the residual stream as it enters a layer.
     residual: np.ndarray
     #: (layers, heads) and (layers,): each one's output at all positions.
@@ -41,9 +43,9 @@ class Patching(View):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._shaped((len(self.mlps), len(self.clean)), "residual")
-        self._shaped((len(self.mlps), self.heads.shape[-1]), "heads")
-        self._shaped((len(self.mlps),), "mlps")
+        self._require_shape((len(self.mlps), len(self.clean)), "residual")
+        self._require_shape((len(self.mlps), self.heads.shape[-1]), "heads")
+        self._require_shape((len(self.mlps),), "mlps")
         self._require(len(self.clean) == len(self.corrupted), "the prompts must be of one length")
         known = {own[:3] for own in self._effects()} >= {own[:3] for own in self.checks}
         self._require(known and (self.exact or self.checks), "estimates need checks of their own places")
@@ -86,8 +88,8 @@ class Patching(View):
         )
         bars = tuple(Bar(self._name("residual", layer, i), own, f"{own:+.0%}") for layer, i, own in places)
         yield Bars(bars, _SIDES, _AXIS, title="Positions", caption="Each where it matters most.", half=True)
-        yield by_layer(self.heads, "head", _SIDES, _AXIS, title="Every head", half=True)
-        yield by_layer(self.residual, "position", _SIDES, _AXIS, title="The residual stream", half=True)
+        yield layer_heat_map(self.heads, "head", _SIDES, _AXIS, title="Every head", half=True)
+        yield layer_heat_map(self.residual, "position", _SIDES, _AXIS, title="The residual stream", half=True)
         yield from self.aim.notes(
             "Each activation is copied alone. Parts work together, so shares need not sum to one."
         )
@@ -108,4 +110,4 @@ class Patching(View):
     def to_frame(self) -> "pd.DataFrame":
         """A row for each activation. `index` is the position in the residual stream, or the head."""
         columns = zip(*self._effects(), strict=True)
-        return frame(dict(zip(("kind", "layer", "index", "effect"), columns, strict=True)))
+        return data_frame(dict(zip(("kind", "layer", "index", "effect"), columns, strict=True)))

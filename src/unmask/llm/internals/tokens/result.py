@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unmask.core.result import Result, data_frame
 from unmask.report.blocks import Block, Curves, Page, Prose, Table
 from unmask.report.live import Atlas, Piece, Pieces
+from unmask.report.tokens import token, visible
 from unmask.report.words import count, label
-from unmask.workflows.token_views import View, frame, token, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +19,7 @@ _SHOWN = 4096
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Tokenization(View):
+class Tokenization(Result):
     #: With the chat template applied, if there were messages.
     text: str
     tokens: tuple[str, ...]
@@ -31,8 +32,8 @@ class Tokenization(View):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._shaped((len(self.tokens),), "ids")
-        self._shaped((len(self.tokens), 2), "spans")
+        self._require_shape((len(self.tokens),), "ids")
+        self._require_shape((len(self.tokens), 2), "spans")
         self._require(len(self.special) == len(self.tokens), "special must have one entry a token")
 
     def page(self) -> Page:
@@ -55,11 +56,11 @@ class Tokenization(View):
     def to_frame(self) -> "pd.DataFrame":
         """A row for each token."""
         starts, ends = self.spans.T
-        return frame({"token": self.tokens, "id": self.ids, "start": starts, "end": ends, "special": self.special})
+        return data_frame({"token": self.tokens, "id": self.ids, "start": starts, "end": ends, "special": self.special})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Neighbours(View):
+class Neighbours(Result):
     tokens: tuple[str, ...]
     ids: np.ndarray
     #: (tokens, top), nearest first; similarities are cosines.
@@ -79,9 +80,9 @@ class Neighbours(View):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._shaped((len(self.tokens),), "ids")
-        self._shaped(np.shape(np.array(self.nearest, object)), "nearest_ids", "similarities")
-        self._shaped((len(self.mapped), 2), "points")
+        self._require_shape((len(self.tokens),), "ids")
+        self._require_shape(np.shape(np.array(self.nearest, object)), "nearest_ids", "similarities")
+        self._require_shape((len(self.mapped), 2), "points")
         rows = {*self.featured, *(row for *_, row in self.mapped)}
         self._require(self.featured and rows <= set(range(len(self.tokens))), "a row must be one of the tokens")
         self._require(len(self.nearest) == len(self.tokens), "nearest must have one row a token")
@@ -128,4 +129,4 @@ class Neighbours(View):
         """A row for each token and neighbour."""
         tokens = [own for own, near in zip(self.tokens, self.nearest, strict=True) for _ in near]
         near = {"neighbour": [own for row in self.nearest for own in row], "id": self.nearest_ids.ravel()}
-        return frame({"token": tokens, **near, "similarity": self.similarities.ravel()})
+        return data_frame({"token": tokens, **near, "similarity": self.similarities.ravel()})

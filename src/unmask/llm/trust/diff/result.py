@@ -9,9 +9,9 @@ import numpy as np
 from unmask.core.fields import freeze
 from unmask.core.result import Result
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Highlights, Page, Prose, Table
-from unmask.report.text_runs import painted
+from unmask.report.text_runs import character_runs
+from unmask.report.tokens import visible
 from unmask.report.words import count, label, name, number, percent
-from unmask.workflows.token_views import visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -185,7 +185,7 @@ def _marked(track: Track, peak: float, title: str = "") -> Highlights:
     for place in (order := np.argsort(track.divergence)):  # where tokens share a character, the larger wins
         values[slice(*spans[place])] = track.divergence[place]
     return Highlights(
-        painted(text, values, int(spans[order[-1]][0])),
+        character_runs(text, values, int(spans[order[-1]][0])),
         peak,
         ("", "predictions differ"),
         "KL divergence, nats",

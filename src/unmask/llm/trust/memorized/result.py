@@ -10,7 +10,7 @@ from unmask.core.fields import freeze
 from unmask.core.result import Result
 from unmask.glassbox.ngrams.provenance import Place
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Highlights, Page, Prose, Table, Verdict
-from unmask.report.text_runs import painted
+from unmask.report.text_runs import character_runs
 from unmask.report.words import count, label, name, percent
 
 if TYPE_CHECKING:
@@ -184,5 +184,5 @@ def _marked(recall: Recall, title: str = "") -> Highlights:
     for span in recall.spans:
         values[slice(*span)] = 1
     values[slice(*recall.prefix_span)] = -1
-    runs = painted(recall.text, values, recall.passage_span[0])
+    runs = character_runs(recall.text, values, recall.passage_span[0])
     return Highlights(runs, 1.0, ("the prefix", "reproduced word for word"), "", title=title)
