@@ -22,6 +22,15 @@ _WASTE = 48  # tokens of padding that cost about as much as starting another bat
 _TRIAL_PADDING = 7  # tokens
 
 
+def padded(sequences: list[Any], filler: int, width: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Token ids padded on the right, and their attention mask."""
+    lengths = np.array([[len(sequence)] for sequence in sequences])
+    mask = np.arange(width or lengths.max()) < lengths
+    ids = np.full(mask.shape, filler)
+    ids[mask] = np.concatenate(sequences)
+    return ids, mask.astype(int)
+
+
 class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
     input_kind = "text"
     encodes_pairs = True
@@ -30,7 +39,7 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         super().__init__(reader.network)
         self._reader, self._pipeline_call = reader, pipeline_call
         model = self.network
-        self._tokenizer = tokenizer = reader.tokenizer
+        self.tokenizer = tokenizer = reader.tokenizer
         stock = type(model.module).__module__.startswith("transformers.")
         if stock and not model.named("ForSequenceClassification"):
             raise refusal(f"{model.name} is not a text classifier.", model.name)
@@ -85,14 +94,14 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         pair = PairClassification(self, self._reader, prompt)
         return pair, pair.aim(target)
 
-    def _ids(self, batch: Any) -> list[Any]:
+    def encode_ids(self, batch: Any) -> list[Any]:
         if not (isinstance(batch, TokenBatch) or all(isinstance(text, str) for text in batch)):
             raise InputError(
                 f"Here {self.name} takes single texts. A pair works in explain, explain_many, check and compare; "
                 "elsewhere, pass a function that holds one of its texts fixed."
             )
         rows = batch.ids if isinstance(batch, TokenBatch) else self._truncated(list(batch))
-        stand_ins = (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id, self._pad, 0)
+        stand_ins = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, self._pad, 0)
         filler = [next(token for token in stand_ins if token is not None)]  # a network cannot read no tokens at all
         return [row if len(row) else filler for row in rows]
 
@@ -124,7 +133,7 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         return self._reader.inputs(ids, mask, types)
 
     def predict(self, batch: Any) -> np.ndarray:
-        sequences = self._ids(batch)
+        sequences = self.encode_ids(batch)
         lengths = np.array([len(sequence) for sequence in sequences])
         if self._pads and not self._padding_tested and np.ptp(lengths):
             ranked = np.argsort(lengths, kind="stable")
@@ -135,22 +144,23 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         return np.concatenate(outputs)[np.argsort(np.concatenate(batches))]
 
     def _padded(self, sequences: list[Any], width: int) -> np.ndarray:
-        mask = np.arange(width) < np.array([[len(sequence)] for sequence in sequences])
-        ids = np.full(mask.shape, self._pad or 0)
-        ids[mask] = np.concatenate(sequences)
-        return self.network.predict(self._inputs(ids, mask.astype(int)))
+        return self.network.predict(self.network_inputs(sequences, width))
+
+    def network_inputs(self, sequences: list[Any], width: int | None = None) -> Any:
+        """What the network takes for these token ids, padded to `width` or to the longest."""
+        return self._inputs(*padded(sequences, self._pad or 0, width))
 
     def _padding_is_harmless(self, sequences: list[Any]) -> bool:
         """Taking a mask is no promise: XLNet reads the last position, and a head may average over them all."""
         with torch.autocast("cpu", enabled=False):
             alone = np.concatenate([self._padded([sequence], len(sequence)) for sequence in sequences])
-            padded = self._padded(sequences, min(max(map(len, sequences)) + _TRIAL_PADDING, self._window))
+            together = self._padded(sequences, min(max(map(len, sequences)) + _TRIAL_PADDING, self._window))
         rounding = max(1e-4, 4 * torch.finfo(self.network.dtype or torch.float32).eps)
         chances = alone.min() >= 0 and alone.max() <= 1  # a small probability's own digits count
-        return bool(np.all(np.abs(padded - alone) <= rounding * (alone if chances else np.abs(alone).max())))
+        return bool(np.all(np.abs(together - alone) <= rounding * (alone if chances else np.abs(alone).max())))
 
     def cost(self, batch: Any) -> float:
-        return float((self.network.weights() + 2e4) * len(self._ids(batch)[0]))
+        return float((self.network.weights() + 2e4) * len(self.encode_ids(batch)[0]))
 
     def differentiable(self, batch: Any) -> Differentiable:
         tokens = self.tokenize(batch.text if isinstance(batch, TokenBatch) else batch[0])

@@ -16,17 +16,17 @@ from unmask.inputs.image.loading import is_image
 from unmask.models.wrap import wrap_for
 from unmask.workflows.counterfactuals.edits import Edits
 from unmask.workflows.counterfactuals.goal import Goal
-from unmask.workflows.counterfactuals.optimality import Proof
+from unmask.workflows.counterfactuals.proof.optimality import Proof
 from unmask.workflows.counterfactuals.pruning import undone
 from unmask.workflows.counterfactuals.result import Counterfactuals, Option
-from unmask.workflows.counterfactuals.search_plan import Hunt
+from unmask.workflows.counterfactuals.search_plan import SearchPlan
 from unmask.workflows.counterfactuals.space import Oracle
 from unmask.workflows.counterfactuals.table import Limits, Table, listed
 from unmask.workflows.questions import random_streams
 
 MAX_COUNT, MAX_BUDGET = 100, 10_000_000
 _FEWEST_CALLS, _MOST_CALLS = 400, 24_000
-_MOST_CELLS = 2**27  # rungs in all the candidates that are remembered
+_MOST_CELLS = 2**27  # levels in all the candidates that are remembered
 _BATCH_WORK, _CALL_WORK = 1e11, 1e8  # multiply-adds in a batch, and the worth of one call on a frame
 
 
@@ -92,9 +92,9 @@ def counterfactuals(
         budget = min(budget, max(_MOST_CELLS // len(space.rest), _FEWEST_CALLS + 4 * count))
         first = 1 + (subject.parts.calls if isinstance(subject, Edits) else subject.index_use.calls)
         oracle = Oracle(space, goal, budget - first - count)
-        hunt = Hunt(subject, oracle, count, rng)
-        rows, proof = hunt.run(prove, plausible)
-        oracle, routes, notes = hunt.oracle, tuple(hunt.routes), (*subject.notes, *goal.notes)
+        plan = SearchPlan(subject, oracle, count, rng)
+        rows, proof = plan.run(prove, plausible)
+        oracle, routes, notes = plan.oracle, tuple(plan.routes), (*subject.notes, *goal.notes)
         options = _confirm(subject, oracle, rows)
         found = [own for own, met in options if met]
         miss = None if found else options[0][0] if options else _confirm(subject, oracle, oracle.miss[None])[0][0]

@@ -13,7 +13,7 @@ from unmask.core.schema import Column, match_categories
 from unmask.inputs.table.parts import group_value, json_cell
 from unmask.workflows.counterfactuals.goal import bounds
 from unmask.workflows.counterfactuals.missing_values import missing_markers, names_missing
-from unmask.workflows.counterfactuals.space import Ladder
+from unmask.workflows.counterfactuals.space import Domain
 
 _FEW = 12  # a column of numbers with no more distinct values than this takes only those
 _FINEST = 1000  # steps in one MAD, at least, for a column with many decimals
@@ -33,16 +33,16 @@ class Limit:
 
 @dataclass(frozen=True)
 class Choices:
-    ladder: Ladder
-    #: For each of the part's columns, its value on each rung.
+    domain: Domain
+    #: For each of the part's columns, its value on each level.
     cells: list[ExtensionArray]
-    #: The rung of the input's own value; -1 if a limit forbids it.
+    #: The level of the input's own value; -1 if a limit forbids it.
     home: int
-    #: For each sampled row of the data, the nearest rung.
+    #: For each sampled row of the data, the nearest level.
     nearest: np.ndarray
-    #: Where the sampled rows and the rungs lie, as numbers or as category codes.
+    #: Where the sampled rows and the levels lie, as numbers or as category codes.
     data_places: np.ndarray
-    rung_places: np.ndarray
+    level_positions: np.ndarray
     #: What the column may do, in words.
     told: str
     scale: float = 1.0
@@ -115,17 +115,17 @@ def _numbers(name: str, column: pd.Series, limit: Limit, markers: list[Any], sam
     if missing:
         costs, rest = np.r_[costs[:-1] + limit.cost, 0], home
 
-    def rung(values: np.ndarray) -> np.ndarray:
+    def level(values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), rest, np.minimum(np.searchsorted(filled, values), max(len(filled) - 1, 0)))
 
     # The ends first, then steps of growing size, then where the data lies.
     lying = _quantiles(data, np.linspace(0.04, 0.96, 12)) if len(data) else data
     rare = _quantiles(others, np.linspace(0.05, 0.95, 8)) if len(others := data[data != anchor]) else others
-    probes = pd.unique(rung(np.concatenate([[np.inf, -np.inf], anchor + scale * _STRIDES, rare, lying])))
-    ladder = Ladder(costs, probes[probes != rest], numbers, pivot, rest)
+    probes = pd.unique(level(np.concatenate([[np.inf, -np.inf], anchor + scale * _STRIDES, rare, lying])))
+    domain = Domain(costs, probes[probes != rest], numbers, pivot, rest)
     ends = [json_cell(cells[i]) for i in (0, len(filled) - 1)]
     told = "fixed" if len(numbers) == 1 and not forced else f"{ends[0]} to {ends[1]}, {step}"
-    return Choices(ladder, [cells], home, rung(everything[sample]), everything[sample], numbers, told, scale, middle)
+    return Choices(domain, [cells], home, level(everything[sample]), everything[sample], numbers, told, scale, middle)
 
 
 def _range(name: str, column: pd.Series, allowed: Any) -> tuple[float, float]:
@@ -150,27 +150,27 @@ def _steps(
     tolerance = 1e-7 if getattr(column.dtype, "itemsize", 8) < 8 else 1e-13
     exact = (d for d in range(finest) if np.allclose(distinct.round(d), distinct, rtol=tolerance, atol=0))
     decimals = 0 if column.dtype.kind != "f" else next(exact, finest) if len(distinct) > 1 else finest
-    centre, levels = float(min(max(centre, low), high)), []
+    centre, grids = float(min(max(centre, low), high)), []
     reach = room if (high - low) * 10.0**decimals <= room else room // 8
     for digits in range(decimals, -309, -1):
         step = 10.0**-digits
         first, last = max(low, centre - reach * step), min(high, centre + reach * step)
         counts = np.floor(first / step) + np.arange(max(0, int((last - first) / step) + 3))
-        levels.append(counts / 10.0**digits if digits > 0 else counts * step)
+        grids.append(counts / 10.0**digits if digits > 0 else counts * step)
         if first <= low and last >= high:
             break
-    values = levels[0] if len(levels) == 1 else np.unique(np.concatenate(levels))
+    values = grids[0] if len(grids) == 1 else np.unique(np.concatenate(grids))
     values = values[np.searchsorted(values, low) : np.searchsorted(values, high, "right")] + 0.0
     if column.dtype.kind != "f":
         limits = np.iinfo(str(column.dtype).lower().removesuffix("[pyarrow]"))
         values = values[slice(*np.searchsorted(values, [float(limits.min), float(limits.max + 1)]))]
-    told = f"in steps of {10.0**-decimals:g}" + ", larger far from the present value" * (len(levels) > 1)
+    told = f"in steps of {10.0**-decimals:g}" + ", larger far from the present value" * (len(grids) > 1)
     return pd.Series(values, copy=False).astype(column.dtype).array, told
 
 
-def shown(name: str, columns: list[Any], cells: list[Any], rung: int) -> Any:
-    """One rung's value, as a reader sees it."""
-    return group_value(name, columns, [json_cell(own[rung]) for own in cells])
+def shown(name: str, columns: list[Any], cells: list[Any], level: int) -> Any:
+    """One level's value, as a reader sees it."""
+    return group_value(name, columns, [json_cell(own[level]) for own in cells])
 
 
 def _categories(
@@ -222,12 +222,12 @@ def _categories(
     keep[0] = not forced
     if not keep.any():
         raise _no_value(name, values[0])
-    size, rungs = int(keep.sum()), np.zeros(len(counts), int)
-    rungs[order[keep]] = np.arange(size)
-    ladder = Ladder(limit.cost * ((np.arange(size) > 0) | forced), np.arange(1, size))
+    size, levels = int(keep.sum()), np.zeros(len(counts), int)
+    levels[order[keep]] = np.arange(size)
+    domain = Domain(limit.cost * ((np.arange(size) > 0) | forced), np.arange(1, size))
     told = f"{size:,} categories" if size > 1 or forced else "fixed" + ", as most rows differ in it" * names_rows
     cells, codes = [column[keep] for column in cells], codes[sample]
-    return Choices(ladder, cells, -forced, rungs[codes], codes, order[keep], told)
+    return Choices(domain, cells, -forced, levels[codes], codes, order[keep], told)
 
 
 def _ranks(name: str, cells: list[Any]) -> np.ndarray:

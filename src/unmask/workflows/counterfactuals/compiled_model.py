@@ -1,6 +1,6 @@
 """A quick copy of a tree ensemble or linear model, Pipeline included, on which to draft answers.
 
-A call to a Pipeline takes tens of milliseconds however few the rows, and a search makes dozens. Here each ladder goes
+A call to a Pipeline takes tens of milliseconds however few the rows, and a search makes dozens. Here each domain goes
 through the Pipeline once. Nothing is shown on the copy's word: the real model checks every draft.
 """
 
@@ -13,7 +13,7 @@ from unmask.numerics.trees.ensemble import Ensemble
 from unmask.workflows.counterfactuals.goal import Goal
 from unmask.workflows.counterfactuals.table import Table
 
-_READ = 512  # rungs of a ladder that are encoded; those between are interpolated
+_READ = 512  # levels of a domain that are encoded; those between are interpolated
 _MOST_OUTPUTS, _MOST_CELLS = 10, 2**23
 
 
@@ -28,16 +28,16 @@ def columns_by_part(table: Table, total: Sum) -> list[list[int]]:
     return columns
 
 
-def encode_ladders(table: Table, total: Sum, rungs: list[np.ndarray]) -> list[np.ndarray]:
-    """For each part, (its encoded columns, its rungs). The parts go through the Pipeline side by side."""
-    turns = np.arange(max(map(len, rungs)))
-    rows = np.column_stack([own.take(turns, mode="clip") for own in rungs])
+def encode_domains(table: Table, total: Sum, levels: list[np.ndarray]) -> list[np.ndarray]:
+    """For each part, (its encoded columns, its levels). The parts go through the Pipeline side by side."""
+    turns = np.arange(max(map(len, levels)))
+    rows = np.column_stack([own.take(turns, mode="clip") for own in levels])
     encoded = np.hstack([total.encode(table.frame(rows[i : i + 8192])) for i in range(0, len(rows), 8192)])
-    return [encoded[own, : len(at)] for own, at in zip(columns_by_part(table, total), rungs, strict=True)]
+    return [encoded[own, : len(at)] for own, at in zip(columns_by_part(table, total), levels, strict=True)]
 
 
 class Encoding:
-    """What the model's last step is given for a row of rungs."""
+    """What the model's last step is given for a row of levels."""
 
     def __init__(self, table: Table, total: Sum) -> None:
         self._space, self._width, self._columns = table.space, len(total.sources), columns_by_part(table, total)
@@ -45,25 +45,25 @@ class Encoding:
             np.arange(len(own.costs))
             if own.numbers is None or len(own.costs) <= _READ
             else np.union1d(np.linspace(0, len(own.costs) - 2, _READ - 2).astype(int), [own.rest, len(own.costs) - 1])
-            for own in table.space.ladders
+            for own in table.space.domains
         ]
         if self._width * max(map(len, self._picks)) > _MOST_CELLS:
             raise StructureError("it is too wide")
-        self._cells = encode_ladders(table, total, self._picks)
+        self._cells = encode_domains(table, total, self._picks)
 
-    def knows(self, part: int, rungs: np.ndarray) -> bool:
-        """Whether all these rungs were read, so that nothing is interpolated."""
-        return len(rungs) <= len(self._picks[part]) and bool(np.isin(rungs, self._picks[part]).all())
+    def knows(self, part: int, levels: np.ndarray) -> bool:
+        """Whether all these levels were read, so that nothing is interpolated."""
+        return len(levels) <= len(self._picks[part]) and bool(np.isin(levels, self._picks[part]).all())
 
-    def read(self, part: int, rungs: np.ndarray) -> np.ndarray:
-        """(the part's encoded columns, rungs)"""
-        ladder, cells, at = self._space.ladders[part], self._cells[part], self._picks[part]
-        if ladder.numbers is None or len(at) == len(ladder.costs):
-            return cells.take(rungs, axis=1)
-        numbers, known = ladder.numbers[rungs], ladder.numbers[at]
+    def read(self, part: int, levels: np.ndarray) -> np.ndarray:
+        """(the part's encoded columns, levels)"""
+        domain, cells, at = self._space.domains[part], self._cells[part], self._picks[part]
+        if domain.numbers is None or len(at) == len(domain.costs):
+            return cells.take(levels, axis=1)
+        numbers, known = domain.numbers[levels], domain.numbers[at]
         filled = len(at) - np.isnan(known[-1])
         between = [np.interp(numbers, known[:filled], values[:filled]) for values in cells]
-        return np.where(np.isnan(numbers), cells[:, -1:], np.reshape(between, (len(cells), len(rungs))))
+        return np.where(np.isnan(numbers), cells[:, -1:], np.reshape(between, (len(cells), len(levels))))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         encoded = np.empty((self._width, len(rows)))
@@ -72,8 +72,8 @@ class Encoding:
         return encoded
 
 
-class Mirror:
-    """From rows of rungs to what the model's `predict` would return."""
+class CompiledModel:
+    """From rows of levels to what the model's `predict` would return."""
 
     def __init__(self, table: Table, goal: Goal) -> None:
         structure, self._margins = structure_of(goal.model), goal.model.margins is not None
@@ -105,8 +105,8 @@ class Mirror:
         return np.allclose(self(rows), outputs, rtol=10 * self._totals[0].precision, atol=1e-12)
 
 
-def mirror_of(table: Table, goal: Goal) -> Mirror | None:
+def compile_model(table: Table, goal: Goal) -> CompiledModel | None:
     try:
-        return Mirror(table, goal)
+        return CompiledModel(table, goal)
     except (StructureError, ValueError):  # the real model is asked instead, and says what is wrong
         return None

@@ -16,7 +16,7 @@ from unmask.inputs.kinds import make_parts
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import TextParts
 from unmask.workflows.counterfactuals.result import Change
-from unmask.workflows.counterfactuals.space import Ladder, Space
+from unmask.workflows.counterfactuals.space import Domain, Space
 
 MAX_PARTS = 10_000
 _SWAPS = 4  # for one word, from the data
@@ -66,11 +66,11 @@ class Edits:
             self.notes += ("The text is longer than the model's window. Only the words inside it were changed.",)
         if parts.references > 1:
             self.notes += (f"Of the {parts.references:,} examples, only the first fills a removed {parts.unit}.",)
-        ladders = [
-            Ladder(size * (np.arange(2 + len(own)) > 0), np.arange(1, 2 + len(own)))
+        domains = [
+            Domain(size * (np.arange(2 + len(own)) > 0), np.arange(1, 2 + len(own)))
             for size, own in zip(sizes, self.swaps, strict=True)
         ]
-        self.space = Space(ladders, self._build, parts.most_at_once(on_gpu(model)), most, 0.0)
+        self.space = Space(domains, self._build, parts.most_at_once(on_gpu(model)), most, 0.0)
         self.original = [self._facts["text"]] if isinstance(parts, TextParts) else parts.original()
 
     def _texts(self, rows: np.ndarray, head: str, tail: str) -> list[str]:
@@ -108,7 +108,7 @@ class Edits:
         changes = []
         for place in np.flatnonzero(row).tolist():
             name, after = self.parts.labels[place], self.swaps[place][row[place] - 2] if row[place] > 1 else None
-            changes.append(Change(name, name, after, float(self.space.ladders[place].costs[1]), place))
+            changes.append(Change(name, name, after, float(self.space.domains[place].costs[1]), place))
         own = self.final(row[None])[0]
         if isinstance(self.parts, TextParts):
             return {"changes": changes, "text": own}

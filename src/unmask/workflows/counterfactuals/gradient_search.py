@@ -20,15 +20,15 @@ def descend(table: Table, oracle: Oracle, count: int, rng: np.random.Generator) 
     """
     space, goal, paths = table.space, oracle.goal, min(2 * count, 16)
     free = [i for i, own in enumerate(table.choices) if space.ordered[i] and space.sizes[i] > 1]
-    free = [i for i in free if not np.isnan(table.choices[i].rung_places).any()]
+    free = [i for i in free if not np.isnan(table.choices[i].level_positions).any()]
     steps = min(_STEPS, oracle.left // (5 * paths))
     if not free or steps < 10:
         return False
     columns, scales = [table.members[table.names[i]][0] for i in free], np.array([table.choices[i].scale for i in free])
-    ladders = [table.choices[i].rung_places / scale for i, scale in zip(free, scales, strict=True)]
+    domains = [table.choices[i].level_positions / scale for i, scale in zip(free, scales, strict=True)]
     prices = np.array([table.limits[i].cost for i in free])
-    home = np.array([own[space.rest[i]] for i, own in zip(free, ladders, strict=True)])
-    low, high = (np.array([own[end] for own in ladders]) - home for end in (0, -1))
+    home = np.array([own[space.rest[i]] for i, own in zip(free, domains, strict=True)])
+    low, high = (np.array([own[end] for own in domains]) - home for end in (0, -1))
     try:
         surface = call(goal.model, capability(goal.model, NeuralNetwork).differentiable, space.build(space.rest[None]))
         if surface.embedded:
@@ -59,7 +59,7 @@ def descend(table: Table, oracle: Oracle, count: int, rng: np.random.Generator) 
         return False
     best = np.where(np.isfinite(best_costs)[:, None], best, shifts)
     rows = np.tile(space.rest, (3 * paths, 1))
-    for part, own, start, shift in zip(free, ladders, home, np.vstack([best, 1.1 * best, 1.5 * best]).T, strict=True):
+    for part, own, start, shift in zip(free, domains, home, np.vstack([best, 1.1 * best, 1.5 * best]).T, strict=True):
         outwards = np.where(shift > 0, np.searchsorted(own, start + shift), np.searchsorted(own, start + shift) - 1)
         rows[:, part] = np.where(shift == 0, space.rest[part], outwards.clip(0, len(own) - 1))
     oracle(rows)

@@ -48,12 +48,12 @@ def trim(oracle: Oracle, rows: np.ndarray, steps: int, rounds: int = 100, most: 
         cuts = np.cumsum([len(own) for own in trials])[:-1]
         margins, reached = (np.split(own, cuts) for own in oracle(np.concatenate(trials), stop - oracle.spent))
         piles = {}
-        for i, (parts, rungs), tried, margin, met in zip(active, retreats, trials, margins, reached, strict=True):
+        for i, (parts, levels), tried, margin, met in zip(active, retreats, trials, margins, reached, strict=True):
             if met.any():  # each part's best retreat, piled up with the most harmless first
                 order = np.flatnonzero(met)[np.argsort(space.rank(tried[met]), kind="stable")]
                 best = order[np.unique(parts[order], return_index=True)[1]]
                 best = best[np.argsort(-margin[best], kind="stable")]
-                piles[i] = np.vstack([tried[order[:1]], space.stacked(rows[i], parts[best], rungs[best], 12)])
+                piles[i] = np.vstack([tried[order[:1]], space.stacked(rows[i], parts[best], levels[best], 12)])
         if active := list(piles):
             tried, owners = np.concatenate(list(piles.values())), np.repeat(active, list(map(len, piles.values())))
             ranks = np.where(oracle(tried, max(0, stop - oracle.spent))[1], space.rank(tried), np.inf)
@@ -64,17 +64,17 @@ def trim(oracle: Oracle, rows: np.ndarray, steps: int, rounds: int = 100, most: 
 def _retreats(space: Space, row: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """Moves that undo a change, then those that shorten one by even and by doubling amounts."""
     changed, shares = np.flatnonzero(row != space.rest), fractions(steps)
-    parts, rungs = [changed], [space.rest[changed]]
+    parts, levels = [changed], [space.rest[changed]]
     for part in changed[space.ordered[changed]]:
-        if span := space.ladders[part].pivot - int(row[part]):
+        if span := space.domains[part].pivot - int(row[part]):
             amounts = np.append(1 + (abs(span) - 1) * shares, abs(span) ** shares).round().astype(int)
-            rungs.append(row[part] + np.sign(span) * np.unique(amounts))
-            parts.append(np.full(len(rungs[-1]), part))
-    return np.concatenate(parts), np.concatenate(rungs)
+            levels.append(row[part] + np.sign(span) * np.unique(amounts))
+            parts.append(np.full(len(levels[-1]), part))
+    return np.concatenate(parts), np.concatenate(levels)
 
 
 def around(space: Space, row: np.ndarray) -> np.ndarray:
-    """The row, the same with every number one rung further, and all that two-step trimming would try on either."""
+    """The row, the same with every number one level further, and all that two-step trimming would try on either."""
     further = np.clip(row + np.sign(row - space.rest) * space.ordered, 0, space.sizes - 1).astype(np.int32)
     return np.vstack([row, further, *(space.moved(own, *_retreats(space, own, 2)) for own in (row, further))])
 
@@ -106,16 +106,16 @@ def nearer(space: Space, bound: float, most: int) -> np.ndarray | None:
     rows = space.rest[None]
     rows = rows[space.distance(rows) < bound]
     slack, changes = bound - space.distance(rows), np.zeros(len(rows), int)
-    for part, ladder in enumerate(space.ladders):
-        extra = ladder.costs - ladder.costs[ladder.rest]
-        rungs = np.flatnonzero((extra < slack.max(initial=0)) & (np.arange(len(extra)) != ladder.rest))
-        rungs = rungs[np.argsort(extra[rungs], kind="stable")]
-        counts = np.searchsorted(extra[rungs], slack) * (changes < space.most)
+    for part, domain in enumerate(space.domains):
+        extra = domain.costs - domain.costs[domain.rest]
+        levels = np.flatnonzero((extra < slack.max(initial=0)) & (np.arange(len(extra)) != domain.rest))
+        levels = levels[np.argsort(extra[levels], kind="stable")]
+        counts = np.searchsorted(extra[levels], slack) * (changes < space.most)
         if len(rows) + counts.sum() > most:
             return None
         if counts.any():
             parents = np.repeat(np.arange(len(rows)), counts)
-            own = rungs[np.arange(len(parents)) - np.repeat(np.cumsum(counts) - counts, counts)]
+            own = levels[np.arange(len(parents)) - np.repeat(np.cumsum(counts) - counts, counts)]
             rows = np.concatenate([rows, space.moved(rows[parents], np.full(len(own), part), own)])
             slack, changes = np.r_[slack, slack[parents] - extra[own]], np.r_[changes, changes[parents] + 1]
     return rows

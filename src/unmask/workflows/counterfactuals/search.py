@@ -14,7 +14,7 @@ class Search:
     def __init__(self, oracle: Oracle, count: int, rng: np.random.Generator) -> None:
         self.oracle, self.space, self.count, self.rng = oracle, oracle.space, count, rng
         self._share = max(4, oracle.left // 16)
-        self.parts, self.rungs = _moves(self.space, 4 * self._share)
+        self.parts, self.levels = _moves(self.space, 4 * self._share)
         self.gains = np.zeros(len(self.parts))
         self._surveyed: list[tuple[np.ndarray, np.ndarray]] = []
 
@@ -54,11 +54,11 @@ class Search:
             blocks = np.array_split(chosen, room // 2)
             rows = np.tile(space.rest, (len(blocks), 1))
             for row, block in zip(rows, blocks, strict=True):
-                row[self.parts[block]] = self.rungs[block]
+                row[self.parts[block]] = self.levels[block]
             for block, margin in zip(blocks, self.oracle(rows)[0], strict=True):
                 self.gains[block] = (margin - self._base) / len(block) if np.isfinite(margin) else 0
             chosen = np.argsort(-self.gains, kind="stable")[: room // 2]
-        rows = space.moved(space.rest, self.parts[chosen], self.rungs[chosen])
+        rows = space.moved(space.rest, self.parts[chosen], self.levels[chosen])
         margins, reached = self.oracle(rows)
         self.gains[chosen] = np.where(np.isfinite(margins), margins - self._base, 0)
         return rows, margins, reached
@@ -69,7 +69,7 @@ class Search:
         for worth in (self._worth(), self.gains):
             order = np.argsort(-worth, kind="stable")
             order = order[np.sort(np.unique(self.parts[order], return_index=True)[1])][: self.space.most]
-            piles.append(self.space.stacked(self.space.rest, self.parts[order], self.rungs[order], self._share // 2))
+            piles.append(self.space.stacked(self.space.rest, self.parts[order], self.levels[order], self._share // 2))
         self.oracle(np.concatenate(piles), self._share)
 
     def _survey(self) -> None:
@@ -89,11 +89,11 @@ class Search:
             centred = removed[known] - removed[known].mean(axis=0)
             gram = centred @ centred.T + 3 * np.eye(len(centred))
             effects = centred.T @ np.linalg.solve(gram, margins[known] - margins[known].mean())
-            self.gains = np.where(self.rungs == 1, effects[self.parts], np.minimum(self.gains, effects[self.parts]))
+            self.gains = np.where(self.levels == 1, effects[self.parts], np.minimum(self.gains, effects[self.parts]))
             self._stack()
 
     def _worth(self) -> np.ndarray:
-        return self.gains / (self.space.price(self.parts, self.rungs) + self.space.toll + 1e-9)
+        return self.gains / (self.space.price(self.parts, self.levels) + self.space.toll + 1e-9)
 
     def _bound(self, best: np.ndarray) -> float:
         """No candidate that ranks worse than this will be shown, even once it is trimmed a little."""
@@ -125,7 +125,7 @@ class Search:
             orders = np.argsort(-thrift, kind="stable"), np.lexsort((space.rank(rows), -margins))
             beam = _unlike(space, rows[np.column_stack(orders).ravel()[: 40 * width]], width)
             moves = np.repeat(promising, len(beam))
-            rows = space.moved(np.tile(beam, (len(promising), 1)), self.parts[moves], self.rungs[moves])
+            rows = space.moved(np.tile(beam, (len(promising), 1)), self.parts[moves], self.levels[moves])
             rows = rows[self._open(rows, best)]
             rows = rows[~self.oracle.knows(rows)][: self._share]
             margins, reached = self.oracle(rows)
@@ -136,11 +136,11 @@ class Search:
         space, rng, before = self.space, self.rng, self.oracle.spent
         shape = self._share, len(space.rest)
         sizes = np.ceil(space.most ** rng.random((shape[0], 1)))
-        rungs = rng.integers(space.sizes, size=shape)
-        rungs = np.where(rng.random(shape) < 0.3, rng.integers(2, size=shape) * (space.sizes - 1), rungs)
+        levels = rng.integers(space.sizes, size=shape)
+        levels = np.where(rng.random(shape) < 0.3, rng.integers(2, size=shape) * (space.sizes - 1), levels)
         turns = np.argsort(np.argsort(rng.random(shape) + (space.sizes == 1), axis=1), axis=1)
         starts = np.where(rng.random((shape[0], 1)) < 0.5, space.rest, self.oracle.miss)
-        self.oracle(np.where(turns < sizes, rungs, starts).astype(np.int32))
+        self.oracle(np.where(turns < sizes, levels, starts).astype(np.int32))
         return self.oracle.spent > before
 
     def _trade(self, answers: np.ndarray) -> None:
@@ -153,16 +153,16 @@ class Search:
         rows = space.moved(parents, given, space.rest[given] + (kept * span).astype(int))
         odds = 1 / (5 + np.argsort(np.argsort(-self._worth(), kind="stable")))
         moves = rng.choice(len(odds), tries, p=odds / odds.sum())
-        rows = space.moved(rows, self.parts[moves], self.rungs[moves])
+        rows = space.moved(rows, self.parts[moves], self.levels[moves])
         self.oracle(rows[space.rank(rows) < space.rank(parents)], self._share // 2)
 
 
 def _moves(space: Space, room: int) -> tuple[np.ndarray, np.ndarray]:
     """Every part's first probe, then every part's second, and so on while there is room."""
-    parts = np.concatenate([np.full(len(own.probes), part) for part, own in enumerate(space.ladders)])
-    turns = np.concatenate([np.arange(len(own.probes)) for own in space.ladders])
+    parts = np.concatenate([np.full(len(own.probes), part) for part, own in enumerate(space.domains)])
+    turns = np.concatenate([np.arange(len(own.probes)) for own in space.domains])
     order = np.argsort(turns, kind="stable")[: max(room, int((turns < 2).sum()))]
-    return parts[order], np.concatenate([own.probes for own in space.ladders]).astype(int)[order]
+    return parts[order], np.concatenate([own.probes for own in space.domains]).astype(int)[order]
 
 
 def _unlike(space: Space, rows: np.ndarray, most: int) -> np.ndarray:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from unmask.core.protocols import has_gradients
-from unmask.workflows.counterfactuals.compiled_model import mirror_of
+from unmask.workflows.counterfactuals.compiled_model import compile_model
 from unmask.workflows.counterfactuals.edits import Edits
 from unmask.workflows.counterfactuals.gradient_search import descend
-from unmask.workflows.counterfactuals.optimality import VERIFIED, Proof, by_solver, by_trying
+from unmask.workflows.counterfactuals.proof.optimality import VERIFIED, Proof, by_solver, by_trying
 from unmask.workflows.counterfactuals.pruning import around, polish, trim
 from unmask.workflows.counterfactuals.search import Search
 from unmask.workflows.counterfactuals.space import Oracle
@@ -17,13 +17,13 @@ _NEAR_MISSES = 16
 _TRIED = 2000  # inputs that a proof may try, unless one is asked for or nothing was found
 
 
-class Hunt:
+class SearchPlan:
     def __init__(self, subject: Table | Edits, oracle: Oracle, count: int, rng: np.random.Generator) -> None:
         self.oracle, self._count, self._rng = oracle, count, rng
         self._table = subject if isinstance(subject, Table) else None
         #: The table, if many of its variants can go through the model's Pipeline at once.
         self._batched = self._table if self._table and self._table.index_use.allows_repeats else None
-        self._mirror = mirror_of(self._batched, oracle.goal) if self._batched else None
+        self._compiled = compile_model(self._batched, oracle.goal) if self._batched else None
         self._steps = 24
         self.routes: list[str] = []
 
@@ -53,8 +53,8 @@ class Hunt:
 
     def _search(self, oracle: Oracle) -> None:
         """Draft on the copy, if there is one. Where the model does not bear the drafts out, search the model."""
-        if self._mirror and not oracle.goal.has_threshold:
-            draft = Oracle(oracle.space, oracle.goal, max(_DRAFTS, oracle.budget * 2 // 3), self._mirror)
+        if self._compiled and not oracle.goal.has_threshold:
+            draft = Oracle(oracle.space, oracle.goal, max(_DRAFTS, oracle.budget * 2 // 3), self._compiled)
             draft.fit = oracle.fit
             Search(draft, self._count, self._rng).run()
             if len(rows := polish(draft, self._count)):
@@ -75,7 +75,7 @@ class Hunt:
 
     def _prove(self, insist: bool) -> Proof:
         oracle = self.oracle
-        proof = by_solver(self._batched, oracle, self._mirror, insist) if self._batched else None
+        proof = by_solver(self._batched, oracle, self._compiled, insist) if self._batched else None
         if proof and proof.route:
             return proof
         room = max(0, oracle.left - 4 * self._count)

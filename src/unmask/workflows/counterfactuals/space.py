@@ -1,6 +1,6 @@
 """Every input that a search may try, and the record of what the model said about those that it did.
 
-Each part of the input (a column, word or region) has a ladder of allowed values. A candidate is a row of rungs.
+Each part of the input (a column, word or region) has a domain of allowed values. A candidate is a row of levels.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,15 +15,15 @@ from unmask.workflows.counterfactuals.goal import Goal
 
 
 @dataclass(frozen=True)
-class Ladder:
-    #: What each rung adds to the distance.
+class Domain:
+    #: What each level adds to the distance.
     costs: np.ndarray
-    #: The rungs worth a first try, in order of priority.
+    #: The levels worth a first try, in order of priority.
     probes: np.ndarray
-    #: For numbers: each rung's value, rising, and the rung that costs grow away from. A missing value comes last.
+    #: For numbers: each level's value, rising, and the level that costs grow away from. A missing value comes last.
     numbers: np.ndarray | None = None
     pivot: int = 0
-    #: The cheapest rung: the input's own value, unless a limit forbids that.
+    #: The cheapest level: the input's own value, unless a limit forbids that.
     rest: int = 0
 
 
@@ -34,20 +34,20 @@ def fractions(count: int) -> np.ndarray:
 
 class Space:
     def __init__(
-        self, ladders: Sequence[Ladder], build: Callable[[np.ndarray], Any], batch: int, most: int | None, toll: float
+        self, domains: Sequence[Domain], build: Callable[[np.ndarray], Any], batch: int, most: int | None, toll: float
     ) -> None:
         """`most` limits the parts that change. `toll` is what each change adds to a candidate's rank."""
-        self.ladders, self.build, self.batch, self.toll = ladders, build, batch, toll
-        self.most = len(ladders) if most is None else min(most, len(ladders))
-        self.rest = np.array([ladder.rest for ladder in ladders], np.int32)
-        self.sizes = np.array([len(ladder.costs) for ladder in ladders])
-        self.ordered = np.array([ladder.numbers is not None for ladder in ladders])
-        self._costs, self._starts = np.concatenate([own.costs for own in ladders]), np.cumsum(self.sizes) - self.sizes
+        self.domains, self.build, self.batch, self.toll = domains, build, batch, toll
+        self.most = len(domains) if most is None else min(most, len(domains))
+        self.rest = np.array([domain.rest for domain in domains], np.int32)
+        self.sizes = np.array([len(domain.costs) for domain in domains])
+        self.ordered = np.array([domain.numbers is not None for domain in domains])
+        self._costs, self._starts = np.concatenate([own.costs for own in domains]), np.cumsum(self.sizes) - self.sizes
         #: Rows of real data, moved within the limits.
-        self.examples = np.zeros((0, len(ladders)), np.int32)
+        self.examples = np.zeros((0, len(domains)), np.int32)
 
-    def price(self, parts: np.ndarray, rungs: np.ndarray) -> np.ndarray:
-        return self._costs[self._starts[parts] + rungs]
+    def price(self, parts: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        return self._costs[self._starts[parts] + levels]
 
     def distance(self, rows: np.ndarray) -> np.ndarray:
         return self._costs.take(self._starts + rows).sum(axis=-1)
@@ -62,18 +62,18 @@ class Space:
         """What a candidate does, without the amounts: each part's direction or category, and 0 where it stays."""
         return np.where(self.ordered, np.sign(rows - self.rest), rows - self.rest)
 
-    def moved(self, rows: np.ndarray, parts: np.ndarray, rungs: np.ndarray) -> np.ndarray:
+    def moved(self, rows: np.ndarray, parts: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """A row for each move. `rows` is one row, or one for each move."""
         moved = np.array(np.broadcast_to(rows, (len(parts), len(self.rest))))
-        moved[np.arange(len(parts)), parts] = rungs
+        moved[np.arange(len(parts)), parts] = levels
         return moved
 
-    def stacked(self, row: np.ndarray, parts: np.ndarray, rungs: np.ndarray, most: int) -> np.ndarray:
+    def stacked(self, row: np.ndarray, parts: np.ndarray, levels: np.ndarray, most: int) -> np.ndarray:
         """The row after the first move, after the first two, and so on; at most `most` of these."""
         lengths = np.unique((max(len(parts), 1) ** fractions(max(most, 2))).round().astype(int))
         stacked = np.tile(row, (len(lengths), 1))
         for own, length in zip(stacked, lengths, strict=True):
-            own[parts[:length]] = rungs[:length]
+            own[parts[:length]] = levels[:length]
         return stacked
 
 

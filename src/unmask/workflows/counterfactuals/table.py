@@ -120,14 +120,14 @@ class Table:
             if most is not None:
                 raise InputError(f"max_changes does not go with a range that excludes the present {listing(forced)}.")
         batch = int(np.clip(2**21 // table.shape[1], 1, 2**13)) if self.index_use.allows_repeats else 1
-        self.space = Space([own.ladder for own in self.choices], lambda r: convert(self.frame(r)), batch, most, TOLL)
+        self.space = Space([own.domain for own in self.choices], lambda r: convert(self.frame(r)), batch, most, TOLL)
         self.space.examples = np.column_stack([own.nearest for own in self.choices]).astype(np.int32)
         sources = {
             place: (part, cells)
             for part, (own, places) in enumerate(zip(self.choices, self.members.values(), strict=True))
             for place, cells in zip(places, own.cells, strict=True)
         }
-        #: For each column, its part and its value on each rung.
+        #: For each column, its part and its value on each level.
         self._sources = [sources[place] for place in range(len(columns))]
         self._present = [column.array[-1:] for column in columns]
         dtype, *others = set(self.row.dtypes)
@@ -153,7 +153,7 @@ class Table:
         return gaps
 
     def _loneliness(self, rows: np.ndarray) -> np.ndarray:
-        places = [own.rung_places[rungs] for own, rungs in zip(self.choices, rows.T, strict=True)]
+        places = [own.level_positions[levels] for own, levels in zip(self.choices, rows.T, strict=True)]
         blocks = ([own[start : start + 128] for own in places] for start in range(0, len(rows), 128))
         return np.concatenate([self._gaps(block).min(axis=1) for block in blocks])
 
@@ -175,26 +175,26 @@ class Table:
 
     def option(self, row: np.ndarray) -> dict[str, Any]:
         changes = []
-        for (name, places), own, rung in zip(self.members.items(), self.choices, row.tolist(), strict=True):
-            if rung != own.home:
+        for (name, places), own, level in zip(self.members.items(), self.choices, row.tolist(), strict=True):
+            if level != own.home:
                 columns, present = self.row.columns[places].tolist(), [self._present[place] for place in places]
-                before, after = shown(name, columns, present, 0), shown(name, columns, own.cells, rung)
-                changes.append(Change(name, before, after, float(own.ladder.costs[rung])))
+                before, after = shown(name, columns, present, 0), shown(name, columns, own.cells, level)
+                changes.append(Change(name, before, after, float(own.domain.costs[level])))
         cells = [_exact(own[row[part]]) for part, own in self._sources]
         return {"changes": changes, "cells": cells, "typical": bool(self.typical(row[None])[0])}
 
     def describe(self) -> dict[str, Any]:
         allowed = [
-            (name, own.told, own.scale if own.ladder.numbers is not None else None, limit.cost)
+            (name, own.told, own.scale if own.domain.numbers is not None else None, limit.cost)
             for name, own, limit in zip(self.names, self.choices, self.limits, strict=True)
         ]
-        levels = {
+        categories = {
             str(place): {"categories": list(map(_exact, dtype.categories)), "ordered": bool(dtype.ordered)}
             for place, dtype in enumerate(self.row.dtypes)
             if isinstance(dtype, pd.CategoricalDtype)
         }
         columns = [(_exact(name), str(dtype)) for name, dtype in self.row.dtypes.items()]
-        fields = {"form": "table", "unit": "column", "columns": columns, "levels": levels, "allowed": allowed}
+        fields = {"form": "table", "unit": "column", "columns": columns, "levels": categories, "allowed": allowed}
         if (index := self.index_use.index) is not None:
             each = map(index.get_level_values, range(index.nlevels))
             fields["index"] = [(_exact(level.name), str(level.dtype), _exact(level[0])) for level in each]

@@ -14,7 +14,7 @@ from unmask.report.words import label, number
 from unmask.workflows.influence import retraining
 from unmask.workflows.influence.estimate import Estimate, Request
 from unmask.workflows.influence.examples import Examples
-from unmask.workflows.influence.linear import linear_step, trace_linear
+from unmask.workflows.influence.linear.estimator import linear_step, trace_linear
 from unmask.workflows.influence.previews import shown
 from unmask.workflows.influence.result import SHOWN_TESTS, Influence, Shown, ends, suspicion
 from unmask.workflows.questions import random_streams
@@ -121,7 +121,7 @@ def estimate_influence(model: Model, train: Examples, test: Examples | None, req
     """Call this inside the model's session."""
     network = None
     if model.is_network:
-        from unmask.workflows.influence.forward import network_of
+        from unmask.workflows.influence.network.forward import network_of
 
         network = network_of(model)
     if network is None and linear_step(model) is None:
@@ -142,7 +142,7 @@ def estimate_influence(model: Model, train: Examples, test: Examples | None, req
         return trace_linear(model, train, test, request)
     if request.method == "exact":
         raise InputError('Only linear scikit-learn models are solved exactly. For a network, "cg" comes closest.')
-    from unmask.workflows.influence.network import trace_network
+    from unmask.workflows.influence.network.estimator import trace_network
 
     return trace_network(model, network, train, test, request)
 

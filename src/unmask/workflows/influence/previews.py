@@ -38,7 +38,7 @@ def shown(model: Model, inputs: Any) -> tuple[str | Cells, np.ndarray | None]:
     if isinstance(item, str):
         return label(item, _CHARACTERS), None
     array = as_numpy(item)
-    if (tokenizer := getattr(model, "tokenizer", getattr(model, "_tokenizer", None))) and array.dtype.kind in "iu":
+    if (tokenizer := getattr(model, "tokenizer", None)) and array.dtype.kind in "iu":
         return label(tokenizer.decode(array.tolist(), skip_special_tokens=True), _CHARACTERS), None
     if (pixels := _pixels(array)) is not None:
         pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)

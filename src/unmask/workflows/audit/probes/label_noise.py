@@ -10,7 +10,7 @@ from unmask.workflows.audit.result import Evidence, Finding
 from unmask.workflows.influence.api import estimate_influence
 from unmask.workflows.influence.estimate import Request
 from unmask.workflows.influence.examples import Examples
-from unmask.workflows.influence.linear import linear_step
+from unmask.workflows.influence.linear.estimator import linear_step
 
 _MOST_ROWS, _WORK = 100_000, 1e11  # multiply-adds: a few seconds
 _PASSES, _TRIALS = 4, 40  # model calls that a network takes for each example, and besides

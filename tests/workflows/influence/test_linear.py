@@ -13,8 +13,8 @@ from sklearn.svm import LinearSVC
 
 import unmask
 from unmask.core.errors import InputError, ModelError
-from unmask.workflows.influence.estimators import curvature
-from unmask.workflows.influence.estimators.families import SOFTMAX
+from unmask.workflows.influence.linear import hessian
+from unmask.workflows.influence.linear.losses import SOFTMAX
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(204, 4))
@@ -62,7 +62,7 @@ def test_the_three_solvers_agree():
     roots, penalty = SOFTMAX.root(rng.normal(size=(30, 3)), None), np.tile(np.r_[np.full(40, 9.0), 0], (3, 1))
     right = rng.normal(size=(2, 3, 41))
     right -= right.mean(axis=1, keepdims=True)
-    kinds = [own(design, roots, penalty) for own in (curvature.Primal, curvature.Dual, curvature.Curvature)]
+    kinds = [own(design, roots, penalty) for own in (hessian.Primal, hessian.Dual, hessian.Curvature)]
     shares = [np.einsum("nab,nba->n", own.curvatures, own.leverage(rng)) for own in kinds]
     for own, share, tolerance in zip(kinds[1:], shares[1:], (1e-5, 0.15), strict=True):
         gap = own.solve(right) - kinds[0].solve(right)

@@ -26,7 +26,7 @@ def test_few_texts_are_worth_no_more_than_a_blind_guess_costs(monkeypatch):
     assert "divided by" in found.summary()
     assert "divided by" not in unmask.influence(pair, TEXTS, TEXTS, damping=1e4).summary()
 
-    monkeypatch.setattr("unmask.workflows.influence.network._MEASURED", 0)
+    monkeypatch.setattr("unmask.workflows.influence.network.estimator._MEASURED", 0)
     ratios = unmask.influence(pair, TEXTS, TEXTS).scores / found.scores
     assert ratios.min() > 5 and np.ptp(ratios) < 1e-4 * ratios.min()
 

@@ -1,4 +1,4 @@
-"""Each part's states, for the solver: the runs of rungs that all the trees treat alike."""
+"""Each part's states, for the solver: the runs of levels that all the trees treat alike."""
 
 from collections.abc import Iterator
 from typing import cast
@@ -7,22 +7,22 @@ import numpy as np
 
 from unmask.core.structure import Sum
 from unmask.numerics.trees.ensemble import Ensemble
-from unmask.numerics.trees.nearest import States
-from unmask.workflows.counterfactuals.compiled_model import Encoding, columns_by_part, encode_ladders
+from unmask.workflows.counterfactuals.compiled_model import Encoding, columns_by_part, encode_domains
+from unmask.workflows.counterfactuals.proof.integer_program import States
 from unmask.workflows.counterfactuals.space import fractions
 from unmask.workflows.counterfactuals.table import Table
 
-_COARSE = 256  # a longer ladder is read at this many rungs, and then more closely wherever two neighbours differ
+_COARSE = 256  # a longer domain is read at this many levels, and then more closely wherever two neighbours differ
 
 
 def readings(table: Table, total: Sum, bound: float, quick: Encoding | None) -> Iterator[list[States]]:
-    """The states within `bound`, each named by its cheapest rung. The last reading is exact.
+    """The states within `bound`, each named by its cheapest level. The last reading is exact.
 
     The quick encoding comes first: it shows whether the program is small enough, and where to look closely.
     """
     space, columns, nodes = table.space, columns_by_part(table, total), cast(Ensemble, total.terms).nodes
     slack, inner = bound - space.distance(space.rest), np.flatnonzero(nodes.children[:, 0] >= 0)
-    reach = [np.flatnonzero(own.costs <= slack + own.costs[own.rest]) for own in space.ladders]
+    reach = [np.flatnonzero(own.costs <= slack + own.costs[own.rest]) for own in space.domains]
     tested = nodes.column[inner].astype(np.min_scalar_type(len(total.sources)))  # small integers sort far faster
     ends = np.cumsum(np.bincount(tested, minlength=len(total.sources)))
     thresholds = np.split(nodes.threshold[inner[np.argsort(tested, kind="stable")]], ends)
@@ -38,8 +38,8 @@ def readings(table: Table, total: Sum, bound: float, quick: Encoding | None) -> 
 
     def states(cells: list[np.ndarray]) -> list[States]:
         parts = []
-        for ladder, own, at, values, marked in zip(space.ladders, columns, picks, cells, marks, strict=True):
-            costs, firsts = ladder.costs[at], np.append(0, _edges(marked) + 1)
+        for domain, own, at, values, marked in zip(space.domains, columns, picks, cells, marks, strict=True):
+            costs, firsts = domain.costs[at], np.append(0, _edges(marked) + 1)
             cheapest = np.lexsort((costs, np.searchsorted(firsts, np.arange(len(at)), "right")))[firsts]
             parts.append(States(at[cheapest], costs[cheapest], dict(zip(own, values[:, cheapest], strict=True))))
         return parts
@@ -47,10 +47,10 @@ def readings(table: Table, total: Sum, bound: float, quick: Encoding | None) -> 
     picks, marks = list(reach), []
     long = [part for part, within in enumerate(reach) if space.ordered[part] and len(within) > _COARSE]
     for part in long:
-        within, ladder = reach[part], space.ladders[part]
+        within, domain = reach[part], space.domains[part]
         edges = _edges(mark(part, quick.read(part, within))) if quick else np.zeros(0, int)
         at = np.append(edges[:, None] + np.arange(-1, 3), (len(within) - 1) * fractions(_COARSE)).astype(int)
-        picks[part] = np.union1d(within.take(np.append(at, len(within) - 2), mode="clip"), [ladder.rest, ladder.pivot])
+        picks[part] = np.union1d(within.take(np.append(at, len(within) - 2), mode="clip"), [domain.rest, domain.pivot])
     if quick:
         cells = [quick.read(part, own) for part, own in enumerate(picks)]
         marks = [mark(*own) for own in enumerate(cells)]
@@ -60,7 +60,7 @@ def readings(table: Table, total: Sum, bound: float, quick: Encoding | None) -> 
     expected, closer = marks, picks
     while True:
         picks, closer = closer, list(closer)
-        cells = encode_ladders(table, total, picks)
+        cells = encode_domains(table, total, picks)
         marks = [mark(*own) for own in enumerate(cells)]
         for part in long:
             closer[part] = _closer(reach[part], picks[part], cells[part], _edges(marks[part]))
@@ -76,7 +76,7 @@ def _edges(marks: np.ndarray) -> np.ndarray:
 
 
 def _closer(reach: np.ndarray, picks: np.ndarray, cells: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The picks, and more rungs at each edge. Where the encoding rises and falls, every rung."""
+    """The picks, and more levels at each edge. Where the encoding rises and falls, every level."""
     steps, at = np.diff(cells, axis=1), np.searchsorted(reach, picks)
     if ((steps > 0).any(axis=1) & (steps < 0).any(axis=1)).any():
         return reach

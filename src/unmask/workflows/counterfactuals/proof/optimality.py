@@ -10,11 +10,11 @@ from unmask.core.calls import outputs_of
 from unmask.core.protocols import structure_of
 from unmask.core.structure import StructureError, Sum
 from unmask.numerics.trees.ensemble import Ensemble
-from unmask.numerics.trees.nearest import Demand, Program
-from unmask.workflows.counterfactuals.compiled_model import Mirror
+from unmask.workflows.counterfactuals.compiled_model import CompiledModel
+from unmask.workflows.counterfactuals.proof.integer_program import Demand, Program
+from unmask.workflows.counterfactuals.proof.states import readings
 from unmask.workflows.counterfactuals.pruning import around, nearer
 from unmask.workflows.counterfactuals.space import Oracle
-from unmask.workflows.counterfactuals.states import readings
 from unmask.workflows.counterfactuals.table import Table
 
 #: The most leaves within reach, and the most branch-and-bound nodes: by default, and when a proof is asked for.
@@ -45,7 +45,7 @@ def by_trying(oracle: Oracle, most: int) -> Proof:
     return Proof("trying every nearer input")
 
 
-def by_solver(table: Table, oracle: Oracle, mirror: Mirror | None, insist: bool) -> Proof | None:
+def by_solver(table: Table, oracle: Oracle, compiled: CompiledModel | None, insist: bool) -> Proof | None:
     """None for a model that is no sum of trees, or does not choose its likeliest class."""
     goal, structure = oracle.goal, structure_of(oracle.goal.model)
     if not callable(structure) or goal.has_threshold or goal.kind == "multi-label":
@@ -64,7 +64,7 @@ def by_solver(table: Table, oracle: Oracle, mirror: Mirror | None, insist: bool)
                 ends = (axes[own], goal.span[0], False), (-axes[own], -goal.span[1], False)
                 needs = [end for end in ends if np.isfinite(end[1])]
             needs += [(axes[own], goal.confidence, False)] if goal.confidence else []
-            _solve(table, oracle, [_Need(structure(need[0]), *need) for need in needs], mirror, insist)
+            _solve(table, oracle, [_Need(structure(need[0]), *need) for need in needs], compiled, insist)
     except StructureError as reason:
         return Proof(obstacle=str(reason))
     if goal.has_threshold:  # the solver's own answers may have shown it
@@ -86,10 +86,10 @@ class _Need:
         return cast(Ensemble, self.total.terms)
 
 
-def _verify(table: Table, oracle: Oracle, needs: list[_Need], mirror: Mirror | None) -> None:
+def _verify(table: Table, oracle: Oracle, needs: list[_Need], compiled: CompiledModel | None) -> None:
     """A proof about the trees holds for the model only if they add up to its outputs."""
     rows = table.space.examples[:VERIFIED]
-    if mirror and (said := oracle.recall(rows)) and mirror.agrees(rows, np.array([own[0] for own in said])):
+    if compiled and (said := oracle.recall(rows)) and compiled.agrees(rows, np.array([own[0] for own in said])):
         return
     rows = np.vstack([table.space.rest, oracle.hits[:7], rows])
     if oracle.left < 2 * len(rows):
@@ -104,18 +104,18 @@ def _verify(table: Table, oracle: Oracle, needs: list[_Need], mirror: Mirror | N
             raise StructureError("the model's output is not the plain sum of its trees")
 
 
-def _solve(table: Table, oracle: Oracle, needs: list[_Need], mirror: Mirror | None, insist: bool) -> None:
+def _solve(table: Table, oracle: Oracle, needs: list[_Need], compiled: CompiledModel | None, insist: bool) -> None:
     space, bound, (most_leaves, most_nodes), total = table.space, _bound(oracle), EFFORT[insist], needs[0].total
     if bound < space.distance(space.rest):
         return
     progress.report("Proving the nearest answer", 0, None)
     roots = np.unique(np.concatenate([need.trees.roots for need in needs])).tolist()
-    for parts in readings(table, total, bound, mirror.encoding if mirror else None):
+    for parts in readings(table, total, bound, compiled.encoding if compiled else None):
         program = Program(needs[0].trees.nodes, parts, bound, space.most)
         if not all(program.add_tree(root, most_leaves) for root in roots):
             more = "; prove=True (--prove) raises that limit" * (not insist)
             raise StructureError(f"over {most_leaves:,} of the trees' leaves are within reach{more}")
-    _verify(table, oracle, needs, mirror)
+    _verify(table, oracle, needs, compiled)
     demands = [Demand(need.trees.leaves, need.least - need.total.intercept, need.strict) for need in needs]
     for _ in range(2):  # a tie that should have been won can be lost by rounding
         status, row = program.solve(demands, most_nodes)

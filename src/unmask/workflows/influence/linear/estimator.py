@@ -17,12 +17,12 @@ from unmask.models.sklearn.estimator import Estimator
 from unmask.models.sklearn.pipeline import fitted_estimator, last_step
 from unmask.models.wrap import wrap
 from unmask.workflows.influence.estimate import Estimate, Request, limit_scores
-from unmask.workflows.influence.estimators.curvature import dense, is_sparse
-from unmask.workflows.influence.estimators.families import SOFTMAX
-from unmask.workflows.influence.estimators.linear import LinearFit
-from unmask.workflows.influence.estimators.scikit import is_readable, refitted, scores_of
 from unmask.workflows.influence.examples import Batch, Examples, as_numpy, numbers, positions
 from unmask.workflows.influence.factor_cache import digest, remembered
+from unmask.workflows.influence.linear.hessian import dense, is_sparse
+from unmask.workflows.influence.linear.leave_one_out import LinearFit
+from unmask.workflows.influence.linear.losses import SOFTMAX
+from unmask.workflows.influence.linear.objective import is_readable, refitted, scores_of
 
 _ADRIFT = 0.1  # of the squared distance between models fitted on two samples
 _HEAVY = 2e6  # numbers in the training features, times outputs

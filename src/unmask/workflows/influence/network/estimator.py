@@ -13,14 +13,14 @@ from unmask.models.torch.replica import Replica
 from unmask.models.wrap import wrap
 from unmask.numerics.conjugate_gradients import conjugate_gradients
 from unmask.report.words import number, percent
-from unmask.workflows.influence.checkpoints import load_into, with_rates
 from unmask.workflows.influence.estimate import Estimate, Request, limit_scores
-from unmask.workflows.influence.estimators import ekfac
-from unmask.workflows.influence.estimators.per_example_gradients import Trace
 from unmask.workflows.influence.examples import Examples, as_numpy
 from unmask.workflows.influence.factor_cache import digest, remembered
-from unmask.workflows.influence.forward import Fed, Feeder, network_of
-from unmask.workflows.influence.gradients import ExampleGradients, learning
+from unmask.workflows.influence.network import ekfac
+from unmask.workflows.influence.network.checkpoints import load_into, with_rates
+from unmask.workflows.influence.network.example_gradients import ExampleGradients, learning
+from unmask.workflows.influence.network.forward import Fed, Feeder, network_of
+from unmask.workflows.influence.network.layer_gradients import Trace
 
 SMALL = 2000  # weights, up to which the whole curvature is kept
 _SMALL_WORK = 3e11  # multiply-adds that keeping it may take

@@ -63,7 +63,7 @@ def test_heavily_damped_ekfac_is_the_gradient_product(name, device):
 
 @pytest.mark.parametrize(("name", "small"), [("mlp", 2000), ("norm", 2000), ("convolution", 0)])
 def test_conjugate_gradients_solve_the_gauss_newton_system(name, small, monkeypatch):
-    monkeypatch.setattr("unmask.workflows.influence.network.SMALL", small)
+    monkeypatch.setattr("unmask.workflows.influence.network.estimator.SMALL", small)
     model, x, y = case(name)
     result = unmask.influence(model, (x, y), (x[:2], y[:2]), "cg", damping=0.05)
     g, logits = gradients(model, x, y)

@@ -19,10 +19,10 @@ from unmask.inputs.image.loading import is_image, read_image
 from unmask.inputs.image.model_view import ModelView
 from unmask.models.function import Preprocessed
 from unmask.models.huggingface.causal_lm import LanguageModel
-from unmask.models.huggingface.text_classifier import TextClassifier
+from unmask.models.huggingface.text_classifier import TextClassifier, padded
 from unmask.models.torch.network import Network
-from unmask.workflows.influence.estimators.losses import Loss
 from unmask.workflows.influence.examples import Batch, Examples, as_numpy, count, numbers, positions
+from unmask.workflows.influence.network.losses import Loss
 
 _IGNORED = -100  # Hugging Face's mark on a token that has no loss
 
@@ -106,8 +106,7 @@ class Feeder:
             self._view = view = self._view or ModelView(model, photos[0])
             return model._prepared(view.batch(np.stack([view.see(photo) for photo in photos])))
         if isinstance(model, TextClassifier) and listed:
-            ids, mask = _padded(model._ids(_texts(inputs)), model._pad or 0)
-            return model._inputs(ids, mask)
+            return model.network_inputs(model.encode_ids(_texts(inputs)))
         if isinstance(model, Preprocessed) and model.input_kind != "image":
             inputs = call(model, model._prepared, inputs)
         return inputs.toarray() if hasattr(inputs, "toarray") else inputs
@@ -127,7 +126,7 @@ class Feeder:
                     self.notes.append(f"Texts were cut to the model's window of {model.window:,} tokens.")
                 sequences.append([*prompt.ids[: model.window], *sequel])
                 starts.append(len(prompt.ids) if sequel else 0)
-            ids, mask = _padded(sequences, 0)
+            ids, mask = padded(sequences, 0)
             labels = np.where(np.arange(ids.shape[1]) < np.array(starts)[:, None], _IGNORED, ids)
         else:
             ids = as_numpy(inputs.get("input_ids", ()) if isinstance(inputs, Mapping) else inputs)
@@ -195,10 +194,3 @@ def _sequel(label: Any) -> str:
     if np.ndim(label) or pd.isna(label):
         raise InputError(f"Among the continuations is {str(label)[:40]}, which is not a text. Fix it or leave it out.")
     return str(label)
-
-
-def _padded(sequences: list[Any], filler: int) -> tuple[np.ndarray, np.ndarray]:
-    mask = np.arange(max(map(len, sequences))) < np.array([[len(own)] for own in sequences])
-    ids = np.full(mask.shape, filler)
-    ids[mask] = np.concatenate(sequences)
-    return ids, mask.astype(int)

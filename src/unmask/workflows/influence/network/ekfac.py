@@ -8,7 +8,7 @@ import torch
 
 from unmask.core import progress
 from unmask.core.errors import ModelError
-from unmask.workflows.influence.estimators.per_example_gradients import Trace
+from unmask.workflows.influence.network.layer_gradients import Trace
 
 WIDEST = 8192  # a wider side keeps its own axes for a basis
 

@@ -82,8 +82,8 @@ def small_model(name, labels):
 @pytest.mark.parametrize("name", ["forest", "histogram", "waves", "xgboost", "lightgbm"])
 def test_the_solver_alone_finds_the_brute_force_optimum(name, classes, solver, monkeypatch):
     other = "_highs" if solver == "branching" else "_branch"
-    monkeypatch.setattr(f"unmask.numerics.trees.nearest.Program.{other}", lambda *_: None)
-    monkeypatch.setattr("unmask.workflows.counterfactuals.search_plan.Hunt._search", lambda *_: None)
+    monkeypatch.setattr(f"unmask.workflows.counterfactuals.proof.integer_program.Program.{other}", lambda *_: None)
+    monkeypatch.setattr("unmask.workflows.counterfactuals.search_plan.SearchPlan._search", lambda *_: None)
     model = small_model(name, ((WHOLE @ [1, 2, -1] // 12) % classes).astype(int))
     answers = model.predict(GRID)
     for row, most in zip(WHOLE, (3, 2, 1), strict=False):
@@ -112,7 +112,7 @@ def test_no_proof_is_claimed_without_one(monkeypatch):
     assert (result.found, result.proved) == (True, False)
     assert "mixes columns" in result.obstacle
     assert "proved" not in result.summary()
-    monkeypatch.setattr("unmask.workflows.counterfactuals.optimality.EFFORT", {False: (2, 1)})
+    monkeypatch.setattr("unmask.workflows.counterfactuals.proof.optimality.EFFORT", {False: (2, 1)})
     forest = ensemble.RandomForestClassifier(9, random_state=0).fit(NORMAL, labels)
     assert not unmask.counterfactuals(forest, NORMAL[np.abs(NORMAL.sum(axis=1)).argmax()], NORMAL).proved
 
@@ -337,7 +337,7 @@ def test_dummy_columns_and_dates_stay_legal():
 
 def test_gradient_descent_alone_reaches_a_linear_networks_optimum(monkeypatch):
     torch = pytest.importorskip("torch")
-    monkeypatch.setattr("unmask.workflows.counterfactuals.search_plan.Hunt._search", lambda *_: None)
+    monkeypatch.setattr("unmask.workflows.counterfactuals.search_plan.SearchPlan._search", lambda *_: None)
     network = torch.nn.Linear(4, 2, bias=False)
     network.weight.data = torch.tensor([[0, 0, 0, 0], [1.0, 0.1, -1, 0.1]])
     result = unmask.counterfactuals(network, torch.tensor([-1.0, 0, 0, 0]), NORMAL, 1, count=2)

@@ -13,9 +13,9 @@ from unmask.core import progress
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.models.torch.network import Network
 from unmask.models.torch.replica import Replica
-from unmask.workflows.influence.estimators.per_example_gradients import Trace, is_traceable, pull, recording
 from unmask.workflows.influence.examples import Batch, Examples
-from unmask.workflows.influence.forward import Fed, Feeder
+from unmask.workflows.influence.network.forward import Fed, Feeder
+from unmask.workflows.influence.network.layer_gradients import Trace, is_traceable, pull, recording
 
 _ELEMENTS = 2**25  # of traces and scores in one batch
 _ALL = "all weights"

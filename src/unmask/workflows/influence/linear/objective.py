@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 
 from unmask.core.errors import ModelError
 from unmask.core.threads import ignoring_warnings
-from unmask.workflows.influence.estimators.families import HINGE, LOGISTIC, SOFTMAX, SQUARED, Family
+from unmask.workflows.influence.linear.losses import HINGE, LOGISTIC, SOFTMAX, SQUARED, Family
 
 _RIDGES = (lm.Ridge, lm.RidgeCV, lm.RidgeClassifier, lm.RidgeClassifierCV)
 _LOGISTIC = (lm.LogisticRegression, lm.LogisticRegressionCV)

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from unmask.core import progress
 from unmask.core.errors import InputError
-from unmask.workflows.influence.estimators.curvature import curvature_of, dense, is_sparse
-from unmask.workflows.influence.estimators.families import SOFTMAX
-from unmask.workflows.influence.estimators.scikit import objective_of, scores_of
+from unmask.workflows.influence.linear.hessian import curvature_of, dense, is_sparse
+from unmask.workflows.influence.linear.losses import SOFTMAX
+from unmask.workflows.influence.linear.objective import objective_of, scores_of
 
 _PINNED = 1e12
 _MOST_CELLS = 3e8

@@ -1,0 +1,1 @@
+"""Prove that no counterfactual is nearer than the best one found."""

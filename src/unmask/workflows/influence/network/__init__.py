@@ -1,0 +1,1 @@
+"""Influence in a torch network, from each example's gradients: conjugate gradients, EK-FAC or TracIn."""
