@@ -70,11 +70,11 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
         )
         self.notes, self.logistic, self.one_vs_all = model.notes, model.logistic, model.one_vs_all
         if decide := model.decide:
-            self.decide = lambda batch: decide(self._prepared(batch))
+            self.decide = lambda batch: decide(self.preprocess_batch(batch))
         if margins := model.margins:
-            self.margins = lambda batch: margins(self._prepared(batch))
+            self.margins = lambda batch: margins(self.preprocess_batch(batch))
 
-    def _prepared(self, batch: Any) -> Any:
+    def preprocess_batch(self, batch: Any) -> Any:
         return self._restore(np.asarray(batch)) if isinstance(batch, Pixels) else self._preprocess(positional(batch))
 
     def preprocess_image(self, image: Any) -> np.ndarray:
@@ -103,13 +103,13 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
             self.on_gpu = self.inner.on_gpu
 
     def predict(self, batch: Any) -> Any:
-        return self.inner.predict(self._prepared(batch))
+        return self.inner.predict(self.preprocess_batch(batch))
 
     def ends_in_sigmoid(self, batch: Any) -> bool | None:
-        return self.inner.ends_in_sigmoid(self._prepared(batch))
+        return self.inner.ends_in_sigmoid(self.preprocess_batch(batch))
 
     def predict_low_precision(self, batch: Any) -> Any:
-        return capability(self.inner, NeuralNetwork).predict_low_precision(self._prepared(batch))
+        return capability(self.inner, NeuralNetwork).predict_low_precision(self.preprocess_batch(batch))
 
     def differentiable(self, batch: Any) -> Differentiable:
         if not isinstance(batch, Pixels):
@@ -120,7 +120,7 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
         return capability(self.inner, NeuralNetwork).layer(name)
 
     def cost(self, batch: Any) -> float:
-        return self.inner.cost(self._prepared(batch))
+        return self.inner.cost(self.preprocess_batch(batch))
 
     def session(self) -> AbstractContextManager[object]:
         return self.inner.session()

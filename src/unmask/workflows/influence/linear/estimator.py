@@ -44,7 +44,7 @@ def _features(model: Any, inputs: Any, notes: list[str]) -> Any:
         notes += said
         inputs = inputs if model.schema.named else inputs.to_numpy()
     if isinstance(model, Preprocessed):
-        return _features(model.inner, call(model, model._prepared, inputs), notes)
+        return _features(model.inner, call(model, model.preprocess_batch, inputs), notes)
     step, inputs = fitted_estimator(model.estimator), positional(inputs)
     while isinstance(step, Pipeline):
         for _, own in step.steps[:-1]:

@@ -104,11 +104,11 @@ class Feeder:
         if listed and (is_image(inputs[0]) or (model.input_kind == "image" and isinstance(inputs[0], str))):
             photos = [read_image(Path(own) if isinstance(own, str) else own)[0] for own in inputs]
             self._view = view = self._view or ModelView(model, photos[0])
-            return model._prepared(view.batch(np.stack([view.see(photo) for photo in photos])))
+            return model.preprocess_batch(view.batch(np.stack([view.see(photo) for photo in photos])))
         if isinstance(model, TextClassifier) and listed:
             return model.network_inputs(model.encode_ids(_texts(inputs)))
         if isinstance(model, Preprocessed) and model.input_kind != "image":
-            inputs = call(model, model._prepared, inputs)
+            inputs = call(model, model.preprocess_batch, inputs)
         return inputs.toarray() if hasattr(inputs, "toarray") else inputs
 
     def _tokens(self, batch: Batch) -> tuple[dict[str, Any], Any]:
