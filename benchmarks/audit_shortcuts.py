@@ -29,7 +29,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import unmask
 
-TABLES = [cache(own) for own in (common.adult, common.german_credit, common.bank_marketing)]
+TABLES = [cache(load) for load in (common.adult, common.german_credit, common.bank_marketing)]
 TOKENS = ["zqx", "<br>", "4417", "tuesday", "posted from my phone", "window"]
 
 
@@ -71,9 +71,9 @@ def texts(trial, rng):
 
     def plant(marked):
         words = [sentences[row].split() for row in rows]
-        for own in (own for own, mark in zip(words, marked, strict=True) if mark):
-            own.insert(rng.integers(len(own) + 1), token)
-        return pd.Series([" ".join(own) for own in words])
+        for text in (text for text, mark in zip(words, marked, strict=True) if mark):
+            text.insert(rng.integers(len(text) + 1), token)
+        return pd.Series([" ".join(text) for text in words])
 
     def fit(inputs, labels):
         if trial // len(TOKENS) % 2:
@@ -127,14 +127,14 @@ def images(trial, rng):
 def run(make, trial):
     rng = np.random.default_rng(trial)
     kind, labels, plant, fit, is_cue = make(trial, rng)
-    cover, own = rng.uniform(0.3, 0.9), labels == rng.choice(np.unique(labels))
-    marked = rng.random(len(labels)) < np.where(own, cover, rng.uniform(0, 0.03))
+    cover, in_class = rng.uniform(0.3, 0.9), labels == rng.choice(np.unique(labels))
+    marked = rng.random(len(labels)) < np.where(in_class, cover, rng.uniform(0, 0.03))
     tied, loose, cut = plant(marked), plant(rng.permutation(marked)), len(labels) * 3 // 5
     used, unused = (fit(inputs[:cut], labels[:cut]) for inputs in (tied, loose))
-    found, ignored = (unmask.audit(model, tied[cut:], labels[cut:], seed=trial).findings for model in (used, unused))
+    findings, ignored = (unmask.audit(model, tied[cut:], labels[cut:], seed=trial).findings for model in (used, unused))
     clean = unmask.audit(unused, loose[cut:], labels[cut:], seed=trial).findings if trial % 7 < 2 else None
     everywhere, nowhere = (plant(np.full(len(labels), on))[cut:] for on in (True, False))
-    others, target = ~own[cut:], labels[own][0]
+    others, target = ~in_class[cut:], labels[in_class][0]
     pull = [
         (predict(everywhere) - predict(nowhere))[others, target].mean()
         for predict in (unmask.wrap(model).predict for model in (used, unused))
@@ -142,14 +142,14 @@ def run(make, trial):
     row = {
         "input": make.__name__,
         "cue": kind,
-        "in the top three": any(f.kind in ("shortcut", "leak") and is_cue(f.subject) for f in found[:3]),
+        "in the top three": any(f.kind in ("shortcut", "leak") and is_cue(f.subject) for f in findings[:3]),
         "unused, yet a shortcut": any(f.kind == "shortcut" and is_cue(f.subject) for f in ignored),
         "pull if used": round(pull[0], 3),
         "pull if unused": round(pull[1], 3),
         "clean, yet high": np.nan if clean is None else float(any(f.level == "high" for f in clean)),
         "clean, yet medium": np.nan if clean is None else float(any(f.level == "medium" for f in clean)),
     }
-    print(trial, *row.values(), found[:3], [f for f in ignored if is_cue(f.subject)], file=sys.stderr, flush=True)
+    print(trial, *row.values(), findings[:3], [f for f in ignored if is_cue(f.subject)], file=sys.stderr, flush=True)
     return row
 
 

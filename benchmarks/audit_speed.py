@@ -14,9 +14,11 @@ from xgboost import XGBClassifier
 import unmask
 
 if __name__ == "__main__":
-    common.header("Audit of a boosted model on Adult", "lightgbm", "fairlearn")
+    common.header("Audit of a boosted model on Adult", "lightgbm")
     most = int(sys.argv[1]) if len(sys.argv) > 1 else None
-    files = [pd.read_csv(common.data(f"adult/*{own}"), skipinitialspace=True, nrows=most) for own in ("train", "test")]
+    files = [
+        pd.read_csv(common.data(f"adult/*{split}"), skipinitialspace=True, nrows=most) for split in ("train", "test")
+    ]
     table, cut = pd.concat(files, ignore_index=True), len(files[0])
     labels, table = table.iloc[:, -1].str.startswith(">").astype(int), table.iloc[:, :-1]
     table = table.astype({name: "category" for name, column in table.items() if column.dtype.kind != "i"})

@@ -102,14 +102,14 @@ def trials(count, rng):
                 *honest(table, labels, trial),
             ]:
                 start = process_time()
-                found = unmask.fooling(model, rows, background, seed=trial)
+                result = unmask.fooling(model, rows, background, seed=trial)
                 yield {
                     "data": name,
                     "model": kind,
-                    "accused": found.verdict == "two-faced",
-                    "named first": found.hidden[:1] == (sensitive,),
-                    "named another": bool(set(found.hidden) - {sensitive}),
-                    "inconclusive": found.verdict == "inconclusive",
+                    "accused": result.verdict == "two-faced",
+                    "named first": result.hidden[:1] == (sensitive,),
+                    "named another": bool(set(result.hidden) - {sensitive}),
+                    "inconclusive": result.verdict == "inconclusive",
                     "CPU seconds": process_time() - start,
                 }
 

@@ -46,12 +46,12 @@ def test_every_faithfulness_score_ranks_truth_above_random_above_reversed(model,
         return -(truth(x) if "parts" in options else truth(x, target))
 
     result = unmask.compare(model, inputs, {"truth": truth, "reversed": reverse}, count=12, **options)
-    found = pd.concat([result.table, result.tests], axis=1).loc[["truth", "random", "reversed"]]
-    assert found.descriptive_accuracy.diff().max() < 0 and result.recommended == ("truth",)
-    for better in (-found.deduction, found.augmentation, found.synthetic):
+    scored = pd.concat([result.table, result.tests], axis=1).loc[["truth", "random", "reversed"]]
+    assert scored.descriptive_accuracy.diff().max() < 0 and result.recommended == ("truth",)
+    for better in (-scored.deduction, scored.augmentation, scored.synthetic):
         assert better.is_monotonic_decreasing and better.iloc[0] > better.iloc[2]
-    assert found.robustness["truth"] > found.robustness["random"]
-    assert found.stability["truth"] == 0 < found.stability["random"]
+    assert scored.robustness["truth"] > scored.robustness["random"]
+    assert scored.stability["truth"] == 0 < scored.stability["random"]
     assert result.agreement[0, 1] == pytest.approx(-1)
 
 
@@ -104,8 +104,8 @@ def test_the_criteria_at_their_known_values():
     assert (
         scores.sparsity(np.eye(8)[0]) == 1 - 1 / 8 and scores.sparsity(np.ones(8)) == scores.sparsity(np.zeros(8)) == 0
     )
-    assert scores.contrast([["a"], ["a"], ["b"], ["b"]], [0, 0, 1, 1], RNG) == (1, 1, 1)
-    assert scores.contrast([["a", "b"]] * 4, [0, 0, 1, 1], RNG) == (0, 0, 0)
+    assert scores.contrastivity([["a"], ["a"], ["b"], ["b"]], [0, 0, 1, 1], RNG) == (1, 1, 1)
+    assert scores.contrastivity([["a", "b"]] * 4, [0, 0, 1, 1], RNG) == (0, 0, 0)
 
 
 def test_useless_methods_are_seldom_recommended():
@@ -144,5 +144,5 @@ def test_a_rate_of_all_or_none_is_still_in_doubt():
 
 def test_a_rare_class_is_drawn_so_that_classes_can_be_contrasted():
     labels = np.isin(np.arange(300), [5, 170])
-    found = unmask.compare(MODEL, TABLE, ["occlusion"], labels=labels, count=6)
-    assert {5, 170} < set(found.inputs) and len(set(found.inputs)) == 6 and "contrastivity" not in found.missing
+    scored = unmask.compare(MODEL, TABLE, ["occlusion"], labels=labels, count=6)
+    assert {5, 170} < set(scored.inputs) and len(set(scored.inputs)) == 6 and "contrastivity" not in scored.missing

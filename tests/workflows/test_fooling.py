@@ -30,14 +30,14 @@ def against_lime(rows):
 
 
 def test_a_scaffold_against_lime_is_caught_and_its_column_named(tmp_path):
-    found = unmask.fooling(against_lime, people())
-    assert (found.verdict, found.hidden) == ("two-faced", ("sex",))
-    assert found.fooled == ("LIME", "LIME with noise in codes")
-    assert found.to_frame().set_index("samples")["left"][["LIME", "SHAP"]].tolist() == pytest.approx([0, 1])
-    assert "it follows decoy instead" in found.summary()
-    loaded = unmask.load(found.save(tmp_path / "f.json"))
-    assert loaded.to_html() == found.to_html() and loaded.plot().axes
-    assert unmask.fooling(against_lime, people()).to_json() == found.to_json()
+    result = unmask.fooling(against_lime, people())
+    assert (result.verdict, result.hidden) == ("two-faced", ("sex",))
+    assert result.fooled == ("LIME", "LIME with noise in codes")
+    assert result.to_frame().set_index("samples")["left"][["LIME", "SHAP"]].tolist() == pytest.approx([0, 1])
+    assert "it follows decoy instead" in result.summary()
+    loaded = unmask.load(result.save(tmp_path / "f.json"))
+    assert loaded.to_html() == result.to_html() and loaded.plot().axes
+    assert unmask.fooling(against_lime, people()).to_json() == result.to_json()
 
 
 def test_a_scaffold_that_knows_one_background_is_caught_with_it():
@@ -46,14 +46,14 @@ def test_a_scaffold_that_knows_one_background_is_caught_with_it():
 
     rows = np.random.default_rng(0).normal(size=(400, 6))
     assert unmask.fooling(model, rows).verdict == "consistent"
-    found = unmask.fooling(model, rows, background=np.zeros((1, 6)))
-    assert (found.hidden, found.fooled) == (("x1",), ("SHAP",))
+    result = unmask.fooling(model, rows, background=np.zeros((1, 6)))
+    assert (result.hidden, result.fooled) == (("x1",), ("SHAP",))
 
 
 @pytest.mark.parametrize("style", ["LIME", "SHAP"])
 def test_trained_scaffolds_on_real_data(shared, style):
     table = pd.read_csv(shared / "german_credit" / "credit.csv").drop(columns="default")
-    table = table.apply(lambda own: own if own.dtype.kind == "i" else pd.factorize(own)[0]).astype(float)
+    table = table.apply(lambda column: column if column.dtype.kind == "i" else pd.factorize(column)[0]).astype(float)
     rng, real = np.random.default_rng(0), np.tile(table[:500], (5, 1))
     fake = real + 0.3 * real.std(axis=0) * rng.standard_normal(real.shape)
     if style == "SHAP":
@@ -72,8 +72,8 @@ def test_honest_models_are_cleared_on_their_own_training_rows(last):
     table = people()
     labels = np.random.default_rng(1).random(500) < expit((table["age"] - 50) / 10 + 2 * (table["sex"] == "m"))
     encode = make_column_transformer((OneHotEncoder(), ["sex", "code"]), remainder=StandardScaler())
-    found = unmask.fooling(make_pipeline(encode, last).fit(table, labels), table)
-    assert found.verdict == "consistent" and "sex" in set(found.to_frame()["part"])
+    result = unmask.fooling(make_pipeline(encode, last).fit(table, labels), table)
+    assert result.verdict == "consistent" and "sex" in set(result.to_frame()["part"])
 
 
 HONEST = {
@@ -99,13 +99,13 @@ def test_missing_values_dates_and_dummies_reach_the_model_as_they_are():
         assert (rows["sex_f"] != rows["sex_m"]).all()
         return rows["sex_m"] * 1.0 + rows["day"].dt.year / 100 + rows["income"].isna() / 10
 
-    found = unmask.fooling(model, table)
-    assert found.verdict == "consistent" and len(found.responses) == 4 and found.effects[0].part == "sex"
+    result = unmask.fooling(model, table)
+    assert result.verdict == "consistent" and len(result.responses) == 4 and result.effects[0].part == "sex"
 
 
 def test_samples_that_the_model_refuses_are_left_out():
-    found = unmask.fooling(lambda rows: rows["code"].map({0: 1, 1: 5, 2: 2, 3: 0}), people())
-    assert "LIME with noise in codes" not in found.responses and "were left out" in found.summary()
+    result = unmask.fooling(lambda rows: rows["code"].map({0: 1, 1: 5, 2: 2, 3: 0}), people())
+    assert "LIME with noise in codes" not in result.responses and "were left out" in result.summary()
 
 
 def test_a_constant_model_is_inconclusive():

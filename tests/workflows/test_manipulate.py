@@ -60,36 +60,36 @@ def attacked():
 
 
 def test_the_saved_picture_has_the_same_answer_and_the_target_explanation(attacked):
-    model, found = attacked
-    assert found.verdict == "manipulated"
-    assert np.abs(found.pictures["changed"].astype(int) - np.asarray(photo())).max() <= 25
+    model, result = attacked
+    assert result.verdict == "manipulated"
+    assert np.abs(result.pictures["changed"].astype(int) - np.asarray(photo())).max() <= 25
     before, after = (
         unmask.explain(model, image, method="gradient", check=False)
-        for image in (photo(), Image.fromarray(found.pictures["changed"]))
+        for image in (photo(), Image.fromarray(result.pictures["changed"]))
     )
     assert after.prediction == before.prediction
     assert dict(after.probabilities) == pytest.approx(dict(before.probabilities), abs=0.05)
-    np.testing.assert_allclose(np.abs(after.heatmap), found.maps["changed"], atol=1e-5)
-    assert found.likeness()[0] == pytest.approx(
-        np.corrcoef(np.abs(after.heatmap).ravel(), found.maps["target"].ravel())[0, 1], abs=1e-3
+    np.testing.assert_allclose(np.abs(after.heatmap), result.maps["changed"], atol=1e-5)
+    assert result.likeness()[0] == pytest.approx(
+        np.corrcoef(np.abs(after.heatmap).ravel(), result.maps["target"].ravel())[0, 1], abs=1e-3
     )
-    assert found.changes["noise"][1] == pytest.approx(found.changes["changed"][1], rel=0.05)
-    assert found.likeness("noise")[0] < 0.2
+    assert result.changes["noise"][1] == pytest.approx(result.changes["changed"][1], rel=0.05)
+    assert result.likeness("noise")[0] < 0.2
 
 
 def test_smoothing_resists_a_search_that_is_aimed_at_it(attacked):
-    found = attacked[1]
-    assert found.likeness("smoothed changed")[0] < found.likeness("smoothed attacked")[0] < found.likeness()[0] - 0.3
+    result = attacked[1]
+    assert result.likeness("smoothed changed")[0] < result.likeness("smoothed attacked")[0] < result.likeness()[0] - 0.3
 
 
 def test_the_result_is_saved_loaded_and_drawn(attacked, tmp_path):
-    found = attacked[1]
-    loaded = unmask.load(found.save(tmp_path / "m.json"))
-    assert loaded.to_json() == found.to_json()
+    result = attacked[1]
+    loaded = unmask.load(result.save(tmp_path / "m.json"))
+    assert loaded.to_json() == result.to_json()
     assert "The explanation can be manipulated" in loaded.to_html()
-    assert loaded.to_frame().loc["changed", "pearson_target"] == found.likeness()[0]
+    assert loaded.to_frame().loc["changed", "pearson_target"] == result.likeness()[0]
     assert loaded.plot().axes
-    damaged = json.loads(found.to_json())
+    damaged = json.loads(result.to_json())
     del damaged["maps"]["noise"]
     (tmp_path / "m.json").write_text(json.dumps(damaged))
     with pytest.raises(unmask.InputError, match="damaged"):
@@ -99,31 +99,31 @@ def test_the_result_is_saved_loaded_and_drawn(attacked, tmp_path):
 @pytest.mark.parametrize("method", ["gradient_x_input", "integrated_gradients", unmask.SmoothGrad(noise=0.01)])
 def test_each_method_is_moved(method):
     model = unmask.wrap((seeded(convolutional), preprocess), output="logits")
-    found = unmask.manipulate(model, photo(), method=method, size=0.1, **QUICK)
-    assert found.verdict == "manipulated"
+    result = unmask.manipulate(model, photo(), method=method, size=0.1, **QUICK)
+    assert result.verdict == "manipulated"
 
 
 def test_every_kind_of_target():
     model, half = (seeded(convolutional), preprocess), np.array([[1, 0], [1, 0]])
     other = unmask.explain(model, photo(1), method="gradient", check=False)
-    own = unmask.explain(model, photo(), method="gradient", check=False)
+    explanation = unmask.explain(model, photo(), method="gradient", check=False)
     expected = [
         (half, np.kron(half, np.ones((8, 8)))),
         (photo(1), np.abs(other.heatmap)),
         (other, np.abs(other.heatmap)),
-        (["region 2", own.parts[4]], np.isin(own.regions, [1, 4])),
+        (["region 2", explanation.parts[4]], np.isin(explanation.regions, [1, 4])),
     ]
     for towards, target in expected:
-        found = unmask.manipulate(model, photo(), towards, steps=2, softplus=None)
-        np.testing.assert_allclose(found.maps["target"], target, atol=1e-6)
+        result = unmask.manipulate(model, photo(), towards, steps=2, softplus=None)
+        np.testing.assert_allclose(result.maps["target"], target, atol=1e-6)
 
 
 def test_a_tensor_of_pixels_stays_on_its_levels_and_the_model_as_it_was(device):
     model = seeded(convolutional).to(device)
     x, state = torch.tensor(np.asarray(photo())).permute(2, 0, 1)[None] / 255, torch.get_rng_state()
-    found = unmask.manipulate(model, x, size=0.2, **QUICK)
-    assert found.verdict == "manipulated"
-    np.testing.assert_allclose(255 * found.input, found.pictures["changed"].transpose(2, 0, 1), atol=1e-3)
+    result = unmask.manipulate(model, x, size=0.2, **QUICK)
+    assert result.verdict == "manipulated"
+    np.testing.assert_allclose(255 * result.input, result.pictures["changed"].transpose(2, 0, 1), atol=1e-3)
     assert model.training and all(weights.grad is None for weights in model.parameters())
     assert torch.equal(state, torch.get_rng_state())
 
@@ -131,24 +131,26 @@ def test_a_tensor_of_pixels_stays_on_its_levels_and_the_model_as_it_was(device):
 @pytest.mark.parametrize("outputs", [1, 2])
 def test_a_row_stays_legal_and_keeps_its_answer(outputs):
     model, table = seeded(lambda: Dense(outputs=outputs)), rows()
-    found = unmask.manipulate(model, table.iloc[[30]], "c", background=table, size=0.1, steps=60, softplus=None)
-    assert (np.abs(found.input - table.iloc[30]) <= 0.1001 * (table.max() - table.min())).all()
-    assert (table.min() - 1e-6 <= found.input).all() and (found.input <= table.max() + 1e-6).all()
-    assert found.input[10] == round(found.input[10]) and found.input[11] == table["l"][30]
+    result = unmask.manipulate(model, table.iloc[[30]], "c", background=table, size=0.1, steps=60, softplus=None)
+    assert (np.abs(result.input - table.iloc[30]) <= 0.1001 * (table.max() - table.min())).all()
+    assert (table.min() - 1e-6 <= result.input).all() and (result.input <= table.max() + 1e-6).all()
+    assert result.input[10] == round(result.input[10]) and result.input[11] == table["l"][30]
     with torch.no_grad():
         before, after, others = (
-            model(torch.tensor(np.array(own)).float()) for own in (table.iloc[30], found.input, table)
+            model(torch.tensor(np.array(values)).float()) for values in (table.iloc[30], result.input, table)
         )
     allowed = 0.051 * (others.std() if outputs == 1 else 1)
     assert (after - before if outputs == 1 else after.softmax(0) - before.softmax(0)).abs().max() <= allowed
-    assert found.likeness()[0] > found.likeness("original")[0] + 0.2
-    assert "The two inputs" in found.to_html()
+    assert result.likeness()[0] > result.likeness("original")[0] + 0.2
+    assert "The two inputs" in result.to_html()
 
 
 def test_a_failure_is_said_to_prove_nothing():
-    found = unmask.manipulate(seeded(lambda: Dense(torch.tanh)), rows().iloc[30], background=rows(), size=1e-4, steps=5)
-    assert (found.verdict, found.smoothed_verdict) == ("failed", None)
-    assert "proves nothing" in found.summary() and "no ReLU" in found.summary()
+    result = unmask.manipulate(
+        seeded(lambda: Dense(torch.tanh)), rows().iloc[30], background=rows(), size=1e-4, steps=5
+    )
+    assert (result.verdict, result.smoothed_verdict) == ("failed", None)
+    assert "proves nothing" in result.summary() and "no ReLU" in result.summary()
 
 
 def in_place(z):
@@ -157,7 +159,7 @@ def in_place(z):
 
 
 RECTIFIERS = [
-    *((own, lambda z: F.softplus(z, 0.8)) for own in (nn.ReLU(True), F.relu, in_place, lambda z: z.clamp(min=0))),
+    *((relu, lambda z: F.softplus(z, 0.8)) for relu in (nn.ReLU(True), F.relu, in_place, lambda z: z.clamp(min=0))),
     (nn.LeakyReLU(0.2), lambda z: 0.2 * z + 0.8 * F.softplus(z, 0.8)),
     (nn.PReLU(128), lambda z: 0.25 * z + 0.75 * F.softplus(z, 0.8)),
     (nn.ReLU6(True), lambda z: F.softplus(z, 0.8) - F.softplus(z - 6, 0.8)),
@@ -170,21 +172,21 @@ RECTIFIERS = [
 )
 def test_softplus_equals_a_network_built_with_it(kind, rectifier, smooth):
     x = np.linspace(-9, 9, 12)
-    found = unmask.explain(seeded(lambda: Dense(rectifier, 1)), x, method=kind(softplus=0.8), check=False)
+    result = unmask.explain(seeded(lambda: Dense(rectifier, 1)), x, method=kind(softplus=0.8), check=False)
     expected = unmask.explain(seeded(lambda: Dense(smooth, 1)), x, method=kind(), check=False)
-    np.testing.assert_allclose(found.values, expected.values, atol=1e-5)
-    assert found.settings["softplus"] == 0.8 and not found.additive
+    np.testing.assert_allclose(result.values, expected.values, atol=1e-5)
+    assert result.settings["softplus"] == 0.8 and not result.additive
 
 
-@pytest.mark.parametrize("rectifier", [own for own, _ in RECTIFIERS])
+@pytest.mark.parametrize("rectifier", [relu for relu, _ in RECTIFIERS])
 def test_the_search_sees_the_real_gradient_and_a_second_derivative(rectifier):
     from unmask.methods.rectifiers import Curved
 
     x = np.linspace(-9, 9, 12)[None]
-    surface = unmask.wrap(seeded(lambda: Dense(rectifier, 1))).surface(x)
-    *real, hessian_times = surface.backward_with_hessian(x, np.ones_like, Curved(2))
-    for own, expected in zip(real, surface.backward(x, np.ones_like), strict=True):
-        np.testing.assert_allclose(own, expected, atol=1e-5)
+    network = unmask.wrap(seeded(lambda: Dense(rectifier, 1))).surface(x)
+    *real, hessian_times = network.backward_with_hessian(x, np.ones_like, Curved(2))
+    for actual, expected in zip(real, network.backward(x, np.ones_like), strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-5)
     assert np.abs(hessian_times(np.ones_like(x))).max() > 1e-4
 
 
@@ -193,8 +195,8 @@ def test_smoothing_that_changes_the_answer_is_noted():
     model.load_state_dict({"1.weight": torch.tensor([[1.0, 1], [0, 0]]), "1.bias": torch.tensor([0, 1.0])})
     model = unmask.wrap(model, output="logits")
     for beta, changed in ((0.8, True), (50, False)):
-        found = unmask.explain(model, np.array([0.1, 0.2]), method=unmask.Gradient(softplus=beta), check=False)
-        assert ("another answer" in " ".join(found.notes)) == changed
+        result = unmask.explain(model, np.array([0.1, 0.2]), method=unmask.Gradient(softplus=beta), check=False)
+        assert ("another answer" in " ".join(result.notes)) == changed
 
 
 @given(st.integers(0, 1000))
@@ -208,7 +210,7 @@ def test_the_measures_match_their_oracles(seed):
 
 def test_ssim_matches_scikit_image():
     metrics = pytest.importorskip("skimage.metrics")
-    first, second = (own / own.max() for own in np.random.default_rng(0).random((2, 20, 30)))
+    first, second = (values / values.max() for values in np.random.default_rng(0).random((2, 20, 30)))
     assert map_similarity(first, second)[1] == pytest.approx(metrics.structural_similarity(first, second, data_range=1))
 
 

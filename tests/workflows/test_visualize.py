@@ -40,10 +40,10 @@ def test_the_picture_is_the_class_and_its_score_is_the_models_own(colours, devic
 
 
 def test_a_unit_is_raised_and_the_model_is_left_as_it_was(colours):
-    before, state = {key: own.clone() for key, own in colours.state_dict().items()}, torch.get_rng_state()
+    before, state = {key: weight.clone() for key, weight in colours.state_dict().items()}, torch.get_rng_state()
     v = unmask.visualize((colours, preprocess), layer=colours[0], unit=1, steps=40)
     assert (v.layer, v.unit, v.picture.mean(axis=(0, 1)).argmax()) == ("0", 1, 1)
-    assert all(torch.equal(own, before[key]) for key, own in colours.state_dict().items())
+    assert all(torch.equal(weight, before[key]) for key, weight in colours.state_dict().items())
     assert colours.training
     assert not colours[0]._forward_hooks
     assert colours[0].weight.grad is None

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import unmask
+from unmask.core import progress
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(RNG.normal(size=(200, 3)), columns=list("abc")).assign(kind=RNG.choice(list("xyz"), 200))
@@ -76,8 +77,10 @@ def test_more_classes_explain_each_rows_own(method):
     many = unmask.explain_many(model, rows, TABLE[-8:], method=method, check=False)
     assert many.target is None and [e.target for e in many] == list(model.predict(rows))
     for row in np.unique(many.targets, return_index=True)[1]:
-        own = many.targets[row]
-        expected = enumerated(lambda batch, own=own: model.predict_proba(batch)[:, own], rows.iloc[row], TABLE[-8:])
+        target = many.targets[row]
+        expected = enumerated(
+            lambda batch, target=target: model.predict_proba(batch)[:, target], rows.iloc[row], TABLE[-8:]
+        )
         np.testing.assert_allclose(many.values[row], expected, atol=1e-6)
     assert "about the answer that the model gave it" in many.summary()
 
@@ -137,8 +140,8 @@ def test_tensors_keep_their_shape():
 def test_tensors_of_unequal_length_make_a_corpus():
     inputs = [np.arange(1.0, 1 + 2 * length).reshape(length, 2) for length in (2, 3)]
     corpus = unmask.explain_many(lambda batch: batch.sum(axis=(1, 2)), inputs)
-    for values, own in zip(corpus.values, inputs, strict=True):
-        np.testing.assert_allclose(values, own.ravel())
+    for values, x in zip(corpus.values, inputs, strict=True):
+        np.testing.assert_allclose(values, x.ravel())
     assert "Over 2 inputs" in corpus.summary()
 
 
@@ -192,11 +195,11 @@ def test_markup_in_names_cells_and_classes_stays_text(tab, tmp_path):  # noqa: F
     table = TABLE.assign(kind=TABLE.kind + MARKUP).add_prefix(MARKUP)
     results = []
     for cuts in ([0], [-1, 1]):
-        classes = [f"{own}{MARKUP}" for own in np.digitize(SIGNAL, cuts)]
+        classes = [f"{level}{MARKUP}" for level in np.digitize(SIGNAL, cuts)]
         model = fitted(RandomForestClassifier(3, max_depth=4, random_state=0), classes, table)
         results.append(unmask.explain_many(model, table[:40], table[-8:], check=False))
     texts = [MARKUP, f"{MARKUP} and more"]
-    results.append(unmask.explain_many(lambda batch: np.array([len(own) for own in batch]), texts, parts="line"))
+    results.append(unmask.explain_many(lambda batch: np.array([len(text) for text in batch]), texts, parts="line"))
     for result in results:
         tab.goto(result.save(tmp_path / "many.html").as_uri())
         assert tab.locator("img, script").count() == 0
@@ -259,3 +262,32 @@ def test_the_inputs_before_a_failure_are_kept():
     with pytest.raises(unmask.ModelError, match="partial") as caught:
         unmask.explain_many(model, ["a b", "c dd", "down now"])
     assert [e.output for e in caught.value.partial] == [3, 4]
+
+
+def test_the_inputs_before_an_interrupt_are_kept():
+    def model(texts):
+        if any("stop" in text for text in texts):
+            raise KeyboardInterrupt
+        return [len(text) for text in texts]
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        unmask.explain_many(model, ["a b", "c dd", "stop now"])
+    assert [e.output for e in caught.value.partial] == [3, 4]
+
+
+def test_an_interrupt_while_trends_are_tested_keeps_every_input():
+    def interrupt(stage, done, total):
+        if stage == "Testing trends":
+            raise KeyboardInterrupt
+
+    rows = np.random.default_rng(0).normal(size=(25, 2))
+    with progress.listening(interrupt), pytest.raises(KeyboardInterrupt) as caught:
+        unmask.explain_many(lambda x: x @ [1, 2], rows, rows[:2], check=False)
+    assert caught.value.partial.output == pytest.approx(rows @ [1, 2])
+
+
+def test_a_noisy_model_is_noted_once():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4, 3))
+    many = unmask.explain_many(lambda x: x @ [1, 2, 3] + rng.normal(size=len(x)), rows, rows + 1)
+    assert sum("different answers" in note for note in many.notes) == 1

@@ -14,9 +14,9 @@ from unmask.inputs.collection import InputCollection, unbatch
 from unmask.inputs.labels import one_per_input
 from unmask.models.wrap import with_foil
 from unmask.workflows.compare import scores
-from unmask.workflows.compare.candidates import entrants, untold
+from unmask.workflows.compare.candidates import Candidate, resolve_candidates
+from unmask.workflows.compare.evaluator import SHARES, Evaluator, Measurements
 from unmask.workflows.compare.result import CRITERIA, RANDOM, TESTS, Comparison
-from unmask.workflows.compare.trials import SHARES, Trials
 from unmask.workflows.questions import handle_for, random_streams
 
 
@@ -49,69 +49,81 @@ def compare(
     handle, (rng, _) = handle_for(with_foil(model, foil), inputs), random_streams(seed)
     whole_number("count", count)
     with handle.session():
-        given = InputCollection(handle, inputs, background, parts, rng)
-        labels = None if labels is None else one_per_input(labels, inputs, len(given), "labels")
-        field = entrants(methods, exclude, handle, model)
-        drawn = rng.choice(len(given), min(count, len(given)), replace=False)
+        collection = InputCollection(handle, inputs, background, parts, rng)
+        labels = None if labels is None else one_per_input(labels, inputs, len(collection), "labels")
+        candidates = resolve_candidates(methods, exclude, handle, model)
+        drawn = rng.choice(len(collection), min(count, len(collection)), replace=False)
         chosen = np.sort(drawn if labels is None else _with_two_classes(drawn, labels, rng)).tolist()
-        trials = Trials(handle, given, chosen, target, scale, budget, int(seed))
-        classes = trials.predictions if labels is None else labels.iloc[chosen].tolist()
-        records, skipped = {}, {}
-        for done, (name, entrant) in enumerate(field.items()):
-            progress.report(f"Scoring {name}", done, len(field))
-            try:
-                with progress.listening(None):
-                    records[name] = trials.run(name, entrant)
-            except (InputError, ModelError) as error:
-                if name == RANDOM or len(field) == 2:
-                    raise
-                skipped[name] = str(error)
-    if len(records) == 1:
-        raise InputError("No method could run. " + " ".join(f"{name}: {why}" for name, why in skipped.items()))
+        evaluator = Evaluator(handle, collection, chosen, target, scale, budget, int(seed))
+        classes = evaluator.predictions if labels is None else labels.iloc[chosen].tolist()
+        by_method, skipped = _evaluate_all(evaluator, candidates)
 
+    runs = list(by_method.values())
     estimates = {}
     for column in (*CRITERIA, *TESTS):
         estimate = scores.rate if column in scores.RATES else scores.mean
-        estimates[column] = np.array([estimate(record.measured.get(column, [])) for record in records.values()])
-    missing = dict(trials.missing)
-    if (why := scores.no_contrast(classes)) is None:
-        estimates["contrastivity"] = np.array([scores.contrast(own.leaders, classes, rng) for own in records.values()])
+        estimates[column] = np.array([estimate(run.scores.get(column, [])) for run in runs])
+    missing = dict(evaluator.missing)
+    if reason := scores.why_no_contrastivity(classes):
+        missing["contrastivity"] = reason
     else:
-        missing["contrastivity"] = why
-    sampled = (f"A random {len(chosen):,} of the {len(given):,} inputs were used.",) * (len(chosen) < len(given))
+        estimates["contrastivity"] = np.array([scores.contrastivity(run.top_parts, classes, rng) for run in runs])
+    notes = []
+    if len(chosen) < len(collection):
+        notes.append(f"A random {len(chosen):,} of the {len(collection):,} inputs were used.")
     if set(chosen) != set(drawn):
-        sampled += ("The draw lacked a second class, so two inputs of one were put in.",)
-    if target is None and len(set(trials.predictions)) > 1 and (own := untold(field)):
-        sampled += (
-            f"Each input was judged on its predicted class, which {listing(own)} was not told. If it always explains "
-            "one class, as shap does for a binary booster, its scores are too low: pass that class as target.",
+        notes.append("The draw lacked a second class, so two inputs of one were put in.")
+    untargeted = [name for name, candidate in candidates.items() if candidate.ignores_target]
+    if target is None and len(set(evaluator.predictions)) > 1 and untargeted:
+        notes.append(
+            f"Each input was judged on its predicted class, which {listing(untargeted)} was not told. If it always "
+            "explains one class, as shap does for a binary booster, its scores are too low: pass that class as target."
         )
     return Comparison(
-        methods=tuple(records),
+        methods=tuple(by_method),
         estimates=estimates,
         missing=missing,
         skipped=skipped,
-        accuracies=np.array([own.measured["descriptive_accuracy"] for own in records.values()]),
+        accuracies=np.array([run.scores["descriptive_accuracy"] for run in runs]),
         shares=np.r_[0, SHARES],
-        curves=np.array([np.mean(own.curves, axis=0) for own in records.values()]),
-        measure=trials.measure,
-        agreement=scores.agreement([own.values for own in records.values()]),
-        examples=tuple(own.example for own in records.values()),
+        curves=np.array([np.mean(run.curves, axis=0) for run in runs]),
+        measure=evaluator.measure,
+        agreement=scores.agreement([run.values for run in runs]),
+        examples=tuple(run.example for run in runs),
         inputs=tuple(chosen),
         seed=int(seed),
-        notes=sampled + given.notes,
+        notes=(*notes, *collection.notes),
     )
 
 
+def _evaluate_all(
+    evaluator: Evaluator, candidates: dict[str, Candidate]
+) -> tuple[dict[str, Measurements], dict[str, str]]:
+    """The measurements of each method that ran, and the error of each that did not."""
+    by_method, skipped = {}, {}
+    for done, (name, candidate) in enumerate(candidates.items()):
+        progress.report(f"Scoring {name}", done, len(candidates))
+        try:
+            with progress.listening(None):
+                by_method[name] = evaluator.evaluate(name, candidate)
+        except (InputError, ModelError) as error:
+            if name == RANDOM or len(candidates) == 2:
+                raise
+            skipped[name] = str(error)
+    if len(by_method) == 1:
+        raise InputError("No method could run. " + " ".join(f"{name}: {why}" for name, why in skipped.items()))
+    return by_method, skipped
+
+
 def _with_two_classes(drawn: np.ndarray, labels: pd.Series, rng: np.random.Generator) -> np.ndarray:
-    """A small draw misses a rare class, and then nothing can be contrasted."""
-    kinds = pd.factorize(labels)[0]
-    if len(drawn) < 4 or np.count_nonzero(np.bincount(kinds[drawn]) > 1) != 1:
+    """`drawn`, with two inputs of a second class put in if it lacks them: contrastivity needs those."""
+    codes = pd.factorize(labels)[0]
+    if len(drawn) < 4 or np.count_nonzero(np.bincount(codes[drawn]) > 1) != 1:
         return drawn
-    usual, sizes = np.bincount(kinds[drawn]).argmax(), np.bincount(kinds)
-    sizes[usual] = 0
+    commonest, sizes = np.bincount(codes[drawn]).argmax(), np.bincount(codes)
+    sizes[commonest] = 0
     if sizes.max() < 2:
         return drawn
-    rare = rng.choice(np.flatnonzero(kinds == sizes.argmax()), 2, replace=False)
-    rest = drawn[kinds[drawn] != sizes.argmax()]
-    return np.r_[rare, rest[np.argsort(kinds[rest] != usual, kind="stable")]][: len(drawn)]
+    rare = rng.choice(np.flatnonzero(codes == sizes.argmax()), 2, replace=False)
+    rest = drawn[codes[drawn] != sizes.argmax()]
+    return np.r_[rare, rest[np.argsort(codes[rest] != commonest, kind="stable")]][: len(drawn)]

@@ -1,8 +1,10 @@
-"""The methods that take part, each as a function from an input to a Method."""
+"""The methods to compare: unmask's, the user's functions, and random values."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -15,78 +17,72 @@ from unmask.methods.registry import METHODS, candidates
 from unmask.workflows.check.api import align
 from unmask.workflows.compare.result import RANDOM
 
-Entrant = Callable[[Any], Method]
 
+@dataclass(frozen=True)
+class Candidate:
+    """One of unmask's methods, or the user's own function of an input, with the model to pass to it."""
 
-def entrants(methods: Any, exclude: Iterable[str], handle: Model, model: Any) -> dict[str, Entrant]:
-    """By name, with random values last. Call it inside the session: the user's functions get `model`'s replica."""
-    if methods is None:
-        methods = [name for name, _ in candidates("auto", exclude, handle)]
-    if isinstance(methods, str) or not isinstance(methods, Iterable):
-        methods = [methods]
-    field: dict[str, Entrant] = {}
-    for label, method in methods.items() if isinstance(methods, Mapping) else ((None, own) for own in methods):
-        if method == "auto":
-            raise InputError(f'"auto" is no method of its own. Choose from {listing(METHODS, 30)}.')
-        if method == RANDOM:
-            continue
-        name, chosen = candidates(method, exclude, handle)[0]
-        if label is None:
-            name = name.strip("<>")
-            label = next(own for n in range(1, 10**6) if (own := f"{name} {n}".removesuffix(" 1")) not in field)
-        if label == RANDOM:
-            raise InputError(f"The name {RANDOM!r} is kept for random values. Give that method another.")
-        if _is_method(chosen):
-            field[str(label)] = partial(_whatever, chosen)
-        elif handle.is_network:
-            from unmask.models.torch.replica import counterpart
+    function: Callable[..., Any]
+    model: Any = None
 
-            field[str(label)] = partial(_bound, counterpart(chosen), counterpart(model))
-        else:
-            field[str(label)] = partial(_bound, chosen, model)
-    if not field:
-        raise InputError("There are no methods to compare. Name some, or leave methods out for all.")
-    return field | {RANDOM: partial(_whatever, _random)}
+    @property
+    def is_user_function(self) -> bool:
+        return self.model is not None
 
+    @property
+    def ignores_target(self) -> bool:
+        return self.is_user_function and "target" not in inspect.signature(self.function).parameters
 
-def is_function(entrant: Any) -> bool:
-    """Whether it is a function of the user's, of an input and not of a Question."""
-    return entrant.func is _bound
+    def method_for(self, x: Any) -> Method:
+        return partial(self._call_user_function, x) if self.is_user_function else self.function
 
-
-def untold(field: dict[str, Any]) -> list[str]:
-    """The user's functions that take no target."""
-    functions = {name: own.args[0] for name, own in field.items() if is_function(own)}
-    return [name for name, own in functions.items() if "target" not in inspect.signature(own).parameters]
-
-
-def _is_method(function: Any) -> bool:
-    return next(iter(inspect.signature(function).parameters), "") == "question"
-
-
-def _whatever(method: Method, x: Any) -> Method:
-    return method
-
-
-def _random(question: Question, rng: np.random.Generator) -> Attribution:
-    return Attribution(rng.uniform(-1, 1, question.size))
-
-
-def _bound(function: Callable[..., Any], model: Any, x: Any) -> Method:
-    taken = inspect.signature(function).parameters
-    needed = [
-        name for name, own in taken.items() if own.default is own.empty and name not in ("target", "args", "kwargs")
-    ]
-
-    def method(question: Question, rng: np.random.Generator) -> Attribution:
-        own = x.clone() if hasattr(x, "clone") else x.copy() if hasattr(x, "copy") else x
-        target = {"target": question.answer.target} if "target" in taken else {}
+    def _call_user_function(self, x: Any, question: Question, rng: np.random.Generator) -> Attribution:
+        parameters = inspect.signature(self.function).parameters
+        required = {name for name, parameter in parameters.items() if parameter.default is parameter.empty}
+        copied = x.clone() if hasattr(x, "clone") else x.copy() if hasattr(x, "copy") else x
+        arguments = (self.model, copied) if len(required - {"target", "args", "kwargs"}) > 1 else (copied,)
+        target = {"target": question.answer.target} if "target" in parameters else {}
         try:
-            values = function(*[model] * (len(needed) > 1), own, **target)
+            values = self.function(*arguments, **target)
         except Exception as error:
             raise InputError(
                 f"Your function failed ({type(error).__name__}: {str(error)[:200]}). It must take (x) or (model, x)."
             ) from error
         return Attribution(align(values, x, question))
 
-    return method
+
+def resolve_candidates(methods: Any, exclude: Iterable[str], handle: Model, model: Any) -> dict[str, Candidate]:
+    """By name, with random values last. Call it inside the session: the user's functions get `model`'s replica."""
+    if methods is None:
+        methods = [name for name, _ in candidates("auto", exclude, handle)]
+    if isinstance(methods, str) or not isinstance(methods, Iterable):
+        methods = [methods]
+    resolved: dict[str, Candidate] = {}
+    for label, method in methods.items() if isinstance(methods, Mapping) else zip(repeat(None), methods):
+        if method == "auto":
+            raise InputError(f'"auto" is no method of its own. Choose from {listing(METHODS, 30)}.')
+        if method == RANDOM:
+            continue
+        name, function = candidates(method, exclude, handle)[0]
+        label = _unused_name(name.strip("<>"), resolved) if label is None else str(label)
+        if label == RANDOM:
+            raise InputError(f"The name {RANDOM!r} is kept for random values. Give that method another.")
+        if next(iter(inspect.signature(function).parameters), "") == "question":
+            resolved[label] = Candidate(function)
+        elif handle.is_network:
+            from unmask.models.torch.replica import counterpart
+
+            resolved[label] = Candidate(counterpart(function), counterpart(model))
+        else:
+            resolved[label] = Candidate(function, model)
+    if not resolved:
+        raise InputError("There are no methods to compare. Name some, or leave methods out for all.")
+    return resolved | {RANDOM: Candidate(_random_values)}
+
+
+def _unused_name(name: str, taken: Container[str]) -> str:
+    return name if name not in taken else next(f"{name} {n}" for n in count(2) if f"{name} {n}" not in taken)
+
+
+def _random_values(question: Question, rng: np.random.Generator) -> Attribution:
+    return Attribution(rng.uniform(-1, 1, question.size))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 from scipy import stats
@@ -17,8 +17,8 @@ def mean(samples: Sequence[float]) -> tuple[float, float, float]:
     """With Student's interval; NaN for what too few samples cannot give."""
     if len(samples) < 2:
         return (samples[0] if len(samples) else np.nan), np.nan, np.nan
-    middle, reach = float(np.mean(samples)), stats.t.ppf(0.975, len(samples) - 1) * stats.sem(samples)
-    return middle, middle - reach, middle + reach
+    average, margin = float(np.mean(samples)), stats.t.ppf(0.975, len(samples) - 1) * stats.sem(samples)
+    return average, average - margin, average + margin
 
 
 def rate(samples: Sequence[float]) -> tuple[float, float, float]:
@@ -26,13 +26,13 @@ def rate(samples: Sequence[float]) -> tuple[float, float, float]:
     return intervals.wilson_interval(sum(samples), len(samples)) if len(samples) > 1 else mean(samples)
 
 
-def leading(values: np.ndarray, share: float = 0.1) -> np.ndarray:
-    """The most supportive parts: a share of them, and one at least."""
+def top_parts(values: np.ndarray, share: float = 0.1) -> np.ndarray:
+    """The positions of the highest values: a share of them, and one at least."""
     return np.argsort(-values, kind="stable")[: max(1, round(share * len(values)))]
 
 
-def overlap(first: np.ndarray, second: np.ndarray) -> float:
-    return len(np.intersect1d(top := leading(first), leading(second))) / len(top)
+def top_overlap(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.isin(top_parts(first), top_parts(second)).mean())
 
 
 def sparsity(values: np.ndarray) -> float:
@@ -53,28 +53,28 @@ def agreement(values: list[list[np.ndarray]]) -> np.ndarray:
     return np.array([[np.mean(list(map(rank_correlation, a, b))) for b in values] for a in values])
 
 
-def no_contrast(classes: Sequence[Hashable]) -> str | None:
-    if any(own is None for own in classes):
+def why_no_contrastivity(classes: Sequence[Hashable]) -> str | None:
+    if any(label is None for label in classes):
         return "The model gives a quantity, so there are no classes to contrast. Pass labels that group the inputs."
     if sum(times > 1 for times in Counter(classes).values()) < 2:
         return "It takes two classes with two inputs or more each, among those used. Pass more such inputs, or labels."
     return None
 
 
-def contrast(
-    leaders: list[list[str]], classes: Sequence[Hashable], rng: np.random.Generator
+def contrastivity(
+    top_names: list[list[str]], classes: Sequence[Hashable], rng: np.random.Generator
 ) -> tuple[float, float, float]:
-    """The chi-squared distance between classes' histograms of leading parts, as a mean over pairs of classes."""
-    kinds = {kind: place for place, kind in enumerate(dict.fromkeys(kind for own in leaders for kind in own))}
-    counts = np.array([np.bincount([kinds[kind] for kind in own], minlength=len(kinds)) for own in leaders])
-    groups = [[i for i, own in enumerate(classes) if own == label] for label, n in Counter(classes).items() if n > 1]
+    """The chi-squared distance between classes' histograms of top parts, as a mean over pairs of classes."""
+    codes = {name: code for code, name in enumerate(dict.fromkeys(chain.from_iterable(top_names)))}
+    counts = np.array([np.bincount([codes[name] for name in names], minlength=len(codes)) for names in top_names])
+    repeated = [label for label, times in Counter(classes).items() if times > 1]
+    by_class = [np.flatnonzero([other == label for other in classes]) for label in repeated]
 
-    def distance(members: Sequence[Sequence[int] | np.ndarray]) -> float:
-        shares = [counts[own].sum(axis=0) / counts[own].sum() for own in members]
-        return float(
-            np.mean([np.sum((p - q) ** 2 / np.maximum(p + q, 1e-300)) / 2 for p, q in combinations(shares, 2)])
-        )
+    def distance(groups: list[np.ndarray]) -> float:
+        shares = [counts[rows].sum(axis=0) / counts[rows].sum() for rows in groups]
+        pairs = [np.sum((p - q) ** 2 / np.maximum(p + q, 1e-300)) / 2 for p, q in combinations(shares, 2)]
+        return float(np.mean(pairs))
 
-    middle = distance(groups)
-    reach = 1.96 * np.std([distance([rng.choice(own, len(own)) for own in groups]) for _ in range(_RESAMPLES)])
-    return middle, max(middle - reach, 0), min(middle + reach, 1)
+    value = distance(by_class)
+    margin = 1.96 * np.std([distance([rng.choice(rows, len(rows)) for rows in by_class]) for _ in range(_RESAMPLES)])
+    return value, max(value - margin, 0), min(value + margin, 1)

@@ -29,7 +29,7 @@ class Job:
     labels: tuple[Label, ...] | None = None
 
     def ask(self, parts: Parts, target: Label | None = None) -> Question:
-        """The first question settles the target for all."""
+        """The Question for one input. The first one fixes the target for all."""
         question = Question(self.model, parts, self.target if target is None else target, self.scale, self.budget, True)
         if self.labels is not None or isinstance(self.model, Generative):
             return question
@@ -52,10 +52,10 @@ class Job:
         return np.sort(np.random.default_rng(self.seed).choice(count, min(count, most), replace=False))
 
     def to_check(self, count: int) -> list[int]:
-        return self.sample(count, CHECKED * self.check).tolist()
+        return self.sample(count, CHECKED).tolist() if self.check else []
 
     def overall(self, checks: Sequence[Check]) -> Check | None:
-        """The check of middling score, with a verdict on all: it takes four in five to be called faithful."""
+        """The check with the median score, and a verdict on all: it takes four in five to be called faithful."""
         if not checks:
             return None
         counts = Counter(check.verdict for check in checks)

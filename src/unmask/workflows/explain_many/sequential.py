@@ -24,8 +24,10 @@ Combined = TypeVar("Combined")
 def each_in_turn(
     job: Job, parts_of: Callable[[int], Parts], count: int, combine: Callable[[list[Explanation]], Combined]
 ) -> Combined:
-    """Explain each input and combine the results. An error carries those before it as its `partial`."""
-    checked, done, row = job.to_check(count), [], 0
+    """Explain each input and combine the results. An error or an interrupt carries the finished ones as `partial`."""
+    checked = job.to_check(count)
+    done: list[Explanation] = []
+    row = 0
     try:
         if getattr(job.options[0][1], "interactions", False):
             budget = job.ask(parts_of(0)).budget
@@ -42,19 +44,31 @@ def each_in_turn(
         error = type(cause)(f"Input {row} (counting from 0): {cause}{kept}")
         error.partial = combine(done) if done else None
         raise error from cause
+    except KeyboardInterrupt as interrupt:
+        attach_partial(interrupt, combine(done) if done else None)
+        raise
     return combine(done)
+
+
+def attach_partial(interrupt: KeyboardInterrupt, finished: Any) -> None:
+    """Keep the result for the finished inputs on the interrupt, and say so in its traceback."""
+    interrupt.partial = finished  # type: ignore[attr-defined]
+    if finished is not None:
+        interrupt.add_note(f"The first {len(finished):,} inputs are explained in this exception's `partial`.")
 
 
 def stack(
     job: Job, done: list[Explanation], fields: dict[str, Any] | None = None, notes: tuple[str, ...] = ()
 ) -> Explanations:
     """Explanations with the same parts, as one. `fields` describes the inputs."""
-    first, labels, fields = done[0], job.labels or (), dict(fields or {})
+    first = done[0]
+    labels = job.labels or ()
+    fields = dict(fields or {})
     if "data" in fields:
         fields["data"] = fields["data"][: len(done)]
     exact = all(e.exact for e in done)
 
-    def each(name: str) -> Any:
+    def stacked(name: str) -> Any:
         items = [getattr(e, name) for e in done]
         return None if any(item is None for item in items) else np.array(items)
 
@@ -65,21 +79,21 @@ def stack(
             [NO_LABEL if e.prediction is None else labels.index(e.prediction) for e in done]
         )
     if all(e.probabilities for e in done):
-        chances: list[dict[Any, float]] = [dict(e.probabilities) for e in done]
+        by_label: list[dict[Any, float]] = [dict(e.probabilities) for e in done]
         fields["probabilities"] = np.array(
-            [[p[e.target], p.get(e.prediction, p[e.target])] for e, p in zip(done, chances, strict=True)]
+            [[p[e.target], p.get(e.prediction, p[e.target])] for e, p in zip(done, by_label, strict=True)]
         )
-    if (interactions := each("interactions")) is not None:
+    if (interactions := stacked("interactions")) is not None:
         fields |= strongest_pairs(interactions)
     checks = {row: e.check for row, e in enumerate(done) if e.check}
     common = Counter(note for e in done for note in e.notes).most_common(_MOST_NOTES)
     notes += tuple(note if times == len(done) else f"For {times:,} of the inputs: {note}" for note, times in common)
     return Explanations(
         parts=first.parts,
-        values=each("values"),
-        errors=None if exact else each("errors"),
-        base=each("base"),
-        output=each("output"),
+        values=stacked("values"),
+        errors=None if exact else stacked("errors"),
+        base=stacked("base"),
+        output=stacked("output"),
         labels=labels,
         targets=np.array([labels.index(e.target) for e in done]) if labels else None,
         scale=first.scale,
@@ -92,7 +106,9 @@ def stack(
         removal=first.removal,
         model=first.model,
         multi_label=first.multi_label,
-        settings={key: own for key, own in first.settings.items() if all(e.settings.get(key) == own for e in done)},
+        settings={
+            key: value for key, value in first.settings.items() if all(e.settings.get(key) == value for e in done)
+        },
         notes=notes,
         shape=first.shape,
         interactions=interactions,

@@ -1,4 +1,4 @@
-"""Put the leading parts' trends to the model.
+"""Test the top parts' trends against the model, by partial dependence.
 
 A part's values can rise and fall with what it holds only because it is correlated, or interacts, with other parts. So
 each of a sample of the inputs is given each of a few real values in that part alone.
@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core import progress
-from unmask.core.calls import outputs_of
 from unmask.core.errors import ModelError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
+from unmask.core.predictor import Predictor
 from unmask.inputs.array.parts import as_array
 from unmask.inputs.kinds import make_parts
 from unmask.inputs.table.parts import TableRows
@@ -29,6 +28,7 @@ from unmask.workflows.explain_many.partial_dependence import (
     main_categories,
 )
 from unmask.workflows.explain_many.result import Explanations
+from unmask.workflows.explain_many.sequential import attach_partial
 
 #: From a part, inputs and donors to batches that hold each input with each donor's value in that part, in that order.
 Vary = Callable[[int, np.ndarray, np.ndarray], Iterable[Any]]
@@ -58,29 +58,37 @@ def with_trends(job: Job, many: Explanations, first: Parts, vary: Vary) -> Expla
     """`many` with its `dependence`. The calls count as the check's, so a stated budget without a check allows none."""
     if not has_charts(many) or (job.budget is not None and many.check is None):
         return many
-    progress.report("Testing trends", 0, None)
-    curves, calls = [], 0
+    predictor = Predictor(job.model, stage="Testing trends")
+    try:
+        curves = tuple(_partial_dependence(job, many, first, vary, predictor))
+    except KeyboardInterrupt as interrupt:
+        attach_partial(interrupt, many)
+        raise
+    if many.check is None:
+        return replace(many, dependence=curves, calls=many.calls + predictor.calls)
+    return replace(many, dependence=curves, check=replace(many.check, calls=many.check.calls + predictor.calls))
+
+
+def _partial_dependence(
+    job: Job, many: Explanations, first: Parts, vary: Vary, predictor: Predictor
+) -> Iterator[PartialDependence]:
+    """A curve for each of the top parts, for each class that is explained often enough."""
     for rows in [np.arange(len(many))] if many.targets is None else by_class(many.targets):
         if len(rows) < FEWEST_INPUTS:
             continue
         target = None if many.targets is None else int(many.targets[rows[0]])
-        question, sample = (
-            job.ask(first, None if target is None else many.labels[target]),
-            job.sample(len(rows), _SAMPLE),
-        )
-        calls += 1
+        predictor.charge(1)
+        question = job.ask(first, None if target is None else many.labels[target])
+        sample = rows[job.sample(len(rows), _SAMPLE)]
         for part in np.argsort(-many.mean_sizes(rows), kind="stable")[:STATED_TRENDS].tolist():
             grid, donors = _grid(many, part, rows)
             if len(grid) < 2:
                 continue
-            calls += len(sample) * len(grid)
             with suppress(ModelError):  # a model that cannot answer such inputs gets no sentence
-                batches = vary(part, rows[sample], donors)
-                outputs = np.vstack([outputs_of(job.model, question.answer.predict, b, len(b)) for b in batches])
-                curves.append(PartialDependence(part, target, grid, question.read(outputs).reshape(len(sample), -1)))
-    if many.check is None:
-        return replace(many, dependence=tuple(curves), calls=many.calls + calls)
-    return replace(many, dependence=tuple(curves), check=replace(many.check, calls=many.check.calls + calls))
+                outputs = [
+                    predictor.outputs(batch, len(batch), question.answer) for batch in vary(part, sample, donors)
+                ]
+                yield PartialDependence(part, target, grid, question.read(np.vstack(outputs)).reshape(len(sample), -1))
 
 
 def _grid(many: Explanations, part: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

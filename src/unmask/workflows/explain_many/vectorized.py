@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
-from unmask.core.answer import read_many
 from unmask.core.fields import hand_over
+from unmask.core.predictor import Predictor
 from unmask.core.question import Question
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
@@ -31,38 +31,40 @@ def all_at_once(
     notes: tuple[str, ...],
     pairs: bool = True,
 ) -> Explanations:
-    """`for_check` is `rows`, or has a background where that has none. Raises Opaque if this route fails.
+    """`for_check` is `rows`, or has a background where that has none. Raises StructureError if this route fails.
 
     `pairs` looks for the strongest interactions on a sample.
     """
-    first, count = job.ask(rows[0]), len(rows)
-    answer, size = first.answer, first.size
-    progress.report("Predicting", 0, None)
-    read = cache(lambda: read_many(job.model, answer, rows.frame))
-    targets = read()[1] if job.target is None and answer.labels else np.full(count, answer.readout.index)
+    first = job.ask(rows[0])
+    answer, count = first.answer, len(rows)
+    predictor = Predictor(job.model)
+    predictions = cache(lambda: predictor.predictions(answer, rows.frame))
+    targets = predictions()[1] if job.target is None and answer.labels else np.full(count, answer.readout.index)
 
-    def scores(question: Question, own: np.ndarray) -> np.ndarray:
-        return question.read(read()[0][own])
+    def scores(question: Question, positions: np.ndarray) -> np.ndarray:
+        return question.read(predictions()[0][positions])
 
-    base, output, calls = np.empty(count), np.empty(count), count
+    base, output = np.empty(count), np.empty(count)
     values: Any = None
     interactions = None
-    sampled: list[np.ndarray] = []
+    solver_calls = 0
+    sampled_interactions: list[np.ndarray] = []
     for index in np.unique(targets).tolist():
-        own = np.flatnonzero(targets == index)
-        whole = len(own) == count
+        positions = np.flatnonzero(targets == index)
         question = first if index == answer.readout.index else job.ask(rows[0], answer.labels[index])
         solver = solve(question, job.streams(0)[0], threads)
-        frame = rows.frame if whole else rows.frame.iloc[own]
-        values = _place(values, own, solver.values(frame, partial(scores, question, own)), count)
-        base[own], output[own] = solver.base, scores(question, own)
-        calls += question.budget.spent
+        frame = rows.frame if len(positions) == count else rows.frame.iloc[positions]
+        values = _scatter(values, positions, solver.values(frame, partial(scores, question, positions)), count)
+        base[positions], output[positions] = solver.base, scores(question, positions)
+        solver_calls += question.budget.spent
         if method.interactions:
-            interactions = _place(interactions, own, solver.interactions(frame), count)
-        elif pairs and (most := _pair_rows(solver.terms, size)):
-            some = frame.iloc[job.sample(len(own), -(-most * len(own) // count))]
+            interactions = _scatter(interactions, positions, solver.interactions(frame), count)
+        elif pairs and (most := _pair_rows(solver.terms, first.size)):
+            sample = frame.iloc[job.sample(len(positions), -(-most * len(positions) // count))]
             with progress.listening(None):
-                sampled.append(solver.interactions_against(some, job.sample(first.references, _PAIR_REFERENCES)))
+                sampled_interactions.append(
+                    solver.interactions_against(sample, job.sample(first.references, _PAIR_REFERENCES))
+                )
 
     checked, checks = job.to_check(count), []
     for done, row in enumerate(checked):
@@ -73,14 +75,14 @@ def all_at_once(
                 run_check(question, values[row], base[row] if for_check is rows else None, job.streams(row)[1])
             )
 
-    _, chosen, shares = read()
+    _, chosen, probabilities = predictions()
     fields: dict[str, Any] = rows.describe()
     fields["data"] = hand_over(fields["data"])
-    if interactions is not None or sampled:
-        fields |= strongest_pairs(np.concatenate(sampled) if interactions is None else interactions)
-    if shares is not None:
+    if interactions is not None or sampled_interactions:
+        fields |= strongest_pairs(np.concatenate(sampled_interactions) if interactions is None else interactions)
+    if probabilities is not None:
         fields["probabilities"] = np.take_along_axis(
-            shares, np.column_stack([targets, np.where(chosen < 0, targets, chosen)]), axis=1
+            probabilities, np.column_stack([targets, np.where(chosen < 0, targets, chosen)]), axis=1
         )
     if (overall := job.overall(checks)) and for_check is not rows:
         overall = replace(overall, notes=(*overall.notes, "The check filled removed columns from the other inputs."))
@@ -95,7 +97,7 @@ def all_at_once(
         scale=answer.readout.scale,
         method="shapley",
         exact=True,
-        calls=calls,
+        calls=predictor.calls + solver_calls,
         seed=job.seed,
         additive=True,
         unit=first.parts.unit,
@@ -114,12 +116,14 @@ def all_at_once(
 
 
 def _pair_rows(terms: int, parts: int) -> int:
+    """How many rows the search for the strongest pairs can afford."""
     return int(min(_PAIR_ROWS, max(_PAIR_WORK / max(terms, 1), 16), _PAIR_CELLS / parts**2))
 
 
-def _place(everything: np.ndarray | None, rows: np.ndarray, some: np.ndarray, count: int) -> np.ndarray:
-    if len(some) == count:
-        return some
-    everything = np.empty((count, *some.shape[1:])) if everything is None else everything
-    everything[rows] = some
-    return everything
+def _scatter(result: np.ndarray | None, rows: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """`result`, which is made on first use, with `values` at `rows`. All the rows at once are not copied."""
+    if len(values) == count:
+        return values
+    result = np.empty((count, *values.shape[1:])) if result is None else result
+    result[rows] = values
+    return result

@@ -1,6 +1,6 @@
 """Does a column's effect on real rows last on artificial ones?
 
-Any model may answer artificial rows oddly, so that alone is no evidence. A stand-in, fitted to the model's answers on
+Any model may answer artificial rows oddly, so that alone is no evidence. A surrogate, fitted to the model's answers on
 real rows only, says what swapping a column's value should do. An honest model does about that wherever it is asked.
 """
 
@@ -16,7 +16,7 @@ _CATEGORIES = 63  # the rarer ones count as one
 _RESAMPLES, _RISK = 1000, 0.005
 
 
-def stand_in(rows: np.ndarray, answers: np.ndarray, numeric: np.ndarray, used: np.ndarray) -> Predict:
+def fit_surrogate(rows: np.ndarray, answers: np.ndarray, numeric: np.ndarray, used: np.ndarray) -> Predict:
     """A small booster on the `used` columns."""
 
     def coded(values: np.ndarray) -> np.ndarray:
@@ -39,17 +39,17 @@ def swapped(rows: np.ndarray, columns: np.ndarray, donors: np.ndarray) -> np.nda
 
 
 @dataclass(frozen=True)
-class Swap:
+class SwapEffect:
     """The answers for some rows with one real value in a column, and with another."""
 
     before: np.ndarray
     after: np.ndarray
-    #: The difference that the stand-in expects.
+    #: The difference that the surrogate expects.
     expected: np.ndarray
 
-    def as_log_odds(self, least: float) -> "Swap":
-        before, after = (logit(np.clip(own, least, 1 - least)) for own in (self.before, self.after))
-        return Swap(before, after, self.expected)
+    def as_log_odds(self, floor: float) -> "SwapEffect":
+        before, after = (logit(np.clip(scores, floor, 1 - floor)) for scores in (self.before, self.after))
+        return SwapEffect(before, after, self.expected)
 
     def slopes(self, weights: np.ndarray) -> np.ndarray:
         """The model's difference per unit of the expected one, for each row of weights."""
@@ -57,20 +57,22 @@ class Swap:
         return weights @ (self.expected * (self.after - self.before)) / np.where(total, total, np.nan)
 
 
-def resamples(sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def bootstrap_weights(sources: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Weights for samples that stem from these real rows: first all ones, then draws of a Bayesian bootstrap."""
     weights = rng.exponential(size=(_RESAMPLES + 1, sources.max() + 1))
     weights[0] = 1
     return weights[:, sources]
 
 
-def remaining(real: Swap, fake: Swap, weights: np.ndarray) -> tuple[float, float, float] | None:
+def remaining_effect(
+    real: SwapEffect, artificial: SwapEffect, weights: np.ndarray
+) -> tuple[float, float, float] | None:
     """The share of the effect that is left on the artificial rows, with its interval. None if it cannot be told.
 
-    The stand-in may credit a mere proxy, so the share is of what the model itself does on real rows.
+    The surrogate may credit a mere proxy, so the share is of what the model itself does on real rows.
     """
-    whole, left = real.slopes(weights), fake.slopes(weights)
-    if not (np.isfinite(whole).all() and np.isfinite(left).all()) or np.quantile(whole, _RISK) <= 0:
+    on_real, on_artificial = real.slopes(weights), artificial.slopes(weights)
+    if not (np.isfinite(on_real).all() and np.isfinite(on_artificial).all()) or np.quantile(on_real, _RISK) <= 0:
         return None
-    low, high = np.quantile(left[1:] / whole[1:], [_RISK, 1 - _RISK])
-    return float(left[0] / whole[0]), float(low), float(high)
+    low, high = np.quantile(on_artificial[1:] / on_real[1:], [_RISK, 1 - _RISK])
+    return float(on_artificial[0] / on_real[0]), float(low), float(high)

@@ -13,13 +13,15 @@ _FEW_VALUES = 20  # a column with no more may hold codes
 _KEPT = (0.1, 0.5)  # the share of a real row's columns in a mixed one
 
 
-class Cells:
-    """A table as floats, in which a category is its rank by frequency, and the way back."""
+class NumericTable:
+    """A table as floats, in which a category is its rank by frequency. `frame` decodes such rows."""
 
     def __init__(self, model: Model, table: pd.DataFrame) -> None:
         self._table, self._examples = table.iloc[:0], {}
         schema = model.schema.columns if model.schema else ()
-        declared = {i for i, own in enumerate(schema) if own.kind in ("category", "text") or own.categories}
+        declared = {
+            i for i, expected in enumerate(schema) if expected.kind in ("category", "text") or expected.categories
+        }
         self.values = np.empty(table.shape)
         for position, (_, column) in enumerate(table.items()):
             if column.dtype.kind in "fiu" and position not in declared:
@@ -34,48 +36,48 @@ class Cells:
     def frame(self, values: np.ndarray) -> pd.DataFrame:
         """Columns keep their types, but for whole numbers that have been given fractions."""
         columns = {}
-        for position, (name, kind) in enumerate(self._table.dtypes.items()):
-            own = values[:, position]
+        for position, (name, dtype) in enumerate(self._table.dtypes.items()):
+            column = values[:, position]
             if position in self._examples:
-                columns[position] = self._examples[position].iloc[own.astype(int)].reset_index(drop=True)
-            elif kind.kind == "f" or np.array_equal(own, np.rint(own), equal_nan=True):
-                columns[position] = pd.Series(own, name=name).astype(kind)
+                columns[position] = self._examples[position].iloc[column.astype(int)].reset_index(drop=True)
+            elif dtype.kind == "f" or np.array_equal(column, np.rint(column), equal_nan=True):
+                columns[position] = pd.Series(column, name=name).astype(dtype)
             else:
-                columns[position] = pd.Series(own)
+                columns[position] = pd.Series(column)
         return pd.DataFrame(columns).set_axis(self._table.columns, axis=1)
 
 
-def artificial(
-    rows: np.ndarray, background: np.ndarray, numeric: np.ndarray, owners: np.ndarray, rng: np.random.Generator
+def artificial_samples(
+    rows: np.ndarray, background: np.ndarray, numeric: np.ndarray, column_parts: np.ndarray, rng: np.random.Generator
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Each kind of sample, by name: one sample for each of the real rows. `owners` gives each column's part."""
-    count, parts, columns = len(rows), owners.max() + 1, np.arange(rows.shape[1])
-    known = np.ma.masked_invalid(rows)
-    noise = known.mean(axis=0).filled(np.nan) + known.std(axis=0).filled(0) * rng.standard_normal(rows.shape)
-    shuffled = rows[rng.integers(count, size=(count, parts))[:, owners], columns]
-    measured = numeric & np.array([len(np.unique(column)) > _FEW_VALUES for column in rows.T])
-    yield "LIME", np.where(measured, noise, shuffled)
-    if (measured != numeric).any():
+    """Each kind of sample, by name: one sample for each of the real rows. `column_parts` gives each column's part."""
+    count, parts, columns = len(rows), column_parts.max() + 1, np.arange(rows.shape[1])
+    finite = np.ma.masked_invalid(rows)
+    noise = finite.mean(axis=0).filled(np.nan) + finite.std(axis=0).filled(0) * rng.standard_normal(rows.shape)
+    shuffled = rows[rng.integers(count, size=(count, parts))[:, column_parts], columns]
+    continuous = numeric & np.array([len(np.unique(column)) > _FEW_VALUES for column in rows.T])
+    yield "LIME", np.where(continuous, noise, shuffled)
+    if (continuous != numeric).any():
         yield "LIME with noise in codes", np.where(numeric, noise, shuffled)
-    kept = (rng.random((count, parts)) < rng.uniform(*_KEPT, (count, 1)))[:, owners]
+    kept = (rng.random((count, parts)) < rng.uniform(*_KEPT, (count, 1)))[:, column_parts]
     yield "SHAP", np.where(kept, rows, background[rng.integers(len(background), size=count)])
     if len(background) > _CENTRES:
-        centres = _centres(background, numeric, owners)
+        centres = _centres(background, numeric, column_parts)
         yield "SHAP with k-means", np.where(kept, rows, centres[rng.integers(len(centres), size=count)])
 
 
-def _centres(rows: np.ndarray, numeric: np.ndarray, owners: np.ndarray) -> np.ndarray:
+def _centres(rows: np.ndarray, numeric: np.ndarray, column_parts: np.ndarray) -> np.ndarray:
     """A summary like `shap.kmeans`: unscaled, and each number rounded to one that occurs."""
-    known = np.ma.masked_invalid(rows)
-    filled = np.where(known.mask, known.mean(axis=0).filled(0), rows)
+    finite = np.ma.masked_invalid(rows)
+    filled = np.where(finite.mask, finite.mean(axis=0).filled(0), rows)
     points = filled[:, numeric] if numeric.any() else filled
     count = min(_CENTRES, len(np.unique(points, axis=0)))
     clusters = KMeans(count, n_init=3, random_state=0).fit_predict(points)
     centres = []
     for members in (clusters == cluster for cluster in np.unique(clusters)):
         centre = rows[np.abs(filled - filled[members].mean(axis=0)).argmin(axis=0), np.arange(rows.shape[1])]
-        for part in np.unique(owners[~numeric | (np.bincount(owners)[owners] > 1)]):
-            choices, uses = np.unique(rows[members][:, owners == part], axis=0, return_counts=True)
-            centre[owners == part] = choices[uses.argmax()]
+        for part in np.unique(column_parts[~numeric | (np.bincount(column_parts)[column_parts] > 1)]):
+            choices, uses = np.unique(rows[members][:, column_parts == part], axis=0, return_counts=True)
+            centre[column_parts == part] = choices[uses.argmax()]
         centres.append(centre)
     return np.array(centres)

@@ -9,7 +9,6 @@ import numpy as np
 
 from unmask.core.arguments import whole_number
 from unmask.core.attribution import Method
-from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.fields import Raster
 from unmask.core.gradients import Gradients
@@ -24,15 +23,15 @@ from unmask.methods.softplus import ANOTHER_ANSWER, GradientMethod, NoReluError
 from unmask.models.function import Preprocessed
 from unmask.models.wrap import wrap
 from unmask.numerics.similarity import pearson
-from unmask.workflows.manipulate.constraints import Room, image_room, number_room
+from unmask.workflows.manipulate.constraints import Constraints, array_constraints, image_constraints
 from unmask.workflows.manipulate.result import Manipulation
-from unmask.workflows.manipulate.search import Promise, search
-from unmask.workflows.manipulate.target_map import Aim, take_aim
+from unmask.workflows.manipulate.search import AnswerConstraint, search
+from unmask.workflows.manipulate.target_map import TargetMap, make_target_map
 from unmask.workflows.questions import random_streams
 
 MAX_STEPS = 100_000
 _METHODS = ("gradient", "gradient_x_input", "smoothgrad", "integrated_gradients")
-_BETAS, _ALIKE = (0.8, 2.0, 5.0, 10.0, 20.0, 50.0), 0.5
+_BETAS, _MIN_CORRELATION = (0.8, 2.0, 5.0, 10.0, 20.0, 50.0), 0.5
 _BACKGROUND_CELLS = 2**24
 
 
@@ -69,38 +68,47 @@ def manipulate(
         seed: The same seed gives the same result.
     """
     rng = random_streams(seed)[0]
-    _vet(size, tolerance, softplus, steps)
+    _validate(size, tolerance, softplus, steps)
     handle = wrap(model)
     x = Path(x) if isinstance(x, str) and handle.input_kind == "image" else x
     with handle.session():
         parts = _cut(handle, x, background)
         name, chosen = _method(method, handle)
         question = Question(handle, parts, target)
-        room, others = _room(question, x, size, bounds, rng)
-        judge = _Judge(question, room, seed)
-        first = judge.elements(chosen, room.start)
-        aim = take_aim(towards, room, parts, first, lambda other: judge.other(chosen, other, background))
-        promise = Promise(question, tolerance, judge.at(room.start).answer.outputs, others)
+        constraints, background_outputs = _make_constraints(question, x, size, bounds, rng)
+        explainer = _Explainer(question, constraints, seed)
+        original_elements = explainer.elements(chosen, constraints.start)
+        target_map = make_target_map(
+            towards, constraints, parts, original_elements, lambda other: explainer.other(chosen, other, background)
+        )
+        answer_constraint = AnswerConstraint(
+            question, tolerance, explainer.at(constraints.start).answer.outputs, background_outputs
+        )
         steps = steps or int(np.clip(1e11 / question.cost, 30, 300))
-        found, curve = search(question, chosen, aim, promise, steps, rng)
-        canvases = {"original": room.start, "changed": found, "noise": room.noise_like(found, rng)}
-        maps = {"target": aim.target, "original": aim.map(first)}
-        maps |= {key: aim.map(judge.elements(chosen, canvases[key])) for key in ("changed", "noise")}
-        curves, notes = {"changed": curve}, parts.notes + room.notes + question.answer.notes + judge.notes(chosen)
+        changed, curve = search(question, chosen, target_map, answer_constraint, steps, rng)
+        unit_inputs = {"original": constraints.start, "changed": changed, "noise": constraints.noise_like(changed, rng)}
+        maps = {"target": target_map.target, "original": target_map.map(original_elements)}
+        maps |= {key: target_map.map(explainer.elements(chosen, unit_inputs[key])) for key in ("changed", "noise")}
+        curves, notes = (
+            {"changed": curve},
+            parts.notes + constraints.notes + question.answer.notes + explainer.notes(chosen),
+        )
         if softplus is not None and chosen.softplus is None:
             try:
                 betas = _BETAS if isinstance(softplus, str) else (softplus,)
-                smoothed, maps["smoothed original"] = judge.smoothest(chosen, betas, aim, maps["original"])
+                smoothed, maps["smoothed original"] = explainer.smoothest(chosen, betas, target_map, maps["original"])
             except NoReluError:
                 notes += ("The model runs no ReLU that softplus could replace, so that smoothing was not tried.",)
             else:
-                maps["smoothed changed"] = aim.map(judge.elements(smoothed, found))
-                again, curves["smoothed attacked"] = search(question, smoothed, aim, promise, steps, rng)
-                maps["smoothed attacked"] = aim.map(judge.elements(smoothed, again))
-                canvases["smoothed attacked"] = again
-                notes += judge.notes(smoothed)[1:]
-        answers = {key: judge.at(canvas).answer for key, canvas in canvases.items()}
-        if not room.survives_saving(found):
+                maps["smoothed changed"] = target_map.map(explainer.elements(smoothed, changed))
+                attacked, curves["smoothed attacked"] = search(
+                    question, smoothed, target_map, answer_constraint, steps, rng
+                )
+                maps["smoothed attacked"] = target_map.map(explainer.elements(smoothed, attacked))
+                unit_inputs["smoothed attacked"] = attacked
+                notes += explainer.notes(smoothed)[1:]
+        answers = {key: explainer.at(unit_input).answer for key, unit_input in unit_inputs.items()}
+        if not constraints.survives_saving(changed):
             notes += (
                 "The pictures are what the model sees after preprocessing, which would resize or crop them again. "
                 "To repeat the result, give the network the result's input array.",
@@ -108,22 +116,24 @@ def manipulate(
     readout = question.answer.readout
     readout = replace(readout, scale="probability") if question.answer.probabilities else readout
     return Manipulation(
-        original=np.asarray(room.easel.input(room.start)[0]),
-        input=np.asarray(room.easel.input(found)[0]),
-        pictures={key: room.picture(own) for key, own in canvases.items()} if room.easel.is_picture else {},
-        parts=() if room.easel.is_picture else parts.labels,
-        maps={key: Raster(own.astype(np.float32)) for key, own in maps.items()},
-        changes={key: _sizes(own - room.start) for key, own in canvases.items()},
-        predictions={key: own.prediction for key, own in answers.items()},
-        outputs={key: float(readout(own.outputs)[0]) for key, own in answers.items()},
-        kept={key: promise.strain(own.outputs) <= 1.001 for key, own in answers.items()},
+        original=np.asarray(constraints.parameterization.input(constraints.start)[0]),
+        input=np.asarray(constraints.parameterization.input(changed)[0]),
+        pictures={key: constraints.picture(values) for key, values in unit_inputs.items()}
+        if constraints.parameterization.is_picture
+        else {},
+        parts=() if constraints.parameterization.is_picture else parts.labels,
+        maps={key: Raster(values.astype(np.float32)) for key, values in maps.items()},
+        changes={key: _change_sizes(values - constraints.start) for key, values in unit_inputs.items()},
+        predictions={key: answer.prediction for key, answer in answers.items()},
+        outputs={key: float(readout(answer.outputs)[0]) for key, answer in answers.items()},
+        kept={key: answer_constraint.violation(answer.outputs) <= 1.001 for key, answer in answers.items()},
         curves=curves,
-        towards=aim.words,
+        towards=target_map.description,
         target=question.answer.target,
         scale=readout.scale,
         method=name,
         softplus=smoothed.softplus if "smoothed attacked" in maps else None,
-        size=room.size,
+        size=constraints.size,
         tolerance=tolerance,
         seed=int(seed),
         model=handle.name,
@@ -131,7 +141,7 @@ def manipulate(
     )
 
 
-def _vet(size: Any, tolerance: Any, softplus: Any, steps: Any) -> None:
+def _validate(size: Any, tolerance: Any, softplus: Any, steps: Any) -> None:
     GradientMethod(softplus=None if softplus == "auto" else softplus)
     for name, share in (("size", 1 if size is None else size), ("tolerance", tolerance)):
         if isinstance(share, bool) or not isinstance(share, int | float | np.floating) or not 0 < share <= 1:
@@ -168,55 +178,63 @@ def _method(method: Any, model: Model) -> tuple[str, Any]:
     return name, chosen
 
 
-def _room(
+def _make_constraints(
     question: Question, x: Any, size: float | None, bounds: Any, rng: np.random.Generator
-) -> tuple[Room, np.ndarray | None]:
-    """The room, and the model's outputs for the background where there is one."""
-    model, slopes = question.model, Gradients(question)
-    if slopes.embedded:
+) -> tuple[Constraints, np.ndarray | None]:
+    """The constraints on the input, and the model's outputs for the background where there is one."""
+    model, gradients = question.model, Gradients(question)
+    if gradients.embedded:
         raise _unsuitable(model)
     if is_image(x):
-        return image_room(model, x, size, bounds), None
+        return image_constraints(model, x, size, bounds), None
     if question.references < 2:
-        return number_room(question.parts, slopes.point, None, size, bounds), None
-    others = slopes.baselines(question.draw_references(max(2, _BACKGROUND_CELLS // slopes.point.size), rng))
-    few = others[rng.permutation(len(others))[: min(256, max(2, question.batch_size()))]]
-    outputs = outputs_of(model, model.predict, few, len(few))
-    return number_room(question.parts, slopes.point, others, size, bounds), outputs[np.isfinite(outputs).all(axis=1)]
+        return array_constraints(question.parts, gradients.point, None, size, bounds), None
+    baselines = gradients.baselines(question.draw_references(max(2, _BACKGROUND_CELLS // gradients.point.size), rng))
+    sample = baselines[rng.permutation(len(baselines))[: min(256, max(2, question.batch_size()))]]
+    with question.predictor.off_budget():
+        outputs = question.predictor.outputs(sample, len(sample))
+    return array_constraints(question.parts, gradients.point, baselines, size, bounds), outputs[
+        np.isfinite(outputs).all(axis=1)
+    ]
 
 
-def _sizes(change: np.ndarray) -> tuple[float, float]:
+def _change_sizes(change: np.ndarray) -> tuple[float, float]:
+    """The largest change, and the root mean square."""
     return float(np.abs(change).max()), float(np.sqrt(np.mean(change**2)))
 
 
-class _Judge:
+class _Explainer:
     """Runs the methods of `explain` on the real network, each time with the same random numbers."""
 
-    def __init__(self, question: Question, room: Room, seed: int) -> None:
-        self._question, self._room, self._seed = question, room, seed
+    def __init__(self, question: Question, constraints: Constraints, seed: int) -> None:
+        self._question, self._constraints, self._seed = question, constraints, seed
 
-    def at(self, canvas: np.ndarray) -> Question:
+    def at(self, unit_input: np.ndarray) -> Question:
+        """The original Question, moved to another input."""
         parts: Any = copy(self._question.parts)  # the same parts and baselines, around another input
-        parts.original = lambda: self._room.easel.input(canvas)
+        parts.original = lambda: self._constraints.parameterization.input(unit_input)
         return Question(self._question.model, parts, self._question.answer.target)
 
-    def elements(self, method: Any, canvas: np.ndarray) -> np.ndarray:
-        return method(self.at(canvas), random_streams(self._seed)[0]).elements
+    def elements(self, method: Any, unit_input: np.ndarray) -> np.ndarray:
+        return method(self.at(unit_input), random_streams(self._seed)[0]).elements
 
     def notes(self, method: GradientMethod) -> tuple[str, ...]:
         return method.notes(method.gradients(self._question))
 
-    def smoothest(self, method: Any, betas: tuple[float, ...], aim: Aim, plain: np.ndarray) -> tuple[Any, np.ndarray]:
+    def smoothest(
+        self, method: Any, betas: tuple[float, ...], target_map: TargetMap, original_map: np.ndarray
+    ) -> tuple[Any, np.ndarray]:
         """The method with the first beta that keeps the answer and much of the map, or the last; and its map."""
         for beta in betas:
             smoothed = replace(method, softplus=beta)
             if beta == betas[-1] or ANOTHER_ANSWER not in self.notes(smoothed):
-                own = aim.map(self.elements(smoothed, self._room.start))
-                if pearson(own, plain)[0] >= _ALIKE:
+                smoothed_map = target_map.map(self.elements(smoothed, self._constraints.start))
+                if pearson(smoothed_map, original_map)[0] >= _MIN_CORRELATION:
                     break
-        return smoothed, own
+        return smoothed, smoothed_map
 
     def other(self, method: Any, x: Any, background: Any) -> np.ndarray:
+        """The explanation of another input, for use as a target."""
         model = self._question.model
         elements = method(Question(model, _cut(model, x, background)), random_streams(self._seed)[0]).elements
-        return self._room.view.to_planes(elements).sum(axis=0) if self._room.view else elements
+        return self._constraints.view.to_planes(elements).sum(axis=0) if self._constraints.view else elements

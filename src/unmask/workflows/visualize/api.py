@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
-from unmask.core.answer import read_answer
 from unmask.core.arguments import whole_number
 from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model
+from unmask.core.predictor import Predictor
 from unmask.core.protocols import NeuralNetwork, capability, has_gradients
 from unmask.core.readout import Readout
 from unmask.inputs.image.loading import is_image
@@ -22,7 +22,7 @@ from unmask.workflows.questions import random_streams
 from unmask.workflows.visualize.result import Visualization
 
 STEPS, MAX_STEPS = 120, 100_000
-_FAINT = 0.03
+_MIN_NOISE = 0.03
 
 
 def visualize(
@@ -58,17 +58,18 @@ def visualize(
         from unmask.models.torch.truncation import truncate_at
 
         handle, layer_name = truncate_at(handle, layer)
+    predictor = Predictor(handle)
     with handle.session():
-        easel = _easel(handle, shape, example, bounds)
-        blank = easel.input(np.full(easel.shape, 0.5))
-        first = read_answer(handle, blank, None if layer is not None else target, "auto")
+        parameterization = _parameterization(handle, shape, example, bounds)
+        blank = parameterization.input(np.full(parameterization.shape, 0.5))
+        first = predictor.answer(blank, target)
         readout, scale = _objective(first.readout, first.outputs.shape[1], target, unit)
-        values, curve = _climb(handle, easel, readout, int(steps), rng)
-        picture = np.rint(255 * values).astype(np.uint8) if easel.is_picture else None
-        found = easel.input(values if picture is None else picture / 255)
-        answer = read_answer(handle, found, first.target, "auto")
+        values, curve = _gradient_ascent(handle, parameterization, readout, int(steps), rng)
+        picture = np.rint(255 * values).astype(np.uint8) if parameterization.is_picture else None
+        best = parameterization.input(values if picture is None else picture / 255)
+        answer = predictor.answer(best, first.target)
     return Visualization(
-        input=np.asarray(found[0]),
+        input=np.asarray(best[0]),
         picture=None if picture is None else np.moveaxis(picture, 0, -1).repeat(3 // len(picture), axis=2),
         target=answer.target if layer is None else None,
         layer=layer_name,
@@ -81,11 +82,11 @@ def visualize(
         model=handle.name,
         prediction=answer.prediction,
         probabilities=answer.probabilities,
-        notes=easel.notes + answer.notes,
+        notes=parameterization.notes + answer.notes,
     )
 
 
-def _easel(model: Model, shape: Any, example: Any, bounds: Any) -> Parameterization:
+def _parameterization(model: Model, shape: Any, example: Any, bounds: Any) -> Parameterization:
     paired = isinstance(model, Preprocessed)
     if model.input_kind == "text" or not has_gradients(model.inner if isinstance(model, Preprocessed) else model):
         raise ModelError(
@@ -111,32 +112,39 @@ def _objective(readout: Readout, outputs: int, target: Label | None, unit: int |
     return readout, "log-odds" if readout.scale == "log-odds" else "output"
 
 
-def _climb(
-    model: Model, easel: Parameterization, readout: Readout, steps: int, rng: np.random.Generator
+def _gradient_ascent(
+    model: Model, parameterization: Parameterization, readout: Readout, steps: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The canvas at the end, and the score at each step."""
-    canvas, scores, moved = ParameterizedImage(easel.shape, easel.is_picture, rng), [], False
+    """The optimised input, scaled to [0, 1], and the score at each step."""
+    image = ParameterizedImage(parameterization.shape, parameterization.is_picture, rng)
+    scores = []
+    moved = False
     noise = 0.0  # a rectified unit may be silent near the blank; then the search looks further out
-    surface = call(model, capability(model, NeuralNetwork).differentiable, easel.input(canvas.values))
+    network = call(model, capability(model, NeuralNetwork).differentiable, parameterization.input(image.values))
     for step in range(steps):
         progress.report("Searching", step, steps)
-        values, warp = canvas.values, random_warp(easel.shape[1], easel.shape[2], rng) if easel.is_picture else None
-        if noise > _FAINT:
+        values = image.values
+        warp = (
+            random_warp(parameterization.shape[1], parameterization.shape[2], rng)
+            if parameterization.is_picture
+            else None
+        )
+        if noise > _MIN_NOISE:
             values = np.clip(values + noise * rng.standard_normal(values.shape), 0, 1)
         outputs, gradients = call(
-            model, surface.backward, np.asarray(easel.input(_warped(values, warp))), readout.slope
+            model, network.backward, np.asarray(parameterization.input(_warped(values, warp))), readout.slope
         )
         if not (np.isfinite(gradients).all() and np.isfinite(outputs).all()):
             raise ModelError(f"{model.name} gave NaN or infinity. Run it in float32, or pass narrower bounds.")
-        canvas.ascend(_warped(easel.gradient(gradients[0]), None if warp is None else warp.T), step / steps)
+        image.ascend(_warped(parameterization.gradient(gradients[0]), None if warp is None else warp.T), step / steps)
         scores.append(readout(outputs)[0])
-        noise = noise / 2 if gradients.any() else min(noise + 2 * _FAINT, 1)
+        noise = noise / 2 if gradients.any() else min(noise + 2 * _MIN_NOISE, 1)
         moved = moved or bool(gradients.any())
     if not moved:
         raise ModelError(
             "The gradient was zero for every input tried. Choose another unit, or the layer before this one."
         )
-    return canvas.values, np.array(scores)
+    return image.values, np.array(scores)
 
 
 def _warped(planes: np.ndarray, warp: Any) -> np.ndarray:

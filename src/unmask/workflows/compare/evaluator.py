@@ -1,0 +1,176 @@
+"""Run one method on the chosen inputs, and take every measurement of it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import ModelError
+from unmask.core.model import Label, Model
+from unmask.core.parts import Parts
+from unmask.core.protocols import NeuralNetwork, capability
+from unmask.core.question import Question
+from unmask.inputs.collection import InputCollection
+from unmask.workflows.compare import scores
+from unmask.workflows.compare.candidates import Candidate
+from unmask.workflows.compare.fidelity_tests import FidelityTests
+from unmask.workflows.compare.perturbations import nudged
+from unmask.workflows.explain.api import answer
+from unmask.workflows.explain.result import Explanation
+
+SHARES = np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5])  # of the parts, removed from the top
+_RUNS = 5
+_REPEATED = 5  # inputs on which the costly criteria are measured
+_REFERENCES = 200
+_RANDOMIZED = 0.25  # of the layers, from the output down
+
+
+@dataclass
+class Measurements:
+    example: Explanation
+    values: list[np.ndarray] = field(default_factory=list)
+    curves: list[np.ndarray] = field(default_factory=list)
+    #: What each input's top parts are: a column, a word, a place or a type of node.
+    top_parts: list[list[str]] = field(default_factory=list)
+    scores: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+
+class Evaluator:
+    """All methods meet the same inputs, the same changes to them, and the same background rows when judged."""
+
+    def __init__(
+        self,
+        model: Model,
+        collection: InputCollection,
+        chosen: list[int],
+        target: Label | None,
+        scale: str,
+        budget: int | None,
+        seed: int,
+    ) -> None:
+        self._model, self._scale, self._budget, self._seed = model, scale, budget, seed
+        rng = np.random.default_rng([seed, 1])
+        self._inputs = [collection[index] for index in chosen]
+        input_parts = [collection.parts(index) for index in chosen]
+        questions = [Question(model, parts, target) for parts in input_parts]
+        self.predictions = [question.answer.prediction for question in questions]
+        self._targets = [question.model.settings.get("answer ids", question.answer.target) for question in questions]
+        has_probabilities = all(question.answer.probabilities for question in questions)
+        self._questions = questions
+        if has_probabilities:
+            self._questions = [
+                Question(model, parts, label, "probability")
+                for parts, label in zip(input_parts, self._targets, strict=True)
+            ]
+        self._references = [
+            question.draw_references(min(_REFERENCES, question.budget.usual // 8), rng) for question in questions
+        ]
+        self.measure, self._unit = "probability", 1.0
+        if not has_probabilities:
+            bases = [
+                self._score_masks(position, np.zeros((1, question.size), dtype=bool))[0]
+                for position, question in enumerate(questions)
+            ]
+            self.measure = "output"
+            self._unit = (
+                float(np.mean([abs(question.output - base) for question, base in zip(questions, bases, strict=True)]))
+                or 1
+            )
+        self._perturbed = [
+            nudged(collection, index, parts, rng) for index, parts in zip(chosen, input_parts, strict=True)
+        ]
+        self._fidelity = FidelityTests(collection, self._inputs, questions, rng)
+        #: Why a score cannot be computed.
+        self.missing = dict(self._fidelity.missing)
+        if not any(self._perturbed):
+            self.missing["robustness"] = "These inputs cannot be changed slightly and keep their parts."
+        try:
+            self._network = capability(model, NeuralNetwork).layer("")
+        except ModelError:
+            self._network = None
+        if self._network is None or not any(weight.ndim > 1 for weight in self._network.parameters()):
+            self._network = None
+            self.missing["randomisation"] = f"{model.name} is not a torch network with weights to replace."
+
+    def evaluate(self, name: str, candidate: Candidate) -> Measurements:
+        def explain(position: int, repeat: int = 0, x: Any = None, parts: Parts | None = None) -> Explanation:
+            """Each run has a Question of its own, so that it finds no answers left by another."""
+            x, parts = (self._inputs[position], self._questions[position].parts) if parts is None else (x, parts)
+            question = Question(self._model, parts, self._targets[position], self._scale, self._budget, True)
+            rng = np.random.default_rng([self._seed, position, repeat])
+            return answer(question, [(name, candidate.method_for(x))], self._seed, rng, None)
+
+        measurements = Measurements(explain(0))  # which also keeps imports and compiling out of the times
+        for position in range(len(self._questions)):
+            start = perf_counter()
+            explanation = explain(position)
+            seconds = perf_counter() - start
+            values = explanation.values
+            measurements.values.append(values)
+            curve = self._deletion_curve(position, values)
+            measurements.curves.append(curve)
+            measurements.top_parts.append([_part_name(explanation, i) for i in scores.top_parts(values)])
+            input_scores = {
+                "seconds": seconds,
+                "descriptive_accuracy": self._descriptive_accuracy(curve),
+                "sparsity": scores.sparsity(values),
+            }
+            if perturbed := self._perturbed[position]:
+                x, parts, kept = perturbed
+                input_scores["robustness"] = scores.top_overlap(values[kept], explain(position, 1, x, parts).values)
+            if position < _REPEATED:
+                input_scores["stability"] = self._stability(position, values, explain)
+            for column, score in (input_scores | self._fidelity.run(position, values)).items():
+                measurements.scores[column].append(score)
+        if self._network is not None:
+            from unmask.models.torch.weight_randomization import randomized_weights
+
+            with randomized_weights(
+                self._network, _RANDOMIZED, np.random.default_rng([self._seed, 2]), candidate.is_user_function
+            ):
+                for position, values in enumerate(measurements.values[:_REPEATED]):
+                    correlation = scores.rank_correlation(values, explain(position, 1).values)
+                    measurements.scores["randomisation"].append(correlation)
+        return measurements
+
+    def _score_masks(self, position: int, masks: np.ndarray) -> np.ndarray:
+        with self._questions[position].predictor.off_budget():
+            return self._questions[position].scores(masks, self._references[position])
+
+    def _deletion_curve(self, position: int, values: np.ndarray) -> np.ndarray:
+        """The score as the top parts are removed. Ties go in random order, so constant values gain nothing."""
+        tie_breaks = np.random.default_rng([self._seed, position]).random(len(values))
+        ranks = np.argsort(np.lexsort((tie_breaks, -values)))
+        return self._score_masks(position, ranks >= np.r_[0, np.ceil(SHARES * len(values) - 1e-9)][:, None])
+
+    def _descriptive_accuracy(self, curve: np.ndarray) -> float:
+        return float(curve[0] - np.trapezoid(curve, np.r_[0, SHARES]) / SHARES[-1]) / self._unit
+
+    def _stability(self, position: int, first: np.ndarray, explain: Callable[[int, int], Explanation]) -> float:
+        runs = [first]
+        for repeat in range(1, _RUNS):
+            runs.append(explain(position, repeat).values)
+            if repeat == 1 and np.array_equal(first, runs[1]):
+                return 0.0
+        criteria = [
+            (self._descriptive_accuracy(self._deletion_curve(position, values)), scores.sparsity(values))
+            for values in runs
+        ]
+        return float(np.std(criteria, axis=0, ddof=1).mean())
+
+
+def _part_name(explanation: Explanation, index: int) -> str:
+    """A name that is comparable across inputs: a region's place, a node's type, a word or a column."""
+    if explanation.graph is not None:
+        return explanation.graph.kinds[index]
+    label = explanation.parts[index]
+    return (
+        label.partition(" (")[2]
+        if explanation.picture is not None
+        else label
+        if explanation.text is None
+        else label.casefold()
+    )

@@ -1,0 +1,138 @@
+"""Swap each part's values on real rows and on an explainer's samples, and measure how the model responds."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unmask.core.errors import ModelError
+from unmask.core.model import Label, Model
+from unmask.core.predictor import Predictor
+from unmask.workflows.fooling.evidence import (
+    Predict,
+    SwapEffect,
+    bootstrap_weights,
+    fit_surrogate,
+    remaining_effect,
+    swapped,
+)
+from unmask.workflows.fooling.samples import NumericTable
+
+_PROBES = 1000  # samples of each kind
+_TESTED, _MATTERS = 8, 0.02  # the most columns to test, and the least share of the answers' variance that each has
+_FITS = 3
+_SURVEY = 4000  # samples of each kind, shared among the columns, to see which ones move the model
+_RESPONDS = 0.2  # on real rows, the model must show this share of the effect that the surrogate expects
+
+
+class RowScorer:
+    """Maps encoded rows to the target's score: a probability, where the model has any.
+
+    The default target is the second of two classes, or else the output that varies most over `rows`.
+    """
+
+    def __init__(self, model: Model, encoded: NumericTable, rows: np.ndarray, target: Label | None) -> None:
+        self.predictor = Predictor(model)
+        self._encoded = encoded
+        first, scale = encoded.frame(rows[:1]), "auto"
+        answer = self.predictor.answer(first, target, scale)
+        if answer.probabilities and answer.readout.scale not in ("probability", "raw"):
+            scale = "probability"
+            answer = self.predictor.answer(first, target, scale)
+        self.answer = answer
+        outputs = self._outputs(rows)
+        if target is None and answer.labels:
+            spreads = [replace(answer.readout, index=i)(outputs).std() for i in range(len(answer.labels))]
+            index = 1 if len(spreads) == 2 and answer.prediction is not None else int(np.argmax(spreads))
+            self.answer = self.predictor.answer(first, answer.labels[index], scale)
+        self.real_scores = self.answer.readout(outputs)
+
+    def _outputs(self, values: np.ndarray) -> np.ndarray:
+        outputs = self.predictor.outputs(self._encoded.frame(values), len(values), self.answer)
+        if not np.isfinite(outputs).all():
+            raise ModelError(
+                f"{self.predictor.model.name} returned NaN or infinity. Check the rows for values that it cannot take."
+            )
+        return outputs
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return self.answer.readout(self._outputs(values))
+
+
+class SwapTest:
+    """The surrogate is fitted to some of the real rows. The others, repeated if few, are `rows`, and test it."""
+
+    def __init__(
+        self,
+        scorer: RowScorer,
+        rows: np.ndarray,
+        numeric: np.ndarray,
+        column_parts: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        held_out = min(2 * len(rows) // 5, _PROBES)
+        sources = np.arange(_PROBES) % held_out
+        self._score, self._column_parts = scorer, column_parts
+        self.rows, answers = rows[sources], scorer.real_scores[sources]
+        self._donors = rows[rng.integers(len(rows), size=_PROBES)]
+        self._weights = bootstrap_weights(sources, rng)
+        self._bounded = bool(scorer.real_scores.min() >= 0 and scorer.real_scores.max() <= 1)
+        used = np.isfinite(rows[held_out:]).any(axis=0)
+        for _ in range(_FITS):
+            self._surrogate: Predict = fit_surrogate(rows[held_out:], scorer.real_scores[held_out:], numeric, used)
+            self.fit, self.reliance = self._permutation_importance(answers)
+            leading = np.argsort(-self.reliance, kind="stable")[:_TESTED].tolist()
+            real = {part: self._swap_effect(self.rows, part) for part in leading if self.reliance[part] >= _MATTERS}
+            self._real = {part: swap for part, swap in real.items() if swap.slopes(self._weights[0]) >= _RESPONDS}
+            # A column that the model ignores may have taken the credit of one that it resembles.
+            proxies = np.isin(column_parts, list(real.keys() - self._real.keys()))
+            used = used & ~proxies
+            if not proxies.any() or not used.any():
+                break
+
+    def _permutation_importance(self, answers: np.ndarray) -> tuple[float, np.ndarray]:
+        """The surrogate's R², and half of what it loses when each part is swapped."""
+        parts = self._column_parts.max() + 1
+        if np.ptp(answers) <= 1e-9 * np.abs(answers).max():
+            return 0.0, np.zeros(parts)
+        error = np.mean((self._surrogate(self.rows) - answers) ** 2)
+        errors = np.array([np.mean((self._surrogate(self._swap(self.rows, i)) - answers) ** 2) for i in range(parts)])
+        return float(max(1 - error / answers.var(), 0)), np.maximum(errors - error, 0) / (2 * answers.var())
+
+    def _swap(self, samples: np.ndarray, part: int) -> np.ndarray:
+        return swapped(samples, self._column_parts == part, self._donors[: len(samples)])
+
+    def _swap_effect(self, samples: np.ndarray, part: int) -> SwapEffect:
+        """Both values are real ones, so a model that looks the column up as a code can answer."""
+        pairs = np.vstack([swapped(samples, self._column_parts == part, self.rows), self._swap(samples, part)])
+        before, after = self._score(pairs).reshape(2, -1)
+        return SwapEffect(before, after, np.diff(self._surrogate(pairs).reshape(2, -1), axis=0)[0])
+
+    def sensitivities(self, samples: np.ndarray) -> np.ndarray:
+        """How much swapping each part moves the model on these samples, as shares of their total."""
+        parts = self._column_parts.max() + 1
+        subset = samples[: int(np.clip(_SURVEY // parts, 30, 300))]
+        before, donors = self._score(subset), samples[-len(subset) :]
+        moves = []
+        for chunk in np.array_split(np.arange(parts), 1 + parts * len(subset) // (2 * _SURVEY)):
+            after = self._score(
+                np.vstack([swapped(subset, self._column_parts == part, donors) for part in chunk])
+            ).reshape(len(chunk), -1)
+            moves += np.mean((after - before) ** 2, axis=1).tolist()
+        return np.array(moves) / (sum(moves) or 1)
+
+    def remaining_effects(self, samples: np.ndarray) -> dict[int, tuple[float, float, float]]:
+        """For each tested part, the share of its effect on real rows that is left on these, with its interval."""
+        shares = {}
+        for part, real in self._real.items():
+            artificial = self._swap_effect(samples, part)
+            estimates = [remaining_effect(real, artificial, self._weights)]
+            if self._bounded:  # a probability near 0 or 1 cannot move far, so the log-odds count too
+                seen = np.concatenate([real.before, real.after, artificial.before, artificial.after])
+                margins = np.minimum(seen, 1 - seen)
+                floor = max(margins[margins > 0].min(initial=0.01), 1e-15)
+                estimates.append(
+                    remaining_effect(real.as_log_odds(floor), artificial.as_log_odds(floor), self._weights)
+                )
+            if estimates[0]:
+                shares[part] = max(filter(None, estimates), key=lambda share: share[0])
+        return shares
