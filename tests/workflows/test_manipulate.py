@@ -183,7 +183,7 @@ def test_the_search_sees_the_real_gradient_and_a_second_derivative(rectifier):
     from unmask.methods.rectifiers import Curved
 
     x = np.linspace(-9, 9, 12)[None]
-    network = unmask.wrap(seeded(lambda: Dense(rectifier, 1))).surface(x)
+    network = unmask.wrap(seeded(lambda: Dense(rectifier, 1))).differentiable(x)
     *real, hessian_times = network.backward_with_hessian(x, np.ones_like, Curved(2))
     for actual, expected in zip(real, network.backward(x, np.ones_like), strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-5)
