@@ -59,7 +59,7 @@ def leave_one_out(size):
             again = deepcopy(tight).fit(features[keep], y[keep])
             losses.append(-again.predict_log_proba(features[:queries])[np.arange(queries), y[:queries]])
         real, predicted = (np.array(losses[1:]) - losses[0]).T, result.scores[:, dropped]
-        each = [np.corrcoef(own, theirs)[0, 1] for own, theirs in zip(real, predicted, strict=True)]
+        each = [np.corrcoef(actual, estimate)[0, 1] for actual, estimate in zip(real, predicted, strict=True)]
         rows[name] = {"mean correlation": np.mean(each), "worst test example": min(each), "seconds": seconds}
     show(rows, 5, turned=True)
 
@@ -119,14 +119,17 @@ def datamodel(size):
     real = []
     for seed, half in enumerate(halves):
         real.append(margins(trained(train[0][half], train[1][half], seed + 1)(test[0]), test[1]).detach().numpy())
-    entrants = {"unmask": lambda: unmask.influence(model, train, test).scores}
+    candidates = {"unmask": lambda: unmask.influence(model, train, test).scores}
     for damping in (1e-8, 1e-4, 1e-3, 1e-2, None):
-        entrants[f"kronfluence, damping {damping}"] = lambda own=damping: kronfluence(model, train, test, own)
+        candidates[f"kronfluence, damping {damping}"] = lambda damping=damping: kronfluence(model, train, test, damping)
     rows = {}
-    for name, work in entrants.items():
+    for name, work in candidates.items():
         start = process_time()
         scores, seconds = timed(work, 2)
-        each = [spearmanr(own, theirs)[0] for own, theirs in zip(scores @ halves.T, np.transpose(real), strict=True)]
+        each = [
+            spearmanr(estimate, actual)[0]
+            for estimate, actual in zip(scores @ halves.T, np.transpose(real), strict=True)
+        ]
         error = np.std(each) / len(each) ** 0.5
         rows[name] = {"LDS": np.mean(each), "error": error, "seconds": seconds, "CPU": (process_time() - start) / 2}
     show(rows, turned=True)
@@ -147,12 +150,14 @@ def labels(size):
     def measure(name, model, x, y, wrong):
         result = unmask.influence(model, (x, y))
         ranks = {"suspects": result.suspicion, "self-influence": result.self_influence, "loss": result.train_losses}
-        rows[name] = {key: wrong[np.argsort(-own)[: len(y) // 5]].sum() / wrong.sum() for key, own in ranks.items()}
+        rows[name] = {
+            key: wrong[np.argsort(-scores)[: len(y) // 5]].sum() / wrong.sum() for key, scores in ranks.items()
+        }
 
     for name, model, x, y in pipelines(size):
         y, wrong = flipped(np.asarray(y))
         measure(f"{name}, logistic", clone(model).fit(x, y), x, y, wrong)
-    x, y = (own[: 2000 * size] for own in digits())
+    x, y = (array[: 2000 * size] for array in digits())
     y, wrong = flipped(y)
     for epochs in (20, 80):
         measure(f"MNIST, MLP, {epochs} epochs", trained(torch.tensor(x), torch.tensor(y), 0, epochs), x, y, wrong)
@@ -162,6 +167,6 @@ def labels(size):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {"leave-one-out": leave_one_out, "datamodel": datamodel, "labels": labels}
-    for part in [own for own in sys.argv[1:] if own in parts] or parts:
+    for part in [argument for argument in sys.argv[1:] if argument in parts] or parts:
         header(f"Influence: {part}", "scikit-learn", "torch", *["kronfluence"] * (part == "datamodel"))
-        parts[part](next((int(own) for own in sys.argv[1:] if own.isdecimal()), 1))
+        parts[part](next((int(argument) for argument in sys.argv[1:] if argument.isdecimal()), 1))

@@ -209,7 +209,7 @@ CASES = {
     "A linear model's examples times its outputs squared": ("too many", outputs),
     "EK-FAC's factors": (
         "the limit is 16",
-        lambda: lowered("workflows.influence.network.estimator._MOST_FACTORS", 9, factors),
+        lambda: lowered("workflows.influence.network.scorer._MOST_FACTORS", 9, factors),
     ),
     "Characters in a prompt": ("1,000,000", lambda: llm("tokens", "a " * 10**7)),
     "Tokens in a prompt and its answer": ("256", lambda: llm("next_tokens", "a " * 10**4)),

@@ -48,10 +48,12 @@ def loss(model, x, y):
     ],
 )
 def test_scores_are_what_leaving_out_does(model, y, tolerance):
-    x, own, test = X[4:], y[4:], (X[:4], y[:4])
-    result = unmask.influence(model.fit(x, own, sample_weight=WEIGHTS), (x, own), test, sample_weight=WEIGHTS)
+    x, labels, test = X[4:], y[4:], (X[:4], y[:4])
+    result = unmask.influence(model.fit(x, labels, sample_weight=WEIGHTS), (x, labels), test, sample_weight=WEIGHTS)
     rests = (np.arange(200) != row for row in range(12))
-    real = [loss(clone(model).fit(x[r], own[r], sample_weight=WEIGHTS[r]), *test) - loss(model, *test) for r in rests]
+    real = [
+        loss(clone(model).fit(x[r], labels[r], sample_weight=WEIGHTS[r]), *test) - loss(model, *test) for r in rests
+    ]
     assert np.abs(result.scores[:, :12].T - real).max() <= tolerance * np.abs(real).max()
     assert (result.check.verdict, result.doubt) == ("faithful", "")
 
@@ -59,13 +61,13 @@ def test_scores_are_what_leaving_out_does(model, y, tolerance):
 def test_the_three_solvers_agree():
     rng = np.random.default_rng(1)
     design = sparse.csr_array(np.c_[rng.normal(size=(30, 40)), np.ones(30)])
-    roots, penalty = SOFTMAX.root(rng.normal(size=(30, 3)), None), np.tile(np.r_[np.full(40, 9.0), 0], (3, 1))
+    roots, penalty = SOFTMAX.hessian_root(rng.normal(size=(30, 3)), None), np.tile(np.r_[np.full(40, 9.0), 0], (3, 1))
     right = rng.normal(size=(2, 3, 41))
     right -= right.mean(axis=1, keepdims=True)
-    kinds = [own(design, roots, penalty) for own in (hessian.Primal, hessian.Dual, hessian.Curvature)]
-    shares = [np.einsum("nab,nba->n", own.curvatures, own.leverage(rng)) for own in kinds]
-    for own, share, tolerance in zip(kinds[1:], shares[1:], (1e-5, 0.15), strict=True):
-        gap = own.solve(right) - kinds[0].solve(right)
+    solvers = [kind(design, roots, penalty) for kind in (hessian.PrimalHessian, hessian.DualHessian, hessian.Hessian)]
+    shares = [np.einsum("nab,nba->n", solver.curvatures, solver.leverage(rng)) for solver in solvers]
+    for solver, share, tolerance in zip(solvers[1:], shares[1:], (1e-5, 0.15), strict=True):
+        gap = solver.solve(right) - solvers[0].solve(right)
         assert np.ptp(gap, axis=1).max() < 1e-3  # a softmax ignores what is added to every class
         assert np.abs(share / shares[0] - 1).mean() < tolerance  # the last is sampled
 
@@ -81,12 +83,12 @@ def test_a_table_pipeline_finds_flipped_labels_and_saves(tmp_path):
     assert unmask.load(result.save(tmp_path / "r.json")).summary("expert") == result.summary("expert")
     assert "<td>&lt;b&gt;</td>" in result.to_html()
     straight, turned = (
-        unmask.influence(model, (table, y), own[:2], check=False) for own in (table, table.iloc[:, ::-1])
+        unmask.influence(model, (table, y), rows[:2], check=False) for rows in (table, table.iloc[:, ::-1])
     )
     np.testing.assert_allclose(straight.scores, turned.scores)
-    found = unmask.audit(model, table[:60], y[:60], train=(table, y), budget=2000).findings
-    (finding,) = (own for own in found if own.kind == "wrong labels")
-    assert all(wrong[own.row] for own in finding.examples)
+    findings = unmask.audit(model, table[:60], y[:60], train=(table, y), budget=2000).findings
+    (finding,) = (item for item in findings if item.kind == "wrong labels")
+    assert all(wrong[example.row] for example in finding.examples)
 
 
 def test_the_one_text_that_teaches_a_word_helps_most():

@@ -40,16 +40,16 @@ def case(name, device="cpu"):
 
 
 def flat(value, weights):
-    return torch.cat([own.ravel() for own in torch.autograd.grad(value, weights, retain_graph=True)]).double().cpu()
+    return torch.cat([part.ravel() for part in torch.autograd.grad(value, weights, retain_graph=True)]).double().cpu()
 
 
 def gradients(model, x, y):
     losses = nn.functional.cross_entropy(logits := model.eval()(x), y, reduction="none")
-    return torch.stack([flat(own, list(model.parameters())) for own in losses]), logits
+    return torch.stack([flat(loss, list(model.parameters())) for loss in losses]), logits
 
 
-def close(found, expected, tolerance=2e-3):
-    np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(np.asarray(expected)).max())
+def close(actual, expected, tolerance=2e-3):
+    np.testing.assert_allclose(actual, expected, atol=tolerance * np.abs(np.asarray(expected)).max())
 
 
 @pytest.mark.parametrize("name", ["mlp", "convolution", "time first"])
@@ -80,7 +80,7 @@ def test_tracin_adds_up_checkpoints(tmp_path):
     early[1].weight.data *= 0.5
     torch.save(early.state_dict(), tmp_path / "early.pt")
     result = unmask.influence(model, (x, y), (x[:2], y[:2]), checkpoints=[(tmp_path / "early.pt", 0.3), model])
-    first, last = (gradients(own, x, y)[0] for own in (early, model))
+    first, last = (gradients(network, x, y)[0] for network in (early, model))
     close(result.scores, 0.3 * first[:2] @ first.T + last[:2] @ last.T)
     with pytest.raises(InputError, match="does not fit"):
         unmask.influence(model, (x, y), checkpoints=[{}])
@@ -102,9 +102,9 @@ def test_every_form_of_data_agrees_and_the_model_is_untouched(tmp_path):
         close(scores(train, batch_size=3), expected, 1e-2)
     np.testing.assert_array_equal(scores((x, y), factors=file, seed=1), expected)
     assert model.training and torch.equal(state, torch.get_rng_state())
-    assert all(torch.equal(own, before[name]) for name, own in model.state_dict().items())
-    assert all(own.grad is None for own in model.parameters())
-    assert not any(own._forward_hooks for own in model.modules())
+    assert all(torch.equal(weight, before[name]) for name, weight in model.state_dict().items())
+    assert all(weight.grad is None for weight in model.parameters())
+    assert not any(layer._forward_hooks for layer in model.modules())
     model[1].bias.data += 1
     with pytest.raises(InputError, match="another model"):
         scores((x, y), factors=file)
@@ -117,7 +117,7 @@ def test_language_models(family):
     model, tokenizer = tiny(family)
     texts = ["The cat sat on the mat.", "John gave Mary a bottle of milk.", "Who sat?"]
     result = unmask.influence((model, tokenizer), texts, "The cat sat.", damping=1e7)
-    layers = [own for own in model.base_model.modules() if type(own).__name__ in ("Linear", "Conv1D")]
+    layers = [layer for layer in model.base_model.modules() if type(layer).__name__ in ("Linear", "Conv1D")]
     rows = []
     for text in ["The cat sat.", *texts]:
         ids = tokenizer(text, return_tensors="pt")["input_ids"]
@@ -135,7 +135,7 @@ def test_the_check_passes_real_retraining_and_fails_a_wrong_one():
     def retrain(keep, sign=1):
         fitted, layer = LogisticRegression(C=1e4, tol=1e-9).fit(x[keep], y[keep]), nn.Linear(3, 1)
         layer.weight.data, layer.bias.data = (
-            sign * torch.tensor(own).float() for own in (fitted.coef_, fitted.intercept_)
+            sign * torch.tensor(weights).float() for weights in (fitted.coef_, fitted.intercept_)
         )
         return layer
 
@@ -149,14 +149,15 @@ def test_ekfac_is_not_inflated_by_having_more_weights_than_examples():
         torch.manual_seed(0)
         model = nn.Sequential(nn.Linear(30, 60), nn.Tanh(), nn.Linear(60, 60), nn.Tanh(), nn.Linear(60, 2))
         x, y = torch.randn(20, 30), torch.arange(20) % 2
-    found = unmask.influence(model, (x, y), (x[:3], y[:3]), "ekfac", self_influence=True)
+    result = unmask.influence(model, (x, y), (x[:3], y[:3]), "ekfac", self_influence=True)
     # The mean leverage is 1, and a score on itself is leverage times the slope squared over the curvature.
     chance = model(x).softmax(1)[torch.arange(20), y].detach().numpy()
-    assert np.mean(found.self_influence * chance / (1 - chance)) == pytest.approx(1, 0.01)
-    close(found.scores.diagonal(), found.self_influence[:3])
-    said = found.summary()
+    assert np.mean(result.self_influence * chance / (1 - chance)) == pytest.approx(1, 0.01)
+    close(result.scores.diagonal(), result.self_influence[:3])
+    summary = result.summary()
     assert (
-        f"example {found.helpful(0)[0]} (labelled 0) helped most" in said and f"examples {found.suspects[0]}, " in said
+        f"example {result.helpful(0)[0]} (labelled 0) helped most" in summary
+        and f"examples {result.suspects[0]}, " in summary
     )
 
 
@@ -171,5 +172,5 @@ def test_a_layer_that_hardly_bears_on_the_loss_hardly_counts():
 
     main, x, y = case("mlp")
     model = Forked(main, deepcopy(main))
-    both, alone = (unmask.influence(model, (x, y), (x[:2], y[:2]), "ekfac", layers=own) for own in (None, "main"))
+    both, alone = (unmask.influence(model, (x, y), (x[:2], y[:2]), "ekfac", layers=layers) for layers in (None, "main"))
     assert np.corrcoef(both.scores.ravel(), alone.scores.ravel())[0, 1] > 0.995

@@ -18,16 +18,16 @@ TEXTS = ["The cat sat on the mat.", "John gave Mary a bottle of milk.", "Who sat
 
 def test_few_texts_are_worth_no_more_than_a_blind_guess_costs(monkeypatch):
     model, reader = pair = tiny()
-    found = unmask.influence(pair, TEXTS, TEXTS, self_influence=True)
+    result = unmask.influence(pair, TEXTS, TEXTS, self_influence=True)
     tokens = sum(len(reader(text).input_ids) - 1 for text in TEXTS)
-    assert found.self_influence.sum() == pytest.approx(tokens * np.log(model.config.vocab_size))
-    np.testing.assert_allclose(found.scores.diagonal(), found.self_influence, rtol=1e-3)
-    np.testing.assert_allclose(unmask.influence(pair, TEXTS, TEXTS).scores, found.scores, rtol=1e-5)
-    assert "divided by" in found.summary()
+    assert result.self_influence.sum() == pytest.approx(tokens * np.log(model.config.vocab_size))
+    np.testing.assert_allclose(result.scores.diagonal(), result.self_influence, rtol=1e-3)
+    np.testing.assert_allclose(unmask.influence(pair, TEXTS, TEXTS).scores, result.scores, rtol=1e-5)
+    assert "divided by" in result.summary()
     assert "divided by" not in unmask.influence(pair, TEXTS, TEXTS, damping=1e4).summary()
 
-    monkeypatch.setattr("unmask.workflows.influence.network.estimator._MEASURED", 0)
-    ratios = unmask.influence(pair, TEXTS, TEXTS).scores / found.scores
+    monkeypatch.setattr("unmask.workflows.influence.network.scorer._MEASURED", 0)
+    ratios = unmask.influence(pair, TEXTS, TEXTS).scores / result.scores
     assert ratios.min() > 5 and np.ptp(ratios) < 1e-4 * ratios.min()
 
 
@@ -38,10 +38,10 @@ def test_a_tokenizers_output_keeps_its_labels():
     batch = reader(list(map(str.__add__, prompts, sequels)), padding=True, return_tensors="pt")
     batch["labels"] = batch["input_ids"].clone()
     batch["labels"][:, :-1] = -100
-    found, expected = (unmask.influence(pair, own, own, damping=1e7) for own in (batch, (prompts, sequels)))
-    np.testing.assert_allclose(found.test_losses, expected.test_losses, rtol=1e-4)
-    np.testing.assert_allclose(found.scores, expected.scores, rtol=1e-3)
-    alone, text = (unmask.influence(pair, TEXTS, own).scores for own in (reader(TEXTS[0]), TEXTS[0]))
+    result, expected = (unmask.influence(pair, data, data, damping=1e7) for data in (batch, (prompts, sequels)))
+    np.testing.assert_allclose(result.test_losses, expected.test_losses, rtol=1e-4)
+    np.testing.assert_allclose(result.scores, expected.scores, rtol=1e-3)
+    alone, text = (unmask.influence(pair, TEXTS, test).scores for test in (reader(TEXTS[0]), TEXTS[0]))
     np.testing.assert_allclose(alone, text, rtol=1e-4)
 
 
@@ -88,18 +88,22 @@ def test_tracin_reads_a_folder_that_holds_an_adapter_alone(tmp_path):
     early = deepcopy(model)
     weight = early.model.layers[0].mlp.up_proj.extra["default"].weight.data.mul_(0.5)
     save_file({"model.layers.0.mlp.up_proj.extra.weight": weight}, tmp_path / "adapter_model.safetensors")
-    found, expected = (unmask.influence((model, reader), TEXTS, TEXTS, checkpoints=[own]) for own in (tmp_path, early))
-    np.testing.assert_array_equal(found.scores, expected.scores)
+    result, expected = (
+        unmask.influence((model, reader), TEXTS, TEXTS, checkpoints=[checkpoint]) for checkpoint in (tmp_path, early)
+    )
+    np.testing.assert_array_equal(result.scores, expected.scores)
 
 
 def test_a_checkpoint_may_come_from_a_wrapper_of_the_model():
     model, _ = pair = tiny()
-    wrapped = {f"module._orig_mod.{name}": own for name, own in model.state_dict().items()}
-    found, expected = (unmask.influence(pair, TEXTS, TEXTS, checkpoints=[own]) for own in (wrapped, model))
-    np.testing.assert_allclose(found.scores, expected.scores)
+    wrapped = {f"module._orig_mod.{name}": weight for name, weight in model.state_dict().items()}
+    result, expected = (
+        unmask.influence(pair, TEXTS, TEXTS, checkpoints=[checkpoint]) for checkpoint in (wrapped, model)
+    )
+    np.testing.assert_allclose(result.scores, expected.scores)
 
 
 def test_continuations_in_a_file_stay_as_they_are_written(tmp_path):
     (tmp_path / "train.csv").write_text("prompt,answer\nThe agent is,007\nOne and two is,3\nSodium is,NA\n")
-    found = read_labelled(tmp_path / "train.csv", unmask.wrap(tiny()), "answer", "prompt", [], ReadOptions())
-    assert found.labels.tolist() == ["007", "3", "NA"]
+    examples = read_labelled(tmp_path / "train.csv", unmask.wrap(tiny()), "answer", "prompt", [], ReadOptions())
+    assert examples.labels.tolist() == ["007", "3", "NA"]

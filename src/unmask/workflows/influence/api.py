@@ -1,6 +1,6 @@
 """`influence`: which training examples caused an answer, and which training labels look wrong."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from unmask.report.words import label, number
 from unmask.workflows.influence import retraining
 from unmask.workflows.influence.estimate import Estimate, Request
 from unmask.workflows.influence.examples import Examples
-from unmask.workflows.influence.linear.estimator import linear_step, trace_linear
-from unmask.workflows.influence.previews import shown
+from unmask.workflows.influence.linear.estimator import estimate_linear, linear_step
+from unmask.workflows.influence.previews import preview
 from unmask.workflows.influence.result import SHOWN_TESTS, Influence, Shown, ends, suspicion
 from unmask.workflows.questions import random_streams
 
@@ -48,9 +48,9 @@ def influence(
     needs none. `factors` names a file that keeps the fitted curvature, and `checkpoints` asks for TracIn.
     """
     rng = random_streams(seed)[1]
-    own = test is None or bool(self_influence)
-    request = Request(method, own, checkpoints, factors, sample_weight, damping, layers, batch_size, seed)
-    _vet(request, top, retrain, test)
+    self_influence = test is None or bool(self_influence)
+    request = Request(method, self_influence, checkpoints, factors, sample_weight, damping, layers, batch_size, seed)
+    _check_arguments(request, top, retrain, test)
     handle = wrap(model)
     if isinstance(train, tuple | list) and len(train) == 2:
         refuse_reordered_index(sample_weight, train[0], "sample weights")
@@ -58,22 +58,16 @@ def influence(
         examples = Examples(train, "training", handle, seed)
         queries = None if test is None else Examples(test, "test", handle, seed)
         estimate = estimate_influence(handle, examples, queries, request)
-        rows = {int(row) for scores in estimate.scores[:SHOWN_TESTS] for side in ends(scores, top) for row in side}
-        if estimate.own is not None:
-            rows |= set(
-                np.argsort(-suspicion(estimate.own, estimate.train_losses, estimate.method), kind="stable")[
-                    : 2 * top
-                ].tolist()
-            )
-        training = _show(handle, examples, sorted(rows), estimate.train_answers, estimate.classes)
-        asked = list(range(min(len(estimate.scores), SHOWN_TESTS)))
-        tests = _show(handle, queries, asked, estimate.test_answers, estimate.classes) if queries else ()
+        shown_rows = _shown_rows(estimate, top)
+        training = _show(handle, examples, shown_rows, estimate.train_answers, estimate.classes)
+        test_rows = range(min(len(estimate.scores), SHOWN_TESTS))
+        tests = _show(handle, queries, test_rows, estimate.test_answers, estimate.classes) if queries else ()
     refit = (lambda rows: estimate.losses_of(retrain(rows))) if retrain else estimate.refit
     return Influence(
         scores=estimate.scores,
         test_losses=estimate.test_losses,
-        train_losses=estimate.train_losses if own else None,
-        self_influence=estimate.own,
+        train_losses=estimate.train_losses if self_influence else None,
+        self_influence=estimate.self_influence,
         tests=tests,
         examples=training,
         check=retraining.check(estimate, refit, top, rng) if check and refit and queries else None,
@@ -83,14 +77,14 @@ def influence(
         model=handle.name,
         top=top,
         seed=seed,
-        doubt=f"{_misnumbered(estimate)} {estimate.doubt}".strip(),
+        doubt=f"{_class_order_warning(estimate)} {estimate.doubt}".strip(),
         settings=estimate.settings,
         notes=tuple(estimate.notes),
     )
 
 
-def _misnumbered(estimate: Estimate) -> str:
-    """A data set and a model often number the same classes differently."""
+def _class_order_warning(estimate: Estimate) -> str:
+    """A warning if the data seems to number the classes in another order than the model."""
     if not estimate.classes or estimate.train_answers is None or not classes_look_permuted(*estimate.train_answers):
         return ""
     return (
@@ -99,7 +93,7 @@ def _misnumbered(estimate: Estimate) -> str:
     )
 
 
-def _vet(request: Request, top: Any, retrain: Any, test: Any) -> None:
+def _check_arguments(request: Request, top: Any, retrain: Any, test: Any) -> None:
     if request.method not in METHODS:
         raise InputError(f"There is no method {request.method!r}. Choose from {listing(METHODS)}.")
     whole_number("top", top)
@@ -118,10 +112,10 @@ def _vet(request: Request, top: Any, retrain: Any, test: Any) -> None:
 
 
 def estimate_influence(model: Model, train: Examples, test: Examples | None, request: Request) -> Estimate:
-    """Call this inside the model's session."""
+    """Choose the estimator for the model, and run it. Call this inside the model's session."""
     network = None
     if model.is_network:
-        from unmask.workflows.influence.network.forward import network_of
+        from unmask.workflows.influence.network.forward import is_causal_lm, network_of
 
         network = network_of(model)
     if network is None and linear_step(model) is None:
@@ -131,35 +125,42 @@ def estimate_influence(model: Model, train: Examples, test: Examples | None, req
             "LinearSVC. Fit one of these on the same data to find wrong labels and influential examples, or use "
             "unmask.explain to see which parts of an input this model relies on."
         )
-    writes = network is not None and (network.named("ForCausalLM") or network.named("LMHeadModel"))
-    if not writes and train.first(1).labels is None:
+    if not (network and is_causal_lm(network)) and train.first(1).labels is None:
         raise InputError("The training data has no labels. Pass train=(inputs, labels), or a Dataset of such pairs.")
     if network is None:
         if request.method not in ("auto", "exact") or request.checkpoints or request.layers or request.damping:
             raise InputError(
                 f"{model.name} is solved exactly. Other methods, checkpoints, layers and damping are for torch."
             )
-        return trace_linear(model, train, test, request)
+        return estimate_linear(model, train, test, request)
     if request.method == "exact":
         raise InputError('Only linear scikit-learn models are solved exactly. For a network, "cg" comes closest.')
-    from unmask.workflows.influence.network.estimator import trace_network
+    from unmask.workflows.influence.network.estimator import estimate_network
 
-    return trace_network(model, network, train, test, request)
+    return estimate_network(model, network, train, test, request)
+
+
+def _shown_rows(estimate: Estimate, top: int) -> list[int]:
+    """The training examples on the page: the most helpful, the most harmful and the most suspect."""
+    rows = {int(row) for scores in estimate.scores[:SHOWN_TESTS] for side in ends(scores, top) for row in side}
+    if estimate.self_influence is not None:
+        suspect = suspicion(estimate.self_influence, estimate.train_losses, estimate.method)
+        rows.update(np.argsort(-suspect, kind="stable")[: 2 * top].tolist())
+    return sorted(rows)
 
 
 def _show(
-    model: Model, examples: Examples, rows: list[int], answers: Any, classes: tuple[Any, ...]
+    model: Model, examples: Examples, rows: Iterable[int], answers: Any, classes: tuple[Any, ...]
 ) -> tuple[Shown, ...]:
-    def said(value: Any) -> str:
+    def in_words(value: Any) -> str:
         return label(classes[int(value)], 40) if classes else label(", ".join(map(number, np.ravel(value)[:8])))
 
-    found = []
+    shown = []
     for row, (inputs, labels) in examples.singles(rows).items():
-        text, picture = shown(model, inputs)
+        given = answer = ""
         if answers is not None:
-            given, answer = said(answers[0][row]), said(answers[1][row])
-        else:
-            given, answer = "" if labels is None or np.ndim(labels[0]) else label(labels[0], 100), ""
-        words, cells = (text, ()) if isinstance(text, str) else ("", text)
-        found.append(Shown(row, given, answer, words, picture, cells))  # type: ignore[arg-type]
-    return tuple(found)
+            given, answer = in_words(answers[0][row]), in_words(answers[1][row])
+        elif labels is not None and not np.ndim(labels[0]):
+            given = label(labels[0], 100)
+        shown.append(Shown(row, given, answer, *preview(model, inputs)))
+    return tuple(shown)

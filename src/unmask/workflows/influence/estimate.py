@@ -1,4 +1,4 @@
-"""What a way of tracing influence is asked for, and what it gives back."""
+"""What an estimator of influence is asked for, and what it returns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ MOST_SCORES = 5e8
 @dataclass(frozen=True)
 class Request:
     method: str = "auto"
-    own: bool = True
+    self_influence: bool = True
     checkpoints: Any = None
     factors: Any = None
     weights: Any = None
@@ -27,8 +27,8 @@ class Request:
         if self.weights is None:
             return None
         weights = np.asarray(self.weights)
-        fine = weights.dtype.kind in "biuf" and weights.shape == (size,) and np.isfinite(weights).all()
-        if not (fine and weights.min() >= 0 and weights.any()):
+        valid = weights.dtype.kind in "biuf" and weights.shape == (size,) and np.isfinite(weights).all()
+        if not (valid and weights.min() >= 0 and weights.any()):
             raise InputError("sample_weight is one number for each training example, 0 or more, as in training.")
         return weights.astype(float)
 
@@ -40,27 +40,27 @@ class Estimate:
     scores: np.ndarray  # (test, train)
     test_losses: np.ndarray
     train_losses: np.ndarray
-    own: np.ndarray | None
+    self_influence: np.ndarray | None
     #: For each example, its label and the model's answer as positions among `classes`, or as numbers.
     test_answers: tuple[np.ndarray, np.ndarray] | None
     train_answers: tuple[np.ndarray, np.ndarray] | None
     classes: tuple[Any, ...]
     #: The test losses of another model, such as a retrained one.
     losses_of: Callable[[Any], np.ndarray]
-    #: The test losses after fitting again on these training rows, where that needs no help.
+    #: The test losses after fitting again on these training rows, if the estimator can do that itself.
     refit: Callable[[np.ndarray], np.ndarray] | None = None
-    #: Whether refits are slow enough to be rationed.
-    heavy: bool = False
+    #: Whether refits are so slow that the check tries only one test example.
+    slow_refits: bool = False
     exact: bool = False
     #: Whether a loss is minus the log of one probability.
-    one_chance: bool = False
+    is_log_probability: bool = False
     #: Why the scores may be off, if there is a reason to think so.
     doubt: str = ""
     notes: list[str] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
 
 
-def limit_scores(test: int | None, train: int | None) -> None:
+def check_score_count(test: int | None, train: int | None) -> None:
     if (test or 0) * (train or 0) > MOST_SCORES:
         raise InputError(
             f"{test:,} test by {train:,} training examples make over {MOST_SCORES:,.0f} scores. Pass the test "

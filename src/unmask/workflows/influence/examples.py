@@ -20,7 +20,7 @@ from unmask.inputs.table.matching import as_frame, has_names
 
 _LABEL_KEYS = ("labels", "label", "target", "y")
 _INPUT_KEYS = ("text", "sentence", "image", "img", "x")
-FIRST = 256
+_BATCH = 256
 
 
 class Batch(NamedTuple):
@@ -36,7 +36,7 @@ def count(inputs: Any) -> int:
 
 def rows_of(data: Any, rows: Any) -> Any:
     if isinstance(data, Mapping):
-        return {name: rows_of(own, rows) for name, own in data.items()}
+        return {name: rows_of(value, rows) for name, value in data.items()}
     if isinstance(data, list):
         return [data[row] for row in rows]
     return None if data is None else data.iloc[rows] if hasattr(data, "iloc") else data[np.asarray(rows)]
@@ -65,19 +65,18 @@ class Examples:
         if hasattr(source, "collate_fn") and hasattr(source, "dataset"):
             self._from_loader(source)
         elif isinstance(source, str | pd.Series) or is_image(source) or hasattr(source, "detach"):
-            self.whole = self._pair(source, None, model)
+            self.whole = self._in_memory(source, None, model)
         elif isinstance(source, tuple | list) and len(source) == 2 and _is_pair(source):
-            self.whole = self._pair(source[0], source[1], model)
+            self.whole = self._in_memory(source[0], source[1], model)
         elif isinstance(source, Mapping | pd.DataFrame | np.ndarray) or hasattr(source, "toarray"):
-            self.whole = self._pair(source, None, model)
-        elif model.schema and isinstance(source, list) and any(isinstance(own, Mapping) for own in source[:1]):
+            self.whole = self._in_memory(source, None, model)
+        elif model.schema and isinstance(source, list) and any(isinstance(item, Mapping) for item in source[:1]):
             rows = pd.DataFrame(source)
             key = next((key for key in _LABEL_KEYS if key in rows and key not in model.schema.names), None)
-            self.whole = self._pair(rows.drop(columns=key or []), rows.get(key), model)
+            self.whole = self._in_memory(rows.drop(columns=key or []), rows.get(key), model)
         elif isinstance(source, Iterable) or hasattr(source, "__getitem__"):
             self._dataset = source
-            streams = any(kind.__name__ == "IterableDataset" for kind in type(source).__mro__)
-            if not streams and hasattr(source, "__getitem__") and hasattr(source, "__len__"):
+            if not _is_stream(source) and hasattr(source, "__getitem__") and hasattr(source, "__len__"):
                 self._rows = list(range(len(source)))
         else:
             raise InputError(f"Pass the {what} data as (inputs, labels), a Dataset or a DataLoader.")
@@ -90,7 +89,7 @@ class Examples:
         self._dataset, self._batched = loader.dataset, loader.batch_sampler is None
         plain = getattr(loader.collate_fn, "__name__", "") in ("default_collate", "default_convert")
         self._collate = None if plain else loader.collate_fn
-        if self._batched or any(kind.__name__ == "IterableDataset" for kind in type(loader.dataset).__mro__):
+        if self._batched or _is_stream(loader.dataset):
             return
         if len(getattr(loader.sampler, "indices", loader.dataset)) != len(loader.dataset):
             raise InputError(
@@ -98,11 +97,13 @@ class Examples:
             )
         self._rows = list(range(len(loader.dataset)))
 
-    def _pair(self, inputs: Any, labels: Any, model: Model) -> Batch:
+    def _in_memory(self, inputs: Any, labels: Any, model: Model) -> Batch:
         if getattr(inputs, "ndim", 0) > 1 or not model.schema:
             refuse_reordered_index(labels, inputs, f"{self.what} labels")
         labels = (
-            None if labels is None else np.atleast_1d(np.array(labels, object) if _wordy(labels) else as_numpy(labels))
+            None
+            if labels is None
+            else np.atleast_1d(np.array(labels, object) if _holds_text(labels) else as_numpy(labels))
         )
         if isinstance(inputs, str) or is_image(inputs):
             inputs = [inputs]
@@ -139,7 +140,7 @@ class Examples:
             raise InputError(f"The {self.what} data has {count(inputs):,} inputs, but {len(labels):,} labels.")
         return Batch(inputs, labels)
 
-    def _gather(self, items: list[Any]) -> Batch:
+    def _collate_items(self, items: list[Any]) -> Batch:
         if self._collate and not self._batched:
             return _split(self._collate(items))
         inputs, labels = zip(*map(_split, items), strict=True)
@@ -152,8 +153,12 @@ class Examples:
                 continue
             inputs, labels = _split(self._collate(item) if self._collate else item)
             for row in range(count(inputs)):
-                own = {name: each[row] for name, each in inputs.items()} if isinstance(inputs, Mapping) else inputs[row]
-                yield own, None if labels is None else labels[row]
+                example = (
+                    {name: values[row] for name, values in inputs.items()}
+                    if isinstance(inputs, Mapping)
+                    else inputs[row]
+                )
+                yield example, None if labels is None else labels[row]
 
     def _seeded(self) -> AbstractContextManager[object]:
         """The context of one pass, in which a data set that draws torch's random numbers draws the same ones."""
@@ -181,8 +186,8 @@ class Examples:
         while chunk := list(islice(items, size)):
             seen += len(chunk)
             for item in chunk:
-                order.update(_mark(item))
-            yield self._gather(chunk)
+                order.update(_to_bytes(item))
+            yield self._collate_items(chunk)
         if not seen or self._order not in (b"", order.digest()):
             raise InputError(
                 f"The {self.what} data is empty, or changes from one pass to the next, so a score would belong to "
@@ -190,13 +195,16 @@ class Examples:
             )
         self.size, self._order = seen, order.digest()
 
-    def first(self, size: int = FIRST) -> Batch:
+    def first(self, size: int = _BATCH) -> Batch:
         return next(self.batches(size))
+
+    def all(self) -> Batch:
+        return self.whole or self.first(2**40)
 
     def take(self, rows: Any) -> Batch:
         if self.whole:
             return Batch(rows_of(self.whole.inputs, rows), rows_of(self.whole.labels, rows))
-        return self._gather([self._dataset[int(row)] for row in rows])
+        return self._collate_items([self._dataset[int(row)] for row in rows])
 
     def singles(self, rows: Iterable[int]) -> dict[int, Batch]:
         if self.whole or self._rows is not None:
@@ -206,19 +214,23 @@ class Examples:
         return {row: batch for row, batch in enumerate(self.batches(1)) if row in wanted}
 
     def digest(self) -> str:
-        """Of every example. A Dataset's labelled arrays and pictures may be augmented at random, and are left out."""
-        found = hashlib.sha256()
-        for inputs, labels in self.batches(FIRST):
-            texts = "input_ids" in inputs if isinstance(inputs, Mapping) else _wordy(inputs)
-            found.update(_mark((labels, inputs if self.whole or labels is None or texts else None)))
-        return found.hexdigest()
+        """A hash of the examples, without a Dataset's labelled arrays and pictures, which may be augmented."""
+        hasher = hashlib.sha256()
+        for inputs, labels in self.batches(_BATCH):
+            texts = "input_ids" in inputs if isinstance(inputs, Mapping) else _holds_text(inputs)
+            hasher.update(_to_bytes((labels, inputs if self.whole or labels is None or texts else None)))
+        return hasher.hexdigest()
 
 
-def _mark(item: Any) -> bytes:
+def _is_stream(dataset: Any) -> bool:
+    return any(kind.__name__ == "IterableDataset" for kind in type(dataset).__mro__)
+
+
+def _to_bytes(item: Any) -> bytes:
     if isinstance(item, Mapping | tuple | list):
-        return b"|".join(map(_mark, item.values() if isinstance(item, Mapping) else item))
+        return b"|".join(map(_to_bytes, item.values() if isinstance(item, Mapping) else item))
     if hasattr(item, "tocsr"):
-        return _mark((item.data, item.indices))
+        return _to_bytes((item.data, item.indices))
     if hasattr(item, "shape") or isinstance(item, Image.Image):
         array = as_numpy(item)
         return ascii(array.tolist()).encode() if array.dtype == object else array.tobytes()
@@ -229,15 +241,15 @@ def _tokenised(source: Mapping[str, Any]) -> list[Any]:
     """A tokenizer's output, for one text or for many, as items. It may hold their labels."""
     if count(source["input_ids"]) and not np.ndim(source["input_ids"][0]):
         return [source]
-    return [{name: own[row] for name, own in source.items()} for row in range(count(source["input_ids"]))]
+    return [{name: values[row] for name, values in source.items()} for row in range(count(source["input_ids"]))]
 
 
-def _wordy(labels: Any) -> bool:
-    return isinstance(labels, list | tuple) and any(isinstance(own, str) for own in labels[:1])
+def _holds_text(labels: Any) -> bool:
+    return isinstance(labels, list | tuple) and any(isinstance(item, str) for item in labels[:1])
 
 
 def _is_pair(source: Any) -> bool:
-    """As against a list of two examples."""
+    """Whether two items are (inputs, labels), and not two examples."""
     if isinstance(source, tuple):
         return True
     return not (isinstance(source[0], str | tuple | Mapping) or is_image(source[0]))
@@ -248,7 +260,7 @@ def _split(item: Any) -> Batch:
         if "input_ids" not in item:
             refuse_pair(item, "influence")
         key = next((key for key in _LABEL_KEYS if key in item), None)
-        rest = {name: own for name, own in item.items() if name != key}
+        rest = {name: value for name, value in item.items() if name != key}
         named = [name for name in _INPUT_KEYS if name in rest and not {"input_ids", "pixel_values"} & set(rest)]
         return Batch(rest[named[0]] if named else rest, item[key] if key else None)
     if isinstance(item, tuple | list) and len(item) in (1, 2, 3) and not isinstance(item[0], int | float):
@@ -262,18 +274,20 @@ def _stacked(items: list[Any], filler: int = 0) -> Any:
         return items
     if isinstance(items[0], Mapping):
         if "input_ids" in items[0]:
-            items = [{"attention_mask": np.ones(len(own["input_ids"]), int), **own} for own in items]
-        return {name: _stacked([own[name] for own in items], -1) for name in items[0]}
-    arrays = [as_numpy(own) for own in items]
-    if len({own.shape for own in arrays}) > 1:
+            items = [{"attention_mask": np.ones(len(item["input_ids"]), int), **item} for item in items]
+        return {name: _stacked([item[name] for item in items], -1) for name in items[0]}
+    arrays = [as_numpy(item) for item in items]
+    if len({array.shape for array in arrays}) > 1:
         if not filler or arrays[0].ndim != 1:
             raise InputError("The inputs differ in shape. Pass a DataLoader whose collate_fn pads them.")
         width = max(map(len, arrays))
-        arrays = [np.pad(own, (0, width - len(own)), constant_values=0 if filler == -1 else filler) for own in arrays]
+        arrays = [
+            np.pad(array, (0, width - len(array)), constant_values=0 if filler == -1 else filler) for array in arrays
+        ]
     return np.stack(arrays)
 
 
-def positions(labels: Any, classes: tuple[Any, ...], model: Model) -> np.ndarray:
+def class_targets(labels: Any, classes: tuple[Any, ...], model: Model) -> np.ndarray:
     """Each label's place among the classes. Whole numbers are places where the classes have names."""
     given = as_numpy(labels)
     if given.ndim == 2 and given.shape[1] == len(classes) > 1 and np.isin(given, (0, 1)).all():
@@ -282,24 +296,23 @@ def positions(labels: Any, classes: tuple[Any, ...], model: Model) -> np.ndarray
         raise InputError(f"A label is one class for each example, not an array of shape {given.shape[1:]}.")
     codes, distinct = pd.factorize(given.ravel(), use_na_sentinel=False)
     places = class_positions(distinct.tolist(), classes, model)[0]
-    if unknown := [own for own in distinct.tolist() if own not in places]:
-        pair = " If it is the second text of a pair: influence takes single texts." * takes_text_pairs(model)
-        raise InputError(
+    if unknown := [label for label in distinct.tolist() if label not in places]:
+        message = (
             f"The label {listing(unknown[:1])} is none of the model's classes, {listing(classes)}. Correct it, or name "
             "the classes in the model's order with unmask.wrap(model, labels=[...]) or --labels A,B."
-            + pair
-            * isinstance(unknown[0], str)
         )
-    return np.array([places[own] for own in distinct.tolist()])[codes]
+        if takes_text_pairs(model) and isinstance(unknown[0], str):
+            message += " If it is the second text of a pair: influence takes single texts."
+        raise InputError(message)
+    return np.array([places[label] for label in distinct.tolist()])[codes]
 
 
-def numbers(labels: Any, outputs: int) -> np.ndarray:
+def numeric_targets(labels: Any, outputs: int) -> np.ndarray:
     try:
         targets = as_numpy(labels).astype(float).reshape(len(labels), outputs)
     except (TypeError, ValueError):
-        raise InputError(
-            f"Each label must be {outputs} number{'s' * (outputs > 1)}, as the model's output is."
-        ) from None
+        wanted = "1 number" if outputs == 1 else f"{outputs} numbers"
+        raise InputError(f"Each label must be {wanted}, as the model's output is.") from None
     if not np.isfinite(targets).all():
         raise InputError("A label is missing or infinite. Leave that example out.")
     return targets

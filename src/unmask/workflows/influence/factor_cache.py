@@ -17,13 +17,13 @@ _VERSION = 1
 
 
 def digest(arrays: Iterable[np.ndarray], *settings: Any) -> str:
-    found = hashlib.sha256(ascii(settings).encode())
+    hasher = hashlib.sha256(ascii(settings).encode())
     for array in arrays:
-        found.update(str(array.shape).encode() + array.tobytes())
-    return found.hexdigest()
+        hasher.update(str(array.shape).encode() + array.tobytes())
+    return hasher.hexdigest()
 
 
-def remembered(path: Any, identify: Callable[[], dict[str, str]], fit: Callable[[], Arrays]) -> Arrays:
+def cached_factors(path: Any, identify: Callable[[], dict[str, str]], fit: Callable[[], Arrays]) -> Arrays:
     """Load the factors if the file exists; otherwise fit them and write it."""
     if path is None:
         return fit()
@@ -44,11 +44,11 @@ def remembered(path: Any, identify: Callable[[], dict[str, str]], fit: Callable[
 def _load(file: Path, identity: dict[str, str]) -> Arrays:
     try:
         with file.open("rb") as opened, np.load(opened, allow_pickle=False) as saved:
-            theirs = dict(json.loads(str(saved["identity"])))
-            other = [what for what, own in identity.items() if theirs.get(what) != own]
-            arrays = {} if other else {name: saved[name] for name in saved.files if name != "identity"}
+            saved_identity = dict(json.loads(str(saved["identity"])))
+            differing = [what for what, value in identity.items() if saved_identity.get(what) != value]
+            arrays = {} if differing else {name: saved[name] for name in saved.files if name != "identity"}
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{str(file)!r} is damaged, or holds no factors. Give the name of a new file.") from error
-    if other:
-        raise InputError(f"{str(file)!r} holds the factors of another {other[0]}. Give the name of a new file.")
+    if differing:
+        raise InputError(f"{str(file)!r} holds the factors of another {differing[0]}. Give the name of a new file.")
     return arrays

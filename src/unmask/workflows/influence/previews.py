@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from math import isqrt
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,38 +17,42 @@ from unmask.workflows.influence.examples import as_numpy
 
 _SIDE, _COLUMNS, _CHARACTERS = 112, 24, 400
 
-Cells = tuple[tuple[str, str], ...]
+
+class Preview(NamedTuple):
+    text: str = ""
+    picture: np.ndarray | None = None
+    cells: tuple[tuple[str, str], ...] = ()
 
 
-def shown(model: Model, inputs: Any) -> tuple[str | Cells, np.ndarray | None]:
-    """The words or the cells of a batch of one, and its picture if it is an image."""
+def preview(model: Model, inputs: Any) -> Preview:
+    """The text, picture or cells of a batch of one."""
     if isinstance(inputs, Mapping):
         inputs = inputs.get("input_ids", inputs.get("pixel_values", next(iter(inputs.values()))))
     if isinstance(inputs, pd.DataFrame):
-        return _cells(
-            [(f"x{name}" if isinstance(name, int) else name, own.iloc[0]) for name, own in inputs.items()]
-        ), None
-    if hasattr(inputs, "tocoo"):  # each row fills other columns
-        filled = _cells([(f"x{place}", own) for place, own in zip(inputs.indices, inputs.data, strict=True)])
-        return ", ".join(map(" = ".join, filled)), None
+        cells = [(f"x{name}" if isinstance(name, int) else name, column.iloc[0]) for name, column in inputs.items()]
+        return Preview(cells=_cells(cells))
+    if hasattr(inputs, "tocoo"):  # sparse rows share no columns, so they are shown as text
+        filled = _cells([(f"x{column}", value) for column, value in zip(inputs.indices, inputs.data, strict=True)])
+        return Preview(", ".join(map(" = ".join, filled)))
     item = inputs[0]
     if is_image(item) or (model.input_kind == "image" and isinstance(item, str)):
         photo = open_image(Path(item) if isinstance(item, str) else item)[0]
-        return "" if isinstance(item, Image.Image) else label("/".join(Path(item).parts[-2:])), _thumbnail(photo)
+        name = "" if isinstance(item, Image.Image) else label("/".join(Path(item).parts[-2:]))
+        return Preview(name, _thumbnail(photo))
     if isinstance(item, str):
-        return label(item, _CHARACTERS), None
+        return Preview(label(item, _CHARACTERS))
     array = as_numpy(item)
     if (tokenizer := getattr(model, "tokenizer", None)) and array.dtype.kind in "iu":
-        return label(tokenizer.decode(array.tolist(), skip_special_tokens=True), _CHARACTERS), None
+        return Preview(label(tokenizer.decode(array.tolist(), skip_special_tokens=True), _CHARACTERS))
     if (pixels := _pixels(array)) is not None:
         pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
-        return "", _thumbnail(Image.fromarray(np.rint(255 * pixels).astype(np.uint8)))
-    return _cells([(f"x{place}", own) for place, own in enumerate(array.ravel()[: _COLUMNS + 1])]), None
+        return Preview(picture=_thumbnail(Image.fromarray(np.rint(255 * pixels).astype(np.uint8))))
+    return Preview(cells=_cells([(f"x{i}", value) for i, value in enumerate(array.ravel()[: _COLUMNS + 1])]))
 
 
-def _cells(cells: list[tuple[Any, Any]]) -> Cells:
-    first = tuple((label(name, 30), holding(json_cell(own), 80)) for name, own in cells[:_COLUMNS])
-    return first + (("More columns", "…"),) * (len(cells) > _COLUMNS)
+def _cells(cells: list[tuple[Any, Any]]) -> tuple[tuple[str, str], ...]:
+    first = tuple((label(name, 30), holding(json_cell(value), 80)) for name, value in cells[:_COLUMNS])
+    return (*first, ("More columns", "…")) if len(cells) > _COLUMNS else first
 
 
 def _pixels(array: np.ndarray) -> np.ndarray | None:

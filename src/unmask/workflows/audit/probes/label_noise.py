@@ -51,10 +51,10 @@ def wrong_labels(case: Case) -> tuple[list[Finding], str]:
         raise NotRun(str(error)) from error
     if found.doubt:
         raise NotRun(found.doubt)
-    losses = found.train_losses + found.own
+    losses = found.train_losses + found.self_influence
     if case.regression:
         doubted, how = losses > _OUTLYING**2 * np.median(losses) / 0.455 + 1e-12 * truth.var(), "lie far from"
-    elif found.one_chance:
+    elif found.is_log_probability:
         doubted, how = np.exp(-losses) < _DOUBTED / len(found.classes), "are unlikely by"
     else:
         raise NotRun("The model gives no probabilities. unmask.influence(model, train) still ranks the labels.")

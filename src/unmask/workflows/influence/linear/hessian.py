@@ -32,8 +32,8 @@ def _scaled(design: Any, factors: np.ndarray) -> Any:
     return sparse.csr_array(design.multiply(factors)) if is_sparse(design) else design * factors
 
 
-class Curvature:
-    """By conjugate gradients. Leverage is estimated from random probes."""
+class Hessian:
+    """Solves by conjugate gradients, and estimates leverage from random probes."""
 
     exact = False
 
@@ -60,10 +60,10 @@ class Curvature:
             product = self.backward(self.curvatures @ self.forward(weights))
             return (product + (self.penalty + _JITTER * diagonal) * weights).reshape(flat.shape)
 
-        solution, left = conjugate_gradients(
+        solution, residual = conjugate_gradients(
             times, lambda flat: flat / diagonal.ravel(), right.reshape(len(right), -1), tolerance, 2000
         )
-        if not left < 1e-2:
+        if not residual < 1e-2:
             raise ModelError("The model has too many weights for so weak a penalty: refit it with a stronger one.")
         return solution.reshape(right.shape)
 
@@ -75,17 +75,19 @@ class Curvature:
             progress.report("Estimating leverage", done, _PROBES)
             noise, prior = rng.normal(size=(size, outputs, 16)), rng.normal(size=(16, *self.penalty.shape))
             moved = self.forward(self.solve(self.backward(self.roots @ noise) + np.sqrt(self.penalty) * prior, 1e-3))
-            left = noise - self.roots.transpose(0, 2, 1) @ moved
+            residual = noise - self.roots.transpose(0, 2, 1) @ moved
             spread += moved @ moved.transpose(0, 2, 1)
-            rest += left @ left.transpose(0, 2, 1)
+            rest += residual @ residual.transpose(0, 2, 1)
         # The two add up to the identity in expectation. Dividing by their sum keeps every leverage below 1.
-        seen = self.roots.transpose(0, 2, 1) @ spread @ self.roots
-        least = np.linalg.eigvalsh(seen)[:, -1] + np.linalg.eigvalsh(rest)[:, 0]
-        sizes = np.maximum(np.einsum("nkk->n", seen + rest) / outputs, least)
+        projected = self.roots.transpose(0, 2, 1) @ spread @ self.roots
+        least = np.linalg.eigvalsh(projected)[:, -1] + np.linalg.eigvalsh(rest)[:, 0]
+        sizes = np.maximum(np.einsum("nkk->n", projected + rest) / outputs, least)
         return spread / sizes[:, None, None]
 
 
-class Primal(Curvature):
+class PrimalHessian(Hessian):
+    """Solves by a Cholesky factor of H."""
+
     exact = True
 
     def __init__(self, design: Any, roots: np.ndarray, penalty: np.ndarray) -> None:
@@ -109,15 +111,15 @@ class Primal(Curvature):
         # Through the root of H⁻¹: H⁻¹ itself is huge along collinear columns, and its rounding would swamp the rest.
         root = linalg.lapack.dtrtri(self._lower, lower=1)[0] * self._scale
         flat = root.reshape(-1, *self.penalty.shape).transpose(2, 1, 0).reshape(self.features, -1)
-        step, found = max(1, 2**22 // flat.shape[1]), []
+        step, leverages = max(1, 2**22 // flat.shape[1]), []
         for start in range(0, len(self.roots), step):
             rows = (self.design[start : start + step] @ flat).reshape(-1, self.outputs, len(root))
-            found.append(rows @ rows.transpose(0, 2, 1))
-        return np.concatenate(found)
+            leverages.append(rows @ rows.transpose(0, 2, 1))
+        return np.concatenate(leverages)
 
 
-class Dual(Curvature):
-    """By Woodbury's identity, for fewer examples than features. Every output has the same penalty."""
+class DualHessian(Hessian):
+    """Solves by Woodbury's identity, for fewer examples than features. Every output has the same penalty."""
 
     exact = True
 
@@ -135,20 +137,20 @@ class Dual(Curvature):
         self._lower = linalg.cholesky(inner, lower=True, overwrite_a=True)
 
     def solve(self, right: np.ndarray, tolerance: float = 0) -> np.ndarray:
-        seen = self.roots.transpose(0, 2, 1) @ self.forward(right * self._prior)
-        solved = linalg.cho_solve((self._lower, True), seen.reshape(-1, len(right))).reshape(seen.shape)
+        projected = self.roots.transpose(0, 2, 1) @ self.forward(right * self._prior)
+        solved = linalg.cho_solve((self._lower, True), projected.reshape(-1, len(right))).reshape(projected.shape)
         return (right - self.backward(self.roots @ solved)) * self._prior
 
     def leverage(self, rng: np.random.Generator) -> np.ndarray:
-        seen = np.einsum("nak,nm->nkma", self.roots, self._kernel).reshape(len(self._lower), -1)
-        whitened = linalg.solve_triangular(self._lower, seen, lower=True, overwrite_b=True, check_finite=False)
+        projected = np.einsum("nak,nm->nkma", self.roots, self._kernel).reshape(len(self._lower), -1)
+        whitened = linalg.solve_triangular(self._lower, projected, lower=True, overwrite_b=True, check_finite=False)
         each = whitened.T.reshape(len(self.roots), self.outputs, -1)
         return self._kernel.diagonal()[:, None, None] * np.eye(self.outputs) - each @ each.transpose(0, 2, 1)
 
 
-def curvature_of(design: Any, roots: np.ndarray, penalty: np.ndarray) -> Curvature:
+def choose_solver(design: Any, roots: np.ndarray, penalty: np.ndarray) -> Hessian:
     examples = len(roots) * len(penalty)
     alike = (penalty[:, :-1] > 0).all() and (penalty == penalty[0]).all()
     if alike and examples <= _LARGEST and penalty.size > min(2 * examples, _LARGEST):
-        return Dual(design, roots, penalty)
-    return (Primal if penalty.size <= _LARGEST else Curvature)(design, roots, penalty)
+        return DualHessian(design, roots, penalty)
+    return (PrimalHessian if penalty.size <= _LARGEST else Hessian)(design, roots, penalty)

@@ -10,11 +10,11 @@ from scipy import sparse
 
 from unmask.core import progress
 from unmask.core.errors import InputError
-from unmask.workflows.influence.linear.hessian import curvature_of, dense, is_sparse
-from unmask.workflows.influence.linear.losses import SOFTMAX
+from unmask.workflows.influence.linear.hessian import choose_solver, dense, is_sparse
+from unmask.workflows.influence.linear.losses import SOFTMAX, SQUARED
 from unmask.workflows.influence.linear.objective import objective_of, scores_of
 
-_PINNED = 1e12
+_FIXED_PENALTY = 1e12
 _MOST_CELLS = 3e8
 
 
@@ -30,10 +30,10 @@ class LinearFit:
             raise InputError(f"{size:,} examples with {outputs:,} outputs are too many. Use fewer classes.")
         self.targets = self.targets_of(truth)
         given = np.ones(size) if weights is None else weights
-        groups, weighted, self._reweighting = self._weigh(truth, given)
+        groups, weighted, self._reweighting = self._example_weights(truth, given)
 
         coefficients = dense(last.coef_).reshape(outputs, -1)
-        self._kept: Any = coefficients.any(axis=0) if objective.pins else np.ones(coefficients.shape[1], bool)
+        self._kept: Any = coefficients.any(axis=0) if objective.fixes_zeros else np.ones(coefficients.shape[1], bool)
         free = last.fit_intercept and objective.constant is None and not is_sparse(features)
         self._centre = np.asarray(features, float).mean(axis=0)[self._kept] if free else None
         design = self.design(features)
@@ -44,35 +44,41 @@ class LinearFit:
         penalised[:, -1] = objective.constant is not None and last.fit_intercept
         scale = weighted.sum() if objective.per_example else 1.0
         penalty = scale * np.reshape(objective.ridge, (-1, 1)) * penalised
-        pinned = objective.pins & penalised & (theta == 0)
+        fixed = objective.fixes_zeros & penalised & (theta == 0)
 
-        self._slopes = weighted[:, None] * self.family.slope(self.scores, self.targets)
-        roots = np.sqrt(weighted)[:, None, None] * self.family.root(self.scores, self.targets)
-        self.curvature = curvature_of(design, roots, np.where(pinned, _PINNED, penalty))
-        pulls = np.stack([(design.T @ (self._slopes * (groups == g)[:, None])).T for g in range(groups.max() + 1)])
-        self._shifts = self.curvature.solve(pulls)  # how the weights answer when one group counts for less
-        gradient = ~pinned * (
-            pulls.sum(axis=0) + penalty * theta + scale * objective.lasso * penalised * np.sign(theta)
+        self._loss_gradients = weighted[:, None] * self.family.gradient(self.scores, self.targets)
+        roots = np.sqrt(weighted)[:, None, None] * self.family.hessian_root(self.scores, self.targets)
+        self.hessian = choose_solver(design, roots, np.where(fixed, _FIXED_PENALTY, penalty))
+        group_gradients = np.stack(
+            [(design.T @ (self._loss_gradients * (groups == g)[:, None])).T for g in range(groups.max() + 1)]
         )
-        self._decrement = float((gradient * self.curvature.solve(gradient[None])[0]).sum())
-        self._steps = self._slopes
+        self._shifts = self.hessian.solve(group_gradients)  # how the weights move when one group counts for less
+        gradient = ~fixed * (
+            group_gradients.sum(axis=0) + penalty * theta + scale * objective.lasso * penalised * np.sign(theta)
+        )
+        self._decrement = float((gradient * self.hessian.solve(gradient[None])[0]).sum())
+        self._steps = self._loss_gradients
 
-    def _weigh(self, truth: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _example_weights(self, truth: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each example's group and weight, and (examples, groups): the relative change in a group's weight without it.
 
         Balanced class weights, and a mean loss, are worked out anew from the examples that remain.
         """
-        setting, groups = getattr(self.last, "class_weight", None), np.zeros(len(given), int)
-        if setting is None:
-            return groups, given, (given / given.sum() * self.objective.per_example)[:, None]
+        class_weight, groups = getattr(self.last, "class_weight", None), np.zeros(len(weights), int)
+        if class_weight is None:
+            return groups, weights, (weights / weights.sum() * self.objective.per_example)[:, None]
         classes = self.last.classes_.tolist()
-        if setting != "balanced":
-            return groups, given * np.array([setting.get(own, 1.0) for own in classes])[truth], 0 * given[:, None]
-        counted = np.ones_like(given) if self.family.name == "squared error" else given  # RidgeClassifier counts rows
+        if class_weight != "balanced":
+            return (
+                groups,
+                weights * np.array([class_weight.get(label, 1.0) for label in classes])[truth],
+                0 * weights[:, None],
+            )
+        counted = np.ones_like(weights) if self.family is SQUARED else weights  # RidgeClassifier counts rows
         totals = np.bincount(truth, counted)
-        own = np.eye(len(totals))[truth] * (counted / np.maximum(totals[truth] - counted, 1))[:, None]
+        within_class = np.eye(len(totals))[truth] * (counted / np.maximum(totals[truth] - counted, 1))[:, None]
         balance = counted.sum() / (len(classes) * np.maximum(totals[truth], 1e-300))
-        return truth, given * balance, own - (counted / counted.sum())[:, None]
+        return truth, weights * balance, within_class - (counted / counted.sum())[:, None]
 
     def targets_of(self, truth: np.ndarray) -> np.ndarray:
         outputs = self.scores.shape[1]
@@ -89,29 +95,29 @@ class LinearFit:
         rows = (features.toarray() if is_sparse(features) else np.asarray(features, float))[:, self._kept]
         return np.hstack([rows if self._centre is None else rows - self._centre, ones])
 
-    def settle(self, leverage: np.ndarray) -> tuple[np.ndarray, float]:
+    def leave_one_out(self, leverage: np.ndarray) -> tuple[np.ndarray, float]:
         """Each example's scores had it been left out, and how far the model is from its objective's minimum.
 
         That distance is about 1 or more for a model that was fitted on another sample.
         """
-        rest = (1 + 1e-9) * np.eye(leverage.shape[1]) - self.curvature.curvatures @ leverage
-        self._steps = np.linalg.solve(rest, self._slopes[..., None])[..., 0]
-        sampling = np.einsum("na,nab,nb->", self._slopes, leverage, self._slopes)
+        rest = (1 + 1e-9) * np.eye(leverage.shape[1]) - self.hessian.curvatures @ leverage
+        self._steps = np.linalg.solve(rest, self._loss_gradients[..., None])[..., 0]
+        sampling = np.einsum("na,nab,nb->", self._loss_gradients, leverage, self._loss_gradients)
         floor = 1e-10 * (self.targets**2).sum()  # a perfect fit has no sampling error to compare with
         return self.scores + (leverage @ self._steps[..., None])[..., 0], self._decrement / (sampling + floor + 1e-300)
 
     def effects(self, features: Any, truth: np.ndarray) -> np.ndarray:
         """(queries, examples): the change in each query's loss."""
         scores, targets, design = scores_of(self.last, features), self.targets_of(truth), self.design(features)
-        (size, outputs), found = self.scores.shape, np.empty((len(scores), len(self.scores)))
+        (size, outputs), effects = self.scores.shape, np.empty((len(scores), len(self.scores)))
         step = int(np.clip(2**22 // (outputs**2 * max(size, design.shape[1])), 1, 256))
         for start in range(0, len(scores), step):
             progress.report("Scoring the training examples", start, len(scores))
-            own = slice(start, start + step)
-            rows = dense(design[own])
+            batch = slice(start, start + step)
+            rows = dense(design[batch])
             right = np.einsum("ab,qf->qabf", np.eye(outputs), rows).reshape(-1, outputs, rows.shape[1])
-            moves = np.einsum("nbr,nb->nr", self.curvature.forward(self.curvature.solve(right)), self._steps)
+            moves = np.einsum("nbr,nb->nr", self.hessian.forward(self.hessian.solve(right)), self._steps)
             moves -= self._reweighting @ np.einsum("gaf,qf->gqa", self._shifts, rows).reshape(len(self._shifts), -1)
-            after = self.family.loss(scores[own] + moves.reshape(size, -1, outputs), targets[own])
-            found[own] = (after - self.family.loss(scores[own], targets[own])).T
-        return found
+            after = self.family.loss(scores[batch] + moves.reshape(size, -1, outputs), targets[batch])
+            effects[batch] = (after - self.family.loss(scores[batch], targets[batch])).T
+        return effects

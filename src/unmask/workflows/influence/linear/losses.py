@@ -13,9 +13,9 @@ Formula = Callable[[np.ndarray, np.ndarray], np.ndarray]
 class Family:
     name: str
     loss: Formula
-    slope: Formula
+    gradient: Formula
     #: (examples, outputs, outputs): S such that S S' is the loss's second derivative.
-    root: Formula
+    hessian_root: Formula
 
 
 def _diagonal(curvatures: np.ndarray) -> np.ndarray:

@@ -30,15 +30,15 @@ class Objective:
     #: liblinear penalises the intercept, as the coefficient of a column that holds this number.
     constant: float | None = None
     #: Coefficients at zero are held there.
-    pins: bool = False
+    fixes_zeros: bool = False
 
 
-def is_readable(last: Any) -> bool:
+def has_known_objective(last: Any) -> bool:
     hinge = type(last) is LinearSVC and last.loss == "squared_hinge" and last.multi_class == "ovr"
     return hinge or isinstance(last, (lm.LinearRegression, *_RIDGES, *_LOGISTIC)) or type(last) in _NETS
 
 
-def _chosen(last: Any, name: str) -> Any:
+def _parameter(last: Any, name: str) -> Any:
     """A setting, or the value that cross-validation chose for it."""
     return getattr(last, f"{name}_", getattr(last, name, None))
 
@@ -47,33 +47,33 @@ def _logistic_terms(last: Any) -> tuple[float, float]:
     """C, and the share of the penalty that is L1."""
     penalty = getattr(last, "penalty", "deprecated")
     if hasattr(last, "alpha_") or (hasattr(last, "alpha") and getattr(last, "C", "deprecated") == "deprecated"):
-        alpha = float(np.ravel(_chosen(last, "alpha"))[0])  # from scikit-learn 1.10
+        alpha = float(np.ravel(_parameter(last, "alpha"))[0])  # from scikit-learn 1.10
         strength = 1 / alpha if alpha else np.inf
     else:
-        strength = float(np.ravel(_chosen(last, "C"))[0])
-    share = {"l1": 1.0, "l2": 0.0}.get(penalty, np.ravel(_chosen(last, "l1_ratio"))[0])
+        strength = float(np.ravel(_parameter(last, "C"))[0])
+    share = {"l1": 1.0, "l2": 0.0}.get(penalty, np.ravel(_parameter(last, "l1_ratio"))[0])
     return np.inf if penalty is None else strength, float(share or 0)
 
 
 def objective_of(last: Any) -> Objective:
     positive = bool(getattr(last, "positive", False))
     if isinstance(last, lm.LinearRegression):
-        return Objective(SQUARED, pins=positive)
+        return Objective(SQUARED, fixes_zeros=positive)
     if isinstance(last, _RIDGES):
         if getattr(getattr(last, "_label_binarizer", None), "y_type_", "").startswith("multilabel"):
             raise ModelError("This classifier gives several labels to an input. Fit a Ridge on the 0/1 columns.")
-        return Objective(SQUARED, 2 * np.asarray(_chosen(last, "alpha"), float), pins=positive)
+        return Objective(SQUARED, 2 * np.asarray(_parameter(last, "alpha"), float), fixes_zeros=positive)
     if isinstance(last, _NETS):
-        alpha, share = 2 * _chosen(last, "alpha"), _chosen(last, "l1_ratio")
+        alpha, share = 2 * _parameter(last, "alpha"), _parameter(last, "l1_ratio")
         share = 1.0 if share is None else share
-        return Objective(SQUARED, alpha * (1 - share), alpha * share, True, pins=positive or share > 0)
+        return Objective(SQUARED, alpha * (1 - share), alpha * share, True, fixes_zeros=positive or share > 0)
     strength, share = _logistic_terms(last)
     liblinear = isinstance(last, LinearSVC) or last.solver == "liblinear"
-    apart = len(last.coef_) == 1 or liblinear or getattr(last, "multi_class", "") == "ovr"
-    family = HINGE if isinstance(last, LinearSVC) else LOGISTIC if apart else SOFTMAX
+    one_vs_rest = len(last.coef_) == 1 or liblinear or getattr(last, "multi_class", "") == "ovr"
+    family = HINGE if isinstance(last, LinearSVC) else LOGISTIC if one_vs_rest else SOFTMAX
     scaling = getattr(last, "intercept_scaling", "deprecated")  # its default from scikit-learn 1.10
     constant = None if not liblinear else 1.0 if scaling == "deprecated" else float(scaling)
-    return Objective(family, (1 - share) / strength, share / strength, constant=constant, pins=share > 0)
+    return Objective(family, (1 - share) / strength, share / strength, constant=constant, fixes_zeros=share > 0)
 
 
 def scores_of(last: Any, features: Any) -> np.ndarray:
@@ -92,8 +92,8 @@ def refitted(last: Any, features: Any, labels: np.ndarray, weights: np.ndarray |
         solver = last.solver if share or last.solver == "liblinear" else second_order
         known = lm.LogisticRegression().get_params()
         penalty = {"alpha": 1 / strength, "C": known.get("C")} if "alpha" in known else {"C": strength}
-        penalty = {name: own for name, own in penalty.items() if name in known}
-        model = _like(last, lm.LogisticRegression, solver=solver, warm_start=True, verbose=0, **penalty)
+        penalty = {name: value for name, value in penalty.items() if name in known}
+        model = _with_parameters_of(last, lm.LogisticRegression, solver=solver, warm_start=True, verbose=0, **penalty)
         if known.get("penalty") == "l2":  # before scikit-learn 1.8
             model.set_params(l1_ratio=share if model.penalty == "elasticnet" else None)
         else:
@@ -101,11 +101,15 @@ def refitted(last: Any, features: Any, labels: np.ndarray, weights: np.ndarray |
         model.coef_, model.intercept_ = last.coef_.astype(float), np.array(last.intercept_, float)
     elif isinstance(last, _RIDGES):
         kind = lm.RidgeClassifier if hasattr(last, "classes_") else lm.Ridge
-        model = _like(last, kind, alpha=_chosen(last, "alpha"))
+        model = _with_parameters_of(last, kind, alpha=_parameter(last, "alpha"))
     elif isinstance(last, _NETS):
-        share = _chosen(last, "l1_ratio")
-        settings = {"alpha": _chosen(last, "alpha"), "l1_ratio": 1.0 if share is None else share, "precompute": False}
-        model = _like(last, lm.ElasticNet, **settings)
+        share = _parameter(last, "l1_ratio")
+        settings = {
+            "alpha": _parameter(last, "alpha"),
+            "l1_ratio": 1.0 if share is None else share,
+            "precompute": False,
+        }
+        model = _with_parameters_of(last, lm.ElasticNet, **settings)
     else:
         model = deepcopy(last)
     tight = {"tol": 1e-6 if getattr(model, "solver", "") == "saga" else 1e-9, "max_iter": 2000, "random_state": 0}
@@ -117,6 +121,6 @@ def refitted(last: Any, features: Any, labels: np.ndarray, weights: np.ndarray |
         return model.fit(features, labels, sample_weight=weights)
 
 
-def _like(last: Any, kind: Any, **settings: Any) -> Any:
-    own = last.get_params()
-    return kind(**{name: own[name] for name in kind().get_params() if name in own} | settings)
+def _with_parameters_of(last: Any, kind: Any, **settings: Any) -> Any:
+    parameters = last.get_params()
+    return kind(**{name: parameters[name] for name in kind().get_params() if name in parameters} | settings)

@@ -10,15 +10,15 @@ import torch
 
 from unmask.core.errors import InputError, require
 
-_WRAPPERS = ("state_dict", "model_state_dict", "model")
-_AROUND = re.compile(r"^(module\.|_orig_mod\.)+")  # what DataParallel and torch.compile put before each name
+_STATE_KEYS = ("state_dict", "model_state_dict", "model")
+_PREFIXES = re.compile(r"^(module\.|_orig_mod\.)+")  # what DataParallel and torch.compile put before each name
 
 
-def with_rates(checkpoints: Any) -> list[tuple[Any, float]]:
+def with_learning_rates(checkpoints: Any) -> list[tuple[Any, float]]:
     if not isinstance(checkpoints, list | tuple) or not checkpoints:
         raise InputError("checkpoints is a list of state dicts, modules or files, or of (checkpoint, learning rate).")
-    pairs = [own if isinstance(own, tuple | list) else (own, 1.0) for own in checkpoints]
-    if not all(len(own) == 2 and isinstance(own[1], int | float) and 0 < own[1] < float("inf") for own in pairs):
+    pairs = [pair if isinstance(pair, tuple | list) else (pair, 1.0) for pair in checkpoints]
+    if not all(len(pair) == 2 and isinstance(pair[1], int | float) and 0 < pair[1] < float("inf") for pair in pairs):
         raise InputError("A checkpoint's learning rate is a number above 0: (checkpoint, 0.001).")
     for source, _ in pairs:
         if isinstance(source, str | os.PathLike) and not Path(source).expanduser().exists():
@@ -31,7 +31,7 @@ def _read(path: Path) -> Any:
     try:
         if path.is_dir() or path.suffix == ".safetensors":
             load = require("safetensors.torch", "torch").load_file
-            return {name: own for file in files for name, own in load(file).items()}
+            return {name: tensor for file in files for name, tensor in load(file).items()}
         return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
         raise InputError(
@@ -45,28 +45,30 @@ def _adapter_names(module: torch.nn.Module) -> dict[str, str]:
     adapter = getattr(module, "active_adapter", None)
     if not isinstance(adapter, str):
         return {}
-    own = re.compile(rf"(\.modules_to_save)?\.{re.escape(adapter)}(?=\.|$)")
-    return {own.sub("", name): name for name in module.state_dict() if own.search(name)}
+    infix = re.compile(rf"(\.modules_to_save)?\.{re.escape(adapter)}(?=\.|$)")
+    return {infix.sub("", name): name for name in module.state_dict() if infix.search(name)}
 
 
-def load_into(module: torch.nn.Module, source: Any, place: int) -> None:
+def load_checkpoint(module: torch.nn.Module, source: Any, position: int) -> None:
     state = _read(Path(source).expanduser()) if isinstance(source, str | os.PathLike) else source
     state = state.state_dict() if isinstance(state, torch.nn.Module) else state
     problem = "it is not a state dict"
     if isinstance(state, Mapping):
-        state = next((state[key] for key in _WRAPPERS if isinstance(state.get(key), Mapping)), state)
+        state = next((state[key] for key in _STATE_KEYS if isinstance(state.get(key), Mapping)), state)
         known, adapted = module.state_dict().keys(), _adapter_names(module)
-        state = {name if name in known else _AROUND.sub("", name): own for name, own in state.items()}
-        alone = any(name in adapted for name in state)  # the weights under an adapter are frozen, and not saved
-        state = {adapted.get(name, name): own for name, own in state.items()}
+        state = {name if name in known else _PREFIXES.sub("", name): tensor for name, tensor in state.items()}
+        adapter_only = any(name in adapted for name in state)  # the weights under an adapter are frozen, and not saved
+        state = {adapted.get(name, name): tensor for name, tensor in state.items()}
         try:
             missing = module.load_state_dict(state, strict=False).missing_keys
-            missing = [name for name in missing if not alone or name in adapted.values()]
-            own = module.state_dict()
-            loaded = {own[name].data_ptr() for name in own if name in state}  # tied weights are saved once
-            if not (lacking := [name for name in missing if own[name].data_ptr() not in loaded]):
+            missing = [name for name in missing if not adapter_only or name in adapted.values()]
+            current = module.state_dict()
+            loaded = {current[name].data_ptr() for name in current if name in state}  # tied weights are saved once
+            if not (lacking := [name for name in missing if current[name].data_ptr() not in loaded]):
                 return
             problem = f"it lacks {lacking[0]!r}"
         except RuntimeError as error:
             problem = " ".join(str(error).split())[:200]
-    raise InputError(f"Checkpoint {place} (counting from 0) does not fit the model: {problem}. Pass this model's own.")
+    raise InputError(
+        f"Checkpoint {position} (counting from 0) does not fit the model: {problem}. Pass this model's own."
+    )

@@ -21,18 +21,20 @@ from unmask.models.function import Preprocessed
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.huggingface.text_classifier import TextClassifier, padded
 from unmask.models.torch.network import Network
-from unmask.workflows.influence.examples import Batch, Examples, as_numpy, count, numbers, positions
+from unmask.workflows.influence.examples import Batch, Examples, as_numpy, class_targets, count, numeric_targets
 from unmask.workflows.influence.network.losses import Loss
 
 _IGNORED = -100  # Hugging Face's mark on a token that has no loss
 
 
 @dataclass(frozen=True)
-class Fed:
+class Outputs:
+    """A batch's scores and targets. A row is an example, or a token that a language model predicts."""
+
     scores: torch.Tensor  # (rows, outputs)
     targets: torch.Tensor
     #: The example that each row belongs to.
-    owners: torch.Tensor
+    examples: torch.Tensor
     size: int
 
 
@@ -44,29 +46,33 @@ def network_of(model: Any) -> Network | None:
     return model if isinstance(model, Network) else None
 
 
-class Feeder:
-    """Make this inside the model's session. The training examples settle which loss the model was trained on."""
+def is_causal_lm(network: Network) -> bool:
+    return network.named("ForCausalLM") or network.named("LMHeadModel")
+
+
+class ForwardPass:
+    """Runs batches through a network, inside the model's session. It infers the loss from the training examples."""
 
     def __init__(self, model: Model, network: Network, train: Examples) -> None:
         self.model, self.network = model, network
-        self.writes = network.named("ForCausalLM") or network.named("LMHeadModel")
+        self.is_causal_lm = is_causal_lm(network)
         self.notes: list[str] = []
         self.classes: tuple[Any, ...] = ()
         self._view: ModelView | None = None
         self._columns: list[Any] | None = None
-        self.loss = Loss("softmax") if self.writes else self._choose_loss(train)
+        self.loss = Loss("softmax") if self.is_causal_lm else self._infer_loss(train)
 
-    def on(self, network: Network) -> "Feeder":
+    def on(self, network: Network) -> "ForwardPass":
         """The same reading of inputs, for a copy of the network."""
         other = copy(self)
         other.network = network
         return other
 
-    def _choose_loss(self, train: Examples) -> Loss:
+    def _infer_loss(self, train: Examples) -> Loss:
         labels = as_numpy((train.whole or train.first()).labels)
         with torch.no_grad():
             few = [self._outputs(batch.inputs) for batch, _ in zip(train.batches(1), range(8), strict=False)]
-        outputs, first = as_numpy(torch.cat(few)), self._prepared(train.first(1).inputs)
+        outputs, first = as_numpy(torch.cat(few)), self._network_inputs(train.first(1).inputs)
         width, numeric, several = outputs.shape[1], labels.dtype.kind in "biuf", labels.size > len(labels)
         binary = numeric and bool(np.isin(labels, (0, 1)).all())
         classes = binary or not numeric or (width > 1 and not several)
@@ -82,7 +88,7 @@ class Feeder:
 
     def _outputs(self, inputs: Any) -> torch.Tensor:
         size = count(inputs)
-        outputs = call(self.model, self.network.forward, self._prepared(inputs))
+        outputs = call(self.model, self.network.forward, self._network_inputs(inputs))
         if outputs.numel() % size or sum(length > 1 for length in outputs.shape[1:]) > 1:
             raise ModelError(
                 f"{self.model.name} returns shape {tuple(outputs.shape)} for {size} inputs. Wrap it in a module that "
@@ -90,11 +96,11 @@ class Feeder:
             )
         return outputs.reshape(size, -1)
 
-    def _prepared(self, inputs: Any) -> Any:
+    def _network_inputs(self, inputs: Any) -> Any:
         model: Any = self.model
         if isinstance(inputs, Mapping):
             takes = signature(self.network.module.forward).parameters
-            return {name: own for name, own in inputs.items() if name in takes} or dict(inputs)
+            return {name: value for name, value in inputs.items() if name in takes} or dict(inputs)
         if isinstance(inputs, pd.DataFrame):
             self._columns = self._columns or list(inputs.columns)
             if set(inputs.columns) != set(self._columns):
@@ -102,7 +108,7 @@ class Feeder:
             inputs = inputs[self._columns]
         listed = isinstance(inputs, list)
         if listed and (is_image(inputs[0]) or (model.input_kind == "image" and isinstance(inputs[0], str))):
-            photos = [read_image(Path(own) if isinstance(own, str) else own)[0] for own in inputs]
+            photos = [read_image(Path(image) if isinstance(image, str) else image)[0] for image in inputs]
             self._view = view = self._view or ModelView(model, photos[0])
             return model.preprocess_batch(view.batch(np.stack([view.see(photo) for photo in photos])))
         if isinstance(model, TextClassifier) and listed:
@@ -121,11 +127,13 @@ class Feeder:
             sequences, starts = [], []
             for row, text in enumerate(_texts(inputs)):
                 prompt = model.encode(text, False, finished=labels is None)
-                sequel = [] if labels is None else model.continuation(prompt, _sequel(labels[row])).tolist()
+                continuation = (
+                    [] if labels is None else model.continuation(prompt, _continuation_text(labels[row])).tolist()
+                )
                 if len(prompt.ids) > model.window:
                     self.notes.append(f"Texts were cut to the model's window of {model.window:,} tokens.")
-                sequences.append([*prompt.ids[: model.window], *sequel])
-                starts.append(len(prompt.ids) if sequel else 0)
+                sequences.append([*prompt.ids[: model.window], *continuation])
+                starts.append(len(prompt.ids) if continuation else 0)
             ids, mask = padded(sequences, 0)
             labels = np.where(np.arange(ids.shape[1]) < np.array(starts)[:, None], _IGNORED, ids)
         else:
@@ -135,30 +143,34 @@ class Feeder:
                     "A language model's examples are texts, (prompts, continuations) or items with input_ids. "
                     "Put messages through tokenizer.apply_chat_template first."
                 )
-            mask = as_numpy(inputs.get("attention_mask", 1 + 0 * ids)) if isinstance(inputs, Mapping) else 1 + 0 * ids
+            mask = np.ones_like(ids)
+            if isinstance(inputs, Mapping):
+                mask = as_numpy(inputs.get("attention_mask", mask))
             labels = ids if labels is None else as_numpy(labels)
             if labels.shape != ids.shape:
                 raise InputError("A language model's labels are its token ids, with -100 where there is no loss.")
         targets = np.where(mask[:, 1:] * mask[:, :-1], labels[:, 1:], _IGNORED)
-        fed = {"input_ids": ids, "attention_mask": mask}
+        arguments = {"input_ids": ids, "attention_mask": mask}
         if hasattr(getattr(self.network.module, "config", None), "use_cache"):
-            fed["use_cache"] = np.array(False)  # a recurrent state is written in place, which spoils gradients
-        return fed, torch.as_tensor(targets, device=self.network.device).long()
+            arguments["use_cache"] = np.array(False)  # a recurrent state is written in place, which spoils gradients
+        return arguments, torch.as_tensor(targets, device=self.network.device).long()
 
-    def __call__(self, batch: Batch) -> Fed:
+    def __call__(self, batch: Batch) -> Outputs:
         size, device = count(batch.inputs), self.network.device
-        if self.writes:
+        if self.is_causal_lm:
             inputs, targets = self._tokens(batch)
             counted = targets != _IGNORED
             # Counted from the end, since an adapter may put tokens of its own in front.
             logits = call(self.model, self.network.forward, inputs)[:, -1 - counted.shape[1] : -1][counted]
-            fed = Fed(self.loss.scores(logits), targets[counted], counted.nonzero()[:, 0], size)
+            outputs = Outputs(self.loss.scores(logits), targets[counted], counted.nonzero()[:, 0], size)
         else:
             scores = self.loss.scores(self._outputs(batch.inputs))
-            fed = Fed(scores, self._targets(batch.labels, scores.detach()), torch.arange(size, device=device), size)
-        if not fed.scores.isfinite().all():
+            outputs = Outputs(
+                scores, self._targets(batch.labels, scores.detach()), torch.arange(size, device=device), size
+            )
+        if not outputs.scores.isfinite().all():
             raise ModelError(f"{self.model.name} returned NaN or infinity. Look for missing values in the examples.")
-        return fed
+        return outputs
 
     def _targets(self, labels: Any, scores: torch.Tensor) -> torch.Tensor:
         if labels is None:
@@ -166,31 +178,31 @@ class Feeder:
                 raise InputError("A regressor's loss needs the true values. Pass test=(inputs, values).")
             return scores.argmax(1) if self.loss.kind == "softmax" else (scores > 0).to(scores)
         if not self.classes:
-            return torch.from_numpy(numbers(labels, scores.shape[1])).to(scores)
-        places = torch.from_numpy(positions(labels, self.classes, self.model)).to(scores.device)
+            return torch.from_numpy(numeric_targets(labels, scores.shape[1])).to(scores)
+        places = torch.from_numpy(class_targets(labels, self.classes, self.model)).to(scores.device)
         return places if self.loss.kind == "softmax" else places[:, None].to(scores)
 
-    def losses(self, fed: Fed) -> torch.Tensor:
-        values = self.loss.value(fed.scores.detach(), fed.targets)
-        return values.new_zeros(fed.size).index_add(0, fed.owners, values)
+    def losses(self, outputs: Outputs) -> torch.Tensor:
+        values = self.loss.value(outputs.scores.detach(), outputs.targets)
+        return values.new_zeros(outputs.size).index_add(0, outputs.examples, values)
 
-    def answers(self, fed: Fed) -> tuple[np.ndarray, np.ndarray]:
+    def answers(self, outputs: Outputs) -> tuple[np.ndarray, np.ndarray]:
         """The labels and the model's own answers."""
-        scores, targets = as_numpy(fed.scores), as_numpy(fed.targets)
+        scores, targets = as_numpy(outputs.scores), as_numpy(outputs.targets)
         if self.loss.kind == "softmax":
             return targets, scores.argmax(axis=1)
         if self.classes:
-            return targets[:, 0].astype(int), 1 * (scores[:, 0] > 0)
-        return targets, scores if self.loss.kind == "squared" else 1.0 * (scores > 0)
+            return targets[:, 0].astype(int), (scores[:, 0] > 0).astype(int)
+        return targets, scores if self.loss.kind == "squared" else (scores > 0).astype(float)
 
 
 def _texts(inputs: list[Any]) -> list[str]:
-    if wrong := [own for own in inputs if not isinstance(own, str)]:
+    if wrong := [item for item in inputs if not isinstance(item, str)]:
         raise InputError(f"Among the texts is {str(wrong[0])[:40]!r}, which is not one. Fix it or leave it out.")
     return inputs
 
 
-def _sequel(label: Any) -> str:
+def _continuation_text(label: Any) -> str:
     if np.ndim(label) or pd.isna(label):
         raise InputError(f"Among the continuations is {str(label)[:40]}, which is not a text. Fix it or leave it out.")
     return str(label)

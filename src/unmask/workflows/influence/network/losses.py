@@ -35,19 +35,19 @@ class Loss:
             return (y * functional.softplus(-z) + (1 - y) * functional.softplus(z)).sum(1)
         return ((z - y) ** 2).sum(1)
 
-    def slope(self, z: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    def gradient(self, z: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         if self.kind == "softmax":
             others = z.softmax(1).scatter(1, y[:, None], 0)
             return others.scatter(1, y[:, None], -others.sum(1, keepdim=True))
         return (1 - y) * z.sigmoid() - y * (-z).sigmoid() if self.kind == "sigmoid" else 2 * (z - y)
 
-    def roots(self, z: torch.Tensor, rng: np.random.Generator, exact: bool) -> Iterator[torch.Tensor]:
-        """Slopes whose outer products add up to the loss's second derivative: exactly, or in expectation.
+    def hessian_roots(self, z: torch.Tensor, rng: np.random.Generator, exact: bool) -> Iterator[torch.Tensor]:
+        """Gradients whose outer products add up to the loss's second derivative: exactly, or in expectation.
 
         Random signs through its square root have less variance than sampled labels, which for a confident model
-        nearly always give a slope of zero.
+        nearly always give a gradient of zero.
         """
-        if self.kind == "softmax" and z.shape[1] == 2:  # two classes have one free direction, so one slope is exact
+        if self.kind == "softmax" and z.shape[1] == 2:  # two classes have one free direction, so one gradient is exact
             signs = torch.from_numpy(rng.choice([-1.0, 1.0], (len(z), 1))).to(z)
             yield z.softmax(1).sqrt().prod(1, keepdim=True) * torch.cat([signs, -signs], 1)
             return
@@ -56,7 +56,7 @@ class Loss:
         else:
             draws = _DRAWS if exact else 1
             coins = (rng.random(tuple(z.shape), np.float32) < 0.5 for _ in range(draws))
-            directions = ((2 * torch.from_numpy(own).to(z) - 1) / draws**0.5 for own in coins)
+            directions = ((2 * torch.from_numpy(coin).to(z) - 1) / draws**0.5 for coin in coins)
         for direction in directions:
             if self.kind == "softmax":
                 weighted = (p := z.softmax(1)).sqrt() * direction
