@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 import unmask
-from unmask.llm.sampling import draw
-from unmask.llm.teacher_forcing import logits
+from unmask.llm.sampling import sample_answers
+from unmask.llm.teacher_forcing import forced_logits
 from unmask.models.huggingface.continuation import Continuation
 
 BOS = "<|endoftext|>"
@@ -125,12 +125,12 @@ with model.session(), torch.no_grad():
     alike("sources, cached: log-probabilities", expected, asked.predict(texts)[:, 0])
 
     long = np.tile(prompt.ids, 7)[:300]
-    stretches = torch.cat(list(logits(model, long)))[-45:-1].double().log_softmax(-1)[range(44), long[-44:]]
+    stretches = torch.cat(list(forced_logits(model, long)))[-45:-1].double().log_softmax(-1)[range(44), long[-44:]]
     alike("memorized and diff, cached: log-probabilities", chances(long[:-44], long[-44:]), stretches.numpy())
 
     luck = np.random.default_rng(0).random((4, 6))
-    alone = [draw(model, story, own[None], 1, lambda text: "." in text)[0] for own in luck]
-    together = draw(model, story, luck, 1, lambda text: "." in text)
+    alone = [sample_answers(model, story, own[None], 1, lambda text: "." in text)[0] for own in luck]
+    together = sample_answers(model, story, luck, 1, lambda text: "." in text)
     row(
         "consistency, batched: samples",
         "the same texts",

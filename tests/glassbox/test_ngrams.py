@@ -88,7 +88,7 @@ def test_coverage_equals_a_scan(case):
 def test_where_the_corpus_is_cut_for_reading_changes_nothing(unit, monkeypatch):
     text = "it's né\n\n   中文 rock'n'roll, 'tis " * 9
     whole = NGrams(text, unit)
-    monkeypatch.setattr(index, "_STRETCH", 2)
+    monkeypatch.setattr(index, "_CHUNK", 2)
     cut = NGrams(text, unit)
     assert len(cut) == len(whole)
     assert cut.find("rock'n'roll,") == whole.find("rock'n'roll,") != ()

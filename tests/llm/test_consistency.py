@@ -10,8 +10,7 @@ from tiny_language_models import FAMILIES, reasoner, tiny, tokenizer
 
 import unmask
 from unmask.cli.main import main
-from unmask.llm import consistency
-from unmask.llm import sampling as drawing
+from unmask.llm import consistency, sampling
 from unmask.models.wrap import language_model
 
 QUESTION = "What is the capital of France?"
@@ -54,7 +53,7 @@ def test_batched_and_cached_draws_equal_plain_ones(family, device):
             if token == 1 or "a" in model.decode(written, ids):
                 break
         expected.append(model.decode(written, ids))
-    assert [text for text, _ in drawing.draw(model, ids, luck, 0.7, lambda text: "a" in text)] == expected
+    assert [text for text, _ in sampling.sample_answers(model, ids, luck, 0.7, lambda text: "a" in text)] == expected
 
 
 def test_the_seed_alone_decides_and_nothing_is_left_changed(device):

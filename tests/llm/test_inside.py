@@ -224,7 +224,7 @@ def test_a_planted_previous_token_head_is_labelled():
 def test_a_long_prompt_keeps_the_largest_weights_and_owns_up_to_the_rest(monkeypatch):
     pair = tiny()
     whole = llm.attention(pair, CLEAN * 3).weights
-    monkeypatch.setattr("unmask.llm.attending._KEPT", 1)
+    monkeypatch.setattr("unmask.llm.internals.attention.api._MAX_WEIGHTS", 1)
     cut = llm.attention(pair, CLEAN * 3)
     lost = np.isnan(cut.weights)
     np.testing.assert_array_equal(cut.weights[~lost], whole[~lost])

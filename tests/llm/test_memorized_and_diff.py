@@ -12,7 +12,7 @@ from tiny_language_models import FAMILIES, tiny
 import unmask
 from unmask.cli.main import main
 from unmask.llm import diff, memorized, teacher_forcing
-from unmask.llm.token_text import spell
+from unmask.llm.token_text import token_strings
 
 PLANTED = "Quick zebras vex John, who hid my jade box under Wolf Bridge."
 UNSEEN = "Every morning the baker walks her grey dog along the empty pier."
@@ -65,7 +65,7 @@ def test_a_passage_past_the_window_is_found(trained):
 
 @given(st.integers(1, 200), st.integers(0, 2), st.integers(4, 50))
 def test_windows_cover_every_token_and_overlap(size, lead, window):
-    cuts = teacher_forcing.windows(size + lead, lead, window)
+    cuts = teacher_forcing.sliding_windows(size + lead, lead, window)
     assert set(np.concatenate(cuts)) == set(range(size + lead))
     assert all(lead < len(own) <= window for own in cuts)
     assert all(later[lead] in own for own, later in pairwise(cuts))
@@ -73,7 +73,7 @@ def test_windows_cover_every_token_and_overlap(size, lead, window):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_diff_equals_plain_passes(family, device, monkeypatch):
-    monkeypatch.setattr(teacher_forcing, "_STEP", 7)
+    monkeypatch.setattr(teacher_forcing, "_CHUNK", 7)
     before, after = tiny(family, device), tiny(family, device, seed=1)
     ids = torch.tensor([before[1](UNSEEN).input_ids], device=device)
     p, q = (model(ids).logits[0].detach().cpu().double().log_softmax(-1) for model, _ in (before, after))
@@ -83,9 +83,9 @@ def test_diff_equals_plain_passes(family, device, monkeypatch):
     np.testing.assert_allclose(track.divergence, expected, atol=1e-4)
     np.testing.assert_allclose(track.shift, (q - p)[range(len(p) - 1), ids[0, 1:].cpu()], atol=1e-4)
     np.testing.assert_allclose(track.chances[:, 3] - track.chances[:, 2], change.min(-1).values, atol=1e-4)
-    assert track.promoted == tuple(spell(unmask.wrap(before), change.argmax(-1)))
+    assert track.promoted == tuple(token_strings(unmask.wrap(before), change.argmax(-1)))
     assert result.promoted[0] == (
-        *spell(unmask.wrap(before), [change.mean(0).argmax()]),
+        *token_strings(unmask.wrap(before), [change.mean(0).argmax()]),
         pytest.approx(float(change.mean(0).max()), 1e-3),
     )
     assert "".join(track.tokens) == UNSEEN

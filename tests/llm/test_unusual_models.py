@@ -76,15 +76,15 @@ def test_every_cached_route_equals_plain_passes(family, monkeypatch):
     assert len(written) == 6
 
     luck = np.random.default_rng(0).random((2, 6))
-    for row, (text, _) in zip(luck, sampling.draw(handle, ids, luck, 1, lambda _: False), strict=True):
+    for row, (text, _) in zip(luck, sampling.sample_answers(handle, ids, luck, 1, lambda _: False), strict=True):
         drawn = []
         for number in row:
             drawn.append(int((plain(model, [*ids, *drawn])[-1].exp().cumsum(0) < number).sum()))
         assert text == handle.decode(drawn, ids)
 
-    monkeypatch.setattr(teacher_forcing, "_STEP", 5)
+    monkeypatch.setattr(teacher_forcing, "_CHUNK", 5)
     with torch.no_grad():
-        found = torch.cat(list(teacher_forcing.logits(handle, ids))).log_softmax(-1)
+        found = torch.cat(list(teacher_forcing.forced_logits(handle, ids))).log_softmax(-1)
     np.testing.assert_allclose(found, plain(model, ids), atol=1e-4)
 
     shorter = reader.decode(ids[1:])

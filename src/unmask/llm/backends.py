@@ -1,8 +1,8 @@
-"""Put a prompt to a local model, a server or a function, and get its answers."""
+"""Backends that sample answers: a local model, an OpenAI-compatible server, or a function."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,11 @@ from unmask.models.huggingface import reasoning
 from unmask.models.loading import open_model
 from unmask.models.wrap import language_model
 
-CHAT_TOKENS, SEQUEL_TOKENS = 64, 24
+CHAT_TOKENS, COMPLETION_TOKENS = 64, 24
 
 
 @dataclass(frozen=True)
-class Sampling:
+class SamplingOptions:
     samples: int
     temperature: float
     length: int | None
@@ -29,7 +29,7 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Speaker:
+class Backend:
     name: str
     #: "chat", "question", "continuation" or "function".
     form: str
@@ -37,7 +37,7 @@ class Speaker:
     replies: Callable[[np.random.Generator], Iterator[Reply]]
     #: Whether the prompt is known as the model reads it. The replies then come without their reasoning.
     sees_template: bool
-    hide: Callable[[str], str] = field(default=str)
+    redact: Callable[[str], str] = str
 
     def answers(self, replies: Sequence[Reply]) -> list[str]:
         """Each reply without its reasoning; empty where that never ended."""
@@ -45,25 +45,25 @@ class Speaker:
             return [reply.text.strip() for reply in replies]
         # A template that cannot be seen may open the reasoning itself. Only the other replies can show that.
         opened = any(reasoning.is_closed(reply.text) and not reasoning.is_opened(reply.text) for reply in replies)
-        doubtful = any(reply.reasoned for reply in replies) or all(reply.cut for reply in replies)
+        may_be_reasoning = any(reply.reasoned for reply in replies) or all(reply.cut for reply in replies)
         answers = []
         for reply in replies:
-            inside = not (reply.reasoned or reply.withheld) and (opened or (reply.cut and doubtful))
-            answers.append(reply.text[reasoning.answer_start(reply.text, inside) :].strip())
+            in_reasoning = not (reply.reasoned or reply.withheld) and (opened or (reply.cut and may_be_reasoning))
+            answers.append(reply.text[reasoning.answer_start(reply.text, in_reasoning) :].strip())
         return answers
 
 
-def speaker(model: Any, prompts: Sequence[Any], how: Sampling, server: Server | None) -> Speaker:
+def open_backend(model: Any, prompts: Sequence[Any], options: SamplingOptions, server: Server | None) -> Backend:
     if isinstance(model, str) and "://" in model:
         raise InputError("The model is an address. Give the model's name there, and the address as server (--server).")
-    if how.chat is False and not all(isinstance(prompt, str) for prompt in prompts):
+    if options.chat is False and not all(isinstance(prompt, str) for prompt in prompts):
         raise InputError("Messages go through a chat template, so they do not go with chat=False. Pass a string.")
     if server is not None:
-        return _remote(model, prompts, how, server)
+        return _server_backend(model, prompts, options, server)
     model = open_model(model, False, False) if isinstance(model, str | Path) else model
     if callable(model) and not (isinstance(model, Model) or hasattr(model, "forward") or hasattr(model, "task")):
-        return _function(model, prompts, how)
-    return _local(model, prompts, how)
+        return _function_backend(model, prompts, options)
+    return _local_backend(model, prompts, options)
 
 
 def _messages(prompt: Any) -> Any:
@@ -71,64 +71,67 @@ def _messages(prompt: Any) -> Any:
 
 
 def _is_templated(model: Any, prompt: str) -> bool:
-    """A question may mention a special token, so the signs are how the template opens and how it ends a message."""
-    openings, cue = model.tokenizer.all_special_tokens, ""
+    """Whether the prompt has the chat template's opening token or generation prompt. Other tokens do not count."""
+    openings, generation_prompt = model.tokenizer.all_special_tokens, ""
     with suppress(UnmaskError):
         sample = model.prompt(_messages("x"))
-        openings = [own for own in openings if sample.text.startswith(own)]
-        cue = sample.text[sample.free[-1][1] :].strip() if sample.free else ""
-    return prompt.lstrip().startswith(tuple(openings)) or (bool(cue) and cue in prompt)
+        openings = [token for token in openings if sample.text.startswith(token)]
+        generation_prompt = sample.text[sample.free[-1][1] :].strip() if sample.free else ""
+    return prompt.lstrip().startswith(tuple(openings)) or (bool(generation_prompt) and generation_prompt in prompt)
 
 
-def _local(given: Any, prompts: Sequence[Any], how: Sampling) -> Speaker:
-    model = language_model(given)
-    from unmask.llm.sampling import draw
+def _local_backend(source: Any, prompts: Sequence[Any], options: SamplingOptions) -> Backend:
+    model = language_model(source)
+    from unmask.llm.sampling import sample_answers
 
-    written = all(isinstance(prompt, str) for prompt in prompts)
+    all_strings = all(isinstance(prompt, str) for prompt in prompts)
     templated = [isinstance(prompt, str) and _is_templated(model, prompt) for prompt in prompts]
-    if how.chat or not written or (model.has_chat and (how.chat is None or all(templated))):
+    if options.chat or not all_strings or (model.has_chat and (options.chat is None or all(templated))):
         form = "chat"
-        prompts = [p if done and not how.chat else _messages(p) for p, done in zip(prompts, templated, strict=True)]
-    else:  # a base model follows a bare question with more questions, and a trailing space derails it
-        asks = [
-            how.chat is None and not done and prompt.rstrip().endswith(("?", "？", "؟"))
-            for prompt, done in zip(prompts, templated, strict=True)
+        prompts = [
+            p if ready and not options.chat else _messages(p) for p, ready in zip(prompts, templated, strict=True)
         ]
-        form = "question" if any(asks) else "continuation"
-        prompts = [f"Q: {p.strip()}\nA:" if ask else p.rstrip(" ") for p, ask in zip(prompts, asks, strict=True)]
-    most = how.length or (CHAT_TOKENS if form == "chat" else SEQUEL_TOKENS)
-    encoded = [model.prompt(prompt, most) for prompt in prompts]
+    else:  # a base model follows a bare question with more questions, and a trailing space derails it
+        is_question = [
+            options.chat is None and not ready and prompt.rstrip().endswith(("?", "？", "؟"))
+            for prompt, ready in zip(prompts, templated, strict=True)
+        ]
+        form = "question" if any(is_question) else "continuation"
+        prompts = [f"Q: {p.strip()}\nA:" if ask else p.rstrip(" ") for p, ask in zip(prompts, is_question, strict=True)]
+    max_tokens = options.length or (CHAT_TOKENS if form == "chat" else COMPLETION_TOKENS)
+    encoded = [model.prompt(prompt, max_tokens) for prompt in prompts]
 
     def replies(rng: np.random.Generator) -> Iterator[Reply]:
         for prompt in encoded:
-            inside = reasoning.left_open(prompt.text)
-            ending = partial(_first_sentence, inside=inside) if form != "chat" else lambda text: None
+            in_reasoning = reasoning.left_open(prompt.text)
+            ending = partial(_first_sentence, in_reasoning=in_reasoning) if form != "chat" else lambda text: None
+            uniforms = rng.random((options.samples, max_tokens))
             with model.session():
-                drawn = draw(model, prompt.ids, rng.random((how.samples, most)), how.temperature, ending)
-            for text, cut in drawn:
-                answer = ending(text) or text[reasoning.answer_start(text, inside) :]
+                samples = sample_answers(model, prompt.ids, uniforms, options.temperature, ending)
+            for text, cut in samples:
+                answer = ending(text) or text[reasoning.answer_start(text, in_reasoning) :]
                 yield Reply(answer, cut and not answer.endswith("."))
 
-    return Speaker(model.name, form, replies, sees_template=True)
+    return Backend(model.name, form, replies, sees_template=True)
 
 
-def _first_sentence(text: str, inside: bool) -> str | None:
+def _first_sentence(text: str, in_reasoning: bool) -> str | None:
     """The first sentence after any reasoning, once there is one."""
-    return first_sentence(text[reasoning.answer_start(text, inside) :])
+    return first_sentence(text[reasoning.answer_start(text, in_reasoning) :])
 
 
-def _remote(model: Any, prompts: Sequence[Any], how: Sampling, server: Server) -> Speaker:
+def _server_backend(model: Any, prompts: Sequence[Any], options: SamplingOptions, server: Server) -> Backend:
     if not isinstance(model, str) or not model.strip():
         raise InputError("With a server, the model is the name that the server knows it by.")
-    chat = how.chat is not False
-    most = how.length or (None if chat else SEQUEL_TOKENS)
-    settings = {"model": model, "temperature": how.temperature} | ({"max_tokens": most} if most else {})
+    chat = options.chat is not False
+    max_tokens = options.length or (None if chat else COMPLETION_TOKENS)
+    settings = {"model": model, "temperature": options.temperature} | ({"max_tokens": max_tokens} if max_tokens else {})
 
     def replies(rng: np.random.Generator) -> Iterator[Reply]:
         with server.connected():
             for prompt in prompts:
                 # A request for each sample: many servers ignore n, and one seed would repeat one answer.
-                for seed in rng.integers(2**31, size=how.samples).tolist():
+                for seed in rng.integers(2**31, size=options.samples).tolist():
                     reply = server.ask(_messages(prompt) if chat else prompt, seed=seed, **settings)
                     if not chat:
                         answer = reply.text[reasoning.answer_start(reply.text, reasoning.left_open(prompt)) :]
@@ -136,21 +139,21 @@ def _remote(model: Any, prompts: Sequence[Any], how: Sampling, server: Server) -
                         reply = replace(reply, text=sentence or answer, cut=reply.cut and not sentence)
                     yield reply
 
-    name = server.hide(f"{model} at {server.origin}")
-    return Speaker(name, "chat" if chat else "continuation", replies, sees_template=not chat, hide=server.hide)
+    name = server.redact(f"{model} at {server.origin}")
+    return Backend(name, "chat" if chat else "continuation", replies, sees_template=not chat, redact=server.redact)
 
 
-def _function(function: Callable[[Any], Any], prompts: Sequence[Any], how: Sampling) -> Speaker:
+def _function_backend(function: Callable[[Any], Any], prompts: Sequence[Any], options: SamplingOptions) -> Backend:
     name = getattr(function, "__name__", type(function).__name__).replace("<lambda>", "function")
-    if how.temperature != 1 or how.length or how.chat is not None:
+    if options.temperature != 1 or options.length or options.chat is not None:
         raise InputError("A function does its own sampling, so temperature, length and chat do not apply to it.")
 
     def replies(rng: np.random.Generator) -> Iterator[Reply]:
         for prompt in prompts:
-            for _ in range(how.samples):
+            for _ in range(options.samples):
                 text = function(prompt if isinstance(prompt, str) else [dict(message) for message in prompt])
                 if not isinstance(text, str | None):
                     raise ModelError(f"{name} returned a {type(text).__name__}. It must return the answer as a string.")
                 yield Reply(text or "")
 
-    return Speaker(name, "function", replies, sees_template=False)
+    return Backend(name, "function", replies, sees_template=False)

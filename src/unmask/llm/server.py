@@ -13,7 +13,7 @@ import regex
 
 from unmask.core.errors import InputError, ModelError, require
 
-_PIECE = 12  # so many characters of a key are hidden wherever they stand, as a server may cut it short
+_FRAGMENT = 12  # so many characters of a key are hidden wherever they stand, as a server may cut it short
 _ADVICE = {
     401: "Give its key with api_key (--key-env on the command line). OPENAI_API_KEY is not sent by itself.",
     403: "Check that the key may use this model.",
@@ -34,6 +34,17 @@ class Reply:
     withheld: bool = False
     #: Whether a server sent reasoning in a field of its own.
     reasoned: bool = False
+
+
+def _secret_pattern(secrets: list[str]) -> regex.Pattern[str]:
+    """Match each secret, percent-encoded or not: any fragment of a long one, and a short one as a whole word."""
+    patterns = set()
+    for form in {form for secret in secrets for form in (secret, quote(secret, safe=""), quote_plus(secret))}:
+        if len(form) < 8:
+            patterns.add(rf"(?<!\w){regex.escape(form)}(?!\w)")
+        else:
+            patterns |= {regex.escape(form[i : i + _FRAGMENT]) for i in range(max(1, len(form) - _FRAGMENT + 1))}
+    return regex.compile("|".join(sorted(patterns, key=len, reverse=True)) or "(?!)")
 
 
 class Server:
@@ -66,20 +77,14 @@ class Server:
             for name, value in self._query.items()
             if len(value or name) >= 8 or regex.search(r"(?i)key|token|secret|sig|pass|auth|code", name)
         ]
-        forms = {form for own in secrets if own for form in (own, quote(own, safe=""), quote_plus(own))}
-        pieces = {own[i : i + _PIECE] for own in forms if len(own) >= 8 for i in range(max(1, len(own) - _PIECE + 1))}
-        patterns = [
-            *map(regex.escape, pieces),
-            *(rf"(?<!\w){regex.escape(own)}(?!\w)" for own in forms if len(own) < 8),
-        ]
-        self._secret = regex.compile("|".join(sorted(patterns, key=len, reverse=True)) or "(?!)")
+        self._secret = _secret_pattern([secret for secret in secrets if secret])
 
-    def hide(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         kept, end = [], -1
-        for found in self._secret.finditer(text, overlapped=True):
-            if found.start() > end:
-                kept += [text[max(end, 0) : found.start()], "[hidden]"]
-            end = max(end, found.end())
+        for match in self._secret.finditer(text, overlapped=True):
+            if match.start() > end:
+                kept += [text[max(end, 0) : match.start()], "[hidden]"]
+            end = max(end, match.end())
         return "".join(kept) + text[max(end, 0) :]
 
     @contextmanager
@@ -90,14 +95,14 @@ class Server:
             follow_redirects=False,
             trust_env=False,
             verify=ssl.create_default_context(),
-            event_hooks={"request": [self._sign]},
+            event_hooks={"request": [self._replace_headers]},
         )
         with ExitStack() as stack:
             stack.enter_context(http)
             for name in list(logging.root.manager.loggerDict):
                 if name.startswith(("openai", "httpx", "httpcore")):  # they log addresses and the reply's headers
-                    logging.getLogger(name).addFilter(self._censor)
-                    stack.callback(logging.getLogger(name).removeFilter, self._censor)
+                    logging.getLogger(name).addFilter(self._redact_log)
+                    stack.callback(logging.getLogger(name).removeFilter, self._redact_log)
             self._client = openai.OpenAI(
                 base_url=self._base,
                 api_key="unused",
@@ -107,8 +112,8 @@ class Server:
             )
             yield
 
-    def _sign(self, request: Any) -> None:
-        """The client adds an organisation, a project and any headers that it finds in the environment."""
+    def _replace_headers(self, request: Any) -> None:
+        """Send only our headers: the client adds an organisation, a project and others from the environment."""
         length = request.headers["content-length"]
         request.headers.clear()
         request.headers.update({"host": request.url.netloc.decode(), "content-length": length, "user-agent": "unmask"})
@@ -116,12 +121,12 @@ class Server:
         if self._authorization:
             request.headers["authorization"] = self._authorization
 
-    def _censor(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args, record.exc_info = self.hide(record.getMessage()), (), None
+    def _redact_log(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args, record.exc_info = self.redact(record.getMessage()), (), None
         return True
 
     def ask(self, prompt: Any, **settings: Any) -> Reply:
-        """Sample the answer to messages, or the sequel to a string, from the whole distribution."""
+        """Sample the answer to messages, or the completion of a string, from the whole distribution."""
         import openai
 
         try:
@@ -136,14 +141,18 @@ class Server:
             if reasoning and text == reasoning:  # some servers repeat unfinished reasoning as the content
                 text = ""
             withheld = bool(refusal) or choice.finish_reason == "content_filter"
-            return Reply(self.hide(refusal or text or ""), choice.finish_reason == "length", withheld, bool(reasoning))
+            return Reply(
+                self.redact(refusal or text or ""), choice.finish_reason == "length", withheld, bool(reasoning)
+            )
         except openai.APITimeoutError:
             problem = f"gave no answer within {self._timeout:g} seconds. Raise timeout, or check the server."
         except openai.APIConnectionError as error:
-            problem = f"cannot be reached ({self._quote(error.__cause__)}). Check the address, and that it is running."
+            problem = (
+                f"cannot be reached ({self._error_text(error.__cause__)}). Check the address, and that it is running."
+            )
         except openai.APIStatusError as error:
             status = error.status_code
-            problem = f"answered with error {status} ({self._quote(error.body)}). "
+            problem = f"answered with error {status} ({self._error_text(error.body)}). "
             problem += _ADVICE.get(status, "Check the model's name and settings, and the server's log.")
             if status < 400:
                 problem = f"redirects elsewhere (status {status}), which is not followed. Give the final address."
@@ -170,6 +179,6 @@ class Server:
                     named = []
                 self.refused += named or [name for name in sampling if name in _EXTENSIONS] or list(sampling)
 
-    def _quote(self, said: Any) -> str:
-        said = said.get("message", said) if isinstance(said, dict) else said
-        return " ".join(self.hide(str(said)[:5000]).split())[:300]
+    def _error_text(self, body: Any) -> str:
+        body = body.get("message", body) if isinstance(body, dict) else body
+        return " ".join(self.redact(str(body)[:5000]).split())[:300]

@@ -1,4 +1,4 @@
-"""Lead a model along given texts, of any length, and see what it expects at each token."""
+"""Teacher forcing: a model's next-token logits at every position of given texts, of any length."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -12,22 +12,22 @@ from unmask.models.huggingface.causal_lm import MAX_CHARACTERS, LanguageModel
 
 MAX_TEXTS, MAX_TOTAL = 100_000, 20_000_000
 LONGEST_WINDOW = 4096  # attention's cost grows with the square of it
-_STEP = 256  # positions whose logits are held at once
+_CHUNK = 256  # positions whose logits are held at once
 
 
-def listed(texts: Any) -> list[Any]:
+def as_text_list(texts: Any) -> list[Any]:
     """One text or conversation, or several, as a list."""
     if isinstance(texts, bytes | Mapping) or hasattr(texts, "columns") or not isinstance(texts, Iterable):
         raise InputError(f"texts is a string or a list of strings, not a {type(texts).__name__}.")
-    found = [texts] if isinstance(texts, str) else list(texts)
-    if not found:
+    items = [texts] if isinstance(texts, str) else list(texts)
+    if not items:
         raise InputError("There are no texts. Give at least one.")
-    if len(found) > MAX_TEXTS or sum(len(own) for own in found if isinstance(own, str)) > MAX_TOTAL:
+    if len(items) > MAX_TEXTS or sum(len(text) for text in items if isinstance(text, str)) > MAX_TOTAL:
         raise InputError(f"The limit is {MAX_TEXTS:,} texts and {MAX_TOTAL:,} characters in all. Pass a sample.")
-    return [found] if isinstance(found[0], Mapping) else found
+    return [items] if isinstance(items[0], Mapping) else items
 
 
-def encoded(model: LanguageModel, text: Any, index: int, chat: bool = False) -> tuple[Prompt, int]:
+def encode_text(model: LanguageModel, text: Any, index: int, chat: bool = False) -> tuple[Prompt, int]:
     """A text's tokens, and how many the tokenizer puts in front."""
     if not isinstance(text, str) or not text.strip():
         raise InputError(f"Text {index} (counting from 0) is empty or not a string. Drop it.")
@@ -40,19 +40,19 @@ def encoded(model: LanguageModel, text: Any, index: int, chat: bool = False) -> 
     return prompt, int(added.argmin())
 
 
-def windows(length: int, lead: int, window: int) -> list[np.ndarray]:
-    """The positions in each window. Windows overlap by half, and each opens with the `lead` start tokens."""
-    room = window - lead
-    starts = range(lead, max(length - room, lead) + max(1, room // 2), max(1, room // 2))
-    return [np.r_[:lead, start : min(start + room, length)] for start in starts]
+def sliding_windows(length: int, start_tokens: int, window: int) -> list[np.ndarray]:
+    """The positions in each window. Windows overlap by half, and each repeats the start tokens."""
+    width = window - start_tokens
+    starts = range(start_tokens, max(length - width, start_tokens) + max(1, width // 2), max(1, width // 2))
+    return [np.r_[:start_tokens, start : min(start + width, length)] for start in starts]
 
 
-def logits(model: LanguageModel, ids: np.ndarray) -> Iterator[torch.Tensor]:
-    """What follows each token, as (positions, vocabulary), a stretch at a time."""
+def forced_logits(model: LanguageModel, ids: np.ndarray) -> Iterator[torch.Tensor]:
+    """Yield the next-token logits as (positions, vocabulary), a chunk at a time."""
     cache = None
-    for start in range(0, len(ids), _STEP):
-        stop = min(start + _STEP, len(ids))
-        fed = ids[0 if cache is None else start : stop]
-        output = model.run(fed[None], stop - start, cache, use_cache=len(ids) > _STEP)
-        cache = model.cache_of(output, stop, min(_STEP, len(ids) - stop))
+    for start in range(0, len(ids), _CHUNK):
+        stop = min(start + _CHUNK, len(ids))
+        inputs = ids[0 if cache is None else start : stop]
+        output = model.run(inputs[None], stop - start, cache, use_cache=len(ids) > _CHUNK)
+        cache = model.cache_of(output, stop, min(_CHUNK, len(ids) - stop))
         yield output.logits[0]

@@ -12,23 +12,23 @@ _BYTES = {chr(byte): byte for byte in _PRINTABLE}
 _BYTES |= {chr(256 + place): byte for place, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))}
 
 
-def spell(model: LanguageModel, ids: Iterable[int]) -> list[str]:
+def token_strings(model: LanguageModel, ids: Iterable[int]) -> list[str]:
     """Each token alone. Bytes that are no whole character read as in `\\xe2\\x80`."""
-    return [own.decode(errors="backslashreplace") for own in _bytes(model, ids)]
+    return [piece.decode(errors="backslashreplace") for piece in _bytes(model, ids)]
 
 
-def spell_text(model: LanguageModel, ids: Iterable[int]) -> list[str]:
+def token_labels(model: LanguageModel, ids: Iterable[int]) -> list[str]:
     """Tokens in a row. Those that make a character between them read as in `😀[1/2]`, `😀[2/2]`."""
-    pieces, spelled = _bytes(model, ids), list[str]()
-    while (start := len(spelled)) < len(pieces):
+    pieces, labels = _bytes(model, ids), list[str]()
+    while (start := len(labels)) < len(pieces):
         for size in range(1, 9):
             with suppress(UnicodeDecodeError):
                 text = b"".join(pieces[start : start + size]).decode()
-                spelled += [text] if size == 1 else [f"{text}[{part + 1}/{size}]" for part in range(size)]
+                labels += [text] if size == 1 else [f"{text}[{part + 1}/{size}]" for part in range(size)]
                 break
         else:
-            spelled.append(pieces[start].decode(errors="backslashreplace"))
-    return spelled
+            labels.append(pieces[start].decode(errors="backslashreplace"))
+    return labels
 
 
 def _bytes(model: LanguageModel, ids: Iterable[int]) -> list[bytes]:

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from unmask.core.errors import InputError, listing
-from unmask.glassbox.eliza.matching import DELIMITERS, decompose, memory_index, reassemble, spoken, words_of
+from unmask.glassbox.eliza.matching import DELIMITERS, decompose, join_words, memory_index, reassemble, tokenize
 from unmask.glassbox.eliza.result import Reply
 from unmask.glassbox.eliza.script import Entry, Script
 from unmask.report.steps import Step
@@ -71,7 +71,8 @@ class Eliza:
                 continue
             if steps:
                 show(Page("", reply.page().blocks), Console())
-            print("\n" * steps + printable(reply.text), flush=True)
+                print()
+            print(printable(reply.text), flush=True)
 
     def _scan(self, text: str, steps: list[Step]) -> tuple[list[str], deque[str]]:
         """The first clause that has a keyword, with its words swapped, and its keywords in the order to try."""
@@ -79,7 +80,7 @@ class Eliza:
         words: list[str] = []
         stack: deque[str] = deque()
         top, entries = 0, self._script.entries
-        for word in words_of(text):
+        for word in tokenize(text):
             if word in DELIMITERS:
                 if stack:
                     break
@@ -109,27 +110,27 @@ class Eliza:
             if keyword == self._script.memory_keyword:
                 self._remember(words, steps)
             entry = entries[keyword]
-            fits = ((index, decompose(own, words, entries)) for index, (own, _) in enumerate(entry.rules))
-            index, parts = next((own for own in fits if own[1] is not None), (0, None))
+            fits = ((index, decompose(pattern, words, entries)) for index, (pattern, _) in enumerate(entry.rules))
+            index, parts = next((fit for fit in fits if fit[1] is not None), (0, None))
             if parts is None:
                 onward = f"Go to {name(entry.link)}." if entry.link else "Take the next keyword."
                 steps.append(Step("No pattern fits" if entry.rules else "Jump", onward, depth=1))
                 stack.extendleft([entry.link] if entry.link else [])
                 continue
             pattern, replies = entry.rules[index]
-            found = "  ".join(f"{place}=[{' '.join(part)}]" for place, part in enumerate(parts, 1))
-            steps.append(Step("Pattern", f"{pattern.text} is the first that fits.", found, 1))
+            captured = "  ".join(f"{place}=[{' '.join(part)}]" for place, part in enumerate(parts, 1))
+            steps.append(Step("Pattern", f"{pattern.text} is the first that fits.", captured, 1))
             turn = self._uses[keyword, index] % len(replies)
             self._uses[keyword, index] += 1
             chosen = replies[turn]
-            made = reassemble(chosen.words, parts)
+            reassembled = reassemble(chosen.words, parts)
             detail = f"{chosen.text} has its turn, as number {turn + 1} of {len(replies)}."
-            steps.append(Step("Reassembly", detail, spoken(made), 1))
+            steps.append(Step("Reassembly", detail, join_words(reassembled), 1))
             if chosen.link:
                 stack.appendleft(chosen.link)
-                words = made if chosen.words else words
+                words = reassembled if chosen.words else words
             elif chosen.words:
-                return spoken(made), (keyword, pattern.text, chosen.text)
+                return join_words(reassembled), (keyword, pattern.text, chosen.text)
             if len(words) > _LONGEST_INPUT:
                 break
         raise InputError(f"{self._script.source} goes round in circles at {listing([keyword])}. Check its jumps.")
@@ -138,7 +139,7 @@ class Eliza:
         index = memory_index(words[-1] if words else "")
         pattern, template = self._script.memories[index]
         if (parts := decompose(pattern, words, self._script.entries)) is not None:
-            self._memory.append(spoken(reassemble(template.words, parts)))
+            self._memory.append(join_words(reassemble(template.words, parts)))
             detail = f"A hash of the last word picks memory rule {index + 1} of 4."
             steps.append(Step("Remember", detail, self._memory[-1], 1))
 

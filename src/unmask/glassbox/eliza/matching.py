@@ -13,9 +13,9 @@ _WORD = re.compile(r'[.,;:!?]|[^\s.,;:!?"“”()\[\]]+')
 _CODES = "0123456789\0='\0\0\0+ABCDEFGHI\0.)\0\0\0-JKLMNOPQR\0$*\0\0\0 /STUVWXYZ\0,("
 
 
-def words_of(text: str) -> list[str]:
-    found = _WORD.findall(normalize("NFKC", text).upper().replace("’", "'").replace("‘", "'"))
-    return [bare for word in found if (bare := word.strip("'"))]
+def tokenize(text: str) -> list[str]:
+    words = _WORD.findall(normalize("NFKC", text).upper().replace("’", "'").replace("‘", "'"))
+    return [bare for word in words if (bare := word.strip("'"))]
 
 
 def decompose(pattern: Pattern, words: Sequence[str], entries: Mapping[str, Entry]) -> list[list[str]] | None:
@@ -28,7 +28,7 @@ def decompose(pattern: Pattern, words: Sequence[str], entries: Mapping[str, Entr
         elif isinstance(element, int):
             starts.append({end - element for end in starts[-1] if end >= element})
         else:
-            starts.append({end - 1 for end in starts[-1] if end and _among(words[end - 1], element, entries)})
+            starts.append({end - 1 for end in starts[-1] if end and _matches(words[end - 1], element, entries)})
         if not starts[-1]:
             return None
     if 0 not in starts.pop():
@@ -42,16 +42,16 @@ def decompose(pattern: Pattern, words: Sequence[str], entries: Mapping[str, Entr
     return parts
 
 
-def _among(word: str, choice: frozenset[str], entries: Mapping[str, Entry]) -> bool:
+def _matches(word: str, choice: frozenset[str], entries: Mapping[str, Entry]) -> bool:
     return word in choice or (word in entries and not choice.isdisjoint(entries[word].tags))
 
 
 def reassemble(template: Sequence[str | int], parts: list[list[str]]) -> list[str]:
-    return [word for own in template for word in (parts[own - 1] if isinstance(own, int) else [own])]
+    return [word for item in template for word in (parts[item - 1] if isinstance(item, int) else [item])]
 
 
-def spoken(words: Sequence[str]) -> str:
-    """A script must set a part's number apart from a mark that follows it. The reply closes that gap."""
+def join_words(words: Sequence[str]) -> str:
+    """Join with spaces, but for the space that a script must put before a punctuation mark."""
     return re.sub(r" ([.,?!])(?= |$)", r"\1", " ".join(words))
 
 

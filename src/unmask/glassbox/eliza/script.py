@@ -54,16 +54,16 @@ class Script:
         self.entries: dict[str, Entry] = {}
         self.memory_keyword: str | None = None
         self.memories: list[tuple[Pattern, Reassembly]] = []
-        self._wanted: list[tuple[str, _List]] = []
-        lists = self._lists(text)
+        self._references: list[tuple[str, _List]] = []
+        lists = self._parse_lists(text)
         if not lists:
             self._fail(1, "there is nothing here. A script starts with a greeting in brackets")
         self.greeting = " ".join(self._words(lists[0], "the greeting, which comes first,"))
-        for own in filter(None, lists[1:]):
-            (self._memory if own[0] == "MEMORY" else self._entry)(own)
+        for node in filter(None, lists[1:]):
+            (self._memory if node[0] == "MEMORY" else self._entry)(node)
         known = {word for word, entry in self.entries.items() if entry.is_keyword}
         known |= {tag for entry in self.entries.values() for tag in entry.tags}
-        for word, where in self._wanted:
+        for word, where in self._references:
             if word not in known:
                 lack = "no word has that tag" if word.startswith("/") else "that is not a keyword with rules"
                 self._fail(where.line, f"this refers to {listing([word])}, but {lack}")
@@ -73,7 +73,7 @@ class Script:
     def _fail(self, line: int, problem: str) -> NoReturn:
         raise InputError(f"{self.source}, line {line}: {problem}.")
 
-    def _lists(self, text: str) -> list[_List]:
+    def _parse_lists(self, text: str) -> list[_List]:
         done: list[_List] = []
         nest: list[_List] = []
         for line, content in enumerate(re.split("\r\n?|\n", text.removeprefix("\ufeff")), 1):
@@ -95,17 +95,17 @@ class Script:
             self._fail(nest[-1].line, "a ( here is never closed")
         return done
 
-    def _words(self, own: _List, what: str) -> list[str]:
-        if not all(isinstance(word, str) for word in own):
-            self._fail(own.line, f"{what} holds only words, but this has a list inside. Look for a missing )")
-        return list(map(str, own))
+    def _words(self, node: _List, what: str) -> list[str]:
+        if not all(isinstance(word, str) for word in node):
+            self._fail(node.line, f"{what} holds only words, but this has a list inside. Look for a missing )")
+        return list(map(str, node))
 
-    def _entry(self, own: _List) -> None:
-        word, *rest = own
+    def _entry(self, node: _List) -> None:
+        word, *rest = node
         if not isinstance(word, str) or word == "=":
-            self._fail(own.line, "a rule starts with its keyword")
+            self._fail(node.line, "a rule starts with its keyword")
         if word in self.entries:
-            self._fail(own.line, f"{listing([word])} already has a rule. Join the two")
+            self._fail(node.line, f"{listing([word])} already has a rule. Join the two")
         entry = self.entries[word] = Entry()
         items = iter(rest)
         for item in items:
@@ -115,74 +115,81 @@ class Script:
                 entry.tags = self._choice(tags, "/")
             elif isinstance(item, str):
                 if not _NUMBER.fullmatch(item):
-                    self._fail(own.line, f"{listing([item])} is not a rank, = WORD, DLIST(/TAG) or a list of replies")
+                    self._fail(node.line, f"{listing([item])} is not a rank, = WORD, DLIST(/TAG) or a list of replies")
                 entry.rank = int(item)
             elif entry.link:
                 self._fail(item.line, f"nothing after (={entry.link}) can be reached. Put that last")
             elif item[:1] == ["="]:
                 entry.link = self._link(item)
             else:
-                lists = [part for part in item if isinstance(part, _List)]
-                if len(lists) != len(item) or len(lists) < 2:
-                    self._fail(item.line, "expected a pattern and its replies, as in ((0 WORD 0) (A REPLY))")
-                pattern = self._pattern(lists[0])
-                entry.rules.append((pattern, [self._reassembly(part, pattern) for part in lists[1:]]))
+                entry.rules.append(self._rule(item))
         if word == "NONE":
-            answers = all(each.words and not each.link for _, replies in entry.rules for each in replies)
-            if not (answers and any(pattern.elements == (0,) for pattern, _ in entry.rules)):
-                self._fail(own.line, "NONE is the last resort, so it needs the pattern (0), and only plain replies")
+            self._check_fallback(entry, node.line)
 
-    def _memory(self, own: _List) -> None:
-        rules = [rule for rule in own[2:] if isinstance(rule, _List) and rule.count("=") == 1]
-        if self.memories or len(own) != 6 or len(rules) != 4 or not isinstance(own[1], str):
-            self._fail(own.line, "there is one MEMORY, with a keyword and four lists such as (0 YOUR 0 = YOU SAID 3)")
-        self.memory_keyword = own[1]
-        self._wanted.append((own[1], own))
+    def _rule(self, node: _List) -> tuple[Pattern, list[Reassembly]]:
+        lists = [part for part in node if isinstance(part, _List)]
+        if len(lists) != len(node) or len(lists) < 2:
+            self._fail(node.line, "expected a pattern and its replies, as in ((0 WORD 0) (A REPLY))")
+        pattern = self._pattern(lists[0])
+        return pattern, [self._reassembly(part, pattern) for part in lists[1:]]
+
+    def _check_fallback(self, entry: Entry, line: int) -> None:
+        plain = all(reply.words and not reply.link for _, replies in entry.rules for reply in replies)
+        if not (plain and any(pattern.elements == (0,) for pattern, _ in entry.rules)):
+            self._fail(line, "NONE is the last resort, so it needs the pattern (0), and only plain replies")
+
+    def _memory(self, node: _List) -> None:
+        rules = [rule for rule in node[2:] if isinstance(rule, _List) and rule.count("=") == 1]
+        if self.memories or len(node) != 6 or len(rules) != 4 or not isinstance(node[1], str):
+            self._fail(node.line, "there is one MEMORY, with a keyword and four lists such as (0 YOUR 0 = YOU SAID 3)")
+        self.memory_keyword = node[1]
+        self._references.append((node[1], node))
         for rule in rules:
             before, after = _List(rule[: rule.index("=")]), _List(rule[rule.index("=") + 1 :])
             before.line = after.line = rule.line
             pattern = self._pattern(before)
             self.memories.append((pattern, Reassembly(self._template(after, pattern), None, str(after))))
 
-    def _choice(self, own: _List, marks: str) -> frozenset[str]:
-        text = " ".join(self._words(own, "a choice of words or tags"))
+    def _choice(self, node: _List, marks: str) -> frozenset[str]:
+        text = " ".join(self._words(node, "a choice of words or tags"))
         if not text[1:].split() or text[0] not in marks:
-            self._fail(own.line, f"expected {'(* WORD WORD) or ' * ('*' in marks)}(/TAG), not {listing([own])}")
-        return frozenset("/" * (text[0] == "/") + word for word in text[1:].split())
+            expected = "(* WORD WORD) or (/TAG)" if "*" in marks else "(/TAG)"
+            self._fail(node.line, f"expected {expected}, not {listing([node])}")
+        return frozenset(f"/{word}" if text[0] == "/" else word for word in text[1:].split())
 
-    def _pattern(self, own: _List) -> Pattern:
-        if not own:
-            self._fail(own.line, "a pattern is empty. (0) fits anything")
+    def _pattern(self, node: _List) -> Pattern:
+        if not node:
+            self._fail(node.line, "a pattern is empty. (0) fits anything")
         elements: list[int | frozenset[str]] = []
-        for item in own:
+        for item in node:
             if isinstance(item, _List):
                 elements.append(choice := self._choice(item, "*/"))
-                self._wanted += [(tag, item) for tag in sorted(choice) if tag.startswith("/")]
+                self._references += [(tag, item) for tag in sorted(choice) if tag.startswith("/")]
             else:
                 elements.append(int(item) if _NUMBER.fullmatch(item) else frozenset([item]))
-        return Pattern(tuple(elements), str(own))
+        return Pattern(tuple(elements), str(node))
 
-    def _link(self, own: _List) -> str:
-        if len(own) != 2 or own[0] != "=" or not isinstance(own[1], str) or own[1].startswith("/"):
-            self._fail(own.line, "a jump names one keyword, as in (=WORD)")
-        self._wanted.append((own[1], own))
-        return own[1]
+    def _link(self, node: _List) -> str:
+        if len(node) != 2 or node[0] != "=" or not isinstance(node[1], str) or node[1].startswith("/"):
+            self._fail(node.line, "a jump names one keyword, as in (=WORD)")
+        self._references.append((node[1], node))
+        return node[1]
 
-    def _reassembly(self, own: _List, pattern: Pattern) -> Reassembly:
-        match own:
+    def _reassembly(self, node: _List, pattern: Pattern) -> Reassembly:
+        match node:
             case ["NEWKEY"]:
-                return Reassembly((), None, str(own))
+                return Reassembly((), None, str(node))
             case ["=", *_]:
-                return Reassembly((), self._link(own), str(own))
+                return Reassembly((), self._link(node), str(node))
             case ["PRE", _List() as template, _List() as link]:
-                return Reassembly(self._template(template, pattern), self._link(link), str(own))
-        return Reassembly(self._template(own, pattern), None, str(own))
+                return Reassembly(self._template(template, pattern), self._link(link), str(node))
+        return Reassembly(self._template(node, pattern), None, str(node))
 
-    def _template(self, own: _List, pattern: Pattern) -> tuple[str | int, ...]:
-        words = tuple(int(word) if _NUMBER.fullmatch(word) else word for word in self._words(own, "a reply"))
+    def _template(self, node: _List, pattern: Pattern) -> tuple[str | int, ...]:
+        words = tuple(int(word) if _NUMBER.fullmatch(word) else word for word in self._words(node, "a reply"))
         if not words:
-            self._fail(own.line, "a reply is empty")
+            self._fail(node.line, "a reply is empty")
         for word in words:
             if isinstance(word, int) and not 1 <= word <= len(pattern.elements):
-                self._fail(own.line, f"a reply uses part {word}, but its pattern has 1 to {len(pattern.elements)}")
+                self._fail(node.line, f"a reply uses part {word}, but its pattern has 1 to {len(pattern.elements)}")
         return words

@@ -28,14 +28,14 @@ def integrate(expression: Any, variable: str | None = None, *, time_limit: float
         require("sympy", "symbolic")
     reason = f"The rules did not finish in {time_limit:g} s. Allow more time, or simplify the formula."
     fields = {"integrand": str(expression), "variable": variable, "status": "timed out", "reason": reason}
-    for line in _work(json.dumps([tree, variable, time_limit]), time_limit):
+    for line in _run_worker(json.dumps([tree, variable, time_limit]), time_limit):
         fields |= json.loads(line)
     if "refusal" in fields:
         raise InputError(fields["refusal"])
     return Integral(**fields)  # type: ignore[arg-type]
 
 
-def _work(task: str, seconds: float) -> list[str]:
+def _run_worker(task: str, seconds: float) -> list[str]:
     """The lines that the worker finished. Each improves on those before it."""
     command = [sys.executable, "-P", "-m", f"{__package__}.solving"]
     # SymPy's choice among rules can follow the order of a set.

@@ -10,14 +10,14 @@ from unmask.core.errors import InputError, listing
 #: ("number", digits), ("symbol", letter), ("constant", name), ("call", name, tree), or an operator and its operands.
 Tree = tuple[Any, ...]
 
-_ANGLES = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "sech", "csch")
+_TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "sech", "csch")
 #: Each spelling of a function, and SymPy's.
 FUNCTIONS = {
-    **{own: own for own in (*_ANGLES, "exp", "log", "sqrt", "cbrt", "erf")},
-    **{prefix + own: f"a{own}" for own in _ANGLES for prefix in ("a", "arc")},
+    **{name: name for name in (*_TRIGONOMETRIC, "exp", "log", "sqrt", "cbrt", "erf")},
+    **{prefix + name: f"a{name}" for name in _TRIGONOMETRIC for prefix in ("a", "arc")},
     **{"ln": "log", "abs": "Abs", "cosec": "csc", "tg": "tan", "ctg": "cot", "arctg": "atan", "arcctg": "acot"},
 }
-_FOREIGN = ("lg", "sh", "ch", "th", "In")  # functions in some books, or a misread ln, and hardly ever products
+_AMBIGUOUS = ("lg", "sh", "ch", "th", "In")  # functions in some books, or a misread ln, and hardly ever products
 _GREEK = {"alpha": "α", "beta": "β", "theta": "θ", "omega": "ω", "phi": "φ", "lambda": "λ", "sigma": "σ"}
 _CONSTANTS = {"e": "E", "E": "E", "pi": "pi", "π": "pi"}
 _NAMES = "|".join(sorted([*FUNCTIONS, *_GREEK, "pi"], key=len, reverse=True))
@@ -29,7 +29,7 @@ _TOKEN = re.compile(
     rf"|(?P<word>{_LETTER}+)|(?P<mark>\*\*|[-+*/^()|])|(?P<other>\S)"
 )
 _SPELLINGS: dict[str, Any] = dict(zip("−–·⋅×÷[]{}", "--***/()()", strict=True)) | {"√": " sqrt", "∫": " "}
-_RAISED, _LOWERED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ᵃᵇᵏᵐⁿᵗˣʸ", "₀₁₂₃₄₅₆₇₈₉"
+_SUPERSCRIPTS, _SUBSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ᵃᵇᵏᵐⁿᵗˣʸ", "₀₁₂₃₄₅₆₇₈₉"
 _ITALIC = "\U0001d400-\U0001d7ffℎⅇ"  # the letters that an equation editor copies
 _DIFFERENTIAL = rf"(?:(?<!{_LETTER})d({_LETTER}|{'|'.join(_GREEK)})|d(x))"
 _LONGEST, _DEEPEST = 1000, 40
@@ -47,28 +47,28 @@ def parse(text: str, variable: str | None = None) -> tuple[Tree, str]:
     """The formula, and the letter to integrate over: the one given, that of a final dx, x, or the only one."""
     if len(text) > _LONGEST:
         raise InputError(f"The formula has {len(text):,} characters, and at most {_LONGEST:,} are read.")
-    plain, named = _plain(text)
+    plain, named = _normalize(text)
     parser = _Parser(text, plain)
-    tree = parser.whole()
-    variable = _variable(variable, named, sorted({own.text for own in parser.tokens if own.kind == "symbol"}))
-    for function, letters in parser.truncate_at:
+    tree = parser.formula()
+    variable = _variable(variable, named, sorted({token.text for token in parser.tokens if token.kind == "symbol"}))
+    for function, letters in parser.bare_arguments:
         if variable not in letters:  # as in sin pi x
             parser.unclear_argument(function)
     return tree, variable
 
 
-def _plain(text: str) -> tuple[str, str | None]:
-    """In plain spelling and without its dx, and the letter that this named."""
-    plain = re.sub(f"[{_RAISED}]+", lambda found: f"^({normalize('NFKC', found[0])})", text)
-    plain = re.sub(f"[{_LOWERED}]+", lambda found: f"_{normalize('NFKC', found[0])}", plain)
-    plain = re.sub(f"[{_ITALIC}]", lambda found: normalize("NFKC", found[0]), plain)
+def _normalize(text: str) -> tuple[str, str | None]:
+    """The formula in ASCII operators and without its dx, and the variable that the dx names."""
+    plain = re.sub(f"[{_SUPERSCRIPTS}]+", lambda match: f"^({normalize('NFKC', match[0])})", text)
+    plain = re.sub(f"[{_SUBSCRIPTS}]+", lambda match: f"_{normalize('NFKC', match[0])}", plain)
+    plain = re.sub(f"[{_ITALIC}]", lambda match: normalize("NFKC", match[0]), plain)
     if re.match(r"\s*∫\s*(_|-?[0-9.]+\^(-?[0-9.]+|pi|π)\s)", plain):
         raise InputError(f"{listing([text])} has limits, and only indefinite integrals are found. Leave them out.")
     plain = plain.translate(str.maketrans(_SPELLINGS)).strip()
     # At the end, or above a fraction's line as in x dx/(1 + x^2).
-    if found := re.search(rf"\*?\s*{_DIFFERENTIAL}$", plain) or re.search(rf"\*?\s*{_DIFFERENTIAL}\s*(?=/)", plain):
-        named = found[1] or found[2]
-        return (plain[: found.start()].strip() or "1") + plain[found.end() :], _GREEK.get(named, named)
+    if match := re.search(rf"\*?\s*{_DIFFERENTIAL}$", plain) or re.search(rf"\*?\s*{_DIFFERENTIAL}\s*(?=/)", plain):
+        named = match[1] or match[2]
+        return (plain[: match.start()].strip() or "1") + plain[match.end() :], _GREEK.get(named, named)
     return plain, None
 
 
@@ -91,21 +91,21 @@ class _Parser:
         self.typed, self.place, self.depth, self.bars = typed, 0, 0, 0
         self.tokens: list[_Token] = []
         #: Each function without brackets that a factor follows, and the tokens that were taken as its argument.
-        self.truncate_at: list[tuple[str, set[str]]] = []
+        self.bare_arguments: list[tuple[str, set[str]]] = []
         if re.search(rf"e\s*(\^|\*\*)\s*-?[0-9.]+{_LETTER}", plain):
             self.fail("it is unclear where an exponent ends. Write e^(2x), or e^2 * x")
         if re.search(r"(\^|\*\*)\s*-?1\s*/\s*[0-9]", plain):
             self.fail("it is unclear where an exponent ends. Write x^(1/2) for a root")
         if re.search(rf"log(2|10){_LETTER}", plain):
             self.fail("it is unclear whether the logarithm has a base. Write log2(x), or log(2x)")
-        for found in _TOKEN.finditer(plain):
-            kind, glued = str(found.lastgroup), plain[found.start() - 1 : found.start()].strip() != ""
+        for match in _TOKEN.finditer(plain):
+            kind, glued = str(match.lastgroup), plain[match.start() - 1 : match.start()].strip() != ""
             if kind == "other":
-                self.fail(f"{listing([found[0]])} has no meaning in a formula")
+                self.fail(f"{listing([match[0]])} has no meaning in a formula")
             if kind == "word":
-                self.tokens += self.pieces(found[0], glued, plain.startswith("(", found.end()))
+                self.tokens += self.split_word(match[0], glued, plain.startswith("(", match.end()))
             else:
-                self.tokens.append(_Token(kind, found[0].replace("**", "^"), glued))
+                self.tokens.append(_Token(kind, match[0].replace("**", "^"), glued))
         self.tokens.append(_Token("end", ""))
 
     def fail(self, problem: str) -> NoReturn:
@@ -114,16 +114,16 @@ class _Parser:
     def unclear_argument(self, function: str) -> NoReturn:
         self.fail(f"it is unclear where the argument of {function} ends. Put it in brackets")
 
-    def pieces(self, word: str, glued: bool, called: bool) -> list[_Token]:
+    def split_word(self, word: str, glued: bool, called: bool) -> list[_Token]:
         """Letters that run together, as in xsinx. What looks more like an unknown name is refused."""
         tokens = []
         for index, piece in enumerate(_PIECE.findall(word)):
             name = piece.lower() if len(piece) > 1 else piece
             kind = "function" if name in FUNCTIONS else "constant" if name in _CONSTANTS else "symbol"
             tokens.append(_Token(kind, _GREEK.get(name, name), glued or index > 0))
-        shape = "".join("f" if own.kind == "function" else "l" for own in tokens)
+        shape = "".join("f" if token.kind == "function" else "l" for token in tokens)
         unknown_call = called and shape[-1] == "l" and word[-1] != "x" and (len(shape) > 1 or word in "fgh")
-        if "lll" in shape or unknown_call or word in _FOREIGN:
+        if "lll" in shape or unknown_call or word in _AMBIGUOUS:
             self.fail(f"{listing([word])} is not a known function. For a product, put * between the letters")
         if "dx" in word:
             self.fail("dx belongs at the end")
@@ -143,7 +143,7 @@ class _Parser:
         before = f" after {listing([self.tokens[self.place - 1].text])}" * bool(self.place)
         self.fail(f"expected {wanted}{before}, but found {listing([self.next.text]) if self.next.text else 'the end'}")
 
-    def whole(self) -> Tree:
+    def formula(self) -> Tree:
         tree = self.sum()
         if self.next.kind != "end":
             self.unexpected("an operator")
@@ -214,7 +214,7 @@ class _Parser:
             if self.next.kind != "number" and self.next.text != "(":
                 self.unexpected("a number")
             power = ("-", self.atom()) if negative else self.atom()
-        if power == ("-", ("number", "1")) and function in _ANGLES:
+        if power == ("-", ("number", "1")) and function in _TRIGONOMETRIC:
             function, power = f"a{function}", None
         argument = self.atom() if self.next.text in ("(", "|") else self.bare_argument(function)
         return ("^", ("call", function, argument), power) if power else ("call", function, argument)
@@ -232,5 +232,5 @@ class _Parser:
             or self.next.text == "("
             or (self.next.text == "*" and function != "sqrt")
         ):
-            self.truncate_at.append((function, {own.text for own in self.tokens[start : self.place]}))
+            self.bare_arguments.append((function, {token.text for token in self.tokens[start : self.place]}))
         return ("*", *factors) if factors[1:] else factors[0]

@@ -14,12 +14,18 @@ from sympy.integrals.manualintegrate import integral_steps
 
 from unmask.core.errors import InputError
 from unmask.glassbox.integration.parsing import Tree
-from unmask.glassbox.integration.rules import Narrator, value_of
+from unmask.glassbox.integration.rules import StepWriter, antiderivative
 
 _MOST_BITS = 10_000
-_ENOUGH, _DIGITS = 4, 150  # terms that cancel use up digits
+_MIN_POINTS, _DIGITS = 4, 150  # terms that cancel use up digits
 #: For each test point, the most powers of ten by which a letter may differ from 1.
-_REACHES = (1.3,) * 32 + (4,) * 16
+_LOG_RANGES = (1.3,) * 32 + (4,) * 16
+_ABSOLUTE_VALUE_NOTE = (
+    "Where the argument of a logarithm is negative, take its absolute value: that changes only the constant."
+)
+_CONSTANTS_NOTE = (
+    "The other letters are constants other than 0. Values that make a denominator zero need working out apart."
+)
 
 
 def build(tree: Tree) -> Any:
@@ -32,7 +38,7 @@ def build(tree: Tree) -> Any:
             return getattr(sympy, name)
         case ("call", name, argument):
             return getattr(sympy, name)(build(argument))
-    operator, operands = tree[0], [build(own) for own in tree[1:]]
+    operator, operands = tree[0], [build(operand) for operand in tree[1:]]
     if operator in "+*":
         return (sympy.Add if operator == "+" else sympy.Mul)(*operands)
     if operator in "-/":
@@ -54,31 +60,31 @@ def solve(tree: Tree, variable: str) -> Iterator[dict[str, Any]]:
     if integrand.has(sympy.zoo, sympy.nan, sympy.oo, -sympy.oo):
         raise InputError("The formula is undefined: it divides by zero, or the like. Check it.")
     # Otherwise a constant that may be zero brings in a second case, in complex numbers, for 1/(x^2 + a^2).
-    integrand = integrand.xreplace({own: sympy.Symbol(own.name, nonzero=True) for own in integrand.free_symbols - {x}})
-    narrator = Narrator(integrand)
-    steps = [narrator.posed("Read the problem", "", integrand, x)]
+    integrand = integrand.xreplace(
+        {symbol: sympy.Symbol(symbol.name, nonzero=True) for symbol in integrand.free_symbols - {x}}
+    )
+    writer = StepWriter(integrand)
+    steps = [writer.integral_step("Read the problem", "", integrand, x)]
     yield {"integrand": str(integrand), "steps": list(map(asdict, steps))}
     rule = integral_steps(integrand, x)
-    steps += narrator.steps(rule)
+    steps += writer.steps(rule)
     if rule.contains_dont_know():
         reason = "These rules cannot solve it, or a part of it. That does not prove that it has no closed form."
         yield {"status": "no rule", "reason": reason, "steps": list(map(asdict, steps))}
         return
-    result = value_of(rule)
-    slope = result.diff(x)
-    passed, reason = compare(slope, integrand)
+    result = antiderivative(rule)
+    derivative = result.diff(x)
+    passed, reason = compare(derivative, integrand)
     if not passed:
         yield {"status": "unverified", "reason": reason, "steps": list(map(asdict, steps))}
         return
-    steps.append(narrator.checked(result, integrand, x))
-    notes = ["Where the argument of a logarithm is negative, take its absolute value: that changes only the constant."]
-    notes *= any(
-        own.args[0].has(x) and not own.args[0].is_nonnegative
-        for own in result.atoms(sympy.log) - integrand.atoms(sympy.log)
-    )
-    notes += [
-        "The other letters are constants other than 0. Values that make a denominator zero need working out apart."
-    ] * bool(integrand.free_symbols - {x})
+    steps.append(writer.check_step(result, integrand, x))
+    notes = []
+    new_logs = result.atoms(sympy.log) - integrand.atoms(sympy.log)
+    if any(log.args[0].has(x) and not log.args[0].is_nonnegative for log in new_logs):
+        notes.append(_ABSOLUTE_VALUE_NOTE)
+    if integrand.free_symbols - {x}:
+        notes.append(_CONSTANTS_NOTE)
     yield {
         "status": "solved",
         "result": str(result),
@@ -86,31 +92,31 @@ def solve(tree: Tree, variable: str) -> Iterator[dict[str, Any]]:
         "steps": list(map(asdict, steps)),
         "notes": notes,
     }
-    gap = slope - integrand
+    gap = derivative - integrand
     if gap == 0 or (sympy.count_ops(gap) < 80 and sympy.simplify(gap) == 0):
         yield {"reason": f"The derivative minus the integrand simplifies to 0. {reason}"}
 
 
-def compare(slope: Any, integrand: Any) -> tuple[bool, str]:
+def compare(derivative: Any, integrand: Any) -> tuple[bool, str]:
     """Whether two formulas agree at points of both signs, wherever the integrand is real, and that in words."""
-    rng, letters = random.Random(0), sorted(slope.free_symbols | integrand.free_symbols, key=str)
+    rng, letters = random.Random(0), sorted(derivative.free_symbols | integrand.free_symbols, key=str)
     points = [
-        {own: sympy.Float(rng.choice((-1, 1)) * 10 ** rng.uniform(-reach, reach), _DIGITS) for own in letters}
-        for reach in _REACHES
+        {letter: sympy.Float(rng.choice((-1, 1)) * 10 ** rng.uniform(-decades, decades), _DIGITS) for letter in letters}
+        for decades in _LOG_RANGES
     ]
     for limit in (50, 1e6):  # points with modest exponents, if there are enough of them
-        if len(tame := [point for point in points if not _towering(integrand, point, limit)]) >= _ENOUGH:
+        if len(usable := [point for point in points if not _has_huge_exponent(integrand, point, limit)]) >= _MIN_POINTS:
             break
-    values = [(point, _at(integrand, point)) for point in tame]
+    values = [(point, _at(integrand, point)) for point in usable]
     finite = [(point, value) for point, value in values if value.is_number and value.is_finite]
     real = [(point, value) for point, value in finite if value.is_real]
-    used = real if len(real) >= _ENOUGH else finite
+    used = real if len(real) >= _MIN_POINTS else finite
     for point, value in used:
-        gap = abs(_at(slope, point) - value)
+        gap = abs(_at(derivative, point) - value)
         if not (gap.is_comparable and gap <= 1e-15 * abs(value) + 1e-80):
-            where = ", ".join(f"{letter} = {float(own):.4g}" for letter, own in point.items())
+            where = ", ".join(f"{letter} = {float(number):.4g}" for letter, number in point.items())
             return False, f"Its derivative is not the integrand at {where}, so it is not given as the answer."
-    if len(used) < _ENOUGH:
+    if len(used) < _MIN_POINTS:
         return False, "The integrand could be evaluated at too few points to check the result."
     return True, f"At {len(used)} test points, the result's derivative equals the integrand to 15 digits."
 
@@ -119,11 +125,11 @@ def _at(formula: Any, point: dict[Any, Any]) -> Any:
     return formula.xreplace(point).evalf(_DIGITS)
 
 
-def _towering(formula: Any, point: dict[Any, Any], limit: float) -> bool:
+def _has_huge_exponent(formula: Any, point: dict[Any, Any], limit: float) -> bool:
     """Whether an exponent is so large here that digits would run out, or time, as in exp(exp(exp(x)))."""
-    for own in sympy.postorder_traversal(formula):
-        if isinstance(own, sympy.exp | HyperbolicFunction) or (own.is_Pow and not own.exp.is_number):
-            size = abs(_at(own.args[-1], point))
+    for node in sympy.postorder_traversal(formula):
+        if isinstance(node, sympy.exp | HyperbolicFunction) or (node.is_Pow and not node.exp.is_number):
+            size = abs(_at(node.args[-1], point))
             if size.is_comparable and size > limit:
                 return True
     return False

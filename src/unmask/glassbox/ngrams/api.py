@@ -9,10 +9,10 @@ import numpy as np
 from unmask.core.arguments import seed_of, temperature_of, whole_number
 from unmask.core.errors import InputError, listing
 from unmask.glassbox.ngrams.counts import Continuations, Coverage
-from unmask.glassbox.ngrams.documents import documents_of
+from unmask.glassbox.ngrams.documents import read_documents
 from unmask.glassbox.ngrams.index import Index
 from unmask.glassbox.ngrams.provenance import Copy, Place, Provenance
-from unmask.glassbox.ngrams.sampling import within, write
+from unmask.glassbox.ngrams.sampling import sample_text, truncate_context
 from unmask.glassbox.ngrams.units import UNITS
 from unmask.numerics import suffix_array
 from unmask.report.words import count
@@ -31,7 +31,7 @@ class NGrams:
         if not isinstance(unit, str) or unit not in UNITS:
             raise InputError(f"unit is 'word' or 'letter', not {listing([unit])}.")
         self.unit, self._unit = UNITS[unit].name, UNITS[unit]
-        self._index = Index(*documents_of(text), self._unit)
+        self._index = Index(*read_documents(text), self._unit)
         if not len(self):
             raise InputError(f"The corpus has no {unit}s. Give it some text.")
 
@@ -57,17 +57,17 @@ class NGrams:
     def next_units(self, context: str = "", n: int | None = None, temperature: float = 1.0) -> Continuations:
         """What follows the longest ending of `context` that occurs; with `n`, an ending of at most n - 1 units."""
         n = None if n is None else whole_number("n", n, 1, MAX_COUNT)
-        asked = within(self._split(context, "context", needed=False), n)
-        temperature, used = temperature_of(temperature), self._index.longest_ending(asked)
+        window = truncate_context(self._split(context, "context", needed=False), n)
+        temperature, used = temperature_of(temperature), self._index.longest_suffix(window)
         starts, counts = self._index.followers(used)
         ranks = np.argsort(-counts, kind="stable")
-        sizes = sorted({*range(1, min(len(used), 6)), len(used), min(len(used) + 1, len(asked))} - {0})
+        sizes = sorted({*range(1, min(len(used), 6)), len(used), min(len(used) + 1, len(window))} - {0})
         return Continuations(
-            context=tuple(asked[max(0, len(asked) - len(used) - 1) :]),
+            context=tuple(window[max(0, len(window) - len(used) - 1) :]),
             n=len(used) + 1,
             units=tuple(map(self._index.unit_at, starts[ranks].tolist())),
             counts=counts[ranks],
-            endings=tuple((size, len(self._index.find(asked[-size:]))) for size in sizes),
+            endings=tuple((size, len(self._index.find(window[-size:]))) for size in sizes),
             temperature=temperature,
             unit=self.unit,
         )
@@ -78,9 +78,9 @@ class NGrams:
         """Write up to `length` units after the prompt, and trace them. By default n is 3 for words, 6 for letters."""
         self._split(prompt, "prompt", needed=False)
         length = whole_number("length", length, 1, MAX_WRITTEN)
-        n = whole_number("n", self._unit.order if n is None else n, 1, MAX_COUNT)
+        n = whole_number("n", self._unit.default_n if n is None else n, 1, MAX_COUNT)
         temperature, rng = temperature_of(temperature), np.random.default_rng(seed_of(seed))
-        text, steps = write(self._index, prompt, length, n, temperature, rng)
+        text, steps = sample_text(self._index, prompt, length, n, temperature, rng)
         return replace(self._trace(text, None), prompt=prompt, steps=steps, n=n, temperature=temperature)
 
     def provenance(self, text: str, min_length: int | None = None) -> Provenance:
@@ -96,21 +96,21 @@ class NGrams:
 
         Without a text, the share of the corpus's own n-grams that occur in a second place.
         """
-        most = self._unit.most if max_n is None else whole_number("max_n", max_n, 1, MAX_ORDER)
+        most = self._unit.max_n if max_n is None else whole_number("max_n", max_n, 1, MAX_ORDER)
         units = None if text is None else self._split(text, "text")
         totals, seen, distinct = suffix_array.count_ngrams(self._index.data, self._index.order, most, self._unit.words)
         if units is not None:
             totals = len(units) - np.arange(most)
-            seen = _reaching(self._index.match_lengths(units), most)
+            seen = _count_at_least(self._index.match_lengths(units), most)
         kept = totals > 0
         return Coverage(totals[kept], seen[kept], distinct[kept], self.unit, len(self), held_out=text is not None)
 
-    def _trace(self, text: str, least: int | None) -> Provenance:
+    def _trace(self, text: str, min_length: int | None) -> Provenance:
         units, spans = self._unit.split(text), self._unit.spans(text)
-        least = least or max(1, min(self._unit.copied, len(units)))
+        min_length = min_length or max(1, min(self._unit.min_copied, len(units)))
         lengths = self._index.match_lengths(units)
         copies, copied = [], np.zeros(len(units), dtype=bool)
-        for start in _cover(lengths, least):
+        for start in _cover(lengths, min_length):
             end = start + int(lengths[start])
             copied[start:end] = True
             times, sources = len(self._index.find(units[start:end])), self._index.places(units[start:end], _SOURCES)
@@ -121,8 +121,8 @@ class NGrams:
             length=len(units),
             copied_units=int(copied.sum()),
             longest=int(lengths.max(initial=0)),
-            seen=_reaching(lengths, min(len(units), self._unit.copied * 2)),
-            min_length=least,
+            seen=_count_at_least(lengths, min(len(units), self._unit.min_copied * 2)),
+            min_length=min_length,
             unit=self.unit,
             corpus_size=len(self),
         )
@@ -137,18 +137,20 @@ class NGrams:
         return units
 
 
-def _reaching(lengths: np.ndarray, most: int) -> np.ndarray:
+def _count_at_least(lengths: np.ndarray, most: int) -> np.ndarray:
     """For n from 1 to `most`, how many lengths are n or more."""
     return np.bincount(np.minimum(lengths, most), minlength=most + 1)[::-1].cumsum()[::-1][1:]
 
 
-def _cover(lengths: np.ndarray, least: int) -> list[int]:
-    """The starts of the fewest matches that cover all of `least` units or more, and that of the longest."""
-    starts = np.flatnonzero((lengths >= least) & (np.diff(lengths, prepend=0) >= 0))  # not the tail of another match
-    chosen, own = [], 0
-    while own < len(starts):
-        chosen.append(start := int(starts[own]))
-        own = max(own + 1, int(np.searchsorted(starts, start + lengths[start], "right")) - 1)
+def _cover(lengths: np.ndarray, min_length: int) -> list[int]:
+    """The starts of the fewest matches that cover all of `min_length` units or more, and that of the longest."""
+    starts = np.flatnonzero(
+        (lengths >= min_length) & (np.diff(lengths, prepend=0) >= 0)
+    )  # not the tail of another match
+    chosen, i = [], 0
+    while i < len(starts):
+        chosen.append(start := int(starts[i]))
+        i = max(i + 1, int(np.searchsorted(starts, start + lengths[start], "right")) - 1)
     if chosen and lengths[chosen].max() < lengths.max():
         chosen.append(int(lengths.argmax()))
     return sorted(chosen)

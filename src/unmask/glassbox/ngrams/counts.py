@@ -21,20 +21,20 @@ Unit = Literal["letter", "word"]
 _BARS = 15
 
 
-def tempered(counts: np.ndarray, temperature: float) -> np.ndarray:
+def apply_temperature(counts: np.ndarray, temperature: float) -> np.ndarray:
     """Probabilities that go as count ** (1 / temperature). At 0, the commonest share them."""
     weights = np.exp(log_softmax(np.log(counts), temperature))
     return weights / weights.sum()
 
 
-def standard(words: str) -> str:
+def normalize_text(words: str) -> str:
     """With accents composed and quotes straight: the same text differs in these from one program to another."""
     if words.isascii():
         return words
     return normalize("NFC", words).replace("’", "'").replace("‘", "'").replace("“", '"').replace("”", '"')
 
 
-def spelt(unit: str) -> str:
+def unit_label(unit: str) -> str:
     return visible(unit, 40) if unit else "(end of document)"
 
 
@@ -63,17 +63,17 @@ class Continuations(Result):
 
     @property
     def probabilities(self) -> np.ndarray:
-        return tempered(self.counts, self.temperature)
+        return apply_temperature(self.counts, self.temperature)
 
     def probability(self, unit: str) -> float:
         """Zero for a unit that never follows: nothing is smoothed."""
-        unit = standard(unit) if self.unit == "word" and isinstance(unit, str) else unit
+        unit = normalize_text(unit) if self.unit == "word" and isinstance(unit, str) else unit
         return float(self.probabilities[self.units.index(unit)]) if unit in self.units else 0.0
 
     def page(self) -> Page:
         chances, total = self.probabilities, int(self.counts.sum())
         bars = tuple(
-            Bar(spelt(unit), chance, percent(chance), count(times, "time"))
+            Bar(unit_label(unit), chance, percent(chance), count(times, "time"))
             for unit, chance, times in zip(self.units[:_BARS], chances, self.counts, strict=False)
         )
         rest = f"{count(len(chances) - _BARS, 'other')}: {percent(chances[_BARS:].sum())}" * (len(chances) > _BARS)
@@ -84,7 +84,7 @@ class Continuations(Result):
             blocks.append(Steps(steps, title="Looking up the context", caption=caption))
         used = f"Counted after the {count(total, 'occurrence')} of {quoted(self.context[1 - self.n :], self.unit)}"
         subtitle = f"{used if self.n > 1 else 'Counted over the whole corpus, with no context'}, so n is {self.n}."
-        title = f"The likeliest next {self.unit} is {name(spelt(self.units[0]))}"
+        title = f"The likeliest next {self.unit} is {name(unit_label(self.units[0]))}"
         if tied := int((self.counts[1:] == self.counts[0]).sum()):
             title += f", tied with {count(tied, 'other')}"
         return Page(title, tuple(blocks), "", subtitle)

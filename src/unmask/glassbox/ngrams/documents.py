@@ -13,16 +13,18 @@ def _names_a_file(text: str) -> bool:
     return len(text) < 4096 and "." in text and os.path.isfile(text)  # noqa: PTH113  (Path's raises on long names)
 
 
-def documents_of(given: Any) -> tuple[list[str], list[str] | None]:
-    if isinstance(given, bytes | bytearray) or hasattr(given, "columns") or not isinstance(given, Iterable):
+def read_documents(corpus: Any) -> tuple[list[str], list[str] | None]:
+    if isinstance(corpus, bytes | bytearray) or hasattr(corpus, "columns") or not isinstance(corpus, Iterable):
         raise InputError(
-            f"The corpus is a string, or a list or dict of strings, not a {type(given).__name__}. "
+            f"The corpus is a string, or a list or dict of strings, not a {type(corpus).__name__}. "
             "For a file, pass Path(name).read_text(); for a table, one column."
         )
-    if hasattr(given, "read"):  # its lines would become documents, and no n-gram would cross them
-        return documents_of(given.read())
-    named = isinstance(given, Mapping)
-    documents = [given] if isinstance(given, str) else list(given.values() if isinstance(given, Mapping) else given)
+    if hasattr(corpus, "read"):  # its lines would become documents, and no n-gram would cross them
+        return read_documents(corpus.read())
+    named = isinstance(corpus, Mapping)
+    documents = (
+        [corpus] if isinstance(corpus, str) else list(corpus.values() if isinstance(corpus, Mapping) else corpus)
+    )
     for number, text in enumerate(documents):
         if isinstance(text, os.PathLike):
             raise InputError(f"Document {number} (counting from 0) is a path. {_READ}")
@@ -31,5 +33,5 @@ def documents_of(given: Any) -> tuple[list[str], list[str] | None]:
     if documents and all(map(_names_a_file, documents)):
         raise InputError(f"The corpus holds the name of the file {listing(documents[:1])}, not its text. {_READ}")
     if named:
-        return documents, [str(name) for name in given]
+        return documents, [str(name) for name in corpus]
     return documents, [f"document {number}" for number in range(len(documents))] if len(documents) > 1 else None

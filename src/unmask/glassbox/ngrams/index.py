@@ -17,7 +17,7 @@ from unmask.numerics import suffix_array
 
 MAX_BYTES = 2**30
 _END = bytes([suffix_array.END])
-_STRETCH = 2048  # characters between the marks from which a place in the text is counted out
+_CHUNK = 2048  # characters between the checkpoints that map a byte offset back to the text
 
 
 def check_size(size: int) -> None:
@@ -25,7 +25,7 @@ def check_size(size: int) -> None:
         raise InputError(f"The corpus is larger than {MAX_BYTES / 2**30:g} GiB, the most that is indexed. Pass a part.")
 
 
-def _breaks(text: str, start: int, end: int) -> int:
+def _count_line_breaks(text: str, start: int, end: int) -> int:
     """How many lines end in this range, with LF, CRLF or CR."""
     returns = text.count("\r", start, end)
     return text.count("\n", start, end) + (returns and returns - text.count("\r\n", start, end + 1))
@@ -37,26 +37,27 @@ class Index:
     def __init__(self, documents: Sequence[str], names: Sequence[str] | None, unit: Letters) -> None:
         self.documents, self.names, self.unit = documents, names, unit
         check_size(sum(map(len, documents)))
-        self.spelt = self._spell()
-        self.data = np.frombuffer(self.spelt, np.uint8)
+        self.encoded = self._encode_corpus()
+        self.data = np.frombuffer(self.encoded, np.uint8)
         progress.report("Sorting the corpus", 0, None)
         self.order = self._sort()
 
-    def _spell(self) -> bytearray:
-        spelt, marks = bytearray(), array("q")
+    def _encode_corpus(self) -> bytearray:
+        encoded, checkpoints = bytearray(), array("q")
         for number, text in enumerate(self.documents):
             start, line = 0, 1
-            spelt += b" " * self.unit.words
+            if self.unit.words:
+                encoded += b" "
             while start < len(text):
-                end = self.unit.cut(text, start + _STRETCH)
-                marks.extend((len(spelt), number, start, end, line))
-                spelt += self.unit.spell(self.unit.split(text[start:end]))
-                start, line = end, line + _breaks(text, start, end)
-                check_size(len(spelt))
-                progress.report("Reading the corpus", len(spelt), None)
-            spelt += _END
-        self._marks = np.array(marks).reshape(-1, 5)
-        return spelt
+                end = self.unit.next_boundary(text, start + _CHUNK)
+                checkpoints.extend((len(encoded), number, start, end, line))
+                encoded += self.unit.encode(self.unit.split(text[start:end]))
+                start, line = end, line + _count_line_breaks(text, start, end)
+                check_size(len(encoded))
+                progress.report("Reading the corpus", len(encoded), None)
+            encoded += _END
+        self._checkpoints = np.array(checkpoints).reshape(-1, 5)
+        return encoded
 
     def _sort(self) -> np.ndarray:
         """The suffixes that start inside a unit lie together, so they are dropped without a pass over them."""
@@ -68,19 +69,19 @@ class Index:
         return order[: low + end - high]
 
     def _rows(self, phrase: bytes) -> range:
-        spelt, size, order = self.spelt, len(phrase), self.order.data.cast("B").cast("i")
+        encoded, size, order = self.encoded, len(phrase), self.order.data.cast("B").cast("i")
 
-        def opening(at: int) -> Any:
-            return spelt[at : at + size]
+        def prefix(at: int) -> Any:
+            return encoded[at : at + size]
 
-        low = bisect_left(order, phrase, key=opening)
-        return range(low, bisect_right(order, phrase, low, key=opening))
+        low = bisect_left(order, phrase, key=prefix)
+        return range(low, bisect_right(order, phrase, low, key=prefix))
 
     def find(self, units: Sequence[str]) -> range:
-        return self._rows(self.unit.spell(units))
+        return self._rows(self.unit.encode(units))
 
-    def longest_ending(self, units: Sequence[str]) -> Sequence[str]:
-        """The longest ending of `units` that occurs."""
+    def longest_suffix(self, units: Sequence[str]) -> Sequence[str]:
+        """The longest suffix of `units` that occurs."""
         if self.find(units):
             return units
         return units[bisect_left(range(len(units)), True, key=lambda start: bool(self.find(units[start:]))) :]
@@ -94,23 +95,23 @@ class Index:
         return self._followers("")
 
     def _followers(self, units: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        rows, depth = self.find(units), len(self.unit.spell(units))
+        rows, depth = self.find(units), len(self.unit.encode(units))
         order = self.order[rows.start : rows.stop]
         edges = suffix_array.branches(self.data, order, depth, self.unit.words)
         return order[(edges[:-1] + edges[1:]) // 2] + depth, np.diff(edges)
 
     def unit_at(self, at: int) -> str:
         """The empty string at the end of a document."""
-        if self.spelt[at] == suffix_array.END:
+        if self.encoded[at] == suffix_array.END:
             return ""
-        end = self.spelt.index(b" ", at) + 1 if self.unit.words else at + 1
-        while not self.unit.words and self.spelt[end] & 0xC0 == 0x80:
+        end = self.encoded.index(b" ", at) + 1 if self.unit.words else at + 1
+        while not self.unit.words and self.encoded[end] & 0xC0 == 0x80:
             end += 1
-        return self.unit.read(self.spelt[at:end])[0]
+        return self.unit.decode(self.encoded[at:end])[0]
 
     def match_lengths(self, units: Sequence[str]) -> np.ndarray:
         """For each unit, the most units from there on that occur together."""
-        query = np.frombuffer(bytearray(self.unit.spell(units)), np.uint8)
+        query = np.frombuffer(bytearray(self.unit.encode(units)), np.uint8)
         if self.unit.words:
             edges = np.r_[0, np.flatnonzero(query == suffix_array.SPACE) + 1]
         else:
@@ -119,18 +120,18 @@ class Index:
 
     def places(self, units: Sequence[str], most: int) -> tuple[Place, ...]:
         """The first occurrences, in the corpus's order."""
-        rows, last = self.find(units), len(self.unit.spell(units[:-1]))
+        rows, last = self.find(units), len(self.unit.encode(units[:-1]))
         starts = self.order[rows.start : rows.stop]
-        found = []
+        places = []
         for at in np.sort(np.partition(starts, most)[:most] if most < len(starts) else starts).tolist():
-            number, start, _, line = self.to_points(at)
-            end = self.to_points(at + last)[2]
-            found.append(Place(number, self.names[number] if self.names else "", line, start, end))
-        return tuple(found)
+            number, start, _, line = self.locate(at)
+            end = self.locate(at + last)[2]
+            places.append(Place(number, self.names[number] if self.names else "", line, start, end))
+        return tuple(places)
 
-    def to_points(self, at: int) -> tuple[int, int, int, int]:
+    def locate(self, at: int) -> tuple[int, int, int, int]:
         """The document, range of characters and line of the unit that starts at a byte of `data`."""
-        byte, number, start, end, line = self._marks[bisect_right(self._marks[:, 0], at) - 1].tolist()
-        text, offset = self.documents[number], len(self.unit.read(self.spelt[byte:at]))
+        byte, number, start, end, line = self._checkpoints[bisect_right(self._checkpoints[:, 0], at) - 1].tolist()
+        text, offset = self.documents[number], len(self.unit.decode(self.encoded[byte:at]))
         first, last = self.unit.spans(text[start:end])[offset].tolist() if self.unit.words else (offset, offset + 1)
-        return number, start + first, start + last, line + _breaks(text, start, start + first)
+        return number, start + first, start + last, line + _count_line_breaks(text, start, start + first)

@@ -8,7 +8,7 @@ import numpy as np
 
 from unmask.core.fields import freeze
 from unmask.core.result import Result, data_frame
-from unmask.glassbox.ngrams.counts import Unit, quoted, spelt
+from unmask.glassbox.ngrams.counts import Unit, quoted, unit_label
 from unmask.report.blocks import Block, Curves, Highlights, Page, Prose, Table
 from unmask.report.steps import Step, Steps
 from unmask.report.text_runs import character_runs
@@ -169,9 +169,9 @@ class Provenance(Result):
     def _step(self, draw: Draw) -> Step:
         rule = f"After {quoted(draw.context, self.unit)}" if draw.context else "With no context"
         if draw.choices == 1:
-            return Step(rule, f"The only choice, seen {count(draw.count, 'time')}.", spelt(draw.unit))
+            return Step(rule, f"The only choice, seen {count(draw.count, 'time')}.", unit_label(draw.unit))
         detail = f"{draw.count:,} of {draw.total:,} times, among {count(draw.choices, 'choice')}"
-        return Step(rule, f"{detail}; drawn with a chance of {percent(draw.probability)}.", spelt(draw.unit))
+        return Step(rule, f"{detail}; drawn with a chance of {percent(draw.probability)}.", unit_label(draw.unit))
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each copied span, with its first source."""

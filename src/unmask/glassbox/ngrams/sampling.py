@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from unmask.core import progress
-from unmask.glassbox.ngrams.counts import tempered
+from unmask.glassbox.ngrams.counts import apply_temperature
 from unmask.glassbox.ngrams.index import Index
 from unmask.glassbox.ngrams.provenance import Draw
 
 _SHOWN = 12  # units of a context that a step keeps
 
 
-def write(
+def sample_text(
     index: Index, prompt: str, length: int, n: int | None, temperature: float, rng: np.random.Generator
 ) -> tuple[str, tuple[Draw, ...]]:
     """The text that follows the prompt, and its steps. It stops early if it draws the end of a document."""
@@ -20,12 +20,12 @@ def write(
     pieces, steps = [prompt], []
     for step in range(length):
         progress.report("Writing", step, length)
-        context = index.longest_ending(within(context, n))
+        context = index.longest_suffix(truncate_context(context, n))
         starts, counts = index.followers(context)
-        chances = tempered(counts, temperature)
-        pick = rng.choice(len(counts), p=chances)
+        probabilities = apply_temperature(counts, temperature)
+        pick = rng.choice(len(counts), p=probabilities)
         unit, shown = index.unit_at(int(starts[pick])), tuple(context[-_SHOWN:])
-        steps.append(Draw(shown, len(context) + 1, unit, counts[pick], counts.sum(), len(counts), chances[pick]))
+        steps.append(Draw(shown, len(context) + 1, unit, counts[pick], counts.sum(), len(counts), probabilities[pick]))
         if not unit:
             break
         gap = _gap(index, int(starts[pick]), "".join(pieces[-3:]), unit, bool(context)) if index.unit.words else ""
@@ -34,7 +34,7 @@ def write(
     return "".join(pieces[1:]), tuple(steps)
 
 
-def within(context: Sequence[str], n: int | None) -> Sequence[str]:
+def truncate_context(context: Sequence[str], n: int | None) -> Sequence[str]:
     """As much of a context as an n-gram model reads."""
     return context if n is None else context[max(0, len(context) - n + 1) :]
 
@@ -43,7 +43,7 @@ def _gap(index: Index, at: int, written: str, word: str, in_context: bool) -> st
     """The blank space before the word in the corpus, unless that would join it to what is written."""
     if not written or written[-1].isspace():
         return ""
-    number, start, *_ = index.to_points(at)
+    number, start, *_ = index.locate(at)
     before = index.documents[number][max(0, start - 8) : start]
     gap, split = before[len(before.rstrip()) :], index.unit.split
     apart = list(split(written + gap + word)) == [*split(written), word]

@@ -1,11 +1,11 @@
-"""Cut a text into letters or words, and spell them as bytes."""
+"""Cut a text into letters or words, and encode them as bytes."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import regex
 
-from unmask.glassbox.ngrams.counts import Unit, standard
+from unmask.glassbox.ngrams.counts import Unit, normalize_text
 
 # Some scripts leave no spaces, so there each character, with its marks, is a word.
 _LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
@@ -19,7 +19,7 @@ class Letters:
     name: Unit = "letter"
     words = False
     #: The defaults for the length of a copied span, the largest n in a curve, and the n that writes text.
-    copied, most, order = 40, 20, 6
+    min_copied, max_n, default_n = 40, 20, 6
 
     def split(self, text: str) -> Sequence[str]:
         return text
@@ -27,13 +27,13 @@ class Letters:
     def spans(self, text: str) -> np.ndarray:
         return np.arange(len(text))[:, None] + np.array([0, 1])
 
-    def spell(self, units: Sequence[str]) -> bytes:
+    def encode(self, units: Sequence[str]) -> bytes:
         return (units if isinstance(units, str) else "".join(units)).encode("utf-8", "surrogatepass")
 
-    def read(self, spelt: bytes | bytearray) -> Sequence[str]:
-        return spelt.decode("utf-8", "surrogatepass")
+    def decode(self, encoded: bytes | bytearray) -> Sequence[str]:
+        return encoded.decode("utf-8", "surrogatepass")
 
-    def cut(self, text: str, near: int) -> int:
+    def next_boundary(self, text: str, near: int) -> int:
         """The first place from `near` on that is sure to lie between units."""
         return min(near, len(text))
 
@@ -42,22 +42,22 @@ class Words(Letters):
     """Words and single marks of punctuation. The blank space between them does not count."""
 
     name, words = "word", True
-    copied, most, order = 8, 10, 3
+    min_copied, max_n, default_n = 8, 10, 3
 
     def split(self, text: str) -> Sequence[str]:
         return _WORD.findall(text)
 
     def spans(self, text: str) -> np.ndarray:
-        return np.array([found.span() for found in _WORD.finditer(text)], dtype=np.int64).reshape(-1, 2)
+        return np.array([match.span() for match in _WORD.finditer(text)], dtype=np.int64).reshape(-1, 2)
 
-    def spell(self, units: Sequence[str]) -> bytes:
-        return super().spell(standard(" ".join([*units, ""])))
+    def encode(self, units: Sequence[str]) -> bytes:
+        return super().encode(normalize_text(" ".join([*units, ""])))
 
-    def read(self, spelt: bytes | bytearray) -> Sequence[str]:
-        return spelt.decode("utf-8", "surrogatepass").split(" ")[:-1]
+    def decode(self, encoded: bytes | bytearray) -> Sequence[str]:
+        return encoded.decode("utf-8", "surrogatepass").split(" ")[:-1]
 
-    def cut(self, text: str, near: int) -> int:
-        return found.start() if (found := _BREAK.search(text, near)) else len(text)
+    def next_boundary(self, text: str, near: int) -> int:
+        return match.start() if (match := _BREAK.search(text, near)) else len(text)
 
 
-UNITS: dict[str, Letters] = {own.name: own for own in (Letters(), Words())}
+UNITS: dict[str, Letters] = {unit.name: unit for unit in (Letters(), Words())}

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from unmask.core.answer import Answer, read_answer
+from unmask.core.answer import Answer
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model
+from unmask.core.predictor import Predictor
 from unmask.core.protocols import Generative
 from unmask.glassbox.tracing import scikit
 from unmask.glassbox.tracing.arithmetic import Untraceable
 from unmask.glassbox.tracing.result import Trace
-from unmask.glassbox.tracing.surrogate import copy_with_tree
+from unmask.glassbox.tracing.surrogate import fit_surrogate
 from unmask.inputs.kinds import make_parts
 from unmask.models.sklearn.estimator import Estimator
 from unmask.models.wrap import wrap
@@ -43,27 +44,27 @@ def trace(
     with handle.session():
         parts = make_parts(handle, x, background, None)
         batch = parts.original()
-        answer = read_answer(handle, batch, target, "auto")
+        answer = Predictor(handle).answer(batch, target)
         fields, notes = None, [*parts.notes, *answer.notes]
         try:
-            fields = None if surrogate else _own_steps(handle, batch, answer)
+            fields = None if surrogate else _exact_steps(handle, batch, answer)
         except Untraceable as reason:
             why = f"{handle.name} cannot be traced: {reason}."
             if background is None:
                 raise ModelError(f"{why} Pass background rows to get a surrogate tree, or use explain.") from None
             notes.append(why)
-        fields = fields or copy_with_tree(handle, batch, background, answer, target is not None, depth, rng)
+        fields = fields or fit_surrogate(handle, batch, background, answer, target is not None, depth, rng)
     classifies = answer.readout.kind != "raw"
     prediction = answer.prediction if classifies else float(answer.readout(answer.outputs)[0])
     known: dict[str, Any] = {"model": handle.name, "prediction": prediction, "classifies": classifies, "notes": notes}
     return Trace(**known | fields)
 
 
-def _own_steps(handle: Model, batch: Any, answer: Answer) -> dict[str, Any]:
+def _exact_steps(handle: Model, batch: Any, answer: Answer) -> dict[str, Any]:
     if isinstance(handle, Estimator):
-        return scikit.follow(handle, batch, answer)
+        return scikit.trace_estimator(handle, batch, answer)
     if handle.is_network and hasattr(handle, "module") and handle.input_kind != "text":
-        from unmask.glassbox.tracing.network import follow
+        from unmask.glassbox.tracing.network import trace_network
 
-        return follow(handle, batch, answer)
+        return trace_network(handle, batch, answer)
     raise Untraceable(scikit.OTHER_KIND)

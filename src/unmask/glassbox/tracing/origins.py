@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import preprocessing as pre
-from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from unmask.glassbox.tracing.arithmetic import input_names
 from unmask.glassbox.tracing.trees import Feature
-from unmask.models.sklearn.pipeline import selected_columns
+from unmask.models.sklearn.pipeline import Mixed, follow_columns
 
 AS_PREPARED = "The values below are the result."
 _SCALERS = (pre.StandardScaler, pre.MinMaxScaler, pre.MaxAbsScaler, pre.RobustScaler)
@@ -22,42 +21,43 @@ Features = list[Feature | None]
 
 
 def features_of(stages: list[Any], batch: Any, names: list[str]) -> tuple[list[Feature], str]:
-    """One for each of `names`, the columns after the stages; and a sentence on how to read them."""
-    found: Features | None = None
-    if getattr(batch, "ndim", 0) == 2 and not hasattr(batch, "toarray"):
-        if stages and hasattr(batch, "columns") and hasattr(stages[0], "feature_names_in_"):
-            batch = batch.reindex(columns=stages[0].feature_names_in_)
-        missing = np.asarray(pd.isna(batch))[0].tolist()
-        given = zip(input_names(batch, len(missing)), missing, strict=True)
-        found = _through(stages, [Feature(name, missing=own) for name, own in given])
-    if found is None or len(found) != len(names) or not any(found):
+    """A Feature for each of `names`, the columns after the stages; and a sentence on how to read them."""
+    traced = _trace_columns(stages, batch)
+    if len(traced) != len(names) or not any(traced):
         return list(map(Feature, names)), AS_PREPARED
-    features = [own or Feature(f"{name} (prepared)") for own, name in zip(found, names, strict=True)]
-    return features, "The questions below are in the input's own terms" + ", unless marked as prepared" * (
-        None in found
-    ) + "."
+    features = [feature or Feature(f"{name} (prepared)") for feature, name in zip(traced, names, strict=True)]
+    exception = ", unless marked as prepared" if None in traced else ""
+    return features, f"The questions below are in the input's own terms{exception}."
 
 
-def _through(stages: list[Any], features: Features | None) -> Features | None:
+def _trace_columns(stages: list[Any], batch: Any) -> Features:
+    """Empty if the columns cannot be followed."""
+    if getattr(batch, "ndim", 0) != 2 or hasattr(batch, "toarray") or any(map(_alters_branches, stages)):
+        return []
+    if stages and hasattr(batch, "columns") and hasattr(stages[0], "feature_names_in_"):
+        batch = batch.reindex(columns=stages[0].feature_names_in_)
+    missing = np.asarray(pd.isna(batch))[0].tolist()
+    inputs = zip(input_names(batch, len(missing)), missing, strict=True)
+    features: Features | Mixed[Feature | None] = [Feature(name, missing=absent) for name, absent in inputs]
     for stage in stages:
-        features = None if features is None else _after(stage, features)
-    return features
+        features = follow_columns(stage, features, _transformed, lambda _: None)
+    return [] if isinstance(features, Mixed) else features
 
 
-def _after(stage: Any, features: Features) -> Features | None:
-    """Subclasses do not count: they may do more."""
+def _alters_branches(stage: Any) -> bool:
+    """Whether the stage holds weighted branches or a subclass of Pipeline, which may change what its steps give."""
+    nested = [stage, *stage.get_params().values()] if hasattr(stage, "get_params") else []
+    return any(
+        getattr(step, "transformer_weights", None) or (isinstance(step, Pipeline) and type(step) is not Pipeline)
+        for step in nested
+    )
+
+
+def _transformed(stage: Any, features: Features) -> Features | None:
+    """The features after one transformer, or None if it is of an unknown kind. A subclass is unknown."""
     kind = type(stage)
-    if stage is None or kind is str or (kind is pre.FunctionTransformer and stage.func is None):
+    if kind is pre.FunctionTransformer and stage.func is None:
         return features
-    if kind is Pipeline:
-        return _through([part for _, part in stage.steps], features)
-    if kind is ColumnTransformer and not stage.transformer_weights:
-        joined: Features = []
-        for name, part, columns in stage.transformers_:
-            if width := stage.output_indices_[name].stop - stage.output_indices_[name].start:
-                own = _after(part, [features[i] for i in selected_columns(stage, columns)])
-                joined += own if own is not None and len(own) == width else [None] * width
-        return joined
     if isinstance(stage, SelectorMixin) and kind.__module__.startswith("sklearn."):
         return [features[i] for i in stage.get_support(indices=True)]
     if kind is SimpleImputer and pd.isna(stage.missing_values) and not pd.isna(stage.statistics_).any():
@@ -65,11 +65,11 @@ def _after(stage: Any, features: Features) -> Features | None:
     if kind in _SCALERS and not getattr(stage, "clip", False):
         zeros, ones = stage.inverse_transform(np.outer([0.0, 1.0], np.ones(len(features))))
         return [
-            own and replace(own, shift=own.undone(zero), scale=own.scale * (one - zero))
-            for own, zero, one in zip(features, zeros, ones, strict=True)
+            feature and replace(feature, shift=feature.unscale(zero), scale=feature.scale * (one - zero))
+            for feature, zero, one in zip(features, zeros, ones, strict=True)
         ]
     if kind in (pre.OneHotEncoder, pre.OrdinalEncoder) and not (stage.min_frequency or stage.max_categories):
-        return [own for place, feature in enumerate(features) for own in _encoded(stage, place, feature)]
+        return [encoded for place, feature in enumerate(features) for encoded in _encoded(stage, place, feature)]
     return None
 
 
@@ -78,7 +78,13 @@ def _encoded(encoder: Any, place: int, feature: Feature | None) -> Features:
         feature = None  # the categories are those of an earlier encoding
     categories = encoder.categories_[place]
     if type(encoder) is pre.OrdinalEncoder:
-        return [feature and replace(feature, codes=tuple(str(own) for own in categories if not pd.isna(own)))]
+        return [
+            feature and replace(feature, codes=tuple(str(category) for category in categories if not pd.isna(category)))
+        ]
     dropped = None if encoder.drop_idx_ is None else encoder.drop_idx_[place]
-    kept = ("missing" if pd.isna(own) else str(own) for index, own in enumerate(categories) if index != dropped)
-    return [feature and replace(feature, category=own) for own in kept]
+    kept = (
+        "missing" if pd.isna(category) else str(category)
+        for index, category in enumerate(categories)
+        if index != dropped
+    )
+    return [feature and replace(feature, category=category) for category in kept]

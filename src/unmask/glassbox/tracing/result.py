@@ -119,10 +119,10 @@ class Trace(Result):
             "network": "Each neuron weighs the values before it, adds its bias, and passes the result on.",
             "surrogate": "These are not the model's own steps, but those of a small tree that was fitted to copy it.",
         }[self.form]
-        title = f"The model answers {self._said(self.prediction)}"
+        title = f"The model answers {self._format_answer(self.prediction)}"
         return Page(title, tuple(self._blocks()), label(self.model, 100), subtitle)
 
-    def _said(self, answer: Label) -> str:
+    def _format_answer(self, answer: Label) -> str:
         return name(answer if self.classifies else number(float(answer), digits=4))
 
     def _score(self, value: float) -> str:
@@ -152,7 +152,7 @@ class Trace(Result):
         reason = (
             f"On {count(fidelity.rows, 'held-out row')} its agreement with the model is {self._score(fidelity.value)} "
             f"(95% interval {low} to {high}). One answer for every row scores {self._score(fidelity.baseline)}. "
-            f"For this row the tree answers {self._said(fidelity.answer)}."
+            f"For this row the tree answers {self._format_answer(fidelity.answer)}."
         )
         if self.classifies and fidelity.answer != self.prediction:
             return Verdict("bad", "The tree disagrees with the model on this row", reason)

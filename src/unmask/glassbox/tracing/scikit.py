@@ -7,15 +7,14 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.linear_model import GammaRegressor, Perceptron, PoissonRegressor, TweedieRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
 from unmask.core.answer import Answer
 from unmask.glassbox.tracing import arithmetic, origins, trees
-from unmask.glassbox.tracing.arithmetic import Untraceable, figure, verify
+from unmask.glassbox.tracing.arithmetic import Untraceable, format_number, verify
 from unmask.glassbox.tracing.result import MOST_SHOWN, Layer
 from unmask.models.sklearn.estimator import Estimator
-from unmask.models.sklearn.pipeline import fitted_estimator, last_step
+from unmask.models.sklearn.pipeline import split_pipeline
 from unmask.report.steps import Step
 from unmask.report.words import name, percent, series
 
@@ -31,110 +30,110 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def follow(handle: Estimator, batch: Any, answer: Answer) -> dict[str, Any]:
-    last = last_step(handle.estimator)
-    if isinstance(last, BaseDecisionTree):
+def trace_estimator(model: Estimator, batch: Any, answer: Answer) -> dict[str, Any]:
+    stages, estimator = split_pipeline(model.estimator)
+    if isinstance(estimator, BaseDecisionTree):
         method: Any = _tree
-    elif isinstance(last, MLPClassifier | MLPRegressor):
+    elif isinstance(estimator, MLPClassifier | MLPRegressor):
         method = _network
-    elif hasattr(last, "decision_function_shape") and len(getattr(last, "classes_", ())) > 2:
+    elif hasattr(estimator, "decision_function_shape") and len(getattr(estimator, "classes_", ())) > 2:
         raise Untraceable("it takes a vote between each pair of classes")
-    elif hasattr(last, "coef_") and hasattr(last, "intercept_"):
+    elif hasattr(estimator, "coef_") and hasattr(estimator, "intercept_"):
         method = _linear
     else:
         raise Untraceable(OTHER_KIND)
-    given = batch.to_numpy() if handle.schema and not handle.schema.named and hasattr(batch, "columns") else batch
-    names, values, stages = _prepare(handle.estimator, given, batch)
-    columns, below = origins.features_of(stages, batch, names) if method is _tree else (names, origins.AS_PREPARED)
-    fields = method(last, columns, values, answer, lambda head: getattr(handle.estimator, head)(given))
-    first = Step(
-        "Prepare the input", f"It passes through {series([type(own).__name__ for own in stages] or [''])}. {below}"
-    )
-    return fields | {"steps": [first] * bool(stages) + fields["steps"]}
+    inputs = batch.to_numpy() if model.schema and not model.schema.named and hasattr(batch, "columns") else batch
+    names, values = _transform(stages, inputs, batch)
+    columns, note = origins.features_of(stages, batch, names) if method is _tree else (names, origins.AS_PREPARED)
+    fields = method(estimator, columns, values, answer, lambda head: getattr(model.estimator, head)(inputs))
+    if stages:
+        passes = series([type(stage).__name__ for stage in stages])
+        fields["steps"].insert(0, Step("Prepare the input", f"It passes through {passes}. {note}"))
+    return fields
 
 
-def _prepare(estimator: Any, given: Any, batch: Any) -> tuple[list[str], np.ndarray, list[Any]]:
-    """The names and values that the last step of a pipeline gets, and the steps before it."""
+def _transform(stages: list[Any], inputs: Any, batch: Any) -> tuple[list[str], np.ndarray]:
+    """The names and values of the columns that a Pipeline's final estimator gets."""
     names: Any = arithmetic.input_names(batch, batch.shape[1]) if hasattr(batch, "columns") else None
-    stages = []
-    while isinstance(estimator, Pipeline):
-        for _, stage in estimator.steps[:-1]:
-            if hasattr(stage, "transform"):
-                given = stage.transform(given)
-                stages.append(stage)
-                try:
-                    names = stage.get_feature_names_out(None if hasattr(stage, "feature_names_in_") else names)
-                except (AttributeError, ValueError):
-                    names = None
-        estimator = fitted_estimator(estimator[-1])
-    values = np.asarray(given.toarray() if hasattr(given, "toarray") else given, dtype=float).ravel()
+    for stage in stages:
+        inputs = stage.transform(inputs)
+        try:
+            names = stage.get_feature_names_out(None if hasattr(stage, "feature_names_in_") else names)
+        except (AttributeError, ValueError):
+            names = None
+    values = np.asarray(inputs.toarray() if hasattr(inputs, "toarray") else inputs, dtype=float).ravel()
     if names is None or len(set(names)) != len(values):
         names = arithmetic.numbered("feature " if stages else "x", len(values))
-    bare = [str(own).partition("__")[2] for own in names]  # without the name of a ColumnTransformer's branch
+    bare = [str(column).partition("__")[2] for column in names]  # without the name of a ColumnTransformer's branch
     branched = any(hasattr(stage, "transformers_") for stage in stages)
-    return bare if branched and all(bare) and len(set(bare)) == len(bare) else list(map(str, names)), values, stages
+    return bare if branched and all(bare) and len(set(bare)) == len(bare) else list(map(str, names)), values
 
 
 def _tree(
-    last: Any, features: list[trees.Feature], values: np.ndarray, answer: Answer, ask: Callable[[str], Any]
+    estimator: Any, features: list[trees.Feature], values: np.ndarray, answer: Answer, call_model: Callable[[str], Any]
 ) -> dict[str, Any]:
-    tree, classifies, index = last.tree_, hasattr(last, "classes_"), answer.readout.index
-    if classifies and last.n_outputs_ > 1:
+    tree, classifies, index = estimator.tree_, hasattr(estimator, "classes_"), answer.readout.index
+    if classifies and estimator.n_outputs_ > 1:
         raise Untraceable("it gives several classes at once")
-    leaf, steps, rule = trees.walk(tree, features, values)
-    held = tree.value[leaf].ravel()
+    leaf, steps, rule = trees.decision_path(tree, features, values)
+    leaf_value = tree.value[leaf].ravel()
     if classifies:
-        error = verify(held / held.sum(), ask("predict_proba"), 1e-9)
-        then = f"{last.classes_[held.argmax()]} ({percent(held.max() / held.sum())})"
+        error = verify(leaf_value / leaf_value.sum(), call_model("predict_proba"), 1e-9)
+        then = f"{estimator.classes_[leaf_value.argmax()]} ({percent(leaf_value.max() / leaf_value.sum())})"
     else:
-        error, then = verify(held, ask("predict"), 0), figure(held[index])
+        error, then = verify(leaf_value, call_model("predict"), 0), format_number(leaf_value[index])
     steps.append(Step("The rule", "All the conditions of the path together.", f"IF {rule} THEN {then}"))
     answers = tree.value[:, 0].argmax(axis=1) if classifies else tree.value[:, index, 0]
-    return {"form": "tree", "steps": steps, "error": error, "depths": trees.readability(tree, answers, classifies)}
+    return {"form": "tree", "steps": steps, "error": error, "depths": trees.depth_tradeoff(tree, answers, classifies)}
 
 
 def _linear(
-    last: Any, names: list[str], values: np.ndarray, answer: Answer, ask: Callable[[str], Any]
+    estimator: Any, names: list[str], values: np.ndarray, answer: Answer, call_model: Callable[[str], Any]
 ) -> dict[str, Any]:
-    weights = np.atleast_2d(last.coef_.toarray() if hasattr(last.coef_, "toarray") else last.coef_).astype(float)
-    if weights.shape[1] != len(values) or np.size(last.intercept_) not in (1, len(weights)):
+    weights = np.atleast_2d(
+        estimator.coef_.toarray() if hasattr(estimator.coef_, "toarray") else estimator.coef_
+    ).astype(float)
+    if weights.shape[1] != len(values) or np.size(estimator.intercept_) not in (1, len(weights)):
         raise Untraceable(OTHER_KIND)
-    biases = np.broadcast_to(np.ravel(last.intercept_), len(weights)).astype(float)
-    sums, scores = weights @ values + biases, hasattr(last, "decision_function")
-    logged = isinstance(last, PoissonRegressor | GammaRegressor) or (
-        isinstance(last, TweedieRegressor) and (last.link == "log" or (last.link == "auto" and last.power > 0))
+    biases = np.broadcast_to(np.ravel(estimator.intercept_), len(weights)).astype(float)
+    sums, scores = weights @ values + biases, hasattr(estimator, "decision_function")
+    log_link = isinstance(estimator, PoissonRegressor | GammaRegressor) or (
+        isinstance(estimator, TweedieRegressor)
+        and (estimator.link == "log" or (estimator.link == "auto" and estimator.power > 0))
     )
-    results = np.exp(sums) if logged else sums
-    size = (1 + (np.abs(weights) @ np.abs(values)).max()) * (results.max() if logged else 1)
-    error = verify(results, ask("decision_function" if scores else "predict"), _ROUNDING * size)
+    results = np.exp(sums) if log_link else sums
+    size = (1 + (np.abs(weights) @ np.abs(values)).max()) * (results.max() if log_link else 1)
+    error = verify(results, call_model("decision_function" if scores else "predict"), _ROUNDING * size)
     row, outputs = min(answer.readout.index, len(sums) - 1), arithmetic.output_names(answer.labels, len(sums))
     steps = list(arithmetic.term_steps(names, weights[row], values, biases[row]))
     meaning = f"The score of {name(outputs[row])}." * bool(answer.labels)
-    steps.append(Step("Sum", meaning, figure(sums[row])))
-    steps += [Step("Take the exponential", outcome=figure(results[row]))] * bool(logged)
+    steps.append(Step("Sum", meaning, format_number(sums[row])))
+    steps += [Step("Take the exponential", outcome=format_number(results[row]))] * bool(log_link)
     if answer.labels and len(sums) > 1:
-        others = [own for own in np.argsort(-sums, kind="stable") if own != row][:MOST_SHOWN]
-        scores_of = ", ".join(f"{outputs[own]}: {figure(sums[own])}" for own in others)
+        others = [i for i in np.argsort(-sums, kind="stable") if i != row][:MOST_SHOWN]
+        scores_of = ", ".join(f"{outputs[i]}: {format_number(sums[i])}" for i in others)
         steps.append(Step("Score the other classes", "In the same way, with their own weights.", scores_of))
-    steps += arithmetic.decision(answer, outputs)
+    steps += arithmetic.decision_steps(answer, outputs)
     fields = {"form": "linear", "steps": steps, "error": error, "intercept": biases[row]}
-    if isinstance(last, Perceptron):
+    if isinstance(estimator, Perceptron):
         fields["layers"] = Layer(tuple(names), values), Layer(tuple(outputs), sums, weights, biases, sums)
     return fields | {"terms": dict(zip(names, (weights[row] * values).tolist(), strict=True))}
 
 
 def _network(
-    last: Any, names: list[str], values: np.ndarray, answer: Answer, ask: Callable[[str], Any]
+    estimator: Any, names: list[str], values: np.ndarray, answer: Answer, call_model: Callable[[str], Any]
 ) -> dict[str, Any]:
-    arithmetic.insist_small(sum(own.size for own in last.coefs_))
+    arithmetic.check_size(sum(weights.size for weights in estimator.coefs_))
     layers = [Layer(tuple(names), values)]
-    for index, (weights, biases) in enumerate(zip(last.coefs_, last.intercepts_, strict=True), 1):
-        final, sums = index == len(last.coefs_), layers[-1].values @ weights + biases
-        activation = last.out_activation_ if final else last.activation
-        own = arithmetic.output_names(answer.labels, len(sums)) if final else arithmetic.numbered("neuron ", len(sums))
-        shown = activation * (activation != "identity")
-        layers.append(Layer(tuple(own), _ACTIVATIONS[activation](sums), weights.T, biases, sums, shown))
-    observed = np.ravel(ask("predict_proba" if isinstance(last, MLPClassifier) else "predict"))
-    error = verify(layers[-1].values, observed[-len(sums) :], _ROUNDING * arithmetic.magnitude(layers))
-    steps = [*arithmetic.neuron_steps(tuple(layers)), *arithmetic.decision(answer, layers[-1].names)]
+    for index, (weights, biases) in enumerate(zip(estimator.coefs_, estimator.intercepts_, strict=True), 1):
+        final, sums = index == len(estimator.coefs_), layers[-1].values @ weights + biases
+        activation = estimator.out_activation_ if final else estimator.activation
+        neurons = (
+            arithmetic.output_names(answer.labels, len(sums)) if final else arithmetic.numbered("neuron ", len(sums))
+        )
+        shown = "" if activation == "identity" else activation
+        layers.append(Layer(tuple(neurons), _ACTIVATIONS[activation](sums), weights.T, biases, sums, shown))
+    observed = np.ravel(call_model("predict_proba" if isinstance(estimator, MLPClassifier) else "predict"))
+    error = verify(layers[-1].values, observed[-len(sums) :], _ROUNDING * arithmetic.rounding_scale(layers))
+    steps = [*arithmetic.neuron_steps(tuple(layers)), *arithmetic.decision_steps(answer, layers[-1].names)]
     return {"form": "network", "steps": steps, "error": error, "layers": layers}

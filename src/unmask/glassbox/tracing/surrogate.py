@@ -8,75 +8,76 @@ import pandas as pd
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from unmask.core.answer import Answer
-from unmask.core.calls import call, outputs_of
+from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model
+from unmask.core.predictor import Predictor
 from unmask.glassbox.tracing import trees
-from unmask.glassbox.tracing.arithmetic import figure, input_names
+from unmask.glassbox.tracing.arithmetic import format_number, input_names
 from unmask.glassbox.tracing.result import Depth, Fidelity
 from unmask.inputs.table.matching import match_table
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.steps import Step
 from unmask.report.words import count, percent
 
-_FEWEST, _MOST, _HELD_OUT = 30, 20_000, 0.3
+_MIN_ROWS, _MAX_ROWS, _HELD_OUT = 30, 20_000, 0.3
 _CATEGORIES, _COMPARED = 30, 6
 _SHUFFLED, _ROUNDING = 2048, 1e-6
 
 
-def copy_with_tree(
-    handle: Model, batch: Any, background: Any, answer: Answer, targeted: bool, depth: int, rng: np.random.Generator
+def fit_surrogate(
+    model: Model, batch: Any, background: Any, answer: Answer, targeted: bool, depth: int, rng: np.random.Generator
 ) -> dict[str, Any]:
     if np.ndim(batch) != 2:
         raise InputError("A surrogate tree needs rows of a table. For any other input, use unmask.explain.")
-    row, rows = (own.detach().cpu().numpy() if hasattr(own, "detach") else own for own in (batch, background))
-    table, others, _ = match_table(handle, row, rows)
-    table = table.take(np.r_[rng.permutation(others)[:_MOST], others])  # the traced row stays last
-    held, fitted, distinct = _split(table, rng)
+    row, rows = (data.detach().cpu().numpy() if hasattr(data, "detach") else data for data in (batch, background))
+    table, others, _ = match_table(model, row, rows)
+    table = table.take(np.r_[rng.permutation(others)[:_MAX_ROWS], others])  # the traced row stays last
+    held_out, fitted, distinct = _split(table, rng)
     classifies = answer.readout.kind != "raw"
-    truth, labels = _answers(handle, table, batch, answer, targeted)
-    features, cells, origins = _encode(table)
+    truth, labels = _answers(model, table, batch, answer, targeted)
+    features, matrix, origins = _encode(table)
 
     kind, seed = DecisionTreeClassifier if classifies else DecisionTreeRegressor, int(rng.integers(2**31))
 
-    def grow(most: int) -> Any:
-        return kind(max_depth=most, min_samples_leaf=2, random_state=seed).fit(cells[fitted], truth[fitted])
+    def fit_tree(max_depth: int) -> Any:
+        return kind(max_depth=max_depth, min_samples_leaf=2, random_state=seed).fit(matrix[fitted], truth[fitted])
 
-    # A column that the model ignores can stand in for one that it uses, so each column in the tree is put to it.
+    # A column that the model ignores can stand in for one that it uses, so each in the tree gets a permutation test.
     tested: set[int] = set()
     sample = fitted[:_SHUFFLED]
-    while untested := set(origins[grow(depth).feature_importances_ > 0].tolist()) - tested:
+    while untested := set(origins[fit_tree(depth).feature_importances_ > 0].tolist()) - tested:
         for column in sorted(untested):
             shuffled = table.iloc[sample].copy()
             shuffled.isetitem(column, table.iloc[rng.permutation(sample), column].array)
-            changes = _answers(handle, shuffled, batch, answer, targeted)[0] - truth[sample]
+            changes = _answers(model, shuffled, batch, answer, targeted)[0] - truth[sample]
             if np.abs(changes).max() <= _ROUNDING * np.ptp(truth):
-                cells[:, origins == column] = 0
+                matrix[:, origins == column] = 0
         tested |= untested
-    copies = [grow(most) for most in range(1, max(depth, _COMPARED) + 1)]
-    scores = [trees.agreement(truth[held], own.predict(cells[held]), classifies) for own in copies]
-    depths = [Depth(index + 1, *trees.size(own.tree_), scores[index]) for index, own in enumerate(copies)]
+    candidates = [fit_tree(max_depth) for max_depth in range(1, max(depth, _COMPARED) + 1)]
+    scores = [trees.agreement(truth[held_out], tree.predict(matrix[held_out]), classifies) for tree in candidates]
+    depths = [Depth(index + 1, *trees.size(tree.tree_), scores[index]) for index, tree in enumerate(candidates)]
 
-    copy = copies[depth - 1]
-    leaf, steps, rule = trees.walk(copy.tree_, features, cells[-1])
-    guesses, own = copy.predict(cells[held]), copy.predict(cells[-1:])[0]
-    said = labels[own] if classifies else float(own)
-    alike = truth[held][copy.apply(cells[held]) == leaf]
-    detail = f"It covers {count(len(alike), 'held-out row')}."
-    if len(alike) and classifies:
-        detail += f" The model gives this answer for {percent(np.mean(alike == own))} of them."
-    elif len(alike):
-        detail += f" On them it misses the model by {figure(np.abs(alike - own).mean())} on average."
-    steps.append(Step("The rule", detail, f"IF {rule} THEN {said if classifies else figure(own)}"))
+    surrogate = candidates[depth - 1]
+    leaf, steps, rule = trees.decision_path(surrogate.tree_, features, matrix[-1])
+    guesses, prediction = surrogate.predict(matrix[held_out]), surrogate.predict(matrix[-1:])[0]
+    tree_answer = labels[prediction] if classifies else float(prediction)
+    in_leaf = truth[held_out][surrogate.apply(matrix[held_out]) == leaf]
+    detail = f"It covers {count(len(in_leaf), 'held-out row')}."
+    if len(in_leaf) and classifies:
+        detail += f" The model gives this answer for {percent(np.mean(in_leaf == prediction))} of them."
+    elif len(in_leaf):
+        detail += f" On them it misses the model by {format_number(np.abs(in_leaf - prediction).mean())} on average."
+    steps.append(Step("The rule", detail, f"IF {rule} THEN {tree_answer if classifies else format_number(prediction)}"))
 
     if classifies:
         interval = wilson_interval(scores[depth - 1] * distinct, distinct)[1:]
-        baseline = np.bincount(truth[held]).max() / len(held)
+        baseline = np.bincount(truth[held_out]).max() / len(held_out)
     else:
-        draws = (rng.integers(len(held), size=distinct) for _ in range(200))
-        resampled = [trees.agreement(truth[held][draw], guesses[draw], False) for draw in draws]
+        draws = (rng.integers(len(held_out), size=distinct) for _ in range(200))
+        resampled = [trees.agreement(truth[held_out][draw], guesses[draw], False) for draw in draws]
         interval, baseline = tuple(np.quantile(resampled, [0.025, 0.975])), 0.0
-    fidelity = Fidelity(scores[depth - 1], interval, len(held), baseline, said)
+    fidelity = Fidelity(scores[depth - 1], interval, len(held_out), baseline, tree_answer)
     fields = {"form": "surrogate", "steps": steps, "depths": depths, "fidelity": fidelity}
     return fields | ({"prediction": labels[truth[-1]]} if classifies else {})
 
@@ -84,10 +85,10 @@ def copy_with_tree(
 def _split(table: pd.DataFrame, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, int]:
     """Held-out rows, rows to fit, and how many of the first are distinct. Copies of a row stay together."""
     groups, distinct = pd.factorize(pd.util.hash_pandas_object(table.iloc[:-1], index=False))
-    if len(distinct) < _FEWEST:
+    if len(distinct) < _MIN_ROWS:
         raise InputError(
             f"The background has {count(len(distinct), 'distinct row')}, too few to fit a surrogate tree and "
-            f"measure it. Pass at least {_FEWEST}."
+            f"measure it. Pass at least {_MIN_ROWS}."
         )
     apart = round(_HELD_OUT * len(distinct))
     held = rng.permutation(len(distinct))[groups] < apart
@@ -95,7 +96,7 @@ def _split(table: pd.DataFrame, rng: np.random.Generator) -> tuple[np.ndarray, n
 
 
 def _answers(
-    handle: Model, table: pd.DataFrame, like: Any, answer: Answer, targeted: bool
+    model: Model, table: pd.DataFrame, like: Any, answer: Answer, targeted: bool
 ) -> tuple[np.ndarray, tuple[Any, ...]]:
     """The model's number for each row, or the position of its class among the labels that come with it."""
 
@@ -106,18 +107,18 @@ def _answers(
         return like.new_tensor(rows.to_numpy()) if hasattr(like, "new_tensor") else rows.to_numpy(copy=True)
 
     starts, readout = range(0, len(table), 2048), answer.readout
-    if handle.decide and readout.kind != "raw" and not answer.multi_label:
-        decided = np.concatenate([np.ravel(call(handle, handle.decide, batch(start))) for start in starts])
+    if model.decide and readout.kind != "raw" and not answer.multi_label:
+        decided = np.concatenate([np.ravel(call(model, model.decide, batch(start))) for start in starts])
         chosen = pd.Index(answer.labels).get_indexer(pd.Index(decided))
     else:
-        outputs = np.vstack([outputs_of(handle, answer.predict, rows, len(rows)) for rows in map(batch, starts)])
+        outputs = np.vstack([Predictor(model).outputs(rows, len(rows), answer) for rows in map(batch, starts)])
         if not np.isfinite(outputs).all():
-            raise ModelError(f"{handle.name} returned NaN or infinity for some background rows. Leave those out.")
+            raise ModelError(f"{model.name} returned NaN or infinity for some background rows. Leave those out.")
         if readout.kind == "raw":
             return readout(outputs), ()
         if answer.multi_label:
             return readout.wins(outputs).astype(int), (f"not {answer.target}", answer.target)
-        chosen = np.argmax([replace(readout, index=own).wins(outputs) for own in range(len(answer.labels))], axis=0)
+        chosen = np.argmax([replace(readout, index=index).wins(outputs) for index in range(len(answer.labels))], axis=0)
     if targeted and len(answer.labels) > 2:
         return (chosen == readout.index).astype(int), (f"not {answer.target}", answer.target)
     return chosen, answer.labels

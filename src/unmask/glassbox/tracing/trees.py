@@ -24,13 +24,13 @@ class Feature:
     #: Whether the traced row has no value here.
     missing: bool = False
 
-    def undone(self, value: float) -> float:
-        own = self.shift + self.scale * value
-        return 0.0 if abs(own) < 1e-7 * abs(self.shift) else own
+    def unscale(self, value: float) -> float:
+        original = self.shift + self.scale * value
+        return 0.0 if abs(original) < 1e-7 * abs(self.shift) else original
 
 
-def walk(tree: Any, features: list[Feature], values: np.ndarray) -> tuple[int, list[Step], str]:
-    """The leaf, a step for each question, and the conditions joined, with only the tightest of each sort."""
+def decision_path(tree: Any, features: list[Feature], values: np.ndarray) -> tuple[int, list[Step], str]:
+    """The leaf, a step for each question, and the conditions joined, with only the tightest bound on each side."""
     node, steps = 0, []
     conditions: dict[tuple[int, bool], str] = {}
     while tree.children_left[node] >= 0:
@@ -38,46 +38,48 @@ def walk(tree: Any, features: list[Feature], values: np.ndarray) -> tuple[int, l
         feature, value = features[column], float(np.float32(values[column]))  # the tree compares in float32
         left = bool(tree.missing_go_to_left[node]) if np.isnan(value) else bool(value <= threshold)
         if feature.category is not None:
-            test, seen = f"is {'not ' * left}{label(feature.category)}", "It is missing here. " * feature.missing
+            test = f"{'is not' if left else 'is'} {label(feature.category)}"
+            detail = "It is missing here. " if feature.missing else ""
         elif np.isnan(value):
-            company = f"It goes with those {'≤' if left else '>'} {feature.undone(threshold):.6g}. "
-            test, seen = "is missing", "" if np.isinf(threshold) or feature.codes else company
+            company = f"It goes with those {'≤' if left else '>'} {feature.unscale(threshold):.6g}. "
+            test, detail = "is missing", "" if np.isinf(threshold) or feature.codes else company
         elif np.isinf(threshold):
-            test, seen = "is not missing", ""
+            test, detail = "is not missing", ""
         else:
-            test, seen = _compared(feature, values[column], threshold, left)
+            test, detail = _describe_split(feature, values[column], threshold, left)
         if test != "is not missing" or (column, left) not in conditions:
             conditions[column, left] = f"{label(feature.name)} {test}"
         node = (tree.children_left if left else tree.children_right)[node]
         rows = f"This branch has {count(int(tree.n_node_samples[node]), 'training row')}."
-        steps.append(Step(f"{name(feature.name)} {test}", seen + rows))
+        steps.append(Step(f"{name(feature.name)} {test}", detail + rows))
     return node, steps, " AND ".join(dict.fromkeys(conditions.values())) or "anything"
 
 
-def _compared(feature: Feature, value: float, threshold: float, left: bool) -> tuple[str, str]:
+def _describe_split(feature: Feature, value: float, threshold: float, left: bool) -> tuple[str, str]:
     """The test in the user's own terms, and what the row holds."""
-    value, threshold = feature.undone(value), feature.undone(threshold)
+    value, threshold = feature.unscale(value), feature.unscale(threshold)
     if feature.codes:
         sides = [
-            [label(own) for code, own in enumerate(feature.codes) if (code <= threshold) == side] for side in (0, 1)
+            [label(category) for code, category in enumerate(feature.codes) if (code <= threshold) == side]
+            for side in (0, 1)
         ]
         known = not feature.missing and 0 <= round(value) < len(feature.codes)
-        seen = f"Here it is {name(feature.codes[round(value)])}. " if known else "Here it is missing or unknown. "
+        detail = f"Here it is {name(feature.codes[round(value)])}. " if known else "Here it is missing or unknown. "
         if known and len(sides[left]) <= len(sides[not left]):
-            return f"is {_either(sides[left])}", seen
-        return f"is not {_either(sides[not left])}", seen
+            return f"is {_one_of(sides[left])}", detail
+        return f"is not {_one_of(sides[not left])}", detail
     if (value <= threshold) != left:  # by rounding to float32
         value = threshold if left else float(np.nextafter(np.float32(threshold), np.float32(np.inf)))
-    shown, limit = _apart(value, threshold)
-    seen = f"It is missing here, and is filled in as {shown}. " if feature.missing else f"Here it is {shown}. "
-    return f"{'≤' if left else '>'} {limit}", seen
+    shown, limit = _distinct_digits(value, threshold)
+    detail = f"It is missing here, and is filled in as {shown}. " if feature.missing else f"Here it is {shown}. "
+    return f"{'≤' if left else '>'} {limit}", detail
 
 
-def _either(categories: list[str]) -> str:
+def _one_of(categories: list[str]) -> str:
     return f"one of ({', '.join(categories)})" if len(categories) > 1 else "".join(categories) or "missing or unknown"
 
 
-def _apart(value: float, threshold: float) -> tuple[str, str]:
+def _distinct_digits(value: float, threshold: float) -> tuple[str, str]:
     """Both numbers, with enough digits to show on which side the value lies."""
     for digits in range(6, 18):
         shown, limit = f"{value:.{digits}g}", f"{threshold:.{digits}g}"
@@ -98,14 +100,14 @@ def size(tree: Any, nodes: np.ndarray | None = None) -> tuple[int, int]:
     return len(depths), int(depths.sum())
 
 
-def readability(tree: Any, answers: np.ndarray, classifies: bool) -> list[Depth]:
+def depth_tradeoff(tree: Any, answers: np.ndarray, classifies: bool) -> list[Depth]:
     """The tree cut off at each depth. `answers` holds what each node would say as a leaf."""
-    forks, leaves = np.flatnonzero(tree.children_left >= 0), np.flatnonzero(tree.children_left < 0)
+    splits, leaves = np.flatnonzero(tree.children_left >= 0), np.flatnonzero(tree.children_left < 0)
     parents, depths = np.zeros(tree.node_count, int), tree.compute_node_depths() - 1
-    parents[tree.children_left[forks]] = parents[tree.children_right[forks]] = forks
-    ends, found = leaves, []
+    parents[tree.children_left[splits]] = parents[tree.children_right[splits]] = splits
+    ends, levels = leaves, []
     for depth in range(tree.max_depth, 0, -1):
         ends = np.where(depths[ends] > depth, parents[ends], ends)
         score = agreement(answers[leaves], answers[ends], classifies, tree.n_node_samples[leaves])
-        found.append(Depth(depth, *size(tree, np.unique(ends)), score))
-    return found[::-1]
+        levels.append(Depth(depth, *size(tree, np.unique(ends)), score))
+    return levels[::-1]

@@ -1,4 +1,4 @@
-"""The one number that the lens, `heads` and `patch` follow."""
+"""The logit difference: the metric of the logit lens, direct logit attribution and activation patching."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,16 +9,16 @@ from torch import Tensor
 from unmask.core.errors import InputError
 from unmask.core.tokens import Prompt
 from unmask.llm.internals.target_token import TargetToken
-from unmask.llm.token_text import spell
+from unmask.llm.token_text import token_strings
 from unmask.models.huggingface.causal_lm import LanguageModel
 
 
 @dataclass(frozen=True)
-class Contrast:
+class LogitDifference:
     """The answer's logit less the foil's or, without a foil, less the mean logit."""
 
-    #: Tokens that come between the prompt and the token that is followed.
-    lead: np.ndarray
+    #: The answer's tokens before the one that is measured.
+    answer_prefix: np.ndarray
     answer: int
     foil: int | None
     aim: TargetToken
@@ -27,21 +27,23 @@ class Contrast:
         logits = logits.float()
         return logits[..., self.answer] - (logits.mean(-1) if self.foil is None else logits[..., self.foil])
 
-    def after(self, prompt: Prompt) -> np.ndarray:
-        return np.concatenate([prompt.ids, self.lead])
+    def input_ids(self, prompt: Prompt) -> np.ndarray:
+        return np.concatenate([prompt.ids, self.answer_prefix])
 
 
-def contrast(model: LanguageModel, prompt: Prompt, answer: Any, foil: Any) -> Contrast:
-    """Follow the first token that tells the answer from the foil or, without one, the first that is not blank."""
+def logit_difference(model: LanguageModel, prompt: Prompt, answer: Any, foil: Any) -> LogitDifference:
+    """The metric at the first token where answer and foil differ or, without a foil, the first that is not blank."""
     ids = model.continuation(prompt, answer)
     if foil is None:
-        place, other = next((i for i, text in enumerate(spell(model, ids)) if text.strip()), 0), None
+        position, foil_id = next((i for i, text in enumerate(token_strings(model, ids)) if text.strip()), 0), None
     else:
-        others = model.continuation(prompt, foil, "foil")
-        shared = min(len(ids), len(others))
-        if not len(differ := np.flatnonzero(ids[:shared] != others[:shared])):
+        foil_ids = model.continuation(prompt, foil, "foil")
+        shared = min(len(ids), len(foil_ids))
+        if not len(mismatches := np.flatnonzero(ids[:shared] != foil_ids[:shared])):
             raise InputError("The answer and the foil are the same, or one begins the other. Give a foil that differs.")
-        place, other = int(differ[0]), int(others[differ[0]])
-    names = spell(model, [ids[place]] if other is None else [ids[place], other])
-    aim = TargetToken(names[0], None if other is None else names[1], model.decode(ids, prompt.ids), place, len(ids))
-    return Contrast(ids[:place], int(ids[place]), other, aim)
+        position, foil_id = int(mismatches[0]), int(foil_ids[mismatches[0]])
+    names = token_strings(model, [ids[position]] if foil_id is None else [ids[position], foil_id])
+    aim = TargetToken(
+        names[0], None if foil_id is None else names[1], model.decode(ids, prompt.ids), position, len(ids)
+    )
+    return LogitDifference(ids[:position], int(ids[position]), foil_id, aim)

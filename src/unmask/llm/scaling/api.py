@@ -15,7 +15,7 @@ from unmask.core.errors import InputError
 from unmask.llm.scaling.result import NAMES, ScalingLaw, check_units, checked_budget
 from unmask.numerics.power_law import LOWER_BOUNDS, UPPER_BOUNDS, Runs
 
-FEWEST, MOST = 6, 20_000
+MIN_RUNS, MAX_RUNS = 6, 20_000
 _NOISE = 1e-4  # no loss is taken to be known more closely, as a share of itself
 _E, _ALPHA, _BETA = 0, 3, 4
 
@@ -28,12 +28,14 @@ def scaling_law(
     `compute` is a budget in FLOP whose best split the page shows; by default ten times the largest run's.
     `drop_highest` leaves out that many runs of highest loss.
     """
-    columns = [_column(*own) for own in (("parameters", parameters), ("tokens", tokens), ("loss", loss))]
-    if len(set(sizes := [len(own) for own in columns])) > 1:
+    columns = [_column(*named) for named in (("parameters", parameters), ("tokens", tokens), ("loss", loss))]
+    if len(set(sizes := [len(column) for column in columns])) > 1:
         raise InputError(f"parameters, tokens and loss have the lengths {sizes}. Give one of each for every run.")
     kept = sizes[0] - whole_number("drop_highest", drop_highest, 0, sizes[0])
-    if not FEWEST <= kept <= MOST:
-        raise InputError(f"There are {kept:,} runs to fit. The law has five constants: give {FEWEST} to {MOST:,}.")
+    if not MIN_RUNS <= kept <= MAX_RUNS:
+        raise InputError(
+            f"There are {kept:,} runs to fit. The law has five constants: give {MIN_RUNS} to {MAX_RUNS:,}."
+        )
     rng = np.random.default_rng(seed_of(seed))
     rows = np.sort(np.argsort(columns[2], kind="stable")[:kept])
     table = np.array(columns)[:, rows]
@@ -43,17 +45,17 @@ def scaling_law(
     runs = Runs(*(np.log(table) - centres[:, None]))
 
     progress.report("Fitting", 0, None)
-    best, plausible, ceiling = _explore(runs)
+    best, plausible, max_cost = _fit_and_profile(runs)
     draws = _bootstrap(runs, best, rng)
-    loose = _unidentified(plausible, draws)
-    plausible = np.vstack([plausible, _nearby(runs, best, draws, ceiling)])
-    best, plausible, draws = (_constants(own, centres) for own in (best[None], plausible, draws))
+    unidentified = _unidentified(plausible, draws)
+    plausible = np.vstack([plausible, _fits_near_bootstrap(runs, best, draws, max_cost)])
+    best, plausible, draws = (_constants(fits, centres) for fits in (best[None], plausible, draws))
     low, high = np.quantile(draws, [0.025, 0.975], axis=0)
     ends = zip(NAMES, np.minimum(low, plausible.min(0)), np.maximum(high, plausible.max(0)), strict=True)
     return ScalingLaw(
         constants=dict(zip(NAMES, best[0], strict=True)),
-        intervals={name: (0.0, np.inf) if name in loose else (low, high) for name, low, high in ends},
-        unidentified=tuple(name for name in NAMES if name in loose),
+        intervals={name: (0.0, np.inf) if name in unidentified else (low, high) for name, low, high in ends},
+        unidentified=tuple(name for name in NAMES if name in unidentified),
         draws=draws,
         rivals=plausible,
         parameters=table[0],
@@ -66,9 +68,9 @@ def scaling_law(
     )
 
 
-def _column(name: str, given: Any) -> np.ndarray:
+def _column(name: str, column: Any) -> np.ndarray:
     try:
-        values = np.asarray(given, dtype=float)
+        values = np.asarray(column, dtype=float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must hold numbers, such as 1.3e9: {str(error)[:100]}.") from None
     if values.ndim != 1:
@@ -81,7 +83,7 @@ def _column(name: str, given: Any) -> np.ndarray:
     return values
 
 
-def _explore(runs: Runs) -> tuple[np.ndarray, np.ndarray, float]:
+def _fit_and_profile(runs: Runs) -> tuple[np.ndarray, np.ndarray, float]:
     """The best fit, all that were met that an F test at 5% does not reject, and the cost at which it does."""
     exponents = np.geomspace(0.05, 1.6, 6)
     fits, costs = runs.descend(runs.starts(np.repeat(exponents, 6), np.tile(exponents, 6)))
@@ -95,15 +97,15 @@ def _explore(runs: Runs) -> tuple[np.ndarray, np.ndarray, float]:
         same, flat = np.full(len(grid), other), np.full(len(floors), other)
         starts += [runs.starts(grid, same), runs.starts(same, grid), runs.starts(flat, flat, floors)]
         held += [_ALPHA] * len(grid) + [_BETA] * len(grid) + [_E] * len(floors)
-    profiles, heights = runs.descend(np.vstack(starts), fixed=np.eye(5, dtype=bool)[held])
+    profiles, profile_costs = runs.descend(np.vstack(starts), fixed=np.eye(5, dtype=bool)[held])
     # Where D follows N, the two terms can change places.
     slope = np.clip(runs.y.std() / max(runs.x.std(), 1e-9), 0.1, 10)
     swapped = runs.starts(np.array([beta * slope]).clip(max=3), np.array([alpha / slope]).clip(max=3))
-    last, ends = runs.descend(np.vstack([profiles[heights.argmin()], swapped]))
-    fits, costs = np.vstack([fits, profiles, last]), np.r_[costs, heights, ends]
-    spare = len(runs.x) - 5
-    ceiling = costs.min() + max(costs.min(), spare * _NOISE**2 / 2) * fdtri(1, spare, 0.95) / spare
-    return fits[costs.argmin()], fits[costs <= ceiling], ceiling
+    last, last_costs = runs.descend(np.vstack([profiles[profile_costs.argmin()], swapped]))
+    fits, costs = np.vstack([fits, profiles, last]), np.r_[costs, profile_costs, last_costs]
+    dof = len(runs.x) - 5  # degrees of freedom
+    max_cost = costs.min() + max(costs.min(), dof * _NOISE**2 / 2) * fdtri(1, dof, 0.95) / dof
+    return fits[costs.argmin()], fits[costs <= max_cost], max_cost
 
 
 def _bootstrap(runs: Runs, best: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -115,25 +117,25 @@ def _bootstrap(runs: Runs, best: np.ndarray, rng: np.random.Generator) -> np.nda
     return np.vstack(draws)
 
 
-def _nearby(runs: Runs, best: np.ndarray, draws: np.ndarray, ceiling: float) -> np.ndarray:
+def _fits_near_bootstrap(runs: Runs, best: np.ndarray, draws: np.ndarray, max_cost: float) -> np.ndarray:
     """Plausible fits around the ends of the bootstrap's intervals, which are too narrow when runs are few."""
     held, steps = np.repeat([_E, _ALPHA, _BETA], 12), np.tile(np.outer([-1, 1], np.geomspace(1.5, 8, 6)).ravel(), 3)
     # Each start moves one constant by some standard errors, and the others as they go with it in the draws.
     spread = np.cov(draws.T)[held] / (draws.std(0)[held, None] + 1e-12)
     starts = (best + steps[:, None] * spread).clip(LOWER_BOUNDS, UPPER_BOUNDS)
     fits, costs = runs.descend(starts, fixed=np.eye(5, dtype=bool)[held])
-    return fits[costs <= ceiling]
+    return fits[costs <= max_cost]
 
 
 def _unidentified(plausible: np.ndarray, draws: np.ndarray) -> set[str]:
     """The constants whose range reaches a bound, or that have a second answer apart from the first."""
     low, high = np.quantile(draws, [0.025, 0.975], axis=0)
     least, most = np.minimum(low, plausible.min(0)), np.maximum(high, plausible.max(0))
-    loose = (least <= LOWER_BOUNDS + 1e-9) | (most >= UPPER_BOUNDS)
+    unidentified = (least <= LOWER_BOUNDS + 1e-9) | (most >= UPPER_BOUNDS)
     reach = 2 * (high - low) + 0.02
-    loose |= (least < low - reach) | (most > high + reach)
-    loose[1:3] |= loose[3:]  # A is its term's value at N = 1, which only alpha reaches from the runs
-    return {name for name, own in zip(NAMES, loose, strict=True) if own}
+    unidentified |= (least < low - reach) | (most > high + reach)
+    unidentified[1:3] |= unidentified[3:]  # A is its term's value at N = 1, which only alpha reaches from the runs
+    return {name for name, flagged in zip(NAMES, unidentified, strict=True) if flagged}
 
 
 def _constants(fits: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -13,24 +13,24 @@ from unmask.models.wrap import language_model
 
 
 def inspect(model: Any, prompt: Any, length: int = 40, temperature: float = 1.0, seed: int = 0) -> Inspection:
-    """Tokens, neighbours, attention, lens, next token and sequels, for one page.
+    """Tokens, neighbours, attention, lens, next token and continuations, for one page.
 
     A view that this model or prompt does not allow is left out, and the result says why.
     """
-    handle, notes = language_model(model), []
+    lm, notes = language_model(model), []
 
     def optional(view: Callable[..., Any], **options: Any) -> Any:
         try:
-            return view(handle, prompt, **options)
+            return view(lm, prompt, **options)
         except UnmaskError as error:
             notes.append(f"No {view.__name__}. {error}")
             return None
 
-    pieces, following = tokens(handle, prompt), next_tokens(handle, prompt, temperature)
-    if len(pieces.ids) < handle.window:
-        written = generate(handle, prompt, length, temperature, seed)
+    tokenization, distribution = tokens(lm, prompt), next_tokens(lm, prompt, temperature)
+    if len(tokenization.ids) < lm.window:
+        generation = generate(lm, prompt, length, temperature, seed)
     else:
-        written = None
+        generation = None
         notes.append("The prompt fills the window, so there is no room to write more.")
-    inside = optional(neighbours), optional(attention, seed=seed), optional(lens)
-    return Inspection(pieces, *inside, following, written, tuple(notes))
+    internals = optional(neighbours), optional(attention, seed=seed), optional(lens)
+    return Inspection(tokenization, *internals, distribution, generation, tuple(notes))

@@ -9,11 +9,11 @@ from unmask.core import progress
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError
 from unmask.llm.internals import hooks
-from unmask.llm.internals.architecture import Anatomy
+from unmask.llm.internals.architecture import Architecture
 from unmask.llm.internals.lens.result import Lens
-from unmask.llm.internals.logit_difference import Contrast, contrast
+from unmask.llm.internals.logit_difference import LogitDifference, logit_difference
 from unmask.llm.internals.target_token import TargetToken
-from unmask.llm.token_text import spell, spell_text
+from unmask.llm.token_text import token_labels, token_strings
 from unmask.models.wrap import language_model
 
 
@@ -22,39 +22,41 @@ def lens(model: Any, prompt: Any, answer: Any = None, foil: Any = None, position
 
     At the last position, `answer` is followed through the layers. By default it is the model's own next token.
     """
-    positions, handle = whole_number("positions", positions), language_model(model)
-    read = handle.prompt(prompt)
+    positions, lm = whole_number("positions", positions), language_model(model)
+    encoded = lm.prompt(prompt)
     if answer is None and foil is not None:
         raise InputError("A foil is what an answer is compared with. Give the answer too.")
-    followed = None if answer is None else contrast(handle, read, answer, foil)
-    ids = read.ids if followed is None else followed.after(read)
+    metric = None if answer is None else logit_difference(lm, encoded, answer, foil)
+    ids = encoded.ids if metric is None else metric.input_ids(encoded)
     positions = min(positions, len(ids))
-    with handle.session(), torch.no_grad():
-        anatomy = Anatomy(handle)
-        found, own = hooks.read(handle, ids, anatomy.stream, positions)
-        states = torch.stack([found[site].to(own.device) for site in anatomy.stream], 1)  # (positions, layers, width)
-        best, size = [], max(1, 256 // states.shape[1])
-        for start in range(0, positions, size):
+    with lm.session(), torch.no_grad():
+        architecture = Architecture(lm)
+        cache, model_logits = hooks.run_with_cache(lm, ids, architecture.residual_stream, positions)
+        residuals = [cache[point].to(model_logits.device) for point in architecture.residual_stream]
+        states = torch.stack(residuals, 1)  # (positions, layers, width)
+        best, chunk_size = [], max(1, 256 // states.shape[1])
+        for start in range(0, positions, chunk_size):
             progress.report("Reading the layers", start, positions)
-            chunk = states[start : start + size]
-            logits = anatomy.unembed(chunk.flatten(0, 1)).unflatten(0, chunk.shape[:2])
-            agrees = anatomy.same(logits[:, -1].log_softmax(-1), own[start : start + size].float().log_softmax(-1))
-            anatomy.insist(agrees, "the lens of its last block differs from its own logits")
+            chunk = states[start : start + chunk_size]
+            logits = architecture.unembed(chunk.flatten(0, 1)).unflatten(0, chunk.shape[:2])
+            expected = model_logits[start : start + chunk_size].float().log_softmax(-1)
+            agrees = architecture.is_close(logits[:, -1].log_softmax(-1), expected)
+            architecture.require(agrees, "the lens of its last block differs from its own logits")
             best.append(logits.softmax(-1).max(-1))
     last = logits[-1]
-    if followed is None:
+    if metric is None:
         token = int(last[-1].argmax())
-        text = spell(handle, [token])[0]
-        followed = Contrast(ids[:0], token, None, TargetToken(text, None, text, 0, 1))
+        text = token_strings(lm, [token])[0]
+        metric = LogitDifference(ids[:0], token, None, TargetToken(text, None, text, 0, 1))
     return Lens(
-        prompt=read.text,
-        inputs=tuple(spell_text(handle, ids)[-positions:]),
+        prompt=encoded.text,
+        inputs=tuple(token_labels(lm, ids)[-positions:]),
         start=len(ids) - positions,
-        tokens=tuple(tuple(spell(handle, row.tolist())) for row in torch.cat([each.indices for each in best]).T),
-        probabilities=torch.cat([each.values for each in best]).T.cpu().numpy(),
-        aim=followed.aim,
-        answer_probabilities=last.softmax(-1)[:, followed.answer].cpu().numpy(),
-        ranks=1 + np.array((last > last[:, followed.answer, None]).sum(-1).tolist()),
-        differences=followed(last).cpu().numpy(),
-        model=handle.name,
+        tokens=tuple(tuple(token_strings(lm, row.tolist())) for row in torch.cat([top.indices for top in best]).T),
+        probabilities=torch.cat([top.values for top in best]).T.cpu().numpy(),
+        aim=metric.aim,
+        answer_probabilities=last.softmax(-1)[:, metric.answer].cpu().numpy(),
+        ranks=1 + np.array((last > last[:, metric.answer, None]).sum(-1).tolist()),
+        differences=metric(last).cpu().numpy(),
+        model=lm.name,
     )

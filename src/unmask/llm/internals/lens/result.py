@@ -43,11 +43,11 @@ class Lens(Result):
         self._require({*map(len, self.tokens)} == {len(self.inputs)}, "tokens must have one entry a position")
 
     def page(self) -> Page:
-        followed, behind = token(self.aim.token), np.flatnonzero(self.ranks > 1)
+        target, behind = token(self.aim.token), np.flatnonzero(self.ranks > 1)
         if self.ranks[-1] > 1:
-            title = f"{followed} ends in place {self.ranks[-1]:,}, behind {token(self.tokens[-1][-1])}"
+            title = f"{target} ends in place {self.ranks[-1]:,}, behind {token(self.tokens[-1][-1])}"
         else:
-            title = f"{followed} leads from {f'layer {behind[-1]}' if len(behind) else 'the embeddings'} on"
+            title = f"{target} leads from {f'layer {behind[-1]}' if len(behind) else 'the embeddings'} on"
         rows = tuple(
             (
                 f"layer {row - 1}" if row else "embeddings",
@@ -62,7 +62,7 @@ class Lens(Result):
         caption = "The likeliest token to follow each of the last ones, had the model stopped at that layer. "
         caption += "Bold ones match its final choice. The last row was checked against its own output."
         layers = np.arange(-1, len(self.tokens) - 1)
-        chances, gaps = ((followed, self.answer_probabilities),), ((self.aim.versus, self.differences),)
+        chances, gaps = ((target, self.answer_probabilities),), ((self.aim.versus, self.differences),)
         across = "layer (−1: the embeddings)"
         blocks = (
             Grid(header, rows, title="The prediction, layer by layer", caption=caption),

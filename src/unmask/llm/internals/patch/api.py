@@ -11,11 +11,11 @@ from torch import Tensor
 from unmask.core import progress
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError
-from unmask.llm.internals.architecture import Anatomy
-from unmask.llm.internals.hooks import Site, read, rows, tapped
-from unmask.llm.internals.logit_difference import Contrast, contrast
+from unmask.llm.internals.architecture import Architecture
+from unmask.llm.internals.hooks import HookPoint, flatten_positions, hooked, run_with_cache
+from unmask.llm.internals.logit_difference import LogitDifference, logit_difference
 from unmask.llm.internals.patch.result import KINDS, Kind, Patching
-from unmask.llm.token_text import spell_text
+from unmask.llm.token_text import token_labels
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.wrap import language_model
 
@@ -34,45 +34,46 @@ def patch(
     """
     if method not in ("exact", "gradient"):
         raise InputError(f"method is 'exact' or 'gradient', not {str(method)[:60]!r}.")
-    budget, handle = whole_number("budget", budget), language_model(model)
-    prompts = handle.prompt(clean), handle.prompt(corrupted)
-    start = _first_difference(handle, prompts[0].ids, prompts[1].ids)
-    followed = contrast(handle, prompts[0], answer, foil)
-    good, bad = map(followed.after, prompts)
-    with handle.session():
-        bench = _Bench(Anatomy(handle), good, bad, followed)
+    budget, lm = whole_number("budget", budget), language_model(model)
+    prompts = lm.prompt(clean), lm.prompt(corrupted)
+    start = _first_difference(lm, prompts[0].ids, prompts[1].ids)
+    metric = logit_difference(lm, prompts[0], answer, foil)
+    clean_ids, corrupted_ids = map(metric.input_ids, prompts)
+    with lm.session():
+        patcher = _Patcher(Architecture(lm), clean_ids, corrupted_ids, metric)
         if method == "exact":
-            effects, checks = bench.every(start, budget), []
+            effects, checks = patcher.patch_all(start, budget), []
         else:
-            effects = bench.estimate()
-            places = [(kind, *own) for kind in KINDS for own in _largest(effects[kind])]
+            effects = patcher.attribution_patching()
+            places = [(kind, *cell) for kind in KINDS for cell in _largest(effects[kind])]
             # The gradient can miss a large effect altogether, most of all that of the changed embedding.
-            places += [("residual", 0, start)] * (("residual", 0, start) not in places)
-            checks = [(*place, value) for place, value in zip(places, bench.exact(places), strict=True)]
+            if ("residual", 0, start) not in places:
+                places.append(("residual", 0, start))
+            checks = [(*place, value) for place, value in zip(places, patcher.exact(places), strict=True)]
     return Patching(
-        clean=tuple(spell_text(handle, good)),
-        corrupted=tuple(spell_text(handle, bad)),
-        aim=followed.aim,
+        clean=tuple(token_labels(lm, clean_ids)),
+        corrupted=tuple(token_labels(lm, corrupted_ids)),
+        aim=metric.aim,
         residual=effects["residual"],
         heads=effects["head"],
         mlps=effects["mlp"][:, 0],
-        clean_difference=bench.high,
-        corrupted_difference=bench.low,
+        clean_difference=patcher.clean_difference,
+        corrupted_difference=patcher.corrupted_difference,
         exact=method == "exact",
         checks=tuple(checks),
-        model=handle.name,
+        model=lm.name,
     )
 
 
-def _first_difference(model: LanguageModel, good: np.ndarray, bad: np.ndarray) -> int:
-    shared = min(len(good), len(bad))
-    start = int(np.append(good[:shared] != bad[:shared], True).argmax())
-    if len(good) != len(bad):
-        clean, corrupted = spell_text(model, good), spell_text(model, bad)
+def _first_difference(model: LanguageModel, clean_ids: np.ndarray, corrupted_ids: np.ndarray) -> int:
+    shared = min(len(clean_ids), len(corrupted_ids))
+    start = int(np.append(clean_ids[:shared] != corrupted_ids[:shared], True).argmax())
+    if len(clean_ids) != len(corrupted_ids):
+        clean, corrupted = token_labels(model, clean_ids), token_labels(model, corrupted_ids)
         raise InputError(
-            f"The clean prompt has {len(good):,} tokens and the corrupted one {len(bad):,}, but patching matches them "
-            f"position by position. From position {start} they read {clean[start : start + 4]} and "
-            f"{corrupted[start : start + 4]}. Swap in words with as many tokens; `tokens` shows the pieces."
+            f"The clean prompt has {len(clean):,} tokens and the corrupted one {len(corrupted):,}, but patching "
+            f"matches them position by position. From position {start} they read {clean[start : start + 4]} "
+            f"and {corrupted[start : start + 4]}. Swap in words with as many tokens; `tokens` shows the pieces."
         )
     if start == shared:
         raise InputError("The two prompts are the same. In the corrupted one, change what the answer depends on.")
@@ -80,42 +81,52 @@ def _first_difference(model: LanguageModel, good: np.ndarray, bad: np.ndarray) -
 
 
 def _largest(effects: np.ndarray) -> list[tuple[int, int]]:
-    return [divmod(int(own), effects.shape[1]) for own in np.argsort(-np.abs(effects), axis=None)[:_SPOT_CHECKS]]
+    return [divmod(int(index), effects.shape[1]) for index in np.argsort(-np.abs(effects), axis=None)[:_SPOT_CHECKS]]
 
 
-class _Bench:
-    """The two runs, and the sites where one can be copied into the other."""
+class _Patcher:
+    """Runs the corrupted prompt with activations cached from the clean one."""
 
-    def __init__(self, anatomy: Anatomy, good: np.ndarray, bad: np.ndarray, followed: Contrast) -> None:
-        self.anatomy, self.model, self.ids, self.followed = anatomy, anatomy.model, bad, followed
-        self.sites: dict[Kind, list[Site]] = {
-            "residual": anatomy.stream[:-1],
-            "head": [Site(own.path[0], entering=True) for own in anatomy.branches],
-            "mlp": [Site(own.mlp) for own in anatomy.branches],
+    def __init__(
+        self, architecture: Architecture, clean_ids: np.ndarray, corrupted_ids: np.ndarray, metric: LogitDifference
+    ) -> None:
+        self.architecture, self.model = architecture, architecture.model
+        self.ids, self.metric = corrupted_ids, metric
+        self.points: dict[Kind, list[HookPoint]] = {
+            "residual": architecture.residual_stream[:-1],
+            "head": [HookPoint(block.path[0], is_input=True) for block in architecture.block_writes],
+            "mlp": [HookPoint(block.mlp) for block in architecture.block_writes],
         }
-        self.clean: dict[Site, Tensor] = {}
-        with torch.no_grad(), tapped((site, partial(self._keep, site)) for own in self.sites.values() for site in own):
-            logits = self.model.run(good[None]).logits[0, -1]
-        self.high, self.low = float(followed(logits)), float(followed(read(self.model, bad, [], 1)[1][0]))
+        self.clean: dict[HookPoint, Tensor] = {}
+        with (
+            torch.no_grad(),
+            hooked((point, partial(self._cache_hook, point)) for layers in self.points.values() for point in layers),
+        ):
+            logits = self.model.run(clean_ids[None]).logits[0, -1]
+        self.clean_difference = float(metric(logits))
+        self.corrupted_difference = float(metric(run_with_cache(self.model, corrupted_ids, [], 1)[1][0]))
+        self.gap = self.clean_difference - self.corrupted_difference
         # An effect is a share of this gap, so rounding in the logits must be small beside it.
-        noise = max(1e-4, 2 * torch.finfo(logits.dtype).eps * float(logits[followed.answer].abs()))
-        if abs(self.high - self.low) < 10 * noise:
+        noise = max(1e-4, 2 * torch.finfo(logits.dtype).eps * float(logits[metric.answer].abs()))
+        if abs(self.gap) < 10 * noise:
+            advice = " Or run the model in float32." if logits.element_size() < 4 else ""
             raise InputError(
-                f"The logit difference is {self.high:.4g} for the clean prompt and {self.low:.4g} for the corrupted "
-                "one: too close to tell from rounding. Corrupt what the answer depends on."
-                + " Or run the model in float32."
-                * (logits.element_size() < 4)
+                f"The logit difference is {self.clean_difference:.4g} for the clean prompt and "
+                f"{self.corrupted_difference:.4g} for the corrupted one: too close to tell from rounding. "
+                f"Corrupt what the answer depends on.{advice}"
             )
-        nothing, everything = self.exact([("residual", 0, len(bad)), ("residual", len(anatomy.blocks) - 1, -1)])
-        sound = max(abs(nothing), abs(everything - 1)) <= 0.01 + noise / abs(self.high - self.low)
-        anatomy.insist(sound, "patching nothing does not give 0, or patching a whole layer does not give 1")
+        nothing, everything = self.exact(
+            [("residual", 0, len(corrupted_ids)), ("residual", len(architecture.blocks) - 1, -1)]
+        )
+        calibrated = max(abs(nothing), abs(everything - 1)) <= 0.01 + noise / abs(self.gap)
+        architecture.require(calibrated, "patching nothing does not give 0, or patching a whole layer does not give 1")
 
-    def _keep(self, site: Site, tensor: Tensor) -> None:
-        self.clean[site] = rows(tensor).clone()
+    def _cache_hook(self, point: HookPoint, tensor: Tensor) -> None:
+        self.clean[point] = flatten_positions(tensor).clone()
 
-    def every(self, start: int, budget: int) -> dict[Kind, np.ndarray]:
-        """Before position `start` the runs are the same, so a patch there does nothing."""
-        layers, widths = len(self.anatomy.blocks), (len(self.ids), self.anatomy.heads, 1)
+    def patch_all(self, start: int, budget: int) -> dict[Kind, np.ndarray]:
+        """Every exact effect. Positions before `start` are skipped: the runs are the same there."""
+        layers, widths = len(self.architecture.blocks), (len(self.ids), self.architecture.heads, 1)
         effects = {kind: np.zeros((layers, width)) for kind, width in zip(KINDS, widths, strict=True)}
         places = [(kind, layer, i) for kind in KINDS for layer, i in np.ndindex(effects[kind].shape)]
         places = [place for place in places if place[0] != "residual" or place[2] >= start]
@@ -134,41 +145,41 @@ class _Bench:
         for start in range(0, len(places), size):
             progress.report("Patching", start, len(places))
             batch = places[start : start + size]
-            sites = dict.fromkeys(self.sites[kind][layer] for kind, layer, _ in batch)
-            with tapped((site, partial(self._copy, site, batch)) for site in sites):
+            points = dict.fromkeys(self.points[kind][layer] for kind, layer, _ in batch)
+            with hooked((point, partial(self._patch_hook, point, batch)) for point in points):
                 logits = self.model.run(np.tile(self.ids, (len(batch), 1))).logits[:, -1]
-            values += ((self.followed(logits) - self.low) / (self.high - self.low)).tolist()
+            values += ((self.metric(logits) - self.corrupted_difference) / self.gap).tolist()
         return values
 
-    def _copy(self, site: Site, batch: Sequence[Place], tensor: Tensor) -> Tensor:
+    def _patch_hook(self, point: HookPoint, batch: Sequence[Place], tensor: Tensor) -> Tensor:
         """Each row of the batch gets its own patch. Position -1 stands for all, and one past the end for none."""
-        clean = self.clean[site]
-        patched, width = tensor.reshape(len(batch), *clean.shape).clone(), clean.shape[1] // self.anatomy.heads
+        clean = self.clean[point]
+        patched, width = tensor.reshape(len(batch), *clean.shape).clone(), clean.shape[1] // self.architecture.heads
         for row, (kind, layer, index) in enumerate(batch):
-            if self.sites[kind][layer] == site:
+            if self.points[kind][layer] == point:
                 where: Any = np.s_[:] if kind == "mlp" or index < 0 else np.s_[index : index + 1]
                 where = np.s_[:, index * width : (index + 1) * width] if kind == "head" else where
                 patched[row][where] = clean[where]
         return patched.reshape(tensor.shape)
 
-    def estimate(self) -> dict[Kind, np.ndarray]:
-        """(clean - corrupted) times the corrupted run's gradient."""
-        seen: dict[Site, Tensor] = {}
+    def attribution_patching(self) -> dict[Kind, np.ndarray]:
+        """Estimate every effect as (clean - corrupted) times the corrupted run's gradient."""
+        activations: dict[HookPoint, Tensor] = {}
 
-        def watch(site: Site, tensor: Tensor) -> Tensor:
-            seen[site] = tensor if tensor.requires_grad else tensor.detach().requires_grad_()
-            return seen[site].clone()  # what follows may work in place
+        def hook(point: HookPoint, tensor: Tensor) -> Tensor:
+            activations[point] = tensor if tensor.requires_grad else tensor.detach().requires_grad_()
+            return activations[point].clone()  # what follows may work in place
 
-        with torch.enable_grad(), tapped((site, partial(watch, site)) for site in self.clean):
-            difference = self.followed(self.model.run(self.ids[None]).logits[0, -1])
-            slopes = torch.autograd.grad(difference, list(seen.values()))
-        gains = {
-            site: ((self.clean[site].float() - rows(own.detach()).float()) * rows(slope)).cpu() / (self.high - self.low)
-            for (site, own), slope in zip(seen.items(), slopes, strict=True)
-        }
+        with torch.enable_grad(), hooked((point, partial(hook, point)) for point in self.clean):
+            difference = self.metric(self.model.run(self.ids[None]).logits[0, -1])
+            gradients = torch.autograd.grad(difference, list(activations.values()))
+        gains = {}
+        for (point, activation), gradient in zip(activations.items(), gradients, strict=True):
+            change = self.clean[point].float() - flatten_positions(activation.detach()).float()
+            gains[point] = (change * flatten_positions(gradient)).cpu() / self.gap
         pool = {
             "residual": lambda gain: gain.sum(1),
-            "head": lambda gain: gain.sum(0).reshape(self.anatomy.heads, -1).sum(1),
+            "head": lambda gain: gain.sum(0).reshape(self.architecture.heads, -1).sum(1),
             "mlp": lambda gain: gain.sum()[None],
         }
-        return {kind: np.stack([pool[kind](gains[site]).numpy() for site in self.sites[kind]]) for kind in KINDS}
+        return {kind: np.stack([pool[kind](gains[point]).numpy() for point in self.points[kind]]) for kind in KINDS}

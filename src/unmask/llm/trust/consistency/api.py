@@ -10,9 +10,9 @@ import numpy as np
 from unmask.core import progress
 from unmask.core.arguments import seed_of, temperature_of, whole_number
 from unmask.core.errors import InputError, ModelError
-from unmask.llm.backends import Sampling, speaker
+from unmask.llm.backends import SamplingOptions, open_backend
 from unmask.llm.server import Server
-from unmask.llm.trust.consistency.judges import choose
+from unmask.llm.trust.consistency.judges import make_judge
 from unmask.llm.trust.consistency.result import Consistency, Group
 
 MAX_ANSWERS, MAX_TOKENS, MAX_CHARACTERS = 2_000, 32_768, 200_000
@@ -44,53 +44,53 @@ def consistency(
     if not isinstance(paraphrases, Iterable | None):
         raise InputError("paraphrases is a list of other wordings of the prompt. None are made up for you.")
     prompts = [prompt, *([paraphrases] if isinstance(paraphrases, str) else () if paraphrases is None else paraphrases)]
-    questions = [_question(own) for own in prompts]
-    if len({str(own).strip() for own in prompts}) < len(prompts):
+    questions = [_question(wording) for wording in prompts]
+    if len({str(wording).strip() for wording in prompts}) < len(prompts):
         raise InputError("A paraphrase is the same as the prompt or as another. Drop it, or reword it.")
-    _check(len(prompts), samples, temperature, length, timeout, seed)
+    _check_arguments(len(prompts), samples, temperature, length, timeout, seed)
     if server is None and api_key is not None:
         raise InputError("A key is for a server, and there is no default one. Give its address as server (--server).")
     remote = None if server is None else Server(server, api_key, timeout)
-    source = speaker(model, prompts, Sampling(samples, float(temperature), length, chat), remote)
-    judging = choose(judge, questions, source.form == "continuation")
+    backend = open_backend(model, prompts, SamplingOptions(samples, float(temperature), length, chat), remote)
+    grouper = make_judge(judge, questions, backend.form == "continuation")
 
     replies, total = [], samples * len(prompts)
     progress.report("Asking the model", 0, total)
-    for reply in source.replies(np.random.default_rng(seed)):
+    for reply in backend.replies(np.random.default_rng(seed)):
         replies.append(reply)
         progress.report("Asking the model", len(replies), total)
     if (longest := max(len(reply.text) for reply in replies)) > MAX_CHARACTERS:
         raise ModelError(f"An answer has {longest:,} characters; the limit is {MAX_CHARACTERS:,}. Ask for short ones.")
-    answers = source.answers(replies)
+    answers = backend.answers(replies)
     cut, withheld = sum(reply.cut for reply in replies), [reply.withheld for reply in replies]
     if not any(answers) and not any(withheld):
         if cut:
             raise ModelError(
-                f"{source.name} ran out of tokens in {cut} of {total} replies, and none holds an answer that can be "
+                f"{backend.name} ran out of tokens in {cut} of {total} replies, and none holds an answer that can be "
                 "told from unfinished reasoning. Raise length."
             )
         raise ModelError(
-            f"All {total} answers of {source.name} are empty, apart from any reasoning. Reword the prompt, so that it "
+            f"All {total} answers of {backend.name} are empty, apart from any reasoning. Reword the prompt, so that it "
             "asks for more, or let the model write for longer."
         )
 
-    with judging.session():
-        found = judging.group(["" if hidden else answer for answer, hidden in zip(answers, withheld, strict=True)])
-        groups = [Group("refusal" if withheld[members[0]] else kind, tuple(members)) for kind, members in found]
+    with grouper.session():
+        clusters = grouper.group(["" if hidden else answer for answer, hidden in zip(answers, withheld, strict=True)])
+        groups = [Group("refusal" if withheld[members[0]] else kind, tuple(members)) for kind, members in clusters]
         leading = [answers[group.members[0]] for group in groups[:_COMPARED] if group.kind == "answer"]
-        pairs = [(i, j, judging.contradiction(a, b)) for (i, a), (j, b) in combinations(enumerate(leading), 2)]
+        pairs = [(i, j, grouper.contradiction(a, b)) for (i, a), (j, b) in combinations(enumerate(leading), 2)]
     return Consistency(
-        prompts=tuple(map(source.hide, questions)),
+        prompts=tuple(map(backend.redact, questions)),
         answers=tuple(answers),
         groups=tuple(groups),
         contradictions=tuple(pair for pair in pairs if pair[2]),
-        grouping=judging.kind,
-        judge=judging.name,
-        form=source.form,
+        grouping=grouper.kind,
+        judge=grouper.name,
+        form=backend.form,
         cut=cut,
-        temperature=None if source.form == "function" else temperature,
+        temperature=None if backend.form == "function" else temperature,
         seed=seed,
-        model=source.name,
+        model=backend.name,
         refused_settings=tuple(remote.refused) if remote else (),
     )
 
@@ -98,16 +98,18 @@ def consistency(
 def _question(prompt: Any) -> str:
     """What the user asks last."""
     if not isinstance(prompt, str):
-        listed = isinstance(prompt, Sequence) and all(isinstance(own, Mapping) for own in prompt)
-        if not (listed and all(isinstance(own.get(key), str) for own in prompt for key in ("role", "content"))):
+        is_messages = isinstance(prompt, Sequence) and all(isinstance(message, Mapping) for message in prompt)
+        if not (
+            is_messages and all(isinstance(message.get(key), str) for message in prompt for key in ("role", "content"))
+        ):
             raise InputError('A prompt is a string, or a list of messages such as {"role": "user", "content": "Hi"}.')
-        prompt = next((own["content"] for own in reversed(prompt) if own["role"] == "user"), "")
+        prompt = next((message["content"] for message in reversed(prompt) if message["role"] == "user"), "")
     if not prompt.strip():
         raise InputError("The prompt or a paraphrase is empty. Give the model a question.")
     return prompt
 
 
-def _check(wordings: int, samples: Any, temperature: Any, length: Any, timeout: Any, seed: Any) -> None:
+def _check_arguments(wordings: int, samples: Any, temperature: Any, length: Any, timeout: Any, seed: Any) -> None:
     if not 2 <= whole_number("samples", samples) * wordings <= MAX_ANSWERS:
         raise InputError(f"samples is a whole number that gives from 2 to {MAX_ANSWERS:,} answers over all wordings.")
     if not temperature_of(temperature):

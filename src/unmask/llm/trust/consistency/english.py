@@ -9,7 +9,7 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-STOP = _set(
+STOP_WORDS = _set(
     "a an the is are was were be been being am do does did has have had it its this that these those there here of in "
     "on at by for as to with and i me my you your we our they them their he him his she her what which who whom when "
     "where how why answer called named known located situated also indeed course think believe tell please whether"
@@ -38,11 +38,11 @@ FILLERS = regex.compile(
     r"(?:that is )?(?:an? )?\w+ question|let (?:me|us) (?:think|see))\W*)?"
     r"|according to [\p{Ll} ]+"
 )
-STANCE = regex.compile(
+YES_OR_NO = regex.compile(
     r"(?i)^\W*(?:(?P<yes>yes|yeah|yep)\b"
     r"|(?:no|nope)(?=\W*$|\s+(?:it|they|he|she|you|that|there)\b))"
 )
-TURN = regex.compile(
+CONTRAST = regex.compile(
     r"(?i)^\W*(?:but|however|although|though|or|in fact|in reality|unless|except"
     r"|(?:(?:that|this|it) is )?(?:per|only|provided|as long as))\b"
 )
@@ -52,8 +52,8 @@ _STATEMENT = regex.compile(r"(?i)^(?:it|they|he|she|you)\b|\b(?:is|are|was|were|
 _PLACE = regex.compile(r"(?:\p{Lu}[\p{L}.]*\W*)+")
 RETRACTION = regex.compile(r"(?i)^\W*(?:wait|correction|i mean|on second thought|(?:the |my )?final answer)\b")
 #: What stands between commas before the verb: "The capital, on the Seine, is Paris".
-INSERTION = regex.compile(rf",(?![^,]*\b(?:not|or|but|{_RESTRICTION})\b) [^,]+, (?=(?:is|was)\b)")
-POLAR = regex.compile(
+PARENTHETICAL = regex.compile(rf",(?![^,]*\b(?:not|or|but|{_RESTRICTION})\b) [^,]+, (?=(?:is|was)\b)")
+YES_NO_QUESTION = regex.compile(
     r"(?i)^\W*(?:q(?:uestion)?: *)?(?:is|are|was|were|do|does|did|can|could|should|will|would|has|have|may|must)\b"
     r"(?!.*\b(?:what|which|who|when|where|how|why|name)\b)|\bwhether\b"
 )
@@ -73,7 +73,7 @@ _OPTIONS = regex.compile(
 )
 
 
-def standard(word: str) -> str:
+def normalize_word(word: str) -> str:
     """One spelling for a number, a negation, and a noun's singular and plural."""
     if word in _NEGATIONS:
         return "not"
@@ -86,11 +86,11 @@ def standard(word: str) -> str:
     return regex.sub(r"(?<=\d)(?:st|nd|rd|th)$|(?<=\p{L}{2}[^\Wsui])s$", "", word)
 
 
-def expanded(text: str) -> str:
+def expand_contractions(text: str) -> str:
     """Without contractions, emphasis marks, the dots of initials, or numbers in two words."""
     text = regex.sub(r"\*\*|`", "", text.replace("’", "'").replace("−", "-"))
-    text = regex.sub(r"\b(?:\p{Lu}\.){2,}", lambda found: found[0].replace(".", ""), text)
-    text = _COMPOUND.sub(lambda found: str(_NUMBERS[found[1].lower()] + _NUMBERS[found[2].lower()]), text)
+    text = regex.sub(r"\b(?:\p{Lu}\.){2,}", lambda match: match[0].replace(".", ""), text)
+    text = _COMPOUND.sub(lambda match: str(_NUMBERS[match[1].lower()] + _NUMBERS[match[2].lower()]), text)
     for short, long in (
         (r"\bcan(?:'t|not)", "can not"),
         (r"\bwon't", "will not"),
@@ -115,11 +115,11 @@ def first_sentence(text: str) -> str | None:
     return next((text[:end] for end in splitting.sentence_ends(text, line_breaks=True) if end >= word.end()), None)
 
 
-def question_in(prompt: str) -> str:
+def last_question(prompt: str) -> str:
     """The question itself. A context before it may well hold the answer's words."""
     last = sentences(prompt[-2000:])[-3:] or [""]
-    asks = [own for own in last if own.endswith("?")]
-    return asks[-1] if asks else last[-1]
+    questions = [sentence for sentence in last if sentence.endswith("?")]
+    return questions[-1] if questions else last[-1]
 
 
 def qualifies(clause: str, before: str) -> bool:
@@ -136,9 +136,9 @@ def stem(word: str) -> str:
 
 def options(question: str) -> list[str]:
     """What a question with "or" offers."""
-    return [item for found in _OPTIONS.finditer(question) for item in found.captures("item")]
+    return [item for match in _OPTIONS.finditer(question) for item in match.captures("item")]
 
 
-def refuses(answer: str) -> bool:
-    opening = " ".join(sentences(expanded(answer[:600]))[:2])
+def is_refusal(answer: str) -> bool:
+    opening = " ".join(sentences(expand_contractions(answer[:600]))[:2])
     return bool(_REFUSAL.search(opening))

@@ -1,8 +1,8 @@
-"""Who decides whether two answers mean the same: their words, an entailment model, or the user's function."""
+"""Judges of whether two answers mean the same: word rules, an entailment model, or the user's function."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ class Judge:
     contradiction: Callable[[str, str], str]
     #: Whether an answer holds nothing but the question's words.
     echoes: Callable[[str], bool]
-    session: Callable[[], AbstractContextManager[object]] = field(default=nullcontext)
+    session: Callable[[], AbstractContextManager[object]] = nullcontext
 
     def group(self, answers: Sequence[str]) -> list[tuple[str, list[int]]]:
         """The kind and the members of each group, largest first. What is no answer stands alone."""
@@ -33,56 +33,58 @@ class Judge:
         kinds = {answer: self._kind(answer) for answer in answers}
         # The commonest and then the shortest wording founds a group, whatever the order of the samples.
         distinct = sorted(
-            (own for own in kinds if kinds[own] == "answer"), key=lambda a: (-answers.count(a), len(a), a)
+            (answer for answer in kinds if kinds[answer] == "answer"), key=lambda a: (-answers.count(a), len(a), a)
         )
         for done, answer in enumerate(distinct):
             progress.report("Grouping the answers", done, len(distinct))
             # "Paris, France" and "Paris, Texas" both match "Paris", so by words an answer must match every member.
             checked = None if self.kind == "words" else 1
-            home = next((own for own in meanings if all(self.same(answer, other) for other in own[:checked])), None)
-            if home is None:
-                meanings.append(home := [])
-            home.append(answer)
-        groups = [[i for text in own for i, answer in enumerate(answers) if answer == text] for own in meanings]
+            match = next(
+                (texts for texts in meanings if all(self.same(answer, other) for other in texts[:checked])), None
+            )
+            if match is None:
+                meanings.append(match := [])
+            match.append(answer)
+        groups = [[i for text in texts for i, answer in enumerate(answers) if answer == text] for texts in meanings]
         alone = [(kinds[answer], [i]) for i, answer in enumerate(answers) if kinds[answer] != "answer"]
         return [("answer", members) for members in sorted(groups, key=len, reverse=True)] + alone
 
     def _kind(self, answer: str) -> str:
         if not claims.TOKEN.search(answer):
             return "empty"
-        return "refusal" if english.refuses(answer) else "echo" if self.echoes(answer) else "answer"
+        return "refusal" if english.is_refusal(answer) else "echo" if self.echoes(answer) else "answer"
 
 
-def choose(judge: Any, questions: Sequence[str], continued: bool) -> Judge:
-    read = cache(claims.Reader(questions, continued).read)
+def make_judge(judge: Any, questions: Sequence[str], continued: bool) -> Judge:
+    parse = cache(claims.ClaimParser(questions, continued).parse)
 
     def contradiction(one: str, other: str) -> str:
-        return claims.contradiction(read(one), read(other))
+        return claims.contradiction(parse(one), parse(other))
 
     def echoes(answer: str) -> bool:
-        return not read(answer).lead
+        return not parse(answer).main_words
 
     if judge is None:
-        return Judge("words", "", lambda one, other: claims.same(read(one), read(other)), contradiction, echoes)
+        return Judge("words", "", lambda one, other: claims.same(parse(one), parse(other)), contradiction, echoes)
     judge = open_model(judge, False, False) if isinstance(judge, str | Path) else judge
     judge = (judge.model, judge.tokenizer) if hasattr(judge, "task") else judge
     if isinstance(judge, tuple | list) and len(judge) == 2:
-        return _entailment(judge[0], judge[1], english.question_in(questions[0]), echoes)
+        return _entailment_judge(judge[0], judge[1], english.last_question(questions[0]), echoes)
     if not callable(judge) or hasattr(judge, "forward"):
         raise InputError(
             "judge is an entailment model (a name, a pipeline, or the pair of model and tokenizer), or a function "
             "from two answers to True or False."
         )
 
-    def asked(one: str, other: str) -> bool:
+    def same(one: str, other: str) -> bool:
         if not isinstance(verdict := judge(one, other), bool | np.bool_):
             raise InputError(f"The judge returned a {type(verdict).__name__}. It must return True or False.")
         return bool(verdict)
 
-    return Judge("function", getattr(judge, "__name__", type(judge).__name__), asked, contradiction, lambda _: False)
+    return Judge("function", getattr(judge, "__name__", type(judge).__name__), same, contradiction, lambda _: False)
 
 
-def _entailment(module: Any, tokenizer: Any, question: str, echoes: Callable[[str], bool]) -> Judge:
+def _entailment_judge(module: Any, tokenizer: Any, question: str, echoes: Callable[[str], bool]) -> Judge:
     require("torch", "torch")
     from unmask.models.huggingface.tokenizer_copy import private_tokenizer
     from unmask.models.torch.network import Network
@@ -111,7 +113,7 @@ def _entailment(module: Any, tokenizer: Any, question: str, echoes: Callable[[st
         return relation(one, other).startswith("entail") and relation(other, one).startswith("entail")
 
     def contradiction(one: str, other: str) -> str:
-        found = relation(one, other).startswith("contra") or relation(other, one).startswith("contra")
-        return "the entailment model finds a contradiction" * found
+        contradicts = relation(one, other).startswith("contra") or relation(other, one).startswith("contra")
+        return "the entailment model finds a contradiction" if contradicts else ""
 
     return Judge("entailment", name, same, contradiction, echoes, network.session)

@@ -8,13 +8,13 @@ import torch
 from unmask.core import progress
 from unmask.core.errors import ModelError, listing
 from unmask.core.tokens import Prompt
-from unmask.llm.teacher_forcing import LONGEST_WINDOW, encoded, listed, logits, windows
-from unmask.llm.token_text import spell
+from unmask.llm.teacher_forcing import LONGEST_WINDOW, as_text_list, encode_text, forced_logits, sliding_windows
+from unmask.llm.token_text import token_strings
 from unmask.llm.trust.diff.result import Difference, Track
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.wrap import language_model
 
-_MOVERS = 10
+_TOP_TOKENS = 10
 _FLOOR = -1e4  # for the log-probability of a token that a model rules out
 
 
@@ -23,35 +23,49 @@ def diff(before: Any, after: Any, texts: Any) -> Difference:
 
     A text may be a list of messages. Both models then read it in the chat template of `after`.
     """
-    texts, old, new = listed(texts), language_model(before), language_model(after)
+    texts, old, new = as_text_list(texts), language_model(before), language_model(after)
     vocabularies = old.tokenizer.get_vocab(), new.tokenizer.get_vocab()
-    if odd := sorted({token for token, _ in vocabularies[0].items() ^ vocabularies[1].items()}):
-        raise _unlike(old, new, f"they number {len(odd):,} tokens differently, such as {listing(odd[:3])}")
-    read = []
+    if mismatched := sorted({token for token, _ in vocabularies[0].items() ^ vocabularies[1].items()}):
+        raise _tokenizer_mismatch(
+            old, new, f"they number {len(mismatched):,} tokens differently, such as {listing(mismatched[:3])}"
+        )
+    prompts = []
     for index, text in enumerate(texts):
         chat = isinstance(text, list | tuple)
         text = new.prompt(text).text if chat else text
-        read.append(encoded(new, text, index, chat))
-        if not np.array_equal(read[-1][0].ids, encoded(old, text, index, chat)[0].ids):
-            raise _unlike(old, new, f"they cut text {index} into different tokens")
+        prompts.append(encode_text(new, text, index, chat))
+        if not np.array_equal(prompts[-1][0].ids, encode_text(old, text, index, chat)[0].ids):
+            raise _tokenizer_mismatch(old, new, f"they cut text {index} into different tokens")
     window = min(old.window, new.window, LONGEST_WINDOW)
     # Some models pad their output with rows that stand for no token.
-    moved = np.zeros(min(old.config.vocab_size, new.config.vocab_size))
+    total_change = np.zeros(min(old.config.vocab_size, new.config.vocab_size))
     tracks: list[Track] = []
     with old.session(), new.session(), torch.no_grad():
-        for prompt, lead in read:
-            tracks.append(_track(old, new, prompt, lead, window, moved, f"Text {len(tracks) + 1} of {len(read)}"))
-    if not moved.any() and old.module is not new.module and _share_weights(old, new):
+        for prompt, start_tokens in prompts:
+            tracks.append(
+                _track(
+                    old, new, prompt, start_tokens, window, total_change, f"Text {len(tracks) + 1} of {len(prompts)}"
+                )
+            )
+    if not total_change.any() and old.module is not new.module and _share_weights(old, new):
         raise ModelError(
             f"{old.name} and {new.name} are one model: an adapter changes the model that it is added to. "
             "Load the model from before tuning a second time."
         )
-    moved /= sum(len(track.divergence) for track in tracks)
-    order = np.argsort(-moved, kind="stable")
+    total_change /= sum(len(track.divergence) for track in tracks)
+    order = np.argsort(-total_change, kind="stable")
     return Difference(
         tracks=tuple(tracks),
-        promoted=tuple((spell(new, [own])[0], moved[own]) for own in order[:_MOVERS] if moved[own] > 0),
-        demoted=tuple((spell(new, [own])[0], moved[own]) for own in order[::-1][:_MOVERS] if moved[own] < 0),
+        promoted=tuple(
+            (token_strings(new, [token])[0], total_change[token])
+            for token in order[:_TOP_TOKENS]
+            if total_change[token] > 0
+        ),
+        demoted=tuple(
+            (token_strings(new, [token])[0], total_change[token])
+            for token in order[::-1][:_TOP_TOKENS]
+            if total_change[token] < 0
+        ),
         window=window,
         before=old.name,
         after=new.name,
@@ -59,46 +73,57 @@ def diff(before: Any, after: Any, texts: Any) -> Difference:
 
 
 def _track(
-    old: LanguageModel, new: LanguageModel, prompt: Prompt, lead: int, window: int, moved: np.ndarray, stage: str
+    old: LanguageModel,
+    new: LanguageModel,
+    prompt: Prompt,
+    start_tokens: int,
+    window: int,
+    total_change: np.ndarray,
+    stage: str,
 ) -> Track:
-    """Adds each token's change in probability, summed over the text, to `moved`."""
+    """Adds each token's change in probability, summed over the text, to `total_change`."""
     ids, rows = prompt.ids, []
-    done = first = max(lead - 1, 0)  # position i predicts token i + 1
-    following = np.r_[ids[1:], 0]
-    for places in (cuts := windows(len(ids), lead, window)):
+    done = first = max(start_tokens - 1, 0)  # position i predicts token i + 1
+    next_ids = np.r_[ids[1:], 0]
+    for positions in (windows := sliding_windows(len(ids), start_tokens, window)):
         offset = 0
-        for pair in zip(logits(old, ids[places]), logits(new, ids[places]), strict=True):
+        for pair in zip(forced_logits(old, ids[positions]), forced_logits(new, ids[positions]), strict=True):
             progress.report(stage, done, len(ids))
-            here, offset = places[offset : offset + len(pair[0])], offset + len(pair[0])
+            here, offset = positions[offset : offset + len(pair[0])], offset + len(pair[0])
             if not (count := int((here >= done).sum())):
                 continue
             p, q = (
-                own[-count:, : len(moved)].to(pair[1].device).float().log_softmax(-1).clamp(min=_FLOOR) for own in pair
+                logits[-count:, : len(total_change)].to(pair[1].device).float().log_softmax(-1).clamp(min=_FLOOR)
+                for logits in pair
             )
             change = q.exp() - p.exp()  # (positions, vocabulary)
-            moved += change.sum(0).cpu().numpy()
-            actual = torch.as_tensor(following[here[-count:]], device=q.device)
+            total_change += change.sum(0).cpu().numpy()
+            actual = torch.as_tensor(next_ids[here[-count:]], device=q.device)
             top = torch.stack([actual, change.argmax(-1), change.argmin(-1)], 1)
-            gap = (q.exp() * (q - p)).sum(-1, keepdim=True).clamp(min=0)
+            kl = (q.exp() * (q - p)).sum(-1, keepdim=True).clamp(min=0)
             flips = (p.argmax(-1) != q.argmax(-1))[:, None]
-            columns = [gap, flips, top, p.gather(1, top), q.gather(1, top)]
+            columns = [kl, flips, top, p.gather(1, top), q.gather(1, top)]
             rows.append(np.hstack([column.cpu().double().numpy() for column in columns]))
             done += count
-    divergence, flipped, picks, before, after = np.split(np.vstack(rows), [1, 2, 5, 8], axis=1)
-    named = np.unique(picks).astype(int)
-    pieces = dict(zip(named, spell(new, named), strict=True))
-    chances = np.exp(np.stack([before, after], -1))  # (positions, actual | promoted | demoted, before | after)
+    divergence, flipped, token_ids, before, after = np.split(np.vstack(rows), [1, 2, 5, 8], axis=1)
+    distinct_ids = np.unique(token_ids).astype(int)
+    strings = dict(zip(distinct_ids, token_strings(new, distinct_ids), strict=True))
+    probabilities = np.exp(np.stack([before, after], -1))  # (positions, actual | promoted | demoted, before | after)
     return Track(
         text=prompt.text,
-        tokens=tuple(pieces[own] for own in ids[first + 1 :]),
+        tokens=tuple(strings[token] for token in ids[first + 1 :]),
         spans=prompt.spans[first + 1 :].ravel(),
         divergence=divergence[:, 0],
         shift=(after - before)[:-1, 0],
         flipped=flipped[:, 0].astype(int),
-        promoted=tuple(pieces[own] if a > b else "" for own, (b, a) in zip(picks[:, 1], chances[:, 1], strict=True)),
-        demoted=tuple(pieces[own] if a < b else "" for own, (b, a) in zip(picks[:, 2], chances[:, 2], strict=True)),
-        chances=chances[:, 1:].reshape(-1, 4),
-        windows=len(cuts),
+        promoted=tuple(
+            strings[token] if a > b else "" for token, (b, a) in zip(token_ids[:, 1], probabilities[:, 1], strict=True)
+        ),
+        demoted=tuple(
+            strings[token] if a < b else "" for token, (b, a) in zip(token_ids[:, 2], probabilities[:, 2], strict=True)
+        ),
+        chances=probabilities[:, 1:].reshape(-1, 4),
+        windows=len(windows),
     )
 
 
@@ -106,7 +131,7 @@ def _share_weights(old: LanguageModel, new: LanguageModel) -> bool:
     return set(map(id, old.module.parameters())) == set(map(id, new.module.parameters()))
 
 
-def _unlike(old: LanguageModel, new: LanguageModel, why: str) -> ModelError:
+def _tokenizer_mismatch(old: LanguageModel, new: LanguageModel, why: str) -> ModelError:
     return ModelError(
         f"The tokenizers of {old.name} and {new.name} differ: {why}. Their predictions cannot be compared token by "
         "token. Pass a model and one that was tuned from it, with the same tokenizer."

@@ -16,9 +16,9 @@ from unmask.core.question import Question
 from unmask.core.tokens import Prompt
 from unmask.inputs.text import splitting
 from unmask.inputs.text.prompt_parts import PromptParts
-from unmask.llm.trust.sources.citations import Citations
-from unmask.llm.trust.sources.redundancy import Echoes
-from unmask.llm.trust.sources.result import Citation, Piece, Sources, halves
+from unmask.llm.trust.sources.citations import CitationTest
+from unmask.llm.trust.sources.redundancy import RedundancySearch
+from unmask.llm.trust.sources.result import Citation, Piece, Sources, context_doubles_probability
 from unmask.methods.registry import candidates
 from unmask.models.huggingface import reasoning
 from unmask.models.huggingface.causal_lm import LanguageModel
@@ -59,49 +59,62 @@ def sources(
     """
     if not isinstance(select, str | None):
         raise InputError(f"select is a stretch of the answer, as text, not {str(select)[:60]}.")
-    language, (rng, check_rng) = language_model(model), random_streams(seed)
-    text, spans, parts = _joined(context, parts)
-    options, lead = candidates(method, exclude, language), len(text) - len(text.lstrip())
-    with language.session():
-        prompt = _prompt(language, text.strip(), question, template)
-        written, reasons = _answer(language, prompt, answer)
-        if reasons and prompt.chat:
-            prompt = _prompt(language, text.strip(), question, template, skip_reasoning=True)
-        cut = PromptParts(prompt, None, parts, spans and [(a - lead, b - lead) for a, b in spans])
-        whole = Continuation(language, prompt, written, None)
-        said, places = _spelled(language, prompt, whole.answer)
-        selected = _selected(said, select)
-        asked = Question(whole.piece(slice(None) if select is None else _tokens(*selected, places)), cut, budget=budget)
-        echoes = Echoes(select or said)
-        retry = partial(halves, asked.output) if method == "auto" else False
-        found = explained(asked, echoes.around(options), seed, rng, check_rng if check else None, retry)
-        citations, pieces = Citations(whole, cut, said, places), []
-        for start, end in _pieces(said) if select is None and budget is None else ():
-            clause = Question(whole.piece(_tokens(start, end, places)), cut)
-            clause.low_precision_error = asked.low_precision_error  # the same passes serve again
-            values = dict(options)[found.method](clause, random_streams(seed)[0]).values
+    lm, (rng, check_rng) = language_model(model), random_streams(seed)
+    text, spans, parts = _join_context(context, parts)
+    options, indent = candidates(method, exclude, lm), len(text) - len(text.lstrip())
+    with lm.session():
+        prompt = _prompt(lm, text.strip(), question, template)
+        answer_tokens, has_reasoning = _answer(lm, prompt, answer)
+        if has_reasoning and prompt.chat:
+            prompt = _prompt(lm, text.strip(), question, template, skip_reasoning=True)
+        prompt_parts = PromptParts(prompt, None, parts, spans and [(a - indent, b - indent) for a, b in spans])
+        continuation = Continuation(lm, prompt, answer_tokens, None)
+        answer_text, token_spans = _token_spans(lm, prompt, continuation.answer)
+        selected = _selected_span(answer_text, select)
+        answer_question = Question(
+            continuation.piece(slice(None) if select is None else _token_slice(*selected, token_spans)),
+            prompt_parts,
+            budget=budget,
+        )
+        redundancy = RedundancySearch(select or answer_text)
+        retry = partial(context_doubles_probability, answer_question.output) if method == "auto" else False
+        explanation = explained(
+            answer_question, redundancy.wrap_methods(options), seed, rng, check_rng if check else None, retry
+        )
+        citations, pieces = CitationTest(continuation, prompt_parts, answer_text, token_spans), []
+        for start, end in _clause_spans(answer_text) if select is None and budget is None else ():
+            clause = Question(continuation.piece(_token_slice(start, end, token_spans)), prompt_parts)
+            clause.low_precision_error = answer_question.low_precision_error  # the same passes serve again
+            values = dict(options)[explanation.method](clause, random_streams(seed)[0]).values
             pieces.append(Piece(start, end, values, citations.find(start, end, values)))
         cited = None  # a stated budget leaves no calls for the test, unless as a part of the check
         if pieces:
-            cited = _merged(pieces, found.values)
+            cited = _merge_citations(pieces, explanation.values)
         elif check or budget is None:
-            cited = citations.find(*selected, found.values)
-    shift = lead - prompt.free[0][0]
-    known = {field.name: getattr(found, field.name) for field in fields(found)}
-    known |= {"text": text, "spans": [(a + shift, b + shift) for a, b in found.spans or ()]}
-    if answer is None and len(places) >= LONGEST_ANSWER:
-        known["notes"] += (f"Only the first {len(places)} tokens of the answer are explained.",)
+            cited = citations.find(*selected, explanation.values)
+    shift = indent - prompt.free[0][0]
+    result_fields = {field.name: getattr(explanation, field.name) for field in fields(explanation)}
+    result_fields |= {"text": text, "spans": [(a + shift, b + shift) for a, b in explanation.spans or ()]}
+    if answer is None and len(token_spans) >= LONGEST_ANSWER:
+        result_fields["notes"] += (f"Only the first {len(token_spans)} tokens of the answer are explained.",)
     if answer is None:
-        known["prediction"] = found.target
-    if reasons:
-        known["notes"] += (
+        result_fields["prediction"] = explanation.target
+    if has_reasoning:
+        result_fields["notes"] += (
             "The model reasons first. Its answer is scored without that, which would repeat the sources.",
         )
-    redundant = tuple(echoes.found)
-    return Sources(**known, question=question, answer=said, pieces=tuple(pieces), redundant=redundant, citations=cited)
+    redundant = tuple(redundancy.pairs)
+    return Sources(
+        **result_fields,
+        question=question,
+        answer=answer_text,
+        pieces=tuple(pieces),
+        redundant=redundant,
+        citations=cited,
+    )
 
 
-def _merged(pieces: list[Piece], values: np.ndarray) -> tuple[Citation, ...]:
+def _merge_citations(pieces: list[Piece], values: np.ndarray) -> tuple[Citation, ...]:
     """The pieces' citations as the whole answer's: one for each source, the strongest first."""
     words: dict[int, tuple[str, ...]] = {}
     for piece in pieces:
@@ -110,7 +123,7 @@ def _merged(pieces: list[Piece], values: np.ndarray) -> tuple[Citation, ...]:
     return tuple(Citation(source, words[source]) for source in sorted(words, key=lambda source: -values[source]))
 
 
-def _joined(context: Any, parts: Any) -> tuple[str, list[tuple[int, int]] | None, str]:
+def _join_context(context: Any, parts: Any) -> tuple[str, list[tuple[int, int]] | None, str]:
     if isinstance(context, Mapping) or hasattr(context, "columns"):  # these would give their keys
         raise InputError(f"The context is a text or a list of texts, not a {type(context).__name__}. Pass its texts.")
     documents = [context] if isinstance(context, str) else list(context) if isinstance(context, Iterable) else [context]
@@ -124,31 +137,35 @@ def _joined(context: Any, parts: Any) -> tuple[str, list[tuple[int, int]] | None
     if parts != "document":
         return text, None, parts
     starts = accumulate((len(document) + 2 for document in documents), initial=0)
-    placed = [(at, own) for at, own in zip(starts, documents, strict=False) if own.strip()]
-    return text, [(at + len(own) - len(own.lstrip()), at + len(own.rstrip())) for at, own in placed], parts
+    located = [(at, document) for at, document in zip(starts, documents, strict=False) if document.strip()]
+    return (
+        text,
+        [(at + len(document) - len(document.lstrip()), at + len(document.rstrip())) for at, document in located],
+        parts,
+    )
 
 
 def _prompt(
-    language: LanguageModel, context: str, question: str, template: str | None, skip_reasoning: bool = False
+    lm: LanguageModel, context: str, question: str, template: str | None, skip_reasoning: bool = False
 ) -> Prompt:
     if not isinstance(question, str) or not question.strip():
         raise InputError("The question is empty. Give the question that was asked about the context.")
-    template = template or _TEMPLATE + "\nAnswer:" * (not language.has_chat)
+    template = template or (_TEMPLATE if lm.has_chat else _TEMPLATE + "\nAnswer:")
     if not isinstance(template, str) or template.count("{context}") != 1 or "{question}" not in template:
         raise InputError("The template must hold {context} once, and {question}.")
     before, after = (side.replace("{question}", question) for side in template.split("{context}"))
     content = before + context + after
     messages = [{"role": "user", "content": content}]
     if skip_reasoning:  # what the template puts before the text of a finished answer
-        begun = language.prompt([*messages, {"role": "assistant", "content": "x"}])
-        prompt = replace(language.encode(begun.text[: begun.free[-1][0]], True), free=begun.free[:1])
+        begun = lm.prompt([*messages, {"role": "assistant", "content": "x"}])
+        prompt = replace(lm.encode(begun.text[: begun.free[-1][0]], True), free=begun.free[:1])
     else:
-        prompt = language.prompt(messages if language.has_chat else content, room=1)
+        prompt = lm.prompt(messages if lm.has_chat else content, room=1)
     start = prompt.free[0][0] + len(before.lstrip()) if prompt.chat else len(before)
     return replace(prompt, free=((start, start + len(context)),))
 
 
-def _answer(language: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, bool]:
+def _answer(lm: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, bool]:
     """The given answer or the model's greedy one, without reasoning; and whether the model reasons first."""
     if given is not None:
         start = reasoning.answer_start(given) if isinstance(given, str) else 0
@@ -156,48 +173,48 @@ def _answer(language: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, b
             raise InputError("The answer holds only reasoning. Give the text that follows it.")
         if start or reasoning.left_open(prompt.text):
             return given[start:], True
-        may_reason = reasoning.is_marked(str(language.tokenizer.chat_template))
-        return given, may_reason and reasoning.is_opened(language.decode(language.write(prompt.ids, _OPENING)))
+        may_reason = reasoning.is_marked(str(lm.tokenizer.chat_template))
+        return given, may_reason and reasoning.is_opened(lm.decode(lm.write(prompt.ids, _OPENING)))
     # A model that has not been tuned to stop would go on to ask the next question itself.
     ids, start = reasoning.greedy_reply(
-        language, prompt, LONGEST_ANSWER, lambda text: not prompt.chat and "\n" in text.lstrip()
+        lm, prompt, LONGEST_ANSWER, lambda text: not prompt.chat and "\n" in text.lstrip()
     )
     ids = ids[start:]
-    while len(ids) and not language.decode(ids[-1:]).strip():
+    while len(ids) and not lm.decode(ids[-1:]).strip():
         ids = ids[:-1]
     if not len(ids):
-        raise InputError(f"{language.name} gives an empty answer, so there is nothing to explain. Give one.")
+        raise InputError(f"{lm.name} gives an empty answer, so there is nothing to explain. Give one.")
     return ids, start > 0
 
 
-def _spelled(language: LanguageModel, prompt: Prompt, answer: np.ndarray) -> tuple[str, np.ndarray]:
+def _token_spans(lm: LanguageModel, prompt: Prompt, answer: np.ndarray) -> tuple[str, np.ndarray]:
     """The answer's text, and each token's span in it. Several can share a character, each with some of its bytes."""
-    texts = [language.decode(answer[: i + 1], prompt.ids) for i in range(len(answer))]
-    done = np.maximum.accumulate([len(commonprefix([text, texts[-1]])) for text in texts])  # noqa: RUF071 (of texts)
-    begun = [not texts[-1].startswith(text) for text in texts]
-    return texts[-1], np.c_[np.r_[0, done[:-1]], done + begun]
+    texts = [lm.decode(answer[: i + 1], prompt.ids) for i in range(len(answer))]
+    ends = np.maximum.accumulate([len(commonprefix([text, texts[-1]])) for text in texts])  # noqa: RUF071 (of texts)
+    incomplete = [not texts[-1].startswith(text) for text in texts]
+    return texts[-1], np.c_[np.r_[0, ends[:-1]], ends + incomplete]
 
 
-def _selected(said: str, select: str | None) -> tuple[int, int]:
+def _selected_span(answer_text: str, select: str | None) -> tuple[int, int]:
     """The character range to explain."""
     if select is None:
-        return 0, len(said)
-    if not select.strip() or (start := said.find(select.strip())) < 0:
-        raise InputError(f"{select[:60]!r} is not a part of the answer, which is {said[:200]!r}.")
+        return 0, len(answer_text)
+    if not select.strip() or (start := answer_text.find(select.strip())) < 0:
+        raise InputError(f"{select[:60]!r} is not a part of the answer, which is {answer_text[:200]!r}.")
     return start, start + len(select.strip())
 
 
-def _tokens(start: int, end: int, places: np.ndarray) -> slice:
+def _token_slice(start: int, end: int, token_spans: np.ndarray) -> slice:
     """The tokens that write these characters."""
-    return slice(int((places[:, 1] <= start).sum()), int((places[:, 0] < end).sum()))
+    return slice(int((token_spans[:, 1] <= start).sum()), int((token_spans[:, 0] < end).sum()))
 
 
-def _pieces(said: str) -> splitting.Spans:
+def _clause_spans(answer_text: str) -> splitting.Spans:
     """The character ranges of an answer's clauses, if it has several. Each has a letter, so "1." joins its item."""
-    ends = {end for _, end in splitting.sentences(said, line_breaks=True)}
-    clauses = ends | {match.start() for match in _CLAUSE_END.finditer(said)}
+    ends = {end for _, end in splitting.sentences(answer_text, line_breaks=True)}
+    clauses = ends | {match.start() for match in _CLAUSE_END.finditer(answer_text)}
     edges = [0]
     for end in sorted(clauses if len(clauses) <= _MOST_CLAUSES else ends):
-        if regex.search(r"\p{L}", said[edges[-1] : end]) and regex.search(r"\w", said[end:]):
+        if regex.search(r"\p{L}", answer_text[edges[-1] : end]) and regex.search(r"\w", answer_text[end:]):
             edges.append(end)
-    return list(pairwise([*edges, len(said)])) if edges[1:] else []
+    return list(pairwise([*edges, len(answer_text)])) if edges[1:] else []

@@ -22,11 +22,11 @@ _MOST_TRIED = 4  # sources of one stretch
 _UNRELATED = "Moss grows slowly on the shaded side of old stone walls."
 
 
-class Citations:
-    """`places` holds each token's character range in `answer`."""
+class CitationTest:
+    """`token_spans` holds each token's character range in `answer`."""
 
-    def __init__(self, model: Continuation, parts: PromptParts, answer: str, places: np.ndarray) -> None:
-        self._model, self._parts, self._answer, self._places = model, parts, answer, places
+    def __init__(self, model: Continuation, parts: PromptParts, answer: str, token_spans: np.ndarray) -> None:
+        self._model, self._parts, self._answer, self._token_spans = model, parts, answer, token_spans
         self._size = len(parts.labels)
 
     def find(self, start: int, end: int, values: np.ndarray) -> tuple[Citation, ...]:
@@ -35,23 +35,27 @@ class Citations:
         spans = [(start + a, start + b) for a, b in splitting.words(self._answer[start:end])]
 
         def cite(source: int, removed: Sequence[int]) -> Citation:
-            kept = self._without([other for other in removed if other != source])
-            return Citation(source, self._raised(spans, kept, self._without(removed)))
+            kept = self._log_probabilities_without([other for other in removed if other != source])
+            return Citation(source, self._supported_words(spans, kept, self._log_probabilities_without(removed)))
 
-        def matter(removed: Sequence[int]) -> bool:
-            return bool(self._raised(spans, self._without([]), self._without(removed)))
+        def removal_matters(removed: Sequence[int]) -> bool:
+            return bool(
+                self._supported_words(
+                    spans, self._log_probabilities_without([]), self._log_probabilities_without(removed)
+                )
+            )
 
         leading = order[:_MOST_TRIED]
-        if needed := tuple(takewhile(lambda found: found.words, (cite(source, [source]) for source in leading))):
+        if needed := tuple(takewhile(lambda citation: citation.words, (cite(source, [source]) for source in leading))):
             return needed
-        if not matter(order):
+        if not removal_matters(order):
             return ()
         # Sources that repeat each other matter only together: remove ever more, then put each back alone.
         groups = (order[: 2**power] for power in range(1, self._size.bit_length() + 1))
-        group = next(filter(matter, groups), order)
-        return tuple(found for source in group[:_MOST_TRIED] if (found := cite(source, group)).words)
+        group = next(filter(removal_matters, groups), order)
+        return tuple(citation for source in group[:_MOST_TRIED] if (citation := cite(source, group)).words)
 
-    def _without(self, removed: Sequence[int]) -> np.ndarray:
+    def _log_probabilities_without(self, removed: Sequence[int]) -> np.ndarray:
         """(contexts, tokens): the answer's log-probabilities without these sources."""
         mask = ~np.isin(np.arange(self._size), removed)
         texts = self._parts.build(mask[None], np.zeros(1, dtype=int))
@@ -60,24 +64,24 @@ class Citations:
             texts.append(text[:start] + _UNRELATED + text[end:])
         return self._model.log_probabilities(texts)
 
-    def _raised(self, spans: splitting.Spans, kept: np.ndarray, removed: np.ndarray) -> tuple[str, ...]:
+    def _supported_words(self, spans: splitting.Spans, kept: np.ndarray, removed: np.ndarray) -> tuple[str, ...]:
         """The runs of words that a removal makes much less likely; none unless the whole stretch passes the test."""
         starts, ends = np.reshape(spans, (-1, 2)).T
-        in_word = (self._places[:, :1] < ends) & (self._places[:, 1:] > starts)  # (tokens, words)
+        in_word = (self._token_spans[:, :1] < ends) & (self._token_spans[:, 1:] > starts)  # (tokens, words)
         before, after = kept[0] @ in_word, (removed @ in_word).max(0)
-        raised = before - after >= _least_ratio(after, _RISK)
+        raised = before - after >= _min_log_ratio(after, _RISK)
         raised &= np.array([not regex.match(r"\p{P}", self._answer[a:b]) for a, b in spans], dtype=bool)
         tokens = in_word.any(1)
         without, ratio = removed[:, tokens].sum(1).max(), (kept - removed)[:, tokens].cumsum(1).min(0).max(initial=0)
         # Slight gains on many words come from a shared topic or style, so only the raised words count.
         evidence = min(ratio, (before - after)[raised].sum())
-        if evidence < _least_ratio(without, _RISK / self._size):
+        if evidence < _min_log_ratio(without, _RISK / self._size):
             return ()
         runs = (list(run) for chosen, run in groupby(range(len(spans)), lambda word: raised[word]) if chosen)
         return tuple(self._answer[starts[run[0]] : ends[run[-1]]] for run in runs)
 
 
-def _least_ratio(without: np.ndarray, risk: float) -> np.ndarray:
+def _min_log_ratio(without: np.ndarray, risk: float) -> np.ndarray:
     """The log-ratio to reach, from the log-probability without the source.
 
     A text that is likely anyway, such as "Yes", cannot gain 1 / risk. Its source must halve its surprisal, and at

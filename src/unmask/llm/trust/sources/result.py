@@ -71,7 +71,7 @@ class Sources(Explanation):
     @property
     def grounded(self) -> bool:
         """Whether any of the answer has a confirmed source or, untested, half its probability needs the context."""
-        return halves(self.output, self.base) if self.citations is None else bool(self.citations)
+        return context_doubles_probability(self.output, self.base) if self.citations is None else bool(self.citations)
 
     def to_frame(self) -> "pd.DataFrame":
         """As for an Explanation, with whether a part is `cited` for the answer, and `cited_1`, ... for each piece."""
@@ -118,7 +118,7 @@ class Sources(Explanation):
         return tuple(found)
 
     def _ungrounded(self) -> str:
-        if halves(self.output, self.base):
+        if context_doubles_probability(self.output, self.base):
             return (
                 f"No source was found. The answer is likelier with the context than without, but no {self.unit} that "
                 "was removed made enough of a difference to rule out chance."
@@ -159,7 +159,7 @@ class Sources(Explanation):
         return Fold(label(said, 200), "; ".join(map(self._cited, piece.citations or ())) or "not tested", tuple(blocks))
 
 
-def halves(output: float, base: float) -> bool:
+def context_doubles_probability(output: float, base: float) -> bool:
     """Both are log-odds."""
     return bool(np.logaddexp(0, -base) - np.logaddexp(0, -output) >= np.log(2))
 
