@@ -28,7 +28,7 @@ def row(what, expected, measured, holds):
 
 
 def near(what, expected, measured, digits):
-    listed = (", ".join(f"{value:.{digits}f}" for value in np.ravel(own)) for own in (expected, measured))
+    listed = (", ".join(f"{value:.{digits}f}" for value in np.ravel(numbers)) for numbers in (expected, measured))
     # Half a digit for the published rounding, and 1e-4 for float32: GPT-2's logits are about 100 in size.
     row(what, *listed, np.allclose(expected, measured, rtol=0, atol=0.5 * 10.0**-digits + 1e-4))
 
@@ -44,7 +44,7 @@ def within(what, low, high, values):
 
 def ranked(values):
     order = np.argsort(-values, axis=None)
-    return ["{}.{}".format(*divmod(own, values.shape[1])) for own in order], values.ravel()[order]
+    return ["{}.{}".format(*divmod(index, values.shape[1])) for index in order], values.ravel()[order]
 
 
 print("| what | expected | measured | agrees |\n|---|---|---|---|")
@@ -99,10 +99,12 @@ def chances(ids, sequel):
 
 
 def patched_alone(layer, head):
-    projection, own, seen = model.module.transformer.h[layer].attn.c_proj, slice(64 * head, 64 * head + 64), []
+    projection, head_slice, seen = model.module.transformer.h[layer].attn.c_proj, slice(64 * head, 64 * head + 64), []
     with projection.register_forward_pre_hook(lambda _, args: seen.append(args[0])):
         plain(story)
-    with projection.register_forward_pre_hook(lambda _, args: args[0].__setitem__((..., own), seen[0][..., own])):
+    with projection.register_forward_pre_hook(
+        lambda _, args: args[0].__setitem__((..., head_slice), seen[0][..., head_slice])
+    ):
         gap = np.subtract(*plain(model.prompt(CORRUPTED).ids)[0, [5335, 1757]])
     return (gap - patched.corrupted_difference) / (patched.clean_difference - patched.corrupted_difference)
 
@@ -111,7 +113,9 @@ story = model.prompt(BOS + STORY).ids
 sequel = unmask.llm.generate(model, BOS + STORY, 20).sampled
 alike("generate, cached: probabilities", np.exp(chances(story, sequel.ids)), sequel.probabilities)
 places = [(5, 5), (8, 6), (9, 9), (10, 7)]
-alike("patch, batched: effects", [patched_alone(*own) for own in places], [patched.heads[own] for own in places])
+alike(
+    "patch, batched: effects", [patched_alone(*place) for place in places], [patched.heads[place] for place in places]
+)
 
 with model.session(), torch.no_grad():
     facts = [f"The {colour} key is in the {room}." for colour, room in KEYS.items()]
@@ -128,9 +132,9 @@ with model.session(), torch.no_grad():
     stretches = torch.cat(list(forced_logits(model, long)))[-45:-1].double().log_softmax(-1)[range(44), long[-44:]]
     alike("memorized and diff, cached: log-probabilities", chances(long[:-44], long[-44:]), stretches.numpy())
 
-    luck = np.random.default_rng(0).random((4, 6))
-    alone = [sample_answers(model, story, own[None], 1, lambda text: "." in text)[0] for own in luck]
-    together = sample_answers(model, story, luck, 1, lambda text: "." in text)
+    uniforms = np.random.default_rng(0).random((4, 6))
+    alone = [sample_answers(model, story, row[None], 1, lambda text: "." in text)[0] for row in uniforms]
+    together = sample_answers(model, story, uniforms, 1, lambda text: "." in text)
     row(
         "consistency, batched: samples",
         "the same texts",

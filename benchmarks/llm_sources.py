@@ -53,9 +53,9 @@ def by_captum(pair, pieces, case):
 
 def race(pair, case, others):
     """The case's paragraph, in the middle of others."""
-    own, *rest = ([c["context"][a:b] for a, b in sentences(c["context"])] for c in (case, *others))
-    rest = [sentence for paragraph in rest for sentence in paragraph][: LONG - len(own)]
-    pieces = rest[: len(rest) // 2] + own + rest[len(rest) // 2 :]
+    relevant, *rest = ([c["context"][a:b] for a, b in sentences(c["context"])] for c in (case, *others))
+    rest = [sentence for paragraph in rest for sentence in paragraph][: LONG - len(relevant)]
+    pieces = rest[: len(rest) // 2] + relevant + rest[len(rest) // 2 :]
     ours = partial(unmask.llm.sources, pair, " ".join(pieces), case["question"], case["answer"])
     checked, seconds = timed(ours)
     row = {"Captum": timed(partial(by_captum, pair, pieces, case))[1], "unmask": seconds}

@@ -39,7 +39,7 @@ def measure(file, unit):
     rng = np.random.default_rng(1)
     stretches = (text[at : at + 400].split(" ")[1:-1] for at in rng.integers(len(text), size=2000))
     phrases = [phrase for words in stretches if (phrase := " ".join(words[: rng.integers(1, 9)])).strip()]
-    counts, times = zip(*(timed(lambda own=own: model.count(own)) for own in phrases), strict=True)
+    counts, times = zip(*(timed(lambda phrase=phrase: model.count(phrase)) for phrase in phrases), strict=True)
     assert min(counts) > 0, "a phrase from the corpus was not found"
     model.provenance(phrases[0])  # compiles
     return {

@@ -30,7 +30,7 @@ def chinchilla():
 
 def coverage(side, noise, simulations):
     """An interval is scored only where the constant was called identified."""
-    sizes, tokens = (own.ravel() for own in np.meshgrid(np.geomspace(1e7, 1e10, side), np.geomspace(1e8, 1e12, side)))
+    sizes, tokens = (grid.ravel() for grid in np.meshgrid(np.geomspace(1e7, 1e10, side), np.geomspace(1e8, 1e12, side)))
     exact = TRUTH["E"] + TRUTH["A"] / sizes ** TRUTH["alpha"] + TRUTH["B"] / tokens ** TRUTH["beta"]
     rng, held = np.random.default_rng(0), []
     for _ in range(simulations):

@@ -70,7 +70,7 @@ def test_a_script_that_loops_is_stopped(rule):
 ATOMS = st.sampled_from(
     ["A", "B", "0", "1", "9", "=", "*", "/T", "DLIST", "PRE", "NEWKEY", "MEMORY", "(0)", "(=A)", "²"]
 )
-LISTS = st.recursive(ATOMS, lambda inner: st.lists(inner, max_size=4).map(lambda own: f"({' '.join(own)})"))
+LISTS = st.recursive(ATOMS, lambda inner: st.lists(inner, max_size=4).map(lambda items: f"({' '.join(items)})"))
 
 
 @fuzz
@@ -88,10 +88,10 @@ def test_patterns_match_like_a_search_of_every_split(elements, words):
     def splits():
         for cuts in itertools.combinations_with_replacement(range(len(words) + 1), len(elements) - 1):
             parts = [words[start:end] for start, end in itertools.pairwise((0, *cuts, len(words)))]
-            if all(own in (0, len(part), part) for own, part in zip(elements, parts, strict=True)):
+            if all(element in (0, len(part), part) for element, part in zip(elements, parts, strict=True)):
                 yield list(map(list, parts))
 
-    pattern = Pattern(tuple(own if isinstance(own, int) else frozenset(own) for own in elements), "")
+    pattern = Pattern(tuple(element if isinstance(element, int) else frozenset(element) for element in elements), "")
     assert decompose(pattern, words, {}) == next(splits(), None)
 
 

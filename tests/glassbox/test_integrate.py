@@ -31,7 +31,7 @@ def solved(text):
 @pytest.mark.parametrize(
     ("text", "meant"),
     [
-        *((own, x * exp(x)) for own in ("x e^x", "x*exp(x)", "xe^x", "∫ x·e**x dx")),
+        *((text, x * exp(x)) for text in ("x e^x", "x*exp(x)", "xe^x", "∫ x·e**x dx")),
         ("sin 2x cos x", sin(2 * x) * cos(x)),
         ("sin^2 x + sin(x)^2 + sinx^2", 2 * sin(x) ** 2 + sin(x**2)),
         ("-x^2^3", -(x**8)),
@@ -40,7 +40,7 @@ def solved(text):
         ("tan^-1 x", sympy.atan(x)),
         ("ln|x| + log10(x)", sympy.log(abs(x)) + sympy.log(x) / sympy.log(10)),
         ("e^-x √x", exp(-x) * sympy.sqrt(x)),
-        *((own, sympy.log(x) / sympy.log(2)) for own in ("log2 x", "log_2(x)", "log₂x")),
+        *((text, sympy.log(x) / sympy.log(2)) for text in ("log2 x", "log_2(x)", "log₂x")),
         ("∫ x dx/(1+x²)", x / (1 + x**2)),
         ("dx/x", 1 / x),
         ("𝑥 e⁻ˣ + tg x", x * exp(-x) + sympy.tan(x)),
@@ -121,6 +121,19 @@ def test_rules_and_formulas(text, rule):
         assert ElementTree.fromstring(f"<math>{step.formula()}</math>")[0].tag in ("mo", "mfrac")
 
 
+@pytest.mark.parametrize(
+    ("formula", "read"),
+    [
+        (2 * 3**x, "2·3x"),
+        (sympy.Si(x) - exp(x), "−ex+Si(x)"),
+        (sympy.Piecewise((x, a < 0), (1, True)), "{xif\u00a0a<01otherwise"),
+    ],
+)
+def test_a_drawn_formula_reads_as_it_is_meant(formula, read):
+    step = solving.StepWriter(formula).integral_step("", "", x, x, formula)
+    assert "".join(ElementTree.fromstring(f"<math>{step.sides()[-1]}</math>").itertext()) == f"={read}"
+
+
 def test_no_rule():
     result = solved("x + x^x")
     assert (result.status, result.result, result.steps[-1].rule) == ("no rule", None, "No rule applies")
@@ -128,7 +141,7 @@ def test_no_rule():
 
 def test_a_wrong_result_is_withheld(monkeypatch):
     assert not solving.compare(x, abs(x))[0]
-    monkeypatch.setattr(solving, "value_of", lambda rule: x**2 / 2 + x / 10**9)
+    monkeypatch.setattr(solving, "antiderivative", lambda rule: x**2 / 2 + x / 10**9)
     assert (solved("x").status, solved("x").result) == ("unverified", None)
 
 

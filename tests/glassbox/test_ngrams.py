@@ -27,11 +27,11 @@ def cases(draw):
     run = st.lists(pieces, min_size=1, max_size=25).map(tuple)
     documents = [draw(run), *draw(st.lists(run | st.just(()), max_size=3))]
     gap = draw(st.sampled_from([" ", "\n  "])) if unit == "word" else ""
-    return NGrams([gap.join(own) for own in documents], unit), documents, draw(run), gap.join
+    return NGrams([gap.join(document) for document in documents], unit), documents, draw(run), gap.join
 
 
 def grams(documents, n):
-    return Counter(own[at : at + n] for own in documents for at in range(len(own) - n + 1))
+    return Counter(document[at : at + n] for document in documents for at in range(len(document) - n + 1))
 
 
 @given(cases(), st.integers(1, 4))
@@ -40,17 +40,17 @@ def test_counts_and_places_equal_a_scan(case, n):
     phrase, places = query[:n], model.find(join(query[:n]), 1000)
     assert len(model) == sum(map(len, documents))
     assert model.count(join(phrase)) == grams(documents, len(phrase))[phrase] == len(set(places))
-    for own in places:
-        text = join(documents[own.document])
-        assert text[own.start : own.end] == join(phrase)
-        assert own.line == 1 + text.count("\n", 0, own.start)
+    for place in places:
+        text = join(documents[place.document])
+        assert text[place.start : place.end] == join(phrase)
+        assert place.line == 1 + text.count("\n", 0, place.start)
 
 
 @given(cases(), st.none() | st.integers(1, 4))
 def test_next_units_follow_the_longest_ending(case, n):
     model, documents, query, join = case
     size = max(k for k in range(min(len(query) + 1, n or 99)) if not k or grams(documents, k)[query[-k:]])
-    ended = grams([(*own, "") for own in documents] if size else documents, size + 1)
+    ended = grams([(*document, "") for document in documents] if size else documents, size + 1)
     expected = {gram[-1]: times for gram, times in ended.items() if gram[:-1] == query[len(query) - size :]}
     result = model.next_units(join(query), n)
     assert (result.n, dict(zip(result.units, result.counts, strict=True))) == (size + 1, expected)
@@ -70,16 +70,16 @@ def test_provenance_equals_a_scan(case, least):
     for copy, passage in zip(result.copies, result.passages, strict=True):
         source = copy.sources[0]
         assert join(documents[source.document])[source.start : source.end] == passage
-    assert not copied or max(own.length for own in result.copies) == result.longest
+    assert not copied or max(copy.length for copy in result.copies) == result.longest
 
 
 @given(cases())
 def test_coverage_equals_a_scan(case):
     model, documents, query, join = case
-    own, other = model.coverage(max_n=6), model.coverage(join(query), 6)
+    internal, other = model.coverage(max_n=6), model.coverage(join(query), 6)
     tables = [table for n in range(1, 7) if (table := grams(documents, n))]
-    assert own.distinct.tolist() == list(map(len, tables))
-    assert own.shares.tolist() == [sum(c for c in table.values() if c > 1) / table.total() for table in tables]
+    assert internal.distinct.tolist() == list(map(len, tables))
+    assert internal.shares.tolist() == [sum(c for c in table.values() if c > 1) / table.total() for table in tables]
     asked = [(grams([query], n), grams(documents, n)) for n in range(1, min(6, len(query)) + 1)]
     assert other.shares.tolist() == [sum(c for g, c in a.items() if g in b) / a.total() for a, b in asked]
 
@@ -129,7 +129,7 @@ def test_results_save_and_load_and_text_stays_text(tmp_path):
     results = model.provenance("<script>x\x1b"), model.next_units("z<script>"), model.coverage(), model.generate()
     for result in results:
         assert unmask.load(result.save(tmp_path / "a.json")).summary("expert") == result.summary("expert")
-        assert not any(own in result.to_html() for own in ("<script>", "<b>name", "\x1b"))
+        assert not any(markup in result.to_html() for markup in ("<script>", "<b>name", "\x1b"))
         assert len(result.to_frame().columns) > 2
 
 
@@ -187,7 +187,7 @@ def test_memorized_looks_its_passages_up(tmp_path):
         optimiser.step()
     corpus = NGrams({"book": f"{TALE}\n{text}\n{text}"})
     result = unmask.llm.memorized((model, reader), [text, "the cat ate the rat", "no such words"], 8, corpus)
-    assert [(own.memorized, own.occurrences) for own in result] == [(True, 2), (False, 1), (False, 0)]
+    assert [(recall.memorized, recall.occurrences) for recall in result] == [(True, 2), (False, 1), (False, 0)]
     assert "book, line 4" in unmask.load(result.save(tmp_path / "a.json")).summary("expert")
     with pytest.raises(InputError, match="NGrams"):
         unmask.llm.memorized((model, reader), text, corpus=TALE)
@@ -214,17 +214,17 @@ def test_the_name_of_a_file_is_not_taken_for_its_text(tmp_path):
 
 def test_the_figure_of_a_provenance_marks_the_copy_and_names_its_source():
     result = NGrams({"tale": TALE}).provenance("They say the cat ate the rat, sadly", 4)
-    axes = next(own for own in result.plot().axes if own.patches)
-    assert [own.get_text() for own in axes.texts] == ["They say ", "the cat ate the rat,", " sadly"]
-    assert [(own.get_x(), own.get_width()) for own in axes.patches] == [(9, 20)]
-    assert "tale, line 2" in [own.get_text() for axes in result.plot().axes for own in axes.texts]
+    axes = next(panel for panel in result.plot().axes if panel.patches)
+    assert [text.get_text() for text in axes.texts] == ["They say ", "the cat ate the rat,", " sadly"]
+    assert [(patch.get_x(), patch.get_width()) for patch in axes.patches] == [(9, 20)]
+    assert "tale, line 2" in [text.get_text() for axes in result.plot().axes for text in axes.texts]
     assert "weak ones" not in str(result)
 
 
 def test_the_figure_of_a_long_text_wraps_it_and_keeps_the_copy():
     result = NGrams(TALE).provenance("new\n" * 150 + "x" * 300 + " word" * 90 + " " + TALE + "\nnew" * 100)
-    axes = next(own for own in result.plot().axes if own.patches)
-    assert all(own.get_position()[0] + len(own.get_text()) <= axes.get_xlim()[1] for own in axes.texts)
+    axes = next(panel for panel in result.plot().axes if panel.patches)
+    assert all(text.get_position()[0] + len(text.get_text()) <= axes.get_xlim()[1] for text in axes.texts)
     assert len(axes.patches) == 3 and "more lines" in axes.texts[0].get_text() and axes.get_ylim()[0] < 45
 
 

@@ -73,8 +73,8 @@ def test_a_model_that_departs_from_its_parameters_is_refused():
 def test_scikit_networks(kind, y, tmp_path):
     model = kind(hidden_layer_sizes=(20, 3), max_iter=5, random_state=0).fit(X, y)
     result = unmask.load(trace(model, X[:1]).save(tmp_path / "trace.json"))
-    own = np.ravel(getattr(model, "predict_proba", model.predict)(X[:1]))
-    assert result.layers[-1].values == pytest.approx(own[-len(result.layers[-1].values) :])
+    expected = np.ravel(getattr(model, "predict_proba", model.predict)(X[:1]))
+    assert result.layers[-1].values == pytest.approx(expected[-len(result.layers[-1].values) :])
     assert "10 of 20" in result.to_html()
 
 
@@ -190,8 +190,10 @@ def test_terms_are_named_without_their_branch():
 
 def test_a_score_is_shown_beside_those_that_it_competes_with():
     model = linear_model.LogisticRegression().fit(X, CLASS)
-    shown = dict(own.split(": ") for own in trace(model, X[:1], target="high").steps[-2].outcome.split(", "))
-    assert [float(shown[own]) for own in ("low", "mid")] == pytest.approx(model.decision_function(X[:1])[0, 1:], 1e-3)
+    shown = dict(score.split(": ") for score in trace(model, X[:1], target="high").steps[-2].outcome.split(", "))
+    assert [float(shown[label]) for label in ("low", "mid")] == pytest.approx(
+        model.decision_function(X[:1])[0, 1:], 1e-3
+    )
 
 
 def test_scores_of_pairs_of_classes_are_not_taken_for_those_of_classes():

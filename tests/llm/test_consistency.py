@@ -42,9 +42,9 @@ def test_one_wording_with_another_answer_is_not_outvoted():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_batched_and_cached_draws_equal_plain_ones(family, device):
     model = language_model(tiny(family, device))
-    ids, luck = model.prompt("The cat sat on the").ids, np.random.default_rng(0).random((5, 12))
+    ids, uniforms = model.prompt("The cat sat on the").ids, np.random.default_rng(0).random((5, 12))
     expected = []
-    for row in luck:
+    for row in uniforms:
         written = []
         for chance in row:
             logits = model.module(torch.tensor([[*ids, *written]], device=device)).logits[0, -1]
@@ -53,7 +53,9 @@ def test_batched_and_cached_draws_equal_plain_ones(family, device):
             if token == 1 or "a" in model.decode(written, ids):
                 break
         expected.append(model.decode(written, ids))
-    assert [text for text, _ in sampling.sample_answers(model, ids, luck, 0.7, lambda text: "a" in text)] == expected
+    assert [
+        text for text, _ in sampling.sample_answers(model, ids, uniforms, 0.7, lambda text: "a" in text)
+    ] == expected
 
 
 def test_the_seed_alone_decides_and_nothing_is_left_changed(device):

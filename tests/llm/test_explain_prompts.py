@@ -17,14 +17,14 @@ LONG = "The cat sat on the mat. John gave Mary a bottle of milk. Paris is the ca
 def log_chance(pair, prompt, answer, special=True):
     model, tokenizer = pair
     ids = tokenizer(prompt, add_special_tokens=special).input_ids
-    own = tokenizer(answer, add_special_tokens=False).input_ids
+    answer_ids = tokenizer(answer, add_special_tokens=False).input_ids
     with torch.no_grad():
-        chances = model(torch.tensor([ids + own], device=model.device)).logits[0].double().log_softmax(-1)
-    return sum(chances[len(ids) - 1 + place, token].item() for place, token in enumerate(own))
+        chances = model(torch.tensor([ids + answer_ids], device=model.device)).logits[0].double().log_softmax(-1)
+    return sum(chances[len(ids) - 1 + place, token].item() for place, token in enumerate(answer_ids))
 
 
 def log_odds(*arguments):
-    return (own := log_chance(*arguments)) - np.log(-np.expm1(own))
+    return (log_probability := log_chance(*arguments)) - np.log(-np.expm1(log_probability))
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -64,7 +64,7 @@ def own_gap(pair, text):
 
 
 def state(model):
-    hooks = [len(own._forward_hooks) + len(own._forward_pre_hooks) for own in model.modules()]
+    hooks = [len(module._forward_hooks) + len(module._forward_pre_hooks) for module in model.modules()]
     grads = [weight.grad for weight in model.parameters()]
     return hooks, grads, model.training, model.config._attn_implementation, torch.get_rng_state().tolist()
 
@@ -81,7 +81,7 @@ def test_attention_is_the_models_own(pair):
 def test_the_lens_of_a_layer_is_the_model_cut_off_there(pair):
     result = llm.lens(pair, CLEAN, *NAMES, positions=3)
     cut = deepcopy(pair[0])
-    del next(own for own in cut.modules() if isinstance(own, torch.nn.ModuleList))[1]
+    del next(module for module in cut.modules() if isinstance(module, torch.nn.ModuleList))[1]
     for row, model in ((1, cut), (2, pair[0])):
         logits = model(ids_of(pair, CLEAN), use_cache=False).logits[0, -3:].detach().cpu()
         np.testing.assert_allclose(result.probabilities[row], logits.softmax(-1).max(-1).values, atol=1e-5)
@@ -104,8 +104,8 @@ def test_a_heads_value_is_the_textbook_formula():
     model(ids_of(pair, CLEAN))
     direction = gap(pair, model.lm_head.weight.T) * body.ln_f.weight / (seen[-1].var(correction=0) + 1e-5).sqrt()
     for layer, head in np.ndindex(2, 2):
-        own = slice(8 * head, 8 * head + 8)
-        written = seen[layer][own] @ body.h[layer].attn.c_proj.weight[own]
+        head_slice = slice(8 * head, 8 * head + 8)
+        written = seen[layer][head_slice] @ body.h[layer].attn.c_proj.weight[head_slice]
         assert result.values[layer, head] == pytest.approx(((written - written.mean()) @ direction).item(), abs=1e-4)
 
 
@@ -128,7 +128,9 @@ def test_patching_the_one_changed_embedding_restores_everything(pair):
     estimated = llm.patch(pair, CLEAN, CORRUPTED, *NAMES, method="gradient")
     assert ("residual", 0, 6, pytest.approx(1, abs=1e-3)) in estimated.checks
     exact = result.to_frame().set_index(["kind", "layer", "index"])["effect"]
-    assert [own[3] for own in estimated.checks] == pytest.approx([exact[own[:3]] for own in estimated.checks], abs=1e-3)
+    assert [check[3] for check in estimated.checks] == pytest.approx(
+        [exact[check[:3]] for check in estimated.checks], abs=1e-3
+    )
     assert state(pair[0]) == before
 
 
@@ -151,8 +153,8 @@ def test_the_gradient_is_exact_for_a_small_corruption(family):
     table[new] = table[old] + 0.01 * (table[new] - table[old])
     with torch.inference_mode():
         exact, fast = (
-            llm.patch(pair, "The cat sat on the mat", "The cat sat on the milk", *NAMES, method=own)
-            for own in ("exact", "gradient")
+            llm.patch(pair, "The cat sat on the mat", "The cat sat on the milk", *NAMES, method=method)
+            for method in ("exact", "gradient")
         )
     np.testing.assert_allclose(fast.to_frame()["effect"], exact.to_frame()["effect"], atol=0.05, rtol=0.05)
     assert "The largest estimates hold" in fast.summary()
@@ -162,7 +164,9 @@ def test_the_gradient_is_exact_for_a_small_corruption(family):
 def test_half_precision_is_close_to_full(family):
     model, reader = tiny(family)
     halved = deepcopy(model).bfloat16(), reader
-    np.testing.assert_allclose(*(llm.heads(own, CLEAN, *NAMES).values for own in (halved, (model, reader))), atol=0.1)
+    np.testing.assert_allclose(
+        *(llm.heads(variant, CLEAN, *NAMES).values for variant in (halved, (model, reader))), atol=0.1
+    )
     assert llm.inspect(halved, CLEAN, length=2).notes == ()
 
 
@@ -268,5 +272,5 @@ def test_gpt2_has_its_known_name_movers_and_induction_heads():
     values = llm.heads(pair, story, "Mary", "John").values
     assert values[[9, 9, 10, 10, 11], [9, 6, 0, 7, 10]] == pytest.approx([2.07, 1.68, 0.73, -1.66, -1.12], abs=0.01)
     labels = llm.attention(pair, story).labels
-    assert {labels[own] for own in ((5, 1), (5, 5), (6, 9), (7, 2), (7, 10))} == {"induction"}
+    assert {labels[head] for head in ((5, 1), (5, 5), (6, 9), (7, 2), (7, 10))} == {"induction"}
     assert labels[4, 11] == "previous-token"

@@ -44,7 +44,7 @@ def greedy(pair, ids, count):
 
 def test_a_planted_passage_is_found_and_nothing_else(trained, tmp_path):
     result = memorized(trained, [PLANTED, UNSEEN, LOOP, COUNT, PLANTED[:12]])
-    assert [own.verdict for own in result] == ["whole", "no", "repetitive", "repetitive", "too short"]
+    assert [recall.verdict for recall in result] == ["whole", "no", "repetitive", "repetitive", "too short"]
     assert min(result[2].guessed, result[3].guessed) > 0.9  # the model does complete them
     ids, size = trained[1](PLANTED).input_ids, result[0].prefix_tokens
     works = [greedy(trained, ids[:k], len(ids) - k) == ids[k:] for k in range(2, size + 2)]
@@ -67,8 +67,8 @@ def test_a_passage_past_the_window_is_found(trained):
 def test_windows_cover_every_token_and_overlap(size, lead, window):
     cuts = teacher_forcing.sliding_windows(size + lead, lead, window)
     assert set(np.concatenate(cuts)) == set(range(size + lead))
-    assert all(lead < len(own) <= window for own in cuts)
-    assert all(later[lead] in own for own, later in pairwise(cuts))
+    assert all(lead < len(cut) <= window for cut in cuts)
+    assert all(later[lead] in cut for cut, later in pairwise(cuts))
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -159,9 +159,9 @@ def test_commands(trained, tmp_path, capfd):
     (tmp_path / "texts.csv").write_text(f'id,text\n1,"{PLANTED}"\n2,{UNSEEN}\n')
     (tmp_path / "texts.txt").write_bytes(f"\ufeff{PLANTED}\r\n\r\n{UNSEEN}\r\n".encode())
     assert main(["llm", "memorized", folder, table, lines, "--lines", "--json"]) == 0
-    assert [own["verdict"] for own in json.loads(capfd.readouterr().out)["recalls"]] == ["whole", "no"] * 2
+    assert [recall["verdict"] for recall in json.loads(capfd.readouterr().out)["recalls"]] == ["whole", "no"] * 2
     (tmp_path / "texts.txt").write_text(f"{PLANTED}\n" * 2)
     assert main(["llm", "memorized", folder, table, "--column", "text", "--corpus", lines, "--json"]) == 0
-    assert [own["occurrences"] for own in json.loads(capfd.readouterr().out)["recalls"]] == [2, 0]
+    assert [recall["occurrences"] for recall in json.loads(capfd.readouterr().out)["recalls"]] == [2, 0]
     assert main(["llm", "diff", folder, folder, "--text", UNSEEN]) == 0
     assert "predict the same" in capfd.readouterr().out

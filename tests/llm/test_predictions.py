@@ -68,10 +68,14 @@ def test_temperature_zero_is_greedy():
 def test_sequels_agree_with_the_model_run_without_a_cache(family, device):
     pair = tiny(family, device)
     result, start = llm.generate(pair, TEXT, 12, temperature=1.5), pair[1](TEXT)["input_ids"]
-    for own in (result.sampled, result.greedy):
-        chances = logits_of(pair, [*start, *own.ids])[len(start) - 1 : -1].softmax(-1)
-        np.testing.assert_allclose(own.probabilities, chances[range(len(own.ids)), own.ids.tolist()], atol=1e-4)
-        np.testing.assert_allclose([[p for _, p in row] for row in own.alternatives], chances.topk(5).values, atol=1e-4)
+    for sequel in (result.sampled, result.greedy):
+        chances = logits_of(pair, [*start, *sequel.ids])[len(start) - 1 : -1].softmax(-1)
+        np.testing.assert_allclose(
+            sequel.probabilities, chances[range(len(sequel.ids)), sequel.ids.tolist()], atol=1e-4
+        )
+        np.testing.assert_allclose(
+            [[p for _, p in row] for row in sequel.alternatives], chances.topk(5).values, atol=1e-4
+        )
     assert result.greedy.ids.tolist() == chances.argmax(-1).tolist()
 
 
@@ -89,7 +93,7 @@ def test_a_sample_is_the_seeds_draw_at_the_temperature():
 def test_loops_are_marked_from_their_second_round(written, marked):
     ids = np.array([*map(ord, written)])
     looping = Sequel(written, tuple(written), ids, np.ones(len(ids)), ((),) * len(ids), "length").looping
-    assert "".join(".#"[int(own)] for own in looping) == marked
+    assert "".join(".#"[int(flag)] for flag in looping) == marked
 
 
 def test_a_sequel_says_why_it_stopped():
@@ -138,8 +142,8 @@ def test_every_view_shows_saves_and_loads(name, tmp_path):
 
 
 def test_a_legend_under_a_narrow_heat_map_runs_from_left_to_right():
-    legends = [own for own in llm.patch(PAIR, TEXT, *VIEWS["patch"][0]).plot().axes if "marked" in own.get_xlabel()]
-    assert len(legends) == 2 and all(own.get_position().width > 0.15 for own in legends)
+    legends = [axes for axes in llm.patch(PAIR, TEXT, *VIEWS["patch"][0]).plot().axes if "marked" in axes.get_xlabel()]
+    assert len(legends) == 2 and all(axes.get_position().width > 0.15 for axes in legends)
 
 
 def test_names_on_a_map_do_not_cover_one_another():

@@ -12,7 +12,7 @@ from unmask.llm import scaling_law
 
 TRUTH = {"E": 1.69, "A": 406.4, "B": 410.7, "alpha": 0.34, "beta": 0.28}
 SIZES, AMOUNTS = np.geomspace(1e7, 1e10, 5), np.geomspace(1e8, 1e12, 5)
-N, D = (own.ravel() for own in np.meshgrid(SIZES, AMOUNTS))
+N, D = (grid.ravel() for grid in np.meshgrid(SIZES, AMOUNTS))
 
 
 def losses(parameters, tokens, noise=0.0):
@@ -90,7 +90,7 @@ def test_bad_input_is_refused(arguments, options, message):
 
 
 def test_the_command_finds_its_columns_or_asks(tmp_path, capsys):
-    rows = "".join(f"{n};{d};{own};9\n".replace(".", ",") for n, d, own in zip(N, D, losses(N, D), strict=True))
+    rows = "".join(f"{n};{d};{loss};9\n".replace(".", ",") for n, d, loss in zip(N, D, losses(N, D), strict=True))
     (file := tmp_path / "runs.csv").write_text("N_params;Tokens;val_loss;train_loss\n" + rows)
     assert main(["llm", "scaling-law", str(file)]) == 2
     assert "--loss one of 'val_loss', 'train_loss'" in capsys.readouterr().err
@@ -134,7 +134,7 @@ def test_a_real_budget_is_not_split_by_counts_in_millions():
 
 
 def test_the_figure_holds_the_intervals_and_the_split(exact):
-    assert {"95% interval", "tokens per parameter"} <= {own.get_text() for a in exact.plot().axes for own in a.texts}
+    assert {"95% interval", "tokens per parameter"} <= {text.get_text() for a in exact.plot().axes for text in a.texts}
 
 
 def test_a_prediction_that_the_runs_do_not_determine_warns():

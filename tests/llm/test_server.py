@@ -63,9 +63,9 @@ def test_each_sample_is_a_request_with_its_own_seed():
     with serving(lambda request: said("Paris. It is")) as (address, requests):
         assert ask(address, paraphrases=["Name it."]).verdict == "consistent"
         assert ask(address, chat=False).answers == ("Paris.", "Paris.")
-    assert [own.path for own in requests] == ["/v1/chat/completions"] * 4 + ["/v1/completions"] * 2
-    assert [own.body["messages"][0]["content"] for own in requests[:4]] == [QUESTION] * 2 + ["Name it."] * 2
-    assert len({own.body["seed"] for own in requests[:4]}) == 4
+    assert [request.path for request in requests] == ["/v1/chat/completions"] * 4 + ["/v1/completions"] * 2
+    assert [request.body["messages"][0]["content"] for request in requests[:4]] == [QUESTION] * 2 + ["Name it."] * 2
+    assert len({request.body["seed"] for request in requests[:4]}) == 4
 
 
 WHOLE = {"top_p": 1, "top_k": -1, "min_p": 0, "repetition_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
@@ -129,7 +129,7 @@ def test_nothing_comes_from_the_environment(monkeypatch):
         with pytest.raises(unmask.InputError, match="address"):
             ask("")
     assert (len(requests), strays) == (2, [])
-    assert not any("ambient" in str(own.headers) or "authorization" in own.headers for own in requests)
+    assert not any("ambient" in str(request.headers) or "authorization" in request.headers for request in requests)
 
 
 def test_a_redirect_is_not_followed():
@@ -163,7 +163,7 @@ def test_a_key_gets_to_the_server_and_nowhere_else(place, status, caplog):
     assert secret in f"{requests[0].headers} {requests[0].path}"
     assert "[hidden]" in shown
     assert "HTTP Request" in caplog.text
-    assert not any(own[:14] in shown + caplog.text for own in (KEY, secret))
+    assert not any(hidden[:14] in shown + caplog.text for hidden in (KEY, secret))
 
 
 @pytest.mark.parametrize(
@@ -206,5 +206,5 @@ def test_command_sends_the_key_that_it_is_told_to(monkeypatch, capfd):
     with serving(lambda _: said("Paris")) as (address, requests):
         command = ["llm", "consistency", "tiny", "--text", QUESTION, "--server", address, "--key-env"]
         assert (main([*command, "MY_KEY"]), main([*command, KEY])) == (0, 2)
-    assert [own.headers["authorization"] for own in requests] == [f"Bearer {KEY}"] * 10
+    assert [request.headers["authorization"] for request in requests] == [f"Bearer {KEY}"] * 10
     assert KEY not in "".join(capfd.readouterr())

@@ -58,7 +58,7 @@ def test_a_slow_model_gets_a_second_try_only_for_an_answer_that_has_sources(answ
     monkeypatch.setattr("unmask.models.huggingface.continuation.Continuation.cost", lambda *_: 1e11)
     found = unmask.llm.sources(planted(), " ".join([*FILLER, "John is Mary.", *FILLER[:4]]), "Who?", answer)
     assert found.tried[0]["verdict"] != "faithful"
-    assert [own["method"] for own in found.tried] == tries
+    assert [attempt["method"] for attempt in found.tried] == tries
 
 
 def test_each_part_of_an_answer_has_its_own_sources(tmp_path):

@@ -50,7 +50,7 @@ def prompt_tuned():
     model.active_peft_config = SimpleNamespace(is_prompt_learning=True)
 
     def prefix(_, arguments, keywords):
-        keywords = {name: own for name, own in keywords.items() if name != "attention_mask"}
+        keywords = {name: value for name, value in keywords.items() if name != "attention_mask"}
         return arguments, keywords | {"input_ids": torch.nn.functional.pad(keywords["input_ids"], (3, 0), value=7)}
 
     model.register_forward_pre_hook(prefix, with_kwargs=True)
@@ -75,8 +75,10 @@ def test_every_cached_route_equals_plain_passes(family, monkeypatch):
         written.append(token)
     assert len(written) == 6
 
-    luck = np.random.default_rng(0).random((2, 6))
-    for row, (text, _) in zip(luck, sampling.sample_answers(handle, ids, luck, 1, lambda _: False), strict=True):
+    uniforms = np.random.default_rng(0).random((2, 6))
+    for row, (text, _) in zip(
+        uniforms, sampling.sample_answers(handle, ids, uniforms, 1, lambda _: False), strict=True
+    ):
         drawn = []
         for number in row:
             drawn.append(int((plain(model, [*ids, *drawn])[-1].exp().cumsum(0) < number).sum()))
@@ -112,7 +114,7 @@ def test_weights_made_under_inference_mode_have_gradients():
     with torch.inference_mode():
         frozen = tiny()
     found, expected = (
-        llm.patch(own, "The cat sat", "The mat sat", "on", method="gradient") for own in (frozen, tiny())
+        llm.patch(variant, "The cat sat", "The mat sat", "on", method="gradient") for variant in (frozen, tiny())
     )
     np.testing.assert_allclose(found.heads, expected.heads, atol=1e-5)
 
@@ -132,7 +134,7 @@ def test_an_end_token_that_the_tokenizer_appends_is_no_part_of_a_prompt():
 def with_byte_fallback():
     """As Llama 2's: a text gets a space in front, and a character that has no token is spelled in bytes."""
     pieces = ["<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "(", ")", "()"]
-    inner = Tokenizer(models.BPE({own: i for i, own in enumerate(pieces)}, [("(", ")")], byte_fallback=True))
+    inner = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, [("(", ")")], byte_fallback=True))
     inner.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]
     inner.decoder = decoders.Sequence(steps)

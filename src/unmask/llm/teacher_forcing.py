@@ -28,7 +28,7 @@ def as_text_list(texts: Any) -> list[Any]:
 
 
 def encode_text(model: LanguageModel, text: Any, index: int, chat: bool = False) -> tuple[Prompt, int]:
-    """A text's tokens, and how many the tokenizer puts in front."""
+    """A text's tokens, and `n_start`: how many special tokens the tokenizer puts in front."""
     if not isinstance(text, str) or not text.strip():
         raise InputError(f"Text {index} (counting from 0) is empty or not a string. Drop it.")
     if len(text) > MAX_CHARACTERS:
@@ -40,11 +40,11 @@ def encode_text(model: LanguageModel, text: Any, index: int, chat: bool = False)
     return prompt, int(added.argmin())
 
 
-def sliding_windows(length: int, start_tokens: int, window: int) -> list[np.ndarray]:
+def sliding_windows(length: int, n_start: int, window: int) -> list[np.ndarray]:
     """The positions in each window. Windows overlap by half, and each repeats the start tokens."""
-    width = window - start_tokens
-    starts = range(start_tokens, max(length - width, start_tokens) + max(1, width // 2), max(1, width // 2))
-    return [np.r_[:start_tokens, start : min(start + width, length)] for start in starts]
+    width = window - n_start
+    starts = range(n_start, max(length - width, n_start) + max(1, width // 2), max(1, width // 2))
+    return [np.r_[:n_start, start : min(start + width, length)] for start in starts]
 
 
 def forced_logits(model: LanguageModel, ids: np.ndarray) -> Iterator[torch.Tensor]:

@@ -85,7 +85,7 @@ class StepWriter:
             case "CyclicParts":
                 turns = ", then ".join(str(show(part.u)) for part in rule.parts_rules)
                 detail = f"Differentiate {turns}. The integral comes back times {rule.coefficient}, so solve for it."
-                return "By parts, in a cycle", detail, [condition.v_step for condition in rule.parts_rules]
+                return "By parts, in a cycle", detail, [part.v_step for part in rule.parts_rules]
             case "Rewrite" | "CompleteSquare":
                 title = "Rewrite" if kind == "Rewrite" else "Complete the square"
                 return title, f"The integrand is {show(rule.rewritten)}.", [rule.substep]

@@ -90,9 +90,8 @@ def _tree(
 def _linear(
     estimator: Any, names: list[str], values: np.ndarray, answer: Answer, call_model: Callable[[str], Any]
 ) -> dict[str, Any]:
-    weights = np.atleast_2d(
-        estimator.coef_.toarray() if hasattr(estimator.coef_, "toarray") else estimator.coef_
-    ).astype(float)
+    coef = estimator.coef_
+    weights = np.atleast_2d(coef.toarray() if hasattr(coef, "toarray") else coef).astype(float)
     if weights.shape[1] != len(values) or np.size(estimator.intercept_) not in (1, len(weights)):
         raise Untraceable(OTHER_KIND)
     biases = np.broadcast_to(np.ravel(estimator.intercept_), len(weights)).astype(float)

@@ -38,34 +38,25 @@ def diff(before: Any, after: Any, texts: Any) -> Difference:
             raise _tokenizer_mismatch(old, new, f"they cut text {index} into different tokens")
     window = min(old.window, new.window, LONGEST_WINDOW)
     # Some models pad their output with rows that stand for no token.
-    total_change = np.zeros(min(old.config.vocab_size, new.config.vocab_size))
+    changes = np.zeros(min(old.config.vocab_size, new.config.vocab_size))
     tracks: list[Track] = []
     with old.session(), new.session(), torch.no_grad():
-        for prompt, start_tokens in prompts:
-            tracks.append(
-                _track(
-                    old, new, prompt, start_tokens, window, total_change, f"Text {len(tracks) + 1} of {len(prompts)}"
-                )
-            )
-    if not total_change.any() and old.module is not new.module and _share_weights(old, new):
+        for prompt, n_start in prompts:
+            stage = f"Text {len(tracks) + 1} of {len(prompts)}"
+            tracks.append(_track(old, new, prompt, n_start, window, changes, stage))
+    if not changes.any() and old.module is not new.module and _share_weights(old, new):
         raise ModelError(
             f"{old.name} and {new.name} are one model: an adapter changes the model that it is added to. "
             "Load the model from before tuning a second time."
         )
-    total_change /= sum(len(track.divergence) for track in tracks)
-    order = np.argsort(-total_change, kind="stable")
+    mean_change = changes / sum(len(track.divergence) for track in tracks)
+    order = np.argsort(-mean_change, kind="stable")
+    promoted = [token for token in order[:_TOP_TOKENS] if mean_change[token] > 0]
+    demoted = [token for token in order[::-1][:_TOP_TOKENS] if mean_change[token] < 0]
     return Difference(
         tracks=tuple(tracks),
-        promoted=tuple(
-            (token_strings(new, [token])[0], total_change[token])
-            for token in order[:_TOP_TOKENS]
-            if total_change[token] > 0
-        ),
-        demoted=tuple(
-            (token_strings(new, [token])[0], total_change[token])
-            for token in order[::-1][:_TOP_TOKENS]
-            if total_change[token] < 0
-        ),
+        promoted=tuple(zip(token_strings(new, promoted), mean_change[promoted], strict=True)),
+        demoted=tuple(zip(token_strings(new, demoted), mean_change[demoted], strict=True)),
         window=window,
         before=old.name,
         after=new.name,
@@ -73,19 +64,13 @@ def diff(before: Any, after: Any, texts: Any) -> Difference:
 
 
 def _track(
-    old: LanguageModel,
-    new: LanguageModel,
-    prompt: Prompt,
-    start_tokens: int,
-    window: int,
-    total_change: np.ndarray,
-    stage: str,
+    old: LanguageModel, new: LanguageModel, prompt: Prompt, n_start: int, window: int, changes: np.ndarray, stage: str
 ) -> Track:
-    """Adds each token's change in probability, summed over the text, to `total_change`."""
+    """Adds each token's change in probability, summed over the text, to `changes`."""
     ids, rows = prompt.ids, []
-    done = first = max(start_tokens - 1, 0)  # position i predicts token i + 1
+    done = first = max(n_start - 1, 0)  # position i predicts token i + 1
     next_ids = np.r_[ids[1:], 0]
-    for positions in (windows := sliding_windows(len(ids), start_tokens, window)):
+    for positions in (windows := sliding_windows(len(ids), n_start, window)):
         offset = 0
         for pair in zip(forced_logits(old, ids[positions]), forced_logits(new, ids[positions]), strict=True):
             progress.report(stage, done, len(ids))
@@ -93,11 +78,11 @@ def _track(
             if not (count := int((here >= done).sum())):
                 continue
             p, q = (
-                logits[-count:, : len(total_change)].to(pair[1].device).float().log_softmax(-1).clamp(min=_FLOOR)
+                logits[-count:, : len(changes)].to(pair[1].device).float().log_softmax(-1).clamp(min=_FLOOR)
                 for logits in pair
             )
             change = q.exp() - p.exp()  # (positions, vocabulary)
-            total_change += change.sum(0).cpu().numpy()
+            changes += change.sum(0).cpu().numpy()
             actual = torch.as_tensor(next_ids[here[-count:]], device=q.device)
             top = torch.stack([actual, change.argmax(-1), change.argmin(-1)], 1)
             kl = (q.exp() * (q - p)).sum(-1, keepdim=True).clamp(min=0)
@@ -108,7 +93,7 @@ def _track(
     divergence, flipped, token_ids, before, after = np.split(np.vstack(rows), [1, 2, 5, 8], axis=1)
     distinct_ids = np.unique(token_ids).astype(int)
     strings = dict(zip(distinct_ids, token_strings(new, distinct_ids), strict=True))
-    probabilities = np.exp(np.stack([before, after], -1))  # (positions, actual | promoted | demoted, before | after)
+    probs = np.exp(np.stack([before, after], -1))  # (positions, actual | promoted | demoted, before | after)
     return Track(
         text=prompt.text,
         tokens=tuple(strings[token] for token in ids[first + 1 :]),
@@ -117,12 +102,12 @@ def _track(
         shift=(after - before)[:-1, 0],
         flipped=flipped[:, 0].astype(int),
         promoted=tuple(
-            strings[token] if a > b else "" for token, (b, a) in zip(token_ids[:, 1], probabilities[:, 1], strict=True)
+            strings[token] if a > b else "" for token, (b, a) in zip(token_ids[:, 1], probs[:, 1], strict=True)
         ),
         demoted=tuple(
-            strings[token] if a < b else "" for token, (b, a) in zip(token_ids[:, 2], probabilities[:, 2], strict=True)
+            strings[token] if a < b else "" for token, (b, a) in zip(token_ids[:, 2], probs[:, 2], strict=True)
         ),
-        chances=probabilities[:, 1:].reshape(-1, 4),
+        chances=probs[:, 1:].reshape(-1, 4),
         windows=len(windows),
     )
 

@@ -41,10 +41,9 @@ def memorized(model: Any, texts: Any, min_tokens: int = 20, corpus: NGrams | Non
     prompts = [encode_text(lm, text, index) for index, text in enumerate(texts)]
     recalls: list[Recall] = []
     with lm.session(), torch.no_grad():
-        for prompt, start_tokens in prompts:
-            recalls.append(
-                _recall(lm, prompt, start_tokens, window, min_tokens, f"Text {len(recalls) + 1} of {len(prompts)}")
-            )
+        for prompt, n_start in prompts:
+            stage = f"Text {len(recalls) + 1} of {len(prompts)}"
+            recalls.append(_recall(lm, prompt, n_start, window, min_tokens, stage))
     if corpus is not None:
         recalls = [_with_corpus_matches(recall, corpus) for recall in recalls]
     return Memorization(tuple(recalls), min_tokens, window, lm.name)
@@ -63,59 +62,57 @@ def _with_corpus_matches(recall: Recall, corpus: NGrams) -> Recall:
     return replace(recall, occurrences=corpus.count(phrase), source=next(iter(corpus.find(phrase, 1)), None))
 
 
-def _recall(
-    model: LanguageModel, prompt: Prompt, start_tokens: int, window: int, min_tokens: int, stage: str
-) -> Recall:
+def _recall(model: LanguageModel, prompt: Prompt, n_start: int, window: int, min_tokens: int, stage: str) -> Recall:
     ids, spans, size = prompt.ids, prompt.spans, len(prompt.ids)
     informative = np.r_[0, _informative_tokens(prompt).cumsum()]
     runs, guessed = [], np.zeros(size, dtype=bool)  # a run is its start, its end, and where its window starts
-    for positions in (windows := sliding_windows(size, start_tokens, window)):
-        progress.report(stage, int(positions[start_tokens]), size)
+    for positions in (windows := sliding_windows(size, n_start, window)):
+        progress.report(stage, int(positions[n_start]), size)
         matches = _greedy_matches(model, ids[positions])
-        matches[: start_tokens + 1] = False  # a prefix has at least one token
+        matches[: n_start + 1] = False  # a prefix has at least one token
         guessed[positions] |= matches
-        edges = np.flatnonzero(np.diff(matches, prepend=False, append=False)).reshape(-1, 2)
-        runs += [
-            (int(positions[start]), int(positions[end - 1]) + 1, int(positions[start_tokens])) for start, end in edges
-        ]
+        first = int(positions[n_start])
+        runs += [(int(positions[start]), int(positions[end - 1]) + 1, first) for start, end in _true_runs(matches)]
     counted = [run for run in runs if informative[run[1]] - informative[run[0]] >= min_tokens]
     covered = np.zeros(size, dtype=bool)
     for start, end, _ in counted:
         covered[start:end] = True
     start, end, first = max(
-        runs, key=lambda run: (informative[run[1]] - informative[run[0]], -run[0]), default=(start_tokens,) * 3
+        runs, key=lambda run: (informative[run[1]] - informative[run[0]], -run[0]), default=(n_start,) * 3
     )
     if counted:
         starts = (start - length for length in _PREFIX_LENGTHS if length < start - first)
         starts = (at for at in starts if spans[at, 0] >= spans[at - 1, 1])  # or it would start inside a character
         first = next(
-            (at for at in starts if _reproduces(model, np.r_[ids[:start_tokens], ids[at:start]], ids[start:end])), first
+            (at for at in starts if _reproduces(model, np.r_[ids[:n_start], ids[at:start]], ids[start:end])), first
         )
-        verdict = "whole" if covered[start:].all() and 2 * (size - start) >= size - start_tokens else "part"
-    elif informative[-1] - informative[start_tokens + 1] < min_tokens:
-        verdict = "too short" if size - start_tokens <= 2 * min_tokens else "repetitive"
+        verdict = "whole" if covered[start:].all() and 2 * (size - start) >= size - n_start else "part"
+    elif informative[-1] - informative[n_start + 1] < min_tokens:
+        verdict = "too short" if size - n_start <= 2 * min_tokens else "repetitive"
     else:
         verdict = "no"
 
     def characters(start: int, end: int) -> tuple[int, int]:
-        return int(spans[start - 1, 1]) if start > start_tokens else 0, int(
-            spans[end - 1, 1]
-        ) if end > start_tokens else 0
+        return int(spans[start - 1, 1]) if start > n_start else 0, int(spans[end - 1, 1]) if end > n_start else 0
 
-    stretches = np.flatnonzero(np.diff(covered, prepend=False, append=False)).reshape(-1, 2)
     return Recall(
         text=prompt.text,
         verdict=verdict,
-        tokens=size - start_tokens,
+        tokens=size - n_start,
         prefix_tokens=start - first if counted else None,
         prefix_span=characters(first, start) if counted else (0, 0),
         passage_tokens=end - start,
         passage_span=characters(start, end),
-        spans=tuple(characters(*stretch) for stretch in stretches),
-        share=float(covered[start_tokens:].mean()),
-        guessed=float(guessed.sum() / max(1, size - start_tokens - 1)),
+        spans=tuple(characters(*run) for run in _true_runs(covered)),
+        share=float(covered[n_start:].mean()),
+        guessed=float(guessed.sum() / max(1, size - n_start - 1)),
         windows=len(windows),
     )
+
+
+def _true_runs(mask: np.ndarray) -> np.ndarray:
+    """(runs, 2): the start and end of each run of True."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
 def _greedy_matches(model: LanguageModel, ids: np.ndarray) -> np.ndarray:

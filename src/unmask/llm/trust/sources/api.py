@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from os.path import commonprefix
 from typing import Any
 
@@ -71,11 +71,8 @@ def sources(
         continuation = Continuation(lm, prompt, answer_tokens, None)
         answer_text, token_spans = _token_spans(lm, prompt, continuation.answer)
         selected = _selected_span(answer_text, select)
-        answer_question = Question(
-            continuation.piece(slice(None) if select is None else _token_slice(*selected, token_spans)),
-            prompt_parts,
-            budget=budget,
-        )
+        scored = slice(None) if select is None else _token_slice(*selected, token_spans)
+        answer_question = Question(continuation.piece(scored), prompt_parts, budget=budget)
         redundancy = RedundancySearch(select or answer_text)
         retry = partial(context_doubles_probability, answer_question.output) if method == "auto" else False
         explanation = explained(
@@ -103,15 +100,8 @@ def sources(
         result_fields["notes"] += (
             "The model reasons first. Its answer is scored without that, which would repeat the sources.",
         )
-    redundant = tuple(redundancy.pairs)
-    return Sources(
-        **result_fields,
-        question=question,
-        answer=answer_text,
-        pieces=tuple(pieces),
-        redundant=redundant,
-        citations=cited,
-    )
+    result_fields |= {"question": question, "answer": answer_text}
+    return Sources(**result_fields, pieces=tuple(pieces), redundant=tuple(redundancy.pairs), citations=cited)
 
 
 def _merge_citations(pieces: list[Piece], values: np.ndarray) -> tuple[Citation, ...]:
@@ -136,13 +126,12 @@ def _join_context(context: Any, parts: Any) -> tuple[str, list[tuple[int, int]] 
         raise InputError(f"parts is one of {listing(_PARTS)}, not {parts!r}.")
     if parts != "document":
         return text, None, parts
-    starts = accumulate((len(document) + 2 for document in documents), initial=0)
-    located = [(at, document) for at, document in zip(starts, documents, strict=False) if document.strip()]
-    return (
-        text,
-        [(at + len(document) - len(document.lstrip()), at + len(document.rstrip())) for at, document in located],
-        parts,
-    )
+    spans, at = [], 0
+    for document in documents:
+        if document.strip():
+            spans.append((at + len(document) - len(document.lstrip()), at + len(document.rstrip())))
+        at += len(document) + 2
+    return text, spans, parts
 
 
 def _prompt(
