@@ -14,7 +14,7 @@ class _Printer(MathMLPresentationPrinter):
     def mathml_tag(self, formula: Any) -> str:
         """Keep a function's capitals: Si and si are different functions."""
         tag, name = super().mathml_tag(formula), type(formula).__name__
-        return name if formula.is_Function and tag == name.lower() else tag
+        return name if isinstance(formula, sympy.Function) and tag == name.lower() else tag
 
     def _print_Piecewise(self, formula: Any) -> Any:
         """A table of cases. SymPy prints a call of "piecewise"."""
