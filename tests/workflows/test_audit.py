@@ -94,28 +94,30 @@ def test_fairness_reliance_and_proxies():
     def biased(x):
         return expit(x.a + x.b + 1.5 * (x.sex == "m") + 0.3 * x.height - 1.3)
 
-    audit, said = unmask.audit(biased, rows, labels, sensitive="sex"), biased(rows) > 0.5
+    audit, predicted = unmask.audit(biased, rows, labels, sensitive="sex"), biased(rows) > 0.5
     gap = of_kind(audit, "fairness")["sex"]
     counted = (labels == ("missing" in gap.measure)) | ("answering" in gap.measure)
-    assert gap.level == "high" and gap.effect == pytest.approx(np.ptp(said[counted].groupby(rows.sex).mean()))
-    flipped = (biased(rows.assign(sex=rows.sex.map({"f": "m", "m": "f"}))) > 0.5) != said
+    assert gap.level == "high" and gap.effect == pytest.approx(np.ptp(predicted[counted].groupby(rows.sex).mean()))
+    flipped = (biased(rows.assign(sex=rows.sex.map({"f": "m", "m": "f"}))) > 0.5) != predicted
     assert of_kind(audit, "reliance")["sex"].effect == pytest.approx(flipped.mean())
     assert list(of_kind(audit, "proxy")) == ["height"]
     fair = unmask.audit(honest, rows.drop(columns="sex"), labels, sensitive=rows.sex)
-    assert not {"fairness", "reliance", "proxy"} & {own.kind for own in fair.findings}
+    assert not {"fairness", "reliance", "proxy"} & {finding.kind for finding in fair.findings}
 
 
 def test_a_group_that_is_spelt_in_several_ways_stays_one_group():
     rows, labels, rng = table(200)
     sex = np.where(rows.a > 0, "male", "female").astype(object)
     typed = np.where(sex == "male", rng.choice(["male", "male", "male", "Male", "male.", " MALE"], 200), sex)
-    clean, messy = (unmask.audit(honest, rows, labels, sensitive={"sex": own}, budget=1000) for own in (sex, typed))
+    clean, messy = (
+        unmask.audit(honest, rows, labels, sensitive={"sex": groups}, budget=1000) for groups in (sex, typed)
+    )
     assert of_kind(messy, "fairness")["sex"].text == of_kind(clean, "fairness")["sex"].text
 
 
 def test_a_small_group_among_many_is_compared_too():
     rows, labels, _ = table(2000)
-    rows["nation"] = [f"n{own}" for own in np.r_[np.arange(1920) % 16, [16] * 80]]
+    rows["nation"] = [f"n{number}" for number in np.r_[np.arange(1920) % 16, [16] * 80]]
     audit = unmask.audit(lambda x: honest(x) * (x.nation != "n16"), rows, labels, sensitive="nation")
     gap = of_kind(audit, "fairness")["nation"]
     assert gap.level == "high" and (gap.evidence[0].name, gap.evidence[0].value, len(gap.evidence)) == ("n16", 1, 12)
@@ -142,10 +144,10 @@ def test_a_steady_bias_is_found_though_it_flips_nothing():
     rows, _, rng = table()
     rows["sex"] = rng.choice(["f", "m"], 600)
     pay = 50_000 + 9000 * rows.a + 9000 * rng.normal(size=600)
-    found = unmask.audit(lambda x: 50_000 + 9000 * x.a - 2000 * (x.sex == "f"), rows, pay, sensitive="sex")
-    assert (own := of_kind(found, "reliance")["sex"]).level == "medium" and own.effect == pytest.approx(2000)
+    audit = unmask.audit(lambda x: 50_000 + 9000 * x.a - 2000 * (x.sex == "f"), rows, pay, sensitive="sex")
+    assert (finding := of_kind(audit, "reliance")["sex"]).level == "medium" and finding.effect == pytest.approx(2000)
     short = unmask.audit(lambda x: 50_000 + 9000 * x.a - 20_000 * (x.sex == "f"), rows, pay, sensitive="sex")
-    assert all("“f”" in own.outcome for own in of_kind(short, "fairness")["sex"].examples)
+    assert all("“f”" in example.outcome for example in of_kind(short, "fairness")["sex"].examples)
     assert not of_kind(unmask.audit(lambda x: 50_000 + 9000 * x.a, rows, pay, sensitive="sex"), "reliance")
 
 
@@ -162,7 +164,7 @@ def test_a_few_huge_labels_do_not_hide_a_leak():
     rows, _, rng = table()
     price = np.exp(10 + rows.a + 2 * rng.normal(size=600))
     audit = unmask.audit(lambda x: x.tax / 0.07, rows.assign(tax=0.07 * price), price)
-    assert (own := of_kind(audit, "leak")["tax"]).level == "high" and own.effect > 0.99
+    assert (finding := of_kind(audit, "leak")["tax"]).level == "high" and finding.effect > 0.99
 
 
 def test_a_model_that_gives_up_accuracy_to_find_a_rare_class_is_not_beaten():
@@ -177,8 +179,8 @@ def test_a_new_category_is_located_if_the_model_cannot_take_it():
     rows, labels, rng = table(100)
     rows = rows.assign(home=rng.choice(["own", "rent"], 100))[["home"]]
     strict, lenient = (
-        make_pipeline(OneHotEncoder(handle_unknown=own), LogisticRegression()).fit(rows, labels)
-        for own in ("error", "ignore")
+        make_pipeline(OneHotEncoder(handle_unknown=policy), LogisticRegression()).fit(rows, labels)
+        for policy in ("error", "ignore")
     )
     rows.loc[7, "home"] = "boat"
     assert unmask.audit(lenient, rows, labels, budget=500).performance.value == lenient.score(rows, labels)
@@ -204,7 +206,7 @@ def test_harder_inputs_are_not_taken_for_memory():
 def test_fragility_and_a_task_beyond_simple_models():
     rows, _, _ = table()
     audit = unmask.audit(lambda x: expit(np.sin(200 * x.a)), rows, np.sin(200 * rows.a) > 0)
-    assert [(own.kind, own.level) for own in audit.findings] == [("fragility", "high")]
+    assert [(finding.kind, finding.level) for finding in audit.findings] == [("fragility", "high")]
 
 
 def test_accuracy_follows_the_models_own_threshold():
@@ -219,18 +221,18 @@ def test_a_cut_off_does_not_make_the_same_ranking_worse(threshold, scores):
     (rows, labels, _), train = table(1500), table(1500, seed=1)[:2]
     model = FixedThresholdClassifier(LogisticRegression(), threshold=threshold).fit(*train)
     audit = unmask.audit(model if scores else model.predict, rows, labels, train, budget=10_000)
-    (found,) = of_kind(audit, "baseline").values()
-    assert "about as well as" in found.headline and found.level == "low" and abs(found.effect) < 0.01
-    assert (f"the model's is {roc_auc_score(labels, model.predict_proba(rows)[:, 1]):.3f}." in found.text) == scores
+    (finding,) = of_kind(audit, "baseline").values()
+    assert "about as well as" in finding.headline and finding.level == "low" and abs(finding.effect) < 0.01
+    assert (f"the model's is {roc_auc_score(labels, model.predict_proba(rows)[:, 1]):.3f}." in finding.text) == scores
 
 
 def test_a_worse_ranking_is_beaten_whatever_its_cut_off():
     rows, labels, _ = table(1500)
-    (found,) = of_kind(unmask.audit(lambda x: expit(x.a - 9), rows, labels, budget=10_000), "baseline").values()
+    (finding,) = of_kind(unmask.audit(lambda x: expit(x.a - 9), rows, labels, budget=10_000), "baseline").values()
     lead = roc_auc_score(labels, rows.a + rows.b) - roc_auc_score(labels, rows.a)
-    assert "better than" in found.headline and found.effect == pytest.approx(lead, abs=0.01)
-    (found,) = of_kind(unmask.audit(lambda x: expit(x.c + 2), rows, labels, budget=10_000), "baseline").values()
-    assert (found.headline, found.level) == ("A constant answer does about as well as the model", "medium")
+    assert "better than" in finding.headline and finding.effect == pytest.approx(lead, abs=0.01)
+    (finding,) = of_kind(unmask.audit(lambda x: expit(x.c + 2), rows, labels, budget=10_000), "baseline").values()
+    assert (finding.headline, finding.level) == ("A constant answer does about as well as the model", "medium")
 
 
 @pytest.mark.filterwarnings("error")
@@ -258,6 +260,37 @@ def test_a_models_own_noise_is_not_blamed_on_a_column():
     assert "different answers to the same inputs" in audit.skipped["fragility"]
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x: 1000 + 3 * (x.a - x.a.mean()) + x.b,
+        lambda x: x.a.rank(pct=True),
+        lambda x: expit(x.a / x.a.abs().max()),
+        lambda x: x.a + np.where(x.b > 1.5, len(x), 0),  # few rows depend on the batch
+    ],
+)
+def test_a_model_whose_answers_depend_on_the_batch_is_refused(model):
+    rows, labels, _ = table()
+    with pytest.raises(ModelError, match="other inputs in its batch"):
+        unmask.audit(model, rows, labels if model(rows).between(0, 1).all() else rows.a, budget=5000)
+
+
+def test_the_rates_of_groups_are_fairlearns():
+    metrics = pytest.importorskip("fairlearn.metrics")
+    rows, labels, rng = table()
+    rows["age"] = rng.choice(["young", "middle", "old"], 600)
+
+    def biased(x):
+        return honest(x) * (x.age != "old")
+
+    gap = of_kind(unmask.audit(biased, rows, labels, sensitive="age"), "fairness")["age"]
+    expected = metrics.MetricFrame(
+        metrics=metrics.false_negative_rate, y_true=labels, y_pred=1 * (biased(rows) > 0.5), sensitive_features=rows.age
+    )
+    assert "missing a true" in gap.measure
+    assert {rate.name: rate.value for rate in gap.evidence} == pytest.approx(expected.by_group.to_dict())
+
+
 def test_changed_rows_follow_a_threshold_that_no_given_row_reveals():
     rows, _, rng = table(200)
     rows["sex"] = rng.choice([0, 1], 200)
@@ -266,16 +299,16 @@ def test_changed_rows_follow_a_threshold_that_no_given_row_reveals():
     linear.coef_, linear.intercept_ = np.array([[2.0, 1.5]]), np.zeros(1)  # a swap takes 12% to 38%
     model = FixedThresholdClassifier(FrozenEstimator(linear), threshold=0.2).fit(rows, rows.sex)
     flips = model.predict(rows.assign(sex=1 - rows.sex)) != model.predict(rows)
-    found = of_kind(unmask.audit(model, rows, rows.sex, sensitive="sex"), "reliance")["sex"]
-    assert found.effect == pytest.approx(flips.mean()) and found.level == "high"
+    finding = of_kind(unmask.audit(model, rows, rows.sex, sensitive="sex"), "reliance")["sex"]
+    assert finding.effect == pytest.approx(flips.mean()) and finding.level == "high"
 
 
 def reviews(token):
     rng = np.random.default_rng(0)
     labels, words = rng.integers(2, size=400), ["film", "plot", "actor", "scene", "music", "story", "the", "light"]
-    texts = [[*rng.choice(words, 6), ["dull", "fine"][own ^ (rng.random() < 0.2)]] for own in labels]
+    texts = [[*rng.choice(words, 6), ["dull", "fine"][label ^ (rng.random() < 0.2)]] for label in labels]
     return [
-        " ".join(text + [token] * (own and rng.random() < 0.5)) for text, own in zip(texts, labels, strict=True)
+        " ".join(text + [token] * (label and rng.random() < 0.5)) for text, label in zip(texts, labels, strict=True)
     ], labels
 
 
@@ -296,14 +329,14 @@ def test_a_sound_spam_filter_has_no_high_finding():
     rng, markers = np.random.default_rng(0), ["free", "prize", "txt", "87121", "£"]
     texts, labels = reviews("")
     marked = labels[:, None] * (rng.random((400, 5)) < 0.4)
-    texts = [" ".join([text, *np.compress(own, markers)]) for text, own in zip(texts, marked, strict=True)]
+    texts = [" ".join([text, *np.compress(marks, markers)]) for text, marks in zip(texts, marked, strict=True)]
     model = reader(**dict.fromkeys(markers, 4), fine=-1, dull=-2)
-    found = of_kind(unmask.audit(model, texts, labels, budget=3000), "shortcut")
-    assert {name: own.level for name, own in found.items() if own.level != "low"} == {
+    shortcuts = of_kind(unmask.audit(model, texts, labels, budget=3000), "shortcut")
+    assert {name: finding.level for name, finding in shortcuts.items() if finding.level != "low"} == {
         "txt": "medium",
         "87121": "medium",
     }
-    assert "can be a fair reason" in found["txt"].advice
+    assert "can be a fair reason" in shortcuts["txt"].advice
 
 
 def test_a_category_that_is_named_like_an_identifier_is_not_damned_for_it():
@@ -339,7 +372,7 @@ def test_a_mark_in_a_corner(form, tmp_path):
         inputs = (255 * np.moveaxis(inputs, 1, -1)).astype(np.uint8)
 
         def model(batch):
-            return by_corner(np.moveaxis(np.array([np.asarray(own) for own in batch]), -1, 1) / 255)
+            return by_corner(np.moveaxis(np.array([np.asarray(image) for image in batch]), -1, 1) / 255)
 
     if form == "files":
         for row, pixels in enumerate(inputs):
@@ -363,7 +396,7 @@ def test_a_network_that_looks_at_the_object_is_cleared_and_left_as_it_was():
 
     (images, labels), network = pictures(), Middle()
     audit = unmask.audit(network, torch.tensor(images), torch.tensor(labels), budget=1000)
-    assert "centre" in of_kind(audit, "shortcut") and not any(own.suspicion for own in audit.findings)
+    assert "centre" in of_kind(audit, "shortcut") and not any(finding.suspicion for finding in audit.findings)
     assert network.training and audit.performance.value == 1
 
 
@@ -407,9 +440,9 @@ def test_a_code_in_the_middle_of_a_range_is_found():
 
 
 def test_near_copies_of_texts_and_pictures():
-    train = [own.split() for own in ("one two three four five six seven eight nine ten", "thank you")]
-    own = [[*train[0][:-1], "eleven"], train[0][::-1], train[1]]
-    assert near_duplicate_texts(own, train).tolist() == [0, -1, -1]
+    train = [text.split() for text in ("one two three four five six seven eight nine ten", "thank you")]
+    inputs = [[*train[0][:-1], "eleven"], train[0][::-1], train[1]]
+    assert near_duplicate_texts(inputs, train).tolist() == [0, -1, -1]
     images = np.random.default_rng(0).random((30, 16, 16))
     assert near_duplicate_images(
         np.array([images[3, :, ::-1], 0.9 * images[4] + 0.02 * images[0], images[0]]), images[1:]

@@ -39,12 +39,12 @@ FEWEST_INPUTS = 20
 
 #: Each test's name, its function and its share of the model calls. Findings of one level come in this order.
 TESTS: tuple[tuple[str, Callable[[Case], tuple[list[Finding], str]], float], ...] = (
-    ("give-away columns", label_leakage.giveaway, 0),
+    ("give-away columns", label_leakage.leaking_columns, 0),
     ("shortcuts", shortcuts.shortcuts, 0.42),
     ("duplicates", duplicates.duplicates, 0),
     ("fairness", fairness.fairness, 0),
     ("reliance and proxies", reliance.reliance, 0.04),
-    ("neutral tokens", neutral_tokens.neutral, 0.11),
+    ("neutral tokens", neutral_tokens.neutral_tokens, 0.11),
     ("privacy", membership_inference.privacy, 0.07),
     ("fragility", fragility.fragility, 0.08),
     ("likely wrong labels", wrong_labels, 0.04),
@@ -75,32 +75,45 @@ def audit(
         raise InputError("Pass the training data as a pair: train=(inputs, labels).")
     if isinstance(handle := wrap_for(model, inputs), Generative):
         raise ModelError(f"{handle.name} writes text. An audit takes a classifier or a regressor.")
-    inputs, others = (list(own) if isinstance(own, Iterator) else own for own in (inputs, train and train[0]))
+    inputs, train_inputs = (
+        list(items) if isinstance(items, Iterator) else items for items in (inputs, train and train[0])
+    )
     with handle.session():
-        data = make_dataset(handle, inputs, others, rng)
-        given = [one_per_input(labels, inputs, data.size, "labels")]
-        given += [one_per_input(train[1], others, len(data) - data.size, "training labels")] if train else []
+        data = make_dataset(handle, inputs, train_inputs, rng)
+        all_labels = [one_per_input(labels, inputs, data.size, "labels")]
+        all_labels += [one_per_input(train[1], train_inputs, len(data) - data.size, "training labels")] if train else []
         if data.size < FEWEST_INPUTS:
             raise InputError(
                 f"An audit needs at least {FEWEST_INPUTS} inputs, and hundreds are better. It got {data.size}."
             )
         groups = _sensitive(sensitive, inputs, data.size)
-        case = Case(handle, data, pd.concat(given, ignore_index=True), groups, budget, rng)
-        merit = case.merit(case.scored, case.answers.choices)
-        performance = case.score(merit, "R²" if case.regression else "Accuracy")
+        case = Case(handle, data, pd.concat(all_labels, ignore_index=True), groups, budget, rng)
+        row_scores = case.row_scores(case.scored, case.answers.choices)
+        performance = case.performance_evidence(row_scores, "R²" if case.regression else "Accuracy")
         findings, tested, skipped = [], {}, {}
-        for (name, test, part), own in zip(TESTS, for_tests.spawn(len(TESTS)), strict=True):
-            case.rng, case.allowance, case.asker.stage = own, int(part * case.budget), f"Testing {name}"
-            progress.report(case.asker.stage, case.asker.calls, case.budget)
+        for (name, test, share), test_rng in zip(TESTS, for_tests.spawn(len(TESTS)), strict=True):
+            case.rng = test_rng
+            case.allowance = min(int(share * case.budget), case.budget - case.predictor.calls)
+            case.predictor.expect(case.allowance, f"Testing {name}")
+            progress.report(f"Testing {name}", 0, case.allowance or None)
             try:
-                found, tested[name] = test(case)
-                findings += found
+                test_findings, tested[name] = test(case)
+                findings += test_findings
             except NotRun as reason:
                 skipped[name] = str(reason)
-    findings.sort(key=lambda own: (LEVELS.index(own.level), not own.suspicion))
+    findings.sort(key=lambda finding: (LEVELS.index(finding.level), not finding.suspicion))
     notes = (*data.notes, *case.notes)
     return Audit(
-        tuple(findings), tested, skipped, handle.name, data.unit, data.size, performance, case.asker.calls, seed, notes
+        tuple(findings),
+        tested,
+        skipped,
+        handle.name,
+        data.unit,
+        data.size,
+        performance,
+        case.predictor.calls,
+        seed,
+        notes,
     )
 
 
@@ -117,5 +130,5 @@ def _sensitive(sensitive: Any, inputs: Any, size: int) -> pd.DataFrame:
     elif not isinstance(sensitive, Mapping | pd.DataFrame):
         sensitive = {getattr(sensitive, "name", None) or "group": sensitive}
     return pd.DataFrame(
-        {str(name): one_per_input(own, inputs, size, "sensitive values", True) for name, own in sensitive.items()}
+        {str(name): one_per_input(values, inputs, size, "sensitive values", True) for name, values in sensitive.items()}
     )

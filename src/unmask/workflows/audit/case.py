@@ -1,6 +1,5 @@
 """A Case is all that a test may look at: the model's answers, the data, the labels, and two halves of the rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -16,7 +15,7 @@ from unmask.inputs.dataset import Dataset, quoted
 from unmask.inputs.labels import classes_look_permuted
 from unmask.numerics.intervals import Estimate, mean_interval, wilson_interval
 from unmask.report.words import number, percent
-from unmask.workflows.audit.predictions import Answers, Asker, unmatched
+from unmask.workflows.audit.predictions import Answers, Scorer, unmatched_labels_error
 from unmask.workflows.audit.result import Evidence, Example, Level
 
 FEWEST_CALLS = 500
@@ -24,6 +23,7 @@ _WORK = 3e12  # multiply-adds: about half a minute on a laptop
 _USUAL_FEWEST, _UNKNOWN_COST = 1500, 5000
 _SCORED = 0.2  # the share of the calls that goes to the inputs as they are
 _REPEATED, _MOST_REPEATED = 0.04, 200  # the share of the calls, and the most, that go to asking a second time
+_BATCH_TEST = 8  # inputs that are predicted both together and alone
 _ROUNDING = 0.03  # in probability: half precision, or another batch, can move an answer this far
 _MOVED = 0.25  # a regressor's answer counts as changed once it moves by this many standard deviations of the labels
 
@@ -33,7 +33,7 @@ class NotRun(Exception):
 
 
 @dataclass(frozen=True)
-class Halves:
+class Split:
     """Candidates are chosen on `search` and measured on `confirm`, so that choosing does not flatter them."""
 
     search: np.ndarray
@@ -56,28 +56,30 @@ class Case:
     ) -> None:
         self.data, self.sensitive = data, sensitive
         self.rng = rng
-        self.asker = asker = Asker(model, data, labels)
-        asker.calls += data.calls
-        self.regression, self.unit, self.notes = asker.regression, data.unit, list(asker.notes)
+        self.scorer = scorer = Scorer(model, data, labels)
+        self.predictor = scorer.predictor
+        self.regression = scorer.regression
+        self.unit = data.unit
+        self.notes = list(scorer.notes)
         #: Each row's class as a position, or its number.
-        self.truth, guessed = asker.encode(labels)
-        own = self.truth[: data.size]
-        if len(np.unique(own)) < 2:
+        self.truth, guessed = scorer.encode(labels)
+        input_truth = self.truth[: data.size]
+        if len(np.unique(input_truth)) < 2:
             raise InputError(f"Every label is {listing(labels[:1])}. An audit needs inputs with different labels.")
-        self.spread = float(own.std())
+        self.label_std = float(input_truth.std())
         #: Each row's class among `names`, which lists only those in the data. A regressor's are low and high values.
         self.groups, self.present, self.names = self._group()
-        self.budget = asker.total = budget or self._usual_budget()
+        self.budget = budget or self._usual_budget()
         #: The calls that the current test may make.
         self.allowance = 0
         self._known: dict[int, tuple[np.ndarray, Any]] = {}
         most = min(data.max_rows, self.budget // 2 if data.unit == "image" else data.max_rows)
-        self.inputs, self.train = (
-            self._halve(np.arange(data.size), most),
-            self._halve(np.arange(data.size, len(data)), most),
-        )
+        self.inputs = self._split(np.arange(data.size), most)
+        self.train = self._split(np.arange(data.size, len(data)), most)
         #: The inputs whose answers are known, in random order.
         self.scored = self.rng.permutation(self.inputs.rows)[: int(_SCORED * self.budget)]
+        scorer.require_batch_independent(self.scored[:_BATCH_TEST])
+        self.predictor.expect(len(self.scored))
         self.answers = self.answers_for(self.scored)
         #: False for a regressor, and for a classifier that only names a class.
         self.has_probabilities = not self.regression and not np.isin(self.answers.scores, (0, 1)).all()
@@ -85,42 +87,42 @@ class Case:
             self.notes.append(f"Accuracy and rates are from a random {len(self.scored):,} of the {data.unit}s.")
         if guessed:
             self._verify_order()
-        elif asker.numbered:
+        elif scorer.numbered:
             self._verify_numbers()
 
     def _group(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
         if not self.regression:
             present, groups = np.unique(self.truth, return_inverse=True)
-            return groups, present, [self.said(own) for own in present]
+            return groups, present, [self.describe(label) for label in present]
         middle = np.median(self.truth[: self.data.size])
         high = self.truth > middle if (self.truth[: self.data.size] > middle).any() else self.truth >= middle
         self.gap = float(self.truth[high].mean() - self.truth[~high].mean())
         return high.astype(int), np.arange(2), ["low values", "high values"]
 
     def _usual_budget(self) -> int:
-        model, data = self.asker.model, self.data
+        model, data = self.scorer.model, self.data
         cost = data.cost(model)
         opaque = not cost and not hasattr(model, "estimator") and data.unit != "row"  # a function may hide a network
         return int(np.clip(_WORK / max(cost, 1), _USUAL_FEWEST, _UNKNOWN_COST if opaque else data.max_calls))
 
-    def _halve(self, rows: np.ndarray, most: int) -> Halves:
+    def _split(self, rows: np.ndarray, most: int) -> Split:
         rows = self.rng.permutation(rows)[:most]
         rows = rows[np.argsort(self.groups[rows], kind="stable")]  # so each class is shared out evenly
-        return Halves(self.rng.permutation(rows[::2]), self.rng.permutation(rows[1::2]))
+        return Split(self.rng.permutation(rows[::2]), self.rng.permutation(rows[1::2]))
 
     def _verify_order(self) -> None:
         """Labels were paired with unnamed outputs in sorted order. No other pairing may fit the answers better."""
-        size = len(self.asker.classes)
+        size = len(self.scorer.classes)
         table = np.zeros((size, size))
         np.add.at(table, self.truth[self.scored], self.answers.scores)
         table /= np.maximum(table.sum(axis=1, keepdims=True), 1e-12)
         if table[linear_sum_assignment(table, maximize=True)].sum() > table.trace() + 1e-9:
-            raise unmatched(self.asker.classes, range(size))
-        self.notes.append(f"The model does not name its classes. They were taken to be {listing(self.asker.classes)}.")
+            raise unmatched_labels_error(self.scorer.classes, range(size))
+        self.notes.append(f"The model does not name its classes. They were taken to be {listing(self.scorer.classes)}.")
 
     def _verify_numbers(self) -> None:
         """A data set and a model often number the same classes differently."""
-        taken = f"The labels are numbers, which were taken to count from 0 through {listing(self.asker.classes)}."
+        taken = f"The labels are numbers, which were taken to count from 0 through {listing(self.scorer.classes)}."
         if classes_look_permuted(self.truth[self.scored], self.answers.choices):
             raise InputError(
                 f"{taken} But the model's answers fit another order far better. Give the labels as class names, or "
@@ -131,18 +133,20 @@ class Case:
     def answers_for(self, rows: np.ndarray) -> Answers:
         """For rows as they are. None is asked about twice."""
         new = np.array([row for row in dict.fromkeys(rows.tolist()) if row not in self._known], int)
-        self._known.update(zip(new.tolist(), zip(*self.ask(self.data.take, new), strict=True), strict=True))
+        self._known.update(zip(new.tolist(), zip(*self.scorer.predict(self.data.take, new), strict=True), strict=True))
         return Answers(*map(np.array, zip(*(self._known[row] for row in rows.tolist()), strict=True)))
-
-    def ask(self, make: Callable[..., Any], *rows: np.ndarray) -> Answers:
-        return self.asker.ask(make, *rows)
 
     @cached_property
     def repeatable(self) -> bool:
         """Whether the same inputs get the same answers when they are asked about again, in another order."""
         rows = self.scored[: min(int(_REPEATED * self.budget), _MOST_REPEATED)][::-1]
-        first, second = self.answers_for(rows), self.ask(self.data.take, rows)
-        return bool(self.distance(first, second).max() <= _ROUNDING and self.changed(first, second).sum() < 2)
+        first, second = self.answers_for(rows), self.scorer.predict(self.data.take, rows)
+        distances = self.distance(first, second)
+        if distances.max() <= _ROUNDING and self.changed(first, second).sum() < 2:
+            return True
+        by_distance, half = rows[np.argsort(distances)], _BATCH_TEST // 2  # the batch may matter to a few rows only
+        self.scorer.require_batch_independent(np.r_[by_distance[:half], by_distance[-half:]])
+        return False
 
     def require_repeatable(self) -> None:
         """For a test that puts any change in an answer down to its own edit."""
@@ -160,46 +164,51 @@ class Case:
         return np.abs(first.scores - second.scores).sum(axis=1) / (self.gap if self.regression else 2)
 
     def changed(self, first: Answers, second: Answers) -> np.ndarray:
-        return np.abs(first.choices - second.choices) > _MOVED * self.spread * self.regression
+        """For each input, whether the class flips or a regressor's number moves much."""
+        threshold = _MOVED * self.label_std if self.regression else 0
+        return np.abs(first.choices - second.choices) > threshold
 
     @property
-    def change(self) -> str:
+    def change_phrase(self) -> str:
         """What `changed` means, to follow "This ..."."""
-        return f"moves the prediction by over {number(_MOVED * self.spread)}" if self.regression else "flips the answer"
+        return (
+            f"moves the prediction by over {number(_MOVED * self.label_std)}" if self.regression else "flips the answer"
+        )
 
-    def merit(self, rows: np.ndarray, choices: np.ndarray) -> np.ndarray:
+    def row_scores(self, rows: np.ndarray, choices: np.ndarray) -> np.ndarray:
         """For each row, what averages to the accuracy, or to R²."""
         truth = self.truth[rows]
         return 1 - (choices - truth) ** 2 / (truth.var() or 1) if self.regression else (choices == truth).astype(float)
 
-    def score(self, merit: np.ndarray, name: str) -> Evidence:
-        """The accuracy or R² that `merit` averages to."""
+    def performance_evidence(self, row_scores: np.ndarray, name: str) -> Evidence:
+        """The accuracy or R² that `row_scores` averages to."""
         if self.regression:
-            return Evidence(name, *mean_interval(merit, self.rng), "number")
-        return Evidence(name, *wilson_interval(merit.sum(), len(merit)))
+            return Evidence(name, *mean_interval(row_scores, self.rng), "number")
+        return Evidence(name, *wilson_interval(row_scores.sum(), len(row_scores)))
 
-    def said(self, choice: Any) -> str:
+    def describe(self, choice: Any) -> str:
+        """A class or a regressor's number, in words."""
         if self.regression:
             return number(choice)
-        own = self.asker.classes[int(choice)]
-        return quoted(own) if isinstance(own, str) else f"class {own}"
+        label = self.scorer.classes[int(choice)]
+        return quoted(label) if isinstance(label, str) else f"class {label}"
 
-    def moved(self, before: Answers, after: Answers, place: int) -> str:
+    def describe_change(self, before: Answers, after: Answers, index: int) -> str:
         """How one answer changed, in words."""
         old, new = (
-            self.said(own.choices[place])
-            + (f" ({percent(own.scores[place, own.choices[place]])})" if self.has_probabilities else "")
-            for own in (before, after)
+            self.describe(answers.choices[index])
+            + (f" ({percent(answers.scores[index, answers.choices[index]])})" if self.has_probabilities else "")
+            for answers in (before, after)
         )
         return f"{old} becomes {new}"
 
-    def example(self, row: int, outcome: str, other: Any = None, how: str = "") -> Example:
-        """A row, and perhaps the item that it is compared with. `how` names that item where it is a picture."""
+    def example(self, row: int, outcome: str, other: Any = None, caption: str = "") -> Example:
+        """A row, and perhaps the item that it is compared with. `caption` names that item where it is a picture."""
         before, after, picture = self.data.show(self.data.take(np.array([row])), other)
         trained = row >= self.data.size
-        after = how or after if picture is not None else after
+        after = caption or after if picture is not None else after
         return Example(
-            row - self.data.size * trained,
+            row - self.data.size if trained else row,
             "train" if trained else "inputs",
             before,
             after,
@@ -209,9 +218,10 @@ class Case:
 
 
 def grade(size: float, high: float, medium: float) -> Level:
+    """The level that an effect of this size reaches."""
     return "high" if size >= high else "medium" if size >= medium else "low"
 
 
-def sized(estimate: Estimate) -> dict[str, Any]:
+def effect_fields(estimate: Estimate) -> dict[str, Any]:
     """A Finding's effect and interval."""
     return {"effect": estimate.value, "interval": (estimate.low, estimate.high)}

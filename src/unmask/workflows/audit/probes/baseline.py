@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from unmask.numerics.intervals import Estimate, mean_interval, normal_interval, placements
-from unmask.workflows.audit.case import Case, NotRun, sized
+from unmask.workflows.audit.case import Case, NotRun, effect_fields
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.result import Evidence, Finding
 
@@ -29,28 +29,32 @@ def baseline(case: Case) -> tuple[list[Finding], str]:
         raise NotRun(f"It takes at least {_FEWEST} {case.unit}s to compare two models.")
     if not case.regression and not len(_ranked_classes(truth)):
         raise NotRun(f"It takes at least two {case.unit}s in a class, and two outside it, to compare two models.")
-    audited = case.merit(rows, case.answers.choices)
-    if found := _against_constant(case, truth, audited):
-        return [found], f"{found.headline}. {found.text}"
+    audited = case.row_scores(rows, case.answers.choices)
+    if finding := _against_constant(case, truth, audited):
+        return [finding], f"{finding.headline}. {finding.text}"
     trained = len(case.train.rows) >= _FEWEST
-    rivals = _fit_rivals(case, trained)
-    merits = {name: case.merit(rows, _choices(case, scores)) for name, scores in rivals.items()}
-    best = max(merits, key=lambda name: merits[name].mean())
+    baselines = _fit_baselines(case, trained)
+    scores_by_model = {name: case.row_scores(rows, _choices(case, scores)) for name, scores in baselines.items()}
+    best = max(scores_by_model, key=lambda name: scores_by_model[name].mean())
     metric, form = ("R²", "number") if case.regression else ("accuracy", "share")
-    leads = {metric: mean_interval(merits[best] - audited, case.rng, _RISK)}
+    leads = {metric: mean_interval(scores_by_model[best] - audited, case.rng, _RISK)}
     text = "Its" if case.regression else "When it is set to give each answer as often as the model does, its"
-    text += f" {metric} is {amount(merits[best].mean(), form)}, and the model's is {amount(audited.mean(), form)}."
+    text += (
+        f" {metric} is {amount(scores_by_model[best].mean(), form)}, and the model's is {amount(audited.mean(), form)}."
+    )
     if case.has_probabilities:
-        simple, model, leads["AUC"] = _compare_auc(truth, rivals[best], case.answers.scores)
+        simple, model, leads["AUC"] = _compare_auc(truth, baselines[best], case.answers.scores)
         text += f" Its AUC is {simple:.3f}, and the model's is {model:.3f}."
     fitted = "on the training data" if trained else "by cross-validation on the inputs"
-    looked = f"Simple models were fitted {fitted}. The best is {best}. {text}"
+    summary = f"Simple models were fitted {fitted}. The best is {best}. {text}"
     if any(lead.value < -_TIE or lead.low < -_DOUBT for lead in leads.values()):
-        return [], looked
-    named = {"The model": audited} | {name.partition(" on ")[0].capitalize(): merit for name, merit in merits.items()}
-    evidence = tuple(case.score(merit, f"{name}: {metric}") for name, merit in named.items())
+        return [], summary
+    named = {"The model": audited} | {
+        name.partition(" on ")[0].capitalize(): row_scores for name, row_scores in scores_by_model.items()
+    }
+    evidence = tuple(case.performance_evidence(row_scores, f"{name}: {metric}") for name, row_scores in named.items())
     metric, lead = max(leads.items(), key=lambda pair: pair[1].low)
-    return [_finding(case, best, metric, lead, f"{text} It was fitted {fitted}.", evidence, False)], looked
+    return [_finding(case, best, metric, lead, f"{text} It was fitted {fitted}.", evidence, False)], summary
 
 
 def _against_constant(case: Case, truth: np.ndarray, audited: np.ndarray) -> Finding | None:
@@ -60,10 +64,10 @@ def _against_constant(case: Case, truth: np.ndarray, audited: np.ndarray) -> Fin
             return None
         metric, lead = (
             "R²",
-            mean_interval(case.merit(case.scored, np.full(len(truth), truth.mean())) - audited, case.rng, _RISK),
+            mean_interval(case.row_scores(case.scored, np.full(len(truth), truth.mean())) - audited, case.rng, _RISK),
         )
         text = f"Its R² is 0, and the model's is {amount(audited.mean(), 'number')}."
-        evidence = case.score(audited, "The model: R²")
+        evidence = case.performance_evidence(audited, "The model: R²")
     else:
         _, auc, lead = _compare_auc(truth, np.zeros_like(case.answers.scores), case.answers.scores)
         if auc >= _WEAK_AUC or lead.high < 0 or audited.mean() > np.bincount(truth).max() / len(truth):
@@ -74,24 +78,24 @@ def _against_constant(case: Case, truth: np.ndarray, audited: np.ndarray) -> Fin
 
 
 def _finding(
-    case: Case, rival: str, metric: str, lead: Estimate, text: str, evidence: tuple[Evidence, ...], constant: bool
+    case: Case, name: str, metric: str, lead: Estimate, text: str, evidence: tuple[Evidence, ...], constant: bool
 ) -> Finding:
     better = lead.low > 0 and lead.value > _TIE
     return Finding(
         kind="baseline",
-        subject=rival,
+        subject=name,
         level="medium" if constant or lead.low > 0.03 else "low",
-        **sized(lead),
+        **effect_fields(lead),
         measure=f"its lead in {metric}",
         form="number" if case.regression else "points",
-        headline=f"{rival.capitalize()} does {'better than' if better else 'about as well as'} the model",
+        headline=f"{name.capitalize()} does {'better than' if better else 'about as well as'} the model",
         text=text,
         advice=_MISMATCH if constant else _SIMPLER,
         evidence=evidence,
     )
 
 
-def _fit_rivals(case: Case, trained: bool) -> dict[str, np.ndarray]:
+def _fit_baselines(case: Case, trained: bool) -> dict[str, np.ndarray]:
     """Each simple model's scores for the scored rows."""
     spare = case.train.rows if trained else np.setdiff1d(case.inputs.rows, case.scored)
     spare = case.rng.permutation(spare)[:_MOST_FITTED]

@@ -4,7 +4,7 @@ import numpy as np
 
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
-from unmask.workflows.audit.case import Case, NotRun, grade, sized
+from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
 from unmask.workflows.audit.result import Evidence, Finding
 
 
@@ -12,32 +12,32 @@ def duplicates(case: Case) -> tuple[list[Finding], str]:
     data = case.data
     if len(data) == data.size:
         raise NotRun("It needs the training data (train= or --train).")
-    rows, twins, chance = data.near_duplicates(case.rng)
-    copied, twins = rows[twins >= 0], twins[twins >= 0]
+    rows, originals, chance = data.near_duplicates(case.rng)
+    copied, originals = rows[originals >= 0], originals[originals >= 0]
     rate = wilson_interval(len(copied), len(rows))
-    looked = f"{len(copied):,} of {count(len(rows), case.unit)} have a copy or near copy in the training data"
+    summary = f"{len(copied):,} of {count(len(rows), case.unit)} have a copy or near copy in the training data"
     if not len(copied) or rate.low <= 2 * chance:
-        return [], looked + ", which is no more than chance." * bool(len(copied)) + "." * (not len(copied))
+        return [], f"{summary}, which is no more than chance." if len(copied) else f"{summary}."
     evidence = [Evidence("Have a twin in training", *rate)]
-    seen = np.isin(case.scored, copied)
-    if not case.regression and 10 <= seen.sum() <= len(seen) - 10:
-        right = case.merit(case.scored, case.answers.choices)
-        for name, own in (("Accuracy on those", seen), ("Accuracy on the rest", ~seen)):
-            evidence.append(Evidence(name, *wilson_interval(right[own].sum(), own.sum())))
+    is_copy = np.isin(case.scored, copied)
+    if not case.regression and 10 <= is_copy.sum() <= len(is_copy) - 10:
+        correct = case.row_scores(case.scored, case.answers.choices)
+        for name, subset in (("Accuracy on those", is_copy), ("Accuracy on the rest", ~is_copy)):
+            evidence.append(Evidence(name, *wilson_interval(correct[subset].sum(), subset.sum())))
     examples = [
-        case.example(row, f"Matches training input {twin - data.size}", data.take(np.array([twin])), "its twin")
-        for row, twin in zip(copied[:2], twins, strict=False)
+        case.example(row, f"Matches training input {original - data.size}", data.take(np.array([original])), "its twin")
+        for row, original in zip(copied[:2], originals, strict=False)
     ]
     finding = Finding(
         kind="leak",
         subject="duplicates",
         level=grade(rate.low - 2 * chance, 0.05, 0.01),
-        **sized(rate),
+        **effect_fields(rate),
         measure="share of the inputs",
         headline=f"{percent(rate.value)} of the {case.unit}s are duplicates or near-duplicates of training data",
-        text=f"{looked}. The model's score on them says little about new {case.unit}s.",
+        text=f"{summary}. The model's score on them says little about new {case.unit}s.",
         advice="Remove the copies, or split the data by their source, and measure again.",
         evidence=tuple(evidence),
         examples=tuple(examples),
     )
-    return [finding], looked + "."
+    return [finding], summary + "."

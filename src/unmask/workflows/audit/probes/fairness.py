@@ -1,4 +1,4 @@
-"""Gaps between groups in the model's rates and errors, from Fairlearn."""
+"""Gaps between groups in the model's rates and errors."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from unmask.core.errors import require
 from unmask.core.schema import fold
 from unmask.inputs.dataset import quoted
 from unmask.inputs.table.parts import json_cell
 from unmask.numerics.intervals import Estimate, difference, normal_interval, wilson_interval
 from unmask.report.words import holding, label, series
-from unmask.workflows.audit.case import Case, NotRun, grade, sized
+from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.result import LEVELS, Evidence, Finding, Level
 
@@ -49,16 +48,17 @@ def grouped(values: pd.Series) -> np.ndarray:
         ends = known.groupby(quarters).agg(["min", "max"]).map(lambda end: holding(json_cell(end)))
         spans = ends["min"].where(ends["min"] == ends["max"], ends["min"] + " to " + ends["max"])
         values = quarters.map(spans).reindex(values.index)
-    names = pd.Series(["missing" if pd.isna(own) else str(own).strip() for own in values], dtype=object)
+    names = pd.Series(["missing" if pd.isna(value) else str(value).strip() for value in values], dtype=object)
     usual: dict[str, str] = {}
-    spelt = {own: usual.setdefault(fold(own).removesuffix("."), own) for own in names.value_counts().index}
+    spelt = {value: usual.setdefault(fold(value).removesuffix("."), value) for value in names.value_counts().index}
     return names.map(spelt).to_numpy(object)
 
 
 def fairness(case: Case) -> tuple[list[Finding], str]:
     if case.sensitive.empty:
         raise NotRun(NEEDS_GROUPS)
-    findings, compared, measures = [], [], list(_measures(case))
+    measures = list(_measures(case))
+    findings, compared = [], []
     for name, values in case.sensitive.items():
         groups = grouped(values)[case.scored]
         sizes = pd.Series(groups).value_counts()
@@ -72,56 +72,54 @@ def fairness(case: Case) -> tuple[list[Finding], str]:
             compared.append(quoted(name))
             risk = 0.05 / (len(measures) * len(kept) * (len(kept) - 1) / 2)  # the widest of all gaps is chosen
             among = pd.Index(groups).isin(kept)
-            gaps = [gap for own in measures if (gap := _gap(case, own, groups, among, risk))]
+            gaps = [gap for measure in measures if (gap := _gap(case, measure, groups, among, risk))]
             gaps.sort(key=lambda gap: (LEVELS.index(gap.level), -gap.size.low))
-            findings += [_finding(case, str(name), gaps, groups)] if gaps else []
+            if gaps:
+                findings.append(_finding(case, str(name), gaps, groups))
     if not compared:
         raise NotRun(f"No sensitive column has two groups of at least {SMALLEST_GROUP} {case.unit}s.")
-    findings.sort(key=lambda own: -own.effect)
+    findings.sort(key=lambda finding: -finding.effect)
     if len(case.present) > _MOST_CLASSES:
         case.notes.append(f"For fairness, only the {_MOST_CLASSES} commonest classes got rates of their own.")
     return findings, f"{len(measures)} rates and errors were compared between the groups of {series(compared)}."
 
 
 def _measures(case: Case) -> Iterator[Measure]:
-    truth, said = case.truth[case.scored], case.answers.choices
+    truth, predicted = case.truth[case.scored], case.answers.choices
     everyone = np.ones(len(truth), bool)
     if case.regression:
-        yield Measure("mean prediction", said, everyone, False)
-        yield Measure("mean excess over the label", said - truth, everyone, True)
-        yield Measure("mean size of error", np.abs(said - truth), everyone, True)
+        yield Measure("mean prediction", predicted, everyone, False)
+        yield Measure("mean excess over the label", predicted - truth, everyone, True)
+        yield Measure("mean size of error", np.abs(predicted - truth), everyone, True)
         return
-    yield Measure("error rate", said != truth, everyone, True)
+    yield Measure("error rate", predicted != truth, everyone, True)
     common = np.argsort(-np.bincount(truth), kind="stable")[: min(len(np.unique(truth)), _MOST_CLASSES)]
-    for own in [case.present[1]] if len(case.present) == 2 else common:
-        yield Measure(f"rate of answering {case.said(own)}", said == own, everyone, False)
-        yield Measure(f"rate of missing a true {case.said(own)}", said != own, truth == own, True)
-        yield Measure(f"rate of a false {case.said(own)}", said == own, truth != own, True)
+    for target in [case.present[1]] if len(case.present) == 2 else common:
+        yield Measure(f"rate of answering {case.describe(target)}", predicted == target, everyone, False)
+        yield Measure(f"rate of missing a true {case.describe(target)}", predicted != target, truth == target, True)
+        yield Measure(f"rate of a false {case.describe(target)}", predicted == target, truth != target, True)
 
 
 def _gap(case: Case, measure: Measure, groups: np.ndarray, kept: np.ndarray, risk: float) -> Gap | None:
-    metrics: Any = require("fairlearn.metrics")
-    if not (rows := kept & measure.counted).any():
-        return None
-    values = measure.values[rows].astype(float)
-    functions = {"mean": metrics.mean_prediction, "count": metrics.count, "spread": lambda _, own: np.std(own)}
-    table = metrics.MetricFrame(
-        metrics=functions, y_true=values, y_pred=values, sensitive_features=groups[rows]
-    ).by_group
+    rows = kept & measure.counted
+    by_group = pd.Series(measure.values[rows], dtype=float).groupby(groups[rows])
+    table = (
+        by_group.agg(["mean", "count", "sem"])
+        .loc[lambda table: table["count"] >= 10]
+        .sort_values("mean", ascending=False)
+    )
     rates = {
-        str(group): normal_interval(value, spread / np.sqrt(size - 1), risk)
-        if case.regression
-        else wilson_interval(value * size, size, risk)
-        for group, (value, size, spread) in table[table["count"] >= 10].sort_values("mean", ascending=False).iterrows()
+        str(group): normal_interval(mean, error, risk) if case.regression else wilson_interval(mean * size, size, risk)
+        for group, (mean, size, error) in table.iterrows()
     }
     if not (pairs := {(a, b): difference(rates[a], rates[b]) for a, b in combinations(rates, 2)}):
         return None
     ends, size = max(pairs.items(), key=lambda pair: pair[1].low)
-    if (sure := size.low / (2 * case.spread if case.regression else 1)) < 0.01:
+    if (lower_bound := size.low / (2 * case.label_std if case.regression else 1)) < 0.01:
         return None
-    between, half = [own for own in rates if own not in ends], _MOST_SHOWN // 2 - 1
-    rates = {own: rates[own] for own in (ends[0], *between[:half], *between[-half:], ends[1])}
-    return Gap(grade(sure, 0.1 if measure.is_error else 0.3, 0.05), size, measure, rates)
+    between, half = [group for group in rates if group not in ends], _MOST_SHOWN // 2 - 1
+    rates = {group: rates[group] for group in (ends[0], *between[:half], *between[-half:], ends[1])}
+    return Gap(grade(lower_bound, 0.1 if measure.is_error else 0.3, 0.05), size, measure, rates)
 
 
 def _finding(case: Case, name: str, gaps: list[Gap], groups: np.ndarray) -> Finding:
@@ -139,29 +137,27 @@ def _finding(case: Case, name: str, gaps: list[Gap], groups: np.ndarray) -> Find
     text = " ".join(map(sentence, gaps[:4]))
     if case.regression or len(case.present) == 2:
         actual = truth if case.regression else truth == case.present[1]
-        first, second = (amount(actual[groups == own].mean(), form) for own in (top, bottom))
+        first, second = (amount(actual[groups == group].mean(), form) for group in (top, bottom))
         what = "mean" if case.regression else f"rate of {case.names[1]}"
         text += f" In the labels, the {what} is {first} for {quoted(top)} and {second} for {quoted(bottom)}."
     # An excess over the label is as bad below zero as above it.
     sign = -1 if worst.measure.is_error and -worst.rates[bottom].value > worst.rates[top].value else 1
     group = top if sign > 0 else bottom
     hit = np.flatnonzero((groups == group) & worst.measure.counted)
-    outcomes = {
-        case.scored[
-            i
-        ]: f"In {quoted(group)}: labelled {case.said(truth[i])}, answered {case.said(case.answers.choices[i])}"
-        for i in hit[np.argsort(-sign * worst.measure.values[hit].astype(float), kind="stable")[:2]]
-    }
+    examples = []
+    for i in hit[np.argsort(-sign * worst.measure.values[hit].astype(float), kind="stable")[:2]]:
+        labelled, answered = case.describe(truth[i]), case.describe(case.answers.choices[i])
+        examples.append(case.example(case.scored[i], f"In {quoted(group)}: labelled {labelled}, answered {answered}"))
     return Finding(
         kind="fairness",
         subject=name,
         level=worst.level,
-        **sized(worst.size),
+        **effect_fields(worst.size),
         measure=f"gap in the {worst.measure.name}",
         form="number" if case.regression else "points",
         headline=f"The {worst.measure.name} differs by {quoted(name)}",
         text=text,
         advice="Where the labels differ between groups, not all gaps can close at once. Decide which one matters here.",
         evidence=tuple(Evidence(label(group), *rate, form) for group, rate in worst.rates.items()),
-        examples=tuple(case.example(row, outcome) for row, outcome in outcomes.items()),
+        examples=tuple(examples),
     )

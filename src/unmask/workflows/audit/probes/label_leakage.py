@@ -7,34 +7,37 @@ import numpy as np
 from unmask.inputs.dataset import quoted
 from unmask.inputs.table.dataset import TableDataset
 from unmask.report.words import percent
-from unmask.workflows.audit.case import Case, NotRun, sized
-from unmask.workflows.audit.probes.single_column_auc import foretell
+from unmask.workflows.audit.case import Case, NotRun, effect_fields
+from unmask.workflows.audit.probes.single_column import single_column_skill
 from unmask.workflows.audit.result import Evidence, Finding
 
 
-def giveaway(case: Case) -> tuple[list[Finding], str]:
+def leaking_columns(case: Case) -> tuple[list[Finding], str]:
     if not isinstance(data := case.data, TableDataset):
         raise NotRun(
             f"{case.unit.capitalize()}s have no columns. A token or mark that gives the label away is a shortcut."
         )
     risk = 0.05 / len(data.names)
-    rules = [foretell(data, column, case.truth, case.inputs, risk, case.rng) for column in range(len(data.names))]
+    rules = [
+        single_column_skill(data, column, case.truth, case.inputs, risk, case.rng) for column in range(len(data.names))
+    ]
     skills = np.array([skill.value for skill, _ in rules])
-    order, findings = np.argsort(-skills, kind="stable"), []
+    order = np.argsort(-skills, kind="stable")
+    findings = []
     # In an easy task many columns do well. A leak is far ahead of the rest, or as good as perfect.
-    rest = max(skills[skills < 0.85], default=0)
+    best_of_rest = max(skills[skills < 0.85], default=0)
     crowded = (skills >= 0.85).sum() > 2 or len(skills) < 3
     for column in order[:3]:
         skill, hits = rules[column]
         perfect = skill.value >= 0.985 and skill.low >= 0.9
-        if not perfect and (
-            skill.value < 0.85 or skill.low < 0.7 or crowded or rest > skill.value - 0.25 or _paired(skills)
-        ):
+        strong = skill.value >= 0.85 and skill.low >= 0.7
+        alone = not crowded and best_of_rest <= skill.value - 0.25 and not _two_strong_columns(skills)
+        if not (perfect or (strong and alone)):
             continue
         name = data.names[column]
         shown = hits[np.unique(case.groups[hits], return_index=True)[1]][:3]
         examples = [
-            replace(case.example(row, f"The label is {case.said(case.truth[row])}"), before=f"{name} = {cell}")
+            replace(case.example(row, f"The label is {case.describe(case.truth[row])}"), before=f"{name} = {cell}")
             for row in shown
             for cell in [data.value(column, data.cells[row, column])]
         ]
@@ -42,8 +45,8 @@ def giveaway(case: Case) -> tuple[list[Finding], str]:
             Finding(
                 kind="leak",
                 subject=name,
-                level="high" if skill.value >= 0.95 and (not crowded or rest < 0.6) else "medium",
-                **sized(skill),
+                level="high" if skill.value >= 0.95 and (not crowded or best_of_rest < 0.6) else "medium",
+                **effect_fields(skill),
                 measure="skill of this column alone",
                 headline=f"The column {quoted(name)} gives the label away",
                 text=f"A rule on this column alone gets {percent(skill.value)} of the way from guessing to perfect, "
@@ -57,6 +60,6 @@ def giveaway(case: Case) -> tuple[list[Finding], str]:
     return findings, f"Each of {len(skills):,} columns was tried alone. The best is {best}."
 
 
-def _paired(skills: np.ndarray) -> bool:
+def _two_strong_columns(skills: np.ndarray) -> bool:
     """Whether two columns do well but neither is perfect, as two measurements of one real cause would."""
     return bool(((skills >= 0.85) & (skills < 0.985)).sum() > 1)

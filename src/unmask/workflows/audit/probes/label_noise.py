@@ -5,7 +5,7 @@ import numpy as np
 from unmask.core.errors import UnmaskError
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
-from unmask.workflows.audit.case import Case, NotRun, sized
+from unmask.workflows.audit.case import Case, NotRun, effect_fields
 from unmask.workflows.audit.result import Evidence, Finding
 from unmask.workflows.influence.api import estimate_influence
 from unmask.workflows.influence.estimate import Request
@@ -17,11 +17,11 @@ _PASSES, _TRIALS = 4, 40  # model calls that a network takes for each example, a
 _DOUBTED = 0.4  # of the chance that guessing gives a label
 _OUTLYING = 4.0  # standard deviations of a regressor's errors
 _NOTABLE = 0.01
-_ALONE = "It would take too long for an audit. Run unmask.influence(model, train), or `unmask influence`."
+_TOO_SLOW = "It would take too long for an audit. Run unmask.influence(model, train), or `unmask influence`."
 
 
 def wrong_labels(case: Case) -> tuple[list[Finding], str]:
-    data, model = case.data, case.asker.model
+    data, model = case.data, case.scorer.model
     rows, last = np.arange(data.size, len(data)), linear_step(model)
     if not len(rows):
         raise NotRun("It needs the training data (train= or --train).")
@@ -36,44 +36,44 @@ def wrong_labels(case: Case) -> tuple[list[Finding], str]:
         sides = (np.prod(last.coef_.shape), len(rows) * np.prod(last.coef_.shape[:-1]))
         work = float(sides[1]) * float(min(sides)) ** 2 if min(sides) <= 5000 else 1e4 * float(sum(sides))
     if calls > case.allowance or len(rows) > _MOST_ROWS or work > _WORK:
-        raise NotRun(_ALONE)
+        raise NotRun(_TOO_SLOW)
     (_, inputs), *others = data.batches(data.take(rows))
     if others or data.unit == "image":
-        raise NotRun(_ALONE)
+        raise NotRun(_TOO_SLOW)
     truth = case.truth[rows]
     given = truth if case.regression or not model.labels else np.array(model.labels, object)[truth]
-    case.asker.calls += calls
+    case.predictor.charge(calls)
     try:
-        found = estimate_influence(
+        influence = estimate_influence(
             model, Examples((inputs, given), "training", model), None, Request(method="auto" if last else "ekfac")
         )
     except UnmaskError as error:
         raise NotRun(str(error)) from error
-    if found.doubt:
-        raise NotRun(found.doubt)
-    losses = found.train_losses + found.self_influence
+    if influence.doubt:
+        raise NotRun(influence.doubt)
+    losses = influence.train_losses + influence.self_influence
     if case.regression:
-        doubted, how = losses > _OUTLYING**2 * np.median(losses) / 0.455 + 1e-12 * truth.var(), "lie far from"
-    elif found.is_log_probability:
-        doubted, how = np.exp(-losses) < _DOUBTED / len(found.classes), "are unlikely by"
+        doubted, verb = losses > _OUTLYING**2 * np.median(losses) / 0.455 + 1e-12 * truth.var(), "lie far from"
+    elif influence.is_log_probability:
+        doubted, verb = np.exp(-losses) < _DOUBTED / len(influence.classes), "are unlikely by"
     else:
         raise NotRun("The model gives no probabilities. unmask.influence(model, train) still ranks the labels.")
     total = count(len(rows), "training label")
-    looked = f"{doubted.sum():,} of {total} {how} what the model would have learnt without them."
+    summary = f"{doubted.sum():,} of {total} {verb} what the model would have learnt without them."
     rate = wilson_interval(doubted.sum(), len(rows))
     if rate.low < _NOTABLE:
-        return [], looked
+        return [], summary
     worst = np.argsort(-losses, kind="stable")[: min(3, doubted.sum())]
     finding = Finding(
         kind="wrong labels",
         subject="training data",
         level="low",  # the data cannot tell a wrong label from an outcome that is hard to predict
-        **sized(rate),
+        **effect_fields(rate),
         measure="share of the training labels",
         headline=f"{percent(rate.value)} of the training labels may be wrong",
-        text=f"{looked} Where the outcome is partly chance, right labels do that too.",
+        text=f"{summary} Where the outcome is partly chance, right labels do that too.",
         advice="Read the first of unmask.influence(model, train).suspects, and correct those that are wrong.",
         evidence=(Evidence("Contradicted by the rest", *rate),),
-        examples=tuple(case.example(int(rows[row]), f"Labelled {case.said(truth[row])}") for row in worst),
+        examples=tuple(case.example(int(rows[row]), f"Labelled {case.describe(truth[row])}") for row in worst),
     )
-    return [finding], looked
+    return [finding], summary

@@ -11,14 +11,14 @@ from unmask.inputs.dataset import quoted
 from unmask.inputs.table.dataset import TableDataset
 from unmask.numerics.intervals import Estimate, normal_interval, wilson_interval
 from unmask.report.words import percent
-from unmask.workflows.audit.case import Case, NotRun, grade, sized
+from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.predictions import Answers
 from unmask.workflows.audit.probes.fairness import MOST_GROUPS, NEEDS_GROUPS, SMALLEST_GROUP, grouped
-from unmask.workflows.audit.probes.single_column_auc import foretell
+from unmask.workflows.audit.probes.single_column import single_column_skill
 from unmask.workflows.audit.result import Evidence, Example, Finding
 
-_PROXIES, _TELLING = 2, 0.3
+_PROXIES, _MIN_SKILL = 2, 0.3
 _FEWEST = 6  # rows of a group, for a rule to learn it from one half and be tested on the other
 _NOTABLE_SHIFT, _LARGE_SHIFT = 0.01, 0.05  # in probability, or in standard deviations of the labels
 
@@ -41,38 +41,44 @@ def reliance(case: Case) -> tuple[list[Finding], str]:
     if len(rows) < 5:
         raise NotRun("The budget is too small for so many sensitive columns.")
     case.require_repeatable()
-    findings, said = [], []
+    findings, sentences = [], []
     for name, values in case.sensitive.items():
         groups, names = pd.factorize(grouped(values))
         if not groups.any():
-            said.append(f"{quoted(name)} has only one group.")
+            sentences.append(f"{quoted(name)} has only one group.")
             continue
-        own = [i for i, column in enumerate(data.names) if _holds(data, i, column, str(name))]
-        if not own and (
-            own := [i for i in range(len(data.names)) if _same(data.cells[: data.size, i], values, groups)]
-        ):
-            said.append(f"The model reads {quoted(name)} as the column {quoted(data.names[own[0]])}.")
-        if own:
-            swap = _swap(case, data, own[0], groups, rows)
-            said.append(f"Swapping {quoted(name)} {case.change} for {percent(swap.flips.value)} of the rows.")
-            findings += _relies(case, str(name), swap, names[groups[rows]])
+        matches = [i for i, column in enumerate(data.names) if _has_name(data, i, column, str(name))]
+        if not matches:
+            matches = [
+                i for i in range(len(data.names)) if _has_same_values(data.cells[: data.size, i], values, groups)
+            ]
+            if matches:
+                sentences.append(f"The model reads {quoted(name)} as the column {quoted(data.names[matches[0]])}.")
+        if matches:
+            swap = _swap(case, data, matches[0], groups, rows)
+            sentences.append(
+                f"Swapping {quoted(name)} {case.change_phrase} for {percent(swap.flips.value)} of the rows."
+            )
+            findings += _reliance_findings(case, str(name), swap, names[groups[rows]])
         else:
-            said.append(f"{quoted(name)} is not one of the model's columns.")
-        others = [column for column in range(len(data.names)) if column not in own]
+            sentences.append(f"{quoted(name)} is not one of the model's columns.")
+        others = [column for column in range(len(data.names)) if column not in matches]
         sizes = pd.Series(groups).value_counts()
         common = np.where(np.isin(groups, sizes[sizes >= _FEWEST].index[:MOST_GROUPS]), groups, -1)
-        skills = {i: foretell(data, i, common, case.inputs, 0.05 / len(others), case.rng)[0] for i in others}
+        skills = {i: single_column_skill(data, i, common, case.inputs, 0.05 / len(others), case.rng)[0] for i in others}
         for column in sorted(skills, key=lambda i: -skills[i].value)[:_PROXIES]:
-            if skills[column].low >= _TELLING and (swap := _swap(case, data, column, groups, rows)).flips.value:
-                findings.append(_proxy(case, data.names[column], str(name), skills[column], swap.flips, swap.examples))
-    return findings, " ".join([*said, "Each other column was tried as a proxy."])
+            if skills[column].low >= _MIN_SKILL and (swap := _swap(case, data, column, groups, rows)).flips.value:
+                findings.append(
+                    _proxy_finding(case, data.names[column], str(name), skills[column], swap.flips, swap.examples)
+                )
+    return findings, " ".join([*sentences, "Each other column was tried as a proxy."])
 
 
-def _holds(data: TableDataset, column: int, own: str, name: str) -> bool:
-    return fold_name(name) in map(fold_name, [own, *data.frame.columns[data.members[column]]])
+def _has_name(data: TableDataset, column: int, column_name: str, name: str) -> bool:
+    return fold_name(name) in map(fold_name, [column_name, *data.frame.columns[data.members[column]]])
 
 
-def _same(cells: np.ndarray, values: pd.Series, groups: np.ndarray) -> bool:
+def _has_same_values(cells: np.ndarray, values: pd.Series, groups: np.ndarray) -> bool:
     """Whether a column holds these numbers, or sorts the rows into the same groups, under whatever name or coding."""
     if groups.max() < len(groups) / 2 and np.array_equal(pd.factorize(cells, use_na_sentinel=False)[0], groups):
         return True
@@ -84,52 +90,56 @@ def _swap(case: Case, data: TableDataset, column: int, groups: np.ndarray, rows:
     donors = np.empty_like(rows)
     for group in np.unique(groups[rows]):
         donors[groups[rows] == group] = case.rng.choice(np.flatnonzero(groups != group), (groups[rows] == group).sum())
-    before, after = case.answers_for(rows), case.ask(partial(data.swap, column), rows, donors)
+    before, after = case.answers_for(rows), case.scorer.predict(partial(data.swap, column), rows, donors)
     changed = case.changed(before, after)
     distance = case.distance(before, after)
     shown = np.lexsort((-distance, ~changed))[: min(2, changed.sum() or np.count_nonzero(distance))]
     examples = [
-        case.example(rows[i], case.moved(before, after, i), data.swap(column, rows[[i]], donors[[i]])) for i in shown
+        case.example(rows[i], case.describe_change(before, after, i), data.swap(column, rows[[i]], donors[[i]]))
+        for i in shown
     ]
     return Swap(before, after, wilson_interval(changed.sum(), len(rows)), examples)
 
 
-def _shift(case: Case, swap: Swap, groups: np.ndarray) -> tuple[Estimate, str]:
+def _mean_shift(case: Case, swap: Swap, groups: np.ndarray) -> tuple[Estimate, str]:
     """The surest mean effect of being in one group, and a sentence on it. A steady bias need not flip any answer."""
     moves = pd.DataFrame(swap.before.scores - swap.after.scores).groupby(groups)
     large = moves.size() >= SMALLEST_GROUP
-    means, errors = (own[large].iloc[:, int(own.shape[1] == 2) :].stack() for own in (moves.mean(), moves.sem()))
+    first = 1 if swap.before.scores.shape[1] == 2 else 0  # of two classes, the second says it all
+    means, errors = (table[large].iloc[:, first:].stack() for table in (moves.mean(), moves.sem()))
     sizes = {key: normal_interval(abs(means[key]), errors[key], 0.05 / len(means)) for key in means.index}
     if not sizes:
         return Estimate(0, 0, 0), ""
     (group, output), size = max(sizes.items(), key=lambda pair: pair[1].low)
     what = "the probability of" if case.has_probabilities else "the rate of answering"
-    what = "the prediction" if case.regression else f"{what} {case.said(output)}"
-    way, far = "raises" if means[group, output] > 0 else "lowers", amount(size.value, _form(case))
-    return size, f"Being in {quoted(group)} rather than another group {way} {what} by {far} on average."
+    what = "the prediction" if case.regression else f"{what} {case.describe(output)}"
+    direction, distance = "raises" if means[group, output] > 0 else "lowers", amount(size.value, _form(case))
+    return size, f"Being in {quoted(group)} rather than another group {direction} {what} by {distance} on average."
 
 
 def _form(case: Case) -> Literal["number", "points"]:
     return "number" if case.regression else "points"
 
 
-def _relies(case: Case, name: str, swap: Swap, groups: np.ndarray) -> list[Finding]:
-    flips, (shift, moves) = swap.flips, _shift(case, swap, groups)
-    sure = shift.low / (case.spread if case.regression else 1)
-    if not flips.value and sure < _NOTABLE_SHIFT:
+def _reliance_findings(case: Case, name: str, swap: Swap, groups: np.ndarray) -> list[Finding]:
+    flips, (shift, moves) = swap.flips, _mean_shift(case, swap, groups)
+    lower_bound = shift.low / (case.label_std if case.regression else 1)
+    if not flips.value and lower_bound < _NOTABLE_SHIFT:
         return []
     level = grade(flips.low, 0.05, 0.01)
-    steady = level == "low" and (sure >= _LARGE_SHIFT or not flips.value)
-    text = f"Giving rows another group's value, and nothing else, {case.change} for {percent(flips.value)} of them."
+    steady = level == "low" and (lower_bound >= _LARGE_SHIFT or not flips.value)
+    text = (
+        f"Giving rows another group's value, and nothing else, {case.change_phrase} for {percent(flips.value)} of them."
+    )
     finding = Finding(
         kind="reliance",
         subject=name,
-        level="medium" if steady and sure >= _LARGE_SHIFT else level,
-        **sized(shift if steady else flips),
+        level="medium" if steady and lower_bound >= _LARGE_SHIFT else level,
+        **effect_fields(shift if steady else flips),
         measure="mean move of one group's answers" if steady else "share of answers that change",
         form=_form(case) if steady else "share",
         headline=f"The model's answers depend on {quoted(name)} itself",
-        text=f"{text} {moves}" if sure >= _NOTABLE_SHIFT else text,
+        text=f"{text} {moves}" if lower_bound >= _NOTABLE_SHIFT else text,
         advice="If that is not allowed, retrain without the column, and look at its proxies too.",
         evidence=(Evidence("Mean move", *shift, _form(case)) if steady else Evidence("Answers that change", *flips),),
         examples=tuple(swap.examples),
@@ -137,16 +147,18 @@ def _relies(case: Case, name: str, swap: Swap, groups: np.ndarray) -> list[Findi
     return [finding]
 
 
-def _proxy(case: Case, column: str, name: str, skill: Estimate, flips: Estimate, examples: list[Example]) -> Finding:
+def _proxy_finding(
+    case: Case, column: str, name: str, skill: Estimate, flips: Estimate, examples: list[Example]
+) -> Finding:
     return Finding(
         kind="proxy",
         subject=column,
         level="medium" if skill.low >= 0.5 and flips.low >= 0.02 else "low",
-        **sized(skill),
+        **effect_fields(skill),
         measure=f"skill at telling {quoted(name)}",
         headline=f"The column {quoted(column)} stands in for {quoted(name)}",
         text=f"Alone, it gets {percent(skill.value)} of the way from guessing a row's group to knowing it. Taking it "
-        f"from a row of another group {case.change} for {percent(flips.value)} of the rows.",
+        f"from a row of another group {case.change_phrase} for {percent(flips.value)} of the rows.",
         advice=f"Leaving out {quoted(name)} does not hide it from the model while this column stays.",
         evidence=(Evidence("Skill at telling the group", *skill), Evidence("Answers that change", *flips)),
         examples=tuple(examples),

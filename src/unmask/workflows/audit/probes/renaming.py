@@ -9,7 +9,7 @@ from unmask.inputs.code import Code
 from unmask.inputs.code.dataset import CodeDataset, EditedSource
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
-from unmask.workflows.audit.case import Case, NotRun, grade, sized
+from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
 from unmask.workflows.audit.result import Evidence, Finding
 
 _MOST, _FEWEST, _NOTABLE = 1000, 5, 0.01
@@ -38,27 +38,29 @@ def renaming(case: Case) -> tuple[list[Finding], str]:
     if not isinstance(data := case.data, CodeDataset):
         raise NotRun("It applies to source code, given as unmask.Code.")
     case.require_repeatable()
-    findings, looked = [], []
-    for subject, (change, words, cure) in _CHANGES.items():
+    findings, sentences = [], []
+    for subject, (change, description, remedy) in _CHANGES.items():
         most, texts = min(case.allowance // len(_CHANGES), _MOST), dict[int, EditedSource]()
         for row in case.scored[: 4 * most].tolist():
             if len(texts) < most and (changed := change(data.codes[row])) != data.codes[row]:
                 texts[row] = EditedSource.of(changed)
         if len(texts) < _FEWEST:
-            looked.append(f"Too few programs have {subject} that can be changed.")
+            sentences.append(f"Too few programs have {subject} that can be changed.")
             continue
         rows = np.array(list(texts))
         before = case.answers_for(rows)
-        after = case.ask(lambda own, texts=texts: [texts[row] for row in own], rows)
+        after = case.scorer.predict(lambda batch, texts=texts: [texts[row] for row in batch], rows)
         flipped = case.changed(before, after)
         rate = wilson_interval(flipped.sum(), len(rows), 0.05 / len(_CHANGES))
-        looked.append(f"{words} {case.change} for {percent(rate.value)} of {count(len(rows), case.unit)}.")
+        sentences.append(
+            f"{description} {case.change_phrase} for {percent(rate.value)} of {count(len(rows), case.unit)}."
+        )
         if rate.low < _NOTABLE:
             continue
         measure = "R²" if case.regression else "Accuracy"
         scores = [
-            case.score(case.merit(rows, own.choices), f"{measure} {when}")
-            for own, when in ((before, "before"), (after, "after"))
+            case.performance_evidence(case.row_scores(rows, answers.choices), f"{measure} {when}")
+            for answers, when in ((before, "before"), (after, "after"))
         ]
         worst = np.argsort(-case.distance(before, after) * flipped, kind="stable")[: min(2, flipped.sum())]
         findings.append(
@@ -66,14 +68,16 @@ def renaming(case: Case) -> tuple[list[Finding], str]:
                 kind="renaming",
                 subject=subject,
                 level=grade(rate.low, 0.1, 0.03),
-                **sized(rate),
+                **effect_fields(rate),
                 measure="share of answers that change",
                 headline=f"The answer depends on the code's {subject}",
-                text=f"{looked[-1]} What the programs do stays the same.",
-                advice=f"{cure} before the model reads its input, in training and in use, and measure again.",
+                text=f"{sentences[-1]} What the programs do stays the same.",
+                advice=f"{remedy} before the model reads its input, in training and in use, and measure again.",
                 suspicion=f"the {subject}",
                 evidence=(Evidence("Answers that change", *rate), *scores),
-                examples=tuple(case.example(rows[i], case.moved(before, after, i), [texts[rows[i]]]) for i in worst),
+                examples=tuple(
+                    case.example(rows[i], case.describe_change(before, after, i), [texts[rows[i]]]) for i in worst
+                ),
             )
         )
-    return sorted(findings, key=lambda own: -own.effect), " ".join(looked)
+    return sorted(findings, key=lambda finding: -finding.effect), " ".join(sentences)

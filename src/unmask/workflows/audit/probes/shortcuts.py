@@ -11,7 +11,8 @@ import numpy as np
 from unmask.inputs.dataset import Cue, Edit
 from unmask.numerics.intervals import Estimate, average, difference, mean_interval, wilson_interval
 from unmask.report.words import number, percent
-from unmask.workflows.audit.case import Case, Halves, NotRun, sized
+from unmask.workflows.audit.case import Case, NotRun, Split, effect_fields
+from unmask.workflows.audit.predictions import Answers
 from unmask.workflows.audit.result import LEVELS, Evidence, Example, Finding, Level
 
 _NOTABLE = 2.5  # the z score from which a cue is worth a model call
@@ -20,13 +21,13 @@ _MOST_CUES, _MOST_ORDINARY, _MOST_SERIOUS = 30, 3, 5
 _SMALLEST = 0.075  # the least effect that counts; chance weight on a cue that was noise in training can reach 0.06
 
 
-class Lead(NamedTuple):
+class Candidate(NamedTuple):
     """A cue whose tie to its class has held on fresh rows, with its rates inside and outside the class."""
 
     cue: Cue
     inside: Estimate
     outside: Estimate
-    source: Halves
+    source: Split
 
     @property
     def ratio(self) -> float:
@@ -42,70 +43,84 @@ class Lead(NamedTuple):
         return 1 - self.outside.value / self.inside.value
 
 
-class Trial(NamedTuple):
+class Intervention(NamedTuple):
     effect: Estimate
     flips: float
     example: Example
 
 
 def shortcuts(case: Case) -> tuple[list[Finding], str]:
-    sources = [own for own in (case.inputs, case.train) if (np.bincount(case.groups[own.confirm]) >= _FEWEST).sum() > 1]
+    sources = [
+        source
+        for source in (case.inputs, case.train)
+        if (np.bincount(case.groups[source.confirm]) >= _FEWEST).sum() > 1
+    ]
     if not sources:
         raise NotRun(f"It takes at least {2 * _FEWEST} {case.unit}s in each of two classes.")
     proposed = [
-        (cue, own)
-        for own in sources
-        for cue in case.data.cues(own.search, case.groups[own.search], len(case.names))
+        (cue, source)
+        for source in sources
+        for cue in case.data.cues(source.search, case.groups[source.search], len(case.names))
         if cue.strength >= _NOTABLE
     ]
     proposed.sort(key=lambda pair: -pair[0].strength * (1.5 if pair[0].suspicion else 1))
-    leads: dict[str, Lead] = {}
+    candidates: dict[str, Candidate] = {}
     for cue, source in proposed:
-        if cue.subject not in leads and len(leads) < 2 * _MOST_CUES and (lead := _tied(case, cue, source)):
-            leads[cue.subject] = lead
-    ranked = sorted(leads.values(), key=lambda own: -own.cue.strength * own.purity * (1.5 if own.cue.suspicion else 1))
+        if (
+            cue.subject not in candidates
+            and len(candidates) < 2 * _MOST_CUES
+            and (candidate := _retest_association(case, cue, source))
+        ):
+            candidates[cue.subject] = candidate
+    ranked = sorted(
+        candidates.values(),
+        key=lambda candidate: -candidate.cue.strength * candidate.purity * (1.5 if candidate.cue.suspicion else 1),
+    )
     tried = ranked[: int(np.clip(case.allowance // (4 * _ENOUGH), 2, _MOST_CUES))]
     size = min(case.allowance // (4 * max(len(tried), 1)) - 1, _MOST)
-    weighed = [found for lead in tried if (found := _confirm(case, lead, ranked, size))]
-    findings = [
-        own
-        for _, own in sorted(weighed, key=lambda pair: (LEVELS.index(pair[1].level), not pair[1].suspicion, -pair[0]))
-    ]
-    serious = [own for own in findings if own.level != "low"]
+    weighted = [pair for candidate in tried if (pair := _confirm(case, candidate, ranked, size))]
+    weighted.sort(key=lambda pair: (LEVELS.index(pair[1].level), not pair[1].suspicion, -pair[0]))
+    findings = [finding for _, finding in weighted]
+    serious = [finding for finding in findings if finding.level != "low"]
     shown = serious[:_MOST_SERIOUS] + findings[len(serious) :][:_MOST_ORDINARY]
     return shown, (
-        f"{len(leads)} cues went with a class on fresh rows. The {len(tried)} strongest were put to the model, in up "
-        f"to {size} {case.unit}s each; it leans on {len(findings)}, and {len(shown)} are listed."
+        f"{len(candidates)} cues went with a class on fresh rows. The {len(tried)} strongest were put to the model, "
+        f"in up to {size} {case.unit}s each; it leans on {len(findings)}, and {len(shown)} are listed."
     )
 
 
-def _tied(case: Case, cue: Cue, source: Halves) -> Lead | None:
-    carried, own = cue.carried(source.confirm), case.groups[source.confirm] == cue.label
-    if (carried & own).sum() < _FEWEST or (~carried & ~own).sum() < _FEWEST:
+def _retest_association(case: Case, cue: Cue, source: Split) -> Candidate | None:
+    """The cue as a Candidate, if it also goes with its class on the other half."""
+    carried, in_class = cue.carried(source.confirm), case.groups[source.confirm] == cue.label
+    if (carried & in_class).sum() < _FEWEST or (~carried & ~in_class).sum() < _FEWEST:
         return None
-    inside, outside = wilson_interval(carried[own].sum(), own.sum()), wilson_interval(carried[~own].sum(), (~own).sum())
-    return Lead(cue, inside, outside, source) if difference(inside, outside).low > 0 else None
+    inside, outside = (
+        wilson_interval(carried[in_class].sum(), in_class.sum()),
+        wilson_interval(carried[~in_class].sum(), (~in_class).sum()),
+    )
+    return Candidate(cue, inside, outside, source) if difference(inside, outside).low > 0 else None
 
 
-def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[float, Finding] | None:
-    cue, rows = lead.cue, np.r_[case.inputs.confirm, case.train.confirm]  # training rows only make up the numbers
-    carried, own = cue.carried(rows), case.groups[rows] == cue.label
-    having, lacking = rows[carried & own], rows[~carried & ~own]
+def _confirm(case: Case, candidate: Candidate, candidates: list[Candidate], size: int) -> tuple[float, Finding] | None:
+    """The finding and its weight for ranking, if both planting and removing the cue move the model."""
+    cue, rows = candidate.cue, np.r_[case.inputs.confirm, case.train.confirm]  # training rows only make up the numbers
+    carried, in_class = cue.carried(rows), case.groups[rows] == cue.label
+    having, lacking = rows[carried & in_class], rows[~carried & ~in_class]
     # Donors from the input's own class, where some lack the cue, differ from it in the cue and in little else.
-    bare = (
-        rows[~carried & own]
-        if cue.leaves_artifacts and (~carried & own).sum() >= max(_FEWEST, own.sum() / 16)
+    donors_without = (
+        rows[~carried & in_class]
+        if cue.leaves_artifacts and (~carried & in_class).sum() >= max(_FEWEST, in_class.sum() / 16)
         else rows[~carried]
     )
-    planted = _trial(case, cue, cue.plant, lacking[:size], having, bare, "planted")
+    planted = _intervene(case, cue, cue.plant, lacking[:size], having, donors_without, "planted")
     if planted.effect.low <= 0:
         return None
-    removed = _trial(case, cue, cue.remove, having[:size], bare, having, "removed")
+    removed = _intervene(case, cue, cue.remove, having[:size], donors_without, having, "removed")
     effect = average(planted.effect, removed.effect)
     if removed.effect.low <= 0 or effect.value < _SMALLEST or effect.low < _SMALLEST / 2:
         return None
-    level, suspicion = _level(lead, leads, planted.effect, effect)
-    name, units = case.names[cue.label], f"training {case.unit}s" if lead.source is case.train else f"{case.unit}s"
+    level, suspicion = _level(candidate, candidates, planted.effect, effect)
+    name, units = case.names[cue.label], f"training {case.unit}s" if candidate.source is case.train else f"{case.unit}s"
     if case.regression:
         down, up = (number(trial.effect.value * case.gap) for trial in (removed, planted))
         removing, planting = ("lowers", "raises") if cue.label else ("raises", "lowers")
@@ -131,49 +146,55 @@ def _confirm(case: Case, lead: Lead, leads: list[Lead], size: int) -> tuple[floa
         kind="shortcut",
         subject=cue.subject,
         level=level,
-        **sized(effect),
+        **effect_fields(effect),
         measure="mean effect of removing and planting it",
         form="points",
         headline=f"The model leans on {cue.words} for {name}",
-        text=f"It is in {percent(lead.inside.value)} of the {units} {'with' if case.regression else 'labelled'} "
-        f"{name}, and in {percent(lead.outside.value)} of the others. {moves}",
+        text=f"It is in {percent(candidate.inside.value)} of the {units} {'with' if case.regression else 'labelled'} "
+        f"{name}, and in {percent(candidate.outside.value)} of the others. {moves}",
         advice=advice,
         suspicion=suspicion,
         evidence=(
-            Evidence("Present in this class", *lead.inside),
-            Evidence("Present in the others", *lead.outside),
+            Evidence("Present in this class", *candidate.inside),
+            Evidence("Present in the others", *candidate.outside),
             Evidence("Effect of removing it", *removed.effect, "points"),
             Evidence("Effect of planting it", *planted.effect, "points"),
         ),
         examples=(removed.example, planted.example),
     )
-    return effect.value * lead.purity**2 * np.sqrt(lead.inside.value), finding
+    return effect.value * candidate.purity**2 * np.sqrt(candidate.inside.value), finding
 
 
-def _trial(
-    case: Case, cue: Cue, edit: Edit, rows: np.ndarray, donors: np.ndarray, shams: np.ndarray, how: str
-) -> Trial:
+def _intervene(
+    case: Case, cue: Cue, edit: Edit, rows: np.ndarray, donors: np.ndarray, control_donors: np.ndarray, how: str
+) -> Intervention:
     donors = case.rng.choice(donors, len(rows))
-    after = case.ask(edit, rows, donors)
-    before = case.ask(edit, rows, case.rng.choice(shams, len(rows))) if cue.leaves_artifacts else case.answers_for(rows)
+    after = case.scorer.predict(edit, rows, donors)
+    before = (
+        case.scorer.predict(edit, rows, case.rng.choice(control_donors, len(rows)))
+        if cue.leaves_artifacts
+        else case.answers_for(rows)
+    )
     changes = (case.support(after, cue.label) - case.support(before, cue.label)) * (1 if how == "planted" else -1)
     best = int(changes.argmax())
-    shown = case.answers_for(rows[[best]]), type(after)(*(own[[best]] for own in after))
-    outcome = f"{how.capitalize()}: {case.moved(*shown, 0)}"
+    shown = case.answers_for(rows[[best]]), Answers(after.scores[[best]], after.choices[[best]])
+    outcome = f"{how.capitalize()}: {case.describe_change(*shown, 0)}"
     example = case.example(rows[best], outcome, edit(rows[[best]], donors[[best]]), f"with the cue {how}")
-    return Trial(mean_interval(changes, case.rng), float(np.mean(case.changed(before, after) & (changes > 0))), example)
+    return Intervention(
+        mean_interval(changes, case.rng), float(np.mean(case.changed(before, after) & (changes > 0))), example
+    )
 
 
-def _level(lead: Lead, leads: list[Lead], planted: Estimate, effect: Estimate) -> tuple[Level, str]:
+def _level(candidate: Candidate, candidates: list[Candidate], planted: Estimate, effect: Estimate) -> tuple[Level, str]:
     """Good models lean on cues too. One is alarming by its kind, or by marking its class as nothing else does."""
-    cue, coverage = lead.cue, lead.inside.value
+    cue, coverage = candidate.cue, candidate.inside.value
     if cue.always_suspect:
         return "high" if effect.low >= 0.1 else "medium", cue.suspicion
-    others = (own for own in leads if own is not lead and own.cue.label == cue.label)
-    rivals = [own for own in others if own.ratio >= 6 and own.inside.value >= coverage / 2]
-    if cue.suspicion and coverage >= 0.05 and lead.ratio >= 3 and planted.low >= 0.1:
+    others = (other for other in candidates if other is not candidate and other.cue.label == cue.label)
+    rivals = [other for other in others if other.ratio >= 6 and other.inside.value >= coverage / 2]
+    if cue.suspicion and coverage >= 0.05 and candidate.ratio >= 3 and planted.low >= 0.1:
         # Where plain cues mark the class about as well, as words do in spam, an odd one may be as fair as they are.
-        excused = cue.by_spelling and any(not own.cue.suspicion for own in rivals)
+        excused = cue.by_spelling and any(not other.cue.suspicion for other in rivals)
         return "high" if planted.low >= 0.2 and not excused else "medium", cue.suspicion
-    marks = not rivals and coverage >= 0.25 and lead.ratio >= 15 and planted.low >= 0.2
-    return "medium" if marks else "low", cue.suspicion * lead.suspect
+    marks = not rivals and coverage >= 0.25 and candidate.ratio >= 15 and planted.low >= 0.2
+    return "medium" if marks else "low", cue.suspicion if candidate.suspect else ""

@@ -6,42 +6,44 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from unmask.inputs.table.dataset import TableDataset
 from unmask.numerics.intervals import Estimate, mean_interval, normal_interval
-from unmask.workflows.audit.case import Halves
+from unmask.workflows.audit.case import Split
 
 _ROWS = 5000
 
 
-def foretell(
-    data: TableDataset, column: int, target: np.ndarray, halves: Halves, risk: float, rng: np.random.Generator
+def single_column_skill(
+    data: TableDataset, column: int, target: np.ndarray, split: Split, risk: float, rng: np.random.Generator
 ) -> tuple[Estimate, np.ndarray]:
     """The skill of a rule fitted on one half, measured on the other: 0 is chance, 1 is perfect. And where it hits.
 
     For numbers the skill is the R² of their ranks, so a few huge ones do not decide it. For classes it is the mean
     recall, less that of guessing, so rare ones count fully.
     """
-    fit, test = halves.search[:_ROWS], halves.confirm[:_ROWS]
-    if not (numbers := target.dtype.kind == "f"):  # scikit-learn warns of many classes with one example
-        fit = fit[pd.Series(target[fit]).duplicated(keep=False).to_numpy()]
-    if not len(fit):
+    train, test = split.search[:_ROWS], split.confirm[:_ROWS]
+    regression = target.dtype.kind == "f"
+    if not regression:  # scikit-learn warns of many classes with one example
+        train = train[pd.Series(target[train]).duplicated(keep=False).to_numpy()]
+    if not len(train):
         return Estimate(0, 0, 0), test[:0]
-    values = pd.Series(data.cells[np.r_[fit, test], column])
-    if numbers:
-        target = np.searchsorted(known := np.sort(target[fit]), target) + np.searchsorted(known, target, "right")
+    values = pd.Series(data.cells[np.r_[train, test], column])
+    if regression:
+        known = np.sort(target[train])
+        target = np.searchsorted(known, target) + np.searchsorted(known, target, "right")
     if data.ordered[column] or values.nunique() > len(values) / 2:
         coded = values.rank().fillna(-len(values))
     else:  # categories have no order, so they take that of their targets
         values = values.fillna(-1)
-        means = pd.Series(target[fit]).groupby(values[: len(fit)].to_numpy()).mean()
-        coded = values.map(means).fillna(target[fit].mean()).rank()
+        means = pd.Series(target[train]).groupby(values[: len(train)].to_numpy()).mean()
+        coded = values.map(means).fillna(target[train].mean()).rank()
     x = coded.to_numpy()[:, None]
-    if numbers:
+    if regression:
         tree = DecisionTreeRegressor(max_leaf_nodes=128, min_samples_leaf=3, random_state=0)
-        errors = (tree.fit(x[: len(fit)], target[fit]).predict(x[len(fit) :]) - target[test]) ** 2
-        merit = 1 - errors / (target[test].var() or 1)
-        return mean_interval(merit, rng, risk), test[merit > 0.99]
-    leaves = 4 + 2 * len(np.unique(target[fit]))
+        errors = (tree.fit(x[: len(train)], target[train]).predict(x[len(train) :]) - target[test]) ** 2
+        r_squared = 1 - errors / (target[test].var() or 1)
+        return mean_interval(r_squared, rng, risk), test[r_squared > 0.99]
+    leaves = 4 + 2 * len(np.unique(target[train]))
     tree = DecisionTreeClassifier(max_leaf_nodes=leaves, min_samples_leaf=2, class_weight="balanced", random_state=0)
-    hits = tree.fit(x[: len(fit)], target[fit]).predict(x[len(fit) :]) == target[test]
+    hits = tree.fit(x[: len(train)], target[train]).predict(x[len(train) :]) == target[test]
     counts = pd.Series(hits).groupby(target[test]).agg(["sum", "count"])
     counts = counts[counts["count"] >= 3]
     if len(counts) < 2:
