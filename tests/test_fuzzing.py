@@ -18,9 +18,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import unmask
-from unmask.cli.commands.counterfactuals import Rules
-from unmask.cli.commands.explain import regions_of
-from unmask.cli.options import Asking
+from unmask.cli.commands.counterfactuals import ConstraintOptions
+from unmask.cli.options import ExplainOptions, parse_regions
 from unmask.core.schema import Column, Schema
 from unmask.readers.options import ReadOptions
 from unmask.readers.table import read_table
@@ -103,11 +102,11 @@ def test_any_bytes_under_any_name(folder, start, rest, suffix):
 @given(pieces(*"a=:,x-.1 ²", "nan", "2024-01-01"))
 def test_any_option(text):
     with suppress(unmask.InputError):
-        assert all(map(all, Asking(groups=[text]).arguments()["parts"].values()))
+        assert all(map(all, ExplainOptions(groups=[text]).arguments()["parts"].values()))
     with suppress(unmask.InputError):
-        assert all(len(span) == 2 for span in Rules(ranges=[text]).arguments()["ranges"].values())
+        assert all(len(span) == 2 for span in ConstraintOptions(ranges=[text]).arguments()["ranges"].values())
     with suppress(unmask.InputError):
-        assert np.size(regions_of(text, True)) <= 2
+        assert np.size(parse_regions(text, True)) <= 2
 
 
 ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)).round(2), columns=["a", "b", "c"])

@@ -23,7 +23,7 @@ from PIL import Image
 
 import unmask
 from unmask import Code, explain
-from unmask.cli.commands.glassbox.ngrams import Corpus
+from unmask.cli.commands.glassbox.ngrams import CorpusOptions
 from unmask.readers import files
 from unmask.readers.table import read_table
 
@@ -229,7 +229,7 @@ CASES = {
     "Characters in a formula": ("1,000", lambda: unmask.glassbox.integrate("x+" * 10**6)),
     "Nesting in a formula": ("deep", lambda: unmask.glassbox.integrate("(" * 400 + "x" + ")" * 400)),
     "Seconds for an integral": ("3,600", lambda: unmask.glassbox.integrate("x", time_limit=10**9)),
-    "A corpus": ("1 GiB", lambda: Corpus([file("a.txt", size=2**31)]).index()),
+    "A corpus": ("1 GiB", lambda: CorpusOptions([file("a.txt", size=2**31)]).index()),
     "Characters in a text that is looked up": ("2,000,000", lambda: ngrams().provenance("a " * 10**7)),
     "Units that n-grams write": ("20,000", lambda: ngrams().generate("to", 10**9)),
     "`max_n` for coverage": ("200", lambda: ngrams().coverage(None, 10**9)),

@@ -305,13 +305,15 @@ def test_progress_shows_only_for_long_work(monkeypatch, terminal):
     now = [0.0]
     monkeypatch.setattr(progress, "monotonic", lambda: now[0])
     log = io.StringIO()
-    meter = progress.Meter(Console(file=log, force_terminal=terminal, force_interactive=terminal, _environ={}))
-    meter("Asking [/b]", 1, 2000)
+    display = progress.ProgressDisplay(
+        Console(file=log, force_terminal=terminal, force_interactive=terminal, _environ={})
+    )
+    display("Asking [/b]", 1, 2000)
     assert log.getvalue() == ""
     now[0] = 60.0
-    meter("Asking [/b]", 1000, 2000)
-    meter("Asking [/b]", 1001, 2000)
-    meter.close()
+    display("Asking [/b]", 1000, 2000)
+    display("Asking [/b]", 1001, 2000)
+    display.close()
     if terminal:
         assert "Asking [/b]" in log.getvalue() and "1,001 of 2,000" in log.getvalue()
     else:

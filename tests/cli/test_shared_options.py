@@ -48,7 +48,7 @@ def test_a_figure_never_replaces_one_of_the_images(command, data, folder, capfd)
 
 
 def test_the_gallery_replaces_only_an_earlier_gallery(folder, monkeypatch, capfd):
-    monkeypatch.setattr(gallery, "ROOMS", ())
+    monkeypatch.setattr(gallery, "SECTIONS", ())
     (folder / "index.html").write_text("mine")
     assert main(["demo", "--gallery", "."]) == 2
     assert "Name a new folder" in capfd.readouterr().err and (folder / "index.html").read_text() == "mine"

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import unmask
-from unmask.cli.commands.llm.options import Run
+from unmask.cli.commands.llm.options import LLMOptions
 from unmask.cli.main import main
 from unmask.core.model import Model
 
@@ -134,7 +134,7 @@ def handed(monkeypatch, capfd):
         monkeypatch.setitem(vars(unmask.llm), name, stop)
     monkeypatch.setitem(vars(unmask.glassbox), "trace", stop)
     monkeypatch.setattr("unmask.glassbox.ngrams.api.NGrams", stop)
-    monkeypatch.setattr(Run, "load", lambda _, name: name)
+    monkeypatch.setattr(LLMOptions, "load", lambda _, name: name)
 
     def run(line):
         capfd.readouterr()
@@ -226,7 +226,7 @@ def test_a_tree_is_traced_for_a_file_of_one_row(capfd):
 
 def test_a_script_from_any_editor(capfd):
     script, line = (
-        files("unmask.glassbox.eliza.api").joinpath("duck.txt").read_text("utf-8"),
+        files("unmask.glassbox.eliza").joinpath("duck.txt").read_text("utf-8"),
         "glassbox eliza stuck --json",
     )
     assert main(line.split()) == 0

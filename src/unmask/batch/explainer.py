@@ -99,7 +99,7 @@ class Explainer:
         part.parquet = plan.columns.encode(done, chunk.rows, plan.source.kept_cells(chunk))
         if faults:
             lines = dict(zip(chunk.rows.tolist(), chunk.grid.lines.tolist(), strict=True))
-            lines |= {row: line for row, line, _ in chunk.misfits}
+            lines |= {row: line for row, line, _ in chunk.malformed}
             line = chunk.grid.unit == "line"
             part.bad = [
                 {"row": row, "line": lines[row] if line else None, "cause": faults[row]} for row in sorted(faults)

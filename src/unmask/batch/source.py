@@ -11,13 +11,12 @@ import pyarrow as pa
 from unmask.batch.request import Request
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Column, Schema, match_categories, match_names, unknown_category
+from unmask.core.schema import Column, Schema, fold_name, match_categories, match_names, unknown_category
 from unmask.readers.chunks import Chunk, chunks
 from unmask.readers.convert import Converter
 from unmask.readers.grid import Grid
-from unmask.readers.layout import name_key
-from unmask.readers.survey import Survey
-from unmask.readers.table import Table, check_ignored, choose_columns, name_columns, take_kinds
+from unmask.readers.profiling import Profile
+from unmask.readers.table import Table, check_ignored, choose_columns, copy_kinds, name_columns
 from unmask.readers.texts import find_texts, text_at
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TEXTS = 1000, 1_000_000, 32
@@ -42,7 +41,7 @@ class Source:
     allow_unseen: bool = False
 
     def inputs(self, chunk: Chunk) -> tuple[Inputs, Faults]:
-        grid, faults = self.named(chunk.grid), {row: cause for row, _, cause in chunk.misfits}
+        grid, faults = self.named(chunk.grid), {row: cause for row, _, cause in chunk.malformed}
         if self.converter is None:
             assert self.text is not None
             texts = {}
@@ -52,7 +51,7 @@ class Source:
                 except InputError as error:
                     faults[row] = str(error)
             return pd.Series(texts, dtype=object), faults
-        frame, bad = self.converter.sift(grid)
+        frame, bad = self.converter.convert_valid(grid)
         for rule, dtype in zip(self.converter.rules, self.dtypes, strict=True):
             column, cells = rule.column, frame[rule.column.name]
             if column.categories is not None and not self.allow_unseen:
@@ -94,10 +93,10 @@ def _text(cell: Any) -> bytes | None:
     return None if cell is None else str(cell).encode(errors="replace")
 
 
-def survey(request: Request, schema: Schema | None, texts: bool) -> Survey:
+def survey(request: Request, schema: Schema | None, texts: bool) -> Profile:
     """Read the whole file once. A column that is missing stops it at the first chunk."""
     path = request.data
-    stream = chunks(path, schema, request.reading, also=request.keep)
+    stream = chunks(path, schema, request.reading, extra_columns=request.keep)
     if (first := next(stream, None)) is None:
         raise InputError(f"{path} has no rows of data. Add at least one.")
     if first.grid.header:
@@ -105,22 +104,22 @@ def survey(request: Request, schema: Schema | None, texts: bool) -> Survey:
         if schema and schema.named and not texts:
             choose_columns(start, schema, request.reading)
     size = _SAMPLE_TEXTS if texts else int(np.clip(_SAMPLE_CELLS // len(first.grid.names), 50, _SAMPLE_ROWS))
-    found = Survey(first, schema, size, request.arguments["seed"], texts)
+    found = Profile(first, schema, size, request.arguments["seed"], texts)
     for chunk in chain([first], stream):
         found.add(chunk)
         progress.report(f"Reading {path.name}", found.count, None)
     if not len(found.sample):
-        raise InputError(f"No row of {path} fits the table. {first.misfits[0][2]}")
+        raise InputError(f"No row of {path} fits the table. {first.malformed[0][2]}")
     return found
 
 
-def text_source(request: Request, found: Survey, schema: Schema | None) -> Source:
+def text_source(request: Request, found: Profile, schema: Schema | None) -> Source:
     source = _bare(request, _whole(found), schema)
     return replace(source, text=find_texts(source.named(found.first.grid), request.column, request.reading))
 
 
 def table_source(
-    request: Request, found: Survey, schema: Schema | None, background: Table | None
+    request: Request, found: Profile, schema: Schema | None, background: Table | None
 ) -> tuple[Source, list[str]]:
     """With what a reader must know about the choices made."""
     whole = _whole(found)
@@ -128,19 +127,19 @@ def table_source(
     check_ignored(schema, source.names + (background.grid.names if background else []), request.reading)
     rules = choose_columns(source.named(whole), schema, request.reading)
     if background:
-        take_kinds(rules, background)
+        copy_kinds(rules, background)
     converter = Converter(rules, request.reading)
-    columns = converter.settle([source.named(found.column(source.places[rule.position])) for rule in rules], True)
+    columns = converter.fit([source.named(found.column(source.places[rule.position])) for rule in rules], True)
     settled = replace(
         source,
         converter=Converter(rules, request.reading),
         dtypes=tuple(column.dtype for column in columns),
         allow_unseen=request.loading.allow_unseen,
     )
-    return settled, converter.remarks(whole.source)
+    return settled, converter.all_notes(whole.source)
 
 
-def _whole(found: Survey) -> Grid:
+def _whole(found: Profile) -> Grid:
     """Enough of each unnamed column to tell whether it is empty."""
     grid = found.first.grid
     return replace(grid, columns=[None if name else found.column(i).columns[i] for i, name in enumerate(grid.names)])
@@ -148,6 +147,6 @@ def _whole(found: Survey) -> Grid:
 
 def _bare(request: Request, grid: Grid, schema: Schema | None) -> Source:
     places, names = name_columns(grid, schema)
-    if absent := [name for name in request.keep if name_key(name) not in map(name_key, names)]:
+    if absent := [name for name in request.keep if fold_name(name) not in map(fold_name, names)]:
         raise InputError(f"--keep names {listing(absent)}, but the columns are {listing(names, 20)}.")
     return Source(places, names, match_names(list(dict.fromkeys(request.keep)), names, grid.source))

@@ -60,12 +60,12 @@ def summarise(folder: Folder, parts: int, known: Outline, job: Job, resumed: int
                 for key, _ in tally.most_common()[_WORDS:]:
                     del tally[key]
     plan = known.plan
-    remarks = [
+    all_notes = [
         note if rows == explained else f"For up to {count(rows, 'row')}: {note}"
         for note, rows in notes.most_common(_NOTES)
     ]
     if checks and plan.columns.exact and plan.background is None:
-        remarks.append("The check filled removed columns from a sample of the other rows.")
+        all_notes.append("The check filled removed columns from a sample of the other rows.")
     ranked = sizes.most_common(len(plan.columns.parts) or _WORDS_SAVED)
     return Summary(
         model=job.model.name,
@@ -80,7 +80,7 @@ def summarise(folder: Folder, parts: int, known: Outline, job: Job, resumed: int
         importance={part: size / explained for part, size in ranked},
         check=job.overall(list(checks.values())),
         checks=checks,
-        notes=[*known.notes, *remarks],
+        notes=[*known.notes, *all_notes],
     )
 
 

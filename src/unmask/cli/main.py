@@ -13,10 +13,11 @@ from unmask.cli.commands.compare import compare
 from unmask.cli.commands.counterfactuals import counterfactuals
 from unmask.cli.commands.demo import demo
 from unmask.cli.commands.explain import explain
+from unmask.cli.commands.fooling import fooling
 from unmask.cli.commands.glassbox import glassbox
 from unmask.cli.commands.influence import influence
 from unmask.cli.commands.llm import llm
-from unmask.cli.commands.stress import fooling, manipulate
+from unmask.cli.commands.manipulate import manipulate
 from unmask.cli.commands.visualize import visualize
 from unmask.cli.streams import OutputError, guarded_streams
 from unmask.core.errors import UnmaskError
@@ -59,25 +60,25 @@ def _run(arguments: Sequence[str] | None) -> int:
         sys.stdout.flush()
         return status or 0
     except OutputError as error:
-        return _refuse(_with_notes(error), 1 if error.closed else 2)
+        return _fail(_with_notes(error), 1 if error.closed else 2)
     except UnmaskError as error:
-        return _refuse(_with_notes(error))
+        return _fail(_with_notes(error))
     except MemoryError:
-        return _refuse("There is not enough memory. Use a smaller file, or a lower --budget.")
+        return _fail("There is not enough memory. Use a smaller file, or a lower --budget.")
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except Exception as error:
         if not hasattr(error, "format_message"):  # Typer's usage errors, whose class moves between releases
             raise
         where = getattr(getattr(error, "ctx", None), "command_path", "unmask")
-        return _refuse(f"{error.format_message().rstrip('.')}. See `{where} --help`.".replace("?.", "?"))
+        return _fail(f"{error.format_message().rstrip('.')}. See `{where} --help`.".replace("?.", "?"))
 
 
 def _with_notes(error: Exception) -> str:
     return " ".join([str(error), *getattr(error, "__notes__", ())])
 
 
-def _refuse(message: str, status: int = 2) -> int:
+def _fail(message: str, status: int = 2) -> int:
     from unmask.report.terminal import printable
 
     print(f"unmask: {printable(message)}", file=sys.stderr)

@@ -1,7 +1,9 @@
 """The arguments that commands share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, is_dataclass, replace
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from unmask.core import progress
 from unmask.core.errors import InputError, listing
 from unmask.models.options import LoadOptions
 from unmask.readers.options import ReadOptions
@@ -71,6 +74,7 @@ Json = Annotated[bool, _option("--json", help="Print JSON, and nothing else, to 
 Expert = Annotated[bool, _option("--expert", help="Show error bars, scales and settings.")]
 
 # Reading files
+LabelColumn = Annotated[str | None, _option(metavar="COLUMN", help="The column that holds the right answers.")]
 TextColumn = Annotated[str | None, _option(metavar="NAME", help="The column that holds the text.")]
 Language = Annotated[
     str | None,
@@ -93,118 +97,181 @@ Verbatim = Annotated[
 
 
 @dataclass(frozen=True)
-class Loading(LoadOptions):
+class ModelOptions(LoadOptions):
     labels: Labels = None
     output_kind: OutputKind = None
     allow_unseen: AllowUnseen = False
     trust_pickle: TrustPickle = False
     trust_remote_code: TrustRemoteCode = False
 
+    def load(self, model: str) -> Any:
+        progress.report("Loading the model", 0, None)
+        return self.wrap(model)
+
 
 @dataclass(frozen=True)
-class Asking:
+class QuestionOptions:
+    """What is explained, whatever the method."""
+
     target: Target = None
-    method: Method = "auto"
     scale: Scale = "auto"
     parts: Parts = None
     groups: Groups = None
     budget: Budget = None
     exclude: Exclude = None
     seed: Seed = 0
-    no_check: NoCheck = False
 
     def arguments(self) -> dict[str, Any]:
-        """As `unmask.explain` takes them."""
+        """As the library's calls take them."""
         if self.groups and self.parts not in (None, "column"):
             raise InputError(
                 f"--group joins the columns of a table, so it does not go with --parts {self.parts}. Drop one."
             )
         return {
             "target": self.target,
-            "method": self.method,
             "scale": self.scale,
             "parts": _parse_groups(self.groups) if self.groups else self.parts,
             "budget": self.budget,
-            "exclude": tuple(name for names in self.exclude or () for name in _split(names)),
+            "exclude": tuple(split_names(self.exclude)),
             "seed": self.seed,
-            "check": not self.no_check,
         }
 
 
 @dataclass(frozen=True)
-class Reading:
-    ignore: Ignore = None
+class ExplainOptions(QuestionOptions):
+    method: Method = "auto"
+    no_check: NoCheck = False
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"method": self.method, "check": not self.no_check}
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How a file is split into cells."""
+
     sheet: Sheet = None
     encoding: Encoding = "utf-8"
     separator: Separator = None
     header: Header = None
     no_quotes: NoQuotes = False
+
+    def options(self) -> ReadOptions:
+        separator = "\t" if self.separator in ("tab", r"\t") else self.separator
+        return ReadOptions(self.encoding, separator, quotes=not self.no_quotes, header=self.header, sheet=self.sheet)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(FileOptions):
+    ignore: Ignore = None
     decimal: Decimal = None
     date_format: DateFormat = None
     verbatim: Verbatim = False
 
     def options(self) -> ReadOptions:
-        return ReadOptions(
-            encoding=self.encoding,
-            separator="\t" if self.separator in ("tab", r"\t") else self.separator,
-            quotes=not self.no_quotes,
-            header=self.header,
-            sheet=self.sheet,
-            decimal=self.decimal,
-            date_format=self.date_format,
-            verbatim=self.verbatim,
-            ignore=tuple(self.ignore or ()),
-        )
+        options = super().options().ignoring(*self.ignore or ())
+        return replace(options, decimal=self.decimal, date_format=self.date_format, verbatim=self.verbatim)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadingTexts:
-    """The part of `Reading` that bears on a column of texts."""
-
+class TextColumnOptions(FileOptions):
     column: TextColumn = None
-    sheet: Sheet = None
-    encoding: Encoding = "utf-8"
-    separator: Separator = None
-    header: Header = None
-    no_quotes: NoQuotes = False
 
     def rows(self, file: Path) -> list[str]:
-        from unmask.readers.texts import print_notes, read_texts, text_at
+        from unmask.readers.texts import print_notes, read_texts, texts_at
 
-        how = Reading(None, self.sheet, self.encoding, self.separator, self.header, self.no_quotes).options()
-        grid, position = read_texts(file, self.column, how)
+        grid, position = read_texts(file, self.column, self.options())
         print_notes(grid)
-        return [text_at(grid, position, row) for row in range(len(grid.lines))]
+        return texts_at(grid, position)
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """Where the result goes. A command works inside `working`, and ends with `deliver`."""
+
+    outputs: Outputs = None
+    as_json: Json = False
+    expert: Expert = False
+
+    @contextmanager
+    def working(self, *inputs: Path | str | None, folders: bool = False, of_code: bool = False) -> Iterator[None]:
+        """Check the inputs and outputs as `check_files` does, then show the progress of the block."""
+        from unmask.cli.output import check_files
+        from unmask.cli.progress import working
+
+        check_files(self.outputs or [], inputs, folders, of_code)
+        with working():
+            yield
+
+    def protect(self, inputs: Iterable[Path]) -> None:
+        """Refuse to overwrite inputs that only came to light in a table or a folder."""
+        from unmask.cli.output import check_outputs
+
+        check_outputs(self.outputs or [], inputs)
+
+    def deliver(self, result: Any, notes: Sequence[str] = (), first_note: str | None = None) -> None:
+        """Add notes to the result's own, then save and print it."""
+        from unmask.cli.output import deliver
+
+        if first_note:
+            result = replace(result, notes=(first_note, *result.notes))
+        if notes:
+            result = replace(result, notes=tuple(dict.fromkeys((*result.notes, *notes))))
+        deliver(result, self.outputs or [], self.as_json, self.expert)
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of a command's dataclass parameters as options, and hand the command the dataclasses."""
-    own = signature(command).parameters
-    groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    parameters = signature(command).parameters
+    groups: dict[str, Any] = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
     fields = {name: signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)
-    def flat(**given: Any) -> None:
-        made = {name: group(**{field: given.pop(field) for field in fields[name]}) for name, group in groups.items()}
-        command(**given, **made)
+    def flattened(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        command(**values)
 
-    shown = [each for name in own for each in fields.get(name, {name: own[name]}).values()]
-    flat.__signature__ = Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in shown])  # type: ignore[attr-defined]
-    flat.__annotations__ = {each.name: each.annotation for each in shown}
-    return flat
+    flat = [p for name in parameters for p in fields.get(name, {name: parameters[name]}).values()]
+    flattened.__signature__ = Signature([p.replace(kind=Parameter.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    flattened.__annotations__ = {p.name: p.annotation for p in flat}
+    return flattened
 
 
-def _split(items: str) -> list[str]:
-    return [item.strip() for item in items.split(",")]
+def split_names(values: Iterable[str] | None) -> list[str]:
+    """The names in a repeatable option, each of whose values may list several with commas."""
+    return [name.strip() for value in values or () for name in value.split(",")]
 
 
 def _parse_groups(groups: list[str]) -> dict[str, list[str]]:
     parsed: dict[str, list[str]] = {}
     for group in groups:
-        name, _, columns = (piece.strip() for piece in group.partition("="))
-        if not name or not all(_split(columns)):
+        name, _, listed = (piece.strip() for piece in group.partition("="))
+        columns = split_names([listed])
+        if not name or not all(columns):
             raise InputError(f"--group {listing([group])} is not NAME=COL,COL. Try --group place=city,country.")
         if name in parsed:
             raise InputError(f"Two groups are named {listing([name])}. Rename one.")
-        parsed[name] = _split(columns)
+        parsed[name] = columns
     return parsed
+
+
+def parse_regions(value: str, applies: bool) -> int | tuple[int, ...]:
+    if not applies:
+        raise InputError("--regions cuts an image, and does not go with a table, a text, --parts or --group. Drop it.")
+    if not re.fullmatch(r"\d{1,9}(x\d{1,9})?", value):
+        raise InputError(f"--regions {listing([value])} is neither a number, such as 30, nor a grid, such as 7x7.")
+    return tuple(map(int, value.split("x"))) if "x" in value else int(value)
+
+
+def input_source(file: Path | None, text: str | None) -> Path | str:
+    """Whichever of FILE and --text was given."""
+    if file is not None and text is None:
+        return file
+    if file is not None or text is None:
+        raise InputError("Say what to explain with either a FILE or --text, but not both.")
+    if not text.strip():
+        raise InputError("--text is empty. Give the text to explain.")
+    if any("\ud800" <= character <= "\udfff" for character in text):
+        raise InputError("--text is not in this terminal's encoding. Put it in a .txt file and name its --encoding.")
+    return text

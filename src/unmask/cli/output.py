@@ -20,7 +20,7 @@ _RESULT_START = re.compile(rb'\s*\{\s*"format":\s*"unmask"')
 
 
 def check_files(
-    outputs: Sequence[Path] | None, *inputs: Path | str | None, folders: bool = False, of_code: bool = False
+    outputs: Sequence[Path], inputs: Sequence[Path | str | None] = (), folders: bool = False, of_code: bool = False
 ) -> None:
     """Refuse bad inputs and outputs at once, so that a mistyped name does not wait for a large model to load.
 
@@ -30,7 +30,7 @@ def check_files(
         if isinstance(path, Path) and not (folders and os.path.isdir(path)):  # noqa: PTH112  (never raises)
             with readable(path):
                 pass
-    check_outputs(outputs or [], inputs, of_code)
+    check_outputs(outputs, inputs, of_code)
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path | str | None] = (), of_code: bool = False) -> None:
@@ -85,17 +85,21 @@ def deliver(result: Any, outputs: Sequence[Path], as_json: bool, expert: bool) -
         failures.append(error)
         kept = kept or (error.closed and not as_json and not outputs)  # as with `| head`: the reader has seen enough
     for file in saved:
-        hint = " (open it in a browser)" if file.suffix.lower() == ".html" else ""
-        print(printable(f"Saved {file.absolute()}{hint}"), file=sys.stderr)
+        print_saved(file)
     if failures:
         for failure in failures[1:]:
             failures[0].add_note(str(failure))
         if not kept:
-            failures[0].add_note(_rescue(result))
+            failures[0].add_note(_save_to_temporary(result))
         raise failures[0]
 
 
-def _rescue(result: Any) -> str:
+def print_saved(file: Path) -> None:
+    hint = " (open it in a browser)" if file.suffix.lower() == ".html" else ""
+    print(printable(f"Saved {file.absolute()}{hint}"), file=sys.stderr)
+
+
+def _save_to_temporary(result: Any) -> str:
     """Save the result in a new temporary folder that only this user can read, and say where."""
     try:
         file = result.save(Path(tempfile.mkdtemp(prefix="unmask-"), "result.json"))

@@ -21,8 +21,8 @@ LINE_EVERY = 10.0  # seconds between the lines that a log gets
 
 @contextmanager
 def working() -> Iterator[None]:
-    meter = Meter(Console(stderr=True))
-    with _output_diverted(), quietly(), listening(meter), closing(meter):
+    display = ProgressDisplay(Console(stderr=True))
+    with _stdout_to_stderr(), quietly(), listening(display), closing(display):
         try:
             yield
         except SystemExit as error:  # which must not pass for the command's own status
@@ -33,7 +33,7 @@ def working() -> Iterator[None]:
 
 
 @contextmanager
-def _output_diverted() -> Iterator[None]:
+def _stdout_to_stderr() -> Iterator[None]:
     """Send what a model prints, from Python or from compiled code, to standard error."""
     sys.stdout.flush()
     saved = os.dup(1)
@@ -49,7 +49,7 @@ def _output_diverted() -> Iterator[None]:
         os.close(saved)
 
 
-class Meter:
+class ProgressDisplay:
     """Shows progress once work has turned out to be long."""
 
     def __init__(self, console: Console) -> None:

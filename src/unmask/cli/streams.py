@@ -26,11 +26,14 @@ def guarded_streams() -> Iterator[None]:
         sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character still shows the rest
     with ExitStack() as stack:
         out, err = (stream or stack.enter_context(open(os.devnull, "w")) for stream in (sys.stdout, sys.stderr))  # noqa: PTH123
-        with redirect_stdout(_Guarded(out, essential=True)), redirect_stderr(_Guarded(err, essential=False)):
+        with (
+            redirect_stdout(_GuardedStream(out, essential=True)),
+            redirect_stderr(_GuardedStream(err, essential=False)),
+        ):
             yield
 
 
-class _Guarded:
+class _GuardedStream:
     def __init__(self, stream: Any, essential: bool) -> None:
         self._stream, self._essential = stream, essential
 
@@ -38,16 +41,16 @@ class _Guarded:
         return getattr(self._stream, name)
 
     def write(self, text: str) -> int:
-        with self._watched():
+        with self._handling_errors():
             self._stream.write(text)
         return len(text)
 
     def flush(self) -> None:
-        with self._watched():
+        with self._handling_errors():
             self._stream.flush()
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
+    def _handling_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -12,7 +12,7 @@ from unmask.core import progress
 from unmask.core.errors import require
 from unmask.core.schema import Schema
 from unmask.readers.delimited import stream_delimited
-from unmask.readers.grid import Grid, Misfit, Row, gather
+from unmask.readers.grid import Grid, MalformedRow, Row, to_columns
 from unmask.readers.options import ReadOptions
 from unmask.readers.parquet import as_grid, open_parquet
 from unmask.readers.table import read_grid, reader_of
@@ -24,77 +24,80 @@ class Chunk:
     grid: Grid
     rows: np.ndarray
     #: The others: each one's number, line and fault.
-    misfits: Sequence[tuple[int, int, str]] = ()
+    malformed: Sequence[tuple[int, int, str]] = ()
     #: A Parquet file's rows in its own types.
     table: Any = None
 
     def __len__(self) -> int:
-        return len(self.rows) + len(self.misfits)
+        return len(self.rows) + len(self.malformed)
 
     def only(self, rows: Sequence[int]) -> "Chunk":
         """With just the rows of these numbers."""
-        places, wanted = np.flatnonzero(np.isin(self.rows, rows)), set(rows)
-        misfits = [misfit for misfit in self.misfits if misfit[0] in wanted]
-        table = None if self.table is None else self.table.take(places)
-        return Chunk(self.grid.take(places), self.rows[places], misfits, table)
+        positions, wanted = np.flatnonzero(np.isin(self.rows, rows)), set(rows)
+        malformed = [row for row in self.malformed if row[0] in wanted]
+        table = None if self.table is None else self.table.take(positions)
+        return Chunk(self.grid.take(positions), self.rows[positions], malformed, table)
 
 
 def chunks(
-    path: Path, schema: Schema | None, options: ReadOptions, size: int | None = None, also: Sequence[str] = ()
+    path: Path, schema: Schema | None, options: ReadOptions, size: int | None = None, extra_columns: Sequence[str] = ()
 ) -> Iterator[Chunk]:
     """All but the last have `size` rows. Workbooks and JSON are read whole first. Notes are complete at the end."""
     if reader_of(path) == "delimited":
         return _delimited(path, schema, options, size)
     if reader_of(path) == "parquet":
-        return _parquet(path, schema, size, also)
+        return _parquet(path, schema, size, extra_columns)
     grid = read_grid(path, schema, options)
-    rows, step = np.arange(len(grid.lines)), size or _comfortable(len(grid.names))
-    return (Chunk(grid.take(some), some) for some in np.split(rows, rows[step::step]))
+    rows, step = np.arange(len(grid.lines)), size or _default_size(len(grid.names))
+    return (Chunk(grid.take(positions), positions) for positions in np.split(rows, rows[step::step]))
 
 
-def _comfortable(width: int) -> int:
+def _default_size(width: int) -> int:
     return int(np.clip(200_000 // max(width, 1), 200, 5000))
 
 
 def _delimited(path: Path, schema: Schema | None, options: ReadOptions, size: int | None) -> Iterator[Chunk]:
-    def fitting(rows: Iterator[Row], first: int, misfits: list[tuple[int, int, str]]) -> Iterator[Row]:
+    def well_formed(rows: Iterator[Row], first: int, malformed: list[tuple[int, int, str]]) -> Iterator[Row]:
         for number, row in enumerate(rows, first):
-            if isinstance(row[1], Misfit):
-                misfits.append((number, row[0], row[1].cause))
+            if isinstance(row[1], MalformedRow):
+                malformed.append((number, row[0], row[1].cause))
             else:
                 yield row
 
     with stream_delimited(path, schema, options, streamed=True) as stream:
         names, header = list(stream.layout.names), stream.layout.header
-        size = size or _comfortable(len(names))
+        size = size or _default_size(len(names))
         for first in count(0, size):
-            misfits: list[tuple[int, int, str]] = []
+            malformed: list[tuple[int, int, str]] = []
             with progress.listening(None):
-                columns, lines = gather(fitting(islice(stream.rows, size), first, misfits), len(names), object, path)
-            if not (length := len(lines) + len(misfits)):
+                columns, lines = to_columns(
+                    well_formed(islice(stream.rows, size), first, malformed), len(names), object, path
+                )
+            length = len(lines) + len(malformed)
+            if not length:
                 return
-            rows = first + np.delete(np.arange(length), [number - first for number, _, _ in misfits])
+            rows = first + np.delete(np.arange(length), [number - first for number, _, _ in malformed])
             grid = Grid(str(path), names, columns, lines, header=header, separator=stream.separator)
-            yield Chunk(replace(grid, notes=stream.notes), rows, misfits)
+            yield Chunk(replace(grid, notes=stream.notes), rows, malformed)
 
 
-def _parquet(path: Path, schema: Schema | None, size: int | None, also: Sequence[str]) -> Iterator[Chunk]:
-    with open_parquet(path, schema, also, streamed=True) as (source, names):
-        size = size or _comfortable(len(names))
+def _parquet(path: Path, schema: Schema | None, size: int | None, extra_columns: Sequence[str]) -> Iterator[Chunk]:
+    with open_parquet(path, schema, extra_columns, streamed=True) as (source, names):
+        size = size or _default_size(len(names))
         batches = source.iter_batches(size, columns=names, use_threads=False)
-        for first, table in zip(count(0, size), _evenly(batches, size)):
+        for first, table in zip(count(0, size), _rebatch(batches, size)):
             grid = as_grid(table, path, first)
             yield Chunk(grid, grid.lines, table=table)
 
 
-def _evenly(batches: Iterator[Any], size: int) -> Iterator[Any]:
-    """Arrow promises only an upper bound on a batch, and a resumed job must meet the same chunks."""
-    arrow, held = require("pyarrow", "parquet"), list[Any]()
+def _rebatch(batches: Iterator[Any], size: int) -> Iterator[Any]:
+    """Yield tables of exactly `size` rows: Arrow's batches may be smaller, and a resumed job needs the same chunks."""
+    arrow, pending = require("pyarrow", "parquet"), list[Any]()
     for batch in batches:
-        held.append(batch)
-        if sum(map(len, held)) >= size:
-            table = arrow.Table.from_batches(held)
+        pending.append(batch)
+        if sum(map(len, pending)) >= size:
+            table = arrow.Table.from_batches(pending)
             yield table.slice(0, size)
-            held = table.slice(size).to_batches()
-    if sum(map(len, held)):
-        yield arrow.Table.from_batches(held)
+            pending = table.slice(size).to_batches()
+    if sum(map(len, pending)):
+        yield arrow.Table.from_batches(pending)

@@ -15,149 +15,156 @@ from unmask.core import progress
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Column, match_categories
 from unmask.readers import dates, numbers
-from unmask.readers.cells import BadCells, Cells
+from unmask.readers.cells import Cells, CellsError
 from unmask.readers.grid import Grid
 from unmask.readers.options import ReadOptions
 
-_TRUTH = {"true": True, "false": False}
-_WHOLE = re.compile(r"0|-?[1-9][0-9]*|")
+_BOOLEANS = {"true": True, "false": False}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*|")
 _DIGITS = re.compile(r"[-0-9]*")
-_FEW = 0.05  # the share of a column up to which ambiguous cells are faults of their rows
+_MAX_AMBIGUOUS = 0.05  # the share of a column up to which ambiguous cells are faults of their rows
 _NUMBER = (int, float, Decimal, np.number, np.bool_)
 
 
 @dataclass
-class Rule:
-    """How one column is read. What is None is settled by the first cells that show it, and then stays."""
+class ColumnRule:
+    """How one column is read. A field that is None is set from the first cells that determine it, and then stays."""
 
     position: int
     column: Column
     #: For a column of which the model reveals nothing: "number", "date" or "words".
-    found: str | None = None
+    inferred: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
     currency: str | None = None
     zoned: bool | None = None
 
 
-class _Undecided(BadCells):
-    """A spelling that the column cannot settle, though the table's other columns may."""
+class _AmbiguousError(CellsError):
+    """A number or date that its own column leaves ambiguous, though the table's other columns may not."""
 
 
 @dataclass
 class Converter:
     """Converts a file's rows, whole or chunk after chunk."""
 
-    rules: Sequence[Rule]
+    rules: Sequence[ColumnRule]
     options: ReadOptions
     notes: list[str] = field(default_factory=list)
     _tidied: dict[str, None] = field(default_factory=dict)
 
     def __call__(self, grid: Grid) -> pd.DataFrame:
-        columns = self.settle([grid] * len(self.rules))
+        columns = self.fit([grid] * len(self.rules))
         return pd.DataFrame({rule.column.name: column for rule, column in zip(self.rules, columns, strict=True)})
 
-    def settle(self, grids: Sequence[Grid], lenient: bool = False) -> list[pd.Series]:
-        """Each rule's column, from its own grid. If `lenient`, without the cells that cannot be read."""
-        done: dict[int, pd.Series] = {}
+    def fit(self, grids: Sequence[Grid], lenient: bool = False) -> list[pd.Series]:
+        """Complete the rules, and return each one's column from its grid. If `lenient`, drop unreadable cells.
+
+        A column that is ambiguous is tried a second time, with the decimal mark and date order of the others.
+        """
+        converted: dict[int, pd.Series] = {}
 
         def convert(index: int, last_try: bool) -> None:
             grid, rule = grids[index], self.rules[index]
             if lenient:
-                done[index] = self._sifted(grid, rule, last_try, _FEW * last_try, {})
+                converted[index] = self._convert_valid(grid, rule, last_try, _MAX_AMBIGUOUS if last_try else 0, {})
             else:
-                done[index] = self._convert(grid, rule, last_try)
+                converted[index] = self._convert(grid, rule, last_try)
 
         for index in range(len(self.rules)):
-            with suppress(_Undecided):
+            with suppress(_AmbiguousError):
                 convert(index, last_try=False)
-            progress.report("Matching columns", len(done), len(self.rules))
+            progress.report("Matching columns", len(converted), len(self.rules))
         marks = {rule.decimal for rule in self.rules} - {None}
         if grids[0].separator == "," and "," in marks:  # "1,5" may be a list there: too weak to carry over
             marks.clear()
         orders = {rule.day_first for rule in self.rules} - {None}
         for index, rule in enumerate(self.rules):
-            if index not in done:
+            if index not in converted:
                 rule.decimal = next(iter(marks)) if len(marks) == 1 else None
                 rule.day_first = next(iter(orders)) if len(orders) == 1 else None
                 convert(index, last_try=True)
-        return [done[index] for index in range(len(self.rules))]
+        return [converted[index] for index in range(len(self.rules))]
 
-    def sift(self, grid: Grid) -> tuple[pd.DataFrame, dict[int, str]]:
-        """By rules that are settled: the rows that can be read, and why the others cannot. Both go by line."""
+    def convert_valid(self, grid: Grid) -> tuple[pd.DataFrame, dict[int, str]]:
+        """Apply complete rules. Return the rows that can be read and the errors of the others, both by line."""
         bad: dict[int, str] = {}
-        columns = {rule.column.name: self._sifted(grid, replace(rule), False, 1, bad) for rule in self.rules}
+        columns = {rule.column.name: self._convert_valid(grid, replace(rule), False, 1, bad) for rule in self.rules}
         if bad:
             columns = {name: column[~column.index.isin(bad)] for name, column in columns.items()}
         return pd.DataFrame(columns), bad
 
-    def _sifted(self, grid: Grid, rule: Rule, last_try: bool, ambiguous: float, bad: dict[int, str]) -> pd.Series:
-        """A column without its bad cells, of which the share `ambiguous` may be merely undecided."""
+    def _convert_valid(
+        self, grid: Grid, rule: ColumnRule, last_try: bool, ambiguous: float, bad: dict[int, str]
+    ) -> pd.Series:
+        """Convert a column, moving unreadable cells to `bad`. Raise if more than the share `ambiguous` are so."""
         while len(grid.lines):
             try:
                 return self._convert(grid, rule, last_try).set_axis(grid.lines)
-            except BadCells as error:
-                if isinstance(error, _Undecided) and len(error.rows) > ambiguous * len(grid.lines):
+            except CellsError as error:
+                if isinstance(error, _AmbiguousError) and len(error.rows) > ambiguous * len(grid.lines):
                     raise
                 bad.update(error.causes())
                 grid = grid.only(rule.position).take(np.delete(np.arange(len(grid.lines)), error.rows))
         return pd.Series(index=grid.lines, dtype=object)
 
-    def remarks(self, source: str) -> list[str]:
-        """What a reader must know about the choices made so far."""
-        tidied = (
-            f"In {source}, spaces around values or missing markers such as '?' were removed from "
-            f"{listing(self._tidied, 4)}. If the model was trained on them as they are, pass --verbatim."
-        )
-        return list(dict.fromkeys(self.notes)) + [tidied] * bool(self._tidied)
+    def all_notes(self, source: str) -> list[str]:
+        """The notes on the choices made so far."""
+        notes = list(dict.fromkeys(self.notes))
+        if self._tidied:
+            notes.append(
+                f"In {source}, spaces around values or missing markers such as '?' were removed from "
+                f"{listing(self._tidied, 4)}. If the model was trained on them as they are, pass --verbatim."
+            )
+        return notes
 
-    def _convert(self, grid: Grid, rule: Rule, last_try: bool) -> pd.Series:
+    def _convert(self, grid: Grid, rule: ColumnRule, last_try: bool) -> pd.Series:
         raw, column = grid.columns[rule.position], rule.column
-        if column.categories is None and (ready := self._as_it_is(grid, raw, rule)) is not None:
-            return ready
+        if column.categories is None and (converted := self._fast_path(grid, raw, rule)) is not None:
+            return converted
         cells = Cells(grid, rule.position)
         if column.categories is not None:
             return self._categories(cells, rule, last_try)
         if column.kind == "text":
             exact = self.options.verbatim or grid.typed
-            return cells.spread([str(value) for value in cells.values] if exact else cells.texts)
-        if column.kind != "number" and rule.found is None and cells.present.any():
-            rule.found = self._infer(cells, rule)
-        if column.kind == "number" or rule.found == "number":
+            return cells.expand([str(value) for value in cells.values] if exact else cells.texts)
+        if column.kind != "number" and rule.inferred is None and cells.present.any():
+            rule.inferred = self._infer(cells, rule)
+        if column.kind == "number" or rule.inferred == "number":
             return self._numbers(cells, rule, last_try)
-        return self._dates(cells, rule) if rule.found == "date" else self._words(cells, rule)
+        return self._dates(cells, rule) if rule.inferred == "date" else self._words(cells, rule)
 
-    def _as_it_is(self, grid: Grid, raw: Any, rule: Rule) -> pd.Series | None:
-        """The quick ways: a Parquet column of the right type, or a column of plain decimals."""
+    def _fast_path(self, grid: Grid, raw: Any, rule: ColumnRule) -> pd.Series | None:
+        """Convert a Parquet column of the right type, or a column of plain decimals. None for any other."""
         kind = rule.column.kind
-        if grid.typed and raw.dtype != object and kind != "text" and rule.found != "words":
-            found = "number" if raw.dtype.kind in "biuf" else "date" if raw.dtype.kind == "M" else "words"
-            if found == (rule.found or found) and (kind != "number" or found == "number"):
-                rule.found = found
+        if grid.typed and raw.dtype != object and kind != "text" and rule.inferred != "words":
+            stored = "number" if raw.dtype.kind in "biuf" else "date" if raw.dtype.kind == "M" else "words"
+            if stored == (rule.inferred or stored) and (kind != "number" or stored == "number"):
+                rule.inferred = stored
                 return raw
-        if grid.separator is None or not (kind == "number" or (kind is None and rule.found in (None, "number"))):
+        if grid.separator is None or not (kind == "number" or (kind is None and rule.inferred in (None, "number"))):
             return None
-        maybe_dates = self.options.date_format and kind is None and rule.found is None
+        maybe_dates = self.options.date_format and kind is None and rule.inferred is None
         with suppress(ValueError, OverflowError):
             if not maybe_dates and _DIGITS.fullmatch(raw[0]) and _DIGITS.fullmatch("".join(raw.tolist())):
-                whole = raw.astype(np.int64)
-                rule.found = "number"
-                return pd.Series(whole)
+                integers = raw.astype(np.int64)
+                rule.inferred = "number"
+                return pd.Series(integers)
         mark = rule.decimal or self.options.decimal
         if rule.decimal == "." or (mark != "," and any(numbers.proves_point(text.strip()) for text in raw[:50])):
             with suppress(ValueError):
                 values = np.where(raw == "", "nan", raw).astype(float)
                 if "_" not in "".join(raw.tolist()):  # which Python alone reads in a number
-                    rule.found, rule.decimal = "number", "."
+                    rule.inferred, rule.decimal = "number", "."
                     return pd.Series(values)
         return None
 
-    def _infer(self, cells: Cells, rule: Rule) -> str:
+    def _infer(self, cells: Cells, rule: ColumnRule) -> str:
         texts = [text for text, present in zip(cells.texts, cells.present, strict=True) if present]
-        if all(text.lower() in _TRUTH for text in texts):
+        if all(text.lower() in _BOOLEANS for text in texts):
             return "number"
         if rule.column.kind == "category":  # codes such as 007 stay text
-            return "number" if all(map(_WHOLE.fullmatch, cells.texts)) else "words"
+            return "number" if all(map(_INTEGER.fullmatch, cells.texts)) else "words"
         dated = sum(map(dates.looks_like_date, self._formatted(texts[:200])))
         native = any(isinstance(value, date) for value in cells.values[:200])
         if 2 * dated > len(texts[:200]) and (native or not self.options.verbatim):
@@ -168,34 +175,38 @@ class Converter:
         if (cells.present & ~fits).any() and cells.share(fits) >= 0.5 and not self.options.verbatim:
             # An amount among plain numbers. A model may well have been trained on a whole column of "$5".
             fits = numbers.are_numbers(cells.texts, numbers.currency(cells.texts, np.bincount(cells.codes)))
-        if not (odd := cells.present & ~fits).any():
+        if not (non_numeric := cells.present & ~fits).any():
             return "number"
         if cells.share(fits) >= 0.8:
-            self.notes.append(f"{cells.quote(odd)}, so the model got that column as text, not as numbers.")
+            self.notes.append(
+                f"{cells.describe_first(non_numeric)}, so the model got that column as text, not as numbers."
+            )
         return "words"
 
-    def _numbers(self, cells: Cells, rule: Rule, last_try: bool) -> pd.Series:
+    def _numbers(self, cells: Cells, rule: ColumnRule, last_try: bool) -> pd.Series:
         values: list[Any] = [
             (float(value) if isinstance(value, Decimal) else value)
             if isinstance(value, _NUMBER)
-            else _TRUTH.get(text.lower(), np.nan)
+            else _BOOLEANS.get(text.lower(), np.nan)
             for value, text in zip(cells.values, cells.texts, strict=True)
         ]
         spelled = cells.present & np.array([value is np.nan for value in values], dtype=bool)
         if rule.currency is None:
             rule.currency = numbers.currency(cells.texts, np.bincount(cells.codes))
-        tidy = numbers.tidy(cells.texts, rule.currency)
-        decimal = self._decimal(cells, tidy, spelled, rule, last_try)
-        places = np.flatnonzero(spelled).tolist()
-        for place, number in zip(places, numbers.parse([tidy[i] for i in places], decimal), strict=True):
-            values[place] = number
-        column = cells.spread(values)
+        normalised = numbers.normalise(cells.texts, rule.currency)
+        decimal = self._decimal(cells, normalised, spelled, rule, last_try)
+        positions = np.flatnonzero(spelled).tolist()
+        for position, number in zip(positions, numbers.parse([normalised[i] for i in positions], decimal), strict=True):
+            values[position] = number
+        column = cells.expand(values)
         return column.astype(float) if column.dtype == object else column
 
-    def _decimal(self, cells: Cells, tidy: list[str], spelled: np.ndarray, rule: Rule, last_try: bool) -> str:
+    def _decimal(
+        self, cells: Cells, normalised: list[str], spelled: np.ndarray, rule: ColumnRule, last_try: bool
+    ) -> str:
         """The column's decimal mark; every spelled value is a number under it."""
-        point, comma = (numbers.spelled_with(tidy, mark) & spelled for mark in numbers.MARKS)
-        cells.refuse(
+        point, comma = (numbers.spelled_with(normalised, mark) & spelled for mark in numbers.MARKS)
+        cells.reject(
             spelled & ~point & ~comma,
             "where the model needs a number. Write a plain number, or leave the cell empty if it is missing.",
         )
@@ -203,20 +214,21 @@ class Converter:
         if rule.decimal is None and (point != comma).any():
             rule.decimal = "." if cells.share(point) >= cells.share(comma) else ","
         if rule.decimal is not None:
-            cells.refuse(
+            cells.reject(
                 spelled & ~(point if rule.decimal == "." else comma),
                 f"which is no number when the decimal mark is {rule.decimal!r}. Use one mark throughout, "
                 "and name it with --decimal.",
             )
             return rule.decimal
-        dotted, commas = (np.array([mark in text for text in tidy]) & spelled for mark in numbers.MARKS)
-        if not (either := dotted | commas).any():
+        dotted, commas = (np.array([mark in text for text in normalised]) & spelled for mark in numbers.MARKS)
+        either = dotted | commas
+        if not either.any():
             return "."
         # 1.234 is a decimal, unless the file looks European or its neighbours are whole numbers such as 950.
         if last_try and not commas.any() and cells.grid.separator != ";" and (either == spelled).all():
             rule.decimal = "."
             return "."
-        raise _Undecided(
+        raise _AmbiguousError(
             cells,
             either,
             "where the mark could be a decimal mark or separate thousands. "
@@ -231,16 +243,17 @@ class Converter:
         except (ValueError, re.error) as error:
             raise InputError(f"--date-format cannot be used ({error}). Use codes such as %d/%m/%Y.") from error
 
-    def _dates(self, cells: Cells, rule: Rule) -> pd.Series:
+    def _dates(self, cells: Cells, rule: ColumnRule) -> pd.Series:
         texts = self._formatted(cells.texts)
         fix = "Write it as 2024-01-31, give its format with --date-format, or keep it as text with --verbatim."
         if self.options.date_format:
             loose = np.array([dates.is_ambiguous(text, False) for text in texts])
-            cells.refuse(loose, f"which does not have the format {self.options.date_format}. {fix}")
+            cells.reject(loose, f"which does not have the format {self.options.date_format}. {fix}")
         if rule.day_first is None:
             rule.day_first = dates.day_first(texts)
-        if (unclear := np.array([dates.is_ambiguous(text, rule.day_first is not None) for text in texts])).any():
-            raise _Undecided(
+        unclear = np.array([dates.is_ambiguous(text, rule.day_first is not None) for text in texts])
+        if unclear.any():
+            raise _AmbiguousError(
                 cells,
                 unclear,
                 "a date that can be read in two ways. Give its format, such "
@@ -250,26 +263,26 @@ class Converter:
         if rule.zoned is None and cells.present.any():
             rule.zoned = cells.share(zoned) >= 0.5
         if rule.zoned:
-            cells.refuse(cells.present & ~zoned, "which has no time zone though others do. Give it one.")
+            cells.reject(cells.present & ~zoned, "which has no time zone though others do. Give it one.")
         else:
-            cells.refuse(zoned, "which has a time zone though others do not. Give one to all, or to none.")
+            cells.reject(zoned, "which has a time zone though others do not. Give one to all, or to none.")
         parsed, shifted = dates.parse(texts, bool(rule.day_first))
-        cells.refuse(cells.present & parsed.isna(), f"which is not a date like the others there. {fix}")
+        cells.reject(cells.present & parsed.isna(), f"which is not a date like the others there. {fix}")
         if shifted:
             self.notes.append(f"Column {listing([cells.name])} mixes time zones, so the model got it in UTC.")
         return pd.Series(parsed.take(cells.codes))
 
-    def _words(self, cells: Cells, rule: Rule) -> pd.Series:
+    def _words(self, cells: Cells, rule: ColumnRule) -> pd.Series:
         written = [str(value) for value in cells.values]
         if self.options.verbatim or cells.grid.typed:
-            return cells.spread([text if text else np.nan for text in written])
+            return cells.expand([text if text else np.nan for text in written])
         # A model that takes categories without listing them (CatBoost) has no missing category: "?" is one.
         kept = cells.present | (rule.column.kind == "category")
         if any(text and (text != raw or not keep) for text, raw, keep in zip(cells.texts, written, kept, strict=True)):
             self._tidied[cells.name] = None
-        return cells.spread([text if keep and text else np.nan for text, keep in zip(cells.texts, kept, strict=True)])
+        return cells.expand([text if keep and text else np.nan for text, keep in zip(cells.texts, kept, strict=True)])
 
-    def _categories(self, cells: Cells, rule: Rule, last_try: bool) -> pd.Series:
+    def _categories(self, cells: Cells, rule: ColumnRule, last_try: bool) -> pd.Series:
         known = rule.column.categories or ()
         if known and all(isinstance(category, date | np.datetime64) for category in known):
             return self._dates(cells, rule)
@@ -278,15 +291,15 @@ class Converter:
             matches.get(value, value if present else np.nan)
             for value, present in zip(cells.values, cells.present, strict=True)
         ]
-        rest = cells.present & np.array([value not in matches for value in cells.values], dtype=bool)
-        if rest.any() and known and all(isinstance(category, _NUMBER) for category in known):
-            tidy = numbers.tidy(cells.texts)
-            rest &= np.array([isinstance(value, str) for value in cells.values])
-            rest &= numbers.spelled_with(tidy, ".") | numbers.spelled_with(tidy, ",")
-            decimal = self._decimal(cells, tidy, rest, rule, last_try)
-            places = np.flatnonzero(rest).tolist()
-            parsed = numbers.parse([tidy[i] for i in places], decimal)
+        unmatched = cells.present & np.array([value not in matches for value in cells.values], dtype=bool)
+        if unmatched.any() and known and all(isinstance(category, _NUMBER) for category in known):
+            normalised = numbers.normalise(cells.texts)
+            unmatched &= np.array([isinstance(value, str) for value in cells.values])
+            unmatched &= numbers.spelled_with(normalised, ".") | numbers.spelled_with(normalised, ",")
+            decimal = self._decimal(cells, normalised, unmatched, rule, last_try)
+            positions = np.flatnonzero(unmatched).tolist()
+            parsed = numbers.parse([normalised[i] for i in positions], decimal)
             matches = match_categories(parsed, known)
-            for place, number in zip(places, parsed, strict=True):
-                values[place] = matches.get(number, number)
-        return cells.spread(values)
+            for position, number in zip(positions, parsed, strict=True):
+                values[position] = matches.get(number, number)
+        return cells.expand(values)

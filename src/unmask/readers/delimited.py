@@ -13,7 +13,7 @@ from typing import Literal
 from unmask.core.errors import InputError
 from unmask.core.schema import Schema
 from unmask.readers import files
-from unmask.readers.grid import TEXT, Grid, Misfit, Row, gather
+from unmask.readers.grid import TEXT, Grid, MalformedRow, Row, to_columns
 from unmask.readers.layout import (
     HEAD_ROWS,
     Layout,
@@ -39,7 +39,7 @@ class Stream:
 def read_delimited(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
     with stream_delimited(path, schema, options) as stream:
         names, header = list(stream.layout.names), stream.layout.header
-        columns, lines = gather(stream.rows, len(names), TEXT, path)
+        columns, lines = to_columns(stream.rows, len(names), TEXT, path)
     return Grid(str(path), names, columns, lines, header=header, separator=stream.separator, notes=stream.notes)
 
 
@@ -47,37 +47,40 @@ def read_delimited(path: Path, schema: Schema | None, options: ReadOptions) -> G
 def stream_delimited(
     path: Path, schema: Schema | None, options: ReadOptions, streamed: bool = False
 ) -> Iterator[Stream]:
-    """A `streamed` file may be of any size, and a row that cannot be split or does not fit comes as a Misfit."""
+    """A `streamed` file may be of any size, and a row that cannot be split or does not fit comes as a MalformedRow."""
     csv.field_size_limit(files.MAX_CHARACTERS)
     with files.open_text(path, options.encoding, streamed=streamed) as file:
         lines = files.lines_of(file, path, options.encoding, streamed)
-        start = _start(lines)
-        separator = options.separator or _find_separator(start, path, schema, options)
-        rows = _split(chain(start, lines), separator, _is_spaced(start, separator), options.quotes, path, streamed)
-        head = list(islice(rows, HEAD_ROWS if len(start) >= HEAD_ROWS else max(len(start), 10)))
+        first_lines = _first_lines(lines)
+        separator = options.separator or _find_separator(first_lines, path, schema, options)
+        rows = _split(
+            chain(first_lines, lines), separator, _is_spaced(first_lines, separator), options.quotes, path, streamed
+        )
+        head = list(islice(rows, HEAD_ROWS if len(first_lines) >= HEAD_ROWS else max(len(first_lines), 10)))
         files.check_size(path, columns=max((len(cells) for _, cells in head), default=0))
-        layout, notes = find_layout(head, schema, options.header, str(path)), list[str]()
+        layout = find_layout(head, schema, options.header, str(path))
+        notes: list[str] = []
         data = data_rows(chain(head, rows), layout, schema, str(path), notes, streamed)
         yield Stream(data, layout, separator, notes)
 
 
-def _start(lines: Iterator[str]) -> list[str]:
+def _first_lines(lines: Iterator[str]) -> list[str]:
     """The first lines: fewer where they are very long."""
-    start, size = [], 0
+    first_lines, size = [], 0
     for line in lines:
-        start.append(line)
+        first_lines.append(line)
         size += len(line)
-        if len(start) == HEAD_ROWS or size > 2_000_000:
+        if len(first_lines) == HEAD_ROWS or size > 2_000_000:
             break
-    return start
+    return first_lines
 
 
-def _is_spaced(start: list[str], separator: str) -> bool:
+def _is_spaced(first_lines: list[str], separator: str) -> bool:
     """Whether spaces must go before cells are split. Otherwise they stay: a category may begin with one."""
-    return separator == " " or bool(re.search(re.escape(separator) + ' +"(?!")', "".join(start)))
+    return separator == " " or bool(re.search(re.escape(separator) + ' +"(?!")', "".join(first_lines)))
 
 
-def _find_separator(start: list[str], path: Path, schema: Schema | None, options: ReadOptions) -> str:
+def _find_separator(first_lines: list[str], path: Path, schema: Schema | None, options: ReadOptions) -> str:
     """The one that shows the model's column names, else the one that gives most rows the same width."""
     wanted = wanted_names(schema)
     default = "\t" if files.format_of(path) in (".tsv", ".tab") else ","
@@ -85,7 +88,7 @@ def _find_separator(start: list[str], path: Path, schema: Schema | None, options
     def score(separator: str) -> tuple[int, float, bool]:
         rows: list[Row] = []
         with suppress(InputError):  # the wrong separator, or a quoted cell that runs past these lines
-            for row in _split(start, separator, _is_spaced(start, separator), options.quotes, path):
+            for row in _split(first_lines, separator, _is_spaced(first_lines, separator), options.quotes, path):
                 if not is_filler(row[1]):
                     rows.append(row)
         widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
@@ -100,44 +103,51 @@ def _find_separator(start: list[str], path: Path, schema: Schema | None, options
 def _split(
     lines: Iterable[str], separator: str, spaced: bool, quotes: bool, path: Path, lenient: bool = False
 ) -> Iterator[Row]:
-    lines, taken, again = iter(lines), list[str](), deque[str]()
+    """Yield each row's line number and cells. If `lenient`, a quote that is never closed costs only its own line."""
+    lines = iter(lines)
+    consumed: list[str] = []  # the lines of the current row
+    pushed_back: deque[str] = deque()
+    at_end = False
 
-    def watched() -> Iterator[str]:
-        while line := again.popleft() if again else next(lines, ""):
-            taken.append(line)
+    def record_lines() -> Iterator[str]:
+        nonlocal at_end
+        at_end = False
+        while line := pushed_back.popleft() if pushed_back else next(lines, ""):
+            consumed.append(line)
             yield line
+        at_end = True
 
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
     line = 1
     while True:
         try:
             for cells in csv.reader(
-                watched(), delimiter=separator, skipinitialspace=spaced, quoting=quoting, strict=True
+                record_lines(), delimiter=separator, skipinitialspace=spaced, quoting=quoting, strict=True
             ):
                 yield line, cells
-                line += len(taken)
-                taken.clear()
+                line += len(consumed)
+                consumed.clear()
             return
         except csv.Error as error:
             cause = (
                 f"Line {line} of {path} opens a quote that is not closed where its cell ends. Close it "
                 "and double any quote inside, or pass --no-quotes if quotes are plain text in this file."
             )
-            if len(taken) == 1 and "expected after" in str(error):
-                yield line, _loosely(taken[0], separator, spaced)
+            if len(consumed) == 1 and not at_end:
+                yield line, _split_loosely(consumed[0], separator, spaced)
             elif lenient:
-                yield line, Misfit(taken[0].split(separator), cause)
+                yield line, MalformedRow(consumed[0].split(separator), cause)
             else:
                 raise InputError(cause) from error
-        again.extendleft(reversed(taken[1:]))  # the rows that the quote swallowed
+        pushed_back.extendleft(reversed(consumed[1:]))  # the rows that the quote swallowed
         line += 1
-        taken.clear()
+        consumed.clear()
 
 
-def _loosely(line: str, separator: str, spaced: bool) -> list[str]:
+def _split_loosely(line: str, separator: str, spaced: bool) -> list[str]:
     """Split a line on which something follows a closing quote: stray spaces, or more of a text."""
     line = line.rstrip("\r\n")
     with suppress(csv.Error):
-        tidy = re.sub(f'" +(?={re.escape(separator)}|$)', '"', line)
-        return next(csv.reader([tidy], delimiter=separator, skipinitialspace=spaced, strict=True))
+        trimmed = re.sub(f'" +(?={re.escape(separator)}|$)', '"', line)
+        return next(csv.reader([trimmed], delimiter=separator, skipinitialspace=spaced, strict=True))
     return line.split(separator)

@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Schema, fold
 from unmask.readers import files
-from unmask.readers.grid import Grid, Row, gather
+from unmask.readers.grid import Grid, Row, to_columns
 from unmask.readers.layout import HEAD_ROWS, data_rows, find_layout, named_header, wanted_names
 from unmask.readers.options import ReadOptions
 
@@ -31,9 +31,10 @@ def read_excel(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
             ) from error
     source = f"{path} (sheet {listing([sheet.name])})" if len(book.sheet_names) > 1 else str(path)
     files.check_size(path, rows=sheet.height, columns=sheet.width)
-    layout, notes = find_layout(_head(sheet), schema, options.header, source), list[str]()
+    layout = find_layout(_head(sheet), schema, options.header, source)
+    notes: list[str] = []
     rows = data_rows(_rows(sheet), layout, schema, source, notes)
-    columns, lines = gather(rows, len(layout.names), object, path)
+    columns, lines = to_columns(rows, len(layout.names), object, path)
     return Grid(source, list(layout.names), columns, lines, header=layout.header, notes=notes)
 
 
@@ -43,7 +44,9 @@ def _choose_sheet(book: CalamineWorkbook, path: Path, schema: Schema | None, nam
             raise InputError(f"{path} has no sheet {listing([name])}. Use one of {listing(book.sheet_names)}.")
         return book.get_sheet_by_name(name if name in matches else matches[0], load_merged_cells=False)
     visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    wanted, best, score = wanted_names(schema), list[CalamineSheet](), (0, False, False)
+    wanted = wanted_names(schema)
+    best: list[CalamineSheet] = []
+    score = (0, False, False)
     for title in visible or book.sheet_names:
         sheet = book.get_sheet_by_name(title, load_merged_cells=False)
         fit = (named_header(_head(sheet), wanted)[0], sheet.height > 0, min(sheet.height, sheet.width) > 1)

@@ -17,7 +17,7 @@ MAX_COLUMNS = 50_000
 MAX_CHARACTERS = 16_000_000  # in one line, cell or text
 MAX_FILES = 2_000_000  # in a folder
 
-IMAGES = ".jpg .jpeg .jfif .png .webp .avif .heic .tif .tiff .gif .bmp .ppm .pgm .jp2".split()  # noqa: SIM905
+_IMAGES = ".jpg .jpeg .jfif .png .webp .avif .heic .tif .tiff .gif .bmp .ppm .pgm .jp2".split()  # noqa: SIM905
 _PROSE = (".txt", ".text", ".md", ".markdown", ".rst", ".tex", ".html", ".htm", ".eml")
 _DOCUMENTS = (".doc", ".docx", ".odt", ".rtf", ".pages", ".numbers", ".pdf")
 #: The first bytes of files that no encoding would make readable.
@@ -42,7 +42,11 @@ def is_prose(path: Path) -> bool:
     return format_of(path) in _PROSE
 
 
-def beside(table: Path, cell: str) -> Path:
+def is_image_file(path: Path) -> bool:
+    return format_of(path) in _IMAGES
+
+
+def resolve_cell_path(table: Path, cell: str) -> Path:
     """The file that a table's cell names, also where the table was written on Windows."""
     return table.parent / cell.strip().replace("\\", "/")
 
@@ -61,7 +65,8 @@ def readable(path: Path, streamed: bool = False) -> Iterator[None]:
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file in it.")
-        check_size(path, path.stat().st_size * (not streamed))
+        size = path.stat().st_size
+        check_size(path, 0 if streamed else size)
         yield
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Check the name and the folder.") from None
@@ -125,16 +130,17 @@ def read_lines(path: Path, encoding: str) -> list[str]:
 def files_in(folder: Path) -> list[Path]:
     """The files at any depth, in order, without hidden ones. Links to folders are followed at the top only."""
     try:
-        nested = (file for own in folder.iterdir() for file in (own.rglob("*") if own.is_dir() else [own]))
-        found = list(islice(nested, MAX_FILES + 1))
-        if len(found) > MAX_FILES:
+        nested = (path for entry in folder.iterdir() for path in (entry.rglob("*") if entry.is_dir() else [entry]))
+        paths = list(islice(nested, MAX_FILES + 1))
+        if len(paths) > MAX_FILES:
             raise InputError(f"{folder} holds more than {MAX_FILES:,} files. Name a folder with a sample of them.")
-        shown = (
-            own for own in found if not any(p.startswith((".", "__MACOSX")) for p in own.relative_to(folder).parts)
-        )
-        return sorted(filter(Path.is_file, shown))
+        return sorted(path for path in paths if not _is_hidden(path.relative_to(folder)) and path.is_file())
     except OSError as error:
         raise InputError(f"{folder} cannot be read: {error.strerror}. Check the folder.") from error
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith((".", "__MACOSX")) for part in path.parts)
 
 
 def _check_unpacked_size(path: Path) -> None:

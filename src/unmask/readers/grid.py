@@ -18,7 +18,7 @@ Row = tuple[int, list[Any]]
 TEXT = np.dtypes.StringDType()  # a quarter of the memory of Python strings
 
 
-class Misfit(list[Any]):
+class MalformedRow(list[Any]):
     """The cells of a row that does not fit the table, in a stream that goes on after it."""
 
     def __init__(self, cells: list[Any], cause: str) -> None:
@@ -60,12 +60,12 @@ class Grid:
         )
 
 
-def join(pieces: Sequence[Any]) -> Any:
+def concatenate(pieces: Sequence[Any]) -> Any:
     """One column from pieces of it."""
     return pd.concat(pieces, ignore_index=True) if isinstance(pieces[0], pd.Series) else np.concatenate(pieces)
 
 
-def gather(rows: Iterable[Row], width: int, dtype: Any, path: Path) -> tuple[list[np.ndarray], np.ndarray]:
+def to_columns(rows: Iterable[Row], width: int, dtype: Any, path: Path) -> tuple[list[np.ndarray], np.ndarray]:
     """Turn rows of one width into columns and line numbers, a block at a time."""
     check_size(path, columns=width)
     rows, blocks, lines = iter(rows), [np.empty((0, width), dtype)], list[int]()

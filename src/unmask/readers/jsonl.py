@@ -10,10 +10,9 @@ import numpy as np
 
 from unmask.core import progress
 from unmask.core.errors import InputError
-from unmask.core.schema import Schema
+from unmask.core.schema import Schema, fold_name
 from unmask.readers import files
 from unmask.readers.grid import Grid
-from unmask.readers.layout import name_key
 from unmask.readers.options import ReadOptions
 
 
@@ -51,22 +50,22 @@ def _respell(record: dict[str, Any], columns: dict[str, Any], spellings: dict[st
     """Give each key the spelling that it first had, so that "Age" in one record is not a gap in "age"."""
     respelled: dict[str, Any] = {}
     for key, value in record.items():
-        first = key if key in columns else spellings.setdefault(name_key(key), key)
+        first = key if key in columns else spellings.setdefault(fold_name(key), key)
         respelled[key if first in record or first in respelled else first] = value
     return respelled
 
 
 def _records(lines: Iterator[str], path: Path) -> Iterator[tuple[str, int, Any]]:
-    begun = False
+    started = False
     for number, line in enumerate(lines, 1):
         if not (text := line.strip()):
             continue
-        if not begun and (text.startswith("[") or text == "{"):
-            whole = _parse("".join(chain([line], lines)), number, path)
-            records = whole if isinstance(whole, list) else [whole]
+        if not started and (text.startswith("[") or text == "{"):
+            document = _parse("".join(chain([line], lines)), number, path)
+            records = document if isinstance(document, list) else [document]
             yield from (("record", index, record) for index, record in enumerate(records, 1))
             return
-        begun = True
+        started = True
         yield "line", number, _parse(text, number, path)
 
 

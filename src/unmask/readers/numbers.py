@@ -31,16 +31,16 @@ def currency(texts: Sequence[str], counts: np.ndarray) -> str | None:
     return max(signs, key=signs.__getitem__, default=None)
 
 
-def tidy(texts: Sequence[str], currency: str | None = None) -> list[str]:
+def normalise(texts: Sequence[str], currency: str | None = None) -> list[str]:
     """Bring signs, digits and spaces to one form, and drop the `currency` sign."""
-    texts = [text if text.isascii() else _widths(text) for text in texts]
+    texts = [text if text.isascii() else _fold_unicode(text) for text in texts]
     if currency:
         sign = re.compile(f" ?[{currency}] ?")
         texts = [sign.sub("", text) for text in texts]
     return [_sign_first(text) if text.endswith((")", "-")) else text for text in texts]
 
 
-def _widths(text: str) -> str:
+def _fold_unicode(text: str) -> str:
     kept = "".join(c if c.isnumeric() and not c.isdecimal() else normalize("NFKC", c) for c in text)  # not ² or ½
     return kept.replace("−", "-")
 
@@ -56,18 +56,19 @@ def spelled_with(texts: Sequence[str], decimal: str) -> np.ndarray:
 
 def are_numbers(texts: Sequence[str], currency: str | None = None) -> np.ndarray:
     """Which of the texts are numbers under either decimal mark."""
-    plain = tidy(texts, currency)
+    plain = normalise(texts, currency)
     fits = spelled_with(plain, ".")
     return fits if fits.all() else fits | spelled_with(plain, ",")
 
 
 def readings(texts: Sequence[str]) -> list[list[int | float]]:
     """The texts as numbers, under each decimal mark that fits them all."""
-    plain = tidy(texts, currency(texts, np.ones(len(texts), int)))
+    plain = normalise(texts, currency(texts, np.ones(len(texts), int)))
     return [parse(plain, mark) for mark in MARKS if spelled_with(plain, mark).all()]
 
 
 def proves_point(text: str) -> bool:
+    """Whether the text is a number only if the decimal mark is a point."""
     return bool(_SPELLING["."].fullmatch(text)) and not _SPELLING[","].fullmatch(text)
 
 

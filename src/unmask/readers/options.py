@@ -1,13 +1,13 @@
 """What a user can say about a file where the file itself leaves room for doubt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unmask.core.errors import InputError, listing
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """None means that the file and the model settle it."""
+    """None means that the file and the model determine it."""
 
     encoding: str = "utf-8"
     separator: str | None = None
@@ -27,3 +27,7 @@ class ReadOptions:
             raise InputError(f"--separator is {listing([self.separator])}. Use one character, or 'tab'.")
         if self.date_format is not None and "%" not in self.date_format:
             raise InputError(f"--date-format is {listing([self.date_format])}. Use codes such as %d/%m/%Y.")
+
+    def ignoring(self, *columns: str | None) -> "ReadOptions":
+        """A copy that also ignores these columns."""
+        return replace(self, ignore=(*self.ignore, *filter(None, columns)))

@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import InputError, require
-from unmask.core.schema import Schema
+from unmask.core.schema import Schema, fold_name
 from unmask.readers import files
 from unmask.readers.grid import Grid
-from unmask.readers.layout import name_key, wanted_names
+from unmask.readers.layout import wanted_names
 from unmask.readers.options import ReadOptions
 
 
 def read_parquet(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
     with open_parquet(path, schema) as (source, names):
-        about = source.metadata
-        size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-        files.check_size(path, size, about.num_rows, len(names))
+        metadata = source.metadata
+        size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+        files.check_size(path, size, metadata.num_rows, len(names))
         return as_grid(source.read(columns=names), path)
 
 
 @contextmanager
 def open_parquet(
-    path: Path, schema: Schema | None, also: Sequence[str] = (), streamed: bool = False
+    path: Path, schema: Schema | None, extra_columns: Sequence[str] = (), streamed: bool = False
 ) -> Iterator[tuple[Any, list[str]]]:
     """The file, and the names of the columns worth reading."""
     arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
@@ -33,9 +33,9 @@ def open_parquet(
         try:
             source = parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
             names = [name for name in source.schema_arrow.names if not name.startswith("__index_level_")]
-            wanted = wanted_names(schema) and wanted_names(schema) | set(map(name_key, also))
-            if wanted and wanted <= set(map(name_key, names)):
-                names = [name for name in names if name_key(name) in wanted]
+            wanted = wanted_names(schema) and wanted_names(schema) | set(map(fold_name, extra_columns))
+            if wanted and wanted <= set(map(fold_name, names)):
+                names = [name for name in names if fold_name(name) in wanted]
             yield source, names
         except arrow.ArrowException as error:
             raise InputError(f"{path} cannot be read as Parquet ({error}). Save it again.") from error

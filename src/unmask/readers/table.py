@@ -1,7 +1,7 @@
 """Read any table into the frame that a model expects."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Column, Schema, match_names
-from unmask.readers.convert import Converter, Rule
+from unmask.core.schema import Column, Schema, fold_name, match_names
+from unmask.readers.convert import ColumnRule, Converter
 from unmask.readers.files import format_of
 from unmask.readers.grid import Grid
-from unmask.readers.layout import name_key
 from unmask.readers.options import ReadOptions
 
 #: The module that reads each format. Anything else is delimited text.
@@ -30,7 +29,7 @@ class Table:
     frame: pd.DataFrame
     #: The file's names and lines, without its cells.
     grid: Grid
-    rules: list[Rule]
+    rules: list[ColumnRule]
     notes: list[str]
 
 
@@ -39,19 +38,46 @@ def read_table(
 ) -> Table:
     """Read the columns that the model needs. Those of unknown kind take the kind that they have in `like`."""
     options = options or ReadOptions()
-    grid = read_grid(path, schema, options)
+    return convert_grid(read_grid(path, schema, options), schema, options, like)
+
+
+def read_with_background(
+    path: Path, background: Path | None, schema: Schema | None, options: ReadOptions
+) -> tuple[Table, Table]:
+    """Read a table and its background alike. Without a background file, the two are the same object."""
+    reference = read_table(background or path, schema, options)
+    table = reference if background in (None, path) else read_table(path, schema, options, like=reference)
+    check_ignored(schema, [*table.grid.names, *reference.grid.names], options)
+    return table, reference
+
+
+def convert_grid(grid: Grid, schema: Schema | None, options: ReadOptions, like: Table | None = None) -> Table:
     rules = choose_columns(grid, schema, options)
     if like:
-        take_kinds(rules, like)
+        copy_kinds(rules, like)
     converter = Converter(rules, options)
     frame = converter(grid)
-    return Table(frame, replace(grid, columns=[]), rules, grid.notes + converter.remarks(grid.source))
+    return Table(frame, replace(grid, columns=[]), rules, grid.notes + converter.all_notes(grid.source))
 
 
-def take_kinds(rules: list[Rule], like: Table) -> None:
-    found = {name_key(rule.column.name): rule.found for rule in like.rules}
+def copy_kinds(rules: list[ColumnRule], like: Table) -> None:
+    """Give each rule the kind that was inferred for the column of the same name in `like`."""
+    kinds = {fold_name(rule.column.name): rule.inferred for rule in like.rules}
     for rule in rules:
-        rule.found = found.get(name_key(rule.column.name))
+        rule.inferred = kinds.get(fold_name(rule.column.name))
+
+
+def has_column(names: Iterable[Hashable], name: str) -> bool:
+    return fold_name(name) in map(fold_name, names)
+
+
+def find_column(grid: Grid, name: str, option: str) -> int:
+    """The position of the column that a command-line option names."""
+    if not has_column(grid.names, name):
+        raise InputError(
+            f"{grid.source} has no column {listing([name])}. Give {option} one of {listing(grid.names, 20)}."
+        )
+    return match_names([name], grid.names, grid.source)[0]
 
 
 def reader_of(path: Path) -> str:
@@ -83,28 +109,30 @@ def name_columns(grid: Grid, schema: Schema | None) -> tuple[list[int], list[str
     return kept, list(names)
 
 
-def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> list[Rule]:
+def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> list[ColumnRule]:
     """Pair the file's columns with the model's: by name where both have names, else in order."""
-    ignored = set(map(name_key, options.ignore))
-    places = [i for i, name in enumerate(grid.names) if name_key(name) not in ignored]
-    names = [grid.names[i] for i in places]
+    ignored = set(map(fold_name, options.ignore))
+    positions = [i for i, name in enumerate(grid.names) if fold_name(name) not in ignored]
+    names = [grid.names[i] for i in positions]
     if schema and schema.named and grid.header:
-        if needed := [name for name in schema.names if name_key(name) in ignored]:
+        if needed := [name for name in schema.names if fold_name(name) in ignored]:
             raise InputError(f"The model needs the column {listing(needed)}. Remove it from --ignore.")
         if grid.separator and len(names) == 1 < len(schema.names) and all(str(n) in names[0] for n in schema.names):
             raise InputError(f"{grid.source} has one column, {listing(names)}. Name its separator with --separator.")
-        found = match_names(schema.names, names, grid.source)
-        return [Rule(places[i], column) for i, column in zip(found, schema.spelt_as(names).columns, strict=True)]
-    if schema and not grid.header and len(places) == len(schema.trained_on) > 0:
-        places = [places[schema.trained_on.index(name)] for name in schema.names]
-        names = [grid.names[i] for i in places]
+        matches = match_names(schema.names, names, grid.source)
+        return [
+            ColumnRule(positions[i], column) for i, column in zip(matches, schema.spelt_as(names).columns, strict=True)
+        ]
+    if schema and not grid.header and len(positions) == len(schema.trained_on) > 0:
+        positions = [positions[schema.trained_on.index(name)] for name in schema.names]
+        names = [grid.names[i] for i in positions]
     if not options.verbatim:
         names = [name.strip() for name in names]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{grid.source} has more than one column named {listing(twice)}. Rename one.")
-    if not places:
+    if duplicates := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{grid.source} has more than one column named {listing(duplicates)}. Rename one.")
+    if not positions:
         raise InputError(f"{grid.source} has no columns left to read. Check the file, and --ignore.")
-    if schema and len(places) != len(schema.columns):
+    if schema and len(positions) != len(schema.columns):
         raise _wrong_width(grid, names, schema)
     if not grid.header:
         grid.notes.append(
@@ -113,16 +141,16 @@ def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> l
         )
     labels: list[Hashable] = [name if grid.header else int(name) for name in names]  # as pandas names them
     if schema is None:
-        return [Rule(i, Column(name)) for i, name in zip(places, labels, strict=True)]
+        return [ColumnRule(i, Column(name)) for i, name in zip(positions, labels, strict=True)]
     return [
-        Rule(i, column if schema.named else replace(column, name=name))
-        for i, name, column in zip(places, labels, schema.columns, strict=True)
+        ColumnRule(i, column if schema.named else replace(column, name=name))
+        for i, name, column in zip(positions, labels, schema.columns, strict=True)
     ]
 
 
 def check_ignored(schema: Schema | None, names: list[str], options: ReadOptions) -> None:
-    """A mistyped --ignore would let a column through to a model that takes whatever it is given."""
-    absent = [name for name in options.ignore if name_key(name) not in map(name_key, names)]
+    """Refuse an --ignore that names no column: the one that was meant would reach a model that takes any."""
+    absent = [name for name in options.ignore if not has_column(names, name)]
     if absent and not (schema and schema.named):
         raise InputError(f"--ignore names {listing(absent)}, but the columns are {listing(dict.fromkeys(names), 20)}.")
 

@@ -9,14 +9,13 @@ from typing import Any
 import pandas as pd
 
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Column, Schema, match_names
+from unmask.core.schema import Column, Schema, fold_name
 from unmask.inputs.code import Code
 from unmask.inputs.code.languages import NAMES, language_of
-from unmask.readers.files import beside
+from unmask.readers.files import resolve_cell_path
 from unmask.readers.grid import Grid
-from unmask.readers.layout import name_key
 from unmask.readers.options import ReadOptions
-from unmask.readers.table import read_grid
+from unmask.readers.table import find_column, read_grid
 from unmask.report.words import printable
 
 LANGUAGE = "language"
@@ -48,40 +47,42 @@ def text_at(grid: Grid, position: int, row: int) -> str:
     return str(cell)
 
 
+def texts_at(grid: Grid, position: int) -> list[str]:
+    return [text_at(grid, position, row) for row in range(len(grid.lines))]
+
+
 def find_texts(grid: Grid, column: str | None, options: ReadOptions) -> int:
     if column is not None:
-        if name_key(column) not in map(name_key, grid.names):
-            raise InputError(
-                f"{grid.source} has no column {listing([column])}. Give --column one of {listing(grid.names, 20)}."
-            )
-        return match_names([column], grid.names, grid.source)[0]
-    ignored = set(map(name_key, options.ignore))
+        return find_column(grid, column, "--column")
+    ignored = set(map(fold_name, options.ignore))
     samples = {
         position: [cell for cell in grid.columns[position][:200] if isinstance(cell, str) and cell.strip()]
         for position, name in enumerate(grid.names)
-        if name_key(name) not in ignored
+        if fold_name(name) not in ignored
     }
     worded = [i for i, cells in samples.items() if _mostly(cells, letters=1)]
     prose = [i for i in worded if _mostly(samples[i], letters=2, prose=True)]
-    if len(choice := prose or worded or list(samples)) != 1:
-        raise InputError(
-            f"It is not clear which column of {grid.source} holds the text. Pick one with --column: "
-            f"{listing((grid.names[i] for i in choice or range(len(grid.names))), 20)}."
-            + " The model then gets that column alone: only `unmask explain --text A --text B` takes a pair."
-            * (len(prose) == 2)
-        )
-    return choice[0]
+    candidates = prose or worded or list(samples)
+    if len(candidates) == 1:
+        return candidates[0]
+    names = listing((grid.names[i] for i in candidates or range(len(grid.names))), 20)
+    message = f"It is not clear which column of {grid.source} holds the text. Pick one with --column: {names}."
+    if len(prose) == 2:
+        message += " The model then gets that column alone: only `unmask explain --text A --text B` takes a pair."
+    raise InputError(message)
 
 
 def as_code(texts: list[str], grid: Grid, rows: Sequence[int], table: Path, options: ReadOptions) -> list[Any]:
     """The rows' texts are code if a column names their programming languages, or if they are source files' paths."""
     languages: list[Any] = [None] * len(texts)
-    if LANGUAGE in (keys := list(map(name_key, grid.names))):
-        named = [str(own).strip().lower() for own in grid.columns[keys.index(LANGUAGE)].take(list(rows)).tolist()]
-        languages = named if NAMES.keys() >= set(named) else languages
-    paths = [beside(table, text) for text in texts if len(text) < 250 and "\n" not in text.strip()]
+    keys = list(map(fold_name, grid.names))
+    if LANGUAGE in keys:
+        named = [str(cell).strip().lower() for cell in grid.columns[keys.index(LANGUAGE)].take(list(rows)).tolist()]
+        if NAMES.keys() >= set(named):
+            languages = named
+    paths = [resolve_cell_path(table, text) for text in texts if len(text) < 250 and "\n" not in text.strip()]
     if len(paths) == len(texts) and all(map(language_of, paths)) and any(map(os.path.isfile, paths)):
-        return [Code.read(*own, options.encoding) for own in zip(paths, languages, strict=True)]
+        return [Code.read(path, language, options.encoding) for path, language in zip(paths, languages, strict=True)]
     return texts if None in languages else list(map(Code, texts, languages))
 
 

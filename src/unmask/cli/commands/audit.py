@@ -1,7 +1,6 @@
 """`unmask audit`: is the model right for the wrong reasons?"""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +8,6 @@ from typer import Argument, Exit, Option
 
 import unmask
 from unmask.cli import options
-from unmask.core import progress
 
 
 @options.grouped
@@ -21,7 +19,7 @@ def audit(
             help="Labelled data: a table of rows, texts or image paths, or a folder with a folder for each class."
         ),
     ],
-    label: Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the right answers.")] = None,
+    label: options.LabelColumn = None,
     train: Annotated[Path | None, Option(metavar="FILE", help="The training data, in the same form.")] = None,
     sensitive: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Test fairness between this column's groups. Repeatable.")
@@ -32,30 +30,27 @@ def audit(
     column: options.TextColumn = None,
     budget: Annotated[int | None, Option(min=500, metavar="N", help="The most inputs to pass to the model.")] = None,
     seed: options.Seed = 0,
-    outputs: options.Outputs = None,
-    as_json: options.Json = False,
-    expert: options.Expert = False,
     *,
-    loading: options.Loading,
-    reading: options.Reading,
+    output: options.OutputOptions,
+    loading: options.ModelOptions,
+    reading: options.TableOptions,
 ) -> None:
     """Look for shortcuts, leaks, unfairness, fragility and memorised training data."""
-    from unmask.cli.output import check_files, check_outputs, deliver
-    from unmask.cli.progress import working
     from unmask.readers.labelled import read_labelled
 
     read_options = reading.options()
-    check_files(outputs, model, file, train, folders=True)
-    with working():
-        progress.report("Loading the model", 0, None)
-        handle = loading.wrap(model)
-        own = read_labelled(file, handle, label, column, sensitive or [], read_options)
-        other = train and read_labelled(train, handle, label, column, [], read_options, like=own.table)
-        check_outputs(outputs or [], own.files + (other.files if other else []))
-        pair = (other.inputs, other.labels) if other else None
-        result = unmask.audit(handle, own.inputs, own.labels, pair, own.groups or None, budget, seed)
-    notes = tuple(dict.fromkeys((*result.notes, *own.notes, *(other.notes if other else ()))))
-    deliver(replace(result, notes=notes), outputs or [], as_json, expert)
+    with output.working(model, file, train, folders=True):
+        wrapped = loading.load(model)
+        data = read_labelled(file, wrapped, label, column, sensitive or [], read_options)
+        output.protect(data.files)
+        notes, training_pair = data.notes, None
+        if train:
+            training = read_labelled(train, wrapped, label, column, [], read_options, like=data.table)
+            output.protect(training.files)
+            notes += training.notes
+            training_pair = (training.inputs, training.labels)
+        result = unmask.audit(wrapped, data.inputs, data.labels, training_pair, data.columns or None, budget, seed)
+    output.deliver(result, notes)
     if fail_on and (failed := result.at_least(fail_on)):
         print(f"unmask: findings of level {fail_on} or worse: {len(failed)}.", file=sys.stderr)
         raise Exit(1)

@@ -36,9 +36,9 @@ def batch(
     ] = None,
     as_json: options.Json = False,
     *,
-    asking: options.Asking,
-    loading: options.Loading,
-    reading: options.Reading,
+    explaining: options.ExplainOptions,
+    loading: options.ModelOptions,
+    reading: options.TableOptions,
 ) -> None:
     """Explain every row of a file into Parquet parts. Run it again to resume."""
     if workers and scheduler:
@@ -56,16 +56,9 @@ def batch(
     from unmask.cli.progress import working
     from unmask.report.terminal import printable, show
 
+    arguments = explaining.arguments()
     request = Request(
-        model,
-        data,
-        background,
-        column,
-        tuple(keep or ()),
-        rows_per_part,
-        asking.arguments(),
-        loading,
-        reading.options(),
+        model, data, background, column, tuple(keep or ()), rows_per_part, arguments, loading, reading.options()
     )
     with working():
         summary = run(request, out.expanduser(), workers, scheduler)

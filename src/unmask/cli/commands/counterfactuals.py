@@ -1,6 +1,6 @@
 """`unmask counterfactuals`: what would change one answer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +8,6 @@ from typer import Argument, Option
 
 import unmask
 from unmask.cli import options
-from unmask.cli.commands.explain import regions_of, source_of
-from unmask.core import progress
 from unmask.core.errors import InputError, listing
 
 
@@ -18,7 +16,7 @@ def _repeatable(name: str, metavar: str, help: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Rules:
+class ConstraintOptions:
     fixed: Annotated[list[str] | None, _repeatable("--fixed", "COLUMN", "A column that may not change.")] = None
     increase_only: Annotated[list[str] | None, _repeatable("--increase-only", "COLUMN", "It may only rise.")] = None
     decrease_only: Annotated[list[str] | None, _repeatable("--decrease-only", "COLUMN", "It may only fall.")] = None
@@ -31,16 +29,20 @@ class Rules:
     no_swaps: Annotated[bool, Option("--no-swaps", help="Only remove words.")] = False
 
     def arguments(self) -> dict[str, Any]:
-        ranges: dict[str, Any] = {name: _span(own[-1], "--range") for name, own in _pairs(self.ranges, "--range")}
+        ranges = {
+            name: _parse_range(values[-1], "--range") for name, values in _parse_pairs(self.ranges, "--range").items()
+        }
         if self.swaps and self.no_swaps:
             raise InputError("--swap does not go with --no-swaps. Drop one.")
         return {
             "fixed": self.fixed or (),
             "increase_only": self.increase_only or (),
             "decrease_only": self.decrease_only or (),
-            "ranges": ranges | dict(_pairs(self.allow, "--allow")),
-            "costs": {name: _number(own[-1], "--cost") for name, own in _pairs(self.costs, "--cost")},
-            "swaps": dict(_pairs(self.swaps, "--swap")) if self.swaps or self.no_swaps else None,
+            "ranges": {**ranges, **_parse_pairs(self.allow, "--allow")},
+            "costs": {
+                name: _parse_number(values[-1], "--cost") for name, values in _parse_pairs(self.costs, "--cost").items()
+            },
+            "swaps": _parse_pairs(self.swaps, "--swap") if self.swaps or self.no_swaps else None,
         }
 
 
@@ -69,85 +71,80 @@ def counterfactuals(
     regions: Annotated[str | None, Option(metavar="N|RxC", help="For an image: about N regions, or a grid.")] = None,
     budget: options.Budget = None,
     seed: options.Seed = 0,
-    outputs: options.Outputs = None,
-    as_json: options.Json = False,
-    expert: options.Expert = False,
     *,
-    rules: Rules,
-    loading: options.Loading,
-    reading: options.Reading,
+    output: options.OutputOptions,
+    constraints: ConstraintOptions,
+    loading: options.ModelOptions,
+    reading: options.TableOptions,
 ) -> None:
     """Find the smallest changes to a row, text or image that change the model's answer."""
-    source, arguments, read_options = source_of(file, text), rules.arguments(), reading.options()
+    source = options.input_source(file, text)
+    arguments, read_options = constraints.arguments(), reading.options()
 
-    from unmask.cli.input_files import find_subject
-    from unmask.cli.output import check_files, deliver
-    from unmask.cli.progress import working
+    from unmask.readers.single_input import read_input
 
-    check_files(outputs, model, file, data)
-    with working():
-        progress.report("Loading the model", 0, None)
-        handle = loading.wrap(model)
-        texts = _texts(data, column, read_options) if data and handle.input_kind == "text" else None
-        subject = find_subject(handle, source, row, column, None if texts else data, read_options)
+    with output.working(model, file, data):
+        wrapped = loading.load(model)
+        texts = _read_texts(data, column, read_options) if data and wrapped.input_kind == "text" else None
+        single = read_input(wrapped, source, row, column, None if texts else data, read_options)
         result = unmask.counterfactuals(
-            handle,
-            subject.x,
-            texts or subject.background,
-            _target(target, handle),
+            wrapped,
+            single.x,
+            texts or single.background,
+            _parse_target(target, wrapped),
             count,
             max_changes=max_changes,
             confidence=confidence,
             plausible=plausible,
             prove=prove,
-            parts=None if regions is None else regions_of(regions, isinstance(subject.x, Path)),
+            parts=None if regions is None else options.parse_regions(regions, isinstance(single.x, Path)),
             budget=budget,
             seed=seed,
             **arguments,
         )
-    notes = (*filter(None, [subject.origin]), *result.notes, *subject.notes)
-    deliver(replace(result, notes=notes), outputs or [], as_json, expert)
+    output.deliver(result, single.notes, single.origin)
 
 
-def _texts(path: Path, column: str | None, how: Any) -> list[str]:
+def _read_texts(path: Path, column: str | None, read_options: Any) -> list[str]:
     """Real texts, which suggest words to swap in."""
     from unmask.readers.files import is_prose, read_lines
     from unmask.readers.texts import print_notes, read_texts
 
-    if is_prose(path) and not how.separator:
-        return read_lines(path, how.encoding)
-    grid, position = read_texts(path, column, how)
+    if is_prose(path) and not read_options.separator:
+        return read_lines(path, read_options.encoding)
+    grid, position = read_texts(path, column, read_options)
     print_notes(grid)
-    return [own for own in grid.columns[position].tolist() if isinstance(own, str) and own.strip()]
+    return [cell for cell in grid.columns[position].tolist() if isinstance(cell, str) and cell.strip()]
 
 
-def _target(given: str | None, model: Any) -> Any:
+def _parse_target(argument: str | None, model: Any) -> Any:
     """A label, LOW:HIGH, or OUTPUT=LOW:HIGH."""
-    if given is None or ":" not in given or model.output not in (None, "raw") or given in (model.labels or ()):
-        return given
-    output, _, span = given.rpartition("=")
-    return {output: _span(span, "--target")} if output else _span(span, "--target")
+    if argument is None or ":" not in argument or model.output not in (None, "raw") or argument in (model.labels or ()):
+        return argument
+    output, _, span = argument.rpartition("=")
+    return {output: _parse_range(span, "--target")} if output else _parse_range(span, "--target")
 
 
-def _pairs(given: list[str] | None, option: str) -> list[tuple[str, list[str]]]:
-    found: dict[str, list[str]] = {}
-    for pair in given or ():
+def _parse_pairs(argument: list[str] | None, option: str) -> dict[str, list[str]]:
+    """The values that a repeatable NAME=VALUE option gives each name."""
+    values: dict[str, list[str]] = {}
+    for pair in argument or ():
         name, _, value = (piece.strip() for piece in pair.partition("="))
         if not name or not value:
             raise InputError(f"{option} {listing([pair])} needs a name, an equals sign and a value. See --help.")
-        found.setdefault(name, []).append(value)
-    return list(found.items())
+        values.setdefault(name, []).append(value)
+    return values
 
 
-def _span(given: str, option: str) -> tuple[Any, ...]:
-    if len(ends := given.split(":")) != 2:
-        raise InputError(f"{option} takes LOW:HIGH, such as 12:36 or 12:, not {listing([given])}.")
+def _parse_range(argument: str, option: str) -> tuple[Any, ...]:
+    if len(ends := argument.split(":")) != 2:
+        raise InputError(f"{option} takes LOW:HIGH, such as 12:36 or 12:, not {listing([argument])}.")
     dates = option == "--range" and all(end[4:5] == "-" for end in ends if end)
-    return tuple(None if not end.strip() else end if dates else _number(end, option) for end in ends)
+    return tuple(None if not end.strip() else end if dates else _parse_number(end, option) for end in ends)
 
 
-def _number(given: str, option: str) -> float:
+def _parse_number(argument: str, option: str) -> float:
     try:
-        return float(given)
+        return float(argument)
     except ValueError:
-        raise InputError(f"{option} needs a number, not {listing([given])}.") from None
+        raise InputError(f"{option} needs a number, not {listing([argument])}.") from None

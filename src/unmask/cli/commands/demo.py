@@ -1,7 +1,5 @@
 """`unmask demo`: a first report, from a model and data that need no download."""
 
-import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -25,8 +23,6 @@ def demo(
     expert: options.Expert = False,
 ) -> None:
     """Train a small loan model on made-up data, and explain why it declines one applicant."""
-    from unmask.cli.output import check_outputs, deliver
-    from unmask.cli.progress import working
     from unmask.demo import loans
 
     if gallery is not None:
@@ -34,9 +30,8 @@ def demo(
             raise InputError("--gallery writes its own pages, so it does not go with -o, --json or --expert. Drop one.")
         _write_gallery(gallery.expanduser())
         return
-    outputs = outputs or [Path("unmask-demo.html")]
-    check_outputs(outputs)
-    with working():
+    output = options.OutputOptions(outputs or [Path("unmask-demo.html")], as_json, expert)
+    with output.working():
         applicants, decisions = loans.history()
         model = loans.train(applicants, decisions)
         result = unmask.explain(model, loans.APPLICANT, background=applicants.head(100))
@@ -44,17 +39,18 @@ def demo(
         "This is a demo. The loan applicants are made up, and the model was just trained on "
         f"{len(applicants):,} of them. The explanation and its check are real."
     )
-    deliver(replace(result, notes=(note, *result.notes)), outputs, as_json, expert)
+    output.deliver(result, first_note=note)
 
 
 def _write_gallery(folder: Path) -> None:
     from rich.console import Console
 
+    from unmask.cli.output import print_saved
     from unmask.cli.progress import working
     from unmask.demo.gallery import write
-    from unmask.report.terminal import printable, show
+    from unmask.report.terminal import show
 
     with working():
         index, _ = write(folder)
     show(index, Console(), "plain")
-    print(printable(f"Saved {(folder / 'index.html').absolute()} (open it in a browser)"), file=sys.stderr)
+    print_saved(folder / "index.html")

@@ -1,7 +1,5 @@
 """`unmask explain`: one answer of one model."""
 
-import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +7,7 @@ from typer import Argument, Option
 
 import unmask
 from unmask.cli import options
-from unmask.core import progress
-from unmask.core.errors import InputError, ModelError, listing
-from unmask.core.protocols import takes_text_pairs
+from unmask.core.errors import InputError, ModelError
 
 
 @options.grouped
@@ -36,71 +32,47 @@ def explain(
     ] = None,
     background: options.Background = None,
     foil: options.Foil = None,
-    outputs: options.Outputs = None,
-    as_json: options.Json = False,
-    expert: options.Expert = False,
     *,
-    asking: options.Asking,
-    loading: options.Loading,
-    reading: options.Reading,
+    output: options.OutputOptions,
+    explaining: options.ExplainOptions,
+    loading: options.ModelOptions,
+    reading: options.TableOptions,
 ) -> None:
     """Explain a model's answer for one table row, text, image or source file, and check the explanation.
 
     For source code, OUT may also be a .sarif file.
     """
-    firsts = ([] if question is None else [question]) + (text or [])[:-1]
-    source = source_of(file, text[-1] if text else None)
-    if len(firsts) > 1:
+    leading_texts = ([] if question is None else [question]) + (text or [])[:-1]
+    source = options.input_source(file, text[-1] if text else None)
+    if len(leading_texts) > 1:
         raise InputError("A model reads two texts at most. Give --text twice, or --question with one --text or FILE.")
-    arguments, read_options = asking.arguments(), reading.options()
+    arguments, read_options = explaining.arguments(), reading.options()
 
-    from unmask.cli.input_files import find_code, find_subject, is_code
-    from unmask.cli.output import check_files, deliver
-    from unmask.cli.progress import working
+    from unmask.core.protocols import takes_text_pairs
     from unmask.inputs.image.loading import open_image
     from unmask.readers.advice import with_columns
-    from unmask.readers.files import IMAGES, format_of
+    from unmask.readers.files import is_image_file
+    from unmask.readers.single_input import is_code, read_code, read_input
 
     code = is_code(source, language)
-    check_files(outputs, model, file, background, of_code=code)
-    for path in filter(None, (file, background)):
-        if format_of(path) in IMAGES:
-            open_image(path)  # a damaged one should not wait for a large model to load
-    with working():
-        progress.report("Loading the model", 0, None)
-        handle = loading.wrap(model)
+    with output.working(model, file, background, of_code=code):
+        for path in (file, background):
+            if path and is_image_file(path):
+                open_image(path)  # a damaged one should not wait for a large model to load
+        wrapped = loading.load(model)
         if code:
-            subject = find_code(handle, source, row, column, background, read_options, language)
+            single = read_code(wrapped, source, row, column, background, read_options, language)
         else:
-            subject = find_subject(handle, source, row, column, background, read_options)
+            single = read_input(wrapped, source, row, column, background, read_options)
         if regions is not None:
-            arguments["parts"] = regions_of(regions, isinstance(subject.x, Path) and arguments["parts"] is None)
-        if firsts and not (takes_text_pairs(handle) and isinstance(subject.x, str)):
-            raise InputError(f"{handle.name} does not read this as a pair of texts. Give one --text or FILE alone.")
-        x = (firsts[0], subject.x) if firsts else subject.x
+            arguments["parts"] = options.parse_regions(
+                regions, isinstance(single.x, Path) and arguments["parts"] is None
+            )
+        if leading_texts and not (takes_text_pairs(wrapped) and isinstance(single.x, str)):
+            raise InputError(f"{wrapped.name} does not read this as a pair of texts. Give one --text or FILE alone.")
+        x = (leading_texts[0], single.x) if leading_texts else single.x
         try:
-            result = unmask.explain(handle, x, subject.background, foil=foil, **arguments)
+            result = unmask.explain(wrapped, x, single.background, foil=foil, **arguments)
         except ModelError as error:
-            raise ModelError(with_columns(error, handle, subject.x)) from error
-    notes = (*filter(None, [subject.origin]), *result.notes, *subject.notes)
-    deliver(replace(result, notes=notes), outputs or [], as_json, expert)
-
-
-def regions_of(given: str, apply: bool) -> int | tuple[int, ...]:
-    if not apply:
-        raise InputError("--regions cuts an image, and does not go with a table, a text, --parts or --group. Drop it.")
-    if not re.fullmatch(r"\d{1,9}(x\d{1,9})?", given):
-        raise InputError(f"--regions {listing([given])} is neither a number, such as 30, nor a grid, such as 7x7.")
-    return tuple(map(int, given.split("x"))) if "x" in given else int(given)
-
-
-def source_of(file: Path | None, text: str | None) -> Path | str:
-    if file is not None and text is None:
-        return file
-    if file is not None or text is None:
-        raise InputError("Say what to explain with either a FILE or --text, but not both.")
-    if not text.strip():
-        raise InputError("--text is empty. Give the text to explain.")
-    if any("\ud800" <= character <= "\udfff" for character in text):
-        raise InputError("--text is not in this terminal's encoding. Put it in a .txt file and name its --encoding.")
-    return text
+            raise ModelError(with_columns(error, wrapped, single.x)) from error
+    output.deliver(result, single.notes, single.origin)

@@ -9,9 +9,8 @@ from typer import Argument, Option
 
 import unmask
 from unmask.cli import options
-from unmask.core import progress
 from unmask.core.errors import InputError
-from unmask.core.protocols import Generative
+from unmask.readers.options import ReadOptions
 
 
 @options.grouped
@@ -25,7 +24,7 @@ def influence(
         Path | None,
         Argument(help="Examples to trace, in the same form, or one image. Without any, wrong labels are listed."),
     ] = None,
-    label: Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the right answers.")] = None,
+    label: options.LabelColumn = None,
     text: Annotated[list[str] | None, Option(metavar="T", help="Trace the answer for this text. Repeatable.")] = None,
     row: Annotated[
         list[int] | None, Option(min=0, metavar="N", help="A row of TEST, from 0. Repeatable. Default: the first 10.")
@@ -45,96 +44,99 @@ def influence(
     column: options.TextColumn = None,
     no_check: Annotated[bool, Option("--no-check", help="Do not retrain a scikit-learn model.")] = False,
     seed: options.Seed = 0,
-    outputs: options.Outputs = None,
-    as_json: options.Json = False,
-    expert: options.Expert = False,
     *,
-    loading: options.Loading,
-    reading: options.Reading,
+    output: options.OutputOptions,
+    loading: options.ModelOptions,
+    reading: options.TableOptions,
 ) -> None:
     """Find the training examples that most helped and hurt an answer, or list likely wrong labels."""
-    from unmask.cli.output import check_files, check_outputs, deliver
-    from unmask.cli.progress import working
 
     if text and test:
         raise InputError("Give either a TEST file or --text, not both.")
     if row and not test:
         raise InputError("--row picks from a TEST file. Give one after the training data.")
-    check_files(outputs, model, train, test, str(factors or ""), *checkpoint or (), folders=True)
-    with working():
-        progress.report("Loading the model", 0, None)
-        handle = loading.wrap(model)
-        if text and handle.schema and handle.input_kind != "text":
+    with output.working(model, train, test, str(factors or ""), *checkpoint or (), folders=True):
+        wrapped = loading.load(model)
+        if text and wrapped.schema and wrapped.input_kind != "text":
             raise InputError("This model reads table rows, so --text does not apply. Give it a TEST file.")
-        own = _read(train, handle, label, column, weight, reading.options(), None)
+        training = _read_training(train, wrapped, label, column, weight, reading.options())
+        output.protect(training.files)
         queries: Any = text
-        notes = list(own.notes)
-        check_outputs(outputs or [], own.files)
+        notes = list(training.notes)
         if test:
-            tests = _read(test, handle, label, column, None, reading.options(), own)
-            check_outputs(outputs or [], tests.files)
-            queries = _picked(tests, row, test, notes)
+            tests = _read_tests(test, wrapped, label, column, reading.options(), training)
+            output.protect(tests.files)
+            queries = _select_rows(tests, row, test, notes)
         result = unmask.influence(
-            handle,
-            (own.inputs, own.labels),
+            wrapped,
+            (training.inputs, training.labels),
             queries,
             method,
             self_influence=suspects,
             check=not no_check,
             checkpoints=checkpoint,
             factors=factors,
-            sample_weight=own.groups[weight] if weight else None,
+            sample_weight=training.columns[weight] if weight else None,
             damping=damping,
             layers=layer,
             top=top,
             seed=seed,
         )
-    deliver(replace(result, notes=tuple(dict.fromkeys((*result.notes, *notes)))), outputs or [], as_json, expert)
+    output.deliver(result, notes)
 
 
-def _read(
-    path: Path, model: Any, label: str | None, column: str | None, weight: str | None, how: Any, like: Any
+def _read_training(
+    path: Path, model: Any, label: str | None, column: str | None, weight: str | None, read_options: ReadOptions
 ) -> Any:
-    """A language model's texts, and test examples, may come without labels."""
-    from unmask.readers.files import IMAGES, beside, format_of, is_prose, read_lines
-    from unmask.readers.labelled import Labelled, cells_of, read_labelled
-    from unmask.readers.layout import name_key
-    from unmask.readers.table import read_grid, read_table
-    from unmask.readers.texts import read_texts, text_at, text_schema
+    """Read the training data. A language model's texts may come without labels."""
+    from unmask.core.protocols import Generative
+    from unmask.readers.files import read_lines
+    from unmask.readers.labelled import LabelledData, read_labelled
 
-    nothing: Any = None
-    if like and format_of(path) in IMAGES:
-        return Labelled([path], nothing)
-    if model.input_kind == "text" and is_prose(path) and not (column or how.separator or weight):
-        lines = read_lines(path, how.encoding)
-        if label is None or (like and not _is_header(label, lines[0])):
-            return Labelled(lines, nothing)
-    texts = model.input_kind in ("text", "image") or column
-    if like and label and not path.is_dir():
-        names = read_grid(path, text_schema(column) if texts else model.schema, how).names
-        label = label if name_key(label) in map(name_key, names) else None
-    if label or path.is_dir() or not (like or isinstance(model, Generative)):
-        how = replace(how, ignore=(*how.ignore, weight)) if weight else how
-        return read_labelled(
-            path, model, label, column, [weight] if weight else [], how, like and like.table, option="--weight"
-        )
-    if not texts:
-        table = read_table(path, model.schema, how, like=like.table)
-        return Labelled(table.frame, nothing, notes=tuple(table.notes))
-    grid, position = read_texts(path, column, how)
-    cells = [text_at(grid, position, row) for row in range(len(grid.lines))]
-    weights = {weight: cells_of(grid, weight, "--weight", how)} if weight else {}
-    inputs = [beside(path, cell) for cell in cells] if model.input_kind == "image" else cells
-    return Labelled(inputs, nothing, weights, tuple(grid.notes))
+    if label is None and weight is None and _holds_lines(path, model, column, read_options):
+        return LabelledData(read_lines(path, read_options.encoding))
+    weights = [weight] if weight else []
+    optional = isinstance(model, Generative) and not path.is_dir()
+    return read_labelled(
+        path, model, label, column, weights, read_options.ignoring(weight), optional=optional, extra_option="--weight"
+    )
 
 
-def _is_header(label: str, line: str) -> bool:
-    from unmask.readers.layout import name_key
+def _read_tests(
+    path: Path, model: Any, label: str | None, column: str | None, read_options: ReadOptions, training: Any
+) -> Any:
+    """Read the test examples, which may lack the label and the ignored columns."""
+    from unmask.readers.files import is_image_file, read_lines
+    from unmask.readers.labelled import LabelledData, read_labelled
+    from unmask.readers.table import has_column, read_grid
+    from unmask.readers.texts import text_schema
 
-    return name_key(label) in (name_key(cell.strip('" ')) for cell in re.split("[\t;|,]", line))
+    if is_image_file(path):
+        return LabelledData([path])
+    if path.is_dir():
+        return read_labelled(path, model, label, column, [], read_options)
+    if _holds_lines(path, model, column, read_options):
+        lines = read_lines(path, read_options.encoding)
+        header = [cell.strip('" ') for cell in re.split("[\t;|,]", lines[0])]
+        if label is None or not has_column(header, label):
+            return LabelledData(lines)
+    schema = text_schema(column) if model.input_kind in ("text", "image") or column else model.schema
+    names = read_grid(path, schema, read_options).names
+    if label and not has_column(names, label):
+        label = None
+    read_options = replace(read_options, ignore=tuple(name for name in read_options.ignore if has_column(names, name)))
+    return read_labelled(path, model, label, column, [], read_options, like=training.table, optional=True)
 
 
-def _picked(data: Any, rows: list[int] | None, path: Path, notes: list[str]) -> tuple[Any, Any]:
+def _holds_lines(path: Path, model: Any, column: str | None, read_options: ReadOptions) -> bool:
+    """Whether the file may hold a text on each line."""
+    from unmask.readers.files import is_prose
+
+    return model.input_kind == "text" and is_prose(path) and not (column or read_options.separator)
+
+
+def _select_rows(data: Any, rows: list[int] | None, path: Path, notes: list[str]) -> tuple[Any, Any]:
+    """The inputs and labels of the chosen rows. Adds to `notes` which they are."""
     from unmask.workflows.influence.examples import rows_of
     from unmask.workflows.influence.result import SHOWN_TESTS
 

@@ -6,7 +6,6 @@ from typer import Option
 
 import unmask
 from unmask.cli import options
-from unmask.core import progress
 from unmask.core.errors import InputError
 
 
@@ -24,24 +23,18 @@ def visualize(
     ] = None,
     steps: Annotated[int | None, Option(min=2, metavar="N", help="More steps take longer, and score higher.")] = None,
     seed: options.Seed = 0,
-    outputs: options.Outputs = None,
-    as_json: options.Json = False,
-    expert: options.Expert = False,
     *,
-    loading: options.Loading,
+    output: options.OutputOptions,
+    loading: options.ModelOptions,
 ) -> None:
     """Make the picture or array that a class or a unit of a network responds to most."""
     if shape is not None and not all(length.strip().isdecimal() for length in shape.split(",")):
         raise InputError("--shape is whole numbers with commas between them, such as 1,28,28.")
     lengths = None if shape is None else tuple(map(int, shape.split(",")))
 
-    from unmask.cli.output import check_files, deliver
-    from unmask.cli.progress import working
     from unmask.workflows.visualize.api import STEPS
 
-    check_files(outputs, model)
-    with working():
-        progress.report("Loading the model", 0, None)
-        handle = loading.wrap(model)
-        result = unmask.visualize(handle, target, layer, unit, lengths, bounds=bounds, steps=steps or STEPS, seed=seed)
-    deliver(result, outputs or [], as_json, expert)
+    with output.working(model):
+        wrapped = loading.load(model)
+        result = unmask.visualize(wrapped, target, layer, unit, lengths, bounds=bounds, steps=steps or STEPS, seed=seed)
+    output.deliver(result)

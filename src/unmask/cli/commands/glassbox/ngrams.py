@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from unmask.cli import options
-from unmask.cli.commands.llm.options import Run
 from unmask.core.errors import InputError
 
 Order = Annotated[int | None, Option("-n", "--order", min=1, metavar="N", help="Read N - 1 units of context at most.")]
@@ -20,7 +19,7 @@ TextFile = Annotated[Path | None, Option("--file", metavar="FILE", help="A file 
 
 
 @dataclass(frozen=True)
-class Corpus(options.ReadingTexts):
+class CorpusOptions(options.TextColumnOptions):
     corpus: Annotated[list[Path], Argument(help="Text files, plain or .gz, each a document; or tables, with --column.")]
     unit: Annotated[Literal["word", "letter"], Option(help="What is counted.")] = "word"
 
@@ -34,12 +33,13 @@ class Corpus(options.ReadingTexts):
             if self.column:
                 read = {f"{file} row {row}": text for row, text in enumerate(self.rows(file))}
             else:
-                read = {str(file): self._whole(file, size)}
-            check_size(size := size + sum(map(len, read.values())))
+                read = {str(file): self._read_document(file, size)}
+            size += sum(map(len, read.values()))
+            check_size(size)
             documents |= read
         return NGrams(documents, self.unit)
 
-    def _whole(self, file: Path, before: int) -> str:
+    def _read_document(self, file: Path, size_so_far: int) -> str:
         from unmask.glassbox.ngrams.index import MAX_BYTES, check_size
         from unmask.readers.files import open_text
         from unmask.readers.table import is_table
@@ -47,7 +47,7 @@ class Corpus(options.ReadingTexts):
         if is_table(file):
             raise InputError(f"{file} is a table. Name the column that holds its texts with --column.")
         with open_text(file, self.encoding, newline=None) as opened:
-            check_size(before + file.stat().st_size)
+            check_size(size_so_far + file.stat().st_size)
             text = "".join(islice(iter(lambda: opened.read(2**22), ""), MAX_BYTES // 2**22 + 1))
         if "\0" in text:
             raise InputError(f"{file} is not {self.encoding} text: it holds a NUL character. Try --encoding utf-16.")
@@ -61,19 +61,9 @@ class Corpus(options.ReadingTexts):
         return text or "" if file is None else read_text(file, self.encoding)
 
 
-@dataclass(frozen=True)
-class Asked(Corpus):
-    outputs: options.Outputs = None
-    as_json: options.Json = False
-    expert: options.Expert = False
-
-    def deliver(self, ask: Callable[[Any], Any], file: Path | None = None) -> None:
-        Run(self.outputs, self.as_json, self.expert).deliver(lambda: ask(self.index()), *self.corpus, file)
-
-
 @options.grouped
 def count(
-    given: Corpus,
+    source: CorpusOptions,
     text: Annotated[list[str], Option("--text", metavar="TEXT", help="A phrase. Repeatable.")],
     as_json: options.Json = False,
 ) -> None:
@@ -82,33 +72,36 @@ def count(
     from unmask.report import words
 
     with working():
-        index = given.index()
-        found = [(phrase, index.count(phrase), index.find(phrase, 3)) for phrase in text]
+        index = source.index()
+        hits = [(phrase, index.count(phrase), index.find(phrase, 3)) for phrase in text]
     if as_json:
-        print(json.dumps([{"phrase": own, "count": n, "places": list(map(asdict, at))} for own, n, at in found]))
+        records = [{"phrase": phrase, "count": n, "places": list(map(asdict, places))} for phrase, n, places in hits]
+        print(json.dumps(records))
         return
-    for phrase, times, places in found:
-        print(
-            f"{words.label(phrase)}: {words.count(times, 'time')}",
-            *(words.label(own, 200) for own in places),
-            sep="\n  ",
-        )
+    for phrase, times, places in hits:
+        print(f"{words.label(phrase)}: {words.count(times, 'time')}")
+        for place in places:
+            print(f"  {words.label(place, 200)}")
 
 
 @options.grouped
 def next_(
-    asked: Asked,
+    source: CorpusOptions,
+    output: options.OutputOptions,
     text: Annotated[str, Option("--text", metavar="TEXT", help="The context.")] = "",
     n: Order = None,
     temperature: Temperature = 1.0,
 ) -> None:
     """Show what follows a context in a corpus, with probabilities."""
-    asked.deliver(lambda index: index.next_units(text, n, temperature))
+    with output.working(*source.corpus):
+        result = source.index().next_units(text, n, temperature)
+    output.deliver(result)
 
 
 @options.grouped
 def generate(
-    asked: Asked,
+    source: CorpusOptions,
+    output: options.OutputOptions,
     text: Annotated[str, Option("--text", metavar="TEXT", help="A prompt to continue.")] = "",
     length: Annotated[int, Option(min=1, metavar="N", help="The most units to write.")] = 100,
     n: Order = None,
@@ -116,24 +109,30 @@ def generate(
     seed: options.Seed = 0,
 ) -> None:
     """Write text from a corpus's n-grams, and mark what it copies. By default n is 3 for words, 6 for letters."""
-    asked.deliver(lambda index: index.generate(text, length, n, temperature, seed))
+    with output.working(*source.corpus):
+        result = source.index().generate(text, length, n, temperature, seed)
+    output.deliver(result)
 
 
 @options.grouped
 def coverage(
-    asked: Asked,
+    source: CorpusOptions,
+    output: options.OutputOptions,
     text: Text = None,
     file: TextFile = None,
     max_n: Annotated[int | None, Option(min=1, metavar="N", help="Default: 10 words or 20 letters.")] = None,
 ) -> None:
     """Show how a corpus's cover of a text, or of itself, collapses as n grows."""
-    sought = None if text is None and file is None else asked.text(text, file)
-    asked.deliver(lambda index: index.coverage(sought, max_n), file)
+    query = None if text is None and file is None else source.text(text, file)
+    with output.working(*source.corpus, file):
+        result = source.index().coverage(query, max_n)
+    output.deliver(result)
 
 
 @options.grouped
 def provenance(
-    asked: Asked,
+    source: CorpusOptions,
+    output: options.OutputOptions,
     text: Text = None,
     file: TextFile = None,
     min_length: Annotated[
@@ -141,8 +140,10 @@ def provenance(
     ] = None,
 ) -> None:
     """Mark the spans of a text that are copied from a corpus, and say from where."""
-    sought = asked.text(text, file)
-    asked.deliver(lambda index: index.provenance(sought, min_length), file)
+    query = source.text(text, file)
+    with output.working(*source.corpus, file):
+        result = source.index().provenance(query, min_length)
+    output.deliver(result)
 
 
 next_.__name__ = "next"  # the command's name, which would hide the built-in

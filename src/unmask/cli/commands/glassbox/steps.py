@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -29,23 +28,20 @@ def trace(
     outputs: options.Outputs = None,
     as_json: options.Json = False,
     *,
-    loading: options.Loading,
-    reading: options.Reading,
+    loading: options.ModelOptions,
+    reading: options.TableOptions,
 ) -> None:
     """Work out the answer of a tree, a linear model or a small network. Any other model gets a surrogate tree."""
-    from unmask.cli.input_files import find_subject
-    from unmask.cli.output import check_files, deliver
-    from unmask.cli.progress import working
+    from unmask.readers.single_input import read_input
 
-    check_files(outputs, model, file, background)
-    with working():
-        handle = loading.wrap(model)
-        subject = find_subject(handle, file, row, column, background, reading.options(), alone=True)
+    output = options.OutputOptions(outputs, as_json)
+    with output.working(model, file, background):
+        wrapped = loading.load(model)
+        single = read_input(wrapped, file, row, column, background, reading.options(), background_optional=True)
         result = glassbox.trace(
-            handle, subject.x, subject.background, target=target, surrogate=surrogate, depth=depth, seed=seed
+            wrapped, single.x, single.background, target=target, surrogate=surrogate, depth=depth, seed=seed
         )
-    notes = (*filter(None, [subject.origin]), *result.notes, *subject.notes)
-    deliver(replace(result, notes=notes), outputs or [], as_json, False)
+    output.deliver(result, single.notes, single.origin)
 
 
 def eliza(
@@ -64,16 +60,19 @@ def eliza(
     from unmask.cli.output import check_files, deliver
     from unmask.report.words import printable
 
-    check_files(outputs, script)
-    listener = glassbox.Eliza(script)
+    check_files(outputs or [], [script])
+    bot = glassbox.Eliza(script)
     if not texts:
         if outputs or as_json:
             raise InputError("-o and --json do not go with a chat. Give what you say as arguments.")
-        listener.chat(steps, input if sys.stdin.isatty() else lambda _: input())
-    for turn, text in enumerate(texts or [], 1):
-        reply, files = listener.reply(text), (outputs or []) * (turn == len(texts or []))
+        bot.chat(steps, input if sys.stdin.isatty() else lambda _: input())
+        return
+    for turn, text in enumerate(texts, 1):
+        reply = bot.reply(text)
+        files = outputs if outputs and turn == len(texts) else []
         if steps or as_json:
-            print(end="\n" * (turn > 1 and not as_json))
+            if turn > 1 and not as_json:
+                print()
             deliver(reply, files, as_json, False)
         else:
             print(printable(reply.text))
@@ -91,7 +90,7 @@ def integrate(
     """Integrate a formula rule by rule, and verify the result by differentiating."""
     from unmask.cli.output import check_files, deliver
 
-    check_files(outputs)
+    check_files(outputs or [])
     deliver(glassbox.integrate(formula, variable, time_limit=time_limit), outputs or [], as_json, False)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from unmask.cli.commands.llm.options import Prompting
+from unmask.cli.commands.llm.options import PromptOptions
 from unmask.cli.options import Seed, grouped
 
 Temperature = Annotated[float, Option(min=0, metavar="T", help="Below 1 favours likely tokens; above 1 spreads out.")]
@@ -16,67 +16,67 @@ Foil = Annotated[str | None, Option(metavar="TEXT", help="A rival answer. Defaul
 
 
 @grouped
-def inspect(given: Prompting, length: Length = 40, temperature: Temperature = 1.0, seed: Seed = 0) -> None:
+def inspect(prompt: PromptOptions, length: Length = 40, temperature: Temperature = 1.0, seed: Seed = 0) -> None:
     """Follow a prompt through the model. With -o page.html, on one interactive page."""
-    given.run("inspect", length, temperature, seed)
-    if not given.outputs and not given.as_json:
+    prompt.run("inspect", length, temperature, seed)
+    if not prompt.outputs and not prompt.as_json:
         print("Add -o page.html for the interactive page.", file=sys.stderr)
 
 
 @grouped
-def tokens(given: Prompting) -> None:
+def tokens(prompt: PromptOptions) -> None:
     """Show the pieces that the model reads, with their ids."""
-    given.run("tokens")
+    prompt.run("tokens")
 
 
 @grouped
-def neighbours(given: Prompting, top: Top = 8) -> None:
+def neighbours(prompt: PromptOptions, top: Top = 8) -> None:
     """Find the tokens with the nearest embeddings, and what position adds."""
-    given.run("neighbours", top)
+    prompt.run("neighbours", top)
 
 
 @grouped
 def attention(
-    given: Prompting,
+    prompt: PromptOptions,
     layer: Annotated[list[int] | None, Option(min=0, metavar="N", help="Only this layer, from 0. Repeatable.")] = None,
     seed: Seed = 0,
 ) -> None:
     """Show what each token attends to, and label heads by what they are measured to do."""
-    given.run("attention", layer or None, seed)
+    prompt.run("attention", layer or None, seed)
 
 
 @grouped
 def lens(
-    given: Prompting,
+    prompt: PromptOptions,
     answer: Annotated[str | None, Option(metavar="TEXT", help="The answer to follow. Default: the model's.")] = None,
     foil: Foil = None,
     positions: Annotated[int, Option(min=1, metavar="N", help="How many of the last positions to read.")] = 6,
 ) -> None:
     """Watch the prediction form, layer by layer."""
-    given.run("lens", answer, foil, positions)
+    prompt.run("lens", answer, foil, positions)
 
 
 @grouped
-def next_tokens(given: Prompting, temperature: Temperature = 1.0, top: Top = 10) -> None:
+def next_tokens(prompt: PromptOptions, temperature: Temperature = 1.0, top: Top = 10) -> None:
     """Show the distribution of the next token."""
-    given.run("next_tokens", temperature, top)
+    prompt.run("next_tokens", temperature, top)
 
 
 @grouped
-def generate(given: Prompting, length: Length = 40, temperature: Temperature = 1.0, seed: Seed = 0) -> None:
+def generate(prompt: PromptOptions, length: Length = 40, temperature: Temperature = 1.0, seed: Seed = 0) -> None:
     """Write a greedy and a sampled sequel, with each token's alternatives."""
-    given.run("generate", length, temperature, seed)
+    prompt.run("generate", length, temperature, seed)
 
 
 @grouped
-def heads(given: Prompting, answer: Answer, foil: Foil = None) -> None:
+def heads(prompt: PromptOptions, answer: Answer, foil: Foil = None) -> None:
     """Find the heads and MLPs that wrote an answer directly."""
-    given.run("heads", answer, foil)
+    prompt.run("heads", answer, foil)
 
 
 @grouped
 def patch(
-    given: Prompting,
+    prompt: PromptOptions,
     corrupted: Annotated[str, Option(metavar="TEXT", help="The prompt with something changed, in as many tokens.")],
     answer: Answer,
     foil: Foil = None,
@@ -84,7 +84,7 @@ def patch(
     budget: Annotated[int, Option(min=1, metavar="N", help="The most runs that exact patching may take.")] = 4000,
 ) -> None:
     """Find the activations that restore an answer when copied into a corrupted run."""
-    given.run("patch", given.posed(corrupted), answer, foil, method, budget)
+    prompt.run("patch", prompt.as_prompt(corrupted), answer, foil, method, budget)
 
 
 COMMANDS = (inspect, tokens, neighbours, attention, lens, next_tokens, generate, heads, patch)

@@ -1,7 +1,6 @@
 """What the commands share: where a model and a prompt come from, and where the result goes."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,10 +28,7 @@ def read_prompt(file: Path | None, text: str | None, encoding: str) -> str:
 
 
 @dataclass(frozen=True)
-class Run:
-    outputs: options.Outputs = None
-    as_json: options.Json = False
-    expert: options.Expert = False
+class LLMOptions(options.OutputOptions):
     trust_remote_code: options.TrustRemoteCode = False
 
     def load(self, model: str) -> Any:
@@ -45,18 +41,9 @@ class Run:
         progress.report("Loading the model", 0, None)
         return open_model(model, False, self.trust_remote_code)
 
-    def deliver(self, work: Callable[[], Any], *inputs: Path | str | None) -> None:
-        from unmask.cli.output import check_files, deliver
-        from unmask.cli.progress import working
-
-        check_files(self.outputs, *inputs)
-        with working():
-            result = work()
-        deliver(result, self.outputs or [], self.as_json, self.expert)
-
 
 @dataclass(frozen=True, kw_only=True)
-class Prompting(Run):
+class PromptOptions(LLMOptions):
     model: Model
     file: PromptFile = None
     text: PromptText = None
@@ -64,7 +51,8 @@ class Prompting(Run):
     system: Annotated[str | None, Option(metavar="TEXT", help="A system message. Implies --chat.")] = None
     encoding: options.Encoding = "utf-8"
 
-    def posed(self, text: str) -> Any:
+    def as_prompt(self, text: str) -> Any:
+        """The text itself, or chat messages."""
         if not self.chat and self.system is None:
             return text
         system = [] if self.system is None else [{"role": "system", "content": self.system}]
@@ -72,10 +60,8 @@ class Prompting(Run):
 
     def run(self, function: str, *arguments: Any) -> None:
         """Call a function of `unmask.llm` with the model, the prompt and these arguments."""
-        prompt = self.posed(read_prompt(self.file, self.text, self.encoding))
-
-        def work() -> Any:
+        prompt = self.as_prompt(read_prompt(self.file, self.text, self.encoding))
+        with self.working(self.model, self.file):
             model = self.load(self.model)  # first, for its message if torch is missing
-            return getattr(unmask.llm, function)(model, prompt, *arguments)
-
-        self.deliver(work, self.model, self.file)
+            result = getattr(unmask.llm, function)(model, prompt, *arguments)
+        self.deliver(result)

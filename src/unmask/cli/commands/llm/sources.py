@@ -1,13 +1,13 @@
 """`unmask llm sources`: which parts of a context led to an answer."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 import unmask
 from unmask.cli import options
-from unmask.cli.commands.llm.options import Model, Run
+from unmask.cli.commands.llm.options import LLMOptions, Model
 
 
 @options.grouped
@@ -24,19 +24,17 @@ def sources(
     no_check: options.NoCheck = False,
     encoding: options.Encoding = "utf-8",
     *,
-    run: Run,
+    run: LLMOptions,
 ) -> None:
     """Find the sentences or documents of a context that led to an answer, and check that."""
     from unmask.readers.files import read_text
 
     texts = [read_text(path, encoding) for path in context]
-
-    def work() -> Any:
-        handle, given = run.load(model), texts if texts[1:] else texts[0]
-        asking = {"method": method, "budget": budget, "seed": seed, "check": not no_check}
-        return unmask.llm.sources(handle, given, question, answer, select, parts, **asking)
-
-    run.deliver(work, model, *context)
+    with run.working(model, *context):
+        sources = texts if len(texts) > 1 else texts[0]
+        settings = {"method": method, "budget": budget, "seed": seed, "check": not no_check}
+        result = unmask.llm.sources(run.load(model), sources, question, answer, select, parts, **settings)
+    run.deliver(result)
 
 
 COMMANDS = (sources,)

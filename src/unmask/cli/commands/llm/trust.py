@@ -10,12 +10,12 @@ from typer import Argument, Option
 
 import unmask
 from unmask.cli import options
-from unmask.cli.commands.llm.options import MODEL_HELP, Model, PromptFile, PromptText, Run, read_prompt
+from unmask.cli.commands.llm.options import MODEL_HELP, LLMOptions, Model, PromptFile, PromptText, read_prompt
 from unmask.core.errors import InputError
 
 
 @dataclass(frozen=True)
-class Texts(options.ReadingTexts):
+class TextsOptions(options.TextColumnOptions):
     files: Annotated[
         list[Path] | None, Argument(help="Text files, each one text; or tables, with a text in each row.")
     ] = None
@@ -25,9 +25,9 @@ class Texts(options.ReadingTexts):
     def read(self) -> list[str]:
         if not self.files and not self.text:
             raise InputError("There are no texts. Give a FILE, or --text.")
-        return [*(self.text or ()), *(text for file in self.files or () for text in self._of(file))]
+        return [*(self.text or ()), *(text for file in self.files or () for text in self._read_file(file))]
 
-    def _of(self, file: Path) -> list[str]:
+    def _read_file(self, file: Path) -> list[str]:
         from unmask.readers.files import read_lines, read_text
         from unmask.readers.table import is_table
 
@@ -57,15 +57,15 @@ def consistency(
     encoding: options.Encoding = "utf-8",
     seed: options.Seed = 0,
     *,
-    run: Run,
+    run: LLMOptions,
 ) -> None:
     """Ask many times and in other words, and see whether the answers mean the same."""
     prompt = read_prompt(file, text, encoding)
     if key_env is not None and not os.environ.get(key_env):  # not quoted: it may be the key itself
         raise InputError("--key-env takes the name of an environment variable that holds the key, and it is not set.")
 
-    def work() -> Any:
-        return unmask.llm.consistency(
+    with run.working(model, file, judge):
+        result = unmask.llm.consistency(
             model if server is not None or "://" in model else run.load(model),
             prompt,
             paraphrase,
@@ -79,55 +79,50 @@ def consistency(
             timeout=timeout,
             seed=seed,
         )
-
-    run.deliver(work, model, file, judge)
+    run.deliver(result)
 
 
 @options.grouped
 def memorized(
     model: Model,
-    texts: Texts,
+    texts: TextsOptions,
     min_tokens: Annotated[int, Option(min=1, metavar="N", help="The telling tokens that a passage needs.")] = 20,
     corpus: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Training text in which to look each passage up. Repeatable.")
     ] = None,
     *,
-    run: Run,
+    run: LLMOptions,
 ) -> None:
     """Find which texts the model completes word for word, and from how short a prefix."""
-
-    def work() -> Any:
-        given = texts.read()
+    with run.working(model, *texts.files or (), *corpus or ()):
+        inputs = texts.read()
         index = _index(corpus, texts) if corpus else None
-        return unmask.llm.memorized(run.load(model), given, min_tokens, index)
+        result = unmask.llm.memorized(run.load(model), inputs, min_tokens, index)
+    run.deliver(result)
 
-    run.deliver(work, model, *texts.files or (), *corpus or ())
 
-
-def _index(files: list[Path], texts: Texts) -> Any:
-    """Tables are read with the options of the texts."""
-    from unmask.cli.commands.glassbox.ngrams import Corpus
+def _index(files: list[Path], texts: TextsOptions) -> Any:
+    """Index the corpus. Its tables are read with the options of the texts."""
+    from unmask.cli.commands.glassbox.ngrams import CorpusOptions
     from unmask.readers.table import is_table
 
-    how = {own.name: getattr(texts, own.name) for own in fields(options.ReadingTexts)}
-    return Corpus(files, **how if any(map(is_table, files)) else {"encoding": texts.encoding}).index()
+    table_options = {field.name: getattr(texts, field.name) for field in fields(options.TextColumnOptions)}
+    return CorpusOptions(files, **table_options if any(map(is_table, files)) else {"encoding": texts.encoding}).index()
 
 
 @options.grouped
 def diff(
     before: Model,
     after: Annotated[str, Argument(help="The tuned model, with the same tokenizer.")],
-    texts: Texts,
+    texts: TextsOptions,
     *,
-    run: Run,
+    run: LLMOptions,
 ) -> None:
     """Show, token by token, what tuning changed between two models."""
-
-    def work() -> Any:
-        given = texts.read()
-        return unmask.llm.diff(run.load(before), run.load(after), given)
-
-    run.deliver(work, before, after, *texts.files or ())
+    with run.working(before, after, *texts.files or ()):
+        inputs = texts.read()
+        result = unmask.llm.diff(run.load(before), run.load(after), inputs)
+    run.deliver(result)
 
 
 COMMANDS: tuple[Callable[..., None], ...] = (consistency, memorized, diff)

@@ -1,4 +1,4 @@
-"""Turn a command's files and options into the input to explain."""
+"""Read the one input to explain: a table's row, a text, an image or source code."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,10 +11,10 @@ from unmask.core.protocols import Generative
 from unmask.core.schema import match_categories, unknown_category
 from unmask.inputs.code import Code, refuse_unsuited
 from unmask.inputs.code.languages import language_of
-from unmask.readers.files import IMAGES, format_of, is_prose, read_text
+from unmask.readers.files import format_of, is_image_file, is_prose, read_text
 from unmask.readers.grid import Grid
 from unmask.readers.options import ReadOptions
-from unmask.readers.table import Table, check_ignored, is_table, read_table
+from unmask.readers.table import Table, is_table, read_with_background
 from unmask.readers.texts import as_code, read_texts, text_at
 
 #: Source code that has no parser here, and is explained as a text.
@@ -22,7 +22,7 @@ _UNPARSED = ".java .js .ts .go .rs .cs .php .rb .kt .swift .scala .sol .sh .sql"
 
 
 @dataclass(frozen=True)
-class Subject:
+class SingleInput:
     x: str | Path | Code | pd.DataFrame
     background: Path | pd.DataFrame | None = None
     #: Which row of which file this is, in a sentence.
@@ -30,38 +30,41 @@ class Subject:
     notes: tuple[str, ...] = ()
 
 
-def find_subject(
+def read_input(
     model: Any,
     source: str | Path,
     row: int,
     column: str | None,
     background: Path | None,
     options: ReadOptions,
-    alone: bool = False,
-) -> Subject:
-    """`source` is the text itself, or a file. With `alone`, a row may come without others to compare it with."""
-    if model.input_kind == "image" or (isinstance(source, Path) and format_of(source) in IMAGES):
+    background_optional: bool = False,
+) -> SingleInput:
+    """`source` is the text itself, or a file. A row needs others to compare with, unless `background_optional`."""
+    if model.input_kind == "image" or (isinstance(source, Path) and is_image_file(source)):
         if isinstance(source, str):
             raise InputError("This model reads images, so --text does not apply. Give it an image FILE.")
-        if row or column:
-            raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one image. Drop it.")
-        return Subject(source, background)
+        _refuse_table_options(row, column, "one image")
+        return SingleInput(source, background)
     takes_table = model.schema is not None and model.input_kind != "text"
-    whole = isinstance(source, str) or (_is_one_text(source) and options.separator is None)
+    is_one_text = isinstance(source, str) or (_is_one_text(source) and options.separator is None)
     if takes_table and (isinstance(source, str) or column is not None):
         raise InputError(
             f"This model reads table rows with the columns {listing(model.schema.names)}, so "
             f"{'--column' if column else '--text'} does not apply. Give it a FILE that has them."
         )
-    if isinstance(source, Path) and (takes_table or not (model.input_kind == "text" or whole or column)):
-        return _table_row(model, source, row, background, options, alone)
+    if isinstance(source, Path) and (takes_table or not (model.input_kind == "text" or is_one_text or column)):
+        return _table_row(model, source, row, background, options, background_optional)
     if background is not None:
         raise InputError("A text needs no background: its parts are removed, not replaced. Drop --background.")
-    if isinstance(source, Path) and (column or not whole):
+    if isinstance(source, Path) and (column or not is_one_text):
         return _text_row(source, row, column, options, may_be_code=not isinstance(model, Generative))
+    _refuse_table_options(row, column, "one whole text")
+    return SingleInput(source if isinstance(source, str) else read_text(source, options.encoding))
+
+
+def _refuse_table_options(row: int, column: str | None, what: str) -> None:
     if row or column:
-        raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is one whole text. Drop it.")
-    return Subject(source if isinstance(source, str) else read_text(source, options.encoding))
+        raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is {what}. Drop it.")
 
 
 def _is_one_text(file: Path) -> bool:
@@ -72,7 +75,7 @@ def is_code(source: str | Path, language: str | None) -> bool:
     return language is not None or (isinstance(source, Path) and language_of(source) is not None)
 
 
-def find_code(
+def read_code(
     model: Any,
     source: str | Path,
     row: int,
@@ -80,7 +83,7 @@ def find_code(
     background: Path | None,
     options: ReadOptions,
     language: str | None,
-) -> Subject:
+) -> SingleInput:
     """Source code: the text itself, a file of it, or with --column a table's cell."""
     refuse_unsuited(model)
     if background is not None:
@@ -91,38 +94,40 @@ def find_code(
             return replace(cell, x=Code(str(cell.x), language))
         if is_table(source):
             raise InputError(f"{source} is a table. Say which column holds the code, with --column.")
-    if row or column:
-        raise InputError(f"{'--row' if row else '--column'} picks from a table, but this is source code. Drop it.")
+    _refuse_table_options(row, column, "source code")
     if isinstance(source, Path):
-        return Subject(Code.read(source, language, options.encoding))
-    return Subject(Code(source, language or ""))
+        return SingleInput(Code.read(source, language, options.encoding))
+    return SingleInput(Code(source, language or ""))
 
 
-def _table_row(model: Any, file: Path, row: int, background: Path | None, options: ReadOptions, alone: bool) -> Subject:
-    others = read_table(background or file, model.schema, options)
-    table = others if background in (None, file) else read_table(file, model.schema, options, like=others)
-    check_ignored(model.schema, [*table.grid.names, *others.grid.names], options)
+def _table_row(
+    model: Any, file: Path, row: int, background: Path | None, options: ReadOptions, background_optional: bool
+) -> SingleInput:
+    table, reference = read_with_background(file, background, model.schema, options)
     origin = _origin(table.grid, row)
-    single = table is others and len(table.frame) == 1
-    if single and not alone:
+    single = table is reference and len(table.frame) == 1
+    if single and not background_optional:
         raise InputError(
             f"{file} has one row, and an explanation compares it with others. Add --background with a file "
             "of typical rows, such as the training data."
         )
     if not model.allow_unseen:
         _refuse_unseen(table, row)
-    notes = tuple(dict.fromkeys(table.notes + others.notes))
-    if table is others and not (options.verbatim or model.allow_unseen):
+    notes = tuple(dict.fromkeys(table.notes + reference.notes))
+    if table is reference and not (options.verbatim or model.allow_unseen):
         notes += _respell(table, row)
-    return Subject(table.frame.iloc[[row]], None if single else others.frame, origin, notes)
+    return SingleInput(table.frame.iloc[[row]], None if single else reference.frame, origin, notes)
 
 
 def _respell(table: Table, row: int) -> tuple[str, ...]:
     """Give a row's texts the spelling that they have in the rest of its file, which is its background."""
     notes = []
-    for name in (rule.column.name for rule in table.rules if rule.found == "words"):
+    for name in (rule.column.name for rule in table.rules if rule.inferred == "words"):
         value, rest = table.frame.at[row, name], table.frame[name].drop(index=row).dropna()
-        if isinstance(value, str) and (known := match_categories([value], rest.unique()).get(value, value)) != value:
+        if not isinstance(value, str):
+            continue
+        known = match_categories([value], rest.unique()).get(value, value)
+        if known != value:
             table.frame.at[row, name] = known
             notes.append(f"{listing([value])} in {listing([name])} was read as {listing([known])}, as in other rows.")
     return tuple(notes)
@@ -135,12 +140,12 @@ def _refuse_unseen(table: Table, row: int) -> None:
             raise unknown_category(column, value, table.grid.where(row))
 
 
-def _text_row(file: Path, row: int, column: str | None, options: ReadOptions, may_be_code: bool = False) -> Subject:
+def _text_row(file: Path, row: int, column: str | None, options: ReadOptions, may_be_code: bool = False) -> SingleInput:
     grid, position = read_texts(file, column, options)
     origin, name = _origin(grid, row), listing([grid.names[position]])
     texts = [text_at(grid, position, row)]
     (x,) = as_code(texts, grid, [row], file, options) if may_be_code else texts
-    return Subject(x, None, f"{origin[:-1]}, column {name}.", tuple(grid.notes))
+    return SingleInput(x, None, f"{origin[:-1]}, column {name}.", tuple(grid.notes))
 
 
 def _origin(grid: Grid, row: int) -> str:

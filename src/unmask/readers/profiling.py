@@ -12,14 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.schema import Schema
+from unmask.core.schema import Schema, fold_name
 from unmask.readers import dates
 from unmask.readers.chunks import Chunk
-from unmask.readers.grid import Grid, join
-from unmask.readers.layout import name_key
+from unmask.readers.grid import Grid, concatenate
 
-_SHAPES = 500  # that a column keeps with letters, and again without
-_CELLS = 2000  # that stand for a column
+_SHAPES = 500  # the most shapes kept for a column: this many with letters, and this many without
+_CELLS = 2000  # about how many representative cells a column gets
 _DATE = re.compile(rb"\d[-/.]\d+[-/.]\d|\d:\d")
 _LETTER = re.compile(rb"[a-df-zA-DF-Z]")
 
@@ -31,70 +30,79 @@ class _Example:
     count: int = 0
 
 
-class Survey:
+class Profile:
     def __init__(self, first: Chunk, schema: Schema | None, sample: int, seed: int, texts: bool) -> None:
         self.first, self.count = first, 0
         #: A random sample of the rows that fit the table.
         self.sample = Chunk(first.grid.take(first.rows[:0]), first.rows[:0])
-        self._most, self._lots, self._rng = sample, np.zeros(0), np.random.default_rng(seed)
+        self._sample_size, self._priorities, self._rng = sample, np.zeros(0), np.random.default_rng(seed)
         self._examples: list[dict[Hashable, _Example]] = [{} for _ in first.grid.names]
-        self._room = [[_SHAPES, _SHAPES] for _ in first.grid.names]
+        self._capacity = [[_SHAPES, _SHAPES] for _ in first.grid.names]
         wanted = _undecided_names(schema)
-        self._open = [
-            not name or (not texts and (wanted is None or name_key(name) in wanted)) for name in first.grid.names
+        self._profiled = [
+            not name or (not texts and (wanted is None or fold_name(name) in wanted)) for name in first.grid.names
         ]
 
     def add(self, chunk: Chunk) -> None:
         self.count += len(chunk)
         if len(chunk.rows):
-            self._draw(chunk)
-            for position in np.flatnonzero(self._open).tolist():
+            self._update_sample(chunk)
+            for position in np.flatnonzero(self._profiled).tolist():
                 self._tally(chunk.grid, position)
 
     def column(self, position: int) -> Grid:
-        """A grid in which that column alone has cells: those that stand for it, the commonest first."""
+        """A grid with representative cells of one column alone, the commonest first."""
         examples = sorted(self._examples[position].values(), key=lambda example: -example.count)
         if not examples:
             return self.sample.grid.only(position)
         counts = np.array([example.count for example in examples])
         columns: list[Any] = [None] * len(self._examples)
-        columns[position] = join([example.cell for example in examples])
+        columns[position] = concatenate([example.cell for example in examples])
         grid = replace(self.first.grid, columns=columns, lines=np.array([example.line for example in examples]))
         repeats = np.ceil(counts * min(1, _CELLS / counts.sum())).astype(int)
         return grid.take(np.repeat(np.arange(len(counts)), repeats))
 
-    def _draw(self, chunk: Chunk) -> None:
-        """Each row draws a lot, and the lowest stay."""
-        lots = np.r_[self._lots, self._rng.random(len(chunk.rows))]
-        lowest = np.sort(np.argsort(lots, kind="stable")[: self._most])
-        old, new = lowest[lowest < len(self._lots)], lowest[lowest >= len(self._lots)] - len(self._lots)
+    def _update_sample(self, chunk: Chunk) -> None:
+        """Reservoir sampling: each row gets a random priority, and the lowest stay."""
+        priorities = np.r_[self._priorities, self._rng.random(len(chunk.rows))]
+        lowest = np.sort(np.argsort(priorities, kind="stable")[: self._sample_size])
+        old, new = (
+            lowest[lowest < len(self._priorities)],
+            lowest[lowest >= len(self._priorities)] - len(self._priorities),
+        )
         if len(new):
             grids = [self.sample.grid.take(old), chunk.grid.take(new)]
-            columns = [join(pair) for pair in zip(*(grid.columns for grid in grids), strict=True)]
-            grid = replace(chunk.grid, columns=columns, lines=join([grid.lines for grid in grids]))
-            self.sample, self._lots = Chunk(grid, np.r_[self.sample.rows[old], chunk.rows[new]]), lots[lowest]
+            columns = [concatenate(pair) for pair in zip(*(grid.columns for grid in grids), strict=True)]
+            grid = replace(chunk.grid, columns=columns, lines=concatenate([grid.lines for grid in grids]))
+            self.sample, self._priorities = (
+                Chunk(grid, np.r_[self.sample.rows[old], chunk.rows[new]]),
+                priorities[lowest],
+            )
 
     def _tally(self, grid: Grid, position: int) -> None:
-        cells, examples, room = grid.columns[position], self._examples[position], self._room[position]
-        traits: Sequence[Any]
+        cells, examples, capacity = grid.columns[position], self._examples[position], self._capacity[position]
+        shapes: Sequence[Any]
         if grid.typed and cells.dtype.kind in "biufM":
-            traits = [b""]
+            shapes = [b""]
         else:
-            listed = cells.tolist()
-            traits = _shapes(listed if grid.separator else list(map(ascii, listed)))
-            if _DATE.search(b" ".join(set(traits))):
-                shown = {
-                    text: (dates.day_first([text.strip()]), dates.zone(text.strip())) for text in set(map(str, listed))
+            values = cells.tolist()
+            shapes = _shapes(values if grid.separator else list(map(ascii, values)))
+            if _DATE.search(b" ".join(set(shapes))):
+                date_features = {
+                    text: (dates.day_first([text.strip()]), dates.zone(text.strip())) for text in set(map(str, values))
                 }
-                traits = [shape + ascii(shown[str(cell)]).encode() for shape, cell in zip(traits, listed, strict=True)]
-        for trait, times in Counter(traits).items():
-            if (key := (trait, cells.dtype)) not in examples:
-                if not room[wordy := bool(_LETTER.search(trait))]:
+                shapes = [
+                    shape + ascii(date_features[str(cell)]).encode() for shape, cell in zip(shapes, values, strict=True)
+                ]
+        for shape, count in Counter(shapes).items():
+            if (key := (shape, cells.dtype)) not in examples:
+                has_letters = bool(_LETTER.search(shape))
+                if not capacity[has_letters]:
                     continue
-                room[wordy] -= 1
-                row = traits.index(trait)
+                capacity[has_letters] -= 1
+                row = shapes.index(shape)
                 examples[key] = _Example(cells.take([row]), grid.lines[row])
-            examples[key].count += times
+            examples[key].count += count
 
 
 def _undecided_names(schema: Schema | None) -> set[str] | None:
@@ -102,7 +110,7 @@ def _undecided_names(schema: Schema | None) -> set[str] | None:
     if schema is None or not schema.named:
         return None
     return {
-        name_key(column.name)
+        fold_name(column.name)
         for column in schema.columns
         if column.kind != "text" and not any(isinstance(known, str) for known in column.categories or ())
     }
