@@ -20,7 +20,7 @@ KINDS = RandomForestClassifier, ExtraTreesClassifier, GradientBoostingClassifier
 
 
 def brute_force(forest, row, mad):
-    trees, sides = [own.tree_ for own in np.ravel(forest.estimators_)], []
+    trees, sides = [tree.tree_ for tree in np.ravel(forest.estimators_)], []
     for column, value in enumerate(row):
         cuts = np.float32(np.concatenate([tree.threshold[tree.feature == column] for tree in trees]))
         sides.append(np.unique([value, *np.nextafter(cuts, np.where(cuts < value, -np.inf, np.inf), dtype="float32")]))
@@ -45,7 +45,7 @@ def main(forests=30):
             result = unmask.counterfactuals(forest, row, data, count=1)
             seconds = process_time() - start
             searched = unmask.counterfactuals(forest, row, data, count=1, prove=False)
-            excess, search = (own.distances.min(initial=np.inf) - best for own in (result, searched))
+            excess, search = (run.distances.min(initial=np.inf) - best for run in (result, searched))
             if not result.proved:
                 print(f"Forest {seed} has no proof: {result.obstacle}.")
             records.append([result.proved, abs(excess) < 4e-3, abs(excess), abs(search) < 4e-3, seconds])

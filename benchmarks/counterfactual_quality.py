@@ -46,16 +46,16 @@ class Late(BaseException):
     """Not an Exception, so that DiCE cannot catch it."""
 
 
-def late(*_):
+def on_timeout(*_):
     raise Late
 
 
 def by_dice(explainer, seconds, target, free, ranges, row, **settings):
-    signal.signal(signal.SIGPROF, late)
+    signal.signal(signal.SIGPROF, on_timeout)
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            found = explainer.generate_counterfactuals(
+            generated = explainer.generate_counterfactuals(
                 row, COUNT, desired_class=target, features_to_vary=free, permitted_range=ranges, **settings
             ).cf_examples_list[0]
     except Late:
@@ -66,7 +66,7 @@ def by_dice(explainer, seconds, target, free, ranges, row, **settings):
         return None
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-    return found.final_cfs_df if found.final_cfs_df_sparse is None else found.final_cfs_df_sparse
+    return generated.final_cfs_df if generated.final_cfs_df_sparse is None else generated.final_cfs_df_sparse
 
 
 def by_unmask(model, train, target, fixed, ranges, row):
@@ -76,8 +76,8 @@ def by_unmask(model, train, target, fixed, ranges, row):
 def judge(model, train, numbers, target, fixed, ranges, row, answers):
     if answers is None or answers.empty:
         return {"found": 0}
-    answers, own = answers[row.columns].astype(dict.fromkeys(numbers, float)), row.iloc[0]
-    changed, moves = answers != own, (answers[numbers] - own[numbers].astype(float)).abs()
+    answers, present = answers[row.columns].astype(dict.fromkeys(numbers, float)), row.iloc[0]
+    changed, moves = answers != present, (answers[numbers] - present[numbers].astype(float)).abs()
     deviations = (train[numbers] - train[numbers].median()).abs()
     mad, others = deviations.median(), changed.drop(columns=numbers).sum(axis=1)
     within = ~changed[fixed].any(axis=1) & answers["age"].between(*ranges["age"])

@@ -52,7 +52,7 @@ def test_the_smallest_region_is_removed_and_the_picture_shown_is_the_one_confirm
 
     model = unmask.wrap(redness, ["empty", "red"], "logits")
     result = unmask.counterfactuals(model, Image.fromarray(pixels), parts=(4, 4))
-    assert [[change.place for change in own.changes] for own in result.options] == [[6]]
+    assert [[change.place for change in option.changes] for option in result.options] == [[6]]
     assert result.distances[0] == 1 / 16 and result.proved and redness(result.inputs)[0] < 0
     assert result.save(tmp_path / "a.png").stat().st_size
 

@@ -22,7 +22,7 @@ from sklearn.svm import SVC
 
 import unmask
 from unmask.core.errors import InputError
-from unmask.workflows.counterfactuals.gradient_search import _spreading
+from unmask.workflows.counterfactuals.gradient_search import _diversity_gradient
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=(300, 4)) * [1, 3, 0.5, 2]
@@ -72,9 +72,9 @@ def small_model(name, labels):
     if name == "waves":
         forest = ensemble.RandomForestClassifier(3, max_depth=3, random_state=0)
         return make_pipeline(FunctionTransformer(np.sin), forest).fit(WHOLE, labels)
-    kind, own = {"xgboost": ("XGBClassifier", {}), "lightgbm": ("LGBMClassifier", {"verbose": -1})}[name]
+    kind, settings = {"xgboost": ("XGBClassifier", {}), "lightgbm": ("LGBMClassifier", {"verbose": -1})}[name]
     booster = getattr(pytest.importorskip(name), kind)
-    return booster(n_estimators=5, max_depth=3, learning_rate=0.5, n_jobs=1, **own).fit(WHOLE, labels)
+    return booster(n_estimators=5, max_depth=3, learning_rate=0.5, n_jobs=1, **settings).fit(WHOLE, labels)
 
 
 @pytest.mark.parametrize("solver", ["branching", "highs"])
@@ -121,20 +121,24 @@ def test_no_proof_is_claimed_without_one(monkeypatch):
 @given(st.integers(0, 399), st.sets(st.sampled_from(["home", "rate", "noise"])), st.integers(30_000, 80_000))
 def test_answers_are_valid_legal_within_limits_and_needed(lender, place, fixed, most):
     row = LOANS.iloc[[place]]
-    own, before, most = row.iloc[0], lender.predict(row)[0], max(most, row.income.iloc[0])
+    present, before, most = row.iloc[0], lender.predict(row)[0], max(most, row.income.iloc[0])
     result = unmask.counterfactuals(
         lender, row, LOANS, None, 3, fixed, {"income": (None, most)}, ["rate"], plausible=False
     )
-    found = result.inputs if result.found else result.nearest_miss
-    assert found.dtypes.equals(LOANS.dtypes)
-    assert (lender.predict(found) != before).tolist() == [result.found] * len(found)
-    assert found.term.isin(LOANS.term).all() and (found.income <= most).all() and not (found.rate < own.rate).any()
-    assert found[list(fixed)].equals(row[list(fixed)].iloc[[0] * len(found)].reset_index(drop=True))
+    changed = result.inputs if result.found else result.nearest_miss
+    assert changed.dtypes.equals(LOANS.dtypes)
+    assert (lender.predict(changed) != before).tolist() == [result.found] * len(changed)
+    assert (
+        changed.term.isin(LOANS.term).all()
+        and (changed.income <= most).all()
+        and not (changed.rate < present.rate).any()
+    )
+    assert changed[list(fixed)].equals(row[list(fixed)].iloc[[0] * len(changed)].reset_index(drop=True))
     for number, option in enumerate(result.options):
         for change in option.changes:
-            undone = found.iloc[[number]].assign(**{change.part: row[change.part].array})
+            undone = changed.iloc[[number]].assign(**{change.part: row[change.part].array})
             assert lender.predict(undone)[0] == before
-    ideas = [[(change.part, change.after) for change in own.changes] for own in result.options]
+    ideas = [[(change.part, change.after) for change in option.changes] for option in result.options]
     assert all(idea not in ideas[:place] for place, idea in enumerate(ideas))
 
 
@@ -150,8 +154,8 @@ def test_a_missing_value_may_stay_or_be_filled():
 
 def test_a_range_binds_even_where_the_row_starts_outside_it(lender):
     row = LOANS[~GOOD & (LOANS.term == 48) & (LOANS.home == " rent")].iloc[[0]]
-    found = unmask.counterfactuals(lender, row, LOANS, ranges={"term": (12, 36), "home": ["Own", "family"]}).inputs
-    assert len(found) and (found.term <= 36).all() and (found.home != " rent").all()
+    changed = unmask.counterfactuals(lender, row, LOANS, ranges={"term": (12, 36), "home": ["Own", "family"]}).inputs
+    assert len(changed) and (changed.term <= 36).all() and (changed.home != " rent").all()
 
 
 def test_an_unreachable_answer_ends_within_the_budget_with_the_nearest_miss():
@@ -176,7 +180,7 @@ def test_a_flat_model_is_searched_until_all_of_its_conditions_hold():
 def test_answers_stay_near_real_rows():
     data = np.round(NORMAL[:, :1] + 0.02 * RNG.normal(size=(300, 2)), 2)
     model = LinearRegression().fit(data, data[:, 0])
-    free, near = (unmask.counterfactuals(model, [-1, -1], data, (1, None), plausible=own) for own in (False, True))
+    free, near = (unmask.counterfactuals(model, [-1, -1], data, (1, None), plausible=flag) for flag in (False, True))
     assert free.inputs.iloc[0, 1] == -1 and "No row in the data" in free.summary()
     assert near.options[0].typical and near.inputs.iloc[0, 1] > 0 and not near.proved
 
@@ -185,8 +189,8 @@ def test_the_models_own_threshold_and_a_confidence_are_kept():
     labels = NORMAL[:, 0] + RNG.normal(size=300) > 0
     wary = FixedThresholdClassifier(LogisticRegression(), threshold=0.8).fit(NORMAL, labels)
     for model, confidence in ((wary, None), (wary.estimator_, 0.8)):
-        found = unmask.counterfactuals(model, [-1, 0, 0, 0], NORMAL, True, 1, confidence=confidence).inputs
-        assert 0.8 <= model.predict_proba(found.to_numpy())[0, 1] < 0.801
+        changed = unmask.counterfactuals(model, [-1, 0, 0, 0], NORMAL, True, 1, confidence=confidence).inputs
+        assert 0.8 <= model.predict_proba(changed.to_numpy())[0, 1] < 0.801
 
 
 @pytest.mark.parametrize("threshold", [0.25, 0.75])
@@ -235,9 +239,9 @@ def test_one_label_of_many_follows_its_own_threshold():
     labels = NORMAL[:, :2] + np.random.default_rng(0).normal(size=(300, 2)) > 0
     model = MultiOutputClassifier(FixedThresholdClassifier(LogisticRegression(), threshold=0.2)).fit(NORMAL, labels * 1)
     result = unmask.counterfactuals(model, np.zeros(4), NORMAL, 0, count=1)
-    found = result.inputs.to_numpy()
-    assert (model.predict(np.zeros((1, 4)))[0, 0], model.predict(found)[0, 0]) == (1, 0)
-    assert model.predict_proba(found)[0][0, 1] == pytest.approx(0.2, abs=0.002)
+    changed = result.inputs.to_numpy()
+    assert (model.predict(np.zeros((1, 4)))[0, 0], model.predict(changed)[0, 0]) == (1, 0)
+    assert model.predict_proba(changed)[0][0, 1] == pytest.approx(0.2, abs=0.002)
 
 
 def test_a_class_that_is_never_the_likeliest_is_not_proved_out_of_reach():
@@ -331,8 +335,8 @@ def test_dummy_columns_and_dates_stay_legal():
         return rows["home_ own"] + (rows.day > "2020-06-01") * 1.0
 
     row = data[~data["home_ own"]].iloc[[0]]
-    found = unmask.counterfactuals(model, row, data, (2, None), ranges={"day": (None, "2020-12-31")}).inputs
-    assert found.iloc[0].tolist() == [False, True, False, pd.Timestamp("2020-06-02")]
+    changed = unmask.counterfactuals(model, row, data, (2, None), ranges={"day": (None, "2020-12-31")}).inputs
+    assert changed.iloc[0].tolist() == [False, True, False, pd.Timestamp("2020-06-02")]
 
 
 def test_gradient_descent_alone_reaches_a_linear_networks_optimum(monkeypatch):
@@ -347,7 +351,7 @@ def test_gradient_descent_alone_reaches_a_linear_networks_optimum(monkeypatch):
 
 def test_the_diversity_gradient_is_that_of_the_determinant():
     # For two paths, det(K) = 1.0001^2 - 1 / (1 + d)^2.
-    assert _spreading(np.array([[3.0], [1.0]]), np.ones(1)).ravel() == pytest.approx([2 / 27, -2 / 27])
+    assert _diversity_gradient(np.array([[3.0], [1.0]]), np.ones(1)).ravel() == pytest.approx([2 / 27, -2 / 27])
 
 
 def test_a_result_repeats_saves_and_reads_like_a_letter(lender, tmp_path):

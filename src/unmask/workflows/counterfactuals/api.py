@@ -10,17 +10,18 @@ from unmask.core.arguments import whole_number
 from unmask.core.budget import Budget
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
+from unmask.core.predictor import Predictor
 from unmask.core.protocols import Generative
 from unmask.inputs.array.parts import as_array
 from unmask.inputs.image.loading import is_image
 from unmask.models.wrap import wrap_for
 from unmask.workflows.counterfactuals.edits import Edits
 from unmask.workflows.counterfactuals.goal import Goal
+from unmask.workflows.counterfactuals.oracle import Oracle
 from unmask.workflows.counterfactuals.proof.optimality import Proof
-from unmask.workflows.counterfactuals.pruning import undone
+from unmask.workflows.counterfactuals.pruning import each_change_undone
 from unmask.workflows.counterfactuals.result import Counterfactuals, Option
 from unmask.workflows.counterfactuals.search_plan import SearchPlan
-from unmask.workflows.counterfactuals.space import Oracle
 from unmask.workflows.counterfactuals.table import Limits, Table, listed
 from unmask.workflows.questions import random_streams
 
@@ -85,45 +86,42 @@ def counterfactuals(
                 raise InputError(f"Only a table's row has columns, so {listing(given)} cannot apply to this input.")
             subject = Edits(handle, x, data, fill, parts, swaps, max_changes)
             work = handle.cost(subject.original) + subject.parts.cost
-        space, goal = subject.space, Goal(handle, subject.original, target, confidence)
+        space = subject.space
         space.batch = int(np.clip(_BATCH_WORK / work, 1, space.batch))
         if budget is None:
             budget = int(np.clip(8 * Budget.of(None, work).usual, _FEWEST_CALLS, _MOST_CALLS) * max(1, count / 6))
-        budget = min(budget, max(_MOST_CELLS // len(space.rest), _FEWEST_CALLS + 4 * count))
-        first = 1 + (subject.parts.calls if isinstance(subject, Edits) else subject.index_use.calls)
-        oracle = Oracle(space, goal, budget - first - count)
-        plan = SearchPlan(subject, oracle, count, rng)
+        budget = min(budget, max(_MOST_CELLS // len(space.origin), _FEWEST_CALLS + 4 * count))
+        predictor = Predictor(handle, Budget.of(budget, work), "Searching")
+        predictor.expect(budget)
+        predictor.charge(subject.parts.calls if isinstance(subject, Edits) else subject.index_use.calls)
+        goal = Goal(predictor, subject.original, target, confidence)
+        plan = SearchPlan(subject, Oracle(space, goal, predictor, reserve=count), count, rng)
         rows, proof = plan.run(prove, plausible)
-        oracle, routes, notes = plan.oracle, tuple(plan.routes), (*subject.notes, *goal.notes)
-        options = _confirm(subject, oracle, rows)
-        found = [own for own, met in options if met]
-        miss = None if found else options[0][0] if options else _confirm(subject, oracle, oracle.miss[None])[0][0]
-    if len(found) < len(options):
+        checked = _confirm(subject, plan.oracle, rows if len(rows) else plan.oracle.miss[None])
+    options = tuple(option for option, meets_goal in checked[: len(rows)] if meets_goal)
+    notes = (*subject.notes, *goal.notes)
+    if len(options) < len(rows):
         proof = Proof(obstacle="the model did not give the same answers when it was asked again")
         notes += ("Some changes did not hold when the model was asked again, and are left out. It may be random.",)
     return Counterfactuals(
         model=handle.name,
         answer=goal.before[0],
         value=goal.before[1],
-        target=None if goal.away and goal.kind != "multi-label" else _wanted(goal),
+        target=goal.wanted_label,
         span=None if goal.span is None else [end if np.isfinite(end) else None for end in goal.span],  # type: ignore[arg-type]
         confidence=confidence,
-        options=tuple(found),
-        miss=miss,
+        options=options,
+        miss=None if options else checked[0][0],
         proof=proof.route,
         obstacle=proof.obstacle,
-        routes=routes,
-        calls=first + oracle.spent,
+        routes=tuple(plan.routes),
+        calls=predictor.calls,
         budget=budget,
         seed=seed,
         notes=notes,
-        kept_typical=oracle.fit is not None,
+        kept_typical=plan.oracle.accept is not None,
         **subject.describe(),
     )
-
-
-def _wanted(goal: Goal) -> Any:
-    return f"{'not ' * goal.away}{goal.labels[goal.index]}" if goal.kind == "multi-label" else goal.target
 
 
 def _is_row(model: Model, x: Any, data: Any, limits: Limits) -> bool:
@@ -139,26 +137,26 @@ def _is_row(model: Model, x: Any, data: Any, limits: Limits) -> bool:
     return len(shape) == 1 or (len(shape) == 2 and shape[0] == 1 and np.ndim(data[:1]) == 2)
 
 
-def _table(model: Model, x: Any, data: Any, groups: Any, limits: Limits, most: Any, rng: np.random.Generator) -> Table:
+def _table(
+    model: Model, x: Any, data: Any, groups: Any, limits: Limits, max_changes: Any, rng: np.random.Generator
+) -> Table:
     def convert(frame: pd.DataFrame) -> Any:
         """A function that was handed a tensor is called with tensors."""
         return x.new_tensor(frame.to_numpy()) if hasattr(x, "new_tensor") and not model.schema else frame
 
-    row, others = (as_array(own, "The input") if hasattr(own, "detach") else own for own in (x, data))
-    return Table(model, row, others, groups, limits, most, convert, rng)
+    row, others = (as_array(given, "The input") if hasattr(given, "detach") else given for given in (x, data))
+    return Table(model, row, others, groups, limits, max_changes, convert, rng)
 
 
 def _confirm(subject: Table | Edits, oracle: Oracle, rows: np.ndarray) -> list[tuple[Option, bool]]:
-    """The model's final word on exactly what will be shown. A network is asked about each input alone."""
+    """Each row as it will be shown, and whether the model confirms it. A network is asked about each input alone."""
     goal, options = oracle.goal, []
     step = 1 if goal.model.is_network else oracle.space.batch
     for batch in (rows[start : start + step] for start in range(0, len(rows), step)):
-        if (said := oracle.recall(batch)) is None:
-            oracle.spent += len(batch)
-            said = list(zip(*goal.ask(subject.final(batch), len(batch), True), strict=True))
-        for row, (outputs, chosen, met) in zip(batch, said, strict=True):
+        outcomes = oracle.recall(batch) or zip(*goal.ask(subject.final(batch), len(batch), final=True), strict=True)
+        for row, (outputs, chosen, met) in zip(batch, outcomes, strict=True):
             answer, value = goal.outcome(outputs, chosen) if np.isfinite(outputs).all() else (None, None)
-            fewer = undone(oracle.space, row)
+            fewer = each_change_undone(oracle.space, row)
             needed = bool(met and oracle.knows(fewer).all() and not oracle(fewer, 0)[1].any())
             distance = float(oracle.space.distance(row))
             options.append((Option(answer, value, distance, needed, **subject.option(row)), bool(met)))

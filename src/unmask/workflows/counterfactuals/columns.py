@@ -18,7 +18,7 @@ from unmask.workflows.counterfactuals.space import Domain
 _FEW = 12  # a column of numbers with no more distinct values than this takes only those
 _FINEST = 1000  # steps in one MAD, at least, for a column with many decimals
 _MOST_CATEGORIES = 1000
-_STRIDES = np.outer([1, 2, 0.5, 4, 0.25, 1.5, 3, 0.1, 0.75, 6, 8, 0.02], [1, -1]).ravel()  # in MADs
+_PROBE_STEPS = np.outer([1, 2, 0.5, 4, 0.25, 1.5, 3, 0.1, 0.75, 6, 8, 0.02], [1, -1]).ravel()  # in MADs
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ class Choices:
     #: For each of the part's columns, its value on each level.
     cells: list[ExtensionArray]
     #: The level of the input's own value; -1 if a limit forbids it.
-    home: int
+    present: int
     #: For each sampled row of the data, the nearest level.
     nearest: np.ndarray
     #: Where the sampled rows and the levels lie, as numbers or as category codes.
-    data_places: np.ndarray
+    data_positions: np.ndarray
     level_positions: np.ndarray
     #: What the column may do, in words.
-    told: str
+    description: str
     scale: float = 1.0
     middle: float = 0.0
 
@@ -53,28 +53,28 @@ class Choices:
 
 
 def choices(
-    name: str, columns: list[pd.Series], limit: Limit, read: list[Column], sample: np.ndarray, room: int
+    name: str, columns: list[pd.Series], limit: Limit, read: list[Column], sample: np.ndarray, max_levels: int
 ) -> Choices:
     """`columns` hold the data, with the input last. `read` is how the model reads each."""
     markers = [missing_markers(column, schema.missing) for column, schema in zip(columns, read, strict=True)]
     known = read[0].categories if len(columns) == 1 else None
     if len(columns) == 1 and columns[0].dtype.kind in "fiuM" and read[0].kind != "category" and known is None:
-        return _numbers(name, columns[0], limit, markers[0], sample, room)
-    return _categories(name, columns, limit, known, markers, sample)
+        return _numeric_choices(name, columns[0], limit, markers[0], sample, max_levels)
+    return _categorical_choices(name, columns, limit, known, markers, sample)
 
 
-def _quantiles(rising: np.ndarray, shares: Any) -> np.ndarray:
-    at = np.multiply(shares, len(rising) - 1)
-    below = rising[np.floor(at).astype(int)]
-    return below + (rising[np.ceil(at).astype(int)] - below) * (at % 1)
+def _quantiles(ordered: np.ndarray, shares: Any) -> np.ndarray:
+    at = np.multiply(shares, len(ordered) - 1)
+    below = ordered[np.floor(at).astype(int)]
+    return below + (ordered[np.ceil(at).astype(int)] - below) * (at % 1)
 
 
-def _spread(rising: np.ndarray, middle: float) -> float:
+def _mad(ordered: np.ndarray, middle: float) -> float:
     """The median absolute deviation. Where most values are the same it is zero, and the mean one stands in."""
-    if not (deviations := np.sort(np.abs(rising - middle))).any():
+    if not (deviations := np.sort(np.abs(ordered - middle))).any():
         return 1.0
-    two_values = np.count_nonzero(np.diff(rising)) == 1
-    return float(_quantiles(deviations, 0.5) or (np.ptp(rising) if two_values else deviations.mean()))
+    two_values = np.count_nonzero(np.diff(ordered)) == 1
+    return float(_quantiles(deviations, 0.5) or (np.ptp(ordered) if two_values else deviations.mean()))
 
 
 def _as_numbers(cells: Any) -> np.ndarray:
@@ -84,48 +84,64 @@ def _as_numbers(cells: Any) -> np.ndarray:
     return cells.to_numpy(float, na_value=np.nan)
 
 
-def _numbers(name: str, column: pd.Series, limit: Limit, markers: list[Any], sample: np.ndarray, room: int) -> Choices:
+def _numeric_choices(
+    name: str, column: pd.Series, limit: Limit, markers: list[Any], sample: np.ndarray, max_levels: int
+) -> Choices:
     low, high = _range(name, column, limit.allowed)
     markers = [value for value in markers if isinstance(value, Real) and not low == value == high]
     everything = _as_numbers(column.array)
     everything = np.where(np.isfinite(everything) & ~np.isin(everything, markers), everything, np.nan)
-    own, data = everything[-1], np.sort(everything[:-1][~np.isnan(everything[:-1])])
-    middle, missing = float(_quantiles(data, 0.5)) if len(data) else 0.0, bool(np.isnan(own))
-    scale, anchor = _spread(data, middle), middle if missing else own
-    forced = limit.allowed is not None and not missing and not low <= own <= high
+    present, data = everything[-1], np.sort(everything[:-1][~np.isnan(everything[:-1])])
+    middle, missing = float(_quantiles(data, 0.5)) if len(data) else 0.0, bool(np.isnan(present))
+    scale, anchor = _mad(data, middle), middle if missing else present
+    forced = limit.allowed is not None and not missing and not low <= present <= high
     if limit.fixed or (missing and limit.direction) or (not len(data) and limit.allowed is None):
         cells, step = column.array[:0], ""
     else:
-        seen = [value for value in (*data[:1], *data[-1:], own, low, high) if np.isfinite(value)] or [0.0]
+        seen = [value for value in (*data[:1], *data[-1:], present, low, high) if np.isfinite(value)] or [0.0]
         low, high = low if np.isfinite(low) else min(seen), high if np.isfinite(high) else max(seen)
-        low, high = max(low, own) if limit.direction > 0 else low, min(high, own) if limit.direction < 0 else high
-        cells, step = _steps(column, data, anchor, low, high, scale, room)
+        low, high = (
+            max(low, present) if limit.direction > 0 else low,
+            min(high, present) if limit.direction < 0 else high,
+        )
+        cells, step = _grid(column, data, anchor, low, high, scale, max_levels)
     numbers = _as_numbers(cells)
-    keep = (numbers >= low) & (numbers <= high) & (numbers != own) & ~np.isin(numbers, markers)
+    keep = (numbers >= low) & (numbers <= high) & (numbers != present) & ~np.isin(numbers, markers)
     keep[1:] &= numbers[1:] != numbers[:-1]
     cells, numbers = cells[keep], numbers[keep]
     if forced and not len(numbers):
         raise _no_value(name, column.iloc[-1])
-    home = -1 if forced else len(numbers) if missing else int(np.searchsorted(numbers, own))
+    present_level = -1 if forced else len(numbers) if missing else int(np.searchsorted(numbers, present))
     if not forced:
-        cells = cells._concat_same_type([cells[:home], column.array[-1:], cells[home:]])
-        numbers = np.insert(numbers, home, own)
-    filled, costs = numbers[: len(numbers) - missing], np.abs(numbers - anchor) / (scale / limit.cost)
-    pivot = rest = int(costs[: len(filled)].argmin()) if len(filled) else 0
+        cells = cells._concat_same_type([cells[:present_level], column.array[-1:], cells[present_level:]])
+        numbers = np.insert(numbers, present_level, present)
+    filled, costs = numbers[:-1] if missing else numbers, np.abs(numbers - anchor) / (scale / limit.cost)
+    pivot = origin = int(costs[: len(filled)].argmin()) if len(filled) else 0
     if missing:
-        costs, rest = np.r_[costs[:-1] + limit.cost, 0], home
+        costs, origin = np.r_[costs[:-1] + limit.cost, 0], present_level
 
-    def level(values: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(values), rest, np.minimum(np.searchsorted(filled, values), max(len(filled) - 1, 0)))
+    def level_of(values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), origin, np.minimum(np.searchsorted(filled, values), max(len(filled) - 1, 0)))
 
     # The ends first, then steps of growing size, then where the data lies.
-    lying = _quantiles(data, np.linspace(0.04, 0.96, 12)) if len(data) else data
-    rare = _quantiles(others, np.linspace(0.05, 0.95, 8)) if len(others := data[data != anchor]) else others
-    probes = pd.unique(level(np.concatenate([[np.inf, -np.inf], anchor + scale * _STRIDES, rare, lying])))
-    domain = Domain(costs, probes[probes != rest], numbers, pivot, rest)
+    common = _quantiles(data, np.linspace(0.04, 0.96, 12)) if len(data) else data
+    others = data[data != anchor]
+    rare = _quantiles(others, np.linspace(0.05, 0.95, 8)) if len(others) else others
+    probes = pd.unique(level_of(np.concatenate([[np.inf, -np.inf], anchor + scale * _PROBE_STEPS, rare, common])))
+    domain = Domain(costs, probes[probes != origin], numbers, pivot, origin)
     ends = [json_cell(cells[i]) for i in (0, len(filled) - 1)]
-    told = "fixed" if len(numbers) == 1 and not forced else f"{ends[0]} to {ends[1]}, {step}"
-    return Choices(domain, [cells], home, level(everything[sample]), everything[sample], numbers, told, scale, middle)
+    description = "fixed" if len(numbers) == 1 and not forced else f"{ends[0]} to {ends[1]}, {step}"
+    return Choices(
+        domain,
+        [cells],
+        present_level,
+        level_of(everything[sample]),
+        everything[sample],
+        numbers,
+        description,
+        scale,
+        middle,
+    )
 
 
 def _range(name: str, column: pd.Series, allowed: Any) -> tuple[float, float]:
@@ -138,10 +154,10 @@ def _range(name: str, column: pd.Series, allowed: Any) -> tuple[float, float]:
     return bounds((None, None) if allowed is None else allowed, f"The range of {listing([name])}")
 
 
-def _steps(
-    column: pd.Series, data: np.ndarray, centre: float, low: float, high: float, scale: float, room: int
+def _grid(
+    column: pd.Series, data: np.ndarray, centre: float, low: float, high: float, scale: float, max_levels: int
 ) -> tuple[Any, str]:
-    """Rising values with the data's own decimals. Past `room` of them, the steps grow with the distance."""
+    """Rising values with the data's own decimals. Past `max_levels` of them, the steps grow with the distance."""
     distinct = data[np.diff(data, prepend=np.nan) != 0]
     few = 1 < len(distinct) <= min(_FEW, len(data) // 10) and distinct.min() <= low <= high <= distinct.max()
     if column.dtype.kind == "M" or (few and ((distinct >= low) & (distinct <= high)).any()):
@@ -151,7 +167,7 @@ def _steps(
     exact = (d for d in range(finest) if np.allclose(distinct.round(d), distinct, rtol=tolerance, atol=0))
     decimals = 0 if column.dtype.kind != "f" else next(exact, finest) if len(distinct) > 1 else finest
     centre, grids = float(min(max(centre, low), high)), []
-    reach = room if (high - low) * 10.0**decimals <= room else room // 8
+    reach = max_levels if (high - low) * 10.0**decimals <= max_levels else max_levels // 8
     for digits in range(decimals, -309, -1):
         step = 10.0**-digits
         first, last = max(low, centre - reach * step), min(high, centre + reach * step)
@@ -164,16 +180,18 @@ def _steps(
     if column.dtype.kind != "f":
         limits = np.iinfo(str(column.dtype).lower().removesuffix("[pyarrow]"))
         values = values[slice(*np.searchsorted(values, [float(limits.min), float(limits.max + 1)]))]
-    told = f"in steps of {10.0**-decimals:g}" + ", larger far from the present value" * (len(grids) > 1)
-    return pd.Series(values, copy=False).astype(column.dtype).array, told
+    description = f"in steps of {10.0**-decimals:g}"
+    if len(grids) > 1:
+        description += ", larger far from the present value"
+    return pd.Series(values, copy=False).astype(column.dtype).array, description
 
 
-def shown(name: str, columns: list[Any], cells: list[Any], level: int) -> Any:
+def display_value(name: str, columns: list[Any], cells: list[Any], level: int) -> Any:
     """One level's value, as a reader sees it."""
-    return group_value(name, columns, [json_cell(own[level]) for own in cells])
+    return group_value(name, columns, [json_cell(column[level]) for column in cells])
 
 
-def _categories(
+def _categorical_choices(
     name: str,
     columns: list[pd.Series],
     limit: Limit,
@@ -185,24 +203,28 @@ def _categories(
     codes = pd.factorize(pd.factorize(columns[0].array)[0])[0]  # the second time, a missing value gets a code too
     for column in columns[1:]:
         codes = pd.factorize(codes * (len(codes) + 1) + pd.factorize(column.array)[0])[0]
-    counts, own = np.bincount(codes), codes[-1]
+    counts, present = np.bincount(codes), codes[-1]
     order, last = np.argsort(-counts, kind="stable"), np.zeros(len(counts), int)
-    order = np.append(own, order[order != own][:_MOST_CATEGORIES])
+    order = np.append(present, order[order != present][:_MOST_CATEGORIES])
     np.maximum.at(last, codes, np.arange(len(codes)))
     cells = [column.array[last[order]] for column in columns]
-    values = cells[0].astype(object).tolist() if single else [shown(name, names, cells, i) for i in range(len(order))]
+    values = (
+        cells[0].astype(object).tolist()
+        if single
+        else [display_value(name, names, cells, i) for i in range(len(order))]
+    )
     absent = np.any([column.isna() for column in cells], axis=0)
     keep = ~absent
     if known is not None:
         matches = match_categories(values, known)
         keep &= [value in matches for value in values]
-    names_rows = single and len(counts) > 50 and len(counts) > len(codes) / 2
+    is_identifier = single and len(counts) > 50 and len(counts) > len(codes) / 2
     forced = False
     if limit.allowed is None:
         marked = [list(map(names_missing, values))]  # for dummy columns, the category that they spell
         for column, marks in zip(cells, markers, strict=True):
             marked.append([names_missing(cell) or cell in marks for cell in column.to_numpy(object, na_value=None)])
-        keep = keep & ~np.any(marked, axis=0) & (not names_rows)
+        keep = keep & ~np.any(marked, axis=0) & (not is_identifier)
     else:
         wanted = list(limit.allowed) if isinstance(limit.allowed, list | tuple | set | np.ndarray) else [limit.allowed]
         absent = absent & pd.isna(wanted).any()
@@ -225,9 +247,12 @@ def _categories(
     size, levels = int(keep.sum()), np.zeros(len(counts), int)
     levels[order[keep]] = np.arange(size)
     domain = Domain(limit.cost * ((np.arange(size) > 0) | forced), np.arange(1, size))
-    told = f"{size:,} categories" if size > 1 or forced else "fixed" + ", as most rows differ in it" * names_rows
+    if size > 1 or forced:
+        description = f"{size:,} categories"
+    else:
+        description = "fixed, as most rows differ in it" if is_identifier else "fixed"
     cells, codes = [column[keep] for column in cells], codes[sample]
-    return Choices(domain, cells, -forced, levels[codes], codes, order[keep], told)
+    return Choices(domain, cells, -1 if forced else 0, levels[codes], codes, order[keep], description)
 
 
 def _ranks(name: str, cells: list[Any]) -> np.ndarray:
@@ -241,8 +266,8 @@ def _ranks(name: str, cells: list[Any]) -> np.ndarray:
     )
 
 
-def _no_value(name: str, own: Any) -> InputError:
+def _no_value(name: str, present: Any) -> InputError:
     return InputError(
-        f"The limits leave {listing([name])} no value: it is {json_cell(own)!r} now, outside its range, and cannot "
+        f"The limits leave {listing([name])} no value: it is {json_cell(present)!r} now, outside its range, and cannot "
         "move into it. Widen the range, or let the column move."
     )

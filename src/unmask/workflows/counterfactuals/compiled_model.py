@@ -1,7 +1,7 @@
 """A quick copy of a tree ensemble or linear model, Pipeline included, on which to draft answers.
 
 A call to a Pipeline takes tens of milliseconds however few the rows, and a search makes dozens. Here each domain goes
-through the Pipeline once. Nothing is shown on the copy's word: the real model checks every draft.
+through the Pipeline once. The real model checks every draft before it is shown.
 """
 
 import numpy as np
@@ -31,9 +31,9 @@ def columns_by_part(table: Table, total: Sum) -> list[list[int]]:
 def encode_domains(table: Table, total: Sum, levels: list[np.ndarray]) -> list[np.ndarray]:
     """For each part, (its encoded columns, its levels). The parts go through the Pipeline side by side."""
     turns = np.arange(max(map(len, levels)))
-    rows = np.column_stack([own.take(turns, mode="clip") for own in levels])
+    rows = np.column_stack([indices.take(turns, mode="clip") for indices in levels])
     encoded = np.hstack([total.encode(table.frame(rows[i : i + 8192])) for i in range(0, len(rows), 8192)])
-    return [encoded[own, : len(at)] for own, at in zip(columns_by_part(table, total), levels, strict=True)]
+    return [encoded[indices, : len(at)] for indices, at in zip(columns_by_part(table, total), levels, strict=True)]
 
 
 class Encoding:
@@ -42,16 +42,18 @@ class Encoding:
     def __init__(self, table: Table, total: Sum) -> None:
         self._space, self._width, self._columns = table.space, len(total.sources), columns_by_part(table, total)
         self._picks = [
-            np.arange(len(own.costs))
-            if own.numbers is None or len(own.costs) <= _READ
-            else np.union1d(np.linspace(0, len(own.costs) - 2, _READ - 2).astype(int), [own.rest, len(own.costs) - 1])
-            for own in table.space.domains
+            np.arange(len(domain.costs))
+            if domain.numbers is None or len(domain.costs) <= _READ
+            else np.union1d(
+                np.linspace(0, len(domain.costs) - 2, _READ - 2).astype(int), [domain.origin, len(domain.costs) - 1]
+            )
+            for domain in table.space.domains
         ]
         if self._width * max(map(len, self._picks)) > _MOST_CELLS:
             raise StructureError("it is too wide")
         self._cells = encode_domains(table, total, self._picks)
 
-    def knows(self, part: int, levels: np.ndarray) -> bool:
+    def is_exact(self, part: int, levels: np.ndarray) -> bool:
         """Whether all these levels were read, so that nothing is interpolated."""
         return len(levels) <= len(self._picks[part]) and bool(np.isin(levels, self._picks[part]).all())
 
@@ -67,8 +69,8 @@ class Encoding:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         encoded = np.empty((self._width, len(rows)))
-        for part, own in enumerate(self._columns):
-            encoded[own] = self.read(part, rows[:, part])
+        for part, columns in enumerate(self._columns):
+            encoded[columns] = self.read(part, rows[:, part])
         return encoded
 
 
@@ -80,20 +82,20 @@ class CompiledModel:
         if not callable(structure) or goal.width > _MOST_OUTPUTS or goal.kind == "multi-label":
             raise StructureError("it is no small sum of trees or terms")
         self._binary = goal.kind == "probability" and goal.width == 2
-        axes = np.eye(1) if self._binary and self._margins else np.eye(goal.width)[int(self._binary) :]
+        axes = np.eye(1) if self._binary and self._margins else np.eye(goal.width)[1 if self._binary else 0 :]
         self._totals = [structure(weights) for weights in axes]
         self.encoding = Encoding(table, self._totals[0])
         self._shared = isinstance(self._totals[0].terms, Ensemble)  # a linear model's encoding holds its weights
-        self._others = [] if self._shared else [Encoding(table, own) for own in self._totals[1:]]
-        home = all(own.home >= 0 for own in table.choices)
-        if home and not np.allclose(self(table.space.rest[None]), goal.outputs, rtol=1e-3, atol=1e-5):
+        self._others = [] if self._shared else [Encoding(table, total) for total in self._totals[1:]]
+        is_allowed = all(choices.present >= 0 for choices in table.choices)
+        if is_allowed and not np.allclose(self(table.space.origin[None]), goal.outputs, rtol=1e-3, atol=1e-5):
             raise StructureError("the model's output is not the plain sum of its terms")
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         first = self.encoding(rows)
-        cells = [first] * len(self._totals) if self._shared else [first, *(own(rows) for own in self._others)]
+        cells = [first] * len(self._totals) if self._shared else [first, *(encoding(rows) for encoding in self._others)]
         sums = np.column_stack(
-            [own.intercept + own.terms.predict(c) for own, c in zip(self._totals, cells, strict=True)]
+            [total.intercept + total.terms.predict(c) for total, c in zip(self._totals, cells, strict=True)]
         )
         if self._binary:
             share = (expit(sums) if self._margins else sums).round(12)  # so that a forest's ties stay ties

@@ -5,13 +5,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
-from unmask.core.answer import decided_classes, given_labels, read_answer
-from unmask.core.calls import outputs_of
-from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Label, Model
-from unmask.core.readout import Readout
+from unmask.core.answer import decided_classes, given_labels
+from unmask.core.errors import InputError
+from unmask.core.model import Label
+from unmask.core.predictor import Predictor
+from unmask.core.readout import Readout, per_class
 
 _TINIEST, _TIE = 1e-300, 1e-6
 _NETWORK_SLACK = 1e-5  # a network's last digits depend on its batch, so an answer must clear the line by this much
@@ -20,20 +19,19 @@ _NETWORK_SLACK = 1e-5  # a network's last digits depend on its batch, so an answ
 class Goal:
     """A class, any class but the present one, the other side of one label, or a range of one output."""
 
-    def __init__(self, model: Model, original: Any, target: Any, confidence: float | None) -> None:
-        self.model, self.confidence = model, confidence
-        output, self.span = _split(target)
+    def __init__(self, predictor: Predictor, original: Any, target: Any, confidence: float | None) -> None:
+        model = predictor.model
+        self._predictor, self.model, self.confidence = predictor, model, confidence
+        output, self.span = _split_target(target)
         scale = "raw" if self.span or model.output == "raw" else "probability" if model.output else "auto"
-        answer = read_answer(model, original, output, scale, classes=not self.span)
-        self.kind, self.index, self.notes = answer.readout.kind, answer.readout.index, answer.notes
-        #: Whether each label's output is a probability, and not its logit.
-        self._squashed = answer.multi_label and self.kind == "probability"
-        self.kind = "multi-label" if answer.multi_label else self.kind
-        self.outputs, self.width, self.target = answer.outputs, answer.outputs.shape[1], answer.target
+        self._answer = answer = predictor.answer(original, output, scale, classes=not self.span)
+        self.kind = "multi-label" if answer.multi_label else answer.readout.kind
+        self.index, self.target, self.notes = answer.readout.index, answer.target, answer.notes
+        self.outputs, self.width = answer.outputs, answer.outputs.shape[1]
         self.labels: tuple[Label, ...] = answer.labels or (0,)
         if self.kind == "probability" and model.output is None and model.decide is None and scale == "auto":
             self.notes += ("The model's outputs add up to 1, so they were read as the probabilities of classes.",)
-        self._vet(output)
+        self._check_target(output)
         #: Whether the goal is to leave the class at `index`, not to reach it.
         self.away = self.span is None and target is None and len(self.labels) > 2
         if self.kind == "multi-label":
@@ -41,7 +39,7 @@ class Goal:
         elif self.span is None and target is None and not self.away:
             self.index = 1 - self.index
             self.target = self.labels[self.index]
-        self._slack = _NETWORK_SLACK * model.is_network
+        self._slack = _NETWORK_SLACK if model.is_network else 0.0
         chosen = np.array([self.labels.index(answer.prediction) if answer.prediction is not None else 0])
         if answer.multi_label:  # a contest of no against yes
             chosen = np.array([int(self.away)])
@@ -50,10 +48,12 @@ class Goal:
         self.before = self.outcome(answer.outputs[0], int(chosen[0]))
         self.gap = float(self.margin(answer.outputs)[0])
         if self._reached(answer.outputs, chosen, 0)[0]:
-            said = f"{self.before[1]:g}, in that range" if self.span else repr(self.target)
-            raise InputError(f"The model's answer is already {said}, so nothing has to change. Choose another target.")
+            present = f"{self.before[1]:g}, in that range" if self.span else repr(self.target)
+            raise InputError(
+                f"The model's answer is already {present}, so nothing has to change. Choose another target."
+            )
 
-    def _vet(self, output: Any) -> None:
+    def _check_target(self, output: Any) -> None:
         if self.span is None and self.kind == "raw":
             raise InputError(
                 f"{self.model.name} predicts a quantity, so say which range is wanted: target=(low, high), with None "
@@ -77,17 +77,18 @@ class Goal:
 
     def _scores(self, outputs: np.ndarray) -> np.ndarray:
         """(rows, classes): log-probabilities, or margins. One label of many is a contest of no against yes."""
+        kind = self._answer.readout.kind
         if self.kind == "multi-label":
-            logits = outputs[:, [self.index]]
-            logits = logit(np.clip(logits, 1e-12, 1 - 1e-12)) if self._squashed else logits
-            return -np.logaddexp(0, np.hstack([logits, -logits]))
-        if self.kind == "probability":
-            Readout(self.kind, "probability", 0)(np.nan_to_num(outputs))  # it refuses what is no probability
-            return np.log(np.maximum(np.hstack([1 - outputs, outputs]) if self.width == 1 else outputs, _TINIEST))
-        scores = np.hstack([-outputs * (self.kind == "margin"), outputs]) if self.width == 1 else outputs
-        return scores if self.kind == "margin" else scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+            outputs = outputs[:, [self.index]]
+            outputs, kind = (outputs.clip(1e-12, 1 - 1e-12), kind) if kind == "probability" else (outputs, "logits")
+        scores = per_class(outputs, kind)
+        if kind == "probability":
+            Readout(kind, "probability", 0)(np.nan_to_num(outputs))  # it refuses what is no probability
+            return np.log(np.maximum(scores, _TINIEST))
+        return scores if kind == "margin" else scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
 
     def _wanted(self, classes: int) -> np.ndarray:
+        """Whether each class meets the goal."""
         return (np.arange(classes) == (1 if self.kind == "multi-label" else self.index)) != self.away
 
     def margin(self, outputs: np.ndarray) -> np.ndarray:
@@ -101,16 +102,18 @@ class Goal:
         lead = lead if self.confidence is None else np.minimum(lead, best - np.log(self.confidence))
         return np.arcsinh(lead)  # a forest's zero probability should not dwarf every other step
 
-    def slope(self, outputs: np.ndarray) -> np.ndarray:
+    def gradient(self, outputs: np.ndarray) -> np.ndarray:
         """The derivative of the margin in each output, by central differences on the outputs that can matter."""
-        slopes = np.zeros_like(outputs)
+        gradients = np.zeros_like(outputs)
         for column in {self.index % self.width, *np.argsort(-outputs, axis=1)[:, :2].ravel().tolist()}:
             step = np.zeros_like(outputs)
-            own = outputs[:, column]
-            step[:, column] = 1e-6 * (np.minimum(own, 1 - own) if self.kind == "probability" else 1 + np.abs(own))
+            values = outputs[:, column]
+            step[:, column] = 1e-6 * (
+                np.minimum(values, 1 - values) if self.kind == "probability" else 1 + np.abs(values)
+            )
             rise = self.margin(outputs + step) - self.margin(outputs - step)
-            slopes[:, column] = rise / np.maximum(2 * step[:, column], 1e-30)
-        return slopes
+            gradients[:, column] = rise / np.maximum(2 * step[:, column], 1e-30)
+        return gradients
 
     def _reached(self, outputs: np.ndarray, chosen: np.ndarray, slack: float) -> np.ndarray:
         if self.span:
@@ -128,9 +131,7 @@ class Goal:
             chosen = given_labels(model, batch)[:, self.index].astype(int)
         elif model.decide:
             chosen = decided_classes(model, batch, self.labels)
-        outputs = outputs_of(model, model.predict, batch, count)
-        if outputs.shape[1] != self.width:
-            raise ModelError(f"{model.name} returns a number of outputs that changes with its input.")
+        outputs = self._predictor.outputs(batch, count, like=self._answer)
         self.has_threshold |= chosen is not None and self._overrules(outputs, chosen)
         return self.judge(outputs, chosen, final)
 
@@ -145,12 +146,20 @@ class Goal:
     def judge(
         self, outputs: np.ndarray, chosen: np.ndarray | None = None, final: bool = False
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `ask`, for outputs that are at hand. Unless `final`, a network must clear the line by some slack."""
         finite = np.isfinite(outputs).all(axis=1)
         outputs = np.where(finite[:, None], outputs, np.nan)
         with np.errstate(invalid="ignore"):
             if chosen is None:
                 chosen = np.zeros(len(outputs), int) if self.span else self._scores(outputs).argmax(axis=1)
             return outputs, chosen, finite & self._reached(outputs, chosen, 0 if final else self._slack)
+
+    @property
+    def wanted_label(self) -> Label | None:
+        """The class to reach; None if any other than the present one will do."""
+        if self.kind == "multi-label":
+            return self.outcome(self.outputs[0], int(not self.away))[0]
+        return None if self.away else self.target
 
     def outcome(self, outputs: np.ndarray, chosen: int) -> tuple[Label | None, float | None]:
         """One input's class and its probability, or else its predicted quantity."""
@@ -162,7 +171,7 @@ class Goal:
         return self.labels[chosen], None if self.kind == "margin" else float(np.exp(scores[chosen]))
 
 
-def _split(target: Any) -> tuple[Any, tuple[float, float] | None]:
+def _split_target(target: Any) -> tuple[Any, tuple[float, float] | None]:
     """The class or output that a target names, and its range."""
     output = None
     if isinstance(target, Mapping) and len(target) == 1:

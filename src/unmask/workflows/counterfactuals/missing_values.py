@@ -52,9 +52,9 @@ def _sentinels(distinct: np.ndarray) -> list[float]:
     nines = np.zeros(len(distinct), bool)
     for end in (slice(3), slice(-3, None)):
         nines[end] = [bool(_NINES.fullmatch(f"{value:.15g}")) for value in distinct[end]]
-    if len(rest := distinct[~nines]) < 2:
+    if len(others := distinct[~nines]) < 2:
         return []
-    far = nines & (np.maximum(rest[0] - distinct, distinct - rest[-1]) > np.ptp(rest))
+    far = nines & (np.maximum(others[0] - distinct, distinct - others[-1]) > np.ptp(others))
     if len(distinct) > _MANY_VALUES and distinct[0] < 0 <= distinct[1]:
         far[0] = nines[0] or distinct[0] in (-1, -9)
     return distinct[far].tolist()

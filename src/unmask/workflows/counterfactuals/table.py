@@ -17,13 +17,13 @@ from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import as_frame, match_table
 from unmask.inputs.table.own_call import IndexUse, compare_with_own_call
 from unmask.inputs.table.parts import json_cell
-from unmask.workflows.counterfactuals.columns import Limit, choices, shown
+from unmask.workflows.counterfactuals.columns import Limit, choices, display_value
 from unmask.workflows.counterfactuals.result import Change
 from unmask.workflows.counterfactuals.space import Space
 
 MAX_COLUMNS = 10_000
-TOLL = 1.5  # in choosing among answers, one more changed column weighs as much as this many MADs
-_SAMPLE, _YARDSTICKS = 1500, 100
+CHANGE_PENALTY = 1.5  # in choosing among answers, one more changed column weighs as much as this many MADs
+_SAMPLE, _CALIBRATION_ROWS = 1500, 100
 _INDEXED = 7  # rows of the data on which the index is tried: a week of days
 
 
@@ -38,9 +38,9 @@ class Limits:
     def given(self) -> list[str]:
         return [name for name, value in vars(self).items() if value is not None and len(listed(value))]
 
-    def each(self, members: dict[str, list[int]], columns: pd.Index) -> list[Limit]:
+    def per_part(self, members: dict[str, list[int]], columns: pd.Index) -> list[Limit]:
         """The limit on each part. A part goes by its own name, and by that of any of its columns."""
-        exact = {str(columns[i]): part for part, own in enumerate(members.values()) for i in own}
+        exact = {str(columns[i]): part for part, positions in enumerate(members.values()) for i in positions}
         exact |= {name: part for part, name in enumerate(members)}
         loose = {fold_name(name): part for name, part in exact.items()}
 
@@ -83,7 +83,7 @@ class Table:
         data: Any,
         groups: Any,
         limits: Limits,
-        most: int | None,
+        max_changes: int | None,
         convert: Callable[[pd.DataFrame], Any],
         rng: np.random.Generator,
     ) -> None:
@@ -107,25 +107,33 @@ class Table:
         if index is not None:
             self.notes += ("The model reads the row's index, which is held as it is.",)
         self.original, self.names = convert(self.row.copy()), list(self.members)
-        self.limits = limits.each(self.members, table.columns)
-        room = int(np.clip(2**22 // len(self.members), 2**9, 2**17))
+        self.limits = limits.per_part(self.members, table.columns)
+        max_levels = int(np.clip(2**22 // len(self.members), 2**9, 2**17))
         sample = rng.permutation(size)[: max(200, min(_SAMPLE, 2**20 // len(self.names)))]
         columns = [column for _, column in table.items()]
         read = model.schema.columns if model.schema else [Column(name) for name in table.columns]
         self.choices = []
-        for (name, own), limit in zip(self.members.items(), self.limits, strict=True):
-            self.choices.append(choices(name, [columns[i] for i in own], limit, [read[i] for i in own], sample, room))
-        if forced := [name for name, own in zip(self.names, self.choices, strict=True) if own.home < 0]:
+        for (name, positions), limit in zip(self.members.items(), self.limits, strict=True):
+            self.choices.append(
+                choices(name, [columns[i] for i in positions], limit, [read[i] for i in positions], sample, max_levels)
+            )
+        if forced := [name for name, choice in zip(self.names, self.choices, strict=True) if choice.present < 0]:
             self.notes += (f"The present value of {listing(forced)} is outside its range, so it has to change.",)
-            if most is not None:
+            if max_changes is not None:
                 raise InputError(f"max_changes does not go with a range that excludes the present {listing(forced)}.")
         batch = int(np.clip(2**21 // table.shape[1], 1, 2**13)) if self.index_use.allows_repeats else 1
-        self.space = Space([own.domain for own in self.choices], lambda r: convert(self.frame(r)), batch, most, TOLL)
-        self.space.examples = np.column_stack([own.nearest for own in self.choices]).astype(np.int32)
+        self.space = Space(
+            [choice.domain for choice in self.choices],
+            lambda r: convert(self.frame(r)),
+            batch,
+            max_changes,
+            CHANGE_PENALTY,
+        )
+        self.space.examples = np.column_stack([choice.nearest for choice in self.choices]).astype(np.int32)
         sources = {
             place: (part, cells)
-            for part, (own, places) in enumerate(zip(self.choices, self.members.values(), strict=True))
-            for place, cells in zip(places, own.cells, strict=True)
+            for part, (choice, places) in enumerate(zip(self.choices, self.members.values(), strict=True))
+            for place, cells in zip(places, choice.cells, strict=True)
         }
         #: For each column, its part and its value on each level.
         self._sources = [sources[place] for place in range(len(columns))]
@@ -141,52 +149,56 @@ class Table:
         columns = [pd.Series(cells[rows[:, part]], index, cells.dtype, copy=False) for part, cells in self._sources]
         return pd.DataFrame(dict(enumerate(columns)), index, copy=False).set_axis(self.row.columns, axis=1)
 
-    def _gaps(self, places: list[np.ndarray]) -> np.ndarray:
+    def _distances(self, places: list[np.ndarray]) -> np.ndarray:
         """(rows, sample): the distance to real rows. A category, or a missing number, that differs counts 1."""
-        gaps = np.zeros((len(places[0]), len(self.space.examples)), np.float32)
-        for mine, own, ordered in zip(places, self.choices, self.space.ordered, strict=True):
-            mine, theirs = own.in_mads(mine)[:, None], own.in_mads(own.data_places)
-            gap = np.abs(mine - theirs) if ordered else mine != theirs
-            if np.isnan(mine.sum() + theirs.sum()):
-                gap = np.where(np.isnan(gap), np.isnan(mine) != np.isnan(theirs), gap)
-            gaps += gap
-        return gaps
+        distances = np.zeros((len(places[0]), len(self.space.examples)), np.float32)
+        for candidates, choice, ordered in zip(places, self.choices, self.space.ordered, strict=True):
+            candidates, real = choice.in_mads(candidates)[:, None], choice.in_mads(choice.data_positions)
+            gap = np.abs(candidates - real) if ordered else candidates != real
+            if np.isnan(candidates.sum() + real.sum()):
+                gap = np.where(np.isnan(gap), np.isnan(candidates) != np.isnan(real), gap)
+            distances += gap
+        return distances
 
-    def _loneliness(self, rows: np.ndarray) -> np.ndarray:
-        places = [own.level_positions[levels] for own, levels in zip(self.choices, rows.T, strict=True)]
-        blocks = ([own[start : start + 128] for own in places] for start in range(0, len(rows), 128))
-        return np.concatenate([self._gaps(block).min(axis=1) for block in blocks])
+    def _nearest_distance(self, rows: np.ndarray) -> np.ndarray:
+        places = [choice.level_positions[levels] for choice, levels in zip(self.choices, rows.T, strict=True)]
+        blocks = ([values[start : start + 128] for values in places] for start in range(0, len(rows), 128))
+        return np.concatenate([self._distances(block).min(axis=1) for block in blocks])
 
     @cached_property
-    def _furthest(self) -> float:
-        """Twice the gap between a lonely real row and its neighbour; more for an input that is lonelier still."""
-        if len(self.space.examples) < _YARDSTICKS:
+    def _max_distance(self) -> float:
+        """Twice the distance from an isolated real row to its neighbour; more for an input that is itself isolated."""
+        if len(self.space.examples) < _CALIBRATION_ROWS:
             return np.inf
-        gaps = self._gaps([own.data_places[:_YARDSTICKS] for own in self.choices])
-        np.fill_diagonal(gaps, np.inf)
-        lonely = float(np.quantile(gaps.min(axis=1), 0.99))
-        return max(lonely, 0.5) + max(lonely, 0.5, float(self._loneliness(self.space.rest[None])[0]))
+        distances = self._distances([choice.data_positions[:_CALIBRATION_ROWS] for choice in self.choices])
+        np.fill_diagonal(distances, np.inf)
+        isolated = float(np.quantile(distances.min(axis=1), 0.99))
+        return max(isolated, 0.5) + max(isolated, 0.5, float(self._nearest_distance(self.space.origin[None])[0]))
 
     def typical(self, rows: np.ndarray) -> np.ndarray:
-        return self._loneliness(rows) <= self._furthest if len(rows) else np.zeros(0, bool)
+        """Whether each candidate lies near a real row."""
+        return self._nearest_distance(rows) <= self._max_distance if len(rows) else np.zeros(0, bool)
 
     def final(self, rows: np.ndarray) -> Any:
         return self.space.build(rows)
 
     def option(self, row: np.ndarray) -> dict[str, Any]:
         changes = []
-        for (name, places), own, level in zip(self.members.items(), self.choices, row.tolist(), strict=True):
-            if level != own.home:
+        for (name, places), choice, level in zip(self.members.items(), self.choices, row.tolist(), strict=True):
+            if level != choice.present:
                 columns, present = self.row.columns[places].tolist(), [self._present[place] for place in places]
-                before, after = shown(name, columns, present, 0), shown(name, columns, own.cells, level)
-                changes.append(Change(name, before, after, float(own.domain.costs[level])))
-        cells = [_exact(own[row[part]]) for part, own in self._sources]
+                before, after = (
+                    display_value(name, columns, present, 0),
+                    display_value(name, columns, choice.cells, level),
+                )
+                changes.append(Change(name, before, after, float(choice.domain.costs[level])))
+        cells = [_exact(values[row[part]]) for part, values in self._sources]
         return {"changes": changes, "cells": cells, "typical": bool(self.typical(row[None])[0])}
 
     def describe(self) -> dict[str, Any]:
         allowed = [
-            (name, own.told, own.scale if own.domain.numbers is not None else None, limit.cost)
-            for name, own, limit in zip(self.names, self.choices, self.limits, strict=True)
+            (name, choice.description, choice.scale if choice.domain.numbers is not None else None, limit.cost)
+            for name, choice, limit in zip(self.names, self.choices, self.limits, strict=True)
         ]
         categories = {
             str(place): {"categories": list(map(_exact, dtype.categories)), "ordered": bool(dtype.ordered)}
@@ -196,8 +208,8 @@ class Table:
         columns = [(_exact(name), str(dtype)) for name, dtype in self.row.dtypes.items()]
         fields = {"form": "table", "unit": "column", "columns": columns, "levels": categories, "allowed": allowed}
         if (index := self.index_use.index) is not None:
-            each = map(index.get_level_values, range(index.nlevels))
-            fields["index"] = [(_exact(level.name), str(level.dtype), _exact(level[0])) for level in each]
+            levels = map(index.get_level_values, range(index.nlevels))
+            fields["index"] = [(_exact(level.name), str(level.dtype), _exact(level[0])) for level in levels]
         return fields
 
 

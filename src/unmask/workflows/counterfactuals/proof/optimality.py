@@ -6,21 +6,20 @@ from typing import cast
 import numpy as np
 
 from unmask.core import progress
-from unmask.core.calls import outputs_of
 from unmask.core.protocols import structure_of
 from unmask.core.structure import StructureError, Sum
 from unmask.numerics.trees.ensemble import Ensemble
 from unmask.workflows.counterfactuals.compiled_model import CompiledModel
-from unmask.workflows.counterfactuals.proof.integer_program import Demand, Program
-from unmask.workflows.counterfactuals.proof.states import readings
-from unmask.workflows.counterfactuals.pruning import around, nearer
-from unmask.workflows.counterfactuals.space import Oracle
+from unmask.workflows.counterfactuals.oracle import Oracle
+from unmask.workflows.counterfactuals.proof.integer_program import Constraint, Program
+from unmask.workflows.counterfactuals.proof.states import state_refinements
+from unmask.workflows.counterfactuals.pruning import all_nearer, neighbours
 from unmask.workflows.counterfactuals.table import Table
 
 #: The most leaves within reach, and the most branch-and-bound nodes: by default, and when a proof is asked for.
 EFFORT = {False: (400, 500), True: (20_000, 20_000)}
 _CLOSER = 1e-6  # by how much an input must beat the best known one
-_RIVALS = 20
+_MOST_CLASS_PAIRS = 20
 VERIFIED = 24  # real rows on which the trees must add up to the model's outputs
 
 
@@ -37,15 +36,17 @@ def _bound(oracle: Oracle) -> float:
     return float(oracle.space.distance(oracle.hits).min(initial=np.inf)) - _CLOSER
 
 
-def by_trying(oracle: Oracle, most: int) -> Proof:
-    rows = nearer(oracle.space, _bound(oracle), most + oracle.spent)
-    if rows is None or len(rows := rows[~oracle.knows(rows)]) > min(most, oracle.left):
+def by_enumeration(oracle: Oracle, most: int) -> Proof:
+    rows = all_nearer(oracle.space, _bound(oracle), most + oracle.spent)
+    if rows is not None:
+        rows = rows[~oracle.knows(rows)]
+    if rows is None or len(rows) > min(most, oracle.left):
         return Proof(obstacle="there are too many inputs to try them all within the budget")
     oracle(rows)
     return Proof("trying every nearer input")
 
 
-def by_solver(table: Table, oracle: Oracle, compiled: CompiledModel | None, insist: bool) -> Proof | None:
+def by_solver(table: Table, oracle: Oracle, compiled: CompiledModel | None, requested: bool) -> Proof | None:
     """None for a model that is no sum of trees, or does not choose its likeliest class."""
     goal, structure = oracle.goal, structure_of(oracle.goal.model)
     if not callable(structure) or goal.has_threshold or goal.kind == "multi-label":
@@ -56,15 +57,24 @@ def by_solver(table: Table, oracle: Oracle, compiled: CompiledModel | None, insi
         if not isinstance(structure(axes[-1]).terms, Ensemble):
             return None
         wanted = [i for i in range(len(axes)) if (i == goal.index) != goal.away]
-        if len(wanted) * (len(axes) - 1) > _RIVALS or (goal.confidence and (one_score or goal.model.margins)):
+        if len(wanted) * (len(axes) - 1) > _MOST_CLASS_PAIRS or (goal.confidence and (one_score or goal.model.margins)):
             raise StructureError("the solver takes neither this many classes nor a booster's confidence")
-        for own in wanted:
-            needs = [(axes[own] - axes[rival], 0.0, rival < own) for rival in range(len(axes)) if rival != own]
+        for label in wanted:
+            conditions = [
+                (axes[label] - axes[other], 0.0, other < label) for other in range(len(axes)) if other != label
+            ]
             if goal.span:
-                ends = (axes[own], goal.span[0], False), (-axes[own], -goal.span[1], False)
-                needs = [end for end in ends if np.isfinite(end[1])]
-            needs += [(axes[own], goal.confidence, False)] if goal.confidence else []
-            _solve(table, oracle, [_Need(structure(need[0]), *need) for need in needs], compiled, insist)
+                ends = (axes[label], goal.span[0], False), (-axes[label], -goal.span[1], False)
+                conditions = [end for end in ends if np.isfinite(end[1])]
+            if goal.confidence:
+                conditions.append((axes[label], goal.confidence, False))
+            _solve(
+                table,
+                oracle,
+                [_Condition(structure(condition[0]), *condition) for condition in conditions],
+                compiled,
+                requested,
+            )
     except StructureError as reason:
         return Proof(obstacle=str(reason))
     if goal.has_threshold:  # the solver's own answers may have shown it
@@ -73,7 +83,7 @@ def by_solver(table: Table, oracle: Oracle, compiled: CompiledModel | None, insi
 
 
 @dataclass(frozen=True)
-class _Need:
+class _Condition:
     """A weighted sum of the model's outputs must reach `least`."""
 
     total: Sum
@@ -86,43 +96,48 @@ class _Need:
         return cast(Ensemble, self.total.terms)
 
 
-def _verify(table: Table, oracle: Oracle, needs: list[_Need], compiled: CompiledModel | None) -> None:
+def _verify(table: Table, oracle: Oracle, conditions: list[_Condition], compiled: CompiledModel | None) -> None:
     """A proof about the trees holds for the model only if they add up to its outputs."""
     rows = table.space.examples[:VERIFIED]
-    if compiled and (said := oracle.recall(rows)) and compiled.agrees(rows, np.array([own[0] for own in said])):
+    outcomes = oracle.recall(rows)
+    if compiled and outcomes and compiled.agrees(rows, np.array([outcome.outputs for outcome in outcomes])):
         return
-    rows = np.vstack([table.space.rest, oracle.hits[:7], rows])
+    rows = np.vstack([table.space.origin, oracle.hits[:7], rows])
     if oracle.left < 2 * len(rows):
         raise StructureError("the budget ran out")
-    oracle.spent += len(rows)
-    model, cells = oracle.goal.model, needs[0].total.encode(table.frame(rows))
-    outputs = outputs_of(model, model.margins or model.predict, table.frame(rows), len(rows))
-    for need in needs:
-        total = need.total
-        error = np.abs(total.intercept + total.terms.predict(cells) - outputs @ need.weights).max()
+    model, cells = oracle.goal.model, conditions[0].total.encode(table.frame(rows))
+    outputs = oracle.predictor.outputs(table.frame(rows), len(rows), predict=model.margins)
+    for condition in conditions:
+        total = condition.total
+        error = np.abs(total.intercept + total.terms.predict(cells) - outputs @ condition.weights).max()
         if not error <= 10 * total.precision * max(np.abs(outputs).max(), abs(total.intercept)):
             raise StructureError("the model's output is not the plain sum of its trees")
 
 
-def _solve(table: Table, oracle: Oracle, needs: list[_Need], compiled: CompiledModel | None, insist: bool) -> None:
-    space, bound, (most_leaves, most_nodes), total = table.space, _bound(oracle), EFFORT[insist], needs[0].total
-    if bound < space.distance(space.rest):
+def _solve(
+    table: Table, oracle: Oracle, conditions: list[_Condition], compiled: CompiledModel | None, requested: bool
+) -> None:
+    space, bound, (most_leaves, most_nodes), total = table.space, _bound(oracle), EFFORT[requested], conditions[0].total
+    if bound < space.distance(space.origin):
         return
     progress.report("Proving the nearest answer", 0, None)
-    roots = np.unique(np.concatenate([need.trees.roots for need in needs])).tolist()
-    for parts in readings(table, total, bound, compiled.encoding if compiled else None):
-        program = Program(needs[0].trees.nodes, parts, bound, space.most)
+    roots = np.unique(np.concatenate([condition.trees.roots for condition in conditions])).tolist()
+    for parts in state_refinements(table, total, bound, compiled.encoding if compiled else None):
+        program = Program(conditions[0].trees.nodes, parts, bound, space.max_changes)
         if not all(program.add_tree(root, most_leaves) for root in roots):
-            more = "; prove=True (--prove) raises that limit" * (not insist)
+            more = "" if requested else "; prove=True (--prove) raises that limit"
             raise StructureError(f"over {most_leaves:,} of the trees' leaves are within reach{more}")
-    _verify(table, oracle, needs, compiled)
-    demands = [Demand(need.trees.leaves, need.least - need.total.intercept, need.strict) for need in needs]
+    _verify(table, oracle, conditions, compiled)
+    constraints = [
+        Constraint(condition.trees.leaves, condition.least - condition.total.intercept, condition.strict)
+        for condition in conditions
+    ]
     for _ in range(2):  # a tie that should have been won can be lost by rounding
-        status, row = program.solve(demands, most_nodes)
-        confirmed = row is None or oracle(around(space, np.array(row, np.int32)))[1][0]
+        status, row = program.solve(constraints, most_nodes)
+        confirmed = row is None or oracle(neighbours(space, np.array(row, np.int32)))[1][0]
         if status == "stopped":
             raise StructureError(f"the solver did not finish within {most_nodes:,} nodes")
         if confirmed:
             return
-        demands = [replace(demand, strict=True) for demand in demands]
+        constraints = [replace(constraint, strict=True) for constraint in constraints]
     raise StructureError("the model did not confirm the solver's answer")
