@@ -33,6 +33,8 @@ class Limit:
 
 @dataclass(frozen=True)
 class Choices:
+    """A part's domain, with the cells that its levels stand for."""
+
     domain: Domain
     #: For each of the part's columns, its value on each level.
     cells: list[ExtensionArray]
@@ -92,18 +94,19 @@ def _numeric_choices(
     everything = _as_numbers(column.array)
     everything = np.where(np.isfinite(everything) & ~np.isin(everything, markers), everything, np.nan)
     present, data = everything[-1], np.sort(everything[:-1][~np.isnan(everything[:-1])])
-    middle, missing = float(_quantiles(data, 0.5)) if len(data) else 0.0, bool(np.isnan(present))
-    scale, anchor = _mad(data, middle), middle if missing else present
+    middle = float(_quantiles(data, 0.5)) if len(data) else 0.0
+    scale, missing = _mad(data, middle), bool(np.isnan(present))
+    anchor = middle if missing else present
     forced = limit.allowed is not None and not missing and not low <= present <= high
     if limit.fixed or (missing and limit.direction) or (not len(data) and limit.allowed is None):
         cells, step = column.array[:0], ""
     else:
         seen = [value for value in (*data[:1], *data[-1:], present, low, high) if np.isfinite(value)] or [0.0]
         low, high = low if np.isfinite(low) else min(seen), high if np.isfinite(high) else max(seen)
-        low, high = (
-            max(low, present) if limit.direction > 0 else low,
-            min(high, present) if limit.direction < 0 else high,
-        )
+        if limit.direction > 0:
+            low = max(low, present)
+        elif limit.direction < 0:
+            high = min(high, present)
         cells, step = _grid(column, data, anchor, low, high, scale, max_levels)
     numbers = _as_numbers(cells)
     keep = (numbers >= low) & (numbers <= high) & (numbers != present) & ~np.isin(numbers, markers)
@@ -115,7 +118,8 @@ def _numeric_choices(
     if not forced:
         cells = cells._concat_same_type([cells[:present_level], column.array[-1:], cells[present_level:]])
         numbers = np.insert(numbers, present_level, present)
-    filled, costs = numbers[:-1] if missing else numbers, np.abs(numbers - anchor) / (scale / limit.cost)
+    filled = numbers[:-1] if missing else numbers
+    costs = np.abs(numbers - anchor) / (scale / limit.cost)
     pivot = origin = int(costs[: len(filled)].argmin()) if len(filled) else 0
     if missing:
         costs, origin = np.r_[costs[:-1] + limit.cost, 0], present_level
@@ -131,17 +135,8 @@ def _numeric_choices(
     domain = Domain(costs, probes[probes != origin], numbers, pivot, origin)
     ends = [json_cell(cells[i]) for i in (0, len(filled) - 1)]
     description = "fixed" if len(numbers) == 1 and not forced else f"{ends[0]} to {ends[1]}, {step}"
-    return Choices(
-        domain,
-        [cells],
-        present_level,
-        level_of(everything[sample]),
-        everything[sample],
-        numbers,
-        description,
-        scale,
-        middle,
-    )
+    sampled = everything[sample]
+    return Choices(domain, [cells], present_level, level_of(sampled), sampled, numbers, description, scale, middle)
 
 
 def _range(name: str, column: pd.Series, allowed: Any) -> tuple[float, float]:
@@ -208,11 +203,10 @@ def _categorical_choices(
     order = np.append(present, order[order != present][:_MOST_CATEGORIES])
     np.maximum.at(last, codes, np.arange(len(codes)))
     cells = [column.array[last[order]] for column in columns]
-    values = (
-        cells[0].astype(object).tolist()
-        if single
-        else [display_value(name, names, cells, i) for i in range(len(order))]
-    )
+    if single:
+        values = cells[0].astype(object).tolist()
+    else:
+        values = [display_value(name, names, cells, level) for level in range(len(order))]
     absent = np.any([column.isna() for column in cells], axis=0)
     keep = ~absent
     if known is not None:

@@ -11,6 +11,7 @@ from unmask.core.protocols import structure_of
 from unmask.core.structure import StructureError, Sum
 from unmask.numerics.trees.ensemble import Ensemble
 from unmask.workflows.counterfactuals.goal import Goal
+from unmask.workflows.counterfactuals.space import Domain
 from unmask.workflows.counterfactuals.table import Table
 
 _READ = 512  # levels of a domain that are encoded; those between are interpolated
@@ -36,19 +37,19 @@ def encode_domains(table: Table, total: Sum, levels: list[np.ndarray]) -> list[n
     return [encoded[indices, : len(at)] for indices, at in zip(columns_by_part(table, total), levels, strict=True)]
 
 
+def _levels_to_encode(domain: Domain) -> np.ndarray:
+    size = len(domain.costs)
+    if domain.numbers is None or size <= _READ:
+        return np.arange(size)
+    return np.union1d(np.linspace(0, size - 2, _READ - 2).astype(int), [domain.origin, size - 1])
+
+
 class Encoding:
     """What the model's last step is given for a row of levels."""
 
     def __init__(self, table: Table, total: Sum) -> None:
         self._space, self._width, self._columns = table.space, len(total.sources), columns_by_part(table, total)
-        self._picks = [
-            np.arange(len(domain.costs))
-            if domain.numbers is None or len(domain.costs) <= _READ
-            else np.union1d(
-                np.linspace(0, len(domain.costs) - 2, _READ - 2).astype(int), [domain.origin, len(domain.costs) - 1]
-            )
-            for domain in table.space.domains
-        ]
+        self._picks = [_levels_to_encode(domain) for domain in table.space.domains]
         if self._width * max(map(len, self._picks)) > _MOST_CELLS:
             raise StructureError("it is too wide")
         self._cells = encode_domains(table, total, self._picks)
@@ -103,7 +104,7 @@ class CompiledModel:
         return softmax(sums, axis=1) if self._margins else sums
 
     def agrees(self, rows: np.ndarray, outputs: np.ndarray) -> bool:
-        """Whether these outputs of the model are the copy's, but for rounding."""
+        """Whether these outputs of the model are the compiled model's, but for rounding."""
         return np.allclose(self(rows), outputs, rtol=10 * self._totals[0].precision, atol=1e-12)
 
 

@@ -30,9 +30,8 @@ def gradient_search(table: Table, oracle: Oracle, count: int, rng: np.random.Gen
     start_values = np.array([values[space.origin[i]] for i, values in zip(free, domains, strict=True)])
     low, high = (np.array([values[end] for values in domains]) - start_values for end in (0, -1))
     try:
-        network = call(
-            goal.model, capability(goal.model, NeuralNetwork).differentiable, space.build(space.origin[None])
-        )
+        original = space.build(space.origin[None])
+        network = call(goal.model, capability(goal.model, NeuralNetwork).differentiable, original)
         if network.embedded:
             return False
         points = np.tile(network.point.astype(float), (paths, 1))
@@ -61,12 +60,9 @@ def gradient_search(table: Table, oracle: Oracle, count: int, rng: np.random.Gen
         return False
     best = np.where(np.isfinite(best_costs)[:, None], best, shifts)
     rows = np.tile(space.origin, (3 * paths, 1))
-    for part, values, start, shift in zip(
-        free, domains, start_values, np.vstack([best, 1.1 * best, 1.5 * best]).T, strict=True
-    ):
-        outwards = np.where(
-            shift > 0, np.searchsorted(values, start + shift), np.searchsorted(values, start + shift) - 1
-        )
+    stretched = np.vstack([best, 1.1 * best, 1.5 * best]).T
+    for part, values, start, shift in zip(free, domains, start_values, stretched, strict=True):
+        outwards = np.searchsorted(values, start + shift) - (shift < 0)
         rows[:, part] = np.where(shift == 0, space.origin[part], outwards.clip(0, len(values) - 1))
     oracle(rows)
     return True

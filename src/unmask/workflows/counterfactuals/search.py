@@ -33,9 +33,8 @@ class Search:
         if not space.penalty and space.changes(oracle.hits).min(initial=_FEW + 1) > _FEW:
             self._regress()
         ranks = space.rank(space.examples)
-        near = np.sum(
-            ranks / 2 < self._bound(diverse_best(space, oracle.hits, self.count + 1))
-        )  # pruning may halve them
+        bound = self._bound(diverse_best(space, oracle.hits, self.count + 1))
+        near = np.sum(ranks / 2 < bound)  # pruning may halve them
         oracle(space.examples[np.argsort(ranks, kind="stable")[:near]], self._unit // 2)
         while not len(oracle.hits) and oracle.left > 3 * self._unit and self._random_search():
             pass

@@ -70,9 +70,9 @@ class Limits:
 
 
 def listed(names: Any) -> list[Any]:
-    return (
-        [] if names is None else list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    )
+    if names is None:
+        return []
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
 
 
 class Table:
@@ -100,10 +100,8 @@ class Table:
         self.members, group_notes = group_columns(table, groups)
         self.index_use = _index_use(model, row, data, table, bool(notes))
         index = self.index_use.index
-        self.notes, self.row = (
-            notes + group_notes,
-            table.iloc[-1:].set_axis(pd.RangeIndex(1) if index is None else index),
-        )
+        self.notes = notes + group_notes
+        self.row = table.iloc[-1:].set_axis(pd.RangeIndex(1) if index is None else index)
         if index is not None:
             self.notes += ("The model reads the row's index, which is held as it is.",)
         self.original, self.names = convert(self.row.copy()), list(self.members)
@@ -114,21 +112,15 @@ class Table:
         read = model.schema.columns if model.schema else [Column(name) for name in table.columns]
         self.choices = []
         for (name, positions), limit in zip(self.members.items(), self.limits, strict=True):
-            self.choices.append(
-                choices(name, [columns[i] for i in positions], limit, [read[i] for i in positions], sample, max_levels)
-            )
+            series, schemas = [columns[i] for i in positions], [read[i] for i in positions]
+            self.choices.append(choices(name, series, limit, schemas, sample, max_levels))
         if forced := [name for name, choice in zip(self.names, self.choices, strict=True) if choice.present < 0]:
             self.notes += (f"The present value of {listing(forced)} is outside its range, so it has to change.",)
             if max_changes is not None:
                 raise InputError(f"max_changes does not go with a range that excludes the present {listing(forced)}.")
         batch = int(np.clip(2**21 // table.shape[1], 1, 2**13)) if self.index_use.allows_repeats else 1
-        self.space = Space(
-            [choice.domain for choice in self.choices],
-            lambda r: convert(self.frame(r)),
-            batch,
-            max_changes,
-            CHANGE_PENALTY,
-        )
+        domains = [choice.domain for choice in self.choices]
+        self.space = Space(domains, lambda rows: convert(self.frame(rows)), batch, max_changes, CHANGE_PENALTY)
         self.space.examples = np.column_stack([choice.nearest for choice in self.choices]).astype(np.int32)
         sources = {
             place: (part, cells)
@@ -187,10 +179,8 @@ class Table:
         for (name, places), choice, level in zip(self.members.items(), self.choices, row.tolist(), strict=True):
             if level != choice.present:
                 columns, present = self.row.columns[places].tolist(), [self._present[place] for place in places]
-                before, after = (
-                    display_value(name, columns, present, 0),
-                    display_value(name, columns, choice.cells, level),
-                )
+                before = display_value(name, columns, present, 0)
+                after = display_value(name, columns, choice.cells, level)
                 changes.append(Change(name, before, after, float(choice.domain.costs[level])))
         cells = [_exact(values[row[part]]) for part, values in self._sources]
         return {"changes": changes, "cells": cells, "typical": bool(self.typical(row[None])[0])}

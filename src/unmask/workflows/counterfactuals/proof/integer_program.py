@@ -41,6 +41,10 @@ class Constraint:
     strict: bool
 
 
+def _lowest_bit(bits: int) -> int:
+    return (bits & -bits).bit_length() - 1
+
+
 class Program:
     def __init__(self, nodes: Nodes, parts: list[States], bound: float, max_changes: int) -> None:
         self._nodes, self._parts, self._max_changes = nodes, parts, max_changes
@@ -103,10 +107,9 @@ class Program:
                 continue
             for side, gate in enumerate((self._everything[part] ^ right, right)):
                 passing = states & gate
-                cost = (
-                    spent + prices[(passing & -passing).bit_length() - 1] - prices[(states & -states).bit_length() - 1]
-                )
-                if cost <= self._slack and (changed := changes + (states & 1) - (passing & 1)) <= self._max_changes:
+                cost = spent + prices[_lowest_bit(passing)] - prices[_lowest_bit(states)]
+                changed = changes + (states & 1) - (passing & 1)
+                if cost <= self._slack and changed <= self._max_changes:
                     branches.append((side, gate, cost, changed))
             flows = [flow] if len(branches) == 1 else [self._flows, self._flows + 1]
             if len(branches) == 2:
@@ -150,7 +153,8 @@ class Program:
             states, prices = np.sort(list(cheapest.values())), np.array(self._prices[part])
             counts = np.searchsorted(prices[states], self._slack - spent, "right")
             counts = np.where(np.count_nonzero(picks, axis=1) < self._max_changes, counts, 1)
-            if (cells_left := cells_left - counts.sum() * (len(boxes) + len(allowed))) < 0:
+            cells_left -= counts.sum() * (len(boxes) + len(allowed))
+            if cells_left < 0:
                 return None
             parents, choice = np.nonzero(np.arange(len(states)) < counts[:, None])
             picks, spent = picks[parents], spent[parents] + prices[states[choice]]
