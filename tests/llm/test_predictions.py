@@ -19,7 +19,8 @@ from unmask.cli.main import main
 from unmask.core.errors import InputError, ModelError
 from unmask.llm.internals.generate.result import Sequel
 from unmask.numerics.projection import project_to_plane
-from unmask.report.live import Atlas, Piece
+from unmask.report.blocks import Piece
+from unmask.report.interactive import TokenMap
 from unmask.report.terminal import show
 
 TEXT = "The cat sat on the mat"
@@ -147,7 +148,7 @@ def test_a_legend_under_a_narrow_heat_map_runs_from_left_to_right():
 
 
 def test_names_on_a_map_do_not_cover_one_another():
-    places = Atlas((Piece("word"),) * 4, (0,) * 4, np.array([[0, 0], [0, 0], [0.01, 0], [1, 1]])).places
+    places = TokenMap((Piece("word"),) * 4, (0,) * 4, np.array([[0, 0], [0, 0], [0.01, 0], [1, 1]])).places
     assert pdist(places[:, 1:]).min() >= 4
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unmask.report.blocks import Page, Picture, Table
+from unmask.report.blocks import Fold, Folds, Page, Picture, Table
 from unmask.report.figure import figure
 from unmask.report.html import document
 
@@ -21,6 +21,12 @@ def test_heat_maps_side_by_side_stay_in_their_halves(tab):
         0,
         0,
     ]
+
+
+def test_a_heat_map_inside_a_fold_lies_over_its_picture(tab):
+    tab.set_content(document(Page("", (Folds((Fold("More", "", (HEATED,)),)),))))
+    tab.click("summary")
+    assert tab.locator(".heat").bounding_box() == tab.locator(".beneath").bounding_box()
 
 
 def test_a_table_gives_long_texts_the_room_and_breaks_no_short_word(tab):

@@ -58,7 +58,7 @@ def test_hover_and_keys_show_a_heads_weights(visit, result):
 def test_a_tap_shows_a_tokens_alternatives_on_a_phone(browser, result, tmp_path):
     page = browser.new_page(has_touch=True, viewport={"width": 360, "height": 640}, offline=True)
     page.goto(result.save(tmp_path / "report.html").as_uri())
-    page.locator(".pieces").last.locator(".chips span").nth(2).tap()
+    page.locator(".notes").last.locator(".chips span").nth(2).tap()
     readout = page.locator(".readout").last.inner_text()
     assert all(percent(chance) in readout for _, chance in result.generation.sampled.alternatives[2])
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -67,12 +67,12 @@ def test_a_tap_shows_a_tokens_alternatives_on_a_phone(browser, result, tmp_path)
 
 def test_the_slider_gives_the_distribution_at_another_temperature(visit, result):
     page, cooler = visit(result), replace(result.next_tokens, temperature=0.5)
-    line = page.get_attribute(".dial .line", "d")
+    line = page.get_attribute(".temperature .line", "d")
     page.get_by_label("Temperature", exact=False).first.fill("9")
-    assert page.inner_text(".dial output") == f"0.5 · entropy {cooler.entropy:.2f} bits"
-    assert page.locator(".dial .amount").all_inner_texts() == [percent(own) for own in cooler.probabilities]
-    assert page.inner_text(".dial .rest").endswith(percent(1 - cooler.probabilities.sum()))
-    moved = page.get_attribute(".dial .line", "d")
+    assert page.inner_text(".temperature output") == f"0.5 · entropy {cooler.entropy:.2f} bits"
+    assert page.locator(".temperature .amount").all_inner_texts() == [percent(own) for own in cooler.probabilities]
+    assert page.inner_text(".temperature .rest").endswith(percent(1 - cooler.probabilities.sum()))
+    moved = page.get_attribute(".temperature .line", "d")
     assert moved != line
     assert float(re.match(r"M0,([\d.]+)", moved)[1]) == pytest.approx(-100 * np.log10(cooler.probabilities[0]) / 12)
 
@@ -124,5 +124,5 @@ def test_a_long_prompt_makes_a_small_page_that_says_what_is_left_out(visit, resu
     page.locator(".links .chips span").nth(300).hover()
     missing = re.search(r"word300” attends to .*Not shown: ([\d.]+)%", page.inner_text(".links .readout"))
     assert float(missing[1]) == pytest.approx(40, abs=0.2)
-    assert "6 largest weights; on average 40% is left out" in (caption := page.inner_text(".links .caption"))
+    assert "6 largest weights; on average 40% is left out" in (caption := page.inner_text(".links + .caption"))
     assert ("of 990 heads and means" in caption) == drops

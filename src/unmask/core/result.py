@@ -62,7 +62,6 @@ class Result(ABC):
 
     def plot(self, audience: Audience = "expert") -> "Figure":
         """A matplotlib figure. It needs no display, and pyplot does not know of it."""
-        from unmask.report import source_figure  # noqa: F401  (registers its drawing)
         from unmask.report.figure import figure
 
         return figure(self.page(), _known(audience))

@@ -4,10 +4,14 @@ To add a kind of block, subclass `Block` and write `assets/<class name in lower 
 prints its `sentences()` and figures leave it out, until it registers with `terminal.draw` or `figure.draw`.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal
 
 import numpy as np
+
+from unmask.report.scales import MARKED
 
 Audience = Literal["plain", "expert"]
 AUDIENCES: tuple[Audience, ...] = ("plain", "expert")
@@ -85,7 +89,7 @@ class Bars(Block):
 
     def sentences(self) -> list[str]:
         rows = [f"{bar.label}{f' ({bar.detail})' if bar.detail else ''}: {bar.text}" for bar in self.bars]
-        return rows + [self.rest] * bool(self.rest)
+        return [*rows, self.rest] if self.rest else rows
 
 
 @dataclass(frozen=True)
@@ -95,10 +99,14 @@ class Run:
     text: str
     value: float | None = None
     role: Literal["text", "unseen", "gap"] = "text"
+    #: In source code, the number of its line, from 1; None for a remark in place of lines that are left out.
+    line: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Highlights(Block):
+    """Text coloured by value. If its runs have line numbers, it is shown as a listing of source code."""
+
     runs: tuple[Run, ...]
     #: The size of value that gets the full colour; zero when there is no signal.
     peak: float
@@ -106,6 +114,19 @@ class Highlights(Block):
     sides: tuple[str, str]
     #: The unit of the values; empty where text is only marked or not.
     axis: str
+
+    @property
+    def digits(self) -> int:
+        """The width of the line numbers; zero for text that is not source code."""
+        return max((len(str(run.line)) for run in self.runs if run.line), default=0)
+
+    def lines(self) -> Iterator[tuple[int | None, str, list[Run]]]:
+        """Each line of source code: its number, up to three signs that give its value without colour, and its runs."""
+        for line, group in groupby(self.runs, lambda run: run.line):
+            runs = list(group)
+            value = max((run.value or 0.0 for run in runs), key=abs)
+            strength = sum(abs(value) / (self.peak or 1) >= least for least in (MARKED, 0.45, 0.75))
+            yield line, ("+" if value > 0 else "-") * strength, runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,19 +171,26 @@ class Picture(Block):
 
 
 @dataclass(frozen=True, eq=False)
-class Curves(Block):
+class Plot(Block):
+    """Named lines or dots over a shared x."""
+
     x: np.ndarray
     lines: tuple[tuple[str, np.ndarray], ...]
     x_label: str
     y_label: str
+    #: The height of a dot at each x. Dots whose x is NaN are drawn apart, as missing.
+    dots: np.ndarray | None = None
+    #: (2, points): a line through the dots. With it, the y axis reaches zero.
+    trend: np.ndarray | None = None
+    #: The range of x that is drawn, if not all. Dots beyond it are pinned to its ends.
+    limits: tuple[float, float] | None = None
+    #: A unit of y that only experts know. With it, the plain view has no numbers on that axis.
+    expert_unit: str = ""
+    #: What the plot shows, in a sentence.
+    finding: str = ""
 
-
-@dataclass(frozen=True, eq=False)
-class Scatter(Block):
-    x: np.ndarray
-    y: np.ndarray
-    x_label: str
-    y_label: str
+    def sentences(self) -> list[str]:
+        return [self.finding] if self.finding else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,55 +221,63 @@ class Swarm(Block):
 
 
 @dataclass(frozen=True, eq=False)
-class Trend(Block):
-    """Signed values against an amount, which may be missing (NaN) or lie far out."""
-
-    x: np.ndarray
-    y: np.ndarray
-    #: The range of x that is drawn. Dots beyond it are pinned to its ends.
-    limits: tuple[float, float]
-    #: (2, points): the course of the mean.
-    line: np.ndarray
-    x_label: str
-    sides: tuple[str, str]
-    axis: str
-    plain_axis: bool
-    #: What the chart shows, in a sentence, if it can be said.
-    finding: str = ""
-
-    def sentences(self) -> list[str]:
-        return [self.finding] * bool(self.finding)
-
-
-@dataclass(frozen=True, eq=False)
 class Fold:
     heading: str
     detail: str
-    blocks: tuple[Block, ...]
+    blocks: tuple[Block, ...] = ()
+    #: In place of blocks, the name of a file beside this page, to link to.
+    file: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Folds(Block):
-    """Sections that open on demand. Where nothing can open, only their headings show."""
+    """Sections that open on demand, in place or as other pages. Where nothing can open, only their headings show."""
 
     folds: tuple[Fold, ...]
 
     def sentences(self) -> list[str]:
-        return [f"{fold.heading}: {fold.detail}" for fold in self.folds]
+        return [f"{f.file}: {f.heading}" if f.file else f"{f.heading}: {f.detail}" for f in self.folds]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A short text on a shaded ground: a token, or a table's cell."""
+
+    text: str
+    #: Shown beside a cell's text, and when a token is pointed at.
+    note: str = ""
+    #: From 0 to 1.
+    shade: float = 0
+    marked: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.note}"
 
 
 @dataclass(frozen=True, eq=False)
 class Table(Block):
-    rows: tuple[tuple[str, ...], ...]
+    rows: tuple[tuple[str | Piece, ...], ...]
     #: Without a header, each row is a name and its value.
     header: tuple[str, ...] = ()
     #: Whether figures hold it too: a short table that is the result itself.
     drawn: bool = False
 
+    @property
+    def shaded(self) -> bool:
+        return any(isinstance(cell, Piece) for row in self.rows for cell in row)
+
+    def narrowed(self, columns: int) -> list[tuple[str | Piece, ...]]:
+        """The header, if any, and the rows. A shaded table keeps its first column, and at most its last `columns`."""
+        rows = [self.header, *self.rows] if self.header else list(self.rows)
+        return [(row[0], *row[1:][-columns:]) for row in rows] if self.shaded else rows
+
     def sentences(self) -> list[str]:
-        if not self.header:
-            return [": ".join(row) for row in self.rows]
-        return [", ".join(map(" ".join, zip(self.header, row, strict=True))) for row in self.rows]
+        rows = [list(map(str, row)) for row in self.rows]
+        if self.shaded:
+            return [f"{row[0]}: {', '.join(row[1:])}" for row in rows]
+        if self.header:
+            return [", ".join(map(" ".join, zip(self.header, row, strict=True))) for row in rows]
+        return [": ".join(row) for row in rows]
 
 
 @dataclass(frozen=True, eq=False)

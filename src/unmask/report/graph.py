@@ -48,13 +48,13 @@ class Network(Block):
     def strongest_last(self) -> list[int]:
         return np.argsort(np.nan_to_num(np.abs(self.link_values)), kind="stable").tolist()
 
-    def lettering(self, node: int) -> list[tuple[str, float, float]]:
+    def node_text(self, node: int) -> list[tuple[str, float, float]]:
         """The lines of text in a node: each one's size, and how far down from the middle it lies, in radii."""
         kind, number = self.marks[node]
         lines = [(kind, 0.85, -0.2), (number, 0.5, 0.52)] if kind else [(number, 0.95, 0.0)]
         return [(text, min(size, (3 - 2 * abs(down)) / (len(text) + 0.3)), down) for text, size, down in lines]
 
-    def trace(self, stops: tuple[int, ...] | np.ndarray) -> str:
+    def svg_path(self, stops: tuple[int, ...] | np.ndarray) -> str:
         """An SVG path through nodes. For one node it is a dot."""
         return "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in self.places[list(stops)]) + "h.001"
 

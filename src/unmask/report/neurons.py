@@ -22,7 +22,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Wire:
+class Connection:
     start: tuple[float, float]
     end: tuple[float, float]
     weight: float
@@ -46,15 +46,17 @@ class Neurons(Block):
         spare = (self.rows - len(self.columns[column].values)) / 2
         return round(22 + 60 * column / (len(self.columns) - 1), 2), spare + neuron + 0.5
 
-    def wires(self) -> Iterator[Wire]:
+    def connections(self) -> Iterator[Connection]:
         for index, (before, column) in enumerate(zip(self.columns, self.columns[1:], strict=False)):
             weights = np.asarray(column.weights)
             carried = weights * before.values
             peak = np.abs(carried).max() or 1
+            labelled = np.count_nonzero(weights) <= _MOST_LABELLED or len(weights) == 1
             for (to, origin), weight in np.ndenumerate(weights):
-                own = carried[to, origin]
-                colour = scales.POSITIVE if own > 0 else scales.NEGATIVE if own < 0 else scales.UNSHADED
-                label = f"× {number(weight)}" * bool(np.count_nonzero(weights) <= _MOST_LABELLED or len(weights) == 1)
-                if weight:
-                    ends = self.place(index, origin), self.place(index + 1, to)
-                    yield Wire(*ends, float(weight), float(abs(own) / peak), colour, label)
+                if not weight:
+                    continue
+                amount = carried[to, origin]
+                colour = scales.sign_colour(amount) if amount else scales.UNSHADED
+                label = f"× {number(weight)}" if labelled else ""
+                ends = self.place(index, origin), self.place(index + 1, to)
+                yield Connection(*ends, float(weight), float(abs(amount) / peak), colour, label)

@@ -20,7 +20,7 @@ def heat_colours(block: Picture) -> np.ndarray:
     """(height, width, 3) bytes. The scale is linear, and stops at the peak."""
     shares = np.asarray(block.heat) / (block.peak or 1)
     stops = np.array([ImageColor.getrgb(colour) for colour in (scales.NEGATIVE, ZERO, scales.POSITIVE)])
-    return np.stack([np.interp(shares, (-1, 0, 1), own) for own in stops.T], axis=-1).round().astype(np.uint8)
+    return np.stack([np.interp(shares, (-1, 0, 1), channel) for channel in stops.T], axis=-1).round().astype(np.uint8)
 
 
 def overlaid(block: Picture) -> np.ndarray:
@@ -29,7 +29,7 @@ def overlaid(block: Picture) -> np.ndarray:
     return (COVER * heat_colours(block) + (1 - COVER) * grey[..., None]).round().astype(np.uint8)
 
 
-def data_address(pixels: np.ndarray) -> str:
+def data_uri(pixels: np.ndarray) -> str:
     form, buffer = "png" if max(pixels.shape) <= _LOSSLESS_SIDE else "jpeg", io.BytesIO()
     Image.fromarray(pixels).save(buffer, form, quality=92, subsampling=0)
     return f"data:image/{form};base64,{base64.b64encode(buffer.getvalue()).decode()}"
@@ -38,10 +38,10 @@ def data_address(pixels: np.ndarray) -> str:
 def edges(area: np.ndarray) -> np.ndarray:
     """(count, 2, 2): the ends, as x and y, of the straight lines around an area."""
     lines = []
-    for turned in (False, True):
-        border = np.diff(np.pad(area.T if turned else area, 1), axis=0)
+    for vertical in (False, True):
+        border = np.diff(np.pad(area.T if vertical else area, 1), axis=0)
         across, along = np.nonzero(np.diff(border, axis=1))  # each run's start, then its end
-        lines.append(np.stack([across, along] if turned else [along, across], axis=-1).reshape(-1, 2, 2))
+        lines.append(np.stack([across, along] if vertical else [along, across], axis=-1).reshape(-1, 2, 2))
     return np.concatenate(lines)
 
 

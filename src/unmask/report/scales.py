@@ -16,6 +16,8 @@ LEVELS = {"good": "#0b7a63", "caution": "#946200", "bad": "#c0262d", "unknown": 
 
 #: Below this share of the peak, a colour is too faint to see and so needs no mark of its sign.
 FAINT = 0.04
+#: From this share of the peak, a value gets a sign where there may be no colour.
+MARKED = 0.15
 _LARGE = ((1e9, "B"), (1e6, "M"), (1e3, "k"))
 
 
@@ -36,6 +38,10 @@ class Axis:
         """Where a value lies, from 0 to 100."""
         return round(100 * ((float(value) - self.low) / (self.high - self.low)), 2)
 
+    def places(self, values: np.ndarray) -> np.ndarray:
+        """As `place`, for an array and without rounding."""
+        return 100 * ((values - self.low) / (self.high - self.low))
+
     def ticks(self, most: int = 5, whole: bool = False) -> list[tuple[float, str]]:
         """Round values along the axis: the place and the label of each."""
         rough = max((self.high - self.low) / most, 1.0 if whole else 1e-300)
@@ -43,7 +49,11 @@ class Axis:
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         steps = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
         size, suffix = next((unit for unit in _LARGE if unit[0] <= step < 1e12), (1, ""))
-        return [(self.place(i * step), f"{i * step / size:,.11g}{suffix * bool(i)}") for i in steps]
+        return [(self.place(i * step), f"{i * step / size:,.11g}{suffix if i else ''}") for i in steps]
+
+
+def sign_colour(value: float) -> str:
+    return NEGATIVE if value < 0 else POSITIVE
 
 
 def strongest(values: np.ndarray, axis: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A computation step by step, as a block, and its form in a terminal. Every glass box shows itself this way."""
+"""A computation step by step, as a block. Every glass box shows itself this way."""
 
 import re
 from collections.abc import Iterator
@@ -6,13 +6,9 @@ from dataclasses import dataclass
 from html import escape, unescape
 
 from markupsafe import Markup
-from rich.console import RenderableType
-from rich.table import Table as Grid
-from rich.text import Text
 
-from unmask.report import terminal
-from unmask.report.blocks import Audience, Block
-from unmask.report.words import flat, printable, runs
+from unmask.report.blocks import Block
+from unmask.report.words import printable
 
 _TAG = re.compile("(</?m(?:row|i|n|o|text|frac|sqrt|root|sub|sup|subsup|under|over|underover|table|tr|td)>)")
 _DEEPEST = 8  # levels that are indented; the numbers tell deeper ones apart
@@ -33,7 +29,7 @@ class Step:
 
     def __post_init__(self) -> None:
         texts = self.rule, self.detail, self.outcome, self.mathml
-        if not all(isinstance(own, str) for own in texts) or type(self.depth) is not int or not 0 <= self.depth < 999:
+        if not all(isinstance(text, str) for text in texts) or type(self.depth) is not int or not 0 <= self.depth < 999:
             raise TypeError("a step holds texts and a depth.")
 
     @property
@@ -45,7 +41,8 @@ class Step:
         sides, depth = [""], 0
         for piece in re.split(r"(<mo>=</mo>|<[^>]*>)", self.formula()):
             if piece == "<mo>=</mo>":
-                sides += [""] * (not depth)
+                if not depth:
+                    sides.append("")
             elif piece.startswith("<"):
                 depth += -1 if piece.startswith("</") else 1
             sides[-1] += piece
@@ -54,7 +51,7 @@ class Step:
     def formula(self) -> Markup:
         """`mathml` with all but the bare tags of a formula escaped, since it may come from a file."""
         pieces = enumerate(_TAG.split(self.mathml))
-        return Markup("".join(own if index % 2 else escape(printable(unescape(own))) for index, own in pieces))
+        return Markup("".join(text if i % 2 else escape(printable(unescape(text))) for i, text in pieces))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,21 +67,8 @@ class Steps(Block):
             yield ".".join(map(str, counts)), step
 
     def sentences(self) -> list[str]:
-        return [
-            " ".join(filter(None, [f"{'  ' * own.indent}{number}", f"{own.rule}:", own.detail, printable(own.outcome)]))
-            for number, own in self.numbered()
+        rows = [
+            (f"{'  ' * step.indent}{number}", f"{step.rule}:", step.detail, printable(step.outcome))
+            for number, step in self.numbered()
         ]
-
-
-@terminal.draw.register
-def _steps(block: Steps, width: int, audience: Audience) -> Iterator[RenderableType]:
-    for number, step in block.numbered():
-        detail = ((run, "bold" if named else "") for run, named in runs(step.detail))
-        body = Text.assemble((flat(step.rule), "bold"), ": " * bool(step.detail), *detail)
-        if step.outcome:
-            body.append(f"\n{printable(step.outcome)}", "cyan")
-        row = Grid.grid(padding=(0, 1))
-        row.add_column(no_wrap=True)
-        row.add_column(overflow="fold")
-        row.add_row(Text("  " * step.indent + number, "dim"), body)
-        yield row
+        return [" ".join(filter(None, row)) for row in rows]

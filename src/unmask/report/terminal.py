@@ -13,8 +13,11 @@ from rich.segment import Segment, Segments
 from rich.table import Table as Grid
 from rich.text import Text
 
-from unmask.report import blocks, live, scales
-from unmask.report.words import number, printable, runs
+from unmask.report import blocks, scales
+from unmask.report.interactive import Temperature
+from unmask.report.scales import MARKED, sign_colour
+from unmask.report.steps import Steps
+from unmask.report.words import flat, number, printable, runs
 
 __all__ = ["draw", "printable", "show"]
 
@@ -46,17 +49,22 @@ def _sections(page: blocks.Page, audience: blocks.Audience, width: int) -> Itera
     for block in page.view(audience):
         if body := list(draw(block, width, audience)):
             yield Text()
-            yield from [_sentence(block.title, "bold")] * bool(block.title)
+            if block.title:
+                yield _sentence(block.title, "bold")
             yield from body
-            yield from [_sentence(block.caption, "dim")] * bool(block.caption)
+            if block.caption:
+                yield _sentence(block.caption, "dim")
 
 
 def _sentence(sentence: str, style: str = "") -> Text:
     return Text.assemble(*((run, "bold" if named else "") for run, named in runs(sentence)), style=style)
 
 
-def _colour(value: float) -> str:
-    return scales.NEGATIVE if value < 0 else scales.POSITIVE
+def _value_style(share: float) -> str:
+    """The style of text whose value is this share of the peak."""
+    if abs(share) < MARKED:
+        return ""
+    return f"bold {sign_colour(share)}" if abs(share) >= 0.5 else sign_colour(share)
 
 
 def _key(sides: tuple[str, str], *marks: str) -> str:
@@ -79,11 +87,18 @@ def _verdict(block: blocks.Verdict, width: int, audience: blocks.Audience) -> It
 @draw.register
 def _table(block: blocks.Table, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
     grid = Grid(box=None, show_header=bool(block.header), header_style="dim", pad_edge=False)
-    for heading in block.header or ("", ""):
-        grid.add_column(_sentence(heading), overflow="fold")
-    for row in block.rows:
-        grid.add_row(*map(_sentence, row))
+    rows = [list(map(_table_cell, row)) for row in block.narrowed(max(1, (width - 12) // 20))]
+    for heading in rows.pop(0) if block.header else (Text(), Text()):
+        grid.add_column(heading, overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
     yield grid
+
+
+def _table_cell(cell: str | blocks.Piece) -> Text:
+    if isinstance(cell, str):
+        return _sentence(cell)
+    return Text.assemble((printable(cell.text), "bold" if cell.marked else ""), (f" {printable(cell.note)}", "dim"))
 
 
 @draw.register
@@ -92,17 +107,17 @@ def _bars(block: blocks.Bars, width: int, audience: blocks.Audience) -> Iterator
     texts = [printable(bar.text) for bar in block.bars]
     text_width = max(map(cell_len, texts), default=0)
     label_width = min(max((label.cell_len for label in labels), default=0), (width - text_width) * 3 // 5)
-    room = max(4, min(40, width - label_width - text_width - 4))
+    space = max(4, min(40, width - label_width - text_width - 4))
     low, high = block.limits
-    left = min(room, max(round(room * (-low / (high - low))), low < 0))
+    left = min(space, max(round(space * (-low / (high - low))), low < 0))
     for bar, label, text in zip(block.bars, labels, texts, strict=True):
         label.rstrip()
         label.truncate(max(1, label_width), overflow="ellipsis", pad=True)
-        cells, half = divmod(round(2 * room * (abs(bar.value) / (high - low))), 2)
+        cells, half = divmod(round(2 * space * (abs(bar.value) / (high - low))), 2)
         body = "░" * (cells + half) if bar.muted else "█" * cells + ("▐" if bar.value < 0 else "▌") * half
-        before, after = (body[:left][::-1], "") if bar.value < 0 else ("", body[: room - left])
-        colour = _colour(bar.value) if block.sides else ""
-        track = (before.rjust(left), colour), ("│", "dim"), (after.ljust(room - left), colour)
+        before, after = (body[:left][::-1], "") if bar.value < 0 else ("", body[: space - left])
+        colour = sign_colour(bar.value) if block.sides else ""
+        track = (before.rjust(left), colour), ("│", "dim"), (after.ljust(space - left), colour)
         yield Text.assemble(label, " ", *track, " ", text.rjust(text_width))
     if block.rest:
         yield _sentence(block.rest, "dim")
@@ -112,37 +127,53 @@ def _bars(block: blocks.Bars, width: int, audience: blocks.Audience) -> Iterator
 
 @draw.register
 def _highlights(block: blocks.Highlights, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    if block.digits:
+        yield from _listing(block, width)
+        return
     shown = Text()
     for run in block.runs:
-        room = _LONGEST_TEXT - len(shown)
-        text = printable(run.text[: max(room, 0)])
+        space = _LONGEST_TEXT - len(shown)
+        text = printable(run.text[: max(space, 0)])
         share = (run.value or 0) / (block.peak or 1)
         if run.role != "text":
             shown.append(f"[never seen by the model: {text}]" if run.role == "unseen" else f" [{text}] ", "dim")
-        elif abs(share) >= 0.15:
-            style = f"bold {_colour(share)}" if abs(share) >= 0.5 else _colour(share)
-            shown.append(text + ("⁻" if share < 0 else "⁺"), style)
+        elif abs(share) >= MARKED:
+            shown.append(text + ("⁻" if share < 0 else "⁺"), _value_style(share))
         else:
             shown.append(text)
-        if len(run.text) > room:
+        if len(run.text) > space:
             shown.append(" … [the HTML report shows more]", "dim")
             break
     yield shown
     if block.peak:
-        yield _sentence(_key(block.sides, "⁻", "⁺") + " · weak ones are unmarked" * bool(block.axis), "dim")
+        yield _sentence(_key(block.sides, "⁻", "⁺") + (" · weak ones are unmarked" if block.axis else ""), "dim")
+
+
+def _listing(block: blocks.Highlights, width: int) -> Iterator[RenderableType]:
+    peak, digits = block.peak or 1, block.digits
+    for line, signs, line_runs in block.lines():
+        strongest = max((run.value or 0 for run in line_runs), key=abs)
+        shown = Text.assemble((signs.rjust(3), _value_style(strongest / peak)), no_wrap=True)
+        shown.append(f" {line or '':>{digits}} │ ", "dim")
+        for run in line_runs:
+            shown.append(printable(run.text), _value_style((run.value or 0) / peak) if run.role == "text" else "dim")
+        shown.truncate(width, overflow="ellipsis")
+        yield shown
+    if block.peak:
+        yield _sentence(f"{_key(block.sides, '-', '+')} · more marks are stronger")
 
 
 @draw.register
 def _heat_map(block: blocks.HeatMap, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
     cells = scales.shrink(block.cells, (16, max(1, width))) / (block.peak or 1)
-    gap = " " * (2 * cells.shape[1] <= width)
+    gap = " " if 2 * cells.shape[1] <= width else ""
     for row in cells:
         yield Text.assemble(*(_cell(share, gap) for share in row))
     if block.peak:
         yield _sentence(_key(block.sides, "= and -", "# and +"), "dim")
         peak = f", {number(block.peak)} {block.axis}" if audience == "expert" else ""
         yield _sentence(f"# and = are at least half of the strongest{peak}.", "dim")
-    down = f"Down: {block.rows[0]}, 0 to {block.rows[1] - 1:,}. " * (block.rows[1] > 1)
+    down = f"Down: {block.rows[0]}, 0 to {block.rows[1] - 1:,}. " if block.rows[1] > 1 else ""
     yield _sentence(f"{down}Across: {block.columns[0]}, 0 to {block.columns[1] - 1:,}.", "dim")
 
 
@@ -167,13 +198,16 @@ def _picture(block: blocks.Picture, width: int, audience: blocks.Audience) -> It
 
 
 def _cell(share: float, gap: str) -> tuple[str, str]:
-    if abs(share) < 0.15:
+    if abs(share) < MARKED:
         return "·" + gap, "dim"
-    return ("-=" if share < 0 else "+#")[int(abs(share) >= 0.5)] + gap, _colour(share)
+    return ("-=" if share < 0 else "+#")[int(abs(share) >= 0.5)] + gap, sign_colour(share)
 
 
 @draw.register
-def _curves(block: blocks.Curves, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+def _plot(block: blocks.Plot, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    """Lines become sparklines. Dots are left out, with their caption: the page's lead has the main findings."""
+    if not block.lines:
+        return
     up = scales.Axis.around(np.hstack([line for _, line in block.lines]), margin=0)
     grid = Grid.grid(padding=(0, 2))
     for name, line in block.lines:
@@ -184,24 +218,18 @@ def _curves(block: blocks.Curves, width: int, audience: blocks.Audience) -> Iter
 
 
 @draw.register
-def _trend(block: blocks.Trend, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
-    """Left out, with its caption: the page's lead already has the main findings in words."""
-    yield from ()
-
-
-@draw.register
-def _dial(block: live.Dial, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+def _temperature(block: Temperature, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
     yield from draw(block.bars, width, audience)
 
 
 @draw.register
-def _grid(block: live.Grid, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
-    """As many of the last columns as fit."""
-    shown = max(1, (width - 12) // 20)
-    grid = Grid(box=None, header_style="dim", pad_edge=False)
-    for heading in (block.header[0], *block.header[1:][-shown:]):
-        grid.add_column(Text(printable(heading)), overflow="fold")
-    for label, cells in block.rows:
-        texts = [((printable(own.text), "bold" * own.marked), (f" {printable(own.note)}", "dim")) for own in cells]
-        grid.add_row(Text(printable(label)), *(Text.assemble(*text) for text in texts[-shown:]))
-    yield grid
+def _steps(block: Steps, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    for numbering, step in block.numbered():
+        body = Text.assemble((flat(step.rule), "bold"), ": " if step.detail else "", _sentence(step.detail))
+        if step.outcome:
+            body.append(f"\n{printable(step.outcome)}", "cyan")
+        row = Grid.grid(padding=(0, 1))
+        row.add_column(no_wrap=True)
+        row.add_column(overflow="fold")
+        row.add_row(Text("  " * step.indent + numbering, "dim"), body)
+        yield row

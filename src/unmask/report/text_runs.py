@@ -16,5 +16,13 @@ def character_runs(text: str, values: np.ndarray, focus: int) -> tuple[Run, ...]
     end = min(len(text), start + _LONGEST)
     edges = [start, *(start + 1 + np.flatnonzero(np.diff(values[start:end]))).tolist(), end]
     runs = [Run(text[a:b], float(values[a]) or None) for a, b in pairwise(edges) if a < b]
-    head, tail = ([Run(count(size, "more character"), role="gap")] * bool(size) for size in (start, len(text) - end))
-    return (*head, *runs, *tail)
+    if start:
+        runs.insert(0, gap(start, "character"))
+    if end < len(text):
+        runs.append(gap(len(text) - end, "character"))
+    return tuple(runs)
+
+
+def gap(size: int, unit: str) -> Run:
+    """A remark in place of `size` characters or lines that are left out."""
+    return Run(count(size, f"more {unit}"), role="gap")

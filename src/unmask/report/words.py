@@ -17,7 +17,7 @@ def printable(text: str, *, keep_marks: bool = False) -> str:
     `keep_marks` leaves the direction marks of ordinary right-to-left text, for output that isolates them.
     """
     unsafe = _CONTROLS if keep_marks else _CONTROLS_AND_MARKS
-    return unsafe.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return unsafe.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def label(text: object, most: int = 60) -> str:
@@ -66,11 +66,16 @@ def number(value: float, *, signed: bool = False, digits: int = 3) -> str:
     return f"{value + 0.0:{sign},.{digits}g}"
 
 
+def minus(figures: str) -> str:
+    """Replace hyphens with true minus signs."""
+    return figures.replace("-", "−")
+
+
 def aligned(value: float, peak: float, *, signed: bool = True) -> str:
     """Round to the decimals that suit `peak`, so that a column of numbers lines up."""
     if not value or not 1e-3 <= peak < 1e12:
         return number(value, signed=signed)
-    return f"{value:{'+' * signed},.{max(0, 2 - math.floor(math.log10(peak)))}f}"
+    return f"{value:{'+' if signed else ''},.{max(0, 2 - math.floor(math.log10(peak)))}f}"
 
 
 def percent(probability: float) -> str:

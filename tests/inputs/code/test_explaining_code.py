@@ -77,8 +77,9 @@ def test_a_long_file_shows_the_lines_that_matter():
     source = "".join(f"step({n});\n" for n in range(300)).replace("step(200)", "x = 1; " * 200 + "strcpy(a, b)")
     e = unmask.explain(detector, Code(source, "c"), parts="statement", method="occlusion", check=False)
     (block,) = [own for own in e.page().blocks if hasattr(own, "digits")]
-    (line,) = [own for own in block.lines if own.value]
-    assert line.number == 201 and len(block.lines) < 40 and sum(len(run.text) for run in line.runs) < 410
+    lines = list(block.lines())
+    ((number, runs),) = [(number, runs) for number, _, runs in lines if any(run.value for run in runs)]
+    assert number == 201 and len(lines) < 40 and sum(len(run.text) for run in runs) < 410
 
 
 def test_sarif_places_results_as_an_editor_counts(tmp_path):

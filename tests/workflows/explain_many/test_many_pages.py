@@ -10,13 +10,17 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from rich.console import Console
 
-from unmask.report import blocks, dots, scales, terminal
+from unmask.report import blocks, plot_layout, scales, terminal
 from unmask.report.words import flat
 from unmask.workflows.explain_many.corpus import Corpus
 
 
 def of_kind(result, kind):
     return [block for block in result.page().view("expert") if isinstance(block, kind)]
+
+
+def trends(result):
+    return [plot for plot in of_kind(result, blocks.Plot) if plot.trend is not None]
 
 
 def test_the_summary_finds_what_was_planted():
@@ -47,19 +51,19 @@ def test_signs_are_never_pooled_across_classes():
     many = records.many(values=np.outer(2 * own - 1, [4.0, 3, 2, 1]), targets=own, predictions=own)
     swarms = {flat(swarm.sides[1]): set(swarm.strips[0].values) for swarm in of_kind(many, blocks.Swarm)}
     assert swarms == {"toward “no”": {-4}, "toward “yes”": {4}}
-    assert not of_kind(many, blocks.Trend)
+    assert not trends(many)
 
 
 def test_missing_and_far_values_are_shown_apart():
-    age, _, noise = of_kind(records.many(), blocks.Trend)
-    plot = dots.Plot(age)
+    age, _, noise = trends(records.many())
+    plot = plot_layout.PlotLayout(age)
     assert plot.dots["missing"][0].min() > plot.dots["known"][0].max() and "missing in 5%" in age.caption
-    assert noise.limits[1] < 1 and "1,000,000,000" in noise.caption and "pinned" in dots.Plot(noise).dots
+    assert noise.limits[1] < 1 and "1,000,000,000" in noise.caption and "pinned" in plot_layout.PlotLayout(noise).dots
 
 
 def test_a_dot_has_the_shade_of_its_own_input():
     swarm = of_kind(records.many(), blocks.Swarm)[0]
-    x, _, colours = dots.pile(swarm.strips[0], dots.swarm_axis(swarm))
+    x, _, colours = plot_layout.swarm_dots(swarm.strips[0], plot_layout.swarm_axis(swarm))
     assert (colours[x.argmin()], colours[x.argmax()]) == (scales.SHADES[0], scales.SHADES[-1])
     assert (colours == scales.UNSHADED).sum() == 20
 

@@ -11,8 +11,7 @@ from unmask.core import progress
 from unmask.core.errors import InputError, listing
 from unmask.core.storage import check_destination
 from unmask.demo.gallery.example import Example
-from unmask.report.blocks import Block, Page, Table
-from unmask.report.contents import Contents, Entry
+from unmask.report.blocks import Block, Fold, Folds, Page, Table
 from unmask.report.files import atomic_write
 from unmask.report.html import document
 
@@ -70,10 +69,10 @@ def write(folder: Path) -> tuple[Page, list[Example]]:
         with progress.listening(None):
             examples = list(section.examples())
         entries = [
-            Entry(example.result.save(folder / f"{example.name}.html").name, example.question, example.call)
+            Fold(example.question, example.call, file=example.result.save(folder / f"{example.name}.html").name)
             for example in examples
         ]
-        blocks.append(Contents(tuple(entries), title=section.title))
+        blocks.append(Folds(tuple(entries), title=section.title))
         written += examples
     if unavailable := [section for section in SECTIONS if section not in sections]:
         rows = tuple((section.title, f'pip install ".[{section.extra}]"') for section in unavailable)

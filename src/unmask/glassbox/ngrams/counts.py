@@ -9,7 +9,7 @@ import numpy as np
 
 from unmask.core.result import Result, data_frame
 from unmask.numerics.softmax import log_softmax
-from unmask.report.blocks import Bar, Bars, Block, Curves, Page, Table
+from unmask.report.blocks import Bar, Bars, Block, Page, Plot, Table
 from unmask.report.steps import Step, Steps
 from unmask.report.tokens import visible
 from unmask.report.words import count, name, percent
@@ -138,7 +138,7 @@ class Coverage(Result):
             (str(n), percent(share), f"{distinct:,}", f"{round(10**power):,}" if power < 9 else f"about 10^{power:.0f}")
             for n, share, distinct, power in zip(self.n, self.shares, self.distinct, powers, strict=True)
         )
-        curve = Curves(self.n, (("covered", 100 * self.shares),), f"n, in {self.unit}s", "% of n-grams")
+        curve = Plot(self.n, (("covered", 100 * self.shares),), f"n, in {self.unit}s", "% of n-grams")
         table = Table(rows, ("n", "Covered", "Different in the corpus", "Possible"), title="For each n")
         return Page(
             title, (*[curve] * (len(rows) > 1), table), f"A corpus of {count(self.corpus_size, self.unit)}", subtitle

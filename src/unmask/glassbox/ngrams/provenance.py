@@ -9,7 +9,7 @@ import numpy as np
 from unmask.core.fields import freeze
 from unmask.core.result import Result, data_frame
 from unmask.glassbox.ngrams.counts import Unit, quoted, unit_label
-from unmask.report.blocks import Block, Curves, Highlights, Page, Prose, Table
+from unmask.report.blocks import Block, Highlights, Page, Plot, Prose, Table
 from unmask.report.steps import Step, Steps
 from unmask.report.text_runs import character_runs
 from unmask.report.words import count, label, name, percent
@@ -150,7 +150,7 @@ class Provenance(Result):
         if len(self.seen) > 1:
             n = np.arange(1, len(self.seen) + 1)
             lines = (("in the corpus", 100 * self.seen / (self.length - n + 1)),)
-            yield Curves(n, lines, f"n, in {self.unit}s", "% of the text's n-grams", title="Short runs and long ones")
+            yield Plot(n, lines, f"n, in {self.unit}s", "% of the text's n-grams", title="Short runs and long ones")
         note = "Only exact matches count, so a paraphrase is new. A stock phrase can match by chance."
         yield Prose((note,), title="Good to know")
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from unmask.core.result import page_of
 from unmask.llm.scaling.result import NAMES, ScalingLaw, loss_of
-from unmask.report.blocks import Block, Curves, Page, Prose, Scatter, Table, Trend, Verdict
+from unmask.report.blocks import Block, Page, Plot, Prose, Table, Verdict
 from unmask.report.words import count, number, percent, series
 
 _MEANINGS = (
@@ -72,7 +72,7 @@ def _budget(law: ScalingLaw) -> Iterator[Block]:
     spent = 6 * law.parameters * law.tokens
     x, dots = np.log10(spent), _some(len(spent))
     if not law.splits:
-        yield Scatter(x[dots], law.loss[dots], "log₁₀ of compute in FLOP", "loss", title="Loss and compute")
+        yield Plot(x[dots], (), "log₁₀ of compute in FLOP", "loss", law.loss[dots], title="Loss and compute")
         return
     split = law.best_split()
     rows = tuple(
@@ -88,18 +88,18 @@ def _budget(law: ScalingLaw) -> Iterator[Block]:
     along = np.linspace(*limits, 40).clip(0, 60)
     line = np.array([along, [law.best_split(10**own).loss for own in along]])
     caption = "A dot is a run. The line is the law's loss at the best split."
-    axes = ("log₁₀ of compute in FLOP", ("", "loss"), "", True)
-    yield Trend(x[dots], law.loss[dots], limits, line, *axes, title="Loss and compute", caption=caption, half=True)
+    axes = ("log₁₀ of compute in FLOP", "loss")
+    yield Plot(x[dots], (), *axes, law.loss[dots], line, limits, title="Loss and compute", caption=caption, half=True)
     sizes = split.parameters * np.geomspace(0.03, 1 / 0.03, 41)
     lines = ((f"{_figure(law.compute)} FLOP", loss_of(law.constants.values(), sizes, law.compute / 6 / sizes)),)
-    yield Curves(np.log10(sizes), lines, "log₁₀ of parameters", "loss", title="Other splits of the budget", half=True)
+    yield Plot(np.log10(sizes), lines, "log₁₀ of parameters", "loss", title="Other splits of the budget", half=True)
 
 
 def _fit(law: ScalingLaw, misses: np.ndarray) -> Iterator[Block]:
     dots = _some(len(misses))
     for name, values in (("parameters", law.parameters), ("tokens", law.tokens)):
         x, title = np.log10(values[dots]), f"Misses, by {name}"
-        yield Scatter(x, 100 * misses[dots], f"log₁₀ of {name}", "% above the law", title=title, half=True)
+        yield Plot(x, (), f"log₁₀ of {name}", "% above the law", 100 * misses[dots], title=title, half=True)
     notes = []
     if len(far := np.flatnonzero(np.abs(misses) > max(10 * np.median(np.abs(misses)), 0.02))):
         worst = far[np.argsort(-np.abs(misses[far]))[:5]]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from unmask.core.result import page_of
-from unmask.report.blocks import Bar, Bars, Block, Curves, Page, Prose, Scatter, Table, Verdict
+from unmask.report.blocks import Bar, Bars, Block, Page, Plot, Prose, Table, Verdict
 from unmask.report.words import number
 from unmask.workflows.check.result import Check
 
@@ -46,7 +46,7 @@ def evidence(check: Check) -> Iterator[Block]:
     if check.score is not None:
         yield _score(check, check.score)
     if check.curves and len(check.curves["removed"]) > 1:
-        yield Curves(
+        yield Plot(
             check.curves["removed"],
             (
                 ("most supportive first", check.curves["most_first"]),
@@ -61,11 +61,12 @@ def evidence(check: Check) -> Iterator[Block]:
         )
     if size := len(check.observed):
         shown = f"{_MOST_DOTS:,} of {size:,}" if size > _MOST_DOTS else f"{size:,}"
-        yield Scatter(
+        yield Plot(
             check.predicted[:_MOST_DOTS],
-            check.observed[:_MOST_DOTS],
+            (),
             "sum of the kept parts' values",
             f"observed {scale}",
+            dots=check.observed[:_MOST_DOTS],
             title="Predicted against observed",
             caption=f"{shown} random subsets, a dot each. Faithful values put them on a rising line.",
             audience="expert",

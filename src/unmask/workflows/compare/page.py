@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from unmask.core.result import page_of
-from unmask.report.blocks import Bar, Bars, Block, Curves, Fold, Folds, Page, Prose, Table, Verdict
+from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Page, Plot, Prose, Table, Verdict
 from unmask.report.words import count, label, name, number, plural, series
 from unmask.workflows.compare.result import CRITERIA, TESTS, Comparison
 from unmask.workflows.explain.image_blocks import shared_scales
@@ -76,7 +76,7 @@ def _blocks(result: Comparison) -> Iterator[Block]:
     for i in [i for i in order if i < len(order) - 1][:_CURVES]:
         lines = (label(result.methods[i]), result.curves[i]), ("random", result.curves[-1])
         axes = f"% of {units} removed", f"mean {result.measure}"
-        yield Curves(100 * result.shares, lines, *axes, title=f"Removal by {label(result.methods[i])}", half=True)
+        yield Plot(100 * result.shares, lines, *axes, title=f"Removal by {label(result.methods[i])}", half=True)
     yield from _agreement(result, order)
     yield _examples(result, order)
     notes = [f"{own.replace('_', ' ').capitalize()} was not computed. {why}" for own, why in result.missing.items()]

@@ -8,6 +8,7 @@ from unmask.report.blocks import Block, HeatMap, Highlights, Run
 from unmask.report.scales import shrink, strongest
 from unmask.report.words import count
 from unmask.workflows.explain.narration import Reading
+from unmask.workflows.explain.source_blocks import source
 
 _WHOLE_TEXT = 6000  # characters shown without cuts
 _CONTEXT, _EXCERPTS, _UNSEEN = 120, 8, 300
@@ -25,8 +26,6 @@ def highlights(reading: Reading, text: str, spans: tuple[tuple[int, int], ...], 
         owners[slice(*spans[index])] = index if reading.clear[index] else -1
     owners[hidden_from:hidden_to] = -2
     if e.language:
-        from unmask.workflows.explain.source_blocks import source
-
         return source(reading, text, spans, owners, brief)
     shown = np.full(len(text), len(text) - (hidden_to - hidden_from) <= whole)
     for start, end in (spans[index] for index in reading.order[:excerpts]):

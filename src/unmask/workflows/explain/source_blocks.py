@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from unmask.report.blocks import Run
-from unmask.report.source import Line, Source
-from unmask.report.words import count, name
+from unmask.report.blocks import Highlights, Run
+from unmask.report.text_runs import gap
+from unmask.report.words import name
 from unmask.workflows.explain.narration import Reading
 
 _WHOLE, _EXCERPTS, _CONTEXT = 90, 10, 3  # lines shown without cuts; parts shown otherwise; lines around each
@@ -21,7 +22,9 @@ def line_spans(text: str) -> np.ndarray:
     return np.array(edges).reshape(-1, 2)
 
 
-def source(reading: Reading, text: str, spans: tuple[tuple[int, int], ...], owners: np.ndarray, brief: bool) -> Source:
+def source(
+    reading: Reading, text: str, spans: tuple[tuple[int, int], ...], owners: np.ndarray, brief: bool
+) -> Highlights:
     """`owners` has each character's part, -1 for none and -2 for unseen."""
     e, lines = reading.e, line_spans(text.rstrip())
     whole, excerpts = _BRIEF if brief else (_WHOLE, _EXCERPTS)
@@ -32,16 +35,19 @@ def source(reading: Reading, text: str, spans: tuple[tuple[int, int], ...], owne
         row = int(np.searchsorted(lines[:, 0], start, side="right")) - 1
         shown[max(row - _CONTEXT, 0) : row + _CONTEXT + 1] = True
         focus.setdefault(row, start)
-    rows = []
+    runs = []
     changes = np.flatnonzero(np.diff(shown, prepend=~shown[0])).tolist()
     for first, last in zip(changes, [*changes[1:], len(lines)], strict=True):
         if not shown[first] and last - first > 1:
-            rows.append(Line(None, (Run(count(last - first, "more line"), role="gap"),)))
+            runs.append(gap(last - first, "line"))
             continue
         for row in range(first, last):
             start, end = lines[row].tolist()
-            rows.append(Line(row + 1, tuple(_runs(text, start, end, focus.get(row, start), owners, e.values))))
-    caption = [f"Only the lines around the strongest {reading.units} are shown."] * (len(rows) < len(lines))
+            line = list(_runs(text, start, end, focus.get(row, start), owners, e.values)) or [Run("")]
+            runs += [replace(run, line=row + 1) for run in line]
+    caption = [f"Only the lines around the strongest {reading.units} are shown."] * any(
+        run.line is None for run in runs
+    )
     if not reading.clear[reading.sizes > 0].all():
         caption.append(f"{reading.units.capitalize()} whose effect could be noise are left unmarked.")
     if e.unseen and not e.unseen[0]:
@@ -51,7 +57,7 @@ def source(reading: Reading, text: str, spans: tuple[tuple[int, int], ...], owne
         last_read = int(np.searchsorted(lines[:, 0], e.unseen[0], side="right"))
         caption.append(f"The model's window ends in line {last_read:,}. It never saw the grey code after that.")
     title = f"In {name(e.path)}" if e.path else "In the code"
-    return Source(tuple(rows), reading.peak, reading.sides, reading.axis, title=title, caption=" ".join(caption))
+    return Highlights(tuple(runs), reading.peak, reading.sides, reading.axis, title=title, caption=" ".join(caption))
 
 
 def _runs(text: str, start: int, end: int, focus: int, owners: np.ndarray, values: np.ndarray) -> Iterator[Run]:

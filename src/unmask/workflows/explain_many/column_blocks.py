@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unmask.report.blocks import Bar, Bars, Block, Strip, Trend
+from unmask.report.blocks import Bar, Bars, Block, Plot, Strip
 from unmask.report.words import aligned, holding, label, name, number, percent, series
 from unmask.workflows.explain.narration import Reading, class_name, quote
 from unmask.workflows.explain.page import both_views
@@ -112,7 +112,7 @@ class Column:
             return least, most
         return low if low - least > high - low else least, high if most - high > high - low else most
 
-    def _trend(self) -> Trend:
+    def _trend(self) -> Plot:
         low, high = self._limits()
         inside = (self.x >= low) & (self.x <= high)
         x, y = self.x[inside], self.y[inside]
@@ -132,16 +132,16 @@ class Column:
         if missing := np.isnan(self.x).mean():
             caption.append(f"It is missing in {percent(missing)} of the inputs.")
         reading = self.reading
-        return Trend(
+        return Plot(
             self.x[dots],
-            self.y[dots],
-            (low, high),
-            line,
+            (),
             self.name,
-            reading.sides,
-            reading.axis,
-            reading.own_units,
-            finding,
+            f"↑ {reading.sides[1]}",
+            dots=self.y[dots],
+            trend=line,
+            limits=(low, high),
+            expert_unit="" if reading.own_units else reading.axis,
+            finding=finding,
             title=name(self.name),
             caption=" ".join(caption),
             half=True,

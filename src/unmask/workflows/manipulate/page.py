@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from unmask.core.result import page_of
-from unmask.report.blocks import Bar, Bars, Block, Curves, Page, Picture, Prose, Table, Verdict
+from unmask.report.blocks import Bar, Bars, Block, Page, Picture, Plot, Prose, Table, Verdict
 from unmask.report.words import count, holding, label, number, percent
 from unmask.workflows.explain.narration import class_name
 from unmask.workflows.explain.page import settings_table
@@ -40,7 +40,7 @@ def _blocks(m: Manipulation) -> Iterator[Block]:
     yield from _measures(m)
     steps = np.arange(len(m.curves["changed"]))
     lines = tuple(("plain" if key == "changed" else "smoothed", curve) for key, curve in m.curves.items())
-    yield Curves(steps, lines, "step", "correlation with the target", title="The search", audience="expert", half=True)
+    yield Plot(steps, lines, "step", "correlation with the target", title="The search", audience="expert", half=True)
     facts = {"method": m.method, "size": m.size, "tolerance": m.tolerance, "steps": len(steps), "seed": str(m.seed)}
     yield settings_table(list(facts.items()))
     read = "Each map shows how strongly the explanation points at each place, whichever way it pushes."

@@ -8,7 +8,7 @@ import numpy as np
 
 from unmask.core.fields import Raster
 from unmask.core.result import Result
-from unmask.report.blocks import Bar, Bars, Block, Curves, HeatMap, Page, Picture, Prose
+from unmask.report.blocks import Bar, Bars, Block, HeatMap, Page, Picture, Plot, Prose
 from unmask.report.scales import shrink
 from unmask.report.words import label, name, number, percent
 from unmask.workflows.explain.narration import class_name
@@ -88,7 +88,7 @@ class Visualization(Result):
             bars = tuple(Bar(label(own, 40), p, percent(p), muted=own != self.target) for own, p in shown)
             yield Bars(bars, reach=(1.0,), title="Likeliest answers", half=True)
         steps, scale = np.arange(len(self.curve)), label(self.scale)
-        yield Curves(steps, (("during the search", self.curve),), "step", scale, title="The search", half=bool(shown))
+        yield Plot(steps, (("during the search", self.curve),), "step", scale, title="The search", half=bool(shown))
         facts = {
             "scale": self.scale,
             "score": self.score,

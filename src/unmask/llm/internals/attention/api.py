@@ -18,7 +18,7 @@ from unmask.llm.internals.attention.result import Attention
 from unmask.llm.internals.hooks import attention_pattern, eager_attention
 from unmask.llm.token_text import token_labels
 from unmask.models.wrap import language_model
-from unmask.report.live import MOST_LINKED
+from unmask.report.interactive import MOST_LINKED
 
 _MAX_WEIGHTS = 12_000_000  # weights in a result
 _TRIALS, _PERIOD = 3, 50

@@ -7,8 +7,8 @@ import numpy as np
 
 from unmask.core.fields import Raster
 from unmask.core.result import Result, data_frame
-from unmask.report.blocks import HeatMap, Page, Prose, Table
-from unmask.report.live import MOST_LINKED, Links, Piece
+from unmask.report.blocks import HeatMap, Page, Piece, Prose, Table
+from unmask.report.interactive import MOST_LINKED, Links, Tokens
 from unmask.report.scales import shrink
 from unmask.report.tokens import token
 from unmask.report.words import count, label, percent, series
@@ -96,7 +96,7 @@ class Attention(Result):
         others = sorted(np.ndindex(self.previous.shape), key=lambda own: resting[own])
         return list(dict.fromkeys([*labelled[:1], *means, *labelled, *others]))
 
-    def _links(self) -> Links:
+    def _links(self) -> Tokens:
         ranked, length, heads, labels = self._ranked(), len(self.tokens), self.previous.shape[1], self.labels
         most = min(self.keys.shape[-1], int(np.clip(_PAGE_LINKS // (len(ranked) * length), _FEWEST, _MOST)))
         shown = ranked[: _PAGE_LINKS // (most * length)]
@@ -122,9 +122,8 @@ class Attention(Result):
         still = HeatMap(cells, ("from", length), ("to", length), 1, ("", "attention"), "weight", title=name)
         order = tuple(sorted(range(len(shown)), key=lambda i: (shown[i][0], (shown[i][1] + 1) % (heads + 1))))
         pieces, title = tuple(map(Piece, self.tokens)), "What each token attends to"
-        return Links(
-            pieces, ("Layer", "Head"), tuple(views), order, targets, weights, still, title=title, caption=caption
-        )
+        links = Links(("Layer", "Head"), tuple(views), order, targets, weights, still)
+        return Tokens(pieces, links=links, title=title, caption=caption)
 
     def _last(self) -> Table:
         keys, kept = self.keys[:, :-1, -1], self.kept[:, :-1, -1]

@@ -9,7 +9,7 @@ from unmask.core.fields import Raster
 from unmask.core.result import Result, data_frame
 from unmask.numerics.softmax import log_softmax
 from unmask.report.blocks import Bar, Bars, Page
-from unmask.report.live import Dial
+from unmask.report.interactive import Temperature
 from unmask.report.tokens import prompt_ending, token, visible
 from unmask.report.words import count, label, percent
 
@@ -60,7 +60,7 @@ class NextTokens(Result):
         title = f"The likeliest next token is {token(self.tokens[0])}"
         return Page(title, (self._dial(),), label(self.model, 100), subtitle)
 
-    def _dial(self) -> Dial:
+    def _dial(self) -> Temperature:
         chances = self.probabilities[:_MOST_BARS]
         bars = tuple(Bar(visible(own), p, percent(p)) for own, p in zip(self.tokens, chances, strict=False))
         others = len(self.logits) - len(bars)
@@ -69,7 +69,7 @@ class NextTokens(Result):
         temperatures = sorted({self.temperature, *(step / 20 for step in range(1, 41))})
         logs = (log_softmax(self.logits, own) for own in temperatures)
         stops = tuple((own, float(log[0]), _bits(log)) for own, log in zip(temperatures, logs, strict=True))
-        return Dial(
+        return Temperature(
             Bars(bars, reach=(1.0,), rest=rest),
             ranks,
             self.logits[ranks - 1].astype(float) - self.logits[0],

@@ -7,8 +7,8 @@ import numpy as np
 
 from unmask.core.fields import freeze
 from unmask.core.result import Result, data_frame
-from unmask.report.blocks import Page, Table
-from unmask.report.live import Piece, Pieces
+from unmask.report.blocks import Page, Piece, Table
+from unmask.report.interactive import Tokens
 from unmask.report.tokens import prompt_ending, token, visible
 from unmask.report.words import count, label, percent
 
@@ -93,7 +93,7 @@ def _listed(sequel: Sequel, step: int) -> str:
     return ", ".join(f"“{visible(own)}” {percent(chance)}" for own, chance in sequel.alternatives[step])
 
 
-def _pieces(sequel: Sequel, title: str) -> Pieces:
+def _pieces(sequel: Sequel, title: str) -> Tokens:
     looping = sequel.looping
     pieces = tuple(
         Piece(own, f"“{visible(own)}” {percent(p)}. Likeliest here: {_listed(sequel, i)}", 0.7 * p, bool(looping[i]))
@@ -105,4 +105,4 @@ def _pieces(sequel: Sequel, title: str) -> Pieces:
     key = "Stronger colour is a likelier token." + " A wavy line marks repetition." * bool(looping.any())
     if sequel.text not in "".join(sequel.tokens):  # characters that take several tokens are hard to read in pieces
         caption += f" It reads “{label(sequel.text, 1000)}”."
-    return Pieces(pieces, sequel.text or "(nothing)", key, title=title, caption=caption, half=True)
+    return Tokens(pieces, sequel.text or "(nothing)", key, title=title, caption=caption, half=True)

@@ -7,8 +7,7 @@ import numpy as np
 
 from unmask.core.result import Result, data_frame
 from unmask.llm.internals.target_token import TargetToken
-from unmask.report.blocks import Curves, Page
-from unmask.report.live import Grid, Piece
+from unmask.report.blocks import Page, Piece, Plot, Table
 from unmask.report.tokens import token, visible
 from unmask.report.words import label, percent
 
@@ -51,7 +50,7 @@ class Lens(Result):
         rows = tuple(
             (
                 f"layer {row - 1}" if row else "embeddings",
-                tuple(
+                *tuple(
                     Piece(visible(own, 16), f"{min(p, 0.99):.0%}" if p >= 0.005 else "<1%", p, own == final)
                     for own, p, final in zip(tokens, self.probabilities[row], self.tokens[-1], strict=True)
                 )[-_MOST_COLUMNS:],
@@ -65,9 +64,9 @@ class Lens(Result):
         chances, gaps = ((target, self.answer_probabilities),), ((self.aim.versus, self.differences),)
         across = "layer (−1: the embeddings)"
         blocks = (
-            Grid(header, rows, title="The prediction, layer by layer", caption=caption),
-            Curves(layers, chances, across, "probability", title="How the answer forms", half=True),
-            Curves(layers, gaps, across, "logit difference", title="Its lead", half=True),
+            Table(rows, header, drawn=True, title="The prediction, layer by layer", caption=caption),
+            Plot(layers, chances, across, "probability", title="How the answer forms", half=True),
+            Plot(layers, gaps, across, "logit difference", title="Its lead", half=True),
             *self.aim.notes("Early layers were never trained to be read this way, so their rows are only a hint."),
         )
         subtitle = f"{self.aim.after(self.prompt)} its final probability is {percent(self.answer_probabilities[-1])}."

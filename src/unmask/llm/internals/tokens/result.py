@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.core.result import Result, data_frame
-from unmask.report.blocks import Block, Curves, Page, Prose, Table
-from unmask.report.live import Atlas, Piece, Pieces
+from unmask.report.blocks import Block, Page, Piece, Plot, Prose, Table
+from unmask.report.interactive import TokenMap, Tokens
 from unmask.report.tokens import token, visible
 from unmask.report.words import count, label
 
@@ -49,7 +49,7 @@ class Tokenization(Result):
         caption += f" Only the first {_SHOWN:,} are shown." * (len(self.tokens) > _SHOWN)
         listed = " ".join(f"{visible(own)}({id})" for own, id in zip(self.tokens[:100], self.ids, strict=False))
         key = "A wavy line marks a special token." * any(self.special)
-        block = Pieces(pieces, listed + " …" * (len(self.tokens) > 100), key, title="Tokens", caption=caption)
+        block = Tokens(pieces, listed + " …" * (len(self.tokens) > 100), key, title="Tokens", caption=caption)
         title = f"{count(len(self.text), 'character')} make {count(len(self.tokens), 'token')}"
         return Page(title, (block,), label(self.model, 100), f"The model's window holds {self.window:,}.")
 
@@ -104,7 +104,7 @@ class Neighbours(Result):
         )
         groups = np.unique([row for *_, row in self.mapped], return_inverse=True)[1]
         caption = f"A flat map only hints: its distances are off by about {np.sqrt(self.stress):.0%}."
-        yield Atlas(names, tuple(groups.tolist()), self.points, title="A map of some of them", caption=caption)
+        yield TokenMap(names, tuple(groups.tolist()), self.points, title="A map of some of them", caption=caption)
         if self.position is None:
             words = "What position adds could not be measured in this model."
         elif self.position.min() > 1 - 1e-9:
@@ -115,7 +115,7 @@ class Neighbours(Result):
             caption = "This model adds position to the embedding, so a token enters differently at each place."
             line = ((token(self.tokens[-1]), self.position),)
             axes = "position", f"cosine with itself at position {last}"
-            yield Curves(np.arange(last + 1), line, *axes, title="What position adds", caption=caption)
+            yield Plot(np.arange(last + 1), line, *axes, title="What position adds", caption=caption)
             return
         yield Prose((words,), title="What position adds")
 

@@ -1,49 +1,22 @@
-"""Blocks for text that is cut into pieces, and those that answer to the reader. They share one script."""
+"""Blocks that respond to the reader. Most need the page's one script, and show their first state without it."""
 
 import base64
 from dataclasses import dataclass
 
 import numpy as np
 
-from unmask.report.blocks import Bars, Block, HeatMap
+from unmask.report.blocks import Bars, Block, HeatMap, Piece
 from unmask.report.scales import Axis
 
 #: A link is three bytes on the page: twelve bits for the piece that it points to, and twelve for its weight.
 MOST_LINKED = 4096
-_LINE = 4.2  # the height of a named point, in hundredths of an atlas
-
-
-class Live(Block):
-    """A page gets the script only if it has such a block. Without the script, the block shows its first state."""
-
-
-@dataclass(frozen=True)
-class Piece:
-    text: str
-    #: Shown when the piece is pointed at.
-    note: str = ""
-    #: From 0 to 1.
-    shade: float = 0
-    marked: bool = False
+_LINE = 4.2  # the height of a named point, in hundredths of a token map
 
 
 @dataclass(frozen=True, eq=False)
-class Pieces(Live):
-    pieces: tuple[Piece, ...]
-    #: What stands for the pieces where nothing can be pointed at.
-    text: str
-    #: What the shades and marks mean.
-    key: str = ""
+class Links:
+    """Weighted links from each token to earlier ones, in several views. The first view opens."""
 
-    def sentences(self) -> list[str]:
-        return [self.text]
-
-
-@dataclass(frozen=True, eq=False)
-class Links(Live):
-    """Weighted links from each piece to earlier ones, in several views. The first view opens."""
-
-    pieces: tuple[Piece, ...]
     #: What the two menus choose, and for each view its entry in both.
     menus: tuple[str, str]
     views: tuple[tuple[str, str], ...]
@@ -61,7 +34,22 @@ class Links(Live):
 
 
 @dataclass(frozen=True, eq=False)
-class Dial(Live):
+class Tokens(Block):
+    """Tokens to point at. Each shows its note or, with `links`, the tokens that it links to."""
+
+    pieces: tuple[Piece, ...]
+    #: What stands for the tokens where nothing can be pointed at.
+    text: str = ""
+    #: What the shades and marks mean.
+    key: str = ""
+    links: Links | None = None
+
+    def sentences(self) -> list[str]:
+        return [self.text] if self.text else []
+
+
+@dataclass(frozen=True, eq=False)
+class Temperature(Block):
     """A distribution over ranked choices, and a slider for its temperature."""
 
     #: The likeliest choices, at the stop where the slider starts.
@@ -91,18 +79,7 @@ class Dial(Live):
 
 
 @dataclass(frozen=True, eq=False)
-class Grid(Block):
-    """A table of short texts on shaded cells."""
-
-    header: tuple[str, ...]
-    rows: tuple[tuple[str, tuple[Piece, ...]], ...]
-
-    def sentences(self) -> list[str]:
-        return [f"{label}: " + ", ".join(f"{cell.text} {cell.note}" for cell in cells) for label, cells in self.rows]
-
-
-@dataclass(frozen=True, eq=False)
-class Atlas(Block):
+class TokenMap(Block):
     """Named points in groups, on a plane whose axes mean nothing. A marked point leads its group."""
 
     names: tuple[Piece, ...]
@@ -114,7 +91,7 @@ class Atlas(Block):
         """From 0 to 100, on one scale both ways. Points whose names would overlap are eased apart, up and down."""
         centred = self.points - (self.points.max(0) + self.points.min(0)) / 2
         across, up = (50 + 38 * centred / (np.abs(centred).max() or 1)).T
-        halves = 0.8 * np.array([len(own.text) for own in self.names])
+        halves = 0.8 * np.array([len(name.text) for name in self.names])
         beside = np.abs(across[:, None] - across) < halves[:, None] + halves
         for _ in range(100):
             ranks = up.argsort().argsort()

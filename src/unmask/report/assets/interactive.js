@@ -27,7 +27,7 @@
     return pick;
   };
 
-  const pieces = (root) =>
+  const notes = (root) =>
     picking(root, (at, chips) => (root.querySelector(".readout").textContent = chips[at].title));
 
   const links = (root) => {
@@ -44,18 +44,18 @@
     let lit = [];
     const pick = picking(root, (at, chips) => {
       const view = views.findIndex(([group, name]) => group === outer.value && name === inner.value);
-      const start = (view * length + at) * size, bytes = atob(packed.slice(start, start + size)), found = [];
+      const start = (view * length + at) * size, bytes = atob(packed.slice(start, start + size)), weights = [];
       for (let i = 0; i < bytes.length; i += 3) {
         const link = (bytes.charCodeAt(i) << 16) | (bytes.charCodeAt(i + 1) << 8) | bytes.charCodeAt(i + 2);
-        if (link & 4095) found.push([link >> 12, (link & 4095) / 4095]);
+        if (link & 4095) weights.push([link >> 12, (link & 4095) / 4095]);
       }
       for (const chip of lit) chip.style.removeProperty("--share");
-      lit = found.map(([index]) => chips[index]);
-      for (const [index, weight] of found) chips[index].style.setProperty("--share", Math.sqrt(weight).toFixed(3));
+      lit = weights.map(([index]) => chips[index]);
+      for (const [index, weight] of weights) chips[index].style.setProperty("--share", Math.sqrt(weight).toFixed(3));
       const name = (index) => element("bdi", `“${chips[index].textContent.replaceAll("\n", "")}”`);
-      const strongest = found.slice(0, 4).flatMap(([index, weight], rank) =>
+      const strongest = weights.slice(0, 4).flatMap(([index, weight], rank) =>
         [rank ? ", " : " attends to ", name(index), ` ${percent(weight)}`]);
-      const rest = Math.max(0, 1 - found.reduce((sum, [, weight]) => sum + weight, 0));
+      const rest = Math.max(0, 1 - weights.reduce((sum, [, weight]) => sum + weight, 0));
       root.querySelector(".readout").replaceChildren(name(at), ...strongest, `. Not shown: ${percent(rest)}.`);
     });
     fill(outer, listed.map(([group]) => group), views[0][0]);
@@ -65,8 +65,8 @@
     pick(length - 1);
   };
 
-  const dial = (root) => {
-    const { ranks, logits, stops, wide, deep } = JSON.parse(root.dataset.dial), slider = root.querySelector("input");
+  const temperature = (root) => {
+    const { ranks, logits, stops, wide, deep } = JSON.parse(root.dataset.distribution), slider = root.querySelector("input");
     const items = [...root.querySelectorAll(".item")], rest = root.querySelector(".rest");
     const draw = () => {
       const [temperature, peak, entropy] = stops[slider.value];
@@ -88,8 +88,8 @@
     draw();
   };
 
-  for (const root of (document.currentScript?.getRootNode() ?? document).querySelectorAll(".unmask [data-live]")) {
-    if (!root.started) ({ pieces, links, dial })[root.dataset.live](root);
+  for (const root of (document.currentScript?.getRootNode() ?? document).querySelectorAll(".unmask [data-widget]")) {
+    if (!root.started) ({ notes, links, temperature })[root.dataset.widget](root);
     root.started = true;
   }
 }
