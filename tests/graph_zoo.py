@@ -56,3 +56,22 @@ def without(data, pair):
 
 def explain_classes(model, *arguments, **options):
     return unmask.explain(unmask.wrap(model, output="logits"), *arguments, **options)
+
+
+class Meeting(nn.Module):
+    """Answers class 1 where a node with feature 0 hears from one with feature 1."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv, self.head = gnn.GraphConv(3, 1), nn.Linear(1, 2)
+        self.conv.lin_root.weight.data, self.conv.lin_rel.weight.data = torch.eye(3)[:1] - 1, torch.eye(3)[1:2]
+        self.conv.lin_rel.bias.data.zero_()
+        self.head.weight.data, self.head.bias.data = torch.tensor([[0.0], [4]]), torch.tensor([1.0, 0])
+
+    def forward(self, x, edge_index, batch):
+        return self.head(gnn.global_add_pool(self.conv(x, edge_index).relu(), batch))
+
+
+def meeting_graph(first=3, second=4):
+    types = torch.full((9,), 2).index_put((torch.tensor([first, second]),), torch.arange(2))
+    return graph(x=torch.eye(3)[types], node_type=types, type_names=["<N>", "O", "C"])

@@ -2,7 +2,21 @@
 
 import numpy as np
 import pytest
-from graph_zoo import LAYERS, PAIRS, Net, explain_classes, gnn, graph, log_odds, nn, seeded, torch, without
+from graph_zoo import (
+    LAYERS,
+    PAIRS,
+    Meeting,
+    Net,
+    explain_classes,
+    gnn,
+    graph,
+    log_odds,
+    meeting_graph,
+    nn,
+    seeded,
+    torch,
+    without,
+)
 
 import unmask
 from unmask.inputs.graph.parts import GraphParts
@@ -14,28 +28,9 @@ QUICK = {
 }
 
 
-class Meeting(nn.Module):
-    """Answers class 1 where a node with feature 0 hears from one with feature 1."""
-
-    def __init__(self):
-        super().__init__()
-        self.conv, self.head = gnn.GraphConv(3, 1), nn.Linear(1, 2)
-        self.conv.lin_root.weight.data, self.conv.lin_rel.weight.data = torch.eye(3)[:1] - 1, torch.eye(3)[1:2]
-        self.conv.lin_rel.bias.data.zero_()
-        self.head.weight.data, self.head.bias.data = torch.tensor([[0.0], [4]]), torch.tensor([1.0, 0])
-
-    def forward(self, x, edge_index, batch):
-        return self.head(gnn.global_add_pool(self.conv(x, edge_index).relu(), batch))
-
-
-def planted(first=3, second=4):
-    types = torch.full((9,), 2).index_put((torch.tensor([first, second]),), torch.arange(2))
-    return graph(x=torch.eye(3)[types], node_type=types, type_names=["<N>", "O", "C"])
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_the_planted_edge_and_group_come_first_and_nothing_is_left_behind(method, tmp_path):
-    model, data, state = seeded(Meeting), planted(), torch.get_rng_state()
+    model, data, state = seeded(Meeting), meeting_graph(), torch.get_rng_state()
     e = explain_classes(model, data, method=QUICK.get(method, method), budget=200)
     assert e.method == method and e.calls <= 200
     assert e.values[4] == pytest.approx(e.values.max()) and e.values[4] > np.median(e.values)
@@ -47,7 +42,7 @@ def test_the_planted_edge_and_group_come_first_and_nothing_is_left_behind(method
     )
     hooks = [own for layer in model.modules() for key, own in vars(layer).items() if key.endswith("hooks")]
     assert model.training and not any(hooks) and all(own.grad is None for own in model.parameters())
-    assert torch.equal(state, torch.get_rng_state()) and torch.equal(data.x, planted().x)
+    assert torch.equal(state, torch.get_rng_state()) and torch.equal(data.x, meeting_graph().x)
     with pytest.raises(unmask.InputError, match="budget of at least"):
         explain_classes(model, data, method=method, budget=1)
 
@@ -114,7 +109,7 @@ def test_the_default_takes_gradients_only_where_to_fade_is_to_delete(layer, opti
 
 
 def test_restarts_report_their_spread():
-    e = explain_classes(seeded(Meeting), planted(), method=unmask.GNNExplainer(4, 30, 0.1), check=False)
+    e = explain_classes(seeded(Meeting), meeting_graph(), method=unmask.GNNExplainer(4, 30, 0.1), check=False)
     assert 0 < e.errors[4] < 0.05 and e.settings["spread between restarts"] == pytest.approx(2 * e.errors.mean())
     assert e.features[1] > 0.5 > e.features[2]
 
@@ -130,7 +125,7 @@ def test_gnn_explainer_gives_nothing_to_a_message_that_cannot_reach_the_node(kin
 def test_gnn_explainer_finds_an_edge_that_is_silent_at_half_strength():
     model = seeded(Meeting)
     model.conv.lin_rel.bias.data -= 0.7
-    e = explain_classes(model, planted(), method="gnn_explainer", check=False)
+    e = explain_classes(model, meeting_graph(), method="gnn_explainer", check=False)
     assert e.target == 1 and e.values[4] > 0.2 and np.count_nonzero(e.values) == 1
 
 
@@ -141,7 +136,7 @@ def test_the_mask_on_features_leaves_that_on_edges_alone():
 
 
 def test_pg_explainer_learns_once_and_ignores_the_numbering():
-    graphs = [planted(*pair) for pair in PAIRS]
+    graphs = [meeting_graph(*pair) for pair in PAIRS]
     turned = graphs[0].subgraph(torch.arange(9).flip(0))
     many = unmask.explain_many(
         unmask.wrap(seeded(Meeting), output="logits"), [*graphs, turned], method=QUICK["pg_explainer"], check=False
@@ -151,7 +146,7 @@ def test_pg_explainer_learns_once_and_ignores_the_numbering():
 
 
 def test_many_graphs_are_summed_up_by_kind():
-    batch = pytest.importorskip("torch_geometric.data").Batch.from_data_list([planted(*pair) for pair in PAIRS])
+    batch = pytest.importorskip("torch_geometric.data").Batch.from_data_list([meeting_graph(*pair) for pair in PAIRS])
     many = unmask.explain_many(unmask.wrap(seeded(Meeting), output="logits"), batch)
     assert many.importance().index[0] == "<N> – O" and "&lt;N&gt; – O" in many.to_html()
 
@@ -169,7 +164,10 @@ def test_check_takes_masks_over_the_whole_graph_and_can_fail():
 
 
 def test_compare_drops_edges_and_contrasts_types():
-    model, graphs = seeded(Meeting), [planted(3, 4), planted(0, 1), planted(4, 3), planted(1, 2)]
+    model, graphs = (
+        seeded(Meeting),
+        [meeting_graph(3, 4), meeting_graph(0, 1), meeting_graph(4, 3), meeting_graph(1, 2)],
+    )
     for own in graphs[2:]:
         own.type_names = ["S", "P", "C"]
     table = unmask.compare(model, graphs, ["gradient"], labels=[0, 0, 1, 1]).table
@@ -183,7 +181,7 @@ def test_compare_drops_edges_and_contrasts_types():
 
 
 def test_the_page_and_the_plot_draw_the_graph_and_its_walks():
-    e = explain_classes(seeded(Meeting), planted(), method="gnn_lrp")
+    e = explain_classes(seeded(Meeting), meeting_graph(), method="gnn_lrp")
     page = e.to_html()
     assert page.count("<circle") == 9 and "O 4 → &lt;N&gt; 3" in page and ":hover" in page
     assert max(len(axes.patches) for axes in e.plot().axes) == 9
