@@ -27,6 +27,15 @@ def test_the_cache_is_used(load):
     assert again(3) == 6 and sum(again.stats.cache_hits.values()) == 1
 
 
+def test_a_cache_that_names_a_renamed_class_is_replaced(load, tmp_path):
+    assert load()(2) == 4
+    [index] = (tmp_path / "__pycache__").glob("*.nbi")
+    index.write_bytes(index.read_bytes().replace(b"numba.core", b"numba.gone"))
+    assert load()(2) == 4
+    again = load()
+    assert again(3) == 6 and sum(again.stats.cache_hits.values()) == 1
+
+
 def test_nowhere_to_write(load, tmp_path, monkeypatch):
     (tmp_path / "__pycache__").touch()  # not even root can make a folder in a file
     for name in ("HOME", "XDG_CACHE_HOME"):

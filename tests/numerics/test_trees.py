@@ -22,10 +22,11 @@ def random_trees(rng, depth, count=3):
     children, roots = [], []
 
     def grow(left):
-        children.append(own := [-1, -1])
+        pair = [-1, -1]
+        children.append(pair)
         node = len(children) - 1
         if left and rng.random() < 0.85:
-            own[:] = grow(left - 1), grow(left - 1)
+            pair[:] = grow(left - 1), grow(left - 1)
         return node
 
     roots = np.array([grow(depth) for _ in range(count)], np.int32)

@@ -37,8 +37,8 @@ def agreement(masks: np.ndarray, outputs: np.ndarray, values: np.ndarray, rng: n
     within = _within_sizes(outputs[:, None], sizes)[:, 0]
     if np.std(within) > 1e-4 * np.std(outputs):  # otherwise all parts are alike, and only their number matters
         scores = np.minimum(scores, _correlations(_within_sizes(predicted, sizes), within))
-    reach = 1.959964 / np.sqrt(max(len(masks) - len(set(sizes.tolist())) - 2, 1))  # Fisher's interval
-    low, high = np.tanh(np.arctanh(np.clip(scores[0], -1 + 1e-15, 1 - 1e-15)) + np.array([-reach, reach]))
+    half_width = 1.959964 / np.sqrt(max(len(masks) - len(set(sizes.tolist())) - 2, 1))  # Fisher's interval
+    low, high = np.tanh(np.arctanh(np.clip(scores[0], -1 + 1e-15, 1 - 1e-15)) + np.array([-half_width, half_width]))
     return Agreement(float(scores[0]), (float(min(low, scores[0])), float(max(high, scores[0]))), scores[1:])
 
 
@@ -57,6 +57,7 @@ def additive_ceiling(masks: np.ndarray, outputs: np.ndarray, sizes: np.ndarray) 
 
 
 def _within_sizes(columns: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Centre each column within the rows that have the same subset size."""
     centred = columns.copy()
     for size in np.unique(sizes):
         centred[sizes == size] -= columns[sizes == size].mean(axis=0)

@@ -1,4 +1,4 @@
-"""Find the values of a feature that go with one class."""
+"""Find the values of a feature that are associated with one class."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 _BINS, _GAPS, _COMMON, _FEWEST = 32, 4, 0.02, 4
 _CLEAN_CUT = 1.2  # where values fall into two clumps, a cut between them beats one that fits a few more by luck
-_TWO_ENDS = 0.9  # a range with two ends has more ways to fit by chance
+_TWO_SIDED = 0.9  # a range with two ends has more ways to fit by chance
 
 
 class ValueRange(NamedTuple):
@@ -58,7 +58,7 @@ def best_range(values: np.ndarray, labels: np.ndarray, classes: int) -> ValueRan
     )
     first, end = np.triu_indices(len(starts) + 1, 1)
     inner = (first > 0) & (end < len(starts))
-    scores = association_scores(running[end] - running[first], totals) * np.where(inner, _TWO_ENDS, 1)[:, None]
+    scores = association_scores(running[end] - running[first], totals) * np.where(inner, _TWO_SIDED, 1)[:, None]
     before = np.r_[0, distinct[starts[1:]] - distinct[starts[1:] - 1], 0] > np.ptp(distinct) / 3
     scores *= np.where((before[first] | before[end]) & ~inner, _CLEAN_CUT, 1)[:, None]
     place, label = np.unravel_index(scores.argmax(), scores.shape)

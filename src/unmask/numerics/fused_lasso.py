@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-_RIDGE = 1e-6  # of the total weight: settles coefficients that the samples leave open
+_RIDGE = 1e-6  # of the total weight: determines coefficients that the samples leave open
 _STEPS = 400
 
 
@@ -16,26 +16,29 @@ def fused_lasso(
     problem is solved by ADMM with an exact projection on that ball.
     """
     weights = weights / weights.sum()
-    middle, level = weights @ features, weights @ targets
+    feature_means, target_mean = weights @ features, weights @ targets
     root = np.sqrt(weights)
-    design, wanted = (features - middle) * root[:, None], (targets - level) * root
-    gram, moment = design.T @ design + _RIDGE * np.eye(len(middle)), design.T @ wanted
+    design, centred = (features - feature_means) * root[:, None], (targets - target_mean) * root
+    gram, moment = design.T @ design + _RIDGE * np.eye(len(feature_means)), design.T @ centred
     coefficients = cho_solve(cho_factor(gram), moment)
     if np.abs(np.diff(coefficients)).sum() > bound:
-        steps = np.diff(np.eye(len(middle)), axis=0)
-        stiffness = np.trace(gram) / len(middle)
-        inverse = np.linalg.inv(gram + stiffness * steps.T @ steps)
-        start, response = np.diff(inverse @ moment), stiffness * steps @ inverse @ steps.T
-        allowed, debt = project_on_ball(np.diff(coefficients), bound), np.zeros(len(steps))
+        differences = np.diff(np.eye(len(feature_means)), axis=0)
+        rho = np.trace(gram) / len(feature_means)
+        inverse = np.linalg.inv(gram + rho * differences.T @ differences)
+        start, response = np.diff(inverse @ moment), rho * differences @ inverse @ differences.T
+        projected, dual = project_on_ball(np.diff(coefficients), bound), np.zeros(len(differences))
         for _ in range(_STEPS):
-            free = start + response @ (allowed - debt)
-            previous, allowed = allowed, project_on_ball(free + debt, bound)
-            debt += free - allowed
-            if np.abs(free - allowed).max() + np.abs(allowed - previous).max() < 1e-6 * np.abs(coefficients).max():
+            primal = start + response @ (projected - dual)
+            previous, projected = projected, project_on_ball(primal + dual, bound)
+            dual += primal - projected
+            if (
+                np.abs(primal - projected).max() + np.abs(projected - previous).max()
+                < 1e-6 * np.abs(coefficients).max()
+            ):
                 break
-        shape = np.r_[0, np.cumsum(allowed)]
-        coefficients = shape + (moment - gram @ shape).sum() / gram.sum()
-    return coefficients, float(level - middle @ coefficients)
+        offsets = np.r_[0, np.cumsum(projected)]
+        coefficients = offsets + (moment - gram @ offsets).sum() / gram.sum()
+    return coefficients, float(target_mean - feature_means @ coefficients)
 
 
 def project_on_ball(point: np.ndarray, radius: float) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""An input to be optimised, and the random warps that it must withstand (after Olah et al. 2017).
+"""An input parameterised for feature visualisation, and the random warps applied to it (Olah et al. 2017).
 
-Plain gradient ascent on pixels finds noise that fools a model. Steps that favour broad shapes, taken on a picture
-that is warped anew each time, find what the model responds to.
+Plain gradient ascent on pixels finds adversarial noise. Steps that favour low frequencies, taken on an image that is
+warped anew each time, find what the model responds to.
 """
 
 import numpy as np
@@ -12,11 +12,11 @@ _RATE, _PLAIN_RATE = 0.05, 0.15
 # A wave's strength falls with its frequency, from this many waves across the picture on.
 _FALL, _BROADEST, _CONTRAST = 1.5, 4, 1.5
 _CHROMA = 0.3  # in photos, hue varies less than brightness does
-_TURN, _ZOOM, _SHIFT = np.radians(10), 0.3, 0.06
+_ROTATION, _ZOOM, _SHIFT = np.radians(10), 0.3, 0.06
 
 
 class ParameterizedImage:
-    """Numbers between 0 and 1 that climb by Adam. A smooth canvas is (channels, height, width), held as a spectrum."""
+    """Values in [0, 1], optimised by Adam. A smooth image is (channels, height, width), held as a spectrum."""
 
     def __init__(self, shape: tuple[int, ...], smooth: bool, rng: np.random.Generator) -> None:
         self._smooth, self._steps = smooth, 0
@@ -52,15 +52,15 @@ class ParameterizedImage:
 
 
 def random_warp(height: int, width: int, rng: np.random.Generator) -> sparse.csr_array:
-    """A slight turn, zoom and shift, as a matrix on the flattened pixels. Its transpose carries gradients back."""
-    turn, zoom = rng.uniform(-_TURN, _TURN), np.exp(rng.uniform(-_ZOOM, _ZOOM))
+    """A slight rotation, zoom and shift, as a matrix on the flattened pixels. Its transpose carries gradients back."""
+    angle, zoom = rng.uniform(-_ROTATION, _ROTATION), np.exp(rng.uniform(-_ZOOM, _ZOOM))
     last = np.array([[height - 1], [width - 1]])
-    rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
-    places = zoom * rotation @ (np.indices((height, width)).reshape(2, -1) - last / 2)
-    places += last * (0.5 + rng.uniform(-_SHIFT, _SHIFT, (2, 1)))
-    places = np.clip(last - np.abs(last - np.abs(places)), 0, last)  # mirrored at the edges
-    corner = np.minimum(places.astype(int), last - 1)
-    down, right = places - corner
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    positions = zoom * rotation @ (np.indices((height, width)).reshape(2, -1) - last / 2)
+    positions += last * (0.5 + rng.uniform(-_SHIFT, _SHIFT, (2, 1)))
+    positions = np.clip(last - np.abs(last - np.abs(positions)), 0, last)  # mirrored at the edges
+    corner = np.minimum(positions.astype(int), last - 1)
+    down, right = positions - corner
     weights = np.stack([(1 - down) * (1 - right), (1 - down) * right, down * (1 - right), down * right], axis=1)
     sources = (corner[0] * width + corner[1])[:, None] + [0, 1, width, width + 1]
     starts = np.arange(0, weights.size + 1, 4)

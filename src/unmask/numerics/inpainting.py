@@ -5,7 +5,7 @@ is a sparse linear system, and it is solved for every model call. So it gets a f
 gradient steps, each preconditioned by a multigrid cycle.
 
 On every grid the unknowns u, which are zero outside the holes and on a border of one cell, satisfy
-diagonal * u - around(u) = load.
+diagonal * u - neighbour_sum(u) = load.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ def inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 @jit(nogil=True, fastmath=True)
-def _around(u: np.ndarray, out: np.ndarray) -> None:
+def _neighbour_sum(u: np.ndarray, out: np.ndarray) -> None:
     for y in range(1, len(u) - 1):
         above, row, below, result = u[y - 1], u[y], u[y + 1], out[y]
         for x in range(len(row) - 2):
@@ -32,16 +32,16 @@ def _around(u: np.ndarray, out: np.ndarray) -> None:
 
 
 @jit(nogil=True, fastmath=True)
-def _relax(u: np.ndarray, load: np.ndarray, inverse: np.ndarray, spare: np.ndarray) -> None:
-    """One Jacobi step. With these weights it cuts rough errors to a third, and it vectorises."""
-    _around(u, spare)
+def _relax(u: np.ndarray, load: np.ndarray, inverse: np.ndarray, scratch: np.ndarray) -> None:
+    """One Jacobi step. With these weights it cuts high-frequency errors to a third, and it vectorises."""
+    _neighbour_sum(u, scratch)
     for y in range(len(u)):
         for x in range(u.shape[1]):
-            u[y, x] = (spare[y, x] + load[y, x]) * inverse[y, x]
+            u[y, x] = (scratch[y, x] + load[y, x]) * inverse[y, x]
 
 
 @jit(nogil=True, fastmath=True)
-def _gather(fine: np.ndarray, coarse: np.ndarray) -> None:
+def _restrict(fine: np.ndarray, coarse: np.ndarray) -> None:
     """Sum each two-by-two block. An odd edge reaches into the border."""
     for y in range(len(coarse) - 2):
         upper, lower, result = fine[2 * y + 1], fine[2 * y + 2], coarse[y + 1]
@@ -50,8 +50,8 @@ def _gather(fine: np.ndarray, coarse: np.ndarray) -> None:
 
 
 @jit(nogil=True, fastmath=True)
-def _grids(holes: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
-    """Ever coarser grids of seven layers: holes, diagonal, its inverse, u, load, room to work, and reach.
+def _build_grids(holes: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
+    """Ever coarser grids of seven layers: holes, diagonal, its inverse, u, load, scratch space, and reach.
 
     `anchors` is how strongly each cell is tied to pixels that are known. Its `reach` is the share of its load, and of
     a correction, that passes between it and the next grid; the rest drains into those pixels on the way.
@@ -59,7 +59,7 @@ def _grids(holes: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
     grids = []
     while True:
         grid = np.zeros((7, holes.shape[0], holes.shape[1]), np.float32)
-        _around(holes, grid[1])
+        _neighbour_sum(holes, grid[1])
         for y in range(len(holes)):
             for x in range(holes.shape[1]):
                 if holes[y, x]:
@@ -72,28 +72,28 @@ def _grids(holes: np.ndarray, anchors: np.ndarray) -> list[np.ndarray]:
             return grids
         shape = ((holes.shape[0] - 1) // 2 + 2, (holes.shape[1] - 1) // 2 + 2)
         holes, finer, anchors = np.zeros(shape, np.float32), anchors, np.zeros(shape, np.float32)
-        _gather(grid[0], holes)
-        _gather(finer, anchors)
+        _restrict(grid[0], holes)
+        _restrict(finer, anchors)
         for y in range(shape[0]):
             for x in range(shape[1]):
                 holes[y, x] = min(holes[y, x], 1)
 
 
 @jit(nogil=True, fastmath=True)
-def _cycle(grids: list[np.ndarray]) -> None:
-    """A rough solution for the finest grid's load, left in its u."""
+def _v_cycle(grids: list[np.ndarray]) -> None:
+    """One multigrid cycle. It leaves an approximate solution in the finest grid's u."""
     for level in range(len(grids) - 1):
         grid = grids[level]
-        diagonal, u, load, spare, reach = grid[1], grid[3], grid[4], grid[5], grid[6]
+        diagonal, u, load, scratch, reach = grid[1], grid[3], grid[4], grid[5], grid[6]
         inverse = grid[2]
         for y in range(len(u)):
             for x in range(u.shape[1]):
                 u[y, x] = load[y, x] * inverse[y, x]
-        _around(u, spare)
+        _neighbour_sum(u, scratch)
         for y in range(len(u)):
             for x in range(u.shape[1]):
-                spare[y, x] = reach[y, x] * (load[y, x] + spare[y, x] - diagonal[y, x] * u[y, x])
-        _gather(spare, grids[level + 1][4])
+                scratch[y, x] = reach[y, x] * (load[y, x] + scratch[y, x] - diagonal[y, x] * u[y, x])
+        _restrict(scratch, grids[level + 1][4])
     grids[-1][3].fill(0)
     for _ in range(32):
         _relax(grids[-1][3], grids[-1][4], grids[-1][2], grids[-1][5])
@@ -121,16 +121,16 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
 def _solve(grids: list[np.ndarray], work: np.ndarray) -> None:
     """Leave the solution in work[0], and what remains of the finest grid's load in its place."""
     grid = grids[0]
-    holes, diagonal, rough, load = grid[0].ravel(), grid[1].ravel(), grid[3].ravel(), grid[4].ravel()
+    holes, diagonal, approximation, load = grid[0].ravel(), grid[1].ravel(), grid[3].ravel(), grid[4].ravel()
     solution, direction, effect = work[0].ravel(), work[1].ravel(), work[2].ravel()
     work.fill(0)
     curvature = np.float32(1)
     for _ in range(_STEPS):
-        _cycle(grids)
-        overlap = _dot(rough, effect) / curvature
+        _v_cycle(grids)
+        overlap = _dot(approximation, effect) / curvature
         for i in range(len(load)):
-            direction[i] = rough[i] - overlap * direction[i]
-        _around(work[1], work[2])
+            direction[i] = approximation[i] - overlap * direction[i]
+        _neighbour_sum(work[1], work[2])
         for i in range(len(load)):
             effect[i] = holes[i] * (diagonal[i] * direction[i] - effect[i])
         curvature = _dot(direction, effect)
@@ -150,8 +150,8 @@ def _inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
     for y in range(height):
         for x in range(width):
             known[y + 1, x + 1], holes[y + 1, x + 1] = kept[y, x], not kept[y, x]
-    _around(known, anchors)
-    grids = _grids(holes, anchors)
+    _neighbour_sum(known, anchors)
+    grids = _build_grids(holes, anchors)
     work, result = np.zeros((3, *shape), np.float32), planes.copy()
     for channel in range(len(planes)):
         plane = result[channel]
@@ -159,7 +159,7 @@ def _inpaint(planes: np.ndarray, kept: np.ndarray) -> np.ndarray:
         for y in range(height):
             for x in range(width):
                 known[y + 1, x + 1] = kept[y, x] * (plane[y, x] - level)
-        _around(known, grids[0][4])
+        _neighbour_sum(known, grids[0][4])
         _solve(grids, work)
         for y in range(height):
             for x in range(width):

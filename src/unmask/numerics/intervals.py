@@ -15,20 +15,22 @@ class Estimate(NamedTuple):
 
 
 def normal_interval(value: float, error: float, risk: float = 0.05) -> Estimate:
-    reach = -ndtri(risk / 2) * error
-    return Estimate(float(value), float(value - reach), float(value + reach))
+    half_width = -ndtri(risk / 2) * error
+    return Estimate(float(value), float(value - half_width), float(value + half_width))
 
 
 def wilson_interval(hits: float, trials: int, risk: float = 0.05) -> Estimate:
-    """Wilson's interval, which stays honest near 0 and 1."""
+    """Wilson's interval, which keeps its coverage near 0 and 1."""
     z, rate = -ndtri(risk / 2), hits / trials
     middle = (hits + z * z / 2) / (trials + z * z)
-    reach = z * np.sqrt(trials * rate * (1 - rate) + z * z / 4) / (trials + z * z)
-    return Estimate(float(rate), float(np.clip(middle - reach, 0, rate)), float(np.clip(middle + reach, rate, 1)))
+    half_width = z * np.sqrt(trials * rate * (1 - rate) + z * z / 4) / (trials + z * z)
+    return Estimate(
+        float(rate), float(np.clip(middle - half_width, 0, rate)), float(np.clip(middle + half_width, rate, 1))
+    )
 
 
 def mean_interval(values: np.ndarray, rng: np.random.Generator, risk: float = 0.05) -> Estimate:
-    """By the bootstrap for a small sample, as changes in probability are too skewed for Student's interval."""
+    """The mean. A small sample is bootstrapped, as changes in probability are too skewed for Student's interval."""
     if len(values) > _MANY:
         return normal_interval(values.mean(), values.std(ddof=1) / np.sqrt(len(values)), risk)
     means = values[rng.integers(len(values), size=(_RESAMPLES, len(values)))].mean(axis=1)
@@ -37,7 +39,7 @@ def mean_interval(values: np.ndarray, rng: np.random.Generator, risk: float = 0.
 
 
 def difference(first: Estimate, second: Estimate) -> Estimate:
-    """Of independent estimates (Newcombe's method)."""
+    """The difference of two independent estimates (Newcombe's method)."""
     gap = first.value - second.value
     below = np.hypot(first.value - first.low, second.high - second.value)
     above = np.hypot(first.high - first.value, second.value - second.low)
@@ -45,7 +47,7 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
 
 
 def average(first: Estimate, second: Estimate) -> Estimate:
-    """Of independent estimates."""
+    """The mean of two independent estimates."""
     return Estimate(*(end / 2 for end in difference(first, Estimate(-second.value, -second.high, -second.low))))
 
 

@@ -13,7 +13,10 @@ class _OptionalCache(FunctionCache):
 
     def load_overload(self, *arguments: Any) -> Any:
         with suppress(OSError):
-            return super().load_overload(*arguments)
+            try:
+                return super().load_overload(*arguments)
+            except (AttributeError, ImportError):  # an earlier version's index names a class that is gone
+                self.flush()
         return None
 
     def save_overload(self, *arguments: Any) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from unmask.numerics.fused_lasso import fused_lasso
 
-_ROUNDS = 40
+_ITERATIONS = 40
 _VARIANCE_FLOOR = 1e-6  # of the targets' variance
 
 
@@ -15,14 +15,14 @@ class Mixture:
     coefficients: np.ndarray  # (components, features)
     intercepts: np.ndarray  # (components,)
     membership: np.ndarray  # (samples, components)
-    likelihoods: list[float]  # the log-likelihood after each round
+    likelihoods: list[float]  # the log-likelihood after each iteration
 
 
 def fit_mixture(features: np.ndarray, targets: np.ndarray, membership: np.ndarray, bound: float) -> Mixture:
-    """Start from `membership`. A component with too few samples to settle its coefficients is dropped."""
+    """Start from `membership`. A component with too few samples to determine its coefficients is dropped."""
     floor = _VARIANCE_FLOOR * (targets.var() or 1)
     likelihoods: list[float] = []
-    for _ in range(_ROUNDS):
+    for _ in range(_ITERATIONS):
         mass = membership.sum(axis=0)
         membership = membership[:, (mass >= features.shape[1] + 2) | (mass == mass.max())]
         fits = [fused_lasso(features, targets, weights, bound) for weights in membership.T]

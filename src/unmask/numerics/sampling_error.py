@@ -10,7 +10,7 @@ def widen(errors: np.ndarray, freedom: int) -> np.ndarray:
 
 
 def error_of_mean(rows: np.ndarray, population: int) -> np.ndarray:
-    """Of the mean of rows that were drawn without replacement. Zero if they are the whole population."""
+    """The standard error of the mean of rows drawn without replacement. Zero if they are the whole population."""
     if len(rows) == population:
         return np.zeros(rows.shape[1])
     return widen(np.sqrt(rows.var(axis=0, ddof=1) * (1 / len(rows) - 1 / population)), len(rows) - 1)

@@ -9,11 +9,11 @@ for any game as the sample fills the space.
 """
 
 from dataclasses import dataclass
-from math import lgamma
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
+from scipy.special import comb
 
 from unmask.numerics.subsets import PairSample
 
@@ -39,9 +39,10 @@ def estimate_shapley(
     signs = np.vstack([np.ones(sample.masks.shape[1]), np.where(sample.masks, 1.0, -1.0)])
     first = _leverage_regression(sample, odd)
     unit = float(np.sqrt(np.mean(odd**2)))
-    if (misfit := np.abs(signs @ first / 2 - odd).max()) <= 1e-9 * unit:
+    misfit = np.abs(signs @ first / 2 - odd).max()
+    if misfit <= 1e-9 * unit:
         return first, np.full(len(first), misfit)
-    kernel = _learn(signs, odd / unit, (even - even.mean()) / unit, np.abs(first) / (2 * unit))
+    kernel = _fit_kernel(signs, odd / unit, (even - even.mean()) / unit, np.abs(first) / (2 * unit))
     values, errors = _posterior(signs, odd / unit, sample.undrawn, kernel)
     values = values * unit
     return values + (full - empty - values.sum()) / len(values), errors * unit
@@ -56,7 +57,7 @@ def _leverage_regression(sample: PairSample, odd: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(design, (odd[1:] + (0.5 - share) * total) * root, rcond=1e-10)[0] + total / size
 
 
-def _halves(signs: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _odd_and_even_kernels(signs: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The interaction kernel's odd and even parts."""
     agreement = (signs * rates) @ signs.T
     near, far = np.exp(agreement - rates.sum()) / 2, np.exp(-agreement - rates.sum()) / 2
@@ -73,7 +74,7 @@ def _invert(matrix: np.ndarray, diagonal: float) -> tuple[np.ndarray, float]:
     return lower + np.tril(lower, -1).T, float(np.log(factor.diagonal()).sum())
 
 
-def _learn(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, sizes: np.ndarray) -> _Kernel:
+def _fit_kernel(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, sizes: np.ndarray) -> _Kernel:
     """Fit the kernel, starting from the guess that parts with large values are the ones that interact."""
     parts = signs.shape[1]
     sizes = sizes + 0.1 * sizes.mean() + 1e-3 / parts
@@ -87,7 +88,7 @@ def _learn(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, sizes: np.ndarr
         # logs: each rate against its guess, a factor common to all rates, then (height, noise) for each half.
         # The rates have standard normal priors.
         rates = guess * np.exp(logs[:parts] + logs[parts])
-        halves = _halves(signs, rates)
+        halves = _odd_and_even_kernels(signs, rates)
         value, gradient = logs[: parts + 1] @ logs[: parts + 1] / 2, np.r_[logs[: parts + 1], np.zeros(4)]
         for half, payoffs in enumerate((odd, even)):
             at = parts + 1 + 2 * half
@@ -95,9 +96,9 @@ def _learn(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, sizes: np.ndarr
             inverse, half_log_det = _invert(height * halves[half] + trends[half], noise + _JITTER)
             dual = inverse @ payoffs
             value += payoffs @ dual / 2 + half_log_det
-            pull = (inverse - np.outer(dual, dual)) / 2  # the loss's derivative in the kernel matrix
-            gradient[at : at + 2] = height * np.sum(pull * halves[half]), noise * np.trace(pull)
-            by_rate = rates * (height * np.sum((pull * halves[1 - half]) @ signs * signs, axis=0) - gradient[at])
+            by_kernel = (inverse - np.outer(dual, dual)) / 2  # the loss's derivative in the kernel matrix
+            gradient[at : at + 2] = height * np.sum(by_kernel * halves[half]), noise * np.trace(by_kernel)
+            by_rate = rates * (height * np.sum((by_kernel * halves[1 - half]) @ signs * signs, axis=0) - gradient[at])
             gradient[: parts + 1] += np.r_[by_rate, by_rate.sum()]
         return value, gradient
 
@@ -112,16 +113,16 @@ def _learn(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, sizes: np.ndarr
 def _posterior(
     signs: np.ndarray, odd: np.ndarray, undrawn: np.ndarray, kernel: _Kernel
 ) -> tuple[np.ndarray, np.ndarray]:
-    matrix = kernel.height * _halves(signs, kernel.rates)[0] + (signs * kernel.linear) @ signs.T
+    matrix = kernel.height * _odd_and_even_kernels(signs, kernel.rates)[0] + (signs * kernel.linear) @ signs.T
     inverse, _ = _invert(matrix, kernel.noise)
     covariance, variance = _shapley_moments(signs, kernel)
     influence = inverse @ covariance  # (samples, parts): how each payoff moves each value
     dual = inverse @ odd
     left_out = (dual / inverse.diagonal())[1:]  # each payoff minus its prediction from all the others
     jackknife = (undrawn * left_out**2) @ influence[1:] ** 2
-    believed = np.maximum(variance - np.sum(influence * covariance, axis=0), 0) * (dual @ odd) / len(odd)
+    posterior_variance = np.maximum(variance - np.sum(influence * covariance, axis=0), 0) * (dual @ odd) / len(odd)
     # The jackknife needs no trust in the kernel but runs high; the posterior variance runs low.
-    return dual @ covariance, np.sqrt(jackknife**0.75 * believed**0.25)
+    return dual @ covariance, np.sqrt(jackknife**0.75 * posterior_variance**0.25)
 
 
 def _shapley_moments(signs: np.ndarray, kernel: _Kernel) -> tuple[np.ndarray, np.ndarray]:
@@ -134,16 +135,15 @@ def _shapley_moments(signs: np.ndarray, kernel: _Kernel) -> tuple[np.ndarray, np
     t = np.tanh(kernel.rates)
     log_height = np.log(kernel.height) - np.log1p(t).sum()
 
-    def slopes(factors: np.ndarray) -> np.ndarray:  # each factor's cofactor
+    def cofactors(factors: np.ndarray) -> np.ndarray:
         return np.exp(log_height + np.log(factors).sum(axis=1, keepdims=True)) / factors
 
-    covariance = t * signs * sum(w * slopes(1 + u * t * signs) for u, w in zip(_NODES, _WEIGHTS, strict=True))
+    covariance = t * signs * sum(w * cofactors(1 + u * t * signs) for u, w in zip(_NODES, _WEIGHTS, strict=True))
     products = np.outer(_NODES, _NODES + 1).reshape(-1, 1) / 2
-    variance = t * (np.outer(_WEIGHTS, _WEIGHTS).ravel() @ slopes(1 + products * t))
+    variance = t * (np.outer(_WEIGHTS, _WEIGHTS).ravel() @ cofactors(1 + products * t))
 
     # One subset and its complement enter a Shapley value with weight 2 / (d * comb(d - 1, others kept)).
-    log_comb = [lgamma(parts) - lgamma(k + 1) - lgamma(parts - k) for k in range(parts)]
-    rarity = np.r_[np.exp(-np.array(log_comb)), 0]
+    rarity = np.r_[1 / comb(parts - 1, np.arange(parts)), 0]
     kept = (signs > 0).sum(axis=1, keepdims=True)
     covariance += kernel.noise * 2 / parts * np.where(signs > 0, rarity[kept - 1], -rarity[kept])
     variance += kernel.noise * 4 / parts**2 * rarity.sum()

@@ -1,9 +1,9 @@
 """Softmax at a temperature."""
 
 import numpy as np
+from scipy import special
 
 
 def log_softmax(logits: np.ndarray, temperature: float) -> np.ndarray:
-    """At temperature 0, its limit."""
-    scaled = (logits.astype(float) - logits.max()) / max(temperature, 1e-9)
-    return scaled - np.log(np.exp(scaled).sum())
+    """Log-probabilities. Temperature 0 gives the limit."""
+    return special.log_softmax((logits.astype(float) - logits.max()) / max(temperature, 1e-9))

@@ -26,10 +26,12 @@ def distinct_subsets(size: int, kept: int, count: int, rng: np.random.Generator)
         masks = np.zeros((len(chosen), size), dtype=bool)
         np.put_along_axis(masks, chosen, True, axis=1)
         return rng.permutation(masks if fewer == kept else ~masks)[:count]
-    found: dict[bytes, np.ndarray] = {}
-    while len(found) < count:
-        found.update((mask.tobytes(), mask) for mask in random_subsets(size, np.full(count - len(found), kept), rng))
-    return np.array(list(found.values()), dtype=bool).reshape(count, size)
+    distinct: dict[bytes, np.ndarray] = {}
+    while len(distinct) < count:
+        distinct.update(
+            (mask.tobytes(), mask) for mask in random_subsets(size, np.full(count - len(distinct), kept), rng)
+        )
+    return np.array(list(distinct.values()), dtype=bool).reshape(count, size)
 
 
 def _at_most(size: int, kept: int, limit: int) -> bool:

@@ -12,17 +12,17 @@ END, SPACE = 0xFF, 0x20  # no UTF-8 text holds the first
 
 
 @jit(inline="always")
-def _closes(data: np.ndarray, at: int, words: bool) -> bool:
+def _ends_unit(data: np.ndarray, at: int, words: bool) -> bool:
     """Whether this byte is the last of its unit."""
     return data[at] == SPACE if words else data[at + 1] & 0xC0 != 0x80
 
 
 @jit()
-def _shared(data: np.ndarray, first: int, second: int, most: int, words: bool) -> int:
+def _common_prefix(data: np.ndarray, first: int, second: int, most: int, words: bool) -> int:
     """How many units, up to `most`, agree from two places on. None lies past a document's end."""
     units = 0
     while units < most and data[first] == data[second] and data[first] != END:
-        units += _closes(data, first, words)
+        units += _ends_unit(data, first, words)
         first, second = first + 1, second + 1
     return units
 
@@ -36,7 +36,7 @@ def branches(data: np.ndarray, order: np.ndarray, depth: int, words: bool) -> np
         high = len(order)
         while data[at] != END and high - low > 1:  # the ends of documents sort last
             middle = (low + high) // 2
-            if _shared(data, at, order[middle] + depth, 1, words):
+            if _common_prefix(data, at, order[middle] + depth, 1, words):
                 low = middle
             else:
                 high = middle
@@ -45,8 +45,8 @@ def branches(data: np.ndarray, order: np.ndarray, depth: int, words: bool) -> np
 
 
 @jit()
-def _matched(data: np.ndarray, order: np.ndarray, query: np.ndarray) -> int:
-    """The length in bytes of the longest opening of `query` that occurs: a neighbour of its place has it."""
+def _longest_match(data: np.ndarray, order: np.ndarray, query: np.ndarray) -> int:
+    """The length in bytes of the longest prefix of `query` that occurs: a neighbour of its place has it."""
     low, high, below, above = -1, len(order), 0, 0
     while high - low > 1:
         middle, size = (low + high) // 2, min(below, above)
@@ -72,13 +72,13 @@ def match_lengths(data: np.ndarray, order: np.ndarray, query: np.ndarray, edges:
     size = len(edges) - 1
     lengths, start = np.zeros(size, np.int64), 0
     while start < size:
-        reach = edges[start] + _matched(data, order, query[edges[start] :])
+        reach = edges[start] + _longest_match(data, order, query[edges[start] :])
         end = np.searchsorted(edges, reach, "right") - 1
         low, high, step = start, min(end + 1, size), 1
         while end < size and high - low > 1:
             middle = min(low + step, (low + high) // 2)
             wanted = query[edges[middle] : edges[end + 1]]
-            if _matched(data, order, wanted) == len(wanted):
+            if _longest_match(data, order, wanted) == len(wanted):
                 high = middle
             else:
                 low, step = middle, 2 * step
@@ -91,17 +91,17 @@ def match_lengths(data: np.ndarray, order: np.ndarray, query: np.ndarray, edges:
 @jit()
 def count_ngrams(data: np.ndarray, order: np.ndarray, most: int, words: bool) -> np.ndarray:
     """(3, most): for n from 1, how many n-grams there are, how many also occur elsewhere, and how many differ."""
-    tally, before = np.zeros((3, most + 1), np.int64), 0
+    counts, before = np.zeros((3, most + 1), np.int64), 0
     for rank in range(len(order)):
         at = order[rank]
-        after = _shared(data, at, order[rank + 1], most, words) if rank + 1 < len(order) else 0
-        tally[0, _shared(data, at, at, most, words)] += 1
-        tally[1, max(before, after)] += 1
-        tally[2, before] += 1
+        after = _common_prefix(data, at, order[rank + 1], most, words) if rank + 1 < len(order) else 0
+        counts[0, _common_prefix(data, at, at, most, words)] += 1
+        counts[1, max(before, after)] += 1
+        counts[2, before] += 1
         before = after
     for n in range(most, 0, -1):
         for row in range(3):
-            tally[row, n - 1] += tally[row, n]
+            counts[row, n - 1] += counts[row, n]
     for n in range(most + 1):
-        tally[2, n] = tally[0, n] - tally[2, n]
-    return tally[:, 1:]
+        counts[2, n] = counts[0, n] - counts[2, n]
+    return counts[:, 1:]

@@ -4,9 +4,11 @@ import numpy as np
 from scipy import ndimage
 
 _SIDE = 256  # a larger picture is cut at about this size
-_ROUNDS = 6
+_ITERATIONS = 6
 _COMPACTNESS = 0.9  # one region's width counts as much as this many standard deviations of colour
-_OPPONENTS = np.array([[0.3, 0.6, 0.1], [1, -1, 0], [0.35, 0.35, -0.7]], np.float32)  # light, red-green, yellow-blue
+_OPPONENT_COLOURS = np.array(
+    [[0.3, 0.6, 0.1], [1, -1, 0], [0.35, 0.35, -0.7]], np.float32
+)  # light, red-green, yellow-blue
 
 
 def patches(shape: tuple[int, ...], rows: int, columns: int) -> np.ndarray:
@@ -27,14 +29,14 @@ def superpixels(picture: np.ndarray, count: int) -> np.ndarray:
     height, width = picture.shape[:2]
     step = max(1, int((height * width / max(_SIDE**2, 64 * count)) ** 0.5))
     blur = min(1.5 * step, (height * width / count) ** 0.5 / 12)
-    colours = ndimage.gaussian_filter(picture.astype(np.float32) @ _OPPONENTS.T, (blur, blur, 0))[::step, ::step]
+    colours = ndimage.gaussian_filter(picture.astype(np.float32) @ _OPPONENT_COLOURS.T, (blur, blur, 0))[::step, ::step]
     shape = colours.shape[:2]
     rows, columns = grid_shape(shape, count)
-    regions, reach = patches(shape, rows, columns), np.array(shape) / (rows, columns)
+    regions, spacing = patches(shape, rows, columns), np.array(shape) / (rows, columns)
     colours /= max(float(colours.var(axis=(0, 1)).sum()) ** 0.5, 8) * _COMPACTNESS
-    places = np.indices(shape) / reach[:, None, None]
-    points = np.concatenate([places, colours.transpose(2, 0, 1)], dtype=np.float32)  # (5, height, width)
-    for _ in range(_ROUNDS):
+    coordinates = np.indices(shape) / spacing[:, None, None]
+    points = np.concatenate([coordinates, colours.transpose(2, 0, 1)], dtype=np.float32)  # (5, height, width)
+    for _ in range(_ITERATIONS):
         sizes = np.bincount(regions.ravel())
         sums = np.array([np.bincount(regions.ravel(), plane.ravel()) for plane in points])
         nearest = np.full(shape, np.inf, np.float32)
@@ -42,15 +44,15 @@ def superpixels(picture: np.ndarray, count: int) -> np.ndarray:
             centre = (sums[:, region] / sizes[region]).astype(np.float32)
             ys, xs = (
                 slice(max(0, int((at - 1.2) * r)), int((at + 1.2) * r) + 1)
-                for at, r in zip(centre[:2], reach, strict=True)
+                for at, r in zip(centre[:2], spacing, strict=True)
             )
             distances = np.square(points[:, ys, xs] - centre[:, None, None]).sum(axis=0)
             regions[ys, xs][distances < nearest[ys, xs]] = region
             np.minimum(nearest[ys, xs], distances, out=nearest[ys, xs])
-    return _whole(regions).repeat(step, axis=0).repeat(step, axis=1)[:height, :width]
+    return _enforce_connectivity(regions).repeat(step, axis=0).repeat(step, axis=1)[:height, :width]
 
 
-def _whole(regions: np.ndarray) -> np.ndarray:
+def _enforce_connectivity(regions: np.ndarray) -> np.ndarray:
     """Keep each region's largest piece, and grow those over the stray ones."""
     regions = regions + 1
     for number, box in enumerate(ndimage.find_objects(regions), 1):

@@ -48,16 +48,30 @@ def count_bits(word: np.uint64) -> int:
 
 
 @inlined
-def _list_slots(patterns: np.ndarray, row: int, words: int, found: np.ndarray, at: int) -> int:
-    """Write a pattern's slots to found[at], and count them."""
+def _list_slots(patterns: np.ndarray, row: int, words: int, out: np.ndarray, at: int) -> int:
+    """Write a pattern's slots to out[at], and count them."""
     count = 0
     for w in range(words):
         word = patterns[w, row]
         while word:
-            found[at, count] = 64 * w + count_bits(~word & (word - ONE))
+            out[at, count] = 64 * w + count_bits(~word & (word - ONE))
             word &= word - ONE
             count += 1
     return count
+
+
+@inlined
+def _add_interactions(
+    table: np.ndarray, row: int, slots: int, failed: np.ndarray, a: int, b: int, weight: float, betas: np.ndarray
+) -> None:
+    """Add one background pattern's pairs with a slot in A. A is failed[0, :a], and B is failed[1, :b]."""
+    for i in range(a):
+        first = failed[0, i]
+        for j in range(i + 1, a):
+            table[row, first * slots + failed[0, j]] += weight * betas[a, b + 2]
+        for j in range(b):
+            second = failed[1, j]
+            table[row, min(first, second) * slots + max(first, second)] -= weight * betas[a + 1, b + 1]
 
 
 @inlined
@@ -101,13 +115,7 @@ def against_background(
             table[row, scratch[0, i] * stride] += gained
         if pairs is not None:
             both_lost += weight * betas[a + 2, b]
-            for i in range(a):
-                first = scratch[0, i]
-                for j in range(i + 1, a):
-                    table[row, first * slots + scratch[0, j]] += weight * betas[a, b + 2]
-                for j in range(b):
-                    second = scratch[1, j]
-                    table[row, min(first, second) * slots + max(first, second)] -= weight * betas[a + 1, b + 1]
+            _add_interactions(table, row, slots, scratch, a, b, weight, betas)
     for i in range(b):
         table[row, scratch[1, i] * stride] = -lost
         if pairs is not None:
@@ -124,12 +132,12 @@ def against_covers(
     slots: int,
     rules: np.ndarray,
     pairs: bool | None,
-    slopes: np.ndarray,
+    derivatives: np.ndarray,
     table: np.ndarray,
 ) -> bool:
     """The path-dependent form: a removed player passes its slot with the chance `shares`, independently of the rest.
 
-    The multilinear form is then a product with a factor for each slot. `slopes` is scratch space.
+    The multilinear form is then a product with a factor for each slot. `derivatives` is scratch space.
     """
     stride = 1 if pairs is None else slots + 1
     for cell in range(slots if pairs is None else slots * slots):
@@ -143,10 +151,10 @@ def against_covers(
             if factor == 0:
                 return False
             product *= factor
-            slopes[slot] = (passes - shares[slot]) / factor
+            derivatives[slot] = (passes - shares[slot]) / factor
         for slot in range(slots):
-            table[row, slot * stride] += product * slopes[slot]
+            table[row, slot * stride] += product * derivatives[slot]
             if pairs is not None:
                 for second in range(slot + 1, slots):
-                    table[row, slot * slots + second] += product * slopes[slot] * slopes[second]
+                    table[row, slot * slots + second] += product * derivatives[slot] * derivatives[second]
     return True

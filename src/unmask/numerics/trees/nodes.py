@@ -17,7 +17,7 @@ def kernel(function: Any) -> Any:
 
 
 def inlined(function: Any) -> Any:
-    """A piece of a kernel."""
+    """Compile a helper that is inlined into the kernels that call it."""
     return njit(forceinline=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)(
         function
     )
@@ -66,7 +66,7 @@ def sum_leaves(nodes: Nodes, roots: np.ndarray, leaves: np.ndarray, cells: np.nd
 
 
 @inlined
-def share(cover: np.ndarray, child: int, sibling: int) -> float:
+def cover_share(cover: np.ndarray, child: int, sibling: int) -> float:
     """Of a node's training rows, the share that went to one child."""
     total = cover[child] + cover[sibling]
     return cover[child] / total if total > 0 else 0.5
@@ -74,10 +74,10 @@ def share(cover: np.ndarray, child: int, sibling: int) -> float:
 
 def levels(nodes: Nodes, roots: np.ndarray) -> list[np.ndarray]:
     """The nodes at each depth."""
-    found = [roots]
-    while len(below := nodes.children[found[-1]].ravel()) and (below >= 0).any():
-        found.append(below[below >= 0])
-    return found
+    by_depth = [roots]
+    while len(below := nodes.children[by_depth[-1]].ravel()) and (below >= 0).any():
+        by_depth.append(below[below >= 0])
+    return by_depth
 
 
 def mean_leaf(nodes: Nodes, roots: np.ndarray, leaves: np.ndarray) -> float:

@@ -1,7 +1,7 @@
-"""Trees of any depth: carry the inputs and the background down together, and settle each leaf as it is reached.
+"""Trees of any depth: carry the inputs and the background down together, and add each leaf's values on reaching it.
 
 A row is dropped as soon as it fails a slot that every row on the other side fails too. So one input visits only the
-nodes that its mixtures reach. At a leaf, rows with the same pattern are settled once, so that time grows with the
+nodes that its mixtures reach. At a leaf, rows with the same pattern are computed once, so that time grows with the
 number of inputs plus the size of the background, and not with their product.
 """
 
@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from unmask.numerics.trees.leaf import ZERO, against_background, against_covers
-from unmask.numerics.trees.nodes import Nodes, category_goes_right, inlined, kernel, number_goes_right, share
+from unmask.numerics.trees.nodes import Nodes, category_goes_right, cover_share, inlined, kernel, number_goes_right
 
 _MEMO_BITS = 14
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Party(NamedTuple):
-    """The inputs, or the background, on their way down."""
+class RowSet(NamedTuple):
+    """The inputs, or the background rows, that are left at each level of the descent."""
 
     cells: np.ndarray
     # For each level: how many rows are left, which, their patterns, and the slots that all of them fail.
@@ -32,7 +32,7 @@ class Party(NamedTuple):
     memo: np.ndarray
 
     @classmethod
-    def of(cls, cells: np.ndarray, depth: int, words: int) -> "Party":
+    def of(cls, cells: np.ndarray, depth: int, words: int) -> "RowSet":
         size = cells.shape[1]
         rows, patterns = np.empty((depth + 1, size), np.uint32), np.empty((depth + 1, words, size), np.uint64)
         rows[0], patterns[0] = np.arange(size), 0
@@ -41,7 +41,9 @@ class Party(NamedTuple):
         return cls(np.ascontiguousarray(cells), *by_level, *at_leaf, np.zeros(2**_MEMO_BITS, np.uint32))
 
 
-class Trail(NamedTuple):
+class WalkState(NamedTuple):
+    """The stack of a depth-first walk."""
+
     # For each level: its node, how many of its children are done, the slots in use above it, and its slot's old share.
     path: np.ndarray
     done: np.ndarray
@@ -51,14 +53,14 @@ class Trail(NamedTuple):
     slot_of: np.ndarray
     players: np.ndarray
     shares: np.ndarray
-    # Room for a leaf.
-    slopes: np.ndarray
+    # Buffers for a leaf.
+    derivatives: np.ndarray
     scratch: np.ndarray
     table: np.ndarray
     reached: np.ndarray
 
     @classmethod
-    def room(cls, depth: int, players: int, inputs: int, others: int, pairs: bool) -> "Trail":
+    def allocate(cls, depth: int, players: int, inputs: int, others: int, pairs: bool) -> "WalkState":
         slots = min(depth, players)
         path, done, used = np.zeros((3, depth + 1), np.int64)
         by_slot = np.zeros(slots, np.uint32), np.ones(slots), np.empty(slots)
@@ -68,14 +70,22 @@ class Trail(NamedTuple):
 
 @inlined
 def _descend(
-    nodes: Nodes, node: int, right: bool, slot: int, party: Party, level: int, words: int, barred: np.ndarray, at: int
+    nodes: Nodes,
+    node: int,
+    right: bool,
+    slot: int,
+    row_set: RowSet,
+    level: int,
+    words: int,
+    barred: np.ndarray,
+    at: int,
 ) -> None:
-    """Copy a party to the next level, without the rows that fail a slot in barred[at]."""
-    cells, rows, patterns = party.cells, party.rows, party.patterns
+    """Copy the rows to the next level, without the rows that fail a slot in barred[at]."""
+    cells, rows, patterns = row_set.cells, row_set.rows, row_set.patterns
     column, threshold, missing_left = nodes.column[node], nodes.threshold[node], nodes.missing_left[node]
     start, stop, goes_left = nodes.categories[node, 0], nodes.categories[node, 1], nodes.goes_left
     word, shift, kept = slot >> 6, np.uint64(slot & 63), 0
-    for i in range(party.counts[level]):
+    for i in range(row_set.counts[level]):
         row = rows[level, i]
         if start == stop:
             goes_right = number_goes_right(cells[column, row], threshold, missing_left)
@@ -88,20 +98,20 @@ def _descend(
             shared |= pattern & barred[at, w]
         rows[level + 1, np.uint64(kept)] = row
         kept += shared == ZERO
-    party.counts[level + 1] = kept
+    row_set.counts[level + 1] = kept
     for w in range(words):
         failed = ~ZERO
         for i in range(kept):
             failed &= patterns[level + 1, w, i]
-        party.common[level + 1, w] = failed
+        row_set.common[level + 1, w] = failed
 
 
 @inlined
-def _merge(party: Party, level: int, words: int) -> int:
+def _deduplicate(row_set: RowSet, level: int, words: int) -> int:
     """List the distinct patterns, and count them. One that the memo has lost is listed again, which costs only time."""
-    patterns, distinct, weights, memo, found = party.patterns, party.distinct, party.weights, party.memo, 0
-    for i in range(party.counts[level]):
-        key, end = ZERO, np.uint32(found)
+    patterns, distinct, weights, memo, count = row_set.patterns, row_set.distinct, row_set.weights, row_set.memo, 0
+    for i in range(row_set.counts[level]):
+        key, end = ZERO, np.uint32(count)
         for w in range(words):
             key = (key ^ patterns[level, w, i]) * _GOLDEN
             distinct[w, end] = patterns[level, w, i]
@@ -111,39 +121,40 @@ def _merge(party: Party, level: int, words: int) -> int:
             place = place if distinct[w, place] == patterns[level, w, i] else end
         weights[end] = 0.0
         weights[place] += 1.0
-        memo[key] = party.places[i] = place
-        found += place == end
-    return found
+        memo[key] = row_set.places[i] = place
+        count += place == end
+    return count
 
 
 @inlined
-def _settle(
+def _add_leaf(
     value: float,
-    inputs: Party,
-    background: Party | None,
-    trail: Trail,
+    inputs: RowSet,
+    background: RowSet | None,
+    state: WalkState,
     level: int,
     words: int,
     integrals: np.ndarray,
     pairs: bool | None,
     out: np.ndarray,
 ) -> None:
-    slots, players, table, scratch = trail.used[level], trail.players, trail.table, trail.scratch
-    distinct = _merge(inputs, level, words)
+    """Add a leaf's Shapley values, or interactions, to `out` for each input that reached it."""
+    slots, players, table, scratch = state.used[level], state.players, state.table, state.scratch
+    distinct = _deduplicate(inputs, level, words)
     if background is not None:
-        others, weights, count = background.distinct, background.weights, _merge(background, level, words)
+        others, weights, count = background.distinct, background.weights, _deduplicate(background, level, words)
         for i in range(distinct):
-            trail.reached[i] = against_background(
+            state.reached[i] = against_background(
                 inputs.distinct, i, others, weights, count, words, slots, integrals, pairs, scratch, table
             )
     else:
-        shares, slopes = trail.shares, trail.slopes
+        shares, derivatives = state.shares, state.derivatives
         for i in range(distinct):
-            trail.reached[i] = against_covers(inputs.distinct, i, shares, slots, integrals, pairs, slopes, table)
+            state.reached[i] = against_covers(inputs.distinct, i, shares, slots, integrals, pairs, derivatives, table)
     hits = 0
     for i in range(inputs.counts[level]):
         scratch[2, hits] = i
-        hits += trail.reached[inputs.places[i]]
+        hits += state.reached[inputs.places[i]]
     for hit in range(hits):
         row, place = inputs.rows[level, scratch[2, hit]], inputs.places[scratch[2, hit]]
         for slot in range(slots):
@@ -160,9 +171,9 @@ def walk(
     roots: np.ndarray,
     leaves: np.ndarray,
     owners: np.ndarray,
-    inputs: Party,
-    background: Party | None,
-    trail: Trail,
+    inputs: RowSet,
+    background: RowSet | None,
+    state: WalkState,
     integrals: np.ndarray,
     wide: int | None,
     pairs: bool | None,
@@ -174,13 +185,13 @@ def walk(
     in a pattern, or None for one; like the other arguments that may be None, it picks a compiled version.
     """
     words = 1 if wide is None else wide
-    path, done, used, before, slot_of, players, shares = trail[:7]
+    path, done, used, before, slot_of, players, shares = state[:7]
     for tree in range(len(roots)):
         level, path[0], done[0] = 0, roots[tree], 0
         while level >= 0:
             node, slots, side = path[level], used[level], done[level]
             if nodes.children[node, 0] < 0:
-                _settle(leaves[node], inputs, background, trail, level, words, integrals, pairs, out)
+                _add_leaf(leaves[node], inputs, background, state, level, words, integrals, pairs, out)
                 level -= 1
                 continue
             player = owners[nodes.column[node]]
@@ -207,6 +218,6 @@ def walk(
                     continue
             else:
                 _descend(nodes, node, side == 1, slot, inputs, level, words, inputs.common, 0)
-                shares[slot] = before[level] * share(nodes.cover, child, nodes.children[node, 1 - side])
+                shares[slot] = before[level] * cover_share(nodes.cover, child, nodes.children[node, 1 - side])
             level += 1
             path[level], done[level] = child, 0

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from unmask.numerics.graph_layout import graph_layout
+from unmask.numerics.projection import graph_layout
 from unmask.report.blocks import Bar, Bars, Block, Table
 from unmask.report.graph import WIDTH, Network, Walk
 from unmask.report.words import aligned, count, label, number
