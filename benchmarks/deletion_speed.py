@@ -11,16 +11,16 @@ from torch import nn
 import unmask
 
 
-def race(network, images, step):
+def compare_speed(network, images, step):
     with torch.no_grad():
         classes = network.eval()(torch.tensor(images)).argmax(1).numpy()
     maps = np.random.default_rng(0).random(images.shape)
     metric = quantus.PixelFlipping(step, normalise=False, perturb_baseline=0.0, disable_warnings=True)
-    theirs, slow = timed(lambda: np.array(metric(network, images, classes, maps, device="cpu", batch_size=64)))
+    quantus_scores, slow = timed(lambda: np.array(metric(network, images, classes, maps, device="cpu", batch_size=64)))
     handle = unmask.wrap(network)
     jobs = list(zip(images, maps, classes, strict=True))
     ours, fast = timed(lambda: [unmask.deletion(handle, x, m, None, c, "probability", step=step) for x, m, c in jobs])
-    difference = np.abs(np.array(ours)[:, 1:] - theirs).max()
+    difference = np.abs(np.array(ours)[:, 1:] - quantus_scores).max()
     return {"Quantus, s": slow, "unmask, s": fast, "times as fast": slow / fast, "largest difference": difference}
 
 
@@ -38,8 +38,8 @@ if __name__ == "__main__":
     small = digits()[0][:64, None]
     photos = np.random.default_rng(0).random((4, 3, 224, 224), dtype=np.float32)
     rows = {
-        "64 MNIST digits, a pixel a step": race(convolutional(1, [8, 16]), small, 1),
-        "64 MNIST digits, 28 pixels a step": race(convolutional(1, [8, 16]), small, 28),
-        "4 pictures of 224 pixels, 168 steps": race(convolutional(3, [16, 32, 64]), photos, 896),
+        "64 MNIST digits, a pixel a step": compare_speed(convolutional(1, [8, 16]), small, 1),
+        "64 MNIST digits, 28 pixels a step": compare_speed(convolutional(1, [8, 16]), small, 28),
+        "4 pictures of 224 pixels, 168 steps": compare_speed(convolutional(3, [16, 32, 64]), photos, 896),
     }
     show(rows, turned=True)

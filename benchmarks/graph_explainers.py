@@ -26,7 +26,7 @@ from torch_geometric.utils import k_hop_subgraph
 
 import unmask
 
-SEEDS, SEEDED, LESSONS, EPOCHS = 3, 3, 20, 15
+SEEDS, SEEDED, TRAINING_GRAPHS, EPOCHS = 3, 3, 20, 15
 
 
 def inputs_of(name, graphs, model, count):
@@ -34,9 +34,11 @@ def inputs_of(name, graphs, model, count):
         if name == "BA-Shapes":
             right = model(graphs[0].x, graphs[0].edge_index).argmax(1) == graphs[0].y
             return [unmask.Node(graphs[0], node) for node in range(300, 700, 7) if right[node]][:count]
-        held = [own for own in graphs[len(graphs) * 4 // 5 :] if own.edge_truth.any() and not own.edge_truth.all()]
-        held = [own for own in held if name != "Mutagenicity" or own.y == 0]
-        return [own for own in held[: 3 * count] if model(own.x, own.edge_index).argmax() == own.y][:count]
+        held = [
+            graph for graph in graphs[len(graphs) * 4 // 5 :] if graph.edge_truth.any() and not graph.edge_truth.all()
+        ]
+        held = [graph for graph in held if name != "Mutagenicity" or graph.y == 0]
+        return [graph for graph in held[: 3 * count] if model(graph.x, graph.edge_index).argmax() == graph.y][:count]
 
 
 def truth(x, edges):
@@ -81,8 +83,8 @@ class Peer:
         return np.array([sums[tuple(pair)] for pair in edges.tolist()])
 
 
-def shared(runs):
-    tops = [np.argsort(-own, kind="stable")[:5] for own in runs]
+def top_five_overlap(runs):
+    tops = [np.argsort(-values, kind="stable")[:5] for values in runs]
     return np.mean([np.isin(first, second).mean() for first, second in combinations(tops, 2)])
 
 
@@ -93,7 +95,10 @@ def quality(model, inputs, count):
     masking = Peer(model, GNNExplainer())
     # PGExplainer gets the better of PyG's settings and those of Holdijk et al. for BA-2motifs.
     learners = PGExplainer(EPOCHS), PGExplainer(EPOCHS, 0.005, edge_size=0.03, edge_ent=0.01, temp=[5.0, 1.0])
-    learners = [Peer(model, own).learn(inputs[: LESSONS if model.pooled else LESSONS // 4]) for own in learners]
+    learners = [
+        Peer(model, learner).learn(inputs[: TRAINING_GRAPHS if model.pooled else TRAINING_GRAPHS // 4])
+        for learner in learners
+    ]
     values = {
         "auto, size": [np.abs(e.values) for e in ours],
         "auto, signed": [e.values for e in ours],
@@ -108,29 +113,29 @@ def quality(model, inputs, count):
     truths = [truth(x, e.edges) for x, e in zip(shown, ours, strict=True)]
     means, pooled = {}, {}
     for name, each in values.items():
-        means[name] = np.mean([roc_auc_score(*own) for own in zip(truths, each, strict=True) if not all(own[0])])
+        means[name] = np.mean([roc_auc_score(*pair) for pair in zip(truths, each, strict=True) if not all(pair[0])])
         pooled[name] = roc_auc_score(np.concatenate(truths), np.concatenate(each))
     for aucs in means, pooled:
         aucs["PyG PGE"] = max(aucs["PyG PGE"], aucs.pop("tuned"))
     row = {}
     row["check"] = np.mean([e.check.score or 0 for e in ours])
     again = [[unmask.explain(model, x, seed=seed).values for seed in range(1, SEEDS)] for x in shown]
-    row["top 5, auto"] = np.mean([shared([e.values, *others]) for e, others in zip(ours, again, strict=True)])
+    row["top 5, auto"] = np.mean([top_five_overlap([e.values, *others]) for e, others in zip(ours, again, strict=True)])
     firsts = zip(shown[:SEEDED], ours, values["PyG GNNE"], strict=False)
     return (
         means,
         pooled,
-        row | {"top 5, GNNE": np.mean([shared([first, masking(x, e.edges)]) for x, e, first in firsts])},
+        row | {"top 5, GNNE": np.mean([top_five_overlap([first, masking(x, e.edges)]) for x, e, first in firsts])},
     )
 
 
 def speed(model, graphs):
     """In turns, so that a busy machine slows both alike."""
     peer, seconds = Peer(model, GNNExplainer()).explainer, np.zeros(2)
-    for own in graphs:
+    for graph in graphs:
         for side, work in enumerate((lambda x: unmask.explain(model, x), lambda x: peer(x.x, x.edge_index))):
             start = process_time()
-            work(own)
+            work(graph)
             seconds[side] += process_time() - start
     return {
         "graphs": len(graphs),
@@ -148,9 +153,11 @@ def main(count=20, timed=100, folder=None):
         graphs = make()
         for kind in KINDS[name]:
             model, accuracy = trained(name, kind, graphs, folder)
-            some = int(count) if model.pooled else max(2, int(count) * 3 // 4)  # a neighbourhood has hundreds of edges
-            inputs = inputs_of(name, graphs, model, max(some, LESSONS))
-            means, pooled, others = quality(model, inputs, some)
+            scored = (
+                int(count) if model.pooled else max(2, int(count) * 3 // 4)
+            )  # a neighbourhood has hundreds of edges
+            inputs = inputs_of(name, graphs, model, max(scored, TRAINING_GRAPHS))
+            means, pooled, others = quality(model, inputs, scored)
             for rows, row in zip(tables.values(), (means, pooled, {"accuracy": accuracy} | others), strict=True):
                 rows[name, kind] = row
             print(name, kind, "done", file=sys.stderr)
@@ -163,8 +170,8 @@ def main(count=20, timed=100, folder=None):
     models = {kind: trained(name, kind, graphs, folder)[0] for kind in KINDS[name]}
     show(
         {
-            kind: speed(model, [graphs[-1 - i] for i in own])
-            for (kind, model), own in zip(models.items(), each, strict=True)
+            kind: speed(model, [graphs[-1 - i] for i in examples])
+            for (kind, model), examples in zip(models.items(), each, strict=True)
         },
         turned=True,
     )

@@ -75,8 +75,8 @@ def mutagenicity():
     sizes, counts = owners.bincount().tolist(), owners[edges[0]].bincount().tolist()
     order, starts = owners[edges[0]].argsort(stable=True), np.cumsum([0, *sizes])
     graphs = [
-        Data(x=torch.eye(14)[own], edge_index=edges[:, rows] - int(start), edge_truth=truth[rows] > 0, y=y[None])
-        for own, rows, start, y in zip(atoms.split(sizes), order.split(counts), starts, read("graph_labels"))  # noqa: B905
+        Data(x=torch.eye(14)[atom_types], edge_index=edges[:, rows] - int(start), edge_truth=truth[rows] > 0, y=y[None])
+        for atom_types, rows, start, y in zip(atoms.split(sizes), order.split(counts), starts, read("graph_labels"))  # noqa: B905
     ]
     for graph in graphs:
         graph.node_type, graph.type_names = graph.x.argmax(1), ATOMS

@@ -91,7 +91,7 @@ PEERS = {
 }
 
 
-def race(model, photos, peers, scored=True):
+def compare_tools(model, photos, peers, scored=True):
     rows = []
     unmask.explain((model.network, model.processor), photos[0])  # warms up
     for path in photos:
@@ -100,8 +100,8 @@ def race(model, photos, peers, scored=True):
         e, seconds = timed(partial(unmask.explain, (model.network, model.processor), path))
         maps = {("unmask", "signed"): (e.heatmap, seconds)}
         for name, peer in peers.items():
-            found, seconds = timed(lambda p=peer, x=x, t=target: p(model, x, t).detach()[0].sum(0).cpu().numpy())
-            maps |= {(name, "signed"): (found, seconds), (name, "by size"): (np.abs(found), seconds)}
+            heatmap, seconds = timed(lambda p=peer, x=x, t=target: p(model, x, t).detach()[0].sum(0).cpu().numpy())
+            maps |= {(name, "signed"): (heatmap, seconds), (name, "by size"): (np.abs(heatmap), seconds)}
         for (tool, form), (heatmap, seconds) in maps.items():
             gaps = dict(model.deletion_gaps(x, target, heatmap)) if scored else {}
             rows.append({"tool": tool, "form": form, "seconds": seconds} | gaps)
@@ -126,6 +126,6 @@ if __name__ == "__main__":
     for name in chosen or MODELS:
         print(f"## {name} on {DEVICE}, {count} photos\n")
         if "--time" in sys.argv:
-            race(Classifier(name), photos, dict([next(iter(PEERS.items()))]), scored=False)
+            compare_tools(Classifier(name), photos, dict([next(iter(PEERS.items()))]), scored=False)
         else:
-            race(Classifier(name), photos, PEERS)
+            compare_tools(Classifier(name), photos, PEERS)

@@ -47,7 +47,7 @@ def cost(network, x):
     question, surface = Question(handle, make_parts(handle, x, None, 0), budget=10**6), handle.surface(x[None])
     plain = timed(lambda: surface.backward(surface.point[None], np.ones_like), 5)[1]
     rules = {rule: timed(lambda r=rule: unmask.LRP(r)(question, None), 5)[1] for rule in ("epsilon", "gamma", "auto")}
-    return {"plain pass, ms": 1e3 * plain} | {f"{rule}, times that": own / plain for rule, own in rules.items()}
+    return {"plain pass, ms": 1e3 * plain} | {f"{rule}, times that": seconds / plain for rule, seconds in rules.items()}
 
 
 class Reader(torch.nn.Module):

@@ -37,7 +37,7 @@ def peers(game, budget, seed):
         yield name, np.array([estimate[(i,)] for i in range(size)])
 
 
-def insist_on_working_peers():
+def check_peers():
     """A lead over a peer that cannot solve an additive game would mean nothing."""
     weights = np.arange(1.0, 13)
     for name, values in peers(SimpleNamespace(play=lambda masks: masks @ weights, exact=weights), 1000, 0):
@@ -87,7 +87,7 @@ def large_backgrounds(rng):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     header("Sampled Shapley values", "shap", "shapiq", "xgboost")
-    insist_on_working_peers()
+    check_peers()
     rng = np.random.default_rng(0)
     hits = pd.DataFrame([*against_peers(rng), *large_backgrounds(rng)], columns=["family", "covered"])
     print(f"Coverage of the 95% intervals: {hits['covered'].mean():.3f} in all")

@@ -86,7 +86,7 @@ def by_unmask(model, text, **options):
     return e.spans, e.values, e.check and e.check.verdict == "faithful"
 
 
-def race(model, tools, texts):
+def compare_tools(model, tools, texts):
     rows = []
     for text in [texts[0], *texts]:  # the first round warms up
         for name, tool in tools.items():
@@ -106,5 +106,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     header("DistilBERT on SST-2", "shap", "captum", "torch", "transformers")
     model, lrp = Sentiment(), partial(by_unmask, method="lrp", check=False)
-    race(model, {"shap": by_shap, "unmask": by_unmask}, sentences(SENTENCES))
-    race(model, {"Captum integrated gradients": by_captum, "unmask, lrp": lrp}, sentences(SENTENCES))
+    compare_tools(model, {"shap": by_shap, "unmask": by_unmask}, sentences(SENTENCES))
+    compare_tools(model, {"Captum integrated gradients": by_captum, "unmask, lrp": lrp}, sentences(SENTENCES))

@@ -27,7 +27,7 @@ FAMILIES = {
 }
 
 
-def own_scores(model, rows, column):
+def model_scores(model, rows, column):
     if not hasattr(model, "classes_"):
         return model.predict(rows)
     raw = {"xgboost": {"output_margin": True}, "lightgbm": {"raw_score": True}}
@@ -44,9 +44,9 @@ def enumerated(model, table, row, background, column):
     masks = np.array(list(product([False, True], repeat=size)))
     sources = np.where(masks[:, None], row, background[:, None]).reshape(-1, size)
     mixed = pd.DataFrame({name: cells.array[sources[:, i]] for i, (name, cells) in enumerate(table.items())})
-    worth = own_scores(model, mixed, column).reshape(len(masks), -1).mean(axis=1, dtype=float)
+    payoffs = model_scores(model, mixed, column).reshape(len(masks), -1).mean(axis=1, dtype=float)
     weights = np.array([1 / (size * math.comb(size - 1, kept)) for kept in range(size)])
-    return [(worth[own] - worth[~own]) @ weights[masks[~own].sum(axis=1)] for own in masks.T]
+    return [(payoffs[kept] - payoffs[~kept]) @ weights[masks[~kept].sum(axis=1)] for kept in masks.T]
 
 
 def largest_error(model, table):
@@ -56,7 +56,7 @@ def largest_error(model, table):
     assert many.settings["estimator"] == "trees", many.notes
     errors = [
         np.abs(e.values - enumerated(model, table, row, background, e.target)).max()
-        / np.ptp(own_scores(model, table, e.target))
+        / np.ptp(model_scores(model, table, e.target))
         for row, e in zip(rows, many, strict=True)
     ]
     return max(errors)

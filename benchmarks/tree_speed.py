@@ -37,7 +37,7 @@ def by_woodelf(model, rows, background):
     return WoodelfExplainer(model, background).shap_values(rows, verbose=False)
 
 
-def race(title, tools, model, table):
+def compare_speed(title, tools, model, table):
     """`tools` gives each one's function, rows and repeats. The first is the yardstick."""
     background, lines = table[-BACKGROUND:], {}
     for name, (tool, count, repeats) in tools.items():
@@ -84,13 +84,15 @@ if __name__ == "__main__":
     tools = {"unmask": (ours, ROWS, 3), "unmask, with its check": (lambda *job: ours(*job, check=True), ROWS, 1)}
     tools |= {"woodelf": (by_woodelf, ROWS, 1), "shap": (by_shap, SHAP_ROWS, 1)}
     for name, model in boosters.items():
-        race(f"{name}, 100 trees of depth 6, 30 columns", tools, model.fit(table[:20_000], labels[:20_000]), table)
+        compare_speed(
+            f"{name}, 100 trees of depth 6, 30 columns", tools, model.fit(table[:20_000], labels[:20_000]), table
+        )
 
     census, rich = adult()
     census = coded(census)
     forest = RandomForestClassifier(random_state=0).fit(census, rich)
     tools = {"unmask": (ours, FOREST_ROWS, 2), "shap": (by_shap, FOREST_ROWS, 1)}
-    race("A default random forest on Adult", tools, forest, census)
+    compare_speed("A default random forest on Adult", tools, forest, census)
 
     print("## One row, milliseconds\n")
     times = {name: one_row(model, table) for name, model in boosters.items()}

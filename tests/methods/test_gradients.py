@@ -112,5 +112,5 @@ def test_ids_that_a_second_table_reads_in_pairs_get_no_partial_gradient_but_posi
     with pytest.raises(unmask.ModelError, match="in pairs"):
         unmask.explain(TwoTables(lambda ids: (3 * ids + ids.roll(1, 1)) % 9), ids, method="gradient")
     model = TwoTables(lambda ids: (ids > 0).cumsum(1) * (ids > 0))
-    found = unmask.explain(model, ids, method="gradient_x_input").values
-    assert found == pytest.approx(model.words.weight[ids, 0].tolist())
+    actual = unmask.explain(model, ids, method="gradient_x_input").values
+    assert actual == pytest.approx(model.words.weight[ids, 0].tolist())

@@ -40,8 +40,8 @@ def test_the_planted_edge_and_group_come_first_and_nothing_is_left_behind(method
     assert (
         explain_classes(model, data, method=QUICK.get(method, method), parts=groups, check=False).values.argmax() == 2
     )
-    hooks = [own for layer in model.modules() for key, own in vars(layer).items() if key.endswith("hooks")]
-    assert model.training and not any(hooks) and all(own.grad is None for own in model.parameters())
+    hooks = [value for layer in model.modules() for key, value in vars(layer).items() if key.endswith("hooks")]
+    assert model.training and not any(hooks) and all(parameter.grad is None for parameter in model.parameters())
     assert torch.equal(state, torch.get_rng_state()) and torch.equal(data.x, meeting_graph().x)
     with pytest.raises(unmask.InputError, match="budget of at least"):
         explain_classes(model, data, method=method, budget=1)
@@ -68,9 +68,9 @@ def test_gradients_are_taken_at_embeddings(method):
 
     model, ids = seeded(Tokens), torch.arange(18).view(9, 2) % 7
     floats = graph(x=model.table(ids).mean(1).detach())
-    wanted = explain_classes(seeded(Net, "gated"), floats, method=method, parts="node", check=False).values
-    found = explain_classes(model, graph(x=ids), method=method, parts="node", check=False).values
-    assert found == pytest.approx(wanted)
+    expected = explain_classes(seeded(Net, "gated"), floats, method=method, parts="node", check=False).values
+    actual = explain_classes(model, graph(x=ids), method=method, parts="node", check=False).values
+    assert actual == pytest.approx(expected)
 
 
 def test_cam_adds_up_to_the_output():
@@ -80,7 +80,7 @@ def test_cam_adds_up_to_the_output():
 
 @pytest.mark.parametrize("kind", LAYERS)
 def test_the_path_of_the_default_starts_from_a_graph_without_edges(kind):
-    model, ring = seeded(Net, kind), graph([(own, (own + 1) % 12) for own in range(12)] + [(0, 5)], 12)
+    model, ring = seeded(Net, kind), graph([(node, (node + 1) % 12) for node in range(12)] + [(0, 5)], 12)
     e = explain_classes(model, ring, check=False)
     assert e.method == "integrated_gradients"
     assert e.base == pytest.approx(log_odds(model, graph([], 12), e.target), abs=1e-4)
@@ -103,7 +103,7 @@ def test_the_default_takes_gradients_only_where_to_fade_is_to_delete(layer, opti
     model, data = seeded(Net), graph([*PAIRS, (2, 5)])
     model.convs, model.head = nn.ModuleList([seeded(layer, 3, 3, **options)]), seeded(nn.Linear, 3, 2)
     data.x = data.x * 2 - 1
-    e, exact = (explain_classes(model, data, method=own, check=False) for own in ("auto", "shapley"))
+    e, exact = (explain_classes(model, data, method=name, check=False) for name in ("auto", "shapley"))
     assert e.method == method and e.base == pytest.approx(log_odds(model, graph([], x=data.x), e.target), abs=1e-4)
     assert np.linalg.norm(e.values - exact.values) < 0.5 * np.linalg.norm(exact.values)
 
@@ -130,8 +130,8 @@ def test_gnn_explainer_finds_an_edge_that_is_silent_at_half_strength():
 
 
 def test_the_mask_on_features_leaves_that_on_edges_alone():
-    model, methods = seeded(Net), [unmask.GNNExplainer(2, 20, 0.1, features=own) for own in (True, False)]
-    both, edges = (explain_classes(model, graph(), method=own, check=False) for own in methods)
+    model, methods = seeded(Net), [unmask.GNNExplainer(2, 20, 0.1, features=features) for features in (True, False)]
+    both, edges = (explain_classes(model, graph(), method=method, check=False) for method in methods)
     assert both.values == pytest.approx(edges.values) and both.calls == edges.calls + 20
 
 
@@ -141,7 +141,7 @@ def test_pg_explainer_learns_once_and_ignores_the_numbering():
     many = unmask.explain_many(
         unmask.wrap(seeded(Meeting), output="logits"), [*graphs, turned], method=QUICK["pg_explainer"], check=False
     )
-    assert [own.argmax() for own in many.values[:8]] == list(range(8))
+    assert [values.argmax() for values in many.values[:8]] == list(range(8))
     assert many[8].values == pytest.approx(many[0].values) and many[1].calls < 10 < many[0].calls
 
 
@@ -168,8 +168,8 @@ def test_compare_drops_edges_and_contrasts_types():
         seeded(Meeting),
         [meeting_graph(3, 4), meeting_graph(0, 1), meeting_graph(4, 3), meeting_graph(1, 2)],
     )
-    for own in graphs[2:]:
-        own.type_names = ["S", "P", "C"]
+    for example in graphs[2:]:
+        example.type_names = ["S", "P", "C"]
     table = unmask.compare(model, graphs, ["gradient"], labels=[0, 0, 1, 1]).table
     assert table.loc["gradient", "contrastivity"] == 1
     assert table.loc["gradient", "descriptive_accuracy"] > table.loc["random", "descriptive_accuracy"]
@@ -177,7 +177,7 @@ def test_compare_drops_edges_and_contrasts_types():
     x, fewer, kept = parts.thinned(np.random.default_rng(0))
     (gone,) = set(range(8)) - set(kept)
     assert torch.equal(x.edge_index, without(graphs[0], PAIRS[gone]).edge_index)
-    assert fewer.labels == tuple(parts.labels[own] for own in kept)
+    assert fewer.labels == tuple(parts.labels[position] for position in kept)
 
 
 def test_the_page_and_the_plot_draw_the_graph_and_its_walks():
@@ -201,5 +201,5 @@ def test_loops_parallel_edges_and_turned_edges_fade_too(kind):
 
 
 def test_an_isolated_node_among_many():
-    many = unmask.explain_many(seeded(Net, "gcn", None), [unmask.Node(graph(), own) for own in (2, 8)])
+    many = unmask.explain_many(seeded(Net, "gcn", None), [unmask.Node(graph(), node) for node in (2, 8)])
     assert [e.unit for e in many] == ["edge", "feature"] and "only its own features" in many.to_html()

@@ -41,6 +41,17 @@ def test_lemna_finds_the_regime_of_the_input_where_lime_blurs_two():
     assert np.abs(play(model, 8, method="lime").values - near).max() > 1
 
 
+@pytest.mark.parametrize("strongest", [0, 2, 5])
+def test_lemna_does_not_lose_a_dominant_word_to_another_component(strongest):
+    words = ["one", "two", "three", "four", "five", "six"]
+    e = unmask.explain(
+        lambda texts: np.array([4.0 * (words[strongest] in text) + 0.01 * len(text.split()) for text in texts]),
+        " ".join(words),
+        method="lemna",
+    )
+    assert e.values.argmax() == strongest and e.values[strongest] > 3
+
+
 def test_lemna_without_room_between_neighbours_gives_one_value():
     e = play(linear, 8, method=unmask.Lemna(components=1, fusion=0))
     assert np.ptp(e.values) < 1e-9 < e.values[0]

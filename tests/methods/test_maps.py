@@ -177,7 +177,7 @@ def test_every_branch_of_a_text_cnn_counts(flat):
         convolve = nn.functional.conv1d if flat else nn.functional.conv2d
         x = table(ids).mT if flat else table(ids)[:, None]
         maps = [(convolve(x, k.T[None] if flat else k[None, None]) - len(k) + 1).relu() for k in kernels]
-        return sum(own.flatten(1).amax(1) for own in maps)
+        return sum(branch.flatten(1).amax(1) for branch in maps)
 
     ids = np.array([0, 0, 1, 0, 0, 0, 0, 2, 3, 0])
     e = unmask.explain(Wrapped(forward, table), ids, method="grad_cam", check=False)
@@ -193,8 +193,10 @@ def test_a_transformer_of_tokens_gets_a_map_from_before_its_last_attention():
 def test_a_clamp_guides_as_a_relu_does():
     network, x = build("MLP", biased=True)
     clamped, rectified = (
-        unmask.explain(nn.Sequential(network[0], own, network[2]), x, method="guided_backprop", check=False).values
-        for own in (Wrapped(lambda x: x.clamp(min=0)), nn.ReLU())
+        unmask.explain(
+            nn.Sequential(network[0], rectifier, network[2]), x, method="guided_backprop", check=False
+        ).values
+        for rectifier in (Wrapped(lambda x: x.clamp(min=0)), nn.ReLU())
     )
     assert clamped == pytest.approx(rectified)
 

@@ -21,7 +21,7 @@ class GradCAM:
     layer: Any = None
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
-        return _mapped(question, self.layer, linear=False)
+        return _activation_map(question, self.layer, linear=False)
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class CAM:
     layer: Any = None
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
-        return _mapped(question, self.layer, linear=True)
+        return _activation_map(question, self.layer, linear=True)
 
 
-def _mapped(question: Question, layer: Any, linear: bool) -> Attribution:
+def _activation_map(question: Question, layer: Any, linear: bool) -> Attribution:
     from unmask.methods.feature_maps import FeatureMaps
 
     question.budget.need(2)  # one call is left for the base
@@ -42,26 +42,27 @@ def _mapped(question: Question, layer: Any, linear: bool) -> Attribution:
         from unmask.methods.graph.cam import node_map
 
         return call(question.model, node_map, question, layer, linear)
-    slopes = Gradients(question)
-    with FeatureMaps(
-        slopes.embedded, None if layer is None else capability(question.model, NeuralNetwork).layer(layer)
-    ) as maps:
-        slopes.at(slopes.point[None], watch=maps.watching)
-    branches, fine = maps.last(), np.zeros((1, *slopes.point.shape))
-    for own in branches:
-        weights = own.gradients.mean(axis=tuple(range(1, own.gradients.ndim)), keepdims=True)
-        if linear and np.abs(own.gradients - weights).max() > 0.02 * np.abs(own.gradients).max():
+    gradients = Gradients(question)
+    module = None if layer is None else capability(question.model, NeuralNetwork).layer(layer)
+    with FeatureMaps(gradients.embedded, module) as maps:
+        gradients.at(gradients.point[None], watch=maps.watching)
+    branches, fine = maps.last(), np.zeros((1, *gradients.point.shape))
+    for branch in branches:
+        weights = branch.gradients.mean(axis=tuple(range(1, branch.gradients.ndim)), keepdims=True)
+        if linear and np.abs(branch.gradients - weights).max() > 0.02 * np.abs(branch.gradients).max():
             raise InputError(
                 f"cam needs a network that ends by averaging its feature maps, and {question.model.name} does not. "
                 'Use "grad_cam".'
             )
-        coarse = (weights * own.activations).sum(axis=0)
-        fine += maps.enlarged(own, coarse if linear else np.maximum(coarse, 0))
+        coarse = (weights * branch.activations).sum(axis=0)
+        fine += maps.upsample(branch, coarse if linear else np.maximum(coarse, 0))
     notes: tuple[str, ...] = ()
     if not linear and not fine.any():
         notes = ("Grad-CAM shows only evidence for the target, and found none in this layer.",)
     if layer is None:
-        layer = f"the last {branches[-1].kind}" + f" of each of {len(branches)} branches" * (len(branches) > 1)
-    grids = dict.fromkeys(" × ".join(map(str, own.activations.shape[1:])) for own in branches)
+        layer = f"the last {branches[-1].kind}"
+        if len(branches) > 1:
+            layer += f" of each of {len(branches)} branches"
+    grids = dict.fromkeys(" × ".join(map(str, branch.activations.shape[1:])) for branch in branches)
     settings = {"layer": layer if isinstance(layer, str) else type(layer).__name__, "grid": ", ".join(grids)}
-    return replace(slopes.attribution(fine), settings=settings, notes=notes)
+    return replace(gradients.attribution(fine), settings=settings, notes=notes)

@@ -18,12 +18,12 @@ class Gradient(GradientMethod):
     """How fast the output changes as each element grows. That is a sensitivity, not a contribution."""
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
-        slopes = self.gradients(question)
-        gradient = slopes.at(slopes.point[None])[1]
-        slopes.refuse_unreachable()
-        if slopes.embedded:
-            return Attribution(_sensitivities(slopes, gradient)[0], notes=(_UNSIGNED, *self.notes(slopes)))
-        return replace(slopes.attribution(gradient), notes=self.notes(slopes))
+        gradients = self.gradients(question)
+        gradient = gradients.at(gradients.point[None])[1]
+        gradients.refuse_unreachable()
+        if gradients.embedded:
+            return Attribution(_sensitivities(gradients, gradient)[0], notes=(_UNSIGNED, *self.notes(gradients)))
+        return replace(gradients.attribution(gradient), notes=self.notes(gradients))
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class GradientXInput(GradientMethod):
     """The gradient times the input: exact for a linear model against zeros, and noisy for deep ones."""
 
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
-        slopes = self.gradients(question)
-        gradient = slopes.at(slopes.point[None])[1]
-        slopes.refuse_unreachable()
-        return replace(slopes.attribution(gradient * slopes.point), notes=self.notes(slopes))
+        gradients = self.gradients(question)
+        gradient = gradients.at(gradients.point[None])[1]
+        gradients.refuse_unreachable()
+        return replace(gradients.attribution(gradient * gradients.point), notes=self.notes(gradients))
 
 
 @dataclass(frozen=True)
@@ -54,30 +54,33 @@ class SmoothGrad(GradientMethod):
         question.budget.need((self.samples or 2) + 1)  # one call is left for the base
         samples = self.samples or (question.budget.left - 1 if question.budget.stated else 50)
         question.predictor.expect(samples)
-        slopes = self.gradients(question)
-        reach = input_range(question, slopes, rng)
-        (total, squares), mean = np.zeros((2, question.size)), np.zeros_like(slopes.point)
-        for done in range(0, samples, slopes.batch):
-            shape = (min(slopes.batch, samples - done), *slopes.point.shape)
-            noisy = slopes.point + self.noise * reach * rng.standard_normal(shape, dtype=np.float32)
-            values = _sensitivities(slopes, gradients := slopes.at(noisy)[1])
-            mean += gradients.sum(axis=0) / samples
-            total, squares = total + values.sum(axis=0), squares + np.sum(values**2, axis=0)
-        slopes.refuse_unreachable()
+        gradients = self.gradients(question)
+        scale = input_range(question, gradients, rng)
+        total, squares = np.zeros((2, question.size))
+        mean = np.zeros_like(gradients.point)
+        for done in range(0, samples, gradients.batch):
+            shape = (min(gradients.batch, samples - done), *gradients.point.shape)
+            noisy = gradients.point + self.noise * scale * rng.standard_normal(shape, dtype=np.float32)
+            batch = gradients.at(noisy)[1]
+            values = _sensitivities(gradients, batch)
+            mean += batch.sum(axis=0) / samples
+            total += values.sum(axis=0)
+            squares += np.sum(values**2, axis=0)
+        gradients.refuse_unreachable()
         errors = np.sqrt(np.maximum(squares - total**2 / samples, 0) / (samples * (samples - 1)))
-        notes = (_UNSIGNED,) * slopes.embedded + self.notes(slopes)
-        elements = None if slopes.embedded else mean
+        notes = (_UNSIGNED, *self.notes(gradients)) if gradients.embedded else self.notes(gradients)
+        elements = None if gradients.embedded else mean
         return Attribution(total / samples, errors, settings={"samples": samples}, notes=notes, elements=elements)
 
 
-def input_range(question: Question, slopes: Gradients, rng: np.random.Generator) -> np.ndarray | float:
+def input_range(question: Question, gradients: Gradients, rng: np.random.Generator) -> np.ndarray | float:
     """What SmoothGrad's noise is a share of."""
-    if question.references > 1 and not slopes.embedded:
-        others = slopes.baselines(question.draw_references(max(slopes.batch, 2), rng))
-        return np.ptp(np.concatenate([others, slopes.point[None]]), axis=0)
-    return np.ptp(slopes.point) or np.abs(slopes.point).max() or 1.0
+    if question.references > 1 and not gradients.embedded:
+        others = gradients.baselines(question.draw_references(max(gradients.batch, 2), rng))
+        return np.ptp(np.concatenate([others, gradients.point[None]]), axis=0)
+    return np.ptp(gradients.point) or np.abs(gradients.point).max() or 1.0
 
 
-def _sensitivities(slopes: Gradients, gradients: np.ndarray) -> np.ndarray:
+def _sensitivities(gradients: Gradients, batch: np.ndarray) -> np.ndarray:
     # An embedding's axes have no direction of their own, and after a layer norm their gradients sum to zero.
-    return np.sqrt(slopes.pool(gradients**2)) if slopes.embedded else slopes.pool(gradients)
+    return np.sqrt(gradients.pool(batch**2)) if gradients.embedded else gradients.pool(batch)

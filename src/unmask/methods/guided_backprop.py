@@ -34,12 +34,14 @@ class GuidedBackprop:
             if name in _RECTIFIERS or (bounds and not (output < 0).any()):
                 rectified.append(on_gradient(output, lambda gradient: gradient.clamp(min=0)))
 
-        slopes = Gradients(question)
-        gradient = slopes.at(slopes.point[None], watch=after_each_operation(guide))[1]
+        gradients = Gradients(question)
+        gradient = gradients.at(gradients.point[None], watch=after_each_operation(guide))[1]
         if not rectified:
             raise InputError(
                 f"guided_backprop needs ReLU or its like, and {question.model.name} shows none. "
                 'Use "lrp", or "integrated_gradients" for TorchScript, which hides its layers.'
             )
-        slopes.refuse_unreachable()
-        return replace(slopes.attribution(gradient * slopes.point if slopes.embedded else gradient), notes=(_NOTE,))
+        gradients.refuse_unreachable()
+        return replace(
+            gradients.attribution(gradient * gradients.point if gradients.embedded else gradient), notes=(_NOTE,)
+        )

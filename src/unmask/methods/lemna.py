@@ -10,7 +10,7 @@ from unmask.core.question import Question
 from unmask.methods.background import neighbourhood, sample_note
 from unmask.methods.settings import at_least
 from unmask.numerics.fused_lasso import fused_lasso
-from unmask.numerics.regression_mixture import fit_mixture
+from unmask.numerics.regression_mixture import Mixture, fit_mixture
 
 MOST_PARTS = 2048
 
@@ -45,15 +45,12 @@ class Lemna:
         if self.fusion is None and question.parts.ordered:
             bound = 0.8 * np.abs(np.diff(fused_lasso(features, scores, np.ones(len(scores)), np.inf)[0])).sum()
 
-        # Components start on shells at different distances from the input, and overlap.
-        count = int(np.clip(len(masks) // (2 * features.shape[1] + 4), 1, self.components))
-        shell = np.argsort(np.argsort(masks.sum(axis=1), kind="stable")) * count // len(masks)
-        mixture = fit_mixture(features, scores, 0.9 * np.eye(count)[shell] + 0.1 / count, bound)
-        own = int(mixture.membership[0].argmax())
-        values[players] = mixture.coefficients[own]
+        mixture = self._fit(masks.sum(axis=1), features, scores, bound)
+        component = int(mixture.membership[0].argmax())
+        values[players] = mixture.coefficients[component]
 
-        weights = mixture.membership[:, own]
-        misfit = weights @ (scores - features @ values[players] - mixture.intercepts[own]) ** 2
+        weights = mixture.membership[:, component]
+        misfit = weights @ (scores - features @ values[players] - mixture.intercepts[component]) ** 2
         spread = weights @ (scores - np.average(scores, weights=weights)) ** 2
         settings = {
             "samples": len(masks) - 1,
@@ -63,3 +60,20 @@ class Lemna:
             "fit": float(1 - misfit / spread) if spread > 0 else 1.0,
         }
         return Attribution(values, None, scores[1], settings=settings, notes=sample_note(question, references, False))
+
+    def _fit(self, kept: np.ndarray, features: np.ndarray, scores: np.ndarray, bound: float) -> Mixture:
+        """The largest mixture in which the input's component has a sample without each part.
+
+        A mixture can split the samples by whether the strongest part is there. The input's component then never sees
+        that part removed, and would give it no weight.
+        """
+        most = int(np.clip(len(kept) // (2 * features.shape[1] + 4), 1, self.components))
+        ranks = np.argsort(np.argsort(kept, kind="stable"))
+        for count in range(most, 0, -1):
+            # Components start on shells at different distances from the input, and overlap.
+            shells = ranks * count // len(kept)
+            mixture = fit_mixture(features, scores, 0.9 * np.eye(count)[shells] + 0.1 / count, bound)
+            weights = mixture.membership[:, mixture.membership[0].argmax()]
+            if (weights @ (1 - features) >= 0.5).all():
+                break
+        return mixture

@@ -22,10 +22,10 @@ class Occlusion:
         references = plan_references(question, size + 1, rng)
         chunks = np.array_split(np.arange(size), 1 + size**2 // 2**24)
         without = [question.table(np.arange(size) != chunk[:, None], references) for chunk in chunks]
-        falls = question.output - np.vstack(without).T  # (references, parts)
+        drops = question.output - np.vstack(without).T  # (references, parts)
         return Attribution(
-            falls.mean(axis=0),
-            error_of_mean(falls, question.references),
+            drops.mean(axis=0),
+            error_of_mean(drops, question.references),
             float(question.scores(np.zeros((1, size), dtype=bool), references)[0]),
             exact=len(references) == question.references,
             noise_gain=float(np.sqrt(1 + 1 / len(references))),

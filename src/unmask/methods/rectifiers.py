@@ -6,54 +6,47 @@ import torch
 from torch.nn.functional import softplus
 from torch.overrides import TorchFunctionMode
 
-from unmask.methods.operation_hooks import stored
+from unmask.methods.operation_hooks import Call, is_relu_clamp, without_checkpointing
 
 
-class _Rectifiers(TorchFunctionMode):
-    """Also a Watch: called with a network's input, it gives the context in which to run the network."""
+class _ReplaceRectifiers(TorchFunctionMode):
+    """Also a ForwardContext: called with a network's input, it gives the context in which to run the network."""
 
     #: How many rectifiers it has replaced.
     met = 0
 
-    def __call__(self, points: Any) -> "_Rectifiers":
+    def __call__(self, points: Any) -> "_ReplaceRectifiers":
         return self
 
     def replace(self, z: torch.Tensor, leak: Any, cap: float | None) -> torch.Tensor:
         raise NotImplementedError
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with stored():
-            return self._run(function, args, kwargs or {})
+        with without_checkpointing():
+            return self._run(Call(getattr(function, "__name__", ""), function, args, kwargs or {}))
 
-    def _run(self, function: Any, args: Any, kwargs: Any) -> Any:
-        name = getattr(function, "__name__", "")
-        z: Any = args[0] if args else kwargs.get("input")
-        shape = _shape(name.rstrip("_"), z, args[1:], kwargs) if getattr(z, "requires_grad", False) else None
+    def _run(self, call: Call) -> Any:
+        z = call.get(0, "input")
+        shape = _leak_and_cap(call) if getattr(z, "requires_grad", False) else None
         if shape is None:
-            return function(*args, **kwargs)
+            return call()
         self.met += 1
-        if name.endswith("_") or kwargs.get("inplace"):
-            return z.copy_(self.replace(z.clone(), *shape))
-        return self.replace(z.clone(), *shape)
+        replaced = self.replace(z.clone(), *shape)
+        return z.copy_(replaced) if call.name.endswith("_") or call.kwargs.get("inplace") else replaced
 
 
-def _shape(name: str, z: Any, rest: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, float | None] | None:
+def _leak_and_cap(call: Call) -> tuple[Any, float | None] | None:
     """A rectifier's slope below zero, and where it levels off. None for any other operation."""
-
-    def argument(position: int, keyword: str, default: Any = None) -> Any:
-        return rest[position] if len(rest) > position else named.get(keyword, default)
-
+    name = call.name.rstrip("_")
     if name in ("relu", "relu6"):
         return 0, 6 if name == "relu6" else None
     if name == "leaky_relu":
-        return argument(0, "negative_slope", 0.01), None
+        return call.get(1, "negative_slope", 0.01), None
     if name == "prelu":
-        return argument(0, "weight").reshape(-1, *[1] * (z.ndim - 2)), None
-    if name == "hardtanh" and argument(0, "min_val") == 0:  # as nn.ReLU6 calls it
-        return 0, argument(1, "max_val", 1.0)
-    if name in ("clamp", "clip", "clamp_min") and argument(1, "max") is None:
-        return (0, None) if isinstance(floor := argument(0, "min"), int | float) and floor == 0 else None
-    return None
+        return call.get(1, "weight").reshape(-1, *[1] * (call.get(0, "input").ndim - 2)), None
+    if name == "hardtanh" and call.get(1, "min_val") == 0:  # as nn.ReLU6 calls it
+        return 0, call.get(2, "max_val", 1.0)
+    return (0, None) if is_relu_clamp(name, call) else None
 
 
 def _rectify(z: torch.Tensor, leak: Any, cap: float | None, ramp: Any) -> torch.Tensor:
@@ -61,7 +54,7 @@ def _rectify(z: torch.Tensor, leak: Any, cap: float | None, ramp: Any) -> torch.
     return rising if isinstance(leak, int) and leak == 0 else leak * z + (1 - leak) * rising
 
 
-class SoftplusRelu(_Rectifiers):
+class SoftplusRelu(_ReplaceRectifiers):
     """Each rectifier becomes ln(1 + exp(beta z)) / beta."""
 
     def __init__(self, beta: float) -> None:
@@ -69,10 +62,10 @@ class SoftplusRelu(_Rectifiers):
         self._beta = beta
 
     def replace(self, z: torch.Tensor, leak: Any, cap: float | None) -> torch.Tensor:
-        return _rectify(z, leak, cap, lambda own: softplus(own, self._beta))
+        return _rectify(z, leak, cap, lambda x: softplus(x, self._beta))
 
 
-class Curved(_Rectifiers):
+class Curved(_ReplaceRectifiers):
     """Each rectifier keeps its value and its slope, and takes its second derivative from softplus.
 
     So the gradient is the real network's, and yet it can be differentiated. Softplus's beta is `sharpness` over the
@@ -85,7 +78,7 @@ class Curved(_Rectifiers):
 
     def replace(self, z: torch.Tensor, leak: Any, cap: float | None) -> torch.Tensor:
         beta = self.sharpness / z.detach().std(correction=0).clamp(min=1e-6)
-        return _rectify(z, leak, cap, lambda own: _Ramp.apply(own, beta))
+        return _rectify(z, leak, cap, lambda x: _Ramp.apply(x, beta))
 
 
 class _Ramp(torch.autograd.Function):

@@ -22,7 +22,7 @@ from unmask.methods.shapley import Shapley
 
 
 @dataclass(frozen=True)
-class Row:
+class MethodSpec:
     make: Callable[[], Method]
     needs_gradients: bool = False
     #: Whether more calls give better values, so that `auto` may run it again with more.
@@ -39,22 +39,22 @@ class Row:
 
 #: In the order in which `auto` prefers them.
 METHODS = {
-    "lrp": Row(LRP, needs_gradients=True, from_zero=True),
-    "shapley": Row(Shapley, samples=True),
-    "integrated_gradients": Row(IntegratedGradients, needs_gradients=True),
-    "occlusion": Row(Occlusion),
-    "lime": Row(Lime, samples=True),
-    "gradient_x_input": Row(GradientXInput, needs_gradients=True),
-    "lemna": Row(Lemna, samples=True),
-    "smoothgrad": Row(SmoothGrad, needs_gradients=True),
-    "gradient": Row(Gradient, needs_gradients=True),
-    "grad_cam": Row(GradCAM, needs_gradients=True),
-    "cam": Row(CAM, needs_gradients=True),
-    "excitation_backprop": Row(ExcitationBackprop, needs_gradients=True),
-    "guided_backprop": Row(GuidedBackprop, needs_gradients=True),
-    "gnn_lrp": Row(GNNLRP, needs_gradients=True, needs_graphs=True),
-    "gnn_explainer": Row(GNNExplainer, needs_gradients=True, needs_graphs=True),
-    "pg_explainer": Row(PGExplainer, needs_gradients=True, needs_graphs=True),
+    "lrp": MethodSpec(LRP, needs_gradients=True, from_zero=True),
+    "shapley": MethodSpec(Shapley, samples=True),
+    "integrated_gradients": MethodSpec(IntegratedGradients, needs_gradients=True),
+    "occlusion": MethodSpec(Occlusion),
+    "lime": MethodSpec(Lime, samples=True),
+    "gradient_x_input": MethodSpec(GradientXInput, needs_gradients=True),
+    "lemna": MethodSpec(Lemna, samples=True),
+    "smoothgrad": MethodSpec(SmoothGrad, needs_gradients=True),
+    "gradient": MethodSpec(Gradient, needs_gradients=True),
+    "grad_cam": MethodSpec(GradCAM, needs_gradients=True),
+    "cam": MethodSpec(CAM, needs_gradients=True),
+    "excitation_backprop": MethodSpec(ExcitationBackprop, needs_gradients=True),
+    "guided_backprop": MethodSpec(GuidedBackprop, needs_gradients=True),
+    "gnn_lrp": MethodSpec(GNNLRP, needs_gradients=True, needs_graphs=True),
+    "gnn_explainer": MethodSpec(GNNExplainer, needs_gradients=True, needs_graphs=True),
+    "pg_explainer": MethodSpec(PGExplainer, needs_gradients=True, needs_graphs=True),
 }
 
 
@@ -64,7 +64,7 @@ def candidates(method: str | Method, exclude: Iterable[str] | str, model: Model)
     for name in [*excluded, *([method] if isinstance(method, str) and method != "auto" else [])]:
         if name not in METHODS:
             raise InputError(f"There is no method {name!r}. Choose from {listing(['auto', *METHODS], 30)}.")
-    suitable = [name for name, row in METHODS.items() if row.suits(model)]
+    suitable = [name for name, spec in METHODS.items() if spec.suits(model)]
     if method == "auto":
         if chosen := [(name, METHODS[name].make()) for name in suitable if name not in excluded]:
             return chosen
@@ -74,8 +74,8 @@ def candidates(method: str | Method, exclude: Iterable[str] | str, model: Model)
     elif isinstance(method, type) or not callable(method):
         raise InputError(f"A method is a name or a configured object, such as unmask.Lime(), not {method!r}.")
     else:
-        own_name = getattr(method, "__name__", type(method).__name__)
-        name = next((name for name, row in METHODS.items() if row.make is type(method)), own_name)
+        class_name = getattr(method, "__name__", type(method).__name__)
+        name = next((name for name, spec in METHODS.items() if spec.make is type(method)), class_name)
     if name in METHODS and METHODS[name].needs_graphs and model.input_kind != "graph":
         raise InputError(f"{name} is for graph networks. For {model.name}, use one of {listing(suitable, 30)}.")
     if name in METHODS and name not in suitable:

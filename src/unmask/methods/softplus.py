@@ -25,51 +25,51 @@ class GradientMethod:
 
     def __post_init__(self) -> None:
         beta = self.softplus
-        if beta is not None and (
-            isinstance(beta, bool) or not isinstance(beta, int | float) or not 0 < beta < math.inf
-        ):
+        is_number = isinstance(beta, int | float) and not isinstance(beta, bool)
+        if beta is not None and not (is_number and 0 < beta < math.inf):
             raise InputError(f"softplus is a number above 0, such as 0.8, or None. It is not {beta!r}.")
 
     def gradients(self, question: Question) -> Gradients:
-        return Gradients(question) if self.softplus is None else _SoftSlopes(question, self.softplus)
+        return Gradients(question) if self.softplus is None else _SoftplusGradients(question, self.softplus)
 
-    def notes(self, slopes: Gradients) -> tuple[str, ...]:
-        if not isinstance(slopes, _SoftSlopes):
+    def notes(self, gradients: Gradients) -> tuple[str, ...]:
+        if not isinstance(gradients, _SoftplusGradients):
             return ()
         note = f"The gradients are those of a smoothed network, with softplus (beta {self.softplus:g}) for ReLU."
-        return (note,) if slopes.keeps_answer() else (note, ANOTHER_ANSWER)
+        return (note,) if gradients.keeps_answer() else (note, ANOTHER_ANSWER)
 
 
-class _SoftSlopes(Gradients):
+class _SoftplusGradients(Gradients):
     def __init__(self, question: Question, beta: float) -> None:
         from unmask.methods.rectifiers import SoftplusRelu
 
         super().__init__(question)
-        self._softened = SoftplusRelu(beta)
+        self._softplus = SoftplusRelu(beta)
 
     def at(
         self, points: np.ndarray, slope: OutputGradient | None = None, watch: ForwardContext | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        found = super().at(points, slope, self._softened)
-        if not self._softened.met:
+        result = super().at(points, slope, self._softplus)
+        if not self._softplus.met:
             raise NoReluError(
                 f"softplus takes the place of ReLU, and {self._question.model.name} runs none that can be reached "
                 '(TorchScript hides them). Leave softplus out; "smoothgrad" smooths any network.'
             )
-        return found
+        return result
 
     def keeps_answer(self) -> bool:
-        answer, seen = self._question.answer, []
+        """Whether the smoothed network predicts the same class as the model."""
+        answer, recorded = self._question.answer, []
 
         def slope(outputs: np.ndarray) -> np.ndarray:
-            seen.append(outputs)
+            recorded.append(outputs)
             return answer.readout.slope(outputs)
 
         if answer.prediction is None:
             return True
         with self._question.predictor.off_budget():
             self.at(self.point[None], slope)
-        return bool(answer.readout.wins(seen[0])[0] == answer.readout.wins(answer.outputs)[0])
+        return bool(answer.readout.wins(recorded[0])[0] == answer.readout.wins(answer.outputs)[0])
 
 
 class NoReluError(InputError):

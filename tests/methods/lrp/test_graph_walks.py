@@ -37,24 +37,28 @@ def brute_force(model, target, gammas):
 def test_walks_subgraphs_and_nodes_equal_brute_force(gammas, alpha):
     model = seeded(Net, bias=False)
     e = explained(model, parts="node", gamma=gammas, subgraphs=[[0, 2, 3], range(5)], alpha=alpha)
-    wanted = brute_force(model, e.target, gammas)
-    assert dict(e.walks) == pytest.approx({walk: value for walk, value in wanted.items() if abs(value) > 1e-200})
-    outside = {walk: sum(node in (1, 4) for node in walk) for walk in wanted}
-    soft = sum(value * alpha ** outside[walk] for walk, value in wanted.items() if outside[walk] < 3)
+    expected = brute_force(model, e.target, gammas)
+    assert dict(e.walks) == pytest.approx({walk: value for walk, value in expected.items() if abs(value) > 1e-200})
+    outside = {walk: sum(node in (1, 4) for node in walk) for walk in expected}
+    soft = sum(value * alpha ** outside[walk] for walk, value in expected.items() if outside[walk] < 3)
     assert [value for _, value in e.subgraphs] == pytest.approx([soft, e.output])
-    assert e.values == pytest.approx([sum(v * walk.count(node) / 3 for walk, v in wanted.items()) for node in range(5)])
+    assert e.values == pytest.approx(
+        [sum(v * walk.count(node) / 3 for walk, v in expected.items()) for node in range(5)]
+    )
 
 
 def test_the_top_walks_are_the_strongest_and_a_narrow_search_says_so():
     model = seeded(Net, bias=False)
     e = explained(model, walks=4)
-    wanted = brute_force(model, e.target, (3, 0))
-    assert [walk for walk, _ in e.walks] == sorted(wanted, key=lambda walk: -abs(wanted[walk]))[:4]
-    crossing = [sum(v * ({a, b} == {*w[:2]}) + v * ({a, b} == {*w[1:]}) for w, v in wanted.items()) for a, b in e.edges]
+    expected = brute_force(model, e.target, (3, 0))
+    assert [walk for walk, _ in e.walks] == sorted(expected, key=lambda walk: -abs(expected[walk]))[:4]
+    crossing = [
+        sum(v * ({a, b} == {*w[:2]}) + v * ({a, b} == {*w[1:]}) for w, v in expected.items()) for a, b in e.edges
+    ]
     assert e.values == pytest.approx(np.array(crossing) / 2)
     narrow = explained(model, walks=4, width=4)
     assert e.settings["every walk searched"] and not narrow.settings["every walk searched"]
-    assert [value for _, value in narrow.walks] == pytest.approx([wanted[walk] for walk, _ in narrow.walks])
+    assert [value for _, value in narrow.walks] == pytest.approx([expected[walk] for walk, _ in narrow.walks])
 
 
 @pytest.mark.parametrize("node", [None, 3])
@@ -65,7 +69,7 @@ def test_walks_sum_to_the_output_and_follow_edges(kind, node):
     assert sum(value for _, value in e.walks) == pytest.approx(log_odds(model, graph(), e.target, node or 0))
     assert not e.notes and e.settings["relevance lost"] == pytest.approx(0, abs=1e-9)
     moves = {frozenset(walk[at : at + 2]) for walk, _ in e.walks for at in (0, 1)}
-    assert {own for own in moves if len(own) == 2} <= set(map(frozenset, PAIRS))
+    assert {move for move in moves if len(move) == 2} <= set(map(frozenset, PAIRS))
     assert node is None or {walk[-1] for walk, _ in e.walks} == {node}
 
 
@@ -74,8 +78,8 @@ def test_without_gamma_the_walks_from_a_node_are_its_gradient_times_input(kind):
     model = seeded(Net, kind)
     e, x = explained(model, gamma=0), DATA.x.clone().requires_grad_()
     logits = model(x, DATA.edge_index)[0]
-    wanted = (torch.autograd.grad(logits[e.target] - logits[1 - e.target], x)[0] * DATA.x).sum(1)
-    assert np.bincount([walk[0] for walk, _ in e.walks], [v for _, v in e.walks], 5) == pytest.approx(wanted.numpy())
+    expected = (torch.autograd.grad(logits[e.target] - logits[1 - e.target], x)[0] * DATA.x).sum(1)
+    assert np.bincount([walk[0] for walk, _ in e.walks], [v for _, v in e.walks], 5) == pytest.approx(expected.numpy())
 
 
 @pytest.mark.parametrize("alpha", [0, 0.3])
@@ -97,13 +101,15 @@ def test_steps_that_run_side_by_side_are_one_move(alpha):
         second.root.data, second.weight.data = first.root.data, first.weight.data.repeat(3, 1, 1)
     for parts in "edge", "node":
         settings = {"gamma": [0, 0], "subgraphs": [[0, 2, 3]], "alpha": alpha}
-        wanted, found = (explained(own, data, parts, **settings) for own in (one, three))
-        assert dict(found.walks) == pytest.approx(dict(wanted.walks)) and len(found.walks[0][0]) == 3
-        assert found.values == pytest.approx(wanted.values) and dict(found.subgraphs) == pytest.approx(
-            dict(wanted.subgraphs)
+        expected, actual = (explained(network, data, parts, **settings) for network in (one, three))
+        assert dict(actual.walks) == pytest.approx(dict(expected.walks)) and len(actual.walks[0][0]) == 3
+        assert actual.values == pytest.approx(expected.values) and dict(actual.subgraphs) == pytest.approx(
+            dict(expected.subgraphs)
         )
-    wanted, found = (explain_classes(own, data, method=unmask.LRP(rule="epsilon"), check=False) for own in (one, three))
-    assert found.values == pytest.approx(wanted.values, rel=1e-2)
+    expected, actual = (
+        explain_classes(network, data, method=unmask.LRP(rule="epsilon"), check=False) for network in (one, three)
+    )
+    assert actual.values == pytest.approx(expected.values, rel=1e-2)
     assert explained(three, data).settings["gammas"] == (3, 0)
 
 

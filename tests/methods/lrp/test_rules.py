@@ -200,5 +200,5 @@ def test_a_packed_batch_gets_what_its_sequences_get_alone(kind, device):
         return sum(read(layer, x[0, :length, None], x[0, :4, None]) for length in lengths)[None]
 
     x = np.random.default_rng(0).normal(size=(5, 3))
-    found, expected = (relevance(Wrapped(own, layer).to(device), x) for own in (together, alone))
-    assert found == pytest.approx(expected) and np.abs(expected).min() > 0
+    actual, expected = (relevance(Wrapped(forward, layer).to(device), x) for forward in (together, alone))
+    assert actual == pytest.approx(expected) and np.abs(expected).min() > 0

@@ -1,4 +1,4 @@
-"""Ask a model whether an edge that has faded out is as good as deleted. Only then do its gradients tell of deletion."""
+"""Test whether a model treats an edge of weight zero as deleted. Only then do its gradients describe deletion."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from unmask.core.calls import call
 from unmask.core.errors import ModelError
 from unmask.core.graph import Variants
 from unmask.core.question import Question
-from unmask.methods.graph.shared import numbers
+from unmask.methods.graph.common import to_numpy
 
 _KEPT = (0.0, 0.4, 0.7)  # the share of the edges in each trial
 _NEGLIGIBLE = 0.02  # of how far the trials move the score
@@ -29,12 +29,12 @@ def zero_weight_equals_deletion(question: Question) -> bool:
         dtype = network.dtype or torch.get_default_dtype()
         with torch.no_grad():
             passing = network.passing([Variants.whole(parts.graph, len(_KEPT)), deleted])
-            return numbers(passing(strengths=torch.as_tensor(strengths, dtype=dtype, device=network.device)))
+            return to_numpy(passing(strengths=torch.as_tensor(strengths, dtype=dtype, device=network.device)))
 
     question.predictor.charge(TRIAL_CALLS)
     try:
-        faded, wanted = question.read(call(network, both)).reshape(2, -1)
+        weighted, expected = question.read(call(network, both)).reshape(2, -1)
     except ModelError:  # the method that meets it will name the cause
         return True
-    scores = np.r_[wanted, question.output]
-    return bool(np.abs(faded - wanted).max() <= _NEGLIGIBLE * np.ptp(scores) + 1e-5 * np.abs(scores).max())
+    scores = np.r_[expected, question.output]
+    return bool(np.abs(weighted - expected).max() <= _NEGLIGIBLE * np.ptp(scores) + 1e-5 * np.abs(scores).max())

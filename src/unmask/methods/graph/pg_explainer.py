@@ -13,14 +13,14 @@ from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Graph, Variants
 from unmask.core.protocols import GraphModel, capability
 from unmask.core.question import Question
-from unmask.methods.graph.shared import (
+from unmask.methods.graph.common import (
     descend,
     entropy,
     graph_parts,
     loss_slope,
     mask_note,
-    numbers,
     shared_evenly,
+    to_numpy,
     undirected,
 )
 from unmask.methods.settings import at_least
@@ -67,8 +67,8 @@ class PGExplainer:
             memory[self] = call(question.model, self._learn, question, rng)
         scorer, settings = memory[self]
         question.predictor.charge(1)
-        masks = numbers(scorer(call(question.model, _embedded_edges, question, parts.graph)).sigmoid())
-        notes = (mask_note(parts),) + (_ALONE,) * (parts.peers is None)
+        masks = to_numpy(scorer(call(question.model, _embedded_edges, question, parts.graph)).sigmoid())
+        notes = (mask_note(parts), _ALONE) if parts.peers is None else (mask_note(parts),)
         return Attribution(parts.from_masks(shared_evenly(masks, owners)), settings=settings, notes=notes)
 
     def _examples(self, question: Question, rng: np.random.Generator) -> list[Graph]:
@@ -79,41 +79,43 @@ class PGExplainer:
             graph = parts.read_other(items[index])
             if undirected(graph)[1]:
                 graphs.append(graph)
-            if (total := total + graph.size + graph.edges.shape[1]) > _ITEMS:
+            total += graph.size + graph.edges.shape[1]
+            if total > _ITEMS:
                 break
         return graphs or [parts.graph]
 
     def _learn(self, question: Question, rng: np.random.Generator) -> tuple["_Scorer", dict[str, Any]]:
         import torch
 
-        model, own = question.model, question.answer
+        model, explained = question.model, question.answer
         question.budget.need((self.epochs or _FEWEST_EPOCHS) + 4)  # two calls are left, for this input and the base
         graphs = self._examples(question, rng)
         epochs = self.epochs or min(_EPOCHS, (question.budget.left - 2) // len(graphs) - 2)
         question.predictor.expect((epochs + 2) * len(graphs), "Learning")
         question.predictor.charge(2 * len(graphs))
         # Each example's own class is the one to keep.
-        target = own.target if own.prediction is None or graphs == [question.parts.original().graph] else None
-        answers = [read_answer(model, Variants.whole(graph), target, own.readout.scale) for graph in graphs]
-        wanted = [float(answer.readout(answer.outputs)[0]) for answer in answers]
-        each = [_embedded_edges(question, graph) for graph in graphs]
-        edges, starts = torch.cat(each), np.cumsum([0, *map(len, each)])
-        owners = [np.where((o := undirected(g)[0]) < 0, -1, o + at) for g, at in zip(graphs, starts, strict=False)]
-        owned = torch.as_tensor(np.concatenate(owners)).to(edges.device)
-        shares = edges.new_tensor(np.repeat(1 / np.diff(starts), np.diff(starts)))
-        scorer, passing = (
-            _Scorer(edges, rng),
-            capability(model, GraphModel).message_passing([Variants.whole(graph) for graph in graphs]),
+        target = (
+            explained.target if explained.prediction is None or graphs == [question.parts.original().graph] else None
         )
+        answers = [read_answer(model, Variants.whole(graph), target, explained.readout.scale) for graph in graphs]
+        wanted = [float(answer.readout(answer.outputs)[0]) for answer in answers]
+        embedded = [_embedded_edges(question, graph) for graph in graphs]
+        edges, starts = torch.cat(embedded), np.cumsum([0, *map(len, embedded)])
+        owners = [undirected(graph)[0] for graph in graphs]
+        owners = [np.where(local < 0, -1, local + start) for local, start in zip(owners, starts, strict=False)]
+        mask_of_edge = torch.as_tensor(np.concatenate(owners)).to(edges.device)
+        shares = edges.new_tensor(np.repeat(1 / np.diff(starts), np.diff(starts)))
+        scorer = _Scorer(edges, rng)
+        passing = capability(model, GraphModel).message_passing([Variants.whole(graph) for graph in graphs])
         optimiser = torch.optim.Adam(scorer.weights, self.rate)
         for temperature in np.geomspace(self.first_temperature, self.last_temperature, epochs).tolist():
             question.predictor.charge(len(graphs))
             with torch.enable_grad():
                 logits = (scorer(edges) + edges.new_tensor(rng.logistic(size=len(edges)))) / temperature
-                strengths = torch.cat([logits.sigmoid(), logits.new_ones(1)])[owned]
+                strengths = torch.cat([logits.sigmoid(), logits.new_ones(1)])[mask_of_edge]
                 outputs = passing(strengths=strengths, mute=True)
-                rows = zip(answers, numbers(outputs), wanted, strict=True)
-                slope = np.vstack([loss_slope(answer.readout, row[None], aim) for answer, row, aim in rows])
+                rows = zip(answers, to_numpy(outputs), wanted, strict=True)
+                slope = np.vstack([loss_slope(answer.readout, row[None], score) for answer, row, score in rows])
                 penalty = self.edge_size * strengths.sum() + self.edge_entropy * (shares * entropy(logits)).sum()
                 descend(optimiser, outputs, slope, penalty)
         return scorer, {"epochs": epochs, "examples": len(graphs)}
@@ -140,22 +142,23 @@ def _embedded_edges(question: Question, graph: Graph) -> Any:
     """(undirected edges, 2 directions, width): the ends' embeddings, and that of the explained node if there is one."""
     import torch
 
-    passing, seen = capability(question.model, GraphModel).message_passing([Variants.whole(graph)]), []
+    passing, layer_outputs = capability(question.model, GraphModel).message_passing([Variants.whole(graph)]), []
 
     def take(layer: Any, inputs: Any, output: Any) -> None:
         first = output[0] if isinstance(output, tuple) else output
         if isinstance(first, torch.Tensor) and len(first) == graph.size:
-            seen.append(first.reshape(graph.size, -1).clone())
+            layer_outputs.append(first.reshape(graph.size, -1).clone())
 
     with torch.no_grad(), ExitStack() as stack:
         for layer in passing.layers:
             stack.enter_context(layer.register_forward_hook(take))
         passing()
-    if not seen:
+    if not layer_outputs:
         raise ModelError(f'No MessagePassing layer of {question.model.name} gives node embeddings. Use "shapley".')
     with suppress(ModelError):  # a network without features to take gradients in
-        seen += [passing.features] * (passing.features.shape[1] <= _WIDEST)
-    states, owners = torch.cat(seen, 1), undirected(graph)[0]
+        if passing.features.shape[1] <= _WIDEST:
+            layer_outputs.append(passing.features)
+    states, owners = torch.cat(layer_outputs, 1), undirected(graph)[0]
     numbered, first = np.unique(owners, return_index=True)
     ends = states[torch.as_tensor(graph.edges[:, first[numbered >= 0]].T)]  # (edges, 2, width)
     focus = [] if graph.focus is None else [states[graph.focus].expand_as(ends)]

@@ -5,7 +5,15 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from unmask.methods.lrp.calls import Call, Role, live, ratio, scaled, stand_in, steer
+from unmask.methods.lrp.custom_gradients import (
+    Role,
+    depends_on_input,
+    safe_divide,
+    scale_gradient,
+    with_backward,
+    with_gradient_of,
+)
+from unmask.methods.operation_hooks import Call
 
 _NEAR_ZERO = 1e-3
 
@@ -16,10 +24,10 @@ def activation(call: Call) -> Tensor:
     point, result = x.detach(), value
     if (at_zero := call.put(0, "input", x.new_zeros(())).value()).any():
         point = torch.where(point.abs() < _NEAR_ZERO, _NEAR_ZERO, point.to(torch.promote_types(x.dtype, torch.float32)))
-        result, at_zero = (call.put(0, "input", own).value() for own in (point, point.new_zeros(())))
+        result, at_zero = (call.put(0, "input", argument).value() for argument in (point, point.new_zeros(())))
         result -= at_zero
-    slope = ratio(result, point).to(value.dtype)
-    return steer(value, lambda gradient: [gradient * slope], x)
+    slope = safe_divide(result, point).to(value.dtype)
+    return with_backward(value, lambda gradient: [gradient * slope], x)
 
 
 def _standardised(x: Tensor, dims: tuple[int, ...], eps: float, centre: bool = True) -> Tensor:
@@ -36,7 +44,7 @@ def norm(call: Call) -> Tensor:
         length = x.detach().norm(call.get(1, "p", 2.0), call.get(2, "dim", 1), keepdim=True)
         plain, weight = x / length.clamp(min=call.get(3, "eps", 1e-12)), None
     elif call.name == "local_response_norm":
-        plain, weight = x, ratio(value, x.detach())
+        plain, weight = x, safe_divide(value, x.detach())
     elif call.name in ("layer_norm", "rms_norm"):
         shape, centre = call.get(1, "normalized_shape"), call.name == "layer_norm"
         eps = call.get(4, "eps", 1e-5) if centre else call.get(3, "eps") or torch.finfo(x.dtype).eps
@@ -50,14 +58,14 @@ def norm(call: Call) -> Tensor:
             dims = trailing if call.name == "instance_norm" else (0, *trailing)
             plain, weight = _standardised(x, dims, call.get(7, "eps", 1e-5)), call.get(3, "weight")
         weight = None if weight is None else weight.view(by_channel)
-    return stand_in(value, (plain if weight is None else plain * weight).to(value.dtype))
+    return with_gradient_of(value, (plain if weight is None else plain * weight).to(value.dtype))
 
 
 def product(call: Call, skip: int, role_of: Callable[[Tensor], Role], holds_gates: Callable[[], bool]) -> Tensor:
     """A gate takes no relevance, and signals share it equally. The first `skip` arguments are added, not multiplied."""
     added, factors = call.args[:skip], Call(call.name, call.function, call.args[skip:], call.kwargs)
     roles: list[Role] = []
-    factors.map(lambda tensor: roles.append(role_of(tensor)) if live(tensor) else None)
+    factors.map(lambda tensor: roles.append(role_of(tensor)) if depends_on_input(tensor) else None)
     held = {Role.GATE}
     if Role.ATTENTION in roles and holds_gates():
         held.add(Role.ATTENTION)
@@ -67,9 +75,9 @@ def product(call: Call, skip: int, role_of: Callable[[Tensor], Role], holds_gate
         held, signals = set(), len(roles)
 
     def prepared(tensor: Tensor) -> Tensor:
-        if not live(tensor) or role_of(tensor) in held:
+        if not depends_on_input(tensor) or role_of(tensor) in held:
             return tensor.detach()
-        return tensor if signals == 1 else scaled(tensor, 1 / signals)
+        return tensor if signals == 1 else scale_gradient(tensor, 1 / signals)
 
     factors = factors.map(prepared)
     return call.function(*added, *factors.args, **factors.kwargs)
@@ -79,6 +87,6 @@ def attention(call: Call, holds_gates: bool) -> Tensor:
     """Fused attention: the same shares as the two products that it stands for."""
     shares = {"query": 0.25, "key": 0.25, "value": 0.5, "attn_mask": 0.5}
     for place, (name, share) in enumerate(shares.items()):
-        if live(tensor := call.get(place, name)) and not (holds_gates and name == "value"):
-            call = call.put(place, name, tensor.detach() if holds_gates else scaled(tensor, share))
+        if depends_on_input(tensor := call.get(place, name)) and not (holds_gates and name == "value"):
+            call = call.put(place, name, tensor.detach() if holds_gates else scale_gradient(tensor, share))
     return call()

@@ -1,6 +1,6 @@
 """torch's operations by name, grouped by the rule that they get. An in-place form has its plain form's rule."""
 
-from unmask.methods.lrp.calls import Role
+from unmask.methods.lrp.custom_gradients import Role
 from unmask.methods.operation_hooks import names
 
 #: They rearrange numbers, and change none.

@@ -31,7 +31,7 @@ class Rules:
     attention: str
     excitation: bool = False
     #: Set once a two-dimensional convolution has run.
-    pictures: bool = False
+    has_conv2d: bool = False
     #: The choices that were made, for the result's settings.
     used: dict[str, Any] = field(default_factory=dict)
     _started: bool = False
@@ -40,7 +40,7 @@ class Rules:
         """None where the ordinary gradient is the rule."""
         rule, gamma = self.rule, self.gamma
         if rule == "auto":
-            gamma *= _PICTURES[kind] * self.pictures
+            gamma *= _IMAGE_GAMMAS[kind] if self.has_conv2d else 0
             rule = "gamma" if gamma else "epsilon"
         self.used[f"rule for a {kind}"] = f"gamma {gamma:g}" if rule == "gamma" else rule
         if self.excitation:
@@ -57,10 +57,12 @@ class Rules:
 
     def holds_gates(self) -> bool:
         """Whether attention weights and the activated branch of a gated layer count as constants."""
-        self.used["attention"] = ("cp" if self.pictures else "attnlrp") if self.attention == "auto" else self.attention
+        self.used["attention"] = (
+            ("cp" if self.has_conv2d else "attnlrp") if self.attention == "auto" else self.attention
+        )
         return self.used["attention"] == "cp"
 
 
 #: In a network that convolves pictures, each kind of layer's multiple of gamma. The head gets none, which keeps
 #: the classes apart.
-_PICTURES: dict[Kind, float] = {"convolution": 4, "dense layer": 1, "head": 0, "sum": 4}
+_IMAGE_GAMMAS: dict[Kind, float] = {"convolution": 4, "dense layer": 1, "head": 0, "sum": 4}

@@ -10,13 +10,13 @@ from unmask.core.attribution import Attribution
 from unmask.core.calls import call
 from unmask.core.errors import InputError
 from unmask.core.question import Question
-from unmask.methods.graph.shared import graph_parts
-from unmask.methods.lrp import account, graph_relevance, start
+from unmask.methods.graph.common import graph_parts
 from unmask.methods.lrp.rules import Rules
 from unmask.methods.settings import at_least
 
 _COPIES, _ITEMS = 32, 2**14  # copies of the graph that the search extends walks in, and their nodes and edges
 _LEAST_ALPHA = 0.01
+_PRUNED = "The search dropped unpromising walks early, so it may have missed a strong one. A larger width keeps more."
 _NO_WALKS = (
     "The network mixes nodes other than by their senders' messages, for example in a norm over the graph, so its "
     "relevance does not follow walks."
@@ -48,7 +48,7 @@ class GNNLRP:
         if self.alpha and not _LEAST_ALPHA <= self.alpha <= 1:
             raise InputError(f"GNNLRP's alpha is 0, or lies between {_LEAST_ALPHA} and 1. It is not {self.alpha!r}.")
         try:
-            sets = tuple(tuple(sorted({node.__index__() for node in own})) for own in self.subgraphs)
+            sets = tuple(tuple(sorted({node.__index__() for node in nodes})) for nodes in self.subgraphs)
         except (TypeError, AttributeError):
             raise InputError("GNNLRP's subgraphs are lists of node numbers, such as [[0, 1, 2], [5, 6]].") from None
         object.__setattr__(self, "subgraphs", sets)
@@ -66,35 +66,40 @@ class GNNLRP:
         return np.ravel(self.gamma).tolist()
 
     def _explain(self, question: Question) -> Attribution:
-        from unmask.methods.lrp.message_passing import Flow, step_depths
+        from unmask.methods.lrp.message_passing import GraphRelevance, step_depths
+        from unmask.methods.lrp.propagation import graph_relevance, initial_relevance, report_conservation
         from unmask.methods.lrp.walk_search import WalkSearch
 
         parts: Any = question.parts
-        if not (graph := parts.graph).steps:
+        graph = parts.graph
+        if not graph.steps:
             raise InputError(f'{question.model.name} runs no MessagePassing layer to follow. Use "lrp" or "shapley".')
-        if outside := [node for own in self.subgraphs for node in own if not 0 <= node < parts.whole_size]:
+        if outside := [node for nodes in self.subgraphs for node in nodes if not 0 <= node < parts.whole_size]:
             raise InputError(f"A subgraph names node {outside[0]}, but the graph has {parts.whole_size:,} nodes.")
         depths = step_depths(question)
         gammas = self._gammas(max(depths, default=0) + 1)
         copies = min(_COPIES, _ITEMS // (graph.size + graph.edges.shape[1]), question.budget.left - 1)
         copies = max(copies, 1) if self.walks and graph.batched else 1
         rules = Rules("gamma", 0, 0, None, "cp")
-        weights, total = start(question, rules)
-        with Flow(question, rules, [gammas[own] for own in depths], copies, depths=depths) as flow:
+        weights, total = initial_relevance(question, rules)
+        with GraphRelevance(question, rules, [gammas[depth] for depth in depths], copies, depths=depths) as flow:
             values, arrived = graph_relevance(question, flow, weights, along_walks=True)
             rules.used = {"gammas": tuple(gammas)}
-            found = account(question, rules, flow.tracer, total, arrived, Attribution(values))
+            attribution = report_conservation(question, rules, flow.tracer, total, arrived, Attribution(values))
             fields: dict[str, Any] = {}
             if self.subgraphs:
-                each = [flow.within(weights, np.isin(graph.ids, list(own)), self.alpha) for own in self.subgraphs]
-                fields["subgraphs"] = list(zip(self.subgraphs, each, strict=True))
+                relevances = [
+                    flow.within(weights, np.isin(graph.ids, list(nodes)), self.alpha) for nodes in self.subgraphs
+                ]
+                fields["subgraphs"] = list(zip(self.subgraphs, relevances, strict=True))
             search = WalkSearch(flow, max(self.width, self.walks))
             walks = search.top(weights, self.walks) if self.walks else None
-        if walks is None:
-            return replace(found, fields=fields, notes=found.notes + (_NO_WALKS,) * bool(self.walks))
-        fields["walks"] = list(zip(graph.ids[walks[0]], walks[1], strict=True))
-        note = (
-            "The search dropped unpromising walks early, so it may have missed a strong one. A larger width keeps more."
-        )
-        notes, settings = found.notes + (note,) * (not search.complete), {"every walk searched": search.complete}
-        return replace(found, fields=fields, notes=notes, settings=found.settings | settings)
+        notes, settings = attribution.notes, attribution.settings
+        if walks is not None:
+            fields["walks"] = list(zip(graph.ids[walks[0]], walks[1], strict=True))
+            settings = settings | {"every walk searched": search.complete}
+            if not search.complete:
+                notes += (_PRUNED,)
+        elif self.walks:
+            notes += (_NO_WALKS,)
+        return replace(attribution, fields=fields, notes=notes, settings=settings)

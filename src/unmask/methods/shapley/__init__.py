@@ -48,12 +48,15 @@ class Shapley:
             notes = (black_box_note(reason),)
         if not question.references:
             raise InputError(" ".join([NEEDS_BACKGROUND, *notes]))
-        attribution = self._by_asking(question, rng)
+        attribution = self._from_predictions(question, rng)
         return replace(attribution, notes=notes + attribution.notes, noise_gain=_noise_gain(question))
 
-    def _by_asking(self, question: Question, rng: np.random.Generator) -> Attribution:
-        """With few background rows, a regression on many subsets is the most accurate sampler. With many, it pays to
-        give each row a few permutations of its own."""
+    def _from_predictions(self, question: Question, rng: np.random.Generator) -> Attribution:
+        """Enumerate if the budget allows, and otherwise sample.
+
+        With few background rows, a regression on many subsets is the most accurate sampler. With many, it pays to give
+        each row a few permutations of its own.
+        """
         budget, size, references = question.budget, question.size, question.references
         if budget.affords(references) and budget.affords(enumeration_calls(question.parts)):
             return enumerate_subsets(question, self.interactions)

@@ -14,20 +14,22 @@ def sample_permutations(question: Question, calls: int, rng: np.random.Generator
     total = question.references
     # One call for each row of the background makes the base exact, and serves as a control variate.
     whole_base = calls >= 2 * total and calls - total >= 8 * question.size
-    calls -= total * whole_base
+    if whole_base:
+        calls -= total
+    base_calls = 0 if whole_base else 1  # for each drawn row
     candidates = rng.permutation(total)[:calls]
     steps = np.maximum(question.parts.differs(candidates).sum(axis=1) - 1, 0)
-    affordable = np.cumsum(4 * steps + (not whole_base)) <= calls  # two pairs of orders, to measure their spread
+    affordable = np.cumsum(4 * steps + base_calls) <= calls  # two pairs of orders, to measure their spread
     references, steps = candidates[affordable], steps[affordable]
     drawn = len(references)
-    repeats = max(2, (calls - drawn * (not whole_base)) // max(2 * steps.sum(), 1)) if drawn == total else 2
+    repeats = max(2, (calls - drawn * base_calls) // max(2 * steps.sum(), 1)) if drawn == total else 2
 
     listed = np.arange(total) if whole_base else references
     empties = question.table(np.zeros((1, question.size), dtype=bool), listed)[0]
     starts = empties[references] if whole_base else empties
-    walks = _walk(question, np.repeat(references, repeats), np.repeat(starts, repeats), rng)
-    walks = walks.reshape(drawn, repeats, question.size)
-    by_row = walks.mean(axis=1)
+    gains = _marginal_gains(question, np.repeat(references, repeats), np.repeat(starts, repeats), rng)
+    gains = gains.reshape(drawn, repeats, question.size)
+    by_row = gains.mean(axis=1)
 
     if whole_base and drawn < total and np.ptp(starts) > 0:
         centred = starts - starts.mean()
@@ -36,7 +38,7 @@ def sample_permutations(question: Question, calls: int, rng: np.random.Generator
     base = question.output - by_row.mean(axis=0).sum()
 
     # Two-stage sampling: rows from the background, then orders within each row.
-    variances = walks.var(axis=1, ddof=1).mean(axis=0) / (repeats * total)
+    variances = gains.var(axis=1, ddof=1).mean(axis=0) / (repeats * total)
     if drawn < total:
         variances += by_row.var(axis=0, ddof=1) * (1 / drawn - 1 / total)
     errors = widen(np.sqrt(variances), drawn - 1 if drawn < total else drawn * (repeats - 1))
@@ -45,8 +47,10 @@ def sample_permutations(question: Question, calls: int, rng: np.random.Generator
     return Attribution(by_row.mean(axis=0), errors, base, additive=True, settings=settings, notes=notes)
 
 
-def _walk(question: Question, references: np.ndarray, starts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(walks, parts): each part's gain as it arrives, averaged over a random order and its reverse."""
+def _marginal_gains(
+    question: Question, references: np.ndarray, starts: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """(orders, parts): each part's gain as it arrives, averaged over a random order and its reverse."""
     size = question.size
     gains = np.zeros((len(references), size))
     step = max(1, _CELLS // size**2)
@@ -60,8 +64,8 @@ def _walk(question: Question, references: np.ndarray, starts: np.ndarray, rng: n
             payoffs[:, 0] = starts[rows]
             inner = np.argwhere(np.arange(1, size + 1) < players)
             for chunk in np.array_split(inner, 1 + len(inner) * size // _CELLS):
-                walk, arrived = chunk[:, 0], chunk[:, 1] + 1
-                masks = ranks[walk] < arrived[:, None]
-                payoffs[walk, arrived] = question.pairs(masks, references[rows][walk], low_precision=True)
+                order, arrived = chunk[:, 0], chunk[:, 1] + 1
+                masks = ranks[order] < arrived[:, None]
+                payoffs[order, arrived] = question.pairs(masks, references[rows][order], low_precision=True)
             gains[rows] += np.take_along_axis(np.diff(payoffs, axis=1), ranks, axis=1) / 2
     return gains

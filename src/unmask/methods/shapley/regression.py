@@ -27,14 +27,14 @@ def sample_subsets(question: Question, calls: int, rng: np.random.Generator) -> 
         empty = float(question.scores(np.zeros((1, question.size), dtype=bool), group)[0])
         base += share * empty
         if 2 ** len(players) <= masks + 1:
-            payoffs = question.scores(_among(all_subsets(len(players)), players, question.size), group)
+            payoffs = question.scores(_expand_masks(all_subsets(len(players)), players, question.size), group)
             values[players] += share * shapley_of_tables(payoffs[None])[0]
             continue
         pairs = (masks - 1) // 2
         fits = -(-pairs // _MOST_PAIRS)
         for _ in range(fits):
             sample = leverage_pairs(len(players), pairs // fits, rng)
-            both = _among(np.vstack([sample.masks, ~sample.masks]), players, question.size)
+            both = _expand_masks(np.vstack([sample.masks, ~sample.masks]), players, question.size)
             kept, dropped = question.scores(both, group, low_precision=True).reshape(2, -1)
             estimate, errors = estimate_shapley(sample, kept, dropped, question.output, empty)
             values[players] += share / fits * estimate
@@ -43,7 +43,8 @@ def sample_subsets(question: Question, calls: int, rng: np.random.Generator) -> 
     return Attribution(values, np.sqrt(variances), base, additive=True, settings=settings)
 
 
-def _among(subsets: np.ndarray, players: np.ndarray, size: int) -> np.ndarray:
+def _expand_masks(subsets: np.ndarray, players: np.ndarray, size: int) -> np.ndarray:
+    """Masks over all parts, from subsets of the players. Every other part is kept."""
     masks = np.ones((len(subsets), size), dtype=bool)
     masks[:, players] = subsets
     return masks

@@ -30,7 +30,7 @@ def black_box_note(reason: StructureError) -> str:
 
 
 def solve(question: Question, rng: np.random.Generator, threads: int = 1) -> "Solver":
-    """Raises Opaque if this route fails."""
+    """A solver for the question's model and background. Raises StructureError if the structure cannot be used."""
     model, answer, structure = question.model, question.answer, structure_of(question.model)
     if not callable(structure) or question.parts.owners is None:
         raise StructureError(str(structure or "it is not a sum"))
@@ -46,28 +46,28 @@ class Solver:
     """Gives the values of any rows against a question's background, for its target and parts."""
 
     def __init__(
-        self, question: Question, own: Sum, owners: np.ndarray, rng: np.random.Generator, threads: int
+        self, question: Question, model_sum: Sum, owners: np.ndarray, rng: np.random.Generator, threads: int
     ) -> None:
-        self._model, self._sum, self._threads, self._size = question.model, own, threads, question.size
+        self._model, self._sum, self._threads, self._size = question.model, model_sum, threads, question.size
         owner = owners.tolist()
-        players = [{owner[column] for column in source} or {0} for source in own.sources]
-        if any(len(some) > 1 for some in players):
+        players = [{owner[column] for column in source} or {0} for source in model_sum.sources]
+        if any(len(candidates) > 1 for candidates in players):
             raise StructureError("a step before it mixes several columns into one")
-        self._owners = np.array([min(some) for some in players], dtype=np.int64)
+        self._owners = np.array([min(candidates) for candidates in players], dtype=np.int64)
         self._step = max(256, _CELLS // max(len(players), len(owners)))
-        self.terms = own.terms.size()
+        self.terms = model_sum.terms.size()
 
         self._background, self._references = None, question.references
-        self.settings = {"estimator": own.name}
+        self.settings = {"estimator": model_sum.name}
         self.notes: tuple[str, ...] = ()
         if question.references:
             nothing = np.broadcast_to(False, (question.references, question.size))
             self._background = question.parts.build(nothing, np.arange(question.references))
             whole = question.references <= self._step
             self._first = self._encode(self._background if whole else self._background.iloc[: self._step])
-            self.base = own.intercept + self._mean(question, rng)
-        elif (trained := own.terms.mean()) is not None:
-            self.base, self.notes = own.intercept + trained, (_PATH_DEPENDENT,)
+            self.base = model_sum.intercept + self._mean(question, rng)
+        elif (trained := model_sum.terms.mean()) is not None:
+            self.base, self.notes = model_sum.intercept + trained, (_PATH_DEPENDENT,)
             self.settings["estimator"] += ", path-dependent"
         else:
             raise StructureError("it does not remember the rows that it was trained on")
@@ -107,11 +107,11 @@ class Solver:
         )
         rows = question.parts.build(masks, np.r_[references, rng.choice(references, mixtures)])
         scores = question.read(question.predictor.outputs(rows.copy(), len(rows), question.answer))
-        self._agree(self._sum.intercept + self._sum.terms.predict(self._encode(rows)), scores, 0)
+        self._require_match(self._sum.intercept + self._sum.terms.predict(self._encode(rows)), scores, 0)
 
-    def _agree(self, ours: np.ndarray, theirs: np.ndarray, size: float) -> None:
-        size = max(size, np.abs(theirs).max(), abs(self._sum.intercept))
-        if not (np.abs(ours - theirs) <= self._sum.precision * size).all():
+    def _require_match(self, computed: np.ndarray, expected: np.ndarray, size: float) -> None:
+        size = max(size, np.abs(expected).max(), abs(self._sum.intercept))
+        if not (np.abs(computed - expected) <= self._sum.precision * size).all():
             raise StructureError(f"the sum of its {self._sum.name} is not its own prediction")
 
     def values(self, rows: pd.DataFrame, scores: Callable[[], np.ndarray]) -> np.ndarray:
@@ -121,7 +121,9 @@ class Solver:
         """
         scores = cache(scores)
         values = self._solve(self._sum.terms.shapley, rows, (self._size,), scores)
-        self._agree(self.base + np.einsum("ij->i", values), scores(), max(abs(self.base), values.max(), -values.min()))
+        self._require_match(
+            self.base + np.einsum("ij->i", values), scores(), max(abs(self.base), values.max(), -values.min())
+        )
         return values
 
     def interactions(self, rows: pd.DataFrame) -> np.ndarray:
@@ -136,10 +138,10 @@ class Solver:
         """Against only these rows of the background, whose size sets the time that interactions take."""
         if self._background is None or len(references) == self._references:
             return self.interactions(rows)
-        rough = copy(self)
-        rough._background, rough._references = self._background.iloc[references], len(references)
-        rough._first = self._encode(rough._background.iloc[: self._step])
-        return rough.interactions(rows)
+        restricted = copy(self)
+        restricted._background, restricted._references = self._background.iloc[references], len(references)
+        restricted._first = self._encode(restricted._background.iloc[: self._step])
+        return restricted.interactions(rows)
 
     def _solve(
         self,
@@ -149,14 +151,14 @@ class Solver:
         meanwhile: Callable[[], object],
     ) -> np.ndarray:
         if len(rows) <= self._step:
-            return self._against_all(kernel, rows, 0, len(rows), meanwhile)
+            return self._mean_over_background(kernel, rows, 0, len(rows), meanwhile)
         out = np.empty((len(rows), *shape))
         for start in range(0, len(rows), self._step):
             chosen = slice(start, start + self._step)
-            out[chosen] = self._against_all(kernel, rows.iloc[chosen], start, len(rows), meanwhile)
+            out[chosen] = self._mean_over_background(kernel, rows.iloc[chosen], start, len(rows), meanwhile)
         return out
 
-    def _against_all(
+    def _mean_over_background(
         self,
         kernel: Callable[..., np.ndarray],
         rows: pd.DataFrame,

@@ -11,7 +11,7 @@ from unmask.core.graph import Graph
 from unmask.core.question import Question
 from unmask.core.readout import Readout
 
-_FAINTEST = 1e-12  # however sure the model is, its gradients must not round to zero
+_MIN_GRADIENT = 1e-12  # however sure the model is, its gradients must not round to zero
 
 
 def graph_parts(question: Question, method: str) -> Any:
@@ -28,15 +28,15 @@ def mask_note(parts: Any) -> str:
 
 def undirected(graph: Graph) -> tuple[np.ndarray, int]:
     """For each edge, a number that it shares with its reverse, or -1 at the rim; and how many numbers there are."""
-    return _numbered(graph, graph.edges.min(axis=0) * graph.size + graph.edges.max(axis=0))
+    return _number_edges(graph, graph.edges.min(axis=0) * graph.size + graph.edges.max(axis=0))
 
 
 def directed(graph: Graph) -> tuple[np.ndarray, int]:
     """The same, but only parallel edges share a number."""
-    return _numbered(graph, graph.edges[0] * graph.size + graph.edges[1])
+    return _number_edges(graph, graph.edges[0] * graph.size + graph.edges[1])
 
 
-def _numbered(graph: Graph, keys: np.ndarray) -> tuple[np.ndarray, int]:
+def _number_edges(graph: Graph, keys: np.ndarray) -> tuple[np.ndarray, int]:
     inner = np.ones(len(keys), dtype=bool) if graph.rim_edges is None else ~graph.rim_edges
     owners = np.full(len(keys), -1)
     distinct, owners[inner] = np.unique(keys[inner], return_inverse=True)
@@ -53,11 +53,11 @@ def loss_slope(readout: Readout, outputs: np.ndarray, wanted: float) -> np.ndarr
     if readout.kind in ("raw", "margin"):
         return 2 * (readout(outputs) - wanted)[:, None] * readout.slope(outputs)
     odds = replace(readout, scale="log-odds")
-    return -np.maximum(expit(-odds(outputs)), _FAINTEST)[:, None] * odds.slope(outputs)
+    return -np.maximum(expit(-odds(outputs)), _MIN_GRADIENT)[:, None] * odds.slope(outputs)
 
 
 def entropy(logits: Any) -> Any:
-    """Of the coins with these log-odds."""
+    """The binary entropy of masks with these logits."""
     from torch.nn.functional import softplus
 
     return softplus(logits) - logits * logits.sigmoid()
@@ -71,10 +71,10 @@ def descend(optimiser: Any, outputs: Any, slope: np.ndarray, penalty: Any) -> No
         raise ModelError('No gradient reaches the graph: the model detaches it or runs under no_grad. Use "shapley".')
     learnt = optimiser.param_groups[0]["params"]
     loss = (outputs * outputs.new_tensor(slope)).sum() + penalty
-    for own, gradient in zip(learnt, torch.autograd.grad(loss, learnt, materialize_grads=True), strict=True):
-        own.grad = gradient
+    for parameter, gradient in zip(learnt, torch.autograd.grad(loss, learnt, materialize_grads=True), strict=True):
+        parameter.grad = gradient
     optimiser.step()
 
 
-def numbers(tensor: Any) -> np.ndarray:
+def to_numpy(tensor: Any) -> np.ndarray:
     return tensor.detach().cpu().double().numpy()

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from unmask.methods.input_tracking import REARRANGING, REDUCING, Trail
+from unmask.methods.input_tracking import REARRANGING, REDUCING, InputTracker
 from unmask.methods.lrp import operations
-from unmask.methods.lrp.calls import Call, live, steer
+from unmask.methods.lrp.custom_gradients import depends_on_input, with_backward
 from unmask.methods.operation_hooks import Operation, on_gradient
 
 _SHIFTING = {"add", "sub", "subtract", "rsub", "radd"}
@@ -14,7 +14,7 @@ _SCALING = {"mul", "multiply", "rmul", "div", "divide", "true_divide", "neg", *o
 _JOINING = _SHIFTING | {"cat", "concat", "concatenate", "stack"}
 
 
-class Entrance:
+class InputNormalisation:
     """Follows the input through the steps that only move, scale and shift it.
 
     Gradient times input gives a black pixel nothing, although the first layer sees it as far from zero once the mean
@@ -22,30 +22,34 @@ class Entrance:
     """
 
     def __init__(self, x: Tensor, delivered: list[Tensor]) -> None:
-        self._trail, self._delivered = Trail(x), delivered
+        self._tracker, self._delivered = InputTracker(x), delivered
         self._shifted = WeakIdKeyDictionary()
 
     def follow(self, operation: Operation) -> None:
-        trail, name = self._trail, operation.name
-        known = [tensor for tensor in operation.inputs if trail.shadow(tensor) is not None]
+        tracker, name = self._tracker, operation.name
+        known = [tensor for tensor in operation.inputs if tracker.shadow(tensor) is not None]
         if not known or not operation.outputs:
             return
         output, shifts = operation.outputs[0], name in _SHIFTING or name in operations.NORMS
         if name in REARRANGING:
             stays = name not in (*_JOINING, "setitem") or all(
-                trail.shadow(own) is not None or own is output for own in operation.inputs if live(own)
+                tracker.shadow(tensor) is not None or tensor is output
+                for tensor in operation.inputs
+                if depends_on_input(tensor)
             )
         elif name in REDUCING:  # over a picture's channels
             stays = output.ndim > 2 and output.shape[-2:] == known[0].shape[-2:]
         else:  # with constants, or with the input's own mean or spread
-            whole = [own for own in operation.inputs if live(own) and own.numel() == output.numel()]
-            stays = (shifts or name in _SCALING) and all(trail.shadow(own) is not None for own in whole)
+            whole = [
+                tensor for tensor in operation.inputs if depends_on_input(tensor) and tensor.numel() == output.numel()
+            ]
+            stays = (shifts or name in _SCALING) and all(tracker.shadow(tensor) is not None for tensor in whole)
             stays = stays and (len(whole) == 1 or name == "add")
             shifts = shifts and len(whole) == 1
         if not stays:
-            trail.leave(operation)
+            tracker.forget(operation)
             return
-        trail.follow(operation)
+        tracker.follow(operation)
         if shifts or any(tensor in self._shifted for tensor in known):
             for tensor in operation.outputs:
                 self._shifted[tensor] = True
@@ -54,18 +58,18 @@ class Entrance:
 
     def read(self, tensor: Tensor) -> Tensor | None:
         """A stand-in for a weighted layer's input that takes its relevance. None where the gradient does as well."""
-        if (shadow := self._trail.shadow(tensor)) is None or tensor not in self._shifted:
+        if (shadow := self._tracker.shadow(tensor)) is None or tensor not in self._shifted:
             return None
-        value, trail, delivered = tensor.detach().clone(), self._trail, self._delivered
+        value, tracker, delivered = tensor.detach().clone(), self._tracker, self._delivered
 
         def rule(gradient: Tensor) -> list[Tensor | None]:
-            delivered.append(trail.back(shadow, gradient * value))
+            delivered.append(tracker.to_input(shadow, gradient * value))
             return [torch.zeros_like(gradient)]
 
-        return steer(value, rule, tensor)
+        return with_backward(value, rule, tensor)
 
 
-class Cuts:
+class DetachedBranches:
     """Follows what is made from the input under no_grad, by a detach or as an index, and counts its relevance."""
 
     def __init__(self, lost: list[float]) -> None:
@@ -79,11 +83,14 @@ class Cuts:
             if name.endswith("_like") or name.startswith("new"):
                 return
             sources = inputs[:1] if name == "to" or name.endswith("_as") else inputs
-            if any(own.grad_fn is not None or own in self._cut for own in sources):
-                self._cut.update((own, True) for own in operation.outputs if own.dtype != torch.bool)
-        elif self._cut and name in _JOINING and any(own in self._cut and own.grad_fn is None for own in inputs):
-            call = Call(name, operation.function, operation.args, operation.kwargs)
-            part = call.map(lambda own: own.clone() if own in self._cut else torch.zeros_like(own)).value()
+            if any(tensor.grad_fn is not None or tensor in self._cut for tensor in sources):
+                self._cut.update((tensor, True) for tensor in operation.outputs if tensor.dtype != torch.bool)
+        elif (
+            self._cut and name in _JOINING and any(tensor in self._cut and tensor.grad_fn is None for tensor in inputs)
+        ):
+            part = operation.map(
+                lambda tensor: tensor.clone() if tensor in self._cut else torch.zeros_like(tensor)
+            ).value()
             lost = self._lost
 
             def count(gradient: Tensor) -> None:
