@@ -153,9 +153,8 @@ def main(count=20, timed=100, folder=None):
         graphs = make()
         for kind in KINDS[name]:
             model, accuracy = trained(name, kind, graphs, folder)
-            scored = (
-                int(count) if model.pooled else max(2, int(count) * 3 // 4)
-            )  # a neighbourhood has hundreds of edges
+            # A node's neighbourhood has hundreds of edges.
+            scored = int(count) if model.pooled else max(2, int(count) * 3 // 4)
             inputs = inputs_of(name, graphs, model, max(scored, TRAINING_GRAPHS))
             means, pooled, others = quality(model, inputs, scored)
             for rows, row in zip(tables.values(), (means, pooled, {"accuracy": accuracy} | others), strict=True):

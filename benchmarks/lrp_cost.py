@@ -34,7 +34,7 @@ def conservation(name):
     for rule in ("epsilon", "gamma"):
         e = unmask.explain(network, x, method=unmask.LRP(rule, attention="cp"), scale="margin", check=False)
         row[rule] = abs(e.values.sum() / e.output - 1)
-    surface = unmask.wrap(network).surface(x[None])
+    surface = unmask.wrap(network).differentiable(x[None])
     tracer = Tracer(Rules("gamma", 0.25, 0, None, "cp"))
     plain, traced = (surface.backward(surface.point[None], np.ones_like, watch)[0] for watch in (None, tracer.watching))
     return row | {"change in the outputs": np.abs(traced - plain).max() / np.abs(plain).max()}
@@ -44,7 +44,7 @@ def cost(network, x):
     """Against a pass forward and back that, like LRP, needs no gradients for the weights."""
     network.to(DEVICE).eval().requires_grad_(False)
     handle, x = unmask.wrap(network), x.to(DEVICE)
-    question, surface = Question(handle, make_parts(handle, x, None, 0), budget=10**6), handle.surface(x[None])
+    question, surface = Question(handle, make_parts(handle, x, None, 0), budget=10**6), handle.differentiable(x[None])
     plain = timed(lambda: surface.backward(surface.point[None], np.ones_like), 5)[1]
     rules = {rule: timed(lambda r=rule: unmask.LRP(r)(question, None), 5)[1] for rule in ("epsilon", "gamma", "auto")}
     return {"plain pass, ms": 1e3 * plain} | {f"{rule}, times that": seconds / plain for rule, seconds in rules.items()}

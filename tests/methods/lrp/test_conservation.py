@@ -25,7 +25,7 @@ def test_all_relevance_arrives_in_a_network_without_biases(name, rule, device):
 @every_architecture
 def test_the_forward_pass_is_unchanged(name, device):
     network, x = build(name, device, biased=True)
-    surface = wrap(network).surface(x[None])
+    surface = wrap(network).differentiable(x[None])
     rules = Rules("gamma", 0.25, 1e-6, None, "attnlrp")
     plain, traced = (surface.backward(surface.point[None], np.ones_like, w) for w in (None, Tracer(rules).watching))
     assert traced[0] == pytest.approx(plain[0], rel=1e-5, abs=1e-6)

@@ -7,6 +7,7 @@ import numpy as np
 from unmask.core.calls import call
 from unmask.core.errors import ModelError
 from unmask.core.graph import Variants
+from unmask.core.protocols import GraphModel, capability
 from unmask.core.question import Question
 from unmask.methods.graph.common import to_numpy
 
@@ -20,7 +21,7 @@ def zero_weight_equals_deletion(question: Question) -> bool:
     import torch
 
     parts: Any = question.parts
-    network: Any = question.model
+    network: Any = capability(question.model, GraphModel)
     draws = np.random.default_rng(0).random((len(_KEPT), question.size))  # the choice of method has no seed
     deleted = parts.build(draws < np.array(_KEPT)[:, None], np.zeros(len(_KEPT), int))
     strengths = np.r_[deleted.edges.ravel(), np.ones(deleted.edges.sum())]
@@ -28,7 +29,7 @@ def zero_weight_equals_deletion(question: Question) -> bool:
     def both() -> np.ndarray:
         dtype = network.dtype or torch.get_default_dtype()
         with torch.no_grad():
-            passing = network.passing([Variants.whole(parts.graph, len(_KEPT)), deleted])
+            passing = network.message_passing([Variants.whole(parts.graph, len(_KEPT)), deleted])
             return to_numpy(passing(strengths=torch.as_tensor(strengths, dtype=dtype, device=network.device)))
 
     question.predictor.charge(TRIAL_CALLS)
