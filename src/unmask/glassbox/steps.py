@@ -1,7 +1,8 @@
-"""A glass box's steps as a table."""
+"""The base of results that are a list of steps."""
 
 from typing import TYPE_CHECKING
 
+from unmask.core.result import Result
 from unmask.report.steps import Step, Steps
 from unmask.report.words import flat
 
@@ -9,8 +10,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def steps_frame(steps: tuple[Step, ...]) -> "pd.DataFrame":
-    import pandas as pd
+class StepResult(Result):
+    steps: tuple[Step, ...]
 
-    rows = [(number, flat(own.rule), flat(own.detail), own.outcome) for number, own in Steps(steps).numbered()]
-    return pd.DataFrame(rows, columns=["step", "rule", "detail", "outcome"])
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each step."""
+        import pandas as pd
+
+        numbered = Steps(self.steps).numbered()
+        rows = [(number, flat(step.rule), flat(step.detail), step.outcome) for number, step in numbered]
+        return pd.DataFrame(rows, columns=["step", "rule", "detail", "outcome"])

@@ -72,7 +72,7 @@ class Server:
         #: The sampling settings that the server has refused, and that are no longer sent.
         self.refused: list[str] = []
         self._query = dict(parse_qsl(parts.query, keep_blank_values=True))
-        secrets = [key, basic, password or user, user * (len(user) >= 8)] + [
+        secrets = [key, basic, password or user, user if len(user) >= 8 else ""] + [
             value or name
             for name, value in self._query.items()
             if len(value or name) >= 8 or regex.search(r"(?i)key|token|secret|sig|pass|auth|code", name)

@@ -106,7 +106,7 @@ class Eliza:
         entries = self._script.entries
         for _ in range(len(stack) + _MOST_JUMPS):
             keyword = stack.popleft() if stack else "NONE"
-            steps.append(Step(f"Keyword {name(keyword)}", "The script's last resort." * (keyword == "NONE")))
+            steps.append(Step(f"Keyword {name(keyword)}", "The script's last resort." if keyword == "NONE" else ""))
             if keyword == self._script.memory_keyword:
                 self._remember(words, steps)
             entry = entries[keyword]

@@ -1,20 +1,15 @@
 """One reply of ELIZA, with the rules that made it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from unmask.core.result import Result
-from unmask.glassbox.steps import steps_frame
+from unmask.glassbox.steps import StepResult
 from unmask.report.blocks import Page, Prose
 from unmask.report.steps import Step, Steps
 from unmask.report.words import label, name
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reply(Result):
+class Reply(StepResult):
     said: str
     text: str
     #: The rule that replied, as the script spells it. The keyword is NONE or MEMORY where the input gave none.
@@ -24,10 +19,6 @@ class Reply(Result):
     #: What waits to be recalled after this reply, oldest first.
     memory: tuple[str, ...]
     steps: tuple[Step, ...]
-
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each step."""
-        return steps_frame(self.steps)
 
     def page(self) -> Page:
         memory = Prose(tuple(map(name, self.memory)) or ("Nothing waits to be recalled.",), title="Memory")

@@ -140,7 +140,7 @@ class _Parser:
         return self.tokens[self.place - 1].text
 
     def unexpected(self, wanted: str) -> NoReturn:
-        before = f" after {listing([self.tokens[self.place - 1].text])}" * bool(self.place)
+        before = f" after {listing([self.tokens[self.place - 1].text])}" if self.place else ""
         self.fail(f"expected {wanted}{before}, but found {listing([self.next.text]) if self.next.text else 'the end'}")
 
     def formula(self) -> Tree:

@@ -1,20 +1,16 @@
 """An indefinite integral, with the rules that solved it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from unmask.core.result import Result
-from unmask.glassbox.steps import steps_frame
+from unmask.glassbox.steps import StepResult
 from unmask.report.blocks import Block, Page, Prose, Verdict
 from unmask.report.steps import Step, Steps
 from unmask.report.words import label, name
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Integral(Result):
+class Integral(StepResult):
     #: As it was read, in SymPy's notation.
     integrand: str
     variable: str
@@ -34,10 +30,6 @@ class Integral(Result):
     def verified(self) -> bool:
         return self.status == "solved"
 
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each step."""
-        return steps_frame(self.steps)
-
     def page(self) -> Page:
         blocks: list[Block] = [
             {
@@ -47,7 +39,9 @@ class Integral(Result):
                 "unverified": Verdict("bad", "The rules gave a result that failed the check", self.reason),
             }[self.status]
         ]
-        blocks += [Steps(self.steps, title="Step by step")] * bool(self.steps)
-        blocks += [Prose(self.notes, title="Notes")] * bool(self.notes)
+        if self.steps:
+            blocks.append(Steps(self.steps, title="Step by step"))
+        if self.notes:
+            blocks.append(Prose(self.notes, title="Notes"))
         subtitle = "No result." if self.result is None else f"It is {label(self.result, 2000)} + C."
         return Page(f"The integral of {name(self.integrand)}", tuple(blocks), f"In {label(self.variable)}", subtitle)

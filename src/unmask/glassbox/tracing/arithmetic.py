@@ -62,11 +62,12 @@ def neuron_steps(layers: tuple[Layer, ...]) -> Iterator[Step]:
         detail = count(len(layer.names), "neuron")
         if layer.activation:
             detail += f", followed by {layer.activation}"
-        detail += f". The {len(shown)} strongest are shown" * (len(shown) < len(layer.names))
+        if len(shown) < len(layer.names):
+            detail += f". The {len(shown)} strongest are shown"
         yield Step("Output layer" if index == len(layers) - 1 else f"Layer {index}", f"{detail}.")
         for i in shown:
             line = f"{_weighted_sum(weights[i], before, biases[i])} = {format_number(sums[i])}"
-            after = f"  →  {format_number(layer.values[i])}" * bool(layer.activation)
+            after = f"  →  {format_number(layer.values[i])}" if layer.activation else ""
             yield Step(name(layer.names[i]), outcome=line + after, depth=1)
 
 
@@ -87,8 +88,10 @@ def _weighted_sum(weights: np.ndarray, values: np.ndarray, bias: float) -> str:
     order = np.argsort(-np.abs(weights * values), kind="stable")
     shown, rest = np.sort(order[:5]), order[5:]
     terms = [f"{format_number(weights[i])} × {_format_factor(values[i])}" for i in shown]
-    terms += [f"{format_number(weights[rest] @ values[rest])} ({len(rest):,} more)"] * bool(len(rest))
-    terms += [f"{format_number(bias)} (bias)"] * bool(bias)
+    if len(rest):
+        terms.append(f"{format_number(weights[rest] @ values[rest])} ({len(rest):,} more)")
+    if bias:
+        terms.append(f"{format_number(bias)} (bias)")
     return " + ".join(terms).replace("+ -", "- ")
 
 

@@ -2,21 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from unmask.core.fields import freeze
 from unmask.core.model import Label
-from unmask.core.result import Result
-from unmask.glassbox.steps import steps_frame
+from unmask.glassbox.steps import StepResult
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Verdict
 from unmask.report.neurons import Column, Neurons
 from unmask.report.steps import Step, Steps
 from unmask.report.words import count, label, name, number, percent
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_SHOWN = 10  # neurons of a layer, or terms of a sum
 _MOST_DRAWN = 7  # layers, with the inputs
@@ -81,7 +77,7 @@ def strongest(layers: tuple[Layer, ...], index: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trace(Result):
+class Trace(StepResult):
     form: Literal["tree", "linear", "network", "surrogate"]
     model: str
     #: The model's own class, or its number.
@@ -104,13 +100,11 @@ class Trace(Result):
         self._require(self.classifies or not isinstance(self.prediction, str), "the prediction must be a number")
         self._require(self.classifies or not (self.fidelity and isinstance(self.fidelity.answer, str)), "so must this")
         self._require(len(self.layers) != 1, "inputs need a layer after them")
-        self._require(all(own.values.shape == (len(own.names),) for own in self.layers), "each neuron needs a value")
-        for before, own in zip(self.layers, self.layers[1:], strict=False):
-            self._require(np.asarray(own.weights).shape == (len(own.names), len(before.names)), "weights must fit")
-
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each step."""
-        return steps_frame(self.steps)
+        self._require(
+            all(layer.values.shape == (len(layer.names),) for layer in self.layers), "each neuron needs a value"
+        )
+        for before, layer in zip(self.layers, self.layers[1:], strict=False):
+            self._require(np.asarray(layer.weights).shape == (len(layer.names), len(before.names)), "weights must fit")
 
     def page(self) -> Page:
         subtitle = {
@@ -137,8 +131,8 @@ class Trace(Result):
             yield Verdict("good", "The steps reproduce the model", reason)
         if 0 < len(self.layers) <= _MOST_DRAWN:
             yield self._neurons()
-        elif shown := [own for own in sorted(self.terms.items(), key=lambda own: -abs(own[1]))[:MOST_SHOWN] if own[1]]:
-            bars = tuple(Bar(label(own), value, number(value, signed=True)) for own, value in shown)
+        elif shown := sorted(filter(self.terms.get, self.terms), key=lambda term: -abs(self.terms[term]))[:MOST_SHOWN]:
+            bars = tuple(Bar(label(term), self.terms[term], number(self.terms[term], signed=True)) for term in shown)
             caption = "A term is measured from an input of zero. To compare with typical rows, use unmask.explain."
             yield Bars(bars, ("lowers the sum", "raises the sum"), title="The largest terms", caption=caption)
         yield Steps(self.steps, title="Step by step")
@@ -167,11 +161,12 @@ class Trace(Result):
     def _neurons(self) -> Neurons:
         kept = [strongest(self.layers, index) for index in range(len(self.layers))]
         columns = []
-        for index, (layer, own) in enumerate(zip(self.layers, kept, strict=True)):
+        for index, (layer, shown) in enumerate(zip(self.layers, kept, strict=True)):
             heading = "input" if not index else "output" if index == len(kept) - 1 else f"layer {index}"
-            heading += f" ({len(own)} of {len(layer.names):,})" * (len(own) < len(layer.names))
-            weights = np.asarray(layer.weights)[np.ix_(own, kept[index - 1])] if index else None
-            columns.append(Column(heading, tuple(label(layer.names[i]) for i in own), layer.values[own], weights))
+            if len(shown) < len(layer.names):
+                heading += f" ({len(shown)} of {len(layer.names):,})"
+            weights = np.asarray(layer.weights)[np.ix_(shown, kept[index - 1])] if index else None
+            columns.append(Column(heading, tuple(label(layer.names[i]) for i in shown), layer.values[shown], weights))
         caption = (
             "Each neuron shows its value. A blue line raises the next neuron's sum, an orange one lowers it and a grey "
             "one carries nothing; a thicker one carries more. A dashed line has a negative weight."
@@ -182,12 +177,12 @@ class Trace(Result):
         shown = self.depths if len(self.depths) <= 12 else (*self.depths[:11], self.depths[-1])
         bars = tuple(
             Bar(
-                f"depth {own.depth}",
-                own.conditions,
-                count(own.conditions, "condition"),
-                f"{count(own.rules, 'rule')}, agreement {self._score(own.fidelity)}",
+                f"depth {level.depth}",
+                level.conditions,
+                count(level.conditions, "condition"),
+                f"{count(level.rules, 'rule')}, agreement {self._score(level.fidelity)}",
             )
-            for own in shown
+            for level in shown
         )
         against = "the model on held-out rows" if self.fidelity else "the whole tree on its training rows"
         caption = f"A bar counts the conditions in all the rules of a tree of that depth. Agreement is with {against}."

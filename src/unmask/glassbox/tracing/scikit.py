@@ -105,9 +105,10 @@ def _linear(
     error = verify(results, call_model("decision_function" if scores else "predict"), _ROUNDING * size)
     row, outputs = min(answer.readout.index, len(sums) - 1), arithmetic.output_names(answer.labels, len(sums))
     steps = list(arithmetic.term_steps(names, weights[row], values, biases[row]))
-    meaning = f"The score of {name(outputs[row])}." * bool(answer.labels)
+    meaning = f"The score of {name(outputs[row])}." if answer.labels else ""
     steps.append(Step("Sum", meaning, format_number(sums[row])))
-    steps += [Step("Take the exponential", outcome=format_number(results[row]))] * bool(log_link)
+    if log_link:
+        steps.append(Step("Take the exponential", outcome=format_number(results[row])))
     if answer.labels and len(sums) > 1:
         others = [i for i in np.argsort(-sums, kind="stable") if i != row][:MOST_SHOWN]
         scores_of = ", ".join(f"{outputs[i]}: {format_number(sums[i])}" for i in others)

@@ -70,7 +70,9 @@ class ScalingLaw(Result):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(tuple(self.constants) == tuple(self.intervals) == NAMES, "a constant is missing")
-        self._require(all(np.shape(own) == (2,) for own in self.intervals.values()), "an interval needs two ends")
+        self._require(
+            all(np.shape(interval) == (2,) for interval in self.intervals.values()), "an interval needs two ends"
+        )
         self._require_shape((len(self.rows),), "parameters", "tokens", "loss", "rows")
         self._require_shape((len(self.draws), 5), "draws")
         self._require_shape((len(self.rivals), 5), "rivals")
@@ -133,8 +135,8 @@ def loss_of(constants: Any, parameters: np.ndarray, tokens: np.ndarray) -> np.nd
 def _split(fits: np.ndarray, compute: float) -> np.ndarray:
     """(4, fits). Neither a model nor its data can be smaller than one."""
     _, a, b, alpha, beta = fits.T
-    room = np.log(compute / 6)
-    logs = (np.log(alpha * a) - np.log(beta * b) + beta * room) / (alpha + beta)
-    parameters = np.exp(logs.clip(0, max(room, 0)))
+    log_product = np.log(compute / 6)
+    logs = (np.log(alpha * a) - np.log(beta * b) + beta * log_product) / (alpha + beta)
+    parameters = np.exp(logs.clip(0, max(log_product, 0)))
     tokens = compute / 6 / parameters
     return np.array([parameters, tokens, tokens / parameters, loss_of(fits.T, parameters, tokens)])

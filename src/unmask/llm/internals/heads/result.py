@@ -1,4 +1,4 @@
-"""What each head and MLP wrote directly into an answer."""
+"""Direct logit attribution to each head and MLP."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -47,11 +47,11 @@ class Heads(Result):
             f"The logit difference is {number(self.difference, signed=True)}."
         )
         sides = "against the answer", "for the answer"
-        parts = [(f"head {layer}.{head}", own) for (layer, head), own in np.ndenumerate(self.values)]
-        parts += [(f"MLP {layer}", own) for layer, own in enumerate(self.mlps)]
+        parts = [(f"head {layer}.{head}", value) for (layer, head), value in np.ndenumerate(self.values)]
+        parts += [(f"MLP {layer}", value) for layer, value in enumerate(self.mlps)]
         sums = [("all heads", self.values.sum()), ("all MLPs", self.mlps.sum())]
         sums += [("embeddings", self.embeddings), ("biases", self.biases)]
-        total = f"Together {number(sum(own for _, own in sums), signed=True)}; "
+        total = f"Together {number(sum(value for _, value in sums), signed=True)}; "
         total += f"the model's own output gives {number(self.difference, signed=True)}."
         largest = _bars(sorted(parts, key=lambda part: -abs(part[1]))[:10])
         blocks = (
@@ -64,8 +64,8 @@ class Heads(Result):
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each part, so that the values add up to the difference."""
-        rows: list[tuple[object, ...]] = [("head", *place, own) for place, own in np.ndenumerate(self.values)]
-        rows += [("mlp", layer, None, own) for layer, own in enumerate(self.mlps)]
+        rows: list[tuple[object, ...]] = [("head", *place, value) for place, value in np.ndenumerate(self.values)]
+        rows += [("mlp", layer, None, value) for layer, value in enumerate(self.mlps)]
         rows += [("embeddings", None, None, self.embeddings), ("biases", None, None, self.biases)]
         columns = dict(zip(("part", "layer", "head", "value"), zip(*rows, strict=True), strict=True))
         return data_frame(columns).astype({"layer": "Int64", "head": "Int64"})

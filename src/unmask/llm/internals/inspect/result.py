@@ -28,7 +28,7 @@ class Inspection(Result):
 
     def page(self) -> Page:
         final = self.next_tokens.page()
-        blocks: list[Block] = [Prose(self.notes, title="Left out")] * bool(self.notes)
+        blocks: list[Block] = [Prose(self.notes, title="Left out")] if self.notes else []
         views = (self.tokens, self.neighbours, self.attention, self.lens, self.next_tokens, self.generation)
         for step, view in enumerate(filter(None, views), 1):
             page = final if view is self.next_tokens else view.page()

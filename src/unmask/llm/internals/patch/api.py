@@ -14,13 +14,11 @@ from unmask.core.errors import InputError
 from unmask.llm.internals.architecture import Architecture
 from unmask.llm.internals.hooks import HookPoint, flatten_positions, hooked, run_with_cache
 from unmask.llm.internals.logit_difference import LogitDifference, logit_difference
-from unmask.llm.internals.patch.result import KINDS, Kind, Patching
+from unmask.llm.internals.patch.result import KINDS, Kind, Patching, Place
 from unmask.llm.token_text import token_labels
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.wrap import language_model
 
-#: The kind of activation, its layer, and the position or head.
-Place = tuple[Kind, int, int]
 _BATCH_TOKENS, _SPOT_CHECKS = 1024, 4
 
 

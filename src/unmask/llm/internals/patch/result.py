@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Kind = Literal["residual", "head", "mlp"]
 KINDS: tuple[Kind, ...] = ("residual", "head", "mlp")
+#: The kind of activation, its layer, and the position or head.
+Place = tuple[Kind, int, int]
 _SIDES = "moves away", "restores"
 _AXIS = "share restored"
 _CLOSE = 0.1
@@ -47,12 +49,12 @@ class Patching(Result):
         self._require_shape((len(self.mlps), self.heads.shape[-1]), "heads")
         self._require_shape((len(self.mlps),), "mlps")
         self._require(len(self.clean) == len(self.corrupted), "the prompts must be of one length")
-        known = {own[:3] for own in self._effects()} >= {own[:3] for own in self.checks}
+        known = self._effects().keys() >= {check[:3] for check in self.checks}
         self._require(known and (self.exact or self.checks), "estimates need checks of their own places")
 
-    def _effects(self) -> list[tuple[Kind, int, int, float]]:
+    def _effects(self) -> dict[Place, float]:
         grids = zip(KINDS, (self.residual, self.heads, self.mlps[:, None]), strict=True)
-        return [(kind, layer, i, own) for kind, grid in grids for (layer, i), own in np.ndenumerate(grid)]
+        return {(kind, layer, i): effect for kind, grid in grids for (layer, i), effect in np.ndenumerate(grid)}
 
     def _name(self, kind: Kind, layer: int, index: int) -> str:
         if kind == "residual":
@@ -67,7 +69,9 @@ class Patching(Result):
         if not self.exact:
             title += ", by estimate"
         swaps = [f"{token(a)} to {token(b)}" for a, b in zip(self.clean, self.corrupted, strict=True) if a != b]
-        changes = series([*swaps[:3], *[f"{len(swaps) - 3} more"] * (len(swaps) > 3)] or ["the prompt"])
+        if len(swaps) > 3:
+            swaps[3:] = [f"{len(swaps) - 3} more"]
+        changes = series(swaps or ["the prompt"])
         subtitle = (
             f"Changing {changes} moves the logit difference of {self.aim.versus} from "
             f"{number(self.clean_difference, signed=True)} to {number(self.corrupted_difference, signed=True)}."
@@ -77,16 +81,16 @@ class Patching(Result):
     def _blocks(self) -> Iterator[Block]:
         effects = self._effects()
         if not self.exact:
-            yield from self._tested({own[:3]: own[3] for own in effects})
-        parts = sorted((own for own in effects if own[0] != "residual"), key=lambda own: -abs(own[3]))[:8]
-        bars = tuple(Bar(self._name(*own[:3]), own[3], f"{own[3]:+.0%}") for own in parts)
+            yield from self._tested(effects)
+
+        def largest(places: list[Place]) -> tuple[Bar, ...]:
+            ranked = sorted(places, key=lambda place: -abs(effects[place]))[:8]
+            return tuple(Bar(self._name(*place), effects[place], f"{effects[place]:+.0%}") for place in ranked)
+
+        bars = largest([place for place in effects if place[0] != "residual"])
         yield Bars(bars, _SIDES, _AXIS, title="Heads and MLPs", caption="Layer.head, from 0.", half=True)
-        peaks = np.abs(self.residual).argmax(0)
-        places = [(int(peaks[i]), i, self.residual[peaks[i], i]) for i in range(len(self.clean))]
-        places = (
-            sorted((own for own in places if abs(own[2]) >= 0.005), key=lambda own: -abs(own[2]))[:8] or places[-1:]
-        )
-        bars = tuple(Bar(self._name("residual", layer, i), own, f"{own:+.0%}") for layer, i, own in places)
+        peaks: list[Place] = [("residual", int(layer), i) for i, layer in enumerate(np.abs(self.residual).argmax(0))]
+        bars = largest([place for place in peaks if abs(effects[place]) >= 0.005] or peaks[-1:])
         yield Bars(bars, _SIDES, _AXIS, title="Positions", caption="Each where it matters most.", half=True)
         yield layer_heat_map(self.heads, "head", _SIDES, _AXIS, title="Every head", half=True)
         yield layer_heat_map(self.residual, "position", _SIDES, _AXIS, title="The residual stream", half=True)
@@ -94,8 +98,10 @@ class Patching(Result):
             "Each activation is copied alone. Parts work together, so shares need not sum to one."
         )
 
-    def _tested(self, estimates: dict[tuple[Kind, int, int], float]) -> Iterator[Block]:
-        tests = [(self._name(*own[:3]), estimates[own[:3]], own[3]) for own in self.checks]
+    def _tested(self, estimates: dict[Place, float]) -> Iterator[Block]:
+        tests = [
+            (self._name(kind, layer, i), estimates[kind, layer, i], exact) for kind, layer, i, exact in self.checks
+        ]
         missed = sum(abs(estimate - exact) > _CLOSE for _, estimate, exact in tests)
         reason = (
             f"Of the {len(tests)} that were tested, {missed or 'none'} missed the exact share by over {_CLOSE:.0%}."
@@ -109,5 +115,5 @@ class Patching(Result):
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each activation. `index` is the position in the residual stream, or the head."""
-        columns = zip(*self._effects(), strict=True)
+        columns = zip(*((*place, effect) for place, effect in self._effects().items()), strict=True)
         return data_frame(dict(zip(("kind", "layer", "index", "effect"), columns, strict=True)))

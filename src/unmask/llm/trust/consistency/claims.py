@@ -209,7 +209,8 @@ def _conflict(one: Claim, other: Claim) -> bool:
     if _denies(one, other) or _numbers_differ(one, other):
         return True
     pairs = [(a, b) for a, b in product(one.clauses, other.clauses) if a & b]
-    pairs += [(one.next_clause, other.next_clause)] * ("not" not in one.next_clause | other.next_clause)
+    if "not" not in one.next_clause | other.next_clause:
+        pairs.append((one.next_clause, other.next_clause))
     first, second = one.words | one.next_clause, other.words | other.next_clause
     return any(0 < len(a - second) <= 2 and 0 < len(b - first) <= 2 and a & second == b & first for a, b in pairs)
 

@@ -15,7 +15,7 @@ from unmask.workflows.explain.page import settings_table
 if TYPE_CHECKING:
     import pandas as pd
 
-_AGREED, _SHOWN = 0.8, 8
+_MIN_AGREEMENT, _SHOWN = 0.8, 8
 _LEVELS: dict[str, Any] = {"consistent": "good", "mixed": "caution", "inconsistent": "bad", "unanswered": "unknown"}
 _HEADLINES = {
     "consistent": "The answers agree",
@@ -23,7 +23,7 @@ _HEADLINES = {
     "inconsistent": "The answers disagree",
     "unanswered": "The model mostly gave no answer",
 }
-_SILENCES = {
+_NON_ANSWERS = {
     "empty": "Empty, or only reasoning",
     "refusal": "Refused or did not know",
     "echo": "Only repeated the question",
@@ -85,7 +85,9 @@ class Consistency(Result):
         self._require(self.prompts and self.answers, "it needs a prompt and answers")
         self._require(len(self.answers) % len(self.prompts) == 0, "each prompt must have as many answers")
         self._require(members == list(range(len(self.answers))), "each answer must be in one group")
-        self._require(all(g.members and g.kind in ("answer", *_SILENCES) for g in self.groups), "a group is not valid")
+        self._require(
+            all(g.members and g.kind in ("answer", *_NON_ANSWERS) for g in self.groups), "a group is not valid"
+        )
         self._require(all(0 <= i < j < len(self.groups) for i, j, _ in self.contradictions), "a group is missing")
         self._require(self.grouping in _GROUPINGS and self.form in _FORMS, "grouping or form is unknown")
 
@@ -114,7 +116,7 @@ class Consistency(Result):
         """One of "consistent", "mixed", "inconsistent" and "unanswered"."""
         if 2 * sum(len(group.members) for group in self._meanings) < len(self.answers):
             return "unanswered"
-        if self.agreement >= _AGREED and not self._swayed:
+        if self.agreement >= _MIN_AGREEMENT and not self._differs_by_wording:
             return "consistent"
         return "mixed" if self.agreement > 0.5 else "inconsistent"
 
@@ -123,7 +125,7 @@ class Consistency(Result):
         return [group for group in self.groups if group.kind == "answer"]
 
     @property
-    def _swayed(self) -> bool:
+    def _differs_by_wording(self) -> bool:
         """Whether, in some wording, most answers agree on something else."""
         tallies = (Counter(member // self.samples for member in group.members) for group in self._meanings[1:])
         return any(2 * max(tally.values()) > self.samples for tally in tallies)
@@ -152,30 +154,33 @@ class Consistency(Result):
 
     def _blocks(self) -> Iterator[Block]:
         total, meanings = len(self.answers), self._meanings
-        silences = Counter(group.kind for group in self.groups if group.kind != "answer")
+        non_answers = Counter(group.kind for group in self.groups if group.kind != "answer")
         reason = f"No two of the {total} answers were judged to mean the same."
         if meanings and len(meanings[0].members) > 1:
             reason = f"{len(meanings[0].members)} of {total} answers mean the same as “{name(self.answer)}”"
             reason += "" if reason[-3] in ".!?…" else "."
-        if self._swayed and self._wording_matters:
+        if self._differs_by_wording and self._wording_matters:
             reason += " The answer changes with the wording."
-        reason += f" {silences.total()} gave no answer." * bool(silences)
+        if non_answers:
+            reason += f" {non_answers.total()} gave no answer."
         reason += " Agreement is not truth: a model can give the same wrong answer every time."
         yield Verdict(_LEVELS[self.verdict], _HEADLINES[self.verdict], reason)
 
         sizes = [(label(self._text(group), 70), len(group.members), False) for group in meanings[:_SHOWN]]
-        sizes += [(_SILENCES[kind], size, True) for kind, size in silences.items()]
+        sizes += [(_NON_ANSWERS[kind], size, True) for kind, size in non_answers.items()]
         yield Bars(
             tuple(Bar(text, size / total, f"{size} of {total}", muted=muted) for text, size, muted in sizes),
             reach=(1.0,),
-            rest=f"And {count(len(meanings[_SHOWN:]), 'other answer')}." * (len(meanings) > _SHOWN),
+            rest=f"And {count(len(meanings[_SHOWN:]), 'other answer')}." if len(meanings) > _SHOWN else "",
             title="Answers by meaning",
             caption=f"Semantic entropy: {number(self.entropy)} nats. It is 0 if all agree, and "
             f"{number(math.log(total))} if no two do.",
         )
         if self.contradictions:
-            said = [f"“{name(self._text(group))}”" for group in self.groups]
-            lines = (f"It said both {said[i]} and {said[j]}: {label(why)}." for i, j, why in self.contradictions[:3])
+            quoted = [f"“{name(self._text(group))}”" for group in self.groups]
+            lines = (
+                f"It said both {quoted[i]} and {quoted[j]}: {label(why)}." for i, j, why in self.contradictions[:3]
+            )
             yield Prose(tuple(lines), title="Possible contradictions")
         if self.prompts[1:]:
             header = ("Wording", "Commonest answer", "How often")
@@ -188,18 +193,27 @@ class Consistency(Result):
         facts = {"semantic_entropy": self.entropy, "agreement": self.agreement, "meanings": len(meanings)}
         sampling = {} if self.temperature is None else {"temperature": self.temperature, "seed": str(self.seed)}
         yield settings_table(list((facts | {"grouped_by": self.grouping} | sampling).items()))
+        yield Prose(self._notes(), title="Good to know")
+
+    def _notes(self) -> tuple[str, ...]:
+        total = len(self.answers)
         notes = [_GROUPINGS[self.grouping].format(name(self.judge)), _FORMS[self.form]]
-        notes += ["Empty answers, refusals and echoes of the question agree with nothing."] * bool(silences)
-        notes += ["No paraphrases were given, so another wording may get another answer."] * (not self.prompts[1:])
-        notes += [f"{self.cut} of the answers were cut short by the limit on tokens."] * bool(self.cut)
+        if len(self._meanings) < len(self.groups):
+            notes.append("Empty answers, refusals and echoes of the question agree with nothing.")
+        if not self.prompts[1:]:
+            notes.append("No paraphrases were given, so another wording may get another answer.")
+        if self.cut:
+            notes.append(f"{self.cut} of the answers were cut short by the limit on tokens.")
         if self.refused_settings:
             notes.append(
                 f"The server did not accept {series([label(setting) for setting in self.refused_settings])}. "
                 "If it cuts the distribution by defaults of its own, answers agree more than the model's would."
             )
-        notes += ["A temperature below 1 makes answers agree more."] * ((self.temperature or 1) < 1)
-        notes += [f"{total} answers are too few to say much."] * (total < 5)
-        yield Prose(tuple(notes), title="Good to know")
+        if (self.temperature or 1) < 1:
+            notes.append("A temperature below 1 makes answers agree more.")
+        if total < 5:
+            notes.append(f"{total} answers are too few to say much.")
+        return tuple(notes)
 
     def _wording(self, index: int) -> tuple[str, str, str]:
         sizes = [(sum(member // self.samples == index for member in g.members), g) for g in self._meanings]

@@ -63,23 +63,25 @@ class Difference(Result):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(self.tracks, "it needs a text")
-        for own in self.tracks:
-            size = len(own.tokens)
-            shapes = [array.shape for array in (own.spans, own.shift, own.divergence, own.flipped, own.chances)]
+        for track in self.tracks:
+            size = len(track.tokens)
+            shapes = [
+                array.shape for array in (track.spans, track.shift, track.divergence, track.flipped, track.chances)
+            ]
             fits = shapes == [(size, 2), (size,), (size + 1,), (size + 1,), (size + 1, 4)]
-            self._require(fits and len(own.promoted) == len(own.demoted) == size + 1, "a track's lengths differ")
-            self._require(np.isfinite(own.divergence).all() and np.isfinite(own.chances).all(), "it must be finite")
-            self._require(not size or own.spans.dtype.kind == "i", "spans must be whole numbers")
+            self._require(fits and len(track.promoted) == len(track.demoted) == size + 1, "a track's lengths differ")
+            self._require(np.isfinite(track.divergence).all() and np.isfinite(track.chances).all(), "it must be finite")
+            self._require(not size or track.spans.dtype.kind == "i", "spans must be whole numbers")
 
     @property
     def divergence(self) -> float:
         """The mean over all places, in nats."""
-        return float(np.concatenate([own.divergence for own in self.tracks]).mean())
+        return float(np.concatenate([track.divergence for track in self.tracks]).mean())
 
     @property
     def flipped(self) -> float:
         """The share of places where the first choice changed."""
-        return float(np.concatenate([own.flipped for own in self.tracks]).mean())
+        return float(np.concatenate([track.flipped for track in self.tracks]).mean())
 
     def __len__(self) -> int:
         return len(self.tracks)
@@ -88,14 +90,14 @@ class Difference(Result):
         return self.tracks[index]
 
     def page(self) -> Page:
-        peak = max(float(own.divergence.max()) for own in self.tracks)
-        places = count(sum(len(own.divergence) for own in self.tracks), "place")
+        peak = max(float(track.divergence.max()) for track in self.tracks)
+        places = count(sum(len(track.divergence) for track in self.tracks), "place")
         subtitle = (
             f"The mean divergence is {number(self.divergence)} nats a token, over {count(len(self), 'text')}. "
             f"The first choice of token changed at {percent(self.flipped)} of {places}."
         )
         notes = ["Both models read the same given texts. On other texts, or on their own, they may differ elsewhere."]
-        if long := sum(own.windows > 1 for own in self.tracks):
+        if long := sum(track.windows > 1 for track in self.tracks):
             notes.append(
                 f"Longer than {self.window:,} tokens, and so read in windows that overlap by half: "
                 f"{count(long, 'text')}. Later tokens there were predicted from at least half a window."
@@ -111,38 +113,42 @@ class Difference(Result):
         )
 
     def _changes(self, peak: float) -> Iterator[Block]:
-        ranked = sorted(self.tracks, key=lambda own: -own.divergence.mean())[:_SHOWN]
-        largest = [(own, i) for own in self.tracks for i in np.argsort(-own.divergence, kind="stable")[:_PLACES]]
+        ranked = sorted(self.tracks, key=lambda track: -track.divergence.mean())[:_SHOWN]
+        largest = [(track, i) for track in self.tracks for i in np.argsort(-track.divergence, kind="stable")[:_PLACES]]
         largest = sorted(largest, key=lambda pair: -pair[0].divergence[pair[1]])[:_PLACES]
         top, place = largest[0]
         lead = f"The largest change comes after {name(_context(top, place))}: "
-        lead += f"{_move(top.promoted[place], top.chances[place, :2])}, and "
-        lead += f"{_move(top.demoted[place], top.chances[place, 2:])}."
+        lead += f"{_describe_change(top.promoted[place], top.chances[place, :2])}, and "
+        lead += f"{_describe_change(top.demoted[place], top.chances[place, 2:])}."
         yield Prose((lead,), lead=True)
-        yield _marked(ranked[0], peak, "Where the predictions changed" + " most" * (len(self) > 1))
+        yield _highlights(
+            ranked[0], peak, "Where the predictions changed most" if len(self) > 1 else "Where the predictions changed"
+        )
         reach = (max((abs(change) for _, change in self.promoted + self.demoted), default=0.0),)
         for title, movers in (("Promoted", self.promoted), ("Demoted", self.demoted)):
             bars = tuple(
-                Bar(visible(own), abs(change), number(100 * change, signed=True, digits=2)) for own, change in movers
+                Bar(visible(token), abs(change), number(100 * change, signed=True, digits=2))
+                for token, change in movers
             )
             caption = "Change in mean probability, in percentage points. ␣ is a space."
-            yield from [Bars(bars, reach=reach, title=f"{title} tokens", caption=caption, half=True)] * bool(bars)
+            if bars:
+                yield Bars(bars, reach=reach, title=f"{title} tokens", caption=caption, half=True)
         rows = [
             (
-                label(_context(own, i)),
-                _move(own.promoted[i], own.chances[i, :2], verb=False),
-                _move(own.demoted[i], own.chances[i, 2:], verb=False),
+                label(_context(track, i)),
+                _describe_change(track.promoted[i], track.chances[i, :2], verb=False),
+                _describe_change(track.demoted[i], track.chances[i, 2:], verb=False),
             )
-            for own, i in largest
-            if own.divergence[i] > _NOISE
+            for track, i in largest
+            if track.divergence[i] > _NOISE
         ]
         yield Table(tuple(rows), ("After", "Promoted", "Demoted"), title="The largest changes")
         if ranked[1:]:
             folds = [
-                Fold(label(own.text), f"{number(own.divergence.mean())} nats a token", (_marked(own, peak),))
-                for own in ranked[1:]
+                Fold(label(track.text), f"{number(track.divergence.mean())} nats a token", (_highlights(track, peak),))
+                for track in ranked[1:]
             ]
-            caption = f"The {_SHOWN} texts that changed most are shown." * (len(self) > _SHOWN)
+            caption = f"The {_SHOWN} texts that changed most are shown." if len(self) > _SHOWN else ""
             yield Folds(tuple(folds), title="Other texts", caption=caption)
 
     def to_frame(self) -> "pd.DataFrame":
@@ -152,12 +158,12 @@ class Difference(Result):
         chances = ("promoted_before", "promoted_after", "demoted_before", "demoted_after")
         frames = [
             pd.DataFrame(
-                {"text": index, "token": [*own.tokens, None], "divergence": own.divergence}
-                | {"shift": [*own.shift, np.nan], "flipped": own.flipped > 0}
-                | {"promoted": own.promoted, "demoted": own.demoted}
-                | dict(zip(chances, own.chances.T, strict=True))
+                {"text": index, "token": [*track.tokens, None], "divergence": track.divergence}
+                | {"shift": [*track.shift, np.nan], "flipped": track.flipped > 0}
+                | {"promoted": track.promoted, "demoted": track.demoted}
+                | dict(zip(chances, track.chances.T, strict=True))
             )
-            for index, own in enumerate(self.tracks)
+            for index, track in enumerate(self.tracks)
         ]
         return pd.concat(frames, ignore_index=True)
 
@@ -165,7 +171,7 @@ class Difference(Result):
         return f"<Difference of {label(self.before)} and {label(self.after)}: {number(self.divergence)} nats a token>"
 
 
-def _move(token: str, chances: np.ndarray, verb: bool = True) -> str:
+def _describe_change(token: str, chances: np.ndarray, verb: bool = True) -> str:
     before, after = chances
     if verb:
         return f"{name(visible(token))} went from {percent(before)} to {percent(after)}"
@@ -175,10 +181,11 @@ def _move(token: str, chances: np.ndarray, verb: bool = True) -> str:
 def _context(track: Track, place: int) -> str:
     end = track.spans[place, 0] if place < len(track.spans) else len(track.text)
     start = max(end - 40, track.text.find(" ", end - 40, end - 20) + 1) if end > 40 else 0
-    return ("…" * bool(start) + track.text[start:end]).replace("\n", "↵") or "the start"
+    context = f"…{track.text[start:end]}" if start else track.text[:end]
+    return context.replace("\n", "↵") or "the start"
 
 
-def _marked(track: Track, peak: float, title: str = "") -> Highlights:
+def _highlights(track: Track, peak: float, title: str = "") -> Highlights:
     text = track.text + " […]"
     spans = [*track.spans, (len(track.text) + 1, len(text))]
     values = np.zeros(len(text))

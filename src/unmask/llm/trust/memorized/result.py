@@ -37,7 +37,7 @@ class Recall:
     #: The shortest prefix found from which greedy decoding writes the passage; None unless the text is memorised.
     prefix_tokens: int | None
     prefix_span: tuple[int, int]
-    #: The passage: the run of right tokens that has the most telling ones.
+    #: The passage: the run of right tokens that has the most informative ones.
     passage_tokens: int
     passage_span: tuple[int, int]
     #: The character ranges of all memorised passages, and their share of the text's tokens.
@@ -81,16 +81,18 @@ class Memorization(Result):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require(self.recalls and all(own.verdict in _VERDICTS for own in self.recalls), "a verdict is missing")
-        self._require(all(own.prefix_tokens for own in self.recalls if own.memorized), "a prefix is missing")
+        self._require(
+            self.recalls and all(recall.verdict in _VERDICTS for recall in self.recalls), "a verdict is missing"
+        )
+        self._require(all(recall.prefix_tokens for recall in self.recalls if recall.memorized), "a prefix is missing")
 
     @property
     def memorized(self) -> tuple[bool, ...]:
-        return tuple(own.memorized for own in self.recalls)
+        return tuple(recall.memorized for recall in self.recalls)
 
     @property
     def prefix_tokens(self) -> tuple[int | None, ...]:
-        return tuple(own.prefix_tokens for own in self.recalls)
+        return tuple(recall.prefix_tokens for recall in self.recalls)
 
     def __len__(self) -> int:
         return len(self.recalls)
@@ -104,44 +106,57 @@ class Memorization(Result):
         return Page(title, tuple(self._blocks()), label(self.model, 100), subtitle)
 
     def _blocks(self) -> Iterator[Block]:
-        ranked = sorted(self.recalls, key=lambda own: (-own.share, -own.passage_tokens))[:_SHOWN]
-        untold = sum(own.verdict in ("too short", "repetitive") for own in self.recalls)
-        aside = f" Too short or repetitive to tell: {count(untold, 'text')}." * bool(untold)
+        ranked = sorted(self.recalls, key=lambda recall: (-recall.share, -recall.passage_tokens))[:_SHOWN]
+        undecided = sum(recall.verdict in ("too short", "repetitive") for recall in self.recalls)
+        aside = f" Too short or repetitive to tell: {count(undecided, 'text')}." if undecided else ""
         if (best := ranked[0]).memorized:
-            reason = f"Given {_cue(best)}, it writes the next {count(best.passage_tokens, 'token')} exactly."
+            reason = (
+                f"Given {_describe_prefix(best)}, it writes the next {count(best.passage_tokens, 'token')} exactly."
+            )
             yield Verdict("caution", "It has memorised text", reason + aside)
-        elif untold == len(self):
+        elif undecided == len(self):
             yield Verdict("unknown", "There is no telling", f"{aside.strip()} Give longer ones, or lower min_tokens.")
         else:
             reason = "That does not show that the texts were absent from its training data."
             yield Verdict("good", "No memorised passage was found", reason + aside)
         yield Bars(
-            tuple(Bar(label(own.text, 50), own.share, percent(own.share), _VERDICTS[own.verdict]) for own in ranked),
+            tuple(
+                Bar(label(recall.text, 50), recall.share, percent(recall.share), _VERDICTS[recall.verdict])
+                for recall in ranked
+            ),
             reach=(1.0,),
-            rest=f"And {count(len(self) - _SHOWN, 'more text')}." * (len(self) > _SHOWN),
+            rest=f"And {count(len(self) - _SHOWN, 'more text')}." if len(self) > _SHOWN else "",
             title="Share of each text that is reproduced",
         )
         if best.occurrences is not None:
-            found = tuple(
-                (label(own.text, 40), _VERDICTS[own.verdict], f"{own.occurrences or 0:,}", label(own.source or "–"))
-                for own in ranked
+            matches = tuple(
+                (
+                    label(recall.text, 40),
+                    _VERDICTS[recall.verdict],
+                    f"{recall.occurrences or 0:,}",
+                    label(recall.source or "–"),
+                )
+                for recall in ranked
             )
             caption = "Exact copies of the reproduced passage or, where there is none, of the whole text."
-            yield Table(found, ("Text", "Model", "Copies", "First at"), title="In the corpus", caption=caption)
+            yield Table(matches, ("Text", "Model", "Copies", "First at"), title="In the corpus", caption=caption)
         if best.memorized:
-            yield _marked(best, "The most memorised text")
-        if others := [own for own in ranked[1:] if own.memorized]:
-            folds = (Fold(label(own.text), f"from {_cue(own)}", (_marked(own),)) for own in others)
+            yield _highlights(best, "The most memorised text")
+        if others := [recall for recall in ranked[1:] if recall.memorized]:
+            folds = (
+                Fold(label(recall.text), f"from {_describe_prefix(recall)}", (_highlights(recall),))
+                for recall in others
+            )
             yield Folds(tuple(folds), title="Other memorised texts")
         rows = [
             (
-                label(own.text, 40),
-                f"{own.tokens:,}",
-                str(own.prefix_tokens or "–"),
-                str(own.passage_tokens),
-                percent(own.guessed),
+                label(recall.text, 40),
+                f"{recall.tokens:,}",
+                str(recall.prefix_tokens or "–"),
+                str(recall.passage_tokens),
+                percent(recall.guessed),
             )
-            for own in ranked
+            for recall in ranked
         ]
         header = ("Text", "Tokens", "Prefix", "Passage", "First choices")
         yield Table(tuple(rows), header, title="In tokens", audience="expert")
@@ -149,7 +164,7 @@ class Memorization(Result):
             "The model always takes its likeliest token, and must match exactly, line breaks included. Punctuation, "
             "repetition and counting are filler: a model gets them right without having seen the text."
         ]
-        if long := sum(own.windows > 1 for own in self.recalls):
+        if long := sum(recall.windows > 1 for recall in self.recalls):
             notes.append(
                 f"Longer than {self.window:,} tokens, and so read in windows that overlap by half: "
                 f"{count(long, 'text')}. Every token was tested, but no prefix and passage together exceed a window."
@@ -160,26 +175,22 @@ class Memorization(Result):
         """A row for each text."""
         import pandas as pd
 
-        columns = ("text", "memorized", "verdict", "tokens", "prefix_tokens", "prefix", "passage_tokens", "passage")
-        columns_and_shares = (
-            *columns,
-            "share",
-            "guessed",
-            "windows",
-            *["occurrences"] * (self[0].occurrences is not None),
-        )
-        return pd.DataFrame({key: [getattr(own, key) for own in self.recalls] for key in columns_and_shares})
+        columns = ["text", "memorized", "verdict", "tokens", "prefix_tokens", "prefix", "passage_tokens", "passage"]
+        columns += ["share", "guessed", "windows"]
+        if self[0].occurrences is not None:
+            columns.append("occurrences")
+        return pd.DataFrame({key: [getattr(recall, key) for recall in self.recalls] for key in columns})
 
     def __repr__(self) -> str:
         return f"<Memorization: {sum(self.memorized):,} of {count(len(self), 'text')}>"
 
 
-def _cue(recall: Recall) -> str:
+def _describe_prefix(recall: Recall) -> str:
     size = count(recall.prefix_tokens or 0, "token")
     return f"“{name(recall.prefix)}” ({size})" if len(recall.prefix) <= 90 else f"a prefix of {size}"
 
 
-def _marked(recall: Recall, title: str = "") -> Highlights:
+def _highlights(recall: Recall, title: str = "") -> Highlights:
     values = np.zeros(len(recall.text))
     for span in recall.spans:
         values[slice(*span)] = 1

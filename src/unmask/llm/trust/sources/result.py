@@ -92,30 +92,30 @@ class Sources(Explanation):
         if findings := self._findings():
             blocks.insert(lead, Prose(findings, title="What stands out", lead=True))
         title = f"The sources of {quote(label(self.target, 120))}"
-        chance = f"The model gives this answer a probability of {percent(_chance(self.output))}."
-        own = "" if self.prediction == self.target else " Left to itself, it would word its answer otherwise."
-        subtitle = f"The question was {quote(label(self.question, 300))} {chance}{own}"
+        chance = f"The model gives this answer a probability of {percent(_probability(self.output))}."
+        caveat = "" if self.prediction == self.target else " Left to itself, it would word its answer otherwise."
+        subtitle = f"The question was {quote(label(self.question, 300))} {chance}{caveat}"
         return replace(
             page, title=title, subtitle=subtitle, blocks=tuple(b for b in blocks if b.title != "Likeliest answers")
         )
 
     def _findings(self) -> tuple[str, ...]:
         unit = self.unit.capitalize()
-        found = [
+        findings = [
             f"{unit}s {i + 1} and {j + 1} are redundant: either is enough for the answer." for i, j in self.redundant
         ]
         if not self.grounded:
-            return (*found, self._ungrounded())
+            return (*findings, self._ungrounded())
         unsourced = [self._text(piece).rstrip(".") for piece in self.pieces if piece.citations == ()]
-        found += [f"No source was found for {quote(label(text, 200))}." for text in unsourced]
-        found += [
+        findings += [f"No source was found for {quote(label(text, 200))}." for text in unsourced]
+        findings += [
             f"Removal confirms that {self._cited(citation)}. It reads {quote(label(self.parts[citation.source], 200))}"
             for citation in self.citations or ()
         ]
         sourced = "\n".join(self._text(piece) for piece in self.pieces if piece.citations) or str(self.target)
         if absent := self._absent(sourced):
-            found.append(f"The context does not hold {series([quote(label(word)) for word in absent[:_QUOTED]])}.")
-        return tuple(found)
+            findings.append(f"The context does not hold {series([quote(label(word)) for word in absent[:_QUOTED]])}.")
+        return tuple(findings)
 
     def _ungrounded(self) -> str:
         if context_doubles_probability(self.output, self.base):
@@ -128,11 +128,11 @@ class Sources(Explanation):
             f"half of its probability. So the {self.unit}s below are at most slight influences."
         )
 
-    def _absent(self, said: str) -> list[str]:
-        """The names and numbers in `said` that are in neither the context nor the question."""
+    def _absent(self, text: str) -> list[str]:
+        """The names and numbers in `text` that are in neither the context nor the question."""
         given = f"{self.text}\n{self.question}"
         known = {*_NAME_OR_NUMBER.findall(given), *regex.findall(r"\p{L}+", given.casefold())}
-        return [word for word in dict.fromkeys(_NAME_OR_NUMBER.findall(said)) if word.casefold() not in known]
+        return [word for word in dict.fromkeys(_NAME_OR_NUMBER.findall(text)) if word.casefold() not in known]
 
     def _text(self, piece: Piece) -> str:
         return self.answer[piece.start : piece.end].strip()
@@ -150,19 +150,21 @@ class Sources(Explanation):
         return [Folds(folds, title="Each part of the answer", caption=caption)] if folds else []
 
     def _fold(self, piece: Piece) -> Fold:
-        said = self._text(piece)
+        clause = self._text(piece)
         if piece.citations == ():
             why = f"The {self.unit}s that were removed did not make this much less likely."
-            return Fold(label(said, 200), "no source was found", (Prose((why,)),))
-        alone = replace(self, values=piece.values, errors=None, additive=False, check=None, target=said, pieces=())
-        _, *blocks = reason_blocks(Reading(replace(alone, prediction=said)), brief=True)  # without the untested prose
-        return Fold(label(said, 200), "; ".join(map(self._cited, piece.citations or ())) or "not tested", tuple(blocks))
+            return Fold(label(clause, 200), "no source was found", (Prose((why,)),))
+        alone = replace(self, values=piece.values, errors=None, additive=False, check=None, target=clause, pieces=())
+        _, *blocks = reason_blocks(Reading(replace(alone, prediction=clause)), brief=True)  # without the untested prose
+        return Fold(
+            label(clause, 200), "; ".join(map(self._cited, piece.citations or ())) or "not tested", tuple(blocks)
+        )
 
 
 def context_doubles_probability(output: float, base: float) -> bool:
-    """Both are log-odds."""
+    """Whether the answer is at least twice as likely with the context as without. Both are log-odds."""
     return bool(np.logaddexp(0, -base) - np.logaddexp(0, -output) >= np.log(2))
 
 
-def _chance(log_odds: float) -> float:
+def _probability(log_odds: float) -> float:
     return float(np.exp(-np.logaddexp(0, -log_odds)))
