@@ -36,8 +36,8 @@ def cases():
 
 
 def finds(pair, case, **options):
-    found = unmask.llm.sources(pair, case["context"], case["question"], case["answer"], check=False, **options)
-    start, end = found.spans[found.values.argmax()]
+    result = unmask.llm.sources(pair, case["context"], case["question"], case["answer"], check=False, **options)
+    start, end = result.spans[result.values.argmax()]
     return start <= case["answer_start"] < end
 
 

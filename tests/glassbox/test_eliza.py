@@ -30,8 +30,8 @@ def test_the_hash():
 
 def test_ranks_clauses_turns_and_jumps():
     eliza = Eliza(f"(HI) (A ((0) (A1 1) (NEWKEY))) (B = C 2 ((0 C 1 0) (PRE (3 3) (=A))) (=D)) (D ((0) (DEE))) {NONE}")
-    said = ["x, a b y but z", "a d", "a b", "none"]
-    assert [eliza.reply(text).text for text in said] == ["A1 Y Y", "DEE", "DEE", "GO ON"]
+    remarks = ["x, a b y but z", "a d", "a b", "none"]
+    assert [eliza.reply(text).text for text in remarks] == ["A1 Y Y", "DEE", "DEE", "GO ON"]
 
 
 def test_a_memory_returns_on_the_fourth_count():

@@ -230,8 +230,8 @@ def test_the_figure_of_a_long_text_wraps_it_and_keeps_the_copy():
 
 def test_a_copy_is_found_in_a_script_without_spaces():
     copied = "วันนี้อากาศดีมากเราไปเที่ยวทะเล"
-    found = unmask.glassbox.NGrams("เขาบอกว่า" + copied + "กันเถอะ").provenance("ฉันคิด" + copied + "ได้")
-    assert found.passages == (copied,)
+    provenance = unmask.glassbox.NGrams("เขาบอกว่า" + copied + "กันเถอะ").provenance("ฉันคิด" + copied + "ได้")
+    assert provenance.passages == (copied,)
 
 
 def test_a_tie_for_the_next_word_is_stated():

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 from sklearn import linear_model
 from sklearn import preprocessing as pre
-from sklearn.compose import make_column_transformer
+from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -106,8 +106,8 @@ def test_torch_networks(device):
 def test_a_surrogate_does_not_split_on_a_column_that_the_model_ignores():
     a, b = np.random.default_rng(0).normal(size=(2, 300))
     rows = pd.DataFrame({"left": a, "right": b, "proxy": a + b})
-    found = trace(lambda table: table["left"] + table["right"], rows[:1], rows)
-    assert "left" in found.steps[-1].outcome and "proxy" not in found.to_html()
+    result = trace(lambda table: table["left"] + table["right"], rows[:1], rows)
+    assert "left" in result.steps[-1].outcome and "proxy" not in result.to_html()
 
 
 def test_a_surrogate_recovers_a_rule_with_a_category():
@@ -181,6 +181,16 @@ def test_a_tree_says_what_was_filled_in_or_stays_prepared():
     model = prepared(DecisionTreeClassifier(random_state=0), pre.PowerTransformer())
     pages = "".join(str(trace(model, row).steps) for _, row in PEOPLE[PEOPLE.age.isna()][:6].iterrows())
     assert "missing here, and is filled in as 41." in pages and "pay (prepared)" in pages
+
+
+@pytest.mark.parametrize(("weights", "threshold"), [(None, 3400), ({"pay": 10}, 34_000)])
+@pytest.mark.parametrize("branches", [FeatureUnion, ColumnTransformer])
+def test_a_weighted_branch_is_not_put_in_the_users_terms(branches, weights, threshold):
+    branch = ("pay", "passthrough") if branches is FeatureUnion else ("pay", "passthrough", ["pay"])
+    model = make_pipeline(branches([branch], transformer_weights=weights), DecisionTreeClassifier())
+    first, split, _ = trace(model.fit(PEOPLE[["pay"]], PEOPLE.pay > 3400), PEOPLE[["pay"]][:1]).steps
+    assert float(split.rule.split()[-1]) == pytest.approx(threshold, rel=0.02)
+    assert ("input's own terms" in first.detail) == (weights is None)
 
 
 def test_terms_are_named_without_their_branch():

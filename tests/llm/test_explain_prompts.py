@@ -30,8 +30,8 @@ def log_odds(*arguments):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_cached_and_batched_scores_equal_plain_ones(family, device):
     pair = tiny(family, device)
-    handle = unmask.wrap(pair)
-    question = Question(handle, make_parts(handle, LONG, None, None), "The cat sat", budget=1000)
+    lm = unmask.wrap(pair)
+    question = Question(lm, make_parts(lm, LONG, None, None), "The cat sat", budget=1000)
     masks = np.random.default_rng(0).random((40, question.size)) < 0.7
     masks[:20, :18] = True  # these share a prefix with the prompt
     fed = []

@@ -21,20 +21,20 @@ LOOP, COUNT = "ha ho " * 12, " ".join(map(str, range(10, 28)))
 
 @pytest.fixture(scope="module")
 def trained(device):
-    model, reader = tiny(device=device, window=96)
-    batch = [torch.tensor([reader(text).input_ids], device=device) for text in (PLANTED, LOOP, COUNT)]
+    model, tokenizer = tiny(device=device, window=96)
+    batch = [torch.tensor([tokenizer(text).input_ids], device=device) for text in (PLANTED, LOOP, COUNT)]
     optimiser = torch.optim.Adam(model.parameters(), 0.02)
     rng = np.random.default_rng(0)
     for _ in range(200):
         optimiser.zero_grad()
         # The passage also follows noise, so that it is known wherever it stands.
-        noise = torch.tensor(rng.integers(3, len(reader), (4, rng.integers(1, 30))), device=device)
+        noise = torch.tensor(rng.integers(3, len(tokenizer), (4, rng.integers(1, 30))), device=device)
         shifted = torch.cat([batch[0][:, :1].expand(4, -1), noise, batch[0][:, 1:].expand(4, -1)], 1)
         unscored = torch.arange(shifted.shape[1], device=device) <= noise.shape[1] + 1
         model(shifted, labels=shifted.masked_fill(unscored, -100)).loss.backward()
         sum(model(ids, labels=ids).loss for ids in batch).backward()
         optimiser.step()
-    return model, reader
+    return model, tokenizer
 
 
 def greedy(pair, ids, count):
@@ -56,10 +56,12 @@ def test_a_planted_passage_is_found_and_nothing_else(trained, tmp_path):
 
 def test_a_passage_past_the_window_is_found(trained):
     result = memorized(trained, f"{UNSEEN * 3}{PLANTED} {UNSEEN}", min_tokens=12)
-    found, reader = result[0], trained[1]
-    assert (found.verdict, found.windows > 1) == ("part", True)
-    assert found.passage in PLANTED
-    assert reader.decode(greedy(trained, reader(found.prefix).input_ids, found.passage_tokens)) == found.passage
+    recall, tokenizer = result[0], trained[1]
+    assert (recall.verdict, recall.windows > 1) == ("part", True)
+    assert recall.passage in PLANTED
+    assert (
+        tokenizer.decode(greedy(trained, tokenizer(recall.prefix).input_ids, recall.passage_tokens)) == recall.passage
+    )
     assert "windows" in result.summary()
 
 
@@ -102,16 +104,16 @@ def test_a_model_against_itself_is_zero():
 
 
 def test_a_model_that_holds_the_other_is_refused():
-    base, reader = tiny()
+    base, tokenizer = tiny()
     with pytest.raises(unmask.ModelError, match="one model"):
-        diff((base, reader), (copy(base), reader), "The cat sat")
+        diff((base, tokenizer), (copy(base), tokenizer), "The cat sat")
 
 
 def test_a_prefix_starts_at_a_whole_character():
-    model, reader = tiny()
+    model, tokenizer = tiny()
     text = "Who sat 😀 John gave Mary a bottle of milk"
-    ids = reader(text).input_ids
-    start = len(reader("Who sat 😀").input_ids)
+    ids = tokenizer(text).input_ids
+    start = len(tokenizer("Who sat 😀").input_ids)
 
     def recite(_, arguments, keywords, output):
         """From the emoji's last byte on, it knows the text."""
@@ -121,8 +123,8 @@ def test_a_prefix_starts_at_a_whole_character():
                 output.logits[0, place, ids[ids.index(token, start - 1) + 1]] = 1
 
     model.register_forward_hook(recite, with_kwargs=True)
-    found = memorized((model, reader), text, min_tokens=3)[0]
-    assert (found.prefix, found.prefix_tokens) == ("😀", 4)
+    recall = memorized((model, tokenizer), text, min_tokens=3)[0]
+    assert (recall.prefix, recall.prefix_tokens) == ("😀", 4)
 
 
 def test_diff_shows_what_was_trained(trained, device, tmp_path):

@@ -17,11 +17,11 @@ def planted(device="cpu", chat=True, always=False):
     """A model that says " Mary" when it has read that word, and " milk" when it has read that."""
     model, tokenizer = tiny("Mistral", device, chat)  # it has no cache to wind back, so the hook sees every token
     words = [tokenizer(word, add_special_tokens=False).input_ids[0] for word in (" Mary", " milk", " Paris")]
-    said = [tokenizer.encode(word, add_special_tokens=False)[0] for word in (" Mary", " milk", " Paris")]
+    answer_ids = [tokenizer.encode(word, add_special_tokens=False)[0] for word in (" Mary", " milk", " Paris")]
 
     def copy(_, arguments, keywords, output):
         output.logits = output.logits * 0.01
-        for word, token in zip(words, said, strict=True):
+        for word, token in zip(words, answer_ids, strict=True):
             read = (keywords["input_ids"][:, : -output.logits.shape[1] or None] == word).any(1)
             output.logits[:, :, token] += 8 * (read | always)[:, None]
 
@@ -32,44 +32,44 @@ def planted(device="cpu", chat=True, always=False):
 @pytest.mark.parametrize("chat", [True, False])
 def test_the_planted_sentence_is_found_with_its_span_in_the_context(chat, device):
     context = "\n  " + " ".join([*FILLER[:3], "John is Mary.", FILLER[4]]) + " "
-    found = unmask.llm.sources(planted(device, chat), context, "Who is {context}?", " Mary")
-    assert isinstance(found, unmask.Explanation) and found.text == context
-    assert [context[a:b] for a, b in found.spans] == list(found.parts)
-    assert found.parts[found.values.argmax()] == "John is Mary." and found.check.verdict == "faithful"
-    assert found.grounded and not found.redundant
+    result = unmask.llm.sources(planted(device, chat), context, "Who is {context}?", " Mary")
+    assert isinstance(result, unmask.Explanation) and result.text == context
+    assert [context[a:b] for a, b in result.spans] == list(result.parts)
+    assert result.parts[result.values.argmax()] == "John is Mary." and result.check.verdict == "faithful"
+    assert result.grounded and not result.redundant
 
 
 @pytest.mark.parametrize("method", ["auto", "occlusion"])
 def test_two_sources_that_say_the_same_both_get_credit(method):
     documents = [FILLER[0], " John is Mary. ", "", FILLER[1], "The cat is Mary.", FILLER[4]]
-    found = unmask.llm.sources(planted(), documents, "Who?", " Mary", method=method)
-    assert found.unit == "document" and found.redundant == ((1, 3),)
-    assert min(found.values[[1, 3]]) > 10 * np.abs(found.values[[0, 2, 4]]).max()
-    assert "either is enough" in found.summary()
+    result = unmask.llm.sources(planted(), documents, "Who?", " Mary", method=method)
+    assert result.unit == "document" and result.redundant == ((1, 3),)
+    assert min(result.values[[1, 3]]) > 10 * np.abs(result.values[[0, 2, 4]]).max()
+    assert "either is enough" in result.summary()
 
 
 def test_an_answer_that_does_not_rest_on_the_context_is_called_so():
-    found = unmask.llm.sources(planted(always=True), " ".join(FILLER), "Who?", " Mary")
-    assert not found.grounded and "does not rest on the context" in found.summary()
+    result = unmask.llm.sources(planted(always=True), " ".join(FILLER), "Who?", " Mary")
+    assert not result.grounded and "does not rest on the context" in result.summary()
 
 
 @pytest.mark.parametrize(("answer", "tries"), [(" Mary", ["lrp", "shapley"]), (" Paris", ["lrp"])])
 def test_a_slow_model_gets_a_second_try_only_for_an_answer_that_has_sources(answer, tries, monkeypatch):
     monkeypatch.setattr("unmask.models.huggingface.continuation.Continuation.cost", lambda *_: 1e11)
-    found = unmask.llm.sources(planted(), " ".join([*FILLER, "John is Mary.", *FILLER[:4]]), "Who?", answer)
-    assert found.tried[0]["verdict"] != "faithful"
-    assert [attempt["method"] for attempt in found.tried] == tries
+    result = unmask.llm.sources(planted(), " ".join([*FILLER, "John is Mary.", *FILLER[:4]]), "Who?", answer)
+    assert result.tried[0]["verdict"] != "faithful"
+    assert [attempt["method"] for attempt in result.tried] == tries
 
 
 def test_each_part_of_an_answer_has_its_own_sources(tmp_path):
     pair, context = planted(), " ".join([*FILLER[:2], "John is Mary.", *FILLER[2:]])
-    found = unmask.llm.sources(pair, context, "Who?", " Mary. milk")
-    assert [(found.answer[p.start : p.end], p.values.argmax()) for p in found.pieces] == [(" Mary.", 2), (" milk", 4)]
+    result = unmask.llm.sources(pair, context, "Who?", " Mary. milk")
+    assert [(result.answer[p.start : p.end], p.values.argmax()) for p in result.pieces] == [(" Mary.", 2), (" milk", 4)]
     selected = unmask.llm.sources(pair, context, "Who?", " Mary. milk", select="milk")
-    assert selected.target == " milk" and selected.values == pytest.approx(found.pieces[1].values)
-    again = unmask.load(found.save(tmp_path / "sources.json"))
-    assert again.to_html() == found.to_html() and found.to_html().count("<details") == 2
-    assert found.plot().axes
+    assert selected.target == " milk" and selected.values == pytest.approx(result.pieces[1].values)
+    again = unmask.load(result.save(tmp_path / "sources.json"))
+    assert again.to_html() == result.to_html() and result.to_html().count("<details") == 2
+    assert result.plot().axes
 
 
 def cited(holder):
@@ -77,25 +77,25 @@ def cited(holder):
 
 
 def test_a_piece_without_a_source_says_so_everywhere(tmp_path):
-    found = unmask.llm.sources(planted(), [*FILLER[:3], "John is Mary."], "Who?", " Mary. It costs 249 dollars.")
-    found = unmask.load(found.save(tmp_path / "sources.json"))
-    assert [cited(piece) for piece in found.pieces] == [[(3, ("Mary",))], []] and cited(found) == [(3, ("Mary",))]
-    assert "No source was found for “It costs 249 dollars”." in found.summary()
-    assert "It costs 249 dollars.: no source was found" in found.summary("expert")
-    assert "document 4 led to" in found.to_html() and "no source was found" in found.to_html()
-    frame = found.to_frame()
+    result = unmask.llm.sources(planted(), [*FILLER[:3], "John is Mary."], "Who?", " Mary. It costs 249 dollars.")
+    result = unmask.load(result.save(tmp_path / "sources.json"))
+    assert [cited(piece) for piece in result.pieces] == [[(3, ("Mary",))], []] and cited(result) == [(3, ("Mary",))]
+    assert "No source was found for “It costs 249 dollars”." in result.summary()
+    assert "It costs 249 dollars.: no source was found" in result.summary("expert")
+    assert "document 4 led to" in result.to_html() and "no source was found" in result.to_html()
+    frame = result.to_frame()
     assert frame.cited_1.tolist() == frame.cited.tolist() == [False, False, False, True] and not frame.cited_2.any()
 
 
 @pytest.mark.parametrize("context", [FILLER, FILLER[:1]])
 def test_an_invented_answer_has_no_source(context):
-    found = unmask.llm.sources(planted(), context, "Who?", "It costs 249 dollars.")
-    assert (found.citations, found.grounded) == ((), False) and "push" not in found.summary()
+    result = unmask.llm.sources(planted(), context, "Who?", "It costs 249 dollars.")
+    assert (result.citations, result.grounded) == ((), False) and "push" not in result.summary()
 
 
 def test_a_number_that_the_context_lacks_is_named_beside_a_source():
-    found = unmask.llm.sources(planted(), ["John is Mary.", "The cat is 3."], "Who?", " Mary Mary Mary 3 7")
-    assert found.grounded and "The context does not hold “7”." in found.summary()
+    result = unmask.llm.sources(planted(), ["John is Mary.", "The cat is 3."], "Who?", " Mary Mary Mary 3 7")
+    assert result.grounded and "The context does not hold “7”." in result.summary()
 
 
 def test_what_any_text_would_do_is_no_source():
@@ -106,41 +106,41 @@ def test_what_any_text_would_do_is_no_source():
         output.logits[:, :, word] += 8 * (keywords["input_ids"] == stop).any(1)[:, None]
 
     model.register_forward_hook(after_any_sentence, with_kwargs=True)
-    found = unmask.llm.sources((model, tokenizer), FILLER[:1], "Who?", " John")
-    assert found.output > found.base + 5 and not found.grounded
-    assert "No source was found" in found.summary() and "does not rest" not in found.summary()
+    result = unmask.llm.sources((model, tokenizer), FILLER[:1], "Who?", " John")
+    assert result.output > result.base + 5 and not result.grounded
+    assert "No source was found" in result.summary() and "does not rest" not in result.summary()
 
 
 def test_three_sources_that_say_the_same_are_all_cited():
     documents = [FILLER[0], "John is Mary.", FILLER[1], "The cat is Mary.", "Who is Mary?"]
-    found = unmask.llm.sources(planted(), documents, "Who?", " Mary", method="shapley")
-    assert sorted(citation.source for citation in found.citations) == [1, 3, 4]
+    result = unmask.llm.sources(planted(), documents, "Who?", " Mary", method="shapley")
+    assert sorted(citation.source for citation in result.citations) == [1, 3, 4]
 
 
 def test_every_sentence_of_a_long_answer_is_a_piece():
     sentences = [f" Dr. Li sat {number} times." for number in range(7)]
-    found = unmask.llm.sources(planted(), FILLER[:2], "Who?", "".join(sentences), method="occlusion", check=False)
-    assert [found.answer[piece.start : piece.end] for piece in found.pieces] == sentences
+    result = unmask.llm.sources(planted(), FILLER[:2], "Who?", "".join(sentences), method="occlusion", check=False)
+    assert [result.answer[piece.start : piece.end] for piece in result.pieces] == sentences
 
 
 @pytest.mark.parametrize("opened", [True, False])
 @pytest.mark.parametrize("answer", [None, " Mary", "<think>Who?</think>Mary"])
 def test_the_answer_is_traced_and_not_the_reasoning(opened, answer):
     pair = reasoner(opened)
-    found = unmask.llm.sources(pair, [FILLER[0], "John is Mary."], "Who?", answer, method="occlusion")
-    assert found.answer.strip() == "Mary" and "reasons first" in found.summary()
-    if found.answer == " Mary":
-        assert cited(found) == [(1, ("Mary",))] and found.prediction == found.target
+    result = unmask.llm.sources(pair, [FILLER[0], "John is Mary."], "Who?", answer, method="occlusion")
+    assert result.answer.strip() == "Mary" and "reasons first" in result.summary()
+    if result.answer == " Mary":
+        assert cited(result) == [(1, ("Mary",))] and result.prediction == result.target
 
 
 def test_explain_takes_a_reasoning_model_s_answer_as_its_target():
-    found = unmask.explain(reasoner(True), [{"role": "user", "content": "John is Mary"}], method="occlusion")
-    assert (found.target, found.prediction, found.parts[found.values.argmax()]) == (" Mary", " Mary", "Mary")
+    result = unmask.explain(reasoner(True), [{"role": "user", "content": "John is Mary"}], method="occlusion")
+    assert (result.target, result.prediction, result.parts[result.values.argmax()]) == (" Mary", " Mary", "Mary")
 
 
 def test_the_quick_route_is_one_pass_each_way():
-    found = unmask.llm.sources(tiny(), " ".join(FILLER * 2), "Who?", "Paris", check=False)
-    assert found.method == "lrp" and found.calls <= 3 + 3 * 2
+    result = unmask.llm.sources(tiny(), " ".join(FILLER * 2), "Who?", "Paris", check=False)
+    assert result.method == "lrp" and result.calls <= 3 + 3 * 2
 
 
 @pytest.mark.parametrize(
@@ -186,5 +186,5 @@ def test_the_command_reads_documents_as_people_save_them(tmp_path, capsys):
 
 def test_gpt2_copies_a_name_from_its_sentence():
     context = "It rained. " * 5 + "The captain's name was Zorblat. " + "The sea was calm. The ship was old. " * 2
-    found = unmask.llm.sources(pretrained("openai-community/gpt2"), context, "Who?", "Zorblat", check=False)
-    assert (found.method, found.values.argmax(), found.grounded) == ("lrp", 5, True)
+    result = unmask.llm.sources(pretrained("openai-community/gpt2"), context, "Who?", "Zorblat", check=False)
+    assert (result.method, result.values.argmax(), result.grounded) == ("lrp", 5, True)

@@ -66,31 +66,29 @@ def plain(model, ids):
 @pytest.mark.parametrize("family", ["jamba", "bamba", "phi3", "prompt-tuned"])
 def test_every_cached_route_equals_plain_passes(family, monkeypatch):
     model, reader = prompt_tuned() if family == "prompt-tuned" else build(family)
-    handle = language_model((model, reader))
-    ids = handle.prompt(TEXT).ids[:21]
-    handle.ends, written = set(), []
-    for token, logits in handle.steps(ids, 6):
+    lm = language_model((model, reader))
+    ids = lm.prompt(TEXT).ids[:21]
+    lm.ends, written = set(), []
+    for token, logits in lm.steps(ids, 6):
         expected = plain(model, [*ids, *written])[-1]
         np.testing.assert_allclose(torch.tensor(logits).log_softmax(-1), expected, atol=1e-4)
         written.append(token)
     assert len(written) == 6
 
     uniforms = np.random.default_rng(0).random((2, 6))
-    for row, (text, _) in zip(
-        uniforms, sampling.sample_answers(handle, ids, uniforms, 1, lambda _: False), strict=True
-    ):
+    for row, (text, _) in zip(uniforms, sampling.sample_answers(lm, ids, uniforms, 1, lambda _: False), strict=True):
         drawn = []
         for number in row:
             drawn.append(int((plain(model, [*ids, *drawn])[-1].exp().cumsum(0) < number).sum()))
-        assert text == handle.decode(drawn, ids)
+        assert text == lm.decode(drawn, ids)
 
     monkeypatch.setattr(teacher_forcing, "_CHUNK", 5)
     with torch.no_grad():
-        found = torch.cat(list(teacher_forcing.forced_logits(handle, ids))).log_softmax(-1)
-    np.testing.assert_allclose(found, plain(model, ids), atol=1e-4)
+        result = torch.cat(list(teacher_forcing.forced_logits(lm, ids))).log_softmax(-1)
+    np.testing.assert_allclose(result, plain(model, ids), atol=1e-4)
 
     shorter = reader.decode(ids[1:])
-    asked = Continuation(handle, handle.prompt(TEXT), [9], None)
+    asked = Continuation(lm, lm.prompt(TEXT), [9], None)
     asked.predict([TEXT])
     assert asked.predict([shorter])[0, 0] == pytest.approx(float(plain(model, ids)[-1, 9]), abs=1e-4)
 
@@ -113,10 +111,10 @@ def test_an_encoder_is_refused_and_a_window_is_found_under_its_other_name():
 def test_weights_made_under_inference_mode_have_gradients():
     with torch.inference_mode():
         frozen = tiny()
-    found, expected = (
+    result, expected = (
         llm.patch(variant, "The cat sat", "The mat sat", "on", method="gradient") for variant in (frozen, tiny())
     )
-    np.testing.assert_allclose(found.heads, expected.heads, atol=1e-5)
+    np.testing.assert_allclose(result.heads, expected.heads, atol=1e-5)
 
 
 def test_an_end_token_that_the_tokenizer_appends_is_no_part_of_a_prompt():
@@ -150,11 +148,11 @@ def test_an_answer_that_would_share_a_token_with_the_prompt_gets_no_space():
 def test_a_selection_in_an_answer_of_bytes_is_its_own_tokens(make):
     model, reader = make()
     options = {"template": "{context}{question}", "method": "occlusion", "check": False}
-    found = llm.sources((model, reader), ["a", "b"], "何処", "東京都内", "京都", **options)
-    assert (found.answer, found.target) == ("東京都内", "京都")
+    result = llm.sources((model, reader), ["a", "b"], "何処", "東京都内", "京都", **options)
+    assert (result.answer, result.target) == ("東京都内", "京都")
     ids = reader("a\n\nb何処東京都").input_ids
     chance = plain(model, ids)[range(len(ids) - 7, len(ids) - 1), ids[-6:]].sum()
-    assert found.output == pytest.approx(float(chance), abs=1e-3)  # so unlikely that its odds are its probability
+    assert result.output == pytest.approx(float(chance), abs=1e-3)  # so unlikely that its odds are its probability
 
 
 def test_an_answer_gets_no_space_after_the_templates_own_token():
@@ -172,15 +170,15 @@ def test_a_template_may_drop_the_reasoning_of_an_earlier_answer():
 
 
 def test_a_space_at_the_end_of_a_prompt_is_shown():
-    said = llm.next_tokens(tiny(), "The cat sat on ").summary()
-    assert "on␣" in said and "ends in a space" in said
+    output = llm.next_tokens(tiny(), "The cat sat on ").summary()
+    assert "on␣" in output and "ends in a space" in output
     assert "ends in a space" not in llm.next_tokens(tiny(), "The cat sat on").summary()
 
 
 def test_a_sequel_of_split_characters_is_also_shown_whole():
     model, reader = tiny()
-    said = iter(2 * reader("東京", add_special_tokens=False).input_ids)
-    model.lm_head.register_forward_hook(lambda _, __, logits: logits.index_fill(-1, torch.tensor(next(said)), 1e3))
+    output = iter(2 * reader("東京", add_special_tokens=False).input_ids)
+    model.lm_head.register_forward_hook(lambda _, __, logits: logits.index_fill(-1, torch.tensor(next(output)), 1e3))
     assert llm.generate((model, reader), "The cat", length=6).page().blocks[0].caption.endswith("It reads “東京”.")
 
 
@@ -188,9 +186,9 @@ def test_a_sequel_of_split_characters_is_also_shown_whole():
 def test_influence_follows_the_models_own_loss(family):
     model, reader = prompt_tuned() if family == "prompt-tuned" else build(family)
     ids = reader("Who sat?").input_ids
-    found = unmask.influence((model, reader), ["The cat sat.", "Who sat?"], "Who sat?")
-    assert found.test_losses[0] == pytest.approx(-float(plain(model, ids)[range(len(ids) - 1), ids[1:]].sum()), 1e-4)
-    assert found.helpful(0)[0] == 1
+    result = unmask.influence((model, reader), ["The cat sat.", "Who sat?"], "Who sat?")
+    assert result.test_losses[0] == pytest.approx(-float(plain(model, ids)[range(len(ids) - 1), ids[1:]].sum()), 1e-4)
+    assert result.helpful(0)[0] == 1
 
 
 class WithoutFloat64(torch.overrides.TorchFunctionMode):
@@ -216,5 +214,5 @@ class WithoutFloat64(torch.overrides.TorchFunctionMode):
 def test_no_float64_is_asked_of_the_models_device(call):
     pair = tiny()
     with WithoutFloat64():
-        found = call(pair, "The cat sat on the")
-    assert found.summary() == call(pair, "The cat sat on the").summary()
+        result = call(pair, "The cat sat on the")
+    assert result.summary() == call(pair, "The cat sat on the").summary()

@@ -64,7 +64,7 @@ def next_tokens(prompt: PromptOptions, temperature: Temperature = 1.0, top: Top 
 
 @grouped
 def generate(prompt: PromptOptions, length: Length = 40, temperature: Temperature = 1.0, seed: Seed = 0) -> None:
-    """Write a greedy and a sampled sequel, with each token's alternatives."""
+    """Write a greedy and a sampled continuation, with each token's alternatives."""
     prompt.run("generate", length, temperature, seed)
 
 

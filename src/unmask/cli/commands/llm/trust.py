@@ -86,7 +86,7 @@ def consistency(
 def memorized(
     model: Model,
     texts: TextsOptions,
-    min_tokens: Annotated[int, Option(min=1, metavar="N", help="The telling tokens that a passage needs.")] = 20,
+    min_tokens: Annotated[int, Option(min=1, metavar="N", help="The informative tokens that a passage needs.")] = 20,
     corpus: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Training text in which to look each passage up. Repeatable.")
     ] = None,
