@@ -177,6 +177,10 @@ class GraphModel(Capability):
     lacking = "does not read graphs. Pass a torch module, or a function of a PyG Batch."
 
     @abstractmethod
+    def convert_graph(self, data: Any) -> Graph:
+        """The framework's own graph as it is, with no call of the model."""
+
+    @abstractmethod
     def read_graph(self, data: Any, node: int | None) -> Graph:
         """The framework's own graph or, given a node, as much of it as that node's answer depends on."""
 

@@ -1,1 +1,1 @@
-"""Ways to cut an input into named pieces: the only code that knows the kind of input."""
+"""The input layer. Each folder with a `kind.py` is one kind of input; `kinds.py` chooses among them."""

@@ -47,14 +47,14 @@ class Dataset(ABC):
     unit: str
     size: int
     #: The most model calls worth making, the most rows that fit in memory, and the most in one batch.
-    max_calls: int
-    max_rows: int
-    batch_size: int
+    max_calls: int = 20_000
+    max_rows: int = 20_000
+    batch_size: int = 128
     notes: tuple[str, ...] = ()
     #: The model calls that it took to match the inputs.
     calls = 0
     #: Why there are no `perturbations`, where there are none.
-    no_perturbation_reason = "No column is a measurement with many values, so there is no small change to make."
+    no_perturbation_reason = "This kind of input has no change that is too small to matter."
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -71,13 +71,13 @@ class Dataset(ABC):
         rows = np.unique(np.linspace(0, self.size - 1, 5).astype(int))
         return float(np.mean([model.cost(next(self.batches(self.take(row)))[1]) for row in rows[:, None]]))
 
-    @abstractmethod
     def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
         """Candidates for shortcuts, from the data alone. `labels` has one for each of `rows`."""
+        return []
 
-    @abstractmethod
     def perturbations(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
         """Changes too small to matter, by their names, each from rows to items."""
+        return {}
 
     @abstractmethod
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:

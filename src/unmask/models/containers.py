@@ -20,12 +20,12 @@ def in_container_of(model: Model, rows: Any) -> Model:
     if not model.runs_user_code or (convert := _converter(rows)) is None:
         return model
     sparse = hasattr(rows, "toarray")
-    rows = (rows.tocsr() if sparse else rows)[:_TRIED_ROWS]
+    rows = (rows.reshape(-1, rows.shape[-1]).tocsr() if sparse else rows)[:_TRIED_ROWS]
     if (expected := try_outputs(model, rows)) is None:
         return model
     frame = pd.DataFrame(rows.toarray()) if sparse else rows.to_pandas()
     found = try_outputs(model, frame)
-    if same_outputs(found, expected) or (sparse and found is not None):  # its gaps may be missing values
+    if same_outputs(found, expected) or (sparse and model.schema and found is not None):  # see gaps_are_missing
         return model
     converted = Preprocessed(model, convert)
     converted.schema = model.schema
@@ -40,7 +40,7 @@ def in_container_of(model: Model, rows: Any) -> Model:
 def _converter(rows: Any) -> Callable[[Any], Any] | None:
     """From a pandas frame or an array to the container that `rows` is."""
     package = type(rows).__module__.partition(".")[0]
-    if package == "scipy" and rows.ndim == 2:
+    if package == "scipy" and hasattr(rows, "toarray"):
         return lambda batch: type(rows)(batch if hasattr(batch, "toarray") else np.asarray(batch))
     if package == "pyarrow" and hasattr(rows, "from_pandas") and hasattr(rows, "schema"):
         return lambda batch: type(rows).from_pandas(batch, preserve_index=False)

@@ -9,7 +9,8 @@ import pandas as pd
 from unmask.core.errors import InputError, listing
 from unmask.core.protocols import Generative
 from unmask.core.schema import match_categories, unknown_category
-from unmask.inputs.code import Code, refuse_unsuited
+from unmask.inputs.code import Code
+from unmask.inputs.code.kind import refuse_unsuited
 from unmask.inputs.code.languages import language_of
 from unmask.readers.files import format_of, is_image_file, is_prose, read_text
 from unmask.readers.grid import Grid

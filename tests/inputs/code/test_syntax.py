@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unmask import Code, InputError
-from unmask.inputs.code import graph
 
 pytest.importorskip("tree_sitter")
 
@@ -51,7 +50,7 @@ def texts(code, unit):
 
 
 def links(source, language, kind):
-    built = graph.build(Code(source, language))
+    built = Code(source, language).build_graph()
     pairs = [(built.nodes[a], built.nodes[b]) for a, b, own in built.links if own == kind]
     return {(a.line, b.line) if kind == 1 else (a.text, a.line, b.line) for a, b in pairs if a.type != "file"}
 
@@ -63,7 +62,7 @@ def test_every_character_of_any_fragment_is_in_one_part(source, language):
         spans = code.spans(unit)
         assert all(a < b for a, b in spans) and all(b <= c for (_, b), (c, _) in pairwise(spans))
         assert "".join("".join(texts(code, unit)).split()) == "".join(source.split())
-    built = graph.build(code)
+    built = code.build_graph()
     assert (built.links[:, 2] == 0).sum() == len(built.nodes) - 1
     assert code.renamed().reformatted().without_comments().language == language
 
@@ -243,7 +242,7 @@ def test_a_macro_is_one_statement_and_its_comment_a_comment(end):
         ("a.h", "/* The\n class of a device */\nstruct class *of(int namespace);\n", "utf-8", "c"),
     ],
 )
-def test_a_file_is_read_as_it_says_of_itself(tmp_path, name, source, encoding, language):
+def test_a_file_is_read_in_the_named_encoding_and_its_own_language(tmp_path, name, source, encoding, language):
     (tmp_path / name).write_bytes(source.encode(encoding))
-    code = Code.read(tmp_path / name)
+    code = Code.read(tmp_path / name, encoding=encoding.removesuffix("-sig"))
     assert (code.source, code.language) == (source, language)

@@ -8,28 +8,10 @@ import numpy as np
 
 from unmask.core.errors import InputError
 from unmask.core.parts import MAX_PARTS, Parts, pool_groups
+from unmask.inputs.array.conversion import as_array
 from unmask.inputs.table.parts import json_cell
 
 MAX_ELEMENTS = 50_000_000
-
-
-def as_array(data: Any, what: str) -> np.ndarray:
-    if hasattr(data, "new_tensor"):  # a torch tensor, on any device; numpy has no bfloat16
-        data = data.detach().cpu()
-        data = (data.float() if data.is_floating_point() and data.element_size() < 4 else data).numpy()
-    try:
-        array = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else np.asarray(data)
-    except ValueError as error:
-        advice = " For a model with several inputs, wrap it so that it takes one and holds the others."
-        raise InputError(
-            f"{what} is not an array: its rows differ in length.{advice * isinstance(data, tuple)}"
-        ) from error
-    if array.dtype.kind not in "biuf" or array.size == 0:
-        raise InputError(
-            f"{what} must be a row of a table, a text, or an array with numbers in it, "
-            f"not {type(data).__name__} {str(data)[:60]!r}."
-        )
-    return np.atleast_1d(array)
 
 
 class TensorParts(Parts):

@@ -7,12 +7,12 @@ import numpy as np
 
 from unmask.core.model import Model
 from unmask.core.protocols import tokenize
+from unmask.inputs.base import Perturbed, keep_most
 from unmask.inputs.code.program import Code
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import TextParts, filler_of
 
 _OPERATORS = frozenset("+-*/%&|^<>=!.:#")
-_DROPPED = 0.05  # of the parts, to change code slightly
 
 
 def described(code: Code, spans: splitting.Spans) -> dict[str, Any]:
@@ -52,18 +52,18 @@ class CodeTextParts(TextParts):
             last = i
         return "".join(pieces) + gaps[-1]
 
-    def thinned(self, rng: np.random.Generator) -> tuple[Code, "CodeTextParts", np.ndarray] | None:
-        """The code without a few parts, its parts, and which of these they are. A new parse might cut it otherwise."""
+    def drop_parts(self, rng: np.random.Generator) -> Perturbed | None:
+        """The code without a few random parts. The others keep their spans, which a new parse might change."""
         if (size := len(self.labels)) < 3:
             return None
-        kept = rng.permutation(size) >= max(1, round(_DROPPED * size))
+        kept = keep_most(size, rng)
         text = CodeTextParts(self._model, self.code, None, self.unit, self._spans).join(kept)
         spans, end = [], 0
         for index in np.flatnonzero(kept):
             start = text.index(self.labels[index], end)
             spans.append((start, end := start + len(self.labels[index])))
         other = CodeTextParts(self._model, code := replace(self.code, source=text), self._filler, self.unit, spans)
-        return code, other, np.flatnonzero(kept)[: len(other.labels)]
+        return Perturbed(code, other, np.flatnonzero(kept)[: len(other.labels)])
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | described(self.code, self._spans)

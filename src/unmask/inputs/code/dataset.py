@@ -9,7 +9,8 @@ import numpy as np
 from unmask.core.errors import InputError
 from unmask.core.graph import Variants
 from unmask.core.model import Model
-from unmask.inputs.code import Code, refuse_unsuited
+from unmask.core.protocols import GraphModel, capability
+from unmask.inputs.code.program import Code
 from unmask.inputs.code.rewriting import declared_names
 from unmask.inputs.text.dataset import TextDataset, spans
 
@@ -34,7 +35,6 @@ class CodeDataset(TextDataset):
     no_perturbation_reason = "A typing slip changes what code does. The renaming test takes this one's place."
 
     def __init__(self, model: Model, codes: list[Any], size: int) -> None:
-        refuse_unsuited(model)
         if wrong := [type(own).__name__ for own in codes if not isinstance(own, Code)]:
             raise InputError(f"The inputs mix source code with a {wrong[0]}. Make each one an unmask.Code.")
         super().__init__([code.source for code in codes], size)
@@ -59,12 +59,10 @@ class CodeDataset(TextDataset):
         if self._model.input_kind != "graph":
             yield np.arange(len(items)), [str(own) for own in items]
             return
-        from unmask.models.pyg.batching import read
-
-        network: Any = self._model
+        network = capability(self._model, GraphModel)
         for place, own in enumerate(items):
             data = replace(own.code, source=str(own)).graph()
-            yield np.array([place]), Variants.whole(read(data, network.device, network.dtype))
+            yield np.array([place]), Variants.whole(network.convert_graph(data))
 
     def suspicion(self, tokens: frozenset[str], having: np.ndarray) -> str:
         """Operators, numbers and library calls decide what code does. Comments and its own names do not."""

@@ -1,11 +1,10 @@
 """The code graph: syntax nodes, joined by syntax, control flow, and definitions to uses."""
 
-from __future__ import annotations
-
 import re
+from collections.abc import Callable
 from functools import cache
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -15,9 +14,6 @@ from unmask.inputs.code.control_flow import Flow
 from unmask.inputs.code.names import mentions
 from unmask.inputs.code.reaching_definitions import definitions_to_uses
 from unmask.inputs.code.syntax import Node
-
-if TYPE_CHECKING:
-    from unmask.inputs.code.program import Code
 
 MAX_LINKS = 2_000_000
 #: A node has the first type whose pattern fits its kind. Models are trained on these positions, so they never change.
@@ -86,12 +82,12 @@ def type_of(kind: str) -> str:
     return next(name for name, pattern in _TYPES.items() if re.fullmatch(pattern, kind, re.S))
 
 
-def build(code: Code) -> CodeGraph:
-    source, syntax = code.source, code.syntax()
+def build(source: str, syntax: list[Node], language: str, line_of: Callable[[Any], np.ndarray]) -> CodeGraph:
+    """`line_of` maps character positions to line numbers."""
     kept = [syntax[0], *(node for node in syntax[1:] if node.named and node.kind != "comment")]
     places = {node: place for place, node in enumerate(kept)}
     flow = Flow(source, syntax)
-    data = list(islice(definitions_to_uses(flow, mentions(source, syntax, code.language)), MAX_LINKS + 1))
+    data = list(islice(definitions_to_uses(flow, mentions(source, syntax, language)), MAX_LINKS + 1))
     if len(data) > MAX_LINKS:
         raise InputError(f"The code has over {MAX_LINKS:,} links from definitions to uses. Explain a part of it.")
     tree = [(next(own for own in node.ancestors() if own in places), node) for node in kept[1:]]
@@ -105,7 +101,7 @@ def build(code: Code) -> CodeGraph:
     anchors = np.array([(node.child("operator") or node).start for node in kept])
     nodes = [
         CodeNode(type_of(node.kind), node.kind, _text(source, node), line, node.start, node.end)
-        for node, line in zip(kept, code.line_of(anchors).tolist(), strict=True)
+        for node, line in zip(kept, line_of(anchors).tolist(), strict=True)
     ]
     return CodeGraph(nodes, anchors, np.array(links, dtype=np.int64).reshape(-1, 3))
 

@@ -1,10 +1,7 @@
 """A piece of source code, as users hand it over."""
 
-import codecs
-import io
 import os
 import re
-import tokenize
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, lru_cache
@@ -15,21 +12,12 @@ import numpy as np
 
 from unmask.core.errors import InputError, listing
 from unmask.inputs.code import graph, languages, rewriting, syntax, units
+from unmask.inputs.code.graph import CodeGraph
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import MAX_CHARACTERS
 
 UNITS = ("token", "statement", "line")
 _parsed = lru_cache(maxsize=4)(syntax.parse)  # a tree is a hundred times its source, so a data set cannot keep them
-
-
-def _stated_encoding(opening: bytes, language: str) -> str | None:
-    if opening.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    try:
-        stated = tokenize.detect_encoding(io.BytesIO(opening).readline)[0] if language == "python" else None
-    except SyntaxError:
-        return None
-    return stated and stated.removesuffix("-sig")
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,19 +47,13 @@ class Code:
     def read(
         cls, path: str | os.PathLike[str], language: str | None = None, encoding: str = "utf-8", features: Any = None
     ) -> "Code":
-        """The code in a file, with its line ends as they are. The file's suffix tells the language.
-
-        UTF-8 gives way to an encoding that the file states, by a byte-order mark or in Python's first lines.
-        """
-        either = language is None and Path(path).suffix in (".h", ".H", ".C")
+        """The code in a file, with its line ends as they are. The file's suffix tells the language."""
+        may_be_cpp = language is None and Path(path).suffix in (".h", ".H", ".C")
         if (language := language or languages.language_of(Path(path))) is None:
             raise InputError(f"The name of {path} does not tell its language. Name one: c, cpp or python.")
         try:
-            with Path(path).expanduser().open("rb") as file:
-                if codecs.lookup(encoding).name == "utf-8":
-                    encoding = _stated_encoding(file.peek(), languages.known(language)) or encoding
-                with io.TextIOWrapper(file, encoding, newline="") as text:
-                    source = text.read(MAX_CHARACTERS + 2).removeprefix("\ufeff")
+            with Path(path).expanduser().open(encoding=encoding, newline="") as file:
+                source = file.read(MAX_CHARACTERS + 2).removeprefix("\ufeff")
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}. Check the name and the folder.") from error
         except (UnicodeError, LookupError) as error:
@@ -80,9 +62,9 @@ class Code:
             ) from error
         if "\0" in source:
             raise InputError(f"{path} is not {encoding} text (it holds a NUL character). Name its encoding.")
-        return cls(
-            source, "cpp" if either and languages.looks_like_cpp(source) else language, path=path, features=features
-        )
+        if may_be_cpp and languages.looks_like_cpp(source):
+            language = "cpp"
+        return cls(source, language, path=path, features=features)
 
     def syntax(self) -> list[syntax.Node]:
         return _parsed(self.source, self.language)
@@ -109,13 +91,17 @@ class Code:
     def _line_starts(self) -> np.ndarray:
         return np.array([0, *(found.end() for found in re.finditer(r"\r\n?|\n", self.source))])
 
+    def build_graph(self) -> CodeGraph:
+        """The code graph's nodes and links, as plain arrays."""
+        return graph.build(self.source, self.syntax(), self.language, self.line_of)
+
     def nodes(self) -> list[graph.CodeNode]:
         """The nodes of `graph()`, in its order."""
-        return graph.build(self).nodes
+        return self.build_graph().nodes
 
     def graph(self) -> Any:
         """The code graph as a PyG `Data`: the same one to train on as is explained."""
-        return graph.as_data(graph.build(self), self.features)
+        return graph.as_data(self.build_graph(), self.features)
 
     def renamed(self) -> "Code":
         """The same program, with its own variables and functions called var1, func1 and so on."""

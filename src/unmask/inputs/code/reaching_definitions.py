@@ -9,6 +9,7 @@ from unmask.inputs.code.control_flow import Flow
 from unmask.inputs.code.names import Mention
 from unmask.inputs.code.syntax import Node
 
+_USE = -1
 MAX_BITS = 2_500_000_000  # each step of a function keeps a bit for each of its definitions
 
 
@@ -19,52 +20,68 @@ def definitions_to_uses(flow: Flow, mentions: Iterable[Mention]) -> Iterator[tup
     within: dict[Node, list[Mention]] = defaultdict(list)
     for mention in mentions:
         within[flow.function_of[flow.step_of[mention.node]]].append(mention)
-    for function, own in within.items():
-        yield from _in_function(flow, steps[function], own)
+    for function, in_function in within.items():
+        yield from _in_function(flow, steps[function], in_function)
+
+
+class _Transfer:
+    """What each step of one function does to the live definitions. A set of definitions is the bits of an integer."""
+
+    def __init__(self, flow: Flow, mentions: list[Mention]) -> None:
+        self.definitions: list[Node] = []
+        self._of_variable: dict[Hashable, int] = defaultdict(int)
+        #: For each step, in the order in which they happen: (position, the definition's number or _USE, mention).
+        self._events: dict[Node, list[tuple[int, int, Mention]]] = defaultdict(list)
+        for mention in mentions:
+            events = self._events[flow.step_of[mention.node]]
+            if mention.role in ("read", "update", "touch"):
+                events.append((mention.node.start, _USE, mention))
+            if mention.role != "read":
+                events.append((mention.at, len(self.definitions), mention))
+                self._of_variable[mention.variable] |= 1 << len(self.definitions)
+                self.definitions.append(mention.node)
+        for events in self._events.values():
+            events.sort(key=lambda event: (event[0], -event[1]))
+
+    def apply(self, step: Node, live: int) -> tuple[int, list[tuple[Mention, int]]]:
+        """The definitions that are live after a step, and each of its uses with the definitions that reach it."""
+        uses = []
+        for _, number, mention in self._events.get(step, ()):
+            if number == _USE:
+                uses.append((mention, live & self._of_variable[mention.variable]))
+                continue
+            if mention.role != "touch":
+                live &= ~self._of_variable[mention.variable]
+            live |= 1 << number
+        return live, uses
+
+
+def _live_on_entry(flow: Flow, steps: list[Node], transfer: _Transfer) -> dict[Node, int]:
+    """The fixed point of the data-flow equations, by a worklist in source order."""
+    positions = {step: position for position, step in enumerate(steps)}
+    live = dict.fromkeys(steps, 0)
+    worklist, queued = list(range(len(steps))), set(steps)
+    while worklist:
+        step = steps[heappop(worklist)]
+        queued.remove(step)
+        leaving, _ = transfer.apply(step, live[step])
+        for successor in flow.successors[step]:
+            if leaving & ~live[successor]:
+                live[successor] |= leaving
+                if successor not in queued:
+                    queued.add(successor)
+                    heappush(worklist, positions[successor])
+    return live
 
 
 def _in_function(flow: Flow, steps: list[Node], mentions: list[Mention]) -> Iterator[tuple[Node, Node]]:
-    """A set of definitions is the bits of an integer."""
-    if len(steps) * sum(own.role != "read" for own in mentions) > MAX_BITS:
+    if len(steps) * sum(mention.role != "read" for mention in mentions) > MAX_BITS:
         raise InputError(f"A function's statements times its definitions exceed {MAX_BITS:,}. Explain a part of it.")
-    definitions: list[Node] = []
-    of_variable: dict[Hashable, int] = defaultdict(int)
-    events: dict[Node, list[tuple[int, int, Mention]]] = defaultdict(list)  # when, and which definition; -1 is a use
-    for own in mentions:
-        if own.role in ("read", "update", "touch"):
-            events[flow.step_of[own.node]].append((own.node.start, -1, own))
-        if own.role != "read":
-            events[flow.step_of[own.node]].append((own.at, len(definitions), own))
-            of_variable[own.variable] |= 1 << len(definitions)
-            definitions.append(own.node)
-    for listed in events.values():
-        listed.sort(key=lambda event: (event[0], -event[1]))
-
-    def run(step: Node, live: int, uses: list[tuple[Mention, int]]) -> int:
-        for _, number, own in events.get(step, ()):
-            if number < 0:
-                uses.append((own, live & of_variable[own.variable]))
-            else:
-                live = (live if own.role == "touch" else live & ~of_variable[own.variable]) | 1 << number
-        return live
-
-    places = {step: place for place, step in enumerate(steps)}
-    arriving, waiting, queued = dict.fromkeys(steps, 0), list(range(len(steps))), set(steps)
-    while waiting:
-        queued.remove(step := steps[heappop(waiting)])
-        leaving = run(step, arriving[step], [])
-        for following in flow.successors[step]:
-            if leaving & ~arriving[following]:
-                arriving[following] |= leaving
-                if following not in queued:
-                    queued.add(following)
-                    heappush(waiting, places[following])
-    for step in steps:
-        uses: list[tuple[Mention, int]] = []
-        run(step, arriving[step], uses)
-        for use, reaching in uses:
+    transfer = _Transfer(flow, mentions)
+    for step, live in _live_on_entry(flow, steps, transfer).items():
+        for use, reaching in transfer.apply(step, live)[1]:
             while reaching:
                 number = reaching.bit_length() - 1
                 reaching ^= 1 << number
-                if definitions[number] is not use.node:
-                    yield definitions[number], use.node
+                if transfer.definitions[number] is not use.node:
+                    yield transfer.definitions[number], use.node

@@ -6,7 +6,7 @@ import numpy as np
 
 from unmask.core.errors import InputError
 from unmask.core.graph import Graph
-from unmask.inputs.array.parts import as_array
+from unmask.inputs.array.conversion import as_array
 
 DRAWN = 120  # nodes
 

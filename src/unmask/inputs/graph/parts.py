@@ -13,11 +13,11 @@ from unmask.core.graph import Graph, Variants
 from unmask.core.model import Model
 from unmask.core.parts import MAX_PARTS, Parts, pool_groups
 from unmask.core.protocols import GraphModel, capability
-from unmask.inputs.array.parts import as_array
+from unmask.inputs.array.conversion import as_array
+from unmask.inputs.base import DROPPED_SHARE, Perturbed
 from unmask.inputs.graph.labels import Names, drawing
 
 _BATCH_ITEMS = 2**14  # nodes and edges in one batch; more fall out of the processor's cache
-_DROPPED = 0.05  # of the edges, to change a graph slightly
 
 
 @dataclass(frozen=True, eq=False)
@@ -237,8 +237,8 @@ class GraphParts(Parts):
             )
         return capability(self._model, GraphModel).read_graph(*_opened(other))
 
-    def thinned(self, rng: np.random.Generator) -> tuple[Any, "GraphParts", np.ndarray] | None:
-        """The input without a few edges, its parts, and which of these parts they are."""
+    def drop_edges(self, rng: np.random.Generator) -> Perturbed | None:
+        """The input without a few random edges."""
         graph, given = self.graph, self._given
         whole = _opened(given)[0]
         if not len(self._inner):
@@ -248,15 +248,15 @@ class GraphParts(Parts):
             return ends.min(axis=0) * whole.num_nodes + ends.max(axis=0)
 
         own = np.unique(keys(graph.ids[graph.edges[:, self._inner]]))
-        dropped = rng.choice(own, max(1, round(_DROPPED * len(own))), replace=False)
+        dropped = rng.choice(own, max(1, round(DROPPED_SHARE * len(own))), replace=False)
         kept = np.flatnonzero(~np.isin(keys(as_array(whole.edge_index, "edge_index")), dropped))
         x = whole.edge_subgraph(whole.edge_index.new_tensor(kept))
         x, other = replace(given, data=x) if isinstance(given, Node) else x, copy(self)
         GraphParts.__init__(other, self._model, x, self.peers, self._asked)
         if not (self._asked is None or isinstance(self._asked, str)):  # groups, which a subclass may have named
             other.labels, other.unit, other.removal = self.labels, self.unit, self.removal
-            return x, other, np.arange(len(self.labels))
+            return Perturbed(x, other, np.arange(len(self.labels)))
         places = {label: place for place, label in enumerate(self.labels)}
         if other.unit != self.unit or not places.keys() >= set(other.labels):
             return None
-        return x, other, np.array([places[label] for label in other.labels])
+        return Perturbed(x, other, np.array([places[label] for label in other.labels]))

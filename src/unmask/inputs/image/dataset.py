@@ -13,7 +13,7 @@ from PIL import Image
 from unmask.core import progress
 from unmask.core.errors import InputError
 from unmask.core.model import Model, Pixels
-from unmask.inputs.array.parts import as_array
+from unmask.inputs.array.conversion import as_array
 from unmask.inputs.dataset import Cue, Dataset, Preview
 from unmask.inputs.image.cues import SMALLEST, image_cues, pooled, resized
 from unmask.inputs.image.loading import is_image, open_image, read_image

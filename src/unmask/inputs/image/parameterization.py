@@ -9,7 +9,7 @@ from PIL import Image
 
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model
-from unmask.inputs.array.parts import as_array
+from unmask.inputs.array.conversion import as_array
 from unmask.inputs.image.model_view import model_view_of
 
 MAX_ELEMENTS = 3 * 2048**2

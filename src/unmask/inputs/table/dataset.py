@@ -15,7 +15,7 @@ from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.schema import unknown_category
-from unmask.inputs.array.parts import as_array
+from unmask.inputs.array.conversion import as_array
 from unmask.inputs.dataset import Cue, Dataset, Preview, quoted
 from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.parts import TableRows, json_cell
@@ -54,6 +54,7 @@ def _try_new_categories(model: Model, frame: pd.DataFrame, size: int) -> None:
 
 class TableDataset(Dataset):
     unit, max_calls = "row", 300_000
+    no_perturbation_reason = "No column is a measurement with many values, so there is no small change to make."
 
     def __init__(self, model: Model, inputs: Any, train: Any) -> None:
         self._tensor = inputs.new_tensor if hasattr(inputs, "new_tensor") else None

@@ -85,7 +85,7 @@ def _truths(model: Model, rows: pd.DataFrame, name: Hashable) -> tuple[Any, ...]
     return next((pair for pair in pairs if _recognised(model, rows, name, pair)), ())
 
 
-def ungarble(column: Column, values: pd.Series, background_rows: int) -> Column:
+def recover_garbled_categories(column: Column, values: pd.Series, background_rows: int) -> Column:
     """Find in the data the categories of which the model kept only pieces.
 
     Older XGBoost joins the names in UTF-8 and cuts them apart by their lengths in characters, so that the last are

@@ -1,7 +1,7 @@
 """Bring rows and their background into one table, with the columns, types and spelling that the model expects."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -11,9 +11,10 @@ from pandas.api import types
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
-from unmask.core.schema import Column, fold_name, match_categories, match_names, one_number_type, unknown_category
-from unmask.inputs.table.hidden_categories import discover_categories, ungarble
+from unmask.core.schema import Column, fold_name, match_categories, match_names, one_number_type
+from unmask.inputs.table.hidden_categories import discover_categories, recover_garbled_categories
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
+from unmask.inputs.table.spelling import CategoryMatcher
 
 
 def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
@@ -47,7 +48,10 @@ def has_names(row: Any) -> bool:
 
 
 def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame, int, tuple[str, ...]]:
-    """The background with `rows` below it, the number of background rows, and notes on what was adjusted."""
+    """The background with `rows` below it, the number of background rows, and notes on what was adjusted.
+
+    What the model states comes first, then what the rows say of themselves. The background only fills in the rest.
+    """
     if gaps_are_missing(model, [rows, background]):
         table, references, notes = match_table(
             model, filled(rows, "The row", np.nan), filled(background, "The background", np.nan)
@@ -59,7 +63,7 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     )
     if background is not None and others.empty:
         raise InputError("The background has no rows. Pass some rows of real data.")
-    if _ready(model, given, others):
+    if _needs_no_matching(model, given, others):
         cells = np.concatenate([others.to_numpy(), given.to_numpy()])
         return pd.DataFrame(cells, columns=given.columns, copy=False), len(others), ()
     if isinstance(background, pd.DataFrame) and set(given.columns) == set(others.columns):
@@ -68,48 +72,67 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
         _refuse_two_orders(model, *((given, others) if given_named else (others, given)))
     given, given_named = _name_as_trained(model, given, given_named)
     others, others_named = _name_as_trained(model, others, others_named)
-    columns = _columns(model, given, given_named, others, others_named)
-    if not columns:
-        raise InputError("The row has no columns.")
+    columns, notes = _columns(model, given, given_named, others, others_named, _has_column_order(rows))
     names = [column.name for column in columns]
     by_name = not all(isinstance(name, int) for name in names) or (given_named and others_named)
     given = _select(given, names, given_named and by_name, "The row")
     others = _select(others, names, others_named and by_name, "The background")
-    if isinstance(rows, Mapping):  # None stands for any missing value, but an imputer knows only its own kind
-        for name in names:
-            if others[name].dtype == given[name].dtype == object and not any(cell is None for cell in others[name]):
-                given[name] = given[name].where(given[name].notna(), np.nan)
+    if isinstance(rows, Mapping):
+        _match_missing_marker(given, others)
+    table = _concatenate(others, given, columns)
+    return table, len(others), notes + _match_values(model, table, columns, len(others))
 
-    if given.dtypes.equals(others.dtypes) and all(isinstance(kind, np.dtype) for kind in given.dtypes):
-        table = pd.concat([others, given], ignore_index=True)
-    else:
-        table = pd.DataFrame({c.name: _stack(others[c.name], given[c.name], c) for c in columns}, copy=False)
+
+def _has_column_order(rows: Any) -> bool:
+    """The order of a dict's keys means nothing. Nor does that of a Series whose labels are shuffled numbers."""
+    if isinstance(rows, pd.Series) and types.is_integer_dtype(rows.index):
+        return rows.index.is_monotonic_increasing
+    first = rows[0] if isinstance(rows, list | tuple) and rows else rows
+    return not isinstance(first, Mapping)
+
+
+def _match_missing_marker(given: pd.DataFrame, others: pd.DataFrame) -> None:
+    """In a dict, None stands for any missing value. An imputer knows only the marker that it was trained on."""
+    for name in given:
+        if others[name].dtype == given[name].dtype == object and not any(cell is None for cell in others[name]):
+            given[name] = given[name].where(given[name].notna(), np.nan)
+
+
+def _concatenate(others: pd.DataFrame, given: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
+    if given.dtypes.equals(others.dtypes) and all(isinstance(dtype, np.dtype) for dtype in given.dtypes):
+        return pd.concat([others, given], ignore_index=True)
+    stacked = {column.name: _stack(others[column.name], given[column.name], column) for column in columns}
+    return pd.DataFrame(stacked, copy=False)
+
+
+def _match_values(model: Model, table: pd.DataFrame, columns: list[Column], background_rows: int) -> tuple[str, ...]:
+    """Give the cells the model's types and spelling, in place, and return notes on that."""
     if model.schema and model.schema.unplaced:
         columns = _place_categories(columns, table, model.schema.unplaced)
-    speller = _Speller(len(others), model.allow_unseen)
-    for column, kind in zip(columns, table.dtypes, strict=True):
-        if column.kind == "number" and types.is_string_dtype(kind):
-            table[column.name] = _numbers(table[column.name], len(others))
+    for column, dtype in zip(columns, table.dtypes, strict=True):
+        if column.kind == "number" and types.is_string_dtype(dtype):
+            table[column.name] = _numbers(table[column.name], background_rows)
+    matcher = CategoryMatcher(background_rows, model.allow_unseen)
     for column in columns:
-        if column.kind is None and not column.garbled and len(others) and _holds_words(table[column.name]):
-            table[column.name] = speller.follow_background(table[column.name])
+        if column.kind is None and not column.garbled and background_rows and _holds_words(table[column.name]):
+            table[column.name] = matcher.follow_background(table[column.name])
         if column.garbled and column.categorical:
-            column = ungarble(column, table[column.name], len(others))
+            column = recover_garbled_categories(column, table[column.name], background_rows)
         if column.categories is not None:
-            table[column.name] = speller.respell(table[column.name], column)
+            table[column.name] = matcher.respell(table[column.name], column)
         if column.categorical:
             table[column.name] = _categorical(table[column.name], column)
-    hidden = [column.name for column in columns if column.kind == "category" and column.categories is None]
-    for column, complete in discover_categories(model, table, hidden, len(others)) if hidden else ():
-        table[column.name] = speller.respell(table[column.name], column, complete)
-    return table, len(others), speller.notes()
+    if hidden := [column.name for column in columns if column.kind == "category" and column.categories is None]:
+        for column, complete in discover_categories(model, table, hidden, background_rows):
+            table[column.name] = matcher.respell(table[column.name], column, complete)
+    return matcher.notes()
 
 
 def _holds_words(column: pd.Series) -> bool:
     return types.is_string_dtype(column.dtype) and types.infer_dtype(column) == "string"
 
 
-def _ready(model: Model, given: pd.DataFrame, others: pd.DataFrame) -> bool:
+def _needs_no_matching(model: Model, given: pd.DataFrame, others: pd.DataFrame) -> bool:
     """Whether both hold just the model's own columns, all of them floats, so that there is nothing to adjust."""
     schema = model.schema
     plain = schema and not schema.unplaced and all(c.kind == "number" and not c.categories for c in schema.columns)
@@ -140,24 +163,35 @@ def _name_as_trained(model: Model, frame: pd.DataFrame, named: bool) -> tuple[pd
 
 
 def _columns(
-    model: Model, given: pd.DataFrame, given_named: bool, others: pd.DataFrame, others_named: bool
-) -> list[Column]:
-    """The model's own names if it has them, else the row's in the background's order, else positions."""
+    model: Model, given: pd.DataFrame, given_named: bool, others: pd.DataFrame, others_named: bool, ordered: bool
+) -> tuple[list[Column], tuple[str, ...]]:
+    """The columns that the model gets, with notes: its own if it has names for them, else the rows', else positions.
+
+    A model may read columns by position, so rows that are `ordered` keep their order. Others take the background's.
+    """
     schema = model.schema
     if schema and schema.named:
-        return list(schema.spelt_as((given if given_named else others).columns).columns)
+        return list(schema.spelt_as((given if given_named else others).columns).columns), ()
     names: list[Hashable] = list((given if given_named else others).columns)
+    notes: tuple[str, ...] = ()
     if given_named and others_named:
-        places = match_names(names, list(others.columns), "The background")
-        names = [others.columns[place] for place in sorted(places)]
+        positions = list(match_names(names, list(others.columns), "The background"))
+        names = [others.columns[position] for position in (positions if ordered else sorted(positions))]
+        if schema and ordered and positions != sorted(positions):
+            notes = (
+                f"The background's columns are in another order than the row's. {model.name} reads columns by "
+                "position, and got them in the row's order.",
+            )
+    if not names:
+        raise InputError("The row has no columns.")
     if schema is None:
-        return [Column(name) for name in names]
+        return [Column(name) for name in names], notes
     if len(names) != len(schema.columns):
         raise InputError(
             f"{model.name} takes {len(schema.columns)} columns and does not know their names, but got "
             f"{len(names)}: {listing(names, 20)}. Pass just the columns that it was trained on, in their order."
         )
-    return [replace(column, name=name) for name, column in zip(names, schema.columns, strict=True)]
+    return [replace(column, name=name) for name, column in zip(names, schema.columns, strict=True)], notes
 
 
 def _place_categories(columns: list[Column], table: pd.DataFrame, lists: tuple[tuple[Any, ...], ...]) -> list[Column]:
@@ -182,10 +216,12 @@ def _select(frame: pd.DataFrame, names: list[Hashable], by_name: bool, what: str
 
 
 def _stack(others: pd.Series, given: pd.Series, column: Column) -> pd.Series:
-    """Join two columns. The rows take the background's type where that loses nothing."""
+    """Join two columns. Rows keep their category codes, or else take the background's type if that loses nothing."""
     if others.empty:
         return given.reset_index(drop=True)
-    if given.dtype != others.dtype:
+    if column.categories is None and _has_categories_for(given, others):
+        others = others.astype(object).astype(given.dtype)  # between unordered categoricals, astype keeps the old codes
+    elif given.dtype != others.dtype:
         if isinstance(others.dtype, pd.CategoricalDtype):
             spelling = match_categories(given.dropna(), list(others.cat.categories))
             given = given.astype(object).map(lambda value: spelling.get(value, value))
@@ -199,6 +235,10 @@ def _stack(others: pd.Series, given: pd.Series, column: Column) -> pd.Series:
                 given = _numbers(given, 0)
             given = _cast(given, others.dtype)
     return pd.concat([others, given], ignore_index=True)
+
+
+def _has_categories_for(given: pd.Series, others: pd.Series) -> bool:
+    return isinstance(given.dtype, pd.CategoricalDtype) and bool(others.dropna().isin(given.cat.categories).all())
 
 
 def _cast(column: pd.Series, dtype: Any) -> pd.Series:
@@ -231,53 +271,6 @@ def _numbers(column: pd.Series, background_rows: int) -> pd.Series:
             "needs a number. Put a number there, or NaN for a missing one."
         )
     return numbers
-
-
-@dataclass
-class _Speller:
-    """Gives categories the model's spelling, and remembers what it met for the notes."""
-
-    background_rows: int
-    allow_unseen: bool
-    respelt: dict[Hashable, tuple[Any, Any]] = field(default_factory=dict)
-    unseen: dict[Hashable, list[Any]] = field(default_factory=dict)
-
-    def respell(self, values: pd.Series, column: Column, complete: bool = True) -> pd.Series:
-        distinct = list(values.dropna().unique())
-        if not distinct and any(isinstance(known, str) for known in column.categories or ()):
-            return values.astype(object)  # an empty column of text looks like one of floats
-        spelling = match_categories(distinct, column.categories or ())
-        if unknown := [value for value in distinct if value not in spelling]:
-            others, asked = values.iloc[: self.background_rows], values.iloc[self.background_rows :]
-            if complete and not self.allow_unseen and asked.isin(unknown).any():
-                raise unknown_category(column, asked[asked.isin(unknown)].iloc[0], "The row")
-            if complete and not self.allow_unseen and len(others) and others.isin(unknown).all():
-                raise unknown_category(column, unknown[0], "The background")
-            self.unseen[column.name] = unknown
-        return self._apply(values, spelling)
-
-    def follow_background(self, values: pd.Series) -> pd.Series:
-        """For a column of which the model reveals nothing: respell the rows' values that the background lacks."""
-        known = list(values.iloc[: self.background_rows].dropna().unique())
-        return self._apply(values, match_categories(values.iloc[self.background_rows :].dropna().unique(), known))
-
-    def _apply(self, values: pd.Series, spelling: dict[Any, Any]) -> pd.Series:
-        if not (changed := {value: known for value, known in spelling.items() if value != known}):
-            return values
-        self.respelt[values.name] = next(iter(changed.items()))
-        matched = values.astype(object).map(lambda value: changed.get(value, value))
-        return matched.astype(object) if values.dtype == object else matched
-
-    def notes(self) -> tuple[str, ...]:
-        notes = []
-        if self.unseen:
-            places = (f"{listing(values, 3)} in {listing([name])}" for name, values in self.unseen.items())
-            notes.append(f"The data has values that the model never saw, or ignores: {'; '.join(places)}.")
-        if self.respelt:
-            old, new = next(iter(self.respelt.values()))
-            example = f" ({listing([old])} was read as {listing([new])})" if str(old) != str(new) else ""
-            notes.append(f"Values in {listing(self.respelt)} were matched to the model's spelling{example}.")
-        return tuple(notes)
 
 
 def _categorical(values: pd.Series, column: Column) -> pd.Series:

@@ -30,7 +30,7 @@ def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.
     if (index := _index_of(rows, background)) is None:
         return IndexUse()
     comparable = isinstance(rows, pd.DataFrame) and not adjusted and _is_own_call(model, rows, matched)
-    retyped = [name for name in matched if rows[name].dtype != matched[name].dtype] if comparable else []
+    retyped = [name for name in matched if not _same_dtype(rows[name], matched[name])] if comparable else []
     if not (model.runs_user_code or retyped):
         return IndexUse()
 
@@ -58,6 +58,13 @@ def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.
         return IndexUse(calls=calls)
     repeats = same_outputs(ask(ours.iloc[[0, 0]]), expected[[0, 0]])
     return IndexUse(index, repeats, calls)
+
+
+def _same_dtype(first: pd.Series, second: pd.Series) -> bool:
+    """pandas calls two unordered categorical dtypes equal even if their codes differ."""
+    if first.dtype != second.dtype:
+        return False
+    return not isinstance(first.dtype, pd.CategoricalDtype) or first.cat.categories.equals(second.cat.categories)
 
 
 def _index_of(rows: Any, background: Any) -> pd.Index | None:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.core.errors import InputError
 from unmask.core.model import Label, Model
 from unmask.core.parts import Parts, pool_groups
 from unmask.core.schema import one_number_type
+from unmask.inputs.array.conversion import without_torch
 from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.missing_values import check_missing_values
@@ -20,17 +20,11 @@ from unmask.inputs.table.own_call import compare_with_own_call
 _CALL_COST = 1e8  # of one call on a frame, however short
 
 
-def table_parts(model: Model, row: Any, background: Any, groups: Any) -> Parts:
-    rows = TableRows(model, row, background, groups)
-    if len(rows) != 1:
-        raise InputError(f"Pass one row to explain, not {len(rows):,}. For several, use unmask.explain_many.")
-    return rows[0]
-
-
 class TableRows:
     """Rows to explain, matched to the model together with their background. Indexing gives a row's parts."""
 
     def __init__(self, model: Model, rows: Any, background: Any, groups: Any) -> None:
+        rows, background = without_torch(rows), without_torch(background)
         self._table, self._references, notes = match_table(model, rows, background)
         self.members, group_notes = group_columns(self._table, groups)
         self._notes = notes + group_notes

@@ -49,7 +49,7 @@ def spans(text: str) -> list[tuple[int, int]]:
 
 
 class TextDataset(Dataset):
-    unit, max_calls, batch_size = "text", 20_000, 128
+    unit = "text"
 
     def __init__(self, texts: list[Any], size: int) -> None:
         for row, text in enumerate(texts):

@@ -52,10 +52,13 @@ class GraphNetwork(GraphRunner, GraphModel):
         own.name, own.has_gradients = name, bool(own.layers)
         return own
 
+    def convert_graph(self, data: Any) -> Graph:
+        return read(data, self.device, self.dtype)
+
     def read_graph(self, data: Any, node: int | None) -> Graph:
         if next(self._tensors(), None) is None:
             self._place = getattr(getattr(data, "edge_index", None), "device", None)
-        graph = read(data, self.device, self.dtype)
+        graph = self.convert_graph(data)
         if node is not None and node >= graph.size:
             raise InputError(f"There is no node {node:,}: the graph has {graph.size:,}, numbered from 0.")
         try:

@@ -11,7 +11,7 @@ from unmask.core.model import Label
 from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.question import Question
 from unmask.core.schema import match_names
-from unmask.inputs.array.parts import as_array
+from unmask.inputs.array.conversion import as_array
 from unmask.inputs.graph.parts import GraphParts, is_graph
 from unmask.inputs.image.parts import ImageParts
 from unmask.models.wrap import with_foil

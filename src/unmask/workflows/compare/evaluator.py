@@ -17,7 +17,6 @@ from unmask.inputs.collection import InputCollection
 from unmask.workflows.compare import scores
 from unmask.workflows.compare.candidates import Candidate
 from unmask.workflows.compare.fidelity_tests import FidelityTests
-from unmask.workflows.compare.perturbations import nudged
 from unmask.workflows.explain.api import answer
 from unmask.workflows.explain.result import Explanation
 
@@ -80,7 +79,7 @@ class Evaluator:
                 or 1
             )
         self._perturbed = [
-            nudged(collection, index, parts, rng) for index, parts in zip(chosen, input_parts, strict=True)
+            collection.perturb(index, parts, rng) for index, parts in zip(chosen, input_parts, strict=True)
         ]
         self._fidelity = FidelityTests(collection, self._inputs, questions, rng)
         #: Why a score cannot be computed.

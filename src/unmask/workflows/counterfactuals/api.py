@@ -11,11 +11,10 @@ from unmask.core.budget import Budget
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.predictor import Predictor
-from unmask.core.protocols import Generative
-from unmask.inputs.array.parts import as_array
-from unmask.inputs.image.loading import is_image
+from unmask.inputs.array.conversion import as_array
+from unmask.inputs.kinds import kind_of
 from unmask.models.wrap import wrap_for
-from unmask.workflows.counterfactuals.edits import Edits
+from unmask.workflows.counterfactuals.edits import PartEdits
 from unmask.workflows.counterfactuals.goal import Goal
 from unmask.workflows.counterfactuals.oracle import Oracle
 from unmask.workflows.counterfactuals.proof.optimality import Proof
@@ -73,8 +72,9 @@ def counterfactuals(
     rng, handle = random_streams(seed)[0], wrap_for(model, x)
     limits = Limits(listed(fixed), ranges, listed(increase_only), listed(decrease_only), costs)
     with handle.session():
-        subject: Table | Edits
-        if _is_row(handle, x, data, limits):
+        subject: Table | PartEdits
+        kind = kind_of(handle, x)
+        if kind.is_row(x, data, bool(limits.given())):
             if swaps or fill is not None:
                 raise InputError("swaps and fill are for texts and images. For a row, use ranges.")
             subject = _table(handle, x, data, parts, limits, max_changes, rng)
@@ -84,7 +84,7 @@ def counterfactuals(
         else:
             if given := limits.given():
                 raise InputError(f"Only a table's row has columns, so {listing(given)} cannot apply to this input.")
-            subject = Edits(handle, x, data, fill, parts, swaps, max_changes)
+            subject = PartEdits(handle, kind.make_edits(handle, x, data, fill, parts, swaps), max_changes)
             work = handle.cost(subject.original) + subject.parts.cost
         space = subject.space
         space.batch = int(np.clip(_BATCH_WORK / work, 1, space.batch))
@@ -93,7 +93,7 @@ def counterfactuals(
         budget = min(budget, max(_MOST_CELLS // len(space.origin), _FEWEST_CALLS + 4 * count))
         predictor = Predictor(handle, Budget.of(budget, work), "Searching")
         predictor.expect(budget)
-        predictor.charge(subject.parts.calls if isinstance(subject, Edits) else subject.index_use.calls)
+        predictor.charge(subject.parts.calls if isinstance(subject, PartEdits) else subject.index_use.calls)
         goal = Goal(predictor, subject.original, target, confidence)
         plan = SearchPlan(subject, Oracle(space, goal, predictor, reserve=count), count, rng)
         rows, proof = plan.run(prove, plausible)
@@ -124,19 +124,6 @@ def counterfactuals(
     )
 
 
-def _is_row(model: Model, x: Any, data: Any, limits: Limits) -> bool:
-    if model.input_kind is not None or isinstance(model, Generative):
-        return False
-    if isinstance(x, str) or is_image(x):
-        return False
-    if model.schema or isinstance(x, pd.DataFrame | pd.Series | Mapping) or hasattr(x, "to_pandas"):
-        return True
-    shape = tuple(x.shape if hasattr(x, "shape") else np.array(x, dtype=object).shape)
-    if data is None:
-        return len(shape) == 1 and bool(limits.given())
-    return len(shape) == 1 or (len(shape) == 2 and shape[0] == 1 and np.ndim(data[:1]) == 2)
-
-
 def _table(
     model: Model, x: Any, data: Any, groups: Any, limits: Limits, max_changes: Any, rng: np.random.Generator
 ) -> Table:
@@ -148,7 +135,7 @@ def _table(
     return Table(model, row, others, groups, limits, max_changes, convert, rng)
 
 
-def _confirm(subject: Table | Edits, oracle: Oracle, rows: np.ndarray) -> list[tuple[Option, bool]]:
+def _confirm(subject: Table | PartEdits, oracle: Oracle, rows: np.ndarray) -> list[tuple[Option, bool]]:
     """Each row as it will be shown, and whether the model confirms it. A network is asked about each input alone."""
     goal, options = oracle.goal, []
     step = 1 if goal.model.is_network else oracle.space.batch

@@ -6,7 +6,7 @@ from unmask.core.budget import Budget
 from unmask.core.predictor import Predictor
 from unmask.core.protocols import has_gradients
 from unmask.workflows.counterfactuals.compiled_model import compile_model
-from unmask.workflows.counterfactuals.edits import Edits
+from unmask.workflows.counterfactuals.edits import PartEdits
 from unmask.workflows.counterfactuals.gradient_search import gradient_search
 from unmask.workflows.counterfactuals.oracle import Oracle
 from unmask.workflows.counterfactuals.proof.optimality import VERIFIED, Proof, by_enumeration, by_solver
@@ -20,7 +20,7 @@ _ENUMERATED = 2000  # inputs that a proof may try, unless one is asked for or no
 
 
 class SearchPlan:
-    def __init__(self, subject: Table | Edits, oracle: Oracle, count: int, rng: np.random.Generator) -> None:
+    def __init__(self, subject: Table | PartEdits, oracle: Oracle, count: int, rng: np.random.Generator) -> None:
         self.oracle, self._count, self._rng = oracle, count, rng
         self._table = subject if isinstance(subject, Table) else None
         #: The table, if many of its variants can go through the model's Pipeline at once.

@@ -11,10 +11,7 @@ from unmask.core.model import Label
 from unmask.core.protocols import structure_of
 from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
-from unmask.inputs.code.as_graph import reference_graphs
-from unmask.inputs.collection import DEFAULT_BACKGROUND_ROWS, as_sequence, refuse_blanks, unbatch
-from unmask.inputs.image.loading import is_image
-from unmask.inputs.kinds import as_table_rows, make_parts
+from unmask.inputs.collection import DEFAULT_BACKGROUND_ROWS, InputCollection, unbatch
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.registry import candidates
 from unmask.methods.shapley import Shapley
@@ -61,33 +58,26 @@ def explain_many(
     random_streams(seed)
     inputs = unbatch(inputs)
     handle, threads = handle_for(with_foil(model, foil), inputs), thread_count(threads)
-    if isinstance(inputs, list | tuple) and inputs and is_image(inputs[0]):
-        with handle.session():  # only an image shows that a pair's gradients are within reach
-            make_parts(handle, inputs[0], background, parts)
-    options = candidates(method, exclude, handle)
-    if interactions:
-        if not isinstance(first := dict(options).get("shapley"), Shapley):
-            raise InputError(f"Interactions come with Shapley values, not with {options[0][0]}.")
-        options = [("shapley", Shapley(True, first.black_box))]
-    job = Job(handle, options, target, scale, budget, int(seed), check)
     with handle.session():
-        if (rows := as_table_rows(handle, inputs, background, parts)) is not None:
-            table = _table(job, rows, background is not None, threads)
-            return with_trends(job, table, rows[0], partial(vary_rows, rows))
-        items = as_sequence(handle, inputs)
-        if handle.input_kind == "text":
-            refuse_blanks(items)
-        if handle.input_kind == "graph":
-            background = reference_graphs(items if background is None else background)
-            background.memory = {}  # pg_explainer learns once for all
-        many = each_in_turn(
-            job, lambda i: make_parts(handle, items[i], background, parts), len(items), partial(_combine, job)
+        collection = InputCollection(handle, inputs, background, parts)
+        options = candidates(method, exclude, handle)
+        job = Job(
+            handle, _with_interactions(options) if interactions else options, target, scale, budget, int(seed), check
         )
+        if (rows := collection.rows) is not None:
+            table = _explain_rows(job, rows, background is not None, threads)
+            return with_trends(job, table, rows[0], partial(vary_rows, rows))
+        collection.prepare_all()
+        many = each_in_turn(job, collection.parts, len(collection), partial(_combine, job))
         if isinstance(many, Corpus):
             return many
-        return with_trends(
-            job, many, make_parts(handle, items[0], background, parts), partial(vary_arrays, handle, items)
-        )
+        return with_trends(job, many, collection.parts(0), partial(vary_arrays, handle, collection))
+
+
+def _with_interactions(options: list[tuple[str, Method]]) -> list[tuple[str, Method]]:
+    if not isinstance(shapley := dict(options).get("shapley"), Shapley):
+        raise InputError(f"Interactions come with Shapley values, not with {options[0][0]}.")
+    return [("shapley", Shapley(interactions=True, black_box=shapley.black_box))]
 
 
 def _combine(job: Job, done: list[Explanation]) -> Explanations | Corpus:
@@ -97,9 +87,8 @@ def _combine(job: Job, done: list[Explanation]) -> Explanations | Corpus:
     return Corpus(tuple(done), job.overall([e.check for e in done if e.check]))
 
 
-def _table(job: Job, rows: TableRows, has_background: bool, threads: int) -> Explanations:
-    if not len(rows):
-        raise InputError("There are no rows to explain.")
+def _explain_rows(job: Job, rows: TableRows, has_background: bool, threads: int) -> Explanations:
+    """All rows at once from the model's trees or linear terms where that works, and otherwise one by one."""
     notes: tuple[str, ...] = ()
     compared = rows
     if not has_background and len(rows) > 1:

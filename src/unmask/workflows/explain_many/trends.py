@@ -15,7 +15,7 @@ from unmask.core.errors import ModelError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
 from unmask.core.predictor import Predictor
-from unmask.inputs.array.parts import as_array
+from unmask.inputs.array.conversion import as_array
 from unmask.inputs.kinds import make_parts
 from unmask.inputs.table.parts import TableRows
 from unmask.workflows.explain_many.job import Job

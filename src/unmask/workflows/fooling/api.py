@@ -7,7 +7,7 @@ import numpy as np
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label
 from unmask.core.protocols import Generative
-from unmask.inputs.array.parts import as_array
+from unmask.inputs.array.conversion import as_array
 from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.own_call import compare_with_own_call

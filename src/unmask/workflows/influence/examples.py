@@ -13,10 +13,10 @@ from PIL import Image
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import takes_text_pairs
-from unmask.inputs.collection import refuse_blanks, refuse_pair
 from unmask.inputs.image.loading import is_image
 from unmask.inputs.labels import class_positions, refuse_reordered_index
 from unmask.inputs.table.matching import as_frame, has_names
+from unmask.inputs.text.validation import refuse_blanks, refuse_pair
 
 _LABEL_KEYS = ("labels", "label", "target", "y")
 _INPUT_KEYS = ("text", "sentence", "image", "img", "x")

@@ -11,7 +11,7 @@ from PIL import Image
 from unmask.core.errors import InputError, listing
 from unmask.core.parts import Parts
 from unmask.core.schema import fold
-from unmask.inputs.array.parts import as_array
+from unmask.inputs.array.conversion import as_array
 from unmask.inputs.image.loading import is_image
 from unmask.numerics.similarity import pearson
 from unmask.report.words import name, series

@@ -1,0 +1,31 @@
+"""Arrays from tensors, bytes and nested lists."""
+
+from typing import Any
+
+import numpy as np
+
+from unmask.core.errors import InputError
+
+
+def as_array(data: Any, what: str) -> np.ndarray:
+    if hasattr(data, "new_tensor"):  # a torch tensor, on any device; numpy has no bfloat16
+        data = data.detach().cpu()
+        data = (data.float() if data.is_floating_point() and data.element_size() < 4 else data).numpy()
+    try:
+        array = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else np.asarray(data)
+    except ValueError as error:
+        message = f"{what} is not an array: its rows differ in length."
+        if isinstance(data, tuple):
+            message += " For a model with several inputs, wrap it so that it takes one and holds the others."
+        raise InputError(message) from error
+    if array.dtype.kind not in "biuf" or array.size == 0:
+        raise InputError(
+            f"{what} must be a row of a table, a text, or an array with numbers in it, "
+            f"not {type(data).__name__} {str(data)[:60]!r}."
+        )
+    return np.atleast_1d(array)
+
+
+def without_torch(data: Any) -> Any:
+    """A tensor as an array. Anything else stays as it is."""
+    return as_array(data, "The input") if hasattr(data, "detach") else data

@@ -1,0 +1,109 @@
+"""Arrays and tensors of any rank: whatever no other kind recognises."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unmask.core.calls import outputs_of
+from unmask.core.errors import ModelError
+from unmask.core.model import Model
+from unmask.core.parts import Parts
+from unmask.inputs.array.conversion import as_array
+from unmask.inputs.array.parts import TensorParts
+from unmask.inputs.base import NOISE_SCALE, InputKind, Perturbed, keep_most
+from unmask.inputs.dataset import Dataset
+from unmask.inputs.edits import Edits
+from unmask.inputs.sequences import as_sequence
+from unmask.inputs.table import kind as table
+from unmask.inputs.table.matching import has_names
+
+
+class ArrayEdits(Edits):
+    def edited_fields(self, state: np.ndarray) -> dict[str, Any]:
+        return {"array": np.array(self.build(state[None])[0].tolist()) + 0}  # booleans become numbers
+
+
+class ArrayKind(InputKind):
+    name, precedence = "array", 100
+
+    def recognizes(self, model: Model, x: Any, background: Any, unit: Any) -> bool:
+        return True
+
+    def split(self, model: Model, x: Any, background: Any, unit: Any) -> Parts:
+        array = as_array(x, "The input")
+        rows = None if background is None else as_array(background, "The background")
+        # A function that was handed a tensor is called with tensors, of the same type and on the same device.
+        convert = partial(_as_tensor_like, x) if hasattr(x, "new_tensor") else None
+        may_be_token_ids = array.dtype.kind in "iu" and (convert or model.is_network)
+        if rows is not None and may_be_token_ids and (rows == np.round(rows)).all():
+            rows = rows.astype(np.int64)  # they stay whole beside a background such as np.zeros(length)
+        if array.ndim == 1 or len(array) > 1 or (rows is not None and rows.shape[1:] == array.shape):
+            return TensorParts(array, rows, unit, convert)
+        return _split_with_leading_axis(model, array, rows, unit, convert)
+
+    def make_dataset(self, model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> Dataset:
+        """Vectors are audited as the rows of a table, and arrays of a higher rank as images."""
+        from unmask.inputs.image.dataset import tensor_dataset  # only an audit pays for its imports
+
+        items = as_sequence(model, inputs)
+        if len(getattr(inputs, "shape", ())) == 2 or has_names(items[0]) or as_array(items[0], "An input").ndim == 1:
+            return table.KIND.make_dataset(model, inputs, train, rng)
+        return tensor_dataset(items, [] if train is None else as_sequence(model, train))
+
+    def is_row(self, x: Any, data: Any, has_column_constraints: bool) -> bool:
+        shape = tuple(x.shape if hasattr(x, "shape") else np.array(x, dtype=object).shape)
+        if data is None:
+            return len(shape) == 1 and has_column_constraints
+        return len(shape) == 1 or (len(shape) == 2 and shape[0] == 1 and np.ndim(data[:1]) == 2)
+
+    def make_edits(self, model: Model, x: Any, data: Any, fill: Any, unit: Any, swaps: Any) -> Edits:
+        return ArrayEdits(self.make_parts(model, x, data if fill is None else fill, unit), swaps)
+
+    def perturb(
+        self, model: Model, x: Any, parts: Parts, background: Any, unit: Any, rng: np.random.Generator
+    ) -> Perturbed | None:
+        """Add noise to floats. Whole numbers, which may be ids, have a few parts removed instead."""
+        kept = keep_most(len(parts.labels), rng)
+        if as_array(x, "The input").dtype.kind == "f":
+            moved = _add_noise(x, background, rng)
+        else:
+            moved = parts.build(kept[None], rng.integers(parts.references, size=1))[0]
+        other = self.make_parts(model, moved, background, unit)
+        return Perturbed(moved, other, np.arange(len(kept))) if other.labels == parts.labels else None
+
+
+KIND = ArrayKind()
+
+
+def _as_tensor_like(tensor: Any, batch: np.ndarray) -> Any:
+    """A tensor of whole numbers gives way to floats where the background has fractions."""
+    fractional = batch.dtype.kind == "f" and not tensor.is_floating_point()
+    return (tensor.float() if fractional else tensor).new_tensor(batch)
+
+
+def _split_with_leading_axis(model: Model, array: np.ndarray, rows: Any, unit: Any, convert: Any) -> Parts:
+    """A leading axis of length one is a batch axis, unless the model turns out to need it as a channel."""
+    if np.ndim(unit) == array.ndim and len(unit) == 1:
+        unit = unit[0]
+    if rows is not None and rows.shape[1:] == array.shape[1:] and len(rows) > 1:
+        return TensorParts(array[0], rows, unit, convert)
+    twice = TensorParts(array[0], None, np.array([0]), convert).build(np.ones((2, 1), bool), np.zeros(2, int))
+    try:  # a layer may take a batch of one for the channel that it misses
+        outputs_of(model, model.predict, twice, 2)
+    except ModelError:
+        return TensorParts(array, rows, unit, convert)
+    parts = TensorParts(array[0], rows, unit, convert)
+    parts.calls = 2
+    return parts
+
+
+def _add_noise(x: Any, background: Any, rng: np.random.Generator) -> Any:
+    array = as_array(x, "The input")
+    others = None if background is None else as_array(background, "The background")
+    if others is not None and others.shape[1:] == array.shape and len(others) > 1:
+        spread = others.std(axis=0)
+    else:
+        spread = array.std() or np.abs(array).max()
+    moved = (array + NOISE_SCALE * spread * rng.standard_normal(array.shape)).astype(array.dtype)
+    return x.new_tensor(moved) if hasattr(x, "new_tensor") else moved
