@@ -42,7 +42,7 @@ import builtins, os, signal
 from pathlib import Path
 import numpy as np
 from batch_weights import WEIGHT
-from unmask.batch import retrying
+from unmask.batch import retry
 
 def curved(rows):
     cells = rows.to_numpy(float)
@@ -85,7 +85,7 @@ def choosy(rows):
         raise getattr(builtins, Path("fault").read_text())("not this one")
     return curved(rows)
 
-retrying.PAUSES = (0, 0, 0)
+retry.PAUSES = (0, 0, 0)
 with open("loads.txt", "a") as log:
     print(os.getpid(), file=log)
 """
@@ -97,7 +97,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("unmask.batch.retrying.PAUSES", (0, 0, 0))
+    monkeypatch.setattr("unmask.batch.retry.PAUSES", (0, 0, 0))
     Path("trees.pkl").write_bytes(pickle.dumps(TREES))
     Path("batch_models.py").write_text(MODELS)
     Path("batch_weights.py").write_text("WEIGHT = 2\n")
@@ -314,7 +314,7 @@ def test_a_function_is_known_by_its_source_and_its_answers(batch):
 
 
 def test_a_named_network_is_known_by_its_weights():
-    from unmask.batch.identity import model_digest
+    from unmask.batch.fingerprint import model_digest
 
     network = pytest.importorskip("torch").nn.BatchNorm1d(2)
     before = model_digest("someone/name", (network, None))
@@ -324,12 +324,12 @@ def test_a_named_network_is_known_by_its_weights():
 
 
 def test_a_foreign_or_busy_folder_is_left_alone(batch):
-    from unmask.batch.folder import Folder
+    from unmask.batch.folder import JobFolder
 
     batch("trees.pkl", "homes.csv", ".", "--trust-pickle", refused="no job of unmask's")
     batch("trees.pkl", "homes.csv", "few.csv", "--trust-pickle", refused="cannot be used")
     batch(*EXACT)
-    with Folder(Path("out")).claimed({}):
+    with JobFolder(Path("out")).locked({}):
         batch(*EXACT, refused="Another run is writing")
 
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from unmask.cli.options import Loading
 from unmask.core.errors import InputError
 from unmask.core.schema import Column, Schema
+from unmask.models.options import LoadOptions
 from unmask.readers.chunks import chunks
 from unmask.readers.options import ReadOptions
 from unmask.readers.table import read_table
@@ -30,10 +30,10 @@ COLUMNS = st.sampled_from(SPELLINGS).flatmap(lambda cells: st.lists(st.sampled_f
 
 def streamed(path, schema, size):
     from unmask.batch.request import Request
-    from unmask.batch.source import survey, table_source
+    from unmask.batch.source import profile_file, table_source
 
-    request = Request("", path, None, None, (), size, {"seed": 0}, Loading(), ReadOptions())
-    source, _ = table_source(request, survey(request, schema, False), schema, None)
+    request = Request("", path, None, None, (), size, {"seed": 0}, LoadOptions(), ReadOptions())
+    source, _ = table_source(request, profile_file(request, schema, False), schema, None)
     frames, faults = zip(*map(source.inputs, chunks(path, schema, ReadOptions(), size)), strict=True)
     return pd.concat(frames), [row for some in faults for row in some]
 

@@ -11,43 +11,43 @@ from typing import Any
 import cloudpickle
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker, wait
 
-from unmask.batch.explainer import Part
-from unmask.batch.identity import own_modules
-from unmask.batch.shipment import RESUME, WORKERS_DIED, RemoteExplainer, Shipment
+from unmask.batch.explainer import ChunkResult
+from unmask.batch.fingerprint import user_modules
+from unmask.batch.worker import RESUME, WORKERS_DIED, RemoteExplainer, WorkerConfig
 from unmask.core import progress
 from unmask.core.errors import InputError, ModelError, UnmaskError
 from unmask.readers.chunks import Chunk
 
 _IN_FLIGHT = 2  # chunks a worker
-_TURN = Lock()  # a model may not be safe in several threads
+_MODEL_LOCK = Lock()  # a model may not be safe in several threads
 
 
-def with_model(shipment: Shipment, opened: Any) -> Shipment:
-    """The shipment with the model inside, for workers on other machines."""
-    if (path := Path(shipment.name).expanduser()).is_file():
-        return replace(shipment, file=path.read_bytes())
-    return replace(shipment, pickled=_by_value(shipment.name, opened))
+def with_model(config: WorkerConfig, raw_model: Any) -> WorkerConfig:
+    """The config with the model inside, for workers on other machines."""
+    if (path := Path(config.name).expanduser()).is_file():
+        return replace(config, file=path.read_bytes())
+    return replace(config, pickled=_pickle_by_value(config.name, raw_model))
 
 
-def _by_value(name: str, opened: Any) -> bytes | None:
-    """With the user's own modules inside. None for what cannot be pickled, such as an open connection."""
+def _pickle_by_value(name: str, raw_model: Any) -> bytes | None:
+    """Pickle a model with the user's modules inside. None for what cannot be pickled, such as an open connection."""
     with ExitStack() as stack, suppress(Exception):
-        for module in own_modules(name):
+        for module in user_modules(name):
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        return cloudpickle.dumps(opened)
+        return cloudpickle.dumps(raw_model)
     return None
 
 
-class _Holder(WorkerPlugin):
+class _ExplainerPlugin(WorkerPlugin):
     """Dask hands it to every worker, also to one that joins or restarts later."""
 
-    def __init__(self, shipment: Shipment) -> None:
-        self.explainer = RemoteExplainer(shipment)
+    def __init__(self, config: WorkerConfig) -> None:
+        self.explainer = RemoteExplainer(config)
 
 
-def _work(name: str, chunk: bytes) -> Part:
-    with _TURN:
+def _explain_chunk(name: str, chunk: bytes) -> ChunkResult:
+    with _MODEL_LOCK:
         return get_worker().plugins[name].explainer(pickle.loads(chunk))
 
 
@@ -61,18 +61,18 @@ def connect(scheduler: str) -> Client:
         ) from error
 
 
-def on_cluster(
-    client: Client, name: str, shipment: Shipment, chunks: Iterator[tuple[int, Chunk]]
-) -> Generator[tuple[int, Part], None, None]:
+def run_on_cluster(
+    client: Client, name: str, config: WorkerConfig, chunks: Iterator[tuple[int, Chunk]]
+) -> Generator[tuple[int, ChunkResult], None, None]:
     """The parts, as they are finished. Dask gives the chunk of a worker that dies to another."""
     running: dict[Any, int] = {}
     try:
-        client.register_plugin(_Holder(shipment), name=name)
+        client.register_plugin(_ExplainerPlugin(config), name=name)
         while True:
             if not (workers := len(client.nthreads())):
                 progress.report("Waiting for a worker", 0, None)
             while len(running) < _IN_FLIGHT * max(workers, 1) and (item := next(chunks, None)):
-                running[client.submit(_work, name, pickle.dumps(item[1]), pure=False)] = item[0]
+                running[client.submit(_explain_chunk, name, pickle.dumps(item[1]), pure=False)] = item[0]
             if not running:
                 return
             with suppress(TimeoutError):

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from unmask.batch.columns import Columns
-from unmask.batch.retrying import Outage
-from unmask.batch.screening import answerable, by_halves, retrier
-from unmask.batch.source import Faults, Inputs, Source
+from unmask.batch.plan import Plan
+from unmask.batch.retry import Outage
+from unmask.batch.screening import bisect_rows, make_retrier, predictable_rows
+from unmask.batch.source import Inputs, RowErrors
 from unmask.core import progress
 from unmask.core.errors import UnmaskError
 from unmask.core.model import Model
@@ -27,7 +27,6 @@ from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
 from unmask.readers.chunks import Chunk
 from unmask.workflows.check.result import Check
-from unmask.workflows.explain.api import answer
 from unmask.workflows.explain.result import Explanation
 from unmask.workflows.explain_many.job import Job
 from unmask.workflows.explain_many.result import Explanations
@@ -35,28 +34,13 @@ from unmask.workflows.explain_many.vectorized import all_at_once
 from unmask.workflows.questions import run_check
 
 STAGE = "Explaining rows"
-_MOST_NOTES = 6
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What is settled once for the whole job."""
-
-    source: Source
-    columns: Columns
-    #: The fields of the Job, but for its model.
-    job: dict[str, Any]
-    #: Groups of columns, or the unit of a text.
-    parts: Any
-    background: pd.DataFrame | None
-    #: Rows from all over the file that the model answers. Without a background, the check fills columns from them.
-    sample: Inputs
-    checked: tuple[int, ...]
-    rows_per_part: int
+_MAX_NOTES = 6
 
 
 @dataclass
-class Part:
+class ChunkResult:
+    """One Parquet part, and what the summary needs of it."""
+
     parquet: bytes = b""
     rows: int = 0
     #: A record for each row that was not explained.
@@ -70,114 +54,124 @@ class Part:
     outage: str | None = None
 
 
-class Explainer:
+class ChunkExplainer:
     def __init__(self, model: Model, plan: Plan) -> None:
         self.model, self.plan, self.job = model, plan, Job(model, **plan.job)
-        self._retry = retrier(model, plan.sample, plan.background)
+        self._retry = make_retrier(model, plan.sample, plan.background)
 
-    def __call__(self, chunk: Chunk) -> Part:
-        part, plan = Part(), self.plan
+    def __call__(self, chunk: Chunk) -> ChunkResult:
+        plan = self.plan
+        outcome = ChunkResult()
         with progress.listening(None):
-            inputs, faults = plan.source.inputs(chunk)
+            inputs, row_errors = plan.source.inputs(chunk)
         done: list[tuple[Any, Any]] = []
-        route = self._at_once if plan.columns.exact else self._in_turn
+        route = self._vectorized if plan.output.exact else self._sequential
         with self.model.session():
             try:
-                for finished in route(inputs, faults, part):
+                for finished in route(inputs, row_errors, outcome):
                     done.append(finished)
             except Outage as outage:
-                part.outage = str(outage)
-                undone = set(inputs.index.tolist()).difference(faults, *(rows for rows, _ in done))
-                faults |= dict.fromkeys(undone, part.outage)
+                outcome.outage = str(outage)
+                undone = set(inputs.index.tolist()).difference(row_errors, *(rows for rows, _ in done))
+                row_errors |= dict.fromkeys(undone, outcome.outage)
         for rows, result in done:
             values = np.abs(result.values).reshape(len(rows), -1).sum(axis=0)
             for name, size in zip(result.parts, values.tolist(), strict=True):
-                part.sizes[name if plan.columns.parts else name.strip().casefold()] += size
-            part.notes.update(dict.fromkeys(result.notes, len(rows)))
-            part.rows += len(rows)
-        part.notes = Counter(dict(part.notes.most_common(_MOST_NOTES)))
-        part.parquet = plan.columns.encode(done, chunk.rows, plan.source.kept_cells(chunk))
-        if faults:
-            lines = dict(zip(chunk.rows.tolist(), chunk.grid.lines.tolist(), strict=True))
-            lines |= {row: line for row, line, _ in chunk.malformed}
-            line = chunk.grid.unit == "line"
-            part.bad = [
-                {"row": row, "line": lines[row] if line else None, "cause": faults[row]} for row in sorted(faults)
-            ]
-        return part
+                outcome.sizes[name if plan.output.parts else name.strip().casefold()] += size
+            outcome.notes.update(dict.fromkeys(result.notes, len(rows)))
+            outcome.rows += len(rows)
+        outcome.notes = Counter(dict(outcome.notes.most_common(_MAX_NOTES)))
+        outcome.parquet = plan.output.encode(done, chunk.rows, plan.source.kept_cells(chunk))
+        outcome.bad = _bad_rows(chunk, row_errors)
+        return outcome
 
-    def _at_once(self, rows: pd.DataFrame, faults: Faults, part: Part) -> Iterator[tuple[Any, Explanations]]:
-        def solve(some: pd.DataFrame) -> Explanations:
-            return at_once(self.job, some, self.plan.background, self.plan.parts)
+    def _vectorized(
+        self, rows: pd.DataFrame, row_errors: RowErrors, outcome: ChunkResult
+    ) -> Iterator[tuple[Any, Explanations]]:
+        def solve(subset: pd.DataFrame) -> Explanations:
+            return explain_exactly(self.job, subset, self.plan.background, self.plan.parts)
 
         try:
             done = [(rows.index, solve(rows))] if len(rows) else []
         except (UnmaskError, StructureError):
             with progress.listening(None):
-                answered = answerable(self.model, rows, self.plan.background, faults, self._retry)
-                done = list(by_halves(solve, answered, faults, self._retry))
+                answered = predictable_rows(self.model, rows, self.plan.background, row_errors, self._retry)
+                done = list(bisect_rows(solve, answered, row_errors, self._retry))
         for numbers, result in done:
             for place in np.flatnonzero(numbers.isin(self.plan.checked)).tolist():
                 with progress.listening(None), _one_thread():
-                    self._check(rows, int(numbers[place]), result[place], None, part)
+                    self._check(rows, int(numbers[place]), result[place], None, outcome)
             yield numbers, result
 
-    def _in_turn(self, inputs: Inputs, faults: Faults, part: Part) -> Iterator[tuple[Any, Explanation]]:
+    def _sequential(
+        self, inputs: Inputs, row_errors: RowErrors, outcome: ChunkResult
+    ) -> Iterator[tuple[Any, Explanation]]:
         with _one_thread():
             for done, row in enumerate(inputs.index.tolist()):
                 progress.report(STAGE, done, len(inputs))
                 with progress.listening(None):
                     try:
                         question, result = self._retry(
-                            partial(alone, self.job, inputs, row, self.plan.background, self.plan.parts)
+                            partial(explain_row, self.job, inputs, row, self.plan.background, self.plan.parts)
                         )
                     except UnmaskError as error:
-                        faults[row] = str(error)
+                        row_errors[row] = str(error)
                         continue
                     if row in self.plan.checked:
-                        self._check(inputs, row, result, question, part)
+                        self._check(inputs, row, result, question, outcome)
                 yield [row], result
 
-    def _check(self, inputs: Inputs, row: int, result: Explanation, question: Question | None, part: Part) -> None:
+    def _check(
+        self, inputs: Inputs, row: int, result: Explanation, question: Question | None, outcome: ChunkResult
+    ) -> None:
         """Test the very values that are saved. Only an outage costs the row: it is then done again, with its check."""
         plan = self.plan
-        stand_in = question is None and plan.background is None
+        from_sample = question is None and plan.background is None
 
         def check() -> Check:
-            others = plan.sample if stand_in else plan.background
-            asked = question or self.job.ask(
+            others = plan.sample if from_sample else plan.background
+            tested = question or self.job.ask(
                 make_parts(self.model, inputs.loc[[row]], others, plan.parts), result.target
             )
-            base = result.base if result.additive and not stand_in else None
-            return run_check(asked, result.values, base, self.job.streams(row)[1])
+            base = result.base if result.additive and not from_sample else None
+            return run_check(tested, result.values, base, self.job.streams(row)[1])
 
         try:
-            part.checks[row] = self._retry(check)
+            outcome.checks[row] = self._retry(check)
         except UnmaskError as error:
-            part.notes[f"The check could not be made. {error}"] += 1
+            outcome.notes[f"The check could not be made. {error}"] += 1
 
 
-def at_once(job: Job, rows: pd.DataFrame, background: pd.DataFrame | None, parts: Any) -> Explanations:
+def _bad_rows(chunk: Chunk, row_errors: RowErrors) -> list[dict[str, Any]]:
+    """The records for the file of bad rows."""
+    lines: dict[int, int] = {}
+    if row_errors and chunk.grid.unit == "line":
+        lines = dict(zip(chunk.rows.tolist(), chunk.grid.lines.tolist(), strict=True))
+        lines |= {row: line for row, line, _ in chunk.malformed}
+    return [{"row": row, "line": lines.get(row), "cause": row_errors[row]} for row in sorted(row_errors)]
+
+
+def explain_exactly(job: Job, rows: pd.DataFrame, background: pd.DataFrame | None, parts: Any) -> Explanations:
     matched = TableRows(job.model, rows, background, parts)
     return all_at_once(job, matched, matched, Shapley(), thread_count(), (), pairs=False)
 
 
-def ask(job: Job, inputs: Inputs, row: int, background: pd.DataFrame | None, parts: Any) -> Question:
+def question_for(job: Job, inputs: Inputs, row: int, background: pd.DataFrame | None, parts: Any) -> Question:
     x = inputs.loc[row] if isinstance(inputs, pd.Series) else inputs.loc[[row]]
     return job.ask(make_parts(job.model, x, background, parts))
 
 
-def alone(
+def explain_row(
     job: Job, inputs: Inputs, row: int, background: pd.DataFrame | None, parts: Any
 ) -> tuple[Question, Explanation]:
-    """The row's number seeds it, so no other row has a say in its values."""
-    question = ask(job, inputs, row, background, parts)
-    return question, answer(question, job.options, job.seed, job.streams(row)[0], None)
+    """Explain one row. Its number is part of the seed, so that its values depend on no other row."""
+    question = question_for(job, inputs, row, background, parts)
+    return question, job.explain(question, row)
 
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """Threaded matrix products round differently with the number of threads, which differs between machines."""
+    """Use one thread: matrix products round differently with the number of threads, which varies by machine."""
     with ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())

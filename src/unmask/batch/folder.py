@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unmask.batch.columns import merge
-from unmask.batch.explainer import Part
-from unmask.batch.identity import same_behaviour
+from unmask.batch.explainer import ChunkResult
+from unmask.batch.fingerprint import DERIVED, same_outputs
+from unmask.batch.output_schema import merge
 from unmask.core.errors import InputError, listing
 from unmask.core.storage import load
 from unmask.report.files import atomic_write
@@ -20,26 +20,27 @@ from unmask.workflows.check.result import Check
 BAD_ROWS, SUMMARY = "_bad_rows.jsonl", "_summary.json"
 
 
-class Folder:
+class JobFolder:
     def __init__(self, path: Path) -> None:
-        self.path, self._own = path, path / "_unmask"
-        self._job = self._own / "job.json"
+        self.path = path
+        self._state = path / "_unmask"
+        self._job_file = self._state / "job.json"
 
-    def vet(self, job: dict[str, Any]) -> None:
+    def check_resumable(self, job: dict[str, Any]) -> None:
         """Refuse a folder that holds anything but this job, as far as it is known. Changes nothing."""
-        with self._guarded():
-            if not self._job.exists():
+        with self._handling_errors():
+            if not self._job_file.exists():
                 present = self.path.iterdir() if self.path.exists() else ()
-                if others := sorted({file.name for file in present} - {self._own.name, ".DS_Store"}):
+                if others := sorted({file.name for file in present} - {self._state.name, ".DS_Store"}):
                     raise InputError(
                         f"{self.path} holds {listing(others, 3)}, and no job of unmask's. Name a new or empty folder."
                     )
                 return
-            begun, job = self._read(self._job), json.loads(json.dumps(job))
+            saved, job = self._read(self._job_file), json.loads(json.dumps(job))
         changes = [
-            _change(name, begun.get(name), value)
+            _describe_change(name, saved.get(name), value)
             for name, value in job.items()
-            if not (same_behaviour(begun.get(name), value) if name == "answers" else begun.get(name) == value)
+            if not (same_outputs(saved.get(name), value) if name == "answers" else saved.get(name) == value)
         ]
         if changes:
             raise InputError(
@@ -48,61 +49,63 @@ class Folder:
             )
 
     @contextmanager
-    def claimed(self, job: dict[str, Any]) -> Iterator[None]:
-        """Hold the folder alone. SQLite gives a lock on every platform, which goes with the process however it ends."""
-        with self._guarded():
-            self._own.mkdir(parents=True, exist_ok=True)
-            lock = sqlite3.connect(self._own / "lock", timeout=1)
+    def locked(self, job: dict[str, Any]) -> Iterator[None]:
+        """Lock the folder. SQLite gives a lock on every platform, which goes with the process however it ends."""
+        with self._handling_errors():
+            self._state.mkdir(parents=True, exist_ok=True)
+            lock = sqlite3.connect(self._state / "lock", timeout=1)
         with closing(lock):
-            with self._guarded():
+            with self._handling_errors():
                 lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-                self.vet(job)
-                for torn in [*self.path.glob(".unmask-*"), *self._own.glob(".unmask-*")]:
-                    torn.unlink()
-            if not self._job.exists():
-                self._write(self._job, [json.dumps(job).encode()])
+                self.check_resumable(job)
+                for partial_file in [*self.path.glob(".unmask-*"), *self._state.glob(".unmask-*")]:
+                    partial_file.unlink()
+            if not self._job_file.exists():
+                self._write(self._job_file, [json.dumps(job).encode()])
             yield
 
-    def left_out(self, index: int, rows: int) -> list[int] | None:
+    def missing_rows(self, index: int, rows: int) -> list[int] | None:
         """The rows that a part lacks. None unless it is there, as it was written, and accounts for `rows` rows."""
-        parquet, about = self._files(index)
-        if not (parquet.exists() and about.exists()):
+        parquet, record_file = self._files(index)
+        if not (parquet.exists() and record_file.exists()):
             return None
         record = self.record(index)
         if parquet.stat().st_size != record["bytes"] or record["rows"] + len(record["bad"]) != rows:
             return None
         return [bad["row"] for bad in record["bad"]]
 
-    def amend(self, index: int, retried: Part) -> None:
+    def amend(self, index: int, retried: ChunkResult) -> None:
         """Add to a saved part the outcome of another try at the rows that it lacks."""
         record = self.record(index)
-        with self._guarded():
+        with self._handling_errors():
             parquet = self._files(index)[0].read_bytes()
         sizes, notes = Counter(record["sizes"]), Counter(record["notes"])
         sizes.update(retried.sizes)
         notes.update(retried.notes)
         checks = {row: self.check(row) for row in record["checked"]} | retried.checks
-        part = replace(retried, rows=record["rows"] + retried.rows, sizes=sizes, notes=notes)
-        self.save(index, replace(part, parquet=merge(parquet, retried.parquet), checks=dict(sorted(checks.items()))))
+        result = replace(retried, rows=record["rows"] + retried.rows, sizes=sizes, notes=notes)
+        self.save(index, replace(result, parquet=merge(parquet, retried.parquet), checks=dict(sorted(checks.items()))))
 
-    def save(self, index: int, part: Part) -> None:
+    def save(self, index: int, result: ChunkResult) -> None:
         """The Parquet file comes last, so that the rest is there whenever it is."""
-        parquet, record = self._files(index)
-        for row, check in part.checks.items():
-            self._write(self._own / f"check-{row}.json", [check.to_json().encode()])
-        about = {name: getattr(part, name) for name in ("rows", "bad", "sizes", "notes")}
-        self._write(record, [json.dumps(about | {"bytes": len(part.parquet), "checked": list(part.checks)}).encode()])
-        self._write(parquet, [part.parquet])
+        parquet, record_file = self._files(index)
+        for row, check in result.checks.items():
+            self._write(self._state / f"check-{row}.json", [check.to_json().encode()])
+        record = {name: getattr(result, name) for name in ("rows", "bad", "sizes", "notes")}
+        self._write(
+            record_file, [json.dumps(record | {"bytes": len(result.parquet), "checked": list(result.checks)}).encode()]
+        )
+        self._write(parquet, [result.parquet])
 
     def record(self, index: int) -> dict[str, Any]:
-        with self._guarded():
+        with self._handling_errors():
             return self._read(self._files(index)[1])
 
     def check(self, row: int) -> Check:
-        return load(self._own / f"check-{row}.json")
+        return load(self._state / f"check-{row}.json")
 
     def reopen(self) -> None:
-        with self._guarded():
+        with self._handling_errors():
             (self.path / SUMMARY).unlink(missing_ok=True)
 
     def finish(self, parts: int, summary: dict[str, Any]) -> None:
@@ -112,7 +115,7 @@ class Folder:
         self._write(self.path / SUMMARY, [json.dumps(summary, indent=1).encode()])
 
     def _files(self, index: int) -> tuple[Path, Path]:
-        return self.path / f"part-{index:08}.parquet", self._own / f"part-{index:08}.json"
+        return self.path / f"part-{index:08}.parquet", self._state / f"part-{index:08}.json"
 
     def _read(self, path: Path) -> dict[str, Any]:
         try:
@@ -121,11 +124,11 @@ class Folder:
             raise InputError(f"{path} is damaged, so the job cannot be resumed. Name a new folder.") from error
 
     def _write(self, path: Path, pieces: Iterable[bytes]) -> None:
-        with self._guarded(), atomic_write(path) as temporary, temporary.open("wb") as file:
+        with self._handling_errors(), atomic_write(path) as temporary, temporary.open("wb") as file:
             file.writelines(pieces)
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _handling_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
@@ -137,9 +140,9 @@ class Folder:
             ) from error
 
 
-def _change(name: str, old: Any, new: Any) -> str:
+def _describe_change(name: str, old: Any, new: Any) -> str:
     if name == "answers":
         return "the model answers differently"
-    if name.startswith("the "):
+    if name in DERIVED:
         return f"{name} changed"
     return f"{name} was {json.dumps(old)[:80]} and is now {json.dumps(new)[:80]}"

@@ -1,23 +1,24 @@
-"""Try the job on a sample of the file, and settle all that must not differ between its parts."""
+"""Try the job on a sample of the file, and decide all that must not differ between its parts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from unmask.batch.columns import Columns
-from unmask.batch.explainer import Plan, alone, ask, at_once
+from unmask.batch.explainer import explain_exactly, explain_row, question_for
+from unmask.batch.output_schema import OutputSchema
+from unmask.batch.plan import Plan
 from unmask.batch.request import Request
-from unmask.batch.retrying import Retrier
-from unmask.batch.screening import answerable, retrier
-from unmask.batch.source import Faults, Inputs, survey, table_source, text_source
+from unmask.batch.retry import Retrier
+from unmask.batch.screening import make_retrier, predictable_rows
+from unmask.batch.source import Inputs, RowErrors, profile_file, table_source, text_source
 from unmask.core import progress
 from unmask.core.errors import InputError, UnmaskError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import structure_of
-from unmask.core.schema import Schema
 from unmask.core.structure import StructureError
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.registry import candidates
@@ -38,85 +39,95 @@ _NEEDS_BACKGROUND = (
 )
 
 
-@dataclass(frozen=True)
-class Outline:
-    """What the client knows besides the plan."""
-
-    plan: Plan
-    #: The schema that finds the file's header.
-    schema: Schema | None
-    rows: int
-    notes: tuple[str, ...]
-
-
-def outline(request: Request, model: Model) -> Outline:
-    given = request.arguments
-    options = candidates(given["method"], given["exclude"], model)
-    job = Job(model, options, given["target"], given["scale"], given["budget"], given["seed"], False)
+def make_plan(request: Request, model: Model) -> Plan:
+    arguments = request.arguments
+    options = candidates(arguments["method"], arguments["exclude"], model)
+    job = Job(model, options, arguments["target"], arguments["scale"], arguments["budget"], arguments["seed"], False)
     texts = _reads_texts(request, model)
-    solvable = not texts and options[0][0] == "shapley" and structure_of(model) is not None
-    if not (texts or solvable or request.background):
+    may_be_exact = not texts and options[0][0] == "shapley" and structure_of(model) is not None
+    if not (texts or may_be_exact or request.background):
         raise InputError(f"{model.name} {_NEEDS_BACKGROUND}")
     schema = text_schema(request.column) if texts else model.schema
     table = read_table(request.background, schema, request.reading) if request.background else None
     background = table.frame if table else None
 
-    found = survey(request, schema, texts)
+    profile = profile_file(request, schema, texts)
     if texts:
-        source, notes = text_source(request, found, schema), list[str]()
+        source, notes = text_source(request, profile, schema), list[str]()
     else:
-        source, notes = table_source(request, found, schema, table)
-    notes = [*found.first.grid.notes, *notes, *(table.notes if table else ())]
+        source, notes = table_source(request, profile, schema, table)
+    notes = [*profile.first.grid.notes, *notes, *(table.notes if table else ())]
 
     progress.report("Trying the model", 0, None)
     with model.session(), progress.listening(None):
-        sample, faults = source.inputs(found.sample)
-        sample = sample.iloc[np.random.default_rng(job.seed).permutation(len(sample))]
-        parts = given["parts"]
-        row, first = _first(
-            request, model, sample, faults, partial(ask, job, sample, background=background, parts=parts)
-        )
-        if first.model is not model:
-            raise InputError(
-                f"{model.name} has no fixed classes: its answers differ from text to text, so they do not fit one "
-                "table. Use `unmask explain` for each, or unmask.explain_many in Python."
-            )
-        job.scale = first.answer.readout.scale
-        retry = retrier(model, sample.loc[[row]], background)
-        sample, exact = answerable(model, sample, background, faults, retry), False
-        if not texts:
-            rows = TableRows(model, sample, background, parts)
-            if parts is None and (groups := [name for name, places in rows.members.items() if len(places) > 1]):
-                notes.append(f"Yes-or-no columns that spell out one choice have one value: {listing(groups)}.")
-            parts = {name: list(rows.frame.columns[places]) for name, places in rows.members.items()}
-        if solvable:
-            try:
-                exact = retry(partial(at_once, job, sample.iloc[:_TRIAL_ROWS], background, parts)).exact
-            except StructureError as reason:
-                if background is None:
-                    raise InputError(f"As {reason}, {model.name} {_NEEDS_BACKGROUND}") from None
-                notes.append(black_box_note(reason))
-                job.options[0] = ("shapley", Shapley(black_box=True))
+        sample, retry = _usable_sample(request, job, *source.inputs(profile.sample), background)
+        parts = arguments["parts"] if texts else _column_groups(model, sample, background, arguments["parts"], notes)
+        exact = may_be_exact and _try_exact(job, sample, background, parts, retry, notes)
         if not exact:
-            _first(request, model, sample, {}, partial(alone, job, sample, background=background, parts=parts))
+            attempt = partial(explain_row, job, sample, background=background, parts=parts)
+            _first_success(request, model, sample, {}, attempt)
 
     if exact:
-        size = int(np.clip(_EXACT_CELLS // len(found.first.grid.names), 256, _EXACT_ROWS))
+        size = int(np.clip(_EXACT_CELLS // len(profile.first.grid.names), 256, _EXACT_ROWS))
     else:
         size = _TEXTS if texts else _SAMPLED_ROWS
-    plan = Plan(
+    kept = tuple(source.names[i] for i in source.kept)
+    return Plan(
         source=source,
-        columns=Columns(
-            () if texts else tuple(parts), job.labels or (), exact, tuple(source.names[i] for i in source.kept)
-        ),
+        output=OutputSchema(() if texts else tuple(parts), job.labels or (), exact, kept),
         job={field.name: getattr(job, field.name) for field in fields(job) if field.name != "model"},
         parts=parts,
         background=background,
         sample=sample,
-        checked=tuple(sample.index[: CHECKED * given["check"]].tolist()),
+        checked=tuple(sample.index[:CHECKED].tolist()) if arguments["check"] else (),
         rows_per_part=request.rows_per_part or size,
+        schema=schema,
+        rows=profile.count,
+        notes=tuple(dict.fromkeys(notes)),
     )
-    return Outline(plan, schema, found.count, tuple(dict.fromkeys(notes)))
+
+
+def _usable_sample(
+    request: Request, job: Job, sample: Inputs, row_errors: RowErrors, background: pd.DataFrame | None
+) -> tuple[Inputs, Retrier]:
+    """The sampled rows that the model answers, shuffled, and a Retrier. The first answer fixes the job's scale."""
+    model = job.model
+    sample = sample.iloc[np.random.default_rng(job.seed).permutation(len(sample))]
+    attempt = partial(question_for, job, sample, background=background, parts=request.arguments["parts"])
+    row, question = _first_success(request, model, sample, row_errors, attempt)
+    if question.model is not model:
+        raise InputError(
+            f"{model.name} has no fixed classes: its answers differ from text to text, so they do not fit one "
+            "table. Use `unmask explain` for each, or unmask.explain_many in Python."
+        )
+    job.scale = question.answer.readout.scale
+    retry = make_retrier(model, sample.loc[[row]], background)
+    return predictable_rows(model, sample, background, row_errors, retry), retry
+
+
+def _column_groups(
+    model: Model, sample: pd.DataFrame, background: pd.DataFrame | None, parts: Any, notes: list[str]
+) -> dict[str, list[Any]]:
+    """Each part's columns, so that every chunk groups them alike."""
+    rows = TableRows(model, sample, background, parts)
+    one_hot = [name for name, positions in rows.members.items() if len(positions) > 1]
+    if parts is None and one_hot:
+        notes.append(f"Yes-or-no columns that spell out one choice have one value: {listing(one_hot)}.")
+    return {name: list(rows.frame.columns[positions]) for name, positions in rows.members.items()}
+
+
+def _try_exact(
+    job: Job, sample: pd.DataFrame, background: pd.DataFrame | None, parts: Any, retry: Retrier, notes: list[str]
+) -> bool:
+    """Whether the model's structure gives exact values. If it cannot be used, switch the job to sampling."""
+    try:
+        return retry(partial(explain_exactly, job, sample.iloc[:_TRIAL_ROWS], background, parts)).exact
+    except StructureError as reason:
+        if background is None:
+            raise InputError(f"As {reason}, {job.model.name} {_NEEDS_BACKGROUND}") from None
+        notes.append(black_box_note(reason))
+        job.options[0] = ("shapley", Shapley(black_box=True))
+        return False
 
 
 def _reads_texts(request: Request, model: Model) -> bool:
@@ -134,18 +145,17 @@ def _reads_texts(request: Request, model: Model) -> bool:
     return True
 
 
-def _first(
-    request: Request, model: Model, sample: Inputs, faults: Faults, attempt: Callable[[int], Any]
+def _first_success(
+    request: Request, model: Model, sample: Inputs, row_errors: RowErrors, attempt: Callable[[int], Any]
 ) -> tuple[int, Any]:
     """The first row that works, and its outcome."""
-    failures: Faults = {}
+    failures: RowErrors = {}
     retry = Retrier(model.name)
     for row in sample.index[:_TRIES].tolist():
         try:
             return row, retry(partial(attempt, row))
         except UnmaskError as error:
             failures[row] = with_columns(error, model, sample)
-    row, cause = min((failures or faults).items())
-    raise InputError(
-        f"None of the {len(failures or faults):,} rows tried from {request.data} can be explained. Row {row}: {cause}"
-    )
+    errors = failures or row_errors
+    row, cause = min(errors.items())
+    raise InputError(f"None of the {len(errors):,} rows tried from {request.data} can be explained. Row {row}: {cause}")

@@ -11,25 +11,25 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from unmask.batch.explainer import Part
-from unmask.batch.shipment import WORKERS_DIED, RemoteExplainer, Shipment
+from unmask.batch.explainer import ChunkResult
+from unmask.batch.worker import WORKERS_DIED, RemoteExplainer, WorkerConfig
 from unmask.core import progress
 from unmask.core.errors import ModelError, UnmaskError
 from unmask.readers.chunks import Chunk
 
-_MOST_DEATHS = 3  # on one chunk
+_MAX_DEATHS = 3  # on one chunk
 _EXIT_SECONDS = 5
 
 
-def in_processes(
-    count: int, shipment: Shipment, chunks: Iterator[tuple[int, Chunk]]
-) -> Generator[tuple[int, Part], None, None]:
+def run_in_processes(
+    count: int, config: WorkerConfig, chunks: Iterator[tuple[int, Chunk]]
+) -> Generator[tuple[int, ChunkResult], None, None]:
     """The parts, as they are finished. A worker that dies is replaced, and its chunk is tried again.
 
     After an error no chunk is begun, but those in progress are finished before it is raised.
     """
     progress.report("Starting workers", 0, None)
-    explainer, deaths = RemoteExplainer(shipment), Counter[int]()
+    explainer, deaths = RemoteExplainer(config), Counter[int]()
     failure: UnmaskError | None = None
     workers = [_Worker(explainer) for _ in range(count)]
     try:
@@ -43,9 +43,9 @@ def in_processes(
             for worker in workers:
                 if not (task := worker.task) or not worker.is_done():
                     continue
-                if isinstance(reply := worker.result(), Part):
+                if isinstance(reply := worker.result(), ChunkResult):
                     yield task[0], reply
-                elif reply is None and deaths[task[0]] + 1 < _MOST_DEATHS:
+                elif reply is None and deaths[task[0]] + 1 < _MAX_DEATHS:
                     deaths[task[0]] += 1
                     worker.restart()
                     worker.submit(task)
@@ -83,7 +83,7 @@ class _Worker:
     def is_done(self) -> bool:
         return not self._process.is_alive() or self.connection.poll()
 
-    def result(self) -> Part | UnmaskError | None:
+    def result(self) -> ChunkResult | UnmaskError | None:
         """None if the process died."""
         self.task = None
         with suppress(EOFError, OSError):

@@ -1,93 +1,94 @@
-"""A job from start to end: plan it, claim its folder, and explain the rows that are not there yet."""
+"""A job from start to end: plan it, lock its folder, and explain the rows that are not there yet."""
 
 import hashlib
 import json
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
 from contextvars import copy_context
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 
-from unmask.batch import identity
-from unmask.batch.explainer import STAGE, Explainer, Part
-from unmask.batch.folder import Folder
-from unmask.batch.planning import Outline, outline
-from unmask.batch.processes import in_processes
+from unmask.batch import fingerprint
+from unmask.batch.explainer import STAGE, ChunkExplainer, ChunkResult
+from unmask.batch.folder import JobFolder
+from unmask.batch.plan import Plan
+from unmask.batch.planning import make_plan
+from unmask.batch.processes import run_in_processes
 from unmask.batch.request import Request
-from unmask.batch.retrying import Outage
-from unmask.batch.shipment import RESUME, Shipment
+from unmask.batch.retry import Outage
 from unmask.batch.summary import Summary, summarise
+from unmask.batch.worker import RESUME, WorkerConfig
 from unmask.core import progress
 from unmask.core.errors import InputError, ModelError
 from unmask.models.loading import open_model
 from unmask.readers.chunks import Chunk, chunks
 from unmask.readers.files import readable
 
+#: By a part's index, the rows that are still to do; None for all.
+_Pending = Mapping[int, list[int] | None]
+
 
 def run(request: Request, out: Path, workers: int | None, scheduler: str | None) -> Summary:
-    folder, job = Folder(out), identity.settings(request)
-    folder.vet(job)
-    unchanged = _watch(request.data)
+    # The folder is checked after each step, so that a job that cannot be resumed is refused as early as possible.
+    folder = JobFolder(out)
+    job = fingerprint.settings(request)
+    folder.check_resumable(job)
+    check_unchanged = _watch(request.data)
     job["the data"] = _digest(request.data)
     job["the background"] = request.background and _digest(request.background)
-    folder.vet(job)
+    folder.check_resumable(job)
 
     progress.report("Loading the model", 0, None)
-    opened = open_model(request.model, request.loading.trust_pickle, request.loading.trust_remote_code)
-    model = request.loading.wrap(opened)
-    job["the model"] = identity.model_digest(request.model, opened)
-    folder.vet(job)
+    raw_model = open_model(request.model, request.loading.trust_pickle, request.loading.trust_remote_code)
+    model = request.loading.wrap(raw_model)
+    job["the model"] = fingerprint.model_digest(request.model, raw_model)
+    folder.check_resumable(job)
     try:
-        known = outline(request, model)
-        job |= identity.settled(known.plan) | {"answers": identity.behaviour(model, known.plan)}
+        plan = make_plan(request, model)
+        job |= fingerprint.derived_settings(plan) | {"answers": fingerprint.sample_outputs(model, plan)}
     except Outage as error:
         raise ModelError(f"{error} Run the command again once it works.") from error
-    unchanged()
+    check_unchanged()
 
-    size, explainer = known.plan.rows_per_part, Explainer(model, known.plan)
-    lengths = [min(size, known.rows - start) for start in range(0, known.rows, size)]
-    with folder.claimed(job), ExitStack() as stack:
-        left_out = [folder.left_out(index, length) for index, length in enumerate(lengths)]
-        missing = {index: None for index, rows in enumerate(left_out) if rows is None}
-        partial = {index: rows for index, rows in enumerate(left_out) if rows}
-        done = resumed = known.rows - sum(lengths[index] for index in missing) - sum(map(len, partial.values()))
+    explainer = ChunkExplainer(model, plan)
+    config = WorkerConfig(request.model, request.loading, plan, job["answers"])
+    lengths = plan.part_lengths
+    with folder.locked(job), ExitStack() as stack:
+        missing = [folder.missing_rows(index, length) for index, length in enumerate(lengths)]
+        absent = {index: None for index, rows in enumerate(missing) if rows is None}
+        incomplete = {index: rows for index, rows in enumerate(missing) if rows}
+        done = resumed = plan.rows - sum(lengths[index] for index in absent) - sum(map(len, incomplete.values()))
         outage = None
-        if missing or partial:
+        if absent or incomplete:
             folder.reopen()
             # Rows that have failed before come last, so that they cannot hold up the others for ever.
-            passes = [
-                stack.enter_context(closing(_chunks(request, known, some, unchanged))) for some in (missing, partial)
-            ]
-            todo = takewhile(lambda _: outage is None, chain(*passes))
-            shipment = Shipment(request.model, request.loading, known.plan, job["answers"])
-            parts: Iterator[tuple[int, Part]]
+            pending = stack.enter_context(closing(_read_chunks(request, plan, [absent, incomplete], check_unchanged)))
+            todo = takewhile(lambda _: outage is None, pending)
             if scheduler:
-                from unmask.batch.cluster import connect, on_cluster, with_model
+                from unmask.batch.cluster import connect, run_on_cluster, with_model
 
                 client = stack.enter_context(connect(scheduler))
                 # A resumed run takes over the name, and so clears away what a killed one left on the cluster.
                 name = "unmask-" + hashlib.sha256(json.dumps([job, str(out.resolve())]).encode()).hexdigest()[:16]
-                parts = stack.enter_context(closing(on_cluster(client, name, with_model(shipment, opened), todo)))
+                results = run_on_cluster(client, name, with_model(config, raw_model), todo)
             elif workers:
-                parts = stack.enter_context(
-                    closing(in_processes(min(workers, len(missing) + len(partial)), shipment, todo))
-                )
+                results = run_in_processes(min(workers, len(absent) + len(incomplete)), config, todo)
             else:
-                parts = ((index, _here(explainer, chunk, done, known.rows)) for index, chunk in todo)
-            for index, part in parts:
-                outage = outage or part.outage
-                if part.parquet:  # a worker that met an outage while it set itself up has none
-                    (folder.amend if index in partial else folder.save)(index, part)
-                done += part.rows + len(part.bad)
-                progress.report(STAGE, done, known.rows)
+                results = ((index, _explain_locally(explainer, chunk, done, plan.rows)) for index, chunk in todo)
+            for index, result in stack.enter_context(closing(results)):
+                outage = outage or result.outage
+                if result.parquet:  # a worker that met an outage while it set itself up has none
+                    (folder.amend if index in incomplete else folder.save)(index, result)
+                done += result.rows + len(result.bad)
+                progress.report(STAGE, done, plan.rows)
         if outage:
             raise ModelError(f"{outage} {RESUME}")
-        summary = summarise(folder, len(lengths), known, explainer.job, resumed)
+        summary = summarise(folder, plan, explainer.job, resumed)
         folder.finish(len(lengths), summary.to_dict())
     return summary
 
 
-def _here(explainer: Explainer, chunk: Chunk, before: int, total: int) -> Part:
+def _explain_locally(explainer: ChunkExplainer, chunk: Chunk, before: int, total: int) -> ChunkResult:
     """Explain a chunk in this process, and show its progress as the job's."""
     outer = copy_context()
 
@@ -104,37 +105,39 @@ def _digest(path: Path) -> str:
         if not path.is_file():
             raise InputError(f"{path} is a pipe or a device, and a job reads it more than once. Save it as a file.")
     progress.report(f"Reading {path.name}", 0, None)
-    return identity.digest(path)
+    return fingerprint.digest(path)
 
 
 def _watch(path: Path) -> Callable[[], None]:
-    """A guard for the length of one run, so that no part comes from other data than the job's."""
+    """Return a function that raises if the file has changed since this call."""
 
     def state() -> tuple[int, int, int]:
         with readable(path, streamed=True):
-            about = path.stat()
-        return about.st_size, about.st_mtime_ns, about.st_ino
+            stat = path.stat()
+        return stat.st_size, stat.st_mtime_ns, stat.st_ino
 
-    def unchanged() -> None:
+    def check_unchanged() -> None:
         if state() != before:
             raise InputError(f"{path} changed while it was being read. Run the command again once it is at rest.")
 
     before = state()
-    return unchanged
+    return check_unchanged
 
 
-def _chunks(
-    request: Request, known: Outline, wanted: Mapping[int, list[int] | None], unchanged: Callable[[], None]
+def _read_chunks(
+    request: Request, plan: Plan, passes: list[_Pending], check_unchanged: Callable[[], None]
 ) -> Generator[tuple[int, Chunk], None, None]:
-    """The chunks of the wanted parts: whole, or with just the rows that are listed."""
-    if not wanted:
-        return
-    stream = chunks(request.data, known.schema, request.reading, known.plan.rows_per_part, request.keep)
-    last = max(wanted)
-    for index, chunk in enumerate(stream):
-        if index in wanted:
-            unchanged()
-            yield index, chunk.only(rows) if (rows := wanted[index]) else chunk
+    """Read the file once for each pass, and yield the chunks of its parts: whole, or with just the listed rows."""
+    for pending in filter(None, passes):
+        last = max(pending)
+        for index, chunk in enumerate(
+            chunks(request.data, plan.schema, request.reading, plan.rows_per_part, request.keep)
+        ):
+            if index in pending:
+                check_unchanged()
+                rows = pending[index]
+                yield index, chunk.only(rows) if rows else chunk
             if index == last:
-                return
-    unchanged()
+                break
+        else:
+            check_unchanged()  # the file ended early

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unmask.batch.folder import BAD_ROWS, Folder
-from unmask.batch.planning import Outline
+from unmask.batch.folder import BAD_ROWS, JobFolder
+from unmask.batch.plan import Plan
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Verdict
 from unmask.report.words import aligned, count, label, name, plural
 from unmask.workflows.check.page import axis_name, verdict
@@ -38,19 +38,24 @@ class Summary:
 
     def to_dict(self) -> dict[str, Any]:
         """Only what the job's result determines, however many runs it took."""
-        same = ("model", "rows", "explained", "target", "scale", "exact", "unit", "importance", "notes")
+        copied = ("model", "rows", "explained", "target", "scale", "exact", "unit", "importance", "notes")
         check = self.check and {
             "verdict": self.check.verdict,
             "reason": self.check.reason,
-            "rows": [{"row": row, "verdict": own.verdict, "score": own.score} for row, own in self.checks.items()],
+            "rows": [
+                {"row": row, "verdict": row_check.verdict, "score": row_check.score}
+                for row, row_check in self.checks.items()
+            ],
         }
-        return {field: getattr(self, field) for field in same} | {"bad": self.rows - self.explained, "check": check}
+        return {field: getattr(self, field) for field in copied} | {"bad": self.rows - self.explained, "check": check}
 
 
-def summarise(folder: Folder, parts: int, known: Outline, job: Job, resumed: int) -> Summary:
-    explained, sizes, notes = 0, Counter[str](), Counter[str]()
-    bad, checks = list[dict[str, Any]](), dict[int, Check]()
-    for record in map(folder.record, range(parts)):
+def summarise(folder: JobFolder, plan: Plan, job: Job, resumed: int) -> Summary:
+    explained = 0
+    sizes, notes = Counter[str](), Counter[str]()
+    bad: list[dict[str, Any]] = []
+    checks: dict[int, Check] = {}
+    for record in map(folder.record, range(len(plan.part_lengths))):
         explained += record["rows"]
         bad += record["bad"][: _BAD_SHOWN - len(bad)]
         checks |= {row: folder.check(row) for row in record["checked"]}
@@ -59,33 +64,32 @@ def summarise(folder: Folder, parts: int, known: Outline, job: Job, resumed: int
             if len(tally) > 2 * _WORDS:
                 for key, _ in tally.most_common()[_WORDS:]:
                     del tally[key]
-    plan = known.plan
-    all_notes = [
+    row_notes = [
         note if rows == explained else f"For up to {count(rows, 'row')}: {note}"
         for note, rows in notes.most_common(_NOTES)
     ]
-    if checks and plan.columns.exact and plan.background is None:
-        all_notes.append("The check filled removed columns from a sample of the other rows.")
-    ranked = sizes.most_common(len(plan.columns.parts) or _WORDS_SAVED)
+    if checks and plan.output.exact and plan.background is None:
+        row_notes.append("The check filled removed columns from a sample of the other rows.")
+    ranked = sizes.most_common(len(plan.output.parts) or _WORDS_SAVED)
     return Summary(
         model=job.model.name,
-        rows=known.rows,
+        rows=plan.rows,
         explained=explained,
         resumed=resumed,
         bad=bad,
         target=job.target,
         scale=job.scale,
-        exact=plan.columns.exact,
-        unit="column" if plan.columns.parts else plan.parts or "word",
+        exact=plan.output.exact,
+        unit="column" if plan.output.parts else plan.parts or "word",
         importance={part: size / explained for part, size in ranked},
         check=job.overall(list(checks.values())),
         checks=checks,
-        notes=[*known.notes, *all_notes],
+        notes=[*plan.notes, *row_notes],
     )
 
 
 def _incomplete(summary: Summary) -> Verdict:
-    """The check speaks only for the rows that were explained."""
+    """The verdict for a job that left rows out: the check covers only the others."""
     checked = verdict(summary.check)
     headline = f"Incomplete: {summary.rows - summary.explained:,} of {count(summary.rows, 'row')} left out"
     reason = f"The check covers only the others. {checked.reason}" if summary.check else checked.reason
@@ -109,8 +113,13 @@ def page(summary: Summary, out: Path) -> Page:
         blocks.append(Prose(rows, title=f"{count(failed, 'row')} could not be explained", caption=caption))
     if summary.notes:
         blocks.append(Prose(tuple(summary.notes), title="Notes"))
-    share = f"{summary.explained:,} of " * bool(failed) + count(summary.rows, "row")
-    about = "" if summary.target is None else f"The values are about {name(summary.target)}. "
-    earlier = f" An earlier run had done {count(summary.resumed, 'row')}." * bool(summary.resumed)
-    subtitle = f"{about}They are saved" if about else "The values are saved"
-    return Page(f"Explained {share}", tuple(blocks), summary.model, f"{subtitle} in {name(out)}.{earlier}")
+    share = count(summary.rows, "row")
+    if failed:
+        share = f"{summary.explained:,} of {share}"
+    if summary.target is None:
+        subtitle = f"The values are saved in {name(out)}."
+    else:
+        subtitle = f"The values are about {name(summary.target)}. They are saved in {name(out)}."
+    if summary.resumed:
+        subtitle += f" An earlier run had done {count(summary.resumed, 'row')}."
+    return Page(f"Explained {share}", tuple(blocks), summary.model, subtitle)

@@ -12,6 +12,8 @@ from unmask.core.parts import Parts
 from unmask.core.protocols import Generative
 from unmask.core.question import Question
 from unmask.workflows.check.result import Check
+from unmask.workflows.explain.api import answer
+from unmask.workflows.explain.result import Explanation
 
 CHECKED = 10
 
@@ -33,16 +35,21 @@ class Job:
         question = Question(self.model, parts, self.target if target is None else target, self.scale, self.budget, True)
         if self.labels is not None or isinstance(self.model, Generative):
             return question
-        answer = question.answer
-        self.labels = answer.labels
-        if self.target is None and answer.labels:
-            if answer.prediction is None or answer.multi_label:
-                self.target = answer.labels[0]
-            elif len(answer.labels) == 2:
-                self.target = answer.labels[1]
+        first = question.answer
+        self.labels = first.labels
+        if self.target is None and first.labels:
+            if first.prediction is None or first.multi_label:
+                self.target = first.labels[0]
+            elif len(first.labels) == 2:
+                self.target = first.labels[1]
             if self.target is not None:
                 return self.ask(parts)
         return question
+
+    def explain(self, question: Question, row: int, check: bool = False) -> Explanation:
+        """Explain the input of this number, with random numbers of its own."""
+        method_rng, check_rng = self.streams(row)
+        return answer(question, self.options, self.seed, method_rng, check_rng if check else None)
 
     def streams(self, row: int) -> list[np.random.Generator]:
         """For the method and for the check. An input's numbers do not depend on the other inputs."""

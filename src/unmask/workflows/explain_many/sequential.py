@@ -11,7 +11,6 @@ from unmask.core.answer import NO_LABEL
 from unmask.core.errors import UnmaskError
 from unmask.core.parts import Parts
 from unmask.methods.shapley.enumeration import enumeration_calls
-from unmask.workflows.explain.api import answer
 from unmask.workflows.explain.result import Explanation
 from unmask.workflows.explain_many.interactions import strongest_pairs
 from unmask.workflows.explain_many.job import Job
@@ -35,10 +34,8 @@ def each_in_turn(
                 budget.need(int(enumeration_calls(parts_of(row))))
         for row in range(count):
             progress.report("Explaining inputs", row, count)
-            rng, check = job.streams(row)
             with progress.listening(None):
-                question = job.ask(parts_of(row))
-                done.append(answer(question, job.options, job.seed, rng, check if row in checked else None))
+                done.append(job.explain(job.ask(parts_of(row)), row, row in checked))
     except UnmaskError as cause:
         kept = f" The {len(done):,} inputs before it are explained in this error's `partial`." if done else ""
         error = type(cause)(f"Input {row} (counting from 0): {cause}{kept}")

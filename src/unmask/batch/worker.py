@@ -6,9 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from unmask import __version__
-from unmask.batch.explainer import Explainer, Part, Plan
-from unmask.batch.identity import behaviour, same_behaviour
-from unmask.batch.retrying import Outage
+from unmask.batch.explainer import ChunkExplainer, ChunkResult
+from unmask.batch.fingerprint import same_outputs, sample_outputs
+from unmask.batch.plan import Plan
+from unmask.batch.retry import Outage
 from unmask.core.errors import InputError, ModelError, UnmaskError
 from unmask.models.options import LoadOptions
 from unmask.models.quiet import quietly
@@ -22,7 +23,7 @@ WORKERS_DIED = (
 
 
 @dataclass(frozen=True)
-class Shipment:
+class WorkerConfig:
     name: str
     loading: LoadOptions
     plan: Plan
@@ -32,7 +33,7 @@ class Shipment:
     pickled: bytes | None = None
     version: str = __version__
 
-    def unpack(self) -> Explainer:
+    def load(self) -> ChunkExplainer:
         if self.version != __version__:
             raise InputError(f"It has unmask {__version__}, not {self.version}. Install the same one everywhere.")
         if self.file is None:
@@ -41,25 +42,25 @@ class Shipment:
             with TemporaryDirectory() as folder:
                 (path := Path(folder, Path(self.name).name)).write_bytes(self.file)
                 model = self.loading.wrap(path)
-        if not same_behaviour(self.answers, behaviour(model, self.plan)):
+        if not same_outputs(self.answers, sample_outputs(model, self.plan)):
             raise ModelError("The model answers differently there. Give it the same files and package versions.")
-        return Explainer(model, self.plan)
+        return ChunkExplainer(model, self.plan)
 
 
 class RemoteExplainer:
     """An Explainer that can be sent to a worker. The first chunk loads the model."""
 
-    def __init__(self, shipment: Shipment) -> None:
-        self._shipment = pickle.dumps(shipment)
-        self._explainer: Explainer | None = None
+    def __init__(self, config: WorkerConfig) -> None:
+        self._config = pickle.dumps(config)
+        self._explainer: ChunkExplainer | None = None
 
-    def __call__(self, chunk: Chunk) -> Part:
+    def __call__(self, chunk: Chunk) -> ChunkResult:
         with quietly():
             if self._explainer is None:
                 try:
-                    self._explainer, self._shipment = pickle.loads(self._shipment).unpack(), b""
+                    self._explainer, self._config = pickle.loads(self._config).load(), b""
                 except Outage as outage:
-                    return Part(outage=str(outage))
+                    return ChunkResult(outage=str(outage))
                 except Exception as error:
                     cause = error if isinstance(error, UnmaskError) else f"{error!r}. Give it the same packages."
                     raise ModelError(f"A worker cannot take up the job. {cause}") from error

@@ -10,7 +10,7 @@ from unmask.core.errors import ModelError
 T = TypeVar("T")
 
 PAUSES = (0.5, 1.5, 4.0)  # seconds before each retry
-_MOST_UNREACHED = 3  # rows in succession
+_MAX_UNREACHABLE = 3  # rows in succession
 
 
 class Outage(Exception):
@@ -22,7 +22,7 @@ class Retrier:
 
     def __init__(self, name: str, probe: Callable[[], object] = lambda: None) -> None:
         """`probe` asks the model about an input that it is known to answer."""
-        self._name, self._probe, self._unreached = name, probe, 0
+        self._name, self._probe, self._unreachable = name, probe, 0
 
     def __call__(self, work: Callable[[], T]) -> T:
         """Return what `work` does. Raise ModelError if the model fails on this row alone, and Outage if on any."""
@@ -41,7 +41,7 @@ class Retrier:
                 else:
                     raise self._give_up(error, down) from error
             else:
-                self._unreached = 0
+                self._unreachable = 0
                 return result
 
     def _is_down(self) -> bool:
@@ -52,10 +52,10 @@ class Retrier:
         return False
 
     def _give_up(self, error: ModelError, down: bool) -> Exception:
-        self._unreached += 1
+        self._unreachable += 1
         cause = f"{type(error.__cause__).__name__}: {error.__cause__}" if error.__cause__ else str(error)
         detail = f"in {len(PAUSES) + 1} tries ({cause[:600]})"
-        if down or self._unreached >= _MOST_UNREACHED:
+        if down or self._unreachable >= _MAX_UNREACHABLE:
             return Outage(f"{self._name} is failing: it gave no answer {detail}.")
         return ModelError(f"{self._name} gave no answer for this row {detail}.")
 

@@ -1,0 +1,34 @@
+"""What is decided once for a whole job, and sent to every worker."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from unmask.batch.output_schema import OutputSchema
+from unmask.batch.source import Inputs, Source
+from unmask.core.schema import Schema
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Source
+    output: OutputSchema
+    #: The fields of the Job, but for its model.
+    job: dict[str, Any]
+    #: Groups of columns, or the unit of a text.
+    parts: Any
+    background: pd.DataFrame | None
+    #: Rows from all over the file that the model answers. Without a background, the check fills columns from them.
+    sample: Inputs
+    #: The rows whose explanations are checked.
+    checked: tuple[int, ...]
+    rows_per_part: int
+    #: The schema that finds the file's header.
+    schema: Schema | None
+    rows: int
+    notes: tuple[str, ...]
+
+    @property
+    def part_lengths(self) -> list[int]:
+        return [min(self.rows_per_part, self.rows - start) for start in range(0, self.rows, self.rows_per_part)]
