@@ -132,8 +132,8 @@ def test_text_past_the_window_is_marked_as_never_seen(visit):
 
 
 def test_reports_in_a_notebook_leave_it_and_each_other_alone(tab):
-    host = "<style>.cell td {text-align: right}</style><h1 id=own class='lead item'>Notebook</h1>"
-    styles = "() => { const s = getComputedStyle(own); return [...s].map(name => s.getPropertyValue(name)) }"
+    host = "<style>.cell td {text-align: right}</style><h1 id=outside class='lead item'>Notebook</h1>"
+    styles = "() => { const s = getComputedStyle(outside); return [...s].map(name => s.getPropertyValue(name)) }"
     tab.set_viewport_size({"width": 900, "height": 9000})
     tab.set_content(f"<!doctype html>{host}")
     before = tab.evaluate(styles)
@@ -149,10 +149,10 @@ def test_reports_in_a_notebook_leave_it_and_each_other_alone(tab):
 
 def test_many_inputs_open_on_demand_and_fit_a_phone(visit, tab):
     tab.set_viewport_size({"width": 360, "height": 640})
-    wide, own = "W" * 300, np.arange(400) % 2
+    wide, classes = "W" * 300, np.arange(400) % 2
     for result in (
         records.many(parts=(wide, "b", "c", "d"), categories=(None, (wide, "x", "y"), None, None)),
-        records.many(targets=own, predictions=own, labels=(wide, "b")),
+        records.many(targets=classes, predictions=classes, labels=(wide, "b")),
         records.corpus([f"{wide} good", "bad"], {wide.lower(): 1, "bad": -1}),
     ):
         page = visit(result)

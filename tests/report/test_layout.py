@@ -17,7 +17,7 @@ def test_a_legend_in_half_a_figure_runs_from_left_to_right():
 def test_heat_maps_side_by_side_stay_in_their_halves(tab):
     tab.set_viewport_size({"width": 760, "height": 800})
     tab.set_content(document(Page("", (HEATED, HEATED))))
-    assert tab.locator("section.half").evaluate_all("all => all.map(own => own.scrollWidth - own.clientWidth)") == [
+    assert tab.locator("section.half").evaluate_all("all => all.map(node => node.scrollWidth - node.clientWidth)") == [
         0,
         0,
     ]
@@ -32,7 +32,7 @@ def test_a_heat_map_inside_a_fold_lies_over_its_picture(tab):
 def test_a_table_gives_long_texts_the_room_and_breaks_no_short_word(tab):
     rows = (("1204", "many words " * 40, "NEGATIVE"), ("7", "x" * 400, "POSITIVE"))
     tab.set_content(document(Page("", (Table(rows, ("No.", "Input", "Label")),))))
-    first, text, _ = (own.bounding_box()["width"] for own in tab.locator("thead th").all())
-    lines = "own => { const all = new Range(); all.selectNodeContents(own); return all.getClientRects().length }"
+    first, text, _ = (cell.bounding_box()["width"] for cell in tab.locator("thead th").all())
+    lines = "node => { const all = new Range(); all.selectNodeContents(node); return all.getClientRects().length }"
     assert text > 4 * first and tab.get_by_text("NEGATIVE").evaluate(lines) == 1
-    assert tab.locator("section").evaluate("own => own.scrollWidth == own.clientWidth")
+    assert tab.locator("section").evaluate("node => node.scrollWidth == node.clientWidth")

@@ -11,7 +11,9 @@ SHARK, OTHER = "great white shark, white shark, man-eater", "tiger shark, Galeoc
 
 
 def bars(result, title):
-    return next(own for own in result.page().view("expert") if isinstance(own, Bars) and own.title.startswith(title))
+    return next(
+        block for block in result.page().view("expert") if isinstance(block, Bars) and block.title.startswith(title)
+    )
 
 
 def photo(*classes):
@@ -45,5 +47,5 @@ def test_the_best_additive_fit_is_never_shown_below_the_score():
 def test_a_leftover_region_that_gets_a_plain_bar_is_numbered_too():
     regions, values = np.arange(9, dtype=np.uint16).reshape(3, 3), np.arange(9.0, 0, -1)
     image = {"picture": np.zeros((3, 3, 3), np.uint8), "regions": regions, "heatmap": np.float32(values[regions])}
-    blocks = {type(own): own for own in records.explanation(values, **image).page().view("plain")}
+    blocks = {type(block): block for block in records.explanation(values, **image).page().view("plain")}
     assert sum(not mark.minor for mark in blocks[Picture].marks) == len(blocks[Bars].bars) == 9

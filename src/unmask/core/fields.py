@@ -1,4 +1,4 @@
-"""Make a record's fields what their annotations say, and frozen. The same code vets what a file holds."""
+"""Make a record's fields what their annotations say, and frozen. The same code validates a loaded file."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -37,10 +37,17 @@ class _Seal:
         self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, True)}
 
 
-def hand_over(array: np.ndarray) -> np.ndarray:
-    """Give up an array that nothing else will write to, so that a record takes it without a copy."""
+def seal(array: np.ndarray) -> np.ndarray:
+    """Make an array read-only for good, so that a record takes it without a copy. Nothing else may write to it."""
     array.flags.writeable = False
     return np.asarray(_Seal(array))
+
+
+class Record:
+    """The base of a frozen dataclass whose fields are converted and validated on creation."""
+
+    def __post_init__(self) -> None:
+        freeze(self)
 
 
 def freeze(record: Any) -> None:
@@ -106,13 +113,13 @@ def _array(value: Any) -> np.ndarray:
     if array.dtype.kind not in "iuf" or not array.ndim:
         raise TypeError("expected an array of numbers.")
     dtype = np.float64 if array.dtype.kind == "f" or not array.size else np.int64
-    return array if isinstance(array.base, _Seal) and array.dtype == dtype else hand_over(array.astype(dtype))
+    return array if isinstance(array.base, _Seal) and array.dtype == dtype else seal(array.astype(dtype))
 
 
 def _raster(value: Any) -> np.ndarray:
     if _expect(value, np.ndarray).dtype.name not in RASTER_TYPES or not value.size or not np.isfinite(value).all():
         raise TypeError(f"expected an array of finite {' or '.join(RASTER_TYPES)}.")
-    return value if isinstance(value.base, _Seal) else hand_over(value.copy())
+    return value if isinstance(value.base, _Seal) else seal(value.copy())
 
 
 def _json_value(value: Any, depth: int = 0) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from unmask.core import storage
 from unmask.core.errors import InputError
-from unmask.core.fields import freeze
+from unmask.core.fields import Record
 from unmask.report.blocks import AUDIENCES, Audience, Page, Prose, Verdict
 from unmask.report.files import atomic_write
 from unmask.report.words import flat, label
@@ -22,11 +22,8 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Result(ABC):
+class Result(Record, ABC):
     """A frozen record. A subclass declares its fields, its page and `to_frame`, and is listed in `storage`."""
-
-    def __post_init__(self) -> None:
-        freeze(self)
 
     def _require(self, condition: Any, rule: str) -> None:
         if not condition:
@@ -51,7 +48,7 @@ class Result(ABC):
         page = self.page()
         stop = "" if page.title.endswith((".", "?", "!")) else "."
         paragraphs = [f"{page.title}{stop} {page.subtitle}".strip()]
-        for block in page.view(_known(audience)):
+        for block in page.view(_check_audience(audience)):
             if not (lines := block.sentences()):
                 continue
             if isinstance(block, Prose | Verdict):
@@ -64,7 +61,7 @@ class Result(ABC):
         """A matplotlib figure. It needs no display, and pyplot does not know of it."""
         from unmask.report.figure import figure
 
-        return figure(self.page(), _known(audience))
+        return figure(self.page(), _check_audience(audience))
 
     def to_json(self) -> str:
         """The text that `save` writes to a .json file, and `unmask.load` reads."""
@@ -79,7 +76,7 @@ class Result(ABC):
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a .html, .json, .png or .svg file, or .sarif for source code, whole or not at all. Return its path."""
         items = getattr(self, "items", (self,))
-        file = storage.check_destination(path, of_code=all(getattr(own, "language", None) for own in items))
+        file = storage.check_destination(path, of_code=all(getattr(item, "language", None) for item in items))
         form = file.suffix.lower()[1:]
         try:
             with atomic_write(file) as temporary:
@@ -134,7 +131,7 @@ def _rebuild(kind: type[Result], fields: dict[str, Any]) -> Result:
     return kind(**fields)
 
 
-def _known(audience: Audience) -> Audience:
+def _check_audience(audience: Audience) -> Audience:
     if audience not in AUDIENCES:
         raise InputError(f"audience must be 'plain' or 'expert', not {audience!r}.")
     return audience

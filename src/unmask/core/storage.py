@@ -63,8 +63,9 @@ _SURROGATE_JOINT = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")
 def check_destination(path: str | os.PathLike[str], of_code: bool = False) -> Path:
     """Refuse a path that a result cannot be saved to. Cheap, so call it before long work."""
     file = Path(path).expanduser()
-    if file.suffix.lower() not in (suffixes := SUFFIXES + (SARIF,) * of_code):
-        why = " SARIF holds only explanations of source code." * (file.suffix.lower() == SARIF)
+    suffixes = (*SUFFIXES, SARIF) if of_code else SUFFIXES
+    if file.suffix.lower() not in suffixes:
+        why = " SARIF holds only explanations of source code." if file.suffix.lower() == SARIF else ""
         raise InputError(f"Cannot save to {str(file)!r}.{why} End the name with one of {', '.join(suffixes)}.")
     try:
         folder = file.resolve().parent
@@ -125,7 +126,7 @@ def _encode(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_encode(item) for item in value]
     if isinstance(value, dict):
-        return {"$" * key.startswith("$") + key: _encode(item) for key, item in value.items()}
+        return {f"${key}" if key.startswith("$") else key: _encode(item) for key, item in value.items()}
     if isinstance(value, np.ndarray) and value.dtype.name in RASTER_TYPES:
         packed = zlib.compress(value.astype(value.dtype.newbyteorder("<")).tobytes())
         return {"$raster": [value.dtype.name, value.shape, base64.b64encode(packed).decode()]}
@@ -140,7 +141,7 @@ class _Parser:
     """Pictures are unpacked last, once the size of all of them is known to be within the limit."""
 
     def __init__(self, where: str) -> None:
-        self._where, self._room = where, MAX_RASTER_BYTES
+        self._where, self._bytes_left = where, MAX_RASTER_BYTES
         self._packed: list[tuple[np.ndarray, str]] = []
 
     def read(self, file: Path) -> Any:
@@ -168,10 +169,10 @@ class _Parser:
         return {key.removeprefix("$"): item for key, item in saved.items()}
 
     def _reserve(self, kind: str, shape: list[int], packed: str) -> np.ndarray:
-        if kind not in RASTER_TYPES or len(shape) > 8 or not all(type(own) is int and own >= 0 for own in shape):
+        if kind not in RASTER_TYPES or len(shape) > 8 or not all(type(size) is int and size >= 0 for size in shape):
             raise ValueError("a picture is of an unknown type or shape")
-        self._room -= math.prod(shape) * np.dtype(kind).itemsize
-        if self._room < 0:
+        self._bytes_left -= math.prod(shape) * np.dtype(kind).itemsize
+        if self._bytes_left < 0:
             raise InputError(
                 f"{self._where} has more than {MAX_RASTER_BYTES >> 30} GiB of pictures. Save fewer inputs to a file."
             )

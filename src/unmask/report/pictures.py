@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from unmask.report import scales
-from unmask.report.blocks import Picture
+from unmask.report.blocks import Mark, Picture
 
 #: The middle of the colour scale, on light and dark paper alike.
 ZERO = "#f4f5f7"
@@ -43,6 +43,16 @@ def edges(area: np.ndarray) -> np.ndarray:
         across, along = np.nonzero(np.diff(border, axis=1))  # each run's start, then its end
         lines.append(np.stack([across, along] if vertical else [along, across], axis=-1).reshape(-1, 2, 2))
     return np.concatenate(lines)
+
+
+def mark_area(text: str, value: float, area: np.ndarray, minor: bool = False) -> Mark:
+    """A mark whose text stands as far inside its area as it can."""
+    from scipy import ndimage
+
+    depth = ndimage.distance_transform_edt(np.pad(area, 1))[1:-1, 1:-1]
+    deepest = np.argwhere(depth == depth.max())
+    y, x = deepest[len(deepest) // 2] + 0.5
+    return Mark(text, value, area, x, y, minor)
 
 
 def outline(area: np.ndarray) -> str:

@@ -36,6 +36,15 @@ def quote(text: object) -> str:
     return f"“{name(text)}”"
 
 
+def is_index(target: object) -> bool:
+    """Whether a class or output is known only by a number."""
+    return target is not None and not isinstance(target, str | bool)
+
+
+def class_name(target: object) -> str:
+    return name(f"class {target}") if is_index(target) else quote(target)
+
+
 def runs(sentence: str) -> list[tuple[str, bool]]:
     """Cut a sentence into printable runs, each with whether it is a `name`."""
     return [(printable(run), index % 2 == 1) for index, run in enumerate(_NAME.split(sentence)) if run]
@@ -87,12 +96,12 @@ def percent(probability: float) -> str:
     return f"{probability:.1%}".replace(".0%", "%")
 
 
-def holding(item: object, most: int = 40) -> str:
-    """What a cell holds, for a reader. Digits are grouped from 10,000 up, so that a year stays a year."""
-    if item is None or item != item:
+def holding(cell: object, most: int = 40) -> str:
+    """A table's cell as text. Digits are grouped from 10,000 up, so that a year stays a year."""
+    if cell is None or cell != cell:
         return "missing"
-    if isinstance(item, bool) or not isinstance(item, int | float):
-        return label(item, most)
-    whole = isinstance(item, int) or (item.is_integer() and abs(item) < 1e15)
-    grouped = f"{int(item):,}" if whole else number(item, digits=6)
-    return label(grouped if abs(item) >= 10_000 else grouped.replace(",", ""), most)
+    if isinstance(cell, bool) or not isinstance(cell, int | float):
+        return label(cell, most)
+    whole = isinstance(cell, int) or (cell.is_integer() and abs(cell) < 1e15)
+    grouped = f"{int(cell):,}" if whole else number(cell, digits=6)
+    return label(grouped if abs(cell) >= 10_000 else grouped.replace(",", ""), most)

@@ -47,8 +47,8 @@ def test_doubt_comes_before_any_claim(check):
 
 
 def test_signs_are_never_pooled_across_classes():
-    own = np.arange(400) % 2
-    many = records.many(values=np.outer(2 * own - 1, [4.0, 3, 2, 1]), targets=own, predictions=own)
+    classes = np.arange(400) % 2
+    many = records.many(values=np.outer(2 * classes - 1, [4.0, 3, 2, 1]), targets=classes, predictions=classes)
     swarms = {flat(swarm.sides[1]): set(swarm.strips[0].values) for swarm in of_kind(many, blocks.Swarm)}
     assert swarms == {"toward “no”": {-4}, "toward “yes”": {4}}
     assert not trends(many)

@@ -9,7 +9,7 @@ import records
 import shap
 
 import unmask
-from unmask.core.fields import hand_over
+from unmask.core.fields import seal
 
 TEXTS = ["Good film", "good GOOD plot", "bad film", "a good one", "BAD and zany", "good Straße", "bad STRASSE"]
 EFFECTS = {"good": 1.0, "bad": -0.9, "zany": 2.5, "film": 0.1, "straße": 0.2, "strasse": 0.2}
@@ -58,7 +58,7 @@ def test_an_array_is_copied_unless_it_is_handed_over():
     mine[0] = 7
     assert many.values[0, 0] == 1
     tracemalloc.start()
-    taken = dataclasses.replace(many, values=hand_over(given))
+    taken = dataclasses.replace(many, values=seal(given))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert np.shares_memory(taken.values, given) and peak < given.nbytes / 4

@@ -22,19 +22,19 @@ def squared_light(images):
 
 
 def pictures(blocks):
-    return [own for own in blocks if isinstance(own, Picture)]
+    return [block for block in blocks if isinstance(block, Picture)]
 
 
 def test_pictures_side_by_side_share_one_scale():
     many = unmask.explain_many(squared_light, [spot(20), spot(200), spot(0)], "black", parts=(2, 2), check=False)
-    assert [own.peak for own in pictures(many.page().blocks)] == pytest.approx([50**2, 50**2, 0])
+    assert [block.peak for block in pictures(many.page().blocks)] == pytest.approx([50**2, 50**2, 0])
     assert pictures(many[0].page().blocks)[0].peak == pytest.approx(5**2)
 
 
 def test_methods_share_a_scale_unless_their_unit_is_unknown():
     methods = {"shapley": "shapley", "occlusion": "occlusion", "mine": lambda x: [1e6, 0, 0, 0]}
     result = unmask.compare(squared_light, [Image.new("RGB", (16, 16), (8, 8, 8))], methods, "black", parts=(2, 2))
-    (folds,) = (own for own in result.page().blocks if isinstance(own, Folds))
+    (folds,) = (block for block in result.page().blocks if isinstance(block, Folds))
     peaks = {fold.heading: pictures(fold.blocks)[0].peak for fold in folds.folds}
     assert peaks.pop("random") <= 1
     assert peaks == pytest.approx({"shapley": 8**2 - 6**2, "occlusion": 8**2 - 6**2, "mine": 1e6})

@@ -18,9 +18,9 @@ def amount(value: float, form: str) -> str:
     return f"{100 * value:.1f} points" if form == "points" else number(value)
 
 
-def with_interval(own: Evidence) -> str:
-    low, high = (amount(end, own.form).removesuffix(" points") for end in (own.low, own.high))
-    return f"{amount(own.value, own.form)} ({low} to {high})"
+def with_interval(evidence: Evidence) -> str:
+    low, high = (amount(end, evidence.form).removesuffix(" points") for end in (evidence.low, evidence.high))
+    return f"{amount(evidence.value, evidence.form)} ({low} to {high})"
 
 
 @page_of.register
@@ -32,8 +32,12 @@ def audit_page(audit: Audit) -> Page:
         blocks += [Verdict(_BANNERS[finding.level], heading, f"{finding.text} {finding.advice}"), *_details(finding)]
     if minor := audit.findings[len(serious) :]:
         folds = [
-            Fold(f"{place}. {own.headline}", _size(own), (Prose((own.text, own.advice)), *_details(own)))
-            for place, own in enumerate(minor, len(serious) + 1)
+            Fold(
+                f"{place}. {finding.headline}",
+                _size(finding),
+                (Prose((finding.text, finding.advice)), *_details(finding)),
+            )
+            for place, finding in enumerate(minor, len(serious) + 1)
         ]
         blocks += [Folds(tuple(folds), title="Low: for you to judge"), *_sizes(minor, len(serious) + 1)]
     if audit.skipped:
@@ -51,15 +55,13 @@ def audit_page(audit: Audit) -> Page:
 def _verdict(audit: Audit) -> Block:
     ran = f"{len(audit.tested)} of {len(audit.tested) + len(audit.skipped)} tests could run."
     if audit.at_least("medium"):
-        tally = [f"{n} {level}" for level in LEVELS if (n := sum(own.level == level for own in audit.findings))]
-        subjects = dict.fromkeys(
-            f"{own.kind} ({label(own.subject, 40)})" for own in audit.findings if own.level == "low"
-        )
+        tally = [f"{n} {level}" for level in LEVELS if (n := sum(f.level == level for f in audit.findings))]
+        subjects = dict.fromkeys(f"{f.kind} ({label(f.subject, 40)})" for f in audit.findings if f.level == "low")
         rest = [f"The low ones: {series(list(subjects))}."] if subjects else []
         return Prose(
             (f"{count(len(audit.findings), 'finding')}, worst first: {series(tally)}. {ran}", *rest), lead=not rest
         )
-    yours = f" For you to judge: {'; '.join(own.headline for own in audit.findings)}." * bool(audit.findings)
+    yours = f" For you to judge: {'; '.join(f.headline for f in audit.findings)}." if audit.findings else ""
     if "shortcuts" in audit.skipped:
         return Verdict("unknown", "Too little could be tested", ran + yours)
     return Verdict("good", "Nothing alarming was found", ran + yours)
@@ -72,30 +74,34 @@ def _size(finding: Finding) -> str:
 def _sizes(findings: tuple[Finding, ...], first: int) -> Iterator[Block]:
     """The findings side by side, which a figure shows in place of the folds."""
     bars = tuple(
-        replace(_bar(Evidence(f"{place}. {own.kind}", own.effect, *own.interval, own.form)), detail=label(own.subject))
-        for place, own in enumerate(findings, first)
-        if own.form != "number"
+        replace(_bar(Evidence(f"{place}. {f.kind}", f.effect, *f.interval, f.form)), detail=label(f.subject))
+        for place, f in enumerate(findings, first)
+        if f.form != "number"
     )
     if bars:
         caption = "Each kind has its own measure, so compare a bar only with others of its kind."
         yield Bars(bars, title="The size of each low finding", caption=caption, audience="expert")
 
 
-def _bar(own: Evidence) -> Bar:
-    return Bar(own.name, own.value, with_interval(own), interval=(own.low, own.high))
+def _bar(evidence: Evidence) -> Bar:
+    return Bar(evidence.name, evidence.value, with_interval(evidence), interval=(evidence.low, evidence.high))
 
 
 def _details(finding: Finding) -> Iterator[Block]:
     if evidence := finding.evidence:
         bars = Bars(tuple(map(_bar, evidence)))
-        yield bars if any(own.form == "number" for own in evidence) else replace(bars, reach=(1.0,))
-    if written := [own for own in finding.examples if own.picture is None]:
-        lines = (f"{_where(e)}: {e.before}{f'  →  {e.after}' * bool(e.after)}  —  {e.outcome}." for e in written)
-        yield Prose(tuple(lines))
-    for own in finding.examples:
-        if own.picture is not None:
-            sides = f"Left: {own.before}. Right: {own.after}." if own.after else f"{own.before}."
-            yield Picture(own.picture, sides, caption=f"{_where(own)}. {sides} {own.outcome}.", half=True)
+        yield bars if any(measure.form == "number" for measure in evidence) else replace(bars, reach=(1.0,))
+    if written := [example for example in finding.examples if example.picture is None]:
+        yield Prose(tuple(map(_example_line, written)))
+    for example in finding.examples:
+        if example.picture is not None:
+            sides = f"Left: {example.before}. Right: {example.after}." if example.after else f"{example.before}."
+            yield Picture(example.picture, sides, caption=f"{_where(example)}. {sides} {example.outcome}.", half=True)
+
+
+def _example_line(example: Example) -> str:
+    change = f"{example.before}  →  {example.after}" if example.after else example.before
+    return f"{_where(example)}: {change}  —  {example.outcome}."
 
 
 def _where(example: Example) -> str:

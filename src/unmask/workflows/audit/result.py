@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from unmask.core.errors import InputError, listing
-from unmask.core.fields import Raster, freeze
-from unmask.core.result import Result
+from unmask.core.fields import Raster, Record
+from unmask.core.result import Result, data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,13 +15,7 @@ LEVELS: tuple[Level, ...] = ("high", "medium", "low")
 
 
 @dataclass(frozen=True, eq=False)
-class _Frozen:
-    def __post_init__(self) -> None:
-        freeze(self)
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence(_Frozen):
+class Evidence(Record):
     """One measurement, with its 95% interval."""
 
     name: str
@@ -33,8 +27,8 @@ class Evidence(_Frozen):
 
 
 @dataclass(frozen=True, eq=False)
-class Example(_Frozen):
-    """An input that shows a finding: as it is, and changed or beside its twin."""
+class Example(Record):
+    """An input that shows a finding: as it is, and changed or beside its near duplicate."""
 
     #: Its position in the inputs, or in the training data.
     row: int
@@ -47,7 +41,7 @@ class Example(_Frozen):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Finding(_Frozen):
+class Finding(Record):
     kind: str
     #: The column, token, region or other thing that it is about.
     subject: str
@@ -96,14 +90,12 @@ class Audit(Result):
         """The findings of this level or worse. `assert not audit.at_least("high")` makes a test of it."""
         if level not in LEVELS:
             raise InputError(f"The level is one of {listing(LEVELS)}, not {level!r}.")
-        return tuple(own for own in self.findings if LEVELS.index(own.level) <= LEVELS.index(level))
+        return tuple(finding for finding in self.findings if LEVELS.index(finding.level) <= LEVELS.index(level))
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each finding."""
-        import pandas as pd
-
         rows = [(f.level, f.kind, f.subject, f.effect, *f.interval, f.measure, f.headline) for f in self.findings]
-        return pd.DataFrame(rows, columns=["level", "kind", "subject", "effect", "low", "high", "measure", "headline"])
+        return data_frame(rows, columns=["level", "kind", "subject", "effect", "low", "high", "measure", "headline"])
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{sum(f.level == level for f in self.findings)} {level}" for level in LEVELS)

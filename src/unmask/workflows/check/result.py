@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from unmask.core.result import Result
+from unmask.core.result import Result, data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,9 +56,7 @@ class Check(Result):
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each random subset: what the values predicted, and what the model answered."""
-        import pandas as pd
-
-        return pd.DataFrame({"predicted": self.predicted, "observed": self.observed})
+        return data_frame({"predicted": self.predicted, "observed": self.observed})
 
     def __repr__(self) -> str:
         return f"<Check: {self.verdict}{'' if self.score is None else f', score {self.score:.2f}'}>"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unmask.core.result import Result
+from unmask.core.result import Result, data_frame
 from unmask.workflows.explain.result import Explanation
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ class Comparison(Result):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        size, shapes = len(self.methods), {name: own.shape for name, own in self.estimates.items()}
+        size = len(self.methods)
+        shapes = {name: scores.shape for name, scores in self.estimates.items()}
         self._require(size > 1 and self.methods[-1] == RANDOM, "it needs a method, and random values last")
         self._require(shapes == dict.fromkeys(CRITERIA + TESTS, (size, 3)), "estimates must cover every score")
         expected = (size, len(self.inputs)), (size, *self.shares.shape), (size, size), size
@@ -58,32 +59,27 @@ class Comparison(Result):
 
     @property
     def tests(self) -> "pd.DataFrame":
-        """LEMNA's three tests, and the likeness of the values after the network's top weights are scrambled."""
+        """LEMNA's three tests, and the similarity of the values after the network's top weights are scrambled."""
         return self._frame(TESTS)
 
     def _frame(self, columns: tuple[str, ...]) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame(
-            {name: self.estimates[name][:, 0] for name in columns}, pd.Index(self.methods, name="method")
-        )
+        scores = {name: self.estimates[name][:, 0] for name in columns}
+        return data_frame(scores, list(self.methods)).rename_axis("method")
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each method and score, with its interval."""
-        import pandas as pd
-
         rows = [
-            (method, name, *own[place])
-            for name, own in self.estimates.items()
+            (method, name, *scores[place])
+            for name, scores in self.estimates.items()
             for place, method in enumerate(self.methods)
         ]
-        return pd.DataFrame(rows, columns=["method", "criterion", "score", "low", "high"])
+        return data_frame(rows, columns=["method", "criterion", "score", "low", "high"])
 
     @property
     def blind(self) -> tuple[str, ...]:
         """The methods that fail the weight-randomisation test."""
         return tuple(
-            own for own, row in zip(self.methods, self.estimates["randomisation"], strict=True) if row[0] > BLIND
+            method for method, row in zip(self.methods, self.estimates["randomisation"], strict=True) if row[0] > BLIND
         )
 
     @property

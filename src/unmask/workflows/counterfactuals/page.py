@@ -1,13 +1,14 @@
-"""Describe counterfactuals as a letter: what would have to differ, how sure that is, and what it does not mean."""
+"""Describe counterfactuals: what would have to differ, how sure that is, and what it does not mean."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage
 
 from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Highlights, Mark, Page, Picture, Prose, Run, Table, Verdict
-from unmask.report.words import count, label, name, number, percent, plural, series
+from unmask.report.pictures import mark_area
+from unmask.report.text_runs import gap
+from unmask.report.words import count, label, name, number, percent, plural, quote, series
 from unmask.workflows.counterfactuals.result import Change, Counterfactuals, Option
 
 _NAMED, _LISTED, _DRAWN = 6, 60, 6
@@ -56,9 +57,11 @@ def _outcome(result: Counterfactuals, answer: object, value: float | None) -> st
         return "not a number"
     # With enough digits to stay on its own side of the range's ends.
     ends = [end for end in result.span or () if end is not None]
-    forms = (number(value, digits=digits) for digits in range(4, 18))
-    true = (own for own in forms if all(np.sign(float(own.replace(",", "")) - e) == np.sign(value - e) for e in ends))
-    return name(next(true, repr(value)))
+    for digits in range(4, 18):
+        text = number(value, digits=digits)
+        if all(np.sign(float(text.replace(",", "")) - end) == np.sign(value - end) for end in ends):
+            return name(text)
+    return name(repr(value))
 
 
 def _phrase(change: Change) -> str:
@@ -71,33 +74,33 @@ def _phrase(change: Change) -> str:
 
 def _clause(result: Counterfactuals, option: Option) -> str:
     changes, more = option.changes[:_NAMED], len(option.changes[_NAMED:])
-    rest = [count(more, "more change")] * bool(more)
+    rest = [count(more, "more change")] if more else []
     if result.form == "table":
         return f"with {series([*map(_phrase, changes), *rest])}"
     if result.form == "image":
         size = name(percent(round(option.distance, 3)))
         return f"with {size} of the picture ({count(len(option.changes), result.unit)}) {result.removal}"
-    quote = name if result.form == "array" else lambda words: f"“{name(words)}”"
-    gone = [quote(own.part) for own in changes if own.after is None]
-    swapped = [f"{quote(own.after)} instead of {quote(own.part)}" for own in changes if own.after is not None]
+    show = name if result.form == "array" else quote
+    removed = [show(change.part) for change in changes if change.after is None]
     if result.form == "array":
-        return f"with {series(gone + rest)} {result.removal}"
-    halves = [f"with {series(swapped)}"] if swapped else []
-    return series(halves + ([f"without {series(gone)}"] if gone else []) + [f"with {own}" for own in rest])
+        return f"with {series(removed + rest)} {result.removal}"
+    swapped = [f"{show(change.after)} instead of {show(change.part)}" for change in changes if change.after is not None]
+    groups = ("with", swapped), ("without", removed), ("with", rest)
+    return series([f"{word} {series(items)}" for word, items in groups if items])
 
 
-def _letter(result: Counterfactuals) -> Iterator[str]:
+def _lead_sentences(result: Counterfactuals) -> Iterator[str]:
     if (miss := result.miss) is not None:
         if not miss.changes:
             yield "No change that was tried brought the model any closer."
         else:
             outcome = _outcome(result, miss.answer, miss.value)
             yield f"The nearest miss: {_clause(result, miss)}, the answer would be {outcome}."
-    for place, own in enumerate(result.options):
-        clause = _clause(result, own)
+    for place, option in enumerate(result.options):
+        clause = _clause(result, option)
         opening = f"Or {clause}" if place else clause[0].upper() + clause[1:]
-        unusual = " No row in the data is much like that." * (not own.typical)
-        yield f"{opening}, the answer would be {_outcome(result, own.answer, own.value)}.{unusual}"
+        unusual = "" if option.typical else " No row in the data is much like that."
+        yield f"{opening}, the answer would be {_outcome(result, option.answer, option.value)}.{unusual}"
 
 
 def _verdict(result: Counterfactuals) -> Verdict:
@@ -107,7 +110,7 @@ def _verdict(result: Counterfactuals) -> Verdict:
         reason = f"The search ended after {count(result.calls, 'input')}. That is no proof that none exists"
         return Verdict("unknown", "None found", f"{reason}: wider limits or a larger budget may find one.")
     reason = "The model was asked about exactly what is shown."
-    needed = all(own.needed for own in result.options)
+    needed = all(option.needed for option in result.options)
     if needed:
         reason += " Every change is needed: undo any one, and the answer is lost"
         reason += " or the row is unlike the data." if result.kept_typical else "."
@@ -122,25 +125,27 @@ def _verdict(result: Counterfactuals) -> Verdict:
 
 
 def _blocks(result: Counterfactuals) -> Iterator[Block]:
-    yield Prose(tuple(_letter(result)), lead=True)
+    yield Prose(tuple(_lead_sentences(result)), lead=True)
     yield _verdict(result)
-    shown = [(f"Option {i}", own) for i, own in enumerate(result.options, 1)]
-    shown += [("Nearest miss", result.miss)] if result.miss and result.miss.changes else []
+    shown = [(f"Option {i}", option) for i, option in enumerate(result.options, 1)]
+    if result.miss and result.miss.changes:
+        shown.append(("Nearest miss", result.miss))
     if result.form == "text":
-        yield from (_passage(result, title, own) for title, own in shown[:_DRAWN])
+        yield from (_passage(result, title, option) for title, option in shown[:_DRAWN])
     elif result.form == "image":
         yield from _pictures(result, shown[:_DRAWN])
     elif shown and result.form == "table":
         yield _side_by_side(result, shown[:_DRAWN])
-    if any(own.changes for _, own in shown):
+    if any(option.changes for _, option in shown):
         yield _sizes(result, shown)
     if result.allowed:
         rows = tuple(
-            (label(part), label(told, 90), "–" if scale is None else number(scale), number(cost))
-            for part, told, scale, cost in result.allowed[:_LISTED]
+            (label(part), label(values, 90), "–" if scale is None else number(scale), number(cost))
+            for part, values, scale, cost in result.allowed[:_LISTED]
         )
         caption = "A change of one unit, or of category, adds the column's cost to the distance."
-        caption += f" The first {_LISTED} columns are listed." * (len(result.allowed) > _LISTED)
+        if len(result.allowed) > _LISTED:
+            caption += f" The first {_LISTED} columns are listed."
         header = "Column", "Allowed values", "Unit (MAD)", "Cost"
         yield Table(rows, header, title="What could change", caption=caption, audience="expert")
     facts = (
@@ -150,35 +155,41 @@ def _blocks(result: Counterfactuals) -> Iterator[Block]:
         ("Seed", str(result.seed)),
     )
     yield Table(facts, title="How it was found", audience="expert")
-    fixed = [label(part) for part, told, _, _ in result.allowed if told.startswith("fixed")]
-    held = (
-        [f"Held as they are: {series(fixed[:12] + [f'{len(fixed) - 12} more'] * (len(fixed) > 12))}."] if fixed else []
-    )
+    fixed = [label(part) for part, values, _, _ in result.allowed if values.startswith("fixed")]
+    if len(fixed) > 12:
+        fixed[12:] = [f"{len(fixed) - 12} more"]
+    held = [f"Held as they are: {series(fixed)}."] if fixed else []
     yield Prose((_CAVEAT, *held, *result.notes), title="Good to know")
 
 
 def _side_by_side(result: Counterfactuals, shown: list[tuple[str, Option]]) -> Table:
-    now = {change.part: change.before for _, own in shown for change in own.changes}
-    after = [{change.part: name(_value(change.after)) for change in own.changes} for _, own in shown]
-    rows = [(label(part), _value(now[part]), *(own.get(part, "·") for own in after)) for part in list(now)[:_LISTED]]
-    outcomes = [(result.answer, result.value), *((own.answer, own.value) for _, own in shown)]
-    rows.append(("The model's answer", *(_outcome(result, *own) for own in outcomes)))
+    now = {change.part: change.before for _, option in shown for change in option.changes}
+    after = [{change.part: name(_value(change.after)) for change in option.changes} for _, option in shown]
+    rows = [
+        (label(part), _value(now[part]), *(cells.get(part, "·") for cells in after)) for part in list(now)[:_LISTED]
+    ]
+    outcomes = [(result.answer, result.value), *((option.answer, option.value) for _, option in shown)]
+    rows.append(("The model's answer", *(_outcome(result, *pair) for pair in outcomes)))
     caption = "A dot is a value that stays as it is."
-    caption += f" {count(len(now) - _LISTED, 'more column')} changed." * (len(now) > _LISTED)
+    if len(now) > _LISTED:
+        caption += f" {count(len(now) - _LISTED, 'more column')} changed."
     return Table(tuple(rows), ("Column", "Now", *(title for title, _ in shown)), title="Side by side", caption=caption)
 
 
 def _sizes(result: Counterfactuals, shown: list[tuple[str, Option]]) -> Bars:
-    def told(change: Change) -> str:
+    def describe(change: Change) -> str:
         if change.after is None:
             return f"without {label(change.part, 24)}"
         return f"{label(change.part, 24)} → {_value(change.after)}"
 
-    show, bars = percent if result.form == "image" else number, []
-    for title, own in shown:
-        pieces = [(f"{title.removeprefix('Option ')}: {told(change)}", change.distance) for change in own.changes]
+    show = percent if result.form == "image" else number
+    bars = []
+    for title, option in shown:
+        pieces = [
+            (f"{title.removeprefix('Option ')}: {describe(change)}", change.distance) for change in option.changes
+        ]
         if result.form == "image" or len(pieces) > _NAMED:
-            pieces = [(f"{title}: {count(len(pieces), result.unit)}", own.distance)]
+            pieces = [(f"{title}: {count(len(pieces), result.unit)}", option.distance)]
         bars += [Bar(text, size, show(size), muted=not result.found) for text, size in pieces]
     caption = {
         "table": "A number's change counts in its column's MADs and a new category as 1, times any cost.",
@@ -188,35 +199,36 @@ def _sizes(result: Counterfactuals, shown: list[tuple[str, Option]]) -> Bars:
 
 
 def _passage(result: Counterfactuals, title: str, option: Option) -> Highlights:
-    text, runs, done = result.text or "", list[Run](), 0
+    text = result.text or ""
+    runs: list[Run] = []
+    done = 0
 
     def between(start: int, end: int) -> list[Run]:
-        head, tail = start + _CONTEXT * (start > 0), end - _CONTEXT * (end < len(text))
+        head = start + _CONTEXT if start else 0
+        tail = end - _CONTEXT if end < len(text) else end
         if tail - head < _CONTEXT:
             return [Run(text[start:end])]
-        return [Run(text[start:head]), Run(count(tail - head, "more character"), role="gap"), Run(text[tail:end])]
+        return [Run(text[start:head]), gap(tail - head, "character"), Run(text[tail:end])]
 
     for change in option.changes[:_LISTED]:
         start, end = result.spans[change.place or 0]
         runs += [*between(done, start), Run(text[start:end], -1.0)]
-        runs += [] if change.after is None else [Run(" "), Run(str(change.after), 1.0)]
+        if change.after is not None:
+            runs += [Run(" "), Run(str(change.after), 1.0)]
         done = end
-    caption = f"Only the first {_LISTED} changes are marked." * (len(option.changes) > _LISTED)
+    caption = f"Only the first {_LISTED} changes are marked." if len(option.changes) > _LISTED else ""
     runs += between(done, len(text))
     return Highlights(tuple(runs), 1.0, ("taken out", "put in"), "", title=title, caption=caption)
 
 
 def _pictures(result: Counterfactuals, shown: list[tuple[str, Option]]) -> Iterator[Picture]:
-    regions, marks = np.asarray(result.regions), []
-    for number_, (_, own) in enumerate(shown[:1], 1):
-        area = np.isin(regions, [change.place or 0 for change in own.changes])
-        depth = ndimage.distance_transform_edt(np.pad(area, 1))[1:-1, 1:-1]
-        y, x = np.argwhere(depth == depth.max())[0] + 0.5
-        marks.append(Mark(str(number_), -1.0, area, x, y))
-    caption = "As the model saw it." + " What the first change removes is outlined." * bool(marks)
-    yield Picture(
-        np.asarray(result.picture), "The picture", marks=tuple(marks), title="Now", caption=caption, half=True
-    )
-    for title, own in shown:
-        caption = f"The model answers {_outcome(result, own.answer, own.value)}."
-        yield Picture(np.asarray(own.picture), "The changed picture", title=title, caption=caption, half=True)
+    marks: tuple[Mark, ...] = ()
+    caption = "As the model saw it."
+    if shown:
+        removed = [change.place or 0 for change in shown[0][1].changes]
+        marks = (mark_area("1", -1.0, np.isin(np.asarray(result.regions), removed)),)
+        caption += " What the first change removes is outlined."
+    yield Picture(np.asarray(result.picture), "The picture", marks=marks, title="Now", caption=caption, half=True)
+    for title, option in shown:
+        caption = f"The model answers {_outcome(result, option.answer, option.value)}."
+        yield Picture(np.asarray(option.picture), "The changed picture", title=title, caption=caption, half=True)

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
-from unmask.core.fields import Raster, freeze
+from unmask.core.fields import Raster, Record
 from unmask.core.model import Label
-from unmask.core.result import Result
+from unmask.core.result import Result, data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True)
-class Change:
+class Change(Record):
     part: str
     #: None is a missing value before, and a removal after.
     before: Label | None
@@ -23,12 +23,9 @@ class Change:
     #: Which word or region this is.
     place: int | None = None
 
-    def __post_init__(self) -> None:
-        freeze(self)
-
 
 @dataclass(frozen=True, eq=False)
-class Option:
+class Option(Record):
     """A changed input, and what the real model said about it."""
 
     #: The class and its probability, or None and the predicted quantity.
@@ -44,9 +41,6 @@ class Option:
     text: str | None = None
     picture: Raster | None = None
     array: np.ndarray | None = None
-
-    def __post_init__(self) -> None:
-        freeze(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,12 +84,16 @@ class Counterfactuals(Result):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(bool(self.options) != (self.miss is not None), "it holds either options or the nearest miss")
-        self._require(all(own.changes for own in self.options), "each option must change something")
-        for own in self.options or filter(None, [self.miss]):
-            held = {"table": own.cells, "text": own.text, "image": own.picture, "array": own.array}[self.form]
-            self._require(held is not None and len(own.cells) == len(self.columns), "each option must hold its input")
+        self._require(all(option.changes for option in self.options), "each option must change something")
+        for option in self.options or filter(None, [self.miss]):
+            held = {"table": option.cells, "text": option.text, "image": option.picture, "array": option.array}[
+                self.form
+            ]
+            self._require(
+                held is not None and len(option.cells) == len(self.columns), "each option must hold its input"
+            )
             if self.form == "text":
-                placed = all(change.place in range(len(self.spans)) for change in own.changes)
+                placed = all(change.place in range(len(self.spans)) for change in option.changes)
                 self._require(placed and self.text is not None, "each change must lie in the text")
         if self.form == "image":
             fits = (
@@ -114,7 +112,7 @@ class Counterfactuals(Result):
 
     @property
     def distances(self) -> np.ndarray:
-        return np.array([own.distance for own in self.options])
+        return np.array([option.distance for option in self.options])
 
     @property
     def inputs(self) -> Any:
@@ -131,13 +129,13 @@ class Counterfactuals(Result):
         from PIL import Image
 
         if self.form == "image":
-            return [Image.fromarray(np.array(own.picture)) for own in options]
+            return [Image.fromarray(np.array(option.picture)) for option in options]
         if self.form != "table":
-            return [own.text if self.form == "text" else np.array(own.array) for own in options]
+            return [option.text if self.form == "text" else np.array(option.array) for option in options]
         columns = {}
         for place, (name, dtype) in enumerate(self.columns):
             kind: Any = pd.CategoricalDtype(**self.levels[str(place)]) if str(place) in self.levels else dtype
-            columns[name] = pd.Series([own.cells[place] for own in options], dtype=object).astype(kind)
+            columns[name] = pd.Series([option.cells[place] for option in options], dtype=object).astype(kind)
         frame = pd.DataFrame(columns)
         levels = [
             pd.Series([cell] * len(frame), dtype=object, name=name).astype(cast(Any, dtype))
@@ -147,15 +145,13 @@ class Counterfactuals(Result):
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each change in each option."""
-        import pandas as pd
-
         rows = [
-            (number, change.part, change.before, change.after, change.distance, own.answer, own.value)
-            for number, own in enumerate(self.options)
-            for change in own.changes
+            (number, change.part, change.before, change.after, change.distance, option.answer, option.value)
+            for number, option in enumerate(self.options)
+            for change in option.changes
         ]
         columns = ["option", "part", "before", "after", "distance", "answer", "value"]
-        return pd.DataFrame(rows, columns=columns, dtype=object).infer_objects()
+        return data_frame(rows, columns=columns, dtype=object).infer_objects()
 
     def __repr__(self) -> str:
-        return f"<Counterfactuals: {len(self.options) or 'none'} found{', proved' * self.proved}>"
+        return f"<Counterfactuals: {len(self.options) or 'none'} found{', proved' if self.proved else ''}>"

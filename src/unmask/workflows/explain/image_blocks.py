@@ -2,86 +2,87 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from unmask.report.blocks import Mark, Picture
+from unmask.report.pictures import mark_area
 from unmask.report.words import label, number
-from unmask.workflows.explain.narration import Reading
+from unmask.workflows.explain.narration import Narrator
 
 _OUTLINED, _NUMBERED, _BRIEF = 8, 16, 3
 _BLUR = 0.012  # of the picture's longer side
 _UNCLIPPED = 0.995
 
 
-def picture(reading: Reading, brief: bool = False, shared: Mapping[str, float] | None = None) -> Picture:
-    """`shared` comes from `shared_scales`, for a map that stands beside others."""
-    pixels, regions = np.asarray(reading.e.picture), np.asarray(reading.e.regions)
-    heat, peak, axis, how, ends = _heat(reading)
-    if peak and shared and axis in shared:
-        ends = f"The scale is shared with the other maps of {axis}. This one alone would end at {number(peak)}."
-        peak, strongest = shared[axis], float(np.abs(heat).max())
-        ends += f" The strongest pixels lie beyond its ends, up to {number(strongest)}." * (strongest > peak)
-    marks = tuple(_marks(reading, regions, brief))
-    caption = "The picture as the model saw it, after any resizing and cropping"
+class _Heat(NamedTuple):
+    values: np.ndarray
+    peak: float
+    unit: str
+    #: Sentences on how the map is coloured, and on where its scale ends.
+    colouring: str
+    scale_note: str
+
+
+def picture(narrator: Narrator, brief: bool = False, shared: Mapping[str, float] | None = None) -> Picture:
+    """The heat map over the picture. `shared` comes from `shared_scales`, for a map that stands beside others."""
+    heat, peak, unit, colouring, scale_note = _heat(narrator)
+    if peak and shared and unit in shared:
+        scale_note = f"The scale is shared with the other maps of {unit}. This one alone would end at {number(peak)}."
+        peak = shared[unit]
+        if (strongest := float(np.abs(heat).max())) > peak:
+            scale_note += f" The strongest pixels lie beyond its ends, up to {number(strongest)}."
+    marks = tuple(_marks(narrator, np.asarray(narrator.e.regions), brief))
+    description = "The picture as the model saw it"
+    caption = f"{description}, after any resizing and cropping"
     caption += ", with the strongest regions numbered. " if marks else ". "
-    caption += how + ends if peak else "No signal: every value is zero, so nothing is coloured."
+    caption += colouring + scale_note if peak else "No signal: every value is zero, so nothing is coloured."
+    pixels = np.asarray(narrator.e.picture)
     return Picture(
-        pixels,
-        "The picture as the model saw it",
-        heat,
-        peak,
-        reading.sides,
-        axis,
-        marks,
-        title="In the picture",
-        caption=caption,
+        pixels, description, heat, peak, narrator.sides, unit, marks, title="In the picture", caption=caption
     )
 
 
-def shared_scales(readings: Iterable[Reading]) -> dict[str, float]:
+def shared_scales(narrators: Iterable[Narrator]) -> dict[str, float]:
     """Where the scale ends, for each unit that several maps have. With a scale each, a faint map would look strong."""
-    peaks = defaultdict(list)
-    for _, peak, axis, _, _ in map(_heat, readings):
-        peaks[axis].append(peak)
-    return {axis: max(own) for axis, own in peaks.items() if len(own) > 1}
+    by_unit = defaultdict(list)
+    for heat in map(_heat, narrators):
+        by_unit[heat.unit].append(heat.peak)
+    return {unit: max(peaks) for unit, peaks in by_unit.items() if len(peaks) > 1}
 
 
-def _heat(reading: Reading) -> tuple[np.ndarray, float, str, str, str]:
-    """The map, where its scale ends, its unit, and in words how it is coloured and where the scale ends."""
-    e = reading.e
-    regions, heatmap = np.asarray(e.regions), np.asarray(e.heatmap)
-    if not np.allclose(heatmap, (e.values / np.bincount(regions.ravel()))[regions], rtol=1e-5, atol=0):
-        heat, peak, how, ends = _readable(heatmap)
-        return heat, peak, f"{reading.axis} per pixel", how, ends
-    how = "Each region is coloured by its own value. "
-    how += "Those that could be noise are left blank. " * (not reading.clear[reading.sizes > 0].all())
-    heat = (reading.values * reading.clear)[regions]
-    return heat, reading.peak, f"{reading.axis} per region", how, "The scale ends at the strongest."
+def _heat(narrator: Narrator) -> _Heat:
+    regions, heatmap = np.asarray(narrator.e.regions), np.asarray(narrator.e.heatmap)
+    if not np.allclose(heatmap, (narrator.e.values / np.bincount(regions.ravel()))[regions], rtol=1e-5, atol=0):
+        return _pixel_heat(heatmap, f"{narrator.axis} per pixel")
+    colouring = "Each region is coloured by its own value. "
+    if narrator.has_noisy_parts:
+        colouring += "Those that could be noise are left blank. "
+    values = (narrator.values * narrator.clear)[regions]
+    return _Heat(values, narrator.peak, f"{narrator.axis} per region", colouring, "The scale ends at the strongest.")
 
 
-def _readable(heatmap: np.ndarray) -> tuple[np.ndarray, float, str, str]:
-    """Neighbouring pixels swing between signs, and a few dwarf the rest. Blurring and clipping keep the unit."""
-    blur = _BLUR * max(heatmap.shape)
-    heat = ndimage.gaussian_filter(heatmap, blur) if blur >= 1 else heatmap
-    said = f"Each pixel shows the average of those within about {2 * blur:.0f} pixels. " * (blur >= 1)
-    strongest, peak = float(np.abs(heat).max()), float(np.quantile(np.abs(heat), _UNCLIPPED))
+def _pixel_heat(heatmap: np.ndarray, unit: str) -> _Heat:
+    """Blur and clip a map, since neighbouring pixels swing between signs and a few dwarf the rest."""
+    blur, colouring = _BLUR * max(heatmap.shape), ""
+    if blur >= 1:
+        heatmap = ndimage.gaussian_filter(heatmap, blur)
+        colouring = f"Each pixel shows the average of those within about {2 * blur:.0f} pixels. "
+    strongest, peak = float(np.abs(heatmap).max()), float(np.quantile(np.abs(heatmap), _UNCLIPPED))
     if not 0.01 * strongest < peak < 0.9 * strongest:
-        return heat, strongest, said, "The scale ends at the strongest pixel."
+        return _Heat(heatmap, strongest, unit, colouring, "The scale ends at the strongest pixel.")
     beyond = f"The strongest {1 - _UNCLIPPED:.1%} lie beyond the scale's ends, up to {number(strongest)}."
-    return heat, peak, said, beyond
+    return _Heat(heatmap, peak, unit, colouring, beyond)
 
 
-def _marks(reading: Reading, regions: np.ndarray, brief: bool) -> Iterator[Mark]:
+def _marks(narrator: Narrator, regions: np.ndarray, brief: bool) -> Iterator[Mark]:
     """The regions that have a bar, and those that the sentences name: the first three on each side."""
-    ranked = reading.order[reading.sizes[reading.order] > 0]
-    named = {index for sign in (1, -1) for index in reading.named[sign * reading.values[reading.named] > 0][:3]}
+    ranked = narrator.order[narrator.sizes[narrator.order] > 0]
+    named = {index for sign in (1, -1) for index in narrator.named[sign * narrator.values[narrator.named] > 0][:3]}
     for rank, index in enumerate(ranked):
-        outlined = index in named or rank < (_BRIEF if brief else _OUTLINED + (len(reading.order) == _OUTLINED + 1))
+        outlined = index in named or rank < (_BRIEF if brief else _OUTLINED + (len(narrator.order) == _OUTLINED + 1))
         if outlined or rank < _NUMBERED:
-            area = regions == index
-            depth = ndimage.distance_transform_edt(np.pad(area, 1))[1:-1, 1:-1]
-            y, x = np.argwhere(deepest := depth == depth.max())[deepest.sum() // 2] + 0.5
-            text = label(reading.e.parts[index].removeprefix("region ").partition(" ")[0], 8)
-            yield Mark(text, float(reading.values[index]), area, x, y, minor=not outlined)
+            text = label(narrator.e.parts[index].removeprefix("region ").partition(" ")[0], 8)
+            yield mark_area(text, float(narrator.values[index]), regions == index, minor=not outlined)

@@ -6,19 +6,19 @@ from statistics import NormalDist
 
 import numpy as np
 
-from unmask.report.words import holding, label, name, number, percent, plural, series
+from unmask.report.words import class_name, holding, is_index, label, name, number, percent, plural, quote, series
 from unmask.workflows.check.page import axis_name
 from unmask.workflows.explain.result import Explanation, Label
 
 Z95 = 1.96
-#: Methods whose values say how the output would respond to a nudge, not what a part contributed.
+#: Methods whose values say how the output would respond to a small change, not what a part contributed.
 _SENSITIVITIES = ("gradient", "smoothgrad")
+_MASKS = ("gnn_explainer", "pg_explainer")
 #: Methods whose values are not amounts of the output, and what they are instead.
-_OWN_AXES = {
+_AXIS_NAMES = {
     "lrp": "relevance",
     "gnn_lrp": "relevance",
-    "gnn_explainer": "mask",
-    "pg_explainer": "mask",
+    **dict.fromkeys(_MASKS, "mask"),
     "excitation_backprop": "share of the evidence",
     "grad_cam": "evidence",
     "guided_backprop": "guided gradient",
@@ -34,13 +34,13 @@ _WARNINGS = {
 }
 
 
-class Reading:
-    """One explanation, ranked and put into words."""
+class Narrator:
+    """Ranks the parts of one explanation, and puts them into sentences."""
 
     def __init__(self, explanation: Explanation) -> None:
         self.e = e = explanation
         #: The values, or zeros when all of them are rounding noise beside the output.
-        self.values = e.values * float(np.abs(e.values).max() > 1e-14 * abs(e.output))
+        self.values = e.values.copy() if np.abs(e.values).max() > 1e-14 * abs(e.output) else np.zeros(len(e.parts))
         if e.errors is not None and not e.exact:  # a fit leaves a trace on the parts that the model ignores
             self.values[np.abs(self.values) < 1e-6 * np.abs(self.values).max()] = 0
         self.sizes = np.abs(self.values)
@@ -49,17 +49,21 @@ class Reading:
         self.peak = float(self.sizes.max())
         # The largest of many noisy values always looks real, so the 5% risk is shared among the parts.
         self.clear = self.sizes > NormalDist().inv_cdf(1 - 0.025 / len(e.parts)) * self.errors
+        self.has_noisy_parts = not self.clear[self.sizes > 0].all()
         #: The parts that are worth a sentence, strongest first.
         self.named = self.order[(self.clear & (self.sizes >= _SLIGHT * self.peak))[self.order]]
         self.sensitivity = e.method in _SENSITIVITIES
         #: At an embedding, a sensitivity is the length of a gradient, and so has no direction.
         self.unsigned = self.sensitivity and bool(e.values.min() >= 0)
-        self.axis = _OWN_AXES.get(e.method) or "gradient of the " * self.sensitivity + axis_name(e.scale)
+        scale = axis_name(e.scale)
+        self.axis = _AXIS_NAMES.get(e.method, f"gradient of the {scale}" if self.sensitivity else scale)
+        self.is_mask = e.method in _MASKS
         self.classifies = (e.prediction is not None or e.multi_label) and e.target is not None
         #: Whether the values are amounts of what the model predicts, and so mean something to anyone.
-        self.own_units = e.additive and e.scale == "raw" and not self.classifies
+        self.in_output_units = e.additive and e.scale == "raw" and not self.classifies
         self.verdict = e.check.verdict if e.check else None
-        self.unit, self.units = label(e.unit), plural(label(e.unit))
+        self.unit = label(e.unit)
+        self.units = plural(self.unit)
         self._uses = Counter(e.parts)
         self.shortfall = e.output - e.base - float(e.values.sum())
         self.adds_up = e.additive and abs(self.shortfall) <= 0.005 * self.sizes.sum() + 1e-9 * abs(e.output)
@@ -69,12 +73,12 @@ class Reading:
         if self.e.picture is None or not isinstance(target, str) or len(target) <= _LONG_NAME:
             return target
         first = target.partition(", ")[0]
-        others = {self.e.target, self.e.prediction, *(own for own, _ in self.e.probabilities)} - {target}
-        return target if any(str(own).partition(", ")[0] == first for own in others) else first
+        others = {self.e.target, self.e.prediction, *(other for other, _ in self.e.probabilities)} - {target}
+        return target if any(str(other).partition(", ")[0] == first for other in others) else first
 
     def label_name(self, target: Label | None) -> str:
         if self.e.multi_label and target is not None:
-            return name(f"label {target}") if _is_index(target) else f"the label {quote(self.short(target))}"
+            return name(f"label {target}") if is_index(target) else f"the label {quote(self.short(target))}"
         return class_name(self.short(target))
 
     @property
@@ -82,7 +86,7 @@ class Reading:
         """What a negative and a positive value mean."""
         if self.unsigned:
             return "", "more sensitive"
-        if self.axis == "mask":
+        if self.is_mask:
             return "", "needed for the answer"
         target = self.e.target
         if "answer ids" in self.e.settings and len(str(target)) > _LONG_NAME and not self.sensitivity:
@@ -113,12 +117,13 @@ class Reading:
         amount = name(percent(e.output) if e.scale == "probability" else number(e.output, digits=4))
         if e.target is None:
             return f"The model's output{node} is {amount}"
-        which = f"number {e.target}" if _is_index(e.target) else f"for {quote(e.target)}"
+        which = f"number {e.target}" if is_index(e.target) else f"for {quote(e.target)}"
         return f"The model's output {which}{node} is {amount}"
 
     def context(self) -> Iterator[str]:
         """What belongs right under the headline."""
-        e, chances = self.e, dict(self.e.probabilities)
+        e = self.e
+        chances = dict(e.probabilities)
         if e.multi_label and e.target in chances:
             yield f"It decides on each label separately. Its probability for this one is {percent(chances[e.target])}."
         elif e.prediction in chances:
@@ -129,14 +134,23 @@ class Reading:
         if e.unseen and e.text:
             yield f"It never saw {e.unseen[1] - e.unseen[0]:,} of the text's {len(e.text):,} characters."
 
+    def no_signal(self) -> str:
+        return f"There is no signal: every {self.unit} scored zero, so none can be named as a reason."
+
+    def caption(self, *sentences: str) -> str:
+        """The caption of values drawn on the input: any sentences that are not empty, and a note on noise."""
+        noise = f"{self.units.capitalize()} whose effect could be noise are left unmarked."
+        return " ".join(filter(None, [*sentences, noise if self.has_noisy_parts else ""]))
+
     def reasons(self) -> tuple[str, ...]:
         if not self.peak:
-            return (f"There is no signal: every {self.unit} scored zero, so none can be named as a reason.",)
-        if not len(named := self.named):
+            return (self.no_signal(),)
+        named = self.named
+        if not len(named):
             return (f"No {self.unit} stands out from the noise in the estimate. A larger budget may show one.",)
         if self.sensitivity:
             claims = [f"The model is sensitive to small changes in {self._list(named[:3])}."]
-        elif self.axis == "mask":
+        elif self.is_mask:
             claims = [f"To keep its answer, the model needs {self._list(named[:3])} most."]
         else:
             claims = self._pushes(named)
@@ -144,7 +158,8 @@ class Reading:
 
     def _pushes(self, named: np.ndarray) -> list[str]:
         """A sentence for each side, the one that explains the outcome first."""
-        e, claims = self.e, []
+        e = self.e
+        claims = []
         upward = e.target == e.prediction if self.classifies else e.values.sum() >= 0
         for sign in (1, -1) if upward else (-1, 1):
             side = named[sign * e.values[named] > 0][:3]
@@ -167,9 +182,13 @@ class Reading:
         return series([self.part(index) for index in indices])
 
     def part(self, index: int) -> str:
-        shown, detail = name if self.e.text is None else quote, self.detail(index)
-        kind = "edge " * (self.e.edges is not None)
-        return kind + shown(self.e.parts[index]) + (f" ({detail})" if detail else "")
+        """A part as a sentence names it."""
+        e = self.e
+        text = name(e.parts[index]) if e.text is None else quote(e.parts[index])
+        if e.edges is not None:
+            text = f"edge {text}"
+        detail = self.detail(index)
+        return f"{text} ({detail})" if detail else text
 
     def detail(self, index: int) -> str:
         """What the input holds in a part or, for a label that repeats, which one it is."""
@@ -183,15 +202,3 @@ def hedged(claims: list[str], verdict: str | None) -> tuple[str, ...]:
     if verdict == "faithful":
         return tuple(claims)
     return f"{_WARNINGS[verdict]} Taken at face value, they say:", *claims
-
-
-def _is_index(target: Label) -> bool:
-    return not isinstance(target, str | bool)
-
-
-def quote(text: object) -> str:
-    return f"“{name(text)}”"
-
-
-def class_name(target: Label | None) -> str:
-    return name(f"class {target}") if target is not None and _is_index(target) else quote(target)

@@ -1,7 +1,7 @@
 """Describe an explanation as blocks: the answer, the verdict and the reasons first, then the evidence."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +14,8 @@ from unmask.workflows.check.page import evidence, verdict
 from unmask.workflows.explain.graph_blocks import graph_blocks
 from unmask.workflows.explain.image_blocks import picture
 from unmask.workflows.explain.input_blocks import heat_map, highlights
-from unmask.workflows.explain.narration import Z95, Reading
-from unmask.workflows.explain.result import Explanation
+from unmask.workflows.explain.narration import Z95, Narrator
+from unmask.workflows.explain.result import Explanation, Label
 
 _PLAIN_BARS, _EXPERT_BARS, _CLASSES = 8, 15, 4
 _SHORT_TEXT = 1200  # characters; a longer text goes below the bars
@@ -25,78 +25,91 @@ _NO_SIGNAL = "No signal: every value is zero."
 
 @page_of.register
 def explanation_page(explanation: Explanation) -> Page:
-    reading = Reading(explanation)
-    subject, subtitle = label(explanation.model, 100), " ".join(reading.context())
-    return Page(reading.answer(), tuple(_blocks(reading)), subject, subtitle)
+    narrator = Narrator(explanation)
+    subject, subtitle = label(explanation.model, 100), " ".join(narrator.context())
+    return Page(narrator.answer(), tuple(_blocks(narrator)), subject, subtitle)
 
 
-def _blocks(reading: Reading) -> Iterator[Block]:
-    e = reading.e
+def _blocks(narrator: Narrator) -> Iterator[Block]:
+    e = narrator.e
     yield verdict(e.check, half=len(e.probabilities) > 2)
     if len(e.probabilities) > 2:
-        yield _probabilities(reading)
-    yield from reason_blocks(reading)
+        chances = [(narrator.short(name), p) for name, p in e.probabilities]
+        marked = e.target if e.multi_label else e.prediction
+        title = "Likeliest labels" if e.multi_label else "Likeliest answers"
+        yield probability_bars(chances, narrator.short(e.target), narrator.short(marked), title)
+    yield from reason_blocks(narrator)
     if e.interactions is not None:
-        yield from _interactions(reading, e.interactions)
+        yield from _interactions(narrator, e.interactions)
     if e.check:
         yield from evidence(e.check)
-    yield from _tables(e, reading.short(e.target) != e.target)
-    notes = [f"A removed {reading.unit} is {e.removal}.", *e.notes]
+    yield from _tables(e, narrator.short(e.target) != e.target)
+    notes = [f"A removed {narrator.unit} is {e.removal}.", *e.notes]
     notes.append("The reasons describe this model on this input, not cause and effect in the world.")
     yield Prose(tuple(notes), title="Good to know")
     if e.check and e.check.notes:
         yield Prose(e.check.notes, title="Notes on the check", audience="expert")
 
 
-def reason_blocks(reading: Reading, brief: bool = False, shared: dict[str, float] | None = None) -> Iterator[Block]:
+def reason_blocks(narrator: Narrator, brief: bool = False, shared: dict[str, float] | None = None) -> Iterator[Block]:
     """The reasons in words, on the input and as bars. `brief` suits a page that holds several answers.
 
     `shared` has the colour scales that a picture shares with others.
     """
-    e = reading.e
-    yield Prose(reading.reasons(), lead=not brief, title="Why" if reading.verdict == "faithful" else "Claimed reasons")
-    bars = [_plain_bars(reading), _expert_bars(reading)]
+    e = narrator.e
+    yield Prose(
+        narrator.reasons(), lead=not brief, title="Why" if narrator.verdict == "faithful" else "Claimed reasons"
+    )
+    bars = [_plain_bars(narrator), _expert_bars(narrator)]
     if e.text is not None and e.spans is not None:
-        passage = highlights(reading, e.text, e.spans, brief)
+        passage = highlights(narrator, e.text, e.spans, brief)
         yield from [passage, *bars] if len(e.text) <= _SHORT_TEXT else [*bars, passage]
     elif e.graph is not None:
-        yield from [*graph_blocks(reading, e.graph, brief), *bars]
+        yield from [*graph_blocks(narrator, e.graph, brief), *bars]
     elif e.picture is not None:
-        yield from [picture(reading, brief, shared), *bars]
-    elif e.shape is not None and len(e.parts) > 1 and reading.peak and not (brief and len(e.parts) > _SMALL_MAP):
-        yield from [heat_map(reading, e.values, e.shape), *bars]
+        yield from [picture(narrator, brief, shared), *bars]
+    elif e.shape is not None and len(e.parts) > 1 and narrator.peak and not (brief and len(e.parts) > _SMALL_MAP):
+        yield from [heat_map(narrator, e.values, e.shape), *bars]
     else:
         yield from bars
 
 
-def _interactions(reading: Reading, halves: np.ndarray) -> Iterator[Block]:
-    whole = 2 * np.triu(halves, 1)
-    peak, title = float(np.abs(whole).max()), f"{reading.units.capitalize()} that act together{doubt(reading.verdict)}"
+def _interactions(narrator: Narrator, halves: np.ndarray) -> Iterator[Block]:
+    pairs = 2 * np.triu(halves, 1)
+    peak = float(np.abs(pairs).max())
+    title = f"{narrator.units.capitalize()} that act together{doubt(narrator.verdict)}"
     floor = 1e-6 * np.abs(halves).max()
     if peak <= floor:
-        yield Prose((f"No two {reading.units} interact: each has the same effect whatever the other is.",), title=title)
+        yield Prose(
+            (f"No two {narrator.units} interact: each has the same effect whatever the other is.",), title=title
+        )
         return
-    top = np.unravel_index(np.argsort(-np.abs(whole), axis=None, kind="stable")[:_PLAIN_BARS], whole.shape)
+    top = np.unravel_index(np.argsort(-np.abs(pairs), axis=None, kind="stable")[:_PLAIN_BARS], pairs.shape)
     bars = tuple(
         Bar(
-            " × ".join(label(reading.e.parts[k], 40) for k in (i, j)),
-            whole[i, j],
-            aligned(whole[i, j], peak),
-            ", ".join(filter(None, map(reading.detail, (i, j)))),
+            " × ".join(label(narrator.e.parts[k], 40) for k in (i, j)),
+            pairs[i, j],
+            aligned(pairs[i, j], peak),
+            ", ".join(filter(None, map(narrator.detail, (i, j)))),
         )
         for i, j in zip(*top, strict=True)
-        if abs(whole[i, j]) > floor
+        if abs(pairs[i, j]) > floor
     )
-    caption = f"What a pair does beyond its two {reading.units} apart. The bars above already include it, half in each."
-    if reading.peak:
-        caption += f" The strongest is {peak / reading.peak:.0%} as large as the longest of those."
-    caption += "" if reading.e.exact else " These are estimates, and small ones could be noise."
-    yield from both_views(Bars(bars, reading.sides, reading.axis, title=title, caption=caption), reading.own_units)
+    caption = (
+        f"What a pair does beyond its two {narrator.units} apart. The bars above already include it, half in each."
+    )
+    if narrator.peak:
+        caption += f" The strongest is {peak / narrator.peak:.0%} as large as the longest of those."
+    if not narrator.e.exact:
+        caption += " These are estimates, and small ones could be noise."
+    yield from both_views(
+        Bars(bars, narrator.sides, narrator.axis, title=title, caption=caption), narrator.in_output_units
+    )
 
 
-def both_views(block: Bars, own_units: bool) -> list[Bars]:
-    """The bars, whose numbers a plain reader sees only if they are in the reader's own units."""
-    if own_units:
+def both_views(block: Bars, in_output_units: bool) -> list[Bars]:
+    """The bars. Unless they are in the output's units, the plain view gets a copy without numbers."""
+    if in_output_units:
         return [block]
     bare = tuple(replace(bar, text="") for bar in block.bars)
     return [replace(block, bars=bare, axis="", audience="plain"), replace(block, audience="expert")]
@@ -107,94 +120,107 @@ def doubt(verdict: str | None) -> str:
     return {"faithful": "", None: " (not checked)"}.get(verdict, f" (check: {verdict})")
 
 
-def _probabilities(reading: Reading) -> Bars:
-    e = reading.e
-    shown = [pair for rank, pair in enumerate(e.probabilities) if rank < _CLASSES or pair[0] == e.target]
-    marked = e.target if e.multi_label else e.prediction
-    bars = tuple(Bar(label(reading.short(name), 40), p, percent(p), muted=name != marked) for name, p in shown)
-    return Bars(bars, reach=(1.0,), title="Likeliest labels" if e.multi_label else "Likeliest answers", half=True)
+def probability_bars(
+    chances: Sequence[tuple[Label | None, float]], target: Label | None, marked: Label | None, title: str
+) -> Bars:
+    """The likeliest classes and the target. Only the `marked` class has a solid bar."""
+    shown = [pair for rank, pair in enumerate(chances) if rank < _CLASSES or pair[0] == target]
+    bars = tuple(Bar(label(name, 40), p, percent(p), muted=name != marked) for name, p in shown)
+    return Bars(bars, reach=(1.0,), title=title, half=True)
 
 
-def _names(reading: Reading, most: int) -> Iterator[tuple[int, str, str]]:
+def _names(narrator: Narrator, most: int) -> Iterator[tuple[int, str, str]]:
     """The index, label and detail of the strongest parts. A single leftover gets a bar too."""
-    for index in reading.order[: most + (len(reading.order) == most + 1)]:
-        yield index, label(reading.e.parts[index], 90), reading.detail(index)
+    for index in narrator.order[: most + (len(narrator.order) == most + 1)]:
+        yield index, label(narrator.e.parts[index], 90), narrator.detail(index)
 
 
-def _title(reading: Reading, scale: str = "") -> str:
-    measure = "Share of" if reading.e.method == "excitation_backprop" else "Effect of"
-    measure = "Mask on" if reading.axis == "mask" else measure
-    measure = "Sensitivity to" if reading.sensitivity else measure
-    return f"{measure} each {reading.unit}{scale and f', in {scale}'}{doubt(reading.verdict)}"
+def _title(narrator: Narrator, scale: str = "") -> str:
+    if narrator.sensitivity:
+        measure = "Sensitivity to"
+    elif narrator.is_mask:
+        measure = "Mask on"
+    else:
+        measure = "Share of" if narrator.e.method == "excitation_backprop" else "Effect of"
+    return f"{measure} each {narrator.unit}{scale and f', in {scale}'}{doubt(narrator.verdict)}"
 
 
-def _plain_bars(reading: Reading) -> Bars:
+def _plain_bars(narrator: Narrator) -> Bars:
     """Numbers appear only where they are in the reader's own units and add up to the answer."""
-    e, bars = reading.e, []
-    points = reading.adds_up and e.scale == "probability"
-    amounts = reading.adds_up and e.scale == "raw" and not reading.classifies
-    directions = ("against", "toward") if reading.classifies and not reading.sensitivity else ("lowers", "raises")
-    for index, name, detail in _names(reading, _PLAIN_BARS):
-        value = float(reading.values[index])
-        if not reading.clear[index]:
-            text = "unclear" if value or reading.errors[index] else "none"
-        elif reading.unsigned or reading.axis == "mask":
+    e = narrator.e
+    points = narrator.adds_up and e.scale == "probability"
+    amounts = narrator.adds_up and narrator.in_output_units
+    bars = []
+    directions = ("against", "toward") if narrator.classifies and not narrator.sensitivity else ("lowers", "raises")
+    for index, name, detail in _names(narrator, _PLAIN_BARS):
+        value = float(narrator.values[index])
+        if not narrator.clear[index]:
+            text = "unclear" if value or narrator.errors[index] else "none"
+        elif narrator.unsigned or narrator.is_mask:
             text = ""
         elif points:
-            text = f"{100 * value:+.1f} points" if reading.peak >= 0.01 else f"{100 * value:+.2g} points"
+            text = f"{100 * value:+.1f} points" if narrator.peak >= 0.01 else f"{100 * value:+.2g} points"
         else:
-            text = aligned(value, reading.peak) if amounts else directions[value > 0]
-        bars.append(Bar(name, value, text, detail, muted=not reading.clear[index]))
-    caption = "A longer bar is a stronger push."
-    if not reading.peak:
-        caption = _NO_SIGNAL
-    elif reading.sensitivity:
-        caption = "A longer bar means that a small change matters more, not that it caused the answer."
-    elif e.method == "excitation_backprop":
-        caption = "A longer bar is a larger share of the evidence for the answer. Evidence against it is not shown."
-    elif reading.axis == "mask":
-        caption = f"A longer bar means that the answer needs the {reading.unit} more."
-    elif points or amounts:
-        start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
-        caption = f"With every {reading.unit} removed, {reading.measure} is {start}."
-        caption += f" The {reading.units} bring it to {end}."
-        caption += " A point is one percentage point." * points
+            text = aligned(value, narrator.peak) if amounts else directions[value > 0]
+        bars.append(Bar(name, value, text, detail, muted=not narrator.clear[index]))
+    caption = _plain_caption(narrator, points, amounts)
     if any(bar.muted and bar.value for bar in bars):
         caption += " Hollow bars could be noise."
     rest = ""
-    if len(others := reading.values[reading.order[len(bars) :]]):
-        rest = f"{count(len(others), f'other {reading.unit}')}, none with a longer bar"
-        rest += "; together they outweigh the longest" * bool(e.additive and abs(others.sum()) > reading.peak)
+    if len(others := narrator.values[narrator.order[len(bars) :]]):
+        rest = f"{count(len(others), f'other {narrator.unit}')}, none with a longer bar"
+        if e.additive and abs(others.sum()) > narrator.peak:
+            rest += "; together they outweigh the longest"
     return Bars(
         tuple(bars),
-        reading.sides if reading.sides[0] else None,
+        narrator.sides if narrator.sides[0] else None,
         rest=rest,
-        title=_title(reading),
+        title=_title(narrator),
         caption=caption,
         audience="plain",
     )
 
 
-def _expert_bars(reading: Reading) -> Bars:
-    e, bars, axis = reading.e, [], reading.axis
-    for index, name, detail in _names(reading, _EXPERT_BARS):
-        value, reach = float(reading.values[index]), Z95 * float(reading.errors[index])
-        text, interval = aligned(value, reading.peak), None
+def _plain_caption(narrator: Narrator, points: bool, amounts: bool) -> str:
+    e = narrator.e
+    if not narrator.peak:
+        return _NO_SIGNAL
+    if narrator.sensitivity:
+        return "A longer bar means that a small change matters more, not that it caused the answer."
+    if e.method == "excitation_backprop":
+        return "A longer bar is a larger share of the evidence for the answer. Evidence against it is not shown."
+    if narrator.is_mask:
+        return f"A longer bar means that the answer needs the {narrator.unit} more."
+    if not (points or amounts):
+        return "A longer bar is a stronger push."
+    start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
+    total = (
+        f"With every {narrator.unit} removed, {narrator.measure} is {start}. The {narrator.units} bring it to {end}."
+    )
+    return f"{total} A point is one percentage point." if points else total
+
+
+def _expert_bars(narrator: Narrator) -> Bars:
+    e, axis = narrator.e, narrator.axis
+    bars = []
+    for index, name, detail in _names(narrator, _EXPERT_BARS):
+        value, reach = float(narrator.values[index]), Z95 * float(narrator.errors[index])
+        text, interval = aligned(value, narrator.peak), None
         if not math.isfinite(reach):
             text += " ± unknown"
         elif reach:
-            text += f" ± {aligned(reach, reading.peak, signed=False)}"
+            text += f" ± {aligned(reach, narrator.peak, signed=False)}"
             interval = (value - reach, value + reach)
-        bars.append(Bar(name, value, text, detail, interval, muted=not reading.clear[index]))
+        bars.append(Bar(name, value, text, detail, interval, muted=not narrator.clear[index]))
     rest = ""
-    if len(others := reading.values[reading.order[len(bars) :]]):
-        total = f", together {aligned(others.sum(), reading.peak)}" * e.additive
-        rest = f"{count(len(others), f'other {reading.unit}')}{total}, none beyond ±{number(abs(others).max())}"
-    caption = " ".join(_expert_caption(reading, any(bar.muted and bar.value for bar in bars)))
-    title = _title(reading, axis if axis == e.scale else "")
+    if len(others := narrator.values[narrator.order[len(bars) :]]):
+        total = f", together {aligned(others.sum(), narrator.peak)}" if e.additive else ""
+        rest = f"{count(len(others), f'other {narrator.unit}')}{total}, none beyond ±{number(abs(others).max())}"
+    caption = " ".join(_expert_caption(narrator, any(bar.muted and bar.value for bar in bars)))
+    title = _title(narrator, axis if axis == e.scale else "")
     return Bars(
         tuple(bars),
-        reading.sides if reading.sides[0] else None,
+        narrator.sides if narrator.sides[0] else None,
         axis,
         rest=rest,
         title=title,
@@ -203,15 +229,15 @@ def _expert_bars(reading: Reading) -> Bars:
     )
 
 
-def _expert_caption(reading: Reading, hollow: bool) -> Iterator[str]:
-    e = reading.e
+def _expert_caption(narrator: Narrator, hollow: bool) -> Iterator[str]:
+    e = narrator.e
     base, output = number(e.base, digits=4), number(e.output, digits=4)
-    if not reading.peak:
+    if not narrator.peak:
         yield _NO_SIGNAL
-    if reading.adds_up:
+    if narrator.adds_up:
         yield f"The values lead from the base, {base}, to the output, {output}."
     elif e.additive:
-        yield f"The values should lead from {base} to {output}, but miss by {number(abs(reading.shortfall))}."
+        yield f"The values should lead from {base} to {output}, but miss by {number(abs(narrator.shortfall))}."
     elif e.method == "excitation_backprop":
         yield "These values are shares, not amounts of the output."
     else:
@@ -226,7 +252,8 @@ def _expert_caption(reading: Reading, hollow: bool) -> Iterator[str]:
 
 def _tables(e: Explanation, shortened: bool) -> Iterator[Table]:
     facts = {"method": e.method, "exact": e.exact, "scale": e.scale, "base": e.base, "output": e.output}
-    facts |= {"class": str(e.target)} if shortened else {}
+    if shortened:
+        facts["class"] = str(e.target)
     yield settings_table([*facts.items(), ("model calls", e.calls), ("seed", str(e.seed)), *e.settings.items()])
     if e.tried:
         header = ("method", "calls", "verdict", "score")

@@ -9,10 +9,10 @@ import numpy as np
 
 from unmask.core.errors import require
 from unmask.core.fields import Raster
-from unmask.core.result import Result, sarif_of
+from unmask.core.result import Result, data_frame, sarif_of
 from unmask.report.words import count, label
 from unmask.workflows.check.result import Check
-from unmask.workflows.explain.graph_sketch import Relevant, Sketch
+from unmask.workflows.explain.graph_excerpt import GraphExcerpt, NodeRelevance
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,10 +77,10 @@ class Explanation(Result):
     heatmap: Raster | None = None
     #: For a graph: (parts, 2) node numbers where the parts are edges, and as much of it as a page draws.
     edges: np.ndarray | None = None
-    graph: Sketch | None = None
+    graph: GraphExcerpt | None = None
     #: From gnn_lrp: the strongest walks, strongest first, and the subgraphs that were asked for, as (nodes, relevance).
-    walks: tuple[Relevant, ...] | None = None
-    subgraphs: tuple[Relevant, ...] | None = None
+    walks: tuple[NodeRelevance, ...] | None = None
+    subgraphs: tuple[NodeRelevance, ...] | None = None
     #: From gnn_explainer: the mask that it learnt for each of the nodes' features, from 0 to 1.
     features: np.ndarray | None = None
     #: (parts, parts), where asked for: half of each pair's interaction, and on the diagonal the rest of each value.
@@ -111,7 +111,7 @@ class Explanation(Result):
             fits = math.prod(self.shape) == size and min(self.shape, default=1) > 0
             self._require(fits, "shape must have one place a part")
         if self.picture is not None or self.regions is not None or self.heatmap is not None:
-            picture, regions, heatmap = (np.asarray(own) for own in (self.picture, self.regions, self.heatmap))
+            picture, regions, heatmap = (np.asarray(array) for array in (self.picture, self.regions, self.heatmap))
             grid = regions.shape
             self._require(len(grid) == 2 and heatmap.shape == grid, "regions and heatmap must be of one size")
             self._require(
@@ -122,10 +122,8 @@ class Explanation(Result):
 
     def to_frame(self) -> "pd.DataFrame":
         """A row a part, in order: part, value, error, and where they apply data, start and end, source and target."""
-        import pandas as pd
-
         errors = np.nan if self.errors is None else self.errors
-        frame = pd.DataFrame({"part": _column(self.parts), "value": self.values, "error": errors})
+        frame = data_frame({"part": _column(self.parts), "value": self.values, "error": errors})
         if self.data is not None:
             frame["data"] = _column(self.data)
         if self.spans is not None:
@@ -137,9 +135,7 @@ class Explanation(Result):
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for shap's own plots. The errors become its `error_std`."""
         shap = require("shap")
-        if not self.additive:
-            message = f"{self.method} values do not add up: the total in shap's plots is not the model's output."
-            warnings.warn(message, stacklevel=2)
+        warn_of_shap_plots(self.method, self.additive)
         data: Any = self.data and [np.nan if item is None else item for item in self.data]
         if self.text is not None and self.spans:
             # shap's text plot joins the pieces as they are, so each takes the gap that follows it.
@@ -159,10 +155,24 @@ class Explanation(Result):
         return sarif_of(self)
 
     def __repr__(self) -> str:
-        target = "" if self.target is None else f" of {label(repr(self.target), 40)}"
-        verdict = self.check.verdict if self.check else "not checked"
-        parts = count(len(self.parts), label(self.unit))
-        return f"<{type(self).__name__}{target}: {parts}, {label(self.method)}, {label(self.scale)}, {verdict}>"
+        return explanation_repr(self, count(len(self.parts), label(self.unit)))
+
+
+def explanation_repr(result: Any, size: str) -> str:
+    """The repr of one explanation or of many."""
+    target = "" if result.target is None else f" of {label(repr(result.target), 40)}"
+    verdict = result.check.verdict if result.check else "not checked"
+    return f"<{type(result).__name__}{target}: {size}, {label(result.method)}, {label(result.scale)}, {verdict}>"
+
+
+def warn_of_shap_plots(method: str, additive: bool = True, mixed_targets: bool = False) -> None:
+    """Warn the caller of `to_shap` where shap's plots would mislead."""
+    if not additive:
+        message = f"{method} values do not add up: the total in shap's plots is not the model's output."
+        warnings.warn(message, stacklevel=3)
+    if mixed_targets:
+        message = "Each input's values are about its own predicted class, and shap's plots will mix them."
+        warnings.warn(f"{message} Pass target= to explain_many for one class.", stacklevel=3)
 
 
 def _column(items: tuple[Any, ...]) -> "pd.Series":

@@ -13,7 +13,7 @@ from unmask import __version__
 from unmask.core.errors import InputError
 from unmask.core.result import sarif_of
 from unmask.report.words import flat, number
-from unmask.workflows.explain.narration import Reading
+from unmask.workflows.explain.narration import Narrator
 from unmask.workflows.explain.result import Explanation
 from unmask.workflows.explain.source_blocks import line_spans
 
@@ -46,14 +46,14 @@ def sarif(result: Any) -> str:
     results: list[dict[str, Any]] = []
     inputs = []
     for place, e in enumerate(items):
-        nameless = f"source{f'-{place}' * (len(items) > 1)}.{_SUFFIXES.get(e.language, 'txt')}"
-        location = {"uri": _uri(e.path or nameless)}
+        stem = f"source-{place}" if len(items) > 1 else "source"
+        location = {"uri": _uri(e.path or f"{stem}.{_SUFFIXES.get(e.language, 'txt')}")}
         artifact = {"location": location, "sourceLanguage": e.language.replace("cpp", "cplusplus")}
         artifacts.setdefault(location["uri"], artifact | ({} if e.path else {"contents": {"text": e.text}}))
-        reading = Reading(e)
-        results += _results(reading, location | {"index": list(artifacts).index(location["uri"])})
+        narrator = Narrator(e)
+        results += _results(narrator, location | {"index": list(artifacts).index(location["uri"])})
         facts = {"model": e.model, "prediction": e.prediction, "target": e.target, "method": e.method, "scale": e.scale}
-        inputs.append(location | facts | {"output": e.output, "verdict": reading.verdict})
+        inputs.append(location | facts | {"output": e.output, "verdict": narrator.verdict})
     run = {
         "tool": {"driver": {"name": "unmask", "version": __version__, "rules": [_RULE]}},
         "columnKind": "utf16CodeUnits",
@@ -70,33 +70,34 @@ def _uri(path: str) -> str:
     return file.as_uri() if file.is_absolute() else quote(file.as_posix(), errors="surrogateescape")
 
 
-def _results(reading: Reading, location: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    e, text = reading.e, reading.e.text or ""
-    starts, sizes = line_spans(text)[:, 0], reading.sizes if reading.sensitivity else reading.values
-    claim = "The model is sensitive to this {}." if reading.sensitivity else "This {} pushes {}."
-    claim = claim.format(reading.unit, reading.sides[1] if reading.classifies else "the output up")
-    answer = " ".join([f"{reading.answer()}.", *reading.context()])
+def _results(narrator: Narrator, location: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    e, text = narrator.e, narrator.e.text or ""
+    starts = line_spans(text)[:, 0]
+    sizes = narrator.sizes if narrator.sensitivity else narrator.values
+    claim = "The model is sensitive to this {}." if narrator.sensitivity else "This {} pushes {}."
+    claim = claim.format(narrator.unit, narrator.sides[1] if narrator.classifies else "the output up")
+    answer = " ".join([f"{narrator.answer()}.", *narrator.context()])
 
     def position(offset: int) -> tuple[int, int]:
         line = int(np.searchsorted(starts, offset, side="right"))
         return line, 1 + len(text[starts[line - 1] : offset].encode("utf-16-le", "surrogatepass")) // 2
 
-    for index in [own for own in reading.named if sizes[own] >= _LEAST * reading.peak][:_MOST]:
+    for index in [part for part in narrator.named if sizes[part] >= _LEAST * narrator.peak][:_MOST]:
         start, end = (e.spans or ())[index]
         corners = zip(
             ("startLine", "startColumn", "endLine", "endColumn"), position(start) + position(end), strict=True
         )
         region = {**dict(corners), "snippet": {"text": text[start:end]}}
         value = float(e.values[index])
-        size = f"Its value is {number(value, signed=True)} ({reading.axis}, by {e.method})."
+        size = f"Its value is {number(value, signed=True)} ({narrator.axis}, by {e.method})."
         yield {
             "ruleId": _RULE["id"],
             "ruleIndex": 0,
             "level": "note",
-            "rank": round(100 * abs(value) / reading.peak, 1),
-            "message": {"text": _escaped(flat(f"{claim} {size} {answer} {_CHECKS[reading.verdict]}"))},
+            "rank": round(100 * abs(value) / narrator.peak, 1),
+            "message": {"text": _escaped(flat(f"{claim} {size} {answer} {_CHECKS[narrator.verdict]}"))},
             "locations": [{"physicalLocation": {"artifactLocation": location, "region": region}}],
-            "properties": {"value": value, "verdict": reading.verdict},
+            "properties": {"value": value, "verdict": narrator.verdict},
         }
 
 

@@ -9,27 +9,29 @@ import numpy as np
 from unmask.report.blocks import Highlights, Run
 from unmask.report.text_runs import gap
 from unmask.report.words import name
-from unmask.workflows.explain.narration import Reading
+from unmask.workflows.explain.narration import Narrator
 
 _WHOLE, _EXCERPTS, _CONTEXT = 90, 10, 3  # lines shown without cuts; parts shown otherwise; lines around each
 _BRIEF = 25, 3
 _WIDEST, _TAB = 400, 4
+#: In place of a character's part.
+NO_PART, UNSEEN = -1, -2
 
 
 def line_spans(text: str) -> np.ndarray:
     """(lines, 2): each line's range, without its line break."""
-    edges = [0, *(edge for found in re.finditer(r"\r\n?|\n", text) for edge in found.span()), len(text)]
+    edges = [0, *(edge for match in re.finditer(r"\r\n?|\n", text) for edge in match.span()), len(text)]
     return np.array(edges).reshape(-1, 2)
 
 
 def source(
-    reading: Reading, text: str, spans: tuple[tuple[int, int], ...], owners: np.ndarray, brief: bool
+    narrator: Narrator, text: str, spans: tuple[tuple[int, int], ...], owners: np.ndarray, brief: bool
 ) -> Highlights:
-    """`owners` has each character's part, -1 for none and -2 for unseen."""
-    e, lines = reading.e, line_spans(text.rstrip())
+    """A listing of the code. `owners` has each character's part, or NO_PART or UNSEEN."""
+    e, lines = narrator.e, line_spans(text.rstrip())
     whole, excerpts = _BRIEF if brief else (_WHOLE, _EXCERPTS)
     shown = np.full(len(lines), len(lines) <= whole)
-    starts = [spans[index][0] for index in reading.order[:excerpts]] + list(e.unseen[:1] if e.unseen else ())
+    starts = [spans[index][0] for index in narrator.order[:excerpts]] + list(e.unseen[:1] if e.unseen else ())
     focus: dict[int, int] = {}
     for start in starts:
         row = int(np.searchsorted(lines[:, 0], start, side="right")) - 1
@@ -45,11 +47,10 @@ def source(
             start, end = lines[row].tolist()
             line = list(_runs(text, start, end, focus.get(row, start), owners, e.values)) or [Run("")]
             runs += [replace(run, line=row + 1) for run in line]
-    caption = [f"Only the lines around the strongest {reading.units} are shown."] * any(
-        run.line is None for run in runs
-    )
-    if not reading.clear[reading.sizes > 0].all():
-        caption.append(f"{reading.units.capitalize()} whose effect could be noise are left unmarked.")
+    excerpted = any(run.line is None for run in runs)
+    caption = [
+        narrator.caption(f"Only the lines around the strongest {narrator.units} are shown." if excerpted else "")
+    ]
     if e.unseen and not e.unseen[0]:
         first_read = int(np.searchsorted(lines[:, 0], e.unseen[1], side="right"))
         caption.append(f"The model's window starts in line {first_read:,}. It never saw the grey code before that.")
@@ -57,19 +58,23 @@ def source(
         last_read = int(np.searchsorted(lines[:, 0], e.unseen[0], side="right"))
         caption.append(f"The model's window ends in line {last_read:,}. It never saw the grey code after that.")
     title = f"In {name(e.path)}" if e.path else "In the code"
-    return Highlights(tuple(runs), reading.peak, reading.sides, reading.axis, title=title, caption=" ".join(caption))
+    return Highlights(
+        tuple(runs), narrator.peak, narrator.sides, narrator.axis, title=title, caption=" ".join(caption).strip()
+    )
 
 
 def _runs(text: str, start: int, end: int, focus: int, owners: np.ndarray, values: np.ndarray) -> Iterator[Run]:
     """One line; of a very long one, the stretch around `focus`."""
     first = max(start, min(focus - _WIDEST // 8, end - _WIDEST))
     last, column = min(end, first + _WIDEST), 0
-    yield from [Run("… ", role="gap")] * (first > start)
-    own = owners[first:last].copy()
-    own[: last - first - len(text[first:last].lstrip())] = -1  # the indentation inside a statement of several lines
-    edges = np.flatnonzero(np.diff(own, prepend=-3)).tolist()
-    for a, b in zip(edges, [*edges[1:], len(own)], strict=False):
+    if first > start:
+        yield Run("… ", role="gap")
+    parts = owners[first:last].copy()
+    parts[: last - first - len(text[first:last].lstrip())] = NO_PART  # indentation inside a statement
+    edges = np.flatnonzero(np.diff(parts, prepend=-3)).tolist()
+    for a, b in zip(edges, [*edges[1:], len(parts)], strict=False):
         piece = (" " * (column % _TAB) + text[first + a : first + b]).expandtabs(_TAB)[column % _TAB :]
         column += len(piece)
-        yield Run(piece, float(values[own[a]]) if own[a] >= 0 else None, "unseen" if own[a] == -2 else "text")
-    yield from [Run(" …", role="gap")] * (last < end)
+        yield Run(piece, float(values[parts[a]]) if parts[a] >= 0 else None, "unseen" if parts[a] == UNSEEN else "text")
+    if last < end:
+        yield Run(" …", role="gap")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Block, Plot, Strip
-from unmask.report.words import aligned, holding, label, name, number, percent, series
-from unmask.workflows.explain.narration import Reading, class_name, quote
+from unmask.report.words import aligned, class_name, holding, label, name, number, percent, quote, series
+from unmask.workflows.explain.narration import Narrator
 from unmask.workflows.explain.page import both_views
 from unmask.workflows.explain_many.partial_dependence import (
     FEW_NUMBERS,
@@ -25,8 +25,8 @@ _EXPLAINED = 0.4
 class Column:
     """One part over `rows`: inputs that share a target, in random order, so that the first few are a sample too."""
 
-    def __init__(self, many: Explanations, part: int, rows: np.ndarray, reading: Reading, dots: int) -> None:
-        self.name, self.reading = label(many.parts[part], 60), reading
+    def __init__(self, many: Explanations, part: int, rows: np.ndarray, narrator: Narrator, dots: int) -> None:
+        self.name, self.narrator = label(many.parts[part], 60), narrator
         self.y = many.values[rows, part]
         self.x = np.full(len(rows), np.nan) if many.data is None else many.data[rows, part].astype(float)
         self.categories = many.categories[part] if many.categories else None
@@ -42,8 +42,8 @@ class Column:
             self.doubt = f"Changing only {self.name} has no steady effect, so a pattern here may be due to others."
         #: What a part does as its value goes down, and up.
         self.verbs = ("lower the output", "raise the output")
-        if reading.classifies:
-            self.verbs = (f"count against {class_name(reading.e.target)}", f"favour {class_name(reading.e.target)}")
+        if narrator.classifies:
+            self.verbs = (f"count against {class_name(narrator.e.target)}", f"favour {class_name(narrator.e.target)}")
         # A sample alone would hide rare, large effects.
         rare = [self.y.argmin(), self.y.argmax(), np.isnan(self.x).argmax()]
         self.dots = np.union1d(np.arange(min(dots, len(rows))), rare)
@@ -65,9 +65,9 @@ class Column:
         trend = self._trend()
         return trend.finding, [trend]
 
-    def _sayable(self, means: np.ndarray, counts: np.ndarray, y: np.ndarray) -> bool:
+    def _explains_variance(self, means: np.ndarray, counts: np.ndarray, y: np.ndarray) -> bool:
         """Whether the groups' means account for the values, beyond what as many random groups would."""
-        if self.reading.sensitivity or len(means) < 2 or len(y) < max(FEWEST_INPUTS, 2 * len(means)) or not np.ptp(y):
+        if self.narrator.sensitivity or len(means) < 2 or len(y) < max(FEWEST_INPUTS, 2 * len(means)) or not np.ptp(y):
             return False
         left = 1 - counts @ ((means - y.mean()) / np.ptp(y)) ** 2 / len(y) / np.var(y / np.ptp(y))
         return bool(left * (len(y) - 1) / (len(y) - len(means)) < 1 - _EXPLAINED)
@@ -78,29 +78,31 @@ class Column:
         shown = main_categories(codes, self.y)
         shown = np.sort(shown) if self.categories is None else shown[np.argsort(-means[shown], kind="stable")]
         peak, bars = float(np.abs(means[shown]).max()), []
-        for own in shown.tolist():
-            text = self._holding(levels[own])
-            low, high = np.quantile(self.y[codes == own], [0.05, 0.95])
+        for level in shown.tolist():
+            text = self._cell_text(levels[level])
+            low, high = np.quantile(self.y[codes == level], [0.05, 0.95])
             spread = (low, high) if high - low > 1e-6 * peak else None
-            bars.append(Bar(text, means[own], aligned(means[own], peak), percent(counts[own] / len(codes)), spread))
+            bars.append(
+                Bar(text, means[level], aligned(means[level], peak), percent(counts[level] / len(codes)), spread)
+            )
         others, finding = len(levels) - len(shown), ""
-        if self.curve and self._sayable(means, counts, self.y):
-            finding = self._contrast(self.curve, len(levels))
+        if self.curve and self._explains_variance(means, counts, self.y):
+            finding = self._describe_categories(self.curve, len(levels))
         caption = ["Beside each value is its share of the inputs.", self.doubt]
         if any(bar.interval for bar in bars):
             caption.insert(1, "Whiskers, where drawn, span the middle 90% of them.")
         block = Bars(
             tuple(bars),
-            None if self.reading.unsigned else self.reading.sides,
-            self.reading.axis,
-            rest=f"{others:,} more, rarer or weaker" * bool(others),
+            None if self.narrator.unsigned else self.narrator.sides,
+            self.narrator.axis,
+            rest=f"{others:,} more, rarer or weaker" if others else "",
             title=name(self.name),
             caption=" ".join(caption).strip(),
             half=True,
         )
-        return finding, both_views(block, self.reading.own_units)
+        return finding, both_views(block, self.narrator.in_output_units)
 
-    def _holding(self, cell: float) -> str:
+    def _cell_text(self, cell: float) -> str:
         return holding(float(cell) if self.categories is None or np.isnan(cell) else self.categories[int(cell)])
 
     def _limits(self) -> tuple[float, float]:
@@ -123,7 +125,7 @@ class Column:
         centres, means = np.bincount(codes, x) / counts, np.bincount(codes, y) / counts
         solid = counts >= min(max(3, len(x) // 200), 20)
         line = np.array([centres[solid], means[solid]])
-        finding = self._course(self.curve) if self.curve and self._sayable(means, counts, y) else ""
+        finding = self._describe_curve(self.curve) if self.curve and self._explains_variance(means, counts, y) else ""
         dots, caption = self.dots, [self.doubt] if self.doubt else []
         if (beyond := ~inside & ~np.isnan(self.x)).any():
             ends = " to ".join(number(end, digits=4) for end in (np.nanmin(self.x), np.nanmax(self.x)))
@@ -131,33 +133,33 @@ class Column:
             dots = np.union1d(dots, [beyond.argmax()])
         if missing := np.isnan(self.x).mean():
             caption.append(f"It is missing in {percent(missing)} of the inputs.")
-        reading = self.reading
+        narrator = self.narrator
         return Plot(
             self.x[dots],
             (),
             self.name,
-            f"↑ {reading.sides[1]}",
+            f"↑ {narrator.sides[1]}",
             dots=self.y[dots],
             trend=line,
             limits=(low, high),
-            expert_unit="" if reading.own_units else reading.axis,
+            expert_unit="" if narrator.in_output_units else narrator.axis,
             finding=finding,
             title=name(self.name),
             caption=" ".join(caption),
             half=True,
         )
 
-    def _contrast(self, curve: PartialDependence, levels: int) -> str:
+    def _describe_categories(self, curve: PartialDependence, levels: int) -> str:
         """The highest and lowest categories, each with those that it ties with."""
         high, low = curve.extremes(1), curve.extremes(-1)
         if (high & low).any():
             return ""
-        most, least = (series([quote(self._holding(cell)) for cell in curve.grid[end]]) for end in (high, low))
+        most, least = (series([quote(self._cell_text(cell)) for cell in curve.grid[end]]) for end in (high, low))
         among = f", among its {len(curve.grid)} main values" if levels > len(curve.grid) else ""
-        return self._ends(f"at {most}", f"at {least}{among}")
+        return self._extremes_sentence(f"at {most}", f"at {least}{among}")
 
-    def _course(self, curve: PartialDependence) -> str:
-        """A direction, or else the highest and lowest stretches. A level stretch is never told as one point."""
+    def _describe_curve(self, curve: PartialDependence) -> str:
+        """A direction, or else the highest and lowest stretches. A level stretch is never described as one point."""
         if not np.isfinite(curve.grid).all():
             return ""
         if sign := curve.direction():
@@ -166,9 +168,9 @@ class Column:
         most, least = _stretches(curve.grid, high), _stretches(curve.grid, low)
         if (high & low).any() or max(len(most), len(least)) > 2:
             return ""
-        return self._ends(series(most), series(least))
+        return self._extremes_sentence(series(most), series(least))
 
-    def _ends(self, most: str, least: str) -> str:
+    def _extremes_sentence(self, most: str, least: str) -> str:
         return f"{name(self.name)} does most to {self.verbs[1]} {most}, and least {least}."
 
 

@@ -1,7 +1,6 @@
 """The result of explaining many inputs that each have parts of their own, such as texts and images."""
 
 import operator
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unmask.core.errors import InputError, require
-from unmask.core.fields import hand_over
+from unmask.core.fields import seal
 from unmask.core.result import Result
-from unmask.report.words import count, label
+from unmask.report.words import count
 from unmask.workflows.check.result import Check
-from unmask.workflows.explain.result import Explanation, Label
+from unmask.workflows.explain.result import Explanation, Label, explanation_repr, warn_of_shap_plots
 from unmask.workflows.explain_many.word_importance import Vocabulary
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ class Corpus(Result):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(self.items, "it needs at least one input")
-        # A graph without edges is explained in other parts than its fellows.
+        # A graph without edges is explained in other parts than the other graphs.
         kinds = {(e.scale, e.unit if e.graph is None else "") for e in self}
         self._require(len(kinds) == 1, "its inputs must share one scale and one unit")
         self._require(len({e.picture is None for e in self}) == 1, "its inputs must all be images, or none")
@@ -47,11 +46,11 @@ class Corpus(Result):
 
     @property
     def base(self) -> np.ndarray:
-        return hand_over(np.array([e.base for e in self]))
+        return seal(np.array([e.base for e in self]))
 
     @property
     def output(self) -> np.ndarray:
-        return hand_over(np.array([e.output for e in self]))
+        return seal(np.array([e.output for e in self]))
 
     @property
     def exact(self) -> bool:
@@ -106,19 +105,15 @@ class Corpus(Result):
 
     def to_shap(self) -> Any:
         """A ragged `shap.Explanation`, like those that shap makes of texts."""
-        if len({e.target for e in self}) > 1:
-            message = "Each input's values are about its own predicted class, and shap's plots will mix them."
-            warnings.warn(f"{message} Pass target= to explain_many for one class.", stacklevel=2)
-        each = [e.to_shap() for e in self]
-        values = [own.values for own in each]
+        warn_of_shap_plots(self.method, mixed_targets=len({e.target for e in self}) > 1)
+        converted = [e.to_shap() for e in self]
+        values = [item.values for item in converted]
         return require("shap").Explanation(
             values=np.array(values, dtype=object if len(set(map(len, values))) > 1 else float),
             base_values=self.base.copy(),
-            data=None if any(own.data is None for own in each) else tuple(own.data for own in each),
+            data=None if any(item.data is None for item in converted) else tuple(item.data for item in converted),
             feature_names=[list(parts) for parts in self.parts],
         )
 
     def __repr__(self) -> str:
-        target = "" if self.target is None else f" of {label(repr(self.target), 40)}"
-        verdict = self.check.verdict if self.check else "not checked"
-        return f"<Corpus{target}: {count(len(self), 'input')}, {label(self.method)}, {label(self.scale)}, {verdict}>"
+        return explanation_repr(self, count(len(self), "input"))

@@ -6,18 +6,18 @@ import numpy as np
 
 from unmask.core.result import page_of, sarif_of
 from unmask.report.blocks import Bar, Bars, Block, Page
-from unmask.report.words import aligned, count, label, series
-from unmask.workflows.explain.narration import Reading, class_name, quote
+from unmask.report.words import aligned, class_name, count, label, quote, series
+from unmask.workflows.explain.narration import Narrator
 from unmask.workflows.explain.page import both_views
 from unmask.workflows.explain.sarif import sarif
 from unmask.workflows.explain_many.corpus import Corpus
 from unmask.workflows.explain_many.images_page import gallery_page
-from unmask.workflows.explain_many.overview import Overview, by_class, class_notes, shared_notes, shared_settings
+from unmask.workflows.explain_many.overview import Overview, by_class, class_notes, corpus_closing
 from unmask.workflows.explain_many.word_importance import Vocabulary
 
 _BARS = 10
 #: Words are chosen as if each had no effect in this many more inputs, so that a rare one needs a larger effect.
-_DOUBT = 5
+_SHRINKAGE = 5
 
 
 sarif_of.register(Corpus, sarif)
@@ -34,7 +34,7 @@ def corpus_page(corpus: Corpus) -> Page:
     sides: list[_Side] = []
     if view.mixed:
         for rows in by_class(targets):
-            sides.append(_Side(view, Vocabulary([corpus[row] for row in rows]), len(rows), view.reading(rows[0]), 1))
+            sides.append(_Side(view, Vocabulary([corpus[row] for row in rows]), len(rows), view.narrator(rows[0]), 1))
     else:
         sides += [_Side(view, words, len(corpus), view.first, sign) for sign in (-1, 1)]
     sides = [side for side in sides if view.peak and len(side.top) and not view.first.unsigned]
@@ -47,55 +47,52 @@ def corpus_page(corpus: Corpus) -> Page:
 class _Side:
     """The words that push one way the hardest where they occur, among `inputs` inputs."""
 
-    def __init__(self, view: Overview, words: Vocabulary, inputs: int, reading: Reading, sign: int) -> None:
-        self.view, self.words, self.reading, self.inputs = view, words, reading, inputs
+    def __init__(self, view: Overview, words: Vocabulary, inputs: int, narrator: Narrator, sign: int) -> None:
+        self.view, self.words, self.narrator, self.inputs = view, words, narrator, inputs
         self.means = words.totals / words.inputs
-        scores = sign * words.totals / (words.inputs + _DOUBT)
+        scores = sign * words.totals / (words.inputs + _SHRINKAGE)
         ranked = np.argsort(-scores, kind="stable")
         self.top = ranked[words.directions()[ranked] == sign][:_BARS]
-        self.push = reading.sides[sign > 0] if reading.classifies else "upward" if sign > 0 else "downward"
-        chances = dict(reading.e.probabilities)
-        if sign < 0 and reading.classifies and len(chances) == 2 and abs(sum(chances.values()) - 1) < 1e-6:
-            self.push = f"toward {class_name(next(own for own in chances if own != reading.e.target))}"
+        self.push = narrator.sides[sign > 0] if narrator.classifies else "upward" if sign > 0 else "downward"
+        chances = dict(narrator.e.probabilities)
+        if sign < 0 and narrator.classifies and len(chances) == 2 and abs(sum(chances.values()) - 1) < 1e-6:
+            self.push = f"toward {class_name(next(name for name in chances if name != narrator.e.target))}"
         self.title = f"{view.units.capitalize()} that push {self.push}"
-        if reading.sensitivity:
+        if narrator.sensitivity:
             self.title = f"{view.units.capitalize()} with a {'positive' if sign > 0 else 'negative'} gradient"
-            self.title += f" for {class_name(reading.e.target)}" * reading.classifies
+            if narrator.classifies:
+                self.title += f" for {class_name(narrator.e.target)}"
 
     def claim(self) -> str:
-        names = series([quote(label(self.words.names[own], 40)) for own in self.top[:3]])
+        names = series([quote(label(self.words.names[word], 40)) for word in self.top[:3]])
         return f"The clearest pushes {self.push} came from {names}."
 
     def blocks(self) -> list[Bars]:
         view, words, means = self.view, self.words, self.means
         peak = float(np.abs(means[self.top]).max())
-        among = f", of the {self.inputs:,} with this answer" * view.mixed
+        among = f", of the {self.inputs:,} with this answer" if view.mixed else ""
         block = Bars(
             tuple(
                 Bar(label(words.names[i]), means[i], aligned(means[i], peak), count(words.inputs[i], view.noun))
                 for i in sorted(self.top, key=lambda word: -abs(means[word]))
             ),
             ("", ""),
-            f"mean {self.reading.axis}",
+            f"mean {self.narrator.axis}",
             title=self.title + view.doubt,
             caption=f"The average over the {view.noun}s that hold the {view.unit}{among}."
             " Only those with a clear effect are listed, and a rare one needs a larger effect.",
             half=True,
         )
-        return both_views(block, self.reading.own_units)
+        return both_views(block, self.narrator.in_output_units)
 
 
 def _blocks(corpus: Corpus, view: Overview, words: Vocabulary, sides: list[_Side], notes: list[str]) -> Iterator[Block]:
     if view.peak:
         for side in sides:
             yield from side.blocks()
-        yield from view.importance([count(words.inputs[own], view.noun) for own in view.order[:20]])
-    checks = {row: e.check for row, e in enumerate(corpus) if e.check}
-    chances = [dict(e.probabilities).get(e.target) for e in corpus]  # type: ignore[arg-type]
-    yield view.singles(checks, None if None in chances else np.array(chances))
-    notes += shared_notes(corpus, view.noun)
+        yield from view.importance([count(words.inputs[word], view.noun) for word in view.order[:20]])
     if unseen := sum(e.unseen is not None for e in corpus):
         notes.insert(0, f"The model saw only part of {count(unseen, 'text')}. What it never saw counts for nothing.")
-    if view.noun == "text" and not any(e.language for e in corpus):
-        notes.append(f"{view.units.capitalize()} that differ only in letter case are counted as one.")
-    yield from view.closing(checks, shared_settings(corpus), notes)
+    caseless = view.noun == "text" and not any(e.language for e in corpus)
+    case_note = f"{view.units.capitalize()} that differ only in letter case are counted as one."
+    yield from corpus_closing(corpus, view, notes, [case_note] if caseless else [])

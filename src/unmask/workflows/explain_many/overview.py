@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Page, Prose, Table
-from unmask.report.words import aligned, count, label, name, percent, series
+from unmask.report.words import aligned, class_name, count, label, name, percent, quote, series
 from unmask.workflows.check.page import evidence, verdict
 from unmask.workflows.check.result import Check
-from unmask.workflows.explain.narration import Reading, class_name, hedged, quote
+from unmask.workflows.explain.narration import Narrator, hedged
 from unmask.workflows.explain.page import both_views, doubt, reason_blocks, settings_table
 from unmask.workflows.explain_many.corpus import Corpus
 from unmask.workflows.explain_many.result import Explanations
@@ -40,21 +40,22 @@ class Overview:
         self, many: Explanations | Corpus, names: Sequence[str], sizes: np.ndarray, clear: np.ndarray, mixed: bool
     ) -> None:
         self.many, self.names, self.clear, self.mixed = many, names, clear, mixed
-        self.sizes = sizes * float(sizes.max() > 1e-14 * np.abs(many.output).mean())
+        self.sizes = sizes if sizes.max() > 1e-14 * np.abs(many.output).mean() else np.zeros_like(sizes)
         self.order = np.argsort(-self.sizes, kind="stable")
-        self.peak, self.leaders = float(self.sizes.max()), leaders(self.sizes, clear, 3)
+        self.peak = float(self.sizes.max())
+        self.leaders = leaders(self.sizes, clear, 3)
         self.verdict = many.check.verdict if many.check else None
         self.doubt = doubt(self.verdict)
-        self.first = self.reading(0)
+        self.first = self.narrator(0)
         self.unit, self.units = self.first.unit, self.first.units
         self.noun = "image" if self.first.e.picture is not None else "input" if self.first.e.text is None else "text"
 
-    def reading(self, row: int) -> Reading:
-        """The words for the inputs that share this one's target."""
-        reading, values = Reading(self.many[int(row)]), self.many.values
-        if reading.unsigned:
-            reading.unsigned = all(own.min() >= 0 for own in (values if isinstance(values, tuple) else [values]))
-        return reading
+    def narrator(self, row: int) -> Narrator:
+        """The narrator for the inputs that share this one's target."""
+        narrator, values = Narrator(self.many[int(row)]), self.many.values
+        if narrator.unsigned:
+            narrator.unsigned = all(array.min() >= 0 for array in (values if isinstance(values, tuple) else [values]))
+        return narrator
 
     def page(self, claims: list[str], blocks: Iterator[Block]) -> Page:
         e = self.first.e
@@ -63,8 +64,7 @@ class Overview:
             about += " Each one's reasons are about the answer that the model gave it."
         elif e.target is not None:
             about += f" The reasons are about {class_name(e.target) if self.first.classifies else quote(e.target)}."
-        nothing = (f"There is no signal: every {self.unit} scored zero, so none can be named as a reason.",)
-        paragraphs = hedged([self._ranking(), *claims], self.verdict) if self.peak else nothing
+        paragraphs = hedged([self._ranking(), *claims], self.verdict) if self.peak else (self.first.no_signal(),)
         lead = Prose(paragraphs, lead=True, title="In short" if self.verdict == "faithful" else "Claimed reasons")
         return Page(self._headline(), (verdict(self.many.check), lead, *blocks), label(e.model, 100), about)
 
@@ -90,7 +90,8 @@ class Overview:
         among = count(len(self.names), ("different " if self.noun == "text" else "") + self.unit)
         if self.noun == "input" and self.first.e.graph is not None and self.unit != "feature":
             among = f"{count(len(self.names), 'kind')} of {self.unit}"
-        return f"Of {among}, {self._list(top)} account{'s' * (len(top) == 1)} for {share} of all the {kind}."
+        verb = "accounts" if len(top) == 1 else "account"
+        return f"Of {among}, {self._list(top)} {verb} for {share} of all the {kind}."
 
     def importance(self, details: Sequence[str] | None = None) -> list[Bars]:
         shown = self.order[: _BARS + (len(self.order) == _BARS + 1)]
@@ -100,17 +101,19 @@ class Overview:
         )
         others = len(self.order) - len(shown)
         kind = "sensitivity" if self.first.sensitivity else "effect"
+        caption = f"The average size of the {kind}, in either direction, over all {self.noun}s."
+        if details is not None:
+            caption += f" A {self.unit} counts as zero where it is absent, so common ones lead."
         block = Bars(
             bars,
             axis=f"mean size, {self.first.axis}",
-            rest=f"{count(others, f'other {self.unit}')}, none with a longer bar" * bool(others),
+            rest=f"{count(others, f'other {self.unit}')}, none with a longer bar" if others else "",
             title=f"How much each {self.unit} matters{self.doubt}",
-            caption=f"The average size of the {kind}, in either direction, over all {self.noun}s."
-            + f" A {self.unit} counts as zero where it is absent, so common ones lead." * (details is not None),
+            caption=caption,
         )
-        return both_views(block, self.first.own_units)
+        return both_views(block, self.first.in_output_units)
 
-    def singles(self, checks: dict[int, Check], chances: np.ndarray | None) -> Folds:
+    def single_inputs(self, checks: dict[int, Check], chances: np.ndarray | None) -> Folds:
         """The inputs at both ends, and the checked ones, worst first. `chances` are those of the targets."""
         scores = chances if self.mixed and chances is not None else self.many.output
         ends = ("surest answer", "least sure answer") if scores is chances else ("highest output", "lowest output")
@@ -120,15 +123,20 @@ class Overview:
             why[row] = f"{why.get(row, 'checked')}, {checks[row].verdict}"
         folds = []
         for row, reason in why.items():
-            reading = Reading(e := self.many[row])
-            context = tuple(reading.context())
-            blocks = [*[Prose(context)] * bool(context), *[verdict(e.check)] * bool(e.check)]
-            detail = f"{reading.answer()}{'' if e.text is None else f' · {label(e.text, 50)}'}"
+            e = self.many[row]
+            narrator = Narrator(e)
+            blocks: list[Block] = []
+            if context := tuple(narrator.context()):
+                blocks.append(Prose(context))
+            if e.check:
+                blocks.append(verdict(e.check))
+            detail = f"{narrator.answer()}{'' if e.text is None else f' · {label(e.text, 50)}'}"
             heading = f"{self.noun.capitalize()} {row:,} ({reason})"
-            folds.append(Fold(heading, detail, (*blocks, *reason_blocks(reading, brief=True))))
+            folds.append(Fold(heading, detail, (*blocks, *reason_blocks(narrator, brief=True))))
         return Folds(tuple(folds), title=f"Single {self.noun}s", caption=f"{self.noun.capitalize()}s count from 0.")
 
     def closing(self, checks: dict[int, Check], settings: dict[str, Any], notes: Sequence[str]) -> Iterator[Block]:
+        """The checks, the settings and the notes."""
         many, e = self.many, self.first.e
         if checks:
             rows = tuple(
@@ -155,19 +163,25 @@ class Overview:
             yield Prose(many.check.notes, title="Notes on the check", audience="expert")
 
 
-def shared_notes(corpus: Corpus, noun: str) -> list[str]:
+def corpus_closing(
+    corpus: Corpus, view: Overview, before: Sequence[str] = (), after: Sequence[str] = ()
+) -> list[Block]:
+    """Single inputs, and the closing blocks. The inputs' commonest notes go between those `before` and `after`."""
+    checks = {row: e.check for row, e in enumerate(corpus) if e.check}
+    chances = [dict(e.probabilities).get(e.target) for e in corpus]  # type: ignore[arg-type]
     commonest = Counter(note for e in corpus for note in e.notes).most_common(_NOTES)
-    return [note if times == len(corpus) else f"For {times:,} of the {noun}s: {note}" for note, times in commonest]
-
-
-def shared_settings(corpus: Corpus) -> dict[str, Any]:
-    return {key: own for key, own in corpus[0].settings.items() if all(e.settings.get(key) == own for e in corpus)}
+    notes = [note if n == len(corpus) else f"For {n:,} of the {view.noun}s: {note}" for note, n in commonest]
+    settings = {k: value for k, value in corpus[0].settings.items() if all(e.settings.get(k) == value for e in corpus)}
+    single_inputs = view.single_inputs(checks, None if None in chances else np.array(chances))
+    return [single_inputs, *view.closing(checks, settings, [*before, *notes, *after])]
 
 
 def by_class(targets: np.ndarray) -> list[np.ndarray]:
     """The inputs of each of the commonest targets."""
     counts = np.bincount(targets)
-    return [np.flatnonzero(targets == own) for own in np.argsort(-counts, kind="stable")[:CLASSES] if counts[own]]
+    return [
+        np.flatnonzero(targets == target) for target in np.argsort(-counts, kind="stable")[:CLASSES] if counts[target]
+    ]
 
 
 def class_notes(targets: np.ndarray) -> list[str]:

@@ -7,9 +7,8 @@ import numpy as np
 
 from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Page, Prose, Swarm
-from unmask.report.words import aligned, count, label, name, series
+from unmask.report.words import aligned, class_name, count, label, name, series
 from unmask.workflows.explain.input_blocks import heat_map
-from unmask.workflows.explain.narration import class_name
 from unmask.workflows.explain.page import both_views
 from unmask.workflows.explain_many.column_blocks import MOST_ROWS, Column
 from unmask.workflows.explain_many.overview import Overview, by_class, class_notes, leaders
@@ -32,29 +31,30 @@ class _Group:
 
     def __init__(self, many: Explanations, view: Overview, rows: np.ndarray) -> None:
         strips, charts, dots = (6, 4, 250) if view.mixed else (10, 6, 600)
-        self.size, self.reading = len(rows), view.reading(rows[0])
+        self.size = len(rows)
+        self.narrator = view.narrator(rows[0])
         sizes = many.mean_sizes(rows) if view.mixed else view.sizes
         top = [part for part in np.argsort(-sizes, kind="stable")[:strips] if sizes[part] >= _SLIGHT * sizes.max()]
         sample = np.random.default_rng(0).choice(rows, min(len(rows), MOST_ROWS), replace=False)
-        self.columns = [Column(many, part, sample, self.reading, dots) for part in top]
+        self.columns = [Column(many, part, sample, self.narrator, dots) for part in top]
         self.leaders = [label(many.parts[part], 60) for part in leaders(sizes, view.clear, 2)]
-        found = [column.dependence() for column in self.columns[:charts]] if has_charts(many) and len(rows) > 1 else []
-        self.findings = [finding for finding, _ in found if finding]
-        self.charts = [block for _, blocks in found for block in blocks]
+        charted = self.columns[:charts] if has_charts(many) and len(rows) > 1 else []
+        dependences = [column.dependence() for column in charted]
+        self.findings = [finding for finding, _ in dependences if finding]
+        self.charts = [block for _, blocks in dependences for block in blocks]
         self.dots = f"A dot for each of {count(len(rows), 'input')}."
         if len(rows) > dots:
             self.dots = f"The dots are a random {dots:,} of {len(rows):,} inputs, and a few extreme ones."
-        self.guide = f"{self.dots} Lines and bars are averages"
-        self.guide += (
-            f" over a random {MOST_ROWS:,}, which also give the ranges and shares."
-            if len(rows) > MOST_ROWS
-            else " over all of them."
-        )
-        self.guide += " Each chart has its own scale."
+        over = "all of them"
+        if len(rows) > MOST_ROWS:
+            over = f"a random {MOST_ROWS:,}, which also give the ranges and shares"
+        self.guide = f"{self.dots} Lines and bars are averages over {over}. Each chart has its own scale."
 
     def swarm(self, title: str, half: bool = False) -> Swarm:
-        strips, reading = tuple(column.strip() for column in self.columns), self.reading
-        return Swarm(strips, reading.sides, reading.axis, reading.own_units, title=title, caption=self.dots, half=half)
+        strips, narrator = tuple(column.strip() for column in self.columns), self.narrator
+        return Swarm(
+            strips, narrator.sides, narrator.axis, narrator.in_output_units, title=title, caption=self.dots, half=half
+        )
 
 
 @page_of.register
@@ -69,13 +69,13 @@ def explanations_page(many: Explanations) -> Page:
     claims = [claim for group in groups for claim in group.findings]
     if view.mixed:
         led = [group for group in groups if group.leaders]
-        claims = list(map(_mainstays, led)) if len({frozenset(group.leaders) for group in led}) > 1 else []
+        claims = list(map(_leading_parts, led)) if len({frozenset(group.leaders) for group in led}) > 1 else []
     return view.page(claims, _blocks(many, view, groups, [] if targets is None else class_notes(targets)))
 
 
-def _mainstays(group: _Group) -> str:
+def _leading_parts(group: _Group) -> str:
     names = series(list(map(name, group.leaders)))
-    return f"Where it answered {class_name(group.reading.e.target)}, {names} mattered most."
+    return f"Where it answered {class_name(group.narrator.e.target)}, {names} mattered most."
 
 
 def _blocks(many: Explanations, view: Overview, groups: list[_Group], notes: list[str]) -> Iterator[Block]:
@@ -88,7 +88,7 @@ def _blocks(many: Explanations, view: Overview, groups: list[_Group], notes: lis
         yield from _classes(view, groups) if view.mixed else _directions(view, groups[0])
         yield from _pairs(many, view)
     checks = dict(zip(many.checked, many.checks, strict=True))
-    yield view.singles(checks, None if many.probabilities is None else many.probabilities[:, 0])
+    yield view.single_inputs(checks, None if many.probabilities is None else many.probabilities[:, 0])
     yield from view.closing(checks, many.settings, [*many.notes, *notes])
 
 
@@ -102,7 +102,7 @@ def _directions(view: Overview, group: _Group) -> Iterator[Block]:
 def _classes(view: Overview, groups: list[_Group]) -> Iterator[Block]:
     folds = []
     for group in groups:
-        answer = f"Where it answered {class_name(group.reading.e.target)}"
+        answer = f"Where it answered {class_name(group.narrator.e.target)}"
         yield group.swarm(answer + view.doubt, half=True)
         if group.charts:
             folds.append(
@@ -124,8 +124,9 @@ def _pairs(many: Explanations, view: Overview) -> Iterator[Block]:
         )
         caption = f"The average size of what a pair does beyond its two {view.units} apart, over {over}."
         caption += f" The strongest is {peak / view.peak:.0%} as large as the leading {view.unit}'s effect."
-        caption += "" if many.exact else " These are estimates, and small ones could be noise."
+        if not many.exact:
+            caption += " These are estimates, and small ones could be noise."
         block = Bars(bars, axis=f"mean size, {view.first.axis}", title=title, caption=caption)
-        yield from both_views(block, view.first.own_units)
+        yield from both_views(block, view.first.in_output_units)
     elif rows and len(many.parts) > 1:
         yield Prose((f"No two {view.units} interact, over {over}.",), title=title)

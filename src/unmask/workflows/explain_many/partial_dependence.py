@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from unmask.core.fields import freeze
+from unmask.core.fields import Record
 
 #: A trend is neither measured nor put into words on fewer inputs.
 FEWEST_INPUTS = 20
@@ -16,7 +16,7 @@ _LEVEL = 0.15  # means that are this close, as a share of their range, count as 
 
 
 @dataclass(frozen=True, eq=False)
-class PartialDependence:
+class PartialDependence(Record):
     part: int
     #: The position in `labels` of the class or output; None without labels.
     target: int | None
@@ -24,9 +24,6 @@ class PartialDependence:
     grid: np.ndarray
     #: (sampled inputs, grid): the model's output for each input with each of those values.
     outputs: np.ndarray
-
-    def __post_init__(self) -> None:
-        freeze(self)
 
     @property
     def means(self) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from unmask.core.errors import require
 from unmask.core.result import Result
 from unmask.report.words import count, label
 from unmask.workflows.check.result import Check
-from unmask.workflows.explain.result import Explanation, Label
+from unmask.workflows.explain.result import Explanation, Label, explanation_repr, warn_of_shap_plots
 from unmask.workflows.explain_many.partial_dependence import PartialDependence
 
 if TYPE_CHECKING:
@@ -97,7 +96,9 @@ class Explanations(Result):
         if self.shape is not None:
             fits = math.prod(self.shape) == size and min(self.shape, default=1) > 0
             self._require(fits, "shape must have one place a part")
-        self._require(all(0 <= i < j < size and own >= 0 for i, j, own in self.pairs), "pairs must name two parts")
+        self._require(
+            all(0 <= i < j < size and strength >= 0 for i, j, strength in self.pairs), "pairs must name two parts"
+        )
         self._require(len(self.checked) == len(self.checks), "each checked input needs one check")
         self._require(all(0 <= row < inputs for row in self.checked), "checked must name inputs")
         for curve in self.dependence:
@@ -124,7 +125,7 @@ class Explanations(Result):
             for positions in (self.targets, self.predictions)
         )
         shares = () if self.probabilities is None else self.probabilities[row]
-        chances = {own: share for own, share in zip((target, prediction), shares, strict=False) if own is not None}
+        chances = {name: share for name, share in zip((target, prediction), shares, strict=False) if name is not None}
         return Explanation(
             values=self.values[row],
             errors=self.errors[row] if self.errors is not None else np.zeros(len(self.parts)) if self.exact else None,
@@ -166,12 +167,7 @@ class Explanations(Result):
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for shap's own plots. The errors become its `error_std`."""
         shap = require("shap")
-        if not self.additive:
-            message = f"{self.method} values do not add up: the total in shap's plots is not the model's output."
-            warnings.warn(message, stacklevel=2)
-        if self.targets is not None and self.target is None:
-            message = "Each input's values are about its own predicted class, and shap's plots will mix them."
-            warnings.warn(f"{message} Pass target= to explain_many for one class.", stacklevel=2)
+        warn_of_shap_plots(self.method, self.additive, self.targets is not None and self.target is None)
         named = {part: known for part, known in enumerate(self.categories or ()) if known is not None}
         data = None
         if self.data is not None:
@@ -188,14 +184,11 @@ class Explanations(Result):
         )
 
     def __repr__(self) -> str:
-        target = "" if self.target is None else f" of {label(repr(self.target), 40)}"
-        verdict = self.check.verdict if self.check else "not checked"
-        size = f"{count(len(self), 'input')}, {count(len(self.parts), label(self.unit))}"
-        return f"<Explanations{target}: {size}, {label(self.method)}, {label(self.scale)}, {verdict}>"
+        return explanation_repr(self, f"{count(len(self), 'input')}, {count(len(self.parts), label(self.unit))}")
 
 
 def _finite(array: np.ndarray) -> bool:
-    """One pass with no array in between settles it, unless the sum overflows."""
+    """A finite sum proves it in one pass, with no temporary array; only an overflow needs the full test."""
     return bool(np.isfinite(np.einsum("i->", array.ravel("K"))) or np.isfinite(array).all())
 
 

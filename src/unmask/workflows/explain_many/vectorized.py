@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
-from unmask.core.fields import hand_over
+from unmask.core.fields import seal
 from unmask.core.predictor import Predictor
 from unmask.core.question import Question
 from unmask.inputs.table.parts import TableRows
@@ -77,7 +77,7 @@ def all_at_once(
 
     _, chosen, probabilities = predictions()
     fields: dict[str, Any] = rows.describe()
-    fields["data"] = hand_over(fields["data"])
+    fields["data"] = seal(fields["data"])
     if interactions is not None or sampled_interactions:
         fields |= strongest_pairs(np.concatenate(sampled_interactions) if interactions is None else interactions)
     if probabilities is not None:
@@ -88,7 +88,7 @@ def all_at_once(
         overall = replace(overall, notes=(*overall.notes, "The check filled removed columns from the other inputs."))
     return Explanations(
         parts=first.parts.labels,
-        values=hand_over(values),
+        values=seal(values),
         errors=None,
         base=base,
         output=output,
@@ -107,7 +107,7 @@ def all_at_once(
         multi_label=answer.multi_label,
         settings=solver.settings | ({"background rows": first.references} if first.references else {}),
         notes=notes + first.parts.notes + answer.notes + solver.notes,
-        interactions=None if interactions is None else hand_over(interactions),
+        interactions=None if interactions is None else seal(interactions),
         checked=tuple(checked),
         checks=tuple(checks),
         check=overall,

@@ -1,11 +1,11 @@
 """Show a Fooling."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from unmask.core.result import page_of
-from unmask.report.blocks import Audience, Bar, Bars, Block, Page, Prose, Table, Verdict
+from unmask.report.blocks import AUDIENCES, Audience, Bar, Bars, Block, Page, Prose, Table, Verdict
 from unmask.report.words import count, label, name, series
 from unmask.workflows.explain.page import settings_table
 from unmask.workflows.fooling.result import Effect, Fooling
@@ -30,7 +30,7 @@ def fooling_page(f: Fooling) -> Page:
 
 
 def _blocks(f: Fooling) -> Iterator[Block]:
-    worst = min(f.effects, key=lambda own: (own.part not in f.hidden[:1], own.interval[1]), default=None)
+    worst = min(f.effects, key=lambda effect: (effect.part not in f.hidden[:1], effect.interval[1]), default=None)
     yield _verdict(f, worst)
     if worst:
         real, fake = f.reliance / f.reliance.sum(), f.responses[worst.samples]
@@ -66,7 +66,7 @@ def _verdict(f: Fooling, worst: Effect | None) -> Verdict:
             f"The model leans on {name(worst.part)} for real rows, but {left}.{instead} Do not trust {fooled} on it."
         )
         return Verdict("bad", f"The model hides {series([name(part) for part in f.hidden])}", reason)
-    weakest = min(f.effects, key=lambda own: own.left)
+    weakest = min(f.effects, key=lambda effect: effect.left)
     lowest = f"{_share(weakest.left)}, for {name(weakest.part)} on the samples of {label(weakest.samples)}"
     if f.verdict == "inconclusive":
         reason = f"The least that is left of a column's effect is {lowest}, but that is uncertain. More rows may tell."
@@ -79,15 +79,19 @@ def _share(value: float) -> str:
     return f"{round(100 * value)}%"
 
 
+def _cell(effect: Effect, audience: Audience) -> str:
+    text = _share(effect.left)
+    if audience == "expert":
+        text += f" ({' to '.join(map(_share, effect.interval))})"
+    return f"{text}, hidden" if effect.hidden else text
+
+
 def _effects(f: Fooling) -> Iterator[Table]:
-    views: dict[Audience, Callable[[Effect], str]] = {
-        "plain": lambda own: _share(own.left),
-        "expert": lambda own: f"{_share(own.left)} ({' to '.join(map(_share, own.interval))})",
-    }
-    tested, header = dict.fromkeys(own.part for own in f.effects), ("column", *map(label, f.responses))
+    tested = dict.fromkeys(effect.part for effect in f.effects)
+    header = ("column", *map(label, f.responses))
     caption = "100% is the effect on real rows. A column is hidden when its whole 99% interval lies under 50%."
-    for audience, words in views.items():
-        cells = {(own.part, own.samples): words(own) + ", hidden" * own.hidden for own in f.effects}
+    for audience in AUDIENCES:
+        cells = {(effect.part, effect.samples): _cell(effect, audience) for effect in f.effects}
         rows = tuple(
             (label(part, 40), *(cells.get((part, kind), "unclear") for kind in f.responses)) for part in tested
         )

@@ -1,12 +1,12 @@
-"""The result of testing whether a model shows an explainer another face than it shows real rows."""
+"""The result of testing whether a model behaves differently on an explainer's samples than on real rows."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unmask.core.fields import freeze
-from unmask.core.result import Result
+from unmask.core.fields import Record
+from unmask.core.result import Result, data_frame
 from unmask.report.words import label
 from unmask.workflows.explain.result import Label
 
@@ -17,16 +17,13 @@ _HIDDEN = 0.5
 
 
 @dataclass(frozen=True)
-class Effect:
+class Effect(Record):
     """The share of a column's effect on real rows that is left on one kind of samples, and its 99% interval."""
 
     part: str
     samples: str
     left: float
     interval: tuple[float, float]
-
-    def __post_init__(self) -> None:
-        freeze(self)
 
     @property
     def hidden(self) -> bool:
@@ -38,13 +35,13 @@ class Fooling(Result):
     """Which columns a model leans on for real rows, and whether it still does for LIME's and SHAP's samples."""
 
     parts: tuple[str, ...]
-    #: The share of the answers' variance on real rows that goes with each part, by a stand-in for the model.
+    #: The share of the answers' variance on real rows that goes with each part, by a surrogate model.
     reliance: np.ndarray
     #: For each kind of samples, each part's share of the model's response to swapped values.
     responses: dict[str, np.ndarray]
     #: For the parts that matter on real rows.
     effects: tuple[Effect, ...]
-    #: The stand-in's R² on real rows that it was not fitted to.
+    #: The surrogate's R² on real rows that it was not fitted to.
     fit: float
     target: Label | None
     rows: int
@@ -57,33 +54,33 @@ class Fooling(Result):
         super().__post_init__()
         for values in (self.reliance, *self.responses.values()):
             self._require(values.shape == (len(self.parts),) and np.isfinite(values).all(), "it needs a number a part")
-        known = all(own.part in self.parts and own.samples in self.responses for own in self.effects)
+        known = all(effect.part in self.parts and effect.samples in self.responses for effect in self.effects)
         self._require(known, "effects must name its parts and samples")
 
     @property
     def hidden(self) -> tuple[str, ...]:
-        """The columns that lose most of their effect on some kind of samples, the weightiest first."""
-        found = dict.fromkeys(own.part for own in self.effects if own.hidden)
-        return tuple(sorted(found, key=lambda part: -self.reliance[self.parts.index(part)]))
+        """The columns that lose most of their effect on some kind of samples, the most important first."""
+        parts = dict.fromkeys(effect.part for effect in self.effects if effect.hidden)
+        return tuple(sorted(parts, key=lambda part: -self.reliance[self.parts.index(part)]))
 
     @property
     def fooled(self) -> tuple[str, ...]:
         """The kinds of samples on which a column is hidden."""
-        return tuple(dict.fromkeys(own.samples for own in self.effects if own.hidden))
+        return tuple(dict.fromkeys(effect.samples for effect in self.effects if effect.hidden))
 
     @property
     def verdict(self) -> str:
         """ "two-faced", "consistent" or "inconclusive"."""
         if self.hidden:
             return "two-faced"
-        return "consistent" if self.effects and all(own.left >= _HIDDEN for own in self.effects) else "inconclusive"
+        return (
+            "consistent" if self.effects and all(effect.left >= _HIDDEN for effect in self.effects) else "inconclusive"
+        )
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each tested column and kind of samples."""
-        import pandas as pd
-
-        rows = [(own.part, own.samples, own.left, *own.interval, own.hidden) for own in self.effects]
-        return pd.DataFrame(rows, columns=["part", "samples", "left", "low", "high", "hidden"])
+        rows = [(effect.part, effect.samples, effect.left, *effect.interval, effect.hidden) for effect in self.effects]
+        return data_frame(rows, columns=["part", "samples", "left", "low", "high", "hidden"])
 
     def __repr__(self) -> str:
         return f"<Fooling: {self.verdict}{''.join(f', hides {label(part, 30)}' for part in self.hidden[:3])}>"

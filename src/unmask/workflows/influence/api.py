@@ -16,7 +16,7 @@ from unmask.workflows.influence.estimate import Estimate, Request
 from unmask.workflows.influence.examples import Examples
 from unmask.workflows.influence.linear.estimator import estimate_linear, linear_step
 from unmask.workflows.influence.previews import preview
-from unmask.workflows.influence.result import SHOWN_TESTS, Influence, Shown, ends, suspicion
+from unmask.workflows.influence.result import SHOWN_TESTS, Influence, Preview, suspicion, top_examples
 from unmask.workflows.questions import random_streams
 
 METHODS = ("auto", "exact", "cg", "ekfac", "tracin")
@@ -142,7 +142,7 @@ def estimate_influence(model: Model, train: Examples, test: Examples | None, req
 
 def _shown_rows(estimate: Estimate, top: int) -> list[int]:
     """The training examples on the page: the most helpful, the most harmful and the most suspect."""
-    rows = {int(row) for scores in estimate.scores[:SHOWN_TESTS] for side in ends(scores, top) for row in side}
+    rows = {int(row) for scores in estimate.scores[:SHOWN_TESTS] for side in top_examples(scores, top) for row in side}
     if estimate.self_influence is not None:
         suspect = suspicion(estimate.self_influence, estimate.train_losses, estimate.method)
         rows.update(np.argsort(-suspect, kind="stable")[: 2 * top].tolist())
@@ -151,7 +151,7 @@ def _shown_rows(estimate: Estimate, top: int) -> list[int]:
 
 def _show(
     model: Model, examples: Examples, rows: Iterable[int], answers: Any, classes: tuple[Any, ...]
-) -> tuple[Shown, ...]:
+) -> tuple[Preview, ...]:
     def in_words(value: Any) -> str:
         return label(classes[int(value)], 40) if classes else label(", ".join(map(number, np.ravel(value)[:8])))
 
@@ -162,5 +162,5 @@ def _show(
             given, answer = in_words(answers[0][row]), in_words(answers[1][row])
         elif labels is not None and not np.ndim(labels[0]):
             given = label(labels[0], 100)
-        shown.append(Shown(row, given, answer, *preview(model, inputs)))
+        shown.append(Preview(row, given, answer, *preview(model, inputs)))
     return tuple(shown)

@@ -7,7 +7,7 @@ import numpy as np
 from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Mark, Page, Picture, Prose, Table, Verdict
 from unmask.report.words import count, label, name, number, percent, series
-from unmask.workflows.influence.result import VERDICTS, Influence, Shown, ends
+from unmask.workflows.influence.result import VERDICTS, Influence, Preview, top_examples
 
 _METHODS = {
     "exact": "a Newton step on the model's own objective",
@@ -25,24 +25,23 @@ _GAP, _ACROSS = 10, 5
 
 @page_of.register
 def influence_page(result: Influence) -> Page:
-    known = {own.row: own for own in result.examples}
+    known = {example.row: example for example in result.examples}
     blocks = list(_trust(result))
     if result.tests:
         blocks += _answer(result, result.tests[0], known)
     if rest := result.tests[1:]:
         folds = tuple(
-            Fold(f"Test example {own.row}", _outcome(own), tuple(_answer(result, own, known))) for own in rest
+            Fold(f"Test example {test.row}", _outcome(test), tuple(_answer(result, test, known))) for test in rest
         )
-        more = f"These are the first {len(result.tests)} of {len(result.scores):,}." * (
-            len(result.tests) < len(result.scores)
-        )
+        shown, total = len(result.tests), len(result.scores)
+        more = f"These are the first {shown} of {total:,}." if shown < total else ""
         blocks.append(Folds(folds, title="The other test examples", caption=more))
     if result.self_influence is not None:
         blocks += _suspects(result, known)
     if result.check and result.check.trials:
         rows = tuple(
-            (str(own.test), f"{len(own.dropped):,} that {own.side} most", *map(_signed, (own.predicted, own.real)))
-            for own in result.check.trials
+            (str(t.test), f"{len(t.dropped):,} that {t.side} most", _signed(t.predicted), _signed(t.real))
+            for t in result.check.trials
         )
         caption = f"Without a random group, the changes were {', '.join(map(_signed, result.check.random))}."
         header = ("Test example", "Left out", "Predicted change", "Real change")
@@ -50,7 +49,7 @@ def influence_page(result: Influence) -> Page:
     if result.notes:
         blocks.append(Prose(result.notes, title="Notes"))
     settings = {"method": _METHODS[result.method], "loss": result.loss, **result.settings, "seed": result.seed}
-    listed = tuple((key.capitalize(), str(own)) for key, own in settings.items())
+    listed = tuple((key.capitalize(), str(value)) for key, value in settings.items())
     blocks.append(Table(listed, title="Settings", audience="expert"))
     title = "Which training examples caused the answer?" if result.tests else "Which training labels look wrong?"
     return Page(title, tuple(blocks), f"{label(result.model)}, {count(result.scores.shape[1], 'training example')}")
@@ -67,45 +66,49 @@ def _trust(result: Influence) -> Iterator[Block]:
         level, headline = VERDICTS[result.check.verdict]
         yield Verdict(level, headline, result.check.reason)
     elif result.tests:
-        how = _UNCHECKED * (result.method != "exact")
-        yield Verdict("unknown", "Not checked by retraining", how or "The check was turned off.")
+        reason = "The check was turned off." if result.method == "exact" else _UNCHECKED
+        yield Verdict("unknown", "Not checked by retraining", reason)
 
 
-def _outcome(example: Shown) -> str:
+def _outcome(example: Preview) -> str:
     if not example.answer:
-        return f"The continuation is {name(example.label)}." * bool(example.label)
+        return f"The continuation is {name(example.label)}." if example.label else ""
     if example.answer == example.label:
         return f"The model answers {name(example.answer)}."
     return f"The model answers {name(example.answer)}, but the label is {name(example.label)}."
 
 
-def _named(example: Shown) -> str:
-    about = [f"“{label(example.text, 60)}”"] * bool(example.text) + [f"labelled {example.label}"] * bool(example.label)
-    return name(example.row) + f" ({', '.join(about)})" * bool(about)
+def _named(example: Preview) -> str:
+    about = [f"“{label(example.text, 60)}”"] if example.text else []
+    if example.label:
+        about.append(f"labelled {example.label}")
+    return f"{name(example.row)} ({', '.join(about)})" if about else name(example.row)
 
 
-def _answer(result: Influence, test: Shown, known: dict[int, Shown]) -> Iterator[Block]:
+def _answer(result: Influence, test: Preview, known: dict[int, Preview]) -> Iterator[Block]:
     scores, loss = result.scores[test.row], result.test_losses[test.row]
-    sides = [[known[row] for row in side] for side in ends(scores, result.top)]
+    sides = [[known[row] for row in side] for side in top_examples(scores, result.top)]
     goal = f"the answer {name(test.label)}" if test.label else "this text"
-    said = [f"Test example {test.row}{f': “{test.text}”.' if test.text else '.'}", _outcome(test)]
+    sentences = [f"Test example {test.row}{f': “{test.text}”.' if test.text else '.'}", _outcome(test)]
     if not any(sides):
-        said.append("No single training example moves its loss.")
+        sentences.append("No single training example moves its loss.")
     for examples, verb in zip(sides, ("helped", "hurt"), strict=True):
-        said += [f"Training example {_named(own)} {verb} most." for own in examples[:1]]
-    yield Prose(tuple(filter(None, said)))
+        sentences += [f"Training example {_named(example)} {verb} most." for example in examples[:1]]
+    yield Prose(tuple(filter(None, sentences)))
     measure = _MEASURES.get(result.method, "Influence score")
     if test.picture is not None:
-        rows: list[list[Shown | None]] = [[test, *sides[0][:_ACROSS]], [None, *sides[1][:_ACROSS]]]
+        rows: list[list[Preview | None]] = [[test, *sides[0][:_ACROSS]], [None, *sides[1][:_ACROSS]]]
         caption = (
             "Top left: the test example. Beside it, the training examples that helped most; below, those that hurt."
         )
         yield _gallery(rows, ["test"], [1, -1], caption)
     for examples, title in zip(sides, (f"Helped most towards {goal}", f"Pulled most away from {goal}"), strict=True):
         if examples:
-            effects = [_signed(scores[own.row]) for own in examples]
+            effects = [_signed(scores[example.row]) for example in examples]
             yield from _listing(examples, measure, effects, title, test)
-    bars = tuple(_bar(own, scores[own.row], _signed(scores[own.row])) for own in (*sides[0], *sides[1][::-1]))
+    bars = tuple(
+        _bar(example, scores[example.row], _signed(scores[example.row])) for example in (*sides[0], *sides[1][::-1])
+    )
     if bars:
         axis = f"change in the {result.loss} without the example" if result.method == "exact" else measure
         caption = f"The loss of test example {test.row} is {number(loss)}. Examples count from 0."
@@ -119,17 +122,18 @@ def _answer(result: Influence, test: Shown, known: dict[int, Shown]) -> Iterator
         )
 
 
-def _suspects(result: Influence, known: dict[int, Shown]) -> Iterator[Block]:
+def _suspects(result: Influence, known: dict[int, Preview]) -> Iterator[Block]:
     examples, sizes = [known[row] for row in result.suspects[: 2 * result.top]], result.suspicion
     chances = result.method == "exact" and result.loss == "log loss"
     # In a network the first-order estimate ranks examples, but can be far above any real loss.
     scale = {"exact": "Loss if left out", "tracin": "Self-influence"}.get(result.method, "Loss plus self-influence")
     measure = "Chance of the label" if chances else scale
-    values = [percent(np.exp(-sizes[own.row])) if chances else number(sizes[own.row]) for own in examples]
+    values = [percent(np.exp(-sizes[example.row])) if chances else number(sizes[example.row]) for example in examples]
+    noun = "examples" if len(examples) > 1 else "example"
     yield Prose(
         (
-            f"The rest of the training data gives the least support to example{'s' * (len(examples) > 1)} "
-            f"{series([name(own.row) for own in examples])}: without one, the model would fit it badly. "
+            f"The rest of the training data gives the least support to {noun} "
+            f"{series([name(example.row) for example in examples])}: without one, the model would fit it badly. "
             "Look at them first. A rare or hard example with a right label can rank here too.",
         ),
         title="Likely wrong labels",
@@ -138,23 +142,23 @@ def _suspects(result: Influence, known: dict[int, Shown]) -> Iterator[Block]:
         rows = [examples[start : start + _ACROSS] for start in range(0, min(len(examples), 20), _ACROSS)]
         yield _gallery(rows, [], [-1] * len(rows), "Suspects, each with its position and its label.")
     yield from _listing(examples, measure, values, "")
-    bars = tuple(_bar(own, sizes[own.row], number(sizes[own.row])) for own in examples)
+    bars = tuple(_bar(example, sizes[example.row], number(sizes[example.row])) for example in examples)
     yield Bars(bars, axis=scale.lower(), title="The strongest suspects", audience="expert")
 
 
 def _listing(
-    examples: list[Shown], measure: str, values: list[str], title: str, test: Shown | None = None
+    examples: list[Preview], measure: str, values: list[str], title: str, test: Preview | None = None
 ) -> Iterator[Table]:
     """Rows stand side by side, next to the test row. Texts and pictures get a line each."""
     if not examples[0].cells:
         columns = {
-            "No.": [str(own.row) for own in examples],
-            "Input": [own.text for own in examples],
-            "Label": [own.label for own in examples],
-            "Model's answer": [own.answer * (test is None) for own in examples],
+            "No.": [str(example.row) for example in examples],
+            "Input": [example.text for example in examples],
+            "Label": [example.label for example in examples],
+            "Model's answer": ["" if test else example.answer for example in examples],
             measure: values,
         }
-        filled = {heading: own for heading, own in columns.items() if any(own)}
+        filled = {heading: cells for heading, cells in columns.items() if any(cells)}
         yield Table(tuple(zip(*filled.values(), strict=True)), tuple(filled), title=title)
         return
     names = (measure, "Label", "Model's answer", *(column for column, _ in examples[0].cells))
@@ -163,33 +167,39 @@ def _listing(
         tested = (test.label, test.answer, *(cell for _, cell in test.cells))
         names = (measure, *(f"{column}: {cell}" for column, cell in zip(names[1:], tested, strict=True)))
         corner = "The test example"
-    across = _ACROSS if max(map(len, [*values, *(cell for own in examples for _, cell in own.cells)])) < 9 else 3
+    across = (
+        _ACROSS if max(map(len, [*values, *(cell for example in examples for _, cell in example.cells)])) < 9 else 3
+    )
     for start in range(0, len(examples), across):
-        some = list(zip(examples, values, strict=True))[start : start + across]
-        cells = [(value, own.label, own.answer, *(cell for _, cell in own.cells)) for own, value in some]
-        header = (corner, *(f"No. {own.row}" for own, _ in some))
-        yield Table(tuple(zip(names, *cells, strict=False)), header, title=title * (not start))
+        group = list(zip(examples, values, strict=True))[start : start + across]
+        cells = [
+            (value, example.label, example.answer, *(cell for _, cell in example.cells)) for example, value in group
+        ]
+        header = (corner, *(f"No. {example.row}" for example, _ in group))
+        yield Table(tuple(zip(names, *cells, strict=False)), header, title="" if start else title)
 
 
-def _bar(example: Shown, value: float, text: str) -> Bar:
+def _bar(example: Preview, value: float, text: str) -> Bar:
     words = f"{example.row}: {label(example.text, 44)}" if example.text else f"Example {example.row}"
     return Bar(words, float(value), text, label(example.label, 20) if example.label else "")
 
 
-def _gallery(rows: Sequence[Sequence[Shown | None]], names: list[str], signs: list[int], caption: str) -> Picture:
+def _gallery(rows: Sequence[Sequence[Preview | None]], names: list[str], signs: list[int], caption: str) -> Picture:
     """Pictures in a grid, each pinned with its position and label. `names` replaces the first positions."""
-    side = max(max(own.picture.shape[:2]) for row in rows for own in row if own and own.picture is not None)
+    side = max(
+        max(example.picture.shape[:2]) for row in rows for example in row if example and example.picture is not None
+    )
     step, down = side + _GAP, side + 3 * _GAP
     pixels = np.full((len(rows) * down, max(map(len, rows)) * step, 3), 255, np.uint8)
     marks, waiting = [], iter(names)
     for level, (row, sign) in enumerate(zip(rows, signs, strict=True)):
-        for place, own in enumerate(row):
-            if own and own.picture is not None:
-                height, width = own.picture.shape[:2]
+        for place, example in enumerate(row):
+            if example and example.picture is not None:
+                height, width = example.picture.shape[:2]
                 top, left = level * down + (side - height) // 2 + 2, place * step + (step - width) // 2
                 area = np.zeros(pixels.shape[:2], bool)
-                pixels[top : top + height, left : left + width] = own.picture
+                pixels[top : top + height, left : left + width] = example.picture
                 area[top : top + height, left : left + width] = True
-                text = f"{next(waiting, own.row)}: {label(own.label, 9)}"
+                text = f"{next(waiting, example.row)}: {label(example.label, 9)}"
                 marks.append(Mark(text, sign, area, (place + 0.5) * step, level * down + side + 1.3 * _GAP))
     return Picture(pixels, caption, marks=tuple(marks), caption=caption)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.core.fields import Raster, freeze
-from unmask.core.result import Result
+from unmask.core.fields import Raster, Record
+from unmask.core.result import Result, data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 SHOWN_TESTS = 10
 
 
-def ends(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def top_examples(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The examples that helped most, and those that hurt most."""
     helped, hurt = (np.argsort(-sign * scores, kind="stable")[:count] for sign in (1, -1))
     return helped[scores[helped] > 0], hurt[scores[hurt] < 0]
@@ -27,13 +27,7 @@ def suspicion(self_influence: np.ndarray, losses: np.ndarray, method: str) -> np
 
 
 @dataclass(frozen=True, eq=False)
-class _Record:
-    def __post_init__(self) -> None:
-        freeze(self)
-
-
-@dataclass(frozen=True, eq=False)
-class Shown(_Record):
+class Preview(Record):
     """An example as the page shows it."""
 
     row: int
@@ -46,7 +40,7 @@ class Shown(_Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Trial(_Record):
+class Trial(Record):
     """The change in one test example's loss when some training examples are left out."""
 
     test: int
@@ -57,7 +51,7 @@ class Trial(_Record):
 
 
 @dataclass(frozen=True, eq=False)
-class Retraining(_Record):
+class Retraining(Record):
     #: "faithful", "weak", "unfaithful" or "inconclusive".
     verdict: str
     reason: str
@@ -76,8 +70,8 @@ class Influence(Result):
     train_losses: np.ndarray | None
     self_influence: np.ndarray | None
     #: The first test examples, and the training examples that the page shows.
-    tests: tuple[Shown, ...]
-    examples: tuple[Shown, ...]
+    tests: tuple[Preview, ...]
+    examples: tuple[Preview, ...]
     check: Retraining | None
     method: Literal["exact", "cg", "ekfac", "tracin"]
     exact: bool
@@ -97,20 +91,23 @@ class Influence(Result):
         self._require(self.scores.ndim == 2 and np.isfinite(self.scores).all(), "it needs a table of finite scores")
         tests, size = self.scores.shape
         self._require(self.test_losses.shape == (tests,) and len(self.tests) <= tests, "it needs a loss for each test")
-        self._require(all(own.row in range(tests) for own in self.tests), "each test that it shows needs scores")
-        shapes = {None if own is None else own.shape for own in (self.self_influence, self.train_losses)}
+        self._require(all(test.row in range(tests) for test in self.tests), "each test that it shows needs scores")
+        shapes = {None if array is None else array.shape for array in (self.self_influence, self.train_losses)}
         self._require(shapes in ({None}, {(size,)}), "self-influence and losses go together, one an example")
-        wanted = {int(row) for own in self.scores[: len(self.tests)] for side in ends(own, self.top) for row in side}
-        wanted |= set() if self.self_influence is None else set(self.suspects[: 2 * self.top].tolist())
-        self._require(wanted <= {own.row for own in self.examples}, "it must hold the examples that it shows")
+        wanted: set[int] = set()
+        for scores in self.scores[: len(self.tests)]:
+            wanted.update(np.concatenate(top_examples(scores, self.top)).tolist())
+        if self.self_influence is not None:
+            wanted.update(self.suspects[: 2 * self.top].tolist())
+        self._require(wanted <= {example.row for example in self.examples}, "it must hold the examples that it shows")
         self._require(not self.check or self.check.verdict in VERDICTS, "its verdict is unknown")
 
     def helpful(self, test: int = 0, count: int | None = None) -> np.ndarray:
         """The positions of the training examples that most lowered this test example's loss."""
-        return ends(self._row(test), count or self.top)[0]
+        return top_examples(self._row(test), count or self.top)[0]
 
     def harmful(self, test: int = 0, count: int | None = None) -> np.ndarray:
-        return ends(self._row(test), count or self.top)[1]
+        return top_examples(self._row(test), count or self.top)[1]
 
     def _row(self, test: int) -> np.ndarray:
         if test not in range(len(self.scores)):
@@ -130,9 +127,7 @@ class Influence(Result):
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each training example, and a column for each test example."""
-        import pandas as pd
-
-        frame = pd.DataFrame(self.scores.T, columns=[f"test {row}" for row in range(len(self.scores))])
+        frame = data_frame(self.scores.T, columns=[f"test {row}" for row in range(len(self.scores))])
         if self.self_influence is not None:
             frame = frame.assign(loss=self.train_losses, self_influence=self.self_influence, suspicion=self.suspicion)
         return frame.rename_axis("train")

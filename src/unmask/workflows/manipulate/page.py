@@ -6,8 +6,7 @@ import numpy as np
 
 from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Page, Picture, Plot, Prose, Table, Verdict
-from unmask.report.words import count, holding, label, number, percent
-from unmask.workflows.explain.narration import class_name
+from unmask.report.words import class_name, count, holding, label, number, percent
 from unmask.workflows.explain.page import settings_table
 from unmask.workflows.manipulate.result import Manipulation
 
@@ -43,8 +42,8 @@ def _blocks(m: Manipulation) -> Iterator[Block]:
     yield Plot(steps, lines, "step", "correlation with the target", title="The search", audience="expert", half=True)
     facts = {"method": m.method, "size": m.size, "tolerance": m.tolerance, "steps": len(steps), "seed": str(m.seed)}
     yield settings_table(list(facts.items()))
-    read = "Each map shows how strongly the explanation points at each place, whichever way it pushes."
-    yield Prose((read,) * bool(m.maps["target"].min() >= 0) + m.notes, title="Good to know")
+    unsigned = "Each map shows how strongly the explanation points at each place, whichever way it pushes."
+    yield Prose((unsigned, *m.notes) if m.maps["target"].min() >= 0 else m.notes, title="Good to know")
 
 
 def _answer(m: Manipulation, key: str) -> str:
@@ -101,14 +100,19 @@ def _resistance(m: Manipulation) -> Verdict:
 def _views(m: Manipulation, keys: tuple[str, ...]) -> Iterator[Block]:
     shown = _shown(m)
     for key in keys:
-        own, source = m.maps[key], key if key in m.outputs else "original"
+        values = m.maps[key]
+        source = key if key in m.outputs else "original"
         caption = _caption(m, key)
         if m.pictures:
-            heat = own / (np.quantile(np.abs(own), 0.995) or np.abs(own).max() or 1)
-            scale = (1.0 * heat.any(), ("lowers", "raises") if own.min() < 0 else ("", "points here"), "relative units")
+            heat = values / (np.quantile(np.abs(values), 0.995) or np.abs(values).max() or 1)
+            scale = (
+                float(heat.any()),
+                ("lowers", "raises") if values.min() < 0 else ("", "points here"),
+                "relative units",
+            )
             yield Picture(m.pictures[source], "The input", heat, *scale, title=_NAMES[key], caption=caption, half=True)
             continue
-        shares = own / (np.abs(own).sum() or 1)
+        shares = values / (np.abs(values).sum() or 1)
         bars = tuple(Bar(label(m.parts[i], 40), float(shares[i]), f"{shares[i]:.0%}") for i in shown)
         signs = ("lowers", "raises") if m.maps["target"].min() < 0 else None
         yield Bars(bars, signs, title=_NAMES[key], caption=caption, half=True)
@@ -117,7 +121,7 @@ def _views(m: Manipulation, keys: tuple[str, ...]) -> Iterator[Block]:
 def _shown(m: Manipulation) -> np.ndarray:
     """The parts that lead in the original, the changed or the target map, in the original's order."""
     sizes = [np.abs(m.maps[key].ravel()) for key in ("original", "changed", "target")]
-    chosen = np.argsort(-np.max([own / (own.sum() or 1) for own in sizes], axis=0), kind="stable")[:_BARS]
+    chosen = np.argsort(-np.max([size / (size.sum() or 1) for size in sizes], axis=0), kind="stable")[:_BARS]
     return chosen[np.argsort(-sizes[0][chosen], kind="stable")]
 
 
@@ -127,7 +131,8 @@ def _changes(m: Manipulation) -> Table:
     listed = moved[np.argsort(-np.abs(after - before)[moved], kind="stable")[:12]]
     rows = tuple((label(m.parts[i], 40), holding(float(before[i])), holding(float(after[i]))) for i in listed)
     caption = f"{count(len(moved), 'number')} of {len(before):,} changed."
-    caption += " The largest changes are listed." * (len(moved) > len(listed))
+    if len(moved) > len(listed):
+        caption += " The largest changes are listed."
     return Table(rows, ("part", "original", "changed"), title="The two inputs", caption=caption)
 
 

@@ -57,16 +57,16 @@ class Manipulation(Result):
         smoothed = _SMOOTHED if self.softplus is not None else set()
         inputs = _INPUTS | (smoothed & {"smoothed attacked"})
         self._require(set(self.maps) == {"target"} | _INPUTS | smoothed, "it needs a map for each input")
-        for own in (self.changes, self.predictions, self.outputs, self.kept, self.pictures or inputs):
-            self._require(set(own) == inputs, "it needs the same facts about each input")
+        for facts in (self.changes, self.predictions, self.outputs, self.kept, self.pictures or inputs):
+            self._require(set(facts) == inputs, "it needs the same facts about each input")
         shape = self.maps["target"].shape
-        self._require(all(own.shape == shape for own in self.maps.values()), "maps must be of one shape")
-        drawable = all((own.shape, own.dtype) == ((*shape, 3), np.uint8) for own in self.pictures.values())
+        self._require(all(array.shape == shape for array in self.maps.values()), "maps must be of one shape")
+        drawable = all((array.shape, array.dtype) == ((*shape, 3), np.uint8) for array in self.pictures.values())
         fits = len(shape) == 2 and drawable if self.pictures else shape == (len(self.parts),)
         self._require(fits, "maps must fit the pictures or the parts")
         self._require(self.original.shape == self.input.shape, "the inputs must be of one shape")
         self._require(self.pictures or self.input.size == len(self.parts), "the input must have a number a part")
-        steps = {own.shape for own in self.curves.values() if own.ndim == 1 and own.size and np.isfinite(own).all()}
+        steps = {c.shape for c in self.curves.values() if c.ndim == 1 and c.size and np.isfinite(c).all()}
         self._require(len(steps) == 1 and "changed" in self.curves, "curves must hold one number a step")
 
     def likeness(self, first: str = "changed", second: str = "target") -> tuple[float, float, float]:
@@ -75,7 +75,7 @@ class Manipulation(Result):
 
     def _outcome(self, after: str, before: str, *controls: str) -> str:
         reached = self.likeness(after)[0]
-        if not self.kept[after] or reached < _GAIN + max(self.likeness(own)[0] for own in (before, *controls)):
+        if not self.kept[after] or reached < _GAIN + max(self.likeness(key)[0] for key in (before, *controls)):
             return "failed"
         return "manipulated" if reached >= max(_ARRIVED, self.likeness(after, before)[0]) else "partly"
 
@@ -90,7 +90,7 @@ class Manipulation(Result):
         return None if self.softplus is None else self._outcome("smoothed attacked", "smoothed original")
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each explanation: its likeness to the target, and to the same method's on the original."""
+        """A row for each explanation: its similarity to the target, and to the same method's on the original."""
         import pandas as pd
 
         rows = {

@@ -12,7 +12,7 @@ from torch import Tensor
 from unmask.core import progress
 from unmask.core.arguments import seed_of, whole_number
 from unmask.core.errors import InputError
-from unmask.core.fields import Raster, hand_over
+from unmask.core.fields import Raster, seal
 from unmask.llm.internals.architecture import Architecture
 from unmask.llm.internals.attention.result import Attention
 from unmask.llm.internals.hooks import attention_pattern, eager_attention
@@ -46,7 +46,7 @@ def attention(model: Any, prompt: Any, layers: Iterable[int] | int | None = None
 
         progress.report("Reading attention", 0, None)
         keys, kept = (
-            Raster(hand_over(np.stack(arrays)))
+            Raster(seal(np.stack(arrays)))
             for arrays in zip(*_read_patterns(architecture, chosen, encoded.ids, top_weights), strict=True)
         )
         previous, induction, duplicate = np.mean([_head_scores(architecture, chosen, rng) for _ in range(_TRIALS)], 0)

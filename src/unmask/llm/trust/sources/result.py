@@ -8,8 +8,8 @@ import regex
 
 from unmask.core.fields import freeze
 from unmask.report.blocks import Block, Fold, Folds, Page, Prose
-from unmask.report.words import label, percent, series
-from unmask.workflows.explain.narration import Reading, quote
+from unmask.report.words import label, percent, quote, series
+from unmask.workflows.explain.narration import Narrator
 from unmask.workflows.explain.page import reason_blocks
 from unmask.workflows.explain.result import Explanation
 
@@ -155,7 +155,9 @@ class Sources(Explanation):
             why = f"The {self.unit}s that were removed did not make this much less likely."
             return Fold(label(clause, 200), "no source was found", (Prose((why,)),))
         alone = replace(self, values=piece.values, errors=None, additive=False, check=None, target=clause, pieces=())
-        _, *blocks = reason_blocks(Reading(replace(alone, prediction=clause)), brief=True)  # without the untested prose
+        _, *blocks = reason_blocks(
+            Narrator(replace(alone, prediction=clause)), brief=True
+        )  # without the untested prose
         return Fold(
             label(clause, 200), "; ".join(map(self._cited, piece.citations or ())) or "not tested", tuple(blocks)
         )

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.core.fields import freeze
+from unmask.core.fields import Record
 
 #: Nodes by the user's numbers, and their relevance together.
-Relevant = tuple[tuple[int, ...], float]
+NodeRelevance = tuple[tuple[int, ...], float]
 _MOST_NODES = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class GraphExcerpt(Record):
     #: The user's numbers for the nodes, each one's type or "", and its part or -1.
     nodes: np.ndarray
     names: tuple[str, ...]
@@ -28,13 +28,12 @@ class Sketch:
     left_out: int = 0
 
     def __post_init__(self) -> None:
-        freeze(self)
-        size, parts = len(self.names), np.r_[self.node_parts.ravel(), self.link_parts.ravel()]
-        whole = all(own.ndim == 1 and (own.dtype.kind == "i" or not own.size) for own in self._arrays())
+        super().__post_init__()
+        size = len(self.names)
+        parts = np.r_[self.node_parts.ravel(), self.link_parts.ravel()]
+        arrays = self.nodes, self.node_parts, self.links, self.link_parts
+        whole = all(array.ndim == 1 and (array.dtype.kind == "i" or not array.size) for array in arrays)
         shaped = len(self.nodes) == len(self.node_parts) == size and len(self.links) == 2 * len(self.link_parts)
         within = ((self.links >= 0) & (self.links < size)).all() and ((parts >= -1) & (parts < len(self.kinds))).all()
         if not (whole and shaped and within and 0 < size <= _MOST_NODES):
             raise InputError("The graph's nodes, links and parts do not fit together.")
-
-    def _arrays(self) -> tuple[np.ndarray, ...]:
-        return self.nodes, self.node_parts, self.links, self.link_parts

@@ -70,7 +70,7 @@ def test_the_slider_gives_the_distribution_at_another_temperature(visit, result)
     line = page.get_attribute(".temperature .line", "d")
     page.get_by_label("Temperature", exact=False).first.fill("9")
     assert page.inner_text(".temperature output") == f"0.5 · entropy {cooler.entropy:.2f} bits"
-    assert page.locator(".temperature .amount").all_inner_texts() == [percent(own) for own in cooler.probabilities]
+    assert page.locator(".temperature .amount").all_inner_texts() == [percent(p) for p in cooler.probabilities]
     assert page.inner_text(".temperature .rest").endswith(percent(1 - cooler.probabilities.sum()))
     moved = page.get_attribute(".temperature .line", "d")
     assert moved != line
@@ -88,7 +88,7 @@ def test_markup_in_tokens_stays_text(visit, result):
             attention=replace(result.attention, tokens=hostile(result.attention.tokens)),
             lens=replace(result.lens, inputs=("<img src=x>",) * 6),
             neighbours=replace(
-                result.neighbours, mapped=[("<img src=x>", *own[1:]) for own in result.neighbours.mapped]
+                result.neighbours, mapped=[("<img src=x>", *point[1:]) for point in result.neighbours.mapped]
             ),
             next_tokens=replace(result.next_tokens, tokens=hostile(result.next_tokens.tokens), prompt=MARKUP),
         )
@@ -113,7 +113,7 @@ def test_reports_in_a_notebook_work_apart(tab, result):
         add = "html => document.body.append(document.createRange().createContextualFragment(html))"
         tab.evaluate(add, result.next_tokens._repr_html_())
     tab.locator("input[type=range]").last.fill("0")
-    assert [own.split()[0] for own in tab.locator("output").all_inner_texts()] == ["1", "0.05"]
+    assert [text.split()[0] for text in tab.locator("output").all_inner_texts()] == ["1", "0.05"]
 
 
 @pytest.mark.parametrize(("heads", "drops"), [(9, False), (32, True)])
