@@ -1,4 +1,4 @@
-"""What the tests ask of any kind of input."""
+"""Many labelled inputs of one kind, with what an audit's probes ask of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ Preview = tuple[str, str, np.ndarray | None]
 
 @dataclass(frozen=True)
 class Cue:
-    """Something that seems to go with one class."""
+    """A feature of the inputs that goes with one class: a candidate shortcut."""
 
     subject: str
     #: As it reads in a sentence: "the token “xq”".
@@ -35,7 +35,7 @@ class Cue:
     suspicion: str = ""
     #: Whether that kind is wrong however weak its tie to the class, as an identifier is.
     always_suspect: bool = False
-    #: Whether an edit leaves seams. It is then compared with the same edit from a donor that changes nothing.
+    #: Whether an edit leaves artifacts. It is then compared with the same edit from a donor that changes nothing.
     leaves_artifacts: bool = False
     #: Whether the suspicion rests on how it is spelt, which a fair cue can share: "txt", "plan_id".
     by_spelling: bool = False

@@ -31,11 +31,11 @@ def one_per_input(values: Any, inputs: Any, size: int, what: str, gaps: bool = F
 
 def refuse_reordered_index(values: Any, inputs: Any, what: str) -> None:
     """After sorting or shuffling one of the two, pandas would pair them by index and scikit-learn by position."""
-    if not all(isinstance(own, pd.Series | pd.DataFrame) for own in (values, inputs)):
+    if not all(isinstance(data, pd.Series | pd.DataFrame) for data in (values, inputs)):
         return
-    own, theirs = values.index, inputs.index
-    alike = len(own) == len(theirs) and own.is_unique and theirs.is_unique and own.nlevels == theirs.nlevels
-    if alike and not own.equals(theirs) and own.isin(theirs).all():
+    given, expected = values.index, inputs.index
+    alike = len(given) == len(expected) and given.is_unique and expected.is_unique and given.nlevels == expected.nlevels
+    if alike and not given.equals(expected) and given.isin(expected).all():
         raise InputError(
             f"The {what} have the inputs' index in another order, so it is not clear which goes with which. Pass "
             "them with .loc[inputs.index] to pair them by index, or with .to_numpy() to pair them by position."
@@ -52,12 +52,14 @@ def class_positions(distinct: list[Any], classes: tuple[Any, ...], model: Model)
     spellings = [classes, tuple(trained.tolist()) if getattr(trained, "shape", None) == (len(classes),) else ()]
     places: dict[Any, int] = {}
     for names in spellings:
-        for own in distinct:
-            spelt = full_label(model, own.strip().removesuffix(".")) if isinstance(own, str) else own
-            if own not in places and (found := match_categories([own], names) or match_categories([spelt], names)):
-                places[own] = names.index(next(iter(found.values())))
-    named = all(isinstance(own, str) and not own.strip().isdecimal() for names in spellings for own in names)
-    numbered = {own: int(own) for own in distinct if named and own not in places and own in range(len(classes))}
+        for label in distinct:
+            spelt = full_label(model, label.strip().removesuffix(".")) if isinstance(label, str) else label
+            if label not in places and (match := match_categories([label], names) or match_categories([spelt], names)):
+                places[label] = names.index(next(iter(match.values())))
+    named = all(isinstance(name, str) and not name.strip().isdecimal() for names in spellings for name in names)
+    numbered = {
+        label: int(label) for label in distinct if named and label not in places and label in range(len(classes))
+    }
     return places | numbered, bool(numbered)
 
 

@@ -29,7 +29,7 @@ class TensorParts(Parts):
         self._convert = as_torch or (lambda batch: batch)
         self.references = len(rows)
         self.is_row = x.ndim == 1 and x.dtype.kind == "f" and background is not None
-        self._owners, self.labels, self._shape, self.unit = _cut(x.shape, parts)
+        self._owners, self.labels, self._shape, self.unit = _segment(x.shape, parts)
         self.ordered = self._shape is not None and len(self._shape) == 1 and (x.ndim > 1 or x.dtype.kind != "f")
         self.cost = 2e4 * min(x.size, 50) + 2e3 * x.size
         self.elements = x.size
@@ -85,7 +85,7 @@ def _rows(background: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     )
 
 
-def _cut(shape: tuple[int, ...], parts: Any) -> tuple[np.ndarray, tuple[str, ...], tuple[int, ...] | None, str]:
+def _segment(shape: tuple[int, ...], parts: Any) -> tuple[np.ndarray, tuple[str, ...], tuple[int, ...] | None, str]:
     """The part that owns each element, the parts' labels, the grid that they lie in, and their unit."""
     rank = len(shape)
     if parts is None or (isinstance(parts, str) and parts in ("element", "token", "column")):

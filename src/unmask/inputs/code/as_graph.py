@@ -10,14 +10,14 @@ from unmask.core.errors import InputError
 from unmask.core.graph import Graph
 from unmask.core.model import Model
 from unmask.inputs.code import graph
-from unmask.inputs.code.as_text import described
+from unmask.inputs.code.as_text import code_fields
 from unmask.inputs.code.program import Code
 from unmask.inputs.graph.parts import GraphParts, ReferenceGraphs
 
 _WRAPPERS = ("statement", "block")
 
 
-class _CodePeers(ReferenceGraphs):
+class _ReferencePrograms(ReferenceGraphs):
     def __init__(self, given: Sequence[Code]) -> None:
         self.items, self.memory = given, {}
 
@@ -26,7 +26,7 @@ def reference_graphs(given: Any) -> ReferenceGraphs:
     """Other programs or graphs, for pg_explainer to learn from. A program's graph is built only if it is used."""
     items = list(given) if isinstance(given, Iterator | pd.Series) else given
     if isinstance(items, Sequence) and len(items) and isinstance(items[0], Code):
-        return _CodePeers(items)
+        return _ReferencePrograms(items)
     return items if isinstance(items, ReferenceGraphs) else ReferenceGraphs(items)
 
 
@@ -57,7 +57,7 @@ class CodeGraphParts(GraphParts):
             self.notes += ("Comments and closing brackets have no node in the graph, so they get no value.",)
 
     def describe(self) -> dict[str, Any]:
-        return described(self.code, self._spans)
+        return code_fields(self.code, self._spans)
 
     def read_other(self, other: Any) -> Graph:
         return super().read_other(other.graph() if isinstance(other, Code) else other)

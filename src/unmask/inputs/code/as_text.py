@@ -15,7 +15,7 @@ from unmask.inputs.text.parts import TextParts, filler_of
 _OPERATORS = frozenset("+-*/%&|^<>=!.:#")
 
 
-def described(code: Code, spans: splitting.Spans) -> dict[str, Any]:
+def code_fields(code: Code, spans: splitting.Spans) -> dict[str, Any]:
     """The fields that let an Explanation show code."""
     ends = code.line_of(np.array(spans) - [0, 1]).tolist()
     lines = tuple(f"line {first}" if first == last else f"lines {first} to {last}" for first, last in ends)
@@ -47,7 +47,7 @@ class CodeTextParts(TextParts):
                 gap = gap.replace("\r", "\n").rpartition("\n")[2]
             elif last >= 0 and not gap and (i > last + 1 or not (mask[i] and mask[last])):
                 fuses = splitting.would_fuse(pieces[-1], piece) or {pieces[-1][-1], piece[0]} <= _OPERATORS
-                gap = " " * fuses
+                gap = " " if fuses else ""
             pieces += [gap, piece]
             last = i
         return "".join(pieces) + gaps[-1]
@@ -66,4 +66,4 @@ class CodeTextParts(TextParts):
         return Perturbed(code, other, np.flatnonzero(kept)[: len(other.labels)])
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | described(self.code, self._spans)
+        return super().describe() | code_fields(self.code, self._spans)

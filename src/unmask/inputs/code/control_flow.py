@@ -22,7 +22,7 @@ class _Context(NamedTuple):
     handlers: tuple[Node, ...] = ()
 
 
-class Flow:
+class ControlFlow:
     """A step is a statement, or a piece of a C loop's heading that runs at a time of its own."""
 
     def __init__(self, source: str, nodes: list[Node]) -> None:
@@ -38,14 +38,15 @@ class Flow:
                 self.step_of[node], self._inner[node] = node, []
                 apart = node.kind == "function_definition" or node.inside("lambda_expression")
                 self.function_of[node] = node if apart else self.function_of[outer]
-                self._inner[outer] += [node] * (not apart)
+                if not apart:
+                    self._inner[outer].append(node)
                 if node.kind == "labeled_statement":
                     self._labels[self._label(node)] = node
         self._contexts: dict[Node, _Context] = {}
         ahead = {step: self._follow(step, self._contexts.get(step, _Context())) for step in self._inner}
         #: The steps that can follow each step. Blocks only pass control on, so they are left out.
         self.successors = {
-            step: list(dict.fromkeys(filter(None, (_past_blocks(own, ahead) for own in following))))
+            step: list(dict.fromkeys(filter(None, (_past_blocks(successor, ahead) for successor in following))))
             for step, following in ahead.items()
             if step.kind not in _BLOCKS
         }
@@ -70,25 +71,25 @@ class Flow:
             return [self._labels.get(self._label(step))]
         if kind in _BRANCHES:
             otherwise = context.otherwise
-            for own in reversed([own for own in inner if own.field == "alternative"]):
-                self._contexts[own], otherwise = context._replace(otherwise=otherwise), own
-            return [self._chain([own for own in inner if own.field != "alternative"], context, after), otherwise]
+            for child in reversed([child for child in inner if child.field == "alternative"]):
+                self._contexts[child], otherwise = context._replace(otherwise=otherwise), child
+            return [self._chain([child for child in inner if child.field != "alternative"], context, after), otherwise]
         if kind in _LOOPS or kind == "do_statement":
             return self._loop(step, context)
         if kind in ("switch_statement", "match_statement") and inner:
             return self._switch(step, inner[-1], context)
         if kind == "try_statement":
-            handlers = tuple(own for own in inner if own.kind in _HANDLERS)
-            last = self._chain([own for own in inner if own.kind == "finally_clause"], context, after)
-            for own in handlers:
-                self._chain([own], context, last)
-            calm = self._chain([own for own in inner if own.kind == "else_clause"], context, last)
-            body = [own for own in inner if own.field == "body"]
-            return [self._chain(body, context._replace(handlers=handlers or context.handlers), calm), *handlers]
+            handlers = tuple(child for child in inner if child.kind in _HANDLERS)
+            last = self._chain([child for child in inner if child.kind == "finally_clause"], context, after)
+            for handler in handlers:
+                self._chain([handler], context, last)
+            no_exception = self._chain([child for child in inner if child.kind == "else_clause"], context, last)
+            body = [child for child in inner if child.field == "body"]
+            return [self._chain(body, context._replace(handlers=handlers or context.handlers), no_exception), *handlers]
         return [self._chain(inner, context, after), *(() if kind in _BLOCKS else context.handlers)]
 
     def _loop(self, step: Node, context: _Context) -> list[Node | None]:
-        named = {own.field: own for own in self._inner[step]}
+        named = {child.field: child for child in self._inner[step]}
         body, test, update, first = map(named.get, ("body", "condition", "update", "initializer"))
         done = self._chain([named["alternative"]] if "alternative" in named else [], context, context.after)
         in_pieces = step.kind == "do_statement" or (step.kind == "for_statement" and step.child("right") is None)
@@ -102,13 +103,13 @@ class Flow:
         return [inside if step.kind == "do_statement" else self._chain([first] if first else [], context, head)]
 
     def _switch(self, step: Node, body: Node, context: _Context) -> list[Node | None]:
-        cases = [own for own in self._inner[body] if own.kind in ("case_statement", "case_clause")]
+        cases = [case for case in self._inner[body] if case.kind in ("case_statement", "case_clause")]
         if step.kind == "switch_statement":
             self._chain([body], context._replace(broken=context.after), context.after)
-            return [*cases, None if any(own.child("value") is None for own in cases) else context.after]
+            return [*cases, None if any(case.child("value") is None for case in cases) else context.after]
         self._inner[body] = []  # in Python, one case does not fall into the next
-        for own in cases:
-            self._chain([own], context, context.after)
+        for case in cases:
+            self._chain([case], context, context.after)
         return [*cases, context.after]
 
 

@@ -14,7 +14,7 @@ from unmask.inputs.code.program import Code
 from unmask.inputs.code.rewriting import declared_names
 from unmask.inputs.text.dataset import TextDataset, spans
 
-_LOOKED = 20  # inputs in which a token's kind is looked up
+_SAMPLE_SIZE = 20  # inputs in which a token's kind is looked up
 _GRAPH_CALLS = 4000  # each one parses the code and builds its graph
 
 
@@ -25,9 +25,9 @@ class EditedSource(str):
 
     @classmethod
     def of(cls, code: Code, text: str | None = None) -> "EditedSource":
-        own = cls(code.source if text is None else text)
-        own.code = code
-        return own
+        source = cls(code.source if text is None else text)
+        source.code = code
+        return source
 
 
 class CodeDataset(TextDataset):
@@ -35,7 +35,7 @@ class CodeDataset(TextDataset):
     no_perturbation_reason = "A typing slip changes what code does. The renaming test takes this one's place."
 
     def __init__(self, model: Model, codes: list[Any], size: int) -> None:
-        if wrong := [type(own).__name__ for own in codes if not isinstance(own, Code)]:
+        if wrong := [type(code).__name__ for code in codes if not isinstance(code, Code)]:
             raise InputError(f"The inputs mix source code with a {wrong[0]}. Make each one an unmask.Code.")
         super().__init__([code.source for code in codes], size)
         self.codes: list[Code] = codes
@@ -57,22 +57,25 @@ class CodeDataset(TextDataset):
 
     def batches(self, items: Any) -> Iterator[tuple[np.ndarray, Any]]:
         if self._model.input_kind != "graph":
-            yield np.arange(len(items)), [str(own) for own in items]
+            yield np.arange(len(items)), [str(source) for source in items]
             return
         network = capability(self._model, GraphModel)
-        for place, own in enumerate(items):
-            data = replace(own.code, source=str(own)).graph()
+        for place, source in enumerate(items):
+            data = replace(source.code, source=str(source)).graph()
             yield np.array([place]), Variants.whole(network.convert_graph(data))
 
     def suspicion(self, tokens: frozenset[str], having: np.ndarray) -> str:
         """Operators, numbers and library calls decide what code does. Comments and its own names do not."""
         votes = []
-        for row in having[:_LOOKED].tolist():
+        for row in having[:_SAMPLE_SIZE].tolist():
             code = self.codes[row]
             bare = code.without_comments().source
             left = tokens & {bare[start:end].casefold() for start, end in spans(bare)}
             named = {name.casefold() for name in declared_names(code.source, code.syntax(), code.language)}
-            votes.append("a comment" if not left else "a name that the programmer chose" * (left <= named))
+            if not left:
+                votes.append("a comment")
+            else:
+                votes.append("a name that the programmer chose" if left <= named else "")
         return max(dict.fromkeys(votes), key=votes.count)
 
     def perturbations(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:

@@ -10,7 +10,7 @@ from zlib import crc32
 import numpy as np
 
 from unmask.core.errors import InputError, require
-from unmask.inputs.code.control_flow import Flow
+from unmask.inputs.code.control_flow import ControlFlow
 from unmask.inputs.code.names import mentions
 from unmask.inputs.code.reaching_definitions import definitions_to_uses
 from unmask.inputs.code.syntax import Node
@@ -86,12 +86,17 @@ def build(source: str, syntax: list[Node], language: str, line_of: Callable[[Any
     """`line_of` maps character positions to line numbers."""
     kept = [syntax[0], *(node for node in syntax[1:] if node.named and node.kind != "comment")]
     places = {node: place for place, node in enumerate(kept)}
-    flow = Flow(source, syntax)
+    flow = ControlFlow(source, syntax)
     data = list(islice(definitions_to_uses(flow, mentions(source, syntax, language)), MAX_LINKS + 1))
     if len(data) > MAX_LINKS:
         raise InputError(f"The code has over {MAX_LINKS:,} links from definitions to uses. Explain a part of it.")
-    tree = [(next(own for own in node.ancestors() if own in places), node) for node in kept[1:]]
-    control = [(step, own) for step, following in flow.successors.items() for own in following if own is not step]
+    tree = [(next(ancestor for ancestor in node.ancestors() if ancestor in places), node) for node in kept[1:]]
+    control = [
+        (step, successor)
+        for step, following in flow.successors.items()
+        for successor in following
+        if successor is not step
+    ]
     links = [
         (places[a], places[b], kind)
         for kind, pairs in enumerate((tree, control, data))
@@ -109,7 +114,7 @@ def build(source: str, syntax: list[Node], language: str, line_of: Callable[[Any
 def _text(source: str, node: Node) -> str:
     if not node.children:
         return source[node.start : node.end].strip() if node.parent else ""
-    return " ".join(own.kind for own in node.children if not own.named and own.kind not in _BRACKETS)
+    return " ".join(child.kind for child in node.children if not child.named and child.kind not in _BRACKETS)
 
 
 def usual_features(nodes: list[CodeNode]) -> np.ndarray:

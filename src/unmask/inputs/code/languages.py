@@ -20,7 +20,7 @@ _ONLY_CPP = re.compile(
 )
 
 
-def known(language: Any) -> str:
+def canonical_name(language: Any) -> str:
     if not isinstance(language, str) or language.strip().lower() not in NAMES:
         raise InputError(f'The language is "c", "cpp" or "python", not {listing([language])}.')
     return NAMES[language.strip().lower()]

@@ -38,7 +38,7 @@ def mentions(source: str, nodes: list[Node], language: str) -> Iterator[Mention]
         name, (role, by, at) = source[node.start : node.end], _role(node)
         if role == "declare":
             declared.add((outer[0], name))
-        scope = next((own for own in outer if (own, name) in declared), nodes[0])
+        scope = next((candidate for candidate in outer if (candidate, name) in declared), nodes[0])
         yield Mention(node, name, (scope, name), role, at, by)
 
 
@@ -65,7 +65,7 @@ def _role(node: Node) -> tuple[Role, Node, int]:
     if top.field == "left" and parent.kind == "for_in_clause":
         return "declare", parent, (parent.parent or parent).start
     if top.inside("dotted_name", "aliased_import") or (top.field == "name" and parent.kind == "class_definition"):
-        imported = any(own.kind.startswith("import") for own in (parent.parent or parent, parent))
+        imported = any(ancestor.kind.startswith("import") for ancestor in (parent.parent or parent, parent))
         return "declare" if imported or top.field == "name" else "read", parent, at
     while top.parent and (
         top.inside("parenthesized_expression")

@@ -40,7 +40,7 @@ class Code:
             raise InputError(f"The code has over {MAX_CHARACTERS:,} characters. Explain one function at a time.")
         if self.features is not None and not callable(self.features):
             raise InputError("features is a function from the list of a graph's nodes to a row of numbers for each.")
-        object.__setattr__(self, "language", languages.known(self.language))
+        object.__setattr__(self, "language", languages.canonical_name(self.language))
         object.__setattr__(self, "path", None if self.path is None else os.fspath(self.path))
 
     @classmethod
@@ -89,7 +89,7 @@ class Code:
 
     @cached_property
     def _line_starts(self) -> np.ndarray:
-        return np.array([0, *(found.end() for found in re.finditer(r"\r\n?|\n", self.source))])
+        return np.array([0, *(match.end() for match in re.finditer(r"\r\n?|\n", self.source))])
 
     def build_graph(self) -> CodeGraph:
         """The code graph's nodes and links, as plain arrays."""

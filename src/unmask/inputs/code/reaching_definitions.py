@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from heapq import heappop, heappush
 
 from unmask.core.errors import InputError
-from unmask.inputs.code.control_flow import Flow
+from unmask.inputs.code.control_flow import ControlFlow
 from unmask.inputs.code.names import Mention
 from unmask.inputs.code.syntax import Node
 
@@ -13,7 +13,7 @@ _USE = -1
 MAX_BITS = 2_500_000_000  # each step of a function keeps a bit for each of its definitions
 
 
-def definitions_to_uses(flow: Flow, mentions: Iterable[Mention]) -> Iterator[tuple[Node, Node]]:
+def definitions_to_uses(flow: ControlFlow, mentions: Iterable[Mention]) -> Iterator[tuple[Node, Node]]:
     steps: dict[Node, list[Node]] = defaultdict(list)
     for step in flow.successors:
         steps[flow.function_of[step]].append(step)
@@ -27,7 +27,7 @@ def definitions_to_uses(flow: Flow, mentions: Iterable[Mention]) -> Iterator[tup
 class _Transfer:
     """What each step of one function does to the live definitions. A set of definitions is the bits of an integer."""
 
-    def __init__(self, flow: Flow, mentions: list[Mention]) -> None:
+    def __init__(self, flow: ControlFlow, mentions: list[Mention]) -> None:
         self.definitions: list[Node] = []
         self._of_variable: dict[Hashable, int] = defaultdict(int)
         #: For each step, in the order in which they happen: (position, the definition's number or _USE, mention).
@@ -56,7 +56,7 @@ class _Transfer:
         return live, uses
 
 
-def _live_on_entry(flow: Flow, steps: list[Node], transfer: _Transfer) -> dict[Node, int]:
+def _live_on_entry(flow: ControlFlow, steps: list[Node], transfer: _Transfer) -> dict[Node, int]:
     """The fixed point of the data-flow equations, by a worklist in source order."""
     positions = {step: position for position, step in enumerate(steps)}
     live = dict.fromkeys(steps, 0)
@@ -74,7 +74,7 @@ def _live_on_entry(flow: Flow, steps: list[Node], transfer: _Transfer) -> dict[N
     return live
 
 
-def _in_function(flow: Flow, steps: list[Node], mentions: list[Mention]) -> Iterator[tuple[Node, Node]]:
+def _in_function(flow: ControlFlow, steps: list[Node], mentions: list[Mention]) -> Iterator[tuple[Node, Node]]:
     if len(steps) * sum(mention.role != "read" for mention in mentions) > MAX_BITS:
         raise InputError(f"A function's statements times its definitions exceed {MAX_BITS:,}. Explain a part of it.")
     transfer = _Transfer(flow, mentions)

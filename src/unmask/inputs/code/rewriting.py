@@ -32,15 +32,17 @@ def declared_names(source: str, nodes: list[Node], language: str) -> dict[str, b
         if _fixes_names(source, node):
             fixed |= set(re.findall(r"\w+", source[node.start : node.end]))
     names: dict[str, bool] = {}
-    found, declared = list(mentions(source, nodes, language)), set()
-    for own in found:
-        if own.role == "declare" or (own.role == "write" and language == "python"):
-            declared.add(own.variable)
-            if _is_shared(source, own):
-                fixed.add(own.name)
-            names.setdefault(own.name, own.by.kind == "function_definition")
+    all_mentions, declared = list(mentions(source, nodes, language)), set()
+    for mention in all_mentions:
+        if mention.role == "declare" or (mention.role == "write" and language == "python"):
+            declared.add(mention.variable)
+            if _is_shared(source, mention):
+                fixed.add(mention.name)
+            names.setdefault(mention.name, mention.by.kind == "function_definition")
     # A local may share its name with a global or a member that is declared elsewhere.
-    fixed |= {own.name for own in found if own.variable not in declared and not names.get(own.name)}
+    fixed |= {
+        mention.name for mention in all_mentions if mention.variable not in declared and not names.get(mention.name)
+    }
     fixed |= {name for name in _IMPLICIT if names.get(name)}
     return {name: function for name, function in names.items() if name not in fixed and not name.startswith("__")}
 
@@ -54,7 +56,7 @@ def _fixes_names(source: str, node: Node) -> bool:
         keyword = node.field == "name" and node.inside("keyword_argument", "qualified_identifier", "preproc_ifdef")
         return keyword or node.inside("keyword_pattern", "preproc_defined")
     if node.kind == "interpolation":  # f"{x=}" writes the name out
-        return any(own.kind == "=" for own in node.children)
+        return any(child.kind == "=" for child in node.children)
     if node.kind in ("assignment", "augmented_assignment"):
         return source.startswith("__all__", node.start)
     if node.kind == "function_definition":
@@ -64,10 +66,12 @@ def _fixes_names(source: str, node: Node) -> bool:
 
 def _is_shared(source: str, mention: Mention) -> bool:
     """Whether it is a member of a class, or only announces something that is defined elsewhere."""
-    around = (own for own in mention.by.ancestors() if own.kind in (*_CLASSES, "function_definition", "lambda"))
+    around = (
+        ancestor for ancestor in mention.by.ancestors() if ancestor.kind in (*_CLASSES, "function_definition", "lambda")
+    )
     member = next(around, mention.node).kind in _CLASSES
     prototype = mention.node.inside("function_declarator") and mention.by.kind != "function_definition"
-    external = any(source[own.start : own.end] == "extern" for own in mention.by.children[:3])
+    external = any(source[child.start : child.end] == "extern" for child in mention.by.children[:3])
     return member or prototype or external or mention.by.kind == "class_definition"
 
 
@@ -76,41 +80,41 @@ def renamed(source: str, nodes: list[Node], language: str) -> str:
     taken = set(re.findall(r"\w+", source)) - names.keys()
     fresh = [filterfalse(taken.__contains__, map(f"{stem}{{}}".format, count(1))) for stem in ("var", "func")]
     new = {name: next(fresh[function]) for name, function in names.items()}
-    places = {own.node for own in mentions(source, nodes, language)}
+    places = {mention.node for mention in mentions(source, nodes, language)}
     # Without the declarations of a whole program, `sizeof(x)` and `(x) - 1` can be taken to name a type.
-    places |= {own for own in nodes if own.kind == "type_identifier" and own.field != "name"}
-    found = ((own, source[own.start : own.end]) for own in nodes if own in places)
-    return _edited(source, ((own.start, own.end, new[name]) for own, name in found if name in new))
+    places |= {node for node in nodes if node.kind == "type_identifier" and node.field != "name"}
+    spelt = ((node, source[node.start : node.end]) for node in nodes if node in places)
+    return _edited(source, ((node.start, node.end, new[name]) for node, name in spelt if name in new))
 
 
 def without_comments(source: str, nodes: list[Node]) -> str:
     """A comment leaves its line breaks behind, so lines keep their numbers."""
-    directives = [found.span() for found in _DIRECTIVE.finditer(source)] if nodes[0].kind != "module" else []
+    directives = [match.span() for match in _DIRECTIVE.finditer(source)] if nodes[0].kind != "module" else []
 
     def blank(node: Node) -> str:
         breaks = re.findall(r"\r\n?|\n", source[node.start : node.end])
         continued = breaks and source[node.start : node.start + 2] == "/*"
         if continued and any(start < node.start < end for start, end in directives):
-            return "".join(f" \\{own}" for own in breaks)
-        return "".join(breaks) or " " * bool(source[node.end : node.end + 1].strip())
+            return "".join(f" \\{line_break}" for line_break in breaks)
+        return "".join(breaks) or (" " if source[node.end : node.end + 1].strip() else "")
 
-    return _edited(source, ((own.start, own.end, blank(own)) for own in nodes if own.kind == "comment"))
+    return _edited(source, ((node.start, node.end, blank(node)) for node in nodes if node.kind == "comment"))
 
 
 def reformatted(source: str, nodes: list[Node], language: str) -> str:
     """Indentation doubles, blank lines go, and the spaces inside brackets and after commas come or go."""
     frozen = bytearray(len(source))
-    spans = [(own.start, own.end) for own in nodes if own.kind == "string"]
-    for start, end in spans if language == "python" else (found.span() for found in _DIRECTIVE.finditer(source)):
+    spans = [(node.start, node.end) for node in nodes if node.kind == "string"]
+    for start, end in spans if language == "python" else (match.span() for match in _DIRECTIVE.finditer(source)):
         frozen[start:end] = b"\1" * (end - start)
     edits = []
     for (start, end, _), (next_start, next_end, following) in pairwise(tokens(source, nodes)):
         left, gap, right = source[start:end], source[end:next_start], source[next_start:next_end]
         if left.rstrip().endswith("\\") or (frozen[end - 1] and frozen[next_start] and not gap.strip(" \t")):
             continue
-        if found := re.search(r"(\r\n?|\n)([^\r\n]*)\Z", gap):
+        if match := re.search(r"(\r\n?|\n)([^\r\n]*)\Z", gap):
             if not (frozen[end] and frozen[next_start] and language == "python"):
-                edits.append((end, next_start, found[1] + 2 * found[2]))
+                edits.append((end, next_start, match[1] + 2 * match[2]))
         elif (left in ("(", "[", ",") or right in (")", "]")) and following.kind != "comment":
             edits.append((end, next_start, "" if gap else " "))
     if language == "python" and (indent := re.match(r"(?:\s*[\r\n])?([ \t]*)", source)):

@@ -12,7 +12,7 @@ from unmask.inputs.code.languages import grammar
 MAX_DEPTH = 2000
 _MAX_INDENTS = 200  # Python itself stops at 100
 _WHOLE = {"string_literal", "raw_string_literal", "char_literal", "string_content", "comment"}
-_BEFORE_REMARK = re.compile(r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|[^"'/]|/(?!/))*+(?=//)""", re.S)
+_BEFORE_COMMENT = re.compile(r"""(?:"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|[^"'/]|/(?!/))*+(?=//)""", re.S)
 
 
 @dataclass(slots=True, eq=False)
@@ -31,7 +31,7 @@ class Node:
     children: list["Node"]
 
     def child(self, field: str) -> "Node | None":
-        return next((own for own in self.children if own.field == field), None)
+        return next((child for child in self.children if child.field == field), None)
 
     def ancestors(self) -> Iterator["Node"]:
         node = self.parent
@@ -53,25 +53,25 @@ def parse(source: str, language: str) -> list[Node]:
     # Both replacements keep each character's position. The grammars know no lone carriage return.
     data = re.sub(r"\r(?!\n)", "\n", source).encode("utf-8", "replace")
     starts = (np.frombuffer(data, np.uint8) & 0xC0) != 0x80
-    place = range(len(data) + 1) if data.isascii() else np.r_[0, np.cumsum(starts)].tolist()
+    position = range(len(data) + 1) if data.isascii() else np.r_[0, np.cumsum(starts)].tolist()
     cursor = require("tree_sitter", "code").Parser(grammar(language)).parse(data).walk()
     nodes: list[Node] = []
     path: list[Node] = []
     while True:
-        own, parent = cursor.node, path[-1] if path else None
-        start, end = place[own.start_byte], place[own.end_byte]
-        node = Node(own.type, cursor.field_name, own.is_named, own.has_error, start, end, parent, [])
+        parsed, parent = cursor.node, path[-1] if path else None
+        start, end = position[parsed.start_byte], position[parsed.end_byte]
+        node = Node(parsed.type, cursor.field_name, parsed.is_named, parsed.has_error, start, end, parent, [])
         if start < end or parent is None:
             nodes.append(node)
             if parent is not None:
                 parent.children.append(node)
-            if node.kind == "preproc_arg" and parent and (found := _BEFORE_REMARK.match(source, start, end)):
+            if node.kind == "preproc_arg" and parent and (match := _BEFORE_COMMENT.match(source, start, end)):
                 # The grammar takes a // comment for a part of the macro's text.
-                remark = Node("comment", None, True, False, found.end(), end, parent, [])
-                node.end = start + len(found[0].rstrip())
-                nodes[-1:] = parent.children[-1:] = [node] * (node.end > start) + [remark]
-            plain = node.kind == "string" and all(part.type != "interpolation" for part in own.children)
-            if node.kind not in _WHOLE and not plain and cursor.goto_first_child():
+                comment = Node("comment", None, True, False, match.end(), end, parent, [])
+                node.end = start + len(match[0].rstrip())
+                nodes[-1:] = parent.children[-1:] = [node, comment] if node.end > start else [comment]
+            is_plain_string = node.kind == "string" and all(part.type != "interpolation" for part in parsed.children)
+            if node.kind not in _WHOLE and not is_plain_string and cursor.goto_first_child():
                 path.append(node)
                 if len(path) > MAX_DEPTH:
                     raise InputError(f"The code is nested over {MAX_DEPTH:,} deep. Explain a smaller part of it.")

@@ -21,10 +21,10 @@ def is_statement(node: Node) -> bool:
 
 def tokens(source: str, nodes: list[Node]) -> list[tuple[int, int, Node]]:
     """Each token's range and its node. What the parser skipped is cut into words, which belong to the root."""
-    found: list[tuple[int, int, Node]] = []
+    ranges: list[tuple[int, int, Node]] = []
 
     def add_words(start: int, end: int, node: Node) -> None:
-        found.extend((start + a, start + b, node) for a, b in splitting.words(source[start:end]))
+        ranges.extend((start + a, start + b, node) for a, b in splitting.words(source[start:end]))
 
     done = int(source.startswith("\ufeff"))
     for node in nodes[1:]:
@@ -36,9 +36,9 @@ def tokens(source: str, nodes: list[Node]) -> list[tuple[int, int, Node]]:
         if node.kind in _UNPARSED:
             add_words(start, done, node)
         elif text := source[start:done].lstrip():
-            found.append((done - len(text), done - len(text) + len(text.rstrip()), node))
+            ranges.append((done - len(text), done - len(text) + len(text.rstrip()), node))
     add_words(done, len(source), nodes[0])
-    return found
+    return ranges
 
 
 def statements(source: str, nodes: list[Node]) -> Spans:
@@ -56,7 +56,7 @@ def statements(source: str, nodes: list[Node]) -> Spans:
         elif last is not None and node.kind == "{" and owner.kind == "compound_statement":
             joins = last is owners[owner.parent or owner] and last.kind != "compound_statement"
         elif owner is last:
-            loose = owner is nodes[0] or any(own.broken and not is_statement(own) for own in owner.children[:50])
+            loose = owner is nodes[0] or any(child.broken and not is_statement(child) for child in owner.children[:50])
             loose |= owner.broken and not any(map(is_statement, owner.children[:50]))
             joins = (same_line and last_text != ";") if loose else True
         else:

@@ -8,12 +8,12 @@ from unmask.core.errors import InputError
 from unmask.core.graph import Graph
 from unmask.inputs.array.conversion import as_array
 
-DRAWN = 120  # nodes
+MAX_DRAWN_NODES = 120  # nodes
 
-Named = tuple[tuple[str, ...], tuple[str, ...]]
+LabelsAndKinds = tuple[tuple[str, ...], tuple[str, ...]]
 
 
-class Names:
+class GraphLabels:
     """A node's kind is its `node_type`; without one, the place of the 1 in one-hot features, or else its degree."""
 
     def __init__(self, graph: Graph, data: Any) -> None:
@@ -21,10 +21,10 @@ class Names:
         types, names, x = graph.node_fields.get("node_type"), getattr(data, "type_names", None), None
         if types is None and "x" in graph.node_fields:
             x = as_array(graph.node_fields["x"], "x").reshape(graph.size, -1)
-            hot = x.shape[1] > 1 and ((x == 1).sum(axis=1) == 1).all() and np.count_nonzero(x) == len(x)
-            types = x.argmax(axis=1) if hot else None
+            one_hot = x.shape[1] > 1 and ((x == 1).sum(axis=1) == 1).all() and np.count_nonzero(x) == len(x)
+            types = x.argmax(axis=1) if one_hot else None
         if types is None:
-            self.kinds = [f"degree {own}" for own in np.bincount(graph.edges[1], minlength=graph.size).tolist()]
+            self.kinds = [f"degree {degree}" for degree in np.bincount(graph.edges[1], minlength=graph.size).tolist()]
         else:
             numbers = as_array(types, "node_type").ravel()
             most = np.inf if names is None else len(names)
@@ -34,16 +34,16 @@ class Names:
                 or not 0 <= numbers.min() <= numbers.max() < most
             ):
                 raise InputError("node_type must hold a whole number for each node, which is a place in type_names.")
-            self.kinds = [f"type {own}" if names is None else str(names[own]) for own in numbers.tolist()]
+            self.kinds = [f"type {number}" if names is None else str(names[number]) for number in numbers.tolist()]
         self.typed = types is not None and names is not None
         ids = graph.ids.tolist()
-        self.nodes = [f"{kind} {own}" if self.typed else str(own) for kind, own in zip(self.kinds, ids, strict=True)]
+        self.nodes = [f"{kind} {node}" if self.typed else str(node) for kind, node in zip(self.kinds, ids, strict=True)]
 
-    def of_nodes(self, nodes: np.ndarray) -> Named:
+    def of_nodes(self, nodes: np.ndarray) -> LabelsAndKinds:
         prefix = "" if self.typed else "node "
-        return tuple(prefix + self.nodes[own] for own in nodes), tuple(self.kinds[own] for own in nodes)
+        return tuple(prefix + self.nodes[node] for node in nodes), tuple(self.kinds[node] for node in nodes)
 
-    def of_edges(self, pairs: np.ndarray) -> Named:
+    def of_edges(self, pairs: np.ndarray) -> LabelsAndKinds:
         ends, dash = pairs.tolist(), " – " if self.typed else "–"
         labels = tuple(f"{self.nodes[a]}{dash}{self.nodes[b]}" for a, b in ends)
         return labels, tuple(" – ".join(sorted((self.kinds[a], self.kinds[b]))) for a, b in ends)
@@ -55,26 +55,32 @@ class Names:
 
     def of_features(self, count: int) -> tuple[str, ...]:
         named = self._features is not None and len(self._features) == count
-        return tuple(map(str, self._features or ())) if named else tuple(f"feature {own}" for own in range(count))
+        return tuple(map(str, self._features or ())) if named else tuple(f"feature {column}" for column in range(count))
 
 
-def drawing(
-    graph: Graph, names: Names, node_owners: np.ndarray, edge_owners: np.ndarray, values: np.ndarray
+def sketch_fields(
+    graph: Graph, names: GraphLabels, node_owners: np.ndarray, edge_owners: np.ndarray, values: np.ndarray
 ) -> dict[str, Any]:
-    """The fields of a results.graph.Sketch. Of a large graph it holds the strongest parts, and the focus."""
+    """The fields of an Explanation's `graph`. Of a large graph it holds the strongest parts, and the focus."""
     sizes = np.r_[np.abs(values), -1]
     strengths = sizes[node_owners]
     np.maximum.at(strengths, graph.edges.ravel(), np.tile(sizes[edge_owners], 2))
     if graph.focus is not None:
         strengths[graph.focus] = np.inf
     near = np.arange(graph.size) if graph.rim_nodes is None else np.flatnonzero(~graph.rim_nodes)
-    nodes = np.sort(near[np.argsort(-strengths[near], kind="stable")[: DRAWN if len(near) <= DRAWN else DRAWN // 2]])
+    nodes = np.sort(
+        near[
+            np.argsort(-strengths[near], kind="stable")[
+                : MAX_DRAWN_NODES if len(near) <= MAX_DRAWN_NODES else MAX_DRAWN_NODES // 2
+            ]
+        ]
+    )
     shown = np.isin(graph.edges, nodes).all(axis=0) & (True if graph.rim_edges is None else ~graph.rim_edges)
     ends = np.sort(np.searchsorted(nodes, graph.edges[:, shown]), axis=0)
     first = np.unique(ends[0] * len(nodes) + ends[1], return_index=True)[1]
     return {
         "nodes": graph.ids[nodes],
-        "names": [names.kinds[own] if names.typed else "" for own in nodes],
+        "names": [names.kinds[node] if names.typed else "" for node in nodes],
         "node_parts": node_owners[nodes],
         "links": ends[:, first].T.ravel(),
         "link_parts": edge_owners[shown][first],

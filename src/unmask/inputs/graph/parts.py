@@ -15,7 +15,7 @@ from unmask.core.parts import MAX_PARTS, Parts, pool_groups
 from unmask.core.protocols import GraphModel, capability
 from unmask.inputs.array.conversion import as_array
 from unmask.inputs.base import DROPPED_SHARE, Perturbed
-from unmask.inputs.graph.labels import Names, drawing
+from unmask.inputs.graph.labels import GraphLabels, sketch_fields
 
 _BATCH_ITEMS = 2**14  # nodes and edges in one batch; more fall out of the processor's cache
 
@@ -41,12 +41,12 @@ def is_graph(x: Any) -> bool:
     return isinstance(x, Node) or hasattr(type(x), "edge_subgraph")
 
 
-def _limit(parts: int) -> None:
+def _refuse_too_many(parts: int) -> None:
     if parts > MAX_PARTS:
         raise InputError(f"That makes over {MAX_PARTS:,} parts, which is the limit. Pass groups of nodes as parts.")
 
 
-def _opened(x: Any) -> tuple[Any, int | None]:
+def _graph_and_node(x: Any) -> tuple[Any, int | None]:
     return (x.data, x.index) if isinstance(x, Node) else (x, None)
 
 
@@ -72,25 +72,27 @@ class GraphParts(Parts):
     """`parts` is None, "edge", "node", "feature", or an array with each node's part; -1 keeps a node for good."""
 
     def __init__(self, model: Model, data: Any, background: Any, parts: Any) -> None:
-        self._model, self._given, self._asked = model, data, parts
+        self._model, self._given, self._requested_unit = model, data, parts
         self.peers = (
             background if background is None or isinstance(background, ReferenceGraphs) else ReferenceGraphs(background)
         )
-        whole, node = _opened(data)
+        whole, node = _graph_and_node(data)
         self.graph = graph = capability(model, GraphModel).read_graph(whole, node)
         self.notes, self.whole_size = graph.notes, whole.num_nodes
-        self._names = Names(graph, whole)
+        self._names = GraphLabels(graph, whole)
         #: The part that owns each node, each edge and each column of x; -1 for none.
         self.node_owners, self.edge_owners = np.full(graph.size, -1), np.full(graph.edges.shape[1], -1)
         self.columns = 0
         self._pairs: np.ndarray | None = None
         self._inner = np.flatnonzero(self.edge_owners if graph.rim_edges is None else ~graph.rim_edges)
-        self._free = np.ones(graph.size, dtype=bool) if graph.rim_nodes is None else ~graph.rim_nodes
-        self._free &= np.arange(graph.size) != graph.focus
+        self._removable = np.ones(graph.size, dtype=bool) if graph.rim_nodes is None else ~graph.rim_nodes
+        self._removable &= np.arange(graph.size) != graph.focus
         if parts is None or isinstance(parts, str):
-            {"edge": self._cut_edges, "node": self._cut_nodes, "feature": self._cut_features}[self._settle(parts)]()
+            {"edge": self._split_edges, "node": self._split_nodes, "feature": self._split_features}[
+                self._choose_unit(parts)
+            ]()
         else:
-            self._cut_groups(parts, whole.num_nodes)
+            self._split_groups(parts, whole.num_nodes)
         if graph.numbered_edges and not self.columns:
             raise ModelError(
                 f"{model.name} finds edges by their place in edge_index, so deleting one would make it read others. "
@@ -102,55 +104,56 @@ class GraphParts(Parts):
         self.cost = 2e3 * (items := graph.size + graph.edges.shape[1])
         self.batch = max(1, _BATCH_ITEMS // items)
 
-    def _settle(self, unit: str | None) -> str:
-        """Where the graph has none of the parts that were asked for, the next kind gives the true answer."""
+    def _choose_unit(self, unit: str | None) -> str:
+        """The requested unit or, if the graph has no such parts, the next of edge, node and feature."""
         graph = self.graph
         if (unit := unit or "edge") not in ("edge", "node", "feature"):
             raise InputError(f'A graph\'s parts are "edge", "node", "feature" or an array of groups, not {unit!r}.')
-        alone = graph.size == 1 or not self._free.any()
+        alone = graph.size == 1 or not self._removable.any()
         if unit != "feature" and alone and graph.focus is not None:
             self.notes += (f"No other node reaches node {graph.ids[graph.focus]}, so only its own features count.",)
             return "feature"
         if unit == "edge" and not len(self._inner):
             unit = "feature" if alone and self._has_features() else "node"
             self.notes += (f"The graph has no edges, so its {unit}s are explained.",)
-        _limit(max(len(self._inner) // 2 * (unit == "edge"), graph.size * (unit == "node")))
+        if unit != "feature":
+            _refuse_too_many(len(self._inner) // 2 if unit == "edge" else graph.size)
         return unit
 
     def _has_features(self) -> bool:
         x = self.graph.node_fields.get("x")
         return x is not None and x.ndim <= 2 and x.is_floating_point()
 
-    def _cut_edges(self) -> None:
+    def _split_edges(self) -> None:
         """In the order in which edge_index first lists them."""
         ends = np.sort(self.graph.edges[:, self._inner], axis=0)
         _, first, owners = np.unique(ends[0] * self.graph.size + ends[1], return_index=True, return_inverse=True)
-        _limit(len(first))  # in a directed graph, each edge is a part
+        _refuse_too_many(len(first))  # in a directed graph, each edge is a part
         self.edge_owners[self._inner] = np.argsort(np.argsort(first))[owners]
         self._pairs = ends[:, np.sort(first)].T
         self.labels, self.kinds = self._names.of_edges(self._pairs)
         self.unit, self.removal = "edge", "deleted, in both directions"
 
-    def _cut_nodes(self) -> None:
-        nodes = np.flatnonzero(self._free)
+    def _split_nodes(self) -> None:
+        nodes = np.flatnonzero(self._removable)
         self.node_owners[nodes] = np.arange(len(nodes))
         self.labels, self.kinds = self._names.of_nodes(nodes)
         self.unit, self.removal = "node", "deleted, with its edges"
 
-    def _cut_groups(self, parts: Any, size: int) -> None:
+    def _split_groups(self, parts: Any, size: int) -> None:
         groups = as_array(parts, "parts")
         if groups.shape != (size,) or groups.dtype.kind not in "iu" or groups.min() < -1 or groups.max() < 0:
             raise InputError(
                 f"For a graph of {size:,} nodes, parts holds as many whole numbers: each node's group, or -1 for a "
                 "node that is always kept."
             )
-        numbers, own = np.unique(groups[groups >= 0]), groups[self.graph.ids]
-        self.node_owners = np.where((own >= 0) & self._free, np.searchsorted(numbers, own), -1)
+        numbers, node_groups = np.unique(groups[groups >= 0]), groups[self.graph.ids]
+        self.node_owners = np.where((node_groups >= 0) & self._removable, np.searchsorted(numbers, node_groups), -1)
         self.labels = tuple(f"group {number}" for number in numbers)
         self.kinds = self._names.of_groups(self.node_owners, len(numbers))
         self.unit, self.removal = "group", "deleted, with its nodes and their edges"
 
-    def _cut_features(self) -> None:
+    def _split_features(self) -> None:
         if not self._has_features():
             raise InputError(
                 "There is nothing to remove here: no neighbours, and no float features in x. "
@@ -211,7 +214,7 @@ class GraphParts(Parts):
 
     def pool_given(self, numbers: np.ndarray) -> np.ndarray:
         """Another tool's scores, which may be for each directed edge or each node of the user's whole graph."""
-        graph, whole = self.graph, _opened(self._given)[0]
+        graph, whole = self.graph, _graph_and_node(self._given)[0]
         if self.columns and numbers.shape == (self.whole_size, self.columns):
             return numbers[graph.ids].sum(axis=0)
         if self.by_edge and numbers.shape == (whole.num_edges,) != (len(self.labels),):
@@ -226,34 +229,36 @@ class GraphParts(Parts):
         return {} if self._pairs is None else {"edges": self.graph.ids[self._pairs]}
 
     def place(self, values: np.ndarray, elements: np.ndarray | None) -> dict[str, Any]:
-        drawn = drawing(self.graph, self._names, self.node_owners, self.edge_owners, values)
+        drawn = sketch_fields(self.graph, self._names, self.node_owners, self.edge_owners, values)
         return {"graph": drawn | {"kinds": self.kinds}}
 
     def read_other(self, other: Any) -> Graph:
-        """One of the peers, as the model reads it."""
+        """One of the reference graphs, as the model reads it."""
         if not is_graph(other) or isinstance(other, Node) != isinstance(self._given, Node):
             raise InputError(
                 "The background must be of the input's own kind: graphs for a graph, and Nodes for a Node."
             )
-        return capability(self._model, GraphModel).read_graph(*_opened(other))
+        return capability(self._model, GraphModel).read_graph(*_graph_and_node(other))
 
     def drop_edges(self, rng: np.random.Generator) -> Perturbed | None:
         """The input without a few random edges."""
         graph, given = self.graph, self._given
-        whole = _opened(given)[0]
+        whole = _graph_and_node(given)[0]
         if not len(self._inner):
             return None
 
         def keys(ends: np.ndarray) -> np.ndarray:
             return ends.min(axis=0) * whole.num_nodes + ends.max(axis=0)
 
-        own = np.unique(keys(graph.ids[graph.edges[:, self._inner]]))
-        dropped = rng.choice(own, max(1, round(DROPPED_SHARE * len(own))), replace=False)
+        undirected = np.unique(keys(graph.ids[graph.edges[:, self._inner]]))
+        dropped = rng.choice(undirected, max(1, round(DROPPED_SHARE * len(undirected))), replace=False)
         kept = np.flatnonzero(~np.isin(keys(as_array(whole.edge_index, "edge_index")), dropped))
         x = whole.edge_subgraph(whole.edge_index.new_tensor(kept))
         x, other = replace(given, data=x) if isinstance(given, Node) else x, copy(self)
-        GraphParts.__init__(other, self._model, x, self.peers, self._asked)
-        if not (self._asked is None or isinstance(self._asked, str)):  # groups, which a subclass may have named
+        GraphParts.__init__(other, self._model, x, self.peers, self._requested_unit)
+        if not (
+            self._requested_unit is None or isinstance(self._requested_unit, str)
+        ):  # groups, which a subclass may have named
             other.labels, other.unit, other.removal = self.labels, self.unit, self.removal
             return Perturbed(x, other, np.arange(len(self.labels)))
         places = {label: place for place, label in enumerate(self.labels)}

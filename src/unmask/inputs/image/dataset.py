@@ -21,8 +21,8 @@ from unmask.inputs.image.model_view import ListModelView, model_view_of
 from unmask.numerics.near_duplicates import near_duplicate_images
 
 _MEMORY = 2**29  # bytes of inputs that are kept at once, and as much again of training inputs
-_FEWEST_CALLS = 1500
-_MOST_COMPARED, _THUMBNAIL, _SHOWN = 60_000, 16, 192
+_MIN_CALLS = 1500
+_MAX_COMPARED, _THUMBNAIL, _SHOWN = 60_000, 16, 192
 
 
 class _Items(list[np.ndarray]):
@@ -98,16 +98,16 @@ class ImageDataset(Dataset):
         return {name: partial(_Items, edit) for name, edit in edits.items()}
 
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
-        own = np.sort(rng.permutation(self.size)[: self.max_rows])
-        others = self.size + np.sort(rng.permutation(len(self) - self.size)[:_MOST_COMPARED])
+        inputs = np.sort(rng.permutation(self.size)[: self.max_rows])
+        others = self.size + np.sort(rng.permutation(len(self) - self.size)[:_MAX_COMPARED])
         if len(others) < len(self) - self.size:
-            self.notes += (f"Only {_MOST_COMPARED:,} of the training images were searched for duplicates.",)
+            self.notes += (f"Only {_MAX_COMPARED:,} of the training images were searched for duplicates.",)
         thumbnails = []
-        for done, row in enumerate([*own, *others]):
-            progress.report("Comparing images", done, len(own) + len(others))
+        for done, row in enumerate([*inputs, *others]):
+            progress.report("Comparing images", done, len(inputs) + len(others))
             thumbnails.append(pooled((self._read(row) - self._black) / self._range, _THUMBNAIL).mean(axis=0))
-        found = near_duplicate_images(np.array(thumbnails[: len(own)]), np.array(thumbnails[len(own) :]))
-        return own, np.where(found < 0, -1, others[found]), 0.0
+        matches = near_duplicate_images(np.array(thumbnails[: len(inputs)]), np.array(thumbnails[len(inputs) :]))
+        return inputs, np.where(matches < 0, -1, others[matches]), 0.0
 
     def features(self, rows: np.ndarray) -> tuple[Any, str]:
         cells = np.array([pooled(self.item(row), SMALLEST).ravel() for row in rows], float)
@@ -120,11 +120,12 @@ class ImageDataset(Dataset):
         for item in first + (second or []):
             planes = resized(item[:3] if len(item) >= 3 else item[:1].repeat(3, axis=0), shape)
             panels += [np.moveaxis(planes, 0, -1), np.ones((shape[0], 6, 3))]
-        return "as it is", "changed" * bool(second), np.rint(255 * np.hstack(panels[:-1]).clip(0, 1)).astype(np.uint8)
+        side_by_side = np.rint(255 * np.hstack(panels[:-1]).clip(0, 1)).astype(np.uint8)
+        return "as it is", "changed" if second else "", side_by_side
 
 
 def image_dataset(model: Model, sources: list[Any], size: int, rng: np.random.Generator) -> ImageDataset:
-    if wrong := [own for own in sources if not (is_image(own) or isinstance(own, str))]:
+    if wrong := [source for source in sources if not (is_image(source) or isinstance(source, str))]:
         raise InputError(f"Among the images is a {type(wrong[0]).__name__}. Pass PIL images or their paths throughout.")
 
     def opened(row: int) -> Image.Image:
@@ -134,31 +135,31 @@ def image_dataset(model: Model, sources: list[Any], size: int, rng: np.random.Ge
     coloured = (photo for photo in map(opened, rng.permutation(size)[:50]) if photo.mode == "RGB")
     view = model_view_of(model, next(coloured, None) or opened(0))
     ends = (view.flat("black"), view.flat("white")) if view.colours else (view.planes.min(), view.planes.max())
-    last = view.array.shape != view.planes.shape
+    channels_last = view.array.shape != view.planes.shape
 
     def pasted(view: ListModelView, row: int, planes: np.ndarray) -> Image.Image:
         if (photo := opened(row)).mode != view.photo.mode:  # a function may stack its batch
             photo = view.convert(open_image(photo)[0])
-        return view.pasted(photo, planes, (planes != pictures.planes(row)).any(axis=0))
+        return view.pasted(photo, planes, (planes != dataset.planes(row)).any(axis=0))
 
     def pack(planes: np.ndarray, rows: np.ndarray) -> Any:
         if isinstance(view, ListModelView):
             return [pasted(view, *edit) for edit in zip(rows.tolist(), planes, strict=True)]
-        arranged = planes[:, 0] if view.array.ndim == 2 else np.moveaxis(planes, 1, -1) if last else planes
+        arranged = planes[:, 0] if view.array.ndim == 2 else np.moveaxis(planes, 1, -1) if channels_last else planes
         return np.ascontiguousarray(arranged).view(Pixels)
 
-    pictures = ImageDataset(lambda row: view.see(opened(row)), pack, (size, len(sources)), ends)
+    dataset = ImageDataset(lambda row: view.planes_of(opened(row)), pack, (size, len(sources)), ends)
     if isinstance(view, ListModelView):  # each call reads a photo of the full size
         reduction = view.photo.width * view.photo.height / view.planes[0].size
-        pictures.max_calls = max(_FEWEST_CALLS, int(pictures.max_calls / reduction))
-    return pictures
+        dataset.max_calls = max(_MIN_CALLS, int(dataset.max_calls / reduction))
+    return dataset
 
 
 def tensor_dataset(inputs: Any, train: Any) -> ImageDataset:
     example = inputs[0]
     shape = as_array(example, "An input").shape
-    last = len(shape) == 3 and shape[2] <= 4 < shape[0]
-    planes = (shape[2], *shape[:2]) if last else (1, *shape)[-3:]
+    channels_last = len(shape) == 3 and shape[2] <= 4 < shape[0]
+    planes = (shape[2], *shape[:2]) if channels_last else (1, *shape)[-3:]
     if len(shape) > 3 or planes[0] > 4 or min(planes[1:]) < SMALLEST:
         raise InputError(
             f"An input of shape {shape} is not an image of at least {SMALLEST} by {SMALLEST} pixels with up to 4 "
@@ -169,11 +170,13 @@ def tensor_dataset(inputs: Any, train: Any) -> ImageDataset:
         array = as_array(inputs[row] if row < len(inputs) else train[row - len(inputs)], "An input")
         if array.shape != shape or not np.isfinite(array).all():
             raise InputError(f"The images must all have the shape {shape} and finite numbers. Fix those that do not.")
-        return np.moveaxis(array, -1, 0) if last else array.reshape(planes)
+        return np.moveaxis(array, -1, 0) if channels_last else array.reshape(planes)
 
     def pack(batch: np.ndarray, rows: np.ndarray) -> Any:
-        batch = np.ascontiguousarray(np.moveaxis(batch, 1, -1) if last else batch).reshape(len(batch), *shape)
+        batch = np.ascontiguousarray(np.moveaxis(batch, 1, -1) if channels_last else batch).reshape(len(batch), *shape)
         return example.new_tensor(batch) if hasattr(example, "new_tensor") else batch
 
-    ends = np.array([(own.min(), own.max()) for own in map(load, np.linspace(0, len(inputs) - 1, 200).astype(int))])
+    ends = np.array(
+        [(planes.min(), planes.max()) for planes in map(load, np.linspace(0, len(inputs) - 1, 200).astype(int))]
+    )
     return ImageDataset(load, pack, (len(inputs), len(inputs) + len(train)), (ends.min(), ends.max()))

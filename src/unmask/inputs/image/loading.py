@@ -32,7 +32,7 @@ def read_image(source: Any) -> tuple[Image.Image, tuple[str, ...]]:
     """A copy of the image in its own mode and size, and what a reader must know about it. A file is turned upright."""
 
     def read(image: Image.Image, name: str, from_file: bool) -> tuple[Image.Image, tuple[str, ...]]:
-        notes = _vet(image, name)
+        notes = _validate_image(image, name)
         return ImageOps.exif_transpose(image) if from_file else image.copy(), tuple(notes)
 
     return _open(source, read)
@@ -40,7 +40,7 @@ def read_image(source: Any) -> tuple[Image.Image, tuple[str, ...]]:
 
 def open_image(source: Any) -> tuple[Image.Image, tuple[str, ...]]:
     """A new image in mode RGB or L, with no tags left to act on, and what a reader must know about it."""
-    return _open(source, _develop)
+    return _open(source, _as_displayed)
 
 
 def converter(photo: Image.Image) -> Callable[[Image.Image], Image.Image]:
@@ -68,7 +68,7 @@ def _open(source: Any, read: _Read) -> tuple[Image.Image, tuple[str, ...]]:
         with ignoring_warnings():  # of sizes that are within our limit, and of damaged tags
             if isinstance(source, Image.Image):
                 return read(source, name, False)
-            with Image.open(_vetted(Path(source).expanduser(), name), formats=FORMATS) as image:
+            with Image.open(_validate_file(Path(source).expanduser(), name), formats=FORMATS) as image:
                 return read(image, name, True)
     except InputError:
         raise
@@ -82,7 +82,7 @@ def _open(source: Any, read: _Read) -> tuple[Image.Image, tuple[str, ...]]:
         raise InputError(f"{name} is damaged or cut short ({str(error)[:100]}). Get or save it again.") from error
 
 
-def _vetted(path: Path, name: str) -> Path:
+def _validate_file(path: Path, name: str) -> Path:
     size = path.stat().st_size
     if not path.is_file():
         raise InputError(f"{name} is a folder or a device. Pass one image file.")
@@ -97,7 +97,7 @@ def _too_large(name: str) -> InputError:
     return InputError(f"{name} has more than {MAX_PIXELS // 10**6} million pixels, the limit. Save a smaller copy.")
 
 
-def _vet(image: Image.Image, name: str) -> list[str]:
+def _validate_image(image: Image.Image, name: str) -> list[str]:
     width, height = image.size
     if width * height > MAX_PIXELS:
         raise _too_large(name)
@@ -112,8 +112,8 @@ def _vet(image: Image.Image, name: str) -> list[str]:
     return []
 
 
-def _develop(image: Image.Image, name: str, from_file: bool) -> tuple[Image.Image, tuple[str, ...]]:
-    (width, height), notes = image.size, _vet(image, name)
+def _as_displayed(image: Image.Image, name: str, from_file: bool) -> tuple[Image.Image, tuple[str, ...]]:
+    (width, height), notes = image.size, _validate_image(image, name)
     # Pillow turns such a file's 8 bits the right way round, but not its 16.
     negative = image.mode.startswith("I;16") and getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == 0
     if from_file and width * height > _FULL_SIZE:  # JPEG can decode straight to a smaller size
@@ -166,9 +166,9 @@ def _opaque(image: Image.Image, notes: list[str]) -> Image.Image:
     if alpha.getextrema()[0] == 255:
         return image.convert(mode)
     visible = image.convert("L").histogram(alpha)
-    paper = "black" if sum(visible[240:]) > 0.98 * sum(visible) else "white"  # a white drawing must not vanish
-    notes.append(f"The image's transparent parts were laid on {paper}.")
-    return Image.composite(image.convert(mode), Image.new(mode, image.size, paper), alpha)
+    backdrop = "black" if sum(visible[240:]) > 0.98 * sum(visible) else "white"  # a white drawing must not vanish
+    notes.append(f"The image's transparent parts were laid on {backdrop}.")
+    return Image.composite(image.convert(mode), Image.new(mode, image.size, backdrop), alpha)
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None, notes: list[str]) -> Image.Image:

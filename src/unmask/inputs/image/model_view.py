@@ -1,4 +1,4 @@
-"""What a model sees of a photo: the preprocessed array, and the way between its numbers and colours."""
+"""An image as the model sees it: the preprocessed array, and the mapping between its numbers and colours."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,12 +21,11 @@ _PROBES = ((0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255), (64, 128, 191), (20
 
 
 def model_view_of(model: Model, source: Any) -> "ModelView":
-    return (ListModelView if model.runs_user_code and not isinstance(model, ImagePreprocessing) else ModelView)(
-        model, source
-    )
+    takes_pil_images = model.runs_user_code and not isinstance(model, ImagePreprocessing)
+    return ListModelView(model, source) if takes_pil_images else ModelView(model, source)
 
 
-def _forms(source: Any) -> Iterator[tuple[Image.Image, tuple[str, ...]]]:
+def _candidate_modes(source: Any) -> Iterator[tuple[Image.Image, tuple[str, ...]]]:
     """The image as it was given and then, for a model that fails on that, as a viewer shows it."""
     given, notes = read_image(source)
     yield given, notes
@@ -44,12 +43,14 @@ class ModelView:
         self._model = model
         #: Model calls that it took to find the form that the model takes.
         self.calls = 0
-        self.photo, self.notes, self.array = self._settle(source)
+        self.photo, self.notes, self.array = self._find_accepted_form(source)
         #: Gives an RGB or grey image the form of the photo.
         self.convert = converter(self.photo)
         shape = self.array.shape
-        self._last = len(shape) == 3 and shape[2] <= 4 and (shape[0] > shape[2] or isinstance(self, ListModelView))
-        if len(shape) not in (2, 3) or (len(shape) == 3 and not self._last and shape[0] > 4):
+        self._channels_last = (
+            len(shape) == 3 and shape[2] <= 4 and (shape[0] > shape[2] or isinstance(self, ListModelView))
+        )
+        if len(shape) not in (2, 3) or (len(shape) == 3 and not self._channels_last and shape[0] > 4):
             raise ModelError(
                 f"The preprocessing turned one image into an array of shape {shape}. It must give (channels, height, "
                 "width), (height, width, channels) or (height, width); move any later step into the model."
@@ -59,12 +60,12 @@ class ModelView:
             raise InputError(f"The preprocessed image has shape {shape}; the limit is 2048 by 2048 pixels. Resize it.")
         if not np.isfinite(self.planes).all():
             raise ModelError("The preprocessing gave NaN or infinity for this image. Look for a division by zero.")
-        self._ramps = self._see_ramps()
+        self._ramps = self._preprocess_ramps()
 
-    def _settle(self, source: Any) -> tuple[Image.Image, tuple[str, ...], np.ndarray]:
+    def _find_accepted_form(self, source: Any) -> tuple[Image.Image, tuple[str, ...], np.ndarray]:
         """Only the model can tell whether it takes the image's own mode, and whether a leading 1 is a batch axis."""
         failure: Exception | None = None
-        for photo, notes in _forms(source):
+        for photo, notes in _candidate_modes(source):
             try:
                 array = self._preprocess(photo)
             except ModelError as error:
@@ -77,7 +78,7 @@ class ModelView:
             for form in forms:
                 self.calls += 1
                 try:
-                    outputs_of(self._model, self._model.predict, self._twice(photo, form), 2)
+                    outputs_of(self._model, self._model.predict, self._batch_of_two(photo, form), 2)
                 except ModelError as error:
                     failure = error
                 else:
@@ -88,18 +89,18 @@ class ModelView:
         with np.errstate(all="ignore"):  # standardising a flat colour divides by zero
             return call(self._model, capability(self._model, ImagePreprocessing).preprocess_image, image.copy())
 
-    def _twice(self, photo: Image.Image, array: np.ndarray) -> Any:
+    def _batch_of_two(self, photo: Image.Image, array: np.ndarray) -> Any:
         """A batch of two, because a convolution takes a lone (1, height, width) for one input."""
         return np.stack([array, array]).view(Pixels)
 
     def to_planes(self, array: np.ndarray) -> np.ndarray:
         """An array in the model's order of axes, as (channels, height, width)."""
         array = array.reshape(array.shape[-self.array.ndim :])
-        return np.moveaxis(array, -1, 0) if self._last else array.reshape(-1, *array.shape[-2:])
+        return np.moveaxis(array, -1, 0) if self._channels_last else array.reshape(-1, *array.shape[-2:])
 
     def from_planes(self, planes: np.ndarray) -> np.ndarray:
         """(count, channels, height, width) in the model's order of axes."""
-        return (np.moveaxis(planes, 1, -1) if self._last else planes).reshape(len(planes), *self.array.shape)
+        return (np.moveaxis(planes, 1, -1) if self._channels_last else planes).reshape(len(planes), *self.array.shape)
 
     def batch(self, planes: np.ndarray, changed: np.ndarray | None = None) -> Any:
         """(count, channels, height, width) as the model takes it. `changed` marks each one's replaced pixels."""
@@ -108,7 +109,7 @@ class ModelView:
             planes = np.clip(np.rint(planes), limits.min, limits.max)
         return np.array(self.from_planes(planes), self.array.dtype, order="C").view(Pixels)
 
-    def see(self, image: Image.Image) -> np.ndarray:
+    def planes_of(self, image: Image.Image) -> np.ndarray:
         """The planes of another image: as it is if that gives the photo's channels, or else in the photo's mode."""
         with suppress(ModelError, ValueError):
             if len(planes := self._planes(image)) == len(self.planes) and planes.dtype == self.planes.dtype:
@@ -130,7 +131,7 @@ class ModelView:
         step = max(1, min(self.photo.size) // max(_PROBE_SIDE, *self.planes.shape))
         return self.photo.width // step, self.photo.height // step
 
-    def _see_ramps(self) -> np.ndarray:
+    def _preprocess_ramps(self) -> np.ndarray:
         """The planes of a picture whose red grows to the right, green downwards and blue to the left."""
         down = Image.linear_gradient("L")
         probe = Image.merge("RGB", [down.rotate(90), down, down.rotate(-90)]).resize(self._probe_size)
@@ -199,7 +200,7 @@ class ListModelView(ModelView):
         reduced.thumbnail((_REDUCED_SIDE, _REDUCED_SIDE), Image.Resampling.LANCZOS)
         return np.asarray(reduced)
 
-    def _twice(self, photo: Image.Image, array: np.ndarray) -> Any:
+    def _batch_of_two(self, photo: Image.Image, array: np.ndarray) -> Any:
         return [photo.copy(), photo.copy()]
 
     def _image(self, array: np.ndarray) -> Image.Image:

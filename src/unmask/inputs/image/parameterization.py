@@ -1,4 +1,4 @@
-"""The way from a canvas, whose numbers lie between 0 and 1, to a model's input."""
+"""Map an optimised image or vector in [0, 1], the canvas, to the model's input, and gradients back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _SMALLEST_PICTURE = 16
 
 @dataclass(frozen=True)
 class Parameterization:
-    #: The canvas's: (channels, height, width) for a picture, otherwise (1, elements).
+    #: The canvas's shape: (channels, height, width) for a picture, otherwise (1, elements).
     shape: tuple[int, ...]
     #: Along the first axis, the model's numbers are matrix @ canvas + black.
     matrix: np.ndarray
@@ -40,7 +40,7 @@ class Parameterization:
 
 
 def image_parameterization(model: Model, example: Any) -> Parameterization:
-    """The example only settles the size, for a preprocessing that does not."""
+    """For a model with preprocessing. The example gives the size, where the preprocessing does not fix one."""
     view = model_view_of(model, Image.linear_gradient("L").convert("RGB") if example is None else example)
     if not view.colours:
         raise ModelError(

@@ -16,7 +16,7 @@ from unmask.numerics.superpixels import grid_shape, patches, superpixels
 REGIONS = 50
 MAX_REGIONS = 4096
 MAX_BACKGROUND = 2**28  # numbers in all the background's arrays
-_PLACES = ("top left", "top", "top right", "left", "centre", "right", "bottom left", "bottom", "bottom right")
+PLACES = ("top left", "top", "top right", "left", "centre", "right", "bottom left", "bottom", "bottom right")
 
 
 class ImageParts(Parts):
@@ -49,7 +49,7 @@ class ImageParts(Parts):
             3 * (along + 0.5) / length for along, length in zip(np.indices(regions.shape), regions.shape, strict=True)
         ]
         rows, columns = ((np.bincount(regions.ravel(), third.ravel()) / self._areas).astype(int) for third in thirds)
-        return [_PLACES[place] for place in 3 * rows + columns]
+        return [PLACES[place] for place in 3 * rows + columns]
 
     def original(self) -> Any:
         return self.view.batch(self.view.planes[None])
@@ -121,7 +121,7 @@ def _fills(view: ModelView, background: Any) -> tuple[np.ndarray | None, str]:
         if len(images) > (most := MAX_BACKGROUND // view.planes.size):
             raise InputError(f"The background has {len(images):,} images; the limit at this size is {most:,}.")
         fills = np.array([_like(view, read_image(image)[0]) for image in images])
-        return fills, f"filled in from the background image{'s' * (len(images) > 1)}"
+        return fills, f"filled in from the background {'images' if len(images) > 1 else 'image'}"
     colour = _colour(background)
     if not view.colours:
         raise InputError(
@@ -132,8 +132,8 @@ def _fills(view: ModelView, background: Any) -> tuple[np.ndarray | None, str]:
 
 
 def _like(view: ModelView, image: Image.Image) -> np.ndarray:
-    planes = view.see(image)
-    return planes if planes.shape == view.planes.shape else view.see(image.resize(view.photo.size))
+    planes = view.planes_of(image)
+    return planes if planes.shape == view.planes.shape else view.planes_of(image.resize(view.photo.size))
 
 
 def _colour(given: Any) -> tuple[int, ...]:

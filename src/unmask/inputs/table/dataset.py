@@ -15,7 +15,7 @@ from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.schema import unknown_category
-from unmask.inputs.array.conversion import as_array
+from unmask.inputs.array.conversion import without_torch
 from unmask.inputs.dataset import Cue, Dataset, Preview, quoted
 from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.parts import TableRows, json_cell
@@ -27,10 +27,10 @@ _IDENTIFIER = re.compile(
     r"(^|_)(id|uu?id|guid|idx|serial|filename|batch)(_|$)|^(index|row|key|row_?num\w*|unnamed_\d+)$"
 )
 _DATE = re.compile(r"\d{4}([-/])[01]\d\1[0-3]\d([ T]\d.*)?")  # year first, so that the texts sort as the dates do
-_MANY_VALUES, _MOST_CATEGORIES, _NUDGE = 12, 200, 0.01
+_MANY_VALUES, _MAX_CATEGORIES, _STEP = 12, 200, 0.01
 
 
-def _refuse_foreign(model: Model, table: pd.DataFrame) -> None:
+def _refuse_mostly_unseen(model: Model, table: pd.DataFrame) -> None:
     """A column that mostly holds categories new to the model is spelt in another way, or is another column."""
     for column, (_, values) in zip(model.schema.columns if model.schema else (), table.items(), strict=False):
         if column.categories is not None and (new := values.notna() & ~values.isin(column.categories)).mean() > 0.5:
@@ -58,15 +58,14 @@ class TableDataset(Dataset):
 
     def __init__(self, model: Model, inputs: Any, train: Any) -> None:
         self._tensor = inputs.new_tensor if hasattr(inputs, "new_tensor") else None
-        own, others = (as_array(data, "The table") if hasattr(data, "detach") else data for data in (inputs, train))
         lenient = copy(model)
         lenient.allow_unseen = True  # a large test set has a few new categories as a rule
-        table, trained, self.notes = match_table(lenient, own, others)
+        table, trained, self.notes = match_table(lenient, without_torch(inputs), without_torch(train))
         self.size = len(table) - trained
         if not self.size:
             raise InputError("There are no inputs to audit.")
         if not model.allow_unseen:
-            _refuse_foreign(model, table.iloc[trained:])
+            _refuse_mostly_unseen(model, table.iloc[trained:])
         table = table.take(np.roll(np.arange(len(table)), -trained))
         if isinstance(inputs, pd.DataFrame):
             index = inputs.index.append(train.index if isinstance(train, pd.DataFrame) else pd.RangeIndex(trained))
@@ -80,7 +79,7 @@ class TableDataset(Dataset):
         #: (rows, columns) numbers, or positions in the column's `categories`. One-hot columns count as one.
         self.cells: np.ndarray = np.where(np.isfinite(described["data"]), described["data"], np.nan)
         self.categories = described["categories"]
-        self.numeric = np.array([own is None for own in self.categories])
+        self.numeric = np.array([known is None for known in self.categories])
         self._dates = np.array([self._holds_dates(column) for column in range(len(self.names))])
         #: Whether the order of a column's cells means something.
         self.ordered = self.numeric | self._dates
@@ -93,7 +92,7 @@ class TableDataset(Dataset):
 
     def _holds_dates(self, column: int) -> bool:
         known = self.categories[column]
-        written = bool(known) and all(_DATE.fullmatch(str(own)) for own in known)
+        written = bool(known) and all(_DATE.fullmatch(str(category)) for category in known)
         return written or self.frame.dtypes.iloc[self.members[column][0]].kind == "M"
 
     def _identifies(self, column: int) -> bool:
@@ -105,7 +104,7 @@ class TableDataset(Dataset):
         if self._dates[column] or self.size < 50 or len(np.unique(values)) < self.size:
             return False
         if not self.numeric[column]:
-            return not any(" " in str(own) for own in self.categories[column][:50])
+            return not any(" " in str(category) for category in self.categories[column][:50])
         return bool((values == values.round()).all() and np.ptp(values) < 20 * len(self))
 
     def take(self, rows: np.ndarray) -> pd.DataFrame:
@@ -124,9 +123,9 @@ class TableDataset(Dataset):
     def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
         cues = []
         for column in range(len(self.names)):
-            if self.ordered[column] or self._unrepeated(column, rows):
-                tie = best_range(self.cells[rows, column], labels, classes)
-                cue = self._cue(column, tie.strength, tie.label, self._range(column, tie), tie.holds)
+            if self.ordered[column] or self._mostly_unique(column, rows):
+                best = best_range(self.cells[rows, column], labels, classes)
+                cue = self._cue(column, best.strength, best.label, self._range(column, best), best.holds)
             else:
                 cue = self._categories(column, rows, labels, classes)
             if self.identifiers[column] or self._dates[column]:
@@ -137,25 +136,29 @@ class TableDataset(Dataset):
             cues.append(cue)
         return cues
 
-    def _unrepeated(self, column: int, rows: np.ndarray) -> bool:
+    def _mostly_unique(self, column: int, rows: np.ndarray) -> bool:
         """Such values can only be tied to a class by their order, as when they share a prefix."""
         return len(np.unique(self.cells[rows, column])) > max(0.8 * len(rows), _MANY_VALUES)
 
-    def _cue(self, column: int, strength: float, own: int, words: str, holds: Callable[..., np.ndarray]) -> Cue:
+    def _cue(self, column: int, strength: float, favoured: int, words: str, holds: Callable[..., np.ndarray]) -> Cue:
         name, swap = self.names[column], partial(self.swap, column)
-        return Cue(name, f"{quoted(name)} {words}", own, strength, lambda r: holds(self.cells[r, column]), swap, swap)
+        return Cue(
+            name, f"{quoted(name)} {words}", favoured, strength, lambda r: holds(self.cells[r, column]), swap, swap
+        )
 
-    def _range(self, column: int, tie: ValueRange) -> str:
+    def _range(self, column: int, best: ValueRange) -> str:
         values = self.cells[:, column]
-        inside = values[tie.holds(values)]
-        if np.isnan(tie.low) or not len(inside):
+        inside = values[best.holds(values)]
+        if np.isnan(best.low) or not len(inside):
             return "missing"
         low, high = self.value(column, inside.min()), self.value(column, inside.max())
         if low == high:
             return f"= {low}"
-        if np.isinf(tie.low) and np.isinf(tie.high):
+        if np.isinf(best.low) and np.isinf(best.high):
             return "present"
-        return f"up to {high}" if np.isinf(tie.low) else f"from {low} " + ("up" if np.isinf(tie.high) else f"to {high}")
+        return (
+            f"up to {high}" if np.isinf(best.low) else f"from {low} " + ("up" if np.isinf(best.high) else f"to {high}")
+        )
 
     def value(self, column: int, cell: float) -> str:
         if np.isnan(cell):
@@ -170,8 +173,8 @@ class TableDataset(Dataset):
 
         codes, totals = coded(self.cells[rows, column]), np.bincount(labels, minlength=classes)
         scores = association_scores(contingency_table(codes, size, labels, classes), totals)
-        code, own = np.unravel_index(scores.argmax(), scores.shape)
-        strength, chosen = float(scores[code, own]), np.arange(size) == code
+        code, favoured = np.unravel_index(scores.argmax(), scores.shape)
+        strength, chosen = float(scores[code, favoured]), np.arange(size) == code
         words = "missing" if code == size - 1 else f"= {self.value(column, int(code))}"
         # The tie may be spread over many values. A set fits by chance, so half the rows choose it and half score it.
         counts = contingency_table(codes[::2], size, labels[::2], classes)
@@ -179,44 +182,44 @@ class TableDataset(Dataset):
         later = contingency_table(codes[1::2], size, labels[1::2], classes)
         scored = np.sqrt(2) * association_scores(sets @ later, later.sum(axis=0)).diagonal()
         if scored.max() > 1.25 * strength and sets[scored.argmax()].sum() > 1:
-            own, strength, chosen = scored.argmax(), float(scored.max()), sets[scored.argmax()]
-            common = [i for i in np.argsort(-counts[:, own], kind="stable") if chosen[i]]
+            favoured, strength, chosen = scored.argmax(), float(scored.max()), sets[scored.argmax()]
+            common = [i for i in np.argsort(-counts[:, favoured], kind="stable") if chosen[i]]
             shown = ", ".join(self.value(column, np.nan if i == size - 1 else i) for i in common[:3])
-            words = f"among {shown}" + f" and {len(common) - 3:,} more" * (len(common) > 3)
-        return self._cue(column, strength, int(own), words, lambda cells: chosen[coded(cells)])
+            words = f"among {shown} and {len(common) - 3:,} more" if len(common) > 3 else f"among {shown}"
+        return self._cue(column, strength, int(favoured), words, lambda cells: chosen[coded(cells)])
 
     def perturbations(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
         measured = [
             i for i in np.flatnonzero(self.numeric & ~self.identifiers) if len(np.unique(self.cells[:, i])) > 20
         ]
 
-        def nudge(rows: np.ndarray) -> pd.DataFrame:
+        def move_numbers(rows: np.ndarray) -> pd.DataFrame:
             items = self.take(rows)
             for column in measured:
                 values, place = self.cells[:, column], self.members[column][0]
                 old, kind = items.iloc[:, place], items.dtypes.iloc[place]
                 spread = np.subtract(*np.nanquantile(values, [0.84, 0.16])) / 2 or np.nanstd(values)
-                steps = _NUDGE * spread * rng.choice([-1, 1], len(rows)) * (values[rows] != 0)  # zero often means none
+                steps = _STEP * spread * rng.choice([-1, 1], len(rows)) * (values[rows] != 0)  # zero often means none
                 new = np.clip(values[rows] + steps, np.nanmin(values), np.nanmax(values))
                 whole = (np.nan_to_num(values) % 1 == 0).all()
                 new = pd.Series(new.round() if whole else new, items.index).astype(kind)
                 items.isetitem(place, cast(Any, old.where(np.isnan(values[rows]), new)))
             return items
 
-        return {"moving each number by 1% of its spread": nudge} if measured else {}
+        return {"moving each number by 1% of its spread": move_numbers} if measured else {}
 
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         kept = ~self.identifiers | self.identifiers.all()  # a copy usually gets a new identifier
-        own, others, numeric = self.cells[: self.size, kept], self.cells[self.size :, kept], self.numeric[kept]
-        found = near_duplicate_rows(own, others, numeric)
-        # Rows still match by chance once their most varied column has been dealt out anew.
-        dealt = own[rng.permutation(self.size)[:4000]]
-        varied = int(np.argmax([len(np.unique(column)) for column in dealt.T]))
-        dealt[:, varied] = rng.permutation(dealt[:, varied])
-        lucky = near_duplicate_rows(dealt, others, numeric)
-        gaps = np.abs(np.nan_to_num(dealt[:, varied] - others[lucky, varied]))
-        chance = np.mean((lucky >= 0) & (gaps <= 0.05 * np.nanstd(others[:, varied]) * numeric[varied]))
-        return np.arange(self.size), np.where(found < 0, -1, found + self.size), float(chance)
+        inputs, others, numeric = self.cells[: self.size, kept], self.cells[self.size :, kept], self.numeric[kept]
+        matches = near_duplicate_rows(inputs, others, numeric)
+        # Rows still match by chance once their most varied column has been shuffled.
+        shuffled = inputs[rng.permutation(self.size)[:4000]]
+        varied = int(np.argmax([len(np.unique(column)) for column in shuffled.T]))
+        shuffled[:, varied] = rng.permutation(shuffled[:, varied])
+        chance_matches = near_duplicate_rows(shuffled, others, numeric)
+        gaps = np.abs(np.nan_to_num(shuffled[:, varied] - others[chance_matches, varied]))
+        chance = np.mean((chance_matches >= 0) & (gaps <= 0.05 * np.nanstd(others[:, varied]) * numeric[varied]))
+        return np.arange(self.size), np.where(matches < 0, -1, matches + self.size), float(chance)
 
     def features(self, rows: np.ndarray) -> tuple[Any, str]:
         numbers = pd.DataFrame(self.cells[rows][:, self.ordered])
@@ -224,18 +227,18 @@ class TableDataset(Dataset):
         blocks: list[Any] = [((numbers - numbers.mean()) / numbers.std()).fillna(0).clip(-10, 10).to_numpy(), gaps]
         for column in np.flatnonzero(~self.ordered):
             values = pd.Series(self.cells[rows, column]).fillna(-1)
-            codes = values.value_counts().index[:_MOST_CATEGORIES].get_indexer(pd.Index(values)) + 1
+            codes = values.value_counts().index[:_MAX_CATEGORIES].get_indexer(pd.Index(values)) + 1
             blocks.append(sparse.csr_matrix((np.ones(len(rows)), (np.arange(len(rows)), codes))))
         return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr"), "the columns"
 
     def show(self, first: pd.DataFrame, second: pd.DataFrame | None = None) -> Preview:
         def cells(item: pd.DataFrame) -> list[str]:
             values = (json_cell(column.iloc[0]) for _, column in item.items())
-            texts = (holding(own, 24) for own in values)
+            texts = (holding(value, 24) for value in values)
             return [f"{label(name, 24)} = {text}" for name, text in zip(item.columns, texts, strict=True)]
 
         def brief(cells: list[str]) -> str:
-            return ", ".join(cells[:4]) + ", …" * (len(cells) > 4)
+            return ", ".join([*cells[:4], "…"] if len(cells) > 4 else cells)
 
         if second is None:
             return brief(cells(first)), "", None

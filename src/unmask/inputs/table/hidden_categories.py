@@ -2,7 +2,7 @@
 
 Such a model answers an unknown value just as it answers nonsense. A spelling that it answers otherwise is one
 that it knows. A category that it knows but never uses looks unknown, so a value is refused only if the
-background does not vouch for it either, and shows no sign of rare or unused categories.
+background lacks it too, and shows no sign of rare or unused categories.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -19,9 +19,9 @@ from unmask.core.model import Model
 from unmask.core.schema import Column, fold
 
 _ROWS = 16
-_MOST_VALUES = 200
-_OFTEN = 4
-_NONSENSE = "no such category 5f0c9a"
+_MAX_VALUES = 200
+_FREQUENT = 4
+_UNKNOWN_CATEGORY = "no such category 5f0c9a"
 
 
 def discover_categories(
@@ -33,26 +33,28 @@ def discover_categories(
         asked, others = (table[name].iloc[background_rows:].dropna(), table[name].iloc[:background_rows].dropna())
         values = list(dict.fromkeys([*asked.unique(), *others.value_counts().loc[lambda n: n > 0].index]))
         try:
-            if set(map(fold, values)) <= {"true", "false"} and (truths := _truths(model, rows, name)):
-                yield Column(name, "category", truths), False
+            if set(map(fold, values)) <= {"true", "false"} and (booleans := _boolean_spelling(model, rows, name)):
+                yield Column(name, "category", booleans), False
                 continue
             if not all(isinstance(value, str) for value in values):
                 continue
-            known = _known(model, rows, name, values[:_MOST_VALUES])
+            known = _known(model, rows, name, values[:_MAX_VALUES])
         except ModelError:  # it refuses what it does not know, so a wrong spelling cannot pass in silence
             continue
-        # Stray spaces and letter case are habits of a whole column, so they carry over to the untested values.
-        habits = [spell for spell in _SPELLINGS if known and all(spell(value) == value for value in known)]
-        vouched = {fold(value): (habits or [str])[0](value) for value in (others if len(others) else asked).unique()}
+        # Stray spaces and letter case are conventions of a whole column, so they carry over to the untested values.
+        conventions = [spell for spell in _SPELLINGS if known and all(spell(value) == value for value in known)]
+        from_background = {
+            fold(value): (conventions or [str])[0](value) for value in (others if len(others) else asked).unique()
+        }
         for value in known:
-            vouched.pop(fold(value), None)
+            from_background.pop(fold(value), None)
         counts = others.value_counts().loc[lambda n: n > 0]
-        sure = len(counts) > 0 and (counts.min() >= _OFTEN or len(vouched) <= 1)
-        strangers = asked[~asked.isin([*counts.index, *known])].value_counts()
+        sure = len(counts) > 0 and (counts.min() >= _FREQUENT or len(from_background) <= 1)
+        absent_from_background = asked[~asked.isin([*counts.index, *known])].value_counts()
         # One that recurs, yet is so rare that the background could well lack it, is real data and no slip.
-        rare = (strangers > 1) & (strangers * len(others) < _OFTEN * len(asked))
+        rare = (absent_from_background > 1) & (absent_from_background * len(others) < _FREQUENT * len(asked))
         complete = sure and bool(known) and not rare.any()
-        yield Column(name, "category", (*known, *vouched.values())), complete
+        yield Column(name, "category", (*known, *from_background.values())), complete
 
 
 _SPELLINGS = [
@@ -67,7 +69,7 @@ _SPELLINGS = [
 
 def _recognised(model: Model, rows: pd.DataFrame, name: Hashable, spellings: Sequence[Any]) -> list[Any]:
     trials = rows.iloc[np.tile(np.arange(len(rows)), len(spellings) + 1)].reset_index(drop=True)
-    trials[name] = pd.Series(np.array([_NONSENSE, *spellings], dtype=object).repeat(len(rows)), dtype=object)
+    trials[name] = pd.Series(np.array([_UNKNOWN_CATEGORY, *spellings], dtype=object).repeat(len(rows)), dtype=object)
     answers = outputs_of(model, model.predict, trials, len(trials)).reshape(len(spellings) + 1, -1)
     differ = ~np.isclose(answers[1:], answers[0], rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
     return [spelling for spelling, known in zip(spellings, differ, strict=True) if known]
@@ -79,7 +81,7 @@ def _known(model: Model, rows: pd.DataFrame, name: Hashable, values: list[str]) 
     return known + _recognised(model, rows, name, sorted(retries)) if retries else known
 
 
-def _truths(model: Model, rows: pd.DataFrame, name: Hashable) -> tuple[Any, ...]:
+def _boolean_spelling(model: Model, rows: pd.DataFrame, name: Hashable) -> tuple[Any, ...]:
     """Whether the model learnt true and false as booleans or as words, which a file does not tell apart."""
     pairs = (True, False), ("True", "False"), ("true", "false"), ("TRUE", "FALSE")
     return next((pair for pair in pairs if _recognised(model, rows, name, pair)), ())
@@ -94,14 +96,14 @@ def recover_garbled_categories(column: Column, values: pd.Series, background_row
     typed = isinstance(values.dtype, pd.CategoricalDtype)
     lengths = list(map(len, column.garbled))
     candidates = [list(values.cat.categories[: len(lengths)])] if typed else []
-    candidates += [sorted(some.dropna().unique(), key=str) for some in (values, values.iloc[:background_rows])]
-    for turn, names in enumerate(candidates):
+    candidates += [sorted(sample.dropna().unique(), key=str) for sample in (values, values.iloc[:background_rows])]
+    for attempt, names in enumerate(candidates):
         whole = [str(name).encode() for name in names]
         text, ends = b"".join(whole), accumulate((len(str(name)) for name in names), initial=0)
         if column.garbled not in (tuple(whole), tuple(text[start:end] for start, end in pairwise(ends))):
             continue
         lost = [size for size, end in zip(lengths, accumulate(map(len, whole)), strict=True) if end > sum(lengths)]
-        if (typed and turn == 0) or len(set(lost)) == len(lost):
+        if (typed and attempt == 0) or len(set(lost)) == len(lost):
             return replace(column, kind="category", categories=tuple(names))
     raise InputError(
         f"The model's categories in column {listing([column.name])} have accents or other letters than A to Z, which "

@@ -135,19 +135,21 @@ def _holds_words(column: pd.Series) -> bool:
 def _needs_no_matching(model: Model, given: pd.DataFrame, others: pd.DataFrame) -> bool:
     """Whether both hold just the model's own columns, all of them floats, so that there is nothing to adjust."""
     schema = model.schema
-    plain = schema and not schema.unplaced and all(c.kind == "number" and not c.categories for c in schema.columns)
-    if not (schema and plain and given.columns.tolist() == others.columns.tolist() == schema.names):
+    all_numbers = (
+        schema and not schema.unplaced and all(c.kind == "number" and not c.categories for c in schema.columns)
+    )
+    if not (schema and all_numbers and given.columns.tolist() == others.columns.tolist() == schema.names):
         return False
     return one_number_type(given) and one_number_type(others) and given.to_numpy().dtype == others.to_numpy().dtype
 
 
-def _refuse_two_orders(model: Model, named: pd.DataFrame, bare: pd.DataFrame) -> None:
+def _refuse_two_orders(model: Model, named: pd.DataFrame, unnamed: pd.DataFrame) -> None:
     """An array may follow the model's order, or that of the table beside it, as `table.values` does."""
-    if not (model.schema and model.schema.named and named.shape[1] == bare.shape[1]):
+    if not (model.schema and model.schema.named and named.shape[1] == unnamed.shape[1]):
         return
     for order in (model.schema.names, model.schema.trained_on):
-        own, trained = (list(map(fold_name, names)) for names in (named.columns, order))
-        if own != trained and sorted(own) == sorted(trained):
+        given, trained = (list(map(fold_name, names)) for names in (named.columns, order))
+        if given != trained and sorted(given) == sorted(trained):
             raise InputError(
                 f"Some rows have no column names, and those that do are ordered {listing(named.columns, 4)} where "
                 f"the model has {listing(order, 4)}. It is not clear which order the others follow. Pass both as "
@@ -198,9 +200,10 @@ def _place_categories(columns: list[Column], table: pd.DataFrame, lists: tuple[t
     """Give each list of categories to the next column that does not hold plain numbers, if they pair off."""
     names = [name for name, values in table.items() if not types.is_numeric_dtype(values)]
     if len(names) != len(lists):
+        candidates = f": {listing(names)}" if names else ""
         raise InputError(
             f"The model was trained on {len(lists)} categorical columns and does not say which, but the data has "
-            f"{len(names)} that could be{f': {listing(names)}' * bool(names)}. Give those of training pandas' "
+            f"{len(names)} that could be{candidates}. Give those of training pandas' "
             "categorical dtype."
         )
     placed = {name: Column(name, "category", known, True) for name, known in zip(names, lists, strict=True)}

@@ -10,7 +10,7 @@ from unmask.core.calls import same_outputs, try_outputs
 from unmask.core.errors import ModelError, listing
 from unmask.core.model import Model
 
-_TRIED_ROWS = 16
+_SAMPLE_ROWS = 16
 _FAR_LABEL = 100_003  # beyond the positions in any batch
 
 
@@ -34,29 +34,33 @@ def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.
     if not (model.runs_user_code or retyped):
         return IndexUse()
 
-    sample, calls = np.unique(np.linspace(0, len(index) - 1, _TRIED_ROWS).astype(int)), 0
-    ours = matched.iloc[sample].set_axis(index[sample])
+    sample, calls = np.unique(np.linspace(0, len(index) - 1, _SAMPLE_ROWS).astype(int)), 0
+    matched_sample = matched.iloc[sample].set_axis(index[sample])
 
     def ask(frame: pd.DataFrame) -> np.ndarray | None:
         nonlocal calls
         calls += 1
         return try_outputs(model, frame.copy())
 
-    expected = ask(ours)
-    theirs = ask(rows.iloc[sample]) if retyped and expected is not None else None
-    if theirs is not None and not same_outputs(expected, theirs) and same_outputs(ask(rows.iloc[sample]), theirs):
+    expected = ask(matched_sample)
+    untouched = ask(rows.iloc[sample]) if retyped and expected is not None else None
+    if (
+        untouched is not None
+        and not same_outputs(expected, untouched)
+        and same_outputs(ask(rows.iloc[sample]), untouched)
+    ):
         raise ModelError(
             f"{model.name} answers otherwise once the column {listing(retyped)} has the type that holds the "
             f"background's values too ({matched[retyped[0]].dtype}, not {rows[retyped[0]].dtype}). Give the "
             "rows and the background the types that the model was trained on."
         )
-    positions = (pd.RangeIndex(start, start + len(ours)) for start in (_FAR_LABEL, 0))
-    others = (ours.set_axis(other) for other in positions if model.runs_user_code)
+    positions = (pd.RangeIndex(start, start + len(matched_sample)) for start in (_FAR_LABEL, 0))
+    others = (matched_sample.set_axis(other) for other in positions if model.runs_user_code)
     if expected is None or all(same_outputs(ask(other), expected) for other in others):
         return IndexUse(calls=calls)
-    if not same_outputs(ask(ours), expected):  # noise, and no sign of the index
+    if not same_outputs(ask(matched_sample), expected):  # noise, and no sign of the index
         return IndexUse(calls=calls)
-    repeats = same_outputs(ask(ours.iloc[[0, 0]]), expected[[0, 0]])
+    repeats = same_outputs(ask(matched_sample.iloc[[0, 0]]), expected[[0, 0]])
     return IndexUse(index, repeats, calls)
 
 

@@ -49,7 +49,7 @@ class TableRows:
         table = self._table if len(self) == 1 else self._table.take(np.r_[: self._references, self._references + row])
         index = None if self.index_use.index is None else self.frame.index[[row]]
         parts = TableParts(table, self.members, self._notes, index, self.index_use.allows_repeats)
-        parts.calls = self._calls * (row == 0) + self.index_use.calls
+        parts.calls = self.index_use.calls + (self._calls if row == 0 else 0)
         return parts
 
     def describe(self) -> dict[str, Any]:
@@ -59,14 +59,14 @@ class TableRows:
         cells = np.empty((len(self.members), len(self)))
         categories: list[tuple[Label, ...] | None] = []
         for part, (label, columns) in enumerate(self.members.items()):
-            own = self.frame.iloc[:, columns]
-            if len(columns) == 1 and own.dtypes.iloc[0].kind in "fiu":
-                cells[part] = own.to_numpy(float, na_value=np.nan)[:, 0]
+            group = self.frame.iloc[:, columns]
+            if len(columns) == 1 and group.dtypes.iloc[0].kind in "fiu":
+                cells[part] = group.to_numpy(float, na_value=np.nan)[:, 0]
                 categories.append(None)
                 continue
-            codes = own.groupby(list(own.columns), dropna=False, observed=True, sort=False).ngroup().to_numpy()
-            examples = own.iloc[np.unique(codes, return_index=True)[1]].itertuples(index=False, name=None)
-            shown = [group_value(label, list(own.columns), list(map(json_cell, example))) for example in examples]
+            codes = group.groupby(list(group.columns), dropna=False, observed=True, sort=False).ngroup().to_numpy()
+            examples = group.iloc[np.unique(codes, return_index=True)[1]].itertuples(index=False, name=None)
+            shown = [group_value(label, list(group.columns), list(map(json_cell, example))) for example in examples]
             known = sorted({item for item in shown if item is not None}, key=str)
             places: dict[Label | None, int] = {item: place for place, item in enumerate(known)}
             cells[part] = np.array([places.get(item, np.nan) for item in shown])[codes]
@@ -146,7 +146,10 @@ class TableParts(Parts):
     def describe(self) -> dict[str, Any]:
         last = self._block[-1] if self._block is not None else [column.iloc[-1] for _, column in self._table.items()]
         names, cells = self._table.columns.tolist(), list(map(json_cell, last))
-        groups = ((label, [names[i] for i in own], [cells[i] for i in own]) for label, own in self._members.items())
+        groups = (
+            (label, [names[i] for i in columns], [cells[i] for i in columns])
+            for label, columns in self._members.items()
+        )
         return {"data": tuple(group_value(*group) for group in groups)}
 
 

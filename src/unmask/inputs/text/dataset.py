@@ -29,23 +29,40 @@ MEANINGFUL = frozenset(
         "despite too very only less least more most much few enough well rather almost still even against",
     )
 )
-_FILLER = regex.compile(
+_FUNCTION_WORD = regex.compile(
     "the|an?|and|or|of|to|in|on|at|by|for|with|from|as|is|are|was|were|be|been|its?|this|that|these|those|there|then|"
     "thus|hence|so|also"
 )
 _MARKUP = regex.compile(r"</?\w[^<>\s]{0,30}\s?/?>|\[\w{1,30}\]|https?://\S+|[@#]\w+|&\w{2,8};")
 _EXPRESSIVE = regex.compile(r"[\p{Sc}%!?！？]|(?![\d#*])\p{Emoji}")  # signs that say as much as a word
-_ODD = "a meaningless token"
-_CANDIDATES, _READ = 40, 20_000_000  # characters that are searched for cues
+_MEANINGLESS = "a meaningless token"
+_CANDIDATES, _MAX_SEARCHED = 40, 20_000_000  # characters that are searched for cues
 
 
 def spans(text: str) -> list[tuple[int, int]]:
     """Words and punctuation. A tag, a handle or an address is one token."""
-    found, end = [], 0
+    ranges, end = [], 0
     for start, stop in [*(match.span() for match in _MARKUP.finditer(text)), (len(text), len(text))]:
-        found += [(end + a, end + b) for a, b in splitting.words(text[end:start])] + [(start, stop)] * (stop > start)
+        ranges += [(end + a, end + b) for a, b in splitting.words(text[end:start])]
+        if stop > start:
+            ranges.append((start, stop))
         end = stop
-    return found
+    return ranges
+
+
+def _with_typo(text: str, rng: np.random.Generator) -> str:
+    """Swap two different neighbouring letters inside a word."""
+    positions = [match.start() for match in regex.finditer(r"(?<=\p{Ll})(\p{Ll})(?!\1)(?=\p{Ll}{2})", text)]
+    if not positions:
+        return text
+    at = rng.choice(positions)
+    return text[:at] + text[at + 1] + text[at] + text[at + 2 :]
+
+
+def _restyled(text: str) -> str:
+    """Swap the case of the first letter, and drop or add the final full stop."""
+    text = text[:1].swapcase() + text.rstrip()[1:]
+    return text[:-1].rstrip() if text.endswith(".") else text + "."
 
 
 class TextDataset(Dataset):
@@ -60,7 +77,7 @@ class TextDataset(Dataset):
                     f"{str(text)[:40]!r}. Fix it or leave it out."
                 )
         self.texts, self.size = [str(text) for text in texts], size
-        self.max_rows = int(np.clip(_READ / (1 + np.mean([len(text) for text in texts])) / 2, 200, 20_000))
+        self.max_rows = int(np.clip(_MAX_SEARCHED / (1 + np.mean([len(text) for text in texts])) / 2, 200, 20_000))
         self._tokens: dict[int, list[str]] = {}
 
     def __len__(self) -> int:
@@ -80,7 +97,7 @@ class TextDataset(Dataset):
         return counter.fit_transform(rows.tolist()).tocsc(), counter.get_feature_names_out()
 
     def has(self, tokens: frozenset[str], rows: np.ndarray) -> np.ndarray:
-        return np.array([all(own in self.tokens(row) for own in tokens) for row in rows.tolist()], bool)
+        return np.array([all(token in self.tokens(row) for token in tokens) for row in rows.tolist()], bool)
 
     def _places(self, tokens: frozenset[str], row: int) -> list[tuple[int, int]]:
         return [span for span, token in zip(spans(self.texts[row]), self.tokens(row), strict=True) if token in tokens]
@@ -93,7 +110,7 @@ class TextDataset(Dataset):
                 left, right = text[:start], text[end:]
                 right = right.removeprefix(" ") if not left or left.endswith(" ") else right
                 left = left if right else left.removesuffix(" ")
-                text = left + " " * bool(left and right and splitting.would_fuse(left, right)) + right
+                text = f"{left} {right}" if left and right and splitting.would_fuse(left, right) else left + right
             texts.append(text)
         return texts
 
@@ -133,16 +150,17 @@ class TextDataset(Dataset):
             words = f"the {'token' if len(group) == 1 else 'phrase' if in_a_row else 'set of tokens'} {quoted(subject)}"
             edits = (partial(edit, group) for edit in (self.has, self.without, self._planted))
             suspicion = self.suspicion(group, rows[present[:, index].indices])
-            own, strength = int(scores[index].argmax()), float(scores[index].max())
-            cue = Cue(subject, words, own, strength, *edits)  # type: ignore[arg-type]
-            cues.append(replace(cue, suspicion=suspicion, by_spelling=suspicion == _ODD))
+            favoured, strength = int(scores[index].argmax()), float(scores[index].max())
+            cue = Cue(subject, words, favoured, strength, *edits)  # type: ignore[arg-type]
+            cues.append(replace(cue, suspicion=suspicion, by_spelling=suspicion == _MEANINGLESS))
         return cues
 
     def suspicion(self, tokens: frozenset[str], having: np.ndarray) -> str:
         """What kind of thing these tokens are in the rows that have them, if that should not decide an answer."""
-        return _ODD * (any(map(self._is_odd, tokens)) or all(map(_FILLER.fullmatch, tokens)))
+        meaningless = any(map(self._is_meaningless, tokens)) or all(map(_FUNCTION_WORD.fullmatch, tokens))
+        return _MEANINGLESS if meaningless else ""
 
-    def _is_odd(self, token: str) -> bool:
+    def _is_meaningless(self, token: str) -> bool:
         """Not a word: markup, a number, punctuation, or letters in an order that hardly any other word here has."""
         if not regex.fullmatch(r"[\p{L}\p{M}]+(?:['’]\p{L}+)?", token):
             return not _EXPRESSIVE.match(token)
@@ -156,38 +174,22 @@ class TextDataset(Dataset):
         return Counter(pair for word in set().union(*self._tokens.values()) for pair in set(pairwise(word)))
 
     def perturbations(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
-        def mistype(text: str) -> str:
-            if not (
-                inner := [match.start() for match in regex.finditer(r"(?<=\p{Ll})(\p{Ll})(?!\1)(?=\p{Ll}{2})", text)]
-            ):
-                return text
-            at = rng.choice(inner)
-            return text[:at] + text[at + 1] + text[at] + text[at + 2 :]
-
-        def restyle(text: str) -> str:
-            bare = text.rstrip()
-            return (
-                (bare[:1].swapcase() + bare[1:-1]).rstrip()
-                if bare.endswith(".")
-                else text[:1].swapcase() + bare[1:] + "."
-            )
-
-        changes = {"one typing slip": mistype, "changing the first capital and the final full stop": restyle}
         return {
-            name: partial(lambda edit, rows: list(map(edit, self.take(rows))), own) for name, own in changes.items()
+            "one typing slip": lambda rows: [_with_typo(text, rng) for text in self.take(rows)],
+            "changing the first capital and the final full stop": lambda rows: list(map(_restyled, self.take(rows))),
         }
 
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         word = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+")
         words = [word.findall(text.casefold()) for text in self.texts]
-        found = near_duplicate_texts(words[: self.size], words[self.size :])
-        return np.arange(self.size), np.where(found < 0, -1, found + self.size), 0.0
+        matches = near_duplicate_texts(words[: self.size], words[self.size :])
+        return np.arange(self.size), np.where(matches < 0, -1, matches + self.size), 0.0
 
     def features(self, rows: np.ndarray) -> tuple[Any, str]:
-        def grams(row: int) -> list[str]:
+        def ngrams(row: int) -> list[str]:
             return ["", *self.tokens(row), *map(" ".join, pairwise(self.tokens(row)))]
 
-        counter = TfidfVectorizer(analyzer=grams, min_df=2, sublinear_tf=True)
+        counter = TfidfVectorizer(analyzer=ngrams, min_df=2, sublinear_tf=True)
         return 3 * counter.fit_transform(rows.tolist()), "words and pairs of words"  # unit rows need a weaker penalty
 
     def show(self, first: list[str], second: list[str] | None = None) -> Preview:
@@ -195,5 +197,5 @@ class TextDataset(Dataset):
             return label(first[0], 110), "", None
         same = sum(1 for _ in takewhile(bool, map(eq, first[0], second[0])))
         start = 0 if same < 70 or first == second else same - 40
-        before, after = ("…" * bool(start) + label(text[start:], 110) for text in (first[0], second[0]))
-        return before, after, None
+        prefix = "…" if start else ""
+        return prefix + label(first[0][start:], 110), prefix + label(second[0][start:], 110), None

@@ -14,11 +14,11 @@ from unmask.inputs.text.parts import SPLITTERS, TextParts, filler_of, pool_token
 
 def split(prompt: Prompt, start: int, end: int, unit: str) -> splitting.Spans:
     """The pieces of one stretch, counted from its start."""
-    own = prompt.text[start:end]
+    text = prompt.text[start:end]
     if unit != "token":
-        return SPLITTERS[unit](own)
-    cuts = np.unique(np.r_[0, prompt.spans[:, 0] - start, len(own)].clip(0, len(own))).tolist()
-    return [(b - len(own[a:b].lstrip()), a + len(own[a:b].rstrip())) for a, b in pairwise(cuts) if own[a:b].strip()]
+        return SPLITTERS[unit](text)
+    cuts = np.unique(np.r_[0, prompt.spans[:, 0] - start, len(text)].clip(0, len(text))).tolist()
+    return [(b - len(text[a:b].lstrip()), a + len(text[a:b].rstrip())) for a, b in pairwise(cuts) if text[a:b].strip()]
 
 
 class PromptParts(Parts):
@@ -39,14 +39,17 @@ class PromptParts(Parts):
             raise InputError("The prompt holds nothing but special tokens, so there is nothing to explain.")
         self._fixed = [text[a:b] for a, b in zip(edges[::2], [*edges[1::2], len(text)], strict=True)]
         self.labels = tuple(text[a:b] for a, b in self._spans)
-        self.removal, self.cost = self._stretches[0].removal, sum(own.cost for own in self._stretches)
+        self.removal, self.cost = self._stretches[0].removal, sum(stretch.cost for stretch in self._stretches)
 
     def original(self) -> Any:
         return [self.prompt.text]
 
     def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
-        ends = list(accumulate(len(own.labels) for own in self._stretches))[:-1]
-        built = [own.build(some, references) for own, some in zip(self._stretches, np.hsplit(masks, ends), strict=True)]
+        ends = list(accumulate(len(stretch.labels) for stretch in self._stretches))[:-1]
+        built = [
+            stretch.build(columns, references)
+            for stretch, columns in zip(self._stretches, np.hsplit(masks, ends), strict=True)
+        ]
         return ["".join(map(str.__add__, self._fixed, [*row, ""])) for row in zip(*built, strict=True)]
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:

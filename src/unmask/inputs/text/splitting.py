@@ -4,12 +4,12 @@ import regex
 
 #: Scripts that put no spaces between words. Without a dictionary, their unit is the character cluster.
 _UNSPACED = r"[\p{Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_INK = r"[^\s\x1c-\x1f]"  # all but white space, as str.strip has it
+_NON_SPACE = r"[^\s\x1c-\x1f]"  # all but white space, as str.strip has it
 _LETTER = rf"(?:(?=[\p{{L}}\p{{N}}_])(?!{_UNSPACED})\X)"
 _JOINER = r"(?:['’]|(?<=\d)[.,](?=\d))"
-_WORD = regex.compile(rf"{_LETTER}+(?:{_JOINER}{_LETTER}+)*|[=!<>+\-*/%&|^:]=+|->|(\p{{P}})\1+|(?={_INK})\X")
+_WORD = regex.compile(rf"{_LETTER}+(?:{_JOINER}{_LETTER}+)*|[=!<>+\-*/%&|^:]=+|->|(\p{{P}})\1+|(?={_NON_SPACE})\X")
 _SPACED_LETTER = regex.compile(rf"(?!{_UNSPACED})[\p{{L}}\p{{N}}\p{{M}}_]")
-_LINE = regex.compile(rf"{_INK}(?:[^\n\r]*{_INK})?")
+_LINE = regex.compile(rf"{_NON_SPACE}(?:[^\n\r]*{_NON_SPACE})?")
 _ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e))"
 _CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""
 _SENTENCE_END = regex.compile(

@@ -18,23 +18,23 @@ class EncodedTextParts(Parts):
 
     ordered = True
 
-    def __init__(self, model: Model, passage: EncodedText, background: Any, unit: Any) -> None:
-        self.prompt: EncodedText = passage
+    def __init__(self, model: Model, encoded: EncodedText, background: Any, unit: Any) -> None:
+        self.prompt: EncodedText = encoded
         self.unit, filler = unit_of(unit), filler_of(background)
         self._spans: splitting.Spans = []
-        self._owners = np.full(len(passage.ids), -1)
-        for start, end in passage.free:
-            if spans := split(passage, start, end, self.unit):
+        self._owners = np.full(len(encoded.ids), -1)
+        for start, end in encoded.free:
+            if spans := split(encoded, start, end, self.unit):
                 self._add(start + np.array(spans), start, end)
         if self._owners.max() < 0:
             raise InputError("The model reads nothing but special tokens here, so there is nothing to explain.")
-        self.labels = tuple(passage.text[start:end] for start, end in self._spans)
+        self.labels = tuple(encoded.text[start:end] for start, end in self._spans)
         self._filler = filler_id(model, filler) if filler else REMOVED
         self.removal = f"replaced with {filler!r}, token by token" if filler else "deleted from the text's tokens"
-        if len(passage.unseen) > 1:
-            start, end = passage.unseen[0]
+        if len(encoded.unseen) > 1:
+            start, end = encoded.unseen[0]
             self.notes += (f"The model also never saw {end - start:,} characters of the first text.",)
-        self.cost = 100.0 * len(passage.ids)
+        self.cost = 100.0 * len(encoded.ids)
 
     def _add(self, spans: np.ndarray, start: int, end: int) -> None:
         """The parts of one free stretch. A token that is all white space goes with the next."""
