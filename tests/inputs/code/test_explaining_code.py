@@ -31,8 +31,8 @@ def detector(texts):
 def programs(count, leak):
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=count)
-    names = [("good", "bad")[own if leak else rng.integers(2)] for own in labels]
-    calls = [("strncpy", "strcpy")[rng.integers(2) if leak else own] for own in labels]
+    names = [("good", "bad")[label if leak else rng.integers(2)] for label in labels]
+    calls = [("strncpy", "strcpy")[rng.integers(2) if leak else label] for label in labels]
     made = enumerate(zip(names, calls, strict=True))
     return [
         Code(f"void f(char *{n}) {{\n  int k = {i};\n  {c}(b, {n});\n  g(k);\n}}", "c") for i, (n, c) in made
@@ -76,7 +76,7 @@ def test_every_view_shows_numbered_lines_and_text_stays_text(tmp_path):
 def test_a_long_file_shows_the_lines_that_matter():
     source = "".join(f"step({n});\n" for n in range(300)).replace("step(200)", "x = 1; " * 200 + "strcpy(a, b)")
     e = unmask.explain(detector, Code(source, "c"), parts="statement", method="occlusion", check=False)
-    (block,) = [own for own in e.page().blocks if hasattr(own, "digits")]
+    (block,) = [block for block in e.page().blocks if hasattr(block, "digits")]
     lines = list(block.lines())
     ((number, runs),) = [(number, runs) for number, _, runs in lines if any(run.value for run in runs)]
     assert number == 201 and len(lines) < 40 and sum(len(run.text) for run in runs) < 410
@@ -99,7 +99,7 @@ def test_many_and_compare_on_a_pipeline(tmp_path):
     codes, labels = programs(60, leak=False)
     model = fitted(codes, labels)
     many = unmask.explain_many(model, codes[:6])
-    assert all("strcpy" in e.parts[e.values.argmax()] for e, own in zip(many, labels, strict=False) if own)
+    assert all("strcpy" in e.parts[e.values.argmax()] for e, flawed in zip(many, labels, strict=False) if flawed)
     assert len(json.loads(many.save(tmp_path / "all.sarif").read_text())["runs"][0]["artifacts"]) == 6
     compared = unmask.compare(model, codes[:12], ["occlusion"])
     assert compared.table.notna().all(axis=None) and compared.recommended == ("occlusion",)
@@ -127,8 +127,8 @@ def counter():
         def __init__(self):
             super().__init__()
             self.layer = nn.GraphConv(1, 2, bias=False)
-            for own in (self.layer.lin_rel, self.layer.lin_root):
-                own.weight.data = torch.tensor([[0.0], [1.0]])
+            for linear in (self.layer.lin_rel, self.layer.lin_root):
+                linear.weight.data = torch.tensor([[0.0], [1.0]])
 
         def forward(self, x, edge_index, batch):
             return nn.global_add_pool(self.layer(x, edge_index), batch) + torch.tensor([1.0, 0.0])
@@ -161,8 +161,10 @@ def test_compare_and_audit_on_a_graph_model(counter):
 def test_the_audit_catches_a_model_that_reads_names(leak):
     codes, labels = programs(300, leak)
     audit = unmask.audit(fitted(codes[:150], labels[:150]), codes[150:], labels[150:], budget=1500)
-    serious = {(own.kind, own.subject) for own in audit.at_least("high")}
-    suspected = {own.subject for own in audit.findings if own.kind == "shortcut" and "name" in own.suspicion}
+    serious = {(finding.kind, finding.subject) for finding in audit.at_least("high")}
+    suspected = {
+        finding.subject for finding in audit.findings if finding.kind == "shortcut" and "name" in finding.suspicion
+    }
     assert suspected == ({"bad", "good"} if leak else set())
     assert serious == ({("renaming", "identifiers")} if leak else set())
 
@@ -172,8 +174,10 @@ def test_the_audit_tells_comments_from_layout(subject, sign):
     codes, labels = programs(60, leak=False)
     model = unmask.wrap(lambda texts: np.array([float(sign in text) for text in texts]), output="probability")
     audit = unmask.audit(model, codes, labels, train=([code.renamed() for code in codes[:30]], labels[:30]))
-    assert [(own.subject, own.effect) for own in audit.findings if own.kind == "renaming"] == [(subject, 1)]
-    assert [own.effect for own in audit.findings if own.subject == "duplicates"] == [0.5]
+    assert [(finding.subject, finding.effect) for finding in audit.findings if finding.kind == "renaming"] == [
+        (subject, 1)
+    ]
+    assert [finding.effect for finding in audit.findings if finding.subject == "duplicates"] == [0.5]
 
 
 def test_labelled_code_comes_from_folders_paths_or_cells(tmp_path):
@@ -184,7 +188,7 @@ def test_labelled_code_comes_from_folders_paths_or_cells(tmp_path):
     (tmp_path / "cells.csv").write_text("file,Language,y\nx = 1,python,1\nx = 1,C,0\n")
     for name in ("", "paths.csv", "cells.csv"):
         found = read_labelled(tmp_path / name, unmask.wrap(detector), "y", "file", [], ReadOptions())
-        assert [(own.source, own.language) for own in found.inputs] == [("x = 1", "python"), ("x = 1", "c")]
+        assert [(code.source, code.language) for code in found.inputs] == [("x = 1", "python"), ("x = 1", "c")]
 
 
 def test_the_command_explains_a_source_file(tmp_path, monkeypatch, capfd):
@@ -231,4 +235,4 @@ def test_a_line_has_the_mask_of_its_strongest_edge(counter):
     e = unmask.explain(counter, code, method=method, check=False)
     edges = unmask.explain(counter, graph := code.graph(), method=method, check=False)
     lines = graph.line.numpy()[edges.edges]
-    assert e.values[1:] == pytest.approx([edges.values[(lines == own).any(axis=1)].max() for own in (2, 3)], abs=1e-6)
+    assert e.values[1:] == pytest.approx([edges.values[(lines == line).any(axis=1)].max() for line in (2, 3)], abs=1e-6)

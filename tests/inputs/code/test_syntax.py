@@ -51,7 +51,7 @@ def texts(code, unit):
 
 def links(source, language, kind):
     built = Code(source, language).build_graph()
-    pairs = [(built.nodes[a], built.nodes[b]) for a, b, own in built.links if own == kind]
+    pairs = [(built.nodes[a], built.nodes[b]) for a, b, link_kind in built.links if link_kind == kind]
     return {(a.line, b.line) if kind == 1 else (a.text, a.line, b.line) for a, b in pairs if a.type != "file"}
 
 
@@ -69,7 +69,7 @@ def test_every_character_of_any_fragment_is_in_one_part(source, language):
 
 def test_python_tokens_are_those_of_python():
     source = PYTHON.replace('f"', '"').replace("\\\n", "") + "naïve = '名😀' # é\n"
-    wanted = [own.string for own in tokenize.generate_tokens(io.StringIO(source).readline) if own.string.strip()]
+    wanted = [token.string for token in tokenize.generate_tokens(io.StringIO(source).readline) if token.string.strip()]
     assert Code(source, "python").tokens() == Code(source.replace("\n", "\r\n"), "py").tokens() == wanted
 
 

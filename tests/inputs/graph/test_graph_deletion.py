@@ -17,11 +17,11 @@ def test_edges_nodes_and_groups_are_deleted(kind):
     model, data = seeded(Net, kind, gnn.global_mean_pool), graph()
     e = falls(model, data)
     assert e.edges.tolist() == [sorted(pair) for pair in PAIRS]
-    assert e.output - e.values == pytest.approx([log_odds(model, without(data, own), e.target) for own in PAIRS])
+    assert e.output - e.values == pytest.approx([log_odds(model, without(data, pair), e.target) for pair in PAIRS])
     for groups in np.arange(9), np.array([4, 4, -1, 2, 2, 2, 7, -1, 7]):
         e = falls(model, data, parts="node" if groups[0] == 0 else groups)
-        rests = [data.subgraph(torch.tensor(groups != own)) for own in np.unique(groups[groups >= 0])]
-        assert e.output - e.values == pytest.approx([log_odds(model, own, e.target) for own in rests])
+        rests = [data.subgraph(torch.tensor(groups != group)) for group in np.unique(groups[groups >= 0])]
+        assert e.output - e.values == pytest.approx([log_odds(model, rest, e.target) for rest in rests])
 
 
 @pytest.mark.parametrize("whole_up_to", [0, 1000])
@@ -32,7 +32,7 @@ def test_a_neighbourhood_answers_as_the_whole_graph(kind, whole_up_to, monkeypat
     e = falls(model, unmask.Node(data, 5))
     assert e.edges.tolist() == [[3, 4], [4, 5], [5, 6]]
     assert e.output == pytest.approx(log_odds(model, data, e.target, 5))
-    assert e.output - e.values == pytest.approx([log_odds(model, without(data, own), e.target, 5) for own in e.edges])
+    assert e.output - e.values == pytest.approx([log_odds(model, without(data, edge), e.target, 5) for edge in e.edges])
 
 
 @pytest.mark.parametrize("whole_up_to", [0, 1000])
@@ -65,7 +65,7 @@ def test_signatures_make_no_difference(method):
     wanted = explain_classes(plain, data, method=method, parts="node", check=False)
     models = [seeded(TakesData), seeded(PoolsAlone)]
     if method == "shapley":
-        models.append(unmask.wrap(lambda own: plain(own.x, own.edge_index, own.batch), output="logits"))
+        models.append(unmask.wrap(lambda batch: plain(batch.x, batch.edge_index, batch.batch), output="logits"))
     for model in models:
         found = explain_classes(model, data, method=method, parts="node", check=False)
         assert found.values == pytest.approx(wanted.values) and found.base == pytest.approx(wanted.base)
@@ -77,7 +77,7 @@ def test_an_edge_takes_its_attributes_along(field):
     data = graph(**{field: torch.linspace(0.1, 3, 16, dtype=torch.float64)})
     e = unmask.explain(model, unmask.Node(data, 2), method="occlusion", check=False)
     rests = [without(data, pair) for pair in e.edges]
-    wanted = [model(own.x, own.edge_index, own[field])[2].item() for own in rests]
+    wanted = [model(rest.x, rest.edge_index, rest[field])[2].item() for rest in rests]
     assert len(wanted) == 3 and e.output - e.values == pytest.approx(wanted)
 
 
@@ -107,7 +107,7 @@ def test_a_model_that_also_sends_against_the_edges(size, whole_up_to, monkeypatc
     ring = graph([], size, edge_index=torch.stack([torch.arange(size), torch.arange(size).roll(-1)]))
     e = falls(model, unmask.Node(ring, 1))
     assert e.edges.tolist() == [[0, 1], [1, 2]] and e.output == pytest.approx(log_odds(model, ring, e.target, 1))
-    assert e.output - e.values == pytest.approx([log_odds(model, without(ring, own), e.target, 1) for own in e.edges])
+    assert e.output - e.values == pytest.approx([log_odds(model, without(ring, edge), e.target, 1) for edge in e.edges])
 
 
 def test_weights_that_the_model_does_not_get_are_pointed_out():
@@ -164,7 +164,7 @@ def test_a_layer_without_message_passing_falls_back_to_deletion():
         def forward(self, data):
             return torch.zeros_like(data.x).index_add(0, data.edge_index[1], data.x[data.edge_index[0]])[:, 0]
 
-    star = graph([*((0, own) for own in range(1, 11)), (10, 11)], 12)
+    star = graph([*((0, leaf) for leaf in range(1, 11)), (10, 11)], 12)
     e = explain_classes(Own(), unmask.Node(star, 0))
     assert e.method == "shapley" and e.values == pytest.approx(star.x[1:11, 0].numpy(), abs=1e-4)
     with pytest.raises(unmask.ModelError, match="no MessagePassing"):

@@ -94,10 +94,8 @@ def _measure(image: np.ndarray) -> tuple[np.ndarray, ...]:
     rough = np.abs(np.diff(grey, axis=1, append=grey[:, -1:])) + np.abs(np.diff(grey, axis=2, append=grey[..., -1:]))
     cells = pooled(np.concatenate([image, rough]), SMALLEST)
     border, colour = np.median(cells[:, _BORDER], axis=1), image.mean(axis=(1, 2))
-    border, colour = (
-        np.r_[border, border[:-1] - border[:-1].mean()],
-        np.r_[colour - colour.mean(), colour.mean(), grey.std()],
-    )
+    border = np.r_[border, border[:-1] - border[:-1].mean()]
+    colour = np.r_[colour - colour.mean(), colour.mean(), grey.std()]
     shades = np.bincount(_shades(image).ravel(), minlength=64) / grey.size
     return cells.round(4), border.round(4), colour.round(4), shades
 
@@ -166,14 +164,15 @@ def _with_background(image: np.ndarray, donor: np.ndarray) -> np.ndarray:
 
 def _recoloured(image: np.ndarray, donor: np.ndarray) -> np.ndarray:
     """The image's shapes, in the colours that the donor has at each brightness."""
-    brightness, donor_brightness = (picture.mean(axis=0) for picture in (image, donor))
-    brightness, donor_brightness = (
-        (grey - grey.min()) / (np.ptp(grey) or 1) for grey in (brightness, donor_brightness)
-    )
-    slopes = (donor * (donor_brightness - donor_brightness.mean())).mean(axis=(1, 2), keepdims=True) / (
-        donor_brightness.var() or 1
-    )
-    return donor.mean(axis=(1, 2), keepdims=True) + slopes * (brightness - donor_brightness.mean())
+    brightness, given = _brightness(image), _brightness(donor)
+    slopes = (donor * (given - given.mean())).mean(axis=(1, 2), keepdims=True) / (given.var() or 1)
+    return donor.mean(axis=(1, 2), keepdims=True) + slopes * (brightness - given.mean())
+
+
+def _brightness(image: np.ndarray) -> np.ndarray:
+    """(height, width), stretched to run from 0 to 1."""
+    grey = image.mean(axis=0)
+    return (grey - grey.min()) / (np.ptp(grey) or 1)
 
 
 def _marked(shade: int, image: np.ndarray, donor: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ class Constraints:
         if self.view is None:
             return True
         seen, meant = (
-            self.view.see(Image.fromarray(self.picture(unit_input))),
+            self.view.planes_of(Image.fromarray(self.picture(unit_input))),
             self.parameterization.back(self.parameterization.input(unit_input)[0]),
         )
         return (

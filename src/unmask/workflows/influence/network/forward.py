@@ -110,7 +110,7 @@ class ForwardPass:
         if listed and (is_image(inputs[0]) or (model.input_kind == "image" and isinstance(inputs[0], str))):
             photos = [read_image(Path(image) if isinstance(image, str) else image)[0] for image in inputs]
             self._view = view = self._view or ModelView(model, photos[0])
-            return model.preprocess_batch(view.batch(np.stack([view.see(photo) for photo in photos])))
+            return model.preprocess_batch(view.batch(np.stack([view.planes_of(photo) for photo in photos])))
         if isinstance(model, TextClassifier) and listed:
             return model.network_inputs(model.encode_ids(_texts(inputs)))
         if isinstance(model, Preprocessed) and model.input_kind != "image":

@@ -103,9 +103,9 @@ def test_a_category_the_model_never_saw_is_named_unless_it_is_allowed():
 
 
 def test_unseen_categories_in_the_background_are_reported_and_refused_if_all_are():
-    some = BACKGROUND.assign(job=["cook", *BACKGROUND.job[1:]])
-    e = explain(MODEL, ROW, some)
-    assert_explains(e, MODEL.predict, ROW, some)
+    with_unseen = BACKGROUND.assign(job=["cook", *BACKGROUND.job[1:]])
+    e = explain(MODEL, ROW, with_unseen)
+    assert_explains(e, MODEL.predict, ROW, with_unseen)
     assert "'cook' in 'job'" in e.notes[0]
     with pytest.raises(unmask.InputError, match="The background has '7'"):
         explain(MODEL, ROW, BACKGROUND.assign(job=7))
