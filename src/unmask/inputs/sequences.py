@@ -19,7 +19,7 @@ def as_sequence(model: Model, inputs: Any) -> Any:
     if takes_text_pairs(model) and _holds_pairs(inputs):
         inputs = inputs.to_dict("records") if isinstance(inputs, pd.DataFrame) else inputs.tolist()
     if isinstance(inputs, pd.DataFrame):
-        inputs = _only_column(model, inputs)
+        inputs = only_column(model, inputs)
     if isinstance(inputs, str | bytes) or not isinstance(inputs, Iterable):
         raise InputError(f"Pass a list of inputs, not a {type(inputs).__name__}. For a single one, use unmask.explain.")
     items: Any = inputs if isinstance(inputs, np.ndarray) or hasattr(inputs, "detach") else list(inputs)
@@ -40,7 +40,7 @@ def _holds_pairs(table: Any) -> bool:
     return isinstance(table, np.ndarray) and table.shape[1:] == (2,) and table.dtype.kind in "OU"
 
 
-def _only_column(model: Model, frame: pd.DataFrame) -> pd.Series:
+def only_column(model: Model, frame: pd.DataFrame) -> pd.Series:
     if frame.shape[1] == 1:
         return frame.iloc[:, 0]
     if model.input_kind == "image":

@@ -137,7 +137,7 @@ def _holds_lines(path: Path, model: Any, column: str | None, read_options: ReadO
 
 def _select_rows(data: Any, rows: list[int] | None, path: Path, notes: list[str]) -> tuple[Any, Any]:
     """The inputs and labels of the chosen rows. Adds to `notes` which they are."""
-    from unmask.workflows.influence.examples import rows_of
+    from unmask.workflows.influence.batches import rows_of
     from unmask.workflows.influence.result import SHOWN_TESTS
 
     size = len(data.inputs)

@@ -7,12 +7,17 @@ import numpy as np
 from unmask.core.errors import InputError
 
 
+def as_numpy(data: Any) -> np.ndarray:
+    """Any array-like, or a torch tensor on any device. Half precision becomes float32, as numpy has no bfloat16."""
+    if not hasattr(data, "new_tensor"):
+        return np.asarray(data)
+    data = data.detach().cpu()
+    return (data.float() if data.is_floating_point() and data.element_size() < 4 else data).numpy()
+
+
 def as_array(data: Any, what: str) -> np.ndarray:
-    if hasattr(data, "new_tensor"):  # a torch tensor, on any device; numpy has no bfloat16
-        data = data.detach().cpu()
-        data = (data.float() if data.is_floating_point() and data.element_size() < 4 else data).numpy()
     try:
-        array = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else np.asarray(data)
+        array = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else as_numpy(data)
     except ValueError as error:
         message = f"{what} is not an array: its rows differ in length."
         if isinstance(data, tuple):

@@ -11,7 +11,7 @@ from unmask.core.budget import Budget
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.predictor import Predictor
-from unmask.inputs.array.conversion import as_array
+from unmask.inputs.array.conversion import without_torch
 from unmask.inputs.kinds import kind_of
 from unmask.models.wrap import wrap_for
 from unmask.workflows.counterfactuals.edits import PartEdits
@@ -131,8 +131,7 @@ def _table(
         """A function that was handed a tensor is called with tensors."""
         return x.new_tensor(frame.to_numpy()) if hasattr(x, "new_tensor") and not model.schema else frame
 
-    row, others = (as_array(given, "The input") if hasattr(given, "detach") else given for given in (x, data))
-    return Table(model, row, others, groups, limits, max_changes, convert, rng)
+    return Table(model, without_torch(x), without_torch(data), groups, limits, max_changes, convert, rng)
 
 
 def _confirm(subject: Table | PartEdits, oracle: Oracle, rows: np.ndarray) -> list[tuple[Option, bool]]:

@@ -4,48 +4,23 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from unmask.core.errors import InputError, listing
+from unmask.core.errors import InputError
 from unmask.core.model import Model
-from unmask.core.protocols import takes_text_pairs
+from unmask.inputs.array.conversion import as_numpy
 from unmask.inputs.image.loading import is_image
-from unmask.inputs.labels import class_positions, refuse_reordered_index
+from unmask.inputs.labels import refuse_reordered_index
+from unmask.inputs.sequences import only_column
 from unmask.inputs.table.matching import as_frame, has_names
 from unmask.inputs.text.validation import refuse_blanks, refuse_pair
+from unmask.workflows.influence.batches import IGNORED, LABEL_KEYS, Batch, count, rows_of, split_item, stack
 
-_LABEL_KEYS = ("labels", "label", "target", "y")
-_INPUT_KEYS = ("text", "sentence", "image", "img", "x")
 _BATCH = 256
-
-
-class Batch(NamedTuple):
-    inputs: Any
-    labels: Any
-
-
-def count(inputs: Any) -> int:
-    if isinstance(inputs, Mapping):
-        return len(next(iter(inputs.values())))
-    return inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
-
-
-def rows_of(data: Any, rows: Any) -> Any:
-    if isinstance(data, Mapping):
-        return {name: rows_of(value, rows) for name, value in data.items()}
-    if isinstance(data, list):
-        return [data[row] for row in rows]
-    return None if data is None else data.iloc[rows] if hasattr(data, "iloc") else data[np.asarray(rows)]
-
-
-def as_numpy(data: Any) -> np.ndarray:
-    if not hasattr(data, "detach"):
-        return np.asarray(data)
-    return (data.float() if data.is_floating_point() and data.element_size() < 4 else data).detach().cpu().numpy()
 
 
 class Examples:
@@ -72,7 +47,7 @@ class Examples:
             self.whole = self._in_memory(source, None, model)
         elif model.schema and isinstance(source, list) and any(isinstance(item, Mapping) for item in source[:1]):
             rows = pd.DataFrame(source)
-            key = next((key for key in _LABEL_KEYS if key in rows and key not in model.schema.names), None)
+            key = next((key for key in LABEL_KEYS if key in rows and key not in model.schema.names), None)
             self.whole = self._in_memory(rows.drop(columns=key or []), rows.get(key), model)
         elif isinstance(source, Iterable) or hasattr(source, "__getitem__"):
             self._dataset = source
@@ -100,58 +75,53 @@ class Examples:
     def _in_memory(self, inputs: Any, labels: Any, model: Model) -> Batch:
         if getattr(inputs, "ndim", 0) > 1 or not model.schema:
             refuse_reordered_index(labels, inputs, f"{self.what} labels")
-        labels = (
-            None
-            if labels is None
-            else np.atleast_1d(np.array(labels, object) if _holds_text(labels) else as_numpy(labels))
-        )
-        if isinstance(inputs, str) or is_image(inputs):
-            inputs = [inputs]
-        elif model.input_kind in ("text", "image"):
-            if isinstance(inputs, pd.DataFrame) and inputs.shape[1] == 1:
-                inputs = inputs.iloc[:, 0]
-            if isinstance(inputs, pd.DataFrame):
-                refuse_pair(next(iter(inputs.head(1).to_dict("records")), None), "influence")
-                raise InputError(f"{model.name} reads texts or images. Pass their one column, not a whole table.")
-            inputs = inputs if isinstance(inputs, Mapping) or hasattr(inputs, "detach") else list(inputs)
-            if model.input_kind == "text" and isinstance(inputs, list) and inputs:
-                refuse_pair(inputs[0], "influence")
-                refuse_blanks(inputs, f"The {self.what} data's input", empty=False)
-        elif isinstance(inputs, pd.Series) and labels is not None and len(inputs) == len(labels) > 1:
-            inputs = inputs.tolist()
-        elif (
-            isinstance(inputs, pd.Series)
-            or hasattr(inputs, "to_pandas")
-            or (model.schema and isinstance(inputs, Mapping))
-        ):
-            inputs = as_frame(inputs, f"The {self.what} data")[0]
-        elif isinstance(inputs, list | tuple) and inputs:
-            rows = has_names(inputs[0]) and (model.schema or isinstance(inputs[0], pd.Series))
-            inputs = as_frame(inputs, f"The {self.what} data")[0] if rows else _stacked(list(inputs))
-        inputs = inputs.tocsr() if hasattr(inputs, "tocsr") else inputs
-        if (
-            labels is not None
-            and len(labels) == 1
-            and hasattr(inputs, "ndim")
-            and (inputs.ndim == 1 or count(inputs) > 1)
-        ):
-            inputs = inputs[None] if inputs.ndim != 2 else inputs  # one input without a batch axis
-        if labels is not None and len(labels) != count(inputs):
+        if labels is not None:
+            labels = np.atleast_1d(np.array(labels, object) if _holds_text(labels) else as_numpy(labels))
+        inputs = self._as_batch(inputs, labels, model)
+        if labels is None:
+            return Batch(inputs, None)
+        if len(labels) == 1 and getattr(inputs, "ndim", 2) != 2 and (inputs.ndim == 1 or count(inputs) > 1):
+            inputs = inputs[None]  # one input without a batch axis
+        if len(labels) != count(inputs):
             raise InputError(f"The {self.what} data has {count(inputs):,} inputs, but {len(labels):,} labels.")
         return Batch(inputs, labels)
 
+    def _as_batch(self, inputs: Any, labels: Any, model: Model) -> Any:
+        """The inputs as a list, frame, array, tensor, CSR matrix or mapping of these."""
+        what = f"The {self.what} data"
+        if isinstance(inputs, str) or is_image(inputs):
+            return [inputs]
+        if model.input_kind in ("text", "image"):
+            if isinstance(inputs, pd.DataFrame):
+                refuse_pair(next(iter(inputs.head(1).to_dict("records")), None), "influence")
+                inputs = only_column(model, inputs)
+            inputs = inputs if isinstance(inputs, Mapping) or hasattr(inputs, "detach") else list(inputs)
+            if model.input_kind == "text" and isinstance(inputs, list) and inputs:
+                refuse_pair(inputs[0], "influence")
+                refuse_blanks(inputs, f"{what}'s input", empty=False)
+            return inputs
+        if isinstance(inputs, pd.Series):
+            is_column = labels is not None and len(inputs) == len(labels) > 1
+            return inputs.tolist() if is_column else as_frame(inputs, what)[0]
+        if hasattr(inputs, "to_pandas") or (model.schema and isinstance(inputs, Mapping)):
+            return as_frame(inputs, what)[0]
+        if isinstance(inputs, list | tuple) and inputs:
+            are_rows = has_names(inputs[0]) and (model.schema or isinstance(inputs[0], pd.Series))
+            return as_frame(inputs, what)[0] if are_rows else stack(list(inputs))
+        return inputs.tocsr() if hasattr(inputs, "tocsr") else inputs
+
     def _collate_items(self, items: list[Any]) -> Batch:
         if self._collate and not self._batched:
-            return _split(self._collate(items))
-        inputs, labels = zip(*map(_split, items), strict=True)
-        return Batch(_stacked(list(inputs)), None if labels[0] is None else _stacked(list(labels), -100))
+            return split_item(self._collate(items))
+        inputs, labels = zip(*map(split_item, items), strict=True)
+        return Batch(stack(list(inputs)), None if labels[0] is None else stack(list(labels), IGNORED))
 
     def _items(self) -> Iterator[Any]:
         for item in self._dataset:
             if not self._batched:
                 yield item
                 continue
-            inputs, labels = _split(self._collate(item) if self._collate else item)
+            inputs, labels = split_item(self._collate(item) if self._collate else item)
             for row in range(count(inputs)):
                 example = (
                     {name: values[row] for name, values in inputs.items()}
@@ -253,66 +223,3 @@ def _is_pair(source: Any) -> bool:
     if isinstance(source, tuple):
         return True
     return not (isinstance(source[0], str | tuple | Mapping) or is_image(source[0]))
-
-
-def _split(item: Any) -> Batch:
-    if isinstance(item, Mapping):
-        if "input_ids" not in item:
-            refuse_pair(item, "influence")
-        key = next((key for key in _LABEL_KEYS if key in item), None)
-        rest = {name: value for name, value in item.items() if name != key}
-        named = [name for name in _INPUT_KEYS if name in rest and not {"input_ids", "pixel_values"} & set(rest)]
-        return Batch(rest[named[0]] if named else rest, item[key] if key else None)
-    if isinstance(item, tuple | list) and len(item) in (1, 2, 3) and not isinstance(item[0], int | float):
-        return Batch(item[0], item[1] if len(item) > 1 else None)
-    return Batch(item, None)
-
-
-def _stacked(items: list[Any], filler: int = 0) -> Any:
-    """Token ids of unequal length are padded, if a mask goes with them."""
-    if isinstance(items[0], str) or is_image(items[0]):
-        return items
-    if isinstance(items[0], Mapping):
-        if "input_ids" in items[0]:
-            items = [{"attention_mask": np.ones(len(item["input_ids"]), int), **item} for item in items]
-        return {name: _stacked([item[name] for item in items], -1) for name in items[0]}
-    arrays = [as_numpy(item) for item in items]
-    if len({array.shape for array in arrays}) > 1:
-        if not filler or arrays[0].ndim != 1:
-            raise InputError("The inputs differ in shape. Pass a DataLoader whose collate_fn pads them.")
-        width = max(map(len, arrays))
-        arrays = [
-            np.pad(array, (0, width - len(array)), constant_values=0 if filler == -1 else filler) for array in arrays
-        ]
-    return np.stack(arrays)
-
-
-def class_targets(labels: Any, classes: tuple[Any, ...], model: Model) -> np.ndarray:
-    """Each label's place among the classes. Whole numbers are places where the classes have names."""
-    given = as_numpy(labels)
-    if given.ndim == 2 and given.shape[1] == len(classes) > 1 and np.isin(given, (0, 1)).all():
-        return given.argmax(axis=1)
-    if given.size != len(given):
-        raise InputError(f"A label is one class for each example, not an array of shape {given.shape[1:]}.")
-    codes, distinct = pd.factorize(given.ravel(), use_na_sentinel=False)
-    places = class_positions(distinct.tolist(), classes, model)[0]
-    if unknown := [label for label in distinct.tolist() if label not in places]:
-        message = (
-            f"The label {listing(unknown[:1])} is none of the model's classes, {listing(classes)}. Correct it, or name "
-            "the classes in the model's order with unmask.wrap(model, labels=[...]) or --labels A,B."
-        )
-        if takes_text_pairs(model) and isinstance(unknown[0], str):
-            message += " If it is the second text of a pair: influence takes single texts."
-        raise InputError(message)
-    return np.array([places[label] for label in distinct.tolist()])[codes]
-
-
-def numeric_targets(labels: Any, outputs: int) -> np.ndarray:
-    try:
-        targets = as_numpy(labels).astype(float).reshape(len(labels), outputs)
-    except (TypeError, ValueError):
-        wanted = "1 number" if outputs == 1 else f"{outputs} numbers"
-        raise InputError(f"Each label must be {wanted}, as the model's output is.") from None
-    if not np.isfinite(targets).all():
-        raise InputError("A label is missing or infinite. Leave that example out.")
-    return targets

@@ -9,18 +9,20 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from unmask.core.fields import Raster
 from unmask.core.model import Model
-from unmask.inputs.image.loading import is_image, open_image
+from unmask.inputs.array.conversion import as_numpy
+from unmask.inputs.image.loading import open_image
 from unmask.inputs.table.parts import json_cell
 from unmask.report.words import holding, label
-from unmask.workflows.influence.examples import as_numpy
+from unmask.workflows.influence.batches import is_image_source
 
 _SIDE, _COLUMNS, _CHARACTERS = 112, 24, 400
 
 
 class Preview(NamedTuple):
     text: str = ""
-    picture: np.ndarray | None = None
+    picture: Raster | None = None
     cells: tuple[tuple[str, str], ...] = ()
 
 
@@ -35,7 +37,7 @@ def preview(model: Model, inputs: Any) -> Preview:
         filled = _cells([(f"x{column}", value) for column, value in zip(inputs.indices, inputs.data, strict=True)])
         return Preview(", ".join(map(" = ".join, filled)))
     item = inputs[0]
-    if is_image(item) or (model.input_kind == "image" and isinstance(item, str)):
+    if is_image_source(model, item):
         photo = open_image(Path(item) if isinstance(item, str) else item)[0]
         name = "" if isinstance(item, Image.Image) else label("/".join(Path(item).parts[-2:]))
         return Preview(name, _thumbnail(photo))
@@ -69,9 +71,8 @@ def _pixels(array: np.ndarray) -> np.ndarray | None:
     return array if array.ndim in (2, 3) and min(array.shape[:2]) >= 6 else None
 
 
-def _thumbnail(photo: Image.Image) -> np.ndarray:
+def _thumbnail(photo: Image.Image) -> Raster:
     scale = _SIDE / max(photo.size)
     size = (max(1, round(photo.width * scale)), max(1, round(photo.height * scale)))
-    return np.array(
-        photo.convert("RGB").resize(size, Image.Resampling.NEAREST if scale > 1 else Image.Resampling.LANCZOS)
-    )
+    resampling = Image.Resampling.NEAREST if scale > 1 else Image.Resampling.LANCZOS
+    return Raster(np.array(photo.convert("RGB").resize(size, resampling)))

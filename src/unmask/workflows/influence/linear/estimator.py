@@ -10,18 +10,20 @@ from unmask.core import progress
 from unmask.core.calls import call
 from unmask.core.errors import InputError
 from unmask.core.model import Model
+from unmask.inputs.array.conversion import as_numpy
 from unmask.inputs.table.matching import match_table
 from unmask.models.function import Preprocessed, positional
 from unmask.models.sklearn.estimator import Estimator
 from unmask.models.sklearn.pipeline import last_step, split_pipeline
 from unmask.models.wrap import wrap
 from unmask.workflows.influence.estimate import Estimate, Request, check_score_count
-from unmask.workflows.influence.examples import Examples, as_numpy, class_targets, numeric_targets
+from unmask.workflows.influence.examples import Examples
 from unmask.workflows.influence.factor_cache import cached_factors, digest
 from unmask.workflows.influence.linear.hessian import dense, is_sparse
 from unmask.workflows.influence.linear.leave_one_out import LinearFit
 from unmask.workflows.influence.linear.losses import LOGISTIC, SOFTMAX
 from unmask.workflows.influence.linear.objective import has_known_objective, refitted, scores_of
+from unmask.workflows.influence.targets import class_targets, numeric_targets
 
 _MAX_SUBOPTIMALITY = 0.1  # of the squared distance between models fitted on two samples
 _SLOW_REFIT = 2e6  # numbers in the training features, times outputs

@@ -7,12 +7,13 @@ import torch
 
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model
+from unmask.inputs.array.conversion import as_numpy
 from unmask.models.torch.network import Network
 from unmask.models.torch.replica import Replica
 from unmask.models.wrap import wrap
 from unmask.report.words import number, percent
 from unmask.workflows.influence.estimate import Estimate, Request, check_score_count
-from unmask.workflows.influence.examples import Examples, as_numpy
+from unmask.workflows.influence.examples import Examples
 from unmask.workflows.influence.factor_cache import digest
 from unmask.workflows.influence.network.checkpoints import load_checkpoint, with_learning_rates
 from unmask.workflows.influence.network.example_gradients import ExampleGradients, trainable_weights

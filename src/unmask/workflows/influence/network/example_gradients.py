@@ -13,7 +13,8 @@ from unmask.core import progress
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.models.torch.network import Network
 from unmask.models.torch.replica import Replica
-from unmask.workflows.influence.examples import Batch, Examples
+from unmask.workflows.influence.batches import Batch
+from unmask.workflows.influence.examples import Examples
 from unmask.workflows.influence.network.forward import ForwardPass, Outputs
 from unmask.workflows.influence.network.layer_gradients import (
     LayerGradients,

@@ -15,16 +15,17 @@ from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model
 from unmask.core.outputs import infer_output
-from unmask.inputs.image.loading import is_image, read_image
+from unmask.inputs.array.conversion import as_numpy
+from unmask.inputs.image.loading import read_image
 from unmask.inputs.image.model_view import ModelView
 from unmask.models.function import Preprocessed
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.huggingface.text_classifier import TextClassifier, padded
 from unmask.models.torch.network import Network
-from unmask.workflows.influence.examples import Batch, Examples, as_numpy, class_targets, count, numeric_targets
+from unmask.workflows.influence.batches import IGNORED, Batch, count, is_image_source
+from unmask.workflows.influence.examples import Examples
 from unmask.workflows.influence.network.losses import Loss
-
-_IGNORED = -100  # Hugging Face's mark on a token that has no loss
+from unmask.workflows.influence.targets import class_targets, numeric_targets
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class ForwardPass:
                 raise InputError("The test and training tables have different columns. Give both the same ones.")
             inputs = inputs[self._columns]
         listed = isinstance(inputs, list)
-        if listed and (is_image(inputs[0]) or (model.input_kind == "image" and isinstance(inputs[0], str))):
+        if listed and is_image_source(model, inputs[0]):
             photos = [read_image(Path(image) if isinstance(image, str) else image)[0] for image in inputs]
             self._view = view = self._view or ModelView(model, photos[0])
             return model.preprocess_batch(view.batch(np.stack([view.planes_of(photo) for photo in photos])))
@@ -135,7 +136,7 @@ class ForwardPass:
                 sequences.append([*prompt.ids[: model.window], *continuation])
                 starts.append(len(prompt.ids) if continuation else 0)
             ids, mask = padded(sequences, 0)
-            labels = np.where(np.arange(ids.shape[1]) < np.array(starts)[:, None], _IGNORED, ids)
+            labels = np.where(np.arange(ids.shape[1]) < np.array(starts)[:, None], IGNORED, ids)
         else:
             ids = as_numpy(inputs.get("input_ids", ()) if isinstance(inputs, Mapping) else inputs)
             if ids.ndim != 2 or ids.dtype.kind not in "iu":
@@ -149,7 +150,7 @@ class ForwardPass:
             labels = ids if labels is None else as_numpy(labels)
             if labels.shape != ids.shape:
                 raise InputError("A language model's labels are its token ids, with -100 where there is no loss.")
-        targets = np.where(mask[:, 1:] * mask[:, :-1], labels[:, 1:], _IGNORED)
+        targets = np.where(mask[:, 1:] * mask[:, :-1], labels[:, 1:], IGNORED)
         arguments = {"input_ids": ids, "attention_mask": mask}
         if hasattr(getattr(self.network.module, "config", None), "use_cache"):
             arguments["use_cache"] = np.array(False)  # a recurrent state is written in place, which spoils gradients
@@ -159,7 +160,7 @@ class ForwardPass:
         size, device = count(batch.inputs), self.network.device
         if self.is_causal_lm:
             inputs, targets = self._tokens(batch)
-            counted = targets != _IGNORED
+            counted = targets != IGNORED
             # Counted from the end, since an adapter may put tokens of its own in front.
             logits = call(self.model, self.network.forward, inputs)[:, -1 - counted.shape[1] : -1][counted]
             outputs = Outputs(self.loss.scores(logits), targets[counted], counted.nonzero()[:, 0], size)

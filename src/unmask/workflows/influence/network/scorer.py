@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from unmask.core.errors import InputError
+from unmask.inputs.array.conversion import as_numpy
 from unmask.numerics.conjugate_gradients import conjugate_gradients
 from unmask.workflows.influence.estimate import Request
-from unmask.workflows.influence.examples import Examples, as_numpy
+from unmask.workflows.influence.examples import Examples
 from unmask.workflows.influence.factor_cache import cached_factors
 from unmask.workflows.influence.network import ekfac
 from unmask.workflows.influence.network.example_gradients import ExampleGradients
