@@ -20,36 +20,36 @@ from unmask.workflows.influence.batches import is_image_source
 _SIDE, _COLUMNS, _CHARACTERS = 112, 24, 400
 
 
-class Preview(NamedTuple):
+class Content(NamedTuple):
     text: str = ""
     picture: Raster | None = None
     cells: tuple[tuple[str, str], ...] = ()
 
 
-def preview(model: Model, inputs: Any) -> Preview:
+def preview(model: Model, inputs: Any) -> Content:
     """The text, picture or cells of a batch of one."""
     if isinstance(inputs, Mapping):
         inputs = inputs.get("input_ids", inputs.get("pixel_values", next(iter(inputs.values()))))
     if isinstance(inputs, pd.DataFrame):
         cells = [(f"x{name}" if isinstance(name, int) else name, column.iloc[0]) for name, column in inputs.items()]
-        return Preview(cells=_cells(cells))
+        return Content(cells=_cells(cells))
     if hasattr(inputs, "tocoo"):  # sparse rows share no columns, so they are shown as text
         filled = _cells([(f"x{column}", value) for column, value in zip(inputs.indices, inputs.data, strict=True)])
-        return Preview(", ".join(map(" = ".join, filled)))
+        return Content(", ".join(map(" = ".join, filled)))
     item = inputs[0]
     if is_image_source(model, item):
         photo = open_image(Path(item) if isinstance(item, str) else item)[0]
         name = "" if isinstance(item, Image.Image) else label("/".join(Path(item).parts[-2:]))
-        return Preview(name, _thumbnail(photo))
+        return Content(name, _thumbnail(photo))
     if isinstance(item, str):
-        return Preview(label(item, _CHARACTERS))
+        return Content(label(item, _CHARACTERS))
     array = as_numpy(item)
     if (tokenizer := getattr(model, "tokenizer", None)) and array.dtype.kind in "iu":
-        return Preview(label(tokenizer.decode(array.tolist(), skip_special_tokens=True), _CHARACTERS))
+        return Content(label(tokenizer.decode(array.tolist(), skip_special_tokens=True), _CHARACTERS))
     if (pixels := _pixels(array)) is not None:
         pixels = (pixels - pixels.min()) / (np.ptp(pixels) or 1)
-        return Preview(picture=_thumbnail(Image.fromarray(np.rint(255 * pixels).astype(np.uint8))))
-    return Preview(cells=_cells([(f"x{i}", value) for i, value in enumerate(array.ravel()[: _COLUMNS + 1])]))
+        return Content(picture=_thumbnail(Image.fromarray(np.rint(255 * pixels).astype(np.uint8))))
+    return Content(cells=_cells([(f"x{i}", value) for i, value in enumerate(array.ravel()[: _COLUMNS + 1])]))
 
 
 def _cells(cells: list[tuple[Any, Any]]) -> tuple[tuple[str, str], ...]:
