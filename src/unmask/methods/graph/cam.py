@@ -9,13 +9,15 @@ from torch import Tensor
 
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError, ModelError
-from unmask.core.graph import Variants
+from unmask.core.graph import Graph, Variants
 from unmask.core.protocols import GraphModel, NeuralNetwork, capability
 from unmask.core.question import Question
 from unmask.methods.graph.common import to_numpy
 from unmask.methods.operation_hooks import Operation, after_each_operation
 
 _UNEVEN = "The network does not end by averaging over nodes, so each node's state is weighed by its own gradient."
+#: Each pooling operation's node states and result.
+_Pools = dict[int, tuple[Tensor, Tensor]]
 
 
 class _PoolFinder:
@@ -23,7 +25,7 @@ class _PoolFinder:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self.pools: dict[int, tuple[Tensor, Tensor]] = {}
+        self.pools: _Pools = {}
         self._ancestries: dict[Any, frozenset[int]] = {}
 
     def _by_node(self, tensor: Tensor) -> bool:
@@ -43,18 +45,15 @@ class _PoolFinder:
         self._ancestries[output.grad_fn] = ancestry
 
 
-def node_map(question: Question, layer: Any, linear: bool) -> Attribution:
-    parts: Any = question.parts
-    graph, name = parts.graph, "cam" if linear else "grad_cam"
-    if parts.columns:
-        raise InputError(f'{name} scores nodes, not features. Use "integrated_gradients" or "shapley".')
+def _forward(question: Question, graph: Graph, layer: Any) -> tuple[Tensor, Tensor, _Pools, list[Any]]:
+    """The score, the features, the readout's pools, and the layer's outputs or else each message passing's input."""
     question.predictor.charge(1)
     passing = capability(question.model, GraphModel).message_passing([Variants.whole(graph)])
     finder = _PoolFinder(graph.size)
-    taken: list[Any] = []
+    candidates: list[Any] = []
 
     def take_input(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        taken.append([*args, *kwargs.values()][0])
+        candidates.append([*args, *kwargs.values()][0])
 
     x = passing.features.requires_grad_()
     with torch.enable_grad(), ExitStack() as stack:
@@ -63,24 +62,33 @@ def node_map(question: Question, layer: Any, linear: bool) -> Attribution:
                 stack.enter_context(module.register_forward_pre_hook(take_input, with_kwargs=True))
         else:
             module = capability(question.model, NeuralNetwork).layer(layer)
-            stack.enter_context(module.register_forward_hook(lambda _, inputs, output: taken.append(output)))
+            stack.enter_context(module.register_forward_hook(lambda _, inputs, output: candidates.append(output)))
         with after_each_operation(finder.observe)(x):
             outputs = passing(x)
         if not outputs.requires_grad:
             raise ModelError('No gradient reaches the nodes: the model detaches them. Use "shapley".')
         score = (outputs * outputs.new_tensor(question.answer.readout.slope(to_numpy(outputs)))).sum()
+    return score, x, finder.pools, candidates
+
+
+def node_map(question: Question, layer: Any, linear: bool) -> Attribution:
+    parts: Any = question.parts
+    graph, name = parts.graph, "cam" if linear else "grad_cam"
+    if parts.columns:
+        raise InputError(f'{name} scores nodes, not features. Use "integrated_gradients" or "shapley".')
+    score, x, pools, candidates = _forward(question, graph, layer)
 
     def gradient(of: Tensor, by: Tensor, weights: Tensor | None = None) -> Tensor:
         return torch.autograd.grad(of, by, weights, retain_graph=True, materialize_grads=True)[0]
 
-    if layer is None and graph.focus is None and finder.pools and graph.size > 1:
+    if layer is None and graph.focus is None and pools and graph.size > 1:
         where = "the nodes' states that are pooled"
-        maps = [(states, gradient(pooled, states, gradient(score, pooled))) for states, pooled in finder.pools.values()]
+        maps = [(states, gradient(pooled, states, gradient(score, pooled))) for states, pooled in pools.values()]
     else:  # after its last layer, a node's answer rests on that node alone
         where = "the input of the last message passing" if layer is None else str(layer)[:60]
         usable = [
             tensor
-            for tensor in taken
+            for tensor in candidates
             if isinstance(tensor, Tensor) and tensor.requires_grad and len(tensor) == graph.size
         ]
         if layer is not None and not usable:
