@@ -23,9 +23,9 @@ def device():
 def data(name):
     """A path in the folder of data sets: $UNMASK_DATA, or shared/data beside the checkout."""
     folder = Path(os.environ.get("UNMASK_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not (found := sorted(folder.glob(f"{name}*"))):
+    if not (matches := sorted(folder.glob(f"{name}*"))):
         sys.exit(f"There is no {name} in {folder}. Set UNMASK_DATA to the folder of data sets.")
-    return found[0]
+    return matches[0]
 
 
 def adult():

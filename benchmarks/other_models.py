@@ -42,7 +42,7 @@ def pipeline_call(task, model, tokenizer, x):
 def span(model, tokenizer, x):
     output, inputs = forward(model, tokenizer, x)
     options = [0, *(i for i, side in enumerate(inputs.sequence_ids()) if side == 1)]
-    starts, ends = (own[0, options].double().softmax(0) for own in (output.start_logits, output.end_logits))
+    starts, ends = (logits[0, options].double().softmax(0) for logits in (output.start_logits, output.end_logits))
     ids = inputs["input_ids"][0, options[starts.argmax()] : options[ends.argmax()] + 1]
     return tokenizer.decode(ids), logit((starts.max() * ends.max()).item())
 
@@ -114,8 +114,8 @@ def library_models():
     yield model, text, None, (model.predict([text])[0], model.predict_proba([text]).max())
 
 
-def report(name, model, x, background, own, methods, pages):
-    print(f"{name}\n  {'its own':22} {own[0]!r} {own[1]:.4f}")
+def report(name, model, x, background, expected, methods, pages):
+    print(f"{name}\n  {'its own':22} {expected[0]!r} {expected[1]:.4f}")
     for method in methods:
         start = process_time()
         try:
@@ -152,8 +152,8 @@ def main():
         except unmask.UnmaskError as error:
             print(f"{name}\n  refused: {error}", flush=True)
             continue
-        own, x = TEXTS[name]
-        report(name, pair, x, None, own(*pair, x), given.methods, given.pages)
+        oracle, x = TEXTS[name]
+        report(name, pair, x, None, oracle(*pair, x), given.methods, given.pages)
 
 
 if __name__ == "__main__":

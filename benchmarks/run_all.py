@@ -26,7 +26,7 @@ def run(script, folder):
 
 if __name__ == "__main__":
     folder, names = Path(sys.argv[1] if sys.argv[1:] else "build/benchmarks"), sys.argv[2:]
-    scripts = {own.stem: own for own in sorted(HERE.glob("*.py")) if own.stem not in SHARED}
+    scripts = {script.stem: script for script in sorted(HERE.glob("*.py")) if script.stem not in SHARED}
     if unknown := set(names) - set(scripts):
         sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(scripts)}.")
     folder.mkdir(parents=True, exist_ok=True)

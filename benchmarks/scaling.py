@@ -52,7 +52,7 @@ def forest(columns=12):
 
 def prose(words, seed=0):
     drawn = np.random.default_rng(seed).zipf(1.3, words) % 5000
-    return " ".join(f"w{own}" + "." * (place % 12 == 11) for place, own in enumerate(drawn))
+    return " ".join(f"w{word}." if place % 12 == 11 else f"w{word}" for place, word in enumerate(drawn))
 
 
 @cache
@@ -163,7 +163,9 @@ JOBS = {
     "audit_texts": (
         "texts",
         500,
-        lambda n: reported(unmask.audit, reader(), [prose(20, own) for own in range(n)], np.arange(n) % 2, budget=5000),
+        lambda n: reported(
+            unmask.audit, reader(), [prose(20, seed) for seed in range(n)], np.arange(n) % 2, budget=5000
+        ),
     ),
     "fooling": ("rows", 2000, lambda size: reported(unmask.fooling, forest(), table(size)[0])),
     "manipulate": ("elements", 1000, manipulate),
@@ -194,11 +196,11 @@ def measure(job, size):
 def compare_sizes(job, factor):
     grows, size, prepare = JOBS[job]
     prepare(size - 1)()
-    found = []
-    for own in (size, factor * size):
+    measurements = []
+    for n in (size, factor * size):
         with ProcessPoolExecutor(1, get_context("fork")) as pool:
-            found.append(pool.submit(measure, job, own).result())
-    (time, memory), (more_time, more_memory) = found
+            measurements.append(pool.submit(measure, job, n).result())
+    (time, memory), (more_time, more_memory) = measurements
     print(f"{job} is done", file=sys.stderr, flush=True)
     return {
         "size": f"{size:,} {grows}",

@@ -45,13 +45,13 @@ def write_files(folder):
         "microsoft/resnet-18": resnet,
     }
     for name, pair in (hub | text_tasks()).items():
-        for own in pair:
-            own.save_pretrained(folder / name)
+        for component in pair:
+            component.save_pretrained(folder / name)
 
 
 def text_tasks():
     """Pairs for the other tasks on texts, with a tokenizer of whole words."""
-    special = {f"{own}_token": f"[{own.upper()}]" for own in ("pad", "unk", "cls", "sep", "mask")}
+    special = {f"{role}_token": f"[{role.upper()}]" for role in ("pad", "unk", "cls", "sep", "mask")}
     known = "Berlin Washington signed the letter Where is Tom in Oslo She drank a cup glass of tea food was awful . ?"
     vocabulary = {word: number for number, word in enumerate([*special.values(), *known.split()])}
     inner = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
@@ -79,8 +79,8 @@ def text_tasks():
 
 def names(page):
     """Those of a table, unless the page is about something else."""
-    own = globals().get(f"_{Path(page).stem.replace('-', '_')}", dict)
-    return {"unmask": unmask, "Path": Path, "np": np, "pandas": pd, "pd": pd} | _table() | own()
+    page_names = globals().get(f"_{Path(page).stem.replace('-', '_')}", dict)
+    return {"unmask": unmask, "Path": Path, "np": np, "pandas": pd, "pd": pd} | _table() | page_names()
 
 
 def _dense(inputs, outputs):

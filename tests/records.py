@@ -97,7 +97,7 @@ def table(**changes):
 
 def text(words="What a great movie... if you have no taste.\nI paid $5 and want $4 back.", **changes):
     seen = changes["unseen"][0] if "unseen" in changes else len(words)
-    spans = tuple(found.span() for found in re.finditer(r"\S+", words[:seen]))
+    spans = tuple(match.span() for match in re.finditer(r"\S+", words[:seen]))
     fields = {
         "parts": tuple(words[start:end] for start, end in spans),
         "text": words,
@@ -181,5 +181,8 @@ def many(inputs=400, **changes):
 
 def corpus(texts, effects, **changes):
     """Each word has the effect that its lower-case form is given."""
-    items = [text(own, values=[effects.get(word.lower(), 0) for word in own.split()], **changes) for own in texts]
+    items = [
+        text(sentence, values=[effects.get(word.lower(), 0) for word in sentence.split()], **changes)
+        for sentence in texts
+    ]
     return Corpus(tuple(items), check())

@@ -23,7 +23,7 @@ from unmask.methods import registry
 from unmask.models import loading
 
 ROOT = Path(__file__).parents[1]
-MANUAL = ["README.md", *sorted(f"docs/{own.name}" for own in ROOT.glob("docs/*.md"))]
+MANUAL = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, "CONTRIBUTING.md"]
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.M | re.S)
 #: Settings that cut long searches short. The samples' other arguments stay as they are.
@@ -41,8 +41,8 @@ def read(page):
 def samples(page, *languages):
     """Each with blank lines in front, so that a traceback gives its line in the page."""
     text = read(page)
-    found = (own for own in FENCE.finditer(text) if own[2] in languages)
-    return ["\n" * text.count("\n", 0, own.start(3)) + re.sub(f"(?m)^{own[1]}", "", own[3]) for own in found]
+    matches = (match for match in FENCE.finditer(text) if match[2] in languages)
+    return ["\n" * text.count("\n", 0, match.start(3)) + re.sub(f"(?m)^{match[1]}", "", match[3]) for match in matches]
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +80,7 @@ def test_python_samples_run(page, offline, monkeypatch):
 
 
 def test_the_tour_runs_and_stores_no_outputs(offline):
-    cells = [own for own in json.loads(read("examples/tour.ipynb"))["cells"] if own["cell_type"] == "code"]
+    cells = [cell for cell in json.loads(read("examples/tour.ipynb"))["cells"] if cell["cell_type"] == "code"]
     names = {}
     for cell in cells:
         assert cell["outputs"] == [] and cell["execution_count"] is None
@@ -98,13 +98,13 @@ def test_a_new_method_is_one_file_and_one_row(monkeypatch):
     e = unmask.explain(lambda rows: rows @ weights, np.ones(5), background, method="solo")
     np.testing.assert_allclose(e.values, weights * (1 - background.mean(0)), atol=1e-12)
     assert (e.method, e.check.verdict) == ("solo", "faithful") and "solo" in e.to_html()
-    e = unmask.explain(lambda texts: [float("good" in own) for own in texts], "A very good film", method="solo")
+    e = unmask.explain(lambda texts: [float("good" in text) for text in texts], "A very good film", method="solo")
     assert e.values.tolist() == [0, 0, 1, 0]
 
 
 def anchors(path):
     headings = re.findall(r"(?m)^#+ (.*)", FENCE.sub("", read(path)))
-    return {re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings}
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -120,12 +120,13 @@ def test_relative_links_resolve(page):
 def faults_of(line):
     """The commands, options, scripts and make targets in a shell line that do not exist."""
     words = shlex.split(line.removeprefix("$ "), comments=True)
-    words = words[: next((i for i, own in enumerate(words) if own in ("|", ">", "&&", "2>")), None)]
+    words = words[: next((i for i, word in enumerate(words) if word in ("|", ">", "&&", "2>")), None)]
     program, rest = (Path(words[0]).name, words[1:]) if words else ("", [])
     if program == "make":
-        return [own for own in rest if "=" not in own and f"\n{own}:" not in read("Makefile")]
+        return [word for word in rest if "=" not in word and f"\n{word}:" not in read("Makefile")]
     if program.startswith("python"):
-        return [own for own in rest[:1] if own.startswith(("examples/", "benchmarks/")) and not (ROOT / own).exists()]
+        scripts = [word for word in rest[:1] if word.startswith(("examples/", "benchmarks/"))]
+        return [script for script in scripts if not (ROOT / script).exists()]
     if program != "unmask":
         return []
     command = get_command(app)
@@ -133,9 +134,9 @@ def faults_of(line):
         if (name := rest.pop(0)) not in command.commands:
             return [name]
         command = command.commands[name]
-    known = {"-h", "--help", *(name for own in command.params for name in (*own.opts, *own.secondary_opts))}
-    options = (re.match(r"\[?(--?[a-z][a-z-]*)", own) for own in rest)
-    return [own[1] for own in options if own and own[1] not in known]
+    known = {"-h", "--help", *(name for param in command.params for name in (*param.opts, *param.secondary_opts))}
+    options = (re.match(r"\[?(--?[a-z][a-z-]*)", word) for word in rest)
+    return [match[1] for match in options if match and match[1] not in known]
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -156,8 +157,8 @@ def entry(name, value):
     """As the reference writes it: without annotations, and bare for what users catch or get but do not build."""
     if isinstance(value, type) and issubclass(value, Result | Exception):
         return name
-    own = inspect.signature(value)
-    bare = [each.replace(annotation=each.empty) for each in own.parameters.values() if each.name != "self"]
+    signature = inspect.signature(value)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
     return f"{name}{inspect.Signature(bare)}".replace("'", '"').replace("<built-in function input>", "input")
 
 
@@ -165,8 +166,8 @@ def entries():
     for prefix, package in (("", unmask), ("llm.", unmask.llm), ("glassbox.", unmask.glassbox)):
         yield from (entry(prefix + name, getattr(package, name)) for name in package.__all__)
     for kind in (unmask.Code, unmask.glassbox.NGrams, unmask.glassbox.Eliza):
-        methods = inspect.getmembers(kind, lambda own: inspect.isfunction(own) or inspect.ismethod(own))
-        yield from (entry(f"{kind.__name__}.{name}", own) for name, own in methods if not name.startswith("_"))
+        methods = inspect.getmembers(kind, lambda member: inspect.isfunction(member) or inspect.ismethod(member))
+        yield from (entry(f"{kind.__name__}.{name}", member) for name, member in methods if not name.startswith("_"))
     yield from _KINDS
 
 

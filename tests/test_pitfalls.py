@@ -81,8 +81,8 @@ def test_influence_with_a_curvature_that_has_no_inverse():
     """A repeated column and an empty one change no prediction, and so may change no score."""
     rows, truth = ROWS.iloc[:60, :2], (ROWS.c0 + ROWS.c5)[:60]
     plain, singular = (
-        unmask.influence(LinearRegression().fit(own, truth), (own, truth), (own[:2], truth[:2] + 1))
-        for own in (rows, rows.assign(again=rows.c0, empty=0.0))
+        unmask.influence(LinearRegression().fit(table, truth), (table, truth), (table[:2], truth[:2] + 1))
+        for table in (rows, rows.assign(again=rows.c0, empty=0.0))
     )
     assert singular.scores == pytest.approx(plain.scores, abs=1e-4) and singular.check.verdict == "faithful"
 

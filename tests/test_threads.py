@@ -178,8 +178,8 @@ def test_a_thread_that_serves_the_model_gets_its_own_answers():
 
     expected, alone = serve(), unmask.explain(text_model(), TEXT, method="integrated_gradients").values
     with repeating(serve) as served:
-        found = [unmask.explain(pair, TEXT, method="integrated_gradients").values for _ in range(3)]
-    assert all(answer == expected for answer in served) and all(np.array_equal(values, alone) for values in found)
+        repeats = [unmask.explain(pair, TEXT, method="integrated_gradients").values for _ in range(3)]
+    assert all(answer == expected for answer in served) and all(np.array_equal(values, alone) for values in repeats)
     assert tokenizer.backend_tokenizer.truncation["max_length"] == 5
 
 
@@ -231,8 +231,8 @@ def test_a_thread_that_draws_is_not_rewound_and_no_model_is_taken_for_random():
 def test_a_scripted_network_keeps_its_mode_and_one_that_draws_is_refused():
     net = mlp()
     script = torch.jit.script(deepcopy(net))
-    found, expected = (unmask.explain(model, ROWS[0], method="gradient").values for model in (script, net))
-    assert found == pytest.approx(expected, abs=1e-6) and all(layer.training for layer in script.modules())
+    actual, expected = (unmask.explain(model, ROWS[0], method="gradient").values for model in (script, net))
+    assert actual == pytest.approx(expected, abs=1e-6) and all(layer.training for layer in script.modules())
     noisy, before = torch.jit.trace(nn.Dropout(), torch.ones(1, 4), check_trace=False), process_state()
     with pytest.raises(unmask.ModelError, match="random numbers"):
         unmask.explain(noisy, ROWS[0])

@@ -33,7 +33,7 @@ class Corpus:
             for _ in range(times):
                 lines.insert(rng.randrange(len(lines)), passage + "\n")
         self.training = "".join(lines)
-        self.ids, self.held_out_ids = (torch.tensor(inner.encode(own).ids) for own in (self.training, self.held_out))
+        self.ids, self.held_out_ids = (torch.tensor(inner.encode(text).ids) for text in (self.training, self.held_out))
 
     def texts(self, ids):
         return self.tokenizer.batch_decode(ids, skip_special_tokens=True)
@@ -85,4 +85,4 @@ def sample(model, prompts, length):
     """The prompts, each with `length` more tokens drawn at temperature 1."""
     settings = {"do_sample": True, "top_k": 0, "max_new_tokens": length}
     batches = prompts.split(256)
-    return torch.cat([model.generate(own, attention_mask=torch.ones_like(own), **settings) for own in batches])
+    return torch.cat([model.generate(batch, attention_mask=torch.ones_like(batch), **settings) for batch in batches])

@@ -13,7 +13,7 @@ def learnt(model, corpus, sizes, folder):
     """Both models guess the same held-out tokens: for the n-grams, each token is written as one letter."""
 
     def letters(ids):
-        return "".join(chr(0x100 + own) for own in ids.tolist())
+        return "".join(chr(0x100 + token) for token in ids.tolist())
 
     tokens, half = NGrams(letters(corpus.ids), unit="letter"), WINDOW // 2
     held_out = windows(corpus.held_out_ids, sizes.guesses // half)
@@ -23,13 +23,13 @@ def learnt(model, corpus, sizes, folder):
     print(f"Of {len(cases):,} held-out tokens:\n  the GPT guesses {right.float().mean():.1%}")
     for n in (2, 3, 4, None):
         guesses = [(tokens.next_units(context, n), true) for context, true in cases]
-        hits = np.mean([own.units[0] == true for own, true in guesses])
-        ruled_out = np.mean([true not in own.units for own, true in guesses])
+        hits = np.mean([guess.units[0] == true for guess, true in guesses])
+        ruled_out = np.mean([true not in guess.units for guess, true in guesses])
         name = f"{n}-gram" if n else "longest match"
         print(f"  the {name} guesses {hits:.1%}, and gives {ruled_out:.1%} no chance at all")
     coverage = NGrams(corpus.training).coverage(corpus.held_out, max_n=6)
     coverage.save(folder / "coverage.html")
-    print("Held-out runs of 1 to 6 words that the training text holds:", *(f"{own:.1%}" for own in coverage.shares))
+    print("Held-out runs of 1 to 6 words that the training text holds:", *(f"{share:.1%}" for share in coverage.shares))
 
 
 def copied(model, corpus, sizes, folder):
@@ -40,16 +40,18 @@ def copied(model, corpus, sizes, folder):
     print(f"The GPT writes: {written[:150]!r}\nIn spans of {traced.min_length} words or more:")
     print(f"  the GPT copies {traced.copied:.1%} of {traced.length} words")
     for n in (2, 3, 5):
-        own = words.generate(length=traced.length, n=n)
-        own.save(folder / f"provenance_{n}gram.html")
-        print(f"  the word {n}-gram copies {own.copied:.1%} of {own.length}")
+        generated = words.generate(length=traced.length, n=n)
+        generated.save(folder / f"provenance_{n}gram.html")
+        print(f"  the word {n}-gram copies {generated.copied:.1%} of {generated.length}")
 
     recalls = unmask.llm.memorized(pair, list(PLANTED), min_tokens=15, corpus=words)
     recalls.save(folder / "memorized.html")
     print("The planted passages:")
-    for own in recalls:
-        verdict = f"memorised, from the prefix {own.prefix!r}" if own.memorized else "not memorised"
-        print(f"  {own.occurrences} in the corpus: {verdict}; {own.guessed:.0%} of its tokens are the first choice")
+    for recall in recalls:
+        verdict = f"memorised, from the prefix {recall.prefix!r}" if recall.memorized else "not memorised"
+        print(
+            f"  {recall.occurrences} in the corpus: {verdict}; {recall.guessed:.0%} of its tokens are the first choice"
+        )
 
     passage, train = next(iter(PLANTED)), corpus.texts(windows(corpus.ids, sizes.traced, WINDOW - 8))
     result = unmask.influence(pair, train, [passage])
@@ -83,7 +85,7 @@ def changed(base, tuned, reward, corpus, rule, sizes, folder):
         return
     explanations = [unmask.explain((reward, tokenizer), text) for text in liked]
     explanations[0].save(folder / "reward.html")
-    tops = [own.parts[own.values.argmax()] for own in explanations]
-    faithful = sum(own.check.verdict == "faithful" for own in explanations)
+    tops = [explanation.parts[explanation.values.argmax()] for explanation in explanations]
+    faithful = sum(explanation.check.verdict == "faithful" for explanation in explanations)
     print(f"In {len(liked)} replies with a liked word, the word that adds most reward: {', '.join(tops)}.")
     print(f"The rule likes {int((rule(tops) > 0).sum())} of these. {faithful} of the explanations check as faithful.")

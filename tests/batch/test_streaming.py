@@ -35,7 +35,7 @@ def streamed(path, schema, size):
     request = Request("", path, None, None, (), size, {"seed": 0}, LoadOptions(), ReadOptions())
     source, _ = table_source(request, profile_file(request, schema, False), schema, None)
     frames, faults = zip(*map(source.inputs, chunks(path, schema, ReadOptions(), size)), strict=True)
-    return pd.concat(frames), [row for some in faults for row in some]
+    return pd.concat(frames), [row for errors in faults for row in errors]
 
 
 @pytest.fixture(scope="module")

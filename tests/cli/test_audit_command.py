@@ -36,7 +36,7 @@ def run(tmp_path, monkeypatch, capfd):
 
 
 def subjects(out):
-    return [(own["kind"], own["subject"]) for own in json.loads(out)["findings"]]
+    return [(finding["kind"], finding["subject"]) for finding in json.loads(out)["findings"]]
 
 
 def test_findings_fail_a_job_only_when_asked_and_the_reports_are_still_written(run, tmp_path):
@@ -64,16 +64,16 @@ def test_bad_input_exits_with_2(run, line, message):
 
 
 def test_texts(run):
-    texts = [f"some words {'zq7' * own}" for own in LABELS]
+    texts = [f"some words {'zq7' * label}" for label in LABELS]
     pd.DataFrame({"review": texts, "y": np.array(["bad", "good"])[LABELS]}).to_csv("texts.csv", index=False)
     assert subjects(run("audited:texts texts.csv --label y --column review --json")[1])[0] == ("shortcut", "zq7")
 
 
 def test_images_in_folders_or_listed_in_a_table(run, tmp_path):
-    names = [f"{['cat', 'dog'][own]}/{row}.png" for row, own in enumerate(LABELS[:48])]
-    for name, own in zip(names, LABELS, strict=False):
+    names = [f"{['cat', 'dog'][label]}/{row}.png" for row, label in enumerate(LABELS[:48])]
+    for name, label in zip(names, LABELS, strict=False):
         pixels = np.zeros((16, 16), np.uint8)
-        pixels[:2, :2] = 255 * own
+        pixels[:2, :2] = 255 * label
         (tmp_path / "pets" / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(tmp_path / "pets" / name)
     (tmp_path / "pets" / "cat" / "._0.png").write_text("left by a Mac")

@@ -265,8 +265,8 @@ def test_a_result_that_cannot_be_printed_is_kept(run, folder, monkeypatch, broke
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     for arguments in ["--help"], [*PRICE, "homes.csv", "-o", "a.html"], [*PRICE, "homes.csv", "--json"]:
         with broken() as stream, redirect_stdout(stream):
-            found, _, err = run(*arguments)
-        assert found == status and cause in err
+            exit_status, _, err = run(*arguments)
+        assert exit_status == status and cause in err
     (kept,) = folder.glob("unmask-*/result.json")
     assert str(kept) in err and unmask.load(kept).output == pytest.approx(25)
     assert (folder / "a.html").exists()

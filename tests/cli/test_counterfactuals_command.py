@@ -49,7 +49,7 @@ def test_none_found_is_an_answer(run, tmp_path):
 def test_a_text(run):
     code, out, _ = run("altered:mood --text sunny,warm --swap sunny=grey --json")
     assert not code
-    assert {own["text"] for own in json.loads(out)["options"]} == {",warm", "grey,warm"}
+    assert {option["text"] for option in json.loads(out)["options"]} == {",warm", "grey,warm"}
 
 
 @pytest.mark.parametrize(

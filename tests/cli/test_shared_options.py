@@ -63,8 +63,8 @@ def test_compare_takes_groups_and_exclusions(capfd):
 
 def test_explain_takes_a_foil(capfd):
     pair, text = docs_fixtures.text_tasks()["distilbert/distilbert-base-uncased"], "a [MASK] of tea"
-    for own in pair:
-        own.save_pretrained("filler")
+    for component in pair:
+        component.save_pretrained("filler")
     result = printed(["explain", "filler", "--text", text, "--target", "cup", "--foil", "glass", "--no-check"], capfd)
     expected = unmask.explain(pair, text, target="cup", foil="glass", check=False)
     assert result["output"] == pytest.approx(expected.output, abs=1e-5)

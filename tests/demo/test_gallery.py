@@ -42,20 +42,20 @@ def results(folder):
     before = random_state()
     _, examples = gallery.write(folder)
     assert random_state() == before
-    return {own.name: own.result for own in examples}
+    return {example.name: example.result for example in examples}
 
 
 def of_kind(results, kind):
-    found = [own for own in results.values() if type(own).__name__ == kind]
-    assert found, f"Add a {kind} to the gallery."
-    return found
+    matching = [result for result in results.values() if type(result).__name__ == kind]
+    assert matching, f"Add a {kind} to the gallery."
+    return matching
 
 
 def same(a, b):
     if type(a) is not type(b):
         return False
     if dataclasses.is_dataclass(a):
-        return all(same(getattr(a, own.name), getattr(b, own.name)) for own in dataclasses.fields(a))
+        return all(same(getattr(a, field.name), getattr(b, field.name)) for field in dataclasses.fields(a))
     if isinstance(a, np.ndarray):
         return np.array_equal(a, b, equal_nan=True) and (a.dtype == b.dtype or not a.size)
     if isinstance(a, dict):
@@ -67,8 +67,8 @@ def same(a, b):
 
 def test_the_index_links_every_page(results, folder):
     assert links(folder) == [f"{name}.html" for name in results]
-    assert {own.name for own in folder.iterdir()} == {"index.html", *links(folder)}
-    assert {type(own).__name__ for own in results.values()} == set(_KINDS)
+    assert {file.name for file in folder.iterdir()} == {"index.html", *links(folder)}
+    assert {type(result).__name__ for result in results.values()} == set(_KINDS)
     assert "Left out" not in (folder / "index.html").read_text(encoding="utf-8")
 
 
@@ -94,7 +94,7 @@ def test_it_gives_a_table_and_a_figure(results, kind):
 @every_kind
 def test_it_is_frozen_and_loads_back_equal(results, kind, tmp_path):
     for result in of_kind(results, kind):
-        names = [own.name for own in dataclasses.fields(result)]
+        names = [field.name for field in dataclasses.fields(result)]
         assert not {"format", "version", "kind"} & set(names), "such a field would overwrite the JSON's envelope"
         assert json.loads(result.to_json())["kind"] == kind
         loaded = unmask.load(result.save(tmp_path / "result.json"))

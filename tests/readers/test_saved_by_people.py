@@ -140,8 +140,8 @@ def handed(monkeypatch, capfd):
         capfd.readouterr()
         try:
             assert main(line.split()) == 2
-        except Handed as found:
-            return found.args[0]
+        except Handed as handed_over:
+            return handed_over.args[0]
         return capfd.readouterr().err
 
     return run
@@ -164,16 +164,16 @@ def test_a_table_in_any_dialect(handed, command):
 
 @pytest.mark.parametrize("command", TEXT_COMMANDS)
 def test_a_text_from_any_editor(handed, command):
-    line, found = TEXT_COMMANDS[command].replace("@", "own"), []
+    line, outcomes = TEXT_COMMANDS[command].replace("@", "own"), []
     for option, form in TEXT_FORMS.items():
         for name in ("own.txt", "own.c"):
             Path(name).write_bytes(form("\n".join(LINES) + "\n"))
         if option.strip():
             assert "--encoding" in handed(line)
             Path("texts.csv").write_bytes(form(TEXTS.to_csv(index=False)))
-        found.append(handed(f"{line} {option}"))
-    assert all(own == found[0] for own in found)
-    assert all(repr(own)[1:-1] in repr(found[0]) for own in LINES)
+        outcomes.append(handed(f"{line} {option}"))
+    assert all(outcome == outcomes[0] for outcome in outcomes)
+    assert all(repr(text)[1:-1] in repr(outcomes[0]) for text in LINES)
 
 
 def test_a_formatted_document_is_not_read_as_its_markup(handed):
@@ -238,9 +238,9 @@ def test_a_script_from_any_editor(capfd):
 
 
 def test_source_code_from_any_editor(capfd):
-    found = []
+    outcomes = []
     for option, form in TEXT_FORMS.items():
         Path("own.c").write_bytes(form(CODE.replace("a + 1", "good")))
         assert main(f"explain {MOOD} own.c --parts statement --json {option}".split()) == 0
-        found.append(json.loads(capfd.readouterr().out)["values"])
-    assert all(own == found[0] for own in found) and any(found[0])
+        outcomes.append(json.loads(capfd.readouterr().out)["values"])
+    assert all(outcome == outcomes[0] for outcome in outcomes) and any(outcomes[0])
