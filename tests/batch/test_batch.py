@@ -413,6 +413,14 @@ def test_a_folder_of_release_0_1_is_completed(batch, monkeypatch):
     assert "An earlier run had done 2 rows" in batch.out
 
 
+def test_a_folder_whose_columns_were_spelled_otherwise_is_refused_with_the_cause(batch):
+    """Release 0.1.0 wrote a LightGBM model's "loan amount" as "loan_amount"."""
+    batch(*EXACT)
+    record = Path("out/_unmask/job.json")
+    record.write_text(record.read_text().replace('"town"', '"to_wn"'))
+    batch(*EXACT, refused="a version of unmask that wrote the columns 'town' as 'to_wn'")
+
+
 def test_a_cluster_needs_none_of_the_clients_files(batch, tmp_path_factory, monkeypatch):
     distributed = pytest.importorskip("distributed")
     here = Path.cwd()

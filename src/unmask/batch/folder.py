@@ -143,6 +143,10 @@ class JobFolder:
 def _describe_change(name: str, old: Any, new: Any) -> str:
     if name == "answers":
         return "the model answers differently"
+    if name == "the result's columns" and old and old[0] != new[0]:  # the data, model and options are the same
+        was, now = (listing(part for part in a if part not in b) for a, b in ((old[0], new[0]), (new[0], old[0])))
+        if was and now:
+            return f"it was begun with a version of unmask that wrote the columns {now} as {was}"
     if name in DERIVED:
         return f"{name} changed"
     return f"{name} was {json.dumps(old)[:80]} and is now {json.dumps(new)[:80]}"
