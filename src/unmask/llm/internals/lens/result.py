@@ -47,7 +47,7 @@ class Lens(Result):
             title = f"{target} ends in place {self.ranks[-1]:,}, behind {token(self.tokens[-1][-1])}"
         else:
             title = f"{target} leads from {f'layer {behind[-1]}' if len(behind) else 'the embeddings'} on"
-        rows = tuple(
+        rows: tuple[tuple[str | Piece, ...], ...] = tuple(
             (
                 f"layer {row - 1}" if row else "embeddings",
                 *tuple(
