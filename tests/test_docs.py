@@ -91,7 +91,7 @@ def test_the_tour_runs_and_stores_no_outputs(offline):
 
 def test_a_new_method_is_one_file_and_one_row(monkeypatch):
     file, row = samples("CONTRIBUTING.md", "python")
-    names = {"Row": registry.Row, "__name__": __name__}
+    names = {"MethodSpec": registry.MethodSpec, "__name__": __name__}
     exec(file + row, names)
     monkeypatch.setitem(registry.METHODS, "solo", names["METHODS"]["solo"])
     weights, background = np.array([3.0, -1, 0, 2, 5]), np.random.default_rng(0).normal(size=(6, 5))
