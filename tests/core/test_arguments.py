@@ -34,7 +34,7 @@ def test_a_bad_seed_gets_one_message(name, seed):
 
 
 def test_numpy_integers_are_whole_and_the_limits_are_included():
-    assert [whole_number("n", own, 2, 5) for own in (np.int8(2), 5)] == [2, 5]
+    assert [whole_number("n", number, 2, 5) for number in (np.int8(2), 5)] == [2, 5]
     with pytest.raises(unmask.InputError, match="from 2 to 5, not 6"):
         whole_number("n", 6, 2, 5)
 

@@ -276,7 +276,7 @@ def test_numpy_keeps_to_one_thread_beside_a_large_network_and_gets_its_own_back(
     monkeypatch.setattr("threading.active_count", lambda: 1)
 
     def threads():
-        return {own["num_threads"] for own in threadpool_info() if own["prefix"] == "libscipy_openblas"}
+        return {pool["num_threads"] for pool in threadpool_info() if pool["prefix"] == "libscipy_openblas"}
 
     network, seen = torch.nn.Linear(1100, 1000), []
     network.register_forward_hook(lambda *_: seen.append(threads()))

@@ -255,8 +255,8 @@ def forms(case, tmp_path):
     return [case.model, unmask.wrap(path, trust_pickle=True)]
 
 
-def assert_numbers(found, case, rows):
-    assert_allclose(found, np.asarray(case.number(rows), dtype=float), rtol=1e-4, atol=1e-5)
+def assert_numbers(actual, case, rows):
+    assert_allclose(actual, np.asarray(case.number(rows), dtype=float), rtol=1e-4, atol=1e-5)
 
 
 def test_explain(case, forms):
@@ -305,13 +305,13 @@ def test_counterfactuals(case, forms):
     wanted = None if case.choose else (before + 0.02, None)
     for model in forms:
         target = {1: wanted} if wanted and case.target else wanted
-        found = unmask.counterfactuals(model, row, case.rows, target=target, count=1, budget=600)
-        changed = pd.DataFrame([found.options[0].cells], row.index, X.columns).astype("float32")
+        result = unmask.counterfactuals(model, row, case.rows, target=target, count=1, budget=600)
+        changed = pd.DataFrame([result.options[0].cells], row.index, X.columns).astype("float32")
         if case.choose:
-            assert found.answer == before != found.options[0].answer == case.choose(changed)[0]
+            assert result.answer == before != result.options[0].answer == case.choose(changed)[0]
         else:
-            assert_numbers([found.value], case, row)
-            assert_numbers([found.options[0].value], case, changed)
+            assert_numbers([result.value], case, row)
+            assert_numbers([result.options[0].value], case, changed)
 
 
 def test_audit(case, forms):

@@ -76,7 +76,7 @@ def test_a_nodes_answer_is_that_on_the_whole_graph(node):
 
 def test_a_far_node_that_a_large_graphs_stand_in_lacks_still_counts(monkeypatch):
     monkeypatch.setattr("unmask.models.pyg.receptive_field.WHOLE_UP_TO", 0)
-    monkeypatch.setattr("unmask.models.pyg.receptive_field._STRANGERS", 1)
+    monkeypatch.setattr("unmask.models.pyg.receptive_field._FAR_NODES", 1)
     data = graph()
     data.x = torch.cat([data.x, torch.full((1, 3), 50.0)])
     model = Net(lambda z, g: z.sum(1) + (g.x.max() > 10))

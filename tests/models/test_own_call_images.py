@@ -109,8 +109,8 @@ def test_audits_and_counterfactuals_give_a_function_the_large_photo():
     model = unmask.wrap(rough, output="probability")
     photos, labels = [striped(2048, start) for start in (0, 2040) * 15], [1, 0] * 15
     assert unmask.audit(model, photos, labels, budget=500).performance.value == 1
-    found = unmask.counterfactuals(model, striped(2048, 1024), parts=(1, 2))
-    assert (found.answer, [change.place for change in found.options[0].changes]) == (1, [1])
+    result = unmask.counterfactuals(model, striped(2048, 1024), parts=(1, 2))
+    assert (result.answer, [change.place for change in result.options[0].changes]) == (1, [1])
 
 
 def pipeline(kind=hf.ImageClassificationPipeline, labels=3, **settings):

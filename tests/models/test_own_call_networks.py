@@ -137,9 +137,9 @@ def test_audits_and_counterfactuals_get_the_pipelines_classes(name):
     labels = [answer["label"] for answer in pipe(texts)]
     assert len(set(labels)) > 1
     assert unmask.audit(pipe, texts, labels, budget=500).performance.value == 1
-    found = unmask.counterfactuals(pipe, texts[0], texts)
-    assert found.options
-    assert all(pipe(option.text)[0]["label"] != labels[0] for option in found.options)
+    result = unmask.counterfactuals(pipe, texts[0], texts)
+    assert result.options
+    assert all(pipe(option.text)[0]["label"] != labels[0] for option in result.options)
 
 
 def test_one_sigmoid_is_audited_and_changed_as_a_choice_of_two():
@@ -147,11 +147,11 @@ def test_one_sigmoid_is_audited_and_changed_as_a_choice_of_two():
     texts = [" ".join(rng.choice(["a", "great", "film", "dull", "un"], 8)) for _ in range(40)]
     pipe.model = deepcopy(pipe.model)
     pipe.model.classifier.bias.data -= np.mean([answer["score"] for answer in pipe(texts, function_to_apply="none")])
-    found = np.array([answer["score"] for answer in pipe(texts)])
-    assert unmask.audit(pipe, texts, found > 0.5, budget=500).performance.value == 1
+    scores = np.array([answer["score"] for answer in pipe(texts)])
+    assert unmask.audit(pipe, texts, scores > 0.5, budget=500).performance.value == 1
     options = unmask.counterfactuals(pipe, texts[0], texts).options
     assert options
-    assert all((pipe(option.text)[0]["score"] > 0.5) != (found[0] > 0.5) for option in options)
+    assert all((pipe(option.text)[0]["score"] > 0.5) != (scores[0] > 0.5) for option in options)
 
 
 @pytest.mark.parametrize("name", ["left", "one score"])
@@ -246,9 +246,9 @@ def test_a_sequel_is_the_pipelines(settings):
         written = pipe(x, return_tensors=True, max_new_tokens=length)[0]["generated_token_ids"]
         assert list(e.settings["answer ids"]) == written[-length:]
         assert e.prediction == e.target
-        chances = model(torch.tensor([written])).logits[0, -length - 1 : -1].softmax(1)
+        probabilities = model(torch.tensor([written])).logits[0, -length - 1 : -1].softmax(1)
         assert dict(e.probabilities)[e.target] == pytest.approx(
-            chances[range(length), written[-length:]].prod().item(), 1e-3
+            probabilities[range(length), written[-length:]].prod().item(), 1e-3
         )
 
 

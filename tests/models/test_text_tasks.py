@@ -38,7 +38,7 @@ def build(kind, device="cpu", family="bert"):
     core.pre_tokenizer, core.decoder = tokenizers.pre_tokenizers.BertPreTokenizer(), tokenizers.decoders.WordPiece()
     core.normalizer = tokenizers.normalizers.BertNormalizer()
     core.post_processor = tokenizers.processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-    names = ["input_ids", "attention_mask"] + ["token_type_ids"] * (kind not in ("t5", "bart"))
+    names = ["input_ids", "attention_mask"] + ([] if kind in ("t5", "bart") else ["token_type_ids"])
     tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=core, model_input_names=names, **SPECIAL)
     shared = {"vocab_size": len(WORDS), "pad_token_id": 0, "eos_token_id": 3}
     if kind == "t5":
@@ -67,7 +67,7 @@ def own_chance(kind, pair, kept, unseen="unseen"):
     """The probability of the kind's target, for the text that the user would write without some of its words."""
 
     def only(words, mask):
-        return " ".join(word for word, own in zip(words.split(), mask, strict=True) if own)
+        return " ".join(word for word, is_kept in zip(words.split(), mask, strict=True) if is_kept)
 
     if kind == "pair":
         return own_call(pair, only(PAIR[0], kept[:2]), only(PAIR[1], kept[2:]))[0].logits[0].softmax(0)[1]
@@ -130,8 +130,8 @@ def test_a_folder_gives_the_default_answer_and_check_finds_it_again(kind, tmp_pa
 def test_default_answers_are_the_pipelines_and_the_models_own():
     (model, tokenizer), x = build("mask"), KINDS["mask"][1]
     pipeline = hf.pipeline("fill-mask", model=model, tokenizer=tokenizer, device="cpu")
-    own = [(one["token_str"], pytest.approx(one["score"], abs=1e-5)) for one in pipeline(x)]
-    assert list(unmask.explain(pipeline, x, check=False).probabilities[:5]) == own
+    expected = [(fill["token_str"], pytest.approx(fill["score"], abs=1e-5)) for fill in pipeline(x)]
+    assert list(unmask.explain(pipeline, x, check=False).probabilities[:5]) == expected
 
     (model, tokenizer), x = build("tags"), "ann met bob"
     pipeline = hf.pipeline("token-classification", model=model, tokenizer=tokenizer, device="cpu")
@@ -146,20 +146,22 @@ def test_default_answers_are_the_pipelines_and_the_models_own():
 
 def test_a_word_is_named_by_its_turn_its_label_or_both():
     pair, text = build("tags"), "Bob met Bob 東京"
-    chances = own_call(pair, text)[0].logits[0, 1:-1].softmax(1)
+    probs = own_call(pair, text)[0].logits[0, 1:-1].softmax(1)
     for target, word, tag in (("bob: O", 0, 0), ("Bob#2:nsubj:pass", 2, 2), ("京: b-per", 4, 1)):
         e = unmask.explain(pair, text, target=target, scale="probability", method="occlusion", check=False)
-        assert e.output == pytest.approx(chances[word, tag].item(), abs=1e-5)
+        assert e.output == pytest.approx(probs[word, tag].item(), abs=1e-5)
     e = unmask.explain(pair, text, target="B-PER", scale="probability", method="occlusion", check=False)
-    assert e.output == pytest.approx(chances[:, 1].max().item(), abs=1e-5)
+    assert e.output == pytest.approx(probs[:, 1].max().item(), abs=1e-5)
 
 
 @pytest.mark.parametrize(("kind", "foil"), [("span", "the"), ("mask", "bob"), ("t5", "ann")])
 def test_a_foil_gives_the_ratio_of_two_probabilities(kind, foil):
     pair, (_, x, target) = build(kind), KINDS[kind]
-    chances = [unmask.explain(pair, x, None, own, scale="probability", check=False).output for own in (target, foil)]
+    probs = [
+        unmask.explain(pair, x, None, answer, scale="probability", check=False).output for answer in (target, foil)
+    ]
     e = unmask.explain(pair, x, target=target, foil=foil, check=False)
-    assert e.output == pytest.approx(np.log(chances[0] / chances[1]), abs=1e-3)
+    assert e.output == pytest.approx(np.log(probs[0] / probs[1]), abs=1e-3)
     assert abs(unmask.check(pair, x, e).residual) < 1e-3
 
 

@@ -84,10 +84,10 @@ def test_a_pipeline_and_a_folder_give_what_the_pair_gives(device, tmp_path):
     pipeline = transformers.pipeline("text-classification", model=model, tokenizer=tokenizer, device=device)
     model.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
-    expected, (own,) = unmask.explain((model, tokenizer), TEXT), pipeline(TEXT)
+    expected, (direct,) = unmask.explain((model, tokenizer), TEXT), pipeline(TEXT)
     for form in (pipeline, tmp_path, str(tmp_path)):
         e = unmask.explain(form, TEXT, check=False)
-        assert e.probabilities[0] == (own["label"], pytest.approx(own["score"], abs=1e-4))
+        assert e.probabilities[0] == (direct["label"], pytest.approx(direct["score"], abs=1e-4))
         np.testing.assert_allclose(e.values, expected.values, atol=1e-4)
 
 
@@ -195,5 +195,5 @@ def test_a_traced_module_gets_the_arguments_that_it_names():
 
     plain, tokenizer = Mean(), build("bert", "cpu")[1]
     traced = torch.jit.trace(plain, (torch.ones(2, 5, dtype=torch.long),) * 2)
-    found, expected = (unmask.explain((own, tokenizer), TEXT).values for own in (traced, plain))
-    assert found == pytest.approx(expected, abs=1e-5)
+    actual, expected = (unmask.explain((net, tokenizer), TEXT).values for net in (traced, plain))
+    assert actual == pytest.approx(expected, abs=1e-5)

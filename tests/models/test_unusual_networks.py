@@ -67,7 +67,7 @@ def test_a_model_built_under_inference_mode_has_gradients(method):
         return Wrapped(lambda ids, table, gru, norm, head: head(norm(gru(table(ids))[0][:, -1])), *layers)
 
     networks = torch.inference_mode()(make)(), make()
-    frozen, plain = (unmask.explain(own, np.arange(1, 6), method=method, check=False).values for own in networks)
+    frozen, plain = (unmask.explain(net, np.arange(1, 6), method=method, check=False).values for net in networks)
     assert frozen == pytest.approx(plain, abs=1e-6) and all(
         weight.is_inference() for weight in networks[0].parameters()
     )

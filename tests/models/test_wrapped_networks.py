@@ -26,9 +26,9 @@ def seeded():
 
 
 def values(model, x, method, **options):
-    found = unmask.explain(model, x, method=method, check=False, **options).values
-    assert found.any()
-    return found
+    attributions = unmask.explain(model, x, method=method, check=False, **options).values
+    assert attributions.any()
+    return attributions
 
 
 @pytest.mark.parametrize("method", WATCHING)

@@ -1,4 +1,4 @@
-"""Ask a model about an input, and settle its class, the target and the scale."""
+"""Predict for one input, and resolve its class, the target and the scale."""
 
 import re
 from collections.abc import Callable
@@ -19,7 +19,7 @@ SCALES = ("auto", "log-odds", "margin", "probability", "raw")
 NO_PROBABILITIES = "The model gives no probabilities, so the answer that it chooses counts as 100% and others as 0%."
 #: In place of a label's position, where a multi-label classifier gives none.
 NO_LABEL = -1
-_DECLARE = ' If it is a classifier, say what it returns: unmask.wrap(model, output="logits") or "probability".'
+_OUTPUT_HINT = ' If it is a classifier, say what it returns: unmask.wrap(model, output="logits") or "probability".'
 _SHOWN_CLASSES = 10
 _DECIDED_ROWS = 1000
 
@@ -67,14 +67,14 @@ def read_answer(
     multi_label = model.output == "multi-label"
     if independent and not (multi_label or model.decide):  # rounded probabilities of one choice miss 1 by a little
         multi_label = abs(outputs.sum() - 1) > 0.05 or bool(model.ends_in_sigmoid(batch))
-    labels = _labels(model, per_class(outputs, kind).shape[1])
-    index = None if target is None else _find(full_label(model, target), labels, model)
+    labels = _output_labels(model, per_class(outputs, kind).shape[1])
+    index = None if target is None else _target_position(full_label(model, target), labels, model)
     scores = per_class(outputs, kind) if kind in ("raw", "margin") else class_probabilities(outputs, kind)
-    chosen = int(_choose(model, batch, scores, labels, multi_label, index)[0])
+    chosen = int(_predicted_positions(model, batch, scores, labels, multi_label, index)[0])
     if index is None:
         index = int(scores.argmax()) if chosen == NO_LABEL else chosen
-    if model.reference:
-        _verify(model, batch[0] if given is None else given, labels, scores[0])
+    if model.direct_call:
+        _verify_direct_call(model, batch[0] if given is None else given, labels, scores[0])
 
     answer = Answer(
         predict=model.predict,
@@ -83,7 +83,7 @@ def read_answer(
         target=labels[index] if model.labels or len(labels) > 1 else None,
         prediction=None if kind == "raw" or chosen == NO_LABEL else labels[chosen],
         labels=labels if model.labels or len(labels) > 1 else (),
-        probabilities=() if kind in ("raw", "margin") else _likeliest(labels, scores[0], (index, chosen)),
+        probabilities=() if kind in ("raw", "margin") else _top_probabilities(labels, scores[0], (index, chosen)),
         notes=model.notes,
         multi_label=multi_label,
     )
@@ -92,7 +92,7 @@ def read_answer(
         if model.is_network and not model.output:
             note += " If they are the logits of classes, set the output kind to logits, to explain its probability."
         answer = replace(answer, notes=(*answer.notes, note))
-    return _on_scale(model, batch, answer)
+    return _apply_scale(model, batch, answer)
 
 
 def read_many(model: Model, answer: Answer, batch: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -107,11 +107,11 @@ def read_many(model: Model, answer: Answer, batch: Any) -> tuple[np.ndarray, np.
     elif answer.probabilities:
         probabilities = class_probabilities(outputs, kind)
     scores = per_class(outputs, kind) if probabilities is None else probabilities
-    chosen = _choose(model, batch, scores, answer.labels, answer.multi_label, answer.readout.index)
+    chosen = _predicted_positions(model, batch, scores, answer.labels, answer.multi_label, answer.readout.index)
     return outputs, chosen, probabilities
 
 
-def _labels(model: Model, width: int) -> tuple[Label, ...]:
+def _output_labels(model: Model, width: int) -> tuple[Label, ...]:
     labels = model.labels or tuple(range(width))
     if len(labels) != width:
         raise ModelError(
@@ -121,14 +121,14 @@ def _labels(model: Model, width: int) -> tuple[Label, ...]:
     return labels
 
 
-def _likeliest(
+def _top_probabilities(
     labels: tuple[Label, ...], probabilities: np.ndarray, always: tuple[int, ...]
 ) -> tuple[tuple[Label, float], ...]:
     ranked = enumerate(np.argsort(-probabilities, kind="stable"))
     return tuple((labels[i], float(probabilities[i])) for rank, i in ranked if rank < _SHOWN_CLASSES or i in always)
 
 
-def _choose(
+def _predicted_positions(
     model: Model, batch: Any, scores: np.ndarray, labels: tuple[Label, ...], multi_label: bool, target: int | None
 ) -> np.ndarray:
     """Each input's class by the model's own rule, as a position in `labels`. See `Answer.prediction`."""
@@ -140,18 +140,18 @@ def _choose(
     if not model.decide:
         return likeliest
     if len(scores) > 4 * _DECIDED_ROWS and hasattr(batch, "iloc"):
-        rows = _closest_calls(scores, likeliest)
+        rows = _borderline_rows(scores, likeliest)
         if np.array_equal(decided_classes(model, batch.iloc[rows], labels), likeliest[rows]):
             return likeliest
     return decided_classes(model, batch, labels)
 
 
-def _closest_calls(scores: np.ndarray, likeliest: np.ndarray) -> np.ndarray:
+def _borderline_rows(scores: np.ndarray, likeliest: np.ndarray) -> np.ndarray:
     """The rows on which a cut-off or class weights would first overrule each class, and a spread of the others."""
     ranked = np.sort(scores, axis=1)
     order = np.argsort(ranked[:, -1] - ranked[:, -2])
-    each = max(1, _DECIDED_ROWS // (2 * scores.shape[1]))
-    closest = [order[likeliest[order] == label][:each] for label in range(scores.shape[1])]
+    per_label = max(1, _DECIDED_ROWS // (2 * scores.shape[1]))
+    closest = [order[likeliest[order] == label][:per_label] for label in range(scores.shape[1])]
     return np.concatenate([*closest, order[:: 2 * len(order) // _DECIDED_ROWS]])
 
 
@@ -175,22 +175,22 @@ def decided_classes(model: Model, batch: Any, labels: tuple[Label, ...]) -> np.n
     return np.array([positions[label] for label in decided])
 
 
-def _verify(model: Model, given: Any, labels: tuple[Label, ...], scores: np.ndarray) -> None:
+def _verify_direct_call(model: Model, given: Any, labels: tuple[Label, ...], scores: np.ndarray) -> None:
     """Refuse an adapter whose probabilities, or plain numbers, are not those of the user's own call."""
-    assert model.reference
-    for label, expected in call(model, model.reference, given).items():
-        found = scores[0] if label is None else dict(zip(labels, scores, strict=True)).get(label, np.nan)
-        if not np.isclose(found, expected, rtol=model.tolerance, atol=model.tolerance):
+    assert model.direct_call
+    for label, expected in call(model, model.direct_call.scores, given).items():
+        actual = scores[0] if label is None else dict(zip(labels, scores, strict=True)).get(label, np.nan)
+        if not np.isclose(actual, expected, rtol=model.direct_call.tolerance, atol=model.direct_call.tolerance):
             which = "" if label is None else f" for {label!r}"
             raise ModelError(
                 f"Called directly, {model.name} gives {expected:.6g}{which}, but unmask's reading of it gives "
-                f"{found:.6g}, so the explanation would be of another model. Pass a function that makes your own "
+                f"{actual:.6g}, so the explanation would be of another model. Pass a function that makes your own "
                 "call on a list of inputs, and returns their scores."
             )
 
 
-def _on_scale(model: Model, batch: Any, answer: Answer) -> Answer:
-    """Settle the scale, and switch to the model's margins where those are what it asks for."""
+def _apply_scale(model: Model, batch: Any, answer: Answer) -> Answer:
+    """Resolve the scale, and switch to the model's margins if the scale needs them."""
     kind, scale = answer.readout.kind, answer.readout.scale
     if kind == "probability":
         replace(answer.readout, scale="probability")(answer.outputs)  # refuses what is no probability
@@ -198,39 +198,41 @@ def _on_scale(model: Model, batch: Any, answer: Answer) -> Answer:
         margins = outputs_of(model, model.margins, deepcopy(batch), 1)
         link: Output = "multi-label" if model.one_vs_all else "logits"
         linked, probabilities = class_probabilities(margins, link), class_probabilities(answer.outputs, kind)
-        logistic = model.logistic and np.allclose(linked, probabilities, rtol=1e-3, atol=1e-6)
+        logistic = model.margins_are_logits and np.allclose(linked, probabilities, rtol=1e-3, atol=1e-6)
         if scale == "auto":
             scale = "log-odds" if logistic and len(answer.labels) == 2 else "margin"
         if scale == "margin" or logistic:
             answer = replace(answer, predict=model.margins, outputs=margins)
             kind = "margin" if scale == "margin" else link
-    scale = _settle_scale(model, kind, scale)
+    scale = _resolve_scale(model, kind, scale)
     if kind == "logits" and answer.outputs.shape[1] == 1 and scale in ("margin", "raw"):
-        kind = "margin"  # one score speaks for the second class, and as much against the first
+        kind = "margin"  # the score is the second class's, and its negative the first's
     if kind == "margin" and scale == "probability":
         answer = replace(answer, notes=(*answer.notes, NO_PROBABILITIES))
     return replace(answer, readout=replace(answer.readout, kind=kind, scale=scale))
 
 
-def _settle_scale(model: Model, kind: Output, scale: str) -> str:
+def _resolve_scale(model: Model, kind: Output, scale: str) -> str:
     offered = {
         "raw": ("raw",),
         "margin": ("margin", "probability", "raw"),
         "probability": ("probability", "log-odds", "raw"),
     }.get(kind, ("log-odds", "probability", "margin", "raw"))
     if scale == "auto" and kind == "probability":
-        return "log-odds" if model.is_network else "probability" if model.output or model.decide else "raw"
+        if model.is_network:
+            return "log-odds"
+        return "probability" if model.output or model.decide else "raw"
     if scale == "auto" and kind == "multi-label" and not model.is_network:
         return "probability"
     if scale == "auto":
         return offered[0]
     if scale not in offered:
-        hint = _DECLARE if model.output is None else ""
+        hint = _OUTPUT_HINT if model.output is None else ""
         raise InputError(f"{model.name} has no {scale} scale; it has {listing(offered)}.{hint}")
     return scale
 
 
-def _find(target: Any, labels: tuple[Label, ...], model: Model) -> int:
+def _target_position(target: Any, labels: tuple[Label, ...], model: Model) -> int:
     if np.shape(target) in ((), (1,)):
         target = target.item() if hasattr(target, "item") else np.asarray(target).item()
         if matches := match_categories([target], labels):
@@ -238,7 +240,7 @@ def _find(target: Any, labels: tuple[Label, ...], model: Model) -> int:
         positional = all(isinstance(label, str) and not label.isdigit() for label in labels)
         if positional and str(target).isdecimal() and int(target) < len(labels):
             return int(target)
-    hint = _DECLARE if model.output is None and len(labels) == 1 else ""
+    hint = _OUTPUT_HINT if model.output is None and len(labels) == 1 else ""
     raise InputError(f"The model has no class or output {target!r}. It has {listing(labels)}.{hint}")
 
 
@@ -247,7 +249,7 @@ def full_label(model: Model, target: Label | None) -> Label | None:
     if not isinstance(target, str) or target in (labels := model.labels or ()) or not target.strip():
         return target
     wanted = target.strip().casefold()
-    found = [label for label in labels if wanted in re.split(r", | \(\d+\)$", str(label).casefold())]
-    if len(found) > 1:
-        raise InputError(f"Several classes are called {target!r}: {listing(found)}. Pass one of these.")
-    return found[0] if found else target
+    matches = [label for label in labels if wanted in re.split(r", | \(\d+\)$", str(label).casefold())]
+    if len(matches) > 1:
+        raise InputError(f"Several classes are called {target!r}: {listing(matches)}. Pass one of these.")
+    return matches[0] if matches else target

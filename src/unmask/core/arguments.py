@@ -9,8 +9,8 @@ from unmask.core.errors import InputError
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        reach = f"from {least:,} to {most:,}" if most < math.inf else f"of {least:,} or more"
-        raise InputError(f"{name} must be a whole number {reach}, not {_shown(value)}.")
+        bounds = f"from {least:,} to {most:,}" if most < math.inf else f"of {least:,} or more"
+        raise InputError(f"{name} must be a whole number {bounds}, not {_shown(value)}.")
     return int(value)
 
 

@@ -1,4 +1,4 @@
-"""Run the user's code, name its failures, and vet what it returns."""
+"""Run the user's code, name its failures, and validate what it returns."""
 
 import re
 from collections.abc import Callable
@@ -20,11 +20,11 @@ def call(model: Model, function: Callable[..., Any], *arguments: Any) -> Any:
     except UnmaskError:
         raise
     except Exception as error:
-        said = _NATIVE.sub("", str(error)).strip()[:600]
+        message = _NATIVE.sub("", str(error)).strip()[:600]
         if isinstance(error, OSError | MemoryError):  # its network, files or memory: no fault of the input's form
-            raise ModelError(f"{model.name} failed ({type(error).__name__}: {said}).") from error
+            raise ModelError(f"{model.name} failed ({type(error).__name__}: {message}).") from error
         raise ModelError(
-            f"{model.name} failed on its input ({type(error).__name__}: {said}). "
+            f"{model.name} failed on its input ({type(error).__name__}: {message}). "
             "Check that it takes a batch of inputs like this one, with the columns and types that it was "
             "trained on."
         ) from error
@@ -62,9 +62,9 @@ def try_outputs(model: Model, batch: Any) -> np.ndarray | None:
         return None
 
 
-def same_outputs(found: np.ndarray | None, expected: np.ndarray) -> bool:
+def same_outputs(actual: np.ndarray | None, expected: np.ndarray) -> bool:
     """Whether two answers differ by rounding at most."""
-    if found is None or found.shape != expected.shape:
+    if actual is None or actual.shape != expected.shape:
         return False
     size = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    return bool(np.allclose(found, expected, rtol=0, atol=_ROUNDING * size, equal_nan=True))
+    return bool(np.allclose(actual, expected, rtol=0, atol=_ROUNDING * size, equal_nan=True))

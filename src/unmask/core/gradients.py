@@ -1,4 +1,4 @@
-"""A Question's gradients: points in, scores and slopes out."""
+"""The score of a Question, and its gradient, at points of the input space."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -13,7 +13,7 @@ from unmask.core.question import Question
 
 _BATCH_WORK = 3e10  # a backward pass keeps every activation, so its batches are small
 _BATCH_CELLS = 2**22
-_PATHS, _PATH_POINTS, _NAMED = 4, 17, 64
+_PATHS, _PATH_POINTS, _MAX_NAMED = 4, 17, 64
 
 
 class Gradients:
@@ -21,17 +21,17 @@ class Gradients:
 
     def __init__(self, question: Question) -> None:
         self._question = question
-        self._surface = call(
+        self._function = call(
             question.model, capability(question.model, NeuralNetwork).differentiable, question.parts.original()
         )
-        self.point: np.ndarray = self._surface.point
-        self.embedded: bool = self._surface.embedded
+        self.point: np.ndarray = self._function.point
+        self.embedded: bool = self._function.embedded
         #: The most points to pass to `at` in one go.
         self.batch = int(max(1, min(_BATCH_WORK / question.cost, _BATCH_CELLS / self.point.size)))
         #: What a path starts from, in words, where that is not the parts' own way of removal.
-        self.baseline_name: str | None = self._surface.baseline[1] if self._surface.baseline else None
+        self.baseline_name: str | None = self._function.baseline[1] if self._function.baseline else None
         #: The elements whose gradient has been zero at every point so far.
-        self._flat = np.ones(self.point.shape, dtype=bool)
+        self._always_zero = np.ones(self.point.shape, dtype=bool)
 
     def at(
         self, points: np.ndarray, slope: OutputGradient | None = None, watch: ForwardContext | None = None
@@ -40,41 +40,41 @@ class Gradients:
         question = self._question
         question.predictor.charge(len(points))
         slope = slope or question.answer.readout.slope
-        outputs, gradients = call(question.model, self._surface.backward, points, slope, watch)
+        outputs, gradients = call(question.model, self._function.backward, points, slope, watch)
         if not np.isfinite(gradients).all():
             raise ModelError(
                 f"The gradient of {question.model.name} is NaN or infinite here. Run the model in float32, "
                 'or use a method that needs no gradients, such as "shapley".'
             )
-        self._flat &= ~gradients.any(axis=0)
+        self._always_zero &= ~gradients.any(axis=0)
         return question.read(outputs), gradients
 
     def refuse_unreachable(self) -> None:
-        if finding := self.unreachable():
-            raise ModelError(f'{finding} Use a method that needs no gradients, such as "shapley".')
+        if message := self.unreachable():
+            raise ModelError(f'{message} Use a method that needs no gradients, such as "shapley".')
 
     def unreachable(self) -> str | None:
         """A sentence on the parts that the score depends on but that have no gradient, such as an embedded category.
 
-        A zero gradient may only be that of a resting ReLU. So those elements alone are moved to their baselines, and
+        A zero gradient may only be that of an inactive ReLU. So those elements alone are moved to their baselines, and
         they are unreachable if the score changes with no gradient all the way.
         """
-        if not self._flat.any():
+        if not self._always_zero.any():
             return None
         count = self._question.references
         references = np.linspace(0, count - 1, min(count, self.batch, 256)).astype(int)
-        moves = (self.baselines(references) - self.point) * self._flat
+        moves = (self.baselines(references) - self.point) * self._always_zero
         distinct = {move.tobytes(): move for move in moves if move.any()}
         with self._question.predictor.off_budget():
             for move in list(distinct.values())[:_PATHS]:
-                while self._changes_score(move := move * self._flat):
+                while self._changes_score(move := move * self._always_zero):
                     self._scores(self.point + step * move for step in np.linspace(0, 1, _PATH_POINTS).tolist())
-                    if self._flat[move != 0].all():
+                    if self._always_zero[move != 0].all():
                         return self._describe(move)
         return None
 
     def _scores(self, points: Iterable[np.ndarray]) -> np.ndarray:
-        """The plain network's, whatever a subclass does to it."""
+        """The scores of the unmodified network, whatever a subclass overrides."""
         points, scores = iter(points), []
         while batch := list(islice(points, self.batch)):
             scores.append(Gradients.at(self, np.array(batch, dtype=self.point.dtype))[0])
@@ -87,26 +87,28 @@ class Gradients:
         return not np.isclose(before, after, rtol=1e-5, atol=1e-6)
 
     def _describe(self, move: np.ndarray) -> str:
-        places, guilty = np.flatnonzero(move), move != 0
-        if len(places) <= _NAMED:
+        places, responsible = np.flatnonzero(move), move != 0
+        if len(places) <= _MAX_NAMED:
             singles = [np.arange(move.size).reshape(move.shape) == place for place in places]
-            guilty = np.any([single for single in singles if self._changes_score(move * single)] or [guilty], axis=0)
+            responsible = np.any(
+                [single for single in singles if self._changes_score(move * single)] or [responsible], axis=0
+            )
         parts = self._question.parts
-        names = [parts.labels[part] for part in np.flatnonzero(self.pool(guilty[None].astype(float))[0])]
+        names = [parts.labels[part] for part in np.flatnonzero(self.pool(responsible[None].astype(float))[0])]
         return f"The answer of {self._question.model.name} depends on {listing(names)}, which no gradient reaches."
 
     def baselines(self, references: np.ndarray) -> np.ndarray:
         """The point with every part removed, for each reference."""
-        if self._surface.baseline:
-            return self._surface.baseline[0][None]
+        if self._function.baseline:
+            return self._function.baseline[0][None]
         question = self._question
         nothing = np.zeros((len(references), question.size), dtype=bool)
-        return call(question.model, self._surface.to_points, question.parts.build(nothing, references))
+        return call(question.model, self._function.to_points, question.parts.build(nothing, references))
 
     def pool(self, scores: np.ndarray) -> np.ndarray:
         """Sum (count, *point.shape) scores into (count, parts)."""
         elements = scores.sum(axis=-1, dtype=float) if self.embedded else scores
-        return self._question.parts.pool(elements.reshape(len(scores), -1), self._surface.spans)
+        return self._question.parts.pool(elements.reshape(len(scores), -1), self._function.spans)
 
     def attribution(self, scores: np.ndarray) -> Attribution:
         """From (1, *point.shape) scores."""

@@ -1,4 +1,4 @@
-"""A graph as a model reads it, variants of it, and the model's message passing laid open."""
+"""A graph as a model reads it, variants of it, and access to the model's message passing."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
@@ -40,15 +40,15 @@ class Graph:
     def size(self) -> int:
         return len(self.ids)
 
-    def among(self, nodes: np.ndarray, edges: np.ndarray) -> "Graph":
-        """The graph of these nodes and edges, which are places in ascending order."""
+    def subgraph(self, nodes: np.ndarray, edges: np.ndarray) -> "Graph":
+        """The subgraph of these nodes and edges, given as ascending positions."""
         return replace(
             self,
             ids=self.ids[nodes],
             edges=np.searchsorted(nodes, self.edges[:, edges]),
             edge_ids=self.edge_ids[edges],
-            node_fields={key: own[nodes] for key, own in self.node_fields.items()},
-            edge_fields={key: own[edges] for key, own in self.edge_fields.items()},
+            node_fields={key: field[nodes] for key, field in self.node_fields.items()},
+            edge_fields={key: field[edges] for key, field in self.edge_fields.items()},
             focus=None if self.focus is None else int(np.searchsorted(nodes, self.focus)),
         )
 

@@ -5,13 +5,13 @@ from importlib import import_module
 from typing import Any
 
 
-def on_first_use(package: str, homes: dict[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A package's `__getattr__` and `__dir__`. `homes` gives each name's module; a name that is its home is that."""
+def on_first_use(package: str, modules: dict[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`. `modules` maps each name to its module; a submodule maps to itself."""
 
     def find(name: str) -> Any:
-        if name not in homes:
+        if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        home = import_module(f"{package}.{homes[name]}")
-        return home if homes[name] == name else getattr(home, name)
+        module = import_module(f"{package}.{modules[name]}")
+        return module if modules[name] == name else getattr(module, name)
 
-    return find, lambda: sorted(homes)
+    return find, lambda: sorted(modules)

@@ -1,4 +1,4 @@
-"""Tell whoever listens how far long work has come."""
+"""Report the progress of long work to a listener."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

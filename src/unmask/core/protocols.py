@@ -120,7 +120,7 @@ class Prompted(Capability):
 
     @abstractmethod
     def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
-        """The model and the target that a Question is about."""
+        """A classifier of this prompt's variants, and the label of the target in it."""
 
 
 class TextAnswer(Capability):
@@ -128,7 +128,7 @@ class TextAnswer(Capability):
 
     @abstractmethod
     def answer_fields(self) -> dict[str, Any]:
-        """The fields of an Answer that a model bound to a prompt words for itself."""
+        """The fields of the Answer that the model overrides, since its target is a text and no class."""
 
 
 class Generative(Capability):

@@ -64,19 +64,19 @@ class Readout:
         target = np.zeros_like(columns)
         target[:, self.index] = 1
         if self.kind == "logits" and self.scale in ("log-odds", "probability"):
-            slope = target - softmax(np.where(target, -np.inf, columns), axis=1)
+            gradient = target - softmax(np.where(target, -np.inf, columns), axis=1)
         elif self.kind == "probability" and self.scale == "log-odds":
             against = -target if self.independent else 1 - target
             complement = np.maximum(self._complement(columns), _TINIEST)[:, None]
-            slope = target / np.maximum(columns, _TINIEST) - against / complement
+            gradient = target / np.maximum(columns, _TINIEST) - against / complement
         else:
-            slope = target
+            gradient = target
         if self.scale == "probability" and self.kind != "probability":
             probability = self(outputs)[:, None]
-            slope = slope * probability * (1 - probability)
+            gradient = gradient * probability * (1 - probability)
         if columns.shape == outputs.shape:
-            return slope
-        return slope[:, 1:] if self.kind == "logits" else slope[:, 1:] - slope[:, :1]
+            return gradient
+        return gradient[:, 1:] if self.kind == "logits" else gradient[:, 1:] - gradient[:, :1]
 
 
 def per_class(outputs: np.ndarray, kind: Output) -> np.ndarray:

@@ -64,12 +64,12 @@ class Schema:
 
 
 def fold(text: object) -> str:
-    """Reduce a name or category to what survives retyping: no letter case, no stray spaces."""
+    """Normalise a name or category for matching: no letter case, no stray spaces."""
     return " ".join(normalize("NFKC", str(text)).casefold().split())
 
 
 def fold_name(name: object) -> str:
-    """As `fold`, and blind to what joins words: LightGBM stores "a b" as "a_b", and ONNX does so with "a-b"."""
+    """As `fold`, and ignoring word separators: LightGBM stores "a b" as "a_b", and ONNX does so with "a-b"."""
     return fold(re.sub(r"_|(?<=[^\W_])[-.](?=[^\W_])", " ", str(name)))
 
 
@@ -81,17 +81,18 @@ def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], where: st
         exact[name].append(position)
         if name not in claimed:
             loose[fold_name(name)].append(position)
-    found = [exact.get(name) or loose.get(fold_name(name), []) for name in wanted]
-    if missing := [name for name, places in zip(wanted, found, strict=True) if not places]:
+    candidates = [exact.get(name) or loose.get(fold_name(name), []) for name in wanted]
+    if missing := [name for name, places in zip(wanted, candidates, strict=True) if not places]:
+        noun = "columns" if len(missing) > 1 else "column"
         raise InputError(
-            f"{where} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}, which the model needs. "
+            f"{where} lacks the {noun} {listing(missing)}, which the model needs. "
             f"It has {listing(given, 20)}. Add or rename what is missing."
         )
-    uses = Counter(places[0] for places in found)
-    for name, places in zip(wanted, found, strict=True):
+    uses = Counter(places[0] for places in candidates)
+    for name, places in zip(wanted, candidates, strict=True):
         if len(places) > 1 or uses[places[0]] > 1:
             raise InputError(f"{where} has a duplicate or ambiguous column {listing([name])}. Rename one.")
-    return [places[0] for places in found]
+    return [places[0] for places in candidates]
 
 
 def match_categories(values: Iterable[Any], categories: Sequence[Any]) -> dict[Any, Any]:
@@ -129,6 +130,6 @@ def unknown_category(column: Column, value: object, where: str, suggest: bool = 
 
 
 def one_number_type(table: Any) -> bool:
-    """Whether this is a DataFrame of floats of one width, so that an array holds the very same."""
+    """Whether this is a DataFrame of floats of one width, so that an array holds it without conversion."""
     kinds = set(table.dtypes.to_numpy()) if hasattr(table, "columns") else ()
     return kinds in ({np.dtype("float32")}, {np.dtype("float64")})

@@ -1,4 +1,4 @@
-"""A model that is a sum of tree leaves or of linear terms, laid open so that Shapley values can be worked out."""
+"""A model as a sum of tree leaves or of linear terms, from which exact Shapley values are computed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Tick = Callable[[float], None]
 
 
 class StructureError(Exception):
-    """A model of a known family cannot be laid open after all. The message says why, in a clause."""
+    """The structure of a model of a known family cannot be extracted. The message says why, in a clause."""
 
 
 class Terms(Protocol):

@@ -21,8 +21,8 @@ _ignored: ContextVar[type[Warning] | None] = ContextVar("unmask_ignored_warnings
 def thread_count(threads: int | None = None) -> int:
     """By default, the cores that this process may use, or the number in OMP_NUM_THREADS."""
     if threads is None:
-        stated = os.environ.get("OMP_NUM_THREADS", "")
-        return max(1, int(stated)) if stated.isdecimal() else _cores()
+        setting = os.environ.get("OMP_NUM_THREADS", "")
+        return max(1, int(setting)) if setting.isdecimal() else _cores()
     return whole_number("threads", threads)
 
 

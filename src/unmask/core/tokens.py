@@ -38,7 +38,7 @@ class TokenBatch:
     text: str
 
 
-#: In a batch of a Passage's token ids, the id of a token that is removed.
+#: In a batch of an EncodedText's token ids, the id of a token that is removed.
 REMOVED = -1
 
 

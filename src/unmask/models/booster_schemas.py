@@ -8,15 +8,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core.schema import Column, Schema
-
-
-def library(model: Any) -> str | None:
-    """The library that a model's class comes from, told without importing any."""
-    packages = [cls.__module__.partition(".")[0] for cls in type(model).__mro__]
-    for name in ("xgboost", "lightgbm", "catboost", "torch", "onnxruntime", "statsmodels"):
-        if name in packages:
-            return name
-    return "sklearn" if packages[0] == "sklearn" else None
+from unmask.models.libraries import library
 
 
 def booster_schema(model: Any) -> Schema | None:
@@ -33,32 +25,32 @@ def booster_schema(model: Any) -> Schema | None:
     return None
 
 
-def _schema(names: list[str], unnamed: list[str], special: dict[int, dict[str, Any]]) -> Schema:
-    named = names != unnamed
-    columns = (Column(name if named else i, **special.get(i, {"kind": "number"})) for i, name in enumerate(names))
+def _schema(names: list[str], default_names: list[str], overrides: dict[int, dict[str, Any]]) -> Schema:
+    named = names != default_names
+    columns = (Column(name if named else i, **overrides.get(i, {"kind": "number"})) for i, name in enumerate(names))
     return Schema(tuple(columns), named)
 
 
 def _xgboost_schema(booster: Any) -> Schema:
-    unnamed = [str(i) for i in range(booster.num_features())]
-    names, special = booster.feature_names or unnamed, {}
+    default_names = [str(i) for i in range(booster.num_features())]
+    names, overrides = booster.feature_names or default_names, {}
     if "c" in (types := booster.feature_types or ()):
         trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
         stored = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc", [])
         for i in (i for i, kind in enumerate(types) if kind == "c"):
-            special[i] = {"categorical": names != unnamed} | (_xgboost_categories(stored[i]) if stored else {})
-    return replace(_schema(names, unnamed, special), gaps_are_missing=True)
+            overrides[i] = {"categorical": names != default_names} | (_xgboost_categories(stored[i]) if stored else {})
+    return replace(_schema(names, default_names, overrides), gaps_are_missing=True)
 
 
 def _xgboost_categories(stored: dict[str, Any]) -> dict[str, Any]:
     """The fields of a Column."""
-    mended = "utf8_bytes" in stored  # since XGBoost 3.5
-    known = stored["utf8_bytes" if mended else "values"]
+    has_utf8 = "utf8_bytes" in stored  # since XGBoost 3.5
+    known = stored["utf8_bytes" if has_utf8 else "values"]
     if "offsets" in stored:
         text = bytes(byte % 256 for byte in known)
         pieces = tuple(text[start:end] for start, end in pairwise(stored["offsets"]))
         known = [piece.decode(errors="ignore") for piece in pieces]
-        if not text.isascii() and not (mended and "".join(known).encode() == text):
+        if not text.isascii() and not (has_utf8 and "".join(known).encode() == text):
             return {"garbled": pieces}
     return {"kind": "category", "categories": tuple(known)} if known else {}
 
@@ -67,14 +59,14 @@ def _lightgbm_schema(booster: Any) -> Schema:
     names, stored = booster.feature_name(), booster.pandas_categorical or []
     declared = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or []
     positions = sorted(i if isinstance(i, int) else names.index(i) for i in declared if isinstance(declared, list))
-    special: dict[int, dict[str, Any]] = {}
+    overrides: dict[int, dict[str, Any]] = {}
     placed = len(positions) == len(stored) and _codes_fit(booster, positions, stored)
     if placed:
         for i, categories in zip(positions, stored, strict=True):
-            special[i] = {"kind": "category", "categories": tuple(categories), "categorical": True}
+            overrides[i] = {"kind": "category", "categories": tuple(categories), "categorical": True}
     elif stored:  # the lists are stored without their columns, so the user's data must tell which those are
-        special = {i: {} for i in range(len(names))}
-    schema = _schema(names, [f"Column_{i}" for i in range(len(names))], special)
+        overrides = {i: {} for i in range(len(names))}
+    schema = _schema(names, [f"Column_{i}" for i in range(len(names))], overrides)
     return replace(schema, mangled=True, unplaced=() if placed else tuple(map(tuple, stored)))
 
 
@@ -84,11 +76,11 @@ def _codes_fit(booster: Any, positions: list[int], lists: list[list[Any]]) -> bo
         return True
     seen, names = booster.dump_model(num_iteration=1)["feature_infos"], booster.feature_name()
     codes = (seen.get(names[i], {}).get("values") or [-1] for i in positions)
-    return all(max(own) < len(known) for own, known in zip(codes, lists, strict=True))
+    return all(max(used) < len(known) for used, known in zip(codes, lists, strict=True))
 
 
 def _catboost_schema(model: Any) -> Schema:
-    special: dict[int, dict[str, Any]] = {i: {"kind": "category"} for i in model.get_cat_feature_indices()}
-    special |= {i: {"kind": "text"} for i in model.get_text_feature_indices()}
-    special |= {i: {} for i in model.get_embedding_feature_indices()}
-    return _schema(model.feature_names_, [str(i) for i in range(len(model.feature_names_))], special)
+    overrides: dict[int, dict[str, Any]] = {i: {"kind": "category"} for i in model.get_cat_feature_indices()}
+    overrides |= {i: {"kind": "text"} for i in model.get_text_feature_indices()}
+    overrides |= {i: {} for i in model.get_embedding_feature_indices()}
+    return _schema(model.feature_names_, [str(i) for i in range(len(model.feature_names_))], overrides)

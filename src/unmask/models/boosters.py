@@ -6,15 +6,24 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import require
-from unmask.core.model import Model
+from unmask.core.model import Model, Output
 from unmask.core.protocols import Structured
 from unmask.core.structure import Structure
-from unmask.models.booster_schemas import booster_schema, library
+from unmask.models.booster_schemas import booster_schema
+from unmask.models.libraries import library
+
+_XGBOOST_OUTPUTS: dict[str, Output] = {
+    "binary:logistic": "probability",
+    "multi:softprob": "probability",
+    "multi:softmax": "logits",
+    "binary:logitraw": "logits",
+    "binary:hinge": "margin",
+}
 
 
 class Booster(Model, Structured):
     booster: Any
-    #: How many rounds predict, where that is not for the booster to say.
+    #: The number of rounds that predict; None leaves that to the booster.
     rounds: int | None = None
 
     def extract_structure(self) -> Structure | None:
@@ -42,23 +51,23 @@ class XGBoostBooster(Booster):
                     f"All {self.rounds:,} rounds of this model's training count here, as in its own predictions, "
                     f"though it did best after {best:,}.",
                 )
+        self._read_objective(learner, saved_by)
+
+    def _read_objective(self, learner: dict[str, Any], saved_by: str | None) -> None:
         objective = learner["objective"]["name"]
         if saved_by == "classifier" and objective == "reg:logistic":
             objective = "binary:logistic"
         if saved_by == "regressor":
-            self.output, self._by_margin = "raw", False
-            return
-        if objective == "binary:logistic" and int(learner["learner_model_param"]["num_target"]) > 1:
-            self.output, self._by_margin = "multi-label", True
-            return
-        self._by_margin = objective in ("multi:softmax", "binary:logitraw", "binary:hinge")
-        self.output = "margin" if objective == "binary:hinge" else "logits" if self._by_margin else "raw"
-        if objective == "binary:logitraw" and saved_by:  # XGBClassifier holds even a raw score against 0.5
-            self.decide = lambda batch: (self._predict(batch, True) > 0.5).astype(int)
-        if objective in ("binary:logistic", "multi:softprob"):
-            self.output = "probability"
-        if objective in ("binary:logistic", "multi:softprob", "multi:softmax"):
-            self.margins = lambda batch: self._predict(batch, True)
+            self.output = "raw"
+        elif objective == "binary:logistic" and int(learner["learner_model_param"]["num_target"]) > 1:
+            self.output = "multi-label"
+        else:
+            self.output = _XGBOOST_OUTPUTS.get(objective, "raw")
+            if objective == "binary:logitraw" and saved_by:  # XGBClassifier holds even a raw score against 0.5
+                self.decide = lambda batch: (self._predict(batch, True) > 0.5).astype(int)
+            if objective in ("binary:logistic", "multi:softprob", "multi:softmax"):
+                self.margins = lambda batch: self._predict(batch, True)
+        self._by_margin = self.output not in ("raw", "probability")
 
     def _predict(self, batch: Any, margin: bool) -> Any:
         named = self.schema and self.schema.named
@@ -103,18 +112,19 @@ class CatBoostBooster(Booster):
 
     def __init__(self, booster: Any, saved: bool = False) -> None:
         self.booster, self.schema = booster, booster_schema(booster)
-        self.output, self._kind, loss = "raw", "RawFormulaVal", _catboost_loss(booster)
+        self.output, self._prediction_type = "raw", "RawFormulaVal"
+        loss = _catboost_loss(booster)
         if loss in ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll", "Focal"):
-            self.output, self._kind, self.one_vs_all = "probability", "Probability", is_one_vs_all(booster)
+            self.output, self._prediction_type, self.one_vs_all = "probability", "Probability", is_one_vs_all(booster)
             self.labels = tuple(np.asarray(booster.classes_).tolist()) or None
             self.margins = lambda batch: booster.predict(batch, prediction_type="RawFormulaVal")
             self.decide = lambda batch: booster.predict(batch, prediction_type="Class")
         elif loss in ("MultiLogloss", "MultiCrossEntropy"):
             self.output = "multi-label"
-        elif saved:
-            self._kind = {"Poisson": "Exponent", "Tweedie": "Exponent", "RMSEWithUncertainty": loss}.get(
-                loss, self._kind
-            )
+        elif saved and loss in ("Poisson", "Tweedie"):
+            self._prediction_type = "Exponent"
+        elif saved and loss == "RMSEWithUncertainty":
+            self._prediction_type = loss
 
     def predict(self, batch: Any) -> Any:
-        return self.booster.predict(batch, prediction_type=self._kind)
+        return self.booster.predict(batch, prediction_type=self._prediction_type)

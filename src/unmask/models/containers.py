@@ -24,8 +24,8 @@ def in_container_of(model: Model, rows: Any) -> Model:
     if (expected := try_outputs(model, rows)) is None:
         return model
     frame = pd.DataFrame(rows.toarray()) if sparse else rows.to_pandas()
-    found = try_outputs(model, frame)
-    if same_outputs(found, expected) or (sparse and model.schema and found is not None):  # see gaps_are_missing
+    from_pandas = try_outputs(model, frame)
+    if same_outputs(from_pandas, expected) or (sparse and model.schema and from_pandas is not None):  # see gaps_are_missing
         return model
     converted = Preprocessed(model, convert)
     converted.schema = model.schema
@@ -38,7 +38,7 @@ def in_container_of(model: Model, rows: Any) -> Model:
 
 
 def _converter(rows: Any) -> Callable[[Any], Any] | None:
-    """From a pandas frame or an array to the container that `rows` is."""
+    """A function that converts a pandas frame or an array to the type of `rows`."""
     package = type(rows).__module__.partition(".")[0]
     if package == "scipy" and hasattr(rows, "toarray"):
         return lambda batch: type(rows)(batch if hasattr(batch, "toarray") else np.asarray(batch))

@@ -24,7 +24,7 @@ def unwrap(output: Any) -> Any:
 
 
 def positional(batch: Any) -> Any:
-    """A table whose columns have no names was an array to begin with."""
+    """Turn a table whose columns have no names back into the array that it was."""
     if isinstance(batch, pd.DataFrame) and batch.columns.equals(pd.RangeIndex(batch.shape[1])):
         return batch.to_numpy(copy=True)
     return batch
@@ -62,13 +62,9 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
 
     def __init__(self, model: Model, preprocess: Callable[[Any], Any]) -> None:
         self.inner, self._preprocess = model, preprocess
-        self.name, self.output, self.labels, self.is_network = (
-            model.name,
-            model.output,
-            model.labels,
-            model.is_network,
-        )
-        self.notes, self.logistic, self.one_vs_all = model.notes, model.logistic, model.one_vs_all
+        self.name, self.notes = model.name, model.notes
+        self.output, self.labels, self.is_network = model.output, model.labels, model.is_network
+        self.one_vs_all, self.margins_are_logits = model.one_vs_all, model.margins_are_logits
         if decide := model.decide:
             self.decide = lambda batch: decide(self.preprocess_batch(batch))
         if margins := model.margins:
@@ -83,9 +79,8 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
         result = result if key is None else result[key]
         convert = result.new_empty(0).new_tensor if hasattr(result, "new_tensor") else np.asarray
         if hasattr(result, "detach"):  # numpy has no bfloat16
-            result = (
-                (result.float() if result.is_floating_point() and result.element_size() < 4 else result).detach().cpu()
-            )
+            is_half = result.is_floating_point() and result.element_size() < 4
+            result = (result.float() if is_half else result).detach().cpu()
         array = np.asarray(result)
         if array.dtype.kind not in "iuf":
             raise ModelError(
@@ -97,7 +92,7 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
         return array
 
     def _expose_network(self) -> None:
-        """An image's parts lie behind the preprocessing, so all that the model offers reaches them."""
+        """Take on the inner network's capabilities, which apply because images are masked after preprocessing."""
         if isinstance(self.inner, NeuralNetwork):
             self.has_gradients, self.has_low_precision = self.inner.has_gradients, self.inner.has_low_precision
             self.on_gpu = self.inner.on_gpu

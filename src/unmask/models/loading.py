@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 from importlib import import_module
@@ -21,7 +21,7 @@ from unmask.models.sklearn.skops_types import HARMLESS
 
 _ATTRIBUTE = re.compile(r"([\w.]+):([\w.]+)")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
-_HEADS = {
+_AUTO_CLASSES = {
     "ForImageClassification": "AutoModelForImageClassification",
     "ForSequenceClassification": "AutoModelForSequenceClassification",
     "ForTokenClassification": "AutoModelForTokenClassification",
@@ -30,20 +30,22 @@ _HEADS = {
     "ForCausalLM": "AutoModelForCausalLM",
     "LMHeadModel": "AutoModelForCausalLM",
 }
-_WRITERS = ("ForConditionalGeneration", "MTModel", "LMHeadModel")
+_GENERATOR_SUFFIXES = ("ForConditionalGeneration", "MTModel", "LMHeadModel")
 #: While it loads, transformers patches torch, and two loads that overlap would leave the patches in place.
 _LOADING = threading.Lock()
 
 
 def open_model(source: str | Path, trust_pickle: bool, trust_remote_code: bool) -> Any:
     path, name = Path(source).expanduser(), repr(str(source))
-    with _loading(name):
+    with _load_errors(name):
         if path.is_file():
-            form = detect_format(path)
-            with _loading(f"{name} as a model in {form}'s format", " It may be damaged, or from another version."):
-                return _opener(path, form, trust_pickle)(path)
+            file_format = detect_format(path)
+            with _load_errors(
+                f"{name} as a model in {file_format}'s format", " It may be damaged, or from another version."
+            ):
+                return _open_file(path, file_format, trust_pickle)
         if match := _ATTRIBUTE.fullmatch(str(source)):
-            return _attribute(*match.groups())
+            return _import_attribute(*match.groups())
         if path.is_dir() and not (path / "config.json").exists():
             raise ModelError(f"The folder {name} has no config.json, so it is not a Hugging Face model. {KINDS}")
         like_a_file = path.suffix.lower() in SUFFIXES
@@ -53,40 +55,37 @@ def open_model(source: str | Path, trust_pickle: bool, trust_remote_code: bool) 
 
 
 @contextmanager
-def _loading(what: str, advice: str = "") -> Iterator[None]:
+def _load_errors(what: str, advice: str = "") -> Iterator[None]:
     """Turn a library's failure into a ModelError. The advice does not apply to a failure of the system."""
     try:
         yield
     except UnmaskError:
         raise
     except Exception as error:
-        said = str(error).partition("Stack trace:")[0].strip()[:400]  # XGBoost appends its own
+        message = str(error).partition("Stack trace:")[0].strip()[:400]  # XGBoost appends its own
         advice = "" if isinstance(error, OSError | MemoryError) else advice
-        raise ModelError(f"Cannot load {what} ({type(error).__name__}: {said}).{advice}") from error
+        raise ModelError(f"Cannot load {what} ({type(error).__name__}: {message}).{advice}") from error
 
 
-def _opener(path: Path, form: Format, trust_pickle: bool) -> Callable[[Path], Any]:
-    if form == "skops":
-        return lambda path: _skops(path, trust_pickle)
-    if form == "ONNX":
-        return lambda path: require("onnxruntime", "onnx").InferenceSession(path, providers=["CPUExecutionProvider"])
-    if form == "CatBoost":
-        return lambda path: CatBoostBooster(require("catboost").CatBoost().load_model(str(path)), saved=True)
-    if form == "LightGBM":
-        return lambda path: require("lightgbm").Booster(model_file=path)
-    if form == "XGBoost":
-        return _xgboost
+def _open_file(path: Path, file_format: Format, trust_pickle: bool) -> Any:
+    match file_format:
+        case "skops":
+            return _skops(path, trust_pickle)
+        case "ONNX":
+            return require("onnxruntime", "onnx").InferenceSession(path, providers=["CPUExecutionProvider"])
+        case "CatBoost":
+            return CatBoostBooster(require("catboost").CatBoost().load_model(str(path)), saved=True)
+        case "LightGBM":
+            return require("lightgbm").Booster(model_file=path)
+        case "XGBoost":
+            return XGBoostBooster(require("xgboost").Booster(model_file=bytearray(path.read_bytes())))
     if not trust_pickle:
         raise ModelError(
             f"{path.name!r} is a pickle, and opening a pickle runs whatever code is in it. If you trust the file, "
             "pass --trust-pickle (trust_pickle=True in unmask.wrap). Otherwise ask for it as .skops or .onnx."
         )
-    if form == "torch":
-        return lambda path: require("torch", "torch").load(path, map_location="cpu", weights_only=False)
-    return _pickle
-
-
-def _pickle(path: Path) -> Any:
+    if file_format == "torch":
+        return require("torch", "torch").load(path, map_location="cpu", weights_only=False)
     try:
         return require("joblib").load(path)
     except (AttributeError, ImportError) as error:
@@ -96,23 +95,18 @@ def _pickle(path: Path) -> Any:
         ) from error
 
 
-def _xgboost(path: Path) -> XGBoostBooster:
-    booster = require("xgboost").Booster(model_file=bytearray(path.read_bytes()))
-    return XGBoostBooster(booster)
-
-
 def _skops(path: Path, trusted: bool) -> Any:
     skops = require("skops.io", "skops")
-    named = skops.get_untrusted_types(file=path)
-    if not trusted and (unknown := [name for name in named if name not in HARMLESS]):
+    types = skops.get_untrusted_types(file=path)
+    if not trusted and (unknown := [name for name in types if name not in HARMLESS]):
         raise ModelError(
             f"{path.name!r} needs {listing(unknown)}, which could run code. If you trust the file, "
             "pass --trust-pickle (trust_pickle=True in unmask.wrap)."
         )
-    return skops.load(path, trusted=named)
+    return skops.load(path, trusted=types)
 
 
-class _WorkingFolder:
+class _WorkingFolderFinder:
     """Finds modules as if the working folder led sys.path, for the thread that made it alone."""
 
     def __init__(self) -> None:
@@ -123,8 +117,8 @@ class _WorkingFolder:
         return PathFinder.find_spec(name, [self._folder, *sys.path]) if applies else None
 
 
-def _attribute(module: str, attribute: str) -> Any:
-    finder = _WorkingFolder()
+def _import_attribute(module: str, attribute: str) -> Any:
+    finder = _WorkingFolderFinder()
     sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
     try:
         return reduce(getattr, attribute.split("."), import_module(module.removesuffix(".py")))
@@ -134,7 +128,7 @@ def _attribute(module: str, attribute: str) -> Any:
 
 @contextmanager
 def _without_load_report() -> Iterator[None]:
-    """It would list every weight of a head that is not in use. Other threads' records pass."""
+    """Silence, in this thread, transformers' list of the weights that are not in use."""
     logger, thread = logging.getLogger("transformers.modeling_utils"), threading.get_ident()
 
     def passes(record: logging.LogRecord) -> bool:
@@ -152,20 +146,20 @@ def _pretrained(name: str, trust_remote_code: bool) -> Any:
     if "pretrained_cfg" in transformers.PretrainedConfig.get_config_dict(name)[0]:
         raise refusal(f"{name!r} is a timm model, which unmask does not load by name.", "timm")
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
-    kind = (config.architectures or [config.model_type])[0]
-    heads = [auto for head, auto in _HEADS.items() if head in kind]
-    if config.is_encoder_decoder and kind.endswith(_WRITERS):
-        heads = ["AutoModelForSeq2SeqLM"] * (type(config) in transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING)
+    architecture = (config.architectures or [config.model_type])[0]
+    heads = [auto for head, auto in _AUTO_CLASSES.items() if head in architecture]
+    if config.is_encoder_decoder and architecture.endswith(_GENERATOR_SUFFIXES):
+        reads_text = type(config) in transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+        heads = ["AutoModelForSeq2SeqLM"] if reads_text else []
     if not heads:
-        raise refusal(f"{name!r} is a {kind}, with no trained head that unmask reads.", kind)
-    loader, sees = getattr(transformers, heads[0]), "Image" in heads[0]
+        raise refusal(f"{name!r} is a {architecture}, with no trained head that unmask reads.", architecture)
     with _LOADING, _without_load_report():
-        model, report = loader.from_pretrained(
+        model, report = getattr(transformers, heads[0]).from_pretrained(
             name, trust_remote_code=trust_remote_code, dtype=torch.float32, output_loading_info=True
         )
     if report["missing_keys"]:
         raise ModelError(f"{name!r} lacks the weights {listing(report['missing_keys'])}; they would be random.")
-    if not sees:
+    if "Image" not in heads[0]:
         return model, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
     from unmask.models.torch.network import Network
 

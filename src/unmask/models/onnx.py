@@ -31,9 +31,9 @@ class Onnx(Model):
     def __init__(self, session: Any) -> None:
         self._session, self._inputs = session, session.get_inputs()
         first = self._inputs[0]
-        single_cells = all(len(given.shape) == 1 or list(given.shape[1:]) == [1] for given in self._inputs)
+        single_cells = all(len(port.shape) == 1 or list(port.shape[1:]) == [1] for port in self._inputs)
         if len(self._inputs) > 1 and single_cells:
-            kinds = [(given.name, _dtype(given) == "object") for given in self._inputs]
+            kinds = [(port.name, _dtype(port) == "object") for port in self._inputs]
             self.schema = Schema(
                 tuple(Column(name, "category" if text else "number") for name, text in kinds), mangled=True
             )
@@ -97,15 +97,15 @@ class Onnx(Model):
 
     @cached_property
     def _graph(self) -> Any:
-        """A session does not show its graph."""
+        """The graph, read anew, since a session does not expose it."""
         onnx, path = require("onnx", "onnx"), self._session._model_path
         model = onnx.load(path, load_external_data=False) if path else onnx.load_from_string(self._session._model_bytes)
         return model.graph
 
     def _upstream(self, output: str) -> Iterator[Any]:
         """The nodes that lead to an output, backwards along each one's data input."""
-        makers = {name: node for node in self._graph.node for name in node.output}
-        while (node := makers.pop(output, None)) and node.input:
+        producers = {name: node for node in self._graph.node for name in node.output}
+        while (node := producers.pop(output, None)) and node.input:
             yield node
             output = node.input[0]
 
@@ -121,8 +121,8 @@ class Onnx(Model):
             lists = [onnx.helper.get_attribute_value(a) for a in node.attribute if a.name.startswith("classlabels_")]
             if node.op_type in ("ArrayFeatureExtractor", "Gather") and node.input[0] in constants:
                 lists = [onnx.numpy_helper.to_array(constants[node.input[0]]).ravel().tolist()]
-            if found := next(filter(None, lists), None):
-                return tuple(item.decode() if isinstance(item, bytes) else item for item in found)
+            if classes := next(filter(None, lists), None):
+                return tuple(item.decode() if isinstance(item, bytes) else item for item in classes)
         return None
 
     def _run(self, output: str, batch: Any) -> np.ndarray:
@@ -148,14 +148,14 @@ class Onnx(Model):
         if self.schema and isinstance(batch, pd.DataFrame):
             batch = batch.rename(columns=dict(zip(self.schema.spelt_as(batch).names, self.schema.names, strict=True)))
         feeds = {}
-        for given in self._inputs:
-            values = batch[given.name]
-            if isinstance(values, pd.Series) and _dtype(given) == "object":
+        for port in self._inputs:
+            values = batch[port.name]
+            if isinstance(values, pd.Series) and _dtype(port) == "object":
                 values = values.astype(object).fillna("")
-            array = np.asarray(values).astype(_dtype(given))
+            array = np.asarray(values).astype(_dtype(port))
             if array.dtype.kind == "i" and not np.array_equal(array, values):
-                raise InputError(f"The ONNX input {given.name!r} takes whole numbers, and no missing values.")
-            feeds[given.name] = array[:, None] if array.ndim == 1 and len(given.shape) == 2 else array
+                raise InputError(f"The ONNX input {port.name!r} takes whole numbers, and no missing values.")
+            feeds[port.name] = array[:, None] if array.ndim == 1 and len(port.shape) == 2 else array
         return feeds
 
 

@@ -16,13 +16,21 @@ class Snapshot:
         return len(state) != len(self._state) or not all(map(_same, state, self._state))
 
 
+def attach_snapshot(handle: Model, model: Any, options: dict[str, Any]) -> None:
+    vars(handle)["_snapshot"] = Snapshot(model, options)
+
+
+def snapshot_of(handle: Any) -> Snapshot | None:
+    return vars(handle).get("_snapshot") if isinstance(handle, Model) else None
+
+
 def _same(now: object, then: object) -> bool:
     return now is then or (type(now) is type(then) is int and now == then)
 
 
 def _state(model: Any) -> list[object]:
     if isinstance(model, Model):
-        return _state(model.snapshot.model) if model.snapshot else []
+        return _state(snapshot.model) if (snapshot := snapshot_of(model)) else []
     if isinstance(model, tuple | list):
         return [item for member in model for item in _state(member)]
     model = getattr(model, "__self__", model)

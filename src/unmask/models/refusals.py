@@ -33,11 +33,9 @@ _ADVICE = {
         "and number the waveform's segments in `parts`."
     ),
     ("zeroshot", "clip", "siglip"): "Pass a function from a list of images to their scores for your own labels.",
-    (
-        "encoderdecoder",
-        "generation",
-        "totext",
-    ): "Pass a function from a list of inputs to one answer's log-probability.",
+    ("encoderdecoder", "generation", "totext"): (
+        "Pass a function from a list of inputs to one answer's log-probability."
+    ),
     ("featureextraction", "sentencetransformer", "model"): _SIMILARITY,
 }
 

@@ -13,7 +13,8 @@ from unmask.core.model import Label, Model
 from unmask.core.question import Question
 from unmask.inputs.graph.parts import is_graph
 from unmask.inputs.kinds import make_parts
-from unmask.models.wrap import for_graphs, wrap, wrap_for
+from unmask.models.dispatch import for_graphs
+from unmask.models.wrap import wrap, wrap_for
 from unmask.workflows.check.faithfulness import measure
 from unmask.workflows.check.result import Check
 from unmask.workflows.check.verdict import judge

@@ -238,9 +238,9 @@ def test_targets_scales_and_groups(booster, options):
 
 def test_path_dependent_values_and_interactions_equal_those_of_xgboost(booster):
     many = unmask.explain_many(booster, NUMBERS, interactions=True)
-    theirs = booster.get_booster().predict(xgboost.DMatrix(NUMBERS), pred_interactions=True)
-    assert many.interactions == pytest.approx(theirs[:, :-1, :-1], abs=1e-5)
-    assert many.values == pytest.approx(theirs.sum(axis=2)[:, :-1], abs=1e-5)
+    expected = booster.get_booster().predict(xgboost.DMatrix(NUMBERS), pred_interactions=True)
+    assert many.interactions == pytest.approx(expected[:, :-1, :-1], abs=1e-5)
+    assert many.values == pytest.approx(expected.sum(axis=2)[:, :-1], abs=1e-5)
     assert many.check.verdict == "faithful"
 
 

@@ -1,15 +1,20 @@
-"""An answer of several choices, as two outputs: its log-probability, and that of a foil or of all else."""
+"""An answer of several tokens, as two outputs: its log-probability, and that of a foil or of all else."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
+from unmask.core.errors import InputError
+
+ANSWER = "answer"
+LABELS = (ANSWER, "other")
+
 
 def token_log_probabilities(logits: torch.Tensor, tokens: np.ndarray) -> torch.Tensor:
     """From (batch, steps, options) logits, the log-probability of each step's token, as float64 on the CPU.
 
-    Apple's GPUs have no float64. Setting each token against all the others keeps the digits of a chance near one.
+    Apple's GPUs have no float64. Setting each token against all the others keeps the digits of a probability near one.
     """
     logits = logits[:, : len(tokens)].to(torch.promote_types(logits.dtype, torch.float32))
     places = torch.tensor(tokens.tolist(), device=logits.device).expand(len(logits), -1)[..., None]
@@ -17,31 +22,45 @@ def token_log_probabilities(logits: torch.Tensor, tokens: np.ndarray) -> torch.T
     return torch.nn.functional.logsigmoid(chosen.cpu().double() - others.cpu().double())
 
 
+def answer_and_foil(answer: np.ndarray, foil: np.ndarray | None) -> list[np.ndarray]:
+    if foil is not None and np.array_equal(answer, foil):
+        raise InputError("The foil is the answer itself. Give another text to set against it.")
+    return [answer] if foil is None else [answer, foil]
+
+
+def id_settings(choices: list[np.ndarray]) -> dict[str, list[int]]:
+    """The settings from which a saved result finds its answer and foil again."""
+    return dict(zip(("answer ids", "foil ids"), (ids.tolist() for ids in choices), strict=False))
+
+
 @dataclass(frozen=True)
 class AnswerOdds:
-    #: The answer's choices and then, if there is one, the foil's.
-    sequels: list[np.ndarray]
+    #: The answer's tokens and then, if there is one, the foil's.
+    choices: list[np.ndarray]
     #: The answer's steps that count.
     scored: slice = field(default_factory=lambda: slice(None))
 
-    def _sums(self, chances: torch.Tensor) -> torch.Tensor:
-        steps = len(self.sequels[0])
-        return torch.stack([chances[:, :steps][:, self.scored].sum(1), chances[:, steps:].sum(1)], 1)
+    def _sums(self, log_probabilities: torch.Tensor) -> torch.Tensor:
+        steps = len(self.choices[0])
+        return torch.stack(
+            [log_probabilities[:, :steps][:, self.scored].sum(1), log_probabilities[:, steps:].sum(1)], 1
+        )
 
-    def outputs(self, chances: torch.Tensor) -> torch.Tensor:
-        sums = self._sums(chances)
-        if len(self.sequels) > 1:
+    def outputs(self, log_probabilities: torch.Tensor) -> torch.Tensor:
+        sums = self._sums(log_probabilities)
+        if len(self.choices) > 1:
             return sums
         return torch.stack([sums[:, 0], (-sums[:, 0].clamp(max=-1e-15).expm1()).log()], 1)
 
-    def head(self, logits: torch.Tensor, watched: bool) -> torch.Tensor:
-        """A method that steers the backward pass starts from the tokens' own logits, less the mean of all.
+    def head(self, logits: torch.Tensor, modified_backward: bool) -> torch.Tensor:
+        """A method that modifies the backward pass starts from the tokens' own logits, less the mean of all.
 
         The true gradient would leave out every token that the model is sure of, and those are the copied ones.
         """
-        chances = token_log_probabilities(logits, tokens := np.concatenate(self.sequels))
-        if not watched:
-            return self.outputs(chances)
+        tokens = np.concatenate(self.choices)
+        log_probabilities = token_log_probabilities(logits, tokens)
+        if not modified_backward:
+            return self.outputs(log_probabilities)
         centred = logits[:, range(len(tokens)), tokens.tolist()].float() - logits.float().mean(-1)
         sums = self._sums(centred.cpu().double())
-        return self.outputs(chances).detach() + (sums - sums.detach())
+        return self.outputs(log_probabilities).detach() + (sums - sums.detach())

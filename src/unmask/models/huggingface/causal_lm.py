@@ -17,6 +17,7 @@ from unmask.core.tokens import Prompt
 from unmask.models.huggingface.kv_cache import is_recurrent, same_positions
 from unmask.models.huggingface.pipeline_call import PipelineCall
 from unmask.models.huggingface.tokenizer_copy import private_tokenizer
+from unmask.models.libraries import pretrained_name
 from unmask.models.torch.adapter import NetworkAdapter
 from unmask.models.torch.network import Network
 
@@ -39,8 +40,8 @@ class LanguageModel(NetworkAdapter, Generative):
         self._options = pipeline_call.preprocess_options if pipeline_call else {}
         module: Any = model.module
         self.config = module.config.get_text_config()
-        self.name = str(module.name_or_path).rstrip("/").rpartition("/")[2] or model.name
-        causal = {getattr(own, "is_causal", None) for own in module.modules()} - {None}
+        self.name = pretrained_name(module) or model.name
+        causal = {getattr(layer, "is_causal", None) for layer in module.modules()} - {None}
         if causal == {False} and getattr(self.config, "is_decoder", None) is False:
             raise ModelError(
                 f"{self.name} is an encoder, in which each token sees the later ones, so it cannot continue a text. "
@@ -49,11 +50,14 @@ class LanguageModel(NetworkAdapter, Generative):
         stated = (getattr(self.config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
         self.window: int = next(filter(None, stated), MAX_TOKENS)
         self.has_chat = bool(getattr(tokenizer, "chat_template", None))
-        takes = inspect.signature(getattr(module, "get_base_model", lambda: module)().forward).parameters
-        self._keeps, self._cache_name = "logits_to_keep" in takes, "cache" if "cache" in takes else "past_key_values"
-        self._places = "position_ids" in takes
+        parameters = inspect.signature(getattr(module, "get_base_model", lambda: module)().forward).parameters
+        self._takes_logits_to_keep, self._cache_name = (
+            "logits_to_keep" in parameters,
+            "cache" if "cache" in parameters else "past_key_values",
+        )
+        self._takes_positions = "position_ids" in parameters
         # An adapter that learns a prompt puts it in front of every pass, also of one that goes on from a cache.
-        self._caches = not getattr(getattr(module, "active_peft_config", None), "is_prompt_learning", False)
+        self._can_cache = not getattr(getattr(module, "active_peft_config", None), "is_prompt_learning", False)
         ends = getattr(getattr(self.module, "generation_config", None), "eos_token_id", None)
         #: The tokens that end an answer.
         self.ends: set[int] = {int(end) for end in np.ravel([ends]) if end is not None} | {tokenizer.eos_token_id}
@@ -72,7 +76,7 @@ class LanguageModel(NetworkAdapter, Generative):
         """Read a string or messages, and insist that `room` more tokens fit in the window."""
         if isinstance(given, str):
             prefix = self._options.get("prefix", "")
-            text, free = prefix + given, tuple((len(prefix) + a, len(prefix) + b) for a, b in self._free(given))
+            text, free = prefix + given, tuple((len(prefix) + a, len(prefix) + b) for a, b in self._user_spans(given))
         else:
             text, free = self._render(given)
         if len(text) > MAX_CHARACTERS:
@@ -82,25 +86,28 @@ class LanguageModel(NetworkAdapter, Generative):
         prompt = replace(self.encode(text, not isinstance(given, str)), free=free)
         self.fit(len(prompt.ids), room)
         if self.pipeline_call:
-            self._verify(self.pipeline_call, given, prompt.ids)
+            self._verify_pipeline_ids(self.pipeline_call, given, prompt.ids)
         return prompt
 
-    def _verify(self, pipeline_call: PipelineCall, given: Any, ids: np.ndarray) -> None:
+    def _verify_pipeline_ids(self, pipeline_call: PipelineCall, given: Any, ids: np.ndarray) -> None:
         from transformers.pipelines.text_generation import Chat
 
         x = given if isinstance(given, str) else Chat(list(given))
-        theirs = call(self, partial(pipeline_call.pipeline.preprocess, x, **self._options))["input_ids"][0].tolist()
-        if theirs != ids.tolist():
+        pipeline_ids = call(self, partial(pipeline_call.pipeline.preprocess, x, **self._options))["input_ids"][
+            0
+        ].tolist()
+        if pipeline_ids != ids.tolist():
             cause = "its own preprocess" if "preprocess" in pipeline_call.overridden else "its truncation or padding"
             raise ModelError(
-                f"Through {cause}, {pipeline_call.name} gives the model {len(theirs):,} tokens that are not the "
+                f"Through {cause}, {pipeline_call.name} gives the model {len(pipeline_ids):,} tokens that are not the "
                 f"prompt's {len(ids):,}. Pass (pipeline.model, pipeline.tokenizer), and the text that the model is to "
                 "read."
             )
 
     def fit(self, tokens: int, room: int = 0) -> None:
+        """Raise an InputError unless a prompt of so many `tokens`, and `room` more, fit in the window."""
         if tokens + room > self.window:
-            more = f", and the answer needs {room:,} more" * bool(room)
+            more = f", and the answer needs {room:,} more" if room else ""
             raise InputError(
                 f"The prompt has {tokens:,} tokens{more}, but the window of {self.name} holds {self.window:,}. "
                 "Shorten it."
@@ -117,20 +124,20 @@ class LanguageModel(NetworkAdapter, Generative):
             started, finished = options.get("add_special_tokens") is False, True
         if regex.search(r"\p{Cs}", text):
             raise InputError("The text holds half of a character (a lone surrogate). Decode it again from its source.")
-        found = self.tokenizer(text, add_special_tokens=not started, return_offsets_mapping=True, verbose=False)
-        ids, spans = found["input_ids"], found.get("offset_mapping")
+        encoding = self.tokenizer(text, add_special_tokens=not started, return_offsets_mapping=True, verbose=False)
+        ids, spans = encoding["input_ids"], encoding.get("offset_mapping")
         if spans is None:
             raise ModelError(f"The tokenizer of {self.name} does not give its tokens' places. Load its fast version.")
         if not finished:
-            last = max((i for i, side in enumerate(found.sequence_ids()) if side is not None), default=0)
+            last = max((i for i, side in enumerate(encoding.sequence_ids()) if side is not None), default=0)
             ids, spans = ids[: last + 1], spans[: last + 1]
         if not ids:  # a network cannot read no tokens at all
             ids, spans = [self.tokenizer.bos_token_id or self.tokenizer.eos_token_id or 0], [(0, 0)]
         return Prompt(text, np.array(ids), np.array(spans), ((0, len(text)),), chat)
 
-    def _free(self, text: str) -> tuple[tuple[int, int], ...]:
+    def _user_spans(self, text: str) -> tuple[tuple[int, int], ...]:
         """All but the special tokens, and the role that follows one in a text that has been through a template."""
-        special = {str(own) for own in self.tokenizer.added_tokens_decoder.values() if own.special}
+        special = {str(token) for token in self.tokenizer.added_tokens_decoder.values() if token.special}
         pattern = regex.compile(r"\L<special>(?:(?:system|user|assistant|model)\b)?", special=list(special))
         edges = [0, *(edge for match in pattern.finditer(text) for edge in match.span() if special), len(text)]
         return tuple(zip(edges[::2], edges[1::2], strict=True))
@@ -167,7 +174,7 @@ class LanguageModel(NetworkAdapter, Generative):
             raise InputError(f"The chat template of {self.name} refuses these messages: {error}") from error
 
     def continuation(self, prompt: Prompt, answer: Any, what: str = "answer") -> np.ndarray:
-        """An answer's ids as the prompt's sequel: a word gets the space before it. Ids are taken as they are."""
+        """The ids of an answer that follows the prompt: a word gets a space before it. Ids are taken as they are."""
         if not isinstance(answer, str):
             ids = np.ravel(answer)
             if ids.dtype.kind not in "iu" or not len(ids) or not 0 <= ids.min() <= ids.max() < self.config.vocab_size:
@@ -178,13 +185,15 @@ class LanguageModel(NetworkAdapter, Generative):
             spaced = _STARTS_WORD.match(answer) and not _AWAITS_WORD.search(prompt.text[-2:])
             added = self.tokenizer.added_tokens_decoder.get(int(prompt.ids[-1]))
             marker = added is not None and (added.special or prompt.chat)
-            ids = self._sequel(prompt, " " + answer if spaced and not marker else answer)
+            ids = self._answer_ids(prompt, " " + answer if spaced and not marker else answer)
         self.fit(len(prompt.ids), len(ids))
         return ids
 
-    def _sequel(self, prompt: Prompt, answer: str) -> np.ndarray:
-        """The two may share a token, but the model has already read the prompt's. Then a line break stands in for it,
-        since some tokenizers put a space before a text that stands alone."""
+    def _answer_ids(self, prompt: Prompt, answer: str) -> np.ndarray:
+        """Tokenise the answer in the prompt's context or, if a token would span the two, after a line break.
+
+        Some tokenizers put a space before a text that stands alone.
+        """
         for before in (prompt, self.encode("\n", True)):
             ids = self.encode(before.text + answer, before.chat).ids
             if len(ids) > len(before.ids) and np.array_equal(ids[: len(before.ids)], before.ids):
@@ -193,19 +202,24 @@ class LanguageModel(NetworkAdapter, Generative):
 
     def decode(self, ids: Any, after: Any = ()) -> str:
         """The text that these tokens add to those before them, leading space included."""
-        spell = partial(self.tokenizer.decode, clean_up_tokenization_spaces=False)
-        before = [int(own) for own in after[-4:]]
-        while "\ufffd" in (head := spell(before)):  # a part of a character would spoil the bytes that follow it
+        to_text = partial(self.tokenizer.decode, clean_up_tokenization_spaces=False)
+        before = [int(token) for token in after[-4:]]
+        while "\ufffd" in (head := to_text(before)):  # a part of a character would spoil the bytes that follow it
             del before[0]
-        whole = spell([*before, *map(int, ids)])
+        whole = to_text([*before, *map(int, ids)])
         return whole[len(head) :] if whole.startswith(head) else self.decode(ids)
 
     def run(self, ids: Any, last: int = 1, cache: Any = None, **options: Any) -> Any:
         """The model's own output for (batch, tokens) ids, with logits for the last few positions alone."""
         ids = torch.as_tensor(ids, device=self.network.device)
-        options = {"use_cache": cache is not None} | options | ({"logits_to_keep": last} if self._keeps else {})
-        options |= {} if cache is None else {self._cache_name: cache}
-        if self._places and is_recurrent(cache):  # some of these models would count from 0 again
+        options = (
+            {"use_cache": cache is not None}
+            | options
+            | ({"logits_to_keep": last} if self._takes_logits_to_keep else {})
+        )
+        if cache is not None:
+            options[self._cache_name] = cache
+        if self._takes_positions and is_recurrent(cache):  # some of these models would count from 0 again
             places = int(cache.get_seq_length()) + torch.arange(ids.shape[1], device=ids.device)
             options["position_ids"] = places.expand_as(ids)
         try:
@@ -225,7 +239,7 @@ class LanguageModel(NetworkAdapter, Generative):
     def cache_of(self, output: Any, read: int, more: int = 1) -> Any:
         """The cache of a text of `read` tokens, if it will serve for so many `more` in one pass."""
         cache = getattr(output, self._cache_name, None)
-        serves = self._caches and same_positions(self.config, read, read + more)
+        serves = self._can_cache and same_positions(self.config, read, read + more)
         return cache if serves and not (more > 1 and is_recurrent(cache)) else None
 
     def following(self, output: Any) -> np.ndarray:
@@ -236,7 +250,7 @@ class LanguageModel(NetworkAdapter, Generative):
     def steps(
         self, ids: np.ndarray, most: int, choose: Callable[[np.ndarray], Any] = np.argmax
     ) -> Iterator[tuple[int, np.ndarray]]:
-        """Each token of a sequel and the logits that it was chosen from, up to an end token or the window's end."""
+        """Each generated token and the logits that it was chosen from, up to an end token or the window's end."""
         written: list[int] = []
         cache = None
         for _ in range(min(most, self.window - len(ids))):
@@ -248,7 +262,7 @@ class LanguageModel(NetworkAdapter, Generative):
                 return
 
     def generate(self, ids: np.ndarray, most: int) -> Iterator[int]:
-        """The tokens of the model's own sequel without sampling, under the generation settings of any pipeline."""
+        """The tokens that the model generates without sampling, under the generation settings of any pipeline."""
         if self.pipeline_call is None:
             return (token for token, _ in self.steps(ids, most))
         pipeline, options = self.pipeline_call.pipeline, self.pipeline_call.forward_options
@@ -262,7 +276,7 @@ class LanguageModel(NetworkAdapter, Generative):
         return iter(written[0, 0, len(ids) :].tolist())
 
     def write(self, ids: np.ndarray, most: int, stop: Callable[[str], bool] = lambda text: False) -> np.ndarray:
-        """That sequel without its end token, up to a text that `stop` accepts."""
+        """What `generate` gives, without the end token, up to a text that `stop` accepts."""
         written: list[int] = []
         for token in self.generate(ids, most):
             if token in self.ends:

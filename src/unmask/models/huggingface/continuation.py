@@ -1,7 +1,5 @@
 """A language model and one answer, as a classifier of prompts: the answer against all else, or against a foil."""
 
-from collections import defaultdict
-from contextlib import nullcontext
 from copy import copy
 from functools import partial
 from typing import Any
@@ -13,17 +11,23 @@ from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.protocols import Differentiable, Prompted, TextAnswer
 from unmask.core.tokens import Prompt
-from unmask.models.huggingface.answer_odds import AnswerOdds, token_log_probabilities
+from unmask.models.huggingface.answer_odds import (
+    ANSWER,
+    LABELS,
+    AnswerOdds,
+    answer_and_foil,
+    id_settings,
+    token_log_probabilities,
+)
+from unmask.models.huggingface.batching import equal_length_batches, run_batches
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.huggingface.kv_cache import cropped, is_whole, same_positions
 from unmask.models.huggingface.reasoning import greedy_reply
 from unmask.models.torch.adapter import NetworkAdapter
-from unmask.models.torch.differentiable import PromptFunction, halving_on_oom
+from unmask.models.torch.differentiable import PromptFunction
 
-ANSWER = "answer"
 LONGEST_ANSWER = 64  # tokens that the model writes when no answer is given
-_BATCH_TOKENS = 2048
-_SHARED = 16  # a prefix of fewer tokens is not worth a pass of its own
+_MIN_SHARED = 16  # a prefix of fewer tokens is not worth a pass of its own
 
 
 class TextGenerator(LanguageModel, Prompted):
@@ -40,15 +44,15 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer):
 
     input_kind = "text"
     output = "logits"
-    labels = (ANSWER, "other")
+    labels = LABELS
 
     def __init__(self, language: LanguageModel, prompt: Prompt, answer: Any, foil: Any) -> None:
         super().__init__(language.network)
         self._language, self._prompt, self.name = language, prompt, language.name
-        self._known: dict[tuple[bytes, bool], np.ndarray] = {}
-        #: From the untouched prompt: the "cache", and the (answer, vocabulary) log-probabilities of what comes "next".
-        self._first: dict[str, Any] = {}
-        self._own = answer is None
+        self._cache: dict[tuple[bytes, bool], np.ndarray] = {}
+        #: From the untouched prompt: its "kv_cache", and the "next" token's (answer, vocabulary) log-probabilities.
+        self._untouched: dict[str, Any] = {}
+        self._is_models_answer = answer is None
         self._reasoning = 0  # tokens that the model writes before its answer
         if answer is None and prompt.chat:
             answer, self._reasoning = greedy_reply(language, prompt, LONGEST_ANSWER)
@@ -57,13 +61,12 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer):
         elif answer is None:
             answer = list(language.generate(prompt.ids, 1))
         self.answer = language.continuation(prompt, answer)
-        self._sequels = [self.answer] + ([] if foil is None else [language.continuation(prompt, foil, "foil")])
+        foil = None if foil is None else language.continuation(prompt, foil, "foil")
         if foil is not None and self._reasoning:
             raise InputError(f"{self.name} reasons before it answers, so a foil needs a target too. Give one.")
-        if foil is not None and np.array_equal(self.answer, self._sequels[1]):
-            raise InputError("The foil is the answer itself. Give another text to set against it.")
+        self._choices = answer_and_foil(self.answer, foil)
         self.scored = slice(self._reasoning, None)
-        self.settings = dict(zip(("answer ids", "foil ids"), (own.tolist() for own in self._sequels), strict=False))
+        self.settings = id_settings(self._choices)
 
     def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
         return self, ANSWER
@@ -75,99 +78,95 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer):
         return other
 
     def cost(self, batch: Any) -> float:
-        return (self._language.network.weights() + 2e4) * sum(len(self._prompt.ids) + len(own) for own in self._sequels)
+        return self.network.cost_of_tokens(sum(len(self._prompt.ids) + len(choice) for choice in self._choices))
 
-    def predict(self, batch: Any, low_precision: bool = False) -> np.ndarray:
-        chances = torch.from_numpy(self.log_probabilities(batch, low_precision))
-        return AnswerOdds(self._sequels, self.scored).outputs(chances).numpy()
+    def predict(self, batch: Any) -> np.ndarray:
+        return AnswerOdds(self._choices, self.scored).outputs(torch.from_numpy(self.log_probabilities(batch))).numpy()
 
-    def log_probabilities(self, batch: Any, low_precision: bool = False) -> np.ndarray:
-        """(prompts, tokens of the answer and then of the foil), cached."""
-        rows = [self._language.encode(text, self._prompt.chat).ids for text in batch]
+    def log_probabilities(self, batch: Any) -> np.ndarray:
+        """(prompts, tokens of the answer and then of the foil), cached for each precision."""
         # A deletion can split a neighbour into more tokens, and so overfill the window by a few.
-        rows = [row[-(self._language.window - max(map(len, self._sequels)) + 1) :] for row in rows]
-        new = list({key: row for row in rows if (key := (row.tobytes(), low_precision)) not in self._known}.items())
-        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16) if low_precision else nullcontext():
-            for group in self._groups([row for _, row in new]):
-                found = halving_on_oom(partial(self._ask, np.array([new[i][1] for i in group])), 0, len(group))[0]
-                self._known.update(zip((new[i][0] for i in group), found, strict=True))
-        return np.array([self._known[row.tobytes(), low_precision] for row in rows])
+        longest = self._language.window - max(map(len, self._choices)) + 1
+        rows = [self._language.encode(text, self._prompt.chat).ids[-longest:] for text in batch]
+        keys = [(row.tobytes(), torch.is_autocast_enabled("cpu")) for row in rows]
+        if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in self._cache}:
+            prompts = list(new.values())
+            self._cache.update(zip(new, run_batches(self._run, prompts, self._batches(prompts)), strict=True))
+        return np.array([self._cache[key] for key in keys])
 
-    def predict_low_precision(self, batch: Any) -> np.ndarray:
-        return self.predict(batch, low_precision=True)
+    def _batches(self, prompts: list[np.ndarray]) -> list[list[int]]:
+        """A prompt that can use the key-value cache runs alone."""
+        lengths = {i: len(ids) for i, ids in enumerate(prompts) if not self._shared_prefix(ids)}
+        return [*equal_length_batches(lengths), *([i] for i in range(len(prompts)) if i not in lengths)]
 
-    def _groups(self, rows: list[np.ndarray]) -> list[list[int]]:
-        """Prompts of one length go together, so nothing is padded. One that can use the cache goes alone."""
-        alike = defaultdict(list)
-        for place, row in enumerate(rows):
-            alike[-1 - place if self._shared(row) else len(row)].append(place)
-        steps = {length: max(1, _BATCH_TOKENS // len(rows[own[0]])) for length, own in alike.items()}
-        return [own[at : at + steps[key]] for key, own in alike.items() for at in range(0, len(own), steps[key])]
-
-    def _shared(self, row: np.ndarray) -> int:
+    def _shared_prefix(self, row: np.ndarray) -> int:
         """How many leading tokens the cache can stand for. The last must be run, for its logits."""
         ids = self._prompt.ids
         most = min(len(row), len(ids)) - 1
         count = int(np.argmin(np.r_[row[:most] == ids[:most], False]))
-        lengths = (len(own) + len(sequel) - 1 for own in (ids, row) for sequel in self._sequels)
-        serves = self._first.get("cache") is not None and same_positions(self._language.config, *lengths)
-        return count if serves and count >= _SHARED else 0
+        lengths = (len(prompt) + len(choice) - 1 for prompt in (ids, row) for choice in self._choices)
+        serves = self._untouched.get("kv_cache") is not None and same_positions(self._language.config, *lengths)
+        return count if serves and count >= _MIN_SHARED else 0
 
-    def _ask(self, prompts: np.ndarray, rows: slice) -> list[np.ndarray]:
+    @torch.no_grad()
+    def _run(self, prompts: np.ndarray) -> np.ndarray:
         """(prompts, tokens of the answer and then of the foil): the log-probability of each."""
-        prompts, found = prompts[rows], list[torch.Tensor]()
-        untouched = not self._first and np.array_equal(prompts, self._prompt.ids[None])
-        for sequel in self._sequels:
-            shared, first = self._shared(prompts[0]) * (len(prompts) == 1), untouched and not found
-            cache = cropped(self._first["cache"], shared) if shared else None
-            ids = np.hstack([prompts[:, shared:], np.tile(sequel[:-1], (len(prompts), 1))])
-            output = self._language.run(ids, len(sequel), cache, use_cache=first or shared > 0)
+        columns: list[torch.Tensor] = []
+        for choice in self._choices:
+            first = not self._untouched and np.array_equal(prompts, self._prompt.ids[None])
+            shared = self._shared_prefix(prompts[0]) if len(prompts) == 1 else 0
+            cache = cropped(self._untouched["kv_cache"], shared) if shared else None
+            ids = np.hstack([prompts[:, shared:], np.tile(choice[:-1], (len(prompts), 1))])
+            output = self._language.run(ids, len(choice), cache, use_cache=first or shared > 0)
             if first:
-                self._first["next"] = output.logits[0].cpu().double().log_softmax(-1)
+                self._untouched["next"] = output.logits[0].cpu().double().log_softmax(-1)
                 cache = self._language.cache_of(output, ids.shape[1], 0)
-                self._first["cache"] = cache if is_whole(cache) else None
-            found.append(token_log_probabilities(output.logits, sequel))
-        return [torch.cat(found, 1).numpy()]
+                self._untouched["kv_cache"] = cache if is_whole(cache) else None
+            columns.append(token_log_probabilities(output.logits, choice))
+        return torch.cat(columns, 1).numpy()
 
     def differentiable(self, batch: Any) -> Differentiable:
-        language, prompt, sequels = self._language, self._prompt, self._sequels
+        language, prompt, choices = self._language, self._prompt, self._choices
 
         def forward(ids: torch.Tensor) -> torch.Tensor:
-            fed = [torch.cat([ids, ids.new_tensor(own[:-1]).expand(len(ids), -1)], 1) for own in sequels]
-            return torch.cat([language.run(row, len(own)).logits for row, own in zip(fed, sequels, strict=True)], 1)
+            fed = [torch.cat([ids, ids.new_tensor(choice[:-1]).expand(len(ids), -1)], 1) for choice in choices]
+            return torch.cat(
+                [language.run(row, len(choice)).logits for row, choice in zip(fed, choices, strict=True)], 1
+            )
 
-        head = AnswerOdds(sequels, self.scored).head
-        surface = PromptFunction(
+        head = AnswerOdds(choices, self.scored).head
+        function = PromptFunction(
             forward, language.module.get_input_embeddings(), language.network.tensor(prompt.ids[None]), head
         )
         free = np.zeros(len(prompt.ids), dtype=bool)
         for start, end in prompt.free:
             free |= (prompt.spans[:, 0] < end) & (prompt.spans[:, 1] > start)
-        surface.spans = prompt.spans * free[:, None]
-        surface.baseline = (surface.point * ~free[:, None], "a zero embedding in place of each token of the text")
-        return surface
+        function.spans = prompt.spans * free[:, None]
+        function.baseline = (function.point * ~free[:, None], "a zero embedding in place of each token of the text")
+        return function
 
     def answer_fields(self) -> dict[str, Any]:
-        answer, following = self.answer[self.scored], self._first["next"][self.scored]
-        say = partial(self._language.decode, after=np.r_[self._prompt.ids, self.answer[: self.scored.start or 0]])
-        target, greedy = say(answer), following.argmax(1).numpy()
+        answer, next_token = self.answer[self.scored], self._untouched["next"][self.scored]
+        decode = partial(self._language.decode, after=np.r_[self._prompt.ids, self.answer[: self.scored.start or 0]])
+        target, greedy = decode(answer), next_token.argmax(1).numpy()
         likeliest = greedy
-        if self._language.pipeline_call and self._own:
+        if self._language.pipeline_call and self._is_models_answer:
             greedy = answer
         elif self._language.pipeline_call and not self.scored.start:
             written = list(self._language.generate(self._prompt.ids, len(answer)))
             greedy = np.r_[written, greedy[len(written) :]]
         same = int(np.argmin(np.r_[greedy == answer, False]))
-        prediction = target if same == len(greedy) else say(greedy[: same + 1]) + "…" * (len(greedy) > 1)
-        chances = {target: float(following[range(len(greedy)), answer].sum().exp())}
+        prediction = target if same == len(greedy) else decode(greedy[: same + 1])
+        if same < len(greedy) and len(greedy) > 1:
+            prediction += "…"
+        probabilities = {target: float(next_token[range(len(greedy)), answer].sum().exp())}
         if len(greedy) == 1:
-            top = following[0].topk(min(10, following.shape[1]))
-            chances = {
-                say([i]): p for i, p in zip(top.indices.tolist(), top.values.exp().tolist(), strict=True)
-            } | chances
+            top = next_token[0].topk(min(10, next_token.shape[1]))
+            candidates = [decode([token]) for token in top.indices.tolist()]
+            probabilities = dict(zip(candidates, top.values.exp().tolist(), strict=True)) | probabilities
         notes = []
-        if len(self._sequels) > 1:
-            foil = say(self._sequels[1])
+        if len(self._choices) > 1:
+            foil = decode(self._choices[1])
             notes.append(f"The values are for {target!r} against the foil {foil!r}, as if there were no other answer.")
         if self._reasoning:
             notes.append(
@@ -175,7 +174,7 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer):
             )
         if not np.array_equal(greedy[: same + 1], likeliest[: same + 1]):
             notes.append("The pipeline's generation settings choose the answer, but not its probability.")
-        if self._own and len(greedy) == LONGEST_ANSWER:
+        if self._is_models_answer and len(greedy) == LONGEST_ANSWER:
             notes.append(f"Only the first {LONGEST_ANSWER} tokens of the answer are explained.")
-        ranked = tuple(sorted(chances.items(), key=lambda pair: -pair[1]))
+        ranked = tuple(sorted(probabilities.items(), key=lambda pair: -pair[1]))
         return {"target": target, "prediction": prediction, "probabilities": ranked, "notes": tuple(notes)}

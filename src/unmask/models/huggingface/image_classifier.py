@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image, ImageOps
 
-from unmask.core.model import Label, Model
+from unmask.core.model import DirectCall, Label, Model
 from unmask.models.function import Preprocessed
+from unmask.models.libraries import is_from_transformers, pretrained_name
 from unmask.models.refusals import refusal
 
 if TYPE_CHECKING:
@@ -23,10 +24,7 @@ class ImageClassifier(Preprocessed):
     ) -> None:
         """With `upright`, an EXIF rotation is applied first, as a pipeline applies it."""
         module = getattr(model, "module", None)
-        if (
-            type(module).__module__.startswith("transformers.")
-            and "ForImageClassification" not in type(module).__name__
-        ):
+        if is_from_transformers(module) and "ForImageClassification" not in type(module).__name__:
             raise refusal(f"{model.name} is not an image classifier.", model.name)
         grey = getattr(getattr(module, "config", None), "num_channels", 3) == 1
 
@@ -38,17 +36,18 @@ class ImageClassifier(Preprocessed):
             return processor(image.convert("L") if grey else image, return_tensors="np", **options)["pixel_values"]
 
         super().__init__(model, preprocess)
-        self.name = str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or model.name
+        self.name = pretrained_name(module) or model.name
         if pipeline_call:
-            self._pipeline_call, self.output, self.reference = pipeline_call, pipeline_call.output(), self._own_call
-            self.labels, self.tolerance = pipeline_call.reported_labels(), pipeline_call.tolerance
+            self._pipeline_call = pipeline_call
+            self.output, self.labels = pipeline_call.output(), pipeline_call.reported_labels()
+            self.direct_call = DirectCall(self._direct_scores, pipeline_call.tolerance)
         self._named = bool(self.labels)
         if self.labels:  # ImageNet has two classes called "crane": a bird and a machine
             uses = Counter(self.labels)
             self.labels = tuple(f"{label} ({i})" if uses[label] > 1 else label for i, label in enumerate(self.labels))
         self._expose_network()
 
-    def _own_call(self, x: Any) -> dict[Label | None, float]:
+    def _direct_scores(self, x: Any) -> dict[Label | None, float]:
         """An array that is already preprocessed has no call of the user's to be compared with."""
         if not isinstance(x, Image.Image | str | os.PathLike):
             return {}

@@ -6,18 +6,18 @@ from typing import Any
 _KEYS_ALONE = {"DynamicLayer", "DynamicSlidingWindowLayer"}
 
 
-def _kinds(cache: Any) -> set[str]:
+def _layer_types(cache: Any) -> set[str]:
     return {type(layer).__name__ for layer in getattr(cache, "layers", ())}
 
 
 def is_recurrent(cache: Any) -> bool:
     """Whether it holds more than keys and values. Such a state is made to be carried on by one token at a time."""
-    return not _kinds(cache) <= _KEYS_ALONE
+    return not _layer_types(cache) <= _KEYS_ALONE
 
 
 def is_whole(cache: Any) -> bool:
     """Whether it holds every position. A sliding window or a recurrent state cannot be wound back."""
-    return _kinds(cache) == {"DynamicLayer"}
+    return _layer_types(cache) == {"DynamicLayer"}
 
 
 def cropped(cache: Any, length: int) -> Any:

@@ -12,7 +12,7 @@ import torch
 
 from unmask.core.calls import call
 from unmask.core.errors import ModelError, listing
-from unmask.core.model import Label, Model, Output
+from unmask.core.model import DirectCall, Label, Output
 from unmask.models.function import Function
 from unmask.models.huggingface.tokenizer_copy import private_tokenizer
 from unmask.models.torch.network import Network
@@ -27,7 +27,7 @@ class PipelineCall:
         self.preprocess_options: dict[str, Any] = pipeline._preprocess_params
         self.forward_options: dict[str, Any] = pipeline._forward_params
         self.postprocess_options: dict[str, Any] = pipeline._postprocess_params
-        self.tolerance = max(Model.tolerance, 4 * torch.finfo(self.network.dtype or torch.float32).eps)
+        self.tolerance = max(DirectCall.tolerance, 4 * torch.finfo(self.network.dtype or torch.float32).eps)
         #: The steps that the user's own code takes over.
         self.overridden = [step for step in _STEPS if not _is_stock(getattr(pipeline, step))]
 
@@ -42,11 +42,12 @@ class PipelineCall:
     def is_a(self, kind: str) -> bool:
         return any(cls.__name__ == f"{kind}Pipeline" for cls in type(self._pipeline).__mro__)
 
-    def mismatch(self, theirs: Any, ours: Any) -> ModelError:
+    def mismatch(self, pipeline_answer: Any, model_answer: Any) -> ModelError:
         cause = f"its own {listing(self.overridden)}" if self.overridden else "a setting that unmask does not follow"
         return ModelError(
-            f"{self.name} gives {str(theirs)[:200]}, but its model gives {ours}, so the pipeline has {cause}. Pass a "
-            "function from a list of texts to the score to explain, or (pipeline.model, pipeline.tokenizer)."
+            f"{self.name} gives {str(pipeline_answer)[:200]}, but its model gives {model_answer}, so the "
+            f"pipeline has {cause}. Pass a function from a list of texts to the score to explain, or "
+            "(pipeline.model, pipeline.tokenizer)."
         )
 
     def output(self) -> Output:
@@ -71,8 +72,8 @@ class PipelineCall:
 
     def scores(self, x: Any, **options: Any) -> dict[Label | None, float]:
         """A classifier's answer for one input, by label. A label that several classes share is left out."""
-        takes = signature(self._pipeline.postprocess).parameters.values()
-        ranks = any(one.name == "top_k" or one.kind is one.VAR_KEYWORD for one in takes)
+        parameters = signature(self._pipeline.postprocess).parameters.values()
+        ranks = any(parameter.name == "top_k" or parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
         ranks &= self.is_a("TextClassification") or self.is_a("ImageClassification")
         answer = self.pipeline(x, **options, **({"top_k": len(self.labels())} if ranks else {}))
         while isinstance(answer, list) and len(answer) == 1:
@@ -107,9 +108,9 @@ class CalledPipeline(Function):
         stock = not {"__call__", "run_single", "postprocess"} & set(pipeline_call.overridden)
         self._options = {"function_to_apply": "none"} if stock else {}
         with self.session():
-            found = call(self, pipeline_call.scores, example)
+            scores = call(self, pipeline_call.scores, example)
         order: dict[Any, int] = {label: place for place, label in enumerate(pipeline_call.labels())}
-        self._labels: Any = tuple(sorted(found, key=lambda label: (order.get(label, len(order)), str(label))))
+        self._labels: Any = tuple(sorted(scores, key=lambda label: (order.get(label, len(order)), str(label))))
         self.labels = None if self._labels == (0,) else self._labels
         if stock:
             self.output, self.is_network = pipeline_call.output(), True

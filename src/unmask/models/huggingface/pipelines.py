@@ -37,8 +37,8 @@ def from_pipeline(pipeline: Any) -> Model:
             raise refusal(f"{pipeline_call.name} has a __call__ of its own, which unmask cannot follow.", "generation")
         return TextGenerator(network, pipeline.tokenizer, pipeline_call)
     if pipeline_call.is_a("FillMask"):
-        reader = TextEncoder(network, pipeline.tokenizer, options.get("tokenizer_kwargs") or {})
-        return Task(reader, FillMask, pipeline_call)
+        encoder = TextEncoder(network, pipeline.tokenizer, options.get("tokenizer_kwargs") or {})
+        return Task(encoder, FillMask, pipeline_call)
     if pipeline_call.is_a("TokenClassification"):
         chunks = "tokenizer_params" in options  # with a stride, a long text is read in pieces, and not cut
         return Task(
@@ -74,11 +74,10 @@ def _text_classifier(pipeline_call: "PipelineCall", tokenizer: Any) -> Model:
         return model
     with model.session():
         expected, outputs = call(model, pipeline_call.scores, _EXAMPLE), call(model, model.predict, [_EXAMPLE])
-    scores = (
-        outputs if model.output in (None, "raw", "margin") else class_probabilities(outputs, pipeline_call.output())
-    )
-    found: dict[Any, float] = dict(zip(pipeline_call.labels(), scores[0], strict=True))
-    same = np.allclose([found[label] for label in expected], list(expected.values()), model.tolerance, 1e-6)
+    if model.output not in (None, "raw", "margin"):
+        outputs = class_probabilities(outputs, pipeline_call.output())
+    actual: dict[Any, float] = dict(zip(pipeline_call.labels(), outputs[0], strict=True))
+    same = np.allclose([actual[label] for label in expected], list(expected.values()), pipeline_call.tolerance, 1e-6)
     return model if same else CalledPipeline(pipeline_call, _EXAMPLE)
 
 

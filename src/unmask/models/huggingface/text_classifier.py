@@ -1,24 +1,24 @@
 """A network behind a Hugging Face tokenizer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import Label, Model
+from unmask.core.model import DirectCall, Label, Model
 from unmask.core.protocols import Differentiable, Prompted, Tokenizing
 from unmask.core.readout import class_probabilities
 from unmask.core.tokens import PAIR_KEYS, EncodedText, TokenBatch, Tokens
+from unmask.models.huggingface.batching import similar_length_batches
 from unmask.models.huggingface.encoding import TextEncoder, pair_in
 from unmask.models.huggingface.pipeline_call import PipelineCall
 from unmask.models.huggingface.tasks.labels import PairClassification
+from unmask.models.libraries import is_from_transformers
 from unmask.models.refusals import refusal
 from unmask.models.torch.adapter import NetworkAdapter
 
-_BATCH_TOKENS = 4096
-_WASTE = 48  # tokens of padding that cost about as much as starting another batch
 _TRIAL_PADDING = 7  # tokens
 
 
@@ -35,64 +35,69 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
     input_kind = "text"
     encodes_pairs = True
 
-    def __init__(self, reader: TextEncoder, pipeline_call: PipelineCall | None = None) -> None:
-        super().__init__(reader.network)
-        self._reader, self._pipeline_call = reader, pipeline_call
+    def __init__(self, encoder: TextEncoder, pipeline_call: PipelineCall | None = None) -> None:
+        super().__init__(encoder.network)
+        self._encoder, self._pipeline_call = encoder, pipeline_call
         model = self.network
-        self.tokenizer = tokenizer = reader.tokenizer
-        stock = type(model.module).__module__.startswith("transformers.")
+        self.tokenizer = tokenizer = encoder.tokenizer
+        stock = is_from_transformers(model.module)
         if stock and not model.named("ForSequenceClassification"):
             raise refusal(f"{model.name} is not a text classifier.", model.name)
-        self.name, self.output, self.labels = reader.name, model.output, model.labels
+        self.name, self.output, self.labels = encoder.name, model.output, model.labels
         if pipeline_call:
-            self.output, self.labels, self.tolerance = (
-                pipeline_call.output(),
-                pipeline_call.reported_labels(),
-                pipeline_call.tolerance,
-            )
-        self.reference = self._own_call if pipeline_call or stock else None
-        self._takes, self._window, self._pad = reader.takes, reader.window, reader.pad
-        self._pads = "attention_mask" in self._takes and self._pad is not None and tokenizer.padding_side == "right"
+            self.output, self.labels = pipeline_call.output(), pipeline_call.reported_labels()
+            self.direct_call = DirectCall(self._direct_scores, pipeline_call.tolerance)
+        elif stock:
+            self.direct_call = DirectCall(self._direct_scores)
+        self._argument_names, self._window, self._pad = encoder.argument_names, encoder.window, encoder.pad
+        self._may_pad = (
+            "attention_mask" in self._argument_names and self._pad is not None and tokenizer.padding_side == "right"
+        )
         self._padding_tested = False
         # Most tokenizers give a lone text type 0, the default. XLNet's sets the last token apart, Funnel's the first.
-        self._types = reader.encode("a a a").get("token_type_ids", []) if "token_type_ids" in self._takes else []
+        self._token_types = (
+            encoder.encode("a a a").get("token_type_ids", []) if "token_type_ids" in self._argument_names else []
+        )
 
-    def _own_call(self, x: Any) -> Mapping[Label | None, float]:
+    def _direct_scores(self, x: Any) -> Mapping[Label | None, float]:
         """The pipeline's answer, or that of model(**tokenizer(x)). Neither has one for a text that does not fit."""
-        reader = self._reader
-        texts = pair_in(x) or (x if isinstance(x, str) else x.source if hasattr(x, "source") else next(iter(x)),)
-        tokens = reader.encode(*([text] for text in texts), return_tensors="pt")
-        if not (length := tokens["input_ids"].shape[1]) or (length > self._window and not reader.truncates):
+        encoder = self._encoder
+        x = getattr(x, "source", x)
+        texts = pair_in(x) or (x if isinstance(x, str) else next(iter(x)),)
+        tokens = encoder.encode(*([text] for text in texts), return_tensors="pt")
+        if not (length := tokens["input_ids"].shape[1]) or (length > self._window and not encoder.truncates):
             return {}
         if self._pipeline_call:
             scores = self._pipeline_call.scores(dict(zip(PAIR_KEYS[0], texts, strict=True)) if texts[1:] else texts[0])
             return scores if self.labels else {None: next(iter(scores.values()))}
         with torch.no_grad():
-            logits = self.network.forward({key: ids for key, ids in tokens.items() if key in self._takes}).cpu()
+            logits = self.network.forward(
+                {key: ids for key, ids in tokens.items() if key in self._argument_names}
+            ).cpu()
         outputs, output = logits.double().numpy(), self.network.output or "raw"
         numbers = (outputs if output == "raw" else class_probabilities(outputs, output))[0].tolist()
         return dict(zip(self.network.labels or (None,), numbers, strict=False))
 
     def tokenize(self, text: str) -> Tokens | None:
-        encoding = self._reader.encode(text, return_offsets_mapping=True, return_special_tokens_mask=True)
+        encoding = self._encoder.encode(text, return_offsets_mapping=True, return_special_tokens_mask=True)
         if "offset_mapping" not in encoding:
             if len(encoding["input_ids"]) > self._window:
                 raise InputError(f"The text is longer than the model's window of {self._window} tokens. Shorten it.")
             return None
         ids, spans = np.array(encoding["input_ids"]), np.array(encoding["offset_mapping"]).reshape(-1, 2)
         added = np.array(encoding["special_tokens_mask"], dtype=bool)
-        inside = self._reader.inside(-added.astype(int))
-        seen = self._reader.seen(spans[~added], inside[~added], 0, len(text))
-        return Tokens(ids[inside], spans[inside].clip(*seen), seen)
+        in_window = self._encoder.in_window(-added.astype(int))
+        seen = self._encoder.seen_range(spans[~added], in_window[~added], 0, len(text))
+        return Tokens(ids[in_window], spans[in_window].clip(*seen), seen)
 
     def encode_input(self, x: Any) -> EncodedText | None:
-        return self._reader.passage(*pair, may_cut=True) if (pair := pair_in(x)) else None
+        return self._encoder.encode_once(*pair, may_cut=True) if (pair := pair_in(x)) else None
 
     def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
         if not isinstance(prompt, EncodedText):
             return self, target
-        pair = PairClassification(self, self._reader, prompt)
-        return pair, pair.aim(target)
+        pair = PairClassification(self, self._encoder, prompt)
+        return pair, pair.set_target(target)
 
     def encode_ids(self, batch: Any) -> list[Any]:
         if not (isinstance(batch, TokenBatch) or all(isinstance(text, str) for text in batch)):
@@ -106,44 +111,32 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         return [row if len(row) else filler for row in rows]
 
     def _truncated(self, texts: list[str]) -> list[Any]:
-        encoding = self._reader.encode(texts, return_special_tokens_mask=True)
+        encoding = self._encoder.encode(texts, return_special_tokens_mask=True)
         return [
-            np.array(ids)[self._reader.inside(-np.array(added))] if len(ids) > self._window else ids
+            np.array(ids)[self._encoder.in_window(-np.array(added))] if len(ids) > self._window else ids
             for ids, added in zip(encoding["input_ids"], encoding["special_tokens_mask"], strict=True)
         ]
 
-    def _batches(self, lengths: np.ndarray) -> Iterator[list[int]]:
-        """Group inputs of like length."""
-        rows: list[int] = []
-        for row in np.argsort(lengths, kind="stable").tolist():
-            waste = len(rows) * lengths[row] - lengths[rows].sum()
-            full = (len(rows) + 1) * lengths[row] > _BATCH_TOKENS or self._reader.one_at_a_time
-            if rows and (full or waste > _WASTE * self._pads):
-                yield rows
-                rows = []
-            rows.append(row)
-        yield rows
-
     def _inputs(self, ids: Any, mask: Any) -> Any:
         types = None
-        if self._types:
-            types = np.full(tuple(ids.shape), self._types[1])
-            types[:, 0] = self._types[0]
-            types[np.arange(len(ids)), np.array(mask.sum(1).tolist()) - 1] = self._types[-1]
-        return self._reader.inputs(ids, mask, types)
+        if self._token_types:
+            types = np.full(tuple(ids.shape), self._token_types[1])
+            types[:, 0] = self._token_types[0]
+            types[np.arange(len(ids)), np.array(mask.sum(1).tolist()) - 1] = self._token_types[-1]
+        return self._encoder.inputs(ids, mask, types)
 
     def predict(self, batch: Any) -> np.ndarray:
         sequences = self.encode_ids(batch)
         lengths = np.array([len(sequence) for sequence in sequences])
-        if self._pads and not self._padding_tested and np.ptp(lengths):
+        if self._may_pad and not self._padding_tested and np.ptp(lengths):
             ranked = np.argsort(lengths, kind="stable")
-            self._pads = self._padding_is_harmless([sequences[row] for row in {ranked[0], ranked[len(ranked) // 3]}])
+            self._may_pad = self._padding_is_harmless([sequences[row] for row in {ranked[0], ranked[len(ranked) // 3]}])
             self._padding_tested = True
-        batches = list(self._batches(lengths))
-        outputs = [self._padded([sequences[row] for row in rows], lengths[rows].max()) for rows in batches]
+        batches = list(similar_length_batches(lengths, self._may_pad, self._encoder.one_at_a_time))
+        outputs = [self._predict_padded([sequences[row] for row in rows], lengths[rows].max()) for rows in batches]
         return np.concatenate(outputs)[np.argsort(np.concatenate(batches))]
 
-    def _padded(self, sequences: list[Any], width: int) -> np.ndarray:
+    def _predict_padded(self, sequences: list[Any], width: int) -> np.ndarray:
         return self.network.predict(self.network_inputs(sequences, width))
 
     def network_inputs(self, sequences: list[Any], width: int | None = None) -> Any:
@@ -151,22 +144,22 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         return self._inputs(*padded(sequences, self._pad or 0, width))
 
     def _padding_is_harmless(self, sequences: list[Any]) -> bool:
-        """Taking a mask is no promise: XLNet reads the last position, and a head may average over them all."""
+        """Test it, even with a mask: XLNet reads the last position, and a head may average over them all."""
         with torch.autocast("cpu", enabled=False):
-            alone = np.concatenate([self._padded([sequence], len(sequence)) for sequence in sequences])
-            together = self._padded(sequences, min(max(map(len, sequences)) + _TRIAL_PADDING, self._window))
+            alone = np.concatenate([self._predict_padded([sequence], len(sequence)) for sequence in sequences])
+            together = self._predict_padded(sequences, min(max(map(len, sequences)) + _TRIAL_PADDING, self._window))
         rounding = max(1e-4, 4 * torch.finfo(self.network.dtype or torch.float32).eps)
-        chances = alone.min() >= 0 and alone.max() <= 1  # a small probability's own digits count
-        return bool(np.all(np.abs(together - alone) <= rounding * (alone if chances else np.abs(alone).max())))
+        probabilities = alone.min() >= 0 and alone.max() <= 1  # a small probability's own digits count
+        return bool(np.all(np.abs(together - alone) <= rounding * (alone if probabilities else np.abs(alone).max())))
 
     def cost(self, batch: Any) -> float:
-        return float((self.network.weights() + 2e4) * len(self.encode_ids(batch)[0]))
+        return self.network.cost_of_tokens(len(self.encode_ids(batch)[0]))
 
     def differentiable(self, batch: Any) -> Differentiable:
         tokens = self.tokenize(batch.text if isinstance(batch, TokenBatch) else batch[0])
         if tokens is None:
             raise ModelError("Gradients for a text need a tokenizer that gives each token's place in it.")
-        return self._reader.lay_out(self._reader.classifier_function(self._forward, tokens.ids), tokens.spans)
+        return self._encoder.with_baseline(self._encoder.classifier_function(self._forward, tokens.ids), tokens.spans)
 
     def _forward(self, ids: torch.Tensor) -> torch.Tensor:
         return self.network.forward(self._inputs(ids, torch.ones_like(ids)))

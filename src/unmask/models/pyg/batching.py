@@ -11,11 +11,11 @@ import torch
 from unmask.core.errors import InputError, ModelError, listing, require
 from unmask.core.graph import Graph, Variants
 
-_OWN = ("edge_index", "batch", "ptr", "num_nodes")
+_STRUCTURAL_FIELDS = ("edge_index", "batch", "ptr", "num_nodes")
 _SYNONYMS = {"edge_weight": "edge_attr", "edge_attr": "edge_weight", "batch_index": "batch", "batch_idx": "batch"}
 #: What a forward with **kwargs gets, if the graph has it.
-_OF_EDGES = ("edge_attr", "edge_weight", "edge_type")
-_COUNTS = ("batch_size", "num_graphs")
+_EDGE_FIELDS = ("edge_attr", "edge_weight", "edge_type")
+_COUNT_PARAMETERS = ("batch_size", "num_graphs")
 
 
 def read(data: Any, device: torch.device, dtype: torch.dtype | None) -> Graph:
@@ -37,7 +37,7 @@ def read(data: Any, device: torch.device, dtype: torch.dtype | None) -> Graph:
         raise InputError(f"edge_index names nodes {edges.min()} to {edges.max()}, but the graph has {size:,} nodes.")
     by_node, by_edge, others = {}, {}, {}
     for key, value in fields.items():
-        if key in _OWN:
+        if key in _STRUCTURAL_FIELDS:
             continue
         length = None
         if isinstance(value, torch.Tensor):
@@ -58,8 +58,8 @@ def read(data: Any, device: torch.device, dtype: torch.dtype | None) -> Graph:
 
 
 @dataclass(frozen=True)
-class Union:
-    """Graphs side by side, as one."""
+class GraphBatch:
+    """The disjoint union of graphs, as a PyG Batch holds it."""
 
     fields: dict[str, Any]
     count: int
@@ -68,13 +68,13 @@ class Union:
     focus: torch.Tensor | None
 
 
-def join(batches: Sequence[Variants], device: torch.device) -> Union:
-    """Every tensor in it is a new one, which the model may overwrite."""
+def join(batches: Sequence[Variants], device: torch.device) -> GraphBatch:
+    """All the variants as one graph. Its tensors are new ones, which the model may overwrite."""
     pieces: list[dict[str, Any]] = []
     count, size, focus = 0, 0, []
-    for own in batches:
-        graph, present = own.graph, own.nodes | own.graph.numbered_nodes
-        (copy, node), (edge_copy, edge) = np.nonzero(present), np.nonzero(own.edges)
+    for variants in batches:
+        graph, present = variants.graph, variants.nodes | variants.graph.numbered_nodes
+        (copy, node), (edge_copy, edge) = np.nonzero(present), np.nonzero(variants.edges)
         places = present.cumsum().reshape(present.shape) + (size - 1)
         piece = {"edge_index": places[edge_copy, graph.edges[:, edge]], "batch": copy + count}
         piece = {key: torch.from_numpy(np.ascontiguousarray(value)).to(device) for key, value in piece.items()}
@@ -83,21 +83,21 @@ def join(batches: Sequence[Variants], device: torch.device) -> Union:
             piece |= {key: value.index_select(0, rows) for key, value in fields.items()}
         for key, value in graph.other_fields.items():
             if isinstance(value, torch.Tensor) and value.shape[:1] in ((), (1,)):
-                piece[key] = torch.atleast_1d(value).repeat_interleave(len(own), 0)
+                piece[key] = torch.atleast_1d(value).repeat_interleave(len(variants), 0)
         if graph.numbered_nodes and "x" in graph.node_fields and piece["x"].is_floating_point():
-            piece["x"][torch.from_numpy(~own.nodes.ravel()).to(device)] = 0
-        if own.columns is not None:
-            piece["x"] = piece["x"] * torch.from_numpy(own.columns[copy]).to(device).view(piece["x"].shape)
+            piece["x"][torch.from_numpy(~variants.nodes.ravel()).to(device)] = 0
+        if variants.columns is not None:
+            piece["x"] = piece["x"] * torch.from_numpy(variants.columns[copy]).to(device).view(piece["x"].shape)
         if graph.focus is not None:
             focus.append(places[:, graph.focus])
         pieces.append(piece)
-        count, size = count + len(own), size + len(node)
+        count, size = count + len(variants), size + len(node)
     fields = dict(batches[0].graph.other_fields) | pieces[0]
     if len(pieces) > 1:
         shared = set(pieces[0]).intersection(*pieces)
-        fields |= {key: torch.cat([own[key] for own in pieces], int(key == "edge_index")) for key in shared}
+        fields |= {key: torch.cat([piece[key] for piece in pieces], 1 if key == "edge_index" else 0) for key in shared}
     fields["ptr"] = torch.searchsorted(fields["batch"], torch.arange(count + 1, device=device))
-    return Union(fields, count, size, torch.from_numpy(np.concatenate(focus)).to(device) if focus else None)
+    return GraphBatch(fields, count, size, torch.from_numpy(np.concatenate(focus)).to(device) if focus else None)
 
 
 class Signature:
@@ -106,55 +106,65 @@ class Signature:
     def __init__(self, forward: Callable[..., Any], name: str) -> None:
         self._name = name
         try:
-            every = list(inspect.signature(forward).parameters.values())
+            parameters = list(inspect.signature(forward).parameters.values())
         except (ValueError, TypeError):  # a traced module
-            every = []
-        self._named = [own for own in every if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)]
-        self.names = [own.name for own in self._named]
-        needed = [own for own in self._named if own.default is own.empty]
+            parameters = []
+        self._named = [
+            parameter
+            for parameter in parameters
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        ]
+        self.names = [parameter.name for parameter in self._named]
+        needed = [parameter for parameter in self._named if parameter.default is parameter.empty]
         self._takes_data = len(needed) <= 1 <= len(self.names) and "edge_index" not in self.names
-        self._unnamed = _OF_EDGES if any(own.kind is own.VAR_KEYWORD for own in every) else ()
+        self._unnamed = _EDGE_FIELDS if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters) else ()
 
     def optional(self, fields: Collection[str]) -> list[str]:
         """Those of the edges' usual fields that the forward gets without asking for them."""
-        named = {own.name: own.default is not own.empty for own in self._named}
-        found = [name for name in _OF_EDGES if name in fields and named.get(name, name in self._unnamed)]
-        return [] if self._takes_data else found
+        named = {parameter.name: parameter.default is not parameter.empty for parameter in self._named}
+        passed = [name for name in _EDGE_FIELDS if name in fields and named.get(name, name in self._unnamed)]
+        return [] if self._takes_data else passed
 
-    def missed(self, fields: Collection[str]) -> tuple[str, ...]:
+    def missing_field_notes(self, fields: Collection[str]) -> tuple[str, ...]:
         """Notes on optional parameters that stay empty, though the graph may hold their values under the other name."""
         return tuple(
-            f"{self._name} ran without {own.name}, as the graph has only {other}. If the model is meant to get that, "
-            f"set data.{own.name} = data.{other}."
-            for own in self._named
-            if own.name in _OF_EDGES and own.name not in fields and own.default is not own.empty
-            for other in (_SYNONYMS.get(own.name), "weight")
+            f"{self._name} ran without {parameter.name}, as the graph has only {other}. If the model is meant to get "
+            f"that, set data.{parameter.name} = data.{other}."
+            for parameter in self._named
+            if parameter.name in _EDGE_FIELDS
+            and parameter.name not in fields
+            and parameter.default is not parameter.empty
+            for other in (_SYNONYMS.get(parameter.name), "weight")
             if other in fields and other not in self.names
         )
 
-    def arguments(self, union: Union, fields: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def arguments(self, joined: GraphBatch, fields: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self._takes_data:
             batch = require("torch_geometric.data", "graph").Batch(**fields)
             if "x" not in fields:
-                batch.num_nodes = union.size
+                batch.num_nodes = joined.size
             return (batch,), {}
-        found = {name: fields[name] for name in self._unnamed if name in fields}
+        keywords = {name: fields[name] for name in self._unnamed if name in fields}
         if not self._named:
-            return (fields.get("x"), fields["edge_index"]), found
-        for place, own in enumerate(self._named):
-            name, needed = own.name, own.default is own.empty
+            return (fields.get("x"), fields["edge_index"]), keywords
+        for place, parameter in enumerate(self._named):
+            name, needed = parameter.name, parameter.default is parameter.empty
             if name in fields:
-                found[name] = fields[name]
-            elif name in _COUNTS and needed:
-                found[name] = union.count
+                keywords[name] = fields[name]
+            elif name in _COUNT_PARAMETERS and needed:
+                keywords[name] = joined.count
             elif needed and name in _SYNONYMS:
-                found[name] = fields.get(_SYNONYMS[name])
+                keywords[name] = fields.get(_SYNONYMS[name])
             elif needed and place < 2 and (usual := ("x", "edge_index")[place]) not in set(self.names) - {name}:
-                found[name] = fields.get(usual)
+                keywords[name] = fields.get(usual)
             elif needed:
                 raise ModelError(
                     f"The forward of {self._name} needs {name!r}, and the graph has only {listing(fields, 12)}. "
                     f"Set data.{name}, or wrap the model in a module whose forward takes the Data."
                 )
-        leading = [found.pop(own.name) for own in self._named if own.kind is own.POSITIONAL_ONLY and own.name in found]
-        return tuple(leading), found
+        leading = [
+            keywords.pop(parameter.name)
+            for parameter in self._named
+            if parameter.kind is parameter.POSITIONAL_ONLY and parameter.name in keywords
+        ]
+        return tuple(leading), keywords

@@ -16,22 +16,22 @@ from unmask.core.protocols import Differentiable, GraphModel
 from unmask.models.pyg.batching import Signature, join, read
 from unmask.models.pyg.message_passing import GraphFunction, HookedMessagePassing
 from unmask.models.pyg.numbering import find_numbering
-from unmask.models.pyg.receptive_field import agree, neighbourhood
-from unmask.models.pyg.runner import GraphRunner, passing_layers
+from unmask.models.pyg.receptive_field import neighbourhood, outputs_agree
+from unmask.models.pyg.runner import GraphRunner, message_passing_layers
 
-_ALONE = 2**18  # nodes and edges of a graph that is a batch by itself
+_MAX_BATCHED_SIZE = 2**18  # nodes and edges of a graph that is a batch by itself
 #: Layers that pass messages once for each relation or direction, and so reach one hop however often they do.
-_SIDE_BY_SIDE = ("RGCNConv", "FiLMConv", "DirGNNConv")
+_PARALLEL_LAYERS = ("RGCNConv", "FiLMConv", "DirGNNConv")
 
 
 def reads_graphs(module: torch.nn.Module) -> bool:
-    """One that holds its own graph, and takes only features, reads tensors."""
+    """Whether the module takes a graph. One that holds its own graph, and takes only features, does not."""
     names = Signature(module.forward, "").names
     holds_graph = len(names) == 1 and names[0] in ("x", "input", "inputs", "features")
-    return "edge_index" in names or (bool(passing_layers(module)) and not holds_graph)
+    return "edge_index" in names or (bool(message_passing_layers(module)) and not holds_graph)
 
 
-class _Holder(torch.nn.Module):
+class _FunctionModule(torch.nn.Module):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self.forward = function
@@ -45,84 +45,92 @@ class GraphNetwork(GraphRunner, GraphModel):
 
     @classmethod
     def of_function(cls, function: Callable[..., Any], name: str) -> "GraphNetwork":
-        holder = _Holder(function)
+        module = _FunctionModule(function)
         if isinstance(owner := getattr(function, "__self__", None), torch.nn.Module):
-            holder.owner = owner
-        own = cls(holder)
-        own.name, own.has_gradients = name, bool(own.layers)
-        return own
+            module.owner = owner
+        network = cls(module)
+        network.name, network.has_gradients = name, bool(network.layers)
+        return network
 
     def convert_graph(self, data: Any) -> Graph:
         return read(data, self.device, self.dtype)
 
     def read_graph(self, data: Any, node: int | None) -> Graph:
         if next(self._tensors(), None) is None:
-            self._place = getattr(getattr(data, "edge_index", None), "device", None)
+            self._graph_device = getattr(getattr(data, "edge_index", None), "device", None)
         graph = self.convert_graph(data)
         if node is not None and node >= graph.size:
             raise InputError(f"There is no node {node:,}: the graph has {graph.size:,}, numbered from 0.")
         try:
-            return self._settle(replace(graph, notes=self._signature.missed(graph.edge_fields)), node)
+            return self._calibrate(replace(graph, notes=self._signature.missing_field_notes(graph.edge_fields)), node)
         except ModelError:
             # Data sets come with attributes of edges that a model may have no weights for.
             optional = self._signature.optional(graph.edge_fields)
-            for left in chain.from_iterable(combinations(optional, size + 1) for size in range(len(optional))):
-                fields = {key: own for key, own in graph.edge_fields.items() if key not in left}
-                note = f"{self.name} fails when it is given the graph's {' and '.join(left)}, so it ran without."
+            for dropped in chain.from_iterable(combinations(optional, size + 1) for size in range(len(optional))):
+                fields = {key: field for key, field in graph.edge_fields.items() if key not in dropped}
+                note = f"{self.name} fails when it is given the graph's {' and '.join(dropped)}, so it ran without."
                 with suppress(ModelError):
-                    return self._settle(replace(graph, edge_fields=fields, notes=(note,)), node)
+                    return self._calibrate(replace(graph, edge_fields=fields, notes=(note,)), node)
             raise
 
-    def _settle(self, graph: Graph, node: int | None) -> Graph:
+    def _calibrate(self, graph: Graph, node: int | None) -> Graph:
         if node is None:
-            steps, _, alone = self._try(graph)
-            return find_numbering(self._settle_batching(replace(graph, steps=steps), alone), self._ask)
+            steps, _, alone = self._count_steps(graph)
+            return find_numbering(self._test_batching(replace(graph, steps=steps), alone), self._checked_predict)
         backwards = any(layer.flow == "target_to_source" for layer in self.layers)
-        graph = neighbourhood(replace(graph, focus=node), self._ask, lambda own: self._try(own)[:2], backwards)
-        return find_numbering(self._settle_batching(graph, self._ask(Variants.whole(graph))), self._ask)
+        graph = neighbourhood(
+            replace(graph, focus=node),
+            self._checked_predict,
+            lambda subgraph: self._count_steps(subgraph)[:2],
+            backwards,
+        )
+        return find_numbering(
+            self._test_batching(graph, self._checked_predict(Variants.whole(graph))), self._checked_predict
+        )
 
-    def _ask(self, variants: Variants) -> np.ndarray:
+    def _checked_predict(self, variants: Variants) -> np.ndarray:
         return call(self, self.predict, variants)
 
-    def _try(self, graph: Graph) -> tuple[int, int, np.ndarray]:
+    def _count_steps(self, graph: Graph) -> tuple[int, int, np.ndarray]:
         """The rounds of message passing, how many hops they reach at most, and the outputs."""
         steps: list[None] = []
         starts: list[int] = []
-        spared: list[int] = []
+        parallel_steps: list[int] = []
 
         def leave(*_: Any) -> None:
-            spared.append(max(len(steps) - starts.pop() - 1, 0))
+            parallel_steps.append(max(len(steps) - starts.pop() - 1, 0))
 
         with ExitStack() as stack:
             for layer in self.layers:
                 stack.enter_context(layer.register_propagate_forward_pre_hook(lambda *_: steps.append(None)))
             for layer in self.module.modules():
-                if type(layer).__name__ in _SIDE_BY_SIDE:
+                if type(layer).__name__ in _PARALLEL_LAYERS:
                     stack.enter_context(layer.register_forward_pre_hook(lambda *_: starts.append(len(steps))))
                     stack.enter_context(layer.register_forward_hook(leave))
-            outputs = self._ask(Variants.whole(graph))
-        return len(steps), len(steps) - sum(spared), outputs
+            outputs = self._checked_predict(Variants.whole(graph))
+        return len(steps), len(steps) - sum(parallel_steps), outputs
 
-    def _settle_batching(self, graph: Graph, alone: np.ndarray) -> Graph:
+    def _test_batching(self, graph: Graph, alone: np.ndarray) -> Graph:
         """A model may pool or normalise over all that it is given. Then it gets one graph at a time."""
-        if graph.size + graph.edges.shape[1] > _ALONE:
+        if graph.size + graph.edges.shape[1] > _MAX_BATCHED_SIZE:
             return graph
         pair = Variants.whole(replace(graph, batched=True), 2)
         pair.nodes[0, 1::2] = False
         pair.nodes[0, graph.focus or 0] = True
         pair.edges[0] = pair.nodes[0][graph.edges].all(axis=0)
         try:
-            together = self._ask(pair)
+            together = self._checked_predict(pair)
         except ModelError:
             together = None
-        if together is not None and agree(alone, together[1:]):
+        if together is not None and outputs_agree(alone, together[1:]):
             return pair.graph
         if graph.focus is None and alone.size == graph.size > 1:  # one number a node, or as many classes
+            per_node = False
             with torch.no_grad(), suppress(RuntimeError, ValueError, IndexError):
-                if self._raw(union := join([pair], self.device), {}).shape == (union.size,):
-                    together = alone
-            if together is alone:
-                raise self._about_nodes()
+                joined = join([pair], self.device)
+                per_node = self._module_output(joined, {}).shape == (joined.size,)
+            if per_node:
+                raise self._node_level_error()
         return graph
 
     def message_passing(self, batches: Sequence[Variants]) -> MessagePassing:

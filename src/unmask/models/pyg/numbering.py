@@ -10,21 +10,23 @@ import numpy as np
 
 from unmask.core.errors import ModelError
 from unmask.core.graph import Graph, Variants
-from unmask.models.pyg.receptive_field import Ask, agree
+from unmask.models.pyg.receptive_field import Predict, outputs_agree
 
 _TOLERANCE = 2e-3  # the order of a sum changes its rounding
 
 
-def find_numbering(graph: Graph, ask: Ask) -> Graph:
+def find_numbering(graph: Graph, predict: Predict) -> Graph:
     """The graph, marked with the numbers that the model depends on. Batching would shift those too."""
 
     def shifts(nodes: bool, edges: bool) -> bool | None:
         """None if the model fails on the larger graph."""
         try:
-            before, after = (ask(Variants.whole(_with_decoys(graph, nodes, edges, first))) for first in (True, False))
+            before, after = (
+                predict(Variants.whole(_with_decoys(graph, nodes, edges, first))) for first in (True, False)
+            )
         except ModelError:
             return None
-        return not agree(before, after, _TOLERANCE)
+        return not outputs_agree(before, after, _TOLERANCE)
 
     if shifts(True, True) is False:
         return graph

@@ -9,15 +9,15 @@ import torch
 
 from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Graph, Variants
-from unmask.models.pyg.batching import Signature, Union, join
+from unmask.models.pyg.batching import GraphBatch, Signature, join
 from unmask.models.torch.network import Network
 
 _GATHERING = 3e4  # multiply-adds that take as long as moving one node or edge through one layer
 _ONE_CALL = 1e8
 
 
-def passing_layers(module: torch.nn.Module) -> list[Any]:
-    return [own for own in module.modules() if hasattr(own, "register_propagate_forward_pre_hook")]
+def message_passing_layers(module: torch.nn.Module) -> list[Any]:
+    return [layer for layer in module.modules() if hasattr(layer, "register_propagate_forward_pre_hook")]
 
 
 class GraphRunner(Network):
@@ -27,15 +27,15 @@ class GraphRunner(Network):
         super().__init__(module)
         self._signature = Signature(module.forward, self.name)
         #: Where the last graph lay, which is all that a function shows of its device.
-        self._place: torch.device | None = None
+        self._graph_device: torch.device | None = None
 
     @property
     def layers(self) -> list[Any]:
-        return passing_layers(self.module)
+        return message_passing_layers(self.module)
 
     @property
     def device(self) -> torch.device:
-        return self._place or super().device
+        return self._graph_device or super().device
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -47,38 +47,38 @@ class GraphRunner(Network):
                     layer.cached = False
             yield
 
-    def _about_nodes(self) -> InputError:
+    def _node_level_error(self) -> InputError:
         return InputError(f"{self.name} gives an answer for each node. Choose one with unmask.Node(data, index).")
 
-    def _raw(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:
-        args, kwargs = self._signature.arguments(union, union.fields | changed)
+    def _module_output(self, joined: GraphBatch, changed: dict[str, Any]) -> torch.Tensor:
+        args, kwargs = self._signature.arguments(joined, joined.fields | changed)
         output = self.scores_in(self.call_module(*args, **kwargs))
         return output if isinstance(output, torch.Tensor) else torch.as_tensor(np.asarray(output, dtype=float))
 
-    def run(self, union: Union, changed: dict[str, Any]) -> torch.Tensor:
-        """(graphs, outputs), with the `changed` fields in place of the union's own."""
-        output = self._raw(union, changed)
-        if union.focus is not None:
-            if output.shape[:1] != (union.size,) and union.size > 1:
+    def run(self, joined: GraphBatch, changed: dict[str, Any]) -> torch.Tensor:
+        """(graphs, outputs), with the `changed` fields in place of the batch's own."""
+        output = self._module_output(joined, changed)
+        if joined.focus is not None:
+            if output.shape[:1] != (joined.size,) and joined.size > 1:
                 raise ModelError(
-                    f"{self.name} returned shape {tuple(output.shape)} for {union.size:,} nodes, so it has no answer "
+                    f"{self.name} returned shape {tuple(output.shape)} for {joined.size:,} nodes, so it has no answer "
                     "for each node. To explain its answer for the graph, pass the Data itself."
                 )
-            return output.reshape(union.size, -1)[union.focus.to(output.device)]
-        if union.count == 1 and output.ndim > 1 and len(output) == union.size > 1:
-            raise self._about_nodes()
-        if union.count > 1 and output.shape[:1] != (union.count,):
-            raise ModelError(f"{self.name} returned shape {tuple(output.shape)} for {union.count} graphs.")
-        return output.reshape(union.count, -1)
+            return output.reshape(joined.size, -1)[joined.focus.to(output.device)]
+        if joined.count == 1 and output.ndim > 1 and len(output) == joined.size > 1:
+            raise self._node_level_error()
+        if joined.count > 1 and output.shape[:1] != (joined.count,):
+            raise ModelError(f"{self.name} returned shape {tuple(output.shape)} for {joined.count} graphs.")
+        return output.reshape(joined.count, -1)
 
-    def unions(self, batches: Sequence[Variants]) -> list[Union]:
-        if all(own.graph.batched for own in batches):
+    def joined_batches(self, batches: Sequence[Variants]) -> list[GraphBatch]:
+        if all(variants.graph.batched for variants in batches):
             return [join(batches, self.device)]
-        return [join([own[row : row + 1]], self.device) for own in batches for row in range(len(own))]
+        return [join([variants[row : row + 1]], self.device) for variants in batches for row in range(len(variants))]
 
     def forward(self, batch: Any) -> torch.Tensor:
         filled = batch.nodes.any(axis=1) | batch.graph.numbered_nodes
-        rows = [self.run(union, {}) for union in self.unions([batch[filled]])] if filled.any() else []
+        rows = [self.run(joined, {}) for joined in self.joined_batches([batch[filled]])] if filled.any() else []
         if filled.all():
             return torch.cat(rows)
         outputs = torch.cat([self._empty(batch.graph), *rows])
@@ -89,7 +89,7 @@ class GraphRunner(Network):
         pair = Variants.whole(graph, 2)
         pair.nodes[0], pair.edges[0] = False, False
         try:  # pooling counts the graphs from the last node, so a whole one follows
-            if (output := self.run(self.unions([pair])[0], {})[:1]).isfinite().all() and output.numel():
+            if (output := self.run(self.joined_batches([pair])[0], {})[:1]).isfinite().all() and output.numel():
                 return output
         except (RuntimeError, ValueError, IndexError):
             pass
@@ -100,4 +100,5 @@ class GraphRunner(Network):
     def cost(self, batch: Any) -> float:
         graph = batch.graph
         moving = _GATHERING * max(graph.steps, 1) * (graph.size + graph.edges.shape[1])
-        return float(self.weights() * graph.size + moving + _ONE_CALL * (not graph.batched))
+        overhead = 0 if graph.batched else _ONE_CALL
+        return float(self.weights() * graph.size + moving + overhead)

@@ -12,11 +12,17 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from unmask.core.schema import Column, Schema
-from unmask.models.booster_schemas import booster_schema, library
+from unmask.models.booster_schemas import booster_schema
+from unmask.models.libraries import library
 from unmask.models.sklearn.pipeline import first_step, follow_columns, selected_columns
 
 #: For each column at some point of a Pipeline, the original column whose values it still holds, or None.
 Sources = list[int | None]
+
+
+def expected_input(estimator: Any) -> tuple[str | None, Schema | None]:
+    """The `input_kind` and the `schema` of a Model that starts with this estimator."""
+    return ("text", None) if reads_text(estimator) else (None, schema_of(estimator))
 
 
 def reads_text(estimator: Any) -> bool:
@@ -38,7 +44,7 @@ def schema_of(estimator: Any) -> Schema | None:
     builder = _SchemaBuilder([Column(name) for name in names or range(width)])
     builder.follow(estimator, list(range(width)))
     columns = builder.finish()
-    if names and len(needed := _needed(first, width)) < width:  # by position, every column must hold its place
+    if names and len(needed := _used_columns(first, width)) < width:  # by position, every column must hold its place
         return Schema(tuple(columns[i] for i in sorted(needed)), trained_on=tuple(names))
     return Schema(tuple(columns), named=bool(names))
 
@@ -70,14 +76,14 @@ def _statsmodels_schema(model: Any) -> Schema | None:
     return Schema(tuple(Column(name, "number") for name in (design if named else range(design.shape[1]))), named)
 
 
-def _needed(estimator: Any, width: int) -> set[int]:
+def _used_columns(estimator: Any, width: int) -> set[int]:
     """The columns that a model asks for. A ColumnTransformer that comes first does without those that it drops."""
     step = first_step(estimator)
     if isinstance(step, ColumnTransformer):
         return {i for _, part, columns in step.transformers_ if part != "drop" for i in selected_columns(step, columns)}
     if getattr(step, "passthrough", False) or not (members := _members(step)):
         return set(range(width))
-    return set().union(*(_needed(member, width) for member in members))
+    return set().union(*(_used_columns(member, width) for member in members))
 
 
 def _members(estimator: Any) -> list[Any]:
@@ -88,20 +94,14 @@ def _members(estimator: Any) -> list[Any]:
         return [calibrated.estimator for calibrated in estimator.calibrated_classifiers_]
     if hasattr(estimator, "named_estimators_"):
         return list(estimator.estimators_)
-    if type(estimator).__name__ in (
-        "OneVsRestClassifier",
-        "OneVsOneClassifier",
-        "MultiOutputRegressor",
-        "MultiOutputClassifier",
-    ):
+    name = type(estimator).__name__
+    if name in ("OneVsRestClassifier", "OneVsOneClassifier", "MultiOutputRegressor", "MultiOutputClassifier"):
         return list(getattr(estimator, "estimators_", ()))
-    if type(estimator).__name__ == "FrozenEstimator":
+    if name == "FrozenEstimator":
         return [estimator.estimator]
-    wrappers = {"TunedThresholdClassifierCV": "estimator_", "FixedThresholdClassifier": "estimator_"}
-    name = wrappers.get(type(estimator).__name__) or next(
-        (name for name in ("best_estimator_", "regressor_") if hasattr(estimator, name)), ""
-    )
-    return [getattr(estimator, name)] if hasattr(estimator, name) else []
+    has_threshold = name in ("TunedThresholdClassifierCV", "FixedThresholdClassifier")
+    attributes = ("estimator_",) if has_threshold else ("best_estimator_", "regressor_")
+    return [getattr(estimator, attribute) for attribute in attributes if hasattr(estimator, attribute)][:1]
 
 
 class _SchemaBuilder:

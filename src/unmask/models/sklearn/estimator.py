@@ -1,6 +1,8 @@
 """scikit-learn estimators and Pipelines, and the boosters' scikit-learn classes."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +18,13 @@ from unmask.core.model import Model, Output
 from unmask.core.protocols import Structured
 from unmask.core.schema import one_number_type
 from unmask.core.structure import Structure
-from unmask.models.booster_schemas import library
 from unmask.models.boosters import is_one_vs_all
+from unmask.models.libraries import library
 from unmask.models.refusals import clusterer_refusal
-from unmask.models.sklearn.columns import reads_records, reads_text, runs_user_code, schema_of
+from unmask.models.sklearn.columns import expected_input, reads_records, runs_user_code
 from unmask.models.sklearn.pipeline import fitted_estimator, last_step
 
-_SURE = 1e-12  # keeps the log-odds of a certain answer finite
+_EPSILON = 1e-12  # keeps the log-odds of a certain answer finite
 _MARGIN_KEYWORDS: dict[str | None, dict[str, Any]] = {
     "xgboost": {"output_margin": True},
     "lightgbm": {"raw_score": True},
@@ -46,82 +48,112 @@ def _estimator_type(last: Any) -> str | None:
 class Estimator(Model, Structured):
     """`votes` explains which class a classifier chooses, even if it has scores too."""
 
+    #: The call behind `predict`.
+    _scores: Callable[[Any], Any]
+    #: False where those scores are derived here, and so are no sum of the estimator's trees or terms.
+    _has_native_scores = True
+
     def __init__(self, estimator: Any, votes: bool = False) -> None:
         self.estimator = estimator = fitted_estimator(estimator)
         last = last_step(estimator)
         self.name = type(last).__name__ if last is estimator else f"Pipeline({type(last).__name__})"
-        _insist_fitted(last, self.name)
-        self.input_kind = "text" if reads_text(estimator) else None
-        self.schema = None if self.input_kind == "text" else schema_of(estimator)
+        _require_fitted(last, self.name)
+        self.input_kind, self.schema = expected_input(estimator)
+        self.runs_user_code = runs_user_code(estimator)
         # XGBoost takes milliseconds to read a DataFrame, however short, and reads the same numbers as an array at once.
         self._takes_arrays = type(estimator).__module__ == "xgboost.sklearn" and estimator.booster != "gblinear"
-        self._takes_records, self.runs_user_code = reads_records(estimator), runs_user_code(estimator)
+        self._takes_records = reads_records(estimator)
         self._classes: Any = getattr(last, "classes_", None)
         if self._classes is None or len(self._classes) == 0:
-            self.output = "raw"
-            self._head = _unsupervised_head(last, self.name) or "predict"
-            if self._head == "predict" and (hasattr(last, "predict_proba") or _estimator_type(last) == "classifier"):
-                raise ModelError(
-                    f"{self.name} is a classifier without `classes_`, so its outputs cannot be named. Pass "
-                    'unmask.wrap(model.predict_proba, labels=[...], output="probability").'
-                )
-            if votes and self._head != "predict":
-                self._classes = [-1, 1]  # outlier and inlier
-                self._read_one_answer(last, votes)
+            self._init_without_classes(last, votes)
         elif np.ndim(self._classes[0]) or _is_multi_label(last):
-            self._read_many_answers()
+            self._init_multi_output()
         else:
-            self._read_one_answer(last, votes)
+            self._init_classifier(last, votes)
 
-    def _read_one_answer(self, last: Any, votes: bool) -> None:
-        estimator = self.estimator
+    def _init_without_classes(self, last: Any, votes: bool) -> None:
+        """A regressor, or an outlier detector. A cluster's number is no quantity at all."""
+        kind = _estimator_type(last)
+        if kind in ("clusterer", "density_estimator"):
+            raise clusterer_refusal(self.name)
+        if kind == "outlier_detector" and votes:
+            self._classes = [-1, 1]  # outlier and inlier
+            self._init_classifier(last, votes)
+        elif kind == "outlier_detector":
+            self.output, self._scores = "raw", self._method("decision_function")
+        elif kind == "classifier" or hasattr(last, "predict_proba"):
+            raise ModelError(
+                f"{self.name} is a classifier without `classes_`, so its outputs cannot be named. Pass "
+                'unmask.wrap(model.predict_proba, labels=[...], output="probability").'
+            )
+        else:
+            self.output, self._scores = "raw", self._method("predict")
+
+    def _init_classifier(self, last: Any, votes: bool) -> None:
         self.labels = tuple(np.asarray(self._classes).tolist())
         if len(self.labels) == 1:
             raise ModelError(
                 f"{self.name} was fitted on the one class {listing(self.labels)}, so it has no choice to explain. "
                 "Fit it on rows of at least two classes."
             )
-        self.decide = lambda batch: estimator.predict(self._fit(batch))
+        self.decide = self._method("predict")
         pairwise = getattr(last, "decision_function_shape", "") == "ovo" and len(self.labels) > 2
-        has_margins = hasattr(estimator, "decision_function") and not pairwise
-        if kind := None if votes else _raw_scores(last):
-            self.output, self._head = kind, "raw scores"
+        has_margins = hasattr(self.estimator, "decision_function") and not pairwise
+        margin_keywords = _MARGIN_KEYWORDS.get(library(last), {})
+        if not votes and (kind := _raw_score_kind(last)):
+            self.output, self._scores = kind, self._method("predict", **margin_keywords)
             if library(last) == "lightgbm":  # whose predict gives the scores too
                 self.decide = None
-        elif hasattr(estimator, "predict_proba") and not votes:
-            self.output, self._head, self.one_vs_all = "probability", "predict_proba", is_one_vs_all(last)
-            self.logistic = getattr(last, "loss", None) not in ("modified_huber", "exponential")
-            if keywords := _MARGIN_KEYWORDS.get(library(last)):
-                self.margins = lambda batch: estimator.predict(self._fit(batch), **keywords)
+        elif not votes and hasattr(self.estimator, "predict_proba"):
+            self.output, self._scores = "probability", self._method("predict_proba")
+            self.one_vs_all = is_one_vs_all(last)
+            self.margins_are_logits = getattr(last, "loss", None) not in ("modified_huber", "exponential")
+            if margin_keywords:
+                self.margins = self._method("predict", **margin_keywords)
             elif has_margins and (hasattr(last, "coef_") or "GradientBoosting" in type(last).__name__):
-                self.margins = lambda batch: estimator.decision_function(self._fit(batch))
-        elif has_margins and not votes:
-            self.output, self._head = "margin", "decision_function"
+                self.margins = self._method("decision_function")
+        elif not votes and has_margins:
+            self.output, self._scores = "margin", self._method("decision_function")
         else:
-            self.output, self._head, self.notes = "probability", "vote", (NO_PROBABILITIES,)
+            self.output, self._scores = "probability", self._one_hot_votes
+            self.notes, self._has_native_scores = (NO_PROBABILITIES,), False
 
-    def _read_many_answers(self) -> None:
+    def _init_multi_output(self) -> None:
         """A classifier of several outputs. Each yes-or-no output, or else each class of each output, is a label."""
         if not hasattr(self.estimator, "predict_proba"):
-            self.output = "raw"
-            self._head = "decision_function" if hasattr(self.estimator, "decision_function") else "predict"
+            method = "decision_function" if hasattr(self.estimator, "decision_function") else "predict"
+            self.output, self._scores = "raw", self._method(method)
             return
-        self.output, self._head = "multi-label", "many"
-        if np.ndim(self._classes[0]) and not all(np.array_equal(own, [0, 1]) for own in self._classes):
-            self.labels = tuple(f"output {i}: {label}" for i, own in enumerate(self._classes) for label in own)
+        self.output, self._scores = "multi-label", self._label_logits
+        self.decide, self._has_native_scores = self._given_labels, False
+        if np.ndim(self._classes[0]) and not all(np.array_equal(classes, [0, 1]) for classes in self._classes):
+            self.labels = tuple(f"output {i}: {label}" for i, classes in enumerate(self._classes) for label in classes)
         self._every_class = self.labels is not None
-        self.decide = self._given_labels
+
+    def _method(self, name: str, **keywords: Any) -> Callable[[Any], Any]:
+        return partial(self._call, name, **keywords)
+
+    def _call(self, method: str, batch: Any, **keywords: Any) -> Any:
+        return getattr(self.estimator, method)(self._convert(batch), **keywords)
+
+    def _one_hot_votes(self, batch: Any) -> np.ndarray:
+        return np.ravel(self._call("predict", batch))[:, None] == np.asarray(self._classes)
+
+    def _label_logits(self, batch: Any) -> np.ndarray:
+        probabilities = self._call("predict_proba", batch)
+        if isinstance(probabilities, list):  # (rows, classes) for each output
+            probabilities = np.hstack([output if self._every_class else output[:, 1:] for output in probabilities])
+        return logit(np.clip(np.asarray(probabilities, dtype=float), _EPSILON, 1 - _EPSILON))
 
     def _given_labels(self, batch: Any) -> np.ndarray:
-        predicted = self.estimator.predict(self._fit(batch))
+        predicted = self._call("predict", batch)
         predicted = predicted.toarray() if hasattr(predicted, "toarray") else np.asarray(predicted)
         if not self._every_class:
             return predicted.astype(float) > 0
-        return np.hstack(
-            [column[:, None] == classes for column, classes in zip(predicted.T, self._classes, strict=True)]
-        )
+        outputs = zip(predicted.T, self._classes, strict=True)
+        return np.hstack([column[:, None] == classes for column, classes in outputs])
 
-    def _fit(self, batch: Any) -> Any:
+    def _convert(self, batch: Any) -> Any:
         """A frame in the container that the estimator was fitted on."""
         if not isinstance(batch, pd.DataFrame):
             return batch
@@ -136,21 +168,12 @@ class Estimator(Model, Structured):
         return batch.to_numpy(copy=True) if quicker else batch
 
     def predict(self, batch: Any) -> Any:
-        if self._head == "vote":
-            return np.ravel(self.estimator.predict(self._fit(batch)))[:, None] == np.asarray(self._classes)
-        if self._head == "raw scores":
-            return self.estimator.predict(self._fit(batch), **_MARGIN_KEYWORDS[library(last_step(self.estimator))])
-        if self._head == "many":
-            shares = self.estimator.predict_proba(self._fit(batch))
-            if isinstance(shares, list):  # (rows, classes) for each output
-                shares = np.hstack([own if self._every_class else own[:, 1:] for own in shares])
-            return logit(np.clip(np.asarray(shares, dtype=float), _SURE, 1 - _SURE))
-        return getattr(self.estimator, self._head)(self._fit(batch))
+        return self._scores(batch)
 
     def extract_structure(self) -> Structure | None:
         from unmask.models.structure import extract_structure
 
-        return None if self._head in ("vote", "many") else extract_structure(self, self.estimator)
+        return extract_structure(self, self.estimator) if self._has_native_scores else None
 
     def cost(self, batch: Any) -> float:
         last = last_step(self.estimator)
@@ -158,14 +181,7 @@ class Estimator(Model, Structured):
         return 1e3 * compared + 8e3 * len(getattr(last, "estimators_", ()))
 
 
-def _unsupervised_head(last: Any, name: str) -> str | None:
-    """An outlier detector is explained by its score. A cluster's number is no quantity at all."""
-    if (kind := _estimator_type(last)) in ("clusterer", "density_estimator"):
-        raise clusterer_refusal(name)
-    return "decision_function" if kind == "outlier_detector" else None
-
-
-def _raw_scores(last: Any) -> Output | None:
+def _raw_score_kind(last: Any) -> Output | None:
     """What a booster's raw scores are, if its objective leaves predict_proba without probabilities."""
     if library(last) == "lightgbm":
         return "margin" if callable(last.objective_) else None
@@ -186,7 +202,7 @@ def _is_multi_label(last: Any) -> bool:
     return getattr(last, "multilabel_", False)
 
 
-def _insist_fitted(last: Any, name: str) -> None:
+def _require_fitted(last: Any, name: str) -> None:
     try:
         if library(last) in ("sklearn", "xgboost", "lightgbm"):
             check_is_fitted(last)

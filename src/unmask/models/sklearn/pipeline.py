@@ -73,17 +73,13 @@ def follow_columns(
         for _, part in step.steps:
             columns = follow_columns(part, columns, through, mix)
         return columns
-    outputs: list[T] | None = []
     if isinstance(step, ColumnTransformer) and type(step).transform is ColumnTransformer.transform:
-        return [
-            followed[position]
-            for name, part, selection in step.transformers_
-            if (width := step.output_indices_[name].stop - step.output_indices_[name].start)
-            for followed in [
-                follow_columns(part, [columns[i] for i in selected_columns(step, selection)], through, mix)
-            ]
-            for position in range(width)
-        ]
+        stacked: list[T] = []
+        for name, part, selection in step.transformers_:
+            if width := step.output_indices_[name].stop - step.output_indices_[name].start:
+                followed = follow_columns(part, [columns[i] for i in selected_columns(step, selection)], through, mix)
+                stacked += [followed[position] for position in range(width)]
+        return stacked
     if type(step) is FeatureUnion:
         pieces = [follow_columns(part, columns, through, mix) for _, part in step.transformer_list]
         lists = [piece for piece in pieces if isinstance(piece, list)]

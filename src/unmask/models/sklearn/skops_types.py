@@ -7,7 +7,7 @@ data, or a function that only computes.
 
 _BY_MODULE = {
     "collections": "OrderedDict defaultdict",
-    "functools": "partial",  # of something else on the list: skops vets what is inside
+    "functools": "partial",  # of something else on the list: skops checks what is inside
     "lightgbm.basic": "Booster",
     "lightgbm.sklearn": "LGBMClassifier LGBMRanker LGBMRegressor",
     "numpy": "dtype mean",

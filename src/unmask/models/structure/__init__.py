@@ -8,7 +8,7 @@ import pandas as pd
 
 from unmask.core.model import Model
 from unmask.core.structure import Structure, StructureError, Sum
-from unmask.models.booster_schemas import library
+from unmask.models.libraries import library
 from unmask.models.sklearn.pipeline import split_pipeline
 from unmask.models.structure.catboost import read_catboost
 from unmask.models.structure.lightgbm import read_lightgbm
@@ -27,19 +27,19 @@ def extract_structure(model: Model, estimator: Any, rounds: int | None = None) -
     sources: Sources = [places.get(name, frozenset()) for name in model.schema.trained_on or names]
     match library(estimator):
         case "xgboost":
-            final: Any = _guarded(read_xgboost, estimator, rounds)
+            final: Any = _or_structure_error(read_xgboost, estimator, rounds)
         case "lightgbm":
-            final = _guarded(read_lightgbm, estimator, model.margins is not None)
+            final = _or_structure_error(read_lightgbm, estimator, model.margins is not None)
         case "catboost":
-            final = _guarded(read_catboost, estimator)
+            final = _or_structure_error(read_catboost, estimator)
         case _:
-            final = _guarded(read_scikit, estimator)
+            final = _or_structure_error(read_scikit, estimator)
     if final is None:
         return None
     for step in steps:
-        sources = _guarded(follow, step, sources)
+        sources = _or_structure_error(follow, step, sources)
 
-    def prepare(rows: pd.DataFrame) -> Any:
+    def transform(rows: pd.DataFrame) -> Any:
         if not steps:
             return rows if named else rows.to_numpy()
         table = rows.copy() if named else rows.to_numpy(copy=True)  # a step may work in place
@@ -47,14 +47,14 @@ def extract_structure(model: Model, estimator: Any, rounds: int | None = None) -
             table = step.transform(table)
         return table
 
-    def along(weights: np.ndarray) -> Sum:
-        return _guarded(final.along, weights, prepare, sources)
+    def weighted_sum(weights: np.ndarray) -> Sum:
+        return _or_structure_error(final.weighted_sum, weights, transform, sources)
 
-    return along
+    return weighted_sum
 
 
-def _guarded(read: Callable[..., Any], *arguments: Any) -> Any:
-    """Libraries change the way that they store their models."""
+def _or_structure_error(read: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `read`, which may fail because libraries change the way that they store their models."""
     try:
         return read(*arguments)
     except (AttributeError, LookupError, TypeError, ValueError) as error:

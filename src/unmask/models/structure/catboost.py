@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core.structure import StructureError
-from unmask.models.structure.forest import Forest, Tree, numbers
+from unmask.models.structure.forest import Forest, Tree, numeric_columns
 
 _LEAF_NUMBERS = 2**24  # asked for at once
 
@@ -29,15 +29,15 @@ def read_catboost(model: Any) -> Forest:
     scale, bias = stored["scale_and_bias"]
     splits = _Splits(stored["features_info"], len(model.feature_names_))
     if "oblivious_trees" in stored:
-        trees = [_symmetric(tree, number, splits, scale) for number, tree in enumerate(stored["oblivious_trees"])]
+        trees = [_symmetric_tree(tree, number, splits, scale) for number, tree in enumerate(stored["oblivious_trees"])]
     else:
-        trees = [_nested(tree, splits, scale) for tree in stored["trees"]]
+        trees = [_nested_tree(tree, splits, scale) for tree in stored["trees"]]
 
     def read(table: Any, used: np.ndarray) -> np.ndarray:
-        cells = numbers(table, used[used < splits.width], np.float32)
-        if not splits.witnesses:
+        cells = numeric_columns(table, used[used < splits.width], np.float32)
+        if not splits.leaf_bits:
             return cells
-        tree, bit = np.array(splits.witnesses).T
+        tree, bit = np.array(splits.leaf_bits).T
         step, rows = max(1, _LEAF_NUMBERS // len(trees)), getattr(table, "iloc", table)
         chunks = (model.calc_leaf_indexes(rows[at : at + step]) for at in range(0, table.shape[0], step))
         return np.vstack([cells, np.vstack([leaves[:, tree] >> bit & 1 for leaves in chunks]).T])
@@ -49,7 +49,7 @@ class _Splits:
     def __init__(self, info: dict[str, Any], width: int) -> None:
         self.width, self.origins = width, list(range(width))
         #: For each added column, a tree and a bit that show its split's outcome.
-        self.witnesses: list[tuple[int, int]] = []
+        self.leaf_bits: list[tuple[int, int]] = []
         self._floats = {feature["feature_index"]: feature for feature in info.get("float_features", ())}
         self._added: dict[int, int] = {}
         # Splits are numbered through the borders of numbers, then one-hot values, then the borders of statistics.
@@ -60,7 +60,7 @@ class _Splits:
         elements = [statistic["elements"] for statistic in info.get("ctrs", ()) for _ in statistic["borders"]]
         self._elements = dict(enumerate(elements, first))
 
-    def read(self, split: dict[str, Any], witness: tuple[int, int] | None = None) -> Split:
+    def read(self, split: dict[str, Any], leaf_bit: tuple[int, int] | None = None) -> Split:
         if split["split_type"] == "FloatFeature":
             feature = self._floats[split["float_feature_index"]]
             return (
@@ -68,7 +68,7 @@ class _Splits:
                 float(np.float32(split["border"])),
                 feature["nan_value_treatment"] != "AsTrue",
             )
-        if witness is None:
+        if leaf_bit is None:
             raise StructureError("it splits on categories in trees that are not symmetric")
         if split["split_index"] not in self._added:
             elements = [split] if split["split_type"] == "OneHotFeature" else self._elements[split["split_index"]]
@@ -76,11 +76,11 @@ class _Splits:
                 raise StructureError("it splits on combinations of columns, which max_ctr_complexity=1 would prevent")
             self._added[split["split_index"]] = len(self.origins)
             self.origins.append(self._flat[elements[0]["cat_feature_index"]])
-            self.witnesses.append(witness)
+            self.leaf_bits.append(leaf_bit)
         return self._added[split["split_index"]], 0.5, True
 
 
-def _symmetric(stored: dict[str, Any], number: int, splits: _Splits, scale: float) -> Tree:
+def _symmetric_tree(stored: dict[str, Any], number: int, splits: _Splits, scale: float) -> Tree:
     """Laid out as a heap, with the split of the highest bit at the root."""
     levels = [splits.read(split, (number, bit)) for bit, split in enumerate(stored["splits"] or ())][::-1]
     leaves = 2 ** len(levels)
@@ -92,7 +92,7 @@ def _symmetric(stored: dict[str, Any], number: int, splits: _Splits, scale: floa
     return Tree(left, left + 1, column, threshold, missing_left, cover, values)
 
 
-def _nested(root: dict[str, Any], splits: _Splits, scale: float) -> Tree:
+def _nested_tree(root: dict[str, Any], splits: _Splits, scale: float) -> Tree:
     nodes, left = [root], []
     for node in nodes:
         left.append(len(nodes) if "split" in node else -1)

@@ -1,4 +1,4 @@
-"""What the readers of each library hand over, and its conversion to the kernels' arrays."""
+"""Trees in a form that is the same for all libraries, and their conversion to the kernels' arrays."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -70,7 +70,7 @@ class Forest:
         self._outputs = np.array([tree.output for tree in trees])
         self._last: tuple[bytes, Ensemble] | None = None
 
-    def along(self, weights: np.ndarray, prepare: Callable[[pd.DataFrame], Any], sources: Any) -> Sum:
+    def weighted_sum(self, weights: np.ndarray, transform: Callable[[pd.DataFrame], Any], sources: Any) -> Sum:
         if len(weights) != self._outputs.max() + self._values.shape[1]:
             raise StructureError("its trees do not match its outputs")
         if (last := self._last) is None or last[0] != weights.tobytes():
@@ -84,7 +84,7 @@ class Forest:
             "trees",
             last[1],
             float(np.sum(weights * self._intercepts)),
-            lambda rows: self._read(prepare(rows), self._used),
+            lambda rows: self._read(transform(rows), self._used),
             [sources[i] for i in self._origins],
             self._precision,
         )
@@ -105,7 +105,7 @@ def set_bits(words: Any) -> np.ndarray:
     return np.flatnonzero(np.unpackbits(np.asarray(words, dtype="<u4").view(np.uint8), bitorder="little"))
 
 
-def numbers(
+def numeric_columns(
     table: Any, used: np.ndarray, dtype: Any, categories: Mapping[int, Sequence[Any]] = {}, unstored: float = 0.0
 ) -> np.ndarray:
     """Some columns as the model sees them: rounded to `dtype`, with the training codes of categories.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from unmask.core.schema import one_number_type
 from unmask.core.structure import StructureError
-from unmask.models.structure.forest import Forest, Tree, numbers, set_bits
+from unmask.models.structure.forest import Forest, Tree, numeric_columns, set_bits
 
 # The bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
@@ -31,7 +31,7 @@ def read_lightgbm(model: Any, by_margin: bool) -> Forest:
             places = np.flatnonzero([isinstance(kind, pd.CategoricalDtype) for kind in table.dtypes]).tolist()
             categories = dict(zip(places, booster.pandas_categorical or [()] * len(places), strict=True))
         whole = isinstance(table, np.ndarray) and table.dtype.kind in "iu"
-        cells = numbers(table, used, np.float32 if whole else float, categories)
+        cells = numeric_columns(table, used, np.float32 if whole else float, categories)
         if zero_is_missing:
             cells = np.where(np.isin(used, list(zero_is_missing))[:, None] & (np.abs(cells) <= _ZERO), np.nan, cells)
         if coded:  # a code is cut towards zero, so that -0.5 is category 0
@@ -57,11 +57,11 @@ def _tree(record: dict[str, str], output: int, weight: float, zero_is_missing: s
     zero_is_missing.update(column[(kind & _ZERO_IS_MISSING > 0) & ~by_category].tolist())
     words, ends = field("cat_threshold"), field("cat_boundaries")
     by_node = {node: int(threshold[node]) for node in np.flatnonzero(by_category).tolist()}
-    sets = {node: set_bits(words[ends[own] : ends[own + 1]]) for node, own in by_node.items()}
+    sets = {node: set_bits(words[ends[i] : ends[i + 1]]) for node, i in by_node.items()}
     by_zero = np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
     threshold = np.where(np.abs(threshold) <= _ZERO, by_zero, threshold)
     at_leaves, tests = np.full(len(leaves), -1), (left, right, column, threshold, missing_left & ~by_category)
-    left, right, column, threshold, missing_left = (np.concatenate([own, at_leaves]) for own in tests)
+    left, right, column, threshold, missing_left = (np.concatenate([test, at_leaves]) for test in tests)
     cover = np.concatenate([field("internal_count"), field("leaf_count")]) if splits else np.ones(1)
     values = weight * np.concatenate([np.zeros(splits), leaves])[:, None]
     return Tree(left, right, column, threshold, missing_left, cover, values, output, sets)

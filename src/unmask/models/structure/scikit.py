@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import ensemble, tree
 
 from unmask.core.structure import Sum
-from unmask.models.structure.forest import Forest, Tree, numbers, set_bits
+from unmask.models.structure.forest import Forest, Tree, numeric_columns, set_bits
 from unmask.numerics.additive import Additive
 
 _SINGLE = (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)
@@ -39,19 +39,19 @@ def read_scikit(model: Any) -> "Forest | Linear | None":
 
 
 def _as_float32(table: Any, used: np.ndarray) -> np.ndarray:
-    return numbers(table, used, np.float32)
+    return numeric_columns(table, used, np.float32)
 
 
 def _tree(member: Any, weight: float) -> Tree:
-    t = member.tree_
-    values = weight * t.value.reshape(t.node_count, -1)
+    arrays = member.tree_
+    values = weight * arrays.value.reshape(arrays.node_count, -1)
     return Tree(
-        t.children_left,
-        t.children_right,
-        t.feature,
-        t.threshold,
-        t.missing_go_to_left,
-        t.weighted_n_node_samples,
+        arrays.children_left,
+        arrays.children_right,
+        arrays.feature,
+        arrays.threshold,
+        arrays.missing_go_to_left,
+        arrays.weighted_n_node_samples,
         values,
     )
 
@@ -60,17 +60,17 @@ def _histogram_booster(model: Any) -> Forest:
     trees = []
     for stage in model._predictors:
         for output, predictor in enumerate(stage):
-            n = predictor.nodes
-            by_category = np.flatnonzero(n["is_categorical"] & (n["is_leaf"] == 0)).tolist()
-            sets = {node: set_bits(predictor.raw_left_cat_bitsets[n["bitset_idx"][node]]) for node in by_category}
-            left = np.where(n["is_leaf"], -1, n["left"].astype(int))
-            splits = n["feature_idx"], n["num_threshold"], n["missing_go_to_left"]
-            trees.append(Tree(left, n["right"], *splits, n["count"], n["value"][:, None], output, sets))
+            nodes = predictor.nodes
+            by_category = np.flatnonzero(nodes["is_categorical"] & (nodes["is_leaf"] == 0)).tolist()
+            sets = {node: set_bits(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]) for node in by_category}
+            left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(int))
+            splits = nodes["feature_idx"], nodes["num_threshold"], nodes["missing_go_to_left"]
+            trees.append(Tree(left, nodes["right"], *splits, nodes["count"], nodes["value"][:, None], output, sets))
     # The model's own preprocessing numbers the categories, and moves their columns to the front.
     origins = None if model.is_categorical_ is None else np.argsort(~model.is_categorical_, kind="stable").tolist()
 
     def read(table: Any, used: np.ndarray) -> np.ndarray:
-        return numbers(model._preprocess_X(table, reset=False), used, float)
+        return numeric_columns(model._preprocess_X(table, reset=False), used, float)
 
     return Forest(trees, model._baseline_prediction, read, origins=origins)
 
@@ -83,17 +83,17 @@ class Linear:
     def __init__(self, model: Any) -> None:
         self._coefficients, self._intercepts = np.atleast_2d(_dense(model.coef_)), np.ravel(model.intercept_)
 
-    def along(self, weights: np.ndarray, prepare: Callable[[pd.DataFrame], Any], sources: Any) -> Sum:
+    def weighted_sum(self, weights: np.ndarray, transform: Callable[[pd.DataFrame], Any], sources: Any) -> Sum:
         """Columns of one origin are summed into one term at once, so that a wide one-hot matrix stays sparse."""
-        slopes = weights @ self._coefficients
-        used = np.flatnonzero(slopes)
+        coefficients = weights @ self._coefficients
+        used = np.flatnonzero(coefficients)
         origins = list(dict.fromkeys(sources[i] for i in used))
         places = {origin: place for place, origin in enumerate(origins)}
-        entries = slopes[used], ([places[sources[i]] for i in used], used)
-        summing = sparse.csr_array(entries, shape=(len(origins), len(slopes)))
+        entries = coefficients[used], ([places[sources[i]] for i in used], used)
+        summing = sparse.csr_array(entries, shape=(len(origins), len(coefficients)))
 
         def encode(rows: pd.DataFrame) -> np.ndarray:
-            table = prepare(rows)
+            table = transform(rows)
             return _dense(summing @ (table if hasattr(table, "toarray") else np.asarray(table, dtype=float)).T)
 
         precision = 1e-5 if self._coefficients.dtype == np.float32 else 1e-9

@@ -53,11 +53,11 @@ def _origins(step: Any, width: int) -> np.ndarray | None:
     if kind in (pre.TargetEncoder, pre.SplineTransformer):
         return np.repeat(inputs, len(step.get_feature_names_out()) // width)
     if kind is pre.OneHotEncoder:
-        return np.repeat(inputs, [_hot_width(step, i) for i in range(width)])
+        return np.repeat(inputs, [_one_hot_width(step, i) for i in range(width)])
     return None
 
 
-def _hot_width(encoder: Any, column: int) -> int:
+def _one_hot_width(encoder: Any, column: int) -> int:
     rare = getattr(encoder, "infrequent_categories_", {column: None})[column]
     dropped = encoder.drop_idx_ is not None and encoder.drop_idx_[column] is not None
     return len(encoder.categories_[column]) - (0 if rare is None else len(rare) - 1) - dropped

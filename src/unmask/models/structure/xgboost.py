@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from unmask.core.structure import StructureError
 from unmask.models.booster_schemas import booster_schema
-from unmask.models.structure.forest import Forest, Tree, numbers
+from unmask.models.structure.forest import Forest, Tree, numeric_columns
 
 _LOGIT_LINK = ("binary:logistic", "reg:logistic")
 _LOG_LINK = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
@@ -18,27 +18,29 @@ def read_xgboost(model: Any, rounds: int | None) -> Forest | None:
     """`model` is a booster, of which `rounds` predict, or a scikit-learn class, which stops at its best round."""
     booster = model.get_booster() if hasattr(model, "get_booster") else model
     learner = json.loads(booster.save_raw("json"))["learner"]
-    kind = learner["gradient_booster"]
-    if kind["name"] == "gblinear":
+    gradient_booster = learner["gradient_booster"]
+    if gradient_booster["name"] == "gblinear":
         return None
-    stored = kind.get("gbtree", kind)["model"]
+    stored = gradient_booster.get("gbtree", gradient_booster)["model"]
     rounds = rounds or int(booster.attr("best_iteration") or booster.num_boosted_rounds() - 1) + 1
     count = stored["iteration_indptr"][rounds]
-    weights = kind.get("weight_drop") or stored.get("weight_drop") or [1.0] * count
+    weights = gradient_booster.get("weight_drop") or stored.get("weight_drop") or [1.0] * count
     trees = [_tree(*parts) for parts in zip(stored["trees"][:count], stored["tree_info"], weights, strict=False)]
 
-    start = np.array(json.loads(learner["learner_model_param"]["base_score"]), dtype=np.float32).astype(float)
+    base_score = np.array(json.loads(learner["learner_model_param"]["base_score"]), dtype=np.float32).astype(float)
     objective = learner["objective"]["name"]
-    start = logit(start) if objective in _LOGIT_LINK else np.log(start) if objective in _LOG_LINK else start
+    base_score = (
+        logit(base_score) if objective in _LOGIT_LINK else np.log(base_score) if objective in _LOG_LINK else base_score
+    )
     columns = schema.columns if (schema := booster_schema(booster)) else ()
     categories = {i: column.categories or () for i, column in enumerate(columns) if column.kind != "number"}
     missing = np.float32(getattr(model, "missing", np.nan))
 
     def read(table: Any, used: np.ndarray) -> np.ndarray:
-        cells = numbers(table, used, np.float32, categories, unstored=np.nan)
+        cells = numeric_columns(table, used, np.float32, categories, unstored=np.nan)
         return cells if np.isnan(missing) else np.where(cells == missing, np.nan, cells)
 
-    return Forest(trees, start, read, precision=1e-5)
+    return Forest(trees, base_score, read, precision=1e-5)
 
 
 def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
@@ -46,11 +48,11 @@ def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
         raise StructureError("its leaves hold several outputs each")
     left, right = np.array(stored["left_children"]), np.array(stored["right_children"])
     missing_left = np.array(stored["default_left"], dtype=bool)
-    numbers = np.array(stored["split_conditions"], dtype=np.float32).astype(float)  # a threshold, or a leaf's value
+    conditions = np.array(stored["split_conditions"], dtype=np.float32).astype(float)  # a threshold, or a leaf's value
     sets = {}
     for node, start, size in zip(*(stored[f"categories_{key}"] for key in ("nodes", "segments", "sizes")), strict=True):
         sets[node] = np.array(stored["categories"][start : start + size], dtype=int)
         if left[node] >= 0:  # here the listed categories go right
             left[node], right[node], missing_left[node] = right[node], left[node], not missing_left[node]
-    splits = stored["split_indices"], np.nextafter(numbers, -np.inf), missing_left
-    return Tree(left, right, *splits, stored["sum_hessian"], weight * numbers[:, None], output, sets)
+    splits = stored["split_indices"], np.nextafter(conditions, -np.inf), missing_left
+    return Tree(left, right, *splits, stored["sum_hessian"], weight * conditions[:, None], output, sets)

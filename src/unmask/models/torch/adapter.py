@@ -4,19 +4,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-import torch
-
-from unmask.core.model import Model
-from unmask.core.protocols import NeuralNetwork
 from unmask.models.function import Function
-from unmask.models.torch import head
-from unmask.models.torch.network import Network
+from unmask.models.torch.network import Network, TorchModel
 
 
-class NetworkAdapter(Model, NeuralNetwork):
+class NetworkAdapter(TorchModel):
     """Its session, layers, device and precision are those of `network`."""
-
-    is_network = True
 
     def __init__(self, network: Network) -> None:
         self.network = network
@@ -30,13 +23,6 @@ class NetworkAdapter(Model, NeuralNetwork):
 
     def layer(self, name: Any) -> Any:
         return self.network.layer(name)
-
-    def ends_in_sigmoid(self, batch: Any) -> bool:
-        return head.ends_in_sigmoid(self.predict, batch)
-
-    def predict_low_precision(self, batch: Any) -> Any:
-        with torch.autocast("cpu", torch.bfloat16):
-            return self.predict(batch)
 
 
 class ModuleMethod(Function):

@@ -1,7 +1,8 @@
 """A torch module's gradients: in its input, or in the embeddings of its token ids."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ import torch
 
 from unmask.core.errors import ModelError
 from unmask.core.protocols import ForwardContext, OutputGradient
+from unmask.models.torch.hooks import forward_hooks
 from unmask.models.torch.unfused import Unfused
 
 Forward = Callable[[Any], torch.Tensor]
+#: From logits, and whether a method modifies the backward pass, to a model's outputs.
+Head = Callable[[torch.Tensor, bool], torch.Tensor]
 
 
 def halving_on_oom(run: Callable[[slice], list[np.ndarray]], start: int, stop: int) -> list[np.ndarray]:
@@ -31,9 +35,9 @@ def _numpy(tensor: torch.Tensor) -> np.ndarray:
     return tensor.detach().to("cpu", torch.promote_types(tensor.dtype, torch.float32)).numpy()
 
 
-def _gradient(outputs: torch.Tensor, leaf: torch.Tensor, slope: torch.Tensor) -> torch.Tensor | None:
+def _gradient(outputs: torch.Tensor, leaf: torch.Tensor, output_gradient: torch.Tensor) -> torch.Tensor | None:
     try:
-        return torch.autograd.grad(outputs, leaf, slope, allow_unused=True)[0]
+        return torch.autograd.grad(outputs, leaf, output_gradient, allow_unused=True)[0]
     except RuntimeError as error:
         if "torch.utils.checkpoint" not in str(error) or ".grad()" not in str(error):
             raise
@@ -44,37 +48,40 @@ def _gradient(outputs: torch.Tensor, leaf: torch.Tensor, slope: torch.Tensor) ->
 
 
 class InputFunction:
+    """A network as a differentiable function of its input. Implements core.protocols.Differentiable."""
+
     embedded = False
     spans: np.ndarray | None = None
     baseline: tuple[np.ndarray, str] | None = None
 
     def __init__(self, forward: Forward, to_tensor: Forward, original: torch.Tensor) -> None:
-        self._forward, self._to_tensor, self._like = forward, to_tensor, original
+        self._forward, self._to_tensor, self._original = forward, to_tensor, original
         self.point = _numpy(original)[0]
 
+    @torch.no_grad()
     def to_points(self, batch: Any) -> np.ndarray:
         return _numpy(self._to_tensor(batch))
 
     def _run(self, points: torch.Tensor) -> torch.Tensor:
         return self._forward(points)
 
-    def _head(self, outputs: torch.Tensor, watched: bool) -> torch.Tensor:
-        """What follows the network, unwatched."""
+    def _apply_head(self, outputs: torch.Tensor, modified_backward: bool) -> torch.Tensor:
+        """What follows the network, outside any method's forward context."""
         return outputs
 
     def backward(
-        self, points: np.ndarray, slope: OutputGradient, watch: ForwardContext | None = None
+        self, points: np.ndarray, output_gradient: OutputGradient, context: ForwardContext | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         def run(rows: slice) -> list[np.ndarray]:
-            leaf = self._like.new_tensor(points[rows]).requires_grad_()
+            leaf = self._original.new_tensor(points[rows]).requires_grad_()
             copy = leaf.clone()  # which the model may overwrite
-            with watch(copy) if watch else nullcontext():
-                outputs = self._run(copy)[...]  # one more operation, so that a watcher meets whatever made it
-            outputs = self._head(outputs, watch is not None).reshape(len(leaf), -1)
+            with context(copy) if context else nullcontext():
+                outputs = self._run(copy)[...]  # one more operation, so that the context sees whatever made it
+            outputs = self._apply_head(outputs, context is not None).reshape(len(leaf), -1)
             values = _numpy(outputs).astype(float)
             gradient = None
             if outputs.requires_grad:
-                gradient = _gradient(outputs, leaf, outputs.new_tensor(slope(values)))
+                gradient = _gradient(outputs, leaf, outputs.new_tensor(output_gradient(values)))
             if gradient is None:
                 raise ModelError(
                     "No gradient reaches the input: the model detaches it or runs under no_grad. "
@@ -87,15 +94,17 @@ class InputFunction:
         return outputs, gradients
 
     def backward_with_hessian(
-        self, points: np.ndarray, slope: OutputGradient, watch: ForwardContext
+        self, points: np.ndarray, output_gradient: OutputGradient, context: ForwardContext
     ) -> tuple[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         """As `backward`, and a single-use function that gives the Hessian-vector product at each point."""
-        leaf = self._like.new_tensor(points).requires_grad_()
+        leaf = self._original.new_tensor(points).requires_grad_()
         with torch.enable_grad(), Unfused():
-            with watch(copy := leaf.clone()):
+            with context(copy := leaf.clone()):
                 outputs = self._run(copy).reshape(len(leaf), -1)
             values = _numpy(outputs).astype(float)
-            (gradient,) = torch.autograd.grad(outputs, leaf, outputs.new_tensor(slope(values)), create_graph=True)
+            (gradient,) = torch.autograd.grad(
+                outputs, leaf, outputs.new_tensor(output_gradient(values)), create_graph=True
+            )
 
         def hessian_times(directions: np.ndarray) -> np.ndarray:
             if not gradient.requires_grad:
@@ -114,10 +123,10 @@ def _reads_tokens(indices: torch.Tensor, rows: int, same_table: bool) -> bool:
 
 
 class EmbeddingFunction(InputFunction):
-    """The ids stay as they are, so that masks and positions do too, and their embeddings are swapped in flight.
+    """The ids stay as they are, so that masks and positions do too, and their embeddings are replaced by hooks.
 
-    `singly` is for a model that takes one input at a time, as a decoder without a padding token does. `known` says
-    that the one table given is the one that looks up the ids; otherwise a trial run finds those that do.
+    `one_at_a_time` is for a model that takes no batch, such as a decoder without a padding token. `is_token_table`
+    says that the one table given looks up the ids; otherwise a trial run finds those that do.
     """
 
     embedded = True
@@ -128,121 +137,112 @@ class EmbeddingFunction(InputFunction):
         to_tensor: Forward,
         ids: torch.Tensor,
         tables: list[torch.nn.Embedding],
-        singly: bool,
-        known: bool,
+        one_at_a_time: bool,
+        is_token_table: bool,
     ) -> None:
-        self._ids, self._tables, self._singly = ids, tables, singly
+        self._ids, self._tables, self._one_at_a_time = ids, tables, one_at_a_time
         looked_up: list[tuple[torch.nn.Module, torch.Tensor]] = []
         # Three unlike rows tell the ids from positions, and the batch axis from the others.
-        probe = ids if singly or known else torch.cat([ids, ids.flip(-1), ids.roll(1, -1)])
-        if known:
+        probe = ids if one_at_a_time or is_token_table else torch.cat([ids, ids.flip(-1), ids.roll(1, -1)])
+        if is_token_table:
             looked_up.append((tables[0], ids))
         else:
             with torch.no_grad(), self._hooked(lambda table, indices, _: looked_up.append((table, indices))):
                 forward(probe)
-        #: For each look-up of the ids, by its turn in the forward pass: the table, and whether time comes first.
-        self._uses = {
-            turn: (table, not torch.equal(indices, probe))
-            for turn, (table, indices) in enumerate(looked_up)
+        #: For each look-up of the ids, by its order in the forward pass: the table, and whether time comes first.
+        self._id_lookups = {
+            order: (table, not torch.equal(indices, probe))
+            for order, (table, indices) in enumerate(looked_up)
             if torch.equal(indices, probe) or torch.equal(indices, probe.transpose(0, 1))
         }
-        if not self._uses:
+        if not self._id_lookups:
             raise ModelError(
                 "The input holds whole numbers, but no nn.Embedding looks them up as they are, so there is "
                 'nothing to take a gradient in. Pass floats, or use a method such as "shapley".'
             )
-        used = [table for table, _ in self._uses.values()]
-        others = [(indices, table in used) for turn, (table, indices) in enumerate(looked_up) if turn not in self._uses]
+        used = [table for table, _ in self._id_lookups.values()]
+        others = [
+            (indices, table in used)
+            for order, (table, indices) in enumerate(looked_up)
+            if order not in self._id_lookups
+        ]
         if len(probe) > 1 and any(_reads_tokens(indices, len(probe), same) for indices, same in others):
             raise ModelError(
                 "The model also looks its ids up in another order, in pieces or in pairs, which a gradient would "
-                "leave out. "
-                'Use a method that needs none, such as "shapley".'
+                'leave out. Use a method that needs none, such as "shapley".'
             )
         super().__init__(forward, to_tensor, torch.cat(self._embed(ids), dim=-1))
 
-    @contextmanager
-    def _hooked(self, hook: Callable[[Any, torch.Tensor, torch.Tensor], torch.Tensor | None]) -> Iterator[None]:
+    def _hooked(self, hook: Callable[[Any, torch.Tensor, torch.Tensor], Any]) -> AbstractContextManager[None]:
         def adapted(table: Any, arguments: Any, keywords: Any, output: torch.Tensor) -> torch.Tensor | None:
             indices = next(iter([*arguments, *keywords.values()]))
             return hook(table, indices if isinstance(indices, torch.Tensor) else torch.empty(0), output)
 
-        with ExitStack() as stack:
-            for table in self._tables:
-                stack.enter_context(table.register_forward_hook(adapted, with_kwargs=True))
-            yield
+        return forward_hooks(self._tables, adapted, with_kwargs=True)
 
     def _embed(self, ids: torch.Tensor) -> list[torch.Tensor]:
         with torch.no_grad():
-            return [table(ids) for table, _ in self._uses.values()]
+            return [table(ids) for table, _ in self._id_lookups.values()]
 
     def to_points(self, batch: Any) -> np.ndarray:
         return _numpy(torch.cat(self._embed(self._to_tensor(batch)), dim=-1))
 
     def _run(self, points: torch.Tensor) -> torch.Tensor:
-        if self._singly and len(points) > 1:
+        if self._one_at_a_time and len(points) > 1:
             return torch.cat([self._run(point) for point in points.split(1)])
-        pieces = dict(zip(self._uses, points.split([e.shape[-1] for e in self._embed(self._ids)], -1), strict=True))
-        turns, ids = iter(range(2**62)), self._ids.repeat_interleave(len(points), dim=0)
+        pieces = dict(
+            zip(self._id_lookups, points.split([e.shape[-1] for e in self._embed(self._ids)], -1), strict=True)
+        )
+        orders = count()
+        ids = self._ids.repeat_interleave(len(points), dim=0)
 
         def swap(table: Any, indices: torch.Tensor, output: torch.Tensor) -> torch.Tensor | None:
-            if (turn := next(turns)) not in pieces:
+            if (order := next(orders)) not in pieces:
                 return None
-            time_first = self._uses[turn][1] or not torch.equal(indices, ids)
-            return (pieces[turn].transpose(0, 1) if time_first else pieces[turn]).contiguous().clone()
+            time_first = self._id_lookups[order][1] or not torch.equal(indices, ids)
+            return (pieces[order].transpose(0, 1) if time_first else pieces[order]).contiguous().clone()
 
         with self._hooked(swap):
             return self._forward(ids)
 
 
 class PromptFunction(InputFunction):
-    """The embeddings of a prompt, in a language model that reads on past it. `head` turns logits into outputs."""
+    """The embeddings of a prompt, in a model that may read on past it. `head` turns logits into outputs.
+
+    With `first_lookup_only`, later look-ups stay as they are: a decoder may use the same table for the answer.
+    """
 
     embedded = True
 
     def __init__(
-        self, forward: Forward, table: torch.nn.Module, ids: torch.Tensor, head: Callable[..., torch.Tensor]
+        self, forward: Forward, table: torch.nn.Module, ids: torch.Tensor, head: Head, first_lookup_only: bool = False
     ) -> None:
-        self._table, self._ids, self._scores = table, ids, head
+        self._table, self._ids, self._head, self._first_lookup_only = table, ids, head, first_lookup_only
         with torch.no_grad():
-            super().__init__(forward, table, table(ids))
+            super().__init__(forward, lambda batch: table(ids.new_tensor(batch)), table(ids))
 
-    def _head(self, outputs: torch.Tensor, watched: bool) -> torch.Tensor:
-        return self._scores(outputs, watched)
+    def _apply_head(self, outputs: torch.Tensor, modified_backward: bool) -> torch.Tensor:
+        return self._head(outputs, modified_backward)
 
     def _run(self, points: torch.Tensor) -> torch.Tensor:
         def swap(table: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
-            return torch.cat([points, output[:, points.shape[1] :]], 1)
-
-        with self._table.register_forward_hook(swap):
-            return self._forward(self._ids.expand(len(points), -1))
-
-
-class EncoderFunction(PromptFunction):
-    """Only the first look-up reads the passage. A decoder may use the same table for the answer."""
-
-    def to_points(self, batch: Any) -> np.ndarray:
-        with torch.no_grad():
-            return _numpy(self._table(self._ids.new_tensor(batch)))
-
-    def _run(self, points: torch.Tensor) -> torch.Tensor:
-        def swap(table: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
-            hook.remove()
+            if self._first_lookup_only:
+                hook.remove()
             return torch.cat([points, output[:, points.shape[1] :]], 1)
 
         with self._table.register_forward_hook(swap) as hook:
             return self._forward(self._ids.repeat(len(points), 1))
 
 
-class EncoderDecoderFunction(EncoderFunction):
+class EncoderDecoderFunction(PromptFunction):
     """An encoder-decoder that classifies, such as BART, also hands the text to its decoder, one place later."""
 
     def __init__(self, forward: Forward, tables: list[torch.nn.Module], ids: torch.Tensor) -> None:
-        super().__init__(forward, tables[0], ids, lambda outputs, watched: outputs)
+        super().__init__(forward, tables[0], ids, lambda outputs, _: outputs)
         self._tables = set(tables)
 
     def _run(self, points: torch.Tensor) -> torch.Tensor:
-        ids, original = self._ids.repeat(len(points), 1), self._like.expand_as(points)
+        ids, original = self._ids.repeat(len(points), 1), self._original.expand_as(points)
 
         def swap(table: Any, arguments: Any, output: torch.Tensor) -> torch.Tensor:
             if torch.equal(output, original):
@@ -254,7 +254,5 @@ class EncoderDecoderFunction(EncoderFunction):
                 'gradient in. Use a method that needs none, such as "shapley".'
             )
 
-        with ExitStack() as stack:
-            for table in self._tables:
-                stack.enter_context(table.register_forward_hook(swap))
+        with forward_hooks(self._tables, swap):
             return self._forward(ids)

@@ -13,7 +13,7 @@ class EmbeddingLookups:
     """`forward`, for a model that pads the ids before it looks them up, as Longformer does, or that bags them."""
 
     def __init__(self, forward: Callable[[Any], Tensor], tables: list[nn.Embedding], bags: list[nn.EmbeddingBag]):
-        self._forward, self._own = forward, tables
+        self._forward, self._model_tables = forward, tables
         self._bags = {bag: nn.Embedding.from_pretrained(bag.weight.detach()) for bag in bags}
         #: The model's tables, and one that stands in for each bag.
         self.tables: list[nn.Embedding] = [*tables, *self._bags.values()]
@@ -34,7 +34,7 @@ class EmbeddingLookups:
             return torch.cat([output, tails.pop()], 1) if tails else None
 
         with ExitStack() as stack:
-            for table in self._own:
+            for table in self._model_tables:
                 stack.enter_context(table.register_forward_pre_hook(trim))
                 stack.enter_context(table.register_forward_hook(restore))
             for bag in self._bags:

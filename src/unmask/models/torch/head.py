@@ -37,9 +37,9 @@ def score_position(module: torch.nn.Module, items: tuple[Any, ...], classes: int
     if classes is not None and classes in widths:
         return widths.index(classes)
     layers = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
-    fed = {layer.out_features for layer in layers[1:] or layers if layer.in_features == widths[0]}
-    ends = layers and layers[-1].out_features in widths[1:] and widths[0] != layers[-1].out_features
-    return None if (fed - {widths[0]}) & set(widths[1:]) or (fed and ends) else 0
+    next_widths = {layer.out_features for layer in layers[1:] or layers if layer.in_features == widths[0]}
+    last_layer_fits = layers and layers[-1].out_features in widths[1:] and widths[0] != layers[-1].out_features
+    return None if (next_widths - {widths[0]}) & set(widths[1:]) or (next_widths and last_layer_fits) else 0
 
 
 def ends_in_sigmoid(predict: Callable[[Any], Any], batch: Any) -> bool:

@@ -22,16 +22,28 @@ from unmask.models.torch import head
 from unmask.models.torch.differentiable import EmbeddingFunction, InputFunction, halving_on_oom
 from unmask.models.torch.embedding_lookups import EmbeddingLookups
 from unmask.models.torch.randomness import refusing_draws
-from unmask.models.torch.replica import bare, open_replica, replicated
+from unmask.models.torch.replica import open_replica, replicated, unwrapped
 
-_TYPES = re.compile("long|float|double|dtype", re.IGNORECASE)  # in torch's errors about a tensor's type
+_DTYPE_WORDS = re.compile("long|float|double|dtype", re.IGNORECASE)  # in torch's errors about a tensor's type
 
 
-class Network(Model, NeuralNetwork):
+class TorchModel(Model, NeuralNetwork):
+    """A model whose `predict` runs torch."""
+
     is_network = True
 
+    def ends_in_sigmoid(self, batch: Any) -> bool:
+        return head.ends_in_sigmoid(self.predict, batch)
+
+    def predict_low_precision(self, batch: Any) -> Any:
+        with torch.autocast("cpu", torch.bfloat16):
+            return self.predict(batch)
+
+
+class Network(TorchModel):
     def __init__(self, module: torch.nn.Module) -> None:
-        self._given, self._source = module, (module := bare(module))
+        self._wrapped = module
+        self._source = module = unwrapped(module)
         self.name = getattr(module, "original_name", type(module).__name__)
         if any(map(torch.nn.parameter.is_lazy, self._tensors())):
             raise ModelError(f"{self.name} has lazy layers without weights yet. Train it or load its weights first.")
@@ -51,7 +63,7 @@ class Network(Model, NeuralNetwork):
     def _has(self, *kinds: type) -> bool:
         names = [kind.__name__ for kind in kinds]  # all that a scripted layer keeps of its class
         return any(
-            isinstance(own, kinds) or getattr(own, "original_name", "") in names for own in self.module.modules()
+            isinstance(layer, kinds) or getattr(layer, "original_name", "") in names for layer in self.module.modules()
         )
 
     def named(self, words: str) -> bool:
@@ -102,12 +114,10 @@ class Network(Model, NeuralNetwork):
         """The scores inside the module's own output."""
         if type(output) is not tuple or len(output) < 2:
             return unwrap(output)
-        if (position := head.score_position(self._source, output, (self.labels and len(self.labels)) or None)) is None:
+        classes = len(self.labels) if self.labels else None
+        if (position := head.score_position(self._source, output, classes)) is None:
             raise ambiguous_tuple(self.name)
         return unwrap(output[position:])
-
-    def ends_in_sigmoid(self, batch: Any) -> bool:
-        return head.ends_in_sigmoid(self.predict, batch)
 
     def call_module(self, /, *args: Any, **kwargs: Any) -> Any:
         """The module's own output. A session's first pass is watched for random draws."""
@@ -119,7 +129,7 @@ class Network(Model, NeuralNetwork):
             replica.deterministic = True
             return output
         except TypeError:
-            self._vet(args, kwargs)
+            self._require_arguments(args, kwargs)
             raise
         except RuntimeError as error:
             if "inference tensor" not in str(error).lower() or not torch.is_grad_enabled():
@@ -129,15 +139,23 @@ class Network(Model, NeuralNetwork):
                 'Build and load the model outside inference_mode, or use a method such as "shapley".'
             ) from error
 
-    def _vet(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """Say what to do about a forward that needs more than it was given."""
+    def _require_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Raise a ModelError if the forward needs more arguments than it was given."""
         try:
             signature = inspect.signature(self.module.forward)
             given = signature.bind_partial(*args, **kwargs).arguments
         except (TypeError, ValueError):
             return
-        needed = [own for own in signature.parameters.values() if own.default is own.empty and own.name not in given]
-        if missing := [own.name for own in needed if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)]:
+        needed = [
+            parameter
+            for parameter in signature.parameters.values()
+            if parameter.default is parameter.empty and parameter.name not in given
+        ]
+        if missing := [
+            parameter.name
+            for parameter in needed
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        ]:
             raise ModelError(
                 f"The forward of {self.name} also needs {listing(missing)}. Wrap it in a module that takes the one "
                 "input to explain, and holds or derives the others. A tokenizer's outputs are passed by name, as "
@@ -145,31 +163,31 @@ class Network(Model, NeuralNetwork):
             )
 
     def _outputs(self, batch: Any) -> np.ndarray:
-        def taken(rows: Any) -> Any:
+        def select(rows: Any) -> Any:
             return {key: value[rows] for key, value in batch.items()} if isinstance(batch, Mapping) else batch[rows]
 
         def run(rows: slice) -> list[np.ndarray]:
-            output = self.forward(part := taken(rows))
+            output = self.forward(part := select(rows))
             if rows.stop - rows.start == 1 and output.ndim == 1 and len(output) > 1:
                 with suppress(RuntimeError, ValueError, IndexError):  # a bare squeeze() drops a batch axis of one
-                    output = output[None] if self.forward(self._twice(part)).shape == (2, len(output)) else output
+                    output = output[None] if self.forward(self._doubled(part)).shape == (2, len(output)) else output
             return [np.atleast_1d(output.cpu().double().numpy())]
 
         with torch.no_grad():
             return halving_on_oom(run, 0, len(next(iter(batch.values())) if isinstance(batch, Mapping) else batch))[0]
 
-    def _twice(self, batch: Any) -> Any:
+    def _doubled(self, batch: Any) -> Any:
         if isinstance(batch, Mapping):
-            return {key: self._twice(value) for key, value in batch.items()}
+            return {key: self._doubled(value) for key, value in batch.items()}
         return torch.cat([self.tensor(batch)] * 2)
 
     def predict(self, batch: Any) -> np.ndarray:
-        """An nn.Embedding is only a sign of ids: one_hot takes them too, and the table may be one of positions."""
+        """On a dtype error, whole numbers are tried the other way: an nn.Embedding is no proof that they are ids."""
         looks_up = self._looks_up
         try:
             return self._outputs(batch)
         except (RuntimeError, IndexError) as error:
-            if not (isinstance(batch, np.ndarray) and batch.dtype.kind in "iu" and _TYPES.search(str(error))):
+            if not (isinstance(batch, np.ndarray) and batch.dtype.kind in "iu" and _DTYPE_WORDS.search(str(error))):
                 raise
             trial = copy(self)  # other threads may be using this handle
             trial._looks_up = not looks_up
@@ -190,21 +208,20 @@ class Network(Model, NeuralNetwork):
         fits = self.device.type == "cpu" and self.dtype == torch.float32 and not self._recurrent
         return units and fits and self.weights() > 5e6
 
-    def predict_low_precision(self, batch: Any) -> np.ndarray:
-        with torch.autocast("cpu", torch.bfloat16):
-            return self.predict(batch)
-
     def weights(self) -> int:
         """Parameters that take part in every forward pass."""
-        tables = {id(m.weight) for m in self.module.modules() if isinstance(m, torch.nn.Embedding)}
-        return sum(p.numel() for p in self.module.parameters() if id(p) not in tables)
+        tables = {id(layer.weight) for layer in self.module.modules() if isinstance(layer, torch.nn.Embedding)}
+        return sum(weight.numel() for weight in self.module.parameters() if id(weight) not in tables)
 
     def cost(self, batch: Any) -> float:
         tensor = self.tensor(next(iter(batch.values())) if isinstance(batch, Mapping) else batch)
         lengths = tensor.shape[1:]
         # Each weight is used once a token, or once a position along the longest axis of a series or picture.
         positions = max(lengths, default=1) if len(lengths) > 1 or not tensor.is_floating_point() else 1
-        return float((self.weights() + 2e4) * positions)
+        return self.cost_of_tokens(positions)
+
+    def cost_of_tokens(self, count: int) -> float:
+        return float((self.weights() + 2e4) * count)
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -228,16 +245,16 @@ class Network(Model, NeuralNetwork):
         self, forward: Callable[[Any], torch.Tensor], ids: torch.Tensor, singly: bool = False
     ) -> EmbeddingFunction:
         tables = [module for module in self.module.modules() if isinstance(module, torch.nn.Embedding)]
-        named: Any = None
+        token_table: Any = None
         with suppress(NotImplementedError):  # as from a user's own PreTrainedModel
-            named = getattr(self.module, "get_input_embeddings", lambda: None)()
-        known = named in tables and not getattr(getattr(self.module, "config", None), "is_encoder_decoder", True)
+            token_table = getattr(self.module, "get_input_embeddings", lambda: None)()
+        known = token_table in tables and not getattr(getattr(self.module, "config", None), "is_encoder_decoder", True)
         bags = [module for module in self.module.modules() if isinstance(module, torch.nn.EmbeddingBag)]
-        lookups = EmbeddingLookups(forward, [named], []) if known else EmbeddingLookups(forward, tables, bags)
+        lookups = EmbeddingLookups(forward, [token_table], []) if known else EmbeddingLookups(forward, tables, bags)
         return EmbeddingFunction(lookups, self.tensor, ids, lookups.tables, singly, known)
 
     def layer(self, name: Any) -> torch.nn.Module:
-        layers = dict(self._given.named_modules()) | dict(self._source.named_modules())
+        layers = dict(self._wrapped.named_modules()) | dict(self._source.named_modules())
         if isinstance(name, str) and name in layers:
             return self.counterpart(layers[name])
         if any(name is layer for layer in layers.values()):

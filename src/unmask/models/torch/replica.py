@@ -21,7 +21,7 @@ _UNCOMPILED = "_torchdynamo_orig_callable"
 _OPEN: ContextVar[Mapping[int, "Replica"]] = ContextVar("replicas")
 
 
-def bare(module: nn.Module) -> nn.Module:
+def unwrapped(module: nn.Module) -> nn.Module:
     """What DataParallel, its distributed form or torch.compile wraps. They hide its labels and its arguments."""
     while not (module._forward_hooks or module._forward_pre_hooks):
         if type(module) in (nn.DataParallel, nn.parallel.DistributedDataParallel):
@@ -124,18 +124,26 @@ class Replica:
     def _redirect(self, value: Any) -> Any:
         """Hooks and patched methods hold on to the source's layers, and must hold the replica's instead."""
         if type(value) is tuple:
-            return value if (items := self._changed(value)) is None else tuple(items)
+            return value if (items := self._counterparts_if_changed(value)) is None else tuple(items)
         if isinstance(value, FunctionType):
-            return self.counterpart(value.__dict__[_UNCOMPILED]) if _is_compiled(value) else self._function(value)
+            return (
+                self.counterpart(value.__dict__[_UNCOMPILED]) if _is_compiled(value) else self._redirect_function(value)
+            )
         if isinstance(value, MethodType):
-            return value if (items := self._changed([value.__func__, value.__self__])) is None else MethodType(*items)
+            return (
+                value
+                if (items := self._counterparts_if_changed([value.__func__, value.__self__])) is None
+                else MethodType(*items)
+            )
         if isinstance(value, weakref.ref):
             return weakref.ref(self._copies[id(value())][1]) if self._replaces(value()) else value
-        if isinstance(value, partial) and (items := self._changed([value.func, value.args, *value.keywords.values()])):
+        if isinstance(value, partial) and (
+            items := self._counterparts_if_changed([value.func, value.args, *value.keywords.values()])
+        ):
             copy = partial(items[0], *items[1], **dict(zip(value.keywords, items[2:], strict=True)))
             vars(copy).update(vars(value))
             return copy
-        if isinstance(value, nn.Module) and (inner := bare(value)) is not value and self._replaces(inner):
+        if isinstance(value, nn.Module) and (inner := unwrapped(value)) is not value and self._replaces(inner):
             return self.counterpart(inner)
         plain = type(value).__new__ is object.__new__ and not hasattr(value, "__del__")
         contents: Any = getattr(value, "__dict__", None) if plain else value
@@ -154,12 +162,12 @@ class Replica:
         items = [*container, *container.values()] if isinstance(container, dict) else [*container]
         return any(isinstance(item, nn.Module) and self._replaces(item) for item in items)
 
-    def _function(self, function: FunctionType) -> FunctionType:
-        cells = tuple(map(self._cell, function.__closure__ or ()))
-        named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
+    def _redirect_function(self, function: FunctionType) -> FunctionType:
+        cells = tuple(map(self._redirect_cell, function.__closure__ or ()))
+        global_values = {name: function.__globals__.get(name) for name in function.__code__.co_names}
         swapped = {
             name: self.counterpart(value)
-            for name, value in named.items()
+            for name, value in global_values.items()
             if (_is_compiled(value) or not isinstance(value, FunctionType)) and self.counterpart(value) is not value
         }
         defaults = self.counterpart(function.__defaults__)
@@ -171,7 +179,7 @@ class Replica:
         copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, dict(vars(function))
         return copy
 
-    def _cell(self, cell: CellType) -> CellType:
+    def _redirect_cell(self, cell: CellType) -> CellType:
         with suppress(ValueError):  # it is empty
             if (value := self.counterpart(cell.cell_contents)) is not cell.cell_contents:
                 return CellType(value)
@@ -187,7 +195,7 @@ class Replica:
     def _replaces(self, value: Any) -> bool:
         return self._copies.get(id(value), (value, value))[1] is not value
 
-    def _changed(self, values: Any) -> list[Any] | None:
+    def _counterparts_if_changed(self, values: Any) -> list[Any] | None:
         items = [self.counterpart(value) for value in values]
         return items if any(new is not old for new, old in zip(items, values, strict=True)) else None
 
@@ -222,10 +230,10 @@ def _is_compiled(value: Any) -> bool:
 
 @lru_cache(1024)
 def _python_methods(kind: type) -> list[str]:
-    found = {name: value for base in reversed(kind.__mro__) for name, value in vars(base).items()}
+    attributes = {name: value for base in reversed(kind.__mro__) for name, value in vars(base).items()}
     return [
         name
-        for name, value in found.items()
+        for name, value in attributes.items()
         if _is_compiled(value) or (name == "forward" and isinstance(value, FunctionType))
     ]
 
@@ -235,10 +243,10 @@ def _shareable(module: nn.Module) -> set[int]:
     weights = list(module.parameters())
     if sum(weight.numel() for weight in weights) <= _MAX_COPIED:
         return set()
-    return set(map(id, weights)) - set(map(id, _written(module)))
+    return set(map(id, weights)) - set(map(id, _mutated_weights(module)))
 
 
-def _written(module: nn.Module) -> Iterator[Tensor]:
+def _mutated_weights(module: nn.Module) -> Iterator[Tensor]:
     """An embedding with a max_norm rescales its rows, and LoRA's layers merge their weights on going into eval mode."""
     for layer in module.modules():
         custom_modes = type(layer).train.__module__.partition(".")[0] not in ("torch", "transformers")

@@ -17,21 +17,23 @@ _UNITS_LAST = (torch.nn.Linear, torch.nn.RNNBase, torch.nn.MultiheadAttention)
 def truncate_at(model: Model, layer: Any) -> tuple[Model, str]:
     """The model up to a layer, and that layer's name."""
     if isinstance(model, Preprocessed):
-        short = copy(model)
-        short.inner, name = truncate_at(model.inner, layer)
-        short.output, short.labels = "raw", None
-        return short, name
+        truncated = copy(model)
+        truncated.inner, name = truncate_at(model.inner, layer)
+        truncated.output, truncated.labels = "raw", None
+        return truncated, name
     if not isinstance(model, Network):
         raise ModelError(f"{model.name} has no layers. Pass the torch module itself.")
-    found = model.layer(layer)
-    return _Units(model.module, found), next(name for name, own in model.module.named_modules() if own is found)
+    last = model.layer(layer)
+    return _TruncatedNetwork(model.module, last), next(
+        name for name, other in model.module.named_modules() if other is last
+    )
 
 
-class _Reached(Exception):
+class _LayerReached(Exception):
     """Ends a forward pass."""
 
 
-class _Units(Network):
+class _TruncatedNetwork(Network):
     """Each unit's mean over all positions, the first time that the layer runs."""
 
     def __init__(self, module: torch.nn.Module, layer: torch.nn.Module) -> None:
@@ -47,9 +49,9 @@ class _Units(Network):
 
         def stop(layer: Any, arguments: Any, output: Any) -> None:
             outputs.append(unwrap(output))
-            raise _Reached
+            raise _LayerReached
 
-        with self._layer.register_forward_hook(stop), suppress(_Reached):
+        with self._layer.register_forward_hook(stop), suppress(_LayerReached):
             super().forward(batch)
         if not outputs or not isinstance(output := outputs[0], torch.Tensor) or output.ndim < 2:
             raise ModelError("That layer never runs, or gives no tensor of activations. Choose a layer inside it.")

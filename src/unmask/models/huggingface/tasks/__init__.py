@@ -36,15 +36,15 @@ class Task(NetworkAdapter, Tokenizing, Prompted):
 
     input_kind = "text"
 
-    def __init__(self, reader: TextEncoder, kind: type[BoundTask], pipeline_call: PipelineCall | None = None) -> None:
-        super().__init__(reader.network)
-        self._reader, self._kind, self._pipeline_call = reader, kind, pipeline_call
-        self.name, self.labels, self.output = reader.name, reader.network.labels, reader.network.output
+    def __init__(self, encoder: TextEncoder, kind: type[BoundTask], pipeline_call: PipelineCall | None = None) -> None:
+        super().__init__(encoder.network)
+        self._encoder, self._kind, self._pipeline_call = encoder, kind, pipeline_call
+        self.name, self.labels, self.output = encoder.name, encoder.network.labels, encoder.network.output
         self.takes_foil, self.encodes_pairs = issubclass(kind, BoundAnswer), kind is ExtractiveQA
 
     def predict(self, batch: Any) -> Any:
         raise ModelError(
-            f"{self.name} {self._kind.does}, and has no fixed classes. Use unmask.explain on a text, or pass a "
+            f"{self.name} {self._kind.description}, and has no fixed classes. Use unmask.explain on a text, or pass a "
             "function from a list of texts to the score that you care about."
         )
 
@@ -53,20 +53,20 @@ class Task(NetworkAdapter, Tokenizing, Prompted):
 
     def encode_input(self, x: Any) -> EncodedText:
         if self.encodes_pairs and (pair := pair_in(x)):
-            return self._reader.passage(*pair)
+            return self._encoder.encode_once(*pair)
         if self.encodes_pairs:
             raise InputError(
-                f"{self.name} {self._kind.does}. Pass the pair (question, context), or give explain --question."
+                f"{self.name} {self._kind.description}. Pass the pair (question, context), or give explain --question."
             )
         if not isinstance(x, str):
-            raise InputError(f"{self.name} {self._kind.does}. Pass one string, not a {type(x).__name__}.")
-        return self._reader.passage(x)
+            raise InputError(f"{self.name} {self._kind.description}. Pass one string, not a {type(x).__name__}.")
+        return self._encoder.encode_once(x)
 
     def token_ids(self, text: str) -> list[int]:
-        return list(self._reader.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+        return list(self._encoder.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
         if not isinstance(prompt, EncodedText):
             return self, target
-        posed = self._kind(self, self._reader, prompt, self._pipeline_call)
-        return posed, call(self, posed.aim, target)
+        bound = self._kind(self, self._encoder, prompt, self._pipeline_call)
+        return bound, call(self, bound.set_target, target)

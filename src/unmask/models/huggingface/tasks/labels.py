@@ -27,21 +27,21 @@ class _Entity(NamedTuple):
 
 
 class PairClassification(BoundTask):
-    does = "scores a pair of texts"
+    description = "scores a pair of texts"
 
-    def __init__(self, handle: Model, reader: TextEncoder, passage: EncodedText) -> None:
-        super().__init__(handle, reader, passage)
-        self.reference = handle.reference
+    def __init__(self, handle: Model, encoder: TextEncoder, encoded: EncodedText) -> None:
+        super().__init__(handle, encoder, encoded)
+        self.direct_call = handle.direct_call
 
-    def aim(self, target: Any) -> Label | None:
+    def set_target(self, target: Any) -> Label | None:
         self.notes = ("The model read the two texts as one pair. They are shown with an empty line between them.",)
         return target
 
     def forward(self, ids: torch.Tensor, kept: np.ndarray) -> torch.Tensor:
-        return self.reader.network.forward(self.inputs(ids, kept))
+        return self.network.forward(self.inputs(ids, kept))
 
-    def _surface(self, forward: Any) -> Differentiable:
-        return self.reader.classifier_function(forward, self.given.ids)
+    def _token_function(self, forward: Any) -> Differentiable:
+        return self.encoder.classifier_function(forward, self.encoded.ids)
 
     def answer_fields(self) -> dict[str, Any]:
         return {}
@@ -53,41 +53,50 @@ class TokenClassification(BoundTask):
     A label is read from a *unit* of tokens: a word's first or, as the pipeline may ask, their mean or the surest.
     """
 
-    does = "labels each word of a text"
+    description = "labels each word of a text"
     _strategy = "none"
     #: The number of tokens in each unit of the `anchors`.
     _sizes: tuple[int, ...] = (1,)
     #: For an entity, the tag of each unit.
     _tags: tuple[int, ...] = ()
 
-    def aim(self, target: Any) -> Label | None:
+    def set_target(self, target: Any) -> Label | None:
         options = self.pipeline_call.postprocess_options if self.pipeline_call else {}
         self._strategy = getattr(options.get("aggregation_strategy"), "value", "none")
         with torch.no_grad():
-            logits = self.reader.network.forward(self.inputs(*self.whole())).cpu()
+            logits = self.network.forward(self.inputs(*self.untouched())).cpu()
         tags = [str(tag) for tag in self.labels or range(logits.shape[2])]
         units = self._units()
         table = np.array([self._pooled(logits[:, unit].double())[0].softmax(-1).numpy() for unit in units])
         entities = self._entities(units, table, tags)
         if self._strategy != "none" and (name := _entity_named(target, entities)):
             others = [other for other in entities if other != name and target is None]
-            return self._aim_at_entity(name, entities[name], others)
+            return self._target_entity(name, entities[name], others)
         rows = {token: row for row, unit in enumerate(units) for token in unit}
         words = {word: rows[token] for word, token in self._first_tokens().items()}
-        chances, ignored = {word: table[row] for word, row in words.items()}, options.get("ignore_labels", [_OUTSIDE])
-        found = {word: f"{word}: {tag}" for word, row in chances.items() if (tag := tags[row.argmax()]) not in ignored}
-        word, tag = (next(iter(found or words)), None) if target is None else _read(str(target), chances, tags)
-        self._read_at(word, [units[words[word]]], [found[other] for other in found if other != word and target is None])
+        probabilities, ignored = (
+            {word: table[row] for word, row in words.items()},
+            options.get("ignore_labels", [_OUTSIDE]),
+        )
+        labelled = {
+            word: f"{word}: {tag}" for word, row in probabilities.items() if (tag := tags[row.argmax()]) not in ignored
+        }
+        word, tag = (
+            (next(iter(labelled or words)), None) if target is None else _parse_target(str(target), probabilities, tags)
+        )
+        self._set_anchors(
+            word, [units[words[word]]], [labelled[other] for other in labelled if other != word and target is None]
+        )
         self.labels = tuple(f"{word}: {tag}" for tag in tags)
         return None if tag is None else f"{word}: {tag}"
 
-    def _aim_at_entity(self, name: str, entity: _Entity, others: list[str]) -> str:
-        self._read_at(entity.text, entity.units, others)
+    def _target_entity(self, name: str, entity: _Entity, others: list[str]) -> str:
+        self._set_anchors(entity.text, entity.units, others)
         self._tags, self.labels, self.output = entity.tags, (name, "other"), "logits"
         self.decide = lambda batch: [name] * len(batch)  # the likeliest of many tags may have less than half
         return name
 
-    def _read_at(self, text: str, units: list[list[int]], others: list[str]) -> None:
+    def _set_anchors(self, text: str, units: list[list[int]], others: list[str]) -> None:
         units = [unit[:1] for unit in units] if self._strategy == "first" else units
         self.anchors, self._sizes = [token for unit in units for token in unit], tuple(map(len, units))
         self.notes = (f"The label is read at {text!r}, so removing that leaves {self.blank} in its place.",)
@@ -96,7 +105,7 @@ class TokenClassification(BoundTask):
 
     def _units(self) -> list[list[int]]:
         """Each token by itself, unless the pipeline labels whole words."""
-        given, added = self.given, self.given.sides < 0
+        given, added = self.encoded, self.encoded.sides < 0
         if self.pipeline_call is None or self._strategy in ("none", "simple"):
             return [[token] for token in np.flatnonzero(~added).tolist()]
         strategy, units = self.pipeline_call.postprocess_options["aggregation_strategy"], list[list[int]]()
@@ -119,7 +128,8 @@ class TokenClassification(BoundTask):
         """The pipeline's entities, by name. Each must have the label and the score that `table` gives its units."""
         if self.pipeline_call is None:
             return {}
-        answer, spans, found = self.pipeline_call.pipeline(self.given.text), self.given.spans, []
+        answer, spans, entities = self.pipeline_call.pipeline(self.encoded.text), self.encoded.spans, []
+        tolerance = self.pipeline_call.tolerance
         ends = np.array([(spans[unit[0], 0], spans[unit[-1], 1]) for unit in units])
         try:
             for entity in answer:
@@ -130,19 +140,19 @@ class TokenClassification(BoundTask):
                 if not len(rows):  # a special token in the text
                     continue
                 score, tag = table[rows].max(axis=1).mean(), tags[best[0]]
-                if label not in (tag, tag.split("-", 1)[-1]) or abs(score - entity["score"]) > self.tolerance:
+                if label not in (tag, tag.split("-", 1)[-1]) or abs(score - entity["score"]) > tolerance:
                     raise self.pipeline_call.mismatch(entity, f"{tag!r} at {score:.6g}")
-                text = self.given.text[start:end].strip()
-                found.append(_Entity(text, label, score, [units[row] for row in rows], tuple(best)))
+                text = self.encoded.text[start:end].strip()
+                entities.append(_Entity(text, label, score, [units[row] for row in rows], tuple(best)))
         except (LookupError, TypeError, AttributeError):
             raise self.pipeline_call.mismatch(answer, "a label and a score for each token") from None
-        names = _numbered([entity.text for entity in found])
-        return {f"{name}: {entity.label}": entity for name, entity in zip(names, found, strict=True)}
+        names = _numbered([entity.text for entity in entities])
+        return {f"{name}: {entity.label}": entity for name, entity in zip(names, entities, strict=True)}
 
     def _first_tokens(self) -> dict[str, int]:
         """Each word that the model reads. One that repeats is numbered: "Paris#2"."""
-        text, words = self.given.text, list[list[int]]()
-        for token, (start, end) in enumerate(self.given.spans.tolist()):
+        text, words = self.encoded.text, list[list[int]]()
+        for token, (start, end) in enumerate(self.encoded.spans.tolist()):
             last = words[-1][1] if words else -1
             if start < end and (start < last or (start == last and _ONE_WORD.match(text, pos=start - 1))):
                 words[-1][1] = max(end, last)
@@ -152,17 +162,17 @@ class TokenClassification(BoundTask):
         return dict(zip(names, (token for *_, token in words), strict=True))
 
     def forward(self, ids: torch.Tensor, kept: np.ndarray) -> torch.Tensor:
-        return self.reader.network.forward(self.inputs(ids, kept))[places(kept, self.anchors)]
+        return self.network.forward(self.inputs(ids, kept))[places(kept, self.anchors)]
 
-    def head(self, logits: torch.Tensor, watched: bool) -> torch.Tensor:
+    def head(self, logits: torch.Tensor, modified_backward: bool) -> torch.Tensor:
         """An entity's score is the mean probability of its units' tags."""
         pooled = torch.stack([self._pooled(unit) for unit in logits.split(self._sizes, 1)], 1)
         if not self._tags:
             return pooled[:, 0]
         chosen = torch.zeros_like(pooled[0], dtype=torch.bool)
         chosen[range(len(self._tags)), self._tags] = True
-        chances = pooled.log_softmax(-1)
-        return torch.stack([chances[:, mask].logsumexp(1) for mask in (chosen, ~chosen)], 1)
+        log_probabilities = pooled.log_softmax(-1)
+        return torch.stack([log_probabilities[:, mask].logsumexp(1) for mask in (chosen, ~chosen)], 1)
 
 
 def _numbered(names: list[str]) -> list[str]:
@@ -185,22 +195,22 @@ def _entity_named(target: Any, entities: dict[str, _Entity]) -> str | None:
     return max(labelled, key=lambda name: entities[name].score, default=None)
 
 
-def _read(target: str, chances: dict[str, np.ndarray], tags: list[str]) -> tuple[str, str | None]:
+def _parse_target(target: str, probabilities: dict[str, np.ndarray], tags: list[str]) -> tuple[str, str | None]:
     """The word and the label that a target names. A label alone goes to the word that is likeliest to have it."""
 
     def among(wanted: str, names: Any) -> str | None:
         forms = (wanted.strip(), f"{wanted.strip()}#1")
         return next((name for fold in (str, str.casefold) for name in names if fold(name) in map(fold, forms)), None)
 
-    if word := among(target, chances):
+    if word := among(target, probabilities):
         return word, None
     if tag := among(target, tags):
         column = tags.index(tag)
-        return max(chances, key=lambda word: chances[word][column]), tag
+        return max(probabilities, key=lambda word: probabilities[word][column]), tag
     for place in (place for place, character in enumerate(target) if character == ":"):
-        if (word := among(target[:place], chances)) and (tag := among(target[place + 1 :], tags)):
+        if (word := among(target[:place], probabilities)) and (tag := among(target[place + 1 :], tags)):
             return word, tag
     raise InputError(
-        f"The target {target[:60]!r} is not one word of the text ({listing(chances)}), a label ({listing(tags)}), "
-        f"or both, as in {f'{next(iter(chances))}: {tags[-1]}'!r}."
+        f"The target {target[:60]!r} is not one word of the text ({listing(probabilities)}), a label "
+        f"({listing(tags)}), or both, as in {f'{next(iter(probabilities))}: {tags[-1]}'!r}."
     )

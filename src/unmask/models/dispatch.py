@@ -1,0 +1,121 @@
+"""Choose the adapter for whatever the user calls a model. Frameworks are imported only once they are recognised."""
+
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from unmask.core.errors import ModelError, require
+from unmask.core.model import Model
+from unmask.models import boosters
+from unmask.models.function import Function, Preprocessed
+from unmask.models.huggingface.image_classifier import ImageClassifier
+from unmask.models.huggingface.pipelines import from_pipeline, is_pipeline, with_tokenizer
+from unmask.models.libraries import is_from_transformers, library
+from unmask.models.refusals import refusal
+
+if TYPE_CHECKING:
+    from unmask.models.torch.network import Network
+
+
+def adapt(model: Any) -> Model:
+    if is_pipeline(model):
+        return from_pipeline(model)
+    if type(model).__module__.startswith("sentence_transformers.") and hasattr(model, "tokenizer"):
+        raise refusal(f"A {type(model).__name__} cannot be explained as it is.", type(model).__name__)
+    match library(model):
+        case "torch" if callable(model):
+            return _adapt_module(model)
+        case "onnxruntime":
+            from unmask.models.onnx import Onnx
+
+            return Onnx(model)
+        case "xgboost" if not hasattr(model, "fit"):
+            return boosters.XGBoostBooster(model)
+        case "lightgbm" if not hasattr(model, "fit"):
+            return boosters.LightGBMBooster(model)
+        case "catboost" if type(model).__name__ == "CatBoost":
+            return boosters.CatBoostBooster(model)
+    if isinstance(model, type):
+        raise ModelError(f"{model.__name__} is a class. Pass a fitted instance of it.")
+    if hasattr(model, "predict") and (hasattr(model, "get_params") or not callable(model)):
+        from unmask.models.sklearn.estimator import Estimator
+
+        return Estimator(model)
+    if not callable(model):
+        raise ModelError(
+            f"A {type(model).__name__} cannot predict. Pass a fitted model, or a function from a batch to scores."
+        )
+    return _adapt_method(model) if hasattr(model, "__self__") else Function(model)
+
+
+def _adapt_method(method: Any) -> Model:
+    """A bound method, such as pipeline.predict_proba, with the labels and the schema of its owner."""
+    owner = method.__self__
+    if library(owner) == "torch" and hasattr(owner, "eval"):
+        from unmask.models.torch.adapter import ModuleMethod
+
+        return _adapt_module(owner) if method.__name__ == "forward" else ModuleMethod(method, _adapt_module(owner))
+    function = Function(method)
+    if not (hasattr(owner, "get_params") or library(owner) == "statsmodels"):
+        return function
+    from unmask.models.sklearn.columns import expected_input, runs_user_code
+    from unmask.models.sklearn.estimator import Estimator, predicts_labels
+
+    if method.__name__ == "predict" and predicts_labels(owner):  # which are no quantity
+        return Estimator(owner, votes=True)
+    classes: Any = getattr(owner, "classes_", ())
+    if len(classes) and np.ndim(classes[0]) == 0 and method.__name__ in ("predict_proba", "predict_log_proba"):
+        function.labels = tuple(np.asarray(classes).tolist())
+        if method.__name__ == "predict_proba" and (estimator := Estimator(owner)).output == "probability":
+            function.decide = estimator.decide
+    function.input_kind, function.schema = expected_input(owner)
+    function.runs_user_code = runs_user_code(owner)
+    return function
+
+
+def _adapt_module(module: Any) -> "Network":
+    from unmask.models.pyg.network import GraphNetwork, reads_graphs
+    from unmask.models.torch.network import Network
+
+    return GraphNetwork(module) if reads_graphs(module) else Network(module)
+
+
+def for_graphs(handle: Model) -> Model:
+    """The handle of a model that showed no sign of reading graphs until it was given one."""
+    if handle.input_kind is not None:
+        return handle
+    require("torch_geometric", "graph")
+    from unmask.models.pyg.network import GraphNetwork
+    from unmask.models.torch.adapter import ModuleMethod
+    from unmask.models.torch.network import Network
+
+    if type(handle) is Network:
+        network = GraphNetwork(handle.module)
+    elif type(handle) in (Function, ModuleMethod):
+        network = GraphNetwork.of_function(cast(Function, handle).function, handle.name)
+    else:
+        return handle
+    network.labels, network.output = handle.labels, handle.output
+    return network
+
+
+def adapt_pair(model: Model, preprocessor: Any) -> Model:
+    """A model behind a tokenizer, an image processor, a fitted transformer or a function."""
+    if hasattr(preprocessor, "convert_tokens_to_ids"):
+        require("torch", "torch")
+        return with_tokenizer(model, preprocessor)
+    if any("ImageProcessingMixin" in kind.__name__ for kind in type(preprocessor).__mro__):
+        return ImageClassifier(model, preprocessor)
+    both_stock = is_from_transformers(getattr(model, "module", None)) and is_from_transformers(preprocessor)
+    if both_stock and "Classification" not in model.name:
+        raise refusal(f"{model.name} is not a classifier.", model.name)
+    if not (hasattr(preprocessor, "transform") or callable(preprocessor)):
+        raise ModelError(
+            "The second of a pair must be a tokenizer, an image processor, a fitted transformer or a function."
+        )
+    paired = Preprocessed(model, getattr(preprocessor, "transform", preprocessor))
+    if hasattr(preprocessor, "get_params"):
+        from unmask.models.sklearn.columns import expected_input
+
+        paired.input_kind, paired.schema = expected_input(preprocessor)
+    return paired

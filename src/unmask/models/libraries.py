@@ -1,0 +1,21 @@
+"""Recognise the library that an object comes from, without importing any."""
+
+from typing import Any
+
+
+def library(model: Any) -> str | None:
+    packages = [cls.__module__.partition(".")[0] for cls in type(model).__mro__]
+    for name in ("xgboost", "lightgbm", "catboost", "torch", "onnxruntime", "statsmodels"):
+        if name in packages:
+            return name
+    return "sklearn" if packages[0] == "sklearn" else None
+
+
+def is_from_transformers(value: Any) -> bool:
+    """Whether its class is one of Hugging Face's own. A user's subclass is not."""
+    return type(value).__module__.startswith("transformers.")
+
+
+def pretrained_name(module: Any) -> str:
+    """The last part of the name or path that a Hugging Face model was loaded from; empty if it has none."""
+    return str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2]
