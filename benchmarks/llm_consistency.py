@@ -39,7 +39,7 @@ def measure(model, prompts, truth, samples, tokens, seed):
     """Whether the greedy answer is wrong, and scores that should be high if it is."""
     ids = model.prompt(prompts[0]).ids
     with model.session(), torch.no_grad():
-        answer = model.write(ids, tokens, lambda text: bool(first_sentence(text)))
+        answer = model.generate_answer(ids, tokens, lambda text: bool(first_sentence(text)))
         if not len(answer):
             return None
         logits = model.run(np.r_[ids, answer[:-1]][None], len(answer)).logits[0]

@@ -34,13 +34,13 @@ class Gradients:
         self._always_zero = np.ones(self.point.shape, dtype=bool)
 
     def at(
-        self, points: np.ndarray, slope: OutputGradient | None = None, watch: ForwardContext | None = None
+        self, points: np.ndarray, output_gradient: OutputGradient | None = None, context: ForwardContext | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The score and its gradient at each point. `slope` and `watch` let a method change the backward pass."""
+        """The score and its gradient at each point. The optional arguments let a method modify the backward pass."""
         question = self._question
         question.predictor.charge(len(points))
-        slope = slope or question.answer.readout.slope
-        outputs, gradients = call(question.model, self._function.backward, points, slope, watch)
+        output_gradient = output_gradient or question.answer.readout.slope
+        outputs, gradients = call(question.model, self._function.backward, points, output_gradient, context)
         if not np.isfinite(gradients).all():
             raise ModelError(
                 f"The gradient of {question.model.name} is NaN or infinite here. Run the model in float32, "

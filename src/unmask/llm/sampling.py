@@ -29,7 +29,7 @@ def _sample_batch(
     output = model.run(ids[None], use_cache=True)
     for step in range(uniforms.shape[1]):
         if step:
-            cache = model.cache_of(output, len(ids) + step - 1)
+            cache = model.reusable_cache(output, len(ids) + step - 1)
             if cache is not None and not np.array_equal(batch_rows, np.arange(len(output.logits))):
                 cache.reorder_cache(torch.as_tensor(batch_rows, device=output.logits.device))
             inputs = [[*ids, *generated[row]] if cache is None else generated[row][-1:] for row in active]
@@ -38,9 +38,9 @@ def _sample_batch(
         unfinished = []
         for row, batch_row in zip(active, batch_rows, strict=True):
             token = int(np.searchsorted(cdf[batch_row], uniforms[row, step] * cdf[batch_row, -1], side="right"))
-            if token not in model.ends:
+            if token not in model.end_tokens:
                 generated[row].append(token)
-            unfinished.append(token not in model.ends and not stop(model.decode(generated[row], ids)))
+            unfinished.append(token not in model.end_tokens and not stop(model.decode(generated[row], ids)))
         active, batch_rows = active[unfinished], batch_rows[unfinished]
         if not len(active):
             break

@@ -54,5 +54,5 @@ def forced_logits(model: LanguageModel, ids: np.ndarray) -> Iterator[torch.Tenso
         stop = min(start + _CHUNK, len(ids))
         inputs = ids[0 if cache is None else start : stop]
         output = model.run(inputs[None], stop - start, cache, use_cache=len(ids) > _CHUNK)
-        cache = model.cache_of(output, stop, min(_CHUNK, len(ids) - stop))
+        cache = model.reusable_cache(output, stop, min(_CHUNK, len(ids) - stop))
         yield output.logits[0]

@@ -45,7 +45,7 @@ def _activation_map(question: Question, layer: Any, linear: bool) -> Attribution
     gradients = Gradients(question)
     module = None if layer is None else capability(question.model, NeuralNetwork).layer(layer)
     with FeatureMaps(gradients.embedded, module) as maps:
-        gradients.at(gradients.point[None], watch=maps.watching)
+        gradients.at(gradients.point[None], context=maps.watching)
     branches, fine = maps.last(), np.zeros((1, *gradients.point.shape))
     for branch in branches:
         weights = branch.gradients.mean(axis=tuple(range(1, branch.gradients.ndim)), keepdims=True)

@@ -35,7 +35,7 @@ class GuidedBackprop:
                 rectified.append(on_gradient(output, lambda gradient: gradient.clamp(min=0)))
 
         gradients = Gradients(question)
-        gradient = gradients.at(gradients.point[None], watch=after_each_operation(guide))[1]
+        gradient = gradients.at(gradients.point[None], context=after_each_operation(guide))[1]
         if not rectified:
             raise InputError(
                 f"guided_backprop needs ReLU or its like, and {question.model.name} shows none. "

@@ -47,9 +47,9 @@ class _SoftplusGradients(Gradients):
         self._softplus = SoftplusRelu(beta)
 
     def at(
-        self, points: np.ndarray, slope: OutputGradient | None = None, watch: ForwardContext | None = None
+        self, points: np.ndarray, output_gradient: OutputGradient | None = None, context: ForwardContext | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        result = super().at(points, slope, self._softplus)
+        result = super().at(points, output_gradient, self._softplus)
         if not self._softplus.met:
             raise NoReluError(
                 f"softplus takes the place of ReLU, and {self._question.model.name} runs none that can be reached "
@@ -61,14 +61,14 @@ class _SoftplusGradients(Gradients):
         """Whether the smoothed network predicts the same class as the model."""
         answer, recorded = self._question.answer, []
 
-        def slope(outputs: np.ndarray) -> np.ndarray:
+        def output_gradient(outputs: np.ndarray) -> np.ndarray:
             recorded.append(outputs)
             return answer.readout.slope(outputs)
 
         if answer.prediction is None:
             return True
         with self._question.predictor.off_budget():
-            self.at(self.point[None], slope)
+            self.at(self.point[None], output_gradient)
         return bool(answer.readout.wins(recorded[0])[0] == answer.readout.wins(answer.outputs)[0])
 
 

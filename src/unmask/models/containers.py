@@ -25,7 +25,8 @@ def in_container_of(model: Model, rows: Any) -> Model:
         return model
     frame = pd.DataFrame(rows.toarray()) if sparse else rows.to_pandas()
     from_pandas = try_outputs(model, frame)
-    if same_outputs(from_pandas, expected) or (sparse and model.schema and from_pandas is not None):  # see gaps_are_missing
+    # With a schema, the gaps of a sparse matrix are handled by its gaps_are_missing.
+    if same_outputs(from_pandas, expected) or (sparse and model.schema and from_pandas is not None):
         return model
     converted = Preprocessed(model, convert)
     converted.schema = model.schema

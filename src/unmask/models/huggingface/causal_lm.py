@@ -60,7 +60,7 @@ class LanguageModel(NetworkAdapter, Generative):
         self._can_cache = not getattr(getattr(module, "active_peft_config", None), "is_prompt_learning", False)
         ends = getattr(getattr(self.module, "generation_config", None), "eos_token_id", None)
         #: The tokens that end an answer.
-        self.ends: set[int] = {int(end) for end in np.ravel([ends]) if end is not None} | {tokenizer.eos_token_id}
+        self.end_tokens: set[int] = {int(end) for end in np.ravel([ends]) if end is not None} | {tokenizer.eos_token_id}
 
     @property
     def module(self) -> Any:
@@ -84,7 +84,7 @@ class LanguageModel(NetworkAdapter, Generative):
         if not text.strip():
             raise InputError("The prompt is empty. Give the model some text.")
         prompt = replace(self.encode(text, not isinstance(given, str)), free=free)
-        self.fit(len(prompt.ids), room)
+        self.require_room(len(prompt.ids), room)
         if self.pipeline_call:
             self._verify_pipeline_ids(self.pipeline_call, given, prompt.ids)
         return prompt
@@ -104,7 +104,7 @@ class LanguageModel(NetworkAdapter, Generative):
                 "read."
             )
 
-    def fit(self, tokens: int, room: int = 0) -> None:
+    def require_room(self, tokens: int, room: int = 0) -> None:
         """Raise an InputError unless a prompt of so many `tokens`, and `room` more, fit in the window."""
         if tokens + room > self.window:
             more = f", and the answer needs {room:,} more" if room else ""
@@ -186,7 +186,7 @@ class LanguageModel(NetworkAdapter, Generative):
             added = self.tokenizer.added_tokens_decoder.get(int(prompt.ids[-1]))
             marker = added is not None and (added.special or prompt.chat)
             ids = self._answer_ids(prompt, " " + answer if spaced and not marker else answer)
-        self.fit(len(prompt.ids), len(ids))
+        self.require_room(len(prompt.ids), len(ids))
         return ids
 
     def _answer_ids(self, prompt: Prompt, answer: str) -> np.ndarray:
@@ -236,18 +236,18 @@ class LanguageModel(NetworkAdapter, Generative):
             raise ModelError(f"{self.name} returned NaN. Run it in float32.")
         return output
 
-    def cache_of(self, output: Any, read: int, more: int = 1) -> Any:
+    def reusable_cache(self, output: Any, read: int, more: int = 1) -> Any:
         """The cache of a text of `read` tokens, if it will serve for so many `more` in one pass."""
         cache = getattr(output, self._cache_name, None)
         serves = self._can_cache and same_positions(self.config, read, read + more)
         return cache if serves and not (more > 1 and is_recurrent(cache)) else None
 
-    def following(self, output: Any) -> np.ndarray:
+    def next_token_logits(self, output: Any) -> np.ndarray:
         """The next token's logits. One that the model rules out stays finite, so that a result can hold it."""
         return output.logits[0, -1].float().clamp(min=-1e30).cpu().numpy()
 
     @torch.no_grad()
-    def steps(
+    def generate_with_logits(
         self, ids: np.ndarray, most: int, choose: Callable[[np.ndarray], Any] = np.argmax
     ) -> Iterator[tuple[int, np.ndarray]]:
         """Each generated token and the logits that it was chosen from, up to an end token or the window's end."""
@@ -255,16 +255,16 @@ class LanguageModel(NetworkAdapter, Generative):
         cache = None
         for _ in range(min(most, self.window - len(ids))):
             output = self.run([[*ids, *written] if cache is None else written[-1:]], 1, cache, use_cache=True)
-            cache, logits = self.cache_of(output, len(ids) + len(written)), self.following(output)
+            cache, logits = self.reusable_cache(output, len(ids) + len(written)), self.next_token_logits(output)
             written.append(int(choose(logits)))
             yield written[-1], logits
-            if written[-1] in self.ends:
+            if written[-1] in self.end_tokens:
                 return
 
     def generate(self, ids: np.ndarray, most: int) -> Iterator[int]:
         """The tokens that the model generates without sampling, under the generation settings of any pipeline."""
         if self.pipeline_call is None:
-            return (token for token, _ in self.steps(ids, most))
+            return (token for token, _ in self.generate_with_logits(ids, most))
         pipeline, options = self.pipeline_call.pipeline, self.pipeline_call.forward_options
         settings = self.module.generation_config.to_diff_dict() | getattr(pipeline, "_generate_kwargs", {}) | options
         limit = settings.get("max_new_tokens") or (settings.get("max_length") or len(ids) + _PIPELINE_TOKENS) - len(ids)
@@ -275,11 +275,13 @@ class LanguageModel(NetworkAdapter, Generative):
         written = call(self, partial(pipeline.forward, inputs, **options))["generated_sequence"]
         return iter(written[0, 0, len(ids) :].tolist())
 
-    def write(self, ids: np.ndarray, most: int, stop: Callable[[str], bool] = lambda text: False) -> np.ndarray:
+    def generate_answer(
+        self, ids: np.ndarray, most: int, stop: Callable[[str], bool] = lambda text: False
+    ) -> np.ndarray:
         """What `generate` gives, without the end token, up to a text that `stop` accepts."""
         written: list[int] = []
         for token in self.generate(ids, most):
-            if token in self.ends:
+            if token in self.end_tokens:
                 break
             written.append(token)
             if stop(self.decode(written)):

@@ -71,7 +71,7 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer):
     def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
         return self, ANSWER
 
-    def piece(self, tokens: slice) -> "Continuation":
+    def for_tokens(self, tokens: slice) -> "Continuation":
         """The same, for some of the answer's tokens. The two share what they have computed."""
         other = copy(self)
         other.scored = tokens
@@ -120,7 +120,7 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer):
             output = self._language.run(ids, len(choice), cache, use_cache=first or shared > 0)
             if first:
                 self._untouched["next"] = output.logits[0].cpu().double().log_softmax(-1)
-                cache = self._language.cache_of(output, ids.shape[1], 0)
+                cache = self._language.reusable_cache(output, ids.shape[1], 0)
                 self._untouched["kv_cache"] = cache if is_whole(cache) else None
             columns.append(token_log_probabilities(output.logits, choice))
         return torch.cat(columns, 1).numpy()

@@ -45,12 +45,14 @@ def from_pipeline(pipeline: Any) -> Model:
             TextEncoder(network, pipeline.tokenizer, {"truncation": not chunks}), TokenClassification, pipeline_call
         )
     if pipeline_call.is_a("ImageClassification") or (
-        pipeline_call.overridden and network.named("ForImageClassification")
+        pipeline_call.overridden and network.class_name_has("ForImageClassification")
     ):
         if pipeline_call.overridden:
             return CalledPipeline(pipeline_call, Image.linear_gradient("L").convert("RGB"))
         return ImageClassifier(network, pipeline.image_processor, pipeline_call)
-    classifies = network.named("ForSequenceClassification") and not pipeline_call.is_a("ZeroShotClassification")
+    classifies = network.class_name_has("ForSequenceClassification") and not pipeline_call.is_a(
+        "ZeroShotClassification"
+    )
     if pipeline_call.is_a("TextClassification") or (pipeline_call.overridden and classifies):
         if pipeline_call.overridden:
             return CalledPipeline(pipeline_call, _EXAMPLE)
@@ -95,6 +97,6 @@ def with_tokenizer(model: Model, tokenizer: Any) -> Model:
         )
     if task := task_of(model):
         return Task(TextEncoder(model, tokenizer), task)
-    if model.named("ForCausalLM") or model.named("LMHeadModel"):
+    if model.class_name_has("ForCausalLM") or model.class_name_has("LMHeadModel"):
         return TextGenerator(model, tokenizer)
     return TextClassifier(TextEncoder(model, tokenizer))

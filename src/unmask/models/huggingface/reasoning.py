@@ -66,7 +66,7 @@ def greedy_reply(
     inside, start = left_open(prompt.text), 0
     ids: list[int] = []
     for token in model.generate(prompt.ids, LONGEST_REASONING + most):
-        if token in model.ends:
+        if token in model.end_tokens:
             break
         ids.append(token)
         text = model.decode(ids)

@@ -41,7 +41,7 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         model = self.network
         self.tokenizer = tokenizer = encoder.tokenizer
         stock = is_from_transformers(model.module)
-        if stock and not model.named("ForSequenceClassification"):
+        if stock and not model.class_name_has("ForSequenceClassification"):
             raise refusal(f"{model.name} is not a text classifier.", model.name)
         self.name, self.output, self.labels = encoder.name, model.output, model.labels
         if pipeline_call:

@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
 from unmask.core.model import Label, Output
-from unmask.models.torch.randomness import Draws
+from unmask.models.torch.randomness import RandomnessInterceptor
 
 _SQUASHING = ("sigmoid", "hardsigmoid", "log_sigmoid_forward", "reciprocal", "clamp", "hardtanh")
 _LINEAR_OR_SOFTMAX = ("addmm", "mm", "mv", "addmv", "bmm", "linear", "convolution", "softmax", "log_softmax")
@@ -49,7 +49,7 @@ def ends_in_sigmoid(predict: Callable[[Any], Any], batch: Any) -> bool:
     return tracker.last_is_squashed
 
 
-class _SquashTracker(Draws):
+class _SquashTracker(RandomnessInterceptor):
     """Marks each tensor that comes from a weight layer, and whether it has been squashed since."""
 
     def __init__(self) -> None:

@@ -66,7 +66,7 @@ class Network(TorchModel):
             isinstance(layer, kinds) or getattr(layer, "original_name", "") in names for layer in self.module.modules()
         )
 
-    def named(self, words: str) -> bool:
+    def class_name_has(self, words: str) -> bool:
         """Whether the module's class, or one that it extends, has these words in its name."""
         return any(words in cls.__name__ for cls in type(self.module).__mro__)
 

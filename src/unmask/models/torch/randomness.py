@@ -13,7 +13,7 @@ from unmask.core.errors import ModelError
 _SWITCHES = ("dropout_p", "dropout", "train", "training")
 
 
-class Draws(dispatch.TorchDispatchMode):
+class RandomnessInterceptor(dispatch.TorchDispatchMode):
     """Inside it, draws that name no generator come from a private one with this seed. Without a seed, they raise."""
 
     supports_higher_order_operators = True
@@ -57,7 +57,7 @@ class Draws(dispatch.TorchDispatchMode):
 @contextmanager
 def refusing_draws(name: str) -> Iterator[None]:
     """Stop a forward pass at its first draw. TorchScript and the model's own code may replace the error on its way."""
-    with Draws() as draws:
+    with RandomnessInterceptor() as draws:
         try:
             yield
         finally:

@@ -134,9 +134,9 @@ class Examples:
         """The context of one pass, in which a data set that draws torch's random numbers draws the same ones."""
         if self.whole or self._seed is None:
             return nullcontext()
-        from unmask.models.torch.randomness import Draws
+        from unmask.models.torch.randomness import RandomnessInterceptor
 
-        return Draws(self._seed)
+        return RandomnessInterceptor(self._seed)
 
     def batches(self, size: int) -> Iterator[Batch]:
         seeded, batches = self._seeded(), self._batches(size)

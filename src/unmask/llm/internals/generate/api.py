@@ -24,7 +24,7 @@ def next_tokens(model: Any, prompt: Any, temperature: float = 1.0, top: int = 10
     temperature, top, lm = temperature_of(temperature), whole_number("top", top), language_model(model)
     encoded = lm.prompt(prompt)
     with lm.session(), torch.no_grad():
-        logits = lm.following(lm.run(encoded.ids[None]))
+        logits = lm.next_token_logits(lm.run(encoded.ids[None]))
     order = np.argsort(-logits, kind="stable")
     return NextTokens(
         encoded.text, tuple(token_strings(lm, order[:top])), order[:top], Raster(logits[order]), temperature, lm.name
@@ -51,7 +51,7 @@ def generate(model: Any, prompt: Any, length: int = 40, temperature: float = 1.0
 def _decode(model: LanguageModel, ids: np.ndarray, length: int, choose: Callable[[np.ndarray], Any]) -> Sequel:
     generated: list[int] = []
     probabilities, alternatives = [], []
-    for token, logits in model.steps(ids, length, choose):
+    for token, logits in model.generate_with_logits(ids, length, choose):
         progress.report("Writing" if choose is np.argmax else "Sampling", len(generated), length)
         distribution = np.exp(log_softmax(logits, 1))
         best = torch.from_numpy(distribution).topk(_ALTERNATIVES).indices.numpy()
@@ -59,6 +59,6 @@ def _decode(model: LanguageModel, ids: np.ndarray, length: int, choose: Callable
         probabilities.append(distribution[token])
         alternatives.append(tuple(zip(token_strings(model, best), distribution[best], strict=True)))
     stop: Literal["length", "window", "end"] = "length" if len(generated) == length else "window"
-    stop = "end" if generated[-1] in model.ends else stop
+    stop = "end" if generated[-1] in model.end_tokens else stop
     text, pieces = model.decode(generated[: -1 if stop == "end" else None], ids), tuple(token_labels(model, generated))
     return Sequel(text, pieces, np.array(generated), np.array(probabilities), tuple(alternatives), stop)

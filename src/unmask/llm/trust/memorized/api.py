@@ -118,7 +118,7 @@ def _true_runs(mask: np.ndarray) -> np.ndarray:
 def _greedy_matches(model: LanguageModel, ids: np.ndarray) -> np.ndarray:
     """Whether greedy decoding would write each token after those before it."""
     choices = torch.cat([chunk.argmax(-1) for chunk in forced_logits(model, ids)]).cpu().numpy()
-    return np.r_[False, choices[:-1] == ids[1:]] & ~np.isin(ids, list(model.ends - {None}))
+    return np.r_[False, choices[:-1] == ids[1:]] & ~np.isin(ids, list(model.end_tokens - {None}))
 
 
 def _reproduces(model: LanguageModel, prefix: np.ndarray, passage: np.ndarray) -> bool:

@@ -72,7 +72,7 @@ def sources(
         answer_text, token_spans = _token_spans(lm, prompt, continuation.answer)
         selected = _selected_span(answer_text, select)
         scored = slice(None) if select is None else _token_slice(*selected, token_spans)
-        answer_question = Question(continuation.piece(scored), prompt_parts, budget=budget)
+        answer_question = Question(continuation.for_tokens(scored), prompt_parts, budget=budget)
         redundancy = RedundancySearch(select or answer_text)
         retry = partial(context_doubles_probability, answer_question.output) if method == "auto" else False
         explanation = explained(
@@ -80,7 +80,7 @@ def sources(
         )
         citations, pieces = CitationTest(continuation, prompt_parts, answer_text, token_spans), []
         for start, end in _clause_spans(answer_text) if select is None and budget is None else ():
-            clause = Question(continuation.piece(_token_slice(start, end, token_spans)), prompt_parts)
+            clause = Question(continuation.for_tokens(_token_slice(start, end, token_spans)), prompt_parts)
             clause.low_precision_error = answer_question.low_precision_error  # the same passes serve again
             values = dict(options)[explanation.method](clause, random_streams(seed)[0]).values
             pieces.append(Piece(start, end, values, citations.find(start, end, values)))
@@ -163,7 +163,7 @@ def _answer(lm: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, bool]:
         if start or reasoning.left_open(prompt.text):
             return given[start:], True
         may_reason = reasoning.is_marked(str(lm.tokenizer.chat_template))
-        return given, may_reason and reasoning.is_opened(lm.decode(lm.write(prompt.ids, _OPENING)))
+        return given, may_reason and reasoning.is_opened(lm.decode(lm.generate_answer(prompt.ids, _OPENING)))
     # A model that has not been tuned to stop would go on to ask the next question itself.
     ids, start = reasoning.greedy_reply(
         lm, prompt, LONGEST_ANSWER, lambda text: not prompt.chat and "\n" in text.lstrip()

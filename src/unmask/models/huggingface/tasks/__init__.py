@@ -28,7 +28,7 @@ def task_of(network: Network) -> type[BoundTask] | None:
         return None
     if module.config.is_encoder_decoder and module.can_generate():
         return Seq2Seq
-    return next((kind for words, kind in _KINDS.items() if network.named(words)), None)
+    return next((kind for words, kind in _KINDS.items() if network.class_name_has(words)), None)
 
 
 class Task(NetworkAdapter, Tokenizing, Prompted):

@@ -48,7 +48,7 @@ def network_of(model: Any) -> Network | None:
 
 
 def is_causal_lm(network: Network) -> bool:
-    return network.named("ForCausalLM") or network.named("LMHeadModel")
+    return network.class_name_has("ForCausalLM") or network.class_name_has("LMHeadModel")
 
 
 class ForwardPass:
