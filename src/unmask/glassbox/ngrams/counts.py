@@ -40,7 +40,9 @@ def unit_label(unit: str) -> str:
 
 def quoted(units: Sequence[str], unit: Unit) -> str:
     text = " ".join(units) if unit == "word" else "".join(map(visible, units))
-    return f"“{name('…' * (len(text) > 70) + text[-70:])}”"
+    if len(text) > 70:
+        text = f"…{text[-70:]}"
+    return f"“{name(text)}”"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,16 +73,17 @@ class Continuations(Result):
         return float(self.probabilities[self.units.index(unit)]) if unit in self.units else 0.0
 
     def page(self) -> Page:
-        chances, total = self.probabilities, int(self.counts.sum())
+        probabilities, total = self.probabilities, int(self.counts.sum())
         bars = tuple(
             Bar(unit_label(unit), chance, percent(chance), count(times, "time"))
-            for unit, chance, times in zip(self.units[:_BARS], chances, self.counts, strict=False)
+            for unit, chance, times in zip(self.units[:_BARS], probabilities, self.counts, strict=False)
         )
-        rest = f"{count(len(chances) - _BARS, 'other')}: {percent(chances[_BARS:].sum())}" * (len(chances) > _BARS)
+        others = probabilities[_BARS:]
+        rest = f"{count(len(others), 'other')}: {percent(others.sum())}" if len(others) else ""
         blocks: list[Block] = [Bars(bars, reach=(1.0,), rest=rest, title=f"At temperature {self.temperature:g}")]
         if self.endings:
-            caption = "The longest ending that occurs is used." + " ␣ is a space." * (self.unit == "letter")
-            steps = tuple(self._step(*own) for own in self.endings)
+            caption = "The longest ending that occurs is used." + (" ␣ is a space." if self.unit == "letter" else "")
+            steps = tuple(self._step(*suffix) for suffix in self.endings)
             blocks.append(Steps(steps, title="Looking up the context", caption=caption))
         used = f"Counted after the {count(total, 'occurrence')} of {quoted(self.context[1 - self.n :], self.unit)}"
         subtitle = f"{used if self.n > 1 else 'Counted over the whole corpus, with no context'}, so n is {self.n}."
@@ -90,8 +93,10 @@ class Continuations(Result):
         return Page(title, tuple(blocks), "", subtitle)
 
     def _step(self, size: int, times: int) -> Step:
-        found = f"Occurs {count(times, 'time')}." if times else "Never occurs."
-        return Step(quoted(self.context[-size:], self.unit), found + " This one is used." * (size == self.n - 1))
+        detail = f"Occurs {count(times, 'time')}." if times else "Never occurs."
+        if size == self.n - 1:
+            detail += " This one is used."
+        return Step(quoted(self.context[-size:], self.unit), detail)
 
     def to_frame(self) -> "pd.DataFrame":
         return data_frame({self.unit: self.units, "count": self.counts, "probability": self.probabilities})
@@ -140,9 +145,8 @@ class Coverage(Result):
         )
         curve = Plot(self.n, (("covered", 100 * self.shares),), f"n, in {self.unit}s", "% of n-grams")
         table = Table(rows, ("n", "Covered", "Different in the corpus", "Possible"), title="For each n")
-        return Page(
-            title, (*[curve] * (len(rows) > 1), table), f"A corpus of {count(self.corpus_size, self.unit)}", subtitle
-        )
+        blocks = (curve, table) if len(rows) > 1 else (table,)
+        return Page(title, blocks, f"A corpus of {count(self.corpus_size, self.unit)}", subtitle)
 
     def to_frame(self) -> "pd.DataFrame":
         columns = {"n": self.n, "share": self.shares, "seen": self.seen, "total": self.totals}

@@ -37,8 +37,8 @@ class Place(_Record):
     end: int
 
     def __str__(self) -> str:
-        ending = "…" * (len(self.name) > 40) + self.name[-40:]  # a long path must not push the line out of a cell
-        return f"{ending}, " * bool(ending) + f"line {self.line:,}"
+        name = f"…{self.name[-40:]}" if len(self.name) > 40 else self.name  # or the line may not fit in a cell
+        return f"{name}, line {self.line:,}" if name else f"line {self.line:,}"
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ class Provenance(Result):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require(all(0 <= own.start < own.end <= len(self.text) for own in self.copies), "a copy is misplaced")
-        self._require(all(own.sources for own in self.copies), "a copy has no source")
+        self._require(all(0 <= copy.start < copy.end <= len(self.text) for copy in self.copies), "a copy is misplaced")
+        self._require(all(copy.sources for copy in self.copies), "a copy has no source")
         self._require(0 <= self.copied_units <= self.length, "more is copied than there is")
         self._require(self.seen.ndim == 1 and len(self.seen) <= self.length, "seen is longer than the text")
 
@@ -107,7 +107,7 @@ class Provenance(Result):
 
     @property
     def spans(self) -> tuple[tuple[int, int], ...]:
-        return tuple((own.start, own.end) for own in self.copies)
+        return tuple((copy.start, copy.end) for copy in self.copies)
 
     @property
     def passages(self) -> tuple[str, ...]:
@@ -128,7 +128,7 @@ class Provenance(Result):
 
     def _blocks(self) -> Iterator[Block]:
         heading = f"Written after “{name(self.prompt)}”" if self.prompt.strip() else "The text"
-        ranked = sorted(self.copies, key=lambda own: -own.length)
+        ranked = sorted(self.copies, key=lambda copy: -copy.length)
         marks = np.zeros(len(self.text))
         for start, end in self.spans:
             marks[start:end] = 1
@@ -137,14 +137,14 @@ class Provenance(Result):
         if ranked:
             rows = tuple(
                 (
-                    label(self.text[own.start : own.end], 60),
-                    f"{own.length:,}",
-                    f"{own.occurrences:,}",
-                    name(own.sources[0]),
+                    label(self.text[copy.start : copy.end], 60),
+                    f"{copy.length:,}",
+                    f"{copy.occurrences:,}",
+                    name(copy.sources[0]),
                 )
-                for own in ranked[:_COPIES]
+                for copy in ranked[:_COPIES]
             )
-            more = f"And {count(len(ranked) - _COPIES, 'shorter span')}." * (len(ranked) > _COPIES)
+            more = f"And {count(len(ranked) - _COPIES, 'shorter span')}." if len(ranked) > _COPIES else ""
             header = ("Span", f"{self.unit.capitalize()}s", "Copies", "First at")
             yield Table(rows, header, title="Where it comes from", caption=more, drawn=True)
         if len(self.seen) > 1:
@@ -157,13 +157,15 @@ class Provenance(Result):
     def _writing(self) -> Iterator[Block]:
         if not self.steps:
             return
-        forced = sum(own.choices == 1 for own in self.steps)
+        forced = sum(draw.choices == 1 for draw in self.steps)
         caption = (
             f"n is {self.n} and the temperature {self.temperature:g}. The corpus left no choice in {forced:,} of "
             f"{count(len(self.steps), 'step')}."
-            + f" The first {_STEPS} are shown." * (len(self.steps) > _STEPS)
-            + " The last one drew the end of a document." * (not self.steps[-1].unit)
         )
+        if len(self.steps) > _STEPS:
+            caption += f" The first {_STEPS} are shown."
+        if not self.steps[-1].unit:
+            caption += " The last one drew the end of a document."
         yield Steps(tuple(map(self._step, self.steps[:_STEPS])), title="How it was written", caption=caption)
 
     def _step(self, draw: Draw) -> Step:
@@ -175,7 +177,9 @@ class Provenance(Result):
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each copied span, with its first source."""
-        own = {key: [getattr(copy, key) for copy in self.copies] for key in ("start", "end", "length", "occurrences")}
+        columns = {
+            key: [getattr(copy, key) for copy in self.copies] for key in ("start", "end", "length", "occurrences")
+        }
         keys = ("document", "name", "line", "start", "end")
         sources = {f"source_{key}": [getattr(copy.sources[0], key) for copy in self.copies] for key in keys}
-        return data_frame({"passage": self.passages} | own | sources)
+        return data_frame({"passage": self.passages} | columns | sources)

@@ -1,4 +1,4 @@
-"""Attention weights, and the jobs of heads."""
+"""Attention patterns, and each head's previous-token, induction and duplicate-token scores."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -29,7 +29,7 @@ class Attention(Result):
     #: The extra head is the layer's mean. All are kept unless the prompt is long.
     keys: Raster
     kept: Raster
-    #: (layers, heads): on random tokens said twice, the attention to the token before, to the one that followed
+    #: (layers, heads): on repeated random tokens, the attention to the token before, to the one that followed
     #: the earlier copy, and to that copy.
     previous: np.ndarray
     induction: np.ndarray
@@ -64,19 +64,19 @@ class Attention(Result):
     def _labelled(self) -> list[tuple[str, int, int, float]]:
         scores = {job: getattr(self, field) for job, field in _JOBS.items()}
         return [
-            (job, row, head, own[row, head])
-            for job, own in scores.items()
-            for row, head in sorted(np.argwhere(own > 0.5).tolist(), key=lambda place: -own[tuple(place)])
+            (job, row, head, score[row, head])
+            for job, score in scores.items()
+            for row, head in sorted(np.argwhere(score > 0.5).tolist(), key=lambda place: -score[tuple(place)])
         ]
 
     def page(self) -> Page:
         labelled = self._labelled()
-        counts = [count(n, f"{job} head") for job in _JOBS if (n := sum(own[0] == job for own in labelled))]
+        counts = [count(n, f"{job} head") for job in _JOBS if (n := sum(kind == job for kind, *_ in labelled))]
         subtitle = f"Measured on repeated random tokens: {series(counts or ['no head with a simple job'])}."
         rows = tuple(
-            (job, ", ".join(f"{self.layers[row]}.{head}\u00a0({score:.0%})" for _, row, head, score in own))
+            (job, ", ".join(f"{self.layers[row]}.{head}\u00a0({score:.0%})" for _, row, head, score in members))
             for job in _JOBS
-            if (own := [each for each in labelled if each[0] == job])
+            if (members := [entry for entry in labelled if entry[0] == job])
         )
         caption = (
             "Layer.head, from 0, with the share of attention that goes to the job on random tokens said twice. "
@@ -85,19 +85,19 @@ class Attention(Result):
         jobs = [Table(rows, ("job", "heads"), title="Heads with a measured job", caption=caption, half=True)]
         caveat = Prose(("Attention shows where a head reads, not what the answer depends on; patch tests that.",))
         title = f"Attention in {count(self.previous.size, 'head')}, over {count(len(self.tokens), 'token')}"
-        blocks = (self._links(), *jobs * bool(rows), self._last(), caveat)
+        blocks = (self._links(), *(jobs if rows else []), self._last_token_table(), caveat)
         return Page(title, blocks, label(self.model, 100), subtitle)
 
-    def _ranked(self) -> list[tuple[int, int]]:
+    def _ranked_views(self) -> list[tuple[int, int]]:
         """Every view: first the labelled heads and the means, then heads that rest least on the first token."""
         heads, resting = self.previous.shape[1], (self.kept * (self.keys == 0)).sum((2, 3))
         labelled = [(row, head) for _, row, head, _ in self._labelled()]
         means = [(row, heads) for row in range(len(self.layers))]
-        others = sorted(np.ndindex(self.previous.shape), key=lambda own: resting[own])
+        others = sorted(np.ndindex(self.previous.shape), key=lambda head_index: resting[head_index])
         return list(dict.fromkeys([*labelled[:1], *means, *labelled, *others]))
 
     def _links(self) -> Tokens:
-        ranked, length, heads, labels = self._ranked(), len(self.tokens), self.previous.shape[1], self.labels
+        ranked, length, heads, labels = self._ranked_views(), len(self.tokens), self.previous.shape[1], self.labels
         most = min(self.keys.shape[-1], int(np.clip(_PAGE_LINKS // (len(ranked) * length), _FEWEST, _MOST)))
         shown = ranked[: _PAGE_LINKS // (most * length)]
         index = tuple(np.transpose(shown))
@@ -106,7 +106,7 @@ class Attention(Result):
         for row, head in shown:
             job = labels.get((self.layers[row], head))
             views.append(
-                (str(self.layers[row]), "mean of all" if head == heads else f"{head}" + f" ({job})" * bool(job))
+                (str(self.layers[row]), "mean of all" if head == heads else f"{head} ({job})" if job else str(head))
             )
         caption = ""
         if most < length:
@@ -125,22 +125,22 @@ class Attention(Result):
         links = Links(("Layer", "Head"), tuple(views), order, targets, weights, still)
         return Tokens(pieces, links=links, title=title, caption=caption)
 
-    def _last(self) -> Table:
+    def _last_token_table(self) -> Table:
         keys, kept = self.keys[:, :-1, -1], self.kept[:, :-1, -1]
-        telling = np.where((keys > 0) & (keys < len(self.tokens) - 1), kept, 0) if len(self.tokens) > 2 else kept
-        best = zip(*np.unravel_index(np.argsort(-telling, axis=None)[:5], kept.shape), strict=True)
+        informative = np.where((keys > 0) & (keys < len(self.tokens) - 1), kept, 0) if len(self.tokens) > 2 else kept
+        best = zip(*np.unravel_index(np.argsort(-informative, axis=None)[:5], kept.shape), strict=True)
         rows = tuple(
             (
-                f"{self.layers[own[0]]}.{own[1]}",
-                f"{token(self.tokens[keys[own]])} at {keys[own]}",
-                percent(min(1, kept[own])),
+                f"{self.layers[at[0]]}.{at[1]}",
+                f"{token(self.tokens[keys[at]])} at {keys[at]}",
+                percent(min(1, kept[at])),
             )
-            for own in best
+            for at in best
         )
         caption = "The largest weights, other than on itself and on the first token, where idle heads rest."
         title = f"Where {token(self.tokens[-1])}, the last token, looks"
         return Table(
-            rows, ("head", "token", "weight"), title=title, caption=caption * (len(self.tokens) > 2), half=True
+            rows, ("head", "token", "weight"), title=title, caption=caption if len(self.tokens) > 2 else "", half=True
         )
 
     def to_frame(self) -> "pd.DataFrame":
@@ -148,7 +148,9 @@ class Attention(Result):
         places, labels = [(layer, head) for layer in self.layers for head in range(self.previous.shape[1])], self.labels
         scores = {field: getattr(self, field).ravel() for field in _JOBS.values()}
         layer, head = zip(*places, strict=True)
-        return data_frame({"layer": layer, "head": head, "label": [labels.get(own, "") for own in places], **scores})
+        return data_frame(
+            {"layer": layer, "head": head, "label": [labels.get(place, "") for place in places], **scores}
+        )
 
 
 def _dense(keys: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_BARS = 40
-_SPACE = " The prompt ends in a space. Most words' tokens bring their own, so drop it to see which word comes next."
+_TRAILING_SPACE_NOTE = (
+    " The prompt ends in a space. Most words' tokens bring their own, so drop it to see which word comes next."
+)
 
 
-def _bits(logs: np.ndarray) -> float:
+def _entropy_bits(logs: np.ndarray) -> float:
     return abs(float((np.exp(logs) * logs).sum() / np.log(2)))
 
 
@@ -48,27 +50,31 @@ class NextTokens(Result):
     @property
     def entropy(self) -> float:
         """Of the whole distribution, in bits."""
-        return _bits(log_softmax(self.logits, self.temperature))
+        return _entropy_bits(log_softmax(self.logits, self.temperature))
 
     def page(self) -> Page:
         subtitle = (
             f"After {prompt_ending(self.prompt)} it has a probability of {percent(self.probabilities[0])} "
             f"at temperature {self.temperature:g}. The entropy is {self.entropy:.2f} bits"
             + (f", as in an even choice among {round(2**self.entropy):,} tokens." if self.entropy >= 1 else ".")
-            + _SPACE * (self.prompt.endswith(" ") and self.prompt[-2:-1].strip() != "")
         )
+        if self.prompt.endswith(" ") and self.prompt[-2:-1].strip():
+            subtitle += _TRAILING_SPACE_NOTE
         title = f"The likeliest next token is {token(self.tokens[0])}"
         return Page(title, (self._dial(),), label(self.model, 100), subtitle)
 
     def _dial(self) -> Temperature:
         chances = self.probabilities[:_MOST_BARS]
-        bars = tuple(Bar(visible(own), p, percent(p)) for own, p in zip(self.tokens, chances, strict=False))
+        bars = tuple(Bar(visible(text), p, percent(p)) for text, p in zip(self.tokens, chances, strict=False))
         others = len(self.logits) - len(bars)
-        rest = f"{count(others, 'other token')}: {percent(max(0, 1 - chances.sum()))}" * bool(others)
+        rest = f"{count(others, 'other token')}: {percent(max(0, 1 - chances.sum()))}" if others else ""
         ranks = np.union1d(np.arange(len(bars)) + 1, np.geomspace(1, len(self.logits), 120).round().astype(int))
         temperatures = sorted({self.temperature, *(step / 20 for step in range(1, 41))})
-        logs = (log_softmax(self.logits, own) for own in temperatures)
-        stops = tuple((own, float(log[0]), _bits(log)) for own, log in zip(temperatures, logs, strict=True))
+        logs = (log_softmax(self.logits, temperature) for temperature in temperatures)
+        stops = tuple(
+            (temperature, float(log[0]), _entropy_bits(log))
+            for temperature, log in zip(temperatures, logs, strict=True)
+        )
         return Temperature(
             Bars(bars, reach=(1.0,), rest=rest),
             ranks,

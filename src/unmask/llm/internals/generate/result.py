@@ -1,4 +1,4 @@
-"""A greedy and a sampled sequel of one prompt."""
+"""A greedy and a sampled continuation of one prompt."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -55,22 +55,26 @@ class Generation(Result):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for own in (self.greedy, self.sampled):
-            shapes = {own.ids.shape, own.probabilities.shape, (len(own.tokens),), (len(own.alternatives),)}
-            self._require(len(shapes) == 1 and own.tokens, "a sequel needs one entry a token in each field")
+        for sequel in (self.greedy, self.sampled):
+            shapes = {sequel.ids.shape, sequel.probabilities.shape, (len(sequel.tokens),), (len(sequel.alternatives),)}
+            self._require(len(shapes) == 1 and sequel.tokens, "a sequel needs one entry a token in each field")
 
     def page(self) -> Page:
         sequels = {"Greedy": self.greedy, "Sampled": self.sampled}
         titles = "Greedy: always the likeliest token", f"Sampled at temperature {self.temperature:g}, seed {self.seed}"
         subtitle = " ".join(
-            f"The {kind.lower()} one " + ("repeats itself." if own.text else "is empty: it ended at once.")
-            for kind, own in sequels.items()
-            if own.looping.any() or not own.text
+            f"The {kind.lower()} one " + ("repeats itself." if sequel.text else "is empty: it ended at once.")
+            for kind, sequel in sequels.items()
+            if sequel.looping.any() or not sequel.text
         )
         doubts = tuple(
-            (f"{kind}, token {i}", f"{token(own.tokens[i])} {percent(own.probabilities[i])}", _listed(own, i))
-            for kind, own in sequels.items()
-            for i in np.argsort(own.probabilities)[:3]
+            (
+                f"{kind}, token {i}",
+                f"{token(sequel.tokens[i])} {percent(sequel.probabilities[i])}",
+                _likeliest(sequel, i),
+            )
+            for kind, sequel in sequels.items()
+            for i in np.argsort(sequel.probabilities)[:3]
         )
         table = Table(doubts, ("where", "written", "likeliest"), title="The least likely choices", audience="expert")
         blocks = (*map(_pieces, sequels.values(), titles), table)
@@ -80,29 +84,31 @@ class Generation(Result):
         """A row for each token of both sequels."""
         rows = [
             (kind, step, *values)
-            for kind, own in (("greedy", self.greedy), ("sampled", self.sampled))
+            for kind, sequel in (("greedy", self.greedy), ("sampled", self.sampled))
             for step, values in enumerate(
-                zip(own.tokens, own.ids, own.probabilities, own.looping, own.alternatives, strict=True)
+                zip(sequel.tokens, sequel.ids, sequel.probabilities, sequel.looping, sequel.alternatives, strict=True)
             )
         ]
         names = "sequel", "step", "token", "id", "probability", "looping", "alternatives"
         return data_frame(dict(zip(names, zip(*rows, strict=True), strict=True)))
 
 
-def _listed(sequel: Sequel, step: int) -> str:
-    return ", ".join(f"“{visible(own)}” {percent(chance)}" for own, chance in sequel.alternatives[step])
+def _likeliest(sequel: Sequel, step: int) -> str:
+    return ", ".join(f"“{visible(text)}” {percent(chance)}" for text, chance in sequel.alternatives[step])
 
 
 def _pieces(sequel: Sequel, title: str) -> Tokens:
     looping = sequel.looping
     pieces = tuple(
-        Piece(own, f"“{visible(own)}” {percent(p)}. Likeliest here: {_listed(sequel, i)}", 0.7 * p, bool(looping[i]))
-        for i, (own, p) in enumerate(zip(sequel.tokens, sequel.probabilities, strict=True))
+        Piece(
+            text, f"“{visible(text)}” {percent(p)}. Likeliest here: {_likeliest(sequel, i)}", 0.7 * p, bool(looping[i])
+        )
+        for i, (text, p) in enumerate(zip(sequel.tokens, sequel.probabilities, strict=True))
     )
     caption = f"{_STOPS[sequel.stop]} after {count(len(pieces), 'token')}."
     if looping.any():
         caption += f" It first repeats itself at token {looping.argmax()}."
-    key = "Stronger colour is a likelier token." + " A wavy line marks repetition." * bool(looping.any())
+    key = "Stronger colour is a likelier token." + (" A wavy line marks repetition." if looping.any() else "")
     if sequel.text not in "".join(sequel.tokens):  # characters that take several tokens are hard to read in pieces
         caption += f" It reads “{label(sequel.text, 1000)}”."
     return Tokens(pieces, sequel.text or "(nothing)", key, title=title, caption=caption, half=True)

@@ -51,13 +51,13 @@ class Lens(Result):
             (
                 f"layer {row - 1}" if row else "embeddings",
                 *tuple(
-                    Piece(visible(own, 16), f"{min(p, 0.99):.0%}" if p >= 0.005 else "<1%", p, own == final)
-                    for own, p, final in zip(tokens, self.probabilities[row], self.tokens[-1], strict=True)
+                    Piece(visible(text, 16), f"{min(p, 0.99):.0%}" if p >= 0.005 else "<1%", p, text == final)
+                    for text, p, final in zip(tokens, self.probabilities[row], self.tokens[-1], strict=True)
                 )[-_MOST_COLUMNS:],
             )
             for row, tokens in enumerate(self.tokens)
         )
-        header = ("after", *(visible(own, 16) for own in self.inputs[-_MOST_COLUMNS:]))
+        header = ("after", *(visible(text, 16) for text in self.inputs[-_MOST_COLUMNS:]))
         caption = "The likeliest token to follow each of the last ones, had the model stopped at that layer. "
         caption += "Bold ones match its final choice. The last row was checked against its own output."
         layers = np.arange(-1, len(self.tokens) - 1)

@@ -38,18 +38,19 @@ class Tokenization(Result):
 
     def page(self) -> Page:
         pieces = tuple(
-            Piece(own, f"{visible(own)} · position {i} · id {id} · characters {start} to {end}", 0.25 * (i % 2), mark)
-            for i, own, id, (start, end), mark in zip(
+            Piece(text, f"{visible(text)} · position {i} · id {id} · characters {start} to {end}", 0.25 * (i % 2), mark)
+            for i, text, id, (start, end), mark in zip(
                 range(_SHOWN), self.tokens, self.ids, self.spans, self.special, strict=False
             )
         )
         caption = "␣ is a space."
         if (self.spans[1:, 0] < self.spans[:-1, 1]).any():
             caption += " [1/2] marks the first of two tokens that make one character between them."
-        caption += f" Only the first {_SHOWN:,} are shown." * (len(self.tokens) > _SHOWN)
-        listed = " ".join(f"{visible(own)}({id})" for own, id in zip(self.tokens[:100], self.ids, strict=False))
-        key = "A wavy line marks a special token." * any(self.special)
-        block = Tokens(pieces, listed + " …" * (len(self.tokens) > 100), key, title="Tokens", caption=caption)
+        if len(self.tokens) > _SHOWN:
+            caption += f" Only the first {_SHOWN:,} are shown."
+        listed = " ".join(f"{visible(text)}({id})" for text, id in zip(self.tokens[:100], self.ids, strict=False))
+        key = "A wavy line marks a special token." if any(self.special) else ""
+        block = Tokens(pieces, listed + (" …" if len(self.tokens) > 100 else ""), key, title="Tokens", caption=caption)
         title = f"{count(len(self.text), 'character')} make {count(len(self.tokens), 'token')}"
         return Page(title, (block,), label(self.model, 100), f"The model's window holds {self.window:,}.")
 
@@ -88,7 +89,7 @@ class Neighbours(Result):
         self._require(len(self.nearest) == len(self.tokens), "nearest must have one row a token")
 
     def page(self) -> Page:
-        row = max(self.featured, key=lambda own: (self.tokens[own].strip().isalpha(), own))
+        row = max(self.featured, key=lambda i: (self.tokens[i].strip().isalpha(), i))
         title = f"The nearest token to {token(self.tokens[row])} is {token(self.nearest[row][0])}"
         return Page(title, tuple(self._blocks()), label(self.model, 100), "By their embeddings, before any context.")
 
@@ -99,8 +100,8 @@ class Neighbours(Result):
             caption += f" These are the {len(rows)} longest of {len(self.tokens):,} tokens; to_frame() has all."
         yield Table(rows, ("token", "nearest"), title="Nearest embeddings", caption=caption)
         names = tuple(
-            Piece(visible(own, 16), f"near {visible(self.tokens[row])}", marked=bool(id == self.ids[row]))
-            for own, id, row in self.mapped
+            Piece(visible(text, 16), f"near {visible(self.tokens[row])}", marked=bool(id == self.ids[row]))
+            for text, id, row in self.mapped
         )
         groups = np.unique([row for *_, row in self.mapped], return_inverse=True)[1]
         caption = f"A flat map only hints: its distances are off by about {np.sqrt(self.stress):.0%}."
@@ -122,11 +123,11 @@ class Neighbours(Result):
     def _listed(self, row: int) -> str:
         pairs = zip(self.nearest[row], self.similarities[row], strict=True)
         return ", ".join(
-            f"{token(own)}\u00a0{cosine:.2f}" for own, cosine in list(pairs)[: 3 if len(self.featured) > 4 else 20]
+            f"{token(text)}\u00a0{cosine:.2f}" for text, cosine in list(pairs)[: 3 if len(self.featured) > 4 else 20]
         )
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each token and neighbour."""
-        tokens = [own for own, near in zip(self.tokens, self.nearest, strict=True) for _ in near]
-        near = {"neighbour": [own for row in self.nearest for own in row], "id": self.nearest_ids.ravel()}
+        tokens = [text for text, near in zip(self.tokens, self.nearest, strict=True) for _ in near]
+        near = {"neighbour": [text for row in self.nearest for text in row], "id": self.nearest_ids.ravel()}
         return data_frame({"token": tokens, **near, "similarity": self.similarities.ravel()})
