@@ -103,18 +103,8 @@ def audit(
                 skipped[name] = str(reason)
     findings.sort(key=lambda finding: (LEVELS.index(finding.level), not finding.suspicion))
     notes = (*data.notes, *case.notes)
-    return Audit(
-        tuple(findings),
-        tested,
-        skipped,
-        handle.name,
-        data.unit,
-        data.size,
-        performance,
-        case.predictor.calls,
-        seed,
-        notes,
-    )
+    calls = case.predictor.calls
+    return Audit(tuple(findings), tested, skipped, handle.name, data.unit, data.size, performance, calls, seed, notes)
 
 
 def _sensitive(sensitive: Any, inputs: Any, size: int) -> pd.DataFrame:

@@ -64,20 +64,12 @@ class Evaluator:
                 Question(model, parts, label, "probability")
                 for parts, label in zip(input_parts, self._targets, strict=True)
             ]
-        self._references = [
-            question.draw_references(min(_REFERENCES, question.budget.usual // 8), rng) for question in questions
-        ]
-        self.measure, self._unit = "probability", 1.0
+        self._references = [q.draw_references(min(_REFERENCES, q.budget.usual // 8), rng) for q in questions]
+        self.measure = "probability" if has_probabilities else "output"
+        self._unit = 1.0
         if not has_probabilities:
-            bases = [
-                self._score_masks(position, np.zeros((1, question.size), dtype=bool))[0]
-                for position, question in enumerate(questions)
-            ]
-            self.measure = "output"
-            self._unit = (
-                float(np.mean([abs(question.output - base) for question, base in zip(questions, bases, strict=True)]))
-                or 1
-            )
+            gaps = [q.output - self._score_masks(i, np.zeros((1, q.size), bool))[0] for i, q in enumerate(questions)]
+            self._unit = float(np.abs(gaps).mean()) or 1
         self._perturbed = [
             collection.perturb(index, parts, rng) for index, parts in zip(chosen, input_parts, strict=True)
         ]
@@ -95,69 +87,62 @@ class Evaluator:
             self.missing["randomisation"] = f"{model.name} is not a torch network with weights to replace."
 
     def evaluate(self, name: str, candidate: Candidate) -> Measurements:
-        def explain(position: int, repeat: int = 0, x: Any = None, parts: Parts | None = None) -> Explanation:
+        def explain(i: int, repeat: int = 0, x: Any = None, parts: Parts | None = None) -> Explanation:
             """Each run has a Question of its own, so that it finds no answers left by another."""
-            x, parts = (self._inputs[position], self._questions[position].parts) if parts is None else (x, parts)
-            question = Question(self._model, parts, self._targets[position], self._scale, self._budget, True)
-            rng = np.random.default_rng([self._seed, position, repeat])
+            x, parts = (self._inputs[i], self._questions[i].parts) if parts is None else (x, parts)
+            question = Question(self._model, parts, self._targets[i], self._scale, self._budget, True)
+            rng = np.random.default_rng([self._seed, i, repeat])
             return answer(question, [(name, candidate.method_for(x))], self._seed, rng, None)
 
         measurements = Measurements(explain(0))  # which also keeps imports and compiling out of the times
-        for position in range(len(self._questions)):
+        for i in range(len(self._questions)):
             start = perf_counter()
-            explanation = explain(position)
+            explanation = explain(i)
             seconds = perf_counter() - start
             values = explanation.values
             measurements.values.append(values)
-            curve = self._deletion_curve(position, values)
+            curve = self._deletion_curve(i, values)
             measurements.curves.append(curve)
-            measurements.top_parts.append([_part_name(explanation, i) for i in scores.top_parts(values)])
-            input_scores = {
-                "seconds": seconds,
-                "descriptive_accuracy": self._descriptive_accuracy(curve),
-                "sparsity": scores.sparsity(values),
-            }
-            if perturbed := self._perturbed[position]:
+            measurements.top_parts.append([_part_name(explanation, part) for part in scores.top_parts(values)])
+            input_scores = {"seconds": seconds, "sparsity": scores.sparsity(values)}
+            input_scores["descriptive_accuracy"] = self._descriptive_accuracy(curve)
+            if perturbed := self._perturbed[i]:
                 x, parts, kept = perturbed
-                input_scores["robustness"] = scores.top_overlap(values[kept], explain(position, 1, x, parts).values)
-            if position < _REPEATED:
-                input_scores["stability"] = self._stability(position, values, explain)
-            for column, score in (input_scores | self._fidelity.run(position, values)).items():
+                input_scores["robustness"] = scores.top_overlap(values[kept], explain(i, 1, x, parts).values)
+            if i < _REPEATED:
+                input_scores["stability"] = self._stability(i, values, explain)
+            for column, score in (input_scores | self._fidelity.run(i, values)).items():
                 measurements.scores[column].append(score)
         if self._network is not None:
             from unmask.models.torch.weight_randomization import randomized_weights
 
-            with randomized_weights(
-                self._network, _RANDOMIZED, np.random.default_rng([self._seed, 2]), candidate.is_user_function
-            ):
-                for position, values in enumerate(measurements.values[:_REPEATED]):
-                    correlation = scores.rank_correlation(values, explain(position, 1).values)
+            rng = np.random.default_rng([self._seed, 2])
+            with randomized_weights(self._network, _RANDOMIZED, rng, candidate.is_user_function):
+                for i, values in enumerate(measurements.values[:_REPEATED]):
+                    correlation = scores.rank_correlation(values, explain(i, 1).values)
                     measurements.scores["randomisation"].append(correlation)
         return measurements
 
-    def _score_masks(self, position: int, masks: np.ndarray) -> np.ndarray:
-        with self._questions[position].predictor.off_budget():
-            return self._questions[position].scores(masks, self._references[position])
+    def _score_masks(self, i: int, masks: np.ndarray) -> np.ndarray:
+        with self._questions[i].predictor.off_budget():
+            return self._questions[i].scores(masks, self._references[i])
 
-    def _deletion_curve(self, position: int, values: np.ndarray) -> np.ndarray:
+    def _deletion_curve(self, i: int, values: np.ndarray) -> np.ndarray:
         """The score as the top parts are removed. Ties go in random order, so constant values gain nothing."""
-        tie_breaks = np.random.default_rng([self._seed, position]).random(len(values))
+        tie_breaks = np.random.default_rng([self._seed, i]).random(len(values))
         ranks = np.argsort(np.lexsort((tie_breaks, -values)))
-        return self._score_masks(position, ranks >= np.r_[0, np.ceil(SHARES * len(values) - 1e-9)][:, None])
+        return self._score_masks(i, ranks >= np.r_[0, np.ceil(SHARES * len(values) - 1e-9)][:, None])
 
     def _descriptive_accuracy(self, curve: np.ndarray) -> float:
         return float(curve[0] - np.trapezoid(curve, np.r_[0, SHARES]) / SHARES[-1]) / self._unit
 
-    def _stability(self, position: int, first: np.ndarray, explain: Callable[[int, int], Explanation]) -> float:
+    def _stability(self, i: int, first: np.ndarray, explain: Callable[[int, int], Explanation]) -> float:
         runs = [first]
         for repeat in range(1, _RUNS):
-            runs.append(explain(position, repeat).values)
+            runs.append(explain(i, repeat).values)
             if repeat == 1 and np.array_equal(first, runs[1]):
                 return 0.0
-        criteria = [
-            (self._descriptive_accuracy(self._deletion_curve(position, values)), scores.sparsity(values))
-            for values in runs
-        ]
+        criteria = [(self._descriptive_accuracy(self._deletion_curve(i, run)), scores.sparsity(run)) for run in runs]
         return float(np.std(criteria, axis=0, ddof=1).mean())
 
 
@@ -166,10 +151,6 @@ def _part_name(explanation: Explanation, index: int) -> str:
     if explanation.graph is not None:
         return explanation.graph.kinds[index]
     label = explanation.parts[index]
-    return (
-        label.partition(" (")[2]
-        if explanation.picture is not None
-        else label
-        if explanation.text is None
-        else label.casefold()
-    )
+    if explanation.picture is not None:
+        return label.partition(" (")[2]
+    return label if explanation.text is None else label.casefold()

@@ -7,14 +7,7 @@ import numpy as np
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
 from unmask.core.predictor import Predictor
-from unmask.workflows.fooling.evidence import (
-    Predict,
-    SwapEffect,
-    bootstrap_weights,
-    fit_surrogate,
-    remaining_effect,
-    swapped,
-)
+from unmask.workflows.fooling.evidence import SwapEffect, bootstrap_weights, fit_surrogate, remaining_effect, swapped
 from unmask.workflows.fooling.samples import NumericTable
 
 _PROBES = 1000  # samples of each kind
@@ -78,7 +71,7 @@ class SwapTest:
         self._bounded = bool(scorer.real_scores.min() >= 0 and scorer.real_scores.max() <= 1)
         used = np.isfinite(rows[held_out:]).any(axis=0)
         for _ in range(_FITS):
-            self._surrogate: Predict = fit_surrogate(rows[held_out:], scorer.real_scores[held_out:], numeric, used)
+            self._surrogate = fit_surrogate(rows[held_out:], scorer.real_scores[held_out:], numeric, used)
             self.fit, self.reliance = self._permutation_importance(answers)
             leading = np.argsort(-self.reliance, kind="stable")[:_TESTED].tolist()
             real = {part: self._swap_effect(self.rows, part) for part in leading if self.reliance[part] >= _MATTERS}
@@ -114,9 +107,8 @@ class SwapTest:
         before, donors = self._score(subset), samples[-len(subset) :]
         moves = []
         for chunk in np.array_split(np.arange(parts), 1 + parts * len(subset) // (2 * _SURVEY)):
-            after = self._score(
-                np.vstack([swapped(subset, self._column_parts == part, donors) for part in chunk])
-            ).reshape(len(chunk), -1)
+            batch = np.vstack([swapped(subset, self._column_parts == part, donors) for part in chunk])
+            after = self._score(batch).reshape(len(chunk), -1)
             moves += np.mean((after - before) ** 2, axis=1).tolist()
         return np.array(moves) / (sum(moves) or 1)
 
@@ -124,15 +116,13 @@ class SwapTest:
         """For each tested part, the share of its effect on real rows that is left on these, with its interval."""
         shares = {}
         for part, real in self._real.items():
-            artificial = self._swap_effect(samples, part)
-            estimates = [remaining_effect(real, artificial, self._weights)]
+            probed = self._swap_effect(samples, part)
+            estimates = [remaining_effect(real, probed, self._weights)]
             if self._bounded:  # a probability near 0 or 1 cannot move far, so the log-odds count too
-                seen = np.concatenate([real.before, real.after, artificial.before, artificial.after])
+                seen = np.concatenate([real.before, real.after, probed.before, probed.after])
                 margins = np.minimum(seen, 1 - seen)
                 floor = max(margins[margins > 0].min(initial=0.01), 1e-15)
-                estimates.append(
-                    remaining_effect(real.as_log_odds(floor), artificial.as_log_odds(floor), self._weights)
-                )
+                estimates.append(remaining_effect(real.as_log_odds(floor), probed.as_log_odds(floor), self._weights))
             if estimates[0]:
                 shares[part] = max(filter(None, estimates), key=lambda share: share[0])
         return shares

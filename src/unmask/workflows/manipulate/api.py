@@ -25,7 +25,7 @@ from unmask.models.wrap import wrap
 from unmask.numerics.similarity import pearson
 from unmask.workflows.manipulate.constraints import Constraints, array_constraints, image_constraints
 from unmask.workflows.manipulate.result import Manipulation
-from unmask.workflows.manipulate.search import AnswerConstraint, search
+from unmask.workflows.manipulate.search import AnswerGuard, search
 from unmask.workflows.manipulate.target_map import TargetMap, make_target_map
 from unmask.workflows.questions import random_streams
 
@@ -81,18 +81,14 @@ def manipulate(
         target_map = make_target_map(
             towards, constraints, parts, original_elements, lambda other: explainer.other(chosen, other, background)
         )
-        answer_constraint = AnswerConstraint(
-            question, tolerance, explainer.at(constraints.start).answer.outputs, background_outputs
-        )
+        guard = AnswerGuard(question, tolerance, explainer.at(constraints.start).answer.outputs, background_outputs)
         steps = steps or int(np.clip(1e11 / question.cost, 30, 300))
-        changed, curve = search(question, chosen, target_map, answer_constraint, steps, rng)
+        changed, curve = search(question, chosen, target_map, guard, steps, rng)
         unit_inputs = {"original": constraints.start, "changed": changed, "noise": constraints.noise_like(changed, rng)}
         maps = {"target": target_map.target, "original": target_map.map(original_elements)}
         maps |= {key: target_map.map(explainer.elements(chosen, unit_inputs[key])) for key in ("changed", "noise")}
-        curves, notes = (
-            {"changed": curve},
-            parts.notes + constraints.notes + question.answer.notes + explainer.notes(chosen),
-        )
+        curves = {"changed": curve}
+        notes = parts.notes + constraints.notes + question.answer.notes + explainer.notes(chosen)
         if softplus is not None and chosen.softplus is None:
             try:
                 betas = _BETAS if isinstance(softplus, str) else (softplus,)
@@ -101,9 +97,7 @@ def manipulate(
                 notes += ("The model runs no ReLU that softplus could replace, so that smoothing was not tried.",)
             else:
                 maps["smoothed changed"] = target_map.map(explainer.elements(smoothed, changed))
-                attacked, curves["smoothed attacked"] = search(
-                    question, smoothed, target_map, answer_constraint, steps, rng
-                )
+                attacked, curves["smoothed attacked"] = search(question, smoothed, target_map, guard, steps, rng)
                 maps["smoothed attacked"] = target_map.map(explainer.elements(smoothed, attacked))
                 unit_inputs["smoothed attacked"] = attacked
                 notes += explainer.notes(smoothed)[1:]
@@ -115,18 +109,17 @@ def manipulate(
             )
     readout = question.answer.readout
     readout = replace(readout, scale="probability") if question.answer.probabilities else readout
+    space = constraints.space
     return Manipulation(
-        original=np.asarray(constraints.parameterization.input(constraints.start)[0]),
-        input=np.asarray(constraints.parameterization.input(changed)[0]),
-        pictures={key: constraints.picture(values) for key, values in unit_inputs.items()}
-        if constraints.parameterization.is_picture
-        else {},
-        parts=() if constraints.parameterization.is_picture else parts.labels,
+        original=np.asarray(space.input(constraints.start)[0]),
+        input=np.asarray(space.input(changed)[0]),
+        pictures={key: constraints.picture(values) for key, values in unit_inputs.items()} if space.is_picture else {},
+        parts=() if space.is_picture else parts.labels,
         maps={key: Raster(values.astype(np.float32)) for key, values in maps.items()},
         changes={key: _change_sizes(values - constraints.start) for key, values in unit_inputs.items()},
         predictions={key: answer.prediction for key, answer in answers.items()},
         outputs={key: float(readout(answer.outputs)[0]) for key, answer in answers.items()},
-        kept={key: answer_constraint.violation(answer.outputs) <= 1.001 for key, answer in answers.items()},
+        kept={key: guard.violation(answer.outputs) <= 1.001 for key, answer in answers.items()},
         curves=curves,
         towards=target_map.description,
         target=question.answer.target,
@@ -193,9 +186,8 @@ def _make_constraints(
     sample = baselines[rng.permutation(len(baselines))[: min(256, max(2, question.batch_size()))]]
     with question.predictor.off_budget():
         outputs = question.predictor.outputs(sample, len(sample))
-    return array_constraints(question.parts, gradients.point, baselines, size, bounds), outputs[
-        np.isfinite(outputs).all(axis=1)
-    ]
+    finite = outputs[np.isfinite(outputs).all(axis=1)]
+    return array_constraints(question.parts, gradients.point, baselines, size, bounds), finite
 
 
 def _change_sizes(change: np.ndarray) -> tuple[float, float]:
@@ -212,7 +204,7 @@ class _Explainer:
     def at(self, unit_input: np.ndarray) -> Question:
         """The original Question, moved to another input."""
         parts: Any = copy(self._question.parts)  # the same parts and baselines, around another input
-        parts.original = lambda: self._constraints.parameterization.input(unit_input)
+        parts.original = lambda: self._constraints.space.input(unit_input)
         return Question(self._question.model, parts, self._question.answer.target)
 
     def elements(self, method: Any, unit_input: np.ndarray) -> np.ndarray:

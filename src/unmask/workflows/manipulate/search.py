@@ -22,7 +22,7 @@ _SHARPNESS = (2.0, 60.0)  # of softplus, at the first step and the last
 _POINTS, _STEP_WORK = 16, 5e9  # for a method that averages gradients: the most points in a step, and their work
 
 
-class AnswerConstraint:
+class AnswerGuard:
     """What it means to keep the answer: the same class, and no probability or output off by more than `tolerance`."""
 
     def __init__(self, question: Question, tolerance: float, outputs: np.ndarray, others: np.ndarray | None) -> None:
@@ -56,18 +56,15 @@ def search(
     question: Question,
     method: GradientMethod,
     target_map: TargetMap,
-    answer_constraint: AnswerConstraint,
+    guard: AnswerGuard,
     steps: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best input that keeps the answer, and the correlation with the target at each step."""
     from unmask.methods.rectifiers import Curved, SoftplusRelu
 
-    model, constraints, parameterization = (
-        question.model,
-        target_map.constraints,
-        target_map.constraints.parameterization,
-    )
+    model, constraints = question.model, target_map.constraints
+    space = constraints.space
     network = call(model, capability(model, NeuralNetwork).differentiable, question.parts.original())
     sampler = _GradientSampler(question, method, rng)
     predictor = Predictor(model)
@@ -82,7 +79,7 @@ def search(
         if isinstance(relu_override, Curved):
             relu_override.sharpness = _SHARPNESS[0] * (_SHARPNESS[1] / _SHARPNESS[0]) ** (step / steps)
         unit_input = constraints.changed(change)
-        batch = parameterization.input(unit_input)
+        batch = space.input(unit_input)
         points, speeds, factors = sampler.around(np.asarray(batch))
         outputs, gradients, hessian_times = _second_derivative(
             question, network.backward_with_hessian, points, question.answer.readout.slope, relu_override
@@ -94,7 +91,7 @@ def search(
         )
         if sampler.scales_with_input:
             curvature = curvature + ascent * gradients
-        objective_gradient = parameterization.gradient(curvature.mean(axis=0))
+        objective_gradient = space.gradient(curvature.mean(axis=0))
         if not np.isfinite(objective_gradient).all():
             raise ModelError(f"The second derivative of {model.name} is NaN or infinite here. Run it in float32.")
         if not (step or objective_gradient.any() or relu_override.met):
@@ -107,12 +104,12 @@ def search(
                 outputs = predictor.outputs(batch.copy(), 1)
         curve.append(score)
         # A sampled score is too noisy to choose by, so the latest input is taken.
-        if (violation := answer_constraint.violation(outputs)) <= 1 and (sampler.sampled or score > best_score):
+        if (violation := guard.violation(outputs)) <= 1 and (sampler.sampled or score > best_score):
             best, best_score = unit_input, score
         direction = _normalized(objective_gradient * (low < high))
         if violation > 0.3:
-            drift = call(model, network.backward, np.asarray(batch), answer_constraint.slope)[1][0]
-            direction -= min(violation**2, 4) * _normalized(parameterization.gradient(drift) * (low < high))
+            drift = call(model, network.backward, np.asarray(batch), guard.slope)[1][0]
+            direction -= min(violation**2, 4) * _normalized(space.gradient(drift) * (low < high))
         mean += 0.2 * (direction - mean)  # Adam
         square += 0.02 * (direction**2 - square)
         update = mean / (1 - 0.8 ** (step + 1)) / (np.sqrt(square / (1 - 0.98 ** (step + 1))) + 1e-12)

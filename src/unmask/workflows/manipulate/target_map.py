@@ -42,7 +42,7 @@ class TargetMap:
         constraints = self.constraints
         score, ascent = pearson(self.map(elements), self.target)
         ascent = constraints.blur(ascent) * (1 if self.signed else np.sign(constraints.to_map(elements)))
-        places = constraints.parameterization.back(np.arange(elements.size).reshape(elements.shape))
+        places = constraints.space.back(np.arange(elements.size).reshape(elements.shape))
         gradient = np.empty(elements.size)
         gradient[places] = ascent
         return score, gradient.reshape(elements.shape)
@@ -58,11 +58,10 @@ def make_target_map(
     elif isinstance(towards, str) or (isinstance(towards, list | tuple) and towards and isinstance(towards[0], str)):
         chosen = [_find(wanted, parts) for wanted in ([towards] if isinstance(towards, str) else towards)]
         marks = np.isin(np.arange(len(parts.labels)), chosen).astype(float)
-        target = (
-            parts.place(marks, None)["heatmap"] > 0
-            if constraints.view
-            else constraints.to_map(marks.reshape(elements.shape))
-        )
+        if constraints.view:
+            target = parts.place(marks, None)["heatmap"] > 0
+        else:
+            target = constraints.to_map(marks.reshape(elements.shape))
         description = _names(chosen, parts)
     else:
         other = is_image(towards) or isinstance(towards, pd.DataFrame | pd.Series | dict)
@@ -70,7 +69,7 @@ def make_target_map(
         if isinstance(towards, Explanation):
             towards = towards.values if towards.heatmap is None else towards.heatmap
         target = _fit_to_map(explain(towards) if other else as_array(towards, "towards"), constraints, elements)
-        target = constraints.blur(np.abs(target)) if constraints.parameterization.is_picture else target
+        target = constraints.blur(np.abs(target)) if constraints.space.is_picture else target
     target = target.astype(float)
     if not np.ptp(target):
         raise InputError("The target is the same everywhere, so it points at nothing. Pass another as towards.")
@@ -79,7 +78,7 @@ def make_target_map(
 
 def _weakest(strength: np.ndarray, constraints: Constraints, parts: Parts) -> tuple[np.ndarray, str]:
     """The place that the explanation cares least about."""
-    if not constraints.parameterization.is_picture:
+    if not constraints.space.is_picture:
         chosen = np.argsort(strength, kind="stable")[: max(1, len(strength) // 10)]
         return np.isin(np.arange(len(strength)), chosen), _names(chosen.tolist(), parts)
     down, right = (np.indices(strength.shape) + 0.5) / np.reshape(strength.shape, (2, 1, 1))
@@ -105,14 +104,12 @@ def _find(wanted: Any, parts: Parts) -> int:
 
 
 def _fit_to_map(given: np.ndarray, constraints: Constraints, elements: np.ndarray) -> np.ndarray:
-    given, shape = given.astype(float), constraints.parameterization.shape[1:]
+    given, shape = given.astype(float), constraints.space.shape[1:]
     if not np.isfinite(given).all():
         raise InputError("towards holds NaN or infinity. Pass a map of finite numbers.")
     if np.squeeze(given).shape in (np.squeeze(elements).shape, (elements.size,)):
         return constraints.to_map(given.reshape(elements.shape))
-    if constraints.parameterization.is_picture and given.ndim == 2:
+    if constraints.space.is_picture and given.ndim == 2:
         return np.asarray(Image.fromarray(given.astype(np.float32)).resize([*shape[::-1]], Image.Resampling.NEAREST))
-    wanted = (
-        "a map of height by width" if constraints.parameterization.is_picture else f"a map of shape {elements.shape}"
-    )
+    wanted = "a map of height by width" if constraints.space.is_picture else f"a map of shape {elements.shape}"
     raise InputError(f"towards has shape {given.shape}. Pass {wanted}, the names of parts, or an Explanation.")

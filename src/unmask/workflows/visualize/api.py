@@ -60,13 +60,13 @@ def visualize(
         handle, layer_name = truncate_at(handle, layer)
     predictor = Predictor(handle)
     with handle.session():
-        parameterization = _parameterization(handle, shape, example, bounds)
-        blank = parameterization.input(np.full(parameterization.shape, 0.5))
+        space = _parameterization(handle, shape, example, bounds)
+        blank = space.input(np.full(space.shape, 0.5))
         first = predictor.answer(blank, target)
         readout, scale = _objective(first.readout, first.outputs.shape[1], target, unit)
-        values, curve = _gradient_ascent(handle, parameterization, readout, int(steps), rng)
-        picture = np.rint(255 * values).astype(np.uint8) if parameterization.is_picture else None
-        best = parameterization.input(values if picture is None else picture / 255)
+        values, curve = _gradient_ascent(handle, space, readout, int(steps), rng)
+        picture = np.rint(255 * values).astype(np.uint8) if space.is_picture else None
+        best = space.input(values if picture is None else picture / 255)
         answer = predictor.answer(best, first.target)
     return Visualization(
         input=np.asarray(best[0]),
@@ -82,7 +82,7 @@ def visualize(
         model=handle.name,
         prediction=answer.prediction,
         probabilities=answer.probabilities,
-        notes=parameterization.notes + answer.notes,
+        notes=space.notes + answer.notes,
     )
 
 
@@ -113,30 +113,26 @@ def _objective(readout: Readout, outputs: int, target: Label | None, unit: int |
 
 
 def _gradient_ascent(
-    model: Model, parameterization: Parameterization, readout: Readout, steps: int, rng: np.random.Generator
+    model: Model, space: Parameterization, readout: Readout, steps: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The optimised input, scaled to [0, 1], and the score at each step."""
-    image = ParameterizedImage(parameterization.shape, parameterization.is_picture, rng)
+    image = ParameterizedImage(space.shape, space.is_picture, rng)
     scores = []
     moved = False
     noise = 0.0  # a rectified unit may be silent near the blank; then the search looks further out
-    network = call(model, capability(model, NeuralNetwork).differentiable, parameterization.input(image.values))
+    network = call(model, capability(model, NeuralNetwork).differentiable, space.input(image.values))
     for step in range(steps):
         progress.report("Searching", step, steps)
         values = image.values
-        warp = (
-            random_warp(parameterization.shape[1], parameterization.shape[2], rng)
-            if parameterization.is_picture
-            else None
-        )
+        warp = random_warp(space.shape[1], space.shape[2], rng) if space.is_picture else None
         if noise > _MIN_NOISE:
             values = np.clip(values + noise * rng.standard_normal(values.shape), 0, 1)
         outputs, gradients = call(
-            model, network.backward, np.asarray(parameterization.input(_warped(values, warp))), readout.slope
+            model, network.backward, np.asarray(space.input(_warped(values, warp))), readout.slope
         )
         if not (np.isfinite(gradients).all() and np.isfinite(outputs).all()):
             raise ModelError(f"{model.name} gave NaN or infinity. Run it in float32, or pass narrower bounds.")
-        image.ascend(_warped(parameterization.gradient(gradients[0]), None if warp is None else warp.T), step / steps)
+        image.ascend(_warped(space.gradient(gradients[0]), None if warp is None else warp.T), step / steps)
         scores.append(readout(outputs)[0])
         noise = noise / 2 if gradients.any() else min(noise + 2 * _MIN_NOISE, 1)
         moved = moved or bool(gradients.any())

@@ -33,28 +33,25 @@ def baseline(case: Case) -> tuple[list[Finding], str]:
     if finding := _against_constant(case, truth, audited):
         return [finding], f"{finding.headline}. {finding.text}"
     trained = len(case.train.rows) >= _FEWEST
-    baselines = _fit_baselines(case, trained)
-    scores_by_model = {name: case.row_scores(rows, _choices(case, scores)) for name, scores in baselines.items()}
-    best = max(scores_by_model, key=lambda name: scores_by_model[name].mean())
+    baselines, features = _fit_baselines(case, trained)
+    by_model = {name: case.row_scores(rows, _choices(case, scores)) for name, scores in baselines.items()}
+    best = max(by_model, key=lambda name: by_model[name].mean())
+    rival = f"{best} on {features}"
     metric, form = ("R²", "number") if case.regression else ("accuracy", "share")
-    leads = {metric: mean_interval(scores_by_model[best] - audited, case.rng, _RISK)}
+    leads = {metric: mean_interval(by_model[best] - audited, case.rng, _RISK)}
     text = "Its" if case.regression else "When it is set to give each answer as often as the model does, its"
-    text += (
-        f" {metric} is {amount(scores_by_model[best].mean(), form)}, and the model's is {amount(audited.mean(), form)}."
-    )
+    text += f" {metric} is {amount(by_model[best].mean(), form)}, and the model's is {amount(audited.mean(), form)}."
     if case.has_probabilities:
         simple, model, leads["AUC"] = _compare_auc(truth, baselines[best], case.answers.scores)
         text += f" Its AUC is {simple:.3f}, and the model's is {model:.3f}."
     fitted = "on the training data" if trained else "by cross-validation on the inputs"
-    summary = f"Simple models were fitted {fitted}. The best is {best}. {text}"
+    summary = f"Simple models were fitted {fitted}. The best is {rival}. {text}"
     if any(lead.value < -_TIE or lead.low < -_DOUBT for lead in leads.values()):
         return [], summary
-    named = {"The model": audited} | {
-        name.partition(" on ")[0].capitalize(): row_scores for name, row_scores in scores_by_model.items()
-    }
+    named = {"The model": audited} | {name.capitalize(): scores for name, scores in by_model.items()}
     evidence = tuple(case.performance_evidence(row_scores, f"{name}: {metric}") for name, row_scores in named.items())
     metric, lead = max(leads.items(), key=lambda pair: pair[1].low)
-    return [_finding(case, best, metric, lead, f"{text} It was fitted {fitted}.", evidence, False)], summary
+    return [_finding(case, rival, metric, lead, f"{text} It was fitted {fitted}.", evidence, False)], summary
 
 
 def _against_constant(case: Case, truth: np.ndarray, audited: np.ndarray) -> Finding | None:
@@ -62,10 +59,8 @@ def _against_constant(case: Case, truth: np.ndarray, audited: np.ndarray) -> Fin
     if case.regression:
         if audited.mean() > 0:
             return None
-        metric, lead = (
-            "R²",
-            mean_interval(case.row_scores(case.scored, np.full(len(truth), truth.mean())) - audited, case.rng, _RISK),
-        )
+        constant = case.row_scores(case.scored, np.full(len(truth), truth.mean()))
+        metric, lead = "R²", mean_interval(constant - audited, case.rng, _RISK)
         text = f"Its R² is 0, and the model's is {amount(audited.mean(), 'number')}."
         evidence = case.performance_evidence(audited, "The model: R²")
     else:
@@ -95,15 +90,16 @@ def _finding(
     )
 
 
-def _fit_baselines(case: Case, trained: bool) -> dict[str, np.ndarray]:
-    """Each simple model's scores for the scored rows."""
+def _fit_baselines(case: Case, trained: bool) -> tuple[dict[str, np.ndarray], str]:
+    """Each simple model's scores for the scored rows, and their features in words."""
     spare = case.train.rows if trained else np.setdiff1d(case.inputs.rows, case.scored)
     spare = case.rng.permutation(spare)[:_MOST_FITTED]
     features, described = case.data.features(np.r_[case.scored, spare])
     tree = (DecisionTreeRegressor if case.regression else DecisionTreeClassifier)(max_depth=3, random_state=0)
-    learners = {f"a linear model on {described}": linear_model(case), f"a tree of depth 3 on {described}": tree}
+    learners = {"a linear model": linear_model(case), "a tree of depth 3": tree}
     folds = 1 if trained else _FOLDS
-    return {name: _held_out_scores(case, learner, features, spare, folds) for name, learner in learners.items()}
+    scores = {name: _held_out_scores(case, learner, features, spare, folds) for name, learner in learners.items()}
+    return scores, described
 
 
 def _held_out_scores(case: Case, learner: Any, features: Any, spare: np.ndarray, folds: int) -> np.ndarray:

@@ -50,11 +50,8 @@ class Intervention(NamedTuple):
 
 
 def shortcuts(case: Case) -> tuple[list[Finding], str]:
-    sources = [
-        source
-        for source in (case.inputs, case.train)
-        if (np.bincount(case.groups[source.confirm]) >= _FEWEST).sum() > 1
-    ]
+    sizes = [(split, np.bincount(case.groups[split.confirm])) for split in (case.inputs, case.train)]
+    sources = [split for split, by_class in sizes if (by_class >= _FEWEST).sum() > 1]
     if not sources:
         raise NotRun(f"It takes at least {2 * _FEWEST} {case.unit}s in each of two classes.")
     proposed = [
@@ -63,19 +60,13 @@ def shortcuts(case: Case) -> tuple[list[Finding], str]:
         for cue in case.data.cues(source.search, case.groups[source.search], len(case.names))
         if cue.strength >= _NOTABLE
     ]
-    proposed.sort(key=lambda pair: -pair[0].strength * (1.5 if pair[0].suspicion else 1))
+    proposed.sort(key=lambda pair: -_priority(pair[0]))
     candidates: dict[str, Candidate] = {}
     for cue, source in proposed:
-        if (
-            cue.subject not in candidates
-            and len(candidates) < 2 * _MOST_CUES
-            and (candidate := _retest_association(case, cue, source))
-        ):
+        is_wanted = cue.subject not in candidates and len(candidates) < 2 * _MOST_CUES
+        if is_wanted and (candidate := _retest_association(case, cue, source)):
             candidates[cue.subject] = candidate
-    ranked = sorted(
-        candidates.values(),
-        key=lambda candidate: -candidate.cue.strength * candidate.purity * (1.5 if candidate.cue.suspicion else 1),
-    )
+    ranked = sorted(candidates.values(), key=lambda candidate: -_priority(candidate.cue) * candidate.purity)
     tried = ranked[: int(np.clip(case.allowance // (4 * _ENOUGH), 2, _MOST_CUES))]
     size = min(case.allowance // (4 * max(len(tried), 1)) - 1, _MOST)
     weighted = [pair for candidate in tried if (pair := _confirm(case, candidate, ranked, size))]
@@ -89,15 +80,16 @@ def shortcuts(case: Case) -> tuple[list[Finding], str]:
     )
 
 
+def _priority(cue: Cue) -> float:
+    return cue.strength * (1.5 if cue.suspicion else 1)
+
+
 def _retest_association(case: Case, cue: Cue, source: Split) -> Candidate | None:
     """The cue as a Candidate, if it also goes with its class on the other half."""
     carried, in_class = cue.carried(source.confirm), case.groups[source.confirm] == cue.label
     if (carried & in_class).sum() < _FEWEST or (~carried & ~in_class).sum() < _FEWEST:
         return None
-    inside, outside = (
-        wilson_interval(carried[in_class].sum(), in_class.sum()),
-        wilson_interval(carried[~in_class].sum(), (~in_class).sum()),
-    )
+    inside, outside = (wilson_interval(carried[side].sum(), side.sum()) for side in (in_class, ~in_class))
     return Candidate(cue, inside, outside, source) if difference(inside, outside).low > 0 else None
 
 
@@ -107,11 +99,8 @@ def _confirm(case: Case, candidate: Candidate, candidates: list[Candidate], size
     carried, in_class = cue.carried(rows), case.groups[rows] == cue.label
     having, lacking = rows[carried & in_class], rows[~carried & ~in_class]
     # Donors from the input's own class, where some lack the cue, differ from it in the cue and in little else.
-    donors_without = (
-        rows[~carried & in_class]
-        if cue.leaves_artifacts and (~carried & in_class).sum() >= max(_FEWEST, in_class.sum() / 16)
-        else rows[~carried]
-    )
+    enough = (~carried & in_class).sum() >= max(_FEWEST, in_class.sum() / 16)
+    donors_without = rows[~carried & in_class] if cue.leaves_artifacts and enough else rows[~carried]
     planted = _intervene(case, cue, cue.plant, lacking[:size], having, donors_without, "planted")
     if planted.effect.low <= 0:
         return None
@@ -170,19 +159,17 @@ def _intervene(
 ) -> Intervention:
     donors = case.rng.choice(donors, len(rows))
     after = case.scorer.predict(edit, rows, donors)
-    before = (
-        case.scorer.predict(edit, rows, case.rng.choice(control_donors, len(rows)))
-        if cue.leaves_artifacts
-        else case.answers_for(rows)
-    )
+    if cue.leaves_artifacts:
+        before = case.scorer.predict(edit, rows, case.rng.choice(control_donors, len(rows)))
+    else:
+        before = case.answers_for(rows)
     changes = (case.support(after, cue.label) - case.support(before, cue.label)) * (1 if how == "planted" else -1)
     best = int(changes.argmax())
     shown = case.answers_for(rows[[best]]), Answers(after.scores[[best]], after.choices[[best]])
     outcome = f"{how.capitalize()}: {case.describe_change(*shown, 0)}"
     example = case.example(rows[best], outcome, edit(rows[[best]], donors[[best]]), f"with the cue {how}")
-    return Intervention(
-        mean_interval(changes, case.rng), float(np.mean(case.changed(before, after) & (changes > 0))), example
-    )
+    flips = float(np.mean(case.changed(before, after) & (changes > 0)))
+    return Intervention(mean_interval(changes, case.rng), flips, example)
 
 
 def _level(candidate: Candidate, candidates: list[Candidate], planted: Estimate, effect: Estimate) -> tuple[Level, str]:
