@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from functools import cache
 from html.parser import HTMLParser
 
 import numpy as np
@@ -38,6 +39,11 @@ def page_of(text):
     return document(Page(text, blocks, text, text))
 
 
+@cache
+def plain_tags():
+    return Structure(page_of("plain")).tags
+
+
 @settings(max_examples=50, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(
@@ -47,7 +53,7 @@ def page_of(text):
 )
 def test_markup_in_data_never_changes_the_structure(pieces):
     html = page_of("".join(pieces))
-    assert Structure(html).tags == Structure(page_of("plain")).tags
+    assert Structure(html).tags == plain_tags()
     assert not set(html.encode().decode()) & set("\x00\x1b\u202e\u2068")
 
 

@@ -96,7 +96,7 @@ def percent(probability: float) -> str:
     return f"{probability:.1%}".replace(".0%", "%")
 
 
-def holding(cell: object, most: int = 40) -> str:
+def cell_text(cell: object, most: int = 40) -> str:
     """A table's cell as text. Digits are grouped from 10,000 up, so that a year stays a year."""
     if cell is None or cell != cell:
         return "missing"

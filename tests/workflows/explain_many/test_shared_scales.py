@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 
 import unmask
 from unmask.report.blocks import Folds, Picture
-from unmask.report.words import holding
+from unmask.report.words import cell_text
 
 
 def spot(brightness):
@@ -52,7 +52,7 @@ def test_methods_share_a_scale_unless_their_unit_is_unknown():
     ],
 )
 def test_digits_are_grouped_from_ten_thousand(cell, shown):
-    assert holding(cell) == shown
+    assert cell_text(cell) == shown
 
 
 def test_a_cell_reads_the_same_in_every_result():

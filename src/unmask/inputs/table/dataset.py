@@ -21,7 +21,7 @@ from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.parts import TableRows, json_cell
 from unmask.numerics.association import ValueRange, association_scores, best_range, contingency_table
 from unmask.numerics.near_duplicates import near_duplicate_rows
-from unmask.report.words import holding, label
+from unmask.report.words import cell_text, label
 
 _IDENTIFIER = re.compile(
     r"(^|_)(id|uu?id|guid|idx|serial|filename|batch)(_|$)|^(index|row|key|row_?num\w*|unnamed_\d+)$"
@@ -163,7 +163,7 @@ class TableDataset(Dataset):
     def value(self, column: int, cell: float) -> str:
         if np.isnan(cell):
             return "missing"
-        return holding(float(cell)) if self.numeric[column] else label(self.categories[column][int(cell)], 30)
+        return cell_text(float(cell)) if self.numeric[column] else label(self.categories[column][int(cell)], 30)
 
     def _categories(self, column: int, rows: np.ndarray, labels: np.ndarray, classes: int) -> Cue:
         size = len(self.categories[column]) + 1
@@ -234,7 +234,7 @@ class TableDataset(Dataset):
     def show(self, first: pd.DataFrame, second: pd.DataFrame | None = None) -> Preview:
         def cells(item: pd.DataFrame) -> list[str]:
             values = (json_cell(column.iloc[0]) for _, column in item.items())
-            texts = (holding(value, 24) for value in values)
+            texts = (cell_text(value, 24) for value in values)
             return [f"{label(name, 24)} = {text}" for name, text in zip(item.columns, texts, strict=True)]
 
         def brief(cells: list[str]) -> str:

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from unmask.report.words import class_name, holding, is_index, label, name, number, percent, plural, quote, series
+from unmask.report.words import cell_text, class_name, is_index, label, name, number, percent, plural, quote, series
 from unmask.workflows.check.page import axis_name
 from unmask.workflows.explain.result import Explanation, Label
 
@@ -194,7 +194,7 @@ class Narrator:
         """What the input holds in a part or, for a label that repeats, which one it is."""
         if self.e.data is None:
             return f"{self.unit} {index + 1:,}" if self._uses[self.e.parts[index]] > 1 else ""
-        return holding(self.e.data[index])
+        return cell_text(self.e.data[index])
 
 
 def hedged(claims: list[str], verdict: str | None) -> tuple[str, ...]:

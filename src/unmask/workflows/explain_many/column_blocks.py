@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Block, Plot, Strip
-from unmask.report.words import aligned, class_name, holding, label, name, number, percent, quote, series
+from unmask.report.words import aligned, cell_text, class_name, label, name, number, percent, quote, series
 from unmask.workflows.explain.narration import Narrator
 from unmask.workflows.explain.page import both_views
 from unmask.workflows.explain_many.partial_dependence import (
@@ -103,7 +103,7 @@ class Column:
         return finding, both_views(block, self.narrator.in_output_units)
 
     def _cell_text(self, cell: float) -> str:
-        return holding(float(cell) if self.categories is None or np.isnan(cell) else self.categories[int(cell)])
+        return cell_text(float(cell) if self.categories is None or np.isnan(cell) else self.categories[int(cell)])
 
     def _limits(self) -> tuple[float, float]:
         """The whole range, less any end where a few far values would squeeze the rest."""

@@ -14,7 +14,7 @@ from unmask.core.model import Model
 from unmask.inputs.array.conversion import as_numpy
 from unmask.inputs.image.loading import open_image
 from unmask.inputs.table.parts import json_cell
-from unmask.report.words import holding, label
+from unmask.report.words import cell_text, label
 from unmask.workflows.influence.batches import is_image_source
 
 _SIDE, _COLUMNS, _CHARACTERS = 112, 24, 400
@@ -53,7 +53,7 @@ def preview(model: Model, inputs: Any) -> Content:
 
 
 def _cells(cells: list[tuple[Any, Any]]) -> tuple[tuple[str, str], ...]:
-    first = tuple((label(name, 30), holding(json_cell(value), 80)) for name, value in cells[:_COLUMNS])
+    first = tuple((label(name, 30), cell_text(json_cell(value), 80)) for name, value in cells[:_COLUMNS])
     return (*first, ("More columns", "…")) if len(cells) > _COLUMNS else first
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Page, Picture, Plot, Prose, Table, Verdict
-from unmask.report.words import class_name, count, holding, label, number, percent
+from unmask.report.words import cell_text, class_name, count, label, number, percent
 from unmask.workflows.explain.page import settings_table
 from unmask.workflows.manipulate.result import Manipulation
 
@@ -129,7 +129,7 @@ def _changes(m: Manipulation) -> Table:
     before, after = m.original.ravel(), m.input.ravel()
     moved = np.flatnonzero(before != after)
     listed = moved[np.argsort(-np.abs(after - before)[moved], kind="stable")[:12]]
-    rows = tuple((label(m.parts[i], 40), holding(float(before[i])), holding(float(after[i]))) for i in listed)
+    rows = tuple((label(m.parts[i], 40), cell_text(float(before[i])), cell_text(float(after[i]))) for i in listed)
     caption = f"{count(len(moved), 'number')} of {len(before):,} changed."
     if len(moved) > len(listed):
         caption += " The largest changes are listed."

@@ -11,7 +11,7 @@ from unmask.core.schema import fold
 from unmask.inputs.dataset import quoted
 from unmask.inputs.table.parts import json_cell
 from unmask.numerics.intervals import Estimate, difference, normal_interval, wilson_interval
-from unmask.report.words import holding, label, series
+from unmask.report.words import cell_text, label, series
 from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.result import LEVELS, Evidence, Finding, Level
@@ -45,7 +45,7 @@ def grouped(values: pd.Series) -> np.ndarray:
     if pd.api.types.infer_dtype(known) in _ORDERED and known.nunique() > _MANY_VALUES:
         places = pd.factorize(known, sort=True)[0]
         quarters = pd.Series(np.searchsorted(np.quantile(places, [0.25, 0.5, 0.75]), places), known.index)
-        ends = known.groupby(quarters).agg(["min", "max"]).map(lambda end: holding(json_cell(end)))
+        ends = known.groupby(quarters).agg(["min", "max"]).map(lambda end: cell_text(json_cell(end)))
         spans = ends["min"].where(ends["min"] == ends["max"], ends["min"] + " to " + ends["max"])
         values = quarters.map(spans).reindex(values.index)
     names = pd.Series(["missing" if pd.isna(value) else str(value).strip() for value in values], dtype=object)
