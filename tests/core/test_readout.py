@@ -83,4 +83,4 @@ def test_slopes_are_the_derivatives_of_scores(kind, scale, outputs, index):
     readout = Readout(kind, scale, index % len(outputs) if kind == "multi-label" else index)
     outputs, steps = np.array([outputs]), 1e-6 * np.eye(len(outputs))
     differences = (readout(outputs + steps) - readout(outputs - steps)) / 2e-6
-    np.testing.assert_allclose(readout.slope(outputs)[0], differences, atol=1e-6)
+    np.testing.assert_allclose(readout.gradient(outputs)[0], differences, atol=1e-6)

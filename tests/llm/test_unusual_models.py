@@ -69,7 +69,7 @@ def test_every_cached_route_equals_plain_passes(family, monkeypatch):
     lm = language_model((model, reader))
     ids = lm.prompt(TEXT).ids[:21]
     lm.end_tokens, written = set(), []
-    for token, logits in lm.steps(ids, 6):
+    for token, logits in lm.generate_with_logits(ids, 6):
         expected = plain(model, [*ids, *written])[-1]
         np.testing.assert_allclose(torch.tensor(logits).log_softmax(-1), expected, atol=1e-4)
         written.append(token)

@@ -39,7 +39,7 @@ class Gradients:
         """The score and its gradient at each point. The optional arguments let a method modify the backward pass."""
         question = self._question
         question.predictor.charge(len(points))
-        output_gradient = output_gradient or question.answer.readout.slope
+        output_gradient = output_gradient or question.answer.readout.gradient
         outputs, gradients = call(question.model, self._function.backward, points, output_gradient, context)
         if not np.isfinite(gradients).all():
             raise ModelError(

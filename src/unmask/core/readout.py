@@ -58,7 +58,7 @@ class Readout:
             return self.kind == "multi-label" or (self.kind == "logits" and outputs.shape[1] <= 2)
         return self.scale != "probability" or self.kind == "probability"
 
-    def slope(self, outputs: np.ndarray) -> np.ndarray:
+    def gradient(self, outputs: np.ndarray) -> np.ndarray:
         """The derivative of the score in each output."""
         columns = per_class(outputs, self.kind)
         target = np.zeros_like(columns)

@@ -63,7 +63,7 @@ class _SoftplusGradients(Gradients):
 
         def output_gradient(outputs: np.ndarray) -> np.ndarray:
             recorded.append(outputs)
-            return answer.readout.slope(outputs)
+            return answer.readout.gradient(outputs)
 
         if answer.prediction is None:
             return True

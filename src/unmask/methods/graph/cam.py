@@ -67,7 +67,7 @@ def _forward(question: Question, graph: Graph, layer: Any) -> tuple[Tensor, Tens
             outputs = passing(x)
         if not outputs.requires_grad:
             raise ModelError('No gradient reaches the nodes: the model detaches them. Use "shapley".')
-        score = (outputs * outputs.new_tensor(question.answer.readout.slope(to_numpy(outputs)))).sum()
+        score = (outputs * outputs.new_tensor(question.answer.readout.gradient(to_numpy(outputs)))).sum()
     return score, x, finder.pools, candidates
 
 

@@ -51,9 +51,9 @@ def shared_evenly(masks: np.ndarray, owners: np.ndarray) -> np.ndarray:
 def loss_slope(readout: Readout, outputs: np.ndarray, wanted: float) -> np.ndarray:
     """The derivative in the outputs of -log p(target) or, for a quantity, of its squared distance from `wanted`."""
     if readout.kind in ("raw", "margin"):
-        return 2 * (readout(outputs) - wanted)[:, None] * readout.slope(outputs)
+        return 2 * (readout(outputs) - wanted)[:, None] * readout.gradient(outputs)
     odds = replace(readout, scale="log-odds")
-    return -np.maximum(expit(-odds(outputs)), _MIN_GRADIENT)[:, None] * odds.slope(outputs)
+    return -np.maximum(expit(-odds(outputs)), _MIN_GRADIENT)[:, None] * odds.gradient(outputs)
 
 
 def entropy(logits: Any) -> Any:

@@ -136,12 +136,12 @@ def _output_weights(readout: Readout, outputs: np.ndarray) -> tuple[np.ndarray, 
         weights = _output_weights(on_logits, logits)[0]
         return weights / np.maximum(outputs, 1e-30), outputs - outputs * logits
     neutral = np.full_like(outputs, 0.5 if readout.kind == "probability" else 0)
-    weights = (_WEIGHTS / 2) @ readout.slope(neutral + (_NODES[:, None] + 1) / 2 * (outputs - neutral))
+    weights = (_WEIGHTS / 2) @ readout.gradient(neutral + (_NODES[:, None] + 1) / 2 * (outputs - neutral))
     return weights[None], neutral
 
 
 def _target_output_weights(readout: Readout, outputs: np.ndarray) -> np.ndarray:
     """Weights that put a relevance of one on the output that counts most for the target."""
-    slope = readout.slope(outputs)
+    slope = readout.gradient(outputs)
     is_target = np.arange(outputs.shape[1]) == np.argmax(slope)
     return is_target * np.sign(slope) / np.maximum(np.abs(outputs), 1e-12)

@@ -39,7 +39,7 @@ def solve(question: Question, rng: np.random.Generator, threads: int = 1) -> "So
     on_margins = model.margins is None or answer.predict is model.margins
     if not (on_margins and answer.readout.is_linear(answer.outputs)):
         raise StructureError(f"its parts do not add up on the {answer.readout.scale} scale")
-    return Solver(question, structure(answer.readout.slope(answer.outputs)[0]), question.parts.owners, rng, threads)
+    return Solver(question, structure(answer.readout.gradient(answer.outputs)[0]), question.parts.owners, rng, threads)
 
 
 class Solver:

@@ -82,7 +82,7 @@ def search(
         batch = space.input(unit_input)
         points, speeds, factors = sampler.around(np.asarray(batch))
         outputs, gradients, hessian_times = _second_derivative(
-            question, network.backward_with_hessian, points, question.answer.readout.slope, relu_override
+            question, network.backward_with_hessian, points, question.answer.readout.gradient, relu_override
         )
         score, ascent = target_map.correlation((gradients * factors).mean(axis=0))
         ascent /= np.abs(ascent).max() or 1

@@ -128,7 +128,7 @@ def _gradient_ascent(
         if noise > _MIN_NOISE:
             values = np.clip(values + noise * rng.standard_normal(values.shape), 0, 1)
         outputs, gradients = call(
-            model, network.backward, np.asarray(space.input(_warped(values, warp))), readout.slope
+            model, network.backward, np.asarray(space.input(_warped(values, warp))), readout.gradient
         )
         if not (np.isfinite(gradients).all() and np.isfinite(outputs).all()):
             raise ModelError(f"{model.name} gave NaN or infinity. Run it in float32, or pass narrower bounds.")
