@@ -26,12 +26,12 @@ from unmask.inputs.kinds import make_parts
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
 from unmask.readers.chunks import Chunk
+from unmask.workflows.check.faithfulness import run_check
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain.result import Explanation
 from unmask.workflows.explain_many.job import Job
 from unmask.workflows.explain_many.result import Explanations
 from unmask.workflows.explain_many.vectorized import all_at_once
-from unmask.workflows.questions import run_check
 
 STAGE = "Explaining rows"
 _MAX_NOTES = 6

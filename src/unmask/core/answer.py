@@ -39,6 +39,17 @@ class Answer:
     probabilities: tuple[tuple[Label, float], ...]
     notes: tuple[str, ...]
     multi_label: bool = False
+    #: The model calls that it took to read this.
+    calls: int = 1
+
+    def agrees_with(self, outputs: np.ndarray) -> np.ndarray:
+        """Whether each row of outputs gives the same answer, for a model without a rule of its own for that."""
+        both = np.vstack([self.outputs, outputs])
+        if self.multi_label:
+            choices = class_probabilities(both, self.readout.kind)[:, self.readout.index] > 0.5
+        else:
+            choices = per_class(both, self.readout.kind).argmax(axis=1)
+        return choices[1:] == choices[0]
 
     def as_numbers(self) -> "Answer":
         """The same answer without its classes, once the outputs have turned out to be no distribution."""
@@ -86,6 +97,7 @@ def read_answer(
         probabilities=() if kind in ("raw", "margin") else _top_probabilities(labels, scores[0], (index, chosen)),
         notes=model.notes,
         multi_label=multi_label,
+        calls=1 + bool(model.decide) + bool(model.direct_call),
     )
     if kind == "raw" and target is None and len(labels) > 1:
         note = f"The model gives {len(labels)} numbers. None was asked for, so the largest is explained."
@@ -196,6 +208,7 @@ def _apply_scale(model: Model, batch: Any, answer: Answer) -> Answer:
         replace(answer.readout, scale="probability")(answer.outputs)  # refuses what is no probability
     if model.margins and scale in ("auto", "log-odds", "margin"):
         margins = outputs_of(model, model.margins, deepcopy(batch), 1)
+        answer = replace(answer, calls=answer.calls + 1)
         link: Output = "multi-label" if model.one_vs_all else "logits"
         linked, probabilities = class_probabilities(margins, link), class_probabilities(answer.outputs, kind)
         logistic = model.margins_are_logits and np.allclose(linked, probabilities, rtol=1e-3, atol=1e-6)

@@ -18,6 +18,8 @@ class Attribution:
     #: The output with every part removed; None leaves it to be measured.
     base: float | None = None
     exact: bool = False
+    #: Whether the Question now knows the score of every subset.
+    enumerated: bool = field(default=False, kw_only=True)
     #: Whether base + sum(values) is meant to equal the output.
     additive: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
@@ -28,8 +30,6 @@ class Attribution:
     elements: np.ndarray | None = None
     #: The standard error that each unit of noise in the model's answers adds to a value, beyond `errors`.
     noise_gain: float = 0.0
-    #: False where the method itself has found that it does not suit the model; `auto` then moves on.
-    sound: bool = True
     #: Further fields of the Explanation, such as a graph's walks.
     fields: dict[str, Any] = field(default_factory=dict)
 

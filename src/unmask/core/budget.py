@@ -1,4 +1,4 @@
-"""How many inputs a method may pass to the model."""
+"""How many inputs one call may pass to the model."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from unmask.core.errors import BudgetError
 
 _WORK = 1.3e11  # multiply-adds: about a second on a laptop
 _FEWEST, _MOST, _MOST_OF_MANY = 32, 2**18, 2**14
+_CHECK_SHARE, _FEWEST_CHECKED, _FULL_CHECK = 0.4, 24, 400
 _PATIENCE = 64  # without a stated budget, refuse work that is this many times the usual
 
 
@@ -23,6 +24,11 @@ class Budget:
     #: Times the usual that a sampler should spend now; None for all that is left.
     effort: int | None
     spent: int = 0
+    #: Calls that checks have made, and that are set aside for them. Only a stated limit covers these.
+    checked: int = 0
+    reserved: int = 0
+    #: The part of `reserved` that is kept for confirming reasons and sets, once the verdict is in.
+    held: int = 0
 
     @classmethod
     def of(cls, limit: int | None, cost: float, one_of_many: bool = False) -> "Budget":
@@ -33,7 +39,13 @@ class Budget:
 
     @property
     def left(self) -> int:
-        return self.limit - self.spent
+        return self.limit - self.spent - (max(self.checked + self.held, self.reserved) if self.stated else 0)
+
+    def reserve_for_check(self, references: int, in_depth: bool = False) -> None:
+        """Set aside a share of a stated limit, but no more than a full check takes."""
+        share = max(int(_CHECK_SHARE * self.limit), min(_FEWEST_CHECKED, self.limit // 2))
+        self.reserved = min(share, _FULL_CHECK * min(references, 64)) if self.stated else 0
+        self.held = self.reserved // 3 if in_depth else 0
 
     def affords(self, calls: float) -> bool:
         """Whether an exact answer at this price is worth having."""
@@ -41,11 +53,12 @@ class Budget:
 
     def need(self, calls: int) -> None:
         if calls > self.left:
+            needed = self.spent + self.checked * self.stated + calls
             error = BudgetError(
-                f"This needs a budget of at least {self.spent + calls:,} model calls, and has {self.limit:,}. "
+                f"This needs a budget of at least {needed:,} model calls, and has {self.limit:,}. "
                 "Raise the budget, or use fewer and larger parts."
             )
-            error.needed = self.spent + calls
+            error.needed = needed
             raise error
 
     def plan(self, least: int, enough: int) -> int:

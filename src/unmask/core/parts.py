@@ -30,6 +30,11 @@ class Parts(ABC):
     ordered: bool = False
     #: Whether the input is a row of a table, which means little without a background to compare it with.
     is_row: bool = False
+    #: For `auto`: up to this many parts are sampled on any model, and more may get `gradient_method`.
+    always_sampled: int = 16
+    gradient_method: str = "integrated_gradients"
+    #: Whether that method is better than sampling even where calls are plenty.
+    prefers_gradients: bool = False
     #: For a row of a table, the part that owns each column.
     owners: np.ndarray | None = None
     #: For a row of a table, its label, if the model reads that.

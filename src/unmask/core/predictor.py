@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
-from unmask.core.answer import Answer, read_answer, read_many
+from unmask.core.answer import Answer, decided_classes, given_labels, read_answer, read_many
 from unmask.core.budget import Budget
-from unmask.core.calls import outputs_of
+from unmask.core.calls import call, outputs_of
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
+from unmask.core.protocols import Decoding
 from unmask.core.readout import class_probabilities
 
 _UNLIMITED = 2**62
@@ -52,6 +53,18 @@ class Predictor:
         finally:
             self.budget = budget
 
+    @contextmanager
+    def checking(self) -> Iterator[Budget]:
+        """Count the calls inside the block as a check's. They may take all that is left of a stated budget."""
+        budget = self.budget
+        limit = budget.limit - budget.spent - budget.checked - budget.held if budget.stated else _UNLIMITED
+        self.budget = replace(budget, limit=limit, spent=0, checked=0, reserved=0, held=0)
+        try:
+            yield self.budget
+        finally:
+            budget.checked += self.budget.spent
+            self.budget = budget
+
     def answer(self, batch: Any, target: Label | None = None, scale: str = "auto", **options: Any) -> Answer:
         """The answer for a batch of one. See `read_answer`."""
         self.charge(1)
@@ -61,6 +74,18 @@ class Predictor:
         """For inputs like the one that was answered: the outputs, each one's chosen class, and any probabilities."""
         self.charge(len(batch))
         return read_many(self.model, answer, batch)
+
+    def keeps_answer(self, answer: Answer, batch: Any, count: int) -> np.ndarray:
+        """Whether the model gives this answer for each input, by its own rule."""
+        model = self.model
+        if not (isinstance(model, Decoding) or model.decide):
+            return answer.agrees_with(self.outputs(batch, count, answer))
+        self.charge(count)
+        if isinstance(model, Decoding):
+            return np.asarray(call(model, model.gives_answer, batch))
+        if answer.multi_label:
+            return given_labels(model, batch)[:, answer.readout.index] == (answer.prediction == answer.target)
+        return decided_classes(model, batch, answer.labels) == answer.labels.index(answer.prediction)
 
     def outputs(
         self, batch: Any, count: int, like: Answer | None = None, predict: Callable[[Any], Any] | None = None
@@ -100,7 +125,7 @@ class Predictor:
             rounding = 1e-2 if self.model.is_network else 1e-6
             finite = first[np.isfinite(first)]
             tolerance = _BATCH_EFFECT * np.ptp(finite) + rounding * np.abs(finite).max() if finite.size else 0
-        if np.allclose(*first, rtol=0, atol=tolerance, equal_nan=True):
+        if np.allclose(first[0], first[1], rtol=0, atol=tolerance, equal_nan=True):
             return
         repeats = (together_and_alone() for _ in range(_REPEATS))
         if all(np.allclose(repeat, first, rtol=0, atol=tolerance / 4, equal_nan=True) for repeat in repeats):

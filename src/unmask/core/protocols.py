@@ -131,6 +131,16 @@ class TextAnswer(Capability):
         """The fields of the Answer that the model overrides, since its target is a text and no class."""
 
 
+class Decoding(Capability):
+    """A model whose answer is decoded from several choices, so that its row of scores does not tell it."""
+
+    lacking = "answers with the class of its highest score."
+
+    @abstractmethod
+    def gives_answer(self, batch: Any) -> np.ndarray:
+        """Whether the model, left to itself, gives the answer that is explained for each input."""
+
+
 class Generative(Capability):
     lacking = "is not a causal language model."
 

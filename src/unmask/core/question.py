@@ -14,7 +14,7 @@ from unmask.core.noise import Noise
 from unmask.core.outputs import sums_to_one
 from unmask.core.parts import BATCH_ROWS, Parts
 from unmask.core.predictor import Predictor, uncached
-from unmask.core.protocols import NeuralNetwork, Prompted, TextAnswer, capability, on_gpu
+from unmask.core.protocols import Decoding, NeuralNetwork, Prompted, TextAnswer, capability, on_gpu
 
 _BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or two
 _MASK_CELLS = 2**24  # bytes of masks that are laid out at once
@@ -48,7 +48,7 @@ class Question:
         self.output = float(self.answer.readout(self.answer.outputs)[0])
         self.cost = model.cost(original) + parts.cost
         self.predictor = Predictor(model, Budget.of(budget, self.cost, one_of_many), "Explaining")
-        self.budget.spent = 1 + parts.calls
+        self.budget.spent = self.answer.calls + parts.calls
         #: The relative error of the low-precision pass, once it has been measured and accepted.
         self.low_precision_error: float | None = None
         self.low_precision_calls = 0
@@ -57,7 +57,12 @@ class Question:
         self.noise: Noise | None = None
         #: Masks, references and scores of some inputs that the model has answered, to ask about again.
         self._answered = np.zeros((0, self.size), dtype=bool), np.zeros(0, dtype=int), np.zeros(0)
+        #: The masks and scores of the last check.
+        self.check_subsets = np.zeros((0, self.size), dtype=bool), np.zeros(0)
+        #: Whether the outputs alone tell the answer, so that `keeps_answer` is free for masks that have been scored.
+        self.knows_answers = self.references == 1 and not (model.decide or isinstance(model, Decoding))
         self._known: dict[tuple[bytes, bool], float] = {}
+        self._kept: dict[tuple[bytes, bool], bool] = {}
         self._asked: dict[bytes, float | None] = {}
 
     @property
@@ -82,24 +87,55 @@ class Question:
         self._remember(masks, table.mean(axis=1), references)
         return table
 
-    def pairs(self, masks: np.ndarray, references: np.ndarray, low_precision: bool = False) -> np.ndarray:
+    def paired_scores(self, masks: np.ndarray, references: np.ndarray, low_precision: bool = False) -> np.ndarray:
         """The score of masks[i] against references[i]. No input is passed to the model twice."""
-        distinct, back = np.unique(references, return_inverse=True)
-        removed = ~masks & self.parts.differs(distinct)[back]
         low_precision = low_precision and self._trust_low_precision(masks, references)
-        keys = [(key, low_precision) for key in _keys(removed, references)]
+        keys, touched = self._identify(masks, references, low_precision)
         if len(self._known) * (self.size // 8 + 200) > _CACHE_BYTES:
             self._known.clear()
-        known, touched = self._known, removed.any(axis=1)
+            self._kept.clear()
+        known = self._known
         new = uncached(keys, known, np.flatnonzero(touched).tolist())
         rows = np.fromiter(new.values(), int, len(new))
         self.low_precision_calls += len(rows) * low_precision
-        scores = self._predict(masks[rows], references[rows], low_precision)
+        scores, kept = self._predict(masks[rows], references[rows], low_precision)
+        if self.knows_answers:
+            self._kept.update(zip(new, kept.astype(bool).tolist(), strict=True))
         known.update(zip(new, scores.tolist(), strict=True))
         if not low_precision and len(rows) > len(self._answered[0]):
             some = np.unique(np.linspace(0, len(rows) - 1, _MOST_REPEATS).astype(int))
             self._answered = masks[rows[some]], references[rows[some]], scores[some]
         return np.where(touched, [known.get(key, 0.0) for key in keys], self.output)
+
+    def price(self, masks: np.ndarray, references: np.ndarray) -> int:
+        """The calls that it would take to score these masks against these references."""
+        keys, touched = self._identify(*_crossed(masks, references), False)
+        return len(uncached(keys, self._known, np.flatnonzero(touched).tolist()))
+
+    def keeps_answer(self, masks: np.ndarray, references: np.ndarray) -> np.ndarray:
+        """For each mask, the share of the references with which the model still gives its answer."""
+        shape = len(masks), len(references)
+        masks, references = _crossed(masks, references)
+        keys, touched = self._identify(masks, references, False)
+        asked = touched | isinstance(self.model, Decoding)  # a given text need not be the model's own answer
+        new = uncached(keys, self._kept, np.flatnonzero(asked).tolist())
+        rows = np.fromiter(new.values(), int, len(new))
+
+        def ask(positions: np.ndarray) -> np.ndarray:
+            batch = self.parts.build(masks[rows[positions]], references[rows[positions]])
+            return self.predictor.keeps_answer(self.answer, batch, len(positions))
+
+        kept = self.predictor.in_batches(np.arange(len(rows)), self.batch_size(), ask)
+        self._kept.update(zip(new, kept.astype(bool).tolist(), strict=True))
+        return np.array([self._kept.get(key, True) for key in keys]).reshape(shape).mean(axis=1)
+
+    def _identify(
+        self, masks: np.ndarray, references: np.ndarray, low_precision: bool
+    ) -> tuple[list[tuple[bytes, bool]], np.ndarray]:
+        """A key for each masked input, and whether it differs from the untouched one."""
+        distinct, back = np.unique(references, return_inverse=True)
+        removed = ~masks & self.parts.differs(distinct)[back]
+        return [(key, low_precision) for key in _keys(removed, references)], removed.any(axis=1)
 
     def draw_references(self, most: int, rng: np.random.Generator) -> np.ndarray:
         """The whole background if it has at most `most` rows, otherwise a random sample of that many."""
@@ -137,7 +173,7 @@ class Question:
         batches = [np.delete(np.arange(count), alone), *alone[:, None]]
 
         def ask() -> np.ndarray:
-            answers = [self._predict(masks[batch], references[batch], False) for batch in batches]
+            answers = [self._predict(masks[batch], references[batch], False)[0] for batch in batches]
             return np.concatenate(answers)[np.argsort(np.concatenate(batches))]
 
         again = ask()
@@ -166,9 +202,7 @@ class Question:
         step = max(1, min(_MASK_CELLS // self.size, 4 * BATCH_ROWS) // len(references))
         for start in range(0, max(len(masks), 1), step):
             chunk = masks[start : start + step]
-            scores = self.pairs(
-                np.repeat(chunk, len(references), axis=0), np.tile(references, len(chunk)), low_precision
-            )
+            scores = self.paired_scores(*_crossed(chunk, references), low_precision)
             yield scores.reshape(len(chunk), len(references))
 
     def _remember(self, masks: np.ndarray, scores: np.ndarray, references: np.ndarray) -> None:
@@ -177,14 +211,16 @@ class Question:
             self._asked.update(zip(_keys(masks), whole, strict=True))
 
     def _predict(self, masks: np.ndarray, references: np.ndarray, low_precision: bool) -> np.ndarray:
+        """(2, masks): each score, and whether the outputs give the same answer."""
         predict = capability(self.model, NeuralNetwork).predict_low_precision if low_precision else None
 
         def score(rows: np.ndarray) -> np.ndarray:
             batch = self.parts.build(masks[rows], references[rows])
-            return self.read(self.predictor.outputs(batch, len(rows), self.answer, predict))
+            outputs = self.predictor.outputs(batch, len(rows), self.answer, predict)
+            return np.column_stack([self.read(outputs), self.answer.agrees_with(outputs)])
 
         order = np.argsort(masks.sum(axis=1), kind="stable")  # inputs of like length share a batch
-        return self.predictor.in_batches(order, self.batch_size(), score)
+        return self.predictor.in_batches(order, self.batch_size(), score).reshape(-1, 2).T
 
     def _trust_low_precision(self, masks: np.ndarray, references: np.ndarray) -> bool:
         """Compare the two precisions on a few of the first inputs. A stated budget buys full precision."""
@@ -193,12 +229,17 @@ class Question:
             self._spot_checked = True
             by_size = np.argsort(masks.sum(axis=1), kind="stable")
             rows = by_size[np.linspace(0, len(masks), _SPOT_CHECKS + 2)[1:-1].astype(int)]
-            fine = self.pairs(masks[rows], references[rows])
-            error = np.sqrt(np.mean((self._predict(masks[rows], references[rows], True) - fine) ** 2))
+            fine = self.paired_scores(masks[rows], references[rows])
+            error = np.sqrt(np.mean((self._predict(masks[rows], references[rows], True)[0] - fine) ** 2))
             spread = np.std([self.output, *self._known.values()])
             if error < _NEGLIGIBLE * spread:
                 self.low_precision_error = float(error / spread)
         return self.low_precision_error is not None
+
+
+def _crossed(masks: np.ndarray, references: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each mask with each reference."""
+    return np.repeat(masks, len(references), axis=0), np.tile(references, len(masks))
 
 
 def _keys(masks: np.ndarray, references: np.ndarray | None = None) -> list[bytes]:

@@ -27,9 +27,11 @@ class MethodSpec:
     needs_gradients: bool = False
     #: Whether more calls give better values, so that `auto` may run it again with more.
     samples: bool = False
-    #: It takes no notice of a background, so `auto` passes it over for a table, where everything depends on that.
-    from_zero: bool = False
+    #: It runs on the rules of LRP, which are patented, so only a user who names it gets it.
+    by_name_only: bool = False
     needs_graphs: bool = False
+    #: Whether a value claims what its part does to the output. A sensitivity or a learnt mask does not.
+    gives_effects: bool = True
 
     def suits(self, model: Model) -> bool:
         return (has_gradients(model) or not self.needs_gradients) and (
@@ -37,24 +39,24 @@ class MethodSpec:
         )
 
 
-#: In the order in which `auto` prefers them.
+#: In the order in which `auto` falls back on them.
 METHODS = {
-    "lrp": MethodSpec(LRP, needs_gradients=True, from_zero=True),
     "shapley": MethodSpec(Shapley, samples=True),
     "integrated_gradients": MethodSpec(IntegratedGradients, needs_gradients=True),
     "occlusion": MethodSpec(Occlusion),
     "lime": MethodSpec(Lime, samples=True),
     "gradient_x_input": MethodSpec(GradientXInput, needs_gradients=True),
     "lemna": MethodSpec(Lemna, samples=True),
-    "smoothgrad": MethodSpec(SmoothGrad, needs_gradients=True),
-    "gradient": MethodSpec(Gradient, needs_gradients=True),
+    "smoothgrad": MethodSpec(SmoothGrad, needs_gradients=True, gives_effects=False),
+    "gradient": MethodSpec(Gradient, needs_gradients=True, gives_effects=False),
     "grad_cam": MethodSpec(GradCAM, needs_gradients=True),
     "cam": MethodSpec(CAM, needs_gradients=True),
-    "excitation_backprop": MethodSpec(ExcitationBackprop, needs_gradients=True),
     "guided_backprop": MethodSpec(GuidedBackprop, needs_gradients=True),
-    "gnn_lrp": MethodSpec(GNNLRP, needs_gradients=True, needs_graphs=True),
-    "gnn_explainer": MethodSpec(GNNExplainer, needs_gradients=True, needs_graphs=True),
-    "pg_explainer": MethodSpec(PGExplainer, needs_gradients=True, needs_graphs=True),
+    "gnn_explainer": MethodSpec(GNNExplainer, needs_gradients=True, gives_effects=False, needs_graphs=True),
+    "pg_explainer": MethodSpec(PGExplainer, needs_gradients=True, gives_effects=False, needs_graphs=True),
+    "lrp": MethodSpec(LRP, needs_gradients=True, by_name_only=True),
+    "excitation_backprop": MethodSpec(ExcitationBackprop, needs_gradients=True, by_name_only=True),
+    "gnn_lrp": MethodSpec(GNNLRP, needs_gradients=True, needs_graphs=True, by_name_only=True),
 }
 
 
@@ -66,9 +68,10 @@ def candidates(method: str | Method, exclude: Iterable[str] | str, model: Model)
             raise InputError(f"There is no method {name!r}. Choose from {listing(['auto', *METHODS], 30)}.")
     suitable = [name for name, spec in METHODS.items() if spec.suits(model)]
     if method == "auto":
-        if chosen := [(name, METHODS[name].make()) for name in suitable if name not in excluded]:
+        automatic = [name for name in suitable if not METHODS[name].by_name_only]
+        if chosen := [(name, METHODS[name].make()) for name in automatic if name not in excluded]:
             return chosen
-        raise InputError(f"Every method that suits {model.name} is excluded: {listing(suitable, 30)}.")
+        raise InputError(f"Every method that suits {model.name} is excluded: {listing(automatic, 30)}.")
     if isinstance(method, str):
         name, method = method, METHODS[method].make()
     elif isinstance(method, type) or not callable(method):

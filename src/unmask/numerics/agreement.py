@@ -1,9 +1,11 @@
 """How well sums of values follow a model's outputs over random subsets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from unmask.numerics.pair_terms import Pair
 from unmask.numerics.ridge import ridge
 
 _SHUFFLES = 1000
@@ -18,18 +20,34 @@ class Agreement:
     shuffled: np.ndarray
 
 
-def agreement(masks: np.ndarray, outputs: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> Agreement:
+def agreement(
+    masks: np.ndarray,
+    outputs: np.ndarray,
+    values: np.ndarray,
+    rng: np.random.Generator,
+    pairs: Sequence[Pair] = (),
+    complete: bool = False,
+) -> Agreement:
     """The lower of two correlations: over all subsets, and among subsets of the same size.
 
     The first alone would reward any values of the right sign, since keeping more parts keeps more of the
-    output. The second alone would not see a constant added to every value.
+    output. The second alone would not see a constant added to every value. A `complete` set leaves no interval.
     """
-    shuffles = int(np.clip(2**23 // len(values), 100, _SHUFFLES))
-    unit = (values / (np.abs(values).max() or 1)).astype(np.float32 if len(values) > 10_000 else float)
+    size, shuffles = len(values), int(np.clip(2**23 // len(values), 100, _SHUFFLES))
+    peak = max([np.abs(values).max(), *(abs(value) for _, _, value in pairs)]) or 1
+    unit = (values / peak).astype(np.float32 if size > 10_000 else float)
     kept = masks.astype(unit.dtype)
-    sums = [(kept @ unit)[:, None]]
-    for rows in np.array_split(np.arange(shuffles), 1 + shuffles * len(values) // 2**23):
-        sums.append(kept @ rng.permuted(np.tile(unit, (len(rows), 1)), axis=1).T)
+
+    def predictions(places: np.ndarray) -> np.ndarray:
+        """(subsets, rows of `places`): with each part's value, and its pairs, moved to these places."""
+        moved = np.empty(places.shape, unit.dtype)
+        np.put_along_axis(moved, places, unit, axis=1)
+        terms = (value / peak * (kept[:, places[:, i]] - 0.5) * (kept[:, places[:, j]] - 0.5) for i, j, value in pairs)
+        return sum(terms, kept @ moved.T)
+
+    sums = [predictions(np.arange(size)[None])]
+    for rows in np.array_split(np.arange(shuffles), 1 + shuffles * size // 2**23):
+        sums.append(predictions(rng.permuted(np.tile(np.arange(size), (len(rows), 1)), axis=1)))
     predicted = np.hstack(sums).astype(float)  # (subsets, 1 + shuffles)
 
     sizes = masks.sum(axis=1)
@@ -37,7 +55,8 @@ def agreement(masks: np.ndarray, outputs: np.ndarray, values: np.ndarray, rng: n
     within = _within_sizes(outputs[:, None], sizes)[:, 0]
     if np.std(within) > 1e-4 * np.std(outputs):  # otherwise all parts are alike, and only their number matters
         scores = np.minimum(scores, _correlations(_within_sizes(predicted, sizes), within))
-    half_width = 1.959964 / np.sqrt(max(len(masks) - len(set(sizes.tolist())) - 2, 1))  # Fisher's interval
+    freedom = max(len(masks) - len(set(sizes.tolist())) - 2, 1)
+    half_width = 0 if complete else 1.959964 / np.sqrt(freedom)  # Fisher's interval
     low, high = np.tanh(np.arctanh(np.clip(scores[0], -1 + 1e-15, 1 - 1e-15)) + np.array([-half_width, half_width]))
     return Agreement(float(scores[0]), (float(min(low, scores[0])), float(max(high, scores[0]))), scores[1:])
 

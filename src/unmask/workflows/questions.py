@@ -1,4 +1,4 @@
-"""What `explain` and `check` share: posing the question, and testing values against it."""
+"""What `explain` and `check` share: posing the question."""
 
 import mimetypes
 from collections.abc import Iterator
@@ -15,9 +15,6 @@ from unmask.inputs.graph.parts import is_graph
 from unmask.inputs.kinds import make_parts
 from unmask.models.dispatch import for_graphs
 from unmask.models.wrap import wrap, wrap_for
-from unmask.workflows.check.faithfulness import measure
-from unmask.workflows.check.result import Check
-from unmask.workflows.check.verdict import judge
 
 
 def handle_for(model: Any, x: Any) -> Model:
@@ -55,33 +52,3 @@ def random_streams(seed: int) -> tuple[np.random.Generator, np.random.Generator]
     """Independent random numbers for the method and for the check."""
     for_method, for_check = np.random.default_rng(seed_of(seed)).spawn(2)
     return for_method, for_check
-
-
-def run_check(question: Question, values: np.ndarray, base: float | None, rng: np.random.Generator) -> Check:
-    if not question.references:
-        reason = "Without a background there is nothing to fill a removed column from, so only the total was tested."
-        residual = None if base is None else base + values.sum() - question.output
-        nothing, scale = np.zeros(0), question.answer.readout.scale
-        unmeasured: dict[str, Any] = dict.fromkeys(("score", "interval", "random", "random_high", "ceiling", "gap"))
-        unmeasured |= {"curves": {}, "predicted": nothing, "observed": nothing}
-        return Check(verdict="inconclusive", reason=reason, residual=residual, scale=scale, calls=0, **unmeasured)
-    measured = measure(question, values, base, rng)
-    verdict, reason = judge(measured, question.parts.unit)
-    agreement = measured.agreement
-    return Check(
-        verdict=verdict,
-        reason=reason,
-        score=agreement.score if agreement else None,
-        interval=agreement.interval if agreement else None,
-        random=float(agreement.shuffled.mean()) if agreement else None,
-        random_high=float(np.quantile(agreement.shuffled, 0.95)) if agreement else None,
-        ceiling=measured.ceiling if agreement else None,
-        gap=measured.gap,
-        curves=measured.curves,
-        predicted=measured.predicted,
-        observed=measured.observed,
-        residual=measured.residual,
-        scale=question.answer.readout.scale,
-        calls=measured.calls,
-        notes=measured.notes,
-    )

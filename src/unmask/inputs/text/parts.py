@@ -89,6 +89,7 @@ class TextParts(Parts):
     """
 
     ordered = True
+    always_sampled = 64
     _tokens: Tokens | None = None
 
     def __init__(self, text: str, seen: tuple[int, int], spans: splitting.Spans, unit: str, filler: str) -> None:

@@ -25,6 +25,7 @@ class PromptParts(Parts):
     """`given` is each free stretch's own spans, in place of those of the `unit`."""
 
     ordered = True
+    always_sampled = 64
 
     def __init__(self, prompt: Prompt, background: Any, unit: Any, given: splitting.Spans | None = None) -> None:
         self.prompt: Prompt = prompt

@@ -17,6 +17,7 @@ class EncodedTextParts(Parts):
     """Pieces that share a token are one part."""
 
     ordered = True
+    always_sampled = 64
 
     def __init__(self, model: Model, encoded: EncodedText, background: Any, unit: Any) -> None:
         self.prompt: EncodedText = encoded

@@ -15,7 +15,6 @@ from unmask.methods.lrp.message_passing import GraphRelevance
 from unmask.methods.lrp.rules import Rules
 from unmask.methods.lrp.tracer import Tracer
 
-_MAX_LOSS = 0.1  # share of the relevance that operations without a rule may lose
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(64)
 _LOSS_WORDS = ((0.9, "Nearly all"), (0.5, "Over half"), (0.25, "Over a quarter"))
 
@@ -35,7 +34,7 @@ def propagate(question: Question, rules: Rules) -> Attribution:
         relevance = np.maximum(relevance.sum(axis=-1, keepdims=True) if gradients.embedded else relevance, 0)
     attribution = report_conservation(question, rules, tracer, total, arrived, gradients.attribution(relevance))
     finding = gradients.unreachable()
-    return replace(attribution, notes=(*attribution.notes, finding), sound=False) if finding else attribution
+    return replace(attribution, notes=(*attribution.notes, finding)) if finding else attribution
 
 
 def _propagate_in_graph(question: Question, rules: Rules) -> Attribution:
@@ -110,8 +109,7 @@ def report_conservation(
     accounted = sum(lost.values()) + cut
     if not rules.excitation and not tracer.unseen and abs(settings["relevance lost"]) - accounted > _LOSS_WORDS[-1][0]:
         notes += (_loss_note(settings["relevance lost"], settings.get("attention") == "attnlrp"),)
-    sound = accounted <= _MAX_LOSS and (not tracer.unseen or abs(settings["relevance lost"]) <= _MAX_LOSS)
-    return replace(attribution, settings=settings, notes=notes, sound=sound)
+    return replace(attribution, settings=settings, notes=notes)
 
 
 def _loss_note(lost: float, attends: bool) -> str:

@@ -40,6 +40,7 @@ def enumerate_subsets(question: Question, interactions: bool) -> Attribution:
         np.zeros(question.size),
         base / question.references,
         exact=True,
+        enumerated=True,
         additive=True,
         settings={"estimator": "enumeration"},
         interactions=None if pairs is None else pairs / question.references,
@@ -49,5 +50,5 @@ def enumerate_subsets(question: Question, interactions: bool) -> Attribution:
 def _payoffs(question: Question, subsets: np.ndarray, references: np.ndarray, columns: np.ndarray) -> np.ndarray:
     masks = np.ones((len(references), len(subsets), question.size), dtype=bool)
     np.put_along_axis(masks, columns[:, None, :], subsets[None], axis=2)
-    scores = question.pairs(masks.reshape(-1, question.size), np.repeat(references, len(subsets)))
+    scores = question.paired_scores(masks.reshape(-1, question.size), np.repeat(references, len(subsets)))
     return scores.reshape(len(references), -1)

@@ -66,6 +66,6 @@ def _marginal_gains(
             for chunk in np.array_split(inner, 1 + len(inner) * size // _CELLS):
                 order, arrived = chunk[:, 0], chunk[:, 1] + 1
                 masks = ranks[order] < arrived[:, None]
-                payoffs[order, arrived] = question.pairs(masks, references[rows][order], low_precision=True)
+                payoffs[order, arrived] = question.paired_scores(masks, references[rows][order], low_precision=True)
             gains[rows] += np.take_along_axis(np.diff(payoffs, axis=1), ranks, axis=1) / 2
     return gains

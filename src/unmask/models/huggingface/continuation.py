@@ -9,7 +9,7 @@ import torch
 
 from unmask.core.errors import InputError
 from unmask.core.model import Model
-from unmask.core.protocols import Differentiable, Prompted, TextAnswer
+from unmask.core.protocols import Decoding, Differentiable, Prompted, TextAnswer
 from unmask.core.tokens import Prompt
 from unmask.models.huggingface.answer_odds import (
     ANSWER,
@@ -39,7 +39,7 @@ class TextGenerator(LanguageModel, Prompted):
         return Continuation(self, prompt, target, self.foil), ANSWER
 
 
-class Continuation(NetworkAdapter, Prompted, TextAnswer):
+class Continuation(NetworkAdapter, Prompted, TextAnswer, Decoding):
     """Its two outputs are log-probabilities. `scored` picks the answer's tokens that count."""
 
     input_kind = "text"
@@ -84,10 +84,22 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer):
         return AnswerOdds(self._choices, self.scored).outputs(torch.from_numpy(self.log_probabilities(batch))).numpy()
 
     def log_probabilities(self, batch: Any) -> np.ndarray:
-        """(prompts, tokens of the answer and then of the foil), cached for each precision."""
+        """(prompts, tokens of the answer and then of the foil)."""
+        return self._cached_run(batch)[:, : -len(self.answer)]
+
+    def gives_answer(self, batch: Any) -> np.ndarray:
+        if self._language.pipeline_call and not self.scored.start:  # its generation settings choose
+            answer = self.answer[self.scored].tolist()
+            return np.array([list(self._language.generate(ids, len(answer))) == answer for ids in self._encode(batch)])
+        return self._cached_run(batch)[:, -len(self.answer) :][:, self.scored].all(axis=1)
+
+    def _encode(self, batch: Any) -> list[np.ndarray]:
         # A deletion can split a neighbour into more tokens, and so overfill the window by a few.
         longest = self._language.window - max(map(len, self._choices)) + 1
-        rows = [self._language.encode(text, self._prompt.chat).ids[-longest:] for text in batch]
+        return [self._language.encode(text, self._prompt.chat).ids[-longest:] for text in batch]
+
+    def _cached_run(self, batch: Any) -> np.ndarray:
+        rows = self._encode(batch)
         keys = [(row.tobytes(), torch.is_autocast_enabled("cpu")) for row in rows]
         if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in self._cache}:
             prompts = list(new.values())
@@ -110,8 +122,10 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer):
 
     @torch.no_grad()
     def _run(self, prompts: np.ndarray) -> np.ndarray:
-        """(prompts, tokens of the answer and then of the foil): the log-probability of each."""
-        columns: list[torch.Tensor] = []
+        """A row a prompt: the log-probability of each token of the answer and then of the foil, and then whether
+        each token of the answer is the likeliest.
+        """
+        columns, is_likeliest = [], []
         for choice in self._choices:
             first = not self._untouched and np.array_equal(prompts, self._prompt.ids[None])
             shared = self._shared_prefix(prompts[0]) if len(prompts) == 1 else 0
@@ -122,8 +136,9 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer):
                 self._untouched["next"] = output.logits[0].cpu().double().log_softmax(-1)
                 cache = self._language.reusable_cache(output, ids.shape[1], 0)
                 self._untouched["kv_cache"] = cache if is_whole(cache) else None
-            columns.append(token_log_probabilities(output.logits, choice))
-        return torch.cat(columns, 1).numpy()
+            columns.append(token_log_probabilities(output.logits, choice).numpy())
+            is_likeliest.append(output.logits[:, : len(choice)].argmax(-1).cpu().numpy() == choice)
+        return np.hstack([*columns, is_likeliest[0]])
 
     def differentiable(self, batch: Any) -> Differentiable:
         language, prompt, choices = self._language, self._prompt, self._choices

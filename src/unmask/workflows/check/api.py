@@ -15,9 +15,10 @@ from unmask.inputs.array.conversion import as_array
 from unmask.inputs.graph.parts import GraphParts, is_graph
 from unmask.inputs.image.parts import ImageParts
 from unmask.models.wrap import with_foil
+from unmask.workflows.check.faithfulness import run_check
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain.result import Explanation
-from unmask.workflows.questions import open_question, random_streams, run_check
+from unmask.workflows.questions import open_question, random_streams
 
 
 def check(
@@ -40,6 +41,7 @@ def check(
     For a graph it may be PyG's Explanation, a number for each column of edge_index, or one or a row for each node.
     Give `base` for values that should add up to the output. The other arguments are as for `explain`.
     """
+    pairs = values.pairs if isinstance(values, Explanation) else ()
     if isinstance(values, Explanation):
         if target is None:
             target = values.settings.get("answer ids", values.target)
@@ -60,7 +62,10 @@ def check(
     with open_question(with_foil(model, foil), x, background, target, scale, parts, None) as question:
         if not question.references:
             raise InputError(NEEDS_BACKGROUND)
-        return run_check(question, align(values, x, question), None if base is None else _base(base, question), rng)
+        if pairs and values.parts != question.parts.labels:
+            pairs = ()  # they name parts by position
+        base = None if base is None else _base(base, question)
+        return run_check(question, align(values, x, question), base, rng, pairs)
 
 
 def _base(base: Any, question: Question) -> float:

@@ -1,7 +1,7 @@
 """Explain one answer."""
 
 from collections.abc import Iterable
-from dataclasses import is_dataclass
+from dataclasses import asdict, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ import numpy as np
 from unmask.core.attribution import Method
 from unmask.core.model import Label
 from unmask.core.question import Question
-from unmask.methods.registry import candidates
+from unmask.methods.registry import METHODS, candidates
 from unmask.models.wrap import with_foil
-from unmask.workflows.explain.attempts import Attempts, Retry
+from unmask.workflows.check.faithfulness import check_references
+from unmask.workflows.check.reasons import confirm_pairs, confirm_parts
+from unmask.workflows.explain.minimal_sets import minimal_sets
 from unmask.workflows.explain.result import Explanation
+from unmask.workflows.explain.tries import Tries, Try
 from unmask.workflows.questions import open_question, random_streams
 
 
@@ -43,16 +46,18 @@ def explain(
         scale: "auto", "log-odds", "margin", "probability" or "raw".
         parts: Groups of columns; "token", "word", "sentence" or "line"; an array's axes or segments;
             a graph's "edge", "node" or "feature", or each node's group.
-        budget: The most inputs that the method may pass to the model.
+        budget: The most inputs that may be passed to the model, those of the check included.
         exclude: Names of methods that "auto" may not choose.
         seed: The same seed gives the same result.
-        check: Whether to test the explanation. That takes model calls of its own.
+        check: Whether to test the explanation, and to find the parts that are sufficient and necessary.
         foil: For a model that answers with a text, another answer: explain why the target and not this.
     """
     method_rng, check_rng = random_streams(seed)
     with open_question(with_foil(model, foil), x, background, target, scale, parts, budget) as question:
         options = candidates(method, exclude, question.model)
-        return answer(question, options, seed, method_rng, check_rng if check else None, retry=method == "auto")
+        return answer(
+            question, options, seed, method_rng, check_rng if check else None, method == "auto", in_depth=True
+        )
 
 
 def answer(
@@ -61,11 +66,21 @@ def answer(
     seed: int,
     rng: np.random.Generator,
     check: np.random.Generator | None,
-    retry: Retry = False,
+    retry: bool = False,
+    in_depth: bool = False,
 ) -> Explanation:
-    """Run the first method that fits the budget, and check it if given random numbers for that."""
-    attempts = Attempts(question, rng, check)
-    run, answer, parts = attempts.best(options, retry), question.answer, question.parts
+    """Run the first method that fits the budget, and check it if given random numbers for that.
+
+    `in_depth` adds what one reader of one answer needs: pairs, tested reasons, and sufficient and necessary sets.
+    """
+    if check is not None:
+        question.budget.reserve_for_check(question.references, in_depth)
+    tries = Tries(question, options, rng, check, with_pairs=in_depth)
+    run = tries.run(retry)
+    findings: dict[str, Any] = {"check": run.check, "pairs": run.pairs or ()}
+    if in_depth and check is not None and question.references:
+        findings |= _confirm(question, run, check.spawn(1)[0])
+    answer, parts = question.answer, question.parts
     attribution = run.attribution
     configured = dict(vars(run.method)) if is_dataclass(run.method) else {}
     settings = {
@@ -94,11 +109,26 @@ def answer(
         multi_label=answer.multi_label,
         probabilities=answer.probabilities,
         settings=settings,
-        tried=tuple(attempts.tried),
-        notes=parts.notes + answer.notes + attempts.notes + attribution.notes,
+        tried=tuple(tries.records),
+        notes=parts.notes + answer.notes + tries.notes + attribution.notes,
         interactions=attribution.interactions,
-        check=run.check,
+        **findings,
         **parts.describe(),
         **parts.place(attribution.values, attribution.elements),
         **attribution.fields,
     )
+
+
+def _confirm(question: Question, run: Try, rng: np.random.Generator) -> dict[str, Any]:
+    """The fields that the model itself bears out. Their calls count as the check's."""
+    assert run.check
+    values, findings = run.attribution.values, dict[str, Any]()
+    question.budget.held = 0
+    with question.predictor.checking():
+        references = check_references(question, rng)
+        question.predictor.expect(0, "Confirming")
+        findings |= asdict(minimal_sets(question, values, references))
+        if run.name not in METHODS or METHODS[run.name].gives_effects:
+            findings["confirmed"] = confirm_parts(question, run.attribution, references, rng)
+        findings["confirmed_pairs"] = confirm_pairs(question, values, run.pairs or ())
+    return findings | {"check": replace(run.check, calls=question.budget.checked)}

@@ -52,6 +52,8 @@ class Narrator:
         self.has_noisy_parts = not self.clear[self.sizes > 0].all()
         #: The parts that are worth a sentence, strongest first.
         self.named = self.order[(self.clear & (self.sizes >= _SLIGHT * self.peak))[self.order]]
+        if e.confirmed is not None:
+            self.named = self.order[np.isin(self.order, e.confirmed)]
         self.sensitivity = e.method in _SENSITIVITIES
         #: At an embedding, a sensitivity is the length of a gradient, and so has no direction.
         self.unsigned = self.sensitivity and bool(e.values.min() >= 0)

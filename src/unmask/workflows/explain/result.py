@@ -88,6 +88,18 @@ class Explanation(Result):
     check: Check | None = None
     #: Whether the model decides on each label separately.
     multi_label: bool = False
+    #: Parts that act together, strongest first, as (position, position, value). The value is what the two do
+    #: together beyond the sum of what each does alone.
+    pairs: tuple[tuple[int, int, float], ...] = ()
+    #: Positions of a few parts that alone keep the model's answer, and of a few whose removal changes it. The model
+    #: has confirmed each set. None if it was not looked for or none was found.
+    sufficient: tuple[int, ...] | None = None
+    necessary: tuple[int, ...] | None = None
+    #: Whether the model gives the same answer with every part removed; None if that was not tested.
+    default_answer: bool | None = None
+    #: The strongest parts, and the positions in `pairs`, that fresh removals bear out. None if they were not tested.
+    confirmed: tuple[int, ...] | None = None
+    confirmed_pairs: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,6 +112,10 @@ class Explanation(Result):
             self._require(not (self.errors < 0).any(), "errors cannot be negative")
         pairs = self.interactions
         self._require(pairs is None or pairs.shape == (size, size), "interactions must hold one number a pair")
+        members = [*(self.sufficient or ()), *(self.necessary or ()), *(self.confirmed or ())]
+        members += [member for pair in self.pairs for member in pair[:2]]
+        self._require(all(0 <= member < size for member in members), "pairs and sets must name parts by position")
+        self._require(set(self.confirmed_pairs or ()) <= set(range(len(self.pairs))), "confirmed_pairs must be pairs")
         for name, items in (("data", self.data), ("spans", self.spans)):
             self._require(items is None or len(items) == size, f"{name} must hold one item a part")
         self._require(self.edges is None or self.edges.shape == (size, 2), "edges must hold two nodes a part")

@@ -33,6 +33,8 @@ class Job:
     def ask(self, parts: Parts, target: Label | None = None) -> Question:
         """The Question for one input. The first one fixes the target for all."""
         question = Question(self.model, parts, self.target if target is None else target, self.scale, self.budget, True)
+        if self.check:
+            question.budget.reserve_for_check(question.references)
         if self.labels is not None or isinstance(self.model, Generative):
             return question
         first = question.answer

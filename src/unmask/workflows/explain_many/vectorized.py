@@ -13,10 +13,10 @@ from unmask.core.question import Question
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import solve
+from unmask.workflows.check.faithfulness import run_check
 from unmask.workflows.explain_many.interactions import strongest_pairs
 from unmask.workflows.explain_many.job import Job
 from unmask.workflows.explain_many.result import Explanations
-from unmask.workflows.questions import run_check
 
 _PAIR_ROWS, _PAIR_WORK, _PAIR_CELLS = 100, 2e6, 2**25
 _PAIR_REFERENCES = 1000

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
-from functools import partial
 from itertools import pairwise
 from os.path import commonprefix
 from typing import Any
@@ -18,7 +17,7 @@ from unmask.inputs.text import splitting
 from unmask.inputs.text.prompt_parts import PromptParts
 from unmask.llm.trust.sources.citations import CitationTest
 from unmask.llm.trust.sources.redundancy import RedundancySearch
-from unmask.llm.trust.sources.result import Citation, Piece, Sources, context_doubles_probability
+from unmask.llm.trust.sources.result import Citation, Piece, Sources
 from unmask.methods.registry import candidates
 from unmask.models.huggingface import reasoning
 from unmask.models.huggingface.causal_lm import LanguageModel
@@ -74,10 +73,8 @@ def sources(
         scored = slice(None) if select is None else _token_slice(*selected, token_spans)
         answer_question = Question(continuation.for_tokens(scored), prompt_parts, budget=budget)
         redundancy = RedundancySearch(select or answer_text)
-        retry = partial(context_doubles_probability, answer_question.output) if method == "auto" else False
-        explanation = explained(
-            answer_question, redundancy.wrap_methods(options), seed, rng, check_rng if check else None, retry
-        )
+        retry, options_used = method == "auto", redundancy.wrap_methods(options)
+        explanation = explained(answer_question, options_used, seed, rng, check_rng if check else None, retry, True)
         citations, pieces = CitationTest(continuation, prompt_parts, answer_text, token_spans), []
         for start, end in _clause_spans(answer_text) if select is None and budget is None else ():
             clause = Question(continuation.for_tokens(_token_slice(start, end, token_spans)), prompt_parts)

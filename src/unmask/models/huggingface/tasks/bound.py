@@ -1,13 +1,15 @@
 """A model and one text, as a classifier of that text with some tokens removed."""
 
 from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from unmask.core.model import Label, Model
-from unmask.core.protocols import Differentiable, Prompted, TextAnswer, capability
+from unmask.core.protocols import Decoding, Differentiable, Prompted, TextAnswer, capability
 from unmask.core.tokens import REMOVED, EncodedText
 from unmask.models.huggingface.answer_odds import ANSWER, LABELS, AnswerOdds, answer_and_foil
 from unmask.models.huggingface.batching import equal_length_batches, run_batches
@@ -65,6 +67,10 @@ class BoundTask(NetworkAdapter, TextAnswer):
         return self.network.tensor(ids), np.ones(ids.shape, dtype=bool)
 
     def predict(self, batch: Any) -> np.ndarray:
+        return self.read_logits(batch, lambda logits: self.head(logits, False))
+
+    def read_logits(self, batch: Any, read: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
+        """`read` of the logits that `forward` gives for each input."""
         rows = np.array(batch)
         needed = np.zeros(rows.shape, dtype=bool)
         needed[:, self.anchors] = True
@@ -72,13 +78,13 @@ class BoundTask(NetworkAdapter, TextAnswer):
         rows[needed & (rows == REMOVED)] = self.encoder.tokenizer.convert_tokens_to_ids(self.blank) if self.blank else 0
         lengths = dict(enumerate((rows != REMOVED).sum(axis=1).tolist()))
         most = 1 if self.encoder.one_at_a_time else _BATCH_LOGITS // self.width
-        return run_batches(self._run, rows, list(equal_length_batches(lengths, most)))
+        return run_batches(partial(self._run, read), rows, list(equal_length_batches(lengths, most)))
 
     @torch.no_grad()
-    def _run(self, rows: np.ndarray) -> np.ndarray:
+    def _run(self, read: Callable[[torch.Tensor], torch.Tensor], rows: np.ndarray) -> np.ndarray:
         kept = rows != REMOVED
         ids = self.network.tensor(rows[kept].reshape(len(kept), -1))
-        return self.head(self.forward(ids, kept), False).cpu().double().numpy()
+        return read(self.forward(ids, kept)).cpu().double().numpy()
 
     def cost(self, batch: Any) -> float:
         return self.network.cost_of_tokens(len(self.encoded.ids))
@@ -103,7 +109,7 @@ def places(kept: np.ndarray, tokens: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(len(kept))[:, None], np.maximum(kept.cumsum(axis=1)[:, tokens] - 1, 0)
 
 
-class BoundAnswer(BoundTask):
+class BoundAnswer(BoundTask, Decoding):
     """An answer of several steps, against a foil or all else. `forward` gives (inputs, steps, options) logits."""
 
     def _set_choices(self, answer: np.ndarray, foil: np.ndarray | None, options: int) -> str:
@@ -114,6 +120,10 @@ class BoundAnswer(BoundTask):
 
     def head(self, logits: torch.Tensor, modified_backward: bool) -> torch.Tensor:
         return AnswerOdds(self.choices).head(logits, modified_backward)
+
+    def gives_answer(self, batch: Any) -> np.ndarray:
+        answer = self.choices[0]
+        return (self.read_logits(batch, lambda logits: logits[:, : len(answer)].argmax(-1)) == answer).all(axis=1)
 
     def _record_answer(
         self, prediction: str, probabilities: list[tuple[str, float]], asked: list[str], *notes: str

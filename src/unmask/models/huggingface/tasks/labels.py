@@ -9,7 +9,7 @@ import torch
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Label, Model
-from unmask.core.protocols import Differentiable
+from unmask.core.protocols import Decoding, Differentiable
 from unmask.core.tokens import EncodedText
 from unmask.models.huggingface.encoding import TextEncoder
 from unmask.models.huggingface.tasks.bound import BoundTask, places
@@ -47,7 +47,7 @@ class PairClassification(BoundTask):
         return {}
 
 
-class TokenClassification(BoundTask):
+class TokenClassification(BoundTask, Decoding):
     """One word's label, with classes named "word: label"; or an entity of a pipeline that groups tokens into them.
 
     A label is read from a *unit* of tokens: a word's first or, as the pipeline may ask, their mean or the surest.
@@ -164,9 +164,16 @@ class TokenClassification(BoundTask):
     def forward(self, ids: torch.Tensor, kept: np.ndarray) -> torch.Tensor:
         return self.network.forward(self.inputs(ids, kept))[places(kept, self.anchors)]
 
+    def _unit_logits(self, logits: torch.Tensor) -> torch.Tensor:
+        return torch.stack([self._pooled(unit) for unit in logits.split(self._sizes, 1)], 1)
+
+    def gives_answer(self, batch: Any) -> np.ndarray:
+        tags = self.read_logits([self.encoded.ids, *batch], lambda logits: self._unit_logits(logits).argmax(-1))
+        return (tags[1:] == tags[0]).all(axis=1)
+
     def head(self, logits: torch.Tensor, modified_backward: bool) -> torch.Tensor:
         """An entity's score is the mean probability of its units' tags."""
-        pooled = torch.stack([self._pooled(unit) for unit in logits.split(self._sizes, 1)], 1)
+        pooled = self._unit_logits(logits)
         if not self._tags:
             return pooled[:, 0]
         chosen = torch.zeros_like(pooled[0], dtype=torch.bool)

@@ -1,0 +1,96 @@
+"""The policy of method="auto": a pure function from what is known so far to the next step."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+_FEW_SUBSETS = 256  # to ask about them all costs little more than a check
+_PLENTY = 8  # subsets a part, at which sampled values are precise
+_MOST_SAMPLED = 256  # parts; beyond, fitting the samples takes longer than gradients do
+_PAIRS_BELOW = 0.9  # score
+_IMPRECISE = 0.05  # the share of the values' squares that is sampling error
+_MORE = 3  # times the effort of a first try
+
+
+@dataclass(frozen=True)
+class Problem:
+    #: The methods that suit the model and are not excluded, in the registry's order.
+    methods: tuple[str, ...]
+    parts: int
+    references: int
+    #: The calls that a first try may spend.
+    calls: int
+    #: Whether the model is so slow that a second try must be asked for with a budget.
+    slow: bool
+    #: Up to this many parts, sampling is worth its wait on any model.
+    always_sampled: int
+    #: What serves this kind of input best among the methods that use gradients.
+    gradient_method: str
+    #: Whether that method is better than sampling even where calls are plenty.
+    prefers_gradients: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one try gave, and what is left."""
+
+    method: str
+    verdict: str
+    score: float | None
+    additive: bool
+    #: The share of the values' squares that is sampling error; zero for a method that does not sample.
+    sampling_error: float
+    sought_pairs: bool
+    calls: int
+    calls_left: int
+
+
+@dataclass(frozen=True)
+class Step:
+    #: "attribute" runs the first of `methods` that works. "pairs" keeps the last values, and samples for pairs.
+    action: Literal["attribute", "pairs"]
+    methods: tuple[str, ...] = ()
+    #: Times the usual number of calls; None for all that a stated budget has left.
+    effort: int | None = 1
+
+
+def next_step(problem: Problem, outcomes: tuple[Outcome, ...]) -> Step | None:
+    """None ends the search. The last try is the one shown, since choosing by score would flatter the verdict."""
+    if not outcomes:
+        return Step("attribute", _preferring(problem.methods, _first_choice(problem)))
+    last = outcomes[-1]
+    if problem.slow or last.score is None:
+        return None
+    if last.verdict != "faithful" and len(outcomes) == 1 and (step := _better_values(problem, last)):
+        return step
+    if last.additive and not last.sought_pairs and last.score < _PAIRS_BELOW:
+        return Step("pairs")
+    return None
+
+
+def _first_choice(problem: Problem) -> str:
+    subsets = problem.references * 2 ** min(problem.parts, 64)
+    if subsets <= min(_FEW_SUBSETS, problem.calls):
+        return "shapley"
+    if problem.prefers_gradients:
+        return problem.gradient_method
+    if problem.parts <= problem.always_sampled or _can_sample(problem, problem.calls):
+        return "shapley"
+    return problem.gradient_method
+
+
+def _can_sample(problem: Problem, calls: int) -> bool:
+    return problem.parts <= _MOST_SAMPLED and calls >= _PLENTY * problem.parts * min(problem.references, 2)
+
+
+def _better_values(problem: Problem, last: Outcome) -> Step | None:
+    if last.sampling_error > _IMPRECISE and last.calls_left >= 1.5 * last.calls:
+        return Step("attribute", (last.method,), _MORE)
+    untried = last.method != "shapley" and "shapley" in problem.methods
+    settled = problem.prefers_gradients and last.verdict == "weak"
+    if untried and not settled and _can_sample(problem, min(last.calls_left, _MORE * problem.calls)):
+        return Step("attribute", ("shapley",))
+    return None
+
+
+def _preferring(methods: tuple[str, ...], first: str) -> tuple[str, ...]:
+    return tuple(sorted(methods, key=lambda name: name != first))
