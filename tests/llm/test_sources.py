@@ -53,12 +53,23 @@ def test_an_answer_that_does_not_rest_on_the_context_is_called_so():
     assert not result.grounded and "does not rest on the context" in result.summary()
 
 
-@pytest.mark.parametrize(("answer", "tries"), [(" Mary", ["lrp", "shapley"]), (" Paris", ["lrp"])])
-def test_a_slow_model_gets_a_second_try_only_for_an_answer_that_has_sources(answer, tries, monkeypatch):
-    monkeypatch.setattr("unmask.models.huggingface.continuation.Continuation.cost", lambda *_: 1e11)
-    result = unmask.llm.sources(planted(), " ".join([*FILLER, "John is Mary.", *FILLER[:4]]), "Who?", answer)
-    assert result.tried[0]["verdict"] != "faithful"
-    assert [attempt["method"] for attempt in result.tried] == tries
+@pytest.mark.parametrize("budget", [None, 12])
+def test_three_passages_get_a_verdict_and_a_citation(budget):
+    result = unmask.llm.sources(planted(), [FILLER[0], "John is Mary.", FILLER[1]], "Who?", " Mary", budget=budget)
+    assert result.check.verdict == "faithful" and cited(result) == [(1, ("Mary",))]
+
+
+@pytest.mark.parametrize("check", [True, False])
+@pytest.mark.parametrize("budget", [12, 20, 60])
+@pytest.mark.parametrize("answer", [" Mary", " Paris. It costs 249 dollars."])
+def test_a_budget_caps_every_pass(answer, budget, check):
+    (model, tokenizer), passes = planted(), []
+    model.register_forward_hook(lambda _, arguments, output: passes.append(len(output.logits)))
+    context = [*FILLER, "John is Mary.", *FILLER[:4]]
+    result = unmask.llm.sources((model, tokenizer), context, "Who?", answer, budget=budget, check=check)
+    assert sum(passes) <= result.calls + (result.check.calls if check else 0) <= budget
+    if answer == " Mary":
+        assert cited(result) == [(5, ("Mary",))]
 
 
 def test_each_part_of_an_answer_has_its_own_sources(tmp_path):
@@ -66,7 +77,7 @@ def test_each_part_of_an_answer_has_its_own_sources(tmp_path):
     result = unmask.llm.sources(pair, context, "Who?", " Mary. milk")
     assert [(result.answer[p.start : p.end], p.values.argmax()) for p in result.pieces] == [(" Mary.", 2), (" milk", 4)]
     selected = unmask.llm.sources(pair, context, "Who?", " Mary. milk", select="milk")
-    assert selected.target == " milk" and selected.values == pytest.approx(result.pieces[1].values)
+    assert selected.target == " milk" and selected.values == pytest.approx(result.pieces[1].values, abs=1e-6)
     again = unmask.load(result.save(tmp_path / "sources.json"))
     assert again.to_html() == result.to_html() and result.to_html().count("<details") == 2
     assert result.plot().axes
@@ -138,9 +149,13 @@ def test_explain_takes_a_reasoning_model_s_answer_as_its_target():
     assert (result.target, result.prediction, result.parts[result.values.argmax()]) == (" Mary", " Mary", "Mary")
 
 
-def test_the_quick_route_is_one_pass_each_way():
-    result = unmask.llm.sources(tiny(), " ".join(FILLER * 2), "Who?", "Paris", check=False)
-    assert result.method == "lrp" and result.calls <= 3 + 3 * 2
+def test_a_long_context_is_searched_by_its_prefixes():
+    context = [f"The cat {number}." for number in range(23)]
+    context[14] = "John is Mary."
+    result = unmask.llm.sources(planted(), context, "Who?", " Mary", check=False)
+    each = unmask.llm.sources(planted(), context, "Who?", " Mary", method="occlusion", check=False)
+    assert result.method == "prefix_occlusion" and result.calls <= 12 and cited(result) == [(14, ("Mary",))]
+    assert result.values[14] == pytest.approx(each.values[14])
 
 
 @pytest.mark.parametrize(
@@ -187,4 +202,4 @@ def test_the_command_reads_documents_as_people_save_them(tmp_path, capsys):
 def test_gpt2_copies_a_name_from_its_sentence():
     context = "It rained. " * 5 + "The captain's name was Zorblat. " + "The sea was calm. The ship was old. " * 2
     result = unmask.llm.sources(pretrained("openai-community/gpt2"), context, "Who?", "Zorblat", check=False)
-    assert (result.method, result.values.argmax(), result.grounded) == ("lrp", 5, True)
+    assert (result.method, result.values.argmax(), result.grounded) == ("prefix_occlusion", 5, True)

@@ -30,6 +30,8 @@ class Attribution:
     elements: np.ndarray | None = None
     #: The standard error that each unit of noise in the model's answers adds to a value, beyond `errors`.
     noise_gain: float = 0.0
+    #: The pairs that act together, from a method that finds them itself.
+    pairs: tuple[tuple[int, int, float], ...] | None = field(default=None, kw_only=True)
     #: Further fields of the Explanation, such as a graph's walks.
     fields: dict[str, Any] = field(default_factory=dict)
 

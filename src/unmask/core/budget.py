@@ -1,5 +1,7 @@
 """How many inputs one call may pass to the model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +48,15 @@ class Budget:
         share = max(int(_CHECK_SHARE * self.limit), min(_FEWEST_CHECKED, self.limit // 2))
         self.reserved = min(share, _FULL_CHECK * min(references, 64)) if self.stated else 0
         self.held = self.reserved // 3 if in_depth else 0
+
+    @contextmanager
+    def set_aside(self, most: int) -> Iterator[None]:
+        """Keep up to `most` calls of a stated limit, and no more than a quarter, for the work after this block."""
+        calls = min(most, self.left // 4) if self.stated else 0
+        self.spent += calls
+        yield
+        self.spent -= calls
+        self.reserved = self.held = 0
 
     def affords(self, calls: float) -> bool:
         """Whether an exact answer at this price is worth having."""

@@ -1,6 +1,7 @@
 """Parts cut one input into named pieces, rebuild it with some removed, and pool element scores into pieces."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ class Parts(ABC):
     gradient_method: str = "integrated_gradients"
     #: Whether that method is better than sampling even where calls are plenty.
     prefers_gradients: bool = False
+    #: The method that `auto` starts with, in place of its own choice.
+    first_method: str | None = None
     #: For a row of a table, the part that owns each column.
     owners: np.ndarray | None = None
     #: For a row of a table, its label, if the model reads that.
@@ -71,6 +74,11 @@ class Parts(ABC):
         """The fields that lay the values, or the finer scores behind them, over this input."""
         return {}
 
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """(parts, axes): where each part lies. This is their hierarchy: a group is halved at its widest gap."""
+        return np.arange(len(self.labels))[:, None]
+
     def most_at_once(self, on_gpu: bool) -> int:
         """How many inputs to build for one call of the model."""
         return BATCH_ROWS if on_gpu else min(BATCH_ROWS, max(1, _CPU_ELEMENTS // self.elements))
@@ -78,6 +86,39 @@ class Parts(ABC):
     def differs(self, references: np.ndarray) -> np.ndarray:
         """(references, parts): False where removing a part leaves the input as it is."""
         return np.ones((len(references), len(self.labels)), dtype=bool)
+
+
+class GroupedParts(Parts):
+    """The same input in larger parts. `groups` numbers each smaller part's group, from 0."""
+
+    def __init__(self, parts: Parts, groups: np.ndarray) -> None:
+        self._parts, self._groups = parts, groups
+        self.labels = tuple(f"group {number}" for number in range(groups.max() + 1))
+        self.unit, self.removal, self.references = parts.unit, parts.removal, parts.references
+
+    def original(self) -> Any:
+        return self._parts.original()
+
+    def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
+        return self._parts.build(masks[:, self._groups], references)
+
+    def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
+        return pool_groups(self._parts.pool(scores, spans), self._groups, len(self.labels))
+
+    def describe(self) -> dict[str, Any]:
+        return {}
+
+    def most_at_once(self, on_gpu: bool) -> int:
+        return self._parts.most_at_once(on_gpu)
+
+    @cached_property
+    def _differs(self) -> np.ndarray:
+        order = np.argsort(self._groups)
+        starts = np.searchsorted(self._groups[order], np.arange(len(self.labels)))
+        return np.logical_or.reduceat(self._parts.differs(np.arange(self.references))[:, order], starts, axis=1)
+
+    def differs(self, references: np.ndarray) -> np.ndarray:
+        return self._differs[references]
 
 
 def pool_groups(scores: np.ndarray, owners: np.ndarray, size: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A Question is a Predictor, parts and a target: masks in, scores out."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
 from unmask.core.noise import Noise
 from unmask.core.outputs import sums_to_one
-from unmask.core.parts import BATCH_ROWS, Parts
+from unmask.core.parts import BATCH_ROWS, GroupedParts, Parts
 from unmask.core.predictor import Predictor, uncached
 from unmask.core.protocols import Decoding, NeuralNetwork, Prompted, TextAnswer, capability, on_gpu
 
@@ -68,6 +69,15 @@ class Question:
     @property
     def budget(self) -> Budget:
         return self.predictor.budget
+
+    def grouped(self, groups: np.ndarray) -> "Question":
+        """The same question about groups of parts, on the same budget and in full precision. See `GroupedParts`."""
+        other = copy(self)
+        other.parts = GroupedParts(self.parts, groups)
+        other.size = len(other.parts.labels)
+        other._known, other._kept, other._asked = {}, {}, {}
+        other._spot_checked, other.low_precision_error = True, None
+        return other
 
     def scores(
         self, masks: np.ndarray, references: np.ndarray | None = None, low_precision: bool = False

@@ -5,7 +5,8 @@ from typing import Literal
 
 _FEW_SUBSETS = 256  # to ask about them all costs little more than a check
 _PLENTY = 8  # subsets a part, at which sampled values are precise
-_MOST_SAMPLED = 256  # parts; beyond, fitting the samples takes longer than gradients do
+_MOST_SAMPLED = 256  # parts; beyond, fitting the samples takes longer than gradients or bisection do
+_FEWEST_BISECTED = 64  # parts; with fewer, a search takes as many calls as a sample
 _PAIRS_BELOW = 0.9  # score
 _IMPRECISE = 0.05  # the share of the values' squares that is sampling error
 _MORE = 3  # times the effort of a first try
@@ -27,6 +28,10 @@ class Problem:
     gradient_method: str
     #: Whether that method is better than sampling even where calls are plenty.
     prefers_gradients: bool = False
+    #: Whether the model's trees or weights give exact Shapley values, whatever the number of parts.
+    structured: bool = False
+    #: The method to start with, where the caller knows best.
+    first_method: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,14 +73,19 @@ def next_step(problem: Problem, outcomes: tuple[Outcome, ...]) -> Step | None:
 
 
 def _first_choice(problem: Problem) -> str:
+    if problem.first_method:
+        return problem.first_method
     subsets = problem.references * 2 ** min(problem.parts, 64)
     if subsets <= min(_FEW_SUBSETS, problem.calls):
         return "shapley"
     if problem.prefers_gradients:
         return problem.gradient_method
-    if problem.parts <= problem.always_sampled or _can_sample(problem, problem.calls):
+    if _can_sample(problem, problem.calls):
         return "shapley"
-    return problem.gradient_method
+    if problem.parts > problem.always_sampled and problem.gradient_method in problem.methods:
+        return problem.gradient_method
+    too_many = problem.parts > min(_MOST_SAMPLED, max(_FEWEST_BISECTED, problem.calls // 2))
+    return "coarse_to_fine" if too_many and not problem.structured else "shapley"
 
 
 def _can_sample(problem: Problem, calls: int) -> bool:
@@ -89,6 +99,9 @@ def _better_values(problem: Problem, last: Outcome) -> Step | None:
     settled = problem.prefers_gradients and last.verdict == "weak"
     if untried and not settled and _can_sample(problem, min(last.calls_left, _MORE * problem.calls)):
         return Step("attribute", ("shapley",))
+    misled = last.method == problem.gradient_method and last.verdict == "unfaithful"
+    if misled and problem.parts > _MOST_SAMPLED and "coarse_to_fine" in problem.methods:
+        return Step("attribute", ("coarse_to_fine",))
     return None
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from unmask.core.attribution import Attribution
 from unmask.core.question import Question
 from unmask.numerics.pair_terms import Pair, fit_pairs
 from unmask.numerics.subsets import all_subsets, random_subsets
@@ -10,6 +11,15 @@ _FEWEST_SUBSETS, _SUBSETS = 32, 512
 _ALL_UP_TO = 8  # parts
 _MOST_REFERENCES = 64
 _MOST_CELLS = 2**25
+
+
+def free_pairs(question: Question, attribution: Attribution, rng: np.random.Generator) -> tuple[Pair, ...] | None:
+    """The pairs that take no further calls to find. None if the method's calls cannot show them."""
+    if attribution.pairs is not None or not attribution.additive:
+        return attribution.pairs
+    if attribution.enumerated:
+        return pairs_by_sampling(question, attribution.values, 0, rng)
+    return pairs_from_history(question, attribution.values)
 
 
 def pairs_from_history(question: Question, values: np.ndarray) -> tuple[Pair, ...] | None:

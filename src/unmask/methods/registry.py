@@ -8,6 +8,7 @@ from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import has_gradients
 from unmask.methods.cam import CAM, GradCAM
+from unmask.methods.coarse_to_fine import CoarseToFine
 from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad
 from unmask.methods.graph.gnn_explainer import GNNExplainer
 from unmask.methods.graph.pg_explainer import PGExplainer
@@ -18,6 +19,7 @@ from unmask.methods.lime import Lime
 from unmask.methods.lrp import LRP, ExcitationBackprop
 from unmask.methods.lrp.walks import GNNLRP
 from unmask.methods.occlusion import Occlusion
+from unmask.methods.prefix_occlusion import PrefixOcclusion
 from unmask.methods.shapley import Shapley
 
 
@@ -47,6 +49,8 @@ METHODS = {
     "lime": MethodSpec(Lime, samples=True),
     "gradient_x_input": MethodSpec(GradientXInput, needs_gradients=True),
     "lemna": MethodSpec(Lemna, samples=True),
+    "coarse_to_fine": MethodSpec(CoarseToFine, samples=True),
+    "prefix_occlusion": MethodSpec(PrefixOcclusion),
     "smoothgrad": MethodSpec(SmoothGrad, needs_gradients=True, gives_effects=False),
     "gradient": MethodSpec(Gradient, needs_gradients=True, gives_effects=False),
     "grad_cam": MethodSpec(GradCAM, needs_gradients=True),

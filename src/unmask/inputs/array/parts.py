@@ -1,6 +1,6 @@
 """An array of any rank, in elements, slices or a segmentation."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
@@ -54,6 +54,10 @@ class TensorParts(Parts):
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         return scores.astype(float) if self.unit == "element" else pool_groups(scores, self._owners, len(self.labels))
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return np.argwhere(np.ones(self._shape or len(self.labels), dtype=bool))
 
     def describe(self) -> dict[str, Any]:
         data = tuple(map(json_cell, self._x.ravel())) if self.unit == "element" and self._x.size <= 10_000 else None

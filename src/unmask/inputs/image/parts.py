@@ -1,5 +1,6 @@
 """An image, in regions. They lie on the preprocessed array, so they line up with what the model saw."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,12 +44,14 @@ class ImageParts(Parts):
         if isinstance(view, ListModelView):  # each call also makes a photo of the full size
             self.cost += 500 * (view.photo.width * view.photo.height - view.planes[0].size)
 
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Each region's centre, as a row and a column."""
+        sums = [np.bincount(self._regions.ravel(), along.ravel() + 0.5) for along in np.indices(self._regions.shape)]
+        return np.column_stack(sums) / self._areas[:, None]
+
     def _places(self) -> list[str]:
-        regions = self._regions
-        thirds = [
-            3 * (along + 0.5) / length for along, length in zip(np.indices(regions.shape), regions.shape, strict=True)
-        ]
-        rows, columns = ((np.bincount(regions.ravel(), third.ravel()) / self._areas).astype(int) for third in thirds)
+        rows, columns = (3 * self.positions / self._regions.shape).astype(int).T
         return [PLACES[place] for place in 3 * rows + columns]
 
     def original(self) -> Any:

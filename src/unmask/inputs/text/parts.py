@@ -1,5 +1,6 @@
 """A text in words, sentences, lines or the model's own tokens."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,10 @@ class TextParts(Parts):
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         return pool_tokens(scores, spans, self._spans)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return splitting.positions(self._text, self._spans)
 
     def describe(self) -> dict[str, Any]:
         first, end = self.seen

@@ -1,5 +1,6 @@
 """A prompt: stretches of the user's text, each in parts, within a template that stays as it is."""
 
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -55,6 +56,10 @@ class PromptParts(Parts):
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         return pool_tokens(scores, spans, self._spans)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return splitting.positions(self.prompt.text, self._spans)
 
     def describe(self) -> dict[str, Any]:
         return {"text": self.prompt.text, "spans": tuple(self._spans)}

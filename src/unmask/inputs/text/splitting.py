@@ -1,5 +1,6 @@
 """Character ranges of the words, sentences and lines of a text, in any script."""
 
+import numpy as np
 import regex
 
 #: Scripts that put no spaces between words. Without a dictionary, their unit is the character cluster.
@@ -16,6 +17,7 @@ _SENTENCE_END = regex.compile(
     rf"(?:{_ABBREVIATION}(?<!\.)\.|[!?]|\.\.\.(?=\s+\p{{Lu}})){_CLOSERS}(?=\s)"
     rf"|(?:(?![.!?])\p{{Sentence_Terminal}})+{_CLOSERS}|\n[^\S\n]*\n"
 )
+_PARAGRAPH_END = regex.compile(r"\n[^\S\n]*\n")
 
 Spans = list[tuple[int, int]]
 
@@ -44,6 +46,14 @@ def sentences(text: str, line_breaks: bool = False) -> Spans:
         if piece := text[start:end].lstrip():
             spans.append((end - len(piece), end - len(piece) + len(piece.rstrip())))
     return spans
+
+
+def positions(text: str, spans: Spans) -> np.ndarray:
+    """(spans, 1): places on a line, with wide gaps between sentences and wider ones between paragraphs."""
+    starts = np.array([start for start, _ in spans])
+    sentence = np.searchsorted(sentence_ends(text, line_breaks=True), starts, side="right")
+    paragraph = np.searchsorted([match.end() for match in _PARAGRAPH_END.finditer(text)], starts, side="right")
+    return (np.arange(len(spans)) + 1000 * sentence + 1_000_000 * paragraph)[:, None]
 
 
 def starts_word(piece: str) -> bool:

@@ -1,5 +1,6 @@
 """One text or two, whose parts are dropped from the token ids, so that every other token can still be found."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,10 @@ class EncodedTextParts(Parts):
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         return pool_groups(scores, self._owners, len(self._spans))
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return splitting.positions(self.prompt.text, self._spans)
 
     def describe(self) -> dict[str, Any]:
         return {"text": self.prompt.text, "spans": tuple(self._spans), "unseen": (self.prompt.unseen or (None,))[-1]}

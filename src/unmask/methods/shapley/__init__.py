@@ -52,22 +52,32 @@ class Shapley:
         return replace(attribution, notes=notes + attribution.notes, noise_gain=_noise_gain(question))
 
     def _from_predictions(self, question: Question, rng: np.random.Generator) -> Attribution:
-        """Enumerate if the budget allows, and otherwise sample.
-
-        With few background rows, a regression on many subsets is the most accurate sampler. With many, it pays to give
-        each row a few permutations of its own.
-        """
-        budget, size, references = question.budget, question.size, question.references
-        if budget.affords(references) and budget.affords(enumeration_calls(question.parts)):
+        budget = question.budget
+        if budget.affords(question.references) and budget.affords(enumeration_calls(question.parts)):
             return enumerate_subsets(question, self.interactions)
         if self.interactions:
             budget.need(int(enumeration_calls(question.parts)))
             return enumerate_subsets(question, True)
-        masks = fewest_masks(size)
-        least = masks if references == 1 and size <= MOST_PARTS else 4 * size * min(references, 2) + 2
-        calls = budget.plan(least, enough=references * max(512, 8 * size))
-        question.predictor.expect(calls)
-        suits_regression = references == 1 or (references <= _FEW_REFERENCES and calls >= 2 * masks * references)
-        if suits_regression and size <= MOST_PARTS:
-            return sample_subsets(question, calls, rng)
-        return sample_permutations(question, calls, rng)
+        enough = question.references * max(512, 8 * question.size)
+        return sample(question, budget.plan(fewest_calls(question), enough), rng)
+
+
+def fewest_calls(question: Question) -> int:
+    """The least that `sample` can work with."""
+    if question.references == 1 and question.size <= MOST_PARTS:
+        return fewest_masks(question.size)
+    return 4 * question.size * min(question.references, 2) + 2
+
+
+def sample(question: Question, calls: int, rng: np.random.Generator) -> Attribution:
+    """With few background rows, a regression on many subsets is the most accurate sampler. With many, it pays to give
+    each row a few permutations of its own.
+    """
+    size, references = question.size, question.references
+    question.predictor.expect(calls)
+    suits_regression = references == 1 or (
+        references <= _FEW_REFERENCES and calls >= 2 * fewest_masks(size) * references
+    )
+    if suits_regression and size <= MOST_PARTS:
+        return sample_subsets(question, calls, rng)
+    return sample_permutations(question, calls, rng)

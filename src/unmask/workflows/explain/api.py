@@ -68,10 +68,12 @@ def answer(
     check: np.random.Generator | None,
     retry: bool = False,
     in_depth: bool = False,
+    confirm_reasons: bool = True,
 ) -> Explanation:
     """Run the first method that fits the budget, and check it if given random numbers for that.
 
     `in_depth` adds what one reader of one answer needs: pairs, tested reasons, and sufficient and necessary sets.
+    A caller with a test of its own for reasons turns `confirm_reasons` off.
     """
     if check is not None:
         question.budget.reserve_for_check(question.references, in_depth)
@@ -79,7 +81,7 @@ def answer(
     run = tries.run(retry)
     findings: dict[str, Any] = {"check": run.check, "pairs": run.pairs or ()}
     if in_depth and check is not None and question.references:
-        findings |= _confirm(question, run, check.spawn(1)[0])
+        findings |= _confirm(question, run, check.spawn(1)[0], confirm_reasons)
     answer, parts = question.answer, question.parts
     attribution = run.attribution
     configured = dict(vars(run.method)) if is_dataclass(run.method) else {}
@@ -119,7 +121,7 @@ def answer(
     )
 
 
-def _confirm(question: Question, run: Try, rng: np.random.Generator) -> dict[str, Any]:
+def _confirm(question: Question, run: Try, rng: np.random.Generator, reasons: bool) -> dict[str, Any]:
     """The fields that the model itself bears out. Their calls count as the check's."""
     assert run.check
     values, findings = run.attribution.values, dict[str, Any]()
@@ -128,7 +130,7 @@ def _confirm(question: Question, run: Try, rng: np.random.Generator) -> dict[str
         references = check_references(question, rng)
         question.predictor.expect(0, "Confirming")
         findings |= asdict(minimal_sets(question, values, references))
-        if run.name not in METHODS or METHODS[run.name].gives_effects:
+        if reasons and (run.name not in METHODS or METHODS[run.name].gives_effects):
             findings["confirmed"] = confirm_parts(question, run.attribution, references, rng)
         findings["confirmed_pairs"] = confirm_pairs(question, values, run.pairs or ())
     return findings | {"check": replace(run.check, calls=question.budget.checked)}

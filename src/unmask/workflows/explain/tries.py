@@ -9,11 +9,13 @@ import numpy as np
 from unmask.core.attribution import Attribution, Method
 from unmask.core.errors import BudgetError, InputError, ModelError
 from unmask.core.parts import NEEDS_BACKGROUND
+from unmask.core.protocols import structure_of
 from unmask.core.question import Question
+from unmask.core.structure import StructureError
 from unmask.methods.auto import Outcome, Problem, Step, next_step
 from unmask.methods.background import sample_note
 from unmask.methods.graph.edge_weights import TRIAL_CALLS, zero_weight_equals_deletion
-from unmask.methods.pairs import pairs_by_sampling, pairs_from_history
+from unmask.methods.pairs import free_pairs, pairs_by_sampling
 from unmask.methods.registry import METHODS
 from unmask.methods.shapley.enumeration import enumeration_calls
 from unmask.numerics.pair_terms import Pair
@@ -102,6 +104,8 @@ class Tries:
             always_sampled=question.size if parts.is_row else parts.always_sampled,
             gradient_method=parts.gradient_method,
             prefers_gradients=parts.prefers_gradients and self._gradients_follow_deletion(),
+            structured=not isinstance(structure_of(question.model), StructureError | None),
+            first_method=parts.first_method,
         )
 
     def _gradients_follow_deletion(self) -> bool:
@@ -157,7 +161,7 @@ class Tries:
                 if not refusals:
                     self.notes += (f"{name} was passed over: {str(error).partition('. ')[0].rstrip('.')}.",)
                 continue
-            pairs = self._free_pairs(attribution)
+            pairs = free_pairs(question, attribution, self._rng) if self._with_pairs else None
             return Try(name, self._methods[name], attribution, question.budget.spent - before, pairs)
         raise min(refusals, key=lambda refusal: refusal.needed)
 
@@ -177,13 +181,6 @@ class Tries:
             precision = {"precision": "bfloat16", "precision error": question.low_precision_error}
             attribution = replace(attribution, settings=attribution.settings | precision)
         return attribution
-
-    def _free_pairs(self, attribution: Attribution) -> tuple[Pair, ...] | None:
-        if not (self._with_pairs and attribution.additive):
-            return None
-        if attribution.enumerated:
-            return pairs_by_sampling(self._question, attribution.values, 0, self._rng)
-        return pairs_from_history(self._question, attribution.values)
 
     def _sample_pairs(self, latest: Try) -> Try:
         budget = self._question.budget

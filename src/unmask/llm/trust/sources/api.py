@@ -18,7 +18,7 @@ from unmask.inputs.text.prompt_parts import PromptParts
 from unmask.llm.trust.sources.citations import CitationTest
 from unmask.llm.trust.sources.redundancy import RedundancySearch
 from unmask.llm.trust.sources.result import Citation, Piece, Sources
-from unmask.methods.registry import candidates
+from unmask.methods.registry import METHODS, candidates
 from unmask.models.huggingface import reasoning
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.huggingface.continuation import LONGEST_ANSWER, Continuation
@@ -28,6 +28,8 @@ from unmask.workflows.questions import random_streams
 
 _TEMPLATE = "Context: {context}\n\nQuestion: {question}"
 _PARTS = ("document", "sentence", "line", "word", "token")
+_FEW_SOURCES = 3  # whose exact Shapley values take hardly more passes than to leave each out
+_CITATION_CALLS = 8  # of a stated budget
 _MOST_CLAUSES = 6  # a longer answer is split into sentences only
 _OPENING = 6  # tokens, enough for any marker that opens reasoning
 _CLAUSE_END = regex.compile(r"(?<=\S{2};|\S+\s\S+\s\S+,)(?=\s)|(?<=；)")
@@ -61,6 +63,8 @@ def sources(
     lm, (rng, check_rng) = language_model(model), random_streams(seed)
     text, spans, parts = _join_context(context, parts)
     options, indent = candidates(method, exclude, lm), len(text) - len(text.lstrip())
+    if method == "auto":  # a gradient passes over the tokens that the model is sure of, which are the copied ones
+        options = [(name, option) for name, option in options if not METHODS[name].needs_gradients]
     with lm.session():
         prompt = _prompt(lm, text.strip(), question, template)
         answer_tokens, has_reasoning = _answer(lm, prompt, answer)
@@ -72,20 +76,29 @@ def sources(
         selected = _selected_span(answer_text, select)
         scored = slice(None) if select is None else _token_slice(*selected, token_spans)
         answer_question = Question(continuation.for_tokens(scored), prompt_parts, budget=budget)
-        redundancy = RedundancySearch(select or answer_text)
-        retry, options_used = method == "auto", redundancy.wrap_methods(options)
-        explanation = explained(answer_question, options_used, seed, rng, check_rng if check else None, retry, True)
-        citations, pieces = CitationTest(continuation, prompt_parts, answer_text, token_spans), []
+        if answer_question.size > _FEW_SOURCES:
+            prompt_parts.first_method = "prefix_occlusion"
+        redundancy, calls = RedundancySearch(select or answer_text), answer_question.budget
+        with calls.set_aside(_CITATION_CALLS):
+            explanation = explained(
+                answer_question,
+                redundancy.wrap_methods(options),
+                seed,
+                rng,
+                check_rng if check else None,
+                method == "auto",
+                in_depth=True,
+                confirm_reasons=False,
+            )
+        citations, pieces = CitationTest(answer_question, continuation, answer_text, token_spans), []
         for start, end in _clause_spans(answer_text) if select is None and budget is None else ():
             clause = Question(continuation.for_tokens(_token_slice(start, end, token_spans)), prompt_parts)
             clause.low_precision_error = answer_question.low_precision_error  # the same passes serve again
             values = dict(options)[explanation.method](clause, random_streams(seed)[0]).values
             pieces.append(Piece(start, end, values, citations.find(start, end, values)))
-        cited = None  # a stated budget leaves no calls for the test, unless as a part of the check
-        if pieces:
-            cited = _merge_citations(pieces, explanation.values)
-        elif check or budget is None:
-            cited = citations.find(*selected, explanation.values)
+        cited = (
+            _merge_citations(pieces, explanation.values) if pieces else citations.find(*selected, explanation.values)
+        )
     shift = indent - prompt.free[0][0]
     result_fields = {field.name: getattr(explanation, field.name) for field in fields(explanation)}
     result_fields |= {"text": text, "spans": [(a + shift, b + shift) for a, b in explanation.spans or ()]}
@@ -97,7 +110,11 @@ def sources(
         result_fields["notes"] += (
             "The model reasons first. Its answer is scored without that, which would repeat the sources.",
         )
-    result_fields |= {"question": question, "answer": answer_text}
+    result_fields |= {"question": question, "answer": answer_text, "calls": calls.spent}
+    if cited is None:
+        result_fields["notes"] += ("The budget left too few calls to test the sources by removal.",)
+    else:
+        result_fields["confirmed"] = tuple(citation.source for citation in cited)
     return Sources(**result_fields, pieces=tuple(pieces), redundant=tuple(redundancy.pairs), citations=cited)
 
 

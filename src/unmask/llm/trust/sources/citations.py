@@ -6,13 +6,15 @@ whatever the model and the length. The risk is shared among the sources.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import groupby, takewhile
 
 import numpy as np
 import regex
 
+from unmask.core.errors import BudgetError
+from unmask.core.question import Question
 from unmask.inputs.text import splitting
-from unmask.inputs.text.prompt_parts import PromptParts
 from unmask.llm.trust.sources.result import Citation
 from unmask.models.huggingface.continuation import Continuation
 
@@ -23,14 +25,20 @@ _UNRELATED = "Moss grows slowly on the shaded side of old stone walls."
 
 
 class CitationTest:
-    """`token_spans` holds each token's character range in `answer`."""
+    """`token_spans` holds each token's character range in `answer`. Calls are charged to the question's budget."""
 
-    def __init__(self, model: Continuation, parts: PromptParts, answer: str, token_spans: np.ndarray) -> None:
-        self._model, self._parts, self._answer, self._token_spans = model, parts, answer, token_spans
-        self._size = len(parts.labels)
+    def __init__(self, question: Question, model: Continuation, answer: str, token_spans: np.ndarray) -> None:
+        self._question, self._model, self._answer, self._token_spans = question, model, answer, token_spans
+        self._size = question.size
 
-    def find(self, start: int, end: int, values: np.ndarray) -> tuple[Citation, ...]:
-        """The confirmed sources of these characters of the answer, tried in the order of `values`."""
+    def find(self, start: int, end: int, values: np.ndarray) -> tuple[Citation, ...] | None:
+        """The confirmed sources of these characters, tried in the order of `values`. None if the calls run out."""
+        try:
+            return self._find(start, end, values)
+        except BudgetError:
+            return None
+
+    def _find(self, start: int, end: int, values: np.ndarray) -> tuple[Citation, ...]:
         order = np.argsort(-values, kind="stable").tolist()
         spans = [(start + a, start + b) for a, b in splitting.words(self._answer[start:end])]
 
@@ -58,11 +66,19 @@ class CitationTest:
     def _log_probabilities_without(self, removed: Sequence[int]) -> np.ndarray:
         """(contexts, tokens): the answer's log-probabilities without these sources."""
         mask = ~np.isin(np.arange(self._size), removed)
-        texts = self._parts.build(mask[None], np.zeros(1, dtype=int))
+        self._question.scores(mask[None])  # pays for the pass, which the model's cache then holds
+        texts = self._question.parts.build(mask[None], np.zeros(1, dtype=int))
         if not mask.any():
-            text, (start, end) = self._parts.prompt.text, self._parts.prompt.free[0]
-            texts.append(text[:start] + _UNRELATED + text[end:])
+            texts.append(self._unrelated_prompt)
         return self._model.log_probabilities(texts)
+
+    @cached_property
+    def _unrelated_prompt(self) -> str:
+        self._question.predictor.charge(1)
+        prompt = self._question.parts.prompt
+        assert prompt
+        start, end = prompt.free[0]
+        return prompt.text[:start] + _UNRELATED + prompt.text[end:]
 
     def _supported_words(self, spans: splitting.Spans, kept: np.ndarray, removed: np.ndarray) -> tuple[str, ...]:
         """The runs of words that a removal makes much less likely; none unless the whole stretch passes the test."""

@@ -11,6 +11,7 @@ from unmask.core.question import Question
 
 _MAX_PAIRS = 2  # pairs that are put to the model
 _MIN_SIMILARITY = 0.5
+_OCCLUSIONS = ("occlusion", "prefix_occlusion")
 _MIN_JOINT_DROP = 1.0  # in log-odds, that the loss of both must cause
 _MAX_SINGLE_SHARE = 0.35  # the share of that fall that the loss of just one may cause
 
@@ -39,7 +40,7 @@ class RedundancySearch:
             if (question.output - question.scores(masks[1:])).max() < _MAX_SINGLE_SHARE * joint_drop:
                 self.pairs.append(pair)
                 if not attribution.additive:
-                    values[list(pair)] = joint_drop / 2 if name == "occlusion" else values[list(pair)].mean()
+                    values[list(pair)] = joint_drop / 2 if name in _OCCLUSIONS else values[list(pair)].mean()
         return replace(
             attribution, values=values, exact=attribution.exact and bool((values == attribution.values).all())
         )
