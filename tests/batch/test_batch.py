@@ -324,7 +324,7 @@ def test_a_named_network_is_known_by_its_weights():
 
 
 def test_a_foreign_or_busy_folder_is_left_alone(batch):
-    from unmask.batch.folder import JobFolder
+    from unmask.batch.checkpoints import JobFolder
 
     batch("trees.pkl", "homes.csv", ".", "--trust-pickle", refused="no job of unmask's")
     batch("trees.pkl", "homes.csv", "few.csv", "--trust-pickle", refused="cannot be used")

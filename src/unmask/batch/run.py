@@ -9,8 +9,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from unmask.batch import fingerprint
+from unmask.batch.checkpoints import JobFolder
 from unmask.batch.explainer import STAGE, ChunkExplainer, ChunkResult
-from unmask.batch.folder import JobFolder
 from unmask.batch.plan import Plan
 from unmask.batch.planning import make_plan
 from unmask.batch.processes import run_in_processes

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unmask.batch.folder import BAD_ROWS, JobFolder
+from unmask.batch.checkpoints import BAD_ROWS, JobFolder
 from unmask.batch.plan import Plan
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Verdict
 from unmask.report.words import aligned, count, label, name, plural

@@ -49,7 +49,7 @@ def batch(
 
     from rich.console import Console
 
-    from unmask.batch.folder import BAD_ROWS
+    from unmask.batch.checkpoints import BAD_ROWS
     from unmask.batch.request import Request
     from unmask.batch.run import run
     from unmask.batch.summary import page

@@ -10,8 +10,8 @@ from scipy.special import expit, softmax
 from unmask.core.protocols import structure_of
 from unmask.core.structure import StructureError, Sum
 from unmask.numerics.trees.ensemble import Ensemble
+from unmask.workflows.counterfactuals.candidates import Domain
 from unmask.workflows.counterfactuals.goal import Goal
-from unmask.workflows.counterfactuals.space import Domain
 from unmask.workflows.counterfactuals.table import Table
 
 _READ = 512  # levels of a domain that are encoded; those between are interpolated

@@ -7,8 +7,8 @@ import numpy as np
 from unmask.core.model import Model
 from unmask.core.protocols import on_gpu
 from unmask.inputs.edits import KEPT, REMOVED, REPLACED, Edits
+from unmask.workflows.counterfactuals.candidates import Domain, Space
 from unmask.workflows.counterfactuals.result import Change
-from unmask.workflows.counterfactuals.space import Domain, Space
 
 
 class PartEdits:

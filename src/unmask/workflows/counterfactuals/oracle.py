@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unmask.core.predictor import Predictor, uncached
+from unmask.workflows.counterfactuals.candidates import Space
 from unmask.workflows.counterfactuals.goal import Goal
-from unmask.workflows.counterfactuals.space import Space
 
 RowFunction = Callable[[np.ndarray], np.ndarray]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from unmask.workflows.counterfactuals.candidates import Space, fractions
 from unmask.workflows.counterfactuals.oracle import Oracle
-from unmask.workflows.counterfactuals.space import Space, fractions
 
 _CONSIDERED, _ALIKE = 3000, 0.6
 _MOST_EXTRA_CHANGES = 300  # more columns than a better answer has; pruning such a row would use up the budget

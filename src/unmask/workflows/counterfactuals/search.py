@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from unmask.workflows.counterfactuals.candidates import Space
 from unmask.workflows.counterfactuals.oracle import Oracle
 from unmask.workflows.counterfactuals.pruning import diverse_best, prune
-from unmask.workflows.counterfactuals.space import Space
 
 _BEAM_DEPTH = 8  # moves that the beam adds; stacking and real rows reach further
 _EXCHANGES = 3

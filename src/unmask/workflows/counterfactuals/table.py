@@ -17,9 +17,9 @@ from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import as_frame, match_table
 from unmask.inputs.table.own_call import IndexUse, compare_with_own_call
 from unmask.inputs.table.parts import json_cell
-from unmask.workflows.counterfactuals.columns import Limit, choices, display_value
+from unmask.workflows.counterfactuals.candidates import Space
+from unmask.workflows.counterfactuals.column_limits import Limit, choices, display_value
 from unmask.workflows.counterfactuals.result import Change
-from unmask.workflows.counterfactuals.space import Space
 
 MAX_COLUMNS = 10_000
 CHANGE_PENALTY = 1.5  # in choosing among answers, one more changed column weighs as much as this many MADs

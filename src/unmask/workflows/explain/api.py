@@ -131,6 +131,6 @@ def _confirm(question: Question, run: Try, rng: np.random.Generator, reasons: bo
         question.predictor.expect(0, "Confirming")
         findings |= asdict(minimal_sets(question, values, references))
         if reasons and (run.name not in METHODS or METHODS[run.name].gives_effects):
-            findings["confirmed"] = confirm_parts(question, run.attribution, references, rng)
+            findings["confirmed"] = confirm_parts(question, run.attribution, run.pairs or (), references)
         findings["confirmed_pairs"] = confirm_pairs(question, values, run.pairs or ())
     return findings | {"check": replace(run.check, calls=question.budget.checked)}

@@ -7,9 +7,9 @@ import numpy as np
 
 from unmask.core.structure import Sum
 from unmask.numerics.trees.ensemble import Ensemble
+from unmask.workflows.counterfactuals.candidates import fractions
 from unmask.workflows.counterfactuals.compiled_model import Encoding, columns_by_part, encode_domains
 from unmask.workflows.counterfactuals.proof.integer_program import States
-from unmask.workflows.counterfactuals.space import fractions
 from unmask.workflows.counterfactuals.table import Table
 
 _COARSE = 256  # a longer domain is read at this many levels, and then more closely wherever two neighbours differ

@@ -11,9 +11,9 @@ from pandas.api.extensions import ExtensionArray
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import Column, match_categories
 from unmask.inputs.table.parts import group_value, json_cell
+from unmask.workflows.counterfactuals.candidates import Domain
 from unmask.workflows.counterfactuals.goal import bounds
 from unmask.workflows.counterfactuals.missing_values import missing_markers, names_missing
-from unmask.workflows.counterfactuals.space import Domain
 
 _FEW = 12  # a column of numbers with no more distinct values than this takes only those
 _FINEST = 1000  # steps in one MAD, at least, for a column with many decimals

@@ -1,4 +1,4 @@
-"""The folder of a job's results. Parquet readers pass over names that start with a dot or an underscore."""
+"""The folder from which a job resumes. Parquet readers pass over names that start with a dot or an underscore."""
 
 import json
 import sqlite3
