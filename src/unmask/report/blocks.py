@@ -39,6 +39,8 @@ class Prose(Block):
     lead: bool = False
     #: Introduces the charts that follow, so it is left out where they are.
     aside: bool = False
+    #: Whether figures hold it too: a finding that no chart shows.
+    drawn: bool = False
 
     def sentences(self) -> list[str]:
         return [] if self.aside else list(self.paragraphs)
@@ -68,6 +70,8 @@ class Bar:
     interval: tuple[float, float] | None = None
     #: Drawn hollow: in doubt, or there only for comparison.
     muted: bool = False
+    #: Letters that tie it to other bars, and to marks on the input.
+    tags: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +98,14 @@ class Bars(Block):
 
 @dataclass(frozen=True)
 class Run:
-    """A stretch of text: scored, ordinary, never seen by the model, or a remark in place of text left out."""
+    """A stretch of text: scored, ordinary, never seen by the model, a remark in place of text left out, or a tag.
+
+    A tag's letters tie the run before it to others.
+    """
 
     text: str
     value: float | None = None
-    role: Literal["text", "unseen", "gap"] = "text"
+    role: Literal["text", "unseen", "gap", "tag"] = "text"
     #: In source code, the number of its line, from 1; None for a remark in place of lines that are left out.
     line: int | None = None
 
@@ -156,6 +163,30 @@ class Mark:
 
 
 @dataclass(frozen=True, eq=False)
+class Arc:
+    """A lettered curve that joins two places of a picture or a graph."""
+
+    tag: str
+    points: np.ndarray  # (count, 2): x and y
+
+    @classmethod
+    def between(cls, tag: str, start: np.ndarray, end: np.ndarray, centre: np.ndarray) -> "Arc":
+        """It bends toward `centre`, so that it stays in the drawing and hides no straight edge."""
+        normal = (end - start)[::-1] * (1, -1)
+        bend = 0.9 * normal if normal @ (centre - start) >= 0 else -0.9 * normal
+        along = np.linspace(0, 1, 17)[:, None]
+        return cls(tag, start + along * (end - start) + along * (1 - along) * bend)
+
+    @property
+    def middle(self) -> np.ndarray:
+        return self.points[len(self.points) // 2]
+
+    @property
+    def svg_path(self) -> str:
+        return "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in self.points)
+
+
+@dataclass(frozen=True, eq=False)
 class Picture(Block):
     """A picture and, where there is a signal, a heat map over a copy of it."""
 
@@ -168,6 +199,7 @@ class Picture(Block):
     sides: tuple[str, str] = ("", "")
     axis: str = ""
     marks: tuple[Mark, ...] = ()
+    arcs: tuple[Arc, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

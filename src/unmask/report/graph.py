@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmask.report.blocks import Block
+from unmask.report.blocks import Arc, Block
 from unmask.report.scales import FAINT
 
 #: The drawing's width; nodes are sized in the same unit.
@@ -35,9 +35,11 @@ class Network(Block):
     link_values: np.ndarray
     peak: float
     sides: tuple[str, str]
+    #: The unit of the values; empty where nodes and edges are only marked or not.
     axis: str
     focus: int | None = None
     walks: tuple[Walk, ...] = ()
+    arcs: tuple[Arc, ...] = ()
 
     def share(self, value: float) -> float:
         """From -1 to 1; zero for no value, and for one that is too faint to see."""

@@ -67,6 +67,10 @@ def _value_style(share: float) -> str:
     return f"bold {sign_colour(share)}" if abs(share) >= 0.5 else sign_colour(share)
 
 
+def _tag(letters: str) -> Text:
+    return Text(letters and f"[{letters}]", "bold")
+
+
 def _key(sides: tuple[str, str], *marks: str) -> str:
     return " · ".join(f"{mark} {side}" for mark, side in zip(marks, sides, strict=True) if side)
 
@@ -103,7 +107,9 @@ def _table_cell(cell: str | blocks.Piece) -> Text:
 
 @draw.register
 def _bars(block: blocks.Bars, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
-    labels = [Text.assemble(printable(bar.label), (f"  {printable(bar.detail)}", "dim")) for bar in block.bars]
+    labels = [
+        Text.assemble(printable(bar.label), _tag(bar.tags), (f"  {printable(bar.detail)}", "dim")) for bar in block.bars
+    ]
     texts = [printable(bar.text) for bar in block.bars]
     text_width = max(map(cell_len, texts), default=0)
     label_width = min(max((label.cell_len for label in labels), default=0), (width - text_width) * 3 // 5)
@@ -135,7 +141,9 @@ def _highlights(block: blocks.Highlights, width: int, audience: blocks.Audience)
         space = _LONGEST_TEXT - len(shown)
         text = printable(run.text[: max(space, 0)])
         share = (run.value or 0) / (block.peak or 1)
-        if run.role != "text":
+        if run.role == "tag":
+            shown.append(_tag(text))
+        elif run.role != "text":
             shown.append(f"[never seen by the model: {text}]" if run.role == "unseen" else f" [{text}] ", "dim")
         elif abs(share) >= MARKED:
             shown.append(text + ("⁻" if share < 0 else "⁺"), _value_style(share))
@@ -156,7 +164,8 @@ def _listing(block: blocks.Highlights, width: int) -> Iterator[RenderableType]:
         shown = Text.assemble((signs.rjust(3), _value_style(strongest / peak)), no_wrap=True)
         shown.append(f" {line or '':>{digits}} │ ", "dim")
         for run in line_runs:
-            shown.append(printable(run.text), _value_style((run.value or 0) / peak) if run.role == "text" else "dim")
+            style = _value_style((run.value or 0) / peak) if run.role == "text" else "dim"
+            shown.append(_tag(run.text) if run.role == "tag" else Text(printable(run.text), style))
         shown.truncate(width, overflow="ellipsis")
         yield shown
     if block.peak:
@@ -189,6 +198,10 @@ def _picture(block: blocks.Picture, width: int, audience: blocks.Audience) -> It
         return
     heat = Image.fromarray((block.heat / block.peak).astype(np.float32)).resize(size, Image.Resampling.BOX)
     cells = [[_cell(share, " ") for share in row] for row in np.asarray(heat)]
+    for arc in block.arcs:
+        for x, y in arc.points[2:-2]:
+            row, column = np.clip([y * size[1] // tall, x * size[0] // wide], 0, np.array(size[::-1]) - 1).astype(int)
+            cells[row][column] = arc.tag.ljust(2), "bold"
     for mark in reversed(block.marks):
         if not mark.minor and len(mark.text) <= 2:
             cells[int(mark.y * size[1] / tall)][int(mark.x * size[0] / wide)] = mark.text.ljust(2), "bold reverse"

@@ -33,5 +33,5 @@ def _is_drawn(block: Block) -> bool:
     if isinstance(block, Table):
         return block.drawn
     if isinstance(block, Prose):
-        return block.aside
+        return block.aside or block.drawn
     return draw.dispatch(type(block)) is not draw.dispatch(object)

@@ -48,6 +48,7 @@ def _bars(block: Bars, canvas: Canvas) -> None:
     most, labels = int(canvas.width * 5.5), []
     for bar in block.bars:
         detail = f" · {clip(bar.detail, most // 2)}" if bar.detail else ""
+        detail = f" [{bar.tags}]{detail}" if bar.tags else detail
         labels.append(clip(bar.label, most + 3 - cell_len(detail)) + detail)
     if block.sides and block.sides[1]:
         canvas.write(arrows(block.sides), 8.5)

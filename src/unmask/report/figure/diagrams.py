@@ -1,17 +1,36 @@
 """Draw the blocks that have no axes: pictures, graphs, small networks and token maps."""
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb, to_rgba
 from matplotlib.patches import Circle
 
 from unmask.report import pictures, scales
-from unmask.report.blocks import Picture
+from unmask.report.blocks import Arc, Picture
 from unmask.report.figure.canvas import INK, SOFT, Canvas, clip, draw, put_text
 from unmask.report.graph import WIDTH, Network
 from unmask.report.interactive import TokenMap
 from unmask.report.neurons import Neurons
 from unmask.report.words import number
+
+
+def _draw_arcs(axes: Axes, arcs: tuple[Arc, ...]) -> None:
+    for arc in arcs:
+        axes.plot(*arc.points.T, color="white", lw=2.6, zorder=1.9, scalex=False, scaley=False)
+        axes.plot(
+            *arc.points.T,
+            ":o",
+            color=INK,
+            lw=1.2,
+            markersize=3,
+            markevery=[0, -1],
+            zorder=1.9,
+            scalex=False,
+            scaley=False,
+        )
+        box = {"boxstyle": "round,pad=0.2", "facecolor": INK, "edgecolor": "white"}
+        put_text(axes, arc.middle[0], arc.middle[1], arc.tag, 7, "white", "bold", ha="center", bbox=box)
 
 
 @draw.register
@@ -25,6 +44,7 @@ def _picture(block: Picture, canvas: Canvas) -> None:
         axes = canvas.axes(tall, index * panel_width, (len(panels) - 1 - index) * panel_width, below=0.15)
         axes.imshow(panel, extent=(0, width, height, 0))
         axes.set_axis_off()
+    _draw_arcs(axes, block.arcs)
     for mark in reversed([mark for mark in block.marks if canvas.expert or not mark.minor]):
         colour = scales.sign_colour(mark.value)
         if not mark.minor:
@@ -51,6 +71,7 @@ def _network(block: Network, canvas: Canvas) -> None:
         thickness = radius * (0.1 + 0.55 * abs(share))
         dashes = (0, (1.6, 0.7)) if share < 0 else "-"
         axes.plot(*block.places[block.links[index]].T, color=colour, lw=thickness, ls=dashes, zorder=1)
+    _draw_arcs(axes, block.arcs)
     for index, (x, y) in enumerate(block.places):
         share = block.share(block.node_values[index])
         hue = scales.sign_colour(share) if share else SOFT
@@ -59,7 +80,7 @@ def _network(block: Network, canvas: Canvas) -> None:
         axes.add_patch(Circle((x, y), block.radius, fc=fill, ls="--" if share < 0 else "-", zorder=2, **rim))
         for text, size, down in block.node_text(index):
             put_text(axes, x, y + down * block.radius, text, radius * size, INK, ha="center")
-    if block.peak:
+    if block.peak and block.axis:
         canvas.colour_bar(block.peak, block.sides)
     for line in block.sentences()[:5]:
         canvas.write(line, 8.5, INK)

@@ -24,7 +24,7 @@ _MONO_LETTER, _MONO_ROW = 0.602 * _MONO_SIZE / 72, 0.155  # inches
 
 @draw.register
 def _prose(block: Prose, canvas: Canvas) -> None:
-    canvas.write(" ".join(block.paragraphs), 8)
+    canvas.write(" ".join(block.paragraphs), *((10, INK) if block.lead else (8, SOFT)))
 
 
 @draw.register
@@ -109,7 +109,7 @@ def _write_row(axes: Axes, y: int, runs: Sequence[Run], columns: int, peak: floa
     """Write runs in a fixed-width font, coloured by value. What does not fit is cut off."""
     x = 0
     for run in runs:
-        text = drawable(printable(run.text))[0]
+        text = f"[{run.text}]" if run.role == "tag" else drawable(printable(run.text))[0]
         overflows = x + cell_len(text) >= columns
         if overflows:
             text = set_cell_size(text, columns - x - 1) + "…"
@@ -140,8 +140,9 @@ def _wrap(runs: Sequence[Run], columns: int) -> Iterator[list[Run]]:
     row: list[Run] = []
     used = 0
     for run in runs:
-        form = {"text": "{}", "unseen": "[never seen by the model: {}]", "gap": " [{}] "}[run.role]
+        form = {"unseen": "[never seen by the model: {}]", "gap": " [{}] ", "tag": "[{}]"}.get(run.role, "{}")
         text = drawable(printable(form.format(run.text)))[0].replace("\t", "    ")
+        role = "gap" if run.role == "tag" else run.role  # it has its brackets now
         for word in re.findall(r"\n| +|[^ \n]+", text):
             for piece in chop_cells(word, columns) if cell_len(word) > columns else [word]:
                 if piece == "\n" or used + cell_len(piece) > columns:
@@ -149,7 +150,7 @@ def _wrap(runs: Sequence[Run], columns: int) -> Iterator[list[Run]]:
                     row, used = [], 0
                     if piece.isspace():
                         continue
-                joins = bool(row) and (row[-1].value, row[-1].role) == (run.value, run.role)
-                row.append(Run((row.pop().text if joins else "") + piece, run.value, run.role))
+                joins = bool(row) and (row[-1].value, row[-1].role) == (run.value, role)
+                row.append(Run((row.pop().text if joins else "") + piece, run.value, role))
                 used += cell_len(piece)
     yield row

@@ -33,7 +33,7 @@ class Check(Result):
     #: "removed": the number of parts removed at each step. "most_first" and "least_first": the model's output
     #: when the most, or the least, supportive parts go first. Empty when nothing could be measured.
     curves: dict[str, np.ndarray]
-    #: For each random subset, the sum of the values of its kept parts, and the model's output.
+    #: For each random subset, the sum of the values of its kept parts and of any pairs, and the model's output.
     predicted: np.ndarray
     observed: np.ndarray
     #: base + sum(values) - the model's own output, for values that should add up; otherwise None.
@@ -43,6 +43,8 @@ class Check(Result):
     calls: int
     #: Approximations that the check made, in sentences.
     notes: tuple[str, ...] = ()
+    #: The number of pairs that were scored together with the values.
+    pairs: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,12 +1,13 @@
 """Show an explanation's values on its graph."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
 from unmask.numerics.projection import graph_layout
-from unmask.report.blocks import Bar, Bars, Block, Table
+from unmask.report.blocks import Arc, Bar, Bars, Block, Table
 from unmask.report.graph import WIDTH, Network, Walk
 from unmask.report.words import aligned, count, label, number
 from unmask.workflows.explain.graph_excerpt import GraphExcerpt, NodeRelevance
@@ -19,7 +20,7 @@ _TALLEST, _LONGEST_EDGE, _MARGIN = 70, 16, 5
 def graph_blocks(narrator: Narrator, graph: GraphExcerpt, brief: bool) -> Iterator[Block]:
     e = narrator.e
     if e.unit != "feature":
-        yield _network(narrator, graph)
+        yield _network(narrator, graph, np.r_[np.where(narrator.clear, narrator.values, 0), np.nan])
     if e.subgraphs and not brief:
         rows = tuple((label(", ".join(map(str, nodes[:40])), 120), number(value)) for nodes, value in e.subgraphs[:50])
         yield Table(rows, ("nodes", "relevance"), title="Subgraphs")
@@ -29,9 +30,17 @@ def graph_blocks(narrator: Narrator, graph: GraphExcerpt, brief: bool) -> Iterat
         yield Bars(bars, reach=(1.0,), title="Mask on the nodes' features", audience="expert")
 
 
-def _network(narrator: Narrator, graph: GraphExcerpt) -> Network:
+def reduced_network(narrator: Narrator, graph: GraphExcerpt, caption: str) -> Network:
+    """The graph with only the sufficient parts coloured."""
+    values = np.full(len(narrator.values) + 1, np.nan)
+    values[list(narrator.sufficient)] = 1
+    network = _network(narrator, graph, values)
+    return replace(network, peak=1, axis="", walks=(), arcs=(), title="", caption=caption)
+
+
+def _network(narrator: Narrator, graph: GraphExcerpt, values: np.ndarray) -> Network:
+    """`values` has one for each part, and then NaN for what is no part."""
     e, numbers = narrator.e, graph.nodes.tolist()
-    values = np.r_[np.where(narrator.clear, narrator.values, 0), np.nan]
     link_values, links = values[graph.link_parts.astype(int)], graph.links.astype(int).reshape(-1, 2)
     kept = np.argsort(-np.nan_to_num(np.abs(link_values)), kind="stable")[:_LINKS]
     places = graph_layout(len(numbers), links[kept])
@@ -54,8 +63,9 @@ def _network(narrator: Narrator, graph: GraphExcerpt) -> Network:
     if graph.left_out or len(links) > _LINKS:
         lacking = f"{count(graph.left_out, 'node')} and their" if graph.left_out else "the weakest"
         caption.append(f"Only the strongest parts are drawn: {lacking} edges are left out.")
+    places = places * zoom + (np.array([WIDTH, height]) - extent * zoom) / 2
     return Network(
-        places * zoom + (np.array([WIDTH, height]) - extent * zoom) / 2,
+        places,
         height,
         float(np.clip(min(0.3 * zoom, 13 / len(numbers) ** 0.5), 1.1, 3)),
         tuple(marks),
@@ -68,9 +78,19 @@ def _network(narrator: Narrator, graph: GraphExcerpt) -> Network:
         narrator.axis,
         None if graph.focus is None else positions.get(graph.focus),
         walks,
+        tuple(_arcs(narrator, graph, places, np.array([WIDTH, height]) / 2)),
         title="In the graph",
         caption=narrator.caption(*caption),
     )
+
+
+def _arcs(narrator: Narrator, graph: GraphExcerpt, places: np.ndarray, centre: np.ndarray) -> Iterator[Arc]:
+    """An arc for each pair whose members are drawn. It ends on a node, or on the middle of an edge."""
+    points = np.vstack([places, places[graph.links.astype(int).reshape(-1, 2)].mean(axis=1)])
+    owners = np.r_[graph.node_parts, graph.link_parts]
+    for letter, (first, second, _) in narrator.pairs.items():
+        if first in owners and second in owners:
+            yield Arc.between(letter, points[owners == first][0], points[owners == second][0], centre)
 
 
 def _walks(walks: tuple[NodeRelevance, ...], names: list[str], positions: dict[int, int]) -> Iterator[Walk]:

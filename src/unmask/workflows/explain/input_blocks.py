@@ -8,7 +8,7 @@ from unmask.report.blocks import Block, HeatMap, Highlights, Run
 from unmask.report.scales import shrink, strongest
 from unmask.report.words import count
 from unmask.workflows.explain.narration import Narrator
-from unmask.workflows.explain.source_blocks import NO_PART, UNSEEN, source
+from unmask.workflows.explain.source_blocks import NO_PART, UNSEEN, source, tag_places
 
 _WHOLE_TEXT = 6000  # characters shown without cuts
 _CONTEXT, _EXCERPTS, _UNSEEN_SHOWN = 120, 8, 300
@@ -29,7 +29,7 @@ def highlights(narrator: Narrator, text: str, spans: tuple[tuple[int, int], ...]
     if e.language:
         return source(narrator, text, spans, owners, brief)
     shown = np.full(len(text), len(text) - (hidden_to - hidden_from) <= whole)
-    for start, end in (spans[index] for index in narrator.order[:excerpts]):
+    for start, end in (spans[index] for index in [*narrator.order[:excerpts], *narrator.paired]):
         first, last = max(0, start - _CONTEXT), min(end, start + 2 * _CONTEXT) + _CONTEXT
         shown[max(first, text.find(" ", first, start) + 1) if first else 0 : _word_end(text, last)] = True
     shown[hidden_from:hidden_to] = False
@@ -38,7 +38,7 @@ def highlights(narrator: Narrator, text: str, spans: tuple[tuple[int, int], ...]
     caption = narrator.caption(
         f"Only the passages around the strongest {narrator.units} are shown." if excerpted else ""
     )
-    runs = tuple(_runs(text, owners, shown, e.values))
+    runs = tuple(_runs(text, owners, shown, e.values, tag_places(narrator, text, spans)))
     return Highlights(runs, narrator.peak, narrator.sides, narrator.axis, title="In the text", caption=caption)
 
 
@@ -46,9 +46,9 @@ def _word_end(text: str, place: int) -> int:
     return max(place, text.find(" ", place, place + 30))
 
 
-def _runs(text: str, owners: np.ndarray, shown: np.ndarray, values: np.ndarray) -> Iterator[Run]:
+def _runs(text: str, owners: np.ndarray, shown: np.ndarray, values: np.ndarray, tags: dict[int, str]) -> Iterator[Run]:
     states = np.where(shown, owners, np.where(owners == UNSEEN, _CUT_UNSEEN, _CUT))
-    starts = np.flatnonzero(np.diff(states, prepend=-5)).tolist()
+    starts = sorted({*np.flatnonzero(np.diff(states, prepend=-5)).tolist(), *tags} - {len(text)})
     for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
         state = states[start]
         if state in (_CUT, _CUT_UNSEEN):
@@ -58,6 +58,8 @@ def _runs(text: str, owners: np.ndarray, shown: np.ndarray, values: np.ndarray) 
             yield Run(text[start:end], role="unseen")
         else:
             yield Run(text[start:end], float(values[state]) if state >= 0 else None)
+        if end in tags:
+            yield Run(tags[end], role="tag")
 
 
 def heat_map(narrator: Narrator, values: np.ndarray, shape: tuple[int, ...]) -> HeatMap:

@@ -1,13 +1,17 @@
 """Say in plain words what an explanation's numbers support, and nothing more."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from statistics import NormalDist
+from string import ascii_uppercase
 
 import numpy as np
 
+from unmask.numerics.pair_terms import Pair
 from unmask.report.words import cell_text, class_name, is_index, label, name, number, percent, plural, quote, series
 from unmask.workflows.check.page import axis_name
+from unmask.workflows.explain.pair_wording import Member, pair_sentence
 from unmask.workflows.explain.result import Explanation, Label
 
 Z95 = 1.96
@@ -23,8 +27,9 @@ _AXIS_NAMES = {
     "grad_cam": "evidence",
     "guided_backprop": "guided gradient",
 }
-#: A part under this share of the strongest is not worth a sentence.
+#: An untested part under this share of the strongest is not worth a sentence.
 _SLIGHT = 0.05
+_EACH_SIDE, _SAID_PAIRS = 3, 3
 _LONG_NAME = 24
 _WARNINGS = {
     "weak": "These reasons match the model only in part.",
@@ -49,11 +54,20 @@ class Narrator:
         self.peak = float(self.sizes.max())
         # The largest of many noisy values always looks real, so the 5% risk is shared among the parts.
         self.clear = self.sizes > NormalDist().inv_cdf(1 - 0.025 / len(e.parts)) * self.errors
+        self.clear[list(e.confirmed or ())] = True
         self.has_noisy_parts = not self.clear[self.sizes > 0].all()
+        if e.confirmed is None:
+            is_reason = self.clear & (self.sizes >= _SLIGHT * self.peak)
+        else:
+            is_reason = np.isin(np.arange(len(e.parts)), e.confirmed) & (self.sizes > 0)
         #: The parts that are worth a sentence, strongest first.
-        self.named = self.order[(self.clear & (self.sizes >= _SLIGHT * self.peak))[self.order]]
-        if e.confirmed is not None:
-            self.named = self.order[np.isin(self.order, e.confirmed)]
+        self.named = self.order[is_reason[self.order]]
+        #: The confirmed pairs, strongest first, by the letter that tags each one in drawings.
+        self.pairs = dict(zip(ascii_uppercase, (e.pairs[i] for i in sorted(e.confirmed_pairs or ())), strict=False))
+        #: The sets, or () where there is none that leaves out any part.
+        self.sufficient, self.necessary = (
+            members if members and len(members) < len(e.parts) else () for members in (e.sufficient, e.necessary)
+        )
         self.sensitivity = e.method in _SENSITIVITIES
         #: At an embedding, a sensitivity is the length of a gradient, and so has no direction.
         self.unsigned = self.sensitivity and bool(e.values.min() >= 0)
@@ -140,38 +154,70 @@ class Narrator:
         return f"There is no signal: every {self.unit} scored zero, so none can be named as a reason."
 
     def caption(self, *sentences: str) -> str:
-        """The caption of values drawn on the input: any sentences that are not empty, and a note on noise."""
+        """The caption of values drawn on the input: any sentences that are not empty, and notes on noise and pairs."""
         noise = f"{self.units.capitalize()} whose effect could be noise are left unmarked."
-        return " ".join(filter(None, [*sentences, noise if self.has_noisy_parts else ""]))
+        return " ".join(filter(None, [*sentences, noise if self.has_noisy_parts else "", self.pair_key]))
+
+    @property
+    def pair_key(self) -> str:
+        return f"Each letter marks two {self.units} that act together." if self.pairs else ""
+
+    def tags(self, index: int) -> str:
+        """The letters of the confirmed pairs that a part is in."""
+        return "".join(letter for letter, pair in self.pairs.items() if index in pair[:2])
+
+    @property
+    def paired(self) -> list[int]:
+        return list(dict.fromkeys(member for pair in self.pairs.values() for member in pair[:2]))
 
     def reasons(self) -> tuple[str, ...]:
-        if not self.peak:
-            return (self.no_signal(),)
-        named = self.named
-        if not len(named):
-            return (f"No {self.unit} stands out from the noise in the estimate. A larger budget may show one.",)
+        """The named parts and the confirmed pairs in sentences, or why there are none."""
+        named, tested = self.named, self.e.confirmed is not None
+        pairs = [self.pair(pair) for pair in list(self.pairs.values())[:_SAID_PAIRS]]
+        if not (self.peak and len(named)):
+            return hedged(pairs, self.verdict, tested) if pairs else (self._no_reason(),)
         if self.sensitivity:
-            claims = [f"The model is sensitive to small changes in {self._list(named[:3])}."]
+            claims = [f"The model is sensitive to small changes in {self.listing(named[:_EACH_SIDE])}."]
         elif self.is_mask:
-            claims = [f"To keep its answer, the model needs {self._list(named[:3])} most."]
+            claims = [f"To keep its answer, the model needs {self.listing(named[:_EACH_SIDE])} most."]
         else:
             claims = self._pushes(named)
-        return hedged(claims, self.verdict)
+        return hedged(claims + pairs, self.verdict, tested)
+
+    def _no_reason(self) -> str:
+        if not self.peak:
+            return self.no_signal()
+        if self.e.confirmed is None:
+            return f"No {self.unit} stands out from the noise in the estimate. A larger budget may show one."
+        return (
+            f"No single {self.unit} could be confirmed as a reason, so none is named. A larger budget, or fewer and "
+            "larger parts, may show one."
+        )
+
+    @property
+    def directions(self) -> tuple[str, str]:
+        """Where a negative and a positive value push."""
+        return self.sides if self.classifies else ("downward", "upward")
+
+    def pair(self, pair: Pair) -> str:
+        """A sentence on how two parts act together. Values in a unit of their own say nothing of either alone."""
+        margins = Z95 * self.errors if self.e.additive else np.full(len(self.errors), np.inf)
+        first, second = (Member(self.part(i), float(self.values[i]), float(margins[i])) for i in pair[:2])
+        sentence = pair_sentence(first, second, pair[2], self.directions)
+        # "node 2" takes a capital at the start; the user's own names keep their case.
+        return re.sub(rf"^\u2068?{re.escape(self.unit)} ", lambda start: start[0].title(), sentence)
 
     def _pushes(self, named: np.ndarray) -> list[str]:
-        """A sentence for each side, the one that explains the outcome first."""
-        e = self.e
+        """A sentence for each side, that of the largest reason first."""
         claims = []
-        upward = e.target == e.prediction if self.classifies else e.values.sum() >= 0
-        for sign in (1, -1) if upward else (-1, 1):
-            side = named[sign * e.values[named] > 0][:3]
-            push = self.sides[sign > 0] if self.classifies else "upward" if sign > 0 else "downward"
+        for sign in (1, -1) if self.values[named[0]] > 0 else (-1, 1):
+            side, push = named[sign * self.values[named] > 0][:_EACH_SIDE], self.directions[sign > 0]
             if len(side) > 1 and self._leads(side[0]):
-                first, others = self.part(side[0]), self._list(side[1:])
+                first, others = self.part(side[0]), self.listing(side[1:])
                 claims.append(f"The strongest push {push} came from {first}, helped by {others}.")
             elif len(side):
                 pushed = "model" if self.classifies else "output"
-                claims.append(f"The {pushed} was pushed {push} by {self._list(side)}.")
+                claims.append(f"The {pushed} was pushed {push} by {self.listing(side)}.")
         return claims
 
     def _leads(self, first: int) -> bool:
@@ -180,7 +226,7 @@ class Narrator:
         doubt = np.maximum(Z95 * np.hypot(self.errors, self.errors[first]), 0.01 * self.sizes[first])
         return bool(np.delete(lead > doubt, first).all())
 
-    def _list(self, indices: np.ndarray) -> str:
+    def listing(self, indices: Iterable[int]) -> str:
         return series([self.part(index) for index in indices])
 
     def part(self, index: int) -> str:
@@ -199,8 +245,10 @@ class Narrator:
         return cell_text(self.e.data[index])
 
 
-def hedged(claims: list[str], verdict: str | None) -> tuple[str, ...]:
-    """Claims, after a warning unless they passed the check."""
+def hedged(claims: list[str], verdict: str | None, confirmed: bool = False) -> tuple[str, ...]:
+    """Claims, after a warning unless they passed the check. `confirmed` claims were each tested by themselves."""
     if verdict == "faithful":
         return tuple(claims)
+    if confirmed:
+        return "The explanation as a whole did not pass the check, but removals bear out this much:", *claims
     return f"{_WARNINGS[verdict]} Taken at face value, they say:", *claims

@@ -1,4 +1,7 @@
-"""Describe an explanation as blocks: the answer, the verdict and the reasons first, then the evidence."""
+"""Describe an explanation as blocks: the answer, the verdict and the reasons first, then the evidence.
+
+Unless the verdict is faithful, the sufficient and necessary sets come before it, since they hold regardless.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core.result import page_of
+from unmask.numerics.pair_terms import Pair
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
 from unmask.report.words import aligned, count, label, number, percent
 from unmask.workflows.check.page import evidence, verdict
@@ -16,6 +20,7 @@ from unmask.workflows.explain.image_blocks import picture
 from unmask.workflows.explain.input_blocks import heat_map, highlights
 from unmask.workflows.explain.narration import Z95, Narrator
 from unmask.workflows.explain.result import Explanation, Label
+from unmask.workflows.explain.set_blocks import set_blocks
 
 _PLAIN_BARS, _EXPERT_BARS, _CLASSES = 8, 15, 4
 _SHORT_TEXT = 1200  # characters; a longer text goes below the bars
@@ -31,8 +36,10 @@ def explanation_page(explanation: Explanation) -> Page:
 
 
 def _blocks(narrator: Narrator) -> Iterator[Block]:
-    e = narrator.e
-    yield verdict(e.check, half=len(e.probabilities) > 2)
+    e, faithful = narrator.e, narrator.verdict == "faithful"
+    if not faithful:
+        yield from set_blocks(narrator)
+    yield verdict(e.check, half=len(e.probabilities) > 2, confirmed=bool(e.confirmed))
     if len(e.probabilities) > 2:
         chances = [(narrator.short(name), p) for name, p in e.probabilities]
         marked = e.target if e.multi_label else e.prediction
@@ -41,8 +48,12 @@ def _blocks(narrator: Narrator) -> Iterator[Block]:
     yield from reason_blocks(narrator)
     if e.interactions is not None:
         yield from _interactions(narrator, e.interactions)
+    elif e.pairs:
+        yield from _pairs(narrator)
+    if faithful:
+        yield from set_blocks(narrator)
     if e.check:
-        yield from evidence(e.check)
+        yield from evidence(replace(e.check, pairs=len(e.pairs)))
     yield from _tables(e, narrator.short(e.target) != e.target)
     notes = [f"A removed {narrator.unit} is {e.removal}.", *e.notes]
     notes.append("The reasons describe this model on this input, not cause and effect in the world.")
@@ -57,9 +68,10 @@ def reason_blocks(narrator: Narrator, brief: bool = False, shared: dict[str, flo
     `shared` has the colour scales that a picture shares with others.
     """
     e = narrator.e
-    yield Prose(
-        narrator.reasons(), lead=not brief, title="Why" if narrator.verdict == "faithful" else "Claimed reasons"
-    )
+    title = "Why" if narrator.verdict == "faithful" else "Claimed reasons"
+    if narrator.verdict != "faithful" and e.confirmed is not None:
+        title = "Tested reasons"
+    yield Prose(narrator.reasons(), lead=not brief, drawn=e.confirmed is not None, title=title)
     bars = [_plain_bars(narrator), _expert_bars(narrator)]
     if e.text is not None and e.spans is not None:
         passage = highlights(narrator, e.text, e.spans, brief)
@@ -77,7 +89,7 @@ def reason_blocks(narrator: Narrator, brief: bool = False, shared: dict[str, flo
 def _interactions(narrator: Narrator, halves: np.ndarray) -> Iterator[Block]:
     pairs = 2 * np.triu(halves, 1)
     peak = float(np.abs(pairs).max())
-    title = f"{narrator.units.capitalize()} that act together{doubt(narrator.verdict)}"
+    title = _pairs_title(narrator)
     floor = 1e-6 * np.abs(halves).max()
     if peak <= floor:
         yield Prose(
@@ -86,14 +98,7 @@ def _interactions(narrator: Narrator, halves: np.ndarray) -> Iterator[Block]:
         return
     top = np.unravel_index(np.argsort(-np.abs(pairs), axis=None, kind="stable")[:_PLAIN_BARS], pairs.shape)
     bars = tuple(
-        Bar(
-            " × ".join(label(narrator.e.parts[k], 40) for k in (i, j)),
-            pairs[i, j],
-            aligned(pairs[i, j], peak),
-            ", ".join(filter(None, map(narrator.detail, (i, j)))),
-        )
-        for i, j in zip(*top, strict=True)
-        if abs(pairs[i, j]) > floor
+        _pair_bar(narrator, (i, j, pairs[i, j]), peak) for i, j in zip(*top, strict=True) if abs(pairs[i, j]) > floor
     )
     caption = (
         f"What a pair does beyond its two {narrator.units} apart. The bars above already include it, half in each."
@@ -104,6 +109,34 @@ def _interactions(narrator: Narrator, halves: np.ndarray) -> Iterator[Block]:
         caption += " These are estimates, and small ones could be noise."
     yield from both_views(
         Bars(bars, narrator.sides, narrator.axis, title=title, caption=caption), narrator.in_output_units
+    )
+
+
+def _pairs(narrator: Narrator) -> list[Bars]:
+    e = narrator.e
+    peak = max(abs(value) for _, _, value in e.pairs)
+    bars = tuple(_pair_bar(narrator, pair, peak) for pair in e.pairs)
+    caption = f"What a pair does beyond its two {narrator.units} apart."
+    if e.confirmed_pairs is not None:
+        bars = tuple(replace(bar, muted=not bar.tags) for bar in bars)
+    if any(bar.muted for bar in bars):
+        caption += " Hollow bars could not be confirmed."
+    block = Bars(bars, narrator.sides, narrator.axis, title=_pairs_title(narrator), caption=caption)
+    return both_views(block, narrator.in_output_units)
+
+
+def _pairs_title(narrator: Narrator) -> str:
+    return f"{narrator.units.capitalize()} that act together{doubt(narrator.verdict)}"
+
+
+def _pair_bar(narrator: Narrator, pair: Pair, peak: float) -> Bar:
+    *members, value = pair
+    return Bar(
+        " × ".join(label(narrator.e.parts[index], 40) for index in pair[:2]),
+        value,
+        aligned(value, peak),
+        ", ".join(filter(None, map(narrator.detail, pair[:2]))),
+        tags="".join(letter for letter, other in narrator.pairs.items() if set(other[:2]) == set(members)),
     )
 
 
@@ -162,10 +195,12 @@ def _plain_bars(narrator: Narrator) -> Bars:
             text = f"{100 * value:+.1f} points" if narrator.peak >= 0.01 else f"{100 * value:+.2g} points"
         else:
             text = aligned(value, narrator.peak) if amounts else directions[value > 0]
-        bars.append(Bar(name, value, text, detail, muted=not narrator.clear[index]))
+        bars.append(Bar(name, value, text, detail, muted=not narrator.clear[index], tags=narrator.tags(index)))
     caption = _plain_caption(narrator, points, amounts)
     if any(bar.muted and bar.value for bar in bars):
         caption += " Hollow bars could be noise."
+    if any(bar.tags for bar in bars):
+        caption += f" {narrator.pair_key}"
     rest = ""
     if len(others := narrator.values[narrator.order[len(bars) :]]):
         rest = f"{count(len(others), f'other {narrator.unit}')}, none with a longer bar"
@@ -211,12 +246,14 @@ def _expert_bars(narrator: Narrator) -> Bars:
         elif reach:
             text += f" ± {aligned(reach, narrator.peak, signed=False)}"
             interval = (value - reach, value + reach)
-        bars.append(Bar(name, value, text, detail, interval, muted=not narrator.clear[index]))
+        bars.append(Bar(name, value, text, detail, interval, not narrator.clear[index], narrator.tags(index)))
     rest = ""
     if len(others := narrator.values[narrator.order[len(bars) :]]):
         total = f", together {aligned(others.sum(), narrator.peak)}" if e.additive else ""
         rest = f"{count(len(others), f'other {narrator.unit}')}{total}, none beyond ±{number(abs(others).max())}"
     caption = " ".join(_expert_caption(narrator, any(bar.muted and bar.value for bar in bars)))
+    if any(bar.tags for bar in bars):
+        caption += f" {narrator.pair_key}"
     title = _title(narrator, axis if axis == e.scale else "")
     return Bars(
         tuple(bars),
@@ -251,9 +288,12 @@ def _expert_caption(narrator: Narrator, hollow: bool) -> Iterator[str]:
 
 
 def _tables(e: Explanation, shortened: bool) -> Iterator[Table]:
-    facts = {"method": e.method, "exact": e.exact, "scale": e.scale, "base": e.base, "output": e.output}
+    facts: dict[str, Any] = {"method": e.method, "exact": e.exact, "scale": e.scale, "base": e.base, "output": e.output}
     if shortened:
         facts["class"] = str(e.target)
+    for name, members in (("sufficient", e.sufficient), ("necessary", e.necessary)):
+        if members:
+            facts[name] = tuple(e.parts[index] for index in members)
     yield settings_table([*facts.items(), ("model calls", e.calls), ("seed", str(e.seed)), *e.settings.items()])
     if e.tried:
         header = ("method", "calls", "verdict", "score")

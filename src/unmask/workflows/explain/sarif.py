@@ -15,10 +15,12 @@ from unmask.core.result import sarif_of
 from unmask.report.words import flat, number
 from unmask.workflows.explain.narration import Narrator
 from unmask.workflows.explain.result import Explanation
+from unmask.workflows.explain.set_blocks import necessary_sentence, sufficient_sentence
 from unmask.workflows.explain.source_blocks import line_spans
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MOST, _LEAST = 10, 0.1  # results for one input; the share of the strongest value that one must have
+_MOST_RELATED = 100
 _SUFFIXES = {"c": "c", "cpp": "cpp", "python": "py"}
 _CHECKS = {
     "faithful": "The explanation passed its check against the model.",
@@ -82,21 +84,35 @@ def _results(narrator: Narrator, location: dict[str, Any]) -> Iterator[dict[str,
         line = int(np.searchsorted(starts, offset, side="right"))
         return line, 1 + len(text[starts[line - 1] : offset].encode("utf-16-le", "surrogatepass")) // 2
 
-    for index in [part for part in narrator.named if sizes[part] >= _LEAST * narrator.peak][:_MOST]:
+    def place(index: int) -> dict[str, Any]:
         start, end = (e.spans or ())[index]
         corners = zip(
             ("startLine", "startColumn", "endLine", "endColumn"), position(start) + position(end), strict=True
         )
         region = {**dict(corners), "snippet": {"text": text[start:end]}}
+        return {"physicalLocation": {"artifactLocation": location, "region": region}}
+
+    checked = _CHECKS[narrator.verdict]
+    if e.check and narrator.verdict != "faithful":
+        checked += f" {e.check.reason}"
+    groups = [
+        (narrator.sufficient, sufficient_sentence(narrator)),
+        (narrator.necessary, necessary_sentence(narrator)),
+        *((pair[:2], narrator.pair(pair)) for pair in narrator.pairs.values()),
+    ]
+    for index in [part for part in narrator.named if sizes[part] >= _LEAST * narrator.peak][:_MOST]:
         value = float(e.values[index])
         size = f"Its value is {number(value, signed=True)} ({narrator.axis}, by {e.method})."
+        findings = [sentence for members, sentence in groups if index in members]
+        related = sorted({member for members, _ in groups if index in members for member in members} - {index})
         yield {
             "ruleId": _RULE["id"],
             "ruleIndex": 0,
             "level": "note",
             "rank": round(100 * abs(value) / narrator.peak, 1),
-            "message": {"text": _escaped(flat(f"{claim} {size} {answer} {_CHECKS[narrator.verdict]}"))},
-            "locations": [{"physicalLocation": {"artifactLocation": location, "region": region}}],
+            "message": {"text": _escaped(flat(" ".join([claim, size, answer, *findings, checked])))},
+            "locations": [place(index)],
+            "relatedLocations": [{"id": member} | place(member) for member in related[:_MOST_RELATED]],
             "properties": {"value": value, "verdict": narrator.verdict},
         }
 

@@ -24,6 +24,16 @@ def line_spans(text: str) -> np.ndarray:
     return np.array(edges).reshape(-1, 2)
 
 
+def tag_places(narrator: Narrator, text: str, spans: tuple[tuple[int, int], ...]) -> dict[int, str]:
+    """The letters of the pairs, by the offset that they follow: the end of a member, or of its first line."""
+    places: dict[int, str] = {}
+    for index in narrator.paired:
+        start, end = spans[index]
+        place = start + len(re.split(r"(?<=\S)[ \t]*[\r\n]", text[start:end], maxsplit=1)[0])
+        places[place] = places.get(place, "") + narrator.tags(index)
+    return places
+
+
 def source(
     narrator: Narrator, text: str, spans: tuple[tuple[int, int], ...], owners: np.ndarray, brief: bool
 ) -> Highlights:
@@ -31,7 +41,9 @@ def source(
     e, lines = narrator.e, line_spans(text.rstrip())
     whole, excerpts = _BRIEF if brief else (_WHOLE, _EXCERPTS)
     shown = np.full(len(lines), len(lines) <= whole)
-    starts = [spans[index][0] for index in narrator.order[:excerpts]] + list(e.unseen[:1] if e.unseen else ())
+    starts = [spans[index][0] for index in [*narrator.order[:excerpts], *narrator.paired]]
+    starts += e.unseen[:1] if e.unseen else ()
+    tags = tag_places(narrator, text, spans)
     focus: dict[int, int] = {}
     for start in starts:
         row = int(np.searchsorted(lines[:, 0], start, side="right")) - 1
@@ -45,7 +57,7 @@ def source(
             continue
         for row in range(first, last):
             start, end = lines[row].tolist()
-            line = list(_runs(text, start, end, focus.get(row, start), owners, e.values)) or [Run("")]
+            line = list(_runs(text, start, end, focus.get(row, start), owners, e.values, tags)) or [Run("")]
             runs += [replace(run, line=row + 1) for run in line]
     excerpted = any(run.line is None for run in runs)
     caption = [
@@ -63,7 +75,9 @@ def source(
     )
 
 
-def _runs(text: str, start: int, end: int, focus: int, owners: np.ndarray, values: np.ndarray) -> Iterator[Run]:
+def _runs(
+    text: str, start: int, end: int, focus: int, owners: np.ndarray, values: np.ndarray, tags: dict[int, str]
+) -> Iterator[Run]:
     """One line; of a very long one, the stretch around `focus`."""
     first = max(start, min(focus - _WIDEST // 8, end - _WIDEST))
     last, column = min(end, first + _WIDEST), 0
@@ -71,10 +85,13 @@ def _runs(text: str, start: int, end: int, focus: int, owners: np.ndarray, value
         yield Run("… ", role="gap")
     parts = owners[first:last].copy()
     parts[: last - first - len(text[first:last].lstrip())] = NO_PART  # indentation inside a statement
-    edges = np.flatnonzero(np.diff(parts, prepend=-3)).tolist()
+    tagged = [place - first for place in tags if first < place < last]
+    edges = sorted({*np.flatnonzero(np.diff(parts, prepend=-3)).tolist(), *tagged})
     for a, b in zip(edges, [*edges[1:], len(parts)], strict=False):
         piece = (" " * (column % _TAB) + text[first + a : first + b]).expandtabs(_TAB)[column % _TAB :]
         column += len(piece)
         yield Run(piece, float(values[parts[a]]) if parts[a] >= 0 else None, "unseen" if parts[a] == UNSEEN else "text")
+        if first + b in tags:
+            yield Run(tags[first + b], role="tag")
     if last < end:
         yield Run(" …", role="gap")

@@ -7,7 +7,7 @@ import numpy as np
 import regex
 
 from unmask.core.fields import freeze
-from unmask.report.blocks import Block, Fold, Folds, Page, Prose
+from unmask.report.blocks import Block, Fold, Folds, Page, Prose, Verdict
 from unmask.report.words import label, percent, quote, series
 from unmask.workflows.explain.narration import Narrator
 from unmask.workflows.explain.page import reason_blocks
@@ -84,7 +84,8 @@ class Sources(Explanation):
 
     def page(self) -> Page:
         page = super().page()
-        lead = next(i for i, block in enumerate(page.blocks) if isinstance(block, Prose))
+        verdict = next(i for i, block in enumerate(page.blocks) if isinstance(block, Verdict))
+        lead = next(i for i, block in enumerate(page.blocks) if i > verdict and isinstance(block, Prose))
         text = max(i for i, block in enumerate(page.blocks) if block.title == "In the text")
         blocks = [*page.blocks[: text + 1], *self._by_piece(), *page.blocks[text + 1 :]]
         if self.citations is not None:  # the confirmed sources take the place of the largest values
@@ -155,6 +156,7 @@ class Sources(Explanation):
             why = f"The {self.unit}s that were removed did not make this much less likely."
             return Fold(label(clause, 200), "no source was found", (Prose((why,)),))
         alone = replace(self, values=piece.values, errors=None, additive=False, check=None, target=clause, pieces=())
+        alone = replace(alone, confirmed=None, confirmed_pairs=None)  # those are of the whole answer
         _, *blocks = reason_blocks(
             Narrator(replace(alone, prediction=clause)), brief=True
         )  # without the untested prose
