@@ -131,20 +131,27 @@ class TextParts(Parts):
 
     def join(self, mask: np.ndarray) -> str:
         """The text inside the window, with only these pieces."""
-        pieces, last = [self._gaps[0]], -1
-        for i in range(len(mask)) if self._filler else np.flatnonzero(mask).tolist():
-            piece = self.labels[i] if mask[i] else self._filler
-            if last >= 0:
-                gap = self._gaps[i]
-                if i > last + 1 and "\n" not in gap:  # a line break outlives the word that followed it
-                    gap = next((other for other in self._gaps[last + 1 : i] if "\n" in other), gap)
-                if not gap and splitting.starts_word(piece):  # so does the space before an opening bracket
-                    gap = next(filter(None, self._gaps[last + 1 : i]), "")
-                changed = i > last + 1 or not (mask[i] and mask[last])
-                pieces.append(" " if not gap and changed and splitting.would_fuse(pieces[-1], piece) else gap)
-            pieces.append(piece)
-            last = i
-        return "".join(pieces) + self._gaps[-1]
+        shown = np.arange(len(mask)) if self._filler else np.flatnonzero(mask)
+        pieces = np.where(mask, np.array(self.labels, dtype=object), np.array(self._filler, dtype=object))[shown]
+        (all_gaps, next_break), left, right = self._gap_arrays, shown[:-1], shown[1:]
+        # A line break outlives the word that followed it.
+        outlives = (next_break[left + 1] < right) & (next_break[right] > right)
+        gaps = all_gaps[np.where(outlives, next_break[left + 1], right)]
+        changed = np.flatnonzero((right > left + 1) | ~(mask[left] & mask[right]))
+        for i in changed[gaps[changed] == ""].tolist():
+            if splitting.starts_word(pieces[i + 1]):  # so does the space before an opening bracket
+                gaps[i] = next(filter(None, self._gaps[left[i] + 1 : right[i]]), "")
+            if not gaps[i] and splitting.would_fuse(pieces[i], pieces[i + 1]):
+                gaps[i] = " "
+        woven = np.empty(len(pieces) + len(gaps), dtype=object)
+        woven[::2], woven[1::2] = pieces, gaps
+        return self._gaps[0] + "".join(woven.tolist()) + self._gaps[-1]
+
+    @cached_property
+    def _gap_arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        """The gap before each piece, and the first gap from there on that holds a line break."""
+        breaks = np.array([*(i for i, gap in enumerate(self._gaps) if "\n" in gap), len(self._gaps)])
+        return np.array(self._gaps, dtype=object), breaks[np.searchsorted(breaks, np.arange(len(self._gaps)))]
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         return pool_tokens(scores, spans, self._spans)

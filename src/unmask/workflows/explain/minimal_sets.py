@@ -69,7 +69,7 @@ def _smallest(
                 break
             low = count
         while best is not None and best.sum() - low > 1 and budget.spent < limit:
-            middle = (low + int(best.sum())) // 2
+            middle = int(np.sqrt((low + 1) * best.sum()))  # geometric, so that a few among thousands are reached
             if holds((ranks < middle)[None])[0]:
                 best = ranks < middle
             else:
