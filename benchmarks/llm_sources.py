@@ -1,18 +1,19 @@
-"""`sources` on SQuAD with the true answer: against leave-one-out for accuracy, and against Captum for speed.
+"""`sources` on SQuAD with the true answer, against leave-one-out with a shared cache, in processor time.
 
-Usage: llm_sources.py [cases, default 240] [long contexts, default 5]
+Usage: llm_sources.py [cases, default 240] [long contexts, default 5] [--quick, to leave out the check and Captum]
 """
 
 import json
 import sys
 import warnings
 from functools import partial
+from time import process_time
 
 import numpy as np
 import pandas as pd
 import torch
 from captum.attr import FeatureAblation, LLMAttribution, TextTemplateInput
-from common import data, device, header, show, timed
+from common import data, device, header, show
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import unmask
@@ -20,7 +21,7 @@ from unmask.inputs.text.splitting import sentences
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LONG = 30  # sentences
-SEEN = 36  # the first cases, on which the default was chosen
+SEEN = 62  # the first cases, on which the default was chosen; they are left out
 
 
 def load():
@@ -35,10 +36,35 @@ def cases():
     return [every[i] for i in np.random.default_rng(0).permutation(len(every))]
 
 
-def finds(pair, case, **options):
-    result = unmask.llm.sources(pair, case["context"], case["question"], case["answer"], check=False, **options)
-    start, end = result.spans[result.values.argmax()]
-    return start <= case["answer_start"] < end
+def pieces_of(case):
+    return [case["context"][start:end] for start, end in sentences(case["context"])]
+
+
+def seconds(work):
+    start = process_time()
+    return work(), process_time() - start
+
+
+def compare(pair, case, pieces, truth):
+    """Whether each method's top source is at `truth`, and its time."""
+    row = {}
+    for name, method in {"default": "auto", "leave one out": "occlusion"}.items():
+        call = partial(unmask.llm.sources, pair, " ".join(pieces), case["question"], case["answer"])
+        result, row["seconds", name] = seconds(partial(call, method=method, check=False))
+        start, end = result.spans[result.values.argmax()]
+        row["found", name] = start <= len(" ".join(pieces[:truth])) + len(pieces[truth]) // 2 < end
+    return row
+
+
+def answering(case):
+    return sum(end <= case["answer_start"] for _, end in sentences(case["context"]))
+
+
+def rotated(pair, case, rng):
+    """Most answers of this sample are in the first sentence, so the paragraph is rotated to put them anywhere."""
+    pieces = pieces_of(case)
+    truth = rng.integers(len(pieces))
+    return compare(pair, case, np.roll(pieces, truth - answering(case)).tolist(), truth)
 
 
 def by_captum(pair, pieces, case):
@@ -51,32 +77,30 @@ def by_captum(pair, pieces, case):
     return attribution.attribute(TextTemplateInput(prompt, pieces), case["answer"], use_cached_outputs=False)
 
 
-def race(pair, case, others):
+def race(pair, case, others, quick):
     """The case's paragraph, in the middle of others."""
-    relevant, *rest = ([c["context"][a:b] for a, b in sentences(c["context"])] for c in (case, *others))
-    rest = [sentence for paragraph in rest for sentence in paragraph][: LONG - len(relevant)]
+    relevant = pieces_of(case)
+    rest = [sentence for other in others for sentence in pieces_of(other)][: LONG - len(relevant)]
     pieces = rest[: len(rest) // 2] + relevant + rest[len(rest) // 2 :]
-    ours = partial(unmask.llm.sources, pair, " ".join(pieces), case["question"], case["answer"])
-    checked, seconds = timed(ours)
-    row = {"Captum": timed(partial(by_captum, pair, pieces, case))[1], "unmask": seconds}
-    row |= {
-        "unmask, no check": timed(partial(ours, check=False))[1],
-        "answer's tokens": len(checked.settings["answer ids"]),
-    }
-    return row | {"called faithful": float(checked.check.verdict == "faithful")}
+    row = compare(pair, case, pieces, len(rest) // 2 + answering(case))
+    if not quick:
+        checked = partial(unmask.llm.sources, pair, " ".join(pieces), case["question"], case["answer"])
+        row["seconds", "default, checked"] = seconds(checked)[1]
+        row["seconds", "Captum"] = seconds(partial(by_captum, pair, pieces, case))[1]
+    return row
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     header(f"Sources, {MODEL} on {device()}", "captum", "torch", "transformers")
-    count, long = (*map(int, sys.argv[1:]), *(240, 5)[len(sys.argv) - 1 :])
-    pair, every = load(), cases()
+    sizes = [int(argument) for argument in sys.argv[1:] if argument != "--quick"]
+    count, long = (*sizes, *(240, 5)[len(sizes) :])
+    pair, every, rng = load(), cases()[SEEN:], np.random.default_rng(1)
+    unmask.llm.sources(pair, "It rained. It was cold.", "Did it rain?", "Yes", check=False)  # warms up
     if count:
-        methods = {"default": "auto", "leave one out": "occlusion"}
-        hits = pd.DataFrame({name: [finds(pair, c, method=m) for c in every[:count]] for name, m in methods.items()})
-        print(f"## The top sentence holds the answer, {len(hits)} cases\n")
-        show({"share": hits.mean(), "standard error": hits.sem(), "share of the fresh cases": hits[SEEN:].mean()})
+        results = pd.DataFrame([rotated(pair, case, rng) for case in every[:count]])
+        print(f"## The top sentence holds the answer, {len(results)} cases\n")
+        show({"mean": results.mean(), "standard error": results.sem()})
     if long:
-        print(f"## Seconds for {LONG} sentences\n")
-        finds(pair, every[0])  # warms up
-        show(pd.DataFrame([race(pair, every[i], every[-20 - i :]) for i in range(long)]))
+        print(f"## {LONG} sentences\n")
+        show(pd.DataFrame([race(pair, every[i], every[-20 - i :], "--quick" in sys.argv) for i in range(long)]))
