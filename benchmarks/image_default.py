@@ -1,31 +1,29 @@
-"""The default explanation of a photo against Captum and autolrp, by deleting patches in each map's order.
+"""The default explanation of a photo against Captum's Grad-CAM and integrated gradients.
 
-The score is the mean distance, in the predicted class's probability, between deleting the least and the most
-supportive 16-pixel patches first. Patches are painted the mean colour, or filled from their surroundings. A peer's map
-is scored both signed and by size, and the better counts.
+The deletion gap is the mean distance, in the predicted class's probability, between deleting the least and the most
+supportive 16-pixel patches first. Patches are painted the mean colour, which is not how unmask removes regions.
+A peer's map is scored both signed and by size, and the better mean counts. Every fourth photo served to design the
+default, and is left out. Times are CPU seconds, so run it on one thread.
 
-Usage: image_default.py [photos, default 40] [resnet|vit] [--time, to compare only the time with integrated gradients]
+Usage: image_default.py [model, default all] [photos, default 30] [how many with the check] [with integrated gradients]
 """
 
 import sys
 import warnings
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from time import process_time
 
-import autolrp
 import numpy as np
 import pandas as pd
 import torch
 from captum import attr
-from common import data, device, header, show, timed
+from common import data, device, header, show
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModelForImageClassification
 
 import unmask
-from unmask.numerics.inpainting import inpaint
 
 DEVICE = device()
-MODELS = ("microsoft/resnet-50", "google/vit-base-patch16-224")
+MODELS = ("microsoft/resnet-18", "microsoft/resnet-50", "google/vit-base-patch16-224")
 PATCH, SHARES = 16, np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9])
 
 
@@ -41,18 +39,15 @@ class Classifier:
         return self.processor(photo, return_tensors="pt").pixel_values.to(DEVICE)
 
     @torch.no_grad()
-    def deletion_gaps(self, x, target, heatmap):
+    def deletion_gap(self, x, target, heatmap):
         side = len(heatmap) // PATCH
         sums = heatmap.reshape(side, PATCH, side, PATCH).sum(axis=(1, 3))
         ranks = np.kron(np.argsort(np.argsort(-sums, axis=None)).reshape(side, side), np.ones((PATCH, PATCH)))
         counts = (SHARES * sums.size).round()[:, None, None]
-        masks, planes = np.vstack([ranks >= counts, ranks < sums.size - counts]), x[0].cpu().numpy()
-        fills = {"mean colour": lambda kept: planes * kept, "surroundings": partial(inpaint, planes)}
-        for name, fill in fills.items():
-            with ThreadPoolExecutor() as threads:
-                batch = x.new_tensor(np.where(masks[:, None], planes, list(threads.map(fill, masks))))
-            most_first, least_first = self.logits(batch).softmax(1)[:, target].cpu().numpy().reshape(2, -1)
-            yield name, np.trapezoid(np.r_[0, least_first - most_first, 0], np.r_[0, SHARES, 1])
+        masks = x.new_tensor(np.vstack([ranks >= counts, ranks < sums.size - counts]))[:, None]
+        logits = torch.cat([self.logits(x * some) for some in masks.split(2)])
+        most_first, least_first = logits.softmax(1)[:, target].cpu().numpy().reshape(2, -1)
+        return np.trapezoid(np.r_[0, least_first - most_first, 0], np.r_[0, SHARES, 1])
 
 
 def grad_cam(model, x, target):
@@ -71,61 +66,61 @@ def grad_cam(model, x, target):
     return attr.LayerAttribution.interpolate(coarse, x.shape[2:], "bilinear")
 
 
-def by_autolrp(config, model, x, target):
-    marked = autolrp.tensor(x.clone())
-    model.logits(marked)[0, target].lrp(config=config)
-    return marked.relevance
+def integrated_gradients(model, x, target):
+    return attr.IntegratedGradients(model.logits).attribute(
+        x, target=target, internal_batch_size=50 if x.is_cuda else 2
+    )
 
 
-GAMMA = {"ConvolutionBackward": ("gamma", {"gamma": 0.25}), "AddmmBackward": ("gamma", {"gamma": 0.05})}
-PEERS = {
-    "Captum integrated gradients": lambda model, x, target: attr.IntegratedGradients(model.logits).attribute(
-        x, target=target, internal_batch_size=50 if x.is_cuda else 5
-    ),
-    "Captum Grad-CAM": grad_cam,
-    "Captum occlusion": lambda model, x, target: attr.Occlusion(model.logits).attribute(
-        x, (3, 32, 32), (3, 16, 16), target=target, perturbations_per_eval=32 if x.is_cuda else 8
-    ),
-    "autolrp, composite": partial(by_autolrp, autolrp.LRPConfig.composite()),
-    "autolrp, gamma": partial(by_autolrp, autolrp.LRPConfig(rule=autolrp.BASE | GAMMA | autolrp.CPLRP)),
-}
+def measure(model, path, checked, peers):
+    """One photo's gaps, times and outcome."""
+    x, start = model.pixels(Image.open(path).convert("RGB")), process_time()
+    e = unmask.explain((model.network, model.processor), path, check=checked)
+    row = {"checked seconds" if checked else "unchecked seconds": process_time() - start}
+    if checked:
+        small = e.sufficient is not None and 2 * len(e.sufficient) <= len(e.parts)
+        row |= {verdict: float(e.check.verdict == verdict) for verdict in ("faithful", "weak", "unfaithful")}
+        row |= {"faithful or a small sufficient set": float(small or e.check.verdict == "faithful")}
+        row |= {
+            "score": e.check.score,
+            "sufficient regions": len(e.sufficient or e.parts),
+            "check calls": e.check.calls,
+        }
+    target = int(model.logits(x).argmax())
+    row["unmask"] = model.deletion_gap(x, target, e.heatmap)
+    for peer in peers:
+        start = process_time()
+        heatmap = peer(model, x, target).detach()[0].sum(0).cpu().numpy()
+        row[f"{peer.__name__} seconds"] = process_time() - start
+        row[peer.__name__] = model.deletion_gap(x, target, heatmap)
+        row[f"{peer.__name__} by size"] = model.deletion_gap(x, target, np.abs(heatmap))
+    return row
 
 
-def compare_tools(model, photos, peers, scored=True):
-    rows = []
-    unmask.explain((model.network, model.processor), photos[0])  # warms up
-    for path in photos:
-        x = model.pixels(Image.open(path).convert("RGB"))
-        target = int(model.logits(x).argmax())
-        e, seconds = timed(partial(unmask.explain, (model.network, model.processor), path))
-        maps = {("unmask", "signed"): (e.heatmap, seconds)}
-        for name, peer in peers.items():
-            heatmap, seconds = timed(lambda p=peer, x=x, t=target: p(model, x, t).detach()[0].sum(0).cpu().numpy())
-            maps |= {(name, "signed"): (heatmap, seconds), (name, "by size"): (np.abs(heatmap), seconds)}
-        for (tool, form), (heatmap, seconds) in maps.items():
-            gaps = dict(model.deletion_gaps(x, target, heatmap)) if scored else {}
-            rows.append({"tool": tool, "form": form, "seconds": seconds} | gaps)
-            if tool == "unmask":
-                rows[-1] |= {verdict: float(e.check.verdict == verdict) for verdict in ("faithful", "weak")}
-    runs = pd.DataFrame(rows).groupby(["tool", "form"], sort=False)
-    table = runs.mean().groupby("tool", sort=False).max()
-    if scored:
-        table["standard error"] = runs["surroundings"].sem().groupby("tool").max()
-        best = runs["surroundings"].mean().groupby("tool", sort=False).idxmax()
-        each = {tool: runs.get_group(form)["surroundings"].to_numpy() for tool, form in best.items()}
-        table["photos where unmask leads"] = pd.Series({tool: (each["unmask"] > each[tool]).sum() for tool in each})
-    show(table)
+def compare_tools(model, photos, checked, integrated):
+    unmask.explain((model.network, model.processor), photos[0], budget=6, check=False)  # warms up
+    table = pd.DataFrame(
+        measure(model, path, i < checked, [grad_cam, integrated_gradients] if i < integrated else [grad_cam])
+        for i, path in enumerate(photos)
+    )
+    show(table.agg(["count", "mean", "median"]).T)
+    leads = {}
+    for peer in ("grad_cam", "integrated_gradients") if integrated else ("grad_cam",):
+        shared = table.dropna(subset=peer)
+        lead = shared["unmask"] - shared[shared[[peer, f"{peer} by size"]].mean().idxmax()]
+        leads[peer] = {"photos": len(lead), "lead": lead.mean(), "standard error": lead.sem(), "led": sum(lead > 0)}
+        leads[peer] |= {"seconds": shared[f"{peer} seconds"].mean()}
+        leads[peer] |= {"unmask's, with its check": shared["checked seconds"].mean() if checked else np.nan}
+    show(leads, turned=True)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header("Photos", "captum", "autolrp", "torch", "transformers")
-    count = int(sys.argv[1]) if sys.argv[1:] else 40
-    photos = sorted(data("imagenet_photos").glob("*.png"))[:: 40 // count][:count]
-    chosen = [name for name in MODELS if any(word in name for word in sys.argv[2:])]
-    for name in chosen or MODELS:
-        print(f"## {name} on {DEVICE}, {count} photos\n")
-        if "--time" in sys.argv:
-            compare_tools(Classifier(name), photos, dict([next(iter(PEERS.items()))]), scored=False)
-        else:
-            compare_tools(Classifier(name), photos, PEERS)
+    header("Photos", "captum", "torch", "transformers")
+    count, checked, integrated = [*map(int, sys.argv[2:]), 30, 30, 30][:3]
+    held_out = [path for i, path in enumerate(sorted(data("imagenet_photos").glob("*.png"))) if i % 4]
+    photos = [held_out[i] for i in np.random.default_rng(0).permutation(len(held_out))[:count]]
+    for name in MODELS:
+        if all(word in name for word in sys.argv[1:2]):
+            print(f"## {name} on {DEVICE}, {len(photos)} photos\n")
+            compare_tools(Classifier(name), photos, checked, integrated)

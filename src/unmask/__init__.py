@@ -50,6 +50,7 @@ _HOMES = {
     "GuidedBackprop": "methods.guided_backprop",
     "CAM": "methods.cam",
     "GradCAM": "methods.cam",
+    "MaskedCAM": "methods.masked_cam",
     "UnmaskError": "core.errors",
     "InputError": "core.errors",
     "ModelError": "core.errors",

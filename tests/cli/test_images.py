@@ -35,7 +35,7 @@ def folder(tmp_path, monkeypatch):
 
 def test_an_image_is_explained(capsys):
     assert main([*CORNER, "photo.PNG", "--regions", "2x2", "--background", "other.png", "-o", "why.json"]) == 0
-    assert "region 1 (top left)" in capsys.readouterr().out
+    assert "at the top left (1)" in capsys.readouterr().out
     np.testing.assert_allclose(unmask.load("why.json").values, [150, 0, 0, 0], atol=1e-9)
 
 

@@ -131,6 +131,7 @@ KINDS = {make.__name__: cache(make) for make in (table, text, pair, prompt, imag
 GRAPH_METHODS = [name for name, spec in METHODS.items() if spec.needs_graphs]
 REFUSED = [(kind, method) for kind in KINDS for method in GRAPH_METHODS if kind != "graph"]
 REFUSED += [("prompt", "cam")]  # a language model does not end by averaging over positions
+REFUSED += [(kind, "masked_cam") for kind in ("text", "pair", "prompt", "graph", "code")]
 SUITED = [(kind, method) for kind in KINDS for method in METHODS if (kind, method) not in REFUSED]
 
 

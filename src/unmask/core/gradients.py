@@ -101,9 +101,12 @@ class Gradients:
         """The point with every part removed, for each reference."""
         if self._function.baseline:
             return self._function.baseline[0][None]
+        return self.masked(np.zeros((len(references), self._question.size), dtype=bool), references)
+
+    def masked(self, masks: np.ndarray, references: np.ndarray) -> np.ndarray:
+        """The points that keep masks[i], and take the rest from references[i]."""
         question = self._question
-        nothing = np.zeros((len(references), question.size), dtype=bool)
-        return call(question.model, self._function.to_points, question.parts.build(nothing, references))
+        return call(question.model, self._function.to_points, question.parts.build(masks, references))
 
     def pool(self, scores: np.ndarray) -> np.ndarray:
         """Sum (count, *point.shape) scores into (count, parts)."""

@@ -1,9 +1,11 @@
 """Find a network's last feature maps or patch grids from the operations that it runs, and lay them over the input."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ import torch
 from torch import Tensor
 
 from unmask.core.errors import InputError
+from unmask.core.gradients import Gradients
 from unmask.methods.input_tracking import InputTracker
 from unmask.methods.operation_hooks import Operation, after_each_operation, fold_graph, on_gradient
 from unmask.methods.spatial_layout import CONVOLUTIONS, CoordinateTracker, Layout
@@ -38,18 +41,26 @@ class FeatureMap:
     gradients: np.ndarray
     #: For each way from the input, the shadow that the map covers evenly: (1, channels, *places).
     shadows: list[Tensor | None]
+    #: The tensor's shape and layout, and how many operations ran before the one that made it.
+    shape: torch.Size
+    layout: Layout
+    position: int
 
 
 class FeatureMaps:
-    """A context for one pass forward and back. `layer` is a module whose output to take in place of those found."""
+    """A context for one pass forward and back. `layer` is a module whose output to take in place of those found.
 
-    def __init__(self, embedded: bool, layer: Any) -> None:
-        self._embedded, self._layer = embedded, layer
+    With a number of `resolutions`, it finds the maps of that many grid sizes, counting back from the output.
+    """
+
+    def __init__(self, embedded: bool, layer: Any, resolutions: int | None = None) -> None:
+        self._embedded, self._layer, self._resolutions = embedded, layer, resolutions
+        self._position = -1  # of the latest operation
         self._sizes: set[torch.Size] = set()  # of the convolutions' maps
         self._coordinates = CoordinateTracker()
         self._ancestries: dict[Any, frozenset[Any]] = {None: frozenset()}  # by node in autograd's graph
         self._sequences: dict[tuple[int, ...], Tensor] = {}  # the latest shadow of each length
-        self._covered: set[Any] = set()  # nodes that lead to a map that was taken
+        self._covered: dict[Any, set[Any]] = defaultdict(set)  # by resolution: nodes that lead to a map that was taken
         self._maps: list[FeatureMap] = []
         self._hooks = ExitStack()
 
@@ -58,7 +69,7 @@ class FeatureMaps:
 
     def __exit__(self, *error: object) -> None:
         self._hooks.close()  # the graph refers to this object, and must not be kept alive by it
-        self._ancestries, self._covered = {}, set()
+        self._ancestries, self._covered = {}, {}
 
     @contextmanager
     def watching(self, x: Tensor) -> Iterator[None]:
@@ -80,6 +91,7 @@ class FeatureMaps:
         return (copy, *output[1:]) if isinstance(output, tuple) else copy
 
     def _observe(self, operation: Operation) -> None:
+        self._position += 1
         name, output, source = operation.name, operation.outputs[0], operation.inputs[0]
         ancestry, shadow = self._ancestry(output.grad_fn), self._tracker.shadow(source)
         if name in CONVOLUTIONS:
@@ -125,32 +137,34 @@ class FeatureMaps:
             kind, layout, shadows = "sequence of tokens", Layout((shape[1],), (1,), np.arange(shape[1])), [shadow.mT]
         else:
             return False
-        record = partial(self._record, tensor.grad_fn, tensor.detach().clone(), kind, layout, shadows)
+        record = partial(self._record, tensor.grad_fn, tensor.detach().clone(), kind, layout, shadows, self._position)
         self._hooks.callback(on_gradient(tensor, record).remove)
         return True
 
     def _record(
-        self, node: Any, value: Tensor, kind: str, layout: Layout, shadows: list[Any], gradient: Tensor
+        self, node: Any, value: Tensor, kind: str, layout: Layout, shadows: list[Any], position: int, gradient: Tensor
     ) -> None:
         """The backward pass meets later maps first, so this takes the last of each branch whose places matter."""
-        if node in self._covered:
+        covered = self._covered[layout.grid if self._resolutions else None]
+        grids = {taken.layout.grid for taken in self._maps} | {layout.grid}
+        if node in covered or (self._resolutions and len(grids) > self._resolutions):
             return
 
-        def to_grid(tensor: Tensor) -> np.ndarray:
-            return layout.to_grid(tensor.detach().cpu().double().numpy())
-
         # A transformer that reads only its class token has no gradient in the last block's patches.
-        inner = gradients = to_grid(gradient)
+        inner = gradients = _to_grid(layout, gradient)
         if kind == "sequence of tokens":
             inner = inner[:, shadows[0][0].any(0).cpu().numpy()]
         if self._embedded and kind != "feature map" and inner.shape[1] > 2:
             inner = inner[:, 1:-1]  # a text's first and last tokens are the tokenizer's own
-        if inner.any():
-            self._maps.append(FeatureMap(kind, to_grid(value), gradients, shadows))
-            waiting = [node]
+        if inner.any() or self._resolutions:  # a flat gradient here need not be flat at other points
+            self._maps.append(
+                FeatureMap(kind, _to_grid(layout, value), gradients, shadows, value.shape, layout, position)
+            )
+            # Only a part of what a transformer knows passes through each normalisation, so none covers the others.
+            waiting = [] if self._resolutions and kind != "feature map" else [node]
             while waiting:
-                if (node := waiting.pop()) is not None and node not in self._covered:
-                    self._covered.add(node)
+                if (node := waiting.pop()) is not None and node not in covered:
+                    covered.add(node)
                     waiting += [source for source, _ in node.next_functions]
 
     def last(self) -> list[FeatureMap]:
@@ -161,8 +175,17 @@ class FeatureMaps:
             raise InputError("No gradient reaches the places in that layer. Choose an earlier one, or none.")
         raise InputError(
             "The network has no feature map or grid of patches that can be seen to lie over the input. "
-            'Use "lrp", or "integrated_gradients" for TorchScript, which hides its layers.'
+            'TorchScript hides its layers. Use "integrated_gradients" or "shapley".'
         )
+
+    def late(self) -> list[FeatureMap]:
+        """After the backward pass: at each resolution, the last feature maps, or the later half of the patch grids."""
+        by_grid, chosen = defaultdict(list), []
+        for feature_map in self.last():
+            by_grid[feature_map.layout.grid].append(feature_map)
+        for maps in by_grid.values():
+            chosen += maps if all(one.kind == "feature map" for one in maps) else maps[len(maps) // 2 :]
+        return chosen
 
     def upsample(self, feature_map: FeatureMap, coarse: np.ndarray) -> np.ndarray:
         """(1, *input's shape), with each place's score spread over the elements that lie under it."""
@@ -171,12 +194,34 @@ class FeatureMaps:
             if shadow is None:
                 raise InputError(
                     "The network changes its input in a way that cannot be followed back, so its feature map does "
-                    'not lie over the input. Use "lrp".'
+                    'not lie over the input. Use "integrated_gradients".'
                 )
             mode = ("linear", "bilinear", "trilinear")[coarse.ndim - 1]
             fine = torch.nn.functional.interpolate(torch.from_numpy(coarse)[None, None], shadow.shape[2:], mode=mode)
             spread.append(self._tracker.to_input(shadow, fine * coarse.size / shadow.numel()).cpu().numpy())
         return np.mean(spread, axis=0)
+
+
+def maps_at(gradients: Gradients, point: np.ndarray, maps: list[FeatureMap]) -> tuple[float, list[FeatureMap]]:
+    """The score and the same maps at another point. They are found by position, which is quicker than tracking."""
+    wanted, positions = {one.position: one for one in maps}, count()
+    found: dict[int, FeatureMap] = {}
+
+    def observe(operation: Operation) -> None:
+        output = operation.outputs[0]
+        if (known := wanted.get(next(positions))) is not None and output.shape == known.shape:
+            activations = _to_grid(known.layout, output)
+            found[known.position] = new = replace(known, activations=activations, gradients=np.zeros_like(activations))
+            on_gradient(output, lambda gradient: np.copyto(new.gradients, _to_grid(known.layout, gradient)))
+
+    score = gradients.at(point[None], context=after_each_operation(observe))[0][0]
+    if len(found) < len(wanted):
+        raise InputError('The network runs other layers once parts of its input are removed. Use "shapley".')
+    return float(score), [found[one.position] for one in maps]
+
+
+def _to_grid(layout: Layout, tensor: Tensor) -> np.ndarray:
+    return layout.to_grid(tensor.detach().cpu().double().numpy())
 
 
 def _first_convolution(operation: Operation, shadow: Tensor | None) -> _FirstConvolution:

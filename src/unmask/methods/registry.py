@@ -18,6 +18,7 @@ from unmask.methods.lemna import Lemna
 from unmask.methods.lime import Lime
 from unmask.methods.lrp import LRP, ExcitationBackprop
 from unmask.methods.lrp.walks import GNNLRP
+from unmask.methods.masked_cam import MaskedCAM
 from unmask.methods.occlusion import Occlusion
 from unmask.methods.prefix_occlusion import PrefixOcclusion
 from unmask.methods.shapley import Shapley
@@ -53,6 +54,7 @@ METHODS = {
     "prefix_occlusion": MethodSpec(PrefixOcclusion),
     "smoothgrad": MethodSpec(SmoothGrad, needs_gradients=True, gives_effects=False),
     "gradient": MethodSpec(Gradient, needs_gradients=True, gives_effects=False),
+    "masked_cam": MethodSpec(MaskedCAM, needs_gradients=True),
     "grad_cam": MethodSpec(GradCAM, needs_gradients=True),
     "cam": MethodSpec(CAM, needs_gradients=True),
     "guided_backprop": MethodSpec(GuidedBackprop, needs_gradients=True),

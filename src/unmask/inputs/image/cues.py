@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from unmask.inputs.dataset import Cue
-from unmask.inputs.image.parts import PLACES
+from unmask.inputs.image.region_names import PLACES
 from unmask.numerics.association import ValueRange, best_range
 
 SMALLEST = 8  # cells a side

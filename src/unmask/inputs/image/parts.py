@@ -11,19 +11,20 @@ from unmask.core.model import Model
 from unmask.core.parts import Parts, pool_groups
 from unmask.inputs.image.loading import is_image, read_image
 from unmask.inputs.image.model_view import ListModelView, ModelView, model_view_of
+from unmask.inputs.image.region_names import region_centres, region_names
 from unmask.numerics.inpainting import inpaint
 from unmask.numerics.superpixels import grid_shape, patches, superpixels
 
 REGIONS = 50
 MAX_REGIONS = 4096
 MAX_BACKGROUND = 2**28  # numbers in all the background's arrays
-PLACES = ("top left", "top", "top right", "left", "centre", "right", "bottom left", "bottom", "bottom right")
 
 
 class ImageParts(Parts):
     """`parts` is a number of regions, "grid", a grid's (rows, columns), or an array that numbers the segments."""
 
     unit = "region"
+    gradient_method = "masked_cam"
 
     def __init__(self, model: Model, x: Any, background: Any, parts: Any) -> None:
         self.view = view = model_view_of(model, x)
@@ -37,7 +38,7 @@ class ImageParts(Parts):
         self._regions: np.ndarray = owners.reshape(view.planes.shape[1:])
         self._areas = np.bincount(owners.ravel())
         names = numbers if np.ndim(parts) >= 2 else range(1, len(numbers) + 1)
-        self.labels = tuple(f"region {name} ({place})" for name, place in zip(names, self._places(), strict=True))
+        self.labels = region_names(view.picture, self._regions, names)
         self._fills, self.removal = _fills(view, background)
         self.references = 1 if self._fills is None else len(self._fills)
         self.cost, self.elements = 1e6 + 1e3 * view.planes.size, view.planes.size
@@ -47,12 +48,7 @@ class ImageParts(Parts):
     @cached_property
     def positions(self) -> np.ndarray:
         """Each region's centre, as a row and a column."""
-        sums = [np.bincount(self._regions.ravel(), along.ravel() + 0.5) for along in np.indices(self._regions.shape)]
-        return np.column_stack(sums) / self._areas[:, None]
-
-    def _places(self) -> list[str]:
-        rows, columns = (3 * self.positions / self._regions.shape).astype(int).T
-        return [PLACES[place] for place in 3 * rows + columns]
+        return region_centres(self._regions)
 
     def original(self) -> Any:
         return self.view.batch(self.view.planes[None])

@@ -14,6 +14,7 @@ from unmask.core.parts import Parts
 from unmask.core.protocols import NeuralNetwork, capability
 from unmask.core.question import Question
 from unmask.inputs.collection import InputCollection
+from unmask.inputs.image.region_names import region_places
 from unmask.workflows.compare import scores
 from unmask.workflows.compare.candidates import Candidate
 from unmask.workflows.compare.fidelity_tests import FidelityTests
@@ -150,7 +151,7 @@ def _part_name(explanation: Explanation, index: int) -> str:
     """A name that is comparable across inputs: a region's place, a node's type, a word or a column."""
     if explanation.graph is not None:
         return explanation.graph.kinds[index]
+    if explanation.regions is not None:
+        return region_places(np.asarray(explanation.regions))[index]
     label = explanation.parts[index]
-    if explanation.picture is not None:
-        return label.partition(" (")[2]
     return label if explanation.text is None else label.casefold()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from unmask.inputs.image.region_names import region_number
 from unmask.report.blocks import Mark, Picture
 from unmask.report.pictures import mark_area
 from unmask.report.words import label, number
@@ -56,7 +57,7 @@ def shared_scales(narrators: Iterable[Narrator]) -> dict[str, float]:
 def _heat(narrator: Narrator) -> _Heat:
     regions, heatmap = np.asarray(narrator.e.regions), np.asarray(narrator.e.heatmap)
     if not np.allclose(heatmap, (narrator.e.values / np.bincount(regions.ravel()))[regions], rtol=1e-5, atol=0):
-        return _pixel_heat(heatmap, f"{narrator.axis} per pixel")
+        return _pixel_heat(heatmap * heatmap.size / 100, f"{narrator.axis} per 1% of the picture")
     colouring = "Each region is coloured by its own value. "
     if narrator.has_noisy_parts:
         colouring += "Those that could be noise are left blank. "
@@ -84,5 +85,5 @@ def _marks(narrator: Narrator, regions: np.ndarray, brief: bool) -> Iterator[Mar
     for rank, index in enumerate(ranked):
         outlined = index in named or rank < (_BRIEF if brief else _OUTLINED + (len(narrator.order) == _OUTLINED + 1))
         if outlined or rank < _NUMBERED:
-            text = label(narrator.e.parts[index].removeprefix("region ").partition(" ")[0], 8)
+            text = label(region_number(narrator.e.parts[index]), 8)
             yield mark_area(text, float(narrator.values[index]), regions == index, minor=not outlined)

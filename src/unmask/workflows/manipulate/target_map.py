@@ -13,6 +13,8 @@ from unmask.core.parts import Parts
 from unmask.core.schema import fold
 from unmask.inputs.array.conversion import as_array
 from unmask.inputs.image.loading import is_image
+from unmask.inputs.image.parts import ImageParts
+from unmask.inputs.image.region_names import region_number
 from unmask.numerics.similarity import pearson
 from unmask.report.words import name, series
 from unmask.workflows.explain.result import Explanation
@@ -95,9 +97,11 @@ def _names(chosen: list[int], parts: Parts) -> str:
 def _find(wanted: Any, parts: Parts) -> int:
     if wanted in parts.labels:
         return parts.labels.index(wanted)
-    matches = [
-        i for i, label in enumerate(parts.labels) if fold(wanted) in (fold(label), fold(label.partition(" (")[0]))
+    short = [
+        f"region {region_number(label)}" if isinstance(parts, ImageParts) else label.partition(" (")[0]
+        for label in parts.labels
     ]
+    matches = [i for i, label in enumerate(parts.labels) if fold(wanted) in (fold(label), fold(short[i]))]
     if len(matches) != 1:
         raise InputError(f"towards names {listing([wanted])}, but the parts are {listing(parts.labels)}.")
     return matches[0]
