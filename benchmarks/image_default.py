@@ -92,8 +92,8 @@ def measure(model, path, checked, peers):
         start = process_time()
         heatmap = peer(model, x, target).detach()[0].sum(0).cpu().numpy()
         row[f"{peer.__name__} seconds"] = process_time() - start
-        row[peer.__name__] = model.deletion_gap(x, target, heatmap)
-        row[f"{peer.__name__} by size"] = model.deletion_gap(x, target, np.abs(heatmap))
+        row[peer.__name__] = gap = model.deletion_gap(x, target, heatmap)
+        row[f"{peer.__name__} by size"] = model.deletion_gap(x, target, np.abs(heatmap)) if heatmap.min() < 0 else gap
     return row
 
 
