@@ -67,10 +67,10 @@ def _heat(narrator: Narrator) -> _Heat:
 
 def _pixel_heat(heatmap: np.ndarray, unit: str) -> _Heat:
     """Blur and clip a map, since neighbouring pixels swing between signs and a few dwarf the rest."""
-    blur, colouring = _BLUR * max(heatmap.shape), ""
+    blur, colouring = _BLUR * max(heatmap.shape), "The scale's numbers are amounts per 1% of the picture. "
     if blur >= 1:
         heatmap = ndimage.gaussian_filter(heatmap, blur)
-        colouring = f"Each pixel shows the average of those within about {2 * blur:.0f} pixels. "
+        colouring += f"Each pixel shows the average of those within about {2 * blur:.0f} pixels. "
     strongest, peak = float(np.abs(heatmap).max()), float(np.quantile(np.abs(heatmap), _UNCLIPPED))
     if not 0.01 * strongest < peak < 0.9 * strongest:
         return _Heat(heatmap, strongest, unit, colouring, "The scale ends at the strongest pixel.")

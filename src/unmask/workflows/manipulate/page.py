@@ -113,7 +113,7 @@ def _views(m: Manipulation, keys: tuple[str, ...]) -> Iterator[Block]:
             yield Picture(m.pictures[source], "The input", heat, *scale, title=_NAMES[key], caption=caption, half=True)
             continue
         shares = values / (np.abs(values).sum() or 1)
-        bars = tuple(Bar(label(m.parts[i], 40), float(shares[i]), f"{shares[i]:.0%}") for i in shown)
+        bars = tuple(Bar(label(m.parts[i]), float(shares[i]), f"{shares[i]:.0%}") for i in shown)
         signs = ("lowers", "raises") if m.maps["target"].min() < 0 else None
         yield Bars(bars, signs, title=_NAMES[key], caption=caption, half=True)
 
