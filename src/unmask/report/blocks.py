@@ -200,6 +200,8 @@ class Picture(Block):
     axis: str = ""
     marks: tuple[Mark, ...] = ()
     arcs: tuple[Arc, ...] = ()
+    #: (height, width) booleans, where the rest is greyed out. The terminal draws only this area's shape.
+    kept: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -190,8 +190,13 @@ def _heat_map(block: blocks.HeatMap, width: int, audience: blocks.Audience) -> I
 def _picture(block: blocks.Picture, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
     """Characters carry the picture or its heat map, so that it also reads without colour."""
     tall, wide = block.pixels.shape[:2]
-    zoom = min(width // 2, 24 if block.peak else 32) / max(tall, wide)
+    side = 12 if block.kept is not None else 24 if block.peak else 32
+    zoom = min(width // 2, side) / max(tall, wide)
     size = max(1, round(wide * zoom)), max(1, round(tall * zoom))
+    if block.kept is not None:
+        for row in np.asarray(Image.fromarray(block.kept.astype(np.float32)).resize(size, Image.Resampling.BOX)):
+            yield Text("".join("██" if share >= 0.5 else "░░" if share > 0 else "· " for share in row))
+        return
     if block.heat is None or not block.peak:
         for row in np.asarray(Image.fromarray(block.pixels).resize((2 * size[0], size[1]), Image.Resampling.BOX)):
             yield Text.assemble(*((".:-=+*#%"[sum(rgb) // 96], "rgb({},{},{})".format(*rgb)) for rgb in row.tolist()))

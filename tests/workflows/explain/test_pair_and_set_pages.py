@@ -67,7 +67,14 @@ def test_a_pair_is_worded_as_the_function_is_built(kind, truth, sentence):
     assert sentence.format(**names) in e.summary() and "no signal" not in e.summary()
 
 
-@pytest.mark.parametrize("changes", [{"errors": np.full(6, 2.0)}, {"additive": False}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"errors": np.full(6, 2.0)},
+        {"additive": False},
+        {"errors": None, "confirmed": (2,), "check": records.check("weak")},
+    ],
+)
 def test_values_in_doubt_give_a_pair_no_role(changes):
     assert "“never” and “dull” act together: beyond what each does apart" in paired(**changes).summary()
 
@@ -170,7 +177,17 @@ def test_the_reduced_picture_keeps_only_the_sufficient_regions():
     e = photo(sufficient=(1,), removal="filled in from its surroundings")
     reduced = blocks(e, Picture)[-1]
     assert np.array_equal((reduced.pixels == e.picture).all(axis=2), e.regions == 1)
+    assert "· · · · · · ████████████ " * 6 in terminal(e)
     assert "drawing" in reduced.caption and e.removal in reduced.caption
+
+
+def test_regions_of_a_pair_are_numbered_and_joined_even_without_a_value():
+    e = photo(pairs=((1, 2, 3.0),), confirmed_pairs=(0,))
+    (picture,) = blocks(e, Picture)
+    (arc,) = picture.arcs
+    assert [e.regions[int(y), int(x)] for x, y in arc.points[[0, -1]]] == [1, 2]
+    assert [mark.minor for mark in picture.marks] == [False] * 3
+    assert 'class="arc"' in e.to_html() and " A " in terminal(e).partition("In the picture")[2].partition("= and")[0]
 
 
 def test_a_pair_of_edges_is_joined_and_a_long_set_is_drawn():

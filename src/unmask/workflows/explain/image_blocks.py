@@ -8,14 +8,15 @@ import numpy as np
 from scipy import ndimage
 
 from unmask.inputs.image.region_names import region_number
-from unmask.report.blocks import Mark, Picture
+from unmask.report.blocks import Arc, Mark, Picture
 from unmask.report.pictures import mark_area
 from unmask.report.words import label, number
-from unmask.workflows.explain.narration import Narrator
+from unmask.workflows.explain.narration import MOST_LISTED, Narrator
 
 _OUTLINED, _NUMBERED, _BRIEF = 8, 16, 3
 _BLUR = 0.012  # of the picture's longer side
 _UNCLIPPED = 0.995
+_GREY, _GREYED = 150, 0.88
 
 
 class _Heat(NamedTuple):
@@ -35,15 +36,31 @@ def picture(narrator: Narrator, brief: bool = False, shared: Mapping[str, float]
         peak = shared[unit]
         if (strongest := float(np.abs(heat).max())) > peak:
             scale_note += f" The strongest pixels lie beyond its ends, up to {number(strongest)}."
-    marks = tuple(_marks(narrator, np.asarray(narrator.e.regions), brief))
+    marks = dict(_marks(narrator, brief))
     description = "The picture as the model saw it"
     caption = f"{description}, after any resizing and cropping"
     caption += ", with the strongest regions numbered. " if marks else ". "
     caption += colouring + scale_note if peak else "No signal: every value is zero, so nothing is coloured."
+    if narrator.pairs:
+        caption += f" {narrator.pair_key}"
     pixels = np.asarray(narrator.e.picture)
+    places, centre = {i: np.array([mark.x, mark.y]) for i, mark in marks.items()}, np.array(pixels.shape[1::-1]) / 2
+    arcs = tuple(Arc.between(letter, places[i], places[j], centre) for letter, (i, j, _) in narrator.pairs.items())
+    scale = peak, narrator.sides, unit
     return Picture(
-        pixels, description, heat, peak, narrator.sides, unit, marks, title="In the picture", caption=caption
+        pixels, description, heat, *scale, tuple(marks.values()), arcs, title="In the picture", caption=caption
     )
+
+
+def reduced_picture(narrator: Narrator, caption: str) -> Picture:
+    """The picture, greyed except for the sufficient regions."""
+    pixels, kept = np.asarray(narrator.e.picture), narrator.sufficient
+    greyed = ((1 - _GREYED) * pixels.mean(axis=2, keepdims=True) + _GREYED * _GREY).astype(np.uint8)
+    area = np.isin(np.asarray(narrator.e.regions), kept)
+    reduced = np.where(area[..., None], pixels, greyed)
+    marks = tuple(_mark(narrator, index) for index in kept) if len(kept) <= MOST_LISTED else ()
+    description = "The picture, greyed except for the regions that are enough"
+    return Picture(reduced, description, marks=marks, kept=area, caption=caption, half=True)
 
 
 def shared_scales(narrators: Iterable[Narrator]) -> dict[str, float]:
@@ -78,12 +95,14 @@ def _pixel_heat(heatmap: np.ndarray, unit: str) -> _Heat:
     return _Heat(heatmap, peak, unit, colouring, beyond)
 
 
-def _marks(narrator: Narrator, regions: np.ndarray, brief: bool) -> Iterator[Mark]:
-    """The regions that have a bar, and those that the sentences name: the first three on each side."""
-    ranked = narrator.order[narrator.sizes[narrator.order] > 0]
-    named = {index for sign in (1, -1) for index in narrator.named[sign * narrator.values[narrator.named] > 0][:3]}
-    for rank, index in enumerate(ranked):
-        outlined = index in named or rank < (_BRIEF if brief else _OUTLINED + (len(narrator.order) == _OUTLINED + 1))
-        if outlined or rank < _NUMBERED:
-            text = label(region_number(narrator.e.parts[index]), 8)
-            yield mark_area(text, float(narrator.values[index]), regions == index, minor=not outlined)
+def _marks(narrator: Narrator, brief: bool) -> Iterator[tuple[int, Mark]]:
+    """The regions that have a bar, and those that the sentences name."""
+    mentioned, most = narrator.mentioned, _BRIEF if brief else _OUTLINED + (len(narrator.order) == _OUTLINED + 1)
+    for rank, index in enumerate(narrator.order.tolist()):
+        if index in mentioned or (rank < _NUMBERED and narrator.sizes[index]):
+            yield index, _mark(narrator, index, minor=index not in mentioned and rank >= most)
+
+
+def _mark(narrator: Narrator, index: int, minor: bool = False) -> Mark:
+    text = label(region_number(narrator.e.parts[index]), 8)
+    return mark_area(text, float(narrator.values[index]), np.asarray(narrator.e.regions) == index, minor)

@@ -15,6 +15,8 @@ from unmask.workflows.explain.pair_wording import Member, pair_sentence
 from unmask.workflows.explain.result import Explanation, Label
 
 Z95 = 1.96
+#: A longer set of parts is counted, not listed.
+MOST_LISTED = 5
 #: Methods whose values say how the output would respond to a small change, not what a part contributed.
 _SENSITIVITIES = ("gradient", "smoothgrad")
 _MASKS = ("gnn_explainer", "pg_explainer")
@@ -78,6 +80,8 @@ class Narrator:
         #: Whether the values are amounts of what the model predicts, and so mean something to anyone.
         self.in_output_units = e.additive and e.scale == "raw" and not self.classifies
         self.verdict = e.check.verdict if e.check else None
+        #: Whether nothing vouches for the values' exact sizes, in sentences that claim to be tested.
+        self._rough = e.confirmed is not None and e.errors is None and self.verdict != "faithful"
         self.unit = label(e.unit)
         self.units = plural(self.unit)
         self._uses = Counter(e.parts)
@@ -170,6 +174,13 @@ class Narrator:
     def paired(self) -> list[int]:
         return list(dict.fromkeys(member for pair in self.pairs.values() for member in pair[:2]))
 
+    @property
+    def mentioned(self) -> set[int]:
+        """The parts that a sentence may name: the first on each side, and the members of pairs and of short sets."""
+        sides = [self.named[sign * self.values[self.named] > 0][:_EACH_SIDE].tolist() for sign in (1, -1)]
+        listed = [members for members in (self.sufficient, self.necessary) if len(members) <= MOST_LISTED]
+        return set(self.paired).union(*sides, *listed)
+
     def reasons(self) -> tuple[str, ...]:
         """The named parts and the confirmed pairs in sentences, or why there are none."""
         named, tested = self.named, self.e.confirmed is not None
@@ -201,7 +212,7 @@ class Narrator:
 
     def pair(self, pair: Pair) -> str:
         """A sentence on how two parts act together. Values in a unit of their own say nothing of either alone."""
-        margins = Z95 * self.errors if self.e.additive else np.full(len(self.errors), np.inf)
+        margins = Z95 * self.errors if self.e.additive and not self._rough else np.full(len(self.errors), np.inf)
         first, second = (Member(self.part(i), float(self.values[i]), float(margins[i])) for i in pair[:2])
         sentence = pair_sentence(first, second, pair[2], self.directions)
         # "node 2" takes a capital at the start; the user's own names keep their case.
@@ -212,7 +223,7 @@ class Narrator:
         claims = []
         for sign in (1, -1) if self.values[named[0]] > 0 else (-1, 1):
             side, push = named[sign * self.values[named] > 0][:_EACH_SIDE], self.directions[sign > 0]
-            if len(side) > 1 and self._leads(side[0]):
+            if len(side) > 1 and not self._rough and self._leads(side[0]):
                 first, others = self.part(side[0]), self.listing(side[1:])
                 claims.append(f"The strongest push {push} came from {first}, helped by {others}.")
             elif len(side):

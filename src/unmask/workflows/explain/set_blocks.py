@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unmask.report.blocks import Block, Highlights, Picture, Prose, Run
+from unmask.report.blocks import Block, Highlights, Prose, Run
 from unmask.report.text_runs import gap
 from unmask.report.words import count
 from unmask.workflows.explain.graph_blocks import reduced_network
-from unmask.workflows.explain.narration import Narrator
+from unmask.workflows.explain.image_blocks import reduced_picture
+from unmask.workflows.explain.narration import MOST_LISTED, Narrator
 from unmask.workflows.explain.source_blocks import line_spans
 
-_NUMERALS = {2: "two", 3: "three", 4: "four", 5: "five"}  # a longer set is counted, not listed
+_NUMERALS = {2: "two", 3: "three", 4: "four", 5: "five"}
 _LONGEST_TEXT, _MOST_LINES, _WIDEST_LINE = 1200, 25, 400
-_GREY, _GREYED = 150, 0.88
 _TITLE = "What is enough, and what is needed"
 
 
@@ -27,14 +27,11 @@ def set_blocks(narrator: Narrator) -> Iterator[Block]:
     yield Prose(sentences, lead=True, drawn=True, title=_TITLE, half=bool(kept) and e.picture is not None)
     caption = f"This is a drawing of which {narrator.units} are kept. In the test, each other one was {e.removal}."
     if kept and e.picture is not None:
-        pixels = np.asarray(e.picture)
-        greyed = ((1 - _GREYED) * pixels.mean(axis=2, keepdims=True) + _GREYED * _GREY).astype(np.uint8)
-        reduced = np.where(np.isin(np.asarray(e.regions), kept)[..., None], pixels, greyed)
-        yield Picture(reduced, "The picture, greyed except for the regions that are enough", caption=caption, half=True)
+        yield reduced_picture(narrator, caption)
     elif kept and e.text is not None and e.spans is not None:
         runs = (_kept_lines if e.language else _kept_text)(narrator, e.text, e.spans)
         yield Highlights(tuple(runs), 0, ("", ""), "", caption=caption)
-    elif len(kept) > max(_NUMERALS) and e.graph is not None and e.unit != "feature":
+    elif len(kept) > MOST_LISTED and e.graph is not None and e.unit != "feature":
         yield reduced_network(narrator, e.graph, caption)
 
 
@@ -63,7 +60,7 @@ def necessary_sentence(narrator: Narrator) -> str:
     """What the answer changes without. Empty if there is nothing to say."""
     if not (needed := narrator.necessary):
         return ""
-    if len(needed) > max(_NUMERALS):
+    if len(needed) > MOST_LISTED:
         named = f"a set of {_share(narrator, needed)}"
     else:
         named = narrator.listing(needed) + (" together" if len(needed) > 1 else "")
