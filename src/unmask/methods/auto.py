@@ -9,6 +9,7 @@ _MOST_SAMPLED = 256  # parts; beyond, fitting the samples takes longer than grad
 _FEWEST_BISECTED = 64  # parts; with fewer, a search takes as many calls as a sample
 _PAIRS_BELOW = 0.9  # score
 _IMPRECISE = 0.05  # the share of the values' squares that is sampling error
+_SAMPLERS = ("shapley", "lime")
 _MORE = 3  # times the effort of a first try
 
 
@@ -95,10 +96,10 @@ def _can_sample(problem: Problem, calls: int) -> bool:
 def _better_values(problem: Problem, last: Outcome) -> Step | None:
     if last.sampling_error > _IMPRECISE and last.calls_left >= 1.5 * last.calls:
         return Step("attribute", (last.method,), _MORE)
-    untried = last.method != "shapley" and "shapley" in problem.methods
-    settled = problem.prefers_gradients and last.verdict == "weak"
-    if untried and not settled and _can_sample(problem, min(last.calls_left, _MORE * problem.calls)):
-        return Step("attribute", ("shapley",))
+    sampler = next((name for name in _SAMPLERS if name in problem.methods), last.method)
+    settled = last.method == sampler or (problem.prefers_gradients and last.verdict == "weak")
+    if not settled and _can_sample(problem, min(last.calls_left, _MORE * problem.calls)):
+        return Step("attribute", (sampler,))
     misled = last.method == problem.gradient_method and last.verdict == "unfaithful"
     if misled and problem.parts > _MOST_SAMPLED and "coarse_to_fine" in problem.methods:
         return Step("attribute", ("coarse_to_fine",))

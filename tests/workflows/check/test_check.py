@@ -56,7 +56,7 @@ def test_the_check_asks_about_subsets_that_the_method_never_saw():
     model = Counted(bumpy(14))
     e = play(model, 14, method="shapley", budget=3000)
     fresh = set(model.rows[e.calls :]) - set(model.rows[: e.calls])
-    assert len(fresh) >= len(e.check.observed) >= 100
+    assert len(fresh) >= len(e.check.observed) >= 64
 
 
 def test_one_set_of_subsets_serves_every_explanation():
@@ -66,13 +66,41 @@ def test_one_set_of_subsets_serves_every_explanation():
 
 @pytest.mark.parametrize("size", [2, 12])
 def test_exclusive_or_is_named(size):
-    e = play(lambda rows: 1.0 * (rows[:, 0] != rows[:, 1]), size)
-    assert e.check.verdict != "faithful" and "No additive explanation" in e.check.reason
+    def either(rows):
+        return 1.0 * (rows[:, 0] != rows[:, 1])
+
+    e = play(either, size)
+    assert e.check.verdict == "faithful" and e.pairs == ((0, 1, pytest.approx(-2, abs=0.2)),)
+    alone = check(either, e.values)
+    assert alone.verdict != "faithful" and "No additive explanation" in alone.reason
+    assert unmask.check(either, np.ones(size), e, np.zeros(size)).verdict == "faithful"
+
+
+@pytest.mark.parametrize("size", [2, 3, 6])
+def test_few_parts_are_judged_on_all_their_subsets(size):
+    weights = WEIGHTS[:size]
+    right, wrong = (check(lambda rows: rows @ weights, values) for values in (weights, -weights))
+    assert (right.verdict, wrong.verdict) == ("faithful", "unfaithful")
+    assert len(right.observed) == 2**size and right.interval == (right.score, right.score)
+
+
+def test_more_subsets_are_drawn_only_near_the_line():
+    rng = np.random.default_rng(0)
+    weights, error = rng.normal(size=(2, 200))
+    clear, close = (check(lambda rows: rows @ weights, weights + share * error) for share in (0.1, 1.0))
+    assert abs(close.score - 0.7) < 0.06 and len(close.observed) >= 4 * len(clear.observed)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_verdict_short_of_faithful_has_a_next_step_and_weak_has_a_positive_score(seed):
+    result = check(bumpy(16), np.random.default_rng(seed).normal(size=16), seed=seed)
+    assert result.verdict != "faithful" and "Try " in result.reason
+    assert result.verdict != "weak" or result.score > 0
 
 
 @pytest.mark.parametrize(
     ("model", "size", "cause"),
-    [(lambda rows: rows.sum(axis=1), 3, "fewer than 4"), (lambda rows: np.ones(len(rows)), 12, "does not move")],
+    [(lambda rows: rows.sum(axis=1), 1, "With one"), (lambda rows: np.ones(len(rows)), 12, "does not move")],
 )
 def test_nothing_to_test_is_inconclusive(model, size, cause):
     result = play(model, size).check

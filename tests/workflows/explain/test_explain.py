@@ -59,7 +59,7 @@ def test_work_reports_its_progress():
     heard = []
     with listening(lambda *report: heard.append(report)):
         play(bumpy(30), 30)
-    assert {stage for stage, *_ in heard} == {"Explaining", "Checking"}
+    assert {stage for stage, *_ in heard} == {"Explaining", "Checking", "Confirming"}
     assert all(done <= total for _, done, total in heard)
 
 

@@ -1,0 +1,149 @@
+"""Pairs, sufficient and necessary sets, confirmed reasons and the budget, on models whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+
+import unmask
+from unmask.core.attribution import Attribution
+
+FILLER = "the film that we saw on that wet night in town was"
+
+
+def classifier(margin):
+    """From a function of a text's set of words."""
+    return unmask.wrap(lambda texts: [[0, margin(set(text.split()))] for text in texts], output="logits")
+
+
+def words(e, positions):
+    return sorted(e.parts[position] for position in positions)
+
+
+def negation(present):
+    return ("dull" in present) * (4 if "never" in present else -3) + 0.2 * ("film" in present) - 0.5
+
+
+@pytest.mark.parametrize("text", ["never dull", f"{FILLER} never dull", f"{FILLER} never dull" + " so" * 40])
+def test_a_negation_is_one_pair(text):
+    e = unmask.explain(classifier(negation), text)
+    first, second, value = e.pairs[0]
+    assert words(e, (first, second)) == ["dull", "never"] and value == pytest.approx(7, rel=0.1)
+    assert e.check.verdict == "faithful" and e.check.score > 0.95 and e.confirmed_pairs[0] == 0
+
+
+def test_an_additive_model_has_no_pairs():
+    assert unmask.explain(classifier(lambda present: sum(map(len, present)) / 9 - 2), FILLER + " good").pairs == ()
+
+
+@pytest.mark.parametrize("needed", [["film"], ["film", "wet"], ["film", "night", "town", "wet"]])
+@pytest.mark.parametrize("method", ["auto", "occlusion", "lime"])
+def test_all_of_an_and_are_sufficient_and_any_one_is_necessary(needed, method):
+    e = unmask.explain(classifier(lambda present: 6 * present.issuperset(needed) - 3), FILLER, method=method)
+    assert words(e, e.sufficient) == needed and e.default_answer is False
+    assert len(e.necessary) == 1 and words(e, e.necessary)[0] in needed
+
+
+def test_any_one_of_an_or_is_sufficient_and_all_are_necessary():
+    either = ["film", "night", "town"]
+    e = unmask.explain(classifier(lambda present: 6 * (not present.isdisjoint(either)) - 3), FILLER)
+    assert words(e, e.necessary) == either and len(e.sufficient) == 1 and words(e, e.sufficient)[0] in either
+
+
+def test_sets_are_about_the_answer_whichever_class_is_explained():
+    e = unmask.explain(classifier(lambda present: 6 * ("wet" in present) - 3), FILLER, target=0)
+    assert e.prediction == 1 and words(e, e.sufficient) == words(e, e.necessary) == ["wet"]
+
+
+def test_an_answer_that_nothing_changes_has_no_necessary_set():
+    e = unmask.explain(classifier(lambda present: 1 + ("wet" in present)), FILLER)
+    assert e.necessary is None and e.default_answer is True
+
+
+def test_a_number_has_no_sets():
+    e = unmask.explain(lambda texts: [float(len(text)) for text in texts], FILLER)
+    assert (e.sufficient, e.necessary, e.default_answer) == (None, None, None)
+
+
+@pytest.mark.parametrize("cut_off", [0.2, 0.5, 0.8])
+def test_a_rows_sets_hold_by_the_models_own_predict(cut_off):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 6)), columns=list("abcdef"))
+    labels = expit(table @ [3, -2, 1, 0, 0, 0]) > np.random.default_rng(1).random(200)
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=cut_off).fit(table, labels)
+    row = table[model.predict(table) == (cut_off >= 0.5)].iloc[[0]]
+    e = unmask.explain(model, row, table)
+
+    def share_kept(columns):
+        return np.mean(model.predict(table.assign(**row[columns].iloc[0])) == model.predict(row))
+
+    assert share_kept(words(e, e.sufficient)) >= 0.95
+    assert share_kept(table.columns.difference(words(e, e.necessary))) < 0.5
+
+
+def test_a_reason_with_the_wrong_sign_or_no_effect_is_not_named():
+    weights = np.array([5.0, 4, -4, 3, 0, 1, 1, -1, 1, 1, -1, 1])
+
+    def misleading(question, rng):
+        return Attribution(weights + np.array([0, 0, 7, 0, 4.5, *[0] * 7]), base=0.0)
+
+    e = unmask.explain(lambda rows: rows @ weights, np.ones(12), np.zeros(12), method=misleading)
+    assert {0, 1} <= set(e.confirmed) and not {2, 4} & set(e.confirmed)
+    assert e.parts[0] in e.summary() and e.parts[4] not in e.summary()
+
+
+def test_findings_are_saved(tmp_path):
+    e = unmask.explain(classifier(negation), f"{FILLER} never dull")
+    loaded = unmask.load(e.save(tmp_path / "why.json"))
+    for field in ("pairs", "sufficient", "necessary", "confirmed", "confirmed_pairs", "default_answer"):
+        assert getattr(loaded, field) == getattr(e, field) is not None
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(1, 30), st.integers(10, 700), st.sampled_from([1, 7]), st.sampled_from(["auto", "lime", "shapley"]))
+def test_a_stated_budget_caps_every_call(size, budget, references, method):
+    rng, seen = np.random.default_rng(size), []
+    weights, background = rng.normal(size=size), rng.normal(size=(references, size))
+
+    def probabilities(rows):
+        seen.append(len(rows))
+        chance = expit(rows @ weights + 3 * rows[:, 0] * rows[:, -1])
+        return np.c_[1 - chance, chance]
+
+    try:
+        e = unmask.explain(probabilities, np.ones(size), background, budget=budget, method=method, scale="probability")
+    except unmask.BudgetError:
+        e = None
+    assert sum(seen) <= budget and (e is None or e.calls + e.check.calls == sum(seen))
+
+
+def test_the_budget_counts_an_estimators_predict_too():
+    seen = []
+
+    class Counting(RandomForestClassifier):
+        def predict_proba(self, rows):
+            seen.append(len(rows))
+            return super().predict_proba(rows)
+
+    rows = np.random.default_rng(0).normal(size=(100, 9))
+    model = Counting(5, random_state=0).fit(rows, rows[:, 0] * rows[:, 1] > 0)
+    unmask.explain(model, rows[0], rows[1:4], budget=300)
+    assert 150 < sum(seen) <= 300
+
+
+def test_the_budget_caps_a_transformers_passes():
+    transformers = pytest.importorskip("transformers")
+    from stand_ins import text_classifier
+
+    assert transformers
+    model, tokenizer = text_classifier()
+    seen = []
+    model.get_input_embeddings().register_forward_hook(lambda _, ids, __: seen.append(len(ids[0])))
+    for budget in (40, 120):
+        seen.clear()
+        e = unmask.explain((model, tokenizer), f"{FILLER} never dull", budget=budget)
+        assert e.calls + e.check.calls <= budget and sum(seen) <= budget
