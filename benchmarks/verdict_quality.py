@@ -111,7 +111,12 @@ def resnet(count, rng):
     network = AutoModelForImageClassification.from_pretrained("microsoft/resnet-18")
     processor = AutoImageProcessor.from_pretrained("microsoft/resnet-18", size={"shortest_edge": 128})
     photos = [Image.open(path) for path in rng.permutation(sorted(data("imagenet_photos").glob("*.png")))[:count]]
-    return (network, processor), lambda batch: network(torch.tensor(np.asarray(batch))).logits, photos, {"parts": (4, 4)}
+    return (
+        (network, processor),
+        lambda batch: network(torch.tensor(np.asarray(batch))).logits,
+        photos,
+        {"parts": (4, 4)},
+    )
 
 
 FAMILIES = {"lstm": lstm, "digits": small_cnn, "minilm": minilm, "distilbert": distilbert, "resnet": resnet}
@@ -160,6 +165,7 @@ def measure(model, logits_of, x, options, rng):
             "truly faithful": score >= LINE,
             "verdict agrees": called == (score >= LINE) if abs(score - LINE) > MARGIN else np.nan,
             "faithful or small set": called or small,
+            "and no default answer": called or (small and not e.default_answer),
             "reasons": len(named),
             "wrong sign": sum(truths[part] * e.values[part] < 0 for part in named),
         }

@@ -67,6 +67,8 @@ class Model(ABC):
     decide: Callable[[Any], Any] | None = None
     #: Set where `predict` takes another route than the user would.
     direct_call: DirectCall | None = None
+    #: The most inputs that the adapter passes to the model for tests of its own, which a stated budget must cover.
+    trial_calls: int = 0
 
     @abstractmethod
     def predict(self, batch: Any) -> Any:

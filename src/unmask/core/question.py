@@ -49,7 +49,7 @@ class Question:
         self.output = float(self.answer.readout(self.answer.outputs)[0])
         self.cost = model.cost(original) + parts.cost
         self.predictor = Predictor(model, Budget.of(budget, self.cost, one_of_many), "Explaining")
-        self.budget.spent = self.answer.calls + parts.calls
+        self.budget.spent = self.answer.calls + parts.calls + (model.trial_calls if self.budget.stated else 0)
         #: The relative error of the low-precision pass, once it has been measured and accepted.
         self.low_precision_error: float | None = None
         self.low_precision_calls = 0

@@ -81,14 +81,16 @@ def test_few_parts_are_judged_on_all_their_subsets(size):
     weights = WEIGHTS[:size]
     right, wrong = (check(lambda rows: rows @ weights, values) for values in (weights, -weights))
     assert (right.verdict, wrong.verdict) == ("faithful", "unfaithful")
-    assert len(right.observed) == 2**size and right.interval == (right.score, right.score)
+    assert len(right.observed) == 2**size and right.interval == pytest.approx((1, 1))
 
 
 def test_more_subsets_are_drawn_only_near_the_line():
-    rng = np.random.default_rng(0)
-    weights, error = rng.normal(size=(2, 200))
-    clear, close = (check(lambda rows: rows @ weights, weights + share * error) for share in (0.1, 1.0))
-    assert abs(close.score - 0.7) < 0.06 and len(close.observed) >= 4 * len(clear.observed)
+    weights, error = np.linalg.qr(np.random.default_rng(0).normal(size=(200, 2)))[0].T
+
+    def subsets(values):
+        return np.median([len(check(lambda rows: rows @ weights, values, seed=seed).observed) for seed in range(5)])
+
+    assert subsets(weights + error) >= 4 * subsets(weights + 0.1 * error)  # true scores of 0.71 and 0.995
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -12,6 +12,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 import unmask
 from unmask.core.attribution import Attribution
+from unmask.core.errors import BudgetError
 
 FILLER = "the film that we saw on that wet night in town was"
 
@@ -116,7 +117,7 @@ def test_a_stated_budget_caps_every_call(size, budget, references, method):
 
     try:
         e = unmask.explain(probabilities, np.ones(size), background, budget=budget, method=method, scale="probability")
-    except unmask.BudgetError:
+    except BudgetError:
         e = None
     assert sum(seen) <= budget and (e is None or e.calls + e.check.calls == sum(seen))
 
@@ -135,15 +136,41 @@ def test_the_budget_counts_an_estimators_predict_too():
     assert 150 < sum(seen) <= 300
 
 
-def test_the_budget_caps_a_transformers_passes():
-    transformers = pytest.importorskip("transformers")
-    from stand_ins import text_classifier
+def test_a_noisy_model_confirms_no_set():
+    rng = np.random.default_rng(0)
+    e = unmask.explain(classifier(lambda present: 2 * ("wet" in present) - 1 + rng.normal(0, 0.5)), FILLER)
+    assert e.sufficient is None and e.necessary is None
 
-    assert transformers
-    model, tokenizer = text_classifier()
+
+def test_a_language_models_sets_hold_for_its_own_generation():
+    pytest.importorskip("transformers")
+    from tiny_language_models import tiny
+
+    model, tokenizer = tiny(chat=False)
+
+    def next_token(kept):
+        ids = tokenizer(" ".join(e.parts[position] for position in kept), return_tensors="pt").input_ids
+        return model.generate(ids, max_new_tokens=1, do_sample=False)[0, -1].item()
+
+    e = unmask.explain((model, tokenizer), "the film that we saw")
+    answer = next_token(range(5))
+    assert next_token(e.sufficient) == answer != next_token(sorted(set(range(5)) - set(e.necessary)))
+
+
+@pytest.mark.parametrize("task", ["SequenceClassification", "CausalLM"])
+def test_the_budget_caps_a_transformers_passes(task):
+    hf = pytest.importorskip("transformers")
+    from tiny_language_models import tiny
+
+    model, tokenizer = tiny(chat=False)
+    if task == "SequenceClassification":
+        tokenizer.pad_token, model.config.pad_token_id = tokenizer.eos_token, tokenizer.eos_token_id
+        model = hf.AutoModelForSequenceClassification.from_config(model.config).eval()
     seen = []
     model.get_input_embeddings().register_forward_hook(lambda _, ids, __: seen.append(len(ids[0])))
     for budget in (40, 120):
         seen.clear()
-        e = unmask.explain((model, tokenizer), f"{FILLER} never dull", budget=budget)
+        e = unmask.explain(
+            (model, tokenizer), f"{FILLER} never dull", budget=budget, target=" dog" if task == "CausalLM" else None
+        )
         assert e.calls + e.check.calls <= budget and sum(seen) <= budget

@@ -89,8 +89,9 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer, Decoding):
 
     def gives_answer(self, batch: Any) -> np.ndarray:
         if self._language.pipeline_call and not self.scored.start:  # its generation settings choose
-            answer = self.answer[self.scored].tolist()
-            return np.array([list(self._language.generate(ids, len(answer))) == answer for ids in self._encode(batch)])
+            answer = self.answer[self.scored]
+            written = (list(self._language.generate(ids, len(answer))) for ids in self._encode(batch))
+            return np.array([np.array_equal(tokens, answer) for tokens in written])
         return self._cached_run(batch)[:, -len(self.answer) :][:, self.scored].all(axis=1)
 
     def _encode(self, batch: Any) -> list[np.ndarray]:

@@ -53,7 +53,7 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         self._may_pad = (
             "attention_mask" in self._argument_names and self._pad is not None and tokenizer.padding_side == "right"
         )
-        self._padding_tested = False
+        self._padding_tested, self.trial_calls = False, 4 if self._may_pad else 0
         # Most tokenizers give a lone text type 0, the default. XLNet's sets the last token apart, Funnel's the first.
         self._token_types = (
             encoder.encode("a a a").get("token_type_ids", []) if "token_type_ids" in self._argument_names else []

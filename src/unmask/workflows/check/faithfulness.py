@@ -47,6 +47,7 @@ def run_check(
         scale=question.answer.readout.scale,
         calls=calls,
         notes=measured.notes,
+        pairs=len(pairs),
     )
 
 

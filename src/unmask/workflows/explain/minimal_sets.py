@@ -11,6 +11,7 @@ from unmask.core.question import Question
 
 #: With a background, the shares of its rows with which the answer must be kept, and under which it counts as changed.
 KEPT, CHANGED = 0.95, 0.5
+_STEADY = 0.02  # the most that repeated answers may differ, as a share of the outputs' range
 _FEWEST_CALLS = 10  # for each set
 _BLOCKS = 16  # groups of members that are tried for removal at a time
 
@@ -29,6 +30,8 @@ def minimal_sets(question: Question, values: np.ndarray, references: np.ndarray)
     support = values
     if answer.prediction is None and not answer.multi_label:
         return MinimalSets()
+    if question.noise and question.noise.largest > _STEADY * np.ptp([question.output, *question.check_subsets[1]]):
+        return MinimalSets()  # one call would confirm nothing
     if answer.prediction != answer.target:
         if not (answer.multi_label or len(answer.labels) == 2):
             return MinimalSets()

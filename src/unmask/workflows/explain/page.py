@@ -53,7 +53,7 @@ def _blocks(narrator: Narrator) -> Iterator[Block]:
     if faithful:
         yield from set_blocks(narrator)
     if e.check:
-        yield from evidence(replace(e.check, pairs=len(e.pairs)))
+        yield from evidence(e.check)
     yield from _tables(e, narrator.short(e.target) != e.target)
     notes = [f"A removed {narrator.unit} is {e.removal}.", *e.notes]
     notes.append("The reasons describe this model on this input, not cause and effect in the world.")
