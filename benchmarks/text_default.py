@@ -1,20 +1,20 @@
 """DistilBERT on SST-2: the default, check included, against shap's text explainer; LRP against Captum.
 
-Give a number to use fewer sentences.
+Times are processor time on one thread. Give a number to use fewer sentences.
 """
 
 import re
 import sys
 import warnings
 from functools import partial
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 import pandas as pd
 import shap
 import torch
 from captum.attr import LayerIntegratedGradients
-from common import SENTIMENT_MODEL, header, show, sst2, timed
+from common import SENTIMENT_MODEL, header, show, sst2
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import unmask
@@ -33,7 +33,7 @@ class Sentiment:
         self.network.register_forward_hook(lambda *_: self._tick(1))
 
     def _tick(self, sign):
-        self.inside += sign * perf_counter()
+        self.inside += sign * process_time()
 
     def log_odds(self, texts):
         with torch.no_grad():
@@ -91,7 +91,9 @@ def compare_tools(model, tools, texts):
     for text in [texts[0], *texts]:  # the first round warms up
         for name, tool in tools.items():
             model.inside = 0.0
-            (spans, values, passed), seconds = timed(lambda tool=tool, text=text: tool(model, text))
+            start = process_time()
+            spans, values, passed = tool(model, text)
+            seconds = process_time() - start
             row = {"tool": name, "seconds": seconds, "in forward passes": model.inside, "called faithful": passed}
             rows.append(row | {"deletion gap": model.deletion_gap(text, spans, values)})
     runs = pd.DataFrame(rows[len(tools) :]).astype({"called faithful": float}).groupby("tool", sort=False)
@@ -104,6 +106,7 @@ def compare_tools(model, tools, texts):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
     header("DistilBERT on SST-2", "shap", "captum", "torch", "transformers")
     model, lrp = Sentiment(), partial(by_unmask, method="lrp", check=False)
     compare_tools(model, {"shap": by_shap, "unmask": by_unmask}, sentences(SENTENCES))

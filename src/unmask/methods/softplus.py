@@ -10,7 +10,7 @@ from unmask.core.gradients import Gradients
 from unmask.core.protocols import ForwardContext, OutputGradient
 from unmask.core.question import Question
 
-ANOTHER_ANSWER = (
+_ANOTHER_ANSWER = (
     "The smoothed network gives another answer than the model, so its gradients may say little about the model. "
     "A larger softplus stays closer."
 )
@@ -36,7 +36,7 @@ class GradientMethod:
         if not isinstance(gradients, _SoftplusGradients):
             return ()
         note = f"The gradients are those of a smoothed network, with softplus (beta {self.softplus:g}) for ReLU."
-        return (note,) if gradients.keeps_answer() else (note, ANOTHER_ANSWER)
+        return (note,) if gradients.keeps_answer() else (note, _ANOTHER_ANSWER)
 
 
 class _SoftplusGradients(Gradients):

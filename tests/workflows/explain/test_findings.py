@@ -167,7 +167,7 @@ def test_the_budget_caps_a_transformers_passes(task):
         tokenizer.pad_token, model.config.pad_token_id = tokenizer.eos_token, tokenizer.eos_token_id
         model = hf.AutoModelForSequenceClassification.from_config(model.config).eval()
     seen = []
-    model.get_input_embeddings().register_forward_hook(lambda _, ids, __: seen.append(len(ids[0])))
+    model.model.norm.register_forward_hook(lambda _, states, __: seen.append(len(states[0])))
     for budget in (40, 120):
         seen.clear()
         e = unmask.explain(

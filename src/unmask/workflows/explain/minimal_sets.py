@@ -12,8 +12,11 @@ from unmask.core.question import Question
 #: With a background, the shares of its rows with which the answer must be kept, and under which it counts as changed.
 KEPT, CHANGED = 0.95, 0.5
 _STEADY = 0.02  # the most that repeated answers may differ, as a share of the outputs' range
-_FEWEST_CALLS = 10  # for each set
+_FEWEST_TRIALS = 10  # in the search for each set
 _BLOCKS = 16  # groups of members that are tried for removal at a time
+
+#: Whether each of some sets of parts has the property that is sought.
+Test = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -57,39 +60,54 @@ def minimal_sets(question: Question, values: np.ndarray, references: np.ndarray)
 
 
 def _smallest(
-    question: Question, order: np.ndarray, holds: Callable[[np.ndarray], np.ndarray], tested: np.ndarray, each: int
+    question: Question, order: np.ndarray, holds: Test, tested: np.ndarray, calls_a_set: int
 ) -> tuple[int, ...] | None:
     """The shortest run of leading parts that `holds`, or a smaller set from the check's, less what it does not need."""
-    budget, size, ranks = question.budget, question.size, np.argsort(order)
-    limit = budget.spent + (budget.left // 3 if budget.stated else max(_FEWEST_CALLS * each, budget.usual // 16))
+    budget = question.budget
+    calls = budget.left // 3 if budget.stated else max(_FEWEST_TRIALS * calls_a_set, budget.usual // 16)
+    limit = budget.spent + calls
+
+    def allowed() -> int:
+        return (limit - budget.spent) // calls_a_set
+
     best = None
-    with suppress(BudgetError):
-        counts = np.unique(size - np.linspace(0, size, 6).round().astype(int))[1:]  # those of the removal curves
-        low = 0
-        for count in counts.tolist():
-            if holds((ranks < count)[None])[0]:
-                best = ranks < count
-                break
-            low = count
-        while best is not None and best.sum() - low > 1 and budget.spent < limit:
-            middle = int(np.sqrt((low + 1) * best.sum()))  # geometric, so that a few among thousands are reached
-            if holds((ranks < middle)[None])[0]:
-                best = ranks < middle
-            else:
-                low = middle
+    with suppress(BudgetError):  # the last set that held is kept
+        for shorter in _leading_runs(order, holds, allowed):
+            best = shorter
         for candidate in tested[holds(tested)] if len(tested) else ():
-            if candidate.any() and (
-                best is None or 2 * candidate.sum() <= best.sum() or 2 * candidate.sum() <= size < 2 * best.sum()
-            ):
+            if candidate.any() and (best is None or _much_smaller(candidate, best)):
                 best = candidate
-        for smaller in _prune(best, order, holds, lambda: (limit - budget.spent) // each) if best is not None else ():
+        for smaller in () if best is None else _prune(best, order, holds, allowed):
             best = smaller
     return None if best is None else tuple(np.flatnonzero(best).tolist())
 
 
-def _prune(
-    members: np.ndarray, order: np.ndarray, holds: Callable[[np.ndarray], np.ndarray], allowed: Callable[[], int]
-) -> Iterator[np.ndarray]:
+def _much_smaller(candidate: np.ndarray, best: np.ndarray) -> bool:
+    """Leading parts make the better explanation, so a random set must be half their size, or half the input's."""
+    return bool(2 * candidate.sum() <= best.sum() or 2 * candidate.sum() <= len(best) < 2 * best.sum())
+
+
+def _leading_runs(order: np.ndarray, holds: Test, allowed: Callable[[], int]) -> Iterator[np.ndarray]:
+    """Yield ever shorter runs of the leading parts that hold."""
+    size, ranks = len(order), np.argsort(order)
+    low = 0
+    for high in np.unique(size - np.linspace(0, size, 6).round().astype(int))[1:].tolist():  # as the removal curves
+        if holds((ranks < high)[None])[0]:
+            break
+        low = high
+    else:
+        return
+    yield ranks < high
+    while high - low > 1 and allowed() > 0:
+        middle = int(np.sqrt((low + 1) * high))  # geometric, so that a few among thousands are reached
+        if holds((ranks < middle)[None])[0]:
+            high = middle
+            yield ranks < high
+        else:
+            low = middle
+
+
+def _prune(members: np.ndarray, order: np.ndarray, holds: Test, allowed: Callable[[], int]) -> Iterator[np.ndarray]:
     """Yield ever smaller sets. Blocks of members are dropped, the weakest first, and then single ones."""
     while (count := int(members.sum())) > 1 and allowed() > 0:
         weakest_first = order[members[order]][::-1]

@@ -19,7 +19,7 @@ from unmask.core.question import Question
 from unmask.inputs.image.loading import is_image
 from unmask.inputs.kinds import make_parts
 from unmask.methods.registry import candidates
-from unmask.methods.softplus import ANOTHER_ANSWER, GradientMethod, NoReluError
+from unmask.methods.softplus import GradientMethod, NoReluError
 from unmask.models.function import Preprocessed
 from unmask.models.wrap import wrap
 from unmask.numerics.similarity import pearson
@@ -219,7 +219,7 @@ class _Explainer:
         """The method with the first beta that keeps the answer and much of the map, or the last; and its map."""
         for beta in betas:
             smoothed = replace(method, softplus=beta)
-            if beta == betas[-1] or ANOTHER_ANSWER not in self.notes(smoothed):
+            if beta == betas[-1] or smoothed.gradients(self._question).keeps_answer():
                 smoothed_map = target_map.map(self.elements(smoothed, self._constraints.start))
                 if pearson(smoothed_map, original_map)[0] >= _MIN_CORRELATION:
                     break
