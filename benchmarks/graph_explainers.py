@@ -1,17 +1,17 @@
-"""Edge AUC, agreement between seeds and speed on graphs, beside PyG's GNNExplainer and PGExplainer.
+"""Edge AUC, faithfulness, agreement between seeds and speed on graphs, beside PyG's GNNExplainer and PGExplainer.
 
-Usage: graph_explainers.py [inputs a model, 20] [graphs to time, 100] [folder that keeps the trained weights]
+Usage: graph_explainers.py [inputs a model, 15] [folder that keeps the trained weights]
 
 The inputs are held-out graphs with a motif (mutagens, for the molecules) or house nodes, which the model gets right.
-AUC is taken among the undirected edges within the model's reach: as a mean over inputs, and pooled over all. unmask's
-values have a sign, and an edge that speaks against the answer is not an edge without effect, so the AUC is given for
-both size and signed value.
+AUC is taken among the undirected edges within the model's reach, as a mean over inputs. PGExplainer learns from other
+inputs than those scored: once from inputs that were selected for having the motif, as in its paper, and once from
+unselected ones, which is all that a user without the ground truth has. It gets the better of two settings.
 """
 
 import sys
 import warnings
 from collections import defaultdict
-from itertools import combinations
+from copy import deepcopy
 from time import process_time
 
 import numpy as np
@@ -20,25 +20,26 @@ import torch
 from common import header, show
 from graph_models import DATA, KINDS, trained
 from sklearn.metrics import roc_auc_score
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 from torch_geometric.explain import Explainer, GNNExplainer, PGExplainer
 from torch_geometric.utils import k_hop_subgraph
 
 import unmask
 
-SEEDS, SEEDED, TRAINING_GRAPHS, EPOCHS = 3, 3, 20, 15
+TRAINING_INPUTS, EPOCHS, SUBSETS = 20, 15, 512
+CHOSEN_ON = [("BA-Shapes", "GCN"), ("BA-2motifs", "GraphConv"), ("Mutagenicity", "GIN")]
 
 
-def inputs_of(name, graphs, model, count):
+def inputs_of(name, graphs, model):
     with torch.no_grad():
         if name == "BA-Shapes":
             right = model(graphs[0].x, graphs[0].edge_index).argmax(1) == graphs[0].y
-            return [unmask.Node(graphs[0], node) for node in range(300, 700, 7) if right[node]][:count]
+            return [unmask.Node(graphs[0], node) for node in range(300, 700, 7) if right[node]]
         held = [
             graph for graph in graphs[len(graphs) * 4 // 5 :] if graph.edge_truth.any() and not graph.edge_truth.all()
         ]
         held = [graph for graph in held if name != "Mutagenicity" or graph.y == 0]
-        return [graph for graph in held[: 3 * count] if model(graph.x, graph.edge_index).argmax() == graph.y][:count]
+        return [graph for graph in held if model(graph.x, graph.edge_index).argmax() == graph.y]
 
 
 def truth(x, edges):
@@ -52,6 +53,7 @@ class Peer:
     """One of PyG's explainers. A node gets its neighbourhood, which gives the same answer sooner."""
 
     def __init__(self, model, algorithm):
+        model = deepcopy(model)  # GNNExplainer leaves a parameter behind, which cuts off PGExplainer's gradient
         self.model, self.learns = model, isinstance(algorithm, PGExplainer)
         level = "graph" if model.pooled else "node"
         config = {"mode": "multiclass_classification", "task_level": level, "return_type": "raw"}
@@ -83,97 +85,112 @@ class Peer:
         return np.array([sums[tuple(pair)] for pair in edges.tolist()])
 
 
-def top_five_overlap(runs):
-    tops = [np.argsort(-values, kind="stable")[:5] for values in runs]
-    return np.mean([np.isin(first, second).mean() for first, second in combinations(tops, 2)])
+def top_five_overlap(first, second):
+    return np.isin(*(np.argsort(-values, kind="stable")[:5] for values in (first, second))).mean()
 
 
-def quality(model, inputs, count):
-    shown = inputs[:count]
-    ours = [unmask.explain(model, x) for x in shown]
-    torch.manual_seed(0)
-    masking = Peer(model, GNNExplainer())
-    # PGExplainer gets the better of PyG's settings and those of Holdijk et al. for BA-2motifs.
+def measured(explain, inputs):
+    """The results, and the mean processor time of one."""
+    start = process_time()
+    return [explain(x) for x in inputs], (process_time() - start) / len(inputs)
+
+
+def independent_score(model, x, explanations):
+    """The check's score on fresh subsets, by calling the model: of the first with its pairs, then of each without."""
+    e, rng = explanations[0], np.random.default_rng(1)
+    data, place = x, 0
+    if isinstance(x, unmask.Node):
+        nodes, edges, place, inside = k_hop_subgraph(x.index, 4, x.data.edge_index, relabel_nodes=True)
+        data, ends = Data(x=x.data.x[nodes], edge_index=edges), x.data.edge_index[:, inside]
+    else:
+        ends = x.edge_index
+    owners = {tuple(pair): part for part, pair in enumerate(e.edges.tolist())}
+    owners = [owners.get(tuple(sorted(pair)), -1) for pair in ends.T.tolist()]
+    size = len(e.parts)
+    kept = np.round(np.array([0.2, 0.4, 0.6, 0.8]) * size).repeat(SUBSETS // 4)
+    masks = rng.random((SUBSETS, size)).argsort(1) < kept[:, None]
+    present = torch.from_numpy(np.column_stack([masks, np.ones(SUBSETS, bool)])[:, owners])
+    batch = Batch.from_data_list([Data(x=data.x, edge_index=data.edge_index[:, row]) for row in present])
+    with torch.no_grad():
+        logits = model(batch.x, batch.edge_index, batch.batch).double()
+    logits = logits if model.pooled else logits[batch.ptr[:-1] + place]
+    observed = (logits[:, e.target] - logits[:, np.arange(logits.shape[1]) != e.target].logsumexp(1)).numpy()
+
+    def within_sizes(scores):
+        return (scores.reshape(4, -1) - scores.reshape(4, -1).mean(1, keepdims=True)).ravel()
+
+    def score(predicted):
+        both = (predicted, observed), (within_sizes(predicted), within_sizes(observed))
+        return np.nan_to_num(min(np.corrcoef(*pair)[0, 1] for pair in both))
+
+    terms = sum(value * (masks[:, i] - 0.5) * (masks[:, j] - 0.5) for i, j, value in e.pairs)
+    return [score(masks @ e.values + terms), *(score(masks @ other.values) for other in explanations)]
+
+
+def pg_explainers(model, inputs):
+    """With PyG's settings, and with those of Holdijk et al. for BA-2motifs."""
     learners = PGExplainer(EPOCHS), PGExplainer(EPOCHS, 0.005, edge_size=0.03, edge_ent=0.01, temp=[5.0, 1.0])
-    learners = [
-        Peer(model, learner).learn(inputs[: TRAINING_GRAPHS if model.pooled else TRAINING_GRAPHS // 4])
-        for learner in learners
-    ]
-    values = {
-        "auto, size": [np.abs(e.values) for e in ours],
-        "auto, signed": [e.values for e in ours],
-        "gnn_lrp, size": [
-            abs(unmask.explain(model, x, method=unmask.GNNLRP(walks=0), check=False).values) for x in shown
-        ],
-        "gnn_explainer": [unmask.explain(model, x, method="gnn_explainer", check=False).values for x in shown],
-        "PyG GNNE": [masking(x, e.edges) for x, e in zip(shown, ours, strict=True)],
-        "PyG PGE": [learners[0](x, e.edges) for x, e in zip(shown, ours, strict=True)],
-        "tuned": [learners[1](x, e.edges) for x, e in zip(shown, ours, strict=True)],
+    return [Peer(model, learner).learn(inputs) for learner in learners]
+
+
+def quality(model, scored, with_motif, unselected):
+    torch.manual_seed(0)
+    classifier = unmask.wrap(model, output="logits")
+    ours, our_seconds = measured(lambda x: unmask.explain(classifier, x), scored)
+    masking, cases = Peer(model, GNNExplainer()), [(x, e.edges) for x, e in zip(scored, ours, strict=True)]
+    masks, peer_seconds = measured(lambda case: masking(*case), cases)
+    paths = [unmask.explain(classifier, x, method="integrated_gradients", check=False) for x in scored]
+    truths = [truth(*case) for case in cases]
+
+    def auc(scores):
+        return np.mean([roc_auc_score(*pair) for pair in zip(truths, scores, strict=True) if not all(pair[0])])
+
+    aucs = {
+        "sensitivity": auc([e.sensitivity for e in ours]),
+        "values, size": auc([np.abs(e.values) for e in ours]),
+        "values, signed": auc([e.values for e in ours]),
+        "IG, size": auc([np.abs(e.values) for e in paths]),
+        "gnn_explainer": auc(
+            [unmask.explain(classifier, x, method="gnn_explainer", check=False).values for x in scored]
+        ),
+        "PyG GNNE": auc(masks),
     }
-    truths = [truth(x, e.edges) for x, e in zip(shown, ours, strict=True)]
-    means, pooled = {}, {}
-    for name, each in values.items():
-        means[name] = np.mean([roc_auc_score(*pair) for pair in zip(truths, each, strict=True) if not all(pair[0])])
-        pooled[name] = roc_auc_score(np.concatenate(truths), np.concatenate(each))
-    for aucs in means, pooled:
-        aucs["PyG PGE"] = max(aucs["PyG PGE"], aucs.pop("tuned"))
-    row = {}
-    row["check"] = np.mean([e.check.score or 0 for e in ours])
-    again = [[unmask.explain(model, x, seed=seed).values for seed in range(1, SEEDS)] for x in shown]
-    row["top 5, auto"] = np.mean([top_five_overlap([e.values, *others]) for e, others in zip(ours, again, strict=True)])
-    firsts = zip(shown[:SEEDED], ours, values["PyG GNNE"], strict=False)
-    return (
-        means,
-        pooled,
-        row | {"top 5, GNNE": np.mean([top_five_overlap([first, masking(x, e.edges)]) for x, e, first in firsts])},
+    for name, inputs in ("PyG PGE, motifs", with_motif), ("PyG PGE, any", unselected):
+        aucs[name] = max(auc([learner(*case) for case in cases]) for learner in pg_explainers(model, inputs))
+    scores = np.mean([independent_score(model, x, both) for x, *both in zip(scored, ours, paths, strict=True)], 0)
+    others = dict(zip(("with pairs", "values", "IG"), scores, strict=True))
+    again = [unmask.explain(classifier, x, seed=1, check=False) for x in scored]
+    others["top 5"] = np.mean(
+        [top_five_overlap(a.sensitivity, b.sensitivity) for a, b in zip(ours, again, strict=True)]
     )
+    others["faithful"] = np.mean([e.check.verdict == "faithful" for e in ours])
+    others["small sufficient set"] = np.mean([2 * len(e.sufficient or e.parts) <= len(e.parts) for e in ours])
+    return aucs, others | {"seconds": our_seconds, "GNNE's": peer_seconds}
 
 
-def speed(model, graphs):
-    """In turns, so that a busy machine slows both alike."""
-    peer, seconds = Peer(model, GNNExplainer()).explainer, np.zeros(2)
-    for graph in graphs:
-        for side, work in enumerate((lambda x: unmask.explain(model, x), lambda x: peer(x.x, x.edge_index))):
-            start = process_time()
-            work(graph)
-            seconds[side] += process_time() - start
-    return {
-        "graphs": len(graphs),
-        "auto with check": seconds[0],
-        "PyG GNNE": seconds[1],
-        "ratio": seconds[1] / seconds[0],
-    }
-
-
-def main(count=20, timed=100, folder=None):
+def main(count=15, folder=None):
     header("Graph explainers", "torch", "torch_geometric")
     warnings.simplefilter("ignore")
-    tables = {"AUC, mean over inputs": {}, "AUC, pooled": {}, "Accuracy, check score and top five across seeds": {}}
+    tables = {"AUC": {}, "Accuracy, independent scores, agreement between seeds and processor time": {}}
     for name, make in DATA.items():
         graphs = make()
         for kind in KINDS[name]:
             model, accuracy = trained(name, kind, graphs, folder)
-            # A node's neighbourhood has hundreds of edges.
-            scored = int(count) if model.pooled else max(2, int(count) * 3 // 4)
-            inputs = inputs_of(name, graphs, model, max(scored, TRAINING_GRAPHS))
-            means, pooled, others = quality(model, inputs, scored)
-            for rows, row in zip(tables.values(), (means, pooled, {"accuracy": accuracy} | others), strict=True):
+            inputs = inputs_of(name, graphs, model)
+            unmask.explain(model, inputs[0])  # imports
+            if model.pooled:
+                training = inputs[:TRAINING_INPUTS], graphs[:TRAINING_INPUTS]
+            else:  # a node's neighbourhood has hundreds of edges
+                training = inputs[: TRAINING_INPUTS // 4], [unmask.Node(graphs[0], node) for node in range(0, 440, 88)]
+            aucs, others = quality(model, inputs[TRAINING_INPUTS:][-int(count) :], *training)
+            for rows, row in zip(tables.values(), (aucs, {"accuracy": accuracy} | others), strict=True):
                 rows[name, kind] = row
             print(name, kind, "done", file=sys.stderr)
     for title, rows in tables.items():
         print(title)
         show(table := pd.DataFrame(rows).T)
-        show(table.groupby(level=0, sort=False).mean())
-    print("CPU seconds on molecules")
-    each = np.array_split(np.arange(int(timed)), 3)
-    models = {kind: trained(name, kind, graphs, folder)[0] for kind in KINDS[name]}
-    show(
-        {
-            kind: speed(model, [graphs[-1 - i] for i in examples])
-            for (kind, model), examples in zip(models.items(), each, strict=True)
-        },
-        turned=True,
-    )
+        print("Without the models that the default was chosen on")
+        show(table.drop(CHOSEN_ON).groupby(level=0, sort=False).mean())
 
 
 if __name__ == "__main__":

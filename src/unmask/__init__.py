@@ -27,6 +27,7 @@ _HOMES = {
     "Node": "inputs.graph.parts",
     "GNNExplainer": "methods.graph.gnn_explainer",
     "PGExplainer": "methods.graph.pg_explainer",
+    "GraphShapley": "methods.graph.shapley",
     "GNNLRP": "methods.lrp.walks",
     "wrap": "models.wrap",
     "load": "core.storage",

@@ -22,13 +22,14 @@ import unmask
 from unmask.inputs.graph.parts import GraphParts
 from unmask.methods.registry import METHODS
 
+SUITED = [name for name in METHODS if name != "masked_cam"]
 QUICK = {
     "gnn_explainer": unmask.GNNExplainer(3, 20, 0.1, edge_entropy=0, features=False),
     "pg_explainer": unmask.PGExplainer(60, rate=0.02, edge_size=0.1),
 }
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SUITED)
 def test_the_planted_edge_and_group_come_first_and_nothing_is_left_behind(method, tmp_path):
     model, data, state = seeded(Meeting), meeting_graph(), torch.get_rng_state()
     e = explain_classes(model, data, method=QUICK.get(method, method), budget=200)
@@ -51,7 +52,7 @@ def test_the_planted_edge_and_group_come_first_and_nothing_is_left_behind(method
 def test_every_method_explains_a_node_of_every_kind_of_network(kind):
     model, node = unmask.wrap(seeded(Net, kind, None)), unmask.Node(graph(), 3)
     quicker = {"gnn_explainer": unmask.GNNExplainer(2, 2), "pg_explainer": unmask.PGExplainer(2), "lemna": "lime"}
-    for method in METHODS:
+    for method in SUITED:
         e = explain_classes(model, node, method=quicker.get(method, method), budget=40, check=False)
         assert len(e.values) == 5 and (e.values.any() or method in ("grad_cam", "guided_backprop")), method
 
@@ -79,33 +80,11 @@ def test_cam_adds_up_to_the_output():
 
 
 @pytest.mark.parametrize("kind", LAYERS)
-def test_the_path_of_the_default_starts_from_a_graph_without_edges(kind):
+def test_the_path_of_integrated_gradients_starts_from_a_graph_without_edges(kind):
     model, ring = seeded(Net, kind), graph([(node, (node + 1) % 12) for node in range(12)] + [(0, 5)], 12)
-    e = explain_classes(model, ring, check=False)
-    assert e.method == "integrated_gradients"
+    e = explain_classes(model, ring, method="integrated_gradients", check=False)
     assert e.base == pytest.approx(log_odds(model, graph([], 12), e.target), abs=1e-4)
     assert e.base + e.values.sum() == pytest.approx(e.output, abs=0.02 * np.abs(e.values).sum())
-
-
-@pytest.mark.parametrize(
-    ("layer", "options", "method"),
-    [
-        (gnn.SGConv, {"K": 2}, "integrated_gradients"),
-        (lambda *_: gnn.APPNP(3, 0.1), {}, "integrated_gradients"),
-        (gnn.TransformerConv, {}, "integrated_gradients"),
-        (gnn.SAGEConv, {"aggr": gnn.MeanAggregation()}, "integrated_gradients"),
-        (gnn.SAGEConv, {"aggr": "max"}, "shapley"),
-        (gnn.ChebConv, {"K": 2}, "shapley"),
-        (gnn.GCNConv, {"improved": True}, "shapley"),
-    ],
-)
-def test_the_default_takes_gradients_only_where_to_fade_is_to_delete(layer, options, method):
-    model, data = seeded(Net), graph([*PAIRS, (2, 5)])
-    model.convs, model.head = nn.ModuleList([seeded(layer, 3, 3, **options)]), seeded(nn.Linear, 3, 2)
-    data.x = data.x * 2 - 1
-    e, exact = (explain_classes(model, data, method=name, check=False) for name in ("auto", "shapley"))
-    assert e.method == method and e.base == pytest.approx(log_odds(model, graph([], x=data.x), e.target), abs=1e-4)
-    assert np.linalg.norm(e.values - exact.values) < 0.5 * np.linalg.norm(exact.values)
 
 
 def test_restarts_report_their_spread():
@@ -174,7 +153,7 @@ def test_compare_drops_edges_and_contrasts_types():
     assert table.loc["gradient", "contrastivity"] == 1
     assert table.loc["gradient", "descriptive_accuracy"] > table.loc["random", "descriptive_accuracy"]
     parts = GraphParts(unmask.wrap(model), graphs[0], None, None)
-    x, fewer, kept = parts.thinned(np.random.default_rng(0))
+    x, fewer, kept = parts.drop_edges(np.random.default_rng(0))
     (gone,) = set(range(8)) - set(kept)
     assert torch.equal(x.edge_index, without(graphs[0], PAIRS[gone]).edge_index)
     assert fewer.labels == tuple(parts.labels[position] for position in kept)

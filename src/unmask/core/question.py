@@ -162,6 +162,10 @@ class Question:
         for key in _keys(masks):
             self._asked.pop(key, None)
 
+    def clear_history(self) -> None:
+        """Keep the scores so far out of `history`. Their masks still count as asked."""
+        self._asked = dict.fromkeys(self._asked)
+
     def history(self) -> tuple[np.ndarray, np.ndarray]:
         """The masks that have been scored against the whole background, and their scores."""
         whole = {key: score for key, score in self._asked.items() if score is not None}

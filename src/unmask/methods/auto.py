@@ -74,7 +74,7 @@ def next_step(problem: Problem, outcomes: tuple[Outcome, ...]) -> Step | None:
 
 
 def _first_choice(problem: Problem) -> str:
-    if problem.first_method:
+    if problem.first_method and problem.first_method in problem.methods:
         return problem.first_method
     subsets = problem.references * 2 ** min(problem.parts, 64)
     if subsets <= min(_FEW_SUBSETS, problem.calls):
@@ -97,7 +97,7 @@ def _better_values(problem: Problem, last: Outcome) -> Step | None:
     if last.sampling_error > _IMPRECISE and last.calls_left >= 1.5 * last.calls:
         return Step("attribute", (last.method,), _MORE)
     sampler = next((name for name in _SAMPLERS if name in problem.methods), last.method)
-    settled = last.method == sampler or (problem.prefers_gradients and last.verdict == "weak")
+    settled = last.method in (sampler, "graph_shapley") or (problem.prefers_gradients and last.verdict == "weak")
     if not settled and _can_sample(problem, min(last.calls_left, _MORE * problem.calls)):
         return Step("attribute", (sampler,))
     misled = last.method == problem.gradient_method and last.verdict == "unfaithful"

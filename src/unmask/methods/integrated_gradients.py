@@ -1,6 +1,6 @@
 """Integrated gradients (Sundararajan et al. 2017), with steps added where the integral does not close."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -64,7 +64,6 @@ class IntegratedGradients(GradientMethod):
         on_graph, cuts = question.model.input_kind == "graph", [0.0, 1.0]
         if on_graph and max_steps > len(_NODES) * (len(_GRAPH_CUTS) - 1) + len(_GRAPH_CUTS):
             cuts = _GRAPH_CUTS
-            path.prefetch(cuts, cuts)
         cut_scores = [path.score(cut) for cut in cuts]
         segments = [
             path.segment(ends, scores) for ends, scores in zip(pairwise(cuts), pairwise(cut_scores), strict=True)
@@ -89,8 +88,6 @@ class IntegratedGradients(GradientMethod):
             widths = [segment.ends[1] - segment.ends[0] for segment in segments]
             worst = segments.pop(int(np.argmax(widths if converged else np.abs(gaps))))
             middle = sum(worst.ends) / 2
-            if on_graph:
-                path.prefetch([worst.ends[0], middle, worst.ends[1]], [middle])
             cut_scores.append(path.score(middle))
             segments.append(path.segment((worst.ends[0], middle), (worst.scores[0], cut_scores[-1])))
             segments.append(path.segment((middle, worst.ends[1]), (cut_scores[-1], worst.scores[1])))
@@ -128,16 +125,6 @@ def _quadrature_points(ends: tuple[float, float]) -> np.ndarray:
 class _Path:
     gradients: Gradients
     baselines: np.ndarray
-    #: The score and the gradient at positions that were visited ahead of their turn, from a single baseline.
-    prefetched: dict[float, tuple[float, np.ndarray]] = field(default_factory=dict)
-
-    def prefetch(self, cuts: list[float], scored: list[float]) -> None:
-        """Visit in one batch what the segments between these cuts, and the scores of these positions, will need."""
-        positions = np.concatenate([scored, *(_quadrature_points(ends) for ends in pairwise(cuts))])
-        if len(positions) <= self.gradients.batch:
-            start, point = self.baselines[0], self.gradients.point
-            visited = self.gradients.at(start + np.multiply.outer(positions.astype(point.dtype), point - start))
-            self.prefetched.update(zip(positions.tolist(), zip(*visited, strict=True), strict=True))
 
     def score(self, position: float) -> float:
         return float(self._visit(np.array([position]), np.zeros(1))[0].mean())
@@ -154,10 +141,7 @@ class _Path:
             node, row = np.divmod(np.arange(start, min(start + gradients.batch, len(positions) * count)), count)
             direction = gradients.point - self.baselines[row]
             along = positions[node].astype(direction.dtype).reshape(-1, *[1] * gradients.point.ndim)
-            if positions[node[0]] in self.prefetched:
-                score, gradient = map(np.array, zip(*map(self.prefetched.pop, positions[node]), strict=True))
-            else:
-                score, gradient = gradients.at(self.baselines[row] + along * direction)
+            score, gradient = gradients.at(self.baselines[row] + along * direction)
             scores.append(score)
             gradient = gradient * direction
             pooled.append(gradients.pool(gradient) * weights[node, None])

@@ -12,6 +12,7 @@ from unmask.methods.coarse_to_fine import CoarseToFine
 from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad
 from unmask.methods.graph.gnn_explainer import GNNExplainer
 from unmask.methods.graph.pg_explainer import PGExplainer
+from unmask.methods.graph.shapley import GraphShapley
 from unmask.methods.guided_backprop import GuidedBackprop
 from unmask.methods.integrated_gradients import IntegratedGradients
 from unmask.methods.lemna import Lemna
@@ -58,6 +59,7 @@ METHODS = {
     "grad_cam": MethodSpec(GradCAM, needs_gradients=True),
     "cam": MethodSpec(CAM, needs_gradients=True),
     "guided_backprop": MethodSpec(GuidedBackprop, needs_gradients=True),
+    "graph_shapley": MethodSpec(GraphShapley, needs_gradients=True, needs_graphs=True),
     "gnn_explainer": MethodSpec(GNNExplainer, needs_gradients=True, gives_effects=False, needs_graphs=True),
     "pg_explainer": MethodSpec(PGExplainer, needs_gradients=True, gives_effects=False, needs_graphs=True),
     "lrp": MethodSpec(LRP, needs_gradients=True, by_name_only=True),

@@ -165,7 +165,7 @@ def test_a_layer_without_message_passing_falls_back_to_deletion():
             return torch.zeros_like(data.x).index_add(0, data.edge_index[1], data.x[data.edge_index[0]])[:, 0]
 
     star = graph([*((0, leaf) for leaf in range(1, 11)), (10, 11)], 12)
-    e = explain_classes(Own(), unmask.Node(star, 0))
+    e = explain_classes(Own(), unmask.Node(star, 0), budget=300)
     assert e.method == "shapley" and e.values == pytest.approx(star.x[1:11, 0].numpy(), abs=1e-4)
     with pytest.raises(unmask.ModelError, match="no MessagePassing"):
         explain_classes(Own(), unmask.Node(star, 0), method="gnn_explainer")

@@ -93,7 +93,7 @@ class GraphParts(Parts):
             ]()
         else:
             self._split_groups(parts, whole.num_nodes)
-        self.prefers_gradients = self.unit == "edge"
+        self.first_method = "graph_shapley" if self.by_edge else None
         if graph.numbered_edges and not self.columns:
             raise ModelError(
                 f"{model.name} finds edges by their place in edge_index, so deleting one would make it read others. "

@@ -16,13 +16,13 @@ _NEGLIGIBLE = 0.02  # of how far the trials move the score
 TRIAL_CALLS = 2 * len(_KEPT)
 
 
-def zero_weight_equals_deletion(question: Question) -> bool:
-    """It does not where a model counts degrees itself, takes a maximum of signed messages, or pools its edges."""
+def require_zero_weight_equals_deletion(question: Question) -> None:
+    """Raise a ModelError if it does not, as where a model counts degrees itself or takes a maximum of messages."""
     import torch
 
     parts: Any = question.parts
     network: Any = capability(question.model, GraphModel)
-    draws = np.random.default_rng(0).random((len(_KEPT), question.size))  # the choice of method has no seed
+    draws = np.random.default_rng(0).random((len(_KEPT), question.size))  # the outcome must not depend on the seed
     deleted = parts.build(draws < np.array(_KEPT)[:, None], np.zeros(len(_KEPT), int))
     strengths = np.r_[deleted.edges.ravel(), np.ones(deleted.edges.sum())]
 
@@ -33,9 +33,10 @@ def zero_weight_equals_deletion(question: Question) -> bool:
             return to_numpy(passing(strengths=torch.as_tensor(strengths, dtype=dtype, device=network.device)))
 
     question.predictor.charge(TRIAL_CALLS)
-    try:
-        weighted, expected = question.read(call(network, both)).reshape(2, -1)
-    except ModelError:  # the method that meets it will name the cause
-        return True
+    weighted, expected = question.read(call(network, both)).reshape(2, -1)
     scores = np.r_[expected, question.output]
-    return bool(np.abs(weighted - expected).max() <= _NEGLIGIBLE * np.ptp(scores) + 1e-5 * np.abs(scores).max())
+    if np.abs(weighted - expected).max() > _NEGLIGIBLE * np.ptp(scores) + 1e-5 * np.abs(scores).max():
+        raise ModelError(
+            f"{question.model.name} does not treat an edge of weight zero as deleted, so its gradients cannot stand in "
+            'for deletion. Use "shapley", or a larger budget.'
+        )

@@ -13,7 +13,7 @@ from unmask.report.words import aligned, count, label, number
 from unmask.workflows.explain.graph_excerpt import GraphExcerpt, NodeRelevance
 from unmask.workflows.explain.narration import Narrator
 
-_WALKS, _FEATURES, _LINKS = 10, 8, 600
+_WALKS, _BARS, _LINKS = 10, 8, 600
 _TALLEST, _LONGEST_EDGE, _MARGIN = 70, 16, 5
 
 
@@ -21,11 +21,17 @@ def graph_blocks(narrator: Narrator, graph: GraphExcerpt, brief: bool) -> Iterat
     e = narrator.e
     if e.unit != "feature":
         yield _network(narrator, graph, np.r_[np.where(narrator.clear, narrator.values, 0), np.nan])
+    if e.sensitivity is not None and e.sensitivity.any() and not brief:
+        top = np.argsort(-e.sensitivity, kind="stable")[:_BARS]
+        peak = float(e.sensitivity.max())
+        bars = tuple(Bar(label(e.parts[i]), float(e.sensitivity[i]), number(e.sensitivity[i])) for i in top)
+        caption = "The mean size of the change when it is deleted from a random subgraph, whichever way it goes."
+        yield Bars(bars, reach=(peak,), title=f"Sensitivity to each {e.unit}", caption=caption, audience="expert")
     if e.subgraphs and not brief:
         rows = tuple((label(", ".join(map(str, nodes[:40])), 120), number(value)) for nodes, value in e.subgraphs[:50])
         yield Table(rows, ("nodes", "relevance"), title="Subgraphs")
     if e.features is not None and e.unit != "feature" and not brief:
-        top = np.argsort(-e.features, kind="stable")[:_FEATURES]
+        top = np.argsort(-e.features, kind="stable")[:_BARS]
         bars = tuple(Bar(f"feature {i}", float(e.features[i]), f"{e.features[i]:.2f}") for i in top)
         yield Bars(bars, reach=(1.0,), title="Mask on the nodes' features", audience="expert")
 

@@ -83,6 +83,8 @@ class Explanation(Result):
     subgraphs: tuple[NodeRelevance, ...] | None = None
     #: From gnn_explainer: the mask that it learnt for each of the nodes' features, from 0 to 1.
     features: np.ndarray | None = None
+    #: From graph_shapley: the mean size of each part's effect, which is large also where effects of both signs cancel.
+    sensitivity: np.ndarray | None = None
     #: (parts, parts), where asked for: half of each pair's interaction, and on the diagonal the rest of each value.
     interactions: np.ndarray | None = None
     check: Check | None = None
@@ -116,7 +118,7 @@ class Explanation(Result):
         members += [member for pair in self.pairs for member in pair[:2]]
         self._require(all(0 <= member < size for member in members), "pairs and sets must name parts by position")
         self._require(set(self.confirmed_pairs or ()) <= set(range(len(self.pairs))), "confirmed_pairs must be pairs")
-        for name, items in (("data", self.data), ("spans", self.spans)):
+        for name, items in (("data", self.data), ("spans", self.spans), ("sensitivity", self.sensitivity)):
             self._require(items is None or len(items) == size, f"{name} must hold one item a part")
         self._require(self.edges is None or self.edges.shape == (size, 2), "edges must hold two nodes a part")
         self._require(self.graph is None or len(self.graph.kinds) == size, "graph must hold one kind a part")
@@ -137,7 +139,7 @@ class Explanation(Result):
             self._require(numbered, "regions must number the parts")
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row a part, in order: part, value, error, and where they apply data, start and end, source and target."""
+        """A row a part: part, value, error, and where they apply data, start, end, source, target, sensitivity."""
         errors = np.nan if self.errors is None else self.errors
         frame = data_frame({"part": _column(self.parts), "value": self.values, "error": errors})
         if self.data is not None:
@@ -146,6 +148,8 @@ class Explanation(Result):
             frame[["start", "end"]] = np.array(self.spans)
         if self.edges is not None:
             frame[["source", "target"]] = self.edges
+        if self.sensitivity is not None:
+            frame["sensitivity"] = self.sensitivity
         return frame
 
     def to_shap(self) -> Any:

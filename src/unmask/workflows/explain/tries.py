@@ -14,7 +14,6 @@ from unmask.core.question import Question
 from unmask.core.structure import StructureError
 from unmask.methods.auto import Outcome, Problem, Step, next_step
 from unmask.methods.background import sample_note
-from unmask.methods.graph.edge_weights import TRIAL_CALLS, zero_weight_equals_deletion
 from unmask.methods.pairs import free_pairs, pairs_by_sampling
 from unmask.methods.registry import METHODS
 from unmask.methods.shapley.enumeration import enumeration_calls
@@ -103,20 +102,10 @@ class Tries:
             slow=not budget.stated and budget.usual <= _SLOW,
             always_sampled=question.size if parts.is_row else parts.always_sampled,
             gradient_method=parts.gradient_method,
-            prefers_gradients=parts.prefers_gradients and self._gradients_follow_deletion(),
+            prefers_gradients=parts.prefers_gradients,
             structured=not isinstance(structure_of(question.model), StructureError | None),
             first_method=parts.first_method,
         )
-
-    def _gradients_follow_deletion(self) -> bool:
-        question, name = self._question, self._question.parts.gradient_method
-        if not {name, "shapley"} <= set(self._methods) or question.references * 2 ** min(question.size, 64) <= 256:
-            return False
-        if question.budget.left < TRIAL_CALLS + 4 * question.size + 2 or zero_weight_equals_deletion(question):
-            return True
-        self.notes += (f"{name} was passed over: in this model, to fade an edge is not to delete it.",)
-        del self._methods[name]
-        return False
 
     def _outcome(self, latest: Try) -> Outcome:
         assert latest.check
