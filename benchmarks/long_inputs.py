@@ -8,6 +8,7 @@ import json
 import re
 import sys
 import warnings
+from functools import partial
 from time import process_time
 
 import numpy as np
@@ -72,12 +73,12 @@ def text(rng, length):
         e = unmask.explain(unmask.wrap(model, output="raw"), x, budget=CALLS)
         return e.values, [e.parts.index(word) for word in PLANTED]
 
-    def theirs(model):
+    def theirs(context, model):
         """shap's own text masker clusters the words in quadratic time, so it is given the tree and a quick join."""
         words = np.array(pieces, dtype=object)
         masker = shap.maskers.Partition(np.zeros((1, length)), clustering=halves(length))
         return partition(
-            lambda masks: model(["".join(words[mask > 0]) for mask in masks]), masker, np.ones(length)
+            context, lambda masks: model(["".join(words[mask > 0]) for mask in masks]), masker, np.ones(length)
         ), planted
 
     return sizes, ours, theirs
@@ -93,10 +94,10 @@ def table(rng, _):
             unmask.wrap(model, output="raw"), frame.iloc[-1], frame[:-1], budget=CALLS
         ).values, planted
 
-    def theirs(model):
+    def theirs(context, model):
         """Each of its evaluations takes a call for every background row, so it gets their mean."""
         masker = shap.maskers.Partition(background.mean(axis=0, keepdims=True), clustering=halves(COLUMNS))
-        return partition(model, masker, row), planted
+        return partition(context, model, masker, row), planted
 
     return lambda rows: np.asarray(rows)[:, planted], ours, theirs
 
@@ -108,14 +109,18 @@ def series(rng, _):
     def ours(model):
         return unmask.explain(unmask.wrap(model, output="raw"), x, budget=CALLS).values, planted
 
-    def theirs(model):
-        return partition(model, shap.maskers.Partition(np.zeros((1, STEPS)), clustering=halves(STEPS)), x), planted
+    def theirs(context, model):
+        return partition(
+            context, model, shap.maskers.Partition(np.zeros((1, STEPS)), clustering=halves(STEPS)), x
+        ), planted
 
     return lambda batch: np.asarray(batch)[:, planted], ours, theirs
 
 
-def partition(model, masker, x):
-    return shap.PartitionExplainer(model, masker)(x[None], max_evals=CALLS, batch_size=200, silent=True).values[0]
+def partition(context, model, masker, x):
+    return shap.PartitionExplainer(model, masker)(
+        x[None], max_evals=CALLS, fixed_context=context, batch_size=200, silent=True
+    ).values[0]
 
 
 def measure(explain, model):
@@ -133,13 +138,14 @@ if __name__ == "__main__":
     rows = []
     for kind in (text, table, series):
         for seed in range(count):
-            sizes, *tools = kind(np.random.default_rng(100 + seed), words)
+            sizes, ours, theirs = kind(np.random.default_rng(100 + seed), words)
+            tools = {"unmask": ours} | {f"shap, context {c}": partial(theirs, c) for c in (None, 0, 1)}
             for name, rule in RULES.items():
-                for tool, explain in zip(("unmask", "shap"), tools, strict=True):
+                for tool, explain in tools.items():
                     rows.append(
                         {"input": kind.__name__, "rule": name, "tool": tool} | measure(explain, Counted(sizes, rule))
                     )
     results = pd.DataFrame(rows)
     summary = {"all three on top": "mean", "calls": "max", "seconds": "mean"}
-    show(results.groupby(["input", "rule", "tool"], sort=False).agg(summary).unstack(), 4)
+    show(results.groupby(["input", "rule", "tool"], sort=False)["all three on top"].mean().unstack())
     show(results.groupby(["input", "tool"], sort=False).agg(summary), 4)

@@ -112,7 +112,8 @@ class _Search:
         """
         question, rng, size = self._question, self._rng, self._question.size
         quiet, turn, misses = 0, 0, list[float]()
-        while quiet < _QUIET_PROBES and question.budget.spent + 2 <= end:
+        # With few parts the probes may all be cached, so their number is bounded too.
+        while quiet < _QUIET_PROBES and question.budget.spent + 2 <= end and len(misses) < end:
             found = np.isin(np.arange(size), list(self.found))
             held, half = rng.random(size) < (0, 1, rng.random())[turn % 3], rng.random(size) < 0.5
             walk = self._walk(np.where(found, held, ~half & bool(turn % 2)), half & ~found)
