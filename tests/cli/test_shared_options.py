@@ -57,7 +57,7 @@ def test_the_gallery_replaces_only_an_earlier_gallery(folder, monkeypatch, capfd
 
 def test_compare_takes_groups_and_exclusions(capfd):
     line = ["compare", "rows.joblib", "rows.csv", "--trust-pickle", "--count", "1"]
-    result = printed([*line, "--exclude", "lime,lemna", "--group", "both=a,b"], capfd)
+    result = printed([*line, "--exclude", "lime,lemna,coarse_to_fine,prefix_occlusion", "--group", "both=a,b"], capfd)
     assert (result["methods"], result["examples"][0]["parts"]) == (["shapley", "occlusion", "random"], ["both", "c"])
 
 

@@ -17,7 +17,7 @@ def mostly_right(seed):
 @pytest.mark.parametrize("check", [True, False])
 @pytest.mark.parametrize("method", ["auto", "occlusion"])
 def test_a_random_model_is_never_exact_and_its_errors_cover_the_filler(method, check):
-    runs = [unmask.explain(mostly_right(seed), TEXT, method=method, check=check) for seed in range(20)]
+    runs = [unmask.explain(mostly_right(seed), TEXT, method=method, check=check) for seed in range(60)]
     assert not any(e.exact for e in runs)
     filler = np.array(runs[0].parts) != "good"
     assert np.mean([np.abs(e.values[filler]) < 2 * e.errors[filler] for e in runs]) > 0.85

@@ -103,4 +103,5 @@ def test_many_inputs_and_a_comparison_take_a_foil(tasks):
 
 
 def test_a_comparison_leaves_out_what_is_excluded():
-    assert unmask.compare(MODEL, X, count=1, exclude=["lime", "lemna"]).methods == ("shapley", "occlusion", "random")
+    excluded = ["lime", "lemna", "coarse_to_fine", "prefix_occlusion"]
+    assert unmask.compare(MODEL, X, count=1, exclude=excluded).methods == ("shapley", "occlusion", "random")

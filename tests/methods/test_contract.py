@@ -151,7 +151,7 @@ def test_the_contract(kind, method, tmp_path):
     before = random_state()
     e = explain(kind, QUICK.get(method, method), seed=5)
 
-    assert e.method == method and e.calls <= BUDGET
+    assert e.method == method and e.calls + e.check.calls <= BUDGET
     assert e.output == pytest.approx(case.output, abs=1e-4)
     assert len(e.values) == len(e.parts) and np.isfinite(e.values).all()
     if case.planted is not None:
@@ -164,7 +164,7 @@ def test_the_contract(kind, method, tmp_path):
     assert not any(hooks for layer in case.network.modules() for key, hooks in vars(layer).items() if "_hooks" in key)
 
     torch.rand(1)
-    assert explain(kind, QUICK.get(method, method), seed=5, check=False).values.tolist() == e.values.tolist()
+    assert explain(kind, QUICK.get(method, method), seed=5).to_json() == e.to_json()
     with pytest.raises(unmask.InputError, match="budget of at least"):
         explain(kind, method, budget=1)
 

@@ -92,8 +92,10 @@ def test_whole_numbers_arrive_as_the_type_that_the_network_takes():
 
 def test_ids_that_are_also_read_backwards_get_no_partial_gradient():
     network = Wrapped(lambda x, table: (table(x)[:, 0] + table(x.flip(1))[:, 0]).sum(1), nn.Embedding(20, 2))
-    e = unmask.explain(network, np.arange(1, 11), check=False)
-    assert "another order" in e.notes[0] and np.flatnonzero(e.values.round(5)).tolist() == [0, 9]
+    ids = np.arange(1, 11)
+    with pytest.raises(unmask.UnmaskError, match="another order"):
+        unmask.explain(network, ids, method="integrated_gradients")
+    assert np.flatnonzero(unmask.explain(network, ids, check=False).values.round(5)).tolist() == [0, 9]
 
 
 class Caching(nn.Module):

@@ -57,7 +57,8 @@ def test_every_faithfulness_score_ranks_truth_above_random_above_reversed(model,
 
 def test_the_default_field_the_table_and_the_saved_form(tmp_path):
     result = unmask.compare(MODEL, TABLE, background=TABLE[:5], labels=LABELS, count=8, budget=600)
-    assert list(result.table.index) == ["shapley", "occlusion", "lime", "lemna", "random"]
+    searches = ["coarse_to_fine", "prefix_occlusion"]
+    assert list(result.table.index) == ["shapley", "occlusion", "lime", "lemna", *searches, "random"]
     assert tuple(result.table.columns) == CRITERIA and result.table.notna().all(axis=None)
     assert {"shapley", "occlusion"} <= set(result.recommended) and "tie" in result.summary()
     frame = result.to_frame().dropna()

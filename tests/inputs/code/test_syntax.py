@@ -50,7 +50,7 @@ def texts(code, unit):
 
 
 def links(source, language, kind):
-    built = Code(source, language).build_graph()
+    built = Code(source, language).code_graph
     pairs = [(built.nodes[a], built.nodes[b]) for a, b, link_kind in built.links if link_kind == kind]
     return {(a.line, b.line) if kind == 1 else (a.text, a.line, b.line) for a, b in pairs if a.type != "file"}
 
@@ -62,7 +62,7 @@ def test_every_character_of_any_fragment_is_in_one_part(source, language):
         spans = code.spans(unit)
         assert all(a < b for a, b in spans) and all(b <= c for (_, b), (c, _) in pairwise(spans))
         assert "".join("".join(texts(code, unit)).split()) == "".join(source.split())
-    built = code.build_graph()
+    built = code.code_graph
     assert (built.links[:, 2] == 0).sum() == len(built.nodes) - 1
     assert code.renamed().reformatted().without_comments().language == language
 

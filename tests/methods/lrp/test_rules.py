@@ -134,14 +134,12 @@ def test_norms_and_activations_written_by_hand_get_the_rules_of_the_built_in_one
     assert e.values == pytest.approx(relevance(built_in, x)) and "without a rule" not in e.settings
 
 
-def test_an_operation_without_a_rule_is_named_and_auto_moves_on():
+def test_an_operation_without_a_rule_is_named():
     network, x = Wrapped(lambda x: (x.sin() + x.abs()).sum(1)), np.linspace(1.0, 2.5, 10)
     e = unmask.explain(network, x, method="lrp")
     lost = (np.sin(x) - x * np.cos(x)).sum() / e.output
     assert e.settings["without a rule"] == "sin" and e.settings["relevance lost"] == pytest.approx(lost)
     assert f"{lost:.1%}" in e.summary()
-    chosen = unmask.explain(network, x, check=False)
-    assert [run["method"] for run in chosen.tried] == ["lrp", "shapley"] and "'sin'" in chosen.summary()
 
 
 class OwnGradient(torch.autograd.Function):
@@ -150,7 +148,7 @@ class OwnGradient(torch.autograd.Function):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-def test_what_cannot_be_seen_is_named_and_auto_moves_on():
+def test_what_cannot_be_seen_is_named():
     x, scripted = np.linspace(1.0, 2.5, 10), torch.jit.script(nn.Sequential(nn.Tanh(), nn.AdaptiveAvgPool1d(1)))
     for network in (Wrapped(lambda x: OwnGradient.apply(x).sum(1)), scripted):
         assert "unseen" in unmask.explain(network, x, method="lrp").settings

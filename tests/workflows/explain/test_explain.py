@@ -29,8 +29,10 @@ def test_auto_spends_more_only_after_a_poor_verdict():
 
 
 def test_auto_finds_a_method_that_fits_a_small_budget():
-    e = play(bumpy(30), 30, budget=40)
+    e = play(bumpy(30), 30, budget=40, check=False)
     assert e.method == "occlusion" and e.calls <= 40
+    checked = play(bumpy(30), 30, budget=40)
+    assert checked.check.calls >= 16 and checked.calls + checked.check.calls <= 40
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def test_work_reports_its_progress():
     heard = []
     with listening(lambda *report: heard.append(report)):
         play(bumpy(30), 30)
-    assert {stage for stage, *_ in heard} == {"Explaining", "Checking", "Confirming"}
+    assert {stage for stage, *_ in heard} == {"Explaining", "Checking"}
     assert all(done <= total for _, done, total in heard)
 
 

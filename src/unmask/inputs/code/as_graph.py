@@ -35,7 +35,7 @@ class CodeGraphParts(GraphParts):
 
     def __init__(self, model: Model, code: Code, background: Any, unit: str) -> None:
         spans = np.array(code.spans(unit)).reshape(-1, 2)
-        built = code.build_graph()
+        built = code.code_graph
         if len(built.nodes) < 2 or not len(spans):
             raise InputError("The code holds only comments or punctuation, so its graph has nothing to explain.")
         # A node that begins in white space, such as the text of a macro, goes to the part that follows.

@@ -91,17 +91,18 @@ class Code:
     def _line_starts(self) -> np.ndarray:
         return np.array([0, *(match.end() for match in re.finditer(r"\r\n?|\n", self.source))])
 
-    def build_graph(self) -> CodeGraph:
-        """The code graph's nodes and links, as plain arrays."""
+    @property
+    def code_graph(self) -> CodeGraph:
+        """The nodes and links of `graph()`, as plain arrays."""
         return graph.build(self.source, self.syntax(), self.language, self.line_of)
 
     def nodes(self) -> list[graph.CodeNode]:
         """The nodes of `graph()`, in its order."""
-        return self.build_graph().nodes
+        return self.code_graph.nodes
 
     def graph(self) -> Any:
         """The code graph as a PyG `Data`: the same one to train on as is explained."""
-        return graph.as_data(self.build_graph(), self.features)
+        return graph.as_data(self.code_graph, self.features)
 
     def renamed(self) -> "Code":
         """The same program, with its own variables and functions called var1, func1 and so on."""
