@@ -26,7 +26,7 @@ def main(edges=1_000_000):
         forward = process_time() - start
         for node in (0, 1):
             start = process_time()
-            e = unmask.explain(model, unmask.Node(data, node))
+            e = unmask.explain(unmask.wrap(model, output="logits"), unmask.Node(data, node))
             rows[kind, node] = {
                 "CPU seconds": process_time() - start,
                 "one pass over the whole graph": forward,
