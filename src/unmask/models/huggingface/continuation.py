@@ -92,7 +92,8 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer, Decoding):
             answer = self.answer[self.scored]
             written = (list(self._language.generate(ids, len(answer))) for ids in self._encode(batch))
             return np.array([np.array_equal(tokens, answer) for tokens in written])
-        return self._cached_run(batch)[:, -len(self.answer) :][:, self.scored].all(axis=1)
+        is_likeliest = self._cached_run(batch)[:, -len(self.answer) :]
+        return is_likeliest[:, self.scored].min(axis=1) > 0
 
     def _encode(self, batch: Any) -> list[np.ndarray]:
         # A deletion can split a neighbour into more tokens, and so overfill the window by a few.
