@@ -86,6 +86,22 @@ def test_a_rows_sets_hold_by_the_models_own_predict(cut_off):
     assert share_kept(table.columns.difference(words(e, e.necessary))) < 0.5
 
 
+@pytest.mark.parametrize("budget", [100, 400, 2000, 20_000])
+def test_a_few_background_rows_confirm_no_false_set_and_fail_no_exact_values(budget):
+    rows = np.random.default_rng(0).normal(size=(300, 8))
+    model = LogisticRegression().fit(rows, rows @ np.linspace(-2, 2, 8) > 0)
+    for row in rows[:8]:
+        e, answer = unmask.explain(model, row, rows, budget=budget), model.predict([row])
+
+        def share_kept(kept, row=row, answer=answer):
+            return np.mean(model.predict(np.where(kept, row, rows)) == answer)
+
+        assert e.check.verdict in ("faithful", "inconclusive")
+        assert e.sufficient is None or share_kept(np.isin(range(8), e.sufficient)) >= 0.94
+        assert e.necessary is None or share_kept(~np.isin(range(8), e.necessary)) < 0.5
+        assert budget < 20_000 or (e.sufficient and e.check.verdict == "faithful")
+
+
 def test_a_reason_with_the_wrong_sign_or_no_effect_is_not_named():
     weights = np.array([5.0, 4, -4, 3, 0, 1, 1, -1, 1, 1, -1, 1])
 

@@ -45,7 +45,7 @@ def paired(**changes):
     [
         (lambda a, b: a * b, "{a} and {b} count only together: then they push upward."),
         (lambda a, b: -a * b, "{a} and {b} count only together: then they push downward."),
-        (lambda a, b: a | b, "Either of {a} and {b} is enough to push upward: the second adds little."),
+        (lambda a, b: a | b, "{a} and {b} stand in for each other: either pushes upward, and the second adds little."),
         (lambda a, b: a ^ b, "{a} and {b} reverse each other: each pushes upward without the other, and downward with"),
         (lambda a, b: b * (2 * a - 1), "{a} reverses {b}, which then pushes upward and not downward."),
         (lambda a, b: a * (1 - 2 * b), "{b} reverses {a}, which then pushes downward and not upward."),

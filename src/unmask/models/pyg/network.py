@@ -42,6 +42,7 @@ class GraphNetwork(GraphRunner, GraphModel):
 
     input_kind = "graph"
     has_low_precision = False
+    _graphs_tried = 0
 
     @classmethod
     def of_function(cls, function: Callable[..., Any], name: str) -> "GraphNetwork":
@@ -56,6 +57,12 @@ class GraphNetwork(GraphRunner, GraphModel):
         return read(data, self.device, self.dtype)
 
     def read_graph(self, data: Any, node: int | None) -> Graph:
+        before = self._graphs_tried
+        graph = self._read_by_trial(data, node)
+        self.trial_calls = max(self.trial_calls, self._graphs_tried - before)
+        return graph
+
+    def _read_by_trial(self, data: Any, node: int | None) -> Graph:
         if next(self._tensors(), None) is None:
             self._graph_device = getattr(getattr(data, "edge_index", None), "device", None)
         graph = self.convert_graph(data)
@@ -89,6 +96,7 @@ class GraphNetwork(GraphRunner, GraphModel):
         )
 
     def _checked_predict(self, variants: Variants) -> np.ndarray:
+        self._graphs_tried += len(variants.nodes)
         return call(self, self.predict, variants)
 
     def _count_steps(self, graph: Graph) -> tuple[int, int, np.ndarray]:

@@ -91,6 +91,7 @@ def _measure(
         ceiling=additive_ceiling(*known, np.unique(subsets.masks.sum(axis=1))) if found else None,
         has_pairs=bool(pairs),
         short_of_calls=subsets.short_of_calls,
+        few_references=len(references) < min(question.references, _FEWEST_REFERENCES),
         notes=notes,
     )
 

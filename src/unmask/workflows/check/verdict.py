@@ -36,6 +36,8 @@ class Measurements:
     ceiling: float | None = None
     has_pairs: bool = False
     short_of_calls: bool = False
+    #: Whether the budget allowed so few background rows that right values may score poorly against them.
+    few_references: bool = False
     notes: tuple[str, ...] = ()
 
     def with_evidence(self, **evidence: Any) -> "Measurements":
@@ -103,6 +105,8 @@ def _by_score(measured: Measurements) -> tuple[Verdict, str]:
         return "inconclusive", "The budget left too few calls to settle the verdict. Raise it."
     if score >= GOOD_SCORE and beats_chance and ordered:
         return "faithful", "In tests with {unit}s removed at random, the model moved as this explanation says."
+    if measured.few_references:
+        return "inconclusive", "The budget left the check too few of the background's rows to tell. Raise it."
     better_than_random = low > 0 and ordered and (beats_chance or low >= GOOD_SCORE)
     if measured.ceiling is not None and max(measured.ceiling, score) < _NOT_ADDITIVE:
         return "weak" if better_than_random else "unfaithful", (

@@ -129,7 +129,7 @@ def _confirm(question: Question, run: Try, rng: np.random.Generator, reasons: bo
     with question.predictor.checking():
         references = check_references(question, rng)
         question.predictor.expect(0, "Confirming")
-        findings |= asdict(minimal_sets(question, values, references))
+        findings |= asdict(minimal_sets(question, values, references, rng))
         if reasons and (run.name not in METHODS or METHODS[run.name].gives_effects):
             findings["confirmed"] = confirm_parts(question, run.attribution, run.pairs or (), references)
         findings["confirmed_pairs"] = confirm_pairs(question, values, run.pairs or ())

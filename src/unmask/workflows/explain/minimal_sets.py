@@ -12,6 +12,7 @@ from unmask.core.question import Question
 #: With a background, the shares of its rows with which the answer must be kept, and under which it counts as changed.
 KEPT, CHANGED = 0.95, 0.5
 _STEADY = 0.02  # the most that repeated answers may differ, as a share of the outputs' range
+_FEWEST_REFERENCES, _STANDARD_ERRORS = 100, 2
 _FEWEST_TRIALS = 10  # in the search for each set
 _BLOCKS = 16  # groups of members that are tried for removal at a time
 
@@ -27,7 +28,9 @@ class MinimalSets:
     default_answer: bool | None = None
 
 
-def minimal_sets(question: Question, values: np.ndarray, references: np.ndarray) -> MinimalSets:
+def minimal_sets(
+    question: Question, values: np.ndarray, references: np.ndarray, rng: np.random.Generator
+) -> MinimalSets:
     """Both sets are confirmed by the model. They are the smallest that were found within the calls allowed."""
     answer, size = question.answer, question.size
     support = values
@@ -40,12 +43,16 @@ def minimal_sets(question: Question, values: np.ndarray, references: np.ndarray)
             return MinimalSets()
         support = -values
     order = np.argsort(-support, kind="stable")
+    if len(references) < _FEWEST_REFERENCES:
+        references = question.draw_references(_FEWEST_REFERENCES, rng)
+    # A share among sampled rows must clear its line by enough for the line to hold on the whole background.
+    margin = _STANDARD_ERRORS * np.sqrt(1 / len(references) - 1 / question.references)
 
     def keeps(sets: np.ndarray) -> np.ndarray:
-        return question.keeps_answer(sets, references) >= KEPT
+        return question.keeps_answer(sets, references) >= min(KEPT + margin * np.sqrt(KEPT * (1 - KEPT)), 1)
 
     def changes(sets: np.ndarray) -> np.ndarray:
-        return question.keeps_answer(~sets, references) < CHANGED
+        return question.keeps_answer(~sets, references) < CHANGED - margin / 2
 
     try:
         whole, nothing = question.keeps_answer(np.array([[True], [False]]).repeat(size, axis=1), references)

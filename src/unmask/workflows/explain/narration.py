@@ -70,6 +70,8 @@ class Narrator:
         self.sufficient, self.necessary = (
             members if members and len(members) < len(e.parts) else () for members in (e.sufficient, e.necessary)
         )
+        if e.default_answer and "background rows" not in e.settings:
+            self.sufficient = ()  # the empty set is sufficient too, so any other would be arbitrary
         self.sensitivity = e.method in _SENSITIVITIES
         #: At an embedding, a sensitivity is the length of a gradient, and so has no direction.
         self.unsigned = self.sensitivity and bool(e.values.min() >= 0)

@@ -18,14 +18,21 @@ class Member:
 
 
 def pair_sentence(first: Member, second: Member, interaction: float, directions: tuple[str, str]) -> str:
-    """`directions` has the words for a negative and a positive effect, to follow "pushes"."""
+    """`directions` has the words for a negative and a positive effect, to follow "pushes".
+
+    The effects are means over the subsets of the other parts, so the sentence claims nothing of any one subset.
+    """
+    return f"On average, {_relation(first, second, interaction, directions)}"
+
+
+def _relation(first: Member, second: Member, interaction: float, directions: tuple[str, str]) -> str:
     modifier, modified = sorted((first, second), key=lambda member: abs(member.value - interaction / 2))
     both, joint, opposite = f"{first.name} and {second.name}", directions[interaction > 0], directions[interaction < 0]
     match _signs(modifier, interaction), _signs(modified, interaction):
         case (0, _), (0, _):
             return f"{both} count only together: then they push {joint}."
         case (_, 0), (_, 0):
-            return f"Either of {both} is enough to push {opposite}: the second adds little."
+            return f"{both} stand in for each other: either pushes {opposite}, and the second adds little."
         case (-1, 1), (-1, 1):
             return f"{both} reverse each other: each pushes {opposite} without the other, and {joint} with it."
         case _, (-1, 1):

@@ -45,7 +45,9 @@ class Job:
             elif len(first.labels) == 2:
                 self.target = first.labels[1]
             if self.target is not None:
-                return self.ask(parts)
+                again = self.ask(parts)
+                again.budget.spent += first.calls
+                return again
         return question
 
     def explain(self, question: Question, row: int, check: bool = False) -> Explanation:
