@@ -23,17 +23,11 @@ SENTENCES = int(sys.argv[1]) if sys.argv[1:] else 40
 
 
 class Sentiment:
-    """The model, with a clock on its forward passes."""
+    """The model, and the calls that score it."""
 
     def __init__(self):
         self.network = AutoModelForSequenceClassification.from_pretrained(SENTIMENT_MODEL)
         self.tokenizer = AutoTokenizer.from_pretrained(SENTIMENT_MODEL)
-        self.inside = 0.0
-        self.network.register_forward_pre_hook(lambda *_: self._tick(-1))
-        self.network.register_forward_hook(lambda *_: self._tick(1))
-
-    def _tick(self, sign):
-        self.inside += sign * process_time()
 
     def log_odds(self, texts):
         with torch.no_grad():
@@ -90,15 +84,13 @@ def compare_tools(model, tools, texts):
     rows = []
     for text in [texts[0], *texts]:  # the first round warms up
         for name, tool in tools.items():
-            model.inside = 0.0
             start = process_time()
             spans, values, passed = tool(model, text)
             seconds = process_time() - start
-            row = {"tool": name, "seconds": seconds, "in forward passes": model.inside, "called faithful": passed}
+            row = {"tool": name, "seconds": seconds, "called faithful": passed}
             rows.append(row | {"deletion gap": model.deletion_gap(text, spans, values)})
     runs = pd.DataFrame(rows[len(tools) :]).astype({"called faithful": float}).groupby("tool", sort=False)
     table = runs.mean()
-    table["in forward passes"] /= table["seconds"]
     table["gap's standard error"] = runs["deletion gap"].sem()
     table["times as fast as the first"] = table["seconds"].iloc[0] / table["seconds"]
     show(table)

@@ -34,6 +34,8 @@ class Graph:
     #: Whether the model finds nodes, or edges, by number. A removed node then stays in place; no edge can be removed.
     numbered_nodes: bool = False
     numbered_edges: bool = False
+    #: Graphs that were passed to the model to find all this out.
+    calls: int = 0
     notes: tuple[str, ...] = ()
 
     @property

@@ -98,7 +98,7 @@ def test_members_without_a_value_are_lettered_even_far_into_a_text():
 
 
 def test_the_score_says_when_it_includes_pairs():
-    assert "Values and pairs: 0.94" in paired().summary("expert")
+    assert "Values and pairs: 0.94" in paired(check=records.check(pairs=1)).summary("expert")
     assert "the values and 2 pairs together" in records.check(pairs=2).summary()
     assert "pairs" not in records.check().summary("expert")
 
@@ -133,7 +133,7 @@ def test_the_verdict_does_not_disown_confirmed_reasons():
 @pytest.mark.parametrize(
     ("changes", "sentence"),
     [
-        ({"sufficient": (0,), "default_answer": True}, "That may mean little: even with every column removed"),
+        ({"sufficient": (0,), "default_answer": True}, "Even with every column removed"),
         ({"default_answer": True}, "Even with every column removed, the model gives this answer."),
         ({"sufficient": (0,), "target": "no"}, "One column alone keeps the answer “yes”: age (52)."),
         ({"necessary": (0,), "multi_label": True}, "changes the decision on the label “yes”."),
@@ -198,7 +198,7 @@ def test_a_pair_of_edges_is_joined_and_a_long_set_is_drawn():
     whole, reduced = blocks(e, Network)
     assert np.allclose(whole.arcs[0].points[[0, -1]], whole.places[links[[0, 2]]].mean(axis=1))
     assert reduced.links[np.isnan(reduced.link_values)].tolist() == [[6, 7]]
-    assert "Pair A" in e.to_html() and "Edge part0 and edge part2 count only together" in e.summary()
+    assert "Pair A" in e.to_html() and "On average, edge part0 and edge part2 count only together" in e.summary()
 
 
 def test_code_and_its_sarif_tie_the_members_of_a_pair():

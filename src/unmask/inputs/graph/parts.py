@@ -78,7 +78,7 @@ class GraphParts(Parts):
         )
         whole, node = _graph_and_node(data)
         self.graph = graph = capability(model, GraphModel).read_graph(whole, node)
-        self.notes, self.whole_size = graph.notes, whole.num_nodes
+        self.notes, self.calls, self.whole_size = graph.notes, graph.calls, whole.num_nodes
         self._names = GraphLabels(graph, whole)
         #: The part that owns each node, each edge and each column of x; -1 for none.
         self.node_owners, self.edge_owners = np.full(graph.size, -1), np.full(graph.edges.shape[1], -1)

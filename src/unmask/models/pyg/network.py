@@ -59,8 +59,7 @@ class GraphNetwork(GraphRunner, GraphModel):
     def read_graph(self, data: Any, node: int | None) -> Graph:
         before = self._graphs_tried
         graph = self._read_by_trial(data, node)
-        self.trial_calls = max(self.trial_calls, self._graphs_tried - before)
-        return graph
+        return replace(graph, calls=self._graphs_tried - before)
 
     def _read_by_trial(self, data: Any, node: int | None) -> Graph:
         if next(self._tensors(), None) is None:

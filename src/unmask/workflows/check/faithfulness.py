@@ -63,8 +63,8 @@ def _measure(
     question: Question, measured: Measurements, values: np.ndarray, pairs: Sequence[Pair], rng: np.random.Generator
 ) -> Measurements:
     references, was_low_precision = check_references(question, rng), question.low_precision_error is not None
-    low_precision = was_low_precision or measured.residual is None
     fitted = question.history()[0]
+    low_precision = was_low_precision or measured.residual is None or len(fitted) < _FEWEST  # else reuse its scores
     subsets = _Subsets(question, references, low_precision, rng)
     found = subsets.draw(_FIRST if question.budget.usual < 4096 else 2 * _FIRST, values, pairs)
     curves = _curves(question, values, references, low_precision)

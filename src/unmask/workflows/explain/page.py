@@ -132,7 +132,7 @@ def _pairs_title(narrator: Narrator) -> str:
 def _pair_bar(narrator: Narrator, pair: Pair, peak: float) -> Bar:
     *members, value = pair
     return Bar(
-        " × ".join(label(narrator.e.parts[index], 40) for index in pair[:2]),
+        " × ".join(label(narrator.e.parts[index]) for index in pair[:2]),
         value,
         aligned(value, peak),
         ", ".join(filter(None, map(narrator.detail, pair[:2]))),
