@@ -182,3 +182,16 @@ def test_loops_parallel_edges_and_turned_edges_fade_too(kind):
 def test_an_isolated_node_among_many():
     many = unmask.explain_many(seeded(Net, "gcn", None), [unmask.Node(graph(), node) for node in (2, 8)])
     assert [e.unit for e in many] == ["edge", "feature"] and "only its own features" in many.to_html()
+
+
+@pytest.mark.parametrize("budget", [40, 100, 400])
+def test_a_budget_covers_the_trials_that_calibrate_a_graph_model(budget):
+    seen = []
+
+    class Counting(Net):
+        def forward(self, x, edge_index, batch=None):
+            seen.append(1 if batch is None else int(batch.max()) + 1)
+            return super().forward(x, edge_index, batch)
+
+    e = explain_classes(seeded(Counting, "gcn"), graph(), budget=budget)
+    assert sum(seen) == e.calls + e.check.calls <= budget

@@ -190,3 +190,11 @@ def test_the_budget_caps_a_transformers_passes(task):
             (model, tokenizer), f"{FILLER} never dull", budget=budget, target=" dog" if task == "CausalLM" else None
         )
         assert e.calls + e.check.calls <= budget and sum(seen) <= budget
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_many_inputs_stay_within_the_budget_of_each(check):
+    seen = []
+    model = classifier(lambda present: seen.append(present) or negation(present))
+    unmask.explain_many(model, [f"{FILLER} never dull"], budget=60, check=check)
+    assert 30 < len(seen) <= 60
