@@ -9,6 +9,7 @@ from typing import Any, Literal, NewType, NoReturn, Union, get_args, get_origin,
 import numpy as np
 
 from unmask.core.errors import InputError
+from unmask.core.index import RowIndex
 
 Converter = Callable[[Any], Any]
 #: An array of pixels. It keeps its narrow type, and is saved compressed.
@@ -85,6 +86,7 @@ def _converter(hint: Any) -> Converter:
     if dataclasses.is_dataclass(hint) and isinstance(hint, type):
         return lambda value: value if isinstance(value, hint) else hint(**_expect(value, Mapping))
     special: dict[Any, Converter] = {Any: _json_value, np.ndarray: _array, Raster: _raster, float: _finite}
+    special[RowIndex] = RowIndex.convert
     return special.get(hint, lambda value: _expect(value, hint))
 
 

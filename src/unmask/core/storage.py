@@ -15,6 +15,7 @@ import numpy as np
 
 from unmask.core.errors import InputError, listing
 from unmask.core.fields import RASTER_TYPES
+from unmask.core.index import RowIndex
 
 VERSION = 1
 SUFFIXES = (".html", ".json", ".png", ".svg")
@@ -132,6 +133,8 @@ def _encode(value: Any) -> Any:
         return {"$raster": [value.dtype.name, value.shape, base64.b64encode(packed).decode()]}
     if isinstance(value, np.ndarray):
         return value.tolist() if np.isfinite(value).all() else _encode(value.tolist())
+    if isinstance(value, RowIndex):
+        return _encode(value.to_saved())
     if dataclasses.is_dataclass(value):
         return {field.name: _encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return value
