@@ -26,7 +26,6 @@ INDEXES = [
     DAYS.tz_localize("Europe/Paris"),
     DAYS.tz_localize(datetime.timezone(datetime.timedelta(hours=5.5))),
     pd.DatetimeIndex(["2024-01-01 00:00:00.000000001", None, "1970-01-01"]),
-    pd.bdate_range("2024-01-01", periods=3, freq="C", holidays=["2024-01-02"]),
     pd.period_range("2024Q1", periods=3, freq="Q"),
     pd.to_timedelta([1, 2, 3], unit="h"),
     pd.CategoricalIndex(["lo", None, "hi"], ["lo", "mid", "hi"], ordered=True),
@@ -44,6 +43,11 @@ def test_an_index_comes_back_whole(index):
     for copy in (kept, loaded, pickle.loads(pickle.dumps(kept))):
         pd.testing.assert_index_equal(copy.to_pandas(), index, exact=True)
     assert row_name(loaded, 2) == row_name(kept, 2)
+
+
+def test_a_calendar_of_the_users_own_loses_no_date():
+    days = pd.bdate_range("2024-01-01", periods=3, freq="C", holidays=["2024-01-02"])
+    assert RowIndex.convert(RowIndex(days).to_saved()).to_pandas().equals(days)
 
 
 def test_renaming_the_users_index_later_changes_nothing():

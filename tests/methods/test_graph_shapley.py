@@ -57,12 +57,21 @@ def test_values_and_sensitivities_are_means_over_all_orders():
 
 def test_sampled_values_add_up_and_their_errors_cover_the_exact_ones():
     model, data = seeded(Net, "gin"), graph([*PAIRS, (2, 5), (0, 8), (6, 8), (4, 7)])
-    exact, covered = explain_classes(model, data, method="shapley", budget=2**12, check=False), []
+    exact, covered = explain_classes(model, data, method="shapley", budget=2**13, check=False), []
     for seed in range(10):
         e = explain_classes(model, data, seed=seed, check=False)
         assert not e.exact and e.base + e.values.sum() == pytest.approx(log_odds(model, data, e.target))
         covered.append(np.abs(e.values - exact.values) <= 1.96 * e.errors + 1e-9)
     assert exact.exact and 0.88 <= np.mean(covered) < 1
+
+
+def test_enumeration_needs_a_budget_for_every_subset_and_for_the_trials():
+    model, data = seeded(Net, "gin"), graph()
+    ample = explain_classes(model, data, method="shapley", budget=2**12, check=False)
+    assert ample.exact and ample.calls > 2 ** len(ample.parts)
+    assert explain_classes(model, data, method="shapley", budget=ample.calls, check=False).exact
+    short = explain_classes(model, data, method="shapley", budget=ample.calls - 1, check=False)
+    assert not short.exact and short.calls < ample.calls
 
 
 @pytest.mark.parametrize(("size", "by_gradients"), [(9, False), (30, False), (400, True)])
