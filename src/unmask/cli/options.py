@@ -33,6 +33,9 @@ OutputKind = Annotated[
     Literal["probability", "logits", "multi-label", "raw"] | None,
     _option(help="What the model's numbers are, where that cannot be detected."),
 ]
+Threshold = Annotated[
+    float | None, _option(metavar="P", help="A binary classifier's cut-off on its second class's probability.")
+]
 AllowUnseen = Annotated[bool, _option("--allow-unseen", help="Pass on categories that the model never saw.")]
 TrustPickle = Annotated[bool, _option("--trust-pickle", help="Load a pickle or joblib file, which runs its code.")]
 TrustRemoteCode = Annotated[bool, _option("--trust-remote-code", help="Run a Hugging Face model's own code.")]
@@ -101,6 +104,7 @@ class ModelOptions(LoadOptions):
     labels: Labels = None
     output_kind: OutputKind = None
     allow_unseen: AllowUnseen = False
+    threshold: Threshold = None
     trust_pickle: TrustPickle = False
     trust_remote_code: TrustRemoteCode = False
 

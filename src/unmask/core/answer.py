@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from unmask.core.calls import call, outputs_of
+from unmask.core.cutoff import TIE, Cutoff
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output
-from unmask.core.outputs import in_unit_interval, infer_output, is_softmax
+from unmask.core.outputs import in_unit_interval, infer_output, is_softmax, sums_to_one
 from unmask.core.readout import Readout, class_probabilities, per_class
 from unmask.core.schema import match_categories
 
@@ -41,6 +42,12 @@ class Answer:
     multi_label: bool = False
     #: The model calls that it took to read this.
     calls: int = 1
+    cutoff: Cutoff | None = None
+
+    @property
+    def threshold(self) -> float | None:
+        """The model's cut-off on the second class's probability."""
+        return self.cutoff.threshold if self.cutoff else None
 
     def agrees_with(self, outputs: np.ndarray) -> np.ndarray:
         """Whether each row of outputs gives the same answer, for a model without a rule of its own for that."""
@@ -48,7 +55,7 @@ class Answer:
         if self.multi_label:
             choices = class_probabilities(both, self.readout.kind)[:, self.readout.index] > 0.5
         else:
-            choices = per_class(both, self.readout.kind).argmax(axis=1)
+            choices = self.readout.choices(both)
         return choices[1:] == choices[0]
 
     def as_numbers(self) -> "Answer":
@@ -73,7 +80,10 @@ def read_answer(
         )
     classes = scale in ("probability", "log-odds", "margin") or (classes and outputs.shape[1] > 1)
     classes |= (outputs.shape[1], len(model.labels or ())) == (1, 2)
-    kind = infer_output(model, batch, outputs, classes and (model.is_network or in_unit_interval(outputs)))
+    if model.threshold is None:
+        kind = infer_output(model, batch, outputs, classes and (model.is_network or in_unit_interval(outputs)))
+    else:
+        kind = threshold_kind(model, batch, outputs)
     independent = kind == "probability" and outputs.shape[1] > 1 and not is_softmax(model, batch, outputs)
     multi_label = model.output == "multi-label"
     if independent and not (multi_label or model.decide):  # rounded probabilities of one choice miss 1 by a little
@@ -87,9 +97,10 @@ def read_answer(
     if model.direct_call:
         _verify_direct_call(model, batch[0] if given is None else given, labels, scores[0])
 
+    cutoff = None if model.threshold is None else Cutoff(model.threshold, labels, model.positive)
     answer = Answer(
         predict=model.predict,
-        readout=Readout(kind, scale, index, independent or model.one_vs_all),
+        readout=Readout(kind, scale, index, (independent or model.one_vs_all) and not cutoff, model.threshold),
         outputs=outputs,
         target=labels[index] if model.labels or len(labels) > 1 else None,
         prediction=None if kind == "raw" or chosen == NO_LABEL else labels[chosen],
@@ -97,7 +108,8 @@ def read_answer(
         probabilities=() if kind in ("raw", "margin") else _top_probabilities(labels, scores[0], (index, chosen)),
         notes=model.notes,
         multi_label=multi_label,
-        calls=1 + bool(model.decide) + bool(model.direct_call),
+        calls=1 + bool(model.decide and (not cutoff or _ties(model, scores).any())) + bool(model.direct_call),
+        cutoff=cutoff,
     )
     if kind == "raw" and target is None and len(labels) > 1:
         note = f"The model gives {len(labels)} numbers. None was asked for, so the largest is explained."
@@ -105,6 +117,20 @@ def read_answer(
             note += " If they are the logits of classes, set the output kind to logits, to explain its probability."
         answer = replace(answer, notes=(*answer.notes, note))
     return _apply_scale(model, batch, answer)
+
+
+def threshold_kind(model: Model, batch: Any, outputs: np.ndarray) -> Output:
+    """The kind of the outputs of a model with a cut-off. Raises a ModelError unless they give one probability."""
+    kind, width = infer_output(model, batch, outputs, True), outputs.shape[1]
+    if width > 2:
+        problem = f"gives {width} numbers for an input. Pass a function that returns the one probability."
+    elif kind == "logits" and not (model.output or model.is_network):
+        problem = 'gives numbers outside 0 to 1. If they are logits, also say output="logits" (--output-kind).'
+    elif kind not in ("probability", "logits") or (width == 2 and kind == "probability" and not sums_to_one(outputs)):
+        problem = "does not give the probabilities of one choice. Pass a function that returns the second class's."
+    else:
+        return kind
+    raise ModelError(f"threshold is a cut-off on the second of two classes' probability. {model.name} {problem}")
 
 
 def read_many(model: Model, answer: Answer, batch: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -117,7 +143,7 @@ def read_many(model: Model, answer: Answer, batch: Any) -> tuple[np.ndarray, np.
         probabilities = outputs_of(model, model.predict, deepcopy(batch), len(batch))
         probabilities = class_probabilities(probabilities, model.output)
     elif answer.probabilities:
-        probabilities = class_probabilities(outputs, kind)
+        probabilities = class_probabilities(outputs, "logits" if kind == "margin" else kind)
     scores = per_class(outputs, kind) if probabilities is None else probabilities
     chosen = _predicted_positions(model, batch, scores, answer.labels, answer.multi_label, answer.readout.index)
     return outputs, chosen, probabilities
@@ -148,6 +174,13 @@ def _predicted_positions(
         given = given_labels(model, batch) if model.decide else scores > 0.5
         chosen = np.where(given.any(axis=1), np.where(given, scores, -np.inf).argmax(axis=1), NO_LABEL)
         return chosen if target is None else np.where(given[:, target], target, chosen)
+    if model.threshold is not None:
+        chosen, ties = (scores[:, 1] >= model.threshold).astype(int), _ties(model, scores)
+        if ties.any() and hasattr(batch, "iloc"):
+            chosen[ties] = decided_classes(model, batch.iloc[ties], labels)
+        elif ties.any():
+            chosen = decided_classes(model, batch, labels)
+        return chosen
     likeliest = scores.argmax(axis=1)
     if not model.decide:
         return likeliest
@@ -156,6 +189,11 @@ def _predicted_positions(
         if np.array_equal(decided_classes(model, batch.iloc[rows], labels), likeliest[rows]):
             return likeliest
     return decided_classes(model, batch, labels)
+
+
+def _ties(model: Model, probabilities: np.ndarray) -> np.ndarray:
+    """Whether each row is too near the cut-off for its probability to tell the decision."""
+    return np.abs(probabilities[:, 1] - model.threshold) < TIE
 
 
 def _borderline_rows(scores: np.ndarray, likeliest: np.ndarray) -> np.ndarray:
@@ -212,8 +250,10 @@ def _apply_scale(model: Model, batch: Any, answer: Answer) -> Answer:
         link: Output = "multi-label" if model.one_vs_all else "logits"
         linked, probabilities = class_probabilities(margins, link), class_probabilities(answer.outputs, kind)
         logistic = model.margins_are_logits and np.allclose(linked, probabilities, rtol=1e-3, atol=1e-6)
-        if scale == "auto":
+        if scale == "auto" and (logistic or not answer.cutoff):  # other margins cannot show a cut-off
             scale = "log-odds" if logistic and len(answer.labels) == 2 else "margin"
+        if scale == "margin" and not logistic:
+            answer = replace(answer, readout=replace(answer.readout, threshold=None))
         if scale == "margin" or logistic:
             answer = replace(answer, predict=model.margins, outputs=margins)
             kind = "margin" if scale == "margin" else link

@@ -59,6 +59,10 @@ class Model(ABC):
     one_vs_all: bool = False
     #: False where the margins are known not to be logits, which one confident answer cannot show.
     margins_are_logits: bool = True
+    #: A binary classifier's cut-off on its second class's probability. `decide` applies it, and settles ties.
+    threshold: float | None = None
+    #: The position of the class that the cut-off was stated on, and is shown on.
+    positive: int = 1
 
     # Its other prediction calls.
     #: The scores that a linear or boosted classifier adds up, where `predict` gives something else.

@@ -23,7 +23,7 @@ def infer_output(model: Model, batch: Any, outputs: np.ndarray, classes: bool) -
         return model.output
     if is_softmax(model, batch, outputs):
         return "probability"
-    if model.decide:
+    if model.decide and model.threshold is None:
         return "margin"
     if model.is_network and outputs.shape[1] > 1 and outputs.max() <= 0 and sums_to_one(np.exp(outputs), False):
         return "logits"

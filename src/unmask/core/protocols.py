@@ -116,6 +116,8 @@ class Prompted(Capability):
     lacking = "has fixed outputs."
     #: Whether its answer is a text, which can be set against another: the `foil`.
     takes_foil: bool = False
+    #: Whether every input is scored on the same classes.
+    has_fixed_classes: bool = False
     foil: Any = None
 
     @abstractmethod

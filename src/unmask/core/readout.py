@@ -21,6 +21,8 @@ class Readout:
     index: int
     #: Whether probabilities each come from a sigmoid of their own, so that they do not compete.
     independent: bool = False
+    #: The cut-off on the second class's probability, where the outputs tell that. Margins are then logits.
+    threshold: float | None = None
 
     def __call__(self, outputs: np.ndarray) -> np.ndarray:
         if self.kind == "probability" and self.scale != "raw" and not in_unit_interval(outputs, ROUNDING):
@@ -46,11 +48,18 @@ class Readout:
         others = np.delete(probabilities, self.index, axis=1).sum(axis=1)
         return np.where(np.abs(others - complement) < ROUNDING, others, complement)
 
+    def choices(self, outputs: np.ndarray) -> np.ndarray:
+        """The position of the class that each row of outputs chooses: by the cut-off, or else the likeliest."""
+        if self.threshold is None:
+            return per_class(outputs, self.kind).argmax(axis=1)
+        probabilities = class_probabilities(outputs, "logits" if self.kind == "margin" else self.kind)
+        return (probabilities[:, 1] >= self.threshold).astype(int)
+
     def wins(self, outputs: np.ndarray) -> np.ndarray:
         """Whether each row of outputs chooses the target."""
         if self.kind == "multi-label" or (self.kind == "probability" and self.independent):
             return class_probabilities(outputs, self.kind)[:, self.index] > 0.5
-        return per_class(outputs, self.kind).argmax(axis=1) == self.index
+        return self.choices(outputs) == self.index
 
     def is_linear(self, outputs: np.ndarray) -> bool:
         """Whether the score is a fixed weighted sum of the outputs."""

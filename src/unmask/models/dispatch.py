@@ -12,6 +12,7 @@ from unmask.models.huggingface.image_classifier import ImageClassifier
 from unmask.models.huggingface.pipelines import from_pipeline, is_pipeline, with_tokenizer
 from unmask.models.libraries import is_from_transformers, library
 from unmask.models.refusals import refusal
+from unmask.models.thresholds import carry_threshold
 
 if TYPE_CHECKING:
     from unmask.models.torch.network import Network
@@ -96,6 +97,7 @@ def for_graphs(handle: Model) -> Model:
     else:
         return handle
     network.labels, network.output = handle.labels, handle.output
+    carry_threshold(handle, network)
     return network
 
 

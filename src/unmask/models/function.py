@@ -65,6 +65,7 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
         self.name, self.notes = model.name, model.notes
         self.output, self.labels, self.is_network = model.output, model.labels, model.is_network
         self.one_vs_all, self.margins_are_logits = model.one_vs_all, model.margins_are_logits
+        self.threshold, self.positive = model.threshold, model.positive
         if decide := model.decide:
             self.decide = lambda batch: decide(self.preprocess_batch(batch))
         if margins := model.margins:

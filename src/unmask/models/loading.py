@@ -18,6 +18,7 @@ from unmask.models.formats import KINDS, SUFFIXES, Format, detect_format
 from unmask.models.huggingface.image_classifier import ImageClassifier
 from unmask.models.refusals import refusal
 from unmask.models.sklearn.skops_types import HARMLESS
+from unmask.models.thresholds import read_threshold
 
 _ATTRIBUTE = re.compile(r"([\w.]+):([\w.]+)")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
@@ -74,7 +75,9 @@ def _open_file(path: Path, file_format: Format, trust_pickle: bool) -> Any:
         case "ONNX":
             return require("onnxruntime", "onnx").InferenceSession(path, providers=["CPUExecutionProvider"])
         case "CatBoost":
-            return CatBoostBooster(require("catboost").CatBoost().load_model(str(path)), saved=True)
+            handle = CatBoostBooster(require("catboost").CatBoost().load_model(str(path)), saved=True)
+            read_threshold(handle, handle.booster)
+            return handle
         case "LightGBM":
             return require("lightgbm").Booster(model_file=path)
         case "XGBoost":

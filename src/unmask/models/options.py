@@ -10,6 +10,7 @@ class LoadOptions:
     labels: str | None = None
     output_kind: Any = None
     allow_unseen: bool = False
+    threshold: float | None = None
     trust_pickle: bool = False
     trust_remote_code: bool = False
 
@@ -17,4 +18,12 @@ class LoadOptions:
         from unmask.models.wrap import wrap
 
         labels = [label.strip() for label in self.labels.split(",")] if self.labels else None
-        return wrap(model, labels, self.output_kind, self.allow_unseen, self.trust_pickle, self.trust_remote_code)
+        return wrap(
+            model,
+            labels,
+            self.output_kind,
+            self.allow_unseen,
+            self.trust_pickle,
+            self.trust_remote_code,
+            self.threshold,
+        )

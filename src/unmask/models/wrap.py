@@ -17,6 +17,7 @@ from unmask.models.containers import in_container_of
 from unmask.models.dispatch import adapt, adapt_pair
 from unmask.models.loading import open_model
 from unmask.models.refit import attach_snapshot, snapshot_of
+from unmask.models.thresholds import ThresholdRule, read_threshold, set_threshold
 
 if TYPE_CHECKING:
     from unmask.models.huggingface.causal_lm import LanguageModel
@@ -31,17 +32,20 @@ def wrap(
     allow_unseen: bool = False,
     trust_pickle: bool = False,
     trust_remote_code: bool = False,
+    threshold: float | None = None,
 ) -> Model:
     """A reusable handle on a model, with what cannot be detected.
 
     `labels` names the classes in the order of the outputs. `output` says what a function, network or ONNX model
     returns: "probability", "logits", "multi-label" logits, or "raw" numbers. `allow_unseen` lets a row through
-    with a category that the model never saw.
+    with a category that the model never saw. `threshold` is a binary classifier's cut-off: the answer is the second
+    class where its probability is at least this. A cut-off that the model itself holds is read without it.
     """
     options: dict[str, Any] = {
         "labels": None if labels is None else tuple(labels),
         "output": output,
         "allow_unseen": allow_unseen,
+        "threshold": threshold,
     }
     if isinstance(model, str | Path):
         return _wrap(open_model(model, trust_pickle, trust_remote_code), **options)
@@ -52,19 +56,26 @@ def wrap(
     return handle
 
 
-def _wrap(model: Any, labels: tuple[Label, ...] | None, output: Output | None, allow_unseen: bool) -> Model:
+def _wrap(
+    model: Any, labels: tuple[Label, ...] | None, output: Output | None, allow_unseen: bool, threshold: float | None
+) -> Model:
     if isinstance(model, Model):
-        if labels is None and output is None and not allow_unseen:
+        if labels is None and output is None and not allow_unseen and threshold is None:
             return model
         handle = copy(model)
+        if threshold is None and isinstance(model.decide, ThresholdRule):
+            threshold = model.threshold
     elif isinstance(model, tuple | list) and len(model) == 2:
         handle = adapt_pair(wrap(model[0]), model[1])
     else:
         handle = adapt(model)
+        read_threshold(handle, getattr(model, "__self__", model))
     if output is not None:
         _set_output(handle, output)
     if labels is not None:
         _set_labels(handle, tuple(label.item() if isinstance(label, np.generic) else label for label in labels))
+    if threshold is not None:
+        set_threshold(handle, threshold)
     handle.allow_unseen |= allow_unseen
     return handle
 
@@ -75,7 +86,7 @@ def _set_output(handle: Model, output: Output) -> None:
     if handle.output == output:
         return
     if output in ("raw", "multi-label") or handle.output == "multi-label":  # otherwise its cut-off still holds
-        handle.decide = None
+        handle.decide = handle.threshold = None
     handle.output, handle.margins, handle.direct_call = output, None, None
 
 

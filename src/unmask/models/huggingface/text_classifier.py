@@ -17,6 +17,7 @@ from unmask.models.huggingface.pipeline_call import PipelineCall
 from unmask.models.huggingface.tasks.labels import PairClassification
 from unmask.models.libraries import is_from_transformers
 from unmask.models.refusals import refusal
+from unmask.models.thresholds import carry_threshold
 from unmask.models.torch.adapter import NetworkAdapter
 
 _TRIAL_PADDING = 7  # tokens
@@ -33,7 +34,7 @@ def padded(sequences: list[Any], filler: int, width: int | None = None) -> tuple
 
 class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
     input_kind = "text"
-    encodes_pairs = True
+    encodes_pairs = has_fixed_classes = True
 
     def __init__(self, encoder: TextEncoder, pipeline_call: PipelineCall | None = None) -> None:
         super().__init__(encoder.network)
@@ -97,6 +98,7 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         if not isinstance(prompt, EncodedText):
             return self, target
         pair = PairClassification(self, self._encoder, prompt)
+        carry_threshold(self, pair)
         return pair, pair.set_target(target)
 
     def encode_ids(self, batch: Any) -> list[Any]:

@@ -1,0 +1,95 @@
+"""Read a binary classifier's cut-off from the model, or give it the user's."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from unmask.core.answer import NO_PROBABILITIES, threshold_kind
+from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.model import Model
+from unmask.core.protocols import Generative, Prompted
+from unmask.core.readout import class_probabilities
+from unmask.models.libraries import library
+
+_CATBOOST_KEY = "binclass_probability_threshold"
+_LOGISTIC = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")
+
+
+class ThresholdRule:
+    """A handle's `decide`: the second class where its probability is at least the threshold."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def __call__(self, batch: Any) -> list[Any]:
+        model = self._model
+        outputs = np.atleast_1d(np.asarray(model.predict(batch), dtype=float))
+        outputs = outputs.reshape(len(outputs), -1)
+        second = class_probabilities(outputs, threshold_kind(model, batch, outputs))[:, 1] >= model.threshold
+        return [(model.labels or (0, 1))[position] for position in second.tolist()]
+
+
+def set_threshold(handle: Model, threshold: Any) -> None:
+    """Make the handle decide by this cut-off, in place of any rule of the model's own."""
+    if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 < float(threshold) < 1:
+        raise InputError(f"threshold is a probability between 0 and 1, such as 0.2 for 20%, not {threshold!r}.")
+    if problem := _lacks_probability(handle):
+        raise ModelError(f"threshold is a cut-off on the second of two classes' probability. {handle.name} {problem}")
+    handle.threshold, handle.positive, handle.decide = float(threshold), 1, ThresholdRule(handle)
+
+
+def _lacks_probability(handle: Model) -> str | None:
+    if isinstance(handle, Generative) or (isinstance(handle, Prompted) and not handle.has_fixed_classes):
+        return "has no fixed classes."
+    if handle.output == "multi-label":
+        return "decides on each label separately. Pass a function that returns one label's probability."
+    if handle.labels and len(handle.labels) > 2:
+        return f"has {len(handle.labels)} classes: {listing(handle.labels)}."
+    if handle.output == "raw":
+        return 'gives a plain number. If that is a probability, also say output="probability" (--output-kind).'
+    if handle.output == "margin" or NO_PROBABILITIES in handle.notes:
+        return "gives no probabilities. Pass a classifier that has predict_proba, or calibrate this one."
+    return None
+
+
+def carry_threshold(source: Model, to: Model) -> None:
+    """Give an adapter that replaces `source` the cut-off that the user set on that."""
+    if isinstance(source.decide, ThresholdRule):
+        set_threshold(to, source.threshold)
+
+
+def read_threshold(handle: Model, model: Any) -> None:
+    """Record the cut-off that the model's own `predict` applies, if it has one on its probability."""
+    if handle.decide is None or len(handle.labels or ()) != 2 or NO_PROBABILITIES in handle.notes:
+        return
+    from unmask.models.sklearn.pipeline import last_step
+
+    last = last_step(model)
+    if library(last) == "catboost" and _CATBOOST_KEY in (metadata := dict(last.get_metadata())):
+        handle.threshold = float(metadata[_CATBOOST_KEY])
+    elif found := _scikit_threshold(last):
+        handle.threshold, handle.positive = found
+
+
+def _scikit_threshold(last: Any) -> tuple[float, int] | None:
+    """The threshold on the second class's probability, and the position of `pos_label`."""
+    from unmask.models.sklearn.pipeline import last_step
+
+    match getattr(getattr(type(last), "predict", None), "__qualname__", ""):  # a subclass may have its own rule
+        case "FixedThresholdClassifier.predict" if last.threshold != "auto":
+            threshold, label = float(last.threshold), last.pos_label
+        case "TunedThresholdClassifierCV.predict":
+            threshold, label = float(last.best_threshold_), last._curve_scorer._get_pos_label()
+        case _:
+            return None
+    if not hasattr(last, "predict_proba"):
+        return None
+    if last.response_method == "decision_function":
+        inner = last_step(getattr(last, "estimator_", last.estimator))
+        if not (type(inner).__name__ in _LOGISTIC or getattr(inner, "loss", None) == "log_loss"):
+            return None
+        threshold = float(expit(threshold))
+    positive = 1 if label is None else int(last.classes_[1] == label)
+    return (threshold if positive else round(1 - threshold, 15)), positive
