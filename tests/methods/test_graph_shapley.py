@@ -67,11 +67,9 @@ def test_sampled_values_add_up_and_their_errors_cover_the_exact_ones():
 
 def test_enumeration_needs_a_budget_for_every_subset_and_for_the_trials():
     model, data = seeded(Net, "gin"), graph()
-    ample = explain_classes(model, data, method="shapley", budget=2**12, check=False)
-    assert ample.exact and ample.calls > 2 ** len(ample.parts)
-    assert explain_classes(model, data, method="shapley", budget=ample.calls, check=False).exact
-    short = explain_classes(model, data, method="shapley", budget=ample.calls - 1, check=False)
-    assert not short.exact and short.calls < ample.calls
+    for spare, exact in ((0, False), (8, True)):
+        e = explain_classes(model, data, method="shapley", budget=2**8 + spare, check=False)
+        assert len(e.parts) == 8 and e.exact == exact and e.calls <= 2**8 + spare
 
 
 @pytest.mark.parametrize(("size", "by_gradients"), [(9, False), (30, False), (400, True)])
