@@ -5,6 +5,7 @@ sentence on what it looked at. It raises NotRun where it does not apply, and kee
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ import pandas as pd
 from unmask.core import progress
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError
+from unmask.core.index import RowIndex, row_name
 from unmask.core.protocols import Generative
 from unmask.core.schema import match_names
 from unmask.inputs.kinds import make_dataset
@@ -101,10 +103,19 @@ def audit(
                 findings += test_findings
             except NotRun as reason:
                 skipped[name] = str(reason)
+    indexes = {"inputs": RowIndex.of(inputs), "train": RowIndex.of(train_inputs)}
+    findings = [_with_row_names(finding, indexes) for finding in findings]
     findings.sort(key=lambda finding: (LEVELS.index(finding.level), not finding.suspicion))
     notes = (*data.notes, *case.notes)
     calls = case.predictor.calls
     return Audit(tuple(findings), tested, skipped, handle.name, data.unit, data.size, performance, calls, seed, notes)
+
+
+def _with_row_names(finding: Finding, indexes: dict[str, RowIndex | None]) -> Finding:
+    examples = (
+        replace(e, name=row_name(indexes[e.source], e.row)) if indexes[e.source] else e for e in finding.examples
+    )
+    return replace(finding, examples=tuple(examples))
 
 
 def _sensitive(sensitive: Any, inputs: Any, size: int) -> pd.DataFrame:

@@ -105,4 +105,4 @@ def _example_line(example: Example) -> str:
 
 
 def _where(example: Example) -> str:
-    return f"{'Input' if example.source == 'inputs' else 'Training input'} {example.row}"
+    return f"{'Input' if example.source == 'inputs' else 'Training input'} {example.name or example.row}"

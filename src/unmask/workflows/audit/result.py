@@ -38,6 +38,8 @@ class Example(Record):
     outcome: str
     #: For an image, the two side by side.
     picture: Raster | None = None
+    #: Its label, if those inputs had a pandas index.
+    name: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError
+from unmask.core.index import RowIndex
 from unmask.core.model import Label
 from unmask.core.protocols import structure_of
 from unmask.core.structure import StructureError
@@ -64,6 +65,8 @@ def explain_many(
         job = Job(
             handle, _with_interactions(options) if interactions else options, target, scale, budget, int(seed), check
         )
+        if (index := RowIndex.of(inputs)) is not None and (collection.rows is None or inputs.ndim == 2):
+            job.index = index  # a Series that is one row of a table is indexed by its columns
         if (rows := collection.rows) is not None:
             table = _explain_rows(job, rows, background is not None, threads)
             return with_trends(job, table, rows[0], partial(vary_rows, rows))
@@ -84,7 +87,7 @@ def _combine(job: Job, done: list[Explanation]) -> Explanations | Corpus:
     arrays = done[0].text is None and done[0].picture is None and done[0].graph is None
     if arrays and len({e.parts for e in done}) == 1:
         return stack(job, done)
-    return Corpus(tuple(done), job.overall([e.check for e in done if e.check]))
+    return Corpus(tuple(done), job.overall([e.check for e in done if e.check]), job.index_of_first(len(done)))
 
 
 def _explain_rows(job: Job, rows: TableRows, has_background: bool, threads: int) -> Explanations:

@@ -9,6 +9,7 @@ import numpy as np
 
 from unmask.core.errors import InputError, require
 from unmask.core.fields import seal
+from unmask.core.index import RowIndex
 from unmask.core.result import Result
 from unmask.report.words import count
 from unmask.workflows.check.result import Check
@@ -26,10 +27,13 @@ class Corpus(Result):
     items: tuple[Explanation, ...]
     #: A typical one of those checks, with the verdict on all of them.
     check: Check | None = None
+    #: The inputs' pandas index; None if they had none, or it counted from 0.
+    index: RowIndex | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require(self.items, "it needs at least one input")
+        self._require(self.index is None or len(self.index) == len(self), "index must hold one label an input")
         # A graph without edges is explained in other parts than the other graphs.
         kinds = {(e.scale, e.unit if e.graph is None else "") for e in self}
         self._require(len(kinds) == 1, "its inputs must share one scale and one unit")
@@ -96,12 +100,15 @@ class Corpus(Result):
         return sizes.sort_values(ascending=False, kind="stable")
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each part of each input: the input's position, then the columns of an Explanation's frame."""
+        """A row for each part of each input: the input's position, then the columns of an Explanation's frame.
+
+        If the inputs had an index, each row has its input's label.
+        """
         import pandas as pd
 
         frame = pd.concat([e.to_frame() for e in self], ignore_index=True)
         frame.insert(0, "input", np.repeat(np.arange(len(self)), [len(e.parts) for e in self]))
-        return frame
+        return frame if self.index is None else frame.set_axis(self.index.to_pandas()[frame["input"].to_numpy()])
 
     def to_shap(self) -> Any:
         """A ragged `shap.Explanation`, like those that shap makes of texts."""

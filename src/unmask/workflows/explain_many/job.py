@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmask.core.attribution import Method
+from unmask.core.index import RowIndex
 from unmask.core.model import Label, Model
 from unmask.core.parts import Parts
 from unmask.core.protocols import Generative
@@ -29,6 +30,11 @@ class Job:
     check: bool
     #: The model's classes or outputs, once the first input has shown them.
     labels: tuple[Label, ...] | None = None
+    index: RowIndex | None = None
+
+    def index_of_first(self, count: int) -> RowIndex | None:
+        """The labels of the inputs that are done, which after an error are not all."""
+        return None if self.index is None else RowIndex(self.index.to_pandas()[:count])
 
     def ask(self, parts: Parts, target: Label | None = None) -> Question:
         """The Question for one input. The first one fixes the target for all."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.index import row_name
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Page, Prose, Table
 from unmask.report.words import aligned, class_name, count, label, name, percent, quote, series
 from unmask.workflows.check.page import evidence, verdict
@@ -131,16 +132,17 @@ class Overview:
             if e.check:
                 blocks.append(verdict(e.check))
             detail = f"{narrator.answer()}{'' if e.text is None else f' · {label(e.text, 50)}'}"
-            heading = f"{self.noun.capitalize()} {row:,} ({reason})"
+            heading = f"{self.noun.capitalize()} {row_name(self.many.index, row)} ({reason})"
             folds.append(Fold(heading, detail, (*blocks, *reason_blocks(narrator, brief=True))))
-        return Folds(tuple(folds), title=f"Single {self.noun}s", caption=f"{self.noun.capitalize()}s count from 0.")
+        naming = "count from 0" if self.many.index is None else "are named by their index"
+        return Folds(tuple(folds), title=f"Single {self.noun}s", caption=f"{self.noun.capitalize()}s {naming}.")
 
     def closing(self, checks: dict[int, Check], settings: dict[str, Any], notes: Sequence[str]) -> Iterator[Block]:
         """The checks, the settings and the notes."""
         many, e = self.many, self.first.e
         if checks:
             rows = tuple(
-                (f"{row:,}", check.verdict, "none" if check.score is None else f"{check.score:.2f}")
+                (row_name(many.index, row), check.verdict, "none" if check.score is None else f"{check.score:.2f}")
                 for row, check in list(checks.items())[:20]
             )
             yield Table(

@@ -3,22 +3,25 @@
 import math
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from unmask.core.errors import require
+from unmask.core.errors import InputError, require
+from unmask.core.index import RowIndex, frame_index
 from unmask.core.result import Result
 from unmask.report.words import count, label
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain.result import Explanation, Label, explanation_repr, warn_of_shap_plots
+from unmask.workflows.explain_many.interactions import strongest_pairs
 from unmask.workflows.explain_many.partial_dependence import PartialDependence
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SHARED = ("parts", "scale", "method", "exact", "seed", "additive", "unit", "removal", "model", "multi_label")
+_BY_INPUT = ("values", "errors", "base", "output", "targets", "predictions", "probabilities", "data", "interactions")
 _BLOCK = 2**17  # numbers at a time, which fit a cache
 
 
@@ -69,6 +72,8 @@ class Explanations(Result):
     #: For the leading parts, the model's outputs when that part alone is changed.
     dependence: tuple[PartialDependence, ...] = ()
     multi_label: bool = False
+    #: The inputs' pandas index; None if they had none, or it counted from 0.
+    index: RowIndex | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,6 +88,7 @@ class Explanations(Result):
             if (array := getattr(self, name)) is not None:
                 self._require(array.shape == shape, f"{name} must have the shape {shape}")
                 self._require(name in ("data", "errors") or _finite(array), f"{name} must be finite")
+        self._require(self.index is None or len(self.index) == inputs, "index must hold one label an input")
         self._require(self.errors is None or not (self.errors < 0).any(), "errors cannot be negative")
         for name, lowest in (("targets", 0), ("predictions", -1 if self.multi_label else 0)):
             if (positions := getattr(self, name)) is not None:
@@ -118,8 +124,17 @@ class Explanations(Result):
     def __iter__(self) -> Iterator[Explanation]:
         return (self[row] for row in range(len(self)))
 
-    def __getitem__(self, index: int) -> Explanation:
-        row = range(len(self))[operator.index(index)]
+    @overload
+    def __getitem__(self, key: int) -> Explanation: ...
+
+    @overload
+    def __getitem__(self, key: "slice | list[int] | np.ndarray | pd.Series") -> "Explanations": ...
+
+    def __getitem__(self, key: Any) -> "Explanation | Explanations":
+        """One input by its position, or some by a slice, a list of positions or a mask."""
+        if isinstance(key, slice) or np.ndim(key):
+            return self._take(np.arange(len(self))[key if isinstance(key, slice) else self._positions(key)])
+        row = range(len(self))[operator.index(key)]
         target, prediction = (
             None if positions is None or positions[row] < 0 else self.labels[positions[row]]
             for positions in (self.targets, self.predictions)
@@ -141,6 +156,34 @@ class Explanations(Result):
             **{name: getattr(self, name) for name in (*_SHARED, "settings", "notes", "shape")},
         )
 
+    def _positions(self, key: Any) -> np.ndarray:
+        positions, labels = np.asarray(key), RowIndex.of(key)
+        is_mask = positions.dtype == bool
+        if positions.ndim != 1 or not (is_mask or positions.dtype.kind in "iu" or not positions.size):
+            raise InputError("Select inputs by their positions, or by a mask. For labels, use to_frame().loc.")
+        if is_mask and labels is not None and not labels.to_pandas().equals(frame_index(self.index, len(self))):
+            raise InputError("The mask has another index than the inputs. To go by position, pass mask.to_numpy().")
+        return positions if is_mask else positions.astype(int)
+
+    def _take(self, rows: np.ndarray) -> "Explanations":
+        """Trends and pairs were measured over all the inputs, and need not hold for these, so they are dropped."""
+        if not len(rows):
+            raise InputError("That selects none of the inputs.")
+        arrays = {name: array[rows] for name in _BY_INPUT if (array := getattr(self, name)) is not None}
+        checked = np.flatnonzero(np.isin(rows, self.checked))
+        note = "These inputs were selected from a larger set. The verdict and the notes are about that whole set."
+        return replace(
+            self,
+            index=RowIndex(frame_index(self.index, len(self))[rows]),
+            calls=-(-self.calls * len(rows) // len(self)),
+            checked=tuple(checked),
+            checks=tuple(self.checks[self.checked.index(row)] for row in rows[checked]),
+            notes=tuple(dict.fromkeys((*self.notes, note))),
+            **arrays
+            | ({"pairs": (), "pair_rows": 0} if self.interactions is None else strongest_pairs(arrays["interactions"])),
+            dependence=(),
+        )
+
     def _cell(self, part: int, number: float) -> Label | None:
         known = self.categories[part] if self.categories else None
         return None if np.isnan(number) else float(number) if known is None else known[int(number)]
@@ -159,10 +202,12 @@ class Explanations(Result):
         return sizes.sort_values(ascending=False, kind="stable")
 
     def to_frame(self) -> "pd.DataFrame":
-        """The values: a row an input, in order, and a column a part."""
+        """The values: a row an input, with the inputs' index, and a column a part."""
         import pandas as pd
 
-        return pd.DataFrame(self.values, columns=pd.Index(self.parts, dtype=object), copy=True)
+        return pd.DataFrame(
+            self.values, frame_index(self.index, len(self)), pd.Index(self.parts, dtype=object), copy=True
+        )
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for shap's own plots. The errors become its `error_std`."""

@@ -9,6 +9,7 @@ import numpy as np
 from unmask.core import progress
 from unmask.core.answer import NO_LABEL
 from unmask.core.errors import UnmaskError
+from unmask.core.index import row_name
 from unmask.core.parts import Parts
 from unmask.methods.shapley.enumeration import enumeration_calls
 from unmask.workflows.explain.result import Explanation
@@ -38,7 +39,8 @@ def each_in_turn(
                 done.append(job.explain(job.ask(parts_of(row)), row, row in checked))
     except UnmaskError as cause:
         kept = f" The {len(done):,} inputs before it are explained in this error's `partial`." if done else ""
-        error = type(cause)(f"Input {row} (counting from 0): {cause}{kept}")
+        labelled = "" if job.index is None else f", labelled {row_name(job.index, row)}"
+        error = type(cause)(f"Input {row} (counting from 0){labelled}: {cause}{kept}")
         error.partial = combine(done) if done else None
         raise error from cause
     except KeyboardInterrupt as interrupt:
@@ -98,6 +100,7 @@ def stack(
         exact=exact,
         calls=sum(e.calls for e in done),
         seed=job.seed,
+        index=job.index_of_first(len(done)),
         additive=all(e.additive for e in done),
         unit=first.unit,
         removal=first.removal,

@@ -99,6 +99,7 @@ def all_at_once(
         exact=True,
         calls=predictor.calls + solver_calls,
         seed=job.seed,
+        index=job.index,
         additive=True,
         unit=first.parts.unit,
         removal=first.parts.removal,

@@ -1,12 +1,14 @@
 """`influence`: which training examples caused an answer, and which training labels look wrong."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.index import RowIndex, row_name
 from unmask.core.model import Model
 from unmask.inputs.labels import classes_look_permuted, refuse_reordered_index
 from unmask.models.wrap import wrap
@@ -63,13 +65,15 @@ def influence(
         test_rows = range(min(len(estimate.scores), SHOWN_TESTS))
         tests = _show(handle, queries, test_rows, estimate.test_answers, estimate.classes) if queries else ()
     refit = (lambda rows: estimate.losses_of(retrain(rows))) if retrain else estimate.refit
+    index = _index_of(train, estimate.scores.shape[1])
     return Influence(
         scores=estimate.scores,
         test_losses=estimate.test_losses,
         train_losses=estimate.train_losses if self_influence else None,
         self_influence=estimate.self_influence,
-        tests=tests,
-        examples=training,
+        tests=_with_keys(tests, _index_of(test, len(estimate.scores))),
+        examples=_with_keys(training, index),
+        index=index,
         check=retraining.check(estimate, refit, top, rng) if check and refit and queries else None,
         method=estimate.method,  # type: ignore[arg-type]
         exact=estimate.exact,
@@ -81,6 +85,15 @@ def influence(
         settings=estimate.settings,
         notes=tuple(estimate.notes),
     )
+
+
+def _index_of(examples: Any, size: int) -> RowIndex | None:
+    index = RowIndex.of(examples[0] if isinstance(examples, tuple | list) and len(examples) == 2 else examples)
+    return index if index is not None and len(index) == size else None  # a Series may be one row
+
+
+def _with_keys(previews: tuple[Preview, ...], index: RowIndex | None) -> tuple[Preview, ...]:
+    return previews if index is None else tuple(replace(p, key=row_name(index, p.row)) for p in previews)
 
 
 def _class_order_warning(estimate: Estimate) -> str:

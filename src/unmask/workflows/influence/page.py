@@ -31,7 +31,7 @@ def influence_page(result: Influence) -> Page:
         blocks += _answer(result, result.tests[0], known)
     if rest := result.tests[1:]:
         folds = tuple(
-            Fold(f"Test example {test.row}", _outcome(test), tuple(_answer(result, test, known))) for test in rest
+            Fold(f"Test example {test.name}", _outcome(test), tuple(_answer(result, test, known))) for test in rest
         )
         shown, total = len(result.tests), len(result.scores)
         more = f"These are the first {shown} of {total:,}." if shown < total else ""
@@ -39,8 +39,14 @@ def influence_page(result: Influence) -> Page:
     if result.self_influence is not None:
         blocks += _suspects(result, known)
     if result.check and result.check.trials:
+        names = {test.row: test.name for test in result.tests}
         rows = tuple(
-            (str(t.test), f"{len(t.dropped):,} that {t.side} most", _signed(t.predicted), _signed(t.real))
+            (
+                names.get(t.test, str(t.test)),
+                f"{len(t.dropped):,} that {t.side} most",
+                _signed(t.predicted),
+                _signed(t.real),
+            )
             for t in result.check.trials
         )
         caption = f"Without a random group, the changes were {', '.join(map(_signed, result.check.random))}."
@@ -82,14 +88,14 @@ def _named(example: Preview) -> str:
     about = [f"“{label(example.text, 60)}”"] if example.text else []
     if example.label:
         about.append(f"labelled {example.label}")
-    return f"{name(example.row)} ({', '.join(about)})" if about else name(example.row)
+    return f"{name(example.name)} ({', '.join(about)})" if about else name(example.name)
 
 
 def _answer(result: Influence, test: Preview, known: dict[int, Preview]) -> Iterator[Block]:
     scores, loss = result.scores[test.row], result.test_losses[test.row]
     sides = [[known[row] for row in side] for side in top_examples(scores, result.top)]
     goal = f"the answer {name(test.label)}" if test.label else "this text"
-    sentences = [f"Test example {test.row}{f': “{test.text}”.' if test.text else '.'}", _outcome(test)]
+    sentences = [f"Test example {test.name}{f': “{test.text}”.' if test.text else '.'}", _outcome(test)]
     if not any(sides):
         sentences.append("No single training example moves its loss.")
     for examples, verb in zip(sides, ("helped", "hurt"), strict=True):
@@ -111,12 +117,13 @@ def _answer(result: Influence, test: Preview, known: dict[int, Preview]) -> Iter
     )
     if bars:
         axis = f"change in the {result.loss} without the example" if result.method == "exact" else measure
-        caption = f"The loss of test example {test.row} is {number(loss)}. Examples count from 0."
+        naming = "count from 0" if result.index is None else "are named by their index"
+        caption = f"The loss of test example {test.name} is {number(loss)}. Examples {naming}."
         yield Bars(
             bars,
             ("hurt", "helped"),
             axis,
-            title=f"Effects on test example {test.row}",
+            title=f"Effects on test example {test.name}",
             caption=caption,
             audience="expert",
         )
@@ -133,7 +140,7 @@ def _suspects(result: Influence, known: dict[int, Preview]) -> Iterator[Block]:
     yield Prose(
         (
             f"The rest of the training data gives the least support to {noun} "
-            f"{series([name(example.row) for example in examples])}: without one, the model would fit it badly. "
+            f"{series([name(example.name) for example in examples])}: without one, the model would fit it badly. "
             "Look at them first. A rare or hard example with a right label can rank here too.",
         ),
         title="Likely wrong labels",
@@ -152,7 +159,7 @@ def _listing(
     """Rows stand side by side, next to the test row. Texts and pictures get a line each."""
     if not examples[0].cells:
         columns = {
-            "No.": [str(example.row) for example in examples],
+            "No.": [example.name for example in examples],
             "Input": [example.text for example in examples],
             "Label": [example.label for example in examples],
             "Model's answer": ["" if test else example.answer for example in examples],
@@ -175,12 +182,12 @@ def _listing(
         cells = [
             (value, example.label, example.answer, *(cell for _, cell in example.cells)) for example, value in group
         ]
-        header = (corner, *(f"No. {example.row}" for example, _ in group))
+        header = (corner, *(f"No. {example.name}" for example, _ in group))
         yield Table(tuple(zip(names, *cells, strict=False)), header, title="" if start else title)
 
 
 def _bar(example: Preview, value: float, text: str) -> Bar:
-    words = f"{example.row}: {label(example.text, 44)}" if example.text else f"Example {example.row}"
+    words = f"{example.name}: {label(example.text, 44)}" if example.text else f"Example {example.name}"
     return Bar(words, float(value), text, label(example.label, 20) if example.label else "")
 
 
@@ -200,6 +207,6 @@ def _gallery(rows: Sequence[Sequence[Preview | None]], names: list[str], signs: 
                 area = np.zeros(pixels.shape[:2], bool)
                 pixels[top : top + height, left : left + width] = example.picture
                 area[top : top + height, left : left + width] = True
-                text = f"{next(waiting, example.row)}: {label(example.label, 9)}"
+                text = f"{next(waiting, example.name)}: {label(example.label, 9)}"
                 marks.append(Mark(text, sign, area, (place + 0.5) * step, level * down + side + 1.3 * _GAP))
     return Picture(pixels, caption, marks=tuple(marks), caption=caption)

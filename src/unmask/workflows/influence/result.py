@@ -7,6 +7,7 @@ import numpy as np
 
 from unmask.core.errors import InputError
 from unmask.core.fields import Raster, Record
+from unmask.core.index import RowIndex
 from unmask.core.result import Result, data_frame
 
 if TYPE_CHECKING:
@@ -37,6 +38,12 @@ class Preview(Record):
     picture: Raster | None = None
     #: A row's first columns, each with its value.
     cells: tuple[tuple[str, str], ...] = ()
+    #: Its label in the examples' pandas index, if they had one.
+    key: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.key or str(self.row)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +90,8 @@ class Influence(Result):
     doubt: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    #: The training inputs' pandas index; None if they had none, or it counted from 0.
+    index: RowIndex | None = None
 
     def __post_init__(self) -> None:
         if not np.size(self.scores) and self.self_influence is not None:  # JSON keeps no width for an empty table
@@ -94,6 +103,7 @@ class Influence(Result):
         self._require(all(test.row in range(tests) for test in self.tests), "each test that it shows needs scores")
         shapes = {None if array is None else array.shape for array in (self.self_influence, self.train_losses)}
         self._require(shapes in ({None}, {(size,)}), "self-influence and losses go together, one an example")
+        self._require(self.index is None or len(self.index) == size, "index must hold one label an example")
         wanted: set[int] = set()
         for scores in self.scores[: len(self.tests)]:
             wanted.update(np.concatenate(top_examples(scores, self.top)).tolist())
@@ -126,11 +136,11 @@ class Influence(Result):
         return np.argsort(-self.suspicion, kind="stable")
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each training example, and a column for each test example."""
+        """A row for each training example, with its index, and a column for each test example."""
         frame = data_frame(self.scores.T, columns=[f"test {row}" for row in range(len(self.scores))])
         if self.self_influence is not None:
             frame = frame.assign(loss=self.train_losses, self_influence=self.self_influence, suspicion=self.suspicion)
-        return frame.rename_axis("train")
+        return frame.rename_axis("train") if self.index is None else frame.set_axis(self.index.to_pandas())
 
     def __repr__(self) -> str:
         checked = f", {self.check.verdict}" if self.check else ""
