@@ -11,7 +11,7 @@ import numpy as np
 from unmask.core.errors import ModelError
 from unmask.core.graph import Graph, MessagePassing, Variants
 from unmask.core.model import Model
-from unmask.core.structure import Structure, StructureError
+from unmask.core.structure import Compiled, Extracted, Structure, StructureError
 from unmask.core.tokens import EncodedText, Prompt, Tokens
 
 #: From a batch of outputs to a score's derivative in each.
@@ -163,26 +163,42 @@ class ImagePreprocessing(Capability):
 
 
 class Structured(Capability):
-    """A model that may be a sum of tree leaves or of linear terms."""
+    """A model that may be a sum of tree leaves or of linear terms, or a function of a few such sums."""
 
     lacking = "has no trees or linear terms."
     #: A digest of the last background on which the structure was verified, and the structure's mean over it.
     verified: tuple[bytes, float] | None = None
 
     @abstractmethod
-    def extract_structure(self) -> Structure | None:
+    def extract(self) -> Extracted | None:
         """None for a model of another family. May raise StructureError."""
 
     @cached_property
-    def structure(self) -> Structure | StructureError | None:
+    def extracted(self) -> Extracted | StructureError | None:
         try:
-            return self.extract_structure()
+            return self.extract()
         except StructureError as reason:
             return reason
 
+    @cached_property
+    def compiled(self) -> Compiled | StructureError | None:
+        try:
+            return self.extracted.compile() if isinstance(self.extracted, Extracted) else self.extracted
+        except StructureError as reason:
+            return reason
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what was extracted, as does a copy, which may be given other outputs."""
+        return {key: value for key, value in vars(self).items() if key not in ("extracted", "compiled", "verified")}
+
 
 def structure_of(model: Model) -> Structure | StructureError | None:
-    return model.structure if isinstance(model, Structured) else None
+    extracted = model.extracted if isinstance(model, Structured) else None
+    return extracted.structure if isinstance(extracted, Extracted) else extracted
+
+
+def compiled_of(model: Model) -> Compiled | StructureError | None:
+    return model.compiled if isinstance(model, Structured) else None
 
 
 class GraphModel(Capability):

@@ -63,3 +63,30 @@ class Sum:
 
 #: From a weight for each of a model's outputs to their weighted sum. The outputs are its margins, if it has any.
 Structure = Callable[[np.ndarray], Sum]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A model as a cheap function of a few sums. Callers must verify it against the model's own predictions.
+
+    The terms of each sum are one Ensemble or one Additive. All the sums of trees share one `encode` and its `sources`.
+    """
+
+    sums: tuple[Sum, ...]
+    #: From the sums' values, intercepts included, as (rows, sums), to the (rows, outputs) of the model's `predict`.
+    predict: Callable[[np.ndarray], np.ndarray]
+    #: The same for the model's `margins`, if it has any.
+    margins: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def values(self, rows: pd.DataFrame) -> np.ndarray:
+        """(rows, sums)"""
+        cells = {encode: encode(rows) for encode in dict.fromkeys(total.encode for total in self.sums)}
+        return np.column_stack([total.intercept + total.terms.predict(cells[total.encode]) for total in self.sums])
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """What was read from a model. It has a `structure` only if its outputs, or its margins, are sums themselves."""
+
+    structure: Structure | None
+    compile: Callable[[], Compiled]

@@ -8,9 +8,10 @@ import numpy as np
 from unmask.core.errors import require
 from unmask.core.model import Model, Output
 from unmask.core.protocols import Structured
-from unmask.core.structure import Structure
+from unmask.core.structure import Extracted
 from unmask.models.booster_schemas import booster_schema
 from unmask.models.libraries import library
+from unmask.models.links import CATBOOST_LOG_LINK, catboost_loss, lightgbm_objective, xgboost_learner
 
 _XGBOOST_OUTPUTS: dict[str, Output] = {
     "binary:logistic": "probability",
@@ -25,11 +26,14 @@ class Booster(Model, Structured):
     booster: Any
     #: The number of rounds that predict; None leaves that to the booster.
     rounds: int | None = None
+    #: Whether `predict` gives the raw scores, without the objective's link.
+    _by_margin = False
 
-    def extract_structure(self) -> Structure | None:
-        from unmask.models.structure import extract_structure
+    def extract(self) -> Extracted | None:
+        from unmask.models.structure import BoosterOptions, extract
 
-        return extract_structure(self, self.booster, self.rounds)
+        method = "decision_function" if self._by_margin else "predict"
+        return extract(self, self.booster, method, BoosterOptions(self.rounds))
 
 
 class XGBoostBooster(Booster):
@@ -39,7 +43,7 @@ class XGBoostBooster(Booster):
         # The scikit-learn classes mark the files that they save. They stop at the best round.
         saved_by = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
         self.booster, self.schema = booster, booster_schema(booster)
-        learner = json.loads(booster.save_config())["learner"]
+        learner = xgboost_learner(booster)
         # Rounds are not sliced off, because a slice forgets the categories.
         self.rounds = booster.num_boosted_rounds()
         best = int(booster.attr("best_iteration") or self.rounds) + 1
@@ -83,7 +87,7 @@ class LightGBMBooster(Booster):
 
     def __init__(self, booster: Any) -> None:
         self.booster, self.schema = booster, booster_schema(booster)
-        objective = booster.dump_model(num_iteration=1).get("objective", "").partition(" ")[0]
+        objective = lightgbm_objective(booster)
         self.output = "raw"
         if objective in ("binary", "multiclass", "multiclassova", "cross_entropy"):
             self.output = "probability"
@@ -98,11 +102,7 @@ class LightGBMBooster(Booster):
 def is_one_vs_all(model: Any) -> bool:
     if library(model) == "lightgbm":
         return getattr(model, "objective_", None) in ("multiclassova", "multiclass_ova", "ova", "ovr")
-    return library(model) == "catboost" and _catboost_loss(model) == "MultiClassOneVsAll"
-
-
-def _catboost_loss(model: Any) -> str:
-    return str(model.get_all_params().get("loss_function", "")).partition(":")[0]
+    return library(model) == "catboost" and catboost_loss(model) == "MultiClassOneVsAll"
 
 
 class CatBoostBooster(Booster):
@@ -113,7 +113,7 @@ class CatBoostBooster(Booster):
     def __init__(self, booster: Any, saved: bool = False) -> None:
         self.booster, self.schema = booster, booster_schema(booster)
         self.output, self._prediction_type = "raw", "RawFormulaVal"
-        loss = _catboost_loss(booster)
+        loss = catboost_loss(booster)
         if loss in ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll", "Focal"):
             self.output, self._prediction_type, self.one_vs_all = "probability", "Probability", is_one_vs_all(booster)
             self.labels = tuple(np.asarray(booster.classes_).tolist()) or None
@@ -121,10 +121,11 @@ class CatBoostBooster(Booster):
             self.decide = lambda batch: booster.predict(batch, prediction_type="Class")
         elif loss in ("MultiLogloss", "MultiCrossEntropy"):
             self.output = "multi-label"
-        elif saved and loss in ("Poisson", "Tweedie"):
+        elif saved and loss in CATBOOST_LOG_LINK:
             self._prediction_type = "Exponent"
         elif saved and loss == "RMSEWithUncertainty":
             self._prediction_type = loss
+        self._by_margin = self._prediction_type == "RawFormulaVal"
 
     def predict(self, batch: Any) -> Any:
         return self.booster.predict(batch, prediction_type=self._prediction_type)

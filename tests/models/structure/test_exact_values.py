@@ -272,7 +272,6 @@ class Doubled(ensemble.RandomForestRegressor):
         (make_pipeline(SimpleImputer(), PCA(3), tree.DecisionTreeRegressor()), {}, "mixes several columns"),
         (make_pipeline(KNNImputer(), tree.DecisionTreeRegressor()), {}, "mixes several columns"),
         (lightgbm.LGBMRegressor(n_estimators=3, linear_tree=True, verbose=-1), {}, "linear models"),
-        (xgboost.XGBRegressor(n_estimators=3, objective="count:poisson"), {}, "not its own prediction"),
         (xgboost.XGBClassifier(n_estimators=3), {"scale": "probability"}, "do not add up on the probability scale"),
     ],
 )

@@ -1,6 +1,5 @@
 """scikit-learn estimators and Pipelines, and the boosters' scikit-learn classes."""
 
-import json
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,9 +16,10 @@ from unmask.core.errors import ModelError, listing
 from unmask.core.model import Model, Output
 from unmask.core.protocols import Structured
 from unmask.core.schema import one_number_type
-from unmask.core.structure import Structure
+from unmask.core.structure import Extracted
 from unmask.models.boosters import is_one_vs_all
 from unmask.models.libraries import library
+from unmask.models.links import catboost_loss, xgboost_learner
 from unmask.models.refusals import clusterer_refusal
 from unmask.models.sklearn.columns import expected_input, reads_records, runs_user_code
 from unmask.models.sklearn.pipeline import fitted_estimator, last_step
@@ -50,8 +50,8 @@ class Estimator(Model, Structured):
 
     #: The call behind `predict`.
     _scores: Callable[[Any], Any]
-    #: False where those scores are derived here, and so are no sum of the estimator's trees or terms.
-    _has_native_scores = True
+    #: The estimator's method that gives those scores. None where they are derived here, and so are no sum.
+    _native: str | None = "predict"
 
     def __init__(self, estimator: Any, votes: bool = False) -> None:
         self.estimator = estimator = fitted_estimator(estimator)
@@ -80,7 +80,7 @@ class Estimator(Model, Structured):
             self._classes = [-1, 1]  # outlier and inlier
             self._init_classifier(last, votes)
         elif kind == "outlier_detector":
-            self.output, self._scores = "raw", self._method("decision_function")
+            self.output, self._scores = "raw", self._native_method("decision_function")
         elif kind == "classifier" or hasattr(last, "predict_proba"):
             raise ModelError(
                 f"{self.name} is a classifier without `classes_`, so its outputs cannot be named. Pass "
@@ -102,10 +102,11 @@ class Estimator(Model, Structured):
         margin_keywords = _MARGIN_KEYWORDS.get(library(last), {})
         if not votes and (kind := _raw_score_kind(last)):
             self.output, self._scores = kind, self._method("predict", **margin_keywords)
+            self._native = "decision_function"
             if library(last) == "lightgbm":  # whose predict gives the scores too
                 self.decide = None
         elif not votes and hasattr(self.estimator, "predict_proba"):
-            self.output, self._scores = "probability", self._method("predict_proba")
+            self.output, self._scores = "probability", self._native_method("predict_proba")
             self.one_vs_all = is_one_vs_all(last)
             self.margins_are_logits = getattr(last, "loss", None) not in ("modified_huber", "exponential")
             if margin_keywords:
@@ -113,25 +114,29 @@ class Estimator(Model, Structured):
             elif has_margins and (hasattr(last, "coef_") or "GradientBoosting" in type(last).__name__):
                 self.margins = self._method("decision_function")
         elif not votes and has_margins:
-            self.output, self._scores = "margin", self._method("decision_function")
+            self.output, self._scores = "margin", self._native_method("decision_function")
         else:
             self.output, self._scores = "probability", self._one_hot_votes
-            self.notes, self._has_native_scores = (NO_PROBABILITIES,), False
+            self.notes, self._native = (NO_PROBABILITIES,), None
 
     def _init_multi_output(self) -> None:
         """A classifier of several outputs. Each yes-or-no output, or else each class of each output, is a label."""
         if not hasattr(self.estimator, "predict_proba"):
             method = "decision_function" if hasattr(self.estimator, "decision_function") else "predict"
-            self.output, self._scores = "raw", self._method(method)
+            self.output, self._scores = "raw", self._native_method(method)
             return
         self.output, self._scores = "multi-label", self._label_logits
-        self.decide, self._has_native_scores = self._given_labels, False
+        self.decide, self._native = self._given_labels, None
         if np.ndim(self._classes[0]) and not all(np.array_equal(classes, [0, 1]) for classes in self._classes):
             self.labels = tuple(f"output {i}: {label}" for i, classes in enumerate(self._classes) for label in classes)
         self._every_class = self.labels is not None
 
     def _method(self, name: str, **keywords: Any) -> Callable[[Any], Any]:
         return partial(self._call, name, **keywords)
+
+    def _native_method(self, name: str) -> Callable[[Any], Any]:
+        self._native = name
+        return self._method(name)
 
     def _call(self, method: str, batch: Any, **keywords: Any) -> Any:
         return getattr(self.estimator, method)(self._convert(batch), **keywords)
@@ -170,10 +175,10 @@ class Estimator(Model, Structured):
     def predict(self, batch: Any) -> Any:
         return self._scores(batch)
 
-    def extract_structure(self) -> Structure | None:
-        from unmask.models.structure import extract_structure
+    def extract(self) -> Extracted | None:
+        from unmask.models.structure import extract
 
-        return extract_structure(self, self.estimator) if self._has_native_scores else None
+        return extract(self, self.estimator, self._native) if self._native else None
 
     def cost(self, batch: Any) -> float:
         last = last_step(self.estimator)
@@ -186,7 +191,7 @@ def _raw_score_kind(last: Any) -> Output | None:
     if library(last) == "lightgbm":
         return "margin" if callable(last.objective_) else None
     if library(last) == "xgboost":
-        objective = json.loads(last.get_booster().save_config())["learner"]["objective"]["name"]
+        objective = xgboost_learner(last)["objective"]["name"]
         if objective not in ("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax"):
             return "logits" if objective == "binary:logitraw" else "margin"
     return None
@@ -194,9 +199,9 @@ def _raw_score_kind(last: Any) -> Output | None:
 
 def _is_multi_label(last: Any) -> bool:
     if library(last) == "xgboost":
-        return int(json.loads(last.get_booster().save_config())["learner"]["learner_model_param"]["num_target"]) > 1
+        return int(xgboost_learner(last)["learner_model_param"]["num_target"]) > 1
     if library(last) == "catboost":
-        return last.get_all_params().get("loss_function") in ("MultiLogloss", "MultiCrossEntropy")
+        return catboost_loss(last) in ("MultiLogloss", "MultiCrossEntropy")
     if getattr(getattr(last, "_label_binarizer", None), "y_type_", "") == "multilabel-indicator":
         return True
     return getattr(last, "multilabel_", False)

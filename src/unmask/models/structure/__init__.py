@@ -1,56 +1,78 @@
-"""Extract the trees or linear terms of a model, with the Pipeline in front of it."""
+"""Extract the trees or linear terms of a model, with the Pipelines and wrappers around them."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from unmask.core.model import Model
-from unmask.core.structure import Structure, StructureError, Sum
-from unmask.models.libraries import library
-from unmask.models.sklearn.pipeline import split_pipeline
-from unmask.models.structure.catboost import read_catboost
-from unmask.models.structure.lightgbm import read_lightgbm
-from unmask.models.structure.scikit import read_scikit
+from unmask.core.schema import Schema
+from unmask.core.structure import Extracted, StructureError
+from unmask.models.structure.forest import Forest
+from unmask.models.structure.scores import Affine, Score, affine_parts, apply, both_classes
 from unmask.models.structure.sources import Sources, follow
-from unmask.models.structure.xgboost import read_xgboost
+from unmask.models.structure.sums import Front, Sums, TreeColumns, compile_score
+from unmask.models.structure.wrappers import BoosterOptions, UnknownFamily, read_score
 
 
-def extract_structure(model: Model, estimator: Any, rounds: int | None = None) -> Structure | None:
-    """None for a model of another family. What is read here must be verified against the model's own predictions."""
+def extract(model: Model, estimator: Any, method: str, options: BoosterOptions | None = None) -> Extracted | None:
+    """`method` is the call behind the model's `predict`. None for a model of another family.
+
+    What is read here must be verified against the model's own predictions.
+    """
     if model.schema is None:
         return None
-    steps, estimator = split_pipeline(estimator)
-    names, named = model.schema.names, model.schema.named
-    places = {name: frozenset([place]) for place, name in enumerate(names)}
-    sources: Sources = [places.get(name, frozenset()) for name in model.schema.trained_on or names]
-    match library(estimator):
-        case "xgboost":
-            final: Any = _or_structure_error(read_xgboost, estimator, rounds)
-        case "lightgbm":
-            final = _or_structure_error(read_lightgbm, estimator, model.margins is not None)
-        case "catboost":
-            final = _or_structure_error(read_catboost, estimator)
-        case _:
-            final = _or_structure_error(read_scikit, estimator)
-    if final is None:
+    try:
+        return _or_structure_error(_extract, model, model.schema, estimator, method, options)
+    except UnknownFamily:
         return None
+
+
+def _extract(model: Model, schema: Schema, estimator: Any, method: str, options: BoosterOptions | None) -> Extracted:
+    score, front = read_score(estimator, method, options=options), _front(schema)
+    parts = list(affine_parts(score))
+    members = [member for part in parts for member in part.members]
+    for member in members:
+        front(member.steps)
+    columns = TreeColumns([member for member in members if isinstance(member.final, Forest)], front)
+    sums_of = cache(lambda part: Sums(part, columns, front))
+
+    predict: Score = score
+    if method == "predict_proba" and len(estimator.classes_) == 2:  # the cheap function, so that there is one sum
+        predict, score = apply(_both_classes, score), both_classes(score)
+    margins = parts[0] if model.margins and len(parts) == 1 else None
+    additive = margins if model.margins else score
+    structure = partial(_or_structure_error, sums_of(additive)) if isinstance(additive, Affine) else None
+    return Extracted(structure, partial(_or_structure_error, compile_score, predict, margins, sums_of))
+
+
+def _both_classes(probability: Any) -> Any:
+    return probability * [-1, 1] + [1, 0]
+
+
+def _front(schema: Schema) -> Front:
+    places = {name: frozenset([place]) for place, name in enumerate(schema.names)}
+    known: dict[tuple[int, ...], Any] = {}
+
+    def front(steps: tuple[Any, ...]) -> tuple[Callable[[pd.DataFrame], Any], Sources]:
+        if (key := tuple(map(id, steps))) not in known:
+            sources: Sources = [places.get(name, frozenset()) for name in schema.trained_on or schema.names]
+            for step in steps:
+                sources = follow(step, sources)
+            known[key] = partial(transform, steps, schema.named), sources
+        return known[key]
+
+    return front
+
+
+def transform(steps: tuple[Any, ...], named: bool, rows: pd.DataFrame) -> Any:
+    if not steps:
+        return rows if named else rows.to_numpy()
+    table = rows.copy() if named else rows.to_numpy(copy=True)  # a step may work in place
     for step in steps:
-        sources = _or_structure_error(follow, step, sources)
-
-    def transform(rows: pd.DataFrame) -> Any:
-        if not steps:
-            return rows if named else rows.to_numpy()
-        table = rows.copy() if named else rows.to_numpy(copy=True)  # a step may work in place
-        for step in steps:
-            table = step.transform(table)
-        return table
-
-    def weighted_sum(weights: np.ndarray) -> Sum:
-        return _or_structure_error(final.weighted_sum, weights, transform, sources)
-
-    return weighted_sum
+        table = step.transform(table)
+    return table
 
 
 def _or_structure_error(read: Callable[..., Any], *arguments: Any) -> Any:

@@ -10,11 +10,19 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from unmask.core.structure import StructureError
+from unmask.models.links import CATBOOST_LOG_LINK, catboost_loss
 from unmask.models.structure.forest import Forest, Tree, numeric_columns
+from unmask.models.structure.scores import Link, logistic
 
 _LEAF_NUMBERS = 2**24  # asked for at once
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys(("Logloss", "CrossEntropy", "Focal", "MultiClassOneVsAll"), expit),
+    **dict.fromkeys(CATBOOST_LOG_LINK, np.exp),
+    "MultiClass": logistic,
+}
 
 #: A column, a threshold, and whether a missing value goes left.
 Split = tuple[int, float, bool]
@@ -42,7 +50,7 @@ def read_catboost(model: Any) -> Forest:
         chunks = (model.calc_leaf_indexes(rows[at : at + step]) for at in range(0, table.shape[0], step))
         return np.vstack([cells, np.vstack([leaves[:, tree] >> bit & 1 for leaves in chunks]).T])
 
-    return Forest(trees, bias, read, origins=splits.origins)
+    return Forest(trees, bias, read, _LINKS.get(catboost_loss(model)), origins=splits.origins)
 
 
 class _Splits:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.schema import one_number_type
-from unmask.core.structure import StructureError, Sum
-from unmask.numerics.trees.ensemble import Ensemble
+from unmask.core.structure import StructureError
+from unmask.models.structure.scores import Link
 from unmask.numerics.trees.nodes import Nodes, levels
 
 #: From what a final estimator is given, and the positions of some of its columns, to (columns, rows) float64.
@@ -40,12 +40,14 @@ class Forest:
         trees: Sequence[Tree],
         intercepts: Any,
         read: Reader,
+        link: Link = None,
         precision: float = 1e-9,
         origins: Sequence[int] | None = None,
     ) -> None:
         if not trees:
             raise StructureError("it has no trees")
-        self._intercepts, self._read, self._precision = np.ravel(intercepts).astype(float), read, precision
+        self.intercepts, self.read = np.ravel(intercepts).astype(float), read
+        self.link, self.precision = link, precision
         sizes = [len(tree.left) for tree in trees]
         self._roots = np.cumsum([0, *sizes[:-1]]).astype(np.int32)
 
@@ -60,34 +62,21 @@ class Forest:
         if np.bincount(np.r_[self._roots, children[inner].ravel()]).max() > 1:
             raise StructureError("its trees are damaged")
         column = np.zeros(len(children), np.int32)
-        self._used, column[inner] = np.unique(joined("column", int)[inner], return_inverse=True)
-        self._origins = self._used if origins is None else np.asarray(origins, dtype=int)[self._used]
+        self.used, column[inner] = np.unique(joined("column", int)[inner], return_inverse=True)
+        self.origins = self.used if origins is None else np.asarray(origins, dtype=int)[self.used]
         threshold, missing_left = joined("threshold", float), joined("missing_left", bool)
         categories = _category_sets(trees, self._roots, len(children))
-        self._nodes = Nodes(children, column, threshold, missing_left, *categories, joined("cover", float))
-        self._depth = len(levels(self._nodes, self._roots)) - 1
+        self.nodes = Nodes(children, column, threshold, missing_left, *categories, joined("cover", float))
+        self.depth = len(levels(self.nodes, self._roots)) - 1
         self._values, self._sizes = joined("values", float), sizes
         self._outputs = np.array([tree.output for tree in trees])
-        self._last: tuple[bytes, Ensemble] | None = None
+        self.width = int(self._outputs.max()) + self._values.shape[1]
 
-    def weighted_sum(self, weights: np.ndarray, transform: Callable[[pd.DataFrame], Any], sources: Any) -> Sum:
-        if len(weights) != self._outputs.max() + self._values.shape[1]:
-            raise StructureError("its trees do not match its outputs")
-        if (last := self._last) is None or last[0] != weights.tobytes():
-            by_tree = weights[self._outputs[:, None] + np.arange(self._values.shape[1])]
-            leaves = np.einsum("ij,ij->i", self._values, np.repeat(by_tree, self._sizes, axis=0))
-            self._last = last = (
-                weights.tobytes(),
-                Ensemble(self._nodes, self._roots[by_tree.any(axis=1)], leaves, self._depth),
-            )
-        return Sum(
-            "trees",
-            last[1],
-            float(np.sum(weights * self._intercepts)),
-            lambda rows: self._read(transform(rows), self._used),
-            [sources[i] for i in self._origins],
-            self._precision,
-        )
+    def weighted(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For a weighted sum of the outputs: the roots of the trees that count, and a value for each node."""
+        by_tree = weights[self._outputs[:, None] + np.arange(self._values.shape[1])]
+        leaves = np.einsum("ij,ij->i", self._values, np.repeat(by_tree, self._sizes, axis=0))
+        return self._roots[by_tree.any(axis=1)], leaves
 
 
 def _category_sets(trees: Sequence[Tree], roots: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -103,6 +92,10 @@ def _category_sets(trees: Sequence[Tree], roots: np.ndarray, count: int) -> tupl
 def set_bits(words: Any) -> np.ndarray:
     """The codes in a bit set of 32-bit words."""
     return np.flatnonzero(np.unpackbits(np.asarray(words, dtype="<u4").view(np.uint8), bitorder="little"))
+
+
+def as_float32(table: Any, used: np.ndarray) -> np.ndarray:
+    return numeric_columns(table, used, np.float32)
 
 
 def numeric_columns(

@@ -4,22 +4,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from unmask.core.schema import one_number_type
 from unmask.core.structure import StructureError
+from unmask.models.links import LIGHTGBM_LOG_LINK
 from unmask.models.structure.forest import Forest, Tree, numeric_columns, set_bits
+from unmask.models.structure.scores import Link, logistic
 
 # The bits of a split's decision_type.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 _ZERO = float(np.float32(1e-35))  # what is no larger counts as zero
+_SQUASHES = {"binary": expit, "cross_entropy": expit, "multiclassova": expit, "multiclass": logistic}
 
 
-def read_lightgbm(model: Any, by_margin: bool) -> Forest:
+def read_lightgbm(model: Any) -> Forest:
     booster = getattr(model, "booster_", model)
     head, *blocks = booster.model_to_string().partition("\nend of trees")[0].split("\nTree=")
     outputs = booster.num_model_per_iteration()
-    # As a random forest it averages its trees, though not in its raw scores.
-    weight = outputs / len(blocks) if "average_output" in head.split("\n") and not by_margin else 1.0
+    settings = dict(line.partition("=")[::2] for line in head.split("\n"))
+    objective, *options = settings.get("objective", "").split(" ")
+    # As a random forest it averages its trees, though not in the raw scores that are a classifier's margins.
+    weight = outputs / len(blocks) if "average_output" in settings else 1.0
+    link: Link = np.exp if objective in LIGHTGBM_LOG_LINK else None
+    if squash := _SQUASHES.get(objective):
+        gain = weight * float(dict(option.partition(":")[::2] for option in options).get("sigmoid", 1))
+        link, weight = lambda margins: squash(gain * margins), 1.0
     records = [dict(line.split("=", 1) for line in block.split("\n")[1:] if line) for block in blocks]
     zero_is_missing: set[int] = set()
     trees = [_tree(record, i % outputs, weight, zero_is_missing) for i, record in enumerate(records)]
@@ -38,7 +48,7 @@ def read_lightgbm(model: Any, by_margin: bool) -> Forest:
             cells = np.where(np.isin(used, coded)[:, None], np.trunc(cells), cells)
         return cells
 
-    return Forest(trees, 0, read)
+    return Forest(trees, 0, read, link)
 
 
 def _tree(record: dict[str, str], output: int, weight: float, zero_is_missing: set[int]) -> Tree:

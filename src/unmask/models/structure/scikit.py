@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import expit
 from sklearn import ensemble, tree
+from sklearn.linear_model import SGDClassifier
 
 from unmask.core.structure import Sum
-from unmask.models.structure.forest import Forest, Tree, numeric_columns, set_bits
+from unmask.models.links import has_log_link
+from unmask.models.structure.forest import Forest, Tree, as_float32, numeric_columns, set_bits
+from unmask.models.structure.scores import Link, logistic, normalized
 from unmask.numerics.additive import Additive
 
 _SINGLE = (tree.DecisionTreeClassifier, tree.DecisionTreeRegressor)
@@ -25,11 +29,11 @@ _AVERAGED = (
 def read_scikit(model: Any) -> "Forest | Linear | None":
     if isinstance(model, _SINGLE + _AVERAGED):
         members = getattr(model, "estimators_", [model])
-        return Forest([_tree(member, 1 / len(members)) for member in members], 0, _as_float32)
+        return Forest([_tree(member, 1 / len(members)) for member in members], 0, as_float32)
     if isinstance(model, ensemble.GradientBoostingClassifier | ensemble.GradientBoostingRegressor):
         members = np.ndenumerate(model.estimators_)
         trees = [replace(_tree(member, model.learning_rate), output=output) for (_, output), member in members]
-        return Forest(trees, model._raw_predict_init(np.zeros((1, model.n_features_in_))), _as_float32)
+        return Forest(trees, model._raw_predict_init(np.zeros((1, model.n_features_in_))), as_float32, _link(model))
     if isinstance(model, ensemble.HistGradientBoostingClassifier | ensemble.HistGradientBoostingRegressor):
         return _histogram_booster(model)
     pairwise = hasattr(model, "support_") and len(getattr(model, "classes_", ())) > 2
@@ -38,8 +42,18 @@ def read_scikit(model: Any) -> "Forest | Linear | None":
     return None
 
 
-def _as_float32(table: Any, used: np.ndarray) -> np.ndarray:
-    return numeric_columns(table, used, np.float32)
+def _link(model: Any) -> Link:
+    """From a booster's or a linear model's own sums to its probabilities or its prediction."""
+    loss = getattr(model, "loss", None)
+    if not hasattr(model, "classes_"):
+        return np.exp if has_log_link(model) else None
+    if loss == "exponential":
+        return lambda margins: expit(2 * margins)
+    if loss == "modified_huber":
+        return lambda margins: normalized((np.clip(margins, -1, 1) + 1) / 2)
+    if isinstance(model, SGDClassifier) or getattr(model, "multi_class", None) == "ovr":
+        return lambda margins: normalized(expit(margins))
+    return logistic
 
 
 def _tree(member: Any, weight: float) -> Tree:
@@ -72,7 +86,7 @@ def _histogram_booster(model: Any) -> Forest:
     def read(table: Any, used: np.ndarray) -> np.ndarray:
         return numeric_columns(model._preprocess_X(table, reset=False), used, float)
 
-    return Forest(trees, model._baseline_prediction, read, origins=origins)
+    return Forest(trees, model._baseline_prediction, read, _link(model), origins=origins)
 
 
 def _dense(matrix: Any) -> np.ndarray:
@@ -81,11 +95,14 @@ def _dense(matrix: Any) -> np.ndarray:
 
 class Linear:
     def __init__(self, model: Any) -> None:
-        self._coefficients, self._intercepts = np.atleast_2d(_dense(model.coef_)), np.ravel(model.intercept_)
+        self.coefficients, self.intercepts = np.atleast_2d(_dense(model.coef_)), np.ravel(model.intercept_)
+        self.width, self.link = len(self.coefficients), _link(model)
 
-    def weighted_sum(self, weights: np.ndarray, transform: Callable[[pd.DataFrame], Any], sources: Any) -> Sum:
+    def weighted_sum(
+        self, weights: np.ndarray, intercept: float, transform: Callable[[pd.DataFrame], Any], sources: Any
+    ) -> Sum:
         """Columns of one origin are summed into one term at once, so that a wide one-hot matrix stays sparse."""
-        coefficients = weights @ self._coefficients
+        coefficients = weights @ self.coefficients
         used = np.flatnonzero(coefficients)
         origins = list(dict.fromkeys(sources[i] for i in used))
         places = {origin: place for place, origin in enumerate(origins)}
@@ -96,12 +113,5 @@ class Linear:
             table = transform(rows)
             return _dense(summing @ (table if hasattr(table, "toarray") else np.asarray(table, dtype=float)).T)
 
-        precision = 1e-5 if self._coefficients.dtype == np.float32 else 1e-9
-        return Sum(
-            "linear terms",
-            Additive(len(origins)),
-            float(np.sum(weights * self._intercepts)),
-            encode,
-            origins,
-            precision,
-        )
+        precision = 1e-5 if self.coefficients.dtype == np.float32 else 1e-9
+        return Sum("linear terms", Additive(len(origins)), intercept, encode, origins, precision)

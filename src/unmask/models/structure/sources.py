@@ -3,6 +3,7 @@
 Only transformers that are known to keep columns apart are taken to do so. Any other is taken to mix all that it gets.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,16 @@ _ONE_FOR_ONE = (
 Sources = list[frozenset[int]] | Mixed[frozenset[int]]
 
 
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """The step with which bagging hands a member its columns."""
+
+    columns: np.ndarray
+
+    def transform(self, table: Any) -> Any:
+        return (table.tocsr() if hasattr(table, "tocsr") else np.asarray(table))[:, self.columns]
+
+
 def follow(step: Any, sources: Sources) -> Sources:
     def through(step: Any, sources: list[frozenset[int]]) -> list[frozenset[int]] | None:
         origins = _origins(step, len(sources))
@@ -42,6 +53,8 @@ def _origins(step: Any, width: int) -> np.ndarray | None:
         return inputs
     if isinstance(step, SelectorMixin) and kind.__module__.startswith("sklearn."):
         return inputs[step.get_support()]
+    if kind is Subset:
+        return step.columns
     if kind is MissingIndicator:
         return step.features_
     if kind is SimpleImputer:  # it drops empty columns, and may add indicators

@@ -4,17 +4,23 @@ import json
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from unmask.core.structure import StructureError
 from unmask.models.booster_schemas import booster_schema
+from unmask.models.links import XGBOOST_LOG_LINK
 from unmask.models.structure.forest import Forest, Tree, numeric_columns
+from unmask.models.structure.scores import Link, logistic
 
 _LOGIT_LINK = ("binary:logistic", "reg:logistic")
-_LOG_LINK = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys(_LOGIT_LINK, expit),
+    **dict.fromkeys(XGBOOST_LOG_LINK, np.exp),
+    **dict.fromkeys(("multi:softprob", "multi:softmax"), logistic),
+}
 
 
-def read_xgboost(model: Any, rounds: int | None) -> Forest | None:
+def read_xgboost(model: Any, rounds: int | None, missing: float) -> Forest | None:
     """`model` is a booster, of which `rounds` predict, or a scikit-learn class, which stops at its best round."""
     booster = model.get_booster() if hasattr(model, "get_booster") else model
     learner = json.loads(booster.save_raw("json"))["learner"]
@@ -30,17 +36,21 @@ def read_xgboost(model: Any, rounds: int | None) -> Forest | None:
     base_score = np.array(json.loads(learner["learner_model_param"]["base_score"]), dtype=np.float32).astype(float)
     objective = learner["objective"]["name"]
     base_score = (
-        logit(base_score) if objective in _LOGIT_LINK else np.log(base_score) if objective in _LOG_LINK else base_score
+        logit(base_score)
+        if objective in _LOGIT_LINK
+        else np.log(base_score)
+        if objective in XGBOOST_LOG_LINK
+        else base_score
     )
     columns = schema.columns if (schema := booster_schema(booster)) else ()
     categories = {i: column.categories or () for i, column in enumerate(columns) if column.kind != "number"}
-    missing = np.float32(getattr(model, "missing", np.nan))
+    missing = np.float32(missing)
 
     def read(table: Any, used: np.ndarray) -> np.ndarray:
         cells = numeric_columns(table, used, np.float32, categories, unstored=np.nan)
         return cells if np.isnan(missing) else np.where(cells == missing, np.nan, cells)
 
-    return Forest(trees, base_score, read, precision=1e-5)
+    return Forest(trees, base_score, read, _LINKS.get(objective), precision=1e-5)
 
 
 def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:

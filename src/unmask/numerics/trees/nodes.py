@@ -1,5 +1,6 @@
 """Decision trees as flat arrays, and the one test that sends a row down a branch."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +79,23 @@ def levels(nodes: Nodes, roots: np.ndarray) -> list[np.ndarray]:
     while len(below := nodes.children[by_depth[-1]].ravel()) and (below >= 0).any():
         by_depth.append(below[below >= 0])
     return by_depth
+
+
+def joined(parts: Sequence[Nodes], places: Sequence[np.ndarray]) -> tuple[Nodes, np.ndarray]:
+    """Several ensembles' nodes as one, and where each one's start. `places` gives each one's columns new numbers."""
+    starts = np.cumsum([0, *(len(nodes.column) for nodes in parts[:-1])]).astype(np.int32)
+    flags = np.cumsum([0, *(len(nodes.goes_left) for nodes in parts[:-1])])
+    if len(parts) == 1 and np.array_equal(places[0], np.arange(len(places[0]))):
+        return parts[0], starts
+    moved = [
+        nodes._replace(
+            children=np.where(nodes.children >= 0, nodes.children + start, np.int32(-1)),
+            column=np.r_[place, 0].astype(np.int32)[nodes.column],  # a lone leaf names a column that is not read
+            categories=nodes.categories + flag,
+        )
+        for nodes, place, start, flag in zip(parts, places, starts, flags, strict=True)
+    ]
+    return Nodes(*map(np.concatenate, zip(*moved, strict=True))), starts
 
 
 def mean_leaf(nodes: Nodes, roots: np.ndarray, leaves: np.ndarray) -> float:
