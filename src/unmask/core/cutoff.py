@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from unmask.core.errors import InputError
+from unmask.core.fields import Record
 from unmask.core.model import Label
 from unmask.report import words
 
@@ -10,12 +12,17 @@ TIE = 1e-6
 
 
 @dataclass(frozen=True)
-class Cutoff:
+class Cutoff(Record):
     """`threshold` is on the probability of `labels[1]`. Pages show it on that of `labels[positive]`."""
 
     threshold: float
     labels: tuple[Label, ...]
     positive: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.labels) != 2 or self.positive not in (0, 1):
+            raise InputError("A cut-off lies between two classes, and is shown on one of them.")
 
     @property
     def label(self) -> Label:

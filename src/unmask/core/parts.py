@@ -53,6 +53,8 @@ class Parts(ABC):
     notes: tuple[str, ...] = ()
     #: Model calls that it took to make sense of the input.
     calls: int = 0
+    #: Where the references are the background rows that got the other decision: how many rows were decided.
+    contrasted: int | None = None
 
     @abstractmethod
     def original(self) -> Any:
@@ -82,6 +84,10 @@ class Parts(ABC):
     def most_at_once(self, on_gpu: bool) -> int:
         """How many inputs to build for one call of the model."""
         return BATCH_ROWS if on_gpu else min(BATCH_ROWS, max(1, _CPU_ELEMENTS // self.elements))
+
+    def against(self, references: np.ndarray) -> "Parts | None":
+        """The same input with only these rows of its background; None if its references are no such rows."""
+        return None
 
     def differs(self, references: np.ndarray) -> np.ndarray:
         """(references, parts): False where removing a part leaves the input as it is."""

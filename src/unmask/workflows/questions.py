@@ -15,6 +15,7 @@ from unmask.inputs.graph.parts import is_graph
 from unmask.inputs.kinds import make_parts
 from unmask.models.dispatch import for_graphs
 from unmask.models.wrap import wrap, wrap_for
+from unmask.workflows.contrast import contrasted
 
 
 def handle_for(model: Any, x: Any) -> Model:
@@ -25,9 +26,19 @@ def handle_for(model: Any, x: Any) -> Model:
 
 @contextmanager
 def open_question(
-    model: Any, x: Any, background: Any, target: Label | None, scale: str, parts: Any, budget: int | None
+    model: Any,
+    x: Any,
+    background: Any,
+    target: Label | None,
+    scale: str,
+    parts: Any,
+    budget: int | None,
+    contrast: bool = False,
 ) -> Iterator[Question]:
-    """The Question, with the model ready to answer it until the block ends."""
+    """The Question, with the model ready to answer it until the block ends.
+
+    With `contrast`, a decision at a cut-off is compared with the background rows that got the other one.
+    """
     handle = handle_for(model, x)
     with handle.session():
         try:
@@ -36,7 +47,7 @@ def open_question(
             if error.__cause__ is None or not (advice := _advice(x)):
                 raise
             raise ModelError(f"{error} {advice}") from error.__cause__
-        yield question
+        yield contrasted(question) if contrast else question
 
 
 def _advice(x: Any) -> str | None:

@@ -1,5 +1,6 @@
 """An array of any rank, in elements, slices or a segmentation."""
 
+from copy import copy
 from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
@@ -41,6 +42,11 @@ class TensorParts(Parts):
         kept = (masks if self.unit == "element" else masks[:, self._owners]).reshape(-1, *self._x.shape)
         batch = self._rows[references].astype(self._x.dtype, copy=False)
         return self._convert(_merge(kept, self._x, batch))
+
+    def against(self, references: np.ndarray) -> "TensorParts":
+        parts = copy(self)
+        parts._rows, parts.references = self._rows[references], len(references)
+        return parts
 
     def differs(self, references: np.ndarray) -> np.ndarray:
         rows = self._rows[references]

@@ -110,6 +110,13 @@ class TableParts(Parts):
             return pd.DataFrame(self._block[-1:], self.index, self._table.columns, copy=True)
         return self._table.iloc[-1:].set_axis(pd.RangeIndex(1) if self.index is None else self.index)
 
+    def against(self, references: np.ndarray) -> "TableParts":
+        parts, rows = copy(self), np.r_[references, self.references]
+        parts._table, parts.references = self._table.take(rows), len(references)
+        parts._block = None if self._block is None else self._block[rows]
+        vars(parts).pop("_differs", None)
+        return parts
+
     def most_at_once(self, on_gpu: bool) -> int:
         return super().most_at_once(on_gpu) if self._repeats else 1
 

@@ -42,6 +42,7 @@ def check(
     Give `base` for values that should add up to the output. The other arguments are as for `explain`.
     """
     pairs = values.pairs if isinstance(values, Explanation) else ()
+    contrast = isinstance(values, Explanation) and values.contrast is not None
     if isinstance(values, Explanation):
         if target is None:
             target = values.settings.get("answer ids", values.target)
@@ -59,7 +60,7 @@ def check(
     rng = random_streams(seed)[1].spawn(1)[0]
     if parts is None and not isinstance(x, str) and _names_every_column(values, x):
         parts = "column"
-    with open_question(with_foil(model, foil), x, background, target, scale, parts, None) as question:
+    with open_question(with_foil(model, foil), x, background, target, scale, parts, None, contrast) as question:
         if not question.references:
             raise InputError(NEEDS_BACKGROUND)
         if pairs and values.parts != question.parts.labels:

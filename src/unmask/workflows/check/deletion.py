@@ -10,6 +10,7 @@ from unmask.core.model import Label
 from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.models.wrap import with_foil
 from unmask.workflows.check.api import align
+from unmask.workflows.explain.result import Explanation
 from unmask.workflows.questions import open_question
 
 
@@ -29,8 +30,9 @@ def deletion(
     The other arguments are as for `check`.
     """
     whole_number("step", step)
+    contrast = isinstance(values, Explanation) and values.contrast is not None
     with (
-        open_question(with_foil(model, foil), x, background, target, scale, parts, None) as question,
+        open_question(with_foil(model, foil), x, background, target, scale, parts, None, contrast) as question,
         question.predictor.off_budget(),
     ):
         if not question.references:

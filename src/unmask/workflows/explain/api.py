@@ -38,7 +38,8 @@ def explain(
     Args:
         model: A fitted model, a function from a batch to scores, a name or file, or a handle from `wrap`.
         x: A row of a table, a text, a pair of texts, an image, an array, a PyG `Data` or an `unmask.Node`.
-        background: What a removed part is replaced with. For a table, rows of real data.
+        background: What a removed part is replaced with. For a table, rows of real data. For a model with a cut-off
+            and no `target`, only the rows that got the other decision are used.
         target: The class or output to explain; by default the predicted one. For a language model, the text that
             follows; by default its next token, or its whole answer to a list of messages. For a model that fills a
             mask, picks a span or writes, the answer's text. For a token classifier, a word, or "word: label".
@@ -53,7 +54,7 @@ def explain(
         foil: For a model that answers with a text, another answer: explain why the target and not this.
     """
     method_rng, check_rng = random_streams(seed)
-    with open_question(with_foil(model, foil), x, background, target, scale, parts, budget) as question:
+    with open_question(with_foil(model, foil), x, background, target, scale, parts, budget, target is None) as question:
         options = candidates(method, exclude, question.model)
         return answer(
             question, options, seed, method_rng, check_rng if check else None, method == "auto", in_depth=True
@@ -110,6 +111,8 @@ def answer(
         prediction=answer.prediction,
         multi_label=answer.multi_label,
         probabilities=answer.probabilities,
+        cutoff=answer.cutoff,
+        contrast=None if parts.contrasted is None else (parts.references, parts.contrasted),
         settings=settings,
         tried=tuple(tries.records),
         notes=parts.notes + answer.notes + tries.notes + attribution.notes,

@@ -7,9 +7,23 @@ from statistics import NormalDist
 from string import ascii_uppercase
 
 import numpy as np
+from scipy.special import expit
 
+from unmask.core.cutoff import Cutoff
 from unmask.numerics.pair_terms import Pair
-from unmask.report.words import cell_text, class_name, is_index, label, name, number, percent, plural, quote, series
+from unmask.report.words import (
+    cell_text,
+    class_name,
+    count,
+    is_index,
+    label,
+    name,
+    number,
+    percent,
+    plural,
+    quote,
+    series,
+)
 from unmask.workflows.check.page import axis_name
 from unmask.workflows.explain.pair_wording import Member, pair_sentence
 from unmask.workflows.explain.result import Explanation, Label
@@ -79,6 +93,9 @@ class Narrator:
         self.axis = _AXIS_NAMES.get(e.method, f"gradient of the {scale}" if self.sensitivity else scale)
         self.is_mask = e.method in _MASKS
         self.classifies = (e.prediction is not None or e.multi_label) and e.target is not None
+        #: Whether the values start from a base that may lie on either side of a cut-off, so that they need not
+        #: account for the decision.
+        self.explains_probability = bool(e.cutoff and not e.contrast)
         #: Whether the values are amounts of what the model predicts, and so mean something to anyone.
         self.in_output_units = e.additive and e.scale == "raw" and not self.classifies
         self.verdict = e.check.verdict if e.check else None
@@ -116,6 +133,8 @@ class Narrator:
         if self.sensitivity:
             score = f"the score for {self.label_name(target)}" if self.classifies else "the output"
             return f"an increase lowers {score}", "an increase raises it"
+        if self.explains_probability:
+            return f"lowers the probability of {self.label_name(target)}", "raises it"
         if self.classifies:
             return f"against {self.label_name(target)}", f"toward {self.label_name(target)}"
         return "lowers the output", "raises the output"
@@ -148,13 +167,31 @@ class Narrator:
         chances = dict(e.probabilities)
         if e.multi_label and e.target in chances:
             yield f"It decides on each label separately. Its probability for this one is {percent(chances[e.target])}."
+        elif e.cutoff and e.target in chances:
+            yield e.cutoff.sentence(e.cutoff.shown(chances[e.target], e.target))
         elif e.prediction in chances:
             yield f"Its probability for this answer is {percent(chances[e.prediction])}."
         if self.classifies and e.target != e.prediction and not e.multi_label:
             chance = f" ({percent(chances[e.target])})" if e.target in chances else ""
             yield f"The reasons below are about {class_name(self.short(e.target))}{chance}, which it did not choose."
+        if e.cutoff:
+            yield from self._comparison(e.cutoff)
         if e.unseen and e.text:
             yield f"It never saw {e.unseen[1] - e.unseen[0]:,} of the text's {len(e.text):,} characters."
+
+    def _comparison(self, cutoff: Cutoff) -> Iterator[str]:
+        """What a decision is compared with, or that the values do not account for it."""
+        e = self.e
+        if e.contrast:
+            rows = f"{e.contrast[0]:,} of {count(e.contrast[1], 'background row')}"
+            yield f"The reasons compare it with the {rows} that got {self.label_name(cutoff.other(e.prediction))}."
+        elif e.additive and e.scale in ("probability", "log-odds"):
+            start = e.base if e.scale == "probability" else float(expit(e.base))
+            if (start > cutoff.on(e.target)) == (e.target == e.prediction):
+                yield (
+                    f"With every {self.unit} removed it is already {cutoff.against(cutoff.shown(start, e.target))}, "
+                    "so the reasons explain the probability and not the decision."
+                )
 
     def no_signal(self) -> str:
         return f"There is no signal: every {self.unit} scored zero, so none can be named as a reason."
@@ -210,6 +247,9 @@ class Narrator:
     @property
     def directions(self) -> tuple[str, str]:
         """Where a negative and a positive value push."""
+        if self.explains_probability:
+            chance = f"probability of {self.label_name(self.e.target)}"
+            return f"toward a lower {chance}", f"toward a higher {chance}"
         return self.sides if self.classifies else ("downward", "upward")
 
     def pair(self, pair: Pair) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.cutoff import Cutoff
 from unmask.core.result import page_of
 from unmask.numerics.pair_terms import Pair
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
@@ -184,7 +185,8 @@ def _plain_bars(narrator: Narrator) -> Bars:
     points = narrator.adds_up and e.scale == "probability"
     amounts = narrator.adds_up and narrator.in_output_units
     bars = []
-    directions = ("against", "toward") if narrator.classifies and not narrator.sensitivity else ("lowers", "raises")
+    toward_class = narrator.classifies and not (narrator.sensitivity or narrator.explains_probability)
+    directions = ("against", "toward") if toward_class else ("lowers", "raises")
     for index, name, detail in _names(narrator, _PLAIN_BARS):
         value = float(narrator.values[index])
         if not narrator.clear[index]:
@@ -226,6 +228,8 @@ def _plain_caption(narrator: Narrator, points: bool, amounts: bool) -> str:
         return "A longer bar is a larger share of the evidence for the answer. Evidence against it is not shown."
     if narrator.is_mask:
         return f"A longer bar means that the answer needs the {narrator.unit} more."
+    if e.cutoff and e.contrast and narrator.adds_up and e.probabilities:
+        return _decision_caption(narrator, e.cutoff, points)
     if not (points or amounts):
         return "A longer bar is a stronger push."
     start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
@@ -233,6 +237,19 @@ def _plain_caption(narrator: Narrator, points: bool, amounts: bool) -> str:
         f"With every {narrator.unit} removed, {narrator.measure} is {start}. The {narrator.units} bring it to {end}."
     )
     return f"{total} A point is one percentage point." if points else total
+
+
+def _decision_caption(narrator: Narrator, cutoff: Cutoff, points: bool) -> str:
+    """How the bars lead across the cut-off, on the one class's probability."""
+    e, name = narrator.e, narrator.label_name
+    end = cutoff.against(cutoff.shown(*e.probabilities[0][::-1]))
+    if not points:
+        return f"A longer bar is a stronger push. Together they bring the probability of {name(cutoff.label)} to {end}."
+    start = cutoff.percents(cutoff.shown(e.base, e.target))[0]
+    return (
+        f"For the rows that got {name(cutoff.other(e.prediction))}, the probability of {name(cutoff.label)} averages "
+        f"{start}. The {narrator.units} bring it to {end}. A point is one percentage point."
+    )
 
 
 def _expert_bars(narrator: Narrator) -> Bars:
@@ -289,6 +306,8 @@ def _expert_caption(narrator: Narrator, hollow: bool) -> Iterator[str]:
 
 def _tables(e: Explanation, shortened: bool) -> Iterator[Table]:
     facts: dict[str, Any] = {"method": e.method, "exact": e.exact, "scale": e.scale, "base": e.base, "output": e.output}
+    if e.cutoff:
+        facts["cut-off"] = e.cutoff.value
     if shortened:
         facts["class"] = str(e.target)
     for name, members in (("sufficient", e.sufficient), ("necessary", e.necessary)):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from unmask.core.cutoff import Cutoff
 from unmask.core.errors import require
 from unmask.core.fields import Raster
 from unmask.core.result import Result, data_frame, sarif_of
@@ -102,6 +103,10 @@ class Explanation(Result):
     #: The strongest parts, and the positions in `pairs`, that fresh removals bear out. None if they were not tested.
     confirmed: tuple[int, ...] | None = None
     confirmed_pairs: tuple[int, ...] | None = None
+    #: A binary classifier's cut-off.
+    cutoff: Cutoff | None = None
+    #: Where the input was compared with the background rows that got the other decision: how many did, and of how many.
+    contrast: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -112,6 +117,8 @@ class Explanation(Result):
         if self.errors is not None:
             self._require(self.errors.shape == (size,), "errors must hold one number a part")
             self._require(not (self.errors < 0).any(), "errors cannot be negative")
+        self._require(not self.cutoff or self.target in self.cutoff.labels, "the cut-off must be on the target")
+        self._require(self.cutoff or not self.contrast, "a contrast needs a cut-off")
         pairs = self.interactions
         self._require(pairs is None or pairs.shape == (size, size), "interactions must hold one number a pair")
         members = [*(self.sufficient or ()), *(self.necessary or ()), *(self.confirmed or ())]

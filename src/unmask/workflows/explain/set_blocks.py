@@ -40,7 +40,7 @@ def sufficient_sentence(narrator: Narrator) -> str:
     kept, answer, sentences = narrator.sufficient, _answer(narrator), []
     condition = ""
     if _has_background(narrator):
-        condition = " in at least 95% of trials, with the rest taken from the background"
+        condition = f" in at least 95% of trials, with the rest taken from {_source(narrator)}"
     if len(kept) == 1:
         sentences.append(f"One {narrator.unit} alone keeps {answer}{condition}: {narrator.listing(kept)}.")
     elif len(kept) in _NUMERALS:
@@ -65,12 +65,19 @@ def necessary_sentence(narrator: Narrator) -> str:
     else:
         named = narrator.listing(needed) + (" together" if len(needed) > 1 else "")
     if _has_background(narrator):
-        return f"Taking {named} from the background changes {_answer(narrator)} in most trials."
+        return f"Taking {named} from {_source(narrator)} changes {_answer(narrator)} in most trials."
     return f"Removing {named} changes {_answer(narrator)}."
 
 
 def _has_background(narrator: Narrator) -> bool:
     return "background rows" in narrator.e.settings
+
+
+def _source(narrator: Narrator) -> str:
+    e = narrator.e
+    if e.cutoff and e.contrast:
+        return f"rows that got {narrator.label_name(e.cutoff.other(e.prediction))}"
+    return "the background"
 
 
 def _answer(narrator: Narrator) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from unmask.core.cutoff import Cutoff
 from unmask.core.errors import InputError, require
 from unmask.core.index import RowIndex, frame_index
 from unmask.core.result import Result
@@ -72,6 +73,7 @@ class Explanations(Result):
     #: For the leading parts, the model's outputs when that part alone is changed.
     dependence: tuple[PartialDependence, ...] = ()
     multi_label: bool = False
+    cutoff: Cutoff | None = None
     #: The inputs' pandas index; None if they had none, or it counted from 0.
     index: RowIndex | None = None
 
@@ -153,7 +155,7 @@ class Explanations(Result):
             data=None if self.data is None else tuple(map(self._cell, range(len(self.parts)), self.data[row])),
             interactions=None if self.interactions is None else self.interactions[row],
             check=self.checks[self.checked.index(row)] if row in self.checked else None,
-            **{name: getattr(self, name) for name in (*_SHARED, "settings", "notes", "shape")},
+            **{name: getattr(self, name) for name in (*_SHARED, "settings", "notes", "shape", "cutoff")},
         )
 
     def _positions(self, key: Any) -> np.ndarray:

@@ -106,6 +106,7 @@ def stack(
         removal=first.removal,
         model=first.model,
         multi_label=first.multi_label,
+        cutoff=first.cutoff,
         settings={
             key: value for key, value in first.settings.items() if all(e.settings.get(key) == value for e in done)
         },
