@@ -12,6 +12,7 @@ from unmask.methods.background import plan_references, sample_note
 from unmask.methods.settings import at_least
 from unmask.methods.softplus import GradientMethod
 from unmask.numerics.sampling_error import error_of_mean
+from unmask.report.words import number
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 _SPLIT_STEPS = 2 * len(_NODES) + 1  # steps to halve a segment
@@ -105,9 +106,10 @@ class IntegratedGradients(GradientMethod):
         if on_graph and budget.left and self.softplus is None:
             empty = float(question.scores(np.zeros((1, question.size), dtype=bool))[0])
             if abs(empty - base) > max(allowed, 0.02 * np.ptp(cut_scores)):
-                notes += (f"The base is that of the path. With every part really removed, the output is {empty:.4g}.",)
+                output = number(empty, digits=4)
+                notes += (f"The base is that of the path. With every part really removed, the output is {output}.",)
         if abs(gap) > allowed:
-            notes += (f"The integral has not converged: after {steps} steps its total is off by {gap:.3g}.",)
+            notes += (f"The integral has not converged: after {steps} steps its total is off by {number(gap)}.",)
         errors = error_of_mean(values, question.references) if len(references) < question.references else None
         settings = {"steps": steps, "gap": float(gap), "converged": bool(abs(gap) <= allowed)}
         finer = None if gradients.embedded else elements + sum(segment.elements for segment in segments)

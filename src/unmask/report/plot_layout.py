@@ -5,6 +5,7 @@ import numpy as np
 from unmask.report import scales
 from unmask.report.blocks import Plot, Strip, Swarm
 from unmask.report.scales import Axis
+from unmask.report.words import in_column
 
 _GUTTER = 0.24  # the width for missing values, beside a range of 1
 
@@ -39,7 +40,8 @@ class PlotLayout:
         self.y_axis = y_axis = Axis.around(heights if block.trend is None else np.append(heights, 0))
 
         whole = bool((np.floor(block.x) == block.x)[~missing].all())
-        self.x_ticks = x_axis.ticks(5 if block.trend is None else 6, whole)
+        ticks = x_axis.ticks(5 if block.trend is None else 6, whole)
+        self.x_ticks = [(place, in_column(text, block.x_label)) for place, text in ticks]
         if missing.any():
             self.x_ticks = [tick for tick in self.x_ticks if tick[0] <= x_axis.place(known.high) - 4]
             self.x_ticks.append((93.0, "missing"))

@@ -45,13 +45,13 @@ def test_methods_share_a_scale_unless_their_unit_is_unknown():
     [
         (31000, "31,000"),
         (-31000.0, "-31,000"),
-        (1966, "1966"),
-        (1234.5, "1234.5"),
+        (1966, "1,966"),
+        (1234.5, "1,234.5"),
         (1234567.8, "1,234,568"),
         (True, "True"),
     ],
 )
-def test_digits_are_grouped_from_ten_thousand(cell, shown):
+def test_digits_are_grouped(cell, shown):
     assert cell_text(cell) == shown
 
 
@@ -63,4 +63,4 @@ def test_a_cell_reads_the_same_in_every_result():
         unmask.influence(model, (rows, prices), (rows[:1], prices[:1]), check=False),
     ):
         assert "1,234,567" in (page := result.to_html()) and "1966" in page
-    assert unmask.explain(model, rows[1:2], rows, parts={"both": ["loan", "year"]}).data == ("31000, 1990",)
+    assert unmask.explain(model, rows[1:2], rows, parts={"both": ["loan", "year"]}).data == ("31,000; 1990",)

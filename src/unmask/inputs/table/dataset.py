@@ -163,7 +163,8 @@ class TableDataset(Dataset):
     def value(self, column: int, cell: float) -> str:
         if np.isnan(cell):
             return "missing"
-        return cell_text(float(cell)) if self.numeric[column] else label(self.categories[column][int(cell)], 30)
+        value = float(cell) if self.numeric[column] else self.categories[column][int(cell)]
+        return cell_text(value, 30, column=self.names[column])
 
     def _categories(self, column: int, rows: np.ndarray, labels: np.ndarray, classes: int) -> Cue:
         size = len(self.categories[column]) + 1
@@ -233,8 +234,7 @@ class TableDataset(Dataset):
 
     def show(self, first: pd.DataFrame, second: pd.DataFrame | None = None) -> Preview:
         def cells(item: pd.DataFrame) -> list[str]:
-            values = (json_cell(column.iloc[0]) for _, column in item.items())
-            texts = (cell_text(value, 24) for value in values)
+            texts = (cell_text(json_cell(values.iloc[0]), 24, column=name) for name, values in item.items())
             return [f"{label(name, 24)} = {text}" for name, text in zip(item.columns, texts, strict=True)]
 
         def brief(cells: list[str]) -> str:

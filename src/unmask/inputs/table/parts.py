@@ -16,6 +16,7 @@ from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.missing_values import check_missing_values
 from unmask.inputs.table.own_call import compare_with_own_call
+from unmask.report.words import cell_text
 
 _CALL_COST = 1e8  # of one call on a frame, however short
 
@@ -167,8 +168,8 @@ def group_value(label: str, names: list[Any], cells: list[Label | None]) -> Labe
     pairs = list(zip(map(str, names), cells, strict=True))
     if all(name.startswith(f"{label}_") and cell in (0, 1) for name, cell in pairs):
         return ", ".join(name[len(label) + 1 :] for name, cell in pairs if cell) or "none of these"
-    shown = (str(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in cells)
-    return ", ".join("missing" if cell is None else str(cell) for cell in shown)
+    shown = [cell if isinstance(cell, str) else cell_text(cell, column=name) for name, cell in pairs]
+    return ("; " if any("," in text for text in shown) else ", ").join(shown)
 
 
 def json_cell(cell: Any) -> Label | None:

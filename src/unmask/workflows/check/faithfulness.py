@@ -155,9 +155,9 @@ class _Subsets:
     def notes(self) -> tuple[str, ...]:
         question, notes = self._question, []
         if self.complete:
-            notes.append(f"The check used all {len(self.masks)} subsets.")
+            notes.append(f"The check used all {len(self.masks):,} subsets.")
         elif reused := int((~self.fresh).sum()):
-            notes.append(f"So few subsets exist that {reused} of the check's {len(self.masks)} were known already.")
+            notes.append(f"So few subsets exist that {reused:,} of the check's {len(self.masks):,} were known already.")
         if len(self._references) < question.references:
             notes.append(
                 f"The check used a random {len(self._references):,} of the {question.references:,} background rows."

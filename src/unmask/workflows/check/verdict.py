@@ -7,6 +7,7 @@ import numpy as np
 
 from unmask.core.noise import Noise
 from unmask.numerics.agreement import Agreement
+from unmask.report.words import number
 
 Verdict = Literal["faithful", "weak", "unfaithful", "inconclusive"]
 
@@ -79,7 +80,7 @@ def _untestable(measured: Measurements) -> tuple[Verdict, str] | None:
         miss = abs(measured.residual or 0)
         return (
             "unfaithful",
-            f"The values should add up to the model's output, but miss it by {miss:.3g}. {_SAMPLE_MORE}",
+            f"The values should add up to the model's output, but miss it by {number(miss)}. {_SAMPLE_MORE}",
         )
     if spread <= 1e-9 * magnitude:
         return "inconclusive", (

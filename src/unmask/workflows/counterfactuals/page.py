@@ -8,7 +8,7 @@ from unmask.core.result import page_of
 from unmask.report.blocks import Bar, Bars, Block, Highlights, Mark, Page, Picture, Prose, Run, Table, Verdict
 from unmask.report.pictures import mark_area
 from unmask.report.text_runs import gap
-from unmask.report.words import count, label, name, number, percent, plural, quote, series
+from unmask.report.words import cell_text, count, label, name, number, percent, plural, quote, read, series
 from unmask.workflows.counterfactuals.result import Change, Counterfactuals, Option
 
 _NAMED, _LISTED, _DRAWN = 6, 60, 6
@@ -28,12 +28,22 @@ def counterfactuals_page(result: Counterfactuals) -> Page:
     return Page(title, tuple(_blocks(result)), label(result.model, 100), subtitle)
 
 
-def _value(cell: object) -> str:
-    """In full: these are the very values that the model was asked about."""
-    if isinstance(cell, bool) or not isinstance(cell, int | float):
-        return "missing" if cell is None else label(cell)
-    cell = int(cell) if float(cell).is_integer() and abs(cell) < 1e15 else cell
-    return f"{cell:,}" if abs(cell) >= 10_000 else str(cell)
+def _after(change: Change) -> str:
+    """In full: this is the very value that the model was asked about."""
+    return cell_text(change.after, 60, column=change.part, beside=[change.after])
+
+
+def _before(part: str, changes: list[Change]) -> str:
+    """What a part holds now, with enough digits to tell it from what it is changed to."""
+    own = [change for change in changes if change.part == part]
+    return cell_text(own[0].before, 60, column=part, beside=[change.after for change in own])
+
+
+def _ends(result: Counterfactuals) -> list[str | None]:
+    """The ends of the wanted range, with enough digits to keep every answer on its own side of them."""
+    options = [*result.options, *filter(None, [result.miss])]
+    answers = [value for value in (result.value, *(option.value for option in options)) if value is not None]
+    return [None if end is None else cell_text(end, beside=answers) for end in result.span or ()]
 
 
 def _class(answer: object) -> str:
@@ -45,7 +55,7 @@ def _goal(result: Counterfactuals) -> str:
     if result.span is None:
         sure = "" if result.confidence is None else f" with at least {percent(result.confidence)} probability"
         return ("another answer" if result.target is None else _class(result.target)) + sure
-    low, high = (None if end is None else name(_value(end)) for end in result.span)
+    low, high = (None if end is None else name(end) for end in _ends(result))
     wanted = f"from {low} to {high}" if low and high else f"of at least {low}" if low else f"of at most {high}"
     return f"an answer {wanted}"
 
@@ -55,21 +65,15 @@ def _outcome(result: Counterfactuals, answer: object, value: float | None) -> st
         return _class(answer) + ("" if value is None else f" ({percent(value)})")
     if value is None:
         return "not a number"
-    # With enough digits to stay on its own side of the range's ends.
-    ends = [end for end in result.span or () if end is not None]
-    for digits in range(4, 18):
-        text = number(value, digits=digits)
-        if all(np.sign(float(text.replace(",", "")) - end) == np.sign(value - end) for end in ends):
-            return name(text)
-    return name(repr(value))
+    return name(number(value, digits=4, beside=[read(end) for end in _ends(result) if end is not None]))
 
 
 def _phrase(change: Change) -> str:
     if change.before is None:
-        return f"{label(change.part)} given as {name(_value(change.after))} instead of missing"
+        return f"{label(change.part)} given as {name(_after(change))} instead of missing"
     link = "at" if isinstance(change.after, int | float) and not isinstance(change.after, bool) else "as"
     part = f"column {change.part}" if change.part.isdecimal() else label(change.part)
-    return f"{part} {link} {name(_value(change.after))} instead of {_value(change.before)}"
+    return f"{part} {link} {name(_after(change))} instead of {_before(change.part, [change])}"
 
 
 def _clause(result: Counterfactuals, option: Option) -> str:
@@ -163,11 +167,10 @@ def _blocks(result: Counterfactuals) -> Iterator[Block]:
 
 
 def _side_by_side(result: Counterfactuals, shown: list[tuple[str, Option]]) -> Table:
-    now = {change.part: change.before for _, option in shown for change in option.changes}
-    after = [{change.part: name(_value(change.after)) for change in option.changes} for _, option in shown]
-    rows = [
-        (label(part), _value(now[part]), *(cells.get(part, "·") for cells in after)) for part in list(now)[:_LISTED]
-    ]
+    changes = [change for _, option in shown for change in option.changes]
+    now = list(dict.fromkeys(change.part for change in changes))
+    after = [{change.part: name(_after(change)) for change in option.changes} for _, option in shown]
+    rows = [(label(part), _before(part, changes), *(cells.get(part, "·") for cells in after)) for part in now[:_LISTED]]
     outcomes = [(result.answer, result.value), *((option.answer, option.value) for _, option in shown)]
     rows.append(("The model's answer", *(_outcome(result, *pair) for pair in outcomes)))
     caption = "A dot is a value that stays as it is."
@@ -180,7 +183,7 @@ def _sizes(result: Counterfactuals, shown: list[tuple[str, Option]]) -> Bars:
     def describe(change: Change) -> str:
         if change.after is None:
             return f"without {label(change.part, 24)}"
-        return f"{label(change.part, 24)} → {_value(change.after)}"
+        return f"{label(change.part, 24)} → {_after(change)}"
 
     show = percent if result.form == "image" else number
     bars = []

@@ -295,7 +295,7 @@ class Narrator:
         """What the input holds in a part or, for a label that repeats, which one it is."""
         if self.e.data is None:
             return f"{self.unit} {index + 1:,}" if self._uses[self.e.parts[index]] > 1 else ""
-        return cell_text(self.e.data[index])
+        return cell_text(self.e.data[index], column=self.e.parts[index])
 
 
 def hedged(claims: list[str], verdict: str | None, confirmed: bool = False) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from unmask.core.cutoff import Cutoff
 from unmask.core.result import page_of
 from unmask.numerics.pair_terms import Pair
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
-from unmask.report.words import aligned, count, label, number, percent
+from unmask.report.words import aligned, count, fixed, label, margin, number, percent
 from unmask.workflows.check.page import evidence, verdict
 from unmask.workflows.explain.graph_blocks import graph_blocks
 from unmask.workflows.explain.image_blocks import picture
@@ -188,15 +188,15 @@ def _plain_bars(narrator: Narrator) -> Bars:
     toward_class = narrator.classifies and not (narrator.sensitivity or narrator.explains_probability)
     directions = ("against", "toward") if toward_class else ("lowers", "raises")
     for index, name, detail in _names(narrator, _PLAIN_BARS):
-        value = float(narrator.values[index])
+        value, reach = float(narrator.values[index]), Z95 * float(narrator.errors[index])
         if not narrator.clear[index]:
             text = "unclear" if value or narrator.errors[index] else "none"
         elif narrator.unsigned or narrator.is_mask:
             text = ""
         elif points:
-            text = f"{100 * value:+.1f} points" if narrator.peak >= 0.01 else f"{100 * value:+.2g} points"
+            text = _points(value, narrator.peak, reach)
         else:
-            text = aligned(value, narrator.peak) if amounts else directions[value > 0]
+            text = aligned(value, narrator.peak, error=reach) if amounts else directions[value > 0]
         bars.append(Bar(name, value, text, detail, muted=not narrator.clear[index], tags=narrator.tags(index)))
     caption = _plain_caption(narrator, points, amounts)
     if any(bar.muted and bar.value for bar in bars):
@@ -216,6 +216,12 @@ def _plain_bars(narrator: Narrator) -> Bars:
         caption=caption,
         audience="plain",
     )
+
+
+def _points(value: float, peak: float, error: float = 0.0) -> str:
+    """A change of probability, in percentage points."""
+    figure = fixed(100 * value, 1, error=100 * error) if peak >= 0.01 else number(100 * value, signed=True, digits=2)
+    return f"{figure} points"
 
 
 def _plain_caption(narrator: Narrator, points: bool, amounts: bool) -> str:
@@ -257,11 +263,11 @@ def _expert_bars(narrator: Narrator) -> Bars:
     bars = []
     for index, name, detail in _names(narrator, _EXPERT_BARS):
         value, reach = float(narrator.values[index]), Z95 * float(narrator.errors[index])
-        text, interval = aligned(value, narrator.peak), None
+        text, interval = aligned(value, narrator.peak, error=reach), None
         if not math.isfinite(reach):
             text += " ± unknown"
         elif reach:
-            text += f" ± {aligned(reach, narrator.peak, signed=False)}"
+            text += f" ± {margin(reach, narrator.peak)}"
             interval = (value - reach, value + reach)
         bars.append(Bar(name, value, text, detail, interval, not narrator.clear[index], narrator.tags(index)))
     rest = ""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unmask.report.blocks import Bar, Bars, Block, Plot, Strip
-from unmask.report.words import aligned, cell_text, class_name, label, name, number, percent, quote, series
+from unmask.report.words import aligned, cell_text, class_name, in_column, label, name, number, percent, quote, series
 from unmask.workflows.explain.narration import Narrator
 from unmask.workflows.explain.page import both_views
 from unmask.workflows.explain_many.partial_dependence import (
@@ -103,7 +103,8 @@ class Column:
         return finding, both_views(block, self.narrator.in_output_units)
 
     def _cell_text(self, cell: float) -> str:
-        return cell_text(float(cell) if self.categories is None or np.isnan(cell) else self.categories[int(cell)])
+        value = float(cell) if self.categories is None or np.isnan(cell) else self.categories[int(cell)]
+        return cell_text(value, column=self.name)
 
     def _limits(self) -> tuple[float, float]:
         """The whole range, less any end where a few far values would squeeze the rest."""
@@ -128,7 +129,7 @@ class Column:
         finding = self._describe_curve(self.curve) if self.curve and self._explains_variance(means, counts, y) else ""
         dots, caption = self.dots, [self.doubt] if self.doubt else []
         if (beyond := ~inside & ~np.isnan(self.x)).any():
-            ends = " to ".join(number(end, digits=4) for end in (np.nanmin(self.x), np.nanmax(self.x)))
+            ends = " to ".join(self._cell_text(end) for end in (np.nanmin(self.x), np.nanmax(self.x)))
             caption.append(f"Values run from {ends}; the farthest ({percent(beyond.mean())}) are squares at the edge.")
             dots = np.union1d(dots, [beyond.argmax()])
         if missing := np.isnan(self.x).mean():
@@ -165,7 +166,7 @@ class Column:
         if sign := curve.direction():
             return f"A higher {name(self.name)} tends to {self.verbs[sign > 0]}."
         high, low = curve.extremes(1), curve.extremes(-1)
-        most, least = _stretches(curve.grid, high), _stretches(curve.grid, low)
+        most, least = _stretches(curve.grid, high, self.name), _stretches(curve.grid, low, self.name)
         if (high & low).any() or max(len(most), len(least)) > 2:
             return ""
         return self._extremes_sentence(series(most), series(least))
@@ -174,10 +175,10 @@ class Column:
         return f"{name(self.name)} does most to {self.verbs[1]} {most}, and least {least}."
 
 
-def _stretches(grid: np.ndarray, marked: np.ndarray) -> list[str]:
+def _stretches(grid: np.ndarray, marked: np.ndarray, column: str) -> list[str]:
     """Each run of marked values of a rising grid, in words."""
     digits = int(np.clip(np.ceil(np.log10(np.abs(grid).max() / np.ptp(grid))) + 1, 2, 12))
-    shown = [number(float(f"{cell:.{digits}g}"), digits=digits) for cell in grid]
+    shown = [in_column(number(float(f"{cell:.{digits}g}"), digits=digits), column) for cell in grid]
     runs = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
     ends = [(shown[start], shown[stop - 1]) for start, stop in runs]
     return [f"at about {first}" if first == last else f"from about {first} to {last}" for first, last in ends]

@@ -53,7 +53,7 @@ def preview(model: Model, inputs: Any) -> Content:
 
 
 def _cells(cells: list[tuple[Any, Any]]) -> tuple[tuple[str, str], ...]:
-    first = tuple((label(name, 30), cell_text(json_cell(value), 80)) for name, value in cells[:_COLUMNS])
+    first = tuple((label(name, 30), cell_text(json_cell(value), 80, column=name)) for name, value in cells[:_COLUMNS])
     return (*first, ("More columns", "…")) if len(cells) > _COLUMNS else first
 
 

@@ -129,7 +129,11 @@ def _changes(m: Manipulation) -> Table:
     before, after = m.original.ravel(), m.input.ravel()
     moved = np.flatnonzero(before != after)
     listed = moved[np.argsort(-np.abs(after - before)[moved], kind="stable")[:12]]
-    rows = tuple((label(m.parts[i], 40), cell_text(float(before[i])), cell_text(float(after[i]))) for i in listed)
+    pairs = ((m.parts[i], (float(before[i]), float(after[i]))) for i in listed)
+    rows = tuple(
+        (label(part, 40), cell_text(old, column=part, beside=[new]), cell_text(new, column=part, beside=[old]))
+        for part, (old, new) in pairs
+    )
     caption = f"{count(len(moved), 'number')} of {len(before):,} changed."
     if len(moved) > len(listed):
         caption += " The largest changes are listed."

@@ -45,7 +45,9 @@ def grouped(values: pd.Series) -> np.ndarray:
     if pd.api.types.infer_dtype(known) in _ORDERED and known.nunique() > _MANY_VALUES:
         places = pd.factorize(known, sort=True)[0]
         quarters = pd.Series(np.searchsorted(np.quantile(places, [0.25, 0.5, 0.75]), places), known.index)
-        ends = known.groupby(quarters).agg(["min", "max"]).map(lambda end: cell_text(json_cell(end)))
+        ends = (
+            known.groupby(quarters).agg(["min", "max"]).map(lambda end: cell_text(json_cell(end), column=values.name))
+        )
         spans = ends["min"].where(ends["min"] == ends["max"], ends["min"] + " to " + ends["max"])
         values = quarters.map(spans).reindex(values.index)
     names = pd.Series(["missing" if pd.isna(value) else str(value).strip() for value in values], dtype=object)

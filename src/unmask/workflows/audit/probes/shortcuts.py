@@ -76,7 +76,7 @@ def shortcuts(case: Case) -> tuple[list[Finding], str]:
     shown = serious[:_MOST_SERIOUS] + findings[len(serious) :][:_MOST_ORDINARY]
     return shown, (
         f"{len(candidates)} cues went with a class on fresh rows. The {len(tried)} strongest were put to the model, "
-        f"in up to {size} {case.unit}s each; it leans on {len(findings)}, and {len(shown)} are listed."
+        f"in up to {size:,} {case.unit}s each; it leans on {len(findings)}, and {len(shown)} are listed."
     )
 
 
