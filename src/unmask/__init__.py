@@ -17,6 +17,8 @@ _HOMES = {
     "audit": "workflows.audit.api",
     "counterfactuals": "workflows.counterfactuals.api",
     "influence": "workflows.influence.api",
+    "reasons": "workflows.reasons.api",
+    "Reasons": "workflows.reasons.result",
     "Counterfactuals": "workflows.counterfactuals.result",
     "Influence": "workflows.influence.result",
     "Comparison": "workflows.compare.result",

@@ -101,6 +101,9 @@ class JobFolder:
         with self._handling_errors():
             return self._read(self._files(index)[1])
 
+    def part(self, index: int) -> Path:
+        return self._files(index)[0]
+
     def check(self, row: int) -> Check:
         return load(self._state / f"check-{row}.json")
 

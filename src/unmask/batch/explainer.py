@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from unmask.batch.plan import Plan
+from unmask.batch.plan import ValuesPlan
 from unmask.batch.retry import Outage
 from unmask.batch.screening import bisect_rows, make_retrier, predictable_rows
 from unmask.batch.source import Inputs, RowErrors
@@ -45,7 +45,7 @@ class ChunkResult:
     rows: int = 0
     #: A record for each row that was not explained.
     bad: list[dict[str, Any]] = field(default_factory=list)
-    #: For each column or word, the sum of the sizes of its values.
+    #: Sums for the summary, such as those of the sizes of each column's or word's values.
     sizes: Counter[str] = field(default_factory=Counter)
     #: The number of rows that each note is about.
     notes: Counter[str] = field(default_factory=Counter)
@@ -55,7 +55,7 @@ class ChunkResult:
 
 
 class ChunkExplainer:
-    def __init__(self, model: Model, plan: Plan) -> None:
+    def __init__(self, model: Model, plan: ValuesPlan) -> None:
         self.model, self.plan, self.job = model, plan, Job(model, **plan.job)
         self._retry = make_retrier(model, plan.sample, plan.background)
 
@@ -82,7 +82,7 @@ class ChunkExplainer:
             outcome.rows += len(rows)
         outcome.notes = Counter(dict(outcome.notes.most_common(_MAX_NOTES)))
         outcome.parquet = plan.output.encode(done, chunk.rows, plan.source.kept_cells(chunk))
-        outcome.bad = _bad_rows(chunk, row_errors)
+        outcome.bad = bad_rows(chunk, row_errors)
         return outcome
 
     def _vectorized(
@@ -99,14 +99,14 @@ class ChunkExplainer:
                 done = list(bisect_rows(solve, answered, row_errors, self._retry))
         for numbers, result in done:
             for place in np.flatnonzero(numbers.isin(self.plan.checked)).tolist():
-                with progress.listening(None), _one_thread():
+                with progress.listening(None), one_thread():
                     self._check(rows, int(numbers[place]), result[place], None, outcome)
             yield numbers, result
 
     def _sequential(
         self, inputs: Inputs, row_errors: RowErrors, outcome: ChunkResult
     ) -> Iterator[tuple[Any, Explanation]]:
-        with _one_thread():
+        with one_thread():
             for done, row in enumerate(inputs.index.tolist()):
                 progress.report(STAGE, done, len(inputs))
                 with progress.listening(None):
@@ -142,7 +142,7 @@ class ChunkExplainer:
             outcome.notes[f"The check could not be made. {error}"] += 1
 
 
-def _bad_rows(chunk: Chunk, row_errors: RowErrors) -> list[dict[str, Any]]:
+def bad_rows(chunk: Chunk, row_errors: RowErrors) -> list[dict[str, Any]]:
     """The records for the file of bad rows."""
     lines: dict[int, int] = {}
     if row_errors and chunk.grid.unit == "line":
@@ -170,7 +170,7 @@ def explain_row(
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """Use one thread: matrix products round differently with the number of threads, which varies by machine."""
     with ExitStack() as stack:
         if torch := sys.modules.get("torch"):

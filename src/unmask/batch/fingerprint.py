@@ -26,6 +26,8 @@ DERIVED = (
     "the model's classes",
     "the result's columns",
     "the size of a part",
+    "the list of reasons",
+    "wording",
 )
 _ROUNDING = 1e-5  # of the largest answer: what another processor may change
 
@@ -97,12 +99,3 @@ def settings(request: Request) -> dict[str, Any]:
     batching = {"column": request.column, "keep": request.keep, "rows_per_part": request.rows_per_part}
     values = batching | request.arguments | loading | asdict(request.reading)
     return {name.replace("_", "-"): value for name, value in values.items()}
-
-
-def derived_settings(plan: Plan) -> dict[str, Any]:
-    """What the job worked out for itself, and another machine's libraries might work out otherwise."""
-    return {
-        "the model's classes": plan.output.labels,
-        "the result's columns": [plan.output.parts, plan.output.exact, plan.job["scale"]],
-        "the size of a part": plan.rows_per_part,
-    }

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from unmask.core.model import Label
+from unmask.core.schema import free_name
 
 _NUMBERS = pa.list_(pa.float64())
 
@@ -35,13 +36,10 @@ class OutputSchema:
             computed["method"] = pa.array([result.method for result in results], pa.string())
         computed |= self._table(results) if self.parts else _texts(results)
 
-        columns, taken = {"row": pa.array(rows)}, {"row", *map(str.casefold, computed)}
+        columns = {"row": pa.array(rows)}
         for name, cells in zip(self.kept, kept, strict=True):
-            while name.casefold() in taken:  # SQL engines ignore letter case
-                name = f"input_{name}"
-            taken.add(name.casefold())
-            columns[name] = cells.take(np.searchsorted(numbers, rows))
-        return _to_parquet(pa.table(columns | computed))
+            columns[free_name(name, [*columns, *computed])] = cells.take(np.searchsorted(numbers, rows))
+        return to_parquet(pa.table(columns | computed))
 
     def _targets(self, results: list[Any], count: int) -> Any:
         if not self.labels:
@@ -64,12 +62,16 @@ class OutputSchema:
 
 
 def merge(first: bytes, second: bytes) -> bytes:
-    """One Parquet part with the rows of two, in order. A column that an earlier release lacked is null in its rows."""
-    tables = [pq.ParquetFile(pa.BufferReader(part)).read() for part in (first, second)]
-    return _to_parquet(pa.concat_tables(tables, promote_options="default").sort_by("row"))
+    """One Parquet part with the rows of two, in order. The second replaces any row that both have.
+
+    A column that an earlier release lacked is null in its rows.
+    """
+    old, new = (pq.ParquetFile(pa.BufferReader(part)).read() for part in (first, second))
+    old = old.filter(~np.isin(old["row"].to_numpy(), new["row"].to_numpy()))
+    return to_parquet(pa.concat_tables([old, new], promote_options="default").sort_by("row"))
 
 
-def _to_parquet(table: Any) -> bytes:
+def to_parquet(table: Any) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, use_dictionary=["target", "base", "method"])
     return sink.getvalue().to_pybytes()

@@ -13,11 +13,6 @@ from unmask.core.schema import Schema
 @dataclass(frozen=True)
 class Plan:
     source: Source
-    output: OutputSchema
-    #: The fields of the Job, but for its model.
-    job: dict[str, Any]
-    #: Groups of columns, or the unit of a text.
-    parts: Any
     background: pd.DataFrame | None
     #: Rows from all over the file that the model answers. Without a background, the check fills columns from them.
     sample: Inputs
@@ -32,3 +27,24 @@ class Plan:
     @property
     def part_lengths(self) -> list[int]:
         return [min(self.rows_per_part, self.rows - start) for start in range(0, self.rows, self.rows_per_part)]
+
+    def derived_settings(self) -> dict[str, Any]:
+        """What the job worked out for itself, and another machine's libraries might work out otherwise."""
+        return {"the size of a part": self.rows_per_part}
+
+
+@dataclass(frozen=True)
+class ValuesPlan(Plan):
+    """The plan of `unmask batch`."""
+
+    output: OutputSchema
+    #: The fields of the Job, but for its model.
+    job: dict[str, Any]
+    #: Groups of columns, or the unit of a text.
+    parts: Any
+
+    def derived_settings(self) -> dict[str, Any]:
+        return super().derived_settings() | {
+            "the model's classes": self.output.labels,
+            "the result's columns": [self.output.parts, self.output.exact, self.job["scale"]],
+        }

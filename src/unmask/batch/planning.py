@@ -10,15 +10,16 @@ import pandas as pd
 
 from unmask.batch.explainer import explain_exactly, explain_row, question_for
 from unmask.batch.output_schema import OutputSchema
-from unmask.batch.plan import Plan
+from unmask.batch.plan import ValuesPlan
 from unmask.batch.request import Request
 from unmask.batch.retry import Retrier
 from unmask.batch.screening import make_retrier, predictable_rows
-from unmask.batch.source import Inputs, RowErrors, profile_file, table_source, text_source
+from unmask.batch.source import Inputs, RowErrors, Source, profile_file, table_source, text_source
 from unmask.core import progress
 from unmask.core.errors import InputError, UnmaskError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import structure_of
+from unmask.core.schema import Schema
 from unmask.core.structure import StructureError
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.registry import candidates
@@ -26,7 +27,8 @@ from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import black_box_note
 from unmask.readers.advice import with_columns
 from unmask.readers.files import format_of
-from unmask.readers.table import read_table
+from unmask.readers.profiling import Profile
+from unmask.readers.table import Table, read_table
 from unmask.readers.texts import text_schema
 from unmask.workflows.explain_many.job import CHECKED, Job
 
@@ -39,7 +41,11 @@ _NEEDS_BACKGROUND = (
 )
 
 
-def make_plan(request: Request, model: Model) -> Plan:
+class _Unsuitable(InputError):
+    """A fault of the model's that no other row would avoid."""
+
+
+def make_plan(request: Request, model: Model) -> ValuesPlan:
     arguments = request.arguments
     options = candidates(arguments["method"], arguments["exclude"], model)
     job = Job(model, options, arguments["target"], arguments["scale"], arguments["budget"], arguments["seed"], False)
@@ -48,31 +54,22 @@ def make_plan(request: Request, model: Model) -> Plan:
     if not (texts or may_be_exact or request.background):
         raise InputError(f"{model.name} {_NEEDS_BACKGROUND}")
     schema = text_schema(request.column) if texts else model.schema
-    table = read_table(request.background, schema, request.reading) if request.background else None
+    profile, source, table, notes = read_files(request, schema, texts)
     background = table.frame if table else None
-
-    profile = profile_file(request, schema, texts)
-    if texts:
-        source, notes = text_source(request, profile, schema), list[str]()
-    else:
-        source, notes = table_source(request, profile, schema, table)
-    notes = [*profile.first.grid.notes, *notes, *(table.notes if table else ())]
 
     progress.report("Trying the model", 0, None)
     with model.session(), progress.listening(None):
-        sample, retry = _usable_sample(request, job, *source.inputs(profile.sample), background)
+        ask = partial(_first_question, job, background=background, parts=arguments["parts"])
+        sample, retry = usable_sample(request, model, *source.inputs(profile.sample), background, ask)
         parts = arguments["parts"] if texts else _column_groups(model, sample, background, arguments["parts"], notes)
         exact = may_be_exact and _try_exact(job, sample, background, parts, retry, notes)
         if not exact:
             attempt = partial(explain_row, job, sample, background=background, parts=parts)
             _first_success(request, model, sample, {}, attempt)
 
-    if exact:
-        size = int(np.clip(_EXACT_CELLS // len(profile.first.grid.names), 256, _EXACT_ROWS))
-    else:
-        size = _TEXTS if texts else _SAMPLED_ROWS
+    size = exact_part_size(profile) if exact else _TEXTS if texts else _SAMPLED_ROWS
     kept = tuple(source.names[i] for i in source.kept)
-    return Plan(
+    return ValuesPlan(
         source=source,
         output=OutputSchema(() if texts else tuple(parts), job.labels or (), exact, kept),
         job={field.name: getattr(job, field.name) for field in fields(job) if field.name != "model"},
@@ -87,22 +84,46 @@ def make_plan(request: Request, model: Model) -> Plan:
     )
 
 
-def _usable_sample(
-    request: Request, job: Job, sample: Inputs, row_errors: RowErrors, background: pd.DataFrame | None
+def read_files(request: Request, schema: Schema | None, texts: bool) -> tuple[Profile, Source, Table | None, list[str]]:
+    """Read the background, and pass over the data once. The list holds notes on both."""
+    table = read_table(request.background, schema, request.reading) if request.background else None
+    profile = profile_file(request, schema, texts)
+    if texts:
+        source, notes = text_source(request, profile, schema), list[str]()
+    else:
+        source, notes = table_source(request, profile, schema, table)
+    return profile, source, table, [*profile.first.grid.notes, *notes, *(table.notes if table else ())]
+
+
+def exact_part_size(profile: Profile) -> int:
+    """The rows in a part, where they are all solved at once."""
+    return int(np.clip(_EXACT_CELLS // len(profile.first.grid.names), 256, _EXACT_ROWS))
+
+
+def usable_sample(
+    request: Request,
+    model: Model,
+    sample: Inputs,
+    row_errors: RowErrors,
+    background: pd.DataFrame | None,
+    attempt: Callable[[Inputs, int], object],
 ) -> tuple[Inputs, Retrier]:
-    """The sampled rows that the model answers, shuffled, and a Retrier. The first answer fixes the job's scale."""
-    model = job.model
-    sample = sample.iloc[np.random.default_rng(job.seed).permutation(len(sample))]
-    attempt = partial(question_for, job, sample, background=background, parts=request.arguments["parts"])
-    row, question = _first_success(request, model, sample, row_errors, attempt)
-    if question.model is not model:
-        raise InputError(
-            f"{model.name} has no fixed classes: its answers differ from text to text, so they do not fit one "
+    """The sampled rows that the model answers, shuffled, and a Retrier. `attempt` is tried on rows until one works."""
+    sample = sample.iloc[np.random.default_rng(request.arguments["seed"]).permutation(len(sample))]
+    row = _first_success(request, model, sample, row_errors, partial(attempt, sample))
+    retry = make_retrier(model, sample.loc[[row]], background)
+    return predictable_rows(model, sample, background, row_errors, retry), retry
+
+
+def _first_question(job: Job, sample: Inputs, row: int, background: pd.DataFrame | None, parts: Any) -> None:
+    """The first answer fixes the job's scale."""
+    question = question_for(job, sample, row, background, parts)
+    if question.model is not job.model:
+        raise _Unsuitable(
+            f"{job.model.name} has no fixed classes: its answers differ from text to text, so they do not fit one "
             "table. Use `unmask explain` for each, or unmask.explain_many in Python."
         )
     job.scale = question.answer.readout.scale
-    retry = make_retrier(model, sample.loc[[row]], background)
-    return predictable_rows(model, sample, background, row_errors, retry), retry
 
 
 def _column_groups(
@@ -147,15 +168,19 @@ def _reads_texts(request: Request, model: Model) -> bool:
 
 def _first_success(
     request: Request, model: Model, sample: Inputs, row_errors: RowErrors, attempt: Callable[[int], Any]
-) -> tuple[int, Any]:
-    """The first row that works, and its outcome."""
+) -> int:
+    """The first row that works."""
     failures: RowErrors = {}
     retry = Retrier(model.name)
     for row in sample.index[:_TRIES].tolist():
         try:
-            return row, retry(partial(attempt, row))
+            retry(partial(attempt, row))
+        except _Unsuitable:
+            raise
         except UnmaskError as error:
             failures[row] = with_columns(error, model, sample)
+        else:
+            return row
     errors = failures or row_errors
     row, cause = min(errors.items())
     raise InputError(f"None of the {len(errors):,} rows tried from {request.data} can be explained. Row {row}: {cause}")

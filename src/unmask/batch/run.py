@@ -7,19 +7,19 @@ from contextlib import ExitStack, closing
 from contextvars import copy_context
 from itertools import takewhile
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from unmask.batch import fingerprint
 from unmask.batch.checkpoints import JobFolder
-from unmask.batch.explainer import STAGE, ChunkExplainer, ChunkResult
+from unmask.batch.explainer import STAGE, ChunkResult
 from unmask.batch.plan import Plan
-from unmask.batch.planning import make_plan
 from unmask.batch.processes import run_in_processes
 from unmask.batch.request import Request
 from unmask.batch.retry import Outage
-from unmask.batch.summary import Summary, summarise
-from unmask.batch.worker import RESUME, WorkerConfig
+from unmask.batch.worker import RESUME, ExplainerFactory, WorkerConfig
 from unmask.core import progress
 from unmask.core.errors import InputError, ModelError
+from unmask.core.model import Model
 from unmask.models.loading import open_model
 from unmask.readers.chunks import Chunk, chunks
 from unmask.readers.files import readable
@@ -28,7 +28,17 @@ from unmask.readers.files import readable
 _Pending = Mapping[int, list[int] | None]
 
 
-def run(request: Request, out: Path, workers: int | None, scheduler: str | None) -> Summary:
+class Task(NamedTuple):
+    """The steps in which one kind of job differs from another."""
+
+    plan: Callable[[Request, Model], Plan]
+    explainer: ExplainerFactory
+    #: From the finished folder, the plan, the model and the number of rows resumed, to something with `to_dict`.
+    summarise: Callable[[JobFolder, Any, Model, int], Any]
+
+
+def run(task: Task, request: Request, out: Path, workers: int | None, scheduler: str | None) -> Any:
+    """Do or resume a job, and return its summary."""
     # The folder is checked after each step, so that a job that cannot be resumed is refused as early as possible.
     folder = JobFolder(out)
     job = fingerprint.settings(request)
@@ -44,14 +54,14 @@ def run(request: Request, out: Path, workers: int | None, scheduler: str | None)
     job["the model"] = fingerprint.model_digest(request.model, raw_model)
     folder.check_resumable(job)
     try:
-        plan = make_plan(request, model)
-        job |= fingerprint.derived_settings(plan) | {"answers": fingerprint.sample_outputs(model, plan)}
+        plan = task.plan(request, model)
+        job |= plan.derived_settings() | {"answers": fingerprint.sample_outputs(model, plan)}
     except Outage as error:
         raise ModelError(f"{error} Run the command again once it works.") from error
     check_unchanged()
 
-    explainer = ChunkExplainer(model, plan)
-    config = WorkerConfig(request.model, request.loading, plan, job["answers"])
+    explainer = task.explainer(model, plan)
+    config = WorkerConfig(request.model, request.loading, plan, task.explainer, job["answers"])
     lengths = plan.part_lengths
     with folder.locked(job), ExitStack() as stack:
         missing = [folder.missing_rows(index, length) for index, length in enumerate(lengths)]
@@ -83,12 +93,12 @@ def run(request: Request, out: Path, workers: int | None, scheduler: str | None)
                 progress.report(STAGE, done, plan.rows)
         if outage:
             raise ModelError(f"{outage} {RESUME}")
-        summary = summarise(folder, plan, explainer.job, resumed)
+        summary = task.summarise(folder, plan, model, resumed)
         folder.finish(len(lengths), summary.to_dict())
     return summary
 
 
-def _explain_locally(explainer: ChunkExplainer, chunk: Chunk, before: int, total: int) -> ChunkResult:
+def _explain_locally(explainer: Callable[[Chunk], ChunkResult], chunk: Chunk, before: int, total: int) -> ChunkResult:
     """Explain a chunk in this process, and show its progress as the job's."""
     outer = copy_context()
 

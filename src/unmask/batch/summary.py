@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from unmask.batch.checkpoints import BAD_ROWS, JobFolder
-from unmask.batch.plan import Plan
+from unmask.batch.plan import Plan, ValuesPlan
+from unmask.core.model import Model
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Verdict
 from unmask.report.words import aligned, count, label, name, plural
 from unmask.workflows.check.page import axis_name, verdict
@@ -50,7 +51,18 @@ class Summary:
         return {field: getattr(self, field) for field in copied} | {"bad": self.rows - self.explained, "check": check}
 
 
-def summarise(folder: JobFolder, plan: Plan, job: Job, resumed: int) -> Summary:
+class Totals(NamedTuple):
+    """The records of a job's parts, added up."""
+
+    explained: int
+    #: The first few.
+    bad: list[dict[str, Any]]
+    sizes: Counter[str]
+    notes: list[str]
+    checks: dict[int, Check]
+
+
+def add_up(folder: JobFolder, plan: Plan) -> Totals:
     explained = 0
     sizes, notes = Counter[str](), Counter[str]()
     bad: list[dict[str, Any]] = []
@@ -68,6 +80,12 @@ def summarise(folder: JobFolder, plan: Plan, job: Job, resumed: int) -> Summary:
         note if rows == explained else f"For up to {count(rows, 'row')}: {note}"
         for note, rows in notes.most_common(_NOTES)
     ]
+    return Totals(explained, bad, sizes, row_notes, checks)
+
+
+def summarise(folder: JobFolder, plan: ValuesPlan, model: Model, resumed: int) -> Summary:
+    job = Job(model, **plan.job)
+    explained, bad, sizes, row_notes, checks = add_up(folder, plan)
     if checks and plan.output.exact and plan.background is None:
         row_notes.append("The check filled removed columns from a sample of the other rows.")
     ranked = sizes.most_common(len(plan.output.parts) or _WORDS_SAVED)

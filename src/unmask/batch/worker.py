@@ -1,16 +1,19 @@
 """What a worker is sent, and how it sets itself up from that."""
 
 import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from unmask import __version__
-from unmask.batch.explainer import ChunkExplainer, ChunkResult
+from unmask.batch.explainer import ChunkResult
 from unmask.batch.fingerprint import same_outputs, sample_outputs
 from unmask.batch.plan import Plan
 from unmask.batch.retry import Outage
 from unmask.core.errors import InputError, ModelError, UnmaskError
+from unmask.core.model import Model
 from unmask.models.options import LoadOptions
 from unmask.models.quiet import quietly
 from unmask.readers.chunks import Chunk
@@ -21,19 +24,23 @@ WORKERS_DIED = (
     + RESUME
 )
 
+#: From a model and a plan to the function that explains a chunk.
+ExplainerFactory = Callable[[Model, Any], Callable[[Chunk], ChunkResult]]
+
 
 @dataclass(frozen=True)
 class WorkerConfig:
     name: str
     loading: LoadOptions
     plan: Plan
+    explainer: ExplainerFactory
     answers: list[float] | None
     #: The model's file, or else the model pickled. With neither, the worker loads it by name.
     file: bytes | None = None
     pickled: bytes | None = None
     version: str = __version__
 
-    def load(self) -> ChunkExplainer:
+    def load(self) -> Callable[[Chunk], ChunkResult]:
         if self.version != __version__:
             raise InputError(f"It has unmask {__version__}, not {self.version}. Install the same one everywhere.")
         if self.file is None:
@@ -44,7 +51,7 @@ class WorkerConfig:
                 model = self.loading.wrap(path)
         if not same_outputs(self.answers, sample_outputs(model, self.plan)):
             raise ModelError("The model answers differently there. Give it the same files and package versions.")
-        return ChunkExplainer(model, self.plan)
+        return self.explainer(model, self.plan)
 
 
 class RemoteExplainer:
@@ -52,7 +59,7 @@ class RemoteExplainer:
 
     def __init__(self, config: WorkerConfig) -> None:
         self._config = pickle.dumps(config)
-        self._explainer: ChunkExplainer | None = None
+        self._explainer: Callable[[Chunk], ChunkResult] | None = None
 
     def __call__(self, chunk: Chunk) -> ChunkResult:
         with quietly():

@@ -18,6 +18,7 @@ from unmask.cli.commands.glassbox import glassbox
 from unmask.cli.commands.influence import influence
 from unmask.cli.commands.llm import llm
 from unmask.cli.commands.manipulate import manipulate
+from unmask.cli.commands.reasons import reasons
 from unmask.cli.commands.visualize import visualize
 from unmask.cli.streams import OutputError, guarded_streams
 from unmask.core.errors import UnmaskError
@@ -28,7 +29,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (explain, batch, compare, audit, manipulate, fooling, counterfactuals, influence, visualize, demo):
+for command in (
+    explain,
+    batch,
+    reasons,
+    compare,
+    audit,
+    manipulate,
+    fooling,
+    counterfactuals,
+    influence,
+    visualize,
+    demo,
+):
     app.command()(command)
 app.add_typer(llm, name="llm")
 app.add_typer(glassbox, name="glassbox")

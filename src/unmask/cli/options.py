@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from unmask.core import progress
-from unmask.core.errors import InputError, listing
+from unmask.core.errors import InputError, listing, require
 from unmask.models.options import LoadOptions
 from unmask.readers.options import ReadOptions
 
@@ -187,6 +187,26 @@ class TextColumnOptions(FileOptions):
         grid, position = read_texts(file, self.column, self.options())
         print_notes(grid)
         return texts_at(grid, position)
+
+
+@dataclass(frozen=True)
+class JobOptions:
+    """How the rows of a whole file are divided and shared."""
+
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Share the work among N processes on this machine.")
+    ] = None
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Share the work on a running Dask cluster.")] = None
+    rows_per_part: Annotated[
+        int | None, Option(min=1, metavar="N", help="The rows that are explained and saved together.")
+    ] = None
+
+    def check(self) -> None:
+        if self.workers and self.scheduler:
+            raise InputError("--workers works on this machine and --scheduler on a cluster. Drop one of them.")
+        require("pyarrow", "parquet")
+        if self.scheduler:
+            require("distributed", "cluster")
 
 
 @dataclass(frozen=True)

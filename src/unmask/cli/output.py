@@ -33,11 +33,16 @@ def check_files(
     check_outputs(outputs, inputs, of_code)
 
 
-def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path | str | None] = (), of_code: bool = False) -> None:
+def check_outputs(
+    outputs: Sequence[Path],
+    inputs: Iterable[Path | str | None] = (),
+    of_code: bool = False,
+    extra: tuple[str, ...] = (),
+) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input or a foreign file."""
     sources = [Path(os.path.expanduser(source)) for source in inputs if source]  # noqa: PTH111  (never raises)
     for output in outputs:
-        file = check_destination(output, of_code)
+        file = check_destination(output, of_code, extra)
         if any(_is_same(file, source) for source in sources):
             raise InputError(f"-o {output} would overwrite a file that is being read. Choose another name.")
         if file.exists() and _is_foreign(file):

@@ -50,6 +50,9 @@ class RowIndex:
     def __len__(self) -> int:
         return len(self._index)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RowIndex) and self._index.identical(other._index)
+
     def to_pandas(self) -> "pd.Index":
         return self._index.copy()
 

@@ -73,6 +73,14 @@ def fold_name(name: object) -> str:
     return fold(re.sub(r"_|(?<=[^\W_])[-.](?=[^\W_])", " ", str(name)))
 
 
+def free_name(name: object, taken: Iterable[object]) -> str:
+    """A name for one of the user's columns beside ours. SQL engines ignore letter case."""
+    text, used = str(name), {str(other).casefold() for other in taken}
+    while text.casefold() in used:
+        text = f"input_{text}"
+    return text
+
+
 def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], where: str) -> list[int]:
     """Find the position in `given` of each wanted column: the same name, else the same but for spelling."""
     exact, loose = defaultdict(list), defaultdict(list)

@@ -35,6 +35,7 @@ _KINDS = {
     "Fooling": "unmask.workflows.fooling.result",
     "Audit": "unmask.workflows.audit.result",
     "Counterfactuals": "unmask.workflows.counterfactuals.result",
+    "Reasons": "unmask.workflows.reasons.result",
     "Influence": "unmask.workflows.influence.result",
     "Trace": "unmask.glassbox.tracing.result",
     "Reply": "unmask.glassbox.eliza.result",
@@ -61,10 +62,10 @@ _KINDS = {
 _SURROGATE_JOINT = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")
 
 
-def check_destination(path: str | os.PathLike[str], of_code: bool = False) -> Path:
+def check_destination(path: str | os.PathLike[str], of_code: bool = False, extra: tuple[str, ...] = ()) -> Path:
     """Refuse a path that a result cannot be saved to. Cheap, so call it before long work."""
     file = Path(path).expanduser()
-    suffixes = (*SUFFIXES, SARIF) if of_code else SUFFIXES
+    suffixes = (*extra, *SUFFIXES, SARIF) if of_code else (*extra, *SUFFIXES)
     if file.suffix.lower() not in suffixes:
         why = " SARIF holds only explanations of source code." if file.suffix.lower() == SARIF else ""
         raise InputError(f"Cannot save to {str(file)!r}.{why} End the name with one of {', '.join(suffixes)}.")

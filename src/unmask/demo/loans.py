@@ -20,6 +20,15 @@ APPLICANT = {
     "Purpose": "car",
 }
 
+#: The lender's own wording and codes. Columns with the same wording are one reason.
+WORDING = {
+    "R01": {"reason": "Income in relation to the amount requested", "columns": ["Yearly income", "Loan amount"]},
+    "R02": {"reason": "Record of missed payments", "columns": ["Missed payments"]},
+    "R03": {"reason": "Amount of savings", "columns": ["Savings"]},
+    "R04": {"reason": "Kind or length of employment", "columns": ["Employment", "Years in job"]},
+    "R05": {"reason": "Purpose of the loan", "columns": ["Purpose"]},
+}
+
 # What each category adds to the log-odds of approval.
 _EFFECTS = {
     "Employment": {"permanent": 0.7, "self-employed": -0.1, "temporary": -0.7},

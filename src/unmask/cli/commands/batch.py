@@ -9,7 +9,6 @@ from typer import Argument, Exit, Option
 
 from unmask.cli import options
 from unmask.cli.streams import OutputError
-from unmask.core.errors import InputError, require
 
 
 @options.grouped
@@ -25,43 +24,34 @@ def batch(
     keep: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy a column, such as an id, to the result. Repeatable.")
     ] = None,
-    workers: Annotated[
-        int | None, Option(min=1, metavar="N", help="Share the work among N processes on this machine.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Share the work on a running Dask cluster.")
-    ] = None,
-    rows_per_part: Annotated[
-        int | None, Option(min=1, metavar="N", help="The rows that are explained and saved together.")
-    ] = None,
     as_json: options.Json = False,
     *,
+    sharing: options.JobOptions,
     explaining: options.ExplainOptions,
     loading: options.ModelOptions,
     reading: options.TableOptions,
 ) -> None:
     """Explain every row of a file into Parquet parts. Run it again to resume."""
-    if workers and scheduler:
-        raise InputError("--workers works on this machine and --scheduler on a cluster. Drop one of them.")
-    require("pyarrow", "parquet")
-    if scheduler:
-        require("distributed", "cluster")
+    sharing.check()
 
     from rich.console import Console
 
     from unmask.batch.checkpoints import BAD_ROWS
+    from unmask.batch.explainer import ChunkExplainer
+    from unmask.batch.planning import make_plan
     from unmask.batch.request import Request
-    from unmask.batch.run import run
-    from unmask.batch.summary import page
+    from unmask.batch.run import Task, run
+    from unmask.batch.summary import page, summarise
     from unmask.cli.progress import working
     from unmask.report.terminal import printable, show
 
     arguments = explaining.arguments()
     request = Request(
-        model, data, background, column, tuple(keep or ()), rows_per_part, arguments, loading, reading.options()
+        model, data, background, column, tuple(keep or ()), sharing.rows_per_part, arguments, loading, reading.options()
     )
     with working():
-        summary = run(request, out.expanduser(), workers, scheduler)
+        task = Task(make_plan, ChunkExplainer, summarise)
+        summary = run(task, request, out.expanduser(), sharing.workers, sharing.scheduler)
     try:
         if as_json:
             print(json.dumps(summary.to_dict()))

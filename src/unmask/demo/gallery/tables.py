@@ -27,5 +27,9 @@ def examples() -> Iterator[Example]:
     yield Example("many-rows", "What drives the model overall?", "explain_many", many)
     counterfactuals = unmask.counterfactuals(model, row, data=table, target="approved", fixed=["Missed payments"])
     yield Example("counterfactuals", "What would change the answer?", "counterfactuals", counterfactuals)
+    reasons = unmask.reasons(
+        model, table.tail(300), table.head(300), "declined", wording=loans.WORDING, barred="Housing"
+    )
+    yield Example("reasons", "What is each declined applicant told?", "reasons", reasons)
     fooling = unmask.fooling(two_faced, table.dropna().head(400))
     yield Example("fooling", "Does a model hide a column from LIME?", "fooling", fooling)

@@ -37,6 +37,22 @@ class TableRows:
         if self.index_use.index is not None:
             self._notes += ("The model reads the row's index. That is held fixed, so its effect is part of the base.",)
 
+    @property
+    def background(self) -> pd.DataFrame:
+        """The background, matched to the model."""
+        return self._table.iloc[: self._references]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._notes
+
+    def take(self, chosen: np.ndarray, references: np.ndarray) -> "TableRows":
+        """The rows at the positions `chosen`, against the background rows at `references`."""
+        rows = copy(self)
+        rows._table = self._table.take(np.r_[references, self._references + chosen])
+        rows._references, rows.frame = len(references), self.frame.iloc[chosen]
+        return rows
+
     def against_themselves(self, chosen: np.ndarray) -> "TableRows":
         """The same rows, with some of them as the background."""
         rows = copy(self)

@@ -1,0 +1,38 @@
+"""What would change an adverse decision, in a line of text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Model
+from unmask.report.words import cell_text
+from unmask.workflows.counterfactuals.api import counterfactuals
+from unmask.workflows.counterfactuals.result import Change
+from unmask.workflows.counterfactuals.table import listed
+
+_LIMITS = ("fixed", "ranges", "increase_only", "decrease_only", "costs", "max_changes", "confidence", "budget")
+
+
+def advice_limits(advice: bool | Mapping[str, Any], barred: list[Any]) -> dict[str, Any] | None:
+    """The arguments for `counterfactuals`, with the barred columns fixed."""
+    if advice is False or advice is None:
+        return None
+    limits = {} if advice is True else advice
+    if not isinstance(limits, Mapping) or set(limits) - set(_LIMITS):
+        raise InputError(f"advice is True, or a dict with any of {listing(_LIMITS)}, as counterfactuals takes them.")
+    return {**limits, "fixed": list(dict.fromkeys([*listed(limits.get("fixed", ())), *barred]))}
+
+
+def advise(model: Model, rows: pd.DataFrame, data: pd.DataFrame, limits: dict[str, Any]) -> list[str | None]:
+    """For each row, the nearest changes that the model confirms, or None if none were found."""
+    results = [counterfactuals(model, rows.iloc[[row]], data, count=1, **limits) for row in range(len(rows))]
+    return ["; ".join(map(_sentence, result.options[0].changes)) if result.options else None for result in results]
+
+
+def _sentence(change: Change) -> str:
+    before, after = (
+        cell_text(cell, 200, column=change.part, beside=[change.after]) for cell in (change.before, change.after)
+    )
+    return f"{change.part} from {before} to {after}"

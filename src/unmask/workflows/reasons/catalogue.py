@@ -1,0 +1,131 @@
+"""Divide a model's columns among the reasons that can be given, and those that are barred."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import InputError, listing
+from unmask.core.schema import fold_name
+from unmask.inputs.table.grouping import group_columns
+from unmask.workflows.reasons.result import Reason
+from unmask.workflows.reasons.wording import Entry
+
+
+class Catalogue:
+    """A later rule overrides an earlier one: one-hot columns, `parts`, the wording, and `barred`.
+
+    `background` is matched to the model. Nothing depends on the rows to explain, except that their other columns,
+    `unread`, may be named without an error.
+    """
+
+    def __init__(
+        self,
+        background: pd.DataFrame,
+        unread: Iterable[Any],
+        parts: Any,
+        wording: Sequence[Entry],
+        barred: Sequence[Any],
+    ) -> None:
+        self._background, self._unread = background, set(map(fold_name, unread))
+        self._names = list(group_columns(background, "column")[0])
+        self._one_hot = group_columns(background, "column" if isinstance(parts, str) and parts == "column" else None)[0]
+        groups, notes = group_columns(background, parts)
+        self._groups = {name: group for name, group in groups.items() if [name] != [self._names[i] for i in group]}
+        self.notes = list(notes)
+
+        # For each column: its reason's text, its code, whether it is barred, and whether the user worded it.
+        owners = {
+            position: (name, "", False, False)
+            for name, group in (*self._one_hot.items(), *self._groups.items())
+            for position in group
+        }
+        owners |= self._worded(wording)
+        for name, group in self._barred(barred):
+            shared = {owners[i] for i in group} & {owner for i, owner in owners.items() if i not in group}
+            self.notes += [
+                f"{listing([name])} is barred, so it was taken out of the reason {listing([text])}."
+                for text, _, _, _ in sorted(shared)
+            ]
+            owners |= dict.fromkeys(group, (name, "", True, False))
+        members = defaultdict(list)
+        for position, owner in sorted(owners.items()):
+            members[owner].append(position)
+        if clashes := [text for text, times in Counter(owner[0] for owner in members).items() if times > 1]:
+            raise InputError(f"{listing(clashes)} is the name of both a reason and a column. Reword the reason.")
+
+        #: In the order of the model's columns, which breaks ties.
+        self.reasons = tuple(
+            Reason(text, code, tuple(self._names[i] for i in group), is_barred, is_worded)
+            for (text, code, is_barred, is_worded), group in members.items()
+        )
+        #: Each reason's columns, as `parts` takes them.
+        self.groups = {owner[0]: list(background.columns[group]) for owner, group in members.items()}
+
+    def _worded(self, wording: Sequence[Entry]) -> dict[int, tuple[str, str, bool, bool]]:
+        owners: dict[int, tuple[str, str, bool, bool]] = {}
+        found = [(entry, self._listed(entry)) for entry in wording]
+        for entry, positions in found:
+            if not (entry.text or entry.code):
+                continue
+            sharing = (i for other, group in found if other.code == entry.code for i in group)
+            text = entry.text or " + ".join(self._names[i] for i in sorted(set(sharing)))
+            owner = (text, entry.code, False, bool(entry.text))
+            for position in positions:
+                if (other := owners.setdefault(position, owner)) != owner:
+                    raise InputError(
+                        f"{entry.where} gives the column {listing([self._names[position]])} a second reason, "
+                        f"{listing([text])}, after {listing([other[0]])}. Keep one."
+                    )
+        return owners
+
+    def _listed(self, entry: Entry) -> list[int]:
+        """One cell of a table may list several columns."""
+        positions = []
+        for cell in entry.columns:
+            whole = self._groups.get(cell) or self._find(cell)
+            if whole is None:
+                names = filter(None, map(str.strip, re.split(r"[,;|+\n]", str(cell))))
+                whole = [i for name in names for i in self._require(name, entry.where)]
+            positions += whole
+        return positions
+
+    def _barred(self, barred: Sequence[Any]) -> list[tuple[str, list[int]]]:
+        """A column that spells out one choice with others is barred with them, as they would tell the same."""
+        found: list[tuple[str, list[int]]] = []
+        for name in barred:
+            if not (positions := set(self._require(name, "barred"))):
+                self.notes.append(f"{listing([name])} is barred, and the model does not read it.")
+            found += [(label, group) for label, group in self._one_hot.items() if positions.intersection(group)]
+        return list(dict(found).items())
+
+    def _require(self, name: Any, where: str) -> list[int]:
+        if (positions := self._find(name)) is None:
+            close = get_close_matches(str(name)[:200], [*self._names, *self._one_hot, *self._groups], n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The model reads {listing(self._names, 20)}."
+            raise InputError(f"{where} names {listing([name])}, which is not a column. {hint}")
+        return positions
+
+    def _find(self, name: Any) -> list[int] | None:
+        """The positions of a column or a group. Empty for a column that the model does not read; None if unknown."""
+        columns, key = self._background.columns.tolist(), fold_name(name)
+        if name in columns:
+            return [columns.index(name)]
+        if isinstance(name, int | np.integer) and 0 <= name < len(columns):
+            return [int(name)]
+        alike = [i for i, column in enumerate(columns) if key in (fold_name(column), fold_name(self._names[i]))]
+        if len(alike) > 1:
+            raise InputError(
+                f"{listing([name])} could be any of {listing(columns[i] for i in alike)}. Spell it as one."
+            )
+        groups = [group for label, group in (*self._groups.items(), *self._one_hot.items()) if fold_name(label) == key]
+        dummies = [
+            i
+            for i, column in enumerate(self._names)
+            if column.startswith(f"{name}_") and self._background.iloc[:, i].isin([0, 1]).all()
+        ]
+        return alike or next(iter(groups), dummies) or ([] if key in self._unread else None)

@@ -1,0 +1,241 @@
+"""`reasons`, against enumeration on the user's own call and against planted answers."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from lending import BACKGROUND, CALIBRATED, ROWS, TREES, WORDING, X, Y, pipeline, risk, terms
+from numpy.testing import assert_allclose
+from oracles import brute_shapley
+from pandas.testing import assert_frame_equal
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+import unmask
+from unmask.workflows.reasons.ranking import NONE, rank
+
+LENDER = unmask.wrap(risk, labels=["approve", "decline"], threshold=0.2)
+SINGLES = {name: [name] for name in X}
+
+
+def reasons(model=LENDER, rows=ROWS, background=BACKGROUND, adverse="decline", **options):
+    return unmask.reasons(model, rows, background, adverse, **{"check": False} | options)
+
+
+def enumerated(predict, row, others, groups):
+    def payoff(masks):
+        mixed = others.iloc[np.tile(np.arange(len(others)), len(masks))].reset_index(drop=True)
+        for kept, columns in zip(np.repeat(masks, len(others), axis=0).T, groups.values(), strict=True):
+            for column in columns:
+                mixed.loc[kept, column] = row[column]
+        return predict(mixed).reshape(len(masks), -1).mean(axis=1)
+
+    return pd.Series(brute_shapley(payoff, len(groups)), list(groups))
+
+
+def assert_gives(found, values, count=4):
+    expected = values[values > 1e-7].nlargest(count)
+    assert found.filter(regex="^reason_").dropna().tolist() == expected.index.tolist()
+    assert_allclose(found.filter(regex="^size_").dropna().to_numpy(float), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "predict", "adverse"),
+    [
+        (CALIBRATED, lambda rows: CALIBRATED.predict_proba(rows)[:, 1], "decline"),
+        (CALIBRATED, lambda rows: CALIBRATED.predict_proba(rows)[:, 0], "approve"),
+        (TREES, lambda rows: TREES.predict_proba(rows)[:, 1], "decline"),
+    ],
+)
+def test_reasons_are_the_largest_shapley_values_against_rows_with_the_other_decision(model, predict, adverse):
+    rows = ROWS[:8]
+    result = reasons(model, rows, adverse=adverse, wording=WORDING, scale="probability")
+    table, others = result.to_frame(), BACKGROUND[model.predict(BACKGROUND) != adverse]
+    assert table["decision"].tolist() == model.predict(rows).tolist()
+    assert_allclose(table["probability"], predict(rows))
+    assert result.references == len(others)
+    groups = {"Debt too high": ["debt"], "=Arrears, past or présent": ["arrears"], "age": ["age"], "home": ["home"]}
+    groups["Too few means"] = ["income", "savings"]
+    assert 0 < result.counts["adverse"] < len(rows)
+    for label, found in table.iterrows():
+        if found["decision"] == adverse:
+            assert_gives(found, enumerated(predict, rows.loc[label], others, groups))
+        else:
+            assert found.filter(regex="^(reason|code|size)_").isna().all()
+    codes = {entry["reason"]: entry["code"] for entry in WORDING.values()}
+    assert table["code_1"].tolist() == [codes.get(text) for text in table["reason_1"]]
+
+
+@cache
+def planted():
+    """The declined rows' values in log-odds, in which the lender's model is a sum."""
+    return (terms(ROWS) - terms(BACKGROUND)[risk(BACKGROUND) < 0.2].mean())[risk(ROWS) >= 0.2]
+
+
+@pytest.mark.parametrize("count", [1, 4, 9])
+def test_the_cut_off_decides_which_rows_get_reasons(count):
+    table = reasons(count=count, scale="log-odds").to_frame()
+    assert (risk(ROWS)[planted().index] < 0.5).any()
+    assert table["reason_1"].dropna().index.equals(planted().index)
+    assert table.filter(regex="^reason_").shape[1] == count
+    for label, values in planted().iterrows():
+        assert_gives(table.loc[label], values, count)
+
+
+def test_a_barred_column_is_never_given_and_is_counted():
+    result = reasons(count=2, barred="Age", scale="log-odds")
+    table = result.to_frame()
+    would = [label for label, values in planted().iterrows() if "age" in values[values > 0].nlargest(2)]
+    assert 0 < len(would) < len(planted())
+    assert result.withheld == {"age": len(would)}
+    assert table.index[table["censored"]].tolist() == would
+    assert f"would have been a reason for {len(would)} of {len(planted())}" in result.summary()
+    for label, values in planted().iterrows():
+        assert_gives(table.loc[label], values.drop("age"), 2)
+
+
+@pytest.mark.parametrize(
+    "grouping", [{"wording": {"Profile": ["age", "home"]}}, {"parts": {"Profile": ["age", "home"]}}]
+)
+def test_a_group_cannot_hide_a_barred_column(grouping):
+    result = reasons(barred=["age"], scale="log-odds", **grouping)
+    assert result.withheld["age"] > 0
+    for label, values in planted().iterrows():
+        assert_gives(result.to_frame().loc[label], values.drop("age").rename({"home": "Profile"}))
+
+
+@pytest.mark.parametrize("barred", ["home", "home_rent"])
+def test_barring_covers_all_the_dummies_of_a_column(barred):
+    dummies = pd.get_dummies(X, dtype=float)
+    result = reasons(LogisticRegression().fit(dummies, Y), dummies[:60], dummies[60:], barred=[barred], count=6)
+    assert list(result.withheld) == ["home"]
+    assert set(result.given) == set(X) - {"home"}
+
+
+def test_a_decision_that_rests_on_a_barred_column_alone_gets_no_reason():
+    model = unmask.wrap(lambda rows: (rows["age"] < 0) * 0.9, threshold=0.5)
+    result = reasons(model, adverse=1, barred=["age"])
+    assert result.counts["unexplained"] == result.withheld["age"] == (ROWS["age"] < 0).sum()
+    assert "No reason can be given" in result.summary()
+
+
+@pytest.mark.parametrize("budget", [None, 3000])
+def test_sampled_reasons_depend_neither_on_the_seed_nor_on_other_rows(budget):
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 12))).add_prefix("x")
+    model = unmask.wrap(lambda rows: 1 / (1 + np.exp(-np.tanh(rows.to_numpy()).sum(axis=1))), threshold=0.2)
+
+    def table(rows, seed):
+        result = reasons(model, rows, wide[6:], 1, seed=seed, budget=budget)
+        assert result.counts["sampled"] == result.counts["adverse"]
+        return result.to_frame()
+
+    whole = table(wide[:6], 0)
+    assert whole["reason_1"].count() > 2
+    assert_frame_equal(table(wide[5::-1], 7).sort_index(), whole)
+    assert_frame_equal(pd.concat([table(wide[:1], 1), table(wide[1:6], 2)]), whole)
+
+
+@given(
+    arrays(float, (3, 6), elements=st.integers(-4, 4).map(float)),
+    arrays(bool, 6),
+    st.integers(1, 7),
+)
+def test_ranking_follows_its_definition(values, barred, count):
+    ranking = rank(values, np.zeros_like(values), barred, count)
+    for row, places, withheld in zip(values, ranking.places, ranking.withheld, strict=True):
+        order = sorted(np.flatnonzero(row > 0), key=lambda part: -row[part])
+        assert places[places != NONE].tolist() == [part for part in order if not barred[part]][:count]
+        assert set(np.flatnonzero(withheld)) == {part for part in order[:count] if barred[part]}
+    assert not ranking.uncertain.any()
+
+
+def test_values_within_their_error_are_uncertain_and_noise_is_no_reason():
+    values = np.array([[1, 0.5, 0.02], [1, 0.99, 0], [1, 0.02, -1]])
+    ranking = rank(values, np.full((3, 3), 0.01), np.zeros(3, bool), 2)
+    assert ranking.places.tolist() == [[0, 1], [0, 1], [0, NONE]]
+    assert ranking.uncertain.tolist() == [False, True, True]
+
+
+def test_one_of_three_classes_is_compared_with_both_others():
+    grades = np.digitize(risk(X), [0.1, 0.4])
+    model = pipeline(LogisticRegression()).fit(X, grades)
+    table = reasons(model, adverse=2, scale="probability").to_frame()
+    label, others = table["reason_1"].first_valid_index(), BACKGROUND[model.predict(BACKGROUND) != 2]
+    assert table["reason_1"].notna().tolist() == (model.predict(ROWS) == 2).tolist()
+    assert_gives(table.loc[label], enumerated(lambda r: model.predict_proba(r)[:, 2], X.loc[label], others, SINGLES))
+
+
+@pytest.mark.parametrize("model", [LENDER, TREES])
+def test_the_index_and_ids_are_kept(model):
+    rows = ROWS.assign(ref=[f"{row:05}" for row in ROWS.index]).set_axis(pd.Index(list("ab") * 12, name="branch"))
+    table = reasons(model, rows, id="ref").to_frame()
+    assert table.index.equals(rows.index)
+    assert table["ref"].tolist() == rows["ref"].tolist()
+    assert_frame_equal(table.drop(columns="ref").reset_index(drop=True), reasons(model).to_frame())
+
+
+def test_advice_changes_the_decision_and_leaves_barred_and_fixed_columns():
+    rows = ROWS[:6]
+    table = reasons(rows=rows, barred=["age"], advice={"fixed": ["debt", "home"]}).to_frame()
+    assert table["advice"].notna().tolist() == (risk(rows) >= 0.2).tolist()
+    for label, advice in table["advice"].dropna().items():
+        changes = {words[0]: float(words[-1].replace("−", "-")) for words in map(str.split, advice.split("; "))}
+        assert set(changes) <= {"arrears", "income", "savings"}
+        assert risk(rows.loc[[label]].assign(**changes)) < 0.2
+
+
+def test_the_result_is_checked_shows_saves_and_loads(tmp_path):
+    result = reasons(rows=ROWS[:8], wording={"debt": "<script>owes</script>"}, barred="age", check=True)
+    assert result.check.verdict == "faithful"
+    assert (result.to_frame()["decision"].iloc[list(result.checked)] == "decline").all()
+    assert "cut-off of 20%" in result.summary()
+    assert "&lt;script&gt;owes" in result.to_html()
+    for copy in (unmask.load(result.save(tmp_path / "reasons.json")), pickle.loads(pickle.dumps(result))):
+        assert_frame_equal(copy.to_frame(), result.to_frame())
+        assert copy.to_html() == result.to_html()
+
+
+def test_no_adverse_decision_gives_no_reason():
+    result = reasons(rows=ROWS[risk(ROWS) < 0.2], check=True, advice=True)
+    assert result.to_frame()["reason_1"].isna().all()
+    assert "No decision was adverse" in result.summary()
+
+
+def test_an_interruption_keeps_the_finished_rows():
+    last = planted().index[-1]
+
+    def interrupted(rows):
+        if len(rows) > len(X) and (rows["debt"] == X["debt"][last]).any():
+            raise KeyboardInterrupt
+        return risk(rows)
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        reasons(unmask.wrap(interrupted, labels=["approve", "decline"], threshold=0.2))
+    assert_frame_equal(caught.value.partial.to_frame(), reasons().to_frame()[:last])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"adverse": None}, "which decision is the adverse one"),
+        ({"adverse": "refuse"}, "decline"),
+        ({"count": 0}, "count"),
+        ({"barred": ["agee"]}, "Did you mean 'age'"),
+        ({"barred": list(X)}, "Every column is barred"),
+        ({"wording": {"dept": "Debt"}}, "Did you mean 'debt'"),
+        ({"wording": {"debt": "age"}}, "both a reason and a column"),
+        ({"id": "ref"}, "no id column"),
+        ({"rows": ROWS[:0]}, "no rows"),
+        ({"background": None}, "needs a background"),
+        ({"background": X[risk(X) > 0.2]}, "no other decision"),
+        ({"advice": {"frozen": "age"}}, "advice is True"),
+        ({"model": pipeline(LinearRegression()).fit(X, risk(X))}, "a number, not a decision"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(unmask.UnmaskError, match=message):
+        reasons(**options)
