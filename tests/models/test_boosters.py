@@ -111,11 +111,13 @@ def test_a_native_xgboost_booster_uses_all_its_rounds_as_its_own_predict_does_an
         ("catboost", {"loss_function": "Poisson"}),
     ],
 )
-def test_counts_are_explained_as_predicted_and_not_as_their_logarithm(library, options, tmp_path):
+def test_counts_are_explained_in_their_logarithm_or_as_predicted(library, options, tmp_path):
     model = make(library, "regression", **options).fit(X, np.abs(Y["regression"]))
     for form in forms(library, model, tmp_path):
         general = type(form).__name__ == "CatBoost"  # whose own predict does give the logarithm
-        assert_explains(explain(form), form.predict if general else model.predict, ROW, BACKGROUND)
+        assert_explains(explain(form, scale="raw"), form.predict if general else model.predict, ROW, BACKGROUND)
+        assert_explains(e := explain(form), lambda rows: np.log(model.predict(rows)), ROW, BACKGROUND)
+        assert (e.scale, e.settings["estimator"]) == ("raw" if general else "log", "trees")
 
 
 @pytest.mark.parametrize(("library", "options"), [("xgboost", {}), ("catboost", {"loss_function": "MultiLogloss"})])

@@ -168,7 +168,7 @@ def test_a_step_that_overwrites_its_input_is_not_applied_twice():
 
 def test_regressors_with_one_output_and_several():
     model = TransformedTargetRegressor(encoded(LinearRegression()), func=np.arcsinh, inverse_func=np.sinh)
-    e = explain(model.fit(X, Y["regression"]))
+    e = explain(model.fit(X, Y["regression"]), scale="raw")
     assert (e.scale, e.target, e.prediction) == ("raw", None, None)
     assert_explains(e, model.predict, ROW, BACKGROUND)
     both = MultiOutputRegressor(encoded(LinearRegression())).fit(X, np.c_[Y["regression"], 100 + X.debt])

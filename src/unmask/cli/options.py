@@ -52,7 +52,7 @@ Foil = Annotated[
     str | None, _option(metavar="TEXT", help="For a model that answers with a text: why the target and not this?")
 ]
 Method = Annotated[str, _option(metavar="NAME", help="auto (default), shapley, lime, occlusion, ...")]
-Scale = Annotated[str, _option(metavar="NAME", help="auto (default), probability, log-odds, margin or raw.")]
+Scale = Annotated[str, _option(metavar="NAME", help="auto (default), probability, log-odds, margin, log or raw.")]
 Parts = Annotated[
     Literal["column", "token", "word", "sentence", "statement", "line"] | None,
     _option(help="The unit. Default: columns for a table, words for a text, lines for code."),

@@ -13,16 +13,34 @@ from unmask.core.cutoff import TIE, Cutoff
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output
 from unmask.core.outputs import in_unit_interval, infer_output, is_softmax, sums_to_one
+from unmask.core.protocols import compiled_of, structure_of
 from unmask.core.readout import Readout, class_probabilities, per_class
 from unmask.core.schema import match_categories
+from unmask.core.structure import Compiled
 
 SCALES = ("auto", "log-odds", "margin", "probability", "raw")
+_CALIBRATION = (
+    "The values are in {}: the model's score before calibration, on which they add up exactly. Calibration keeps the "
+    'order of the scores. For values in calibrated probability, set the scale to "probability".'
+)
+#: The scales that lie inside a link or a wrapper, and what a reader is told of each.
+INNER_SCALES = {
+    "log": "The model multiplies its parts together, so the values are logarithms of factors. For values in the units "
+    'of its output, set the scale to "raw".',
+    "transformed target": "The values are in the transformed target that the model was trained on, on which they add "
+    'up exactly. For values in the units of its output, set the scale to "raw".',
+    **{
+        name: _CALIBRATION.format(name)
+        for name in ("uncalibrated log-odds", "uncalibrated margin", "uncalibrated probability")
+    },
+}
 NO_PROBABILITIES = "The model gives no probabilities, so the answer that it chooses counts as 100% and others as 0%."
 #: In place of a label's position, where a multi-label classifier gives none.
 NO_LABEL = -1
 _OUTPUT_HINT = ' If it is a classifier, say what it returns: unmask.wrap(model, output="logits") or "probability".'
 _SHOWN_CLASSES = 10
 _DECIDED_ROWS = 1000
+_FARTHEST_MARGIN = 36.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +61,17 @@ class Answer:
     #: The model calls that it took to read this.
     calls: int = 1
     cutoff: Cutoff | None = None
+    #: On a regressor's inner scale, the way from a score to the model's prediction.
+    outward: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def raw_outputs(self, scores: Any) -> np.ndarray | None:
+        """What the model predicts where it has these scores; None unless they are on a regressor's inner scale."""
+        return None if self.outward is None else self.outward(np.reshape(scores, (-1, 1)))[:, 0]
+
+    @property
+    def raw_output(self) -> float | None:
+        predicted = self.raw_outputs(self.readout(self.outputs))
+        return None if predicted is None else float(predicted[0])
 
     @property
     def threshold(self) -> float | None:
@@ -64,13 +93,20 @@ class Answer:
 
 
 def read_answer(
-    model: Model, batch: Any, target: Label | None, scale: str, given: Any = None, classes: bool = False
+    model: Model,
+    batch: Any,
+    target: Label | None,
+    scale: str,
+    given: Any = None,
+    classes: bool = False,
+    inner: bool = True,
 ) -> Answer:
     """Ask the model about a batch of one. `given` is that input as the user passed it, if it is not `batch[0]`.
 
-    `classes` says that the user's call needs several outputs to be those of a classifier.
+    `classes` says that the user's call needs several outputs to be those of a classifier. `inner` lets "auto" choose a
+    scale inside a link or a wrapper.
     """
-    if scale not in SCALES:
+    if scale not in SCALES and scale not in INNER_SCALES:
         raise InputError(f"There is no scale {scale!r}. Choose from {listing(SCALES)}.")
     outputs = outputs_of(model, model.predict, deepcopy(batch), 1)  # a model may overwrite what it is given
     if not np.isfinite(outputs).all():
@@ -116,7 +152,7 @@ def read_answer(
         if model.is_network and not model.output:
             note += " If they are the logits of classes, set the output kind to logits, to explain its probability."
         answer = replace(answer, notes=(*answer.notes, note))
-    return _apply_scale(model, batch, answer)
+    return _apply_scale(model, batch, answer, inner)
 
 
 def threshold_kind(model: Model, batch: Any, outputs: np.ndarray) -> Output:
@@ -239,12 +275,19 @@ def _verify_direct_call(model: Model, given: Any, labels: tuple[Label, ...], sco
             )
 
 
-def _apply_scale(model: Model, batch: Any, answer: Answer) -> Answer:
+def _apply_scale(model: Model, batch: Any, answer: Answer, inner: bool) -> Answer:
     """Resolve the scale, and switch to the model's margins if the scale needs them."""
     kind, scale = answer.readout.kind, answer.readout.scale
     if kind == "probability":
         replace(answer.readout, scale="probability")(answer.outputs)  # refuses what is no probability
-    if model.margins and scale in ("auto", "log-odds", "margin"):
+    by_margins = scale in ("auto", "log-odds", "margin")
+    if model.inner_scale:
+        name = model.inner_scale.name
+        wanted = scale in (name, "margin") or (scale == "auto" and inner)
+        by_margins = wanted and callable(structure_of(model))
+        if by_margins and name in INNER_SCALES:
+            return _on_inner_scale(model, batch, answer)
+    if model.margins and by_margins:
         margins = outputs_of(model, model.margins, deepcopy(batch), 1)
         answer = replace(answer, calls=answer.calls + 1)
         link: Output = "multi-label" if model.one_vs_all else "logits"
@@ -263,6 +306,36 @@ def _apply_scale(model: Model, batch: Any, answer: Answer) -> Answer:
     if kind == "margin" and scale == "probability":
         answer = replace(answer, notes=(*answer.notes, NO_PROBABILITIES))
     return replace(answer, readout=replace(answer.readout, kind=kind, scale=scale))
+
+
+def _on_inner_scale(model: Model, batch: Any, answer: Answer) -> Answer:
+    assert model.margins and model.inner_scale
+    name, readout = model.inner_scale.name, answer.readout
+    if readout.kind != "raw":
+        readout = replace(readout, kind="margin", threshold=_inner_threshold(model))
+    return replace(
+        answer,
+        predict=model.margins,
+        outputs=outputs_of(model, model.margins, deepcopy(batch), 1),
+        readout=replace(readout, scale=name),
+        notes=(*answer.notes, INNER_SCALES[name]),
+        calls=answer.calls + 1,
+        outward=model.inner_scale.outward,
+    )
+
+
+def _inner_threshold(model: Model) -> float | None:
+    """Where a calibrated classifier's decision turns, as a cut-off on the softmax of its margins."""
+    if not (isinstance(compiled := compiled_of(model), Compiled) and compiled.margins):
+        return None
+    # An isotonic calibration can sit exactly on the cut-off for a whole range of margins.
+    passes = np.greater_equal if model.threshold is not None and model.positive else np.greater
+    low, high = -_FARTHEST_MARGIN, _FARTHEST_MARGIN
+    for _ in range(6):
+        sums = np.linspace(low, high, 128)
+        below = np.count_nonzero(~passes(compiled.predict(sums[:, None])[:, 1], model.threshold or 0.5))
+        low, high = sums[max(below - 1, 0)], sums[min(below, 127)]
+    return float(class_probabilities(compiled.margins(np.array([[high]])), "logits")[0, 1])
 
 
 def _resolve_scale(model: Model, kind: Output, scale: str) -> str:

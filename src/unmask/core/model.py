@@ -31,6 +31,16 @@ class DirectCall:
     tolerance: float = 1e-3
 
 
+@dataclass(frozen=True)
+class InnerScale:
+    """The scale of margins that an increasing function, such as a link or a calibration, turns into the outputs."""
+
+    #: "log", "transformed target", "log-odds", or "uncalibrated" and then "log-odds", "margin" or "probability".
+    name: str
+    #: From a regressor's margins to its predictions.
+    outward: Callable[[np.ndarray], np.ndarray] | None = None
+
+
 class Model(ABC):
     """A user's model behind one interface. `unmask.wrap` makes one."""
 
@@ -65,8 +75,10 @@ class Model(ABC):
     positive: int = 1
 
     # Its other prediction calls.
-    #: The scores that a linear or boosted classifier adds up, where `predict` gives something else.
+    #: The scores that a linear or boosted model adds up, where `predict` gives something else.
     margins: Callable[[Any], Any] | None = None
+    #: Set where the margins are a regressor's or lie inside a wrapper. Their sign then need not tell the class.
+    inner_scale: InnerScale | None = None
     #: The classifier's own choice of label, which need not be its likeliest class. If multi-label, a boolean a label.
     decide: Callable[[Any], Any] | None = None
     #: Set where `predict` takes another route than the user would.

@@ -66,9 +66,9 @@ class Predictor:
             self.budget = budget
 
     def answer(self, batch: Any, target: Label | None = None, scale: str = "auto", **options: Any) -> Answer:
-        """The answer for a batch of one. See `read_answer`."""
+        """The answer for a batch of one, by default on no inner scale. See `read_answer`."""
         self.charge(1)
-        return read_answer(self.model, batch, target, scale, **options)
+        return read_answer(self.model, batch, target, scale, inner=False, **options)
 
     def predictions(self, answer: Answer, batch: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """For inputs like the one that was answered: the outputs, each one's chosen class, and any probabilities."""

@@ -1,6 +1,7 @@
 """The native boosters of XGBoost, LightGBM and CatBoost."""
 
 import json
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,16 @@ from unmask.core.protocols import Structured
 from unmask.core.structure import Extracted
 from unmask.models.booster_schemas import booster_schema
 from unmask.models.libraries import library
-from unmask.models.links import CATBOOST_LOG_LINK, catboost_loss, lightgbm_objective, xgboost_learner
+from unmask.models.links import (
+    CATBOOST_LOG_LINK,
+    LIGHTGBM_LOG_LINK,
+    LOG,
+    XGBOOST_LOG_LINK,
+    catboost_loss,
+    lightgbm_objective,
+    log_of,
+    xgboost_learner,
+)
 
 _XGBOOST_OUTPUTS: dict[str, Output] = {
     "binary:logistic": "probability",
@@ -68,10 +78,15 @@ class XGBoostBooster(Booster):
         else:
             self.output = _XGBOOST_OUTPUTS.get(objective, "raw")
             if objective == "binary:logitraw" and saved_by:  # XGBClassifier holds even a raw score against 0.5
-                self.decide = lambda batch: (self._predict(batch, True) > 0.5).astype(int)
+                self.decide = self._over_half
             if objective in ("binary:logistic", "multi:softprob", "multi:softmax"):
-                self.margins = lambda batch: self._predict(batch, True)
+                self.margins = partial(self._predict, margin=True)
+        if objective in XGBOOST_LOG_LINK:
+            self.inner_scale, self.margins = LOG, partial(self._predict, margin=True)
         self._by_margin = self.output not in ("raw", "probability")
+
+    def _over_half(self, batch: Any) -> np.ndarray:
+        return (self._predict(batch, True) > 0.5).astype(int)
 
     def _predict(self, batch: Any, margin: bool) -> Any:
         named = self.schema and self.schema.named
@@ -91,9 +106,14 @@ class LightGBMBooster(Booster):
         self.output = "raw"
         if objective in ("binary", "multiclass", "multiclassova", "cross_entropy"):
             self.output = "probability"
-            self.margins = lambda batch: booster.predict(batch, raw_score=True)
+            self.margins = partial(booster.predict, raw_score=True)
+        elif objective in LIGHTGBM_LOG_LINK:
+            self.inner_scale, self.margins = LOG, partial(log_of, self.predict)
         if objective == "multiclassova":
-            self.one_vs_all, self.decide = True, lambda batch: booster.predict(batch).argmax(axis=1)
+            self.one_vs_all, self.decide = True, self._likeliest
+
+    def _likeliest(self, batch: Any) -> np.ndarray:
+        return self.booster.predict(batch).argmax(axis=1)
 
     def predict(self, batch: Any) -> Any:
         return self.booster.predict(batch)
@@ -117,12 +137,13 @@ class CatBoostBooster(Booster):
         if loss in ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll", "Focal"):
             self.output, self._prediction_type, self.one_vs_all = "probability", "Probability", is_one_vs_all(booster)
             self.labels = tuple(np.asarray(booster.classes_).tolist()) or None
-            self.margins = lambda batch: booster.predict(batch, prediction_type="RawFormulaVal")
-            self.decide = lambda batch: booster.predict(batch, prediction_type="Class")
+            self.margins = partial(booster.predict, prediction_type="RawFormulaVal")
+            self.decide = partial(booster.predict, prediction_type="Class")
         elif loss in ("MultiLogloss", "MultiCrossEntropy"):
             self.output = "multi-label"
         elif saved and loss in CATBOOST_LOG_LINK:
             self._prediction_type = "Exponent"
+            self.inner_scale, self.margins = LOG, partial(booster.predict, prediction_type="RawFormulaVal")
         elif saved and loss == "RMSEWithUncertainty":
             self._prediction_type = loss
         self._by_margin = self._prediction_type == "RawFormulaVal"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,10 +67,13 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
         self.output, self.labels, self.is_network = model.output, model.labels, model.is_network
         self.one_vs_all, self.margins_are_logits = model.one_vs_all, model.margins_are_logits
         self.threshold, self.positive = model.threshold, model.positive
-        if decide := model.decide:
-            self.decide = lambda batch: decide(self.preprocess_batch(batch))
-        if margins := model.margins:
-            self.margins = lambda batch: margins(self.preprocess_batch(batch))
+        if model.decide:
+            self.decide = partial(self._after_preprocessing, model.decide)
+        if model.margins and not model.inner_scale:
+            self.margins = partial(self._after_preprocessing, model.margins)
+
+    def _after_preprocessing(self, function: Callable[[Any], Any], batch: Any) -> Any:
+        return function(self.preprocess_batch(batch))
 
     def preprocess_batch(self, batch: Any) -> Any:
         return self._restore(np.asarray(batch)) if isinstance(batch, Pixels) else self._preprocess(positional(batch))

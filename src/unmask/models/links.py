@@ -1,13 +1,22 @@
 """The objectives of boosters and linear models, and which of them have a log link."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from unmask.core.model import InnerScale
 from unmask.models.libraries import library
 
 XGBOOST_LOG_LINK = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
 LIGHTGBM_LOG_LINK = ("poisson", "gamma", "tweedie")
 CATBOOST_LOG_LINK = ("Poisson", "Tweedie")
+LOG = InnerScale("log", np.exp)
+
+
+def log_of(predict: Callable[[Any], Any], batch: Any) -> np.ndarray:
+    return np.log(np.asarray(predict(batch), dtype=float))
 
 
 def xgboost_learner(model: Any) -> dict[str, Any]:

@@ -11,6 +11,14 @@ class Snapshot:
     def __init__(self, model: Any, options: dict[str, Any]) -> None:
         self.model, self.options, self._state = model, options, _state(model)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps no identities, so it only records whether the model had changed."""
+        return {"model": self.model, "options": self.options, "changed": self.changed()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.model, self.options = state["model"], state["options"]
+        self._state = [] if state["changed"] else _state(self.model)
+
     def changed(self) -> bool:
         state = _state(self.model)
         return len(state) != len(self._state) or not all(map(_same, state, self._state))

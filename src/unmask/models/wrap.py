@@ -87,7 +87,7 @@ def _set_output(handle: Model, output: Output) -> None:
         return
     if output in ("raw", "multi-label") or handle.output == "multi-label":  # otherwise its cut-off still holds
         handle.decide = handle.threshold = None
-    handle.output, handle.margins, handle.direct_call = output, None, None
+    handle.output, handle.margins, handle.inner_scale, handle.direct_call = output, None, None, None
 
 
 def _set_labels(handle: Model, labels: tuple[Label, ...]) -> None:

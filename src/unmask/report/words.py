@@ -139,6 +139,14 @@ def _digits_within(value: float, error: float) -> int:
     return min(max(math.floor(math.log10(abs(value))) + _decimals_of(error) + 1, 1), 3)
 
 
+def factor(logarithm: float) -> str:
+    """As in "times 1.12", with the places that it takes to tell a factor from 1."""
+    value = math.exp(logarithm)
+    if not 0.1 <= value < 10:
+        return f"times {number(value)}"
+    return f"times {value:.{3 if 5e-4 < abs(logarithm) < 0.05 else 2}f}"
+
+
 def percent(probability: float) -> str:
     """A probability, never rounded into certainty."""
     if 0 < probability < 0.001:

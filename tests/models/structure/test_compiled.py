@@ -1,11 +1,14 @@
 """A compiled model gives what the user's own call gives, through any nesting of wrappers."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
 from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy.special import exp10
 from sklearn import ensemble as en
 from sklearn import linear_model as lm
 from sklearn.calibration import CalibratedClassifierCV as Calibrated
@@ -20,6 +23,7 @@ from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScale
 from sklearn.svm import LinearSVC
 
 import unmask
+from unmask.core.answer import read_answer
 from unmask.core.protocols import compiled_of
 
 rng = np.random.default_rng(0)
@@ -80,7 +84,7 @@ CASES = {
     "log target": ("amount", lambda: Transformed(piped(forest(en.RandomForestRegressor)), **LOG), 1, "log"),
     "log10 target": (
         "amount",
-        lambda: piped(Transformed(lm.Ridge(), func=np.log10, inverse_func=lambda y: 10**y)),
+        lambda: piped(Transformed(lm.Ridge(), func=np.log10, inverse_func=exp10)),
         1,
         "log",
     ),
@@ -205,9 +209,52 @@ def test_a_compiled_model_gives_the_users_own_outputs(case):
     assert len({total.encode for total in compiled.sums if total.name == "trees"}) <= 1
     values = compiled.values(rows)
     np.testing.assert_allclose(compiled.predict(values), own_call(model, rows), rtol=2e-5, atol=2e-5)
-    assert (compiled.margins is None) == (handle.margins is None)
-    if handle.margins:
+    if compiled.margins:
         np.testing.assert_allclose(compiled.margins(values), handle.margins(rows).reshape(len(rows), -1), atol=1e-5)
+
+
+def test_values_are_exact_on_the_inner_scale_and_lead_to_the_users_own_output(case):
+    model, _, scale = case
+    handle = pickle.loads(pickle.dumps(unmask.wrap(model)))
+    found = unmask.explain(handle, X[:1], X[1:13], check=False)
+    if scale is None:
+        assert found.scale in ("probability", "raw")
+        return
+    assert found.scale == scale and found.settings["estimator"] in ("trees", "linear terms", "trees and linear terms")
+    asked = unmask.explain(handle, X[:1], X[1:13], method=unmask.Shapley(black_box=True), scale=scale, check=False)
+    assert found.values == pytest.approx(asked.values, abs=2e-5) and np.abs(found.values).max() > 1e-3
+    if found.prediction is not None:
+        assert found.prediction == model.predict(X[:1]).item()
+    else:
+        assert (found.output if scale == "raw" else found.raw_output) == pytest.approx(model.predict(X[:1])[0], 1e-5)
+    if scale == "log":
+        assert np.exp(found.base) * np.exp(found.values).prod() == pytest.approx(model.predict(X[:1])[0], 1e-5)
+    if scale.startswith("uncalibrated"):
+        answer = read_answer(handle, X[:1], 1, "auto")
+        margins = answer.predict(X).reshape(len(X), -1)
+        assert answer.readout.choices(margins).tolist() == model.predict(X).tolist()
+        assert (np.diff(model.predict_proba(X)[np.argsort(margins[:, -1]), 1]) > -1e-6).all()
+
+
+@pytest.mark.parametrize("name", ["poisson xgboost", "power target", "cut-off after calibration"])
+def test_many_rows_and_other_calls_keep_the_models_own_units(name, tmp_path):
+    target, make, _, scale = CASES[name]
+    model = make().fit(X, TARGETS[target])
+    unmask.explain_many(model, X[:30], X[30:60], check=False).save(tmp_path / "many.json")
+    many = unmask.load(tmp_path / "many.json")
+    assert many.scale == scale and many.exact
+    if target == "binary":
+        assert [e.prediction for e in many] == model.predict(X[:30]).tolist()
+        return
+    assert [e.raw_output for e in many] == pytest.approx(model.predict(X[:30]), 1e-5)
+    assert unmask.explain(model, X[:1], X[1:9], scale="raw").output == pytest.approx(model.predict(X[:1])[0], 1e-5)
+
+
+def test_a_log_link_shows_as_factors():
+    rows = pd.DataFrame({"urban": [0.0, 1, 0, 1], "young": [0.0, 0, 1, 1]})
+    model = lm.PoissonRegressor(alpha=0, tol=1e-10).fit(rows, 200 * 1.12**rows.urban * 0.5**rows.young)
+    page = unmask.explain(model, rows[3:], rows[:1]).to_html()
+    assert all(text in page for text in ("times 1.12", "times 0.50", "is 200.", "multiply it to 112."))
 
 
 def test_a_wrapper_with_one_member_of_another_family_is_not_compiled():

@@ -23,13 +23,16 @@ from unmask.models.links import catboost_loss, xgboost_learner
 from unmask.models.refusals import clusterer_refusal
 from unmask.models.sklearn.columns import expected_input, reads_records, runs_user_code
 from unmask.models.sklearn.pipeline import fitted_estimator, last_step
+from unmask.models.sklearn.scales import (
+    MARGIN_KEYWORDS,
+    Margins,
+    classifier_margins,
+    regressor_margins,
+    sums_its_decision_function,
+    wraps_classifier,
+)
 
 _EPSILON = 1e-12  # keeps the log-odds of a certain answer finite
-_MARGIN_KEYWORDS: dict[str | None, dict[str, Any]] = {
-    "xgboost": {"output_margin": True},
-    "lightgbm": {"raw_score": True},
-    "catboost": {"prediction_type": "RawFormulaVal"},
-}
 
 
 def predicts_labels(estimator: Any) -> bool:
@@ -88,6 +91,7 @@ class Estimator(Model, Structured):
             )
         else:
             self.output, self._scores = "raw", self._method("predict")
+            self._take_margins(regressor_margins(self.estimator))
 
     def _init_classifier(self, last: Any, votes: bool) -> None:
         self.labels = tuple(np.asarray(self._classes).tolist())
@@ -99,7 +103,7 @@ class Estimator(Model, Structured):
         self.decide = self._method("predict")
         pairwise = getattr(last, "decision_function_shape", "") == "ovo" and len(self.labels) > 2
         has_margins = hasattr(self.estimator, "decision_function") and not pairwise
-        margin_keywords = _MARGIN_KEYWORDS.get(library(last), {})
+        margin_keywords = MARGIN_KEYWORDS.get(library(last), {})
         if not votes and (kind := _raw_score_kind(last)):
             self.output, self._scores = kind, self._method("predict", **margin_keywords)
             self._native = "decision_function"
@@ -109,9 +113,11 @@ class Estimator(Model, Structured):
             self.output, self._scores = "probability", self._native_method("predict_proba")
             self.one_vs_all = is_one_vs_all(last)
             self.margins_are_logits = getattr(last, "loss", None) not in ("modified_huber", "exponential")
-            if margin_keywords:
+            if wraps_classifier(last):
+                self._take_margins(classifier_margins(self.estimator))
+            elif margin_keywords:
                 self.margins = self._method("predict", **margin_keywords)
-            elif has_margins and (hasattr(last, "coef_") or "GradientBoosting" in type(last).__name__):
+            elif has_margins and sums_its_decision_function(last):
                 self.margins = self._method("decision_function")
         elif not votes and has_margins:
             self.output, self._scores = "margin", self._native_method("decision_function")
@@ -130,6 +136,13 @@ class Estimator(Model, Structured):
         if np.ndim(self._classes[0]) and not all(np.array_equal(classes, [0, 1]) for classes in self._classes):
             self.labels = tuple(f"output {i}: {label}" for i, classes in enumerate(self._classes) for label in classes)
         self._every_class = self.labels is not None
+
+    def _take_margins(self, margins: Margins | None) -> None:
+        if margins:
+            self.inner_scale, self.margins = margins.scale, partial(self._apply, margins)
+
+    def _apply(self, function: Callable[[Any], Any], batch: Any) -> Any:
+        return function(self._convert(batch))
 
     def _method(self, name: str, **keywords: Any) -> Callable[[Any], Any]:
         return partial(self._call, name, **keywords)

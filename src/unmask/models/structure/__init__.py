@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from unmask.core.model import Model
 from unmask.core.schema import Schema
 from unmask.core.structure import Extracted, StructureError
 from unmask.models.structure.forest import Forest
-from unmask.models.structure.scores import Affine, Score, affine_parts, apply, both_classes
+from unmask.models.structure.scores import Affine, Applied, Score, affine_parts, apply, both_classes, evaluate, times
 from unmask.models.structure.sources import Sources, follow
 from unmask.models.structure.sums import Front, Sums, TreeColumns, compile_score
 from unmask.models.structure.wrappers import BoosterOptions, UnknownFamily, read_score
@@ -41,10 +42,24 @@ def _extract(model: Model, schema: Schema, estimator: Any, method: str, options:
     predict: Score = score
     if method == "predict_proba" and len(estimator.classes_) == 2:  # the cheap function, so that there is one sum
         predict, score = apply(_both_classes, score), both_classes(score)
-    margins = parts[0] if model.margins and len(parts) == 1 else None
-    additive = margins if model.margins else score
+    additive, margins = _margins(model, score, parts) if model.margins else (score, None)
     structure = partial(_or_structure_error, sums_of(additive)) if isinstance(additive, Affine) else None
     return Extracted(structure, partial(_or_structure_error, compile_score, predict, margins, sums_of))
+
+
+def _margins(model: Model, score: Score, parts: list[Affine]) -> tuple[Affine | None, Score | None]:
+    """The model's margins twice: as an affine score, and as a function of the one that its outputs come from."""
+    if len(parts) > 1:
+        return None, None
+    part, name = parts[0], model.inner_scale and model.inner_scale.name
+    if name == "uncalibrated probability":
+        return times(part, [[-1, 1]], [1, 0]), apply(_both_classes, part)
+    if name != "log" or (isinstance(score, Applied) and score.function is np.exp):
+        return part, part
+    width = len(part.shift)  # the target's logarithm may have had another base
+    shift, at_one = np.log(evaluate(score, lambda _: np.outer([0, 1], np.ones(width))))
+    matrix = np.diag(at_one - shift)
+    return times(part, matrix, shift), apply(lambda outputs: outputs @ matrix + shift, part)
 
 
 def _both_classes(probability: Any) -> Any:

@@ -5,7 +5,7 @@ Scores are (rows, outputs). The probabilities of two classes are one output: the
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from scipy import special
@@ -50,6 +50,10 @@ def apply(link: Link, score: Score) -> Score:
     return score if link is None else Applied(link, (score,))
 
 
+@overload
+def times(score: Affine, matrix: Any, shift: Any = 0.0) -> Affine: ...
+@overload
+def times(score: Score, matrix: Any, shift: Any = 0.0) -> Score: ...
 def times(score: Score, matrix: Any, shift: Any = 0.0) -> Score:
     """score @ matrix + shift"""
     matrix = np.asarray(matrix, dtype=float)

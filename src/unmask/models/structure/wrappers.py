@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 
 from unmask.models.libraries import library
 from unmask.models.sklearn.pipeline import split_pipeline
-from unmask.models.sklearn.scales import calibrated_method, inverse_of, thresholded, wrapper_name
+from unmask.models.sklearn.scales import Inverse, calibrated_method, thresholded, wrapper_name
 from unmask.models.structure.catboost import read_catboost
 from unmask.models.structure.forest import Forest, as_float32
 from unmask.models.structure.lightgbm import read_lightgbm
@@ -118,7 +118,7 @@ def _temperature(beta: float, of_probabilities: bool, scores: np.ndarray) -> np.
 
 
 def _transformed_target(model: Any, method: str, steps: Steps) -> Score:
-    score, inverse = read_score(model.regressor_, method, steps), inverse_of(model)
+    score, inverse = read_score(model.regressor_, method, steps), Inverse(model.transformer_)
     return times(score, [[inverse.line[0]]], inverse.line[1]) if inverse.line else apply(inverse, score)
 
 

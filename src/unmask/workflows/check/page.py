@@ -43,7 +43,7 @@ def verdict(check: Check | None, half: bool = False, confirmed: bool = False) ->
 
 
 def axis_name(scale: str) -> str:
-    return "model output" if scale == "raw" else scale
+    return {"raw": "model output", "log": "log of the output"}.get(scale, scale)
 
 
 def evidence(check: Check) -> Iterator[Block]:

@@ -44,7 +44,7 @@ def explain(
             follows; by default its next token, or its whole answer to a list of messages. For a model that fills a
             mask, picks a span or writes, the answer's text. For a token classifier, a word, or "word: label".
         method: "auto", a method's name, or a configured method such as `unmask.Lime(samples=2000)`.
-        scale: "auto", "log-odds", "margin", "probability" or "raw".
+        scale: "auto", "log-odds", "margin", "probability", "raw", or the model's inner scale, such as "log".
         parts: Groups of columns; "token", "word", "sentence" or "line"; an array's axes or segments;
             a graph's "edge", "node" or "feature", or each node's group.
         budget: The most inputs that may be passed to the model, those of the check included.
@@ -98,6 +98,7 @@ def answer(
         errors=attribution.errors,
         base=float(attribution.base or 0),
         output=question.output,
+        raw_output=answer.raw_output,
         target=answer.target,
         scale=answer.readout.scale,
         method=run.name,

@@ -106,6 +106,8 @@ class Narrator:
         self._uses = Counter(e.parts)
         self.shortfall = e.output - e.base - float(e.values.sum())
         self.adds_up = e.additive and abs(self.shortfall) <= 0.005 * self.sizes.sum() + 1e-9 * abs(e.output)
+        #: Whether the exponentials of the values multiply the base up to the model's output.
+        self.multiplies = self.adds_up and e.scale == "log"
 
     def short(self, target: Label | None) -> Label | None:
         """The first of an image class's many names, unless another class in the result starts with it too."""
@@ -155,7 +157,8 @@ class Narrator:
             return f"The model {verb} {self.label_name(e.target)}{node}"
         if e.prediction is not None:
             return f"The model answered {class_name(self.short(e.prediction))}{node}"
-        amount = name(percent(e.output) if e.scale == "probability" else number(e.output, digits=4))
+        output = e.output if e.raw_output is None else e.raw_output
+        amount = name(percent(output) if e.scale == "probability" else number(output, digits=4))
         if e.target is None:
             return f"The model's output{node} is {amount}"
         which = f"number {e.target}" if is_index(e.target) else f"for {quote(e.target)}"

@@ -14,7 +14,7 @@ from unmask.core.cutoff import Cutoff
 from unmask.core.result import page_of
 from unmask.numerics.pair_terms import Pair
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
-from unmask.report.words import aligned, count, fixed, label, margin, number, percent
+from unmask.report.words import aligned, count, factor, fixed, label, margin, number, percent
 from unmask.workflows.check.page import evidence, verdict
 from unmask.workflows.explain.graph_blocks import graph_blocks
 from unmask.workflows.explain.image_blocks import picture
@@ -193,6 +193,8 @@ def _plain_bars(narrator: Narrator) -> Bars:
             text = "unclear" if value or narrator.errors[index] else "none"
         elif narrator.unsigned or narrator.is_mask:
             text = ""
+        elif narrator.multiplies:
+            text = factor(value)
         elif points:
             text = _points(value, narrator.peak, reach)
         else:
@@ -208,6 +210,8 @@ def _plain_bars(narrator: Narrator) -> Bars:
         rest = f"{count(len(others), f'other {narrator.unit}')}, none with a longer bar"
         if e.additive and abs(others.sum()) > narrator.peak:
             rest += "; together they outweigh the longest"
+        if narrator.multiplies:
+            rest = f"{count(len(others), f'other {narrator.unit}')}, together {factor(others.sum())}"
     return Bars(
         tuple(bars),
         narrator.sides if narrator.sides[0] else None,
@@ -236,6 +240,9 @@ def _plain_caption(narrator: Narrator, points: bool, amounts: bool) -> str:
         return f"A longer bar means that the answer needs the {narrator.unit} more."
     if e.cutoff and e.contrast and narrator.adds_up and e.probabilities:
         return _decision_caption(narrator, e.cutoff, points)
+    if narrator.multiplies:
+        start, end = (number(math.exp(x), digits=4) for x in (e.base, e.output))
+        return f"The output for a typical row is {start}. The {narrator.units} multiply it to {end}."
     if not (points or amounts):
         return "A longer bar is a stronger push."
     start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
@@ -269,6 +276,8 @@ def _expert_bars(narrator: Narrator) -> Bars:
         elif reach:
             text += f" ± {margin(reach, narrator.peak)}"
             interval = (value - reach, value + reach)
+        if narrator.multiplies:
+            text += f" ({factor(value)})"
         bars.append(Bar(name, value, text, detail, interval, not narrator.clear[index], narrator.tags(index)))
     rest = ""
     if len(others := narrator.values[narrator.order[len(bars) :]]):

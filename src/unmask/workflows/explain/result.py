@@ -34,7 +34,7 @@ class Explanation(Result):
     output: float
     #: The class or output that is explained; None for a model with a single, unnamed output.
     target: Label | None
-    #: "log-odds", "margin", "probability" or "raw".
+    #: "log-odds", "margin", "probability" or "raw"; or an inner scale: "log", "transformed target", "uncalibrated ...".
     scale: str
     method: str
     exact: bool
@@ -107,6 +107,8 @@ class Explanation(Result):
     cutoff: Cutoff | None = None
     #: Where the input was compared with the background rows that got the other decision: how many did, and of how many.
     contrast: tuple[int, int] | None = None
+    #: What a regressor predicts, where `output` is on the scale "log" or "transformed target".
+    raw_output: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SHARED = ("parts", "scale", "method", "exact", "seed", "additive", "unit", "removal", "model", "multi_label")
-_BY_INPUT = ("values", "errors", "base", "output", "targets", "predictions", "probabilities", "data", "interactions")
+_OUTPUTS = ("base", "output", "raw_output", "targets", "predictions")
+_BY_INPUT = (*_OUTPUTS, "values", "errors", "probabilities", "data", "interactions")
 _BLOCK = 2**17  # numbers at a time, which fit a cache
 
 
@@ -76,6 +77,7 @@ class Explanations(Result):
     cutoff: Cutoff | None = None
     #: The inputs' pandas index; None if they had none, or it counted from 0.
     index: RowIndex | None = None
+    raw_output: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,7 +85,7 @@ class Explanations(Result):
         inputs, size = len(self), len(self.parts)
         shapes = (
             dict.fromkeys(("values", "errors", "data"), (inputs, size))
-            | dict.fromkeys(("base", "output", "targets", "predictions"), (inputs,))
+            | dict.fromkeys(_OUTPUTS, (inputs,))
             | {"probabilities": (inputs, 2), "interactions": (inputs, size, size)}
         )
         for name, shape in shapes.items():
@@ -148,6 +150,7 @@ class Explanations(Result):
             errors=self.errors[row] if self.errors is not None else np.zeros(len(self.parts)) if self.exact else None,
             base=self.base[row],
             output=self.output[row],
+            raw_output=None if self.raw_output is None else self.raw_output[row],
             target=target,
             calls=-(-self.calls // len(self)),
             prediction=prediction,

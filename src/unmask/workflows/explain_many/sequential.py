@@ -93,6 +93,7 @@ def stack(
         errors=None if exact else stacked("errors"),
         base=stacked("base"),
         output=stacked("output"),
+        raw_output=stacked("raw_output"),
         labels=labels,
         targets=np.array([labels.index(e.target) for e in done]) if labels else None,
         scale=first.scale,

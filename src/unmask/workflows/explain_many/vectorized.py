@@ -92,6 +92,7 @@ def all_at_once(
         errors=None,
         base=base,
         output=output,
+        raw_output=answer.raw_outputs(output),
         labels=answer.labels,
         targets=targets if answer.labels else None,
         scale=answer.readout.scale,

@@ -49,7 +49,7 @@ def by_enumeration(oracle: Oracle, most: int) -> Proof:
 def by_solver(table: Table, oracle: Oracle, compiled: CompiledModel | None, requested: bool) -> Proof | None:
     """None for a model that is no sum of trees, or does not choose its likeliest class."""
     goal, structure = oracle.goal, structure_of(oracle.goal.model)
-    if not callable(structure) or goal.has_threshold or goal.kind == "multi-label":
+    if not callable(structure) or goal.model.inner_scale or goal.has_threshold or goal.kind == "multi-label":
         return None
     one_score = not goal.span and (goal.width == 1 or (goal.width == 2 and goal.model.margins is not None))
     axes = np.array([[0.0], [1.0]]) if one_score else np.eye(goal.width)
