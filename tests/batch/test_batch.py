@@ -204,7 +204,7 @@ def test_bad_rows_of_every_kind_are_reported(batch):
     ("data", "message"),
     [
         (X.drop(columns="town"), "lacks the column 'town'"),
-        (X.assign(town="Rye"), "None of the 60 rows"),
+        (X.assign(town="Rye"), "no row has a known category"),
         (X.assign(size=1e300), "failed on its input"),
         (X.assign(size="1,234"), "--decimal"),
         (X[:0], "no rows"),

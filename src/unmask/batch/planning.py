@@ -134,6 +134,9 @@ def _column_groups(
     one_hot = [name for name, positions in rows.members.items() if len(positions) > 1]
     if parts is None and one_hot:
         notes.append(f"Yes-or-no columns that spell out one choice have one value: {listing(one_hot)}.")
+    notes += rows.correlation_note
+    if parts == "correlated":
+        notes += rows.group_notes
     return {name: list(rows.frame.columns[positions]) for name, positions in rows.members.items()}
 
 

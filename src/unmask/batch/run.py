@@ -51,6 +51,7 @@ def run(task: Task, request: Request, out: Path, workers: int | None, scheduler:
     progress.report("Loading the model", 0, None)
     raw_model = open_model(request.model, request.loading.trust_pickle, request.loading.trust_remote_code)
     model = request.loading.wrap(raw_model)
+    model.piecewise = True
     job["the model"] = fingerprint.model_digest(request.model, raw_model)
     folder.check_resumable(job)
     try:

@@ -11,12 +11,14 @@ from unmask.batch.source import Inputs, RowErrors
 from unmask.core.errors import InputError, ModelError, UnknownCategoryError, UnmaskError
 from unmask.core.model import Model
 from unmask.core.predictor import Predictor
+from unmask.core.schema import unknown_category
 from unmask.core.structure import StructureError
 from unmask.inputs.kinds import make_parts
 from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.missing_values import check_missing_values
 
 T = TypeVar("T")
+_SUGGESTIONS = 10  # unknown values in a chunk's column for which the nearest category is looked up
 
 
 def make_retrier(model: Model, known: Inputs, background: pd.DataFrame | None) -> Retrier:
@@ -85,12 +87,14 @@ def _screen_table(model: Model, rows: pd.DataFrame, background: pd.DataFrame | N
         try:
             matched = _matched(model, rows, background)
         except UnknownCategoryError as error:
-            if error.column not in rows:
+            cells = rows.get(error.column.name)
+            if cells is None or not len(cells := cells[cells.isin(error.values)]):
                 return
-            affected = rows.index[rows[error.column].astype(str) == str(error.value)]
-            if not len(affected):
-                return
-            row_errors |= dict.fromkeys(affected.tolist(), str(error))
+            causes = {
+                value: str(unknown_category(error.column, value, "The row", rank < _SUGGESTIONS, rejected=True))
+                for rank, value in enumerate(cells.unique())
+            }
+            row_errors |= {row: causes[value] for row, value in zip(cells.index.tolist(), cells, strict=True)}
         except UnmaskError:
             return
         else:

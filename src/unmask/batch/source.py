@@ -11,7 +11,7 @@ import pyarrow as pa
 from unmask.batch.request import Request
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Column, Schema, match_categories, match_names, unknown_category
+from unmask.core.schema import Schema, match_names, unknown_category
 from unmask.readers.chunks import Chunk, chunks
 from unmask.readers.convert import Converter
 from unmask.readers.grid import Grid
@@ -20,7 +20,6 @@ from unmask.readers.table import Table, check_ignored, choose_columns, copy_kind
 from unmask.readers.texts import find_texts, text_at
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TEXTS = 1000, 1_000_000, 32
-_SUGGESTIONS = 10  # unknown values in a chunk's column for which the nearest category is looked up
 
 #: A table's rows or a Series of texts, indexed by row number.
 Inputs = Any
@@ -38,7 +37,6 @@ class Source:
     text: int | None = None
     converter: Converter | None = None
     dtypes: tuple[Any, ...] = ()
-    allow_unseen: bool = False
 
     def inputs(self, chunk: Chunk) -> tuple[Inputs, RowErrors]:
         grid, row_errors = self.named(chunk.grid), {row: cause for row, _, cause in chunk.malformed}
@@ -54,9 +52,7 @@ class Source:
         frame, bad = self.converter.convert_valid(grid)
         for rule, dtype in zip(self.converter.rules, self.dtypes, strict=True):
             column, cells = rule.column, frame[rule.column.name]
-            if column.categories is not None and not self.allow_unseen:
-                bad.update(_unknown_categories(cells, column))
-            elif column.categories is None and dtype.kind in "fM" and cells.dtype != dtype:
+            if column.categories is None and dtype.kind in "fM" and cells.dtype != dtype:
                 # This chunk happens to hold only whole numbers, one time zone, or nothing.
                 empty = cells.isna().all()
                 frame[column.name] = pd.Series(index=cells.index, dtype=dtype) if empty else cells.astype(dtype)
@@ -75,18 +71,6 @@ class Source:
 
     def named(self, grid: Grid) -> Grid:
         return replace(grid, names=self.names, columns=[grid.columns[position] for position in self.positions])
-
-
-def _unknown_categories(cells: pd.Series, column: Column) -> dict[int, str]:
-    """Why cells match no category, by line. New ids can come by the thousand, so this makes one pass for all."""
-    values = [value for value in cells.dropna().unique().tolist() if isinstance(value, str | int | float)]
-    known = match_categories(values, column.categories or ())
-    causes = {
-        value: str(unknown_category(column, value, "The row", suggest=rank < _SUGGESTIONS))
-        for rank, value in enumerate(value for value in values if value not in known)
-    }
-    bad = cells[cells.isin(causes)] if causes else cells.iloc[:0]
-    return {line: causes[value] for line, value in zip(bad.index.tolist(), bad.tolist(), strict=True)}
 
 
 def _encode_cell(cell: Any) -> bytes | None:
@@ -130,12 +114,18 @@ def table_source(
         copy_kinds(rules, background)
     converter = Converter(rules, request.reading)
     columns = converter.fit([source.named(profile.column(source.positions[rule.position])) for rule in rules], True)
-    fitted = replace(
-        source,
-        converter=Converter(rules, request.reading),
-        dtypes=tuple(column.dtype for column in columns),
-        allow_unseen=request.loading.allow_unseen,
-    )
+    for rule, cells in zip(rules, columns, strict=True):
+        known = rule.column.categories
+        if (
+            known
+            and len(cells)
+            and not request.loading.allow_unseen
+            and cells.notna().all()
+            and not cells.isin(known).any()
+        ):
+            where = f"In one column of {request.data}, no row has a known category. One"
+            raise unknown_category(rule.column, cells.iloc[0], where)
+    fitted = replace(source, converter=Converter(rules, request.reading), dtypes=tuple(c.dtype for c in columns))
     return fitted, converter.all_notes(overview.source)
 
 

@@ -49,6 +49,7 @@ class WorkerConfig:
             with TemporaryDirectory() as folder:
                 (path := Path(folder, Path(self.name).name)).write_bytes(self.file)
                 model = self.loading.wrap(path)
+        model.piecewise = True
         if not same_outputs(self.answers, sample_outputs(model, self.plan)):
             raise ModelError("The model answers differently there. Give it the same files and package versions.")
         return self.explainer(model, self.plan)

@@ -54,8 +54,10 @@ Foil = Annotated[
 Method = Annotated[str, _option(metavar="NAME", help="auto (default), shapley, lime, occlusion, ...")]
 Scale = Annotated[str, _option(metavar="NAME", help="auto (default), probability, log-odds, margin, log or raw.")]
 Parts = Annotated[
-    Literal["column", "token", "word", "sentence", "statement", "line"] | None,
-    _option(help="The unit. Default: columns for a table, words for a text, lines for code."),
+    Literal["column", "correlated", "token", "word", "sentence", "statement", "line"] | None,
+    _option(
+        help="The unit. Default: columns for a table, words for a text, lines for code. 'correlated' joins columns."
+    ),
 ]
 Groups = Annotated[
     list[str] | None,

@@ -1,6 +1,6 @@
 """The errors that users meet. Each message names the cause and the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -21,7 +21,8 @@ class UnknownCategoryError(InputError):
     """A value that matches none of the categories that the model knows for its column."""
 
     column: Any = None
-    value: Any = None
+    #: All such values of that column, if the model fails on them.
+    values: Sequence[Any] = ()
 
 
 class ModelError(UnmaskError):

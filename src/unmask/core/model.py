@@ -54,8 +54,10 @@ class Model(ABC):
     #: The name of the only kind of input that it takes: "text", "image" or "graph". None leaves that to the input.
     input_kind: str | None = None
     schema: Schema | None = None
-    #: Whether a row may hold a category that neither the schema nor the background has.
+    #: Whether a category that the model never saw is passed on even if every row has one, or it then counts as missing.
     allow_unseen: bool = False
+    #: Whether rows come a few at a time from a larger table, so that all of them may happen to have a new category.
+    piecewise: bool = False
     #: Whether prediction runs code other than a known library's, which may read a frame's index or container.
     runs_user_code: bool = False
 

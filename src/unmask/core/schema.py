@@ -29,6 +29,8 @@ class Column:
     garbled: tuple[bytes, ...] = ()
     #: A value other than NaN that the model reads as missing, such as an imputer's -999.
     missing: Any = None
+    #: The model has no answer for a new category: XGBoost fails on it, or silently takes it for another one.
+    closed: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,18 +124,27 @@ def _fold_value(value: Any) -> str:
     return fold(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def unknown_category(column: Column, value: object, where: str, suggest: bool = True) -> InputError:
-    """The error for a value that matches none of a column's categories. To `suggest` one takes a pass over them."""
+def unknown_category(
+    column: Column, value: object, where: str, suggest: bool = True, rejected: bool = False
+) -> UnknownCategoryError:
+    """The error for a value that matches none of a column's categories, and on which the model fails if `rejected`.
+
+    To `suggest` a category takes a pass over them.
+    """
     hint = ""
     if suggest:
         known = [str(category).strip() for category in column.categories or ()]
         close = get_close_matches(str(value).strip()[:200], known[:10_000], n=1)
         hint = f"Did you mean {close[0]!r}? " if close else f"It knows {listing(known)}. "
+    option = "use --allow-unseen or unmask.wrap(model, allow_unseen=True)"
+    advice = f"To pass it on as it is, {option}."
+    if rejected:
+        advice = "Correct or leave out such rows" + (f"; to pass it as missing, {option}." if column.closed else ".")
     error = UnknownCategoryError(
         f"{where} has {listing([value])} in column {listing([column.name])}, a category that the model never "
-        f"saw. {hint}To pass it on as it is, use --allow-unseen or unmask.wrap(model, allow_unseen=True)."
+        f"saw{' and cannot take' if rejected else ''}. {hint}{advice}"
     )
-    error.column, error.value = column.name, value
+    error.column = column
     return error
 
 

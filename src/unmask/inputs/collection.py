@@ -1,6 +1,7 @@
 """Many inputs of any one kind, as the user gave them and in parts."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,9 @@ class InputCollection:
         self.rows = TableRows(model, inputs, background, parts) if self._items is None else None
         if not len(self):
             raise InputError("There are no rows to explain.")
+        if self.rows is not None:
+            self._model = copy(model)
+            self._model.piecewise = True
         if self.rows is not None and background is None and rng is not None:
             self._sample_background(self.rows, rng)
         if self.kind.reveals_gradients:

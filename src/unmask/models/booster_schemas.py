@@ -38,7 +38,8 @@ def _xgboost_schema(booster: Any) -> Schema:
         trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
         stored = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc", [])
         for i in (i for i, kind in enumerate(types) if kind == "c"):
-            overrides[i] = {"categorical": names != default_names} | (_xgboost_categories(stored[i]) if stored else {})
+            coded = names != default_names
+            overrides[i] = {"categorical": coded, "closed": coded} | (_xgboost_categories(stored[i]) if stored else {})
     return replace(_schema(names, default_names, overrides), gaps_are_missing=True)
 
 

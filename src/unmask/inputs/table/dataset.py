@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -11,10 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unmask.core.calls import call
-from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.errors import InputError
 from unmask.core.model import Model
-from unmask.core.schema import unknown_category
 from unmask.inputs.array.conversion import without_torch
 from unmask.inputs.dataset import Cue, Dataset, Preview, quoted
 from unmask.inputs.table.matching import match_table
@@ -30,50 +27,23 @@ _DATE = re.compile(r"\d{4}([-/])[01]\d\1[0-3]\d([ T]\d.*)?")  # year first, so t
 _MANY_VALUES, _MAX_CATEGORIES, _STEP = 12, 200, 0.01
 
 
-def _refuse_mostly_unseen(model: Model, table: pd.DataFrame) -> None:
-    """A column that mostly holds categories new to the model is spelt in another way, or is another column."""
-    for column, (_, values) in zip(model.schema.columns if model.schema else (), table.items(), strict=False):
-        if column.categories is not None and (new := values.notna() & ~values.isin(column.categories)).mean() > 0.5:
-            raise unknown_category(column, values[new].iloc[0], "The table")
-
-
-def _try_new_categories(model: Model, frame: pd.DataFrame, size: int) -> None:
-    """Some models ignore a category that they never saw, and others fail on it without saying where it is."""
-    for column, (_, values) in zip(model.schema.columns if model.schema else (), frame.items(), strict=False):
-        if column.categories is not None and (new := values.notna() & ~values.isin(column.categories)).any():
-            row = int(new.argmax())
-            try:
-                call(model, model.predict, frame.take([row]))
-            except ModelError as error:
-                where = f"Row {row}" if row < size else f"Training row {row - size}"
-                raise InputError(
-                    f"{where} (counting from 0) has {listing([values.iloc[row]])} in column {listing([column.name])}, "
-                    f"which {model.name} never saw and cannot take. Correct or leave out such rows."
-                ) from error
-
-
 class TableDataset(Dataset):
     unit, max_calls = "row", 300_000
     no_perturbation_reason = "No column is a measurement with many values, so there is no small change to make."
 
     def __init__(self, model: Model, inputs: Any, train: Any) -> None:
         self._tensor = inputs.new_tensor if hasattr(inputs, "new_tensor") else None
-        lenient = copy(model)
-        lenient.allow_unseen = True  # a large test set has a few new categories as a rule
-        table, trained, self.notes = match_table(lenient, without_torch(inputs), without_torch(train))
+        table, trained, self.notes = match_table(model, without_torch(inputs), without_torch(train))
         self.size = len(table) - trained
         if not self.size:
             raise InputError("There are no inputs to audit.")
-        if not model.allow_unseen:
-            _refuse_mostly_unseen(model, table.iloc[trained:])
         table = table.take(np.roll(np.arange(len(table)), -trained))
         if isinstance(inputs, pd.DataFrame):
             index = inputs.index.append(train.index if isinstance(train, pd.DataFrame) else pd.RangeIndex(trained))
             table = table.set_axis(index if trained else inputs.index)
-        rows = TableRows(lenient, table, None, None)
+        rows = TableRows(model, table, None, None)
         self.frame, self.calls = rows.frame, rows.index_use.calls
         self._reads_index = rows.index_use.index is not None
-        _try_new_categories(model, self.frame, self.size)
         self.names, self.members = list(rows.members), list(rows.members.values())
         described = rows.describe()
         #: (rows, columns) numbers, or positions in the column's `categories`. One-hot columns count as one.

@@ -9,12 +9,20 @@ import pandas as pd
 
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import match_names
+from unmask.inputs.table.correlated import join_correlated
 
 _ENOUGH_ROWS = 30  # to believe that columns which are never 1 together exclude one another
 
 
-def group_columns(table: pd.DataFrame, parts: Any) -> tuple[dict[str, list[int]], tuple[str, ...]]:
-    """Each part's label and column positions, in column order, with notes. Ungrouped columns stand alone."""
+def group_columns(table: pd.DataFrame, parts: Any, references: int = 0) -> tuple[dict[str, list[int]], tuple[str, ...]]:
+    """Each part's label and column positions, in column order, with notes. Ungrouped columns stand alone.
+
+    The first `references` rows are the background, which shows the correlations. Without any, all the rows do.
+    """
+    if isinstance(parts, str) and parts == "correlated":
+        members, dummy_notes = group_columns(table, None)
+        members, joined_notes = join_correlated(table.iloc[: references or None], members)
+        return members, dummy_notes + joined_notes
     names: list[Hashable] = list(table.columns.tolist())
     notes: tuple[str, ...] = ()
     if parts is None:
@@ -30,7 +38,8 @@ def group_columns(table: pd.DataFrame, parts: Any) -> tuple[dict[str, list[int]]
         groups = {" + ".join(_label(names[i]) for i in members): members for members in positions}
     else:
         raise InputError(
-            f'A row\'s parts are "column", or groups such as {{"place": ["city", "country"]}}, not {parts!r}.'
+            f'A row\'s parts are "column", "correlated", or groups such as {{"place": ["city", "country"]}}, '
+            f"not {parts!r}."
         )
     owners = np.bincount([i for members in groups.values() for i in members], minlength=len(names))
     if (owners > 1).any():

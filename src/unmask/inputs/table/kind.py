@@ -20,7 +20,8 @@ class TableKind(InputKind):
     name, precedence = "table", 50
 
     def recognizes(self, model: Model, x: Any, background: Any, unit: Any) -> bool:
-        return bool(model.schema) or _is_table(x) or _is_table(background) or isinstance(unit, Mapping)
+        groups = isinstance(unit, Mapping) or (isinstance(unit, str) and unit == "correlated")
+        return bool(model.schema) or _is_table(x) or _is_table(background) or groups
 
     def split(self, model: Model, x: Any, background: Any, unit: Any) -> Parts:
         if isinstance(x, Mapping) and not model.schema and any(getattr(cell, "ndim", 0) > 1 for cell in x.values()):

@@ -10,11 +10,13 @@ import pandas as pd
 from pandas.api import types
 
 from unmask.core.errors import InputError, listing
+from unmask.core.index import RowIndex
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold_name, match_categories, match_names, one_number_type
 from unmask.inputs.table.hidden_categories import discover_categories, recover_garbled_categories
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
 from unmask.inputs.table.spelling import CategoryMatcher
+from unmask.inputs.table.unseen import check_unseen
 
 
 def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
@@ -80,7 +82,7 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     if isinstance(rows, Mapping):
         _match_missing_marker(given, others)
     table = _concatenate(others, given, columns)
-    return table, len(others), notes + _match_values(model, table, columns, len(others))
+    return table, len(others), notes + _match_values(model, table, columns, len(others), RowIndex.of(given))
 
 
 def _has_column_order(rows: Any) -> bool:
@@ -105,14 +107,16 @@ def _concatenate(others: pd.DataFrame, given: pd.DataFrame, columns: list[Column
     return pd.DataFrame(stacked, copy=False)
 
 
-def _match_values(model: Model, table: pd.DataFrame, columns: list[Column], background_rows: int) -> tuple[str, ...]:
+def _match_values(
+    model: Model, table: pd.DataFrame, columns: list[Column], background_rows: int, index: RowIndex | None
+) -> tuple[str, ...]:
     """Give the cells the model's types and spelling, in place, and return notes on that."""
     if model.schema and model.schema.unplaced:
         columns = _place_categories(columns, table, model.schema.unplaced)
     for column, dtype in zip(columns, table.dtypes, strict=True):
         if column.kind == "number" and types.is_string_dtype(dtype):
             table[column.name] = _numbers(table[column.name], background_rows)
-    matcher = CategoryMatcher(background_rows, model.allow_unseen)
+    matcher = CategoryMatcher(background_rows, model)
     for column in columns:
         if column.kind is None and not column.garbled and background_rows and _holds_words(table[column.name]):
             table[column.name] = matcher.follow_background(table[column.name])
@@ -122,9 +126,12 @@ def _match_values(model: Model, table: pd.DataFrame, columns: list[Column], back
             table[column.name] = matcher.respell(table[column.name], column)
         if column.categorical:
             table[column.name] = _categorical(table[column.name], column)
+    check_unseen(model, table, matcher.untried, background_rows, index)
     if hidden := [column.name for column in columns if column.kind == "category" and column.categories is None]:
         for column, complete in discover_categories(model, table, hidden, background_rows):
             table[column.name] = matcher.respell(table[column.name], column, complete)
+    if matcher.foreign:
+        raise matcher.foreign
     return matcher.notes()
 
 

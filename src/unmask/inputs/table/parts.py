@@ -12,6 +12,7 @@ from unmask.core.model import Label, Model
 from unmask.core.parts import Parts, pool_groups
 from unmask.core.schema import one_number_type
 from unmask.inputs.array.conversion import without_torch
+from unmask.inputs.table.correlated import correlation_note
 from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.missing_values import check_missing_values
@@ -27,8 +28,9 @@ class TableRows:
     def __init__(self, model: Model, rows: Any, background: Any, groups: Any) -> None:
         rows, background = without_torch(rows), without_torch(background)
         self._table, self._references, notes = match_table(model, rows, background)
-        self.members, group_notes = group_columns(self._table, groups)
-        self._notes = notes + group_notes
+        self.members, self.group_notes = group_columns(self._table, groups, self._references)
+        self._notices_correlation = groups is None
+        self._notes = notes + self.group_notes
         self._calls = check_missing_values(model, self._table, self._references)
         matched = self._table.iloc[self._references :]
         self.index_use = compare_with_own_call(model, rows, background, matched, adjusted=bool(notes))
@@ -53,6 +55,12 @@ class TableRows:
         rows._references, rows.frame = len(references), self.frame.iloc[chosen]
         return rows
 
+    @cached_property
+    def correlation_note(self) -> tuple[str, ...]:
+        """A note on correlated columns, unless the user chose the parts."""
+        rows = self._table.iloc[: self._references or None]
+        return correlation_note(rows, self.members) if self._notices_correlation else ()
+
     def against_themselves(self, chosen: np.ndarray) -> "TableRows":
         """The same rows, with some of them as the background."""
         rows = copy(self)
@@ -65,7 +73,9 @@ class TableRows:
     def __getitem__(self, row: int) -> "TableParts":
         table = self._table if len(self) == 1 else self._table.take(np.r_[: self._references, self._references + row])
         index = None if self.index_use.index is None else self.frame.index[[row]]
-        parts = TableParts(table, self.members, self._notes, index, self.index_use.allows_repeats)
+        parts = TableParts(
+            table, self.members, self._notes + self.correlation_note, index, self.index_use.allows_repeats
+        )
         parts.calls = self.index_use.calls + (self._calls if row == 0 else 0)
         return parts
 

@@ -6,8 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from unmask.core.errors import listing
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Model
 from unmask.core.schema import Column, match_categories, unknown_category
+from unmask.inputs.table.unseen import Unseen
 
 
 @dataclass
@@ -15,9 +17,13 @@ class CategoryMatcher:
     """Respells columns that hold the background and then the rows, and records what changed or was unknown."""
 
     background_rows: int
-    allow_unseen: bool
+    model: Model
     respelt: dict[Hashable, tuple[Any, Any]] = field(default_factory=dict)
     unseen: dict[Hashable, list[Any]] = field(default_factory=dict)
+    #: Those of the unseen values on which the model may fail.
+    untried: list[Unseen] = field(default_factory=list)
+    #: The error for a column in which no row has a known category.
+    foreign: InputError | None = None
 
     def respell(self, values: pd.Series, column: Column, complete: bool = True) -> pd.Series:
         distinct = list(values.dropna().unique())
@@ -25,13 +31,22 @@ class CategoryMatcher:
             return values.astype(object)  # an empty column of text looks like one of floats
         spelling = match_categories(distinct, column.categories or ())
         if unknown := [value for value in distinct if value not in spelling]:
-            others, asked = values.iloc[: self.background_rows], values.iloc[self.background_rows :]
-            if complete and not self.allow_unseen and asked.isin(unknown).any():
-                raise unknown_category(column, asked[asked.isin(unknown)].iloc[0], "The row")
-            if complete and not self.allow_unseen and len(others) and others.isin(unknown).all():
-                raise unknown_category(column, unknown[0], "The background")
-            self.unseen[column.name] = unknown
+            self._record_unseen(values, column, unknown, complete)
         return self._apply(values, spelling)
+
+    def _record_unseen(self, values: pd.Series, column: Column, unknown: list[Any], complete: bool) -> None:
+        """A column in which no row has a known category is misspelt, or is another column."""
+        self.unseen[column.name] = unknown
+        is_new, start = values.isin(unknown).to_numpy(), self.background_rows
+        if complete and not self.model.allow_unseen and start and is_new[:start].all():
+            raise unknown_category(column, unknown[0], "The background")
+        in_rows = bool(is_new[start:].any())
+        if complete and not (self.model.allow_unseen or self.model.piecewise) and in_rows and is_new[start:].all():
+            where = "The row" if len(values) == start + 1 else "In one column, no row has a known category. The first"
+            self.foreign = unknown_category(column, values.iloc[start], where)
+        if not column.categorical or (column.closed and in_rows and not self.model.allow_unseen):  # else missing
+            position = start + int(is_new[start:].argmax()) if in_rows else int(is_new.argmax())
+            self.untried.append(Unseen(column, unknown, values.iloc[position], position))
 
     def follow_background(self, values: pd.Series) -> pd.Series:
         """For a column of which the model reveals nothing: respell the rows' values that the background lacks."""

@@ -57,7 +57,7 @@ def fooling(
         background_rows = rng.permutation(references)[:_MOST_ROWS]
         input_rows = references + rng.permutation(len(table) - references)[:_MOST_ROWS]
         table = table.take(np.r_[background_rows, input_rows])
-        members, group_notes = group_columns(table, parts)
+        members, group_notes = group_columns(table, parts, len(background_rows))
         encoded = NumericTable(handle, table)
         pool, rows = np.split(encoded.values, [len(background_rows)])
         column_parts = np.zeros(table.shape[1], dtype=int)
