@@ -173,8 +173,8 @@ def test_regressors_with_one_output_and_several():
     assert_explains(e, model.predict, ROW, BACKGROUND)
     both = MultiOutputRegressor(encoded(LinearRegression())).fit(X, np.c_[Y["regression"], 100 + X.debt])
     assert_explains(explain(both, target=0), lambda rows: both.predict(rows)[:, 0], ROW, BACKGROUND)
-    assert explain(both).target == 1
-    assert "the largest is explained" in explain(both).summary()
+    assert explain(both).target == 0
+    assert "the first is explained" in explain(both).summary()
 
 
 @pytest.mark.parametrize("last", [forest(), MultiOutputClassifier(LogisticRegression()), OneVsRestClassifier(forest())])

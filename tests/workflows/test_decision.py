@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 
 import unmask
+from unmask.report.words import percent
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(200, 3)), columns=["debt", "age", "income"])
@@ -85,3 +86,32 @@ def test_deciding_the_background_counts_against_the_budget():
     assert sum(passed) <= 300
     assert e.contrast[0] < e.contrast[1] < len(X)
     assert e.values.sum() > 0
+
+
+RULE = "The model answers “risk” where its probability of “risk” passes the cut-off of 20%."
+
+
+@pytest.mark.parametrize("method", ["auto", "occlusion"])
+def test_many_inputs_keep_the_whole_background_and_show_the_cut_off(method, tmp_path):
+    model = unmask.wrap(LogisticRegression().fit(X, Y == "risk"), labels=["safe", "risk"], threshold=0.2)
+    many = reloaded(unmask.explain_many(model, X[:30], X, method=method, scale="probability"), tmp_path)
+    assert many.base == pytest.approx(RISK.mean())
+    assert f"{RULE} It does so for {(RISK[:30] >= 0.2).sum()} of them" in text(many)
+    for row in (RISK[:30].argmin(), RISK[:30].argmax()):
+        assert f"Its probability of “risk” is {percent(RISK[row])}" in text(many[row])
+
+
+def test_a_comparison_shows_the_cut_off(tmp_path):
+    result = reloaded(unmask.compare(MODEL, X[:4], ["occlusion"], X[:20]), tmp_path)
+    assert RULE in text(result)
+    assert "the cut-off of 20%" in result.page().blocks[-2].caption
+
+
+def test_an_audit_decides_at_the_cut_off(tmp_path):
+    groups = np.where(X.debt > 0, "north", "south")
+    result = reloaded(unmask.audit(MODEL, X, Y, sensitive={"region": groups}, budget=3000), tmp_path)
+    decided = MODEL.predict(X)
+    assert result.performance.value == pytest.approx((decided == Y).mean())
+    assert result.performance.value != pytest.approx((MODEL.estimator_.predict(X) == Y).mean())
+    assert RULE in text(result)
+    assert f"rate of answering “risk” is {percent((decided == 'risk')[groups == 'north'].mean())}" in text(result)

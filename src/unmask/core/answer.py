@@ -14,6 +14,7 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output
 from unmask.core.outputs import in_unit_interval, infer_output, is_softmax, sums_to_one
 from unmask.core.protocols import compiled_of, structure_of
+from unmask.core.quantity import Quantity
 from unmask.core.readout import Readout, class_probabilities, per_class
 from unmask.core.schema import match_categories
 from unmask.core.structure import Compiled
@@ -61,6 +62,7 @@ class Answer:
     #: The model calls that it took to read this.
     calls: int = 1
     cutoff: Cutoff | None = None
+    quantity: Quantity | None = None
     #: On a regressor's inner scale, the way from a score to the model's prediction.
     outward: Callable[[np.ndarray], np.ndarray] | None = None
 
@@ -128,7 +130,10 @@ def read_answer(
     index = None if target is None else _target_position(full_label(model, target), labels, model)
     scores = per_class(outputs, kind) if kind in ("raw", "margin") else class_probabilities(outputs, kind)
     chosen = int(_predicted_positions(model, batch, scores, labels, multi_label, index)[0])
-    if index is None:
+    quantities = model.quantities if kind == "raw" and len(model.quantities) == len(labels) else ()
+    if index is None and is_regressor(model):
+        index = int(np.argmin([abs((quantity.level or 0) - 0.5) for quantity in quantities] or [0]))
+    elif index is None:
         index = int(scores.argmax()) if chosen == NO_LABEL else chosen
     if model.direct_call:
         _verify_direct_call(model, batch[0] if given is None else given, labels, scores[0])
@@ -146,13 +151,20 @@ def read_answer(
         multi_label=multi_label,
         calls=1 + bool(model.decide and (not cutoff or _ties(model, scores).any())) + bool(model.direct_call),
         cutoff=cutoff,
+        quantity=quantities[index] if quantities else None,
     )
     if kind == "raw" and target is None and len(labels) > 1:
-        note = f"The model gives {len(labels)} numbers. None was asked for, so the largest is explained."
+        which = "one nearest the median" if quantities else "first" if is_regressor(model) else "largest"
+        note = f"The model gives {len(labels)} numbers. None was asked for, so the {which} is explained."
         if model.is_network and not model.output:
             note += " If they are the logits of classes, set the output kind to logits, to explain its probability."
         answer = replace(answer, notes=(*answer.notes, note))
     return _apply_scale(model, batch, answer, inner)
+
+
+def is_regressor(model: Model) -> bool:
+    """Whether the outputs are known to be separate numbers, of which the largest means nothing."""
+    return model.output == "raw" or (model.output is None and bool(model.quantities))
 
 
 def threshold_kind(model: Model, batch: Any, outputs: np.ndarray) -> Output:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from unmask.core.quantity import Quantity
 from unmask.core.schema import Schema
 from unmask.core.threads import FILTER_GUARD
 
@@ -65,6 +66,8 @@ class Model(ABC):
     #: What `predict` returns; None if only the numbers can tell.
     output: Output | None = None
     labels: tuple[Label, ...] | None = None
+    #: What each plain number is, where the model says so.
+    quantities: tuple[Quantity, ...] = ()
     #: A network's classes are explained in log-odds.
     is_network: bool = False
     #: Whether each class of a single choice has a sigmoid of its own, so that the probabilities need not sum to 1.

@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 class Result(Record, ABC):
     """A frozen record. A subclass declares its fields, its page and `to_frame`, and is listed in `storage`."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if notes := getattr(self, "notes", ()):
+            object.__setattr__(self, "notes", tuple(dict.fromkeys(notes)))
+
     def _require(self, condition: Any, rule: str) -> None:
         if not condition:
             raise InputError(f"{type(self).__name__} is inconsistent: {rule}.")

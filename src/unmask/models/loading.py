@@ -16,6 +16,7 @@ from unmask.core.errors import ModelError, UnmaskError, listing, require
 from unmask.models.boosters import CatBoostBooster, XGBoostBooster
 from unmask.models.formats import KINDS, SUFFIXES, Format, detect_format
 from unmask.models.huggingface.image_classifier import ImageClassifier
+from unmask.models.quantities import read_quantities
 from unmask.models.refusals import refusal
 from unmask.models.sklearn.skops_types import HARMLESS
 from unmask.models.thresholds import read_threshold
@@ -77,6 +78,7 @@ def _open_file(path: Path, file_format: Format, trust_pickle: bool) -> Any:
         case "CatBoost":
             handle = CatBoostBooster(require("catboost").CatBoost().load_model(str(path)), saved=True)
             read_threshold(handle, handle.booster)
+            read_quantities(handle, handle.booster, saved=True)
             return handle
         case "LightGBM":
             return require("lightgbm").Booster(model_file=path)

@@ -16,6 +16,7 @@ from unmask.core.schema import match_categories
 from unmask.models.containers import in_container_of
 from unmask.models.dispatch import adapt, adapt_pair
 from unmask.models.loading import open_model
+from unmask.models.quantities import read_quantities
 from unmask.models.refit import attach_snapshot, snapshot_of
 from unmask.models.thresholds import ThresholdRule, read_threshold, set_threshold
 
@@ -70,6 +71,7 @@ def _wrap(
     else:
         handle = adapt(model)
         read_threshold(handle, getattr(model, "__self__", model))
+        read_quantities(handle, model)
     if output is not None:
         _set_output(handle, output)
     if labels is not None:

@@ -41,10 +41,10 @@ def predicts_labels(estimator: Any) -> bool:
     classes: Any = getattr(last, "classes_", ())
     if len(classes):
         return np.ndim(classes[0]) == 0
-    return _estimator_type(last) in ("clusterer", "density_estimator", "outlier_detector")
+    return estimator_type(last) in ("clusterer", "density_estimator", "outlier_detector")
 
 
-def _estimator_type(last: Any) -> str | None:
+def estimator_type(last: Any) -> str | None:
     return last.__sklearn_tags__().estimator_type if isinstance(last, BaseEstimator) else None
 
 
@@ -76,7 +76,7 @@ class Estimator(Model, Structured):
 
     def _init_without_classes(self, last: Any, votes: bool) -> None:
         """A regressor, or an outlier detector. A cluster's number is no quantity at all."""
-        kind = _estimator_type(last)
+        kind = estimator_type(last)
         if kind in ("clusterer", "density_estimator"):
             raise clusterer_refusal(self.name)
         if kind == "outlier_detector" and votes:

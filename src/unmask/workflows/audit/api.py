@@ -107,8 +107,10 @@ def audit(
     findings = [_with_row_names(finding, indexes) for finding in findings]
     findings.sort(key=lambda finding: (LEVELS.index(finding.level), not finding.suspicion))
     notes = (*data.notes, *case.notes)
-    calls = case.predictor.calls
-    return Audit(tuple(findings), tested, skipped, handle.name, data.unit, data.size, performance, calls, seed, notes)
+    calls, cutoff = case.predictor.calls, case.scorer.cutoff
+    return Audit(
+        tuple(findings), tested, skipped, handle.name, data.unit, data.size, performance, calls, seed, notes, cutoff
+    )
 
 
 def _with_row_names(finding: Finding, indexes: dict[str, RowIndex | None]) -> Finding:

@@ -153,6 +153,11 @@ class Case:
         if not self.repeatable:
             raise NotRun("The model gave different answers to the same inputs, so a change may be its own noise.")
 
+    @property
+    def positive(self) -> int:
+        """Of two classes, the position of the one whose rates and probability are stated."""
+        return cutoff.positive if (cutoff := self.scorer.cutoff) else int(self.present[1])
+
     def support(self, answers: Answers, group: int) -> np.ndarray:
         """The probability of a class; for a regressor, the prediction in units of the gap between low and high."""
         if self.regression:
@@ -195,6 +200,11 @@ class Case:
 
     def describe_change(self, before: Answers, after: Answers, index: int) -> str:
         """How one answer changed, in words."""
+        if cutoff := self.scorer.cutoff:
+            old, new = (self.describe(answers.choices[index]) for answers in (before, after))
+            start, end = (float(answers.scores[index, cutoff.positive]) for answers in (before, after))
+            moved = f"from {cutoff.percents(start)[0]} to {cutoff.against(end)}"
+            return f"{old} {'stays' if old == new else f'becomes {new}'}: {self.describe(cutoff.positive)} goes {moved}"
         old, new = (
             self.describe(answers.choices[index])
             + (f" ({percent(answers.scores[index, answers.choices[index]])})" if self.has_probabilities else "")

@@ -48,6 +48,8 @@ def audit_page(audit: Audit) -> Page:
     rows = (*((test.capitalize(), what) for test, what in audit.tested.items()), ("Model calls", f"{audit.calls:,}"))
     blocks.append(Table((*rows, ("Seed", str(audit.seed))), title="What was tested", audience="expert"))
     measured = f"{audit.performance.name}: {with_interval(audit.performance)}. Ranges are 95% intervals."
+    if audit.cutoff:
+        measured = f"{audit.cutoff.rule()} {measured}"
     subject = f"Audit of {label(audit.model)} on {count(audit.size, audit.unit)}"
     return Page("Is the model right for the wrong reasons?", tuple(blocks), subject, measured)
 

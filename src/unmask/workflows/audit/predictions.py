@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from unmask.core.cutoff import Cutoff
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output
 from unmask.core.outputs import in_unit_interval, infer_output
@@ -49,6 +51,11 @@ class Scorer:
         self.notes = tuple(dict.fromkeys(self._answer.notes))
         #: Whether labels that are numbers were taken for positions among classes with names.
         self.numbered = False
+
+    @property
+    def cutoff(self) -> Cutoff | None:
+        """The model's cut-off, with the names that its classes have in the audit."""
+        return self._answer.cutoff and replace(self._answer.cutoff, labels=self.classes)
 
     def _infer_output_kind(self, model: Model, labels: pd.Series) -> Output:
         """What undeclared outputs mean. The labels help: one output for two labels is a classifier's."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from unmask.core.cutoff import Cutoff
 from unmask.core.errors import InputError, listing
 from unmask.core.fields import Raster, Record
 from unmask.core.result import Result, data_frame
@@ -82,6 +83,8 @@ class Audit(Result):
     calls: int
     seed: int
     notes: tuple[str, ...] = ()
+    #: The cut-off at which every answer in the audit was decided.
+    cutoff: Cutoff | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

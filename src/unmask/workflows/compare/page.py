@@ -46,6 +46,8 @@ def comparison_page(result: Comparison) -> Page:
     subtitle = (
         f"{count(len(result.methods) - 1, 'method')} ran on {count(len(result.inputs), 'input')}, beside random values."
     )
+    if cutoff := result.examples[0].cutoff:
+        subtitle += f" {cutoff.rule()}"
     return Page(title, tuple(_blocks(result)), label(result.examples[0].model, 100), subtitle)
 
 
@@ -153,4 +155,5 @@ def _examples(result: Comparison, order: list[int]) -> Folds:
         top = ", ".join(label(narrator.e.parts[part], 30) for part in np.argsort(-narrator.values, kind="stable")[:3])
         blocks = tuple(reason_blocks(narrator, True, shared if narrator in amounts else None))
         folds.append(Fold(label(result.methods[i]), f"leads with {top}", blocks))
-    return Folds(tuple(folds), title=f"Input {result.inputs[0]} under each method", caption=f"{narrator.answer()}.")
+    caption = " ".join([f"{narrator.answer()}.", *narrator.context()])
+    return Folds(tuple(folds), title=f"Input {result.inputs[0]} under each method", caption=caption)

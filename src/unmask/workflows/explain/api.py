@@ -113,6 +113,7 @@ def answer(
         multi_label=answer.multi_label,
         probabilities=answer.probabilities,
         cutoff=answer.cutoff,
+        quantity=answer.quantity,
         contrast=None if parts.contrasted is None else (parts.references, parts.contrasted),
         settings=settings,
         tried=tuple(tries.records),

@@ -89,13 +89,15 @@ class Narrator:
         self.sensitivity = e.method in _SENSITIVITIES
         #: At an embedding, a sensitivity is the length of a gradient, and so has no direction.
         self.unsigned = self.sensitivity and bool(e.values.min() >= 0)
-        scale = axis_name(e.scale)
+        scale = e.quantity.name if e.quantity and e.scale == "raw" else axis_name(e.scale)
         self.axis = _AXIS_NAMES.get(e.method, f"gradient of the {scale}" if self.sensitivity else scale)
         self.is_mask = e.method in _MASKS
         self.classifies = (e.prediction is not None or e.multi_label) and e.target is not None
         #: Whether the values start from a base that may lie on either side of a cut-off, so that they need not
         #: account for the decision.
         self.explains_probability = bool(e.cutoff and not e.contrast)
+        #: What a regressor predicts, to follow "the".
+        self.quantity = e.quantity.name if e.quantity else "output"
         #: Whether the values are amounts of what the model predicts, and so mean something to anyone.
         self.in_output_units = e.additive and e.scale == "raw" and not self.classifies
         self.verdict = e.check.verdict if e.check else None
@@ -133,19 +135,25 @@ class Narrator:
         if "answer ids" in self.e.settings and len(str(target)) > _LONG_NAME and not self.sensitivity:
             return "against that answer", "toward that answer"
         if self.sensitivity:
-            score = f"the score for {self.label_name(target)}" if self.classifies else "the output"
+            score = f"the score for {self.label_name(target)}" if self.classifies else f"the {self.quantity}"
             return f"an increase lowers {score}", "an increase raises it"
         if self.explains_probability:
             return f"lowers the probability of {self.label_name(target)}", "raises it"
         if self.classifies:
             return f"against {self.label_name(target)}", f"toward {self.label_name(target)}"
-        return "lowers the output", "raises the output"
+        if self._scores_anomalies:
+            return "more unusual", "more ordinary"
+        return f"lowers the {self.quantity}", f"raises the {self.quantity}"
+
+    @property
+    def _scores_anomalies(self) -> bool:
+        return self.e.quantity is not None and self.e.quantity.kind == "anomaly"
 
     @property
     def measure(self) -> str:
         """What `base` and `output` are amounts of, on the scales that a plain reader knows."""
         if self.e.scale != "probability":
-            return "the output"
+            return f"the {self.quantity}"
         return f"the probability of {self.label_name(self.e.target)}" if self.classifies else "the probability"
 
     def answer(self) -> str:
@@ -159,6 +167,10 @@ class Narrator:
             return f"The model answered {class_name(self.short(e.prediction))}{node}"
         output = e.output if e.raw_output is None else e.raw_output
         amount = name(percent(output) if e.scale == "probability" else number(output, digits=4))
+        if self._scores_anomalies:
+            return f"The model finds {'an' if e.output < 0 else 'no'} anomaly: its {self.quantity} is {amount}"
+        if e.quantity:
+            return f"The {self.quantity} is {amount}"
         if e.target is None:
             return f"The model's output{node} is {amount}"
         which = f"number {e.target}" if is_index(e.target) else f"for {quote(e.target)}"
@@ -179,6 +191,8 @@ class Narrator:
             yield f"The reasons below are about {class_name(self.short(e.target))}{chance}, which it did not choose."
         if e.cutoff:
             yield from self._comparison(e.cutoff)
+        if e.quantity:
+            yield e.quantity.meaning
         if e.unseen and e.text:
             yield f"It never saw {e.unseen[1] - e.unseen[0]:,} of the text's {len(e.text):,} characters."
 
@@ -195,6 +209,8 @@ class Narrator:
                     f"With every {self.unit} removed it is already {cutoff.against(cutoff.shown(start, e.target))}, "
                     "so the reasons explain the probability and not the decision."
                 )
+        elif e.additive and (e.output > e.base) != (e.target == e.prediction):
+            yield "The reasons lead toward the cut-off, so they explain the probability and not the decision."
 
     def no_signal(self) -> str:
         return f"There is no signal: every {self.unit} scored zero, so none can be named as a reason."
@@ -253,6 +269,8 @@ class Narrator:
         if self.explains_probability:
             chance = f"probability of {self.label_name(self.e.target)}"
             return f"toward a lower {chance}", f"toward a higher {chance}"
+        if self._scores_anomalies:
+            return "toward unusual", "toward ordinary"
         return self.sides if self.classifies else ("downward", "upward")
 
     def pair(self, pair: Pair) -> str:
@@ -272,7 +290,7 @@ class Narrator:
                 first, others = self.part(side[0]), self.listing(side[1:])
                 claims.append(f"The strongest push {push} came from {first}, helped by {others}.")
             elif len(side):
-                pushed = "model" if self.classifies else "output"
+                pushed = "model" if self.classifies else self.quantity
                 claims.append(f"The {pushed} was pushed {push} by {self.listing(side)}.")
         return claims
 

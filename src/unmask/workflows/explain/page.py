@@ -4,7 +4,7 @@ Unless the verdict is faithful, the sufficient and necessary sets come before it
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from unmask.workflows.explain.result import Explanation, Label
 from unmask.workflows.explain.set_blocks import set_blocks
 
 _PLAIN_BARS, _EXPERT_BARS, _CLASSES = 8, 15, 4
+_LONGEST_REMAINDER = 3  # times the strongest part; a longer bar would dwarf the others
 _SHORT_TEXT = 1200  # characters; a longer text goes below the bars
 _SMALL_MAP = 1024  # parts
 _NO_SIGNAL = "No signal: every value is zero."
@@ -187,31 +188,30 @@ def _plain_bars(narrator: Narrator) -> Bars:
     bars = []
     toward_class = narrator.classifies and not (narrator.sensitivity or narrator.explains_probability)
     directions = ("against", "toward") if toward_class else ("lowers", "raises")
+
+    def figure(value: float, reach: float = 0.0) -> str:
+        if narrator.multiplies:
+            return factor(value)
+        if points:
+            return _points(value, narrator.peak, reach)
+        return aligned(value, narrator.peak, error=reach) if amounts else directions[value > 0]
+
     for index, name, detail in _names(narrator, _PLAIN_BARS):
         value, reach = float(narrator.values[index]), Z95 * float(narrator.errors[index])
         if not narrator.clear[index]:
             text = "unclear" if value or narrator.errors[index] else "none"
         elif narrator.unsigned or narrator.is_mask:
             text = ""
-        elif narrator.multiplies:
-            text = factor(value)
-        elif points:
-            text = _points(value, narrator.peak, reach)
         else:
-            text = aligned(value, narrator.peak, error=reach) if amounts else directions[value > 0]
+            text = figure(value, reach)
         bars.append(Bar(name, value, text, detail, muted=not narrator.clear[index], tags=narrator.tags(index)))
+    remainder, rest = _remainder(narrator, len(bars), figure)
+    bars += remainder
     caption = _plain_caption(narrator, points, amounts)
     if any(bar.muted and bar.value for bar in bars):
         caption += " Hollow bars could be noise."
     if any(bar.tags for bar in bars):
         caption += f" {narrator.pair_key}"
-    rest = ""
-    if len(others := narrator.values[narrator.order[len(bars) :]]):
-        rest = f"{count(len(others), f'other {narrator.unit}')}, none with a longer bar"
-        if e.additive and abs(others.sum()) > narrator.peak:
-            rest += "; together they outweigh the longest"
-        if narrator.multiplies:
-            rest = f"{count(len(others), f'other {narrator.unit}')}, together {factor(others.sum())}"
     return Bars(
         tuple(bars),
         narrator.sides if narrator.sides[0] else None,
@@ -220,6 +220,22 @@ def _plain_bars(narrator: Narrator) -> Bars:
         caption=caption,
         audience="plain",
     )
+
+
+def _remainder(narrator: Narrator, shown: int, figure: Callable[[float, float], str]) -> tuple[list[Bar], str]:
+    """For the parts without a bar of their own: one bar for their total where values add up, or else a line."""
+    others = narrator.order[shown:]
+    if not len(others):
+        return [], ""
+    name, total = count(len(others), f"other {narrator.unit}"), float(narrator.values[others].sum())
+    if not narrator.e.additive:
+        return [], f"{name}, none with a longer bar"
+    # All the values have a known total, so this one's error is that of the bars too.
+    error = min(float(np.linalg.norm(narrator.errors[part])) for part in (others, narrator.order[:shown]))
+    text = figure(total, Z95 * error) if total else "none"
+    if abs(total) > _LONGEST_REMAINDER * narrator.peak:
+        return [], f"{name}, none with a longer bar; together they far outweigh the longest: {text}"
+    return [Bar(name, total, text, "together", muted=abs(total) < Z95 * error)], ""
 
 
 def _points(value: float, peak: float, error: float = 0.0) -> str:
@@ -242,7 +258,7 @@ def _plain_caption(narrator: Narrator, points: bool, amounts: bool) -> str:
         return _decision_caption(narrator, e.cutoff, points)
     if narrator.multiplies:
         start, end = (number(math.exp(x), digits=4) for x in (e.base, e.output))
-        return f"The output for a typical row is {start}. The {narrator.units} multiply it to {end}."
+        return f"The {narrator.quantity} for a typical row is {start}. The {narrator.units} multiply it to {end}."
     if not (points or amounts):
         return "A longer bar is a stronger push."
     start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
@@ -279,10 +295,8 @@ def _expert_bars(narrator: Narrator) -> Bars:
         if narrator.multiplies:
             text += f" ({factor(value)})"
         bars.append(Bar(name, value, text, detail, interval, not narrator.clear[index], narrator.tags(index)))
-    rest = ""
-    if len(others := narrator.values[narrator.order[len(bars) :]]):
-        total = f", together {aligned(others.sum(), narrator.peak)}" if e.additive else ""
-        rest = f"{count(len(others), f'other {narrator.unit}')}{total}, none beyond ±{number(abs(others).max())}"
+    remainder, rest = _remainder(narrator, len(bars), lambda value, reach: aligned(value, narrator.peak, error=reach))
+    bars += remainder
     caption = " ".join(_expert_caption(narrator, any(bar.muted and bar.value for bar in bars)))
     if any(bar.tags for bar in bars):
         caption += f" {narrator.pair_key}"

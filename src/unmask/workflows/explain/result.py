@@ -10,6 +10,7 @@ import numpy as np
 from unmask.core.cutoff import Cutoff
 from unmask.core.errors import require
 from unmask.core.fields import Raster
+from unmask.core.quantity import Quantity
 from unmask.core.result import Result, data_frame, sarif_of
 from unmask.report.words import count, label
 from unmask.workflows.check.result import Check
@@ -109,6 +110,8 @@ class Explanation(Result):
     contrast: tuple[int, int] | None = None
     #: What a regressor predicts, where `output` is on the scale "log" or "transformed target".
     raw_output: float | None = None
+    #: What a regressor's number is, where the model says so.
+    quantity: Quantity | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -77,7 +77,7 @@ def _results(narrator: Narrator, location: dict[str, Any]) -> Iterator[dict[str,
     starts = line_spans(text)[:, 0]
     sizes = narrator.sizes if narrator.sensitivity else narrator.values
     claim = "The model is sensitive to this {}." if narrator.sensitivity else "This {} pushes {}."
-    claim = claim.format(narrator.unit, narrator.sides[1] if narrator.classifies else "the output up")
+    claim = claim.format(narrator.unit, narrator.directions[1] if narrator.classifies else "the output up")
     answer = " ".join([f"{narrator.answer()}.", *narrator.context()])
 
     def position(offset: int) -> tuple[int, int]:

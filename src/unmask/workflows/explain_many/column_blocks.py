@@ -41,7 +41,7 @@ class Column:
         if measured and not self.curve:
             self.doubt = f"Changing only {self.name} has no steady effect, so a pattern here may be due to others."
         #: What a part does as its value goes down, and up.
-        self.verbs = ("lower the output", "raise the output")
+        self.verbs = (f"lower the {narrator.quantity}", f"raise the {narrator.quantity}")
         if narrator.classifies:
             self.verbs = (f"count against {class_name(narrator.e.target)}", f"favour {class_name(narrator.e.target)}")
         # A sample alone would hide rare, large effects.

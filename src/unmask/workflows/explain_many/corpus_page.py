@@ -53,9 +53,10 @@ class _Side:
         scores = sign * words.totals / (words.inputs + _SHRINKAGE)
         ranked = np.argsort(-scores, kind="stable")
         self.top = ranked[words.directions()[ranked] == sign][:_BARS]
-        self.push = narrator.sides[sign > 0] if narrator.classifies else "upward" if sign > 0 else "downward"
+        self.push = narrator.directions[sign > 0]
         chances = dict(narrator.e.probabilities)
-        if sign < 0 and narrator.classifies and len(chances) == 2 and abs(sum(chances.values()) - 1) < 1e-6:
+        two_classes = narrator.classifies and len(chances) == 2 and abs(sum(chances.values()) - 1) < 1e-6
+        if sign < 0 and two_classes and not narrator.explains_probability:
             self.push = f"toward {class_name(next(name for name in chances if name != narrator.e.target))}"
         self.title = f"{view.units.capitalize()} that push {self.push}"
         if narrator.sensitivity:

@@ -23,6 +23,8 @@ def gallery_page(corpus: Corpus) -> Page:
     about = "Each one's reasons are about the answer that the model gave it." if first.target is not None else ""
     if corpus.target is not None:
         about = f"The reasons are about {class_name(corpus.target)}."
+    if first.cutoff:
+        about += f" {first.cutoff.rule()}"
     return Page(
         f"What the model used in {count(len(corpus), 'image')}", tuple(_blocks(corpus)), label(first.model, 100), about
     )

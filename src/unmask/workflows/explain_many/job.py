@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from unmask.core.answer import is_regressor
 from unmask.core.attribution import Method
 from unmask.core.index import RowIndex
 from unmask.core.model import Label, Model
@@ -46,9 +47,11 @@ class Job:
         first = question.answer
         self.labels = first.labels
         if self.target is None and first.labels:
-            if first.prediction is None or first.multi_label:
+            if is_regressor(self.model):
+                self.target = first.target
+            elif first.multi_label:
                 self.target = first.labels[0]
-            elif len(first.labels) == 2:
+            elif first.prediction is not None and len(first.labels) == 2:
                 self.target = first.labels[1]
             if self.target is not None:
                 again = self.ask(parts)

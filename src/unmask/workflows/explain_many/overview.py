@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.cutoff import Cutoff
 from unmask.core.index import row_name
 from unmask.report.blocks import Bar, Bars, Block, Fold, Folds, Page, Prose, Table
 from unmask.report.words import aligned, class_name, count, label, name, percent, quote, series
@@ -62,12 +63,25 @@ class Overview:
         e = self.first.e
         about = f"Over {count(len(self.many), self.noun)}."
         if self.mixed:
-            about += " Each one's reasons are about the answer that the model gave it."
+            which = "the answer that the model gave it" if self.first.classifies else "its largest output"
+            about += f" Each one's reasons are about {which}."
+        elif e.quantity:
+            about += f" The reasons are about the {e.quantity.name}. {e.quantity.meaning}"
         elif e.target is not None:
             about += f" The reasons are about {class_name(e.target) if self.first.classifies else quote(e.target)}."
+        if e.cutoff:
+            about += f" {e.cutoff.rule()} {self._decided(e.cutoff)}"
         paragraphs = hedged([self._ranking(), *claims], self.verdict) if self.peak else (self.first.no_signal(),)
         lead = Prose(paragraphs, lead=True, title="In short" if self.verdict == "faithful" else "Claimed reasons")
         return Page(self._headline(), (verdict(self.many.check), lead, *blocks), label(e.model, 100), about)
+
+    def _decided(self, cutoff: Cutoff) -> str:
+        """How many inputs got the class that the cut-off is shown on."""
+        if isinstance(self.many, Corpus):
+            decided = sum(e.prediction == cutoff.label for e in self.many)
+        else:
+            decided = int(np.count_nonzero(self.many.predictions == cutoff.positive))
+        return f"It does so for {decided:,} of them ({percent(decided / len(self.many))})."
 
     def _list(self, indices: np.ndarray) -> str:
         return series([(name if self.noun == "input" else quote)(label(self.names[i], 40)) for i in indices])

@@ -33,6 +33,10 @@ class _Group:
         strips, charts, dots = (6, 4, 250) if view.mixed else (10, 6, 600)
         self.size = len(rows)
         self.narrator = view.narrator(rows[0])
+        target = self.narrator.e.target
+        self.where = f"Where it answered {class_name(target)}"
+        if not self.narrator.classifies:
+            self.where = f"Where output {name(target)} was the largest"
         sizes = many.mean_sizes(rows) if view.mixed else view.sizes
         top = [part for part in np.argsort(-sizes, kind="stable")[:strips] if sizes[part] >= _SLIGHT * sizes.max()]
         sample = np.random.default_rng(0).choice(rows, min(len(rows), MOST_ROWS), replace=False)
@@ -75,7 +79,7 @@ def explanations_page(many: Explanations) -> Page:
 
 def _leading_parts(group: _Group) -> str:
     names = series(list(map(name, group.leaders)))
-    return f"Where it answered {class_name(group.narrator.e.target)}, {names} mattered most."
+    return f"{group.where}, {names} mattered most."
 
 
 def _blocks(many: Explanations, view: Overview, groups: list[_Group], notes: list[str]) -> Iterator[Block]:
@@ -102,11 +106,10 @@ def _directions(view: Overview, group: _Group) -> Iterator[Block]:
 def _classes(view: Overview, groups: list[_Group]) -> Iterator[Block]:
     folds = []
     for group in groups:
-        answer = f"Where it answered {class_name(group.narrator.e.target)}"
-        yield group.swarm(answer + view.doubt, half=True)
+        yield group.swarm(group.where + view.doubt, half=True)
         if group.charts:
             folds.append(
-                Fold(answer, count(group.size, "input"), (Prose((*group.findings, group.guide)), *group.charts))
+                Fold(group.where, count(group.size, "input"), (Prose((*group.findings, group.guide)), *group.charts))
             )
     if folds:
         yield Folds(tuple(folds), title=f"The main {view.units}, value by value{view.doubt}")

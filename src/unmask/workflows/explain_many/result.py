@@ -11,6 +11,7 @@ import numpy as np
 from unmask.core.cutoff import Cutoff
 from unmask.core.errors import InputError, require
 from unmask.core.index import RowIndex, frame_index
+from unmask.core.quantity import Quantity
 from unmask.core.result import Result
 from unmask.report.words import count, label
 from unmask.workflows.check.result import Check
@@ -75,6 +76,7 @@ class Explanations(Result):
     dependence: tuple[PartialDependence, ...] = ()
     multi_label: bool = False
     cutoff: Cutoff | None = None
+    quantity: Quantity | None = None
     #: The inputs' pandas index; None if they had none, or it counted from 0.
     index: RowIndex | None = None
     raw_output: np.ndarray | None = None
@@ -158,7 +160,7 @@ class Explanations(Result):
             data=None if self.data is None else tuple(map(self._cell, range(len(self.parts)), self.data[row])),
             interactions=None if self.interactions is None else self.interactions[row],
             check=self.checks[self.checked.index(row)] if row in self.checked else None,
-            **{name: getattr(self, name) for name in (*_SHARED, "settings", "notes", "shape", "cutoff")},
+            **{name: getattr(self, name) for name in (*_SHARED, "settings", "notes", "shape", "cutoff", "quantity")},
         )
 
     def _positions(self, key: Any) -> np.ndarray:

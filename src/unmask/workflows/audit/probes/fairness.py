@@ -96,7 +96,7 @@ def _measures(case: Case) -> Iterator[Measure]:
         return
     yield Measure("error rate", predicted != truth, everyone, True)
     common = np.argsort(-np.bincount(truth), kind="stable")[: min(len(np.unique(truth)), _MOST_CLASSES)]
-    for target in [case.present[1]] if len(case.present) == 2 else common:
+    for target in [case.positive] if len(case.present) == 2 else common:
         yield Measure(f"rate of answering {case.describe(target)}", predicted == target, everyone, False)
         yield Measure(f"rate of missing a true {case.describe(target)}", predicted != target, truth == target, True)
         yield Measure(f"rate of a false {case.describe(target)}", predicted == target, truth != target, True)
@@ -138,9 +138,9 @@ def _finding(case: Case, name: str, gaps: list[Gap], groups: np.ndarray) -> Find
     top, *_, bottom = worst.rates
     text = " ".join(map(sentence, gaps[:4]))
     if case.regression or len(case.present) == 2:
-        actual = truth if case.regression else truth == case.present[1]
+        actual = truth if case.regression else truth == case.positive
         first, second = (amount(actual[groups == group].mean(), form) for group in (top, bottom))
-        what = "mean" if case.regression else f"rate of {case.names[1]}"
+        what = "mean" if case.regression else f"rate of {case.describe(case.positive)}"
         text += f" In the labels, the {what} is {first} for {quoted(top)} and {second} for {quoted(bottom)}."
     # An excess over the label is as bad below zero as above it.
     sign = -1 if worst.measure.is_error and -worst.rates[bottom].value > worst.rates[top].value else 1

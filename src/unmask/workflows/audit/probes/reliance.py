@@ -105,8 +105,8 @@ def _mean_shift(case: Case, swap: Swap, groups: np.ndarray) -> tuple[Estimate, s
     """The surest mean effect of being in one group, and a sentence on it. A steady bias need not flip any answer."""
     moves = pd.DataFrame(swap.before.scores - swap.after.scores).groupby(groups)
     large = moves.size() >= SMALLEST_GROUP
-    first = 1 if swap.before.scores.shape[1] == 2 else 0  # of two classes, the second says it all
-    means, errors = (table[large].iloc[:, first:].stack() for table in (moves.mean(), moves.sem()))
+    stated = [case.positive] if swap.before.scores.shape[1] == 2 else slice(None)  # of two classes, one says it all
+    means, errors = (table[large].iloc[:, stated].stack() for table in (moves.mean(), moves.sem()))
     sizes = {key: normal_interval(abs(means[key]), errors[key], 0.05 / len(means)) for key in means.index}
     if not sizes:
         return Estimate(0, 0, 0), ""
