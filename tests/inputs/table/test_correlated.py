@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import unmask
 from unmask.cli.main import main
@@ -87,8 +87,19 @@ def test_a_group_gets_its_columns_joint_effect():
     assert unmask.check(MODEL, X[:1], e, X, parts="correlated").verdict == "faithful"
     assert unmask.explain_many(MODEL, X, X, parts="correlated").values == pytest.approx(expected)
     rows = X.to_numpy()
+    assert advice(unmask.explain(lambda batch: batch @ WEIGHTS, rows[0], rows).notes)
     e = unmask.explain(lambda batch: batch @ WEIGHTS, rows[0], rows, parts="correlated")
     assert e.parts == ("x0 + x2", "x1", "x3") and e.values == pytest.approx(expected[0])
+
+
+def test_reasons_compare_and_counterfactuals_take_the_groups():
+    model = LogisticRegression().fit(X, X @ WEIGHTS > 1)
+    assert len(advice(unmask.reasons(model, X[:9], X, adverse=True).notes)) == 1
+    given = unmask.reasons(model, X, X, adverse=True, parts="correlated").to_frame()["reason_1"]
+    assert GROUPED[0] in set(given) and set(given.dropna()) <= set(GROUPED)
+    assert not advice(unmask.compare(model, X[:3], ["occlusion", "lime"], X[:60], parts="correlated").notes)
+    (option, *_) = unmask.counterfactuals(model, X[:1], X, parts="correlated").options
+    assert {change.part for change in option.changes} <= set(GROUPED)
 
 
 def test_the_command_line(tmp_path, monkeypatch, capsys):

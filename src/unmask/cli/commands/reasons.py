@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
@@ -52,6 +52,9 @@ def reasons(
         Option("-o", "--output", metavar="OUT", help="Save as .csv, .xlsx, .parquet, .html or .json. Repeatable."),
     ] = None,
     advising: AdviceOptions,
+    unit: Annotated[
+        Literal["column", "correlated"] | None, Option("--parts", help="'correlated' joins such columns in one reason.")
+    ] = None,
     groups: options.Groups = None,
     scale: options.Scale = "auto",
     budget: options.Budget = None,
@@ -85,7 +88,7 @@ def reasons(
         _refuse_other_table(file.expanduser())
 
     entries, notes = read_wording(wording, reading.encoding)
-    parts = options.QuestionOptions(groups=groups).arguments()["parts"]
+    parts = options.QuestionOptions(parts=unit, groups=groups).arguments()["parts"]
     barred = options.split_names(barred)
     chosen = Options(adverse, count, entries, barred, parts, scale, advising.argument(), budget, seed)
     worded = [(list(map(str, entry.columns)), entry.text, entry.code) for entry in entries]

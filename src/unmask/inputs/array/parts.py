@@ -6,10 +6,12 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unmask.core.errors import InputError
 from unmask.core.parts import MAX_PARTS, Parts, pool_groups
 from unmask.inputs.array.conversion import as_array
+from unmask.inputs.table.correlated import correlation_note
 from unmask.inputs.table.parts import json_cell
 
 MAX_ELEMENTS = 50_000_000
@@ -34,6 +36,9 @@ class TensorParts(Parts):
         self.ordered = self._shape is not None and len(self._shape) == 1 and (x.ndim > 1 or x.dtype.kind != "f")
         self.cost = 2e4 * min(x.size, 50) + 2e3 * x.size
         self.elements = x.size
+        if self.is_row and parts is None:
+            members = {label: [column] for column, label in enumerate(self.labels)}
+            self.notes = correlation_note(pd.DataFrame(rows, copy=False), members)
 
     def original(self) -> Any:
         return self._convert(self._x[None].copy())

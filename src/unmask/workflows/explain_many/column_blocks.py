@@ -60,6 +60,8 @@ class Column:
 
     def dependence(self) -> tuple[str, Sequence[Block]]:
         """What the chart shows in a sentence, if that can be said, and the chart."""
+        if self.categories is not None and len(np.unique(self.known)) > max(len(self.x) / 2, 2 * FEW_NUMBERS):
+            return "", []  # ids, or groups of numbers: hardly any two inputs share a value
         if self.categories is not None or len(np.unique(self.known)) <= FEW_NUMBERS:
             return self._levels()
         trend = self._trend()

@@ -11,6 +11,7 @@ import pandas as pd
 
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold_name
+from unmask.inputs.table.correlated import correlation_note
 from unmask.inputs.table.grouping import group_columns
 from unmask.workflows.reasons.result import Reason
 from unmask.workflows.reasons.wording import Entry
@@ -65,6 +66,8 @@ class Catalogue:
         )
         #: Each reason's columns, as `parts` takes them.
         self.groups = {owner[0]: list(background.columns[group]) for owner, group in members.items()}
+        if parts is None:
+            self.notes += correlation_note(background, {owner[0]: group for owner, group in members.items()})
 
     def _worded(self, wording: Sequence[Entry]) -> dict[int, tuple[str, str, bool, bool]]:
         owners: dict[int, tuple[str, str, bool, bool]] = {}
