@@ -29,7 +29,7 @@ def notices(table):
 
 
 def costs(rng):
-    for rows, columns in ((100, 20), (100_000, 20), (1000, 5000)):
+    for rows, columns in ((100, 20), (100_000, 20), (1000, 2000)):
         tables = {"numbers": pd.DataFrame(rng.normal(size=(rows, columns))), "mixed": independent(rng, rows, columns)}
         for kind, table in tables.items():
             notice = timed(lambda table=table: notices(table), 30)[1]

@@ -12,7 +12,14 @@ from time import perf_counter
 HERE = Path(__file__).parent
 SHARED = {"run_all", "common", "games", "graph_models"}
 #: These compare tools on one thread each.
-ONE_THREAD = {"text_default", "tree_speed", "counterfactual_quality", "influence", "graph_explainers"}
+ONE_THREAD = {
+    "correlated_columns",
+    "text_default",
+    "tree_speed",
+    "counterfactual_quality",
+    "influence",
+    "graph_explainers",
+}
 
 
 def run(script, folder):

@@ -36,7 +36,7 @@ OutputKind = Annotated[
 Threshold = Annotated[
     float | None, _option(metavar="P", help="A binary classifier's cut-off on its second class's probability.")
 ]
-AllowUnseen = Annotated[bool, _option("--allow-unseen", help="Pass on categories that the model never saw.")]
+AllowUnseen = Annotated[bool, _option("--allow-unseen", help="Pass on new categories that would be refused.")]
 TrustPickle = Annotated[bool, _option("--trust-pickle", help="Load a pickle or joblib file, which runs its code.")]
 TrustRemoteCode = Annotated[bool, _option("--trust-remote-code", help="Run a Hugging Face model's own code.")]
 

@@ -38,8 +38,8 @@ def wrap(
     """A reusable handle on a model, with what cannot be detected.
 
     `labels` names the classes in the order of the outputs. `output` says what a function, network or ONNX model
-    returns: "probability", "logits", "multi-label" logits, or "raw" numbers. `allow_unseen` lets a row through
-    with a category that the model never saw. `threshold` is a binary classifier's cut-off: the answer is the second
+    returns: "probability", "logits", "multi-label" logits, or "raw" numbers. `allow_unseen` passes on new categories
+    even if no row has a known one. `threshold` is a binary classifier's cut-off: the answer is the second
     class where its probability is at least this. A cut-off that the model itself holds is read without it.
     """
     options: dict[str, Any] = {

@@ -20,7 +20,7 @@ def correlated_pairs(ranks: np.ndarray, codes: np.ndarray) -> np.ndarray:
     Both are (rows, columns). A rank may be NaN; codes count from 0.
     """
     blocks = [_indicators(column) for column in codes.T]
-    vectors = np.hstack([_standardise(ranks), *blocks])
+    vectors = np.hstack([_standardise(ranks), *blocks], dtype=np.float32)
     widths = np.array([1] * ranks.shape[1] + [block.shape[1] for block in blocks])
     edges, freedom, size = np.r_[0, widths.cumsum()], np.maximum(widths - 1, 1), len(widths)
     present = np.hstack([~np.isnan(ranks), np.ones(codes.shape)])

@@ -12,7 +12,7 @@ from unmask.report.words import label, series
 Members = dict[str, list[int]]
 
 _ROWS = 300
-_NOTICED_COLUMNS, _MAX_COLUMNS = 100, 5000
+_NOTICED_COLUMNS, _MAX_COLUMNS = 100, 2000
 _NAMED = 4
 
 

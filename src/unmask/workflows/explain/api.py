@@ -45,8 +45,8 @@ def explain(
             mask, picks a span or writes, the answer's text. For a token classifier, a word, or "word: label".
         method: "auto", a method's name, or a configured method such as `unmask.Lime(samples=2000)`.
         scale: "auto", "log-odds", "margin", "probability", "raw", or the model's inner scale, such as "log".
-        parts: Groups of columns; "token", "word", "sentence" or "line"; an array's axes or segments;
-            a graph's "edge", "node" or "feature", or each node's group.
+        parts: Groups of columns, or "correlated" to find them; "token", "word", "sentence" or "line"; an array's
+            axes or segments; a graph's "edge", "node" or "feature", or each node's group.
         budget: The most inputs that may be passed to the model, those of the check included.
         exclude: Names of methods that "auto" may not choose.
         seed: The same seed gives the same result.
