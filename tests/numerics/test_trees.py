@@ -1,5 +1,7 @@
 """Both kernels against enumeration, on random trees with every kind of split."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
 import numpy as np
@@ -142,3 +144,39 @@ def test_a_path_of_200_columns_keeps_its_precision(background):
     base = 0.9**200 if background is None else 0
     values = trees.shapley(inner, 200, np.ones((200, 1)), background, 1, quiet)[0]
     assert values == pytest.approx(np.full(200, (1 - base) / 200), rel=1e-9)
+
+
+@pytest.mark.parametrize("depth", [0, 6, 10])
+@pytest.mark.parametrize("references", [None, 9])
+def test_prepared_trees_pickle_and_are_shared_by_threads(depth, references):
+    rng = np.random.default_rng(depth)
+    trees, owners, inputs = random_trees(rng, depth, 8), rng.integers(0, 10, COLUMNS), random_rows(rng, 250)
+    background = references and random_rows(rng, references)
+    prepared = pickle.loads(pickle.dumps(trees.prepare(owners, 10, background)))
+    with ThreadPoolExecutor(4) as pool:
+        alone = np.vstack(list(pool.map(prepared, np.hsplit(inputs, 250))))
+    assert alone[7] == pytest.approx(brute_shapley(payoff(trees, owners, inputs[:, 7], background), 10), abs=1e-12)
+    assert alone == pytest.approx(prepared(inputs, 2), abs=1e-13)
+    assert prepared(inputs[:, :0]).shape == (0, 10)
+
+
+@pytest.mark.parametrize("references", [None, 50])
+def test_a_row_has_the_same_digits_at_first_from_kept_tables_and_in_a_block(references):
+    rng = np.random.default_rng(0)
+    trees, inputs = random_trees(rng, 6, 400), random_rows(rng, 300)
+    background = references and random_rows(rng, references)
+    first, again, block = (
+        trees.shapley(np.arange(COLUMNS), COLUMNS, inputs[:, :rows], background, 1, quiet)[0] for rows in (1, 1, 300)
+    )
+    assert (first == again).all() and (first == block).all()
+
+
+@pytest.mark.parametrize("rows", [3, 300])
+def test_tables_too_large_are_not_kept(monkeypatch, rows):
+    rng = np.random.default_rng(0)
+    trees, inputs, background = random_trees(rng, 6, 40), random_rows(rng, rows), random_rows(rng, 5)
+    kept = trees.prepare(np.arange(COLUMNS), COLUMNS, background)
+    monkeypatch.setattr("unmask.numerics.trees.prepared._KEPT_BYTES", 1000)
+    bounded = trees.prepare(np.arange(COLUMNS), COLUMNS, background)
+    assert bounded(inputs) == pytest.approx(kept(inputs), abs=1e-12)
+    assert len(pickle.dumps(bounded)) < len(pickle.dumps(kept)) / 4

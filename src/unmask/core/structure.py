@@ -15,6 +15,13 @@ class StructureError(Exception):
     """The structure of a model of a known family cannot be extracted. The message says why, in a clause."""
 
 
+class PreparedTerms(Protocol):
+    """Picklable, and safe to share among threads."""
+
+    def __call__(self, inputs: np.ndarray, threads: int = 1) -> np.ndarray:
+        """(rows, players) exact values. A row's total is the terms' own value, less their mean over the background."""
+
+
 class Terms(Protocol):
     """Rows come as (columns, rows) arrays of float64, and `owners` gives each column's player."""
 
@@ -25,6 +32,9 @@ class Terms(Protocol):
 
     def size(self) -> int:
         """How many terms there are."""
+
+    def prepare(self, owners: np.ndarray, players: int, background: np.ndarray | None) -> PreparedTerms:
+        """Do once all the work of `shapley` that does not depend on the inputs."""
 
     def shapley(
         self,

@@ -1,8 +1,11 @@
 """Shapley values of a plain sum: each term, less its mean over the background."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 
 class Additive:
@@ -20,11 +23,16 @@ class Additive:
     def size(self) -> int:
         return self._terms
 
+    def prepare(self, owners: np.ndarray, players: int, background: Any) -> Callable[..., np.ndarray]:
+        owned = csr_array((np.ones(len(owners)), (owners, np.arange(len(owners)))), (players, len(owners)))
+        return partial(_values, owned, background.mean(axis=1, keepdims=True))
+
     def shapley(self, owners: np.ndarray, players: int, inputs: np.ndarray, background: Any, *_: Any) -> np.ndarray:
-        values = np.zeros((players, inputs.shape[1]))
-        for owner, term, mean in zip(owners, inputs, background.mean(axis=1), strict=True):
-            values[owner] += term - mean
-        return values.T
+        return self.prepare(owners, players, background)(inputs)
 
     def interactions(self, owners: np.ndarray, players: int, *rows: Any) -> np.ndarray:
         return self.shapley(owners, players, *rows)[:, :, None] * np.eye(players)
+
+
+def _values(owned: csr_array, means: np.ndarray, inputs: np.ndarray, threads: int = 1) -> np.ndarray:
+    return (owned @ (inputs - means)).T

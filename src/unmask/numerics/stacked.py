@@ -1,6 +1,7 @@
 """The total of several sets of terms, such as trees and a linear model. Shapley values add up as the terms do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,11 @@ class Stacked:
     def size(self) -> int:
         return sum(terms.size() for terms, _ in self.parts)
 
+    def prepare(self, owners: np.ndarray, players: int, background: Any) -> Callable[..., np.ndarray]:
+        return partial(
+            _values, [(terms.prepare(owners[own], players, background[own]), own) for terms, own in self.parts]
+        )
+
     def shapley(self, *arguments: Any) -> np.ndarray:
         return self._total("shapley", *arguments)
 
@@ -33,3 +39,7 @@ class Stacked:
             getattr(terms, kernel)(owners[own], players, inputs[own], background[own], *rest)
             for terms, own in self.parts
         )
+
+
+def _values(prepared: list[tuple[Any, slice]], inputs: np.ndarray, threads: int = 1) -> Any:
+    return sum(values(inputs[own], threads) for values, own in prepared)

@@ -14,7 +14,7 @@ from unmask.core.calls import call
 from unmask.core.errors import InputError
 from unmask.core.protocols import Structured, capability, structure_of
 from unmask.core.question import Question
-from unmask.core.structure import StructureError, Sum
+from unmask.core.structure import PreparedTerms, StructureError, Sum
 
 MAX_INTERACTIONS = 500_000_000
 _CELLS = 2**24  # that are encoded at once
@@ -113,6 +113,11 @@ class Solver:
         size = max(size, np.abs(expected).max(), abs(self._sum.intercept))
         if not (np.abs(computed - expected) <= self._sum.precision * size).all():
             raise StructureError(f"the sum of its {self._sum.name} is not its own prediction")
+
+    def prepare(self) -> PreparedTerms:
+        """From encoded rows to their values, whose total plus `base` is the sum's own value. It verifies nothing."""
+        pieces = [cells for cells in self._backgrounds() if cells is not None]
+        return self._sum.terms.prepare(self._owners, self._size, np.hstack(pieces) if pieces else None)
 
     def values(self, rows: pd.DataFrame, scores: Callable[[], np.ndarray]) -> np.ndarray:
         """(rows, parts). Each row's total must be the model's own score.

@@ -9,7 +9,7 @@ multilinear form is t^|A| (1 - t)^|B|. Shapley values and interaction values are
 derivatives, and so Beta functions.
 
 A table has a row for each pattern: a value for each slot, or, for pairs, slots by slots cells. Their diagonal holds the
-values, and the upper triangle the interactions.
+values, and a pair's interaction is the sum of its two cells.
 """
 
 from functools import lru_cache
@@ -39,99 +39,86 @@ def quadrature_table(slots: int) -> np.ndarray:
 
 
 @inlined
-def count_bits(word: np.uint64) -> int:
-    count = 0
-    while word:  # the compiler makes one instruction of this
-        word &= word - ONE
+def _lowest_bit(word: np.uint64) -> int:
+    count, below = 0, ~word & (word - ONE)
+    while below:  # the compiler makes one instruction of this
+        below &= below - ONE
         count += 1
     return count
 
 
 @inlined
-def _list_slots(patterns: np.ndarray, row: int, words: int, out: np.ndarray, at: int) -> int:
+def _list_slots(patterns: np.ndarray, row: np.uint64, words: int, out: np.ndarray, at: int) -> int:
     """Write a pattern's slots to out[at], and count them."""
     count = 0
     for w in range(words):
         word = patterns[w, row]
         while word:
-            out[at, count] = 64 * w + count_bits(~word & (word - ONE))
+            out[at, count] = 64 * w + _lowest_bit(word)
             word &= word - ONE
             count += 1
     return count
 
 
 @inlined
-def _add_interactions(
-    table: np.ndarray, row: int, slots: int, failed: np.ndarray, a: int, b: int, weight: float, betas: np.ndarray
-) -> None:
-    """Add one background pattern's pairs with a slot in A. A is failed[0, :a], and B is failed[1, :b]."""
-    for i in range(a):
-        first = failed[0, i]
-        for j in range(i + 1, a):
-            table[row, first * slots + failed[0, j]] += weight * betas[a, b + 2]
-        for j in range(b):
-            second = failed[1, j]
-            table[row, min(first, second) * slots + max(first, second)] -= weight * betas[a + 1, b + 1]
-
-
-@inlined
 def against_background(
     patterns: np.ndarray,
-    row: int,
-    others: np.ndarray,
+    row: np.uint64,
     weights: np.ndarray,
-    count: int,
+    first: np.uint64,
+    end: np.uint64,
     words: int,
     slots: int,
     betas: np.ndarray,
-    pairs: bool | None,
+    pairs: bool,
     scratch: np.ndarray,
     table: np.ndarray,
 ) -> bool:
-    """Fill table[row] for a leaf of value 1, against `count` weighted patterns. False if no mixture reaches the leaf.
+    """Add to table[row] for a leaf of value 1, against the weighted patterns from `first` to `end`.
 
-    `scratch` is (3, at least `count` and `slots`) integers.
+    False if no mixture reaches the leaf. `scratch` is (3, at least `end` and `slots`) integers.
     """
-    hits = 0
-    for other in range(count):
+    hits = ZERO
+    for other in range(first, end):
         shared = ZERO
         for w in range(words):
-            shared |= patterns[w, row] & others[w, other]
+            shared |= patterns[w, row] & patterns[w, other]
         scratch[2, hits] = other
-        hits += shared == ZERO
-    if hits == 0:
+        hits += np.uint64(shared == ZERO)
+    if hits == ZERO:
         return False
-    stride = 1 if pairs is None else slots + 1
-    for cell in range(slots if pairs is None else slots * slots):
-        table[row, cell] = 0.0
-    b = _list_slots(patterns, row, words, scratch, 1)
+    stride = slots + 1 if pairs else 1
+    b = _list_slots(patterns, row, words, scratch, 1)  # B is scratch[1, :b], and A is scratch[0, :a]
     lost, both_lost = 0.0, 0.0
     for hit in range(hits):
-        other = scratch[2, hit]
-        a, weight = _list_slots(others, other, words, scratch, 0), weights[other]
+        other = np.uint64(scratch[2, hit])
+        a, weight = _list_slots(patterns, other, words, scratch, 0), weights[other]
         gained = weight * betas[a + 1, b + 2]
         lost += weight * betas[a + 2, b + 1]
+        both_lost += weight * betas[a + 2, b]
         for i in range(a):
-            table[row, scratch[0, i] * stride] += gained
-        if pairs is not None:
-            both_lost += weight * betas[a + 2, b]
-            _add_interactions(table, row, slots, scratch, a, b, weight, betas)
+            slot = scratch[0, i]
+            table[row, slot * stride] += gained
+            if pairs:
+                for j in range(i + 1, a):
+                    table[row, slot * slots + scratch[0, j]] += weight * betas[a, b + 2]
+                for j in range(b):
+                    table[row, slot * slots + scratch[1, j]] -= weight * betas[a + 1, b + 1]
     for i in range(b):
         table[row, scratch[1, i] * stride] = -lost
-        if pairs is not None:
-            for j in range(i + 1, b):
-                table[row, scratch[1, i] * slots + scratch[1, j]] = both_lost
+        for j in range(i + 1, b * pairs):
+            table[row, scratch[1, i] * slots + scratch[1, j]] = both_lost
     return True
 
 
 @inlined
 def against_covers(
     patterns: np.ndarray,
-    row: int,
+    row: np.uint64,
     shares: np.ndarray,
     slots: int,
     rules: np.ndarray,
-    pairs: bool | None,
+    pairs: bool,
     derivatives: np.ndarray,
     table: np.ndarray,
 ) -> bool:
@@ -139,10 +126,7 @@ def against_covers(
 
     The multilinear form is then a product with a factor for each slot. `derivatives` is scratch space.
     """
-    stride = 1 if pairs is None else slots + 1
-    for cell in range(slots if pairs is None else slots * slots):
-        table[row, cell] = 0.0
-    points = (slots + 1) // 2
+    stride, points = slots + 1 if pairs else 1, (slots + 1) // 2
     for point in range(points):
         t, product = rules[2 * points, point], rules[2 * points + 1, point]
         for slot in range(slots):
@@ -154,7 +138,7 @@ def against_covers(
             derivatives[slot] = (passes - shares[slot]) / factor
         for slot in range(slots):
             table[row, slot * stride] += product * derivatives[slot]
-            if pairs is not None:
+            if pairs:
                 for second in range(slot + 1, slots):
                     table[row, slot * slots + second] += product * derivatives[slot] * derivatives[second]
     return True

@@ -4,6 +4,7 @@ A number is first replaced with its bin among the thresholds of its column, so t
 are then handled eight at a time, in words: the compiler cannot be relied on to keep arithmetic on single bytes narrow.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,85 +15,104 @@ from unmask.numerics.trees.subtrees import BIT, NODE, SIDE, Subtrees
 BUNDLE_SIZE = 128  # subtrees whose bytes are held at once
 _MISSING = 2**16 - 1  # the bin of NaN; the subtrees that are handled together have far fewer tests than this
 _EACH_BYTE = 0x0101010101010101
+_NO_COUNTS = np.zeros((0, 0), np.int32)
 
 
-class BinEdges(NamedTuple):
-    """The thresholds of some subtrees. A number's bin is how many of its column's are less than it."""
+class Splits(NamedTuple):
+    """The distinct nodes that some subtrees test. A number's bin is how many of its column's edges are less than it."""
 
-    edges: np.ndarray  # in order for each column, and filled up with infinity to 2^steps places
-    starts: np.ndarray
+    column: np.ndarray
+    threshold: np.ndarray
+    missing_left: np.ndarray
+    categories: np.ndarray
+    goes_left: np.ndarray
+    ranks: np.ndarray  # the highest bin that goes left
+    edges: np.ndarray  # the thresholds in order for each column, filled up with infinity to 2^steps places
     steps: np.ndarray  # of a column's binary search
-    ranks: np.ndarray  # by node: the highest bin that goes left
+    #: (subtrees, most, 3): each test's split, as NODE, its SIDE and its BIT. Padding names the split past the last.
+    tests: np.ndarray
 
     @classmethod
-    def of(cls, nodes: Nodes, subtrees: Subtrees) -> "BinEdges":
-        tested = np.unique(subtrees.tests[np.arange(subtrees.tests.shape[1]) < subtrees.length[:, None], NODE])
-        tested = tested[np.lexsort((nodes.threshold[tested], nodes.column[tested]))]
-        column, ranks = nodes.column[tested], np.zeros(len(nodes.column), np.uint16)
+    def of(cls, nodes: Nodes, subtrees: Subtrees) -> "Splits":
+        tests = subtrees.tests[:, : subtrees.length.max(), :3].astype(np.uint16)
+        real = np.arange(tests.shape[1]) < subtrees.length[:, None]
+        tested, places = np.unique(subtrees.tests[:, : tests.shape[1], NODE][real], return_inverse=True)
+        tests[:, :, NODE] = len(tested)
+        tests[:, :, NODE][real] = places
+        column, threshold = nodes.column[tested], nodes.threshold[tested]
+        order, ranks = np.lexsort((threshold, column)), np.zeros(len(tested), np.uint16)
+        ranks[order] = np.arange(len(tested)) - np.searchsorted(column[order], column[order])
         steps = np.frexp(np.bincount(column))[1].astype(int)
-        starts, edges = np.cumsum(2**steps) - 2**steps, np.full(np.sum(2**steps), np.inf)
-        ranks[tested] = np.arange(len(tested)) - np.searchsorted(column, column)
-        edges[starts[column] + ranks[tested]] = nodes.threshold[tested]
-        return cls(edges, starts, steps, ranks)
+        edges = np.full(np.sum(2**steps), np.inf)
+        edges[(np.cumsum(2**steps) - 2**steps)[column] + ranks] = threshold
+        rules = nodes.missing_left[tested], nodes.categories[tested], nodes.goes_left
+        return cls(column.astype(np.uint32), threshold, *rules, ranks, edges, steps, tests)
 
 
-class Block(NamedTuple):
-    """A block of rows, with buffers for their outcomes. `held` lists the tests whose results are in `rights`."""
-
-    cells: np.ndarray
-    bins: np.ndarray
-    held: np.ndarray
-    rights: np.ndarray  # 0 or 1
-    right_words: np.ndarray  # the same memory
-    outcomes: np.ndarray
-    outcome_words: np.ndarray
-
-    @classmethod
-    def of(cls, cells: np.ndarray, subtrees: Subtrees) -> "Block":
-        most, rows = subtrees.tests.shape[1], -(-cells.shape[1] // 8) * 8
-        rights = np.zeros((most, rows), np.uint8)
-        outcomes = np.empty((BUNDLE_SIZE, rows), np.uint8)
-        buffers = np.full(most, -1), rights, rights.view(np.uint64), outcomes, outcomes.view(np.uint64)
-        return cls(np.ascontiguousarray(cells), np.empty(cells.shape, np.uint16), *buffers)
-
-
-@kernel
-def find_bins(bin_edges: BinEdges, block: Block) -> None:
-    for column in range(len(bin_edges.steps)):
-        cells, bins = block.cells[column], block.bins[column]
-        for row in range(len(bins)):
-            bins[row] = 0
-        for step in range(bin_edges.steps[column] - 1, -1, -1):
-            ahead = bin_edges.edges[bin_edges.starts[column] + (1 << step) - 1 :]
-            for row in range(len(bins)):
-                bins[row] += np.int64(ahead[bins[row]] < cells[row]) << step  # a product would become a branch
-        for row in range(len(bins)):
-            bins[row] = bins[row] if cells[row] == cells[row] else _MISSING
+def outcomes_by_bundle(splits: Splits, cells: np.ndarray, counts: np.ndarray = _NO_COUNTS) -> Iterator[np.ndarray]:
+    """Refill one (subtrees, words) array for each bundle. Add to (subtrees, 256) `counts` how often a byte occurs."""
+    most, rows = splits.tests.shape[1], -(-cells.shape[1] // 8) * 8
+    cells, bins, held = np.require(cells, requirements="CW"), np.zeros(cells.shape, np.uint16), np.full(most, -1)
+    rights, outcomes = np.zeros((most, rows), np.uint8), np.empty((BUNDLE_SIZE, rows), np.uint8)
+    words = outcomes.view(np.uint64)
+    for first in range(0, len(splits.tests), BUNDLE_SIZE):
+        _find_outcomes(splits, first, cells, bins, held, rights, rights.view(np.uint64), outcomes, words, counts)
+        yield words
 
 
 @inlined
-def find_outcomes(nodes: Nodes, subtrees: Subtrees, bin_edges: BinEdges, subtree: int, block: Block) -> None:
-    """Fill the subtree's row of `block.outcomes`, once the block has its bins."""
-    outcomes = block.outcome_words[subtree % BUNDLE_SIZE]
-    for word in range(len(outcomes)):
-        outcomes[word] = 0
-    for test in range(subtrees.length[subtree]):
-        node = subtrees.tests[subtree, test, NODE]
-        if block.held[test] != node:
-            block.held[test] = node
-            start, stop, missing_left = nodes.categories[node, 0], nodes.categories[node, 1], nodes.missing_left[node]
-            cells, bins, rights = block.cells[nodes.column[node]], block.bins[nodes.column[node]], block.rights[test]
-            if start == stop:
-                rank, also_left = bin_edges.ranks[node], np.uint16(_MISSING * missing_left)
-                for row in range(len(bins)):
-                    rights[row] = (bins[row] > rank) & (bins[row] != also_left)
-            else:
-                for row in range(len(cells)):
-                    rights[row] = category_goes_right(cells[row], nodes.goes_left, start, stop, missing_left)
-        flip, bit = (
-            np.uint64(_EACH_BYTE * subtrees.tests[subtree, test, SIDE]),
-            np.uint64(subtrees.tests[subtree, test, BIT]),
-        )
-        words = block.right_words[test]
-        for word in range(len(outcomes)):
-            outcomes[word] |= (words[word] ^ flip) << bit
+def _find_bins(splits: Splits, cells: np.ndarray, bins: np.ndarray) -> None:
+    start, edges = 0, splits.edges
+    for column in range(len(splits.steps)):
+        step = 1 << splits.steps[column] >> 1
+        while step:
+            for row in range(cells.shape[1]):
+                less = edges[np.uint64(start + step - 1 + bins[column, row])] < cells[column, row]
+                bins[column, row] += -np.int64(less) & step  # a product would become a branch
+            step >>= 1
+        for row in range(cells.shape[1]):
+            bins[column, row] |= _MISSING * (cells[column, row] != cells[column, row])
+        start += 1 << splits.steps[column]
+
+
+@kernel
+def _find_outcomes(
+    splits: Splits,
+    first: int,
+    cells: np.ndarray,
+    bins: np.ndarray,
+    held: np.ndarray,
+    rights: np.ndarray,
+    right_words: np.ndarray,
+    outcomes: np.ndarray,
+    outcome_words: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """`held` lists the splits whose results, 0 or 1, are in `rights`. Words share the memory of their bytes."""
+    if first == 0:
+        _find_bins(splits, cells, bins)
+    tests, rows, words = splits.tests, cells.shape[1], outcome_words.shape[1]
+    for at in range(min(BUNDLE_SIZE, len(tests) - first)):
+        subtree = first + at
+        for word in range(words):
+            outcome_words[at, word] = 0
+        for test in range(tests.shape[1]):
+            split = tests[subtree, test, NODE]
+            if split == len(splits.column):
+                break
+            if held[test] != split:
+                held[test], column, missing_left = split, splits.column[split], splits.missing_left[split]
+                start, stop = splits.categories[split, 0], splits.categories[split, 1]
+                if start == stop:
+                    rank, also_left = splits.ranks[split], np.uint16(_MISSING * missing_left)
+                    for row in range(rows):
+                        rights[test, row] = (bins[column, row] > rank) & (bins[column, row] != also_left)
+                else:
+                    for row in range(rows):
+                        cell = cells[column, row]
+                        rights[test, row] = category_goes_right(cell, splits.goes_left, start, stop, missing_left)
+            flip, bit = np.uint64(_EACH_BYTE * tests[subtree, test, SIDE]), np.uint64(tests[subtree, test, BIT])
+            for word in range(words):
+                outcome_words[at, word] |= (right_words[test, word] ^ flip) << bit
+        for row in range(rows if len(counts) else 0):
+            counts[subtree, outcomes[at, row]] += 1

@@ -26,6 +26,10 @@ class Subtrees(NamedTuple):
     def pick(self, chosen: slice | np.ndarray) -> "Subtrees":
         return Subtrees(*(field[chosen] for field in self))
 
+    def sizes(self) -> np.ndarray:
+        """How many outcomes each one has."""
+        return 2 << self.tests[:, :, BIT].max(axis=1).astype(np.int64)
+
 
 def find_subtrees(nodes: Nodes, roots: np.ndarray, owners: np.ndarray) -> tuple[Subtrees, np.ndarray]:
     """The subtrees of the trees that can be split, in order, and the roots of the trees that are too deep."""
@@ -88,3 +92,23 @@ def _add_inner_tests(nodes: Nodes, owners: np.ndarray, subtrees: Subtrees) -> No
         chosen = np.flatnonzero(subtrees.above + step < subtrees.length)
         for side in (0, 1):
             add(chosen, nodes.children[subtrees.tests[chosen, subtrees.above[chosen] + step, NODE], side])
+
+
+def as_trees(nodes: Nodes, leaves: np.ndarray, subtrees: Subtrees) -> tuple[Nodes, np.ndarray, np.ndarray]:
+    """Nodes, roots and leaves of a tree for each subtree, which reads an outcome: column 8 b + s is bit b, for slot s.
+
+    A row that leaves the path gets zero. Place 0 is a tree's root, and the children of test t are at 2t + 1 and 2t + 2.
+    """
+    tests, count = subtrees.tests[:, : max(1, subtrees.length.max())], len(subtrees.node)
+    order, tested = np.arange(tests.shape[1]), tests[:, :, NODE]
+    below = nodes.children[tested[:, :, None], tests[:, :, SIDE, None] ^ np.arange(2)].reshape(count, -1)
+    original = np.column_stack([np.where(subtrees.length > 0, tested[:, 0], subtrees.node), below])
+    matches = original[:, :, None] == np.where(order < subtrees.length[:, None], tested, -1)[:, None]
+    test, roots = matches.argmax(axis=2), np.arange(count, dtype=np.int32) * original.shape[1]
+    inner = np.take_along_axis(matches, test[:, :, None], axis=2)
+    children = np.where(inner, (roots[:, None] + 2 * test)[:, :, None] + [1, 2], -1).reshape(-1, 2).astype(np.int32)
+    column = np.take_along_axis(BITS * tests[:, :, BIT] + tests[:, :, SLOT], test, axis=1).ravel()
+    values, size = leaves[original], original.size
+    values[:, 2::2][order < subtrees.above[:, None]] = 0
+    splits = np.zeros(size), np.zeros(size, bool), np.zeros((size, 2), np.int64), np.zeros(0, bool)
+    return Nodes(children, column, *splits, nodes.cover[original].ravel()), roots, values.ravel()

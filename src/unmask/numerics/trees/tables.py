@@ -1,194 +1,150 @@
-"""Shallow trees and many rows: tabulate the summed values of a subtree's leaves for each byte, then look them up."""
+"""Shallow trees: tabulate the summed values of a subtree's leaves for each outcome, then look them up.
 
-from typing import NamedTuple
+Both kernels add a player's entries in the order of the subtrees, so a row gets the same digits alone and in a block.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import reduce
+from math import ceil
+from operator import iadd
 
 import numpy as np
 
-from unmask.numerics.trees.leaf import against_background, against_covers
-from unmask.numerics.trees.nodes import Nodes, cover_share, inlined, kernel
-from unmask.numerics.trees.outcomes import BUNDLE_SIZE, BinEdges, Block, find_bins, find_outcomes
-from unmask.numerics.trees.subtrees import BIT, BITS, NODE, SLOT, Subtrees
+from unmask.numerics.trees.nodes import Nodes, category_goes_right, kernel, number_goes_right
+from unmask.numerics.trees.outcomes import BUNDLE_SIZE, Splits, outcomes_by_bundle
+from unmask.numerics.trees.subtrees import BIT, BITS, NODE, SIDE, Subtrees, as_trees
+from unmask.numerics.trees.threads import CHUNKS, Map, slices
+from unmask.numerics.trees.walk import walk
+
+_BLOCK = 5376  # the most rows that go through the tables together
+_BYTES = np.arange(2**BITS)
+#: Every outcome as a row of the trees that `as_trees` makes: once as an input, and once in the background.
+_EVERY_OUTCOME = np.tile(_BYTES >> np.arange(BITS).repeat(BITS)[:, None] & 1, 2).astype(float)
+_SLOTS = np.tile(np.arange(BITS), BITS)
 
 
-class Tables(NamedTuple):
-    """A table for each slot of each subtree. They lie in the order of use: by the subtree's bundle, then by player."""
+class Tables:
+    """With `only`, they hold just the entries that those rows need."""
 
-    values: np.ndarray  # all tables, end to end
-    entries: np.ndarray  # (tables, 3): the subtree, the start in `values`, and the player
-    starts: np.ndarray  # (subtrees, BITS)
-    sizes: np.ndarray  # by subtree
+    def __init__(
+        self,
+        nodes: Nodes,
+        leaves: np.ndarray,
+        subtrees: Subtrees,
+        background: np.ndarray | None,
+        only: np.ndarray | None,
+        run: Map,
+    ) -> None:
+        sizes, self._splits = subtrees.sizes(), Splits.of(nodes, subtrees)
+        self._starts, self._values = np.cumsum(sizes) - sizes, np.zeros((sizes.sum(), BITS))  # by outcome, then slot
+        self._used = subtrees.players >= 0
+        self._players = subtrees.players.clip(0).astype(np.uint32)  # a slot that is not used adds zero
 
-    @classmethod
-    def allocate(cls, subtrees: Subtrees) -> "Tables":
-        subtree, slot = np.nonzero(subtrees.players >= 0)
-        order = np.lexsort((subtrees.players[subtree, slot], subtree // BUNDLE_SIZE))
-        subtree, slot = subtree[order], slot[order]
-        sizes, starts = 2 << subtrees.tests[:, :, BIT].max(axis=1), np.zeros(subtrees.players.shape, int)
-        starts[subtree, slot] = np.cumsum(sizes[subtree]) - sizes[subtree]
-        entries = np.column_stack([subtree, starts[subtree, slot], subtrees.players[subtree, slot]])
-        return cls(np.zeros(sizes[subtree].sum()), entries, starts, sizes)
+        counts = np.zeros((len(sizes), 2, 2**BITS), np.int32)
+        counts[:, 0] = sizes[:, None] > _BYTES if only is None else self._count(only, run)
+        if background is not None:
+            counts[:, 1] = self._count(background, run)
+        small, roots, values = as_trees(nodes, leaves, subtrees)
+        references, depth = 0 if background is None else background.shape[1], max(BITS, subtrees.length.max())
+
+        def fill(chosen: slice) -> None:
+            rows = _EVERY_OUTCOME, counts.reshape(len(sizes), -1)[chosen], 2**BITS, references
+            walk(small, roots[chosen], values, depth, _SLOTS, *rows, self._values[:, :, None], self._starts[chosen])
+
+        deque(run(fill, slices(len(sizes), ceil(len(sizes) / CHUNKS))), 0)
+
+    def _count(self, cells: np.ndarray, run: Map) -> np.ndarray:
+        """(subtrees, 256): how many of the rows have each outcome."""
+
+        def count(rows: slice) -> np.ndarray:
+            counts = np.zeros((len(self._starts), 2**BITS), np.int32)
+            deque(outcomes_by_bundle(self._splits, cells[:, rows], counts), 0)
+            return counts
+
+        return reduce(iadd, run(count, slices(cells.shape[1], _BLOCK)))
+
+    def add_by_row(self, rows: np.ndarray, out: np.ndarray) -> None:
+        """Add the values of a few (rows, columns) to `out`."""
+        rights, entries = np.zeros(len(self._splits.column) + 1, np.uint8), np.empty(len(self._starts), np.uint32)
+        _look_up_rows(self._splits, self._starts, self._players, self._values, rows, rights, entries, out)
+
+    def add_by_block(self, inputs: np.ndarray, out: np.ndarray, run: Map, threads: int) -> Iterator[float]:
+        """Add the values of many (columns, rows) to `out`, and yield the share that is done after each block."""
+        subtree, slot = np.nonzero(self._used)
+        values = np.ascontiguousarray(self._values.T).ravel()
+        tables = [subtree % BUNDLE_SIZE, slot * len(self._values) + self._starts[subtree], self._players[subtree, slot]]
+        entries = np.column_stack(tables).astype(np.uint32)[np.lexsort((tables[2], subtree // BUNDLE_SIZE))]
+        bundles = np.split(entries, np.searchsorted(subtree, np.arange(BUNDLE_SIZE, len(self._starts), BUNDLE_SIZE)))
+
+        def add(rows: slice) -> None:
+            totals = out[rows]
+            by_player = np.zeros((totals.shape[1], -(-len(totals) // 8) * 8))
+            by_player[:, : len(totals)] = totals.T
+            for bundle, outcomes in zip(bundles, outcomes_by_bundle(self._splits, inputs[:, rows]), strict=True):
+                _look_up_block(values, bundle, outcomes, by_player)
+            totals[:] = by_player.T[: len(totals)]
+
+        blocks = threads * ceil(len(out) / threads / _BLOCK)  # as many for each thread
+        pieces = slices(len(out), max(256, ceil(len(out) / blocks)))
+        for done, _ in enumerate(run(add, pieces), 1):
+            yield done / len(pieces)
 
 
 @kernel
-def count_outcomes(nodes: Nodes, subtrees: Subtrees, bin_edges: BinEdges, block: Block, counts: np.ndarray) -> None:
-    """Add to (subtrees, 256) `counts` how often each byte occurs."""
-    find_bins(bin_edges, block)
-    for subtree in range(len(subtrees.node)):
-        find_outcomes(nodes, subtrees, bin_edges, subtree, block)
-        for row in range(block.cells.shape[1]):
-            counts[subtree, block.outcomes[subtree % BUNDLE_SIZE, row]] += 1
-
-
-@inlined
-def _entry(tables: Tables, at: int, block: Block) -> tuple[np.ndarray, np.ndarray]:
-    return tables.values[tables.entries[at, 1] :], block.outcome_words[tables.entries[at, 0] % BUNDLE_SIZE]
-
-
-@inlined
-def _byte(word: np.uint64, place: int) -> np.uint8:
-    return np.uint8(word >> np.uint64(8 * place))
-
-
-@kernel
-def look_up(
-    nodes: Nodes, subtrees: Subtrees, bin_edges: BinEdges, tables: Tables, block: Block, out: np.ndarray
+def _look_up_rows(
+    splits: Splits,
+    starts: np.ndarray,
+    players: np.ndarray,
+    values: np.ndarray,
+    rows: np.ndarray,
+    rights: np.ndarray,
+    entries: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """Add each row's values to `out`, which is (players, rows in whole words).
+    """The entries are read in a loop of their own, so that their cache misses overlap."""
+    column, threshold, missing_left, categories, goes_left, _, _, _, tests = splits
+    for row in range(len(rows)):
+        for split in range(len(column)):
+            cell = rows[row, column[split]]
+            rights[split] = number_goes_right(cell, threshold[split], missing_left[split])
+            if len(goes_left) and categories[split, 0] != categories[split, 1]:
+                start, stop = categories[split, 0], categories[split, 1]
+                rights[split] = category_goes_right(cell, goes_left, start, stop, missing_left[split])
+        for subtree in range(len(tests)):
+            outcome = 0
+            for test in range(tests.shape[1]):
+                fails = rights[tests[subtree, test, NODE]] ^ tests[subtree, test, SIDE]
+                outcome |= np.int64(fails) << tests[subtree, test, BIT]
+            entries[subtree] = starts[subtree] + outcome
+        for subtree in range(len(tests)):
+            for slot in range(BITS):
+                out[row, players[subtree, slot]] += values[entries[subtree], slot]
+
+
+@kernel
+def _look_up_block(values: np.ndarray, entries: np.ndarray, outcomes: np.ndarray, out: np.ndarray) -> None:
+    """Add to (players, rows) `out`. Each of the `entries` is a row of `outcomes`, a start in `values`, and a player.
 
     Reading memory is what takes the time, so bytes are read by the word, and a pass adds four tables where it can.
     """
-    find_bins(bin_edges, block)
-    entries, at = tables.entries, 0
-    for start in range(0, len(subtrees.node), BUNDLE_SIZE):
-        stop = min(start + BUNDLE_SIZE, len(subtrees.node))
-        for subtree in range(start, stop):
-            find_outcomes(nodes, subtrees, bin_edges, subtree, block)
-        while at < len(entries) and entries[at, 0] < stop:
-            values = out[entries[at, 2]]
-            a, words_a = _entry(tables, at, block)
-            if at + 3 < len(entries) and entries[at + 3, 0] < stop and entries[at + 3, 2] == entries[at, 2]:
-                b, words_b = _entry(tables, at + 1, block)
-                c, words_c = _entry(tables, at + 2, block)
-                d, words_d = _entry(tables, at + 3, block)
-                for word in range(len(words_a)):
-                    p, q, r, s = words_a[word], words_b[word], words_c[word], words_d[word]
-                    for i in range(8):
-                        values[np.uint64(8 * word + i)] += (
-                            a[_byte(p, i)] + b[_byte(q, i)] + c[_byte(r, i)] + d[_byte(s, i)]
-                        )
-                at += 4
-            else:
-                for word in range(len(words_a)):
-                    p = words_a[word]
-                    for i in range(8):
-                        values[np.uint64(8 * word + i)] += a[_byte(p, i)]
-                at += 1
-
-
-class Workspace(NamedTuple):
-    """Buffers for computing one leaf's table."""
-
-    all_patterns: np.ndarray
-    others: np.ndarray  # the patterns that the background has
-    weights: np.ndarray
-    scratch: np.ndarray
-    patterns: np.ndarray  # the leaf's pattern for each of the subtree's bytes
-    table: np.ndarray
-    shares: np.ndarray
-    derivatives: np.ndarray
-    subtree_slots: np.ndarray  # the leaf's slots, as slots of the subtree
-
-    @classmethod
-    def allocate(cls) -> "Workspace":
-        all_patterns, others = np.tile(np.arange(2**BITS, dtype=np.uint64), (2, 1, 1))
-        scratch, patterns = np.empty((3, 2**BITS), np.int64), np.empty(2**BITS, np.uint8)
-        table, shares, derivatives = np.empty((2**BITS, BITS)), np.empty(BITS), np.empty(BITS)
-        return cls(
-            all_patterns,
-            others,
-            np.empty(2**BITS),
-            scratch,
-            patterns,
-            table,
-            shares,
-            derivatives,
-            np.empty(BITS, np.int32),
-        )
-
-
-@inlined
-def _trace_to_root(nodes: Nodes, subtrees: Subtrees, subtree: int, leaf: int, size: int, work: Workspace) -> int:
-    """Climb from a leaf to the root. Fill its slots, their shares and its patterns, and count the slots."""
-    slots, below = 0, leaf
-    for byte in range(size):
-        work.patterns[byte] = 0
-    for test in range(subtrees.length[subtree] - 1, -1, -1):
-        node = subtrees.tests[subtree, test, NODE]
-        side = int(nodes.children[node, 1] == below)
-        if nodes.children[node, side] != below:
-            continue
-        slot = 0
-        while slot < slots and work.subtree_slots[slot] != subtrees.tests[subtree, test, SLOT]:
-            slot += 1
-        if slot == slots:
-            work.subtree_slots[slot], work.shares[slot], slots = subtrees.tests[subtree, test, SLOT], 1.0, slots + 1
-        work.shares[slot] *= cover_share(nodes.cover, below, nodes.children[node, 1 - side])
-        bit, flip, below = subtrees.tests[subtree, test, BIT], side * (test >= subtrees.above[subtree]), node
-        for byte in range(size):
-            work.patterns[byte] |= ((byte >> bit & 1) ^ flip) << slot
-    return slots
-
-
-@inlined
-def _count_patterns(counts: np.ndarray, subtree: int, size: int, slots: int, work: Workspace) -> int:
-    """List the leaf's patterns that occur in the background, with their weights, and return how many there are."""
-    weights, count = work.weights, 0
-    for pattern in range(1 << slots):
-        weights[pattern] = 0
-    for byte in range(size):
-        weights[work.patterns[byte]] += counts[subtree, byte]
-    for pattern in range(1 << slots):
-        work.others[0, count], weights[count] = pattern, weights[pattern]
-        count += weights[pattern] > 0
-    return count
-
-
-@kernel
-def tabulate(
-    nodes: Nodes,
-    subtrees: Subtrees,
-    chosen: np.ndarray,
-    leaves: np.ndarray,
-    counts: np.ndarray | None,
-    integrals: np.ndarray,
-    work: Workspace,
-    tables: Tables,
-) -> None:
-    """Fill the tables of the chosen subtrees, against the background's `counts` or, without them, the covers."""
-    all_patterns, others, weights, scratch, patterns, table, shares, derivatives, subtree_slots = work
-    for subtree in chosen:
-        above, length, size = subtrees.above[subtree], subtrees.length[subtree], tables.sizes[subtree]
-        for place in range(2 * above - 1, 2 * length):  # the subtree's own node, then the children of its tests
-            leaf = (
-                subtrees.node[subtree]
-                if place < 2 * above
-                else nodes.children[subtrees.tests[subtree, place >> 1, NODE], place & 1]
-            )
-            if nodes.children[leaf, 0] >= 0:
-                continue
-            slots, count = _trace_to_root(nodes, subtrees, subtree, leaf, size, work), 0
-            if counts is not None:
-                count = _count_patterns(counts, subtree, size, slots, work)
-            for pattern in range(1 << slots):
-                if counts is None:
-                    reached = against_covers(all_patterns, pattern, shares, slots, integrals, None, derivatives, table)
-                else:
-                    reached = against_background(
-                        all_patterns, pattern, others, weights, count, 1, slots, integrals, None, scratch, table
-                    )
-                for slot in range(slots):
-                    table[pattern, slot] = leaves[leaf] * table[pattern, slot] if reached else 0.0
-            for slot in range(slots):
-                values = tables.values[tables.starts[subtree, subtree_slots[slot]] :]
-                for byte in range(size):
-                    values[byte] += table[patterns[byte], slot]
+    at, byte = 0, np.uint64(255)
+    while at < len(entries):
+        totals, a, words_a = out[entries[at, 2]], values[entries[at, 1] :], outcomes[entries[at, 0]]
+        if at + 3 < len(entries) and entries[at + 3, 2] == entries[at, 2]:
+            b, words_b = values[entries[at + 1, 1] :], outcomes[entries[at + 1, 0]]
+            c, words_c = values[entries[at + 2, 1] :], outcomes[entries[at + 2, 0]]
+            d, words_d = values[entries[at + 3, 1] :], outcomes[entries[at + 3, 0]]
+            for word in range(len(words_a)):
+                p, q, r, s = words_a[word], words_b[word], words_c[word], words_d[word]
+                for i in range(8):
+                    row, shift = np.uint64(8 * word + i), np.uint64(8 * i)
+                    total = totals[row] + a[p >> shift & byte] + b[q >> shift & byte]
+                    totals[row] = total + c[r >> shift & byte] + d[s >> shift & byte]
+            at += 4
+        else:
+            for word in range(len(words_a)):
+                p = words_a[word]
+                for i in range(8):
+                    totals[np.uint64(8 * word + i)] += a[p >> np.uint64(8 * i) & byte]
+            at += 1
