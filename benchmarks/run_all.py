@@ -14,6 +14,7 @@ SHARED = {"run_all", "common", "games", "graph_models"}
 #: These compare tools on one thread each.
 ONE_THREAD = {
     "correlated_columns",
+    "principal_reasons",
     "text_default",
     "tree_speed",
     "counterfactual_quality",

@@ -39,7 +39,7 @@ from unmask.workflows.reasons.reasoner import Reasoner
 from unmask.workflows.reasons.result import Reasons
 
 _SAMPLED_ROWS = 250  # in a part
-_TALLIES = ("counts", "given", "first", "withheld")
+_TALLIES = ("counts", "given", "withheld")
 
 
 @dataclass(frozen=True)

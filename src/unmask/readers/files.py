@@ -118,7 +118,7 @@ def read_text(path: Path, encoding: str) -> str:
     if "\0" in text:
         raise _not_text(path, encoding, " (it holds a NUL character)")
     if not text.strip():
-        raise InputError(f"{path} is empty. Put the text to explain in it.")
+        raise InputError(f"{path} is empty. Save its text, or name another file.")
     return text.rstrip()
 
 

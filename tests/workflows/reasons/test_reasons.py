@@ -108,6 +108,15 @@ def test_a_group_cannot_hide_a_barred_column(grouping):
         assert_gives(result.to_frame().loc[label], values.drop("age").rename({"home": "Profile"}))
 
 
+def test_correlated_columns_are_noticed_and_a_group_is_not_named_after_a_barred_one():
+    rows = X.drop(columns="home").assign(years=X["age"] + X["debt"] / 10)
+    model = LogisticRegression().fit(rows, Y)
+    assert "strongly correlated" in reasons(model, rows, rows).summary()
+    assert "age + years" in reasons(model, rows, rows, parts="correlated").given
+    given = reasons(model, rows, rows, parts="correlated", barred="age").given
+    assert set(given) == set(rows) - {"age"}
+
+
 @pytest.mark.parametrize("barred", ["home", "home_rent"])
 def test_barring_covers_all_the_dummies_of_a_column(barred):
     dummies = pd.get_dummies(X, dtype=float)
@@ -175,6 +184,7 @@ def test_the_index_and_ids_are_kept(model):
     table = reasons(model, rows, id="ref").to_frame()
     assert table.index.equals(rows.index)
     assert table["ref"].tolist() == rows["ref"].tolist()
+    assert reasons(model, rows.set_index("ref"), id="ref").to_frame().index.tolist() == rows["ref"].tolist()
     assert_frame_equal(table.drop(columns="ref").reset_index(drop=True), reasons(model).to_frame())
 
 

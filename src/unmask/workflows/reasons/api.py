@@ -63,7 +63,7 @@ def reasons(
     if frame.empty:
         raise InputError("There are no rows to explain.")
     index, ids = None if isinstance(inputs, pd.Series) and inputs.name is None else RowIndex.of(frame), None
-    if id is not None:
+    if id is not None and (id in frame or id not in frame.index.names):
         if not has_column(frame.columns, str(id)):
             raise InputError(f"The inputs have no id column {listing([id])}. They have {listing(frame.columns, 20)}.")
         cells = frame.iloc[:, match_names([id], list(frame.columns), "The inputs")[0]]

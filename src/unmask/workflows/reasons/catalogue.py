@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -39,50 +40,55 @@ class Catalogue:
         self._groups = {name: group for name, group in groups.items() if [name] != [self._names[i] for i in group]}
         self.notes = list(notes)
 
-        # For each column: its reason's text, its code, whether it is barred, and whether the user worded it.
         owners = {
-            position: (name, "", False, False)
+            position: Reason(name, "", ())
             for name, group in (*self._one_hot.items(), *self._groups.items())
             for position in group
         }
         owners |= self._worded(wording)
         for name, group in self._barred(barred):
-            shared = {owners[i] for i in group} & {owner for i, owner in owners.items() if i not in group}
+            shared = {owners[i].text for i in group} & {owner.text for i, owner in owners.items() if i not in group}
             self.notes += [
                 f"{listing([name])} is barred, so it was taken out of the reason {listing([text])}."
-                for text, _, _, _ in sorted(shared)
+                for text in sorted(shared)
             ]
-            owners |= dict.fromkeys(group, (name, "", True, False))
+            owners |= dict.fromkeys(group, Reason(name, "", (), barred=True))
         members = defaultdict(list)
         for position, owner in sorted(owners.items()):
             members[owner].append(position)
-        if clashes := [text for text, times in Counter(owner[0] for owner in members).items() if times > 1]:
-            raise InputError(f"{listing(clashes)} is the name of both a reason and a column. Reword the reason.")
 
         #: In the order of the model's columns, which breaks ties.
-        self.reasons = tuple(
-            Reason(text, code, tuple(self._names[i] for i in group), is_barred, is_worded)
-            for (text, code, is_barred, is_worded), group in members.items()
-        )
+        self.reasons = tuple(self._with_columns(owner, group) for owner, group in members.items())
+        if clashes := [text for text, times in Counter(reason.text for reason in self.reasons).items() if times > 1]:
+            raise InputError(f"{listing(clashes)} is the name of both a reason and a column. Reword the reason.")
+        positions = dict(zip((reason.text for reason in self.reasons), members.values(), strict=True))
         #: Each reason's columns, as `parts` takes them.
-        self.groups = {owner[0]: list(background.columns[group]) for owner, group in members.items()}
+        self.groups = {text: list(background.columns[group]) for text, group in positions.items()}
         if parts is None:
-            self.notes += correlation_note(background, {owner[0]: group for owner, group in members.items()})
+            self.notes += correlation_note(background, positions)
 
-    def _worded(self, wording: Sequence[Entry]) -> dict[int, tuple[str, str, bool, bool]]:
-        owners: dict[int, tuple[str, str, bool, bool]] = {}
+    def _with_columns(self, reason: Reason, group: list[int]) -> Reason:
+        """A name such as "a + b" loses the columns that a later rule took from the group."""
+        columns, text = tuple(self._names[i] for i in group), reason.text
+        if not reason.worded and " + " in text:
+            gone = {*self._names, *(name for name, own in self._one_hot.items() if own[0] not in group)} - set(columns)
+            text = " + ".join(name for name in text.split(" + ") if name not in gone) or text
+        return replace(reason, text=text, columns=columns)
+
+    def _worded(self, wording: Sequence[Entry]) -> dict[int, Reason]:
+        owners: dict[int, Reason] = {}
         found = [(entry, self._listed(entry)) for entry in wording]
         for entry, positions in found:
             if not (entry.text or entry.code):
                 continue
             sharing = (i for other, group in found if other.code == entry.code for i in group)
             text = entry.text or " + ".join(self._names[i] for i in sorted(set(sharing)))
-            owner = (text, entry.code, False, bool(entry.text))
+            owner = Reason(text, entry.code, (), worded=bool(entry.text))
             for position in positions:
                 if (other := owners.setdefault(position, owner)) != owner:
                     raise InputError(
                         f"{entry.where} gives the column {listing([self._names[position]])} a second reason, "
-                        f"{listing([text])}, after {listing([other[0]])}. Keep one."
+                        f"{listing([text])}, after {listing([other.text])}. Keep one."
                     )
         return owners
 

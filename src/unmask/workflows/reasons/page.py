@@ -43,7 +43,7 @@ def _lead(result: Reasons, counts: Counter[str]) -> Iterator[str]:
     others = [other for other in result.labels if other != result.adverse]
     other = class_name(others[0]) if len(others) == 1 else "another decision"
     yield (
-        f"Each has up to {count(result.places.shape[1], 'reason')}: what pushes it most toward "
+        f"Each such row has up to {count(result.places.shape[1], 'reason')}: what pushes it most toward "
         f"{class_name(result.adverse)}, compared with the {count(result.references, 'background row')} "
         f"that got {other}."
     )
@@ -86,7 +86,6 @@ def _frequencies(result: Reasons, adverse: int) -> Iterator[Bars]:
             label(_coded(reason), 80),
             result.given[reason.text] / adverse,
             f"{result.given[reason.text]:,} ({percent(result.given[reason.text] / adverse)})",
-            f"first for {result.first.get(reason.text, 0):,}",
         )
         for reason in given[:_BARS]
     )

@@ -113,7 +113,6 @@ class Reasoner:
             "advice": None if advice is None else spread(np.array(advice, dtype=object), None).tolist(),
             "counts": counts,
             "given": by_text(ranking.places),
-            "first": by_text(ranking.places[:, 0]),
             "withheld": by_text(np.nonzero(ranking.withheld)[1]),
         }
 

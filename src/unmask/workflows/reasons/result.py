@@ -61,9 +61,8 @@ class Reasons(Result):
     #: The numbers of "rows", and of those that are "adverse", "sampled", "uncertain", "censored", "unexplained"
     #: (adverse with no reason), "advised" and "failed".
     counts: dict[str, int]
-    #: By a reason's text, the rows on which it was given, given first, and withheld because it is barred.
+    #: By a reason's text, the rows on which it was given, and those on which it was withheld because it is barred.
     given: dict[str, int]
-    first: dict[str, int]
     withheld: dict[str, int]
 
     #: If asked for, the changes that would give each input another decision.
