@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from unmask.batch.checkpoints import BAD_ROWS, JobFolder
 from unmask.batch.plan import Plan, ValuesPlan
+from unmask.core.cutoff import Cutoff
 from unmask.core.model import Model
+from unmask.core.quantity import Quantity
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Verdict
 from unmask.report.words import aligned, count, label, name, plural
 from unmask.workflows.check.page import axis_name, verdict
@@ -36,6 +38,8 @@ class Summary:
     check: Check | None
     checks: dict[int, Check]
     notes: list[str]
+    cutoff: Cutoff | None
+    quantity: Quantity | None
 
     def to_dict(self) -> dict[str, Any]:
         """Only what the job's result determines, however many runs it took."""
@@ -48,7 +52,9 @@ class Summary:
                 for row, row_check in self.checks.items()
             ],
         }
-        return {field: getattr(self, field) for field in copied} | {"bad": self.rows - self.explained, "check": check}
+        cutoff = self.cutoff and {"class": self.cutoff.label, "probability": self.cutoff.value}
+        derived = {"bad": self.rows - self.explained, "check": check, "cutoff": cutoff}
+        return {field: getattr(self, field) for field in copied} | derived
 
 
 class Totals(NamedTuple):
@@ -102,7 +108,9 @@ def summarise(folder: JobFolder, plan: ValuesPlan, model: Model, resumed: int) -
         importance={part: size / explained for part, size in ranked},
         check=job.overall(list(checks.values())),
         checks=checks,
-        notes=[*plan.notes, *row_notes],
+        notes=list(dict.fromkeys([*plan.notes, *row_notes])),
+        cutoff=job.cutoff,
+        quantity=job.quantity,
     )
 
 
@@ -134,10 +142,14 @@ def page(summary: Summary, out: Path) -> Page:
     share = count(summary.rows, "row")
     if failed:
         share = f"{summary.explained:,} of {share}"
-    if summary.target is None:
+    if summary.quantity:
+        subtitle = f"The values are about the {summary.quantity.name}. They are saved in {name(out)}."
+    elif summary.target is None:
         subtitle = f"The values are saved in {name(out)}."
     else:
         subtitle = f"The values are about {name(summary.target)}. They are saved in {name(out)}."
+    if summary.cutoff:
+        subtitle += f" {summary.cutoff.rule()}"
     if summary.resumed:
         subtitle += f" An earlier run had done {count(summary.resumed, 'row')}."
     return Page(f"Explained {share}", tuple(blocks), summary.model, subtitle)

@@ -203,8 +203,9 @@ class Case:
         if cutoff := self.scorer.cutoff:
             old, new = (self.describe(answers.choices[index]) for answers in (before, after))
             start, end = (float(answers.scores[index, cutoff.positive]) for answers in (before, after))
-            moved = f"from {cutoff.percents(start)[0]} to {cutoff.against(end)}"
-            return f"{old} {'stays' if old == new else f'becomes {new}'}: {self.describe(cutoff.positive)} goes {moved}"
+            chance = f"the probability of {self.describe(cutoff.positive)}"
+            moved = f"{chance} goes from {cutoff.percents(start)[0]} to {cutoff.against(end)}"
+            return f"{old} {'stays' if old == new else f'becomes {new}'}: {moved}"
         old, new = (
             self.describe(answers.choices[index])
             + (f" ({percent(answers.scores[index, answers.choices[index]])})" if self.has_probabilities else "")

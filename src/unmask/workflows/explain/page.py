@@ -277,7 +277,7 @@ def _decision_caption(narrator: Narrator, cutoff: Cutoff, points: bool) -> str:
     start = cutoff.percents(cutoff.shown(e.base, e.target))[0]
     return (
         f"For the rows that got {name(cutoff.other(e.prediction))}, the probability of {name(cutoff.label)} averages "
-        f"{start}. The {narrator.units} bring it to {end}. A point is one percentage point."
+        f"{start}. The {narrator.units} bring it to {end}. A point is one percentage point toward {name(e.target)}."
     )
 
 

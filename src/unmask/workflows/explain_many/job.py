@@ -9,9 +9,11 @@ import numpy as np
 from unmask.core.answer import is_regressor
 from unmask.core.attribution import Method
 from unmask.core.index import RowIndex
+from unmask.core.cutoff import Cutoff
 from unmask.core.model import Label, Model
 from unmask.core.parts import Parts
 from unmask.core.protocols import Generative
+from unmask.core.quantity import Quantity
 from unmask.core.question import Question
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain.api import answer
@@ -31,6 +33,9 @@ class Job:
     check: bool
     #: The model's classes or outputs, once the first input has shown them.
     labels: tuple[Label, ...] | None = None
+    #: Likewise its cut-off, and what a regressor's target is.
+    cutoff: Cutoff | None = None
+    quantity: Quantity | None = None
     index: RowIndex | None = None
 
     def index_of_first(self, count: int) -> RowIndex | None:
@@ -45,7 +50,7 @@ class Job:
         if self.labels is not None or isinstance(self.model, Generative):
             return question
         first = question.answer
-        self.labels = first.labels
+        self.labels, self.cutoff, self.quantity = first.labels, first.cutoff, first.quantity
         if self.target is None and first.labels:
             if is_regressor(self.model):
                 self.target = first.target
