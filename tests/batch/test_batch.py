@@ -150,6 +150,12 @@ def test_trees_get_the_values_of_explain_many(batch, background):
     assert any("path-dependent" in note for note in summary["notes"]) == (background is None)
 
 
+def test_the_summary_shows_the_cut_off(batch):
+    batch(*EXACT, "--threshold", "0.2")
+    assert "of “dear” passes the cut-off of 20%" in " ".join(batch.out.split())
+    assert json.loads(Path("out/_summary.json").read_text())["cutoff"] == {"class": "dear", "probability": 0.2}
+
+
 @pytest.mark.parametrize(("model", "faithful"), [("line.pkl", True), ("parity:model", False)])
 def test_the_check_passes_and_fails(batch, model, faithful):
     Path("line.pkl").write_bytes(pickle.dumps(LinearRegression().fit(WIDE, WIDE.sum(axis=1))))

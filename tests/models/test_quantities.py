@@ -13,7 +13,6 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 
 import unmask
-from unmask.report.blocks import Bars
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(80, 3)), columns=list("abc"))
@@ -93,13 +92,3 @@ def test_one_input_and_many_choose_the_same_output(model, targets):
     assert [e.target for e in many] == targets == [explain(model, X[row : row + 1]).target for row in range(4)]
     assert many[0].quantity == explain(model).quantity
     assert "it answered" not in many.to_html()
-
-
-def test_bars_that_add_up_show_the_remainder():
-    wide = pd.DataFrame(RNG.normal(size=(60, 20))).add_prefix("x")
-    model = LinearRegression().fit(wide, wide @ np.arange(20))
-    e = unmask.explain(model, wide[:1], wide, check=False)
-    plain, expert = (block for block in e.page().blocks if isinstance(block, Bars))
-    assert (plain.bars[-1].label, expert.bars[-1].label) == ("12 other columns", "5 other columns")
-    for block in (plain, expert):
-        assert sum(bar.value for bar in block.bars) == pytest.approx(model.predict(wide[:1])[0] - e.base)

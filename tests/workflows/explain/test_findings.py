@@ -77,10 +77,10 @@ def test_a_rows_sets_hold_by_the_models_own_predict(cut_off):
     labels = expit(table @ [3, -2, 1, 0, 0, 0]) > np.random.default_rng(1).random(200)
     model = FixedThresholdClassifier(LogisticRegression(), threshold=cut_off).fit(table, labels)
     row = table[model.predict(table) == (cut_off >= 0.5)].iloc[[0]]
-    e = unmask.explain(model, row, table)
+    e, others = unmask.explain(model, row, table), table[model.predict(table) != model.predict(row)]
 
     def share_kept(columns):
-        return np.mean(model.predict(table.assign(**row[columns].iloc[0])) == model.predict(row))
+        return np.mean(model.predict(others.assign(**row[columns].iloc[0])) == model.predict(row))
 
     assert share_kept(words(e, e.sufficient)) >= 0.95
     assert share_kept(table.columns.difference(words(e, e.necessary))) < 0.5

@@ -1,11 +1,13 @@
 """Every plain sentence must be true."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import records
 
+import unmask
 from unmask.core.errors import InputError
 from unmask.report.blocks import Bars, HeatMap, Highlights
 from unmask.report.words import number, percent
@@ -143,3 +145,18 @@ def test_rounding_invents_no_certainty():
         "100%",
     ]
     assert [number(x) for x in (-0.0, 1.2e-7, 99.99, 123456.7)] == ["0", "1.2e-07", "100", "123,457"]
+
+
+@pytest.mark.parametrize("values", [np.linspace(-1, 2, 20), np.ones(40)])
+def test_bars_that_add_up_show_the_remainder(values):
+    e = unmask.explain(lambda rows: rows @ values, np.ones(len(values)), np.zeros(len(values)), check=False)
+    views = [block for block in e.page().blocks if isinstance(block, Bars) and block.title.startswith("Effect")]
+    for block, shown in zip(views, (8, 15), strict=True):
+        remainder = values[np.argsort(-np.abs(values))[shown:]].sum()
+        assert block.sentences()[-1].startswith(f"{len(values) - shown} other elements")
+        assert float(block.sentences()[-1].rpartition(" ")[2]) == pytest.approx(remainder, abs=0.01)
+
+
+def test_a_note_appears_once():
+    e = unmask.explain(lambda rows: rows.sum(axis=1), np.ones(3), check=False)
+    assert replace(e, notes=("Mind this.", "And this.", "Mind this.")).summary().count("Mind this.") == 1

@@ -8,8 +8,8 @@ import numpy as np
 
 from unmask.core.answer import is_regressor
 from unmask.core.attribution import Method
-from unmask.core.index import RowIndex
 from unmask.core.cutoff import Cutoff
+from unmask.core.index import RowIndex
 from unmask.core.model import Label, Model
 from unmask.core.parts import Parts
 from unmask.core.protocols import Generative
