@@ -15,6 +15,7 @@ SHARED = {"run_all", "common", "games", "graph_models"}
 ONE_THREAD = {
     "correlated_columns",
     "principal_reasons",
+    "explainer_latency",
     "text_default",
     "tree_speed",
     "counterfactual_quality",

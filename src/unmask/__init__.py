@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "explain": "workflows.explain.api",
     "explain_many": "workflows.explain_many.api",
+    "Explainer": "workflows.explainer.api",
     "check": "workflows.check.api",
     "visualize": "workflows.visualize.api",
     "deletion": "workflows.check.deletion",

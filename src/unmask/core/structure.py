@@ -94,9 +94,34 @@ class Compiled:
         return np.column_stack([total.intercept + total.terms.predict(cells[total.encode]) for total in self.sums])
 
 
+#: A function, and its second argument if it takes one.
+Operation = tuple[np.ufunc, float | None]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """What the transformers before a model do to the numbers of one of the table's columns."""
+
+    column: int
+    #: None if it is no plain arithmetic.
+    operations: tuple[Operation, ...] | None = ()
+    #: Inputs that a transformer reads as missing, or turns into zero.
+    special: tuple[float, ...] = ()
+    #: The result that the model reads as missing.
+    missing: float = np.nan
+
+    def __call__(self, numbers: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            for function, operand in self.operations or ():
+                numbers = function(numbers) if operand is None else function(numbers, operand)
+        return numbers
+
+
 @dataclass(frozen=True)
 class Extracted:
     """What was read from a model. It has a `structure` only if its outputs, or its margins, are sums themselves."""
 
     structure: Structure | None
     compile: Callable[[], Compiled]
+    #: One for each column that its trees or terms get; None if a step mixes columns.
+    formulas: Callable[[], list[Formula] | None] = lambda: None

@@ -107,7 +107,7 @@ class Solver:
         )
         rows = question.parts.build(masks, np.r_[references, rng.choice(references, mixtures)])
         scores = question.read(question.predictor.outputs(rows.copy(), len(rows), question.answer))
-        self._require_match(self._sum.intercept + self._sum.terms.predict(self._encode(rows)), scores, 0)
+        self.require_prediction(self._encode(rows), scores)
 
     def _require_match(self, computed: np.ndarray, expected: np.ndarray, size: float) -> None:
         size = max(size, np.abs(expected).max(), abs(self._sum.intercept))
@@ -138,6 +138,14 @@ class Solver:
                 "Pass fewer rows, or group the columns."
             )
         return self._solve(self._sum.terms.interactions, rows, (self._size, self._size), lambda: None)
+
+    @property
+    def sum(self) -> Sum:
+        return self._sum
+
+    def require_prediction(self, cells: np.ndarray, scores: np.ndarray) -> None:
+        """Raise a StructureError unless the sum of these encoded rows is the model's own score."""
+        self._require_match(self._sum.intercept + self._sum.terms.predict(cells), scores, 0)
 
     def interactions_against(self, rows: pd.DataFrame, references: np.ndarray) -> np.ndarray:
         """Against only these rows of the background, whose size sets the time that interactions take."""

@@ -11,6 +11,7 @@ from unmask.core.model import Model
 from unmask.core.schema import Schema
 from unmask.core.structure import Extracted, StructureError
 from unmask.models.structure.forest import Forest
+from unmask.models.structure.formulas import formulas_of
 from unmask.models.structure.scores import Affine, Applied, Score, affine_parts, apply, both_classes, evaluate, times
 from unmask.models.structure.sources import Sources, follow
 from unmask.models.structure.sums import Front, Sums, TreeColumns, compile_score
@@ -44,7 +45,8 @@ def _extract(model: Model, schema: Schema, estimator: Any, method: str, options:
         predict, score = apply(_both_classes, score), both_classes(score)
     additive, margins = _margins(model, score, parts) if model.margins else (score, None)
     structure = partial(_or_structure_error, sums_of(additive)) if isinstance(additive, Affine) else None
-    return Extracted(structure, partial(_or_structure_error, compile_score, predict, margins, sums_of))
+    formulas = partial(_or_structure_error, formulas_of, members, schema)
+    return Extracted(structure, partial(_or_structure_error, compile_score, predict, margins, sums_of), formulas)
 
 
 def _margins(model: Model, score: Score, parts: list[Affine]) -> tuple[Affine | None, Score | None]:

@@ -43,11 +43,14 @@ class Forest:
         link: Link = None,
         precision: float = 1e-9,
         origins: Sequence[int] | None = None,
+        missing: float = np.nan,
     ) -> None:
         if not trees:
             raise StructureError("it has no trees")
         self.intercepts, self.read = np.ravel(intercepts).astype(float), read
         self.link, self.precision = link, precision
+        #: The number that `read` turns into NaN.
+        self.missing = missing
         sizes = [len(tree.left) for tree in trees]
         self._roots = np.cumsum([0, *sizes[:-1]]).astype(np.int32)
 

@@ -40,13 +40,13 @@ class Subset:
 
 def follow(step: Any, sources: Sources) -> Sources:
     def through(step: Any, sources: list[frozenset[int]]) -> list[frozenset[int]] | None:
-        origins = _origins(step, len(sources))
+        origins = origins_of(step, len(sources))
         return None if origins is None else [sources[i] for i in origins]
 
     return follow_columns(step, sources, through, lambda sources: frozenset().union(*sources))
 
 
-def _origins(step: Any, width: int) -> np.ndarray | None:
+def origins_of(step: Any, width: int) -> np.ndarray | None:
     """The input behind each output. Subclasses do not count: they may do more."""
     kind, inputs = type(step), np.arange(width)
     if kind in _ONE_FOR_ONE or (kind is pre.FunctionTransformer and isinstance(step.func, np.ufunc | None)):

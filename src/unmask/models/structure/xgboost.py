@@ -44,13 +44,13 @@ def read_xgboost(model: Any, rounds: int | None, missing: float) -> Forest | Non
     )
     columns = schema.columns if (schema := booster_schema(booster)) else ()
     categories = {i: column.categories or () for i, column in enumerate(columns) if column.kind != "number"}
-    missing = np.float32(missing)
+    marker, missing = float(missing), np.float32(missing)
 
     def read(table: Any, used: np.ndarray) -> np.ndarray:
         cells = numeric_columns(table, used, np.float32, categories, unstored=np.nan)
         return cells if np.isnan(missing) else np.where(cells == missing, np.nan, cells)
 
-    return Forest(trees, base_score, read, _LINKS.get(objective), precision=1e-5)
+    return Forest(trees, base_score, read, _LINKS.get(objective), precision=1e-5, missing=marker)
 
 
 def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:

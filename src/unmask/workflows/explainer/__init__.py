@@ -1,0 +1,1 @@
+"""`Explainer`: prepare a model once, then explain its rows quickly."""

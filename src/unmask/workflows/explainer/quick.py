@@ -1,0 +1,159 @@
+"""The quick path: compiled encoders and prepared tables, compared with the model at the start and on a sample."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.calls import call
+from unmask.core.errors import UnmaskError
+from unmask.core.protocols import Structured, capability
+from unmask.core.schema import match_names
+from unmask.core.structure import Extracted, StructureError
+from unmask.methods.shapley.structural import Solver
+from unmask.workflows.explainer.columns import Known, Numbering, know
+from unmask.workflows.explainer.encoder import Encoder
+from unmask.workflows.explainer.prepared import Prepared
+from unmask.workflows.explainer.rows import has_narrow_floats, read_columns
+
+#: One call in this many is compared with the model.
+CHECK_EVERY = 250
+_MOST_LAYOUTS = 256
+
+
+def quick_path(prepared: Prepared) -> "QuickPath | None":
+    """None unless the model is a sum whose encoders compile. Call this inside the model's session."""
+    solvers = [solver for solver in prepared.solvers.values() if isinstance(solver, Solver)]
+    if not solvers or len(solvers) < len(prepared.solvers) or prepared.model.runs_user_code:
+        return None
+    with suppress(StructureError):
+        for columns in _with_missing_values(_known_columns(prepared), prepared.sample):
+            with suppress(UnmaskError, StructureError):
+                return QuickPath(prepared, solvers, columns)
+    return None
+
+
+def _known_columns(prepared: Prepared) -> list[Known]:
+    extracted, schema = capability(prepared.model, Structured).extracted, prepared.model.schema
+    if not (schema and isinstance(extracted, Extracted)) or (formulas := extracted.formulas()) is None:
+        raise StructureError("a step before it mixes several columns into one")
+    by_column: list[list[Any]] = [[] for _ in schema.columns]
+    for formula in formulas:
+        if formula.column >= 0:
+            by_column[formula.column].append(formula)
+    described = zip(prepared.sample.items(), schema.columns, by_column, strict=True)
+    return [know(values, column, own, prepared.has_background) for (_, values), column, own in described]
+
+
+def _with_missing_values(columns: list[Known], sample: pd.DataFrame) -> Iterator[list[Known]]:
+    """The columns with NaN listed in all of them, and then in fewer and fewer, as a model may not take it."""
+    numbers, seen = np.array([bool(column.formulas) for column in columns]), sample.isna().any().to_numpy()
+    possible = np.array([dtype.kind != "b" for dtype in sample.dtypes])
+    for chosen in dict.fromkeys(tuple(flags & possible) for flags in (True, numbers | seen, ~numbers | seen, seen)):
+        yield [column.with_missing() if flag else column for column, flag in zip(columns, chosen, strict=True)]
+
+
+def _real_cells(prepared: Prepared, solvers: list[Solver], frame: pd.DataFrame) -> dict[Any, np.ndarray]:
+    """What each `encode` gives. Raises StructureError unless the model's own scores and choices follow from that."""
+    targets, scores = prepared.scores(frame)
+    cells = {encode: call(prepared.model, encode, frame) for encode in {solver.sum.encode for solver in solvers}}
+    for solver, own in zip(solvers, scores, strict=True):
+        solver.require_prediction(cells[solver.sum.encode], own)
+    if len(solvers) > 1 and (scores[targets, np.arange(len(frame))] < scores.max(axis=0) - 1e-5).any():
+        raise StructureError("it does not choose the class with the highest score")
+    return cells
+
+
+class QuickPath:
+    """Takes only rows that need no matching. Anything else, and so every error, is left to the general path."""
+
+    def __init__(self, prepared: Prepared, solvers: list[Solver], columns: list[Known]) -> None:
+        assert prepared.model.schema
+        self._schema, self._names = prepared.model.schema, [column.name for column in columns]
+        self._sums, self._numbering = [solver.sum for solver in solvers], Numbering(columns)
+        size = max(len(column.listed) + len(column.ordinary) for column in columns)
+        probes = pd.DataFrame({column.name: column.probes(size) for column in columns})
+        matched = prepared.match(probes, prepared.model).frame
+        cells = _real_cells(prepared, solvers, matched)
+        #: By `encode`, which the trees of all classes share.
+        sums = {total.encode: total for total in self._sums}
+        self._encoders = {encode: Encoder(total, columns, cells[encode]) for encode, total in sums.items()}
+        self._verify(matched, cells)
+        self._verify(prepared.sample, _real_cells(prepared, solvers, prepared.sample))
+        self._kernels = [solver.prepare() for solver in solvers]
+        #: For each container and its columns, where the model's columns are.
+        self._layouts: dict[tuple[type, Any], list[int]] = {}
+        self._calls = count(1)
+        self.trusted = True
+
+    def _verify(self, frame: pd.DataFrame, cells: dict[Any, np.ndarray]) -> None:
+        """Require the compiled encoders to give the real ones' cells, for each of the rows that they take."""
+        if self._numbering.computes and has_narrow_floats(frame):
+            raise StructureError("its transformers compute in float32")
+        positions = list(range(frame.shape[1]))
+        for row, values in enumerate(frame.to_numpy(object).tolist()):
+            if (numbers := self._numbering(list(zip(values)), positions)) is None:
+                continue
+            if not all(encoder.agrees(numbers, cells[encode][:, [row]]) for encode, encoder in self._encoders.items()):
+                raise StructureError("its compiled encoders differ from its own")
+
+    def values(self, rows: Any, verified: Callable[[Any], np.ndarray]) -> np.ndarray:
+        """`verified` is the general path, which asks the model. It also answers the first rows of each layout."""
+        if not self.trusted or (table := read_columns(rows)) is None:
+            return verified(rows)
+        names, columns = table
+        layout = type(rows), names
+        if (positions := self._layouts.get(layout)) and next(self._calls) % CHECK_EVERY:
+            found = self._solve(rows, columns, positions)
+            return verified(rows) if found is None else found
+        expected = verified(rows)
+        if len(self._layouts) >= _MOST_LAYOUTS:
+            self._layouts.clear()
+        positions = self._positions(names, isinstance(rows, dict))
+        if not positions or (found := self._solve(rows, columns, positions)) is None:
+            return expected
+        if found.shape != expected.shape or np.abs(found - expected).max() > 1e-9 * np.abs(expected).max() + 1e-12:
+            self.trusted = False
+            return expected
+        self._layouts[layout] = positions
+        return found
+
+    def _positions(self, names: tuple[Hashable, ...] | int, unordered: bool) -> list[int] | None:
+        """Where the model's columns are, in rows that the general path has accepted."""
+        schema = self._schema
+        if isinstance(names, int) or names == tuple(range(len(names))):
+            order = schema.trained_on if (names if isinstance(names, int) else len(names)) > len(self._names) else ()
+            return [order.index(name) for name in schema.names] if order else list(range(len(self._names)))
+        if schema.named:
+            return match_names(schema.spelt_as(names).names, names, "The row")
+        by_name = unordered and set(names) == set(self._names) and not isinstance(names[0], int)
+        return [names.index(name) for name in self._names] if by_name or list(names) == self._names else None
+
+    def _solve(self, rows: Any, columns: Any, positions: list[int]) -> np.ndarray | None:
+        if (self._numbering.computes and has_narrow_floats(rows)) or (
+            numbers := self._numbering(columns, positions)
+        ) is None:
+            return None
+        cells = {}
+        for encode, encoder in self._encoders.items():
+            if (found := encoder(numbers)) is None:
+                return None
+            cells[encode] = found
+        if len(self._sums) == 1:
+            return self._kernels[0](cells[self._sums[0].encode])
+        return self._of_predicted_classes([cells[total.encode] for total in self._sums])
+
+    def _of_predicted_classes(self, cells: list[np.ndarray]) -> np.ndarray | None:
+        """None where two classes are so close that the model's own rounding decides."""
+        scores = np.array([s.intercept + s.terms.predict(own) for s, own in zip(self._sums, cells, strict=True)])
+        ranked = np.sort(scores, axis=0)
+        if (ranked[-1] - ranked[-2]).min() <= 10 * self._sums[0].precision * max(np.abs(scores).max(), 1):
+            return None
+        targets = scores.argmax(axis=0)
+        if len(classes := set(targets.tolist())) == 1:
+            return self._kernels[targets[0]](cells[targets[0]])
+        pieces = [self._kernels[index](cells[index].compress(targets == index, axis=1)) for index in sorted(classes)]
+        return np.concatenate(pieces)[np.argsort(np.argsort(targets, kind="stable"))]
