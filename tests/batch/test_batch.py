@@ -222,19 +222,14 @@ def test_a_fault_of_the_whole_file_stops_before_anything_is_written(batch, data,
     assert not Path("out").exists()
 
 
-def test_a_hidden_category_is_refused_once_for_all_its_rows(batch, monkeypatch):
-    from unmask.batch import screening
-
+def test_a_category_that_catboost_never_saw_is_explained(batch):
     options = {"cat_features": ["town"], "verbose": 0, "allow_writing_files": False, "thread_count": 1}
-    pytest.importorskip("catboost").CatBoostRegressor(10, **options).fit(X, X["town"].eq("Ely") * 1).save_model("m.cbm")
+    model = pytest.importorskip("catboost").CatBoostRegressor(10, **options).fit(X, X["town"].eq("Ely") * 1)
+    model.save_model("m.cbm")
     X.to_csv("few.csv", index=False)
-    X.assign(town=X["town"].where(X.index % 2 == 0, "Rye")).to_csv("homes.csv", index=False)
-    matches, match = [], screening.match_table
-    monkeypatch.setattr(screening, "match_table", lambda *given: matches.append(1) or match(*given))
-    assert batch("m.cbm", "homes.csv", "out", "--background", "few.csv", incomplete=True)["row"].tolist() == list(
-        range(0, 60, 2)
-    )
-    assert len(matches) < 10
+    (homes := X.assign(town=X["town"].where(X.index % 2 == 0, "Rye"))).to_csv("homes.csv", index=False)
+    table = batch("m.cbm", "homes.csv", "out", "--background", "few.csv")
+    assert table["output"].tolist() == pytest.approx(model.predict(homes), abs=1e-6) and "'Rye'" in batch.out
 
 
 def test_only_trees_do_without_a_background(batch):

@@ -18,7 +18,7 @@ from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.missing_values import check_missing_values
 
 T = TypeVar("T")
-_SUGGESTIONS = 10  # unknown values in a chunk's column for which the nearest category is looked up
+_SUGGESTIONS = 8  # unknown values in a chunk's column for which the nearest category is looked up
 
 
 def make_retrier(model: Model, known: Inputs, background: pd.DataFrame | None) -> Retrier:
