@@ -86,6 +86,7 @@ def test_a_group_gets_its_columns_joint_effect():
     assert e.parts == GROUPED and e.values == pytest.approx(expected[0])
     assert unmask.check(MODEL, X[:1], e, X, parts="correlated").verdict == "faithful"
     assert unmask.explain_many(MODEL, X, X, parts="correlated").values == pytest.approx(expected)
+    assert unmask.Explainer(MODEL, X, parts="correlated").values(X) == pytest.approx(expected)
     rows = X.to_numpy()
     assert advice(unmask.explain(lambda batch: batch @ WEIGHTS, rows[0], rows).notes)
     e = unmask.explain(lambda batch: batch @ WEIGHTS, rows[0], rows, parts="correlated")

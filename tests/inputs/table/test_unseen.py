@@ -65,6 +65,8 @@ def test_rows_that_the_model_answers_are_all_explained(name, tmp_path):
     many = unmask.explain_many(model, misspelt, X[:5])
     assert many.base + many.values.sum(axis=1) == pytest.approx(expected)
     assert any("'Hull', 'York' in 'town'" in note for note in many.notes)
+    explainer = unmask.Explainer(model, X[:5])
+    assert explainer.values(ROWS[4:6]) == pytest.approx(many.values[4:6])
     assert run_batch(model, misspelt, tmp_path) == 0  # the third part has no known town
     assert pd.read_parquet(tmp_path / "out")["output"].tolist() == pytest.approx(expected)
 

@@ -78,6 +78,8 @@ class Prepared:
         return [float(unlimited.ask(self.example[0], label).scores(nothing)[0]) for label in self._labels]
 
     def match(self, rows: Any, model: Model) -> TableRows:
+        model = copy(model)
+        model.piecewise = True
         matched = TableRows(model, rows, self._background, self._groups)
         if not len(matched):
             raise InputError("There are no rows to explain.")
