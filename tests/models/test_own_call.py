@@ -1,6 +1,8 @@
 """Every adapter of tables, on every route, against the user's own call on the untouched rows."""
 
 import builtins
+import pickle
+import re
 from dataclasses import dataclass
 from functools import cache
 
@@ -29,6 +31,7 @@ from sklearn.svm import SVC
 
 import unmask
 from unmask.cli.main import main
+from unmask.models.wrap import wrap_for
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(160, 4)).round(3), columns=["lot size", "age", "rooms", "debt"]).astype("float32")
@@ -269,6 +272,22 @@ def test_explain(case, forms):
         assert all(0 <= p <= 1 for _, p in e.probabilities)
         alone = [np.asarray(case.number(others[i : i + 1].set_axis(row.index)))[0] for i in range(len(others))]
         assert e.base == pytest.approx(np.mean(alone), abs=1e-4)
+
+
+def test_a_handle_pickles_if_the_users_own_code_does(case, forms):
+    row, others = case.rows[5:6], case.rows[20:23]
+    for model in forms:
+        handle = wrap_for(model, case.rows)
+        before = unmask.explain(handle, row, others, case.target, scale=case.scale, check=False)
+        try:
+            stored = pickle.dumps(handle)
+        except (AttributeError, pickle.PicklingError) as error:
+            assert re.search(r"<locals>|<lambda>", str(error))
+            with pytest.raises(type(error)):
+                pickle.dumps(case.model)
+            continue
+        after = unmask.explain(pickle.loads(stored), row, others, case.target, scale=case.scale, check=False)
+        assert after.values == pytest.approx(before.values) and after.prediction == before.prediction
 
 
 def test_explain_many(case, forms):

@@ -33,6 +33,9 @@ OutputKind = Annotated[
     Literal["probability", "logits", "multi-label", "raw"] | None,
     _option(help="What the model's numbers are, where that cannot be detected."),
 ]
+Offset = Annotated[str | None, _option(metavar="COLUMN", help="A column that is added to the margin (base_margin).")]
+Exposure = Annotated[str | None, _option(metavar="COLUMN", help="A column that multiplies a log-link prediction.")]
+Missing = Annotated[float | None, _option(metavar="NUMBER", help="What an XGBoost file's model reads as missing.")]
 Threshold = Annotated[
     float | None, _option(metavar="P", help="A binary classifier's cut-off on its second class's probability.")
 ]
@@ -107,6 +110,9 @@ class ModelOptions(LoadOptions):
     output_kind: OutputKind = None
     allow_unseen: AllowUnseen = False
     threshold: Threshold = None
+    offset: Offset = None
+    exposure: Exposure = None
+    missing: Missing = None
     trust_pickle: TrustPickle = False
     trust_remote_code: TrustRemoteCode = False
 

@@ -11,11 +11,11 @@ from unmask.core.schema import Column, Schema
 from unmask.models.libraries import library
 
 
-def booster_schema(model: Any) -> Schema | None:
+def booster_schema(model: Any, missing: float | None = None) -> Schema | None:
     match library(model):
         case "xgboost":
             schema = _xgboost_schema(model.get_booster() if hasattr(model, "get_booster") else model)
-            if (marker := getattr(model, "missing", None)) is None or np.isnan(marker):
+            if (marker := getattr(model, "missing", missing)) is None or np.isnan(marker):
                 return schema
             return replace(schema, columns=tuple(replace(column, missing=marker) for column in schema.columns))
         case "lightgbm":

@@ -36,6 +36,8 @@ class Booster(Model, Structured):
     booster: Any
     #: The number of rounds that predict; None leaves that to the booster.
     rounds: int | None = None
+    #: What stands for a missing value. XGBoost's files do not store it.
+    missing: float = np.nan
     #: Whether `predict` gives the raw scores, without the objective's link.
     _by_margin = False
 
@@ -43,16 +45,16 @@ class Booster(Model, Structured):
         from unmask.models.structure import BoosterOptions, extract
 
         method = "decision_function" if self._by_margin else "predict"
-        return extract(self, self.booster, method, BoosterOptions(self.rounds))
+        return extract(self, self.booster, method, BoosterOptions(self.rounds, self.missing))
 
 
 class XGBoostBooster(Booster):
     name = "XGBoost"
 
-    def __init__(self, booster: Any) -> None:
+    def __init__(self, booster: Any, missing: float = np.nan) -> None:
         # The scikit-learn classes mark the files that they save. They stop at the best round.
         saved_by = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
-        self.booster, self.schema = booster, booster_schema(booster)
+        self.booster, self.missing, self.schema = booster, missing, booster_schema(booster, missing)
         learner = xgboost_learner(booster)
         # Rounds are not sliced off, because a slice forgets the categories.
         self.rounds = booster.num_boosted_rounds()
@@ -80,21 +82,26 @@ class XGBoostBooster(Booster):
             if objective == "binary:logitraw" and saved_by:  # XGBClassifier holds even a raw score against 0.5
                 self.decide = self._over_half
             if objective in ("binary:logistic", "multi:softprob", "multi:softmax"):
-                self.margins = partial(self._predict, margin=True)
+                self.margins = partial(self.run, margin=True)
         if objective in XGBOOST_LOG_LINK:
-            self.inner_scale, self.margins = LOG, partial(self._predict, margin=True)
+            self.inner_scale, self.margins = LOG, partial(self.run, margin=True)
         self._by_margin = self.output not in ("raw", "probability")
 
     def _over_half(self, batch: Any) -> np.ndarray:
-        return (self._predict(batch, True) > 0.5).astype(int)
+        return (self.run(batch, True) > 0.5).astype(int)
 
-    def _predict(self, batch: Any, margin: bool) -> Any:
+    def run(self, batch: Any, margin: bool, base_margin: np.ndarray | None = None) -> Any:
         named = self.schema and self.schema.named
-        matrix = require("xgboost").DMatrix(batch if named else np.asarray(batch), enable_categorical=True)
+        matrix = require("xgboost").DMatrix(
+            batch if named else np.asarray(batch),
+            base_margin=base_margin,
+            missing=self.missing,
+            enable_categorical=True,
+        )
         return self.booster.predict(matrix, output_margin=margin, iteration_range=(0, self.rounds))
 
     def predict(self, batch: Any) -> Any:
-        return self._predict(batch, self._by_margin)
+        return self.run(batch, self._by_margin)
 
 
 class LightGBMBooster(Booster):

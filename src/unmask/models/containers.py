@@ -1,6 +1,7 @@
 """Give a model its rows in the user's own container, where its code needs that: polars, Arrow or a sparse matrix."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -42,11 +43,22 @@ def _converter(rows: Any) -> Callable[[Any], Any] | None:
     """A function that converts a pandas frame or an array to the type of `rows`."""
     package = type(rows).__module__.partition(".")[0]
     if package == "scipy" and hasattr(rows, "toarray"):
-        return lambda batch: type(rows)(batch if hasattr(batch, "toarray") else np.asarray(batch))
+        return partial(_to_sparse, type(rows))
     if package == "pyarrow" and hasattr(rows, "from_pandas") and hasattr(rows, "schema"):
-        return lambda batch: type(rows).from_pandas(batch, preserve_index=False)
+        return partial(_to_arrow, type(rows))
     if package == "polars" and hasattr(rows, "to_dicts"):
         dtypes = {name: dtype for name, dtype in rows.schema.items() if not dtype.is_numeric()}
-        polars = import_module("polars")
-        return lambda batch: polars.from_pandas(batch).cast({name: dtypes[name] for name in dtypes.keys() & {*batch}})
+        return partial(_to_polars, dtypes)
     return None
+
+
+def _to_sparse(kind: Any, batch: Any) -> Any:
+    return kind(batch if hasattr(batch, "toarray") else np.asarray(batch))
+
+
+def _to_arrow(kind: Any, batch: pd.DataFrame) -> Any:
+    return kind.from_pandas(batch, preserve_index=False)
+
+
+def _to_polars(dtypes: dict[str, Any], batch: pd.DataFrame) -> Any:
+    return import_module("polars").from_pandas(batch).cast({name: dtypes[name] for name in dtypes.keys() & {*batch}})

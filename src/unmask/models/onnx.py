@@ -1,7 +1,8 @@
 """An ONNX model, run by ONNX Runtime."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,22 @@ class Onnx(Model):
         if one_table and not self.is_network and _dtype(first) != "object":
             self.schema = Schema(tuple(Column(i, "number") for i in range(first.shape[1])), named=False)
 
+    def __copy__(self) -> "Onnx":
+        other = object.__new__(Onnx)
+        vars(other).update(vars(self))
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A session does not pickle, so the model's bytes stand in for it."""
+        path = self._session._model_path
+        stored = Path(path).read_bytes() if path else self._session._model_bytes
+        return vars(self) | {"_session": (stored, self._session.get_providers()), "_inputs": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        stored, providers = state["_session"]
+        session = require("onnxruntime", "onnx").InferenceSession(stored, providers=providers)
+        vars(self).update(state, _session=session, _inputs=session.get_inputs())
+
     def _read_label(self, label: str) -> None:
         self.labels = self._classes = self._find_classes(label)
         if self.labels is None:
@@ -59,7 +76,7 @@ class Onnx(Model):
                 raise clusterer_refusal("The ONNX model")
             self.notes = ("The model does not name its classes, so they are numbered from 0, in its order.",)
             return
-        self.decide = lambda batch: self._run(label, batch)
+        self.decide = partial(self._run, label)
         last = self._last_operation()
         calibrated = any(attribute.name == "prob_a" and attribute.floats for attribute in last.attribute)
         if last.op_type == "SVMClassifier" and not calibrated and len(self.labels) > 2:

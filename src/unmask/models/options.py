@@ -11,6 +11,9 @@ class LoadOptions:
     output_kind: Any = None
     allow_unseen: bool = False
     threshold: float | None = None
+    offset: str | None = None
+    exposure: str | None = None
+    missing: float | None = None
     trust_pickle: bool = False
     trust_remote_code: bool = False
 
@@ -26,4 +29,7 @@ class LoadOptions:
             self.trust_pickle,
             self.trust_remote_code,
             self.threshold,
+            self.offset,
+            self.exposure,
+            self.missing,
         )

@@ -25,7 +25,7 @@ class Snapshot:
 
 
 def attach_snapshot(handle: Model, model: Any, options: dict[str, Any]) -> None:
-    vars(handle)["_snapshot"] = Snapshot(model, options)
+    vars(handle)["_snapshot"] = Snapshot(model, options) if _state(model) else None
 
 
 def snapshot_of(handle: Any) -> Snapshot | None:

@@ -1,9 +1,10 @@
 """`wrap`: make a Model of whatever the user passes, and apply what they say about it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,6 +14,7 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output
 from unmask.core.protocols import Generative, Prompted
 from unmask.core.schema import match_categories
+from unmask.models.boosters import XGBoostBooster
 from unmask.models.containers import in_container_of
 from unmask.models.dispatch import adapt, adapt_pair
 from unmask.models.loading import open_model
@@ -34,6 +36,9 @@ def wrap(
     trust_pickle: bool = False,
     trust_remote_code: bool = False,
     threshold: float | None = None,
+    offset: Hashable | None = None,
+    exposure: Hashable | None = None,
+    missing: float | None = None,
 ) -> Model:
     """A reusable handle on a model, with what cannot be detected.
 
@@ -41,12 +46,18 @@ def wrap(
     returns: "probability", "logits", "multi-label" logits, or "raw" numbers. `allow_unseen` passes on new categories
     even if no row has a known one. `threshold` is a binary classifier's cut-off: the answer is the second
     class where its probability is at least this. A cut-off that the model itself holds is read without it.
+
+    `offset` names a column that is added to a booster's or linear model's margin, as XGBoost's `base_margin` is.
+    `exposure` names one whose logarithm is. `missing` is the number that an XGBoost booster reads as missing.
     """
     options: dict[str, Any] = {
         "labels": None if labels is None else tuple(labels),
         "output": output,
         "allow_unseen": allow_unseen,
         "threshold": threshold,
+        "offset": offset,
+        "exposure": exposure,
+        "missing": missing,
     }
     if isinstance(model, str | Path):
         return _wrap(open_model(model, trust_pickle, trust_remote_code), **options)
@@ -58,10 +69,19 @@ def wrap(
 
 
 def _wrap(
-    model: Any, labels: tuple[Label, ...] | None, output: Output | None, allow_unseen: bool, threshold: float | None
+    model: Any,
+    labels: tuple[Label, ...] | None,
+    output: Output | None,
+    allow_unseen: bool,
+    threshold: float | None,
+    offset: Hashable | None,
+    exposure: Hashable | None,
+    missing: float | None,
 ) -> Model:
     if isinstance(model, Model):
-        if labels is None and output is None and not allow_unseen and threshold is None:
+        if not allow_unseen and all(
+            option is None for option in (labels, output, threshold, offset, exposure, missing)
+        ):
             return model
         handle = copy(model)
         if threshold is None and isinstance(model.decide, ThresholdRule):
@@ -72,6 +92,10 @@ def _wrap(
         handle = adapt(model)
         read_threshold(handle, getattr(model, "__self__", model))
         read_quantities(handle, model)
+    if missing is not None:
+        handle = _with_missing(handle, missing)
+    if offset is not None or exposure is not None:
+        handle = _with_offset(handle, offset, exposure)
     if output is not None:
         _set_output(handle, output)
     if labels is not None:
@@ -80,6 +104,31 @@ def _wrap(
         set_threshold(handle, threshold)
     handle.allow_unseen |= allow_unseen
     return handle
+
+
+def _with_missing(handle: Model, missing: float) -> Model:
+    if isinstance(missing, bool) or not isinstance(missing, Real):
+        raise InputError(f"missing is the number that stands for a missing value, such as -999, not {missing!r}.")
+    if not isinstance(handle, XGBoostBooster):
+        raise ModelError(
+            f"missing is for an XGBoost Booster or its file, which do not store it. For {handle.name}, leave it out: "
+            "XGBoost's scikit-learn classes have a `missing` of their own, and other models read NaN as missing."
+        )
+    marked = XGBoostBooster(handle.booster, float(missing))
+    return _wrap(marked, handle.labels, handle.output, handle.allow_unseen, handle.threshold, None, None, None)
+
+
+def _with_offset(handle: Model, offset: Hashable | None, exposure: Hashable | None) -> Model:
+    from unmask.models.offsets import WithOffset
+
+    if offset is not None and exposure is not None:
+        raise InputError("Pass offset or exposure, not both. An offset is the logarithm of an exposure.")
+    column = exposure if offset is None else offset
+    if not isinstance(column, str | Integral):
+        raise InputError(
+            f"offset and exposure take a column's name, not a {type(column).__name__}. Add it to the rows."
+        )
+    return WithOffset(handle, column, is_exposure=offset is None)
 
 
 def _set_output(handle: Model, output: Output) -> None:

@@ -145,26 +145,27 @@ class Estimator(Model, Structured):
         return function(self._convert(batch))
 
     def _method(self, name: str, **keywords: Any) -> Callable[[Any], Any]:
-        return partial(self._call, name, **keywords)
+        return partial(self.run, name, **keywords)
 
     def _native_method(self, name: str) -> Callable[[Any], Any]:
         self._native = name
         return self._method(name)
 
-    def _call(self, method: str, batch: Any, **keywords: Any) -> Any:
+    def run(self, method: str, batch: Any, **keywords: Any) -> Any:
+        """Call one of the estimator's methods."""
         return getattr(self.estimator, method)(self._convert(batch), **keywords)
 
     def _one_hot_votes(self, batch: Any) -> np.ndarray:
-        return np.ravel(self._call("predict", batch))[:, None] == np.asarray(self._classes)
+        return np.ravel(self.run("predict", batch))[:, None] == np.asarray(self._classes)
 
     def _label_logits(self, batch: Any) -> np.ndarray:
-        probabilities = self._call("predict_proba", batch)
+        probabilities = self.run("predict_proba", batch)
         if isinstance(probabilities, list):  # (rows, classes) for each output
             probabilities = np.hstack([output if self._every_class else output[:, 1:] for output in probabilities])
         return logit(np.clip(np.asarray(probabilities, dtype=float), _EPSILON, 1 - _EPSILON))
 
     def _given_labels(self, batch: Any) -> np.ndarray:
-        predicted = self._call("predict", batch)
+        predicted = self.run("predict", batch)
         predicted = predicted.toarray() if hasattr(predicted, "toarray") else np.asarray(predicted)
         if not self._every_class:
             return predicted.astype(float) > 0

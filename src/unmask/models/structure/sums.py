@@ -68,7 +68,7 @@ class Sums:
         if (last := self._last) is None or last[0] != weights.tobytes():
             pieces = self.pieces(weights)
             terms = Stacked([(piece.terms, len(piece.sources)) for piece in pieces])
-            self._last = last = weights.tobytes(), _side_by_side(pieces, terms)
+            self._last = last = weights.tobytes(), side_by_side(pieces, terms)
         return last[1]
 
     def pieces(self, weights: np.ndarray) -> list[Sum]:
@@ -83,7 +83,7 @@ class Sums:
                 constant = 0.0 if pieces or linear else intercept
                 linear.append(member.final.weighted_sum(weights_of[member], constant, *self._front(member.steps)))
         if linear:
-            pieces.append(_side_by_side(linear, Additive(sum(len(total.sources) for total in linear))))
+            pieces.append(side_by_side(linear, Additive(sum(len(total.sources) for total in linear))))
         return pieces
 
     def _trees(self, weights_of: dict[Member, np.ndarray], intercept: float) -> Sum:
@@ -99,7 +99,7 @@ class Sums:
         return Sum("trees", trees, intercept, self._columns, self._columns.sources, precision)
 
 
-def _side_by_side(sums: list[Sum], terms: Any) -> Sum:
+def side_by_side(sums: list[Sum], terms: Any) -> Sum:
     """The total of some sums, given the terms that read all their columns in turn."""
     if len(sums) == 1:
         return sums[0]
