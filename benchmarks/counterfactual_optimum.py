@@ -42,9 +42,9 @@ def main(forests=30):
         mad = np.median(np.abs(data - np.median(data, axis=0)), axis=0)
         for row in data[:3]:
             best, start = brute_force(forest, row, mad), process_time()
-            result = unmask.counterfactuals(forest, row, data, count=1)
+            result = unmask.counterfactuals(forest, row, data, count=1, robust=False)
             seconds = process_time() - start
-            searched = unmask.counterfactuals(forest, row, data, count=1, prove=False)
+            searched = unmask.counterfactuals(forest, row, data, count=1, robust=False, prove=False)
             excess, search = (run.distances.min(initial=np.inf) - best for run in (result, searched))
             if not result.proved:
                 print(f"Forest {seed} has no proof: {result.obstacle}.")

@@ -1,13 +1,14 @@
 """Counterfactuals beside each of dice-ml's methods, on the same models, rows and limits.
 
-    python counterfactual_quality.py [QUERIES] [SECONDS] [MODELS]
+    python counterfactual_quality.py [QUERIES] [SECONDS] [MODELS] [METHODS]
 
 Each of DiCE's queries is stopped after SECONDS of processor time, and then counts as not found and as that long.
 Times are processor times, and leave out what each tool does once for a model: DiCE's explainer, and unmask's reading of
-the trees. unmask works out the data's statistics in every query, and DiCE once.
+the trees. unmask works out the data's statistics in every call, and DiCE once.
 
 Distance is the sum of |change| / MAD, with 1 for a changed category; a MAD of zero is replaced with the mean absolute
-deviation, and in "distance (MAD 0 as 1)" with 1, as DiCE has it.
+deviation, and in "distance (MAD 0 as 1)" with 1, as DiCE has it. An answer survives if it still gets the target with up
+to a tenth of a MAD of noise on each changed number.
 """
 
 import contextlib
@@ -30,7 +31,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import unmask
 
-COUNT = 3
+COUNT, NOISE = 3, 0.1
 SETS = {
     "adult": (adult, 1, ["race", "sex", "native-country"]),
     "german_credit": (german_credit, 0, ["personal_status", "foreign_worker"]),
@@ -69,8 +70,8 @@ def by_dice(explainer, seconds, target, free, ranges, row, **settings):
     return generated.final_cfs_df if generated.final_cfs_df_sparse is None else generated.final_cfs_df_sparse
 
 
-def by_unmask(model, train, target, fixed, ranges, row):
-    return unmask.counterfactuals(model, row, train, target, COUNT, fixed, ranges).inputs
+def by_unmask(model, train, target, fixed, _, row, **settings):
+    return unmask.counterfactuals(model, row, train, target, COUNT, fixed, increase_only=["age"], **settings).inputs
 
 
 def judge(model, train, numbers, target, fixed, ranges, row, answers):
@@ -81,17 +82,22 @@ def judge(model, train, numbers, target, fixed, ranges, row, answers):
     deviations = (train[numbers] - train[numbers].median()).abs()
     mad, others = deviations.median(), changed.drop(columns=numbers).sum(axis=1)
     within = ~changed[fixed].any(axis=1) & answers["age"].between(*ranges["age"])
+    scale = mad.where(mad > 0, deviations.mean())
+    noise = np.random.default_rng(0).uniform(-NOISE, NOISE, (50 * len(answers), len(numbers))) * scale.to_numpy()
+    near = pd.concat([answers] * 50)
+    near[numbers] += noise * np.tile(changed[numbers], (50, 1))
     return {
         "found": 1,
         "answers": len(answers),
         "valid": np.mean((model.predict(answers) == target) & within),
-        "distance": ((moves / mad.where(mad > 0, deviations.mean())).sum(axis=1) + others).mean(),
+        "survives": np.mean(model.predict(near) == target),
+        "distance": ((moves / scale).sum(axis=1) + others).mean(),
         "distance (MAD 0 as 1)": ((moves / mad.where(mad > 0, 1)).sum(axis=1) + others).mean(),
         "columns": changed.sum(axis=1).mean(),
     }
 
 
-def main(queries=20, seconds=20.0, models="forest,boosting,linear"):
+def main(queries=20, seconds=20.0, models="forest,boosting,linear", methods="random,genetic,kdtree"):
     warnings.simplefilter("ignore")
     header(f"Counterfactuals: {queries} rows, {COUNT} answers each, DiCE stopped at {seconds} s", "dice-ml", "scipy")
     for name, (load, target, fixed) in SETS.items():
@@ -109,15 +115,21 @@ def main(queries=20, seconds=20.0, models="forest,boosting,linear"):
             )
             model = make_pipeline(encode, MODELS[kind]()).fit(train, known)
             rows, records = test[model.predict(test) != target][: int(queries)], []
-            rivals = {"unmask": partial(by_unmask, unmask.wrap(model), train, target, fixed)}
+            handle = unmask.wrap(model)
+            rivals = {"unmask": partial(by_unmask, handle, train, target, fixed)}
+            rivals["unmask, robust=False"] = partial(rivals["unmask"], robust=False)
             rivals["unmask"]({}, rows[:1])  # loads the compiled kernels
-            for method in ("random", "genetic", "kdtree"):
+            for method in methods.split(","):
                 explainer = dice_ml.Dice(data, dice_ml.Model(model=model, backend="sklearn"), method=method)
                 settings = {"random_seed": 0} if method == "random" else {}
                 rivals[f"dice {method}"] = partial(by_dice, explainer, float(seconds), target, free, **settings)
+            start = process_time()
+            many = unmask.counterfactuals_many(handle, rows, train, target, COUNT, fixed, increase_only=["age"])
+            together = {"rival": "unmask, all rows at once", "seconds": (process_time() - start) / len(rows)}
             for place in range(len(rows)):
                 row = rows.iloc[[place]]
                 ranges = {"age": [int(row["age"].iloc[0]), int(table["age"].max())]}
+                records.append(together | judge(model, train, numbers, target, fixed, ranges, row, many[place].inputs))
                 for rival, ask in rivals.items():
                     start = process_time()
                     answers = ask(ranges, row.copy())

@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import pytest
 
+import unmask
 from unmask.cli.main import main
 
 MODELS = """
@@ -34,7 +35,7 @@ def run(tmp_path, monkeypatch, capfd):
     ],
 )
 def test_limits_reach_the_search(run, limits, cells):
-    code, out, _ = run(f"altered:price rows.csv --target 60: --json {limits}")
+    code, out, _ = run(f"altered:price rows.csv --target 60: --json --no-robust {limits}")
     assert not code
     assert json.loads(out)["options"][0]["cells"] == cells
 
@@ -46,6 +47,23 @@ def test_none_found_is_an_answer(run, tmp_path):
     assert "nearest miss" in (tmp_path / "page.html").read_text()
 
 
+def test_many_rows_go_by_their_ids_or_numbers(run):
+    pd.read_csv("rows.csv").assign(key=[f"{row:03}" for row in range(30)]).to_csv("keyed.csv", index=False)
+    for line, labels in (("keyed.csv --id key", ["002", "003", "004"]), ("rows.csv", [2, 3, 4])):
+        code, out, _ = run(f"altered:price {line} --rows 2:4 --target 60: --margin 20 --fixed place -o many.json")
+        result = unmask.load("many.json")
+        assert not code and "2 of 2 rows" in out
+        assert result.to_frame().index.tolist() == labels and result.statuses == ("found", "found", "already")
+        assert result.inputs["size"].tolist() == [8, 8]
+
+
+def test_a_derived_column_follows(run):
+    pd.read_csv("rows.csv").eval("area = size ** 2").to_csv("areas.csv", index=False)
+    code, out, _ = run("altered:price areas.csv --target 60: --fixed place --derived area=size**2 --json")
+    size, _, area = json.loads(out)["options"][0]["cells"]
+    assert not code and size >= 6 and area == size**2
+
+
 def test_a_text(run):
     code, out, _ = run("altered:mood --text sunny,warm --swap sunny=grey --json")
     assert not code
@@ -54,7 +72,14 @@ def test_a_text(run):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("", "--target LOW:HIGH"), ("--target a:b", "needs a number"), ("--target 60: --range size", "equals sign")],
+    [
+        ("", "--target LOW:HIGH"),
+        ("--target a:b", "needs a number"),
+        ("--target 60: --range size", "equals sign"),
+        ("--rows 5", "FIRST:LAST"),
+        ("--rows 40:", "from 0 to 29"),
+        ("--id size", "--rows all"),
+    ],
 )
 def test_bad_options_name_the_fix(run, line, message):
     code, _, err = run(f"altered:price rows.csv {line}")

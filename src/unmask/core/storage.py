@@ -36,6 +36,7 @@ _KINDS = {
     "Audit": "unmask.workflows.audit.result",
     "Counterfactuals": "unmask.workflows.counterfactuals.result",
     "Reasons": "unmask.workflows.reasons.result",
+    "ManyCounterfactuals": "unmask.workflows.counterfactuals.many",
     "Influence": "unmask.workflows.influence.result",
     "Trace": "unmask.glassbox.tracing.result",
     "Reply": "unmask.glassbox.eliza.result",

@@ -1,5 +1,6 @@
 """Counterfactuals for tables, against closed forms and brute force."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -38,6 +39,7 @@ LOANS = pd.DataFrame(
     }
 )
 GOOD = LOANS.income / 2e4 - LOANS.term / 12 + (LOANS.home == " own") - LOANS.rate.fillna(9) / 4 > -1
+nearest = partial(unmask.counterfactuals, robust=False)
 
 
 def mad(data):
@@ -57,10 +59,10 @@ def lender():
 
 def test_a_linear_score_moves_only_its_strongest_column():
     weights = np.array([1.0, 0.2, -1.0, 0.1])
-    result = unmask.counterfactuals(lambda rows: rows @ weights, np.zeros(4), NORMAL, (1, None), count=1)
+    result = nearest(lambda rows: rows @ weights, np.zeros(4), NORMAL, (1, None), count=1)
     assert [change.part for change in result.options[0].changes] == ["x0"]
     assert result.distances[0] == pytest.approx(1 / (np.abs(weights) * mad(NORMAL)).max(), abs=1e-3)
-    costly = unmask.counterfactuals(lambda rows: rows @ weights, np.zeros(4), NORMAL, (1, None), 1, costs={"x0": 9})
+    costly = nearest(lambda rows: rows @ weights, np.zeros(4), NORMAL, (1, None), 1, costs={"x0": 9})
     assert [change.part for change in costly.options[0].changes] == ["x1"]
 
 
@@ -91,7 +93,7 @@ def test_the_solver_alone_finds_the_brute_force_optimum(name, classes, solver, m
             (answers != model.predict(row[None])[0]) & ((row != GRID).sum(axis=1) <= most) & (GRID[:, 0] >= row[0])
         )
         best = (np.abs(GRID[allowed] - row) / mad(WHOLE)).sum(axis=1).min(initial=np.inf)
-        result = unmask.counterfactuals(model, row, WHOLE, count=1, increase_only=[0], max_changes=most, prove=True)
+        result = nearest(model, row, WHOLE, count=1, increase_only=[0], max_changes=most, prove=True)
         assert "integer program" in result.proof
         assert result.distances.min(initial=np.inf) == pytest.approx(best)
 
@@ -99,7 +101,7 @@ def test_the_solver_alone_finds_the_brute_force_optimum(name, classes, solver, m
 def test_a_regression_range_is_proved():
     model = ensemble.GradientBoostingRegressor(n_estimators=8, learning_rate=0.4).fit(WHOLE, WHOLE @ [1, 2, -1])
     row, answers = np.array([3.0, 3, 15]), model.predict(GRID)
-    result = unmask.counterfactuals(model, row, WHOLE, (20, 22))
+    result = nearest(model, row, WHOLE, (20, 22))
     best = (np.abs(GRID[(answers >= 20) & (answers <= 22)] - row) / mad(WHOLE)).sum(axis=1).min()
     assert result.proved
     assert result.distances[0] == pytest.approx(best)
@@ -108,22 +110,24 @@ def test_a_regression_range_is_proved():
 def test_no_proof_is_claimed_without_one(monkeypatch):
     labels = NORMAL.sum(axis=1) > 0
     mixed = make_pipeline(PCA(), ensemble.RandomForestClassifier(3, random_state=0)).fit(NORMAL, labels)
-    result = unmask.counterfactuals(mixed, NORMAL[0], NORMAL, budget=1500)
+    result = nearest(mixed, NORMAL[0], NORMAL, budget=1500)
     assert (result.found, result.proved) == (True, False)
     assert "mixes columns" in result.obstacle
     assert "proved" not in result.summary()
     monkeypatch.setattr("unmask.workflows.counterfactuals.proof.optimality.EFFORT", {False: (2, 1)})
     forest = ensemble.RandomForestClassifier(9, random_state=0).fit(NORMAL, labels)
-    assert not unmask.counterfactuals(forest, NORMAL[np.abs(NORMAL.sum(axis=1)).argmax()], NORMAL).proved
+    assert not nearest(forest, NORMAL[np.abs(NORMAL.sum(axis=1)).argmax()], NORMAL).proved
 
 
 @settings(max_examples=8)
-@given(st.integers(0, 399), st.sets(st.sampled_from(["home", "rate", "noise"])), st.integers(30_000, 80_000))
-def test_answers_are_valid_legal_within_limits_and_needed(lender, place, fixed, most):
+@given(
+    st.integers(0, 399), st.sets(st.sampled_from(["home", "rate", "noise"])), st.integers(30_000, 80_000), st.booleans()
+)
+def test_answers_are_valid_legal_within_limits_and_needed(lender, place, fixed, most, robust):
     row = LOANS.iloc[[place]]
     present, before, most = row.iloc[0], lender.predict(row)[0], max(most, row.income.iloc[0])
     result = unmask.counterfactuals(
-        lender, row, LOANS, None, 3, fixed, {"income": (None, most)}, ["rate"], plausible=False
+        lender, row, LOANS, None, 3, fixed, {"income": (None, most)}, ["rate"], plausible=False, robust=robust
     )
     changed = result.inputs if result.found else result.nearest_miss
     assert changed.dtypes.equals(LOANS.dtypes)
@@ -137,7 +141,7 @@ def test_answers_are_valid_legal_within_limits_and_needed(lender, place, fixed, 
     for number, option in enumerate(result.options):
         for change in option.changes:
             undone = changed.iloc[[number]].assign(**{change.part: row[change.part].array})
-            assert lender.predict(undone)[0] == before
+            assert robust or lender.predict(undone)[0] == before
     ideas = [[(change.part, change.after) for change in option.changes] for option in result.options]
     assert all(idea not in ideas[:place] for place, idea in enumerate(ideas))
 
@@ -173,7 +177,7 @@ def test_an_unreachable_answer_ends_within_the_budget_with_the_nearest_miss():
 
 
 def test_a_flat_model_is_searched_until_all_of_its_conditions_hold():
-    result = unmask.counterfactuals(lambda rows: (rows > 15).all(axis=1) * 1.0, np.zeros(3), WHOLE, (1, 1))
+    result = nearest(lambda rows: (rows > 15).all(axis=1) * 1.0, np.zeros(3), WHOLE, (1, 1))
     assert result.inputs.to_numpy().tolist() == [[16, 16, 16]]
 
 
@@ -189,7 +193,7 @@ def test_the_models_own_threshold_and_a_confidence_are_kept():
     labels = NORMAL[:, 0] + RNG.normal(size=300) > 0
     wary = FixedThresholdClassifier(LogisticRegression(), threshold=0.8).fit(NORMAL, labels)
     for model, confidence in ((wary, None), (wary.estimator_, 0.8)):
-        changed = unmask.counterfactuals(model, [-1, 0, 0, 0], NORMAL, True, 1, confidence=confidence).inputs
+        changed = nearest(model, [-1, 0, 0, 0], NORMAL, True, 1, confidence=confidence).inputs
         assert 0.8 <= model.predict_proba(changed.to_numpy())[0, 1] < 0.801
 
 
@@ -200,7 +204,7 @@ def test_trees_with_a_threshold_of_their_own_get_their_nearest_answer(threshold)
             return self.predict_proba(rows)[:, 1] > threshold
 
     model, row = Tuned(10, max_depth=4, random_state=0).fit(WHOLE, WHOLE.sum(axis=1) > 28), np.array([5.0, 5, 5])
-    result = unmask.counterfactuals(model, row, WHOLE, True, prove=True)
+    result = nearest(model, row, WHOLE, True, prove=True)
     best = (np.abs(GRID[model.predict(GRID)] - row) / mad(WHOLE)).sum(axis=1).min()
     assert result.proof == "trying every nearer input" and result.distances[0] == pytest.approx(best)
 
@@ -228,7 +232,7 @@ def test_the_nearest_answer_is_by_the_models_own_predict(kind, start):
         model = (tuned if kind == "tuned" else Lax(8, max_depth=3, random_state=0)).fit(data, labels)
     grid = GRID[::20, :2]
     row, answers = grid[np.abs(model.predict_proba(grid)[:, 1] - start).argmin()], model.predict(grid)
-    result = unmask.counterfactuals(model, row, data, plausible=False)
+    result = nearest(model, row, data, plausible=False)
     assert result.answer == model.predict(row[None])[0]
     assert (model.predict(result.inputs.to_numpy()) != result.answer).all()
     best = (np.abs(grid[answers != result.answer] - row) / mad(data)).sum(axis=1).min()
@@ -238,7 +242,7 @@ def test_the_nearest_answer_is_by_the_models_own_predict(kind, start):
 def test_one_label_of_many_follows_its_own_threshold():
     labels = NORMAL[:, :2] + np.random.default_rng(0).normal(size=(300, 2)) > 0
     model = MultiOutputClassifier(FixedThresholdClassifier(LogisticRegression(), threshold=0.2)).fit(NORMAL, labels * 1)
-    result = unmask.counterfactuals(model, np.zeros(4), NORMAL, 0, count=1)
+    result = nearest(model, np.zeros(4), NORMAL, 0, count=1)
     changed = result.inputs.to_numpy()
     assert (model.predict(np.zeros((1, 4)))[0, 0], model.predict(changed)[0, 0]) == (1, 0)
     assert model.predict_proba(changed)[0][0, 1] == pytest.approx(0.2, abs=0.002)
@@ -310,7 +314,7 @@ def test_a_borne_out_draft_costs_one_round_of_the_model(lender, monkeypatch):
     row, asked = LOANS[lender.predict(LOANS) == "denied"].iloc[[0]], []
     predict = lender.predict
     monkeypatch.setattr(lender, "predict", lambda rows: asked.append(rows.copy()) or predict(rows))
-    result = unmask.counterfactuals(lender, row, LOANS, plausible=False)
+    result = nearest(lender, row, LOANS, plausible=False)
     assert result.proved and len(asked) == 2  # the row itself, and the drafts
     assert len(result.inputs.merge(asked[1])) == len(result.options) > 0
 
@@ -323,7 +327,7 @@ def test_the_proof_finds_the_very_step_of_a_long_ladder(step):
     every = np.arange(data.min(), data.max() + 1)
     answers, handle = model.predict(every[:, None]), unmask.wrap(model)
     for row in data[:4]:
-        result = unmask.counterfactuals(handle, row, data, count=1, plausible=False)
+        result = nearest(handle, row, data, count=1, plausible=False)
         best = np.abs(every[answers != model.predict([row])[0]] - row).min()
         assert result.proved and abs(result.inputs.iloc[0, 0] - row[0]) == best
 
@@ -341,10 +345,10 @@ def test_dummy_columns_and_dates_stay_legal():
 
 def test_gradient_descent_alone_reaches_a_linear_networks_optimum(monkeypatch):
     torch = pytest.importorskip("torch")
-    monkeypatch.setattr("unmask.workflows.counterfactuals.search_plan.SearchPlan._search", lambda *_: None)
+    monkeypatch.setattr("unmask.workflows.counterfactuals.search.Search.run", lambda *_: None)
     network = torch.nn.Linear(4, 2, bias=False)
     network.weight.data = torch.tensor([[0, 0, 0, 0], [1.0, 0.1, -1, 0.1]])
-    result = unmask.counterfactuals(network, torch.tensor([-1.0, 0, 0, 0]), NORMAL, 1, count=2)
+    result = nearest(network, torch.tensor([-1.0, 0, 0, 0]), NORMAL, 1, count=2)
     assert "gradient descent" in result.routes and network.training and network.weight.grad is None
     assert result.distances[0] == pytest.approx(1 / mad(NORMAL)[0], rel=0.15)
 
@@ -394,5 +398,5 @@ def test_a_forest_on_which_the_solvers_presolve_loses_the_nearest_answer():
     known = np.array([row[0], 0.2301, 0.486, -0.7762])
     assert forest.predict([known]) != forest.predict([row])
     mad = np.median(np.abs(data - np.median(data, axis=0)), axis=0)
-    result = unmask.counterfactuals(forest, row, data, count=1)
+    result = nearest(forest, row, data, count=1)
     assert result.proved and result.distances[0] <= (np.abs(known - row) / mad).sum() + 1e-9

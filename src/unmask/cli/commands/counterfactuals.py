@@ -1,5 +1,6 @@
-"""`unmask counterfactuals`: what would change one answer."""
+"""`unmask counterfactuals`: what would change an answer."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -25,6 +26,10 @@ class ConstraintOptions:
     ] = None
     allow: Annotated[list[str] | None, _repeatable("--allow", "COLUMN=VALUE", "A category that it may take.")] = None
     costs: Annotated[list[str] | None, _repeatable("--cost", "COLUMN=N", "How hard it is to change (1).")] = None
+    derived: Annotated[
+        list[str] | None, _repeatable("--derived", "COLUMN=FORMULA", "A column that follows others: total=a+b.")
+    ] = None
+    no_derived: Annotated[bool, Option("--no-derived", help="Do not look for totals and ratios in the data.")] = False
     swaps: Annotated[list[str] | None, _repeatable("--swap", "WORD=NEW", "A word that may replace another.")] = None
     no_swaps: Annotated[bool, Option("--no-swaps", help="Only remove words.")] = False
 
@@ -34,7 +39,11 @@ class ConstraintOptions:
         }
         if self.swaps and self.no_swaps:
             raise InputError("--swap does not go with --no-swaps. Drop one.")
+        if self.derived and self.no_derived:
+            raise InputError("--derived does not go with --no-derived. Drop one.")
+        formulas = {name: values[-1] for name, values in _parse_pairs(self.derived, "--derived").items()}
         return {
+            "derived": formulas or not self.no_derived,
             "fixed": self.fixed or (),
             "increase_only": self.increase_only or (),
             "decrease_only": self.decrease_only or (),
@@ -52,6 +61,12 @@ def counterfactuals(
     file: Annotated[Path | None, Argument(help="A table, a .txt file or an image.")] = None,
     text: Annotated[str | None, Option(metavar="TEXT", help="The text to change, in place of FILE.")] = None,
     row: Annotated[int, Option(min=0, metavar="N", help="The row to change. Data rows count from 0.")] = 0,
+    rows: Annotated[
+        str | None, Option(metavar="all|FIRST:LAST", help="Change many rows of a table, both ends included.")
+    ] = None,
+    id_column: Annotated[
+        str | None, Option("--id", metavar="COLUMN", help="With --rows, the column that names each row.")
+    ] = None,
     column: options.TextColumn = None,
     data: Annotated[
         Path | None,
@@ -64,6 +79,10 @@ def counterfactuals(
     count: Annotated[int, Option(min=1, metavar="N", help="The most answers to show.")] = 3,
     max_changes: Annotated[int | None, Option(min=1, metavar="N", help="The most changes in one answer.")] = None,
     confidence: Annotated[float | None, Option(metavar="P", help="The least probability for the class.")] = None,
+    margin: Annotated[
+        float | None, Option(metavar="P", help="How far past the cut-off, or into the range, an answer must be.")
+    ] = None,
+    robust: Annotated[bool, Option(help="Give round values that clear a margin and survive a small change.")] = True,
     plausible: Annotated[bool, Option(help="Keep answers near real rows.")] = True,
     prove: Annotated[
         bool | None, Option("--prove/--no-prove", help="Work longer, or not at all, to prove the nearest answer.")
@@ -77,32 +96,37 @@ def counterfactuals(
     loading: options.ModelOptions,
     reading: options.TableOptions,
 ) -> None:
-    """Find the smallest changes to a row, text or image that change the model's answer."""
+    """Find small changes to a row, many rows, a text or an image that change the model's answer."""
     source = options.input_source(file, text)
     arguments, read_options = constraints.arguments(), reading.options()
+    arguments |= {"count": count, "max_changes": max_changes, "confidence": confidence, "margin": margin}
+    arguments |= {"robust": robust, "plausible": plausible, "prove": prove, "budget": budget, "seed": seed}
+    if rows is None and id_column:
+        raise InputError("--id names many rows. Add --rows all, or drop it.")
+    if rows is not None and (file is None or row or column or regions or arguments.pop("swaps") is not None):
+        raise InputError("--rows takes a table's rows, and does not go with --row or the options for texts and images.")
 
+    from unmask.readers.many_rows import read_rows
     from unmask.readers.single_input import read_input
 
     with output.working(model, file, data):
         wrapped = loading.load(model)
-        texts = _read_texts(data, column, read_options) if data and wrapped.input_kind == "text" else None
-        single = read_input(wrapped, source, row, column, None if texts else data, read_options)
-        result = unmask.counterfactuals(
-            wrapped,
-            single.x,
-            texts or single.background,
-            _parse_target(target, wrapped),
-            count,
-            max_changes=max_changes,
-            confidence=confidence,
-            plausible=plausible,
-            prove=prove,
-            parts=None if regions is None else options.parse_regions(regions, isinstance(single.x, Path)),
-            budget=budget,
-            seed=seed,
-            **arguments,
-        )
-    output.deliver(result, single.notes, single.origin)
+        arguments["target"] = _parse_target(target, wrapped)
+        if file and rows is not None:
+            given = read_rows(wrapped, file, _parse_rows(rows), id_column, data, read_options)
+            result: Any = unmask.counterfactuals_many(wrapped, given.x, given.background, **arguments)
+        else:
+            texts = _read_texts(data, column, read_options) if data and wrapped.input_kind == "text" else None
+            given = read_input(wrapped, source, row, column, None if texts else data, read_options)
+            parts = None if regions is None else options.parse_regions(regions, isinstance(given.x, Path))
+            result = unmask.counterfactuals(wrapped, given.x, texts or given.background, parts=parts, **arguments)
+    output.deliver(result, given.notes, given.origin)
+
+
+def _parse_rows(argument: str) -> slice:
+    if not (ends := re.fullmatch(r"all|([0-9]{0,18}):([0-9]{0,18})", argument)):
+        raise InputError(f"--rows takes all or FIRST:LAST, such as 0:99, not {listing([argument])}.")
+    return slice(int(ends[1] or 0), int(ends[2]) + 1 if ends[2] else None)
 
 
 def _read_texts(path: Path, column: str | None, read_options: Any) -> list[str]:

@@ -31,5 +31,7 @@ def examples() -> Iterator[Example]:
         model, table.tail(300), table.head(300), "declined", wording=loans.WORDING, barred="Housing"
     )
     yield Example("reasons", "What is each declined applicant told?", "reasons", reasons)
+    advice = unmask.counterfactuals_many(model, table.tail(30), table, "approved", count=1, fixed=["Missed payments"])
+    yield Example("many-counterfactuals", "What would change each declined loan?", "counterfactuals_many", advice)
     fooling = unmask.fooling(two_faced, table.dropna().head(400))
     yield Example("fooling", "Does a model hide a column from LIME?", "fooling", fooling)

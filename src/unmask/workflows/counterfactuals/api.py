@@ -1,33 +1,30 @@
-"""`counterfactuals`: the smallest changes to an input that change a model's answer."""
+"""`counterfactuals` and `counterfactuals_many`: small changes to an input that change a model's answer."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from unmask.core.arguments import whole_number
-from unmask.core.budget import Budget
+from unmask.core import progress
 from unmask.core.errors import InputError, listing
+from unmask.core.index import RowIndex
 from unmask.core.model import Model
 from unmask.core.predictor import Predictor
-from unmask.inputs.array.conversion import without_torch
+from unmask.inputs.edits import REMOVED
 from unmask.inputs.kinds import kind_of
 from unmask.models.wrap import wrap_for
+from unmask.workflows.counterfactuals.column_limits import Limits, listed
 from unmask.workflows.counterfactuals.edits import PartEdits
-from unmask.workflows.counterfactuals.goal import Goal
-from unmask.workflows.counterfactuals.oracle import Oracle
-from unmask.workflows.counterfactuals.proof.optimality import Proof
-from unmask.workflows.counterfactuals.pruning import each_change_undone
-from unmask.workflows.counterfactuals.result import Counterfactuals, Option
-from unmask.workflows.counterfactuals.search_plan import SearchPlan
-from unmask.workflows.counterfactuals.table import Limits, Table, listed
+from unmask.workflows.counterfactuals.goal import read_answer
+from unmask.workflows.counterfactuals.job import Job
+from unmask.workflows.counterfactuals.many import ManyCounterfactuals
+from unmask.workflows.counterfactuals.result import Counterfactuals
+from unmask.workflows.counterfactuals.rows import RowSearch
+from unmask.workflows.counterfactuals.settings import Settings
+from unmask.workflows.counterfactuals.table_data import TableData
 from unmask.workflows.questions import random_streams
 
-MAX_COUNT, MAX_BUDGET = 100, 10_000_000
-_FEWEST_CALLS, _MOST_CALLS = 400, 24_000
-_MOST_CELLS = 2**27  # levels in all the candidates that are remembered
-_BATCH_WORK, _CALL_WORK = 1e11, 1e8  # multiply-adds in a batch, and the worth of one call on a frame
+_BATCH_TEST = 3
 
 
 def counterfactuals(
@@ -44,6 +41,9 @@ def counterfactuals(
     costs: Mapping[Any, float] | None = None,
     max_changes: int | None = None,
     confidence: float | None = None,
+    margin: float | None = None,
+    robust: bool = True,
+    derived: Mapping[Any, Any] | bool = True,
     plausible: bool = True,
     prove: bool | None = None,
     parts: Any = None,
@@ -55,95 +55,98 @@ def counterfactuals(
     """Up to `count` different small changes to `x` that make the model answer `target`.
 
     `target` is a class (by default any other than the present one), or (low, high) for a predicted quantity.
-    `confidence` is the least probability that the class must get. `budget` is the most inputs passed to the model.
+    `confidence` is the least probability that the class must get, and `margin` how far past the cut-off or into the
+    range an answer must be. `budget` is the most inputs passed to the model.
 
     For a row, `data` holds real rows. `fixed`, `increase_only` and `decrease_only` list columns; `ranges` gives a
     column its (low, high) or its allowed categories, and `costs` a weight. `plausible` keeps answers near real rows.
+    `robust` answers have round values, clear a default margin, survive a small change, and move each number the way
+    that helps over real rows. `derived` adds formulas, such as {"total": "rent + bills"}, to those found in the data.
     `prove=True` lets the solver for trees work much longer, and False skips every proof.
 
     For a text, `swaps` maps a word to those that may replace it; {} allows only removals. `parts` and `fill` are
     `explain`'s parts and background.
     """
-    whole_number("count", count, 1, MAX_COUNT)
-    if max_changes is not None:
-        whole_number("max_changes", max_changes)
-    if budget is not None:
-        whole_number("budget", budget, 20 + 4 * count, MAX_BUDGET)
+    settings = Settings(target, count, max_changes, confidence, margin, robust, plausible, prove, budget, seed)
     rng, handle = random_streams(seed)[0], wrap_for(model, x)
     limits = Limits(listed(fixed), ranges, listed(increase_only), listed(decrease_only), costs)
     with handle.session():
-        subject: Table | PartEdits
         kind = kind_of(handle, x)
         if kind.is_row(x, data, bool(limits.given())):
             if swaps or fill is not None:
                 raise InputError("swaps and fill are for texts and images. For a row, use ranges.")
-            subject = _table(handle, x, data, parts, limits, max_changes, rng)
-            work = handle.cost(subject.original) + 2e4 * len(subject.names)
-            if not subject.index_use.allows_repeats:
-                work += _CALL_WORK
-        else:
-            if given := limits.given():
-                raise InputError(f"Only a table's row has columns, so {listing(given)} cannot apply to this input.")
-            subject = PartEdits(handle, kind.make_edits(handle, x, data, fill, parts, swaps), max_changes)
-            work = handle.cost(subject.original) + subject.parts.cost
-        space = subject.space
-        space.batch = int(np.clip(_BATCH_WORK / work, 1, space.batch))
-        if budget is None:
-            budget = int(np.clip(8 * Budget.of(None, work).usual, _FEWEST_CALLS, _MOST_CALLS) * max(1, count / 6))
-        budget = min(budget, max(_MOST_CELLS // len(space.origin), _FEWEST_CALLS + 4 * count))
-        predictor = Predictor(handle, Budget.of(budget, work), "Searching")
-        predictor.expect(budget)
-        predictor.charge(subject.parts.calls if isinstance(subject, PartEdits) else subject.index_use.calls)
-        goal = Goal(predictor, subject.original, target, confidence)
-        plan = SearchPlan(subject, Oracle(space, goal, predictor, reserve=count), count, rng)
-        rows, proof = plan.run(prove, plausible)
-        checked = _confirm(subject, plan.oracle, rows if len(rows) else plan.oracle.miss[None])
-    options = tuple(option for option, meets_goal in checked[: len(rows)] if meets_goal)
-    notes = (*subject.notes, *goal.notes)
-    if len(options) < len(rows):
-        proof = Proof(obstacle="the model did not give the same answers when it was asked again")
-        notes += ("Some changes did not hold when the model was asked again, and are left out. It may be random.",)
-    return Counterfactuals(
+            table = TableData(handle, x, data, parts, limits, derived, rng)
+            if len(table.rows) > 1:
+                raise InputError(f"Pass one row to change, not {len(table.rows):,}, or call counterfactuals_many.")
+            return RowSearch(handle, table, settings).one()
+        if given := limits.given() + ([] if isinstance(derived, bool) else ["derived"]):
+            raise InputError(f"Only a table's row has columns, so {listing(given)} cannot apply to this input.")
+        subject = PartEdits(handle, kind.make_edits(handle, x, data, fill, parts, swaps), max_changes)
+        return _edit(handle, subject, settings, rng)
+
+
+def counterfactuals_many(
+    model: Any,
+    rows: Any,
+    data: Any = None,
+    target: Any = None,
+    count: int = 3,
+    fixed: Iterable[Any] = (),
+    ranges: Mapping[Any, Any] | None = None,
+    increase_only: Iterable[Any] = (),
+    *,
+    decrease_only: Iterable[Any] = (),
+    costs: Mapping[Any, float] | None = None,
+    max_changes: int | None = None,
+    confidence: float | None = None,
+    margin: float | None = None,
+    robust: bool = True,
+    derived: Mapping[Any, Any] | bool = True,
+    plausible: bool = True,
+    prove: bool | None = None,
+    parts: Any = None,
+    budget: int | None = None,
+    seed: int = 0,
+) -> ManyCounterfactuals:
+    """`counterfactuals` for each of a table's `rows`, under the same limits. `budget` is for each row.
+
+    A row that already gets the `target`, or that the limits leave no value, is listed as such and stops no other.
+    """
+    settings = Settings(target, count, max_changes, confidence, margin, robust, plausible, prove, budget, seed)
+    rng, handle = random_streams(seed)[0], wrap_for(model, rows)
+    limits = Limits(listed(fixed), ranges, listed(increase_only), listed(decrease_only), costs)
+    outcomes: list[Counterfactuals | InputError | None] = []
+    with handle.session():
+        if handle.input_kind not in (None, "table"):
+            raise InputError(
+                f"counterfactuals_many takes a table's rows. Call counterfactuals on each {handle.input_kind}."
+            )
+        table = TableData(handle, rows, data, parts, limits, derived, rng)
+        search = RowSearch(handle, table, settings)
+        for positions in search.chunks():
+            progress.report("Searching", len(outcomes), len(table.rows))
+            with progress.listening(None):
+                outcomes += search.many(positions)
+    items = tuple(outcome if isinstance(outcome, Counterfactuals) else None for outcome in outcomes)
+    return ManyCounterfactuals(
         model=handle.name,
-        answer=goal.before[0],
-        value=goal.before[1],
-        target=goal.wanted_label,
-        span=None if goal.span is None else [end if np.isfinite(end) else None for end in goal.span],  # type: ignore[arg-type]
-        confidence=confidence,
-        options=options,
-        miss=None if options else checked[0][0],
-        proof=proof.route,
-        obstacle=proof.obstacle,
-        routes=tuple(plan.routes),
-        calls=predictor.calls,
-        budget=budget,
-        seed=seed,
-        notes=notes,
-        kept_typical=plan.oracle.accept is not None,
-        **subject.describe(),
+        items=items,
+        refusals=tuple((row, str(error)) for row, error in enumerate(outcomes) if isinstance(error, InputError)),
+        index=RowIndex.of(rows) if hasattr(rows, "columns") else None,
+        notes=table.notes,
     )
 
 
-def _table(
-    model: Model, x: Any, data: Any, groups: Any, limits: Limits, max_changes: Any, rng: np.random.Generator
-) -> Table:
-    def convert(frame: pd.DataFrame) -> Any:
-        """A function that was handed a tensor is called with tensors."""
-        return x.new_tensor(frame.to_numpy()) if hasattr(x, "new_tensor") and not model.schema else frame
-
-    return Table(model, without_torch(x), without_torch(data), groups, limits, max_changes, convert, rng)
-
-
-def _confirm(subject: Table | PartEdits, oracle: Oracle, rows: np.ndarray) -> list[tuple[Option, bool]]:
-    """Each row as it will be shown, and whether the model confirms it. A network is asked about each input alone."""
-    goal, options = oracle.goal, []
-    step = 1 if goal.model.is_network else oracle.space.batch
-    for batch in (rows[start : start + step] for start in range(0, len(rows), step)):
-        outcomes = oracle.recall(batch) or zip(*goal.ask(subject.final(batch), len(batch), final=True), strict=True)
-        for row, (outputs, chosen, met) in zip(batch, outcomes, strict=True):
-            answer, value = goal.outcome(outputs, chosen) if np.isfinite(outputs).all() else (None, None)
-            fewer = each_change_undone(oracle.space, row)
-            needed = bool(met and oracle.knows(fewer).all() and not oracle(fewer, 0)[1].any())
-            distance = float(oracle.space.distance(row))
-            options.append((Option(answer, value, distance, needed, **subject.option(row)), bool(met)))
-    return options
+def _edit(model: Model, subject: PartEdits, settings: Settings, rng: np.random.Generator) -> Counterfactuals:
+    space, predictor = subject.space, Predictor(model, stage="Searching")
+    work = model.cost(subject.original) + subject.parts.cost
+    answer = read_answer(predictor, settings.target, subject.original)
+    job = Job(model, answer, settings, work, len(space.origin), predictor.calls + subject.parts.calls)
+    job.goal.refuse_if_met()
+    removed = rng.random((_BATCH_TEST, len(space.origin))) < np.linspace(0, 0.6, _BATCH_TEST)[:, None]
+    states = (removed * REMOVED).astype(np.int32)
+    if space.batch > 1:
+        job.predictor.require_batch_independent(
+            answer, lambda at: job.predictor.outputs(space.build(states[at]), len(at), answer), len(states)
+        )
+    return job.result(subject, job.search(subject))

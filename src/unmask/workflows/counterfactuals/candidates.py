@@ -5,6 +5,7 @@ level numbers, one for each part.
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,8 @@ class Domain:
     pivot: int = 0
     #: The cheapest level: the input's own value, unless a limit forbids that.
     origin: int = 0
+    #: Whether the next level is only a small change away.
+    continuous: bool = False
 
 
 def fractions(count: int) -> np.ndarray:
@@ -50,6 +53,44 @@ class Space:
         )
         #: Rows of real data, moved within the limits.
         self.examples = np.zeros((0, len(domains)), np.int32)
+        #: The first and last level that an answer may have in each part.
+        self.low, self.high = np.zeros_like(self.sizes), self.sizes - 1
+        #: A further test that a row must pass before the model sees it.
+        self.feasible: Callable[[np.ndarray], np.ndarray] = lambda rows: np.ones(len(rows), bool)
+        #: Each part's last level that is no missing value.
+        self.last_number = self.high - [d.numbers is not None and np.isnan(d.numbers[-1]) for d in domains]
+        self._continuous = np.array([domain.continuous for domain in domains])
+
+    def one_way(self, directions: np.ndarray) -> "Space":
+        """The same space, in which a part may only rise if its direction is 1, and only fall if it is -1."""
+        space = copy(self)
+        space.low = np.where(directions > 0, self.origin, self.low)
+        space.high = np.where(directions < 0, self.origin, self.high)
+        space.examples = self.examples.clip(space.low, space.high).astype(np.int32)
+        return space
+
+    def allows(self, rows: np.ndarray) -> np.ndarray:
+        inside = ((rows >= self.low) & (rows <= self.high)).all(axis=1)
+        return inside & (self.changes(rows) <= self.max_changes) & self.feasible(rows)
+
+    def within(self, part: int, levels: np.ndarray) -> np.ndarray:
+        """Those of these levels that an answer may have."""
+        return levels[(levels >= self.low[part]) & (levels <= self.high[part])]
+
+    def nearby(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows one step from these in their continuous numbers, and the position of the row that each is near.
+
+        Each changed number goes up and down alone, then all go back together, then the unchanged ones go up and down.
+        """
+        movable = self._continuous & (rows <= self.last_number)
+        changed, everyone = movable & (rows != self.origin), np.arange(len(rows))
+        owners, parts = np.nonzero(changed)
+        alone, others = self.moved(np.zeros_like(self.origin), parts, np.ones_like(parts)), (movable & ~changed) * 1
+        steps = np.concatenate([alone, -alone, changed * np.sign(self.origin - rows), others, -others])
+        owners = np.concatenate([owners, owners, everyone, everyone, everyone])
+        near = np.where(steps, (rows[owners] + steps).clip(0, self.last_number), rows[owners]).astype(np.int32)
+        feasible = self.feasible(near)
+        return near[feasible], owners[feasible]
 
     def cost(self, parts: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return self._costs[self._starts[parts] + levels]

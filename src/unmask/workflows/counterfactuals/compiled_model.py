@@ -1,58 +1,88 @@
-"""A quick copy of a tree ensemble or linear model, Pipeline included, on which to draft answers.
+"""A quick copy of a model of trees or linear terms, Pipeline included, on which to draft answers.
 
 A call to a Pipeline takes tens of milliseconds however few the rows, and a search makes dozens. Here each domain goes
 through the Pipeline once. The real model checks every draft before it is shown.
 """
 
-import numpy as np
-from scipy.special import expit, softmax
+from collections.abc import Callable
 
-from unmask.core.protocols import structure_of
-from unmask.core.structure import StructureError, Sum
-from unmask.numerics.trees.ensemble import Ensemble
-from unmask.workflows.counterfactuals.candidates import Domain
+import numpy as np
+
+from unmask.core.protocols import compiled_of
+from unmask.core.structure import Compiled, StructureError, Sum
+from unmask.workflows.counterfactuals.candidates import fractions
 from unmask.workflows.counterfactuals.goal import Goal
 from unmask.workflows.counterfactuals.table import Table
 
-_READ = 512  # levels of a domain that are encoded; those between are interpolated
-_MOST_OUTPUTS, _MOST_CELLS = 10, 2**23
+_READ = 512  # levels of a fine domain that are encoded; those between must lie on a line
+_MOST_SUMS, _MOST_CELLS, _BATCH = 50, 2**23, 8192
 
 
 def columns_by_part(table: Table, total: Sum) -> list[list[int]]:
     """The encoded columns that each part decides. Those that nothing can change go to the first."""
-    owner = {place: part for part, places in enumerate(table.members.values()) for place in places}
-    columns: list[list[int]] = [[] for _ in table.names]
+    if table.data.formulas:
+        raise StructureError("some columns are derived from others")
+    owner = {place: part for part, places in enumerate(table.data.members.values()) for place in places}
+    columns: list[list[int]] = [[] for _ in table.choices]
+    sizes = table.space.sizes.tolist()
     for column, sources in enumerate(total.sources):
-        if len(moving := {owner[place] for place in sources if table.space.sizes[owner[place]] > 1}) > 1:
+        if len(moving := {owner[place] for place in sources if sizes[owner[place]] > 1}) > 1:
             raise StructureError("a step of the Pipeline mixes columns")
         columns[min(moving, default=0)].append(column)
     return columns
 
 
-def encode_domains(table: Table, total: Sum, levels: list[np.ndarray]) -> list[np.ndarray]:
-    """For each part, (its encoded columns, its levels). The parts go through the Pipeline side by side."""
-    turns = np.arange(max(map(len, levels)))
-    rows = np.column_stack([indices.take(turns, mode="clip") for indices in levels])
-    encoded = np.hstack([total.encode(table.frame(rows[i : i + 8192])) for i in range(0, len(rows), 8192)])
-    return [encoded[indices, : len(at)] for indices, at in zip(columns_by_part(table, total), levels, strict=True)]
+def encode_domains(tables: list[Table], total: Sum, levels: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
+    """For each table and part, (its encoded columns, its levels). They go through the Pipeline side by side."""
+    columns, rows = [columns_by_part(table, total) for table in tables], []
+    for picks in levels:
+        turns = np.arange(max(map(len, picks)))
+        rows.append(np.column_stack([at.take(turns, mode="clip") for at in picks]))
+    frame = tables[0].data.frame(list(map(Table.cells, tables, rows)))
+    encoded = np.hstack([total.encode(frame.iloc[i : i + _BATCH]) for i in range(0, len(frame), _BATCH)])
+    blocks = np.split(encoded, np.cumsum(list(map(len, rows)))[:-1], axis=1)
+    return [
+        [block[indices, : len(at)] for indices, at in zip(by_part, picks, strict=True)]
+        for block, by_part, picks in zip(blocks, columns, levels, strict=True)
+    ]
 
 
-def _levels_to_encode(domain: Domain) -> np.ndarray:
-    size = len(domain.costs)
-    if domain.numbers is None or size <= _READ:
-        return np.arange(size)
-    return np.union1d(np.linspace(0, size - 2, _READ - 2).astype(int), [domain.origin, size - 1])
+def _levels_to_encode(table: Table) -> list[np.ndarray]:
+    return [
+        np.arange(size)
+        if table.rounded or domain.numbers is None or size <= _READ
+        else np.union1d(((size - 2) * fractions(_READ - 2)).astype(int), [domain.origin, size - 1])
+        for domain, size in zip(table.space.domains, table.space.sizes, strict=True)
+    ]
+
+
+def _fit_line(numbers: np.ndarray, cells: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The line through all the cells. It is true to less than their rounding, which decides ties with a threshold."""
+    cells, numbers = cells[:, ~np.isnan(numbers)], numbers[~np.isnan(numbers)]
+    centre, means = numbers.mean(), cells.mean(axis=1, keepdims=True)
+    slopes = (cells - means) @ (numbers - centre)[:, None] / ((numbers - centre) ** 2).sum()
+    dtype = np.float32 if np.array_equal(cells, cells.astype(np.float32)) else np.float64
+
+    def line(values: np.ndarray) -> np.ndarray:
+        return (means + slopes * (values - centre)).astype(dtype)
+
+    if not (np.abs(line(numbers) - cells) <= 1e-6 * np.abs(cells).max(axis=1, keepdims=True)).all():
+        raise StructureError("a step of the Pipeline is not linear")
+    return line
 
 
 class Encoding:
-    """What the model's last step is given for a row of levels."""
+    """What the model's last step is given for a row of levels. `cells` hold that for each part's levels in `picks`."""
 
-    def __init__(self, table: Table, total: Sum) -> None:
+    def __init__(self, table: Table, total: Sum, picks: list[np.ndarray], cells: list[np.ndarray]) -> None:
         self._space, self._width, self._columns = table.space, len(total.sources), columns_by_part(table, total)
-        self._picks = [_levels_to_encode(domain) for domain in table.space.domains]
-        if self._width * max(map(len, self._picks)) > _MOST_CELLS:
-            raise StructureError("it is too wide")
-        self._cells = encode_domains(table, total, self._picks)
+        self._picks, self._cells = picks, cells
+        #: For each part with levels that were not read, the function from its numbers to its cells.
+        self._lines = {
+            part: _fit_line(domain.numbers[at], values)
+            for part, (domain, at, values) in enumerate(zip(self._space.domains, picks, cells, strict=True))
+            if domain.numbers is not None and len(at) < len(domain.costs)
+        }
 
     def is_exact(self, part: int, levels: np.ndarray) -> bool:
         """Whether all these levels were read, so that nothing is interpolated."""
@@ -61,12 +91,10 @@ class Encoding:
     def read(self, part: int, levels: np.ndarray) -> np.ndarray:
         """(the part's encoded columns, levels)"""
         domain, cells, at = self._space.domains[part], self._cells[part], self._picks[part]
-        if domain.numbers is None or len(at) == len(domain.costs):
+        if domain.numbers is None or part not in self._lines:
             return cells.take(levels, axis=1)
-        numbers, known = domain.numbers[levels], domain.numbers[at]
-        filled = len(at) - np.isnan(known[-1])
-        between = [np.interp(numbers, known[:filled], values[:filled]) for values in cells]
-        return np.where(np.isnan(numbers), cells[:, -1:], np.reshape(between, (len(cells), len(levels))))
+        places = np.searchsorted(at, levels)
+        return np.where(at[places] == levels, cells[:, places], self._lines[part](domain.numbers[levels]))
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         encoded = np.empty((self._width, len(rows)))
@@ -76,40 +104,40 @@ class Encoding:
 
 
 class CompiledModel:
-    """From rows of levels to what the model's `predict` would return."""
+    """From rows of levels to what the model's `predict` would return. `encodings` has one for each `encode`."""
 
-    def __init__(self, table: Table, goal: Goal) -> None:
-        structure, self._margins = structure_of(goal.model), goal.model.margins is not None
-        if not callable(structure) or goal.width > _MOST_OUTPUTS or goal.kind == "multi-label":
-            raise StructureError("it is no small sum of trees or terms")
-        self._binary = goal.kind == "probability" and goal.width == 2
-        axes = np.eye(1) if self._binary and self._margins else np.eye(goal.width)[1 if self._binary else 0 :]
-        self._totals = [structure(weights) for weights in axes]
-        self.encoding = Encoding(table, self._totals[0])
-        self._shared = isinstance(self._totals[0].terms, Ensemble)  # a linear model's encoding holds its weights
-        self._others = [] if self._shared else [Encoding(table, total) for total in self._totals[1:]]
-        is_allowed = all(choices.present >= 0 for choices in table.choices)
-        if is_allowed and not np.allclose(self(table.space.origin[None]), goal.outputs, rtol=1e-3, atol=1e-5):
-            raise StructureError("the model's output is not the plain sum of its terms")
+    def __init__(self, compiled: Compiled, encodings: dict[object, Encoding], is_probability: bool) -> None:
+        self._compiled, self.encodings, self._is_probability = compiled, encodings, is_probability
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        first = self.encoding(rows)
-        cells = [first] * len(self._totals) if self._shared else [first, *(encoding(rows) for encoding in self._others)]
-        sums = np.column_stack(
-            [total.intercept + total.terms.predict(c) for total, c in zip(self._totals, cells, strict=True)]
-        )
-        if self._binary:
-            share = (expit(sums) if self._margins else sums).round(12)  # so that a forest's ties stay ties
-            return np.hstack([1 - share, share])
-        return softmax(sums, axis=1) if self._margins else sums
+        cells = {encode: encoding(rows) for encode, encoding in self.encodings.items()}
+        sums = [total.intercept + total.terms.predict(cells[total.encode]) for total in self._compiled.sums]
+        outputs = self._compiled.predict(np.column_stack(sums))
+        if self._is_probability:  # rounded so that a forest's ties stay ties, but tiny probabilities stay apart
+            return np.where(outputs > 1e-3, outputs.round(12), outputs.clip(0))
+        return outputs
 
     def agrees(self, rows: np.ndarray, outputs: np.ndarray) -> bool:
         """Whether these outputs of the model are the compiled model's, but for rounding."""
-        return np.allclose(self(rows), outputs, rtol=10 * self._totals[0].precision, atol=1e-12)
+        precision = 10 * max(total.precision for total in self._compiled.sums)
+        return np.allclose(self(rows), outputs, rtol=0, atol=precision * np.abs(outputs).max())
 
 
-def compile_model(table: Table, goal: Goal) -> CompiledModel | None:
+def compile_models(tables: list[Table], goal: Goal) -> list[CompiledModel] | None:
+    """One for each table, or None if the search must ask the model itself."""
+    compiled = compiled_of(goal.model)
+    if not isinstance(compiled, Compiled) or len(compiled.sums) > _MOST_SUMS or goal.kind == "multi-label":
+        return None
+    totals, picks = {total.encode: total for total in compiled.sums}, list(map(_levels_to_encode, tables))
+    longest = max(len(at) for levels in picks for at in levels)
+    too_wide = longest * sum(len(total.sources) for total in totals.values()) > _MOST_CELLS
+    if too_wide or not tables[0].data.index_use.allows_repeats:
+        return None
+    encodings: list[dict[object, Encoding]] = [{} for _ in tables]
     try:
-        return CompiledModel(table, goal)
+        for encode, total in totals.items():
+            for i, cells in enumerate(encode_domains(tables, total, picks)):
+                encodings[i][encode] = Encoding(tables[i], total, picks[i], cells)
     except (StructureError, ValueError):  # the real model is asked instead, and says what is wrong
         return None
+    return [CompiledModel(compiled, encoding, goal.kind == "probability") for encoding in encodings]

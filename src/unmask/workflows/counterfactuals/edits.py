@@ -25,7 +25,10 @@ class PartEdits:
         """These edited inputs exactly as the user will get them."""
         return self._edits.build_final(states)
 
-    def option(self, state: np.ndarray) -> dict[str, Any]:
+    def options(self, states: np.ndarray, trends: np.ndarray) -> list[dict[str, Any]]:
+        return list(map(self._option, states))
+
+    def _option(self, state: np.ndarray) -> dict[str, Any]:
         """The fields of the Option for one edited input."""
         changes = []
         for part in np.flatnonzero(state != KEPT).tolist():

@@ -1,35 +1,65 @@
 """The answer that is wanted, and how far a model's outputs are from it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
-from unmask.core.answer import decided_classes, given_labels
+from unmask.core.answer import Answer, decided_classes, given_labels
+from unmask.core.cutoff import TIE
 from unmask.core.errors import InputError
 from unmask.core.model import Label
 from unmask.core.predictor import Predictor
 from unmask.core.readout import Readout, per_class
 
-_TINIEST, _TIE = 1e-300, 1e-6
+_TINIEST = 1e-300
 _NETWORK_SLACK = 1e-5  # a network's last digits depend on its batch, so an answer must clear the line by this much
+_LOG_ODDS = float(logit(0.55))  # the default margin: 55% for a cut-off of 50%, 17% for one of 20%
+_SPREADS = 0.1  # the default margin of a quantity, in standard deviations of the model's outputs
+
+
+def read_answer(predictor: Predictor, target: Any, batch: Any) -> Answer:
+    """The model's answer to a batch of one."""
+    model, (output, span) = predictor.model, _split_target(target)
+    scale = "raw" if span or model.output == "raw" else "probability" if model.output else "auto"
+    return predictor.answer(batch, output, scale, classes=not span)
+
+
+def answers_like(predictor: Predictor, answer: Answer, target: Any, batch: Any) -> list[Answer]:
+    """The answer to each of a batch of inputs, read as `answer` was. Not for a model that gives several labels."""
+    answers, is_open = [], _split_target(target)[0] is None
+    for outputs, chosen in zip(*predictor.predictions(answer, batch)[:2], strict=True):
+        fields: dict[str, Any] = {"outputs": outputs[None]}
+        if answer.prediction is not None:
+            fields["prediction"] = answer.labels[chosen]
+        if answer.prediction is not None and is_open:
+            fields |= {"target": answer.labels[chosen], "readout": replace(answer.readout, index=int(chosen))}
+        answers.append(replace(answer, **fields))
+    return answers
 
 
 class Goal:
     """A class, any class but the present one, the other side of one label, or a range of one output."""
 
-    def __init__(self, predictor: Predictor, original: Any, target: Any, confidence: float | None) -> None:
+    def __init__(
+        self, predictor: Predictor, answer: Answer, target: Any, confidence: float | None, margin: float | None
+    ) -> None:
         model = predictor.model
-        self._predictor, self.model, self.confidence = predictor, model, confidence
+        self._predictor, self.model, self.confidence, self.answer = predictor, model, confidence, answer
         output, self.span = _split_target(target)
-        scale = "raw" if self.span or model.output == "raw" else "probability" if model.output else "auto"
-        self._answer = answer = predictor.answer(original, output, scale, classes=not self.span)
         self.kind = "multi-label" if answer.multi_label else answer.readout.kind
         self.index, self.target, self.notes = answer.readout.index, answer.target, answer.notes
         self.outputs, self.width = answer.outputs, answer.outputs.shape[1]
         self.labels: tuple[Label, ...] = answer.labels or (0,)
-        if self.kind == "probability" and model.output is None and model.decide is None and scale == "auto":
+        if (
+            self.kind == "probability"
+            and model.output is None
+            and model.decide is None
+            and not (self.span or answer.cutoff)
+        ):
             self.notes += ("The model's outputs add up to 1, so they were read as the probabilities of classes.",)
         self._check_target(output)
         #: Whether the goal is to leave the class at `index`, not to reach it.
@@ -39,19 +69,58 @@ class Goal:
         elif self.span is None and target is None and not self.away:
             self.index = 1 - self.index
             self.target = self.labels[self.index]
+        #: The log-odds of the second class at which a model with a cut-off chooses it.
+        self.cutoff_odds = 0.0 if answer.threshold is None else float(logit(answer.threshold))
+        #: The lead that a robust answer must have. A quantity's default waits for `scale_margin`.
+        self.clearance, self._has_default_margin = self._clearance(margin), margin is None
         self._slack = _NETWORK_SLACK if model.is_network else 0.0
         chosen = np.array([self.labels.index(answer.prediction) if answer.prediction is not None else 0])
         if answer.multi_label:  # a contest of no against yes
             chosen = np.array([int(self.away)])
-        #: Whether the model was seen to choose a class other than its likeliest, as with a tuned threshold.
-        self.has_threshold = self._overrules(answer.outputs, chosen)
+        #: Whether the model was seen to choose a class against its outputs and its known cut-off.
+        self.has_own_rule = self._overrules(answer.outputs, chosen)
         self.before = self.outcome(answer.outputs[0], int(chosen[0]))
         self.gap = float(self.margin(answer.outputs)[0])
-        if self._reached(answer.outputs, chosen, 0)[0]:
+        self.is_met = bool(self._reached(answer.outputs, chosen, 0)[0])
+
+    def refuse_if_met(self) -> None:
+        if self.is_met:
             present = f"{self.before[1]:g}, in that range" if self.span else repr(self.target)
             raise InputError(
                 f"The model's answer is already {present}, so nothing has to change. Choose another target."
             )
+
+    @property
+    def line(self) -> float:
+        """The log-odds of the wanted class, against the next, from which the model chooses it."""
+        return self.cutoff_odds if self.index else -self.cutoff_odds
+
+    def _clearance(self, margin: float | None) -> float:
+        if margin is None:
+            return 0.0 if self.span else _LOG_ODDS
+        has_odds = self.kind not in ("raw", "margin")
+        room = (self.span[1] - self.span[0]) / 2 if self.span else expit(-self.line) if has_odds else np.inf
+        if not isinstance(margin, Real) or not (margin == 0 or 0 < margin < room):
+            unit = "a probability" if has_odds else "in the units of the model's output"
+            raise InputError(f"The margin is {unit}, from 0 to under {room:g} for this target, not {margin!r}.")
+        return float(logit(expit(self.line) + margin) - self.line if has_odds and margin else margin)
+
+    def scale_margin(self, outputs: np.ndarray) -> None:
+        """Size a quantity's default margin by the outputs for real rows. Whole numbers get none."""
+        if not (self.span and self._has_default_margin):
+            return
+        values = outputs[:, self.index][np.isfinite(outputs[:, self.index])]
+        if (values % 1).any():
+            self.clearance = min(float(f"{_SPREADS * values.std():.1g}"), (self.span[1] - self.span[0]) / 4)
+
+    @property
+    def stated_margin(self) -> float:
+        """The clearance in the units of the `margin` argument. Where the line is not known, there is none."""
+        if self.has_own_rule:
+            return 0.0
+        if self.kind in ("raw", "margin"):
+            return self.clearance
+        return round(float(expit(self.line + self.clearance) - expit(self.line)), 12)
 
     def _check_target(self, output: Any) -> None:
         if self.span is None and self.kind == "raw":
@@ -77,7 +146,7 @@ class Goal:
 
     def _scores(self, outputs: np.ndarray) -> np.ndarray:
         """(rows, classes): log-probabilities, or margins. One label of many is a contest of no against yes."""
-        kind = self._answer.readout.kind
+        kind = self.answer.readout.kind
         if self.kind == "multi-label":
             outputs = outputs[:, [self.index]]
             outputs, kind = (outputs.clip(1e-12, 1 - 1e-12), kind) if kind == "probability" else (outputs, "logits")
@@ -91,16 +160,32 @@ class Goal:
         """Whether each class meets the goal."""
         return (np.arange(classes) == (1 if self.kind == "multi-label" else self.index)) != self.away
 
-    def margin(self, outputs: np.ndarray) -> np.ndarray:
-        """Positive where the goal is met, and larger the more clearly. It steers the search."""
+    def _contest(self, outputs: np.ndarray) -> np.ndarray:
+        """The scores, shifted so that the largest is the class that the cut-off chooses."""
+        scores = self._scores(outputs)
+        return scores - [0, self.cutoff_odds] if self.cutoff_odds else scores
+
+    def lead(self, outputs: np.ndarray) -> np.ndarray:
+        """How far past the line the outputs are: in log-odds, or else in their own units."""
         if self.span:
             return np.minimum(outputs[:, self.index] - self.span[0], self.span[1] - outputs[:, self.index])
-        scores = self._scores(outputs)
+        scores = self._contest(outputs)
         wanted = self._wanted(scores.shape[1])
-        best = scores[:, wanted].max(axis=1)
-        lead = best - scores[:, ~wanted].max(axis=1)
-        lead = lead if self.confidence is None else np.minimum(lead, best - np.log(self.confidence))
-        return np.arcsinh(lead)  # a forest's zero probability should not dwarf every other step
+        return scores[:, wanted].max(axis=1) - scores[:, ~wanted].max(axis=1)
+
+    def margin(self, outputs: np.ndarray) -> np.ndarray:
+        """Positive where the goal is met, and larger the more clearly. It steers the search."""
+        lead = self.lead(outputs)
+        if self.confidence is not None:
+            scores = self._scores(outputs)
+            lead = np.minimum(lead, scores[:, self._wanted(scores.shape[1])].max(axis=1) - np.log(self.confidence))
+        return lead if self.span else np.arcsinh(lead)  # a forest's zero probability should not dwarf every other step
+
+    def progress(self, outputs: np.ndarray) -> np.ndarray:
+        """Rises in the direction from the input's answer to the wanted one, also past the far end of a range."""
+        if self.span:
+            return outputs[:, self.index] * (1 if self.outputs[0, self.index] < self.span[0] else -1)
+        return expit(self.lead(outputs))
 
     def gradient(self, outputs: np.ndarray) -> np.ndarray:
         """The derivative of the margin in each output, by central differences on the outputs that can matter."""
@@ -124,34 +209,33 @@ class Goal:
             met &= scores[np.arange(len(scores)), chosen] >= np.log(self.confidence)
         return met & (self.margin(outputs) > slack) if slack else met
 
-    def ask(self, batch: Any, count: int, final: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The model's outputs, the class that it chooses, and whether that meets the goal."""
+    def ask(self, batch: Any, count: int, predictor: Predictor | None = None) -> tuple[np.ndarray, np.ndarray | None]:
+        """The model's outputs, and the class that it chooses where they do not tell that."""
         model, chosen = self.model, None
         if model.decide and self.kind == "multi-label":
             chosen = given_labels(model, batch)[:, self.index].astype(int)
         elif model.decide:
             chosen = decided_classes(model, batch, self.labels)
-        outputs = self._predictor.outputs(batch, count, like=self._answer)
-        self.has_threshold |= chosen is not None and self._overrules(outputs, chosen)
-        return self.judge(outputs, chosen, final)
+        return (predictor or self._predictor).outputs(batch, count, like=self.answer), chosen
 
     def _overrules(self, outputs: np.ndarray, chosen: np.ndarray) -> bool:
-        """Whether any row's chosen class is not its likeliest."""
+        """Whether any row's chosen class is not the one that its outputs imply."""
         if self.span:
             return False
         finite = np.isfinite(outputs).all(axis=1)
-        scores = self._scores(outputs[finite])
-        return bool((scores[np.arange(len(scores)), chosen[finite]] < scores.max(axis=1) - _TIE).any())
+        scores = self._contest(outputs[finite])
+        return bool((scores[np.arange(len(scores)), chosen[finite]] < scores.max(axis=1) - TIE).any())
 
     def judge(
         self, outputs: np.ndarray, chosen: np.ndarray | None = None, final: bool = False
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As `ask`, for outputs that are at hand. Unless `final`, a network must clear the line by some slack."""
+        """The outputs, the chosen classes, and whether they meet the goal. Unless `final`, a network needs slack."""
+        self.has_own_rule |= chosen is not None and self._overrules(outputs, chosen)
         finite = np.isfinite(outputs).all(axis=1)
         outputs = np.where(finite[:, None], outputs, np.nan)
         with np.errstate(invalid="ignore"):
             if chosen is None:
-                chosen = np.zeros(len(outputs), int) if self.span else self._scores(outputs).argmax(axis=1)
+                chosen = np.zeros(len(outputs), int) if self.span else self._contest(outputs).argmax(axis=1)
             return outputs, chosen, finite & self._reached(outputs, chosen, 0 if final else self._slack)
 
     @property

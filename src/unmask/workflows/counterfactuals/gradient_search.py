@@ -20,13 +20,16 @@ def gradient_search(table: Table, oracle: Oracle, count: int, rng: np.random.Gen
     """
     space, goal, paths = table.space, oracle.goal, min(2 * count, 16)
     free = [i for i in range(len(table.choices)) if space.ordered[i] and space.sizes[i] > 1]
-    free = [i for i in free if not np.isnan(table.choices[i].level_positions).any()]
+    free = [i for i in free if not np.isnan(table.choices[i].positions).any()]
     steps = min(_STEPS, oracle.left // (5 * paths))
     if not free or steps < 10:
         return False
-    columns, scales = [table.members[table.names[i]][0] for i in free], np.array([table.choices[i].scale for i in free])
-    domains = [table.choices[i].level_positions / scale for i, scale in zip(free, scales, strict=True)]
-    unit_costs = np.array([table.limits[i].cost for i in free])
+    columns, scales = (
+        [table.data.members[table.data.names[i]][0] for i in free],
+        np.array([table.data.columns[i].scale for i in free]),
+    )
+    domains = [table.choices[i].positions / scale for i, scale in zip(free, scales, strict=True)]
+    unit_costs = np.array([table.data.limits[i].cost for i in free])
     start_values = np.array([values[space.origin[i]] for i, values in zip(free, domains, strict=True)])
     low, high = (np.array([values[end] for values in domains]) - start_values for end in (0, -1))
     try:

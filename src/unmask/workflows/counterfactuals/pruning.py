@@ -110,6 +110,7 @@ def all_nearer(space: Space, bound: float, most: int) -> np.ndarray | None:
     for part, domain in enumerate(space.domains):
         extra = domain.costs - domain.costs[domain.origin]
         levels = np.flatnonzero((extra < slack.max(initial=0)) & (np.arange(len(extra)) != domain.origin))
+        levels = space.within(part, levels)
         levels = levels[np.argsort(extra[levels], kind="stable")]
         counts = np.where(changes < space.max_changes, np.searchsorted(extra[levels], slack), 0)
         if len(rows) + counts.sum() > most:

@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
+from unmask.core.cutoff import Cutoff
 from unmask.core.fields import Raster, Record
 from unmask.core.model import Label
 from unmask.core.result import Result, data_frame
 
 if TYPE_CHECKING:
     import pandas as pd
+
+COLUMNS = "option", "part", "before", "after", "distance", "answer", "value", "derived"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class Change(Record):
     distance: float
     #: Which word or region this is.
     place: int | None = None
+    #: Whether the column only follows the changes to those that it is computed from.
+    derived: bool = False
+    #: Whether the number moves in the direction that, over real rows, works against the wanted answer.
+    against_trend: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +87,19 @@ class Counterfactuals(Result):
     regions: Raster | None = None
     #: For a row whose index the model reads: each level's name, dtype and value.
     index: tuple[tuple[Label | None, str, Label | None], ...] = ()
+    #: The parts of a row that could not change.
+    fixed: tuple[str, ...] | None = None
+    cutoff: Cutoff | None = None
+    #: How far past the line every option is, at least: as a probability, or else in the units of the model's output.
+    margin: float = 0.0
+    #: Whether the options clear the margin, survive a small change and follow the trends. None if that was not sought.
+    robust: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.fixed is None:  # files from version 0.1 say it only in words
+            fixed = (part for part, values, _, _ in self.allowed if values.partition(",")[0] == "fixed")
+            object.__setattr__(self, "fixed", tuple(fixed))
         self._require(bool(self.options) != (self.miss is not None), "it holds either options or the nearest miss")
         self._require(all(option.changes for option in self.options), "each option must change something")
         for option in self.options or filter(None, [self.miss]):
@@ -143,15 +160,17 @@ class Counterfactuals(Result):
         ]
         return frame.set_index(levels) if levels else frame
 
+    def records(self) -> list[tuple[Any, ...]]:
+        """The rows of `to_frame`."""
+        return [
+            (number, c.part, c.before, c.after, c.distance, option.answer, option.value, c.derived)
+            for number, option in enumerate(self.options)
+            for c in option.changes
+        ]
+
     def to_frame(self) -> "pd.DataFrame":
         """A row for each change in each option."""
-        rows = [
-            (number, change.part, change.before, change.after, change.distance, option.answer, option.value)
-            for number, option in enumerate(self.options)
-            for change in option.changes
-        ]
-        columns = ["option", "part", "before", "after", "distance", "answer", "value"]
-        return data_frame(rows, columns=columns, dtype=object).infer_objects()
+        return data_frame(self.records(), columns=list(COLUMNS), dtype=object).infer_objects()
 
     def __repr__(self) -> str:
         return f"<Counterfactuals: {len(self.options) or 'none'} found{', proved' if self.proved else ''}>"

@@ -143,7 +143,7 @@ class Search:
         levels = np.where(rng.random(shape) < 0.3, rng.integers(2, size=shape) * (space.sizes - 1), levels)
         turns = np.argsort(np.argsort(rng.random(shape) + (space.sizes == 1), axis=1), axis=1)
         starts = np.where(rng.random((shape[0], 1)) < 0.5, space.origin, self.oracle.miss)
-        self.oracle(np.where(turns < sizes, levels, starts).astype(np.int32))
+        self.oracle(np.where(turns < sizes, levels, starts).clip(space.low, space.high).astype(np.int32))
         return self.oracle.spent > before
 
     def _exchange(self, answers: np.ndarray) -> None:
@@ -162,10 +162,11 @@ class Search:
 
 def _moves(space: Space, limit: int) -> tuple[np.ndarray, np.ndarray]:
     """Every part's first probe, then every part's second, and so on while there is room."""
-    parts = np.concatenate([np.full(len(domain.probes), part) for part, domain in enumerate(space.domains)])
-    turns = np.concatenate([np.arange(len(domain.probes)) for domain in space.domains])
+    probes = [space.within(part, domain.probes) for part, domain in enumerate(space.domains)]
+    parts = np.repeat(np.arange(len(probes)), list(map(len, probes)))
+    turns = np.concatenate([np.arange(len(levels)) for levels in probes])
     order = np.argsort(turns, kind="stable")[: max(limit, int((turns < 2).sum()))]
-    return parts[order], np.concatenate([domain.probes for domain in space.domains]).astype(int)[order]
+    return parts[order], np.concatenate(probes).astype(int)[order]
 
 
 def _diverse(space: Space, rows: np.ndarray, most: int) -> np.ndarray:

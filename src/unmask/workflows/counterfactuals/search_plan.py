@@ -1,88 +1,104 @@
-"""The order of the work: search, prune, prove, and search again if the answers lie far from the data."""
+"""The order of the work on one scorer: search, prune, prove, and search again if the answers lie far from the data."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from unmask.core.budget import Budget
 from unmask.core.predictor import Predictor
 from unmask.core.protocols import has_gradients
-from unmask.workflows.counterfactuals.compiled_model import compile_model
+from unmask.workflows.counterfactuals.compiled_model import CompiledModel
 from unmask.workflows.counterfactuals.edits import PartEdits
 from unmask.workflows.counterfactuals.gradient_search import gradient_search
-from unmask.workflows.counterfactuals.oracle import Oracle
-from unmask.workflows.counterfactuals.proof.optimality import VERIFIED, Proof, by_enumeration, by_solver
-from unmask.workflows.counterfactuals.pruning import neighbours, prune, select
+from unmask.workflows.counterfactuals.oracle import Oracle, Scorer
+from unmask.workflows.counterfactuals.proof.optimality import Proof, by_enumeration, by_solver
+from unmask.workflows.counterfactuals.pruning import select
 from unmask.workflows.counterfactuals.search import Search
+from unmask.workflows.counterfactuals.settings import Settings
 from unmask.workflows.counterfactuals.table import Table
+from unmask.workflows.counterfactuals.trends import find_trends
 
-_DRAFTS = 16_000  # candidates put to the compiled model; they cost no budget
-_NEAR_MISSES = 16
 _ENUMERATED = 2000  # inputs that a proof may try, unless one is asked for or nothing was found
 
 
-class SearchPlan:
-    def __init__(self, subject: Table | PartEdits, oracle: Oracle, count: int, rng: np.random.Generator) -> None:
-        self.oracle, self._count, self._rng = oracle, count, rng
-        self._table = subject if isinstance(subject, Table) else None
-        #: The table, if many of its variants can go through the model's Pipeline at once.
-        self._batched = self._table if self._table and self._table.index_use.allows_repeats else None
-        self._compiled = compile_model(self._batched, oracle.goal) if self._batched else None
-        self._draft_budget = max(_DRAFTS, oracle.left * 2 // 3)
-        #: The amounts that pruning tries for each number.
-        self._steps = 24
-        self.routes: list[str] = []
+@dataclass(frozen=True)
+class Found:
+    """The answers to show, and the oracle that judged them. One that is proved the nearest comes first."""
 
-    def run(self, prove: bool | None, plausible: bool) -> tuple[np.ndarray, Proof]:
-        """The answers to show. One that is proved the nearest comes first."""
-        table, space = self._table, self.oracle.space
-        if (
-            table
-            and has_gradients(self.oracle.goal.model)
-            and gradient_search(table, self.oracle, self._count, self._rng)
-        ):
-            self.routes.append("gradient descent")
-        self.routes.append("batched search")
-        self._search(self.oracle)
-        self._select()
-        proof = Proof(obstacle="none was asked for") if prove is False else self._prove(bool(prove))
-        rows = self._select(self.oracle.nearest() if proof.route else None)
-        if not (table and plausible) or (typical := table.typical(rows)).all():
-            return rows, proof
-        strict = Oracle(space, self.oracle.goal, self.oracle.predictor, self.oracle.reserve, accept=table.typical)
-        strict(rows)
-        self._search(strict)
-        if not len(strict.hits):  # the unusual answers stand, and are marked
-            return rows, proof
-        if proof.route and not typical[0]:
-            proof = Proof(obstacle="the nearest answer of all is far from every real row; plausible=False shows it")
-        self.oracle = strict
-        return self._select(rows[0] if proof.route and strict(rows[:1], 0)[1][0] else None), proof
+    rows: np.ndarray
+    proof: Proof
+    oracle: Oracle
+    routes: tuple[str, ...]
+    #: The direction in which each part helps overall, where that was looked at.
+    trends: np.ndarray
+
+
+class SearchPlan:
+    """`scorer` asks `compiled`, if there is one. `predictor` always asks the model."""
+
+    def __init__(
+        self,
+        subject: Table | PartEdits,
+        scorer: Scorer,
+        predictor: Predictor,
+        compiled: CompiledModel | None,
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> None:
+        self._scorer, self._predictor, self._compiled, self._settings = scorer, predictor, compiled, settings
+        self._table, self._count, self._rng = subject if isinstance(subject, Table) else None, settings.count, rng
+        self._routes: list[str] = []
+
+    def run(self) -> Found:
+        """Round values are searched for robust answers, and failing that for any."""
+        scorer, table, count = self._scorer, self._table, self._count
+        space, trends = scorer.space, np.zeros(len(scorer.space.origin), int)
+        oracle = Oracle(space, scorer, count, clear=self._settings.margin is not None)
+        if not (table and table.rounded):
+            self._search(oracle)
+            return self._finish(oracle, trends)
+        trends = find_trends(scorer, oracle.left // 8)
+        spare = 0 if self._compiled else oracle.left // 3  # for the search among finer values
+        robust = Oracle(space.one_way(trends), scorer, count + spare, clear=True, stable=True)
+        self._search(robust)
+        if len(robust.hits):
+            robust.reserve = count
+            return self._finish(robust, trends)
+        oracle(scorer.rows(only_reached=True))
+        if len(oracle.hits):
+            return self._finish(oracle, trends, Proof(obstacle="none is sought for a fragile change"))
+        return Found(robust.hits, Proof(), robust, tuple(self._routes), trends)
 
     def _search(self, oracle: Oracle) -> None:
-        """Search the compiled model, if there is one. If the real model rejects its answers, search that."""
-        if self._compiled and not oracle.goal.has_threshold:
-            meter = Predictor(oracle.goal.model, Budget.of(self._draft_budget, 1), "Searching")
-            meter.expect(self._draft_budget)
-            draft = Oracle(oracle.space, oracle.goal, meter, compiled=self._compiled, accept=oracle.accept)
-            Search(draft, self._count, self._rng).run()
-            if len(rows := select(draft, self._count)):
-                nearest = prune(draft, np.array([draft.nearest()]), 24)  # a proof starts from it
-                trials = [neighbours(oracle.space, row) for row in (*rows, *nearest)]
-                oracle.outcomes = {}
-                # A threshold laxer than the likeliest class shows on the drafts that just fall short.
-                checks = [draft.near_misses(_NEAR_MISSES), oracle.space.examples[:VERIFIED]]
-                oracle(np.concatenate([trial[:2] for trial in trials] + trials + checks))
-                if not oracle.goal.has_threshold and all(oracle(trial[:2], 0)[1].any() for trial in trials):
-                    self._steps = 2
-                    return
-        self._steps, oracle.outcomes = 24, None
+        table = self._table
+        if table and has_gradients(oracle.goal.model) and gradient_search(table, oracle, self._count, self._rng):
+            self._routes.append("gradient descent")
+        self._routes.append("batched search")
         Search(oracle, self._count, self._rng).run()
 
-    def _select(self, first: np.ndarray | None = None) -> np.ndarray:
-        return select(self.oracle, self._count, first, self._steps)
+    def _finish(self, oracle: Oracle, trends: np.ndarray, proof: Proof | None = None) -> Found:
+        table, count, prove = self._table, self._count, self._settings.prove
+        rows = select(oracle, count)
+        known = len(oracle.hits)
+        proof = proof or (Proof(obstacle="none was asked for") if prove is False else self._prove(oracle, bool(prove)))
+        first = oracle.nearest() if proof.route else None
+        if len(oracle.hits) > known or (first is not None and (first != rows[0]).any()):
+            rows = select(oracle, count, first)
+        if table and self._settings.plausible and not (typical := table.typical(rows)).all():
+            strict = oracle.like(oracle.scorer, table.typical)
+            strict(rows)
+            Search(strict, count, self._rng).run()
+            if len(strict.hits):  # or else the unusual answers stand, and are marked
+                if proof.route and not typical[0]:
+                    why = "the nearest answer of all is far from every real row; plausible=False shows it"
+                    proof = Proof(obstacle=why)
+                oracle, rows = strict, select(strict, count, rows[0] if proof.route else None)
+        return Found(rows, proof, oracle, tuple(self._routes), trends)
 
-    def _prove(self, requested: bool) -> Proof:
-        oracle = self.oracle
-        proof = by_solver(self._batched, oracle, self._compiled, requested) if self._batched else None
+    def _prove(self, oracle: Oracle, requested: bool) -> Proof:
+        table, proof = self._table, None
+        # The solver knows nothing of small changes, and its answers lie on the edges of leaves.
+        if table and table.data.index_use.allows_repeats and (requested or not oracle.stable):
+            proof = by_solver(table, oracle, self._predictor, self._compiled, requested)
         if proof and proof.route:
             return proof
         affordable = max(0, oracle.left - 4 * self._count)

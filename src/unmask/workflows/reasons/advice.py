@@ -8,11 +8,22 @@ import pandas as pd
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.report.words import cell_text
-from unmask.workflows.counterfactuals.api import counterfactuals
+from unmask.workflows.counterfactuals.api import counterfactuals_many
+from unmask.workflows.counterfactuals.column_limits import listed
 from unmask.workflows.counterfactuals.result import Change
-from unmask.workflows.counterfactuals.table import listed
 
-_LIMITS = ("fixed", "ranges", "increase_only", "decrease_only", "costs", "max_changes", "confidence", "budget")
+_LIMITS = (
+    "fixed",
+    "ranges",
+    "increase_only",
+    "decrease_only",
+    "costs",
+    "max_changes",
+    "confidence",
+    "margin",
+    "derived",
+    "budget",
+)
 
 
 def advice_limits(advice: bool | Mapping[str, Any], barred: list[Any]) -> dict[str, Any] | None:
@@ -27,8 +38,8 @@ def advice_limits(advice: bool | Mapping[str, Any], barred: list[Any]) -> dict[s
 
 def advise(model: Model, rows: pd.DataFrame, data: pd.DataFrame, limits: dict[str, Any]) -> list[str | None]:
     """For each row, the nearest changes that the model confirms, or None if none were found."""
-    results = [counterfactuals(model, rows.iloc[[row]], data, count=1, **limits) for row in range(len(rows))]
-    return ["; ".join(map(_sentence, result.options[0].changes)) if result.options else None for result in results]
+    results = counterfactuals_many(model, rows, data, count=1, **limits) if len(rows) else ()
+    return ["; ".join(map(_sentence, item.options[0].changes)) if item and item.found else None for item in results]
 
 
 def _sentence(change: Change) -> str:

@@ -14,7 +14,7 @@ from unmask.inputs.array.conversion import without_torch
 from unmask.inputs.table.matching import as_frame
 from unmask.models.wrap import wrap, wrap_for
 from unmask.readers.table import has_column
-from unmask.workflows.counterfactuals.table import listed
+from unmask.workflows.counterfactuals.column_limits import listed
 from unmask.workflows.explain_many.job import CHECKED
 from unmask.workflows.reasons.policy import Options, make_policy
 from unmask.workflows.reasons.reasoner import Reasoner

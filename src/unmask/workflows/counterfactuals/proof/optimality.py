@@ -6,7 +6,9 @@ from typing import cast
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.predictor import Predictor
 from unmask.core.protocols import structure_of
+from unmask.core.readout import class_probabilities
 from unmask.core.structure import StructureError, Sum
 from unmask.numerics.trees.ensemble import Ensemble
 from unmask.workflows.counterfactuals.compiled_model import CompiledModel
@@ -43,13 +45,17 @@ def by_enumeration(oracle: Oracle, most: int) -> Proof:
     if rows is None or len(rows) > min(most, oracle.left):
         return Proof(obstacle="there are too many inputs to try them all within the budget")
     oracle(rows)
+    if not oracle.knows(rows).all():
+        return Proof(obstacle="the budget ran out")
     return Proof("trying every nearer input")
 
 
-def by_solver(table: Table, oracle: Oracle, compiled: CompiledModel | None, requested: bool) -> Proof | None:
-    """None for a model that is no sum of trees, or does not choose its likeliest class."""
+def by_solver(
+    table: Table, oracle: Oracle, predictor: Predictor, compiled: CompiledModel | None, requested: bool
+) -> Proof | None:
+    """None for a model that is no sum of trees, or that chooses its class by an unknown rule."""
     goal, structure = oracle.goal, structure_of(oracle.goal.model)
-    if not callable(structure) or goal.model.inner_scale or goal.has_threshold or goal.kind == "multi-label":
+    if not callable(structure) or goal.model.inner_scale or goal.has_own_rule or goal.kind == "multi-label":
         return None
     one_score = not goal.span and (goal.width == 1 or (goal.width == 2 and goal.model.margins is not None))
     axes = np.array([[0.0], [1.0]]) if one_score else np.eye(goal.width)
@@ -59,25 +65,27 @@ def by_solver(table: Table, oracle: Oracle, compiled: CompiledModel | None, requ
         wanted = [i for i in range(len(axes)) if (i == goal.index) != goal.away]
         if len(wanted) * (len(axes) - 1) > _MOST_CLASS_PAIRS or (goal.confidence and (one_score or goal.model.margins)):
             raise StructureError("the solver takes neither this many classes nor a booster's confidence")
+        lead = oracle.clearance + goal.line
+        if lead and not goal.span and (goal.kind != "probability" or (one_score and not goal.model.margins)):
+            raise StructureError("the solver takes no margin or cut-off on this model's scores")
         for label in wanted:
-            conditions = [
-                (axes[label] - axes[other], 0.0, other < label) for other in range(len(axes)) if other != label
-            ]
+            conditions = []
+            for other in (other for other in range(len(axes)) if other != label):
+                least = 0.0 if other in wanted else lead
+                if goal.model.margins:
+                    conditions.append((axes[label] - axes[other], least, other < label and not oracle.clearance))
+                else:
+                    conditions.append((axes[label] - np.exp(least) * axes[other], 0.0, other < label and not least))
             if goal.span:
-                ends = (axes[label], goal.span[0], False), (-axes[label], -goal.span[1], False)
+                ends = (axes[label], goal.span[0] + lead, False), (-axes[label], lead - goal.span[1], False)
                 conditions = [end for end in ends if np.isfinite(end[1])]
             if goal.confidence:
                 conditions.append((axes[label], goal.confidence, False))
-            _solve(
-                table,
-                oracle,
-                [_Condition(structure(condition[0]), *condition) for condition in conditions],
-                compiled,
-                requested,
-            )
+            stated = [_Condition(structure(condition[0]), *condition) for condition in conditions]
+            _solve(table, oracle, predictor, stated, compiled, requested)
     except StructureError as reason:
         return Proof(obstacle=str(reason))
-    if goal.has_threshold:  # the solver's own answers may have shown it
+    if goal.has_own_rule:  # the solver's own answers may have shown it
         return None
     return Proof("an integer program over the trees")
 
@@ -96,17 +104,19 @@ class _Condition:
         return cast(Ensemble, self.total.terms)
 
 
-def _verify(table: Table, oracle: Oracle, conditions: list[_Condition], compiled: CompiledModel | None) -> None:
+def _verify(table: Table, oracle: Oracle, predictor: Predictor, conditions: list[_Condition]) -> None:
     """A proof about the trees holds for the model only if they add up to its outputs."""
-    rows = table.space.examples[:VERIFIED]
-    outcomes = oracle.recall(rows)
-    if compiled and outcomes and compiled.agrees(rows, np.array([outcome.outputs for outcome in outcomes])):
-        return
-    rows = np.vstack([table.space.origin, oracle.hits[:7], rows])
-    if oracle.left < 2 * len(rows):
+    goal, rows = oracle.goal, np.vstack([table.space.origin, oracle.hits[:7], table.space.examples[:VERIFIED]])
+    if predictor.budget.left < 4 * len(rows):
         raise StructureError("the budget ran out")
-    model, cells = oracle.goal.model, conditions[0].total.encode(table.frame(rows))
-    outputs = oracle.predictor.outputs(table.frame(rows), len(rows), predict=model.margins)
+    cells = conditions[0].total.encode(table.frame(rows))
+    outputs = predictor.outputs(table.frame(rows), len(rows), predict=goal.model.margins)
+    if goal.model.margins and any(condition.least for condition in conditions):
+        probabilities = predictor.outputs(table.frame(rows), len(rows))
+        if not np.allclose(
+            class_probabilities(outputs, "logits"), class_probabilities(probabilities, "probability"), atol=1e-5
+        ):
+            raise StructureError("the sum of the trees is not the model's log-odds")
     for condition in conditions:
         total = condition.total
         error = np.abs(total.intercept + total.terms.predict(cells) - outputs @ condition.weights).max()
@@ -115,19 +125,32 @@ def _verify(table: Table, oracle: Oracle, conditions: list[_Condition], compiled
 
 
 def _solve(
-    table: Table, oracle: Oracle, conditions: list[_Condition], compiled: CompiledModel | None, requested: bool
+    table: Table,
+    oracle: Oracle,
+    predictor: Predictor,
+    conditions: list[_Condition],
+    compiled: CompiledModel | None,
+    requested: bool,
 ) -> None:
-    space, bound, (most_leaves, most_nodes), total = table.space, _bound(oracle), EFFORT[requested], conditions[0].total
+    space, bound, (most_leaves, most_nodes), total = (
+        oracle.space,
+        _bound(oracle),
+        EFFORT[requested],
+        conditions[0].total,
+    )
     if bound < space.distance(space.origin):
         return
     progress.report("Proving the nearest answer", 0, None)
     roots = np.unique(np.concatenate([condition.trees.roots for condition in conditions])).tolist()
-    for parts in state_refinements(table, total, bound, compiled.encoding if compiled else None):
+    for parts in state_refinements(
+        table, space, total, bound, compiled.encodings.get(total.encode) if compiled else None
+    ):
         program = Program(conditions[0].trees.nodes, parts, bound, space.max_changes)
         if not all(program.add_tree(root, most_leaves) for root in roots):
             more = "" if requested else "; prove=True (--prove) raises that limit"
             raise StructureError(f"over {most_leaves:,} of the trees' leaves are within reach{more}")
-    _verify(table, oracle, conditions, compiled)
+    if not compiled or (oracle.goal.model.margins and any(condition.least for condition in conditions)):
+        _verify(table, oracle, predictor, conditions)  # a draft is verified as a whole
     constraints = [
         Constraint(condition.trees.leaves, condition.least - condition.total.intercept, condition.strict)
         for condition in conditions
@@ -140,4 +163,6 @@ def _solve(
         if confirmed:
             return
         constraints = [replace(constraint, strict=True) for constraint in constraints]
+    if oracle.stable:
+        raise StructureError("the solver's answer does not survive a small change")
     raise StructureError("the model did not confirm the solver's answer")

@@ -7,7 +7,7 @@ import numpy as np
 
 from unmask.core.structure import Sum
 from unmask.numerics.trees.ensemble import Ensemble
-from unmask.workflows.counterfactuals.candidates import fractions
+from unmask.workflows.counterfactuals.candidates import Space, fractions
 from unmask.workflows.counterfactuals.compiled_model import Encoding, columns_by_part, encode_domains
 from unmask.workflows.counterfactuals.proof.integer_program import States
 from unmask.workflows.counterfactuals.table import Table
@@ -15,14 +15,17 @@ from unmask.workflows.counterfactuals.table import Table
 _COARSE = 256  # a longer domain is read at this many levels, and then more closely wherever two neighbours differ
 
 
-def state_refinements(table: Table, total: Sum, bound: float, encoding: Encoding | None) -> Iterator[list[States]]:
+def state_refinements(
+    table: Table, space: Space, total: Sum, bound: float, encoding: Encoding | None
+) -> Iterator[list[States]]:
     """The states within `bound`, each named by its cheapest level. The last reading is exact.
 
     The quick encoding comes first: it shows whether the program is small enough, and where to look closely.
     """
-    space, columns, nodes = table.space, columns_by_part(table, total), cast(Ensemble, total.terms).nodes
+    columns, nodes = columns_by_part(table, total), cast(Ensemble, total.terms).nodes
     slack, inner = bound - space.distance(space.origin), np.flatnonzero(nodes.children[:, 0] >= 0)
     reach = [np.flatnonzero(domain.costs <= slack + domain.costs[domain.origin]) for domain in space.domains]
+    reach = [space.within(part, levels) for part, levels in enumerate(reach)]
     tested = nodes.column[inner].astype(np.min_scalar_type(len(total.sources)))  # small integers sort far faster
     ends = np.cumsum(np.bincount(tested, minlength=len(total.sources)))
     thresholds = np.split(nodes.threshold[inner[np.argsort(tested, kind="stable")]], ends)
@@ -65,7 +68,7 @@ def state_refinements(table: Table, total: Sum, bound: float, encoding: Encoding
     expected, refined = bins_by_part, picks
     while True:
         picks, refined = refined, list(refined)
-        cells = encode_domains(table, total, picks)
+        (cells,) = encode_domains([table], total, [picks])
         bins_by_part = [binned(part, values) for part, values in enumerate(cells)]
         for part in long:
             refined[part] = _refine(reach[part], picks[part], cells[part], _edges(bins_by_part[part]))

@@ -1,0 +1,196 @@
+"""Columns that are computed from others, such as totals, differences and ratios: declared, or noticed in the data."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import InputError, listing
+from unmask.core.schema import fold_name
+
+_MOST_COLUMNS, _MOST_FACTORS = 200, 64  # of numbers, among which sums and products are sought
+_FEWEST_ROWS, _SAMPLE = 20, 500
+_FEWEST_VALUES = 12  # in a column, to believe a product that holds only after rounding
+_MOST_DECIMALS, _TOLERANCE = 7, 1e-6
+_DECLARED_SHARE = 0.9  # of the data's rows, on which a declared formula must hold
+_PRODUCTS: dict[str, Callable[[Any, Any], Any]] = {
+    "{} / {}": np.divide,
+    "100 * {} / {}": lambda a, b: 100 * a / b,
+    "{} * {}": np.multiply,
+}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The column at `place` is `compute(rows)`, rounded to the data's decimals if it has few."""
+
+    place: int
+    text: str
+    compute: Callable[[pd.DataFrame], Any]
+    decimals: int | None
+
+    def __call__(self, rows: pd.DataFrame) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            values = _floats(pd.Series(self.compute(rows)))
+            return values if self.decimals is None else values.round(self.decimals)
+
+    def holds(self, rows: pd.DataFrame) -> np.ndarray:
+        """Whether it gives the column's value, for each row in which both are numbers."""
+        with np.errstate(all="ignore"):
+            values, computed = _floats(rows.iloc[:, self.place]), _floats(pd.Series(self.compute(rows)))
+            return _matches(computed, values, self.decimals)[np.isfinite(values + computed)]
+
+
+def _floats(column: Any) -> np.ndarray:
+    return column.to_numpy(float, na_value=np.nan)
+
+
+def _matches(computed: np.ndarray, values: np.ndarray, decimals: int | None) -> np.ndarray:
+    size = np.abs(values[np.isfinite(values)]).mean() if decimals is None and np.isfinite(values).any() else 0
+    rounding = 0 if decimals is None else 0.5 * 10.0**-decimals
+    return np.abs(computed - values) <= rounding + _TOLERANCE * (np.abs(values) + size)
+
+
+def _decimals(column: pd.Series) -> int | None:
+    """The fewest decimals that the column's values need; None if they are not rounded."""
+    if column.dtype.kind != "f":
+        return 0
+    values, tolerance = _floats(column), 1e-7 if getattr(column.dtype, "itemsize", 8) < 8 else 1e-13
+    values = values[np.isfinite(values)]
+    exact = (d for d in range(_MOST_DECIMALS) if (np.abs(values.round(d) - values) <= tolerance * np.abs(values)).all())
+    return next(exact, None)
+
+
+def declared_formulas(
+    table: pd.DataFrame, size: int, numeric: dict[int, int], declared: Mapping[Any, Any]
+) -> dict[int, Formula]:
+    """The user's formulas by part, tested on the `size` rows of data. `numeric` gives each number's place."""
+    if not isinstance(declared, Mapping):
+        raise InputError(f'derived is a dict such as {{"total": "rent + bills"}}, or False, not {declared!r:.80}.')
+    parts = {fold_name(table.columns[place]): part for part, place in numeric.items()}
+    parts |= {table.columns[place]: part for part, place in numeric.items()}
+    formulas = {}
+    for name, given in declared.items():
+        if (part := parts.get(name, parts.get(fold_name(name)))) is None:
+            raise InputError(
+                f"derived names {listing([name])}, which is no single column of numbers that the model reads. Those "
+                f"are {listing(table.columns[list(numeric.values())], 20)}. Categories move together through parts."
+            )
+        text = given if isinstance(given, str) else "a function of the row"
+        compute = partial(pd.DataFrame.eval, expr=given) if isinstance(given, str) else given
+        formula = Formula(numeric[part], text, compute, _decimals(table.iloc[:size, numeric[part]]))
+        try:
+            holds = formula.holds(table.iloc[:size].copy())
+        except Exception as error:
+            raise InputError(
+                f"The formula for {listing([name])} failed ({type(error).__name__}: {error!s:.200}). Give a function "
+                "from a DataFrame to the column, or an expression with `backticks` around names that have spaces."
+            ) from error
+        if not len(holds) or holds.mean() < _DECLARED_SHARE:
+            raise InputError(
+                f"{listing([name])} equals {text} in only {holds.sum():,} of the data's {size:,} rows. "
+                "Correct the formula."
+            )
+        formulas[part] = formula
+    return formulas
+
+
+def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed: set[int]) -> dict[int, Formula]:
+    """Sums with whole weights, ratios and products that hold in every row of the data. Sources come first.
+
+    Of the columns that one equation ties, the derived one is not `fixed`, has the most decimals, and comes last.
+    """
+    if not 2 <= len(numeric) <= _MOST_COLUMNS:
+        return {}
+    data = table.iloc[:size]
+    series = {part: data.iloc[:, place] for part, place in numeric.items()}
+    values = np.column_stack([_floats(column) for column in series.values()])
+    usable = np.isfinite(values).mean(axis=0) > 0.5
+    values = values[np.isfinite(values[:, usable]).all(axis=1)]
+    values = values[:: len(values) // _SAMPLE + 1]
+    sample = {part: cells for part, cells, ok in zip(series, values.T, usable, strict=True) if ok}
+    sample = {part: cells for part, cells in sample.items() if len(np.unique(cells)) > 2}
+    if len(sample) < 2 or len(values) < _FEWEST_ROWS + len(sample):
+        return {}
+    decimals = {part: _decimals(series[part]) for part in sample}
+    order = sorted(sample, key=lambda p: (p not in fixed, decimals[p] is None, decimals[p] or 0, p))
+    formulas: dict[int, Formula] = {}
+    sources: dict[int, list[int]] = {}
+    for part, inputs, template, function in (*_sums(sample, order), *_products(sample, order, decimals)):
+        places = [numeric[source] for source in inputs]
+        text = template.format(*(f"x{name}" if isinstance(name, int) else name for name in table.columns[places]))
+        formula = Formula(numeric[part], text, partial(_apply, function, places), decimals[part])
+        tied = {part, *inputs}
+        if part in formulas or any(tied == {other, *used} for other, used in sources.items()):
+            continue
+        if formula.holds(data).all() and _is_acyclic(sources | {part: inputs}):
+            formulas[part], sources[part] = formula, inputs
+    return {part: formulas[part] for part in TopologicalSorter(sources).static_order() if part in formulas}
+
+
+_Candidate = tuple[int, list[int], str, Callable[..., Any]]
+
+
+def _apply(function: Callable[..., Any], places: list[int], rows: pd.DataFrame) -> Any:
+    return function(*(_floats(rows.iloc[:, place]) for place in places))
+
+
+def _is_acyclic(sources: dict[int, list[int]]) -> bool:
+    try:
+        TopologicalSorter(sources).prepare()
+    except CycleError:
+        return False
+    return True
+
+
+def _sums(sample: dict[int, np.ndarray], order: list[int]) -> Iterator[_Candidate]:
+    """Each column that is a sum of earlier ones, with whole weights or their inverses, and perhaps a constant."""
+    values = np.column_stack([sample[part] for part in order])
+    means, scales = values.mean(axis=0), values.std(axis=0)
+    centred = (values - means) / scales / np.sqrt(len(values))
+    gram, independent = centred.T @ centred, [0]
+    if np.linalg.eigvalsh(gram)[0] > _TOLERANCE:
+        return
+    for column in range(1, len(order)):
+        fitted = np.linalg.solve(gram[np.ix_(independent, independent)], gram[independent, column])
+        if 1 - fitted @ gram[independent, column] > _TOLERANCE:
+            independent.append(column)
+            continue
+        used = np.array(independent)[np.abs(fitted) > 1e-3]
+        weights = fitted[np.abs(fitted) > 1e-3] * scales[column] / scales[used]
+        weights = np.where(np.abs(weights) > 0.75, weights.round(), 1 / np.maximum(np.abs(1 / weights).round(), 1))
+        weights = np.copysign(weights, fitted[np.abs(fitted) > 1e-3])
+        constant = float(np.round(means[column] - weights @ means[used]))
+        terms = [f"{'-' if w < 0 else '+'} {_term(abs(w))}" for w in weights]
+        terms += [f"{'-' if constant < 0 else '+'} {abs(constant):g}"] if constant else []
+        template = " ".join(terms).removeprefix("+ ")
+        yield order[column], [order[i] for i in used], template, partial(_weighted_sum, weights, constant)
+
+
+def _term(weight: float) -> str:
+    return "{}" if weight == 1 else f"{weight:g} * {{}}" if weight > 1 else f"{{}} / {1 / weight:g}"
+
+
+def _weighted_sum(weights: np.ndarray, constant: float, *columns: np.ndarray) -> np.ndarray:
+    return weights @ np.array(columns) + constant
+
+
+def _products(sample: dict[int, np.ndarray], order: list[int], decimals: dict[int, Any]) -> Iterator[_Candidate]:
+    """Each column that is the ratio or product of two others on a few rows. The likeliest to be derived come first."""
+    if not 3 <= len(order) <= _MOST_FACTORS:
+        return
+    values = np.array([sample[part] for part in order])
+    values = values[:, np.argsort(-np.count_nonzero(values, axis=0), kind="stable")[:8]]
+    with np.errstate(all="ignore"):
+        results = {template: function(values[:, None], values) for template, function in _PRODUCTS.items()}
+    for column, part in reversed(list(enumerate(order))):
+        if len(np.unique(sample[part])) <= _FEWEST_VALUES:
+            continue
+        for template, computed in results.items():
+            for pair in np.argwhere(_matches(computed, values[column], decimals[part]).all(axis=2)).tolist():
+                if column not in pair:
+                    yield part, [order[i] for i in pair], template, _PRODUCTS[template]
