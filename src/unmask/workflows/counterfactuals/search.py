@@ -7,6 +7,7 @@ from unmask.workflows.counterfactuals.oracle import Oracle
 from unmask.workflows.counterfactuals.pruning import diverse_best, prune
 
 _BEAM_DEPTH = 8  # moves that the beam adds; stacking and real rows reach further
+_PATIENCE = 4  # penalties for each move: answers that rank worse than this do not stop the beam
 _EXCHANGES = 3
 _FEW = 5  # removals; where more are needed, single ones say little about which
 
@@ -115,10 +116,10 @@ class Search:
         width = int(np.clip(2 * self._unit // len(gains), 3, 16))
         promising = np.argsort(-gains, kind="stable")[: max(64, 4 * self._unit // width)]
         bound = np.inf
-        for _ in range(min(_BEAM_DEPTH, space.max_changes - 1)):
+        for depth in range(1, min(_BEAM_DEPTH + 1, space.max_changes)):
             best = diverse_best(space, self.oracle.hits, self.count + 1)
             before, bound = bound, self._bound(best)
-            if space.penalty and before <= bound < np.inf:  # one more move did not pay its penalty
+            if space.penalty and before <= bound < _PATIENCE * depth * space.penalty:  # one more move did not pay
                 return
             usable = np.isfinite(margins) & (space.rank(rows) + space.penalty < bound)
             rows, margins = rows[usable], margins[usable]
