@@ -55,14 +55,17 @@ def sum_leaves(nodes: Nodes, roots: np.ndarray, leaves: np.ndarray, cells: np.nd
     children, column, threshold, missing_left, categories, goes_left, _ = nodes
     for tree in range(len(roots)):
         for row in range(len(totals)):
-            node = roots[tree]
+            node = np.uint32(roots[tree])  # unsigned, so that no index is tested for being negative
             while children[node, 0] >= 0:
-                cell, start, stop = cells[column[node], row], categories[node, 0], categories[node, 1]
+                cell, start, stop = cells[np.uint32(column[node]), row], categories[node, 0], categories[node, 1]
+                if start == stop and cell <= threshold[node]:  # as a jump, the processor can run ahead on a guess
+                    node = np.uint32(children[node, 0])
+                    continue
                 if start == stop:
                     right = number_goes_right(cell, threshold[node], missing_left[node])
                 else:
                     right = category_goes_right(cell, goes_left, start, stop, missing_left[node])
-                node = children[node, int(right)]
+                node = np.uint32(children[node, np.uint8(right)])
             totals[row] += leaves[node]
 
 
