@@ -20,6 +20,8 @@ class Attribution:
     exact: bool = False
     #: Whether the Question now knows the score of every subset.
     enumerated: bool = field(default=False, kw_only=True)
+    #: Whether the values came from the model's trees or terms, which may then answer the check too.
+    structural: bool = field(default=False, kw_only=True)
     #: Whether base + sum(values) is meant to equal the output.
     additive: bool = False
     settings: dict[str, Any] = field(default_factory=dict)

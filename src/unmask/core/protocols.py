@@ -197,6 +197,11 @@ def structure_of(model: Model) -> Structure | StructureError | None:
     return extracted.structure if isinstance(extracted, Extracted) else extracted
 
 
+def is_structured(model: Model) -> bool:
+    """Whether the model is of a family that has trees or linear terms, readable or not."""
+    return isinstance(model, Structured) and model.extracted is not None
+
+
 def compiled_of(model: Model) -> Compiled | StructureError | None:
     return model.compiled if isinstance(model, Structured) else None
 

@@ -1,6 +1,6 @@
 """A Question is a Predictor, parts and a target: masks in, scores out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -62,6 +62,9 @@ class Question:
         self.check_subsets = np.zeros((0, self.size), dtype=bool), np.zeros(0)
         #: Whether the outputs alone tell the answer, so that `keeps_answer` is free for masks that have been scored.
         self.knows_answers = self.references == 1 and not (model.decide or isinstance(model, Decoding))
+        #: From masks and references to the outputs of a verified, compiled copy of the model. It takes no calls.
+        self.compiled: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+        self._compiled_evaluations = 0
         self._known: dict[tuple[bytes, bool], float] = {}
         self._kept: dict[tuple[bytes, bool], bool] = {}
         self._asked: dict[bytes, float | None] = {}
@@ -70,13 +73,21 @@ class Question:
     def budget(self) -> Budget:
         return self.predictor.budget
 
+    @property
+    def evaluations(self) -> int:
+        """The inputs that the model or its compiled copy has answered."""
+        return self.budget.spent + self._compiled_evaluations
+
+    def differs(self, references: np.ndarray) -> np.ndarray:
+        return self.parts.differs(references)
+
     def grouped(self, groups: np.ndarray) -> "Question":
         """The same question about groups of parts, on the same budget and in full precision. See `GroupedParts`."""
         other = copy(self)
         other.parts = GroupedParts(self.parts, groups)
         other.size = len(other.parts.labels)
         other._known, other._kept, other._asked = {}, {}, {}
-        other._spot_checked, other.low_precision_error = True, None
+        other._spot_checked, other.low_precision_error, other.compiled = True, None, None
         return other
 
     def scores(
@@ -99,6 +110,8 @@ class Question:
 
     def paired_scores(self, masks: np.ndarray, references: np.ndarray, low_precision: bool = False) -> np.ndarray:
         """The score of masks[i] against references[i]. No input is passed to the model twice."""
+        if self.compiled:
+            return self.read(self._compiled_outputs(masks, references))
         low_precision = low_precision and self._trust_low_precision(masks, references)
         keys, touched = self._identify(masks, references, low_precision)
         if len(self._known) * (self.size // 8 + 200) > _CACHE_BYTES:
@@ -119,13 +132,20 @@ class Question:
 
     def price(self, masks: np.ndarray, references: np.ndarray) -> int:
         """The calls that it would take to score these masks against these references."""
+        if self.compiled:
+            return 0
         keys, touched = self._identify(*_crossed(masks, references), False)
         return len(uncached(keys, self._known, np.flatnonzero(touched).tolist()))
 
-    def keeps_answer(self, masks: np.ndarray, references: np.ndarray) -> np.ndarray:
-        """For each mask, the share of the references with which the model still gives its answer."""
+    def keeps_answer(self, masks: np.ndarray, references: np.ndarray, draft: bool = False) -> np.ndarray:
+        """For each mask, the share of the references with which the model still gives its answer.
+
+        A `draft` may come from the compiled copy, which does not know the model's own rule for choosing a class.
+        """
         shape = len(masks), len(references)
         masks, references = _crossed(masks, references)
+        if draft and self.compiled:
+            return self.answer.agrees_with(self._compiled_outputs(masks, references)).reshape(shape).mean(axis=1)
         keys, touched = self._identify(masks, references, False)
         asked = touched | isinstance(self.model, Decoding)  # a given text need not be the model's own answer
         new = uncached(keys, self._kept, np.flatnonzero(asked).tolist())
@@ -138,6 +158,11 @@ class Question:
         kept = self.predictor.in_batches(np.arange(len(rows)), self.batch_size(), ask)
         self._kept.update(zip(new, kept.astype(bool).tolist(), strict=True))
         return np.array([self._kept.get(key, True) for key in keys]).reshape(shape).mean(axis=1)
+
+    def _compiled_outputs(self, masks: np.ndarray, references: np.ndarray) -> np.ndarray:
+        assert self.compiled
+        self._compiled_evaluations += len(masks)
+        return self.compiled(masks, references)
 
     def _identify(
         self, masks: np.ndarray, references: np.ndarray, low_precision: bool
@@ -176,7 +201,7 @@ class Question:
         """Ask again about the untouched input and some others, in other batches, as far as the budget allows."""
         fewest = _FEWEST_OF_FUNCTION if self.model.runs_user_code and not self.model.is_network else 2
         count = min(self.budget.left, int(np.clip(self.budget.usual // _MOST_REPEATS, fewest, _MOST_REPEATS)))
-        if self.noise is not None or count < 2:
+        if self.noise is not None or count < 2 or self.compiled:  # a noisy model would not have matched its copy
             return self.noise or Noise()
         masks, references, scores = self._answered
         masks = np.vstack([np.ones(self.size, dtype=bool), masks])

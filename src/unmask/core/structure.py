@@ -9,6 +9,8 @@ import pandas as pd
 
 #: Called with the share of the work that is done, on the caller's thread, while any others work on.
 Tick = Callable[[float], None]
+#: From masks of players and, for each mask, the background row that fills the others, to the terms' sums.
+Mixtures = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class StructureError(Exception):
@@ -35,6 +37,8 @@ class Terms(Protocol):
 
     def prepare(self, owners: np.ndarray, players: int, background: np.ndarray | None) -> PreparedTerms:
         """Do once all the work of `shapley` that does not depend on the inputs."""
+
+    def mixtures(self, owners: np.ndarray, row: np.ndarray, background: np.ndarray) -> Mixtures: ...
 
     def shapley(
         self,
@@ -69,6 +73,14 @@ class Sum:
     sources: list[frozenset[int]]
     #: The relative rounding error of the model's own arithmetic.
     precision: float
+
+    def owners(self, column_owners: np.ndarray) -> np.ndarray:
+        """The player of each encoded column, given that of each column of the table."""
+        owner = column_owners.tolist()
+        players = [{owner[column] for column in source} or {0} for source in self.sources]
+        if any(len(candidates) > 1 for candidates in players):
+            raise StructureError("a step before it mixes several columns into one")
+        return np.array([min(candidates) for candidates in players], dtype=np.int64)
 
 
 #: From a weight for each of a model's outputs to their weighted sum. The outputs are its margins, if it has any.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from unmask.core.game import Game
 from unmask.core.question import Question
 from unmask.numerics.subsets import random_subsets
 
@@ -14,7 +15,7 @@ def plan_references(question: Question, each: int, rng: np.random.Generator) -> 
     return references
 
 
-def sample_note(question: Question, references: np.ndarray, errors: bool = True) -> tuple[str, ...]:
+def sample_note(question: Game, references: np.ndarray, errors: bool = True) -> tuple[str, ...]:
     if len(references) == question.references:
         return ()
     return (

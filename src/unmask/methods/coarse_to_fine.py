@@ -147,7 +147,8 @@ def _as_small_game(question: Question, search: _Search, calls: int, rng: np.rand
     if small.size > _MOST_PLAYERS or calls < fewest_calls(small):
         return None
     calls = min(calls, question.references * max(512, 8 * small.size))
-    game = enumerate_subsets(small, False) if enumeration_calls(small.parts) <= calls else sample(small, calls, rng)
+    small.predictor.expect(int(min(needed := enumeration_calls(small), calls)))
+    game = enumerate_subsets(small, False) if needed <= calls else sample(small, calls, rng)
     assert game.errors is not None
     values, errors = game.values[owners], game.errors[owners]
     if rest.any():

@@ -27,6 +27,12 @@ class Additive:
         owned = csr_array((np.ones(len(owners)), (owners, np.arange(len(owners)))), (players, len(owners)))
         return partial(_values, owned, background.mean(axis=1, keepdims=True))
 
+    def mixtures(self, owners: np.ndarray, row: np.ndarray, background: np.ndarray) -> Callable[..., np.ndarray]:
+        gains = np.zeros((owners.max(initial=0) + 1, background.shape[1]))
+        np.add.at(gains, owners, row[:, None] - background)
+        totals, by_row = background.sum(axis=0), np.ascontiguousarray(gains.T)
+        return lambda masks, rows: totals[rows] + np.einsum("ij,ij->i", masks[:, : len(gains)], by_row[rows])
+
     def shapley(self, owners: np.ndarray, players: int, inputs: np.ndarray, background: Any, *_: Any) -> np.ndarray:
         return self.prepare(owners, players, background)(inputs)
 

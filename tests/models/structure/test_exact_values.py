@@ -272,7 +272,6 @@ class Doubled(ensemble.RandomForestRegressor):
         (make_pipeline(SimpleImputer(), PCA(3), tree.DecisionTreeRegressor()), {}, "mixes several columns"),
         (make_pipeline(KNNImputer(), tree.DecisionTreeRegressor()), {}, "mixes several columns"),
         (lightgbm.LGBMRegressor(n_estimators=3, linear_tree=True, verbose=-1), {}, "linear models"),
-        (xgboost.XGBClassifier(n_estimators=3), {"scale": "probability"}, "do not add up on the probability scale"),
     ],
 )
 def test_what_cannot_be_verified_is_asked_and_the_result_says_so(model, options, cause):

@@ -8,7 +8,7 @@ from scipy.special import comb
 from unmask.core.attribution import Attribution
 from unmask.core.errors import InputError
 from unmask.core.parts import NEEDS_BACKGROUND
-from unmask.core.protocols import structure_of
+from unmask.core.protocols import is_structured
 from unmask.core.question import Question
 from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
@@ -42,7 +42,7 @@ class Shapley:
     def __call__(self, question: Question, rng: np.random.Generator) -> Attribution:
         notes: tuple[str, ...] = ()
         try:
-            if not self.black_box and structure_of(question.model) is not None:
+            if not self.black_box and is_structured(question.model):
                 return solve(question, rng, thread_count()).attribution(question, self.interactions)
         except StructureError as reason:
             notes = (black_box_note(reason),)
@@ -53,11 +53,10 @@ class Shapley:
 
     def _from_predictions(self, question: Question, rng: np.random.Generator) -> Attribution:
         budget = question.budget
-        if budget.affords(question.references) and budget.affords(enumeration_calls(question.parts)):
+        if self.interactions or (budget.affords(question.references) and budget.affords(enumeration_calls(question))):
+            budget.need(calls := int(enumeration_calls(question)))
+            question.predictor.expect(calls)
             return enumerate_subsets(question, self.interactions)
-        if self.interactions:
-            budget.need(int(enumeration_calls(question.parts)))
-            return enumerate_subsets(question, True)
         enough = question.references * max(512, 8 * question.size)
         return sample(question, budget.plan(fewest_calls(question), enough), rng)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
 from functools import cache
 from hashlib import sha256
 
@@ -15,6 +16,7 @@ from unmask.core.errors import InputError
 from unmask.core.protocols import Structured, capability, structure_of
 from unmask.core.question import Question
 from unmask.core.structure import PreparedTerms, StructureError, Sum
+from unmask.methods.shapley.compiled import CompiledSolver, Estimates
 
 MAX_INTERACTIONS = 500_000_000
 _CELLS = 2**24  # that are encoded at once
@@ -29,16 +31,16 @@ def black_box_note(reason: StructureError) -> str:
     return f"The values could not be worked out from the inside of the model, as {reason}; it was asked instead."
 
 
-def solve(question: Question, rng: np.random.Generator, threads: int = 1) -> "Solver":
+def solve(question: Question, rng: np.random.Generator, threads: int = 1) -> "Solver | CompiledSolver":
     """A solver for the question's model and background. Raises StructureError if the structure cannot be used."""
     model, answer, structure = question.model, question.answer, structure_of(question.model)
-    if not callable(structure) or question.parts.owners is None:
+    if isinstance(structure, StructureError) or question.parts.owners is None:
         raise StructureError(str(structure or "it is not a sum"))
     if question.parts.index is not None:
         raise StructureError("a step before it reads the index")
     on_margins = model.margins is None or answer.predict is model.margins
-    if not (on_margins and answer.readout.is_linear(answer.outputs)):
-        raise StructureError(f"its parts do not add up on the {answer.readout.scale} scale")
+    if not (structure and on_margins and answer.readout.is_linear(answer.outputs)):
+        return CompiledSolver(question)
     return Solver(question, structure(answer.readout.gradient(answer.outputs)[0]), question.parts.owners, rng, threads)
 
 
@@ -49,12 +51,8 @@ class Solver:
         self, question: Question, model_sum: Sum, owners: np.ndarray, rng: np.random.Generator, threads: int
     ) -> None:
         self._model, self._sum, self._threads, self._size = question.model, model_sum, threads, question.size
-        owner = owners.tolist()
-        players = [{owner[column] for column in source} or {0} for source in model_sum.sources]
-        if any(len(candidates) > 1 for candidates in players):
-            raise StructureError("a step before it mixes several columns into one")
-        self._owners = np.array([min(candidates) for candidates in players], dtype=np.int64)
-        self._step = max(256, _CELLS // max(len(players), len(owners)))
+        self._owners = model_sum.owners(owners)
+        self._step = max(256, _CELLS // max(len(self._owners), len(owners)))
         self.terms = model_sum.terms.size()
 
         self._background, self._references = None, question.references
@@ -131,6 +129,9 @@ class Solver:
         )
         return values
 
+    def estimates(self, rows: pd.DataFrame, scores: Callable[[], np.ndarray], interactions: bool = False) -> Estimates:
+        return Estimates(self.values(rows, scores), None, self.interactions(rows) if interactions else None)
+
     def interactions(self, rows: pd.DataFrame) -> np.ndarray:
         if (cells := len(rows) * self._size**2) > MAX_INTERACTIONS:
             raise InputError(
@@ -196,7 +197,6 @@ class Solver:
         return mean
 
     def attribution(self, question: Question, interactions: bool) -> Attribution:
-        row = question.parts.original()
-        values = self.values(row, lambda: np.array([question.output]))[0]
-        pairs = self.interactions(row)[0] if interactions else None
-        return Attribution(values, np.zeros(len(values)), self.base, True, True, self.settings, self.notes, pairs)
+        values, _, pairs = self.estimates(question.parts.original(), lambda: np.array([question.output]), interactions)
+        found = Attribution(values[0], np.zeros(self._size), self.base, True, True, self.settings, self.notes)
+        return replace(found, interactions=None if pairs is None else pairs[0], structural=True)

@@ -5,6 +5,7 @@ from hashlib import sha256
 
 import numpy as np
 
+from unmask.numerics.trees.mixtures import TreeMixtures
 from unmask.numerics.trees.nodes import Nodes, mean_leaf, sum_leaves
 from unmask.numerics.trees.prepared import MANY_ROWS, PreparedTrees
 from unmask.numerics.trees.threads import Tick, thread_map
@@ -38,6 +39,9 @@ class Ensemble:
         prepared = PreparedTrees(self.nodes, self.roots, self.leaves, self.depth, owners, players, background)
         prepared.keep_tables(1)
         return prepared
+
+    def mixtures(self, owners: np.ndarray, row: np.ndarray, background: np.ndarray) -> TreeMixtures:
+        return TreeMixtures(self.nodes, self.roots, self.leaves, owners, row, background)
 
     def shapley(
         self,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unmask.core.question import Question
+from unmask.methods.shapley.compiled import compile_question
 from unmask.numerics.agreement import Agreement, additive_ceiling, agreement
 from unmask.numerics.pair_terms import Pair, predict
 from unmask.numerics.subsets import all_subsets, distinct_subsets
@@ -20,13 +21,23 @@ _MOST_CELLS = 2**25
 
 
 def run_check(
-    question: Question, values: np.ndarray, base: float | None, rng: np.random.Generator, pairs: Sequence[Pair] = ()
+    question: Question,
+    values: np.ndarray,
+    base: float | None,
+    rng: np.random.Generator,
+    pairs: Sequence[Pair] = (),
+    compiled: bool = False,
 ) -> Check:
-    """Test values, and any pairs with them. `base` is given for values that should add up to the output."""
+    """Test values, and any pairs with them. `base` is given for values that should add up to the output.
+
+    `compiled` lets the model's trees or terms score the subsets, once they have matched the model on others.
+    """
     residual = None if base is None else float(base + values.sum() - question.output)
     measured, calls = Measurements(question.size, question.references, question.output, residual), 0
     if question.references:
         with question.predictor.checking() as budget:
+            if compiled:
+                compile_question(question)
             measured = _measure(question, measured, values, pairs, rng)
         calls = budget.spent
     verdict, reason = judge(measured, question.parts.unit)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -32,8 +33,7 @@ def minimal_sets(
     question: Question, values: np.ndarray, references: np.ndarray, rng: np.random.Generator
 ) -> MinimalSets:
     """Both sets are confirmed by the model. They are the smallest that were found within the calls allowed."""
-    answer, size = question.answer, question.size
-    support = values
+    answer, support = question.answer, values
     if answer.prediction is None and not answer.multi_label:
         return MinimalSets()
     if question.noise and question.noise.largest > _STEADY * np.ptp([question.output, *question.check_subsets[1]]):
@@ -45,24 +45,30 @@ def minimal_sets(
     order = np.argsort(-support, kind="stable")
     if len(references) < _FEWEST_REFERENCES:
         references = question.draw_references(_FEWEST_REFERENCES, rng)
+    with suppress(BudgetError):
+        found = _search(question, order, references, draft=True) if question.compiled else None
+        return found or _search(question, order, references, draft=False) or MinimalSets()
+    return MinimalSets()
+
+
+def _search(question: Question, order: np.ndarray, references: np.ndarray, draft: bool) -> MinimalSets | None:
+    """A `draft` searches the compiled model, and is None unless the model itself bears it out, in one call."""
     # A share among sampled rows must clear its line by enough for the line to hold on the whole background.
     margin = _STANDARD_ERRORS * np.sqrt(1 / len(references) - 1 / question.references)
-
-    def keeps(sets: np.ndarray) -> np.ndarray:
-        return question.keeps_answer(sets, references) >= min(KEPT + margin * np.sqrt(KEPT * (1 - KEPT)), 1)
-
-    def changes(sets: np.ndarray) -> np.ndarray:
-        return question.keeps_answer(~sets, references) < CHANGED - margin / 2
-
-    try:
-        whole, nothing = question.keeps_answer(np.array([[True], [False]]).repeat(size, axis=1), references)
-    except BudgetError:
-        return MinimalSets()
+    kept, changed = min(KEPT + margin * np.sqrt(KEPT * (1 - KEPT)), 1), CHANGED - margin / 2
+    shares = partial(question.keeps_answer, references=references, draft=draft)
+    everything = np.ones((1, question.size), dtype=bool)
+    whole, nothing = shares(np.vstack([everything, ~everything]))
     if whole < KEPT:  # as for an answer that the model would not write
-        return MinimalSets()
-    tested = question.check_subsets[0] if question.knows_answers else np.zeros((0, size), dtype=bool)
-    sufficient = _smallest(question, order, keeps, tested, len(references))
-    necessary = _smallest(question, order, changes, ~tested, len(references))
+        return None
+    tested = question.check_subsets[0] if question.knows_answers else everything[:0]
+    sufficient = _smallest(question, order, lambda sets: shares(sets) >= kept, tested, len(references))
+    necessary = _smallest(question, order, lambda sets: shares(~sets) < changed, ~tested, len(references))
+    if draft:
+        alone, gone = (np.isin(np.arange(question.size), found or ()) for found in (sufficient, necessary))
+        with_alone, without, nothing = shares(np.vstack([alone, ~gone, ~everything]), draft=False)
+        if (sufficient and with_alone < kept) or (necessary and without >= changed):
+            return None
     return MinimalSets(sufficient, necessary, bool(nothing >= CHANGED))
 
 
@@ -72,10 +78,10 @@ def _smallest(
     """The shortest run of leading parts that `holds`, or a smaller set from the check's, less what it does not need."""
     budget = question.budget
     calls = budget.left // 3 if budget.stated else max(_FEWEST_TRIALS * calls_a_set, budget.usual // 16)
-    limit = budget.spent + calls
+    limit = question.evaluations + calls
 
     def allowed() -> int:
-        return (limit - budget.spent) // calls_a_set
+        return (limit - question.evaluations) // calls_a_set
 
     best = None
     with suppress(BudgetError):  # the last set that held is kept

@@ -9,7 +9,7 @@ import numpy as np
 from unmask.core.attribution import Attribution, Method
 from unmask.core.errors import BudgetError, InputError, ModelError
 from unmask.core.parts import NEEDS_BACKGROUND
-from unmask.core.protocols import structure_of
+from unmask.core.protocols import compiled_of
 from unmask.core.question import Question
 from unmask.core.structure import StructureError
 from unmask.methods.auto import Outcome, Problem, Step, next_step
@@ -103,7 +103,7 @@ class Tries:
             always_sampled=question.size if parts.is_row else parts.always_sampled,
             gradient_method=parts.gradient_method,
             prefers_gradients=parts.prefers_gradients,
-            structured=not isinstance(structure_of(question.model), StructureError | None),
+            structured=not isinstance(compiled_of(question.model), StructureError | None),
             first_method=parts.first_method,
         )
 
@@ -181,7 +181,8 @@ class Tries:
         if self._check_rng is not None:
             attribution = latest.attribution
             base = attribution.base if attribution.additive else None
-            check = run_check(self._question, attribution.values, base, deepcopy(self._check_rng), latest.pairs or ())
+            rng, pairs = deepcopy(self._check_rng), latest.pairs or ()
+            check = run_check(self._question, attribution.values, base, rng, pairs, attribution.structural)
             latest = replace(latest, check=check)
         self.records.append(latest.record())
         return latest

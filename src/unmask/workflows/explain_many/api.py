@@ -9,7 +9,7 @@ from unmask.core.attribution import Method
 from unmask.core.errors import InputError
 from unmask.core.index import RowIndex
 from unmask.core.model import Label
-from unmask.core.protocols import structure_of
+from unmask.core.protocols import is_structured
 from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
 from unmask.inputs.collection import DEFAULT_BACKGROUND_ROWS, InputCollection, unbatch
@@ -103,7 +103,7 @@ def _explain_rows(job: Job, rows: TableRows, has_background: bool, threads: int)
         )
         notes = (f"No background was given, so {which} served as one.",)
     method = job.options[0][1]
-    if isinstance(method, Shapley) and not method.black_box and structure_of(job.model) is not None:
+    if isinstance(method, Shapley) and not method.black_box and is_structured(job.model):
         if compared is not rows:
             with suppress(StructureError):  # only trees remember their training rows
                 return all_at_once(job, rows, compared, method, threads, ())

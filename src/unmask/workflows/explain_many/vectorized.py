@@ -12,7 +12,7 @@ from unmask.core.predictor import Predictor
 from unmask.core.question import Question
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
-from unmask.methods.shapley.structural import solve
+from unmask.methods.shapley.structural import Solver, solve
 from unmask.workflows.check.faithfulness import run_check
 from unmask.workflows.explain_many.interactions import strongest_pairs
 from unmask.workflows.explain_many.job import Job
@@ -46,7 +46,7 @@ def all_at_once(
 
     base, output = np.empty(count), np.empty(count)
     values: Any = None
-    interactions = None
+    interactions = errors = None
     solver_calls = 0
     sampled_interactions: list[np.ndarray] = []
     for index in np.unique(targets).tolist():
@@ -54,12 +54,15 @@ def all_at_once(
         question = first if index == answer.readout.index else job.ask(rows[0], answer.labels[index])
         solver = solve(question, job.streams(0)[0], threads)
         frame = rows.frame if len(positions) == count else rows.frame.iloc[positions]
-        values = _scatter(values, positions, solver.values(frame, partial(scores, question, positions)), count)
+        found = solver.estimates(frame, partial(scores, question, positions), method.interactions)
+        values = _scatter(values, positions, found.values, count)
+        if found.errors is not None:
+            errors = _scatter(errors, positions, found.errors, count)
         base[positions], output[positions] = solver.base, scores(question, positions)
         solver_calls += question.budget.spent
-        if method.interactions:
-            interactions = _scatter(interactions, positions, solver.interactions(frame), count)
-        elif pairs and (most := _pair_rows(solver.terms, first.size)):
+        if found.interactions is not None:
+            interactions = _scatter(interactions, positions, found.interactions, count)
+        elif pairs and isinstance(solver, Solver) and (most := _pair_rows(solver.terms, first.size)):
             sample = frame.iloc[job.sample(len(positions), -(-most * len(positions) // count))]
             with progress.listening(None):
                 sampled_interactions.append(
@@ -71,9 +74,8 @@ def all_at_once(
         progress.report("Checking", done, len(checked))
         with progress.listening(None):
             question = job.ask(for_check[row], answer.labels[targets[row]] if answer.labels else None)
-            checks.append(
-                run_check(question, values[row], base[row] if for_check is rows else None, job.streams(row)[1])
-            )
+            total = base[row] if for_check is rows else None
+            checks.append(run_check(question, values[row], total, job.streams(row)[1], compiled=True))
 
     _, chosen, probabilities = predictions()
     fields: dict[str, Any] = rows.describe()
@@ -89,7 +91,7 @@ def all_at_once(
     return Explanations(
         parts=first.parts.labels,
         values=seal(values),
-        errors=None,
+        errors=errors,
         base=base,
         output=output,
         raw_output=answer.raw_outputs(output),
@@ -97,7 +99,7 @@ def all_at_once(
         targets=targets if answer.labels else None,
         scale=answer.readout.scale,
         method="shapley",
-        exact=True,
+        exact=errors is None,
         calls=predictor.calls + solver_calls,
         seed=job.seed,
         index=job.index,
@@ -128,6 +130,6 @@ def _scatter(result: np.ndarray | None, rows: np.ndarray, values: np.ndarray, co
     """`result`, which is made on first use, with `values` at `rows`. All the rows at once are not copied."""
     if len(values) == count:
         return values
-    result = np.empty((count, *values.shape[1:])) if result is None else result
+    result = np.zeros((count, *values.shape[1:])) if result is None else result
     result[rows] = values
     return result

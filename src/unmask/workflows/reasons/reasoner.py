@@ -11,7 +11,7 @@ from unmask.core import progress
 from unmask.core.errors import UnmaskError
 from unmask.core.model import Model
 from unmask.core.predictor import Predictor
-from unmask.core.protocols import structure_of
+from unmask.core.protocols import is_structured
 from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
 from unmask.inputs.table.parts import TableRows
@@ -157,7 +157,7 @@ class _Work:
 
     def solve(self) -> bool:
         """All rows at once, if the model's trees or terms allow it."""
-        if structure_of(self._job.model) is not None:
+        if is_structured(self._job.model):
             with suppress(StructureError):
                 many = all_at_once(self._job, self._rows, self._rows, Shapley(), thread_count(), (), pairs=False)
                 self.values[:], self.bases[:] = many.values[:, self._order], many.base
@@ -187,4 +187,5 @@ class _Work:
         progress.report("Checking", 0, None)
         with progress.listening(None):
             values = self.values[row, np.argsort(self._order)]
-            return run_check(self._job.ask(self._rows[row]), values, self.bases[row], self._job.streams(0)[1])
+            question = self._job.ask(self._rows[row])
+            return run_check(question, values, self.bases[row], self._job.streams(0)[1], compiled=True)
