@@ -345,7 +345,7 @@ def _inner_threshold(model: Model) -> float | None:
     low, high = -_FARTHEST_MARGIN, _FARTHEST_MARGIN
     for _ in range(6):
         sums = np.linspace(low, high, 128)
-        below = np.count_nonzero(~passes(compiled.predict(sums[:, None])[:, 1], model.threshold or 0.5))
+        below = int(np.sum(~passes(compiled.predict(sums[:, None])[:, 1], model.threshold or 0.5)))
         low, high = sums[max(below - 1, 0)], sums[min(below, 127)]
     return float(class_probabilities(compiled.margins(np.array([[high]])), "logits")[0, 1])
 

@@ -5,6 +5,7 @@ each split, so the model itself tells which way a row goes at a categorical one.
 """
 
 import json
+from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -37,7 +38,10 @@ def read_catboost(model: Any) -> Forest:
     scale, bias = stored["scale_and_bias"]
     splits = _Splits(stored["features_info"], len(model.feature_names_))
     if "oblivious_trees" in stored:
-        trees = [_symmetric_tree(tree, number, splits, scale) for number, tree in enumerate(stored["oblivious_trees"])]
+        by_depth = defaultdict[int, dict[int, Any]](dict)
+        for number, tree in enumerate(stored["oblivious_trees"]):
+            by_depth[len(tree["splits"] or ())][number] = tree
+        trees = [_symmetric_trees(alike, depth, splits, scale) for depth, alike in by_depth.items()]
     else:
         trees = [_nested_tree(tree, splits, scale) for tree in stored["trees"]]
 
@@ -46,7 +50,7 @@ def read_catboost(model: Any) -> Forest:
         if not splits.leaf_bits:
             return cells
         tree, bit = np.array(splits.leaf_bits).T
-        step, rows = max(1, _LEAF_NUMBERS // len(trees)), getattr(table, "iloc", table)
+        step, rows = max(1, _LEAF_NUMBERS // model.tree_count_), getattr(table, "iloc", table)
         chunks = (model.calc_leaf_indexes(rows[at : at + step]) for at in range(0, table.shape[0], step))
         return np.vstack([cells, np.vstack([leaves[:, tree] >> bit & 1 for leaves in chunks]).T])
 
@@ -88,16 +92,22 @@ class _Splits:
         return self._added[split["split_index"]], 0.5, True
 
 
-def _symmetric_tree(stored: dict[str, Any], number: int, splits: _Splits, scale: float) -> Tree:
-    """Laid out as a heap, with the split of the highest bit at the root."""
-    levels = [splits.read(split, (number, bit)) for bit, split in enumerate(stored["splits"] or ())][::-1]
-    leaves = 2 ** len(levels)
-    column, threshold, missing_left = np.repeat([*levels, (0, 0, 0)], 2 ** np.arange(len(levels) + 1), axis=0).T
-    left = np.r_[2 * np.arange(leaves - 1) + 1, np.full(leaves, -1)]
-    weights = np.array(stored["leaf_weights"], dtype=float)
-    cover = np.concatenate([weights.reshape(2**level, -1).sum(axis=1) for level in range(len(levels) + 1)])
-    values = np.pad(scale * np.reshape(stored["leaf_values"], (leaves, -1)), ((leaves - 1, 0), (0, 0)))
-    return Tree(left, left + 1, column, threshold, missing_left, cover, values)
+def _symmetric_trees(stored: dict[int, Any], depth: int, splits: _Splits, scale: float) -> Tree:
+    """Trees of one depth, by their numbers. Each is a heap, with the split of the highest bit at the root."""
+    count, leaves = len(stored), 2**depth
+    levels = [
+        [*(splits.read(tree["splits"][bit], (number, bit)) for bit in reversed(range(depth))), (0, 0, 0)]
+        for number, tree in stored.items()
+    ]
+    column, threshold, missing_left = np.repeat(levels, 2 ** np.arange(depth + 1), axis=1).reshape(-1, 3).T
+    left = np.tile(np.r_[2 * np.arange(leaves - 1) + 1, np.full(leaves, -1)], count)
+    weights, values = (
+        np.array([tree[key] for tree in stored.values()], float) for key in ("leaf_weights", "leaf_values")
+    )
+    cover = np.hstack([weights.reshape(count, 2**level, -1).sum(axis=2) for level in range(depth + 1)]).ravel()
+    values = np.pad(scale * values.reshape(count, leaves, -1), ((0, 0), (leaves - 1, 0), (0, 0))).reshape(len(left), -1)
+    sizes = np.full(count, 2 * leaves - 1)
+    return Tree(left, left + 1, column, threshold, missing_left, cover, values, np.zeros(count, int), sizes=sizes)
 
 
 def _nested_tree(root: dict[str, Any], splits: _Splits, scale: float) -> Tree:

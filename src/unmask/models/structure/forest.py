@@ -28,8 +28,11 @@ class Tree:
     cover: np.ndarray
     #: (nodes, width): what a leaf adds to the outputs from `output` on.
     values: np.ndarray
-    output: int = 0
+    output: int | np.ndarray = 0
     categories: Mapping[int, np.ndarray] = field(default_factory=dict)
+    #: Where these are several trees end to end, which is quicker to build: each one's number of nodes. Children then
+    #: count from their own root, and `output` has an entry a tree.
+    sizes: np.ndarray | None = None
 
 
 class Forest:
@@ -51,8 +54,8 @@ class Forest:
         self.link, self.precision = link, precision
         #: The number that `read` turns into NaN.
         self.missing = missing
-        sizes = [len(tree.left) for tree in trees]
-        self._roots = np.cumsum([0, *sizes[:-1]]).astype(np.int32)
+        sizes = np.concatenate([[len(tree.left)] if tree.sizes is None else tree.sizes for tree in trees])
+        self._roots = (np.cumsum(sizes) - sizes).astype(np.int32)
 
         def joined(name: str, dtype: Any) -> np.ndarray:
             return np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype, copy=False)
@@ -68,11 +71,11 @@ class Forest:
         self.used, column[inner] = np.unique(joined("column", int)[inner], return_inverse=True)
         self.origins = self.used if origins is None else np.asarray(origins, dtype=int)[self.used]
         threshold, missing_left = joined("threshold", float), joined("missing_left", bool)
-        categories = _category_sets(trees, self._roots, len(children))
+        categories = _category_sets(trees, len(children))
         self.nodes = Nodes(children, column, threshold, missing_left, *categories, joined("cover", float))
         self.depth = len(levels(self.nodes, self._roots)) - 1
         self._values, self._sizes = joined("values", float), sizes
-        self._outputs = np.array([tree.output for tree in trees])
+        self._outputs = np.hstack([tree.output for tree in trees])
         self.width = int(self._outputs.max()) + self._values.shape[1]
 
     def weighted(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,9 +85,9 @@ class Forest:
         return self._roots[by_tree.any(axis=1)], leaves
 
 
-def _category_sets(trees: Sequence[Tree], roots: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _category_sets(trees: Sequence[Tree], count: int) -> tuple[np.ndarray, np.ndarray]:
     ranges, flags, end = np.zeros((count, 2), np.int64), [np.zeros(0, bool)], 0
-    for root, tree in zip(roots, trees, strict=True):
+    for root, tree in zip(np.cumsum([0, *(len(tree.left) for tree in trees)]), trees, strict=False):
         for node, codes in tree.categories.items():
             flags.append(np.bincount(codes, minlength=1) > 0)
             ranges[root + node] = end, end + len(flags[-1])

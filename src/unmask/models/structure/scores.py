@@ -5,6 +5,7 @@ Scores are (rows, outputs). The probabilities of two classes are one output: the
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, overload
 
 import numpy as np
@@ -70,15 +71,17 @@ def average(scores: Sequence[Score], weights: Sequence[float] | None = None) -> 
     """The weighted mean. Whichever of the scores are affine become one."""
     shares = np.ones(len(scores)) if weights is None else np.array(weights, dtype=float)
     pairs = [(score, share) for score, share in zip(scores, shares / shares.sum(), strict=True) if share]
-    others = [(score, share) for score, share in pairs if not isinstance(score, Affine)]
+    others: list[tuple[Score, Any]] = [(score, share) for score, share in pairs if not isinstance(score, Affine)]
     if affine := [(score, share) for score, share in pairs if isinstance(score, Affine)]:
         members = tuple(member for score, _ in affine for member in score.members)
         matrices = tuple(share * matrix for score, share in affine for matrix in score.matrices)
-        others.append((Affine(members, matrices, sum(share * score.shift for score, share in affine)), 1.0))
+        others.append(
+            (Affine(members, matrices, np.sum([share * score.shift for score, share in affine], axis=0)), 1.0)
+        )
     if len(others) == 1:
         return others[0][0]
     return Applied(
-        lambda *outputs: sum(share * output for output, (_, share) in zip(outputs, others, strict=True)),
+        lambda *outputs: reduce(np.add, (share * output for output, (_, share) in zip(outputs, others, strict=True))),
         tuple(score for score, _ in others),
     )
 

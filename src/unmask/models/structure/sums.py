@@ -131,4 +131,4 @@ def compile_score(predict: Score, margins: Score | None, sums_of: Callable[[Affi
 
         return evaluate(score, value_of)
 
-    return Compiled(tuple(sums), partial(outputs, predict), margins and partial(outputs, margins))
+    return Compiled(tuple(sums), partial(outputs, predict), partial(outputs, margins) if margins else None)

@@ -14,7 +14,7 @@ from unmask.models.sklearn.scales import Inverse, calibrated_method, thresholded
 from unmask.models.structure.catboost import read_catboost
 from unmask.models.structure.forest import Forest, as_float32
 from unmask.models.structure.lightgbm import read_lightgbm
-from unmask.models.structure.scikit import read_scikit
+from unmask.models.structure.scikit import Linear, read_scikit
 from unmask.models.structure.scores import (
     Affine,
     Applied,
@@ -151,7 +151,8 @@ def _stacking(model: Any, method: str, steps: Steps) -> Score:
     pairs = zip(model.estimators_, [name for name in model.stack_method_ if name != "drop"], strict=True)
     scores = [read_score(member, name, steps) for member, name in pairs]
     final = read_scikit(model.final_estimator_) if hasattr(model.final_estimator_, "coef_") else None
-    if final and method == "predict" and final.link is None and all(isinstance(score, Affine) for score in scores):
+    affine = method == "predict" and all(isinstance(score, Affine) for score in scores)
+    if affine and isinstance(final, Linear) and final.link is None:
         weights = len(scores) * final.coefficients[0]
         return average([times(score, [[w]], final.intercepts) for score, w in zip(scores, weights, strict=True)])
 

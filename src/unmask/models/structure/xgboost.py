@@ -1,6 +1,7 @@
-"""XGBoost's trees, from its JSON model. It compares in float32, and goes left on strictly less."""
+"""XGBoost's trees, from its binary JSON model. It compares in float32, and goes left on strictly less."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ from scipy.special import expit, logit
 
 from unmask.core.structure import StructureError
 from unmask.models.booster_schemas import booster_schema
-from unmask.models.links import XGBOOST_LOG_LINK
+from unmask.models.links import XGBOOST_LOG_LINK, xgboost_learner
 from unmask.models.structure.forest import Forest, Tree, numeric_columns
 from unmask.models.structure.scores import Link, logistic
+from unmask.models.structure.ubjson import arrays
 
 _LOGIT_LINK = ("binary:logistic", "reg:logistic")
 _LINKS: dict[str, Link] = {
@@ -23,15 +25,11 @@ _LINKS: dict[str, Link] = {
 def read_xgboost(model: Any, rounds: int | None, missing: float) -> Forest | None:
     """`model` is a booster, of which `rounds` predict, or a scikit-learn class, which stops at its best round."""
     booster = model.get_booster() if hasattr(model, "get_booster") else model
-    learner = json.loads(booster.save_raw("json"))["learner"]
-    gradient_booster = learner["gradient_booster"]
-    if gradient_booster["name"] == "gblinear":
+    learner = xgboost_learner(booster)
+    if learner["gradient_booster"]["name"] == "gblinear":
         return None
-    stored = gradient_booster.get("gbtree", gradient_booster)["model"]
     rounds = rounds or int(booster.attr("best_iteration") or booster.num_boosted_rounds() - 1) + 1
-    count = stored["iteration_indptr"][rounds]
-    weights = gradient_booster.get("weight_drop") or stored.get("weight_drop") or [1.0] * count
-    trees = [_tree(*parts) for parts in zip(stored["trees"][:count], stored["tree_info"], weights, strict=False)]
+    trees = _trees(bytes(booster.save_raw("ubj")), rounds)
 
     base_score = np.array(json.loads(learner["learner_model_param"]["base_score"]), dtype=np.float32).astype(float)
     objective = learner["objective"]["name"]
@@ -44,7 +42,7 @@ def read_xgboost(model: Any, rounds: int | None, missing: float) -> Forest | Non
     )
     columns = schema.columns if (schema := booster_schema(booster)) else ()
     categories = {i: column.categories or () for i, column in enumerate(columns) if column.kind != "number"}
-    marker, missing = float(missing), np.float32(missing)
+    marker, missing = float(missing), float(np.float32(missing))
 
     def read(table: Any, used: np.ndarray) -> np.ndarray:
         cells = numeric_columns(table, used, np.float32, categories, unstored=np.nan)
@@ -53,16 +51,29 @@ def read_xgboost(model: Any, rounds: int | None, missing: float) -> Forest | Non
     return Forest(trees, base_score, read, _LINKS.get(objective), precision=1e-5, missing=marker)
 
 
-def _tree(stored: dict[str, Any], output: int, weight: float) -> Tree:
-    if int(stored["tree_param"]["size_leaf_vector"]) > 1:
+def _trees(document: bytes, rounds: int) -> list[Tree]:
+    if not (count := arrays(document, "iteration_indptr")[0][rounds]):
+        return []
+    if int(re.findall(rb"(?s)size_leaf_vectorS(?:L.{8}|[iU].)(\d+)", document)[0]) > 1:
         raise StructureError("its leaves hold several outputs each")
-    left, right = np.array(stored["left_children"]), np.array(stored["right_children"])
-    missing_left = np.array(stored["default_left"], dtype=bool)
-    conditions = np.array(stored["split_conditions"], dtype=np.float32).astype(float)  # a threshold, or a leaf's value
+
+    def by_tree(key: str) -> list[np.ndarray]:
+        return arrays(document, key)[:count]
+
+    lefts = by_tree("left_children")
+    sizes = np.array([len(nodes) for nodes in lefts])
+    left, right = np.concatenate(lefts), np.concatenate(by_tree("right_children"))
+    missing_left = np.concatenate(by_tree("default_left")) > 0
+    conditions = np.concatenate(by_tree("split_conditions")).astype(float)  # a threshold, or a leaf's value
     sets = {}
-    for node, start, size in zip(*(stored[f"categories_{key}"] for key in ("nodes", "segments", "sizes")), strict=True):
-        sets[node] = np.array(stored["categories"][start : start + size], dtype=int)
-        if left[node] >= 0:  # here the listed categories go right
-            left[node], right[node], missing_left[node] = right[node], left[node], not missing_left[node]
-    splits = stored["split_indices"], np.nextafter(conditions, -np.inf), missing_left
-    return Tree(left, right, *splits, stored["sum_hessian"], weight * conditions[:, None], output, sets)
+    if any(map(len, codes := by_tree("categories"))):
+        listed = (by_tree(f"categories_{key}") for key in ("nodes", "segments", "sizes"))
+        for root, known, *fields in zip((np.cumsum(sizes) - sizes).tolist(), codes, *listed, strict=True):
+            for node, start, size in zip(*(field.tolist() for field in fields), strict=True):
+                sets[root + node] = known[start : start + size].astype(int)
+        turned = [node for node in sets if left[node] >= 0]  # here the listed categories go right
+        left[turned], right[turned], missing_left[turned] = right[turned], left[turned], ~missing_left[turned]
+    weights = next((found[:count] for found in arrays(document, "weight_drop") if len(found)), np.ones(count))
+    splits = np.concatenate(by_tree("split_indices")), np.nextafter(conditions, -np.inf), missing_left
+    values, outputs = np.repeat(weights, sizes) * conditions, arrays(document, "tree_info")[0][:count].astype(int)
+    return [Tree(left, right, *splits, np.concatenate(by_tree("sum_hessian")), values[:, None], outputs, sets, sizes)]
