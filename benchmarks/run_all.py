@@ -13,6 +13,7 @@ HERE = Path(__file__).parent
 SHARED = {"run_all", "common", "games", "graph_models"}
 #: These compare tools on one thread each.
 ONE_THREAD = {
+    "first_call",
     "correlated_columns",
     "principal_reasons",
     "explainer_latency",

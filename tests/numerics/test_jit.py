@@ -1,14 +1,17 @@
 """Compiled kernels work whether or not their cache does."""
 
 import errno
+import gc
 import runpy
 from pathlib import Path
 
 import pytest
 from numba.core import config
 from numba.core.caching import IndexDataCacheFile
+from numba.core.errors import TypingError
 
 import unmask
+from unmask.numerics.jit import jit
 
 KERNEL = "from unmask.numerics.jit import jit\n\n@jit()\ndef double(x):\n    return 2 * x\n"
 
@@ -56,3 +59,22 @@ def test_no_kernel_asks_numba_for_a_cache_itself():
     assert [
         path.name for path in sources if "cache=True" in path.read_text("utf-8") and "numba" in path.read_text("utf-8")
     ] == ["jit.py"]
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_terminal_sees_progress_while_compiling_but_not_while_loading(load, monkeypatch, capsys, terminal):
+    for name in ("FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
+    assert load()(2) == 4
+    assert ("compiling" in capsys.readouterr().err) == terminal
+    assert load()(2) == 4
+    assert not capsys.readouterr().err
+
+
+def test_compiling_leaves_the_process_as_it_was_even_if_it_fails():
+    before = gc.isenabled(), config.LOOP_VECTORIZE
+    with pytest.raises(TypingError):
+        jit(vectorize=False)(lambda x: x.missing)(1)
+    assert (gc.isenabled(), config.LOOP_VECTORIZE) == before

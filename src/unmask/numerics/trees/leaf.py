@@ -48,7 +48,7 @@ def _lowest_bit(word: np.uint64) -> int:
 
 
 @inlined
-def _list_slots(patterns: np.ndarray, row: np.uint64, words: int, out: np.ndarray, at: int) -> int:
+def _list_slots(patterns: np.ndarray, row: np.uint64, words: int, out: np.ndarray, at: np.uint64) -> int:
     """Write a pattern's slots to out[at], and count them."""
     count = 0
     for w in range(words):
@@ -88,11 +88,11 @@ def against_background(
     if hits == ZERO:
         return False
     stride = slots + 1 if pairs else 1
-    b = _list_slots(patterns, row, words, scratch, 1)  # B is scratch[1, :b], and A is scratch[0, :a]
+    b = _list_slots(patterns, row, words, scratch, ONE)  # B is scratch[1, :b], and A is scratch[0, :a]
     lost, both_lost = 0.0, 0.0
     for hit in range(hits):
         other = np.uint64(scratch[2, hit])
-        a, weight = _list_slots(patterns, other, words, scratch, 0), weights[other]
+        a, weight = _list_slots(patterns, other, words, scratch, ZERO), weights[other]
         gained = weight * betas[a + 1, b + 2]
         lost += weight * betas[a + 2, b + 1]
         both_lost += weight * betas[a + 2, b]

@@ -9,12 +9,12 @@ from numba import njit
 from unmask.numerics.jit import jit
 
 
-def kernel(function: Any) -> Any:
+def kernel(function: Any, vectorize: bool = True) -> Any:
     """Compile once, keep the result on disk, and let threads run it side by side.
 
     Kernels allocate nothing and use plain loops: array expressions would take ten times as long to compile.
     """
-    return jit(nogil=True, error_model="numpy", _nrt=False)(function)
+    return jit(vectorize, nogil=True, error_model="numpy", _nrt=False)(function)
 
 
 def inlined(function: Any) -> Any:
@@ -46,7 +46,7 @@ def number_goes_right(cell: float, threshold: float, missing_left: bool) -> bool
 def category_goes_right(cell: float, goes_left: np.ndarray, start: int, stop: int, missing_left: bool) -> bool:
     if cell != cell:
         return not missing_left
-    return not (0 <= cell < stop - start and goes_left[start + int(cell)])
+    return not (0 <= cell < stop - start and goes_left[start + np.int64(cell)])
 
 
 @kernel

@@ -56,22 +56,23 @@ def outcomes_by_bundle(splits: Splits, cells: np.ndarray, counts: np.ndarray = _
     rights, outcomes = np.zeros((most, rows), np.uint8), np.empty((BUNDLE_SIZE, rows), np.uint8)
     words = outcomes.view(np.uint64)
     for first in range(0, len(splits.tests), BUNDLE_SIZE):
-        _find_outcomes(splits, first, cells, bins, held, rights, rights.view(np.uint64), outcomes, words, counts)
+        bundle = outcomes[: len(splits.tests) - first], words
+        _find_outcomes(splits, first, cells, bins, held, rights, rights.view(np.uint64), *bundle, counts)
         yield words
 
 
 @inlined
 def _find_bins(splits: Splits, cells: np.ndarray, bins: np.ndarray) -> None:
-    start, edges = 0, splits.edges
+    start = 0
     for column in range(len(splits.steps)):
-        step = 1 << splits.steps[column] >> 1
+        own_cells, own_bins, step = cells[column], bins[column], splits.steps[column]
         while step:
-            for row in range(cells.shape[1]):
-                less = edges[np.uint64(start + step - 1 + bins[column, row])] < cells[column, row]
-                bins[column, row] += -np.int64(less) & step  # a product would become a branch
-            step >>= 1
-        for row in range(cells.shape[1]):
-            bins[column, row] |= _MISSING * (cells[column, row] != cells[column, row])
+            step -= 1
+            ahead = splits.edges[start + (1 << step) - 1 :]
+            for row in range(len(own_bins)):
+                own_bins[row] += np.int64(ahead[own_bins[row]] < own_cells[row]) << step  # a product would branch
+        for row in range(len(own_bins)):
+            own_bins[row] |= _MISSING * (own_cells[row] != own_cells[row])
         start += 1 << splits.steps[column]
 
 
@@ -92,7 +93,7 @@ def _find_outcomes(
     if first == 0:
         _find_bins(splits, cells, bins)
     tests, rows, words = splits.tests, cells.shape[1], outcome_words.shape[1]
-    for at in range(min(BUNDLE_SIZE, len(tests) - first)):
+    for at in range(len(outcomes)):
         subtree = first + at
         for word in range(words):
             outcome_words[at, word] = 0

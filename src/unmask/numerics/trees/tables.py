@@ -17,7 +17,7 @@ from unmask.numerics.trees.subtrees import BIT, BITS, NODE, SIDE, Subtrees, as_t
 from unmask.numerics.trees.threads import CHUNKS, Map, slices
 from unmask.numerics.trees.walk import walk
 
-_BLOCK = 5376  # the most rows that go through the tables together
+_BLOCK = 10_000  # the most rows that go through the tables together
 _BYTES = np.arange(2**BITS)
 #: Every outcome as a row of the trees that `as_trees` makes: once as an input, and once in the background.
 _EVERY_OUTCOME = np.tile(_BYTES >> np.arange(BITS).repeat(BITS)[:, None] & 1, 2).astype(float)

@@ -194,7 +194,7 @@ def _add_leaf(value: float, left: _Rows, stack: _Stack, level: int, pairs: bool,
                 out[row, players[slot], 0] += value * table[place, slot]
 
 
-@kernel
+@partial(kernel, vectorize=False)
 def _walk(  # noqa: C901
     nodes: Nodes,
     roots: np.ndarray,
@@ -220,7 +220,7 @@ def _walk(  # noqa: C901
                 left.rows[0, end] = row
                 end += np.uint64(counts[counted, row] > 0)
             left.ends[0, side] = end
-        level, path[0], done[0] = 0, roots[tree], 0
+        level, path[0], done[0] = np.int64(0), roots[tree], 0  # for a literal 0, helpers would compile twice
         while level >= 0:
             node, slots, branch = path[level], used[level], done[level]
             if nodes.children[node, 0] < 0:

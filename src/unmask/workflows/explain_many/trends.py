@@ -95,11 +95,11 @@ def _grid(many: Explanations, part: int, rows: np.ndarray) -> tuple[np.ndarray, 
     """A few values that span the part among these inputs, and an input that holds each."""
     assert many.data is not None
     cells = many.data[rows, part]
-    levels, holders, codes = np.unique(cells, return_index=True, return_inverse=True)
+    levels, codes = np.unique(cells, return_inverse=True)
     finite = np.isfinite(levels)
     if (many.categories and many.categories[part] is not None) or finite.sum() <= FEW_NUMBERS:
         chosen = np.sort(main_categories(codes, many.values[rows, part]))
     else:  # by the distinct values too, in case most inputs share one
         by_input = np.quantile(codes[finite[codes]], np.linspace(0.02, 0.98, 11), method="nearest")
         chosen = np.union1d(by_input, np.quantile(np.flatnonzero(finite), [0.26, 0.5, 0.74], method="nearest"))
-    return levels[chosen], rows[holders[chosen]]
+    return levels[chosen], rows[(codes == chosen[:, None]).argmax(axis=1)]
