@@ -13,6 +13,7 @@ from lending import BACKGROUND, CALIBRATED, ROWS, TREES, WORDING, X, Y, pipeline
 from numpy.testing import assert_allclose
 from oracles import brute_shapley
 from pandas.testing import assert_frame_equal
+from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import unmask
@@ -132,20 +133,23 @@ def test_a_decision_that_rests_on_a_barred_column_alone_gets_no_reason():
     assert "No reason can be given" in result.summary()
 
 
-@pytest.mark.parametrize("budget", [None, 3000])
-def test_sampled_reasons_depend_neither_on_the_seed_nor_on_other_rows(budget):
+@pytest.mark.parametrize(("compiled", "budget"), [(False, None), (False, 3000), (True, None), (True, 3000)])
+def test_sampled_reasons_depend_neither_on_the_seed_nor_on_other_rows(compiled, budget):
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 12))).add_prefix("x")
-    model = unmask.wrap(lambda rows: 1 / (1 + np.exp(-np.tanh(rows.to_numpy()).sum(axis=1))), threshold=0.2)
+    wide.iloc[2] = 1  # its reasons are too close to rank in one round
+    linear = LogisticRegression().fit(wide, wide.sum(axis=1) > 0)
+    linear.coef_[:], linear.intercept_[:] = 1, 0
+    model = unmask.wrap(linear if compiled else lambda rows: expit(rows.to_numpy().sum(axis=1)), threshold=0.2)
 
     def table(rows, seed):
-        result = reasons(model, rows, wide[6:], 1, seed=seed, budget=budget)
+        result = reasons(model, rows, wide[6:], 1, seed=seed, budget=budget, scale="probability")
         assert result.counts["sampled"] == result.counts["adverse"]
         return result.to_frame()
 
     whole = table(wide[:6], 0)
     assert whole["reason_1"].count() > 2
     assert_frame_equal(table(wide[5::-1], 7).sort_index(), whole)
-    assert_frame_equal(pd.concat([table(wide[:1], 1), table(wide[1:6], 2)]), whole)
+    assert_frame_equal(pd.concat([table(wide[:2], 1), table(wide[2:6], 2)]), whole)
 
 
 @given(
@@ -191,6 +195,8 @@ def test_the_index_and_ids_are_kept(model):
 def test_advice_changes_the_decision_and_leaves_barred_and_fixed_columns():
     rows = ROWS[:6]
     table = reasons(rows=rows, barred=["age"], advice={"fixed": ["debt", "home"]}).to_frame()
+    backwards = reasons(rows=rows[::-1], barred=["age"], advice={"fixed": ["debt", "home"]}, seed=1).to_frame()
+    assert_frame_equal(backwards.sort_index(), table)
     assert table["advice"].notna().tolist() == (risk(rows) >= 0.2).tolist()
     for label, advice in table["advice"].dropna().items():
         changes = {words[0]: float(words[-1].replace("−", "-")) for words in map(str.split, advice.split("; "))}

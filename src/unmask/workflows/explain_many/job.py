@@ -37,6 +37,8 @@ class Job:
     cutoff: Cutoff | None = None
     quantity: Quantity | None = None
     index: RowIndex | None = None
+    #: Times the usual calls that a sampler spends, where no budget is stated.
+    effort: int = 1
 
     def index_of_first(self, count: int) -> RowIndex | None:
         """The labels of the inputs that are done, which after an error are not all."""
@@ -45,6 +47,8 @@ class Job:
     def ask(self, parts: Parts, target: Label | None = None) -> Question:
         """The Question for one input. The first one fixes the target for all."""
         question = Question(self.model, parts, self.target if target is None else target, self.scale, self.budget, True)
+        if self.budget is None:
+            question.budget.effort = self.effort
         if self.check:
             question.budget.reserve_for_check(question.references)
         if self.labels is not None or isinstance(self.model, Generative):

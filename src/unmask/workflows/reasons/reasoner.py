@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
+from unmask.methods.shapley.structural import Solver, solve
 from unmask.workflows.check.faithfulness import run_check
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain_many.job import Job
@@ -27,7 +29,7 @@ from unmask.workflows.reasons.ranking import NONE, rank
 from unmask.workflows.reasons.result import Reasons
 
 STAGE = "Explaining rows"
-_EFFORTS: tuple[int, ...] = (1, 4, 16)  # times the usual calls, in each round of sampling
+_EFFORTS = (1, 4, 16)  # times the usual calls, in each round of sampling
 
 
 class Reasoner:
@@ -38,7 +40,7 @@ class Reasoner:
         fields = policy.fields
         self.job = Job(model, [], fields["adverse"], fields["scale"], policy.budget, fields["seed"], False)
         self.adverse = fields["labels"].index(fields["adverse"])
-        self._barred = np.array([reason.barred for reason in fields["catalogue"]])
+        self.barred = np.array([reason.barred for reason in fields["catalogue"]])
 
     def match(self, inputs: Any) -> TableRows:
         return TableRows(self.model, inputs, self.policy.background, self.policy.groups)
@@ -85,7 +87,7 @@ class Reasoner:
     def _ranked(self, work: "_Work", adverse: np.ndarray, size: int, advice: list[str | None] | None) -> dict[str, Any]:
         """The fields that follow from the values, with the adverse rows in their places among all `size`."""
         done, texts = len(adverse), [reason.text for reason in self.policy.fields["catalogue"]]
-        ranking = rank(work.values[:done], work.errors[:done], self._barred, self.policy.count)
+        ranking = rank(work.values[:done], work.errors[:done], self.barred, self.policy.count)
         censored = np.asarray(ranking.withheld.any(axis=1))
 
         def spread(items: np.ndarray, fill: Any) -> np.ndarray:
@@ -118,19 +120,18 @@ class Reasoner:
 
     def is_vectorized(self, row: Any) -> bool:
         """Whether many rows like this one cost little more than it does."""
-        work = _Work(self, self.match(row).take(np.arange(1), self.policy.references))
-        return self.policy.advice is None and work.solve() and not work.errors.any()
-
-    def is_uncertain(self, values: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        return rank(values, errors, self._barred, self.policy.count).uncertain
+        question = self.job.ask(self.match(row).take(np.arange(1), self.policy.references)[0])
+        with suppress(StructureError):
+            return self.policy.advice is None and isinstance(solve(question, np.random.default_rng(0)), Solver)
+        return False
 
 
 class _Work:
     """The values of some adverse rows, with their parts in the catalogue's order."""
 
     def __init__(self, reasoner: Reasoner, rows: TableRows) -> None:
-        self._reasoner, self._job, self._policy, self._rows = reasoner, reasoner.job, reasoner.policy, rows
-        self._order = [list(rows.members).index(name) for name in self._policy.groups]
+        self._job, self._barred, self._count, self._rows = reasoner.job, reasoner.barred, reasoner.policy.count, rows
+        self._order = [list(rows.members).index(name) for name in reasoner.policy.groups]
         self.values, self.errors = np.zeros((2, len(rows), len(self._order)))
         self.bases = np.zeros(len(rows))
         self.notes: dict[str, None] = {}
@@ -138,48 +139,44 @@ class _Work:
         self.done = 0
 
     def run(self) -> None:
-        """A stated budget is spent in one round."""
-        if not len(self._rows):
-            return
-        efforts = _EFFORTS if self._policy.budget is None else _EFFORTS[:1]
-        pending = list(range(len(self._rows)))
-        if self.solve():
-            efforts, pending = (
-                efforts[1:],
-                np.flatnonzero(self._reasoner.is_uncertain(self.values, self.errors)).tolist(),
-            )
-        for step, row in enumerate(pending):
+        """Sample with growing effort where the reasons are not clear. A stated budget is spent in one round."""
+        jobs = [replace(self._job, effort=effort) for effort in (_EFFORTS if self._job.budget is None else (1,))]
+        pending = np.arange(len(self._rows))
+        while jobs and len(pending) and self._solve(jobs[0], pending):
+            jobs, pending = jobs[1:], pending[self._is_uncertain(pending)]
+        for step, row in enumerate(pending.tolist() if jobs else ()):
             self.done = row
             progress.report(STAGE, step, len(pending))
-            with progress.listening(None):
-                self._sample(row, efforts)
+            for job in jobs:
+                self._sample(job, row)
+                if not self._is_uncertain([row])[0]:
+                    break
         self.done = len(self._rows)
 
-    def solve(self) -> bool:
-        """All rows at once, if the model's trees or terms allow it."""
-        if is_structured(self._job.model):
+    def _is_uncertain(self, rows: Any) -> np.ndarray:
+        return rank(self.values[rows], self.errors[rows], self._barred, self._count).uncertain
+
+    def _solve(self, job: Job, chosen: np.ndarray) -> bool:
+        """These rows at once, if the model's trees or terms allow it."""
+        if is_structured(job.model):
             with suppress(StructureError):
-                many = all_at_once(self._job, self._rows, self._rows, Shapley(), thread_count(), (), pairs=False)
-                self.values[:], self.bases[:] = many.values[:, self._order], many.base
-                self.errors[:] = 0 if many.errors is None else many.errors[:, self._order]
+                rows = self._rows.take(chosen, np.arange(len(self._rows.background)))
+                many = all_at_once(job, rows, rows, Shapley(), thread_count(), (), pairs=False)
+                self.values[chosen], self.bases[chosen] = many.values[:, self._order], many.base
+                self.errors[chosen] = 0 if many.errors is None else many.errors[:, self._order]
                 self.notes |= dict.fromkeys(many.notes)
                 return True
         return False
 
-    def _sample(self, row: int, efforts: tuple[int, ...]) -> None:
-        """Sample with growing effort until the reasons are clear."""
+    def _sample(self, job: Job, row: int) -> None:
         parts = self._rows[row]
         parts.calls = 0  # those that matched the table vary with the other rows
-        question = self._job.ask(parts)
-        for effort in efforts:
-            if not question.budget.stated:
-                question.budget.effort = effort
+        with progress.listening(None):
+            question = job.ask(parts)
             found = Shapley()(question, np.random.default_rng(0))
-            assert found.errors is not None
-            self.values[row], self.errors[row] = found.values[self._order], found.errors[self._order]
-            self.bases[row] = found.base
-            if not self._reasoner.is_uncertain(self.values[[row]], self.errors[[row]])[0]:
-                break
+        assert found.errors is not None
+        self.values[row], self.errors[row] = found.values[self._order], found.errors[self._order]
+        self.bases[row] = found.base
         self.notes |= dict.fromkeys(question.answer.notes)
 
     def check(self, row: int) -> Check:
