@@ -57,6 +57,17 @@ def test_many_rows_go_by_their_ids_or_numbers(run):
         assert result.inputs["size"].tolist() == [8, 8]
 
 
+def test_many_rows_are_saved_as_a_table_that_replaces_no_data(run):
+    line = "altered:price rows.csv --rows :1 --target 100: --no-robust --fixed place -o"
+    assert [run(f"{line} out.csv")[0] for _ in range(2)] == [0, 0]
+    assert pd.read_csv("out.csv")[["row", "changed_column", "after"]].to_numpy().tolist() == [
+        [0, "size", 10],
+        [1, "size", 5],
+    ]
+    pd.read_csv("rows.csv").to_csv("other.csv")
+    assert run(f"{line} other.csv")[0] == 2 and "place" in pd.read_csv("other.csv")
+
+
 def test_a_derived_column_follows(run):
     pd.read_csv("rows.csv").eval("area = size ** 2").to_csv("areas.csv", index=False)
     code, out, _ = run("altered:price areas.csv --target 60: --fixed place --derived area=size**2 --json")

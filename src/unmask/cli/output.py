@@ -5,6 +5,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,19 @@ def check_outputs(
                 f"-o {output} would overwrite {file.resolve()}, which is not a result of unmask's. Choose another "
                 "name, or delete that file."
             )
+
+
+def refuse_other_table(file: Path, column: str, what: str) -> None:
+    """Refuse to overwrite a table without the `column` that marks `what` a command writes. It may be someone's data."""
+    from unmask.readers.chunks import chunks
+    from unmask.readers.options import ReadOptions
+
+    if not ((file := file.expanduser()).exists() and file.stat().st_size):
+        return
+    with suppress(InputError, StopIteration):
+        if column in next(chunks(file, None, ReadOptions(header=True), 1)).grid.names:
+            return
+    raise InputError(f"{file} is there already, and holds no {what}. Choose another name, or delete that file.")
 
 
 def _is_same(output: Path, source: Path) -> bool:

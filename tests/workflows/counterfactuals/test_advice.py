@@ -51,7 +51,7 @@ def test_advice_is_round_clears_the_cut_off_and_survives_a_step(kind):
         assert (model.predict(changed.assign(**{column: changed[column] + step})) == "ok").all()
     before, after = model.predict_proba(pd.concat([row, changed[:1]]))[:, 1]
     assert f"risk ({100 * before:.3g}%, over the cut-off of 20%)" in result.summary()
-    assert f"ok (risk at {100 * after:.3g}%, under the cut-off of 20%)" in result.summary()
+    assert f"ok (“risk” at {100 * after:.3g}%, under the cut-off of 20%)" in result.summary()
     assert kind == "function" or result.calls < 200  # the search ran on the compiled model
 
 

@@ -1,7 +1,7 @@
 """`unmask counterfactuals`: what would change an answer."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -62,7 +62,7 @@ def counterfactuals(
     text: Annotated[str | None, Option(metavar="TEXT", help="The text to change, in place of FILE.")] = None,
     row: Annotated[int, Option(min=0, metavar="N", help="The row to change. Data rows count from 0.")] = 0,
     rows: Annotated[
-        str | None, Option(metavar="all|FIRST:LAST", help="Change many rows of a table, both ends included.")
+        str | None, Option(metavar="all|FIRST:LAST", help="Change many rows. -o then takes .csv and .xlsx too.")
     ] = None,
     id_column: Annotated[
         str | None, Option("--id", metavar="COLUMN", help="With --rows, the column that names each row.")
@@ -106,9 +106,16 @@ def counterfactuals(
     if rows is not None and (file is None or row or column or regions or arguments.pop("swaps") is not None):
         raise InputError("--rows takes a table's rows, and does not go with --row or the options for texts and images.")
 
+    from unmask.cli.output import check_outputs, print_saved, refuse_other_table
     from unmask.readers.many_rows import read_rows
     from unmask.readers.single_input import read_input
+    from unmask.workflows.reasons.export import TABLE_SUFFIXES, is_table, write_table
 
+    tables = [path for path in output.outputs or () if rows is not None and is_table(path)]
+    check_outputs(tables, [model, file, data], extra=TABLE_SUFFIXES)
+    for path in tables:
+        refuse_other_table(path, "changed_column", "counterfactuals")
+    output = replace(output, outputs=[path for path in output.outputs or () if path not in tables])
     with output.working(model, file, data):
         wrapped = loading.load(model)
         arguments["target"] = _parse_target(target, wrapped)
@@ -120,7 +127,12 @@ def counterfactuals(
             given = read_input(wrapped, source, row, column, None if texts else data, read_options)
             parts = None if regions is None else options.parse_regions(regions, isinstance(given.x, Path))
             result = unmask.counterfactuals(wrapped, given.x, texts or given.background, parts=parts, **arguments)
-    output.deliver(result, given.notes, given.origin)
+    try:
+        for path in tables:
+            frame = result.to_frame().rename(columns={"part": "changed_column"})
+            print_saved(write_table([frame.reset_index(names=id_column or "row", allow_duplicates=True)], path))
+    finally:
+        output.deliver(result, given.notes, given.origin)
 
 
 def _parse_rows(argument: str) -> slice:

@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from unmask.cli import options
-from unmask.core.errors import InputError, UnmaskError
+from unmask.core.errors import UnmaskError
 
 
 def _columns(help: str) -> Any:
@@ -72,7 +72,7 @@ def reasons(
     from unmask.batch.reasons import reasons_task
     from unmask.batch.request import Request
     from unmask.batch.run import run
-    from unmask.cli.output import check_outputs, deliver, print_saved
+    from unmask.cli.output import check_outputs, deliver, print_saved, refuse_other_table
     from unmask.cli.progress import working
     from unmask.core.storage import SUFFIXES
     from unmask.workflows.reasons.export import TABLE_SUFFIXES, is_table, write_table
@@ -85,7 +85,7 @@ def reasons(
     check_outputs(files, [model, data, background, wording], extra=TABLE_SUFFIXES)
     tables, reports = [file for file in files if is_table(file)], [file for file in files if not is_table(file)]
     for file in tables:
-        _refuse_other_table(file.expanduser())
+        refuse_other_table(file, "reason_1", "reasons")
 
     entries, notes = read_wording(wording, reading.encoding)
     parts = options.QuestionOptions(parts=unit, groups=groups).arguments()["parts"]
@@ -111,19 +111,6 @@ def reasons(
     if failed := result.counts["failed"]:
         print(f"unmask: rows not explained: {failed:,}. The table's column 'problem' says why.", file=sys.stderr)
         raise Exit(3)
-
-
-def _refuse_other_table(file: Path) -> None:
-    """A table that holds no reasons may be someone's data."""
-    from unmask.readers.chunks import chunks
-    from unmask.readers.options import ReadOptions
-
-    if not (file.exists() and file.stat().st_size):
-        return
-    with suppress(InputError, StopIteration):
-        if "reason_1" in next(chunks(file, None, ReadOptions(header=True), 1)).grid.names:
-            return
-    raise InputError(f"{file} is there already, and holds no reasons. Choose another name, or delete that file.")
 
 
 @contextmanager

@@ -89,7 +89,7 @@ class Space:
         steps = np.concatenate([alone, -alone, changed * np.sign(self.origin - rows), others, -others])
         owners = np.concatenate([owners, owners, everyone, everyone, everyone])
         near = np.where(steps, (rows[owners] + steps).clip(0, self.last_number), rows[owners]).astype(np.int32)
-        feasible = self.feasible(near)
+        feasible = steps.any(axis=1) & self.feasible(near)
         return near[feasible], owners[feasible]
 
     def cost(self, parts: np.ndarray, levels: np.ndarray) -> np.ndarray:

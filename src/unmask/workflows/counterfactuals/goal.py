@@ -69,6 +69,8 @@ class Goal:
         elif self.span is None and target is None and not self.away:
             self.index = 1 - self.index
             self.target = self.labels[self.index]
+        #: That class's position among the scores.
+        self._contested = 1 if self.kind == "multi-label" else self.index
         #: The log-odds of the second class at which a model with a cut-off chooses it.
         self.cutoff_odds = 0.0 if answer.threshold is None else float(logit(answer.threshold))
         #: The lead that a robust answer must have. A quantity's default waits for `scale_margin`.
@@ -152,13 +154,12 @@ class Goal:
             outputs, kind = (outputs.clip(1e-12, 1 - 1e-12), kind) if kind == "probability" else (outputs, "logits")
         scores = per_class(outputs, kind)
         if kind == "probability":
-            Readout(kind, "probability", 0)(np.nan_to_num(outputs))  # it refuses what is no probability
             return np.log(np.maximum(scores, _TINIEST))
         return scores if kind == "margin" else scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
 
     def _wanted(self, classes: int) -> np.ndarray:
         """Whether each class meets the goal."""
-        return (np.arange(classes) == (1 if self.kind == "multi-label" else self.index)) != self.away
+        return (np.arange(classes) == self._contested) != self.away
 
     def _contest(self, outputs: np.ndarray) -> np.ndarray:
         """The scores, shifted so that the largest is the class that the cut-off chooses."""
@@ -173,9 +174,9 @@ class Goal:
         wanted = self._wanted(scores.shape[1])
         return scores[:, wanted].max(axis=1) - scores[:, ~wanted].max(axis=1)
 
-    def margin(self, outputs: np.ndarray) -> np.ndarray:
+    def margin(self, outputs: np.ndarray, lead: np.ndarray | None = None) -> np.ndarray:
         """Positive where the goal is met, and larger the more clearly. It steers the search."""
-        lead = self.lead(outputs)
+        lead = self.lead(outputs) if lead is None else lead
         if self.confidence is not None:
             scores = self._scores(outputs)
             lead = np.minimum(lead, scores[:, self._wanted(scores.shape[1])].max(axis=1) - np.log(self.confidence))
@@ -203,10 +204,9 @@ class Goal:
     def _reached(self, outputs: np.ndarray, chosen: np.ndarray, slack: float) -> np.ndarray:
         if self.span:
             return self.margin(outputs) >= slack * np.abs(outputs[:, self.index])
-        scores = self._scores(outputs)
-        met = self._wanted(scores.shape[1])[chosen]
+        met = (chosen == self._contested) != self.away
         if self.confidence is not None:
-            met &= scores[np.arange(len(scores)), chosen] >= np.log(self.confidence)
+            met &= self._scores(outputs)[np.arange(len(outputs)), chosen] >= np.log(self.confidence)
         return met & (self.margin(outputs) > slack) if slack else met
 
     def ask(self, batch: Any, count: int, predictor: Predictor | None = None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -233,6 +233,8 @@ class Goal:
         self.has_own_rule |= chosen is not None and self._overrules(outputs, chosen)
         finite = np.isfinite(outputs).all(axis=1)
         outputs = np.where(finite[:, None], outputs, np.nan)
+        if self.kind == "probability":
+            Readout("probability", "probability", 0)(outputs[finite])  # it refuses what is no probability
         with np.errstate(invalid="ignore"):
             if chosen is None:
                 chosen = np.zeros(len(outputs), int) if self.span else self._contest(outputs).argmax(axis=1)

@@ -35,7 +35,10 @@ def _blocks(result: ManyCounterfactuals, searched: list[Counterfactuals], tally:
         reason = ["The model was asked about exactly what is shown."]
         if robust := [item for item in answered if item.robust]:
             reason.append(
-                robustness(min(robust, key=lambda item: item.margin), "Every other one" if tally["fragile"] else "Each")
+                robustness(
+                    min(robust, key=lambda item: item.margin),
+                    "Every other change" if tally["fragile"] else "Each change",
+                )
             )
         if tally["fragile"]:
             reason.insert(1, f"For {count(tally['fragile'], 'row')}, only a fragile change was found.")

@@ -63,7 +63,7 @@ class SearchPlan:
         if len(robust.hits):
             robust.reserve = count
             return self._finish(robust, trends)
-        oracle(scorer.rows(only_reached=True))
+        oracle(scorer.reached())
         if len(oracle.hits):
             return self._finish(oracle, trends, Proof(obstacle="none is sought for a fragile change"))
         return Found(robust.hits, Proof(), robust, tuple(self._routes), trends)

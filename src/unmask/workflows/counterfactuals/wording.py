@@ -3,7 +3,7 @@
 import numpy as np
 
 from unmask.core.model import Label
-from unmask.report.words import cell_text, count, label, name, number, percent, quote, read, series
+from unmask.report.words import cell_text, class_name, count, flat, label, name, number, percent, quote, read, series
 from unmask.workflows.counterfactuals.result import Change, Counterfactuals, Option
 
 NAMED = 6
@@ -44,7 +44,10 @@ def goal_text(result: Counterfactuals) -> str:
 def outcome_text(result: Counterfactuals, answer: Label | None, value: float | None, brief: bool = False) -> str:
     """If `brief`, it leaves out the cut-off, for a table beside which that is stated."""
     if (cutoff := result.cutoff) and value is not None:
-        probability, of = cutoff.shown(value, answer), "" if answer == cutoff.label else f"{_class(cutoff.label)} at "
+        probability, of = (
+            cutoff.shown(value, answer),
+            "" if answer == cutoff.label else f"{flat(class_name(cutoff.label))} at ",
+        )
         return f"{_class(answer)} ({of}{cutoff.percents(probability)[0] if brief else cutoff.against(probability)})"
     if answer is not None:
         return _class(answer) + ("" if value is None else f" ({percent(value)})")
@@ -84,7 +87,7 @@ def clause(result: Counterfactuals, option: Option) -> str:
 
 def robustness(result: Counterfactuals, subject: str) -> str:
     """What was tested of a result's robust options."""
-    stable = "still holds if its numbers are a step off"
+    stable = "survives a small change to its amounts"
     return f"{subject} {margin_text(result)}, and {stable}." if result.margin else f"{subject} {stable}."
 
 
