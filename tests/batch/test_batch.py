@@ -15,6 +15,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
@@ -148,6 +149,18 @@ def test_trees_get_the_values_of_explain_many(batch, background):
     assert summary["importance"] == pytest.approx(whole.importance().to_dict())
     assert (summary["check"]["verdict"], len(summary["check"]["rows"])) == (whole.check.verdict, 10)
     assert any("path-dependent" in note for note in summary["notes"]) == (background is None)
+
+
+def test_a_calibrated_model_gets_the_values_and_errors_of_explain_many(batch):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 14))).add_prefix("x")
+    model = CalibratedClassifierCV(LogisticRegression(), cv=2).fit(table, table.x0 > table.x1)
+    Path("calibrated.pkl").write_bytes(pickle.dumps(model))
+    table.to_csv("many.csv", index=False)
+    written = batch("calibrated.pkl", "many.csv", "out", "--background", "many.csv", "--trust-pickle")
+    whole = unmask.explain_many(model, table, table, check=False)
+    assert "compiled" in whole.settings["estimator"]
+    assert_allclose(values(written), whole.values, atol=1e-9)
+    assert_allclose(values(written, "error_"), whole.errors, atol=1e-9)
 
 
 def test_the_summary_shows_the_cut_off(batch):

@@ -65,7 +65,7 @@ class ChunkExplainer:
         with progress.listening(None):
             inputs, row_errors = plan.source.inputs(chunk)
         done: list[tuple[Any, Any]] = []
-        route = self._vectorized if plan.output.exact else self._sequential
+        route = self._vectorized if plan.output.vectorized else self._sequential
         with self.model.session():
             try:
                 for finished in route(inputs, row_errors, outcome):
@@ -89,7 +89,7 @@ class ChunkExplainer:
         self, rows: pd.DataFrame, row_errors: RowErrors, outcome: ChunkResult
     ) -> Iterator[tuple[Any, Explanations]]:
         def solve(subset: pd.DataFrame) -> Explanations:
-            return explain_exactly(self.job, subset, self.plan.background, self.plan.parts)
+            return explain_vectorized(self.job, subset, self.plan.background, self.plan.parts)
 
         try:
             done = [(rows.index, solve(rows))] if len(rows) else []
@@ -134,7 +134,7 @@ class ChunkExplainer:
                 make_parts(self.model, inputs.loc[[row]], others, plan.parts), result.target
             )
             base = result.base if result.additive and not from_sample else None
-            return run_check(tested, result.values, base, self.job.streams(row)[1])
+            return run_check(tested, result.values, base, self.job.streams(row)[1], compiled=question is None)
 
         try:
             outcome.checks[row] = self._retry(check)
@@ -151,7 +151,7 @@ def bad_rows(chunk: Chunk, row_errors: RowErrors) -> list[dict[str, Any]]:
     return [{"row": row, "line": lines.get(row), "cause": row_errors[row]} for row in sorted(row_errors)]
 
 
-def explain_exactly(job: Job, rows: pd.DataFrame, background: pd.DataFrame | None, parts: Any) -> Explanations:
+def explain_vectorized(job: Job, rows: pd.DataFrame, background: pd.DataFrame | None, parts: Any) -> Explanations:
     matched = TableRows(job.model, rows, background, parts)
     return all_at_once(job, matched, matched, Shapley(), thread_count(), (), pairs=False)
 

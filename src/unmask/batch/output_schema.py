@@ -19,7 +19,9 @@ class OutputSchema:
     #: Empty for texts, whose parts differ from row to row.
     parts: tuple[str, ...]
     labels: tuple[Label, ...]
-    #: Whether whole chunks are solved from the model's trees or terms, which leaves no errors.
+    #: Whether whole chunks are solved from the model's trees or terms.
+    vectorized: bool
+    #: Whether that leaves no errors.
     exact: bool
     kept: tuple[str, ...]
 
@@ -33,7 +35,8 @@ class OutputSchema:
             "output": _concatenate([result.output for result in results]),
         }
         if not self.exact:
-            computed["method"] = pa.array([result.method for result in results], pa.string())
+            methods = [result.method for row_numbers, result in explained for _ in row_numbers]
+            computed["method"] = pa.array(methods, pa.string())
         computed |= self._table(results) if self.parts else _texts(results)
 
         columns = {"row": pa.array(rows)}
@@ -45,7 +48,7 @@ class OutputSchema:
         if not self.labels:
             return pa.nulls(count, pa.string())
         labels = pa.array(self.labels if len(set(map(type, self.labels))) == 1 else map(str, self.labels))
-        indices = [result.targets if self.exact else self.labels.index(result.target) for result in results]
+        indices = [result.targets if self.vectorized else self.labels.index(result.target) for result in results]
         return labels.take(_concatenate(indices).astype(np.int64))
 
     def _table(self, results: list[Any]) -> dict[str, Any]:

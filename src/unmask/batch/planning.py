@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.batch.explainer import explain_exactly, explain_row, question_for
+from unmask.batch.explainer import explain_row, explain_vectorized, question_for
 from unmask.batch.output_schema import OutputSchema
 from unmask.batch.plan import ValuesPlan
 from unmask.batch.request import Request
@@ -18,7 +18,7 @@ from unmask.batch.source import Inputs, RowErrors, Source, profile_file, table_s
 from unmask.core import progress
 from unmask.core.errors import InputError, UnmaskError, listing
 from unmask.core.model import Model
-from unmask.core.protocols import structure_of
+from unmask.core.protocols import is_structured
 from unmask.core.schema import Schema
 from unmask.core.structure import StructureError
 from unmask.inputs.table.parts import TableRows
@@ -31,6 +31,7 @@ from unmask.readers.profiling import Profile
 from unmask.readers.table import Table, read_table
 from unmask.readers.texts import text_schema
 from unmask.workflows.explain_many.job import CHECKED, Job
+from unmask.workflows.explain_many.result import Explanations
 
 _TRIES = 30  # rows from all over the file: if every one fails, the fault is not theirs
 _TRIAL_ROWS = 64
@@ -50,8 +51,8 @@ def make_plan(request: Request, model: Model) -> ValuesPlan:
     options = candidates(arguments["method"], arguments["exclude"], model)
     job = Job(model, options, arguments["target"], arguments["scale"], arguments["budget"], arguments["seed"], False)
     texts = _reads_texts(request, model)
-    may_be_exact = not texts and options[0][0] == "shapley" and structure_of(model) is not None
-    if not (texts or may_be_exact or request.background):
+    structured = not texts and options[0][0] == "shapley" and is_structured(model)
+    if not (texts or structured or request.background):
         raise InputError(f"{model.name} {_NEEDS_BACKGROUND}")
     schema = text_schema(request.column) if texts else model.schema
     profile, source, table, notes = read_files(request, schema, texts)
@@ -62,16 +63,17 @@ def make_plan(request: Request, model: Model) -> ValuesPlan:
         ask = partial(_first_question, job, background=background, parts=arguments["parts"])
         sample, retry = usable_sample(request, model, *source.inputs(profile.sample), background, ask)
         parts = arguments["parts"] if texts else _column_groups(model, sample, background, arguments["parts"], notes)
-        exact = may_be_exact and _try_exact(job, sample, background, parts, retry, notes)
-        if not exact:
+        trial = _try_vectorized(job, sample, background, parts, retry, notes) if structured else None
+        if trial is None:
             attempt = partial(explain_row, job, sample, background=background, parts=parts)
             _first_success(request, model, sample, {}, attempt)
 
+    exact = trial is not None and trial.exact
     size = exact_part_size(profile) if exact else _TEXTS if texts else _SAMPLED_ROWS
     kept = tuple(source.names[i] for i in source.kept)
     return ValuesPlan(
         source=source,
-        output=OutputSchema(() if texts else tuple(parts), job.labels or (), exact, kept),
+        output=OutputSchema(() if texts else tuple(parts), job.labels or (), trial is not None, exact, kept),
         job={field.name: getattr(job, field.name) for field in fields(job) if field.name != "model"},
         parts=parts,
         background=background,
@@ -140,18 +142,18 @@ def _column_groups(
     return {name: list(rows.frame.columns[positions]) for name, positions in rows.members.items()}
 
 
-def _try_exact(
+def _try_vectorized(
     job: Job, sample: pd.DataFrame, background: pd.DataFrame | None, parts: Any, retry: Retrier, notes: list[str]
-) -> bool:
-    """Whether the model's structure gives exact values. If it cannot be used, switch the job to sampling."""
+) -> Explanations | None:
+    """A few rows' values from the model's structure. If that cannot be used, switch the job to asking the model."""
     try:
-        return retry(partial(explain_exactly, job, sample.iloc[:_TRIAL_ROWS], background, parts)).exact
+        return retry(partial(explain_vectorized, job, sample.iloc[:_TRIAL_ROWS], background, parts))
     except StructureError as reason:
         if background is None:
             raise InputError(f"As {reason}, {job.model.name} {_NEEDS_BACKGROUND}") from None
         notes.append(black_box_note(reason))
         job.options[0] = ("shapley", Shapley(black_box=True))
-        return False
+        return None
 
 
 def _reads_texts(request: Request, model: Model) -> bool:

@@ -141,7 +141,8 @@ class TableParts(Parts):
         parts, rows = copy(self), np.r_[references, self.references]
         parts._table, parts.references = self._table.take(rows), len(references)
         parts._block = None if self._block is None else self._block[rows]
-        vars(parts).pop("_differs", None)
+        for cached in ("_arrays", "_differs"):
+            vars(parts).pop(cached, None)
         return parts
 
     def most_at_once(self, on_gpu: bool) -> int:
@@ -156,20 +157,27 @@ class TableParts(Parts):
             cells = np.where(masks[:, self.owners], self._block[-1], self._block[references])
             return pd.DataFrame(cells, columns=self._table.columns, copy=False)
         sources = np.where(masks.T, self.references, references)  # (parts, batch)
-        columns = {
-            name: pd.Series(column.array.take(sources[part]), dtype=column.dtype, copy=False)
-            for (name, column), part in zip(self._table.items(), self.owners, strict=True)
-        }
-        return pd.DataFrame(columns, copy=False)
+        arrays = (array.take(sources[part]) for array, part in zip(self._arrays, self.owners, strict=True))
+        # Only a Series keeps pandas from inferring a type for objects.
+        columns = [pd.Series(array, dtype=object, copy=False) if array.dtype == object else array for array in arrays]
+        return pd.DataFrame(dict(zip(self._table.columns.tolist(), columns, strict=True)), copy=False)
+
+    @cached_property
+    def _arrays(self) -> list[Any]:
+        return [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in self._table.items()]
 
     @cached_property
     def _differs(self) -> np.ndarray:
-        differs = np.zeros((len(self.labels), self.references), dtype=bool)
-        for (_, column), part in zip(self._table.items(), self.owners, strict=True):
-            codes = pd.factorize(column)[0]
+        if (block := self._block) is not None:
+            unequal = (block[:-1] != block[-1]) & ~(np.isnan(block[:-1]) & np.isnan(block[-1]))
+        else:
+            codes = np.column_stack([pd.factorize(array)[0] for array in self._arrays])
             # None and NaN share a code, but an encoder may tell them apart.
-            differs[part] |= (codes[:-1] != codes[-1]) | ((codes[:-1] < 0) & (column.dtype == object))
-        return differs.T.copy()
+            unequal = (codes[:-1] != codes[-1]) | (codes[:-1] < 0) & [array.dtype == object for array in self._arrays]
+        order = np.argsort(self.owners)
+        return np.logical_or.reduceat(
+            unequal[:, order], np.searchsorted(self.owners[order], range(len(self.labels))), 1
+        )
 
     def differs(self, references: np.ndarray) -> np.ndarray:
         return self._differs[references]

@@ -22,7 +22,7 @@ from unmask.numerics.subsets import random_subsets
 
 _MOST_CELLS = 2**24  # of the encoded background
 _VERIFIED, _FEWEST_VERIFIED = 256, 32  # inputs
-_ENUMERATED, _SAMPLED = 2**17, 2**15  # mixtures for one row
+_ENUMERATED, _SAMPLED = 2**17, 2**14  # mixtures for one row
 _ROWS = 1024  # that are encoded at once
 _MISMATCH = "its compiled trees or terms do not give its own predictions"
 

@@ -1,7 +1,7 @@
 """Turn the affine parts of a score into Sums."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -60,16 +60,16 @@ class Sums:
         if self._forests:
             nodes = [member.final.nodes for member in self._forests]
             self._nodes, self._starts = joined(nodes, [columns.places[member] for member in self._forests])
-        self._last: tuple[bytes, Sum] | None = None
+        self._sum = lru_cache(2)(self._weighted)  # each keeps its tables, and two serve a binary classifier
 
     def __call__(self, weights: np.ndarray) -> Sum:
         if len(weights) != len(self._score.shift):
             raise StructureError("its trees or terms do not match its outputs")
-        if (last := self._last) is None or last[0] != weights.tobytes():
-            pieces = self.pieces(weights)
-            terms = Stacked([(piece.terms, len(piece.sources)) for piece in pieces])
-            self._last = last = weights.tobytes(), side_by_side(pieces, terms)
-        return last[1]
+        return self._sum(tuple(weights.tolist()))
+
+    def _weighted(self, weights: tuple[float, ...]) -> Sum:
+        pieces = self.pieces(np.array(weights))
+        return side_by_side(pieces, Stacked([(piece.terms, len(piece.sources)) for piece in pieces]))
 
     def pieces(self, weights: np.ndarray) -> list[Sum]:
         """The sum of the trees and that of the linear terms, as far as there are any. The first has the intercept."""
