@@ -14,6 +14,7 @@ SHARED = {"run_all", "common", "games", "graph_models"}
 #: These compare tools on one thread each.
 ONE_THREAD = {
     "first_call",
+    "one_row",
     "correlated_columns",
     "principal_reasons",
     "explainer_latency",

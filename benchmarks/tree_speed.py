@@ -54,18 +54,6 @@ def compare_speed(title, tools, model, table):
     show(pd.DataFrame(lines).T, 5)
 
 
-def one_row(model, table, count=200):
-    background, handle = table[-BACKGROUND:], unmask.wrap(model)
-    explainer = shap.TreeExplainer(model, background)
-    calls = {
-        "unmask": lambda row: unmask.explain(handle, row, background, check=False),
-        "unmask, with its check": lambda row: unmask.explain(handle, row, background),
-        "shap, explainer made once": explainer,
-    }
-    rows = [table[i : i + 1] for i in range(count)]
-    return {name: 1e3 * np.median([timed(partial(call, row))[1] for row in rows]) for name, call in calls.items()}
-
-
 def sort_on_threads(numbers, threads):
     """Work that shares nothing, to show what a second thread can give on this machine."""
     with ThreadPoolExecutor(threads) as pool:
@@ -93,10 +81,6 @@ if __name__ == "__main__":
     forest = RandomForestClassifier(random_state=0).fit(census, rich)
     tools = {"unmask": (ours, FOREST_ROWS, 2), "shap": (by_shap, FOREST_ROWS, 1)}
     compare_speed("A default random forest on Adult", tools, forest, census)
-
-    print("## One row, milliseconds\n")
-    times = {name: one_row(model, table) for name, model in boosters.items()}
-    show(times | {"random forest": one_row(forest, census, 20)})
 
     print("## Two threads, times as fast as one\n")
     jobs = {
