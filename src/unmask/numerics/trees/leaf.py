@@ -74,7 +74,7 @@ def against_background(
     scratch: np.ndarray,
     table: np.ndarray,
 ) -> bool:
-    """Add to table[row] for a leaf of value 1, against the weighted patterns from `first` to `end`.
+    """Fill table[row] for a leaf of value 1, against the weighted patterns from `first` to `end`.
 
     False if no mixture reaches the leaf. `scratch` is (3, at least `end` and `slots`) integers.
     """
@@ -88,6 +88,8 @@ def against_background(
     if hits == ZERO:
         return False
     stride = slots + 1 if pairs else 1
+    for cell in range(slots * slots if pairs else slots):
+        table[row, cell] = 0.0
     b = _list_slots(patterns, row, words, scratch, ONE)  # B is scratch[1, :b], and A is scratch[0, :a]
     lost, both_lost = 0.0, 0.0
     for hit in range(hits):
@@ -127,6 +129,8 @@ def against_covers(
     The multilinear form is then a product with a factor for each slot. `derivatives` is scratch space.
     """
     stride, points = slots + 1 if pairs else 1, (slots + 1) // 2
+    for cell in range(slots * slots if pairs else slots):
+        table[row, cell] = 0.0
     for point in range(points):
         t, product = rules[2 * points, point], rules[2 * points + 1, point]
         for slot in range(slots):

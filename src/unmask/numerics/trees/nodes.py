@@ -9,7 +9,7 @@ from numba import njit
 from unmask.numerics.jit import jit
 
 
-def kernel(function: Any, vectorize: bool = True) -> Any:
+def kernel(function: Any, vectorize: bool = False) -> Any:
     """Compile once, keep the result on disk, and let threads run it side by side.
 
     Kernels allocate nothing and use plain loops: array expressions would take ten times as long to compile.

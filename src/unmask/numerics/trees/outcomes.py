@@ -5,6 +5,7 @@ are then handled eight at a time, in words: the compiler cannot be relied on to 
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ _NO_COUNTS = np.zeros((0, 0), np.int32)
 
 
 class Splits(NamedTuple):
-    """The distinct nodes that some subtrees test. A number's bin is how many of its column's edges are less than it."""
+    """The nodes that some subtrees test, by column. A number's bin is how many of its column's edges are less."""
 
     column: np.ndarray
     threshold: np.ndarray
@@ -38,10 +39,10 @@ class Splits(NamedTuple):
         real = np.arange(tests.shape[1]) < subtrees.length[:, None]
         tested, places = np.unique(subtrees.tests[:, : tests.shape[1], NODE][real], return_inverse=True)
         tests[:, :, NODE] = len(tested)
-        tests[:, :, NODE][real] = places
+        order = np.lexsort((nodes.threshold[tested], nodes.column[tested]))
+        tests[:, :, NODE][real], tested = np.argsort(order)[places], tested[order]
         column, threshold = nodes.column[tested], nodes.threshold[tested]
-        order, ranks = np.lexsort((threshold, column)), np.zeros(len(tested), np.uint16)
-        ranks[order] = np.arange(len(tested)) - np.searchsorted(column[order], column[order])
+        ranks = (np.arange(len(tested)) - np.searchsorted(column, column)).astype(np.uint16)
         steps = np.frexp(np.bincount(column))[1].astype(int)
         edges = np.full(np.sum(2**steps), np.inf)
         edges[(np.cumsum(2**steps) - 2**steps)[column] + ranks] = threshold
@@ -76,7 +77,7 @@ def _find_bins(splits: Splits, cells: np.ndarray, bins: np.ndarray) -> None:
         start += 1 << splits.steps[column]
 
 
-@kernel
+@partial(kernel, vectorize=True)
 def _find_outcomes(
     splits: Splits,
     first: int,

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import reduce
 from math import ceil
 from operator import iadd
+from typing import Any
 
 import numpy as np
 
@@ -37,9 +38,11 @@ class Tables:
         run: Map,
     ) -> None:
         sizes, self._splits = subtrees.sizes(), Splits.of(nodes, subtrees)
-        self._starts, self._values = np.cumsum(sizes) - sizes, np.zeros((sizes.sum(), BITS))  # by outcome, then slot
+        self._starts, self._values = np.cumsum(sizes) - sizes, _aligned_zeros(sizes.sum())  # by outcome, then slot
         self._used = subtrees.players >= 0
-        self._players = subtrees.players.clip(0).astype(np.uint32)  # a slot that is not used adds zero
+        # A slot that is not used adds zero. To one player each time, each sum would wait for the last.
+        spread = np.arange(self._used.size).reshape(-1, BITS) % (1 + subtrees.players.max().clip(0))
+        self._players = np.where(self._used, subtrees.players, spread).astype(np.uint32)
 
         counts = np.zeros((len(sizes), 2, 2**BITS), np.int32)
         counts[:, 0] = sizes[:, None] > _BYTES if only is None else self._count(only, run)
@@ -54,6 +57,10 @@ class Tables:
 
         deque(run(fill, slices(len(sizes), ceil(len(sizes) / CHUNKS))), 0)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _values=_aligned_zeros(len(state["_values"])))
+        self._values[:] = state["_values"]
+
     def _count(self, cells: np.ndarray, run: Map) -> np.ndarray:
         """(subtrees, 256): how many of the rows have each outcome."""
 
@@ -67,7 +74,9 @@ class Tables:
     def add_by_row(self, rows: np.ndarray, out: np.ndarray) -> None:
         """Add the values of a few (rows, columns) to `out`."""
         rights, entries = np.zeros(len(self._splits.column) + 1, np.uint8), np.empty(len(self._starts), np.uint32)
-        _look_up_rows(self._splits, self._starts, self._players, self._values, rows, rights, entries, out)
+        _look_up_rows(
+            self._splits, self._starts, self._players, self._values, rows, rights, entries, np.empty(len(entries)), out
+        )
 
     def add_by_block(self, inputs: np.ndarray, out: np.ndarray, run: Map, threads: int) -> Iterator[float]:
         """Add the values of many (columns, rows) to `out`, and yield the share that is done after each block."""
@@ -91,6 +100,12 @@ class Tables:
             yield done / len(pieces)
 
 
+def _aligned_zeros(entries: int) -> np.ndarray:
+    """(entries, BITS), each in one cache line."""
+    memory = np.zeros((entries + 1) * BITS)
+    return memory[-memory.ctypes.data // 8 % BITS :][: entries * BITS].reshape(entries, BITS)
+
+
 @kernel
 def _look_up_rows(
     splits: Splits,
@@ -100,17 +115,20 @@ def _look_up_rows(
     rows: np.ndarray,
     rights: np.ndarray,
     entries: np.ndarray,
+    found: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """The entries are read in a loop of their own, so that their cache misses overlap."""
+    """The first value of each entry is copied to `found`, in a loop so short that many cache misses overlap."""
     column, threshold, missing_left, categories, goes_left, _, _, _, tests = splits
     for row in range(len(rows)):
         for split in range(len(column)):
-            cell = rows[row, column[split]]
-            rights[split] = number_goes_right(cell, threshold[split], missing_left[split])
-            if len(goes_left) and categories[split, 0] != categories[split, 1]:
-                start, stop = categories[split, 0], categories[split, 1]
-                rights[split] = category_goes_right(cell, goes_left, start, stop, missing_left[split])
+            rights[split] = number_goes_right(rows[row, column[split]], threshold[split], missing_left[split])
+        for split in range(len(column) if len(goes_left) else 0):
+            start, stop = categories[split, 0], categories[split, 1]
+            if start != stop:
+                rights[split] = category_goes_right(
+                    rows[row, column[split]], goes_left, start, stop, missing_left[split]
+                )
         for subtree in range(len(tests)):
             outcome = 0
             for test in range(tests.shape[1]):
@@ -118,8 +136,12 @@ def _look_up_rows(
                 outcome |= np.int64(fails) << tests[subtree, test, BIT]
             entries[subtree] = starts[subtree] + outcome
         for subtree in range(len(tests)):
-            for slot in range(BITS):
-                out[row, players[subtree, slot]] += values[entries[subtree], slot]
+            found[subtree] = values[entries[subtree], 0]
+        for subtree in range(len(tests)):
+            entry = entries[subtree]
+            out[row, players[subtree, 0]] += found[subtree]
+            for slot in range(1, BITS):
+                out[row, players[subtree, slot]] += values[entry, slot]
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unmask.numerics.trees.leaf import ZERO, against_background, against_covers, beta_table, quadrature_table
+from unmask.numerics.trees.leaf import ONE, ZERO, against_background, against_covers, beta_table, quadrature_table
 from unmask.numerics.trees.nodes import Nodes, category_goes_right, cover_share, inlined, kernel, number_goes_right
 from unmask.numerics.trees.threads import CHUNKS, Map, Tick, slices
 
@@ -146,9 +146,10 @@ def _descend(nodes: Nodes, node: int, right: bool, slot: int, left: _Rows, level
         kept += np.uint64(shared == ZERO)
     left.ends[below, side] = kept
     for w in range(words):
-        failed = ~ZERO
-        for i in range(first, kept):
+        failed, i = ~ZERO, first
+        while failed and i < kept:
             failed &= patterns[below, w, i]
+            i += ONE
         left.common[below, w, side] = failed
     return kept > first
 
@@ -194,7 +195,7 @@ def _add_leaf(value: float, left: _Rows, stack: _Stack, level: int, pairs: bool,
                 out[row, players[slot], 0] += value * table[place, slot]
 
 
-@partial(kernel, vectorize=False)
+@kernel
 def _walk(  # noqa: C901
     nodes: Nodes,
     roots: np.ndarray,
@@ -230,8 +231,6 @@ def _walk(  # noqa: C901
                     inputs = inputs if side else end
                 distinct, first = left.distinct, left.firsts[1]
                 for i in range(inputs):
-                    for cell in range(slots * slots if pairs else slots):
-                        table[i, cell] = 0.0
                     if betas is not None:
                         reached[i] = against_background(
                             distinct, i, left.weights, first, end, words, slots, betas, pairs, scratch, table
