@@ -69,8 +69,8 @@ if __name__ == "__main__":
         "XGBoost": xgboost.XGBRegressor(n_estimators=100, max_depth=6, n_jobs=1),
         "LightGBM": lightgbm.LGBMRegressor(n_estimators=100, max_depth=6, num_leaves=64, n_jobs=1, verbose=-1),
     }
-    tools = {"unmask": (ours, ROWS, 3), "unmask, with its check": (lambda *job: ours(*job, check=True), ROWS, 1)}
-    tools |= {"woodelf": (by_woodelf, ROWS, 1), "shap": (by_shap, SHAP_ROWS, 1)}
+    tools = {"unmask, with its check": (partial(ours, check=True), ROWS, 3), "without it": (ours, ROWS, 3)}
+    tools |= {"woodelf": (by_woodelf, ROWS, 3), "shap": (by_shap, SHAP_ROWS, 1)}
     for name, model in boosters.items():
         compare_speed(
             f"{name}, 100 trees of depth 6, 30 columns", tools, model.fit(table[:20_000], labels[:20_000]), table
