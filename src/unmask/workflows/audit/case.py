@@ -6,30 +6,22 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
-from unmask.core.errors import InputError, listing
+from unmask.core.errors import InputError
 from unmask.core.fields import Raster
-from unmask.core.model import Model
-from unmask.inputs.dataset import Dataset, quoted
-from unmask.inputs.labels import classes_look_permuted
 from unmask.numerics.intervals import Estimate, mean_interval, wilson_interval
 from unmask.report.words import number, percent
-from unmask.workflows.audit.predictions import Answers, Scorer, unmatched_labels_error
 from unmask.workflows.audit.result import Evidence, Example, Level
+from unmask.workflows.evaluation.evaluation import BATCH_TEST, Evaluation, NotRun
+from unmask.workflows.evaluation.scorer import Answers
 
 FEWEST_CALLS = 500
 _WORK = 3e12  # multiply-adds: about half a minute on a laptop
 _USUAL_FEWEST, _UNKNOWN_COST = 1500, 5000
 _SCORED = 0.2  # the share of the calls that goes to the inputs as they are
 _REPEATED, _MOST_REPEATED = 0.04, 200  # the share of the calls, and the most, that go to asking a second time
-_BATCH_TEST = 8  # inputs that are predicted both together and alone
 _ROUNDING = 0.03  # in probability: half precision, or another batch, can move an answer this far
 _MOVED = 0.25  # a regressor's answer counts as changed once it moves by this many standard deviations of the labels
-
-
-class NotRun(Exception):
-    """Raised by a test that does not apply, with the reason."""
 
 
 @dataclass(frozen=True)
@@ -46,49 +38,35 @@ class Split:
 
 class Case:
     def __init__(
-        self,
-        model: Model,
-        data: Dataset,
-        labels: pd.Series,
-        sensitive: pd.DataFrame,
-        budget: int | None,
-        rng: np.random.Generator,
+        self, evaluation: Evaluation, sensitive: pd.DataFrame, budget: int | None, rng: np.random.Generator
     ) -> None:
-        self.data, self.sensitive = data, sensitive
-        self.rng = rng
-        self.scorer = scorer = Scorer(model, data, labels)
-        self.predictor = scorer.predictor
-        self.regression = scorer.regression
-        self.unit = data.unit
-        self.notes = list(scorer.notes)
+        self.data = data = evaluation.data
+        self.sensitive, self.rng, self.unit = sensitive, rng, data.unit
+        self.scorer, self.predictor = evaluation.scorer, evaluation.predictor
+        self.answers_for, self.describe = evaluation.answers_for, evaluation.describe
+        self.regression = self.scorer.regression
+        self.notes: list[str] = []
         #: Each row's class as a position, or its number.
-        self.truth, guessed = scorer.encode(labels)
+        self.truth = evaluation.truth
         input_truth = self.truth[: data.size]
         if len(np.unique(input_truth)) < 2:
-            raise InputError(f"Every label is {listing(labels[:1])}. An audit needs inputs with different labels.")
+            raise InputError(f"Every label is {self.describe(input_truth[0])}. An audit needs different labels.")
         self.label_std = float(input_truth.std())
         #: Each row's class among `names`, which lists only those in the data. A regressor's are low and high values.
         self.groups, self.present, self.names = self._group()
         self.budget = budget or self._usual_budget()
         #: The calls that the current test may make.
         self.allowance = 0
-        self._known: dict[int, tuple[np.ndarray, Any]] = {}
         most = min(data.max_rows, self.budget // 2 if data.unit == "image" else data.max_rows)
         self.inputs = self._split(np.arange(data.size), most)
         self.train = self._split(np.arange(data.size, len(data)), most)
         #: The inputs whose answers are known, in random order.
         self.scored = self.rng.permutation(self.inputs.rows)[: int(_SCORED * self.budget)]
-        scorer.require_batch_independent(self.scored[:_BATCH_TEST])
-        self.predictor.expect(len(self.scored))
         self.answers = self.answers_for(self.scored)
         #: False for a regressor, and for a classifier that only names a class.
-        self.has_probabilities = not self.regression and not np.isin(self.answers.scores, (0, 1)).all()
+        self.has_probabilities = evaluation.has_probabilities
         if len(self.scored) < data.size:
             self.notes.append(f"Accuracy and rates are from a random {len(self.scored):,} of the {data.unit}s.")
-        if guessed:
-            self._verify_order()
-        elif scorer.numbered:
-            self._verify_numbers()
 
     def _group(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
         if not self.regression:
@@ -110,32 +88,6 @@ class Case:
         rows = rows[np.argsort(self.groups[rows], kind="stable")]  # so each class is shared out evenly
         return Split(self.rng.permutation(rows[::2]), self.rng.permutation(rows[1::2]))
 
-    def _verify_order(self) -> None:
-        """Labels were paired with unnamed outputs in sorted order. No other pairing may fit the answers better."""
-        size = len(self.scorer.classes)
-        table = np.zeros((size, size))
-        np.add.at(table, self.truth[self.scored], self.answers.scores)
-        table /= np.maximum(table.sum(axis=1, keepdims=True), 1e-12)
-        if table[linear_sum_assignment(table, maximize=True)].sum() > table.trace() + 1e-9:
-            raise unmatched_labels_error(self.scorer.classes, range(size))
-        self.notes.append(f"The model does not name its classes. They were taken to be {listing(self.scorer.classes)}.")
-
-    def _verify_numbers(self) -> None:
-        """A data set and a model often number the same classes differently."""
-        taken = f"The labels are numbers, which were taken to count from 0 through {listing(self.scorer.classes)}."
-        if classes_look_permuted(self.truth[self.scored], self.answers.choices):
-            raise InputError(
-                f"{taken} But the model's answers fit another order far better. Give the labels as class names, or "
-                "give each class its number, in the model's order: unmask.wrap(model, labels=[1, 0]) or --labels 1,0."
-            )
-        self.notes.append(taken)
-
-    def answers_for(self, rows: np.ndarray) -> Answers:
-        """For rows as they are. None is asked about twice."""
-        new = np.array([row for row in dict.fromkeys(rows.tolist()) if row not in self._known], int)
-        self._known.update(zip(new.tolist(), zip(*self.scorer.predict(self.data.take, new), strict=True), strict=True))
-        return Answers(*map(np.array, zip(*(self._known[row] for row in rows.tolist()), strict=True)))
-
     @cached_property
     def repeatable(self) -> bool:
         """Whether the same inputs get the same answers when they are asked about again, in another order."""
@@ -144,7 +96,7 @@ class Case:
         distances = self.distance(first, second)
         if distances.max() <= _ROUNDING and self.changed(first, second).sum() < 2:
             return True
-        by_distance, half = rows[np.argsort(distances)], _BATCH_TEST // 2  # the batch may matter to a few rows only
+        by_distance, half = rows[np.argsort(distances)], BATCH_TEST // 2  # the batch may matter to a few rows only
         self.scorer.require_batch_independent(np.r_[by_distance[:half], by_distance[-half:]])
         return False
 
@@ -190,13 +142,6 @@ class Case:
         if self.regression:
             return Evidence(name, *mean_interval(row_scores, self.rng), "number")
         return Evidence(name, *wilson_interval(row_scores.sum(), len(row_scores)))
-
-    def describe(self, choice: Any) -> str:
-        """A class or a regressor's number, in words."""
-        if self.regression:
-            return number(choice)
-        label = self.scorer.classes[int(choice)]
-        return quoted(label) if isinstance(label, str) else f"class {label}"
 
     def describe_change(self, before: Answers, after: Answers, index: int) -> str:
         """How one answer changed, in words."""

@@ -4,15 +4,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from unmask.core.cutoff import Cutoff
-from unmask.core.errors import InputError, listing
 from unmask.core.fields import Raster, Record
 from unmask.core.result import Result, data_frame
+from unmask.workflows.evaluation.section import LEVELS, Level, levels_from
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Level = Literal["high", "medium", "low"]
-LEVELS: tuple[Level, ...] = ("high", "medium", "low")
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +90,8 @@ class Audit(Result):
 
     def at_least(self, level: Level) -> tuple[Finding, ...]:
         """The findings of this level or worse. `assert not audit.at_least("high")` makes a test of it."""
-        if level not in LEVELS:
-            raise InputError(f"The level is one of {listing(LEVELS)}, not {level!r}.")
-        return tuple(finding for finding in self.findings if LEVELS.index(finding.level) <= LEVELS.index(level))
+        levels = levels_from(level)
+        return tuple(finding for finding in self.findings if finding.level in levels)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each finding."""

@@ -11,9 +11,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from unmask.numerics.intervals import Estimate, mean_interval, normal_interval, placements
-from unmask.workflows.audit.case import Case, NotRun, effect_fields
+from unmask.workflows.audit.case import Case, effect_fields
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.result import Evidence, Finding
+from unmask.workflows.evaluation.evaluation import NotRun
 
 _FEWEST, _MOST_FITTED, _FOLDS = 50, 30_000, 4
 _TIE, _DOUBT = 0.01, 0.05  # a baseline ties if it is this close, and surely no further behind than this

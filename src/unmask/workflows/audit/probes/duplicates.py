@@ -4,8 +4,9 @@ import numpy as np
 
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
-from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
+from unmask.workflows.audit.case import Case, effect_fields, grade
 from unmask.workflows.audit.result import Evidence, Finding
+from unmask.workflows.evaluation.evaluation import NotRun
 
 
 def duplicates(case: Case) -> tuple[list[Finding], str]:

@@ -12,9 +12,10 @@ from unmask.inputs.dataset import quoted
 from unmask.inputs.table.parts import json_cell
 from unmask.numerics.intervals import Estimate, difference, normal_interval, wilson_interval
 from unmask.report.words import cell_text, label, series
-from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
+from unmask.workflows.audit.case import Case, effect_fields, grade
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.result import LEVELS, Evidence, Finding, Level
+from unmask.workflows.evaluation.evaluation import NotRun
 
 NEEDS_GROUPS = "No sensitive columns were named (sensitive= or --sensitive)."
 SMALLEST_GROUP, MOST_GROUPS = 20, 100

@@ -7,8 +7,9 @@ import numpy as np
 
 from unmask.numerics.intervals import Estimate, wilson_interval
 from unmask.report.words import percent
-from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
+from unmask.workflows.audit.case import Case, effect_fields, grade
 from unmask.workflows.audit.result import Evidence, Example, Finding
+from unmask.workflows.evaluation.evaluation import NotRun
 
 _MOST, _NOTABLE = 3000, 0.02
 

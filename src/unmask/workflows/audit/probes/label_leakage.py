@@ -7,9 +7,10 @@ import numpy as np
 from unmask.inputs.dataset import quoted
 from unmask.inputs.table.dataset import TableDataset
 from unmask.report.words import percent
-from unmask.workflows.audit.case import Case, NotRun, effect_fields
+from unmask.workflows.audit.case import Case, effect_fields
 from unmask.workflows.audit.probes.single_column import single_column_skill
 from unmask.workflows.audit.result import Evidence, Finding
+from unmask.workflows.evaluation.evaluation import NotRun
 
 
 def leaking_columns(case: Case) -> tuple[list[Finding], str]:

@@ -5,8 +5,9 @@ import numpy as np
 from unmask.core.errors import UnmaskError
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
-from unmask.workflows.audit.case import Case, NotRun, effect_fields
+from unmask.workflows.audit.case import Case, effect_fields
 from unmask.workflows.audit.result import Evidence, Finding
+from unmask.workflows.evaluation.evaluation import NotRun
 from unmask.workflows.influence.api import estimate_influence
 from unmask.workflows.influence.estimate import Request
 from unmask.workflows.influence.examples import Examples

@@ -4,9 +4,10 @@ import numpy as np
 
 from unmask.numerics.intervals import Estimate, auc_with_variance, difference, normal_interval
 from unmask.report.words import percent
-from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
+from unmask.workflows.audit.case import Case, effect_fields, grade
 from unmask.workflows.audit.probes.baseline import fit_and_score, linear_model
 from unmask.workflows.audit.result import Evidence, Finding
+from unmask.workflows.evaluation.evaluation import NotRun
 
 _FEWEST, _MOST, _NOTABLE = 20, 5000, 0.53
 

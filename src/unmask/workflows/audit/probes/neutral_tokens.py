@@ -9,9 +9,10 @@ from unmask.inputs.dataset import quoted
 from unmask.inputs.text.dataset import MEANINGFUL, TextDataset
 from unmask.numerics.intervals import Estimate, mean_interval, normal_interval, wilson_interval
 from unmask.report.words import percent, series
-from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
-from unmask.workflows.audit.predictions import Answers
+from unmask.workflows.audit.case import Case, effect_fields, grade
 from unmask.workflows.audit.result import Evidence, Finding
+from unmask.workflows.evaluation.evaluation import NotRun
+from unmask.workflows.evaluation.scorer import Answers
 
 _COMMON, _EVEN, _SCREENED, _CONFIRMED = 20, 0.2, 4, 3
 

@@ -11,12 +11,13 @@ from unmask.inputs.dataset import quoted
 from unmask.inputs.table.dataset import TableDataset
 from unmask.numerics.intervals import Estimate, normal_interval, wilson_interval
 from unmask.report.words import percent
-from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
+from unmask.workflows.audit.case import Case, effect_fields, grade
 from unmask.workflows.audit.page import amount
-from unmask.workflows.audit.predictions import Answers
 from unmask.workflows.audit.probes.fairness import MOST_GROUPS, NEEDS_GROUPS, SMALLEST_GROUP, grouped
 from unmask.workflows.audit.probes.single_column import single_column_skill
 from unmask.workflows.audit.result import Evidence, Example, Finding
+from unmask.workflows.evaluation.evaluation import NotRun
+from unmask.workflows.evaluation.scorer import Answers
 
 _PROXIES, _MIN_SKILL = 2, 0.3
 _FEWEST = 6  # rows of a group, for a rule to learn it from one half and be tested on the other

@@ -9,8 +9,9 @@ from unmask.inputs.code import Code
 from unmask.inputs.code.dataset import CodeDataset, EditedSource
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
-from unmask.workflows.audit.case import Case, NotRun, effect_fields, grade
+from unmask.workflows.audit.case import Case, effect_fields, grade
 from unmask.workflows.audit.result import Evidence, Finding
+from unmask.workflows.evaluation.evaluation import NotRun
 
 _MOST, _FEWEST, _NOTABLE = 1000, 5, 0.01
 _REMARK = "Reviewed, and left as it is."

@@ -11,9 +11,10 @@ import numpy as np
 from unmask.inputs.dataset import Cue, Edit
 from unmask.numerics.intervals import Estimate, average, difference, mean_interval, wilson_interval
 from unmask.report.words import number, percent
-from unmask.workflows.audit.case import Case, NotRun, Split, effect_fields
-from unmask.workflows.audit.predictions import Answers
+from unmask.workflows.audit.case import Case, Split, effect_fields
 from unmask.workflows.audit.result import LEVELS, Evidence, Example, Finding, Level
+from unmask.workflows.evaluation.evaluation import NotRun
+from unmask.workflows.evaluation.scorer import Answers
 
 _NOTABLE = 2.5  # the z score from which a cue is worth a model call
 _FEWEST, _ENOUGH, _MOST = 5, 24, 400  # inputs on each side of one cue's trial
@@ -165,7 +166,7 @@ def _intervene(
         before = case.answers_for(rows)
     changes = (case.support(after, cue.label) - case.support(before, cue.label)) * (1 if how == "planted" else -1)
     best = int(changes.argmax())
-    shown = case.answers_for(rows[[best]]), Answers(after.scores[[best]], after.choices[[best]])
+    shown = case.answers_for(rows[[best]]), Answers(*(field[[best]] for field in after))
     outcome = f"{how.capitalize()}: {case.describe_change(*shown, 0)}"
     example = case.example(rows[best], outcome, edit(rows[[best]], donors[[best]]), f"with the cue {how}")
     flips = float(np.mean(case.changed(before, after) & (changes > 0)))

@@ -1,0 +1,132 @@
+"""A model, a data set and its labels. No input is put to the model twice."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from unmask.core.errors import InputError, ModelError
+from unmask.core.index import RowIndex
+from unmask.core.model import Model
+from unmask.core.protocols import Generative
+from unmask.inputs.dataset import quoted
+from unmask.inputs.kinds import make_dataset
+from unmask.models.wrap import wrap_for
+from unmask.report.words import number
+from unmask.workflows.evaluation.scorer import Answers, Scorer
+from unmask.workflows.evaluation.truth import Truth, read_labels
+
+Task = Literal["binary", "multiclass", "multi-label", "regression"]
+BATCH_TEST = 8  # inputs that are predicted both together and alone
+
+
+class NotRun(InputError):
+    """A test or a section does not apply. The message says why."""
+
+
+@contextmanager
+def open_evaluation(
+    model: Any, inputs: Any, labels: Any, rng: np.random.Generator, train: tuple[Any, Any] | None = None
+) -> Iterator["Evaluation"]:
+    """Use the evaluation inside this block, which is the model's session. `labels` may be None."""
+    if train is not None and not (isinstance(train, tuple | list) and len(train) == 2):
+        raise InputError("Pass the training data as a pair: train=(inputs, labels).")
+    inputs, others = (list(items) if isinstance(items, Iterator) else items for items in (inputs, train and train[0]))
+    if isinstance(handle := wrap_for(model, inputs), Generative):
+        raise ModelError(f"{handle.name} writes text. This call takes a classifier or a regressor.")
+    with handle.session():
+        yield Evaluation(handle, inputs, labels, rng, train and (others, train[1]))
+
+
+class Evaluation:
+    """Rows are positions in `data`: the inputs, then any training inputs."""
+
+    def __init__(
+        self, model: Model, inputs: Any, labels: Any, rng: np.random.Generator, train: tuple[Any, Any] | None
+    ) -> None:
+        #: As the user gave them, for calls such as `explain_many`.
+        self.inputs, self.train_inputs = inputs, train and train[0]
+        self.index = RowIndex.of(inputs)
+        self.data = data = make_dataset(model, inputs, self.train_inputs, rng)
+        self.size, self.unit = data.size, data.unit
+        known = None
+        if labels is not None:
+            known = read_labels(labels, inputs, data.size, "labels")
+            if train:
+                known = _joined(known, read_labels(train[1], train[0], len(data) - data.size, "training labels"))
+        self.scorer = scorer = Scorer(model, data, known)
+        self.model, self.predictor = scorer.model, scorer.predictor
+        self._truth = None if known is None else Truth(scorer, known)
+        self.classes, self.cutoff = scorer.classes, scorer.cutoff
+        self.notes = [*data.notes, *scorer.notes]
+        self._known, self._answers = np.zeros(len(data), dtype=bool), scorer.blank(len(data))
+        self._verified = False
+
+    @property
+    def task(self) -> Task:
+        if self.scorer.regression or self.scorer.multi_label:
+            return "regression" if self.scorer.regression else "multi-label"
+        return "binary" if len(self.classes) == 2 else "multiclass"
+
+    @property
+    def positive(self) -> int:
+        """Of two classes, the position of the one whose rates and probability are stated."""
+        return self.cutoff.positive if self.cutoff else 1
+
+    @property
+    def truth(self) -> np.ndarray:
+        """For each row, training rows included, in the form of `Answers.choices`."""
+        if self._truth is None:
+            raise NotRun("It needs the right answer for each input, and no labels were given.")
+        return self._truth.values
+
+    @cached_property
+    def answers(self) -> Answers:
+        """For all the inputs."""
+        return self.answers_for(np.arange(self.size))
+
+    def answers_for(self, rows: np.ndarray) -> Answers:
+        """For rows as they are. The first rows that are asked for also test the model and the labels' match."""
+        first, self._verified = not self._verified, True
+        if first:
+            self.scorer.require_batch_independent(rows[:BATCH_TEST])
+            self.predictor.expect(len(rows))
+        new = pd.unique(rows[~self._known[rows]])
+        for known, found in zip(self._answers, self.scorer.predict(self.data.take, new), strict=True):
+            known[new] = found
+        self._known[new] = True
+        answers = Answers(*(known[rows] for known in self._answers))
+        if first and self._truth:
+            self.notes += self._truth.verify(rows, answers)
+        return answers
+
+    @property
+    def has_probabilities(self) -> bool:
+        """False for a regressor, and for a classifier whose answers so far only name a class."""
+        return not self.scorer.regression and not np.isin(self._answers.scores[self._known], (0, 1)).all()
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """For each input: 1 if it is wrong, the share of its labels that are, or a regressor's absolute error."""
+        truth, choices = self.truth[: self.size], self.answers.choices
+        wrong = np.abs(choices - truth) if self.scorer.regression else choices != truth
+        return wrong.reshape(self.size, -1).mean(axis=1)
+
+    def describe(self, choice: Any) -> str:
+        """A class by its position, a row of booleans for labels, or a regressor's number, in words."""
+        if self.scorer.regression:
+            return number(choice)
+        if np.ndim(choice):
+            return ", ".join(map(self.describe, np.flatnonzero(choice))) or "no label"
+        label = self.classes[int(choice)]
+        return quoted(label) if isinstance(label, str) else f"class {label}"
+
+
+def _joined(first: pd.Series | pd.DataFrame, second: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+    if first.ndim != second.ndim:
+        raise InputError("The labels and the training labels must be in the same form.")
+    both = pd.concat([first, second], ignore_index=True)
+    return both if both.ndim == 1 else both.eq(True)

@@ -1,0 +1,67 @@
+"""An Evaluation holds what the user's own calls give."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import LinearSVC
+
+import unmask
+from unmask.workflows.evaluation.evaluation import NotRun, open_evaluation
+
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)), columns=list("abc"))
+Y = np.where(X.a + X.b * X.c > 0, "yes", "no")
+MARKS = (X + X.shift(1, fill_value=0) > 0).set_axis(["red", "green", "blue"], axis=1)
+
+
+def evaluate(model, labels):
+    with open_evaluation(model, X, labels, np.random.default_rng(0)) as evaluation:
+        return evaluation, evaluation.answers
+
+
+def test_classes_are_chosen_at_the_models_cut_off():
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.2).fit(X, Y)
+    evaluation, answers = evaluate(model, Y)
+    assert answers.scores == pytest.approx(model.predict_proba(X))
+    assert evaluation.errors.tolist() == (model.predict(X) != Y).tolist()
+
+
+def test_a_classifier_without_probabilities_ranks_by_its_margin():
+    model = LinearSVC().fit(X, Y)
+    evaluation, answers = evaluate(model, Y)
+    assert answers.ranking[:, 1] == pytest.approx(model.decision_function(X))
+    assert not evaluation.has_probabilities
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        MARKS,
+        MARKS.to_numpy(int),
+        MARKS.to_numpy(int).tolist(),
+        [set(np.flatnonzero(row).tolist()) for row in MARKS.to_numpy()],
+    ],
+)
+def test_several_labels_in_any_form(labels):
+    model = OneVsRestClassifier(LogisticRegression()).fit(X, MARKS)
+    evaluation, answers = evaluate(model, labels)
+    assert evaluation.task == "multi-label"
+    assert np.array_equal(answers.choices, model.predict(X))
+    assert np.array_equal(evaluation.truth, MARKS)
+
+
+def test_columns_of_labels_are_matched_by_name():
+    model = unmask.wrap(OneVsRestClassifier(LogisticRegression()).fit(X, MARKS), labels=list(MARKS))
+    assert np.array_equal(evaluate(model, MARKS.iloc[:, ::-1])[0].truth, MARKS)
+
+
+def test_no_row_is_asked_about_twice_and_labels_are_optional():
+    model = Ridge().fit(X, X.a)
+    evaluation, _ = evaluate(model, None)
+    calls = evaluation.predictor.calls
+    assert evaluation.answers_for(np.array([3, 3, 5])).choices == pytest.approx(model.predict(X)[[3, 3, 5]])
+    assert evaluation.predictor.calls == calls
+    with pytest.raises(NotRun, match="no labels"):
+        _ = evaluation.errors
