@@ -42,7 +42,7 @@ class WithOffset(Model, Structured):
         assert model.schema
         self.name, self.notes, self.runs_user_code = model.name, model.notes, model.runs_user_code
         self.output, self.labels, self.allow_unseen = model.output, model.labels, model.allow_unseen
-        self.settings = {self._what: str(column)}
+        self.settings, self.quantities = {self._what: str(column)}, model.quantities
         self._link: Callable[[np.ndarray], np.ndarray] = np.asarray
         if model.margins:
             self._link, self.inner_scale = np.exp if model.inner_scale else expit, model.inner_scale

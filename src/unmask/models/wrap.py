@@ -115,6 +115,7 @@ def _with_missing(handle: Model, missing: float) -> Model:
             "XGBoost's scikit-learn classes have a `missing` of their own, and other models read NaN as missing."
         )
     marked = XGBoostBooster(handle.booster, float(missing))
+    marked.quantities = handle.quantities
     return _wrap(marked, handle.labels, handle.output, handle.allow_unseen, handle.threshold, None, None, None)
 
 

@@ -250,6 +250,18 @@ def test_many_rows_and_other_calls_keep_the_models_own_units(name, tmp_path):
     assert unmask.explain(model, X[:1], X[1:9], scale="raw").output == pytest.approx(model.predict(X[:1])[0], 1e-5)
 
 
+@pytest.mark.parametrize("cut_off", [0.3, 0.6])
+def test_a_counterfactual_through_a_cut_off_is_proved_as_for_the_booster_inside(cut_off):
+    inner = piped(xgb()).fit(X, TARGETS["binary"])
+    wrapped, plain = (
+        unmask.counterfactuals(model, X[:1], X, count=1)
+        for model in (FixedThresholdClassifier(inner, threshold=cut_off), unmask.wrap(inner, threshold=cut_off))
+    )
+    assert unmask.wrap(FixedThresholdClassifier(inner)).schema == unmask.wrap(inner).schema
+    assert wrapped.proved == plain.proved and (plain.proved or cut_off > 0.5)
+    assert wrapped.to_frame().distance.tolist() == pytest.approx(plain.to_frame().distance.tolist())
+
+
 def test_a_log_link_shows_as_factors():
     rows = pd.DataFrame({"urban": [0.0, 1, 0, 1], "young": [0.0, 0, 1, 1]})
     model = lm.PoissonRegressor(alpha=0, tol=1e-10).fit(rows, 200 * 1.12**rows.urban * 0.5**rows.young)

@@ -15,6 +15,7 @@ from unmask.core.schema import Column, Schema
 from unmask.models.booster_schemas import booster_schema
 from unmask.models.libraries import library
 from unmask.models.sklearn.pipeline import first_step, follow_columns, selected_columns
+from unmask.models.sklearn.scales import thresholded
 
 #: For each column at some point of a Pipeline, the original column whose values it still holds, or None.
 Sources = list[int | None]
@@ -22,6 +23,8 @@ Sources = list[int | None]
 
 def expected_input(estimator: Any) -> tuple[str | None, Schema | None]:
     """The `input_kind` and the `schema` of a Model that starts with this estimator."""
+    if (inner := thresholded(estimator)) is not None:
+        return expected_input(inner)
     return ("text", None) if reads_text(estimator) else (None, schema_of(estimator))
 
 

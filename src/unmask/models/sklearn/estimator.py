@@ -29,6 +29,8 @@ from unmask.models.sklearn.scales import (
     classifier_margins,
     regressor_margins,
     sums_its_decision_function,
+    thresholded,
+    wrapper_name,
     wraps_classifier,
 )
 
@@ -222,6 +224,8 @@ def _is_multi_label(last: Any) -> bool:
 
 
 def _require_fitted(last: Any, name: str) -> None:
+    if wrapper_name(last) == "FixedThresholdClassifier":  # which predicts unfitted around a fitted classifier
+        last = last_step(thresholded(last))
     try:
         if library(last) in ("sklearn", "xgboost", "lightgbm"):
             check_is_fitted(last)

@@ -258,7 +258,9 @@ def _plain_caption(narrator: Narrator, points: bool, amounts: bool) -> str:
         return _decision_caption(narrator, e.cutoff, points)
     if narrator.multiplies:
         start, end = (number(math.exp(x), digits=4) for x in (e.base, e.output))
-        return f"The {narrator.quantity} for a typical row is {start}. The {narrator.units} multiply it to {end}."
+        return (
+            f"The typical {narrator.quantity}, a geometric mean, is {start}. The {narrator.units} multiply it to {end}."
+        )
     if not (points or amounts):
         return "A longer bar is a stronger push."
     start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
@@ -317,7 +319,10 @@ def _expert_caption(narrator: Narrator, hollow: bool) -> Iterator[str]:
     base, output = number(e.base, digits=4), number(e.output, digits=4)
     if not narrator.peak:
         yield _NO_SIGNAL
-    if narrator.adds_up:
+    if narrator.adds_up and e.raw_output is not None:
+        prediction = number(e.raw_output, digits=4)
+        yield f"The values lead from the base, {base}, to {output}, which stands for a prediction of {prediction}."
+    elif narrator.adds_up:
         yield f"The values lead from the base, {base}, to the output, {output}."
     elif e.additive:
         yield f"The values should lead from {base} to {output}, but miss by {number(abs(narrator.shortfall))}."

@@ -55,7 +55,8 @@ def by_solver(
 ) -> Proof | None:
     """None for a model that is no sum of trees, or that chooses its class by an unknown rule."""
     goal, structure = oracle.goal, structure_of(oracle.goal.model)
-    if not callable(structure) or goal.model.inner_scale or goal.has_own_rule or goal.kind == "multi-label":
+    behind_link = goal.model.inner_scale and goal.model.inner_scale.name != "log-odds"
+    if not callable(structure) or behind_link or goal.has_own_rule or goal.kind == "multi-label":
         return None
     one_score = not goal.span and (goal.width == 1 or (goal.width == 2 and goal.model.margins is not None))
     axes = np.array([[0.0], [1.0]]) if one_score else np.eye(goal.width)
