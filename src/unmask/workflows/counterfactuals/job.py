@@ -51,7 +51,8 @@ class Job:
 
     def draft(self, table: Table, compiled: CompiledModel) -> tuple[Found, np.ndarray]:
         """Search the compiled model. Also gives the candidates on which the model must bear the draft out."""
-        limit = min(self._most, max(_DRAFTS, self.predictor.budget.left * 2 // 3))
+        limit = max(_DRAFTS, self.predictor.budget.left * 2 // 3)
+        limit = min(self._most, limit * 3 // 2 if table.rounded else limit)  # a third of that is kept spare
         meter = Predictor(self.goal.model, Budget.of(limit, 1), "Searching")
         meter.expect(limit)
         found = self._plan(table, scorer := Scorer(table.space, self.goal, meter, compiled), compiled)
@@ -70,14 +71,14 @@ class Job:
         scorer.outcomes = {}
         scorer.record(checks, outputs, chosen)
         oracle, claims = draft.oracle.like(scorer, draft.oracle.accept), _claims(draft)
-        oracle.reserve = self._settings.count
+        hits, settled = oracle(claims, 0)[1], draft.oracle.knows(claims)
         drafted = draft.oracle.scorer.ask(checks, 0)
         known = ~np.isnan(drafted[:, 0])
         if (
             self.goal.has_own_rule
             or not compiled.agrees(checks, outputs)
             or not np.array_equal(oracle.clears(scorer.ask(checks, 0))[known], oracle.clears(drafted)[known])
-            or not np.array_equal(oracle(claims, 0)[1], draft.oracle(claims, 0)[1])
+            or not np.array_equal(hits[settled], draft.oracle(claims[settled], 0)[1])
         ):
             return None
         oracle.miss = draft.oracle.miss

@@ -57,7 +57,7 @@ class SearchPlan:
             self._search(oracle)
             return self._finish(oracle, trends)
         trends = find_trends(scorer, oracle.left // 8)
-        spare = 0 if self._compiled else oracle.left // 3  # for the search among finer values
+        spare = oracle.left // 3  # for pruning, or else for the search among finer values
         robust = Oracle(space.one_way(trends), scorer, count + spare, clear=True, stable=True)
         self._search(robust)
         if len(robust.hits):
