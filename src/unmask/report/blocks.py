@@ -7,7 +7,7 @@ prints its `sentences()` and figures leave it out, until it registers with `term
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -138,7 +138,7 @@ class Highlights(Block):
 
 @dataclass(frozen=True, eq=False)
 class HeatMap(Block):
-    #: (rows, columns); a single row is drawn as a strip.
+    #: (rows, columns); a single row is drawn as a strip. A cell that is NaN is struck out, as having no data.
     cells: np.ndarray
     #: The name and the true length of the rows' and the columns' axis; one cell may stand for several places.
     rows: tuple[str, int]
@@ -146,6 +146,9 @@ class HeatMap(Block):
     peak: float
     sides: tuple[str, str]
     axis: str
+    #: A label for each row or column of `cells`, in place of its number. Where they crowd, only some are shown.
+    row_labels: tuple[str, ...] = ()
+    column_labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,12 +207,27 @@ class Picture(Block):
     kept: np.ndarray | None = None
 
 
+class Line(NamedTuple):
+    #: For the legend, which leaves out a line without one.
+    name: str
+    #: (points,); for the style "faint", (lines, points).
+    y: np.ndarray
+    #: In place of the plot's x. A point whose x is NaN is drawn apart, as missing.
+    x: np.ndarray | None = None
+    #: (2, points): the ends of an interval at each point.
+    band: np.ndarray | None = None
+    #: "marked" has a dot on each point. "reference" is thin, grey and dashed.
+    style: Literal["line", "marked", "faint", "reference"] = "line"
+
+
 @dataclass(frozen=True, eq=False)
 class Plot(Block):
-    """Named lines or dots over a shared x."""
+    """Lines, dots or both."""
 
+    #: For the dots, and for lines that have no x of their own. It may be empty.
     x: np.ndarray
-    lines: tuple[tuple[str, np.ndarray], ...]
+    #: A pair is a `Line`'s name and y.
+    lines: tuple[Line | tuple[str, np.ndarray], ...]
     x_label: str
     y_label: str
     #: The height of a dot at each x. Dots whose x is NaN are drawn apart, as missing.
@@ -222,6 +240,18 @@ class Plot(Block):
     expert_unit: str = ""
     #: What the plot shows, in a sentence.
     finding: str = ""
+    #: Where the data lie, drawn along the x axis: counts and bin edges, as from `np.histogram`.
+    histogram: tuple[np.ndarray, np.ndarray] | None = None
+    #: Names for x = 0, 1, 2... A line's points are then not joined.
+    categories: tuple[str, ...] = ()
+    #: Values of x and their labels, in place of round numbers.
+    x_ticks: tuple[tuple[float, str], ...] = ()
+
+    @property
+    def curves(self) -> list[tuple[Line, np.ndarray]]:
+        """Each line and its x."""
+        lines = [Line(*line) for line in self.lines]
+        return [(line, self.x if line.x is None else line.x) for line in lines]
 
     def sentences(self) -> list[str]:
         return [self.finding] if self.finding else []

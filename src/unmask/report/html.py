@@ -39,6 +39,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters.update(sentence=_sentence, flat=words.flat, number=words.number, minus=words.minus)
+    templates.filters.update(tick=words.tick)
     templates.globals.update(scales=scales, Axis=scales.Axis, plot_layout=plot_layout, pictures=pictures)
     templates.globals.update(svg_path=_svg_path, tiles=_tiles, swarm_layers=_swarm_layers)
     templates.globals.update(script=_script, script_hash=_script_hash)
@@ -93,11 +94,13 @@ def _swarm_layers(strip: Strip, axis: scales.Axis) -> Iterator[tuple[str, str]]:
 
 
 def _tiles(block: HeatMap) -> tuple[dict[float, str], str]:
-    """One SVG path for each shade from -1 to 1, and one that puts a minus sign on the negative cells."""
+    """One SVG path for each shade from -1 to 1, and one that marks the negative cells and strikes out empty ones."""
     shades: dict[float, str] = defaultdict(str)
     signs = []
     for (row, column), share in np.ndenumerate(block.cells / (block.peak or 1)):
-        if shade := round(share * _SHADES) / _SHADES:
+        if np.isnan(share):
+            signs.append(f"M{column}.35 {row}.65l.3-.3")
+        elif shade := round(share * _SHADES) / _SHADES:
             shades[shade] += f"M{column} {row}h1v1h-1z"
         if share <= -scales.FAINT:
             signs.append(f"M{column}.25 {row}.5h.5")

@@ -13,7 +13,7 @@ from rich.segment import Segment, Segments
 from rich.table import Table as Grid
 from rich.text import Text
 
-from unmask.report import blocks, scales
+from unmask.report import blocks, scales, words
 from unmask.report.interactive import Temperature
 from unmask.report.scales import MARKED, sign_colour
 from unmask.report.steps import Steps
@@ -182,8 +182,14 @@ def _heat_map(block: blocks.HeatMap, width: int, audience: blocks.Audience) -> I
         yield _sentence(_key(block.sides, "= and -", "# and +"), "dim")
         peak = f", {number(block.peak)} {block.axis}" if audience == "expert" else ""
         yield _sentence(f"# and = are at least half of the strongest{peak}.", "dim")
-    down = f"Down: {block.rows[0]}, 0 to {block.rows[1] - 1:,}. " if block.rows[1] > 1 else ""
-    yield _sentence(f"{down}Across: {block.columns[0]}, 0 to {block.columns[1] - 1:,}.", "dim")
+    down = f"Down: {_extent(*block.rows, block.row_labels)}. " if block.rows[1] > 1 else ""
+    yield _sentence(f"{down}Across: {_extent(*block.columns, block.column_labels)}.", "dim")
+
+
+def _extent(name: str, length: int, labels: tuple[str, ...]) -> str:
+    if not labels:
+        return f"{name}, 0 to {length - 1:,}"
+    return f"{name}: {'; '.join(map(words.label, labels if len(labels) <= 16 else (labels[0], '…', labels[-1])))}"
 
 
 @draw.register
@@ -216,6 +222,8 @@ def _picture(block: blocks.Picture, width: int, audience: blocks.Audience) -> It
 
 
 def _cell(share: float, gap: str) -> tuple[str, str]:
+    if np.isnan(share):
+        return "/" + gap, "dim"
     if abs(share) < MARKED:
         return "·" + gap, "dim"
     return ("-=" if share < 0 else "+#")[int(abs(share) >= 0.5)] + gap, sign_colour(share)
@@ -224,14 +232,23 @@ def _cell(share: float, gap: str) -> tuple[str, str]:
 @draw.register
 def _plot(block: blocks.Plot, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
     """Lines become sparklines. Dots are left out, with their caption: the page's lead has the main findings."""
-    if not block.lines:
+    curves = [(line, x) for line, x in block.curves if line.style in ("line", "marked")]
+    if not curves:
         return
-    up = scales.Axis.around(np.hstack([line for _, line in block.lines]), margin=0)
+    up = scales.Axis.around(np.hstack([line.y for line, _ in curves]), margin=0)
     grid = Grid.grid(padding=(0, 2))
-    for name, line in block.lines:
-        steps = np.interp(np.linspace(block.x[0], block.x[-1], max(4, min(32, width - 40))), block.x, line)
+    for line, x in curves:
+        name = _sentence(line.name or block.y_label)
+        if block.categories:
+            for place, value in zip(x, line.y, strict=True):
+                bar = "█" * round(1 + up.place(value) * 0.15)
+                category = Text(words.label(block.categories[int(place)], 30))
+                grid.add_row(*([name] if len(curves) > 1 else []), category, Text(bar), Text(number(value)))
+            continue
+        x, y = x[~np.isnan(x)], line.y[~np.isnan(x)]
+        steps = np.interp(np.linspace(x[0], x[-1], max(4, min(32, width - 40))), x, y)
         spark = "".join("▁▂▃▄▅▆▇█"[round(up.place(step) * 0.07)] for step in steps)
-        grid.add_row(_sentence(name), Text(spark), Text(f"{number(line[0])} → {number(line[-1])}"))
+        grid.add_row(name, Text(spark), Text(f"{number(y[0])} → {number(y[-1])}"))
     yield grid
 
 

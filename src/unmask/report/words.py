@@ -103,6 +103,11 @@ def minus(figures: str) -> str:
     return figures.replace("-", "−")
 
 
+def tick(text: str) -> str:
+    """An axis's label. A negative number gets a true minus sign; a name or a date keeps its hyphens."""
+    return minus(text) if re.fullmatch(r"-?[\d.,]+(e[-+]\d+)?[kMB]?", text) else text
+
+
 def aligned(value: float, peak: float, *, signed: bool = True, error: float = 0.0) -> str:
     """Round to the decimals that suit `peak`, so that a column of numbers lines up, or to fewer if `error` says so."""
     if not value or not 1e-3 <= peak < 1e12:

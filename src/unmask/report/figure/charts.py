@@ -1,5 +1,7 @@
 """Draw the blocks that have axes: bars, swarms, plots and heat maps."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
@@ -9,8 +11,8 @@ from unmask.report import scales
 from unmask.report.blocks import Bars, HeatMap, Plot, Swarm
 from unmask.report.figure.canvas import COLOURS, INK, SOFT, Canvas, arrows, clip, draw, font, label_axes, put_text
 from unmask.report.interactive import Temperature
-from unmask.report.plot_layout import PlotLayout, swarm_axis, swarm_dots
-from unmask.report.words import minus
+from unmask.report.plot_layout import PlacedLine, PlotLayout, Ticks, heat_map_ticks, slanted, swarm_axis, swarm_dots
+from unmask.report.words import minus, tick
 
 
 def _text_width(texts: list[str]) -> float:
@@ -81,30 +83,65 @@ def _swarm(block: Swarm, canvas: Canvas) -> None:
             put_text(key, 1.8, 0, "category or missing", 8)
 
 
+def _slant_height(longest: int) -> float:
+    """The further inches that slanted labels need."""
+    return 0.055 * longest
+
+
+def _set_ticks(axes: Axes, across: Ticks, upright: Ticks, slant: int) -> None:
+    """Label axes that run from 0 to 100."""
+    for axis, ticks in ((axes.xaxis, across), (axes.yaxis, upright)):
+        axis.set_ticks([place for place, _ in ticks], [clip(tick(text), 40) for _, text in ticks])
+        for text in axis.get_ticklabels():
+            text.set(**font(text.get_text(), 8))
+    for text in axes.get_xticklabels() if slant else ():
+        text.set(rotation=55, ha="right", rotation_mode="anchor")
+
+
+def _draw_line(axes: Axes, line: PlacedLine) -> None:
+    colour = (scales.POSITIVE, scales.NEGATIVE, scales.NEUTRAL)[line.colour % 3]
+    styles: dict[str, dict[str, Any]] = {
+        "faint": {"color": SOFT, "lw": 0.6, "alpha": 0.25},
+        "reference": {"color": SOFT, "lw": 0.8, "ls": "--"},
+    }
+    style = styles.get(line.style, {"color": colour, "lw": 1.8, "ls": ("-", "--", ":", "-.")[line.colour % 4]})
+    if line.band:
+        axes.fill(*line.band, color=colour, alpha=0.18, lw=0)
+    for points in line.whiskers:
+        axes.plot(*points, color=colour, lw=1.3)
+    drawn = [axes.plot(*points, **style) for points in line.paths]
+    if line.marks[0].size:
+        drawn.append(axes.plot(*line.marks, "o", color=colour, markersize=4, clip_on=False))
+    if line.name and drawn:
+        drawn[0][0].set_label(clip(line.name, 40))
+
+
 @draw.register
 def _plot(block: Plot, canvas: Canvas) -> None:
     layout = PlotLayout(block)
-    y_ticks = layout.y_axis.ticks() if canvas.expert or not block.expert_unit else []
+    y_ticks = layout.y_ticks if canvas.expert or not block.expert_unit else []
     canvas.write(
         f"{block.y_label} ({block.expert_unit})" if canvas.expert and block.expert_unit else block.y_label, 8.5
     )
     left = _text_width([text for _, text in y_ticks]) if y_ticks else 0
-    axes = canvas.axes(1.7, left, below=0.75 if block.lines else 0.5)
+    named, slant = sum(bool(line.name) for line in layout.lines), _slant_height(layout.slanted)
+    axes = canvas.axes(1.7, left, below=0.5 + slant + 0.22 * -(-named // 2))
+    for start, stop, height in layout.bars:
+        axes.bar(start, height, stop - start, align="edge", color=to_rgba(SOFT, 0.3), edgecolor="white", lw=0.4)
     for kind, (x, y) in layout.dots.items():
         colour = scales.POSITIVE if kind == "known" else SOFT
         axes.scatter(x, y, 10, colour, marker="s" if kind == "pinned" else "o", alpha=0.55, lw=0, rasterized=True)
     if layout.trend:
         axes.axhline(layout.y_axis.place(0), color=SOFT, lw=0.8)
         axes.plot(*layout.trend, color=INK, lw=1.3)
-    for index, (name, x, y) in enumerate(layout.lines):
-        colour = (scales.POSITIVE, scales.NEGATIVE, scales.NEUTRAL)[index % 3]
-        axes.plot(x, y, ("-", "--", ":", "-.")[index % 4], color=colour, lw=1.8, label=clip(name, 40))
-    if layout.lines:
-        legend = axes.legend(frameon=False, fontsize=8, ncols=2, loc="upper right", bbox_to_anchor=(1.03, -0.25))
+    for line in layout.lines:
+        _draw_line(axes, line)
+    if named:
+        corner = (1.03, -0.25 - slant / 1.7)
+        legend = axes.legend(frameon=False, fontsize=8, ncols=2, loc="upper right", bbox_to_anchor=corner)
         for entry in legend.get_texts():
             entry.set(**font(entry.get_text(), 8))
-    for axis, ticks in ((axes.xaxis, layout.x_ticks), (axes.yaxis, y_ticks)):
-        axis.set_ticks([place for place, _ in ticks], [minus(text) for _, text in ticks])
+    _set_ticks(axes, layout.x_ticks, y_ticks, layout.slanted)
     axes.set(xlim=(0, 100), ylim=(0, 100))
     label_axes(axes, clip(block.x_label, 45))
 
@@ -112,19 +149,21 @@ def _plot(block: Plot, canvas: Canvas) -> None:
 @draw.register
 def _heat_map(block: HeatMap, canvas: Canvas) -> None:
     rows, columns = block.cells.shape
-    height, width = block.rows[1], block.columns[1]
+    down, across = heat_map_ticks(block)
+    slant = slanted(across) if block.column_labels else 0
     tall = float(np.clip(6 * rows / columns, 0.45, 3.0))
     spare = max(0, (canvas.width - tall * max(1, columns / rows)) / 2)
-    axes = canvas.axes(tall, left=max(spare, 0.55) if rows > 1 else spare, right=spare, below=0.6)
+    left = max(spare, _text_width([text for _, text in down]) + 0.2) if rows > 1 else spare
+    axes = canvas.axes(tall, left=left, right=spare, below=0.6 + _slant_height(slant))
     peak = block.peak or 1
-    extent = (-0.5, width - 0.5, height - 0.5, -0.5)
     image = axes.imshow(
-        block.cells, COLOURS, vmin=-peak, vmax=peak, aspect="auto", extent=extent, interpolation="nearest"
+        block.cells, COLOURS, vmin=-peak, vmax=peak, aspect="auto", extent=(0, 100, 100, 0), interpolation="nearest"
     )
-    row, column = np.nonzero(block.cells <= -scales.FAINT * peak)
-    x, y = (column + 0.5) * width / columns - 0.5, (row + 0.5) * height / rows - 0.5
-    axes.plot(x, y, "_", color=INK, markersize=min(6, 200 / columns), markeredgewidth=0.6)
-    axes.locator_params(integer=True)
+    for marked, marker in ((block.cells <= -scales.FAINT * peak, "_"), (np.isnan(block.cells), (2, 2, -45))):
+        row, column = np.nonzero(marked)
+        x, y = 100 * (column + 0.5) / columns, 100 * (row + 0.5) / rows
+        axes.plot(x, y, ls="", marker=marker, color=INK, markersize=min(6, 200 / columns), markeredgewidth=0.6)
+    _set_ticks(axes, across, down, slant)
     axes.yaxis.set_visible(rows > 1)
     label_axes(axes, block.columns[0], block.rows[0])
     if block.peak:
