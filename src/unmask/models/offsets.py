@@ -13,7 +13,7 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import Structured
 from unmask.core.schema import Column, fold_name
-from unmask.core.structure import Compiled, Extracted, Structure, StructureError, Sum
+from unmask.core.structure import Compiled, Extracted, Formula, Structure, StructureError, Sum
 from unmask.models.boosters import Booster, XGBoostBooster
 from unmask.models.libraries import library
 from unmask.models.links import LOG
@@ -124,9 +124,14 @@ class WithOffset(Model, Structured):
         def margins(values: np.ndarray) -> np.ndarray:
             return values.sum(axis=1, keepdims=True)
 
+        def formulas() -> list[Formula] | None:
+            own, offset = extracted.formulas(), Formula(self._place, ((np.log, None),) if self._is_exposure else ())
+            return None if own is None else [*own, offset]
+
         return Extracted(
             lambda weights: total(weights.item()),
             lambda: Compiled(tuple(parts(1.0)), lambda values: self._link(margins(values)), self.margins and margins),
+            formulas,
         )
 
     def _parts(self, structure: Structure, weight: float) -> list[Sum]:

@@ -4,6 +4,8 @@ from typing import Any
 
 from unmask.core.model import Model
 
+_SET_BY_TRANSFORM = "_transformers_feature_names_out"  # anew in each call of a ColumnTransformer that gives frames
+
 
 class Snapshot:
     """What `wrap` was given, and the objects that its attributes held then. Fitting replaces or extends those."""
@@ -47,6 +49,6 @@ def _state(model: Any) -> list[object]:
             return [getattr(model, method)()]
     if not hasattr(model, "get_params") or isinstance(model, type):
         return []
-    attributes = list(getattr(model, "__dict__", {}).values())
+    attributes = [value for name, value in getattr(model, "__dict__", {}).items() if name != _SET_BY_TRANSFORM]
     lengths = [len(value) for value in attributes if isinstance(value, list)]
     return [*attributes, *lengths, *_state([step for _, step in vars(model).get("steps", ())])]

@@ -20,7 +20,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from xgboost import XGBClassifier
+from xgboost import XGBClassifier, XGBRegressor
 
 import unmask
 from unmask.workflows.explainer.prepared import Prepared
@@ -81,6 +81,7 @@ MODELS = {
         ),
         same,
     ),
+    "frames": (lambda: behind_encoders(lgbm(), encoder=pre.OrdinalEncoder).set_output(transform="pandas"), same),
     "markers": (
         lambda: behind_encoders(xgb(missing=1), SimpleImputer(missing_values=-9), pre.MinMaxScaler(clip=True)),
         lambda table: table.fillna(-9),
@@ -206,6 +207,20 @@ def test_a_model_fitted_on_an_array_takes_the_columns_in_the_order_given():
         cells = table.iloc[50 + row]
         for spelt in (cells.to_numpy(), cells[::-1].to_dict(), table[50 + row : 51 + row]):
             np.testing.assert_allclose(explainer.values(spelt)[0], expected.values[row], atol=1e-12)
+
+
+def test_an_exposure_is_compiled_and_must_be_positive():
+    table, labels = loans()
+    table = table[["age", "debt"]].assign(years=np.resize([1, 0.5, 2.25], len(table)))
+    model = XGBRegressor(n_estimators=5, objective="count:poisson")
+    model.fit(table[["age", "debt"]], labels, base_margin=np.log(table.years))
+    explainer = unmask.Explainer(unmask.wrap(model, exposure="years"), table[:20])
+    found = np.vstack([explainer.values(row) for row in table.to_dict("records")[:30]])
+    expected = model.predict(table[["age", "debt"]], base_margin=np.log(table.years))[:30]
+    np.testing.assert_allclose(np.exp(explainer.base + found.sum(axis=1)), expected, rtol=1e-5)
+    assert explainer.compiled
+    with pytest.raises(unmask.InputError, match="above 0"):
+        explainer.values({"age": 30, "debt": 0.5, "years": 0})
 
 
 def test_a_call_is_explain(pipeline):

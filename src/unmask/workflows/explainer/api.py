@@ -13,6 +13,7 @@ from unmask.core.arguments import seed_of
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError, ModelError, UnmaskError
 from unmask.core.model import Label, Model
+from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.structure import StructureError
 from unmask.inputs.kinds import kind_of_many
 from unmask.inputs.table.matching import has_names
@@ -150,26 +151,30 @@ class Explainer:
             self._snapshot = Snapshot(self._model, {})
 
     def _current(self, rows: Any = None) -> Prepared:
+        """Without a background, a row is made up from the schema, so that the parts do not depend on the first call."""
         self._require_unchanged()
         with self._lock:
-            if self._prepared is None:
-                options, example = self._options, self._example(rows)
-                with (model := wrap_for(self._model, example)).session():
-                    methods = candidates(options["method"], options["exclude"], model)
-                    job = Job(
-                        model, methods, *(options[name] for name in ("target", "scale", "budget", "seed", "check"))
-                    )
-                    prepared = Prepared(job, example, self._background, options["parts"])
-                    self._prepared, self._quick = prepared, quick_path(prepared)
-            return self._prepared
+            if self._prepared is not None:
+                return self._prepared
+            if self._background is not None:
+                return self._prepare(_first_row(self._background))
+            if (schema := self._model.schema) is None:
+                raise InputError(NEEDS_BACKGROUND)
+            try:
+                return self._prepare(pd.DataFrame([{c.name: (c.categories or (1.0,))[0] for c in schema.columns}]))
+            except UnmaskError:
+                if rows is None:
+                    raise
+            return self._prepare(_first_row(rows))
 
-    def _example(self, rows: Any) -> Any:
-        """A row to prepare with: the background's first, else the first that is given, else one from the schema."""
-        if (known := rows if self._background is None else self._background) is not None:
-            return _first_row(known)
-        if (schema := self._model.schema) is None:
-            raise InputError(f"{self._model.name} does not name its columns. Give the Explainer a background of rows.")
-        return pd.DataFrame([{column.name: (column.categories or (0.0,))[0] for column in schema.columns}])
+    def _prepare(self, example: Any) -> Prepared:
+        options = self._options
+        with (model := wrap_for(self._model, example)).session():
+            methods = candidates(options["method"], options["exclude"], model)
+            job = Job(model, methods, *(options[name] for name in ("target", "scale", "budget", "seed", "check")))
+            prepared = Prepared(job, example, self._background, options["parts"])
+            self._prepared, self._quick = prepared, quick_path(prepared)
+        return prepared
 
 
 def _is_one_row(rows: Any) -> bool:

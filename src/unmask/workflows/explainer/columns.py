@@ -60,7 +60,7 @@ def know(values: pd.Series, column: Column, formulas: Sequence[Formula], has_bac
     def encodable(numbers: np.ndarray) -> np.ndarray:
         return numbers[np.all([np.abs(formula(numbers)) < LARGEST for formula in formulas], axis=0)]
 
-    special = [0.0, *(number for formula in formulas for number in (*formula.special, formula.missing))]
+    special = [0.0, 1.0, *(number for formula in formulas for number in (*formula.special, formula.missing))]
     rng = np.random.default_rng(0)
     near = rng.choice(values.to_numpy(float, na_value=np.nan), 4 * ORDINARY) * rng.uniform(0.7, 1.3, 4 * ORDINARY)
     far = rng.normal(size=4 * ORDINARY) * 10 ** rng.uniform(-2, 8, 4 * ORDINARY)

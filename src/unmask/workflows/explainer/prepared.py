@@ -30,7 +30,8 @@ class Prepared:
     def __init__(self, job: Job, example: Any, background: Any, parts: Any) -> None:
         self.model, self._job, self._background = job.model, job, background
         lenient = copy(job.model)
-        lenient.allow_unseen = True  # as a background may be
+        lenient.piecewise = True  # the example may be a row of the background with a new category
+        parts = "column" if parts is None and background is None else parts  # one row shows no dummy columns
         self.example = rows = TableRows(lenient, example, background, parts)
         self._groups = {label: list(rows.frame.columns[columns]) for label, columns in rows.members.items()}
         self.parts = tuple(self._groups)
@@ -46,11 +47,9 @@ class Prepared:
         self.has_background = background is not None
         if not (self.has_background or self.solvers):
             raise InputError(NEEDS_BACKGROUND)
-        first = rows[0]
-        references = job.sample(first.references, _SAMPLE_ROWS)
-        nothing = np.zeros((len(references), len(self.parts)), dtype=bool)
+        known = rows.background if self.has_background else rows.frame
         #: Some matched rows of the background, or else the example.
-        self.sample: pd.DataFrame = first.build(nothing, references) if self.has_background else rows.frame
+        self.sample = known.iloc[job.sample(len(known), _SAMPLE_ROWS)]
         outputs = try_outputs(self.model, self.sample.copy())
         #: None for a model that does not give the same answer twice.
         self._outputs = outputs if outputs is not None and self._answers(self.model, outputs) else None

@@ -129,6 +129,8 @@ class QuickPath:
             return [order.index(name) for name in schema.names] if order else list(range(len(self._names)))
         if schema.named:
             return match_names(schema.spelt_as(names).names, names, "The row")
+        if self._names == schema.names and not any(isinstance(name, int) for name in names):  # no names are known
+            return list(range(len(names)))
         by_name = unordered and set(names) == set(self._names) and not isinstance(names[0], int)
         return [names.index(name) for name in self._names] if by_name or list(names) == self._names else None
 

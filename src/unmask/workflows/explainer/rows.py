@@ -1,6 +1,7 @@
 """Read a few rows into columns of plain values, without building a DataFrame."""
 
 from collections.abc import Hashable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ def read_columns(rows: Any) -> tuple[tuple[Hashable, ...] | int, Any] | None:
     if len(shape) != 2 or not 0 < shape[0] <= MOST_ROWS:
         return None
     if kind is pd.DataFrame:
-        return _of_array(tuple(rows.columns.tolist()), rows.to_numpy())
+        cells = rows.iloc[0].to_numpy()[None] if shape[0] == 1 else rows.to_numpy()  # quicker on mixed types
+        return _of_array(tuple(rows.columns.tolist()), cells)
     if hasattr(rows, "to_dicts") and hasattr(rows, "rows"):  # polars
         return tuple(rows.columns), list(zip(*rows.rows(), strict=True))
     if hasattr(rows, "to_pydict"):  # Arrow
@@ -59,10 +61,18 @@ def _of_list(rows: Any) -> tuple[Any, Any] | None:
 
 def has_narrow_floats(rows: Any) -> bool:
     """Whether an array or a frame holds floats of under 64 bits, in which a transformer would do its arithmetic."""
+    if isinstance(rows, dict | list | tuple):
+        return False
     if isinstance(rows, np.ndarray | pd.Series):
         dtypes = [rows.dtype]
     elif isinstance(rows, pd.DataFrame):
         dtypes = rows.dtypes.tolist()
     else:
-        dtypes = rows.schema.types if hasattr(rows, "to_pydict") else getattr(rows, "dtypes", [])
-    return any("float" in name and "64" not in name for name in (str(dtype).lower() for dtype in set(dtypes)))
+        dtypes = rows.schema.types if hasattr(rows, "to_pydict") else rows.dtypes
+    return any(map(_is_narrow, dtypes))
+
+
+@lru_cache
+def _is_narrow(dtype: Any) -> bool:
+    name = str(dtype).lower()
+    return name.startswith(("float", "halffloat")) and "64" not in name
