@@ -49,6 +49,8 @@ def compare(title, model, table, spellings, trees=None, encode=np.asarray):
     peer = shap.TreeExplainer(trees or model, encode(background), feature_perturbation="interventional")
     jobs = {"shap": (lambda row: peer.shap_values(row, check_additivity=False), encode(table[:SHAP_ROWS])[:, None])}
     rows = [table[i : i + 1] for i in range(ROWS)]
+    if trees is not None:
+        jobs["shap, with the transform"] = lambda row: jobs["shap"][0](encode(row)), rows[:SHAP_ROWS]
     jobs |= {f"unmask, {name}": (explainer.values, list(map(SPELLINGS[name], rows))) for name in spellings}
     times = {name: [] for name in jobs}
     for call, given in jobs.values():

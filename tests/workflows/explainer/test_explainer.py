@@ -23,8 +23,7 @@ from sklearn.pipeline import make_pipeline
 from xgboost import XGBClassifier, XGBRegressor
 
 import unmask
-from unmask.workflows.explainer.prepared import Prepared
-from unmask.workflows.explainer.quick import CHECK_EVERY
+from unmask.workflows.explainer.prepared import CHECK_EVERY, Prepared
 
 NUMBERS, WORDS = ["income", "age", "debt"], ["job", "home"]
 
@@ -283,11 +282,21 @@ def test_a_change_that_keeps_the_answers_is_no_refit():
     assert explainer.compiled
 
 
-def test_a_change_in_place_is_found_by_the_sample_and_refused_from_then_on():
+@pytest.mark.parametrize("part", ["coefficients", "scaler"])
+def test_a_change_in_place_is_found_by_the_sample_and_refused_from_then_on(part):
     model, table = fitted("linear")
     explainer, row = unmask.Explainer(model, table[:20]), table.iloc[50].to_dict()
     explainer.values(row)
-    model[-1].coef_ *= 2
+    (model[-1].coef_ if part == "coefficients" else model[0].transformers_[0][1][-1].scale_)[:] *= 2
     for calls in (CHECK_EVERY, 1):
         with pytest.raises(unmask.ModelError, match="has changed since"):
             [explainer.values(row) for _ in range(calls)]
+
+
+def test_the_general_path_also_finds_a_change_in_place(monkeypatch):
+    monkeypatch.setattr("unmask.workflows.explainer.prepared.CHECK_EVERY", 3)
+    model, table = fitted("quantiles")
+    explainer = unmask.Explainer(model, table[:20])
+    model[0].transformers_[0][1][-1].quantiles_ *= 2
+    with pytest.raises(unmask.ModelError, match="has changed since"):
+        [explainer.values(table[50:51]) for _ in range(3)]

@@ -95,6 +95,7 @@ class Explainer:
             )
         prepared = self._current(rows)
         with (model := wrap_for(prepared.model, rows)).session():
+            prepared.watch()
             matched = prepared.match(rows, model)
             if prepared.solves(matched):
                 try:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import Solver, solve
 from unmask.workflows.explain_many.job import Job
 
+#: One call in this many is compared with the model.
+CHECK_EVERY = 250
 _SAMPLE_ROWS = 128
 
 
@@ -53,17 +56,24 @@ class Prepared:
         outputs = try_outputs(self.model, self.sample.copy())
         #: None for a model that does not give the same answer twice.
         self._outputs = outputs if outputs is not None and self._answers(self.model, outputs) else None
+        self._changed, self._calls = False, count(1)
 
     def _answers(self, model: Model, outputs: np.ndarray) -> bool:
         return same_outputs(try_outputs(model, self.sample.copy()), outputs)
 
     def require_same(self, model: Model) -> None:
         """Raise a ModelError if the model no longer gives the answers that it gave."""
-        if self._outputs is not None and not self._answers(model, self._outputs):
+        self._changed = self._outputs is not None and not self._answers(model, self._outputs)
+        if self._changed:
             raise ModelError(
                 f"{model.name} has changed since this Explainer was made, perhaps by a refit, and gives other answers. "
                 "Make a new Explainer."
             )
+
+    def watch(self) -> None:
+        """`require_same` now and then, and always once it has failed."""
+        if self._changed or next(self._calls) % CHECK_EVERY == 0:
+            self.require_same(self.model)
 
     def _questions(self) -> list[Question]:
         return [self._job.ask(self.example[0], label) for label in self._labels]

@@ -16,11 +16,9 @@ from unmask.core.structure import Extracted, StructureError
 from unmask.methods.shapley.structural import Solver
 from unmask.workflows.explainer.columns import Known, Numbering, know
 from unmask.workflows.explainer.encoder import Encoder
-from unmask.workflows.explainer.prepared import Prepared
+from unmask.workflows.explainer.prepared import CHECK_EVERY, Prepared
 from unmask.workflows.explainer.rows import has_narrow_floats, read_columns
 
-#: One call in this many is compared with the model.
-CHECK_EVERY = 250
 _MOST_LAYOUTS = 256
 
 
@@ -86,7 +84,7 @@ class QuickPath:
         self._kernels = [solver.prepare() for solver in solvers]
         #: For each container and its columns, where the model's columns are.
         self._layouts: dict[tuple[type, Any], list[int]] = {}
-        self._calls = count(1)
+        self._prepared, self._calls = prepared, count(1)
         self.trusted = True
 
     def _verify(self, frame: pd.DataFrame, cells: dict[Any, np.ndarray]) -> None:
@@ -117,6 +115,8 @@ class QuickPath:
             return expected
         if found.shape != expected.shape or np.abs(found - expected).max() > 1e-9 * np.abs(expected).max() + 1e-12:
             self.trusted = False
+            with self._prepared.model.session():
+                self._prepared.require_same(self._prepared.model)
             return expected
         self._layouts[layout] = positions
         return found
