@@ -1,10 +1,11 @@
 """`Explainer.values` on one row against shap's interventional TreeExplainer, each made once. Run it on one thread.
 
 Every call gets a row that it has not seen, and the calls that are compared with the model are timed with the rest.
+Times are processor time, so that other programs on the machine do not set the 99th percentile.
 """
 
 import warnings
-from time import perf_counter
+from time import process_time
 
 import lightgbm
 import numpy as np
@@ -36,9 +37,9 @@ SPELLINGS = {
 def microseconds(call, rows):
     times = []
     for row in rows:
-        start = perf_counter()
+        start = process_time()
         call(row)
-        times.append(1e6 * (perf_counter() - start))
+        times.append(1e6 * (process_time() - start))
     return times
 
 

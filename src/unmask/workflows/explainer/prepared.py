@@ -19,6 +19,7 @@ from unmask.core.question import Question
 from unmask.core.structure import StructureError
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
+from unmask.methods.shapley.compiled import CompiledSolver
 from unmask.methods.shapley.structural import Solver, solve
 from unmask.workflows.explain_many.job import Job
 
@@ -42,7 +43,7 @@ class Prepared:
         self._labels = answer.labels if job.target is None and answer.labels else (answer.target,)
         self.target = answer.target if len(self._labels) == 1 else None
         #: By the position of the class among the model's outputs. Empty where the model must be asked.
-        self.solvers: dict[int, Solver] = {}
+        self.solvers: dict[int, Solver | CompiledSolver] = {}
         if isinstance(method := job.options[0][1], Shapley) and not method.black_box:
             with suppress(StructureError):
                 self.solvers = {q.answer.readout.index: solve(q, job.streams(0)[0]) for q in self._questions()}
