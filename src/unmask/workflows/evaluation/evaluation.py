@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,9 @@ from unmask.inputs.kinds import make_dataset
 from unmask.models.wrap import wrap_for
 from unmask.report.words import number
 from unmask.workflows.evaluation.scorer import Answers, Scorer
+from unmask.workflows.evaluation.section import Task
 from unmask.workflows.evaluation.truth import Truth, read_labels
 
-Task = Literal["binary", "multiclass", "multi-label", "regression"]
 BATCH_TEST = 8  # inputs that are predicted both together and alone
 
 

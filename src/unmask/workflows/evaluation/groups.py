@@ -3,12 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from unmask.core.errors import InputError
-from unmask.core.schema import match_names
+from unmask.core.schema import fold, match_names
 from unmask.inputs.labels import one_per_input
 from unmask.inputs.table.matching import as_frame
+from unmask.inputs.table.parts import json_cell
+from unmask.report.words import cell_text
+
+NEEDS_GROUPS = "No sensitive columns were named (sensitive= or --sensitive)."
+SMALLEST_GROUP = 20
+_MANY_VALUES = 12
+_ORDERED = ("integer", "floating", "mixed-integer-float", "decimal", "datetime64", "datetime", "date")
 
 
 def read_groups(groups: Any, inputs: Any, size: int, argument: str = "sensitive") -> pd.DataFrame:
@@ -27,3 +35,20 @@ def read_groups(groups: Any, inputs: Any, size: int, argument: str = "sensitive"
     return pd.DataFrame(
         {str(name): one_per_input(values, inputs, size, f"{argument} values", True) for name, values in groups.items()}
     )
+
+
+def grouped(values: pd.Series) -> np.ndarray:
+    """Each input's group, by its commonest spelling. A number or date with many values is cut into quarters."""
+    known = values.dropna().infer_objects()  # pd.NA hides that the rest are numbers
+    if pd.api.types.infer_dtype(known) in _ORDERED and known.nunique() > _MANY_VALUES:
+        places = pd.factorize(known, sort=True)[0]
+        quarters = pd.Series(np.searchsorted(np.quantile(places, [0.25, 0.5, 0.75]), places), known.index)
+        ends = (
+            known.groupby(quarters).agg(["min", "max"]).map(lambda end: cell_text(json_cell(end), column=values.name))
+        )
+        spans = ends["min"].where(ends["min"] == ends["max"], ends["min"] + " to " + ends["max"])
+        values = quarters.map(spans).reindex(values.index)
+    names = pd.Series(["missing" if pd.isna(value) else str(value).strip() for value in values], dtype=object)
+    usual: dict[str, str] = {}
+    spelt = {value: usual.setdefault(fold(value).removesuffix("."), value) for value in names.value_counts().index}
+    return names.map(spelt).to_numpy(object)

@@ -1,12 +1,15 @@
 """What a result gives to a review, of which it is a section."""
 
 from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from unmask.core.errors import InputError, listing
 from unmask.core.result import Result
+from unmask.report.blocks import Block, Prose, Verdict
 
+Task = Literal["binary", "multiclass", "multi-label", "regression"]
 Level = Literal["high", "medium", "low"]
 LEVELS: tuple[Level, ...] = ("high", "medium", "low")
 
@@ -35,3 +38,11 @@ def levels_from(level: Level) -> tuple[Level, ...]:
     if level not in LEVELS:
         raise InputError(f"The level is one of {listing(LEVELS)}, not {level!r}.")
     return LEVELS[: LEVELS.index(level) + 1]
+
+
+def concern_blocks(concerns: Iterable[Concern]) -> Iterator[Block]:
+    for level, text in concerns:
+        if level == "low":
+            yield Prose((text,))
+        else:
+            yield Verdict("bad" if level == "high" else "caution", f"{level.capitalize()} concern", text)

@@ -7,20 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from unmask.core.schema import fold
 from unmask.inputs.dataset import quoted
-from unmask.inputs.table.parts import json_cell
 from unmask.numerics.intervals import Estimate, difference, normal_interval, wilson_interval
-from unmask.report.words import cell_text, label, series
+from unmask.report.words import label, series
 from unmask.workflows.audit.case import Case, effect_fields, grade
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.result import LEVELS, Evidence, Finding, Level
 from unmask.workflows.evaluation.evaluation import NotRun
+from unmask.workflows.evaluation.groups import NEEDS_GROUPS, SMALLEST_GROUP, grouped
 
-NEEDS_GROUPS = "No sensitive columns were named (sensitive= or --sensitive)."
-SMALLEST_GROUP, MOST_GROUPS = 20, 100
-_MOST_CLASSES, _MANY_VALUES, _MOST_SHOWN = 8, 12, 12
-_ORDERED = ("integer", "floating", "mixed-integer-float", "decimal", "datetime64", "datetime", "date")
+MOST_GROUPS = 100
+_MOST_CLASSES, _MOST_SHOWN = 8, 12
 
 
 class Measure(NamedTuple):
@@ -38,23 +35,6 @@ class Gap(NamedTuple):
     measure: Measure
     #: Highest first. Of many groups, those in the middle are left out.
     rates: dict[str, Estimate]
-
-
-def grouped(values: pd.Series) -> np.ndarray:
-    """Each input's group, by its commonest spelling. A number or date with many values is cut into quarters."""
-    known = values.dropna().infer_objects()  # pd.NA hides that the rest are numbers
-    if pd.api.types.infer_dtype(known) in _ORDERED and known.nunique() > _MANY_VALUES:
-        places = pd.factorize(known, sort=True)[0]
-        quarters = pd.Series(np.searchsorted(np.quantile(places, [0.25, 0.5, 0.75]), places), known.index)
-        ends = (
-            known.groupby(quarters).agg(["min", "max"]).map(lambda end: cell_text(json_cell(end), column=values.name))
-        )
-        spans = ends["min"].where(ends["min"] == ends["max"], ends["min"] + " to " + ends["max"])
-        values = quarters.map(spans).reindex(values.index)
-    names = pd.Series(["missing" if pd.isna(value) else str(value).strip() for value in values], dtype=object)
-    usual: dict[str, str] = {}
-    spelt = {value: usual.setdefault(fold(value).removesuffix("."), value) for value in names.value_counts().index}
-    return names.map(spelt).to_numpy(object)
 
 
 def fairness(case: Case) -> tuple[list[Finding], str]:

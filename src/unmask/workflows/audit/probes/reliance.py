@@ -13,10 +13,11 @@ from unmask.numerics.intervals import Estimate, normal_interval, wilson_interval
 from unmask.report.words import percent
 from unmask.workflows.audit.case import Case, effect_fields, grade
 from unmask.workflows.audit.page import amount
-from unmask.workflows.audit.probes.fairness import MOST_GROUPS, NEEDS_GROUPS, SMALLEST_GROUP, grouped
+from unmask.workflows.audit.probes.fairness import MOST_GROUPS
 from unmask.workflows.audit.probes.single_column import single_column_skill
 from unmask.workflows.audit.result import Evidence, Example, Finding
 from unmask.workflows.evaluation.evaluation import NotRun
+from unmask.workflows.evaluation.groups import NEEDS_GROUPS, SMALLEST_GROUP, grouped
 from unmask.workflows.evaluation.scorer import Answers
 
 _PROXIES, _MIN_SKILL = 2, 0.3
