@@ -93,8 +93,8 @@ def against_background(
     b = _list_slots(patterns, row, words, scratch, ONE)  # B is scratch[1, :b], and A is scratch[0, :a]
     lost, both_lost = 0.0, 0.0
     for hit in range(hits):
-        other = np.uint64(scratch[2, hit])
-        a, weight = _list_slots(patterns, other, words, scratch, ZERO), weights[other]
+        met = np.uint64(scratch[2, hit])
+        a, weight = _list_slots(patterns, met, words, scratch, ZERO), weights[met]
         gained = weight * betas[a + 1, b + 2]
         lost += weight * betas[a + 2, b + 1]
         both_lost += weight * betas[a + 2, b]

@@ -53,7 +53,7 @@ class Splits(NamedTuple):
 def outcomes_by_bundle(splits: Splits, cells: np.ndarray, counts: np.ndarray = _NO_COUNTS) -> Iterator[np.ndarray]:
     """Refill one (subtrees, words) array for each bundle. Add to (subtrees, 256) `counts` how often a byte occurs."""
     most, rows = splits.tests.shape[1], -(-cells.shape[1] // 8) * 8
-    cells, bins, held = np.require(cells, requirements="CW"), np.zeros(cells.shape, np.uint16), np.full(most, -1)
+    cells, bins, held = np.require(cells, requirements=["C", "W"]), np.zeros(cells.shape, np.uint16), np.full(most, -1)
     rights, outcomes = np.zeros((most, rows), np.uint8), np.empty((BUNDLE_SIZE, rows), np.uint8)
     words = outcomes.view(np.uint64)
     for first in range(0, len(splits.tests), BUNDLE_SIZE):
