@@ -86,8 +86,9 @@ def each_change_undone(space: Space, row: np.ndarray) -> np.ndarray:
     return space.moved(row, changed, space.origin[changed])
 
 
-def select(oracle: Oracle, count: int, first: np.ndarray | None = None, steps: int = 24) -> np.ndarray:
+def select(oracle: Oracle, count: int, first: np.ndarray | None = None) -> np.ndarray:
     """The answers to show. Pruning can make two of them alike, so choose again until the choice stands."""
+    steps = 4 if oracle.stable else 24  # there, each amount that works is tried with its small changes too
     space, steps = oracle.space, min(steps, max(2, oracle.left // (40 * count)))
     chosen = diverse_best(space, oracle.hits, count, first)
     for _ in range(8):
