@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from unmask.core.model import Model
 from unmask.report.words import label
@@ -55,6 +57,8 @@ class Dataset(ABC):
     calls = 0
     #: Why there are no `perturbations`, where there are none.
     no_perturbation_reason = "This kind of input has no change that is too small to matter."
+    #: Whether slices may name the true class, because the inputs' own `attributes` say little of what they show.
+    sliced_by_class = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -78,6 +82,14 @@ class Dataset(ABC):
     def perturbations(self, rng: np.random.Generator) -> dict[str, Callable[[np.ndarray], Any]]:
         """Changes too small to matter, by their names, each from rows to items."""
         return {}
+
+    def attributes(self) -> pd.DataFrame:
+        """What the inputs can be sliced by: a row for each, with columns of numbers or categories."""
+        return pd.DataFrame(index=range(self.size))
+
+    def words(self) -> tuple[sparse.csc_matrix, np.ndarray]:
+        """(inputs, words): whether each input contains each word; and the words."""
+        return sparse.csc_matrix((self.size, 0)), np.array([])
 
     @abstractmethod
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:

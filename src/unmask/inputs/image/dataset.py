@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from unmask.core import progress
@@ -43,6 +44,7 @@ class ImageDataset(Dataset):
     """
 
     unit, max_calls = "image", 12_000
+    sliced_by_class = True
 
     def __init__(
         self,
@@ -96,6 +98,19 @@ class ImageDataset(Dataset):
         small = self.planes(0).shape[-1] < 64  # there, one pixel is no small step
         edits = {"faint noise, 1% of the range": noisy} | ({} if small else {"a shift of one pixel": shifted})
         return {name: partial(_Items, edit) for name, edit in edits.items()}
+
+    def attributes(self) -> pd.DataFrame:
+        def measure(row: int) -> dict[str, float]:
+            colours = self.item(row)[:3]
+            grey = colours.mean(axis=0)
+            return {
+                "brightness": grey.mean(),
+                "contrast": grey.std(),
+                "sharpness": np.mean([np.abs(np.diff(grey, axis=axis)).mean() for axis in (0, 1)]),
+                "saturation": np.ptp(colours, axis=0).mean(),
+            }
+
+        return pd.DataFrame(map(measure, range(self.size)), dtype=float)
 
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         inputs = np.sort(rng.permutation(self.size)[: self.max_rows])

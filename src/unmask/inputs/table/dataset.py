@@ -179,6 +179,15 @@ class TableDataset(Dataset):
 
         return {"moving each number by 1% of its spread": move_numbers} if measured else {}
 
+    def attributes(self) -> pd.DataFrame:
+        def column(cells: np.ndarray, known: Any, ordered: bool) -> Any:
+            if known is None:
+                return cells
+            return pd.Categorical.from_codes(np.nan_to_num(cells, nan=-1).astype(int), pd.Index(known), bool(ordered))
+
+        columns = map(column, self.cells[: self.size].T, self.categories, self.ordered)
+        return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
+
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         kept = ~self.identifiers | self.identifiers.all()  # a copy usually gets a new identifier
         inputs, others, numeric = self.cells[: self.size, kept], self.cells[self.size :, kept], self.numeric[kept]

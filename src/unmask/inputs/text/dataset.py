@@ -9,6 +9,7 @@ from operator import eq
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import regex
 from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer, TfidfVectorizer
@@ -178,6 +179,14 @@ class TextDataset(Dataset):
             "one typing slip": lambda rows: [_with_typo(text, rng) for text in self.take(rows)],
             "changing the first capital and the final full stop": lambda rows: list(map(_restyled, self.take(rows))),
         }
+
+    def attributes(self) -> pd.DataFrame:
+        lengths = [(len(text.split()), len(text)) for text in self.texts[: self.size]]
+        return pd.DataFrame(lengths, columns=["the length in words", "the length in characters"])
+
+    def words(self) -> tuple[sparse.csc_matrix, np.ndarray]:
+        present, tokens = self.presence(np.arange(self.size))
+        return present[:, tokens != ""], tokens[tokens != ""]
 
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         word = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+")

@@ -60,6 +60,7 @@ class Evaluation:
         self.scorer = scorer = Scorer(model, data, known)
         self.model, self.predictor = scorer.model, scorer.predictor
         self._truth = None if known is None else Truth(scorer, known)
+        self.labelled = known is not None
         self.classes, self.cutoff = scorer.classes, scorer.cutoff
         self.notes = [*data.notes, *scorer.notes]
         self._known, self._answers = np.zeros(len(data), dtype=bool), scorer.blank(len(data))

@@ -1,0 +1,1 @@
+"""The segments of a data set on which a model does worst."""
