@@ -21,7 +21,8 @@ from unmask.core.errors import InputError, ModelError
 from unmask.numerics.association import best_range
 from unmask.numerics.intervals import auc_with_variance, wilson_interval
 from unmask.numerics.near_duplicates import near_duplicate_images, near_duplicate_texts
-from unmask.workflows.audit.api import TESTS
+from unmask.workflows.audit.api import TESTS, measure_audit
+from unmask.workflows.evaluation.evaluation import open_evaluation
 
 
 def table(size=600, seed=0):
@@ -323,6 +324,16 @@ def test_a_meaningless_token_comes_first_within_the_budget():
     assert (top.subject, top.level, top.suspicion) == ("zq7", "high", "a meaningless token")
     assert top.examples[0].before == top.examples[0].after + " zq7"
     assert len(seen) == audit.calls <= 800
+
+
+def test_a_shared_evaluation_is_not_asked_again_and_its_texts_stay_out():
+    (texts, labels), model, seen, rng = reviews("zq7"), reader(zq7=4, fine=1, dull=-1), [], np.random.default_rng(0)
+    with open_evaluation(lambda batch: seen.extend(batch) or model(batch), texts, labels, rng) as evaluation:
+        accuracy, before = 1 - evaluation.errors.mean(), len(seen)
+        audit = measure_audit(evaluation, rng, budget=500, examples=False)
+    assert audit.calls == len(seen) - before <= 500 and audit.performance.value == pytest.approx(accuracy)
+    assert audit.concerns[0].level == "high" and "zq7" in audit.concerns[0].text and "zq7" in audit.headline
+    assert not any(text[:25] in audit.to_json() for text in texts)
 
 
 def test_a_sound_spam_filter_has_no_high_finding():

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from unmask.core import progress
-from unmask.core.arguments import whole_number
-from unmask.core.errors import InputError, ModelError
 from unmask.core.index import RowIndex, row_name
-from unmask.workflows.audit.case import FEWEST_CALLS, Case
+from unmask.workflows.audit.case import Case
 from unmask.workflows.audit.probes import (
     baseline,
     duplicates,
@@ -26,12 +27,10 @@ from unmask.workflows.audit.probes import (
     shortcuts,
 )
 from unmask.workflows.audit.probes.label_noise import wrong_labels
-from unmask.workflows.audit.result import LEVELS, Audit, Finding
-from unmask.workflows.evaluation.evaluation import NotRun, open_evaluation
+from unmask.workflows.audit.result import LEVELS, Audit, Example, Finding
+from unmask.workflows.evaluation.evaluation import Evaluation, NotRun, open_evaluation
 from unmask.workflows.evaluation.groups import read_groups
 from unmask.workflows.questions import random_streams
-
-FEWEST_INPUTS = 20
 
 #: Each test's name, its function and its share of the model calls. Findings of one level come in this order.
 TESTS: tuple[tuple[str, Callable[[Case], tuple[list[Finding], str]], float], ...] = (
@@ -65,42 +64,56 @@ def audit(
     `sensitive` names columns of `inputs`, or gives each input's group. `budget` is the most model calls to make.
     """
     rng, for_tests = random_streams(seed)
-    if budget is not None:
-        whole_number("An audit's budget", budget, FEWEST_CALLS)
     with open_evaluation(model, inputs, labels, rng, train) as evaluation:
-        data, handle = evaluation.data, evaluation.model
-        if evaluation.task == "multi-label":
-            raise ModelError(f"{handle.name} gives several separate answers for an input, and an audit takes one.")
-        if data.size < FEWEST_INPUTS:
-            raise InputError(
-                f"An audit needs at least {FEWEST_INPUTS} inputs, and hundreds are better. It got {data.size}."
-            )
-        case = Case(evaluation, read_groups(sensitive, evaluation.inputs, data.size), budget, rng)
-        row_scores = case.row_scores(case.scored, case.answers.choices)
-        performance = case.performance_evidence(row_scores, "R²" if case.regression else "Accuracy")
-        findings, tested, skipped = [], {}, {}
-        for (name, test, share), test_rng in zip(TESTS, for_tests.spawn(len(TESTS)), strict=True):
-            case.rng = test_rng
-            case.allowance = min(int(share * case.budget), case.budget - case.predictor.calls)
-            case.predictor.expect(case.allowance, f"Testing {name}")
-            progress.report(f"Testing {name}", 0, case.allowance or None)
-            try:
-                test_findings, tested[name] = test(case)
-                findings += test_findings
-            except NotRun as reason:
-                skipped[name] = str(reason)
+        groups = read_groups(sensitive, evaluation.inputs, evaluation.size)
+        case = Case(evaluation, groups, budget, rng, earlier_calls=0)
+        return replace(_run_tests(evaluation, case, for_tests, examples=True), seed=seed)
+
+
+def measure_audit(
+    evaluation: Evaluation,
+    rng: np.random.Generator,
+    sensitive: pd.DataFrame | None = None,
+    budget: int | None = None,
+    examples: bool = True,
+) -> Audit:
+    """Audit a shared evaluation. `sensitive` is from `read_groups`. Answers that are known cost none of the budget."""
+    groups = pd.DataFrame() if sensitive is None else sensitive
+    case = Case(evaluation, groups, budget, rng, evaluation.predictor.calls)
+    return _run_tests(evaluation, case, rng, examples)
+
+
+def _run_tests(evaluation: Evaluation, case: Case, rng: np.random.Generator, examples: bool) -> Audit:
+    row_scores = case.row_scores(case.scored, case.answers.choices)
+    performance = case.performance_evidence(row_scores, "R²" if case.regression else "Accuracy")
+    findings, tested, skipped = [], {}, {}
+    for (name, test, share), test_rng in zip(TESTS, rng.spawn(len(TESTS)), strict=True):
+        case.rng = test_rng
+        case.allowance = min(int(share * case.budget), case.budget - case.calls)
+        case.predictor.expect(case.allowance, f"Testing {name}")
+        progress.report(f"Testing {name}", 0, case.allowance or None)
+        try:
+            test_findings, tested[name] = test(case)
+            findings += test_findings
+        except NotRun as reason:
+            skipped[name] = str(reason)
     indexes = {"inputs": evaluation.index, "train": RowIndex.of(evaluation.train_inputs)}
-    findings = [_with_row_names(finding, indexes) for finding in findings]
+    findings = [replace(f, examples=_with_row_names(f.examples if examples else (), indexes)) for f in findings]
     findings.sort(key=lambda finding: (LEVELS.index(finding.level), not finding.suspicion))
-    notes = (*evaluation.notes, *case.notes)
-    calls, cutoff = case.predictor.calls, case.scorer.cutoff
     return Audit(
-        tuple(findings), tested, skipped, handle.name, data.unit, data.size, performance, calls, seed, notes, cutoff
+        findings=tuple(findings),
+        tested=tested,
+        skipped=skipped,
+        model=evaluation.model.name,
+        unit=evaluation.unit,
+        size=evaluation.size,
+        performance=performance,
+        calls=case.calls,
+        seed=None,
+        notes=(*evaluation.notes, *case.notes),
+        cutoff=evaluation.cutoff,
     )
 
 
-def _with_row_names(finding: Finding, indexes: dict[str, RowIndex | None]) -> Finding:
-    examples = (
-        replace(e, name=row_name(indexes[e.source], e.row)) if indexes[e.source] else e for e in finding.examples
-    )
-    return replace(finding, examples=tuple(examples))
+def _with_row_names(examples: tuple[Example, ...], indexes: dict[str, RowIndex | None]) -> tuple[Example, ...]:
+    return tuple(replace(e, name=row_name(indexes[e.source], e.row)) if indexes[e.source] else e for e in examples)

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from unmask.core.errors import InputError
+from unmask.core.arguments import whole_number
 from unmask.core.fields import Raster
 from unmask.numerics.intervals import Estimate, mean_interval, wilson_interval
 from unmask.report.words import number, percent
@@ -15,7 +15,7 @@ from unmask.workflows.audit.result import Evidence, Example, Level
 from unmask.workflows.evaluation.evaluation import BATCH_TEST, Evaluation, NotRun
 from unmask.workflows.evaluation.scorer import Answers
 
-FEWEST_CALLS = 500
+_FEWEST_CALLS, _FEWEST_INPUTS = 500, 20
 _WORK = 3e12  # multiply-adds: about half a minute on a laptop
 _USUAL_FEWEST, _UNKNOWN_COST = 1500, 5000
 _SCORED = 0.2  # the share of the calls that goes to the inputs as they are
@@ -38,9 +38,26 @@ class Split:
 
 class Case:
     def __init__(
-        self, evaluation: Evaluation, sensitive: pd.DataFrame, budget: int | None, rng: np.random.Generator
+        self,
+        evaluation: Evaluation,
+        sensitive: pd.DataFrame,
+        budget: int | None,
+        rng: np.random.Generator,
+        earlier_calls: int,
     ) -> None:
+        """The evaluation's `earlier_calls` do not count against the budget."""
         self.data = data = evaluation.data
+        if budget is not None:
+            whole_number("An audit's budget", budget, _FEWEST_CALLS)
+        if evaluation.task == "multi-label":
+            raise NotRun(
+                f"{evaluation.model.name} gives several separate answers for an input, and an audit takes one."
+            )
+        if data.size < _FEWEST_INPUTS:
+            raise NotRun(
+                f"An audit needs at least {_FEWEST_INPUTS} inputs, and hundreds are better. It got {data.size}."
+            )
+        self._earlier_calls = earlier_calls
         self.sensitive, self.rng, self.unit = sensitive, rng, data.unit
         self.scorer, self.predictor = evaluation.scorer, evaluation.predictor
         self.answers_for, self.describe = evaluation.answers_for, evaluation.describe
@@ -50,7 +67,7 @@ class Case:
         self.truth = evaluation.truth
         input_truth = self.truth[: data.size]
         if len(np.unique(input_truth)) < 2:
-            raise InputError(f"Every label is {self.describe(input_truth[0])}. An audit needs different labels.")
+            raise NotRun(f"Every label is {self.describe(input_truth[0])}. An audit needs different labels.")
         self.label_std = float(input_truth.std())
         #: Each row's class among `names`, which lists only those in the data. A regressor's are low and high values.
         self.groups, self.present, self.names = self._group()
@@ -60,13 +77,18 @@ class Case:
         most = min(data.max_rows, self.budget // 2 if data.unit == "image" else data.max_rows)
         self.inputs = self._split(np.arange(data.size), most)
         self.train = self._split(np.arange(data.size, len(data)), most)
+        shuffled = self.rng.permutation(self.inputs.rows)
         #: The inputs whose answers are known, in random order.
-        self.scored = self.rng.permutation(self.inputs.rows)[: int(_SCORED * self.budget)]
+        self.scored = shuffled[np.cumsum(~evaluation.known[shuffled]) <= _SCORED * self.budget]
         self.answers = self.answers_for(self.scored)
         #: False for a regressor, and for a classifier that only names a class.
         self.has_probabilities = evaluation.has_probabilities
         if len(self.scored) < data.size:
             self.notes.append(f"Accuracy and rates are from a random {len(self.scored):,} of the {data.unit}s.")
+
+    @property
+    def calls(self) -> int:
+        return self.predictor.calls - self._earlier_calls
 
     def _group(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
         if not self.regression:

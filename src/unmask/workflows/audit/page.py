@@ -46,7 +46,8 @@ def audit_page(audit: Audit) -> Page:
     if audit.notes:
         blocks.append(Prose(audit.notes, title="Notes"))
     rows = (*((test.capitalize(), what) for test, what in audit.tested.items()), ("Model calls", f"{audit.calls:,}"))
-    blocks.append(Table((*rows, ("Seed", str(audit.seed))), title="What was tested", audience="expert"))
+    seed = () if audit.seed is None else (("Seed", str(audit.seed)),)
+    blocks.append(Table((*rows, *seed), title="What was tested", audience="expert"))
     measured = f"{audit.performance.name}: {with_interval(audit.performance)}. Ranges are 95% intervals."
     if audit.cutoff:
         measured = f"{audit.cutoff.rule()} {measured}"

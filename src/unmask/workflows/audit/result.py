@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Literal
 
 from unmask.core.cutoff import Cutoff
 from unmask.core.fields import Raster, Record
-from unmask.core.result import Result, data_frame
-from unmask.workflows.evaluation.section import LEVELS, Level, levels_from
+from unmask.core.result import data_frame
+from unmask.report.words import count, series
+from unmask.workflows.evaluation.section import LEVELS, Concern, Level, Section, levels_from
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +66,7 @@ class Finding(Record):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit(Result):
+class Audit(Section):
     #: Worst first.
     findings: tuple[Finding, ...]
     #: What each test that ran looked at, and why each of the others could not run.
@@ -78,7 +79,8 @@ class Audit(Result):
     #: The model's accuracy, or a regressor's R².
     performance: Evidence
     calls: int
-    seed: int
+    #: None in a review, which has its own.
+    seed: int | None
     notes: tuple[str, ...] = ()
     #: The cut-off at which every answer in the audit was decided.
     cutoff: Cutoff | None = None
@@ -87,6 +89,18 @@ class Audit(Result):
         super().__post_init__()
         ranks = [LEVELS.index(finding.level) for finding in self.findings]
         self._require(ranks == sorted(ranks), "the worst findings must come first")
+
+    @property
+    def headline(self) -> str:
+        tests = count(len(self.tested), "test")
+        tally = [f"{n} {level}" for level in LEVELS[:2] if (n := sum(f.level == level for f in self.findings))]
+        if not tally:
+            return f"No high or medium finding in {tests}."
+        return f"{self.findings[0].headline} ({series(tally)} in {tests})."
+
+    @property
+    def concerns(self) -> tuple[Concern, ...]:
+        return tuple(Concern(finding.level, f"{finding.headline}.") for finding in self.findings)
 
     def at_least(self, level: Level) -> tuple[Finding, ...]:
         """The findings of this level or worse. `assert not audit.at_least("high")` makes a test of it."""

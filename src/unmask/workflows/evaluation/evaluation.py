@@ -63,7 +63,9 @@ class Evaluation:
         self.labelled = known is not None
         self.classes, self.cutoff = scorer.classes, scorer.cutoff
         self.notes = [*data.notes, *scorer.notes]
-        self._known, self._answers = np.zeros(len(data), dtype=bool), scorer.blank(len(data))
+        #: For each row, whether the model has answered it.
+        self.known = np.zeros(len(data), dtype=bool)
+        self._answers = scorer.blank(len(data))
         self._verified = False
 
     @property
@@ -95,10 +97,10 @@ class Evaluation:
         if first:
             self.scorer.require_batch_independent(rows[:BATCH_TEST])
             self.predictor.expect(len(rows))
-        new = pd.unique(rows[~self._known[rows]])
+        new = pd.unique(rows[~self.known[rows]])
         for known, found in zip(self._answers, self.scorer.predict(self.data.take, new), strict=True):
             known[new] = found
-        self._known[new] = True
+        self.known[new] = True
         answers = Answers(*(known[rows] for known in self._answers))
         if first and self._truth:
             self.notes += self._truth.verify(rows, answers)
@@ -107,7 +109,7 @@ class Evaluation:
     @property
     def has_probabilities(self) -> bool:
         """False for a regressor, and for a classifier whose answers so far only name a class."""
-        return not self.scorer.regression and not np.isin(self._answers.scores[self._known], (0, 1)).all()
+        return not self.scorer.regression and not np.isin(self._answers.scores[self.known], (0, 1)).all()
 
     @cached_property
     def errors(self) -> np.ndarray:
