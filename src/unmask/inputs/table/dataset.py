@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -43,7 +43,9 @@ class TableDataset(Dataset):
             table = table.set_axis(index if trained else inputs.index)
         rows = TableRows(model, table, None, None)
         self.frame, self.calls = rows.frame, rows.index_use.calls
-        self._reads_index = rows.index_use.index is not None
+        self.reads_index = rows.index_use.index is not None
+        #: The positions in `frame` of each part's columns.
+        self.parts = rows.members
         self.names, self.members = list(rows.members), list(rows.members.values())
         described = rows.describe()
         #: (rows, columns) numbers, or positions in the column's `categories`. One-hot columns count as one.
@@ -79,7 +81,7 @@ class TableDataset(Dataset):
 
     def take(self, rows: np.ndarray) -> pd.DataFrame:
         items = self.frame.take(rows)
-        return items if self._reads_index else items.reset_index(drop=True)
+        return items if self.reads_index else items.reset_index(drop=True)
 
     def batches(self, items: pd.DataFrame) -> Iterator[tuple[np.ndarray, Any]]:
         yield np.arange(len(items)), self._tensor(items.to_numpy()) if self._tensor else items
@@ -89,6 +91,28 @@ class TableDataset(Dataset):
         for place in self.members[column]:
             items.isetitem(place, cast(Any, self.frame.iloc[donors, place].set_axis(items.index)))
         return items
+
+    def mix(self, members: list[list[int]], rows: np.ndarray, donors: np.ndarray, masks: np.ndarray) -> pd.DataFrame:
+        """The rows, with the columns of each part that its (rows, parts) mask leaves out taken from its donor."""
+        sources = np.empty((self.frame.shape[1], len(rows)), int)
+        for kept, columns in zip(masks.T, members, strict=True):
+            sources[columns] = np.where(kept, rows, donors)
+        taken = (self.frame.iloc[:, place].take(source) for place, source in enumerate(sources))
+        items = pd.concat([column.reset_index(drop=True) for column in taken], axis=1)
+        items = items.set_axis(self.frame.columns, axis=1)
+        return items.set_axis(self.frame.index[rows]) if self.reads_index else items
+
+    @cached_property
+    def _codes(self) -> np.ndarray:
+        """(columns, rows). Missing objects count as unlike, since an encoder may tell None from NaN."""
+        codes = np.array([pd.factorize(column)[0] for _, column in self.frame.items()], np.int32)
+        objects = (self.frame.dtypes == np.dtype(object)).to_numpy()[:, None]
+        return np.where((codes < 0) & objects, -1 - np.arange(len(self), dtype=np.int32), codes)
+
+    def differs(self, members: list[list[int]], rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """(rows, parts): where each row differs from its other."""
+        unequal = self._codes[:, rows] != self._codes[:, others]
+        return np.column_stack([unequal[columns].any(axis=0) for columns in members])
 
     def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
         cues = []

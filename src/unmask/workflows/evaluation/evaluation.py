@@ -1,6 +1,6 @@
 """A model, a data set and its labels. No input is put to the model twice."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,7 @@ from unmask.workflows.evaluation.section import Task
 from unmask.workflows.evaluation.truth import Truth, read_labels
 
 BATCH_TEST = 8  # inputs that are predicted both together and alone
+_WORK, _FEWEST_CALLS = 3e11, 1500  # multiply-adds: a few seconds on a laptop
 
 
 class NotRun(InputError):
@@ -67,6 +68,8 @@ class Evaluation:
         self.known = np.zeros(len(data), dtype=bool)
         self._answers = scorer.blank(len(data))
         self._verified = False
+        #: Work that sections share.
+        self.cache: dict[Hashable, Any] = {}
 
     @property
     def task(self) -> Task:
@@ -117,6 +120,11 @@ class Evaluation:
         truth, choices = self.truth[: self.size], self.answers.choices
         wrong = np.abs(choices - truth) if self.scorer.regression else choices != truth
         return wrong.reshape(self.size, -1).mean(axis=1)
+
+    @cached_property
+    def affordable_calls(self) -> int:
+        """The model calls that one step of a section may make."""
+        return int(np.clip(_WORK / max(self.data.cost(self.model), 1), _FEWEST_CALLS, self.data.max_calls))
 
     def describe(self, choice: Any) -> str:
         """A class by its position, a row of booleans for labels, or a regressor's number, in words."""

@@ -44,20 +44,20 @@ class Scorer:
         self.model = self.predictor.model = model
         self.regression = model.output == "raw"
         first = next(data.batches(data.take(np.zeros(1, int))))[1]
-        self._answer = self.predictor.answer(first, None, "raw" if self.regression else "probability")
-        self.multi_label = self._answer.multi_label
-        if self.regression and self._answer.outputs.shape[1] > 1:
+        self.answer = self.predictor.answer(first, None, "raw" if self.regression else "probability")
+        self.multi_label = self.answer.multi_label
+        if self.regression and self.answer.outputs.shape[1] > 1:
             raise ModelError(
                 f"{model.name} gives several separate answers for an input, and this call takes one. Pass a function "
                 "that picks one output."
             )
-        self.classes: tuple[Label, ...] = () if self.regression else self._answer.labels
-        self.notes = tuple(dict.fromkeys(self._answer.notes))
+        self.classes: tuple[Label, ...] = () if self.regression else self.answer.labels
+        self.notes = tuple(dict.fromkeys(self.answer.notes))
 
     @property
     def cutoff(self) -> Cutoff | None:
         """The model's cut-off, with the names that its classes have among the labels."""
-        return self._answer.cutoff and replace(self._answer.cutoff, labels=self.classes)
+        return self.answer.cutoff and replace(self.answer.cutoff, labels=self.classes)
 
     def _infer_output_kind(self, model: Model, labels: pd.Series | pd.DataFrame | None) -> Output:
         """What undeclared outputs mean. The labels help: one output for two labels is a classifier's."""
@@ -83,12 +83,12 @@ class Scorer:
         """Refuse a model whose answers for these rows depend on the rest of their batch."""
 
         def predict(positions: np.ndarray) -> np.ndarray:
-            outputs = np.empty((len(positions), self._answer.outputs.shape[1]))
+            outputs = np.empty((len(positions), self.answer.outputs.shape[1]))
             for indices, batch in self.data.batches(self.data.take(rows[positions])):
-                outputs[indices] = self.predictor.outputs(deepcopy(batch), len(indices), self._answer)
+                outputs[indices] = self.predictor.outputs(deepcopy(batch), len(indices), self.answer)
             return outputs
 
-        self.predictor.require_batch_independent(self._answer, predict, len(rows))
+        self.predictor.require_batch_independent(self.answer, predict, len(rows))
 
     def blank(self, count: int) -> Answers:
         scores = np.zeros((count, len(self.classes) or 1))
@@ -107,11 +107,11 @@ class Scorer:
         return answers
 
     def _ask(self, batch: Any) -> Answers:
-        outputs, chosen, probabilities = self.predictor.predictions(self._answer, batch)
+        outputs, chosen, probabilities = self.predictor.predictions(self.answer, batch)
         if self.regression:
             return Answers(outputs, outputs[:, 0], outputs)
         if probabilities is None:
-            return Answers(np.eye(len(self.classes))[chosen], chosen, per_class(outputs, self._answer.readout.kind))
+            return Answers(np.eye(len(self.classes))[chosen], chosen, per_class(outputs, self.answer.readout.kind))
         if self.multi_label:
             chosen = given_labels(self.model, batch) if self.model.decide else probabilities > 0.5
         return Answers(probabilities, chosen, probabilities)
