@@ -25,6 +25,7 @@ from sklearn.svm import LinearSVC
 import unmask
 from unmask.core.answer import read_answer
 from unmask.core.protocols import compiled_of
+from unmask.models.sklearn.scales import CALIBRATES_LOGITS
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(240, 3)), columns=list("abc")).assign(kind=rng.choice(list("uvw"), 240))
@@ -109,7 +110,12 @@ CASES = {
     "sigmoid folds": ("binary", lambda: Calibrated(piped(xgb()), cv=2), 2, None),
     "isotonic folds": ("three", lambda: piped(Calibrated(lgbm(), cv=2, method="isotonic")), 6, None),
     "temperature of three": ("three", lambda: piped(Calibrated(xgb(), cv=2, method="temperature")), 6, None),
-    "frozen sigmoid": ("binary", lambda: Calibrated(frozen(piped(xgb()))), 1, "uncalibrated log-odds"),
+    "frozen sigmoid": (
+        "binary",
+        lambda: Calibrated(frozen(piped(xgb()))),
+        1,
+        "log-odds" if CALIBRATES_LOGITS else "uncalibrated log-odds",
+    ),
     "frozen isotonic": (
         "binary",
         lambda: Calibrated(frozen(piped(xgb())), method="isotonic"),
@@ -123,7 +129,12 @@ CASES = {
         "uncalibrated log-odds",
     ),
     "sigmoid of margins": ("binary", lambda: piped(Calibrated(hist(), cv=2, ensemble=False)), 1, "log-odds"),
-    "sigmoid of a forest": ("binary", lambda: Calibrated(frozen(piped(forest()))), 1, "log-odds"),
+    "sigmoid of a forest": (
+        "binary",
+        lambda: Calibrated(frozen(piped(forest()))),
+        1,
+        "uncalibrated probability" if CALIBRATES_LOGITS else "log-odds",
+    ),
     "isotonic of a forest": (
         "binary",
         lambda: Calibrated(frozen(piped(forest())), method="isotonic"),

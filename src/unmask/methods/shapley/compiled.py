@@ -23,6 +23,7 @@ from unmask.numerics.subsets import random_subsets
 _MOST_CELLS = 2**24  # of the encoded background
 _VERIFIED, _FEWEST_VERIFIED = 256, 32  # inputs
 _ENUMERATED, _SAMPLED = 2**17, 2**14  # mixtures for one row
+_LINK_ROUNDING = 30  # times that of the sums: the logit of a float32 probability near 1 has few digits
 _ROWS = 1024  # that are encoded at once
 _MISMATCH = "its compiled trees or terms do not give its own predictions"
 
@@ -145,7 +146,7 @@ class CompiledSolver:
         computed = read(self.outputs(sums))
         if computed.shape != expected.shape:
             raise StructureError(_MISMATCH)
-        tolerance = np.full(computed.shape, max(precision.max(), 1e-7) * np.abs(expected).max())
+        tolerance = np.full(computed.shape, max(_LINK_ROUNDING * precision.max(), 1e-7) * np.abs(expected).max())
         if (np.abs(computed - expected) <= tolerance).all():
             return
         steps = np.diag(precision * np.maximum(np.abs(sums).max(axis=0), [abs(s.intercept) for s in self.sums]))

@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import sklearn
+from sklearn.utils.fixes import parse_version
 
 from unmask.core.model import InnerScale
 from unmask.models.libraries import library
@@ -17,6 +19,8 @@ MARGIN_KEYWORDS: dict[str | None, dict[str, Any]] = {
     "lightgbm": {"raw_score": True},
     "catboost": {"prediction_type": "RawFormulaVal"},
 }
+#: From 1.10, scikit-learn calibrates probabilities where there are any, and fits a sigmoid on their logits.
+CALIBRATES_LOGITS = parse_version(sklearn.__version__).release >= (1, 10)
 _PROBES = np.r_[-np.geomspace(30, 0.01, 20), np.geomspace(0.01, 30, 20)][:, None]
 
 
@@ -34,7 +38,16 @@ def thresholded(estimator: Any) -> Any:
 
 def calibrated_method(classifier: Any) -> str:
     """The method whose scores a calibrator gets."""
-    return "decision_function" if hasattr(classifier, "decision_function") else "predict_proba"
+    methods = ("predict_proba", "decision_function") if CALIBRATES_LOGITS else ("decision_function", "predict_proba")
+    return next(method for method in methods if hasattr(classifier, method))
+
+
+def sigmoid_reads_margins(fold: Any) -> bool:
+    """Whether a sigmoid calibrator gets the sum inside its classifier, if only as the logit of a probability."""
+    if calibrated_method(fold.estimator) == "decision_function":
+        return True
+    inner = classifier_margins(fold.estimator) if CALIBRATES_LOGITS and len(fold.calibrators) == 1 else None
+    return inner is not None and inner.scale.name == "log-odds"
 
 
 def wraps_classifier(last: Any) -> bool:
@@ -87,8 +100,9 @@ def _calibrated_margins(fold: Any) -> Margins | None:
     inner = classifier_margins(fold.estimator)
     if wraps_classifier(split_pipeline(fold.estimator)[1]):
         return None
-    if fold.method == "sigmoid" and (method == "decision_function" or inner is None):
-        return Margins(InnerScale("log-odds"), partial(_platt, getattr(fold.estimator, method), calibrator))
+    if fold.method == "sigmoid" and (sigmoid_reads_margins(fold) or not (inner or CALIBRATES_LOGITS)):
+        scores = inner if inner and method == "predict_proba" else getattr(fold.estimator, method)
+        return Margins(InnerScale("log-odds"), partial(_platt, scores, calibrator))
     if fold.method == "sigmoid" and calibrator.a_ >= 0:  # it turns the order around
         return None
     if inner is None:

@@ -6,11 +6,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 from unmask.models.libraries import library
 from unmask.models.sklearn.pipeline import split_pipeline
-from unmask.models.sklearn.scales import Inverse, calibrated_method, thresholded, wrapper_name
+from unmask.models.sklearn.scales import (
+    CALIBRATES_LOGITS,
+    Inverse,
+    calibrated_method,
+    sigmoid_reads_margins,
+    thresholded,
+    wrapper_name,
+)
 from unmask.models.structure.catboost import read_catboost
 from unmask.models.structure.forest import Forest, as_float32
 from unmask.models.structure.lightgbm import read_lightgbm
@@ -87,13 +94,18 @@ def _require_classes(wrapper: Any, members: list[Any]) -> None:
 
 def _calibrated(model: Any, _: str, steps: Steps) -> Score:
     _require_classes(model, [fold.estimator for fold in model.calibrated_classifiers_])
-    return average([_calibrated_fold(fold, steps) for fold in model.calibrated_classifiers_])
+    folds = model.calibrated_classifiers_
+    return average([_calibrated_fold(fold, steps, alone=len(folds) == 1) for fold in folds])
 
 
-def _calibrated_fold(fold: Any, steps: Steps) -> Score:
-    method = calibrated_method(fold.estimator)
+def _calibrated_fold(fold: Any, steps: Steps, alone: bool) -> Score:
+    affine = alone and fold.method == "sigmoid" and sigmoid_reads_margins(fold)
+    method = "decision_function" if affine else calibrated_method(fold.estimator)
     score = read_score(fold.estimator, method, steps)
     if fold.method == "sigmoid":
+        if CALIBRATES_LOGITS and method == "predict_proba":
+            tiny = float(np.finfo(np.float32 if library(split_pipeline(fold.estimator)[1]) == "xgboost" else float).eps)
+            score = apply(lambda probabilities: logit(np.clip(probabilities, tiny, 1 - tiny)), score)
         slopes, shifts = np.array([(calibrator.a_, calibrator.b_) for calibrator in fold.calibrators], dtype=float).T
         return apply(lambda margins: normalized(expit(margins)), times(score, np.diag(-slopes), -shifts))
     if fold.method == "isotonic":
