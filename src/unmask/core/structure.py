@@ -11,6 +11,8 @@ import pandas as pd
 Tick = Callable[[float], None]
 #: From masks of players and, for each mask, the background row that fills the others, to the terms' sums.
 Mixtures = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_LINK_ROUNDING = 30  # times that of the sums: the logit of a float32 probability near 1 has few digits
+_MISMATCH = "its compiled trees or terms do not give its own predictions"
 
 
 class StructureError(Exception):
@@ -104,6 +106,27 @@ class Compiled:
         """(rows, sums)"""
         cells = {encode: encode(rows) for encode in dict.fromkeys(total.encode for total in self.sums)}
         return np.column_stack([total.intercept + total.terms.predict(cells[total.encode]) for total in self.sums])
+
+
+def require_match(
+    sums: tuple[Sum, ...], values: np.ndarray, link: Callable[[np.ndarray], np.ndarray], expected: np.ndarray
+) -> None:
+    """Raise a StructureError unless `link` of the sums' values, as (rows, sums), is what the model itself gave.
+
+    The tolerance is what the rounding of each sum does to the result, which a steep calibration magnifies.
+    """
+    precision = np.array([total.precision for total in sums])
+    computed = link(values)
+    if computed.shape != expected.shape:
+        raise StructureError(_MISMATCH)
+    tolerance = np.full(computed.shape, max(_LINK_ROUNDING * precision.max(), 1e-7) * np.abs(expected).max())
+    if (np.abs(computed - expected) <= tolerance).all():
+        return
+    steps = np.diag(precision * np.maximum(np.abs(values).max(axis=0), [abs(s.intercept) for s in sums]))
+    for step in (*steps, *-steps):
+        tolerance += np.abs(link(values + step) - computed)
+    if not (np.abs(computed - expected) <= tolerance).all():
+        raise StructureError(_MISMATCH)
 
 
 #: A function, and its second argument if it takes one.

@@ -15,7 +15,7 @@ from unmask.core.calls import call
 from unmask.core.protocols import compiled_of
 from unmask.core.question import Question
 from unmask.core.readout import Readout
-from unmask.core.structure import Compiled, StructureError
+from unmask.core.structure import Compiled, StructureError, require_match
 from unmask.methods.shapley.enumeration import enumerate_subsets
 from unmask.methods.shapley.permutations import sample_permutations
 from unmask.numerics.subsets import random_subsets
@@ -23,9 +23,7 @@ from unmask.numerics.subsets import random_subsets
 _MOST_CELLS = 2**24  # of the encoded background
 _VERIFIED, _FEWEST_VERIFIED = 256, 32  # inputs
 _ENUMERATED, _SAMPLED = 2**17, 2**14  # mixtures for one row
-_LINK_ROUNDING = 30  # times that of the sums: the logit of a float32 probability near 1 has few digits
 _ROWS = 1024  # that are encoded at once
-_MISMATCH = "its compiled trees or terms do not give its own predictions"
 
 
 class Estimates(NamedTuple):
@@ -141,19 +139,7 @@ class CompiledSolver:
         self._require_match(self._game.sums(masks, references), outputs, lambda outputs: outputs)
 
     def _require_match(self, sums: np.ndarray, expected: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> None:
-        """The tolerance is what the rounding of each sum does to the result, which a steep calibration magnifies."""
-        precision = np.array([total.precision for total in self.sums])
-        computed = read(self.outputs(sums))
-        if computed.shape != expected.shape:
-            raise StructureError(_MISMATCH)
-        tolerance = np.full(computed.shape, max(_LINK_ROUNDING * precision.max(), 1e-7) * np.abs(expected).max())
-        if (np.abs(computed - expected) <= tolerance).all():
-            return
-        steps = np.diag(precision * np.maximum(np.abs(sums).max(axis=0), [abs(s.intercept) for s in self.sums]))
-        for step in (*steps, *-steps):
-            tolerance += np.abs(read(self.outputs(sums + step)) - computed)
-        if not (np.abs(computed - expected) <= tolerance).all():
-            raise StructureError(_MISMATCH)
+        require_match(self.sums, sums, lambda sums: read(self.outputs(sums)), expected)
 
     def _solve(self, game: CompiledGame, interactions: bool) -> Attribution:
         if self.exact:
