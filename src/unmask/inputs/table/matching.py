@@ -256,8 +256,8 @@ def _cast(column: pd.Series, dtype: Any) -> pd.Series:
         cast = column.astype(dtype)
     except (TypeError, ValueError, OverflowError):
         return column
-    same = (cast.astype(object).fillna(0) == column.astype(object).fillna(0)) & (cast.isna() == column.isna())
-    return cast if same.all() else column
+    same = cast.isna().equals(column.isna()) and cast.dropna().tolist() == column.dropna().tolist()
+    return cast if same else column
 
 
 def _dates(given: pd.Series, others: pd.Series) -> pd.Series:

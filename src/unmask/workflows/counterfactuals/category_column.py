@@ -32,9 +32,9 @@ class CategoryColumn:
         sample: np.ndarray,
     ) -> None:
         self._name, self._arrays, self._limit = name, [column.array for column in columns], limit
-        codes = pd.factorize(pd.factorize(columns[0].array)[0])[0]  # the second time, a missing value gets a code too
+        codes = pd.factorize(pd.factorize(columns[0])[0])[0]  # the second time, a missing value gets a code too
         for column in columns[1:]:
-            codes = pd.factorize(codes * (len(codes) + 1) + pd.factorize(column.array)[0])[0]
+            codes = pd.factorize(codes * (len(codes) + 1) + pd.factorize(column)[0])[0]
         counts = np.bincount(codes[:size])
         common = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
         # The categories are now numbered anew: the commonest first, then those that only the rows have, then the rest.
