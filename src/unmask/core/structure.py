@@ -1,6 +1,6 @@
 """A model as a sum of tree leaves or of linear terms, from which exact Shapley values are computed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,6 +9,8 @@ import pandas as pd
 
 #: Called with the share of the work that is done, on the caller's thread, while any others work on.
 Tick = Callable[[float], None]
+#: Some rows' encoded columns, by the `encode` of each Sum that gave them.
+Encoded = Mapping[Callable[[pd.DataFrame], np.ndarray], np.ndarray]
 #: From masks of players and, for each mask, the background row that fills the others, to the terms' sums.
 Mixtures = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _LINK_ROUNDING = 30  # times that of the sums: the logit of a float32 probability near 1 has few digits
@@ -122,11 +124,17 @@ def require_match(
     tolerance = np.full(computed.shape, max(_LINK_ROUNDING * precision.max(), 1e-7) * np.abs(expected).max())
     if (np.abs(computed - expected) <= tolerance).all():
         return
-    steps = np.diag(precision * np.maximum(np.abs(values).max(axis=0), [abs(s.intercept) for s in sums]))
-    for step in (*steps, *-steps):
-        tolerance += np.abs(link(values + step) - computed)
-    if not (np.abs(computed - expected) <= tolerance).all():
+    if not (np.abs(computed - expected) <= tolerance + rounding_spread(sums, values, link)).all():
         raise StructureError(_MISMATCH)
+
+
+def rounding_spread(sums: tuple[Sum, ...], values: np.ndarray, link: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """How far the rounding of all the sums together could move `link` of their values."""
+    sizes = np.maximum(np.abs(values).max(axis=0), [abs(total.intercept) for total in sums])
+    steps = np.diag([total.precision for total in sums] * sizes)
+    moved = link(np.vstack([values + step for step in (0, *steps, *-steps)]))
+    moved = moved.reshape(-1, len(values), *moved.shape[1:])
+    return np.asarray(np.abs(moved[1:] - moved[0]).sum(axis=0))
 
 
 #: A function, and its second argument if it takes one.

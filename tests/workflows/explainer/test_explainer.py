@@ -87,10 +87,9 @@ MODELS = {
     ),
     "quantiles": (lambda: behind_encoders(xgb(), pre.QuantileTransformer(n_quantiles=20)), same),
     "float32": (lambda: behind_encoders(xgb()), lambda table: table.astype(dict.fromkeys(NUMBERS, "float32"))),
-    "calibrated": (lambda: CalibratedClassifierCV(behind_encoders(xgb()), cv=2), same),
     "neighbours": (lambda: behind_encoders(KNeighborsClassifier()), same),
 }
-GENERAL = ("quantiles", "float32", "calibrated", "neighbours")
+GENERAL = ("quantiles", "float32", "neighbours")
 
 
 def fitted(name, classes=2):
@@ -121,6 +120,28 @@ def test_values_are_those_of_explain_many(name, classes, matched):
     assert (explainer.parts, explainer.scale) == (many.parts, many.scale)
     bases = explainer.base if classes == 2 else [explainer.base[label] for label in model.predict(rows)]
     np.testing.assert_allclose(bases, many.base)
+
+
+@pytest.mark.parametrize(
+    ("final", "method", "classes"),
+    [
+        (xgb, "sigmoid", 2),
+        (xgb, "isotonic", 2),
+        (lgbm, "isotonic", 3),
+        (LogisticRegression, "sigmoid", 2),
+    ],
+)
+def test_calibrated_folds_take_the_quick_path(final, method, classes, matched):
+    table, labels = loans(classes=classes)
+    model = CalibratedClassifierCV(behind_encoders(final()), cv=2, method=method).fit(table, labels)
+    rows, background = table[100:130], table[:20]
+    many, explainer = unmask.explain_many(model, rows, background, check=False), unmask.Explainer(model, background)
+    matched.clear()
+    found = np.vstack([explainer.values(row) for row in rows.to_dict("records")])
+    assert explainer.compiled and len(matched) <= (10 if method == "isotonic" else 1)
+    np.testing.assert_allclose(found, many.values, atol=1e-6)
+    own = model.predict_proba(rows)
+    np.testing.assert_allclose(found.sum(axis=1) + many.base, own[:, 1] if classes == 2 else own.max(axis=1), atol=1e-6)
 
 
 @pytest.fixture(scope="module")

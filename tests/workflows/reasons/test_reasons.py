@@ -17,6 +17,7 @@ from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import unmask
+from unmask.methods.shapley.compiled import CompiledSolver
 from unmask.workflows.reasons.ranking import NONE, rank
 
 LENDER = unmask.wrap(risk, labels=["approve", "decline"], threshold=0.2)
@@ -69,6 +70,16 @@ def test_reasons_are_the_largest_shapley_values_against_rows_with_the_other_deci
             assert found.filter(regex="^(reason|code|size)_").isna().all()
     codes = {entry["reason"]: entry["code"] for entry in WORDING.values()}
     assert table["code_1"].tolist() == [codes.get(text) for text in table["reason_1"]]
+
+
+def test_checked_rows_share_one_compiled_model_and_each_is_compared_with_the_model(monkeypatch):
+    made, init = [], CompiledSolver.__init__
+    monkeypatch.setattr(CompiledSolver, "__init__", lambda self, question: made.append(1) or init(self, question))
+    result = reasons(CALIBRATED, check=True)
+    assert len(made) == 2 < len(result.checks)
+    assert all(32 <= check.calls <= 256 and abs(check.residual) < 1e-6 for check in result.checks)
+    for row, check in zip(result.checked[:3], result.checks[:3], strict=True):
+        assert_allclose(check.observed, reasons(CALIBRATED, ROWS[row : row + 1], check=True).checks[0].observed)
 
 
 @cache

@@ -1,7 +1,8 @@
 """Score masks on a model's compiled trees or terms, for models and scales on which those do not simply add up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,18 +13,21 @@ import pandas as pd
 from unmask.core import progress
 from unmask.core.attribution import Attribution
 from unmask.core.calls import call
+from unmask.core.predictor import Predictor
 from unmask.core.protocols import compiled_of
 from unmask.core.question import Question
 from unmask.core.readout import Readout
-from unmask.core.structure import Compiled, StructureError, require_match
+from unmask.core.structure import Compiled, Encoded, StructureError, require_match, rounding_spread
 from unmask.methods.shapley.enumeration import enumerate_subsets
 from unmask.methods.shapley.permutations import sample_permutations
+from unmask.numerics.additive import Additive
 from unmask.numerics.subsets import random_subsets
 
 _MOST_CELLS = 2**24  # of the encoded background
 _VERIFIED, _FEWEST_VERIFIED = 256, 32  # inputs
 _ENUMERATED, _SAMPLED = 2**17, 2**14  # mixtures for one row
 _ROWS = 1024  # that are encoded at once
+_STEEP = 100  # times the rounding of a score: how far that of the sums may move it, if the model is not asked
 
 
 class Estimates(NamedTuple):
@@ -46,6 +50,8 @@ class CompiledGame:
         for total, owners, row, others in zip(solver.sums, solver.owners, cells, solver.background, strict=True):
             self._mixtures.append(total.terms.mixtures(owners, row, others))
             differs = (others != row[:, None]) & ~(np.isnan(others) & np.isnan(row)[:, None])
+            if isinstance(total.terms, Additive):  # a term's last bits depend on how it was computed
+                differs &= ~np.isclose(others, row[:, None], rtol=1e-9, atol=1e-12)
             self._differs |= np.eye(self.size, dtype=np.float32)[:, owners] @ differs.astype(np.float32) > 0
 
     def differs(self, references: np.ndarray) -> np.ndarray:
@@ -94,8 +100,9 @@ class CompiledSolver:
         if self.references * sum(map(len, self.owners)) > _MOST_CELLS:
             raise StructureError("its background is too large to hold in encoded form")
         self.settings = {"estimator": "compiled " + " and ".join(dict.fromkeys(total.name for total in self.sums))}
+        #: The share by which the values of `prepare` may differ from those of `values`.
+        self.rounding = _STEEP * max(total.precision for total in self.sums)
         self._effort = max(_SAMPLED * (budget.effort or 1), budget.limit if budget.stated else 0)
-        self.exact = self.references * (2**self.size - 1) <= max(_ENUMERATED, self._effort)
 
         references = np.arange(self.references + 1) % self.references
         masks = np.zeros((len(references), self.size), dtype=bool)
@@ -107,10 +114,20 @@ class CompiledSolver:
             self._verify(question)
         question.compiled = self._game.outputs
 
+    @property
+    def exact(self) -> bool:
+        return bool(self.references * (2**self.size - 1) <= max(_ENUMERATED, self._effort))
+
+    def with_effort(self, times: int) -> "CompiledSolver":
+        """The same solver, on so many times the mixtures."""
+        other = copy(self)
+        other._effort *= times
+        return other
+
     @cached_property
     def base_scores(self) -> np.ndarray:
         """The score of each background row."""
-        return self.readout(self.outputs(self._sums_of(self.background)))
+        return self._scores_of(self._sums_of(self.background))
 
     @property
     def base(self) -> float:
@@ -123,6 +140,9 @@ class CompiledSolver:
     def outputs(self, sums: np.ndarray) -> np.ndarray:
         return np.reshape(self._link(sums), (len(sums), -1))
 
+    def _scores_of(self, sums: np.ndarray) -> np.ndarray:
+        return self.readout(self.outputs(sums))
+
     def _encode(self, rows: pd.DataFrame) -> list[np.ndarray]:
         encoded = {id(total.encode): total.encode for total in self.sums}
         cells = {key: call(self._model, encode, rows) for key, encode in encoded.items()}
@@ -132,14 +152,60 @@ class CompiledSolver:
         """Compare with the model, in one call, on mixtures that keep from none of the parts to all."""
         if (count := min(_VERIFIED, question.budget.left // 2)) < _FEWEST_VERIFIED:
             raise StructureError("the budget does not cover comparing its compiled form with it")
-        rng = np.random.default_rng(0)
-        masks = random_subsets(self.size, np.linspace(-self.size / 4, self.size, count).round(), rng)
-        references = np.resize(rng.permutation(self.references), count)
+        masks, references = self._mixtures(count)
         outputs = question.predictor.outputs(question.parts.build(masks, references), count, question.answer)
         self._require_match(self._game.sums(masks, references), outputs, lambda outputs: outputs)
 
+    def _mixtures(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Masks and references. The last mask keeps every part."""
+        rng = np.random.default_rng(0)
+        masks = random_subsets(self.size, np.linspace(-self.size / 4, self.size, count).round(), rng)
+        return masks, np.resize(rng.permutation(self.references), count)
+
+    def share(self, questions: Sequence[Question]) -> None:
+        """Compile other rows' questions on the same background. One call of the model verifies mixtures of them all."""
+        count = _FEWEST_VERIFIED
+        if not (questions := [question for question in questions if question.budget.left // 2 >= count]):
+            return
+        masks, references = self._mixtures(count)
+        rows = pd.concat([question.parts.build(masks, references) for question in questions], ignore_index=True)
+        cells = self._encode(rows.iloc[count - 1 :: count])
+        games = [CompiledGame(self, [columns[:, i] for columns in cells], q.output) for i, q in enumerate(questions)]
+        for question in questions:
+            question.predictor.charge(count)
+        outputs = Predictor(self._model).outputs(rows, len(rows), questions[0].answer)
+        self._require_match(np.vstack([game.sums(masks, references) for game in games]), outputs, lambda same: same)
+        for question, game in zip(questions, games, strict=True):
+            question.compiled = game.outputs
+
     def _require_match(self, sums: np.ndarray, expected: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> None:
         require_match(self.sums, sums, lambda sums: read(self.outputs(sums)), expected)
+
+    def scores(self, cells: Encoded) -> np.ndarray:
+        return self._scores_of(self._sums_of([cells[total.encode] for total in self.sums]))
+
+    def require_prediction(self, cells: Encoded, scores: np.ndarray) -> None:
+        """Raise a StructureError unless the compiled model gives these encoded rows the model's own scores."""
+        self._require_match(self._sums_of([cells[total.encode] for total in self.sums]), scores, self.readout)
+
+    def prepare(self) -> Callable[[Encoded], np.ndarray | None]:
+        """From encoded rows to their values. It verifies nothing.
+
+        It gives None where the model's own rounding decides a score, as on a step of an isotonic calibration.
+        """
+        most = self.rounding * np.abs(self.base_scores).max()
+
+        def values(encoded: Encoded) -> np.ndarray | None:
+            cells = [encoded[total.encode] for total in self.sums]
+            sums = self._sums_of(cells)
+            with np.errstate(all="ignore"):
+                if not rounding_spread(self.sums, sums, self._scores_of).max() <= most:
+                    return None
+            scores = enumerate(self._scores_of(sums))
+            games = (CompiledGame(self, [columns[:, row] for columns in cells], score) for row, score in scores)
+            return np.array([self._solve(game, False).values for game in games])
+
+        return values
 
     def _solve(self, game: CompiledGame, interactions: bool) -> Attribution:
         if self.exact:
@@ -174,8 +240,11 @@ class CompiledSolver:
         return replace(found, settings=found.settings | {"estimator": estimator}, structural=True)
 
 
-def compile_question(question: Question) -> None:
-    """Score the question's masks on the compiled model from now on, if that gives the model's own predictions."""
+def compile_question(question: Question, others: Sequence[Question] = ()) -> None:
+    """Score the question's masks on the compiled model from now on, if that gives the model's own predictions.
+
+    `others` are about other rows, against the same background.
+    """
     if question.compiled is None:
         with suppress(StructureError):
-            CompiledSolver(question)
+            CompiledSolver(question).share(others)

@@ -15,7 +15,7 @@ from unmask.core.calls import call
 from unmask.core.errors import InputError
 from unmask.core.protocols import Structured, capability, structure_of
 from unmask.core.question import Question
-from unmask.core.structure import PreparedTerms, StructureError, Sum
+from unmask.core.structure import Encoded, StructureError, Sum
 from unmask.methods.shapley.compiled import CompiledSolver, Estimates
 
 MAX_INTERACTIONS = 500_000_000
@@ -47,11 +47,14 @@ def solve(question: Question, rng: np.random.Generator, threads: int = 1) -> "So
 class Solver:
     """Gives the values of any rows against a question's background, for its target and parts."""
 
+    #: The share by which the values of `prepare` may differ from those of `values`.
+    rounding = 1e-9
+
     def __init__(
         self, question: Question, model_sum: Sum, owners: np.ndarray, rng: np.random.Generator, threads: int
     ) -> None:
         self._model, self._sum, self._threads, self._size = question.model, model_sum, threads, question.size
-        self._owners = model_sum.owners(owners)
+        self.sums, self._owners = (model_sum,), model_sum.owners(owners)
         self._step = max(256, _CELLS // max(len(self._owners), len(owners)))
         self.terms = model_sum.terms.size()
 
@@ -105,17 +108,19 @@ class Solver:
         )
         rows = question.parts.build(masks, np.r_[references, rng.choice(references, mixtures)])
         scores = question.read(question.predictor.outputs(rows.copy(), len(rows), question.answer))
-        self.require_prediction(self._encode(rows), scores)
+        self.require_prediction({self._sum.encode: self._encode(rows)}, scores)
 
     def _require_match(self, computed: np.ndarray, expected: np.ndarray, size: float) -> None:
         size = max(size, np.abs(expected).max(), abs(self._sum.intercept))
         if not (np.abs(computed - expected) <= self._sum.precision * size).all():
             raise StructureError(f"the sum of its {self._sum.name} is not its own prediction")
 
-    def prepare(self) -> PreparedTerms:
+    def prepare(self) -> Callable[[Encoded], np.ndarray | None]:
         """From encoded rows to their values, whose total plus `base` is the sum's own value. It verifies nothing."""
         pieces = [cells for cells in self._backgrounds() if cells is not None]
-        return self._sum.terms.prepare(self._owners, self._size, np.hstack(pieces) if pieces else None)
+        kernel = self._sum.terms.prepare(self._owners, self._size, np.hstack(pieces) if pieces else None)
+        encode = self._sum.encode
+        return lambda cells: kernel(cells[encode])
 
     def values(self, rows: pd.DataFrame, scores: Callable[[], np.ndarray]) -> np.ndarray:
         """(rows, parts). Each row's total must be the model's own score.
@@ -140,13 +145,12 @@ class Solver:
             )
         return self._solve(self._sum.terms.interactions, rows, (self._size, self._size), lambda: None)
 
-    @property
-    def sum(self) -> Sum:
-        return self._sum
+    def scores(self, cells: Encoded) -> np.ndarray:
+        return self._sum.intercept + self._sum.terms.predict(cells[self._sum.encode])
 
-    def require_prediction(self, cells: np.ndarray, scores: np.ndarray) -> None:
+    def require_prediction(self, cells: Encoded, scores: np.ndarray) -> None:
         """Raise a StructureError unless the sum of these encoded rows is the model's own score."""
-        self._require_match(self._sum.intercept + self._sum.terms.predict(cells), scores, 0)
+        self._require_match(self.scores(cells), scores, 0)
 
     def interactions_against(self, rows: pd.DataFrame, references: np.ndarray) -> np.ndarray:
         """Against only these rows of the background, whose size sets the time that interactions take."""

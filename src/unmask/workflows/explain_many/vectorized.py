@@ -13,7 +13,7 @@ from unmask.core.question import Question
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import Solver, solve
-from unmask.workflows.check.faithfulness import run_check
+from unmask.workflows.explain_many.checks import Claim, check_rows
 from unmask.workflows.explain_many.interactions import strongest_pairs
 from unmask.workflows.explain_many.job import Job
 from unmask.workflows.explain_many.result import Explanations
@@ -69,13 +69,12 @@ def all_at_once(
                     solver.interactions_against(sample, job.sample(first.references, _PAIR_REFERENCES))
                 )
 
-    checked, checks = job.to_check(count), []
-    for done, row in enumerate(checked):
-        progress.report("Checking", done, len(checked))
-        with progress.listening(None):
-            question = job.ask(for_check[row], answer.labels[targets[row]] if answer.labels else None)
-            total = base[row] if for_check is rows else None
-            checks.append(run_check(question, values[row], total, job.streams(row)[1], compiled=True))
+    def claim(row: int) -> Claim:
+        target = answer.labels[targets[row]] if answer.labels else None
+        return Claim(row, target, values[row], base[row] if for_check is rows else None, job.streams(row)[1])
+
+    checked = job.to_check(count)
+    checks = check_rows(job, for_check, [claim(row) for row in checked])
 
     _, chosen, probabilities = predictions()
     fields: dict[str, Any] = rows.describe()

@@ -12,7 +12,8 @@ from unmask.core.calls import call
 from unmask.core.errors import UnmaskError
 from unmask.core.protocols import Structured, capability
 from unmask.core.schema import match_names
-from unmask.core.structure import Extracted, StructureError
+from unmask.core.structure import Encoded, Extracted, StructureError
+from unmask.methods.shapley.compiled import CompiledSolver
 from unmask.methods.shapley.structural import Solver
 from unmask.workflows.explainer.columns import Known, Numbering, know
 from unmask.workflows.explainer.encoder import Encoder
@@ -23,9 +24,8 @@ _MOST_LAYOUTS = 256
 
 
 def quick_path(prepared: Prepared) -> "QuickPath | None":
-    """None unless the model is a sum whose encoders compile. Call this inside the model's session."""
-    solvers = [solver for solver in prepared.solvers.values() if isinstance(solver, Solver)]
-    if not solvers or len(solvers) < len(prepared.solvers) or prepared.model.runs_user_code:
+    """None unless the model is made of sums whose encoders compile. Call this inside the model's session."""
+    if not (solvers := list(prepared.solvers.values())) or prepared.model.runs_user_code:
         return None
     with suppress(StructureError):
         for columns in _with_missing_values(_known_columns(prepared), prepared.sample):
@@ -54,12 +54,13 @@ def _with_missing_values(columns: list[Known], sample: pd.DataFrame) -> Iterator
         yield [column.with_missing() if flag else column for column, flag in zip(columns, chosen, strict=True)]
 
 
-def _real_cells(prepared: Prepared, solvers: list[Solver], frame: pd.DataFrame) -> dict[Any, np.ndarray]:
+def _real_cells(prepared: Prepared, solvers: list[Solver | CompiledSolver], frame: pd.DataFrame) -> Encoded:
     """What each `encode` gives. Raises StructureError unless the model's own scores and choices follow from that."""
     targets, scores = prepared.scores(frame)
-    cells = {encode: call(prepared.model, encode, frame) for encode in {solver.sum.encode for solver in solvers}}
+    encodes = {total.encode for solver in solvers for total in solver.sums}
+    cells = {encode: call(prepared.model, encode, frame) for encode in encodes}
     for solver, own in zip(solvers, scores, strict=True):
-        solver.require_prediction(cells[solver.sum.encode], own)
+        solver.require_prediction(cells, own)
     if len(solvers) > 1 and (scores[targets, np.arange(len(frame))] < scores.max(axis=0) - 1e-5).any():
         raise StructureError("it does not choose the class with the highest score")
     return cells
@@ -68,16 +69,17 @@ def _real_cells(prepared: Prepared, solvers: list[Solver], frame: pd.DataFrame) 
 class QuickPath:
     """Takes only rows that need no matching. Anything else, and so every error, is left to the general path."""
 
-    def __init__(self, prepared: Prepared, solvers: list[Solver], columns: list[Known]) -> None:
+    def __init__(self, prepared: Prepared, solvers: list[Solver | CompiledSolver], columns: list[Known]) -> None:
         assert prepared.model.schema
         self._schema, self._names = prepared.model.schema, [column.name for column in columns]
-        self._sums, self._numbering = [solver.sum for solver in solvers], Numbering(columns)
+        self._solvers, self._numbering = solvers, Numbering(columns)
         size = max(len(column.listed) + len(column.ordinary) for column in columns)
         probes = pd.DataFrame({column.name: column.probes(size) for column in columns})
         matched = prepared.match(probes, prepared.model).frame
         cells = _real_cells(prepared, solvers, matched)
         #: By `encode`, which the trees of all classes share.
-        sums = {total.encode: total for total in self._sums}
+        sums = {total.encode: total for solver in solvers for total in solver.sums}
+        self._precision = max(total.precision for total in sums.values())
         self._encoders = {encode: Encoder(total, columns, cells[encode]) for encode, total in sums.items()}
         self._verify(matched, cells)
         self._verify(prepared.sample, _real_cells(prepared, solvers, prepared.sample))
@@ -87,7 +89,7 @@ class QuickPath:
         self._prepared, self._calls = prepared, count(1)
         self.trusted = True
 
-    def _verify(self, frame: pd.DataFrame, cells: dict[Any, np.ndarray]) -> None:
+    def _verify(self, frame: pd.DataFrame, cells: Encoded) -> None:
         """Require the compiled encoders to give the real ones' cells, for each of the rows that they take."""
         if self._numbering.computes and has_narrow_floats(frame):
             raise StructureError("its transformers compute in float32")
@@ -113,7 +115,8 @@ class QuickPath:
         positions = self._positions(names, isinstance(rows, dict))
         if not positions or (found := self._solve(rows, columns, positions)) is None:
             return expected
-        if found.shape != expected.shape or np.abs(found - expected).max() > 1e-9 * np.abs(expected).max() + 1e-12:
+        tolerance = max(solver.rounding for solver in self._solvers) * np.abs(expected).max() + 1e-12
+        if found.shape != expected.shape or np.abs(found - expected).max() > tolerance:
             self.trusted = False
             with self._prepared.model.session():
                 self._prepared.require_same(self._prepared.model)
@@ -144,18 +147,21 @@ class QuickPath:
             if (found := encoder(numbers)) is None:
                 return None
             cells[encode] = found
-        if len(self._sums) == 1:
-            return self._kernels[0](cells[self._sums[0].encode])
-        return self._of_predicted_classes([cells[total.encode] for total in self._sums])
+        return self._kernels[0](cells) if len(self._kernels) == 1 else self._of_predicted_classes(cells)
 
-    def _of_predicted_classes(self, cells: list[np.ndarray]) -> np.ndarray | None:
+    def _of_predicted_classes(self, cells: Encoded) -> np.ndarray | None:
         """None where two classes are so close that the model's own rounding decides."""
-        scores = np.array([s.intercept + s.terms.predict(own) for s, own in zip(self._sums, cells, strict=True)])
+        scores = np.array([solver.scores(cells) for solver in self._solvers])
         ranked = np.sort(scores, axis=0)
-        if (ranked[-1] - ranked[-2]).min() <= 10 * self._sums[0].precision * max(np.abs(scores).max(), 1):
+        if (ranked[-1] - ranked[-2]).min() <= 10 * self._precision * max(np.abs(scores).max(), 1):
             return None
         targets = scores.argmax(axis=0)
         if len(classes := set(targets.tolist())) == 1:
-            return self._kernels[targets[0]](cells[targets[0]])
-        pieces = [self._kernels[index](cells[index].compress(targets == index, axis=1)) for index in sorted(classes)]
+            return self._kernels[targets[0]](cells)
+        pieces = []
+        for index in sorted(classes):
+            piece = self._kernels[index]({key: own.compress(targets == index, axis=1) for key, own in cells.items()})
+            if piece is None:
+                return None
+            pieces.append(piece)
         return np.concatenate(pieces)[np.argsort(np.argsort(targets, kind="stable"))]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,12 @@ from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
+from unmask.methods.shapley.compiled import CompiledSolver
 from unmask.methods.shapley.structural import Solver, solve
-from unmask.workflows.check.faithfulness import run_check
 from unmask.workflows.check.result import Check
+from unmask.workflows.explain_many.checks import Claim, check_rows
 from unmask.workflows.explain_many.job import Job
 from unmask.workflows.explain_many.sequential import attach_partial
-from unmask.workflows.explain_many.vectorized import all_at_once
 from unmask.workflows.reasons.advice import advise
 from unmask.workflows.reasons.policy import Policy
 from unmask.workflows.reasons.ranking import NONE, rank
@@ -73,7 +74,7 @@ class Reasoner:
                 None if limits is None else advise(self.model, rows.frame.iloc[adverse], self.policy.background, limits)
             )
             checked = list(to_check(adverse))
-            checks = [work.check(row) for row in np.searchsorted(adverse, checked).tolist()]
+            checks = work.check(np.searchsorted(adverse, checked).tolist())
         except (UnmaskError, KeyboardInterrupt) as error:
             finished = result(work.done) if work.done else None
             if isinstance(error, KeyboardInterrupt):
@@ -140,10 +141,15 @@ class _Work:
 
     def run(self) -> None:
         """Sample with growing effort where the reasons are not clear. A stated budget is spent in one round."""
-        jobs = [replace(self._job, effort=effort) for effort in (_EFFORTS if self._job.budget is None else (1,))]
+        efforts = list(_EFFORTS if self._job.budget is None else (1,))
         pending = np.arange(len(self._rows))
-        while jobs and len(pending) and self._solve(jobs[0], pending):
-            jobs, pending = jobs[1:], pending[self._is_uncertain(pending)]
+        if len(pending) and is_structured(self._job.model):
+            with suppress(StructureError):
+                solve_rows = self._solver()
+                while efforts and len(pending):
+                    solve_rows(pending, efforts[0])
+                    efforts, pending = efforts[1:], pending[self._is_uncertain(pending)]
+        jobs = [replace(self._job, effort=effort) for effort in efforts]
         for step, row in enumerate(pending.tolist() if jobs else ()):
             self.done = row
             progress.report(STAGE, step, len(pending))
@@ -156,17 +162,20 @@ class _Work:
     def _is_uncertain(self, rows: Any) -> np.ndarray:
         return rank(self.values[rows], self.errors[rows], self._barred, self._count).uncertain
 
-    def _solve(self, job: Job, chosen: np.ndarray) -> bool:
-        """These rows at once, if the model's trees or terms allow it."""
-        if is_structured(job.model):
-            with suppress(StructureError):
-                rows = self._rows.take(chosen, np.arange(len(self._rows.background)))
-                many = all_at_once(job, rows, rows, Shapley(), thread_count(), (), pairs=False)
-                self.values[chosen], self.bases[chosen] = many.values[:, self._order], many.base
-                self.errors[chosen] = 0 if many.errors is None else many.errors[:, self._order]
-                self.notes |= dict.fromkeys(many.notes)
-                return True
-        return False
+    def _solver(self) -> Callable[[np.ndarray, int], None]:
+        """Fills in the values of some rows at once, at an effort, from the model's trees or terms."""
+        question, frame = self._job.ask(self._rows[0]), self._rows.frame
+        solver = solve(question, self._job.streams(0)[0], thread_count())
+        outputs = cache(lambda: Predictor(self._job.model).predictions(question.answer, frame)[0])
+
+        def solve_rows(chosen: np.ndarray, effort: int) -> None:
+            own = solver.with_effort(effort) if isinstance(solver, CompiledSolver) else solver
+            found = own.estimates(frame.iloc[chosen], lambda: question.read(outputs()[chosen]))
+            self.values[chosen], self.bases[chosen] = found.values[:, self._order], solver.base
+            self.errors[chosen] = 0 if found.errors is None else found.errors[:, self._order]
+            self.notes |= dict.fromkeys(question.parts.notes + question.answer.notes + solver.notes)
+
+        return solve_rows
 
     def _sample(self, job: Job, row: int) -> None:
         parts = self._rows[row]
@@ -179,10 +188,8 @@ class _Work:
         self.bases[row] = found.base
         self.notes |= dict.fromkeys(question.answer.notes)
 
-    def check(self, row: int) -> Check:
+    def check(self, rows: list[int]) -> list[Check]:
         """Test the very values that were ranked."""
-        progress.report("Checking", 0, None)
-        with progress.listening(None):
-            values = self.values[row, np.argsort(self._order)]
-            question = self._job.ask(self._rows[row])
-            return run_check(question, values, self.bases[row], self._job.streams(0)[1], compiled=True)
+        job, order = self._job, np.argsort(self._order)
+        claims = [Claim(row, None, self.values[row, order], self.bases[row], job.streams(0)[1]) for row in rows]
+        return check_rows(job, self._rows, claims)
