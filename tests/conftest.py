@@ -26,3 +26,11 @@ def device():
     torch = pytest.importorskip("torch")
     torch.backends.cudnn.allow_tf32 = False  # the oracles are compared at float32 precision
     return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_default_judge():
+    """No test downloads the default judge. Those that need a judge pass their own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("unmask.llm.trust.judge.loading.DEFAULT_MODEL", "/no/default/judge")
+        yield

@@ -1,0 +1,37 @@
+"""What every judge does: pairs of premise and hypothesis in, a relation for each out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Literal, NamedTuple
+
+#: "unclear" is no verdict: the judge is unsure, or cannot read the pair.
+Relation = Literal["entailment", "neutral", "contradiction", "unclear"]
+
+
+class Pair(NamedTuple):
+    premise: str
+    hypothesis: str
+
+
+class Judge(ABC):
+    """One job's judge. It is asked about no pair twice."""
+
+    #: "entailment", "chat" or "function".
+    kind: str
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._known: dict[Pair, Relation] = {}
+
+    def __call__(self, pairs: Sequence[Pair]) -> list[Relation]:
+        if new := [pair for pair in dict.fromkeys(pairs) if pair not in self._known]:
+            self._known.update(zip(new, self._relations(new), strict=True))
+        return [self._known[pair] for pair in pairs]
+
+    @abstractmethod
+    def _relations(self, pairs: list[Pair]) -> list[Relation]: ...
+
+    def session(self) -> AbstractContextManager[object]:
+        """The block inside which the judge is called."""
+        return nullcontext()

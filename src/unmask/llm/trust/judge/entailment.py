@@ -1,0 +1,55 @@
+"""A classifier for natural language inference, as a judge."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from unmask.core.errors import ModelError, listing
+from unmask.llm.trust.judge.base import Judge, Pair, Relation
+from unmask.models.huggingface.tokenizer_copy import private_tokenizer
+from unmask.models.torch.network import Network
+
+_BATCH = 8
+_MIN_PROBABILITY = 0.5
+
+
+class EntailmentJudge(Judge):
+    """Truncates nothing: a pair that is longer than the model's window is "unclear"."""
+
+    kind = "entailment"
+
+    def __init__(self, module: Any, tokenizer: Any) -> None:
+        self._network, self._tokenizer = Network(module), private_tokenizer(tokenizer)
+        super().__init__(str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or self._network.name)
+        labels = [str(label).lower() for label in self._network.labels or ()]
+        self._labels: list[Relation] = [
+            "entailment" if label.startswith("entail") else "contradiction" if label.startswith("contra") else "neutral"
+            for label in labels
+        ]
+        if "entailment" not in self._labels:
+            raise ModelError(
+                f"The judge {self.name} has no label 'entailment' (it has {listing(labels) or 'none'}). Pass a "
+                "classifier for natural language inference, or name its classes in its config's id2label."
+            )
+        positions = getattr(module.config, "max_position_embeddings", None) or 10**6
+        self._window = min(tokenizer.model_max_length, positions)
+
+    def session(self) -> AbstractContextManager[object]:
+        return self._network.session()
+
+    def _relations(self, pairs: list[Pair]) -> list[Relation]:
+        # The text "[SEP]" in a passage is text, and must not end the premise.
+        rows = [self._tokenizer(*pair, verbose=False, split_special_tokens=True) for pair in pairs]
+        lengths = [len(row["input_ids"]) for row in rows]
+        readable = sorted((i for i, length in enumerate(lengths) if length <= self._window), key=lengths.__getitem__)
+        relations: list[Relation] = ["unclear"] * len(pairs)
+        size = _BATCH if self._tokenizer.pad_token else 1
+        for start in range(0, len(readable), size):
+            batch = readable[start : start + size]
+            inputs = self._tokenizer.pad([rows[i] for i in batch], padding=size > 1, verbose=False)
+            for i, probabilities in zip(batch, softmax(self._network.predict(inputs), axis=1), strict=True):
+                if probabilities.max() >= _MIN_PROBABILITY:
+                    relations[i] = self._labels[int(np.argmax(probabilities))]
+        return relations
