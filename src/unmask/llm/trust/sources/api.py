@@ -1,38 +1,13 @@
 """Which sentences or documents of a context led to an answer."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields, replace
-from itertools import pairwise
-from os.path import commonprefix
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
-import regex
-
 from unmask.core.attribution import Method
-from unmask.core.errors import InputError, listing
-from unmask.core.question import Question
-from unmask.core.tokens import Prompt
-from unmask.inputs.text import splitting
-from unmask.inputs.text.prompt_parts import PromptParts
-from unmask.llm.trust.sources.citations import CitationTest
-from unmask.llm.trust.sources.redundancy import RedundancySearch
-from unmask.llm.trust.sources.result import Citation, Piece, Sources
-from unmask.methods.registry import METHODS, candidates
-from unmask.models.huggingface import reasoning
-from unmask.models.huggingface.causal_lm import LanguageModel
-from unmask.models.huggingface.continuation import LONGEST_ANSWER, Continuation
-from unmask.models.wrap import language_model
-from unmask.workflows.explain.api import answer as explained
-from unmask.workflows.questions import random_streams
-
-_TEMPLATE = "Context: {context}\n\nQuestion: {question}"
-_PARTS = ("document", "sentence", "line", "word", "token")
-_FEW_SOURCES = 3  # whose exact Shapley values take hardly more passes than to leave each out
-_CITATION_CALLS = 8  # of a stated budget
-_MOST_CLAUSES = 6  # a longer answer is split into sentences only
-_OPENING = 6  # tokens, enough for any marker that opens reasoning
-_CLAUSE_END = regex.compile(r"(?<=\S{2};|\S+\s\S+\s\S+,)(?=\s)|(?<=；)")
+from unmask.llm.trust.sources.request import Request, join_context
+from unmask.llm.trust.sources.result import Sources
+from unmask.llm.trust.sources.support import SupportFinder
 
 
 def sources(
@@ -48,8 +23,9 @@ def sources(
     exclude: Iterable[str] = (),
     seed: int = 0,
     check: bool = True,
+    judge: Any = None,
 ) -> Sources:
-    """Say how much each source in `context` led to the answer. The last five arguments are as for `explain`.
+    """Say how much each source in `context` led to the answer. `method` to `check` are as for `explain`.
 
     Args:
         context: A text, or a list of documents, which are joined with blank lines.
@@ -57,167 +33,21 @@ def sources(
         select: A stretch of the answer, to explain that alone.
         parts: "sentence" (the default for a text), "document" (for a list), "line" or "word".
         template: The prompt's wording, with {context} and {question}. A chat template is applied on top.
+        judge: What says whether a passage supports a claim: an entailment model's name or a function. False for none.
     """
-    if not isinstance(select, str | None):
-        raise InputError(f"select is a stretch of the answer, as text, not {str(select)[:60]}.")
-    lm, (rng, check_rng) = language_model(model), random_streams(seed)
-    text, spans, parts = _join_context(context, parts)
-    options, indent = candidates(method, exclude, lm), len(text) - len(text.lstrip())
-    if method == "auto":  # a gradient passes over the tokens that the model is sure of, which are the copied ones
-        options = [(name, option) for name, option in options if not METHODS[name].needs_gradients]
-    with lm.session():
-        prompt = _prompt(lm, text.strip(), question, template)
-        answer_tokens, has_reasoning = _answer(lm, prompt, answer)
-        if has_reasoning and prompt.chat:
-            prompt = _prompt(lm, text.strip(), question, template, skip_reasoning=True)
-        prompt_parts = PromptParts(prompt, None, parts, spans and [(a - indent, b - indent) for a, b in spans])
-        continuation = Continuation(lm, prompt, answer_tokens, None)
-        answer_text, token_spans = _token_spans(lm, prompt, continuation.answer)
-        selected = _selected_span(answer_text, select)
-        scored = slice(None) if select is None else _token_slice(*selected, token_spans)
-        answer_question = Question(continuation.for_tokens(scored), prompt_parts, budget=budget)
-        if answer_question.size > _FEW_SOURCES:
-            prompt_parts.first_method = "prefix_occlusion"
-        redundancy, calls = RedundancySearch(select or answer_text), answer_question.budget
-        with calls.set_aside(_CITATION_CALLS):
-            explanation = explained(
-                answer_question,
-                redundancy.wrap_methods(options),
-                seed,
-                rng,
-                check_rng if check else None,
-                method == "auto",
-                in_depth=True,
-                confirm_reasons=False,
-            )
-        citations, pieces = CitationTest(answer_question, continuation, answer_text, token_spans), []
-        for start, end in _clause_spans(answer_text) if select is None and budget is None else ():
-            clause = Question(continuation.for_tokens(_token_slice(start, end, token_spans)), prompt_parts)
-            clause.low_precision_error = answer_question.low_precision_error  # the same passes serve again
-            values = dict(options)[explanation.method](clause, random_streams(seed)[0]).values
-            pieces.append(Piece(start, end, values, citations.find(start, end, values)))
-        cited = (
-            _merge_citations(pieces, explanation.values) if pieces else citations.find(*selected, explanation.values)
-        )
-    shift = indent - prompt.free[0][0]
-    result_fields = {field.name: getattr(explanation, field.name) for field in fields(explanation)}
-    result_fields |= {"text": text, "spans": [(a + shift, b + shift) for a, b in explanation.spans or ()]}
-    if answer is None and len(token_spans) >= LONGEST_ANSWER:
-        result_fields["notes"] += (f"Only the first {len(token_spans)} tokens of the answer are explained.",)
-    if answer is None:
-        result_fields["prediction"] = explanation.target
-    if has_reasoning:
-        result_fields["notes"] += (
-            "The model reasons first. Its answer is scored without that, which would repeat the sources.",
-        )
-    result_fields |= {"question": question, "answer": answer_text, "calls": calls.spent}
-    if cited is None:
-        result_fields["notes"] += ("The budget left too few calls to test the sources by removal.",)
-    else:
-        result_fields["confirmed"] = tuple(citation.source for citation in cited)
-    return Sources(**result_fields, pieces=tuple(pieces), redundant=tuple(redundancy.pairs), citations=cited)
+    from unmask.llm.trust.sources import local  # needs torch
 
-
-def _merge_citations(pieces: list[Piece], values: np.ndarray) -> tuple[Citation, ...]:
-    """The pieces' citations as the whole answer's: one for each source, the strongest first."""
-    words: dict[int, tuple[str, ...]] = {}
-    for piece in pieces:
-        for citation in piece.citations or ():
-            words[citation.source] = words.get(citation.source, ()) + citation.words
-    return tuple(Citation(source, words[source]) for source in sorted(words, key=lambda source: -values[source]))
-
-
-def _join_context(context: Any, parts: Any) -> tuple[str, list[tuple[int, int]] | None, str]:
-    if isinstance(context, Mapping) or hasattr(context, "columns"):  # these would give their keys
-        raise InputError(f"The context is a text or a list of texts, not a {type(context).__name__}. Pass its texts.")
-    documents = [context] if isinstance(context, str) else list(context) if isinstance(context, Iterable) else [context]
-    if not all(isinstance(document, str) for document in documents):
-        raise InputError("The context is a text, or a list of texts.")
-    if not (text := "\n\n".join(documents)).strip():
-        raise InputError("The context is empty, so there are no sources. Use unmask.explain for a prompt alone.")
-    parts = parts or ("sentence" if isinstance(context, str) else "document")
-    if parts not in _PARTS:
-        raise InputError(f"parts is one of {listing(_PARTS)}, not {parts!r}.")
-    if parts != "document":
-        return text, None, parts
-    spans, at = [], 0
-    for document in documents:
-        if document.strip():
-            spans.append((at + len(document) - len(document.lstrip()), at + len(document.rstrip())))
-        at += len(document) + 2
-    return text, spans, parts
-
-
-def _prompt(
-    lm: LanguageModel, context: str, question: str, template: str | None, skip_reasoning: bool = False
-) -> Prompt:
-    if not isinstance(question, str) or not question.strip():
-        raise InputError("The question is empty. Give the question that was asked about the context.")
-    template = template or (_TEMPLATE if lm.has_chat else _TEMPLATE + "\nAnswer:")
-    if not isinstance(template, str) or template.count("{context}") != 1 or "{question}" not in template:
-        raise InputError("The template must hold {context} once, and {question}.")
-    before, after = (side.replace("{question}", question) for side in template.split("{context}"))
-    content = before + context + after
-    messages = [{"role": "user", "content": content}]
-    if skip_reasoning:  # what the template puts before the text of a finished answer
-        begun = lm.prompt([*messages, {"role": "assistant", "content": "x"}])
-        prompt = replace(lm.encode(begun.text[: begun.free[-1][0]], True), free=begun.free[:1])
-    else:
-        prompt = lm.prompt(messages if lm.has_chat else content, room=1)
-    start = prompt.free[0][0] + len(before.lstrip()) if prompt.chat else len(before)
-    return replace(prompt, free=((start, start + len(context)),))
-
-
-def _answer(lm: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, bool]:
-    """The given answer or the model's greedy one, without reasoning; and whether the model reasons first."""
-    if given is not None:
-        start = reasoning.answer_start(given) if isinstance(given, str) else 0
-        if start and start == len(given):
-            raise InputError("The answer holds only reasoning. Give the text that follows it.")
-        if start or reasoning.left_open(prompt.text):
-            return given[start:], True
-        may_reason = reasoning.is_marked(str(lm.tokenizer.chat_template))
-        return given, may_reason and reasoning.is_opened(lm.decode(lm.generate_answer(prompt.ids, _OPENING)))
-    # A model that has not been tuned to stop would go on to ask the next question itself.
-    ids, start = reasoning.greedy_reply(
-        lm, prompt, LONGEST_ANSWER, lambda text: not prompt.chat and "\n" in text.lstrip()
+    request = Request(
+        *join_context(context, parts), question, answer, select, template, method, budget, exclude, seed, check
     )
-    ids = ids[start:]
-    while len(ids) and not lm.decode(ids[-1:]).strip():
-        ids = ids[:-1]
-    if not len(ids):
-        raise InputError(f"{lm.name} gives an empty answer, so there is nothing to explain. Give one.")
-    return ids, start > 0
+    finder = None if judge is False else SupportFinder(judge)
+    result = local.trace(model, request)
+    return result if finder is None else _judged(result, finder)
 
 
-def _token_spans(lm: LanguageModel, prompt: Prompt, answer: np.ndarray) -> tuple[str, np.ndarray]:
-    """The answer's text, and each token's span in it. Several can share a character, each with some of its bytes."""
-    texts = [lm.decode(answer[: i + 1], prompt.ids) for i in range(len(answer))]
-    ends = np.maximum.accumulate([len(commonprefix([text, texts[-1]])) for text in texts])  # noqa: RUF071 (of texts)
-    incomplete = [not texts[-1].startswith(text) for text in texts]
-    return texts[-1], np.c_[np.r_[0, ends[:-1]], ends + incomplete]
-
-
-def _selected_span(answer_text: str, select: str | None) -> tuple[int, int]:
-    """The character range to explain."""
-    if select is None:
-        return 0, len(answer_text)
-    if not select.strip() or (start := answer_text.find(select.strip())) < 0:
-        raise InputError(f"{select[:60]!r} is not a part of the answer, which is {answer_text[:200]!r}.")
-    return start, start + len(select.strip())
-
-
-def _token_slice(start: int, end: int, token_spans: np.ndarray) -> slice:
-    """The tokens that write these characters."""
-    return slice(int((token_spans[:, 1] <= start).sum()), int((token_spans[:, 0] < end).sum()))
-
-
-def _clause_spans(answer_text: str) -> splitting.Spans:
-    """The character ranges of an answer's clauses, if it has several. Each has a letter, so "1." joins its item."""
-    ends = {end for _, end in splitting.sentences(answer_text, line_breaks=True)}
-    clauses = ends | {match.start() for match in _CLAUSE_END.finditer(answer_text)}
-    edges = [0]
-    for end in sorted(clauses if len(clauses) <= _MOST_CLAUSES else ends):
-        if regex.search(r"\p{L}", answer_text[edges[-1] : end]) and regex.search(r"\w", answer_text[end:]):
-            edges.append(end)
-    return list(pairwise([*edges, len(answer_text)])) if edges[1:] else []
+def _judged(result: Sources, finder: SupportFinder) -> Sources:
+    """Add to each claim whether the passages support it."""
+    texts, causes = [claim.text for claim in result.claims], [claim.sources for claim in result.claims]
+    found = finder.find(texts, result.parts, result.question, causes, contiguous=result.unit != "document")
+    claims = tuple(replace(claim, **asdict(support)) for claim, support in zip(result.claims, found, strict=True))
+    return replace(result, claims=claims, judge=finder.name or None, notes=result.notes + finder.notes)

@@ -15,7 +15,7 @@ import regex
 from unmask.core.errors import BudgetError
 from unmask.core.question import Question
 from unmask.inputs.text import splitting
-from unmask.llm.trust.sources.result import Citation
+from unmask.llm.trust.sources.claims import Citation
 from unmask.models.huggingface.continuation import Continuation
 
 _RISK = 0.05

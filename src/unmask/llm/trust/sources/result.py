@@ -7,6 +7,7 @@ import numpy as np
 import regex
 
 from unmask.core.fields import freeze
+from unmask.llm.trust.sources.claims import Citation, Claim
 from unmask.report.blocks import Block, Fold, Folds, Page, Prose, Verdict
 from unmask.report.words import label, percent, quote, series
 from unmask.workflows.explain.narration import Narrator
@@ -18,17 +19,6 @@ if TYPE_CHECKING:
 
 _QUOTED = 6  # runs of words, for one source
 _NAME_OR_NUMBER = regex.compile(r"\d+(?:[.,]\d+)*|(?<=[\p{L}\d,] )\p{Lu}\p{L}+")
-
-
-@dataclass(frozen=True)
-class Citation:
-    """A source, by its position in `parts`, and the runs of words that are far less likely without it."""
-
-    source: int
-    words: tuple[str, ...]
-
-    def __post_init__(self) -> None:
-        freeze(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +47,10 @@ class Sources(Explanation):
     redundant: tuple[tuple[int, int], ...] = ()
     #: As for a piece, but of all that is explained.
     citations: tuple[Citation, ...] | None = None
+    #: One for each sentence of what is explained.
+    claims: tuple[Claim, ...] = ()
+    #: The name of what judged their support; None if nothing did.
+    judge: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,6 +61,9 @@ class Sources(Explanation):
         )
         cited = [*(self.citations or ()), *(citation for piece in self.pieces for citation in piece.citations or ())]
         self._require(all(0 <= citation.source < len(self.parts) for citation in cited), "a citation must name a part")
+        for claim in self.claims:
+            self._require(self.answer[claim.start : claim.end] == claim.text, "each claim must lie in the answer")
+            self._require(claim.values.shape == self.values.shape, "each claim must hold one number a part")
 
     @property
     def grounded(self) -> bool:

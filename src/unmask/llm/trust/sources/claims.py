@@ -1,0 +1,67 @@
+"""The sentences of an answer, each with what caused it and what supports it."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import regex
+
+from unmask.core.errors import InputError
+from unmask.core.fields import Record
+from unmask.inputs.text import splitting
+
+Status = Literal["supported", "no source", "contradicted", "unclear"]
+
+
+@dataclass(frozen=True)
+class Citation(Record):
+    """A source, by its position in `parts`, and the runs of words that are far less likely without it."""
+
+    source: int
+    words: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Claim(Record):
+    """A sentence of the answer and its character range there. Passages are named by their positions in `parts`."""
+
+    text: str
+    start: int
+    end: int
+    #: Cause: what each passage does for this sentence.
+    values: np.ndarray
+    #: Cause: the passages that removal confirmed, strongest first, and for each the runs of words that it led to.
+    sources: tuple[int, ...] = ()
+    words: tuple[tuple[str, ...], ...] = ()
+    #: False if the calls ran out before removal could confirm anything.
+    tested: bool = True
+    #: Support: the judge's word, and the passages that it rests on. "unclear" also where nothing was judged.
+    status: Status = "unclear"
+    supporting: tuple[int, ...] = ()
+    contradicting: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        named = (*self.sources, *self.supporting, *self.contradicting)
+        if not all(0 <= passage < len(self.values) for passage in named) or len(self.words) != len(self.sources):
+            raise InputError("A claim must name passages by position, and have words for each of its sources.")
+
+    @classmethod
+    def cited(
+        cls, answer: str, start: int, end: int, values: np.ndarray, citations: tuple[Citation, ...] | None
+    ) -> "Claim":
+        """A claim that has been traced but not judged. `citations` is None if they were not tested."""
+        sources = tuple(citation.source for citation in citations or ())
+        words = tuple(citation.words for citation in citations or ())
+        return cls(answer[start:end], start, end, values, sources, words, citations is not None)
+
+
+def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splitting.Spans:
+    """The character ranges of the sentences of `answer[start:end]`. Each has a letter, so "1." joins its item."""
+    text, edges = answer[start:end], [0]
+    for _, edge in splitting.sentences(text, line_breaks=True):
+        if regex.search(r"\p{L}", text[edges[-1] : edge]) and regex.search(r"\w", text[edge:]):
+            edges.append(edge)
+    spans = [(b - len(text[a:b].lstrip()), a + len(text[a:b].rstrip())) for a, b in pairwise([*edges, len(text)])]
+    return [(start + a, start + b) for a, b in spans if a < b]

@@ -1,0 +1,76 @@
+"""What `sources` was asked, validated once for every way of reaching a model."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from unmask.core.attribution import Method
+from unmask.core.errors import InputError, listing
+from unmask.inputs.text import splitting
+
+_TEMPLATE = "Context: {context}\n\nQuestion: {question}"
+_PARTS = ("document", "sentence", "line", "word", "token")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `sources`, with the context as one text."""
+
+    text: str
+    #: The documents' character ranges in `text`; None if it is to be split by `unit`.
+    spans: splitting.Spans | None
+    unit: str
+    question: str
+    answer: str | None = None
+    select: str | None = None
+    template: str | None = None
+    method: str | Method = "auto"
+    budget: int | None = None
+    exclude: Iterable[str] = ()
+    seed: int = 0
+    check: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.select, str | None):
+            raise InputError(f"select is a stretch of the answer, as text, not {str(self.select)[:60]}.")
+        if not isinstance(self.question, str) or not self.question.strip():
+            raise InputError("The question is empty. Give the question that was asked about the context.")
+        template = self.template or _TEMPLATE
+        if not isinstance(template, str) or template.count("{context}") != 1 or "{question}" not in template:
+            raise InputError("The template must hold {context} once, and {question}.")
+
+    def around_context(self, chat: bool = True) -> tuple[str, str]:
+        """The prompt's text before and after the context."""
+        template = self.template or (_TEMPLATE if chat else _TEMPLATE + "\nAnswer:")
+        before, after = (side.replace("{question}", self.question) for side in template.split("{context}"))
+        return before, after
+
+    def selected_span(self, answer: str) -> tuple[int, int]:
+        """The character range of the answer to explain."""
+        if self.select is None:
+            return 0, len(answer)
+        if not (stretch := self.select.strip()) or (start := answer.find(stretch)) < 0:
+            raise InputError(f"{self.select[:60]!r} is not a part of the answer, which is {answer[:200]!r}.")
+        return start, start + len(stretch)
+
+
+def join_context(context: Any, parts: Any) -> tuple[str, splitting.Spans | None, str]:
+    """A Request's `text`, `spans` and `unit`."""
+    if isinstance(context, Mapping) or hasattr(context, "columns"):  # these would give their keys
+        raise InputError(f"The context is a text or a list of texts, not a {type(context).__name__}. Pass its texts.")
+    documents = [context] if isinstance(context, str) else list(context) if isinstance(context, Iterable) else [context]
+    if not all(isinstance(document, str) for document in documents):
+        raise InputError("The context is a text, or a list of texts.")
+    if not (text := "\n\n".join(documents)).strip():
+        raise InputError("The context is empty, so there are no sources. Use unmask.explain for a prompt alone.")
+    parts = parts or ("sentence" if isinstance(context, str) else "document")
+    if parts not in _PARTS:
+        raise InputError(f"parts is one of {listing(_PARTS)}, not {parts!r}.")
+    if parts != "document":
+        return text, None, parts
+    spans, at = [], 0
+    for document in documents:
+        if document.strip():
+            spans.append((at + len(document) - len(document.lstrip()), at + len(document.rstrip())))
+        at += len(document) + 2
+    return text, spans, parts
