@@ -16,6 +16,8 @@ _HOMES = {
     "manipulate": "workflows.manipulate.api",
     "fooling": "workflows.fooling.api",
     "audit": "workflows.audit.api",
+    "slices": "workflows.slices.api",
+    "Slices": "workflows.slices.result",
     "counterfactuals": "workflows.counterfactuals.api",
     "counterfactuals_many": "workflows.counterfactuals.api",
     "influence": "workflows.influence.api",

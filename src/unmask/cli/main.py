@@ -19,6 +19,7 @@ from unmask.cli.commands.influence import influence
 from unmask.cli.commands.llm import llm
 from unmask.cli.commands.manipulate import manipulate
 from unmask.cli.commands.reasons import reasons
+from unmask.cli.commands.slices import slices
 from unmask.cli.commands.visualize import visualize
 from unmask.cli.streams import OutputError, guarded_streams
 from unmask.core.errors import UnmaskError
@@ -35,6 +36,7 @@ for command in (
     reasons,
     compare,
     audit,
+    slices,
     manipulate,
     fooling,
     counterfactuals,

@@ -34,6 +34,7 @@ _KINDS = {
     "Manipulation": "unmask.workflows.manipulate.result",
     "Fooling": "unmask.workflows.fooling.result",
     "Audit": "unmask.workflows.audit.result",
+    "Slices": "unmask.workflows.slices.result",
     "Counterfactuals": "unmask.workflows.counterfactuals.result",
     "Reasons": "unmask.workflows.reasons.result",
     "ManyCounterfactuals": "unmask.workflows.counterfactuals.many",

@@ -43,6 +43,15 @@ class Cue:
     by_spelling: bool = False
 
 
+@dataclass(frozen=True)
+class Removal:
+    """How to take one part out of the inputs that have it."""
+
+    remove: Edit
+    #: Whether each of these rows has it.
+    carried: Callable[[np.ndarray], np.ndarray] = lambda rows: np.ones(len(rows), bool)
+
+
 class Dataset(ABC):
     """Rows below `size` are the inputs; the rest are training inputs. `Items` are inputs in the set's own form."""
 
@@ -59,6 +68,8 @@ class Dataset(ABC):
     no_perturbation_reason = "This kind of input has no change that is too small to matter."
     #: Whether slices may name the true class, because the inputs' own `attributes` say little of what they show.
     sliced_by_class = False
+    #: What the `removals` do, to follow "when".
+    removal = "a part is removed"
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -86,6 +97,10 @@ class Dataset(ABC):
     def attributes(self) -> pd.DataFrame:
         """What the inputs can be sliced by: a row for each, with columns of numbers or categories."""
         return pd.DataFrame(index=range(self.size))
+
+    def removals(self, rows: np.ndarray) -> dict[str, Removal]:
+        """The parts that these rows share, by name."""
+        return {}
 
     def words(self) -> tuple[sparse.csc_matrix, np.ndarray]:
         """(inputs, words): whether each input contains each word; and the words."""

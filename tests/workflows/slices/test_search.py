@@ -64,7 +64,7 @@ def test_words_lengths_and_metadata_are_searched():
         0.05,
     )
     assert [found.description for found in segments(texts, rng.random(3000) < rates, {"day": days})] == [
-        "contains “w7”",
+        "“w7” occurs",
         "day is 2024-01-09",
         "the length in words is 3",
     ]

@@ -48,3 +48,8 @@ def examples() -> Iterator[Example]:
     shortcut_model = train(*reviews(400, signed=0.7))
     audit = unmask.audit(shortcut_model, *reviews(300, signed=0.7, seed=1), budget=3000)
     yield Example("audit", "Is it right for the wrong reasons?", "audit", audit)
+    texts, labels = reviews(600, seed=2)
+    for row in range(0, len(texts), 12):  # negations, which a bag of words cannot read
+        texts[row] = texts[row].replace("was", "was not")
+        labels[row] = next(name for name in _WORDS if name != labels[row])
+    yield Example("slices", "Where does the model do worst?", "slices", unmask.slices(model, texts, labels))

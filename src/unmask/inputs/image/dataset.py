@@ -15,10 +15,11 @@ from unmask.core import progress
 from unmask.core.errors import InputError
 from unmask.core.model import Model, Pixels
 from unmask.inputs.array.conversion import as_array
-from unmask.inputs.dataset import Cue, Dataset, Preview
+from unmask.inputs.dataset import Cue, Dataset, Preview, Removal
 from unmask.inputs.image.cues import SMALLEST, image_cues, pooled, resized
 from unmask.inputs.image.loading import is_image, open_image, read_image
 from unmask.inputs.image.model_view import ListModelView, model_view_of
+from unmask.inputs.image.region_names import PLACES
 from unmask.numerics.near_duplicates import near_duplicate_images
 
 _MEMORY = 2**29  # bytes of inputs that are kept at once, and as much again of training inputs
@@ -45,6 +46,7 @@ class ImageDataset(Dataset):
 
     unit, max_calls = "image", 12_000
     sliced_by_class = True
+    removal = "that ninth of the picture is filled with its mean colour"
 
     def __init__(
         self,
@@ -111,6 +113,14 @@ class ImageDataset(Dataset):
             }
 
         return pd.DataFrame(map(measure, range(self.size)), dtype=float)
+
+    def removals(self, rows: np.ndarray) -> dict[str, Removal]:
+        def flattened(place: int, rows: np.ndarray, donors: np.ndarray) -> Iterator[np.ndarray]:
+            for item in map(self.item, rows):
+                area = resized(np.arange(9).reshape(3, 3) == place, item.shape[1:])
+                yield np.where(area, item[:, area].mean(axis=1)[:, None, None], item)
+
+        return {f"the {name}": Removal(partial(_Items, partial(flattened, i))) for i, name in enumerate(PLACES)}
 
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         inputs = np.sort(rng.permutation(self.size)[: self.max_rows])

@@ -13,7 +13,7 @@ from scipy import sparse
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.inputs.array.conversion import without_torch
-from unmask.inputs.dataset import Cue, Dataset, Preview, quoted
+from unmask.inputs.dataset import Cue, Dataset, Preview, Removal, quoted
 from unmask.inputs.table.matching import match_table
 from unmask.inputs.table.parts import TableRows, json_cell
 from unmask.numerics.association import ValueRange, association_scores, best_range, contingency_table
@@ -29,6 +29,7 @@ _MANY_VALUES, _MAX_CATEGORIES, _STEP = 12, 200, 0.01
 
 class TableDataset(Dataset):
     unit, max_calls = "row", 300_000
+    removal = "the column is taken from another row"
     no_perturbation_reason = "No column is a measurement with many values, so there is no small change to make."
 
     def __init__(self, model: Model, inputs: Any, train: Any) -> None:
@@ -211,6 +212,9 @@ class TableDataset(Dataset):
 
         columns = map(column, self.cells[: self.size].T, self.categories, self.ordered)
         return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
+
+    def removals(self, rows: np.ndarray) -> dict[str, Removal]:
+        return {name: Removal(partial(self.swap, column)) for column, name in enumerate(self.names)}
 
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         kept = ~self.identifiers | self.identifiers.all()  # a copy usually gets a new identifier

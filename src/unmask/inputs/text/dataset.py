@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer, TfidfVectorizer
 
 from unmask.core.errors import InputError
-from unmask.inputs.dataset import Cue, Dataset, Preview, quoted
+from unmask.inputs.dataset import Cue, Dataset, Preview, Removal, quoted
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import MAX_CHARACTERS
 from unmask.numerics.association import association_scores
@@ -38,6 +38,7 @@ _MARKUP = regex.compile(r"</?\w[^<>\s]{0,30}\s?/?>|\[\w{1,30}\]|https?://\S+|[@#
 _EXPRESSIVE = regex.compile(r"[\p{Sc}%!?！？]|(?![\d#*])\p{Emoji}")  # signs that say as much as a word
 _MEANINGLESS = "a meaningless token"
 _CANDIDATES, _MAX_SEARCHED = 40, 20_000_000  # characters that are searched for cues
+_TYPICAL = 20
 
 
 def spans(text: str) -> list[tuple[int, int]]:
@@ -68,6 +69,7 @@ def _restyled(text: str) -> str:
 
 class TextDataset(Dataset):
     unit = "text"
+    removal = f"one of the slice's {_TYPICAL} most typical words is deleted"
 
     def __init__(self, texts: list[Any], size: int) -> None:
         for row, text in enumerate(texts):
@@ -185,8 +187,19 @@ class TextDataset(Dataset):
         return pd.DataFrame(lengths, columns=["the length in words", "the length in characters"])
 
     def words(self) -> tuple[sparse.csc_matrix, np.ndarray]:
+        return self._words
+
+    @cached_property
+    def _words(self) -> tuple[sparse.csc_matrix, np.ndarray]:
         present, tokens = self.presence(np.arange(self.size))
         return present[:, tokens != ""], tokens[tokens != ""]
+
+    def removals(self, rows: np.ndarray) -> dict[str, Removal]:
+        present, tokens = self._words
+        here, overall = present[rows].getnnz(axis=0), present.getnnz(axis=0) * len(rows) / self.size
+        typical = np.argsort(-here * (here >= 5) * np.log(np.maximum(here, 1) / overall), kind="stable")[:_TYPICAL]
+        groups = {quoted(tokens[i]): frozenset([tokens[i]]) for i in typical if here[i] >= 5}
+        return {name: Removal(partial(self.without, one), partial(self.has, one)) for name, one in groups.items()}
 
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         word = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+")

@@ -18,7 +18,7 @@ _QUANTILES = np.r_[0, 0.01, np.arange(1, _BINS) / _BINS, 0.99]
 class _Binned(NamedTuple):
     #: Each row's bin, or -1. The last bin holds the missing values.
     codes: np.ndarray
-    count: int
+    bins: int
     ordered: bool
     #: The bins from one up to another, in words that follow the attribute's name.
     words: Callable[[int, int], str]
@@ -36,7 +36,7 @@ class Conditions:
         uses = present.getnnz(axis=0)
         common = np.argsort(-uses, kind="stable")[: min(_MAX_WORDS, int((uses >= least).sum()))]
         self._tokens = tokens[common]
-        self._offsets = np.cumsum([0, *(binned.count for binned in self._binned)])
+        self._offsets = np.cumsum([0, *(binned.bins for binned in self._binned)])
         runs = [np.zeros((4, 0), int)]
         for attribute, (binned, offset) in enumerate(zip(self._binned, self._offsets, strict=False)):
             starts, stops, negated = _runs(binned)
@@ -48,8 +48,11 @@ class Conditions:
         self.negated = negated.astype(bool)
         #: (rows, bins)
         self.members = sparse.hstack([*map(_indicators, self._binned), present[:, common]], "csr", np.int8)
-        #: The log of how many like it there are to choose from: what a condition must gain to be more than luck.
-        self.costs = np.log(max(len(self._binned), 1) * np.bincount(self.attributes)[self.attributes] ** 0.7)
+        two_bounds = ~np.isin(self.starts, self._offsets) & ~np.isin(self.stops + 1, self._offsets)
+        kinds = 2 * self.attributes + two_bounds
+        #: What a condition must gain to be more than luck: the log of how many like it there are to choose from,
+        #: discounted because ranges overlap.
+        self.costs = np.log(max(len(self._binned), 1) * np.bincount(kinds)[kinds] ** 0.8)
         self.costs[self.attributes >= len(self._binned)] = np.log(max(len(common), 1))
 
     def __len__(self) -> int:
@@ -76,23 +79,23 @@ class Conditions:
     def _words(self, i: int) -> str:
         attribute = self.attributes[i]
         if attribute >= len(self._binned):
-            return f"contains {quoted(self._tokens[attribute - len(self._binned)])}"
+            return f"{quoted(self._tokens[attribute - len(self._binned)])} occurs"
         binned, offset = self._binned[attribute], self._offsets[attribute]
         start, stop = self.starts[i] - offset, self.stops[i] - offset
-        words = "missing" if stop == binned.count else binned.words(start, stop)
+        words = "missing" if stop == binned.bins else binned.words(start, stop)
         return f"{self._names[attribute]} is {'not ' * int(self.negated[i])}{words}"
 
 
 def _indicators(binned: _Binned) -> sparse.csr_matrix:
     rows = np.flatnonzero(binned.codes >= 0)
     return sparse.csr_matrix(
-        (np.ones(len(rows), np.int8), (rows, binned.codes[rows])), (len(binned.codes), binned.count)
+        (np.ones(len(rows), np.int8), (rows, binned.codes[rows])), (len(binned.codes), binned.bins)
     )
 
 
 def _runs(binned: _Binned) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Starts, stops and negations. A negation is left out where it only says that the value is the other of two."""
-    known, gaps = binned.count - 1, bool((binned.codes == binned.count - 1).any())
+    known, gaps = binned.bins - 1, bool((binned.codes == binned.bins - 1).any())
     if binned.ordered:
         starts, stops = np.triu_indices(known + 1, 1)
         starts, stops = starts[stops - starts < known], stops[stops - starts < known]
@@ -139,7 +142,7 @@ def _ranges(values: np.ndarray, text: Callable[[float], str], rounded: bool) -> 
         edges = edges[(edges >= known.min()) & (edges < known.max())]
         count = len(edges) + 1
     codes = np.where(np.isnan(values), count, np.searchsorted(edges, values))
-    return _Binned(codes, count + 1, True, partial(_range_words, edges, count, exact, text))
+    return _Binned(codes, count + 1, True, partial(_range_words, edges, count, exact, known.min(initial=np.inf), text))
 
 
 def _round(edges: np.ndarray) -> np.ndarray:
@@ -150,8 +153,10 @@ def _round(edges: np.ndarray) -> np.ndarray:
     return np.array([round(float(edge), int(places)) for edge, places in zip(edges, decimals, strict=False)])
 
 
-def _range_words(edges: np.ndarray, count: int, exact: bool, text: Callable[..., str], start: int, stop: int) -> str:
-    if exact and stop - start == 1:
+def _range_words(
+    edges: np.ndarray, count: int, exact: bool, lowest: float, text: Callable[..., str], start: int, stop: int
+) -> str:
+    if stop - start == 1 and (exact or (start == 0 and edges[0] == lowest)):
         return text(edges[start])
     if start == 0:
         return f"at most {text(edges[stop - 1])}"

@@ -59,7 +59,7 @@ def find_segments(
                 figures = float(mean), float(rest), _interval(held_out, values, rng), p_value
                 segment = Segment(conditions.describe(rule), np.flatnonzero(inside), *figures)
                 confirmed.append((segment, inside, conditions.costs[[*rule]].sum()))
-    return tuple(sorted(_distinct(confirmed, scaled), key=lambda segment: -segment.mean))
+    return _not_covered(sorted(_distinct(confirmed, scaled), key=lambda segment: -segment.mean), scaled)
 
 
 def _attributes(evaluation: Evaluation, given: pd.DataFrame) -> pd.DataFrame:
@@ -113,3 +113,14 @@ def _distinct(confirmed: list[tuple[Segment, np.ndarray, float]], scaled: np.nda
             if (rows & inside).sum() < _REPEAT * (rows | inside).sum() and surprise.of(rows) > _NEW + cost / 2
         ]
     return kept
+
+
+def _not_covered(segments: list[Segment], scaled: np.ndarray) -> tuple[Segment, ...]:
+    """Leave out a segment that is high only where it overlaps the worse ones before it."""
+    covered, kept = np.zeros(len(scaled), bool), list[Segment]()
+    for segment in segments:
+        new = scaled[segment.rows[~covered[segment.rows]]]
+        if not kept or (new - scaled.mean()).sum() > 2 * scaled.std() * np.sqrt(len(new)):
+            kept.append(segment)
+            covered[segment.rows] = True
+    return tuple(kept)
