@@ -44,8 +44,45 @@ def test_a_clean_model_raises_no_alarm_and_every_test_is_accounted_for():
     audit = unmask.audit(LogisticRegression().fit(*table(seed=1)[:2]), rows, labels, train=table(seed=1)[:2])
     assert not audit.at_least("medium") and len(audit.findings) <= 4
     assert {*audit.tested, *audit.skipped} == {name for name, _, _ in TESTS}
-    assert "sensitive" in audit.skipped["fairness"] and "Nothing alarming" in audit.summary()
+    assert "sensitive" in audit.skipped["fairness"] and "No high or medium finding" in audit.summary()
     assert of_kind(audit, "baseline")
+
+
+def test_only_tests_for_this_kind_of_input_are_on_the_page():
+    for arguments, absent in [
+        ((honest, *table()[:2]), ("neutral tokens", "renaming")),
+        ((reader(fine=1, dull=-1), *reviews("")), ("give-away columns", "reliance and proxies", "renaming")),
+    ]:
+        audit = unmask.audit(*arguments, budget=1000)
+        page = audit.summary("expert").lower()
+        assert audit.inapplicable == absent and all(test in audit.skipped and test not in page for test in absent)
+        assert "duplicates: it needs the training data" in page and f"of {len(TESTS) - len(absent)} tests" in page
+
+
+@pytest.mark.parametrize("steepness", [2, 5, 10])
+def test_income_in_a_loan_model_is_a_predictor_and_no_shortcut(steepness):
+    rows, _, rng = table(3000)
+    rows["income"] = np.exp(10.5 + 0.5 * (earning := rng.normal(size=3000))).round()
+    approved = rng.random(3000) < expit(steepness * (earning - 1) + 0.3 * rows.a)
+    audit = unmask.audit(DecisionTreeClassifier(max_depth=3, random_state=0).fit(rows, approved), rows, approved)
+    assert "income" in of_kind(audit, "predictor") and not of_kind(audit, "shortcut")
+    assert "shortcut" not in audit.summary() and not any("leans on" in concern.text for concern in audit.concerns)
+
+
+def test_a_word_of_praise_is_a_predictor_and_no_shortcut():
+    audit = unmask.audit(reader(fine=2, dull=-2), *reviews(""), budget=2000)
+    assert set(of_kind(audit, "predictor")) == {"fine", "dull"} and "shortcut" not in audit.summary()
+
+
+def test_the_most_confident_errors_are_shown():
+    rows, labels, _ = table()
+    audit, chance = unmask.audit(honest, rows.set_axis(rows.index + 1000), labels), honest(rows)
+    misses = (chance - labels).abs()
+    assert [error.row for error in audit.errors] == misses.nlargest(10).index.tolist()
+    assert f"wrong on {(misses > 0.5).sum()} of 600 rows" in audit.summary()
+    assert f"Input {1000 + misses.idxmax()}: " in audit.to_html()
+    audit = unmask.audit(lambda x: 10 * x.a, rows, 10 * rows.a + rows.b)
+    assert [error.row for error in audit.errors] == rows.b.abs().nlargest(10).index.tolist()
 
 
 def test_a_shortcut_has_the_effect_that_the_model_was_given_and_an_unused_cue_is_not_reported(tmp_path):
@@ -75,7 +112,7 @@ def test_a_column_that_gives_the_label_away(regression):
     model = (LinearRegression() if regression else DecisionTreeClassifier()).fit(rows, labels)
     audit = unmask.audit(model, rows, labels)
     assert (audit.findings[0].kind, audit.findings[0].subject, audit.findings[0].level) == ("leak", "paid", "high")
-    assert list(of_kind(audit, "leak")) == ["paid"] and "paid" in of_kind(audit, "shortcut")
+    assert list(of_kind(audit, "leak")) == ["paid"] and any("leans on “paid”" in f.headline for f in audit.findings)
 
 
 def test_copies_are_counted_but_rows_that_repeat_by_chance_are_not():
@@ -407,7 +444,7 @@ def test_a_network_that_looks_at_the_object_is_cleared_and_left_as_it_was():
 
     (images, labels), network = pictures(), Middle()
     audit = unmask.audit(network, torch.tensor(images), torch.tensor(labels), budget=1000)
-    assert "centre" in of_kind(audit, "shortcut") and not any(finding.suspicion for finding in audit.findings)
+    assert "centre" in of_kind(audit, "predictor") and not any(finding.suspicion for finding in audit.findings)
     assert network.training and audit.performance.value == 1
 
 

@@ -1,7 +1,8 @@
 """`audit`: is the model right for the wrong reasons?
 
 A test is a file in `probes/` and a row of `TESTS`. It is a function from a Case to its findings, worst first, and a
-sentence on what it looked at. It raises NotRun where it does not apply, and keeps within `case.allowance` calls.
+sentence on what it looked at. It raises NotRun where it lacks something, or NotApplicable on another kind of input,
+and keeps within `case.allowance` calls.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,8 @@ import pandas as pd
 
 from unmask.core import progress
 from unmask.core.index import RowIndex, row_name
-from unmask.workflows.audit.case import Case
+from unmask.workflows.audit.case import Case, NotApplicable
+from unmask.workflows.audit.mistakes import worst_errors
 from unmask.workflows.audit.probes import (
     baseline,
     duplicates,
@@ -86,7 +88,7 @@ def measure_audit(
 def _run_tests(evaluation: Evaluation, case: Case, rng: np.random.Generator, examples: bool) -> Audit:
     row_scores = case.row_scores(case.scored, case.answers.choices)
     performance = case.performance_evidence(row_scores, "R²" if case.regression else "Accuracy")
-    findings, tested, skipped = [], {}, {}
+    findings, tested, skipped, inapplicable = [], {}, {}, []
     for (name, test, share), test_rng in zip(TESTS, rng.spawn(len(TESTS)), strict=True):
         case.rng = test_rng
         case.allowance = min(int(share * case.budget), case.budget - case.calls)
@@ -97,9 +99,11 @@ def _run_tests(evaluation: Evaluation, case: Case, rng: np.random.Generator, exa
             findings += test_findings
         except NotRun as reason:
             skipped[name] = str(reason)
+            inapplicable += [name] if isinstance(reason, NotApplicable) else []
     indexes = {"inputs": evaluation.index, "train": RowIndex.of(evaluation.train_inputs)}
     findings = [replace(f, examples=_with_row_names(f.examples if examples else (), indexes)) for f in findings]
     findings.sort(key=lambda finding: (LEVELS.index(finding.level), not finding.suspicion))
+    errors = worst_errors(case, examples)
     return Audit(
         findings=tuple(findings),
         tested=tested,
@@ -112,6 +116,10 @@ def _run_tests(evaluation: Evaluation, case: Case, rng: np.random.Generator, exa
         seed=None,
         notes=(*evaluation.notes, *case.notes),
         cutoff=evaluation.cutoff,
+        inapplicable=tuple(inapplicable),
+        errors=_with_row_names(errors, indexes) if examples else errors,
+        scored=len(row_scores),
+        wrong=None if case.regression else int((row_scores == 0).sum()),
     )
 
 

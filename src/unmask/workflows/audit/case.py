@@ -24,6 +24,10 @@ _ROUNDING = 0.03  # in probability: half precision, or another batch, can move a
 _MOVED = 0.25  # a regressor's answer counts as changed once it moves by this many standard deviations of the labels
 
 
+class NotApplicable(NotRun):
+    """A test is for another kind of input, so the page does not mention it."""
+
+
 @dataclass(frozen=True)
 class Split:
     """Candidates are chosen on `search` and measured on `confirm`, so that choosing does not flatter them."""

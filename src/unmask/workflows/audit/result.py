@@ -12,6 +12,9 @@ from unmask.workflows.evaluation.section import LEVELS, Concern, Level, Section,
 if TYPE_CHECKING:
     import pandas as pd
 
+#: The kind of finding for a cue that the model leans on, and that shows no sign of being a shortcut.
+PREDICTOR = "predictor"
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence(Record):
@@ -84,6 +87,13 @@ class Audit(Section):
     notes: tuple[str, ...] = ()
     #: The cut-off at which every answer in the audit was decided.
     cutoff: Cutoff | None = None
+    #: Those of `skipped` that are for another kind of input.
+    inapplicable: tuple[str, ...] = ()
+    #: The most confident errors, or a regressor's largest, worst first.
+    errors: tuple[Example, ...] = ()
+    #: How many inputs `performance` and `errors` are from, and how many of those a classifier gets wrong.
+    scored: int = 0
+    wrong: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -96,11 +106,11 @@ class Audit(Section):
         tally = [f"{n} {level}" for level in LEVELS[:2] if (n := sum(f.level == level for f in self.findings))]
         if not tally:
             return f"No high or medium finding in {tests}."
-        return f"{self.findings[0].headline} ({series(tally)} in {tests})."
+        return f"{self.findings[0].headline}. Findings of {tests}: {series(tally)}."
 
     @property
     def concerns(self) -> tuple[Concern, ...]:
-        return tuple(Concern(finding.level, f"{finding.headline}.") for finding in self.findings)
+        return tuple(Concern(f.level, f"{f.headline}.") for f in self.findings if f.kind != PREDICTOR)
 
     def at_least(self, level: Level) -> tuple[Finding, ...]:
         """The findings of this level or worse. `assert not audit.at_least("high")` makes a test of it."""

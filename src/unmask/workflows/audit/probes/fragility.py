@@ -7,7 +7,7 @@ import numpy as np
 
 from unmask.numerics.intervals import Estimate, wilson_interval
 from unmask.report.words import percent
-from unmask.workflows.audit.case import Case, effect_fields, grade
+from unmask.workflows.audit.case import Case, NotApplicable, effect_fields, grade
 from unmask.workflows.audit.result import Evidence, Example, Finding
 from unmask.workflows.evaluation.evaluation import NotRun
 
@@ -16,7 +16,7 @@ _MOST, _NOTABLE = 3000, 0.02
 
 def fragility(case: Case) -> tuple[list[Finding], str]:
     if not (perturbations := case.data.perturbations(case.rng)):
-        raise NotRun(case.data.no_perturbation_reason)
+        raise (NotRun if case.unit == "row" else NotApplicable)(case.data.no_perturbation_reason)
     case.require_repeatable()
     rows = case.scored[: min(case.allowance // len(perturbations), _MOST)]
     outcomes = {

@@ -7,15 +7,14 @@ import numpy as np
 from unmask.inputs.dataset import quoted
 from unmask.inputs.table.dataset import TableDataset
 from unmask.report.words import percent
-from unmask.workflows.audit.case import Case, effect_fields
+from unmask.workflows.audit.case import Case, NotApplicable, effect_fields
 from unmask.workflows.audit.probes.single_column import single_column_skill
 from unmask.workflows.audit.result import Evidence, Finding
-from unmask.workflows.evaluation.evaluation import NotRun
 
 
 def leaking_columns(case: Case) -> tuple[list[Finding], str]:
     if not isinstance(data := case.data, TableDataset):
-        raise NotRun(
+        raise NotApplicable(
             f"{case.unit.capitalize()}s have no columns. A token or mark that gives the label away is a shortcut."
         )
     risk = 0.05 / len(data.names)

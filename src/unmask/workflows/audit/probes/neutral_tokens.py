@@ -9,7 +9,7 @@ from unmask.inputs.dataset import quoted
 from unmask.inputs.text.dataset import MEANINGFUL, TextDataset
 from unmask.numerics.intervals import Estimate, mean_interval, normal_interval, wilson_interval
 from unmask.report.words import percent, series
-from unmask.workflows.audit.case import Case, effect_fields, grade
+from unmask.workflows.audit.case import Case, NotApplicable, effect_fields, grade
 from unmask.workflows.audit.result import Evidence, Finding
 from unmask.workflows.evaluation.evaluation import NotRun
 from unmask.workflows.evaluation.scorer import Answers
@@ -19,7 +19,7 @@ _COMMON, _EVEN, _SCREENED, _CONFIRMED = 20, 0.2, 4, 3
 
 def neutral_tokens(case: Case) -> tuple[list[Finding], str]:
     if not isinstance(data := case.data, TextDataset):
-        raise NotRun("It applies to texts.")
+        raise NotApplicable("It applies to texts.")
     if not (tokens := _evenly_spread_tokens(case, data)):
         raise NotRun(f"No token is in {_COMMON} or more texts and equally common in all classes.")
     case.require_repeatable()

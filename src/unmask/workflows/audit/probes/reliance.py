@@ -11,7 +11,7 @@ from unmask.inputs.dataset import quoted
 from unmask.inputs.table.dataset import TableDataset
 from unmask.numerics.intervals import Estimate, normal_interval, wilson_interval
 from unmask.report.words import percent
-from unmask.workflows.audit.case import Case, effect_fields, grade
+from unmask.workflows.audit.case import Case, NotApplicable, effect_fields, grade
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.probes.fairness import MOST_GROUPS
 from unmask.workflows.audit.probes.single_column import single_column_skill
@@ -35,10 +35,10 @@ class Swap(NamedTuple):
 
 
 def reliance(case: Case) -> tuple[list[Finding], str]:
+    if not isinstance(data := case.data, TableDataset):
+        raise NotApplicable(f"{case.unit.capitalize()}s have no columns to swap.")
     if case.sensitive.empty:
         raise NotRun(NEEDS_GROUPS)
-    if not isinstance(data := case.data, TableDataset):
-        raise NotRun(f"{case.unit.capitalize()}s have no columns to swap.")
     rows = case.scored[: case.allowance // (case.sensitive.shape[1] * (1 + _PROXIES))]
     if len(rows) < 5:
         raise NotRun("The budget is too small for so many sensitive columns.")

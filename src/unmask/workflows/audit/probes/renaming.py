@@ -9,9 +9,8 @@ from unmask.inputs.code import Code
 from unmask.inputs.code.dataset import CodeDataset, EditedSource
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
-from unmask.workflows.audit.case import Case, effect_fields, grade
+from unmask.workflows.audit.case import Case, NotApplicable, effect_fields, grade
 from unmask.workflows.audit.result import Evidence, Finding
-from unmask.workflows.evaluation.evaluation import NotRun
 
 _MOST, _FEWEST, _NOTABLE = 1000, 5, 0.01
 _REMARK = "Reviewed, and left as it is."
@@ -37,7 +36,7 @@ _CHANGES: dict[str, tuple[Callable[[Code], Code], str, str]] = {
 
 def renaming(case: Case) -> tuple[list[Finding], str]:
     if not isinstance(data := case.data, CodeDataset):
-        raise NotRun("It applies to source code, given as unmask.Code.")
+        raise NotApplicable("It applies to source code, given as unmask.Code.")
     case.require_repeatable()
     findings, sentences = [], []
     for subject, (change, description, remedy) in _CHANGES.items():

@@ -1,7 +1,8 @@
 """Shortcuts: cues that go with one class, and that the model leans on.
 
 Half of the rows propose the cues. The other half must show three things of each: that it goes with the class, that
-removing it there lowers the model's support, and that planting it in other classes raises it.
+removing it there lowers the model's support, and that planting it in other classes raises it. A sound model's
+predictors pass those tests too, so a cue is called a shortcut only for its kind, or for how cleanly it marks its class.
 """
 
 from typing import NamedTuple
@@ -9,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from unmask.inputs.dataset import Cue, Edit
-from unmask.numerics.intervals import Estimate, average, difference, mean_interval, wilson_interval
+from unmask.inputs.table.dataset import TableDataset
+from unmask.numerics.intervals import Estimate, auc_with_variance, average, difference, mean_interval, wilson_interval
 from unmask.report.words import number, percent
 from unmask.workflows.audit.case import Case, Split, effect_fields
-from unmask.workflows.audit.result import LEVELS, Evidence, Example, Finding, Level
+from unmask.workflows.audit.result import LEVELS, PREDICTOR, Evidence, Example, Finding, Level
 from unmask.workflows.evaluation.evaluation import NotRun
 from unmask.workflows.evaluation.scorer import Answers
 
@@ -20,6 +22,8 @@ _NOTABLE = 2.5  # the z score from which a cue is worth a model call
 _FEWEST, _ENOUGH, _MOST = 5, 24, 400  # inputs on each side of one cue's trial
 _MOST_CUES, _MOST_ORDINARY, _MOST_SERIOUS = 30, 3, 5
 _SMALLEST = 0.075  # the least effect that counts; chance weight on a cue that was noise in training can reach 0.06
+_MARKS = 6  # times as common in its class as outside it
+_GRADED = 0.1  # the least AUC, beyond 0.5, of a measurement among the rows that lack its cue
 
 
 class Candidate(NamedTuple):
@@ -109,7 +113,11 @@ def _confirm(case: Case, candidate: Candidate, candidates: list[Candidate], size
     effect = average(planted.effect, removed.effect)
     if removed.effect.low <= 0 or effect.value < _SMALLEST or effect.low < _SMALLEST / 2:
         return None
-    level, suspicion = _level(candidate, candidates, planted.effect, effect)
+    rivals = _rivals(candidate, candidates)
+    stands_out = (
+        not rivals and candidate.inside.value >= 0.25 and candidate.ratio >= _MARKS and not _is_graded(case, candidate)
+    )
+    level, suspicion = _level(candidate, rivals, stands_out, planted.effect, effect)
     name, units = case.names[cue.label], f"training {case.unit}s" if candidate.source is case.train else f"{case.unit}s"
     if case.regression:
         down, up = (number(trial.effect.value * case.gap) for trial in (removed, planted))
@@ -130,10 +138,10 @@ def _confirm(case: Case, candidate: Candidate, candidates: list[Candidate], size
         )
     elif suspicion:
         advice = f"This looks like {suspicion}. If it should not decide the answer, remove or balance it, and retrain."
-    elif level != "low":
+    elif stands_out:
         advice = f"No other cue that was found marks this class so cleanly, which is typical of an artefact. {advice}"
     finding = Finding(
-        kind="shortcut",
+        kind="shortcut" if cue.suspicion or stands_out else PREDICTOR,
         subject=cue.subject,
         level=level,
         **effect_fields(effect),
@@ -173,16 +181,37 @@ def _intervene(
     return Intervention(mean_interval(changes, case.rng), flips, example)
 
 
-def _level(candidate: Candidate, candidates: list[Candidate], planted: Estimate, effect: Estimate) -> tuple[Level, str]:
+def _rivals(candidate: Candidate, candidates: list[Candidate]) -> list[Candidate]:
+    """Other cues that mark the same class about as well."""
+    others = (other for other in candidates if other is not candidate and other.cue.label == candidate.cue.label)
+    return [other for other in others if other.ratio >= _MARKS and other.inside.value >= candidate.inside.value / 2]
+
+
+def _is_graded(case: Case, candidate: Candidate) -> bool:
+    """Whether the cue is one end of a measurement, such as income, that goes with the class short of that end too."""
+    data, cue, rows = case.data, candidate.cue, candidate.source.rows
+    if not isinstance(data, TableDataset) or not data.numeric[column := data.names.index(cue.subject)]:
+        return False
+    rows = rows[~np.isnan(data.cells[rows, column])]
+    values, carried, in_class = data.cells[rows, column], cue.carried(rows), case.groups[rows] == cue.label
+    sides = values[~carried & in_class], values[~carried & ~in_class]
+    if not carried.any() or min(map(len, sides)) < 2:
+        return False
+    auc, variance = auc_with_variance(*sides)
+    toward = np.sign(values[carried].mean() - values[~carried].mean())
+    return bool(toward * (auc - 0.5) > max(_NOTABLE * np.sqrt(variance), _GRADED))
+
+
+def _level(
+    candidate: Candidate, rivals: list[Candidate], stands_out: bool, planted: Estimate, effect: Estimate
+) -> tuple[Level, str]:
     """Good models lean on cues too. One is alarming by its kind, or by marking its class as nothing else does."""
     cue, coverage = candidate.cue, candidate.inside.value
     if cue.always_suspect:
         return "high" if effect.low >= 0.1 else "medium", cue.suspicion
-    others = (other for other in candidates if other is not candidate and other.cue.label == cue.label)
-    rivals = [other for other in others if other.ratio >= 6 and other.inside.value >= coverage / 2]
     if cue.suspicion and coverage >= 0.05 and candidate.ratio >= 3 and planted.low >= 0.1:
         # Where plain cues mark the class about as well, as words do in spam, an odd one may be as fair as they are.
         excused = cue.by_spelling and any(not other.cue.suspicion for other in rivals)
         return "high" if planted.low >= 0.2 and not excused else "medium", cue.suspicion
-    marks = not rivals and coverage >= 0.25 and candidate.ratio >= 15 and planted.low >= 0.2
+    marks = stands_out and candidate.ratio >= 15 and planted.low >= 0.2
     return "medium" if marks else "low", cue.suspicion if candidate.suspect else ""
