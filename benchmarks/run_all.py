@@ -20,6 +20,7 @@ ONE_THREAD = {
     "explainer_latency",
     "text_default",
     "tree_speed",
+    "effects_speed",
     "tree_reading",
     "counterfactual_quality",
     "influence",

@@ -22,6 +22,8 @@ _HOMES = {
     "counterfactuals_many": "workflows.counterfactuals.api",
     "influence": "workflows.influence.api",
     "reasons": "workflows.reasons.api",
+    "effects": "workflows.effects.api",
+    "Effects": "workflows.effects.result",
     "Reasons": "workflows.reasons.result",
     "Counterfactuals": "workflows.counterfactuals.result",
     "ManyCounterfactuals": "workflows.counterfactuals.many",

@@ -12,6 +12,7 @@ from unmask.cli.commands.batch import batch
 from unmask.cli.commands.compare import compare
 from unmask.cli.commands.counterfactuals import counterfactuals
 from unmask.cli.commands.demo import demo
+from unmask.cli.commands.effects import effects
 from unmask.cli.commands.explain import explain
 from unmask.cli.commands.fooling import fooling
 from unmask.cli.commands.glassbox import glassbox
@@ -37,6 +38,7 @@ for command in (
     compare,
     audit,
     slices,
+    effects,
     manipulate,
     fooling,
     counterfactuals,

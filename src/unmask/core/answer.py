@@ -127,7 +127,7 @@ def read_answer(
     if independent and not (multi_label or model.decide):  # rounded probabilities of one choice miss 1 by a little
         multi_label = abs(outputs.sum() - 1) > 0.05 or bool(model.ends_in_sigmoid(batch))
     labels = _output_labels(model, per_class(outputs, kind).shape[1])
-    index = None if target is None else _target_position(full_label(model, target), labels, model)
+    index = None if target is None else target_position(full_label(model, target), labels, model)
     scores = per_class(outputs, kind) if kind in ("raw", "margin") else class_probabilities(outputs, kind)
     chosen = int(_predicted_positions(model, batch, scores, labels, multi_label, index)[0])
     quantities = model.quantities if kind == "raw" and len(model.quantities) == len(labels) else ()
@@ -370,7 +370,7 @@ def _resolve_scale(model: Model, kind: Output, scale: str) -> str:
     return scale
 
 
-def _target_position(target: Any, labels: tuple[Label, ...], model: Model) -> int:
+def target_position(target: Any, labels: tuple[Label, ...], model: Model) -> int:
     if np.shape(target) in ((), (1,)):
         target = target.item() if hasattr(target, "item") else np.asarray(target).item()
         if matches := match_categories([target], labels):

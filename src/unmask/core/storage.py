@@ -37,6 +37,7 @@ _KINDS = {
     "Slices": "unmask.workflows.slices.result",
     "Counterfactuals": "unmask.workflows.counterfactuals.result",
     "Reasons": "unmask.workflows.reasons.result",
+    "Effects": "unmask.workflows.effects.result",
     "ManyCounterfactuals": "unmask.workflows.counterfactuals.many",
     "Influence": "unmask.workflows.influence.result",
     "Trace": "unmask.glassbox.tracing.result",

@@ -33,6 +33,9 @@ class Terms(Protocol):
 
     def predict(self, cells: np.ndarray) -> np.ndarray: ...
 
+    def sweep(self, cells: np.ndarray, varied: np.ndarray, grid: np.ndarray) -> np.ndarray:
+        """(points, rows) sums, with the columns that `varied` marks taken from `grid`, which is (columns, points)."""
+
     def mean(self) -> float | None:
         """The mean over the training rows, where the terms remember those."""
 

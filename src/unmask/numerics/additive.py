@@ -17,6 +17,9 @@ class Additive:
     def predict(self, cells: np.ndarray) -> np.ndarray:
         return cells.sum(axis=0)
 
+    def sweep(self, cells: np.ndarray, varied: np.ndarray, grid: np.ndarray) -> np.ndarray:
+        return grid[varied].sum(axis=0)[:, None] + cells[~varied].sum(axis=0)
+
     def mean(self) -> None:
         return None
 

@@ -1,6 +1,7 @@
 """Reports on the demo's loan model."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,10 @@ def examples() -> Iterator[Example]:
     yield Example("check", "Is another tool's explanation faithful?", "check", check)
     many = unmask.explain_many(model, table.tail(300), background=background, target="approved")
     yield Example("many-rows", "What drives the model overall?", "explain_many", many)
+    columns = ["Yearly income", "Housing", ("Yearly income", "Missed payments")]
+    stated: dict[str, Any] = {"Missed payments": "decreasing"}
+    effects = unmask.effects(model, table.tail(500), columns, target="approved", monotone=stated)
+    yield Example("effects", "How does the answer follow each column?", "effects", effects)
     counterfactuals = unmask.counterfactuals(model, row, data=table, target="approved", fixed=["Missed payments"])
     yield Example("counterfactuals", "What would change the answer?", "counterfactuals", counterfactuals)
     reasons = unmask.reasons(

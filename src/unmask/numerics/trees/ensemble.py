@@ -1,6 +1,7 @@
 """One output of a tree ensemble."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import sha256
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from unmask.numerics.trees.mixtures import TreeMixtures
 from unmask.numerics.trees.nodes import Nodes, mean_leaf, sum_leaves
 from unmask.numerics.trees.prepared import MANY_ROWS, PreparedTrees
+from unmask.numerics.trees.sweep import distinct_splits, sweep
 from unmask.numerics.trees.threads import Tick, thread_map
 from unmask.numerics.trees.walk import add_values
 
@@ -28,6 +30,13 @@ class Ensemble:
         totals = np.zeros(cells.shape[1])
         sum_leaves(self.nodes, self.roots, self.leaves, np.ascontiguousarray(cells), totals)
         return totals
+
+    def sweep(self, cells: np.ndarray, varied: np.ndarray, grid: np.ndarray) -> np.ndarray:
+        return sweep(self.nodes, self.roots, self.leaves, self.depth, self._splits, cells, varied, grid)
+
+    @cached_property
+    def _splits(self) -> np.ndarray:
+        return distinct_splits(self.nodes)
 
     def size(self) -> int:
         return len(self.leaves) // 2

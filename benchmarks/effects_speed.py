@@ -1,0 +1,71 @@
+"""Partial dependence of boosted models, against scikit-learn's brute force on the same rows and grids.
+
+Each time is that of the whole call, from the user's model and table. scikit-learn is given integer columns as floats.
+"""
+
+import copy
+
+import numpy as np
+from common import adult, bank_marketing, header, show, timed
+from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
+from sklearn.inspection import partial_dependence
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from xgboost import XGBClassifier
+
+import unmask
+
+
+def models(words, numbers):
+    def pipeline(final):
+        encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+        return make_pipeline(make_column_transformer((encoder, words), (StandardScaler(), numbers)), final)
+
+    yield "HistGradientBoosting, categories", HistGradientBoostingClassifier(early_stopping=False), True
+    yield "LightGBM, categories", LGBMClassifier(verbose=-1), True
+    yield "XGBoost, categories", XGBClassifier(enable_categorical=True), True
+    yield "Pipeline, HistGradientBoosting", pipeline(HistGradientBoostingClassifier(early_stopping=False)), False
+    yield "Pipeline, GradientBoosting", pipeline(GradientBoostingClassifier(max_features="sqrt")), False
+    yield "Pipeline, XGBoost", pipeline(XGBClassifier()), False
+
+
+def compare(model, rows, grid):
+    def brute():
+        options = {"method": "brute", "custom_values": grid}
+        return [partial_dependence(model, rows, [name], **options)["average"][0] for name in grid]
+
+    copies = iter([copy.deepcopy(model) for _ in range(3)])  # so that nothing read from the model is reused
+    ours, seconds = timed(lambda: unmask.effects(next(copies), rows, kind="pdp", grid=grid), 3)
+    theirs, their_seconds = timed(brute)
+    return their_seconds, seconds, np.abs(ours.to_frame()["effect"] - np.concatenate(theirs)).max()
+
+
+def main():
+    header("Partial dependence", "scikit-learn", "lightgbm")
+    for title, (table, labels), number, word in (
+        ("bank marketing", bank_marketing(), "duration", "job"),
+        ("Adult", adult(), "age", "occupation"),
+    ):
+        table, labels = table.head(16_000), labels.head(16_000)
+        numbers = table.select_dtypes("number").columns.tolist()
+        words = table.columns.difference(numbers).tolist()
+        table = table.astype(dict.fromkeys(numbers, float))
+        grids = {
+            "number": {number: np.linspace(*table[number].quantile([0.05, 0.95]), 100)},  # scikit-learn's default
+            "category": {word: sorted(table[word].unique())},
+        }
+        figures = {}
+        for name, model, categorical in models(words, numbers):
+            rows = table.astype(dict.fromkeys(words, "category")) if categorical else table
+            model.fit(rows, labels)
+            for case, grid in grids.items():
+                theirs, ours, gap = compare(model, rows, grid)
+                figures[name, case] = {"scikit-learn s": theirs, "unmask s": ours, "times": theirs / ours, "gap": gap}
+        print(f"## {title}: {len(table):,} rows; 100 values of {number}, or the {table[word].nunique()} of {word}\n")
+        show(figures, turned=True)
+
+
+if __name__ == "__main__":
+    main()
