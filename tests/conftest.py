@@ -34,3 +34,11 @@ def no_default_judge():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("unmask.llm.trust.judge.loading.DEFAULT_MODEL", "/no/default/judge")
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_reply_cache(tmp_path_factory):
+    """No test reads or writes the user's cached replies."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("unmask.llm.reply_cache.default_folder", lambda: tmp_path_factory.mktemp("replies"))
+        yield

@@ -1,14 +1,13 @@
 """Against a real server on loopback."""
 
-import json
+import itertools
 import logging
 import threading
 import traceback
 from base64 import b64encode
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from mock_server import said, serving
 
 import unmask
 from unmask.cli.main import main
@@ -16,43 +15,6 @@ from unmask.llm import consistency
 
 pytest.importorskip("openai")
 KEY, QUESTION = "sk-made-up-0123456789abcdef", "What is the capital of France?"
-
-
-def said(text, **more):
-    return 200, {"choices": [{"message": {"content": text, **more}, "text": text, "finish_reason": "stop"}]}, {}
-
-
-@contextmanager
-def serving(reply):
-    """Yields the address and the requests so far. `reply` gives a status, a body and headers, or None to hang."""
-    requests, over = [], threading.Event()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            requests.append(self)
-            if (answer := reply(self)) is None:
-                over.wait()
-                return
-            status, body, headers = answer
-            content = json.dumps(body).encode()
-            self.send_response(status)
-            usual = {"content-type": "application/json", "content-length": len(content), "retry-after-ms": 1}
-            for header in (usual | headers).items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(content)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1", requests
-        finally:
-            over.set()
-            server.shutdown()
 
 
 def ask(address, **settings):
@@ -208,3 +170,107 @@ def test_command_sends_the_key_that_it_is_told_to(monkeypatch, capfd):
         assert (main([*command, "MY_KEY"]), main([*command, KEY])) == (0, 2)
     assert [request.headers["authorization"] for request in requests] == [f"Bearer {KEY}"] * 10
     assert KEY not in "".join(capfd.readouterr())
+
+
+@pytest.fixture
+def replies_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("unmask.llm.reply_cache.default_folder", lambda: tmp_path / "replies")
+    return tmp_path / "replies"
+
+
+def rejecting(*names):
+    """A server that rejects one setting at a time, in OpenAI's words."""
+
+    def reply(request):
+        for name in filter(request.body.__contains__, names):
+            instead = " Use 'max_completion_tokens' instead." if name == "max_tokens" else ""
+            return 400, {"error": {"message": f"Unsupported parameter: '{name}'.{instead}", "param": name}}, {}
+        return said("Paris")
+
+    return reply
+
+
+def test_a_reasoning_model_keeps_its_limit_under_the_new_name():
+    with serving(rejecting("max_tokens", "temperature", "seed")) as (address, requests):
+        result = ask(address, length=500, temperature=0.5)
+    assert len(requests) == 5 and requests[-1].body["max_completion_tokens"] == 500
+    assert result.refused_settings == ("temperature", "seed")
+
+
+def test_a_limit_on_tokens_is_never_dropped():
+    reply = rejecting("max_tokens", "max_completion_tokens")
+    with serving(reply) as (address, requests), pytest.raises(unmask.ModelError, match="Unsupported"):
+        ask(address, length=5)
+    assert all(request.body.keys() & {"max_tokens", "max_completion_tokens"} for request in requests)
+
+
+def test_settings_that_have_worked_are_not_blamed_for_a_later_error():
+    turns = iter([said("Paris"), (400, {"error": {"message": "Too long"}}, {})])
+    with serving(lambda _: next(turns)) as (address, _), pytest.raises(unmask.ModelError, match="Too long"):
+        ask(address)
+
+
+def test_content_may_be_a_list():
+    content = [{"type": "thinking", "thinking": [{"type": "text", "text": "Lyon?"}]}, {"type": "text", "text": "Paris"}]
+    with serving(lambda _: said(content)) as (address, _):
+        assert ask(address).answers == ("Paris", "Paris")
+
+
+def test_a_filtered_prompt_is_a_refusal():
+    with serving(lambda _: (400, {"error": {"code": "content_filter"}}, {})) as (address, requests):
+        assert [group.kind for group in ask(address).groups] == ["refusal"] * len(requests)
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [({}, [0.5, 1, 2, 4, 8]), ({"retry-after": "7"}, [7] * 5), ({"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}, [])],
+)
+def test_a_rate_limit_is_waited_out(headers, expected, monkeypatch):
+    waits = []
+    monkeypatch.setattr("unmask.llm.client.Client._charge", lambda _, wait: waits.append(wait))
+    turns = iter([said("Paris"), *[(429, {}, {"retry-after-ms": None} | headers)] * 5, said("Paris")])
+    with serving(lambda _: next(turns)) as (address, _):
+        assert ask(address).answers == ("Paris", "Paris")
+    assert list(filter(None, waits)) == expected
+
+
+def test_a_stopped_run_resumes_for_free_and_then_leaves_nothing(replies_folder):
+    broke = (429, {"error": {"code": "insufficient_quota", "message": "No credit"}}, {})
+    turns = iter([said("Paris"), broke, said("Lyon"), said("Nice"), said("Nice")])
+    with serving(lambda _: next(turns)) as (address, requests):
+        with pytest.raises(unmask.ModelError, match="No credit"):
+            ask(address, api_key=KEY)
+        (file,) = replies_folder.iterdir()
+        assert (file.stat().st_mode & 0o777, replies_folder.stat().st_mode & 0o777) == (0o600, 0o700)
+        assert KEY not in file.read_text()
+        assert ask(address, api_key="another-key").answers == ("Paris", "Lyon")
+        assert len(requests) == 3 and not list(replies_folder.iterdir())
+        assert ask(address).answers == ("Nice", "Nice")  # the model behind the name has changed
+
+
+def test_a_named_cache_answers_the_same_request_alone(tmp_path):
+    with serving(lambda _: said("Paris")) as (address, requests):
+        same = {"model": "tiny", "prompt": QUESTION, "samples": 2, "server": address, "cache": tmp_path}
+        changes = [{"model": "big"}, {"prompt": "Why?"}, {"seed": 1}, {"length": 9}, {"temperature": 2}]
+        changes += [{"server": f"{address}?api-version=2"}, {"server": f"{address}/other"}]
+        for number, change in enumerate([{}, *changes], 1):
+            consistency(**same | change)
+            assert len(requests) == 2 * number
+        consistency(**same | {"server": f"{address}?api-key={KEY}"})
+        assert len(requests) == 2 * number
+        for file in tmp_path.iterdir():
+            file.write_text('{"text": "Ly')
+        assert consistency(**same).answers == ("Paris", "Paris")
+
+
+def test_requests_overlap():
+    together, turns = threading.Barrier(4, timeout=20), itertools.count()
+
+    def reply(_):
+        if next(turns):
+            together.wait()
+        return said("Paris")
+
+    with serving(reply) as (address, requests):
+        assert consistency("tiny", QUESTION, samples=9, server=address, concurrency=4).agreement == 1
+    assert len(requests) == 9

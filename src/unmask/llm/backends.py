@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import InputError, ModelError, UnmaskError
-from unmask.core.model import Model
-from unmask.llm.server import Reply, Server
+from unmask.llm.client import Client, Connection, function_name, is_function
+from unmask.llm.replies import Reply
+from unmask.llm.server import WHOLE_DISTRIBUTION, Server
 from unmask.llm.trust.consistency.english import first_sentence
 from unmask.models.huggingface import reasoning
 from unmask.models.loading import open_model
@@ -38,6 +39,8 @@ class Backend:
     #: Whether the prompt is known as the model reads it. The replies then come without their reasoning.
     sees_template: bool
     redact: Callable[[str], str] = str
+    #: The settings that a server has refused so far.
+    refused: Sequence[str] = ()
 
     def answers(self, replies: Sequence[Reply]) -> list[str]:
         """Each reply without its reasoning; empty where that never ended."""
@@ -53,21 +56,23 @@ class Backend:
         return answers
 
 
-def open_backend(model: Any, prompts: Sequence[Any], options: SamplingOptions, server: Server | None) -> Backend:
+def open_backend(model: Any, prompts: Sequence[Any], options: SamplingOptions, connection: Connection) -> Backend:
     if isinstance(model, str) and "://" in model:
         raise InputError("The model is an address. Give the model's name there, and the address as server (--server).")
     if options.chat is False and not all(isinstance(prompt, str) for prompt in prompts):
         raise InputError("Messages go through a chat template, so they do not go with chat=False. Pass a string.")
-    if server is not None:
-        return _server_backend(model, prompts, options, server)
+    if connection.server is not None:
+        client = Client(model, connection)
+        assert client.server
+        return _server_backend(client, client.server, prompts, options)
     model = open_model(model, False, False) if isinstance(model, str | Path) else model
-    if callable(model) and not (isinstance(model, Model) or hasattr(model, "forward") or hasattr(model, "task")):
+    if is_function(model):
         return _function_backend(model, prompts, options)
     return _local_backend(model, prompts, options)
 
 
 def _messages(prompt: Any) -> Any:
-    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else [dict(message) for message in prompt]
 
 
 def _is_templated(model: Any, prompt: str) -> bool:
@@ -120,38 +125,39 @@ def _first_sentence(text: str, in_reasoning: bool) -> str | None:
     return first_sentence(text[reasoning.answer_start(text, in_reasoning) :])
 
 
-def _server_backend(model: Any, prompts: Sequence[Any], options: SamplingOptions, server: Server) -> Backend:
-    if not isinstance(model, str) or not model.strip():
-        raise InputError("With a server, the model is the name that the server knows it by.")
+def _server_backend(client: Client, server: Server, prompts: Sequence[Any], options: SamplingOptions) -> Backend:
     chat = options.chat is not False
     max_tokens = options.length or (None if chat else COMPLETION_TOKENS)
-    settings = {"model": model, "temperature": options.temperature} | ({"max_tokens": max_tokens} if max_tokens else {})
+    settings = WHOLE_DISTRIBUTION | {"temperature": options.temperature}
+    settings |= {"max_tokens": int(max_tokens)} if max_tokens else {}
 
     def replies(rng: np.random.Generator) -> Iterator[Reply]:
-        with server.connected():
+        answered = []
+        with client.session():
             for prompt in prompts:
                 # A request for each sample: many servers ignore n, and one seed would repeat one answer.
-                for seed in rng.integers(2**31, size=options.samples).tolist():
-                    reply = server.ask(_messages(prompt) if chat else prompt, seed=seed, **settings)
-                    if not chat:
-                        answer = reply.text[reasoning.answer_start(reply.text, reasoning.left_open(prompt)) :]
-                        sentence = first_sentence(answer)
-                        reply = replace(reply, text=sentence or answer, cut=reply.cut and not sentence)
-                    yield reply
+                body = settings | ({"messages": _messages(prompt)} if chat else {"prompt": prompt})
+                bodies = [body | {"seed": seed} for seed in rng.integers(2**31, size=options.samples).tolist()]
+                answered += [(prompt, reply) for reply in client.ask(bodies, options.samples * len(prompts)) if reply]
+        for prompt, reply in answered:
+            if not chat:
+                answer = reply.text[reasoning.answer_start(reply.text, reasoning.left_open(prompt)) :]
+                sentence = first_sentence(answer)
+                reply = replace(reply, text=sentence or answer, cut=reply.cut and not sentence)
+            yield reply
 
-    name = server.redact(f"{model} at {server.origin}")
-    return Backend(name, "chat" if chat else "continuation", replies, sees_template=not chat, redact=server.redact)
+    return Backend(client.name, "chat" if chat else "continuation", replies, not chat, server.redact, server.refused)
 
 
 def _function_backend(function: Callable[[Any], Any], prompts: Sequence[Any], options: SamplingOptions) -> Backend:
-    name = getattr(function, "__name__", type(function).__name__).replace("<lambda>", "function")
+    name = function_name(function)
     if options.temperature != 1 or options.length or options.chat is not None:
         raise InputError("A function does its own sampling, so temperature, length and chat do not apply to it.")
 
     def replies(rng: np.random.Generator) -> Iterator[Reply]:
         for prompt in prompts:
             for _ in range(options.samples):
-                text = function(prompt if isinstance(prompt, str) else [dict(message) for message in prompt])
+                text = function(prompt if isinstance(prompt, str) else _messages(prompt))
                 if not isinstance(text, str | None):
                     raise ModelError(f"{name} returned a {type(text).__name__}. It must return the answer as a string.")
                 yield Reply(text or "")

@@ -1,39 +1,40 @@
 """An OpenAI-compatible server. It is sent only what the user gave for it, and no key comes back out."""
 
+import json
 import logging
 import ssl
+import threading
+import time
 from base64 import b64encode
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 import regex
 
-from unmask.core.errors import InputError, ModelError, require
+from unmask.core.errors import InputError, ModelError, UnmaskError, require
+from unmask.llm.replies import Reply, ToolCall, read_message
 
 _FRAGMENT = 12  # so many characters of a key are hidden wherever they stand, as a server may cut it short
 _ADVICE = {
     401: "Give its key with api_key (--key-env on the command line). OPENAI_API_KEY is not sent by itself.",
     403: "Check that the key may use this model.",
     404: "Check the model's name, and the address, which usually ends in /v1.",
-    429: "Wait, or ask for fewer samples.",
+    429: "Check your quota, or wait and run it again.",
 }
-#: Settings that leave the model's distribution whole. Servers otherwise apply their own defaults, or the model's.
+_SECRET_NAME = regex.compile(r"(?i)key|token|secret|sig|pass|auth|code")
+_TRIES = {408: 3, 409: 3, 429: 8, 500: 3}  # by status; 500 stands for any fault of the server or the connection
+_FIRST_WAIT, _LONGEST_WAIT = 0.5, 120.0  # seconds; doubled each time, the waits outlast a limit by the minute
 _STANDARD = {"top_p": 1.0, "frequency_penalty": 0.0, "presence_penalty": 0.0}
 _EXTENSIONS = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0, "repeat_penalty": 1.0}
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    #: Whether it ran into the limit on tokens.
-    cut: bool = False
-    #: Whether a server refused or filtered it.
-    withheld: bool = False
-    #: Whether a server sent reasoning in a field of its own.
-    reasoned: bool = False
+#: Settings that leave the model's distribution whole. Servers otherwise apply their own defaults, or the model's.
+WHOLE_DISTRIBUTION = _STANDARD | _EXTENSIONS
+_OPTIONAL = (*WHOLE_DISTRIBUTION, "seed", "temperature")
+#: vLLM's settings to score the last message, an answer, and not to reply to it.
+SCORING = {"prompt_logprobs": 0, "continue_final_message": True, "add_generation_prompt": False, "max_tokens": 1}
 
 
 def _secret_pattern(secrets: list[str]) -> regex.Pattern[str]:
@@ -68,14 +69,17 @@ class Server:
         basic = b64encode(f"{user}:{password}".encode()).decode() if user or password else ""
         self._authorization = f"Bearer {key}" if key else f"Basic {basic}" if basic else None
         self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        self._base, self._timeout = self.origin + parts.path, timeout
+        self._base, self._timeout = self.origin + parts.path, float(timeout)
         #: The sampling settings that the server has refused, and that are no longer sent.
         self.refused: list[str] = []
+        self._accepted: set[str] = set()
+        self._length_name = "max_tokens"  # some servers ignore its successor without a word
+        self._rate_limited, self._turn = False, threading.Lock()
         self._query = dict(parse_qsl(parts.query, keep_blank_values=True))
+        #: The address without credentials, for a cache's keys.
+        self.identity = [self._base, {name: v for name, v in self._query.items() if not _SECRET_NAME.search(name)}]
         secrets = [key, basic, password or user, user if len(user) >= 8 else ""] + [
-            value or name
-            for name, value in self._query.items()
-            if len(value or name) >= 8 or regex.search(r"(?i)key|token|secret|sig|pass|auth|code", name)
+            value or name for name, value in self._query.items() if len(value or name) >= 8 or _SECRET_NAME.search(name)
         ]
         self._secret = _secret_pattern([secret for secret in secrets if secret])
 
@@ -108,6 +112,7 @@ class Server:
                 api_key="unused",
                 default_query=self._query,
                 timeout=self._timeout,
+                max_retries=0,
                 http_client=http,
             )
             yield
@@ -125,25 +130,12 @@ class Server:
         record.msg, record.args, record.exc_info = self.redact(record.getMessage()), (), None
         return True
 
-    def ask(self, prompt: Any, **settings: Any) -> Reply:
-        """Sample the answer to messages, or the completion of a string, from the whole distribution."""
+    def ask(self, body: dict[str, Any], charge: Callable[[float], None]) -> Reply:
+        """The reply to a request's JSON. `charge` is called before each attempt, with the seconds that it must wait."""
         import openai
 
         try:
-            choice = self._create(prompt, settings).choices[0]
-            if isinstance(prompt, str):
-                text, refusal, reasoning = choice.text, None, None
-            else:
-                text, refusal = choice.message.content, choice.message.refusal
-                reasoning = getattr(choice.message, "reasoning_content", None) or getattr(
-                    choice.message, "reasoning", None
-                )
-            if reasoning and text == reasoning:  # some servers repeat unfinished reasoning as the content
-                text = ""
-            withheld = bool(refusal) or choice.finish_reason == "content_filter"
-            return Reply(
-                self.redact(refusal or text or ""), choice.finish_reason == "length", withheld, bool(reasoning)
-            )
+            return self._redacted(self._attempts(body, charge))
         except openai.APITimeoutError:
             problem = f"gave no answer within {self._timeout:g} seconds. Raise timeout, or check the server."
         except openai.APIConnectionError as error:
@@ -156,29 +148,87 @@ class Server:
             problem += _ADVICE.get(status, "Check the model's name and settings, and the server's log.")
             if status < 400:
                 problem = f"redirects elsewhere (status {status}), which is not followed. Give the final address."
+        except UnmaskError:
+            raise
         except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
             problem = "did not answer as an OpenAI-compatible server does. Check the address; it usually ends in /v1."
         # Raised out here, so that the client's own error, which may quote a key, is not chained to it.
         raise ModelError(f"The server at {self.origin} {problem}")
 
-    def _create(self, prompt: Any, settings: dict[str, Any]) -> Any:
-        """Send a request. If it is rejected, drop the settings that the error names, else the extensions, else all."""
+    def _attempts(self, body: dict[str, Any], charge: Callable[[float], None]) -> Reply:
+        """Send a request until it is answered. After a rate limit, requests take turns, so that few are wasted."""
         import openai
 
-        while True:
-            sampling = {name: value for name, value in (_STANDARD | _EXTENSIONS).items() if name not in self.refused}
-            try:
-                if isinstance(prompt, str):
-                    return self._client.completions.create(prompt=prompt, extra_body=sampling, **settings)
-                return self._client.chat.completions.create(messages=prompt, extra_body=sampling, **settings)
-            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                if not sampling:
-                    raise
-                named = [name for name in sampling if name in str(error.body)]
-                if len(named) == len(sampling):  # the error may quote the whole request
-                    named = []
-                self.refused += named or [name for name in sampling if name in _EXTENSIONS] or list(sampling)
+        failures, wait, has_turn = 0, 0.0, False
+        with ExitStack() as stack:
+            while True:
+                if self._rate_limited and not has_turn:
+                    has_turn = stack.enter_context(self._turn)
+                charge(wait)
+                sent = {name: value for name, value in body.items() if name not in self.refused}
+                if "max_tokens" in sent:
+                    sent[self._length_name] = sent.pop("max_tokens")
+                try:
+                    return self._send(sent)
+                except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                    if "prompt_logprobs" in sent:
+                        return Reply("")
+                    if error.code == "content_filter":  # Azure filters the prompt too
+                        return Reply("", withheld=True)
+                    if not self._adapt(sent, str(error.body)):
+                        raise
+                    wait = 0.0
+                except (openai.APIConnectionError, openai.APIStatusError) as error:
+                    status, failures = getattr(error, "status_code", 500), failures + 1
+                    asked = _retry_after(error.response.headers) if isinstance(error, openai.APIStatusError) else None
+                    wait = _FIRST_WAIT * 2 ** (failures - 1) if asked is None else asked
+                    self._rate_limited |= status == 429
+                    tries = _TRIES.get(min(status, 500), 1)
+                    if failures >= tries or wait > _LONGEST_WAIT or error.code == "insufficient_quota":
+                        raise
+
+    def _send(self, body: dict[str, Any]) -> Reply:
+        path = "/chat/completions" if "messages" in body else "/completions"
+        response = json.loads(self._client.post(path, body=body, cast_to=str))
+        choice = response["choices"][0]
+        self._accepted |= body.keys()
+        if "prompt_logprobs" in body:  # each place lists the prompt's own token first; a token holds at least a byte
+            places = (response.get("prompt_logprobs") or ())[-len(body["messages"][-1]["content"].encode()) - 1 :]
+            tokens = [next(iter(place.values())) for place in places if place]
+            return Reply("", logprobs=tuple((t.get("decoded_token") or "", float(t["logprob"])) for t in tokens))
+        message = choice["message"] if "messages" in body else {"content": choice["text"]}
+        return read_message(message, choice.get("finish_reason"))
+
+    def _adapt(self, sent: dict[str, Any], error: str) -> bool:
+        """Change a rejected request, if that may help: drop the settings that the error names, else the rarer ones."""
+        suspects = [name for name in _OPTIONAL if name in sent and name not in self._accepted]
+        if "max_tokens" in sent and "max_completion_tokens" in error:
+            self._length_name = "max_completion_tokens"
+            return True
+        named = [name for name in suspects if name in error]
+        if len(named) == len(suspects):  # the error may quote the whole request
+            named = []
+        rarest_first = ([name for name in suspects if name in group] for group in (_EXTENSIONS, ("seed",), _STANDARD))
+        dropped = named or next(filter(None, rarest_first), suspects)
+        self.refused += dropped
+        return bool(dropped)
+
+    def _redacted(self, reply: Reply) -> Reply:
+        calls = tuple(ToolCall(self.redact(call.name), self.redact(call.arguments)) for call in reply.tool_calls)
+        return replace(reply, text=self.redact(reply.text), tool_calls=calls)
 
     def _error_text(self, body: Any) -> str:
         body = body.get("message", body) if isinstance(body, dict) else body
         return " ".join(self.redact(str(body)[:5000]).split())[:300]
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a server asks to be left alone. It may give them, or milliseconds, or a date."""
+    for read in (
+        lambda: float(headers["retry-after-ms"]) / 1000,
+        lambda: float(headers["retry-after"]),
+        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
+    ):
+        with suppress(KeyError, ValueError):
+            return max(0.0, read())
+    return None

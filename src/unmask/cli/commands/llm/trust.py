@@ -1,6 +1,5 @@
 """`unmask llm consistency`, `memorized` and `diff`: whether to believe a language model."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -11,6 +10,7 @@ from typer import Argument, Option
 import unmask
 from unmask.cli import options
 from unmask.cli.commands.llm.options import MODEL_HELP, LLMOptions, Model, PromptFile, PromptText, read_prompt
+from unmask.cli.commands.llm.server_options import ServerOptions
 from unmask.core.errors import InputError
 
 
@@ -49,24 +49,18 @@ def consistency(
     temperature: Annotated[float, Option(metavar="T", help="Lower ones make answers agree more.")] = 1.0,
     length: Annotated[int | None, Option(min=1, metavar="N", help="The longest answer.")] = None,
     no_chat: Annotated[bool, Option("--no-chat", help="Continue the prompt as it stands.")] = False,
-    server: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server's address.")] = None,
-    key_env: Annotated[
-        str | None, Option(metavar="NAME", help="The environment variable whose key to send to the server.")
-    ] = None,
-    timeout: Annotated[float, Option(metavar="SECONDS", help="How long to wait for the server.")] = 60.0,
     encoding: options.Encoding = "utf-8",
     seed: options.Seed = 0,
     *,
+    remote: ServerOptions,
     run: LLMOptions,
 ) -> None:
     """Ask many times and in other words, and see whether the answers mean the same."""
     prompt = read_prompt(file, text, encoding)
-    if key_env is not None and not os.environ.get(key_env):  # not quoted: it may be the key itself
-        raise InputError("--key-env takes the name of an environment variable that holds the key, and it is not set.")
-
+    connection = remote.arguments()
     with run.working(model, file, judge):
         result = unmask.llm.consistency(
-            model if server is not None or "://" in model else run.load(model),
+            remote.model(model, run),
             prompt,
             paraphrase,
             samples,
@@ -74,10 +68,8 @@ def consistency(
             temperature=temperature,
             length=length,
             chat=False if no_chat else None,
-            server=server,
-            api_key=None if key_env is None else os.environ[key_env],
-            timeout=timeout,
             seed=seed,
+            **connection,
         )
     run.deliver(result)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
-from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from unmask.core import progress
 from unmask.core.arguments import seed_of, temperature_of, whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.llm.backends import SamplingOptions, open_backend
-from unmask.llm.server import Server
+from unmask.llm.client import Connection
 from unmask.llm.trust.consistency.judges import make_judge
 from unmask.llm.trust.consistency.result import Consistency, Group
 
@@ -32,6 +32,8 @@ def consistency(
     server: str | None = None,
     api_key: str | None = None,
     timeout: float = 60.0,
+    concurrency: int | None = None,
+    cache: bool | str | Path = True,
     seed: int = 0,
 ) -> Consistency:
     """Ask `prompt` and each of its `paraphrases` `samples` times, and group the answers by meaning.
@@ -47,11 +49,9 @@ def consistency(
     questions = [_question(wording) for wording in prompts]
     if len({str(wording).strip() for wording in prompts}) < len(prompts):
         raise InputError("A paraphrase is the same as the prompt or as another. Drop it, or reword it.")
-    _check_arguments(len(prompts), samples, temperature, length, timeout, seed)
-    if server is None and api_key is not None:
-        raise InputError("A key is for a server, and there is no default one. Give its address as server (--server).")
-    remote = None if server is None else Server(server, api_key, timeout)
-    backend = open_backend(model, prompts, SamplingOptions(samples, float(temperature), length, chat), remote)
+    _check_arguments(len(prompts), samples, temperature, length, seed)
+    connection = Connection(server, api_key, timeout, concurrency, cache)
+    backend = open_backend(model, prompts, SamplingOptions(samples, float(temperature), length, chat), connection)
     grouper = make_judge(judge, questions, backend.form == "continuation")
 
     replies, total = [], samples * len(prompts)
@@ -91,7 +91,7 @@ def consistency(
         temperature=None if backend.form == "function" else temperature,
         seed=seed,
         model=backend.name,
-        refused_settings=tuple(remote.refused) if remote else (),
+        refused_settings=tuple(dict.fromkeys(backend.refused)),
     )
 
 
@@ -109,13 +109,11 @@ def _question(prompt: Any) -> str:
     return prompt
 
 
-def _check_arguments(wordings: int, samples: Any, temperature: Any, length: Any, timeout: Any, seed: Any) -> None:
+def _check_arguments(wordings: int, samples: Any, temperature: Any, length: Any, seed: Any) -> None:
     if not 2 <= whole_number("samples", samples) * wordings <= MAX_ANSWERS:
         raise InputError(f"samples is a whole number that gives from 2 to {MAX_ANSWERS:,} answers over all wordings.")
     if not temperature_of(temperature):
         raise InputError("temperature must be above 0, where every sample would agree. Try 1.")
     if length is not None:
         whole_number("length", length, 1, MAX_TOKENS)
-    if not (isinstance(timeout, Real) and 0 < float(timeout) <= 86_400):
-        raise InputError("timeout is a number of seconds, above 0 and at most a day.")
     seed_of(seed)
