@@ -1,9 +1,11 @@
 """Partial dependence of boosted models, against scikit-learn's brute force on the same rows and grids.
 
 Each time is that of the whole call, from the user's model and table. scikit-learn is given integer columns as floats.
+Usage: effects_speed.py [bank | adult]
 """
 
 import copy
+import sys
 
 import numpy as np
 from common import adult, bank_marketing, header, show, timed
@@ -45,16 +47,19 @@ def compare(model, rows, grid):
 def main():
     header("Partial dependence", "scikit-learn", "lightgbm")
     for title, (table, labels), number, word in (
-        ("bank marketing", bank_marketing(), "duration", "job"),
-        ("Adult", adult(), "age", "occupation"),
+        ("bank", bank_marketing(), "duration", "job"),
+        ("adult", adult(), "age", "occupation"),
     ):
-        table, labels = table.head(16_000), labels.head(16_000)
+        if title not in (sys.argv[1:] or [title]):
+            continue
+        table, labels = table.head(10_000), labels.head(10_000)
         numbers = table.select_dtypes("number").columns.tolist()
         words = table.columns.difference(numbers).tolist()
         table = table.astype(dict.fromkeys(numbers, float))
         grids = {
-            "number": {number: np.linspace(*table[number].quantile([0.05, 0.95]), 100)},  # scikit-learn's default
-            "category": {word: sorted(table[word].unique())},
+            "100 numbers": {number: np.linspace(*table[number].quantile([0.05, 0.95]), 100)},  # scikit-learn's default
+            "20 numbers": {number: np.linspace(*table[number].quantile([0.05, 0.95]), 20)},
+            f"{table[word].nunique()} categories": {word: sorted(table[word].unique())},
         }
         figures = {}
         for name, model, categorical in models(words, numbers):
@@ -63,7 +68,7 @@ def main():
             for case, grid in grids.items():
                 theirs, ours, gap = compare(model, rows, grid)
                 figures[name, case] = {"scikit-learn s": theirs, "unmask s": ours, "times": theirs / ours, "gap": gap}
-        print(f"## {title}: {len(table):,} rows; 100 values of {number}, or the {table[word].nunique()} of {word}\n")
+        print(f"## {title}: {len(table):,} rows; {number} or {word}\n")
         show(figures, turned=True)
 
 

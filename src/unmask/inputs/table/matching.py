@@ -285,8 +285,7 @@ def _numbers(column: pd.Series, background_rows: int) -> pd.Series:
 
 def _categorical(values: pd.Series, column: Column) -> pd.Series:
     if column.categories is not None:  # an unseen value has no code, and such models treat it as missing
-        known = values.astype(object).where(values.isin(column.categories))
-        return known.astype(pd.CategoricalDtype(list(column.categories)))
+        return values.astype("category").cat.set_categories(list(column.categories), ordered=False)
     if not isinstance(values.dtype, pd.CategoricalDtype):
         raise InputError(
             f"The model reads column {listing([column.name])} by category code, but does not store its "

@@ -91,9 +91,14 @@ class TableRows:
                 cells[part] = group.to_numpy(float, na_value=np.nan)[:, 0]
                 categories.append(None)
                 continue
-            codes = group.groupby(list(group.columns), dropna=False, observed=True, sort=False).ngroup().to_numpy()
-            examples = group.iloc[np.unique(codes, return_index=True)[1]].itertuples(index=False, name=None)
-            shown = [group_value(label, list(group.columns), list(map(json_cell, example))) for example in examples]
+            codes = np.zeros(len(self), int)
+            for column in group:
+                own, distinct = pd.factorize(group[column], use_na_sentinel=False)
+                codes = pd.factorize(codes * len(distinct) + own)[0] if len(columns) > 1 else own
+            rows = np.empty(codes.max(initial=-1) + 1, int)  # one with each code
+            rows[codes] = np.arange(len(self))
+            examples, names = zip(*(group[name].array[rows] for name in group), strict=True), list(group.columns)
+            shown = [group_value(label, names, list(map(json_cell, example))) for example in examples]
             known = sorted({item for item in shown if item is not None}, key=str)
             places: dict[Label | None, int] = {item: place for place, item in enumerate(known)}
             cells[part] = np.array([places.get(item, np.nan) for item in shown])[codes]

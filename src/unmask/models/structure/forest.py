@@ -122,7 +122,7 @@ def numeric_columns(
     table = table.iloc[:, used]
     for place in np.flatnonzero([isinstance(kind, pd.CategoricalDtype) for kind in table.dtypes]).tolist():
         if (position := used[place]) in categories:
-            column = table.iloc[:, place]
-            codes = column.cat.set_categories(categories[position] or column.cat.categories).cat.codes
-            table.isetitem(place, codes.where(codes >= 0))
+            column = table.iloc[:, place].array
+            codes = pd.Index(categories[position] or column.categories).get_indexer(column.categories)
+            table.isetitem(place, np.append(np.where(codes >= 0, codes, np.nan), np.nan)[column.codes])
     return np.ascontiguousarray(table.to_numpy(dtype, na_value=np.nan).T, dtype=float)

@@ -225,6 +225,8 @@ def _read_output(evaluation: Evaluation, scale: str, target: Any, shuffled: np.n
         scale = "margin"
     if scale not in ("auto", answer.readout.scale):
         answer = evaluation.predictor.answer(next(table.batches(table.take(shuffled[:1])))[1], None, scale)
+    if target is not None and not classes:
+        raise InputError(f"{evaluation.model.name} predicts one number, so there is no target to choose.")
     if target is not None:
         return answer, [target_position(target, classes, evaluation.model)]
     if evaluation.task in ("binary", "regression"):

@@ -123,6 +123,8 @@ def _finding(result: Effects, curve: Curve, target: int, points: np.ndarray) -> 
     effects = curve.effects[target]
     low, high = points[effects[points].argmin()], points[effects[points].argmax()]
     subject = f"The {result.output(target)}" if len(result.targets) > 1 else "It"
+    if len(points) == 1:
+        return f"{subject} averages {result.amount(effects[low])} at the one value that was tried."
     if effects[high] - effects[low] <= 1e-9 * np.abs(effects).max():
         return f"On average {subject[0].lower()}{subject[1:]} does not move."
     lowest, highest = name(curve.axis.text(low)), name(curve.axis.text(high))

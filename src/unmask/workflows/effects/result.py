@@ -170,6 +170,8 @@ class Effects(Section):
             return flat(f"The {self.output()} is mapped over {columns}.")
         curve = max(self.curves, key=lambda curve: curve.strengths.max())
         target = int(curve.strengths.argmax())
+        if all(len(curve.axis.values) == 1 for curve in self.curves):
+            return "Each column was tried at a single value, so there is no curve."
         if (span := np.ptp(curve.effects[target])) <= 1e-9 * np.abs(curve.effects).max():
             return flat(f"On average, the {self.output()} does not move with the columns shown.")
         held = " Every stated direction holds." if self.monotonicity else ""
