@@ -30,6 +30,8 @@ from unmask.core.protocols import compiled_of
 from unmask.numerics.trees.ensemble import Ensemble
 from unmask.report.terminal import show
 from unmask.workflows.effects.api import measure_effects
+from unmask.workflows.effects.grids import make_grid
+from unmask.workflows.effects.sweeper import Sweeper
 from unmask.workflows.evaluation.evaluation import NotRun, open_evaluation
 
 RNG = np.random.default_rng(0)
@@ -220,6 +222,26 @@ def test_categories_follow_the_order_that_the_user_gives():
         return unmask.effects(additive, ROWS, grid={"job": order}, monotone={"job": "increasing"}).monotonicity[0]
 
     assert test(list("rpsq")).holds and test(list("rspq")).worst[0].values == ("s", "p")
+
+
+@pytest.mark.parametrize(("model", "rows"), [(boosted(), CATEGORICAL), (pipeline(boosted()), HOLED)])
+def test_a_grid_may_hold_a_category_that_only_the_model_knows(model, rows):
+    model.fit(rows, SCORE > 0)
+    curve = drawn(unmask.effects(model, rows[rows.job != "q"], kind="pdp", grid={"job": ["q", "p"]})).curves[0]
+    np.testing.assert_allclose(curve.effects, brute(model, rows[rows.job != "q"], {"job": ["q", "p"]})["average"])
+    assert curve.axis.shares.tolist() == [0, np.mean(rows.job[rows.job != "q"] == "p")]
+
+
+def test_one_rows_curve():
+    with open_evaluation(additive, ROWS, None, np.random.default_rng(0)) as evaluation:
+        grid = make_grid(evaluation.data, evaluation.model, 0, [0, 1], points=30)
+        curve = next(Sweeper(evaluation, evaluation.scorer.answer, [0]).setting(grid).curves(np.array([7])))
+    assert curve.ravel().tolist() == additive(ROWS.iloc[[7, 7]].assign(a=[0, 1])).tolist()
+
+
+def test_close_values_get_different_labels():
+    axis = unmask.effects(additive, ROWS, grid={"a": [-121.3, -120.9, 5]}).curves[0].axis
+    assert axis.texts == ["-121.3", "-120.9", "5"]
 
 
 def test_a_section_samples_rows_and_holds_none():

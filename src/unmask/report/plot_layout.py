@@ -103,7 +103,10 @@ class PlotLayout:
         elif block.x_ticks:
             self.x_ticks = [(x_axis.place(value), label(text, _LONGEST_LABEL)) for value, text in block.x_ticks]
         else:
-            ticks = x_axis.ticks(5 if block.trend is None else 6, whole=bool((np.floor(known_x) == known_x).all()))
+            ticks = x_axis.ticks(
+                7 if block.histogram else 5 if block.trend is None else 6,
+                whole=bool((np.floor(known_x) == known_x).all()),
+            )
             self.x_ticks = [(place, in_column(text, block.x_label)) for place, text in ticks]
         if missing:
             self.x_ticks = [tick for tick in self.x_ticks if tick[0] <= x_axis.place(known.high) - 4]

@@ -174,9 +174,10 @@ class _Job:
         """Over the column's whole range, and in finer steps where the trees make those cheap."""
         grid = self._grid(part, _TESTED_POINTS, tails=0).known().rising()
         if not grid.ordered or len(grid) < 2:
+            lack = "fewer than two values" if len(grid) < 2 else "no order of values"
             raise InputError(
-                f"{listing([grid.name])} has no order of values for a direction to follow. List them from low to "
-                f"high: grid={{{listing([grid.name])}: [...]}} (--grid)."
+                f"{listing([grid.name])} has {lack} for a direction to follow. List values from low to high: "
+                f"grid={{{listing([grid.name])}: [...]}} (--grid)."
             )
         setting = self.sweeper.setting(grid)
         if setting.cost == setting.size and grid.measure != "category":

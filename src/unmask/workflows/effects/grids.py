@@ -108,18 +108,28 @@ def make_grid(table: TableDataset, model: Model, part: int, given: Any, points: 
     values = _listed(given, table.names[part])
     if measure == "date" or known is None:
         return _of_values(of_rows(examples[:0]), values)
-    seen = of_rows(np.r_[examples[:-1], missing])
-    matches = match_categories([None if pd.isna(value) else json_cell(value) for value in values], list(seen.values))
-    wanted = list(dict.fromkeys(None if pd.isna(value) else json_cell(value) for value in values))
+    known_to_model = stated[0].categories if stated and columns.shape[1] == 1 else None
+    return _of_categories(of_rows(np.r_[examples[:-1], missing]), values, known_to_model or ())
+
+
+def _of_categories(seen: Grid, values: list[Any], known_to_model: tuple[Any, ...]) -> Grid:
+    """A grid of categories that the inputs have or the model knows. Their order is the axis."""
+    frame, offered = seen.frame, seen.values.tolist()
+    if absent := [category for category in known_to_model if json_cell(category) not in offered]:
+        frame = pd.concat([frame, pd.DataFrame({frame.columns[0]: absent}, dtype=frame.dtypes.iloc[0])])
+        offered += map(json_cell, absent)
+    wanted = list(map(json_cell, values))
+    matches = match_categories(wanted, offered)
     if unknown := [value for value in wanted if value not in matches]:
         raise InputError(
             f"The grid for {listing([seen.name])} has {listing(unknown)}, which no input has. "
-            f"Choose from {listing(seen.values, 20)}."
+            f"Choose from {listing(offered, 20)}."
         )
-    grid = seen.take(pd.unique(np.array([seen.values.tolist().index(matches[value]) for value in wanted])))
-    places = np.where(np.isnan(grid.x), np.nan, np.arange(len(grid)))  # the user's order is the axis
-    inputs = np.append(places, -1)[grid.nearest()]
-    return replace(grid, ordered=True, x=places, inputs=inputs)
+    points = pd.unique(np.array([offered.index(matches[value]) for value in wanted]))
+    chosen, places = np.array(offered, object)[points], np.full(len(offered) + 1, -1.0)
+    places[points] = np.where(pd.isna(chosen), np.nan, np.arange(len(points)))
+    inputs = places[seen.nearest()]
+    return replace(seen, ordered=True, inputs=inputs, x=places[points], values=chosen, frame=frame.take(points))
 
 
 def _spread(distinct: np.ndarray, counts: np.ndarray, points: int, tails: float) -> np.ndarray:

@@ -105,7 +105,7 @@ def _plot(result: Effects, curve: Curve) -> Plot:
         f"{result.output()}, against the average" if is_ale else result.output(),
         finding=finding,
         histogram=histogram,
-        categories=tuple(map(axis.text, points)) if discrete else (),
+        categories=tuple(axis.texts[point] for point in points) if discrete else (),
         x_ticks=_date_ticks(x) if axis.measure == "date" else (),
         title=name(axis.column),
         caption=" ".join([finding, *caption, *_on_rows(result, curve.rows)]),
@@ -127,7 +127,7 @@ def _finding(result: Effects, curve: Curve, target: int, points: np.ndarray) -> 
         return f"{subject} averages {result.amount(effects[low])} at the one value that was tried."
     if effects[high] - effects[low] <= 1e-9 * np.abs(effects).max():
         return f"On average {subject[0].lower()}{subject[1:]} does not move."
-    lowest, highest = name(curve.axis.text(low)), name(curve.axis.text(high))
+    lowest, highest = name(curve.axis.texts[low]), name(curve.axis.texts[high])
     if curve.method == "ale":
         return f"{subject} is {result.gap(effects[high] - effects[low])} higher at {highest} than at {lowest}."
     least, most = result.amount(effects[low], effects[high]), result.amount(effects[high], effects[low])
@@ -155,8 +155,8 @@ def _heat_map(result: Effects, pair: Surface) -> HeatMap:
         peak if peak > 1e-12 * max(np.abs(pair.effects).max(), 1) else 0,
         ("lower", "higher"),
         result.output(pair.target),
-        tuple(map(first.text, down)),
-        tuple(map(second.text, across)),
+        tuple(first.texts[point] for point in down),
+        tuple(second.texts[point] for point in across),
         title=series([name(first.column), name(second.column)])
         + (f", for {class_name(result.targets[pair.target])}" if len(result.targets) > 1 else ""),
         caption=" ".join([*caption, *_on_rows(result, pair.rows)]),

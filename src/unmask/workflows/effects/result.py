@@ -1,6 +1,7 @@
 """The result of `effects`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from unmask.core.fields import Record
 from unmask.core.model import Label
 from unmask.core.result import data_frame
-from unmask.report.words import cell_text, class_name, count, flat, name, number, percent, series
+from unmask.report.words import cell_text, class_name, count, flat, name, number, percent, read, series
 from unmask.workflows.evaluation.section import Concern, Section
 
 if TYPE_CHECKING:
@@ -37,12 +38,14 @@ class Axis(Record):
     counts: np.ndarray
     edges: np.ndarray
 
-    def text(self, point: int) -> str:
-        value = self.values[point]
-        if not isinstance(value, float):
-            return cell_text(value, column=self.column)
-        others = [other for other in self.values if isinstance(other, float) and other != value]
-        return cell_text(float(number(value, beside=others).replace(",", "")), column=self.column, beside=others)
+    @cached_property
+    def texts(self) -> list[str]:
+        """The values in words. Fractions keep the fewest digits, from three, that tell them all apart."""
+        for digits in range(3, 18):
+            rounded = [read(number(v, digits=digits)) if isinstance(v, float) else v for v in self.values]
+            if len(set(rounded)) == len(rounded):
+                break
+        return [cell_text(value, column=self.column, beside=rounded if digits > 6 else ()) for value in rounded]
 
 
 @dataclass(frozen=True, eq=False)

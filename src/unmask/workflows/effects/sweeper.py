@@ -114,10 +114,11 @@ class Setting:
             return sweeper.read(link(values)).reshape(self.size, len(chosen), -1)
 
         require_match(compiled.sums, sums(rows)[points, tried], link, self._outputs(items))
-        sweeper.estimator = "compiled " + " and ".join(dict.fromkeys(total.name for total in compiled.sums))
         return curves
 
     def _compiled_curves(self, rows: np.ndarray, curves: Callable[[np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
+        names = dict.fromkeys(total.name for total in self._sweeper.compiled()[0].sums)
+        self._sweeper.estimator = f"compiled {' and '.join(names)}"
         step = 64 * int(np.clip(_PIECE // (64 * self.size), 1, 32))
         with thread_map(thread_count()) as run:
             for block in slices(len(rows), 32 * step):
