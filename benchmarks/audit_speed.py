@@ -1,4 +1,5 @@
-"""How long does a full `audit` of a boosted model on all of Adult take? Target: under a minute on two cores.
+"""How long does a full `audit` of a boosted model on all of Adult take? Target: under a minute on two cores,
+and at most 40 times the model's own prediction of the same rows.
 
 Usage: audit_speed.py [ROWS of each file, default all]
 """
@@ -30,11 +31,14 @@ if __name__ == "__main__":
         model.fit(*train)
         for name, start in (("test rows, with train=", cut), ("all rows, with train=", 0)):
             began = process_time()
+            model.predict_proba(table[start:])
+            own, began = process_time() - began, process_time()
             result, seconds = common.timed(
                 lambda model=model, start=start: unmask.audit(
                     model, table[start:], labels[start:], train, ["sex", "race"]
                 )
             )
             spent = {"seconds": seconds, "CPU seconds": process_time() - began, "calls": result.calls}
+            spent["times the model's own"] = spent["CPU seconds"] / own
             rows.append({"model": type(model).__name__, "inputs": name, "rows": result.size, **spent})
     common.show(rows)

@@ -17,6 +17,12 @@ def rows(table):
 def texts(batch):
     return [0.9 if "zq7" in text else 0.1 for text in batch]
 
+def tags(batch):
+    return [[3 if word in text else -3 for word in ("ball", "vote")] for text in batch]
+
+def chances(batch):
+    return 0.5 + np.array(tags(batch)) / 10
+
 def images(batch):
     return [0.1 + 0.8 * np.asarray(image)[:2, :2].mean() / 255 for image in batch]
 """
@@ -61,6 +67,24 @@ def test_findings_fail_a_job_only_when_asked_and_the_reports_are_still_written(r
 def test_bad_input_exits_with_2(run, line, message):
     status, out, err = run(f"audited:rows {line} --fail-on low")
     assert (status, out) == (2, "") and message in err
+
+
+@pytest.mark.parametrize("form", ["columns", ";", ", ", "|", "list", "jsonl"])
+def test_several_labels(run, form):
+    marks = pd.DataFrame({"news": np.arange(120) % 3 == 0, "sport": LABELS == 1})
+    texts = [f"some words {'ball' * sport} {'vote' * news}" for news, sport in marks.to_numpy().tolist()]
+    marks.loc[7, "news"] = True
+    lists = [list(marks.columns[row]) for row in marks.to_numpy()]
+    written = lists if form in ("list", "jsonl") else [form.join(names) for names in lists]
+    table = (marks.astype(int) if form == "columns" else pd.DataFrame({"tags": written})).assign(text=texts)
+    file = "t.jsonl" if form == "jsonl" else "t.csv"
+    table.to_json(file, orient="records", lines=True) if form == "jsonl" else table.to_csv(file, index=False)
+    line = f"audited:tags {file} --column text --output-kind multi-label --labels sport,news --json --label "
+    errors = json.loads(run(line + ("news,sport" if form == "columns" else "tags"))[1])["errors"]
+    assert [(e["row"], e["outcome"]) for e in errors] == [(7, "Labelled “sport”, “news”; answered “sport” (95.3%)")]
+    if form == "columns":
+        assert "Line 2 of t.csv has 'some words" in run(line + "news,text")[2]
+        assert "wrong on 1 of 120" in run("audited:chances t.csv --column text --label sport,news")[1]
 
 
 def test_texts(run):

@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -371,6 +372,35 @@ def test_a_shared_evaluation_is_not_asked_again_and_its_texts_stay_out():
     assert audit.calls == len(seen) - before <= 500 and audit.performance.value == pytest.approx(accuracy)
     assert audit.concerns[0].level == "high" and "zq7" in audit.concerns[0].text and "zq7" in audit.headline
     assert not any(text[:25] in audit.to_json() for text in texts)
+
+
+def test_each_label_of_a_multi_label_model_is_tested():
+    (texts, good), rng = reviews("zq7"), np.random.default_rng(1)
+    long = rng.random(400) < 0.4
+    texts = [
+        text + " epic" * (is_long ^ (rng.random() < 0.25)) for text, is_long in zip(texts, long.tolist(), strict=True)
+    ]
+    truth, seen = pd.DataFrame({"long": long, "good": good}), []
+
+    def model(batch):
+        seen.extend(batch)
+        return np.c_[0.2 + 0.6 * np.array(["epic" in text for text in batch]), reader(zq7=4, fine=1, dull=-1)(batch)]
+
+    audit = unmask.audit(model, texts, truth, (texts[:100], truth[:100]), {"half": np.arange(400) % 2}, budget=2000)
+    assert len(seen) == audit.calls <= 2000 and {"privacy", "fairness", "baseline", "fragility"} <= {*audit.tested}
+    top, epic = of_kind(audit, "shortcut")["zq7"], of_kind(audit, "predictor")["epic"]
+    assert (top.label, top.level, epic.label, epic.effect) == ("good", "high", "long", pytest.approx(0.6))
+    right = ((model(texts) > 0.5) == truth).all(axis=1)
+    assert audit.performance.value == right.mean() and not right[[error.row for error in audit.errors]].any()
+
+
+def test_a_multi_label_table_has_its_leak_and_its_bias_named():
+    rows, labels, rng = table(1000)
+    rows["sex"] = rng.integers(2, size=1000)
+    truth = np.c_[labels, rows.c + 3 * rows.sex + rng.normal(size=1000) > 1.5, rows.d > 1]
+    audit = unmask.audit(MultiOutputClassifier(LogisticRegression()).fit(rows, truth), rows, truth, sensitive="sex")
+    assert of_kind(audit, "leak")["d"].label == "2" and of_kind(audit, "reliance")["sex"].level == "high"
+    assert [finding.label for finding in audit.findings if finding.kind == "fairness"] == ["1"]
 
 
 def test_a_sound_spam_filter_has_no_high_finding():

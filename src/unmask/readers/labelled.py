@@ -16,6 +16,7 @@ from unmask.inputs.code.languages import language_of
 from unmask.readers.convert import ColumnRule, Converter
 from unmask.readers.files import files_in, is_image_file, is_prose, read_lines, read_text, resolve_cell_path
 from unmask.readers.grid import Grid
+from unmask.readers.label_sets import read_label_sets
 from unmask.readers.options import ReadOptions
 from unmask.readers.table import Table, check_ignored, convert_grid, find_column, has_column, read_grid
 from unmask.readers.texts import LANGUAGE, as_code, find_texts, text_schema, texts_at
@@ -45,7 +46,8 @@ _FILE_KINDS: dict[str | None, list[_FileKind]] = {
 @dataclass(frozen=True)
 class LabelledData:
     inputs: Any
-    labels: pd.Series | None = None
+    #: For a multi-label model, a set of labels for each input, or a column of booleans for each label.
+    labels: pd.Series | pd.DataFrame | None = None
     #: Further columns that were asked for, such as sensitive attributes or sample weights.
     columns: dict[str, pd.Series] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
@@ -87,12 +89,21 @@ def read_labelled(
         raise InputError(f"This model reads the columns {listing(model.schema.names)}, so --column does not apply.")
     is_tabular = model.input_kind is None and not column
     grid = read_grid(path, model.schema if is_tabular and model.schema else text_schema(label or column), options)
-    if label is not None and model.schema and model.schema.named and has_column(model.schema.names, label):
-        raise InputError(f"The model reads {listing([label])} as an input, so it cannot be the label. Check --label.")
-    labels = None if label is None else _read_labels(grid, label, model, options)
+    names = (
+        [] if label is None else [label] if has_column(grid.names, label) else list(map(str.strip, label.split(",")))
+    )
+    several = len(names) > 1 or (model.output == "multi-label" and len(model.labels or ()) != 1)
+    for name in names:
+        if model.schema and model.schema.named and has_column(model.schema.names, name):
+            raise InputError(
+                f"The model reads {listing([name])} as an input, so it cannot be the label. Check --label."
+            )
+    labels = None
+    if label is not None:
+        labels = read_label_sets(grid, names) if several else _read_labels(grid, label, model, options)
     columns = {name: _read_column(grid, name, extra_option, options) for name in extra_columns}
     check_ignored(model.schema, grid.names, options)
-    options = options.ignoring(label)
+    options = options.ignoring(*names)
     if is_tabular:
         table = convert_grid(grid, model.schema, options, like)
         return LabelledData(table.frame, labels, columns, tuple(table.notes), table)

@@ -5,7 +5,6 @@ sentence on what it looked at. It raises NotRun where it lacks something, or Not
 and keeps within `case.allowance` calls.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +14,7 @@ import pandas as pd
 from unmask.core import progress
 from unmask.core.index import RowIndex, row_name
 from unmask.workflows.audit.case import Case, NotApplicable
+from unmask.workflows.audit.labels import Test, each_label
 from unmask.workflows.audit.mistakes import worst_errors
 from unmask.workflows.audit.probes import (
     baseline,
@@ -29,23 +29,23 @@ from unmask.workflows.audit.probes import (
     shortcuts,
 )
 from unmask.workflows.audit.probes.label_noise import wrong_labels
-from unmask.workflows.audit.result import LEVELS, Audit, Example, Finding
+from unmask.workflows.audit.result import LEVELS, Audit, Example
 from unmask.workflows.evaluation.evaluation import Evaluation, NotRun, open_evaluation
 from unmask.workflows.evaluation.groups import read_groups
 from unmask.workflows.questions import random_streams
 
 #: Each test's name, its function and its share of the model calls. Findings of one level come in this order.
-TESTS: tuple[tuple[str, Callable[[Case], tuple[list[Finding], str]], float], ...] = (
-    ("give-away columns", label_leakage.leaking_columns, 0),
-    ("shortcuts", shortcuts.shortcuts, 0.42),
+TESTS: tuple[tuple[str, Test, float], ...] = (
+    ("give-away columns", each_label(label_leakage.leaking_columns), 0),
+    ("shortcuts", each_label(shortcuts.shortcuts), 0.42),
     ("duplicates", duplicates.duplicates, 0),
-    ("fairness", fairness.fairness, 0),
+    ("fairness", each_label(fairness.fairness), 0),
     ("reliance and proxies", reliance.reliance, 0.04),
     ("neutral tokens", neutral_tokens.neutral_tokens, 0.11),
     ("privacy", membership_inference.privacy, 0.07),
     ("fragility", fragility.fragility, 0.08),
     ("likely wrong labels", wrong_labels, 0.04),
-    ("baseline", baseline.baseline, 0),
+    ("baseline", each_label(baseline.baseline), 0),
     ("renaming", renaming.renaming, 0.08),  # for code, which leaves the share of fragility unspent
 )
 
@@ -62,7 +62,8 @@ def audit(
     """Test a classifier or regressor for shortcuts, leaks, unfairness, fragility and memorised training data.
 
     `inputs` is a table, texts, Code, images, their paths or an array of images, best ones that the model was not
-    trained on, and `labels` has the right answer for each. `train` is the training data, as (inputs, labels).
+    trained on, and `labels` has the right answer for each: for a multi-label model, a set or a row of 0 and 1.
+    `train` is the training data, as (inputs, labels).
     `sensitive` names columns of `inputs`, or gives each input's group. `budget` is the most model calls to make.
     """
     rng, for_tests = random_streams(seed)
@@ -87,7 +88,8 @@ def measure_audit(
 
 def _run_tests(evaluation: Evaluation, case: Case, rng: np.random.Generator, examples: bool) -> Audit:
     row_scores = case.row_scores(case.scored, case.answers.choices)
-    performance = case.performance_evidence(row_scores, "R²" if case.regression else "Accuracy")
+    measure = "R²" if case.regression else "All labels right" if case.multi_label else "Accuracy"
+    performance = case.performance_evidence(row_scores, measure)
     findings, tested, skipped, inapplicable = [], {}, {}, []
     for (name, test, share), test_rng in zip(TESTS, rng.spawn(len(TESTS)), strict=True):
         case.rng = test_rng

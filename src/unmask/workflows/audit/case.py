@@ -1,5 +1,7 @@
 """A Case is all that a test may look at: the model's answers, the data, the labels, and two halves of the rows."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -53,10 +55,6 @@ class Case:
         self.data = data = evaluation.data
         if budget is not None:
             whole_number("An audit's budget", budget, _FEWEST_CALLS)
-        if evaluation.task == "multi-label":
-            raise NotRun(
-                f"{evaluation.model.name} gives several separate answers for an input, and an audit takes one."
-            )
         if data.size < _FEWEST_INPUTS:
             raise NotRun(
                 f"An audit needs at least {_FEWEST_INPUTS} inputs, and hundreds are better. It got {data.size}."
@@ -64,13 +62,17 @@ class Case:
         self._earlier_calls = earlier_calls
         self.sensitive, self.rng, self.unit = sensitive, rng, data.unit
         self.scorer, self.predictor = evaluation.scorer, evaluation.predictor
-        self.answers_for, self.describe = evaluation.answers_for, evaluation.describe
-        self.regression = self.scorer.regression
+        self.answers_for: Callable[[np.ndarray], Answers] = evaluation.answers_for
+        self.predict: Callable[..., Answers] = self.scorer.predict
+        self.describe: Callable[[Any], str] = evaluation.describe
+        self.regression, self.multi_label = self.scorer.regression, self.scorer.multi_label
+        #: For one label of several: words that name it at the end of a headline, and its share of a false alarm.
+        self.for_label, self.risk = "", 0.05
         self.notes: list[str] = []
-        #: Each row's class as a position, or its number.
+        #: Each row's class as a position, its number, or a boolean for each label.
         self.truth = evaluation.truth
         input_truth = self.truth[: data.size]
-        if len(np.unique(input_truth)) < 2:
+        if len(np.unique(input_truth, axis=0)) < 2:
             raise NotRun(f"Every label is {self.describe(input_truth[0])}. An audit needs different labels.")
         self.label_std = float(input_truth.std())
         #: Each row's class among `names`, which lists only those in the data. A regressor's are low and high values.
@@ -94,10 +96,26 @@ class Case:
     def calls(self) -> int:
         return self.predictor.calls - self._earlier_calls
 
+    def of_label(self, label: int, among: int = 1) -> "Case":
+        """One label of a multi-label model as a case with two classes. It is one `among` those that are tested."""
+
+        def pick(answers: Answers) -> Answers:
+            scores = np.c_[1 - answers.scores[:, label], answers.scores[:, label]]
+            return Answers(scores, answers.choices[:, label].astype(int), scores)
+
+        case, name = copy(self), self.describe(label)
+        case.multi_label, case.truth, case.answers = False, self.truth[:, label].astype(int), pick(self.answers)
+        case.answers_for = lambda rows: pick(self.answers_for(rows))
+        case.predict = lambda make, *rows: pick(self.predict(make, *rows))
+        case.describe = lambda given: name if given else f"not {name}"
+        case.groups, case.present, case.names = case._group()
+        case.for_label, case.risk, case.allowance = f", for {name}", self.risk / among, self.allowance // among
+        return case
+
     def _group(self) -> tuple[np.ndarray, np.ndarray, list[str]]:
         if not self.regression:
-            present, groups = np.unique(self.truth, return_inverse=True)
-            return groups, present, [self.describe(label) for label in present]
+            present, groups = np.unique(self.truth, axis=0, return_inverse=True)
+            return groups.ravel(), present, [self.describe(label) for label in present]
         middle = np.median(self.truth[: self.data.size])
         high = self.truth > middle if (self.truth[: self.data.size] > middle).any() else self.truth >= middle
         self.gap = float(self.truth[high].mean() - self.truth[~high].mean())
@@ -143,11 +161,14 @@ class Case:
         return answers.scores[:, self.present[group]]
 
     def distance(self, first: Answers, second: Answers) -> np.ndarray:
-        """How much probability changes hands; for a regressor, the move in units of that gap."""
-        return np.abs(first.scores - second.scores).sum(axis=1) / (self.gap if self.regression else 2)
+        """How much probability changes hands, the most that any label moves, or a regressor's move over that gap."""
+        moves = np.abs(first.scores - second.scores)
+        return moves.max(axis=1) if self.multi_label else moves.sum(axis=1) / (self.gap if self.regression else 2)
 
     def changed(self, first: Answers, second: Answers) -> np.ndarray:
-        """For each input, whether the class flips or a regressor's number moves much."""
+        """For each input, whether the class or any label flips, or a regressor's number moves much."""
+        if self.multi_label:
+            return (first.choices != second.choices).any(axis=1)
         threshold = _MOVED * self.label_std if self.regression else 0
         return np.abs(first.choices - second.choices) > threshold
 
@@ -161,6 +182,8 @@ class Case:
     def row_scores(self, rows: np.ndarray, choices: np.ndarray) -> np.ndarray:
         """For each row, what averages to the accuracy, or to R²."""
         truth = self.truth[rows]
+        if self.multi_label:
+            return (choices == truth).all(axis=1).astype(float)
         return 1 - (choices - truth) ** 2 / (truth.var() or 1) if self.regression else (choices == truth).astype(float)
 
     def performance_evidence(self, row_scores: np.ndarray, name: str) -> Evidence:
@@ -177,12 +200,15 @@ class Case:
             chance = f"the probability of {self.describe(cutoff.positive)}"
             moved = f"{chance} goes from {cutoff.percents(start)[0]} to {cutoff.against(end)}"
             return f"{old} {'stays' if old == new else f'becomes {new}'}: {moved}"
-        old, new = (
-            self.describe(answers.choices[index])
-            + (f" ({percent(answers.scores[index, answers.choices[index]])})" if self.has_probabilities else "")
-            for answers in (before, after)
-        )
-        return f"{old} becomes {new}"
+        return f"{self.describe_answer(before, index)} becomes {self.describe_answer(after, index)}"
+
+    def describe_answer(self, answers: Answers, index: int) -> str:
+        """One answer in words, with the probability of its class or of each of its labels."""
+        choice = answers.choices[index]
+        if not self.has_probabilities:
+            return self.describe(choice)
+        given = np.flatnonzero(choice) if self.multi_label else [choice]
+        return ", ".join(f"{self.describe(i)} ({percent(answers.scores[index, i])})" for i in given) or "no label"
 
     def example(self, row: int, outcome: str, other: Any = None, caption: str = "") -> Example:
         """A row, and perhaps the item that it is compared with. `caption` names that item where it is a picture."""

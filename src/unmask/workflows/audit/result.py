@@ -63,6 +63,8 @@ class Finding(Record):
     suspicion: str = ""
     evidence: tuple[Evidence, ...] = ()
     examples: tuple[Example, ...] = ()
+    #: Of a multi-label model's labels, the one that it is about, if any.
+    label: str = ""
 
     def __repr__(self) -> str:
         return f"<Finding {self.level} {self.kind} {self.subject!a}: {self.effect:.3g}>"

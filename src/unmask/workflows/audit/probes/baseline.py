@@ -76,7 +76,7 @@ def _against_constant(case: Case, truth: np.ndarray, audited: np.ndarray) -> Fin
 def _finding(
     case: Case, name: str, metric: str, lead: Estimate, text: str, evidence: tuple[Evidence, ...], constant: bool
 ) -> Finding:
-    better = lead.low > 0 and lead.value > _TIE
+    compared = "better than" if lead.low > 0 and lead.value > _TIE else "about as well as"
     return Finding(
         kind="baseline",
         subject=name,
@@ -84,7 +84,7 @@ def _finding(
         **effect_fields(lead),
         measure=f"its lead in {metric}",
         form="number" if case.regression else "points",
-        headline=f"{name.capitalize()} does {'better than' if better else 'about as well as'} the model",
+        headline=f"{name.capitalize()} does {compared} the model{case.for_label}",
         text=text,
         advice=_MISMATCH if constant else _SIMPLER,
         evidence=evidence,
@@ -122,6 +122,11 @@ def fit_and_score(case: Case, learner: Any, features: Any, truth: np.ndarray, he
     """The learner's scores for `held_out`, in the form of the audited model's."""
     if case.regression:
         return np.asarray(learner.fit(features, truth).predict(held_out))[:, None]
+    if case.multi_label:
+        labels = enumerate(truth.T.astype(int))
+        return np.column_stack(
+            [fit_and_score(case.of_label(i), learner, features, y, held_out)[:, 1] for i, y in labels]
+        )
     scores = np.zeros((held_out.shape[0], case.answers.scores.shape[1]))
     kept = np.flatnonzero(np.bincount(truth)[truth] > 1)  # scikit-learn warns of many classes with one example
     if len(np.unique(truth[kept])) > 1:

@@ -53,7 +53,7 @@ def fairness(case: Case) -> tuple[list[Finding], str]:
             )
         if len(kept) > 1:
             compared.append(quoted(name))
-            risk = 0.05 / (len(measures) * len(kept) * (len(kept) - 1) / 2)  # the widest of all gaps is chosen
+            risk = case.risk / (len(measures) * len(kept) * (len(kept) - 1) / 2)  # the widest of all gaps is chosen
             among = pd.Index(groups).isin(kept)
             gaps = [gap for measure in measures if (gap := _gap(case, measure, groups, among, risk))]
             gaps.sort(key=lambda gap: (LEVELS.index(gap.level), -gap.size.low))
@@ -138,7 +138,7 @@ def _finding(case: Case, name: str, gaps: list[Gap], groups: np.ndarray) -> Find
         **effect_fields(worst.size),
         measure=f"gap in the {worst.measure.name}",
         form="number" if case.regression else "points",
-        headline=f"The {worst.measure.name} differs by {quoted(name)}",
+        headline=f"The {worst.measure.name} differs by {quoted(name)}{case.for_label}",
         text=text,
         advice="Where the labels differ between groups, not all gaps can close at once. Decide which one matters here.",
         evidence=tuple(Evidence(label(group), *rate, form) for group, rate in worst.rates.items()),

@@ -50,7 +50,7 @@ def _flips(
     for start in range(0, len(rows), case.data.batch_size):
         batch = rows[start : start + case.data.batch_size]
         items = perturb(batch)
-        before, after = case.answers_for(batch), case.scorer.predict(lambda _, items=items: items.copy(), batch)
+        before, after = case.answers_for(batch), case.predict(lambda _, items=items: items.copy(), batch)
         changed, distance = case.changed(before, after), case.distance(before, after)
         flips += int(changed.sum())
         for i in np.argsort(-distance * changed, kind="stable")[: min(2, changed.sum())]:

@@ -17,7 +17,7 @@ def leaking_columns(case: Case) -> tuple[list[Finding], str]:
         raise NotApplicable(
             f"{case.unit.capitalize()}s have no columns. A token or mark that gives the label away is a shortcut."
         )
-    risk = 0.05 / len(data.names)
+    risk = case.risk / len(data.names)
     rules = [
         single_column_skill(data, column, case.truth, case.inputs, risk, case.rng) for column in range(len(data.names))
     ]
@@ -48,7 +48,7 @@ def leaking_columns(case: Case) -> tuple[list[Finding], str]:
                 level="high" if skill.value >= 0.95 and (not crowded or best_of_rest < 0.6) else "medium",
                 **effect_fields(skill),
                 measure="skill of this column alone",
-                headline=f"The column {quoted(name)} gives the label away",
+                headline=f"The column {quoted(name)} gives the label away{case.for_label}",
                 text=f"A rule on this column alone gets {percent(skill.value)} of the way from guessing to perfect, "
                 "on rows that it was not fitted on.",
                 advice="Check that it is known before the answer is. If it is not, drop it and retrain.",

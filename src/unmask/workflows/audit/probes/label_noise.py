@@ -5,7 +5,7 @@ import numpy as np
 from unmask.core.errors import UnmaskError
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
-from unmask.workflows.audit.case import Case, effect_fields
+from unmask.workflows.audit.case import Case, NotApplicable, effect_fields
 from unmask.workflows.audit.result import Evidence, Finding
 from unmask.workflows.evaluation.evaluation import NotRun
 from unmask.workflows.influence.api import estimate_influence
@@ -24,6 +24,8 @@ _TOO_SLOW = "It would take too long for an audit. Run unmask.influence(model, tr
 def wrong_labels(case: Case) -> tuple[list[Finding], str]:
     data, model = case.data, case.scorer.model
     rows, last = np.arange(data.size, len(data)), linear_step(model)
+    if case.multi_label:
+        raise NotApplicable("It applies to models that give one answer for an input.")
     if not len(rows):
         raise NotRun("It needs the training data (train= or --train).")
     if last is None and not model.is_network:

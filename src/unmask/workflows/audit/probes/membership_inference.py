@@ -60,8 +60,10 @@ def privacy(case: Case) -> tuple[list[Finding], str]:
 
 
 def _negative_loss(case: Case, rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """How well each row is fitted: its label's probability, or minus a regressor's error."""
+    """How well each row is fitted: its class's probability, or minus the mean error of its number or its labels."""
     truth = case.truth[rows]
+    if case.multi_label:
+        return -np.abs(scores - truth).mean(axis=1)
     return -np.abs(scores[:, 0] - truth) if case.regression else scores[np.arange(len(rows)), truth]
 
 

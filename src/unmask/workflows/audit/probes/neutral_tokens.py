@@ -88,8 +88,9 @@ def _evenly_spread_tokens(case: Case, data: TextDataset) -> list[str]:
     uses = present.getnnz(axis=0)
     common = np.array([i for i in np.argsort(-uses, kind="stable") if uses[i] >= _COMMON], int)
     by_row, even = present[:, common].tocsr(), np.ones(len(common), bool)
-    for group in np.flatnonzero(np.bincount(case.groups[rows]) >= _COMMON):
-        in_class = case.groups[rows] == group
+    truth, groups = case.truth[rows], case.groups[rows]
+    classes = [*truth.T, *~truth.T] if case.multi_label else (groups == group for group in np.unique(groups))
+    for in_class in (members for members in classes if members.sum() >= _COMMON):
         even &= np.abs(by_row[in_class].getnnz(axis=0) / (uses[common] * in_class.mean()) - 1) <= _EVEN
     return [token for token in tokens[common[even]] if token and token not in MEANINGFUL and "n't" not in token]
 
@@ -98,7 +99,7 @@ def _deleted(case: Case, data: TextDataset, rows: np.ndarray, tokens: Sequence[s
     def make(places: np.ndarray) -> list[str]:
         return [data.without(frozenset([tokens[i]]), rows[[i]])[0] for i in places]
 
-    return case.answers_for(rows), case.scorer.predict(make, np.arange(len(rows)))
+    return case.answers_for(rows), case.predict(make, np.arange(len(rows)))
 
 
 def _weight(case: Case, data: TextDataset, tokens: set[str], calls: int) -> tuple[Estimate, Estimate]:

@@ -92,7 +92,7 @@ def _swap(case: Case, data: TableDataset, column: int, groups: np.ndarray, rows:
     donors = np.empty_like(rows)
     for group in np.unique(groups[rows]):
         donors[groups[rows] == group] = case.rng.choice(np.flatnonzero(groups != group), (groups[rows] == group).sum())
-    before, after = case.answers_for(rows), case.scorer.predict(partial(data.swap, column), rows, donors)
+    before, after = case.answers_for(rows), case.predict(partial(data.swap, column), rows, donors)
     changed = case.changed(before, after)
     distance = case.distance(before, after)
     shown = np.lexsort((-distance, ~changed))[: min(2, changed.sum() or np.count_nonzero(distance))]
@@ -107,7 +107,8 @@ def _mean_shift(case: Case, swap: Swap, groups: np.ndarray) -> tuple[Estimate, s
     """The surest mean effect of being in one group, and a sentence on it. A steady bias need not flip any answer."""
     moves = pd.DataFrame(swap.before.scores - swap.after.scores).groupby(groups)
     large = moves.size() >= SMALLEST_GROUP
-    stated = [case.positive] if swap.before.scores.shape[1] == 2 else slice(None)  # of two classes, one says it all
+    binary = swap.before.scores.shape[1] == 2 and not case.multi_label
+    stated = [case.positive] if binary else slice(None)  # of two classes, one says it all
     means, errors = (table[large].iloc[:, stated].stack() for table in (moves.mean(), moves.sem()))
     sizes = {key: normal_interval(abs(means[key]), errors[key], 0.05 / len(means)) for key in means.index}
     if not sizes:

@@ -49,7 +49,7 @@ def renaming(case: Case) -> tuple[list[Finding], str]:
             continue
         rows = np.array(list(texts))
         before = case.answers_for(rows)
-        after = case.scorer.predict(lambda batch, texts=texts: [texts[row] for row in batch], rows)
+        after = case.predict(lambda batch, texts=texts: [texts[row] for row in batch], rows)
         flipped = case.changed(before, after)
         rate = wilson_interval(flipped.sum(), len(rows), 0.05 / len(_CHANGES))
         sentences.append(

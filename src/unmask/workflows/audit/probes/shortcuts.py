@@ -167,9 +167,9 @@ def _intervene(
     case: Case, cue: Cue, edit: Edit, rows: np.ndarray, donors: np.ndarray, control_donors: np.ndarray, how: str
 ) -> Intervention:
     donors = case.rng.choice(donors, len(rows))
-    after = case.scorer.predict(edit, rows, donors)
+    after = case.predict(edit, rows, donors)
     if cue.leaves_artifacts:
-        before = case.scorer.predict(edit, rows, case.rng.choice(control_donors, len(rows)))
+        before = case.predict(edit, rows, case.rng.choice(control_donors, len(rows)))
     else:
         before = case.answers_for(rows)
     changes = (case.support(after, cue.label) - case.support(before, cue.label)) * (1 if how == "planted" else -1)
