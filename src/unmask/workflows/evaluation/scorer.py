@@ -37,13 +37,14 @@ class Scorer:
         self.data = data
         self.predictor = Predictor(model, stage="Asking the model")
         self.predictor.charge(data.calls)
+        self._first = 0  # the row whose answer shows how to read the others
         if model.output is None and model.decide is None:
             model = wrap(model, output=self._infer_output_kind(model, labels))
         elif model.output == "multi-label" and len(model.labels or ()) == 1:  # one sigmoid separates two classes
             model = wrap(model, labels=(), output="logits")
         self.model = self.predictor.model = model
         self.regression = model.output == "raw"
-        first = next(data.batches(data.take(np.zeros(1, int))))[1]
+        first = next(data.batches(data.take(np.array([self._first]))))[1]
         self.answer = self.predictor.answer(first, None, "raw" if self.regression else "probability")
         self.multi_label = self.answer.multi_label
         if self.regression and self.answer.outputs.shape[1] > 1:
@@ -67,6 +68,7 @@ class Scorer:
         if labels is None:
             return infer_output(model, batches[0][1], outputs, classes=False)
         if isinstance(labels, pd.DataFrame):
+            self._first = rows[np.abs(outputs.sum(axis=1) - 1).argmax()]  # separate labels can add up to 1 by chance
             return "probability" if in_unit_interval(outputs) else "multi-label"
         one_output = outputs.shape[1] == 1
         like_labels = labels.nunique() <= 20 and np.isin(outputs, labels.unique()).all() and np.ptp(outputs) > 0
