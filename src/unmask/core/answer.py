@@ -26,8 +26,8 @@ _CALIBRATION = (
 )
 #: The scales that lie inside a link or a wrapper, and what a reader is told of each.
 INNER_SCALES = {
-    "log": "The model multiplies its parts together, so the values are logarithms of factors. For values in the units "
-    'of its output, set the scale to "raw".',
+    "log": "The model multiplies its parts together, so each has a factor, whose logarithm is its value. For values in "
+    'the units of its output, set the scale to "raw".',
     "transformed target": "The values are in the transformed target that the model was trained on, on which they add "
     'up exactly. For values in the units of its output, set the scale to "raw".',
     **{

@@ -38,6 +38,14 @@ def test_a_workbook_or_a_frame_gives_the_wording(tmp_path):
     table = pd.DataFrame([(name, *entry) for name, entry in WORDING.items()], columns=["column", "reason", "code"])
     table.to_excel(tmp_path / "wording.xlsx", index=False)
     assert by_column(tmp_path / "wording.xlsx") == by_column(table) == WORDING
+    assert by_column(table.set_index("column")) == WORDING
+
+
+@pytest.mark.parametrize("stated", ["cp1252", "utf-16"])
+def test_the_encoding_of_the_data_does_not_garble_the_wording(tmp_path, stated):
+    for saved in ("utf-8", "utf-8-sig", stated):
+        (tmp_path / "w.csv").write_bytes(FILES["plain.csv"].encode(saved))
+        assert read_wording(tmp_path / "w.csv", stated)[0][1].text == "Moyens limités"
 
 
 @pytest.mark.parametrize(

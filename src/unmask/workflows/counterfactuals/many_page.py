@@ -37,7 +37,7 @@ def _blocks(result: ManyCounterfactuals, searched: list[Counterfactuals], tally:
             reason.append(
                 robustness(
                     min(robust, key=lambda item: item.margin),
-                    "Every other change" if tally["fragile"] else "Each change",
+                    "Every other option" if tally["fragile"] else "Each option",
                 )
             )
         if tally["fragile"]:

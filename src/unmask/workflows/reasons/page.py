@@ -114,19 +114,25 @@ def _first_rows(result: Reasons, counts: Counter[str]) -> Table:
     if result.advice is not None:
         header.append("What would change it")
         columns.append([label(result.advice[row] or "nothing found", 300) for row in shown])
+    unit = "percentage points" if result.scale == "probability" else axis_name(result.scale)
     return Table(
         tuple(zip(*columns, strict=True)),
         tuple(header),
         title="The first adverse decisions" if counts["adverse"] > len(shown) else "The adverse decisions",
-        caption=f"In brackets, each reason's size in {axis_name(result.scale)}.",
+        caption=f"In brackets, each reason's push toward {class_name(result.adverse)}, in {unit}.",
     )
+
+
+def _size(result: Reasons, size: float) -> str:
+    """With a sign, so that it is not taken for the column's value."""
+    if result.scale == "probability":
+        return f"{number(100 * size, signed=True, digits=2)} points"
+    return number(size, signed=True, digits=2)
 
 
 def _reasons_of(result: Reasons, row: int) -> str:
     pairs = zip(result.places[row].tolist(), result.sizes[row].tolist(), strict=True)
-    given = [
-        f"{name(result.catalogue[place].text)} ({number(size, digits=2)})" for place, size in pairs if place != NONE
-    ]
+    given = [f"{name(result.catalogue[place].text)} ({_size(result, size)})" for place, size in pairs if place != NONE]
     remarks = (("too close to rank for sure", result.uncertain), ("a barred column is left out", result.censored))
     return "; ".join([*(given or ["none"]), *(remark for remark, flags in remarks if flags[row])])
 
