@@ -188,12 +188,30 @@ def test_bad_rows_get_the_errors_of_explain(pipeline, change):
     assert str(found.value) == str(expected.value)
 
 
-@pytest.mark.parametrize("change", [{"job": " Pilot"}, {"age": "31"}, {"income": None}, {"income": pd.NA}])
+@pytest.mark.parametrize("change", [{"age": "31"}, {"income": None}, {"income": pd.NA}])
 def test_untidy_rows_are_read_as_explain_reads_them(pipeline, change):
     model, table, explainer = pipeline
     explainer.values(good := table.iloc[50].to_dict())
     expected = unmask.explain(model, good | change, table[:20], target=1, check=False).values
     np.testing.assert_allclose(explainer.values(good | change)[0], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("unknown", "read_as"), [("ignore", " B"), ("error", "b")])
+def test_a_misspelt_category_is_matched_only_if_the_model_fails_on_it(unknown, read_as):
+    table = pd.DataFrame({"job": list("abb") * 10})
+    model = make_pipeline(pre.OneHotEncoder(handle_unknown=unknown), LogisticRegression()).fit(table, table.job == "b")
+    explainer = unmask.Explainer(model, table)
+    own = model.decision_function(pd.DataFrame({"job": [read_as]}))
+    np.testing.assert_allclose(explainer.values({"job": " B"}).sum(axis=1) + explainer.base, own)
+
+
+def test_a_misspelt_category_beside_a_categorical_background_is_never_matched_in_silence():
+    table = pd.DataFrame({"job": list("aabbb") * 40}, dtype="category")
+    model, row = lgbm().fit(table, table.job == "a"), {"job": " A"}
+    explainer = unmask.Explainer(model, table)
+    own = model.predict(pd.DataFrame([row], dtype="category"), raw_score=True)
+    np.testing.assert_allclose(explainer.values(row).sum(axis=1) + explainer.base, own)
+    assert any("was read as 'a'" in note for note in explainer(row).notes)
 
 
 @pytest.mark.parametrize("name", ["sparse", "log", "markers"])

@@ -233,7 +233,8 @@ def _stack(others: pd.Series, given: pd.Series, column: Column) -> pd.Series:
         others = others.astype(object).astype(given.dtype)  # between unordered categoricals, astype keeps the old codes
     elif given.dtype != others.dtype:
         if isinstance(others.dtype, pd.CategoricalDtype):
-            spelling = match_categories(given.dropna(), list(others.cat.categories))
+            known = list(others.cat.categories) if column.categories is None else []  # else respelt later, with a note
+            spelling = match_categories(given.dropna(), known)
             given = given.astype(object).map(lambda value: spelling.get(value, value))
             others = others.cat.add_categories(given[~given.isin(others.cat.categories)].dropna().unique())
             given = given.astype(others.dtype)

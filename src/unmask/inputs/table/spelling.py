@@ -30,6 +30,8 @@ class CategoryMatcher:
         if not distinct and any(isinstance(known, str) for known in column.categories or ()):
             return values.astype(object)  # an empty column of text looks like one of floats
         spelling = match_categories(distinct, column.categories or ())
+        if not column.closed:
+            spelling = self._allowed(values, spelling)
         if unknown := [value for value in distinct if value not in spelling]:
             self._record_unseen(values, column, unknown, complete)
         return self._apply(values, spelling)
@@ -51,13 +53,28 @@ class CategoryMatcher:
     def follow_background(self, values: pd.Series) -> pd.Series:
         """For a column of which the model reveals nothing: respell the rows' values that the background lacks."""
         known = list(values.iloc[: self.background_rows].dropna().unique())
-        return self._apply(values, match_categories(values.iloc[self.background_rows :].dropna().unique(), known))
+        spelling = match_categories(values.iloc[self.background_rows :].dropna().unique(), known)
+        return self._apply(values, self._allowed(values, spelling))
+
+    def _allowed(self, values: pd.Series, spelling: dict[Any, Any]) -> dict[Any, Any]:
+        """For a `verbatim` model, without the changes from one text to another that only the rows need."""
+        if not self.model.verbatim:
+            return spelling
+        background = set(values.iloc[: self.background_rows])
+        return {
+            value: known
+            for value, known in spelling.items()
+            if value == known or value in background or not (isinstance(value, str) and isinstance(known, str))
+        }
 
     def _apply(self, values: pd.Series, spelling: dict[Any, Any]) -> pd.Series:
         if not (changed := {value: known for value, known in spelling.items() if value != known}):
             return values
         self.respelt[values.name] = next(iter(changed.items()))
         matched = values.astype(object).map(lambda value: changed.get(value, value))
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            categories = dict.fromkeys(changed.get(value, value) for value in values.cat.categories)
+            return matched.astype(pd.CategoricalDtype(list(categories), values.cat.ordered))
         return matched.astype(object) if values.dtype == object else matched
 
     def notes(self) -> tuple[str, ...]:

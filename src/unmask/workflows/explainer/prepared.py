@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.calls import same_outputs, try_outputs
-from unmask.core.errors import InputError, ModelError
+from unmask.core.errors import InputError, ModelError, UnknownCategoryError
 from unmask.core.model import Model
 from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.predictor import Predictor
@@ -88,9 +88,14 @@ class Prepared:
         return [float(unlimited.ask(self.example[0], label).scores(nothing)[0]) for label in self._labels]
 
     def match(self, rows: Any, model: Model) -> TableRows:
+        """A misspelt category stays if the model takes it, so that the values add up to the user's own call."""
         model = copy(model)
-        model.piecewise = True
-        matched = TableRows(model, rows, self._background, self._groups)
+        model.piecewise = model.verbatim = True
+        try:
+            matched = TableRows(model, rows, self._background, self._groups)
+        except UnknownCategoryError:
+            model.verbatim = False
+            matched = TableRows(model, rows, self._background, self._groups)
         if not len(matched):
             raise InputError("There are no rows to explain.")
         return matched
