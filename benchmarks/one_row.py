@@ -1,4 +1,4 @@
-"""`explain` on one row, check included: a booster against shap, and a calibrated Pipeline against calling it.
+"""`explain` on one row, check included: a wrapped booster against shap, and a calibrated Pipeline against calling it.
 
 Usage: one_row.py [ROWS, default 20]. Run it on one thread.
 """
@@ -36,12 +36,10 @@ def booster_against_shap(trees, count):
     model = xgboost.XGBClassifier(n_estimators=trees, max_depth=6, n_jobs=1).fit(table, labels > np.median(labels))
     background, handle = table[-BACKGROUND:], unmask.wrap(model)
     calls = {
-        "unmask, from the model": lambda row: unmask.explain(model, row, background),
-        "shap, from the model": lambda row: shap.TreeExplainer(model, background)(row),
         "unmask, wrapped once": lambda row: unmask.explain(handle, row, background),
         "shap, explainer made once": shap.TreeExplainer(model, background),
     }
-    return {name: milliseconds(call, table, count // 4 if "from" in name else count) for name, call in calls.items()}
+    return {name: milliseconds(call, table, count) for name, call in calls.items()}
 
 
 def calibrated_pipeline(count):

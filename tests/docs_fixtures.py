@@ -99,7 +99,7 @@ def _table():
     model = GradientBoostingClassifier(n_estimators=20, random_state=0).fit(train, labels)
     return {
         **{"model": model, "train": train, "test": test, "labels": labels, "real_rows": rows},
-        **{"X_train": train, "y_train": labels, "X_test": test, "y_test": truth},
+        **{"X_train": train, "y_train": labels, "X_test": test, "y_test": truth, "new_model": model},
         "row": test[model.predict(test) == "declined"].iloc[0],
         "shap_values": np.arange(5.0),
         "net": _dense(5, 2),

@@ -328,7 +328,7 @@ def test_a_function_is_known_by_its_source_and_its_answers(batch):
 
 
 def test_a_named_network_is_known_by_its_weights():
-    from unmask.batch.fingerprint import model_digest
+    from unmask.workflows.evaluation.fingerprints import model_digest
 
     network = pytest.importorskip("torch").nn.BatchNorm1d(2)
     before = model_digest("someone/name", (network, None))

@@ -12,11 +12,11 @@ import cloudpickle
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker, wait
 
 from unmask.batch.explainer import ChunkResult
-from unmask.batch.fingerprint import user_modules
 from unmask.batch.worker import RESUME, WORKERS_DIED, RemoteExplainer, WorkerConfig
 from unmask.core import progress
 from unmask.core.errors import InputError, ModelError, UnmaskError
 from unmask.readers.chunks import Chunk
+from unmask.workflows.evaluation.fingerprints import user_modules
 
 _IN_FLIGHT = 2  # chunks a worker
 _MODEL_LOCK = Lock()  # a model may not be safe in several threads

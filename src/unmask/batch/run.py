@@ -23,6 +23,7 @@ from unmask.core.model import Model
 from unmask.models.loading import open_model
 from unmask.readers.chunks import Chunk, chunks
 from unmask.readers.files import readable
+from unmask.workflows.evaluation.fingerprints import digest, model_digest
 
 #: By a part's index, the rows that are still to do; None for all.
 _Pending = Mapping[int, list[int] | None]
@@ -52,7 +53,7 @@ def run(task: Task, request: Request, out: Path, workers: int | None, scheduler:
     raw_model = open_model(request.model, request.loading.trust_pickle, request.loading.trust_remote_code)
     model = request.loading.wrap(raw_model)
     model.piecewise = True
-    job["the model"] = fingerprint.model_digest(request.model, raw_model)
+    job["the model"] = model_digest(request.model, raw_model)
     folder.check_resumable(job)
     try:
         plan = task.plan(request, model)
@@ -116,7 +117,7 @@ def _digest(path: Path) -> str:
         if not path.is_file():
             raise InputError(f"{path} is a pipe or a device, and a job reads it more than once. Save it as a file.")
     progress.report(f"Reading {path.name}", 0, None)
-    return fingerprint.digest(path)
+    return digest(path)
 
 
 def _watch(path: Path) -> Callable[[], None]:

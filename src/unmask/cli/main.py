@@ -20,6 +20,7 @@ from unmask.cli.commands.influence import influence
 from unmask.cli.commands.llm import llm
 from unmask.cli.commands.manipulate import manipulate
 from unmask.cli.commands.reasons import reasons
+from unmask.cli.commands.review import challenge, fairness, performance, review
 from unmask.cli.commands.slices import slices
 from unmask.cli.commands.visualize import visualize
 from unmask.cli.streams import OutputError, guarded_streams
@@ -36,6 +37,10 @@ for command in (
     batch,
     reasons,
     compare,
+    review,
+    performance,
+    fairness,
+    challenge,
     audit,
     slices,
     effects,

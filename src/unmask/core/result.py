@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import singledispatch
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,8 +81,10 @@ class Result(Record, ABC):
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a .html, .json, .png or .svg file, or .sarif for source code, whole or not at all. Return its path."""
-        items = getattr(self, "items", (self,))
-        file = storage.check_destination(path, of_code=all(getattr(item, "language", None) for item in items))
+        items = () if isinstance(self, Mapping) else getattr(self, "items", ())
+        file = storage.check_destination(
+            path, of_code=all(getattr(item, "language", None) for item in items or (self,))
+        )
         form = file.suffix.lower()[1:]
         try:
             with atomic_write(file) as temporary:

@@ -37,9 +37,9 @@ _EFFECTS = {
 }
 
 
-def history(count: int = 3000) -> tuple[pd.DataFrame, np.ndarray]:
+def history(count: int = 3000, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
     """Past applications, and whether each was approved."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     table = pd.DataFrame(
         {
             "Yearly income": rng.lognormal(10.8, 0.4, count).round(-3).astype(int),

@@ -46,6 +46,14 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     return Estimate(gap, float(gap - below), float(gap + above))
 
 
+def rate_ratio(hits: float, trials: int, other_hits: float, other_trials: int, risk: float = 0.05) -> Estimate:
+    """One rate over another, independent one, which is above zero. Half a hit is added for the interval (Katz)."""
+    counts, sizes = np.array([hits, other_hits]) + 0.5, np.array([trials, other_trials]) + 1
+    value, rates = float(hits / trials / (other_hits / other_trials)), counts / sizes
+    _, low, high = np.exp(normal_interval(np.log(rates[0] / rates[1]), np.sqrt(np.sum(1 / counts - 1 / sizes)), risk))
+    return Estimate(value, float(min(low, value)), float(max(high, value)))
+
+
 def average(first: Estimate, second: Estimate) -> Estimate:
     """The mean of two independent estimates."""
     return Estimate(*(end / 2 for end in difference(first, Estimate(-second.value, -second.high, -second.low))))

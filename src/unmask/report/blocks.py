@@ -298,6 +298,8 @@ class Folds(Block):
     """Sections that open on demand, in place or as other pages. Where nothing can open, only their headings show."""
 
     folds: tuple[Fold, ...]
+    #: A document's chapters: all are open, after a list of contents.
+    chapters: bool = False
 
     def sentences(self) -> list[str]:
         return [f"{f.file}: {f.heading}" if f.file else f"{f.heading}: {f.detail}" for f in self.folds]

@@ -20,12 +20,12 @@ _SHADES, _LAYERS = 32, 4
 
 def document(page: Page) -> str:
     """A complete HTML file."""
-    return _templates().get_template("document.html").render(page=page)
+    return _templates().get_template("document.html").render(page=page, anchors=True)
 
 
 def fragment(page: Page) -> str:
     """One element for a notebook. It has no ids, and its styles reach nothing outside it."""
-    return _templates().get_template("page.html").render(page=page)
+    return _templates().get_template("page.html").render(page=page, anchors=False)
 
 
 @cache

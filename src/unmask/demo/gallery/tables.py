@@ -38,5 +38,14 @@ def examples() -> Iterator[Example]:
     yield Example("reasons", "What is each declined applicant told?", "reasons", reasons)
     advice = unmask.counterfactuals_many(model, table.tail(30), table, "approved", count=1, fixed=["Missed payments"])
     yield Example("many-counterfactuals", "What would change each declined loan?", "counterfactuals_many", advice)
+    labelled, train = loans.history(1000, seed=1), (table, decisions)
+    challenger = loans.train(table.head(400), decisions[:400])
+    review = unmask.review(
+        model, *labelled, train, "Housing", challenger, favourable="approved", title="Loan model review"
+    )
+    yield Example("review", "Is the model fit to ship?", "review", review)
+    yield Example("performance", "How well does it do?", "performance", review.performance)
+    yield Example("fairness", "How does it treat each group?", "fairness", review.fairness)
+    yield Example("challenge", "Is a new model better?", "challenge", review.challenger)
     fooling = unmask.fooling(two_faced, table.dropna().head(400))
     yield Example("fooling", "Does a model hide a column from LIME?", "fooling", fooling)

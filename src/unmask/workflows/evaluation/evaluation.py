@@ -53,6 +53,7 @@ class Evaluation:
         self.index = RowIndex.of(inputs)
         self.data = data = make_dataset(model, inputs, self.train_inputs, rng)
         self.size, self.unit = data.size, data.unit
+        self.labels = labels = list(labels) if isinstance(labels, Iterator) else labels
         known = None
         if labels is not None:
             known = read_labels(labels, inputs, data.size, "labels")
@@ -63,6 +64,8 @@ class Evaluation:
         self._truth = None if known is None else Truth(scorer, known)
         self.labelled = known is not None
         self.classes, self.cutoff = scorer.classes, scorer.cutoff
+        #: Of two classes, the position of the one whose rates and probability are stated.
+        self.positive = self.cutoff.positive if self.cutoff else 1
         self.notes = [*data.notes, *scorer.notes]
         #: For each row, whether the model has answered it.
         self.known = np.zeros(len(data), dtype=bool)
@@ -76,11 +79,6 @@ class Evaluation:
         if self.scorer.regression or self.scorer.multi_label:
             return "regression" if self.scorer.regression else "multi-label"
         return "binary" if len(self.classes) == 2 else "multiclass"
-
-    @property
-    def positive(self) -> int:
-        """Of two classes, the position of the one whose rates and probability are stated."""
-        return self.cutoff.positive if self.cutoff else 1
 
     @property
     def truth(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a result gives to a review, of which it is a section."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -40,9 +40,9 @@ def levels_from(level: Level) -> tuple[Level, ...]:
     return LEVELS[: LEVELS.index(level) + 1]
 
 
-def concern_blocks(concerns: Iterable[Concern]) -> Iterator[Block]:
+def concern_blocks(concerns: Sequence[Concern]) -> Iterator[Block]:
     for level, text in concerns:
-        if level == "low":
-            yield Prose((text,))
-        else:
+        if level != "low":
             yield Verdict("bad" if level == "high" else "caution", f"{level.capitalize()} concern", text)
+    if low := tuple(text for level, text in concerns if level == "low"):
+        yield Prose(low)

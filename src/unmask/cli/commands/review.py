@@ -1,0 +1,124 @@
+"""`unmask review`, and its sections `performance`, `fairness` and `challenge`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import unmask
+from unmask.cli import labelled, options
+from unmask.core.errors import InputError, listing
+
+
+@options.grouped
+def review(
+    model: options.Model,
+    file: labelled.File,
+    train: labelled.Train = None,
+    sensitive: labelled.Sensitive = None,
+    favourable: labelled.Favourable = None,
+    challenger: Annotated[str | None, Option(metavar="MODEL", help="Another model, to compare with.")] = None,
+    challenger_threshold: labelled.ChallengerThreshold = None,
+    monotone: Annotated[
+        list[str] | None, Option(metavar="COLUMN=WAY", help="Test a direction: increasing or decreasing. Repeatable.")
+    ] = None,
+    metadata: labelled.Metadata = None,
+    title: Annotated[str, Option(metavar="TEXT", help="The document's title.")] = "Model review",
+    author: Annotated[str, Option(metavar="TEXT", help="The document's author.")] = "",
+    examples: Annotated[bool, Option("--examples", help="Let the document hold raw inputs.")] = False,
+    skip: Annotated[list[str] | None, Option(metavar="SECTION", help="Leave a section out. Repeatable.")] = None,
+    fail_on: labelled.FailOn = None,
+    seed: options.Seed = 0,
+    *,
+    output: options.OutputOptions,
+    loading: options.ModelOptions,
+    reading: labelled.LabelledOptions,
+) -> None:
+    """Write one document: performance, weak slices, importance, effects, drift, fairness, a challenger, an audit."""
+    from unmask.workflows.evaluation.fingerprints import digest
+
+    if wrong := [item for item in monotone or () if "=" not in item]:
+        raise InputError(f"--monotone {listing(wrong)} is not COLUMN=WAY. Try --monotone arrears=increasing.")
+    with output.working(model, file, train, challenger, folders=True):
+        models = [loading.load(model)]
+        models += [labelled.load_challenger(challenger, loading, challenger_threshold)] if challenger else []
+        data = reading.read(
+            models, file, output, train, (sensitive or []) + (metadata or []), "--sensitive or --metadata"
+        )
+        result = unmask.review(
+            models[0],
+            data.inputs,
+            data.labels,
+            data.train,
+            data.pick(sensitive),
+            models[1] if challenger else None,
+            favourable=favourable,
+            monotone={item.rpartition("=")[0].strip(): item.rpartition("=")[2].strip() for item in monotone or ()}
+            or None,
+            metadata=data.pick(metadata),
+            title=title,
+            author=author,
+            examples=examples,
+            skip=options.split_names(skip),
+            seed=seed,
+        )
+        files = {"model's file": model, "challenger's file": challenger, "data file": file, "training file": train}
+        digests = {name: digest(Path(path)) for name, path in files.items() if path and Path(path).is_file()}
+    output.deliver(replace(result, fingerprints=result.fingerprints | digests), data.notes)
+    labelled.gate(result.at_least(fail_on) if fail_on else (), fail_on)
+
+
+@options.grouped
+def performance(
+    model: options.Model,
+    file: labelled.File,
+    train: labelled.Train = None,
+    *,
+    output: options.OutputOptions,
+    loading: options.ModelOptions,
+    reading: labelled.LabelledOptions,
+) -> None:
+    """Measure a model against labels, with intervals, at its own cut-off."""
+    with output.working(model, file, train, folders=True):
+        data = reading.read([wrapped := loading.load(model)], file, output, train)
+        result = unmask.performance(wrapped, data.inputs, data.labels, data.train)
+    output.deliver(result, data.notes)
+
+
+@options.grouped
+def fairness(
+    model: options.Model,
+    file: labelled.File,
+    sensitive: labelled.Sensitive = None,
+    favourable: labelled.Favourable = None,
+    *,
+    output: options.OutputOptions,
+    loading: options.ModelOptions,
+    reading: labelled.LabelledOptions,
+) -> None:
+    """Give each group's size, rates, errors and adverse-impact ratio."""
+    with output.working(model, file, folders=True):
+        data = reading.read([wrapped := loading.load(model)], file, output, None, sensitive or ())
+        result = unmask.fairness(wrapped, data.inputs, data.labels, data.pick(sensitive), favourable)
+    output.deliver(result, data.notes)
+
+
+@options.grouped
+def challenge(
+    model: options.Model,
+    challenger: Annotated[str, Argument(help="The new model, named in the same way.")],
+    file: labelled.File,
+    challenger_threshold: labelled.ChallengerThreshold = None,
+    seed: options.Seed = 0,
+    *,
+    output: options.OutputOptions,
+    loading: options.ModelOptions,
+    reading: labelled.LabelledOptions,
+) -> None:
+    """Test whether a new model is better, and where and why the two differ."""
+    with output.working(model, challenger, file, folders=True):
+        models = [loading.load(model), labelled.load_challenger(challenger, loading, challenger_threshold)]
+        data = reading.read(models, file, output)
+        result = unmask.challenge(*models, data.inputs, data.labels, seed)
+    output.deliver(result, data.notes)

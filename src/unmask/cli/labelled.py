@@ -1,0 +1,84 @@
+"""The options and the reading that commands on labelled data share."""
+
+import sys
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from typer import Argument, Exit, Option
+
+from unmask.cli import options
+
+File = Annotated[
+    Path,
+    Argument(help="Labelled data: a table of rows, texts or image paths, or a folder with a folder for each class."),
+]
+Train = Annotated[Path | None, Option(metavar="FILE", help="The training data, in the same form.")]
+Sensitive = Annotated[list[str] | None, Option(metavar="COLUMN", help="Compare this column's groups. Repeatable.")]
+Metadata = Annotated[list[str] | None, Option(metavar="COLUMN", help="Also slice by this column. Repeatable.")]
+Favourable = Annotated[str | None, Option(metavar="CLASS", help="The outcome that people want.")]
+ChallengerThreshold = Annotated[
+    float | None, Option(metavar="P", help="The challenger's cut-off. By default that of --threshold, or its own.")
+]
+FailOn = Annotated[
+    Literal["high", "medium", "low"] | None, Option(help="Exit with 1 if a finding has this level or a worse one.")
+]
+
+
+class Labelled(NamedTuple):
+    inputs: Any
+    labels: Any
+    train: tuple[Any, Any] | None
+    columns: dict[str, Any]
+    notes: tuple[str, ...]
+
+    def pick(self, names: Sequence[str] | None) -> dict[str, Any] | None:
+        return {name: self.columns[name] for name in names} if names else None
+
+
+@dataclass(frozen=True)
+class LabelledOptions(options.TableOptions):
+    label: options.LabelColumn = None
+    column: options.TextColumn = None
+
+    def read(
+        self,
+        models: Sequence[Any],
+        file: Path,
+        output: options.OutputOptions,
+        train: Path | None = None,
+        columns: Sequence[str] = (),
+        option: str = "--sensitive",
+    ) -> Labelled:
+        """A table gets the columns of all the models. `columns` are further ones, which `option` named."""
+        from unmask.readers.labelled import read_labelled
+
+        def read(path: Path, extra: Sequence[str], like: Any = None) -> Any:
+            first, *others = (
+                read_labelled(path, model, self.label, self.column, list(extra), self.options(), like, False, option)
+                for model, like in zip(models, [like, None], strict=False)
+            )
+            output.protect(first.files)
+            for other in others:
+                if hasattr(other.inputs, "columns") and len(
+                    new := other.inputs.columns.difference(first.inputs.columns)
+                ):
+                    first = replace(first, inputs=first.inputs.join(other.inputs[new]), notes=())
+            return first
+
+        data = read(file, columns)
+        training = train and read(train, (), data.table)
+        pair = (training.inputs, training.labels) if training else None
+        return Labelled(data.inputs, data.labels, pair, data.columns, data.notes + (training.notes if training else ()))
+
+
+def load_challenger(name: str, loading: options.ModelOptions, threshold: float | None) -> Any:
+    return (loading if threshold is None else replace(loading, threshold=threshold)).load(name)
+
+
+def gate(findings: Sized, level: str | None) -> None:
+    """Exit with 1 if there are any findings."""
+    if len(findings):
+        print(f"unmask: findings of level {level} or worse: {len(findings)}.", file=sys.stderr)
+        raise Exit(1)

@@ -1,0 +1,99 @@
+"""Every group's rates and errors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from unmask.core.cutoff import Cutoff
+from unmask.core.fields import Record
+from unmask.core.model import Label
+from unmask.core.result import data_frame
+from unmask.report.words import class_name, count, number, quote, series
+from unmask.workflows.evaluation.metrics import Measured
+from unmask.workflows.evaluation.section import Concern, Section
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FOUR_FIFTHS = 0.8
+
+
+@dataclass(frozen=True)
+class Group(Record):
+    column: str
+    name: str
+    size: int
+    #: Those that its inputs leave undefined are left out.
+    metrics: dict[str, Measured]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fairness(Section):
+    model: str
+    unit: str
+    size: int
+    #: By sensitive column, the largest group first.
+    groups: tuple[Group, ...]
+    #: The class whose rates are given: the favourable one if that was named, else a binary classifier's positive one.
+    outcome: Label | None = None
+    #: The other class, where the favourable one was not named.
+    other_outcome: Label | None = None
+    cutoff: Cutoff | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(self.groups, "it must have groups")
+
+    def by_column(self) -> Iterator[tuple[str, list[Group]]]:
+        return ((column, list(groups)) for column, groups in groupby(self.groups, lambda group: group.column))
+
+    def ratios(self) -> dict[str, Label]:
+        """The names of the adverse-impact ratios, each with its outcome."""
+        named = {"adverse_impact_ratio": self.outcome, "other_outcome_ratio": self.other_outcome}
+        return {name: outcome for name, outcome in named.items() if outcome is not None}
+
+    @property
+    def headline(self) -> str:
+        compared = f"{count(len(self.groups), 'group')} by {series([quote(column) for column, _ in self.by_column()])}."
+        lowest = [
+            f"{number(min(values), digits=2, beside=[FOUR_FIFTHS])} for {class_name(outcome)}"
+            for name, outcome in self.ratios().items()
+            if (values := [group.metrics[name].value for group in self.groups if name in group.metrics])
+        ]
+        return f"{compared} The lowest adverse-impact ratio is {series(lowest)}." if lowest else compared
+
+    @property
+    def concerns(self) -> tuple[Concern, ...]:
+        """For each column, the lowest ratio whose whole interval is under four fifths."""
+        found = []
+        for column, groups in self.by_column():
+            for name, outcome in self.ratios().items():
+                failing = [
+                    (g.metrics[name], g) for g in groups if name in g.metrics and g.metrics[name].high < FOUR_FIFTHS
+                ]
+                if failing:
+                    ratio, group = min(failing, key=lambda pair: pair[0].high)
+                    text = (
+                        f"Group {quote(group.name)} of {quote(column)} gets {class_name(outcome)} "
+                        f"{number(ratio.value, digits=2, beside=[FOUR_FIFTHS])} times as often as the best group"
+                    )
+                    if self.other_outcome is None:
+                        found.append(Concern("high", f"{text}, which fails the four-fifths rule."))
+                    else:
+                        found.append(
+                            Concern(
+                                "low", f"{text}. If that outcome is the favourable one, it fails the four-fifths rule."
+                            )
+                        )
+        return tuple(found)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each group, with its `column`, `group`, `size` and metrics."""
+        return data_frame(
+            [
+                {"column": g.column, "group": g.name, "size": g.size} | {name: m.value for name, m in g.metrics.items()}
+                for g in self.groups
+            ]
+        )

@@ -1,0 +1,52 @@
+"""Every group's figures are Fairlearn's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn import metrics as fl
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import accuracy_score, mean_absolute_error
+
+import unmask
+
+rng = np.random.default_rng(0)
+GROUPS = pd.DataFrame(
+    {"region": rng.choice(["north", "south", "isle"], 3000, p=[0.6, 0.35, 0.05]), "coin": rng.choice(["x", "y"], 3000)}
+)
+X = pd.DataFrame({"income": rng.normal(size=3000) + (GROUPS.region == "north"), "debt": rng.normal(size=3000)})
+SIGNAL = X.income - X.debt + rng.normal(size=3000)
+APPROVED = (SIGNAL > 1).astype(int)
+MODEL = LogisticRegression().fit(X, APPROVED)
+
+
+def test_rates_and_errors_are_fairlearns():
+    found = unmask.fairness(MODEL, X, APPROVED, GROUPS).to_frame().query("column == 'region'").set_index("group")
+    metrics = {"size": fl.count, "accuracy": accuracy_score, "selection_rate": fl.selection_rate}
+    metrics |= {"false_positive_rate": fl.false_positive_rate, "false_negative_rate": fl.false_negative_rate}
+    data = {"y_true": APPROVED, "y_pred": MODEL.predict(X), "sensitive_features": GROUPS.region}
+    expected = fl.MetricFrame(metrics=metrics, **data).by_group
+    assert found.loc[expected.index, expected.columns].to_numpy(float) == pytest.approx(expected.to_numpy(float))
+    assert found.adverse_impact_ratio.min() == pytest.approx(fl.demographic_parity_ratio(**data))
+
+
+def test_the_four_fifths_rule_needs_the_favourable_class_and_passes_are_shown():
+    named = unmask.fairness(MODEL, X, APPROVED, GROUPS, favourable=1)
+    assert [(c.level, "region" in c.text) for c in named.concerns] == [("high", True)]
+    assert {"passes", "fails"} <= {bar.detail for block in named.page().blocks for bar in getattr(block, "bars", ())}
+    assert {concern.level for concern in unmask.fairness(MODEL, X, APPROVED, GROUPS).concerns} == {"low"}
+    with pytest.raises(unmask.InputError, match="no class"):
+        unmask.fairness(MODEL, X, APPROVED, GROUPS, favourable="yes")
+
+
+def test_a_group_of_one_is_listed_and_sets_no_mark():
+    groups = GROUPS.coin.mask(X.index == MODEL.decision_function(X).argmax(), "alone")
+    found = unmask.fairness(MODEL, X, APPROVED, groups, favourable=1)
+    assert found.to_frame()["size"].tolist()[-1] == 1
+    assert not found.concerns
+
+
+def test_a_regressors_errors_by_group():
+    model = Ridge().fit(X, SIGNAL)
+    found = unmask.fairness(model, X, SIGNAL, GROUPS.coin).to_frame().set_index("group")
+    chosen = GROUPS.coin == "x"
+    assert found.mae["x"] == pytest.approx(mean_absolute_error(SIGNAL[chosen], model.predict(X[chosen])))

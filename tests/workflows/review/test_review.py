@@ -1,0 +1,126 @@
+"""The document: its sections, its record, what it holds, and the command."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import roc_auc_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+
+import unmask
+from unmask.cli.main import main
+from unmask.workflows.review.result import SECTIONS
+
+rng = np.random.default_rng(0)
+ROWS = pd.DataFrame(rng.normal(size=(1200, 3)), columns=["income", "debt", "age"])
+REGION = pd.Series(rng.choice(["north", "south"], 1200), name="region")
+SIGNAL = 2 * ROWS.income - ROWS.debt + rng.normal(size=1200)
+LABELS = np.where(SIGNAL > 0, "good", "bad")
+TRAIN, TEST = (ROWS[:600], LABELS[:600]), (ROWS[600:], LABELS[600:])
+MODEL = LogisticRegression().fit(*TRAIN)
+CHALLENGER = HistGradientBoostingClassifier(max_iter=20).fit(*TRAIN)
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return unmask.review(MODEL, *TEST, TRAIN, REGION[600:], CHALLENGER, title="<b>Loans</b>", author="Model risk")
+
+
+def test_every_section_runs_and_a_sound_model_passes(whole):
+    assert [name for name, _ in whole.sections()] == list(SECTIONS)
+    assert whole.performance["auc"] == pytest.approx(roc_auc_score(TEST[1], MODEL.decision_function(TEST[0])))
+    assert not whole.at_least("medium")
+
+
+def test_the_page_has_a_summary_contents_and_a_record(whole, tmp_path):
+    page = whole.to_html()
+    assert page.index("&lt;b&gt;Loans") < page.index("No serious concern") < page.index('href="#chapter-1"')
+    assert all(text in page for text in ("Model risk", whole.date, *whole.fingerprints.values()))
+    assert unmask.load(whole.save(tmp_path / "review.json")).to_html() == page
+
+
+def test_fingerprints_follow_the_model_and_the_data_apart():
+    def prints(model, inputs):
+        return unmask.review(model, inputs, TEST[1], skip=SECTIONS).fingerprints
+
+    first = prints(MODEL, TEST[0])
+    assert prints(pickle.loads(pickle.dumps(MODEL)), TEST[0].copy()) == first
+    other_model, other_data = prints(CHALLENGER, TEST[0]), prints(MODEL, TEST[0] + np.eye(600, 3))
+    assert {name for name in first if other_model[name] != first[name]} == {"model", "answers"}
+    assert {name for name in first if other_data[name] != first[name]} == {"inputs", "answers"}
+
+
+def test_texts_are_kept_out_unless_asked_for_and_a_section_says_why_it_did_not_run():
+    texts = [f"{'fine' if label == 'good' else 'poor'} film secret{row}" for row, label in enumerate(LABELS[:300])]
+    labels = np.where(rng.random(300) < 0.1, rng.permutation(LABELS[:300]), LABELS[:300])
+    model = make_pipeline(CountVectorizer(min_df=2), LogisticRegression()).fit(texts, labels)
+    private, shown = (unmask.review(model, texts, labels, challenger=model, examples=asked) for asked in (False, True))
+    assert "film secret" not in private.to_json() + private.to_html()
+    assert "secret" in shown.to_html()
+    assert private.effects is None
+    assert private.skipped["effects"] in private.summary("expert")
+
+
+@pytest.mark.parametrize("task", ["regression", "multiclass", "multi-label"])
+def test_other_tasks(task):
+    labels = {
+        "regression": SIGNAL,
+        "multiclass": np.digitize(SIGNAL, [-1, 1]),
+        "multi-label": (ROWS.add(SIGNAL, axis=0) > 0),
+    }[task]
+    model = (Ridge() if task == "regression" else OneVsRestClassifier(LogisticRegression())).fit(
+        ROWS[:600], labels[:600]
+    )
+    found = unmask.review(model, ROWS[600:], labels[600:], (ROWS[:600], labels[:600]), REGION[600:], model)
+    assert not found.skipped
+    assert all(heading in found.to_html() for heading in SECTIONS.values())
+
+
+def test_sections_share_their_predictions():
+    seen = []
+
+    def predict(rows):
+        seen.append(rows.merge(TEST[0]).shape[0])
+        return MODEL.predict_proba(rows)
+
+    model = unmask.wrap(predict, labels=["bad", "good"], output="probability")
+    unmask.review(model, *TEST, sensitive=REGION[600:], skip=["importance", "effects", "audit"])
+    assert 600 <= sum(seen) < 900
+
+
+def test_a_model_that_fails_in_one_section_costs_no_other_and_fails_the_gate():
+    def strict(rows):
+        if not rows.income.isin(ROWS.income).all() or len(rows.merge(ROWS)) < len(rows):
+            raise ValueError("unknown applicant")
+        return MODEL.predict_proba(rows)
+
+    found = unmask.review(unmask.wrap(strict, labels=["bad", "good"], output="probability"), *TEST)
+    assert found.performance
+    assert "unknown applicant" in found.skipped["importance"]
+    assert found.at_least("medium")
+
+
+def test_the_command_gates_a_job(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    narrow = make_pipeline(make_column_transformer(("passthrough", ["debt"])), LogisticRegression())
+    for name, model in {"old": narrow.fit(TRAIN[0][["debt", "age"]], TRAIN[1]), "new": MODEL}.items():
+        (tmp_path / f"{name}.pkl").write_bytes(pickle.dumps(model))
+    TEST[0].assign(outcome=TEST[1], region=REGION).to_csv("test.csv", index=False, sep=";")
+
+    def run(*more):
+        common = ["review", "old.pkl", "test.csv", "--label", "outcome", "--trust-pickle", "--fail-on", "medium"]
+        return main([*common, "--sensitive", "region", "--challenger", "new.pkl", "--json", *more])
+
+    assert run("--monotone", "debt=decreasing") == 0
+    saved = json.loads(capsys.readouterr().out)
+    assert saved["challenger"]["differences"]["auc"]["change"]["low"] > 0
+    assert "data file" in saved["fingerprints"]
+    assert run("--monotone", "debt=increasing", "-o", "review.html") == 1
+    assert "is broken" in (tmp_path / "review.html").read_text()
