@@ -70,6 +70,13 @@ def test_income_in_a_loan_model_is_a_predictor_and_no_shortcut(steepness):
     assert "shortcut" not in audit.summary() and not any("leans on" in concern.text for concern in audit.concerns)
 
 
+def test_an_amount_that_is_mostly_nil_is_a_predictor():
+    rows, labels, rng = table()
+    rows["gain"] = np.where(rng.random(600) < 0.01 + 0.4 * labels, rng.integers(5000, 20_000, 600), 0)
+    audit = unmask.audit(lambda x: np.where(x.gain > 0, 0.97, 0.8 * honest(x)), rows, labels)
+    assert "gain" in of_kind(audit, "predictor") and not audit.at_least("medium")
+
+
 def test_a_word_of_praise_is_a_predictor_and_no_shortcut():
     audit = unmask.audit(reader(fine=2, dull=-2), *reviews(""), budget=2000)
     assert set(of_kind(audit, "predictor")) == {"fine", "dull"} and "shortcut" not in audit.summary()

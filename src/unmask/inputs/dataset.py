@@ -41,6 +41,8 @@ class Cue:
     leaves_artifacts: bool = False
     #: Whether the suspicion rests on how it is spelt, which a fair cue can share: "txt", "plan_id".
     by_spelling: bool = False
+    #: Whether it says nothing of what the input shows, as a tint does. It is then never called a predictor.
+    superficial: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What in an image may go with a class: a region, the background, the overall colour, or a mark that moves about."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -61,7 +62,8 @@ def image_cues(item: Item, rows: np.ndarray, labels: np.ndarray, classes: int) -
             pairs = zip(map(item, chosen), map(item, donors), strict=True)
             return [transfer(image, resized(donor, image.shape[1:])) for image, donor in pairs]
 
-        return Cue(subject, words, best.label, best.strength, carried, edit, edit, suspicion, leaves_artifacts=True)
+        found = Cue(subject, words, best.label, best.strength, carried, edit, edit, suspicion, leaves_artifacts=True)
+        return replace(found, superficial=measurement != _CELLS)
 
     def strongest(candidates: list[ValueRange]) -> tuple[int, ValueRange]:
         return max(enumerate(candidates), key=lambda pair: pair[1].strength)

@@ -141,7 +141,7 @@ def _confirm(case: Case, candidate: Candidate, candidates: list[Candidate], size
     elif stands_out:
         advice = f"No other cue that was found marks this class so cleanly, which is typical of an artefact. {advice}"
     finding = Finding(
-        kind="shortcut" if cue.suspicion or stands_out else PREDICTOR,
+        kind="shortcut" if cue.suspicion or cue.superficial or stands_out else PREDICTOR,
         subject=cue.subject,
         level=level,
         **effect_fields(effect),
@@ -188,7 +188,10 @@ def _rivals(candidate: Candidate, candidates: list[Candidate]) -> list[Candidate
 
 
 def _is_graded(case: Case, candidate: Candidate) -> bool:
-    """Whether the cue is one end of a measurement, such as income, that goes with the class short of that end too."""
+    """Whether the cue is one end of a measurement, such as income, that goes with the class short of that end too.
+
+    So is an amount that is mostly nil, such as a capital gain.
+    """
     data, cue, rows = case.data, candidate.cue, candidate.source.rows
     if not isinstance(data, TableDataset) or not data.numeric[column := data.names.index(cue.subject)]:
         return False
@@ -197,6 +200,8 @@ def _is_graded(case: Case, candidate: Candidate) -> bool:
     sides = values[~carried & in_class], values[~carried & ~in_class]
     if not carried.any() or min(map(len, sides)) < 2:
         return False
+    if np.mean(values == 0) > 0.5 and len(np.unique(values[carried])) >= _FEWEST:
+        return True
     auc, variance = auc_with_variance(*sides)
     toward = np.sign(values[carried].mean() - values[~carried].mean())
     return bool(toward * (auc - 0.5) > max(_NOTABLE * np.sqrt(variance), _GRADED))
