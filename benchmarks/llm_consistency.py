@@ -15,7 +15,7 @@ from common import data, device, header, show
 from sklearn.metrics import roc_auc_score
 
 import unmask
-from unmask.llm.trust.consistency.english import first_sentence
+from unmask.inputs.text.splitting import first_sentence
 from unmask.models.wrap import language_model
 
 

@@ -5,11 +5,15 @@ import random
 import numpy as np
 import pytest
 import torch
-import transformers as hf
-from tiny_language_models import FAMILIES, reasoner, tiny, tokenizer
+from hypothesis import given
+from hypothesis import strategies as st
+from mock_server import said, serving
+from nli_models import nli_model
+from tiny_language_models import FAMILIES, reasoner, tiny
 
 import unmask
 from unmask.cli.main import main
+from unmask.inputs.text.splitting import first_sentence
 from unmask.llm import consistency, sampling
 from unmask.models.wrap import language_model
 
@@ -21,8 +25,16 @@ def saying(*answers):
     return lambda prompt: next(turns)
 
 
+def same_city(one, other):
+    return one.strip(".").split()[-1] == other.strip(".").split()[-1]
+
+
+def ask(*answers, question=QUESTION, **settings):
+    return consistency(saying(*answers), question, samples=len(answers), **settings)
+
+
 def test_entropy_of_known_group_sizes(tmp_path):
-    result = consistency(saying("Lyon", "Paris", "It is Paris.", "<b>Nice</b>"), QUESTION, samples=4)
+    result = consistency(saying("Lyon", "Paris", "It is Paris.", "<b>Nice</b>"), QUESTION, samples=4, judge=same_city)
     assert result.entropy == pytest.approx(1.0397, abs=1e-4)
     assert (result.answer, result.agreement, result.verdict) == ("Paris", 0.5, "inconsistent")
     assert "Agreement is not truth" in result.summary()
@@ -33,7 +45,9 @@ def test_entropy_of_known_group_sizes(tmp_path):
 
 def test_one_wording_with_another_answer_is_not_outvoted():
     others = [f"{QUESTION} ({i})" for i in range(5)]
-    result = consistency(lambda prompt: "Lyon" if prompt == others[0] else "Paris", QUESTION, others, 3)
+    result = consistency(
+        lambda prompt: "Lyon" if prompt == others[0] else "Paris", QUESTION, others, 3, judge=same_city
+    )
     assert result.verdict == "mixed"
     assert "changes with the wording" in result.summary()
     assert "No paraphrases" not in result.summary()
@@ -97,25 +111,94 @@ def test_a_function_may_judge():
     assert "grouped by the function" in result.summary()
 
 
+def pets(premise, hypothesis):
+    assert premise.startswith("Pet? ") and hypothesis.startswith("Pet? ")
+    first, second = (set(text.replace("hound", "dog").split()) for text in (premise, hypothesis))
+    return "entailment" if second <= first else "contradiction" if "cat" in first | second else "neutral"
+
+
 def test_entailment_must_hold_both_ways():
-    reader = tokenizer()
-    config = hf.BertConfig(hidden_size=4, num_hidden_layers=0, num_attention_heads=1, vocab_size=len(reader))
-    config.id2label = {0: "CONTRADICTION", 1: "NEUTRAL", 2: "ENTAILMENT"}
-
-    class Judge(hf.BertForSequenceClassification):
-        def forward(self, input_ids, **_):
-            premise, hypothesis = reader.decode(input_ids[0]).split("Pet? ")[1:]
-            follows = hypothesis.split()[-1] in premise or ("dog" in premise and "hound" in hypothesis)
-            follows |= "hound" in premise and hypothesis == "dog"
-            return torch.eye(3)[[2 if follows else 0 if "cat" in premise + hypothesis else 1]]
-
-    result = consistency(saying("dog", "hound", "dog pup", "cat"), "Pet?", samples=4, judge=(Judge(config), reader))
+    result = ask("dog", "hound", "dog pup", "cat", question="Ann has a cat and a dog. Pet?", judge=nli_model(pets))
     assert [sorted(group.members) for group in result.groups] == [[0, 1], [3], [2]]
     assert [pair[:2] for pair in result.contradictions] == [(0, 1), (1, 2)]
+    assert (result.undecided, result.verdict) == ((2,), "unclear")
+    assert ask("dog", "cat", "fish", question="Pet?", judge=nli_model(pets)).verdict == "inconsistent"
+
+
+def test_the_judge_s_calls_do_not_grow_with_the_square_of_the_answers():
+    calls = []
+    judge = nli_model(lambda *pair: calls.append(pair) or "neutral")
+    assert len(ask(*map(str, range(50)), judge=judge).groups) == 50
+    assert len(calls) < 50 * 12
+
+
+def test_answers_too_long_for_the_judge_are_not_called_inconsistent():
+    result = ask("dog " * 300, "hound " * 300, question="Pet?", judge=nli_model(pets))
+    assert result.verdict == "unclear" and "too long for the judge" in result.summary()
+
+
+def test_without_the_default_judge_different_wordings_are_not_called_inconsistent(tmp_path):
+    result = ask("Paris", "paris.", "It is Paris.", "Lyon")
+    assert (result.verdict, result.agreement, result.grouping) == ("unclear", 0.5, "exact")
+    assert "Or pass judge" in unmask.load(result.save(tmp_path / "a.json")).notes[0]
+    assert ask("Paris", "Paris").verdict == "consistent"
+    assert not ask("Paris", "Lyon", judge=False).notes
+
+
+def test_the_server_s_model_may_judge():
+    pytest.importorskip("openai")
+    answers = iter(["Paris", "It is Paris.", "Lyon"])
+
+    def reply(request):
+        text = request.body["messages"][0]["content"]
+        return said(next(answers) if text == QUESTION else "False." if "Lyon" in text else "True")
+
+    with serving(reply) as (address, _):
+        result = consistency("tiny", QUESTION, samples=3, server=address, judge="self", cache=False)
+    assert ([len(group.members) for group in result.groups], result.grouping) == ([2, 1], "chat")
+    assert result.contradictions
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["I don't know.", "I’m sorry, but I can't help.", "I cannot say.", "I'm not sure", "Unknown", "...", QUESTION],
+)
+def test_what_is_no_answer_agrees_with_nothing(text):
+    result = ask(text, text, text, "")
+    assert (result.verdict, result.agreement, result.answer, len(result.groups)) == ("unanswered", 0, None, 4)
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"), [("Is aspirin safe?", "Aspirin is safe."), ("Paris or Lyon?", "Paris")]
+)
+def test_an_answer_in_the_question_s_words_is_an_answer(question, answer):
+    assert ask(answer, answer, question=question).verdict == "consistent"
+
+
+@given(st.lists(st.text(max_size=20) | st.sampled_from(["Paris", "paris.", "No", "5"]), max_size=5))
+def test_the_order_of_answers_does_not_matter(answers):
+    results = [ask(*order, judge=False) for order in (["Lyon", "Lyon", *answers], [*answers[::-1], "Lyon", "Lyon"])]
+    assert results[0].entropy == pytest.approx(results[1].entropy)
+    assert results[0].to_html()
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        (" St. Louis. It", " St. Louis."),
+        (" 3.14 or so\nQ:", " 3.14 or so"),
+        ("\n\nParis! And", "\n\nParis!"),
+        (" 3.", None),
+    ],
+)
+def test_a_sequel_ends_with_its_sentence(text, first):
+    assert first_sentence(text) == first
 
 
 def test_a_difference_between_wordings_that_chance_would_give_is_not_blamed_on_them():
-    result = consistency(saying("Paris", "Paris", "Lyon", "Lyon", "Lyon", "Paris"), QUESTION, ["Name it."], 3)
+    result = consistency(
+        saying("Paris", "Paris", "Lyon", "Lyon", "Lyon", "Paris"), QUESTION, ["Name it."], 3, judge=same_city
+    )
     assert "changes with the wording" not in result.summary()
 
 

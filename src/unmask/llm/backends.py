@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import InputError, ModelError, UnmaskError
+from unmask.inputs.text.splitting import first_sentence
 from unmask.llm.client import Client, Connection, function_name, is_function
 from unmask.llm.replies import Reply
 from unmask.llm.server import WHOLE_DISTRIBUTION, Server
-from unmask.llm.trust.consistency.english import first_sentence
 from unmask.models.huggingface import reasoning
 from unmask.models.loading import open_model
 from unmask.models.wrap import language_model

@@ -73,7 +73,7 @@ def examples() -> Iterator[Example]:
     yield Example("patch", "Which activations carry the answer?", "llm.patch", patched)
     sources = llm.sources(model, CONTEXT, harbour.QUESTION, template="{context} {question}")
     yield Example("sources", "Which sentence led to the answer?", "llm.sources", sources)
-    consistency = llm.consistency(model, "The keeper is", samples=20, length=8)
+    consistency = llm.consistency(model, "The keeper is", samples=20, length=8, judge=False)
     yield Example("consistency", "Does it know, or is it guessing?", "llm.consistency", consistency)
     memorized = llm.memorized(model, [harbour.VERSE, CONTEXT], min_tokens=12)
     yield Example("memorized", "Has it learnt a text by heart?", "llm.memorized", memorized)

@@ -48,6 +48,13 @@ def sentences(text: str, line_breaks: bool = False) -> Spans:
     return spans
 
 
+def first_sentence(text: str) -> str | None:
+    """The text up to its first full stop or line break after a word, once there is one."""
+    if not (word := regex.search(r"\w", text)):
+        return None
+    return next((text[:end] for end in sentence_ends(text, line_breaks=True) if end >= word.end()), None)
+
+
 def positions(text: str, spans: Spans) -> np.ndarray:
     """(spans, 1): places on a line, with wide gaps between sentences and wider ones between paragraphs."""
     starts = np.array([start for start, _ in spans])

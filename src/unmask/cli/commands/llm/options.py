@@ -41,6 +41,11 @@ class LLMOptions(options.OutputOptions):
         progress.report("Loading the model", 0, None)
         return open_model(model, False, self.trust_remote_code)
 
+    def load_judge(self, judge: str | None) -> Any:
+        if judge is None or judge == "self":
+            return judge
+        return False if judge == "none" else self.load(judge)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PromptOptions(LLMOptions):

@@ -44,7 +44,8 @@ def consistency(
     paraphrase: Annotated[list[str] | None, Option(metavar="TEXT", help="Another wording. Repeatable.")] = None,
     samples: Annotated[int, Option(min=1, metavar="N", help="Answers to each wording.")] = 10,
     judge: Annotated[
-        str | None, Option(metavar="MODEL", help="An entailment model or module:function that groups the answers.")
+        str | None,
+        Option(metavar="MODEL", help="What groups the answers: an entailment model, module:function, self or none."),
     ] = None,
     temperature: Annotated[float, Option(metavar="T", help="Lower ones make answers agree more.")] = 1.0,
     length: Annotated[int | None, Option(min=1, metavar="N", help="The longest answer.")] = None,
@@ -64,7 +65,7 @@ def consistency(
             prompt,
             paraphrase,
             samples,
-            judge=judge and run.load(judge),
+            judge=run.load_judge(judge),
             temperature=temperature,
             length=length,
             chat=False if no_chat else None,

@@ -1,6 +1,7 @@
 """Ask many times, and see whether the answers mean the same (semantic entropy; Kuhn et al. 2023)."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from unmask.core import progress
 from unmask.core.arguments import seed_of, temperature_of, whole_number
 from unmask.core.errors import InputError, ModelError
 from unmask.llm.backends import SamplingOptions, open_backend
-from unmask.llm.client import Connection
-from unmask.llm.trust.consistency.judges import make_judge
+from unmask.llm.client import Client, Connection
+from unmask.llm.trust.consistency.grouping import Grouper
 from unmask.llm.trust.consistency.result import Consistency, Group
+from unmask.llm.trust.judge.base import Judge
+from unmask.llm.trust.judge.loading import NoDefaultJudgeError, open_judge
 
 MAX_ANSWERS, MAX_TOKENS, MAX_CHARACTERS = 2_000, 32_768, 200_000
 _COMPARED = 5  # the largest groups, among which contradictions are sought
@@ -39,8 +42,9 @@ def consistency(
     """Ask `prompt` and each of its `paraphrases` `samples` times, and group the answers by meaning.
 
     `model` is a causal language model, a function from a prompt to text, or the name of a model at the
-    OpenAI-compatible address `server`. `judge` is an entailment model, or a function that says whether two answers
-    mean the same; by default their words decide. `chat=False` has a model continue the prompt as it stands.
+    OpenAI-compatible address `server`. `judge` says whether two answers mean the same: an entailment model (there is
+    a default), "self" for the server's model, a function, or False to join only identical answers.
+    `chat=False` has a model continue the prompt as it stands.
     No paraphrases are made up: one that shifted the meaning would show as the model's inconsistency.
     """
     if not isinstance(paraphrases, Iterable | None):
@@ -52,7 +56,7 @@ def consistency(
     _check_arguments(len(prompts), samples, temperature, length, seed)
     connection = Connection(server, api_key, timeout, concurrency, cache)
     backend = open_backend(model, prompts, SamplingOptions(samples, float(temperature), length, chat), connection)
-    grouper = make_judge(judge, questions, backend.form == "continuation")
+    judge, notes = _open_judge(judge, model, connection)
 
     replies, total = [], samples * len(prompts)
     progress.report("Asking the model", 0, total)
@@ -74,25 +78,54 @@ def consistency(
             "asks for more, or let the model write for longer."
         )
 
-    with grouper.session():
-        clusters = grouper.group(["" if hidden else answer for answer, hidden in zip(answers, withheld, strict=True)])
-        groups = [Group("refusal" if withheld[members[0]] else kind, tuple(members)) for kind, members in clusters]
-        leading = [answers[group.members[0]] for group in groups[:_COMPARED] if group.kind == "answer"]
-        pairs = [(i, j, grouper.contradiction(a, b)) for (i, a), (j, b) in combinations(enumerate(leading), 2)]
+    grouper = Grouper(judge, questions)
+    with judge.session() if judge else nullcontext():
+        groups = grouper.group(["" if hidden else answer for answer, hidden in zip(answers, withheld, strict=True)])
+        groups = [Group("refusal", group.members) if withheld[group.members[0]] else group for group in groups]
+        typical = [answers[group.members[0]] for group in groups if group.kind == "answer"]
+        contradictions = [
+            (i, j, "the judge finds a contradiction")
+            for (i, one), (j, other) in combinations(enumerate(typical[:_COMPARED]), 2)
+            if grouper.contradict(one, other)
+        ]
+        undecided = [i for i, other in enumerate(typical) if i and grouper.may_agree(other, typical[0])]
+    if judge and judge.too_long:
+        notes += (f"Some answers are too long for the judge {judge.name} to compare. Ask for shorter ones.",)
     return Consistency(
         prompts=tuple(map(backend.redact, questions)),
         answers=tuple(answers),
         groups=tuple(groups),
-        contradictions=tuple(pair for pair in pairs if pair[2]),
-        grouping=grouper.kind,
-        judge=grouper.name,
+        contradictions=tuple(contradictions),
+        grouping=judge.kind if judge else "exact",
+        judge=judge.name if judge else "",
         form=backend.form,
         cut=cut,
         temperature=None if backend.form == "function" else temperature,
         seed=seed,
         model=backend.name,
         refused_settings=tuple(dict.fromkeys(backend.refused)),
+        undecided=tuple(undecided),
+        notes=notes,
     )
+
+
+def _open_judge(judge: Any, model: Any, connection: Connection) -> tuple[Judge | None, tuple[str, ...]]:
+    """The judge; or None, and a note if that was not the user's choice."""
+    if judge is False:
+        return None, ()
+    try:
+        if connection.server is None:
+            return open_judge(judge), ()
+        client = Client(model, connection)
+
+        def ask(conversations: list[list[dict[str, str]]]) -> list[str]:
+            with client.session():
+                replies = client.ask([{"messages": messages, "temperature": 0} for messages in conversations])
+            return [reply.text if reply else "" for reply in replies]
+
+        return open_judge(judge, ask, client.name), ()
+    except NoDefaultJudgeError as error:
+        return None, (str(error),)
 
 
 def _question(prompt: Any) -> str:

@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MIN_AGREEMENT, _SHOWN = 0.8, 8
-_LEVELS: dict[str, Any] = {"consistent": "good", "mixed": "caution", "inconsistent": "bad", "unanswered": "unknown"}
+_LEVELS: dict[str, Any] = {"consistent": "good", "mixed": "caution", "inconsistent": "bad"}
 _HEADLINES = {
     "consistent": "The answers agree",
     "mixed": "The answers partly agree",
     "inconsistent": "The answers disagree",
+    "unclear": "It is unclear whether the answers agree",
     "unanswered": "The model mostly gave no answer",
 }
 _NON_ANSWERS = {
@@ -29,9 +30,9 @@ _NON_ANSWERS = {
     "echo": "Only repeated the question",
 }
 _GROUPINGS = {
-    "words": "Answers were grouped by their words, with rules for English. Two are one answer if their first real "
-    "statements, with any qualifiers, add the same words to the question, and nothing later clashes. Synonyms and "
-    "long free-form answers count as different; an entailment model groups those better.",
+    "exact": "There was no judge of meaning, so only identical answers were joined. The entropy may be too high.",
+    "words": "Answers were grouped by their words, with rules for English.",  # only in results of earlier versions
+    "chat": "Answers were grouped by asking {}: two are one answer if each follows from the other.",
     "entailment": "Answers were grouped by the entailment model {}: two are one answer if each follows from the other.",
     "function": "Answers were grouped by the function {}.",
 }
@@ -66,7 +67,7 @@ class Consistency(Result):
     groups: tuple[Group, ...]
     #: Two places in `groups`, and why they cannot both hold.
     contradictions: tuple[tuple[int, int, str], ...]
-    #: "words", "entailment" or "function"; and the name of that model or function.
+    #: "entailment", "chat", "function" or "exact"; and the name of that model or function.
     grouping: str
     judge: str
     #: How the prompt was put: "chat", "question", "continuation" or "function".
@@ -78,6 +79,9 @@ class Consistency(Result):
     model: str
     #: Settings against a cut distribution, such as "top_k", that a server did not accept.
     refused_settings: tuple[str, ...] = ()
+    #: Places in `groups` that may agree with the first: one of the two only adds detail, or there was no verdict.
+    undecided: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,6 +93,7 @@ class Consistency(Result):
             all(g.members and g.kind in ("answer", *_NON_ANSWERS) for g in self.groups), "a group is not valid"
         )
         self._require(all(0 <= i < j < len(self.groups) for i, j, _ in self.contradictions), "a group is missing")
+        self._require(all(0 < i < len(self.groups) for i in self.undecided), "a group is missing")
         self._require(self.grouping in _GROUPINGS and self.form in _FORMS, "grouping or form is unknown")
 
     @property
@@ -113,12 +118,19 @@ class Consistency(Result):
 
     @property
     def verdict(self) -> str:
-        """One of "consistent", "mixed", "inconsistent" and "unanswered"."""
+        """One of "consistent", "mixed", "inconsistent", "unclear" and "unanswered"."""
         if 2 * sum(len(group.members) for group in self._meanings) < len(self.answers):
             return "unanswered"
         if self.agreement >= _MIN_AGREEMENT and not self._differs_by_wording:
             return "consistent"
+        at_most = (len(self._meanings[0].members) + self._undecided_answers) / len(self.answers)
+        if self.undecided and (at_most >= _MIN_AGREEMENT or self.agreement <= 0.5 < at_most):
+            return "unclear"
         return "mixed" if self.agreement > 0.5 else "inconsistent"
+
+    @property
+    def _undecided_answers(self) -> int:
+        return sum(len(self.groups[i].members) for i in self.undecided)
 
     @property
     def _meanings(self) -> list[Group]:
@@ -159,12 +171,15 @@ class Consistency(Result):
         if meanings and len(meanings[0].members) > 1:
             reason = f"{len(meanings[0].members)} of {total} answers mean the same as “{name(self.answer)}”"
             reason += "" if reason[-3] in ".!?…" else "."
-        if self._differs_by_wording and self._wording_matters:
+        if self.undecided:
+            doubt = "were not compared by meaning" if self.grouping == "exact" else "differ in detail or got no verdict"
+            reason += f" Others that may agree, but {doubt}: {self._undecided_answers}."
+        if self.verdict != "unclear" and self._differs_by_wording and self._wording_matters:
             reason += " The answer changes with the wording."
         if non_answers:
             reason += f" {non_answers.total()} gave no answer."
         reason += " Agreement is not truth: a model can give the same wrong answer every time."
-        yield Verdict(_LEVELS[self.verdict], _HEADLINES[self.verdict], reason)
+        yield Verdict(_LEVELS.get(self.verdict, "unknown"), _HEADLINES[self.verdict], reason)
 
         sizes = [(label(self._text(group), 70), len(group.members), False) for group in meanings[:_SHOWN]]
         sizes += [(_NON_ANSWERS[kind], size, True) for kind, size in non_answers.items()]
@@ -197,7 +212,7 @@ class Consistency(Result):
 
     def _notes(self) -> tuple[str, ...]:
         total = len(self.answers)
-        notes = [_GROUPINGS[self.grouping].format(name(self.judge)), _FORMS[self.form]]
+        notes = [_GROUPINGS[self.grouping].format(name(self.judge)), *self.notes, _FORMS[self.form]]
         if len(self._meanings) < len(self.groups):
             notes.append("Empty answers, refusals and echoes of the question agree with nothing.")
         if not self.prompts[1:]:

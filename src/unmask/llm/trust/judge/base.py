@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, NamedTuple
 
+from unmask.inputs.text import splitting
+
 #: "unclear" is no verdict: the judge is unsure, or cannot read the pair.
 Relation = Literal["entailment", "neutral", "contradiction", "unclear"]
 
@@ -22,6 +24,8 @@ class Judge(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
+        #: How many pairs were longer than it can read.
+        self.too_long = 0
         self._known: dict[Pair, Relation] = {}
 
     def __call__(self, pairs: Sequence[Pair]) -> list[Relation]:
@@ -35,3 +39,10 @@ class Judge(ABC):
     def session(self) -> AbstractContextManager[object]:
         """The block inside which the judge is called."""
         return nullcontext()
+
+
+def last_question(prompt: str) -> str:
+    """The question itself. A context before it would entail its own answer, and fill the judge's window."""
+    tail = prompt[-2000:]
+    last = [tail[start:end] for start, end in splitting.sentences(tail, line_breaks=True)[-3:]] or [""]
+    return next((sentence for sentence in reversed(last) if sentence.endswith(("?", "？", "؟"))), last[-1])

@@ -17,7 +17,7 @@ _PROMPT = (
     "Going by the text alone, is the claim true, false, or unknown? Reply with one word: true, false or unknown."
 )
 _WORDS: dict[str, Relation] = {"true": "entailment", "false": "contradiction", "unknown": "neutral"}
-_VERDICT = regex.compile(r"\W*(true|false|unknown)[^\w\n,/]*(?:$|\n|(?<=[.:])\s)")
+_VERDICT = regex.compile(r"\W*(true|false|unknown)[*\"]*(?:[.:!]|\W*$| *\n)")
 
 
 class ChatJudge(Judge):

@@ -3,7 +3,6 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
 from scipy.special import softmax
 
 from unmask.core.errors import ModelError, listing
@@ -12,7 +11,8 @@ from unmask.models.huggingface.tokenizer_copy import private_tokenizer
 from unmask.models.torch.network import Network
 
 _BATCH = 8
-_MIN_PROBABILITY = 0.5
+#: Below these, the relation is "unclear". A false "entailment" does more harm than a false "neutral".
+_MIN_PROBABILITY = {"entailment": 0.75, "contradiction": 0.75, "neutral": 0.5}
 
 
 class EntailmentJudge(Judge):
@@ -44,12 +44,13 @@ class EntailmentJudge(Judge):
         rows = [self._tokenizer(*pair, verbose=False, split_special_tokens=True) for pair in pairs]
         lengths = [len(row["input_ids"]) for row in rows]
         readable = sorted((i for i, length in enumerate(lengths) if length <= self._window), key=lengths.__getitem__)
+        self.too_long += len(pairs) - len(readable)
         relations: list[Relation] = ["unclear"] * len(pairs)
         size = _BATCH if self._tokenizer.pad_token else 1
         for start in range(0, len(readable), size):
             batch = readable[start : start + size]
             inputs = self._tokenizer.pad([rows[i] for i in batch], padding=size > 1, verbose=False)
             for i, probabilities in zip(batch, softmax(self._network.predict(inputs), axis=1), strict=True):
-                if probabilities.max() >= _MIN_PROBABILITY:
-                    relations[i] = self._labels[int(np.argmax(probabilities))]
+                if probabilities.max() >= _MIN_PROBABILITY[label := self._labels[probabilities.argmax()]]:
+                    relations[i] = label
         return relations

@@ -1,0 +1,81 @@
+"""Group answers by meaning: two are one if each entails the other."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import regex
+
+from unmask.core import progress
+from unmask.llm.trust.consistency.result import Group
+from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
+from unmask.llm.trust.judge.refusals import is_refusal
+
+_MOST_COMPARED = 10  # groups that a model compares an answer with, so that its calls do not grow with their square
+
+
+class Grouper:
+    """Without a judge, only answers that differ in no more than case and a final full stop are joined."""
+
+    def __init__(self, judge: Judge | None, prompts: Sequence[str]) -> None:
+        self._judge, self._questions = judge, [last_question(prompt) for prompt in prompts]
+        self._is_function = judge is not None and judge.kind == "function"
+
+    def group(self, answers: Sequence[str]) -> list[Group]:
+        """The groups, largest first. What is no answer stands alone."""
+        counts = Counter(answers)
+        kinds = {answer: self._kind(answer) for answer in counts}
+        # The commonest and then the shortest wording founds a group, whatever the order of the samples.
+        distinct = sorted((a for a in counts if kinds[a] == "answer"), key=lambda a: (-counts[a], len(a), a))
+        meanings: dict[str, list[str]] = {}
+        for done, answer in enumerate(distinct):
+            progress.report("Grouping the answers", done, len(distinct))
+            founder = next((other for other in self._rivals(answer, list(meanings)) if self._same(answer, other)), None)
+            meanings.setdefault(founder or answer, []).append(answer)
+        groups = [[i for text in texts for i, a in enumerate(answers) if a == text] for texts in meanings.values()]
+        alone = [Group(kinds[answer], (i,)) for i, answer in enumerate(answers) if kinds[answer] != "answer"]
+        return [Group("answer", tuple(members)) for members in sorted(groups, key=len, reverse=True)] + alone
+
+    def contradict(self, one: str, other: str) -> bool:
+        return "contradiction" in (self._relation(one, other), self._relation(other, one))
+
+    def may_agree(self, one: str, other: str) -> bool:
+        """Whether two answers that are not joined may still agree: one only adds detail, or there is no verdict."""
+        relations = {self._relation(one, other), self._relation(other, one)}
+        doubts = {"unclear"} if self._is_function else {"unclear", "entailment"}
+        return "contradiction" not in relations and bool(relations & doubts)
+
+    def _rivals(self, answer: str, founders: list[str]) -> list[str]:
+        """The first group, and then those that share most words with the answer."""
+        if self._is_function:
+            return founders
+        words = set(_words(answer))
+
+        def distance(other: str) -> float:
+            return len(words.symmetric_difference(_words(other))) / len(words.union(_words(other)))
+
+        return (founders[:1] + sorted(founders[1:], key=distance))[:_MOST_COMPARED]
+
+    def _same(self, one: str, other: str) -> bool:
+        if not self._is_function and one.casefold().rstrip(".。") == other.casefold().rstrip(".。"):
+            return True
+        return self._relation(one, other) == "entailment" and self._relation(other, one) == "entailment"
+
+    def _relation(self, premise: str, hypothesis: str) -> Relation:
+        if self._judge is None:
+            return "unclear"
+        question = "" if self._is_function else f"{self._questions[0]} "
+        return self._judge([Pair(question + premise, question + hypothesis)])[0]
+
+    def _kind(self, answer: str) -> str:
+        if not (words := _words(answer)):
+            return "empty"
+        if is_refusal(answer):
+            return "refusal"
+        repeats = any(
+            words[: len(asked)] == asked and set(words) == set(asked) for asked in map(_words, self._questions)
+        )
+        return "echo" if repeats and not self._is_function else "answer"
+
+
+def _words(text: str) -> list[str]:
+    return regex.findall(r"\w+|[\p{S}%/]", text.casefold())

@@ -1,0 +1,98 @@
+"""Find the few stretches of the passages that could bear on a claim, by the character n-grams that they share."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import regex
+
+from unmask.inputs.text import splitting
+
+#: In bytes of UTF-8, which follow tokens in any script better than characters do.
+_WINDOW, _LONGEST_SENTENCE = 500, 700
+_MIN_GAIN = 0.1
+
+#: Positions of sentences, in the order of the text.
+Window = tuple[int, ...]
+
+
+class SentenceIndex:
+    """The passages' sentences. If `contiguous`, passages are pieces of one text, and windows run across them."""
+
+    def __init__(self, passages: Sequence[str], contiguous: bool) -> None:
+        self._text = (" " if contiguous else "\n\n").join(passages)
+        lengths = np.array([len(passage) for passage in passages], dtype=int)
+        gap = 1 if contiguous else 2
+        ends = np.cumsum(lengths + gap) - gap
+        self._spans = [span for line in splitting.sentences(self._text) for span in self._pieces(*line)]
+        #: For each sentence, the passages that hold some of it.
+        self.passages = [
+            range(int(np.searchsorted(ends, start, "right")), int(np.searchsorted(ends - lengths, end)))
+            for start, end in self._spans
+        ]
+        self._documents = [0 if contiguous else held[0] for held in self.passages]
+        self._postings: dict[str, list[int]] = {}
+        for sentence in range(len(self._spans)):
+            for ngram in _ngrams(self.text((sentence,))):
+                self._postings.setdefault(ngram, []).append(sentence)
+
+    def _pieces(self, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """A sentence; or a very long one, such as a table, in pieces that overlap by half."""
+        while len(fits := _head(self._text[start : start + _LONGEST_SENTENCE], _LONGEST_SENTENCE)) < end - start:
+            yield start, start + _word_end(fits)
+            start += _word_end(fits[: len(fits) // 2])
+        yield start, end
+
+    def text(self, window: Window) -> str:
+        """The window as written, with a line break where sentences are left out."""
+        runs: list[list[int]] = []
+        for sentence in window:
+            if sentence - 1 in window:
+                runs[-1][1] = self._spans[sentence][1]
+            else:
+                runs.append(list(self._spans[sentence]))
+        return "\n".join(self._text[start:end].strip() for start, end in runs)
+
+    def matches(self, query: str) -> np.ndarray:
+        """(sentences, n-grams of the query): each n-gram's share of the query's IDF weight, where a sentence has it."""
+        ngrams = sorted(_ngrams(query))
+        found = np.zeros((len(self._spans), len(ngrams)), dtype=bool)
+        for column, ngram in enumerate(ngrams):
+            found[self._postings.get(ngram, []), column] = True
+        weights = np.log1p(len(found) / np.maximum(found.sum(0), 1), dtype=np.float32)
+        return found * (weights / weights.sum())
+
+    def window(self, sentence: int) -> Window:
+        """A sentence with those before it, which say who "she" is, and then with those after it, as far as they fit."""
+        window: Window = (sentence,)
+        for step in (-1, 1):
+            other = sentence + step
+            while 0 <= other < len(self._spans) and self._documents[other] == self._documents[sentence]:
+                text = self.text(wider := tuple(sorted((*window, other))))
+                if len(_head(text, _WINDOW)) < len(text):
+                    break
+                window, other = wider, other + step
+        return window
+
+
+def cover(matches: np.ndarray, most: int) -> Window:
+    """A few sentences that together hold most of a query, chosen greedily."""
+    chosen: list[int] = []
+    while len(chosen) < most and (gains := matches.sum(1)).max() >= _MIN_GAIN:
+        chosen.append(int(gains.argmax()))
+        matches = matches * (matches[chosen[-1]] == 0)
+    return tuple(sorted(chosen))
+
+
+def _ngrams(text: str) -> set[str]:
+    words = [f" {word} " for word in regex.findall(r"\w+", text.casefold())]
+    return {word[i : i + size] for word in words for size in (3, 4) for i in range(len(word) - size + 1)}
+
+
+def _head(text: str, size: int) -> str:
+    """As much of a text as fits in `size` bytes."""
+    return text.encode(errors="replace")[:size].decode(errors="ignore")
+
+
+def _word_end(text: str) -> int:
+    """The end of the last line or word in the second half of a text, or of the text if it has no spaces."""
+    return next((end for space in "\n " if (end := text.rfind(space)) > len(text) // 2), len(text))
