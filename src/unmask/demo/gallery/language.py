@@ -71,7 +71,7 @@ def examples() -> Iterator[Example]:
     yield Example("heads", "Which heads wrote the answer?", "llm.heads", llm.heads(model, prompt, "Ada", foil="Ben"))
     patched = llm.patch(model, prompt, prompt.replace("Ada", "Ben"), "Ada", foil="Ben")
     yield Example("patch", "Which activations carry the answer?", "llm.patch", patched)
-    sources = llm.sources(model, CONTEXT, harbour.QUESTION, template="{context} {question}")
+    sources = llm.sources(model, CONTEXT, harbour.QUESTION, template="{context} {question}", judge=False)
     yield Example("sources", "Which sentence led to the answer?", "llm.sources", sources)
     consistency = llm.consistency(model, "The keeper is", samples=20, length=8, judge=False)
     yield Example("consistency", "Does it know, or is it guessing?", "llm.consistency", consistency)

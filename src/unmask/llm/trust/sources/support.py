@@ -115,7 +115,7 @@ class _Search:
         if not verdicts:
             return Support("unclear" if "unclear" in relations.values() else "no source")
         # The best match decides; but a claim that any passage supports is not called contradicted.
-        status = (
+        status: Status = (
             "supported" if verdicts[0] == "entailment" else "unclear" if "entailment" in verdicts else "contradicted"
         )
         # Only the closest contradiction is named: the others are mostly about a similar thing.
