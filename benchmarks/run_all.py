@@ -20,6 +20,7 @@ ONE_THREAD = {
     "principal_reasons",
     "explainer_latency",
     "text_default",
+    "importance_and_drift",
     "tree_speed",
     "effects_speed",
     "tree_reading",

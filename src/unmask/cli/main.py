@@ -12,10 +12,12 @@ from unmask.cli.commands.batch import batch
 from unmask.cli.commands.compare import compare
 from unmask.cli.commands.counterfactuals import counterfactuals
 from unmask.cli.commands.demo import demo
+from unmask.cli.commands.drift import drift
 from unmask.cli.commands.effects import effects
 from unmask.cli.commands.explain import explain
 from unmask.cli.commands.fooling import fooling
 from unmask.cli.commands.glassbox import glassbox
+from unmask.cli.commands.importance import importance
 from unmask.cli.commands.influence import influence
 from unmask.cli.commands.llm import llm
 from unmask.cli.commands.manipulate import manipulate
@@ -41,6 +43,8 @@ for command in (
     performance,
     fairness,
     challenge,
+    importance,
+    drift,
     audit,
     slices,
     effects,

@@ -142,7 +142,7 @@ class QuestionOptions:
         return {
             "target": self.target,
             "scale": self.scale,
-            "parts": _parse_groups(self.groups) if self.groups else self.parts,
+            "parts": parse_groups(self.groups) if self.groups else self.parts,
             "budget": self.budget,
             "exclude": tuple(split_names(self.exclude)),
             "seed": self.seed,
@@ -275,7 +275,7 @@ def split_names(values: Iterable[str] | None) -> list[str]:
     return [name.strip() for value in values or () for name in value.split(",")]
 
 
-def _parse_groups(groups: list[str]) -> dict[str, list[str]]:
+def parse_groups(groups: list[str]) -> dict[str, list[str]]:
     parsed: dict[str, list[str]] = {}
     for group in groups:
         name, _, listed = (piece.strip() for piece in group.partition("="))

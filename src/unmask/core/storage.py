@@ -44,6 +44,8 @@ _KINDS = {
     "Effects": "unmask.workflows.effects.result",
     "ManyCounterfactuals": "unmask.workflows.counterfactuals.many",
     "Influence": "unmask.workflows.influence.result",
+    "Importance": "unmask.workflows.importance.result",
+    "Drift": "unmask.workflows.drift.result",
     "Trace": "unmask.glassbox.tracing.result",
     "Reply": "unmask.glassbox.eliza.result",
     "Integral": "unmask.glassbox.integration.result",

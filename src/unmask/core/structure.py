@@ -47,6 +47,14 @@ class Terms(Protocol):
 
     def mixtures(self, owners: np.ndarray, row: np.ndarray, background: np.ndarray) -> Mixtures: ...
 
+    def permuted(
+        self, owners: np.ndarray, players: int, cells: np.ndarray, donors: np.ndarray, threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' sums, and (players, repeats, rows) sums with that player's columns from the rows in `donors`.
+
+        An owner of `players` is no player. Rows that get the same terms tie exactly.
+        """
+
     def shapley(
         self,
         owners: np.ndarray,

@@ -36,11 +36,30 @@ class Additive:
         totals, by_row = background.sum(axis=0), np.ascontiguousarray(gains.T)
         return lambda masks, rows: totals[rows] + np.einsum("ij,ij->i", masks[:, : len(gains)], by_row[rows])
 
+    def permuted(
+        self, owners: np.ndarray, players: int, cells: np.ndarray, donors: np.ndarray, threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        terms, unit = fixed_point(cells, len(cells))
+        sums, owned = terms.sum(axis=0), [terms[owners == player].sum(axis=0) for player in range(players)]
+        permuted = np.array([sums - own + own[donors] for own in owned])
+        return from_fixed_point(sums, unit), from_fixed_point(permuted, unit)
+
     def shapley(self, owners: np.ndarray, players: int, inputs: np.ndarray, background: Any, *_: Any) -> np.ndarray:
         return self.prepare(owners, players, background)(inputs)
 
     def interactions(self, owners: np.ndarray, players: int, *rows: Any) -> np.ndarray:
         return self.shapley(owners, players, *rows)[:, :, None] * np.eye(players)
+
+
+def fixed_point(terms: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """The terms as whole numbers of a unit, and that unit. Any `count` of them have one sum in every order."""
+    unit = 2.0 ** (np.frexp(count * np.abs(terms).max(initial=0))[1] - 61)
+    return np.rint(terms / unit).astype(np.int64), unit
+
+
+def from_fixed_point(sums: np.ndarray, unit: float) -> np.ndarray:
+    """The last bits are rounded off, so that sums which differ only by the rounding of their terms tie too."""
+    return np.multiply((sums + 2**15) >> 16, unit * 2**16, order="C")
 
 
 def _values(owned: csr_array, means: np.ndarray, inputs: np.ndarray, threads: int = 1) -> np.ndarray:

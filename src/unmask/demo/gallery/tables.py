@@ -47,5 +47,8 @@ def examples() -> Iterator[Example]:
     yield Example("performance", "How well does it do?", "performance", review.performance)
     yield Example("fairness", "How does it treat each group?", "fairness", review.fairness)
     yield Example("challenge", "Is a new model better?", "challenge", review.challenger)
+    yield Example("importance", "Which columns does the model need?", "importance", review.importance)
+    poorer = table.tail(700).assign(**{"Yearly income": lambda rows: (0.8 * rows["Yearly income"]).round(-3)})
+    yield Example("drift", "Why are fewer loans approved now?", "drift", unmask.drift(model, table.head(800), poorer))
     fooling = unmask.fooling(two_faced, table.dropna().head(400))
     yield Example("fooling", "Does a model hide a column from LIME?", "fooling", fooling)

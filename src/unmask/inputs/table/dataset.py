@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -37,7 +37,7 @@ class TableDataset(Dataset):
         table, trained, self.notes = match_table(model, without_torch(inputs), without_torch(train))
         self.size = len(table) - trained
         if not self.size:
-            raise InputError("There are no inputs to audit.")
+            raise InputError("There are no inputs.")
         table = table.take(np.roll(np.arange(len(table)), -trained))
         if isinstance(inputs, pd.DataFrame):
             index = inputs.index.append(train.index if isinstance(train, pd.DataFrame) else pd.RangeIndex(trained))
@@ -87,9 +87,9 @@ class TableDataset(Dataset):
     def batches(self, items: pd.DataFrame) -> Iterator[tuple[np.ndarray, Any]]:
         yield np.arange(len(items)), self._tensor(items.to_numpy()) if self._tensor else items
 
-    def swap(self, column: int, rows: np.ndarray, donors: np.ndarray) -> pd.DataFrame:
+    def swap(self, columns: list[int], rows: np.ndarray, donors: np.ndarray) -> pd.DataFrame:
         items = self.take(rows)
-        for place in self.members[column]:
+        for place in columns:
             items.isetitem(place, cast(Any, self.frame.iloc[donors, place].set_axis(items.index)))
         return items
 
@@ -103,17 +103,19 @@ class TableDataset(Dataset):
         items = items.set_axis(self.frame.columns, axis=1)
         return items.set_axis(self.frame.index[rows]) if self.reads_index else items
 
-    @cached_property
-    def _codes(self) -> np.ndarray:
-        """(columns, rows). Missing objects count as unlike, since an encoder may tell None from NaN."""
-        codes = np.array([pd.factorize(column)[0] for _, column in self.frame.items()], np.int32)
-        objects = (self.frame.dtypes == np.dtype(object)).to_numpy()[:, None]
-        return np.where((codes < 0) & objects, -1 - np.arange(len(self), dtype=np.int32), codes)
+    def codes_of(self, columns: list[int]) -> np.ndarray:
+        """For each row, a number from 0 that it shares with the rows that hold the same in these columns."""
+        codes = np.zeros(len(self), int)
+        for _, column in self.frame.iloc[:, columns].items():
+            own, known = pd.factorize(column)
+            if column.dtype == object:  # an encoder may tell None from NaN
+                own[own < 0] = len(known) + pd.factorize(column[own < 0].map(str))[0]
+            codes = pd.factorize(codes * (own.max() + 2) + own + 1)[0]
+        return codes
 
     def differs(self, members: list[list[int]], rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """(rows, parts): where each row differs from its other."""
-        unequal = self._codes[:, rows] != self._codes[:, others]
-        return np.column_stack([unequal[columns].any(axis=0) for columns in members])
+        return np.column_stack([codes[rows] != codes[others] for codes in map(self.codes_of, members)])
 
     def cues(self, rows: np.ndarray, labels: np.ndarray, classes: int) -> list[Cue]:
         cues = []
@@ -136,7 +138,7 @@ class TableDataset(Dataset):
         return len(np.unique(self.cells[rows, column])) > max(0.8 * len(rows), _MANY_VALUES)
 
     def _cue(self, column: int, strength: float, favoured: int, words: str, holds: Callable[..., np.ndarray]) -> Cue:
-        name, swap = self.names[column], partial(self.swap, column)
+        name, swap = self.names[column], partial(self.swap, self.members[column])
         return Cue(
             name, f"{quoted(name)} {words}", favoured, strength, lambda r: holds(self.cells[r, column]), swap, swap
         )

@@ -6,8 +6,10 @@ from hashlib import sha256
 
 import numpy as np
 
+from unmask.numerics.additive import fixed_point, from_fixed_point
 from unmask.numerics.trees.mixtures import TreeMixtures
 from unmask.numerics.trees.nodes import Nodes, mean_leaf, sum_leaves
+from unmask.numerics.trees.permuted import permuted_sums
 from unmask.numerics.trees.prepared import MANY_ROWS, PreparedTrees
 from unmask.numerics.trees.sweep import distinct_splits, sweep
 from unmask.numerics.trees.threads import Tick, thread_map
@@ -51,6 +53,15 @@ class Ensemble:
 
     def mixtures(self, owners: np.ndarray, row: np.ndarray, background: np.ndarray) -> TreeMixtures:
         return TreeMixtures(self.nodes, self.roots, self.leaves, owners, row, background)
+
+    def permuted(
+        self, owners: np.ndarray, players: int, cells: np.ndarray, donors: np.ndarray, threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        leaves, unit = fixed_point(np.where(self.nodes.children[:, 0] < 0, self.leaves, 0), len(self.roots))
+        by_row = np.ascontiguousarray(donors.T, np.uint32)
+        sums, changes = permuted_sums(self.nodes, self.roots, leaves, owners, players, cells, by_row, threads)
+        changes += sums[:, None]
+        return from_fixed_point(sums, unit), from_fixed_point(changes.swapaxes(1, 2), unit)
 
     def shapley(
         self,

@@ -103,7 +103,7 @@ def statistics(evaluation: Evaluation, rows: np.ndarray) -> dict[str, Statistic]
     else:
         found["balanced_accuracy"] = _mean_where_defined(classes, "recall")
     if evaluation.has_probabilities:
-        found |= _proper_scores(evaluation.task, truth, answers.scores)
+        found |= proper_scores(evaluation.task, truth, answers.scores)
     order = KINDS if evaluation.task == "binary" else ["f1" if evaluation.task == "multi-label" else "accuracy", *KINDS]
     return {name: statistic for name in order if (statistic := found.get(name))}
 
@@ -137,7 +137,7 @@ def _mean_where_defined(classes: dict[int, dict[str, Statistic]], name: str) -> 
     return metrics.macro_average(defined) if defined else None
 
 
-def _proper_scores(task: str, truth: np.ndarray, scores: np.ndarray) -> dict[str, Statistic]:
+def proper_scores(task: str, truth: np.ndarray, scores: np.ndarray) -> dict[str, Statistic]:
     if task == "multi-label":
         chances, squares = np.where(truth, scores, 1 - scores), ((truth - scores) ** 2).mean(axis=1)
     else:

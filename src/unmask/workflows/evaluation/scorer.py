@@ -14,7 +14,7 @@ from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model, Output
 from unmask.core.outputs import in_unit_interval, infer_output
 from unmask.core.predictor import Predictor
-from unmask.core.readout import per_class
+from unmask.core.readout import class_probabilities, per_class
 from unmask.inputs.dataset import Dataset
 from unmask.models.wrap import wrap
 
@@ -107,6 +107,15 @@ class Scorer:
                 for whole, part in zip(answers, self._ask(batch), strict=True):
                     whole[start + indices] = part
         return answers
+
+    def read(self, outputs: np.ndarray) -> Answers:
+        """From outputs alone, as of a compiled model. A model with a rule of its own may choose other classes."""
+        readout = self.answer.readout
+        if self.regression:
+            return Answers(outputs, outputs[:, 0], outputs)
+        scores = class_probabilities(outputs, readout.kind)
+        ranking = per_class(outputs, "margin") if readout.kind == "margin" else scores
+        return Answers(scores, scores > 0.5 if self.multi_label else readout.choices(outputs), ranking)
 
     def _ask(self, batch: Any) -> Answers:
         outputs, chosen, probabilities = self.predictor.predictions(self.answer, batch)

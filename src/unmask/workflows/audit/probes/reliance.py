@@ -92,13 +92,13 @@ def _swap(case: Case, data: TableDataset, column: int, groups: np.ndarray, rows:
     donors = np.empty_like(rows)
     for group in np.unique(groups[rows]):
         donors[groups[rows] == group] = case.rng.choice(np.flatnonzero(groups != group), (groups[rows] == group).sum())
-    before, after = case.answers_for(rows), case.predict(partial(data.swap, column), rows, donors)
+    swap = partial(data.swap, data.members[column])
+    before, after = case.answers_for(rows), case.predict(swap, rows, donors)
     changed = case.changed(before, after)
     distance = case.distance(before, after)
     shown = np.lexsort((-distance, ~changed))[: min(2, changed.sum() or np.count_nonzero(distance))]
     examples = [
-        case.example(rows[i], case.describe_change(before, after, i), data.swap(column, rows[[i]], donors[[i]]))
-        for i in shown
+        case.example(rows[i], case.describe_change(before, after, i), swap(rows[[i]], donors[[i]])) for i in shown
     ]
     return Swap(before, after, wilson_interval(changed.sum(), len(rows)), examples)
 

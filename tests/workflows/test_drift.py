@@ -1,0 +1,126 @@
+"""Drift against the user's own calls, closed forms and planted shifts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMRegressor
+from oracles import brute_shapley
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+
+import unmask
+from unmask.inputs.table.dataset import TableDataset
+from unmask.workflows.drift import decomposition
+
+
+def period(size, seed):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame(rng.normal(size=(size, 3)), columns=["a", "b", "unused"])
+    return rows.assign(kind=pd.Categorical(rng.choice(list("xyz"), size)))
+
+
+def linear(rows):
+    return 3 * rows.a - rows.b + 2 * (rows.kind == "x")
+
+
+def bent(rows):
+    return rows.a * np.maximum(rows.b + 1, 0) + np.abs(rows.b) * (rows.kind == "x")
+
+
+TRAIN = period(1500, 0)
+MODEL = HistGradientBoostingClassifier(max_iter=15).fit(TRAIN, np.where(linear(TRAIN) > 0, "yes", "no"))
+
+
+def test_an_additive_models_effects_are_its_terms_changes():
+    before, after = period(300, 1), period(170, 2).assign(b=lambda rows: rows.b + 1)
+    effects = unmask.drift(linear, before, after).to_frame().effect
+    means = [
+        pd.Series({"a": 3 * p.a.mean(), "b": -p.b.mean(), "kind": 2 * (p.kind == "x").mean()}) for p in (before, after)
+    ]
+    assert effects.to_dict() == pytest.approx({**(means[1] - means[0]), "unused": 0}, abs=1e-12)
+
+
+def test_effects_are_mean_shapley_values_against_the_first_period():
+    before, after = period(60, 1), period(50, 2).assign(a=lambda rows: rows.a + 1, b=lambda rows: 2 * rows.b)
+    old, new = before.loc[np.repeat(range(60), 50)], after.loc[np.tile(range(50), 60)]
+
+    def payoff(masks):
+        return [bent(old.assign(**{name: new[name].array for name in old.columns[mask]})).mean() for mask in masks]
+
+    found = unmask.drift(bent, before, after).to_frame().effect[before.columns]
+    assert found.to_numpy() == pytest.approx(brute_shapley(payoff, 4), abs=0.02)
+
+
+@pytest.mark.parametrize("calls", [300_000, 500])
+def test_a_planted_shift_is_named_first_and_effects_add_up(calls, monkeypatch, tmp_path):
+    monkeypatch.setattr(TableDataset, "max_calls", calls)
+    monkeypatch.setattr(decomposition, "_ENOUGH_PAIRS", 1)
+    before, after = period(2000, 1), period(1300, 2).assign(a=lambda rows: rows.a - 0.8, unused=9.0)
+    result = unmask.drift(MODEL, before, after)
+    change = MODEL.predict_proba(after)[:, 1].mean() - MODEL.predict_proba(before)[:, 1].mean()
+    frame = result.to_frame()
+    assert frame.effect.sum() == pytest.approx(change, abs=1e-12) == result.change
+    assert (frame.index[0], frame.psi.idxmax()) == ("a", "unused")
+    assert {column.name for column in result.shifted} == {"a", "unused"}
+    assert "“a” accounts for" in result.headline and result.concerns[0].level == "high"
+    assert unmask.load(result.save(tmp_path / "saved.json")).to_html() == result.to_html()
+
+
+def test_the_same_rows_have_not_drifted():
+    result = unmask.drift(bent, TRAIN[:301], TRAIN[:301])
+    assert result.to_frame()[["psi", "effect"]].abs().to_numpy().max() < 1e-12
+    assert not result.concerns and not result.shifted
+
+
+def test_a_model_that_memorised_its_training_rows_raises_no_serious_concern():
+    before, after = (period(800, seed).drop(columns="kind") for seed in (1, 2))
+    model = RandomForestClassifier(10, random_state=0).fit(before, np.arange(800) % 2)
+    result = unmask.drift(model, before, after)
+    assert result.psi > 0.25
+    assert [concern.level for concern in result.concerns] == ["low"]
+
+
+def test_psi_is_over_the_first_periods_deciles_and_missing_values():
+    before, after = (period(1000, s).assign(b=lambda r, s=s: s * r.b.mask(r.a > 2 - s / 2)) for s in (1, 2))
+    edges = [-np.inf, *before.b.quantile(np.arange(1, 10) / 10), np.inf]
+    psi = unmask.drift(MODEL, before, after).to_frame().psi
+    for name, cut in (("b", lambda column: pd.cut(column, edges)), ("kind", lambda column: column)):
+        p, q = (cut(rows[name]).value_counts(normalize=True, dropna=False) for rows in (before, after))
+        assert psi[name] == pytest.approx(((p - q) * np.log(p / q)).sum())
+
+
+def test_a_fall_from_a_common_largest_value_is_seen_and_identifiers_are_not_shown():
+    def rows(share, start):
+        return pd.DataFrame(
+            {"flag": 1.0 * (np.arange(400) < share * 400), "who": [f"p{start + i}x" for i in range(400)]}
+        )
+
+    result = unmask.drift(lambda table: 2 * table.flag, rows(0.95, 0), rows(0.5, 400))
+    assert [column.name for column in result.shifted] == ["flag"]
+    assert "p1x" not in result.to_json()
+
+
+def test_a_new_category_is_not_called_missing():
+    model = LGBMRegressor(n_estimators=3, verbose=-1).fit(TRAIN, linear(TRAIN))
+    after = TRAIN[:100].assign(kind=["new"] * 30 + [None] * 10 + ["x"] * 60)
+    [kind] = [
+        column.distribution for column in unmask.drift(model, TRAIN[:100], after).columns if column.name == "kind"
+    ]
+    shares = dict(zip(kind.bins, kind.after, strict=True))
+    assert (shares["new to the model"], shares["missing"]) == (0.3, 0.1)
+
+
+def test_the_class_that_changed_most_is_followed():
+    model = HistGradientBoostingClassifier(max_iter=5).fit(TRAIN, np.array(list("pqr"))[np.digitize(TRAIN.a, [-1, 1])])
+    before, after = period(200, 1), period(200, 2).assign(a=lambda rows: rows.a / 4)
+    changes = model.predict_proba(after).mean(axis=0) - model.predict_proba(before).mean(axis=0)
+    assert unmask.drift(model, before, after).target == "q"
+    assert unmask.drift(model, before, after, target="r").to_frame().effect.sum() == pytest.approx(changes[2])
+    with pytest.raises(unmask.InputError, match="no class 's'"):
+        unmask.drift(model, before, after, target="s")
+
+
+def test_texts_get_the_outputs_drift():
+    model = unmask.wrap(lambda texts: [0.9 if "good" in text else 0.2 for text in texts], output="probability")
+    result = unmask.drift(model, ["good film"] * 80 + ["dull"] * 20, ["good one"] * 20 + ["bad"] * 80)
+    assert (result.change, result.psi) == pytest.approx((-0.42, 1.2 * np.log(4)))
+    assert result.to_frame().empty and "no columns" in result.summary()
