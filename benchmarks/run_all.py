@@ -26,6 +26,7 @@ ONE_THREAD = {
     "tree_reading",
     "counterfactual_quality",
     "influence",
+    "weak_slices",
     "graph_explainers",
 }
 

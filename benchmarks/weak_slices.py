@@ -2,7 +2,7 @@
 
 A real model keeps its own errors. In a random slice, half or all of the labels are flipped; a regressor's labels
 there get noise of three times its mean error. A hit is one of the first three slices with a Jaccard index of 0.5 or
-more. The peer is Sliceline, on ten bins a column or on the 1,000 commonest words, at the best of three settings.
+more. The peer is Sliceline, on ten bins a column or on the words that 2% of the texts have, at two settings.
 
 Usage: weak_slices.py [TRIALS, default 30] [NAME ... of the data sets]
 """
@@ -21,7 +21,7 @@ from sliceline.slicefinder import Slicefinder
 
 import unmask
 
-ALPHAS = 0.9, 0.95, 0.99
+ALPHAS = 0.95, 0.99
 
 
 def housing():
@@ -41,7 +41,7 @@ def fitted(load):
 
 
 def words(texts):
-    return CountVectorizer(analyzer=str.split, binary=True, max_features=1000).fit_transform(texts).toarray()
+    return CountVectorizer(analyzer=str.split, binary=True, min_df=0.02).fit_transform(texts).toarray()
 
 
 def random_slice(inputs, rng):

@@ -70,6 +70,26 @@ def test_words_lengths_and_metadata_are_searched():
     ]
 
 
+def test_numbers_with_none_among_them_are_cut_into_ranges():
+    rng = np.random.default_rng(5)
+    delay = rng.integers(0, 50, 1000)
+    (found,) = segments(table(1000, rng), delay >= 45, {"delay": [None if d == 3 else d for d in delay.tolist()]})
+    assert found.description == "delay is at least 45"
+
+
+def test_spellings_of_one_group_in_the_metadata_are_joined():
+    sites = np.tile(["Leeds", "Leeds", " leeds", "York", "Hull", "Bath", "Ely", None], 50)
+    (found,) = segments(table(400, np.random.default_rng(7)), np.arange(400) % 8 < 3, {"site": sites})
+    assert (found.description, len(found.rows)) == ("site is “Leeds”", 150)
+
+
+def test_a_segment_that_is_high_only_through_a_worse_one_is_left_out():
+    rng = np.random.default_rng(6)
+    rows = table(6000, rng).assign(senior=lambda rows: rows.age + rng.integers(-9, 9, 6000) > 60)
+    found = segments(rows, rng.random(6000) < np.where(rows.age > 65, 0.6, 0.05))
+    assert [segment.description for segment in found] == ["age is at least 66"]
+
+
 def test_random_values_give_no_segment():
     rng = np.random.default_rng(3)
     rows = table(600, rng)

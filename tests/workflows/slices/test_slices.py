@@ -132,7 +132,8 @@ def test_images_are_sliced_by_class_and_brightness():
         scores = np.exp(20 * marks * [1, 1, 0.2] * (marks > 0.7) + [0.1, 0, -9])
         return scores / scores.sum(axis=1, keepdims=True)
 
-    result = unmask.slices(model, images, shown, examples=False)
+    result = unmask.slices(model, images, shown)
+    assert result.mistakes[0].picture.shape[2] == 3 and "<img" in result.to_html()
     assert result.slices[0].description == "the true class is 2" and result.slices[0].confusions[0].answer == "class 0"
     assert result.slices[1].description.startswith(("brightness is at most", "contrast is at most", "sharpness is at"))
     assert dim[result.slices[1].rows].mean() > 0.9

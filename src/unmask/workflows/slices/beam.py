@@ -1,5 +1,7 @@
 """Beam search for conjunctions of conditions under which a value is higher than expected."""
 
+from functools import cache
+
 import numpy as np
 from scipy.special import rel_entr
 
@@ -16,6 +18,7 @@ class Surprise:
         mean = values.mean()
         #: (3, rows): ones, the values, and what is expected of them.
         self.terms = np.array([np.ones(len(values)), values, np.full(len(values), mean)])
+        self._totals = self.terms.sum(axis=1)
         self._dispersion = max(values.var(), _TINY**2) / max(mean * (1 - mean), _TINY**2)
 
     def of_sums(self, sums: np.ndarray) -> np.ndarray:
@@ -30,15 +33,12 @@ class Surprise:
     def of(self, inside: np.ndarray) -> float:
         return float(self.of_sums((self.terms @ inside)[:, None])[0])
 
-    @property
-    def _totals(self) -> np.ndarray:
-        return self.terms.sum(axis=1)
-
     def expect(self, inside: np.ndarray) -> None:
         """Take this set's excess as known, so that a near repeat of it is no surprise."""
         _, values, expected = self.terms
         for side in (inside, ~inside):
             expected[side] = np.clip(expected[side] + (values[side] - expected[side]).mean(), 0, 1)
+        self._totals = self.terms.sum(axis=1)
 
 
 class Beam:
@@ -50,23 +50,25 @@ class Beam:
         self._by_column = self._by_row.tocsc()
         self._surprise = Surprise(values[rows])
 
-    def next_rule(self) -> tuple[Rule, float]:
-        """The best rule, given those that were returned before, and its worth."""
+    def next_rules(self) -> dict[Rule, float]:
+        """The best rule, given the best ones before, and the best of each other length; with their worths."""
+        extensions = cache(self._extensions)
         beam: list[Rule] = [()]
         found: dict[Rule, float] = {}
         for _ in range(_DEPTH):
-            level = {rule: worth for parent in beam for rule, worth in self._extensions(parent).items()}
+            level = {rule: worth for parent in beam for rule, worth in extensions(parent).items()}
             beam = sorted(level, key=level.__getitem__, reverse=True)[:_WIDTH]
             found |= {rule: level[rule] for rule in beam}
         best = self._best(found)
         for _ in range(_DEPTH):  # a bound that was chosen early may not suit the conditions that came after it
             for dropped in best:
-                found |= self._extensions(tuple(i for i in best if i != dropped))
+                found |= extensions(tuple(i for i in best if i != dropped))
             if best == (best := self._best(found)):
                 break
         if best:
             self._surprise.expect(self._holds(best))
-        return best, found.get(best, -np.inf)
+        lengths = ({rule: worth for rule, worth in found.items() if len(rule) == n + 1} for n in range(_DEPTH))
+        return {rule: found[rule] for rule in map(self._best, lengths) if rule}
 
     def _holds(self, rule: Rule) -> np.ndarray:
         return self._conditions.holds(rule, self._by_column)
@@ -78,7 +80,7 @@ class Beam:
     def _extensions(self, parent: Rule) -> dict[Rule, float]:
         """The best rules with one more condition, each on another attribute."""
         conditions, rows = self._conditions, np.flatnonzero(self._holds(parent))
-        terms = self._surprise.terms[:, rows]
+        terms = self._surprise.terms.take(rows, axis=1)
         sums = conditions.sums(terms @ self._by_row[rows], terms.sum(axis=1))
         usable = np.flatnonzero((sums[0] >= self._least) & (sums[0] < len(rows)) & (sums[1] > sums[2]))
         ranges = [conditions.attributes[i] for i in parent if not conditions.negated[i]]

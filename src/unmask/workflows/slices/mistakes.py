@@ -1,5 +1,7 @@
 """A model's worst errors, each with the reasons for its answer."""
 
+from typing import Any
+
 import numpy as np
 
 from unmask.core import progress
@@ -41,7 +43,9 @@ def worst_mistakes(
         except UnmaskError as error:  # such as an empty text
             failure = str(error)
         truth, answer = map(evaluation.describe, (evaluation.truth[row], evaluation.answers.choices[row]))
-        mistakes[row] = Mistake(row, row_name(evaluation.index, row), truth, answer, explanation, failure)
+        drawn = explanation is not None and explanation.picture is not None
+        picture: Any = None if drawn else evaluation.data.show(evaluation.data.take(np.array([row])))[2]
+        mistakes[row] = Mistake(row, row_name(evaluation.index, row), truth, answer, explanation, failure, picture)
     return [tuple(mistakes[row] for row in own) for own in chosen]
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from unmask.core.result import page_of
-from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
+from unmask.report.blocks import Bar, Bars, Block, Page, Picture, Prose, Table
 from unmask.report.words import count, label, number, percent, plural, series
 from unmask.workflows.evaluation.section import concern_blocks
 from unmask.workflows.explain.image_blocks import picture
-from unmask.workflows.explain.input_blocks import highlights
+from unmask.workflows.explain.input_blocks import heat_map, highlights
 from unmask.workflows.explain.narration import Narrator
+from unmask.workflows.explain.page import doubt
 from unmask.workflows.slices.result import Confusion, Mistake, Slice, Slices
 
 
@@ -75,8 +77,9 @@ def _reliance(result: Slices, found: Slice) -> Block:
     if not found.reliance:
         return Prose((f"Its output did not move when {result.removal}.",), title=title, half=True)
     scale, unit = (1, "output") if result.task == "regression" else (100, "probability, in points,")
+    amount = partial(number, digits=2)
     bars = tuple(
-        Bar(label(r.part), r.here, number(scale * r.here, digits=2), f"overall {number(scale * r.overall, digits=2)}")
+        Bar(label(r.part), r.here, f"{amount(scale * r.here)} (overall {amount(scale * r.overall)})")
         for r in found.reliance
     )
     return Bars(bars, title=title, caption=f"The mean change in the {unit} when {result.removal}.", half=True)
@@ -92,11 +95,17 @@ def _mistakes(result: Slices, mistakes: tuple[Mistake, ...], title: str) -> Iter
         narrator = Narrator(e)
         reasons, chance = " ".join(narrator.reasons()), dict[object, float](e.probabilities).get(e.prediction)
         answer = mistake.answer if chance is None or e.multi_label else f"{mistake.answer} ({percent(chance)})"
-        caption = f"{unit} {mistake.name} is labelled {mistake.truth}, but the model answered {answer}. {reasons}"
+        caption = f"{unit} {mistake.name} is labelled {mistake.truth}, but the model answered {answer}."
         if e.text is not None and e.spans:
-            drawn.append(replace(highlights(narrator, e.text, e.spans, brief=True), title="", caption=caption))
+            drawn.append(
+                replace(highlights(narrator, e.text, e.spans, brief=True), title="", caption=f"{caption} {reasons}")
+            )
         elif e.picture is not None:
-            drawn.append(replace(picture(narrator, brief=True), title="", caption=caption, half=True))
+            drawn.append(replace(picture(narrator, brief=True), title="", caption=f"{caption} {reasons}", half=True))
+        elif mistake.picture is not None and e.shape:
+            drawn.append(Picture(mistake.picture, caption, caption=caption, half=True))
+            why = f"Why it answered so{doubt(narrator.verdict)}"
+            drawn.append(replace(heat_map(narrator, e.values, e.shape), title=why, half=True))
         else:
             rows.append((mistake.name, mistake.truth, answer, reasons))
     header = (unit, "Label", "Answer", "Reasons for the answer")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from unmask.core.cutoff import Cutoff
-from unmask.core.fields import Record
+from unmask.core.fields import Raster, Record
 from unmask.core.result import data_frame
 from unmask.report.words import count, number, percent
 from unmask.workflows.evaluation.section import Concern, Section, Task
@@ -29,6 +29,8 @@ class Mistake(Record):
     #: Of the model's answer. Where there is none, `failure` says why.
     explanation: Explanation | None
     failure: str = ""
+    #: For an image that came as an array, whose explanation holds no picture: (height, width, 3) bytes.
+    picture: Raster | None = None
 
 
 @dataclass(frozen=True, eq=False)

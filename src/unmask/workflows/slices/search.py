@@ -10,14 +10,14 @@ from scipy.stats import hypergeom
 from unmask.core import progress
 from unmask.numerics.intervals import Estimate, mean_interval, wilson_interval
 from unmask.workflows.evaluation.evaluation import Evaluation
-from unmask.workflows.evaluation.groups import read_groups
+from unmask.workflows.evaluation.groups import grouped, read_groups
 from unmask.workflows.slices.beam import Beam, Rule, Surprise
 from unmask.workflows.slices.conditions import Conditions
 
 #: The chance of reporting any segment where the values have nothing to do with the attributes.
 RISK = 0.02
 _ROUNDS, _LEAST, _LEAST_SHARE, _MAX_SEARCHED = 8, 5, 0.002, 50_000
-_WORTH_TESTING, _NEW, _REPEAT = -1.0, 3.0, 0.5
+_WORTH_TESTING, _CLOSE, _NEW, _REPEAT = -2.0, 4.0, 3.0, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +66,9 @@ def _attributes(evaluation: Evaluation, given: pd.DataFrame) -> pd.DataFrame:
     own = evaluation.data.attributes()
     if evaluation.data.sliced_by_class and evaluation.labelled and evaluation.task in ("binary", "multiclass"):
         own["the true class"] = pd.Series(evaluation.classes, dtype=object)[evaluation.truth[: len(own)]].to_numpy()
+    given = given.convert_dtypes()  # numbers with None among them
+    for name in given.select_dtypes("string"):
+        given[name] = pd.Series(grouped(given[name])).mask(given[name].isna())
     return pd.concat([own, given.rename(columns=lambda name: f"{name} (metadata)" if name in own else name)], axis=1)
 
 
@@ -78,10 +81,11 @@ def _scaled(values: np.ndarray) -> np.ndarray:
 def _search(beam: Beam) -> list[Rule]:
     rules: list[Rule] = []
     for _ in range(_ROUNDS):
-        rule, worth = beam.next_rule()
-        if worth < _WORTH_TESTING or rule in rules:
+        found = beam.next_rules()
+        enough = max([_WORTH_TESTING, *(worth - _CLOSE for worth in found.values())])
+        if not (new := [rule for rule, worth in found.items() if worth >= enough and rule not in rules]):
             break
-        rules.append(rule)
+        rules += new
     return rules
 
 
