@@ -21,7 +21,7 @@ class EntailmentJudge(Judge):
     kind = "entailment"
 
     def __init__(self, module: Any, tokenizer: Any) -> None:
-        self._network, self._tokenizer = Network(module), private_tokenizer(tokenizer)
+        self._network, self._tokenizer = Network(module), private_tokenizer(tokenizer, "judge")
         super().__init__(str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2] or self._network.name)
         labels = [str(label).lower() for label in self._network.labels or ()]
         self._labels: list[Relation] = [
