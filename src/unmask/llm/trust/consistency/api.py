@@ -88,7 +88,7 @@ def consistency(
             for (i, one), (j, other) in combinations(enumerate(typical[:_COMPARED]), 2)
             if grouper.contradict(one, other)
         ]
-        undecided = [i for i, other in enumerate(typical) if i and grouper.may_agree(other, typical[0])]
+        undecided = [i for i, other in enumerate(typical) if i and grouper.may_agree(typical[0], other)]
     if judge and judge.too_long:
         notes += (f"Some answers are too long for the judge {judge.name} to compare. Ask for shorter ones.",)
     return Consistency(

@@ -29,18 +29,17 @@ class Grouper:
         meanings: dict[str, list[str]] = {}
         for done, answer in enumerate(distinct):
             progress.report("Grouping the answers", done, len(distinct))
-            founder = next((other for other in self._rivals(answer, list(meanings)) if self._same(answer, other)), None)
-            meanings.setdefault(founder or answer, []).append(answer)
+            meanings.setdefault(self._founder(answer, self._rivals(answer, list(meanings))), []).append(answer)
         groups = [[i for text in texts for i, a in enumerate(answers) if a == text] for texts in meanings.values()]
         alone = [Group(kinds[answer], (i,)) for i, answer in enumerate(answers) if kinds[answer] != "answer"]
         return [Group("answer", tuple(members)) for members in sorted(groups, key=len, reverse=True)] + alone
 
     def contradict(self, one: str, other: str) -> bool:
-        return "contradiction" in (self._relation(one, other), self._relation(other, one))
+        return "contradiction" in self._both_ways(one, other)
 
     def may_agree(self, one: str, other: str) -> bool:
         """Whether two answers that are not joined may still agree: one only adds detail, or there is no verdict."""
-        relations = {self._relation(one, other), self._relation(other, one)}
+        relations = self._both_ways(one, other)
         doubts = {"unclear"} if self._is_function else {"unclear", "entailment"}
         return "contradiction" not in relations and bool(relations & doubts)
 
@@ -55,16 +54,27 @@ class Grouper:
 
         return (founders[:1] + sorted(founders[1:], key=distance))[:_MOST_COMPARED]
 
-    def _same(self, one: str, other: str) -> bool:
-        if not self._is_function and one.casefold().rstrip(".。") == other.casefold().rstrip(".。"):
-            return True
-        return self._relation(one, other) == "entailment" and self._relation(other, one) == "entailment"
+    def _founder(self, answer: str, rivals: list[str]) -> str:
+        """The rival that means the same as the answer, or else the answer itself."""
+        for other in () if self._is_function else rivals:
+            if answer.casefold().rstrip(".。") == other.casefold().rstrip(".。"):
+                return other
+        for batch in (rivals[:1], rivals[1:]):  # most answers join the first group
+            for other, relation in zip(batch, self._relations(answer, batch), strict=True):
+                if relation == "entailment" and self._relations(other, [answer]) == ["entailment"]:
+                    return other
+        return answer
 
-    def _relation(self, premise: str, hypothesis: str) -> Relation:
+    def _both_ways(self, one: str, other: str) -> set[Relation]:
+        """One contradiction is enough. `other` leads, as the later answer did in grouping."""
+        relations = set(self._relations(other, [one]))
+        return relations if "contradiction" in relations else relations.union(self._relations(one, [other]))
+
+    def _relations(self, premise: str, hypotheses: list[str]) -> list[Relation]:
         if self._judge is None:
-            return "unclear"
+            return ["unclear"] * len(hypotheses)
         question = "" if self._is_function else f"{self._questions[0]} "
-        return self._judge([Pair(question + premise, question + hypothesis)])[0]
+        return self._judge([Pair(question + premise, question + hypothesis) for hypothesis in hypotheses])
 
     def _kind(self, answer: str) -> str:
         if not (words := _words(answer)):

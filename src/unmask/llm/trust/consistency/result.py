@@ -172,8 +172,10 @@ class Consistency(Result):
             reason = f"{len(meanings[0].members)} of {total} answers mean the same as “{name(self.answer)}”"
             reason += "" if reason[-3] in ".!?…" else "."
         if self.undecided:
-            doubt = "were not compared by meaning" if self.grouping == "exact" else "differ in detail or got no verdict"
-            reason += f" Others that may agree, but {doubt}: {self._undecided_answers}."
+            doubt = (
+                "meanings were not compared" if self.grouping == "exact" else "details differ, or there is no verdict"
+            )
+            reason += f" {count(self._undecided_answers, 'other')} may agree: {doubt}."
         if self.verdict != "unclear" and self._differs_by_wording and self._wording_matters:
             reason += " The answer changes with the wording."
         if non_answers:
