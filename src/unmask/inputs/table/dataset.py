@@ -216,7 +216,7 @@ class TableDataset(Dataset):
         return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
 
     def removals(self, rows: np.ndarray) -> dict[str, Removal]:
-        return {name: Removal(partial(self.swap, column)) for column, name in enumerate(self.names)}
+        return {name: Removal(partial(self.swap, columns)) for name, columns in self.parts.items()}
 
     def near_duplicates(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, float]:
         kept = ~self.identifiers | self.identifiers.all()  # a copy usually gets a new identifier
