@@ -1,8 +1,10 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # workers that each take every core wait on one another
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
@@ -42,3 +44,20 @@ def private_reply_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("unmask.llm.reply_cache.default_folder", lambda: tmp_path_factory.mktemp("replies"))
         yield
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    with sync_playwright() as playwright:
+        path = os.environ.get("UNMASK_BROWSER") or next(found, playwright.chromium.executable_path)
+        if not (shutil.which(path) or Path(path).is_file()):
+            pytest.fail(
+                f"These tests need Chromium, and there is none at {path}. Run "
+                "`.venv/bin/playwright install --with-deps chromium`, or install it with your package "
+                "manager (`apt-get install chromium`), or set UNMASK_BROWSER to its path.",
+                pytrace=False,
+            )
+        chromium = playwright.chromium.launch(executable_path=shutil.which(path) or path)
+        yield chromium
+        chromium.close()

@@ -15,6 +15,7 @@ _HOMES = {
     "compare": "workflows.compare.api",
     "manipulate": "workflows.manipulate.api",
     "fooling": "workflows.fooling.api",
+    "serve": "workbench.api",
     "review": "workflows.review.api",
     "performance": "workflows.performance.api",
     "fairness": "workflows.fairness.api",

@@ -1,26 +1,4 @@
-import os
-import shutil
-from pathlib import Path
-
 import pytest
-from playwright.sync_api import sync_playwright
-
-
-@pytest.fixture(scope="module")
-def browser():
-    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
-    with sync_playwright() as playwright:
-        path = os.environ.get("UNMASK_BROWSER") or next(found, playwright.chromium.executable_path)
-        if not (shutil.which(path) or Path(path).is_file()):
-            pytest.fail(
-                f"These tests need Chromium, and there is none at {path}. Run "
-                "`.venv/bin/playwright install --with-deps chromium`, or install it with your package "
-                "manager (`apt-get install chromium`), or set UNMASK_BROWSER to its path.",
-                pytrace=False,
-            )
-        chromium = playwright.chromium.launch(executable_path=shutil.which(path) or path)
-        yield chromium
-        chromium.close()
 
 
 @pytest.fixture

@@ -50,13 +50,14 @@ class LabelledOptions(options.TableOptions):
         train: Path | None = None,
         columns: Sequence[str] = (),
         option: str = "--sensitive",
+        optional: bool = False,
     ) -> Labelled:
         """A table gets the columns of all the models. `columns` are further ones, which `option` named."""
         from unmask.readers.labelled import read_labelled
 
         def read(path: Path, extra: Sequence[str], like: Any = None) -> Any:
             first, *others = (
-                read_labelled(path, model, self.label, self.column, list(extra), self.options(), like, False, option)
+                read_labelled(path, model, self.label, self.column, list(extra), self.options(), like, optional, option)
                 for model, like in zip(models, [like, None], strict=False)
             )
             output.protect(first.files)

@@ -23,6 +23,7 @@ from unmask.cli.commands.llm import llm
 from unmask.cli.commands.manipulate import manipulate
 from unmask.cli.commands.reasons import reasons
 from unmask.cli.commands.review import challenge, fairness, performance, review
+from unmask.cli.commands.serve import serve
 from unmask.cli.commands.slices import slices
 from unmask.cli.commands.visualize import visualize
 from unmask.cli.streams import OutputError, guarded_streams
@@ -53,6 +54,7 @@ for command in (
     counterfactuals,
     influence,
     visualize,
+    serve,
     demo,
 ):
     app.command()(command)

@@ -1,12 +1,13 @@
 """`unmask demo`: a first report, from a model and data that need no download."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import unmask
 from unmask.cli import options
+from unmask.cli.commands.serve import NoOpen
 from unmask.core.errors import InputError
 
 
@@ -19,12 +20,23 @@ def demo(
         Path | None,
         Option(metavar="FOLDER", help="Instead, write every kind of report that the installed extras allow."),
     ] = None,
+    serve: Annotated[bool, Option("--serve", help="Instead, open the workbench on the demo's model.")] = False,
+    no_open: NoOpen = False,
     as_json: options.Json = False,
     expert: options.Expert = False,
 ) -> None:
     """Train a small loan model on made-up data, and explain why it declines one applicant."""
     from unmask.demo import loans
 
+    if serve:
+        if outputs or gallery or as_json or expert:
+            raise InputError("--serve opens the workbench, so it does not go with -o, --gallery, --json or --expert.")
+        past, later = loans.history(), loans.history(1000, seed=1)
+        model, challenger = loans.train(*past), loans.train(past[0][:300], past[1][:300])
+        print("This is a demo. The loan applicants are made up.")
+        settings: dict[str, Any] = {"train": past, "sensitive": "Housing", "favourable": "approved"}
+        unmask.serve(model, *later, challenger=challenger, open_browser=not no_open, **settings).wait()
+        return
     if gallery is not None:
         if outputs or as_json or expert:
             raise InputError("--gallery writes its own pages, so it does not go with -o, --json or --expert. Drop one.")

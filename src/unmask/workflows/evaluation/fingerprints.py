@@ -65,7 +65,7 @@ def _of_model(model: Any) -> str | None:
     if inner is None or isinstance(inner, str) or callable(inner):
         return None
     with suppress(pickle.PicklingError, TypeError, AttributeError):
-        return _of(joblib.hash(inner, "sha1"))
+        return _of(joblib.hash(pickle.loads(pickle.dumps(inner)), "sha1"))  # as it would be after saving and loading
     return None
 
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, is_dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from unmask.core.attribution import Method
+from unmask.core.attribution import Attribution, Method
 from unmask.core.model import Label
 from unmask.core.question import Question
 from unmask.methods.registry import METHODS, candidates
 from unmask.models.wrap import with_foil
 from unmask.workflows.check.faithfulness import check_references
 from unmask.workflows.check.reasons import confirm_pairs, confirm_parts
+from unmask.workflows.explain import drafts
 from unmask.workflows.explain.minimal_sets import minimal_sets
 from unmask.workflows.explain.result import Explanation
 from unmask.workflows.explain.tries import Tries, Try
@@ -79,10 +81,20 @@ def answer(
     if check is not None:
         question.budget.reserve_for_check(question.references, in_depth)
     tries = Tries(question, options, rng, check, with_pairs=in_depth)
-    run = tries.run(retry)
+
+    def draft(stage: drafts.Stage, run: Try) -> None:
+        if in_depth and (listener := drafts.listener.get()):
+            listener(stage, _explanation(question, tries, run, seed, {}))
+
+    draft("answer", Try(*options[0], Attribution(np.zeros(question.size)), 0))
+    run = tries.run(retry, partial(draft, "values"))
     findings: dict[str, Any] = {"check": run.check, "pairs": run.pairs or ()}
     if in_depth and check is not None and question.references:
         findings |= _confirm(question, run, check.spawn(1)[0], confirm_reasons)
+    return _explanation(question, tries, run, seed, findings)
+
+
+def _explanation(question: Question, tries: Tries, run: Try, seed: int, findings: dict[str, Any]) -> Explanation:
     answer, parts = question.answer, question.parts
     attribution = run.attribution
     configured = dict(vars(run.method)) if is_dataclass(run.method) else {}

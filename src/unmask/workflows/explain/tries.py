@@ -1,5 +1,6 @@
 """Carry out the steps that `methods/auto.py` chooses: run a method, find pairs, and check the result."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -64,13 +65,17 @@ class Tries:
                 raise InputError(NEEDS_BACKGROUND)
             self._methods = {"shapley": self._methods["shapley"]}
 
-    def run(self, retry: bool) -> Try:
-        """The last try. Without `retry` the values are computed once, though pairs may still be added."""
+    def run(self, retry: bool, on_first: Callable[[Try], None]) -> Try:
+        """The last try. Without `retry` the values are computed once, though pairs may still be added.
+
+        `on_first` gets the first try before its check.
+        """
         budget, problem = self._question.budget, self._problem()
         first = next_step(problem, ())
         assert first
         generous = retry and self._check_rng is not None and budget.left > _GENEROUS * budget.usual
-        latest = self._checked(self._attribute(first if generous or not budget.stated else replace(first, effort=None)))
+        on_first(latest := self._attribute(first if generous or not budget.stated else replace(first, effort=None)))
+        latest = self._checked(latest)
         outcomes: tuple[Outcome, ...] = ()
         while latest.check and (step := self._next(problem, outcomes := (*outcomes, self._outcome(latest)), retry)):
             try:

@@ -85,7 +85,9 @@ class Importance(Section):
         if not (clear := [part for part, low in zip(self.parts, self._wide_intervals()[0], strict=True) if low > 0]):
             return f"Permuting any one column does not clearly worsen the model's {title}."
         first, *others = clear[:3]
-        then = f", then {series([f'{quote(part.name)} ({self.amount(part.loss)})' for part in others])}" * bool(others)
+        then = (
+            f", then {series([f'{quote(part.name)} ({self.amount(part.loss)})' for part in others])}" if others else ""
+        )
         return flat(f"Permuting {quote(first.name)} costs most ({self.amount(first.loss)} in {title}){then}.")
 
     @property

@@ -17,8 +17,8 @@ def review_page(review: Review) -> Page:
     blocks: list[Block] = [_verdict(review)]
     if concerns:
         lines = [f"{level.capitalize()}: {text}" for level, text in concerns[:_IN_SUMMARY]]
-        if rest := len(concerns) - _IN_SUMMARY > 0 and len(concerns) - _IN_SUMMARY:
-            lines.append(f"The other {count(rest, 'concern')} {'is' if rest == 1 else 'are'} in the record at the end.")
+        if len(concerns) > _IN_SUMMARY:
+            lines.append(f"The record at the end lists all {len(concerns)}.")
         blocks.append(Prose(tuple(lines), drawn=True))
     chapters = [
         Fold(heading, f"Not run. {review.skipped[field]}")
@@ -47,9 +47,9 @@ def _verdict(review: Review) -> Block:
 
 
 def _chapter(review: Review, heading: str, section: Section) -> Fold:
-    """The notes that all sections share stand once, in the record."""
+    """The notes that all sections share stand once, in the record. So does the headline, above the chapter."""
     blocks = [
-        replace(block, paragraphs=tuple(p for p in block.paragraphs if p not in review.notes))
+        replace(block, paragraphs=tuple(p for p in block.paragraphs if p not in (*review.notes, section.headline)))
         if isinstance(block, Prose)
         else block
         for block in section.page().blocks
