@@ -50,6 +50,6 @@ def examples() -> Iterator[Example]:
     yield Example("audit", "Is it right for the wrong reasons?", "audit", audit)
     texts, labels = reviews(600, seed=2)
     for row in range(0, len(texts), 12):  # negations, which a bag of words cannot read
-        texts[row] = texts[row].replace("was", "was not")
+        texts[row] = texts[row].replace("was", "wasn't")
         labels[row] = next(name for name in _WORDS if name != labels[row])
     yield Example("slices", "Where does the model do worst?", "slices", unmask.slices(model, texts, labels))
