@@ -1,6 +1,6 @@
-"""`sources` on SQuAD with the true answer, against leave-one-out with a shared cache, in processor time.
+"""`sources` on SQuAD: its top sentence against leave-one-out's, and its passes and processor time against Captum's.
 
-Usage: llm_sources.py [cases, default 240] [long contexts, default 5] [--quick, to leave out the check and Captum]
+Usage: llm_sources.py [cases, default 148] [long contexts, default 3] [judge, default none]
 """
 
 import json
@@ -24,8 +24,8 @@ LONG = 30  # sentences
 SEEN = 62  # the first cases, on which the default was chosen; they are left out
 
 
-def load():
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).to(device())
+def load(dtype=torch.float32):
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=dtype).to(device())
     return model, AutoTokenizer.from_pretrained(MODEL)
 
 
@@ -40,67 +40,76 @@ def pieces_of(case):
     return [case["context"][start:end] for start, end in sentences(case["context"])]
 
 
+def answering(case):
+    return sum(end <= case["answer_start"] for _, end in sentences(case["context"]))
+
+
 def seconds(work):
     start = process_time()
     return work(), process_time() - start
 
 
-def compare(pair, case, pieces, truth):
-    """Whether each method's top source is at `truth`, and its time."""
-    row = {}
+def top_sentences(pair, case, rng):
+    """Most answers of this sample are in the first sentence, so the paragraph is rotated to put them anywhere."""
+    pieces, row = pieces_of(case), {}
+    truth = rng.integers(len(pieces))
+    pieces = np.roll(pieces, truth - answering(case)).tolist()
+    call = partial(unmask.llm.sources, pair, " ".join(pieces), case["question"], case["answer"], check=False)
     for name, method in {"default": "auto", "leave one out": "occlusion"}.items():
-        call = partial(unmask.llm.sources, pair, " ".join(pieces), case["question"], case["answer"])
-        result, row["seconds", name] = seconds(partial(call, method=method, check=False))
+        result, row["seconds", name] = seconds(partial(call, method=method, judge=False))
         start, end = result.spans[result.values.argmax()]
-        row["found", name] = start <= len(" ".join(pieces[:truth])) + len(pieces[truth]) // 2 < end
+        row["holds the answer", name] = case["answer"] in result.text[start:end]
+        row["is the annotated one", name] = start <= len(" ".join(pieces[:truth])) + len(pieces[truth]) // 2 < end
     return row
 
 
-def answering(case):
-    return sum(end <= case["answer_start"] for _, end in sentences(case["context"]))
+def by_captum(pair, pieces, question, answer):
+    """At its quickest: one pass for each sentence, whatever the answer's length. Its default takes one a token."""
 
-
-def rotated(pair, case, rng):
-    """Most answers of this sample are in the first sentence, so the paragraph is rotated to put them anywhere."""
-    pieces = pieces_of(case)
-    truth = rng.integers(len(pieces))
-    return compare(pair, case, np.roll(pieces, truth - answering(case)).tolist(), truth)
-
-
-def by_captum(pair, pieces, case):
     def prompt(*kept):
-        content = f"Context: {' '.join(filter(None, kept))}\n\nQuestion: {case['question']}"
+        content = f"Context: {' '.join(filter(None, kept))}\n\nQuestion: {question}"
         messages = [{"role": "user", "content": content}]
         return pair[1].apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
 
     attribution = LLMAttribution(FeatureAblation(pair[0]), pair[1])
-    return attribution.attribute(TextTemplateInput(prompt, pieces), case["answer"], use_cached_outputs=False)
+    return attribution.attribute(TextTemplateInput(prompt, pieces), answer, forward_in_tokens=False)
 
 
-def race(pair, case, others, quick):
-    """The case's paragraph, in the middle of others."""
-    relevant = pieces_of(case)
-    rest = [sentence for other in others for sentence in pieces_of(other)][: LONG - len(relevant)]
-    pieces = rest[: len(rest) // 2] + relevant + rest[len(rest) // 2 :]
-    row = compare(pair, case, pieces, len(rest) // 2 + answering(case))
-    if not quick:
-        checked = partial(unmask.llm.sources, pair, " ".join(pieces), case["question"], case["answer"])
-        row["seconds", "default, checked"] = seconds(checked)[1]
-        row["seconds", "Captum"] = seconds(partial(by_captum, pair, pieces, case))[1]
+def long_context(some):
+    """Thirty sentences from several paragraphs, a question, and answers of a few words, one claim and five."""
+    pieces = [piece for case in some for piece in pieces_of(case)][:LONG]
+    asked = some[2]
+    claims = [" ".join(piece.split()[:15]).rstrip(".,;") + "." for piece in pieces[2::6]]
+    answers = {"a few words": asked["answer"], "one claim": claims[2], "five claims": " ".join(claims)}
+    return pieces, asked["question"], answers
+
+
+def race(pair, pieces, question, answer, judge, captum=True):
+    passes = []
+    call = partial(unmask.llm.sources, pair, " ".join(pieces), question, answer)
+    with pair[0].register_forward_hook(lambda _, arguments, output: passes.append(len(output.logits))):
+        result, taken = seconds(partial(call, judge=False))
+    row = {"claims": len(result.claims), "passes": sum(passes), "of the check": result.check.calls}
+    row |= {"score": result.check.score, "seconds": taken}
+    if judge:
+        row["with the judge"] = seconds(partial(call, judge=judge))[1]
+    if captum:
+        row["Captum"] = seconds(partial(by_captum, pair, pieces, question, answer))[1]
     return row
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     header(f"Sources, {MODEL} on {device()}", "captum", "torch", "transformers")
-    sizes = [int(argument) for argument in sys.argv[1:] if argument != "--quick"]
-    count, long = (*sizes, *(240, 5)[len(sizes) :])
+    count, long, judge = (*sys.argv[1:], *("148", "3", "")[len(sys.argv) - 1 :])
     pair, every, rng = load(), cases()[SEEN:], np.random.default_rng(1)
-    unmask.llm.sources(pair, "It rained. It was cold.", "Did it rain?", "Yes", check=False)  # warms up
-    if count:
-        results = pd.DataFrame([rotated(pair, case, rng) for case in every[:count]])
-        print(f"## The top sentence holds the answer, {len(results)} cases\n")
+    unmask.llm.sources(pair, "It rained. It was cold.", "Did it rain?", "Yes", judge=judge or False)  # warms up
+    if int(count):
+        stored = load(torch.bfloat16)  # as it is published
+        results = pd.DataFrame([top_sentences(stored, case, rng) for case in every[: int(count)]])
+        print(f"## The top sentence, {len(results)} cases\n")
         show({"mean": results.mean(), "standard error": results.sem()})
-    if long:
-        print(f"## {LONG} sentences\n")
-        show(pd.DataFrame([race(pair, every[i], every[-20 - i :], "--quick" in sys.argv) for i in range(long)]))
+    for start in range(0, 12 * int(long), 12):
+        pieces, question, answers = long_context(every[start : start + 12])
+        print(f"## {LONG} sentences, checked\n")
+        show(pd.DataFrame({kind: race(pair, pieces, question, text, judge) for kind, text in answers.items()}).T)

@@ -85,3 +85,19 @@ def pretrained(name):
         return model, hf.AutoTokenizer.from_pretrained(name, local_files_only=True)
     except OSError:
         pytest.skip(f"{name} has not been downloaded")
+
+
+def planted(device="cpu", chat=True, always=False):
+    """A model that says " Mary" when it has read that word, and " milk" when it has read that."""
+    model, tokenizer = tiny("Mistral", device, chat)  # it has no cache to wind back, so the hook sees every token
+    words = [tokenizer(word, add_special_tokens=False).input_ids[0] for word in (" Mary", " milk", " Paris")]
+    answer_ids = [tokenizer.encode(word, add_special_tokens=False)[0] for word in (" Mary", " milk", " Paris")]
+
+    def copy(_, arguments, keywords, output):
+        output.logits = output.logits * 0.01
+        for word, token in zip(words, answer_ids, strict=True):
+            read = (keywords["input_ids"][:, : -output.logits.shape[1] or None] == word).any(1)
+            output.logits[:, :, token] += 8 * (read | always)[:, None]
+
+    model.register_forward_hook(copy, with_kwargs=True)
+    return model, tokenizer

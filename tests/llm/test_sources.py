@@ -7,26 +7,10 @@ import unmask
 from unmask.cli.main import main
 
 torch = pytest.importorskip("torch")
-from tiny_language_models import pretrained, reasoner, tiny  # noqa: E402
+from tiny_language_models import planted, pretrained, reasoner, tiny  # noqa: E402
 
 FILLER = ["The cat sat on the mat.", "John gave a bottle.", "Who sat where?", "The mat is of milk.", "France sat."]
 FACT = "Mary is the capital."
-
-
-def planted(device="cpu", chat=True, always=False):
-    """A model that says " Mary" when it has read that word, and " milk" when it has read that."""
-    model, tokenizer = tiny("Mistral", device, chat)  # it has no cache to wind back, so the hook sees every token
-    words = [tokenizer(word, add_special_tokens=False).input_ids[0] for word in (" Mary", " milk", " Paris")]
-    answer_ids = [tokenizer.encode(word, add_special_tokens=False)[0] for word in (" Mary", " milk", " Paris")]
-
-    def copy(_, arguments, keywords, output):
-        output.logits = output.logits * 0.01
-        for word, token in zip(words, answer_ids, strict=True):
-            read = (keywords["input_ids"][:, : -output.logits.shape[1] or None] == word).any(1)
-            output.logits[:, :, token] += 8 * (read | always)[:, None]
-
-    model.register_forward_hook(copy, with_kwargs=True)
-    return model, tokenizer
 
 
 @pytest.mark.parametrize("chat", [True, False])
@@ -79,7 +63,7 @@ def test_each_part_of_an_answer_has_its_own_sources(tmp_path):
     selected = unmask.llm.sources(pair, context, "Who?", " Mary. milk", select="milk")
     assert selected.target == " milk" and selected.values == pytest.approx(result.pieces[1].values, abs=1e-6)
     again = unmask.load(result.save(tmp_path / "sources.json"))
-    assert again.to_html() == result.to_html() and result.to_html().count("<details") == 2
+    assert again.to_html() == result.to_html() and result.to_html().count('</b> <span class="detail">sentence') == 2
     assert result.plot().axes
 
 
@@ -91,9 +75,9 @@ def test_a_piece_without_a_source_says_so_everywhere(tmp_path):
     result = unmask.llm.sources(planted(), [*FILLER[:3], "John is Mary."], "Who?", " Mary. It costs 249 dollars.")
     result = unmask.load(result.save(tmp_path / "sources.json"))
     assert [cited(piece) for piece in result.pieces] == [[(3, ("Mary",))], []] and cited(result) == [(3, ("Mary",))]
-    assert "No source was found for “It costs 249 dollars”." in result.summary()
-    assert "It costs 249 dollars.: no source was found" in result.summary("expert")
-    assert "document 4 led to" in result.to_html() and "no source was found" in result.to_html()
+    assert "“It costs 249 dollars.” No judge was asked. Removal found no document" in result.summary()
+    assert "It costs 249 dollars.: no cause was found" in result.summary("expert")
+    assert "document 4 led to" in result.to_html() and "no cause was found" in result.to_html()
     frame = result.to_frame()
     assert frame.cited_1.tolist() == frame.cited.tolist() == [False, False, False, True] and not frame.cited_2.any()
 
@@ -119,7 +103,7 @@ def test_what_any_text_would_do_is_no_source():
     model.register_forward_hook(after_any_sentence, with_kwargs=True)
     result = unmask.llm.sources((model, tokenizer), FILLER[:1], "Who?", " John")
     assert result.output > result.base + 5 and not result.grounded
-    assert "No source was found" in result.summary() and "does not rest" not in result.summary()
+    assert "No cause was found" in result.summary() and "does not rest" not in result.summary()
 
 
 def test_three_sources_that_say_the_same_are_all_cited():
@@ -149,13 +133,13 @@ def test_explain_takes_a_reasoning_model_s_answer_as_its_target():
     assert (result.target, result.prediction, result.parts[result.values.argmax()]) == (" Mary", " Mary", "Mary")
 
 
-def test_a_long_context_is_searched_by_its_prefixes():
+@pytest.mark.parametrize(("budget", "method"), [(None, "isolation"), (16, "prefix_occlusion")])
+def test_a_long_context_is_searched_by_its_prefixes_if_the_budget_is_small(budget, method):
     context = [f"The cat {number}." for number in range(23)]
     context[14] = "John is Mary."
-    result = unmask.llm.sources(planted(), context, "Who?", " Mary", check=False)
-    each = unmask.llm.sources(planted(), context, "Who?", " Mary", method="occlusion", check=False)
-    assert result.method == "prefix_occlusion" and result.calls <= 12 and cited(result) == [(14, ("Mary",))]
-    assert result.values[14] == pytest.approx(each.values[14])
+    result = unmask.llm.sources(planted(), context, "Who?", " Mary", budget=budget, check=False)
+    assert result.method == method and cited(result) == [(14, ("Mary",))]
+    assert result.values[14] > 100 * np.abs(np.delete(result.values, 14)).max()
 
 
 @pytest.mark.parametrize(
@@ -202,4 +186,4 @@ def test_the_command_reads_documents_as_people_save_them(tmp_path, capsys):
 def test_gpt2_copies_a_name_from_its_sentence():
     context = "It rained. " * 5 + "The captain's name was Zorblat. " + "The sea was calm. The ship was old. " * 2
     result = unmask.llm.sources(pretrained("openai-community/gpt2"), context, "Who?", "Zorblat", check=False)
-    assert (result.method, result.values.argmax(), result.grounded) == ("prefix_occlusion", 5, True)
+    assert (result.method, result.values.argmax(), result.grounded) == ("isolation", 5, True)

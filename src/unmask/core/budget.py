@@ -43,6 +43,11 @@ class Budget:
     def left(self) -> int:
         return self.limit - self.spent - (max(self.checked + self.held, self.reserved) if self.stated else 0)
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether even the fewest calls that are ever planned take longer than usual."""
+        return self.usual <= _FEWEST
+
     def reserve_for_check(self, references: int, in_depth: bool = False) -> None:
         """Set aside a share of a stated limit, but no more than a full check takes."""
         share = max(int(_CHECK_SHARE * self.limit), min(_FEWEST_CHECKED, self.limit // 2))

@@ -38,6 +38,8 @@ class Parts(ABC):
     prefers_gradients: bool = False
     #: The method that `auto` starts with, in place of its own choice.
     first_method: str | None = None
+    #: Whether the check should stop as soon as it can: the caller tests its own findings, and each call is slow.
+    brief_check: bool = False
     #: For a row of a table, the part that owns each column.
     owners: np.ndarray | None = None
     #: For a row of a table, its label, if the model reads that.

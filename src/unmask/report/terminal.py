@@ -14,6 +14,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from unmask.report import blocks, scales, words
+from unmask.report.evidence import Evidence
 from unmask.report.interactive import Temperature
 from unmask.report.scales import MARKED, sign_colour
 from unmask.report.steps import Steps
@@ -268,3 +269,20 @@ def _steps(block: Steps, width: int, audience: blocks.Audience) -> Iterator[Rend
         row.add_column(overflow="fold")
         row.add_row(Text("  " * step.indent + numbering, "dim"), body)
         yield row
+
+
+@draw.register
+def _evidence(block: Evidence, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
+    for count, claim in enumerate(block.claims, 1):
+        support, colour = claim.support, _LEVELS[claim.support.level]
+        grid = Grid.grid(padding=(0, 2))
+        grid.add_column(style="dim", no_wrap=True)
+        grid.add_column(overflow="fold")
+        grid.add_row("Support", _sentence(support.reason))
+        grid.add_row("Cause", _sentence(claim.cause))
+        for passage in claim.passages:
+            name = Text(words.label(f"{block.unit.capitalize()} {passage + 1}"))
+            grid.add_row(name, Text(words.label(block.passages[passage], 400), "dim"))
+        title = Text(f"Claim {count}: {support.symbol} {support.headline}", f"bold {colour}")
+        body = Group(Text(printable(claim.text), "bold"), grid)
+        yield Panel(body, box.ROUNDED, title=title, title_align="left", border_style=colour)

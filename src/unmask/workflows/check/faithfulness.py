@@ -15,6 +15,7 @@ from unmask.workflows.check.verdict import GOOD_SCORE, Measurements, judge
 _ALL_UP_TO = 6  # parts
 _KEPT_SHARES = np.array([0.2, 0.4, 0.6, 0.8])
 _FEWEST, _FIRST, _MOST_IF_SLOW, _MOST = 12, 32, 128, 1024  # subsets
+_BRIEF = 16  # subsets at a time, up to _FIRST
 _CURVE_STEPS = 8
 _FEWEST_REFERENCES, _MOST_REFERENCES = 16, 512
 _MOST_CELLS = 2**25
@@ -77,7 +78,8 @@ def _measure(
     fitted = question.history()[0]
     low_precision = was_low_precision or measured.residual is None or len(fitted) < _FEWEST  # else reuse its scores
     subsets = _Subsets(question, references, low_precision, rng)
-    found = subsets.draw(_FIRST if question.budget.usual < 4096 else 2 * _FIRST, values, pairs)
+    first = _BRIEF if question.parts.brief_check else _FIRST if question.budget.usual < 4096 else 2 * _FIRST
+    found = subsets.draw(first, values, pairs)
     curves = _curves(question, values, references, low_precision)
     noise = question.measure_noise()
     while found and (more := subsets.wanted(found)):
@@ -116,9 +118,8 @@ class _Subsets:
         self._question, self._references, self._low_precision, self._rng = question, references, low_precision, rng
         size = question.size
         self._sizes = np.unique(np.clip(np.round(_KEPT_SHARES * size), 1, max(size - 1, 1))).astype(int).tolist()
-        self._most = min(
-            int(np.clip(question.budget.usual // len(references), _MOST_IF_SLOW, _MOST)), _MOST_CELLS // size
-        )
+        most = int(np.clip(question.budget.usual // len(references), _MOST_IF_SLOW, _MOST))
+        self._most = min(_FIRST if question.parts.brief_check else most, _MOST_CELLS // size)
         self.complete = size <= _ALL_UP_TO and self._affords(all_subsets(size))
         self.short_of_calls = False
         self.masks, self.scores, self.fresh = np.zeros((0, size), dtype=bool), np.zeros(0), np.zeros(0, dtype=bool)
@@ -182,6 +183,7 @@ def _curves(
     """The output as the most, or the least, supportive parts are removed first. Empty if it cannot be afforded."""
     size = question.size
     steps = _CURVE_STEPS if question.budget.usual > 256 and not question.budget.stated else len(_KEPT_SHARES) + 1
+    steps = 2 if question.parts.brief_check else steps
     removed = np.unique(np.linspace(0, size, steps + 1).round().astype(int))
     ranks = np.argsort(np.argsort(-values, kind="stable"))  # 0 is the most supportive part
     masks = np.vstack([ranks >= removed[:, None], ranks < size - removed[:, None]])

@@ -13,13 +13,13 @@ import numpy as np
 import regex
 
 from unmask.core.errors import BudgetError
-from unmask.core.question import Question
 from unmask.inputs.text import splitting
 from unmask.llm.trust.sources.claims import Citation
-from unmask.models.huggingface.continuation import Continuation
+from unmask.llm.trust.sources.passes import Passes
 
 _RISK = 0.05
 _MOST_TRIED = 4  # sources of one stretch
+_LEAST_TRIED = 0.2  # of the largest value
 #: Any text at all changes how a model answers, so an empty context is also compared with this one.
 _UNRELATED = "Moss grows slowly on the shaded side of old stone walls."
 
@@ -27,9 +27,9 @@ _UNRELATED = "Moss grows slowly on the shaded side of old stone walls."
 class CitationTest:
     """`token_spans` holds each token's character range in `answer`. Calls are charged to the question's budget."""
 
-    def __init__(self, question: Question, model: Continuation, answer: str, token_spans: np.ndarray) -> None:
-        self._question, self._model, self._answer, self._token_spans = question, model, answer, token_spans
-        self._size = question.size
+    def __init__(self, passes: Passes, answer: str, token_spans: np.ndarray) -> None:
+        self._passes, self._answer, self._token_spans = passes, answer, token_spans
+        self._size = passes.question.size
 
     def find(self, start: int, end: int, values: np.ndarray) -> tuple[Citation, ...] | None:
         """The confirmed sources of these characters, tried in the order of `values`. None if the calls run out."""
@@ -39,48 +39,39 @@ class CitationTest:
             return None
 
     def _find(self, start: int, end: int, values: np.ndarray) -> tuple[Citation, ...]:
-        order = np.argsort(-values, kind="stable").tolist()
+        first, *others = np.argsort(-values, kind="stable")[:_MOST_TRIED].tolist()
+        candidates = [first, *(source for source in others if values[source] >= _LEAST_TRIED * values[first])]
+        everything = range(self._size)
         spans = [(start + a, start + b) for a, b in splitting.words(self._answer[start:end])]
 
         def cite(source: int, removed: Sequence[int]) -> Citation:
             kept = self._log_probabilities_without([other for other in removed if other != source])
-            return Citation(source, self._supported_words(spans, kept, self._log_probabilities_without(removed)))
+            return Citation(source, self._raised_words(spans, kept, self._log_probabilities_without(removed)))
 
-        def removal_matters(removed: Sequence[int]) -> bool:
-            return bool(
-                self._supported_words(
-                    spans, self._log_probabilities_without([]), self._log_probabilities_without(removed)
-                )
-            )
-
-        leading = order[:_MOST_TRIED]
-        if needed := tuple(takewhile(lambda citation: citation.words, (cite(source, [source]) for source in leading))):
+        if needed := tuple(takewhile(lambda citation: citation.words, (cite(i, [i]) for i in candidates))):
             return needed
-        if not removal_matters(order):
+        without_any = self._log_probabilities_without(everything)
+        if not self._raised_words(spans, self._log_probabilities_without([]), without_any):
             return ()
-        # Sources that repeat each other matter only together: remove ever more, then put each back alone.
-        groups = (order[: 2**power] for power in range(1, self._size.bit_length() + 1))
-        group = next(filter(removal_matters, groups), order)
-        return tuple(citation for source in group[:_MOST_TRIED] if (citation := cite(source, group)).words)
+        # Sources that repeat each other matter only together: remove all, then put each back alone.
+        return tuple(citation for source in candidates if (citation := cite(source, everything)).words)
 
     def _log_probabilities_without(self, removed: Sequence[int]) -> np.ndarray:
         """(contexts, tokens): the answer's log-probabilities without these sources."""
         mask = ~np.isin(np.arange(self._size), removed)
-        self._question.scores(mask[None])  # pays for the pass, which the model's cache then holds
-        texts = self._question.parts.build(mask[None], np.zeros(1, dtype=int))
-        if not mask.any():
-            texts.append(self._unrelated_prompt)
-        return self._model.log_probabilities(texts)
+        found = self._passes.log_probabilities(mask[None])
+        return found if mask.any() else np.vstack([found, self._with_unrelated_context])
 
     @cached_property
-    def _unrelated_prompt(self) -> str:
-        self._question.predictor.charge(1)
-        prompt = self._question.parts.prompt
+    def _with_unrelated_context(self) -> np.ndarray:
+        question = self._passes.question
+        question.predictor.charge(1)
+        prompt = question.parts.prompt
         assert prompt
         start, end = prompt.free[0]
-        return prompt.text[:start] + _UNRELATED + prompt.text[end:]
+        return self._passes.model.log_probabilities([prompt.text[:start] + _UNRELATED + prompt.text[end:]])
 
-    def _supported_words(self, spans: splitting.Spans, kept: np.ndarray, removed: np.ndarray) -> tuple[str, ...]:
+    def _raised_words(self, spans: splitting.Spans, kept: np.ndarray, removed: np.ndarray) -> tuple[str, ...]:
         """The runs of words that a removal makes much less likely; none unless the whole stretch passes the test."""
         starts, ends = np.reshape(spans, (-1, 2)).T
         in_word = (self._token_spans[:, :1] < ends) & (self._token_spans[:, 1:] > starts)  # (tokens, words)

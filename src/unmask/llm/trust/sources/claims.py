@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 import regex
 
-from unmask.core.errors import InputError
 from unmask.core.fields import Record
 from unmask.inputs.text import splitting
 
@@ -29,8 +28,8 @@ class Claim(Record):
     text: str
     start: int
     end: int
-    #: Cause: what each passage does for this sentence.
-    values: np.ndarray
+    #: Cause: what each passage does for this sentence. None if a budget left that unmeasured.
+    values: np.ndarray | None
     #: Cause: the passages that removal confirmed, strongest first, and for each the runs of words that it led to.
     sources: tuple[int, ...] = ()
     words: tuple[tuple[str, ...], ...] = ()
@@ -41,15 +40,9 @@ class Claim(Record):
     supporting: tuple[int, ...] = ()
     contradicting: tuple[int, ...] = ()
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        named = (*self.sources, *self.supporting, *self.contradicting)
-        if not all(0 <= passage < len(self.values) for passage in named) or len(self.words) != len(self.sources):
-            raise InputError("A claim must name passages by position, and have words for each of its sources.")
-
     @classmethod
     def cited(
-        cls, answer: str, start: int, end: int, values: np.ndarray, citations: tuple[Citation, ...] | None
+        cls, answer: str, start: int, end: int, values: np.ndarray | None, citations: tuple[Citation, ...] | None
     ) -> "Claim":
         """A claim that has been traced but not judged. `citations` is None if they were not tested."""
         sources = tuple(citation.source for citation in citations or ())

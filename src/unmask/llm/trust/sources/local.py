@@ -1,6 +1,7 @@
 """Trace an answer to its sources with a model whose weights are at hand."""
 
 from dataclasses import fields, replace
+from functools import cache
 from itertools import pairwise
 from os.path import commonprefix
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import regex
 
+from unmask.core.attribution import Method
 from unmask.core.errors import InputError
 from unmask.core.question import Question
 from unmask.core.tokens import Prompt
@@ -15,13 +17,15 @@ from unmask.inputs.text import splitting
 from unmask.inputs.text.prompt_parts import PromptParts
 from unmask.llm.trust.sources.citations import CitationTest
 from unmask.llm.trust.sources.claims import Citation, Claim, claim_spans
+from unmask.llm.trust.sources.isolation import ISOLATION, Isolation
+from unmask.llm.trust.sources.passes import Passes
 from unmask.llm.trust.sources.redundancy import RedundancySearch
 from unmask.llm.trust.sources.request import Request
 from unmask.llm.trust.sources.result import Piece, Sources
 from unmask.methods.registry import METHODS, candidates
 from unmask.models.huggingface import reasoning
 from unmask.models.huggingface.causal_lm import LanguageModel
-from unmask.models.huggingface.continuation import LONGEST_ANSWER, Continuation
+from unmask.models.huggingface.continuation import Continuation
 from unmask.models.wrap import language_model
 from unmask.workflows.explain.api import answer as explained
 from unmask.workflows.questions import random_streams
@@ -29,83 +33,131 @@ from unmask.workflows.questions import random_streams
 _FEW_SOURCES = 3  # whose exact Shapley values take hardly more passes than to leave each out
 _CITATION_CALLS = 8  # of a stated budget
 _MOST_CLAUSES = 6  # a longer answer is split into sentences only
+_LONGEST_ANSWER = 256  # tokens that the model writes when no answer is given
 _OPENING = 6  # tokens, enough for any marker that opens reasoning
-_CLAUSE_END = regex.compile(r"(?<=\S{2};|\S+\s\S+\s\S+,)(?=\s)|(?<=；)")
+_CLAUSE_END = regex.compile(r"(?<=\S{2};|\S+\s\S+\s\S+,)(?=\s+\W*\w)|(?<=；)(?=\W*\w)")
 
 
 def trace(model: Any, request: Request) -> Sources:
     """What caused the answer and each of its claims. Their support is not judged here."""
-    answer, select, method, budget, seed = request.answer, request.select, request.method, request.budget, request.seed
-    text, spans, parts, question, check = request.text, request.spans, request.unit, request.question, request.check
-    lm, (rng, check_rng) = language_model(model), random_streams(seed)
-    options, indent = candidates(method, request.exclude, lm), len(text) - len(text.lstrip())
-    if method == "auto":  # a gradient passes over the tokens that the model is sure of, which are the copied ones
-        options = [(name, option) for name, option in options if not METHODS[name].needs_gradients]
+    lm, text = language_model(model), request.text
+    indent, notes = len(text) - len(text.lstrip()), []
     with lm.session():
         prompt = _prompt(lm, request)
-        answer_tokens, has_reasoning = _answer(lm, prompt, answer)
+        answer_tokens, has_reasoning = _answer(lm, prompt, request.answer)
         if has_reasoning and prompt.chat:
             prompt = _prompt(lm, request, skip_reasoning=True)
-        prompt_parts = PromptParts(prompt, None, parts, spans and [(a - indent, b - indent) for a, b in spans])
-        continuation = Continuation(lm, prompt, answer_tokens, None)
-        answer_text, token_spans = _token_spans(lm, prompt, continuation.answer)
-        selected = request.selected_span(answer_text)
-        scored = slice(None) if select is None else _token_slice(*selected, token_spans)
-        answer_question = Question(continuation.for_tokens(scored), prompt_parts, budget=budget)
-        if answer_question.size > _FEW_SOURCES:
-            prompt_parts.first_method = "prefix_occlusion"
-        redundancy, calls = RedundancySearch(select or answer_text), answer_question.budget
-        with calls.set_aside(_CITATION_CALLS):
-            explanation = explained(
-                answer_question,
-                redundancy.wrap_methods(options),
-                seed,
-                rng,
-                check_rng if check else None,
-                method == "auto",
-                in_depth=True,
-                confirm_reasons=False,
-            )
-        citations, pieces = CitationTest(answer_question, continuation, answer_text, token_spans), []
-        for start, end in _clause_spans(answer_text) if select is None and budget is None else ():
-            clause = Question(continuation.for_tokens(_token_slice(start, end, token_spans)), prompt_parts)
-            clause.low_precision_error = answer_question.low_precision_error  # the same passes serve again
-            values = dict(options)[explanation.method](clause, random_streams(seed)[0]).values
-            pieces.append(Piece(start, end, values, citations.find(start, end, values)))
-        cited = (
-            _merge_citations(pieces, explanation.values) if pieces else citations.find(*selected, explanation.values)
-        )
-        claims = []
-        for start, end in claim_spans(answer_text, *selected):
-            own = [piece for piece in pieces if piece.start < end and start < piece.end]
-            values = sum((piece.values for piece in own), 0 * explanation.values) if own else explanation.values
-            found = _merge_citations(own, values) if own else cited
-            claims.append(Claim.cited(answer_text, start, end, values, found))
-    shift = indent - prompt.free[0][0]
-    result_fields = {field.name: getattr(explanation, field.name) for field in fields(explanation)}
-    result_fields |= {"text": text, "spans": [(a + shift, b + shift) for a, b in explanation.spans or ()]}
-    if answer is None and len(token_spans) >= LONGEST_ANSWER:
-        result_fields["notes"] += (f"Only the first {len(token_spans)} tokens of the answer are explained.",)
-    if answer is None:
-        result_fields["prediction"] = explanation.target
+        spans = request.spans and [(a - indent, b - indent) for a, b in request.spans]
+        result = trace_prompt(lm, PromptParts(prompt, None, request.unit, spans), answer_tokens, request)
+    if request.answer is None and len(answer_tokens) >= _LONGEST_ANSWER:
+        notes.append(f"Only the first {len(answer_tokens)} tokens of the answer are explained.")
     if has_reasoning:
-        result_fields["notes"] += (
-            "The model reasons first. Its answer is scored without that, which would repeat the sources.",
+        notes.append("The model reasons first. Its answer is scored without that, which would repeat the sources.")
+    shift = indent - prompt.free[0][0]
+    return replace(
+        result,
+        text=text,
+        spans=tuple((a + shift, b + shift) for a, b in result.spans or ()),
+        prediction=result.target if request.answer is None else result.prediction,
+        notes=(*result.notes, *notes),
+    )
+
+
+def trace_prompt(lm: LanguageModel, parts: PromptParts, answer: Any, request: Request) -> Sources:
+    """The sources among a prompt's parts, inside the model's session. The result's `text` is the whole prompt."""
+    continuation = Continuation(lm, parts.prompt, answer, None)
+    text, token_spans = _token_spans(lm, parts.prompt, continuation.answer)
+    selected = request.selected_span(text)
+    sentences = claim_spans(text, *selected)
+    clauses = (_clause_spans(text, sentences) if request.select is None else []) or [selected]
+    scored = slice(None) if request.select is None else _token_slice(*selected, token_spans)
+    continuation = continuation.for_tokens(scored)
+    question = Question(continuation, parts, budget=request.budget)
+    passes, budget, (rng, check_rng) = Passes(question, continuation), question.budget, random_streams(request.seed)
+    isolation = Isolation(passes)
+    redundancy, parts.brief_check = RedundancySearch(request.select or text), budget.is_slow
+    with budget.set_aside(_CITATION_CALLS):
+        methods = _methods(lm, request, question, isolation)
+        explanation = explained(
+            question,
+            redundancy.wrap_methods(list(methods.items())),
+            request.seed,
+            rng,
+            check_rng if request.check else None,
+            request.method == "auto",
+            in_depth=not parts.brief_check,
+            confirm_reasons=False,
         )
-    result_fields |= {"question": question, "answer": answer_text, "calls": calls.spent, "claims": claims}
-    if cited is None:
-        result_fields["notes"] += ("The budget left too few calls to test the sources by removal.",)
+    test = CitationTest(passes, text, token_spans)
+
+    @cache
+    def traced(start: int, end: int) -> tuple[np.ndarray | None, tuple[Citation, ...] | None]:
+        """The values and the confirmed sources of these characters."""
+        tokens = _token_slice(start, end, token_spans)
+        if text[start:end].strip() == text[slice(*selected)].strip():
+            values = explanation.values
+        elif explanation.method == ISOLATION:
+            values = isolation.token_values[:, tokens].sum(1)
+        elif not budget.stated:
+            stretch = Question(continuation.for_tokens(tokens), parts)
+            stretch.low_precision_error = question.low_precision_error  # the same passes serve again
+            values = methods[explanation.method](stretch, random_streams(request.seed)[0]).values
+        else:  # the whole answer's leading sources can be confirmed, but others cannot be ruled out
+            return None, test.find(start, end, explanation.values) or None
+        return values, test.find(start, end, values)
+
+    def cited(start: int, end: int) -> tuple[np.ndarray | None, tuple[Citation, ...] | None]:
+        """As `traced`, for a sentence: the sum of its clauses."""
+        inside = [traced(a, b) for a, b in clauses if a < end and start < b and clauses[1:]] or [traced(start, end)]
+        values = None if inside[0][0] is None else np.sum([own for own, _ in inside], axis=0)
+        return values, _merge_citations([own for _, own in inside], explanation.values if values is None else values)
+
+    claims = tuple(Claim.cited(text, *sentence, *cited(*sentence)) for sentence in sentences)
+    found = [(clause, *traced(*clause)) for clause in clauses]
+    pieces = tuple(Piece(*span, values, own) for span, values, own in found if values is not None and clauses[1:])
+    citations = _merge_citations([own for _, _, own in found], explanation.values)
+    result = {field.name: getattr(explanation, field.name) for field in fields(explanation)} | {"calls": budget.spent}
+    if citations is None:
+        result["notes"] += ("The budget left too few calls to test the sources by removal.",)
     else:
-        result_fields["confirmed"] = tuple(citation.source for citation in cited)
-    return Sources(**result_fields, pieces=tuple(pieces), redundant=tuple(redundancy.pairs), citations=cited)
+        result["confirmed"] = tuple(citation.source for citation in citations)
+    return Sources(
+        **result,
+        question=request.question,
+        answer=text,
+        pieces=pieces,
+        redundant=tuple(redundancy.pairs),
+        citations=citations,
+        claims=claims,
+    )
 
 
-def _merge_citations(pieces: list[Piece], values: np.ndarray) -> tuple[Citation, ...]:
-    """The pieces' citations as the whole answer's: one for each source, the strongest first."""
+def _methods(lm: LanguageModel, request: Request, question: Question, isolation: Isolation) -> dict[str, Method]:
+    """The methods that may run. For "auto", this also sets the one that comes first."""
+    if request.method == ISOLATION:
+        return {ISOLATION: isolation}
+    methods = dict(candidates(request.method, request.exclude, lm))
+    if request.method != "auto":
+        return methods
+    # A gradient passes over the tokens that the model is sure of, which are the copied ones.
+    methods = {name: method for name, method in methods.items() if not METHODS[name].needs_gradients}
+    if question.size > _FEW_SOURCES:
+        if request.check:
+            question.budget.reserve_for_check(1)
+        isolates = request.unit not in ("word", "token") and question.size + 3 <= question.budget.left
+        question.parts.first_method = ISOLATION if isolates else "prefix_occlusion"
+        methods |= {ISOLATION: isolation} if isolates else {}
+    return methods
+
+
+def _merge_citations(found: list[tuple[Citation, ...] | None], values: np.ndarray) -> tuple[Citation, ...] | None:
+    """Those of several stretches as one for each source, the strongest first. None if an absence was not tested."""
     words: dict[int, tuple[str, ...]] = {}
-    for piece in pieces:
-        for citation in piece.citations or ():
+    for citations in found:
+        for citation in citations or ():
             words[citation.source] = words.get(citation.source, ()) + citation.words
+    if not words and None in found:
+        return None
     return tuple(Citation(source, words[source]) for source in sorted(words, key=lambda source: -values[source]))
 
 
@@ -134,7 +186,7 @@ def _answer(lm: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, bool]:
         return given, may_reason and reasoning.is_opened(lm.decode(lm.generate_answer(prompt.ids, _OPENING)))
     # A model that has not been tuned to stop would go on to ask the next question itself.
     ids, start = reasoning.greedy_reply(
-        lm, prompt, LONGEST_ANSWER, lambda text: not prompt.chat and "\n" in text.lstrip()
+        lm, prompt, _LONGEST_ANSWER, lambda text: not prompt.chat and "\n" in text.lstrip()
     )
     ids = ids[start:]
     while len(ids) and not lm.decode(ids[-1:]).strip():
@@ -157,12 +209,9 @@ def _token_slice(start: int, end: int, token_spans: np.ndarray) -> slice:
     return slice(int((token_spans[:, 1] <= start).sum()), int((token_spans[:, 0] < end).sum()))
 
 
-def _clause_spans(answer_text: str) -> splitting.Spans:
-    """The character ranges of an answer's clauses, if it has several. Each has a letter, so "1." joins its item."""
-    ends = {end for _, end in splitting.sentences(answer_text, line_breaks=True)}
-    clauses = ends | {match.start() for match in _CLAUSE_END.finditer(answer_text)}
-    edges = [0]
-    for end in sorted(clauses if len(clauses) <= _MOST_CLAUSES else ends):
-        if regex.search(r"\p{L}", answer_text[edges[-1] : end]) and regex.search(r"\w", answer_text[end:]):
-            edges.append(end)
-    return list(pairwise([*edges, len(answer_text)])) if edges[1:] else []
+def _clause_spans(answer: str, sentences: splitting.Spans) -> splitting.Spans:
+    """The character ranges of an answer's clauses, if it has several. Together they cover it."""
+    ends = {end for _, end in sentences[:-1]}
+    clauses = ends | {match.start() for match in _CLAUSE_END.finditer(answer)}
+    edges = sorted(clauses if len(clauses) < _MOST_CLAUSES else ends)
+    return list(pairwise([0, *edges, len(answer)])) if edges else []

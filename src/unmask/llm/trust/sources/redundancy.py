@@ -35,9 +35,11 @@ class RedundancySearch:
                 break
             masks = np.ones((3, question.size), dtype=bool)
             masks[0, list(pair)] = masks[1, pair[0]] = masks[2, pair[1]] = False
-            if (joint_drop := question.output - question.scores(masks[:1])[0]) < _MIN_JOINT_DROP:
+            if (joint_drop := question.output - question.scores(masks[:1], low_precision=True)[0]) < _MIN_JOINT_DROP:
                 continue
-            if (question.output - question.scores(masks[1:])).max() < _MAX_SINGLE_SHARE * joint_drop:
+            if (
+                question.output - question.scores(masks[1:], low_precision=True)
+            ).max() < _MAX_SINGLE_SHARE * joint_drop:
                 self.pairs.append(pair)
                 if not attribution.additive:
                     values[list(pair)] = joint_drop / 2 if name in _OCCLUSIONS else values[list(pair)].mean()

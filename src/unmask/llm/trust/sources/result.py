@@ -1,24 +1,18 @@
 """The result of tracing an answer to the sources in its context."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import regex
 
+from unmask.core.errors import InputError
 from unmask.core.fields import freeze
+from unmask.core.result import data_frame
 from unmask.llm.trust.sources.claims import Citation, Claim
-from unmask.report.blocks import Block, Fold, Folds, Page, Prose, Verdict
-from unmask.report.words import label, percent, quote, series
-from unmask.workflows.explain.narration import Narrator
-from unmask.workflows.explain.page import reason_blocks
 from unmask.workflows.explain.result import Explanation
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_QUOTED = 6  # runs of words, for one source
-_NAME_OR_NUMBER = regex.compile(r"\d+(?:[.,]\d+)*|(?<=[\p{L}\d,] )\p{Lu}\p{L}+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,109 +57,39 @@ class Sources(Explanation):
         self._require(all(0 <= citation.source < len(self.parts) for citation in cited), "a citation must name a part")
         for claim in self.claims:
             self._require(self.answer[claim.start : claim.end] == claim.text, "each claim must lie in the answer")
-            self._require(claim.values.shape == self.values.shape, "each claim must hold one number a part")
+            fits = claim.values is None or claim.values.shape == self.values.shape
+            self._require(fits, "each claim must hold one number a part")
+            named = {*claim.sources, *claim.supporting, *claim.contradicting}
+            self._require(named <= set(range(len(self.parts))), "a claim must name parts by position")
+            self._require(len(claim.words) == len(claim.sources), "a claim must hold words for each source")
 
     @property
     def grounded(self) -> bool:
-        """Whether any of the answer has a confirmed source or, untested, half its probability needs the context."""
+        """Whether the context caused any of the answer, which is not to say that it supports it: see `claims`."""
         return context_doubles_probability(self.output, self.base) if self.citations is None else bool(self.citations)
 
-    def to_frame(self) -> "pd.DataFrame":
-        """As for an Explanation, with whether a part is `cited` for the answer, and `cited_1`, ... for each piece."""
+    def to_frame(self, rows: Literal["parts", "claims"] = "parts") -> "pd.DataFrame":
+        """A row for each claim, or as for an Explanation a row for each part.
+
+        A part has whether it is `cited` for the answer, `cited_1`, ... for each piece, and the positions of the claims
+        that it `caused`, `supports` and `contradicts`.
+        """
+        if rows not in ("parts", "claims"):
+            raise InputError(f"rows is 'parts' or 'claims', not {rows!r}.")
+        if rows == "claims":
+            names = ["text", "status", "sources", "supporting", "contradicting", "start", "end"]
+            return data_frame([[getattr(claim, name) for name in names] for claim in self.claims], columns=names)
         frame = super().to_frame()
         columns = {f"cited_{number}": piece.citations for number, piece in enumerate(self.pieces, 1)}
         for column, citations in ({"cited": self.citations} | columns).items():
             if citations is not None:
                 frame[column] = frame.index.isin([citation.source for citation in citations])
+        for column, field in {"caused": "sources", "supports": "supporting", "contradicts": "contradicting"}.items():
+            linked = [getattr(claim, field) for claim in self.claims]
+            frame[column] = [tuple(i for i, parts in enumerate(linked) if part in parts) for part in frame.index]
         return frame
-
-    def page(self) -> Page:
-        page = super().page()
-        verdict = next(i for i, block in enumerate(page.blocks) if isinstance(block, Verdict))
-        lead = next(i for i, block in enumerate(page.blocks) if i > verdict and isinstance(block, Prose))
-        text = max(i for i, block in enumerate(page.blocks) if block.title == "In the text")
-        blocks = [*page.blocks[: text + 1], *self._by_piece(), *page.blocks[text + 1 :]]
-        if self.citations is not None:  # the confirmed sources take the place of the largest values
-            del blocks[lead]
-        if findings := self._findings():
-            blocks.insert(lead, Prose(findings, title="What stands out", lead=True))
-        title = f"The sources of {quote(label(self.target, 120))}"
-        chance = f"The model gives this answer a probability of {percent(_probability(self.output))}."
-        caveat = "" if self.prediction == self.target else " Left to itself, it would word its answer otherwise."
-        subtitle = f"The question was {quote(label(self.question, 300))} {chance}{caveat}"
-        return replace(
-            page, title=title, subtitle=subtitle, blocks=tuple(b for b in blocks if b.title != "Likeliest answers")
-        )
-
-    def _findings(self) -> tuple[str, ...]:
-        unit = self.unit.capitalize()
-        findings = [
-            f"{unit}s {i + 1} and {j + 1} are redundant: either is enough for the answer." for i, j in self.redundant
-        ]
-        if not self.grounded:
-            return (*findings, self._ungrounded())
-        unsourced = [self._text(piece).rstrip(".") for piece in self.pieces if piece.citations == ()]
-        findings += [f"No source was found for {quote(label(text, 200))}." for text in unsourced]
-        findings += [
-            f"Removal confirms that {self._cited(citation)}. It reads {quote(label(self.parts[citation.source], 200))}"
-            for citation in self.citations or ()
-        ]
-        sourced = "\n".join(self._text(piece) for piece in self.pieces if piece.citations) or str(self.target)
-        if absent := self._absent(sourced):
-            findings.append(f"The context does not hold {series([quote(label(word)) for word in absent[:_QUOTED]])}.")
-        return tuple(findings)
-
-    def _ungrounded(self) -> str:
-        if context_doubles_probability(self.output, self.base):
-            return (
-                f"No source was found. The answer is likelier with the context than without, but no {self.unit} that "
-                "was removed made enough of a difference to rule out chance."
-            )
-        return (
-            "No source was found: the answer does not rest on the context. With all of that removed, it keeps over "
-            f"half of its probability. So the {self.unit}s below are at most slight influences."
-        )
-
-    def _absent(self, text: str) -> list[str]:
-        """The names and numbers in `text` that are in neither the context nor the question."""
-        given = f"{self.text}\n{self.question}"
-        known = {*_NAME_OR_NUMBER.findall(given), *regex.findall(r"\p{L}+", given.casefold())}
-        return [word for word in dict.fromkeys(_NAME_OR_NUMBER.findall(text)) if word.casefold() not in known]
-
-    def _text(self, piece: Piece) -> str:
-        return self.answer[piece.start : piece.end].strip()
-
-    def _cited(self, citation: Citation) -> str:
-        words = series([quote(label(run, 60)) for run in citation.words[:_QUOTED]])
-        return f"{self.unit} {citation.source + 1} led to {words}"
-
-    def _by_piece(self) -> list[Block]:
-        folds = tuple(map(self._fold, self.pieces))
-        caption = (
-            "The quoted words are far less likely without their source. That does not show that it supports the "
-            "rest of the sentence."
-        )
-        return [Folds(folds, title="Each part of the answer", caption=caption)] if folds else []
-
-    def _fold(self, piece: Piece) -> Fold:
-        clause = self._text(piece)
-        if piece.citations == ():
-            why = f"The {self.unit}s that were removed did not make this much less likely."
-            return Fold(label(clause, 200), "no source was found", (Prose((why,)),))
-        alone = replace(self, values=piece.values, errors=None, additive=False, check=None, target=clause, pieces=())
-        alone = replace(alone, confirmed=None, confirmed_pairs=None)  # those are of the whole answer
-        _, *blocks = reason_blocks(
-            Narrator(replace(alone, prediction=clause)), brief=True
-        )  # without the untested prose
-        return Fold(
-            label(clause, 200), "; ".join(map(self._cited, piece.citations or ())) or "not tested", tuple(blocks)
-        )
 
 
 def context_doubles_probability(output: float, base: float) -> bool:
     """Whether the answer is at least twice as likely with the context as without. Both are log-odds."""
     return bool(np.logaddexp(0, -base) - np.logaddexp(0, -output) >= np.log(2))
-
-
-def _probability(log_odds: float) -> float:
-    return float(np.exp(-np.logaddexp(0, -log_odds)))

@@ -1,0 +1,168 @@
+"""Describe `Sources` as blocks: support first, then each claim beside its evidence, then the causes in detail."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import regex
+from scipy.special import expit
+
+from unmask.core.result import page_of
+from unmask.llm.trust.sources.claims import Citation, Claim
+from unmask.llm.trust.sources.result import Piece, Sources, context_doubles_probability
+from unmask.report.blocks import Block, Fold, Folds, Page, Prose, Verdict
+from unmask.report.evidence import Evidence, MarkedClaim
+from unmask.report.words import label, name, percent, plural, quote, series
+from unmask.workflows.explain.narration import Narrator
+from unmask.workflows.explain.page import explanation_page, reason_blocks
+
+_QUOTED = 6  # runs of words, for one source
+_NAME_OR_NUMBER = regex.compile(r"\d+(?:[.,]\d+)*|(?<=[\p{L}\d,] )\p{Lu}\p{L}+")
+#: The worst first.
+_STATUSES = {
+    "contradicted": Verdict("bad", "Contradicted", "Contradicted by {}."),
+    "no source": Verdict("caution", "No source", "The context does not say this."),
+    "unclear": Verdict("unknown", "Unclear", "The judge could not tell."),
+    "supported": Verdict("good", "Supported", "Supported by {}."),
+}
+_NOT_JUDGED = Verdict("unknown", "Not judged", "No judge was asked.")
+_TWO_QUESTIONS = (
+    "Support is whether the context says what the claim says, in a judge's view. Cause is what made the model write "
+    "it, found by removal. A passage can cause a claim that it does not support."
+)
+
+
+@page_of.register
+def sources_page(result: Sources) -> Page:
+    page = explanation_page(result)
+    check = next(block for block in page.blocks if isinstance(block, Verdict))
+    rest = [block for block in page.blocks if block is not check and block.title != "Likeliest answers"]
+    if result.citations is not None:  # the confirmed sources take the place of the largest values
+        rest = [block for block in rest if not (isinstance(block, Prose) and block.lead)]
+    after_charts = 1 + max(i for i, block in enumerate(rest) if block.title == "In the text" or hasattr(block, "sides"))
+    rest[after_charts:after_charts] = _pieces(result)
+    blocks = [_support(result), *_evidence(result), *_findings(result), _cause_check(result, check), *rest]
+    subtitle = f"The question was {quote(label(result.question, 300))}"
+    if result.scale == "log-odds":
+        subtitle += f" The model gives this answer a probability of {percent(float(expit(result.output)))}."
+        subtitle += "" if result.prediction == result.target else " Left to itself, it would word its answer otherwise."
+    title = f"The sources of {quote(label(result.target, 120))}"
+    return replace(page, title=title, subtitle=subtitle, blocks=tuple(blocks))
+
+
+def _support(result: Sources) -> Verdict:
+    """The page's banner takes the colour of the worst claim."""
+    if not (result.judge and result.claims):
+        reason = "This page shows what caused the answer. It does not say whether the context supports it."
+        return replace(_NOT_JUDGED, headline="Support was not judged", reason=reason)
+    counts, total = Counter(claim.status for claim in result.claims), len(result.claims)
+    worst = next(status for status in _STATUSES if status in counts)
+    one, several = ("has", "have") if worst == "no source" else ("is", "are")
+    subject = "The answer" if total == 1 else f"{counts[worst]} of {total} claims"
+    headline = f"{subject} {one if counts[worst] == 1 else several} {worst}"
+    tally = "; ".join(f"{status}: {counts[status]}" for status in _STATUSES if status in counts)  # type: ignore[index]
+    reason = f"Judged against the context by {name(result.judge)}, which can be wrong: read the evidence."
+    return Verdict(_STATUSES[worst].level, headline, f"{tally.capitalize()}. {reason}" if len(counts) > 1 else reason)
+
+
+def _cause_check(result: Sources, check: Verdict) -> Block:
+    """The check is of causes. A green banner for it would be read as "supported"."""
+    if check.level != "good":
+        return replace(check, headline=f"Causes. {check.headline}", half=False)
+    passed = f"The causes passed their check. {check.reason} That does not show that the answer is supported."
+    return Prose((passed,), title="Check of the causes", drawn=True)
+
+
+def _evidence(result: Sources) -> Iterator[Evidence]:
+    if claims := tuple(_marked(result, claim) for claim in result.claims):
+        lines = tuple(
+            f"Claim {number}: {quote(claim.text)} {claim.support.reason} {claim.cause}"
+            for number, claim in enumerate(claims, 1)
+        )
+        yield Evidence(
+            lines,
+            drawn=True,
+            claims=claims,
+            passages=result.parts,
+            unit=result.unit,
+            title="Claim by claim",
+            caption=_TWO_QUESTIONS,
+        )
+
+
+def _marked(result: Sources, claim: Claim) -> MarkedClaim:
+    support = _STATUSES[claim.status] if result.judge else _NOT_JUDGED
+    reason = support.reason.format(_numbered(result, claim.supporting or claim.contradicting))
+    if claim.supporting and claim.contradicting:
+        reason = f"Supported by {_numbered(result, claim.supporting)}, but contradicted by "
+        reason += f"{_numbered(result, claim.contradicting)}."
+    if causes := [_led_to(result, Citation(*pair)) for pair in zip(claim.sources, claim.words, strict=True)]:
+        cause = "; ".join(causes)
+        cause = f"{cause[0].upper()}{cause[1:]}."
+    elif claim.tested:
+        cause = f"Removal found no {result.unit} that caused it."
+    else:
+        cause = "The budget left too few calls to test its cause."
+    links = {"contradicts": claim.contradicting, "supports": claim.supporting, "caused": claim.sources}
+    return MarkedClaim(claim.text, replace(support, reason=reason), cause, links)
+
+
+def _numbered(result: Sources, passages: Sequence[int]) -> str:
+    numbers = [str(passage + 1) for passage in sorted(passages)]
+    return f"{plural(result.unit) if numbers[1:] else result.unit} {series(numbers)}" if numbers else "the context"
+
+
+def _led_to(result: Sources, citation: Citation) -> str:
+    words = series([quote(run) for run in citation.words[:_QUOTED]])
+    return f"{result.unit} {citation.source + 1} led to {words or 'it'}"
+
+
+def _findings(result: Sources) -> Iterator[Prose]:
+    units = plural(result.unit).capitalize()
+    found = [
+        f"{units} {i + 1} and {j + 1} are redundant: either is enough for the answer." for i, j in result.redundant
+    ]
+    if not result.grounded:
+        found.append(_ungrounded(result))
+    elif not result.claims:
+        found += [f"Removal confirms that {_led_to(result, citation)}." for citation in result.citations or ()]
+    if absent := _absent(result):
+        found.append(f"The context does not hold {series([quote(word) for word in absent[:_QUOTED]])}.")
+    if found:
+        yield Prose(tuple(found), title="What stands out", lead=True)
+
+
+def _ungrounded(result: Sources) -> str:
+    if result.scale == "log-odds" and not context_doubles_probability(result.output, result.base):
+        return (
+            "No cause was found: the answer does not rest on the context. With all of that removed, it keeps over "
+            f"half of its probability. So the {plural(result.unit)} below are at most slight influences."
+        )
+    return f"No cause was found: no {result.unit} that was removed made enough of a difference to rule out chance."
+
+
+def _absent(result: Sources) -> list[str]:
+    """The answer's names and numbers that are in neither the context nor the question."""
+    given = f"{result.text}\n{result.question}"
+    known = {*_NAME_OR_NUMBER.findall(given), *regex.findall(r"\p{L}+", given.casefold())}
+    words = dict.fromkeys(_NAME_OR_NUMBER.findall(regex.sub(r"(?m)^\s*\d+[.)]\s", "", str(result.target))))
+    return [word for word in words if word.casefold() not in known]
+
+
+def _pieces(result: Sources) -> Iterator[Folds]:
+    if result.pieces:
+        caption = "The quoted words are far less likely without the passage that led to them."
+        folds = tuple(_fold(result, piece) for piece in result.pieces)
+        yield Folds(folds, title="What caused each part of the answer", caption=caption)
+
+
+def _fold(result: Sources, piece: Piece) -> Fold:
+    clause = result.answer[piece.start : piece.end].strip()
+    if piece.citations == ():
+        why = f"The {plural(result.unit)} that were removed did not make this much less likely."
+        return Fold(label(clause, 200), "no cause was found", (Prose((why,)),))
+    alone = replace(result, values=piece.values, errors=None, additive=False, check=None, target=clause, pieces=())
+    alone = replace(alone, prediction=clause, confirmed=None, confirmed_pairs=None)  # those are of the whole answer
+    _, *blocks = reason_blocks(Narrator(alone), brief=True)  # without the untested prose
+    causes = "; ".join(_led_to(result, citation) for citation in piece.citations or ())
+    return Fold(label(clause, 200), causes or "not tested", tuple(blocks))
