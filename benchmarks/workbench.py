@@ -45,7 +45,7 @@ REASONS = "#current .unmask", "#current:not(.stale) .bars"
 
 def census():
     table, rich = adult()
-    table = coded(table)
+    table = pd.DataFrame(coded(table), columns=table.columns)
     return table, np.asarray(rich, int), lightgbm.LGBMClassifier(n_jobs=1, verbose=-1).fit(table, rich)
 
 
