@@ -70,8 +70,8 @@ class Backend:
 
     def browse(self, request: Any, send: Send) -> None:
         filters = tuple((field(f, "key", str), field(f, "value", str)) for f in field(request, "filters", list, []))
-        texts = (field(request, key, str, "") for key in ("search", "subset", "sort"))
-        query = Query(next(texts), filters, *texts, field(request, "descending", bool, False))
+        search, subset, sort = (field(request, key, str, "") for key in ("search", "subset", "sort"))
+        query = Query(search, filters, subset, sort, field(request, "descending", bool, False))
         send(self._browser.page(query, max(field(request, "offset", int, 0), 0)))
 
     def _edited(self, request: Any) -> tuple[int, Edit]:

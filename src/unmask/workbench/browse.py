@@ -135,7 +135,7 @@ class Browser:
             kept = np.isin(np.arange(self._size), self.subsets[query.subset])
         for key, wanted in query.filters:
             kept &= self._where(
-                key, partial(_equal_or_within, wanted.strip(), self.columns.get(key)), wanted.strip() == "missing"
+                key, partial(_equal_or_within, wanted.strip(), self.columns.get(key, key)), wanted.strip() == "missing"
             )
         for word in query.search.split():
             found = [self._where(key, partial(_holding, word)) for key in self.columns if key.isdecimal()]
@@ -173,8 +173,8 @@ def _equal_or_within(wanted: str, name: str, values: pd.Index) -> np.ndarray:
     try:
         if not dots and read is _number:
             return _holding(str(_number(wanted)), values)
-        above = values >= read(low) if low.strip() else values.notna()
-        below = values <= read(high if dots else low) if high.strip() or not dots else values.notna()
+        above: Any = values >= read(low) if low.strip() else values.notna()
+        below: Any = values <= read(high if dots else low) if high.strip() or not dots else values.notna()
     except (ValueError, TypeError):
         raise InputError(f"Filter {listing([name])} by a value, or a range such as 30..40 or ..40.") from None
     return pd.Series(above & below).fillna(False).to_numpy(bool)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable
 from csv import Error as CsvError
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -68,7 +68,7 @@ class TableCases(Cases):
     def build(self, case: int, edit: Edit) -> Any:
         row = self._frame.iloc[[case]].copy()
         for place, (value, dtype) in self._cells(edit).items():
-            row.isetitem(place, pd.Series([value], row.index, dtype or row.dtypes.iloc[place]))
+            row.isetitem(place, cast(Any, pd.Series([value], row.index, dtype or row.dtypes.iloc[place])))
         return self._as_given(row)
 
     def code(self, case: int, edit: Edit) -> str:
@@ -116,7 +116,7 @@ class TableCases(Cases):
                 cells = dict(zip(rows.columns if header == 0 else fitting[0], rows.iloc[0], strict=True))
         except (ValueError, CsvError, RecursionError) as error:
             raise InputError(f"That could not be read as one row: {error}") from error
-        spelt = {known: cells[given] for given, known in match_categories(cells, self.places).items()}
+        spelt = {known: cells[given] for given, known in match_categories(cells, list(self.places)).items()}
         if missing := [name for name in self.places if name not in spelt]:
             raise InputError(f"The row lacks {listing(missing)}.")
         found = self._cells({"cells": spelt})
@@ -154,12 +154,12 @@ def _cell(name: str, values: pd.Series, value: Any) -> tuple[Any, str]:
         return None, "float64" if plain and kind in "iub" else ""
     if kind in "fiuM":
         try:
-            read = pd.Timestamp(value) if kind == "M" else pd.to_numeric(value)
+            read: Any = pd.Timestamp(value) if kind == "M" else pd.to_numeric(value)
         except (ValueError, OverflowError):
             raise InputError(
                 f"{listing([name])} takes a {'date' if kind == 'M' else 'number'}, not {listing([value])}."
             ) from None
-        limits = np.iinfo(getattr(values.dtype, "numpy_dtype", values.dtype)) if kind in "iu" else None
+        limits = np.iinfo(str(values.dtype).lower().partition("[")[0]) if kind in "iu" else None
         return read, "float64" if limits and not (read % 1 == 0 and limits.min <= read <= limits.max) else ""
     known = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else values.dropna().unique()
     if match := match_categories([value], known.tolist()):

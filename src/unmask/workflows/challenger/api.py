@@ -73,7 +73,7 @@ def measure_challenge(
         gains = (first.errors - second.errors)[inside][differs[inside]]
         return Disagreement(description, len(inside), Measured(*rate), int((gains < 0).sum()), int((gains > 0).sum()))
 
-    def example(row: int) -> tuple[str, ...]:
+    def example(row: int) -> Any:
         answers = (first.describe(choices[row]) for choices in (first.truth, ours, theirs))
         return row_name(first.index, row), first.data.show(first.data.take(np.array([row])))[0], *answers
 
@@ -113,7 +113,9 @@ def measure_challenge(
 def _class_order(first: Evaluation, second: Evaluation) -> np.ndarray:
     """For each of the challenger's classes, its position among the model's: by the labels, or else by name."""
     named = match_categories(second.classes, first.classes)
-    order = {i: first.classes.index(named[label]) for i, label in enumerate(second.classes) if label in named}
+    order: dict[Any, int] = {
+        i: first.classes.index(named[label]) for i, label in enumerate(second.classes) if label in named
+    }
     if first.task in ("binary", "multiclass"):
         order |= pd.Series(first.truth[: first.size]).groupby(second.truth).first().to_dict()
     elif len(order) < len(second.classes) and np.array_equal(first.truth[: first.size], second.truth):

@@ -134,7 +134,7 @@ class Evaluation:
         return quoted(label) if isinstance(label, str) else f"class {label}"
 
 
-def _joined(first: pd.Series | pd.DataFrame, second: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+def _joined(first: Any, second: Any) -> pd.Series | pd.DataFrame:
     if first.ndim != second.ndim:
         raise InputError("The labels and the training labels must be in the same form.")
     both = pd.concat([first, second], ignore_index=True)

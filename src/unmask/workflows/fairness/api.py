@@ -42,7 +42,7 @@ def measure_fairness(evaluation: Evaluation, sensitive: pd.DataFrame, favourable
     groups: list[Group] = []
     for column, values in sensitive.items():
         names = grouped(values)
-        members = pd.Series(names).groupby(names).indices
+        members: dict[Any, Any] = pd.Series(names).groupby(names).indices
         if len(members) > MOST_GROUPS:
             raise NotRun(
                 f"{flat(quote(column))} has {len(members):,} groups; the limit is {MOST_GROUPS}. Merge the small ones."
