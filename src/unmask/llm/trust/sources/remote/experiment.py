@@ -1,0 +1,103 @@
+"""Choose removals in rounds: search for each claim's rule, then test it in a randomised trial on fresh replies."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import hypergeom
+
+from unmask.llm.trust.sources.remote.rules import Posterior, Rule
+
+#: From (rows, parts) masks to the masks that were answered, and (rows, claims): whether each claim survived.
+Observe = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+_ROUND = 6  # masks that are chosen together; fixed, so that a result does not depend on the concurrency
+_POOL = 48  # random masks, of which the most informative is asked
+_TRIAL_SHARE = 0.4
+_BYSTANDERS = 0.85  # kept in a trial; all of them would put the same prompt to a deterministic model again and again
+_CONFIRMED, _BEYOND_DOUBT = 0.04, 0.002  # p-values; stopping early at the second keeps the level near 5%
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Fresh replies, for which a coin decided whether a part was kept: how many made the claim, of how many."""
+
+    kept: tuple[int, int]
+    removed: tuple[int, int]
+    p_value: float
+
+    @property
+    def confirmed(self) -> bool:
+        return self.p_value <= _CONFIRMED
+
+
+@dataclass(frozen=True)
+class TrialRound:
+    rules: tuple[Rule, ...]
+    masks: np.ndarray
+    survived: np.ndarray
+    #: (rows, claims), from the replies before this round.
+    predicted: np.ndarray
+
+
+class Experiment:
+    """All claims share every request."""
+
+    def __init__(self, observe: Observe, parts: int, claims: int, rng: np.random.Generator) -> None:
+        self._observe, self._rng = observe, rng
+        self.masks, self.survived = np.zeros((0, parts), bool), np.zeros((0, claims), bool)
+        self.posteriors: list[Posterior] = []
+        self.rounds: list[TrialRound] = []
+
+    def run(self, requests: int, check: bool) -> None:
+        """Ask until every claim is settled, or `requests` masks are used, or `observe` runs out."""
+        left, for_trial = requests, _TRIAL_SHARE * requests * check
+        while left:
+            count, rules = min(_ROUND, left), tuple(posterior.best for posterior in self.posteriors)
+            trials = [self.trial(claim, part) for claim, rule in enumerate(rules) for part in rule.parts]
+            untested = check and any(trial.p_value > _BEYOND_DOUBT for trial in trials)
+            if rules and not untested and all(posterior.settled for posterior in self.posteriors):
+                return
+            promising = all(posterior.settled or posterior.promising for posterior in self.posteriors)
+            is_trial = untested and (promising or left - count / 2 < for_trial)
+            masks, survived = self._observe(self._trial_masks(rules, count) if is_trial else self._search_masks(count))
+            if is_trial:
+                predicted = np.stack([posterior.predict(masks) for posterior in self.posteriors], axis=1)
+                self.rounds.append(TrialRound(rules, masks, survived, predicted))
+            self.masks, self.survived = np.r_[self.masks, masks], np.r_[self.survived, survived]
+            self.posteriors = [Posterior(self.masks, column) for column in self.survived.T]
+            left = left - count if len(masks) == count else 0
+
+    def _search_masks(self, count: int) -> np.ndarray:
+        size = self.masks.shape[1]
+        if not self.posteriors:  # all parts, none, and random halves
+            return self._rng.random((count, size)) < np.r_[1, 0, [0.5] * count][:count, None]
+        # Sparse masks tell apart redundant parts, and dense ones the parts that are needed together.
+        pool = self._rng.random((count * _POOL, size)) < self._rng.uniform(-0.05, 1, (count * _POOL, 1))
+        information = np.sum([posterior.information(pool) for posterior in self.posteriors], axis=0)
+        return pool[np.arange(count) * _POOL + information.reshape(count, _POOL).argmax(1)]
+
+    def _trial_masks(self, rules: tuple[Rule, ...], count: int) -> np.ndarray:
+        masks = self._rng.random((count, self.masks.shape[1])) < _BYSTANDERS
+        for rule in sorted(rules, key=lambda rule: len(rule.parts)):
+            # An arm for each part, in which it alone differs from the others, and one in which none does.
+            arms = len(rule.parts) + 1
+            drawn = (self._rng.permutation(count) + self._rng.integers(arms)) % arms
+            masks[:, rule.parts] = (drawn[:, None] == np.arange(1, arms)) != rule.needs_all
+        return masks
+
+    def trial(self, claim: int, part: int) -> Trial:
+        """A one-sided exact test (mid-p), over the rounds that put this part on trial, stratified by their design."""
+        strata: dict[tuple[Rule, ...], np.ndarray] = defaultdict(lambda: np.zeros((2, 2), int))
+        for past in self.rounds:
+            if part in past.rules[claim].parts:
+                rows = past.rules[claim].hinges_on(part, past.masks)
+                for kept, survived in zip(past.masks[rows, part], past.survived[rows, claim], strict=True):
+                    strata[past.rules][int(kept)] += (survived, 1)
+        null = np.ones(1)  # the distribution of the survivals with the part, if it has no effect
+        for table in strata.values():
+            (survivals, rows), draws = table.sum(0), table[1, 1]
+            null = np.convolve(null, hypergeom.pmf(np.arange(draws + 1), rows, survivals, draws))
+        removed, kept = sum(strata.values(), np.zeros((2, 2), int)).tolist()
+        return Trial(tuple(kept), tuple(removed), float(null[kept[0] :].sum() - null[kept[0]] / 2))
