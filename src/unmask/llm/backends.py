@@ -11,7 +11,7 @@ import numpy as np
 
 from unmask.core.errors import InputError, ModelError, UnmaskError
 from unmask.inputs.text.splitting import first_sentence
-from unmask.llm.client import Client, Connection, function_name, is_function
+from unmask.llm.client import Client, Connection, function_name, is_function, refuse_address
 from unmask.llm.replies import Reply
 from unmask.llm.server import WHOLE_DISTRIBUTION, Server
 from unmask.models.huggingface import reasoning
@@ -57,8 +57,7 @@ class Backend:
 
 
 def open_backend(model: Any, prompts: Sequence[Any], options: SamplingOptions, connection: Connection) -> Backend:
-    if isinstance(model, str) and "://" in model:
-        raise InputError("The model is an address. Give the model's name there, and the address as server (--server).")
+    refuse_address(model)
     if options.chat is False and not all(isinstance(prompt, str) for prompt in prompts):
         raise InputError("Messages go through a chat template, so they do not go with chat=False. Pass a string.")
     if connection.server is not None:

@@ -55,6 +55,12 @@ def is_function(model: Any) -> bool:
     return callable(model) and not (isinstance(model, Model) or hasattr(model, "forward") or hasattr(model, "task"))
 
 
+def refuse_address(model: Any) -> None:
+    """It is not quoted, since it may hold a key."""
+    if isinstance(model, str) and "://" in model:
+        raise InputError("The model is an address. Give the model's name there, and the address as server (--server).")
+
+
 def function_name(function: Callable[..., Any]) -> str:
     return getattr(function, "__name__", type(function).__name__).replace("<lambda>", "function")
 

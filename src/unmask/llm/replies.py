@@ -30,7 +30,7 @@ class Reply:
 def read_message(message: Mapping[str, Any], finish_reason: str | None = None) -> Reply:
     """Read an assistant's message in OpenAI's format. Its content is a text or a list of typed blocks."""
     content = message.get("content") or ""
-    blocks = [content] if isinstance(content, str) else content
+    blocks: list[Any] = [content] if isinstance(content, str) else content
     blocks = [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
     text = "".join(block["text"] for block in blocks if block.get("type", "text") in ("text", "output_text"))
     refusal = message.get("refusal") or "".join(block["refusal"] for block in blocks if block.get("type") == "refusal")

@@ -50,13 +50,13 @@ class Experiment:
         self.posteriors: list[Posterior] = []
         self.rounds: list[TrialRound] = []
 
-    def run(self, requests: int, check: bool) -> None:
+    def run(self, requests: int) -> None:
         """Ask until every claim is settled, or `requests` masks are used, or `observe` runs out."""
-        left, for_trial = requests, _TRIAL_SHARE * requests * check
+        left, for_trial = requests, _TRIAL_SHARE * requests
         while left:
             count, rules = min(_ROUND, left), tuple(posterior.best for posterior in self.posteriors)
             trials = [self.trial(claim, part) for claim, rule in enumerate(rules) for part in rule.parts]
-            untested = check and any(trial.p_value > _BEYOND_DOUBT for trial in trials)
+            untested = any(trial.p_value > _BEYOND_DOUBT for trial in trials)
             if rules and not untested and all(posterior.settled for posterior in self.posteriors):
                 return
             promising = all(posterior.settled or posterior.promising for posterior in self.posteriors)

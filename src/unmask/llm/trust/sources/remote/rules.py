@@ -34,7 +34,7 @@ class Rule:
 
     def holds(self, masks: np.ndarray) -> np.ndarray:
         kept = masks[:, self.parts]
-        return kept.all(1) if self.needs_all else kept.any(1)
+        return kept.sum(1) >= (len(self.parts) if self.needs_all else 1)
 
     def hinges_on(self, part: int, masks: np.ndarray) -> np.ndarray:
         """Where the rule's other parts leave the outcome to this one. For a part outside it: where the rule holds."""
@@ -96,7 +96,8 @@ class Posterior:
         prior = _DIFFUSE_PRIOR
         if size < len(_SIZE_PRIOR):
             prior = _SIZE_PRIOR[size] / comb(self._size, size) / (2 if size > 1 else 1)
-        return np.c_[logsumexp(joint, 1) + np.log(prior), softmax(joint, 1) @ np.c_[low, high, (high - low) ** 2]]
+        moments = softmax(joint, 1) @ np.column_stack([low, high, (high - low) ** 2])
+        return np.column_stack([logsumexp(joint, 1) + np.log(prior), moments])
 
     def _rates(self, masks: np.ndarray) -> np.ndarray:
         """(masks, rules)"""

@@ -1,0 +1,150 @@
+"""Whether a sampled reply still makes a claim, in whatever words, or still makes a tool call."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from difflib import SequenceMatcher
+from functools import partial
+from typing import Any
+
+import regex
+
+from unmask.inputs.text import splitting
+from unmask.llm.replies import Reply, ToolCall
+from unmask.llm.trust.judge.base import Judge, Pair
+from unmask.llm.trust.sources.claims import claim_spans
+
+#: From replies to whether each makes one claim.
+Test = Callable[[Sequence[Reply]], list[bool]]
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"(?V1)\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
+_NEGATION = regex.compile(r"(?i)\b(?:not|no|never|cannot|none|neither|nor)\b|n['’]t\b")
+_CLAUSE = regex.compile(r"[^,;:]+")
+_MARKUP = regex.compile(r"^\s*\d+[.)]\s|\[\d+(?:,\s*\d+)*\]")  # an item's number, and citations
+_STEM = 6  # letters
+_OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
+_ENOUGH = 0.6  # of a claim's weight
+
+
+def _stems(text: str) -> list[str]:
+    words = _WORD.findall(text.casefold())
+    return [word.replace(",", "") if word[0].isdigit() else word.removesuffix("s")[:_STEM] or word for word in words]
+
+
+class Wording:
+    """Compares by the words that a claim adds to the question. The fewer passages hold a word, the more it counts."""
+
+    def __init__(self, passages: Sequence[str], question: str) -> None:
+        self._passages, self._asked = len(passages), set(_stems(question))
+        self._counts = Counter(stem for passage in passages for stem in set(_stems(passage)))
+
+    def _weight(self, stem: str) -> float:
+        if not (count := self._counts[stem]):
+            return _OWN_WORD
+        return math.log((self._passages + 1) / count) / math.log(self._passages + 1)
+
+    def _keys(self, claim: str) -> set[str]:
+        stems = set(_stems(claim))
+        return stems - self._asked or stems
+
+    def overlaps(self, claim: str, reply: str) -> bool:
+        return not self._keys(claim).isdisjoint(_stems(reply))
+
+    def repeats(self, claim: str, reply: str) -> bool:
+        """Whether one or two sentences of the reply have most of the claim's words, and change none that matters."""
+        if not (keys := self._keys(claim := _MARKUP.sub("", claim))):
+            return claim in reply
+        sentences = [reply[a:b] for a, b in splitting.sentences(reply, line_breaks=True)]
+        stretches = [*sentences, *map(" ".join, zip(sentences, sentences[1:], strict=False))]
+        return any(self._matches(claim, keys, stretch) for stretch in stretches)
+
+    def _matches(self, claim: str, keys: set[str], stretch: str) -> bool:
+        ours, theirs = _stems(claim), _stems(stretch)
+        missing = keys.difference(theirs)
+        if math.fsum(map(self._weight, missing)) > (1 - _ENOUGH) * math.fsum(map(self._weight, keys)):
+            return False
+        names = {stem for word in _WORD.findall(claim)[1:] if word[0].isupper() and word[1:] for stem in _stems(word)}
+        if any(stem[0].isdigit() or stem in names for stem in missing):
+            return False
+        for change, a, b, c, d in SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes():
+            # "lasts ten years" and "lasts three years": another word stands where a passage's word stood.
+            if change == "replace" and b - a == d - c == 1 and ours[a] in missing and self._weight(ours[a]) > 0.5:
+                return False
+        return self._is_negated(claim, keys) == self._is_negated(stretch, keys)
+
+    def _is_negated(self, text: str, keys: set[str]) -> bool:
+        """In English, and in a clause that has any of the words."""
+        clauses = [clause for a, b in splitting.sentences(text) for clause in _CLAUSE.findall(text[a:b])]
+        return any(_NEGATION.search(clause) and not keys.isdisjoint(_stems(clause)) for clause in clauses)
+
+
+def answer_text(answer: Reply) -> str:
+    """The text, and then a line for each tool call."""
+    return "\n".join(filter(None, [answer.text, *(_written(call)[0] for call in answer.tool_calls)]))
+
+
+def claim_tests(
+    answer: Reply, selected: tuple[int, int], wording: Wording, judge: Judge | None
+) -> dict[tuple[int, int], Test]:
+    """Each claim's character range in `answer_text(answer)`, and its test. A tool call is one claim."""
+    (start, end), tests = selected, dict[tuple[int, int], Test]()
+    for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
+        tests[a, b] = partial(_make_claim, answer.text[a:b], wording, judge)
+    at = len(answer.text) + bool(answer.text)
+    for call in answer.tool_calls:
+        line, spans = _written(call)
+        if at < end and start < at + len(line):
+            names = [name for name, (a, b) in spans.items() if at + a < end and start < at + b]
+            tests[max(at, start), min(at + len(line), end)] = partial(_make_call, call, names, wording)
+        at += len(line) + 1
+    return tests
+
+
+def _make_claim(claim: str, wording: Wording, judge: Judge | None, replies: Sequence[Reply]) -> list[bool]:
+    """A judge overrules the words where it sees entailment or contradiction. It reads only the doubtful replies."""
+    made = [wording.repeats(claim, reply.text) for reply in replies]
+    if judge:
+        doubtful = [
+            i
+            for i, reply in enumerate(replies)
+            if not (made[i] and claim in reply.text) and wording.overlaps(claim, reply.text)
+        ]
+        with judge.session():
+            for i, relation in zip(doubtful, judge([Pair(replies[i].text, claim) for i in doubtful]), strict=True):
+                made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
+    return made
+
+
+def _make_call(call: ToolCall, names: list[str], wording: Wording, replies: Sequence[Reply]) -> list[bool]:
+    """The same tool, with these arguments. Free text is reworded each time, so it counts only if there is no other."""
+    ours = _arguments(call)
+    exact = [name for name in names if not (isinstance(ours[name], str) and len(ours[name].split()) > 1)]
+
+    def is_same(other: ToolCall) -> bool:
+        theirs = _arguments(other)
+        if exact:
+            return all(theirs.get(name) == ours[name] for name in exact)
+        return all(wording.repeats(ours[name], str(theirs.get(name, ""))) for name in names)
+
+    return [any(other.name == call.name and is_same(other) for other in reply.tool_calls) for reply in replies]
+
+
+def _arguments(call: ToolCall) -> dict[str, Any]:
+    try:
+        arguments = json.loads(call.arguments or "{}")
+    except ValueError:
+        arguments = call.arguments
+    return arguments if isinstance(arguments, dict) else {"arguments": arguments}
+
+
+def _written(call: ToolCall) -> tuple[str, dict[str, tuple[int, int]]]:
+    """As `name(key=value, ...)`, with each argument's character range."""
+    line, spans = f"{call.name}(", dict[str, tuple[int, int]]()
+    for name, value in _arguments(call).items():
+        line += ", " if spans else ""
+        argument = f"{name}={json.dumps(value, ensure_ascii=False)}"
+        spans[name] = (len(line), len(line) + len(argument))
+        line += argument
+    return f"{line})", spans

@@ -1,0 +1,223 @@
+"""Trace an answer to its sources by asking a model again and again, with parts of the conversation removed."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from unmask.core.arguments import temperature_of, whole_number
+from unmask.core.errors import BudgetError, InputError, ModelError
+from unmask.llm.client import Body, Client, Connection
+from unmask.llm.replies import Reply, read_message
+from unmask.llm.trust.judge.base import Judge
+from unmask.llm.trust.sources.claims import Citation, Claim
+from unmask.llm.trust.sources.remote import likelihood
+from unmask.llm.trust.sources.remote.conversation import Conversation
+from unmask.llm.trust.sources.remote.experiment import Experiment, Observe
+from unmask.llm.trust.sources.remote.survival import Test, Wording, answer_text, claim_tests
+from unmask.llm.trust.sources.remote.verdict import Finding, check_of
+from unmask.llm.trust.sources.request import Request
+from unmask.llm.trust.sources.result import Sources
+from unmask.models.huggingface import reasoning
+from unmask.report.words import label
+from unmask.workflows.questions import random_streams
+
+MAX_PARTS, MAX_CLAIMS = 2_000, 100
+_BUDGET, _PER_DOUBLING, _FEW_PARTS = 60, 12, 32
+_LEAST_BUDGET = 8
+_JUDGE_SHARE = 0.25  # of the budget, where the model is its own judge
+_log = logging.getLogger("unmask")
+
+
+class Tracer:
+    """One job. `trace` and `ask` go inside `client.session()`, and share the budget."""
+
+    def __init__(
+        self,
+        model: Any,
+        conversation: Conversation,
+        request: Request,
+        connection: Connection,
+        temperature: float | None = None,
+        length: int | None = None,
+    ) -> None:
+        self._conversation, self._request, size = conversation, request, len(conversation.parts)
+        if size > MAX_PARTS:
+            raise InputError(f"There are {size:,} parts; the limit behind an API is {MAX_PARTS:,}. Use larger parts.")
+        if request.method not in ("auto", "sampling") or request.exclude:
+            raise InputError('Behind a server or a function, method is "auto" or "sampling", and none is excluded.')
+        self.budget = _BUDGET + _PER_DOUBLING * max(0, math.ceil(math.log2(size / _FEW_PARTS)))
+        if request.budget is not None:
+            self.budget = whole_number("The budget, a number of requests,", request.budget, _LEAST_BUDGET)
+        self._settings: Body = {} if temperature is None else {"temperature": temperature_of(temperature)}
+        self._settings |= {} if length is None else {"max_tokens": whole_number("length", length)}
+        if self._settings and connection.server is None:
+            raise InputError("A function does its own sampling, so temperature and length do not apply to it.")
+        self._rng, self._seeds = random_streams(request.seed)
+        self.client = Client(model, connection, self.budget)
+        self._asked = self._cut = 0
+
+    def state_cost(self) -> None:
+        """As a log record, which Python prints to standard error unless logging is set up otherwise."""
+        body = self._conversation.build(np.ones(len(self._conversation.parts), bool))
+        characters = len(str(body))
+        cost = f"at most {self.budget:,} requests of up to about {characters:,} characters each"
+        resume = "" if self.client.cache else " Replies are not cached, so a stopped run starts again."
+        _log.warning("Asking %s: %s.%s", label(self.client.name, 200), cost, resume)
+
+    def ask(self, conversations: Sequence[list[dict[str, str]]]) -> list[str]:
+        """For a judge: the text of a reply to each, empty once the budget is spent."""
+        return [reply.text if reply else "" for reply in self._sample([{"messages": m} for m in conversations])]
+
+    def trace(self, judge: Judge | None = None, judges_itself: bool = False) -> Sources:
+        """`judge` helps to tell whether a reply repeats a claim. `judges_itself` leaves some budget for `ask`."""
+        request, parts = self._request, self._conversation.parts
+        answer = self._answer()
+        text = answer_text(answer)
+        selected = request.selected_span(text)
+        tests = claim_tests(answer, selected, Wording(parts, request.question), judge)
+        if len(tests) > MAX_CLAIMS:
+            raise InputError(f"The answer has {len(tests):,} sentences; the limit is {MAX_CLAIMS}. Select a stretch.")
+        can_score = self.client.server and request.method == "auto" and not (answer.tool_calls or answer.withheld)
+        scorer = self._scorer(text, list(tests)) if can_score else None
+        experiment = Experiment(scorer or self._sampler(list(tests.values())), len(parts), len(tests), self._rng)
+        experiment.run(self.budget - self._asked - int(_JUDGE_SHARE * self.budget) * judges_itself)
+        if not len(experiment.masks):
+            raise self._spent()
+        findings = [Finding.of(experiment, claim) for claim in range(len(tests))]
+        claims = [
+            Claim.cited(text, *span, finding.values, self._citations(finding))
+            for span, finding in zip(tests, findings, strict=True)
+        ]
+        values = np.mean([finding.values for finding in findings], axis=0)
+        cited = sorted({part for claim in claims for part in claim.sources}, key=lambda part: -values[part])
+        ends = np.array([[False] * len(parts), [True] * len(parts)])
+        base, output = np.mean([posterior.predict(ends) for posterior in experiment.posteriors], axis=0).tolist()
+        redundant = {pair for f in findings if f.redundant for pair in combinations(sorted(f.sources), 2)}
+        target = text[slice(*selected)]
+        return Sources(
+            parts=parts,
+            values=values,
+            errors=np.mean([finding.errors for finding in findings], axis=0),
+            base=base,
+            output=output,
+            target=target,
+            prediction=target if request.answer is None else None,
+            scale="probability",
+            method="logprobs" if scorer else "sampling",
+            exact=False,
+            calls=0,
+            seed=request.seed,
+            additive=False,
+            model=self.client.name,
+            notes=self._notes(bool(scorer), judge),
+            check=check_of(experiment, findings, self._conversation.described["unit"]) if request.check else None,
+            confirmed=tuple(cited),
+            question=request.question,
+            answer=text,
+            redundant=tuple(sorted(redundant)),
+            citations=tuple(Citation(part, ()) for part in cited),
+            claims=tuple(claims),
+            **self._conversation.described,
+        )
+
+    def with_cost(self, result: Sources) -> Sources:
+        """Add what was spent, once the judge is done too."""
+        client, notes = self.client, list(result.notes)
+        if client.reused:
+            notes.append(f"{client.reused:,} of the replies came from the cache.")
+        if client.exhausted:
+            more = "Run it again to go on from the cache." if client.cache else "Raise it."
+            notes.append(f"The budget ran out before every request was answered; failed ones count too. {more}")
+        if client.server and client.server.refused:
+            notes.append(f"The server refused these settings: {', '.join(dict.fromkeys(client.server.refused))}.")
+        calls = client.sent + client.reused - (result.check.calls if result.check else 0)
+        settings = {"budget": self.budget, "requests": client.sent, "from_cache": client.reused} | self._settings
+        return replace(result, calls=calls, settings=settings, notes=tuple(notes))
+
+    def _citations(self, finding: Finding) -> tuple[Citation, ...] | None:
+        return tuple(Citation(part, ()) for part in finding.sources) if finding.tested else None
+
+    def _answer(self) -> Reply:
+        """The given answer or one of the model's own, without reasoning."""
+        given: Any = self._request.answer
+        if given is None:
+            (answer,) = self._sample([self._conversation.build(np.ones(len(self._conversation.parts), bool))])
+            if answer is None:
+                raise self._spent()
+            if not answer_text(answer):
+                fix = "Raise length" if answer.cut else "Give one"
+                raise ModelError(f"{self.client.name} gives an empty answer, so there is nothing to explain. {fix}.")
+            return answer
+        if not isinstance(given, str | Mapping):
+            raise InputError(f"The answer is a text or the assistant's message, not a {type(given).__name__}.")
+        if not answer_text(answer := _final(Reply(given) if isinstance(given, str) else read_message(given))):
+            raise InputError("The answer is empty, apart from any reasoning. Give the text to explain.")
+        return answer
+
+    def _sample(self, bodies: list[Body]) -> list[Reply | None]:
+        """Each has its own seed, so that a repeated prompt is a new sample, and a new entry in the cache."""
+        seeds = self._seeds.integers(2**31, size=len(bodies)).tolist()
+        replies = self._send([body | self._settings | {"seed": seed} for body, seed in zip(bodies, seeds, strict=True)])
+        self._cut += sum(reply.cut for reply in replies if reply)
+        return [reply and _final(reply) for reply in replies]
+
+    def _send(self, bodies: list[Body]) -> list[Reply | None]:
+        self._asked += len(bodies)
+        return self.client.ask(bodies)
+
+    def _sampler(self, tests: list[Test]) -> Observe:
+        def observe(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            replies = self._sample([self._conversation.build(mask) for mask in masks])
+            survived = [test([reply for reply in replies if reply]) for test in tests]
+            return masks[[reply is not None for reply in replies]], np.array(survived, dtype=bool).T
+
+        return observe
+
+    def _scorer(self, answer: str, spans: list[tuple[int, int]]) -> Observe | None:
+        """None if the server does not score a given answer, which takes one request to find out."""
+
+        def score(masks: np.ndarray) -> list[np.ndarray | None]:
+            replies = self._send([likelihood.scoring_request(self._conversation.build(m), answer) for m in masks])
+            return [likelihood.claim_logprobs(reply, answer, spans) if reply else None for reply in replies]
+
+        everything = np.ones((1, len(self._conversation.parts)), bool)
+        if (full := score(everything)[0]) is None or (empty := score(~everything)[0]) is None:
+            return None
+        threshold = likelihood.survival_threshold(full, empty)
+
+        def observe(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            scores = score(masks)
+            survived = np.reshape([row >= threshold for row in scores if row is not None], (-1, len(spans)))
+            return masks[[row is not None for row in scores]], survived.astype(bool)
+
+        return observe
+
+    def _spent(self) -> BudgetError:
+        return BudgetError(f"Failed requests used up the budget of {self.budget:,}. Check the server, or raise it.")
+
+    def _notes(self, scored: bool, judge: Judge | None) -> tuple[str, ...]:
+        if scored:
+            survival = (
+                "A claim survives a removal if, by the server's log-probabilities, it keeps a third of its "
+                "probability, or three quarters of what the context adds to its log-probability."
+            )
+        else:
+            by = f"their words and the judge {judge.name}" if judge else "their words, which misses some rewordings"
+            survival = f"A claim survives a removal if a sampled reply makes it again. Replies are compared by {by}."
+        notes = [
+            survival,
+            "A value is the fall in the rate of survival when the part is removed, once any that can stand in for it "
+            "are gone. Parts that work against a claim are not sought.",
+        ]
+        if self._cut:
+            notes.append(f"The limit on tokens cut off {self._cut:,} of the replies, perhaps before a claim.")
+        return tuple(notes)
+
+
+def _final(reply: Reply) -> Reply:
+    return replace(reply, text=reply.text[reasoning.answer_start(reply.text) :].strip())

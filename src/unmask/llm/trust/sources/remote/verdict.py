@@ -1,0 +1,119 @@
+"""Read an experiment: each claim's confirmed sources, and a Check made of the trials."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from unmask.llm.trust.sources.remote.experiment import Experiment, Trial
+from unmask.report.words import series
+from unmask.workflows.check.result import Check
+
+_RARE = 0.1  # a claim that is made less often cannot be traced
+_ENOUGH_TO_REFUTE = 10  # replies
+_QUOTED = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the experiment shows of one claim."""
+
+    values: np.ndarray
+    errors: np.ndarray
+    #: The parts of the likeliest rule, strongest first, and the trial of each.
+    trials: dict[int, Trial]
+    #: Whether any one of them is enough.
+    redundant: bool
+    #: Why there are no such parts, if there are none.
+    without_rule: Literal["not repeated", "independent", "diffuse", "unsettled"] | None
+
+    @classmethod
+    def of(cls, experiment: Experiment, claim: int) -> "Finding":
+        posterior, survived = experiment.posteriors[claim], experiment.survived[:, claim]
+        (values, errors), rule = posterior.effects(), posterior.best
+        trials = {part: experiment.trial(claim, part) for part in sorted(rule.parts, key=lambda part: -values[part])}
+        if trials:
+            return cls(values, errors, trials, not rule.needs_all, None)
+        if survived.mean() < _RARE:
+            return cls(values, errors, trials, False, "not repeated")
+        if posterior.diffuse:
+            return cls(values, errors, trials, False, "diffuse")
+        return cls(values, errors, trials, False, "independent" if posterior.weights[0] > 0.8 else "unsettled")
+
+    @property
+    def sources(self) -> list[int]:
+        return [part for part, trial in self.trials.items() if trial.confirmed]
+
+    @property
+    def tested(self) -> bool:
+        """Whether to have no source would be a finding, and not a want of evidence."""
+        return bool(self.sources) or self.without_rule in ("independent", "diffuse")
+
+
+def check_of(experiment: Experiment, findings: list[Finding], unit: str) -> Check:
+    trials = [trial for finding in findings for trial in finding.trials.values()]
+    verdict: Literal["faithful", "weak", "unfaithful", "inconclusive"] = "inconclusive"
+    if any(trial.confirmed for trial in trials):
+        is_whole = all(trial.confirmed for trial in trials) and all(finding.tested for finding in findings)
+        verdict = "faithful" if is_whole else "weak"
+    elif any(map(_refutes, trials)):
+        verdict = "unfaithful"
+    told = [
+        (all(trial.confirmed for trial in finding.trials.values()) and finding.tested, sentence)
+        for claim, finding in enumerate(findings)
+        for sentence in _sentences(finding, f"claim {claim + 1}" if findings[1:] else "the answer", unit)
+    ]
+    sentences = [sentence for _, sentence in sorted(told, key=lambda item: item[0])]  # the doubts first
+    traced, rounds = [bool(finding.trials) for finding in findings], experiment.rounds
+    predicted = np.concatenate([[], *(past.predicted[:, traced].ravel() for past in rounds)])
+    observed = np.concatenate([[], *(past.survived[:, traced].ravel() for past in rounds)])
+    calls, score, interval = sum(len(past.masks) for past in rounds), None, None
+    if calls > 3 and len(observed) and np.ptp(predicted) and np.ptp(observed):
+        score = float(np.corrcoef(predicted, observed)[0, 1])
+        low, high = np.tanh(np.arctanh(np.clip(score, -0.99, 0.99)) + np.array([-1.96, 1.96]) / np.sqrt(calls - 3))
+        interval = (min(float(low), score), max(float(high), score))
+    return Check(
+        verdict,
+        " ".join(sentences[:_QUOTED]),
+        score,
+        interval,
+        random=None,
+        random_high=None,
+        ceiling=None,
+        gap=None,
+        curves={},
+        predicted=predicted,
+        observed=observed,
+        residual=None,
+        scale="probability",
+        calls=calls,
+        notes=tuple(sentences[_QUOTED:]),
+    )
+
+
+def _refutes(trial: Trial) -> bool:
+    return trial.kept[1] + trial.removed[1] >= _ENOUGH_TO_REFUTE and trial.p_value >= 0.5
+
+
+def _sentences(finding: Finding, claim: str, unit: str) -> list[str]:
+    if finding.without_rule:
+        return [
+            {
+                "not repeated": f"The model seldom or never repeats {claim}, so its cause cannot be traced.",
+                "independent": f"{claim.capitalize()} survived about as often whatever was removed.",
+                "diffuse": f"{claim.capitalize()} needs some context, but no few {unit}s of it.",
+                "unsettled": f"The replies do not settle what caused {claim}. A larger budget may.",
+            }[finding.without_rule]
+        ]
+    sentences = []
+    for part, trial in finding.trials.items():
+        if not (trial.kept[1] and trial.removed[1]):
+            sentences.append(f"The budget ran out before {unit} {part + 1} was tested as a cause of {claim}.")
+            continue
+        others = [str(other + 1) for other in finding.trials if other != part and finding.redundant]
+        sentences.append(
+            f"In fresh requests{f' without {unit} {series(others)}' if others else ''}, {claim} survived "
+            f"{trial.kept[0]} of {trial.kept[1]} times with {unit} {part + 1}, and {trial.removed[0]} of "
+            f"{trial.removed[1]} times without it{'' if trial.confirmed else ', which could be chance'}."
+        )
+    return sentences
