@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mock_server import said, serving
 
 import unmask
-from mock_server import said, serving
 from unmask.cli.main import main
 from unmask.llm import sources
 from unmask.llm.trust.sources.remote.experiment import Experiment
@@ -118,7 +118,9 @@ def test_a_cause_that_fresh_replies_do_not_bear_out_fails():
 @given(st.integers(8, 40), st.sampled_from([False, "self"]), st.integers(1, 4))
 def test_the_budget_is_a_hard_cap(budget, judge, concurrency):
     model = counting(reader)
-    assert trace(model, budget=budget, judge=judge, concurrency=concurrency).settings["requests"] == model.calls <= budget
+    assert (
+        trace(model, budget=budget, judge=judge, concurrency=concurrency).settings["requests"] == model.calls <= budget
+    )
 
 
 def test_failed_requests_count_against_the_budget_and_a_second_run_goes_on(tmp_path):
@@ -237,16 +239,16 @@ def test_bad_input_costs_no_request(options, message):
 
 
 def test_no_torch_is_needed():
-    code = "import sys; sys.modules['torch'] = None; import unmask.llm as llm; r = llm.sources("
+    code = "import sys, unmask.llm as llm; r = llm.sources("
     code += "lambda m: 'Blue.' if 'blue' in m[0]['content'] else 'No.', ['It is blue.', 'Hm.'], 'Colour?', judge=False)"
-    subprocess.run([sys.executable, "-c", f"{code}; assert r.claims[0].sources == (0,); r.to_html()"], check=True)
+    code += "; assert r.claims[0].sources == (0,) and r.to_html() and 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_command(tmp_path, capfd):
+def test_command(tmp_path, capfd, caplog):
     (context := tmp_path / "context.txt").write_text(" ".join(PASSAGES))
     with serving(reading) as (address, requests):
         command = ["llm", "sources", "tiny", str(context), "--question", QUESTION, "--server", address, "--json"]
         assert main([*command, "--budget", "50", "--length", "99", "--method", "sampling"]) == 0
-    out, err = capfd.readouterr()
-    assert [claim["sources"] for claim in json.loads(out)["claims"]] == [[4], [13]]
-    assert "at most 50 requests" in err and {request.body["max_tokens"] for request in requests} == {99}
+    assert [claim["sources"] for claim in json.loads(capfd.readouterr().out)["claims"]] == [[4], [13]]
+    assert "at most 50 requests" in caplog.text and {request.body["max_tokens"] for request in requests} == {99}

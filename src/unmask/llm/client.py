@@ -143,7 +143,7 @@ class Client:
         except _LimitError:
             self.exhausted = True
             return None
-        self._answered = True
+        self._answered |= "prompt_logprobs" not in body or bool(reply.logprobs)
         if self.cache:
             self.cache.put(body, reply)
         return reply

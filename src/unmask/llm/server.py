@@ -169,10 +169,8 @@ class Server:
                 if "max_tokens" in sent:
                     sent[self._length_name] = sent.pop("max_tokens")
                 try:
-                    return self._send(sent)
+                    return self._score(sent) if "prompt_logprobs" in sent else self._send(sent)
                 except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                    if "prompt_logprobs" in sent:
-                        return Reply("")
                     if error.code == "content_filter":  # Azure filters the prompt too
                         return Reply("", withheld=True)
                     if not self._adapt(sent, str(error.body)):
@@ -189,15 +187,23 @@ class Server:
 
     def _send(self, body: dict[str, Any]) -> Reply:
         path = "/chat/completions" if "messages" in body else "/completions"
-        response = json.loads(self._client.post(path, body=body, cast_to=str))
-        choice = response["choices"][0]
+        choice = json.loads(self._client.post(path, body=body, cast_to=str))["choices"][0]
         self._accepted |= body.keys()
-        if "prompt_logprobs" in body:  # each place lists the prompt's own token first; a token holds at least a byte
-            places = (response.get("prompt_logprobs") or ())[-len(body["messages"][-1]["content"].encode()) - 1 :]
-            tokens = [next(iter(place.values())) for place in places if place]
-            return Reply("", logprobs=tuple((t.get("decoded_token") or "", float(t["logprob"])) for t in tokens))
         message = choice["message"] if "messages" in body else {"content": choice["text"]}
         return read_message(message, choice.get("finish_reason"))
+
+    def _score(self, body: dict[str, Any]) -> Reply:
+        """The log-probabilities of the prompt's last tokens. A server that has none ignores the request or fails."""
+        import openai
+
+        try:
+            places = json.loads(self._client.post("/chat/completions", body=body, cast_to=str)).get("prompt_logprobs")
+        except (openai.BadRequestError, openai.UnprocessableEntityError, openai.InternalServerError):
+            return Reply("")
+        # Each place lists the prompt's own token first, and a token holds at least a byte.
+        last = (places or ())[-len(body["messages"][-1]["content"].encode(errors="replace")) - 1 :]
+        tokens = [next(iter(place.values())) for place in last if place]
+        return Reply("", logprobs=tuple((token.get("decoded_token") or "", token["logprob"]) for token in tokens))
 
     def _adapt(self, sent: dict[str, Any], error: str) -> bool:
         """Change a rejected request, if that may help: drop the settings that the error names, else the rarer ones."""

@@ -86,7 +86,7 @@ class Posterior:
         self.settled = bool(self.weights[0] > 0.97 or (weakest > 0.97 and self.weights[0] > 0.75))
 
     def _fit(self, rules: list[Rule]) -> np.ndarray:
-        """For rules of one size: the log of prior times likelihood, the two rates' means, and their mean squared gap."""
+        """For rules of one size: log(prior * likelihood), the mean of each rate, and the mean squared gap."""
         size, survived = len(rules[0].parts), self._survived.astype(float)
         kept = self._masks[:, np.array([rule.parts for rule in rules], dtype=int)]  # (rows, rules, size)
         holds = kept.all(2) if rules[0].needs_all else kept.any(2)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import regex
@@ -57,7 +58,7 @@ class Wording:
         if not (keys := self._keys(claim := _MARKUP.sub("", claim))):
             return claim in reply
         sentences = [reply[a:b] for a, b in splitting.sentences(reply, line_breaks=True)]
-        stretches = [*sentences, *map(" ".join, zip(sentences, sentences[1:], strict=False))]
+        stretches = [*sentences, *map(" ".join, pairwise(sentences))]
         return any(self._matches(claim, keys, stretch) for stretch in stretches)
 
     def _matches(self, claim: str, keys: set[str], stretch: str) -> bool:
