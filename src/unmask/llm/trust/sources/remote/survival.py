@@ -46,6 +46,9 @@ class Wording:
             return _OWN_WORD
         return math.log((self._passages + 1) / count) / math.log(self._passages + 1)
 
+    def _is_rare(self, stem: str) -> bool:
+        return self._counts[stem] <= math.sqrt(self._passages + 1)
+
     def _keys(self, claim: str) -> set[str]:
         stems = set(_stems(claim))
         return stems - self._asked or stems
@@ -69,10 +72,13 @@ class Wording:
         names = {stem for word in _WORD.findall(claim)[1:] if word[0].isupper() and word[1:] for stem in _stems(word)}
         if any(stem[0].isdigit() or stem in names for stem in missing):
             return False
-        for change, a, b, c, d in SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes():
-            # "lasts ten years" and "lasts three years": another word stands where a passage's word stood.
-            if change == "replace" and b - a == d - c == 1 and ours[a] in missing and self._weight(ours[a]) > 0.5:
-                return False
+        # "lasts ten years" and "lasts three years": a passage's rare word has made way for another rare word.
+        changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
+        swaps = [(ours[a], theirs[c]) for kind, a, b, c, d in changes if kind == "replace" and b - a == d - c == 1]
+        if any(
+            old in missing and self._counts[old] and self._is_rare(old) and self._is_rare(new) for old, new in swaps
+        ):
+            return False
         return self._is_negated(claim, keys) == self._is_negated(stretch, keys)
 
     def _is_negated(self, text: str, keys: set[str]) -> bool:
