@@ -26,12 +26,16 @@ _CLAUSE = regex.compile(r"[^,;:]+")
 _MARKUP = regex.compile(r"^\s*\d+[.)]\s|\[\d+(?:,\s*\d+)*\]")  # an item's number, and citations
 _STEM = 6  # letters
 _OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
-_ENOUGH = 0.6  # of a claim's weight
+_RELATED, _ENOUGH = 0.15, 0.6  # of a claim's weight
 
 
 def _stems(text: str) -> list[str]:
     words = _WORD.findall(text.casefold())
     return [word.replace(",", "") if word[0].isdigit() else word.removesuffix("s")[:_STEM] or word for word in words]
+
+
+def _sentences(text: str) -> list[str]:
+    return [text[a:b] for a, b in splitting.sentences(text, line_breaks=True)]
 
 
 class Wording:
@@ -53,22 +57,29 @@ class Wording:
         stems = set(_stems(claim))
         return stems - self._asked or stems
 
-    def overlaps(self, claim: str, reply: str) -> bool:
-        return not self._keys(claim).isdisjoint(_stems(reply))
+    def _share(self, keys: set[str], text: str) -> float:
+        """Of the words' weight, what the text holds."""
+        return math.fsum(map(self._weight, keys.intersection(_stems(text)))) / math.fsum(map(self._weight, keys))
+
+    def closest(self, claim: str, reply: str) -> str | None:
+        """The sentence of the reply that has most of the claim's words, unless it has hardly any."""
+        keys = self._keys(claim)
+        shares = {sentence: self._share(keys, sentence) for sentence in _sentences(reply)} if keys else {}
+        return max(shares, key=shares.__getitem__) if max(shares.values(), default=0) >= _RELATED else None
 
     def repeats(self, claim: str, reply: str) -> bool:
         """Whether one or two sentences of the reply have most of the claim's words, and change none that matters."""
         if not (keys := self._keys(claim := _MARKUP.sub("", claim))):
             return claim in reply
-        sentences = [reply[a:b] for a, b in splitting.sentences(reply, line_breaks=True)]
+        sentences = _sentences(reply)
         stretches = [*sentences, *map(" ".join, pairwise(sentences))]
         return any(self._matches(claim, keys, stretch) for stretch in stretches)
 
     def _matches(self, claim: str, keys: set[str], stretch: str) -> bool:
+        if self._share(keys, stretch) < _ENOUGH:
+            return False
         ours, theirs = _stems(claim), _stems(stretch)
         missing = keys.difference(theirs)
-        if math.fsum(map(self._weight, missing)) > (1 - _ENOUGH) * math.fsum(map(self._weight, keys)):
-            return False
         names = {stem for word in _WORD.findall(claim)[1:] if word[0].isupper() and word[1:] for stem in _stems(word)}
         if any(stem[0].isdigit() or stem in names for stem in missing):
             return False
@@ -83,7 +94,7 @@ class Wording:
 
     def _is_negated(self, text: str, keys: set[str]) -> bool:
         """In English, and in a clause that has any of the words."""
-        clauses = [clause for a, b in splitting.sentences(text) for clause in _CLAUSE.findall(text[a:b])]
+        clauses = [clause for sentence in _sentences(text) for clause in _CLAUSE.findall(sentence)]
         return any(_NEGATION.search(clause) and not keys.isdisjoint(_stems(clause)) for clause in clauses)
 
 
@@ -110,16 +121,13 @@ def claim_tests(
 
 
 def _make_claim(claim: str, wording: Wording, judge: Judge | None, replies: Sequence[Reply]) -> list[bool]:
-    """A judge overrules the words where it sees entailment or contradiction. It reads only the doubtful replies."""
+    """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
     made = [wording.repeats(claim, reply.text) for reply in replies]
     if judge:
-        doubtful = [
-            i
-            for i, reply in enumerate(replies)
-            if not (made[i] and claim in reply.text) and wording.overlaps(claim, reply.text)
-        ]
+        closest = [wording.closest(claim, reply.text) for reply in replies]
+        doubtful = {i: Pair(sentence, claim) for i, sentence in enumerate(closest) if sentence and sentence != claim}
         with judge.session():
-            for i, relation in zip(doubtful, judge([Pair(replies[i].text, claim) for i in doubtful]), strict=True):
+            for i, relation in zip(doubtful, judge(list(doubtful.values())), strict=True):
                 made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
     return made
 
