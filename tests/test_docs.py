@@ -18,7 +18,7 @@ import unmask
 from unmask.cli.main import app
 from unmask.core.result import Result
 from unmask.core.storage import _KINDS
-from unmask.llm.server import Reply
+from unmask.llm.replies import Reply
 from unmask.methods import registry
 from unmask.models import loading
 
@@ -63,7 +63,7 @@ def offline(folder, monkeypatch):
     monkeypatch.setattr(loading, "_pretrained", stand_in)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("unmask.llm.server.Server.connected", lambda self: nullcontext())
-    monkeypatch.setattr("unmask.llm.server.Server.ask", lambda self, prompt, **settings: Reply("Shakespeare."))
+    monkeypatch.setattr("unmask.llm.server.Server.ask", lambda self, body, charge: Reply("Shakespeare."))
     with chdir(folder):
         yield
 

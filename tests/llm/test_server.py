@@ -274,3 +274,11 @@ def test_requests_overlap():
     with serving(reply) as (address, requests):
         assert consistency("tiny", QUESTION, samples=9, server=address, concurrency=4).agreement == 1
     assert len(requests) == 9
+
+
+def test_only_a_named_cache_must_be_writable(replies_folder):
+    replies_folder.touch()
+    with serving(lambda _: said("Paris")) as (address, requests):
+        with pytest.raises(unmask.InputError, match="cannot be cached"):
+            ask(address, cache=replies_folder)
+        assert not requests and ask(address).answers == ("Paris", "Paris")

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Real
@@ -98,7 +98,9 @@ class Client:
                 )
             return None
         source = [self.server.identity, self._model] if self.server else self.name
-        return ReplyCache(folder, [source, connection.cache_key]) if connection.cache else None
+        with suppress(InputError) if folder is None else nullcontext():  # a run needs no writable home
+            return ReplyCache(folder, [source, connection.cache_key]) if connection.cache else None
+        return None
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -165,10 +167,8 @@ class Client:
             return Reply(answer or "")
         message = answer.model_dump() if hasattr(answer, "model_dump") else answer
         if isinstance(message, Mapping) and message.keys() & {"content", "tool_calls"}:
-            try:
+            with suppress(AttributeError, LookupError, TypeError):
                 return read_message(message)
-            except (AttributeError, LookupError, TypeError):
-                pass
         raise ModelError(
             f"{self.name} returned a {type(answer).__name__}. It must return the answer as a string, or the "
             "assistant's message in OpenAI's format."

@@ -27,15 +27,16 @@ class ReplyCache:
     """
 
     def __init__(self, folder: str | Path | None, identity: Any) -> None:
-        self._folder = Path(default_folder() if folder is None else folder).expanduser()
+        self._folder = Path(default_folder() if folder is None else folder)
         self._temporary, self._identity = folder is None, identity
         self._used: set[Path] = set()
         try:
+            self._folder = self._folder.expanduser()
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self._folder).close()
-        except OSError as error:
+        except (OSError, RuntimeError) as error:
             raise InputError(
-                f"Replies cannot be cached in {self._folder} ({error.strerror}). Give another folder as cache "
+                f"Replies cannot be cached in {self._folder} ({error}). Give another folder as cache "
                 "(--cache), or cache=False (--no-cache)."
             ) from error
         for path in self._folder.iterdir() if self._temporary else ():
