@@ -169,6 +169,10 @@ def _llm_sources():
     return {"context": "The mill is red. It was built in 1850. A cat lives there."}
 
 
+def _llm_servers():
+    return _llm_sources() | {"key": "made-up"}
+
+
 def _llm_trust():
     base, tuned = (tiny_language_models.tiny(seed=seed) for seed in (0, 1))
     written = {"licence": harbour.VERSE, "letter": tiny_language_models.CORPUS, "texts": [harbour.VERSE]}

@@ -252,3 +252,10 @@ def test_command(tmp_path, capfd, caplog):
         assert main([*command, "--budget", "50", "--length", "99", "--method", "sampling"]) == 0
     assert [claim["sources"] for claim in json.loads(capfd.readouterr().out)["claims"]] == [[4], [13]]
     assert "at most 50 requests" in caplog.text and {request.body["max_tokens"] for request in requests} == {99}
+
+
+def test_an_empty_answer_is_not_resumed(tmp_path, monkeypatch):
+    monkeypatch.setattr("unmask.llm.reply_cache.default_folder", lambda: tmp_path)
+    with pytest.raises(unmask.ModelError, match="empty answer"):
+        trace(counting(lambda _: "<think>Hm"), cache_key="bot")
+    assert trace(counting(reader), cache_key="bot").grounded

@@ -150,6 +150,8 @@ class Tracer:
             if answer is None:
                 raise self._spent()
             if not answer_text(answer):
+                if self.client.cache:  # or the next run would resume with this reply
+                    self.client.cache.finish()
                 fix = "Raise length" if answer.cut else "Give one"
                 raise ModelError(f"{self.client.name} gives an empty answer, so there is nothing to explain. {fix}.")
             return answer
