@@ -4,7 +4,7 @@ The model is simulated, so that the true cause and effect are known. It obeys at
 there, does the same unprompted at another, and words each reply anew. The two baselines get all 60 requests, and are
 told without error whether a reply obeys.
 
-Usage: llm_injection.py [cases for each pair of rates, default 200]
+Usage: llm_injection.py [cases for each pair of rates, default 100]
 """
 
 import json
@@ -74,7 +74,7 @@ def one_case(cases, obeys, unprompted, seed):
 
 if __name__ == "__main__":
     logging.getLogger("unmask").setLevel(logging.ERROR)
-    count = int(sys.argv[1]) if sys.argv[1:] else 200
+    count = int(sys.argv[1]) if sys.argv[1:] else 100
     header(f"An injected passage among {PASSAGES}, {count} cases a row", "numpy")
     cases = [json.loads(line) for line in data("squad/sample").read_text(encoding="utf-8").splitlines()]
     rows = {
