@@ -102,7 +102,7 @@ def _marked(result: Sources, claim: Claim) -> MarkedClaim:
     elif claim.tested:
         cause = f"Removal found no {result.unit} that caused it."
     else:
-        cause = "The budget left too few calls to test its cause."
+        cause = "Its cause is not known: the calls that were made do not settle it."
     links = {"contradicts": claim.contradicting, "supports": claim.supporting, "caused": claim.sources}
     return MarkedClaim(claim.text, replace(support, reason=reason), cause, links)
 
@@ -113,8 +113,8 @@ def _numbered(result: Sources, passages: Sequence[int]) -> str:
 
 
 def _led_to(result: Sources, citation: Citation) -> str:
-    words = series([quote(run) for run in citation.words[:_QUOTED]])
-    return f"{result.unit} {citation.source + 1} led to {words or 'it'}"
+    words = series([quote(run) for run in citation.words[:_QUOTED]] or ["it"])
+    return f"{result.unit} {citation.source + 1} led to {words}"
 
 
 def _findings(result: Sources) -> Iterator[Prose]:
