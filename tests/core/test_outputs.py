@@ -134,9 +134,11 @@ def test_a_tuple_is_read_at_the_head_and_not_at_the_features(features_first):
 def test_cluster_numbers_are_never_amounts():
     kmeans = KMeans(3, random_state=0).fit(ROWS)
     session = onnxruntime.InferenceSession(to_onnx(kmeans, ROWS[:1]).SerializeToString())
-    for model in (kmeans.predict, GaussianMixture(2, random_state=0).fit(ROWS).predict, session):
-        with pytest.raises(unmask.ModelError, match="cluster numbers"):
-            unmask.explain(model, X, ROWS[:5])
+    for method in (kmeans.predict, GaussianMixture(2, random_state=0).fit(ROWS).predict):
+        e = unmask.explain(method, ROWS[0], ROWS)
+        assert (e.prediction, e.output) == (method(ROWS[:1])[0], 1)
+    with pytest.raises(unmask.ModelError, match="cluster numbers"):
+        unmask.explain(session, ROWS[0], ROWS)
 
 
 def test_an_outlier_flag_is_a_class():

@@ -5,7 +5,6 @@ from models.oracles import assert_explains, people, word_shapley
 from scipy.special import logit
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.cluster import KMeans
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import (
     GradientBoostingClassifier,
@@ -241,7 +240,6 @@ def test_a_text_column_is_one_part_of_its_row():
         (encoded(LogisticRegression()), "not fitted"),
         (LogisticRegression, "is a class"),
         (encoded(RandomForestClassifier(2)).fit(X, ["no"] * len(X)), "the one class 'no'"),
-        (encoded(KMeans(2, n_init=1, random_state=0)).fit(X), "cluster numbers"),
         ({"weights": 1}, "cannot predict"),
     ],
 )

@@ -150,7 +150,6 @@ def test_a_missing_or_unknown_file_is_named(tmp_path):
     [
         ("why.json", b'{"format": "unmask", "version": 1}', "a saved result"),
         ("config.json", b'{"model_type": "bert"}', "Name its folder"),
-        ("cat.json", b'{\n "features_info": {}}', "CatBoost's JSON export"),
         ("other.json", b'{"a": 1}', "not a kind of model file"),
         ("notes.txt", b"trees are tall", "not a kind of model file"),
         ("model.safetensors", b"\x80\x02\0\0\0\0\0\0{}", "weights without a network"),

@@ -42,6 +42,8 @@ def adapt(model: Any) -> Model:
         from unmask.models.sklearn.estimator import Estimator
 
         return Estimator(model)
+    if hasattr(model, "fit_predict"):
+        raise ModelError(f"{type(model).__name__} cannot place a new input. Pass a classifier fitted on its `labels_`.")
     if not callable(model):
         raise ModelError(
             f"A {type(model).__name__} cannot predict. Pass a fitted model, or a function from a batch to scores."

@@ -6,11 +6,11 @@ from typing import Literal
 
 from unmask.core.errors import ModelError
 
-Format = Literal["skops", "ONNX", "CatBoost", "LightGBM", "XGBoost", "torch", "pickle"]
+Format = Literal["skops", "ONNX", "CatBoost", "CatBoost JSON", "LightGBM", "XGBoost", "torch", "pickle"]
 
 KINDS = (
     "A model is a Hugging Face name or folder, a file (.skops, .onnx, XGBoost's .json or .ubj, LightGBM's .txt, "
-    "CatBoost's .cbm, a pickle), or module:attribute."
+    "CatBoost's .cbm or .json, a pickle), or module:attribute."
 )
 _BY_SUFFIX: dict[str, Format] = {".skops": "skops", ".onnx": "ONNX", ".pt": "torch", ".pth": "torch"}
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
@@ -29,7 +29,6 @@ SUFFIXES = (*_BY_SUFFIX, *_PICKLES, *_REFUSED, ".json", ".ubj", ".txt", ".cbm")
 #: Other JSON files that are mistaken for models, by a key that they have.
 _OTHER_JSON = {
     b'"format": "unmask"': "is a saved result, not a model. Read it with unmask.load.",
-    b'"features_info"': "is CatBoost's JSON export. Save the model in its own format: save_model('model.cbm').",
     b'"model_type"': "holds the settings of a Hugging Face model. Name its folder.",
     b'"nodeid"': "is a dump of XGBoost's trees, which cannot be loaded. Save the model with save_model.",
 }
@@ -53,12 +52,18 @@ def detect_format(path: Path) -> Format:
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
     if re.match(rb"\s*[{\[]", start):
-        content = path.read_bytes()
-        if re.search(rb'"learner"\s*:|\x07learner\{', content) and b"gradient_booster" in content:
-            return "XGBoost"
-        for key, what in _OTHER_JSON.items():
-            if key in content:
-                raise ModelError(f"{path.name!r} {what}")
+        if found := _json_format(path):
+            return found
     elif suffix in _PICKLES or re.match(rb"\x80[\x02-\x05]", start):
         return "pickle"
     raise ModelError(f"{path.name!r} is not a kind of model file that unmask knows. {KINDS}")
+
+
+def _json_format(path: Path) -> Format | None:
+    content = path.read_bytes()
+    if re.search(rb'"learner"\s*:|\x07learner\{', content) and b"gradient_booster" in content:
+        return "XGBoost"
+    for key, what in _OTHER_JSON.items():
+        if key in content:
+            raise ModelError(f"{path.name!r} {what}")
+    return "CatBoost JSON" if b'"features_info"' in content else None

@@ -75,8 +75,11 @@ def _open_file(path: Path, file_format: Format, trust_pickle: bool) -> Any:
             return _skops(path, trust_pickle)
         case "ONNX":
             return require("onnxruntime", "onnx").InferenceSession(path, providers=["CPUExecutionProvider"])
-        case "CatBoost":
-            handle = CatBoostBooster(require("catboost").CatBoost().load_model(str(path)), saved=True)
+        case "CatBoost" | "CatBoost JSON":
+            booster = (
+                require("catboost").CatBoost().load_model(str(path), "cbm" if file_format == "CatBoost" else "json")
+            )
+            handle = CatBoostBooster(booster, saved=True)
             read_threshold(handle, handle.booster)
             read_quantities(handle, handle.booster, saved=True)
             return handle

@@ -12,7 +12,6 @@ from unmask.core.answer import NO_PROBABILITIES
 from unmask.core.errors import InputError, ModelError, require
 from unmask.core.model import Label, Model
 from unmask.core.schema import Column, Schema
-from unmask.models.refusals import clusterer_refusal
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _TABLE_CONVERTERS = ("skl2onnx", "OnnxMLTools", "CatBoost")
@@ -73,7 +72,7 @@ class Onnx(Model):
         self.labels = self._classes = self._find_classes(label)
         if self.labels is None:
             if any(node.op_type == "ArgMin" for node in self._upstream(label)):
-                raise clusterer_refusal("The ONNX model")
+                raise ModelError("The ONNX model gives cluster numbers, and no score. Pass the clusterer itself.")
             self.notes = ("The model does not name its classes, so they are numbered from 0, in its order.",)
             return
         self.decide = partial(self._run, label)

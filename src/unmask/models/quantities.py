@@ -50,11 +50,7 @@ def _read(last: Any, saved: bool) -> list[Kind | float]:
                 return ["count"]
             return [_CATBOOST[loss]] if loss in _CATBOOST else []
         case "statsmodels":
-            classes = {kind.__name__ for kind in type(getattr(last, "model", None)).__mro__}
-            family = type(getattr(last, "family", None)).__name__
-            if "QuantReg" in classes:
-                return [last.q]
-            return ["count"] if "CountModel" in classes or family in ("Poisson", "NegativeBinomial") else []
+            return _of_statsmodels(last)
         case "sklearn":
             name = type(last).__name__
             if name == "PoissonRegressor" or (name == "TweedieRegressor" and last.power == 1):
@@ -64,6 +60,16 @@ def _read(last: Any, saved: bool) -> list[Kind | float]:
     if type(last).__module__.startswith("sksurv."):
         return ["risk score" if getattr(last, "_predict_risk_score", True) else "time"]
     return []
+
+
+def _of_statsmodels(last: Any) -> list[Kind | float]:
+    classes = {kind.__name__ for kind in type(getattr(last, "model", None)).__mro__}
+    family = type(getattr(last, "family", None)).__name__
+    if "PHReg" in classes:
+        return ["risk score"]
+    if "QuantReg" in classes:
+        return [last.q]
+    return ["count"] if "CountModel" in classes or family in ("Poisson", "NegativeBinomial") else []
 
 
 def _by_loss(loss: Any, level: Any) -> list[Kind | float]:

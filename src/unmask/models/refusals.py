@@ -47,13 +47,6 @@ def refusal(cause: str, kind: str) -> ModelError:
     return ModelError(f"{cause} {advice or 'Pass a function from a list of inputs to the score to explain.'}")
 
 
-def clusterer_refusal(name: str) -> ModelError:
-    return ModelError(
-        f"{name} predicts cluster numbers, which cannot be added up. Pass a function that gives a score, such as "
-        "model.transform or model.predict_proba."
-    )
-
-
 def ambiguous_tuple(name: str) -> ModelError:
     return ModelError(
         f"{name} returns a tuple in which more than one item may hold the scores, as in (features, logits). "

@@ -14,6 +14,7 @@ from unmask.inputs.base import NOISE_SCALE, InputKind, Perturbed, keep_most
 from unmask.inputs.dataset import Dataset
 from unmask.inputs.table.matching import as_frame
 from unmask.inputs.table.parts import TableRows
+from unmask.inputs.table.weighted import is_weighted
 
 
 class TableKind(InputKind):
@@ -69,9 +70,8 @@ def holds_rows(model: Model, inputs: Any, background: Any, unit: Any) -> bool:
 def _is_table(data: Any) -> bool:
     if isinstance(data, np.ndarray):
         return data.dtype == object
-    return (
-        isinstance(data, pd.DataFrame | pd.Series | Mapping) or hasattr(data, "to_pandas") or hasattr(data, "toarray")
-    )
+    converts = hasattr(data, "to_pandas") or hasattr(data, "toarray") or is_weighted(data)
+    return isinstance(data, pd.DataFrame | pd.Series | Mapping) or converts
 
 
 def _add_noise(row: pd.DataFrame, background: Any, rng: np.random.Generator) -> pd.DataFrame | None:

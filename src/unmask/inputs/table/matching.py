@@ -17,12 +17,15 @@ from unmask.inputs.table.hidden_categories import discover_categories, recover_g
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
 from unmask.inputs.table.spelling import CategoryMatcher
 from unmask.inputs.table.unseen import check_unseen
+from unmask.inputs.table.weighted import is_weighted, repeated_rows
 
 
 def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
     """Any spelling of rows as a DataFrame, and whether its columns have names."""
     data = data._asdict() if hasattr(type(data), "_asdict") else data  # a named tuple
-    if isinstance(data, pd.Series):
+    if is_weighted(data):
+        data = repeated_rows(data)
+    elif isinstance(data, pd.Series):
         data = data.to_frame().T.infer_objects()
     elif isinstance(data, Mapping):
         data = pd.DataFrame([data] if all(np.ndim(cell) == 0 for cell in data.values()) else data)

@@ -54,11 +54,11 @@ def schema_of(estimator: Any) -> Schema | None:
 
 def runs_user_code(step: Any) -> bool:
     """Whether any part of an estimator is a function, or a class from outside scikit-learn and the boosters."""
-    if step is None or isinstance(step, str):
+    if step is None or isinstance(step, str) or hasattr(step, "fit_resample"):
         return False
     if isinstance(step, FunctionTransformer):
         return not isinstance(step.func, np.ufunc | None)
-    if type(step).__module__.partition(".")[0] not in ("sklearn", "xgboost", "lightgbm", "catboost"):
+    if type(step).__module__.partition(".")[0] not in ("sklearn", "imblearn", "xgboost", "lightgbm", "catboost"):
         return True
     named = vars(step).get("steps") or vars(step).get("transformers_") or ()
     return any(map(runs_user_code, [*(item[1] for item in named), *_members(step)]))

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import logit
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.validation import check_is_fitted
 
 from unmask.core.answer import NO_PROBABILITIES
@@ -20,9 +21,8 @@ from unmask.core.structure import Extracted
 from unmask.models.boosters import is_one_vs_all
 from unmask.models.libraries import library
 from unmask.models.links import catboost_loss, xgboost_learner
-from unmask.models.refusals import clusterer_refusal
 from unmask.models.sklearn.columns import expected_input, reads_records, runs_user_code
-from unmask.models.sklearn.pipeline import fitted_estimator, last_step
+from unmask.models.sklearn.pipeline import fitted_estimator, last_step, split_pipeline
 from unmask.models.sklearn.scales import (
     MARGIN_KEYWORDS,
     Margins,
@@ -34,6 +34,7 @@ from unmask.models.sklearn.scales import (
     wraps_classifier,
 )
 
+_MARGINS = "Each class is a cluster. Its margin is how much nearer the input is to its centre than to the next."
 _EPSILON = 1e-12  # keeps the log-odds of a certain answer finite
 
 
@@ -77,11 +78,15 @@ class Estimator(Model, Structured):
             self._init_classifier(last, votes)
 
     def _init_without_classes(self, last: Any, votes: bool) -> None:
-        """A regressor, or an outlier detector. A cluster's number is no quantity at all."""
+        """A regressor, a clusterer or an outlier detector."""
         kind = estimator_type(last)
         if kind in ("clusterer", "density_estimator"):
-            raise clusterer_refusal(self.name)
-        if kind == "outlier_detector" and votes:
+            self._init_clusterer(last, votes)
+        elif library(last) == "statsmodels" and (names := getattr(last.model, "_ynames_map", None)):  # multinomial
+            self.labels, self.output, self._scores = tuple(names.values()), "probability", self._method("predict")
+        elif library(last) == "statsmodels" and type(last).__name__ == "PHRegResults":
+            self.output, self._scores = "raw", self._log_hazard_ratios
+        elif kind == "outlier_detector" and votes:
             self._classes = [-1, 1]  # outlier and inlier
             self._init_classifier(last, votes)
         elif kind == "outlier_detector":
@@ -94,6 +99,26 @@ class Estimator(Model, Structured):
         else:
             self.output, self._scores = "raw", self._method("predict")
             self._take_margins(regressor_margins(self.estimator))
+
+    def _init_clusterer(self, last: Any, votes: bool) -> None:
+        """Its clusters are classes. One with centres has a margin for each; a mixture has probabilities."""
+        centres = getattr(last, "cluster_centers_", None)
+        count = getattr(last, "n_components", 0) if centres is None else len(centres)
+        self._classes = np.arange(count) if count else np.unique(last.labels_)
+        self._init_classifier(last, votes)
+        if centres is not None and not votes:
+            self.output, self._scores, self.notes = "margin", partial(self._cluster_margins, centres), (_MARGINS,)
+
+    def _cluster_margins(self, centres: np.ndarray, batch: Any) -> np.ndarray:
+        table = self._convert(batch)
+        for step in split_pipeline(self.estimator)[0]:
+            table = step.transform(table)
+        distances = euclidean_distances(table, centres)
+        nearest, second = np.partition(distances, 1, axis=1)[:, :2].T[:, :, None]
+        return np.where(distances == nearest, second, nearest) - distances
+
+    def _log_hazard_ratios(self, batch: Any) -> np.ndarray:
+        return self.estimator.predict(exog=self._convert(batch)).predicted_values
 
     def _init_classifier(self, last: Any, votes: bool) -> None:
         self.labels = tuple(np.asarray(self._classes).tolist())

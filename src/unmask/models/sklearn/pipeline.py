@@ -32,9 +32,14 @@ def last_step(estimator: Any) -> Any:
     return split_pipeline(estimator)[1]
 
 
+def _is_skipped(step: Any) -> bool:
+    """Whether a step leaves the rows as they are at prediction, as imblearn's resamplers do."""
+    return step is None or isinstance(step, str) or hasattr(step, "fit_resample")
+
+
 def first_step(estimator: Any) -> Any:
     while isinstance(estimator, Pipeline):
-        estimator = next(step for _, step in estimator.steps if step not in (None, "passthrough"))
+        estimator = next(step for _, step in estimator.steps if not _is_skipped(step))
     return estimator
 
 
@@ -67,7 +72,7 @@ def follow_columns(
 
     `through` answers for a single transformer, or gives None if that mixes its columns. `mix` then describes them all.
     """
-    if isinstance(columns, Mixed) or step is None or isinstance(step, str):
+    if isinstance(columns, Mixed) or _is_skipped(step):
         return [] if step == "drop" else columns
     if isinstance(step, Pipeline):
         for _, part in step.steps:
