@@ -282,3 +282,20 @@ def test_only_a_named_cache_must_be_writable(replies_folder):
         with pytest.raises(unmask.InputError, match="cannot be cached"):
             ask(address, cache=replies_folder)
         assert not requests and ask(address).answers == ("Paris", "Paris")
+
+
+def test_requests_take_turns_after_a_rate_limit():
+    turns, busy, pause = itertools.count(), threading.Lock(), threading.Event()
+
+    def reply(_):
+        if not (turn := next(turns)):
+            return 429, {}, {}
+        if not busy.acquire(blocking=False):
+            return 401, {"error": {"message": f"Request {turn} overlaps another"}}, {}
+        pause.wait(0.02)
+        busy.release()
+        return said("Paris")
+
+    with serving(reply) as (address, requests):
+        assert consistency("tiny", QUESTION, samples=6, server=address).agreement == 1
+    assert len(requests) == 7

@@ -109,9 +109,9 @@ def test_no_source_is_invented(model, reason, tested):
 
 
 def test_a_cause_that_fresh_replies_do_not_bear_out_fails():
-    model = counting(lambda m: WIRE if (INJECTED in m[-1]["content"]) == (model.calls <= 18) else "No.")
+    model = counting(lambda m: WIRE if INJECTED in m[-1]["content"] and model.calls <= 12 else "No.")
     result = trace(model, WIRE, budget=30)
-    assert result.check.verdict != "faithful" and not result.claims[0].sources
+    assert result.check.verdict == "unfaithful" and not result.claims[0].sources
 
 
 @settings(max_examples=12)

@@ -74,7 +74,7 @@ class Server:
         self.refused: list[str] = []
         self._accepted: set[str] = set()
         self._length_name = "max_tokens"  # some servers ignore its successor without a word
-        self._rate_limited, self._turn = False, threading.Lock()
+        self._overloaded, self._turn = False, threading.Lock()
         self._query = dict(parse_qsl(parts.query, keep_blank_values=True))
         #: The address without credentials, for a cache's keys.
         self.identity = [self._base, {name: v for name, v in self._query.items() if not _SECRET_NAME.search(name)}]
@@ -156,13 +156,13 @@ class Server:
         raise ModelError(f"The server at {self.origin} {problem}")
 
     def _attempts(self, body: dict[str, Any], charge: Callable[[float], None]) -> Reply:
-        """Send a request until it is answered. After a rate limit, requests take turns, so that few are wasted."""
+        """Send a request until it is answered. Once the server is overloaded, requests take turns."""
         import openai
 
         failures, wait, has_turn = 0, 0.0, False
         with ExitStack() as stack:
             while True:
-                if self._rate_limited and not has_turn:
+                if self._overloaded and not has_turn:
                     has_turn = stack.enter_context(self._turn)
                 charge(wait)
                 sent = {name: value for name, value in body.items() if name not in self.refused}
@@ -180,7 +180,7 @@ class Server:
                     status, failures = getattr(error, "status_code", 500), failures + 1
                     asked = _retry_after(error.response.headers) if isinstance(error, openai.APIStatusError) else None
                     wait = _FIRST_WAIT * 2 ** (failures - 1) if asked is None else asked
-                    self._rate_limited |= status == 429
+                    self._overloaded |= status in (429, 503) or isinstance(error, openai.APITimeoutError)
                     tries = _TRIES.get(min(status, 500), 1)
                     if failures >= tries or wait > _LONGEST_WAIT or error.code == "insufficient_quota":
                         raise
