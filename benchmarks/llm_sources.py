@@ -1,6 +1,6 @@
 """`sources` on SQuAD: its top sentence against leave-one-out's, and its passes and processor time against Captum's.
 
-Usage: llm_sources.py [cases, default 148] [long contexts, default 3] [judge, default none]
+Usage: llm_sources.py [cases, default 152] [long contexts, default 1] [judge, default none]
 """
 
 import json
@@ -18,6 +18,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import unmask
 from unmask.inputs.text.splitting import sentences
+from unmask.llm.trust.sources.support import SupportFinder
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LONG = 30  # sentences
@@ -76,9 +77,9 @@ def by_captum(pair, pieces, question, answer):
 
 
 def long_context(some):
-    """Thirty sentences from several paragraphs, a question, and answers of a few words, one claim and five."""
-    pieces = [piece for case in some for piece in pieces_of(case)][:LONG]
-    asked = some[2]
+    """Sentences of up to 30 words from several paragraphs, a question, and answers of three lengths."""
+    pieces = [piece for case in some for piece in pieces_of(case) if len(piece.split()) <= 30][:LONG]
+    asked = next(case for case in some[2:] if pieces_of(case)[answering(case)] in pieces)
     claims = [" ".join(piece.split()[:15]).rstrip(".,;") + "." for piece in pieces[2::6]]
     answers = {"a few words": asked["answer"], "one claim": claims[2], "five claims": " ".join(claims)}
     return pieces, asked["question"], answers
@@ -92,7 +93,9 @@ def race(pair, pieces, question, answer, judge, captum=True):
     row = {"claims": len(result.claims), "passes": sum(passes), "of the check": result.check.calls}
     row |= {"score": result.check.score, "seconds": taken}
     if judge:
-        row["with the judge"] = seconds(partial(call, judge=judge))[1]
+        claims, causes = zip(*((claim.text, claim.sources) for claim in result.claims), strict=True)
+        judging = partial(SupportFinder(judge).find, claims, result.parts, question, causes, contiguous=True)
+        row["with the judge"] = taken + seconds(judging)[1]
     if captum:
         row["Captum"] = seconds(partial(by_captum, pair, pieces, question, answer))[1]
     return row
@@ -101,7 +104,7 @@ def race(pair, pieces, question, answer, judge, captum=True):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     header(f"Sources, {MODEL} on {device()}", "captum", "torch", "transformers")
-    count, long, judge = (*sys.argv[1:], *("148", "3", "")[len(sys.argv) - 1 :])
+    count, long, judge = (*sys.argv[1:], *("152", "1", "")[len(sys.argv) - 1 :])
     pair, every, rng = load(), cases()[SEEN:], np.random.default_rng(1)
     unmask.llm.sources(pair, "It rained. It was cold.", "Did it rain?", "Yes", judge=judge or False)  # warms up
     if int(count):

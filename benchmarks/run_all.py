@@ -28,6 +28,7 @@ ONE_THREAD = {
     "influence",
     "weak_slices",
     "graph_explainers",
+    "llm_sources",
 }
 
 
