@@ -65,6 +65,9 @@ _KINDS = {
     "Generation": "unmask.llm.internals.generate.result",
     "Heads": "unmask.llm.internals.heads.result",
     "Patching": "unmask.llm.internals.patch.result",
+    "MeanLens": "unmask.llm.internals.lens.mean",
+    "MeanHeads": "unmask.llm.internals.heads.mean",
+    "MeanPatching": "unmask.llm.internals.patch.mean",
     "Inspection": "unmask.llm.internals.inspect.result",
 }
 # JSON would read two lone surrogates that happen to meet as one character, and so move every later span.

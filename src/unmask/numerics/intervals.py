@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 _RESAMPLES, _MANY = 1000, 1000
 
@@ -17,6 +17,12 @@ class Estimate(NamedTuple):
 def normal_interval(value: float, error: float, risk: float = 0.05) -> Estimate:
     half_width = -ndtri(risk / 2) * error
     return Estimate(float(value), float(value - half_width), float(value + half_width))
+
+
+def student_interval(samples: np.ndarray, risk: float = 0.05) -> np.ndarray:
+    """(2, ...): the ends of Student's interval for the mean along the first axis."""
+    half_width = -stdtrit(len(samples) - 1, risk / 2) * samples.std(0, ddof=1) / np.sqrt(len(samples))
+    return np.array([samples.mean(0) - half_width, samples.mean(0) + half_width])
 
 
 def wilson_interval(hits: float, trials: int, risk: float = 0.05) -> Estimate:

@@ -38,17 +38,19 @@ def text_schema(column: str | None) -> Schema | None:
     return Schema((Column(column, "text"),)) if named else None
 
 
-def text_at(grid: Grid, position: int, row: int) -> str:
+def text_at(grid: Grid, position: int, row: int, advice: str = "") -> str:
     cell, name = grid.columns[position].take([row]).tolist()[0], listing([grid.names[position]])
     if pd.isna(cell) is True or not str(cell).strip():
-        raise InputError(f"{grid.where(row)} has no text in column {name}. Pick another row or --column.")
+        raise InputError(f"{grid.where(row)} has no text in column {name}. {advice or 'Pick another row or --column.'}")
     if not pd.api.types.is_scalar(cell):
-        raise InputError(f"{grid.where(row)} has a list or record in column {name}. Pick another --column.")
+        raise InputError(
+            f"{grid.where(row)} has a list or record in column {name}. {advice or 'Pick another --column.'}"
+        )
     return str(cell)
 
 
-def texts_at(grid: Grid, position: int) -> list[str]:
-    return [text_at(grid, position, row) for row in range(len(grid.lines))]
+def texts_at(grid: Grid, position: int, advice: str = "") -> list[str]:
+    return [text_at(grid, position, row, advice) for row in range(len(grid.lines))]
 
 
 def find_texts(grid: Grid, column: str | None, options: ReadOptions) -> int:

@@ -71,6 +71,18 @@ def examples() -> Iterator[Example]:
     yield Example("heads", "Which heads wrote the answer?", "llm.heads", llm.heads(model, prompt, "Ada", foil="Ben"))
     patched = llm.patch(model, prompt, prompt.replace("Ada", "Ben"), "Ada", foil="Ben")
     yield Example("patch", "Which activations carry the answer?", "llm.patch", patched)
+    keepers = harbour.FACTS["keeper"] * 2
+    rivals = keepers[1:] + keepers[:1]
+    openings = [""] * 4 + ["The wind is calm. "] * 4
+    clean, corrupted = (
+        [f"{opening}The keeper is {name}. {harbour.QUESTION}" for opening, name in zip(openings, names, strict=True)]
+        for names in (keepers, rivals)
+    )
+    yield Example("lens-means", "And over many prompts?", "llm.lens", llm.lens(model, clean, keepers))
+    means = llm.heads(model, clean, keepers, rivals)
+    yield Example("heads-means", "Which heads write it in prompt after prompt?", "llm.heads", means)
+    shares = llm.patch(model, clean, corrupted, keepers, rivals)
+    yield Example("patch-means", "Which activations carry it in prompt after prompt?", "llm.patch", shares)
     sources = llm.sources(model, CONTEXT, harbour.QUESTION, template="{context} {question}", judge=False)
     yield Example("sources", "Which sentence led to the answer?", "llm.sources", sources)
     consistency = llm.consistency(model, "The keeper is", samples=20, length=8, judge=False)

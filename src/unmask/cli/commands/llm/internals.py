@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from unmask.cli.commands.llm.options import PromptOptions
+from unmask.cli.commands.llm.options import PromptOptions, PromptSetOptions
 from unmask.cli.options import Seed, grouped
 
 Temperature = Annotated[float, Option(min=0, metavar="T", help="Below 1 favours likely tokens; above 1 spreads out.")]
 Length = Annotated[int, Option(min=1, metavar="N", help="The most tokens to write.")]
 Top = Annotated[int, Option(min=1, metavar="N", help="How many tokens to list.")]
-Answer = Annotated[str, Option(metavar="TEXT", help="The answer to follow.")]
+Answer = Annotated[str | None, Option(metavar="TEXT", help="The answer to follow.")]
 Foil = Annotated[str | None, Option(metavar="TEXT", help="A rival answer. Default: the average token.")]
 
 
@@ -47,13 +47,13 @@ def attention(
 
 @grouped
 def lens(
-    prompt: PromptOptions,
+    prompt: PromptSetOptions,
     answer: Annotated[str | None, Option(metavar="TEXT", help="The answer to follow. Default: the model's.")] = None,
     foil: Foil = None,
     positions: Annotated[int, Option(min=1, metavar="N", help="How many of the last positions to read.")] = 6,
 ) -> None:
     """Watch the prediction form, layer by layer."""
-    prompt.run("lens", answer, foil, positions)
+    prompt.run_set("lens", {"answer": answer, "foil": foil}, set(), positions=positions)
 
 
 @grouped
@@ -69,22 +69,27 @@ def generate(prompt: PromptOptions, length: Length = 40, temperature: Temperatur
 
 
 @grouped
-def heads(prompt: PromptOptions, answer: Answer, foil: Foil = None) -> None:
+def heads(prompt: PromptSetOptions, answer: Answer = None, foil: Foil = None) -> None:
     """Find the heads and MLPs that wrote an answer directly."""
-    prompt.run("heads", answer, foil)
+    prompt.run_set("heads", {"answer": answer, "foil": foil}, {"answer"})
 
 
 @grouped
 def patch(
-    prompt: PromptOptions,
-    corrupted: Annotated[str, Option(metavar="TEXT", help="The prompt with something changed, in as many tokens.")],
-    answer: Answer,
+    prompt: PromptSetOptions,
+    corrupted: Annotated[
+        str | None, Option(metavar="TEXT", help="The prompt with something changed, in as many tokens.")
+    ] = None,
+    answer: Answer = None,
     foil: Foil = None,
     method: Annotated[Literal["exact", "gradient"], Option(help="gradient is a fast estimate.")] = "exact",
-    budget: Annotated[int, Option(min=1, metavar="N", help="The most runs that exact patching may take.")] = 4000,
+    budget: Annotated[
+        int, Option(min=1, metavar="N", help="The most runs that exact patching may take a pair.")
+    ] = 4000,
 ) -> None:
     """Find the activations that restore an answer when copied into a corrupted run."""
-    prompt.run("patch", prompt.as_prompt(corrupted), answer, foil, method, budget)
+    texts = {"corrupted": corrupted, "answer": answer, "foil": foil}
+    prompt.run_set("patch", texts, {"corrupted", "answer"}, method=method, budget=budget)
 
 
 COMMANDS = (inspect, tokens, neighbours, attention, lens, next_tokens, generate, heads, patch)

@@ -70,3 +70,40 @@ class PromptOptions(LLMOptions):
             model = self.load(self.model)  # first, for its message if torch is missing
             result = getattr(unmask.llm, function)(model, prompt, *arguments)
         self.deliver(result)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptSetOptions(PromptOptions):
+    prompts: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Many prompts, for means: one a line, or a table with the column prompt and, in place of the options "
+            "of those names, answer, foil and corrupted.",
+        ),
+    ] = None
+
+    def run_set(self, function: str, texts: dict[str, str | None], required: set[str], **settings: Any) -> None:
+        """Call a function of `unmask.llm` with one prompt or many. A column of --prompts may give each of `texts`."""
+        given: dict[str, Any] = dict(texts)
+        notes: list[str] = []
+        with self.working(self.model, self.file, self.prompts):
+            if self.prompts is None:
+                given["prompt"] = read_prompt(self.file, self.text, self.encoding)
+            elif self.file is not None or self.text is not None:
+                raise InputError("Give --prompts or one prompt, not both.")
+            else:
+                from unmask.readers.prompts import read_prompts
+
+                columns, notes = read_prompts(self.prompts, texts, self.encoding)
+                if twice := next((name for name in columns if texts.get(name) is not None), None):
+                    raise InputError(f"{self.prompts} has a column {twice!r}. Leave out --{twice}, or that column.")
+                given |= columns
+            if missing := next((name for name in texts if name in required and given[name] is None), None):
+                raise InputError(f"Give --{missing}, or --prompts with a table that has the column {missing!r}.")
+            for name in given.keys() & {"prompt", "corrupted"}:
+                text = given[name]
+                given[name] = self.as_prompt(text) if isinstance(text, str) else list(map(self.as_prompt, text))
+            model = self.load(self.model)
+            result = getattr(unmask.llm, function)(model, given.pop("prompt"), **given, **settings)
+        self.deliver(result, notes)

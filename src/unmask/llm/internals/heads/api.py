@@ -1,38 +1,52 @@
 """Direct logit attribution: split a logit difference among the components that write to the residual stream."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 
+from unmask.core.tokens import Prompt
 from unmask.llm.internals.architecture import Architecture, has_weight_matrix
+from unmask.llm.internals.heads.mean import MeanHeads
 from unmask.llm.internals.heads.result import Heads
 from unmask.llm.internals.hooks import Cache, HookPoint, flatten_positions, run_with_cache
 from unmask.llm.internals.logit_difference import LogitDifference, logit_difference
+from unmask.llm.internals.prompt_set import is_prompt_set, prepare_each, run_each
 from unmask.models.wrap import language_model
 
 
-def heads(model: Any, prompt: Any, answer: Any, foil: Any = None) -> Heads:
+def heads(model: Any, prompt: Any, answer: Any, foil: Any = None) -> Heads | MeanHeads:
     """What each head and MLP adds directly to the answer's logit, less the foil's or the mean logit.
 
-    Norms keep the scale that they had in this run, which makes them linear.
+    Norms keep the scale that they had in this run, which makes them linear. A list of prompts gives means; `answer`
+    and `foil` are then one for all, or lists.
     """
     lm = language_model(model)
-    encoded = lm.prompt(prompt)
-    metric = logit_difference(lm, encoded, answer, foil)
+
+    def prepare(prompt: Any, answer: Any, foil: Any) -> tuple[Prompt, LogitDifference]:
+        return (encoded := lm.prompt(prompt)), logit_difference(lm, encoded, answer, foil)
+
+    many = is_prompt_set(prompt)
+    cases = prepare_each(prepare, prompt, answer=answer, foil=foil) if many else [prepare(prompt, answer, foil)]
     with lm.session(), torch.no_grad():
-        architecture = Architecture(lm)
-        final = architecture.final_modules
-        architecture.require(final and has_weight_matrix(final[-1]), "its last step is not an unembedding layer")
-        modules = final + [module for block in architecture.block_writes for module in (*block.path, block.mlp)]
-        points = [architecture.residual_stream[0]]
-        points += [HookPoint(module, is_input) for module in modules for is_input in (True, False)]
-        cache, logits = run_with_cache(lm, metric.input_ids(encoded), points, 1)
-        components = _decompose_residual(architecture, cache)
-        for module in final[:-1]:
-            components = _propagate(architecture, module, components, cache)
-        values = _unembed(architecture, components, cache, logits[0], metric).cpu().numpy()
+        attribute = partial(_attribute, Architecture(lm))
+        return MeanHeads(run_each(attribute, cases)) if many else attribute(*cases[0])
+
+
+def _attribute(architecture: Architecture, encoded: Prompt, metric: LogitDifference) -> Heads:
+    lm = architecture.model
+    final = architecture.final_modules
+    architecture.require(final and has_weight_matrix(final[-1]), "its last step is not an unembedding layer")
+    modules = final + [module for block in architecture.block_writes for module in (*block.path, block.mlp)]
+    points = [architecture.residual_stream[0]]
+    points += [HookPoint(module, is_input) for module in modules for is_input in (True, False)]
+    cache, logits = run_with_cache(lm, metric.input_ids(encoded), points, 1)
+    components = _decompose_residual(architecture, cache)
+    for module in final[:-1]:
+        components = _propagate(architecture, module, components, cache)
+    values = _unembed(architecture, components, cache, logits[0], metric).cpu().numpy()
     layers = values[1:-1].reshape(len(architecture.blocks), -1)
     return Heads(
         prompt=encoded.text,

@@ -14,6 +14,8 @@ from unmask.report.words import aligned, label, number, percent
 if TYPE_CHECKING:
     import pandas as pd
 
+SIDES = "against the answer", "for the answer"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Heads(Result):
@@ -46,7 +48,6 @@ class Heads(Result):
             f"{self.aim.after(self.prompt)} the model gives {token(self.aim.token)} {percent(self.probability)}. "
             f"The logit difference is {number(self.difference, signed=True)}."
         )
-        sides = "against the answer", "for the answer"
         parts = [(f"head {layer}.{head}", value) for (layer, head), value in np.ndenumerate(self.values)]
         parts += [(f"MLP {layer}", value) for layer, value in enumerate(self.mlps)]
         sums = [("all heads", self.values.sum()), ("all MLPs", self.mlps.sum())]
@@ -55,9 +56,9 @@ class Heads(Result):
         total += f"the model's own output gives {number(self.difference, signed=True)}."
         largest = _bars(sorted(parts, key=lambda part: -abs(part[1]))[:10])
         blocks = (
-            Bars(largest, sides, "logits", title="The largest parts", caption="Layer.head, from 0.", half=True),
-            Bars(_bars(sums), sides, "logits", rest=total, title="How it adds up", half=True),
-            layer_heat_map(self.values, "head", sides, "logits", title="Every head"),
+            Bars(largest, SIDES, "logits", title="The largest parts", caption="Layer.head, from 0.", half=True),
+            Bars(_bars(sums), SIDES, "logits", rest=total, title="How it adds up", half=True),
+            layer_heat_map(self.values, "head", SIDES, "logits", title="Every head"),
             *self.aim.notes("These are direct effects. A head that works through later layers shows only in patch."),
         )
         return Page(f"{title} {self.aim.versus}", blocks, label(self.model, 100), subtitle)

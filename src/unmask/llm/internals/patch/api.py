@@ -1,6 +1,6 @@
 """Activation patching: copy one activation of a clean run into a corrupted one, and see what comes back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,9 @@ from unmask.core.errors import InputError
 from unmask.llm.internals.architecture import Architecture
 from unmask.llm.internals.hooks import HookPoint, flatten_positions, hooked, run_with_cache
 from unmask.llm.internals.logit_difference import LogitDifference, logit_difference
+from unmask.llm.internals.patch.mean import MeanPatching
 from unmask.llm.internals.patch.result import KINDS, Kind, Patching, Place
+from unmask.llm.internals.prompt_set import is_prompt_set, prepare_each, run_each
 from unmask.llm.token_text import token_labels
 from unmask.models.huggingface.causal_lm import LanguageModel
 from unmask.models.wrap import language_model
@@ -24,30 +26,77 @@ _BATCH_TOKENS, _SPOT_CHECKS = 1024, 4
 
 def patch(
     model: Any, clean: Any, corrupted: Any, answer: Any, foil: Any = None, method: str = "exact", budget: int = 4000
-) -> Patching:
+) -> Patching | MeanPatching:
     """The share of the clean prompt's logit difference that each activation restores in the corrupted run.
 
     "exact" runs the model once for each, and refuses to start if that is more than `budget` runs. "gradient" estimates
     them all from one backward pass, and tests its largest estimates, and the first changed embedding's, exactly.
+
+    Lists of prompts give means, and `budget` holds for each pair. `answer` and `foil` are then one for all, or lists.
     """
     if method not in ("exact", "gradient"):
         raise InputError(f"method is 'exact' or 'gradient', not {str(method)[:60]!r}.")
     budget, lm = whole_number("budget", budget), language_model(model)
-    prompts = lm.prompt(clean), lm.prompt(corrupted)
-    start = _first_difference(lm, prompts[0].ids, prompts[1].ids)
-    metric = logit_difference(lm, prompts[0], answer, foil)
-    clean_ids, corrupted_ids = map(metric.input_ids, prompts)
+
+    def prepare(clean: Any, corrupted: Any, answer: Any, foil: Any) -> tuple[np.ndarray, np.ndarray, LogitDifference]:
+        prompts = lm.prompt(clean), lm.prompt(corrupted)
+        _require_aligned(lm, prompts[0].ids, prompts[1].ids)
+        metric = logit_difference(lm, prompts[0], answer, foil)
+        return metric.input_ids(prompts[0]), metric.input_ids(prompts[1]), metric
+
+    if many := is_prompt_set(clean):
+        cases = prepare_each(prepare, clean, corrupted=corrupted, answer=answer, foil=foil)
+    else:
+        cases = [prepare(clean, corrupted, answer, foil)]
     with lm.session():
-        patcher = _Patcher(Architecture(lm), clean_ids, corrupted_ids, metric)
+        architecture = Architecture(lm)
         if method == "exact":
-            effects, checks = patcher.patch_all(start, budget), []
-        else:
-            effects = patcher.attribution_patching()
-            places = [(kind, *cell) for kind in KINDS for cell in _largest(effects[kind])]
-            # The gradient can miss a large effect altogether, most of all that of the changed embedding.
-            if ("residual", 0, start) not in places:
-                places.append(("residual", 0, start))
-            checks = [(*place, value) for place, value in zip(places, patcher.exact(places), strict=True)]
+            _require_budget(architecture, cases, budget)
+        run = partial(_patch_pair, architecture, method)
+        return _mean(run, cases) if many else run(*cases[0])
+
+
+class _NoGapError(InputError):
+    """The two runs give the same logit difference, so no share of the gap is defined."""
+
+
+def _mean(run: Callable[..., Patching], cases: Sequence[tuple[Any, ...]]) -> MeanPatching:
+    def attempt(*case: Any) -> Patching | str:
+        try:
+            return run(*case)
+        except _NoGapError as error:
+            return str(error)
+
+    outcomes = run_each(attempt, cases)
+    skipped = tuple(place for place, outcome in enumerate(outcomes) if isinstance(outcome, str))
+    if len(cases) - len(skipped) < 2:
+        raise InputError(f"Fewer than two pairs can be patched. Prompt {skipped[0]} (from 0): {outcomes[skipped[0]]}")
+    return MeanPatching(tuple(outcome for outcome in outcomes if isinstance(outcome, Patching)), skipped)
+
+
+def _require_budget(architecture: Architecture, cases: Sequence[tuple[Any, ...]], budget: int) -> None:
+    positions = max(len(clean) - int((clean != corrupted).argmax()) for clean, corrupted, _ in cases)
+    if (runs := len(architecture.block_writes) * (positions + architecture.heads + 1)) > budget:
+        raise InputError(
+            f"Exact patching needs {runs:,} runs of the model{' for one pair' if len(cases) > 1 else ''}, and the "
+            f"budget is {budget:,}. Use the method 'gradient', shorten the prompts, or raise the budget."
+        )
+
+
+def _patch_pair(
+    architecture: Architecture, method: str, clean_ids: np.ndarray, corrupted_ids: np.ndarray, metric: LogitDifference
+) -> Patching:
+    lm, changed = architecture.model, np.flatnonzero(clean_ids != corrupted_ids).tolist()
+    patcher, start = _Patcher(architecture, clean_ids, corrupted_ids, metric), changed[0]
+    if method == "exact":
+        effects, checks = patcher.patch_all(start), []
+    else:
+        effects = patcher.attribution_patching()
+        places = [(kind, *cell) for kind in KINDS for cell in _largest(effects[kind])]
+        # The gradient can miss a large effect altogether, most of all that of the changed embedding.
+        if ("residual", 0, start) not in places:
+            places.append(("residual", 0, start))
+        checks = [(*place, value) for place, value in zip(places, patcher.exact(places), strict=True)]
     return Patching(
         clean=tuple(token_labels(lm, clean_ids)),
         corrupted=tuple(token_labels(lm, corrupted_ids)),
@@ -60,10 +109,11 @@ def patch(
         exact=method == "exact",
         checks=tuple(checks),
         model=lm.name,
+        changed=tuple(changed),
     )
 
 
-def _first_difference(model: LanguageModel, clean_ids: np.ndarray, corrupted_ids: np.ndarray) -> int:
+def _require_aligned(model: LanguageModel, clean_ids: np.ndarray, corrupted_ids: np.ndarray) -> None:
     shared = min(len(clean_ids), len(corrupted_ids))
     start = int(np.append(clean_ids[:shared] != corrupted_ids[:shared], True).argmax())
     if len(clean_ids) != len(corrupted_ids):
@@ -75,7 +125,6 @@ def _first_difference(model: LanguageModel, clean_ids: np.ndarray, corrupted_ids
         )
     if start == shared:
         raise InputError("The two prompts are the same. In the corrupted one, change what the answer depends on.")
-    return start
 
 
 def _largest(effects: np.ndarray) -> list[tuple[int, int]]:
@@ -108,7 +157,7 @@ class _Patcher:
         noise = max(1e-4, 2 * torch.finfo(logits.dtype).eps * float(logits[metric.answer].abs()))
         if abs(self.gap) < 10 * noise:
             advice = " Or run the model in float32." if logits.element_size() < 4 else ""
-            raise InputError(
+            raise _NoGapError(
                 f"The logit difference is {self.clean_difference:.4g} for the clean prompt and "
                 f"{self.corrupted_difference:.4g} for the corrupted one: too close to tell from rounding. "
                 f"Corrupt what the answer depends on.{advice}"
@@ -122,17 +171,12 @@ class _Patcher:
     def _cache_hook(self, point: HookPoint, tensor: Tensor) -> None:
         self.clean[point] = flatten_positions(tensor).clone()
 
-    def patch_all(self, start: int, budget: int) -> dict[Kind, np.ndarray]:
+    def patch_all(self, start: int) -> dict[Kind, np.ndarray]:
         """Every exact effect. Positions before `start` are skipped: the runs are the same there."""
         layers, widths = len(self.architecture.blocks), (len(self.ids), self.architecture.heads, 1)
         effects = {kind: np.zeros((layers, width)) for kind, width in zip(KINDS, widths, strict=True)}
         places = [(kind, layer, i) for kind in KINDS for layer, i in np.ndindex(effects[kind].shape)]
         places = [place for place in places if place[0] != "residual" or place[2] >= start]
-        if len(places) > budget:
-            raise InputError(
-                f"Exact patching needs {len(places):,} runs of the model, and the budget is {budget:,}. "
-                "Use the method 'gradient', shorten the prompts, or raise the budget."
-            )
         for (kind, layer, index), value in zip(places, self.exact(places), strict=True):
             effects[kind][layer, index] = value
         return effects

@@ -19,8 +19,8 @@ Kind = Literal["residual", "head", "mlp"]
 KINDS: tuple[Kind, ...] = ("residual", "head", "mlp")
 #: The kind of activation, its layer, and the position or head.
 Place = tuple[Kind, int, int]
-_SIDES = "moves away", "restores"
-_AXIS = "share restored"
+SIDES = "moves away", "restores"
+AXIS = "share restored"
 _CLOSE = 0.1
 
 
@@ -42,6 +42,8 @@ class Patching(Result):
     #: For the estimates that were tested: the kind, the layer, the position or head, and the exact effect.
     checks: tuple[tuple[Kind, int, int, float], ...]
     model: str
+    #: The positions at which the prompts differ.
+    changed: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,6 +51,7 @@ class Patching(Result):
         self._require_shape((len(self.mlps), self.heads.shape[-1]), "heads")
         self._require_shape((len(self.mlps),), "mlps")
         self._require(len(self.clean) == len(self.corrupted), "the prompts must be of one length")
+        self._require(all(0 <= place < len(self.clean) for place in self.changed), "changed must hold positions")
         known = self._effects().keys() >= {check[:3] for check in self.checks}
         self._require(known and (self.exact or self.checks), "estimates need checks of their own places")
 
@@ -81,39 +84,39 @@ class Patching(Result):
     def _blocks(self) -> Iterator[Block]:
         effects = self._effects()
         if not self.exact:
-            yield from self._tested(effects)
+            yield estimates_verdict(tests := self.tests())
+            rows = tuple((name, f"{estimate:+.0%}", f"{exact:+.0%}") for name, estimate, exact in tests)
+            yield Table(rows, ("activation", "estimate", "exact"), title="Tested estimates", audience="expert")
 
         def largest(places: list[Place]) -> tuple[Bar, ...]:
             ranked = sorted(places, key=lambda place: -abs(effects[place]))[:8]
             return tuple(Bar(self._name(*place), effects[place], f"{effects[place]:+.0%}") for place in ranked)
 
         bars = largest([place for place in effects if place[0] != "residual"])
-        yield Bars(bars, _SIDES, _AXIS, title="Heads and MLPs", caption="Layer.head, from 0.", half=True)
+        yield Bars(bars, SIDES, AXIS, title="Heads and MLPs", caption="Layer.head, from 0.", half=True)
         peaks: list[Place] = [("residual", int(layer), i) for i, layer in enumerate(np.abs(self.residual).argmax(0))]
         bars = largest([place for place in peaks if abs(effects[place]) >= 0.005] or peaks[-1:])
-        yield Bars(bars, _SIDES, _AXIS, title="Positions", caption="Each where it matters most.", half=True)
-        yield layer_heat_map(self.heads, "head", _SIDES, _AXIS, title="Every head", half=True)
-        yield layer_heat_map(self.residual, "position", _SIDES, _AXIS, title="The residual stream", half=True)
+        yield Bars(bars, SIDES, AXIS, title="Positions", caption="Each where it matters most.", half=True)
+        yield layer_heat_map(self.heads, "head", SIDES, AXIS, title="Every head", half=True)
+        yield layer_heat_map(self.residual, "position", SIDES, AXIS, title="The residual stream", half=True)
         yield from self.aim.notes(
             "Each activation is copied alone. Parts work together, so shares need not sum to one."
         )
 
-    def _tested(self, estimates: dict[Place, float]) -> Iterator[Block]:
-        tests = [
-            (self._name(kind, layer, i), estimates[kind, layer, i], exact) for kind, layer, i, exact in self.checks
-        ]
-        missed = sum(abs(estimate - exact) > _CLOSE for _, estimate, exact in tests)
-        reason = (
-            f"Of the {len(tests)} that were tested, {missed or 'none'} missed the exact share by over {_CLOSE:.0%}."
-        )
-        if missed:
-            yield Verdict("caution", "Rough estimates", f"{reason} Use the exact method before you rely on one.")
-        else:
-            yield Verdict("good", "The largest estimates hold", f"{reason} Small ones were not tested.")
-        rows = tuple((name, f"{estimate:+.0%}", f"{exact:+.0%}") for name, estimate, exact in tests)
-        yield Table(rows, ("activation", "estimate", "exact"), title="Tested estimates", audience="expert")
+    def tests(self) -> list[tuple[str, float, float]]:
+        """Each tested activation's name, estimate and exact effect."""
+        estimates = self._effects()
+        return [(self._name(kind, layer, i), estimates[kind, layer, i], exact) for kind, layer, i, exact in self.checks]
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each activation. `index` is the position in the residual stream, or the head."""
         columns = zip(*((*place, effect) for place, effect in self._effects().items()), strict=True)
         return data_frame(dict(zip(("kind", "layer", "index", "effect"), columns, strict=True)))
+
+
+def estimates_verdict(tests: list[tuple[str, float, float]]) -> Verdict:
+    missed = sum(abs(estimate - exact) > _CLOSE for _, estimate, exact in tests)
+    reason = f"Of the {len(tests)} that were tested, {missed or 'none'} missed the exact share by over {_CLOSE:.0%}."
+    if missed:
+        return Verdict("caution", "Rough estimates", f"{reason} Use the exact method before you rely on one.")
+    return Verdict("good", "The largest estimates hold", f"{reason} Small ones were not tested.")
