@@ -194,7 +194,7 @@ def test_a_classifier_that_reads_twice_is_followed_through_its_decoder_too(x):
     [
         ("pair", ("who", " "), {}, "is empty"),
         ("pair", ("a", "b", "c"), {}, "one string or a pair"),
-        ("pair", PAIR, {"foil": "O"}, "takes no foil"),
+        ("pair", PAIR, {"foil": "bird"}, "no class or output"),
         ("tags", "ann met bob", {"target": "cat"}, "not one word of the text"),
         ("tags", PAIR, {}, "Pass one string"),
         ("span", "who sat", {}, r"\(question, context\)"),

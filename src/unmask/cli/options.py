@@ -52,7 +52,7 @@ Target = Annotated[
     str | None, _option(metavar="LABEL", help="The class or output to explain. Default: the predicted one.")
 ]
 Foil = Annotated[
-    str | None, _option(metavar="TEXT", help="For a model that answers with a text: why the target and not this?")
+    str | None, _option(metavar="TEXT", help="Another class, answer or passage: why the target and not this?")
 ]
 Method = Annotated[str, _option(metavar="NAME", help="auto (default), shapley, lime, occlusion, ...")]
 Scale = Annotated[str, _option(metavar="NAME", help="auto (default), probability, log-odds, margin, log or raw.")]

@@ -89,9 +89,14 @@ class Answer:
             choices = self.readout.choices(both)
         return choices[1:] == choices[0]
 
+    @property
+    def foil(self) -> Label | None:
+        return None if self.readout.foil is None else self.labels[self.readout.foil]
+
     def as_numbers(self) -> "Answer":
         """The same answer without its classes, once the outputs have turned out to be no distribution."""
-        return replace(self, readout=Readout("raw", "raw", self.readout.index), prediction=None, probabilities=())
+        readout = Readout("raw", "raw", self.readout.index, foil=self.readout.foil)
+        return replace(self, readout=readout, prediction=None, probabilities=())
 
 
 def read_answer(
@@ -102,11 +107,12 @@ def read_answer(
     given: Any = None,
     classes: bool = False,
     inner: bool = True,
+    foil: Label | None = None,
 ) -> Answer:
     """Ask the model about a batch of one. `given` is that input as the user passed it, if it is not `batch[0]`.
 
     `classes` says that the user's call needs several outputs to be those of a classifier. `inner` lets "auto" choose a
-    scale inside a link or a wrapper.
+    scale inside a link or a wrapper. `foil` is a class or output that the target is set against.
     """
     if scale not in SCALES and scale not in INNER_SCALES:
         raise InputError(f"There is no scale {scale!r}. Choose from {listing(SCALES)}.")
@@ -138,20 +144,25 @@ def read_answer(
     if model.direct_call:
         _verify_direct_call(model, batch[0] if given is None else given, labels, scores[0])
 
+    rival = None if foil is None else _foil_position(model, foil, labels, index)
+    if len(labels) == 2 and kind != "raw" and not (multi_label or independent):
+        rival = None  # the only other class is what the target is set against anyway
+    shown = (index, chosen) if rival is None else (index, chosen, rival)
+
     cutoff = None if model.threshold is None else Cutoff(model.threshold, labels, model.positive)
     answer = Answer(
         predict=model.predict,
-        readout=Readout(kind, scale, index, (independent or model.one_vs_all) and not cutoff, model.threshold),
+        readout=Readout(kind, scale, index, (independent or model.one_vs_all) and not cutoff, model.threshold, rival),
         outputs=outputs,
         target=labels[index] if model.labels or len(labels) > 1 else None,
         prediction=None if kind == "raw" or chosen == NO_LABEL else labels[chosen],
         labels=labels if model.labels or len(labels) > 1 else (),
-        probabilities=() if kind in ("raw", "margin") else _top_probabilities(labels, scores[0], (index, chosen)),
+        probabilities=() if kind in ("raw", "margin") else _top_probabilities(labels, scores[0], shown),
         notes=model.notes,
         multi_label=multi_label,
         calls=1 + bool(model.decide and (not cutoff or _ties(model, scores).any())) + bool(model.direct_call),
         cutoff=cutoff,
-        quantity=quantities[index] if quantities else None,
+        quantity=quantities[index] if quantities and rival is None else None,
     )
     if kind == "raw" and target is None and len(labels) > 1:
         which = "one nearest the median" if quantities else "first" if is_regressor(model) else "largest"
@@ -159,7 +170,20 @@ def read_answer(
         if model.is_network and not model.output:
             note += " If they are the logits of classes, set the output kind to logits, to explain its probability."
         answer = replace(answer, notes=(*answer.notes, note))
-    return _apply_scale(model, batch, answer, inner)
+    # A link does not carry a difference of margins over to the outputs.
+    answer = _apply_scale(model, batch, answer, inner and rival is None)
+    if rival is not None:
+        note = f"The values explain how far {answer.target!r} is ahead of the foil {answer.foil!r}, and no other."
+        answer = replace(answer, notes=(*answer.notes, note), outward=None)
+    return answer
+
+
+def _foil_position(model: Model, foil: Label, labels: tuple[Label, ...], target: int) -> int:
+    if len(labels) == 1:
+        raise InputError(f"{model.name} gives one number, so it has no other class or output to be the foil.")
+    if (position := target_position(full_label(model, foil), labels, model)) == target:
+        raise InputError(f"The foil {foil!r} is the very answer that is explained. Give another foil, or a target.")
+    return position
 
 
 def is_regressor(model: Model) -> bool:

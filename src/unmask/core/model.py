@@ -81,6 +81,11 @@ class Model(ABC):
     #: The position of the class that the cut-off was stated on, and is shown on.
     positive: int = 1
 
+    #: What the target is set against: another class or output or, for a model that `takes_foil`, a text or an image.
+    foil: Any = None
+    #: Whether the adapter builds the foil into its outputs.
+    takes_foil: bool = False
+
     # Its other prediction calls.
     #: The scores that a linear or boosted model adds up, where `predict` gives something else.
     margins: Callable[[Any], Any] | None = None

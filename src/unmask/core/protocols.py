@@ -114,11 +114,8 @@ class Prompted(Capability):
     """A model that has a row of scores only once one input and one answer are chosen."""
 
     lacking = "has fixed outputs."
-    #: Whether its answer is a text, which can be set against another: the `foil`.
-    takes_foil: bool = False
     #: Whether every input is scored on the same classes.
     has_fixed_classes: bool = False
-    foil: Any = None
 
     @abstractmethod
     def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:

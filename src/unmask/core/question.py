@@ -37,13 +37,16 @@ class Question:
         budget: int | None = None,
         one_of_many: bool = False,
     ) -> None:
+        foil = None if model.takes_foil else model.foil
         if isinstance(model, Prompted):
             model, target = model.bind_prompt(parts.prompt, target)
+        if foil is not None and model.foil is not None:  # the bound model may have other names for its classes
+            foil = model.foil
         self.model, self.parts = model, parts
         self.size = len(parts.labels)
         self.references = parts.references
         original = parts.original()
-        self.answer = read_answer(model, original, target, scale, parts.given)
+        self.answer = read_answer(model, original, target, scale, parts.given, foil=foil)
         if isinstance(model, TextAnswer):
             self.answer = replace(self.answer, **model.answer_fields())
         self.output = float(self.answer.readout(self.answer.outputs)[0])

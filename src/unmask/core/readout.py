@@ -1,6 +1,6 @@
 """From a model's outputs to the one number that is explained: a target, on a scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -14,7 +14,7 @@ _TINIEST = 1e-12  # stands in for a probability of zero, whose log-odds are infi
 
 @dataclass(frozen=True)
 class Readout:
-    """Reads column `index` of outputs that mean `kind`, on `scale`."""
+    """Reads column `index` of outputs that mean `kind`, on `scale`. With a `foil`, reads its lead over that column."""
 
     kind: Output
     scale: str
@@ -23,6 +23,7 @@ class Readout:
     independent: bool = False
     #: The cut-off on the second class's probability, where the outputs tell that. Margins are then logits.
     threshold: float | None = None
+    foil: int | None = None
 
     def __call__(self, outputs: np.ndarray) -> np.ndarray:
         if self.kind == "probability" and self.scale != "raw" and not in_unit_interval(outputs, ROUNDING):
@@ -30,6 +31,8 @@ class Readout:
                 "The model's outputs were taken for probabilities, but some lie outside 0 to 1. "
                 'Say what they are with unmask.wrap(model, output="logits") or "raw".'
             )
+        if self.foil is not None:
+            return self._lead(outputs)
         columns = per_class(outputs, self.kind)
         score = columns[:, self.index]
         if self.scale == "probability":
@@ -39,6 +42,28 @@ class Readout:
         if self.kind == "logits":
             return score - np.logaddexp.reduce(np.delete(columns, self.index, axis=1), axis=1)
         return np.log(np.maximum(score, _TINIEST) / np.maximum(self._complement(columns), _TINIEST))
+
+    @property
+    def _log_ratio(self) -> bool:
+        """Whether the lead is the logarithm of a ratio of probabilities. Any other is a difference."""
+        return (self.kind, self.scale) == ("probability", "log-odds") and not self.independent
+
+    def _sides(self) -> list["Readout"]:
+        """The readouts of the target and of the foil. Logits of one softmax already differ by their log-odds."""
+        scale = "margin" if (self.kind, self.scale) == ("logits", "log-odds") else self.scale
+        scale = "probability" if self._log_ratio else scale
+        return [replace(self, scale=scale, index=index, foil=None) for index in (self.index, self.foil or 0)]
+
+    def _lead(self, outputs: np.ndarray) -> np.ndarray:
+        target, foil = (side(outputs) for side in self._sides())
+        return np.log(np.maximum(target, _TINIEST) / np.maximum(foil, _TINIEST)) if self._log_ratio else target - foil
+
+    def _lead_gradient(self, outputs: np.ndarray) -> np.ndarray:
+        target, foil = (
+            side.gradient(outputs) / (np.maximum(side(outputs), _TINIEST)[:, None] if self._log_ratio else 1)
+            for side in self._sides()
+        )
+        return target - foil
 
     def _complement(self, probabilities: np.ndarray) -> np.ndarray:
         """1 - p of the target. The other classes' sum keeps the digits that subtraction loses, where it is the same."""
@@ -63,12 +88,16 @@ class Readout:
 
     def is_linear(self, outputs: np.ndarray) -> bool:
         """Whether the score is a fixed weighted sum of the outputs."""
+        if self.foil is not None and (self.kind, self.scale) == ("logits", "log-odds"):
+            return True
         if self.scale == "log-odds":
             return self.kind == "multi-label" or (self.kind == "logits" and outputs.shape[1] <= 2)
         return self.scale != "probability" or self.kind == "probability"
 
     def gradient(self, outputs: np.ndarray) -> np.ndarray:
         """The derivative of the score in each output."""
+        if self.foil is not None:
+            return self._lead_gradient(outputs)
         columns = per_class(outputs, self.kind)
         target = np.zeros_like(columns)
         target[:, self.index] = 1

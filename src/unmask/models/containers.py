@@ -30,7 +30,7 @@ def in_container_of(model: Model, rows: Any) -> Model:
     if same_outputs(from_pandas, expected) or (sparse and model.schema and from_pandas is not None):
         return model
     converted = Preprocessed(model, convert)
-    converted.schema = model.schema
+    converted.schema, converted.foil = model.schema, model.foil
     if not same_outputs(try_outputs(converted, frame), expected):
         raise ModelError(
             f"{model.name} answers these rows otherwise once they have been through pandas, which unmask mixes rows "

@@ -98,7 +98,7 @@ def for_graphs(handle: Model) -> Model:
         network = GraphNetwork.of_function(cast(Function, handle).function, handle.name)
     else:
         return handle
-    network.labels, network.output = handle.labels, handle.output
+    network.labels, network.output, network.foil = handle.labels, handle.output, handle.foil
     carry_threshold(handle, network)
     return network
 

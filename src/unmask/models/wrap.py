@@ -12,7 +12,7 @@ import numpy as np
 
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output
-from unmask.core.protocols import Generative, Prompted
+from unmask.core.protocols import Generative
 from unmask.core.schema import match_categories
 from unmask.models.boosters import XGBoostBooster
 from unmask.models.containers import in_container_of
@@ -180,14 +180,17 @@ def language_model(model: Any) -> "LanguageModel":
 
 
 def with_foil(model: Any, foil: Any) -> Model:
-    """The handle, set to explain its answer against the text `foil` if there is one."""
+    """The handle, set to explain its answer against `foil` if there is one."""
     if foil is None:
         return wrap(model)
     handle = copy(wrap(model))
-    if not (isinstance(handle, Prompted) and handle.takes_foil):
-        raise ModelError(
-            f"{handle.name} is not a causal language model or another that answers with a text, so it takes no foil. "
-            "Choose a class with target."
-        )
     handle.foil = foil
+    return handle
+
+
+def with_shared_foil(model: Any, foil: Any, target: Any) -> Model:
+    """`with_foil` for many inputs, some of which the model may put in the foil's own class."""
+    handle = with_foil(model, foil)
+    if foil is not None and target is None and not handle.takes_foil:
+        raise InputError("For many inputs a foil needs a target: the class or output that is set against it. Give one.")
     return handle

@@ -44,9 +44,10 @@ def check(
     pairs = values.pairs if isinstance(values, Explanation) else ()
     contrast = isinstance(values, Explanation) and values.contrast is not None
     if isinstance(values, Explanation):
+        foil = values.foil if foil is None else foil
         if target is None:
             target = values.settings.get("answer ids", values.target)
-            foil = foil or values.settings.get("foil ids", values.settings.get("foil"))
+            foil = values.settings.get("foil ids", values.settings.get("foil")) if foil is None else foil
         if scale in ("auto", values.scale):
             scale, base = values.scale, values.base if base is None and values.additive else base
         if parts is None and values.text is not None:
@@ -74,7 +75,13 @@ def _base(base: Any, question: Question) -> float:
     bases = as_array(base, "base").astype(float).ravel()
     if len(bases) not in (1, len(question.answer.labels) or 1) or not np.isfinite(bases).all():
         raise InputError(f"base is one finite number, or one for each class, not {listing(bases.tolist())}.")
-    return float(bases[question.answer.readout.index if len(bases) > 1 else 0])
+    return float(_of_target(bases, question) if len(bases) > 1 else bases[0])
+
+
+def _of_target(numbers: np.ndarray, question: Question) -> np.ndarray:
+    """Of numbers whose last axis is the classes, those of the target, less those of any foil."""
+    readout = question.answer.readout
+    return numbers[..., readout.index] - (0 if readout.foil is None else numbers[..., readout.foil])
 
 
 def _columns(x: Any) -> list[Any] | None:
@@ -109,7 +116,7 @@ def align(values: Any, x: Any, question: Question) -> np.ndarray:
     labels = list(question.parts.labels)
     classes = np.shape(getattr(values, "base_values", 0))[-1:]
     if classes == numbers.shape[-1:] and numbers.size > numbers[..., 0].size == len(labels):
-        numbers = numbers[..., question.answer.readout.index]  # shap keeps a set of values for each class
+        numbers = _of_target(numbers, question)  # shap keeps a set of values for each class
     if isinstance(question.parts, ImageParts) and numbers.squeeze().ndim > 1:
         numbers = question.parts.pool_map(numbers)
     if isinstance(question.parts, GraphParts) and not isinstance(values, Explanation):

@@ -12,7 +12,7 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label
 from unmask.inputs.collection import InputCollection, unbatch
 from unmask.inputs.labels import one_per_input
-from unmask.models.wrap import with_foil
+from unmask.models.wrap import with_shared_foil
 from unmask.workflows.compare import scores
 from unmask.workflows.compare.candidates import Candidate, resolve_candidates
 from unmask.workflows.compare.evaluator import SHARES, Evaluator, Measurements
@@ -46,7 +46,7 @@ def compare(
         exclude: Names of methods to leave out of the default ones.
     """
     inputs = unbatch(inputs)
-    handle, (rng, _) = handle_for(with_foil(model, foil), inputs), random_streams(seed)
+    handle, (rng, _) = handle_for(with_shared_foil(model, foil, target), inputs), random_streams(seed)
     whole_number("count", count)
     with handle.session():
         collection = InputCollection(handle, inputs, background, parts, rng)

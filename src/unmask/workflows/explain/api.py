@@ -53,7 +53,7 @@ def explain(
         exclude: Names of methods that "auto" may not choose.
         seed: The same seed gives the same result.
         check: Whether to test the explanation, and to find the parts that are sufficient and necessary.
-        foil: For a model that answers with a text, another answer: explain why the target and not this.
+        foil: Explain why the target and not this: another class, output or answer or, for a ranker, another passage.
     """
     method_rng, check_rng = random_streams(seed)
     with open_question(with_foil(model, foil), x, background, target, scale, parts, budget, target is None) as question:
@@ -126,6 +126,7 @@ def _explanation(question: Question, tries: Tries, run: Try, seed: int, findings
         probabilities=answer.probabilities,
         cutoff=answer.cutoff,
         quantity=answer.quantity,
+        foil=answer.foil,
         contrast=None if parts.contrasted is None else (parts.references, parts.contrasted),
         settings=settings,
         tried=tuple(tries.records),

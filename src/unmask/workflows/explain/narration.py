@@ -98,6 +98,8 @@ class Narrator:
         self.explains_probability = bool(e.cutoff and not e.contrast)
         #: What a regressor predicts, to follow "the".
         self.quantity = e.quantity.name if e.quantity else "output"
+        if e.foil is not None:
+            self.quantity = f"lead of {self.label_name(e.target)} over {self.label_name(e.foil)}"
         #: Whether the values are amounts of what the model predicts, and so mean something to anyone.
         self.in_output_units = e.additive and e.scale == "raw" and not self.classifies
         self.verdict = e.check.verdict if e.check else None
@@ -136,9 +138,12 @@ class Narrator:
             return "against that answer", "toward that answer"
         if self.sensitivity:
             score = f"the score for {self.label_name(target)}" if self.classifies else f"the {self.quantity}"
+            score = score if self.e.foil is None else f"the {self.quantity}"
             return f"an increase lowers {score}", "an increase raises it"
         if self.explains_probability:
             return f"lowers the probability of {self.label_name(target)}", "raises it"
+        if self.classifies and self.e.foil is not None:
+            return f"toward {self.label_name(self.e.foil)}", f"toward {self.label_name(target)}"
         if self.classifies:
             return f"against {self.label_name(target)}", f"toward {self.label_name(target)}"
         if self._scores_anomalies:
@@ -152,7 +157,7 @@ class Narrator:
     @property
     def measure(self) -> str:
         """What `base` and `output` are amounts of, on the scales that a plain reader knows."""
-        if self.e.scale != "probability":
+        if self.e.scale != "probability" or self.e.foil is not None:
             return f"the {self.quantity}"
         return f"the probability of {self.label_name(self.e.target)}" if self.classifies else "the probability"
 
@@ -169,7 +174,7 @@ class Narrator:
         amount = name(percent(output) if e.scale == "probability" else number(output, digits=4))
         if self._scores_anomalies:
             return f"The model finds {'an' if e.output < 0 else 'no'} anomaly: its {self.quantity} is {amount}"
-        if e.quantity:
+        if e.quantity or e.foil is not None:
             return f"The {self.quantity} is {amount}"
         if e.target is None:
             return f"The model's output{node} is {amount}"
@@ -189,6 +194,9 @@ class Narrator:
         if self.classifies and e.target != e.prediction and not e.multi_label:
             chance = f" ({percent(chances[e.target])})" if e.target in chances else ""
             yield f"The reasons below are about {class_name(self.short(e.target))}{chance}, which it did not choose."
+        if self.classifies and e.foil is not None:
+            chance = f" ({percent(chances[e.foil])})" if e.foil in chances else ""
+            yield f"The reasons weigh {self.label_name(e.target)} against {self.label_name(e.foil)}{chance} alone."
         if e.cutoff:
             yield from self._comparison(e.cutoff)
         if e.quantity:

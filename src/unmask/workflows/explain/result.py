@@ -112,6 +112,8 @@ class Explanation(Result):
     raw_output: float | None = None
     #: What a regressor's number is, where the model says so.
     quantity: Quantity | None = None
+    #: The class or output that the target is set against. `base`, `output` and `values` are then of its lead over that.
+    foil: Label | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -17,7 +17,7 @@ from unmask.inputs.table.parts import TableRows
 from unmask.methods.registry import candidates
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.structural import black_box_note
-from unmask.models.wrap import with_foil
+from unmask.models.wrap import with_shared_foil
 from unmask.workflows.explain.result import Explanation
 from unmask.workflows.explain_many.corpus import Corpus
 from unmask.workflows.explain_many.job import Job
@@ -58,7 +58,7 @@ def explain_many(
     """
     random_streams(seed)
     inputs = unbatch(inputs)
-    handle, threads = handle_for(with_foil(model, foil), inputs), thread_count(threads)
+    handle, threads = handle_for(with_shared_foil(model, foil, target), inputs), thread_count(threads)
     with handle.session():
         collection = InputCollection(handle, inputs, background, parts)
         options = candidates(method, exclude, handle)

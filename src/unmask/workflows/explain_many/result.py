@@ -77,6 +77,8 @@ class Explanations(Result):
     multi_label: bool = False
     cutoff: Cutoff | None = None
     quantity: Quantity | None = None
+    #: The class or output that the target is set against.
+    foil: Label | None = None
     #: The inputs' pandas index; None if they had none, or it counted from 0.
     index: RowIndex | None = None
     raw_output: np.ndarray | None = None
@@ -161,6 +163,7 @@ class Explanations(Result):
             interactions=None if self.interactions is None else self.interactions[row],
             check=self.checks[self.checked.index(row)] if row in self.checked else None,
             **{name: getattr(self, name) for name in (*_SHARED, "settings", "notes", "shape", "cutoff", "quantity")},
+            foil=self.foil,
         )
 
     def _positions(self, key: Any) -> np.ndarray:

@@ -108,6 +108,7 @@ def stack(
         model=first.model,
         multi_label=first.multi_label,
         cutoff=first.cutoff,
+        foil=first.foil,
         quantity=first.quantity,
         settings={
             key: value for key, value in first.settings.items() if all(e.settings.get(key) == value for e in done)

@@ -109,6 +109,7 @@ def all_at_once(
         predictions=None if answer.readout.kind == "raw" else chosen,
         multi_label=answer.multi_label,
         cutoff=answer.cutoff,
+        foil=answer.foil,
         quantity=answer.quantity,
         settings=solver.settings | ({"background rows": first.references} if first.references else {}),
         notes=notes + first.parts.notes + answer.notes + solver.notes,

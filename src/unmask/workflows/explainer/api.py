@@ -19,7 +19,7 @@ from unmask.inputs.kinds import kind_of_many
 from unmask.inputs.table.matching import has_names
 from unmask.methods.registry import candidates
 from unmask.models.refit import Snapshot
-from unmask.models.wrap import with_foil, wrap, wrap_for
+from unmask.models.wrap import with_shared_foil, wrap, wrap_for
 from unmask.workflows.explain.api import explain
 from unmask.workflows.explain.result import Explanation
 from unmask.workflows.explain_many.job import Job
@@ -51,7 +51,9 @@ class Explainer:
         exclude = (exclude,) if isinstance(exclude, str) else tuple(exclude)
         options = {"target": target, "method": method, "scale": scale, "parts": deepcopy(parts), "budget": budget}
         options |= {"exclude": exclude, "seed": seed_of(seed), "check": check}
-        self.__setstate__({"_model": with_foil(model, foil), "_background": deepcopy(background), "_options": options})
+        self.__setstate__(
+            {"_model": with_shared_foil(model, foil, target), "_background": deepcopy(background), "_options": options}
+        )
         if background is not None and self._are_rows(_first_row(background)):
             self._current()
         elif background is None and self._model.schema:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from unmask.core.model import Label, Model
-from unmask.core.protocols import Decoding, Differentiable, Prompted, TextAnswer, capability
+from unmask.core.protocols import Decoding, Differentiable, TextAnswer
 from unmask.core.tokens import REMOVED, EncodedText
 from unmask.models.huggingface.answer_odds import ANSWER, LABELS, AnswerOdds, answer_and_foil
 from unmask.models.huggingface.batching import equal_length_batches, run_batches
@@ -37,7 +37,7 @@ class BoundTask(NetworkAdapter, TextAnswer):
         super().__init__(encoder.network)
         self.pipeline_call = pipeline_call
         self.encoder, self.encoded, self.name = encoder, encoded, encoder.name
-        self.labels, self.output, self.foil = handle.labels, handle.output, capability(handle, Prompted).foil
+        self.labels, self.output, self.foil = handle.labels, handle.output, handle.foil
         self.anchors: list[int] = []
         #: How many logits `forward` gives for each input.
         self.width = 1

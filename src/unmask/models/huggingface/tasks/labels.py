@@ -88,9 +88,13 @@ class TokenClassification(BoundTask, Decoding):
             word, [units[words[word]]], [labelled[other] for other in labelled if other != word and target is None]
         )
         self.labels = tuple(f"{word}: {tag}" for tag in tags)
+        if self.foil is not None and not str(self.foil).startswith(f"{word}: "):
+            self.foil = f"{word}: {self.foil}"
         return None if tag is None else f"{word}: {tag}"
 
     def _target_entity(self, name: str, entity: _Entity, others: list[str]) -> str:
+        if self.foil is not None:
+            raise InputError("An entity has no other labels to be a foil. Pass (pipeline.model, pipeline.tokenizer).")
         self._set_anchors(entity.text, entity.units, others)
         self._tags, self.labels, self.output = entity.tags, (name, "other"), "logits"
         self.decide = lambda batch: [name] * len(batch)  # the likeliest of many tags may have less than half
