@@ -24,7 +24,7 @@ class MarkedClaim:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Evidence(Prose):
-    """Summaries and figures show its `paragraphs`."""
+    """A summary shows its `paragraphs`."""
 
     claims: tuple[MarkedClaim, ...]
     passages: tuple[str, ...]

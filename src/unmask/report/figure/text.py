@@ -10,11 +10,12 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 
 from unmask.report import scales
 from unmask.report.blocks import Highlights, Piece, Prose, Run, Table, Verdict
+from unmask.report.evidence import Evidence
 from unmask.report.figure.canvas import INK, SOFT, Canvas, clip, draw, font, put_text
 from unmask.report.figure.fonts import drawable
 from unmask.report.interactive import Tokens
 from unmask.report.steps import Steps
-from unmask.report.words import count, flat, number, printable
+from unmask.report.words import count, flat, label, number, printable
 
 _MOST_STEPS, _MOST_ROWS, _MOST_SHADED_COLUMNS = 60, 40, 6
 _TABLE_LETTER = 0.068  # the usual width of a letter in a table, in inches
@@ -25,6 +26,16 @@ _MONO_LETTER, _MONO_ROW = 0.602 * _MONO_SIZE / 72, 0.155  # inches
 @draw.register
 def _prose(block: Prose, canvas: Canvas) -> None:
     canvas.write(" ".join(block.paragraphs), *((10, INK) if block.lead else (8, SOFT)))
+
+
+@draw.register
+def _evidence(block: Evidence, canvas: Canvas) -> None:
+    for place, claim in enumerate(block.claims[:_MOST_ROWS], 1):
+        canvas.write(f"Claim {place}: {claim.support.headline}", 9, scales.LEVELS[claim.support.level], "bold")
+        canvas.write(label(claim.text, 400), 10, INK)
+        canvas.write(f"Support: {claim.support.reason} Cause: {claim.cause}", 8, SOFT)
+    if block.claims[_MOST_ROWS:]:
+        canvas.write(f"The HTML report shows {count(len(block.claims) - _MOST_ROWS, 'more claim')}.", 8, SOFT)
 
 
 @draw.register

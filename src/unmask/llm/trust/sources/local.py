@@ -74,7 +74,7 @@ def trace_prompt(lm: LanguageModel, parts: PromptParts, answer: Any, request: Re
     continuation = continuation.for_tokens(scored)
     question = Question(continuation, parts, budget=request.budget)
     passes, budget, (rng, check_rng) = Passes(question, continuation), question.budget, random_streams(request.seed)
-    isolation = Isolation(passes)
+    isolation = Isolation(passes, [_token_slice(*clause, token_spans) for clause in clauses])
     redundancy, parts.brief_check = RedundancySearch(request.select or text), budget.is_slow
     with budget.set_aside(_CITATION_CALLS):
         methods = _methods(lm, request, question, isolation)
@@ -97,7 +97,7 @@ def trace_prompt(lm: LanguageModel, parts: PromptParts, answer: Any, request: Re
         if text[start:end].strip() == text[slice(*selected)].strip():
             values = explanation.values
         elif explanation.method == ISOLATION:
-            values = isolation.token_values[:, tokens].sum(1)
+            values = isolation.values(tokens)
         elif not budget.stated:
             stretch = Question(continuation.for_tokens(tokens), parts)
             stretch.low_precision_error = question.low_precision_error  # the same passes serve again
