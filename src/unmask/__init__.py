@@ -46,6 +46,7 @@ _HOMES = {
     "Challenge": "workflows.challenger.result",
     "Audit": "workflows.audit.result",
     "Code": "inputs.code",
+    "Window": "inputs.window.kind",
     "Node": "inputs.graph.parts",
     "GNNExplainer": "methods.graph.gnn_explainer",
     "PGExplainer": "methods.graph.pg_explainer",

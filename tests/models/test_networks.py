@@ -267,8 +267,8 @@ def test_a_lone_channel_is_not_taken_for_a_batch_by_a_network_that_flattens_anyt
     assert unmask.explain(network, x).values == pytest.approx(unmask.explain(network, x[None]).values)
 
 
-def test_a_dict_of_tensors_gets_advice():
-    with pytest.raises(unmask.InputError, match="not a dict of several"):
+def test_a_dict_of_tensors_for_a_module_of_one_input_is_named():
+    with pytest.raises(unmask.ModelError, match="not dict"):
         unmask.explain(torch.nn.Linear(3, 2), {"input_ids": torch.ones(1, 3), "attention_mask": torch.ones(1, 3)})
 
 

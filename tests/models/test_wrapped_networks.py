@@ -127,8 +127,7 @@ class Masked(nn.Module):
 @pytest.mark.parametrize(
     ("network", "x", "cause"),
     [
-        (Masked, np.ones(3), "also needs 'mask'. Wrap it"),
-        (Masked, (torch.ones(3, 2), torch.ones(3)), "several inputs"),
+        (Masked, np.ones(3), "also needs 'mask'. Pass a dict"),
         (Masked, io.BytesIO(b"an open file"), "not BytesIO"),
         (lambda: nn.LazyLinear(2), np.ones(3), "lazy layers"),
     ],

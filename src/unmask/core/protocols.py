@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -63,6 +63,7 @@ class NeuralNetwork(Capability):
     #: Whether `predict_low_precision` is faster than `predict` on this machine.
     has_low_precision: bool = False
     on_gpu: bool = False
+    recurrent: bool = False
 
     @abstractmethod
     def differentiable(self, batch: Any) -> Differentiable: ...
@@ -73,6 +74,10 @@ class NeuralNetwork(Capability):
 
     @abstractmethod
     def predict_low_precision(self, batch: Any) -> Any: ...
+
+    def predict_stacked(self, batch: Any) -> Any:
+        """`predict`, without trying another layout of the batch if the network fails on this one."""
+        return cast(Model, self).predict(batch)
 
 
 def has_gradients(model: Model) -> bool:

@@ -9,9 +9,11 @@ import numpy as np
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
+from unmask.core.several import Several
 from unmask.inputs.base import Perturbed
 from unmask.inputs.graph.parts import is_graph
 from unmask.inputs.kinds import kind_of, kind_of_many, make_parts
+from unmask.inputs.several.kind import are_several
 from unmask.inputs.table.parts import TableRows
 
 DEFAULT_BACKGROUND_ROWS = 1000
@@ -28,6 +30,20 @@ def unbatch(inputs: Any) -> Any:
     return list(inputs) if isinstance(inputs, Iterator) or hasattr(type(inputs), "num_node_features") else inputs
 
 
+def _one_by_one(model: Model, inputs: Any, background: Any) -> Any:
+    """A batch of each of a model's several inputs, as a list. Not a dict of columns, or a tuple of like inputs."""
+    if model.schema or model.input_kind or not are_several(inputs):
+        return inputs
+    batch = Several.of(inputs)
+    if batch.names is None:
+        several = isinstance(background, tuple) or len({(item.shape, item.dtype) for item in batch.batches}) > 1
+    else:
+        several = any(hasattr(item, "new_tensor") or item.ndim > 1 for item in batch.batches)
+    if not several or len({item.shape[:1] for item in batch.batches}) > 1:
+        return list(inputs) if batch.names is None else inputs
+    return [batch[row].as_given() for row in range(len(batch))]
+
+
 class InputCollection:
     """Make this inside the model's session. Given `rng`, a table without a background is compared with its own rows."""
 
@@ -36,7 +52,7 @@ class InputCollection:
     ) -> None:
         self._model, self._unit, self.background = model, parts, background
         self.notes: tuple[str, ...] = ()
-        inputs = unbatch(inputs)
+        inputs = _one_by_one(model, unbatch(inputs), background)
         self.kind, self._items = kind_of_many(model, inputs, background, parts)
         #: The inputs matched to the model all at once, if they are the rows of one table.
         self.rows = TableRows(model, inputs, background, parts) if self._items is None else None

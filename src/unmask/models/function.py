@@ -11,6 +11,7 @@ import pandas as pd
 from unmask.core.errors import ModelError
 from unmask.core.model import Model, Pixels
 from unmask.core.protocols import Differentiable, ImagePreprocessing, NeuralNetwork, capability
+from unmask.core.several import Several
 from unmask.models.refusals import ambiguous_tuple
 
 
@@ -50,7 +51,8 @@ class Function(Model):
         return output.detach().cpu().double().numpy() if hasattr(output, "detach") else output
 
     def _call(self, batch: Any) -> Any:
-        return self.function(batch)
+        args, kwargs = batch.arguments(self.function) if isinstance(batch, Several) else ((batch,), {})
+        return self.function(*args, **kwargs)
 
 
 class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):

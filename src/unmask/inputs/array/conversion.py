@@ -19,10 +19,7 @@ def as_array(data: Any, what: str) -> np.ndarray:
     try:
         array = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else as_numpy(data)
     except ValueError as error:
-        message = f"{what} is not an array: its rows differ in length."
-        if isinstance(data, tuple):
-            message += " For a model with several inputs, wrap it so that it takes one and holds the others."
-        raise InputError(message) from error
+        raise InputError(f"{what} is not an array: its rows differ in length.") from error
     if array.dtype.kind not in "biuf" or array.size == 0:
         raise InputError(
             f"{what} must be a row of a table, a text, or an array with numbers in it, "

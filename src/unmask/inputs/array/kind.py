@@ -1,14 +1,16 @@
 """Arrays and tensors of any rank: whatever no other kind recognises."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from unmask.core.calls import outputs_of
+from unmask.core.calls import outputs_of, try_outputs
 from unmask.core.errors import ModelError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
+from unmask.core.protocols import NeuralNetwork
 from unmask.inputs.array.conversion import as_array
 from unmask.inputs.array.parts import TensorParts
 from unmask.inputs.base import NOISE_SCALE, InputKind, Perturbed, keep_most
@@ -33,14 +35,11 @@ class ArrayKind(InputKind):
     def split(self, model: Model, x: Any, background: Any, unit: Any) -> Parts:
         array = as_array(x, "The input")
         rows = None if background is None else as_array(background, "The background")
-        # A function that was handed a tensor is called with tensors, of the same type and on the same device.
-        convert = partial(_as_tensor_like, x) if hasattr(x, "new_tensor") else None
-        may_be_token_ids = array.dtype.kind in "iu" and (convert or model.is_network)
-        if rows is not None and may_be_token_ids and (rows == np.round(rows)).all():
-            rows = rows.astype(np.int64)  # they stay whole beside a background such as np.zeros(length)
         if array.ndim == 1 or len(array) > 1 or (rows is not None and rows.shape[1:] == array.shape):
-            return TensorParts(array, rows, unit, convert)
-        return _split_with_leading_axis(model, array, rows, unit, convert)
+            parts = tensor_parts(x, array, rows, unit, model.is_network)
+        else:
+            parts = _split_with_leading_axis(model, x, array, rows, unit)
+        return _readable_when_empty(model, parts) if rows is None and array.dtype.kind in "iu" else parts
 
     def make_dataset(self, model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> Dataset:
         """Vectors are audited as the rows of a table, and arrays of a higher rank as images."""
@@ -76,24 +75,49 @@ class ArrayKind(InputKind):
 KIND = ArrayKind()
 
 
+def tensor_parts(
+    x: Any, array: np.ndarray, rows: np.ndarray | None, unit: Any, for_network: bool = True
+) -> TensorParts:
+    """A function that was handed a tensor `x` is called with tensors, of the same type and on the same device."""
+    convert = partial(_as_tensor_like, x) if hasattr(x, "new_tensor") else None
+    may_be_token_ids = array.dtype.kind in "iu" and (convert or for_network)
+    if rows is not None and may_be_token_ids and (rows == np.round(rows)).all():
+        rows = rows.astype(np.int64)  # they stay whole beside a background such as np.zeros(length)
+    return TensorParts(array, rows, unit, convert)
+
+
+def _readable_when_empty(model: Model, parts: TensorParts) -> TensorParts:
+    """A recurrent network that fails on nothing but padding packs its sequences by their lengths."""
+    if isinstance(model, NeuralNetwork) and model.recurrent and parts.ordered:
+        parts.calls += 1
+        if try_outputs(model, parts.build(np.zeros((1, len(parts.labels)), bool), np.zeros(1, int))) is None:
+            parts.pack()
+    return parts
+
+
 def _as_tensor_like(tensor: Any, batch: np.ndarray) -> Any:
     """A tensor of whole numbers gives way to floats where the background has fractions."""
     fractional = batch.dtype.kind == "f" and not tensor.is_floating_point()
     return (tensor.float() if fractional else tensor).new_tensor(batch)
 
 
-def _split_with_leading_axis(model: Model, array: np.ndarray, rows: Any, unit: Any, convert: Any) -> Parts:
+def _split_with_leading_axis(model: Model, x: Any, array: np.ndarray, rows: Any, unit: Any) -> TensorParts:
     """A leading axis of length one is a batch axis, unless the model turns out to need it as a channel."""
+    split = partial(tensor_parts, x, for_network=model.is_network)
     if np.ndim(unit) == array.ndim and len(unit) == 1:
         unit = unit[0]
     if rows is not None and rows.shape[1:] == array.shape[1:] and len(rows) > 1:
-        return TensorParts(array[0], rows, unit, convert)
-    twice = TensorParts(array[0], None, np.array([0]), convert).build(np.ones((2, 1), bool), np.zeros(2, int))
-    try:  # a layer may take a batch of one for the channel that it misses
-        outputs_of(model, model.predict, twice, 2)
-    except ModelError:
-        return TensorParts(array, rows, unit, convert)
-    parts = TensorParts(array[0], rows, unit, convert)
+        return split(array[0], rows, unit)
+    stacked = model.predict_stacked if isinstance(model, NeuralNetwork) else model.predict
+    # A layer may take a batch of one for the channel that it misses, so two are tried.
+    for item, predict in [(array[0], stacked), (array, stacked), (array[0], model.predict)]:
+        twice = split(item, None, np.array([0])).build(np.ones((2, 1), bool), np.zeros(2, int))
+        with suppress(ModelError):
+            outputs_of(model, predict, twice, 2)
+            break
+    else:
+        item = array
+    parts = split(item, rows, unit)
     parts.calls = 2
     return parts
 

@@ -33,6 +33,7 @@ class TensorParts(Parts):
         self.references = len(rows)
         self.is_row = x.ndim == 1 and x.dtype.kind == "f" and background is not None
         self._owners, self.labels, self._shape, self.unit = _segment(x.shape, parts)
+        self._by_element, self._packed = self.unit == "element", False
         self.ordered = self._shape is not None and len(self._shape) == 1 and (x.ndim > 1 or x.dtype.kind != "f")
         self.cost = 2e4 * min(x.size, 50) + 2e3 * x.size
         self.elements = x.size
@@ -44,9 +45,24 @@ class TensorParts(Parts):
         return self._convert(self._x[None].copy())
 
     def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
-        kept = (masks if self.unit == "element" else masks[:, self._owners]).reshape(-1, *self._x.shape)
+        kept = (masks if self._by_element else masks[:, self._owners]).reshape(-1, *self._x.shape)
         batch = self._rows[references].astype(self._x.dtype, copy=False)
-        return self._convert(_merge(kept, self._x, batch))
+        batch = _merge(kept, self._x, batch)
+        return self._convert(self._closed_up(batch) if self._packed else batch)
+
+    def pack(self) -> None:
+        """Delete removed ids, for a model that reads as many as are not padding, and needs at least one."""
+        self._packed, self.removal = True, "deleted"
+        self.notes += ("The model cannot read an empty sequence, so the last id stays when all are removed.",)
+
+    def _closed_up(self, batch: np.ndarray) -> np.ndarray:
+        ids, own = batch.reshape(len(batch), -1), self._x.ravel()
+        real = np.flatnonzero(own)
+        if len(real):
+            ids[~ids.any(axis=1), real[-1]] = own[real[-1]]
+            body = ids[:, real]
+            ids[:, real] = np.take_along_axis(body, np.argsort(body == 0, axis=1, kind="stable"), axis=1)
+        return batch
 
     def against(self, references: np.ndarray) -> "TensorParts":
         parts = copy(self)
@@ -56,7 +72,7 @@ class TensorParts(Parts):
     def differs(self, references: np.ndarray) -> np.ndarray:
         rows = self._rows[references]
         elements = ((rows != self._x) & ~(np.isnan(rows) & np.isnan(self._x))).reshape(len(rows), self._x.size)
-        if self.unit == "element":
+        if self._by_element:
             return elements
         differs = np.zeros((len(rows), len(self.labels)), dtype=bool)
         row, element = np.nonzero(elements)
@@ -64,14 +80,14 @@ class TensorParts(Parts):
         return differs
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
-        return scores.astype(float) if self.unit == "element" else pool_groups(scores, self._owners, len(self.labels))
+        return scores.astype(float) if self._by_element else pool_groups(scores, self._owners, len(self.labels))
 
     @cached_property
     def positions(self) -> np.ndarray:
         return np.argwhere(np.ones(self._shape or len(self.labels), dtype=bool))
 
     def describe(self) -> dict[str, Any]:
-        data = tuple(map(json_cell, self._x.ravel())) if self.unit == "element" and self._x.size <= 10_000 else None
+        data = tuple(map(json_cell, self._x.ravel())) if self._by_element and self._x.size <= 10_000 else None
         return {"data": data, "shape": self._shape}
 
 

@@ -38,8 +38,8 @@ def group_columns(table: pd.DataFrame, parts: Any, references: int = 0) -> tuple
         groups = {" + ".join(_label(names[i]) for i in members): members for members in positions}
     else:
         raise InputError(
-            f'A row\'s parts are "column", "correlated", or groups such as {{"place": ["city", "country"]}}, '
-            f"not {parts!r}."
+            f'A row\'s parts are "column", "correlated", "word" (in explain), or groups such as '
+            f'{{"place": ["city", "country"]}}, not {parts!r}.'
         )
     owners = np.bincount([i for members in groups.values() for i in members], minlength=len(names))
     if (owners > 1).any():

@@ -15,6 +15,7 @@ from unmask.inputs.dataset import Dataset
 from unmask.inputs.table.matching import as_frame
 from unmask.inputs.table.parts import TableRows
 from unmask.inputs.table.weighted import is_weighted
+from unmask.inputs.table.words import RowWordParts
 
 
 class TableKind(InputKind):
@@ -25,16 +26,11 @@ class TableKind(InputKind):
         return bool(model.schema) or _is_table(x) or _is_table(background) or groups
 
     def split(self, model: Model, x: Any, background: Any, unit: Any) -> Parts:
-        if isinstance(x, Mapping) and not model.schema and any(getattr(cell, "ndim", 0) > 1 for cell in x.values()):
-            raise InputError(
-                f"{model.name} is called with one array, not a dict of several. For a text, pass (model, tokenizer) "
-                "and the text. Otherwise wrap the model in a module that takes the array to explain and holds the "
-                "others."
-            )
-        rows = TableRows(model, x, background, unit)
+        by_word = isinstance(unit, str) and unit == "word"
+        rows = TableRows(model, x, background, None if by_word else unit)
         if len(rows) != 1:
             raise InputError(f"Pass one row to explain, not {len(rows):,}. For several, use unmask.explain_many.")
-        return rows[0]
+        return RowWordParts(model, rows) if by_word else rows[0]
 
     def make_dataset(self, model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> Dataset:
         from unmask.inputs.table.dataset import TableDataset  # only an audit pays for its imports

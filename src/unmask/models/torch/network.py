@@ -15,10 +15,11 @@ import torch
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import Differentiable, NeuralNetwork
+from unmask.core.several import Several
 from unmask.core.threads import FILTER_GUARD, idle_blas
 from unmask.models.function import unwrap
 from unmask.models.refusals import ambiguous_tuple
-from unmask.models.torch import head
+from unmask.models.torch import head, layouts
 from unmask.models.torch.differentiable import EmbeddingFunction, InputFunction, halving_on_oom
 from unmask.models.torch.embedding_lookups import EmbeddingLookups
 from unmask.models.torch.randomness import refusing_draws
@@ -41,13 +42,16 @@ class TorchModel(Model, NeuralNetwork):
 
 
 class Network(TorchModel):
+    #: How a batch goes to the module. Another is looked for once this one fails.
+    _layout: layouts.Layout = staticmethod(layouts.batch_first)
+
     def __init__(self, module: torch.nn.Module) -> None:
         self._wrapped = module
         self._source = module = unwrapped(module)
         self.name = getattr(module, "original_name", type(module).__name__)
         if any(map(torch.nn.parameter.is_lazy, self._tensors())):
             raise ModelError(f"{self.name} has lazy layers without weights yet. Train it or load its weights first.")
-        self._recurrent = self._has(torch.nn.RNNBase, torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU)
+        self.recurrent = self._has(torch.nn.RNNBase, torch.nn.RNN, torch.nn.LSTM, torch.nn.GRU)
         self._looks_up = self._has(torch.nn.Embedding, torch.nn.EmbeddingBag)
         self.output, self.labels = head.configured_output(module)
 
@@ -99,10 +103,15 @@ class Network(TorchModel):
         return tensor.to(self.device, None if isinstance(batch, torch.Tensor) else self.dtype)
 
     def forward(self, batch: Any) -> torch.Tensor:
+        if isinstance(batch, Several):
+            args, kwargs = batch.map(self.tensor).arguments(self.module.forward)
+            return self._scores(*args, **kwargs)
         if isinstance(batch, Mapping):
-            output = self.scores_in(self.call_module(**{name: self.tensor(value) for name, value in batch.items()}))
-        else:
-            output = self.scores_in(self.call_module(self.tensor(batch)))
+            return self._scores(**{name: self.tensor(value) for name, value in batch.items()})
+        return self._layout(self._scores, self.tensor(batch))
+
+    def _scores(self, /, *args: Any, **kwargs: Any) -> torch.Tensor:
+        output = self.scores_in(self.call_module(*args, **kwargs))
         if not isinstance(output, torch.Tensor):
             raise ModelError(
                 f"{self.name} returned a {type(output).__name__} without logits. Wrap it in a module that "
@@ -157,8 +166,8 @@ class Network(TorchModel):
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         ]:
             raise ModelError(
-                f"The forward of {self.name} also needs {listing(missing)}. Wrap it in a module that takes the one "
-                "input to explain, and holds or derives the others. A tokenizer's outputs are passed by name, as "
+                f"The forward of {self.name} also needs {listing(missing)}. Pass a dict or a tuple with a tensor for "
+                "each input. A tokenizer's outputs are passed by name, as "
                 "input_ids, attention_mask and token_type_ids."
             )
 
@@ -177,11 +186,36 @@ class Network(TorchModel):
             return halving_on_oom(run, 0, len(next(iter(batch.values())) if isinstance(batch, Mapping) else batch))[0]
 
     def _doubled(self, batch: Any) -> Any:
+        if isinstance(batch, Several):
+            return batch.map(self._doubled)
         if isinstance(batch, Mapping):
             return {key: self._doubled(value) for key, value in batch.items()}
         return torch.cat([self.tensor(batch)] * 2)
 
     def predict(self, batch: Any) -> np.ndarray:
+        """A module that fails on a batch of arrays, or gives no row for each, may take it in another layout."""
+        try:
+            outputs = self.predict_stacked(batch)
+        except (RuntimeError, ValueError, IndexError, AssertionError):
+            if not self._change_layout(batch):
+                raise
+        else:
+            if isinstance(batch, Mapping) or len(outputs) == len(batch) or not self._change_layout(batch):
+                return outputs
+        return self.predict_stacked(batch)
+
+    def _change_layout(self, batch: Any) -> bool:
+        if (
+            self._layout is not layouts.batch_first
+            or not isinstance(batch, np.ndarray | torch.Tensor)
+            or batch.ndim < 2
+        ):
+            return False
+        with torch.no_grad():
+            self._layout = layouts.find_layout(self._scores, self.tensor(batch[:1])[0]) or self._layout
+        return self._layout is not layouts.batch_first
+
+    def predict_stacked(self, batch: Any) -> np.ndarray:
         """On a dtype error, whole numbers are tried the other way: an nn.Embedding is no proof that they are ids."""
         looks_up = self._looks_up
         try:
@@ -205,7 +239,7 @@ class Network(TorchModel):
         units = any(
             getattr(torch.cpu, name, bool)() for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
         )
-        fits = self.device.type == "cpu" and self.dtype == torch.float32 and not self._recurrent
+        fits = self.device.type == "cpu" and self.dtype == torch.float32 and not self.recurrent
         return units and fits and self.weights() > 5e6
 
     def weights(self) -> int:
@@ -214,6 +248,8 @@ class Network(TorchModel):
         return sum(weight.numel() for weight in self.module.parameters() if id(weight) not in tables)
 
     def cost(self, batch: Any) -> float:
+        if isinstance(batch, Several):
+            return max(map(self.cost, batch.batches))
         tensor = self.tensor(next(iter(batch.values())) if isinstance(batch, Mapping) else batch)
         lengths = tensor.shape[1:]
         # Each weight is used once a token, or once a position along the longest axis of a series or picture.
@@ -236,6 +272,8 @@ class Network(TorchModel):
             )
 
     def differentiable(self, batch: Any) -> Differentiable:
+        if isinstance(batch, Several):
+            raise ModelError(f'{self.name} has no gradients in several inputs. Use a method such as "shapley".')
         tensor = self.tensor(batch)
         if tensor.is_floating_point():
             return InputFunction(self.forward, self.tensor, tensor)

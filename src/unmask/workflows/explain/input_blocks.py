@@ -6,7 +6,7 @@ import numpy as np
 
 from unmask.report.blocks import Block, HeatMap, Highlights, Run
 from unmask.report.scales import shrink, strongest
-from unmask.report.words import count
+from unmask.report.words import count, label
 from unmask.workflows.explain.narration import Narrator
 from unmask.workflows.explain.source_blocks import NO_PART, UNSEEN, source, tag_places
 
@@ -64,20 +64,28 @@ def _runs(text: str, owners: np.ndarray, shown: np.ndarray, values: np.ndarray, 
 
 def heat_map(narrator: Narrator, values: np.ndarray, shape: tuple[int, ...]) -> HeatMap:
     """The values over the tensor's two longest axes."""
-    axes = [(f"axis {axis}", length) for axis, length in enumerate(shape) if length > 1]
+    named = dict(narrator.e.axes or ())
+    names = list(named) or [f"axis {axis}" for axis in range(len(shape))]
+    axes = [(name, length) for name, length in zip(names, shape, strict=True) if length > 1]
     cells = values.reshape([length for _, length in axes])
     while len(axes) > 2:
         shortest = int(np.argmin(cells.shape))
         cells = strongest(cells, shortest)
         del axes[shortest]
     if len(axes) == 1:
-        cells, axes = cells[None], [("", 1), ("position", axes[0][1])]
-    elif cells.shape[0] > 2 * cells.shape[1]:  # a time series reads from left to right
+        cells, axes = cells[None], [("", 1), axes[0] if named else ("position", axes[0][1])]
+    elif named or cells.shape[0] > 2 * cells.shape[1]:  # a time series reads from left to right
         cells, axes = cells.T, axes[::-1]
     rows, columns = cells.shape
     step = max(rows / _ROWS, columns / _COLUMNS)  # one step for both axes keeps a picture's proportions
     cells = shrink(cells, (max(16, round(rows / step)), max(16, round(columns / step))))
     pooled = f"Each cell shows the strongest of the {narrator.units} that it covers."
+
+    def labels(axis: int) -> tuple[str, ...]:
+        """That of the first place that each cell covers."""
+        known, count = named.get(axes[axis][0], ()), cells.shape[axis]
+        return tuple(label(known[cell * len(known) // count], 24) for cell in range(count if known else 0))
+
     return HeatMap(
         cells,
         axes[0],
@@ -85,6 +93,8 @@ def heat_map(narrator: Narrator, values: np.ndarray, shape: tuple[int, ...]) -> 
         float(np.abs(values).max()),
         narrator.sides,
         narrator.axis,
+        labels(0),
+        labels(1),
         title="Across the input",
         caption=pooled if cells.size < len(narrator.e.parts) else "",
     )

@@ -85,7 +85,21 @@ def reason_blocks(narrator: Narrator, brief: bool = False, shared: dict[str, flo
     elif e.shape is not None and len(e.parts) > 1 and narrator.peak and not (brief and len(e.parts) > _SMALL_MAP):
         yield from [heat_map(narrator, e.values, e.shape), *bars]
     else:
-        yield from bars
+        yield from [*_input_bars(narrator), *bars]
+
+
+def _input_bars(narrator: Narrator) -> Iterator[Block]:
+    e = narrator.e
+    if not (1 < len(e.inputs) < len(e.parts) and narrator.peak):
+        return
+    pieces = np.split(e.values, np.cumsum([size for _, size in e.inputs])[:-1])
+    bars = [
+        Bar(label(name), values.sum(), percent(np.abs(values).sum() / np.abs(e.values).sum()))
+        for (name, _), values in zip(e.inputs, pieces, strict=True)
+    ]
+    caption = "A bar is the total of an input's parts. The share is of their sizes, whichever their side."
+    strongest = tuple(sorted(bars, key=lambda bar: -abs(bar.value))[:_PLAIN_BARS])
+    yield Bars(strongest, narrator.sides, title="The share of each input", caption=caption)
 
 
 def _interactions(narrator: Narrator, halves: np.ndarray) -> Iterator[Block]:

@@ -114,6 +114,10 @@ class Explanation(Result):
     quantity: Quantity | None = None
     #: The class or output that the target is set against. `base`, `output` and `values` are then of its lead over that.
     foil: Label | None = None
+    #: For a Window: the name of each axis of `shape`, and a label for each place on it.
+    axes: tuple[tuple[str, tuple[str, ...]], ...] | None = None
+    #: For several inputs, or a row with its words: each input's name and its number of parts, in the parts' order.
+    inputs: tuple[tuple[str, int], ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -142,6 +146,11 @@ class Explanation(Result):
         if self.shape is not None:
             fits = math.prod(self.shape) == size and min(self.shape, default=1) > 0
             self._require(fits, "shape must have one place a part")
+        self._require(
+            not self.axes or tuple(len(labels) for _, labels in self.axes) == self.shape, "axes must fit shape"
+        )
+        counts = [count for _, count in self.inputs]
+        self._require(not counts or (sum(counts) == size and min(counts) > 0), "inputs must share out the parts")
         if self.picture is not None or self.regions is not None or self.heatmap is not None:
             picture, regions, heatmap = (np.asarray(array) for array in (self.picture, self.regions, self.heatmap))
             grid = regions.shape
@@ -158,6 +167,8 @@ class Explanation(Result):
         frame = data_frame({"part": _column(self.parts), "value": self.values, "error": errors})
         if self.data is not None:
             frame["data"] = _column(self.data)
+        if self.inputs:
+            frame["input"] = _column([name for name, count in self.inputs for _ in range(count)])
         if self.spans is not None:
             frame[["start", "end"]] = np.array(self.spans)
         if self.edges is not None:

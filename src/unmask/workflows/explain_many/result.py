@@ -82,6 +82,9 @@ class Explanations(Result):
     #: The inputs' pandas index; None if they had none, or it counted from 0.
     index: RowIndex | None = None
     raw_output: np.ndarray | None = None
+    #: As in an Explanation.
+    axes: tuple[tuple[str, tuple[str, ...]], ...] | None = None
+    inputs: tuple[tuple[str, int], ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -164,6 +167,10 @@ class Explanations(Result):
             check=self.checks[self.checked.index(row)] if row in self.checked else None,
             **{name: getattr(self, name) for name in (*_SHARED, "settings", "notes", "shape", "cutoff", "quantity")},
             foil=self.foil,
+            **{
+                name: getattr(self, name)
+                for name in (*_SHARED, "settings", "notes", "shape", "axes", "inputs", "cutoff", "quantity")
+            },
         )
 
     def _positions(self, key: Any) -> np.ndarray:

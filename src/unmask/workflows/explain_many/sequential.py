@@ -115,6 +115,8 @@ def stack(
         },
         notes=notes,
         shape=first.shape,
+        axes=first.axes,
+        inputs=first.inputs,
         interactions=interactions,
         checked=tuple(checks),
         checks=tuple(checks.values()),

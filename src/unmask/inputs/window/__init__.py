@@ -1,0 +1,1 @@
+"""A window of a time series: steps by columns, with their names."""
