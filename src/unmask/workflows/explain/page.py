@@ -93,13 +93,12 @@ def _input_bars(narrator: Narrator) -> Iterator[Block]:
     if not (1 < len(e.inputs) < len(e.parts) and narrator.peak):
         return
     pieces = np.split(e.values, np.cumsum([size for _, size in e.inputs])[:-1])
-    bars = [
-        Bar(label(name), values.sum(), percent(np.abs(values).sum() / np.abs(e.values).sum()))
-        for (name, _), values in zip(e.inputs, pieces, strict=True)
-    ]
-    caption = "A bar is the total of an input's parts. The share is of their sizes, whichever their side."
-    strongest = tuple(sorted(bars, key=lambda bar: -abs(bar.value))[:_PLAIN_BARS])
-    yield Bars(strongest, narrator.sides, title="The share of each input", caption=caption)
+    shares = [np.abs(values).sum() / np.abs(e.values).sum() for values in pieces]
+    bars = [Bar(label(name), share, percent(share)) for (name, _), share in zip(e.inputs, shares, strict=True)]
+    caption = "Of the sizes of all the effects, whichever their side."
+    yield Bars(
+        tuple(sorted(bars, key=lambda bar: -bar.value)[:_PLAIN_BARS]), title="The share of each input", caption=caption
+    )
 
 
 def _interactions(narrator: Narrator, halves: np.ndarray) -> Iterator[Block]:

@@ -165,7 +165,6 @@ class Explanations(Result):
             data=None if self.data is None else tuple(map(self._cell, range(len(self.parts)), self.data[row])),
             interactions=None if self.interactions is None else self.interactions[row],
             check=self.checks[self.checked.index(row)] if row in self.checked else None,
-            **{name: getattr(self, name) for name in (*_SHARED, "settings", "notes", "shape", "cutoff", "quantity")},
             foil=self.foil,
             **{
                 name: getattr(self, name)
