@@ -38,9 +38,11 @@ class Labelled(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LabelledOptions(options.TableOptions):
+class LabelledRowOptions(options.TableOptions):
     label: options.LabelColumn = None
-    column: options.TextColumn = None
+
+    def input_column(self) -> str | None:
+        return None
 
     def read(
         self,
@@ -57,7 +59,9 @@ class LabelledOptions(options.TableOptions):
 
         def read(path: Path, extra: Sequence[str], like: Any = None) -> Any:
             first, *others = (
-                read_labelled(path, model, self.label, self.column, list(extra), self.options(), like, optional, option)
+                read_labelled(
+                    path, model, self.label, self.input_column(), list(extra), self.options(), like, optional, option
+                )
                 for model, like in zip(models, [like, None], strict=False)
             )
             output.protect(first.files)
@@ -72,6 +76,16 @@ class LabelledOptions(options.TableOptions):
         training = train and read(train, (), data.table)
         pair = (training.inputs, training.labels) if training else None
         return Labelled(data.inputs, data.labels, pair, data.columns, data.notes + (training.notes if training else ()))
+
+
+@dataclass(frozen=True)
+class LabelledOptions(LabelledRowOptions):
+    """For commands that also take texts and images."""
+
+    column: options.TextColumn = None
+
+    def input_column(self) -> str | None:
+        return self.column
 
 
 def load_challenger(name: str, loading: options.ModelOptions, threshold: float | None) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 import unmask
-from unmask.cli import options
+from unmask.cli import labelled, options
 from unmask.core.errors import InputError, listing
 
 
@@ -49,16 +49,13 @@ def effects(
     ] = None,
     scale: options.Scale = "auto",
     sample: Annotated[int | None, Option(min=1, metavar="N", help="Use only this many of the rows.")] = None,
-    label: Annotated[str | None, Option(metavar="COLUMN", help="A column of right answers, which is left out.")] = None,
     seed: options.Seed = 0,
     *,
     output: options.OutputOptions,
     loading: options.ModelOptions,
-    reading: options.TableOptions,
+    reading: labelled.LabelledRowOptions,
 ) -> None:
     """Show how the output follows columns. Exits with 1 if a stated direction is broken."""
-    from unmask.readers.labelled import read_labelled
-
     monotone, grid = stated_directions(increasing, decreasing), {}
     for text in grids or ():
         name, equals, values = text.partition("=")
@@ -70,8 +67,7 @@ def effects(
         raise InputError("--pair takes two columns, as in --pair age,income.")
     chosen = [*options.split_names(columns), *paired] or None
     with output.working(model, file):
-        wrapped = loading.load(model)
-        data = read_labelled(file, wrapped, label, None, [], reading.options(), optional=True)
+        data = reading.read([wrapped := loading.load(model)], file, output, optional=True)
         result = unmask.effects(
             wrapped,
             data.inputs,

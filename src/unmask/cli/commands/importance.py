@@ -6,14 +6,13 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import unmask
-from unmask.cli import options
+from unmask.cli import labelled, options
 
 
 @options.grouped
 def importance(
     model: options.Model,
     file: Annotated[Path, Argument(help="A table of labelled rows, best ones that the model was not trained on.")],
-    label: options.LabelColumn = None,
     parts: Annotated[
         Literal["column", "correlated"] | None,
         Option(help="'correlated' joins columns that go together; 'column' keeps one-hot columns apart."),
@@ -28,14 +27,11 @@ def importance(
     *,
     output: options.OutputOptions,
     loading: options.ModelOptions,
-    reading: options.TableOptions,
+    reading: labelled.LabelledRowOptions,
 ) -> None:
     """Measure the loss in performance when each column is permuted."""
-    from unmask.readers.labelled import read_labelled
-
     chosen = options.parse_groups(groups) if groups else parts
     with output.working(model, file):
-        wrapped = loading.load(model)
-        data = read_labelled(file, wrapped, label, None, [], reading.options())
+        data = reading.read([wrapped := loading.load(model)], file, output)
         result = unmask.importance(wrapped, data.inputs, data.labels, chosen, metric, repeats, max_rows, seed)
     output.deliver(result, data.notes)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import unmask
 from unmask.cli import labelled, options
-from unmask.core.errors import InputError, listing
+from unmask.cli.commands.effects import Decreasing, Increasing, stated_directions
 
 
 @options.grouped
@@ -20,9 +20,8 @@ def review(
     favourable: labelled.Favourable = None,
     challenger: Annotated[str | None, Option(metavar="MODEL", help="Another model, to compare with.")] = None,
     challenger_threshold: labelled.ChallengerThreshold = None,
-    monotone: Annotated[
-        list[str] | None, Option(metavar="COLUMN=WAY", help="Test a direction: increasing or decreasing. Repeatable.")
-    ] = None,
+    increasing: Increasing = None,
+    decreasing: Decreasing = None,
     metadata: labelled.Metadata = None,
     title: Annotated[str, Option(metavar="TEXT", help="The document's title.")] = "Model review",
     author: Annotated[str, Option(metavar="TEXT", help="The document's author.")] = "",
@@ -38,8 +37,7 @@ def review(
     """Write one document: performance, weak slices, importance, effects, drift, fairness, a challenger, an audit."""
     from unmask.workflows.evaluation.fingerprints import digest
 
-    if wrong := [item for item in monotone or () if "=" not in item]:
-        raise InputError(f"--monotone {listing(wrong)} is not COLUMN=WAY. Try --monotone arrears=increasing.")
+    monotone = stated_directions(increasing, decreasing)
     with output.working(model, file, train, challenger, folders=True):
         models = [loading.load(model)]
         models += [labelled.load_challenger(challenger, loading, challenger_threshold)] if challenger else []
@@ -54,8 +52,7 @@ def review(
             data.pick(sensitive),
             models[1] if challenger else None,
             favourable=favourable,
-            monotone={item.rpartition("=")[0].strip(): item.rpartition("=")[2].strip() for item in monotone or ()}
-            or None,
+            monotone=monotone,
             metadata=data.pick(metadata),
             title=title,
             author=author,
