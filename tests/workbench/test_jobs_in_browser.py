@@ -1,10 +1,12 @@
 """Each of the workbench's jobs, end to end in Chromium."""
 
 import json
+import re
 import threading
 from contextlib import ExitStack
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -99,8 +101,44 @@ def test_compare_and_follow_the_overview_to_its_cases(visit):
     page.get_by_label("Beside it").select_option("challenger")
     expect(page.locator("#second h1")).to_contain_text(challenger.predict(ROWS)[differ[0]])
     page.get_by_label("Beside it").select_option("case")
-    page.get_by_label("Case number").fill(str(DECLINED))
+    page.get_by_label("Its name").fill(str(DECLINED))
     expect(page.locator("#second h1")).to_contain_text("declined")
+
+
+def test_the_overviews_charts_lead_to_their_own_cases(visit):
+    groups = {
+        "veteran": np.where(np.arange(400) < 90, "yes", "no"),
+        "student": np.where(np.arange(400) < 60, "yes", "no"),
+    }
+    page = visit("#/overview", MODEL, ROWS, LABELS, sensitive=groups)
+    missed = ((MODEL.classes_[0] == LABELS) & (MODEL.predict(ROWS) == MODEL.classes_[1])).sum()
+    for title, at, size in [
+        ("Groups by “veteran”", 1, 90),
+        ("ratio by “student”", 1, 60),
+        ("Confusion matrix", 1, missed),
+    ]:
+        page.locator("#review section:is(.bars, .table)", has_text=title).first.locator("a").nth(at).click()
+        expect(page.locator("#count")).to_have_text(re.compile(f"of {size}$"))
+        page.go_back()
+
+
+def test_another_case_goes_by_the_name_in_the_list(visit):
+    page = visit("#/case/0", lambda rows: rows["a"].to_numpy() * 1.0, pd.DataFrame({"a": [111, 222, 333]}, [2, 0, 1]))
+    page.get_by_label("Beside it").select_option("case")
+    page.get_by_label("Its name").fill("1")
+    expect(page.locator("#second h1")).to_contain_text("333")
+
+
+def test_a_counterfactual_of_a_row_with_odd_cells_changes_only_what_it_says(visit):
+    rows = pd.DataFrame({"a": np.arange(60.0), "gap": [np.nan, 1, 2] * 20, "small": np.float32([0.1, 0.7] * 30)})
+    rows = rows.assign(
+        day=pd.date_range("2020-01-01", periods=60), kind=[None, " x", " y"] * 20, flag=[True, False] * 30
+    )
+    page = visit("#/case/0", lambda x: np.c_[x["a"] < 30, x["a"] >= 30] * 0.8 + 0.1, rows)
+    page.get_by_role("button", name="What would change it?").click()
+    page.get_by_role("button", name="Apply option 1").click()
+    expect(page.locator("#current h1")).to_contain_text("class 1")
+    assert page.locator(".cell.changed label").all_inner_texts() == ["a"]
 
 
 def test_texts_stay_text_and_an_error_or_a_late_reply_loses_nothing(visit):

@@ -75,6 +75,8 @@ class Backend:
         send(self._browser.page(query, max(field(request, "offset", int, 0), 0)))
 
     def _edited(self, request: Any) -> tuple[int, Edit]:
+        if (named := field(request, "named", str | None)) is not None:
+            return self._browser.position(named), {}
         if not 0 <= (case := field(request, "case", int)) < len(self._cases):
             raise InputError(f"There is no case {case}. They are numbered from 0 to {len(self._cases) - 1:,}.")
         return case, field(request, "edit", dict, {})
@@ -150,9 +152,9 @@ class Backend:
 
     def overview(self, _: Any, send: Send) -> None:
         review, links = self._reviewed(send), []
-        for number, (group, text, rows) in enumerate(links_of(review, self._subject)):
+        for number, (group, text, rows, place) in enumerate(links_of(review, self._subject)):
             self._browser.subsets[str(number)] = np.asarray(rows)
-            links.append({"group": group, "text": flat(text), "subset": str(number), "size": len(rows)})
+            links.append({"group": group, "text": flat(text), "subset": str(number), "size": len(rows), "place": place})
         send({"html": fragment(review.page()), "links": links})
 
 

@@ -4,6 +4,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,18 @@ class Browser:
         return [*columns, (LABEL, "Label"), (ERROR, "Error")] if evaluation.labelled else columns
 
     def name(self, case: int) -> str:
-        return str(case if self._names is None else self._names[case])
+        if self._names is None:
+            return str(case)
+        return str(self._names[case]) + ("" if self._names.is_unique else f" #{case}")
+
+    def position(self, name: str) -> int:
+        """The case that `name` is shown for."""
+        last = name.rpartition("#")[2]
+        guess = [int(last)] if last.isdecimal() and len(last) < 19 and int(last) < self._size else []
+        for case in chain(guess, () if self._names is None else range(self._size)):
+            if self.name(case) == name:
+                return case
+        raise InputError(f"No case is named {listing([name])}. Type its name as the list of cases shows it.")
 
     def page(self, query: Query, offset: int) -> dict[str, Any]:
         rows = self._rows(query)

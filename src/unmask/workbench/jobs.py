@@ -47,7 +47,7 @@ class Jobs:
             if gone.is_set() or self._closed:
                 raise _Cancelled
             if message is not None:
-                loop.call_soon_threadsafe(messages.put_nowait, json.dumps(message) + "\n")
+                loop.call_soon_threadsafe(messages.put_nowait, json.dumps(message, allow_nan=False) + "\n")
 
         self.active.add(gone)
         job = self._pool.submit(_run, work, send)

@@ -243,10 +243,10 @@ class Desk {
 
   load() {
     if (desk !== this) return;
-    const [beside, other] = [$("beside").value, $("other").valueAsNumber];
+    const [beside, other] = [$("beside").value, $("other").value.trim()];
     const [title, request] = {
       original: ["The original", this.edited && { case: this.number }],
-      case: [`Case number ${other}`, Number.isInteger(other) && { case: other }],
+      case: [`Case ${other}`, other && { named: other }],
       challenger: ["The challenger, on the same input", { ...this.request, challenger: true }],
     }[beside];
     $("current-title").textContent = this.edited ? "With your changes" : "As it is";
@@ -331,19 +331,23 @@ function setUpCase() {
 const review = new Output("review", "Reviewing the model…");
 
 function reviewWithLinks({ html, links }) {
-  const addresses = new Map(about.columns.filter(([key]) => /^\d/.test(key)).map(([key, name]) => [name, `#/?sort=${key}&descending=1`]));
-  const entries = links.flatMap(({ group, text, subset, size }, at) => {
-    const href = `#/?${new URLSearchParams({ subset, title: text })}`;
-    addresses.set(text, href);
-    const link = element("a", { href }, `${text} (${figure(size)})`);
-    return group === links[at - 1]?.group ? [link] : [element("h2", {}, group), link];
+  const address = ({ subset, text }) => `#/?${new URLSearchParams({ subset, title: text })}`;
+  const entries = links.filter(({ group }) => group).flatMap((link, at, listed) => {
+    const anchor = element("a", { href: address(link) }, `${link.text} (${figure(link.size)})`);
+    return link.group === listed[at - 1]?.group ? [anchor] : [element("h2", {}, link.group), anchor];
   });
   $("links").replaceChildren(element("span", { className: "soft" }, "Open the cases"), ...entries);
   $("links").hidden = !entries.length;
   const holder = report(html);
-  for (const name of holder.querySelectorAll(".name bdi, tbody th")) {
-    const href = addresses.get(name.textContent);
-    if (href) name.replaceChildren(element("a", { href }, ...name.childNodes));
+  const lead = (node, href) => node?.replaceChildren(element("a", { href }, ...node.childNodes));
+  const sorted = new Map(about.columns.filter(([key]) => /^\d/.test(key)).map(([key, name]) => [name, `#/?sort=${key}&descending=1`]));
+  for (const chart of holder.querySelectorAll("section:is(.bars, .table)")) {
+    const rows = [...chart.querySelectorAll(".item, tbody tr")];
+    const drawn = links.filter(({ place }) => place && chart.querySelector("h2")?.textContent.includes(place[0]));
+    for (const link of drawn) lead(rows[link.place[1]]?.children[link.place[2]], address(link));
+    for (const name of drawn.length ? [] : chart.querySelectorAll(".name > bdi:first-child, tbody th")) {
+      if (sorted.has(name.textContent)) lead(name, sorted.get(name.textContent));
+    }
   }
   holder.querySelectorAll(".contents li > b").forEach((name) => {
     const chapter = [...holder.querySelectorAll(".chapter")].find((node) => node.firstElementChild.textContent.endsWith(name.textContent));

@@ -84,7 +84,13 @@ class TableCases(Cases):
 
     def apply(self, found: Counterfactuals, option: Option) -> Edit:
         names = [str(name) if self._named else f"x{place}" for place, (name, _) in enumerate(found.columns)]
-        return {"cells": {name: cell for name, cell in zip(names, option.cells, strict=True) if name in self.places}}
+        cells = zip(names, option.cells, strict=True)
+        return self._as_shown({name: _shown(cell) for name, cell in cells if name in self.places})
+
+    def _as_shown(self, cells: dict[str, Any]) -> Edit:
+        """Cells spelt as `content` spells them, so that the page can tell which have changed."""
+        found = self._cells({"cells": cells})
+        return {"cells": {name: _shown(found[self.places[name]][0]) for name in cells}}
 
     def grid(self, name: str, x: Any) -> tuple[list[Any], Any]:
         """The values along which to draw a column's curve for the row `x`, and the row's own number."""
@@ -119,8 +125,7 @@ class TableCases(Cases):
         spelt = {known: cells[given] for given, known in match_categories(cells, list(self.places)).items()}
         if missing := [name for name in self.places if name not in spelt]:
             raise InputError(f"The row lacks {listing(missing)}.")
-        found = self._cells({"cells": spelt})
-        return {"cells": {name: _shown(found[place][0]) for name, place in self.places.items()}}
+        return self._as_shown(spelt)
 
 
 def _shown(cell: Any) -> Any:
