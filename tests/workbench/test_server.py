@@ -197,3 +197,20 @@ def test_the_demo_prints_its_address_and_stops_at_ctrl_c():
         assert request(url, "/").status == 200
         process.send_signal(signal.SIGINT)
         assert (process.wait(30), process.stderr.read()) == (0, "")
+
+
+def test_every_kind_of_column_has_a_curve_and_a_date_is_never_guessed():
+    rows = pd.DataFrame({"flag": [True, False] * 20, "town": ["Ayr", "Bath", None, "Cork"] * 10})
+    rows = rows.assign(
+        kind=pd.Categorical(["x", "y"] * 20, ["x", "y", "z"]), day=pd.date_range("2020-01-01", periods=40)
+    )
+
+    def model(x):
+        return (100.0 * x["flag"] + 20 * (x["town"] == "Bath") + (x["kind"] == "y") + x["day"].dt.day).to_numpy(float)
+
+    with unmask.serve(model, rows) as running:
+        for case in (0, 2):
+            for column, shows in {"flag": "False", "town": "Bath", "kind": ">y<", "day": "2020-01"}.items():
+                assert shows in ask(running, "curve", case=case, column=column)[-1]["html"]
+        for day in ("04/03/2020", "2020-03-04T00:00+02:00"):
+            assert "like 2024-12-31" in ask(running, "explain", case=0, edit={"cells": {"day": day}})[-1]["error"]

@@ -126,8 +126,8 @@ class Backend:
 
     def curve(self, request: Any, send: Send) -> None:
         column, x = field(request, "column", str), self._input(request)
-        grid, own = self._cases_of(TableCases).grid(column, x)
-        page = unmask.effects(self._subject.model, x, [column], "pdp", {column: grid}).page()
+        rows, grid, own = self._cases_of(TableCases).grid(column, x)
+        page = unmask.effects(self._subject.model, rows, [column], "pdp", {column: grid}).page()
         plots = [_of_one_row(block, own) for block in page.blocks if isinstance(block, Plot)]
         send({"html": fragment(Page(f"This case, with other values of {name(column)}", tuple(plots)))})
 

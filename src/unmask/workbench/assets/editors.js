@@ -17,7 +17,7 @@ const wordsFor = (value) => (value === null ? "missing" : String(value));
 function cellEditor(control, index, original, desk) {
   const { name, type } = control;
   const options = [...new Set([...(control.options ?? []), original, null])];
-  const input = type === "choice" ? element("select") : element("input", { type: type === "number" ? type : "text" });
+  const input = type === "choice" ? element("select") : element("input", { type: ["number", "date"].includes(type) ? type : "text" });
   const addOption = (value) => input.append(element("option", {}, wordsFor(value)));
   if (type === "choice") options.forEach(addOption);
   else Object.assign(input, { step: control.whole ? 1 : "any", placeholder: "missing" });

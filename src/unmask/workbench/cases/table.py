@@ -92,19 +92,21 @@ class TableCases(Cases):
         found = self._cells({"cells": cells})
         return {"cells": {name: _shown(found[self.places[name]][0]) for name in cells}}
 
-    def grid(self, name: str, x: Any) -> tuple[list[Any], Any]:
-        """The values along which to draw a column's curve for the row `x`, and the row's own number."""
+    def grid(self, name: str, x: Any) -> tuple[Any, list[Any], Any]:
+        """For a column's curve: the row `x`, once for each category; the values; and the row's own number."""
         if name not in self.places:
             raise InputError(f"The model reads no column {listing([name])}.")
-        values, own = (
-            self._sample.iloc[:, self.places[name]].dropna(),
-            pd.DataFrame(x).iloc[:, self.places[name]].dropna(),
-        )
-        if self._controls[name]["type"] != "number":
-            return list(dict.fromkeys([*own, *values.value_counts().index[:_GRID]])), None
-        return sorted({*own, *values.quantile(np.linspace(0.01, 0.99, _GRID).tolist(), interpolation="nearest")}), next(
-            iter(own), None
-        )
+        row, place, kind = pd.DataFrame(x), self.places[name], self._controls[name]["type"]
+        values, own = self._sample.iloc[:, place].dropna(), row.iloc[:, place].dropna()
+        if kind in ("choice", "text"):
+            grid = list(dict.fromkeys([*own, *values.value_counts().loc[lambda counts: counts > 0].index[:_GRID]]))
+        else:
+            grid = sorted({*own, *values.quantile(np.linspace(0.01, 0.99, _GRID).tolist(), interpolation="nearest")})
+        if kind == "number":
+            return x, grid, next(iter(own), None)
+        rows = row.iloc[[0] * len(grid)].reset_index(drop=True)
+        rows.isetitem(place, cast(Any, pd.Series(grid, dtype=own.dtype if len(own) else values.dtype)))
+        return self._as_given(rows), grid, None
 
     def parse(self, text: str) -> Edit:
         """A pasted row: a JSON object, or cells with or without a header line."""
@@ -140,14 +142,21 @@ def _control(values: pd.Series) -> dict[str, Any]:
         ends = known[np.isfinite(known.astype(float))].quantile([0, _RARE, 1 - _RARE, 1], interpolation="nearest")
         return {"type": "number", "whole": bool((known % 1 == 0).all()), "range": list(map(json_cell, ends))}
     shares = values.value_counts(normalize=True)
-    if values.dtype.kind == "M" or len(shares) > _MOST_OPTIONS:
-        return {"type": "date" if values.dtype.kind == "M" else "text"}
+    if values.dtype.kind == "M":
+        return {"type": "date" if known.dt.tz is None and (known == known.dt.normalize()).all() else "time"}
+    if len(shares) > _MOST_OPTIONS:
+        return {"type": "text"}
     options = shares.index.sort_values() if values.dtype != object else sorted(shares.index, key=str)
     return {
         "type": "choice",
         "options": list(map(_shown, options)),
         "rare": list(map(_shown, shares.index[shares < _RARE])),
     }
+
+
+def _date(value: Any, dtype: Any) -> Any:
+    """Only year first: 04/03 is a different day from one country to the next."""
+    return pd.Series([pd.to_datetime(str(value), format="ISO8601")], dtype=dtype).iloc[0]
 
 
 def _cell(name: str, values: pd.Series, value: Any) -> tuple[Any, str]:
@@ -159,11 +168,10 @@ def _cell(name: str, values: pd.Series, value: Any) -> tuple[Any, str]:
         return None, "float64" if plain and kind in "iub" else ""
     if kind in "fiuM":
         try:
-            read: Any = pd.Timestamp(value) if kind == "M" else pd.to_numeric(value)
+            read: Any = _date(value, values.dtype) if kind == "M" else pd.to_numeric(value)
         except (ValueError, OverflowError):
-            raise InputError(
-                f"{listing([name])} takes a {'date' if kind == 'M' else 'number'}, not {listing([value])}."
-            ) from None
+            wanted = "a date like 2024-12-31" if kind == "M" else "a number"
+            raise InputError(f"{listing([name])} takes {wanted}, not {listing([value])}.") from None
         limits = np.iinfo(str(values.dtype).lower().partition("[")[0]) if kind in "iu" else None
         return read, "float64" if limits and not (read % 1 == 0 and limits.min <= read <= limits.max) else ""
     known = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else values.dropna().unique()
