@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from unmask.numerics.intervals import Estimate, normal_interval, placements, wilson_interval
 
 _TINIEST = float(np.finfo(float).eps)
+_FEWEST = 5  # rows that can show their own spread
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,13 @@ class Statistic:
     #: For a share, the rows that it is among. For another in the unit range, those of the smaller class.
     trials: int = 0
     is_share: bool = False
+    #: Further variance, for a class whose rows are too few to show it.
+    unseen: float = 0.0
 
     @property
     def error(self) -> float:
-        return float(np.sqrt(self.influence @ self.influence / max(len(self.influence) * (len(self.influence) - 1), 1)))
+        rows = len(self.influence)
+        return float(np.sqrt(self.influence @ self.influence / max(rows * (rows - 1), 1) + self.unseen))
 
     def interval(self, risk: float = 0.05) -> Estimate:
         value = self.value
@@ -39,7 +43,11 @@ class Statistic:
 
     def __sub__(self, other: "Statistic") -> "Statistic":
         """The paired difference, of two statistics on the same rows."""
-        return Statistic(self.value - other.value, self.influence - other.influence)
+        return Statistic(self.value - other.value, self.influence - other.influence, unseen=self.unseen + other.unseen)
+
+
+def _in_unit_range(value: float, influence: np.ndarray, trials: int, variance_by_chance: float) -> Statistic:
+    return Statistic(value, influence, "unit", trials, unseen=variance_by_chance / trials * (trials < _FEWEST))
 
 
 def mean(values: np.ndarray, support: Literal["real", "positive"] = "real") -> Statistic:
@@ -51,7 +59,7 @@ def ratio(above: np.ndarray, below: np.ndarray) -> Statistic | None:
     if not below.any():
         return None
     value = float(above.sum() / below.sum())
-    return Statistic(value, (above - value * below) / below.mean(), "unit", int(np.count_nonzero(below)))
+    return _in_unit_range(value, (above - value * below) / below.mean(), int(np.count_nonzero(below)), 1 / 4)
 
 
 def share(hits: np.ndarray, among: np.ndarray | None = None) -> Statistic | None:
@@ -66,7 +74,7 @@ def auc(truth: np.ndarray, scores: np.ndarray) -> Statistic | None:
     wins, losses = placements(scores[truth], scores[~truth]), 1 - placements(scores[~truth], scores[truth])
     value, influence = float(wins.mean()), np.empty(len(truth))
     influence[truth], influence[~truth] = (wins - value) / truth.mean(), (losses - value) / (1 - truth.mean())
-    return Statistic(value, influence, "unit", min(len(wins), len(losses)))
+    return _in_unit_range(value, influence, min(len(wins), len(losses)), 1 / 12)
 
 
 def roc_curve(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -83,7 +91,7 @@ def kolmogorov_smirnov(truth: np.ndarray, scores: np.ndarray) -> Statistic:
     first, second = share(above, truth), share(above, ~truth)
     assert first and second
     gap = first - second
-    return Statistic(abs(gap.value), np.sign(gap.value) * gap.influence, "unit", min(first.trials, second.trials))
+    return _in_unit_range(abs(gap.value), np.sign(gap.value) * gap.influence, min(first.trials, second.trials), 1 / 4)
 
 
 def log_loss(chances: np.ndarray) -> Statistic:
@@ -95,7 +103,9 @@ def macro_average(statistics: Sequence[Statistic | None]) -> Statistic:
     """One that is undefined counts as zero."""
     known = [statistic for statistic in statistics if statistic]
     value, influence = sum(s.value for s in known), np.sum([s.influence for s in known] or [[0.0]], axis=0)
-    return Statistic(value / len(statistics), influence / len(statistics), "unit", sum(s.trials for s in known) or 1)
+    count, trials = len(statistics), sum(s.trials for s in known) or 1
+    unseen = sum(s.unseen if s else 1 / 4 for s in statistics) / count**2
+    return Statistic(value / count, influence / count, "unit", trials, unseen=unseen)
 
 
 def regression_metrics(truth: np.ndarray, predicted: np.ndarray) -> dict[str, Statistic]:

@@ -236,7 +236,8 @@ def _plot(block: blocks.Plot, width: int, audience: blocks.Audience) -> Iterator
     curves = [(line, x) for line, x in block.curves if line.style in ("line", "marked")]
     if not curves:
         return
-    up = scales.Axis.around(np.hstack([line.y for line, _ in curves]), margin=0)
+    base = [0] if block.categories else []  # bars start at zero
+    up = scales.Axis.around(np.hstack([*(line.y for line, _ in curves), base]), margin=0)
     grid = Grid.grid(padding=(0, 2))
     for line, x in curves:
         name = _sentence(line.name or block.y_label)

@@ -118,9 +118,40 @@ def test_the_command_gates_a_job(tmp_path, monkeypatch, capsys):
         common = ["review", "old.pkl", "test.csv", "--label", "outcome", "--trust-pickle", "--fail-on", "medium"]
         return main([*common, "--sensitive", "region", "--challenger", "new.pkl", "--json", *more])
 
-    assert run("--monotone", "debt=decreasing") == 0
+    assert run("--decreasing", "debt") == 0
     saved = json.loads(capsys.readouterr().out)
     assert saved["challenger"]["differences"]["auc"]["change"]["low"] > 0
     assert "data file" in saved["fingerprints"]
-    assert run("--monotone", "debt=increasing", "-o", "review.html") == 1
+    assert run("--increasing", "debt", "-o", "review.html") == 1
     assert "is broken" in (tmp_path / "review.html").read_text()
+
+
+def test_a_class_of_one_row_proves_nothing():
+    labels = np.r_[np.arange(90) % 3, 3]
+    scores = np.eye(4)[labels] * 0.6 + np.random.default_rng(0).dirichlet(np.ones(4), 91) * 0.4
+    misses = np.r_[scores[:-1], [[0.7, 0.12, 0.1, 0.08]]]
+    models = [lambda rows, table=table: table[np.asarray(rows)[:, 0].astype(int)] for table in (misses, scores)]
+    rows = np.arange(91.0)[:, None]
+    for name in ("auc", "recall", "balanced_accuracy"):
+        assert unmask.performance(models[0], rows, labels).metrics[name].high > 0.85
+    differences = unmask.challenge(*models, rows, labels).differences
+    assert all(differences[name].change.low < 0 for name in ("auc", "recall", "precision", "f1"))
+
+
+def test_a_tiny_group_does_not_make_the_fairness_headline():
+    rows = np.r_[np.arange(80) % 2, 0][:, None] * 0.8 + 0.1
+    groups = {"region": ["north"] * 40 + ["south"] * 40 + ["isle"]}
+    found = unmask.fairness(lambda x: np.c_[1 - x, x], rows, (rows[:, 0] > 0.5).astype(int), groups, 1)
+    assert "among groups of 20 or more is 1 " in found.headline
+
+
+def test_large_numbers_and_dates_are_worded_as_people_write_them():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"size": rng.uniform(1e5, 3e5, 400), "sold": pd.date_range("2020-01-01", periods=400)})
+    prices = rows["size"] + rng.normal(0, 1000, 400) + 1e5 * (rows.index > 300)
+    found = unmask.slices(lambda x: x["size"].to_numpy(), rows, prices, examples=False)
+    assert found.slices[0].description.startswith("sold is after 2020-1")
+    assert "mean absolute error" in found.headline
+    later = rows.assign(size=rows["size"] + 5e4)
+    headline = unmask.drift(lambda x: x["size"].to_numpy(), rows, later).headline
+    assert f"from {rows['size'].mean():,.0f} to {later['size'].mean():,.0f};" in headline

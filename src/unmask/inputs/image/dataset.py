@@ -98,7 +98,7 @@ class ImageDataset(Dataset):
             return [np.concatenate([x[..., :1], x[..., :-1]], axis=-1) for x in self.take(rows)]
 
         small = self.planes(0).shape[-1] < 64  # there, one pixel is no small step
-        edits = {"faint noise, 1% of the range": noisy} | ({} if small else {"a shift of one pixel": shifted})
+        edits = {"faint noise (1% of the range)": noisy} | ({} if small else {"a shift of one pixel": shifted})
         return {name: partial(_Items, edit) for name, edit in edits.items()}
 
     def attributes(self) -> pd.DataFrame:

@@ -15,7 +15,7 @@ _BANNERS: dict[str, Literal["bad", "caution"]] = {"high": "bad", "medium": "caut
 def amount(value: float, form: str) -> str:
     if form == "share":
         return percent(value)
-    return f"{100 * value:.1f} points" if form == "points" else number(value)
+    return f"{100 * value:z.1f} points" if form == "points" else number(value)
 
 
 def with_interval(evidence: Evidence) -> str:

@@ -93,7 +93,7 @@ class Drift(Section):
     @property
     def headline(self) -> str:
         if self.scale == "raw":
-            before, after = (minus(number(mean, beside=self.means)) for mean in self.means)
+            before, after = (minus(number(mean, beside=[sum(self.means) / 2] * self.mean_moved)) for mean in self.means)
         else:
             before, after = (f"{mean:.1%}" for mean in self.means)
         if not self.mean_moved:

@@ -92,7 +92,7 @@ def statistics(evaluation: Evaluation, rows: np.ndarray) -> dict[str, Statistic]
         found |= classes.get(evaluation.positive, {})
         found["specificity"] = metrics.share(answers.choices != evaluation.positive, ~actual)
         if area := found.get("auc"):
-            found["gini"] = Statistic(2 * area.value - 1, 2 * area.influence)
+            found["gini"] = Statistic(2 * area.value - 1, 2 * area.influence, unseen=4 * area.unseen)
             found["ks"] = metrics.kolmogorov_smirnov(actual, ranking)
     elif classes:
         for name in ("precision", "recall", "f1"):

@@ -10,6 +10,7 @@ from unmask.core.fields import Record
 from unmask.core.model import Label
 from unmask.core.result import data_frame
 from unmask.report.words import class_name, count, number, quote, series
+from unmask.workflows.evaluation.groups import SMALLEST_GROUP
 from unmask.workflows.evaluation.metrics import Measured
 from unmask.workflows.evaluation.section import Concern, Section
 
@@ -57,12 +58,15 @@ class Fairness(Section):
     @property
     def headline(self) -> str:
         compared = f"{count(len(self.groups), 'group')} by {series([quote(column) for column, _ in self.by_column()])}."
+        sizeable = [group for group in self.groups if group.size >= SMALLEST_GROUP]
+        sizeable *= len(sizeable) > len({group.column for group in sizeable})  # else each is only compared with itself
+        among = f" among groups of {SMALLEST_GROUP} or more" if 0 < len(sizeable) < len(self.groups) else ""
         lowest = [
             f"{number(min(values), digits=2, beside=[FOUR_FIFTHS])} for {class_name(outcome)}"
             for name, outcome in self.ratios().items()
-            if (values := [group.metrics[name].value for group in self.groups if name in group.metrics])
+            if (values := [group.metrics[name].value for group in sizeable or self.groups if name in group.metrics])
         ]
-        return f"{compared} The lowest adverse-impact ratio is {series(lowest)}." if lowest else compared
+        return f"{compared} The lowest adverse-impact ratio{among} is {series(lowest)}." if lowest else compared
 
     @property
     def concerns(self) -> tuple[Concern, ...]:

@@ -31,7 +31,7 @@ def importance_page(result: Importance) -> Page:
     blocks: list[Block] = [
         Bars(
             tuple(losses),
-            axis=f"{'fall' if kind.better > 0 else 'rise'} in {kind.title}",
+            axis=f"{'fall' if kind.better > 0 else 'rise'} in {kind.in_sentence}",
             rest=rest,
             title="Loss when a column is permuted",
             caption=f"{kind.title} is {figure(result.baseline, 'number' if kind.form == 'number' else 'score')} with "

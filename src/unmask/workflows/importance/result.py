@@ -81,7 +81,7 @@ class Importance(Section):
 
     @property
     def headline(self) -> str:
-        title = KINDS[self.metric].title
+        title = KINDS[self.metric].in_sentence
         if not (clear := [part for part, low in zip(self.parts, self._wide_intervals()[0], strict=True) if low > 0]):
             return f"Permuting any one column does not clearly worsen the model's {title}."
         first, *others = clear[:3]

@@ -13,6 +13,7 @@ from unmask.report.words import cell_text, label
 
 _BINS, _FEW_VALUES, _MAX_WORDS = 40, 80, 20_000
 _QUANTILES = np.r_[0, 0.01, np.arange(1, _BINS) / _BINS, 0.99]
+_SIZE_WORDS, _DATE_WORDS = ("at most", "at least", "over"), ("on or before", "on or after", "after")
 
 
 class _Binned(NamedTuple):
@@ -117,7 +118,9 @@ def _binned(column: pd.Series, least: int) -> _Binned:
         return _ranges(np.where(np.isfinite(values), values, np.nan), text, rounded=True)
     if column.dtype.kind in "Mm" or getattr(column.dtype, "ordered", False):
         codes, known = pd.factorize(column, sort=True)
-        return _ranges(np.where(codes < 0, np.nan, codes), lambda code: text(known[int(code)]), rounded=False)
+        places = np.where(codes < 0, np.nan, codes)
+        words_for = _DATE_WORDS if known.astype(str).str.match(r"\d{4}[-/]\d\d[-/]").all() else _SIZE_WORDS
+        return _ranges(places, lambda code: text(known[int(code)]), False, words_for)
     codes, known = pd.factorize(column)
     common = np.flatnonzero(np.bincount(codes[codes >= 0], minlength=1) >= least)
     bins = np.full(len(known) + 1, -1)
@@ -130,7 +133,9 @@ def _binned(column: pd.Series, least: int) -> _Binned:
     return _Binned(bins[codes], len(common) + 1, False, words)
 
 
-def _ranges(values: np.ndarray, text: Callable[[float], str], rounded: bool) -> _Binned:
+def _ranges(
+    values: np.ndarray, text: Callable[[float], str], rounded: bool, words: tuple[str, ...] = _SIZE_WORDS
+) -> _Binned:
     """A bin holds the values over one edge and up to the next."""
     known = values[~np.isnan(values)]
     edges = np.unique(known)
@@ -142,7 +147,8 @@ def _ranges(values: np.ndarray, text: Callable[[float], str], rounded: bool) -> 
         edges = edges[(edges >= known.min()) & (edges < known.max())]
         count = len(edges) + 1
     codes = np.where(np.isnan(values), count, np.searchsorted(edges, values))
-    return _Binned(codes, count + 1, True, partial(_range_words, edges, count, exact, known.min(initial=np.inf), text))
+    lowest = known.min(initial=np.inf)
+    return _Binned(codes, count + 1, True, partial(_range_words, edges, count, exact, lowest, text, words))
 
 
 def _round(edges: np.ndarray) -> np.ndarray:
@@ -154,12 +160,22 @@ def _round(edges: np.ndarray) -> np.ndarray:
 
 
 def _range_words(
-    edges: np.ndarray, count: int, exact: bool, lowest: float, text: Callable[..., str], start: int, stop: int
+    edges: np.ndarray,
+    count: int,
+    exact: bool,
+    lowest: float,
+    text: Callable[..., str],
+    words: tuple[str, ...],
+    start: int,
+    stop: int,
 ) -> str:
+    at_most, at_least, over = words
     if stop - start == 1 and (exact or (start == 0 and edges[0] == lowest)):
         return text(edges[start])
     if start == 0:
-        return f"at most {text(edges[stop - 1])}"
+        return f"{at_most} {text(edges[stop - 1])}"
     if exact:
-        return f"at least {text(edges[start])}" if stop == count else f"{text(edges[start])} to {text(edges[stop - 1])}"
-    return f"over {text(edges[start - 1])}" + ("" if stop == count else f" but at most {text(edges[stop - 1])}")
+        return (
+            f"{at_least} {text(edges[start])}" if stop == count else f"{text(edges[start])} to {text(edges[stop - 1])}"
+        )
+    return f"{over} {text(edges[start - 1])}" + ("" if stop == count else f" but {at_most} {text(edges[stop - 1])}")

@@ -99,7 +99,9 @@ class Slices(Section):
 
     @property
     def measure(self) -> str:
-        return {"regression": "mean error", "multi-label": "share of wrong labels"}.get(self.task, "error rate")
+        return {"regression": "mean absolute error", "multi-label": "share of wrong labels"}.get(
+            self.task, "error rate"
+        )
 
     def amount(self, error: float) -> str:
         return number(error) if self.task == "regression" else percent(error)

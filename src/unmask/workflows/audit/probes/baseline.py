@@ -44,7 +44,8 @@ def baseline(case: Case) -> tuple[list[Finding], str]:
     text += f" {metric} is {amount(by_model[best].mean(), form)}, and the model's is {amount(audited.mean(), form)}."
     if case.has_probabilities:
         simple, model, leads["AUC"] = _compare_auc(truth, baselines[best], case.answers.scores)
-        text += f" Its AUC is {simple:.3f}, and the model's is {model:.3f}."
+        text += f" Its AUC is {simple:.3f}, and the model's is {model:.3f}"
+        text += f", without the classes of one {case.unit}." if (np.bincount(truth) == 1).any() else "."
     fitted = "on the training data" if trained else "by cross-validation on the inputs"
     summary = f"Simple models were fitted {fitted}. The best is {rival}. {text}"
     if any(lead.value < -_TIE or lead.low < -_DOUBT for lead in leads.values()):

@@ -79,6 +79,8 @@ def shortcuts(case: Case) -> tuple[list[Finding], str]:
     findings = [finding for _, finding in weighted]
     serious = [finding for finding in findings if finding.level != "low"]
     shown = serious[:_MOST_SERIOUS] + findings[len(serious) :][:_MOST_ORDINARY]
+    if not tried:
+        return shown, "No cue went with a class on fresh rows."
     return shown, (
         f"{len(candidates)} cues went with a class on fresh rows. The {len(tried)} strongest were put to the model, "
         f"in up to {size:,} {case.unit}s each; it leans on {len(findings)}, and {len(shown)} are listed."
