@@ -175,7 +175,7 @@ def test_what_is_no_text_classifier_is_refused(device, tmp_path):
     causes = [
         (tmp_path, "no trained head"),
         ((model.bert, tokenizer), "not a text classifier"),
-        (zero_shot, "This example is"),
+        (zero_shot, "needs its labels"),
         (model, r"pass the pair \(model, tokenizer\)"),
     ]
     for form, cause in causes:

@@ -108,6 +108,11 @@ def adapt_pair(model: Model, preprocessor: Any) -> Model:
     if hasattr(preprocessor, "convert_tokens_to_ids"):
         require("torch", "torch")
         return with_tokenizer(model, preprocessor)
+    if hasattr(preprocessor, "tokenizer") and library(getattr(model, "module", None)) == "torch":
+        from unmask.models.huggingface.language_models import is_causal_lm
+
+        if is_causal_lm(cast("Network", model)):  # with the processor of a model that reads images too
+            return with_tokenizer(model, preprocessor.tokenizer)
     if any("ImageProcessingMixin" in kind.__name__ for kind in type(preprocessor).__mro__):
         return ImageClassifier(model, preprocessor)
     both_stock = is_from_transformers(getattr(model, "module", None)) and is_from_transformers(preprocessor)

@@ -16,6 +16,11 @@ def is_from_transformers(value: Any) -> bool:
     return type(value).__module__.startswith("transformers.")
 
 
+def without_adapter(module: Any) -> Any:
+    """The model that PEFT wraps, whose class and arguments the wrapper hides; else the module itself."""
+    return module.get_base_model() if hasattr(type(module), "get_base_model") else module
+
+
 def pretrained_name(module: Any) -> str:
     """The last part of the name or path that a Hugging Face model was loaded from; empty if it has none."""
     return str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2]

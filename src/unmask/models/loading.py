@@ -48,7 +48,7 @@ def open_model(source: str | Path, trust_pickle: bool, trust_remote_code: bool) 
                 return _open_file(path, file_format, trust_pickle)
         if match := _ATTRIBUTE.fullmatch(str(source)):
             return _import_attribute(*match.groups())
-        if path.is_dir() and not (path / "config.json").exists():
+        if path.is_dir() and not any((path / file).exists() for file in ("config.json", "adapter_config.json")):
             raise ModelError(f"The folder {name} has no config.json, so it is not a Hugging Face model. {KINDS}")
         like_a_file = path.suffix.lower() in SUFFIXES
         if path.is_dir() or (isinstance(source, str) and _HUB_NAME.fullmatch(source) and not like_a_file):
@@ -153,23 +153,41 @@ def _pretrained(name: str, trust_remote_code: bool) -> Any:
     torch, transformers = require("torch", "torch"), require("transformers", "torch")
     if "pretrained_cfg" in transformers.PretrainedConfig.get_config_dict(name)[0]:
         raise refusal(f"{name!r} is a timm model, which unmask does not load by name.", "timm")
-    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
+    from unmask.models.huggingface.adapters import Adapter, is_adapter
+    from unmask.models.huggingface.language_models import writes_text
+    from unmask.models.torch.randomness import RandomnessInterceptor
+
+    adapter, trust = Adapter(name) if is_adapter(name) else None, {"trust_remote_code": trust_remote_code}
+
+    def load(auto_class: Any, file: str) -> Any:
+        source = adapter.source_of(file) if adapter else {"pretrained_model_name_or_path": name}
+        return auto_class.from_pretrained(**source, **trust)
+
+    config = load(transformers.AutoConfig, "config.json")
+    if adapter:
+        adapter.configure(config)
     architecture = (config.architectures or [config.model_type])[0]
     heads = [auto for head, auto in _AUTO_CLASSES.items() if head in architecture]
     if config.is_encoder_decoder and architecture.endswith(_GENERATOR_SUFFIXES):
         reads_text = type(config) in transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
         heads = ["AutoModelForSeq2SeqLM"] if reads_text else []
+    elif not heads and writes_text(architecture, config):
+        heads = [architecture]
     if not heads:
         raise refusal(f"{name!r} is a {architecture}, with no trained head that unmask reads.", architecture)
-    with _LOADING, _without_load_report():
-        model, report = getattr(transformers, heads[0]).from_pretrained(
-            name, trust_remote_code=trust_remote_code, dtype=torch.float32, output_loading_info=True
-        )
-    if report["missing_keys"]:
-        raise ModelError(f"{name!r} lacks the weights {listing(report['missing_keys'])}; they would be random.")
-    if "Image" not in heads[0]:
-        return model, transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+    model_class, reads_images = getattr(transformers, heads[0]), heads[0] == "AutoModelForImageClassification"
+    options = {"dtype": torch.float32, "output_loading_info": True} | trust
+    with _LOADING, _without_load_report(), RandomnessInterceptor(0):  # some layers are drawn, then overwritten
+        if adapter:
+            model, missing = adapter.load(model_class, config, options)
+        else:
+            model, report = model_class.from_pretrained(name, **options)
+            missing = report["missing_keys"]
+    if missing:
+        raise ModelError(f"{name!r} lacks the weights {listing(missing)}; they would be random.")
+    if not reads_images:
+        return model, load(transformers.AutoTokenizer, "tokenizer_config.json")
     from unmask.models.torch.network import Network
 
-    processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=trust_remote_code)
+    processor = load(transformers.AutoImageProcessor, "preprocessor_config.json")
     return ImageClassifier(Network(model), processor, upright=True)

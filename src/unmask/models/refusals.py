@@ -8,10 +8,7 @@ _SIMILARITY = (
 )
 #: By words in the name of a pipeline's task or a model's class, in lower case and without dashes. The first counts.
 _ADVICE = {
-    ("zeroshotclassification",): (
-        "It tests one hypothesis for each label. Pass (pipeline.model, pipeline.tokenizer), the pair of texts "
-        '(text, "This example is sports.") as the input, and target="entailment".'
-    ),
+    ("imagetexttotext", "anytoany"): "For a prompt without images, pass (pipeline.model, pipeline.processor).",
     ("translation", "summarization", "text2text"): (
         "It may put a prefix before the text. Pass (pipeline.model, pipeline.tokenizer), and write the prefix yourself."
     ),

@@ -42,7 +42,8 @@ def wrap(
 ) -> Model:
     """A reusable handle on a model, with what cannot be detected.
 
-    `labels` names the classes in the order of the outputs. `output` says what a function, network or ONNX model
+    `labels` names the classes in the order of the outputs, or gives a zero-shot pipeline its candidates.
+    `output` says what a function, network or ONNX model
     returns: "probability", "logits", "multi-label" logits, or "raw" numbers. `allow_unseen` passes on new categories
     even if no row has a known one. `threshold` is a binary classifier's cut-off: the answer is the second
     class where its probability is at least this. A cut-off that the model itself holds is read without it.
@@ -92,6 +93,8 @@ def _wrap(
         handle = adapt(model)
         read_threshold(handle, getattr(model, "__self__", model))
         read_quantities(handle, model)
+    if labels is not None and hasattr(handle, "with_candidates"):  # a zero-shot classifier, whose labels are its input
+        handle = handle.with_candidates(labels)
     if missing is not None:
         handle = _with_missing(handle, missing)
     if offset is not None or exposure is not None:

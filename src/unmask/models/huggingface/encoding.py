@@ -38,7 +38,7 @@ class TextEncoder:
         module: Any = network.module
         config = getattr(module, "config", None)
         self.name = pretrained_name(module) or network.name
-        self.argument_names = _argument_names(module, tokenizer)
+        self.argument_names = _argument_names(network.base, tokenizer)
         given = options or {}
         self._options = {key: given[key] for key in ("add_special_tokens", "split_special_tokens") if key in given}
         implied = given.get("max_length") is not None and not given.get("padding")
@@ -49,7 +49,7 @@ class TextEncoder:
         self.window = min(limit or _NO_WINDOW, _max_positions(module), _NO_WINDOW)
         # Decoders read their answer off the last token that is not padding, so they must know which that is.
         self.pad = getattr(config, "pad_token_id", tokenizer.pad_token_id)
-        self.one_at_a_time = config is not None and self.pad is None
+        self.one_at_a_time = (config is not None and self.pad is None) or network.quantises_by_batch
 
     @property
     def module(self) -> Any:

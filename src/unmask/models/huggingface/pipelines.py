@@ -29,6 +29,7 @@ def from_pipeline(pipeline: Any) -> Model:
     from unmask.models.huggingface.tasks import Task
     from unmask.models.huggingface.tasks.answers import FillMask
     from unmask.models.huggingface.tasks.labels import TokenClassification
+    from unmask.models.huggingface.zero_shot import ZeroShot
 
     pipeline_call = PipelineCall(pipeline)
     network, options = pipeline_call.network, pipeline_call.preprocess_options
@@ -50,9 +51,9 @@ def from_pipeline(pipeline: Any) -> Model:
         if pipeline_call.overridden:
             return CalledPipeline(pipeline_call, Image.linear_gradient("L").convert("RGB"))
         return ImageClassifier(network, pipeline.image_processor, pipeline_call)
-    classifies = network.class_name_has("ForSequenceClassification") and not pipeline_call.is_a(
-        "ZeroShotClassification"
-    )
+    if pipeline_call.is_a("ZeroShotClassification"):
+        return ZeroShot(pipeline_call)
+    classifies = network.class_name_has("ForSequenceClassification")
     if pipeline_call.is_a("TextClassification") or (pipeline_call.overridden and classifies):
         if pipeline_call.overridden:
             return CalledPipeline(pipeline_call, _EXAMPLE)
@@ -86,6 +87,7 @@ def _text_classifier(pipeline_call: "PipelineCall", tokenizer: Any) -> Model:
 def with_tokenizer(model: Model, tokenizer: Any) -> Model:
     from unmask.models.huggingface.continuation import TextGenerator
     from unmask.models.huggingface.encoding import TextEncoder
+    from unmask.models.huggingface.language_models import is_causal_lm, require_causal
     from unmask.models.huggingface.tasks import Task, task_of
     from unmask.models.huggingface.text_classifier import TextClassifier
     from unmask.models.torch.network import Network
@@ -97,6 +99,7 @@ def with_tokenizer(model: Model, tokenizer: Any) -> Model:
         )
     if task := task_of(model):
         return Task(TextEncoder(model, tokenizer), task)
-    if model.class_name_has("ForCausalLM") or model.class_name_has("LMHeadModel"):
+    if is_causal_lm(model):
+        require_causal(model)
         return TextGenerator(model, tokenizer)
     return TextClassifier(TextEncoder(model, tokenizer))

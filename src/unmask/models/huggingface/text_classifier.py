@@ -41,9 +41,9 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         self._encoder, self._pipeline_call = encoder, pipeline_call
         model = self.network
         self.tokenizer = tokenizer = encoder.tokenizer
-        stock = is_from_transformers(model.module)
+        stock = is_from_transformers(model.base)
         if stock and not model.class_name_has("ForSequenceClassification"):
-            raise refusal(f"{model.name} is not a text classifier.", model.name)
+            raise refusal(f"{model.name} is not a text classifier.", type(model.base).__name__)
         self.name, self.output, self.labels = encoder.name, model.output, model.labels
         if pipeline_call:
             self.output, self.labels = pipeline_call.output(), pipeline_call.reported_labels()

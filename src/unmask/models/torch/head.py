@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
 from unmask.core.model import Label, Output
+from unmask.models.libraries import without_adapter
 from unmask.models.torch.randomness import RandomnessInterceptor
 
 _SQUASHING = ("sigmoid", "hardsigmoid", "log_sigmoid_forward", "reciprocal", "clamp", "hardtanh")
@@ -17,7 +18,9 @@ _LINEAR_OR_SOFTMAX = ("addmm", "mm", "mv", "addmv", "bmm", "linear", "convolutio
 def configured_output(module: torch.nn.Module) -> tuple[Output | None, tuple[Label, ...] | None]:
     """The kind of output and the labels that a Hugging Face or timm configuration states."""
     config = getattr(module, "config", None)
-    classifies = any("Classification" in cls.__name__ for cls in type(module).__mro__)
+    classifies = any(
+        "Classification" in cls.__name__ for part in (module, without_adapter(module)) for cls in type(part).__mro__
+    )
     if classifies and (names := getattr(config, "id2label", None)):
         labels = tuple(names[i] for i in range(len(names))) if len(names) > 1 else None
         problem = getattr(config, "problem_type", None)

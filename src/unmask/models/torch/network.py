@@ -18,6 +18,7 @@ from unmask.core.protocols import Differentiable, NeuralNetwork
 from unmask.core.several import Several
 from unmask.core.threads import FILTER_GUARD, idle_blas
 from unmask.models.function import unwrap
+from unmask.models.libraries import without_adapter
 from unmask.models.refusals import ambiguous_tuple
 from unmask.models.torch import head, layouts
 from unmask.models.torch.differentiable import EmbeddingFunction, InputFunction, halving_on_oom
@@ -60,6 +61,11 @@ class Network(TorchModel):
         """Inside a session, its private replica. Outside one, the user's module, which is only to be read."""
         return self.counterpart(self._source)
 
+    @property
+    def base(self) -> Any:
+        """`module`, or the model inside it if it is a PEFT wrapper. It is only to be read."""
+        return without_adapter(self.module)
+
     def counterpart(self, value: Any) -> Any:
         """A layer, a method or a function of the user's module, as one of the session's replica."""
         return replica.counterpart(value) if (replica := open_replica(self._source)) else value
@@ -71,12 +77,27 @@ class Network(TorchModel):
         )
 
     def class_name_has(self, words: str) -> bool:
-        """Whether the module's class, or one that it extends, has these words in its name."""
-        return any(words in cls.__name__ for cls in type(self.module).__mro__)
+        """Whether the module's class, or one that it extends or adapts, has these words in its name."""
+        return any(words in cls.__name__ for cls in (*type(self.module).__mro__, *type(self.base).__mro__))
 
     @property
     def device(self) -> torch.device:
-        return next(self._tensors(), torch.empty(0)).device
+        """Where inputs go. An offloaded weight is a placeholder, and its layer's hook moves the inputs itself."""
+        return next((tensor.device for tensor in self._tensors() if not tensor.is_meta), torch.device("cpu"))
+
+    @property
+    def quantises_by_batch(self) -> bool:
+        """Whether layers round their inputs by the range or the outliers of the whole batch."""
+        kinds = [type(layer) for layer in self.module.modules()]
+        return any("quantized.dynamic" in kind.__module__ or kind.__name__ == "Linear8bitLt" for kind in kinds)
+
+    def require_weights(self, purpose: str, layer: torch.nn.Module | None = None) -> None:
+        """Refuse work that reads or writes the weights themselves, if some are offloaded."""
+        if any(weight.is_meta for weight in (layer or self.module).parameters()):
+            raise ModelError(
+                f"{purpose} needs the weights of {self.name} in memory, but some are offloaded. Pass a model that was "
+                "loaded without offloading."
+            )
 
     @property
     def dtype(self) -> torch.dtype | None:

@@ -86,6 +86,9 @@ class Evaluator:
         if self._network is None or not any(weight.ndim > 1 for weight in self._network.parameters()):
             self._network = None
             self.missing["randomisation"] = f"{model.name} is not a torch network with weights to replace."
+        elif any(weight.is_meta or type(weight).__name__ != "Parameter" for weight in self._network.parameters()):
+            self._network = None
+            self.missing["randomisation"] = f"The weights of {model.name} are offloaded or quantised."
 
     def evaluate(self, name: str, candidate: Candidate) -> Measurements:
         def explain(i: int, repeat: int = 0, x: Any = None, parts: Parts | None = None) -> Explanation:

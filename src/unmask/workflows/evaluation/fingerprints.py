@@ -87,7 +87,7 @@ def model_digest(name: str, raw_model: Any) -> str:
     for piece in raw_model if isinstance(raw_model, tuple | list) else [raw_model]:
         if torch and isinstance(piece, torch.nn.Module):
             for weights in piece.state_dict().values():
-                if isinstance(weights, torch.Tensor) and not weights.is_quantized:
+                if type(weights) is torch.Tensor and not (weights.is_quantized or weights.is_meta):
                     total.update(weights.cpu().to_dense().reshape(-1).contiguous().view(torch.uint8).numpy())
         elif hasattr(piece, "get_vocab"):
             total.update(json.dumps(piece.get_vocab(), sort_keys=True).encode())

@@ -128,7 +128,8 @@ def estimate_influence(model: Model, train: Examples, test: Examples | None, req
     """Choose the estimator for the model, and run it. Call this inside the model's session."""
     network = None
     if model.is_network:
-        from unmask.workflows.influence.network.forward import is_causal_lm, network_of
+        from unmask.models.huggingface.language_models import is_causal_lm
+        from unmask.workflows.influence.network.forward import network_of
 
         network = network_of(model)
     if network is None and linear_step(model) is None:

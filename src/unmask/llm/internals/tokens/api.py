@@ -32,6 +32,7 @@ def tokens(model: Any, prompt: Any) -> Tokenization:
 def neighbours(model: Any, prompt: Any, top: int = 8) -> Neighbours:
     """For each distinct token that you wrote, those with the nearest embeddings by cosine; and what position adds."""
     lm = language_model(model)
+    lm.network.require_weights("neighbours", lm.module.get_input_embeddings())
     encoded, embeddings = lm.prompt(prompt), lm.module.get_input_embeddings().weight.detach()[: len(lm.tokenizer)]
     top = whole_number("top", top, 1, min(100, len(embeddings) - 1))
     from_user = [any(a < end and start < b for a, b in encoded.free) for start, end in encoded.spans]

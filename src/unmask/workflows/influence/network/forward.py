@@ -20,6 +20,7 @@ from unmask.inputs.image.loading import read_image
 from unmask.inputs.image.model_view import ModelView
 from unmask.models.function import Preprocessed
 from unmask.models.huggingface.causal_lm import LanguageModel
+from unmask.models.huggingface.language_models import is_causal_lm
 from unmask.models.huggingface.text_classifier import TextClassifier, padded
 from unmask.models.torch.network import Network
 from unmask.workflows.influence.batches import IGNORED, Batch, count, is_image_source
@@ -47,14 +48,11 @@ def network_of(model: Any) -> Network | None:
     return model if isinstance(model, Network) else None
 
 
-def is_causal_lm(network: Network) -> bool:
-    return network.class_name_has("ForCausalLM") or network.class_name_has("LMHeadModel")
-
-
 class ForwardPass:
     """Runs batches through a network, inside the model's session. It infers the loss from the training examples."""
 
     def __init__(self, model: Model, network: Network, train: Examples) -> None:
+        network.require_weights("influence")
         self.model, self.network = model, network
         self.is_causal_lm = is_causal_lm(network)
         self.notes: list[str] = []
