@@ -47,6 +47,7 @@ _HOMES = {
     "Audit": "workflows.audit.result",
     "Code": "inputs.code",
     "Window": "inputs.window.kind",
+    "Link": "inputs.graph.parts",
     "Node": "inputs.graph.parts",
     "GNNExplainer": "methods.graph.gnn_explainer",
     "PGExplainer": "methods.graph.pg_explainer",

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+#: A node: its index, or its type and its index among that type.
+End = int | tuple[str, int]
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
@@ -37,6 +40,11 @@ class Graph:
     #: Graphs that were passed to the model to find all this out.
     calls: int = 0
     notes: tuple[str, ...] = ()
+    #: For a graph with types of nodes, or a link: how the adapter rebuilds the user's graph; the user's numbers of
+    #: the nodes whose neighbourhoods count; and what is explained, in words.
+    selection: Any = None
+    seeds: tuple[int, ...] = ()
+    subject: str = ""
 
     @property
     def size(self) -> int:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol, TypeVar, cast
 import numpy as np
 
 from unmask.core.errors import ModelError
-from unmask.core.graph import Graph, MessagePassing, Variants
+from unmask.core.graph import End, Graph, MessagePassing, Variants
 from unmask.core.model import Model
 from unmask.core.structure import Compiled, Extracted, Structure, StructureError
 from unmask.core.tokens import EncodedText, Prompt, Tokens
@@ -216,7 +216,7 @@ class GraphModel(Capability):
         """The framework's own graph as it is, with no call of the model."""
 
     @abstractmethod
-    def read_graph(self, data: Any, node: int | None) -> Graph:
+    def read_graph(self, data: Any, ends: tuple[End, ...]) -> Graph:
         """The framework's own graph or, given a node, as much of it as that node's answer depends on."""
 
     @abstractmethod

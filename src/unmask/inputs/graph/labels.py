@@ -19,6 +19,7 @@ class GraphLabels:
     def __init__(self, graph: Graph, data: Any) -> None:
         self._features = getattr(data, "feature_names", None)
         types, names, x = graph.node_fields.get("node_type"), getattr(data, "type_names", None), None
+        names = getattr(data, "node_types", names)
         if types is None and "x" in graph.node_fields:
             x = as_array(graph.node_fields["x"], "x").reshape(graph.size, -1)
             one_hot = x.shape[1] > 1 and ((x == 1).sum(axis=1) == 1).all() and np.count_nonzero(x) == len(x)
@@ -36,7 +37,8 @@ class GraphLabels:
                 raise InputError("node_type must hold a whole number for each node, which is a place in type_names.")
             self.kinds = [f"type {number}" if names is None else str(names[number]) for number in numbers.tolist()]
         self.typed = types is not None and names is not None
-        ids = graph.ids.tolist()
+        self.numbers = graph.node_fields["node_number"] if hasattr(data, "node_types") else graph.ids
+        ids = self.numbers.tolist()
         self.nodes = [f"{kind} {node}" if self.typed else str(node) for kind, node in zip(self.kinds, ids, strict=True)]
 
     def of_nodes(self, nodes: np.ndarray) -> LabelsAndKinds:
@@ -85,5 +87,7 @@ def sketch_fields(
         "links": ends[:, first].T.ravel(),
         "link_parts": edge_owners[shown][first],
         "focus": None if graph.focus is None else int(graph.ids[graph.focus]),
+        "numbers": None if names.numbers is graph.ids else names.numbers[nodes],
+        "subject": graph.subject,
         "left_out": len(near) - len(nodes),
     }

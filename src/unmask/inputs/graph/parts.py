@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import InputError, ModelError
-from unmask.core.graph import Graph, Variants
+from unmask.core.graph import End, Graph, Variants
 from unmask.core.model import Model
 from unmask.core.parts import MAX_PARTS, Parts, pool_groups
 from unmask.core.protocols import GraphModel, capability
@@ -25,20 +25,40 @@ class Node:
     """One node of a PyG graph, as the input of a model that gives an answer for each node."""
 
     data: Any = field(repr=False)
-    index: int
+    #: In a `HeteroData`, (type, index).
+    index: End
 
     def __post_init__(self) -> None:
-        try:
-            index = -1 if isinstance(self.index, bool) else operator.index(self.index)
-        except TypeError:
-            index = -1
-        if index < 0:
-            raise InputError(f"A node's index is a whole number, 0 or more, not {self.index!r}.")
-        object.__setattr__(self, "index", index)
+        object.__setattr__(self, "index", _end(self.index))
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Two nodes of a PyG graph, as the input of a model that scores links. They are named as for a `Node`."""
+
+    data: Any = field(repr=False)
+    source: End
+    target: End
+
+    def __post_init__(self) -> None:
+        for name in ("source", "target"):
+            object.__setattr__(self, name, _end(getattr(self, name)))
+
+
+def _end(given: Any) -> Any:
+    if isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], str):
+        return given[0], _end(given[1])
+    try:
+        index = -1 if isinstance(given, bool) else operator.index(given)
+    except TypeError:
+        index = -1
+    if index < 0:
+        raise InputError(f"A node's index is a whole number, 0 or more, not {given!r}.")
+    return index
 
 
 def is_graph(x: Any) -> bool:
-    return isinstance(x, Node) or hasattr(type(x), "edge_subgraph")
+    return isinstance(x, Node | Link) or hasattr(type(x), "edge_subgraph")
 
 
 def _refuse_too_many(parts: int) -> None:
@@ -46,8 +66,10 @@ def _refuse_too_many(parts: int) -> None:
         raise InputError(f"That makes over {MAX_PARTS:,} parts, which is the limit. Pass groups of nodes as parts.")
 
 
-def _graph_and_node(x: Any) -> tuple[Any, int | None]:
-    return (x.data, x.index) if isinstance(x, Node) else (x, None)
+def _graph_and_ends(x: Any) -> tuple[Any, tuple[End, ...]]:
+    if isinstance(x, Link):
+        return x.data, (x.source, x.target)
+    return (x.data, (x.index,)) if isinstance(x, Node) else (x, ())
 
 
 class ReferenceGraphs:
@@ -76,8 +98,8 @@ class GraphParts(Parts):
         self.peers = (
             background if background is None or isinstance(background, ReferenceGraphs) else ReferenceGraphs(background)
         )
-        whole, node = _graph_and_node(data)
-        self.graph = graph = capability(model, GraphModel).read_graph(whole, node)
+        whole, ends = _graph_and_ends(data)
+        self.graph = graph = capability(model, GraphModel).read_graph(whole, ends)
         self.notes, self.calls, self.whole_size = graph.notes, graph.calls, whole.num_nodes
         self._names = GraphLabels(graph, whole)
         #: The part that owns each node, each edge and each column of x; -1 for none.
@@ -93,7 +115,8 @@ class GraphParts(Parts):
             ]()
         else:
             self._split_groups(parts, whole.num_nodes)
-        self.first_method = "graph_shapley" if self.by_edge else None
+        self.first_method = "graph_shapley" if self.by_edge and not graph.selection else None
+        self.always_sampled = len(self.labels) if graph.selection else self.always_sampled  # it has no gradients
         if graph.numbered_edges and not self.columns:
             raise ModelError(
                 f"{model.name} finds edges by their place in edge_index, so deleting one would make it read others. "
@@ -215,7 +238,7 @@ class GraphParts(Parts):
 
     def pool_given(self, numbers: np.ndarray) -> np.ndarray:
         """Another tool's scores, which may be for each directed edge or each node of the user's whole graph."""
-        graph, whole = self.graph, _graph_and_node(self._given)[0]
+        graph, whole = self.graph, _graph_and_ends(self._given)[0]
         if self.columns and numbers.shape == (self.whole_size, self.columns):
             return numbers[graph.ids].sum(axis=0)
         if self.by_edge and numbers.shape == (whole.num_edges,) != (len(self.labels),):
@@ -239,13 +262,13 @@ class GraphParts(Parts):
             raise InputError(
                 "The background must be of the input's own kind: graphs for a graph, and Nodes for a Node."
             )
-        return capability(self._model, GraphModel).read_graph(*_graph_and_node(other))
+        return capability(self._model, GraphModel).read_graph(*_graph_and_ends(other))
 
     def drop_edges(self, rng: np.random.Generator) -> Perturbed | None:
         """The input without a few random edges."""
         graph, given = self.graph, self._given
-        whole = _graph_and_node(given)[0]
-        if not len(self._inner):
+        whole = _graph_and_ends(given)[0]
+        if not len(self._inner) or graph.selection:
             return None
 
         def keys(ends: np.ndarray) -> np.ndarray:

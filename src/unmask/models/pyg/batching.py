@@ -20,8 +20,7 @@ _COUNT_PARAMETERS = ("batch_size", "num_graphs")
 
 def read(data: Any, device: torch.device, dtype: torch.dtype | None) -> Graph:
     if not hasattr(data, "edge_subgraph") or hasattr(data, "node_types"):
-        fix = "Convert it with to_homogeneous()." if hasattr(data, "node_types") else "Pass a torch_geometric Data."
-        raise InputError(f"A {type(data).__name__} is not a graph with one kind of node. {fix}")
+        raise InputError(f"A {type(data).__name__} is not a graph with one kind of node. Pass a torch_geometric Data.")
     fields = data.to_dict()
     if (batch := fields.get("batch")) is not None and len(batch) and batch.max() > 0:
         raise InputError("This is a batch of several graphs. Pass one, or pass them all to unmask.explain_many.")

@@ -11,13 +11,14 @@ import torch
 
 from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
-from unmask.core.graph import Graph, MessagePassing, Variants
+from unmask.core.graph import End, Graph, MessagePassing, Variants
 from unmask.core.protocols import Differentiable, GraphModel
 from unmask.models.pyg.batching import Signature, join, read
 from unmask.models.pyg.message_passing import GraphFunction, HookedMessagePassing
 from unmask.models.pyg.numbering import find_numbering
 from unmask.models.pyg.receptive_field import neighbourhood, outputs_agree
 from unmask.models.pyg.runner import GraphRunner, message_passing_layers
+from unmask.models.pyg.selection import Selection, select
 
 _MAX_BATCHED_SIZE = 2**18  # nodes and edges of a graph that is a batch by itself
 #: Layers that pass messages once for each relation or direction, and so reach one hop however often they do.
@@ -56,10 +57,26 @@ class GraphNetwork(GraphRunner, GraphModel):
     def convert_graph(self, data: Any) -> Graph:
         return read(data, self.device, self.dtype)
 
-    def read_graph(self, data: Any, node: int | None) -> Graph:
-        before = self._graphs_tried
-        graph = self._read_by_trial(data, node)
+    def read_graph(self, data: Any, ends: tuple[End, ...]) -> Graph:
+        before, node = self._graphs_tried, ends[0] if ends else None
+        if hasattr(data, "node_types") or len(ends) > 1 or isinstance(node, tuple):
+            graph = self._read_selection(select(data, ends))
+        else:
+            graph = self._read_by_trial(data, node)
         return replace(graph, calls=self._graphs_tried - before)
+
+    def _read_selection(self, selection: Selection) -> Graph:
+        """The neighbourhood, if the model answers it as it does the whole graph: with its own nodes, or else all."""
+        whole = replace(selection, renumber=False).flat_graph()
+        self._checked_predict(Variants.whole(whole))
+        for graph in (selection.flat_graph(), whole) if selection.ends else ():
+            with suppress(ModelError):
+                if (
+                    not (piece := neighbourhood(graph, self._checked_predict, lambda _: (0, 0), False)).notes
+                    or graph is whole
+                ):
+                    return piece
+        return whole
 
     def _read_by_trial(self, data: Any, node: int | None) -> Graph:
         if next(self._tensors(), None) is None:
@@ -141,7 +158,13 @@ class GraphNetwork(GraphRunner, GraphModel):
         return graph
 
     def message_passing(self, batches: Sequence[Variants]) -> MessagePassing:
+        self._require_flat(batches[0])
         return HookedMessagePassing(self, batches)
 
     def differentiable(self, batch: Any) -> Differentiable:
+        self._require_flat(batch)
         return GraphFunction(self, batch)
+
+    def _require_flat(self, variants: Variants) -> None:
+        if variants.graph.selection:
+            raise ModelError('Links and graphs with types of nodes have no gradients. Use a method such as "shapley".')

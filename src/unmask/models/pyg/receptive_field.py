@@ -34,7 +34,7 @@ class _Distances:
     def __init__(self, graph: Graph, *ways: np.ndarray) -> None:
         self._graph, self._ways, self._reached = graph, ways, 0
         self.distances = np.full(graph.size, np.iinfo(np.int32).max, np.int32)
-        self.distances[graph.focus] = 0
+        self.distances[list(graph.seeds) or graph.focus] = 0
 
     def within(self, hops: int) -> tuple[np.ndarray, np.ndarray]:
         """Which nodes lie this near, and which edges have both ends among them and one end nearer."""

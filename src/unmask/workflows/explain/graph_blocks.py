@@ -54,13 +54,15 @@ def _network(narrator: Narrator, graph: GraphExcerpt, values: np.ndarray) -> Net
     extent = np.maximum(places.max(axis=0), 1e-9)
     zoom = min(_LONGEST_EDGE, *((np.array([WIDTH, _TALLEST]) - 2 * _MARGIN) / extent))
     height = max(24, extent[1] * zoom + 2 * _MARGIN)
-    nodes = list(zip(graph.names, numbers, strict=True))
+    nodes = list(zip(graph.names, numbers if graph.numbers is None else graph.numbers.tolist(), strict=True))
     marks = [(label(kind, 9) if kind else "", str(node)) for kind, node in nodes]
     names = [f"{label(kind, 40)} {node}" if kind else str(node) for kind, node in nodes]
     positions = {node: position for position, node in enumerate(numbers)}
     walks = tuple(_walks(e.walks or (), names, positions))
     caption = []
-    if graph.focus is not None:
+    if graph.subject:
+        caption.append(f"The ring marks {label(graph.subject, 120)}.".replace("the link", "the start of the link", 1))
+    elif graph.focus is not None:
         caption.append(f"The ringed node, {graph.focus}, is the one that is explained.")
     if (values < 0).any():
         caption.append("Dashes mark negative values.")

@@ -26,6 +26,10 @@ class GraphExcerpt(Record):
     #: The number of the node whose answer is explained.
     focus: int | None = None
     left_out: int = 0
+    #: In a graph with types of nodes, each drawn node's index among its type.
+    numbers: np.ndarray | None = None
+    #: What is explained, where that is a link or a node of a type: "paper 3".
+    subject: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -35,5 +39,6 @@ class GraphExcerpt(Record):
         whole = all(array.ndim == 1 and (array.dtype.kind == "i" or not array.size) for array in arrays)
         shaped = len(self.nodes) == len(self.node_parts) == size and len(self.links) == 2 * len(self.link_parts)
         within = ((self.links >= 0) & (self.links < size)).all() and ((parts >= -1) & (parts < len(self.kinds))).all()
+        shaped &= self.numbers is None or self.numbers.shape == (size,)
         if not (whole and shaped and within and 0 < size <= _MOST_NODES):
             raise InputError("The graph's nodes, links and parts do not fit together.")

@@ -165,6 +165,7 @@ class Narrator:
         """The model's answer as a headline."""
         e = self.e
         node = f" for node {e.graph.focus}" if e.graph and e.graph.focus is not None else ""
+        node = f" for {label(e.graph.subject, 120)}" if e.graph and e.graph.subject else node
         if e.multi_label:
             verb = "gave" if e.prediction == e.target else "did not give"
             return f"The model {verb} {self.label_name(e.target)}{node}"
