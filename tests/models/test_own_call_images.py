@@ -154,3 +154,48 @@ def test_a_folder_turns_a_photo_upright_as_its_pipeline_does(tmp_path):
     (pipe := pipeline()).save_pretrained(tmp_path)
     best = pipe(tagged())[0]
     assert unmask.explain(tmp_path, tagged(), **QUICK).probabilities[0] == (best["label"], pytest.approx(best["score"]))
+
+
+def pil_only(image):
+    return numbers(image.resize((16, 12)))
+
+
+def array_only(image):
+    return image[::2, ::2, ::-1].reshape(12, 16, 3) / 255
+
+
+@pytest.mark.parametrize("transform", [pil_only, array_only])
+def test_a_photo_as_an_array_reaches_the_transform_in_the_form_that_it_takes(transform):
+    photo = NOISE[..., :3].copy()
+    expected = pytest.approx(weighted(transform(Image.fromarray(photo) if transform is pil_only else photo)))
+    e = unmask.explain((each, transform), photo, **QUICK)
+    assert (e.output, e.picture.shape) == (expected, (12, 16, 3))
+    for photos in [photo, photo], np.stack([photo, photo]):
+        assert unmask.explain_many((each, transform), photos, photos, **QUICK)[1].output == expected
+    assert (photo == NOISE[..., :3]).all()
+
+
+def test_a_preprocessing_of_batches_keeps_its_array():
+    e = unmask.explain((each, lambda batch: batch[:, :, :, 0] / 255), NOISE[:2, :2, :3], check=False)
+    assert (e.output, e.picture) == (pytest.approx(weighted(NOISE[:2, :2, 0] / 255)), None)
+
+
+def test_a_pipeline_takes_a_photo_as_bytes_and_refuses_floats():
+    model, photo = pipeline(), NOISE[..., :3]
+    own = model(Image.fromarray(photo))[0]
+    e = unmask.explain(model, photo, scale="probability", **QUICK)
+    assert (e.target, e.output) == (own["label"], pytest.approx(own["score"], abs=1e-5))
+    with pytest.raises(unmask.InputError, match="uint8"):
+        unmask.explain(model, photo / 255)
+
+
+def test_a_timm_folder_is_read_with_its_own_transform_and_labels(tmp_path):
+    timm = pytest.importorskip("timm")
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        net = timm.create_model("test_resnet", num_classes=3).eval()
+    timm.models._hub.save_for_hf(net, tmp_path, {"label_names": ["a", "b", "c"]}, safe_serialization=True)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(net))
+    own = net(transform(IMAGES["RGB"])[None]).softmax(1)[0]
+    e = unmask.explain(tmp_path, IMAGES["RGB"], scale="probability", **QUICK)
+    assert (e.target, e.output) == ("abc"[own.argmax()], pytest.approx(own.max().item(), abs=1e-6))

@@ -223,9 +223,7 @@ def test_workflows_that_need_fixed_classes_of_single_texts_refuse():
     ("config", "advice"),
     [
         ({"model_type": "whisper", "architectures": ["WhisperForConditionalGeneration"]}, "waveforms"),
-        ({"model_type": "yolos", "architectures": ["YolosForObjectDetection"]}, "boxes"),
         ({"model_type": "dinov2", "architectures": ["Dinov2Model"]}, "cosine similarity"),
-        ({"architecture": "resnet18", "pretrained_cfg": {}}, "timm.create_model"),
     ],
 )
 def test_other_heads_are_told_what_to_pass(config, advice, tmp_path):

@@ -70,6 +70,8 @@ class Model(ABC):
     labels: tuple[Label, ...] | None = None
     #: What each plain number is, where the model says so.
     quantities: tuple[Quantity, ...] = ()
+    #: (height, width) booleans: the box or mask that the output scores, on the preprocessed image.
+    area: np.ndarray | None = None
     #: A network's classes are explained in log-odds.
     is_network: bool = False
     #: Whether each class of a single choice has a sigmoid of its own, so that the probabilities need not sum to 1.

@@ -6,7 +6,9 @@ from typing import Literal
 from unmask.core.errors import InputError
 from unmask.core.fields import Record
 
-Kind = Literal["quantile", "count", "log count", "hazard ratio", "risk score", "time", "log time", "anomaly"]
+Kind = Literal[
+    "quantile", "count", "log count", "hazard ratio", "risk score", "time", "log time", "anomaly", "box", "mask"
+]
 
 _COUNT = "The model was fitted to counts, so it predicts their mean, or a mean rate if its labels were rates."
 _RISK = "A higher one means that the event is expected sooner. It is not a probability or a time."
@@ -19,6 +21,12 @@ _TERMS = {
     "time": ("survival time", "A longer one means that the event is expected later."),
     "log time": ("log of the survival time", "A higher one means that the event is expected later."),
     "anomaly": ("normality score", "A lower score is more unusual, and a score under 0 marks an anomaly."),
+    "box": (
+        "score of the box",
+        "That is the probability of its class. In a changed picture, it is multiplied by how much the box that the "
+        "model then finds overlaps this one.",
+    ),
+    "mask": ("score of the mask", "That is the mean probability of its class over the mask."),
 }
 
 

@@ -8,8 +8,7 @@ from unmask.core.errors import ModelError, require
 from unmask.core.model import Model
 from unmask.models import boosters
 from unmask.models.function import Function, Preprocessed
-from unmask.models.huggingface.image_classifier import ImageClassifier
-from unmask.models.huggingface.pipelines import from_pipeline, is_pipeline, with_tokenizer
+from unmask.models.huggingface.pipelines import from_pipeline, is_pipeline, with_image_processor, with_tokenizer
 from unmask.models.libraries import is_from_transformers, library
 from unmask.models.refusals import refusal
 from unmask.models.thresholds import carry_threshold
@@ -114,7 +113,7 @@ def adapt_pair(model: Model, preprocessor: Any) -> Model:
         if is_causal_lm(cast("Network", model)):  # with the processor of a model that reads images too
             return with_tokenizer(model, preprocessor.tokenizer)
     if any("ImageProcessingMixin" in kind.__name__ for kind in type(preprocessor).__mro__):
-        return ImageClassifier(model, preprocessor)
+        return with_image_processor(model, preprocessor)
     both_stock = is_from_transformers(getattr(model, "module", None)) and is_from_transformers(preprocessor)
     if both_stock and "Classification" not in model.name:
         raise refusal(f"{model.name} is not a classifier.", model.name)

@@ -64,7 +64,7 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
     _restore: Callable[[np.ndarray], Any] = staticmethod(np.asarray)
 
     def __init__(self, model: Model, preprocess: Callable[[Any], Any]) -> None:
-        self.inner, self._preprocess = model, preprocess
+        self.inner, self.preprocess = model, preprocess
         self.name, self.notes = model.name, model.notes
         self.output, self.labels, self.is_network = model.output, model.labels, model.is_network
         self.one_vs_all, self.margins_are_logits = model.one_vs_all, model.margins_are_logits
@@ -78,10 +78,10 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
         return function(self.preprocess_batch(batch))
 
     def preprocess_batch(self, batch: Any) -> Any:
-        return self._restore(np.asarray(batch)) if isinstance(batch, Pixels) else self._preprocess(positional(batch))
+        return self._restore(np.asarray(batch)) if isinstance(batch, Pixels) else self.preprocess(positional(batch))
 
     def preprocess_image(self, image: Any) -> np.ndarray:
-        result = self._preprocess(image)
+        result = self.preprocess(image)
         key = next(iter(result)) if isinstance(result, Mapping) and len(result) == 1 else None
         result = result if key is None else result[key]
         convert = result.new_empty(0).new_tensor if hasattr(result, "new_tensor") else np.asarray

@@ -15,7 +15,7 @@ from typing import Any
 from unmask.core.errors import ModelError, UnmaskError, listing, require
 from unmask.models.boosters import CatBoostBooster, XGBoostBooster
 from unmask.models.formats import KINDS, SUFFIXES, Format, detect_format
-from unmask.models.huggingface.image_classifier import ImageClassifier
+from unmask.models.huggingface.pipelines import with_image_processor
 from unmask.models.quantities import read_quantities
 from unmask.models.refusals import refusal
 from unmask.models.sklearn.skops_types import HARMLESS
@@ -23,8 +23,14 @@ from unmask.models.thresholds import read_threshold
 
 _ATTRIBUTE = re.compile(r"([\w.]+):([\w.]+)")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
-_AUTO_CLASSES = {
+_IMAGE_CLASSES = {
     "ForImageClassification": "AutoModelForImageClassification",
+    "timm_wrapper": "AutoModelForImageClassification",
+    "ForObjectDetection": "AutoModelForObjectDetection",
+    "ForSemanticSegmentation": "AutoModelForSemanticSegmentation",
+}
+_AUTO_CLASSES = {
+    **_IMAGE_CLASSES,
     "ForSequenceClassification": "AutoModelForSequenceClassification",
     "ForTokenClassification": "AutoModelForTokenClassification",
     "ForQuestionAnswering": "AutoModelForQuestionAnswering",
@@ -152,7 +158,7 @@ def _without_load_report() -> Iterator[None]:
 def _pretrained(name: str, trust_remote_code: bool) -> Any:
     torch, transformers = require("torch", "torch"), require("transformers", "torch")
     if "pretrained_cfg" in transformers.PretrainedConfig.get_config_dict(name)[0]:
-        raise refusal(f"{name!r} is a timm model, which unmask does not load by name.", "timm")
+        require("timm")
     from unmask.models.huggingface.adapters import Adapter, is_adapter
     from unmask.models.huggingface.language_models import writes_text
     from unmask.models.torch.randomness import RandomnessInterceptor
@@ -175,8 +181,13 @@ def _pretrained(name: str, trust_remote_code: bool) -> Any:
         heads = [architecture]
     if not heads:
         raise refusal(f"{name!r} is a {architecture}, with no trained head that unmask reads.", architecture)
-    model_class, reads_images = getattr(transformers, heads[0]), heads[0] == "AutoModelForImageClassification"
+    model_class, reads_images = getattr(transformers, heads[0]), heads[0] in _IMAGE_CLASSES.values()
     options = {"dtype": torch.float32, "output_loading_info": True} | trust
+    if architecture == "timm_wrapper":
+        if not transformers.PretrainedConfig.get_config_dict(name)[0].get("num_classes"):
+            raise refusal(f"{name!r} is a timm model without a trained head.", "featureextraction")
+        (config.model_args or {}).pop("num_classes", None)  # timm saves it, and transformers would pass it twice
+        options["config"] = config
     with _LOADING, _without_load_report(), RandomnessInterceptor(0):  # some layers are drawn, then overwritten
         if adapter:
             model, missing = adapter.load(model_class, config, options)
@@ -190,4 +201,4 @@ def _pretrained(name: str, trust_remote_code: bool) -> Any:
     from unmask.models.torch.network import Network
 
     processor = load(transformers.AutoImageProcessor, "preprocessor_config.json")
-    return ImageClassifier(Network(model), processor, upright=True)
+    return with_image_processor(Network(model), processor, upright=True)

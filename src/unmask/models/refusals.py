@@ -14,10 +14,6 @@ _ADVICE = {
     ),
     ("questionanswering",): "If it reads only text, pass (pipeline.model, pipeline.tokenizer) and (question, context).",
     ("crossencoder",): "Pass (model.model, model.tokenizer), and a pair of texts as the input.",
-    ("timm",): (
-        "Load it with timm.create_model(name, pretrained=True), and pass the pair (model, transform), with the "
-        "transform from timm.data.create_transform."
-    ),
     ("detection",): (
         "Its boxes change with the image. Pass a function from a list of images to one score each, such as the "
         "highest probability of one class among the boxes."

@@ -18,6 +18,7 @@ from unmask.models.boosters import XGBoostBooster
 from unmask.models.containers import in_container_of
 from unmask.models.dispatch import adapt, adapt_pair
 from unmask.models.loading import open_model
+from unmask.models.photo_arrays import for_photo_arrays
 from unmask.models.quantities import read_quantities
 from unmask.models.refit import attach_snapshot, snapshot_of
 from unmask.models.thresholds import ThresholdRule, read_threshold, set_threshold
@@ -169,7 +170,7 @@ def _renamed_scores(scores: Callable[[Any], Any], new_names: dict[Any, Label], x
 
 def wrap_for(model: Any, inputs: Any) -> Model:
     """The handle that suits the container of the user's inputs."""
-    return in_container_of(wrap(model), inputs)
+    return for_photo_arrays(in_container_of(wrap(model), inputs), inputs)
 
 
 def language_model(model: Any) -> "LanguageModel":

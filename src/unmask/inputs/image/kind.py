@@ -1,6 +1,5 @@
 """PIL images and image files."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from unmask.inputs.base import NOISE_SCALE, InputKind, Perturbed, keep_most
 from unmask.inputs.dataset import Dataset
 from unmask.inputs.edits import Edits
 from unmask.inputs.image.edits import ImageEdits
-from unmask.inputs.image.loading import is_image, open_image
+from unmask.inputs.image.loading import as_image, is_image, open_image
 from unmask.inputs.image.parts import ImageParts
 from unmask.inputs.sequences import join_with_training
 
@@ -26,9 +25,11 @@ class ImageKind(InputKind):
         return is_image(x) or model.input_kind == "image"
 
     def split(self, model: Model, x: Any, background: Any, unit: Any) -> ImageParts:
-        x = Path(x) if isinstance(x, str) else x
-        if not is_image(x):
-            raise InputError(f"{model.name} reads images. Pass one PIL image or its Path, not a {type(x).__name__}.")
+        if not is_image(x := as_image(x)):
+            raise InputError(
+                f"{model.name} reads images. Pass one PIL image, its Path or a (height, width, 3) array of uint8, "
+                f"not this {type(x).__name__}."
+            )
         if model.input_kind == "text" or model.schema:
             expected = "text" if model.input_kind == "text" else "rows of a table"
             raise InputError(f"{model.name} reads {expected}, not an image or a file. Read the input, and pass that.")
@@ -40,7 +41,8 @@ class ImageKind(InputKind):
         sources, size = join_with_training(model, inputs, train)
         if model.input_kind == "text":
             raise InputError(f"{model.name} reads text, not images or files. Read the texts, and pass those.")
-        if not (is_image(sources[0]) or isinstance(sources[0], str)):
+        sources = [as_image(source) for source in sources]
+        if not is_image(sources[0]):
             raise InputError(f"{model.name} reads images. Pass PIL images or their paths.")
         return image_dataset(model, sources, size, rng)
 

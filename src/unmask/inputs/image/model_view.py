@@ -11,7 +11,7 @@ from PIL import Image
 from unmask.core.calls import call, outputs_of
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, Pixels
-from unmask.core.protocols import ImagePreprocessing, capability
+from unmask.core.protocols import ImagePreprocessing, Prompted, capability
 from unmask.inputs.image.loading import converter, open_image, read_image
 
 MAX_VIEW = 2048**2
@@ -73,7 +73,7 @@ class ModelView:
                 continue
             array = array[0] if array.ndim == 4 and len(array) == 1 else array
             forms = [array, array[0]] if array.ndim == 3 and len(array) == 1 else [array]
-            if photo.mode == "RGB" and len(forms) == 1:
+            if (photo.mode == "RGB" and len(forms) == 1) or isinstance(self._model, Prompted):
                 return photo, notes, array
             for form in forms:
                 self.calls += 1

@@ -9,7 +9,8 @@ from PIL import Image, ImageColor
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.parts import Parts, pool_groups
-from unmask.inputs.image.loading import is_image, read_image
+from unmask.core.protocols import Prompted
+from unmask.inputs.image.loading import as_image, is_image, is_photo_array, read_image
 from unmask.inputs.image.model_view import ListModelView, ModelView, model_view_of
 from unmask.inputs.image.region_names import region_centres, region_names
 from unmask.numerics.inpainting import inpaint
@@ -42,6 +43,8 @@ class ImageParts(Parts):
         self._fills, self.removal = _fills(view, background)
         self.references = 1 if self._fills is None else len(self._fills)
         self.cost, self.elements = 1e6 + 1e3 * view.planes.size, view.planes.size
+        if isinstance(model, Prompted):
+            self.prompt = self.original()
         if isinstance(view, ListModelView):  # each call also makes a photo of the full size
             self.cost += 500 * (view.photo.width * view.photo.height - view.planes[0].size)
 
@@ -115,7 +118,9 @@ def _fills(view: ModelView, background: Any) -> tuple[np.ndarray | None, str]:
     """What fills a removed region, as (references, channels, height, width), and that in words."""
     if background is None:
         return None, "filled in from its surroundings"
-    images = list(background) if isinstance(background, list | tuple) else [background]
+    stacked = isinstance(background, np.ndarray) and background.ndim == 4
+    images = list(background) if isinstance(background, list | tuple) or stacked else [background]
+    images = [as_image(image) if is_photo_array(image) else image for image in images]
     if images and all(map(is_image, images)):
         if len(images) > (most := MAX_BACKGROUND // view.planes.size):
             raise InputError(f"The background has {len(images):,} images; the limit at this size is {most:,}.")

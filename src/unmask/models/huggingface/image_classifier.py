@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from PIL import Image, ImageOps
 
 from unmask.core.model import DirectCall, Label, Model
@@ -25,15 +26,17 @@ class ImageClassifier(Preprocessed):
         """With `upright`, an EXIF rotation is applied first, as a pipeline applies it."""
         module = getattr(model, "module", None)
         if is_from_transformers(module) and "ForImageClassification" not in type(module).__name__:
-            raise refusal(f"{model.name} is not an image classifier.", model.name)
+            raise refusal(f"{model.name} is no image classifier, detector or semantic segmenter.", model.name)
         grey = getattr(getattr(module, "config", None), "num_channels", 3) == 1
+        tensors = "np" if module is None else "pt"  # timm's processor gives no others
 
         def preprocess(image: Any) -> Any:
             if pipeline_call:
                 return pipeline_call.pipeline.preprocess(image)["pixel_values"].float().numpy()
             image = ImageOps.exif_transpose(image) if upright else image
             options = {"do_convert_rgb": False} if grey else {}
-            return processor(image.convert("L") if grey else image, return_tensors="np", **options)["pixel_values"]
+            inputs = processor(image.convert("L") if grey else image, return_tensors=tensors, **options)
+            return np.asarray(inputs["pixel_values"])
 
         super().__init__(model, preprocess)
         self.name = pretrained_name(module) or model.name

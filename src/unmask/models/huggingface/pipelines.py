@@ -45,6 +45,8 @@ def from_pipeline(pipeline: Any) -> Model:
         return Task(
             TextEncoder(network, pipeline.tokenizer, {"truncation": not chunks}), TokenClassification, pipeline_call
         )
+    if any(map(pipeline_call.is_a, ("ObjectDetection", "ImageSegmentation"))) and not pipeline_call.overridden:
+        return with_image_processor(network, pipeline.image_processor, upright=True)
     if pipeline_call.is_a("ImageClassification") or (
         pipeline_call.overridden and network.class_name_has("ForImageClassification")
     ):
@@ -82,6 +84,15 @@ def _text_classifier(pipeline_call: "PipelineCall", tokenizer: Any) -> Model:
     actual: dict[Any, float] = dict(zip(pipeline_call.labels(), outputs[0], strict=True))
     same = np.allclose([actual[label] for label in expected], list(expected.values()), pipeline_call.tolerance, 1e-6)
     return model if same else CalledPipeline(pipeline_call, _EXAMPLE)
+
+
+def with_image_processor(model: Model, processor: Any, upright: bool = False) -> Model:
+    if hasattr(getattr(model, "module", None), "config"):
+        from unmask.models.huggingface.image_tasks import image_task
+
+        if task := image_task(model, processor, upright):
+            return task
+    return ImageClassifier(model, processor, upright=upright)
 
 
 def with_tokenizer(model: Model, tokenizer: Any) -> Model:

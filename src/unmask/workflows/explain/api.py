@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core.attribution import Attribution, Method
+from unmask.core.fields import Raster
 from unmask.core.model import Label
 from unmask.core.question import Question
 from unmask.methods.registry import METHODS, candidates
@@ -127,6 +128,7 @@ def _explanation(question: Question, tries: Tries, run: Try, seed: int, findings
         cutoff=answer.cutoff,
         quantity=answer.quantity,
         foil=answer.foil,
+        area=None if question.model.area is None else Raster(question.model.area.astype(np.uint8)),
         contrast=None if parts.contrasted is None else (parts.references, parts.contrasted),
         settings=settings,
         tried=tuple(tries.records),

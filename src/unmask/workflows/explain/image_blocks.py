@@ -55,12 +55,23 @@ def picture(narrator: Narrator, brief: bool = False, shared: Mapping[str, float]
 def reduced_picture(narrator: Narrator, caption: str) -> Picture:
     """The picture, greyed except for the sufficient regions."""
     pixels, kept = np.asarray(narrator.e.picture), narrator.sufficient
-    greyed = ((1 - _GREYED) * pixels.mean(axis=2, keepdims=True) + _GREYED * _GREY).astype(np.uint8)
     area = np.isin(np.asarray(narrator.e.regions), kept)
-    reduced = np.where(area[..., None], pixels, greyed)
     marks = tuple(_mark(narrator, index) for index in kept) if len(kept) <= MOST_LISTED else ()
     description = "The picture, greyed except for the regions that are enough"
-    return Picture(reduced, description, marks=marks, kept=area, caption=caption, half=True)
+    return Picture(_greyed_outside(pixels, area), description, marks=marks, kept=area, caption=caption, half=True)
+
+
+def explained_area(narrator: Narrator) -> Picture:
+    """A detector's box or a segmenter's mask."""
+    area = np.asarray(narrator.e.area) > 0
+    description = f"The picture, greyed except for {narrator.label_name(narrator.e.target)}"
+    pixels = _greyed_outside(np.asarray(narrator.e.picture), area)
+    return Picture(pixels, description, kept=area, title="What is explained", caption=f"{description}.", half=True)
+
+
+def _greyed_outside(pixels: np.ndarray, area: np.ndarray) -> np.ndarray:
+    greyed = ((1 - _GREYED) * pixels.mean(axis=2, keepdims=True) + _GREYED * _GREY).astype(np.uint8)
+    return np.where(area[..., None], pixels, greyed)
 
 
 def shared_scales(narrators: Iterable[Narrator]) -> dict[str, float]:

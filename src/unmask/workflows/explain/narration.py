@@ -175,6 +175,8 @@ class Narrator:
         amount = name(percent(output) if e.scale == "probability" else number(output, digits=4))
         if self._scores_anomalies:
             return f"The model finds {'an' if e.output < 0 else 'no'} anomaly: its {self.quantity} is {amount}"
+        if e.area is not None:
+            return f"The {self.quantity} {self.label_name(e.target)} is {amount}"
         if e.quantity or e.foil is not None:
             return f"The {self.quantity} is {amount}"
         if e.target is None:

@@ -17,7 +17,7 @@ from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Table
 from unmask.report.words import aligned, count, factor, fixed, label, margin, number, percent
 from unmask.workflows.check.page import evidence, verdict
 from unmask.workflows.explain.graph_blocks import graph_blocks
-from unmask.workflows.explain.image_blocks import picture
+from unmask.workflows.explain.image_blocks import explained_area, picture
 from unmask.workflows.explain.input_blocks import heat_map, highlights
 from unmask.workflows.explain.narration import Z95, Narrator
 from unmask.workflows.explain.result import Explanation, Label
@@ -41,7 +41,9 @@ def _blocks(narrator: Narrator) -> Iterator[Block]:
     e, faithful = narrator.e, narrator.verdict == "faithful"
     if not faithful:
         yield from set_blocks(narrator)
-    yield verdict(e.check, half=len(e.probabilities) > 2, confirmed=bool(e.confirmed))
+    yield verdict(e.check, half=len(e.probabilities) > 2 or e.area is not None, confirmed=bool(e.confirmed))
+    if e.area is not None:
+        yield explained_area(narrator)
     if len(e.probabilities) > 2:
         chances = [(narrator.short(name), p) for name, p in e.probabilities]
         marked = e.target if e.multi_label else e.prediction

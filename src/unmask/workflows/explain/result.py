@@ -114,6 +114,8 @@ class Explanation(Result):
     quantity: Quantity | None = None
     #: The class or output that the target is set against. `base`, `output` and `values` are then of its lead over that.
     foil: Label | None = None
+    #: For a detector or a segmenter: 1 for each pixel of `picture` in the box or mask that is explained.
+    area: Raster | None = None
     #: For a Window: the name of each axis of `shape`, and a label for each place on it.
     axes: tuple[tuple[str, tuple[str, ...]], ...] | None = None
     #: For several inputs, or a row with its words: each input's name and its number of parts, in the parts' order.
@@ -158,6 +160,7 @@ class Explanation(Result):
             self._require(
                 (picture.shape, picture.dtype) == ((*grid, 3), np.uint8), "picture must be their size, in RGB"
             )
+            self._require(self.area is None or self.area.shape == grid, "area must be the picture's size")
             numbered = regions.dtype.kind == "u" and np.array_equal(np.unique(regions), np.arange(size))
             self._require(numbered, "regions must number the parts")
 
