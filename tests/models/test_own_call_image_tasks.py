@@ -82,7 +82,8 @@ def test_a_folder_works_with_every_call(make, tmp_path):
     assert path.output == pytest.approx(e.output) and path.values.any()
     many = unmask.explain_many(model, [PHOTO.convert("RGBA"), np.array(PHOTO)], target=e.target, **QUICK)
     assert many[1].output == pytest.approx(e.output)
-    assert len(unmask.compare(model, [PHOTO], methods=["occlusion"], parts=(2, 2)).to_frame()) == 2
+    scores = unmask.compare(model, [PHOTO], methods=["occlusion"], parts=(2, 2)).to_frame().dropna(subset="score")
+    assert set(scores["criterion"]) & {"robustness", "randomisation"} == {"robustness"}
     PHOTO.save(photo := tmp_path / "photo.png")
     saved = tmp_path / "e.json"
     assert main(["explain", str(tmp_path / "model"), str(photo), "--method", "occlusion", "--output", str(saved)]) == 0

@@ -104,7 +104,8 @@ class Detector(ImageTask):
         listed = listing(found) if found else "none"
         if target is None and not found:
             raise InputError(f"{self.name} finds no box in this image. To explain a class's best box, give a target.")
-        name = next((name for name in found if target is None or name.lower() == str(target).strip().lower()), None)
+        target = target.strip().removesuffix("#1") if isinstance(target, str) else target
+        name = next((name for name in found if target is None or name.lower() == str(target).lower()), None)
         if name is None:
             if "#" in str(target):
                 raise InputError(f"{self.name} finds no box {target!r} in this image. It finds {listed}.")

@@ -86,6 +86,9 @@ class Evaluator:
         if self._network is None or not any(weight.ndim > 1 for weight in self._network.parameters()):
             self._network = None
             self.missing["randomisation"] = f"{model.name} is not a torch network with weights to replace."
+        elif questions[0].model.area is not None:
+            self._network = None
+            self.missing["randomisation"] = "With other weights, the model would not find the same box or mask."
         elif any(weight.is_meta or type(weight).__name__ != "Parameter" for weight in self._network.parameters()):
             self._network = None
             self.missing["randomisation"] = f"The weights of {model.name} are offloaded or quantised."
