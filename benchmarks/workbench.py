@@ -75,13 +75,14 @@ def edit(page):
     hidden = {
         "hide_whatifpdp": True,
         "hide_whatifcontributiontable": True,
-    }  # so that it redraws only answer and reasons
-    board = ExplainerDashboard(explainer, WhatIfComposite(explainer, index=5, **hidden), hide_poweredby=True)
+    }
+    board = ExplainerDashboard(explainer, WhatIfComposite, hide_poweredby=True, **hidden)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = make_server("127.0.0.1", 0, board.flask_server(), threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     page.goto(f"http://127.0.0.1:{server.port}")
-    page.wait_for_selector(bars := "[id^=contributions-graph] .barlayer .point")
+    page.get_by_role("button", name="Random").first.click()
+    page.wait_for_selector(bars := "[id^=contributions-graph] .barlayer")
     page.wait_for_timeout(3000)
     times["explainerdashboard"] = percentiles(
         page, "input[id*=feature-input-age]", "[id^=contributions-graph] .cartesianlayer", bars, bars
