@@ -2,11 +2,12 @@
 
 llm_support.psv holds, for 48 questions, a true paraphrase, a changed fact, a negation, two invented sentences and a
 wrong short answer. All are model-labelled. The design was chosen on other articles. The five sentences are one answer,
-in a shuffled order; each short answer is an answer by itself. The context is the question's paragraph and others of
-the same article. The right source is that paragraph, or with --parts sentence, the sentence that holds SQuAD's answer.
+in a shuffled order; each short answer is an answer by itself. The context is the question's paragraph and the shortest
+others of its article. The right source is that paragraph, or with --parts sentence, the sentence with SQuAD's answer.
 """
 
 import argparse
+import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -33,10 +34,11 @@ def statuses(model, squad, case, arguments, rng):
     """Each kind of claim, and the status that it got."""
     row = squad.loc[case["row"]]
     others = squad["context"][(squad["title"] == row["title"]) & (squad.index != case["row"])]
-    passages = rng.permutation([row["context"], *others.sample(arguments.passages - 1, random_state=rng)]).tolist()
+    passages = rng.permutation([row["context"], *sorted(others, key=len)[: arguments.passages - 1]]).tolist()
     answer_start = "\n\n".join(passages).index(row["context"]) + row["answer_start"]
     case = case | {"true short answer": row["answer"]}
-    for kinds in (rng.permutation(list(EXPECTED)[:5]), ["true short answer"], ["wrong short answer"]):
+    sentences, short = list(EXPECTED)[:5], list(EXPECTED)[5:]
+    for kinds in [[kind] for kind in short] if arguments.short else [rng.permutation(sentences)]:
         answer = " ".join(case[kind] for kind in kinds)
         result = unmask.llm.sources(
             model, passages, row["question"], answer, parts=arguments.parts, check=False, judge=arguments.judge
@@ -60,14 +62,16 @@ if __name__ == "__main__":
     parser.add_argument("--questions", type=int, default=48)
     parser.add_argument("--passages", type=int, default=3)
     parser.add_argument("--parts", default="document", choices=["document", "sentence"])
+    parser.add_argument("--short", action="store_true", help="the short answers, in place of the sentences")
     arguments = parser.parse_args()
     header(f"Support for claims, judged by {arguments.judge}", "torch", "transformers")
     model, squad = unmask.wrap(arguments.model), pd.read_json(data("squad/sample"), lines=True, dtype=False)
     cases = pd.read_csv(Path(__file__).with_suffix(".psv"), sep="|", dtype=defaultdict(lambda: str, row=int))
-    tallies, rng = {kind: Counter() for kind in EXPECTED}, np.random.default_rng(0)
+    tallies, rng = defaultdict(Counter), np.random.default_rng(0)
     for case in cases.head(arguments.questions).to_dict("records"):
         for kind, status in statuses(model, squad, case, arguments, rng):
             tallies[kind][status] += 1
+            print(case["row"], kind, status, sep="|", file=sys.stderr)
     columns = ("supported", "other source", "no source", "contradicted", "unclear")
     show(
         {"claims": kind}
@@ -76,5 +80,5 @@ if __name__ == "__main__":
             "right": f"{tally[EXPECTED[kind]] / tally.total():.0%}",
             "95% interval": "{:.0%} to {:.0%}".format(*binomtest(tally[EXPECTED[kind]], tally.total()).proportion_ci()),
         }
-        for kind, tally in tallies.items()
+        for kind, tally in sorted(tallies.items())
     )
