@@ -19,6 +19,7 @@ from scipy.stats import binomtest
 import unmask
 from unmask.llm.trust.judge.loading import DEFAULT_MODEL
 
+MOST_CHARACTERS = 3600  # what GPT-2's window holds
 EXPECTED = {
     "true": "supported",
     "changed": "contradicted",
@@ -34,7 +35,10 @@ def statuses(model, squad, case, arguments, rng):
     """Each kind of claim, and the status that it got."""
     row = squad.loc[case["row"]]
     others = squad["context"][(squad["title"] == row["title"]) & (squad.index != case["row"])]
-    passages = rng.permutation([row["context"], *sorted(others, key=len)[: arguments.passages - 1]]).tolist()
+    passages = [row["context"], *sorted(others, key=len)[: arguments.passages - 1]]
+    while passages[1:] and sum(map(len, passages)) > MOST_CHARACTERS:
+        passages.pop()
+    passages = rng.permutation(passages).tolist()
     answer_start = "\n\n".join(passages).index(row["context"]) + row["answer_start"]
     case = case | {"true short answer": row["answer"]}
     sentences, short = list(EXPECTED)[:5], list(EXPECTED)[5:]

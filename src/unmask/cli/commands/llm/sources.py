@@ -52,7 +52,7 @@ def sources(
     settings |= {"template": template, "method": method, "budget": budget, "seed": seed, "check": not no_check}
     with run.working(model, judge, *context):
         sources = texts if len(texts) > 1 else texts[0]
-        settings["judge"] = judge if judge in (None, "self") else judge != "none" and run.load(str(judge))
+        settings["judge"] = run.load_judge(judge)
         result = unmask.llm.sources(remote.model(model, run), sources, question, answer, select, parts, **settings)
     run.deliver(result)
 
