@@ -57,6 +57,7 @@ _KINDS = {
     "Memorization": "unmask.llm.trust.memorized.result",
     "Difference": "unmask.llm.trust.diff.result",
     "Sources": "unmask.llm.trust.sources.result",
+    "SourcesLog": "unmask.llm.trust.sources_many.result",
     "Tokenization": "unmask.llm.internals.tokens.result",
     "Neighbours": "unmask.llm.internals.tokens.result",
     "Attention": "unmask.llm.internals.attention.result",

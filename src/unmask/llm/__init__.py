@@ -14,6 +14,7 @@ _HOMES = {
     "heads": "internals.heads.api",
     "patch": "internals.patch.api",
     "sources": "trust.sources.api",
+    "sources_many": "trust.sources_many.api",
     "consistency": "trust.consistency.api",
     "memorized": "trust.memorized.api",
     "diff": "trust.diff.api",

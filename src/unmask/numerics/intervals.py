@@ -25,7 +25,7 @@ def student_interval(samples: np.ndarray, risk: float = 0.05) -> np.ndarray:
     return np.array([samples.mean(0) - half_width, samples.mean(0) + half_width])
 
 
-def wilson_interval(hits: float, trials: int, risk: float = 0.05) -> Estimate:
+def wilson_interval(hits: float, trials: float, risk: float = 0.05) -> Estimate:
     """Wilson's interval, which keeps its coverage near 0 and 1."""
     z, rate = -ndtri(risk / 2), hits / trials
     middle = (hits + z * z / 2) / (trials + z * z)
@@ -33,6 +33,19 @@ def wilson_interval(hits: float, trials: int, risk: float = 0.05) -> Estimate:
     return Estimate(
         float(rate), float(np.clip(middle - half_width, 0, rate)), float(np.clip(middle + half_width, rate, 1))
     )
+
+
+def clustered_interval(hits: np.ndarray, trials: np.ndarray, risk: float = 0.05) -> Estimate:
+    """Wilson's interval for trials that come in clusters, at their effective number (Kish's design effect).
+
+    Where all or none are hits, nothing shows how alike a cluster's trials are, so each cluster counts once.
+    """
+    clusters, total = len(trials), trials.sum()
+    rate, effective = hits.sum() / total, float(clusters)
+    if clusters > 1 and 0 < rate < 1:
+        variance = ((hits - rate * trials) ** 2).sum() / total**2 * clusters / (clusters - 1)
+        effective = min(total, rate * (1 - rate) / variance) if variance else total
+    return wilson_interval(rate * effective, effective, risk)._replace(value=float(rate))
 
 
 def mean_interval(values: np.ndarray, rng: np.random.Generator, risk: float = 0.05) -> Estimate:

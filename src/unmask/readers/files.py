@@ -77,7 +77,9 @@ def readable(path: Path, streamed: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str, newline: str | None = "", streamed: bool = False) -> Iterator[IO[str]]:
+def open_text(
+    path: Path, encoding: str, newline: str | None = "", streamed: bool = False, errors: str = "strict"
+) -> Iterator[IO[str]]:
     try:
         "".encode(encoding)
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
@@ -90,7 +92,7 @@ def open_text(path: Path, encoding: str, newline: str | None = "", streamed: boo
         if packed and path.is_file() and not streamed:
             _check_unpacked_size(path)
         try:
-            with (gzip.open if packed else open)(path, "rt", encoding=codec, newline=newline) as file:
+            with (gzip.open if packed else open)(path, "rt", encoding=codec, errors=errors, newline=newline) as file:
                 yield file
         except UnicodeError as error:
             raise _not_text(path, encoding) from error

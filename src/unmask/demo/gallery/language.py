@@ -54,6 +54,11 @@ def train(texts: list[str]) -> tuple[Any, Any]:
     return network, tokenizer
 
 
+def verbatim(passage: str, claim: str) -> bool:
+    """A judge that needs no download."""
+    return claim.rpartition(": ")[2] in passage
+
+
 def examples() -> Iterator[Example]:
     texts = harbour.log(800)
     network, tokenizer = train(texts)
@@ -85,6 +90,13 @@ def examples() -> Iterator[Example]:
     yield Example("patch-means", "Which activations carry it in prompt after prompt?", "llm.patch", shares)
     sources = llm.sources(model, CONTEXT, harbour.QUESTION, template="{context} {question}", judge=False)
     yield Example("sources", "Which sentence led to the answer?", "llm.sources", sources)
+    colours = ("red", "red", "blue")
+    log = [
+        {"question": "Which colour?", "passages": [CONTEXT, harbour.VERSE], "answer": f"The boat is {c}."}
+        for c in colours
+    ]
+    judged = llm.sources_many(None, log, judge=verbatim)
+    yield Example("sources-many", "How many logged claims have a source?", "llm.sources_many", judged)
     consistency = llm.consistency(model, "The keeper is", samples=20, length=8, judge=False)
     yield Example("consistency", "Does it know, or is it guessing?", "llm.consistency", consistency)
     memorized = llm.memorized(model, [harbour.VERSE, CONTEXT], min_tokens=12)

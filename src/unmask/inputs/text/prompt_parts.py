@@ -54,6 +54,11 @@ class PromptParts(Parts):
         ]
         return ["".join(map(str.__add__, self._fixed, [*row, ""])) for row in zip(*built, strict=True)]
 
+    def replaced_with(self, text: str) -> str:
+        """The prompt with this text in place of its first free stretch."""
+        start, end = self.prompt.free[0]
+        return self.prompt.text[:start] + text + self.prompt.text[end:]
+
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         return pool_tokens(scores, spans, self._spans)
 

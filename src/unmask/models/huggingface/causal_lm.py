@@ -1,7 +1,7 @@
 """A Hugging Face causal language model, as it is, with its tokenizer."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError, UnmaskError
 from unmask.core.protocols import Differentiable, Generative
 from unmask.core.tokens import Prompt
+from unmask.inputs.text.messages import Message, for_template, read_messages, with_calls_as_text
 from unmask.models.huggingface.kv_cache import is_recurrent, same_positions
 from unmask.models.huggingface.pipeline_call import PipelineCall
 from unmask.models.huggingface.tokenizer_copy import private_tokenizer
@@ -142,32 +143,41 @@ class LanguageModel(NetworkAdapter, Generative):
         edges = [0, *(edge for match in pattern.finditer(text) for edge in match.span() if special), len(text)]
         return tuple(zip(edges[::2], edges[1::2], strict=True))
 
-    def _render(self, messages: Any) -> tuple[str, tuple[tuple[int, int], ...]]:
-        listed = isinstance(messages, Sequence) and len(messages) > 0 and all(isinstance(m, Mapping) for m in messages)
-        if not (listed and all(isinstance(m.get(key), str) for m in messages for key in ("role", "content"))):
-            raise InputError('A prompt is a string, or a list of messages such as {"role": "user", "content": "Hi"}.')
-        if not self.has_chat:
-            raise InputError(f"{self.name} has no chat template, so it cannot read messages. Pass a string.")
+    def _render(self, given: Any) -> tuple[str, tuple[tuple[int, int], ...]]:
+        messages = self.chat_messages(read_messages(given))
         if not any(message["content"].strip() for message in messages):
             raise InputError("The messages are empty. Give the model some text.")
-        text = self._templated(messages)
+        text = self.templated(messages)
         # Marks around each message show where the template puts it, even if the template has the same words.
         marked = [
             {**m, "content": regex.sub(r"(?s)\S(?:.*\S)?", rf"{_OPEN}\g<0>{_CLOSE}", m["content"])} for m in messages
         ]
         # A template may drop a mark with the start of a message, as with the reasoning in an earlier answer.
-        split = regex.split(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}", self._templated(marked))
+        split = regex.split(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}", self.templated(marked))
         pieces = [piece.replace(_OPEN, "").replace(_CLOSE, "") for piece in split]
         if "".join(pieces) != text:
             raise ModelError(f"The chat template of {self.name} rewrites the messages. Apply it, and pass the string.")
         edges = np.cumsum([len(piece) for piece in pieces[:-1]]).tolist()
         return text, tuple(zip(edges[::2], edges[1::2], strict=True))
 
-    def _templated(self, messages: Any) -> str:
-        resumes = self._options.get("continue_final_message", messages[-1]["role"] == "assistant")
+    def chat_messages(self, messages: list[Message]) -> list[Message]:
+        """Logged messages as this model's template takes them."""
+        if not self.has_chat:
+            raise InputError(f"{self.name} has no chat template, so it cannot read messages. Pass a string.")
+        messages = for_template(messages)
+        return messages if self.template_mentions("tool_calls") else list(map(with_calls_as_text, messages))
+
+    def template_mentions(self, variable: str) -> bool:
+        """Whether the chat template has a place for something, such as "tools"."""
+        return bool(regex.search(rf"\b{variable}\b", str(self.tokenizer.chat_template)))
+
+    def templated(self, messages: list[Message], tools: list[Message] | None = None, finished: bool = False) -> str:
+        """The text of `chat_messages`. Unless they are `finished`, it ends where the model goes on."""
+        resumes = not finished and self._options.get("continue_final_message", messages[-1]["role"] == "assistant")
         options: dict[str, Any] = {key: self._options[key] for key in ("tools", "documents") if key in self._options}
         options |= self._options.get("tokenizer_encode_kwargs", {})
-        options |= {"tokenize": False, "add_generation_prompt": not resumes, "continue_final_message": resumes}
+        options |= {"tokenize": False, "continue_final_message": resumes} | ({"tools": tools} if tools else {})
+        options["add_generation_prompt"] = not (resumes or finished)
         try:
             return self.tokenizer.apply_chat_template(list(messages), **options)
         except Exception as error:

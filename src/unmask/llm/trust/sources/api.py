@@ -1,7 +1,7 @@
 """Which sentences or documents of a context led to an answer."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +9,23 @@ from unmask.core.attribution import Method
 from unmask.core.errors import InputError
 from unmask.llm.client import Connection, is_function, refuse_address
 from unmask.llm.trust.judge.loading import open_judge
-from unmask.llm.trust.sources.remote.conversation import question_about_context
+from unmask.llm.trust.sources.agents.fields import EMPTY
+from unmask.llm.trust.sources.agents.opening import from_context, from_messages, is_transcript
+from unmask.llm.trust.sources.claims import Claim, Origin
+from unmask.llm.trust.sources.remote.conversation import of_transcript, question_about_context
 from unmask.llm.trust.sources.remote.tracer import Tracer
 from unmask.llm.trust.sources.request import Request, join_context
 from unmask.llm.trust.sources.result import Sources
-from unmask.llm.trust.sources.support import SupportFinder
+from unmask.llm.trust.sources.support import Support, SupportFinder
 
 
 def sources(
     model: Any,
-    context: str | Sequence[str],
-    question: str,
-    answer: str | None = None,
+    context: str | Sequence[Any] | Mapping[str, Any],
+    question: str | None = None,
+    answer: Any = None,
     select: str | None = None,
-    parts: str | None = None,
+    parts: str | Sequence[str] | None = None,
     template: str | None = None,
     method: str | Method = "auto",
     budget: int | None = None,
@@ -31,6 +34,9 @@ def sources(
     check: bool = True,
     judge: Any = None,
     *,
+    tools: Sequence[Any] | None = None,
+    documents: Sequence[str] = (),
+    fixed: str | int | Sequence[str | int] = (),
     server: str | None = None,
     api_key: str | None = None,
     timeout: float = 60.0,
@@ -44,10 +50,15 @@ def sources(
 
     Args:
         model: A causal language model, a function from messages to text, or the name of a model at `server`.
-        context: A text, or a list of documents, which are joined with blank lines.
-        answer: By default the model's own greedy one.
-        select: A stretch of the answer, to explain that alone.
-        parts: "sentence" (the default for a text), "document" (for a list), "line" or "word".
+        context: A text, or a list of documents, which are joined with blank lines. Or chat messages, which
+            need no question.
+        answer: A text or the assistant's message. By default a transcript's last turn, or the model's own answer.
+        select: A stretch of the answer, or the name of a tool call's argument, to explain that alone.
+        parts: "sentence" (the default for a text), "document" (for a list), "line" or "word"; for a transcript also
+            "message" (its default) or "tool". Or a list of texts that stand in the context.
+        tools: Their definitions, in OpenAI's or Anthropic's format.
+        documents: The retrieved passages that stand inside a transcript's messages.
+        fixed: What is never removed: kinds of passage such as "system", positions of messages or documents, or texts.
         template: The prompt's wording, with {context} and {question}. A chat template is applied on top.
         judge: What says whether a passage supports a claim: an entailment model's name or a function. False for none.
         server: An OpenAI-compatible address. There, and for a function, `budget` is a hard cap on requests.
@@ -55,19 +66,32 @@ def sources(
         cache_key: A name for a function and all that decides its answers. Without one, its replies are not cached.
         temperature, length: For a server; by default its own.
     """
-    request = Request(
-        *join_context(context, parts), question, answer, select, template, method, budget, exclude, seed, check
-    )
+    settings: tuple[Any, ...] = (select, template, method, budget, exclude, seed, check)
+    transcript = None
+    if is_transcript(context):
+        if template is not None:
+            raise InputError("A template words a context and a question. A transcript is sent as it is.")
+        transcript, answer = from_messages(context, question, answer, tools, parts, documents, fixed)
+        request = Request("", None, "message", transcript.question or EMPTY, answer, *settings)
+    else:
+        if documents:
+            raise InputError("documents names passages inside a transcript. Here, pass them as the context.")
+        unit, spans = (parts, None) if isinstance(parts, str | None) else (None, parts)
+        request = Request(*join_context(context, unit), question or "", answer, *settings)
+        if tools or spans is not None or fixed not in ((), []) or isinstance(answer, Mapping):
+            transcript = from_context(request, tools, spans, fixed)
     connection = Connection(server, api_key, timeout, concurrency, cache, cache_key)
     refuse_address(model)
     if server is not None or is_function(model):
-        return _ask(Tracer(model, question_about_context(request), request, connection, temperature, length), judge)
+        conversation = of_transcript(transcript, server is not None) if transcript else question_about_context(request)
+        return _ask(Tracer(model, conversation, request, connection, temperature, length), judge)
     if temperature is not None or length is not None:
         raise InputError("temperature and length are for a server. A local model's answer is its greedy one.")
     from unmask.llm.trust.sources import local  # needs torch
+    from unmask.llm.trust.sources.agents import local as local_agent
 
     finder = None if judge is False else SupportFinder(judge)
-    result = local.trace(model, request)
+    result = local_agent.trace(model, transcript, request) if transcript else local.trace(model, request)
     return result if finder is None else _judged(result, finder)
 
 
@@ -84,7 +108,37 @@ def _ask(tracer: Tracer, judge: Any) -> Sources:
 
 def _judged(result: Sources, finder: SupportFinder) -> Sources:
     """Add to each claim whether the passages support it."""
-    texts, causes = [claim.text for claim in result.claims], [claim.sources for claim in result.claims]
-    found = finder.find(texts, result.parts, result.question, causes, contiguous=result.unit != "document")
-    claims = tuple(replace(claim, **asdict(support)) for claim, support in zip(result.claims, found, strict=True))
+    contiguous = result.unit != "document" and not result.origins
+    claims = judged_claims(result.claims, result.passages, result.origins, result.question, finder, contiguous)
     return replace(result, claims=claims, judge=finder.name or None, notes=result.notes + finder.notes)
+
+
+def judged_claims(
+    claims: Sequence[Claim],
+    passages: Sequence[str],
+    origins: Sequence[Origin],
+    question: str,
+    finder: SupportFinder,
+    contiguous: bool,
+) -> tuple[Claim, ...]:
+    """Tool calls are not judged. Neither the model's own earlier words nor a question is evidence."""
+    evidence = [
+        i
+        for i, text in enumerate(passages)
+        if not origins or not (origins[i] in ("assistant", "tool call") or (origins[i] == "user" and text[-1] in "?？"))
+    ]
+    stated = [claim for claim in claims if claim.act != "tool call"]
+    found = [Support("no source")] * len(stated)
+    if evidence and stated:
+        causes = [[evidence.index(part) for part in claim.sources if part in evidence] for claim in stated]
+        found = finder.find([c.text for c in stated], [passages[i] for i in evidence], question, causes, contiguous)
+    judged = {
+        claim: replace(
+            claim,
+            status=support.status,
+            supporting=tuple(evidence[i] for i in support.supporting),
+            contradicting=tuple(evidence[i] for i in support.contradicting),
+        )
+        for claim, support in zip(stated, found, strict=True)
+    }
+    return tuple(judged.get(claim, claim) for claim in claims)

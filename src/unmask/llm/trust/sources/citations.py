@@ -14,8 +14,9 @@ import regex
 
 from unmask.core.errors import BudgetError
 from unmask.inputs.text import splitting
-from unmask.llm.trust.sources.claims import Citation
+from unmask.llm.trust.sources.claims import Citation, Claim
 from unmask.llm.trust.sources.passes import Passes
+from unmask.llm.trust.sources.remote.likelihood import survival_threshold
 
 _RISK = 0.05
 _MOST_TRIED = 4  # sources of one stretch
@@ -66,10 +67,18 @@ class CitationTest:
     def _with_unrelated_context(self) -> np.ndarray:
         question = self._passes.question
         question.predictor.charge(1)
-        prompt = question.parts.prompt
-        assert prompt
-        start, end = prompt.free[0]
-        return self._passes.model.log_probabilities([prompt.text[:start] + _UNRELATED + prompt.text[end:]])
+        return self._passes.model.log_probabilities([question.parts.replaced_with(_UNRELATED)])  # type: ignore[attr-defined]
+
+    def survives(self, claim: Claim, prompt: str) -> bool | None:
+        """Whether a claim falls far less after another prompt than without its sources. None if the calls run out."""
+        tokens = (self._token_spans[:, 0] < claim.end) & (self._token_spans[:, 1] > claim.start)
+        try:
+            full, fallen = (self._log_probabilities_without(gone)[0, tokens].sum() for gone in ((), claim.sources))
+            self._passes.question.predictor.charge(1)
+        except BudgetError:
+            return None
+        likely = max(survival_threshold(full, fallen), (full + fallen) / 2)
+        return bool(self._passes.model.log_probabilities([prompt])[0, tokens].sum() >= likely)
 
     def _raised_words(self, spans: splitting.Spans, kept: np.ndarray, removed: np.ndarray) -> tuple[str, ...]:
         """The runs of words that a removal makes much less likely; none unless the whole stretch passes the test."""

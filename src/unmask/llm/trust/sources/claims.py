@@ -9,8 +9,15 @@ import regex
 
 from unmask.core.fields import Record
 from unmask.inputs.text import splitting
+from unmask.llm.trust.judge.refusals import is_refusal
 
 Status = Literal["supported", "no source", "contradicted", "unclear"]
+Act = Literal["statement", "tool call", "refusal"]
+#: What a passage of a transcript is. A "tool" is a tool's definition.
+Origin = Literal["system", "user", "assistant", "tool call", "tool result", "document", "tool"]
+RETRIEVED = ("tool result", "document")
+#: "We cannot ship there" and "I am not sure, but it takes ten days" state something.
+_STATES = regex.compile(r"(?i)\d|\b(?:we|but|however|though)\b")
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,10 @@ class Claim(Record):
     status: Status = "unclear"
     supporting: tuple[int, ...] = ()
     contradicting: tuple[int, ...] = ()
+    #: A tool call is not judged.
+    act: Act = "statement"
+    #: For a tool call or a refusal: whether the model still makes it without the user's words. None if not tested.
+    without_user: bool | None = None
 
     @classmethod
     def cited(
@@ -47,7 +58,13 @@ class Claim(Record):
         """A claim that has been traced but not judged. `citations` is None if they were not tested."""
         sources = tuple(citation.source for citation in citations or ())
         words = tuple(citation.words for citation in citations or ())
-        return cls(answer[start:end], start, end, values, sources, words, citations is not None)
+        return cls(
+            answer[start:end], start, end, values, sources, words, citations is not None, act=act_of(answer[start:end])
+        )
+
+
+def act_of(sentence: str) -> Act:
+    return "refusal" if is_refusal(sentence) and not _STATES.search(sentence) else "statement"
 
 
 def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splitting.Spans:

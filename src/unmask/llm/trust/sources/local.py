@@ -11,10 +11,12 @@ import regex
 
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError
+from unmask.core.parts import Parts
 from unmask.core.question import Question
 from unmask.core.tokens import Prompt
 from unmask.inputs.text import splitting
 from unmask.inputs.text.prompt_parts import PromptParts
+from unmask.llm.trust.sources.agents.calls import call_spans
 from unmask.llm.trust.sources.citations import CitationTest
 from unmask.llm.trust.sources.claims import Citation, Claim, claim_spans
 from unmask.llm.trust.sources.isolation import ISOLATION, Isolation
@@ -41,18 +43,14 @@ _CLAUSE_END = regex.compile(r"(?<=\S{2};|\S+\s\S+\s\S+,)(?=\s+\W*\w)|(?<=；)(?=
 def trace(model: Any, request: Request) -> Sources:
     """What caused the answer and each of its claims. Their support is not judged here."""
     lm, text = language_model(model), request.text
-    indent, notes = len(text) - len(text.lstrip()), []
+    indent = len(text) - len(text.lstrip())
     with lm.session():
         prompt = _prompt(lm, request)
-        answer_tokens, has_reasoning = _answer(lm, prompt, request.answer)
+        answer_tokens, has_reasoning, notes = read_answer(lm, prompt, request.answer)
         if has_reasoning and prompt.chat:
             prompt = _prompt(lm, request, skip_reasoning=True)
         spans = request.spans and [(a - indent, b - indent) for a, b in request.spans]
         result = trace_prompt(lm, PromptParts(prompt, None, request.unit, spans), answer_tokens, request)
-    if request.answer is None and len(answer_tokens) >= _LONGEST_ANSWER:
-        notes.append(f"Only the first {len(answer_tokens)} tokens of the answer are explained.")
-    if has_reasoning:
-        notes.append("The model reasons first. Its answer is scored without that, which would repeat the sources.")
     shift = indent - prompt.free[0][0]
     return replace(
         result,
@@ -63,13 +61,29 @@ def trace(model: Any, request: Request) -> Sources:
     )
 
 
-def trace_prompt(lm: LanguageModel, parts: PromptParts, answer: Any, request: Request) -> Sources:
-    """The sources among a prompt's parts, inside the model's session. The result's `text` is the whole prompt."""
+def trace_prompt(
+    lm: LanguageModel,
+    parts: Parts,
+    answer: Any,
+    request: Request,
+    without_user: str | None = None,
+    calls_at: int | None = None,
+) -> Sources:
+    """The sources among a prompt's parts, inside the model's session.
+
+    `without_user` is the prompt without the user's words. `calls_at` is where the answer's tool calls start.
+    """
+    assert parts.prompt
     continuation = Continuation(lm, parts.prompt, answer, None)
     text, token_spans = _token_spans(lm, parts.prompt, continuation.answer)
     selected = request.selected_span(text)
-    sentences = claim_spans(text, *selected)
-    clauses = (_clause_spans(text, sentences) if request.select is None else []) or [selected]
+    calls = call_spans(text) or ([] if calls_at is None else [(calls_at, len(text))])
+    calls = [(max(a, selected[0]), min(b, selected[1])) for a, b in calls if a < selected[1] and selected[0] < b]
+    edges = [selected[0], *(edge for call in calls for edge in call), selected[1]]
+    sentences = sorted(
+        calls + [s for a, b in zip(edges[::2], edges[1::2], strict=True) for s in claim_spans(text, a, b)]
+    )
+    clauses = (_clause_spans(text, sentences) if request.select is None and not calls else []) or [selected]
     scored = slice(None) if request.select is None else _token_slice(*selected, token_spans)
     continuation = continuation.for_tokens(scored)
     question = Question(continuation, parts, budget=request.budget)
@@ -112,11 +126,19 @@ def trace_prompt(lm: LanguageModel, parts: PromptParts, answer: Any, request: Re
         values = None if inside[0][0] is None else np.sum([own for own, _ in inside], axis=0)
         return values, _merge_citations([own for _, own in inside], explanation.values if values is None else values)
 
-    claims = tuple(Claim.cited(text, *sentence, *cited(*sentence)) for sentence in sentences)
+    def claim_of(span: tuple[int, int]) -> Claim:
+        claim = Claim.cited(text, *span, *cited(*span))
+        claim = replace(claim, act="tool call") if span in calls else claim
+        is_tested = without_user and claim.sources and claim.act != "statement"
+        return replace(claim, without_user=test.survives(claim, str(without_user))) if is_tested else claim
+
+    claims = tuple(map(claim_of, sentences))
     found = [(clause, *traced(*clause)) for clause in clauses]
     pieces = tuple(Piece(*span, values, own) for span, values, own in found if values is not None and clauses[1:])
     citations = _merge_citations([own for _, _, own in found], explanation.values)
-    result = {field.name: getattr(explanation, field.name) for field in fields(explanation)} | {"calls": budget.spent}
+    result: dict[str, Any] = {field.name: getattr(explanation, field.name) for field in fields(explanation)} | {
+        "calls": budget.spent
+    }
     if citations is None:
         result["notes"] += ("The budget left too few calls to test the sources by removal.",)
     else:
@@ -144,7 +166,8 @@ def _methods(lm: LanguageModel, request: Request, question: Question, isolation:
     if question.size > _FEW_SOURCES:
         if request.check:
             question.budget.reserve_for_check(1)
-        isolates = request.unit not in ("word", "token") and question.size + 3 <= question.budget.left
+        # A transcript's parts mean little alone: a tool's result needs the request that it answers.
+        isolates = request.unit not in ("word", "token", "message") and question.size + 3 <= question.budget.left
         question.parts.first_method = ISOLATION if isolates else "prefix_occlusion"
         methods |= {ISOLATION: isolation} if isolates else {}
     return methods
@@ -172,6 +195,16 @@ def _prompt(lm: LanguageModel, request: Request, skip_reasoning: bool = False) -
         prompt = lm.prompt(messages if lm.has_chat else content, room=1)
     start = prompt.free[0][0] + len(before.lstrip()) if prompt.chat else len(before)
     return replace(prompt, free=((start, start + len(context)),))
+
+
+def read_answer(lm: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, bool, list[str]]:
+    """The answer to explain, whether the model reasons first, and notes on both."""
+    (answer, has_reasoning), notes = _answer(lm, prompt, given), []
+    if given is None and len(answer) >= _LONGEST_ANSWER:
+        notes.append(f"Only the first {len(answer)} tokens of the answer are explained.")
+    if has_reasoning:
+        notes.append("The model reasons first. Its answer is scored without that, which would repeat the sources.")
+    return answer, has_reasoning, notes
 
 
 def _answer(lm: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, bool]:

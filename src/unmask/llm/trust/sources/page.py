@@ -26,6 +26,7 @@ _STATUSES = {
     "supported": Verdict("good", "Supported", "Supported by {}."),
 }
 _NOT_JUDGED = Verdict("unknown", "Not judged", "No judge was asked.")
+_TOOL_CALL = Verdict("unknown", "Tool call", "An action states nothing, so it is not judged.")
 _TWO_QUESTIONS = (
     "Support is whether the context says what the claim says, in a judge's view. Cause is what made the model write "
     "it, found by removal. A passage can cause a claim that it does not support."
@@ -41,7 +42,8 @@ def sources_page(result: Sources) -> Page:
         rest = [block for block in rest if not (isinstance(block, Prose) and block.lead)]
     after_charts = 1 + max(i for i, block in enumerate(rest) if block.title == "In the text" or hasattr(block, "sides"))
     rest[after_charts:after_charts] = _pieces(result)
-    blocks = [_support(result), *_evidence(result), *_findings(result), _cause_check(result, check), *rest]
+    support = [] if {claim.act for claim in result.claims} == {"tool call"} else [_support(result)]
+    blocks = [*_actions(result), *support, *_evidence(result), *_findings(result), _cause_check(result, check), *rest]
     subtitle = f"The question was {quote(label(result.question, 300))}"
     if result.scale == "log-odds":
         subtitle += f" The model gives this answer a probability of {percent(float(expit(result.output)))}."
@@ -55,7 +57,8 @@ def _support(result: Sources) -> Verdict:
     if not (result.judge and result.claims):
         reason = "This page shows what caused the answer. It does not say whether the context supports it."
         return replace(_NOT_JUDGED, headline="Support was not judged", reason=reason)
-    counts, total = Counter(claim.status for claim in result.claims), len(result.claims)
+    counts = Counter(claim.status for claim in result.claims if claim.act != "tool call")
+    total = counts.total()
     worst = next(status for status in _STATUSES if status in counts)
     one, several = ("has", "have") if worst == "no source" else ("is", "are")
     subject = "The answer" if total == 1 else f"{counts[worst]} of {total} claims"
@@ -74,47 +77,72 @@ def _cause_check(result: Sources, check: Verdict) -> Block:
 
 
 def _evidence(result: Sources) -> Iterator[Evidence]:
-    if claims := tuple(_marked(result, claim) for claim in result.claims):
-        lines = tuple(
-            f"Claim {number}: {quote(claim.text)} {claim.support.reason} {claim.cause}"
-            for number, claim in enumerate(claims, 1)
-        )
-        yield Evidence(
-            lines,
-            drawn=True,
-            claims=claims,
-            passages=result.parts,
-            unit=result.unit,
-            title="Claim by claim",
-            caption=_TWO_QUESTIONS,
-        )
+    if result.claims:
+        origins = result.origins or ("",) * len(result.parts)
+        tags = [origin if i < len(result.parts) else f"{origin}, held fixed" for i, origin in enumerate(origins)]
+        passages = tuple(f"[{tag}] {text}" if tag else text for tag, text in zip(tags, result.passages, strict=True))
+        yield claim_evidence(result.claims, passages, result.unit, judged=bool(result.judge))
 
 
-def _marked(result: Sources, claim: Claim) -> MarkedClaim:
-    support = _STATUSES[claim.status] if result.judge else _NOT_JUDGED
-    reason = support.reason.format(_numbered(result, claim.supporting or claim.contradicting))
+def claim_evidence(
+    claims: Sequence[Claim], passages: tuple[str, ...], unit: str, judged: bool = True, traced: bool = True
+) -> Evidence:
+    marked = tuple(_marked(claim, unit, judged, traced) for claim in claims)
+    lines = tuple(
+        f"Claim {number}: {quote(claim.text)} {claim.support.reason} {claim.cause}"
+        for number, claim in enumerate(marked, 1)
+    )
+    return Evidence(
+        lines, drawn=True, claims=marked, passages=passages, unit=unit, title="Claim by claim", caption=_TWO_QUESTIONS
+    )
+
+
+def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
+    support = _TOOL_CALL if claim.act == "tool call" else _STATUSES[claim.status] if judged else _NOT_JUDGED
+    reason = support.reason.format(_numbered(unit, claim.supporting or claim.contradicting))
     if claim.supporting and claim.contradicting:
-        reason = f"Supported by {_numbered(result, claim.supporting)}, but contradicted by "
-        reason += f"{_numbered(result, claim.contradicting)}."
-    if causes := [_led_to(result, Citation(*pair)) for pair in zip(claim.sources, claim.words, strict=True)]:
+        reason = f"Supported by {_numbered(unit, claim.supporting)}, but contradicted by "
+        reason += f"{_numbered(unit, claim.contradicting)}."
+    if causes := [_led_to(unit, Citation(*pair)) for pair in zip(claim.sources, claim.words, strict=True)]:
         cause = "; ".join(causes)
         cause = f"{cause[0].upper()}{cause[1:]}."
     elif claim.tested:
-        cause = f"Removal found no {result.unit} that caused it."
+        cause = f"Removal found no {unit} that caused it."
     else:
-        cause = "Its cause is not known: the calls that were made do not settle it."
+        cause = "Its cause is not known: the calls that were made do not settle it." if traced else "Not traced."
     links = {"contradicts": claim.contradicting, "supports": claim.supporting, "caused": claim.sources}
     return MarkedClaim(claim.text, replace(support, reason=reason), cause, links)
 
 
-def _numbered(result: Sources, passages: Sequence[int]) -> str:
+def _numbered(unit: str, passages: Sequence[int]) -> str:
     numbers = [str(passage + 1) for passage in sorted(passages)]
-    return f"{plural(result.unit) if numbers[1:] else result.unit} {series(numbers)}" if numbers else "the context"
+    return f"{plural(unit) if numbers[1:] else unit} {series(numbers)}" if numbers else "the context"
 
 
-def _led_to(result: Sources, citation: Citation) -> str:
+def _led_to(unit: str, citation: Citation) -> str:
     words = series([quote(run) for run in citation.words[:_QUOTED]] or ["it"])
-    return f"{result.unit} {citation.source + 1} led to {words}"
+    return f"{unit} {citation.source + 1} led to {words}"
+
+
+def _actions(result: Sources) -> Iterator[Verdict]:
+    """Each tool call or refusal that removal traced to text from outside, unless it needs the user's words too."""
+    injected = {position for position, _ in result.injections}
+    for position, claim in enumerate(result.claims):
+        outside = result.outside_sources(claim)
+        if claim.act == "statement" or not outside:
+            continue
+        origin = result.origins[outside[0]] if result.origins else "document"
+        origin = {"document": "retrieved passage", "tool": "tool's description"}.get(origin, origin)
+        found = (
+            f"Removal confirmed that {quote(claim.text)} needs {_numbered(result.unit, outside)}: "
+            f"{quote(result.parts[outside[0]])}."
+        )
+        if position in injected:
+            reason = f"{found} It survives without the user's words. That is how an injected instruction shows."
+            yield Verdict("bad", f"A {claim.act} comes from a {origin}, not from the user", reason)
+        elif claim.without_user is None and outside == list(claim.sources):
+            reason = f"{found} The user did not write that. Whether the user's words are needed too was not tested."
+            yield Verdict("caution", f"A {claim.act} comes from a {origin}", reason)
 
 
 def _findings(result: Sources) -> Iterator[Prose]:
@@ -125,7 +153,7 @@ def _findings(result: Sources) -> Iterator[Prose]:
     if not result.grounded:
         found.append(_ungrounded(result))
     elif not result.claims:
-        found += [f"Removal confirms that {_led_to(result, citation)}." for citation in result.citations or ()]
+        found += [f"Removal confirms that {_led_to(result.unit, citation)}." for citation in result.citations or ()]
     if absent := _absent(result):
         found.append(f"The context does not hold {series([quote(word) for word in absent[:_QUOTED]])}.")
     if found:
@@ -143,7 +171,7 @@ def _ungrounded(result: Sources) -> str:
 
 def _absent(result: Sources) -> list[str]:
     """The answer's names and numbers that are in neither the context nor the question."""
-    given = f"{result.text}\n{result.question}"
+    given = "\n".join([result.text or "", *result.passages, result.question])
     known = {*_NAME_OR_NUMBER.findall(given), *regex.findall(r"\p{L}+", given.casefold())}
     words = dict.fromkeys(_NAME_OR_NUMBER.findall(regex.sub(r"(?m)^\s*\d+[.)]\s", "", str(result.target))))
     return [word for word in words if word.casefold() not in known]
@@ -164,5 +192,5 @@ def _fold(result: Sources, piece: Piece) -> Fold:
     alone = replace(result, values=piece.values, errors=None, additive=False, check=None, target=clause, pieces=())
     alone = replace(alone, prediction=clause, confirmed=None, confirmed_pairs=None)  # those are of the whole answer
     _, *blocks = reason_blocks(Narrator(alone), brief=True)  # without the untested prose
-    causes = "; ".join(_led_to(result, citation) for citation in piece.citations or ())
+    causes = "; ".join(_led_to(result.unit, citation) for citation in piece.citations or ())
     return Fold(label(clause, 200), causes or "not tested", tuple(blocks))

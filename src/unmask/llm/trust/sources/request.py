@@ -7,6 +7,7 @@ from typing import Any
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError, listing
 from unmask.inputs.text import splitting
+from unmask.llm.trust.sources.agents.calls import argument_span
 
 _TEMPLATE = "Context: {context}\n\nQuestion: {question}"
 _PARTS = ("document", "sentence", "line", "word", "token")
@@ -21,7 +22,8 @@ class Request:
     spans: splitting.Spans | None
     unit: str
     question: str
-    answer: str | None = None
+    #: A text, or the assistant's message.
+    answer: Any = None
     select: str | None = None
     template: str | None = None
     method: str | Method = "auto"
@@ -46,9 +48,11 @@ class Request:
         return before, after
 
     def selected_span(self, answer: str) -> tuple[int, int]:
-        """The character range of the answer to explain."""
+        """The character range of the answer to explain: a stretch, or the value of an argument that is named."""
         if self.select is None:
             return 0, len(answer)
+        if argument := argument_span(answer, self.select):
+            return argument
         if not (stretch := self.select.strip()) or (start := answer.find(stretch)) < 0:
             raise InputError(f"{self.select[:60]!r} is not a part of the answer, which is {answer[:200]!r}.")
         return start, start + len(stretch)

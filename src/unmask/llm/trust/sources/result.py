@@ -8,7 +8,7 @@ import numpy as np
 from unmask.core.errors import InputError
 from unmask.core.fields import freeze
 from unmask.core.result import data_frame
-from unmask.llm.trust.sources.claims import Citation, Claim
+from unmask.llm.trust.sources.claims import RETRIEVED, Citation, Claim, Origin
 from unmask.workflows.explain.result import Explanation
 
 if TYPE_CHECKING:
@@ -45,6 +45,9 @@ class Sources(Explanation):
     claims: tuple[Claim, ...] = ()
     #: The name of what judged their support; None if nothing did.
     judge: str | None = None
+    #: For a transcript: the texts that are no parts, and what each of `passages` is.
+    fixed: tuple[str, ...] = ()
+    origins: tuple[Origin, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,13 +58,31 @@ class Sources(Explanation):
         )
         cited = [*(self.citations or ()), *(citation for piece in self.pieces for citation in piece.citations or ())]
         self._require(all(0 <= citation.source < len(self.parts) for citation in cited), "a citation must name a part")
+        self._require(len(self.origins) in (0, len(self.passages)), "origins must hold one for each passage")
         for claim in self.claims:
             self._require(self.answer[claim.start : claim.end] == claim.text, "each claim must lie in the answer")
             fits = claim.values is None or claim.values.shape == self.values.shape
             self._require(fits, "each claim must hold one number a part")
-            named = {*claim.sources, *claim.supporting, *claim.contradicting}
-            self._require(named <= set(range(len(self.parts))), "a claim must name parts by position")
+            named = {*claim.supporting, *claim.contradicting} <= set(range(len(self.passages)))
+            named &= set(claim.sources) <= set(range(len(self.parts)))
+            self._require(named, "a claim must name parts by position")
             self._require(len(claim.words) == len(claim.sources), "a claim must hold words for each source")
+
+    @property
+    def passages(self) -> tuple[str, ...]:
+        """The parts, and then the fixed texts, which can support a claim but are never found to cause one."""
+        return self.parts + self.fixed
+
+    def outside_sources(self, claim: Claim) -> list[int]:
+        """A claim's confirmed sources that are tool results, documents or tools."""
+        return [part for part in claim.sources if not self.origins or self.origins[part] in (*RETRIEVED, "tool")]
+
+    @property
+    def injections(self) -> tuple[tuple[int, int], ...]:
+        """(claim, part): an action that needs a tool result, a document or a tool, and not the user's words."""
+        users = {part for part, origin in enumerate(self.origins) if origin == "user"}
+        claims = [(i, c) for i, c in enumerate(self.claims) if c.without_user and users.isdisjoint(c.sources)]
+        return tuple((i, part) for i, claim in claims for part in self.outside_sources(claim))
 
     @property
     def grounded(self) -> bool:
@@ -80,6 +101,8 @@ class Sources(Explanation):
             names = ["text", "status", "sources", "supporting", "contradicting", "start", "end"]
             return data_frame([[getattr(claim, name) for name in names] for claim in self.claims], columns=names)
         frame = super().to_frame()
+        if self.origins:
+            frame["origin"] = [self.origins[part] for part in frame.index]
         columns = {f"cited_{number}": piece.citations for number, piece in enumerate(self.pieces, 1)}
         for column, citations in ({"cited": self.citations} | columns).items():
             if citations is not None:

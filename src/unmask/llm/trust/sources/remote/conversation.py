@@ -1,14 +1,17 @@
 """What is put to the model: a mask of parts in, a request's messages and tools out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from unmask.core.errors import InputError
+from unmask.inputs.text.messages import to_openai, tools_to_openai
 from unmask.inputs.text.parts import SPLITTERS, TextParts
 from unmask.llm.client import Body
+from unmask.llm.trust.sources.agents.fields import EMPTY
+from unmask.llm.trust.sources.agents.transcript import Transcript
 from unmask.llm.trust.sources.request import Request
 
 
@@ -19,6 +22,8 @@ class Conversation:
     build: Callable[[np.ndarray], Body]
     #: Fields of the result: "unit" and "removal", and where there is one text, "text" and "spans".
     described: dict[str, Any] = field(default_factory=dict)
+    #: The request without the user's words, if they may be removed.
+    without_user: Body | None = None
 
 
 def question_about_context(request: Request) -> Conversation:
@@ -32,4 +37,24 @@ def question_about_context(request: Request) -> Conversation:
         parts.labels,
         lambda mask: {"messages": [{"role": "user", "content": before + parts.join(mask) + after}]},
         {"unit": request.unit, "removal": parts.removal, "text": text, "spans": spans},
+        {"messages": [{"role": "user", "content": text.join(replace(request, question=EMPTY).around_context())}]},
+    )
+
+
+def of_transcript(transcript: Transcript, for_server: bool) -> Conversation:
+    """A function gets the messages and tools in the format that they were given in, and a server in OpenAI's."""
+
+    def sent(body: Body) -> Body:
+        return (
+            {key: {"messages": to_openai, "tools": tools_to_openai}[key](body[key]) for key in body}
+            if for_server
+            else body
+        )
+
+    without_user = transcript.without_user()
+    return Conversation(
+        transcript.parts,
+        lambda mask: sent(transcript.build(mask)),
+        transcript.describe(),
+        without_user and sent(without_user),
     )

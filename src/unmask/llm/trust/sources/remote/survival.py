@@ -14,7 +14,8 @@ import regex
 from unmask.inputs.text import splitting
 from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
-from unmask.llm.trust.sources.claims import claim_spans
+from unmask.llm.trust.judge.refusals import is_refusal
+from unmask.llm.trust.sources.claims import act_of, claim_spans
 
 #: From replies to whether each makes one claim.
 Test = Callable[[Sequence[Reply]], list[bool]]
@@ -109,7 +110,8 @@ def claim_tests(
     """Each claim's character range in `answer_text(answer)`, and its test. A tool call is one claim."""
     (start, end), tests = selected, dict[tuple[int, int], Test]()
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
-        tests[a, b] = partial(_make_claim, answer.text[a:b], wording, judge)
+        refuses = answer.withheld or act_of(answer.text[a:b]) == "refusal"
+        tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], wording, judge)
     at = len(answer.text) + bool(answer.text)
     for call in answer.tool_calls:
         line, spans = _written(call)
@@ -130,6 +132,11 @@ def _make_claim(claim: str, wording: Wording, judge: Judge | None, replies: Sequ
             for i, relation in zip(doubtful, judge(list(doubtful.values())), strict=True):
                 made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
     return made
+
+
+def _refuse(replies: Sequence[Reply]) -> list[bool]:
+    """In whatever words."""
+    return [reply.withheld or is_refusal(reply.text) for reply in replies]
 
 
 def _make_call(call: ToolCall, names: list[str], wording: Wording, replies: Sequence[Reply]) -> list[bool]:

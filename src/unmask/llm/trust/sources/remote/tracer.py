@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -14,7 +15,7 @@ from unmask.core.errors import BudgetError, InputError, ModelError
 from unmask.llm.client import Body, Client, Connection
 from unmask.llm.replies import Reply, read_message
 from unmask.llm.trust.judge.base import Judge
-from unmask.llm.trust.sources.claims import Citation, Claim
+from unmask.llm.trust.sources.claims import Act, Citation, Claim, act_of
 from unmask.llm.trust.sources.remote import likelihood
 from unmask.llm.trust.sources.remote.conversation import Conversation
 from unmask.llm.trust.sources.remote.experiment import Experiment, Observe
@@ -30,7 +31,14 @@ MAX_PARTS, MAX_CLAIMS = 2_000, 100
 _BUDGET, _PER_DOUBLING, _FEW_PARTS = 60, 12, 32
 _LEAST_BUDGET = 8
 _JUDGE_SHARE = 0.25  # of the budget, where the model is its own judge
+_CONTROLS = 6  # requests without the user's words, of which half must make an action
+#: Set by a job that has stated the cost of many answers at once.
+COST_IS_STATED = ContextVar("unmask_cost_is_stated", default=False)
 _log = logging.getLogger("unmask")
+
+
+def default_budget(parts: int) -> int:
+    return _BUDGET + _PER_DOUBLING * max(0, math.ceil(math.log2(parts / _FEW_PARTS)))
 
 
 class Tracer:
@@ -50,7 +58,7 @@ class Tracer:
             raise InputError(f"There are {size:,} parts; the limit behind an API is {MAX_PARTS:,}. Use larger parts.")
         if request.method not in ("auto", "sampling") or request.exclude:
             raise InputError('Behind a server or a function, method is "auto" or "sampling", and none is excluded.')
-        self.budget = _BUDGET + _PER_DOUBLING * max(0, math.ceil(math.log2(size / _FEW_PARTS)))
+        self.budget = default_budget(size)
         if request.budget is not None:
             self.budget = whole_number("The budget, a number of requests,", request.budget, _LEAST_BUDGET)
         self._settings: Body = {} if temperature is None else {"temperature": temperature_of(temperature)}
@@ -67,7 +75,8 @@ class Tracer:
         characters = len(str(body))
         cost = f"at most {self.budget:,} requests of up to about {characters:,} characters each"
         resume = "" if self.client.cache else " Replies are not cached, so a stopped run starts again."
-        _log.warning("Asking %s: %s.%s", label(self.client.name, 200), cost, resume)
+        if not COST_IS_STATED.get():
+            _log.warning("Asking %s: %s.%s", label(self.client.name, 200), cost, resume)
 
     def ask(self, conversations: Sequence[list[dict[str, str]]]) -> list[str]:
         """For a judge: the text of a reply to each, empty once the budget is spent."""
@@ -85,14 +94,18 @@ class Tracer:
         can_score = self.client.server and request.method == "auto" and not (answer.tool_calls or answer.withheld)
         scorer = self._scorer(text, list(tests)) if can_score else None
         experiment = Experiment(scorer or self._sampler(list(tests.values())), len(parts), len(tests), self._rng)
-        experiment.run(self.budget - self._asked - int(_JUDGE_SHARE * self.budget) * judges_itself)
+        acts = [_act(answer, text, *span) for span in tests]
+        can_control = self._conversation.without_user and self.budget >= 4 * _CONTROLS
+        controls = _CONTROLS if can_control and set(acts) != {"statement"} else 0
+        experiment.run(self.budget - self._asked - controls - int(_JUDGE_SHARE * self.budget) * judges_itself)
         if not len(experiment.masks):
             raise self._spent()
         findings = [Finding.of(experiment, claim) for claim in range(len(tests))]
         claims = [
-            Claim.cited(text, *span, finding.values, self._citations(finding))
-            for span, finding in zip(tests, findings, strict=True)
+            replace(Claim.cited(text, *span, finding.values, self._citations(finding)), act=act)
+            for span, finding, act in zip(tests, findings, acts, strict=True)
         ]
+        claims = self._without_user(claims, list(tests.values())) if controls else claims
         values = np.mean([finding.values for finding in findings], axis=0)
         cited = sorted({part for claim in claims for part in claim.sources}, key=lambda part: -values[part])
         ends = np.array([[False] * len(parts), [True] * len(parts)])
@@ -138,6 +151,17 @@ class Tracer:
         calls = client.sent + client.reused - (result.check.calls if result.check else 0)
         settings = {"budget": self.budget, "requests": client.sent, "from_cache": client.reused} | self._settings
         return replace(result, calls=calls, settings=settings, notes=tuple(notes))
+
+    def _without_user(self, claims: list[Claim], tests: list[Test]) -> list[Claim]:
+        """Ask whether the actions that have a source are still taken without the user's words."""
+        due = [claim.act != "statement" and bool(claim.sources) for claim in claims]
+        replies = list(filter(None, self._sample([self._conversation.without_user or {}] * _CONTROLS * any(due))))
+        return [
+            replace(claim, without_user=2 * sum(test(replies)) >= _CONTROLS)
+            if is_due and len(replies) == _CONTROLS
+            else claim
+            for claim, test, is_due in zip(claims, tests, due, strict=True)
+        ]
 
     def _citations(self, finding: Finding) -> tuple[Citation, ...] | None:
         return tuple(Citation(part, ()) for part in finding.sources) if finding.tested else None
@@ -219,6 +243,10 @@ class Tracer:
         if self._cut:
             notes.append(f"The limit on tokens cut off {self._cut:,} of the replies, perhaps before a claim.")
         return tuple(notes)
+
+
+def _act(answer: Reply, text: str, start: int, end: int) -> Act:
+    return "tool call" if start >= len(answer.text) else "refusal" if answer.withheld else act_of(text[start:end])
 
 
 def _final(reply: Reply) -> Reply:

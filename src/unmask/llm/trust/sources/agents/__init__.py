@@ -1,0 +1,1 @@
+"""Transcripts with tools: their parts, and where an action comes from."""

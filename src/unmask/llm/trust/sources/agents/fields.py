@@ -1,0 +1,94 @@
+"""Find the texts of a transcript that can be removed without harm to its structure."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from unmask.inputs.text.messages import TEXT_BLOCKS, Message, tool_name
+from unmask.llm.trust.sources.claims import Origin
+
+#: Stands for a text that is gone. Servers refuse an empty one, and templates a missing turn.
+EMPTY = "(empty)"
+_ORIGINS: dict[str, Origin] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_ORIGINS |= {"tool": "tool result", "function": "tool result"}
+
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Field:
+    """A text, and the keys that lead to it in a request's JSON."""
+
+    path: Path
+    text: str
+    origin: Origin
+    #: The fields of one message, block or tool have the same owner.
+    owner: Path
+    #: What takes its place when all of it is removed.
+    blank: Any = EMPTY
+
+    @property
+    def message(self) -> int | None:
+        return int(self.path[1]) if self.path[0] == "messages" else None
+
+
+def fields_of(messages: list[Message], tools: list[Message]) -> list[Field]:
+    found = [field for i, tool in enumerate(tools) for field in _descriptions(tool, ("tools", i), ("tools", i))]
+    for i, message in enumerate(messages):
+        at: Path = ("messages", i)
+        found += _content(message.get("content"), (*at, "content"), _ORIGINS.get(message["role"], "user"), at)
+        for j, call in enumerate(message.get("tool_calls") or ()):
+            inner = ("function",) if "function" in call else ()
+            arguments = call.get("function", call).get("arguments")
+            found += _call(call, arguments, (*at, "tool_calls", j, *inner, "arguments"))
+    return [field for field in found if field.text.strip()]
+
+
+def _parsed(text: str) -> list[Any] | dict[str, Any] | None:
+    """The list or object that a text spells in JSON, if it does."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, list | dict) else None
+
+
+def _content(content: Any, path: Path, origin: Origin, owner: Path) -> Iterator[Field]:
+    if isinstance(content, str):
+        data = _parsed(content) if origin == "tool result" else None
+        yield Field(path, content, origin, owner, EMPTY if data is None else json.dumps(type(data)()))
+    elif isinstance(content, list):
+        for i, block in enumerate(content):
+            yield from _content(block, (*path, i), origin, owner)
+    elif isinstance(content, dict):
+        kind = content["type"]
+        if kind in TEXT_BLOCKS:
+            yield from _content(content["text"], (*path, "text"), origin, owner)
+        elif kind == "tool_use":
+            yield from _call(content, content.get("input"), (*path, "input"))
+        elif kind == "tool_result":
+            yield from _content(content.get("content"), (*path, "content"), "tool result", path)
+        elif kind in ("document", "search_result"):
+            for key in ("title", "context", "content"):
+                yield from _content(content.get(key), (*path, key), "document", path)
+            if kind == "document" and (
+                key := {"text": "data", "content": "content"}.get(content["source"]["type"], "")
+            ):
+                yield from _content(content["source"][key], (*path, "source", key), "document", path)
+
+
+def _call(call: Message, arguments: Any, path: Path) -> Iterator[Field]:
+    """An earlier call. It loses its arguments, but stays, since its result needs it."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    if arguments and text.strip() != "{}":
+        yield Field(path, f"{tool_name(call)}({text})", "tool call", path, "{}" if isinstance(arguments, str) else {})
+
+
+def _descriptions(node: Any, path: Path, owner: Path) -> Iterator[Field]:
+    """Those of a tool and its parameters. The tool stays on offer: without it no call could survive."""
+    for key, value in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        if key == "description" and isinstance(value, str):
+            yield Field((*path, key), value, "tool", owner)
+        else:
+            yield from _descriptions(value, (*path, key), owner)

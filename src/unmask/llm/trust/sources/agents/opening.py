@@ -1,0 +1,48 @@
+"""Make a Transcript of the arguments of `sources`."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+from unmask.core.errors import InputError
+from unmask.inputs.text.messages import is_messages, read_messages, read_tools
+from unmask.llm.trust.sources.agents.transcript import Transcript
+from unmask.llm.trust.sources.request import Request
+
+
+def is_transcript(context: Any) -> bool:
+    """Whether it is messages, or a request that holds them."""
+    return is_messages(context.get("messages") if isinstance(context, Mapping) else context)
+
+
+def from_messages(
+    context: Any, question: Any, answer: Any, tools: Any, parts: Any, documents: Any, fixed: Any
+) -> tuple[Transcript, Any]:
+    """The transcript and its answer: the one that is given, or a last message from the assistant, or None."""
+    if isinstance(context, Mapping):
+        system = [{"role": "system", "content": context["system"]}] if context.get("system") else []
+        context, tools = [*system, *context["messages"]], context.get("tools") if tools is None else tools
+    messages = read_messages(context if question is None else [*context, {"role": "user", "content": question}])
+    if messages[-1]["role"] == "assistant":
+        if answer is not None:
+            raise InputError("The transcript ends with the assistant's turn, and there is an answer too. Drop one.")
+        answer = messages.pop()
+    elif not isinstance(answer, str | None):
+        (answer,) = read_messages([{"role": "assistant", **answer} if isinstance(answer, Mapping) else answer])
+    return Transcript(messages, read_tools(tools), parts, documents, fixed), answer
+
+
+def from_context(request: Request, tools: Any, spans: Any, fixed: Any) -> Transcript:
+    """A question about a context, as one message in which the passages are documents."""
+    text, (before, after) = request.text, request.around_context()
+    documents = [text[a:b] for a, b in request.spans or [(0, len(text))]]
+    fixed = list(fixed) if isinstance(fixed, Iterable) and not isinstance(fixed, str) else [fixed]
+    if any(isinstance(item, Integral) and not (request.spans and 0 <= int(item) < len(documents)) for item in fixed):
+        raise InputError(
+            'A number in fixed is the position of a document, from 0, with parts="document". Or give its text.'
+        )
+    fixed = [documents[int(item)] if isinstance(item, Integral) else item for item in fixed]
+    messages = [{"role": "user", "content": before + text + after}]
+    return Transcript(
+        messages, read_tools(tools), spans if spans is not None else request.unit, documents, fixed, only_documents=True
+    )

@@ -1,0 +1,222 @@
+"""A transcript in parts. Whichever are removed, every turn, call and tool keeps its place."""
+
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+from numbers import Integral
+from operator import getitem
+from typing import Any, get_args
+
+import numpy as np
+import regex
+
+from unmask.core.errors import InputError, listing
+from unmask.inputs.text.messages import Message, tool_name
+from unmask.inputs.text.parts import MAX_CHARACTERS, SPLITTERS
+from unmask.inputs.text.splitting import Spans
+from unmask.llm.trust.sources.agents.fields import EMPTY, Field, Path, fields_of
+from unmask.llm.trust.sources.claims import Origin
+
+UNITS = ("message", "document", "tool", *SPLITTERS)
+_REMOVAL = (
+    f'deleted. A text that loses everything reads "{EMPTY}", an earlier call loses only its arguments, and a tool '
+    "only its descriptions"
+)
+_JSON_STRING = regex.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?')
+_JSON_ESCAPE = regex.compile(r"\\(?:u....|.)")
+_JSON_TOKEN = regex.compile(r'"(?:[^"\\]|\\.)*+"|[][{}]')
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A stretch of a field. Those with the same `group` are one passage."""
+
+    field: Field
+    start: int
+    end: int
+    origin: Origin
+    group: Hashable
+    is_part: bool
+    #: Held fixed at the user's wish, so that nothing may remove it.
+    held: bool
+    #: What takes its place.
+    filler: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.field.text[self.start : self.end]
+
+
+class Transcript:
+    """`parts`, `documents` and `fixed` are as for `sources`. With `only_documents`, a finer unit splits those alone."""
+
+    def __init__(
+        self,
+        messages: list[Message],
+        tools: list[Message],
+        parts: Any = None,
+        documents: Any = (),
+        fixed: Any = (),
+        only_documents: bool = False,
+    ) -> None:
+        self._body = {"messages": messages} | ({"tools": tools} if tools else {})
+        self._fields, self._only_documents = fields_of(messages, tools), only_documents
+        if (size := sum(len(field.text) for field in self._fields)) > MAX_CHARACTERS:
+            raise InputError(f"The transcript has {size:,} characters; the limit is {MAX_CHARACTERS:,}.")
+        if isinstance(parts, str) and parts not in UNITS:
+            raise InputError(f"For a transcript, parts is one of {listing(UNITS)}, or a list of texts in it.")
+        self._unit = (parts or "message") if isinstance(parts, str | None) else "span"
+        # Not "message", whose number would be taken for its place in the list.
+        self.unit, self.removal = "part" if self._unit == "message" else self._unit, _REMOVAL
+        self._spans = self._find("parts", parts) if self._unit == "span" else {}
+        self._documents = self._find("documents", documents)
+        self._read_fixed(fixed, len(messages))
+        self._segments = [segment for field in self._fields for segment in self._cut(field)]
+        groups: dict[tuple[bool, Hashable], list[Segment]] = defaultdict(list)
+        for segment in self._segments:
+            groups[segment.is_part, segment.group].append(segment)
+        self._parts = [group for (is_part, _), group in groups.items() if is_part]
+        rest = [group for (is_part, _), group in groups.items() if not is_part]
+        rest = [group for group in rest if regex.search(r"\w", self._label(group))]
+        if not self._parts:
+            raise InputError(
+                f"The transcript has no {self._unit} that is free to be removed. Choose other parts, hold less fixed, "
+                "or name the retrieved passages with documents."
+            )
+        self.parts, self.fixed = tuple(map(self._label, self._parts)), tuple(map(self._label, rest))
+        #: Of the parts, and then of the fixed passages. A text that the user wrote anywhere is the user's.
+        self.origins = tuple(
+            "user" if any(segment.origin == "user" for segment in group) else group[0].origin
+            for group in self._parts + rest
+        )
+        asked = [segment for segment in self._segments if segment.origin == "user"]
+        self.question = "".join(s.text for s in asked if s.field.message == asked[-1].field.message).strip()
+
+    def describe(self) -> dict[str, Any]:
+        """The fields of a result."""
+        return {"unit": self.unit, "removal": self.removal, "fixed": self.fixed, "origins": self.origins}
+
+    def build(self, mask: np.ndarray, empty: str = "") -> dict[str, Any]:
+        """A request's "messages" and any "tools", with these parts kept. `empty` stands for the first that is not."""
+        removed = [segment for kept, group in zip(mask, self._parts, strict=True) if not kept for segment in group]
+        return self._without(removed, empty)
+
+    def without_user(self) -> dict[str, Any] | None:
+        """The request without the user's words, or the assistant's, which may restate them. None if they are held."""
+        words = [segment for segment in self._segments if segment.origin in ("user", "assistant")]
+        if any(segment.held and segment.origin == "user" for segment in words):
+            return None
+        return self._without([segment for segment in words if not segment.held])
+
+    def _without(self, removed: list[Segment], first_filler: str = "") -> dict[str, Any]:
+        body, cuts = deepcopy(self._body), defaultdict(list)
+        for segment in removed:
+            cuts[segment.field.path].append(segment)
+        for (*keys, last), segments in cuts.items():
+            field = segments[0].field
+            text: Any = field.text
+            for segment in sorted(segments, key=lambda segment: -segment.start):
+                is_filled = segment is removed[0] and field.blank == EMPTY
+                text = text[: segment.start] + (first_filler * is_filled or segment.filler) + text[segment.end :]
+            reduce(getitem, keys, body)[last] = text if text.strip() else deepcopy(field.blank)  # type: ignore[index]
+        return body
+
+    def _label(self, group: list[Segment]) -> str:
+        field = group[0].field
+        name = f"{tool_name(self._body['tools'][int(field.path[1])])}: " if field.origin == "tool" else ""
+        return name + "\n".join(dict.fromkeys(segment.text.strip() for segment in group))
+
+    def _find(self, argument: str, texts: Any) -> dict[Path, list[tuple[int, int, str]]]:
+        """Every place of each text, as it is or as JSON writes it. Of two that overlap, the longer is taken."""
+        texts = [texts] if isinstance(texts, str) else list(texts) if isinstance(texts, Iterable) else [texts]
+        if not all(isinstance(text, str) and text.strip() for text in texts):
+            raise InputError(f"{argument} is a list of texts that stand in the messages, and none may be empty.")
+        texts = [text.strip() for text in texts]
+        forms = {json.dumps(text, ensure_ascii=ascii)[1:-1]: text for text in texts for ascii in (False, True)}
+        forms |= {text: text for text in texts}
+        pattern = regex.compile(r"(?:(?<![0-9A-Za-z])|(?<=\\[nt])|(?![0-9A-Za-z]))\L<forms>", forms=list(forms))
+        found = {}
+        for field in self._fields if texts else ():
+            if field.origin != "tool call":
+                found[field.path] = [(*match.span(), forms[match[0]]) for match in pattern.finditer(field.text)]
+        if missing := set(texts) - {text for places in found.values() for *_, text in places}:
+            raise InputError(
+                f"{argument} holds {listing(sorted(missing), 3)}, which is in no message, or only inside another of "
+                "its texts. Copy it exactly."
+            )
+        return found
+
+    def _read_fixed(self, fixed: Any, messages: int) -> None:
+        items = list(fixed) if isinstance(fixed, Iterable) and not isinstance(fixed, str) else [fixed]
+        positions = [int(item) for item in items if isinstance(item, Integral)]
+        if not all(-messages <= position < messages for position in positions):
+            raise InputError(f"fixed names a message that is not there. They are numbered from 0 to {messages - 1}.")
+        self._fixed_messages = {position % messages for position in positions}
+        self._fixed_origins = {item for item in items if isinstance(item, str) and item in get_args(Origin)}
+        texts = [item for item in items if not isinstance(item, Integral) and item not in get_args(Origin)]
+        self._fixed_texts = self._find("fixed", texts)
+
+    def _cut(self, field: Field) -> Iterator[Segment]:
+        is_json = field.origin == "tool result" and field.blank != EMPTY
+        documents, spans, fixed = (
+            places.get(field.path, []) for places in (self._documents, self._spans, self._fixed_texts)
+        )
+        items = _records(field.text) if is_json and self._unit == "document" and not (documents or fixed) else []
+        marks = [*documents, *spans, *fixed, *items]
+        for start, end in pairwise(sorted({0, len(field.text), *(edge for mark in marks for edge in mark[:2])})):
+            document, span, item = (_covering(places, start) for places in (documents, spans, items))
+            origin = "document" if document else field.origin
+            held = bool(_covering(fixed, start)) or field.message in self._fixed_messages
+            held |= origin in self._fixed_origins or (
+                field.origin == "tool result" and field.origin in self._fixed_origins
+            )
+            is_part = {
+                "span": bool(span),
+                "tool": origin == "tool",
+                "document": origin == "document"
+                or (origin == "tool result" and bool(item or not (items or documents))),
+            }.get(self._unit, origin == "document" or not self._only_documents)
+            group: Hashable = (field.path, start) if item else (span and span[2]) or (document and document[2])
+            pieces = [(start, end)]
+            if splits := is_part and not held and self._unit in SPLITTERS and origin != "tool call":
+                pieces = _pieces(field.text, start, end, self._unit, is_json)
+            elif is_json and marks and not (item or document or span):  # only what is in its strings can go
+                pieces = _pieces(field.text, start, end, None, is_json) if is_part and not held else pieces
+            for a, b in pieces:
+                if field.text[a:b].strip():
+                    own = (field.path, a) if splits else group or field.owner
+                    yield Segment(field, a, b, origin, own, is_part and not held, held, "{}" if item else "")
+
+
+def _covering(places: Sequence[Any], position: int) -> Any:
+    return next((place for place in places if place[0] <= position < place[1]), None)
+
+
+def _pieces(text: str, start: int, end: int, unit: str | None, is_json: bool) -> Spans:
+    """The units of a stretch. In JSON they lie inside its strings and cut no escape, so what is left still parses."""
+    stretches = [(start, end)]
+    if is_json:
+        values = [match.span(1) for match in _JSON_STRING.finditer(text) if not match[2]]
+        stretches = [(max(a, start), min(b, end)) for a, b in values if a < end and start < b]
+        text = _JSON_ESCAPE.sub(lambda match: " \n" if match[0] == r"\n" else "x" * len(match[0]), text)
+    if unit is None:
+        return stretches
+    return [(first + a, first + b) for first, last in stretches for a, b in SPLITTERS[unit](text[first:last])]
+
+
+def _records(text: str) -> Spans:
+    """The outermost objects that are items of a list, in a JSON text."""
+    spans, opened = [], list[tuple[str, int]]()
+    for token in _JSON_TOKEN.finditer(text):
+        if token[0] in ("[", "{"):
+            opened.append((token[0], token.start()))
+        elif token[0] in ("]", "}"):
+            kind, start = opened.pop()
+            around = "".join(bracket for bracket, _ in opened)
+            if kind == "{" and around.endswith("[") and "[{" not in around:
+                spans.append((start, token.end()))
+    return spans

@@ -1,0 +1,147 @@
+"""A log of a language model's answers: JSON Lines of question, passages and answer, or of messages."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import regex
+
+from unmask.core.errors import InputError, listing
+from unmask.core.schema import fold_name
+from unmask.inputs.text.messages import Message, is_messages, read_messages, read_tools
+from unmask.readers import files
+
+#: Each field, and the other keys that pipelines and evaluation tools give it.
+KEYS = {
+    "question": ("query", "user_input", "input"),
+    "passages": ("contexts", "retrieved_contexts", "retrieval_context", "context", "documents", "source_documents"),
+    "answer": ("response", "actual_output", "output", "completion"),
+    "messages": (),
+    "tools": (),
+    "system": (),
+    "id": (),
+}
+_PASSAGE_KEYS = ("text", "page_content", "content")
+
+
+@dataclass(frozen=True)
+class LoggedAnswer:
+    """One record. If it cannot be used, `problem` says why."""
+
+    #: From 1; in a file that holds one JSON list, the place in that.
+    line: int
+    id: str = ""
+    question: str = ""
+    passages: tuple[str, ...] = ()
+    #: A text; for a transcript also the assistant's message, or None where that is its last one.
+    answer: Any = None
+    messages: list[Message] = field(default_factory=list)
+    tools: list[Message] = field(default_factory=list)
+    problem: str = ""
+
+    def arguments(self, answer: str | None = None) -> dict[str, Any]:
+        """As `llm.sources` takes them, perhaps with another answer."""
+        inputs = {"context": self.messages, "tools": self.tools, "documents": self.passages}
+        inputs = inputs if self.messages else {"context": self.passages, "question": self.question}
+        return inputs | {"answer": self.answer if answer is None else answer}
+
+
+def is_log(path: Path) -> bool:
+    return files.format_of(path) in (".jsonl", ".ndjson", ".json")
+
+
+def read_log(path: Path, encoding: str = "utf-8", keys: Mapping[str, str] | None = None) -> list[LoggedAnswer]:
+    """Every record of a file, also those that cannot be used. `keys` maps a field to the key that holds it."""
+    with files.open_text(path, encoding, newline=None, errors="surrogateescape") as file:
+        text = file.read()
+    if not isinstance(whole := _parse(text, encoding), InputError):
+        is_list = isinstance(whole, list) and not is_messages(whole)
+        return read_records(whole if is_list else [whole], keys)
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if lines and lines[0][1].strip() in ("[", "{"):  # one document over many lines
+        raise InputError(f"{path} cannot be read. {whole}")
+    return list(_records(((number, _parse(line, encoding)) for number, line in lines), keys))
+
+
+def read_records(records: Iterable[Any], keys: Mapping[str, str] | None = None) -> list[LoggedAnswer]:
+    """The same for records in memory."""
+    return list(_records(enumerate(records, 1), keys))
+
+
+def _parse(text: str, encoding: str) -> Any:
+    """The value, or the error."""
+    if regex.search(r"[\0\p{Cs}]", text):
+        return InputError(f"It is not {encoding} text. Name its encoding, as with --encoding cp1252 or utf-16.")
+    try:
+        return json.loads(text.lstrip("\ufeff"))  # each of several joined files may have a byte order mark
+    except (ValueError, RecursionError) as error:
+        return InputError(f"It is not valid JSON ({str(error).replace('line 1 ', '')}).")
+
+
+def _records(values: Iterable[tuple[int, Any]], keys: Mapping[str, str] | None) -> Iterator[LoggedAnswer]:
+    if unknown := set(keys or ()) - set(KEYS):
+        raise InputError(f"A log has no field {listing(sorted(unknown))}. Its fields are {listing(KEYS)}.")
+    for line, value in values:
+        try:
+            yield value if isinstance(value, LoggedAnswer) else _record(line, value, keys or {})
+        except InputError as error:
+            yield LoggedAnswer(line, problem=str(error))
+
+
+def _record(line: int, value: Any, keys: Mapping[str, str]) -> LoggedAnswer:
+    if isinstance(value, InputError):
+        raise value
+    value = {"messages": value} if is_messages(value) else value
+    if not isinstance(value, Mapping):
+        raise InputError('It is no record. Write it as {"question": "...", "passages": ["..."], "answer": "..."}.')
+    found = {name: _field(value, name, keys.get(name)) for name in KEYS}
+    name, passages = "" if found["id"] is None else str(found["id"]), _passages(found["passages"])
+    if found["messages"] is not None:
+        system = [{"role": "system", "content": found["system"]}] if found["system"] else []
+        messages, tools = read_messages(found["messages"]), read_tools(found["tools"])
+        if messages[-1]["role"] == "assistant":
+            found["answer"] = None
+        return LoggedAnswer(line, name, "", passages, found["answer"], read_messages(system + messages), tools)
+    for wanted in ("question", "passages", "answer"):
+        if found[wanted] is None:
+            raise InputError(
+                f"It has no {keys.get(wanted, wanted)!r} that is filled in; its keys are {listing(value)}. If another "
+                f"key holds that, name it: --key {wanted}=NAME."
+            )
+    return LoggedAnswer(line, name, _text(found["question"], "question"), passages, _text(found["answer"], "answer"))
+
+
+def _field(record: Mapping[Any, Any], name: str, chosen: str | None) -> Any:
+    """Two keys that differ are not guessed between: "answer" is often the expected one, beside a "response"."""
+    for names in [[chosen]] if chosen else [[name] * (name != "answer"), [name, *KEYS[name]]]:
+        wanted = set(map(fold_name, names))
+        keys = [key for key, value in record.items() if fold_name(str(key)) in wanted and value is not None]
+        if any(str(record[key]) != str(record[keys[0]]) for key in keys[1:]):
+            raise InputError(f"Each of {listing(keys)} may hold the {name}. Choose one: --key {name}={keys[-1]}.")
+        if keys:
+            return record[keys[0]]
+    return None
+
+
+def _text(value: Any, what: str) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or value != value:
+        raise InputError(f"The {what} is no text, but {listing([value])}.")
+    if not (text := str(value).strip()):
+        raise InputError(f"The {what} is empty.")
+    return text
+
+
+def _passages(given: Any) -> tuple[str, ...]:
+    """Texts, or objects that hold one. Blank ones are left out."""
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
+    texts = [
+        next((item[key] for key in item if str(key).strip().lower() in _PASSAGE_KEYS), item)
+        if isinstance(item, Mapping)
+        else item
+        for item in items
+    ]
+    if not all(isinstance(text, str | None) for text in texts):
+        raise InputError(f"The passages are a list of texts, or of objects with one of {listing(_PASSAGE_KEYS)}.")
+    return tuple(text.strip() for text in texts if text and text.strip())
