@@ -199,7 +199,7 @@ def test_a_classifier_that_reads_twice_is_followed_through_its_decoder_too(x):
         ("tags", PAIR, {}, "Pass one string"),
         ("span", "who sat", {}, r"\(question, context\)"),
         ("span", PAIR, {"target": "who"}, "not in the context"),
-        ("span", ("who", "cat " * WINDOW), {}, "window"),
+        ("span", ("who " * WINDOW, "cat"), {}, "window"),
         ("mask", "the cat", {}, r"\[MASK\] exactly once"),
         ("mask", "[MASK]", {}, "nothing but special tokens"),
         ("mask", "the [MASK]", {"target": "unseen"}, "one token"),
@@ -223,10 +223,55 @@ def test_workflows_that_need_fixed_classes_of_single_texts_refuse():
     ("config", "advice"),
     [
         ({"model_type": "whisper", "architectures": ["WhisperForConditionalGeneration"]}, "waveforms"),
-        ({"model_type": "dinov2", "architectures": ["Dinov2Model"]}, "cosine similarity"),
+        ({"model_type": "bert", "architectures": ["BertModel"]}, "how to pool"),
     ],
 )
 def test_other_heads_are_told_what_to_pass(config, advice, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(unmask.ModelError, match=advice):
         unmask.wrap(tmp_path)
+
+
+LONG = "ann met bob the cat sat " * 3 + "who met 東 the cat"
+
+
+def own_windows(pair):
+    """Each window's characters, and the probability of each span in it, from the tokenizer's own sliding window."""
+    model, tokenizer = pair
+    options = {"truncation": "only_second", "max_length": WINDOW, "stride": 5, "return_overflowing_tokens": True}
+    encoded = tokenizer("who sat", LONG, return_offsets_mapping=True, **options)
+    tokenizer("reset")
+    for row, offsets in enumerate(encoded["offset_mapping"]):
+        with torch.no_grad():
+            output = model(**{name: torch.tensor([encoded[name][row]]) for name in tokenizer.model_input_names})
+        tokens = [i for i, side in enumerate(encoded.sequence_ids(row)) if side == 1]
+        starts, ends = (logits[0, [*tokens, 0]].softmax(0) for logits in (output.start_logits, output.end_logits))
+        for a, b in zip(*np.triu_indices(len(tokens)), strict=True):
+            words = LONG[offsets[tokens[0]][0] : offsets[tokens[-1]][1]]
+            yield float(starts[a] * ends[b]), LONG[offsets[tokens[a]][0] : offsets[tokens[b]][1]], words
+
+
+@pytest.mark.parametrize("target", [None, "東", "ann met"])
+def test_a_long_context_is_read_by_sliding_window(target):
+    pair = build("span")
+    spans = sorted(own_windows(pair), reverse=True)
+    chance, text, words = next(span for span in spans if target in (None, span[1]))
+    e = unmask.explain(pair, ("who sat", LONG), target=target, scale="probability", method="occlusion", check=False)
+    assert (e.target, e.prediction, e.output) == (text, spans[0][1], pytest.approx(chance, rel=1e-3))
+    assert [e.text[start:end] for start, end in e.spans] == ["who", "sat", *words.split()]
+    alone = unmask.explain(pair, ("who sat", words), None, text, "occlusion", "probability", check=False)
+    assert e.values == pytest.approx(alone.values, abs=1e-6)
+    assert unmask.check(pair, ("who sat", LONG), e).calls
+
+
+def test_a_foil_must_share_a_window_with_the_answer():
+    with pytest.raises(unmask.InputError, match="none of the model's windows"):
+        unmask.explain(build("span"), ("who sat", f"京 {LONG}"), target="東", foil="京")
+
+
+@pytest.mark.parametrize(("kind", "prefix"), [("pair", ""), ("tags", "unseen: ")])
+def test_a_label_as_the_foil_gives_the_ratio_of_two_probabilities(kind, prefix):
+    pair, (_, x, target) = build(kind), KINDS[kind]
+    e = unmask.explain(pair, x, target=target, foil="O", check=False)
+    chances = dict(e.probabilities)
+    assert (e.foil, e.output) == (f"{prefix}O", pytest.approx(np.log(chances[target] / chances[f"{prefix}O"])))

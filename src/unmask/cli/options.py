@@ -30,7 +30,7 @@ Model = Annotated[
 ]
 Labels = Annotated[str | None, _option(metavar="A,B", help="The names of the model's classes, in its order.")]
 OutputKind = Annotated[
-    Literal["probability", "logits", "multi-label", "raw"] | None,
+    Literal["probability", "logits", "multi-label", "raw", "embedding"] | None,
     _option(help="What the model's numbers are, where that cannot be detected."),
 ]
 Offset = Annotated[str | None, _option(metavar="COLUMN", help="A column that is added to the margin (base_margin).")]

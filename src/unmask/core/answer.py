@@ -63,6 +63,7 @@ class Answer:
     calls: int = 1
     cutoff: Cutoff | None = None
     quantity: Quantity | None = None
+    foil: Label | None = None
     #: On a regressor's inner scale, the way from a score to the model's prediction.
     outward: Callable[[np.ndarray], np.ndarray] | None = None
 
@@ -88,10 +89,6 @@ class Answer:
         else:
             choices = self.readout.choices(both)
         return choices[1:] == choices[0]
-
-    @property
-    def foil(self) -> Label | None:
-        return None if self.readout.foil is None else self.labels[self.readout.foil]
 
     def as_numbers(self) -> "Answer":
         """The same answer without its classes, once the outputs have turned out to be no distribution."""
@@ -163,6 +160,7 @@ def read_answer(
         calls=1 + bool(model.decide and (not cutoff or _ties(model, scores).any())) + bool(model.direct_call),
         cutoff=cutoff,
         quantity=quantities[index] if quantities and rival is None else None,
+        foil=None if rival is None else labels[rival],
     )
     if kind == "raw" and target is None and len(labels) > 1:
         which = "one nearest the median" if quantities else "first" if is_regressor(model) else "largest"

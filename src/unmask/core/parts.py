@@ -91,6 +91,10 @@ class Parts(ABC):
         """The same input with only these rows of its background; None if its references are no such rows."""
         return None
 
+    def within(self, prompt: Prompt) -> "Parts":
+        """The same input, where a model reads only these of its tokens."""
+        return self
+
     def differs(self, references: np.ndarray) -> np.ndarray:
         """(references, parts): False where removing a part leaves the input as it is."""
         return np.ones((len(references), len(self.labels)), dtype=bool)

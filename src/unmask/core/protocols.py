@@ -112,7 +112,16 @@ def tokenize(model: Model, text: str) -> Tokens | None:
 
 
 def takes_text_pairs(model: Model) -> bool:
+    if isinstance(model, Comparing):
+        return model.input_kind != "image"
     return isinstance(model, Tokenizing) and model.encodes_pairs
+
+
+class Comparing(Capability):
+    """A model of a pair of inputs, which another model embeds one by one."""
+
+    lacking = "does not compare embeddings."
+    embedder: Model
 
 
 class Prompted(Capability):
@@ -133,6 +142,13 @@ class TextAnswer(Capability):
     @abstractmethod
     def answer_fields(self) -> dict[str, Any]:
         """The fields of the Answer that the model overrides, since its target is a text and no class."""
+
+
+class Windowed(Capability):
+    """A model that is bound to one input, and may read only some of its tokens."""
+
+    lacking = "reads all of its input."
+    encoded: EncodedText
 
 
 class Decoding(Capability):

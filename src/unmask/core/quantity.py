@@ -7,7 +7,18 @@ from unmask.core.errors import InputError
 from unmask.core.fields import Record
 
 Kind = Literal[
-    "quantile", "count", "log count", "hazard ratio", "risk score", "time", "log time", "anomaly", "box", "mask"
+    "quantile",
+    "count",
+    "log count",
+    "hazard ratio",
+    "risk score",
+    "time",
+    "log time",
+    "anomaly",
+    "box",
+    "mask",
+    "similarity",
+    "lead",
 ]
 
 _COUNT = "The model was fitted to counts, so it predicts their mean, or a mean rate if its labels were rates."
@@ -27,6 +38,11 @@ _TERMS = {
         "model then finds overlaps this one.",
     ),
     "mask": ("score of the mask", "That is the mean probability of its class over the mask."),
+    "similarity": (
+        "similarity",
+        "A higher one means that the model finds the two more alike. It is not a probability.",
+    ),
+    "lead": ("lead over the foil", "That is the second input's score less the foil's. Under 0, the foil ranks higher."),
 }
 
 

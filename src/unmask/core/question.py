@@ -15,7 +15,7 @@ from unmask.core.noise import Noise
 from unmask.core.outputs import sums_to_one
 from unmask.core.parts import BATCH_ROWS, GroupedParts, Parts
 from unmask.core.predictor import Predictor, uncached
-from unmask.core.protocols import Decoding, NeuralNetwork, Prompted, TextAnswer, capability, on_gpu
+from unmask.core.protocols import Decoding, NeuralNetwork, Prompted, TextAnswer, Windowed, capability, on_gpu
 
 _BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or two
 _MASK_CELLS = 2**24  # bytes of masks that are laid out at once
@@ -40,6 +40,8 @@ class Question:
         foil = None if model.takes_foil else model.foil
         if isinstance(model, Prompted):
             model, target = model.bind_prompt(parts.prompt, target)
+        if isinstance(model, Windowed):
+            parts = parts.within(model.encoded)
         if foil is not None and model.foil is not None:  # the bound model may have other names for its classes
             foil = model.foil
         self.model, self.parts = model, parts

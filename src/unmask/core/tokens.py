@@ -6,6 +6,8 @@ import numpy as np
 
 #: What Hugging Face's pipelines call the two texts of a pair.
 PAIR_KEYS = (("text", "text_pair"), ("question", "context"))
+#: Between texts that are shown as one.
+SEPARATOR = "\n\n"
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,12 @@ REMOVED = -1
 
 @dataclass(frozen=True)
 class EncodedText(Prompt):
-    """One text, or two with an empty line between them, that is tokenised once. Special tokens have empty spans."""
+    """One text, or several with empty lines between them, tokenised once. Special tokens have empty spans."""
 
     #: For each token, the text that it is from: 0 or 1, or -1 if the tokenizer adds it.
     sides: np.ndarray
     types: np.ndarray | None
     #: The character ranges that lie outside the model's window, at most one in each text.
     unseen: tuple[tuple[int, int], ...]
+    #: Where the network reads the tokens in several passes, the position at which each later one starts.
+    breaks: tuple[int, ...] = ()

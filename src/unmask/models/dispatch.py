@@ -8,8 +8,9 @@ from unmask.core.errors import ModelError, require
 from unmask.core.model import Model
 from unmask.models import boosters
 from unmask.models.function import Function, Preprocessed
+from unmask.models.huggingface.embedding_loading import is_image_encoder
 from unmask.models.huggingface.pipelines import from_pipeline, is_pipeline, with_image_processor, with_tokenizer
-from unmask.models.libraries import is_from_transformers, library
+from unmask.models.libraries import is_from_transformers, is_sentence_model, library
 from unmask.models.refusals import refusal
 from unmask.models.thresholds import carry_threshold
 
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
 def adapt(model: Any) -> Model:
     if is_pipeline(model):
         return from_pipeline(model)
-    if type(model).__module__.startswith("sentence_transformers.") and hasattr(model, "tokenizer"):
-        raise refusal(f"A {type(model).__name__} cannot be explained as it is.", type(model).__name__)
+    if is_sentence_model(model):
+        from unmask.models.huggingface.sentence_transformers import adapt_sentence_model
+
+        return adapt_sentence_model(model)
     match library(model):
         case "torch" if callable(model):
             return _adapt_module(model)
@@ -113,6 +116,10 @@ def adapt_pair(model: Model, preprocessor: Any) -> Model:
         if is_causal_lm(cast("Network", model)):  # with the processor of a model that reads images too
             return with_tokenizer(model, preprocessor.tokenizer)
     if any("ImageProcessingMixin" in kind.__name__ for kind in type(preprocessor).__mro__):
+        if is_image_encoder(type(module := getattr(model, "module", None))):
+            from unmask.models.huggingface.image_encoder import image_similarity
+
+            return image_similarity(module, preprocessor)
         return with_image_processor(model, preprocessor)
     both_stock = is_from_transformers(getattr(model, "module", None)) and is_from_transformers(preprocessor)
     if both_stock and "Classification" not in model.name:

@@ -21,6 +21,12 @@ def without_adapter(module: Any) -> Any:
     return module.get_base_model() if hasattr(type(module), "get_base_model") else module
 
 
+def is_sentence_model(value: Any) -> bool:
+    """Whether it is one of sentence-transformers' whole models, or of a subclass."""
+    ours = any(cls.__module__.startswith("sentence_transformers.") for cls in type(value).__mro__)
+    return ours and (hasattr(value, "similarity") or hasattr(value, "rank"))
+
+
 def pretrained_name(module: Any) -> str:
     """The last part of the name or path that a Hugging Face model was loaded from; empty if it has none."""
     return str(getattr(module, "name_or_path", "")).rstrip("/").rpartition("/")[2]

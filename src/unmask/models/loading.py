@@ -15,6 +15,7 @@ from typing import Any
 from unmask.core.errors import ModelError, UnmaskError, listing, require
 from unmask.models.boosters import CatBoostBooster, XGBoostBooster
 from unmask.models.formats import KINDS, SUFFIXES, Format, detect_format
+from unmask.models.huggingface.embedding_loading import open_embedding_model
 from unmask.models.huggingface.pipelines import with_image_processor
 from unmask.models.quantities import read_quantities
 from unmask.models.refusals import refusal
@@ -58,7 +59,10 @@ def open_model(source: str | Path, trust_pickle: bool, trust_remote_code: bool) 
             raise ModelError(f"The folder {name} has no config.json, so it is not a Hugging Face model. {KINDS}")
         like_a_file = path.suffix.lower() in SUFFIXES
         if path.is_dir() or (isinstance(source, str) and _HUB_NAME.fullmatch(source) and not like_a_file):
-            return _pretrained(str(path) if path.is_dir() else str(source), trust_remote_code)
+            place = str(path) if path.is_dir() else str(source)
+            with _LOADING, _without_load_report():
+                embedding_model = open_embedding_model(place, trust_remote_code)
+            return _pretrained(place, trust_remote_code) if embedding_model is None else embedding_model
     raise ModelError(f"There is no model file {name}. {KINDS}")
 
 

@@ -3,8 +3,8 @@
 from unmask.core.errors import ModelError
 
 _SIMILARITY = (
-    "It gives an embedding, which is no score. Pass a function from a list of texts or images to a number, such as "
-    "the cosine similarity of each one's embedding to a query's, or pass a model that was fine-tuned to classify."
+    "It does not say how to pool its embedding. For the similarity of a pair, pass a SentenceTransformer, or "
+    'wrap(function, output="embedding") with a function from a list of texts or images to their embeddings.'
 )
 #: By words in the name of a pipeline's task or a model's class, in lower case and without dashes. The first counts.
 _ADVICE = {
@@ -13,7 +13,6 @@ _ADVICE = {
         "It may put a prefix before the text. Pass (pipeline.model, pipeline.tokenizer), and write the prefix yourself."
     ),
     ("questionanswering",): "If it reads only text, pass (pipeline.model, pipeline.tokenizer) and (question, context).",
-    ("crossencoder",): "Pass (model.model, model.tokenizer), and a pair of texts as the input.",
     ("detection",): (
         "Its boxes change with the image. Pass a function from a list of images to one score each, such as the "
         "highest probability of one class among the boxes."
@@ -29,7 +28,7 @@ _ADVICE = {
     ("encoderdecoder", "generation", "totext"): (
         "Pass a function from a list of inputs to one answer's log-probability."
     ),
-    ("featureextraction", "sentencetransformer", "model"): _SIMILARITY,
+    ("featureextraction", "model"): _SIMILARITY,
 }
 
 

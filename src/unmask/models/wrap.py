@@ -6,17 +6,19 @@ from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output
-from unmask.core.protocols import Generative
+from unmask.core.protocols import Comparing, Generative
 from unmask.core.schema import match_categories
 from unmask.models.boosters import XGBoostBooster
 from unmask.models.containers import in_container_of
 from unmask.models.dispatch import adapt, adapt_pair
+from unmask.models.embeddings import CosineSimilarity
+from unmask.models.libraries import is_sentence_model
 from unmask.models.loading import open_model
 from unmask.models.photo_arrays import for_photo_arrays
 from unmask.models.quantities import read_quantities
@@ -26,13 +28,13 @@ from unmask.models.thresholds import ThresholdRule, read_threshold, set_threshol
 if TYPE_CHECKING:
     from unmask.models.huggingface.causal_lm import LanguageModel
 
-_OUTPUTS = ("probability", "logits", "multi-label", "raw")
+_OUTPUTS = ("probability", "logits", "multi-label", "raw", "embedding")
 
 
 def wrap(
     model: Any,
     labels: Iterable[Label] | None = None,
-    output: Output | None = None,
+    output: Output | Literal["embedding"] | None = None,
     allow_unseen: bool = False,
     trust_pickle: bool = False,
     trust_remote_code: bool = False,
@@ -43,11 +45,11 @@ def wrap(
 ) -> Model:
     """A reusable handle on a model, with what cannot be detected.
 
-    `labels` names the classes in the order of the outputs, or gives a zero-shot pipeline its candidates.
-    `output` says what a function, network or ONNX model
-    returns: "probability", "logits", "multi-label" logits, or "raw" numbers. `allow_unseen` passes on new categories
-    even if no row has a known one. `threshold` is a binary classifier's cut-off: the answer is the second
-    class where its probability is at least this. A cut-off that the model itself holds is read without it.
+    `labels` names the classes in the order of the outputs, or gives a zero-shot pipeline its candidates. `output` says
+    what a function, network or ONNX model returns: "probability", "logits", "multi-label" logits, "raw" numbers, or an
+    "embedding", for the similarity of a pair. `allow_unseen` passes on new categories even if no row has a known one.
+    `threshold` is a binary classifier's cut-off: the answer is the second class where its probability is at least
+    this. A cut-off that the model itself holds is read without it.
 
     `offset` names a column that is added to a booster's or linear model's margin, as XGBoost's `base_margin` is.
     `exposure` names one whose logarithm is. `missing` is the number that an XGBoost booster reads as missing.
@@ -73,7 +75,7 @@ def wrap(
 def _wrap(
     model: Any,
     labels: tuple[Label, ...] | None,
-    output: Output | None,
+    output: Output | Literal["embedding"] | None,
     allow_unseen: bool,
     threshold: float | None,
     offset: Hashable | None,
@@ -100,6 +102,11 @@ def _wrap(
         handle = _with_missing(handle, missing)
     if offset is not None or exposure is not None:
         handle = _with_offset(handle, offset, exposure)
+    if output == "embedding":
+        if labels is not None or threshold is not None:
+            raise InputError("An embedding has no classes, so it takes no labels and no threshold.")
+        compares = isinstance(handle, Comparing) or is_sentence_model(model)
+        return handle if compares else CosineSimilarity(handle)
     if output is not None:
         _set_output(handle, output)
     if labels is not None:

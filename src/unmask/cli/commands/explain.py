@@ -1,7 +1,7 @@
 """`unmask explain`: one answer of one model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -23,6 +23,9 @@ def explain(
     question: Annotated[
         str | None,
         Option(metavar="TEXT", help="A question or query: the first of a pair. FILE or --text is the second."),
+    ] = None,
+    pair: Annotated[
+        Path | None, Option(metavar="IMAGE", help="For an embedding model: a second image, to compare FILE with.")
     ] = None,
     row: Annotated[int, Option(min=0, metavar="N", help="The row to explain. Data rows count from 0.")] = 0,
     column: options.TextColumn = None,
@@ -48,7 +51,7 @@ def explain(
         raise InputError("A model reads two texts at most. Give --text twice, or --question with one --text or FILE.")
     arguments, read_options = explaining.arguments(), reading.options()
 
-    from unmask.core.protocols import takes_text_pairs
+    from unmask.core.protocols import Comparing, takes_text_pairs
     from unmask.inputs.image.loading import open_image
     from unmask.readers.advice import with_columns
     from unmask.readers.files import is_image_file
@@ -56,7 +59,7 @@ def explain(
 
     code = is_code(source, language)
     with output.working(model, file, background, of_code=code):
-        for path in (file, background):
+        for path in (file, pair, background):
             if path and is_image_file(path):
                 open_image(path)  # a damaged one should not wait for a large model to load
         wrapped = loading.load(model)
@@ -70,9 +73,14 @@ def explain(
             )
         if leading_texts and not (takes_text_pairs(wrapped) and isinstance(single.x, str)):
             raise InputError(f"{wrapped.name} does not read this as a pair of texts. Give one --text or FILE alone.")
-        x = (leading_texts[0], single.x) if leading_texts else single.x
+        x: Any = (leading_texts[0], single.x) if leading_texts else single.x
+        rival: str | Path | None = foil
+        if pair is not None:
+            if not (isinstance(wrapped, Comparing) and isinstance(single.x, Path)):
+                raise InputError("--pair is for an image FILE and a model that gives embeddings. Drop it.")
+            x, rival = (single.x, pair), foil and Path(foil)
         try:
-            result = unmask.explain(wrapped, x, single.background, foil=foil, **arguments)
+            result = unmask.explain(wrapped, x, single.background, foil=rival, **arguments)
         except ModelError as error:
             raise ModelError(with_columns(error, wrapped, single.x)) from error
     output.deliver(result, single.notes, single.origin)

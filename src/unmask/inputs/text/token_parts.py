@@ -8,7 +8,7 @@ import numpy as np
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.parts import Parts, pool_groups
-from unmask.core.tokens import REMOVED, EncodedText
+from unmask.core.tokens import REMOVED, EncodedText, Prompt
 from unmask.inputs.text import splitting
 from unmask.inputs.text.parts import filler_id, filler_of, unit_of
 from unmask.inputs.text.prompt_parts import split
@@ -22,6 +22,7 @@ class EncodedTextParts(Parts):
 
     def __init__(self, model: Model, encoded: EncodedText, background: Any, unit: Any) -> None:
         self.prompt: EncodedText = encoded
+        self._model, self._background = model, background
         self.unit, filler = unit_of(unit), filler_of(background)
         self._spans: splitting.Spans = []
         self._owners = np.full(len(encoded.ids), -1)
@@ -33,9 +34,8 @@ class EncodedTextParts(Parts):
         self.labels = tuple(encoded.text[start:end] for start, end in self._spans)
         self._filler = filler_id(model, filler) if filler else REMOVED
         self.removal = f"replaced with {filler!r}, token by token" if filler else "deleted from the text's tokens"
-        if len(encoded.unseen) > 1:
-            start, end = encoded.unseen[0]
-            self.notes += (f"The model also never saw {end - start:,} characters of the first text.",)
+        for start, end in encoded.unseen[:-1]:
+            self.notes += (f"The model also never saw {end - start:,} characters of an earlier text.",)
         self.cost = 100.0 * len(encoded.ids)
 
     def _add(self, spans: np.ndarray, start: int, end: int) -> None:
@@ -48,6 +48,13 @@ class EncodedTextParts(Parts):
             opens[low + 1 : high] = False
         self._owners[tokens] = len(self._spans) + opens.cumsum()[first] - 1
         self._spans += zip(spans[opens, 0].tolist(), spans[np.roll(opens, -1), 1].tolist(), strict=True)
+
+    def within(self, prompt: Prompt) -> Parts:
+        if prompt is self.prompt or not isinstance(prompt, EncodedText):
+            return self
+        narrower = EncodedTextParts(self._model, prompt, self._background, self.unit)
+        narrower.given = self.given
+        return narrower
 
     def original(self) -> Any:
         return self.prompt.ids[None]

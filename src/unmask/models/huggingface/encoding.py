@@ -10,7 +10,7 @@ import torch
 
 from unmask.core.errors import InputError, ModelError
 from unmask.core.protocols import Differentiable
-from unmask.core.tokens import PAIR_KEYS, EncodedText
+from unmask.core.tokens import PAIR_KEYS, SEPARATOR, EncodedText
 from unmask.models.huggingface.causal_lm import MAX_CHARACTERS
 from unmask.models.huggingface.tokenizer_copy import private_tokenizer
 from unmask.models.libraries import is_from_transformers, pretrained_name
@@ -18,7 +18,6 @@ from unmask.models.torch.differentiable import EncoderDecoderFunction
 from unmask.models.torch.network import Network
 
 _NO_WINDOW = 10**6  # tokenizers without a limit report a huge one
-_PAIR_SEPARATOR = "\n\n"
 
 
 def pair_in(x: Any) -> tuple[str, str] | None:
@@ -85,9 +84,12 @@ class TextEncoder:
             return start, int(min(spans[in_window, 1].max(), spans[~in_window, 0].min()))
         return int(max(spans[in_window, 0].min(), spans[~in_window, 1].max())), end
 
-    def encode_once(self, *texts: str, may_cut: bool = False) -> EncodedText:
-        """One text or two, as tokens. They may overfill the window only with `may_cut`, or if the user's call cuts."""
-        text, tokenizer = _PAIR_SEPARATOR.join(texts), self.tokenizer
+    def encode_once(self, *texts: str, may_cut: bool = False, whole: bool = False) -> EncodedText:
+        """One text or two, as tokens. They may overfill the window only with `may_cut`, or if the user's call cuts.
+
+        With `whole` all are kept, for a model that reads them a window at a time.
+        """
+        text, tokenizer = SEPARATOR.join(texts), self.tokenizer
         if len(text) > MAX_CHARACTERS:
             raise InputError(f"The text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}. Split it up.")
         if not all(map(str.strip, texts)):
@@ -101,13 +103,13 @@ class TextEncoder:
             np.array(encoding["input_ids"]),
             np.array([-1 if s is None else s for s in encoding.sequence_ids()]),
         )
-        second = len(texts[0]) + len(_PAIR_SEPARATOR)
+        second = len(texts[0]) + len(SEPARATOR)
         spans = np.array(encoding["offset_mapping"]).reshape(-1, 2) + second * (sides == 1)[:, None]
-        if len(ids) > self.window and not (may_cut or self.truncates):
+        if len(ids) > self.window and not (may_cut or whole or self.truncates):
             raise InputError(
                 f"The input has {len(ids):,} tokens, but the window of {self.name} holds {self.window:,}. Shorten it."
             )
-        in_window = self.in_window(sides)
+        in_window = np.ones(len(ids), dtype=bool) if whole else self.in_window(sides)
         special = np.isin(ids, tokenizer.all_special_ids) & (ids != tokenizer.unk_token_id) & (sides >= 0) & in_window
         free: list[tuple[int, int]] = []
         unseen: list[tuple[int, int]] = []

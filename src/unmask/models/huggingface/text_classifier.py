@@ -1,20 +1,21 @@
 """A network behind a Hugging Face tokenizer."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
+from unmask.core.answer import read_answer
 from unmask.core.errors import InputError, ModelError
-from unmask.core.model import DirectCall, Label, Model
+from unmask.core.model import DirectCall, Label, Model, Output
 from unmask.core.protocols import Differentiable, Prompted, Tokenizing
 from unmask.core.readout import class_probabilities
 from unmask.core.tokens import PAIR_KEYS, EncodedText, TokenBatch, Tokens
 from unmask.models.huggingface.batching import similar_length_batches
 from unmask.models.huggingface.encoding import TextEncoder, pair_in
-from unmask.models.huggingface.pipeline_call import PipelineCall
 from unmask.models.huggingface.tasks.labels import PairClassification
+from unmask.models.huggingface.tasks.ranking import PassageOverFoil
 from unmask.models.libraries import is_from_transformers
 from unmask.models.refusals import refusal
 from unmask.models.thresholds import carry_threshold
@@ -32,11 +33,21 @@ def padded(sequences: list[Any], filler: int, width: int | None = None) -> tuple
     return ids, mask.astype(int)
 
 
+class OwnCall(Protocol):
+    """A pipeline, or the like: what it makes of the logits, and its answer for a text or a pair."""
+
+    tolerance: float
+
+    def output(self) -> Output: ...
+    def reported_labels(self) -> tuple[Label, ...] | None: ...
+    def scores(self, x: Any) -> dict[Label | None, float]: ...
+
+
 class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
     input_kind = "text"
     encodes_pairs = has_fixed_classes = True
 
-    def __init__(self, encoder: TextEncoder, pipeline_call: PipelineCall | None = None) -> None:
+    def __init__(self, encoder: TextEncoder, pipeline_call: OwnCall | None = None) -> None:
         super().__init__(encoder.network)
         self._encoder, self._pipeline_call = encoder, pipeline_call
         model = self.network
@@ -45,6 +56,7 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         if stock and not model.class_name_has("ForSequenceClassification"):
             raise refusal(f"{model.name} is not a text classifier.", type(model.base).__name__)
         self.name, self.output, self.labels = encoder.name, model.output, model.labels
+        self.takes_foil = getattr(getattr(model.module, "config", None), "num_labels", None) == 1  # a ranker
         if pipeline_call:
             self.output, self.labels = pipeline_call.output(), pipeline_call.reported_labels()
             self.direct_call = DirectCall(self._direct_scores, pipeline_call.tolerance)
@@ -92,11 +104,24 @@ class TextClassifier(NetworkAdapter, Tokenizing, Prompted):
         return Tokens(ids[in_window], spans[in_window].clip(*seen), seen)
 
     def encode_input(self, x: Any) -> EncodedText | None:
-        return self._encoder.encode_once(*pair, may_cut=True) if (pair := pair_in(x)) else None
+        pair = pair_in(x)
+        if not (self.takes_foil and self.foil is not None):
+            return self._encoder.encode_once(*pair, may_cut=True) if pair else None
+        if not pair:
+            raise InputError(f"{self.name} gives one score, so a foil is another passage. Pass (query, passage).")
+        encoded = PassageOverFoil.encode(self._encoder, *pair, self.foil)
+        for texts in (pair, (pair[0], self.foil)):  # each score must be that of the user's own call
+            tokens = self._encoder.encode_once(*texts, may_cut=True)
+            read_answer(PairClassification(self, self._encoder, tokens), tokens.ids[None], None, "auto", texts)
+        return encoded
 
     def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
         if not isinstance(prompt, EncodedText):
             return self, target
+        if prompt.breaks:
+            ranking = PassageOverFoil(self, self._encoder, prompt, self._encoder.module.get_input_embeddings())
+            ranking.trial_calls = 4  # in `encode_input`
+            return ranking, None
         pair = PairClassification(self, self._encoder, prompt)
         carry_threshold(self, pair)
         return pair, pair.set_target(target)

@@ -12,6 +12,7 @@ from unmask.models.huggingface.pipeline_call import PipelineCall
 from unmask.models.huggingface.tasks.answers import ExtractiveQA, FillMask, Seq2Seq
 from unmask.models.huggingface.tasks.bound import BoundAnswer, BoundTask
 from unmask.models.huggingface.tasks.labels import TokenClassification
+from unmask.models.huggingface.tasks.windows import bind_best_window
 from unmask.models.torch.adapter import NetworkAdapter
 from unmask.models.torch.network import Network
 
@@ -53,7 +54,7 @@ class Task(NetworkAdapter, Tokenizing, Prompted):
 
     def encode_input(self, x: Any) -> EncodedText:
         if self.encodes_pairs and (pair := pair_in(x)):
-            return self._encoder.encode_once(*pair)
+            return self._encoder.encode_once(*pair, whole=True)
         if self.encodes_pairs:
             raise InputError(
                 f"{self.name} {self._kind.description}. Pass the pair (question, context), or give explain --question."
@@ -68,5 +69,7 @@ class Task(NetworkAdapter, Tokenizing, Prompted):
     def bind_prompt(self, prompt: Any, target: Any) -> tuple[Model, Any]:
         if not isinstance(prompt, EncodedText):
             return self, target
+        if len(prompt.ids) > self._encoder.window:  # only a context is kept whole
+            return call(self, bind_best_window, self, self._encoder, prompt, target)
         bound = self._kind(self, self._encoder, prompt, self._pipeline_call)
         return bound, call(self, bound.set_target, target)

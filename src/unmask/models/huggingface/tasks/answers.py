@@ -1,6 +1,7 @@
 """Models whose answer is a text: a masked word, a span of the context, or what a decoder writes."""
 
 from contextlib import nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Label
+from unmask.core.protocols import Windowed
 from unmask.models.huggingface.answer_odds import id_settings, token_log_probabilities
 from unmask.models.huggingface.continuation import LONGEST_ANSWER
 from unmask.models.huggingface.tasks.bound import BoundAnswer, places
@@ -84,33 +86,64 @@ class FillMask(BoundAnswer):
         return logits if self.foil is None else torch.cat([logits, logits], 1)
 
 
-class ExtractiveQA(BoundAnswer):
+class ExtractiveQA(BoundAnswer, Windowed):
     """Two choices, the first token and the last, each among the context's tokens and the one for "no answer"."""
 
     description = "answers a question with a span of a context"
 
-    def set_target(self, target: Any) -> Label:
+    @cached_property
+    def _context(self) -> np.ndarray:
+        """The positions of the context's tokens."""
         given = self.encoded
-        context = np.flatnonzero((given.sides == 1) & (given.spans[:, 0] < given.spans[:, 1]))
-        if not len(context):
+        if not len(context := np.flatnonzero((given.sides == 1) & (given.spans[:, 0] < given.spans[:, 1]))):
             raise InputError("The model reads nothing in the context, so it has no answer to explain.")
-        self._spans = given.spans[context]
-        self._options = np.r_[context, np.argmax(given.ids == self.encoder.tokenizer.cls_token_id)]
-        with torch.no_grad():
-            starts, ends = self.forward(*self.untouched())[0, :2].cpu().double().softmax(-1).numpy()
+        return context
 
-        def probability(span: Any) -> float:
-            return float(starts[span[0]] * ends[span[1]])
+    @cached_property
+    def _spans(self) -> np.ndarray:
+        return self.encoded.spans[self._context]
 
-        short = ((a, b) for a in range(len(context)) for b in range(a, min(a + _LONGEST_SPAN, len(context))))
-        top = np.array(sorted(short, key=probability, reverse=True)[:_SHOWN])
-        answer = top[0] if target is None else max(self._matching_spans(target, "target"), key=probability)
-        foil = None if self.foil is None else max(self._matching_spans(self.foil, "foil"), key=probability)
+    @property
+    def _options(self) -> np.ndarray:
+        return np.r_[self._context, np.argmax(self.encoded.ids == self.encoder.tokenizer.cls_token_id)]
+
+    @cached_property
+    @torch.no_grad()
+    def _chances(self) -> np.ndarray:
+        """(2, options): each one's probability of being the first token, and the last."""
+        return self.forward(*self.untouched())[0, :2].cpu().double().softmax(-1).numpy()
+
+    def _probability(self, span: Any) -> float:
+        return float(self._chances[0, span[0]] * self._chances[1, span[1]])
+
+    def _likeliest_spans(self) -> np.ndarray:
+        firsts, lasts = np.nonzero(np.triu(np.tri(len(self._context), k=_LONGEST_SPAN - 1)))
+        order = np.argsort(-self._chances[0, firsts] * self._chances[1, lasts], kind="stable")
+        return np.column_stack([firsts, lasts])[order[:_SHOWN]]
+
+    def likeliest_answers(self) -> list[tuple[str, float]]:
+        return [(self._span_text(span), self._probability(span)) for span in self._likeliest_spans()]
+
+    def holds(self, text: Any) -> bool:
+        return bool(self._matching_spans(text))
+
+    def probability_of(self, text: Any) -> float:
+        return self._probability(self._span_of(text, "target"))
+
+    def _span_of(self, text: Any, what: str) -> np.ndarray:
+        if not (spans := self._matching_spans(text)):
+            raise InputError(f"The {what} {str(text).strip()[:60]!r} is not in the context. Copy whole words from it.")
+        return max(spans, key=self._probability)
+
+    def set_target(self, target: Any) -> Label:
+        top = self._likeliest_spans()
+        answer = top[0] if target is None else self._span_of(target, "target")
+        foil = None if self.foil is None else self._span_of(self.foil, "foil")
         label = self._set_choices(answer, foil, len(self._options))
-        self.anchors = context[np.concatenate(self.choices)].tolist()
-        shown = [(self._span_text(span), probability(span)) for span in (*top[::-1], answer)]
+        self.anchors = self._context[np.concatenate(self.choices)].tolist()
+        shown = [(self._span_text(span), self._probability(span)) for span in (*top[::-1], answer)]
         notes = [f"The answer is read at its first and last token, so removing those leaves {self.blank} there."]
-        if (unanswered := probability((-1, -1))) > probability(top[0]):
+        if (unanswered := self._probability((-1, -1))) > self._probability(top[0]):
             notes.append(f"The model finds it likelier, at {unanswered:.0%}, that the context holds no answer.")
         self._record_answer(self._span_text(top[0]), shown, [self._span_text(span) for span in self.choices], *notes)
         self.settings = {} if foil is None else {"foil": self._span_text(foil)}
@@ -119,10 +152,11 @@ class ExtractiveQA(BoundAnswer):
     def _span_text(self, span: np.ndarray) -> str:
         return self.encoded.text[self._spans[span[0], 0] : self._spans[span[1], 1]].strip()
 
-    def _matching_spans(self, wanted: Any, what: str) -> list[np.ndarray]:
+    def _matching_spans(self, wanted: Any) -> list[np.ndarray]:
         """Each run of the context's tokens that spells this text, in its own letter case if any does."""
         wanted, (starts, ends) = str(wanted).strip(), self._spans.T
-        matches = regex.finditer(regex.escape(wanted), self.encoded.text, regex.I, pos=int(starts[0]), overlapped=True)
+        text, first = self.encoded.text[: ends[-1]], int(starts[0])
+        matches = regex.finditer(regex.escape(wanted), text, regex.I, pos=first, overlapped=True)
         runs = [
             np.array([np.searchsorted(ends, match.start(), side="right"), np.searchsorted(starts, match.end()) - 1])
             for match in (matches if wanted else ())
@@ -130,7 +164,7 @@ class ExtractiveQA(BoundAnswer):
         for fold in (str, str.casefold):
             if spelled := [run for run in runs if run[0] <= run[1] and fold(self._span_text(run)) == fold(wanted)]:
                 return spelled
-        raise InputError(f"The {what} {wanted[:60]!r} is not in the context. Copy whole words from it.")
+        return []
 
     def forward(self, ids: torch.Tensor, kept: np.ndarray) -> torch.Tensor:
         output = self.encoder.module(**self.inputs(ids, kept), return_dict=True)

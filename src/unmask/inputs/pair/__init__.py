@@ -1,0 +1,1 @@
+"""Two texts or two images, whose embeddings are compared."""
