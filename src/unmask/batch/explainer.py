@@ -22,6 +22,7 @@ from unmask.core.model import Model
 from unmask.core.question import Question
 from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
+from unmask.inputs.image.region_names import region_places
 from unmask.inputs.kinds import make_parts
 from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
@@ -76,7 +77,8 @@ class ChunkExplainer:
                 row_errors |= dict.fromkeys(undone, outcome.outage)
         for rows, result in done:
             values = np.abs(result.values).reshape(len(rows), -1).sum(axis=0)
-            for name, size in zip(result.parts, values.tolist(), strict=True):
+            names = region_places(result.regions) if plan.output.images else result.parts
+            for name, size in zip(names, values.tolist(), strict=True):
                 outcome.sizes[name if plan.output.parts else name.strip().casefold()] += size
             outcome.notes.update(dict.fromkeys(result.notes, len(rows)))
             outcome.rows += len(rows)

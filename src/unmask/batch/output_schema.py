@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from PIL import Image
 
 from unmask.core.model import Label
 from unmask.core.schema import free_name
@@ -16,7 +18,7 @@ _NUMBERS = pa.list_(pa.float64())
 
 @dataclass(frozen=True)
 class OutputSchema:
-    #: Empty for texts, whose parts differ from row to row.
+    #: Empty for texts and images, whose parts differ from row to row.
     parts: tuple[str, ...]
     labels: tuple[Label, ...]
     #: Whether whole chunks are solved from the model's trees or terms.
@@ -24,6 +26,7 @@ class OutputSchema:
     #: Whether that leaves no errors.
     exact: bool
     kept: tuple[str, ...]
+    images: bool = False
 
     def encode(self, explained: Sequence[tuple[Any, Any]], numbers: np.ndarray, kept: Sequence[Any]) -> bytes:
         """`explained` pairs row numbers with explanations. The `kept` columns have a cell for each of `numbers`."""
@@ -37,7 +40,7 @@ class OutputSchema:
         if not self.exact:
             methods = [result.method for row_numbers, result in explained for _ in row_numbers]
             computed["method"] = pa.array(methods, pa.string())
-        computed |= self._table(results) if self.parts else _texts(results)
+        computed |= self._table(results) if self.parts else _images(results) if self.images else _texts(results)
 
         columns = {"row": pa.array(rows)}
         for name, cells in zip(self.kept, kept, strict=True):
@@ -91,6 +94,20 @@ def _texts(results: list[Any]) -> dict[str, Any]:
         "unseen_from": pa.array([result.unseen[0] if result.unseen else None for result in results], pa.int64()),
         "unseen_to": pa.array([result.unseen[1] if result.unseen else None for result in results], pa.int64()),
     }
+
+
+def _images(results: list[Any]) -> dict[str, Any]:
+    return {
+        "regions": pa.array([result.parts for result in results], pa.list_(pa.string())),
+        "values": pa.array([result.values for result in results], _NUMBERS),
+        "errors": pa.array([result.errors for result in results], _NUMBERS),
+        "segments": pa.array([_to_png(result.regions) for result in results], pa.binary()),
+    }
+
+
+def _to_png(regions: np.ndarray) -> bytes:
+    Image.fromarray(np.asarray(regions, np.uint16)).save(file := BytesIO(), "PNG")
+    return file.getvalue()
 
 
 def _concatenate(pieces: Sequence[Any]) -> np.ndarray:

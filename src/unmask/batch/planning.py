@@ -35,7 +35,7 @@ from unmask.workflows.explain_many.result import Explanations
 
 _TRIES = 30  # rows from all over the file: if every one fails, the fault is not theirs
 _TRIAL_ROWS = 64
-_EXACT_CELLS, _EXACT_ROWS, _SAMPLED_ROWS, _TEXTS = 1_000_000, 20_000, 100, 32
+_EXACT_CELLS, _EXACT_ROWS, _SAMPLED_ROWS, _TEXTS, _IMAGES = 1_000_000, 20_000, 100, 32, 8
 _NEEDS_BACKGROUND = (
     "needs rows that stand in for a removed column: only Shapley values of tree ensembles can do without. Add "
     "--background FILE with some typical rows, such as a hundred from the training data."
@@ -50,7 +50,8 @@ def make_plan(request: Request, model: Model) -> ValuesPlan:
     arguments = request.arguments
     options = candidates(arguments["method"], arguments["exclude"], model)
     job = Job(model, options, arguments["target"], arguments["scale"], arguments["budget"], arguments["seed"], False)
-    texts = _reads_texts(request, model)
+    images = _reads_images(request, model)
+    texts = images or _reads_texts(request, model)  # of an image, its path is read
     structured = not texts and options[0][0] == "shapley" and is_structured(model)
     if not (texts or structured or request.background):
         raise InputError(f"{model.name} {_NEEDS_BACKGROUND}")
@@ -69,11 +70,11 @@ def make_plan(request: Request, model: Model) -> ValuesPlan:
             _first_success(request, model, sample, {}, attempt)
 
     exact = trial is not None and trial.exact
-    size = exact_part_size(profile) if exact else _TEXTS if texts else _SAMPLED_ROWS
+    size = exact_part_size(profile) if exact else _IMAGES if images else _TEXTS if texts else _SAMPLED_ROWS
     kept = tuple(source.names[i] for i in source.kept)
     return ValuesPlan(
         source=source,
-        output=OutputSchema(() if texts else tuple(parts), job.labels or (), trial is not None, exact, kept),
+        output=OutputSchema(() if texts else tuple(parts), job.labels or (), trial is not None, exact, kept, images),
         job={field.name: getattr(job, field.name) for field in fields(job) if field.name != "model"},
         parts=parts,
         background=background,
@@ -154,6 +155,18 @@ def _try_vectorized(
         notes.append(black_box_note(reason))
         job.options[0] = ("shapley", Shapley(black_box=True))
         return None
+
+
+def _reads_images(request: Request, model: Model) -> bool:
+    if not request.has_images:
+        if model.input_kind == "image":
+            raise InputError(f"{model.name} reads images. Name a folder of them in place of {request.data}.")
+        return False
+    if model.input_kind not in (None, "image") or model.schema:
+        raise InputError(f"{request.data} holds images, which {model.name} does not read. Name a file of rows.")
+    if request.background is not None or request.column is not None:
+        raise InputError("A folder of images takes no --background and no --column. Drop it.")
+    return True
 
 
 def _reads_texts(request: Request, model: Model) -> bool:

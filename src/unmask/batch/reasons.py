@@ -69,12 +69,14 @@ def reasons_task(options: Options, check: bool, notes: list[str]) -> Task:
 def _make_plan(options: Options, check: bool, first_notes: list[str], request: Request, model: Model) -> ReasonsPlan:
     if model.input_kind is not None:
         raise InputError(f"`unmask reasons` is for models of tables. For {model.name}, use `unmask batch`.")
+    if request.has_images:
+        raise InputError(f"`unmask reasons` is for tables, and {request.data} holds images. Use `unmask batch`.")
     if not (model.schema and model.schema.named):  # such a model would be given the id too
         request = replace(request, reading=request.reading.ignoring(*request.keep))
     profile, source, table, notes = read_files(request, model.schema, False)
     assert table
     names = [*source.names, *table.grid.names]
-    if reader_of(request.data) == "parquet":  # of which only the model's columns were read
+    if request.data.is_dir() or reader_of(request.data) == "parquet":  # of which only the model's columns were read
         with open_parquet(request.data, None, streamed=True) as (_, stored):
             names += stored
 

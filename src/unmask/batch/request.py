@@ -1,10 +1,12 @@
 """What the user asked for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from unmask.models.options import LoadOptions
+from unmask.readers.folders import contents_of
 from unmask.readers.options import ReadOptions
 
 
@@ -22,3 +24,7 @@ class Request:
     arguments: dict[str, Any]
     loading: LoadOptions
     reading: ReadOptions
+
+    @cached_property
+    def has_images(self) -> bool:
+        return self.data.is_dir() and contents_of(self.data).are_images

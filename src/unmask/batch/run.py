@@ -23,6 +23,7 @@ from unmask.core.model import Model
 from unmask.models.loading import open_model
 from unmask.readers.chunks import Chunk, chunks
 from unmask.readers.files import readable
+from unmask.readers.folders import contents_of
 from unmask.workflows.evaluation.fingerprints import digest, model_digest
 
 #: By a part's index, the rows that are still to do; None for all.
@@ -44,8 +45,10 @@ def run(task: Task, request: Request, out: Path, workers: int | None, scheduler:
     folder = JobFolder(out)
     job = fingerprint.settings(request)
     folder.check_resumable(job)
+    if request.data.is_dir() and out.resolve().is_relative_to(request.data.resolve()):
+        raise InputError(f"{out} lies in {request.data}, where it would be read as data. Name a folder outside it.")
     check_unchanged = _watch(request.data)
-    job["the data"] = _digest(request.data)
+    job["the data"] = _folder_digest(request.data) if request.data.is_dir() else _digest(request.data)
     job["the background"] = request.background and _digest(request.background)
     folder.check_resumable(job)
 
@@ -74,7 +77,8 @@ def run(task: Task, request: Request, out: Path, workers: int | None, scheduler:
         if absent or incomplete:
             folder.reopen()
             # Rows that have failed before come last, so that they cannot hold up the others for ever.
-            pending = stack.enter_context(closing(_read_chunks(request, plan, [absent, incomplete], check_unchanged)))
+            watch = (lambda: None) if request.data.is_dir() else check_unchanged  # a folder is slow to go through
+            pending = stack.enter_context(closing(_read_chunks(request, plan, [absent, incomplete], watch)))
             todo = takewhile(lambda _: outage is None, pending)
             if scheduler:
                 from unmask.batch.cluster import connect, run_on_cluster, with_model
@@ -95,6 +99,8 @@ def run(task: Task, request: Request, out: Path, workers: int | None, scheduler:
                 progress.report(STAGE, done, plan.rows)
         if outage:
             raise ModelError(f"{outage} {RESUME}")
+        if request.data.is_dir():
+            check_unchanged()
         summary = task.summarise(folder, plan, model, resumed)
         folder.finish(len(lengths), summary.to_dict())
     return summary
@@ -120,13 +126,24 @@ def _digest(path: Path) -> str:
     return digest(path)
 
 
-def _watch(path: Path) -> Callable[[], None]:
-    """Return a function that raises if the file has changed since this call."""
+def _folder_digest(folder: Path) -> str:
+    total, files = hashlib.sha256(), contents_of(folder).files
+    for done, file in enumerate(files):
+        progress.report(f"Reading {folder.name}", done, len(files))
+        total.update(json.dumps([file.relative_to(folder).as_posix(), digest(file)]).encode())
+    return total.hexdigest()
 
-    def state() -> tuple[int, int, int]:
-        with readable(path, streamed=True):
-            stat = path.stat()
-        return stat.st_size, stat.st_mtime_ns, stat.st_ino
+
+def _watch(path: Path) -> Callable[[], None]:
+    """Return a function that raises if the file or the folder has changed since this call."""
+
+    def stamp(file: Path) -> tuple[Path, int, int, int]:
+        with readable(file, streamed=True):
+            stat = file.stat()
+        return file, stat.st_size, stat.st_mtime_ns, stat.st_ino
+
+    def state() -> list[tuple[Path, int, int, int]]:
+        return list(map(stamp, contents_of(path).files if path.is_dir() else [path]))
 
     def check_unchanged() -> None:
         if state() != before:

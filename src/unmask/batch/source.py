@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from unmask.readers.texts import find_texts, text_at
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TEXTS = 1000, 1_000_000, 32
 
-#: A table's rows or a Series of texts, indexed by row number.
+#: A table's rows or a Series of texts or images' paths, indexed by row number.
 Inputs = Any
 #: Why rows cannot be explained, by row number.
 RowErrors = dict[int, str]
@@ -37,15 +38,18 @@ class Source:
     text: int | None = None
     converter: Converter | None = None
     dtypes: tuple[Any, ...] = ()
+    #: For images, the folder that the texts are paths in.
+    folder: Path | None = None
 
     def inputs(self, chunk: Chunk) -> tuple[Inputs, RowErrors]:
         grid, row_errors = self.named(chunk.grid), {row: cause for row, _, cause in chunk.malformed}
         if self.converter is None:
             assert self.text is not None
-            texts = {}
+            texts: dict[int, str | Path] = {}
             for position, row in enumerate(chunk.rows.tolist()):
                 try:
-                    texts[row] = text_at(grid, self.text, position)
+                    text = text_at(grid, self.text, position)
+                    texts[row] = self.folder / text if self.folder else text
                 except InputError as error:
                     row_errors[row] = str(error)
             return pd.Series(texts, dtype=object), row_errors
@@ -99,6 +103,8 @@ def profile_file(request: Request, schema: Schema | None, texts: bool) -> Profil
 
 def text_source(request: Request, profile: Profile, schema: Schema | None) -> Source:
     source = _base_source(request, _overview(profile), schema)
+    if request.has_images:
+        return replace(source, text=0, kept=[0], folder=request.data.resolve())
     return replace(source, text=find_texts(source.named(profile.first.grid), request.column, request.reading))
 
 

@@ -104,7 +104,7 @@ def summarise(folder: JobFolder, plan: ValuesPlan, model: Model, resumed: int) -
         target=job.target,
         scale=job.scale,
         exact=plan.output.exact,
-        unit="column" if plan.output.parts else plan.parts or "word",
+        unit="column" if plan.output.parts else "place" if plan.output.images else plan.parts or "word",
         importance={part: size / explained for part, size in ranked},
         check=job.overall(list(checks.values())),
         checks=checks,

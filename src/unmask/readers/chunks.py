@@ -1,4 +1,4 @@
-"""A file's rows, a fixed number at a time."""
+"""A file's or a folder's rows, a fixed number at a time."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from unmask.core import progress
 from unmask.core.errors import require
 from unmask.core.schema import Schema
 from unmask.readers.delimited import stream_delimited
+from unmask.readers.folders import FILE_COLUMN, contents_of
 from unmask.readers.grid import Grid, MalformedRow, Row, to_columns
 from unmask.readers.options import ReadOptions
 from unmask.readers.parquet import as_grid, open_parquet
@@ -43,11 +44,15 @@ def chunks(
     path: Path, schema: Schema | None, options: ReadOptions, size: int | None = None, extra_columns: Sequence[str] = ()
 ) -> Iterator[Chunk]:
     """All but the last have `size` rows. Workbooks and JSON are read whole first. Notes are complete at the end."""
-    if reader_of(path) == "delimited":
-        return _delimited(path, schema, options, size)
-    if reader_of(path) == "parquet":
+    if path.is_dir() and (contents := contents_of(path)).are_images:
+        names = np.array([file.relative_to(path).as_posix() for file in contents.files], dtype=object)
+        grid = Grid(str(path), [FILE_COLUMN], [names], np.arange(len(names)), unit="image")
+    elif path.is_dir() or reader_of(path) == "parquet":
         return _parquet(path, schema, size, extra_columns)
-    grid = read_grid(path, schema, options)
+    elif reader_of(path) == "delimited":
+        return _delimited(path, schema, options, size)
+    else:
+        grid = read_grid(path, schema, options)
     rows, step = np.arange(len(grid.lines)), size or _default_size(len(grid.names))
     return (Chunk(grid.take(positions), positions) for positions in np.split(rows, rows[step::step]))
 

@@ -10,6 +10,7 @@ import numpy as np
 from unmask.core.errors import InputError, require
 from unmask.core.schema import Schema, fold_name
 from unmask.readers import files
+from unmask.readers.folders import open_source
 from unmask.readers.grid import Grid
 from unmask.readers.layout import wanted_names
 from unmask.readers.options import ReadOptions
@@ -28,17 +29,16 @@ def open_parquet(
     path: Path, schema: Schema | None, extra_columns: Sequence[str] = (), streamed: bool = False
 ) -> Iterator[tuple[Any, list[str]]]:
     """The file, and the names of the columns worth reading."""
-    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
-    with files.readable(path, streamed), path.open("rb") as file:
-        try:
-            source = parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+    arrow = require("pyarrow", "parquet")
+    try:
+        with open_source(path, streamed) as source:
             names = [name for name in source.schema_arrow.names if not name.startswith("__index_level_")]
             wanted = wanted_names(schema) and wanted_names(schema) | set(map(fold_name, extra_columns))
             if wanted and wanted <= set(map(fold_name, names)):
                 names = [name for name in names if fold_name(name) in wanted]
             yield source, names
-        except arrow.ArrowException as error:
-            raise InputError(f"{path} cannot be read as Parquet ({error}). Save it again.") from error
+    except arrow.ArrowException as error:
+        raise InputError(f"{path} cannot be read as Parquet ({error}). Save it again.") from error
 
 
 def as_grid(table: Any, path: Path, first: int = 0) -> Grid:

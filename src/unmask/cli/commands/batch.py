@@ -14,7 +14,7 @@ from unmask.cli.streams import OutputError
 @options.grouped
 def batch(
     model: options.Model,
-    data: Annotated[Path, Argument(help="The rows to explain: CSV and its relatives, or Parquet.")],
+    data: Annotated[Path, Argument(help="CSV and its relatives, Parquet, or a folder of Parquet files or images.")],
     out: Annotated[Path, Argument(help="A new or empty folder for the Parquet parts, or one with a job to resume.")],
     background: Annotated[
         Path | None,
