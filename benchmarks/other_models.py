@@ -1,6 +1,8 @@
 """Pretrained and library models of many kinds: unmask's output beside the model's own, the verdict, and the top parts.
 
 python other_models.py [--only WORD ...] [--methods auto lrp ...] [--pages FOLDER]
+
+Similarities and rankings are timed beside shap, on the same parts and as many calls.
 """
 
 import argparse
@@ -11,7 +13,8 @@ from time import process_time
 import numpy as np
 import torch
 import transformers as hf
-from common import header
+from common import data, header
+from PIL import Image
 from scipy.special import logit
 from sklearn import compose, datasets, ensemble, gaussian_process, linear_model, multiclass, naive_bayes, neighbors, svm
 from sklearn.feature_extraction.text import CountVectorizer
@@ -79,8 +82,6 @@ TEXTS = {
     "distilbert/distilgpt2": (following, "The president of the United States of"),
 }
 REFUSED = (
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "facebook/dinov2-small",
     "timm/resnet18.a1_in1k",
     "facebook/detr-resnet-50",
     "openai/whisper-tiny",
@@ -133,6 +134,92 @@ def report(name, model, x, background, expected, methods, pages):
             e.save(pages / f"{name.rpartition('/')[2]}-{method}.html")
 
 
+def beside_shap(name, model, module, x, scores, pages, budget=None, **options):
+    """`scores` is the user's own call, from the explanation and masks of its parts. `module` is the network."""
+    import shap
+
+    handle, inside = unmask.wrap(model), []
+    module.register_forward_pre_hook(lambda *_: inside.append(-process_time()))
+    module.register_forward_hook(lambda *_: inside.append(process_time()))
+    unmask.explain(handle, x, method="occlusion", check=False, **options)  # imports, and compiles
+    inside.clear()
+    start = process_time()
+    e = unmask.explain(handle, x, method="shapley", budget=budget, check=False, **options)
+    ours, share = process_time() - start, sum(inside) / (process_time() - start)
+    size = len(e.parts)
+    np.random.seed(0)  # noqa: NPY002 (shap draws from it)
+    start = process_time()
+    explainer = shap.KernelExplainer(lambda masks: scores(e, masks > 0), np.zeros((1, size)))
+    values = explainer.shap_values(np.ones(size), nsamples=e.calls, l1_reg=False, silent=True)
+    theirs = process_time() - start
+    given = options | {"parts": e.regions}
+    checks = [unmask.check(handle, x, each, **given).score for each in (e.values, values)]
+    own = scores(e, np.ones((1, size), bool))[0]
+    print(f"{name}: {size} parts, {e.calls} calls, output {e.output:.4f}, its own {own:.4f}")
+    print(f"  unmask {ours:.1f} s, score {checks[0]:.2f}, {share:.0%} in the model")
+    print(f"  shap   {theirs:.1f} s, score {checks[1]:.2f}", flush=True)
+    if pages:
+        unmask.explain(handle, x, **options).save(pages / f"{name}.html")
+
+
+def kept_texts(e, masks):
+    """For each of the texts, its variants."""
+    sides = np.array([e.text.count("\n\n", 0, start) for start, _ in e.spans])
+    words = np.array(e.parts)
+    return [[" ".join(words[mask & (sides == side)]) for mask in masks] for side in range(sides.max() + 1)]
+
+
+QUERY, PASSAGE = (
+    "How many people live in Berlin?",
+    "Berlin has 3.5 million inhabitants, more than any other German city.",
+)
+
+
+def similarity(pages):
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+    query, passage = model.encode([QUERY, PASSAGE])
+
+    def scores(e, masks):
+        queries, passages = map(model.encode, kept_texts(e, masks))
+        return (queries @ passage + passages @ query) / 2  # its embeddings have length one
+
+    beside_shap("similarity", model, model, (QUERY, PASSAGE), scores, pages)
+
+
+def ranking(pages):
+    from sentence_transformers import CrossEncoder
+
+    model = CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2", device="cpu")
+
+    def scores(e, masks):
+        queries, *passages = kept_texts(e, masks)
+        return np.subtract(*(model.predict(list(zip(queries, texts, strict=True))) for texts in passages))
+
+    beside_shap("ranking", model, model.model, (QUERY, PASSAGE), scores, pages, foil="Berlin is known for its museums.")
+
+
+def image_similarity(pages):
+    model, processor = open_model("facebook/dinov2-small", False, False)
+    paths = data("imagenet_photos/001"), data("imagenet_photos/009")
+    pixels = processor([Image.open(path).convert("RGB") for path in paths], return_tensors="pt")["pixel_values"]
+    grey = processor(Image.new("RGB", (224, 224), "grey"), return_tensors="pt")["pixel_values"]
+    whole = model(pixels).pooler_output.detach()
+
+    @torch.no_grad()
+    def scores(e, masks):
+        halves = np.stack(np.hsplit(e.regions, 2))[:, None]
+        pairs = (model(torch.where(torch.tensor(mask[halves]), pixels, grey)).pooler_output for mask in masks)
+        return np.array([torch.cosine_similarity(pair, whole.flip(0)).mean().item() for pair in pairs])
+
+    options = {"background": "grey", "parts": (2, 2), "budget": 60}
+    beside_shap("image_similarity", (model, processor), model, paths, scores, pages, **options)
+
+
+PAIRS = {kind.__name__: kind for kind in (similarity, ranking, image_similarity)}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=[""], help="words in the names to run; or scikit-learn")
@@ -142,6 +229,8 @@ def main():
     header("Other models", "transformers", "scikit-learn")
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
+    for name in (name for name in PAIRS if any(word in name for word in given.only)):
+        PAIRS[name](given.pages)
     for name in (name for name in (*TEXTS, *REFUSED, "scikit-learn") if any(word in name for word in given.only)):
         if name == "scikit-learn":
             for model, *rest in library_models():

@@ -1,6 +1,7 @@
 """Similarities and rankings, against the calls that sentence-transformers' and transformers' users make."""
 
 import json
+from functools import cache
 
 import numpy as np
 import pytest
@@ -56,21 +57,27 @@ def own_scores(model, query, passages):
     return model.similarity(model.encode_query([query]), model.encode_document(passages))[0].numpy()
 
 
-def payoffs_of(score, texts):
-    """For masks of all the texts' words: `score` of the first with the second, less that with any third."""
+def payoffs_of(model, texts):
+    """For masks of all the texts' words: the score of the first with the second, less that with any third."""
     words = [text.split() for text in texts]
+
+    @cache
+    def lead(query, passages):
+        first, *foil = own_scores(model, query, list(passages))
+        return first - sum(foil)
 
     def payoff(mask):
         kept = iter(mask)
         query, *passages = (" ".join([word for word in own if next(kept)]) for own in words)
-        first, *foil = score(query, passages)
-        return first - sum(foil)
+        if isinstance(model, st.CrossEncoder):
+            return lead(query, tuple(passages))
+        return (lead(query, tuple(texts[1:])) + lead(texts[0], tuple(passages))) / 2
 
     return lambda masks: [payoff(mask) for mask in masks]
 
 
-def assert_own_values(e, score, texts):
-    payoffs = payoffs_of(score, texts)
+def assert_own_values(e, model, texts):
+    payoffs = payoffs_of(model, texts)
     assert [e.text[start:end] for start, end in e.spans] == list(e.parts) == " ".join(texts).split()
     assert e.output == pytest.approx(payoffs(np.ones((1, len(e.parts)), bool))[0], abs=1e-4)
     np.testing.assert_allclose(e.values, shapley(payoffs, len(e.parts)), atol=1e-4)
@@ -83,19 +90,21 @@ def test_a_similarity_is_that_of_the_models_own_pooling_and_prompts(folder, sett
     e = unmask.explain(model.train(), (QUERY, PASSAGE), check=False)
     assert model.training and model.tokenizer.backend_tokenizer.truncation is None
     assert e.quantity.kind == "similarity"
-    assert_own_values(e, lambda *texts: own_scores(model, *texts), [QUERY, PASSAGE])
+    assert_own_values(e, model, [QUERY, PASSAGE])
 
 
 @pytest.mark.parametrize("kind", ["bi", "cross"])
 def test_why_this_passage_above_that_one(folder, kind):
     model = bi_encoder(folder, "prompts") if kind == "bi" else st.CrossEncoder(folder, device="cpu")
     e = unmask.explain(model, (QUERY, PASSAGE), foil=FOIL)
-    assert_own_values(e, lambda *texts: own_scores(model, *texts), [QUERY, PASSAGE, FOIL])
+    assert_own_values(e, model, [QUERY, PASSAGE, FOIL])
     assert "lead over the foil" in e.to_html()
     assert unmask.check(model, (QUERY, PASSAGE), e).verdict == e.check.verdict
 
     integrated = unmask.explain(model, (QUERY, PASSAGE), foil=FOIL, method="integrated_gradients", check=False)
-    blank = own_scores(model, "[MASK] " * 2, ["[MASK] " * 4, "[MASK] " * 2]) @ [1, -1]
+    query, passages = "[MASK] " * 2, ["[MASK] " * 4, "[MASK] " * 2]
+    blanked = [(query, passages)] if kind == "cross" else [(query, [PASSAGE, FOIL]), (QUERY, passages)]
+    blank = np.mean([own_scores(model, *texts) @ [1, -1] for texts in blanked])
     assert integrated.values.sum() == pytest.approx(e.output - blank, abs=0.02)
     assert unmask.explain(model, (QUERY, PASSAGE), foil=FOIL, method="lrp", check=False).values.all()
     many = unmask.explain_many(model, [(QUERY, PASSAGE), ("who", "bob")], foil=FOIL, check=False)
@@ -147,6 +156,14 @@ def test_any_function_of_texts_and_the_word_that_they_share():
     e = unmask.explain(unmask.wrap(counts, output="embedding"), ("who cat", "the cat"))
     assert (e.output, e.check.verdict) == (1, "faithful")
     assert e.values == pytest.approx([0, 0.5, 0, 0.5])
+
+
+def test_two_emptied_inputs_are_no_match():
+    def with_start_token(texts):
+        return np.array([[0.1, "cat" in text, "ann" in text] for text in texts])
+
+    e = unmask.explain(unmask.wrap(with_start_token, output="embedding"), ("the cat", "cat"), check=False)
+    assert e.base == pytest.approx(0.1, abs=0.01) and e.values == pytest.approx([0, 0.45, 0.45], abs=0.01)
 
 
 def picture(size, red_corner=None):

@@ -123,6 +123,10 @@ class Comparing(Capability):
     lacking = "does not compare embeddings."
     embedder: Model
 
+    @abstractmethod
+    def embed(self, variants: Any, count: int) -> np.ndarray:
+        """(count, dimensions), for a batch that the embedder takes."""
+
 
 class Prompted(Capability):
     """A model that has a row of scores only once one input and one answer are chosen."""

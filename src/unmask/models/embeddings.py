@@ -1,5 +1,6 @@
 """Any model that gives an embedding, as the cosine similarity of two inputs."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -11,12 +12,26 @@ from unmask.core.model import Model
 from unmask.core.protocols import Comparing
 from unmask.core.quantity import Quantity
 
+ONE_SIDED = (
+    "Each side is changed with the other left whole, and the two results are averaged. Otherwise two emptied inputs "
+    "would count as a perfect match."
+)
+
+
+def one_sided_mean(similarity: Callable[[Any, Any], Any], changed: Sequence[Any], whole: Sequence[Any]) -> Any:
+    """From the embeddings of the first input, the second and any foil: see ONE_SIDED."""
+
+    def lead(first: Any, others: Sequence[Any]) -> Any:
+        return similarity(first, others[0]) - sum(similarity(first, foil) for foil in others[1:])
+
+    return (lead(changed[0], whole[1:]) + lead(whole[0], changed[1:])) / 2
+
 
 class CosineSimilarity(Model, Comparing):
     """The similarity of the first input to the second, less that to any foil."""
 
     output, takes_foil = "raw", True
-    notes = ("The similarity is the cosine of the embeddings.",)
+    notes = ("The similarity is the cosine of the embeddings.", ONE_SIDED)
 
     def __init__(self, embedder: Model) -> None:
         self.embedder, self.name, self.input_kind = embedder, embedder.name, embedder.input_kind
@@ -33,11 +48,10 @@ class CosineSimilarity(Model, Comparing):
     def predict(self, batch: Any) -> np.ndarray:
         if not isinstance(batch, tuple):
             raise ModelError(f"{self.name} gives embeddings. Use unmask.explain on a pair, for their similarity.")
-        first, *others = (self._directions(variants, rows.max() + 1)[rows] for variants, rows in batch)
-        second, *foil = ((first * other).sum(axis=1) for other in others)
-        return second - sum(foil)
+        changed = [self.embed(variants, rows.max() + 1)[rows] for variants, rows, _ in batch]
+        return one_sided_mean(lambda a, b: (a * b).sum(axis=1), changed, [whole for *_, whole in batch])
 
-    def _directions(self, variants: Any, count: int) -> np.ndarray:
+    def embed(self, variants: Any, count: int) -> np.ndarray:
         """Embeddings of length one. One of zeros, as for a text without words, is similar to nothing."""
         embeddings = outputs_of(self.embedder, self.embedder.predict, variants, count)
         if embeddings.shape[1] < 2:
@@ -46,7 +60,7 @@ class CosineSimilarity(Model, Comparing):
         return embeddings / np.where(lengths, lengths, 1)
 
     def cost(self, batch: Any) -> float:
-        return sum(self.embedder.cost(variants) for variants, _ in batch)
+        return sum(self.embedder.cost(variants) for variants, *_ in batch)
 
     def session(self) -> AbstractContextManager[object]:
         return self.embedder.session()

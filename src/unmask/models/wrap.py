@@ -12,13 +12,12 @@ import numpy as np
 
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output
-from unmask.core.protocols import Comparing, Generative
+from unmask.core.protocols import Comparing, Generative, Prompted
 from unmask.core.schema import match_categories
 from unmask.models.boosters import XGBoostBooster
 from unmask.models.containers import in_container_of
 from unmask.models.dispatch import adapt, adapt_pair
 from unmask.models.embeddings import CosineSimilarity
-from unmask.models.libraries import is_sentence_model
 from unmask.models.loading import open_model
 from unmask.models.photo_arrays import for_photo_arrays
 from unmask.models.quantities import read_quantities
@@ -103,10 +102,7 @@ def _wrap(
     if offset is not None or exposure is not None:
         handle = _with_offset(handle, offset, exposure)
     if output == "embedding":
-        if labels is not None or threshold is not None:
-            raise InputError("An embedding has no classes, so it takes no labels and no threshold.")
-        compares = isinstance(handle, Comparing) or is_sentence_model(model)
-        return handle if compares else CosineSimilarity(handle)
+        return _as_similarity(handle, labels, threshold)
     if output is not None:
         _set_output(handle, output)
     if labels is not None:
@@ -115,6 +111,14 @@ def _wrap(
         set_threshold(handle, threshold)
     handle.allow_unseen |= allow_unseen
     return handle
+
+
+def _as_similarity(handle: Model, labels: tuple[Label, ...] | None, threshold: float | None) -> Model:
+    if labels is not None or threshold is not None:
+        raise InputError("An embedding has no classes, so it takes no labels and no threshold.")
+    if isinstance(handle, Prompted):
+        raise InputError(f'output="embedding" is for a function or a module. For {handle.name}, leave it out.')
+    return handle if isinstance(handle, Comparing) else CosineSimilarity(handle)
 
 
 def _with_missing(handle: Model, missing: float) -> Model:

@@ -24,7 +24,8 @@ class PairKind(InputKind):
         return isinstance(model, Comparing)
 
     def split(self, model: Model, x: Any, background: Any, unit: Any) -> Parts:
-        embedder = capability(model, Comparing).embedder
+        comparing = capability(model, Comparing)
+        embedder = comparing.embedder
         if isinstance(x, Mapping):
             x = next(([x[key] for key in keys] for keys in PAIR_KEYS if set(keys) == set(x)), x)
         if not isinstance(x, tuple | list) or len(x) != 2:
@@ -35,12 +36,14 @@ class PairKind(InputKind):
         items = [*x, *([] if model.foil is None else [model.foil])]
         if all(IMAGES.recognizes(embedder, item, background, unit) for item in items):
             if np.ndim(unit) < 2:
-                return JoinedImages([IMAGES.split(embedder, item, background, unit) for item in items])
-            segments = JoinedImages([IMAGES.split(embedder, item, background, 1) for item in items]).cut(unit)
+                return JoinedImages(comparing, [IMAGES.split(embedder, item, background, unit) for item in items])
+            segments = JoinedImages(comparing, [IMAGES.split(embedder, item, background, 1) for item in items]).cut(
+                unit
+            )
             pieces = zip(items, segments, strict=True)
-            return JoinedImages([IMAGES.split(embedder, item, background, own) for item, own in pieces])
+            return JoinedImages(comparing, [IMAGES.split(embedder, item, background, own) for item, own in pieces])
         if all(isinstance(item, str) for item in items):
-            return JoinedTexts([text_parts(embedder, item, background, unit) for item in items])
+            return JoinedTexts(comparing, [text_parts(embedder, item, background, unit) for item in items])
         raise InputError("The pair and any foil must be all texts, or all images: PIL images or their Paths.")
 
     def make_edits(self, model: Model, x: Any, data: Any, fill: Any, unit: Any, swaps: Any) -> Edits:

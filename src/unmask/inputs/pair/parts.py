@@ -8,6 +8,7 @@ import numpy as np
 
 from unmask.core.errors import InputError, ModelError
 from unmask.core.parts import Parts
+from unmask.core.protocols import Comparing
 from unmask.core.tokens import SEPARATOR
 from unmask.inputs.image.region_names import region_names
 from unmask.inputs.text import splitting
@@ -16,27 +17,32 @@ _NAMES = ("first image", "second image", "foil")
 
 
 class JoinedParts(Parts):
-    """A batch is a tuple. For each input it has a batch of distinct variants, and each row's position in that."""
+    """A batch is a tuple. For each input it has a batch of distinct variants, each row's position in that, and the
+    embedding of the whole input."""
 
-    def __init__(self, pieces: Sequence[Parts]) -> None:
-        self._pieces, first = pieces, pieces[0]
+    def __init__(self, model: Comparing, pieces: Sequence[Parts]) -> None:
+        self._model, self._pieces, first = model, pieces, pieces[0]
         #: The position of each input's first part, and then the number of parts.
         self._starts = np.cumsum([0, *(len(piece.labels) for piece in pieces)])
         self.labels = tuple(label for piece in pieces for label in piece.labels)
         self.unit, self.removal, self.references = first.unit, first.removal, first.references
         self.ordered, self.always_sampled = first.ordered, first.always_sampled
         self.cost, self.elements = sum(piece.cost for piece in pieces), max(piece.elements for piece in pieces)
-        self.calls = sum(piece.calls for piece in pieces)
+        self.calls = 1 + sum(piece.calls for piece in pieces)
         self.notes = tuple(dict.fromkeys(note for piece in pieces for note in piece.notes))
 
+    @cached_property
+    def _embeddings(self) -> list[np.ndarray]:
+        return [self._model.embed(piece.original(), 1) for piece in self._pieces]
+
     def original(self) -> Any:
-        return tuple((piece.original(), np.zeros(1, int)) for piece in self._pieces)
+        return tuple((piece.original(), np.zeros(1, int), self._embeddings[i]) for i, piece in enumerate(self._pieces))
 
     def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
         batch = []
-        for piece, own in zip(self._pieces, np.hsplit(masks, self._starts[1:-1]), strict=True):
+        for piece, own, whole in zip(self._pieces, np.hsplit(masks, self._starts[1:-1]), self._embeddings, strict=True):
             _, rows, back = np.unique(np.c_[own, references], axis=0, return_index=True, return_inverse=True)
-            batch.append((piece.build(own[rows], references[rows]), back.ravel()))
+            batch.append((piece.build(own[rows], references[rows]), back.ravel(), whole))
         return tuple(batch)
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
@@ -44,8 +50,8 @@ class JoinedParts(Parts):
 
 
 class JoinedTexts(JoinedParts):
-    def __init__(self, pieces: Sequence[Parts]) -> None:
-        super().__init__(pieces)
+    def __init__(self, model: Comparing, pieces: Sequence[Parts]) -> None:
+        super().__init__(model, pieces)
         texts, self._spans, self._unseen, start = [], list[tuple[int, int]](), None, 0
         for fields in (piece.describe() for piece in pieces):
             texts.append(fields["text"])
@@ -66,8 +72,8 @@ class JoinedTexts(JoinedParts):
 class JoinedImages(JoinedParts):
     """Shown side by side, each enlarged to the height of the tallest."""
 
-    def __init__(self, pieces: Sequence[Parts]) -> None:
-        super().__init__(pieces)
+    def __init__(self, model: Comparing, pieces: Sequence[Parts]) -> None:
+        super().__init__(model, pieces)
         described = [piece.describe() for piece in pieces]
         shapes = [fields["regions"].shape for fields in described]
         tallest = max(height for height, _ in shapes)

@@ -11,6 +11,7 @@ from unmask.core.model import DirectCall, Label, Model, Output
 from unmask.core.protocols import Differentiable, Prompted, Tokenizing
 from unmask.core.quantity import Quantity
 from unmask.core.tokens import PAIR_KEYS, SEPARATOR, EncodedText
+from unmask.models.embeddings import ONE_SIDED, one_sided_mean
 from unmask.models.huggingface.encoding import TextEncoder, pair_in
 from unmask.models.huggingface.tasks.ranking import FOIL_NOTE, Ranking, foil_text, joined, moved
 from unmask.models.huggingface.text_classifier import TextClassifier
@@ -143,10 +144,14 @@ class Similarity(Ranking):
             {key: value for key, value in self._own.preprocess(["a"], prompt).items() if not torch.is_tensor(value)}
             for prompt in handle.prompts
         ]
+        with torch.no_grad():
+            self._whole = self.read_all(encoded.ids[None])
+        self.trial_calls = 1
         measure = self._model.similarity_fn_name
         self.notes = (
             f"The similarity is the {_SIMILARITIES.get(measure, f'negative {measure} distance')} of the embeddings.",
             "The two texts are shown with an empty line between them." if handle.foil is None else FOIL_NOTE,
+            ONE_SIDED,
         )
         if any(handle.prompts):
             self.notes += (
@@ -167,5 +172,5 @@ class Similarity(Ranking):
         return self.network.call_module(features)["sentence_embedding"][:, : self._model.truncate_dim]
 
     def score(self, readings: list[torch.Tensor]) -> torch.Tensor:
-        passage, *foil = (self._model.similarity_pairwise(readings[0], other) for other in readings[1:])
-        return passage - sum(foil)
+        whole = [embedding.to(readings[0]).expand_as(readings[0]) for embedding in self._whole]
+        return one_sided_mean(self._model.similarity_pairwise, readings, whole)

@@ -94,11 +94,12 @@ class Ranking(NetworkAdapter):
         readings = run_batches(lambda some: self._read_kept(sequence, some).cpu().double().numpy(), rows, batches)
         return torch.from_numpy(readings[back.ravel()])
 
+    def read_all(self, batch: np.ndarray) -> list[torch.Tensor]:
+        return [self._read_distinct(sequence, batch[:, tokens]) for sequence, tokens in enumerate(self._sequences)]
+
     @torch.no_grad()
     def predict(self, batch: Any) -> np.ndarray:
-        return self.score(
-            [self._read_distinct(i, batch[:, tokens]) for i, tokens in enumerate(self._sequences)]
-        ).numpy()
+        return self.score(self.read_all(batch)).numpy()
 
     def cost(self, batch: Any) -> float:
         return self.network.cost_of_tokens(len(self.encoded.ids))
