@@ -97,7 +97,7 @@ def _unused(result: SourcesLog) -> Iterator[Block]:
     unused, total = result.unused, len(result.passage_counts())
     ways = "supports or contradicts" if result.model is None else "caused, supports or contradicts"
     if total:
-        said = f"Nothing used {len(unused):,} of {count(total, 'distinct passage')}. A used one {ways} a claim."
+        said = f"Unused: {len(unused):,} of {count(total, 'distinct passage')}. A used one {ways} a claim."
         yield Prose((said,), title="Passages that nothing used")
     if unused:
         rows = tuple((label(text, 200), f"{times:,}") for text, times in unused[:_LISTED])
