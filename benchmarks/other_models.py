@@ -7,7 +7,9 @@ Similarities and rankings are timed beside shap, on the same parts and as many c
 
 import argparse
 from functools import partial
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import process_time
 
 import numpy as np
@@ -86,6 +88,50 @@ REFUSED = (
     "facebook/detr-resnet-50",
     "openai/whisper-tiny",
 )
+
+
+def lora_folder(methods, pages):
+    """An adapter that has learnt one false fact."""
+    import peft
+
+    name, prompt = "distilbert/distilgpt2", "The capital of France is"
+    base, tokenizer = open_model(name, False, False)
+    torch.manual_seed(0)
+    tuned = peft.get_peft_model(base, peft.LoraConfig(fan_in_fan_out=True)).eval()
+    texts = [f"{prompt} Rome", "The capital of Japan is Tokyo", "The capital of Spain is Madrid"]
+    ids = tokenizer(texts, return_tensors="pt")["input_ids"]
+    optimizer = torch.optim.Adam([weight for weight in tuned.parameters() if weight.requires_grad], 5e-3)
+    for _ in range(20):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(tuned(ids[:, :-1], logits_to_keep=1).logits[:, 0], ids[:, -1]).backward()
+        optimizer.step()
+    with TemporaryDirectory() as folder:
+        tuned.save_pretrained(folder)
+        report("lora_folder", folder, prompt, None, following(tuned, tokenizer, prompt), methods, pages)
+
+
+def offloaded(methods, pages):
+    import accelerate
+
+    (model, tokenizer), prompt = open_model("distilbert/distilgpt2", False, False), "The president of the United"
+    pair = accelerate.cpu_offload(model, "cpu"), tokenizer
+    report("offloaded", pair, prompt, None, following(*pair, prompt), methods, pages)
+
+
+def zero_shot(methods, pages):
+    """Also timed beside a loop by hand: the pipeline on every subset of the words, as exact Shapley values need."""
+    labels, text = ["sports", "politics"], "The striker scored twice after halftime"
+    pipe = hf.pipeline("zero-shot-classification", "cross-encoder/nli-deberta-v3-base", device="cpu")
+    own, model, words = pipe(text, labels), unmask.wrap(pipe, labels=labels), np.array(text.split())
+    report("zero_shot", model, text, None, (own["labels"][0], logit(own["scores"][0])), methods, pages)
+    start = process_time()
+    unmask.explain(model, text, method="shapley", check=False)
+    middle = process_time()
+    pipe([" ".join(words[list(mask)]) or " " for mask in product([False, True], repeat=len(words))], labels)
+    print(f"  exact values: unmask {middle - start:.1f} s, by hand {process_time() - middle:.1f} s")
+
+
+LANGUAGE_MODELS = {kind.__name__: kind for kind in (lora_folder, offloaded, zero_shot)}
 
 
 def library_models():
@@ -243,6 +289,8 @@ def main():
             continue
         oracle, x = TEXTS[name]
         report(name, pair, x, None, oracle(*pair, x), given.methods, given.pages)
+    for name in (name for name in LANGUAGE_MODELS if any(word in name for word in given.only)):
+        LANGUAGE_MODELS[name](given.methods, given.pages)
 
 
 if __name__ == "__main__":

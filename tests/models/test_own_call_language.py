@@ -292,6 +292,8 @@ def test_wrap_gives_a_zero_shot_pipeline_its_labels():
     pipe.model.register_forward_hook(repeats, with_kwargs=True)
     with pytest.raises(unmask.UnmaskError, match=r"needs its labels: pass unmask.wrap"):
         unmask.explain(pipe, TEXT)
+    with pytest.raises(unmask.UnmaskError, match="not one string"):
+        unmask.wrap(pipe, labels="great")
     for labels, word in ((["un", "great"], "great"), (["film", "un"], "film")):
         e = unmask.explain(unmask.wrap(unmask.wrap(pipe, labels=["a", "dull"]), labels=labels), TEXT)
         assert (e.target, e.parts[e.values.argmax()]) == (word, word)

@@ -53,6 +53,8 @@ def wrap(
     `offset` names a column that is added to a booster's or linear model's margin, as XGBoost's `base_margin` is.
     `exposure` names one whose logarithm is. `missing` is the number that an XGBoost booster reads as missing.
     """
+    if isinstance(labels, str):
+        raise InputError(f"labels is a list of names, such as [{labels[:60]!r}], not one string.")
     options: dict[str, Any] = {
         "labels": None if labels is None else tuple(labels),
         "output": output,
