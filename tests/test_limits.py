@@ -201,6 +201,10 @@ CASES = {
         lambda: unmask.counterfactuals(total, wide(10_001, 1), wide(10_001), (0, 1)),
     ),
     "Parts for counterfactuals": ("10,000", lambda: unmask.counterfactuals(length, "a " * 10**5, target=(0, 1))),
+    'Columns for `parts="correlated"`': (
+        "2,000",
+        lambda: unmask.explain(total, wide(2001, 1), wide(2001, 40), parts="correlated"),
+    ),
     "Columns for `fooling`": ("2,000", lambda: unmask.fooling(total, wide(2001, 100))),
     "Steps of `manipulate`": ("100,000", lambda: unmask.manipulate(network(2, 2), np.ones(2), steps=10**9)),
     "Steps of `visualize`": ("100,000", lambda: unmask.visualize(network(2, 2), 0, shape=2, steps=10**9)),
@@ -215,6 +219,7 @@ CASES = {
     "Tokens in a prompt and its answer": ("256", lambda: llm("next_tokens", "a " * 10**4)),
     "Tokens for `attention`": ("4,096", lambda: llm("attention", "7" * 5000, window=8192)),
     "Tokens that `generate` writes": ("4,096", lambda: llm("generate", "a", 10**9)),
+    "Parts for `sources` behind an API": ("2,000", lambda: unmask.llm.sources(lambda _: "a", ["a"] * 2001, "a", "a")),
     "Answers for `consistency`": ("2,000", lambda: llm("consistency", "a", samples=10**9)),
     "Tokens in each of them": ("32,768", lambda: llm("consistency", "a", length=10**9)),
     "Texts for `memorized` and `diff`": ("100,000 texts", lambda: llm("memorized", ["a"] * 10**6)),

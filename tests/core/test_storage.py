@@ -72,7 +72,7 @@ def without_new_fields(saved, released):
 
 def test_every_released_kind_has_a_file():
     kinds = {json.loads(path.read_text())["kind"] for path in RELEASED}
-    assert len(kinds) == 31
+    assert len(kinds) == 32
     assert kinds <= set(_KINDS)
 
 

@@ -58,7 +58,7 @@ def test_a_loader_is_named():
     for call in (unmask.explain_many, unmask.compare, lambda *given: unmask.audit(*given, [0, 1] * 15)):
         with pytest.raises(unmask.InputError, match="DataLoader gives batches"):
             call(net, DataLoader(data, 10))
-    with pytest.raises(unmask.InputError, match="not an array"):
+    with pytest.raises(unmask.InputError, match="without their labels"):
         unmask.audit(net, list(data), [0, 1] * 15)
 
 

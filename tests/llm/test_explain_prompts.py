@@ -121,8 +121,8 @@ def test_bad_input_is_named(prompt, options, cause):
         unmask.explain(tiny(chat=False, window=64), prompt, **options)
 
 
-def test_a_foil_needs_a_language_model():
-    with pytest.raises(unmask.ModelError, match="not a causal language model"):
+def test_a_foil_needs_another_answer():
+    with pytest.raises(unmask.InputError, match="no other class"):
         unmask.explain(np.sum, np.ones(3), foil="x")
 
 

@@ -102,7 +102,7 @@ def log_loss(chances: np.ndarray) -> Statistic:
 def macro_average(statistics: Sequence[Statistic | None]) -> Statistic:
     """One that is undefined counts as zero."""
     known = [statistic for statistic in statistics if statistic]
-    value, influence = sum(s.value for s in known), np.sum([s.influence for s in known] or [[0.0]], axis=0)
+    value, influence = sum(s.value for s in known), np.sum([s.influence for s in known] or [np.zeros(1)], axis=0)
     count, trials = len(statistics), sum(s.trials for s in known) or 1
     unseen = sum(s.unseen if s else 1 / 4 for s in statistics) / count**2
     return Statistic(value / count, influence / count, "unit", trials, unseen=unseen)

@@ -144,4 +144,4 @@ def _passages(given: Any) -> tuple[str, ...]:
     ]
     if not all(isinstance(text, str | None) for text in texts):
         raise InputError(f"The passages are a list of texts, or of objects with one of {listing(_PASSAGE_KEYS)}.")
-    return tuple(text.strip() for text in texts if text and text.strip())
+    return tuple(text.strip() for text in texts if isinstance(text, str) and text.strip())

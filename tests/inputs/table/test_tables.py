@@ -193,7 +193,8 @@ def test_a_group_of_columns_is_one_player(parts, label):
         ({"a": ["height"]}, "'height'"),
         ({"a": []}, "empty"),
         ({"debt": ["age"]}, "both named"),
-        ("word", "groups such as"),
+        ("word", "no text column"),
+        ("line", "groups such as"),
     ],
 )
 def test_bad_groups_are_refused(parts, cause):

@@ -16,6 +16,7 @@ from unmask.inputs.array.conversion import as_array
 from unmask.inputs.array.kind import tensor_parts
 from unmask.inputs.array.parts import TensorParts
 from unmask.inputs.base import InputKind, Perturbed
+from unmask.inputs.dataset import Dataset
 from unmask.inputs.edits import Edits
 
 _MOST_ELEMENTS, _PATCHES = 1024, 7  # of an input that is cut into elements; along each side of a picture
@@ -56,10 +57,13 @@ class SeveralKind(InputKind):
         parts.calls = 2
         return parts
 
+    def make_dataset(self, model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> Dataset:
+        raise InputError("This call takes a model of one input. Pass the inputs alone, without their labels.")
+
     def make_edits(self, model: Model, x: Any, data: Any, fill: Any, unit: Any, swaps: Any) -> Edits:
         raise InputError("Counterfactuals take one input. Wrap the model in a function that holds the others fixed.")
 
-    def perturb(self, model: Model, x: Any, parts: Parts, *_: Any) -> Perturbed | None:  # type: ignore[override]
+    def perturb(self, model: Model, x: Any, parts: Parts, *_: Any) -> Perturbed | None:
         return None
 
 

@@ -131,7 +131,7 @@ def _parts(content: Any) -> list[Message]:
     """Content as OpenAI's parts, without reasoning."""
     parts = []
     for block in _blocks(content):
-        kind, source = block["type"], block.get("source")
+        kind, source = block["type"], block.get("source") or {}
         if kind in TEXT_BLOCKS:
             parts.append({"type": "text", "text": "" + block["text"]})
         elif kind == "search_result" or (kind == "document" and source["type"] in ("text", "content")):

@@ -29,7 +29,7 @@ class Window:
     frame: Any = field(repr=False)
 
     def __post_init__(self) -> None:
-        frame = self.frame.to_frame() if isinstance(self.frame, pd.Series) else self.frame
+        frame: Any = self.frame.to_frame() if isinstance(self.frame, pd.Series) else self.frame
         frame = frame.to_pandas() if hasattr(frame, "to_pandas") else frame
         if not isinstance(frame, pd.DataFrame) or frame.empty:
             raise InputError("A Window takes a DataFrame with a row for each time step.")
@@ -96,7 +96,7 @@ class WindowKind(InputKind):
     def make_edits(self, model: Model, x: Any, data: Any, fill: Any, unit: Any, swaps: Any) -> Edits:
         return ArrayEdits(self.make_parts(model, x, data if fill is None else fill, unit), swaps)
 
-    def perturb(self, model: Model, x: Any, parts: Parts, *_: Any) -> Perturbed | None:  # type: ignore[override]
+    def perturb(self, model: Model, x: Any, parts: Parts, *_: Any) -> Perturbed | None:
         return None
 
 

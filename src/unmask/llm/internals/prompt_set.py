@@ -59,7 +59,7 @@ def _naming(number: int, prompt: Any) -> Iterator[None]:
 
 def run_each(run: Callable[..., T], cases: Sequence[tuple[Any, ...]]) -> tuple[T, ...]:
     """Progress is counted in prompts."""
-    results = []
+    results: list[T] = []
     for case in cases:
         progress.report("Running the prompts", len(results), len(cases))
         with progress.listening(None):

@@ -135,8 +135,9 @@ class Similarity(Ranking):
     quantities = (Quantity("similarity"),)
 
     def __init__(self, handle: BiEncoder, encoded: EncodedText) -> None:
-        self._model: Any = handle.network.module
-        super().__init__(handle, handle.encoder, encoded, self._model[0].model.get_input_embeddings())
+        model: Any = handle.network.module
+        self._model: Any = model
+        super().__init__(handle, handle.encoder, encoded, model[0].model.get_input_embeddings())
         self._handle, self._own = handle, _callable_copy(self._model)
         self.direct_call = DirectCall(self._direct_scores, _tolerance(self.network))
         #: What the model's modules are given beside the tokens, such as the length of a prompt that pooling skips.
@@ -147,7 +148,7 @@ class Similarity(Ranking):
         with torch.no_grad():
             self._whole = self.read_all(encoded.ids[None])
         self.trial_calls = 1
-        measure = self._model.similarity_fn_name
+        measure: Any = self._model.similarity_fn_name
         self.notes = (
             f"The similarity is the {_SIMILARITIES.get(measure, f'negative {measure} distance')} of the embeddings.",
             "The two texts are shown with an empty line between them." if handle.foil is None else FOIL_NOTE,

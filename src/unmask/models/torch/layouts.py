@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import torch
 
+from unmask.core.errors import UnmaskError
+
 Run = Callable[[torch.Tensor], torch.Tensor]
 Layout = Callable[[Run, torch.Tensor], torch.Tensor]
 
@@ -47,6 +49,8 @@ def find_layout(run: Run, item: torch.Tensor) -> Layout | None:
             fits = len(together) == 2 and together.squeeze().ndim <= 2 and all(len(one) == 1 for one in alone)
             if fits and torch.allclose(together, torch.cat(alone), 1e-3, 1e-5):
                 return layout
+        except UnmaskError:
+            raise
         except (RuntimeError, ValueError, IndexError, AssertionError, TypeError):
             continue
     return None

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.errors import InputError, ModelError, UnmaskError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import Differentiable, NeuralNetwork
 from unmask.core.several import Several
@@ -217,8 +217,8 @@ class Network(TorchModel):
         """A module that fails on a batch of arrays, or gives no row for each, may take it in another layout."""
         try:
             outputs = self.predict_stacked(batch)
-        except (RuntimeError, ValueError, IndexError, AssertionError):
-            if not self._change_layout(batch):
+        except (RuntimeError, ValueError, IndexError, AssertionError) as error:
+            if isinstance(error, UnmaskError) or not self._change_layout(batch):
                 raise
         else:
             if isinstance(batch, Mapping) or len(outputs) == len(batch) or not self._change_layout(batch):

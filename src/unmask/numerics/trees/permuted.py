@@ -195,4 +195,4 @@ def _by_walking(
                     child = children[at, np.uint8(_goes_right(nodes, at, cell))]
                     walks[going, 0], walks[going, 1], walks[going, 2], walks[going, 3] = child, owner, run, giver
                     going += np.uint32(1)
-                count = np.int64(going)
+                count = int(going)

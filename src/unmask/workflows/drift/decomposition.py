@@ -28,7 +28,7 @@ def decompose(
         chosen = [_spread(rows, output, affordable) for rows, output in zip(periods, outputs, strict=True)]
     rounds = max(min(affordable, _ENOUGH_PAIRS) // pairs, 1)
     weights, donors, rows, ranks = map(
-        np.concatenate, zip(*(_pair(*chosen, size, rng) for _ in range(rounds)), strict=True)
+        np.concatenate, zip(*(_pair(chosen[0], chosen[1], size, rng) for _ in range(rounds)), strict=True)
     )
     weights /= rounds
 

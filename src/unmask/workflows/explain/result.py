@@ -171,7 +171,7 @@ class Explanation(Result):
         if self.data is not None:
             frame["data"] = _column(self.data)
         if self.inputs:
-            frame["input"] = _column([name for name, count in self.inputs for _ in range(count)])
+            frame["input"] = _column(tuple(name for name, count in self.inputs for _ in range(count)))
         if self.spans is not None:
             frame[["start", "end"]] = np.array(self.spans)
         if self.edges is not None:

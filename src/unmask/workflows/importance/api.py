@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -103,7 +103,7 @@ def measure_importance(
     ]
     return Importance(
         parts=tuple(sorted(results, key=lambda part: (-part.loss, -part.shapley))),
-        metric=name,
+        metric=cast(Any, name),
         baseline=baseline.value,
         repeats=repeats,
         rows=len(rows),

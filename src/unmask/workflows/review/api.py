@@ -12,6 +12,7 @@ from unmask.workflows.audit.api import measure_audit
 from unmask.workflows.challenger.api import measure_challenge, open_challenger
 from unmask.workflows.drift.api import measure_drift
 from unmask.workflows.effects.api import measure_effects
+from unmask.workflows.effects.result import Direction
 from unmask.workflows.evaluation.evaluation import NotRun, open_evaluation
 from unmask.workflows.evaluation.fingerprints import fingerprints
 from unmask.workflows.evaluation.groups import read_groups
@@ -33,7 +34,7 @@ def review(
     challenger: Any = None,
     *,
     favourable: Label | None = None,
-    monotone: Mapping[str, str] | None = None,
+    monotone: Mapping[Any, Direction] | None = None,
     metadata: Any = None,
     title: str = "Model review",
     author: str = "",

@@ -67,7 +67,8 @@ def _attributes(evaluation: Evaluation, given: pd.DataFrame) -> pd.DataFrame:
     if evaluation.data.sliced_by_class and evaluation.labelled and evaluation.task in ("binary", "multiclass"):
         own["the true class"] = pd.Series(evaluation.classes, dtype=object)[evaluation.truth[: len(own)]].to_numpy()
     given = given.convert_dtypes()  # numbers with None among them
-    for name in given.select_dtypes("string").columns:
+    texts: list[str] = given.select_dtypes("string").columns.tolist()
+    for name in texts:
         given[name] = pd.Series(grouped(given[name])).mask(given[name].isna())
     return pd.concat([own, given.rename(columns=lambda name: f"{name} (metadata)" if name in own else name)], axis=1)
 

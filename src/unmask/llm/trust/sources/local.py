@@ -122,7 +122,9 @@ def trace_prompt(
 
     def cited(start: int, end: int) -> tuple[np.ndarray | None, tuple[Citation, ...] | None]:
         """As `traced`, for a sentence: the sum of its clauses."""
-        inside = [traced(a, b) for a, b in clauses if a < end and start < b and clauses[1:]] or [traced(start, end)]
+        inside: list[Any] = [traced(a, b) for a, b in clauses if a < end and start < b and clauses[1:]] or [
+            traced(start, end)
+        ]
         values = None if inside[0][0] is None else np.sum([own for own, _ in inside], axis=0)
         return values, _merge_citations([own for _, own in inside], explanation.values if values is None else values)
 

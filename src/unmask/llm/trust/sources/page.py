@@ -57,7 +57,7 @@ def _support(result: Sources) -> Verdict:
     if not (result.judge and result.claims):
         reason = "This page shows what caused the answer. It does not say whether the context supports it."
         return replace(_NOT_JUDGED, headline="Support was not judged", reason=reason)
-    counts = Counter(claim.status for claim in result.claims if claim.act != "tool call")
+    counts = Counter[str](claim.status for claim in result.claims if claim.act != "tool call")
     total = counts.total()
     worst = next(status for status in _STATUSES if status in counts)
     one, several = ("has", "have") if worst == "no source" else ("is", "are")
@@ -131,7 +131,7 @@ def _actions(result: Sources) -> Iterator[Verdict]:
         outside = result.outside_sources(claim)
         if claim.act == "statement" or not outside:
             continue
-        origin = result.origins[outside[0]] if result.origins else "document"
+        origin: str = result.origins[outside[0]] if result.origins else "document"
         origin = {"document": "retrieved passage", "tool": "tool's description"}.get(origin, origin)
         found = (
             f"Removal confirmed that {quote(claim.text)} needs {_numbered(result.unit, outside)}: "

@@ -121,8 +121,9 @@ class Transcript:
             text: Any = field.text
             for segment in sorted(segments, key=lambda segment: -segment.start):
                 is_filled = segment is removed[0] and field.blank == EMPTY
-                text = text[: segment.start] + (first_filler * is_filled or segment.filler) + text[segment.end :]
-            reduce(getitem, keys, body)[last] = text if text.strip() else deepcopy(field.blank)  # type: ignore[index]
+                text = text[: segment.start] + ((is_filled and first_filler) or segment.filler) + text[segment.end :]
+            holder: Any = body
+            reduce(getitem, keys, holder)[last] = text if text.strip() else deepcopy(field.blank)
         return body
 
     def _label(self, group: list[Segment]) -> str:
@@ -166,7 +167,7 @@ class Transcript:
             places.get(field.path, []) for places in (self._documents, self._spans, self._fixed_texts)
         )
         items = _records(field.text) if is_json and self._unit == "document" and not (documents or fixed) else []
-        marks = [*documents, *spans, *fixed, *items]
+        marks: list[Any] = [*documents, *spans, *fixed, *items]
         for start, end in pairwise(sorted({0, len(field.text), *(edge for mark in marks for edge in mark[:2])})):
             document, span, item = (_covering(places, start) for places in (documents, spans, items))
             origin = "document" if document else field.origin

@@ -101,7 +101,8 @@ class Posterior:
 
     def _rates(self, masks: np.ndarray) -> np.ndarray:
         """(masks, rules)"""
-        return np.where(masks.astype(np.float32) @ self._members.T >= self._needed, self._high, self._low)
+        met: np.ndarray = masks.astype(np.float32) @ self._members.T >= self._needed
+        return np.where(met, self._high, self._low)
 
     def predict(self, masks: np.ndarray) -> np.ndarray:
         """The rate at which the claim survives each mask."""
