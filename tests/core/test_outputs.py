@@ -127,7 +127,7 @@ def test_a_tuple_is_read_at_the_head_and_not_at_the_features(features_first):
         for model in (net, lambda rows: net(torch.tensor(rows))):
             with pytest.raises(unmask.ModelError, match="more than one item"):
                 unmask.explain(model, X)
-    e = unmask.explain(unmask.wrap(net, "abc" if features_first else None, "logits"), X, scale="margin")
+    e = unmask.explain(unmask.wrap(net, list("abc") if features_first else None, "logits"), X, scale="margin")
     assert e.output == pytest.approx(net(torch.tensor(X)[None])[features_first].max().item())
 
 

@@ -63,7 +63,7 @@ def _support(result: Sources) -> Verdict:
     one, several = ("has", "have") if worst == "no source" else ("is", "are")
     subject = "The answer" if total == 1 else f"{counts[worst]} of {total} claims"
     headline = f"{subject} {one if counts[worst] == 1 else several} {worst}"
-    tally = "; ".join(f"{status}: {counts[status]}" for status in _STATUSES if status in counts)  # type: ignore[index]
+    tally = "; ".join(f"{status}: {counts[status]}" for status in _STATUSES if status in counts)
     reason = f"Judged against the context by {name(result.judge)}, which can be wrong: read the evidence."
     return Verdict(_STATUSES[worst].level, headline, f"{tally.capitalize()}. {reason}" if len(counts) > 1 else reason)
 

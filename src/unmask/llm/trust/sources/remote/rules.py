@@ -102,7 +102,7 @@ class Posterior:
     def _rates(self, masks: np.ndarray) -> np.ndarray:
         """(masks, rules)"""
         met: np.ndarray = masks.astype(np.float32) @ self._members.T >= self._needed
-        return np.where(met, self._high, self._low)
+        return np.asarray(np.where(met, self._high, self._low))
 
     def predict(self, masks: np.ndarray) -> np.ndarray:
         """The rate at which the claim survives each mask."""
