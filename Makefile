@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint browser benchmarks
+.PHONY: demo test test-frameworks lint browser benchmarks
 
 demo: .venv/core
 	$(BIN)/unmask demo
 
 test: .venv/dev browser
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-frameworks:
+	$(PYTHON) -m venv .venv-frameworks
+	.venv-frameworks/bin/pip install --quiet --requirement requirements-frameworks.txt --editable .
+	.venv-frameworks/bin/pytest tests/models/test_own_call_images.py -k timm
+	for backend in jax tensorflow torch; do \
+		KERAS_BACKEND=$$backend .venv-frameworks/bin/pytest tests/models/test_own_call_frameworks.py || exit; \
+	done
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -83,11 +83,7 @@ TEXTS = {
     "facebook/bart-large-mnli": (score, ("The team won.", "This is sports.")),
     "distilbert/distilgpt2": (following, "The president of the United States of"),
 }
-REFUSED = (
-    "timm/resnet18.a1_in1k",
-    "facebook/detr-resnet-50",
-    "openai/whisper-tiny",
-)
+REFUSED = ("openai/whisper-tiny",)
 
 
 def lora_folder(methods, pages):

@@ -60,6 +60,8 @@ class NeuralNetwork(Capability):
 
     lacking = "has no gradients or layers."
     has_gradients: bool = True
+    #: Whether it is a torch module, whose layers a method can watch and change.
+    has_layers: bool = True
     #: Whether `predict_low_precision` is faster than `predict` on this machine.
     has_low_precision: bool = False
     on_gpu: bool = False
@@ -82,6 +84,10 @@ class NeuralNetwork(Capability):
 
 def has_gradients(model: Model) -> bool:
     return isinstance(model, NeuralNetwork) and model.has_gradients
+
+
+def has_layers(model: Model) -> bool:
+    return isinstance(model, NeuralNetwork) and model.has_layers
 
 
 def on_gpu(model: Model) -> bool:

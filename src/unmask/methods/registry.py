@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
-from unmask.core.protocols import has_gradients
+from unmask.core.protocols import has_gradients, has_layers
 from unmask.methods.cam import CAM, GradCAM
 from unmask.methods.coarse_to_fine import CoarseToFine
 from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad
@@ -29,6 +29,7 @@ from unmask.methods.shapley import Shapley
 class MethodSpec:
     make: Callable[[], Method]
     needs_gradients: bool = False
+    needs_layers: bool = False
     #: Whether more calls give better values, so that `auto` may run it again with more.
     samples: bool = False
     #: It runs on the rules of LRP, which are patented, so only a user who names it gets it.
@@ -38,8 +39,10 @@ class MethodSpec:
     gives_effects: bool = True
 
     def suits(self, model: Model) -> bool:
-        return (has_gradients(model) or not self.needs_gradients) and (
-            model.input_kind == "graph" or not self.needs_graphs
+        return (
+            (has_gradients(model) or not self.needs_gradients)
+            and (has_layers(model) or not self.needs_layers)
+            and (model.input_kind == "graph" or not self.needs_graphs)
         )
 
 
@@ -55,15 +58,15 @@ METHODS = {
     "prefix_occlusion": MethodSpec(PrefixOcclusion),
     "smoothgrad": MethodSpec(SmoothGrad, needs_gradients=True, gives_effects=False),
     "gradient": MethodSpec(Gradient, needs_gradients=True, gives_effects=False),
-    "masked_cam": MethodSpec(MaskedCAM, needs_gradients=True),
-    "grad_cam": MethodSpec(GradCAM, needs_gradients=True),
-    "cam": MethodSpec(CAM, needs_gradients=True),
-    "guided_backprop": MethodSpec(GuidedBackprop, needs_gradients=True),
+    "masked_cam": MethodSpec(MaskedCAM, needs_gradients=True, needs_layers=True),
+    "grad_cam": MethodSpec(GradCAM, needs_gradients=True, needs_layers=True),
+    "cam": MethodSpec(CAM, needs_gradients=True, needs_layers=True),
+    "guided_backprop": MethodSpec(GuidedBackprop, needs_gradients=True, needs_layers=True),
     "graph_shapley": MethodSpec(GraphShapley, needs_gradients=True, needs_graphs=True),
     "gnn_explainer": MethodSpec(GNNExplainer, needs_gradients=True, gives_effects=False, needs_graphs=True),
     "pg_explainer": MethodSpec(PGExplainer, needs_gradients=True, gives_effects=False, needs_graphs=True),
-    "lrp": MethodSpec(LRP, needs_gradients=True, by_name_only=True),
-    "excitation_backprop": MethodSpec(ExcitationBackprop, needs_gradients=True, by_name_only=True),
+    "lrp": MethodSpec(LRP, needs_gradients=True, needs_layers=True, by_name_only=True),
+    "excitation_backprop": MethodSpec(ExcitationBackprop, needs_gradients=True, needs_layers=True, by_name_only=True),
     "gnn_lrp": MethodSpec(GNNLRP, needs_gradients=True, needs_graphs=True, by_name_only=True),
 }
 
@@ -89,9 +92,14 @@ def candidates(method: str | Method, exclude: Iterable[str] | str, model: Model)
         name = next((name for name, spec in METHODS.items() if spec.make is type(method)), class_name)
     if name in METHODS and METHODS[name].needs_graphs and model.input_kind != "graph":
         raise InputError(f"{name} is for graph networks. For {model.name}, use one of {listing(suitable, 30)}.")
+    if name in METHODS and name not in suitable and has_gradients(model):
+        raise InputError(
+            f"{name} needs the layers of a torch module, and {model.name} has only gradients. "
+            f"Use one of {listing(suitable, 30)}."
+        )
     if name in METHODS and name not in suitable:
         raise InputError(
-            f"{name} needs gradients, which {model.name} does not offer. Pass the torch module itself, "
+            f"{name} needs gradients, which {model.name} does not offer. Pass the network itself or jax.jit(function), "
             f"or use one of {listing(suitable, 30)}."
         )
     return [(name, method)]

@@ -7,6 +7,7 @@ import numpy as np
 from unmask.core.errors import ModelError, require
 from unmask.core.model import Model
 from unmask.models import boosters
+from unmask.models.autodiff import JaxFunction, KerasModel
 from unmask.models.function import Function, Preprocessed
 from unmask.models.huggingface.embedding_loading import is_image_encoder
 from unmask.models.huggingface.pipelines import from_pipeline, is_pipeline, with_image_processor, with_tokenizer
@@ -28,6 +29,10 @@ def adapt(model: Any) -> Model:
     match library(model):
         case "torch" if callable(model):
             return _adapt_module(model)
+        case "keras" if hasattr(model, "stateless_call"):
+            return KerasModel(model)
+        case "jaxlib" if callable(model):
+            return JaxFunction(model)
         case "onnxruntime":
             from unmask.models.onnx import Onnx
 
@@ -38,6 +43,10 @@ def adapt(model: Any) -> Model:
             return boosters.LightGBMBooster(model)
         case "catboost" if type(model).__name__ == "CatBoost":
             return boosters.CatBoostBooster(model)
+    return _adapt_by_methods(model)
+
+
+def _adapt_by_methods(model: Any) -> Model:
     if isinstance(model, type):
         raise ModelError(f"{model.__name__} is a class. Pass a fitted instance of it.")
     if hasattr(model, "predict") and (hasattr(model, "get_params") or not callable(model)):
@@ -56,6 +65,8 @@ def adapt(model: Any) -> Model:
 def _adapt_method(method: Any) -> Model:
     """A bound method, such as pipeline.predict_proba, with the labels and the schema of its owner."""
     owner = method.__self__
+    if hasattr(owner, "stateless_call") and method.__name__ == "predict":  # Keras', which prints a bar for each call
+        return adapt(owner)
     if library(owner) == "torch" and hasattr(owner, "eval"):
         from unmask.models.torch.adapter import ModuleMethod
 

@@ -6,19 +6,26 @@ from typing import Literal
 
 from unmask.core.errors import ModelError
 
-Format = Literal["skops", "ONNX", "CatBoost", "CatBoost JSON", "LightGBM", "XGBoost", "torch", "pickle"]
+Format = Literal["skops", "ONNX", "CatBoost", "CatBoost JSON", "LightGBM", "XGBoost", "torch", "Keras", "pickle"]
 
 KINDS = (
     "A model is a Hugging Face name or folder, a file (.skops, .onnx, XGBoost's .json or .ubj, LightGBM's .txt, "
-    "CatBoost's .cbm or .json, a pickle), or module:attribute."
+    "CatBoost's .cbm or .json, .keras, a pickle), or module:attribute."
 )
-_BY_SUFFIX: dict[str, Format] = {".skops": "skops", ".onnx": "ONNX", ".pt": "torch", ".pth": "torch"}
+_BY_SUFFIX: dict[str, Format] = {
+    ".skops": "skops",
+    ".onnx": "ONNX",
+    ".pt": "torch",
+    ".pth": "torch",
+    ".keras": "Keras",
+    ".h5": "Keras",
+}
 _PICKLES = (".pkl", ".pickle", ".joblib", ".sav")
 _IN_A_MODULE = "Load it in a Python module of your own, and name that as module:attribute."
 _REFUSED = {
     ".safetensors": "holds weights without a network. For a Hugging Face model, name its folder.",
     ".py": "is a Python module. Name the model in it too, as module:attribute.",
-    **dict.fromkeys((".h5", ".keras", ".gguf", ".tflite"), f"is in a format that unmask does not load. {_IN_A_MODULE}"),
+    **dict.fromkeys((".gguf", ".tflite"), f"is in a format that unmask does not load. {_IN_A_MODULE}"),
     **dict.fromkeys(
         (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl"),
         "is a table, not a kind of model file. The model comes first, then the data.",

@@ -10,7 +10,7 @@ import pandas as pd
 
 from unmask.core.errors import ModelError
 from unmask.core.model import Model, Pixels
-from unmask.core.protocols import Differentiable, ImagePreprocessing, NeuralNetwork, capability
+from unmask.core.protocols import Differentiable, ImagePreprocessing, NeuralNetwork, capability, has_layers
 from unmask.core.several import Several
 from unmask.models.refusals import ambiguous_tuple
 
@@ -68,6 +68,7 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
         self.name, self.notes = model.name, model.notes
         self.output, self.labels, self.is_network = model.output, model.labels, model.is_network
         self.one_vs_all, self.margins_are_logits = model.one_vs_all, model.margins_are_logits
+        self.has_layers = has_layers(model)
         self.threshold, self.positive, self.quantities = model.threshold, model.positive, model.quantities
         if model.decide:
             self.decide = partial(self._after_preprocessing, model.decide)

@@ -5,7 +5,7 @@ from typing import Any
 
 def library(model: Any) -> str | None:
     packages = [cls.__module__.partition(".")[0] for cls in type(model).__mro__]
-    for name in ("xgboost", "lightgbm", "catboost", "torch", "onnxruntime", "statsmodels"):
+    for name in ("xgboost", "lightgbm", "catboost", "torch", "keras", "jaxlib", "onnxruntime", "statsmodels"):
         if name in packages:
             return name
     return "sklearn" if packages[0] == "sklearn" else None

@@ -98,10 +98,13 @@ def _open_file(path: Path, file_format: Format, trust_pickle: bool) -> Any:
         case "XGBoost":
             return XGBoostBooster(require("xgboost").Booster(model_file=bytearray(path.read_bytes())))
     if not trust_pickle:
+        what = "Keras file" if file_format == "Keras" else "pickle"
         raise ModelError(
-            f"{path.name!r} is a pickle, and opening a pickle runs whatever code is in it. If you trust the file, "
+            f"{path.name!r} is a {what}, and opening a {what} runs whatever code is in it. If you trust the file, "
             "pass --trust-pickle (trust_pickle=True in unmask.wrap). Otherwise ask for it as .skops or .onnx."
         )
+    if file_format == "Keras":
+        return require("keras").saving.load_model(path, safe_mode=False)
     if file_format == "torch":
         return require("torch", "torch").load(path, map_location="cpu", weights_only=False)
     try:

@@ -12,6 +12,7 @@ import numpy as np
 from unmask.core.attribution import Attribution, Method
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
+from unmask.core.protocols import has_layers
 from unmask.core.question import Question
 from unmask.methods.registry import METHODS, candidates
 from unmask.workflows.check.api import align
@@ -69,7 +70,7 @@ def resolve_candidates(methods: Any, exclude: Iterable[str], handle: Model, mode
             raise InputError(f"The name {RANDOM!r} is kept for random values. Give that method another.")
         if next(iter(inspect.signature(function).parameters), "") == "question":
             resolved[label] = Candidate(function)
-        elif handle.is_network:
+        elif has_layers(handle):
             from unmask.models.torch.replica import counterpart
 
             resolved[label] = Candidate(counterpart(function), counterpart(model))

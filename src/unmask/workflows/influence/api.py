@@ -10,6 +10,7 @@ from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.index import RowIndex, row_name
 from unmask.core.model import Model
+from unmask.core.protocols import has_layers
 from unmask.inputs.labels import classes_look_permuted, refuse_reordered_index
 from unmask.models.wrap import wrap
 from unmask.report.words import label, number
@@ -127,7 +128,7 @@ def _check_arguments(request: Request, top: Any, retrain: Any, test: Any) -> Non
 def estimate_influence(model: Model, train: Examples, test: Examples | None, request: Request) -> Estimate:
     """Choose the estimator for the model, and run it. Call this inside the model's session."""
     network = None
-    if model.is_network:
+    if has_layers(model):
         from unmask.models.huggingface.language_models import is_causal_lm
         from unmask.workflows.influence.network.forward import network_of
 

@@ -14,7 +14,7 @@ from unmask.core.fields import Raster
 from unmask.core.gradients import Gradients
 from unmask.core.model import Label, Model
 from unmask.core.parts import Parts
-from unmask.core.protocols import Generative, has_gradients
+from unmask.core.protocols import Generative, has_gradients, has_layers
 from unmask.core.question import Question
 from unmask.inputs.image.loading import is_image
 from unmask.inputs.kinds import make_parts
@@ -156,7 +156,7 @@ def _cut(model: Model, x: Any, background: Any) -> Parts:
     if model.input_kind == "text" or isinstance(model, Generative) or isinstance(x, str) or not has_gradients(inner):
         raise _unsuitable(model)
     parts = make_parts(model, x, background, None if is_image(x) else "column")
-    if not has_gradients(model):
+    if not (has_gradients(model) and has_layers(model)):
         raise _unsuitable(model)
     return parts
 

@@ -11,7 +11,7 @@ from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model
 from unmask.core.predictor import Predictor
-from unmask.core.protocols import NeuralNetwork, capability, has_gradients
+from unmask.core.protocols import NeuralNetwork, capability, has_gradients, has_layers
 from unmask.core.readout import Readout
 from unmask.inputs.image.loading import is_image
 from unmask.inputs.image.parameterization import Parameterization, image_parameterization, tensor_parameterization
@@ -54,10 +54,12 @@ def visualize(
     if (layer is None) != (unit is None) or (layer is not None and target is not None):
         raise InputError("Pass either a target, or a layer together with the number of one of its units.")
     handle, layer_name = wrap(model), None
-    if layer is not None and handle.is_network:
+    if layer is not None and has_layers(handle):
         from unmask.models.torch.truncation import truncate_at
 
         handle, layer_name = truncate_at(handle, layer)
+    elif layer is not None:
+        raise ModelError(f"Only a torch module shows its layers, and {handle.name} is none. Pass a target.")
     predictor = Predictor(handle)
     with handle.session():
         space = _parameterization(handle, shape, example, bounds)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from unmask.core.errors import UnmaskError
+from unmask.core.protocols import has_layers
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
 from unmask.workflows.audit.case import Case, NotApplicable, effect_fields
@@ -28,7 +29,7 @@ def wrong_labels(case: Case) -> tuple[list[Finding], str]:
         raise NotApplicable("It applies to models that give one answer for an input.")
     if not len(rows):
         raise NotRun("It needs the training data (train= or --train).")
-    if last is None and not model.is_network:
+    if last is None and not has_layers(model):
         raise NotRun(
             "It needs a linear scikit-learn model or a torch module. Fit one, and pass it to unmask.influence."
         )
