@@ -92,6 +92,10 @@ Ignore = Annotated[
     list[str] | None,
     _option(metavar="COLUMN", help="Keep a column, such as the label, from the model. Repeatable."),
 ]
+LogKeys = Annotated[
+    list[str] | None,
+    _option("--key", metavar="FIELD=KEY", help="Where a log has a field, as in answer=reply. Repeatable."),
+]
 Sheet = Annotated[str | None, _option(metavar="NAME", help="The sheet of a workbook.")]
 Encoding = Annotated[str, _option(metavar="NAME", help="utf-8 (default), cp1252, utf-16, ...")]
 Separator = Annotated[str | None, _option(metavar="CHAR", help="What separates cells: a character, or tab.")]
@@ -273,6 +277,12 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 def split_names(values: Iterable[str] | None) -> list[str]:
     """The names in a repeatable option, each of whose values may list several with commas."""
     return [name.strip() for value in values or () for name in value.split(",")]
+
+
+def parse_keys(keys: Sequence[str] | None) -> dict[str, str]:
+    if bad := [key for key in keys or () if not key.partition("=")[2]]:
+        raise InputError(f"Write --key as FIELD=KEY, as in answer=reply, not {bad[0]!r}.")
+    return dict(key.partition("=")[::2] for key in keys or ())
 
 
 def parse_groups(groups: list[str]) -> dict[str, list[str]]:

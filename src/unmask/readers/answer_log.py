@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import regex
 
 from unmask.core.errors import InputError, listing
@@ -52,22 +53,44 @@ def is_log(path: Path) -> bool:
     return files.format_of(path) in (".jsonl", ".ndjson", ".json")
 
 
-def read_log(path: Path, encoding: str = "utf-8", keys: Mapping[str, str] | None = None) -> list[LoggedAnswer]:
+def holds_questions(path: Path, encoding: str = "utf-8") -> bool:
+    """Whether a file is a log of questions and passages, and not a table in JSON."""
+
+    def has(record: Any, name: str) -> bool:
+        wanted = set(map(fold_name, (name, *KEYS[name])))
+        return any(fold_name(key) in wanted and isinstance(value, str | list) for key, value in record.items())
+
+    return is_log(path) and any(
+        isinstance(record, Mapping) and has(record, "question") and has(record, "passages")
+        for _, record in _values(path, encoding)
+    )
+
+
+def read_log(
+    path: Path, encoding: str = "utf-8", keys: Mapping[str, str] | None = None, needs_answer: bool = True
+) -> list[LoggedAnswer]:
     """Every record of a file, also those that cannot be used. `keys` maps a field to the key that holds it."""
+    return list(_records(_values(path, encoding), keys, needs_answer))
+
+
+def read_records(
+    records: Iterable[Any], keys: Mapping[str, str] | None = None, needs_answer: bool = True
+) -> list[LoggedAnswer]:
+    """The same for records in memory."""
+    return list(_records(enumerate(records, 1), keys, needs_answer))
+
+
+def _values(path: Path, encoding: str) -> Iterable[tuple[int, Any]]:
+    """Each line's number, with its value or its error."""
     with files.open_text(path, encoding, newline=None, errors="surrogateescape") as file:
         text = file.read()
     if not isinstance(whole := _parse(text, encoding), InputError):
         is_list = isinstance(whole, list) and not is_messages(whole)
-        return read_records(whole if is_list else [whole], keys)
+        return enumerate(whole if is_list else [whole], 1)
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if lines and lines[0][1].strip() in ("[", "{"):  # one document over many lines
         raise InputError(f"{path} cannot be read. {whole}")
-    return list(_records(((number, _parse(line, encoding)) for number, line in lines), keys))
-
-
-def read_records(records: Iterable[Any], keys: Mapping[str, str] | None = None) -> list[LoggedAnswer]:
-    """The same for records in memory."""
-    return list(_records(enumerate(records, 1), keys))
+    return ((number, _parse(line, encoding)) for number, line in lines)
 
 
 def _parse(text: str, encoding: str) -> Any:
@@ -80,17 +103,19 @@ def _parse(text: str, encoding: str) -> Any:
         return InputError(f"It is not valid JSON ({str(error).replace('line 1 ', '')}).")
 
 
-def _records(values: Iterable[tuple[int, Any]], keys: Mapping[str, str] | None) -> Iterator[LoggedAnswer]:
+def _records(
+    values: Iterable[tuple[int, Any]], keys: Mapping[str, str] | None, needs_answer: bool
+) -> Iterator[LoggedAnswer]:
     if unknown := set(keys or ()) - set(KEYS):
         raise InputError(f"A log has no field {listing(sorted(unknown))}. Its fields are {listing(KEYS)}.")
     for line, value in values:
         try:
-            yield value if isinstance(value, LoggedAnswer) else _record(line, value, keys or {})
+            yield value if isinstance(value, LoggedAnswer) else _record(line, value, keys or {}, needs_answer)
         except InputError as error:
             yield LoggedAnswer(line, problem=str(error))
 
 
-def _record(line: int, value: Any, keys: Mapping[str, str]) -> LoggedAnswer:
+def _record(line: int, value: Any, keys: Mapping[str, str], needs_answer: bool) -> LoggedAnswer:
     if isinstance(value, InputError):
         raise value
     value = {"messages": value} if is_messages(value) else value
@@ -104,13 +129,15 @@ def _record(line: int, value: Any, keys: Mapping[str, str]) -> LoggedAnswer:
         if messages[-1]["role"] == "assistant":
             found["answer"] = None
         return LoggedAnswer(line, name, "", passages, found["answer"], read_messages(system + messages), tools)
-    for wanted in ("question", "passages", "answer"):
+    has_answer = needs_answer or not (pd.isna(found["answer"]) is True or not str(found["answer"]).strip())
+    for wanted in ("question", "passages", "answer") if has_answer else ("question", "passages"):
         if found[wanted] is None:
             raise InputError(
                 f"It has no {keys.get(wanted, wanted)!r} that is filled in; its keys are {listing(value)}. If another "
                 f"key holds that, name it: --key {wanted}=NAME."
             )
-    return LoggedAnswer(line, name, _text(found["question"], "question"), passages, _text(found["answer"], "answer"))
+    question = _text(found["question"], "question")
+    return LoggedAnswer(line, name, question, passages, _text(found["answer"], "answer") if has_answer else None)
 
 
 def _field(record: Mapping[Any, Any], name: str, chosen: str | None) -> Any:

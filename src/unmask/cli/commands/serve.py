@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import unmask
 from unmask.cli import labelled, options
+from unmask.core.errors import InputError
 
 NoOpen = Annotated[bool, Option("--no-open", help="Only print the address, and open no browser.")]
 
@@ -23,6 +24,7 @@ def serve(
     favourable: labelled.Favourable = None,
     challenger: Annotated[str | None, Option(metavar="MODEL", help="Another model, to see beside the first.")] = None,
     challenger_threshold: labelled.ChallengerThreshold = None,
+    keys: options.LogKeys = None,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Any other lets others connect, with the token.")
     ] = "127.0.0.1",
@@ -33,11 +35,20 @@ def serve(
     reading: labelled.LabelledOptions,
 ) -> None:
     """Browse the cases, change a value and see what happens, in a browser. Ctrl-C stops it."""
+    from unmask.models.loading import open_model
+    from unmask.readers.answer_log import holds_questions
+
     output = options.OutputOptions()
     with output.working(model, file, train, challenger, folders=True):
-        models = [loading.load(model)]
-        models += [labelled.load_challenger(challenger, loading, challenger_threshold)] if challenger else []
-        data = reading.read(models, file, output, train, sensitive or (), optional=True)
+        is_table = bool(reading.label or reading.column or train or sensitive)
+        if not is_table and (keys or holds_questions(file, reading.encoding)):
+            data = _read_questions(file, reading.encoding, options.parse_keys(keys))
+            names = filter(None, (model, challenger))
+            models = [open_model(name, loading.trust_pickle, loading.trust_remote_code) for name in names]
+        else:
+            models = [loading.load(model)]
+            models += [labelled.load_challenger(challenger, loading, challenger_threshold)] if challenger else []
+            data = reading.read(models, file, output, train, sensitive or (), optional=True)
     for note in data.notes:
         print(note)
     unmask.serve(
@@ -52,3 +63,19 @@ def serve(
         port=port,
         open_browser=not no_open,
     ).wait()
+
+
+def _read_questions(file: Path, encoding: str, keys: dict[str, str]) -> labelled.Labelled:
+    """The lines of a log that the workbench can show, and a note on the others."""
+    from unmask.readers.answer_log import read_log
+
+    cases, problems = [], []
+    for record in read_log(file, encoding, keys, needs_answer=False):
+        if record.problem or record.messages:
+            problems.append(f"Line {record.line}: {record.problem or 'It is a transcript.'}")
+        else:
+            cases.append({"question": record.question, "passages": record.passages, "answer": record.answer})
+    if not cases:
+        raise InputError(" ".join([f"No line of {file} could be used.", *problems[:1]]))
+    notes = (f"Lines left out: {len(problems):,}. {problems[0]}",) if problems else ()
+    return labelled.Labelled(cases, None, None, {}, notes)

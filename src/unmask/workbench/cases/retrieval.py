@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from unmask.core.errors import InputError
+from unmask.readers.answer_log import LoggedAnswer, read_records
 from unmask.workbench.cases.base import Cases, Edit, field
 
 _PASSAGES = ("passages", "context")
@@ -25,7 +26,7 @@ class RetrievalCases(Cases):
 
     def __init__(self, inputs: Any) -> None:
         records = inputs.to_dict("records") if isinstance(inputs, pd.DataFrame) else inputs
-        self._records = [_read(record, case) for case, record in enumerate(records)]
+        self._records = [_content(record) for record in read_records(records, needs_answer=False)]
         self.listing = pd.DataFrame(self._records, columns=["question", "answer"])
 
     def content(self, case: int) -> dict[str, Any]:
@@ -46,13 +47,9 @@ class RetrievalCases(Cases):
         return "\n".join(f"{name} = {value!r}" for name, value in self.build(case, edit).items())
 
 
-def _read(record: Any, case: int) -> dict[str, Any]:
-    if not are_questions([record]):
-        raise InputError(f"Input {case} (counting from 0) needs a question and its passages.")
-    passages, answer = next(record[key] for key in _PASSAGES if key in record), record.get("answer")
-    passages = [passages] if isinstance(passages, str) else list(passages)
-    return {
-        "question": str(record["question"]),
-        "passages": passages,
-        "answer": answer if isinstance(answer, str) else "",
-    }
+def _content(record: LoggedAnswer) -> dict[str, Any]:
+    if record.problem or record.messages:
+        raise InputError(
+            f"Input {record.line - 1} (counting from 0) needs a question and its passages. {record.problem}".strip()
+        )
+    return {"question": record.question, "passages": list(record.passages), "answer": record.answer or ""}

@@ -36,10 +36,7 @@ def sources(
         list[str] | None,
         Option(metavar="WHAT", help="Never remove this: a kind such as system, a position, or a text. Repeatable."),
     ] = None,
-    keys: Annotated[
-        list[str] | None,
-        Option("--key", metavar="FIELD=KEY", help="Where a log has a field, as in answer=reply. Repeatable."),
-    ] = None,
+    keys: options.LogKeys = None,
     fail_on: Annotated[
         list[str] | None,
         Option(
@@ -96,7 +93,7 @@ def sources(
     settings = remote.arguments() | {name: value for name, value in chosen.items() if value is not None}
     settings |= {"method": method, "seed": seed, "check": not no_check} if has_model else {}
     with run.working(model, judge, *paths):
-        records = read_log(paths[0], encoding, dict(key.partition("=")[::2] for key in keys or ())) if is_json else []
+        records = read_log(paths[0], encoding, options.parse_keys(keys)) if is_json else []
         is_one = len(records) == 1 and format_of(paths[0]) == ".json" and has_model and not limits
         if is_one and records[0].problem:
             raise InputError(f"{paths[0]} cannot be used. {records[0].problem}")
