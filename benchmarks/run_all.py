@@ -15,6 +15,7 @@ SHARED = {"run_all", "common", "games", "graph_models"}
 ONE_THREAD = {
     "first_call",
     "one_row",
+    "structured_inputs",
     "review_speed",
     "correlated_columns",
     "principal_reasons",
