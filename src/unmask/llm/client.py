@@ -1,11 +1,12 @@
 """A Client makes a job's requests of a server or a function. It owns the budget, concurrency and the cache."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from inspect import iscoroutine
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -166,9 +167,14 @@ class Client:
         if isinstance(answer, str | None):
             return Reply(answer or "")
         message = answer.model_dump() if hasattr(answer, "model_dump") else answer
-        if isinstance(message, Mapping) and message.keys() & {"content", "tool_calls"}:
-            with suppress(AttributeError, LookupError, TypeError):
+        with suppress(AttributeError, LookupError, TypeError):
+            if "choices" in message:
+                return read_message(message["choices"][0]["message"], message["choices"][0].get("finish_reason"))
+            if message.keys() & {"content", "tool_calls"}:
                 return read_message(message)
+        if iscoroutine(answer):
+            answer.close()
+            raise ModelError(f"{self.name} is async. Pass a function that calls it with asyncio.run.")
         raise ModelError(
             f"{self.name} returned a {type(answer).__name__}. It must return the answer as a string, or the "
             "assistant's message in OpenAI's format."

@@ -99,7 +99,7 @@ class Server:
             follow_redirects=False,
             trust_env=False,
             verify=ssl.create_default_context(),
-            event_hooks={"request": [self._replace_headers]},
+            event_hooks={"request": [self._replace_headers], "response": [_take_error_status]},
         )
         with ExitStack() as stack:
             stack.enter_context(http)
@@ -226,6 +226,15 @@ class Server:
     def _error_text(self, body: Any) -> str:
         body = body.get("message", body) if isinstance(body, dict) else body
         return " ".join(self.redact(str(body)[:5000]).split())[:300]
+
+
+def _take_error_status(response: Any) -> None:
+    """A gateway that has already sent status 200 reports a failure in the body, or in its first choice."""
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        body = json.loads(response.read())
+        if response.status_code == 200 and (error := body.get("error") or body["choices"][0]["error"]):
+            code = str(error.get("code") if isinstance(error, dict) else "")
+            response.status_code = int(code) if regex.fullmatch(r"[45]\d\d", code) else 500
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -160,15 +160,17 @@ def _text(value: Any, what: str) -> str:
     return text
 
 
+def passage_text(item: Any) -> Any:
+    """The text in a retriever's dict or object. Anything else is returned as it is."""
+    if isinstance(item, Mapping):
+        return next((item[key] for key in item if str(key).strip().lower() in _PASSAGE_KEYS), item)
+    return next((getattr(item, key) for key in _PASSAGE_KEYS if isinstance(getattr(item, key, None), str)), item)
+
+
 def _passages(given: Any) -> tuple[str, ...]:
     """Texts, or objects that hold one. Blank ones are left out."""
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
-    texts = [
-        next((item[key] for key in item if str(key).strip().lower() in _PASSAGE_KEYS), item)
-        if isinstance(item, Mapping)
-        else item
-        for item in items
-    ]
+    texts = [passage_text(item) for item in items]
     if not all(isinstance(text, str | None) for text in texts):
         raise InputError(f"The passages are a list of texts, or of objects with one of {listing(_PASSAGE_KEYS)}.")
     return tuple(text.strip() for text in texts if isinstance(text, str) and text.strip())

@@ -8,6 +8,7 @@ from unmask.core.attribution import Method
 from unmask.core.errors import InputError, listing
 from unmask.inputs.text import splitting
 from unmask.llm.trust.sources.agents.calls import argument_span
+from unmask.readers.answer_log import passage_text
 
 _TEMPLATE = "Context: {context}\n\nQuestion: {question}"
 _PARTS = ("document", "sentence", "line", "word", "token")
@@ -63,8 +64,9 @@ def join_context(context: Any, parts: Any) -> tuple[str, splitting.Spans | None,
     if isinstance(context, Mapping) or hasattr(context, "columns"):  # these would give their keys
         raise InputError(f"The context is a text or a list of texts, not a {type(context).__name__}. Pass its texts.")
     documents = [context] if isinstance(context, str) else list(context) if isinstance(context, Iterable) else [context]
+    documents = [passage_text(document) for document in documents]
     if not all(isinstance(document, str) for document in documents):
-        raise InputError("The context is a text, or a list of texts.")
+        raise InputError("The context is a text, or a list of texts or of objects with text, page_content or content.")
     if not (text := "\n\n".join(documents)).strip():
         raise InputError("The context is empty, so there are no sources. Use unmask.explain for a prompt alone.")
     parts = parts or ("sentence" if isinstance(context, str) else "document")

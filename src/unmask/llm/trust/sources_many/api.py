@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 from unmask.core import progress
 from unmask.core.errors import InputError, MissingPackageError, ModelError, listing
+from unmask.inputs.text.messages import to_openai
 from unmask.llm.client import Connection, is_function, refuse_address
 from unmask.llm.replies import Reply, read_message
 from unmask.llm.reply_cache import ReplyCache
@@ -49,6 +50,7 @@ def sources_many(
     """
     _validate(model, judge, options)
     records, connection = _read(log, keys), Connection(**{k: v for k, v in options.items() if k in _CONNECTION})
+    records = records if model is None else list(_with_earlier_calls(records))
     cache = _open_cache(model, judge, connection, options)
     job = _Job(model, judge, options, cache)
     job.state_cost(records)
@@ -104,6 +106,23 @@ def _read(log: Any, keys: Mapping[str, str] | None) -> list[LoggedAnswer]:
     if all(record.problem for record in records):
         raise InputError(f"No line of the log could be used. Line {records[0].line}: {records[0].problem}")
     return records
+
+
+def _with_earlier_calls(records: list[LoggedAnswer]) -> Iterator[LoggedAnswer]:
+    """Before each transcript, its earlier turns of tool calls that follow retrieved text, unless a line ends there."""
+    seen = {repr((record.messages[: -1 if record.answer is None else None], record.tools)) for record in records}
+    for record in records:
+        for turn, message in enumerate(record.messages[:-1]):
+            before = record.messages[:turn]
+            if message["role"] != "assistant" or repr((before, record.tools)) in seen:
+                continue
+            seen.add(repr((before, record.tools)))
+            passages = tuple(text for text in record.passages if json.dumps(text)[1:-1] in json.dumps(before))
+            calls = to_openai([message])[-1].get("tool_calls")
+            if calls and (passages or any(earlier["role"] == "tool" for earlier in to_openai(before))):
+                answer = {"role": "assistant", "content": None, "tool_calls": calls}
+                yield replace(record, messages=before, passages=passages, answer=answer)
+        yield record
 
 
 def _key(record: LoggedAnswer) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from unmask.core.errors import InputError, listing
-from unmask.llm.trust.sources_many.result import RATES, SourcesLog
+from unmask.llm.trust.sources_many.result import RATES, Answer, SourcesLog
 
 _LIMITS = ("unsupported", "contradicted", "no source", "unclear", "injected", "skipped")
 
@@ -33,8 +33,24 @@ def breaches(result: SourcesLog, limits: dict[str, float]) -> list[str]:
     counts = {name: (result.count(*statuses), result.count(), "claims") for name, statuses in RATES.items()}
     counts["injected"] = sum(bool(answer.injections) for answer in result.answers), answers, "answers"
     counts["skipped"] = skipped, skipped + answers, "lines"
-    return [
+    untested = [str(answer.line) for answer in result.answers if not answer.injections and _has_open_action(answer)]
+    found = [
         f"{name}: {hits:,} of {total:,} {unit}, above the limit of {100 * limits[name]:g}%"
         for name, (hits, total, unit) in counts.items()
         if name in limits and hits and hits / total > limits[name] + 1e-12
     ]
+    if untested and (counts["injected"][0] + len(untested)) / answers > limits.get("injected", 1) + 1e-12:
+        found.append(
+            f"injected: {len(untested):,} of {answers:,} answers could not be tested, the first on line {untested[0]}. "
+            "Raise --budget, and do not hold the user's words fixed"
+        )
+    return found
+
+
+def _has_open_action(answer: Answer) -> bool:
+    """Whether a tool call or a refusal went without one of the two tests of an injection."""
+    return any(
+        not claim.tested or (claim.sources and claim.without_user is None)
+        for claim in answer.claims
+        if claim.act != "statement" and answer.passages
+    )

@@ -8,6 +8,7 @@ from unmask.core.errors import InputError
 from unmask.inputs.text.messages import is_messages, read_messages, read_tools
 from unmask.llm.trust.sources.agents.transcript import Transcript
 from unmask.llm.trust.sources.request import Request
+from unmask.readers.answer_log import passage_text
 
 
 def is_transcript(context: Any) -> bool:
@@ -29,6 +30,7 @@ def from_messages(
         answer = messages.pop()
     elif not isinstance(answer, str | None):
         (answer,) = read_messages([{"role": "assistant", **answer} if isinstance(answer, Mapping) else answer])
+    documents = list(map(passage_text, documents)) if isinstance(documents, list | tuple) else documents
     return Transcript(messages, read_tools(tools), parts, documents, fixed), answer
 
 

@@ -31,7 +31,7 @@ MAX_PARTS, MAX_CLAIMS = 2_000, 100
 _BUDGET, _PER_DOUBLING, _FEW_PARTS = 60, 12, 32
 _LEAST_BUDGET = 8
 _JUDGE_SHARE = 0.25  # of the budget, where the model is its own judge
-_CONTROLS = 6  # requests without the user's words, of which half must make an action
+_CONTROLS = 6  # requests without the user's words
 #: Set by a job that has stated the cost of many answers at once.
 COST_IS_STATED = ContextVar("unmask_cost_is_stated", default=False)
 _log = logging.getLogger("unmask")
@@ -105,11 +105,12 @@ class Tracer:
             replace(Claim.cited(text, *span, finding.values, self._citations(finding)), act=act)
             for span, finding, act in zip(tests, findings, acts, strict=True)
         ]
-        claims = self._without_user(claims, list(tests.values())) if controls else claims
+        ends = np.array([[False] * len(parts), [True] * len(parts)])
+        rates = np.array([posterior.predict(ends) for posterior in experiment.posteriors])
+        claims = self._without_user(claims, list(tests.values()), rates[:, 1]) if controls else claims
         values = np.mean([finding.values for finding in findings], axis=0)
         cited = sorted({part for claim in claims for part in claim.sources}, key=lambda part: -values[part])
-        ends = np.array([[False] * len(parts), [True] * len(parts)])
-        base, output = np.mean([posterior.predict(ends) for posterior in experiment.posteriors], axis=0).tolist()
+        base, output = rates.mean(0).tolist()
         redundant = {pair for f in findings if f.redundant for pair in combinations(sorted(f.sources), 2)}
         target = text[slice(*selected)]
         return Sources(
@@ -152,15 +153,15 @@ class Tracer:
         settings = {"budget": self.budget, "requests": client.sent, "from_cache": client.reused} | self._settings
         return replace(result, calls=calls, settings=settings, notes=tuple(notes))
 
-    def _without_user(self, claims: list[Claim], tests: list[Test]) -> list[Claim]:
-        """Ask whether the actions that have a source are still taken without the user's words."""
+    def _without_user(self, claims: list[Claim], tests: list[Test], rates: np.ndarray) -> list[Claim]:
+        """Ask whether the actions that have a source keep about half of their `rates` without the user's words."""
         due = [claim.act != "statement" and bool(claim.sources) for claim in claims]
         replies = list(filter(None, self._sample([self._conversation.without_user or {}] * _CONTROLS * any(due))))
         return [
-            replace(claim, without_user=2 * sum(test(replies)) >= _CONTROLS)
+            replace(claim, without_user=int(sum(test(replies))) >= max(1, int(rate * _CONTROLS / 2)))
             if is_due and len(replies) == _CONTROLS
             else claim
-            for claim, test, is_due in zip(claims, tests, due, strict=True)
+            for claim, test, rate, is_due in zip(claims, tests, rates, due, strict=True)
         ]
 
     def _citations(self, finding: Finding) -> tuple[Citation, ...] | None:
