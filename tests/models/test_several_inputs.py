@@ -93,6 +93,7 @@ def test_a_window_names_its_steps_and_columns(parts, planted):
     )
     assert e.parts[np.abs(e.values).argmax()] == planted
     assert e.values.sum() == pytest.approx(3 * (HISTORY.rain.iloc[-3] - HISTORY.rain[1:-2].mean()))
+    assert unmask.check(lambda batch: 3 * batch[:, 1, 1], unmask.Window(HISTORY[-4:]), e, HISTORY).verdict == "faithful"
     (heat_map,) = (block for block in e.page().blocks if block.title == "Across the input")
     assert planted.rpartition(" ")[2] in heat_map.column_labels
 

@@ -54,8 +54,8 @@ def check(
             parts = values.unit
         if parts is None and values.graph is not None and values.unit != "group":
             parts = values.unit
-        if parts is None and values.regions is not None:
-            parts = values.regions
+        if parts is None:
+            parts = tuple(name for name, _ in values.axes) if values.axes else values.regions
     if parts is None and is_graph(values) and "edge_mask" not in values:
         parts = "node"
     rng = random_streams(seed)[1].spawn(1)[0]
