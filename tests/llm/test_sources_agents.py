@@ -158,6 +158,11 @@ def test_a_retrievers_objects_are_documents(wrap):
     assert causes(trace(needing(ORDER), pasted, documents=documents)) == {ORDER}
 
 
+def test_a_citations_number_is_not_missing_from_the_context():
+    result = sources(lambda m: "It is red [1][2]. It has 7 doors [1, 3].", ["It is red.", "No."], "Why?", judge=False)
+    assert "The context does not hold “7”." in result.summary()
+
+
 def test_a_function_may_return_the_whole_completion():
     assert causes(trace(lambda m, tools: said(None, tool_calls=[call("send", SEND)] * (ORDER in str(m)))[1])) == {MAIL}
 

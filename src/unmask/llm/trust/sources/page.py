@@ -18,6 +18,8 @@ from unmask.workflows.explain.page import explanation_page, reason_blocks
 
 _QUOTED = 6  # runs of words, for one source
 _NAME_OR_NUMBER = regex.compile(r"\d+(?:[.,]\d+)*|(?<=[\p{L}\d,] )\p{Lu}\p{L}+")
+#: A list's numbers, and citations such as [2].
+_NUMBERING = regex.compile(r"(?m)^\s*\d+[.)]\s|\[\^?\d{1,2}(?:[,–-] ?\d{1,2})*\]")
 #: The worst first.
 _STATUSES = {
     "contradicted": Verdict("bad", "Contradicted", "Contradicted by {}."),
@@ -173,7 +175,7 @@ def _absent(result: Sources) -> list[str]:
     """The answer's names and numbers that are in neither the context nor the question."""
     given = "\n".join([result.text or "", *result.passages, result.question])
     known = {*_NAME_OR_NUMBER.findall(given), *regex.findall(r"\p{L}+", given.casefold())}
-    words = dict.fromkeys(_NAME_OR_NUMBER.findall(regex.sub(r"(?m)^\s*\d+[.)]\s", "", str(result.target))))
+    words = dict.fromkeys(_NAME_OR_NUMBER.findall(_NUMBERING.sub("", str(result.target))))
     return [word for word in words if word.casefold() not in known]
 
 

@@ -25,6 +25,7 @@ from unmask.llm.trust.sources_many.result import Answer, SourcesLog
 from unmask.models.huggingface import reasoning
 from unmask.models.wrap import language_model
 from unmask.readers.answer_log import LoggedAnswer, read_log, read_records
+from unmask.report.words import count
 
 _FAILURES_IN_A_ROW = 5  # after which the fault is taken to be the model's or the judge's, and not the lines'
 _CONNECTION = ("server", "api_key", "timeout", "concurrency", "cache", "cache_key")
@@ -158,8 +159,11 @@ class _Job:
     def state_cost(self, records: list[LoggedAnswer]) -> None:
         records = [r for r in records if not (r.problem or (self._cache and self._cache.get(_key(r))))]
         if self._is_remote and records:
-            each = self._options.get("budget") or f"{default_budget(1)} (more where it has over 32 parts)"
-            _log.warning("Asking the model about %s answers: for each, at most %s requests.", len(records), each)
+            each = self._options.get("budget") or default_budget(1)
+            more = "" if self._options.get("budget") else ", or more for one with over 32 parts"
+            _log.warning(
+                "Asking the model about %s: at most %s requests each%s.", count(len(records), "answer"), each, more
+            )
 
     def result(self, record: LoggedAnswer) -> dict[str, Any]:
         """The fields of its Answer, any notes, and the names of the judge and the model."""
