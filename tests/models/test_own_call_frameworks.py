@@ -95,7 +95,15 @@ def test_an_image_has_gradients_and_methods_that_need_layers_say_so():
     for method in "auto", "integrated_gradients":
         e = unmask.explain(pair, white, "black", parts=(2, 2), method=method)
         assert_allclose(e.values, [1, 0, 0, 0], atol=1e-5)
-    for method in "grad_cam", "cam", "masked_cam", "guided_backprop", "lrp", "excitation_backprop":
+    for method in (
+        "grad_cam",
+        "cam",
+        "masked_cam",
+        "guided_backprop",
+        "lrp",
+        "excitation_backprop",
+        unmask.Gradient(softplus=1),
+    ):
         with pytest.raises(unmask.InputError, match="needs the layers of a torch module"):
             unmask.explain(pair, white, method=method)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from unmask.core.errors import InputError
 from unmask.core.gradients import Gradients
-from unmask.core.protocols import ForwardContext, OutputGradient
+from unmask.core.protocols import ForwardContext, OutputGradient, has_layers
 from unmask.core.question import Question
 
 _ANOTHER_ANSWER = (
@@ -41,6 +41,8 @@ class GradientMethod:
 
 class _SoftplusGradients(Gradients):
     def __init__(self, question: Question, beta: float) -> None:
+        if not has_layers(question.model):
+            raise InputError(f"softplus needs the layers of a torch module, and {question.model.name} is none.")
         from unmask.methods.rectifiers import SoftplusRelu
 
         super().__init__(question)

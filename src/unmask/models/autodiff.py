@@ -191,11 +191,11 @@ def _options(handle: Model) -> dict[str, Any]:
 
 def _output_of_loss(model: Any) -> Output | None:
     """What the loss that the model was compiled with says about its outputs."""
-    loss = getattr(model, "loss", None)
+    loss: Any = getattr(model, "loss", None)
     name = (loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)).lower()
     if "crossentropy" not in name:
         return None
-    if not getattr(loss, "get_config", dict)().get("from_logits"):
+    if not (hasattr(loss, "get_config") and loss.get_config().get("from_logits")):
         return "probability"
     if not name.startswith("binary"):
         return "logits"
