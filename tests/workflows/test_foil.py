@@ -47,6 +47,7 @@ def test_many_rows_and_an_explainer(fitted, tmp_path):
     model, lead = fitted
     many = unmask.explain_many(model, ROWS[:4], BACKGROUND, target="dog", foil="cat", check=False)
     assert many.base + many.values.sum(axis=1) == pytest.approx(lead(ROWS[:4]), abs=1e-6)
+    assert "reasons are about the lead of" in many.to_html()
     many.save(tmp_path / "many.json")
     assert unmask.load(tmp_path / "many.json")[1].foil == "cat"
     explainer = unmask.Explainer(model, BACKGROUND, target="dog", foil="cat")

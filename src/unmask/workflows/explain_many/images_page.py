@@ -23,6 +23,8 @@ def gallery_page(corpus: Corpus) -> Page:
     about = "Each one's reasons are about the answer that the model gave it." if first.target is not None else ""
     if corpus.target is not None:
         about = f"The reasons are about {class_name(corpus.target)}."
+    if first.foil is not None:
+        about = f"The reasons weigh {class_name(first.target)} against {class_name(first.foil)} alone."
     if first.cutoff:
         about += f" {first.cutoff.rule()}"
     return Page(

@@ -67,6 +67,8 @@ class Overview:
             about += f" Each one's reasons are about {which}."
         elif e.quantity:
             about += f" The reasons are about the {e.quantity.name}. {e.quantity.meaning}"
+        elif e.foil is not None:
+            about += f" The reasons are about the {self.first.quantity}."
         elif e.target is not None:
             about += f" The reasons are about {class_name(e.target) if self.first.classifies else quote(e.target)}."
         if e.cutoff:
