@@ -10,6 +10,8 @@ import pandas as pd
 import tiny_language_models
 import torch
 import transformers as hf
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
@@ -47,6 +49,9 @@ def write_files(folder):
     for name, pair in (hub | text_tasks()).items():
         for component in pair:
             component.save_pretrained(folder / name)
+    layers = [modules.Transformer(str(folder / "cross-encoder/ms-marco-MiniLM-L6-v2")), modules.Pooling(8)]
+    embedder = SentenceTransformer(modules=layers, device="cpu")
+    embedder.save(str(folder / "sentence-transformers/all-MiniLM-L6-v2"), create_model_card=False)
 
 
 def text_tasks():

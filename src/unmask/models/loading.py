@@ -59,10 +59,7 @@ def open_model(source: str | Path, trust_pickle: bool, trust_remote_code: bool) 
             raise ModelError(f"The folder {name} has no config.json, so it is not a Hugging Face model. {KINDS}")
         like_a_file = path.suffix.lower() in SUFFIXES
         if path.is_dir() or (isinstance(source, str) and _HUB_NAME.fullmatch(source) and not like_a_file):
-            place = str(path) if path.is_dir() else str(source)
-            with _LOADING, _without_load_report():
-                embedding_model = open_embedding_model(place, trust_remote_code)
-            return _pretrained(place, trust_remote_code) if embedding_model is None else embedding_model
+            return _pretrained(str(path) if path.is_dir() else str(source), trust_remote_code)
     raise ModelError(f"There is no model file {name}. {KINDS}")
 
 
@@ -163,6 +160,15 @@ def _without_load_report() -> Iterator[None]:
 
 
 def _pretrained(name: str, trust_remote_code: bool) -> Any:
+    require("torch", "torch")
+    from unmask.models.torch.randomness import RandomnessInterceptor
+
+    with _LOADING, _without_load_report(), RandomnessInterceptor(0):
+        embedding_model = open_embedding_model(name, trust_remote_code)
+    return _with_head(name, trust_remote_code) if embedding_model is None else embedding_model
+
+
+def _with_head(name: str, trust_remote_code: bool) -> Any:
     torch, transformers = require("torch", "torch"), require("transformers", "torch")
     if "pretrained_cfg" in transformers.PretrainedConfig.get_config_dict(name)[0]:
         require("timm")
