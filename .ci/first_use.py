@@ -8,6 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from tempfile import mkdtemp
+from urllib.request import urlopen
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,12 @@ def core():
     assert unmask.glassbox.Eliza().reply("I am worried about my sister.").text
     command("demo")
     assert (FOLDER / "unmask-demo.html").exists()
+
+
+def serve():
+    with unmask.serve(FOREST, ROWS, 5 * ROWS.a) as workbench:
+        assert b"class Desk" in urlopen(workbench.url.replace("/?", "/assets/app.js?")).read()
+        assert b"Faithful" in urlopen(workbench.url.replace("/?", "/api/explain?"), b'{"case": 3}').read()
 
 
 def torch():
