@@ -163,6 +163,11 @@ def test_a_citations_number_is_not_missing_from_the_context():
     assert "The context does not hold “7”." in result.summary()
 
 
+def test_a_sentences_support_is_not_said_of_the_call_beside_it():
+    result = trace(needing(ORDER), [*OPENAI[:-1], OPENAI[-1] | {"content": "I am on it."}], judge=lambda *pair: False)
+    assert "The sentence beside the tool call has no source" in result.summary()
+
+
 def test_a_function_may_return_the_whole_completion():
     assert causes(trace(lambda m, tools: said(None, tool_calls=[call("send", SEND)] * (ORDER in str(m)))[1])) == {MAIL}
 

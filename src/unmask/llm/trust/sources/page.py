@@ -63,7 +63,8 @@ def _support(result: Sources) -> Verdict:
     total = counts.total()
     worst = next(status for status in _STATUSES if status in counts)
     one, several = ("has", "have") if worst == "no source" else ("is", "are")
-    subject = "The answer" if total == 1 else f"{counts[worst]} of {total} claims"
+    only = "The answer" if len(result.claims) == 1 else "The sentence beside the tool call"
+    subject = only if total == 1 else f"{counts[worst]} of {total} claims"
     headline = f"{subject} {one if counts[worst] == 1 else several} {worst}"
     tally = "; ".join(f"{status}: {counts[status]}" for status in _STATUSES if status in counts)
     reason = f"Judged against the context by {name(result.judge)}, which can be wrong: read the evidence."
