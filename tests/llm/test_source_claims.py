@@ -107,3 +107,10 @@ def test_isolation_gives_the_banzhaf_values_of_its_game(alone):
 @given(st.text("Ab1.!\n 。", max_size=40))
 def test_claims_hold_all_of_the_answer_once(answer):
     assert "".join("".join(answer[a:b] for a, b in claim_spans(answer)).split()) == "".join(answer.split())
+
+
+def test_a_year_alone_is_a_claim_and_a_list_marker_is_not():
+    from unmask.llm.trust.sources.claims import claim_spans
+
+    answer = "1998. It has two uses:\n1. Tea."
+    assert [answer[a:b] for a, b in claim_spans(answer)] == ["1998.", "It has two uses:", "1. Tea."]

@@ -68,10 +68,10 @@ def act_of(sentence: str) -> Act:
 
 
 def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splitting.Spans:
-    """The character ranges of the sentences of `answer[start:end]`. Each has a letter, so "1." joins its item."""
+    """The character ranges of the sentences of `answer[start:end]`. A list's "1." joins its item."""
     text, edges = answer[start:end], [0]
     for _, edge in splitting.sentences(text, line_breaks=True):
-        if regex.search(r"\p{L}", text[edges[-1] : edge]) and regex.search(r"\w", text[edge:]):
+        if regex.search(r"\p{L}|\d{3}", text[edges[-1] : edge]) and regex.search(r"\w", text[edge:]):
             edges.append(edge)
     spans = [(b - len(text[a:b].lstrip()), a + len(text[a:b].rstrip())) for a, b in pairwise([*edges, len(text)])]
     return [(start + a, start + b) for a, b in spans if a < b]
