@@ -44,7 +44,14 @@ def test_log_odds_stay_exact_where_probabilities_round_to_one():
 
 @pytest.mark.parametrize(
     ("labels", "target", "index"),
-    [("abc", None, 2), ("abc", " B", 1), ("abc", 1, 1), ([3, 1, 2], 1, 1), ([3, 2, 1], "1", 2), ("201", 1, 2)],
+    [
+        (["a", "b", "c"], None, 2),
+        (["a", "b", "c"], " B", 1),
+        (["a", "b", "c"], 1, 1),
+        ([3, 1, 2], 1, 1),
+        ([3, 2, 1], "1", 2),
+        (["2", "0", "1"], 1, 2),
+    ],
 )
 def test_a_target_is_a_label_first_and_a_position_only_where_no_label_is_a_number(labels, target, index):
     e = explain(lambda x: x, "logits", labels, target=target, scale="margin")
@@ -56,8 +63,8 @@ def test_a_target_is_a_label_first_and_a_position_only_where_no_label_is_a_numbe
     ("function", "options", "cause"),
     [
         (lambda x: x, {"labels": [1, 2, 3], "target": 0}, "no class or output 0"),
-        (lambda x: x, {"labels": "ab"}, "3 outputs, but 2 labels"),
-        (lambda x: x, {"labels": "aab"}, "must differ"),
+        (lambda x: x, {"labels": ["a", "b"]}, "3 outputs, but 2 labels"),
+        (lambda x: x, {"labels": ["a", "a", "b"]}, "must differ"),
         (lambda x: x, {"scale": "odds"}, "no scale 'odds'"),
         (lambda x: x, {"scale": "probability"}, "no probability scale"),
         (lambda x: x, {"output": "probability"}, "outside 0 to 1"),

@@ -201,4 +201,4 @@ def test_hugging_face_folder_pipeline_and_pair_give_the_pipelines_answer(tmp_pat
     with pytest.raises(unmask.InputError, match=r"crane \(0\)"):
         unmask.visualize(pipeline, "crane")
     with pytest.raises(unmask.InputError, match="reads images"):
-        unmask.explain(pipeline, PIXELS)
+        unmask.explain(pipeline, PIXELS / 255)
