@@ -323,6 +323,17 @@ def test_a_handle_remembers_a_background_only_while_it_is_the_same(booster):
     assert changed.base == fresh.base != first.base and np.array_equal(changed.values, fresh.values)
 
 
+def test_a_seed_gives_the_same_pairs_and_check_whatever_the_handle_did_before():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 14))).add_prefix("x")
+    model = lightgbm.LGBMRegressor(n_estimators=60, verbose=-1, n_jobs=1).fit(
+        rows, rows.x0 * rows.x1 + rows.x2 * rows.x3
+    )
+    handle, x = unmask.wrap(model), rows.iloc[[0]].assign(x0=2.0, x1=2.0, x2=-2.0, x3=2.0)
+    first, again = (unmask.explain(handle, x, rows[1:101]) for _ in range(2))
+    assert again.calls < first.calls and first.pairs
+    assert (again.pairs, again.check.score) == (first.pairs, first.check.score)
+
+
 def test_lightgbm_reads_tiny_numbers_as_zero_and_cuts_codes_towards_it():
     table = np.array([[sign, code] for sign in (-1.0, 0, 1) for code in range(3)] * 30)
     model = lightgbm.LGBMRegressor(n_estimators=3, verbose=-1, n_jobs=1, min_data_per_group=5)

@@ -101,6 +101,7 @@ class Solver:
     def _verify(self, question: Question, rng: np.random.Generator, most: int) -> None:
         """Compare with the model on rows of the background, and on mixtures of them with the input."""
         question.budget.need(2)
+        rng = rng.spawn(1)[0]  # how many rows a handle verifies must not change what is drawn afterwards
         references = question.draw_references(min(most, question.budget.left // 2), rng)
         mixtures = min(most, _MIXTURES, question.budget.left // 2)
         masks = np.vstack(
