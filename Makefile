@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-frameworks lint browser benchmarks
+.PHONY: demo test test-frameworks lint docs browser benchmarks
 
 demo: .venv/core
 	$(BIN)/unmask demo
@@ -22,6 +22,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/dev
+	$(BIN)/mkdocs build --strict
 
 benchmarks:
 	$(PYTHON) -m venv .venv-peers

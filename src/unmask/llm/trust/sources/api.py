@@ -64,7 +64,8 @@ def sources(
         server: An OpenAI-compatible address. There, and for a function, `budget` is a hard cap on requests.
         cache: A folder that keeps the replies, or False. By default they are kept only so that a stopped run resumes.
         cache_key: A name for a function and all that decides its answers. Without one, its replies are not cached.
-        temperature, length: For a server; by default its own.
+        temperature: For a server; by default its own.
+        length: For a server, the most tokens of an answer; by default its own limit.
     """
     settings: tuple[Any, ...] = (select, template, method, budget, exclude, seed, check)
     transcript = None
