@@ -195,7 +195,8 @@ def _output_of_loss(model: Any) -> Output | None:
     name = (loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)).lower()
     if "crossentropy" not in name:
         return None
-    if not getattr(loss, "get_config", dict)().get("from_logits"):
+    config: dict[str, Any] = getattr(loss, "get_config", dict)()
+    if not config.get("from_logits"):
         return "probability"
     if not name.startswith("binary"):
         return "logits"
