@@ -1,6 +1,5 @@
 """Predict for one input, and resolve its class, the target and the scale."""
 
-import re
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -9,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from unmask.core.calls import call, outputs_of
-from unmask.core.cutoff import TIE, Cutoff
+from unmask.core.cutoff import Cutoff
+from unmask.core.decisions import NO_LABEL, near_cutoff, predicted_positions
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model, Output
 from unmask.core.outputs import in_unit_interval, infer_output, is_softmax, sums_to_one
 from unmask.core.protocols import compiled_of, structure_of
 from unmask.core.quantity import Quantity
 from unmask.core.readout import Readout, class_probabilities, per_class
-from unmask.core.schema import match_categories
 from unmask.core.structure import Compiled
+from unmask.core.targets import OUTPUT_HINT, foil_position, full_label, target_position
 
 SCALES = ("auto", "log-odds", "margin", "probability", "raw")
 _CALIBRATION = (
@@ -36,11 +36,7 @@ INNER_SCALES = {
     },
 }
 NO_PROBABILITIES = "The model gives no probabilities, so the answer that it chooses counts as 100% and others as 0%."
-#: In place of a label's position, where a multi-label classifier gives none.
-NO_LABEL = -1
-_OUTPUT_HINT = ' If it is a classifier, say what it returns: unmask.wrap(model, output="logits") or "probability".'
 _SHOWN_CLASSES = 10
-_DECIDED_ROWS = 1000
 _FARTHEST_MARGIN = 36.0
 
 
@@ -132,7 +128,7 @@ def read_answer(
     labels = _output_labels(model, per_class(outputs, kind).shape[1])
     index = None if target is None else target_position(full_label(model, target), labels, model)
     scores = per_class(outputs, kind) if kind in ("raw", "margin") else class_probabilities(outputs, kind)
-    chosen = int(_predicted_positions(model, batch, scores, labels, multi_label, index)[0])
+    chosen = int(predicted_positions(model, batch, scores, labels, multi_label, index)[0])
     quantities = model.quantities if kind == "raw" and len(model.quantities) == len(labels) else ()
     if index is None and is_regressor(model):
         index = int(np.argmin([abs((quantity.level or 0) - 0.5) for quantity in quantities] or [0]))
@@ -141,7 +137,7 @@ def read_answer(
     if model.direct_call:
         _verify_direct_call(model, batch[0] if given is None else given, labels, scores[0])
 
-    rival = None if foil is None else _foil_position(model, foil, labels, index)
+    rival = None if foil is None else foil_position(model, foil, labels, index)
     if len(labels) == 2 and kind != "raw" and not (multi_label or independent):
         rival = None  # the only other class is what the target is set against anyway
     shown = (index, chosen) if rival is None else (index, chosen, rival)
@@ -157,7 +153,7 @@ def read_answer(
         probabilities=() if kind in ("raw", "margin") else _top_probabilities(labels, scores[0], shown),
         notes=model.notes,
         multi_label=multi_label,
-        calls=1 + bool(model.decide and (not cutoff or _ties(model, scores).any())) + bool(model.direct_call),
+        calls=1 + bool(model.decide and (not cutoff or near_cutoff(model, scores).any())) + bool(model.direct_call),
         cutoff=cutoff,
         quantity=quantities[index] if quantities and rival is None else None,
         foil=None if rival is None else labels[rival],
@@ -174,14 +170,6 @@ def read_answer(
         note = f"The values explain how far {answer.target!r} is ahead of the foil {answer.foil!r}, and no other."
         answer = replace(answer, notes=(*answer.notes, note), outward=None)
     return answer
-
-
-def _foil_position(model: Model, foil: Label, labels: tuple[Label, ...], target: int) -> int:
-    if len(labels) == 1:
-        raise InputError(f"{model.name} gives one number, so it has no other class or output to be the foil.")
-    if (position := target_position(full_label(model, foil), labels, model)) == target:
-        raise InputError(f"The foil {foil!r} is the very answer that is explained. Give another foil, or a target.")
-    return position
 
 
 def is_regressor(model: Model) -> bool:
@@ -215,7 +203,7 @@ def read_many(model: Model, answer: Answer, batch: Any) -> tuple[np.ndarray, np.
     elif answer.probabilities:
         probabilities = class_probabilities(outputs, "logits" if kind == "margin" else kind)
     scores = per_class(outputs, kind) if probabilities is None else probabilities
-    chosen = _predicted_positions(model, batch, scores, answer.labels, answer.multi_label, answer.readout.index)
+    chosen = predicted_positions(model, batch, scores, answer.labels, answer.multi_label, answer.readout.index)
     return outputs, chosen, probabilities
 
 
@@ -234,65 +222,6 @@ def _top_probabilities(
 ) -> tuple[tuple[Label, float], ...]:
     ranked = enumerate(np.argsort(-probabilities, kind="stable"))
     return tuple((labels[i], float(probabilities[i])) for rank, i in ranked if rank < _SHOWN_CLASSES or i in always)
-
-
-def _predicted_positions(
-    model: Model, batch: Any, scores: np.ndarray, labels: tuple[Label, ...], multi_label: bool, target: int | None
-) -> np.ndarray:
-    """Each input's class by the model's own rule, as a position in `labels`. See `Answer.prediction`."""
-    if multi_label:
-        given = given_labels(model, batch) if model.decide else scores > 0.5
-        chosen = np.where(given.any(axis=1), np.where(given, scores, -np.inf).argmax(axis=1), NO_LABEL)
-        return chosen if target is None else np.where(given[:, target], target, chosen)
-    if model.threshold is not None:
-        chosen, ties = (scores[:, 1] >= model.threshold).astype(int), _ties(model, scores)
-        if ties.any() and hasattr(batch, "iloc"):
-            chosen[ties] = decided_classes(model, batch.iloc[ties], labels)
-        elif ties.any():
-            chosen = decided_classes(model, batch, labels)
-        return chosen
-    likeliest = scores.argmax(axis=1)
-    if not model.decide:
-        return likeliest
-    if len(scores) > 4 * _DECIDED_ROWS and hasattr(batch, "iloc"):
-        rows = _borderline_rows(scores, likeliest)
-        if np.array_equal(decided_classes(model, batch.iloc[rows], labels), likeliest[rows]):
-            return likeliest
-    return decided_classes(model, batch, labels)
-
-
-def _ties(model: Model, probabilities: np.ndarray) -> np.ndarray:
-    """Whether each row is too near the cut-off for its probability to tell the decision."""
-    return np.abs(probabilities[:, 1] - model.threshold) < TIE
-
-
-def _borderline_rows(scores: np.ndarray, likeliest: np.ndarray) -> np.ndarray:
-    """The rows on which a cut-off or class weights would first overrule each class, and a spread of the others."""
-    ranked = np.sort(scores, axis=1)
-    order = np.argsort(ranked[:, -1] - ranked[:, -2])
-    per_label = max(1, _DECIDED_ROWS // (2 * scores.shape[1]))
-    closest = [order[likeliest[order] == label][:per_label] for label in range(scores.shape[1])]
-    return np.concatenate([*closest, order[:: 2 * len(order) // _DECIDED_ROWS]])
-
-
-def given_labels(model: Model, batch: Any) -> np.ndarray:
-    """(inputs, labels): whether a multi-label classifier's own `predict` gives each label."""
-    assert model.decide
-    return np.asarray(call(model, model.decide, deepcopy(batch)), dtype=bool)
-
-
-def decided_classes(model: Model, batch: Any, labels: tuple[Label, ...]) -> np.ndarray:
-    """The position in `labels` of the class that a classifier's own `predict` gives each input."""
-    assert model.decide
-    decided = np.ravel(call(model, model.decide, deepcopy(batch))).tolist()
-    known = match_categories(set(decided), labels)
-    if unknown := set(decided) - set(known):
-        raise ModelError(
-            f"{model.name} answered {listing(unknown)}, which is none of its classes ({listing(labels)}). To explain "
-            "a class's score, pass the function that gives it, such as model.predict_proba."
-        )
-    positions = {label: labels.index(match) for label, match in known.items()}
-    return np.array([positions[label] for label in decided])
 
 
 def _verify_direct_call(model: Model, given: Any, labels: tuple[Label, ...], scores: np.ndarray) -> None:
@@ -387,29 +316,6 @@ def _resolve_scale(model: Model, kind: Output, scale: str) -> str:
     if scale == "auto":
         return offered[0]
     if scale not in offered:
-        hint = _OUTPUT_HINT if model.output is None else ""
+        hint = OUTPUT_HINT if model.output is None else ""
         raise InputError(f"{model.name} has no {scale} scale; it has {listing(offered)}.{hint}")
     return scale
-
-
-def target_position(target: Any, labels: tuple[Label, ...], model: Model) -> int:
-    if np.shape(target) in ((), (1,)):
-        target = target.item() if hasattr(target, "item") else np.asarray(target).item()
-        if matches := match_categories([target], labels):
-            return labels.index(matches[target])
-        positional = all(isinstance(label, str) and not label.isdigit() for label in labels)
-        if positional and str(target).isdecimal() and int(target) < len(labels):
-            return int(target)
-    hint = _OUTPUT_HINT if model.output is None and len(labels) == 1 else ""
-    raise InputError(f"The model has no class or output {target!r}. It has {listing(labels)}.{hint}")
-
-
-def full_label(model: Model, target: Label | None) -> Label | None:
-    """The label that a target is short for. Image classes list their names: "tabby, tabby cat"."""
-    if not isinstance(target, str) or target in (labels := model.labels or ()) or not target.strip():
-        return target
-    wanted = target.strip().casefold()
-    matches = [label for label in labels if wanted in re.split(r", | \(\d+\)$", str(label).casefold())]
-    if len(matches) > 1:
-        raise InputError(f"Several classes are called {target!r}: {listing(matches)}. Pass one of these.")
-    return matches[0] if matches else target

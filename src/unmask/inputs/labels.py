@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from unmask.core.answer import full_label
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.core.schema import match_categories
+from unmask.core.targets import full_label
 
 
 def one_per_input(values: Any, inputs: Any, size: int, what: str, gaps: bool = False) -> pd.Series:

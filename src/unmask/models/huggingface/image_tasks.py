@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 
-from unmask.core.answer import target_position
 from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import Prompted
 from unmask.core.quantity import Kind, Quantity
+from unmask.core.targets import target_position
 from unmask.models.function import Preprocessed
 from unmask.models.libraries import pretrained_name
 from unmask.models.torch.network import Network

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from unmask.core.answer import Answer, decided_classes, given_labels
+from unmask.core.answer import Answer
 from unmask.core.cutoff import TIE
+from unmask.core.decisions import decided_classes, given_labels
 from unmask.core.errors import InputError
 from unmask.core.model import Label
 from unmask.core.predictor import Predictor

@@ -5,10 +5,11 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from unmask.core.answer import Answer, target_position
+from unmask.core.answer import Answer
 from unmask.core.arguments import whole_number
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold_name
+from unmask.core.targets import target_position
 from unmask.inputs.table.dataset import TableDataset
 from unmask.workflows.effects.ale import accumulated_effects, accumulated_interaction
 from unmask.workflows.effects.association import predictability

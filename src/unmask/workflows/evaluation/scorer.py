@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from unmask.core.answer import given_labels
 from unmask.core.cutoff import Cutoff
+from unmask.core.decisions import given_labels
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model, Output
 from unmask.core.outputs import in_unit_interval, infer_output

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from unmask.core import progress
-from unmask.core.answer import NO_LABEL
+from unmask.core.decisions import NO_LABEL
 from unmask.core.errors import UnmaskError
 from unmask.core.index import row_name
 from unmask.core.parts import Parts
