@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-frameworks lint docs browser benchmarks
+.PHONY: demo test test-frameworks lint docs pictures browser benchmarks
 
 demo: .venv/core
 	$(BIN)/unmask demo
@@ -25,6 +25,9 @@ lint: .venv/dev
 
 docs: .venv/dev
 	$(BIN)/mkdocs build --strict
+
+pictures: .venv/dev browser
+	$(BIN)/python docs/pictures.py
 
 benchmarks:
 	$(PYTHON) -m venv .venv-peers

@@ -1,7 +1,7 @@
 site_name: unmask
 use_directory_urls: false  # so that the site opens from disk
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
 hooks: [docs/hooks.py]
 

@@ -57,7 +57,7 @@ def offline(folder, monkeypatch):
     load = loading._pretrained
 
     def stand_in(name, *more):
-        assert Path(name).is_dir(), f"Add a stand-in for {name} to tests/stand_ins.py."
+        assert Path(name).is_dir(), f"Add a stand-in for {name} to tests/docs_fixtures.py."
         return load(name, *more)
 
     monkeypatch.setattr(loading, "_pretrained", stand_in)
