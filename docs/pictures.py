@@ -17,18 +17,18 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 DOCS = Path(__file__).parent
-WIDTH, MAX_HEIGHT = 900, 900
+WIDTH, MIN_HEIGHT, MAX_HEIGHT = 900, 750, 1300
 
 
 def screenshot(page: Path) -> Path:
-    """A PNG of the top of a saved page, cut below the last block that fits."""
+    """A PNG of the top of a saved page, cut between two blocks where it can be."""
     with sync_playwright() as playwright:
         chromium = os.environ.get("UNMASK_BROWSER") or shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=chromium)
         tab = browser.new_page(viewport={"width": WIDTH, "height": MAX_HEIGHT})
         tab.goto(page.as_uri())
         bottoms = tab.eval_on_selector_all(".blocks > *", "all => all.map(one => one.getBoundingClientRect().bottom)")
-        height = max((bottom + 12 for bottom in bottoms if MAX_HEIGHT / 2 < bottom < MAX_HEIGHT), default=MAX_HEIGHT)
+        height = min(MAX_HEIGHT, 16 + min((bottom for bottom in bottoms if bottom > MIN_HEIGHT), default=max(bottoms)))
         tab.screenshot(path=page.with_suffix(".png"), clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
     return page.with_suffix(".png")
 
