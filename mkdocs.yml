@@ -42,6 +42,7 @@ plugins:
 nav:
   - Start here: index.md
   - Explain one answer:
+      - explain.md
       - models.md
       - inputs.md
       - images.md
