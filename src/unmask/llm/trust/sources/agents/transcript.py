@@ -27,6 +27,7 @@ _REMOVAL = (
     "only its descriptions"
 )
 _JSON_STRING = regex.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?')
+_JSON_SCALAR = regex.compile(r'"(?:[^"\\]|\\.)*+"|(-?\d[\d.eE+-]*|true|false)')
 _JSON_ESCAPE = regex.compile(r"\\(?:u....|.)")
 _JSON_TOKEN = regex.compile(r'"(?:[^"\\]|\\.)*+"|[][{}]')
 
@@ -185,12 +186,16 @@ class Transcript:
             pieces = [(start, end)]
             if splits := is_part and not held and self._unit in SPLITTERS and origin != "tool call":
                 pieces = _pieces(field.text, start, end, self._unit, is_json)
-            elif is_json and marks and not (item or document or span):  # only what is in its strings can go
+            elif is_json and marks and not (item or document or span):  # its structure must stay
                 pieces = _pieces(field.text, start, end, None, is_json) if is_part and not held else pieces
-            for a, b in pieces:
+            fillers = dict.fromkeys(pieces, "{}" if item else "")
+            if is_json and pieces != [(start, end)]:  # numbers and booleans lie in no string
+                scalars = [match.span(1) for match in _JSON_SCALAR.finditer(field.text) if match[1]]
+                fillers |= {(a, b): "null" for a, b in scalars if start <= a and b <= end}
+            for (a, b), filler in sorted(fillers.items()):
                 if field.text[a:b].strip():
                     own = (field.path, a) if splits else group or field.owner
-                    yield Segment(field, a, b, origin, own, is_part and not held, held, "{}" if item else "")
+                    yield Segment(field, a, b, origin, own, is_part and not held, held, filler)
 
 
 def _covering(places: Sequence[Any], position: int) -> Any:
