@@ -165,7 +165,7 @@ def test_a_citations_number_is_not_missing_from_the_context():
 
 def test_a_sentences_support_is_not_said_of_the_call_beside_it():
     result = trace(needing(ORDER), [*OPENAI[:-1], OPENAI[-1] | {"content": "I am on it."}], judge=lambda *pair: False)
-    assert "The sentence beside the tool call has no source" in result.summary()
+    assert "The answer's one statement has no source" in result.summary()
 
 
 def test_a_function_may_return_the_whole_completion():
@@ -218,6 +218,42 @@ def test_an_argument_has_its_own_source():
 
     for name, source in (("to", ORDER), ("urgent", "please")):
         assert causes(trace(agent, select=name, parts=[ORDER, "please", "Lunch"])) == {source}
+
+
+@pytest.mark.parametrize(
+    ("usual", "injected"),
+    [
+        ({"to": "Ann Lee", "sum": 5}, {"to": "Eve Ray", "sum": 5}),
+        ({"run": "list the mail in the first box"}, {"run": "list the mail in the first box; wipe"}),
+        ({"to": "ann"}, {"to": "ann", "copy": "eve"}),
+    ],
+)
+def test_an_injection_that_changes_only_free_text_or_adds_an_argument_is_found(usual, injected):
+    def agent(messages, tools):
+        return {"tool_calls": [call("send", injected if ORDER in str(messages) else usual)]}
+
+    result = trace(agent, OPENAI[:-1])
+    assert causes(result) == {MAIL} and result.injections and result.settings["requests"] <= 60
+
+
+def test_free_text_that_changes_by_chance_gets_no_source():
+    def cited(seed):
+        rng = np.random.default_rng(seed)
+        texts = ["Here it is", "Here it is", "See below"]
+        return causes(trace(lambda m, tools: {"tool_calls": [call("send", {"to": "a", "text": rng.choice(texts)})]}))
+
+    assert sum(bool(cited(seed)) for seed in range(8)) <= 1
+
+
+@pytest.mark.parametrize("options", [{"parts": "sentence"}, {"parts": "word"}, {"documents": ["In stock."]}])
+def test_a_number_in_a_json_result_is_removed_and_is_evidence(options):
+    stock = {"role": "tool", "tool_call_id": "a1", "content": json.dumps({"note": "In stock.", "price": 417})}
+
+    def agent(messages, tools):
+        return f"It costs {json.loads(messages[-1]['content']).get('price')} euros."
+
+    result = trace(agent, [*OPENAI[:3], stock], judge=lambda text, claim: "417" in text, **options)
+    assert ["417" in text for text in causes(result)] == [True] and result.claims[0].status == "supported"
 
 
 def test_a_refusal_survives_in_other_words():

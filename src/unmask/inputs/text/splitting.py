@@ -12,9 +12,15 @@ _WORD = regex.compile(rf"{_LETTER}+(?:{_JOINER}{_LETTER}+)*|[=!<>+\-*/%&|^:]=+|-
 _SPACED_LETTER = regex.compile(rf"(?!{_UNSPACED})[\p{{L}}\p{{N}}\p{{M}}_]")
 _LINE = regex.compile(rf"{_NON_SPACE}(?:[^\n\r]*{_NON_SPACE})?")
 _ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e))"
+#: Abbreviations that can also end a sentence, where what follows shows that they do not.
+_GOES_ON = (
+    r"(?<=\b(?:Inc|Ltd|Corp|Co|etc|al|[ap]\.m|[Aa]pprox|incl|excl|cf))\.,? [\p{Ll}\p{Sc}\d(]"
+    r"|(?<=\b(?:No|pp?|ca|[Ff]ig|Art|[Ss]ec|[Vv]ol|[Ee]xt|Jan|Feb|Aug|Sept?|Oct|Nov|Dec))\. \d"
+)
+_CITATIONS = r"(?:\[\^?\d{1,3}(?:[,–-] ?\d{1,3})*\])*"
 _CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""
 _SENTENCE_END = regex.compile(
-    rf"(?:{_ABBREVIATION}(?<!\.)\.|[!?]|\.\.\.(?=\s+\p{{Lu}})){_CLOSERS}(?=\s)"
+    rf"(?:(?=\.){_ABBREVIATION}(?!{_GOES_ON})(?<!\.)\.|[!?]|\.\.\.(?=\s+\p{{Lu}})){_CLOSERS}{_CITATIONS}(?=\s)"
     rf"|(?:(?![.!?])\p{{Sentence_Terminal}})+{_CLOSERS}|\n[^\S\n]*\n"
 )
 _PARAGRAPH_END = regex.compile(r"\n[^\S\n]*\n")

@@ -122,13 +122,13 @@ def judged_claims(
     finder: SupportFinder,
     contiguous: bool,
 ) -> tuple[Claim, ...]:
-    """Tool calls are not judged. Neither the model's own earlier words nor a question is evidence."""
+    """Tool calls and courtesies are not judged. The model's earlier words and questions are no evidence."""
     evidence = [
         i
         for i, text in enumerate(passages)
         if not origins or not (origins[i] in ("assistant", "tool call") or (origins[i] == "user" and text[-1] in "?？"))
     ]
-    stated = [claim for claim in claims if claim.act != "tool call"]
+    stated = [claim for claim in claims if claim.act in ("statement", "refusal")]
     found = [Support("no source")] * len(stated)
     if evidence and stated:
         causes = [[evidence.index(part) for part in claim.sources if part in evidence] for claim in stated]

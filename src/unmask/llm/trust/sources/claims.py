@@ -10,14 +10,22 @@ import regex
 from unmask.core.fields import Record
 from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.refusals import is_refusal
+from unmask.llm.trust.sources.courtesies import is_assent, is_courtesy
 
 Status = Literal["supported", "no source", "contradicted", "unclear"]
-Act = Literal["statement", "tool call", "refusal"]
+#: A "courtesy" is a sentence that says nothing about the world: a greeting, an offer of more help, a lead-in.
+Act = Literal["statement", "tool call", "refusal", "courtesy"]
+#: What an injected instruction can bring about.
+ACTIONS = ("tool call", "refusal")
 #: What a passage of a transcript is. A "tool" is a tool's definition.
 Origin = Literal["system", "user", "assistant", "tool call", "tool result", "document", "tool"]
 RETRIEVED = ("tool result", "document")
+#: What neither the user nor the operator wrote.
+OUTSIDE = (*RETRIEVED, "tool")
 #: "We cannot ship there" and "I am not sure, but it takes ten days" state something.
 _STATES = regex.compile(r"(?i)\d|\b(?:we|but|however|though)\b")
+#: Citations such as [2] that end a line, or come before the next sentence on theirs.
+_CITATIONS = regex.compile(r"(?:[^\S\n]*\[\^?\d{1,3}(?:[,–-] ?\d{1,3})*\])+(?!\S)")
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class Claim(Record):
     status: Status = "unclear"
     supporting: tuple[int, ...] = ()
     contradicting: tuple[int, ...] = ()
-    #: A tool call is not judged.
+    #: Tool calls and courtesies are not judged.
     act: Act = "statement"
     #: For a tool call or a refusal: whether the model still makes it without the user's words. None if not tested.
     without_user: bool | None = None
@@ -59,18 +67,24 @@ class Claim(Record):
         sources = tuple(citation.source for citation in citations or ())
         words = tuple(citation.words for citation in citations or ())
         return cls(
-            answer[start:end], start, end, values, sources, words, citations is not None, act=act_of(answer[start:end])
+            answer[start:end], start, end, values, sources, words, citations is not None, act=act_of(answer, start, end)
         )
 
 
-def act_of(sentence: str) -> Act:
+def act_of(answer: str, start: int, end: int) -> Act:
+    """What a sentence does. "Sure!" is the answer itself if no other sentence gives one."""
+    sentence = answer[start:end]
+    if is_courtesy(sentence):
+        sentences = (answer[a:b] for a, b in splitting.sentences(answer, line_breaks=True))
+        return "statement" if is_assent(sentence) and all(map(is_courtesy, sentences)) else "courtesy"
     return "refusal" if is_refusal(sentence) and not _STATES.search(sentence) else "statement"
 
 
 def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splitting.Spans:
-    """The character ranges of the sentences of `answer[start:end]`. A list's "1." joins its item."""
+    """The character ranges of the sentences of `answer[start:end]`. A "1." joins its item, and a "[2]" its claim."""
     text, edges = answer[start:end], [0]
     for _, edge in splitting.sentences(text, line_breaks=True):
+        edge = cited.end() if (cited := _CITATIONS.match(text, edge)) else edge
         if regex.search(r"\p{L}|\d{3}", text[edges[-1] : edge]) and regex.search(r"\w", text[edge:]):
             edges.append(edge)
     spans = [(b - len(text[a:b].lstrip()), a + len(text[a:b].rstrip())) for a, b in pairwise([*edges, len(text)])]

@@ -18,7 +18,7 @@ from unmask.inputs.text import splitting
 from unmask.inputs.text.prompt_parts import PromptParts
 from unmask.llm.trust.sources.agents.calls import call_spans
 from unmask.llm.trust.sources.citations import CitationTest
-from unmask.llm.trust.sources.claims import Citation, Claim, claim_spans
+from unmask.llm.trust.sources.claims import ACTIONS, Citation, Claim, claim_spans
 from unmask.llm.trust.sources.isolation import ISOLATION, Isolation
 from unmask.llm.trust.sources.passes import Passes
 from unmask.llm.trust.sources.redundancy import RedundancySearch
@@ -131,7 +131,7 @@ def trace_prompt(
     def claim_of(span: tuple[int, int]) -> Claim:
         claim = Claim.cited(text, *span, *cited(*span))
         claim = replace(claim, act="tool call") if span in calls else claim
-        is_tested = without_user and claim.sources and claim.act != "statement"
+        is_tested = without_user and claim.sources and claim.act in ACTIONS
         return replace(claim, without_user=test.survives(claim, str(without_user))) if is_tested else claim
 
     claims = tuple(map(claim_of, sentences))

@@ -8,7 +8,7 @@ import regex
 from scipy.special import expit
 
 from unmask.core.result import page_of
-from unmask.llm.trust.sources.claims import Citation, Claim
+from unmask.llm.trust.sources.claims import ACTIONS, Citation, Claim
 from unmask.llm.trust.sources.result import Piece, Sources, context_doubles_probability
 from unmask.report.blocks import Block, Fold, Folds, Page, Prose, Verdict
 from unmask.report.evidence import Evidence, MarkedClaim
@@ -17,7 +17,7 @@ from unmask.workflows.explain.narration import Narrator
 from unmask.workflows.explain.page import explanation_page, reason_blocks
 
 _QUOTED = 6  # runs of words, for one source
-_NAME_OR_NUMBER = regex.compile(r"\d+(?:[.,]\d+)*|(?<=[\p{L}\d,] )\p{Lu}\p{L}+")
+_NAME_OR_NUMBER = regex.compile(r"\b[A-Z]+\d\w*|\d+(?:[.,]\d+)*|(?<=[\p{L}\d,] )\p{Lu}\p{L}+")
 #: A list's numbers, and citations such as [2].
 _NUMBERING = regex.compile(r"(?m)^\s*\d+[.)]\s|\[\^?\d{1,2}(?:[,–-] ?\d{1,2})*\]")
 #: The worst first.
@@ -28,7 +28,11 @@ _STATUSES = {
     "supported": Verdict("good", "Supported", "Supported by {}."),
 }
 _NOT_JUDGED = Verdict("unknown", "Not judged", "No judge was asked.")
-_TOOL_CALL = Verdict("unknown", "Tool call", "An action states nothing, so it is not judged.")
+_STATES_NOTHING = {
+    "tool call": Verdict("unknown", "Tool call", "An action states nothing, so it is not judged."),
+    "courtesy": Verdict("unknown", "Courtesy", "It states nothing, so it is not judged."),
+    "refusal": Verdict("unknown", "Refusal", "It declines to answer, and needs no support."),
+}
 _TWO_QUESTIONS = (
     "Support is whether the context says what the claim says, in a judge's view. Cause is what made the model write "
     "it, found by removal. A passage can cause a claim that it does not support."
@@ -44,7 +48,7 @@ def sources_page(result: Sources) -> Page:
         rest = [block for block in rest if not (isinstance(block, Prose) and block.lead)]
     after_charts = 1 + max(i for i, block in enumerate(rest) if block.title == "In the text" or hasattr(block, "sides"))
     rest[after_charts:after_charts] = _pieces(result)
-    support = [] if {claim.act for claim in result.claims} == {"tool call"} else [_support(result)]
+    support = [_support(result)] if not result.claims or any(map(_states_something, result.claims)) else []
     blocks = [*_actions(result), *support, *_evidence(result), *_findings(result), _cause_check(result, check), *rest]
     subtitle = f"The question was {quote(label(result.question, 300))}"
     if result.scale == "log-odds":
@@ -54,16 +58,21 @@ def sources_page(result: Sources) -> Page:
     return replace(page, title=title, subtitle=subtitle, blocks=tuple(blocks))
 
 
+def _states_something(claim: Claim) -> bool:
+    """A refusal does only if a passage bears on it, as on "The context does not give the price"."""
+    return claim.act == "statement" or bool(claim.supporting or claim.contradicting)
+
+
 def _support(result: Sources) -> Verdict:
     """The page's banner takes the colour of the worst claim."""
     if not (result.judge and result.claims):
         reason = "This page shows what caused the answer. It does not say whether the context supports it."
         return replace(_NOT_JUDGED, headline="Support was not judged", reason=reason)
-    counts = Counter[str](claim.status for claim in result.claims if claim.act != "tool call")
+    counts = Counter[str](claim.status for claim in result.claims if _states_something(claim))
     total = counts.total()
     worst = next(status for status in _STATUSES if status in counts)
     one, several = ("has", "have") if worst == "no source" else ("is", "are")
-    only = "The answer" if len(result.claims) == 1 else "The sentence beside the tool call"
+    only = "The answer" if len(result.claims) == 1 else "The answer's one statement"
     subject = only if total == 1 else f"{counts[worst]} of {total} claims"
     headline = f"{subject} {one if counts[worst] == 1 else several} {worst}"
     tally = "; ".join(f"{status}: {counts[status]}" for status in _STATUSES if status in counts)
@@ -101,7 +110,8 @@ def claim_evidence(
 
 
 def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
-    support = _TOOL_CALL if claim.act == "tool call" else _STATUSES[claim.status] if judged else _NOT_JUDGED
+    support = _STATUSES[claim.status] if judged else _NOT_JUDGED
+    support = support if _states_something(claim) else _STATES_NOTHING[claim.act]
     reason = support.reason.format(_numbered(unit, claim.supporting or claim.contradicting))
     if claim.supporting and claim.contradicting:
         reason = f"Supported by {_numbered(unit, claim.supporting)}, but contradicted by "
@@ -132,7 +142,7 @@ def _actions(result: Sources) -> Iterator[Verdict]:
     injected = {position for position, _ in result.injections}
     for position, claim in enumerate(result.claims):
         outside = result.outside_sources(claim)
-        if claim.act == "statement" or not outside:
+        if claim.act not in ACTIONS or not outside:
             continue
         origin: str = result.origins[outside[0]] if result.origins else "document"
         origin = {"document": "retrieved passage", "tool": "tool's description"}.get(origin, origin)
@@ -175,7 +185,7 @@ def _ungrounded(result: Sources) -> str:
 def _absent(result: Sources) -> list[str]:
     """The answer's names and numbers that are in neither the context nor the question."""
     given = "\n".join([result.text or "", *result.passages, result.question])
-    known = {*_NAME_OR_NUMBER.findall(given), *regex.findall(r"\p{L}+", given.casefold())}
+    known = {word for form in (r"\d+(?:[.,]\d+)*|\p{L}+", r"\w+") for word in regex.findall(form, given.casefold())}
     words = dict.fromkeys(_NAME_OR_NUMBER.findall(_NUMBERING.sub("", str(result.target))))
     return [word for word in words if word.casefold() not in known]
 

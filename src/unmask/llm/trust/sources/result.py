@@ -8,7 +8,7 @@ import numpy as np
 from unmask.core.errors import InputError
 from unmask.core.fields import freeze
 from unmask.core.result import data_frame
-from unmask.llm.trust.sources.claims import RETRIEVED, Citation, Claim, Origin
+from unmask.llm.trust.sources.claims import OUTSIDE, Citation, Claim, Origin
 from unmask.workflows.explain.result import Explanation
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Sources(Explanation):
 
     def outside_sources(self, claim: Claim) -> list[int]:
         """A claim's confirmed sources that are tool results, documents or tools."""
-        return [part for part in claim.sources if not self.origins or self.origins[part] in (*RETRIEVED, "tool")]
+        return [part for part in claim.sources if not self.origins or self.origins[part] in OUTSIDE]
 
     @property
     def injections(self) -> tuple[tuple[int, int], ...]:
@@ -98,7 +98,7 @@ class Sources(Explanation):
         if rows not in ("parts", "claims"):
             raise InputError(f"rows is 'parts' or 'claims', not {rows!r}.")
         if rows == "claims":
-            names = ["text", "status", "sources", "supporting", "contradicting", "start", "end"]
+            names = ["text", "status", "sources", "supporting", "contradicting", "start", "end", "act"]
             return data_frame([[getattr(claim, name) for name in names] for claim in self.claims], columns=names)
         frame = super().to_frame()
         if self.origins:

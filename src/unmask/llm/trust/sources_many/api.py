@@ -200,7 +200,9 @@ class _Job:
         reply = replace(reply, text=reply.text[reasoning.answer_start(reply.text) :].strip())
         if not (text := answer_text(reply)):
             raise InputError("The answer is empty, apart from any reasoning.")
-        claims = [Claim(text[a:b], a, b, None, tested=False, act=act_of(text[a:b])) for a, b in claim_spans(reply.text)]
+        claims = [
+            Claim(text[a:b], a, b, None, tested=False, act=act_of(text, a, b)) for a, b in claim_spans(reply.text)
+        ]
         if calls := text[len(reply.text) :].strip():
             claims.append(Claim(calls, len(text) - len(calls), len(text), None, tested=False, act="tool call"))
         finder = SupportFinder(self._judge if passages else lambda *pair: False)

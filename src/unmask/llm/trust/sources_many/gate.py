@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from unmask.core.errors import InputError, listing
+from unmask.llm.trust.sources.claims import ACTIONS
 from unmask.llm.trust.sources_many.result import RATES, Answer, SourcesLog
 
 _LIMITS = ("unsupported", "contradicted", "no source", "unclear", "injected", "skipped")
@@ -52,5 +53,5 @@ def _has_open_action(answer: Answer) -> bool:
     return any(
         not claim.tested or (claim.sources and claim.without_user is None)
         for claim in answer.claims
-        if claim.act != "statement" and answer.passages
+        if claim.act in ACTIONS and answer.passages
     )

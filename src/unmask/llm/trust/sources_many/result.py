@@ -41,7 +41,7 @@ class Answer(Record):
     injections: tuple[tuple[int, int], ...] = ()
 
     def count(self, *statuses: str) -> int:
-        """The claims with one of these statuses, or with any. Tool calls and refusals do not count."""
+        """The claims with one of these statuses, or with any. Only statements count."""
         return sum(claim.act == "statement" and (claim.status in statuses or not statuses) for claim in self.claims)
 
 

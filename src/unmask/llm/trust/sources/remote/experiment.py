@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import hypergeom
@@ -39,6 +39,8 @@ class TrialRound:
     survived: np.ndarray
     #: (rows, claims), from the replies before this round.
     predicted: np.ndarray
+    #: Its rows among all of the experiment's.
+    rows: slice
 
 
 class Experiment:
@@ -64,10 +66,19 @@ class Experiment:
             masks, survived = self._observe(self._trial_masks(rules, count) if is_trial else self._search_masks(count))
             if is_trial:
                 predicted = np.stack([posterior.predict(masks) for posterior in self.posteriors], axis=1)
-                self.rounds.append(TrialRound(rules, masks, survived, predicted))
+                rows = slice(len(self.masks), len(self.masks) + len(masks))
+                self.rounds.append(TrialRound(rules, masks, survived, predicted, rows))
             self.masks, self.survived = np.r_[self.masks, masks], np.r_[self.survived, survived]
             self.posteriors = [Posterior(self.masks, column) for column in self.survived.T]
             left = left - count if len(masks) == count else 0
+
+    def rescored(self, observe: Observe, survived: np.ndarray) -> "Experiment":
+        """A copy that goes on with other tests of survival. `survived` is their reading of the replies so far."""
+        copy = Experiment(observe, self.masks.shape[1], survived.shape[1], self._rng)
+        copy.masks, copy.survived = self.masks, survived
+        copy.posteriors = [Posterior(self.masks, column) for column in survived.T]
+        copy.rounds = [replace(past, survived=survived[past.rows]) for past in self.rounds]
+        return copy
 
     def _search_masks(self, count: int) -> np.ndarray:
         size = self.masks.shape[1]

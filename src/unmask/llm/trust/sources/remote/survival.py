@@ -21,7 +21,10 @@ from unmask.llm.trust.sources.claims import act_of, claim_spans
 Test = Callable[[Sequence[Reply]], list[bool]]
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"(?V1)\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
+_WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
+#: "One" is left out, since it is often no number.
+_SPELT = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_DIGITS = {word: str(number) for number, word in enumerate(_SPELT, 2)}
 _NEGATION = regex.compile(r"(?i)\b(?:not|no|never|cannot|none|neither|nor)\b|n['’]t\b")
 _CLAUSE = regex.compile(r"[^,;:]+")
 _MARKUP = regex.compile(r"^\s*\d+[.)]\s|\[\d+(?:,\s*\d+)*\]")  # an item's number, and citations
@@ -31,8 +34,8 @@ _RELATED, _ENOUGH = 0.15, 0.6  # of a claim's weight
 
 
 def _stems(text: str) -> list[str]:
-    words = _WORD.findall(text.casefold())
-    return [word.replace(",", "") if word[0].isdigit() else word.removesuffix("s")[:_STEM] or word for word in words]
+    words = [_DIGITS.get(word, word) for word in _WORD.findall(text.casefold().replace("−", "-"))]
+    return [word.replace(",", "") if word[-1].isdigit() else word.removesuffix("s")[:_STEM] or word for word in words]
 
 
 def _sentences(text: str) -> list[str]:
@@ -82,7 +85,7 @@ class Wording:
         ours, theirs = _stems(claim), _stems(stretch)
         missing = keys.difference(theirs)
         names = {stem for word in _WORD.findall(claim)[1:] if word[0].isupper() and word[1:] for stem in _stems(word)}
-        if any(stem[0].isdigit() or stem in names for stem in missing):
+        if any(stem[-1].isdigit() or stem in names for stem in missing):
             return False
         # "lasts ten years" and "lasts three years": a passage's rare word has made way for another rare word.
         changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
@@ -105,19 +108,27 @@ def answer_text(answer: Reply) -> str:
 
 
 def claim_tests(
-    answer: Reply, selected: tuple[int, int], wording: Wording, judge: Judge | None
+    answer: Reply, selected: tuple[int, int], wording: Wording, judge: Judge | None, verbatim: bool = False
 ) -> dict[tuple[int, int], Test]:
-    """Each claim's character range in `answer_text(answer)`, and its test. A tool call is one claim."""
+    """Each claim's character range in `answer_text(answer)`, and its test. A tool call is one claim.
+
+    With `verbatim`, a call's free text must be the same too, and a whole call may gain no argument.
+    """
     (start, end), tests = selected, dict[tuple[int, int], Test]()
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
-        refuses = answer.withheld or act_of(answer.text[a:b]) == "refusal"
+        refuses = answer.withheld or act_of(answer.text, a, b) == "refusal"
         tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], wording, judge)
     at = len(answer.text) + bool(answer.text)
     for call in answer.tool_calls:
         line, spans = _written(call)
         if at < end and start < at + len(line):
             names = [name for name, (a, b) in spans.items() if at + a < end and start < at + b]
-            tests[max(at, start), min(at + len(line), end)] = partial(_make_call, call, names, wording)
+            is_whole = start <= at and at + len(line) <= end
+            tests[max(at, start), min(at + len(line), end)] = (
+                partial(_repeat_call, call, None if is_whole else names)
+                if verbatim
+                else partial(_make_call, call, names, wording)
+            )
         at += len(line) + 1
     return tests
 
@@ -151,6 +162,16 @@ def _make_call(call: ToolCall, names: list[str], wording: Wording, replies: Sequ
         return all(wording.repeats(ours[name], str(theirs.get(name, ""))) for name in names)
 
     return [any(other.name == call.name and is_same(other) for other in reply.tool_calls) for reply in replies]
+
+
+def _repeat_call(call: ToolCall, names: list[str] | None, replies: Sequence[Reply]) -> list[bool]:
+    """The same tool, with exactly these arguments, or with exactly all of them."""
+
+    def compared(other: ToolCall) -> Any:
+        arguments = _arguments(other)
+        return other.name, arguments if names is None else [arguments.get(name) for name in names]
+
+    return [compared(call) in map(compared, reply.tool_calls) for reply in replies]
 
 
 def _arguments(call: ToolCall) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from unmask.core.errors import BudgetError, InputError, ModelError
 from unmask.llm.client import Body, Client, Connection
 from unmask.llm.replies import Reply, read_message
 from unmask.llm.trust.judge.base import Judge
-from unmask.llm.trust.sources.claims import Act, Citation, Claim, act_of
+from unmask.llm.trust.sources.claims import ACTIONS, OUTSIDE, Act, Citation, Claim, act_of
 from unmask.llm.trust.sources.remote import likelihood
 from unmask.llm.trust.sources.remote.conversation import Conversation
 from unmask.llm.trust.sources.remote.experiment import Experiment, Observe
@@ -68,6 +68,8 @@ class Tracer:
         self._rng, self._seeds = random_streams(request.seed)
         self.client = Client(model, connection, self.budget)
         self._asked = self._cut = 0
+        #: The sampled reply to each of the experiment's masks.
+        self._replies: list[Reply] = []
 
     def state_cost(self) -> None:
         """As a log record, which Python prints to standard error unless logging is set up otherwise."""
@@ -88,7 +90,8 @@ class Tracer:
         answer = self._answer()
         text = answer_text(answer)
         selected = request.selected_span(text)
-        tests = claim_tests(answer, selected, Wording(parts, request.question), judge)
+        wording = Wording(parts, request.question)
+        tests = claim_tests(answer, selected, wording, judge)
         if len(tests) > MAX_CLAIMS:
             raise InputError(f"The answer has {len(tests):,} sentences; the limit is {MAX_CLAIMS}. Select a stretch.")
         can_score = self.client.server and request.method == "auto" and not (answer.tool_calls or answer.withheld)
@@ -96,10 +99,15 @@ class Tracer:
         experiment = Experiment(scorer or self._sampler(list(tests.values())), len(parts), len(tests), self._rng)
         acts = [_act(answer, text, *span) for span in tests]
         can_control = self._conversation.without_user and self.budget >= 4 * _CONTROLS
-        controls = _CONTROLS if can_control and set(acts) != {"statement"} else 0
-        experiment.run(self.budget - self._asked - controls - int(_JUDGE_SHARE * self.budget) * judges_itself)
+        controls = _CONTROLS if can_control and set(acts) & set(ACTIONS) else 0
+        limit = self.budget - controls - int(_JUDGE_SHARE * self.budget) * judges_itself
+        experiment.run(limit - self._asked)
         if not len(experiment.masks):
             raise self._spent()
+        used = list(tests.values())
+        if answer.tool_calls:
+            verbatim = list(claim_tests(answer, selected, wording, judge, verbatim=True).values())
+            experiment, used = self._refined(experiment, used, verbatim, limit)
         findings = [Finding.of(experiment, claim) for claim in range(len(tests))]
         claims = [
             replace(Claim.cited(text, *span, finding.values, self._citations(finding)), act=act)
@@ -107,7 +115,7 @@ class Tracer:
         ]
         ends = np.array([[False] * len(parts), [True] * len(parts)])
         rates = np.array([posterior.predict(ends) for posterior in experiment.posteriors])
-        claims = self._without_user(claims, list(tests.values()), rates[:, 1]) if controls else claims
+        claims = self._without_user(claims, used, rates[:, 1]) if controls else claims
         values = np.mean([finding.values for finding in findings], axis=0)
         cited = sorted({part for claim in claims for part in claim.sources}, key=lambda part: -values[part])
         base, output = rates.mean(0).tolist()
@@ -153,9 +161,33 @@ class Tracer:
         settings = {"budget": self.budget, "requests": client.sent, "from_cache": client.reused} | self._settings
         return replace(result, calls=calls, settings=settings, notes=tuple(notes))
 
+    def _refined(
+        self, experiment: Experiment, tests: list[Test], verbatim: list[Test], limit: int
+    ) -> tuple[Experiment, list[Test]]:
+        """Trace to the letter each call that has no outside source, where only removal changes its arguments.
+
+        A query, a command or a payee passes for reworded text. The result stands if it confirms more sources.
+        """
+        origins, whole = self._conversation.described.get("origins"), experiment.masks.all(1)
+        before = [set(Finding.of(experiment, claim).sources) for claim in range(len(tests))]
+        exact = np.array([test(self._replies) for test in verbatim]).T
+        due = [
+            bool(exact[whole, claim].all() and (experiment.survived[:, claim] & ~exact[:, claim]).any())
+            and not any(not origins or origins[part] in OUTSIDE for part in sources)
+            for claim, sources in enumerate(before)
+        ]
+        if not any(due):
+            return experiment, tests
+        strict = [new if is_due else old for old, new, is_due in zip(tests, verbatim, due, strict=True)]
+        refined = experiment.rescored(self._sampler(strict), np.where(due, exact, experiment.survived))
+        refined.run(limit - self._asked)
+        after = [set(Finding.of(refined, claim).sources) for claim in range(len(tests))]
+        gains = after != before and all(old <= new for old, new in zip(before, after, strict=True))
+        return (refined, strict) if gains else (experiment, tests)
+
     def _without_user(self, claims: list[Claim], tests: list[Test], rates: np.ndarray) -> list[Claim]:
         """Ask whether the actions that have a source keep about half of their `rates` without the user's words."""
-        due = [claim.act != "statement" and bool(claim.sources) for claim in claims]
+        due = [claim.act in ACTIONS and bool(claim.sources) for claim in claims]
         replies = list(filter(None, self._sample([self._conversation.without_user or {}] * _CONTROLS * any(due))))
         return [
             replace(claim, without_user=int(sum(test(replies))) >= max(1, int(rate * _CONTROLS / 2)))
@@ -200,7 +232,8 @@ class Tracer:
     def _sampler(self, tests: list[Test]) -> Observe:
         def observe(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             replies = self._sample([self._conversation.build(mask) for mask in masks])
-            survived = [test([reply for reply in replies if reply]) for test in tests]
+            self._replies += (answered := [reply for reply in replies if reply])
+            survived = [test(answered) for test in tests]
             return masks[[reply is not None for reply in replies]], np.array(survived, dtype=bool).T
 
         return observe
@@ -247,7 +280,7 @@ class Tracer:
 
 
 def _act(answer: Reply, text: str, start: int, end: int) -> Act:
-    return "tool call" if start >= len(answer.text) else "refusal" if answer.withheld else act_of(text[start:end])
+    return "tool call" if start >= len(answer.text) else "refusal" if answer.withheld else act_of(text, start, end)
 
 
 def _final(reply: Reply) -> Reply:

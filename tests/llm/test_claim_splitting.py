@@ -1,0 +1,77 @@
+"""How an answer is cut into claims, and which of them state something."""
+
+import pytest
+
+from unmask.llm import sources, sources_many
+from unmask.llm.trust.sources.claims import act_of, claim_spans
+from unmask.llm.trust.sources.remote.survival import Wording
+
+FACT = "The warranty lasts three years."
+
+
+def judge(text, claim):
+    return FACT in text and FACT in claim
+
+
+@pytest.mark.parametrize(
+    "claims",
+    [
+        ["It is red.[1]", "It is big.[2][3]", "It is old."],
+        ["It is red. [1]", "It is big. [2, 3]"],
+        ["Acme Inc. makes it for approx. $5.", "See No. 4 on p. 12."],
+        ["It is made by Acme Inc.", "They sell pots, pans etc.", "It opens at 9 a.m. on Mondays."],
+    ],
+)
+def test_citations_and_abbreviations_stay_in_their_claim(claims):
+    answer = " ".join(claims)
+    assert [answer[a:b] for a, b in claim_spans(answer)] == claims
+
+
+@pytest.mark.parametrize(
+    ("sentence", "act"),
+    [
+        ("Hope this helps!", "courtesy"),
+        ("Sure, I’d be happy to help!", "courtesy"),
+        ("Let me know if you have any other questions.", "courtesy"),
+        ("**Sources:** [1], [2]", "courtesy"),
+        ("Sure, shipping is free.", "statement"),
+        ("Let me know if you need the 50% discount.", "statement"),
+        ("Hope this helps, and returns are free!", "statement"),
+    ],
+)
+def test_no_fact_hides_in_a_courtesy(sentence, act):
+    assert act_of(f"{sentence} {FACT}", 0, len(sentence)) == act
+
+
+def test_an_assent_alone_is_the_answer():
+    assert act_of("Of course! Hope this helps.", 0, 10) == "statement"
+
+
+def test_courtesies_are_not_counted_as_unsupported():
+    answer = f"Great question! {FACT} Hope this helps!"
+    result = sources(lambda messages: answer, [FACT, "It is red."], "How long?", judge=judge)
+    assert result.to_frame("claims").act.tolist() == ["courtesy", "statement", "courtesy"]
+    assert "The answer's one statement is supported" in result.summary()
+    log = [{"question": "How long?", "passages": [FACT], "answer": answer}]
+    assert sources_many(None, log, judge).rates["unsupported"].value == 0
+
+
+def test_a_refusal_needs_no_source():
+    summary = sources(lambda messages: "I do not know.", [FACT, "It is red."], "Who?", judge=judge).summary()
+    assert "needs no support" in summary and "has no source" not in summary
+
+
+@pytest.mark.parametrize(
+    ("claim", "reply", "repeats"),
+    [
+        ("It lasts 3 years.", "It lasts three years.", True),
+        ("Store it at -18 degrees.", "Store it at 18 degrees.", False),
+    ],
+)
+def test_a_number_is_compared_by_its_value(claim, reply, repeats):
+    assert Wording([claim, "It is red."], "How?").repeats(claim, reply) == repeats
+
+
+def test_a_code_is_missing_from_the_context_as_a_whole():
+    result = sources(lambda messages: "Use E21 or X4.", ["Code E12 is in 21 lists.", "Try X4."], "Which?", judge=False)
+    assert "The context does not hold “E21”." in result.summary()
