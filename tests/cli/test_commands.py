@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from rich.console import Console
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
@@ -208,10 +209,22 @@ def test_an_output_replaces_no_file_that_a_model_could_read(run, folder):
     assert [run(*PRICE, "homes.csv", "-o", "mine.json")[0] for _ in range(2)] == [0, 0]
 
 
+@pytest.mark.parametrize("name", ["why.html", "why.png", "why.svg"])
+def test_an_output_replaces_only_an_earlier_result(run, folder, name):
+    assert [run(*PRICE, "homes.csv", "-o", name)[0] for _ in range(2)] == [0, 0]
+    if name == "why.html":
+        HOMES.to_html(name)
+    else:
+        Figure().savefig(name)
+    before = (folder / name).read_bytes()
+    status, _, err = run(*PRICE, "homes.csv", "-o", name)
+    assert status == 2 and "not a result" in err and (folder / name).read_bytes() == before
+
+
 def test_an_output_replaces_no_text_of_a_folder(run, folder):
     for name in "up", "down":
         (folder / "mail" / name).mkdir(parents=True)
-        (folder / "mail" / name / "1.html").write_text("good")
+        (folder / "mail" / name / "1.html").write_text("<title>good · unmask</title>", "utf-8")
     assert "being read" in run("audit", *MOOD[1:], "mail", "-o", "mail/up/1.html")[2]
     assert "being read" in run("influence", *MOOD[1:], "mail", "--factors", "f.json", "-o", "f.json")[2]
 

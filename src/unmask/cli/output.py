@@ -17,7 +17,15 @@ from unmask.core.storage import check_destination
 from unmask.readers.files import readable
 from unmask.report.terminal import printable, show
 
-_RESULT_START = re.compile(rb'\s*\{\s*"format":\s*"unmask"')
+#: By suffix, what marks the start of a file that `Result.save` wrote.
+_MARKS = {
+    ".json": rb'\A\s*\{\s*"format":\s*"unmask"',
+    ".html": " · unmask</title>".encode(),
+    ".png": rb"tEXtSource\x00unmask",
+    ".svg": rb"<dc:source>unmask<",
+    ".sarif": rb'"driver":\s*\{\s*"name":\s*"unmask"',
+}
+_MARKED_BYTES = 65_536
 
 
 def check_files(
@@ -74,14 +82,14 @@ def _is_same(output: Path, source: Path) -> bool:
 
 
 def _is_foreign(file: Path) -> bool:
-    """Whether a file may be a model, its settings or data, which a module can read without naming it to us."""
+    """Whether a file is someone else's, such as a page, a photo, or a model that a module reads by itself."""
     if file.resolve().suffix.lower() != file.suffix.lower():  # a link to another kind of file
         return True
-    if file.suffix.lower() != ".json":
+    if not (mark := _MARKS.get(file.suffix.lower())):  # a table, which `refuse_other_table` tests
         return False
     with readable(file, streamed=True), file.open("rb") as opened:
-        start = opened.read(200)
-    return bool(start.strip()) and not _RESULT_START.match(start)
+        start = opened.read(_MARKED_BYTES)
+    return bool(start.strip()) and not re.search(mark, start)
 
 
 def deliver(result: Any, outputs: Sequence[Path], as_json: bool, expert: bool) -> None:

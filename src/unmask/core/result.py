@@ -89,7 +89,7 @@ class Result(Record, ABC):
         try:
             with atomic_write(file) as temporary:
                 if form in ("png", "svg"):
-                    self.plot().savefig(temporary, format=form, dpi=180)
+                    self.plot().savefig(temporary, format=form, dpi=180, metadata={"Source": "unmask"})
                 elif form == "sarif":
                     temporary.write_text(sarif_of(self) + "\n", encoding="utf-8")
                 else:
