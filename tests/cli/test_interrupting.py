@@ -44,7 +44,7 @@ def contents():
 
 @pytest.mark.parametrize("name", ["old.html", "new.json", "new.svg"])
 def test_a_report(name, monkeypatch, capfd):
-    Path("old.html").write_text("yesterday's")
+    Path("old.html").write_text("<title>Yesterday · unmask</title>", "utf-8")
     before = contents()
     assert interrupted(f"explain model.pkl rows.csv --trust-pickle -o {name}", monkeypatch) == 130
     assert contents() == before and "Saved" not in capfd.readouterr().err

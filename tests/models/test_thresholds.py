@@ -17,6 +17,7 @@ from sklearn.svm import LinearSVC
 import unmask
 from unmask.core.cutoff import Cutoff
 from unmask.core.predictor import Predictor
+from unmask.models.options import LoadOptions
 from unmask.workflows.contrast import other_decision_rows
 
 RNG = np.random.default_rng(0)
@@ -96,6 +97,36 @@ def test_a_given_cut_off_decides_for_every_kind_of_model():
     for handle in handles:
         assert (decisions(handle)[1] == expected).all()
         assert (np.array(handle.decide(X)) == expected).all()
+
+
+def test_a_given_cut_off_may_name_its_class():
+    forest = RandomForestClassifier(10, random_state=0).fit(X, Y)  # many ties
+    bad = forest.predict_proba(X)[:, 0] >= 0.3
+    named = unmask.wrap(forest, threshold={"bad": 0.3})
+    handles = [
+        named,
+        unmask.wrap(named, labels=["decline", "approve"]),
+        unmask.wrap((named, lambda rows: rows)),
+        unmask.wrap(lambda rows: forest.predict_proba(rows), threshold={0: 0.3}),
+        LoadOptions(threshold="bad=0.3").wrap(forest),
+        LoadOptions(threshold="0=0.3").wrap(lambda rows: forest.predict_proba(rows)),
+    ]
+    for handle in handles:
+        answer, decided = decisions(handle)
+        assert (answer.cutoff.label, answer.cutoff.value) == (answer.labels[0], 0.3)
+        assert ((decided == answer.labels[0]) == bad).all()
+    with pytest.raises(unmask.InputError, match="the classes are"):
+        unmask.wrap(forest, threshold={"poor": 0.3})
+    with pytest.raises(unmask.InputError, match="is a probability"):
+        LoadOptions(threshold="30%").wrap(forest)
+
+
+def test_a_plain_cut_off_does_not_replace_one_on_the_other_class():
+    model = fixed(threshold=0.2, pos_label="bad").fit(X, Y)
+    with pytest.raises(unmask.InputError, match="Name the class"):
+        unmask.wrap(model, threshold=0.3)
+    expected = fixed(threshold=0.3, pos_label="bad").fit(X, Y).predict(X)
+    assert (decisions(unmask.wrap(model, threshold={"bad": 0.3}))[1] == expected).all()
 
 
 def test_deciding_takes_no_second_call():

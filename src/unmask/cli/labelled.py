@@ -19,7 +19,7 @@ Sensitive = Annotated[list[str] | None, Option(metavar="COLUMN", help="Compare t
 Metadata = Annotated[list[str] | None, Option(metavar="COLUMN", help="Also slice by this column. Repeatable.")]
 Favourable = Annotated[str | None, Option(metavar="CLASS", help="The outcome that people want.")]
 ChallengerThreshold = Annotated[
-    float | None, Option(metavar="P", help="The challenger's cut-off. By default that of --threshold, or its own.")
+    str | None, Option(metavar="P", help="The challenger's cut-off. By default that of --threshold, or its own.")
 ]
 FailOn = Annotated[
     Literal["high", "medium", "low"] | None, Option(help="Exit with 1 if a finding has this level or a worse one.")
@@ -88,7 +88,7 @@ class LabelledOptions(LabelledRowOptions):
         return self.column
 
 
-def load_challenger(name: str, loading: options.ModelOptions, threshold: float | None) -> Any:
+def load_challenger(name: str, loading: options.ModelOptions, threshold: str | None) -> Any:
     return (loading if threshold is None else replace(loading, threshold=threshold)).load(name)
 
 

@@ -37,7 +37,7 @@ Offset = Annotated[str | None, _option(metavar="COLUMN", help="A column that is 
 Exposure = Annotated[str | None, _option(metavar="COLUMN", help="A column that multiplies a log-link prediction.")]
 Missing = Annotated[float | None, _option(metavar="NUMBER", help="What an XGBoost file's model reads as missing.")]
 Threshold = Annotated[
-    float | None, _option(metavar="P", help="A binary classifier's cut-off on its second class's probability.")
+    str | None, _option(metavar="P", help="A cut-off on the second of two classes' probability, or CLASS=P.")
 ]
 AllowUnseen = Annotated[bool, _option("--allow-unseen", help="Pass on new categories that would be refused.")]
 TrustPickle = Annotated[bool, _option("--trust-pickle", help="Load a pickle or joblib file, which runs its code.")]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from unmask.core.errors import InputError
+
 
 @dataclass(frozen=True)
 class LoadOptions:
@@ -10,7 +12,8 @@ class LoadOptions:
     labels: str | None = None
     output_kind: Any = None
     allow_unseen: bool = False
-    threshold: float | None = None
+    #: A probability, or `CLASS=probability`.
+    threshold: str | None = None
     offset: str | None = None
     exposure: str | None = None
     missing: float | None = None
@@ -28,8 +31,16 @@ class LoadOptions:
             self.allow_unseen,
             self.trust_pickle,
             self.trust_remote_code,
-            self.threshold,
+            None if self.threshold is None else _parse_threshold(self.threshold),
             self.offset,
             self.exposure,
             self.missing,
         )
+
+
+def _parse_threshold(text: str) -> float | dict[str, float]:
+    label, named, number = text.rpartition("=")
+    try:
+        return {label: float(number)} if named else float(number)
+    except ValueError:
+        raise InputError(f"A threshold is a probability, such as 0.2, or bad=0.2 for a class, not {text!r}.") from None

@@ -1,7 +1,8 @@
 """Read a binary classifier's cut-off from the model, or give it the user's."""
 
+from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import expit
@@ -11,6 +12,7 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import Generative, Prompted
 from unmask.core.readout import class_probabilities
+from unmask.core.schema import match_categories
 from unmask.models.libraries import library
 
 _CATBOOST_KEY = "binclass_probability_threshold"
@@ -18,7 +20,7 @@ _LOGISTIC = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAn
 
 
 class ThresholdRule:
-    """A handle's `decide`: the second class where its probability is at least the threshold."""
+    """A handle's `decide`: the positive class where its probability is at least the cut-off."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -27,17 +29,37 @@ class ThresholdRule:
         model = self._model
         outputs = np.atleast_1d(np.asarray(model.predict(batch), dtype=float))
         outputs = outputs.reshape(len(outputs), -1)
-        second = class_probabilities(outputs, threshold_kind(model, batch, outputs))[:, 1] >= model.threshold
+        probabilities = class_probabilities(outputs, threshold_kind(model, batch, outputs))
+        if model.positive:
+            second = probabilities[:, 1] >= model.threshold
+        else:
+            second = probabilities[:, 0] < round(1 - cast(float, model.threshold), 15)
         return [(model.labels or (0, 1))[position] for position in second.tolist()]
 
 
-def set_threshold(handle: Model, threshold: Any) -> None:
-    """Make the handle decide by this cut-off, in place of any rule of the model's own."""
+def state_threshold(handle: Model, stated: Any) -> None:
+    """Apply the user's cut-off: a number for the second class's probability, or `{class: number}`."""
+    classes, named = handle.labels or (0, 1), isinstance(stated, Mapping) and len(stated) == 1
+    label, threshold = next(iter(stated.items())) if named else (classes[-1], stated)
     if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 < float(threshold) < 1:
         raise InputError(f"threshold is a probability between 0 and 1, such as 0.2 for 20%, not {threshold!r}.")
+    if not named and handle.threshold is not None and not handle.positive:
+        raise InputError(
+            f"The cut-off of {handle.name} is on the probability of {listing(classes[:1])}, and a plain threshold is "
+            f"on that of {listing(classes[1:])}. Name the class: threshold={{{classes[0]!r}: {threshold}}} or "
+            f"--threshold {classes[0]}={threshold}."
+        )
+    if not (match := match_categories([label], classes)):
+        raise InputError(f"threshold names {listing([label])}, but the classes are {listing(classes)}.")
+    positive = classes.index(match[label])
+    set_threshold(handle, float(threshold) if positive else round(1 - float(threshold), 15), positive)
+
+
+def set_threshold(handle: Model, threshold: float | None, positive: int) -> None:
+    """Make the handle decide by a cut-off on the second class's probability, in place of any rule of its own."""
     if problem := _lacks_probability(handle):
         raise ModelError(f"threshold is a cut-off on the second of two classes' probability. {handle.name} {problem}")
-    handle.threshold, handle.positive, handle.decide = float(threshold), 1, ThresholdRule(handle)
+    handle.threshold, handle.positive, handle.decide = threshold, positive, ThresholdRule(handle)
 
 
 def _lacks_probability(handle: Model) -> str | None:
@@ -57,7 +79,7 @@ def _lacks_probability(handle: Model) -> str | None:
 def carry_threshold(source: Model, to: Model) -> None:
     """Give an adapter that replaces `source` the cut-off that the user set on that."""
     if isinstance(source.decide, ThresholdRule):
-        set_threshold(to, source.threshold)
+        set_threshold(to, source.threshold, source.positive)
 
 
 def read_threshold(handle: Model, model: Any) -> None:

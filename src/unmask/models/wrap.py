@@ -1,6 +1,6 @@
 """`wrap`: make a Model of whatever the user passes, and apply what they say about it."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -22,7 +22,7 @@ from unmask.models.loading import open_model
 from unmask.models.photo_arrays import for_photo_arrays
 from unmask.models.quantities import read_quantities
 from unmask.models.refit import attach_snapshot, snapshot_of
-from unmask.models.thresholds import ThresholdRule, read_threshold, set_threshold
+from unmask.models.thresholds import carry_threshold, read_threshold, state_threshold
 
 if TYPE_CHECKING:
     from unmask.models.huggingface.causal_lm import LanguageModel
@@ -37,7 +37,7 @@ def wrap(
     allow_unseen: bool = False,
     trust_pickle: bool = False,
     trust_remote_code: bool = False,
-    threshold: float | None = None,
+    threshold: float | Mapping[Any, float] | None = None,
     offset: Hashable | None = None,
     exposure: Hashable | None = None,
     missing: float | None = None,
@@ -48,7 +48,7 @@ def wrap(
     what a function, network or ONNX model returns: "probability", "logits", "multi-label" logits, "raw" numbers, or an
     "embedding", for the similarity of a pair. `allow_unseen` passes on new categories even if no row has a known one.
     `threshold` is a binary classifier's cut-off: the answer is the second class where its probability is at least
-    this. A cut-off that the model itself holds is read without it.
+    this. `{"bad": 0.2}` names the class. A cut-off that the model itself holds is read without it.
 
     `offset` names a column that is added to a booster's or linear model's margin, as XGBoost's `base_margin` is.
     `exposure` names one whose logarithm is. `missing` is the number that an XGBoost booster reads as missing.
@@ -78,7 +78,7 @@ def _wrap(
     labels: tuple[Label, ...] | None,
     output: Output | Literal["embedding"] | None,
     allow_unseen: bool,
-    threshold: float | None,
+    threshold: float | Mapping[Any, float] | None,
     offset: Hashable | None,
     exposure: Hashable | None,
     missing: float | None,
@@ -89,8 +89,6 @@ def _wrap(
         ):
             return model
         handle = copy(model)
-        if threshold is None and isinstance(model.decide, ThresholdRule):
-            threshold = model.threshold
     elif isinstance(model, tuple | list) and len(model) == 2:
         handle = adapt_pair(wrap(model[0]), model[1])
     else:
@@ -110,12 +108,14 @@ def _wrap(
     if labels is not None:
         _set_labels(handle, tuple(label.item() if isinstance(label, np.generic) else label for label in labels))
     if threshold is not None:
-        set_threshold(handle, threshold)
+        state_threshold(handle, threshold)
+    elif isinstance(model, Model):
+        carry_threshold(model, handle)
     handle.allow_unseen |= allow_unseen
     return handle
 
 
-def _as_similarity(handle: Model, labels: tuple[Label, ...] | None, threshold: float | None) -> Model:
+def _as_similarity(handle: Model, labels: tuple[Label, ...] | None, threshold: object) -> Model:
     if labels is not None or threshold is not None:
         raise InputError("An embedding has no classes, so it takes no labels and no threshold.")
     if isinstance(handle, Prompted):
@@ -133,7 +133,9 @@ def _with_missing(handle: Model, missing: float) -> Model:
         )
     marked = XGBoostBooster(handle.booster, float(missing))
     marked.quantities = handle.quantities
-    return _wrap(marked, handle.labels, handle.output, handle.allow_unseen, handle.threshold, None, None, None)
+    rebuilt = _wrap(marked, handle.labels, handle.output, handle.allow_unseen, None, None, None, None)
+    carry_threshold(handle, rebuilt)
+    return rebuilt
 
 
 def _with_offset(handle: Model, offset: Hashable | None, exposure: Hashable | None) -> Model:
