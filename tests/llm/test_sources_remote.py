@@ -213,10 +213,12 @@ def test_whether_a_reply_repeats_a_claim(claim, reply, repeats):
 
 def test_a_judge_sees_through_rewording():
     def model(messages):
-        return "Cover runs for 36 months." if WARRANTY in messages[-1]["content"] else "Cover runs for 9 years."
+        return (
+            "Cover runs for two years plus one." if WARRANTY in messages[-1]["content"] else "Cover runs for 9 years."
+        )
 
     assert trace(model, WARRANTY).claims[0].sources == ()
-    claim = trace(model, WARRANTY, judge=lambda premise, _: "36 months" in premise or "three" in premise).claims[0]
+    claim = trace(model, WARRANTY, judge=lambda premise, _: "plus one" in premise or "three" in premise).claims[0]
     assert (claim.sources, claim.status) == ((4,), "supported")
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from unmask.core.errors import InputError, ModelError, UnmaskError
 from unmask.inputs.text.splitting import first_sentence
+from unmask.llm.awaiting import awaited
 from unmask.llm.client import Client, Connection, function_name, is_function, refuse_address
 from unmask.llm.replies import Reply
 from unmask.llm.server import WHOLE_DISTRIBUTION, Server
@@ -156,7 +157,7 @@ def _function_backend(function: Callable[[Any], Any], prompts: Sequence[Any], op
     def replies(rng: np.random.Generator) -> Iterator[Reply]:
         for prompt in prompts:
             for _ in range(options.samples):
-                text = function(prompt if isinstance(prompt, str) else _messages(prompt))
+                text = awaited(function(prompt if isinstance(prompt, str) else _messages(prompt)))
                 if not isinstance(text, str | None):
                     raise ModelError(f"{name} returned a {type(text).__name__}. It must return the answer as a string.")
                 yield Reply(text or "")

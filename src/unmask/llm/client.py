@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from inspect import iscoroutine
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from unmask.core import progress
 from unmask.core.arguments import whole_number
 from unmask.core.errors import BudgetError, InputError, ModelError
 from unmask.core.model import Model
+from unmask.llm.awaiting import awaited
 from unmask.llm.replies import Reply, read_message
 from unmask.llm.reply_cache import ReplyCache
 from unmask.llm.server import Server
@@ -163,7 +163,7 @@ class Client:
     def _call(self, body: Body) -> Reply:
         self._charge()
         body = deepcopy(body)  # a function may append to its messages
-        answer = self._model(body["messages"], **{"tools": body["tools"]} if "tools" in body else {})
+        answer = awaited(self._model(body["messages"], **{"tools": body["tools"]} if "tools" in body else {}))
         if isinstance(answer, str | None):
             return Reply(answer or "")
         message = answer.model_dump() if hasattr(answer, "model_dump") else answer
@@ -172,9 +172,9 @@ class Client:
                 return read_message(message["choices"][0]["message"], message["choices"][0].get("finish_reason"))
             if message.keys() & {"content", "tool_calls"}:
                 return read_message(message)
-        if iscoroutine(answer):
-            answer.close()
-            raise ModelError(f"{self.name} is async. Pass a function that calls it with asyncio.run.")
+            if isinstance(message["output"], list):
+                is_cut = message.get("status") == "incomplete"
+                return read_message({"content": message["output"]}, "length" if is_cut else None)
         raise ModelError(
             f"{self.name} returned a {type(answer).__name__}. It must return the answer as a string, or the "
             "assistant's message in OpenAI's format."

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from unmask.inputs.text.messages import CALL_BLOCKS
+
 
 @dataclass(frozen=True)
 class ToolCall:
@@ -27,10 +29,18 @@ class Reply:
     logprobs: tuple[tuple[str, float], ...] = ()
 
 
+def _opened(block: Any) -> list[Any]:
+    """The blocks of a message among a response's items, after a line break; any other block alone."""
+    if isinstance(block, str) or "role" not in block:
+        return [block]
+    return ["\n", *([block["content"]] if isinstance(block["content"], str) else block["content"])]
+
+
 def read_message(message: Mapping[str, Any], finish_reason: str | None = None) -> Reply:
     """Read an assistant's message in OpenAI's format. Its content is a text or a list of typed blocks."""
     content = message.get("content") or ""
     blocks: list[Any] = [content] if isinstance(content, str) else content
+    blocks = [inner for block in blocks for inner in _opened(block)]
     blocks = [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
     text = "".join(block["text"] for block in blocks if block.get("type", "text") in ("text", "output_text"))
     refusal = message.get("refusal") or "".join(block["refusal"] for block in blocks if block.get("type") == "refusal")
@@ -38,7 +48,8 @@ def read_message(message: Mapping[str, Any], finish_reason: str | None = None) -
     if text == reasoning:  # some servers repeat unfinished reasoning as the content
         text = ""
     calls = [(call["function"]["name"], call["function"].get("arguments")) for call in message.get("tool_calls") or ()]
-    calls += [(block["name"], block["input"]) for block in blocks if block.get("type") == "tool_use"]
+    made = [block for block in blocks if block.get("type") in CALL_BLOCKS]
+    calls += [(block["name"], block.get("input", block.get("arguments"))) for block in made]
     return Reply(
         refusal or text,
         cut=finish_reason == "length",

@@ -11,7 +11,15 @@ import regex
 
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold_name
-from unmask.inputs.text.messages import Message, is_messages, read_messages, read_tools
+from unmask.inputs.text.messages import (
+    Message,
+    for_template,
+    is_messages,
+    read_messages,
+    read_tools,
+    reply_message,
+    to_openai,
+)
 from unmask.readers import files
 
 #: Each field, and the other keys that pipelines and evaluation tools give it.
@@ -21,7 +29,7 @@ KEYS = {
     "answer": ("response", "actual_output", "output", "completion"),
     "messages": (),
     "tools": (),
-    "system": (),
+    "system": ("instructions",),
     "id": (),
 }
 _PASSAGE_KEYS = ("text", "page_content", "content")
@@ -121,14 +129,17 @@ def _record(line: int, value: Any, keys: Mapping[str, str], needs_answer: bool) 
     value = {"messages": value} if is_messages(value) else value
     if not isinstance(value, Mapping):
         raise InputError('It is no record. Write it as {"question": "...", "passages": ["..."], "answer": "..."}.')
+    value = {**value["request"], **value} if isinstance(value.get("request"), Mapping) else value
     found = {name: _field(value, name, keys.get(name)) for name in KEYS}
+    if keys.get("answer") == "messages":
+        found["answer"] = None
+    elif isinstance(found["answer"], Mapping | list):
+        message = reply_message(found["answer"])
+        found["answer"] = message if to_openai([message])[-1].get("tool_calls") else _said(message)
     name, passages = "" if found["id"] is None else str(found["id"]), _passages(found["passages"])
-    if found["messages"] is not None:
-        system = [{"role": "system", "content": found["system"]}] if found["system"] else []
-        messages, tools = read_messages(found["messages"]), read_tools(found["tools"])
-        if messages[-1]["role"] == "assistant":
-            found["answer"] = None
-        return LoggedAnswer(line, name, "", passages, found["answer"], read_messages(system + messages), tools)
+    if messages := _messages(value, found):
+        answer = None if messages[-1]["role"] == "assistant" else found["answer"]
+        return LoggedAnswer(line, name, "", passages, answer, messages, read_tools(found["tools"]))
     has_answer = needs_answer or not (pd.isna(found["answer"]) is True or not str(found["answer"]).strip())
     for wanted in ("question", "passages", "answer") if has_answer else ("question", "passages"):
         if found[wanted] is None:
@@ -138,6 +149,31 @@ def _record(line: int, value: Any, keys: Mapping[str, str], needs_answer: bool) 
             )
     question = _text(found["question"], "question")
     return LoggedAnswer(line, name, question, passages, _text(found["answer"], "answer") if has_answer else None)
+
+
+def _messages(record: Mapping[Any, Any], found: dict[str, Any]) -> list[Message]:
+    """A record's transcript, if it has one: its messages, or the input of a request in the Responses format."""
+    given = found["question"] if found["messages"] is None and is_messages(found["question"]) else found["messages"]
+    is_request = found["passages"] is None and record.keys() & {"instructions", "request"}
+    if given is None and is_request and isinstance(record.get("input"), str):
+        given = [{"role": "user", "content": record["input"]}]
+    if given is None:
+        return []
+    if record.get("previous_response_id") or (record.get("conversation") and "input" in record):
+        raise InputError("Its earlier turns are kept by the server. Log the whole input.")
+    system = [{"role": "system", "content": found["system"]}] if found["system"] else []
+    *_, last = messages = read_messages(system + read_messages(given))
+    if last["role"] == "assistant" and found["answer"] and _said(found["answer"]) != _said(last):
+        raise InputError(
+            "Its messages end with the assistant's, and it has another answer too. End them with the question that "
+            "this answers, or take the last message: --key answer=messages."
+        )
+    return messages
+
+
+def _said(answer: Any) -> str:
+    """The text of an answer or a message."""
+    return (for_template([answer])[-1]["content"] if isinstance(answer, dict) else str(answer)).strip()
 
 
 def _field(record: Mapping[Any, Any], name: str, chosen: str | None) -> Any:

@@ -1,8 +1,12 @@
-"""Chat messages and tools as people log them, in OpenAI's or Anthropic's format, and the forms that models take."""
+"""Chat messages and tools as people log them, in OpenAI's or Anthropic's format, and the forms that models take.
+
+Items of OpenAI's Responses format are kept as blocks: a run of the assistant's in one message, and each result in one.
+"""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 from unmask.core.errors import InputError, listing
@@ -10,6 +14,8 @@ from unmask.core.errors import InputError, listing
 Message = dict[str, Any]
 
 TEXT_BLOCKS = ("text", "input_text", "output_text")
+CALL_BLOCKS, RESULT_BLOCKS = ("tool_use", "function_call"), ("tool_result", "function_call_output")
+_ITEMS = ("message", "reasoning", "function_call", "function_call_output")
 _REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning")
 _EXAMPLE = '{"role": "user", "content": "Hi"}'
 
@@ -24,7 +30,7 @@ def read_messages(given: Any) -> list[Message]:
     """A copy as plain JSON values, in the format that it came in. A tool's result that is data becomes JSON text."""
     if not is_messages(given):
         raise InputError(f"A prompt is a string, or a list of messages such as {_EXAMPLE}.")
-    messages = _plain(given, "The messages")
+    messages = list(_grouped(_plain(given, "The messages")))
     for position, message in enumerate(messages):
         try:
             content = message.get("content")
@@ -40,6 +46,59 @@ def read_messages(given: Any) -> list[Message]:
                 f"is a string, or a list of messages such as {_EXAMPLE}."
             )
     return messages
+
+
+def _grouped(items: list[Any]) -> Iterator[Any]:
+    """Messages as they are, and Responses items inside messages."""
+
+    def kind(item: Any) -> Any:
+        return item.get("role", item.get("type")) if isinstance(item, dict) else None
+
+    for is_reply, group in groupby(items, lambda item: kind(item) in ("assistant", "reasoning", "function_call")):
+        run = list(group)
+        if is_reply and not all("role" in item for item in run):
+            yield {"role": "assistant", "content": run}
+            continue
+        for item in run:
+            if kind(item) == "function_call_output":
+                yield {"role": "tool", "content": [item]}
+            elif kind(item) and "role" not in item:
+                raise InputError(
+                    f"The transcript has an item of type {listing([kind(item)])}, which cannot be sent again with "
+                    "parts removed. Give what it retrieved as passages, with the question and the answer's text."
+                )
+            else:
+                yield item
+
+
+def as_given(messages: list[Message]) -> list[Message]:
+    """Undo the grouping of Responses items."""
+
+    def holds_items(content: Any) -> bool:
+        return isinstance(content, list) and bool(content) and all(map(_is_item, content))
+
+    return [item for turn in messages for item in (turn["content"] if holds_items(turn.get("content")) else [turn])]
+
+
+def _is_item(block: Any) -> bool:
+    return isinstance(block, dict) and _kind(block) in _ITEMS
+
+
+def _kind(block: Message) -> str:
+    return "message" if "role" in block else block.get("type", "")
+
+
+def reply_message(given: Any) -> Message:
+    """The assistant's message, from itself, a chat completion, a response or a response's output."""
+    reply = _plain(given, "The answer")
+    with suppress(AttributeError, LookupError, TypeError):
+        reply = reply["choices"][0]["message"] if "choices" in reply else reply
+        items = reply if isinstance(reply, list) else reply.get("output", [{"role": "assistant"} | reply])
+        turns = list(_grouped(items))
+        if turns and all(turn["role"] == "assistant" for turn in turns):
+            with suppress(InputError):
+                return read_messages([{"role": "assistant", "content": items}] if turns[1:] else turns)[0]
+    raise InputError("The answer is a text, the assistant's message, a chat completion, or a response or its output.")
 
 
 def read_tools(given: Any) -> list[Message]:
@@ -71,14 +130,12 @@ def _dumped(value: Any) -> Any:
 
 
 def _is_blocks(content: Any) -> bool:
-    kinds = (*TEXT_BLOCKS, "image", "image_url", "document", "search_result")
+    kinds = (*TEXT_BLOCKS, "image", "image_url", "document", "search_result", "function_call_output")
+    keys = {"text", "source", "image_url", "call_id"}
     return (
         isinstance(content, list)
         and bool(content)
-        and all(
-            isinstance(block, dict) and block.get("type") in kinds and block.keys() & {"text", "source", "image_url"}
-            for block in content
-        )
+        and all(isinstance(block, dict) and block.get("type") in kinds and block.keys() & keys for block in content)
     )
 
 
@@ -100,22 +157,22 @@ def _call(call: Message, spare_id: str) -> Message:
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     function = {"name": tool_name(call), "arguments": text}
     kept = call if "function" in call else {}
-    return kept | {"id": call.get("id") or spare_id, "type": "function", "function": function}
+    return kept | {"id": call.get("call_id") or call.get("id") or spare_id, "type": "function", "function": function}
 
 
 def _turns(message: Message) -> Iterator[Message]:
-    """A message for each of Anthropic's tool results, and then one for the rest."""
+    """A message for each block that is a tool's result, and then one for the rest."""
     if isinstance(content := message.get("content"), str | None):
         yield dict(message)
         return
     blocks = _blocks(content)
-    results = [block for block in blocks if block["type"] == "tool_result"]
+    results = [block for block in blocks if _kind(block) in RESULT_BLOCKS]
     for block in results:
-        parts = _parts(block.get("content") or "")
+        parts = _parts(block.get("content") or block.get("output") or "")
         text = "\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else parts
-        yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": text}
-    calls = [block for block in blocks if block["type"] == "tool_use"]
-    parts = _parts([block for block in blocks if block["type"] not in ("tool_result", "tool_use")])
+        yield {"role": "tool", "tool_call_id": block.get("call_id") or block["tool_use_id"], "content": text}
+    calls = [block for block in blocks if _kind(block) in CALL_BLOCKS]
+    parts = _parts([block for block in blocks if _kind(block) not in RESULT_BLOCKS + CALL_BLOCKS])
     if calls:
         yield message | {"content": "\n".join(part["text"] for part in parts) or None, "tool_calls": calls}
     elif parts or not results:
@@ -131,9 +188,11 @@ def _parts(content: Any) -> list[Message]:
     """Content as OpenAI's parts, without reasoning."""
     parts = []
     for block in _blocks(content):
-        kind, source = block["type"], block.get("source") or {}
+        kind, source = "message" if "role" in block else block["type"], block.get("source") or {}
         if kind in TEXT_BLOCKS:
             parts.append({"type": "text", "text": "" + block["text"]})
+        elif kind == "message":
+            parts += _parts(block["content"])
         elif kind == "search_result" or (kind == "document" and source["type"] in ("text", "content")):
             body = block["content"] if kind == "search_result" else source.get("data", source.get("content"))
             parts += _parts([*filter(None, [block.get("title"), block.get("context")]), *_blocks(body)])

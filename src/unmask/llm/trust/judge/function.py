@@ -6,6 +6,7 @@ from typing import Any, get_args
 import numpy as np
 
 from unmask.core.errors import InputError, listing
+from unmask.llm.awaiting import awaited
 from unmask.llm.trust.judge.base import Judge, Pair, Relation
 
 
@@ -17,7 +18,7 @@ class FunctionJudge(Judge):
         self._function = function
 
     def _relations(self, pairs: list[Pair]) -> list[Relation]:
-        return [_relation(self._function(*pair)) for pair in pairs]
+        return [_relation(awaited(self._function(*pair))) for pair in pairs]
 
 
 def _relation(verdict: Any) -> Relation:

@@ -7,6 +7,8 @@ from typing import Any
 
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError
+from unmask.inputs.text import splitting
+from unmask.inputs.text.messages import reply_message
 from unmask.llm.client import Connection, is_function, refuse_address
 from unmask.llm.trust.judge.loading import open_judge
 from unmask.llm.trust.sources.agents.fields import EMPTY
@@ -68,7 +70,7 @@ def sources(
         length: For a server, the most tokens of an answer; by default its own limit.
     """
     settings: tuple[Any, ...] = (select, template, method, budget, exclude, seed, check)
-    transcript = None
+    transcript, answer = None, answer if isinstance(answer, str | None) else reply_message(answer)
     if is_transcript(context):
         if template is not None:
             raise InputError("A template words a context and a question. A transcript is sent as it is.")
@@ -123,11 +125,8 @@ def judged_claims(
     contiguous: bool,
 ) -> tuple[Claim, ...]:
     """Tool calls and courtesies are not judged. The model's earlier words and questions are no evidence."""
-    evidence = [
-        i
-        for i, text in enumerate(passages)
-        if not origins or not (origins[i] in ("assistant", "tool call") or (origins[i] == "user" and text[-1] in "?？"))
-    ]
+    passages = [_evidence(text, origins[i]) if origins else text for i, text in enumerate(passages)]
+    evidence = [i for i, text in enumerate(passages) if text]
     stated = [claim for claim in claims if claim.act in ("statement", "refusal")]
     found = [Support("no source")] * len(stated)
     if evidence and stated:
@@ -143,3 +142,11 @@ def judged_claims(
         for claim, support in zip(stated, found, strict=True)
     }
     return tuple(judged.get(claim, claim) for claim in claims)
+
+
+def _evidence(text: str, origin: Origin) -> str:
+    """A user's message counts up to its closing questions, since passages are often pasted before them."""
+    if origin == "user":
+        ends = [end for _, end in splitting.sentences(text, line_breaks=True) if text[end - 1] not in "?？؟"]
+        return text[: max(ends, default=0)]
+    return "" if origin in ("assistant", "tool call") else text

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import regex
+
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError, listing
 from unmask.inputs.text import splitting
@@ -56,7 +58,8 @@ class Request:
             return argument
         if not (stretch := self.select.strip()) or (start := answer.find(stretch)) < 0:
             raise InputError(f"{self.select[:60]!r} is not a part of the answer, which is {answer[:200]!r}.")
-        return start, start + len(stretch)
+        whole_words = regex.search(rf"(?<!\w){regex.escape(stretch)}(?!\w)", answer)  # not the "ten" in "often"
+        return whole_words.span() if whole_words else (start, start + len(stretch))
 
 
 def join_context(context: Any, parts: Any) -> tuple[str, splitting.Spans | None, str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from unmask.inputs.text.messages import TEXT_BLOCKS, Message, tool_name
+from unmask.inputs.text.messages import CALL_BLOCKS, RESULT_BLOCKS, TEXT_BLOCKS, Message, tool_name
 from unmask.llm.trust.sources.claims import Origin
 
 #: Stands for a text that is gone. Servers refuse an empty one, and templates a missing turn.
@@ -27,6 +27,10 @@ class Field:
     owner: Path
     #: What takes its place when all of it is removed.
     blank: Any = EMPTY
+
+    @property
+    def is_json(self) -> bool:
+        return self.origin == "tool result" and self.blank != EMPTY
 
     @property
     def message(self) -> int | None:
@@ -62,13 +66,17 @@ def _content(content: Any, path: Path, origin: Origin, owner: Path) -> Iterator[
         for i, block in enumerate(content):
             yield from _content(block, (*path, i), origin, owner)
     elif isinstance(content, dict):
-        kind = content["type"]
+        kind = "message" if "role" in content else content["type"]
         if kind in TEXT_BLOCKS:
             yield from _content(content["text"], (*path, "text"), origin, owner)
-        elif kind == "tool_use":
-            yield from _call(content, content.get("input"), (*path, "input"))
-        elif kind == "tool_result":
-            yield from _content(content.get("content"), (*path, "content"), "tool result", path)
+        elif kind == "message":
+            yield from _content(content["content"], (*path, "content"), origin, owner)
+        elif kind in CALL_BLOCKS:
+            name = "input" if kind == "tool_use" else "arguments"
+            yield from _call(content, content.get(name), (*path, name))
+        elif kind in RESULT_BLOCKS:
+            name = "content" if kind == "tool_result" else "output"
+            yield from _content(content.get(name), (*path, name), "tool result", path)
         elif kind in ("document", "search_result"):
             for key in ("title", "context", "content"):
                 yield from _content(content.get(key), (*path, key), "document", path)

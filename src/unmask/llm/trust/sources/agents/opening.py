@@ -28,8 +28,6 @@ def from_messages(
         if answer is not None:
             raise InputError("The transcript ends with the assistant's turn, and there is an answer too. Drop one.")
         answer = messages.pop()
-    elif not isinstance(answer, str | None):
-        (answer,) = read_messages([{"role": "assistant", **answer} if isinstance(answer, Mapping) else answer])
     documents = list(map(passage_text, documents)) if isinstance(documents, list | tuple) else documents
     return Transcript(messages, read_tools(tools), parts, documents, fixed), answer
 

@@ -29,6 +29,7 @@ _REMOVAL = (
 _JSON_STRING = regex.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?')
 _JSON_SCALAR = regex.compile(r'"(?:[^"\\]|\\.)*+"|(-?\d[\d.eE+-]*|true|false)')
 _JSON_ESCAPE = regex.compile(r"\\(?:u....|.)")
+_JSON_ESCAPES = regex.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/nt]))+')
 _JSON_TOKEN = regex.compile(r'"(?:[^"\\]|\\.)*+"|[][{}]')
 
 
@@ -130,7 +131,8 @@ class Transcript:
     def _label(self, group: list[Segment]) -> str:
         field = group[0].field
         name = f"{tool_name(self._body['tools'][int(field.path[1])])}: " if field.origin == "tool" else ""
-        return name + "\n".join(dict.fromkeys(segment.text.strip() for segment in group))
+        texts = (_unescaped(segment.text) if segment.field.is_json else segment.text for segment in group)
+        return name + "\n".join(dict.fromkeys(text.strip() for text in texts))
 
     def _find(self, argument: str, texts: Any) -> dict[Path, list[tuple[int, int, str]]]:
         """Every place of each text, as it is or as JSON writes it. Of two that overlap, the longer is taken."""
@@ -163,7 +165,7 @@ class Transcript:
         self._fixed_texts = self._find("fixed", texts)
 
     def _cut(self, field: Field) -> Iterator[Segment]:
-        is_json = field.origin == "tool result" and field.blank != EMPTY
+        is_json = field.is_json
         documents, spans, fixed = (
             places.get(field.path, []) for places in (self._documents, self._spans, self._fixed_texts)
         )
@@ -196,6 +198,11 @@ class Transcript:
                 if field.text[a:b].strip():
                     own = (field.path, a) if splits else group or field.owner
                     yield Segment(field, a, b, origin, own, is_part and not held, held, filler)
+
+
+def _unescaped(text: str) -> str:
+    """JSON's strings as a judge or a person reads them."""
+    return _JSON_ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"').encode(errors="replace").decode(), text)
 
 
 def _covering(places: Sequence[Any], position: int) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.inputs.text.messages import to_openai, tools_to_openai
+from unmask.inputs.text.messages import as_given, to_openai, tools_to_openai
 from unmask.inputs.text.parts import SPLITTERS, TextParts
 from unmask.llm.client import Body
 from unmask.llm.trust.sources.agents.fields import EMPTY
@@ -45,11 +45,9 @@ def of_transcript(transcript: Transcript, for_server: bool) -> Conversation:
     """A function gets the messages and tools in the format that they were given in, and a server in OpenAI's."""
 
     def sent(body: Body) -> Body:
-        return (
-            {key: {"messages": to_openai, "tools": tools_to_openai}[key](body[key]) for key in body}
-            if for_server
-            else body
-        )
+        if for_server:
+            return {key: {"messages": to_openai, "tools": tools_to_openai}[key](body[key]) for key in body}
+        return body | {"messages": as_given(body["messages"])}
 
     without_user = transcript.without_user()
     return Conversation(

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from itertools import combinations
@@ -212,8 +212,6 @@ class Tracer:
                 fix = "Raise length" if answer.cut else "Give one"
                 raise ModelError(f"{self.client.name} gives an empty answer, so there is nothing to explain. {fix}.")
             return answer
-        if not isinstance(given, str | Mapping):
-            raise InputError(f"The answer is a text or the assistant's message, not a {type(given).__name__}.")
         if not answer_text(answer := _final(Reply(given) if isinstance(given, str) else read_message(given))):
             raise InputError("The answer is empty, apart from any reasoning. Give the text to explain.")
         return answer
