@@ -132,6 +132,15 @@ def test_copies_are_counted_but_rows_that_repeat_by_chance_are_not():
     assert not of_kind(unmask.audit(honest, rows[90:].round(), labels[90:], (train.round(), known)), "leak")
 
 
+def test_a_copy_and_its_original_are_both_named_by_their_index():
+    (rows, labels, _), (train, known, _) = table(), table(seed=1)
+    rows.iloc[:90] = train.iloc[100:190].to_numpy()
+    rows.index, train.index = rows.index + 1000, train.index[::-1]
+    examples = of_kind(unmask.audit(honest, rows, labels, (train, known)), "leak")["duplicates"].examples
+    named = [(int(example.name), int(example.outcome.split()[-1])) for example in examples]
+    assert len(named) == 2 and all(rows.loc[copy].equals(train.loc[original]) for copy, original in named)
+
+
 def test_fairness_reliance_and_proxies():
     rows, labels, rng = table(1200)
     rows["sex"] = rng.choice(["f", "m"], 1200)

@@ -102,7 +102,7 @@ def _run_tests(evaluation: Evaluation, case: Case, rng: np.random.Generator, exa
         except NotRun as reason:
             skipped[name] = str(reason)
             inapplicable += [name] if isinstance(reason, NotApplicable) else []
-    indexes = {"inputs": evaluation.index, "train": RowIndex.of(evaluation.train_inputs)}
+    indexes = {"inputs": evaluation.index, "train": case.train_index}
     findings = [replace(f, examples=_with_row_names(f.examples if examples else (), indexes)) for f in findings]
     findings.sort(key=lambda finding: (LEVELS.index(finding.level), not finding.suspicion))
     errors = worst_errors(case, examples)

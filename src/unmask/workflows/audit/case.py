@@ -11,6 +11,7 @@ import pandas as pd
 
 from unmask.core.arguments import whole_number
 from unmask.core.fields import Raster
+from unmask.core.index import RowIndex
 from unmask.numerics.intervals import Estimate, mean_interval, wilson_interval
 from unmask.report.words import number, percent
 from unmask.workflows.audit.result import Evidence, Example, Level
@@ -61,6 +62,7 @@ class Case:
             )
         self._earlier_calls = earlier_calls
         self.sensitive, self.rng, self.unit = sensitive, rng, data.unit
+        self.train_index = RowIndex.of(evaluation.train_inputs)
         self.scorer, self.predictor = evaluation.scorer, evaluation.predictor
         self.answers_for: Callable[[np.ndarray], Answers] = evaluation.answers_for
         self.predict: Callable[..., Answers] = self.scorer.predict

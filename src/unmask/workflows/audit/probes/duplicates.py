@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from unmask.core.index import row_name
 from unmask.numerics.intervals import wilson_interval
 from unmask.report.words import count, percent
 from unmask.workflows.audit.case import Case, effect_fields, grade
@@ -19,15 +20,16 @@ def duplicates(case: Case) -> tuple[list[Finding], str]:
     summary = f"{len(copied):,} of {count(len(rows), case.unit)} have a copy or near copy in the training data"
     if not len(copied) or rate.low <= 2 * chance:
         return [], f"{summary}, which is no more than chance." if len(copied) else f"{summary}."
-    evidence = [Evidence("Have a twin in training", *rate)]
+    evidence = [Evidence("Duplicated in training", *rate)]
     is_copy = np.isin(case.scored, copied)
     if not case.regression and 10 <= is_copy.sum() <= len(is_copy) - 10:
         correct = case.row_scores(case.scored, case.answers.choices)
         for name, subset in (("Accuracy on those", is_copy), ("Accuracy on the rest", ~is_copy)):
             evidence.append(Evidence(name, *wilson_interval(correct[subset].sum(), subset.sum())))
     examples = [
-        case.example(row, f"Matches training input {original - data.size}", data.take(np.array([original])), "its twin")
+        case.example(row, f"Matches training input {name}", data.take(np.array([original])), "its duplicate")
         for row, original in zip(copied[:2], originals, strict=False)
+        for name in [row_name(case.train_index, original - data.size)]
     ]
     finding = Finding(
         kind="leak",
