@@ -63,7 +63,7 @@ def _warnings(result: Reasons, counts: Counter[str]) -> Iterator[Verdict]:
         yield Verdict(
             "caution",
             f"A barred column would have been a reason for {counts['censored']:,} of {adverse}",
-            f"It was left out: {columns}. The model uses what is barred, so the reasons given for these rows do not "
+            f"Withheld: {columns}. The model still uses barred columns, so the reasons given for these rows do not "
             "fully account for its decision.",
         )
     if counts["unexplained"]:

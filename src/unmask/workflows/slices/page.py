@@ -62,8 +62,8 @@ def _account(result: Slices, found: Slice) -> Iterator[str]:
     units, (low, high) = plural(result.unit), map(result.amount, found.interval)
     share = min(len(found.rows) * found.error / (result.size * result.error), 1)
     yield (
-        f"It holds {percent(len(found.rows) / result.size)} of the {units} and {percent(share)} of the error. On the "
-        f"{units} that did not find it, the {result.measure} is {result.amount(found.held_out)} (95% interval: {low} "
+        f"It holds {percent(len(found.rows) / result.size)} of the {units} and {percent(share)} of the error. On its "
+        f"held-out {units}, the {result.measure} is {result.amount(found.held_out)} (95% interval: {low} "
         f"to {high})."
     )
     if found.confusions:
