@@ -279,7 +279,7 @@ def test_input_past_each_limit_is_refused_within_the_caps(tmp_path):
 
 def test_the_page_lists_these_limits():
     page = (Path(__file__).parents[1] / "docs" / "limits.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"^\| (.+?) \|", page, re.M)) - {"what"} == CASES.keys()
+    assert set(re.findall(r"^\| (.+?) \|", page, re.M)) - {"What"} == CASES.keys()
 
 
 if __name__ == "__main__":
