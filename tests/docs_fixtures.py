@@ -103,18 +103,13 @@ def _table():
     (train, test), (labels, truth) = (rows[:120], rows[120:]), np.split(answers, [120])
     model = GradientBoostingClassifier(n_estimators=20, random_state=0).fit(train, labels)
     return {
-        **{"model": model, "train": train, "test": test, "labels": labels, "real_rows": rows},
-        **{"X_train": train, "y_train": labels, "X_test": test, "y_test": truth, "new_model": model},
+        **{"model": model, "train": train, "test": test, "labels": labels},
+        **{"X_train": train, "y_train": labels, "X_test": test, "y_test": truth},
         "row": test[model.predict(test) == "declined"].iloc[0],
         "shap_values": np.arange(5.0),
         "net": _dense(5, 2),
         "x": torch.linspace(0, 1, 5),
     }
-
-
-def _batch():
-    _table()["test"].to_parquet("reasons")
-    return {}
 
 
 def _code():
