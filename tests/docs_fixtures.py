@@ -79,6 +79,7 @@ def text_tasks():
             "distilbert/distilbert-base-cased-distilled-squad": bert("QuestionAnswering"),
             "distilbert/distilbert-base-uncased": bert("MaskedLM"),
             "google/flan-t5-small": (t5, reader),
+            "judge": bert("SequenceClassification", id2label={0: "entailment", 1: "neutral"}),
         }
 
 
@@ -163,14 +164,6 @@ def _influence():
 
     model = LogisticRegression(max_iter=1000).fit(table["train"], table["labels"])
     return {"model": model, "net": fit(X, y), "train": (X, y), "test": (X[:2], y[:2]), "fit": fit, "X": X, "y": y}
-
-
-def _llm_sources():
-    return {"context": "The mill is red. It was built in 1850. A cat lives there."}
-
-
-def _llm_servers():
-    return _llm_sources() | {"key": "made-up"}
 
 
 def _llm_trust():

@@ -62,6 +62,7 @@ def offline(folder, monkeypatch):
 
     monkeypatch.setattr(loading, "_pretrained", stand_in)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("unmask.llm.trust.judge.loading.DEFAULT_MODEL", str(folder / "judge"))
     monkeypatch.setattr("unmask.llm.server.Server.connected", lambda self: nullcontext())
     monkeypatch.setattr("unmask.llm.server.Server.ask", lambda self, body, charge: Reply("Shakespeare."))
     with chdir(folder):
