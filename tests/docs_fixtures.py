@@ -12,14 +12,13 @@ import torch
 import transformers as hf
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.tree import DecisionTreeClassifier
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch import nn
 
 import unmask
-from unmask.demo.gallery import glass_boxes, harbour, pictures, programs, texts
+from unmask.demo.gallery import pictures, programs, texts
 from unmask.demo.gallery.training import seeded
 
 SOURCE = programs.function("strcpy(line, {name})", "visitor", 24)
@@ -130,12 +129,6 @@ def _counterfactuals():
     return {"classifier": texts.train(["The acting was great.", "The acting was dull."], ["good", "bad"])}
 
 
-def _glassbox():
-    known = _table()["train"], _table()["labels"]
-    forest = RandomForestClassifier(5, random_state=0).fit(*known)
-    return {"tree": DecisionTreeClassifier(random_state=0).fit(*known), "forest": forest}
-
-
 def _graphs():
     data = graph_zoo.graph([*graph_zoo.PAIRS, (7, 42)], size=43)
     small = [graph_zoo.graph(), graph_zoo.graph(graph_zoo.PAIRS[1:])]
@@ -168,18 +161,8 @@ def _influence():
 
 def _llm_trust():
     base, tuned = (tiny_language_models.tiny(seed=seed) for seed in (0, 1))
-    written = {"licence": harbour.VERSE, "letter": tiny_language_models.CORPUS, "texts": [harbour.VERSE]}
-    return written | {"base": base, "tuned": tuned, "key": "made-up"}
+    return {"base": base, "tuned": tuned}
 
 
 def _migrating():
     return {"baseline": torch.zeros(5), "attributions": torch.linspace(-1, 1, 5)}
-
-
-def _ngrams():
-    written = {"plays": "Good night, my good lord.", "sonnets": harbour.VERSE, "generated_text": f"So. {harbour.VERSE}"}
-    return written | {"model": tiny_language_models.tiny()}
-
-
-def _scaling_laws():
-    return dict(zip(("parameters", "tokens", "loss"), glass_boxes.runs(), strict=True))
