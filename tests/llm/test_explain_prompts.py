@@ -71,6 +71,10 @@ def test_an_answer_gets_its_leading_space_and_a_foil_is_set_against_it(device):
 
     assert e.target == " Mary" and "' the cat'" in e.summary()
     assert e.values == pytest.approx(brute_shapley(lambda masks: np.array(list(map(margin, masks))), 3), abs=1e-4)
+    assert e.foil == " the cat" and "weigh “Mary” against “the cat”" in e.summary()
+    share = unmask.explain(pair, "John gave milk", target="Mary", foil="the cat", scale="probability")
+    assert share.output == pytest.approx(1 / (1 + np.exp(-e.output)), abs=1e-4)
+    assert "rather than" in share.to_html() and "lead of" not in share.to_html()
 
 
 def test_template_tokens_are_held_fixed_and_never_doubled(device):

@@ -162,7 +162,7 @@ def test_a_foil_gives_the_ratio_of_two_probabilities(kind, foil):
     ]
     e = unmask.explain(pair, x, target=target, foil=foil, check=False)
     assert e.output == pytest.approx(np.log(probs[0] / probs[1]), abs=1e-3)
-    assert abs(unmask.check(pair, x, e).residual) < 1e-3
+    assert e.foil == foil and abs(unmask.check(pair, x, e).residual) < 1e-3
 
 
 def test_many_inputs_each_keep_their_own_answer():

@@ -181,9 +181,8 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer, Decoding):
             top = next_token[0].topk(min(10, next_token.shape[1]))
             candidates = [decode([token]) for token in top.indices.tolist()]
             probabilities = dict(zip(candidates, top.values.exp().tolist(), strict=True)) | probabilities
-        notes = []
-        if len(self._choices) > 1:
-            foil = decode(self._choices[1])
+        notes, foil = [], decode(self._choices[1]) if len(self._choices) > 1 else None
+        if foil is not None:
             notes.append(f"The values are for {target!r} against the foil {foil!r}, as if there were no other answer.")
         if self._reasoning:
             notes.append(
@@ -194,4 +193,5 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer, Decoding):
         if self._is_models_answer and len(greedy) == LONGEST_ANSWER:
             notes.append(f"Only the first {LONGEST_ANSWER} tokens of the answer are explained.")
         ranked = tuple(sorted(probabilities.items(), key=lambda pair: -pair[1]))
-        return {"target": target, "prediction": prediction, "probabilities": ranked, "notes": tuple(notes)}
+        answers = {"target": target, "foil": foil, "prediction": prediction}
+        return answers | {"probabilities": ranked, "notes": tuple(notes)}

@@ -44,10 +44,10 @@ def check(
     pairs = values.pairs if isinstance(values, Explanation) else ()
     contrast = isinstance(values, Explanation) and values.contrast is not None
     if isinstance(values, Explanation):
-        foil = values.foil if foil is None else foil
+        foil = values.settings.get("foil ids", values.foil) if foil is None else foil
         if target is None:
             target = values.settings.get("answer ids", values.target)
-            foil = values.settings.get("foil ids", values.settings.get("foil")) if foil is None else foil
+            foil = values.settings.get("foil") if foil is None else foil
         if scale in ("auto", values.scale):
             scale, base = values.scale, values.base if base is None and values.additive else base
         if parts is None and values.text is not None:

@@ -58,7 +58,7 @@ class Evaluator:
         questions = [Question(model, parts, target) for parts in input_parts]
         self.predictions = [question.answer.prediction for question in questions]
         self._targets = [question.model.settings.get("answer ids", question.answer.target) for question in questions]
-        has_probabilities = all(q.answer.probabilities and q.answer.foil is None for q in questions)
+        has_probabilities = all(q.answer.probabilities and q.answer.readout.foil is None for q in questions)
         self._questions = questions
         if has_probabilities:
             self._questions = [

@@ -98,8 +98,11 @@ class Narrator:
         self.explains_probability = bool(e.cutoff and not e.contrast)
         #: What a regressor predicts, to follow "the".
         self.quantity = e.quantity.name if e.quantity else "output"
+        #: Whether the output is the target's score less the foil's. A text's probability is its share of the two.
+        self.is_lead = e.foil is not None and not (e.scale == "probability" and {"foil ids", "foil"} & set(e.settings))
         if e.foil is not None:
-            self.quantity = f"lead of {self.label_name(e.target)} over {self.label_name(e.foil)}"
+            wording = "lead of {} over {}" if self.is_lead else "probability of {} rather than {}"
+            self.quantity = wording.format(self.label_name(e.target), self.label_name(e.foil))
         #: Whether the values are amounts of what the model predicts, and so mean something to anyone.
         self.in_output_units = e.additive and e.scale == "raw" and not self.classifies
         self.verdict = e.check.verdict if e.check else None

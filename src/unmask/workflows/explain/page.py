@@ -279,7 +279,7 @@ def _plain_caption(narrator: Narrator, points: bool, amounts: bool) -> str:
     if not (points or amounts):
         return "A longer bar is a stronger push."
     start, end = (percent(x) if points else number(x, digits=4) for x in (e.base, e.output))
-    if points and e.foil is not None:
+    if points and narrator.is_lead:
         start, end = (_points(x, 1) for x in (e.base, e.output))
     total = (
         f"With every {narrator.unit} removed, {narrator.measure} is {start}. The {narrator.units} bring it to {end}."

@@ -112,7 +112,7 @@ class Explanation(Result):
     raw_output: float | None = None
     #: What a regressor's number is, where the model says so.
     quantity: Quantity | None = None
-    #: The class or output that the target is set against. `base`, `output` and `values` are then of its lead over that.
+    #: The class, output or answer that the target is set against. `base`, `output` and `values` then compare the two.
     foil: Label | None = None
     #: For a detector or a segmenter: 1 for each pixel of `picture` in the box or mask that is explained.
     area: Raster | None = None

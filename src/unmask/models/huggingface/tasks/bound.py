@@ -133,6 +133,7 @@ class BoundAnswer(BoundTask, Decoding):
             notes += (f"The values are for {asked[0]!r} against the foil {asked[1]!r}, as if there were no other.",)
         ranked = tuple(sorted(dict(probabilities).items(), key=lambda pair: -pair[1]))
         self.answer = {"target": asked[0], "prediction": prediction, "probabilities": ranked, "notes": notes}
+        self.answer["foil"] = asked[1] if asked[1:] else None
 
     def answer_fields(self) -> dict[str, Any]:
         return super().answer_fields() | self.answer
