@@ -132,8 +132,14 @@ class BoundAnswer(BoundTask, Decoding):
         if asked[1:]:
             notes += (f"The values are for {asked[0]!r} against the foil {asked[1]!r}, as if there were no other.",)
         ranked = tuple(sorted(dict(probabilities).items(), key=lambda pair: -pair[1]))
-        self.answer = {"target": asked[0], "prediction": prediction, "probabilities": ranked, "notes": notes}
-        self.answer["foil"] = asked[1] if asked[1:] else None
+        target, foil = asked[0], asked[1] if asked[1:] else None
+        self.answer: dict[str, Any] = {
+            "target": target,
+            "foil": foil,
+            "prediction": prediction,
+            "probabilities": ranked,
+            "notes": notes,
+        }
 
     def answer_fields(self) -> dict[str, Any]:
         return super().answer_fields() | self.answer
