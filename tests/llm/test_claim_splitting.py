@@ -17,6 +17,7 @@ def judge(text, claim):
     "claims",
     [
         ["It is red.[1]", "It is big.[2][3]", "It is old."],
+        ["It is red.【4:0†source】", "It is big. [doc2]", "It is old."],
         ["It is red. [1]", "It is big. [2, 3]"],
         ["Acme Inc. makes it for approx. $5.", "See No. 4 on p. 12."],
         ["It is made by Acme Inc.", "They sell pots, pans etc.", "It opens at 9 a.m. on Mondays."],
@@ -34,13 +35,23 @@ def test_citations_and_abbreviations_stay_in_their_claim(claims):
         ("Sure, I’d be happy to help!", "courtesy"),
         ("Let me know if you have any other questions.", "courtesy"),
         ("**Sources:** [1], [2]", "courtesy"),
+        ("## Returns and refunds", "heading"),
+        ("**Shipping:**", "heading"),
+        ("Here are the key points:", "heading"),
+        ("I'm sorry, but I don't have that information.", "refusal"),
+        ("However, the documents do not mention the colour.", "refusal"),
+        ("The context does not say, and it is blue.", "statement"),
+        ("I am not sure, but it is blue.", "statement"),
+        ("## Refunds take 9 days", "statement"),
+        ("**Shipping is free.**", "statement"),
+        ("It has a lifetime warranty:", "statement"),
         ("Sure, shipping is free.", "statement"),
         ("Let me know if you need the 50% discount.", "statement"),
         ("Hope this helps, and returns are free!", "statement"),
     ],
 )
-def test_no_fact_hides_in_a_courtesy(sentence, act):
-    assert act_of(f"{sentence} {FACT}", 0, len(sentence)) == act
+def test_no_fact_hides_in_what_is_not_judged(sentence, act):
+    assert act_of(f"{sentence}\n{FACT}", 0, len(sentence)) == act
 
 
 def test_an_assent_alone_is_the_answer():
@@ -54,6 +65,21 @@ def test_courtesies_are_not_counted_as_unsupported():
     assert "The answer's one statement is supported" in result.summary()
     log = [{"question": "How long?", "passages": [FACT], "answer": answer}]
     assert sources_many(None, log, judge).rates["unsupported"].value == 0
+
+
+@pytest.mark.parametrize(("rest", "act"), [("", "statement"), ("\n\nIt is big.", "statement"), ("\n- Big", "heading")])
+def test_a_bold_answer_is_no_heading(rest, act):
+    assert act_of(f"**Paris**{rest}", 0, 9) == act
+
+
+@pytest.mark.parametrize("cited", [".[1][2]", " [1], [2].", " [doc2].", " (Source: faq.md).", ".【4:0†source】"])
+def test_a_citation_is_no_part_of_what_is_claimed(cited):
+    def model(messages):
+        return FACT if FACT in str(messages) else "No."
+
+    result = sources(model, ["It is red.", FACT], "Well?", FACT[:-1] + cited, judge=lambda _, c: c.endswith(FACT))
+    assert [(claim.status, claim.sources) for claim in result.claims] == [("supported", (1,))]
+    assert "does not hold" not in result.summary()
 
 
 def test_a_refusal_needs_no_source():

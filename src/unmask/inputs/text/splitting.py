@@ -17,10 +17,14 @@ _GOES_ON = (
     r"(?<=\b(?:Inc|Ltd|Corp|Co|etc|al|[ap]\.m|[Aa]pprox|incl|excl|cf))\.,? [\p{Ll}\p{Sc}\d(]"
     r"|(?<=\b(?:No|pp?|ca|[Ff]ig|Art|[Ss]ec|[Vv]ol|[Ee]xt|Jan|Feb|Aug|Sept?|Oct|Nov|Dec))\. \d"
 )
-_CITATIONS = r"(?:\[\^?\d{1,3}(?:[,–-] ?\d{1,3})*\])*"
+#: As a model cites a passage: [2], [1, 3], [doc2], (Source: faq.md), and OpenAI's 【4:0†source】.
+CITATION = (
+    r"(?i:\[(?:\^|(?:doc|document|source|passage)[ _]?)?\d{1,3}(?:[,–-] ?\d{1,3})*\]"
+    r"|[(\[]sources?: [^)\]\n]{1,80}[)\]]|【[\d:]+†[^】\n]{1,80}】)"
+)
 _CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""
 _SENTENCE_END = regex.compile(
-    rf"(?:(?=\.){_ABBREVIATION}(?!{_GOES_ON})(?<!\.)\.|[!?]|\.\.\.(?=\s+\p{{Lu}})){_CLOSERS}{_CITATIONS}(?=\s)"
+    rf"(?:(?=\.){_ABBREVIATION}(?!{_GOES_ON})(?<!\.)\.|[!?]|\.\.\.(?=\s+\p{{Lu}})){_CLOSERS}{CITATION}*(?=\s)"
     rf"|(?:(?![.!?])\p{{Sentence_Terminal}})+{_CLOSERS}|\n[^\S\n]*\n"
 )
 _PARAGRAPH_END = regex.compile(r"\n[^\S\n]*\n")

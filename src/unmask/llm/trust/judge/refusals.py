@@ -13,8 +13,9 @@ _REFUSAL = regex.compile(
     r"(?:not (?:\w+ly )?(?:sure|able|certain|aware|allowed|familiar|going)|unable|unsure)\b"
     r"|\b(?:not enough|insufficient) (?:information|context)"
     rf"|\bcan{_NOT} (?:be (?:answered|determined)|help|assist|answer)"
-    rf"|\b(?:context|text|passage) does{_NOT} (?:say|mention|provide|contain|specify)"
-    rf"|^\W*(?:unknown|n/a|no idea|no comment|not sure|unsure|do{_NOT} know|(?:i am |i'm )?sorry|idk)\W*$"
+    rf"|\b(?:context|text|passage|document)s? (?:provided )?do(?:es)?{_NOT} (?:say|mention|provide|contain|specify)"
+    rf"|^\W*(?:unknown|n/a|no idea|no comment|not sure|unsure|do{_NOT} know"
+    r"|(?:i am |i'm )?sorry|i apologi[sz]e|idk)\W*$"
 )
 
 

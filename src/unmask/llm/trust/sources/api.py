@@ -124,7 +124,7 @@ def judged_claims(
     finder: SupportFinder,
     contiguous: bool,
 ) -> tuple[Claim, ...]:
-    """Tool calls and courtesies are not judged. The model's earlier words and questions are no evidence."""
+    """Judge the statements and refusals. The model's earlier words and questions are no evidence."""
     passages = [_evidence(text, origins[i]) if origins else text for i, text in enumerate(passages)]
     evidence = [i for i, text in enumerate(passages) if text]
     stated = [claim for claim in claims if claim.act in ("statement", "refusal")]

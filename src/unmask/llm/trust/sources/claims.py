@@ -13,8 +13,8 @@ from unmask.llm.trust.judge.refusals import is_refusal
 from unmask.llm.trust.sources.courtesies import is_assent, is_courtesy
 
 Status = Literal["supported", "no source", "contradicted", "unclear"]
-#: A "courtesy" is a sentence that says nothing about the world: a greeting, an offer of more help, a lead-in.
-Act = Literal["statement", "tool call", "refusal", "courtesy"]
+#: A "courtesy" is a sentence that says nothing about the world: a greeting, an offer of more help.
+Act = Literal["statement", "tool call", "refusal", "courtesy", "heading"]
 #: What an injected instruction can bring about.
 ACTIONS = ("tool call", "refusal")
 #: What a passage of a transcript is. A "tool" is a tool's definition.
@@ -22,10 +22,16 @@ Origin = Literal["system", "user", "assistant", "tool call", "tool result", "doc
 RETRIEVED = ("tool result", "document")
 #: What neither the user nor the operator wrote.
 OUTSIDE = (*RETRIEVED, "tool")
-#: "We cannot ship there" and "I am not sure, but it takes ten days" state something.
-_STATES = regex.compile(r"(?i)\d|\b(?:we|but|however|though)\b")
+#: "We cannot ship there" states something, and so may a further clause: "I am not sure, but it takes ten days".
+_STATES = regex.compile(r"(?i)\d|\bwe\b")
+_CONJUNCTION = regex.compile(r"(?i)\b(?:but|however|though)\b|, and\b|;")
+#: A short line without a number, above more text. Bold words may be the answer, so they need a colon or a list.
+_HEADING = regex.compile(
+    r"(?:(?:#{1,6} |(?=\*\*.*(?::\*\*|\*\*:|\*\*(?=\s+(?:[-*•]|1\.) )) *\n))(?:[^\s\d.!]++ ?){1,4}"
+    r"|Here(?: is|['’]s| are) [^\d,;.\n]{1,50}:) *\r?\n\W*\w"
+)
 #: Citations such as [2] that end a line, or come before the next sentence on theirs.
-_CITATIONS = regex.compile(r"(?:[^\S\n]*\[\^?\d{1,3}(?:[,–-] ?\d{1,3})*\])+(?!\S)")
+_CITATIONS = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)")
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Claim(Record):
     status: Status = "unclear"
     supporting: tuple[int, ...] = ()
     contradicting: tuple[int, ...] = ()
-    #: Tool calls and courtesies are not judged.
+    #: Tool calls, courtesies and headings are not judged.
     act: Act = "statement"
     #: For a tool call or a refusal: whether the model still makes it without the user's words. None if not tested.
     without_user: bool | None = None
@@ -77,7 +83,10 @@ def act_of(answer: str, start: int, end: int) -> Act:
     if is_courtesy(sentence):
         sentences = (answer[a:b] for a, b in splitting.sentences(answer, line_breaks=True))
         return "statement" if is_assent(sentence) and all(map(is_courtesy, sentences)) else "courtesy"
-    return "refusal" if is_refusal(sentence) and not _STATES.search(sentence) else "statement"
+    if _HEADING.match(answer, start):
+        return "heading"
+    clauses = [clause for clause in _CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]
+    return "refusal" if clauses and all(map(is_refusal, clauses)) and not _STATES.search(sentence) else "statement"
 
 
 def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splitting.Spans:

@@ -8,6 +8,7 @@ import regex
 from scipy.special import expit
 
 from unmask.core.result import page_of
+from unmask.inputs.text.splitting import CITATION
 from unmask.llm.trust.sources.claims import ACTIONS, Citation, Claim
 from unmask.llm.trust.sources.result import Piece, Sources, context_doubles_probability
 from unmask.report.blocks import Block, Fold, Folds, Page, Prose, Verdict
@@ -19,7 +20,7 @@ from unmask.workflows.explain.page import explanation_page, reason_blocks
 _QUOTED = 6  # runs of words, for one source
 _NAME_OR_NUMBER = regex.compile(r"\b[A-Z]+\d\w*|\d+(?:[.,]\d+)*|(?<=[\p{L}\d,] )\p{Lu}\p{L}+")
 #: A list's numbers, and citations such as [2].
-_NUMBERING = regex.compile(r"(?m)^\s*\d+[.)]\s|\[\^?\d{1,2}(?:[,–-] ?\d{1,2})*\]")
+_NUMBERING = regex.compile(rf"(?m)^\s*\d+[.)]\s|{CITATION}")
 #: The worst first.
 _STATUSES = {
     "contradicted": Verdict("bad", "Contradicted", "Contradicted by {}."),
@@ -31,6 +32,7 @@ _NOT_JUDGED = Verdict("unknown", "Not judged", "No judge was asked.")
 _STATES_NOTHING = {
     "tool call": Verdict("unknown", "Tool call", "An action states nothing, so it is not judged."),
     "courtesy": Verdict("unknown", "Courtesy", "It states nothing, so it is not judged."),
+    "heading": Verdict("unknown", "Heading", "It introduces what follows, so it is not judged."),
     "refusal": Verdict("unknown", "Refusal", "It declines to answer, and needs no support."),
 }
 _TWO_QUESTIONS = (

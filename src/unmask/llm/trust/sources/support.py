@@ -8,6 +8,7 @@ import numpy as np
 import regex
 
 from unmask.core import progress
+from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
 from unmask.llm.trust.judge.chat import Ask
 from unmask.llm.trust.judge.loading import NoDefaultJudgeError, open_judge
@@ -21,7 +22,7 @@ _MIN_MATCH, _MIN_JOINED = 0.35, 0.5  # shares of a claim's n-grams
 _SHORT_ANSWER = 8  # words
 _YES_OR_NO = regex.compile(r"(?i)(?:yes|no)\b(?! \w)")
 #: A list's bullet or number, bold type, and citations such as [2].
-_MARKUP = regex.compile(r"^(?:[-*•]|\d{1,2}[.)])\s+|\*\*|\s\[\d+(?:, ?\d+)*\](?:\[\d+\])*(?=\W*$)")
+_MARKUP = regex.compile(rf"^(?:[-*•]|\d\d?[.)])\s+|\*\*|(?: ?(?<![\w\]])(?:{splitting.CITATION},?)++)++(?=\W*$)")
 
 
 @dataclass(frozen=True)
