@@ -54,6 +54,14 @@ class Recommender(torch.nn.Module):
         return (z["user"][edge_label_index[0]] * z["movie"][edge_label_index[1]]).sum(-1)
 
 
+class Normalised(torch.nn.Module):
+    """Its answer for one graph changes when others are in the batch."""
+
+    def forward(self, x_dict, edge_index_dict):
+        scores = NODES(x_dict, edge_index_dict)["movie"]
+        return {"movie": scores / (1 + edge_index_dict[RATES].shape[1])}
+
+
 with torch.random.fork_rng():
     NODES, LINKS, AUTOENCODER = (
         seeded(to_hetero(Sage(), typed().metadata())),
@@ -106,3 +114,18 @@ def test_edges_get_the_values_of_enumeration(name, tmp_path):
 def test_what_does_not_fit_says_what_to_pass(x, cause):
     with pytest.raises(unmask.UnmaskError, match=cause):
         unmask.explain(NODES, x)
+
+
+def test_variants_of_a_typed_graph_share_a_forward_pass():
+    passes = []
+    with NODES.register_forward_hook(lambda _, inputs, __: passes.append(len(inputs[0]["movie"]))):
+        unmask.explain(NODES, unmask.Node(typed(), ("movie", 2)), target=1)
+    assert max(passes) > 2 * len(typed()["movie"].x)
+
+
+def test_a_model_that_mixes_the_graphs_of_a_batch_gets_one_at_a_time():
+    model, connected = Normalised(), typed(slice(4))
+    e = unmask.explain(model, unmask.Node(connected, ("movie", 2)), target=1)
+    graphs = lambda masks: (typed(np.flatnonzero(mask)) for mask in masks)  # noqa: E731
+    expected = brute_shapley(lambda m: [model(d.x_dict, d.edge_index_dict)["movie"][2, 1].item() for d in graphs(m)], 4)
+    assert sorted(e.values) == pytest.approx(sorted(expected), abs=1e-4)

@@ -71,11 +71,11 @@ class GraphNetwork(GraphRunner, GraphModel):
         self._checked_predict(Variants.whole(whole))
         for graph in (selection.flat_graph(), whole) if selection.ends else ():
             with suppress(ModelError):
-                if (
-                    not (piece := neighbourhood(graph, self._checked_predict, lambda _: (0, 0), False)).notes
-                    or graph is whole
-                ):
+                piece = neighbourhood(graph, self._checked_predict, lambda _: (0, 0), False)
+                if graph is whole:
                     return piece
+                if not piece.notes:
+                    return self._test_batching(piece, self._checked_predict(Variants.whole(piece)))
         return whole
 
     def _read_by_trial(self, data: Any, node: int | None) -> Graph:

@@ -76,14 +76,15 @@ class GraphRunner(Network):
             return [join(batches, self.device)]
         return [join([variants[row : row + 1]], self.device) for variants in batches for row in range(len(variants))]
 
-    def _selected(self, variant: Variants) -> torch.Tensor:
-        selection = variant.graph.selection
-        output = selection.answer(self.module, self.call_module, *selection.rebuild(variant))
-        return torch.as_tensor(self.scores_in(output)).reshape(-1)
+    def _selected(self, variants: Variants) -> torch.Tensor:
+        selection = variants.graph.selection
+        output = selection.answer(self.module, self.call_module, *selection.rebuild(variants))
+        return torch.as_tensor(self.scores_in(output)).reshape(len(variants), -1)
 
     def forward(self, batch: Any) -> torch.Tensor:
         if batch.graph.selection:
-            return torch.stack([self._selected(batch[row : row + 1]) for row in range(len(batch))])
+            step = len(batch) if batch.graph.batched else 1
+            return torch.cat([self._selected(batch[row : row + step]) for row in range(0, len(batch), step)])
         filled = batch.nodes.any(axis=1) | batch.graph.numbered_nodes
         rows = [self.run(joined, {}) for joined in self.joined_batches([batch[filled]])] if filled.any() else []
         if filled.all():

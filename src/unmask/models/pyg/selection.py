@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.errors import InputError, ModelError, listing, require
 from unmask.core.graph import End, Graph, Variants
 
 _LINKS = "edge_label_index"
@@ -71,40 +71,54 @@ class Selection:
             subject=f"the link from {names[0]} to {names[1]}" if names[1:] else "".join(names),
         )
 
-    def rebuild(self, variant: Variants) -> tuple[Any, list[int]]:
-        """One variant as the user's kind of graph, and the ends' indices in it."""
-        graph, kept, start = variant.graph, {}, 0
-        edges = graph.edge_ids[variant.edges[0]]
-        for relation, own in self.relations.items():
-            stop = start + own.shape[1]
-            kept[relation], start = own.new_tensor(edges[(edges >= start) & (edges < stop)] - start).long(), stop
-        data = self.data.edge_subgraph(kept if self.typed else kept[None, None, None])
+    def rebuild(self, variants: Variants) -> tuple[Any, np.ndarray]:
+        """The variants as the user's kind of graph, several as one Batch; and the (ends, variants) indices in it."""
+        graph, count = variants.graph, len(variants)
+        starts = np.cumsum([0, *(edges.shape[1] for edges in self.relations.values())])
+        columns = list(map(slice, *(np.searchsorted(graph.edge_ids, bounds) for bounds in (starts[:-1], starts[1:]))))
+        present = variants.edges.any(axis=0)
+        kept = [graph.edge_ids[own][present[own]] - start for own, start in zip(columns, starts, strict=False)]
+        data = self._edge_subgraph(self.data, kept)
         if not self.renumber:
-            return copy(data).apply(torch.clone), [index for _, index in self.ends]
+            return copy(data).apply(torch.clone), np.array([index for _, index in self.ends], int)[:, None]
         nodes = {
             kind: graph.ids[(graph.ids >= s.start) & (graph.ids < s.stop)] - s.start for kind, s in self.spans.items()
         }
         subsets = {kind: torch.from_numpy(own) for kind, own in nodes.items()}
-        places = [int(np.searchsorted(nodes[kind], index)) for kind, index in self.ends]
-        return data.subgraph(subsets if self.typed else subsets[None]), places
+        data = data.subgraph(subsets if self.typed else subsets[None])
+        if count > 1:
+            copies = require("torch_geometric.data", "graph").Batch.from_data_list([data] * count)
+            data = self._edge_subgraph(
+                copies, [np.flatnonzero(variants.edges[:, own][:, present[own]]) for own in columns]
+            )
+        places = [
+            np.searchsorted(nodes[kind], index) + len(nodes[kind]) * np.arange(count) for kind, index in self.ends
+        ]
+        return data, np.array(places)
 
-    def answer(self, module: Any, call: Callable[..., Any], data: Any, places: list[int]) -> Any:
-        """The module's own output for the selected graph, node or link."""
+    def _edge_subgraph(self, data: Any, kept: list[np.ndarray]) -> Any:
+        """`kept` has the positions of each relation's edges."""
+        relations = zip(self.relations.items(), kept, strict=True)
+        subsets = {relation: edges.new_tensor(own).long() for (relation, edges), own in relations}
+        return data.edge_subgraph(subsets if self.typed else subsets[None, None, None])
+
+    def answer(self, module: Any, call: Callable[..., Any], data: Any, places: np.ndarray) -> Any:
+        """The module's own output for the selected graph, or for the selected node or link of each variant."""
         if len(places) < 2:
             output = call(*self._arguments(module.forward, data, None))
-            if not places:
+            if not len(places):
                 return output
             if self.typed and isinstance(output, dict):
                 output = output.get(self.ends[0][0])
             if getattr(output, "shape", ())[:1] != (data[self.ends[0][0]].num_nodes,):
                 raise ModelError(f"The model gives no answer for each node of the type {self.ends[0][0]!r}.")
             return output[places[0]]
-        link = next(iter(self.relations.values())).new_tensor(places)[:, None]
+        link = next(iter(self.relations.values())).new_tensor(places)
         if hasattr(module, "encode") and hasattr(module, "decode"):
             output = module.decode(module.encode(*self._arguments(module.encode, data, None)), link)
         else:
             output = call(*self._arguments(module.forward, data, link))
-        if not isinstance(output, torch.Tensor) or output.shape[:1] not in ((), (1,)):
+        if not isinstance(output, torch.Tensor) or len(torch.atleast_1d(output)) != link.shape[1]:
             raise ModelError(
                 f"The model gives no score for the one link. Pass one that takes {_LINKS}, or has encode and decode."
             )
