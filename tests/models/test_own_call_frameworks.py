@@ -113,7 +113,8 @@ def test_several_inputs():
     model = keras.Model(inputs, keras.ops.sum(inputs["a"] - 2 * inputs["b"], axis=1))
     x, background = {"b": np.ones(2), "a": np.ones(2)}, {"b": np.zeros((1, 2)), "a": np.zeros((1, 2))}
     for form in (model, jax.jit(lambda a, b: (a - 2 * b).sum(axis=1)))[ON_TORCH:]:
-        assert_allclose(unmask.explain(form, x, background).values, [-2, -2, 1, 1], atol=1e-5)
+        for method in "auto", "gradient", "integrated_gradients":
+            assert_allclose(unmask.explain(form, x, background, method=method).values, [-2, -2, 1, 1], atol=1e-5)
 
 
 @pytest.mark.skipif(ON_TORCH, reason="there it is a torch module")

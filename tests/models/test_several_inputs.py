@@ -150,3 +150,62 @@ def test_a_text_column_is_opened_into_words():
     without = model.decision_function(rows[:1].assign(message="it came"))[0]
     assert e.parts == ("it", "came", "broken", "price")
     assert e.values[2] == pytest.approx(model.decision_function(rows[:1])[0] - without)
+
+
+class TwoTowers(torch.nn.Module):
+    """Linear in a picture, a table and the embeddings of ids, which share a table."""
+
+    def __init__(self):
+        super().__init__()
+        self.table, self.picture = torch.nn.Embedding(9, 4), torch.nn.Conv2d(1, 2, 3, bias=False)
+        self.head = torch.nn.Linear(2 * 4 + 4 + 4 + 2 * 4 + 3, 1, bias=False)
+        for weight in self.parameters():
+            torch.nn.init.normal_(weight, generator=generator)
+
+    def forward(self, user, item, ids, image, dense):
+        towers = self.table(ids), self.table(item), self.table(user), self.picture(image), dense
+        return self.head(torch.cat([tower.flatten(1) for tower in towers], 1))
+
+
+PICTURES = torch.randn(6, 1, 4, 4, generator=generator)
+TOWERS = {"dense": DENSE, "user": USERS, "item": USERS.roll(1).index_fill(0, torch.tensor(0), USERS[0])}
+TOWERS |= {"ids": IDS, "image": PICTURES}
+
+
+@pytest.mark.parametrize("row", [0, 1])  # in the first, two inputs hold the same id
+def test_integrated_gradients_of_a_linear_model_of_several_inputs_are_its_occlusions(row):
+    net, x = TwoTowers(), {name: rows[row] for name, rows in TOWERS.items()}
+    e = unmask.explain(net, x, TOWERS, method="integrated_gradients")
+    expected = []
+    for name, rows in TOWERS.items():
+        for element in torch.eye(rows[0].numel(), dtype=bool):
+            changed = {key: value.expand_as(TOWERS[key]) for key, value in x.items()}
+            changed[name] = torch.where(element.view(rows.shape[1:]), rows, x[name])
+            expected.append(e.output - net(**changed).mean().item())
+    assert e.values == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("method", ["gradient_x_input", "lrp"])
+def test_each_of_several_inputs_gets_its_own_term(method):
+    net, x = TwoTowers(), {name: rows[1] for name, rows in TOWERS.items()}
+    e = unmask.explain(net, x, method=method, parts="input")
+    weights = net.head.weight[0]
+    assert e.values[:2] == pytest.approx(
+        [(weights[-3:] @ DENSE[1]).item(), (weights[12:16] @ net.table(USERS[1])).item()], abs=1e-3
+    )
+    assert e.values.sum() == pytest.approx(e.output, abs=1e-3)
+
+
+def test_the_gradient_in_several_inputs_of_floats_is_signed():
+    class Product(torch.nn.Module):
+        def forward(self, a, b):
+            return a[:, 0] * b - a[:, 1]
+
+    e = unmask.explain(Product(), (torch.tensor([2.0, 5]), torch.tensor(-3.0)), method="gradient")
+    assert e.values.tolist() == [-3, -1, 2]
+
+
+@pytest.mark.parametrize("method", ["cam", "grad_cam", "masked_cam"])
+def test_activation_maps_refuse_several_inputs(method):
+    with pytest.raises(unmask.InputError, match="one input, not several"):
+        unmask.explain(TwoTowers(), {name: rows[1] for name, rows in TOWERS.items()}, method=method)

@@ -68,7 +68,7 @@ class Parts(ABC):
 
     @abstractmethod
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
-        """Sum (count, elements) scores into (count, parts). For text, `spans` places the elements."""
+        """Sum (count, elements) scores into (count, parts). For `spans`, see `Differentiable`."""
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:

@@ -42,8 +42,9 @@ class Differentiable(Protocol):
     point: np.ndarray
     #: The last axis of `point` is an embedding, not part of the input's own shape.
     embedded: bool
-    #: For text: each position's character range; the point that stands for no text, and its description.
+    #: For text, each position's range of characters. For several inputs, each element's range of positions.
     spans: np.ndarray | None
+    #: The point that stands for no text, and its description.
     baseline: tuple[np.ndarray, str] | None
 
     def to_points(self, batch: Any) -> np.ndarray:

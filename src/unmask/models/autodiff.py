@@ -15,7 +15,6 @@ from unmask.core.several import Several
 from unmask.models.function import unwrap
 
 _UNPADDED = 8  # inputs; JAX compiles once for each size of a batch, so a larger one is padded to a power of two
-_OTHER_METHOD = 'Use a method such as "shapley".'
 
 
 class AutodiffModel(Model, NeuralNetwork):
@@ -23,12 +22,11 @@ class AutodiffModel(Model, NeuralNetwork):
     has_layers = False
 
     @abstractmethod
-    def forward(self, batch: Any) -> Any:
-        """The outputs for an array, or for Several arrays."""
+    def forward(self, batch: Several) -> Any: ...
 
     @abstractmethod
-    def backward(self, points: np.ndarray, output_gradient: np.ndarray) -> Any:
-        """The vector-Jacobian product. `output_gradient` is (inputs, outputs)."""
+    def backward(self, batch: Several, output_gradient: np.ndarray) -> Any:
+        """The vector-Jacobian product in each input. `output_gradient` is (rows, outputs)."""
 
     def to_array(self, batch: Any) -> np.ndarray:
         if isinstance(batch, pd.DataFrame):
@@ -39,16 +37,16 @@ class AutodiffModel(Model, NeuralNetwork):
             raise InputError(f"{self.name} reads numbers. For text, pass a function from a list of texts to scores.")
         return array
 
+    def to_arrays(self, batch: Any) -> Several:
+        return (batch if isinstance(batch, Several) else Several((batch,), None)).map(self.to_array)
+
     def predict(self, batch: Any) -> np.ndarray:
-        batch = batch.map(self.to_array) if isinstance(batch, Several) else self.to_array(batch)
-        return np.asarray(self.forward(batch), dtype=float)
+        return np.asarray(self.forward(self.to_arrays(batch)), dtype=float)
 
     def predict_low_precision(self, batch: Any) -> Any:
         return self.predict(batch)
 
     def differentiable(self, batch: Any) -> Differentiable:
-        if isinstance(batch, Several):
-            raise ModelError(f"{self.name} has no gradients in several inputs. {_OTHER_METHOD}")
         return _InputFunction(self, batch)
 
     def layer(self, name: Any) -> Any:
@@ -56,18 +54,19 @@ class AutodiffModel(Model, NeuralNetwork):
 
 
 class _InputFunction:
-    """Implements core.protocols.Differentiable."""
+    """Implements core.protocols.Differentiable. Several inputs are laid end to end."""
 
     embedded = False
     spans: np.ndarray | None = None
     baseline: tuple[np.ndarray, str] | None = None
 
     def __init__(self, model: AutodiffModel, original: Any) -> None:
-        self._model = model
+        self._model, self._original = model, model.to_arrays(original)
         self.point = self.to_points(original)[0]
 
     def to_points(self, batch: Any) -> np.ndarray:
-        array = self._model.to_array(batch)
+        arrays = self._model.to_arrays(batch).batches
+        array = arrays[0] if len(arrays) == 1 else np.hstack([own.reshape(len(own), -1) for own in arrays])
         return array.astype(np.promote_types(array.dtype, np.float32))
 
     def backward(
@@ -75,9 +74,13 @@ class _InputFunction:
     ) -> tuple[np.ndarray, np.ndarray]:
         if context is not None:
             raise ModelError(f"This changes the layers of a torch module, and {self._model.name} is none.")
-        points = points.astype(self.point.dtype)
-        outputs = self._model.predict(points).reshape(len(points), -1)
-        return outputs, np.array(self._model.backward(points, output_gradient(outputs)), dtype=points.dtype)
+        count, originals = len(points), self._original.batches
+        flat = points.astype(self.point.dtype).reshape(count, -1)
+        pieces = zip(np.hsplit(flat, np.cumsum([own.size for own in originals])[:-1]), originals, strict=True)
+        batch = Several(tuple(piece.reshape(count, *own.shape[1:]) for piece, own in pieces), self._original.names)
+        outputs = self._model.predict(batch).reshape(count, -1)
+        gradients = Several(tuple(self._model.backward(batch, output_gradient(outputs))), None)
+        return outputs, self.to_points(gradients).astype(self.point.dtype)
 
 
 def _scores(output: Any) -> Any:
@@ -87,27 +90,27 @@ def _scores(output: Any) -> Any:
 
 
 class _Compiled:
-    """A JAX function of weights and a batch, and its vector-Jacobian product."""
+    """A JAX function of weights and a batch, and its vector-Jacobian product in each of the batch's inputs."""
 
-    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+    def __init__(self, function: Callable[[Any, Several], Any]) -> None:
         jax = require("jax")
 
-        def forward(weights: Any, batch: Any) -> Any:
-            return _scores(function(weights, batch))
+        def forward(names: Any, weights: Any, inputs: Any) -> Any:
+            return _scores(function(weights, Several(inputs, names)))
 
-        def backward(weights: Any, points: Any, output_gradient: Any) -> Any:
-            outputs, product = jax.vjp(partial(forward, weights), points)
+        def backward(names: Any, weights: Any, inputs: Any, output_gradient: Any) -> Any:
+            outputs, product = jax.vjp(partial(forward, names, weights), inputs)
             return product(output_gradient.reshape(outputs.shape).astype(outputs.dtype))[0]
 
         self._map = jax.tree.map
-        self.forward, self.backward = (partial(self._padded, jax.jit(step)) for step in (forward, backward))
+        steps = (jax.jit(step, static_argnums=0) for step in (forward, backward))
+        self.forward, self.backward = (partial(self._padded, step) for step in steps)
 
-    def _padded(self, step: Callable[..., Any], count: int, weights: Any, *batches: Any) -> np.ndarray:
-        if count <= _UNPADDED:
-            return np.asarray(step(weights, *batches))
-        rows = np.arange(2 ** (count - 1).bit_length()) % count
-        result = np.asarray(step(weights, *self._map(lambda batch: batch[rows], batches)))
-        return result[:count] if result.shape[:1] == rows.shape else result
+    def _padded(self, step: Callable[..., Any], weights: Any, batch: Several, *more: Any) -> Any:
+        count = len(batch)
+        rows = np.arange(count if count <= _UNPADDED else 2 ** (count - 1).bit_length()) % count
+        results = step(batch.names, weights, *self._map(lambda array: array[rows], (batch.batches, *more)))
+        return self._map(lambda own: np.asarray(own)[:count] if own.shape[:1] == rows.shape else own, results)
 
 
 class JaxFunction(AutodiffModel):
@@ -116,16 +119,18 @@ class JaxFunction(AutodiffModel):
     def __init__(self, function: Any) -> None:
         self._function = function
         self.name = getattr(function, "__name__", "function").replace("<lambda>", "function")
-        self._of_several = _Compiled(lambda _, arguments: function(*arguments[0], **arguments[1]))
-        self._of_one = _Compiled(lambda _, batch: function(batch))
 
-    def forward(self, batch: Any) -> Any:
-        if isinstance(batch, Several):
-            return self._of_several.forward(len(batch), None, batch.arguments(self._function))
-        return self._of_one.forward(len(batch), None, batch)
+        def call(_: None, batch: Several) -> Any:
+            args, kwargs = batch.arguments(function)
+            return function(*args, **kwargs)
 
-    def backward(self, points: np.ndarray, output_gradient: np.ndarray) -> Any:
-        return self._of_one.backward(len(points), None, points, output_gradient)
+        self._compiled = _Compiled(call)
+
+    def forward(self, batch: Several) -> Any:
+        return self._compiled.forward(None, batch)
+
+    def backward(self, batch: Several, output_gradient: np.ndarray) -> Any:
+        return self._compiled.backward(None, batch, output_gradient)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return JaxFunction, (self._function,), _options(self)
@@ -144,30 +149,27 @@ class KerasModel(AutodiffModel):
         self.has_gradients = not any(isinstance(layer, keras.layers.Embedding) for layer in model._flatten_layers())
         self._compiled = _Compiled(self._stateless_call) if keras.backend.backend() == "jax" else None
 
-    def _stateless_call(self, weights: Any, batch: Any) -> Any:
-        return self._model.stateless_call(*weights, batch, training=False)[0]
+    def _stateless_call(self, weights: Any, batch: Several) -> Any:
+        return self._model.stateless_call(*weights, _keras_inputs(batch), training=False)[0]
 
     def _weights(self) -> list[list[Any]]:
         groups = self._model.trainable_variables, self._model.non_trainable_variables
         return [[variable.value for variable in group] for group in groups]
 
-    def forward(self, batch: Any) -> Any:
-        inputs = batch
-        if isinstance(batch, Several):
-            inputs = list(batch.batches) if batch.names is None else batch.as_given()
+    def forward(self, batch: Several) -> Any:
         if self._compiled:
-            return self._compiled.forward(len(batch), self._weights(), inputs)
-        return _scores(self._model(inputs, training=False))
+            return self._compiled.forward(self._weights(), batch)
+        return _scores(self._model(_keras_inputs(batch), training=False))
 
-    def backward(self, points: np.ndarray, output_gradient: np.ndarray) -> Any:
+    def backward(self, batch: Several, output_gradient: np.ndarray) -> Any:
         if self._compiled:
-            return self._compiled.backward(len(points), self._weights(), points, output_gradient)
+            return self._compiled.backward(self._weights(), batch, output_gradient)
         tf = require("tensorflow")
         with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(leaf := tf.constant(points))
-            outputs = _scores(self._model(leaf, training=False))
+            tape.watch((leaves := batch.map(tf.constant)).batches)
+            outputs = self.forward(leaves)
         output_gradient = tf.cast(output_gradient.reshape(outputs.shape), outputs.dtype)
-        return tape.gradient(outputs, leaf, output_gradient, unconnected_gradients="zero")
+        return tape.gradient(outputs, leaves.batches, output_gradient, unconnected_gradients="zero")
 
     def ends_in_sigmoid(self, batch: Any) -> bool | None:
         last = self._model
@@ -182,6 +184,12 @@ class KerasModel(AutodiffModel):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KerasModel, (self._model,), _options(self)
+
+
+def _keras_inputs(batch: Several) -> Any:
+    if batch.names is not None:
+        return batch.as_given()
+    return list(batch.batches) if len(batch.batches) > 1 else batch.batches[0]
 
 
 def _options(handle: Model) -> dict[str, Any]:

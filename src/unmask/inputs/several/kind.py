@@ -120,7 +120,7 @@ class SeveralParts(Parts):
         self._starts = np.cumsum([len(own.labels) for own in self._parts])[:-1]
         self.removal = ", or ".join(dict.fromkeys(own.removal for own in self._parts))
         self.cost, self.elements = sum(own.cost for own in self._parts), sum(own.elements for own in self._parts)
-        self.always_sampled = len(labels)  # there are no gradients
+        self.always_sampled = len(labels)
 
     def original(self) -> Several:
         return self.build(np.ones((1, len(self.labels)), dtype=bool), np.zeros(1, int))
@@ -140,7 +140,9 @@ class SeveralParts(Parts):
         return np.hstack([own.differs(references % own.references) for own in self._parts])
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
-        raise InputError('Several inputs have no gradients. Use a method such as "shapley".')
+        scores = scores if spans is None else np.add.reduceat(scores, spans[:, 0], axis=1, dtype=float)
+        each = np.hsplit(scores, np.cumsum([own.elements for own in self._parts])[:-1])
+        return np.hstack([own.pool(columns, None) for own, columns in zip(self._parts, each, strict=True)])
 
     def describe(self) -> dict[str, Any]:
         cells = [own.describe()["data"] for own in self._parts]

@@ -1,7 +1,7 @@
 """A torch module's gradients: in its input, or in the embeddings of its token ids."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import count
 from typing import Any
 
@@ -62,8 +62,13 @@ class InputFunction:
     def to_points(self, batch: Any) -> np.ndarray:
         return _numpy(self._to_tensor(batch))
 
+    def feeding(self, points: torch.Tensor) -> AbstractContextManager[torch.Tensor]:
+        """The network's input for a pass at `points`, which must run within the block."""
+        return nullcontext(points)
+
     def _run(self, points: torch.Tensor) -> torch.Tensor:
-        return self._forward(points)
+        with self.feeding(points) as given:
+            return self._forward(given)
 
     def _apply_head(self, outputs: torch.Tensor, modified_backward: bool) -> torch.Tensor:
         """What follows the network, outside any method's forward context."""
@@ -144,6 +149,8 @@ class EmbeddingFunction(InputFunction):
         looked_up: list[tuple[torch.nn.Module, torch.Tensor]] = []
         # Three unlike rows tell the ids from positions, and the batch axis from the others.
         probe = ids if one_at_a_time or is_token_table else torch.cat([ids, ids.flip(-1), ids.roll(1, -1)])
+        if len(probe) > 1 and (probe == ids).all():
+            probe[1] = ids[0] == 0
         if is_token_table:
             looked_up.append((tables[0], ids))
         else:
@@ -153,7 +160,7 @@ class EmbeddingFunction(InputFunction):
         self._id_lookups = {
             order: (table, not torch.equal(indices, probe))
             for order, (table, indices) in enumerate(looked_up)
-            if torch.equal(indices, probe) or torch.equal(indices, probe.transpose(0, 1))
+            if torch.equal(indices, probe) or torch.equal(indices, probe.transpose(0, min(1, probe.ndim - 1)))
         }
         if not self._id_lookups:
             raise ModelError(
@@ -171,7 +178,9 @@ class EmbeddingFunction(InputFunction):
                 "The model also looks its ids up in another order, in pieces or in pairs, which a gradient would "
                 'leave out. Use a method that needs none, such as "shapley".'
             )
-        super().__init__(forward, to_tensor, torch.cat(self._embed(ids), dim=-1))
+        embeddings = self._embed(ids)
+        self._widths = [embedding.shape[-1] for embedding in embeddings]
+        super().__init__(forward, to_tensor, torch.cat(embeddings, dim=-1))
 
     def _hooked(self, hook: Callable[[Any, torch.Tensor, torch.Tensor], Any]) -> AbstractContextManager[None]:
         def adapted(table: Any, arguments: Any, keywords: Any, output: torch.Tensor) -> torch.Tensor | None:
@@ -190,9 +199,11 @@ class EmbeddingFunction(InputFunction):
     def _run(self, points: torch.Tensor) -> torch.Tensor:
         if self._one_at_a_time and len(points) > 1:
             return torch.cat([self._run(point) for point in points.split(1)])
-        pieces = dict(
-            zip(self._id_lookups, points.split([e.shape[-1] for e in self._embed(self._ids)], -1), strict=True)
-        )
+        return super()._run(points)
+
+    @contextmanager
+    def feeding(self, points: torch.Tensor) -> Iterator[torch.Tensor]:
+        pieces = dict(zip(self._id_lookups, points.split(self._widths, -1), strict=True))
         orders = count()
         ids = self._ids.repeat_interleave(len(points), dim=0)
 
@@ -203,7 +214,7 @@ class EmbeddingFunction(InputFunction):
             return (pieces[order].transpose(0, 1) if time_first else pieces[order]).contiguous().clone()
 
         with self._hooked(swap):
-            return self._forward(ids)
+            yield ids
 
 
 class PromptFunction(InputFunction):

@@ -25,6 +25,7 @@ from unmask.models.torch.differentiable import EmbeddingFunction, InputFunction,
 from unmask.models.torch.embedding_lookups import EmbeddingLookups
 from unmask.models.torch.randomness import refusing_draws
 from unmask.models.torch.replica import open_replica, replicated, unwrapped
+from unmask.models.torch.several_inputs import SeveralFunction
 
 _DTYPE_WORDS = re.compile("long|float|double|dtype", re.IGNORECASE)  # in torch's errors about a tensor's type
 
@@ -294,16 +295,19 @@ class Network(TorchModel):
 
     def differentiable(self, batch: Any) -> Differentiable:
         if isinstance(batch, Several):
-            raise ModelError(f'{self.name} has no gradients in several inputs. Use a method such as "shapley".')
+            return SeveralFunction(self.forward, self.tensor, batch, self._tables())
         tensor = self.tensor(batch)
         if tensor.is_floating_point():
             return InputFunction(self.forward, self.tensor, tensor)
         return self.embedding_function(self.forward, tensor)
 
+    def _tables(self) -> list[torch.nn.Embedding]:
+        return [module for module in self.module.modules() if isinstance(module, torch.nn.Embedding)]
+
     def embedding_function(
         self, forward: Callable[[Any], torch.Tensor], ids: torch.Tensor, singly: bool = False
     ) -> EmbeddingFunction:
-        tables = [module for module in self.module.modules() if isinstance(module, torch.nn.Embedding)]
+        tables = self._tables()
         token_table: Any = None
         with suppress(NotImplementedError):  # as from a user's own PreTrainedModel
             token_table = getattr(self.module, "get_input_embeddings", lambda: None)()
