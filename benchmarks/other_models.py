@@ -2,7 +2,7 @@
 
 python other_models.py [--only WORD ...] [--methods auto lrp ...] [--pages FOLDER]
 
-Similarities and rankings are timed beside shap, on the same parts and as many calls.
+For similarities and rankings, the default call is timed with its check, beside shap with the same parts and calls.
 """
 
 import argparse
@@ -121,10 +121,10 @@ def zero_shot(methods, pages):
     own, model, words = pipe(text, labels), unmask.wrap(pipe, labels=labels), np.array(text.split())
     report("zero_shot", model, text, None, (own["labels"][0], logit(own["scores"][0])), methods, pages)
     start = process_time()
-    unmask.explain(model, text, method="shapley", check=False)
+    unmask.explain(model, text)
     middle = process_time()
     pipe([" ".join(words[list(mask)]) or " " for mask in product([False, True], repeat=len(words))], labels)
-    print(f"  exact values: unmask {middle - start:.1f} s, by hand {process_time() - middle:.1f} s")
+    print(f"  default call: unmask {middle - start:.1f} s, exact values by hand {process_time() - middle:.1f} s")
 
 
 LANGUAGE_MODELS = {kind.__name__: kind for kind in (lora_folder, offloaded, zero_shot)}
@@ -186,7 +186,7 @@ def beside_shap(name, model, module, x, scores, pages, budget=None, **options):
     unmask.explain(handle, x, method="occlusion", check=False, **options)  # imports, and compiles
     inside.clear()
     start = process_time()
-    e = unmask.explain(handle, x, method="shapley", budget=budget, check=False, **options)
+    e = unmask.explain(handle, x, budget=budget, **options)
     ours, share = process_time() - start, sum(inside) / (process_time() - start)
     size = len(e.parts)
     np.random.seed(0)  # noqa: NPY002 (shap draws from it)
@@ -194,14 +194,14 @@ def beside_shap(name, model, module, x, scores, pages, budget=None, **options):
     explainer = shap.KernelExplainer(lambda masks: scores(e, masks > 0), np.zeros((1, size)))
     values = explainer.shap_values(np.ones(size), nsamples=e.calls, l1_reg=False, silent=True)
     theirs = process_time() - start
-    given = options | {"parts": e.regions}
+    given = options | {"parts": e.regions, "seed": 1}
     checks = [unmask.check(handle, x, each, **given).score for each in (e.values, values)]
     own = scores(e, np.ones((1, size), bool))[0]
     print(f"{name}: {size} parts, {e.calls} calls, output {e.output:.4f}, its own {own:.4f}")
     print(f"  unmask {ours:.1f} s, score {checks[0]:.2f}, {share:.0%} in the model")
     print(f"  shap   {theirs:.1f} s, score {checks[1]:.2f}", flush=True)
     if pages:
-        unmask.explain(handle, x, **options).save(pages / f"{name}.html")
+        e.save(pages / f"{name}.html")
 
 
 def kept_texts(e, masks):
@@ -265,7 +265,7 @@ PAIRS = {kind.__name__: kind for kind in (similarity, ranking, image_similarity)
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=[""], help="words in the names to run; or scikit-learn")
-    parser.add_argument("--methods", nargs="+", default=["auto", "lrp"])
+    parser.add_argument("--methods", nargs="+", default=["auto"])
     parser.add_argument("--pages", type=Path, help="a folder for each explanation's page")
     given = parser.parse_args()
     header("Other models", "transformers", "scikit-learn")

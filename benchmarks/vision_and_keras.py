@@ -1,4 +1,6 @@
-"""timm, DETR and Keras: unmask's default beside what their users do today, in processor time and by the same check.
+"""timm, DETR and Keras: unmask's default call, check included, beside what their users do today, in processor time.
+
+Both are scored by a further check, with another seed.
 
 python vision_and_keras.py [timm] [detr] [keras]
 """
@@ -22,11 +24,11 @@ def photos():
 def measure(model, x, background, peer, own):
     """`peer` gives values for the explanation's target, and `own` is the user's own number."""
     start = process_time()
-    e = unmask.explain(model, x, background, check=False)
+    e = unmask.explain(model, x, background)
     middle, values = process_time(), peer(e)
     seconds = middle - start, process_time() - middle
-    checks = [unmask.check(model, x, given, background, target=e.target) for given in (e.values, values)]
-    row = {"output": e.output, "own": own(e), "seconds": seconds[0], "peer seconds": seconds[1]}
+    checks = [unmask.check(model, x, given, background, target=e.target, seed=1) for given in (e.values, values)]
+    row = {"output": e.output, "own": own(e), "calls": e.calls, "seconds": seconds[0], "peer seconds": seconds[1]}
     return row | {"score": checks[0].score, "peer score": checks[1].score}
 
 
@@ -59,7 +61,7 @@ def detr(name="facebook/detr-resnet-50", side=256, masks=100):
 
     net = hf.AutoModelForObjectDetection.from_pretrained(name).eval().requires_grad_(False)
     processor = hf.AutoImageProcessor.from_pretrained(name, size={"shortest_edge": side, "longest_edge": 2 * side})
-    for photo in photos():
+    for photo in photos()[:1]:
         x = processor(photo, return_tensors="pt")["pixel_values"]
         found = processor.post_process_object_detection(net(x))[0]
         best = {key: values[found["scores"].argmax()] for key, values in found.items()}
