@@ -99,5 +99,10 @@ def test_a_number_is_compared_by_its_value(claim, reply, repeats):
 
 
 def test_a_code_is_missing_from_the_context_as_a_whole():
-    result = sources(lambda messages: "Use E21 or X4.", ["Code E12 is in 21 lists.", "Try X4."], "Which?", judge=False)
+    result = sources(
+        lambda messages: "Use E21 or X4, 2 times.",
+        ["Code E12 is in 21 lists.", "Try X4 two times."],
+        "Which?",
+        judge=False,
+    )
     assert "The context does not hold “E21”." in result.summary()

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import pandas as pd
 import pytest
 from mock_server import said, serving
 
@@ -59,7 +60,7 @@ def test_a_function_gets_and_returns_responses_items(output):
         seen.append((items, tools))
         return {"status": "completed", "output": output if FACT in str(items) else [message("No idea.")]}
 
-    for given, answer in ((ITEMS, None), (ITEMS, {"output": output}), ([*ITEMS, *output], None)):
+    for given, answer in (({"input": ITEMS}, None), (ITEMS, {"output": output}), ([*ITEMS, *output], None)):
         seen.clear()
         result = sources(model, given, answer=answer, tools=TOOLS, judge=False)
         assert seen[0] == (ITEMS, TOOLS) and causes(result) == [FACT] and result.answer in (FACT, "refund(q=1)")
@@ -111,6 +112,14 @@ def test_a_log_of_requests_and_replies(line, model):
 def test_a_line_without_its_evidence_or_with_two_answers_is_not_judged(line, problem):
     with pytest.raises(unmask.InputError, match=problem):
         sources_many(None, [line], judge)
+
+
+@pytest.mark.parametrize("written", [json.dumps, str])
+def test_a_frame_may_have_empty_cells_and_lists_as_text(written):
+    passages = [FACT, "It's red."]
+    lines = [{"question": ASK, "contexts": written(passages), "answer": FACT}, {"messages": PASTED, "response": FACT}]
+    result = sources_many(None, pd.DataFrame(lines), judge)
+    assert list(result.answers[0].passages) == passages and result.rates["supported"].value == 1 and not result.skipped
 
 
 def test_the_last_message_can_be_chosen_as_the_answer():

@@ -1,7 +1,9 @@
 """A log of a language model's answers: JSON Lines of question, passages and answer, or of messages."""
 
+import ast
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -129,18 +131,19 @@ def _record(line: int, value: Any, keys: Mapping[str, str], needs_answer: bool) 
     value = {"messages": value} if is_messages(value) else value
     if not isinstance(value, Mapping):
         raise InputError('It is no record. Write it as {"question": "...", "passages": ["..."], "answer": "..."}.')
+    value = {key: None if pd.isna(item) is True else item for key, item in value.items()}  # a frame's empty cells
     value = {**value["request"], **value} if isinstance(value.get("request"), Mapping) else value
     found = {name: _field(value, name, keys.get(name)) for name in KEYS}
     if keys.get("answer") == "messages":
         found["answer"] = None
-    elif isinstance(found["answer"], Mapping | list):
+    elif isinstance(found["answer"], Mapping | list) or hasattr(found["answer"], "model_dump"):
         message = reply_message(found["answer"])
         found["answer"] = message if to_openai([message])[-1].get("tool_calls") else _said(message)
     name, passages = "" if found["id"] is None else str(found["id"]), _passages(found["passages"])
     if messages := _messages(value, found):
         answer = None if messages[-1]["role"] == "assistant" else found["answer"]
         return LoggedAnswer(line, name, "", passages, answer, messages, read_tools(found["tools"]))
-    has_answer = needs_answer or not (pd.isna(found["answer"]) is True or not str(found["answer"]).strip())
+    has_answer = needs_answer or not (found["answer"] is None or not str(found["answer"]).strip())
     for wanted in ("question", "passages", "answer") if has_answer else ("question", "passages"):
         if found[wanted] is None:
             raise InputError(
@@ -189,7 +192,7 @@ def _field(record: Mapping[Any, Any], name: str, chosen: str | None) -> Any:
 
 
 def _text(value: Any, what: str) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or value != value:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise InputError(f"The {what} is no text, but {listing([value])}.")
     if not (text := str(value).strip()):
         raise InputError(f"The {what} is empty.")
@@ -203,8 +206,18 @@ def passage_text(item: Any) -> Any:
     return next((getattr(item, key) for key in _PASSAGE_KEYS if isinstance(getattr(item, key, None), str)), item)
 
 
+def _written_list(text: str) -> Any:
+    """In JSON or as Python prints it. A list of other records, such as a table's rows, stays one text."""
+    items = _parse(text, "utf-8")
+    items = ast.literal_eval(text) if isinstance(items, InputError) else items
+    return items if all(isinstance(passage_text(item), str) for item in items) else text
+
+
 def _passages(given: Any) -> tuple[str, ...]:
     """Texts, or objects that hold one. Blank ones are left out."""
+    if isinstance(given, str) and regex.match(r"""\[\s*["'{\]]""", given):  # a list that has been through a CSV file
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            given = _written_list(given)
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
     texts = [passage_text(item) for item in items]
     if not all(isinstance(text, str | None) for text in texts):

@@ -10,6 +10,7 @@ from scipy.special import expit
 from unmask.core.result import page_of
 from unmask.inputs.text.splitting import CITATION
 from unmask.llm.trust.sources.claims import ACTIONS, Citation, Claim
+from unmask.llm.trust.sources.remote.survival import DIGITS
 from unmask.llm.trust.sources.result import Piece, Sources, context_doubles_probability
 from unmask.report.blocks import Block, Fold, Folds, Page, Prose, Verdict
 from unmask.report.evidence import Evidence, MarkedClaim
@@ -188,6 +189,7 @@ def _absent(result: Sources) -> list[str]:
     """The answer's names and numbers that are in neither the context nor the question."""
     given = "\n".join([result.text or "", *result.passages, result.question])
     known = {word for form in (r"\d+(?:[.,]\d+)*|\p{L}+", r"\w+") for word in regex.findall(form, given.casefold())}
+    known |= {digits for word, digits in DIGITS.items() if word in known}
     words = dict.fromkeys(_NAME_OR_NUMBER.findall(_NUMBERING.sub("", str(result.target))))
     return [word for word in words if word.casefold() not in known]
 

@@ -13,7 +13,7 @@ from unmask.readers.answer_log import passage_text
 
 def is_transcript(context: Any) -> bool:
     """Whether it is messages, or a request that holds them."""
-    return is_messages(context.get("messages") if isinstance(context, Mapping) else context)
+    return is_messages(context.get("messages", context.get("input")) if isinstance(context, Mapping) else context)
 
 
 def from_messages(
@@ -21,8 +21,9 @@ def from_messages(
 ) -> tuple[Transcript, Any]:
     """The transcript and its answer: the one that is given, or a last message from the assistant, or None."""
     if isinstance(context, Mapping):
-        system = [{"role": "system", "content": context["system"]}] if context.get("system") else []
-        context, tools = [*system, *context["messages"]], context.get("tools") if tools is None else tools
+        instructions, turns = context.get("system") or context.get("instructions"), context.get("messages")
+        system = [{"role": "system", "content": instructions}] if instructions else []
+        context, tools = [*system, *(turns or context["input"])], context.get("tools") if tools is None else tools
     messages = read_messages(context if question is None else [*context, {"role": "user", "content": question}])
     if messages[-1]["role"] == "assistant":
         if answer is not None:

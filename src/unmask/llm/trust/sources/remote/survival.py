@@ -24,7 +24,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 _WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
 #: "One" is left out, since it is often no number.
 _SPELT = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
-_DIGITS = {word: str(number) for number, word in enumerate(_SPELT, 2)}
+DIGITS = {word: str(number) for number, word in enumerate(_SPELT, 2)}
 _NEGATION = regex.compile(r"(?i)\b(?:not|no|never|cannot|none|neither|nor)\b|n['’]t\b")
 _CLAUSE = regex.compile(r"[^,;:]+")
 _MARKUP = regex.compile(rf"^\s*\d+[.)]\s|{splitting.CITATION}")  # an item's number, and citations
@@ -34,7 +34,7 @@ _RELATED, _ENOUGH = 0.15, 0.6  # of a claim's weight
 
 
 def _stems(text: str) -> list[str]:
-    words = [_DIGITS.get(word, word) for word in _WORD.findall(text.casefold().replace("−", "-"))]
+    words = [DIGITS.get(word, word) for word in _WORD.findall(text.casefold().replace("−", "-"))]
     return [word.replace(",", "") if word[-1].isdigit() else word.removesuffix("s")[:_STEM] or word for word in words]
 
 
