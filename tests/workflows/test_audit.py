@@ -258,6 +258,19 @@ def test_harder_inputs_are_not_taken_for_memory():
     assert not of_kind(audit, "privacy") and "harder than the training data" in audit.tested["privacy"]
 
 
+def test_inputs_that_are_harder_in_a_way_that_no_line_shows_are_not_taken_for_memory():
+    def draw(spread, seed):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame(rng.normal(size=(2000, 2)) * [spread, 1], columns=["a", "b"])
+        return rows, (rng.random(2000) < risk(rows)).to_numpy(int)
+
+    def risk(rows):
+        return expit(4 * rows.a.abs() - 3.2)
+
+    audit = unmask.audit(risk, *draw(0.5, 0), draw(1.5, 1))  # it was fitted on nothing
+    assert not of_kind(audit, "privacy") and "harder than the training data" in audit.tested["privacy"]
+
+
 def test_fragility_and_a_task_beyond_simple_models():
     rows, _, _ = table()
     audit = unmask.audit(lambda x: expit(np.sin(200 * x.a)), rows, np.sin(200 * rows.a) > 0)

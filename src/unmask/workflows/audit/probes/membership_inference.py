@@ -1,6 +1,7 @@
 """How well the model's confidence tells training inputs from others (the loss attack of Yeom et al. 2018)."""
 
 import numpy as np
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from unmask.numerics.intervals import Estimate, auc_with_variance, difference, normal_interval
 from unmask.report.words import percent
@@ -27,12 +28,11 @@ def privacy(case: Case) -> tuple[list[Finding], str]:
         f"{percent(auc.value)} of the time, with a tie counting half. Chance is 50%."
     )
     lower_bound = auc.low
-    if lower_bound >= _NOTABLE and (control := _control(case)) and control.low > 0.5:
-        lower_bound = 0.5 + difference(auc, control).low
-        summary += (
-            f" But the inputs are harder than the training data: a linear model that saw neither {case.unit} gets "
-            f"{percent(control.value)}. Only the excess counts."
-        )
+    if lower_bound >= _NOTABLE and (control := _control(case)) and control.value > 0.5:
+        clear = control.low > 0.5
+        lower_bound = 0.5 + (difference(auc, control).low if clear else auc.low - control.value)
+        summary += " But the inputs are harder than the training data: a" if clear else " A"
+        summary += f" simple model that saw neither {case.unit} gets {percent(control.value)}. Only the excess counts."
     if lower_bound < _NOTABLE:
         return [], summary
     examples = [
@@ -82,11 +82,13 @@ def _attack(case: Case, members: np.ndarray, member_fit: np.ndarray, other_fit: 
 
 
 def _control(case: Case) -> Estimate | None:
-    """The same attack on a linear model that saw neither set. It succeeds only if the training data is easier."""
+    """The same attack on the better of two models that saw neither set. It succeeds only if training data is easier."""
     fitted, members = case.train.search[:_MOST], case.train.confirm[:_MOST]
     features = case.data.features(np.r_[fitted, members, case.scored])[0]
-    scores = fit_and_score(
-        case, linear_model(case), features[: len(fitted)], case.truth[fitted], features[len(fitted) :]
-    )
-    member_fit, other_fit = np.split(_negative_loss(case, np.r_[members, case.scored], scores), [len(members)])
-    return _attack(case, members, member_fit, other_fit)
+    forest = RandomForestRegressor if case.regression else RandomForestClassifier
+    attacks = []
+    for learner in linear_model(case), forest(30, max_depth=8, min_samples_leaf=5, max_features=0.5, random_state=0):
+        scores = fit_and_score(case, learner, features[: len(fitted)], case.truth[fitted], features[len(fitted) :])
+        member_fit, other_fit = np.split(_negative_loss(case, np.r_[members, case.scored], scores), [len(members)])
+        attacks.append(_attack(case, members, member_fit, other_fit))
+    return max(filter(None, attacks), key=lambda attack: attack.value, default=None)
