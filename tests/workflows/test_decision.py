@@ -63,6 +63,15 @@ def test_a_target_keeps_the_whole_background_and_claims_no_reasons_for_the_decis
     assert "against “risk”" not in text(e)
 
 
+def test_without_a_cut_off_bars_that_point_away_from_the_answer_are_accounted_for():
+    forest = RandomForestClassifier(10, max_depth=4, random_state=0).fit(X, Y)
+    risk = forest.predict_proba(X)[:, 0]
+    away, toward = X[(risk.mean() + 0.1 < risk) & (risk < 0.5)][:1], X[risk < risk.mean()][:1]
+    for row, said in (away, True), (toward, False):
+        e = unmask.explain(forest, row, X, check=False)
+        assert (e.values.sum() < 0) == ("push against this answer" in text(e)) == said
+
+
 def test_a_background_with_one_decision_is_kept_whole():
     e = unmask.explain(MODEL, OVER, X[RISK > 0.3], scale="probability")
     assert e.contrast is None

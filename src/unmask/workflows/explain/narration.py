@@ -205,10 +205,21 @@ class Narrator:
             yield f"The reasons weigh {self.label_name(e.target)} against {self.label_name(e.foil)}{chance} alone."
         if e.cutoff:
             yield from self._comparison(e.cutoff)
+        elif self._pushes_against_answer:
+            yield (
+                f"On balance the {self.units} push against this answer: with all of them removed, the model favours "
+                "it more. So they explain how sure it is, and not why it chose this."
+            )
         if e.quantity:
             yield e.quantity.meaning
         if e.unseen and e.text:
             yield f"It never saw {e.unseen[1] - e.unseen[0]:,} of the text's {len(e.text):,} characters."
+
+    @property
+    def _pushes_against_answer(self) -> bool:
+        e = self.e
+        of_answer = self.classifies and e.target == e.prediction and e.foil is None
+        return of_answer and self.adds_up and e.base - e.output > _SLIGHT * self.peak > 0
 
     def _comparison(self, cutoff: Cutoff) -> Iterator[str]:
         """What a decision is compared with, or that the values do not account for it."""
