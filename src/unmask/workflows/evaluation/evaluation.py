@@ -33,8 +33,12 @@ def open_evaluation(
     model: Any, inputs: Any, labels: Any, rng: np.random.Generator, train: tuple[Any, Any] | None = None
 ) -> Iterator["Evaluation"]:
     """Use the evaluation inside this block, which is the model's session. `labels` may be None."""
-    if train is not None and not (isinstance(train, tuple | list) and len(train) == 2):
-        raise InputError("Pass the training data as a pair: train=(inputs, labels).")
+    is_pair = isinstance(train, tuple | list) and len(train) == 2
+    if train is not None and (not is_pair or (labels is not None and train[1] is None)):
+        raise InputError(
+            "Pass the training data as a pair: train=(inputs, labels). To compare with training inputs that have no "
+            "labels, use unmask.drift(model, before, after)."
+        )
     inputs, others = (list(items) if isinstance(items, Iterator) else items for items in (inputs, train and train[0]))
     if isinstance(handle := wrap_for(model, inputs), Generative):
         raise ModelError(f"{handle.name} writes text. This call takes a classifier or a regressor.")
