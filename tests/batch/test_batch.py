@@ -462,3 +462,21 @@ def test_many_new_categories_take_one_pass_and_no_pairs_are_sought(batch, monkey
     assert table["row"].tolist() == list(range(30)) and len(searches) <= 20
     assert list(bad_rows()) == list(range(30, 60))
     assert all(f"'{spell(row)}' in column 'town'" in bad["cause"] for row, bad in bad_rows().items())
+
+
+@pytest.mark.parametrize(
+    ("file", "levels", "names"),
+    [
+        ("rows.csv", [None], ["index"]),
+        ("rows.parquet", [None], ["index"]),
+        ("rows.parquet", ["loan"], ["loan"]),
+        ("rows.parquet", ["row", None], ["input_row", "index"]),
+    ],
+)
+def test_an_index_that_pandas_saved_is_kept(batch, file, levels, names):
+    labels = [[f"{level}{row:03}" for row in range(60, 0, -1)] for level in range(len(levels))]
+    rows = X.set_index([pd.Index(cells, name=name) for cells, name in zip(labels, levels, strict=True)])
+    (rows.to_csv if file.endswith("csv") else rows.to_parquet)(file)
+    table = batch("trees.pkl", file, *EXACT[2:], "--no-check")
+    assert [table[name].tolist() for name in names] == labels
+    assert_allclose(table["output"], TREES.decision_function(X))

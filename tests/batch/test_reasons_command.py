@@ -90,12 +90,13 @@ def test_an_interrupted_job_resumes_unless_its_wording_changed(monkeypatch, caps
 
 def test_a_bad_row_keeps_its_id_and_stops_no_other():
     APPLICANTS.assign(home=APPLICANTS["home"].mask(ROWS.index == 3, "boat")).to_csv("new.csv", index=False)
+    expected = in_python(rows=APPLICANTS.drop(3)).to_frame()
     for _ in range(2):  # the second run tries that row again
         assert run("parts") == 3
         table = pd.read_parquet("parts")
         assert table["ref"].tolist() == APPLICANTS["ref"].tolist()
         assert "boat" in table["problem"][3]
-        assert_same(table.drop(index=3, columns=["row", "problem"]), in_python(rows=APPLICANTS.drop(3)).to_frame())
+        assert_same(table.drop(index=3, columns=["row", "respelt", "problem"]), expected)
 
 
 def test_only_a_table_of_reasons_is_overwritten():
@@ -106,3 +107,27 @@ def test_only_a_table_of_reasons_is_overwritten():
     in_python(rows=APPLICANTS[:2]).save("r.xlsx")
     assert run("r.xlsx") == 0
     assert len(pd.read_excel("r.xlsx", engine="openpyxl")) == len(ROWS)
+
+
+def test_a_respelt_category_is_shown_on_its_row(capsys):
+    name = next(name for name in ROWS if ROWS[name].dtype.kind == "O")
+    rows, known = APPLICANTS.astype({name: object}), APPLICANTS[name].iloc[20]
+    rows.loc[rows.index[20], name] = written = f"{known.swapcase()} "
+    rows.to_csv("new.csv", index=False)
+    expected = in_python().to_frame().assign(respelt=None)
+    expected.iloc[20, -1] = f"{name}: {written!r} was read as {known!r}"
+    assert_same(in_python(rows=rows).to_frame(), expected)
+    assert run("-o r.csv -o r.json --rows-per-part 13") == 0
+    assert_same(pd.read_csv("r.csv")[["respelt"]], expected[["respelt"]])
+    assert_same(unmask.load("r.json").to_frame(), expected)
+    capsys.readouterr()
+    for command in "explain model.pkl new.csv --row 20", "batch model.pkl new.csv out":
+        assert main([*command.split(), "--background", "past.csv", "--trust-pickle", "--no-check"]) == 0
+        assert f"was read as {known!r}" in " ".join(capsys.readouterr().out.split())
+
+
+def test_without_an_id_an_index_that_pandas_saved_names_the_rows():
+    APPLICANTS.set_index("ref").rename_axis(None).to_parquet("new.parquet")
+    line = "reasons model.pkl new.parquet --trust-pickle --background past.csv --adverse decline --no-check -o r.csv"
+    assert main(line.split()) == 0
+    assert pd.read_csv("r.csv", dtype=str)["index"].tolist() == APPLICANTS["ref"].tolist()

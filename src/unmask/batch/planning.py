@@ -71,7 +71,7 @@ def make_plan(request: Request, model: Model) -> ValuesPlan:
 
     exact = trial is not None and trial.exact
     size = exact_part_size(profile) if exact else _IMAGES if images else _TEXTS if texts else _SAMPLED_ROWS
-    kept = tuple(source.names[i] for i in source.kept)
+    kept = tuple(name for name, _ in source.kept)
     return ValuesPlan(
         source=source,
         output=OutputSchema(() if texts else tuple(parts), job.labels or (), trial is not None, exact, kept, images),

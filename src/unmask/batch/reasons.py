@@ -40,6 +40,8 @@ from unmask.workflows.reasons.result import Reasons
 
 _SAMPLED_ROWS = 250  # in a part
 _TALLIES = ("counts", "given", "withheld")
+#: Columns that every part has, and the count of the rows that fill each.
+_OPTIONAL = {"respelt": "respelt", "problem": "failed"}
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,12 @@ class ReasonsPlan(Plan):
     example: Reasons
 
     @property
-    def id_name(self) -> str | None:
-        taken = ["row", "problem", *self.example.to_frame().columns]
-        return next((free_name(self.source.names[i], taken) for i in self.source.kept), None)
+    def id_names(self) -> list[str]:
+        taken = ["row", "respelt", "problem", *self.example.to_frame().columns]
+        names: list[str] = []
+        for name, _ in self.source.kept:
+            names.append(free_name(name, taken + names))
+        return names
 
     def derived_settings(self) -> dict[str, Any]:
         groups = [(reason.text, reason.columns) for reason in self.example.catalogue]
@@ -128,7 +133,7 @@ class ChunkReasoner:
                 outcome.outage = str(outage)
                 undone = set(inputs.index.tolist()).difference(row_errors, *(frame.index for frame in frames))
                 row_errors |= dict.fromkeys(undone, outcome.outage)
-        outcome.parquet = self._encode(chunk, pd.concat(frames[1:] or frames), row_errors)
+        outcome.parquet = self._encode(chunk, pd.concat(map(_with_respelt, frames[1:] or frames)), row_errors)
         outcome.bad = bad_rows(chunk, row_errors)
         return outcome
 
@@ -149,11 +154,15 @@ class ChunkReasoner:
             return pa.array(found, mask=found < 0)
 
         table = to_arrow(explained).take(positions(explained.index))
-        for cells in self._plan.source.kept_cells(chunk):
-            table = table.add_column(0, self._plan.id_name, cells.take(positions(chunk.rows)))
+        for place, cells in enumerate(self._plan.source.kept_cells(chunk)):
+            table = table.add_column(place, self._plan.id_names[place], cells.take(positions(chunk.rows)))
         causes = pa.array([cause.encode(errors="replace") for cause in row_errors.values()], pa.string())
         table = table.append_column("problem", causes.take(positions(list(row_errors))))
         return to_parquet(table.add_column(0, "row", pa.array(rows)))
+
+
+def _with_respelt(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame if "respelt" in frame else frame.assign(respelt=None)
 
 
 @dataclass(frozen=True)
@@ -171,11 +180,12 @@ class ReasonsSummary:
         return {field: getattr(totals, field) for field in copied} | {"check": check}
 
     def frames(self) -> Iterator[pd.DataFrame]:
-        """The rows, a part at a time, with a `problem` column only if one has a problem."""
+        """The rows, a part at a time, with the columns `respelt` and `problem` only if some row needs them."""
+        unused = [name for name, count in _OPTIONAL.items() if not self.totals.counts.get(count)]
         for done, path in enumerate(self.parts):
             progress.report("Saving", done, len(self.parts))
             frame = pq.ParquetFile(path).read().to_pandas(types_mapper=pd.ArrowDtype)
-            yield frame if self.totals.counts["failed"] else frame.drop(columns="problem")
+            yield frame.drop(columns=unused)
 
     def result(self, whole: bool) -> Reasons:
         """With every explained row, or with just enough of the first for its page."""
@@ -206,4 +216,5 @@ def _summarise(folder: JobFolder, plan: ReasonsPlan, model: Model, resumed: int)
     fields: dict[str, Any] = tallies | {"counts": counts, "notes": (*failures, *totals.notes, *plan.notes)}
     check = Reasoner(model, plan.policy).job.overall(list(totals.checks.values()))
     parts = [folder.part(index) for index in range(len(plan.part_lengths))]
-    return ReasonsSummary(parts, plan.id_name, replace(plan.example, check=check, **fields), resumed)
+    id_name = plan.id_names[0] if len(plan.id_names) == 1 else None
+    return ReasonsSummary(parts, id_name, replace(plan.example, check=check, **fields), resumed)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from unmask.batch.request import Request
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Schema, match_names, unknown_category
+from unmask.core.schema import Schema, match_categories, match_names, unknown_category
 from unmask.readers.chunks import Chunk, chunks
 from unmask.readers.convert import Converter
 from unmask.readers.grid import Grid
@@ -33,7 +33,8 @@ class Source:
     #: The file's columns that count, and their names. Other positions are among these.
     positions: list[int]
     names: list[str]
-    kept: list[int]
+    #: The columns that are copied to the result: each one's name there, and its position in the file.
+    kept: list[tuple[str, int]]
     #: Where the texts are; or for a table its fitted rules, and the type of each whole column.
     text: int | None = None
     converter: Converter | None = None
@@ -67,7 +68,7 @@ class Source:
 
     def kept_cells(self, chunk: Chunk) -> list[Any]:
         """Arrow columns: of a Parquet file's own types, else text as it is written, so that 007 stays 007."""
-        positions = [self.positions[i] for i in self.kept]
+        positions = [position for _, position in self.kept]
         if chunk.table is not None:
             return [chunk.table.column(position) for position in positions]
         columns = (chunk.grid.columns[position].tolist() for position in positions)
@@ -88,7 +89,7 @@ def profile_file(request: Request, schema: Schema | None, texts: bool) -> Profil
     if (first := next(stream, None)) is None:
         raise InputError(f"{path} has no rows of data. Add at least one.")
     if first.grid.header:
-        start = _base_source(request, first.grid, schema).named(first.grid)
+        start = _base_source(request, first, first.grid, schema).named(first.grid)
         if schema and schema.named and not texts:
             choose_columns(start, schema, request.reading)
     size = _SAMPLE_TEXTS if texts else int(np.clip(_SAMPLE_CELLS // len(first.grid.names), 50, _SAMPLE_ROWS))
@@ -102,9 +103,9 @@ def profile_file(request: Request, schema: Schema | None, texts: bool) -> Profil
 
 
 def text_source(request: Request, profile: Profile, schema: Schema | None) -> Source:
-    source = _base_source(request, _overview(profile), schema)
+    source = _base_source(request, profile.first, _overview(profile), schema)
     if request.has_images:
-        return replace(source, text=0, kept=[0], folder=request.data.resolve())
+        return replace(source, text=0, kept=[(source.names[0], 0)], folder=request.data.resolve())
     return replace(source, text=find_texts(source.named(profile.first.grid), request.column, request.reading))
 
 
@@ -113,12 +114,12 @@ def table_source(
 ) -> tuple[Source, list[str]]:
     """The source, and notes on how its cells are read."""
     overview = _overview(profile)
-    source = _base_source(request, overview, schema)
+    source = _base_source(request, profile.first, overview, schema)
     check_ignored(schema, source.names + (background.grid.names if background else []), request.reading)
     rules = choose_columns(source.named(overview), schema, request.reading)
     if background:
         copy_kinds(rules, background)
-    converter = Converter(rules, request.reading)
+    converter = Converter(rules, request.reading, respell=False)  # so that each row's result can tell of it
     columns = converter.fit([source.named(profile.column(source.positions[rule.position])) for rule in rules], True)
     for rule, cells in zip(rules, columns, strict=True):
         known = rule.column.categories
@@ -127,11 +128,11 @@ def table_source(
             and len(cells)
             and not request.loading.allow_unseen
             and cells.notna().all()
-            and not cells.isin(known).any()
+            and not match_categories(cells.unique(), known)
         ):
             where = f"In one column of {request.data}, no row has a known category. One"
             raise unknown_category(rule.column, cells.iloc[0], where)
-    fitted = replace(source, converter=Converter(rules, request.reading), dtypes=tuple(c.dtype for c in columns))
+    fitted = replace(source, converter=replace(converter, notes=[]), dtypes=tuple(c.dtype for c in columns))
     return fitted, converter.all_notes(overview.source)
 
 
@@ -141,8 +142,17 @@ def _overview(profile: Profile) -> Grid:
     return replace(grid, columns=[None if name else profile.column(i).columns[i] for i, name in enumerate(grid.names)])
 
 
-def _base_source(request: Request, grid: Grid, schema: Schema | None) -> Source:
+def _base_source(request: Request, first: Chunk, grid: Grid, schema: Schema | None) -> Source:
     positions, names = name_columns(grid, schema)
     if absent := [name for name in request.keep if not has_column(names, name)]:
         raise InputError(f"--keep names {listing(absent)}, but the columns are {listing(names, 20)}.")
-    return Source(positions, names, match_names(list(dict.fromkeys(request.keep)), names, grid.source))
+    kept = [(names[i], positions[i]) for i in match_names(list(dict.fromkeys(request.keep)), names, grid.source)]
+    return Source(positions, names, kept or _saved_index(first, names))
+
+
+def _saved_index(chunk: Chunk, names: list[str]) -> list[tuple[str, int]]:
+    """The index that pandas saved with the rows: marked in Parquet, and elsewhere a first column without a name."""
+    if chunk.table is None:
+        return [("index", 0)] if names[:1] == ["Unnamed: 0"] else []
+    stored = chunk.table.column_names
+    return [("index" if name.startswith("__") else name, stored.index(name)) for name in chunk.index]

@@ -120,6 +120,11 @@ def match_categories(values: Iterable[Any], categories: Sequence[Any]) -> dict[A
     return matches
 
 
+def is_respelling(old: Any, new: Any) -> bool:
+    """Whether one text became another, as opposed to the number or truth value that it spells."""
+    return isinstance(old, str) and isinstance(new, str) and old != new
+
+
 def _fold_value(value: Any) -> str:
     return fold(int(value) if isinstance(value, float) and value.is_integer() else value)
 

@@ -15,7 +15,7 @@ from unmask.readers.delimited import stream_delimited
 from unmask.readers.folders import FILE_COLUMN, contents_of
 from unmask.readers.grid import Grid, MalformedRow, Row, to_columns
 from unmask.readers.options import ReadOptions
-from unmask.readers.parquet import as_grid, open_parquet
+from unmask.readers.parquet import as_grid, index_columns, open_parquet
 from unmask.readers.table import read_grid, reader_of
 
 
@@ -28,6 +28,8 @@ class Chunk:
     malformed: Sequence[tuple[int, int, str]] = ()
     #: A Parquet file's rows in its own types.
     table: Any = None
+    #: The columns of `table` that hold a pandas index. Those that `grid` lacks come last.
+    index: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.rows) + len(self.malformed)
@@ -37,7 +39,7 @@ class Chunk:
         positions, wanted = np.flatnonzero(np.isin(self.rows, rows)), set(rows)
         malformed = [row for row in self.malformed if row[0] in wanted]
         table = None if self.table is None else self.table.take(positions)
-        return Chunk(self.grid.take(positions), self.rows[positions], malformed, table)
+        return Chunk(self.grid.take(positions), self.rows[positions], malformed, table, self.index)
 
 
 def chunks(
@@ -89,10 +91,13 @@ def _delimited(path: Path, schema: Schema | None, options: ReadOptions, size: in
 def _parquet(path: Path, schema: Schema | None, size: int | None, extra_columns: Sequence[str]) -> Iterator[Chunk]:
     with open_parquet(path, schema, extra_columns, streamed=True) as (source, names):
         size = size or _default_size(len(names))
-        batches = source.iter_batches(size, columns=names, use_threads=False)
+        index = index_columns(source)
+        batches = source.iter_batches(
+            size, columns=names + [name for name in index if name not in names], use_threads=False
+        )
         for first, table in zip(count(0, size), _rebatch(batches, size)):
-            grid = as_grid(table, path, first)
-            yield Chunk(grid, grid.lines, table=table)
+            grid = as_grid(table.select(range(len(names))), path, first)
+            yield Chunk(grid, grid.lines, table=table, index=index)
 
 
 def _rebatch(batches: Iterator[Any], size: int) -> Iterator[Any]:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
-from unmask.core.schema import Column, match_categories
+from unmask.core.schema import Column, is_respelling, match_categories
 from unmask.readers import dates, numbers
 from unmask.readers.cells import Cells, CellsError
 from unmask.readers.grid import Grid
@@ -50,7 +50,10 @@ class Converter:
 
     rules: Sequence[ColumnRule]
     options: ReadOptions
+    #: Whether text takes the spelling of the model's categories here. If not, matching the rows to the model does it.
+    respell: bool = True
     notes: list[str] = field(default_factory=list)
+    _respelt: dict[str, tuple[str, str]] = field(default_factory=dict)
     _tidied: dict[str, None] = field(default_factory=dict)
 
     def __call__(self, grid: Grid) -> pd.DataFrame:
@@ -111,6 +114,12 @@ class Converter:
     def all_notes(self, source: str) -> list[str]:
         """The notes on the choices made so far."""
         notes = list(dict.fromkeys(self.notes))
+        if self._respelt:
+            old, new = next(iter(self._respelt.values()))
+            notes.append(
+                f"In {source}, values in {listing(self._respelt, 4)} were matched to the model's spelling "
+                f"({listing([old])} was read as {listing([new])})."
+            )
         if self._tidied:
             notes.append(
                 f"In {source}, spaces around values or missing markers such as '?' were removed from "
@@ -287,6 +296,11 @@ class Converter:
         if known and all(isinstance(category, date | np.datetime64) for category in known):
             return self._dates(cells, rule)
         matches = match_categories(cells.values, known)
+        respelt = [(old, new) for old, new in matches.items() if is_respelling(old, new)]
+        if not self.respell:
+            matches |= {old: old for old, _ in respelt}
+        elif respelt:
+            self._respelt.setdefault(cells.name, respelt[0])
         values = [
             matches.get(value, value if present else np.nan)
             for value, present in zip(cells.values, cells.present, strict=True)

@@ -41,6 +41,12 @@ def open_parquet(
         raise InputError(f"{path} cannot be read as Parquet ({error}). Save it again.") from error
 
 
+def index_columns(source: Any) -> list[str]:
+    """The columns in which pandas stored a frame's index."""
+    stored = (source.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+    return [name for name in stored if name in source.schema_arrow.names]
+
+
 def as_grid(table: Any, path: Path, first: int = 0) -> Grid:
     columns = [column.to_pandas(date_as_object=False) for column in table.columns]
     return Grid(str(path), table.column_names, columns, first + np.arange(table.num_rows), unit="row", typed=True)

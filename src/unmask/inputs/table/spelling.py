@@ -4,11 +4,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
-from unmask.core.schema import Column, match_categories, unknown_category
+from unmask.core.schema import Column, is_respelling, match_categories, unknown_category
 from unmask.inputs.table.unseen import Unseen
 
 
@@ -62,9 +63,7 @@ class CategoryMatcher:
             return spelling
         background = set(values.iloc[: self.background_rows])
         return {
-            value: known
-            for value, known in spelling.items()
-            if value == known or value in background or not (isinstance(value, str) and isinstance(known, str))
+            value: known for value, known in spelling.items() if value in background or not is_respelling(value, known)
         }
 
     def _apply(self, values: pd.Series, spelling: dict[Any, Any]) -> pd.Series:
@@ -87,3 +86,17 @@ class CategoryMatcher:
             example = f" ({listing([old])} was read as {listing([new])})" if str(old) != str(new) else ""
             notes.append(f"Values in {listing(self.respelt)} were matched to the model's spelling{example}.")
         return tuple(notes)
+
+
+def respellings(given: pd.DataFrame, matched: pd.DataFrame) -> list[str | None]:
+    """For each row, the texts that matching changed; None if it changed none."""
+    found: dict[int, list[str]] = {}
+    names = [name for name, dtype in matched.dtypes.items() if dtype.kind == "O"]
+    if given.columns.tolist() == list(range(matched.shape[1])) and not set(names) <= set(given.columns):
+        given = given.set_axis(matched.columns, axis=1)
+    for name in filter(given.columns.tolist().count, names):
+        old, new = (frame[name].to_numpy(object, na_value=None) for frame in (given, matched))
+        for row in np.flatnonzero(old != new).tolist():
+            if is_respelling(old[row], new[row]):
+                found.setdefault(row, []).append(f"{name}: {listing([old[row]])} was read as {listing([new[row]])}")
+    return ["; ".join(found[row]) if row in found else None for row in range(len(matched))]

@@ -16,7 +16,9 @@ from unmask.core.predictor import Predictor
 from unmask.core.protocols import is_structured
 from unmask.core.structure import StructureError
 from unmask.core.threads import thread_count
+from unmask.inputs.table.matching import as_frame
 from unmask.inputs.table.parts import TableRows
+from unmask.inputs.table.spelling import respellings
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.compiled import CompiledSolver
 from unmask.methods.shapley.structural import Solver, solve
@@ -57,6 +59,7 @@ class Reasoner:
         """`to_check` picks some of the adverse rows' positions. An error carries the rows before it as `partial`."""
         rows = self.match(inputs)
         decisions, probabilities = self.decide(rows)
+        respelt = respellings(as_frame(inputs, "The inputs")[0], rows.frame)
         adverse = np.flatnonzero(decisions == self.adverse)
         work, limits = _Work(self, rows.take(adverse, self.policy.references)), self.policy.advice
 
@@ -64,6 +67,8 @@ class Reasoner:
             """For the rows before the adverse one of this number."""
             end = adverse[done] if done < len(adverse) else len(rows)
             fields = self._ranked(work, adverse[:done], end, advice) | self.policy.fields | more
+            fields["counts"]["respelt"] = sum(map(bool, respelt[:end]))
+            fields["respelt"] = respelt[:end] if fields["counts"]["respelt"] else None
             chances = None if probabilities is None else probabilities[:end]
             notes = dict.fromkeys((*self.policy.notes, *rows.notes, *work.notes))
             return Reasons(**fields, decisions=decisions[:end], probabilities=chances, notes=tuple(notes))

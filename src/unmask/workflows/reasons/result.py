@@ -59,7 +59,7 @@ class Reasons(Result):
     censored: np.ndarray
 
     #: The numbers of "rows", and of those that are "adverse", "sampled", "uncertain", "censored", "unexplained"
-    #: (adverse with no reason), "advised" and "failed".
+    #: (adverse with no reason), "advised", "respelt" and "failed".
     counts: dict[str, int]
     #: By a reason's text, the rows on which it was given, and those on which it was withheld because it is barred.
     given: dict[str, int]
@@ -67,6 +67,8 @@ class Reasons(Result):
 
     #: If asked for, the changes that would give each input another decision.
     advice: tuple[str | None, ...] | None = None
+    #: If any were, each input's categories that were matched to the model's spelling.
+    respelt: tuple[str | None, ...] | None = None
     index: RowIndex | None = None
     ids: RowIndex | None = None
     #: The checks on a sample of the adverse inputs, by position, and the verdict on them all.
@@ -80,7 +82,7 @@ class Reasons(Result):
         self._require(self.places.ndim == 2 and self.places.size, "places must hold a row an input, and at least one")
         self._require_shape(self.places.shape, "sizes")
         self._require_shape((len(self),), "decisions", "uncertain", "censored")
-        for items in (self.probabilities, self.advice, self.index, self.ids):
+        for items in (self.probabilities, self.advice, self.respelt, self.index, self.ids):
             self._require(items is None or len(items) == len(self), "each input needs one of everything")
         for positions, lowest, known in ((self.decisions, 0, self.labels), (self.places, NONE, self.catalogue)):
             valid = positions.dtype.kind == "i" and lowest <= positions.min() and positions.max() < len(known)
@@ -108,8 +110,9 @@ class Reasons(Result):
         columns["uncertain"] = self.uncertain.astype(bool)
         if any(reason.barred for reason in self.catalogue):
             columns["censored"] = self.censored.astype(bool)
-        if self.advice is not None:
-            columns["advice"] = pd.Series(self.advice, dtype=object)
+        for name in ("advice", "respelt"):
+            if (texts := getattr(self, name)) is not None:
+                columns[name] = pd.Series(texts, dtype=object)
         if self.ids is not None:
             ids = self.ids.to_pandas()
             columns = {free_name(ids.name, columns): pd.Series(ids, dtype=ids.dtype), **columns}
@@ -125,6 +128,9 @@ class Reasons(Result):
         def numbers(name: str) -> np.ndarray:
             return frame[name].to_numpy(float, na_value=0) if name in frame else np.zeros(len(frame))
 
+        def remarks(name: str) -> tuple[str | None, ...] | None:
+            return tuple(None if pd.isna(text) else text for text in frame[name]) if name in frame else None
+
         ranks, texts = range(1, self.places.shape[1] + 1), [reason.text for reason in self.catalogue]
         return replace(
             self,
@@ -134,7 +140,8 @@ class Reasons(Result):
             sizes=np.column_stack([numbers(f"size_{rank}") for rank in ranks]),
             uncertain=numbers("uncertain").astype(int),
             censored=numbers("censored").astype(int),
-            advice=None if self.advice is None else tuple(None if pd.isna(text) else text for text in frame["advice"]),
+            advice=remarks("advice"),
+            respelt=remarks("respelt"),
             **fields,
         )
 
