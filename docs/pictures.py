@@ -3,6 +3,7 @@
 Usage: python docs/pictures.py [GUIDE ...]
 
 A guide takes part if it shows samples/GUIDE.png. Its first Python sample must stand alone, and save one PNG or page.
+The name README redraws the README's report and gallery from the demo.
 """
 
 import os
@@ -18,17 +19,19 @@ from playwright.sync_api import sync_playwright
 
 DOCS = Path(__file__).parent
 WIDTH, MIN_HEIGHT, MAX_HEIGHT = 900, 750, 1300
+GALLERY, COLUMNS, TILE, GAP = ("text", "image", "code", "counterfactuals", "audit", "sources"), 3, (540, 600), 10
 
 
-def screenshot(page: Path) -> Path:
-    """A PNG of the top of a saved page, cut between two blocks where it can be."""
+def screenshot(page: Path, height: float | None = None) -> Path:
+    """A PNG of the top of a saved page. Without a `height`, it is cut between two blocks where it can be."""
     with sync_playwright() as playwright:
         chromium = os.environ.get("UNMASK_BROWSER") or shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=chromium)
         tab = browser.new_page(viewport={"width": WIDTH, "height": MAX_HEIGHT})
         tab.goto(page.as_uri())
         bottoms = tab.eval_on_selector_all(".blocks > *", "all => all.map(one => one.getBoundingClientRect().bottom)")
-        height = min(MAX_HEIGHT, 16 + min((bottom for bottom in bottoms if bottom > MIN_HEIGHT), default=max(bottoms)))
+        cut = 16 + min((bottom for bottom in bottoms if bottom > MIN_HEIGHT), default=max(bottoms))
+        height = height or min(MAX_HEIGHT, cut)
         tab.screenshot(path=page.with_suffix(".png"), clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
     return page.with_suffix(".png")
 
@@ -38,11 +41,30 @@ def redraw(guide: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([sys.executable, "-c", sample], cwd=folder, check=True)
         (saved,) = [path for path in Path(folder).iterdir() if path.suffix in (".html", ".png")]
-        picture = Image.open(screenshot(saved) if saved.suffix == ".html" else saved).convert("RGB")
-    picture.quantize(dither=Image.Dither.NONE).save(DOCS / "samples" / f"{guide.stem}.png", optimize=True)
+        save(Image.open(screenshot(saved) if saved.suffix == ".html" else saved), DOCS / f"samples/{guide.stem}.png")
+
+
+def redraw_readme() -> None:
+    width, height = (side + GAP for side in TILE)
+    sheet = Image.new("RGB", (GAP + COLUMNS * width, GAP + len(GALLERY) // COLUMNS * height), "#dfe2e8")
+    with tempfile.TemporaryDirectory() as folder:
+        for options in (["-o", "report.html"], ["--gallery", "gallery"]):
+            subprocess.run([sys.executable, "-m", "unmask", "demo", *options], cwd=folder, check=True)
+        save(Image.open(screenshot(Path(folder, "report.html"))), DOCS / "images/report.png")
+        for position, name in enumerate(GALLERY):
+            page = Image.open(screenshot(Path(folder, "gallery", f"{name}.html"), WIDTH * TILE[1] / TILE[0]))
+            row, column = divmod(position, COLUMNS)
+            sheet.paste(page.resize(TILE, Image.Resampling.LANCZOS), (GAP + column * width, GAP + row * height))
+    save(sheet, DOCS / "images/gallery.png")
+
+
+def save(picture: Image.Image, path: Path) -> None:
+    picture.convert("RGB").quantize(dither=Image.Dither.NONE).save(path, optimize=True)
 
 
 if __name__ == "__main__":
     for guide in [DOCS / f"{name}.md" for name in sys.argv[1:]] or sorted(DOCS.glob("*.md")):
-        if f"(samples/{guide.stem}.png)" in guide.read_text(encoding="utf-8"):
+        if guide.stem != "README" and f"(samples/{guide.stem}.png)" in guide.read_text(encoding="utf-8"):
             redraw(guide)
+    if "README" in (sys.argv[1:] or ["README"]):
+        redraw_readme()
