@@ -55,7 +55,8 @@ def redraw_readme() -> None:
             page = Image.open(screenshot(Path(folder, "gallery", f"{name}.html"), WIDTH * TILE[1] / TILE[0]))
             row, column = divmod(position, COLUMNS)
             sheet.paste(page.resize(TILE, Image.Resampling.LANCZOS), (GAP + column * width, GAP + row * height))
-    save(sheet, DOCS / "images/gallery.png")
+    # The default method would spend its palette on the scaled text's greys, and dull the colours.
+    sheet.quantize(method=Image.Quantize.FASTOCTREE).save(DOCS / "images/gallery.png", optimize=True)
 
 
 def save(picture: Image.Image, path: Path) -> None:
