@@ -129,6 +129,14 @@ def test_a_plain_cut_off_does_not_replace_one_on_the_other_class():
     assert (decisions(unmask.wrap(model, threshold={"bad": 0.3}))[1] == expected).all()
 
 
+@pytest.mark.parametrize("labels", [["good", "bad"], ["good", "poor"]])
+def test_labels_do_not_swap_the_models_own_decisions(labels):
+    model = LogisticRegression().fit(X, Y)
+    with pytest.raises(unmask.InputError, match="name of another"):
+        unmask.wrap(model, labels=labels)
+    assert ((decisions(unmask.wrap(model, labels=["poor", "good"]))[1] == "good") == (model.predict(X) == "good")).all()
+
+
 def test_deciding_takes_no_second_call():
     calls = []
     handle = unmask.wrap(lambda rows: calls.append(len(rows)) or expit(rows.a), threshold=0.2)

@@ -1,13 +1,18 @@
 """Drift against the user's own calls, closed forms and planted shifts."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMRegressor
 from oracles import brute_shapley
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import unmask
+from unmask.cli.main import main
 from unmask.inputs.table.dataset import TableDataset
 from unmask.workflows.drift import decomposition
 
@@ -124,3 +129,32 @@ def test_texts_get_the_outputs_drift():
     result = unmask.drift(model, ["good film"] * 80 + ["dull"] * 20, ["good one"] * 20 + ["bad"] * 80)
     assert (result.change, result.psi) == pytest.approx((-0.42, 1.2 * np.log(4)))
     assert result.to_frame().empty and "no columns" in result.summary()
+
+
+@pytest.mark.parametrize("unknown", ["ignore", "error"])
+def test_a_new_spelling_is_a_shift_if_the_model_takes_it(unknown, tmp_path, monkeypatch):
+    before = pd.DataFrame({"home": ["own", "rent", "rent", "rent"] * 25})
+    after = before.assign(home=before["home"].str.upper())
+    model = make_pipeline(OneHotEncoder(handle_unknown=unknown), LinearRegression()).fit(
+        before, before["home"] == "own"
+    )
+    change = model.predict(after).mean() - model.predict(before).mean() if unknown == "ignore" else 0
+    monkeypatch.chdir(tmp_path)
+    joblib.dump(model, "model.joblib")
+    before.to_csv("before.csv", index=False)
+    after.to_csv("after.csv", index=False)
+    assert main(["drift", "model.joblib", "before.csv", "after.csv", "--trust-pickle", "-o", "drift.json"]) == 0
+    for result in unmask.drift(model, before, after), unmask.load("drift.json"):
+        assert result.to_frame().loc["home", "effect"] == pytest.approx(change)
+        assert (result.to_frame().loc["home", "psi"] > 1) == (unknown == "ignore")
+
+
+def test_a_respelling_to_a_categorical_background_is_noted_or_not_made():
+    before = pd.DataFrame({"home": pd.Categorical(["own", "rent"] * 10)})
+    after = pd.DataFrame({"home": ["OWN", "rent"] * 10})
+
+    def owns(rows):
+        return (rows["home"] == "own").to_numpy(float) * 5
+
+    assert unmask.drift(owns, before, after).to_frame().loc["home", "effect"] == pytest.approx(-2.5)
+    assert "'OWN' was read as 'own'" in unmask.explain(owns, after[:1], before, check=False).summary("expert")

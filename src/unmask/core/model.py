@@ -59,7 +59,7 @@ class Model(ABC):
     allow_unseen: bool = False
     #: Whether rows come a few at a time from a larger table, so that all of them may happen to have a new category.
     piecewise: bool = False
-    #: Whether a row's text is passed on as it is spelt, for a result that has no notes to say that it was matched.
+    #: Whether a row's text is passed on as it is spelt, and not matched to the model's categories.
     verbatim: bool = False
     #: Whether prediction runs code other than a known library's, which may read a frame's index or container.
     runs_user_code: bool = False

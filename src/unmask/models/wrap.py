@@ -165,6 +165,11 @@ def _set_labels(handle: Model, labels: tuple[Label, ...]) -> None:
     if len(set(labels)) < len(labels):
         raise InputError(f"The labels must differ from one another: {listing(labels)}.")
     new_names = dict(zip(handle.labels or range(len(labels)), labels, strict=False))
+    if handle.decide and any(isinstance(old, str) and old != new and old in labels for old, new in new_names.items()):
+        raise InputError(
+            f"labels renames the classes in the model's order, which is {listing(new_names)}, so {listing(labels)} "
+            "would give one class the name of another. Leave it out, or keep that order."
+        )
     if handle.decide and handle.output != "multi-label":
         handle.decide = partial(_renamed_decisions, handle.decide, new_names)
     if handle.direct_call and handle.labels:
@@ -186,6 +191,13 @@ def _renamed_scores(scores: Callable[[Any], Any], new_names: dict[Any, Label], x
 def wrap_for(model: Any, inputs: Any) -> Model:
     """The handle that suits the container of the user's inputs."""
     return for_photo_arrays(in_container_of(wrap(model), inputs), inputs)
+
+
+def as_spelt(model: Model) -> Model:
+    """A copy that gets the rows' categories as they are spelt, even if none of them is known."""
+    handle = copy(model)
+    handle.piecewise = handle.verbatim = True
+    return handle
 
 
 def language_model(model: Any) -> "LanguageModel":

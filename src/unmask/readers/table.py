@@ -51,11 +51,13 @@ def read_with_background(
     return table, reference
 
 
-def convert_grid(grid: Grid, schema: Schema | None, options: ReadOptions, like: Table | None = None) -> Table:
+def convert_grid(
+    grid: Grid, schema: Schema | None, options: ReadOptions, like: Table | None = None, respell: bool = True
+) -> Table:
     rules = choose_columns(grid, schema, options)
     if like:
         copy_kinds(rules, like)
-    converter = Converter(rules, options)
+    converter = Converter(rules, options, respell)
     frame = converter(grid)
     return Table(frame, replace(grid, columns=[]), rules, grid.notes + converter.all_notes(grid.source))
 

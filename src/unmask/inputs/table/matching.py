@@ -12,7 +12,7 @@ from pandas.api import types
 from unmask.core.errors import InputError, listing
 from unmask.core.index import RowIndex
 from unmask.core.model import Model
-from unmask.core.schema import Column, fold_name, match_categories, match_names, one_number_type
+from unmask.core.schema import Column, fold_name, is_respelling, match_categories, match_names, one_number_type
 from unmask.inputs.table.hidden_categories import discover_categories, recover_garbled_categories
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
 from unmask.inputs.table.spelling import CategoryMatcher
@@ -139,7 +139,8 @@ def _match_values(
 
 
 def _holds_words(column: pd.Series) -> bool:
-    return types.is_string_dtype(column.dtype) and types.infer_dtype(column) == "string"
+    cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return types.is_string_dtype(cells.dtype) and types.infer_dtype(cells) == "string"
 
 
 def _needs_no_matching(model: Model, given: pd.DataFrame, others: pd.DataFrame) -> bool:
@@ -238,6 +239,8 @@ def _stack(others: pd.Series, given: pd.Series, column: Column) -> pd.Series:
         if isinstance(others.dtype, pd.CategoricalDtype):
             known = list(others.cat.categories) if column.categories is None else []  # else respelt later, with a note
             spelling = match_categories(given.dropna(), known)
+            if column.kind is None:  # its text follows the background later, with a note
+                spelling = {old: new for old, new in spelling.items() if not is_respelling(old, new)}
             given = given.astype(object).map(lambda value: spelling.get(value, value))
             others = others.cat.add_categories(given[~given.isin(others.cat.categories)].dropna().unique())
             given = given.astype(others.dtype)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.core.errors import InputError, listing
-from unmask.core.model import Label
+from unmask.core.errors import InputError, UnknownCategoryError, listing
+from unmask.core.model import Label, Model
 from unmask.inputs.labels import class_positions
 from unmask.inputs.table.dataset import TableDataset
+from unmask.models.wrap import as_spelt, wrap_for
 from unmask.numerics.intervals import normal_interval
 from unmask.report.words import plural
 from unmask.workflows.drift.decomposition import decompose
@@ -30,9 +31,17 @@ def drift(model: Any, before: Any, after: Any, target: Label | None = None, seed
     if before is None or after is None:
         raise InputError("Pass the inputs of both periods: drift(model, before, after).")
     for_data, rng = random_streams(seed)
+    handle = wrap_for(model, after)
     with ExitStack() as stack:
+
+        def opened(model: Model) -> Evaluation:
+            return stack.enter_context(open_evaluation(model, after, None, for_data, (before, None)))
+
         try:
-            evaluation = stack.enter_context(open_evaluation(model, after, None, for_data, (before, None)))
+            try:
+                evaluation = opened(as_spelt(handle))  # a new spelling is a shift, and moves the model's own output
+            except UnknownCategoryError:
+                evaluation = opened(handle)
         except InputError as error:
             error.add_note("(The earlier period is read as the background, and the later one as the rows.)")
             raise

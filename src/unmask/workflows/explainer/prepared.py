@@ -21,6 +21,7 @@ from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.compiled import CompiledSolver
 from unmask.methods.shapley.structural import Solver, solve
+from unmask.models.wrap import as_spelt
 from unmask.workflows.explain_many.job import Job
 
 #: One call in this many is compared with the model.
@@ -89,8 +90,7 @@ class Prepared:
 
     def match(self, rows: Any, model: Model) -> TableRows:
         """A misspelt category stays if the model takes it, so that the values add up to the user's own call."""
-        model = copy(model)
-        model.piecewise = model.verbatim = True
+        model = as_spelt(model)
         try:
             matched = TableRows(model, rows, self._background, self._groups)
         except UnknownCategoryError:
