@@ -175,6 +175,47 @@ def test_a_photo_as_an_array_reaches_the_transform_in_the_form_that_it_takes(tra
     assert (photo == NOISE[..., :3]).all()
 
 
+def to_tensor(image):
+    """As torchvision's ToTensor, which takes a batch of grey photos for one photo of many channels."""
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1) / 255
+
+
+def standardised(image):
+    return (image - image.mean()) / image.std()
+
+
+def flattening(batch):
+    return each(batch.reshape(-1, 24 * 32))
+
+
+@pytest.mark.parametrize("transform", [to_tensor, standardised])
+@pytest.mark.parametrize("photo", [NOISE[..., 0], NOISE[..., :1]], ids=["flat", "one channel"])
+def test_a_grey_array_reaches_a_transform_of_one_photo_alone(transform, photo):
+    model, photos = (flattening, transform), np.stack([photo, photo // 3])
+    expected = [pytest.approx(weighted(transform(item))) for item in photos]
+    e = unmask.explain(model, photo, **QUICK)
+    assert (e.output, e.picture.shape) == (expected[0], (24, 32, 3))
+    assert unmask.Explainer(model, **QUICK)(photo).output == expected[0]
+    assert [e.output for e in unmask.explain_many(model, photos, photos, **QUICK)] == expected
+
+
+def test_a_grey_array_reaches_a_transform_of_pil_images():
+    photo = NOISE[..., 0]
+    assert unmask.explain((each, pil_only), photo, **QUICK).output == weighted(pil_only(Image.fromarray(photo)))
+
+
+def test_a_preprocessing_that_treats_one_photo_and_a_batch_differently_is_refused():
+    with pytest.raises(unmask.ModelError, match="with different results"):  # to BGR, or mirrored
+        unmask.explain((each, lambda pixels: pixels[:, :, ::-1] / 255), NOISE[..., :3])
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (1, 3, 2), (1, 6)])
+def test_bytes_behind_a_preprocessing_of_either_form_stay_an_array(shape):
+    x = NOISE[0, :6, 0].reshape(shape)
+    e = unmask.explain((each, lambda batch: batch / 255), x, check=False)
+    assert (e.output, e.picture) == (pytest.approx(weighted(x / 255)), None)
+
+
 def test_a_preprocessing_of_batches_keeps_its_array():
     e = unmask.explain((each, lambda batch: batch[:, :, :, 0] / 255), NOISE[:2, :2, :3], check=False)
     assert (e.output, e.picture) == (pytest.approx(weighted(NOISE[:2, :2, 0] / 255)), None)

@@ -7,39 +7,66 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from unmask.core.calls import call, try_outputs
+from unmask.core.calls import call, same_outputs, try_outputs
 from unmask.core.errors import ModelError
 from unmask.core.model import Model, Pixels
-from unmask.inputs.image.loading import is_photo_array
+from unmask.inputs.image.loading import as_image, is_photo_array
 from unmask.models.function import Preprocessed
 
 
-def for_photo_arrays(model: Model, inputs: Any) -> Model:
-    """The handle as a model of images, if the inputs are colour photos and it takes no batch of them.
+def for_photo_arrays(model: Model, inputs: Any, many: bool) -> Model:
+    """The handle as a model of images, if the inputs are photos and its preprocessing takes no batch of them.
 
     The preprocessing gets an array, as in the user's own call, or a PIL image if it fails on that.
     """
     if type(model) is not Preprocessed or model.input_kind or model.schema:
         return model
-    many = isinstance(inputs, list | tuple) or (isinstance(inputs, np.ndarray) and inputs.ndim == 4)
-    photo = inputs[0] if many and len(inputs) else inputs
-    if not (is_photo_array(photo) and photo.shape[2:] in ((3,), (4,))):
+    stacked = many and isinstance(inputs, np.ndarray) and inputs.ndim > 2
+    photo = inputs[0] if (stacked or isinstance(inputs, list | tuple)) and len(inputs) else inputs
+    if not is_photo_array(photo) or min(photo.shape[:2]) < 2 or (many and photo is inputs):
         return model
+    pair = np.stack([photo, photo // 2])
     with model.session():
-        if try_outputs(model, np.stack([photo, photo])) is not None:
-            return model
-        for preprocess in (partial(_on_array, model.preprocess), model.preprocess):
+        takes_pair = try_outputs(model, pair.copy()) is not None
+        for preprocess in (partial(_on_array, model.preprocess, photo.shape[2:] == (1,)), model.preprocess):
             reader = copy(model)
             reader.preprocess, reader.input_kind = preprocess, "image"
-            with suppress(ModelError):
-                pixels = call(reader, reader.preprocess_image, Image.fromarray(photo))
-                batch = (pixels if pixels.ndim == 4 else pixels[None]).view(Pixels)
-                if batch.ndim > 2 and try_outputs(reader, batch) is not None:
-                    break
-    return reader
+            if (pixels := _accepted_pixels(reader, photo)) is not None:
+                return model if takes_pair and _is_batch_function(model, pair, pixels) else reader
+    # Neither form works. A colour photo gets the error of an image; other bytes may be any array.
+    return model if takes_pair or photo.shape[2:] in ((), (1,)) else reader
 
 
-def _on_array(preprocess: Callable[[Any], Any], image: Image.Image) -> Any:
-    return preprocess(np.array(image))
+def _on_array(preprocess: Callable[[Any], Any], channel_axis: bool, image: Any) -> Any:
+    return preprocess(np.atleast_3d(np.array(image)) if channel_axis else np.array(image))
+
+
+def _accepted_pixels(reader: Preprocessed, photo: np.ndarray) -> np.ndarray | None:
+    """The preprocessed photo, or None unless the model answers it."""
+    with suppress(ModelError):
+        pixels = call(reader, reader.preprocess_image, as_image(photo))
+        batches = (batch.view(Pixels) for batch in (pixels[None], pixels) if batch.ndim in (3, 4) and len(batch) == 1)
+        if any(try_outputs(reader, batch) is not None for batch in batches):
+            return pixels
+    return None
+
+
+def _is_batch_function(model: Preprocessed, pair: np.ndarray, pixels: np.ndarray) -> bool:
+    """Whether a preprocessing that runs both on one photo, giving `pixels`, and on a batch is meant for batches.
+
+    One that is meant for one photo, such as torchvision's ToTensor, takes the batch axis for the height.
+    """
+    try:
+        alone, together = (call(model, copy(model).preprocess_image, pair[:size].copy()).ravel() for size in (1, 2))
+    except ModelError:
+        return False
+    if not same_outputs(together[: len(together) // 2], alone):
+        return False
+    if not same_outputs(alone, pixels.ravel()):
+        raise ModelError(
+            f"The preprocessing of {model.name} runs both on one photo and on a batch of them, with different "
+            "results. If it is for one photo, pass Image.fromarray(photo), and let it start with np.asarray. If it is "
+            "for a batch, pass one function that preprocesses the batch and calls the model."
+        )
+    return True

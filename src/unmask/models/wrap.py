@@ -188,9 +188,9 @@ def _renamed_scores(scores: Callable[[Any], Any], new_names: dict[Any, Label], x
     return {new_names.get(label): score for label, score in scores(x).items()}
 
 
-def wrap_for(model: Any, inputs: Any) -> Model:
-    """The handle that suits the container of the user's inputs."""
-    return for_photo_arrays(in_container_of(wrap(model), inputs), inputs)
+def wrap_for(model: Any, inputs: Any, many: bool = True) -> Model:
+    """The handle that suits the container of the user's inputs, or of one input."""
+    return for_photo_arrays(in_container_of(wrap(model), inputs), inputs, many)
 
 
 def as_spelt(model: Model) -> Model:

@@ -18,10 +18,10 @@ from unmask.models.wrap import wrap, wrap_for
 from unmask.workflows.contrast import contrasted
 
 
-def handle_for(model: Any, x: Any) -> Model:
+def handle_for(model: Any, x: Any, many: bool = True) -> Model:
     """The handle that suits an input, or a list of inputs."""
     first = x[0] if isinstance(x, list | tuple) and x else x
-    return for_graphs(wrap(model)) if is_graph(first) else wrap_for(model, x)
+    return for_graphs(wrap(model)) if is_graph(first) else wrap_for(model, x, many)
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def open_question(
 
     With `contrast`, a decision at a cut-off is compared with the background rows that got the other one.
     """
-    handle = handle_for(model, x)
+    handle = handle_for(model, x, many=False)
     with handle.session():
         try:
             question = Question(handle, make_parts(handle, x, background, parts), target, scale, budget)

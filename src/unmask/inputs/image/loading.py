@@ -29,13 +29,15 @@ def is_image(x: Any) -> bool:
 
 
 def is_photo_array(x: Any) -> bool:
-    """Whether it is (height, width) bytes, or (height, width, channels) in RGB or RGBA."""
-    return isinstance(x, np.ndarray) and x.dtype == np.uint8 and x.ndim > 1 and x.shape[2:] in ((), (3,), (4,))
+    """Whether it is (height, width) bytes, or (height, width, channels) in grey, RGB or RGBA."""
+    return isinstance(x, np.ndarray) and x.dtype == np.uint8 and x.ndim > 1 and x.shape[2:] in ((), (1,), (3,), (4,))
 
 
 def as_image(x: Any) -> Any:
     """For a model that reads images, a string is a path and an array of bytes a photo. Anything else stays."""
-    return Path(x) if isinstance(x, str) else Image.fromarray(x) if is_photo_array(x) else x
+    if is_photo_array(x):
+        return Image.fromarray(x[..., 0] if x.shape[2:] == (1,) else x)
+    return Path(x) if isinstance(x, str) else x
 
 
 def read_image(source: Any) -> tuple[Image.Image, tuple[str, ...]]:

@@ -118,7 +118,7 @@ def _fills(view: ModelView, background: Any) -> tuple[np.ndarray | None, str]:
     """What fills a removed region, as (references, channels, height, width), and that in words."""
     if background is None:
         return None, "filled in from its surroundings"
-    stacked = isinstance(background, np.ndarray) and background.ndim == 4
+    stacked = isinstance(background, np.ndarray) and background.ndim > 2 and not is_photo_array(background)
     images = list(background) if isinstance(background, list | tuple) or stacked else [background]
     images = [as_image(image) if is_photo_array(image) else image for image in images]
     if images and all(map(is_image, images)):

@@ -68,7 +68,7 @@ def counterfactuals(
     `explain`'s parts and background.
     """
     settings = Settings(target, count, max_changes, confidence, margin, robust, plausible, prove, budget, seed)
-    rng, handle = random_streams(seed)[0], wrap_for(model, x)
+    rng, handle = random_streams(seed)[0], wrap_for(model, x, many=False)
     limits = Limits(listed(fixed), ranges, listed(increase_only), listed(decrease_only), costs)
     with handle.session():
         kind = kind_of(handle, x)

@@ -172,7 +172,7 @@ class Explainer:
 
     def _prepare(self, example: Any) -> Prepared:
         options = self._options
-        with (model := wrap_for(self._model, example)).session():
+        with (model := wrap_for(self._model, example, many=False)).session():
             methods = candidates(options["method"], options["exclude"], model)
             job = Job(model, methods, *(options[name] for name in ("target", "scale", "budget", "seed", "check")))
             prepared = Prepared(job, example, self._background, options["parts"])
