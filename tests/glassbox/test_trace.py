@@ -28,6 +28,39 @@ AMOUNT = np.exp(X.a / 2 + X.b * X.c / 4)
 CLASS = pd.cut(AMOUNT, [0, 0.8, 1.3, 99], labels=["low", "mid", "high"]).astype(str)
 
 
+def test_a_trees_rule_and_depths_follow_its_cut_off_and_labels():
+    high = CLASS == "high"
+    tree, stump = (DecisionTreeClassifier(max_depth=depth, random_state=0).fit(X, high) for depth in (3, 1))
+    chances, coarse = (model.predict_proba(X)[:, 1] for model in (tree, stump))
+    row = np.flatnonzero((chances >= 0.05) & (chances < 0.5))[0]
+    result = trace(unmask.wrap(tree, threshold=0.05, labels=["pass", "flag"]), X.iloc[row])
+    assert result.prediction == "flag" and "THEN flag" in result.steps[-2].outcome
+    assert result.depths[0].fidelity == pytest.approx(np.mean((chances >= 0.05) == (coarse >= 0.05)))
+    assert "over the cut-off of 5%" in str(result)
+
+
+@pytest.mark.parametrize("model", [linear_model.LogisticRegression(), MLPClassifier((2,), random_state=0)])
+def test_the_last_step_names_the_cut_off(model):
+    row = X.iloc[[model.fit(X, X.a > X.b).predict_proba(X)[:, 1].argmin()]]
+    result = trace(unmask.wrap(model, threshold=model.predict_proba(row)[0, 1] / 2), row)
+    assert result.prediction is True and "over the cut-off" in result.steps[-1].detail
+
+
+def test_terms_say_whose_score_they_add_up_to():
+    model = linear_model.LogisticRegression().fit(X, np.where(X.a > 0, "yes", "no"))
+    result = trace(model, X.iloc[X.a.argmin()], target="no")
+    assert (result.prediction, result.scored) == ("no", "yes") and "lowers the score of yes" in result.to_html()
+    several = trace(linear_model.LinearRegression().fit(X, X[["a", "b"]].to_numpy()), X.iloc[0], target=1)
+    assert several.scored == "output 1" and "class" not in str(several)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_a_trace_has_no_notes_on_removing_columns(form):
+    rows = form(X.assign(b=X.a + X.b / 100))
+    model = linear_model.LinearRegression().fit(rows, AMOUNT)
+    assert trace(model, rows[:1], background=rows).notes == ()
+
+
 def test_a_path_is_the_trees_own():
     holed = X.mask(X > 1.2)
     tree = DecisionTreeClassifier(random_state=0).fit(holed, CLASS)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from unmask.core.result import Result
+from unmask.report.blocks import Audience
 from unmask.report.steps import Step, Steps
 from unmask.report.words import flat
 
@@ -12,6 +13,10 @@ if TYPE_CHECKING:
 
 class StepResult(Result):
     steps: tuple[Step, ...]
+
+    def summary(self, audience: Audience = "plain") -> str:
+        """The steps are the explanation, so every reader gets them."""
+        return super().summary("expert" if audience == "plain" else audience)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each step."""

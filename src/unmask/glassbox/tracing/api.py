@@ -12,7 +12,8 @@ from unmask.glassbox.tracing import scikit
 from unmask.glassbox.tracing.arithmetic import Untraceable
 from unmask.glassbox.tracing.result import Trace
 from unmask.glassbox.tracing.surrogate import fit_surrogate
-from unmask.inputs.kinds import make_parts
+from unmask.inputs.kinds import kind_of, make_parts
+from unmask.inputs.table.kind import KIND as TABLE
 from unmask.models.sklearn.estimator import Estimator
 from unmask.models.wrap import wrap
 from unmask.workflows.questions import random_streams
@@ -42,7 +43,8 @@ def trace(
     if surrogate and background is None:
         raise InputError("A surrogate tree is fitted to rows of real data. Pass them as the background.")
     with handle.session():
-        parts = make_parts(handle, x, background, None)
+        # Parts that are chosen by name come without notes on how columns are grouped and removed.
+        parts = make_parts(handle, x, background, "column" if kind_of(handle, x, background) is TABLE else None)
         batch = parts.original()
         answer = Predictor(handle).answer(batch, target)
         fields, notes = None, [*parts.notes, *answer.notes]

@@ -38,10 +38,11 @@ def numbered(stem: str, width: int) -> list[str]:
     return [f"{stem}{index}" for index in range(width)]
 
 
-def output_names(labels: Sequence[Any], width: int) -> list[str]:
+def output_names(answer: Answer, width: int) -> list[str]:
     """A lone output of a classifier speaks for its second class."""
+    labels, noun = answer.labels, "output" if answer.readout.kind == "raw" else "class"
     if len(labels) == width or (len(labels), width) == (2, 1):
-        return [str(label) if isinstance(label, str) else f"class {label}" for label in labels[-width:]]
+        return [str(label) if isinstance(label, str) else f"{noun} {label}" for label in labels[-width:]]
     return ["output"] if width == 1 else numbered("output ", width)
 
 
@@ -75,11 +76,12 @@ def decision_steps(answer: Answer, outputs: Sequence[str]) -> list[Step]:
     """How a classifier gets from its scores to one class."""
     if answer.readout.kind in ("raw", "multi-label"):
         return []
-    how = (
-        f"A low score speaks against {name(outputs[0])}, and a high one for it."
-        if len(outputs) == 1
-        else "The highest score wins."
-    )
+    if answer.cutoff:
+        how = answer.cutoff.sentence(dict(answer.probabilities)[answer.cutoff.label], "The probability")
+    elif len(outputs) == 1:
+        how = f"A low score speaks against {name(outputs[0])}, and a high one for it."
+    else:
+        how = "The highest score wins."
     chances = [f" ({percent(share)})" for label, share in answer.probabilities if label == answer.prediction]
     return [Step("Decide", how, f"{answer.prediction}{''.join(chances)}")]
 

@@ -90,7 +90,7 @@ def trace_network(model: Any, batch: Any, answer: Answer) -> dict[str, Any]:
             if _DESCRIPTIONS[call.name]:
                 activation = ", then ".join(filter(None, [layers[-1].activation, _DESCRIPTIONS[call.name]]))
                 layers[-1] = replace(layers[-1], values=after, activation=activation)
-    layers[-1] = replace(layers[-1], names=tuple(arithmetic.output_names(answer.labels, len(layers[-1].names))))
+    layers[-1] = replace(layers[-1], names=tuple(arithmetic.output_names(answer, len(layers[-1].names))))
     rounding = max(1e-4, 4 * torch.finfo(model.dtype or torch.float32).eps)
     error = arithmetic.verify(layers[-1].values, answer.outputs, rounding * arithmetic.rounding_scale(layers))
     first = Step("Prepare the input", f"It passes through {layers[0].activation}. The values below are the result.")

@@ -93,6 +93,8 @@ class Trace(StepResult):
     depths: tuple[Depth, ...] = ()
     fidelity: Fidelity | None = None
     notes: tuple[str, ...] = ()
+    #: The class or output whose score `terms` add up to, as the page names it. Of two classes it is the second.
+    scored: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -134,7 +136,8 @@ class Trace(StepResult):
         elif shown := sorted(filter(self.terms.get, self.terms), key=lambda term: -abs(self.terms[term]))[:MOST_SHOWN]:
             bars = tuple(Bar(label(term), self.terms[term], number(self.terms[term], signed=True)) for term in shown)
             caption = "A term is measured from an input of zero. To compare with typical rows, use unmask.explain."
-            yield Bars(bars, ("lowers the sum", "raises the sum"), title="The largest terms", caption=caption)
+            total = f"the score of {label(self.scored)}" if self.scored else "the sum"
+            yield Bars(bars, (f"lowers {total}", f"raises {total}"), title="The largest terms", caption=caption)
         yield Steps(self.steps, title="Step by step")
         if self.depths:
             yield self._readability()

@@ -1,6 +1,7 @@
 """The steps of scikit-learn's trees, linear models and perceptrons."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -79,11 +80,14 @@ def _tree(
     leaf_value = tree.value[leaf].ravel()
     if classifies:
         error = verify(leaf_value / leaf_value.sum(), call_model("predict_proba"), 1e-9)
-        then = f"{estimator.classes_[leaf_value.argmax()]} ({percent(leaf_value.max() / leaf_value.sum())})"
+        answers = replace(answer.readout, kind="probability").choices(tree.value[:, 0])
+        then = f"{answer.labels[answers[leaf]]} ({percent(leaf_value[answers[leaf]])})"
     else:
         error, then = verify(leaf_value, call_model("predict"), 0), format_number(leaf_value[index])
+        answers = tree.value[:, index, 0]
     steps.append(Step("The rule", "All the conditions of the path together.", f"IF {rule} THEN {then}"))
-    answers = tree.value[:, 0].argmax(axis=1) if classifies else tree.value[:, index, 0]
+    if answer.cutoff:
+        steps += arithmetic.decision_steps(answer, ())
     return {"form": "tree", "steps": steps, "error": error, "depths": trees.depth_tradeoff(tree, answers, classifies)}
 
 
@@ -103,7 +107,7 @@ def _linear(
     results = np.exp(sums) if log_link else sums
     size = (1 + (np.abs(weights) @ np.abs(values)).max()) * (results.max() if log_link else 1)
     error = verify(results, call_model("decision_function" if scores else "predict"), _ROUNDING * size)
-    row, outputs = min(answer.readout.index, len(sums) - 1), arithmetic.output_names(answer.labels, len(sums))
+    row, outputs = min(answer.readout.index, len(sums) - 1), arithmetic.output_names(answer, len(sums))
     steps = list(arithmetic.term_steps(names, weights[row], values, biases[row]))
     meaning = f"The score of {name(outputs[row])}." if answer.labels else ""
     steps.append(Step("Sum", meaning, format_number(sums[row])))
@@ -111,10 +115,12 @@ def _linear(
         steps.append(Step("Take the exponential", outcome=format_number(results[row])))
     if answer.labels and len(sums) > 1:
         others = [i for i in np.argsort(-sums, kind="stable") if i != row][:MOST_SHOWN]
+        others_are = "outputs" if answer.readout.kind == "raw" else "classes"
         scores_of = ", ".join(f"{outputs[i]}: {format_number(sums[i])}" for i in others)
-        steps.append(Step("Score the other classes", "In the same way, with their own weights.", scores_of))
+        steps.append(Step(f"Score the other {others_are}", "In the same way, with their own weights.", scores_of))
     steps += arithmetic.decision_steps(answer, outputs)
     fields = {"form": "linear", "steps": steps, "error": error, "intercept": biases[row]}
+    fields["scored"] = outputs[row] if answer.labels else ""
     if isinstance(estimator, Perceptron):
         fields["layers"] = Layer(tuple(names), values), Layer(tuple(outputs), sums, weights, biases, sums)
     return fields | {"terms": dict(zip(names, (weights[row] * values).tolist(), strict=True))}
@@ -128,9 +134,7 @@ def _network(
     for index, (weights, biases) in enumerate(zip(estimator.coefs_, estimator.intercepts_, strict=True), 1):
         final, sums = index == len(estimator.coefs_), layers[-1].values @ weights + biases
         activation = estimator.out_activation_ if final else estimator.activation
-        neurons = (
-            arithmetic.output_names(answer.labels, len(sums)) if final else arithmetic.numbered("neuron ", len(sums))
-        )
+        neurons = arithmetic.output_names(answer, len(sums)) if final else arithmetic.numbered("neuron ", len(sums))
         shown = "" if activation == "identity" else activation
         layers.append(Layer(tuple(neurons), _ACTIVATIONS[activation](sums), weights.T, biases, sums, shown))
     observed = np.ravel(call_model("predict_proba" if isinstance(estimator, MLPClassifier) else "predict"))
