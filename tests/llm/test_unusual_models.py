@@ -155,6 +155,19 @@ def test_a_selection_in_an_answer_of_bytes_is_its_own_tokens(make):
     assert result.output == pytest.approx(float(chance), abs=1e-3)  # so unlikely that its odds are its probability
 
 
+def test_an_answer_and_its_foil_get_no_space_where_the_model_expects_none():
+    pair = model, reader = tiny(chat=False)
+    four, five, letter = reader.convert_tokens_to_ids(["4", "5", "s"])
+    bias = torch.zeros(len(reader)).index_fill(0, torch.tensor([four, letter]), 12)
+    model.lm_head.register_forward_hook(lambda _, __, logits: logits + bias)
+    own = plain(model, reader("2+2=").input_ids)[-1]
+    e = unmask.explain(pair, "2+2=", target="4", scale="probability", check=False)
+    assert (e.target, e.output) == ("4", pytest.approx(float(own[four].exp()), abs=1e-5))
+    assert llm.heads(pair, "2+2=", "5", foil="4").difference == pytest.approx(float(own[five] - own[four]), abs=1e-3)
+    assert llm.lens(pair, "2+2=", " 4").aim.answer == " 4"
+    assert llm.lens(pair, "Who", "sat on the mat").aim.answer == " sat on the mat"  # only its first letter is likely
+
+
 def test_an_answer_gets_no_space_after_the_templates_own_token():
     model, reader = tiny()
     reader.chat_template = "{{ messages[0].content }}<|turn|>"

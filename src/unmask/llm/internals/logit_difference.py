@@ -33,11 +33,10 @@ class LogitDifference:
 
 def logit_difference(model: LanguageModel, prompt: Prompt, answer: Any, foil: Any) -> LogitDifference:
     """The metric at the first token where answer and foil differ or, without a foil, the first that is not blank."""
-    ids = model.continuation(prompt, answer)
-    if foil is None:
+    ids, foil_ids = model.continuations(prompt, answer, foil)
+    if foil_ids is None:
         position, foil_id = next((i for i, text in enumerate(token_strings(model, ids)) if text.strip()), 0), None
     else:
-        foil_ids = model.continuation(prompt, foil, "foil")
         shared = min(len(ids), len(foil_ids))
         if not len(mismatches := np.flatnonzero(ids[:shared] != foil_ids[:shared])):
             raise InputError("The answer and the foil are the same, or one begins the other. Give a foil that differs.")

@@ -27,6 +27,7 @@ MAX_TOKENS = 131_072  # for a model that states no window
 _PIPELINE_TOKENS = 256  # that a pipeline writes unless it is told otherwise
 _STARTS_WORD = regex.compile(r"(?![\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}])[\p{L}\p{N}\p{Sc}]")
 _AWAITS_WORD = regex.compile(r"""(?:[\s\p{Ps}\p{Pi}\p{Sc}/_-]|(?:^|\s)["'])\Z""")
+_JOINING_ODDS = 10  # how much likelier a word must be without a space before it, to get none
 _OPEN, _CLOSE = "\U0010fffc", "\U0010fffd"  # for private use
 
 
@@ -183,7 +184,34 @@ class LanguageModel(NetworkAdapter, Generative):
         except Exception as error:
             raise InputError(f"The chat template of {self.name} refuses these messages: {error}") from error
 
-    def continuation(self, prompt: Prompt, answer: Any, what: str = "answer") -> np.ndarray:
+    def continuations(self, prompt: Prompt, answer: Any, foil: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """The ids of an answer and of any foil. Both go without a space if the model expects that, as after "2+2="."""
+        given = [("answer", answer)] if foil is None else [("answer", answer), ("foil", foil)]
+        ids, joined = (
+            [self.continuation(prompt, text, what, space) for what, text in given] for space in (True, False)
+        )
+        pairs = [(a, b) for a, b in zip(ids, joined, strict=True) if a[0] != b[0]]
+        ids = joined if pairs and self._expects_no_space(prompt, pairs) else ids
+        return ids[0], None if foil is None else ids[1]
+
+    def _expects_no_space(self, prompt: Prompt, pairs: list[tuple[np.ndarray, np.ndarray]]) -> bool:
+        """Whether the second spelling of these texts is far likelier, both in its first token and as a whole."""
+
+        def log_probability(ids: np.ndarray) -> float:
+            logits = self.run(np.r_[prompt.ids, ids[:-1]][None], len(ids)).logits[0]
+            return float(logits.float().log_softmax(-1)[range(len(ids)), ids.tolist()].sum())
+
+        def favours_second(scores: Any) -> bool:
+            with_space, without = np.max(scores, axis=0)
+            return without - with_space > np.log(_JOINING_ODDS)
+
+        with self.session(), torch.no_grad():
+            logits = self.next_token_logits(self.run(prompt.ids[None]))
+            return favours_second([[logits[ids[0]] for ids in pair] for pair in pairs]) and favours_second(
+                [[log_probability(ids) for ids in pair] for pair in pairs]
+            )
+
+    def continuation(self, prompt: Prompt, answer: Any, what: str = "answer", space: bool = True) -> np.ndarray:
         """The ids of an answer that follows the prompt: a word gets a space before it. Ids are taken as they are."""
         if not isinstance(answer, str):
             ids = np.ravel(answer)
@@ -192,7 +220,7 @@ class LanguageModel(NetworkAdapter, Generative):
         elif not answer or (not answer.strip() and "\n" not in answer):
             raise InputError(f"The {what} is empty. Give the text that follows the prompt.")
         else:
-            spaced = _STARTS_WORD.match(answer) and not _AWAITS_WORD.search(prompt.text[-2:])
+            spaced = space and _STARTS_WORD.match(answer) and not _AWAITS_WORD.search(prompt.text[-2:])
             added = self.tokenizer.added_tokens_decoder.get(int(prompt.ids[-1]))
             marker = added is not None and (added.special or prompt.chat)
             ids = self._answer_ids(prompt, " " + answer if spaced and not marker else answer)

@@ -60,8 +60,7 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer, Decoding):
                 raise InputError(f"{self.name} gives an empty answer, so there is nothing to explain. Give one.")
         elif answer is None:
             answer = list(language.generate(prompt.ids, 1))
-        self.answer = language.continuation(prompt, answer)
-        foil = None if foil is None else language.continuation(prompt, foil, "foil")
+        self.answer, foil = language.continuations(prompt, answer, foil)
         if foil is not None and self._reasoning:
             raise InputError(f"{self.name} reasons before it answers, so a foil needs a target too. Give one.")
         self._choices = answer_and_foil(self.answer, foil)
