@@ -81,7 +81,8 @@ def _tree(
     if classifies:
         error = verify(leaf_value / leaf_value.sum(), call_model("predict_proba"), 1e-9)
         answers = replace(answer.readout, kind="probability").choices(tree.value[:, 0])
-        then = f"{answer.labels[answers[leaf]]} ({percent(leaf_value[answers[leaf]])})"
+        answers[leaf] = answer.labels.index(answer.prediction)  # the model decides a tie with its cut-off
+        then = f"{answer.prediction} ({percent(leaf_value[answers[leaf]])})"
     else:
         error, then = verify(leaf_value, call_model("predict"), 0), format_number(leaf_value[index])
         answers = tree.value[:, index, 0]
