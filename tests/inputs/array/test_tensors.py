@@ -54,6 +54,17 @@ def test_the_bytes_of_a_planted_signature_share_the_credit(background):
     assert e.data[0] == 255
 
 
+@pytest.mark.parametrize("background", [127.5, np.zeros((2, 2)), -1])
+def test_a_background_may_not_change_the_answer_by_widening_the_inputs_type(background):
+    def brightness(batch):
+        return (batch / 255 if batch.dtype == np.uint8 else batch).sum(axis=(1, 2))
+
+    x = np.array([[255, 0], [51, 0]], np.uint8)
+    with pytest.raises(unmask.ModelError, match="not uint8"):
+        unmask.explain(brightness, x, background)
+    assert unmask.explain(lambda batch: batch.sum(axis=(1, 2)), x, background).output == x.sum()
+
+
 def test_a_missing_value_is_a_value():
     e = unmask.explain(lambda batch: np.isnan(batch) @ [1, 2, 4], [np.nan, np.nan, 0], [np.nan, 0, np.nan])
     assert (e.values.tolist(), e.data) == ([0, 2, -4], (None, None, 0))

@@ -1,12 +1,13 @@
 """Arrays and tensors of any rank: whatever no other kind recognises."""
 
 from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from unmask.core.calls import outputs_of, try_outputs
+from unmask.core.calls import outputs_of, same_outputs, try_outputs
 from unmask.core.errors import ModelError
 from unmask.core.model import Model
 from unmask.core.parts import Parts
@@ -39,6 +40,8 @@ class ArrayKind(InputKind):
             parts = tensor_parts(x, array, rows, unit, model.is_network)
         else:
             parts = _split_with_leading_axis(model, x, array, rows, unit)
+        if model.runs_user_code and rows is not None and array.dtype.kind != "f":
+            _compare_with_own_call(model, x, array, parts)
         return _readable_when_empty(model, parts) if rows is None and array.dtype.kind in "iu" else parts
 
     def make_dataset(self, model: Model, inputs: Any, train: Any, rng: np.random.Generator) -> Dataset:
@@ -84,6 +87,21 @@ def tensor_parts(
     if rows is not None and may_be_token_ids and (rows == np.round(rows)).all():
         rows = rows.astype(np.int64)  # they stay whole beside a background such as np.zeros(length)
     return TensorParts(array, rows, unit, convert)
+
+
+def _compare_with_own_call(model: Model, x: Any, array: np.ndarray, parts: TensorParts) -> None:
+    """Refuse a background that widens the input's type, if the model then answers otherwise."""
+    widened = parts.original()
+    own = (x if hasattr(x, "new_tensor") else array).reshape(widened.shape)
+    if own.dtype == widened.dtype:
+        return
+    parts.calls += 3
+    answer, untouched, again = (try_outputs(model, deepcopy(batch)) for batch in (widened, own, own))
+    if untouched is not None and same_outputs(again, untouched) and not same_outputs(answer, untouched):
+        raise ModelError(
+            f"{model.name} answers otherwise once the input has the type that holds the background's values too "
+            f"({widened.dtype}, not {own.dtype}). Give the background the input's type."
+        )
 
 
 def _readable_when_empty(model: Model, parts: TensorParts) -> TensorParts:
