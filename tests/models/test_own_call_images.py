@@ -199,6 +199,25 @@ def test_a_grey_array_reaches_a_transform_of_one_photo_alone(transform, photo):
     assert [e.output for e in unmask.explain_many(model, photos, photos, **QUICK)] == expected
 
 
+def test_influence_reads_grey_arrays_as_it_reads_their_images():
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        net = torch.nn.Sequential(torch.nn.Flatten(0), torch.nn.Unflatten(0, (-1, 48)), torch.nn.Linear(48, 3))
+    photos, labels = NOISE[..., 0].reshape(16, 6, 8), np.arange(16) % 3
+    result = unmask.influence((net, to_tensor), (photos, labels), (photos[:2], labels[:2]))
+    logits = net(torch.tensor(np.stack([to_tensor(photo) for photo in photos[:2]])).float())
+    own = torch.nn.functional.cross_entropy(logits, torch.tensor(labels[:2]), reduction="none")
+    assert result.test_losses == pytest.approx(own.detach().numpy(), abs=1e-5)
+
+
+def test_floats_that_a_transform_of_one_photo_would_scramble_are_refused():
+    floats = NOISE[..., 0] / 1
+    with pytest.raises(unmask.ModelError, match="mixes its inputs up"):
+        unmask.explain((flattening, to_tensor), floats)
+    steps_first = (lambda batch: each(batch.swapaxes(0, 1)), lambda batch: batch.swapaxes(0, 1))
+    assert unmask.explain(steps_first, floats[:3, :3], check=False).output == pytest.approx(weighted(floats[:3, :3]))
+
+
 def test_a_grey_array_reaches_a_transform_of_pil_images():
     photo = NOISE[..., 0]
     assert unmask.explain((each, pil_only), photo, **QUICK).output == weighted(pil_only(Image.fromarray(photo)))

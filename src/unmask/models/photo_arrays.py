@@ -24,7 +24,10 @@ def for_photo_arrays(model: Model, inputs: Any, many: bool) -> Model:
         return model
     stacked = many and isinstance(inputs, np.ndarray) and inputs.ndim > 2
     photo = inputs[0] if (stacked or isinstance(inputs, list | tuple)) and len(inputs) else inputs
-    if not is_photo_array(photo) or min(photo.shape[:2]) < 2 or (many and photo is inputs):
+    if not isinstance(photo, np.ndarray) or photo.ndim < 2 or min(photo.shape[:2]) < 2 or (many and photo is inputs):
+        return model
+    if not is_photo_array(photo):
+        _refuse_scrambled_batches(model, photo)
         return model
     pair = np.stack([photo, photo // 2])
     with model.session():
@@ -70,3 +73,25 @@ def _is_batch_function(model: Preprocessed, pair: np.ndarray, pixels: np.ndarray
             "for a batch, pass one function that preprocesses the batch and calls the model."
         )
     return True
+
+
+def _refuse_scrambled_batches(model: Preprocessed, x: np.ndarray) -> None:
+    """Refuse a preprocessing that moves the batch axis into the input, as ToTensor does with grey arrays of floats."""
+    if x.dtype.kind not in "iuf":
+        return
+    pair = np.stack([x, x[::-1]])
+    with model.session():
+        try:
+            shape = call(model, copy(model).preprocess_image, pair.copy()).shape
+        except ModelError:
+            return
+        if 2 not in shape[1:] or shape[0] == 2:
+            return
+        together, alone, again = (try_outputs(model, pair[:size].copy()) for size in (2, 1, 1))
+    if together is None or alone is None or not same_outputs(again, alone):
+        return
+    if not np.allclose(together[:1], alone, rtol=0, atol=0.01 * np.abs(alone).max()):
+        raise ModelError(
+            f"The preprocessing of {model.name} turns a batch of shape {pair.shape} into {shape}, which mixes its "
+            "inputs up. Arrays reach it in batches. If it is for one image, pass a PIL image or an array of uint8."
+        )

@@ -12,6 +12,7 @@ from unmask.core.index import RowIndex, row_name
 from unmask.core.model import Model
 from unmask.core.protocols import has_layers
 from unmask.inputs.labels import classes_look_permuted, refuse_reordered_index
+from unmask.models.photo_arrays import for_photo_arrays
 from unmask.models.wrap import wrap
 from unmask.report.words import label, number
 from unmask.workflows.influence import retraining
@@ -59,6 +60,7 @@ def influence(
         refuse_reordered_index(sample_weight, train[0], "sample weights")
     with handle.session():
         examples = Examples(train, "training", handle, seed)
+        handle = for_photo_arrays(handle, examples.first(1).inputs, many=True)
         queries = None if test is None else Examples(test, "test", handle, seed)
         estimate = estimate_influence(handle, examples, queries, request)
         shown_rows = _shown_rows(estimate, top)

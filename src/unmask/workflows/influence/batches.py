@@ -8,7 +8,7 @@ import numpy as np
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.inputs.array.conversion import as_numpy
-from unmask.inputs.image.loading import is_image
+from unmask.inputs.image.loading import is_image, is_photo_array
 from unmask.inputs.text.validation import refuse_pair
 
 LABEL_KEYS = ("labels", "label", "target", "y")
@@ -22,8 +22,8 @@ class Batch(NamedTuple):
 
 
 def is_image_source(model: Model, item: Any) -> bool:
-    """Whether an input is a PIL image or names an image file."""
-    return is_image(item) or (model.input_kind == "image" and isinstance(item, str))
+    """Whether an input is a PIL image, a photo's array or the name of an image file."""
+    return is_image(item) or (model.input_kind == "image" and (isinstance(item, str) or is_photo_array(item)))
 
 
 def count(inputs: Any) -> int:

@@ -18,7 +18,16 @@ from unmask.inputs.labels import refuse_reordered_index
 from unmask.inputs.sequences import only_column
 from unmask.inputs.table.matching import as_frame, has_names
 from unmask.inputs.text.validation import refuse_blanks, refuse_pair
-from unmask.workflows.influence.batches import IGNORED, LABEL_KEYS, Batch, count, rows_of, split_item, stack
+from unmask.workflows.influence.batches import (
+    IGNORED,
+    LABEL_KEYS,
+    Batch,
+    count,
+    is_image_source,
+    rows_of,
+    split_item,
+    stack,
+)
 
 _BATCH = 256
 
@@ -89,7 +98,7 @@ class Examples:
     def _as_batch(self, inputs: Any, labels: Any, model: Model) -> Any:
         """The inputs as a list, frame, array, tensor, CSR matrix or mapping of these."""
         what = f"The {self.what} data"
-        if isinstance(inputs, str) or is_image(inputs):
+        if isinstance(inputs, str) or is_image_source(model, inputs):
             return [inputs]
         if model.input_kind in ("text", "image"):
             if isinstance(inputs, pd.DataFrame):

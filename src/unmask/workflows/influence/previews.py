@@ -12,7 +12,7 @@ from PIL import Image
 from unmask.core.fields import Raster
 from unmask.core.model import Model
 from unmask.inputs.array.conversion import as_numpy
-from unmask.inputs.image.loading import open_image
+from unmask.inputs.image.loading import as_image, open_image
 from unmask.inputs.table.parts import json_cell
 from unmask.report.words import cell_text, label
 from unmask.workflows.influence.batches import is_image_source
@@ -38,7 +38,7 @@ def preview(model: Model, inputs: Any) -> Content:
         return Content(", ".join(map(" = ".join, filled)))
     item = inputs[0]
     if is_image_source(model, item):
-        photo = open_image(Path(item) if isinstance(item, str) else item)[0]
+        photo = open_image(item := as_image(item))[0]
         name = "" if isinstance(item, Image.Image) else label("/".join(Path(item).parts[-2:]))
         return Content(name, _thumbnail(photo))
     if isinstance(item, str):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model
 from unmask.core.outputs import infer_output
 from unmask.inputs.array.conversion import as_numpy
-from unmask.inputs.image.loading import read_image
+from unmask.inputs.image.loading import as_image, read_image
 from unmask.inputs.image.model_view import ModelView
 from unmask.models.function import Preprocessed
 from unmask.models.huggingface.causal_lm import LanguageModel
@@ -106,8 +105,8 @@ class ForwardPass:
                 raise InputError("The test and training tables have different columns. Give both the same ones.")
             inputs = inputs[self._columns]
         listed = isinstance(inputs, list)
-        if listed and is_image_source(model, inputs[0]):
-            photos = [read_image(Path(image) if isinstance(image, str) else image)[0] for image in inputs]
+        if isinstance(inputs, list | np.ndarray) and is_image_source(model, inputs[0]):
+            photos = [read_image(as_image(image))[0] for image in inputs]
             self._view = view = self._view or ModelView(model, photos[0])
             return model.preprocess_batch(view.batch(np.stack([view.planes_of(photo) for photo in photos])))
         if isinstance(model, TextClassifier) and listed:
