@@ -94,7 +94,8 @@ def _named(example: Preview) -> str:
 def _answer(result: Influence, test: Preview, known: dict[int, Preview]) -> Iterator[Block]:
     scores, loss = result.scores[test.row], result.test_losses[test.row]
     sides = [[known[row] for row in side] for side in top_examples(scores, result.top)]
-    goal = f"the answer {name(test.label)}" if test.label else "this text"
+    noun = "label" if test.answer and test.answer != test.label else "answer"
+    goal = f"the {noun} {name(test.label)}" if test.label else "this text"
     sentences = [f"Test example {test.name}{f': “{test.text}”.' if test.text else '.'}", _outcome(test)]
     if not any(sides):
         sentences.append("No single training example moves its loss.")
