@@ -173,12 +173,12 @@ class Arc:
     points: np.ndarray  # (count, 2): x and y
 
     @classmethod
-    def between(cls, tag: str, start: np.ndarray, end: np.ndarray, centre: np.ndarray) -> "Arc":
-        """It bends toward `centre`, so that it stays in the drawing and hides no straight edge."""
+    def between(cls, tag: str, start: np.ndarray, end: np.ndarray, centre: np.ndarray, bend: float = 0.9) -> "Arc":
+        """A positive `bend` is toward `centre`, so that the arc stays in the drawing and hides no straight edge."""
         normal = (end - start)[::-1] * (1, -1)
-        bend = 0.9 * normal if normal @ (centre - start) >= 0 else -0.9 * normal
+        normal = normal if normal @ (centre - start) >= 0 else -normal
         along = np.linspace(0, 1, 17)[:, None]
-        return cls(tag, start + along * (end - start) + along * (1 - along) * bend)
+        return cls(tag, start + along * (end - start) + along * (1 - along) * bend * normal)
 
     @property
     def middle(self) -> np.ndarray:

@@ -201,6 +201,17 @@ def test_a_pair_of_edges_is_joined_and_a_long_set_is_drawn():
     assert "Pair A" in e.to_html() and "On average, edge part0 and edge part2 count only together" in e.summary()
 
 
+def test_the_letter_of_two_edges_that_meet_is_not_under_their_node():
+    links = np.array([(0, 1), (0, 2), (0, 3), (0, 4), (1, 5), (5, 6), (6, 7), (2, 8), (8, 9), (3, 10), (10, 11)])
+    graph = GraphExcerpt(np.arange(12), ("",) * 12, np.full(12, -1), links.ravel(), np.arange(11), ("edge",) * 11)
+    findings = {"pairs": tuple((*pair, 2.0) for pair in ((0, 1), (0, 2), (1, 3), (4, 5), (7, 8)))}
+    e = records.explanation(np.ones(11), graph=graph, edges=links, confirmed_pairs=tuple(range(5)), **findings)
+    (network,) = blocks(e, Network)
+    letters = np.array([arc.middle for arc in network.arcs])
+    assert len(letters) == 5 and (letters > 0).all() and (letters < (100, network.height)).all()
+    assert np.linalg.norm(letters[:, None] - network.places, axis=2).min() > network.radius + 1.1
+
+
 def test_code_and_its_sarif_tie_the_members_of_a_pair():
     code = "a();\nb();\nc();"
     findings = {"pairs": ((0, 2, 2.0),), "confirmed_pairs": (0,), "sufficient": (0, 2), "confirmed": (0,)}

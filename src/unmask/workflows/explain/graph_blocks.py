@@ -15,6 +15,7 @@ from unmask.workflows.explain.narration import Narrator
 
 _WALKS, _BARS, _LINKS = 10, 8, 600
 _TALLEST, _LONGEST_EDGE, _MARGIN = 70, 16, 5
+_LETTER_RADIUS, _BENDS = 1.5, (0.9, -0.9, 1.8, -1.8, 3, -3)  # of an arc; the first bend that shows its letter is taken
 
 
 def graph_blocks(narrator: Narrator, graph: GraphExcerpt, brief: bool) -> Iterator[Block]:
@@ -72,10 +73,11 @@ def _network(narrator: Narrator, graph: GraphExcerpt, values: np.ndarray) -> Net
         lacking = f"{count(graph.left_out, 'node')} and their" if graph.left_out else "the weakest"
         caption.append(f"Only the strongest parts are drawn: {lacking} edges are left out.")
     places = places * zoom + (np.array([WIDTH, height]) - extent * zoom) / 2
+    radius = float(np.clip(min(0.3 * zoom, 13 / len(numbers) ** 0.5), 1.1, 3))
     return Network(
         places,
         height,
-        float(np.clip(min(0.3 * zoom, 13 / len(numbers) ** 0.5), 1.1, 3)),
+        radius,
         tuple(marks),
         tuple(names),
         values[graph.node_parts],
@@ -86,19 +88,28 @@ def _network(narrator: Narrator, graph: GraphExcerpt, values: np.ndarray) -> Net
         narrator.axis,
         None if graph.focus is None else positions.get(graph.focus),
         walks,
-        tuple(_arcs(narrator, graph, places, np.array([WIDTH, height]) / 2)),
+        tuple(_arcs(narrator, graph, places, radius, np.array([WIDTH, height]) / 2)),
         title="In the graph",
         caption=narrator.caption(*caption),
     )
 
 
-def _arcs(narrator: Narrator, graph: GraphExcerpt, places: np.ndarray, centre: np.ndarray) -> Iterator[Arc]:
+def _arcs(
+    narrator: Narrator, graph: GraphExcerpt, places: np.ndarray, radius: float, centre: np.ndarray
+) -> Iterator[Arc]:
     """An arc for each pair whose members are drawn. It ends on a node, or on the middle of an edge."""
     points = np.vstack([places, places[graph.links.astype(int).reshape(-1, 2)].mean(axis=1)])
     owners = np.r_[graph.node_parts, graph.link_parts]
+
+    def hidden(arc: Arc) -> float:
+        """How far the arc's letter reaches under a node or out of the drawing."""
+        under = radius - np.linalg.norm(places - arc.middle, axis=1).min()
+        return max(0, _LETTER_RADIUS + max(under, *(np.abs(arc.middle - centre) - centre)))
+
     for letter, (first, second, _) in narrator.pairs.items():
         if first in owners and second in owners:
-            yield Arc.between(letter, points[owners == first][0], points[owners == second][0], centre)
+            ends = points[owners == first][0], points[owners == second][0]
+            yield min((Arc.between(letter, *ends, centre, bend) for bend in _BENDS), key=hidden)
 
 
 def _walks(walks: tuple[NodeRelevance, ...], names: list[str], positions: dict[int, int]) -> Iterator[Walk]:
