@@ -116,13 +116,7 @@ def _code():
     sources = [SOURCE, programs.function("puts({name})", "user", 8)]
     network = graph_zoo.Net()
     network.convs[0] = graph_zoo.gnn.GCNConv(128, 8)
-    return {
-        "model": texts.train(sources, [1, 0]),
-        "network": network,
-        "source": SOURCE,
-        "sources": sources,
-        "vocabulary": {},
-    }
+    return {"network": network, "sources": sources, "vocabulary": {}}
 
 
 def _counterfactuals():
@@ -130,11 +124,11 @@ def _counterfactuals():
 
 
 def _graphs():
-    data = graph_zoo.graph([*graph_zoo.PAIRS, (7, 42)], size=43)
+    data = graph_zoo.graph()
     small = [graph_zoo.graph(), graph_zoo.graph(graph_zoo.PAIRS[1:])]
     theirs = graph_zoo.Data(edge_index=data.edge_index, edge_mask=torch.linspace(0, 1, data.num_edges))
-    models = {"model": graph_zoo.seeded(graph_zoo.Net), "node_model": graph_zoo.seeded(graph_zoo.Net, pool=None)}
-    return models | {"data": data, "dataset": small, "graphs": small, "labels": [0, 1], "pyg_explanation": theirs}
+    many = {"dataset": small, "graphs": small, "labels": [0, 1]}
+    return many | {"model": graph_zoo.seeded(graph_zoo.Net), "data": data, "pyg_explanation": theirs}
 
 
 def _images():
@@ -143,7 +137,7 @@ def _images():
         head = nn.Sequential(nn.AdaptiveAvgPool2d(1), _dense(18, 208))
     module, heat = nn.Sequential(OrderedDict(layer3=body, head=head)), np.asarray(PHOTO)[..., 0] / 255
     pair = {"module": module, "preprocess": pictures.preprocess}
-    return pair | {"photo": PHOTO, "attributions": heat, "digits": _dense(28 * 28, 10)}
+    return pair | {"attributions": heat, "digits": _dense(28 * 28, 10)}
 
 
 def _influence():
@@ -155,8 +149,7 @@ def _influence():
         net.load_state_dict({"weight": torch.tensor(linear.coef_), "bias": torch.tensor(linear.intercept_)})
         return net
 
-    model = LogisticRegression(max_iter=1000).fit(table["train"], table["labels"])
-    return {"model": model, "net": fit(X, y), "train": (X, y), "test": (X[:2], y[:2]), "fit": fit, "X": X, "y": y}
+    return {"net": fit(X, y), "train": (X, y), "test": (X[:2], y[:2]), "fit": fit, "X": X, "y": y}
 
 
 def _llm_trust():
