@@ -1,5 +1,6 @@
 """`drift`: what changed between two periods, and which columns moved the output."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -31,6 +32,7 @@ def drift(model: Any, before: Any, after: Any, target: Label | None = None, seed
     if before is None or after is None:
         raise InputError("Pass the inputs of both periods: drift(model, before, after).")
     for_data, rng = random_streams(seed)
+    before, after = (list(rows) if isinstance(rows, Iterator) else rows for rows in (before, after))
     handle = wrap_for(model, after)
     with ExitStack() as stack:
 
