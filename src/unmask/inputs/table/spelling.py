@@ -95,7 +95,7 @@ def respellings(given: pd.DataFrame, matched: pd.DataFrame) -> list[str | None]:
     if given.columns.tolist() == list(range(matched.shape[1])) and not set(names) <= set(given.columns):
         given = given.set_axis(matched.columns, axis=1)
     for name in (name for name in names if name in given):
-        old, new = (frame[name].to_numpy(object, na_value=None) for frame in (given, matched))
+        old, new = (frame[name].to_numpy(object, na_value=np.nan) for frame in (given, matched))
         for row in np.flatnonzero(old != new).tolist():
             if is_respelling(old[row], new[row]):
                 found.setdefault(row, []).append(f"{name}: {listing([old[row]])} was read as {listing([new[row]])}")
