@@ -215,6 +215,15 @@ def test_a_date_that_gives_the_label_away(written):
     assert of_kind(audit, "leak")["seen"].level == "high" and of_kind(audit, "shortcut")["seen"].suspicion == "a date"
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_column_that_separates_few_rows_is_a_leak_among_strong_columns(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(2, size=240)
+    rows = pd.DataFrame({"size": 2.3 * labels + rng.normal(size=240), "dose": labels + rng.random(240)})
+    rows["noise"] = rng.normal(size=240)
+    assert list(of_kind(unmask.audit(lambda x: 0.1 + 0.8 * (x.dose > 1), rows, labels), "leak")) == ["dose"]
+
+
 def test_a_few_huge_labels_do_not_hide_a_leak():
     rows, _, rng = table()
     price = np.exp(10 + rows.a + 2 * rng.normal(size=600))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from unmask.inputs.dataset import quoted
 from unmask.inputs.table.dataset import TableDataset
@@ -32,8 +33,11 @@ def leaking_columns(case: Case) -> tuple[list[Finding], str]:
         perfect = skill.value >= 0.985 and skill.low >= 0.9
         strong = skill.value >= 0.85 and skill.low >= 0.7
         alone = not crowded and best_of_rest <= skill.value - 0.25 and not _two_strong_columns(skills)
-        if not (perfect or (strong and alone)):
+        # On a few hundred rows, the fitted cut misses the rows next to the true one.
+        separating = strong and data.ordered[column] and _separates(data.cells[: len(case.truth), column], case.truth)
+        if not (perfect or separating or (strong and alone)):
             continue
+        decisive = separating or skill.value >= 0.95
         name = data.names[column]
         shown = hits[np.unique(case.groups[hits], return_index=True)[1]][:3]
         examples = [
@@ -45,7 +49,7 @@ def leaking_columns(case: Case) -> tuple[list[Finding], str]:
             Finding(
                 kind="leak",
                 subject=name,
-                level="high" if skill.value >= 0.95 and (not crowded or best_of_rest < 0.6) else "medium",
+                level="high" if decisive and (not crowded or best_of_rest < 0.6) else "medium",
                 **effect_fields(skill),
                 measure="skill of this column alone",
                 headline=f"The column {quoted(name)} gives the label away{case.for_label}",
@@ -58,6 +62,14 @@ def leaking_columns(case: Case) -> tuple[list[Finding], str]:
         )
     best = f"{quoted(data.names[order[0]])}, with a skill of {percent(max(skills.max(), 0))}"
     return findings, f"Each of {len(skills):,} columns was tried alone. The best is {best}."
+
+
+def _separates(values: np.ndarray, truth: np.ndarray) -> bool:
+    """Whether each class has a range of the values to itself."""
+    if truth.dtype.kind == "f":
+        return False
+    ranges = pd.Series(values).groupby(truth).agg(["min", "max"]).sort_values("min").to_numpy()
+    return bool((ranges[1:, 0] > ranges[:-1, 1]).all())
 
 
 def _two_strong_columns(skills: np.ndarray) -> bool:
