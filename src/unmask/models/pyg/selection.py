@@ -76,7 +76,7 @@ class Selection:
         graph, count = variants.graph, len(variants)
         starts = np.cumsum([0, *(edges.shape[1] for edges in self.relations.values())])
         columns = list(map(slice, *(np.searchsorted(graph.edge_ids, bounds) for bounds in (starts[:-1], starts[1:]))))
-        present = variants.edges.any(axis=0)
+        present = variants.edges.max(axis=0)
         kept = [graph.edge_ids[own][present[own]] - start for own, start in zip(columns, starts, strict=False)]
         data = self._edge_subgraph(self.data, kept)
         if not self.renumber:

@@ -106,6 +106,7 @@ def _verdict(result: Comparison, units: str) -> Verdict:
     if len(best) == 1:
         rivals = " and than every other method that passed the tests" if len(result.methods) > 2 else ""
         reason = f"Removing its top {units} hurts the answer more than chance{rivals}."
+        reason += " Methods are compared input by input, so their intervals may still overlap." if rivals else ""
         return Verdict("good", "One method is ahead", reason + blind)
     quickest = name(label(min(best, key=seconds.__getitem__)))
     reason = f"These inputs cannot tell {_listed(best)} apart, and all beat chance."
