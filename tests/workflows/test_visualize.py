@@ -50,6 +50,31 @@ def test_a_unit_is_raised_and_the_model_is_left_as_it_was(colours):
     assert torch.equal(state, torch.get_rng_state())
 
 
+class Fragile(nn.Module):
+    """Passes its input on. In bfloat16 it may fail, or turn the gradient round."""
+
+    def __init__(self, fault):
+        super().__init__()
+        self.fault = fault
+
+    def forward(self, x):
+        if x.dtype == torch.bfloat16 and self.fault == "no kernel":
+            raise RuntimeError("not implemented for 'BFloat16'")
+        return -x if x.dtype == torch.bfloat16 and self.fault == "wrong gradient" else x
+
+
+@pytest.mark.parametrize("fault", [None, "no kernel", "wrong gradient"])
+def test_bfloat16_is_used_only_where_its_gradient_agrees(colours, monkeypatch, fault):
+    monkeypatch.setattr("unmask.models.torch.network.Network.has_low_precision", True)
+    model = nn.Sequential(colours.cpu(), Fragile(fault)).eval()
+    v = unmask.visualize(unmask.wrap((model, preprocess), output="logits"), target=2)
+    assert any("bfloat16" in note for note in v.notes) == (fault is None)
+    red, green, blue = v.picture.mean(axis=(0, 1))
+    assert red > 150 > 105 > max(green, blue)
+    shown = torch.tensor(preprocess(Image.fromarray(v.picture))[None], dtype=torch.float32)
+    assert v.score == pytest.approx(model(shown)[0, 2].item(), rel=1e-5)
+
+
 def test_a_linear_model_ends_in_the_corner_of_its_bounds(linear):
     v = unmask.visualize(linear, 0, example=np.array([2.0, 5.0, 3.0, 3.0]))
     np.testing.assert_allclose(v.input, [5, 2, 5, 2], atol=0.05)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, TypeVar, cast
 
@@ -63,7 +63,7 @@ class NeuralNetwork(Capability):
     has_gradients: bool = True
     #: Whether it is a torch module, whose layers a method can watch and change.
     has_layers: bool = True
-    #: Whether `predict_low_precision` is faster than `predict` on this machine.
+    #: Whether `low_precision` makes it faster on this machine.
     has_low_precision: bool = False
     on_gpu: bool = False
     recurrent: bool = False
@@ -75,8 +75,13 @@ class NeuralNetwork(Capability):
     def layer(self, name: Any) -> Any:
         """The framework's own layer that has this name, or that is this object."""
 
-    @abstractmethod
-    def predict_low_precision(self, batch: Any) -> Any: ...
+    def low_precision(self) -> AbstractContextManager[object]:
+        """A block in which this thread runs the network in bfloat16, if it can."""
+        return nullcontext()
+
+    def predict_low_precision(self, batch: Any) -> Any:
+        with self.low_precision():
+            return cast(Model, self).predict(batch)
 
     def predict_stacked(self, batch: Any) -> Any:
         """`predict`, without trying another layout of the batch if the network fails on this one."""

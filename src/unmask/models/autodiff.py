@@ -43,9 +43,6 @@ class AutodiffModel(Model, NeuralNetwork):
     def predict(self, batch: Any) -> np.ndarray:
         return np.asarray(self.forward(self.to_arrays(batch)), dtype=float)
 
-    def predict_low_precision(self, batch: Any) -> Any:
-        return self.predict(batch)
-
     def differentiable(self, batch: Any) -> Differentiable:
         return _InputFunction(self, batch)
 

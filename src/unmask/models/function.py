@@ -111,6 +111,9 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
     def ends_in_sigmoid(self, batch: Any) -> bool | None:
         return self.inner.ends_in_sigmoid(self.preprocess_batch(batch))
 
+    def low_precision(self) -> AbstractContextManager[object]:
+        return capability(self.inner, NeuralNetwork).low_precision()
+
     def predict_low_precision(self, batch: Any) -> Any:
         return capability(self.inner, NeuralNetwork).predict_low_precision(self.preprocess_batch(batch))
 

@@ -29,17 +29,16 @@ class ParameterizedImage:
             self._gain = _CONTRAST * gain / np.sqrt(np.mean(gain**2))
             # Adam steps alike along every axis, so brightness and hue need axes of their own.
             self._mix = fft.idct(np.diag([1] + [_CHROMA] * (channels - 1)), axis=0, norm="ortho") * channels**0.5
+        self.values = self._render()
 
-    @property
-    def values(self) -> np.ndarray:
+    def _render(self) -> np.ndarray:
         if not self._smooth:
             return expit(self._weights)
         return expit(np.tensordot(self._mix, fft.idctn(self._gain * self._weights, axes=(1, 2), norm="ortho"), 1))
 
     def ascend(self, gradient: np.ndarray, progress: float) -> None:
         """Step along a gradient in `values`. The steps shrink as `progress` nears 1."""
-        values = self.values
-        gradient = gradient * values * (1 - values)
+        gradient = gradient * self.values * (1 - self.values)
         if self._smooth:
             gradient = self._gain * fft.dctn(np.tensordot(self._mix.T, gradient, 1), axes=(1, 2), norm="ortho")
         if not (size := np.linalg.norm(gradient)):
@@ -49,6 +48,7 @@ class ParameterizedImage:
         self._square += 0.01 * ((gradient / size) ** 2 - self._square)
         step = self._mean / (1 - 0.9**self._steps) / (np.sqrt(self._square / (1 - 0.99**self._steps)) + 1e-12)
         self._weights += (_RATE if self._smooth else _PLAIN_RATE) * min(1, 4 * (1 - progress)) * step
+        self.values = self._render()
 
 
 def random_warp(height: int, width: int, rng: np.random.Generator) -> sparse.csr_array:

@@ -33,7 +33,7 @@ class Parameterization:
         return len(self.shape) == 3
 
     def input(self, canvas: np.ndarray) -> np.ndarray:
-        return self.batch(((canvas.T @ self.matrix.T) + self.black).T)
+        return self.batch((np.tensordot(self.matrix, canvas, 1).T + self.black).T)
 
     def gradient(self, gradient: np.ndarray) -> np.ndarray:
         return np.tensordot(self.matrix.T, self.back(gradient), 1)

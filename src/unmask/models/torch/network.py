@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import copy
 from difflib import get_close_matches
 from typing import Any
@@ -38,9 +38,8 @@ class TorchModel(Model, NeuralNetwork):
     def ends_in_sigmoid(self, batch: Any) -> bool:
         return head.ends_in_sigmoid(self.predict, batch)
 
-    def predict_low_precision(self, batch: Any) -> Any:
-        with torch.autocast("cpu", torch.bfloat16):
-            return self.predict(batch)
+    def low_precision(self) -> AbstractContextManager[object]:
+        return torch.autocast("cpu", torch.bfloat16)
 
 
 class Network(TorchModel):

@@ -1,5 +1,6 @@
 """Find the input that a class or a unit responds to most."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,8 @@ from unmask.workflows.visualize.result import Visualization
 
 STEPS, MAX_STEPS = 120, 100_000
 _MIN_NOISE = 0.03
+_MIN_COSINE = 0.8  # between the gradients in the two precisions; a ResNet-50 has about 0.9
+_LOW_PRECISION_NOTE = "The search and its curve ran in bfloat16. The score is in full precision."
 
 
 def visualize(
@@ -66,7 +69,9 @@ def visualize(
         blank = space.input(np.full(space.shape, 0.5))
         first = predictor.answer(blank, target)
         readout, scale = _objective(first.readout, first.outputs.shape[1], target, unit)
-        values, curve = _gradient_ascent(handle, space, readout, int(steps), rng)
+        low_precision = _trust_low_precision(handle, space, readout, random_streams(seed)[1])
+        with capability(handle, NeuralNetwork).low_precision() if low_precision else nullcontext():
+            values, curve = _gradient_ascent(handle, space, readout, int(steps), rng)
         picture = np.rint(255 * values).astype(np.uint8) if space.is_picture else None
         best = space.input(values if picture is None else picture / 255)
         answer = predictor.answer(best, first.target)
@@ -84,7 +89,7 @@ def visualize(
         model=handle.name,
         prediction=answer.prediction,
         probabilities=answer.probabilities,
-        notes=space.notes + answer.notes,
+        notes=space.notes + answer.notes + ((_LOW_PRECISION_NOTE,) if low_precision else ()),
     )
 
 
@@ -112,6 +117,22 @@ def _objective(readout: Readout, outputs: int, target: Label | None, unit: int |
     if readout.kind == "logits" and outputs > 2:  # the odds rise most easily by lowering rivals, which shows them
         return replace(readout, scale="margin"), "logit"
     return readout, "log-odds" if readout.scale == "log-odds" else "output"
+
+
+def _trust_low_precision(model: Model, space: Parameterization, readout: Readout, rng: np.random.Generator) -> bool:
+    """Whether bfloat16 is faster, and its gradient at a random picture points the same way."""
+    network = capability(model, NeuralNetwork)
+    if not (space.is_picture and network.has_low_precision):
+        return False
+    probe = space.input(rng.random(space.shape))
+    backward = call(model, network.differentiable, probe).backward
+    full = call(model, backward, np.asarray(probe), readout.gradient)[1]
+    try:
+        with network.low_precision():
+            low = call(model, backward, np.asarray(probe), readout.gradient)[1]
+    except ModelError:  # an operation without a bfloat16 kernel
+        return False
+    return bool(np.vdot(full, low) > _MIN_COSINE * np.linalg.norm(full) * np.linalg.norm(low))
 
 
 def _gradient_ascent(
