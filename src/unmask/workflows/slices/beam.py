@@ -3,12 +3,12 @@
 from functools import cache
 
 import numpy as np
-from scipy.special import rel_entr
 
+from unmask.numerics.subgroups import best_conditions, log_likelihood_ratio
 from unmask.workflows.slices.conditions import Conditions
 
 Rule = tuple[int, ...]
-_DEPTH, _WIDTH, _LARGEST, _TINY = 3, 10, 0.6, 1e-6
+_DEPTH, _WIDTH, _LARGEST, _TINY = 3, 10, 0.6, 1e-12
 
 
 class Surprise:
@@ -18,27 +18,19 @@ class Surprise:
         mean = values.mean()
         #: (3, rows): ones, the values, and what is expected of them.
         self.terms = np.array([np.ones(len(values)), values, np.full(len(values), mean)])
-        self._totals = self.terms.sum(axis=1)
-        self._dispersion = max(values.var(), _TINY**2) / max(mean * (1 - mean), _TINY**2)
-
-    def of_sums(self, sums: np.ndarray) -> np.ndarray:
-        """From (3, sets) sums of `terms`. It is negative for a set that is better than expected."""
-        total = np.zeros(sums.shape[1])
-        for size, found, expected in (sums, self._totals[:, None] - sums):
-            size = np.maximum(size, 1)
-            p, q = np.clip(found / size, 0, 1), np.clip(expected / size, _TINY, 1 - _TINY)
-            total += size * (rel_entr(p, q) + rel_entr(1 - p, 1 - q))
-        return np.sign(sums[1] - sums[2]) * total / self._dispersion
+        self.totals = self.terms.sum(axis=1)
+        self.dispersion = max(values.var(), _TINY) / max(mean * (1 - mean), _TINY)
 
     def of(self, inside: np.ndarray) -> float:
-        return float(self.of_sums((self.terms @ inside)[:, None])[0])
+        size, found, expected = self.terms @ inside
+        return log_likelihood_ratio(size, found, expected, self.totals) / self.dispersion
 
     def expect(self, inside: np.ndarray) -> None:
         """Take this set's excess as known, so that a near repeat of it is no surprise."""
         _, values, expected = self.terms
         for side in (inside, ~inside):
             expected[side] = np.clip(expected[side] + (values[side] - expected[side]).mean(), 0, 1)
-        self._totals = self.terms.sum(axis=1)
+        self.totals = self.terms.sum(axis=1)
 
 
 class Beam:
@@ -46,7 +38,7 @@ class Beam:
 
     def __init__(self, conditions: Conditions, rows: np.ndarray, values: np.ndarray, least: int) -> None:
         self._conditions, self._least = conditions, least
-        self._by_row = conditions.members[rows].astype(float)
+        self._by_row = conditions.members[rows]
         self._by_column = self._by_row.tocsc()
         self._surprise = Surprise(values[rows])
 
@@ -79,17 +71,22 @@ class Beam:
 
     def _extensions(self, parent: Rule) -> dict[Rule, float]:
         """The best rules with one more condition, each on another attribute."""
-        conditions, rows = self._conditions, np.flatnonzero(self._holds(parent))
-        terms = self._surprise.terms.take(rows, axis=1)
-        sums = conditions.sums(terms @ self._by_row[rows], terms.sum(axis=1))
-        usable = np.flatnonzero((sums[0] >= self._least) & (sums[0] < len(rows)) & (sums[1] > sums[2]))
-        ranges = [conditions.attributes[i] for i in parent if not conditions.negated[i]]
-        usable = usable[~np.isin(conditions.attributes[usable], ranges)]
-        worths = self._surprise.of_sums(sums[:, usable]) - conditions.costs[usable] - conditions.costs[[*parent]].sum()
-        extensions: dict[Rule, float] = {}
-        while len(extensions) < _WIDTH and len(usable):
-            best = worths.argmax()
-            extensions[tuple(sorted((*parent, int(usable[best]))))] = float(worths[best])
-            others = conditions.attributes[usable] != conditions.attributes[usable[best]]
-            usable, worths = usable[others], worths[others]
-        return extensions
+        conditions, surprise = self._conditions, self._surprise
+        best, worths = best_conditions(
+            self._by_row.indptr,
+            self._by_row.indices,
+            np.flatnonzero(self._holds(parent)),
+            surprise.terms,
+            surprise.totals,
+            conditions.starts,
+            conditions.stops,
+            conditions.negated,
+            conditions.attributes,
+            conditions.costs * surprise.dispersion,
+            self._by_row.shape[1],
+            self._least,
+        )
+        worths[[conditions.attributes[i] for i in parent if not conditions.negated[i]]] = -np.inf
+        worths = worths / surprise.dispersion - conditions.costs[[*parent]].sum()
+        leading = np.argsort(-worths, kind="stable")[:_WIDTH]
+        return {tuple(sorted((*parent, int(best[i])))): float(worths[i]) for i in leading if np.isfinite(worths[i])}

@@ -59,12 +59,6 @@ class Conditions:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def sums(self, by_bin: np.ndarray, totals: np.ndarray) -> np.ndarray:
-        """(quantities, conditions), from the (quantities, bins) sums over some rows and those rows' totals."""
-        running = np.pad(by_bin.cumsum(axis=1), ((0, 0), (1, 0)))
-        sums = running.take(self.stops, axis=1) - running.take(self.starts, axis=1)
-        return np.where(self.negated, totals[:, None] - sums, sums)
-
     def holds(self, conditions: tuple[int, ...], by_column: sparse.csc_matrix) -> np.ndarray:
         """Whether each row meets them all. `by_column` is some rows of `members`."""
         holds = np.ones(by_column.shape[0], bool)
