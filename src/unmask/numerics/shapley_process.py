@@ -11,7 +11,7 @@ for any game as the sample fills the space.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.optimize import minimize
 from scipy.special import comb
 
@@ -59,19 +59,20 @@ def _leverage_regression(sample: PairSample, odd: np.ndarray) -> np.ndarray:
 
 def _odd_and_even_kernels(signs: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The interaction kernel's odd and even parts."""
-    agreement = (signs * rates) @ signs.T
-    near, far = np.exp(agreement - rates.sum()) / 2, np.exp(-agreement - rates.sum()) / 2
-    return near - far, near + far
+    scaled = signs * np.sqrt(rates)
+    agreement, offset = scaled @ scaled.T, -rates.sum() - np.log(2)
+    near, far = np.exp(offset + agreement), np.exp(offset - agreement)
+    return np.subtract(near, far, out=agreement), np.add(near, far, out=near)
 
 
 def _invert(matrix: np.ndarray, diagonal: float) -> tuple[np.ndarray, float]:
-    """The inverse of matrix + diagonal * I, and half its log-determinant."""
+    """The lower triangle of the inverse of matrix + diagonal * I, and half its log-determinant. Overwrites `matrix`."""
     matrix.flat[:: len(matrix) + 1] += diagonal
     factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
     if failed:
         raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
-    lower = lapack.dpotri(factor, lower=True)[0]
-    return lower + np.tril(lower, -1).T, float(np.log(factor.diagonal()).sum())
+    half_log_det = float(np.log(factor.diagonal()).sum())
+    return lapack.dpotri(factor, lower=True, overwrite_c=True)[0], half_log_det
 
 
 def _fit_kernel(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, sizes: np.ndarray) -> _Kernel:
@@ -90,16 +91,22 @@ def _fit_kernel(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, sizes: np.
         rates = guess * np.exp(logs[:parts] + logs[parts])
         halves = _odd_and_even_kernels(signs, rates)
         value, gradient = logs[: parts + 1] @ logs[: parts + 1] / 2, np.r_[logs[: parts + 1], np.zeros(4)]
+        by_agreement = np.zeros_like(halves[0])
         for half, payoffs in enumerate((odd, even)):
             at = parts + 1 + 2 * half
             height, noise = np.exp(logs[at : at + 2])
             inverse, half_log_det = _invert(height * halves[half] + trends[half], noise + _JITTER)
-            dual = inverse @ payoffs
+            dual = blas.dsymv(1, inverse, payoffs, lower=True)
             value += payoffs @ dual / 2 + half_log_det
-            by_kernel = (inverse - np.outer(dual, dual)) / 2  # the loss's derivative in the kernel matrix
-            gradient[at : at + 2] = height * np.sum(by_kernel * halves[half]), noise * np.trace(by_kernel)
-            by_rate = rates * (height * np.sum((by_kernel * halves[1 - half]) @ signs * signs, axis=0) - gradient[at])
-            gradient[: parts + 1] += np.r_[by_rate, by_rate.sum()]
+            # The loss's derivative in the kernel matrix, (inverse - dual dual') / 2, folded onto its upper triangle.
+            by_kernel = blas.dsyr(-1, dual, lower=True, a=inverse, overwrite_a=True).T
+            by_kernel.flat[:: len(dual) + 1] /= 2
+            gradient[at : at + 2] = height * np.vdot(by_kernel, halves[half]), noise * np.trace(by_kernel)
+            by_kernel *= height
+            by_agreement += np.multiply(by_kernel, halves[1 - half], out=by_kernel)
+        pulled = blas.dtrmm(1, by_agreement.T, signs.T, side=1, lower=True)  # (parts, rows)
+        by_rate = rates * (np.einsum("pr,rp->p", pulled, signs) - gradient[parts + 1 :: 2].sum())
+        gradient[: parts + 1] += np.r_[by_rate, by_rate.sum()]
         return value, gradient
 
     start = np.r_[np.zeros(parts + 1), -2, -6, -2, -6]
@@ -116,8 +123,8 @@ def _posterior(
     matrix = kernel.height * _odd_and_even_kernels(signs, kernel.rates)[0] + (signs * kernel.linear) @ signs.T
     inverse, _ = _invert(matrix, kernel.noise)
     covariance, variance = _shapley_moments(signs, kernel)
-    influence = inverse @ covariance  # (samples, parts): how each payoff moves each value
-    dual = inverse @ odd
+    influence = blas.dsymm(1, inverse, covariance, lower=True)  # (samples, parts): how each payoff moves each value
+    dual = blas.dsymv(1, inverse, odd, lower=True)
     left_out = (dual / inverse.diagonal())[1:]  # each payoff minus its prediction from all the others
     jackknife = (undrawn * left_out**2) @ influence[1:] ** 2
     posterior_variance = np.maximum(variance - np.sum(influence * covariance, axis=0), 0) * (dual @ odd) / len(odd)
