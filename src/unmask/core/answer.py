@@ -191,8 +191,13 @@ def threshold_kind(model: Model, batch: Any, outputs: np.ndarray) -> Output:
     raise ModelError(f"threshold is a cut-off on the second of two classes' probability. {model.name} {problem}")
 
 
-def read_many(model: Model, answer: Answer, batch: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """For inputs like the one that was answered: the outputs, each one's chosen class, and any probabilities."""
+def read_many(
+    model: Model, answer: Answer, batch: Any, own_rule: bool = True
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """For inputs like the one that was answered: the outputs, each one's chosen class, and any probabilities.
+
+    Without `own_rule`, a model with probabilities is not asked for its classes too, and the likeliest stand for them.
+    """
     outputs, kind = outputs_of(model, answer.predict, deepcopy(batch), len(batch)), answer.readout.kind
     if not (finite := np.isfinite(outputs).all(axis=1)).all():
         raise ModelError(f"{model.name} returned NaN or infinity for input {finite.argmin()} (counting from 0).")
@@ -202,6 +207,8 @@ def read_many(model: Model, answer: Answer, batch: Any) -> tuple[np.ndarray, np.
         probabilities = class_probabilities(probabilities, model.output)
     elif answer.probabilities:
         probabilities = class_probabilities(outputs, "logits" if kind == "margin" else kind)
+    if probabilities is not None and not own_rule:
+        return outputs, probabilities.argmax(axis=1), probabilities
     scores = per_class(outputs, kind) if probabilities is None else probabilities
     chosen = predicted_positions(model, batch, scores, answer.labels, answer.multi_label, answer.readout.index)
     return outputs, chosen, probabilities

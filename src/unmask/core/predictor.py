@@ -71,10 +71,12 @@ class Predictor:
         self.charge(1)
         return read_answer(self.model, batch, target, scale, inner=False, **options)
 
-    def predictions(self, answer: Answer, batch: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    def predictions(
+        self, answer: Answer, batch: Any, own_rule: bool = True
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """For inputs like the one that was answered: the outputs, each one's chosen class, and any probabilities."""
         self.charge(len(batch))
-        return read_many(self.model, answer, batch)
+        return read_many(self.model, answer, batch, own_rule)
 
     def keeps_answer(self, answer: Answer, batch: Any, count: int) -> np.ndarray:
         """Whether the model gives this answer for each input, by its own rule."""

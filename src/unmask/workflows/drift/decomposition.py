@@ -33,7 +33,9 @@ def decompose(
     weights /= rounds
 
     def mix(*arguments: np.ndarray) -> np.ndarray:
-        return evaluation.scorer.predict(partial(table.mix, table.members), *arguments).scores[:, [target]]
+        return evaluation.scorer.predict(partial(table.mix, table.members), *arguments, own_rule=False).scores[
+            :, [target]
+        ]
 
     differs = table.differs(table.members, rows, donors)
     evaluation.predictor.expect(int(np.maximum(differs.sum(axis=1) - 1, 0).sum()), "Measuring drift")

@@ -252,7 +252,7 @@ def _leading_columns(evaluation: Evaluation, targets: list[int], shuffled: np.nd
 
     each = np.tile(rows, len(parts)), np.tile(donors, len(parts)), parts.repeat(len(rows))
     own = evaluation.answers_for(rows).ranking
-    changes = evaluation.scorer.predict(swapped, *each).ranking.reshape(len(parts), *own.shape) - own
+    changes = evaluation.scorer.predict(swapped, *each, own_rule=False).ranking.reshape(len(parts), *own.shape) - own
     sizes = np.abs(changes[:, :, targets]).mean(axis=(1, 2))
     order = np.argsort(-sizes, kind="stable")[:_COLUMNS]
     if not len(order):

@@ -137,7 +137,9 @@ class _Attributor:
         ranks, donors = np.vstack([ranks, len(members) - 1 - ranks]), np.tile(background, 2)
 
         def mix(*arguments: np.ndarray) -> np.ndarray:
-            return evaluation.scorer.predict(partial(table.mix, members), *arguments).ranking[:, [target]]
+            return evaluation.scorer.predict(partial(table.mix, members), *arguments, own_rule=False).ranking[
+                :, [target]
+            ]
 
         def estimates(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             rows, others = np.repeat(chosen, len(donors)), np.tile(donors, len(chosen))

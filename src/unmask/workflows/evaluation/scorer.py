@@ -99,12 +99,15 @@ class Scorer:
         )
         return Answers(scores, choices, scores.copy())
 
-    def predict(self, make: Callable[..., Any], *rows: np.ndarray) -> Answers:
-        """The answers for the items `make(*rows)`, which are made a batch at a time."""
+    def predict(self, make: Callable[..., Any], *rows: np.ndarray, own_rule: bool = True) -> Answers:
+        """The answers for the items `make(*rows)`, which are made a batch at a time.
+
+        A caller that reads no `choices` turns `own_rule` off, which saves a second pass through the model.
+        """
         answers, size = self.blank(len(rows[0])), self.data.batch_size
         for start in range(0, len(rows[0]), size):
             for indices, batch in self.data.batches(make(*(argument[start : start + size] for argument in rows))):
-                for whole, part in zip(answers, self._ask(batch), strict=True):
+                for whole, part in zip(answers, self._ask(batch, own_rule), strict=True):
                     whole[start + indices] = part
         return answers
 
@@ -117,12 +120,12 @@ class Scorer:
         ranking = per_class(outputs, "margin") if readout.kind == "margin" else scores
         return Answers(scores, scores > 0.5 if self.multi_label else readout.choices(outputs), ranking)
 
-    def _ask(self, batch: Any) -> Answers:
-        outputs, chosen, probabilities = self.predictor.predictions(self.answer, batch)
+    def _ask(self, batch: Any, own_rule: bool) -> Answers:
+        outputs, chosen, probabilities = self.predictor.predictions(self.answer, batch, own_rule)
         if self.regression:
             return Answers(outputs, outputs[:, 0], outputs)
         if probabilities is None:
             return Answers(np.eye(len(self.classes))[chosen], chosen, per_class(outputs, self.answer.readout.kind))
         if self.multi_label:
-            chosen = given_labels(self.model, batch) if self.model.decide else probabilities > 0.5
+            chosen = given_labels(self.model, batch) if own_rule and self.model.decide else probabilities > 0.5
         return Answers(probabilities, chosen, probabilities)

@@ -37,7 +37,8 @@ def _changes(
     """The mean change in each sample, in which a row without the part counts as no change."""
     carriers = [sample[removal.carried(sample)] for sample in samples]
     rows = np.concatenate([own[:most] for own in carriers])
-    changed = evaluation.scorer.predict(removal.remove, rows, rng.integers(evaluation.size, size=len(rows)))
+    donors = rng.integers(evaluation.size, size=len(rows))
+    changed = evaluation.scorer.predict(removal.remove, rows, donors, own_rule=False)
     sizes = np.abs(changed.scores - evaluation.answers.scores[rows]).max(axis=1)
     pieces = np.split(sizes, np.cumsum([len(own[:most]) for own in carriers])[:-1])
     return [
