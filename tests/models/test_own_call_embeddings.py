@@ -51,7 +51,8 @@ def bi_encoder(folder, setting="mean"):
 
 def own_scores(model, query, passages):
     if isinstance(model, st.CrossEncoder):
-        return model.predict([([query, text]) for text in passages], activation_fn=torch.nn.Identity())
+        activation = torch.nn.Identity() if isinstance(model.activation_fn, torch.nn.Sigmoid) else model.activation_fn
+        return model.predict([([query, text]) for text in passages], activation_fn=activation)
     if model.default_prompt_name:
         return model.similarity(model.encode([query]), model.encode(passages))[0].numpy()
     return model.similarity(model.encode_query([query]), model.encode_document(passages))[0].numpy()
@@ -120,6 +121,17 @@ def test_a_cross_encoder_keeps_its_activation_and_its_window(folder, sigmoid):
     assert e.text[slice(*e.unseen)].split() == ["ann", "bob"]
 
 
+@pytest.mark.parametrize("foil", [None, FOIL])
+@pytest.mark.parametrize("options", [SETTINGS["default prompt"][1], {"activation_fn": torch.nn.Tanh()}])
+def test_a_cross_encoders_default_prompt_and_other_activations(folder, options, foil):
+    model = st.CrossEncoder(folder, device="cpu", **{"activation_fn": torch.nn.Identity()} | options)
+    e = unmask.explain(model, (QUERY, PASSAGE), foil=foil, check=False)
+    assert_own_values(e, model, [QUERY, PASSAGE, *filter(None, [foil])])
+    integrated = unmask.explain(model, (QUERY, PASSAGE), foil=foil, method="integrated_gradients", check=False)
+    blank = own_scores(model, "[MASK] " * 2, ["[MASK] " * 4, "[MASK] " * 2]) @ [1, -bool(foil)]
+    assert integrated.values.sum() == pytest.approx(e.output - blank, abs=0.02)
+
+
 def test_a_long_passage_is_cut_as_the_model_cuts_it(folder):
     model, passage = bi_encoder(folder, "prompts"), "the cat met ann bob"
     model.max_seq_length = 7
@@ -144,9 +156,14 @@ def test_what_cannot_be_followed_is_refused(folder):
         unmask.explain(bi_encoder(folder), QUERY)
     with pytest.raises(unmask.InputError, match="another passage"):
         unmask.explain(bi_encoder(folder), (QUERY, PASSAGE), foil=" ")
+
+    class Rescaled(st.CrossEncoder):
+        def predict(self, *pairs, **options):
+            return super().predict(*pairs, **options) / 2
+
     for foil in (None, FOIL):
         with pytest.raises(unmask.ModelError, match="Called directly"):
-            unmask.explain(st.CrossEncoder(folder, activation_fn=torch.nn.Softplus()), (QUERY, PASSAGE), foil=foil)
+            unmask.explain(Rescaled(folder), (QUERY, PASSAGE), foil=foil)
 
 
 def test_any_function_of_texts_and_the_word_that_they_share():

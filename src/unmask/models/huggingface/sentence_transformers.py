@@ -1,6 +1,7 @@
 """sentence-transformers' models, with their own pooling, prompts, window and activation."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -39,7 +40,7 @@ def adapt_sentence_model(model: Any) -> Model:
     if "CrossEncoder" not in classes:
         raise ModelError(f"Pass a function from a list of texts to the score that this {type(model).__name__} gives.")
     own_call = CrossEncoderCall(model)
-    return TextClassifier(TextEncoder(own_call.network, model.tokenizer, _truncation(model)), own_call)
+    return TextClassifier(PromptedEncoder(own_call.network, model), own_call)
 
 
 def _truncation(model: Any) -> dict[str, Any]:
@@ -57,13 +58,40 @@ def _tolerance(network: Network) -> float:
     return max(DirectCall.tolerance, 4 * torch.finfo(network.dtype or torch.float32).eps)
 
 
+class PromptedEncoder(TextEncoder):
+    """A CrossEncoder's default prompt goes before the query, and is never removed."""
+
+    def __init__(self, network: Network, model: Any) -> None:
+        super().__init__(network, model.tokenizer, _truncation(model))
+        self._prompt = model.prompts.get(model.default_prompt_name) or ""
+
+    def encode_once(self, *texts: str, may_cut: bool = False, whole: bool = False) -> EncodedText:
+        prompt = self._prompt if texts[0].strip() else ""  # an empty query is refused
+        encoded = super().encode_once(prompt + texts[0], *texts[1:], may_cut=may_cut, whole=whole)
+        return replace(moved(encoded, len(prompt), -len(prompt)), text=SEPARATOR.join(texts))
+
+
+class ActivatedNetwork(Network):
+    """A network whose scores are taken after an activation."""
+
+    def __init__(self, module: torch.nn.Module, activation: Any) -> None:
+        super().__init__(module)
+        self._activation = activation
+        self.output = "probability" if isinstance(activation, torch.nn.Softmax) else "raw"
+
+    def scores_in(self, output: Any) -> Any:
+        return self._activation(super().scores_in(output).float())
+
+
 class CrossEncoderCall:
     """A CrossEncoder's `predict`, in the place of a text-classification pipeline."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self.network = model, Network(model[0].model)
+        module, activation = model[0].model, model.activation_fn
+        gives_logits = isinstance(activation, torch.nn.Sigmoid | torch.nn.Identity | None)
+        self._model, self.network = model, Network(module) if gives_logits else ActivatedNetwork(module, activation)
         self.tolerance = _tolerance(self.network)
-        self._sigmoid = isinstance(model.activation_fn, torch.nn.Sigmoid)
+        self._sigmoid = isinstance(activation, torch.nn.Sigmoid)
 
     def output(self) -> Output:
         return "multi-label" if self._sigmoid else self.network.output or "raw"
