@@ -1,6 +1,7 @@
 import itertools
 import json
 import random
+import re
 
 import numpy as np
 import pytest
@@ -123,6 +124,36 @@ def test_entailment_must_hold_both_ways():
     assert [pair[:2] for pair in result.contradictions] == [(0, 1), (1, 2)]
     assert (result.undecided, result.verdict) == ((2,), "unclear")
     assert ask("dog", "cat", "fish", question="Pet?", judge=nli_model(pets)).verdict == "inconsistent"
+
+
+def by_words(premise, hypothesis):
+    """As an entailment model, it takes one detail for a contradiction of another in one direction only."""
+    first, second = (set(re.findall(r"\w+", text.casefold())) for text in (premise, hypothesis))
+    clash = {"once", "twice"} <= first | second or ("sydney" in first and "1913" in second)
+    return "entailment" if second <= first else "contradiction" if clash else "neutral"
+
+
+def test_answers_that_only_add_asides_agree():
+    asides = [", not Sydney.", ", which was founded in 1913.", ". It lies inland.", " (in the south-east)"]
+    result = ask("Canberra.", *(f"Canberra{aside}" for aside in asides), judge=nli_model(by_words))
+    assert (result.verdict, result.answer, result.agreement) == ("consistent", "Canberra.", 1)
+    assert not ask("Canberra, not Sydney", "Canberra since 1913", judge=nli_model(by_words)).contradictions
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ("5 mg", "5 mg, for each kilogram"),
+        ("Yes.", "Yes, within two weeks."),
+        ("Paris", "Paris, Texas"),
+        ("Red", "Red, white and blue"),
+        ("Aspirin.", "Aspirin. But never for children."),
+        ("Aspirin", "Aspirin, taken once a day", "Aspirin, taken twice a day"),
+        ("Good question! Apples.", "Good question! Pears."),
+    ],
+)
+def test_details_that_may_change_the_answer_keep_it_apart(answers):
+    assert ask(*answers, judge=nli_model(by_words)).verdict != "consistent"
 
 
 def test_the_judge_s_calls_do_not_grow_with_the_square_of_the_answers():

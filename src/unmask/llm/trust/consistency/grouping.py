@@ -1,4 +1,4 @@
-"""Group answers by meaning: two are one if each entails the other."""
+"""Group answers by meaning: two are one if each entails the other, or if one is the other and an aside."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,11 +6,17 @@ from collections.abc import Sequence
 import regex
 
 from unmask.core import progress
+from unmask.inputs.text import splitting
 from unmask.llm.trust.consistency.result import Group
 from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
 from unmask.llm.trust.judge.refusals import is_refusal
 
 _MOST_COMPARED = 10  # groups that a model compares an answer with, so that its calls do not grow with their square
+#: Where an aside opens inside a sentence. A list goes on, and so does "Paris, Texas".
+_ASIDE = regex.compile(r"; | [(–—]|, (?=not |(?:(?!and )\p{Ll}+ ){2}(?!and )\w)")
+#: What follows a number, a yes or a no is often its unit or its condition.
+_QUALIFIABLE = regex.compile(r"(?i)\d|^(?:yes|no)\b")
+_QUALIFIER = regex.compile(r"(?i)\b(?:but|however|if|unless|only|except|or|also|actually)\b")
 
 
 class Grouper:
@@ -30,18 +36,39 @@ class Grouper:
         for done, answer in enumerate(distinct):
             progress.report("Grouping the answers", done, len(distinct))
             meanings.setdefault(self._founder(answer, self._rivals(answer, list(meanings))), []).append(answer)
+        self._join_asides(meanings)
         groups = [[i for text in texts for i, a in enumerate(answers) if a == text] for texts in meanings.values()]
         alone = [Group(kinds[answer], (i,)) for i, answer in enumerate(answers) if kinds[answer] != "answer"]
         return [Group("answer", tuple(members)) for members in sorted(groups, key=len, reverse=True)] + alone
 
     def contradict(self, one: str, other: str) -> bool:
-        return "contradiction" in self._both_ways(one, other)
+        """An entailment model must find it both ways: in one alone, it often mistakes a different detail for one."""
+        found = (self._relations(a, [b]) == ["contradiction"] for a, b in ((other, one), (one, other)))
+        return all(found) if self._judge and self._judge.kind == "entailment" else any(found)
 
     def may_agree(self, one: str, other: str) -> bool:
         """Whether two answers that are not joined may still agree: one only adds detail, or there is no verdict."""
         relations = self._both_ways(one, other)
         doubts = {"unclear"} if self._is_function else {"unclear", "entailment"}
         return "contradiction" not in relations and bool(relations & doubts)
+
+    def _join_asides(self, meanings: dict[str, list[str]]) -> None:
+        """Move each group that opens with another's whole answer into that one, unless their asides contradict."""
+        if self._judge is None or self._is_function:
+            return
+        openings = {founder: _opening(founder) for founder in meanings}
+        plain = [founder for founder, opening in openings.items() if opening == founder]
+        joined: dict[str, list[str]] = {founder: [] for founder in plain}
+        for answer, opening in openings.items():
+            home = answer if opening == answer else self._founder(opening, self._rivals(opening, plain))
+            if (
+                home != answer
+                and home in joined
+                and self._relations(answer, [home]) == ["entailment"]
+                and not any(self.contradict(other, answer) for other in joined[home][:_MOST_COMPARED])
+            ):
+                joined[home].append(answer)
+                meanings[home] += meanings.pop(answer)
 
     def _rivals(self, answer: str, founders: list[str]) -> list[str]:
         """The first group, and then those that share most words with the answer."""
@@ -85,6 +112,15 @@ class Grouper:
             words[: len(asked)] == asked and set(words) == set(asked) for asked in map(_words, self._questions)
         )
         return "echo" if repeats and not self._is_function else "answer"
+
+
+def _opening(answer: str) -> str:
+    """The answer up to an aside or a second sentence. All of it, if the rest may qualify that."""
+    first = answer[: splitting.sentences(answer, line_breaks=True)[0][1]]
+    opening = _ASIDE.split(first)[0]
+    rest = answer[len(opening) :]
+    is_aside = _words(opening) and _words(rest) and not (_QUALIFIABLE.search(opening) or _QUALIFIER.search(rest))
+    return opening if is_aside else answer
 
 
 def _words(text: str) -> list[str]:

@@ -29,11 +29,12 @@ _NON_ANSWERS = {
     "refusal": "Refused or did not know",
     "echo": "Only repeated the question",
 }
+_SAME = "two are one answer if each follows from the other, or if one only adds an aside, which may be wrong."
 _GROUPINGS = {
     "exact": "There was no judge of meaning, so only identical answers were joined. The entropy may be too high.",
     "words": "Answers were grouped by their words, with rules for English.",  # only in results of earlier versions
-    "chat": "Answers were grouped by asking {}: two are one answer if each follows from the other.",
-    "entailment": "Answers were grouped by the entailment model {}: two are one answer if each follows from the other.",
+    "chat": f"Answers were grouped by asking {{}}: {_SAME}",
+    "entailment": f"Answers were grouped by the entailment model {{}}: {_SAME}",
     "function": "Answers were grouped by the function {}.",
 }
 _FORMS = {
