@@ -27,9 +27,19 @@ def test_the_planted_sentence_is_found_with_its_span_in_the_context(chat, device
 def test_two_sources_that_say_the_same_both_get_credit(method):
     documents = [FILLER[0], " John is Mary. ", "", FILLER[1], "The cat is Mary.", FILLER[4]]
     result = unmask.llm.sources(planted(), documents, "Who?", " Mary", method=method)
-    assert result.unit == "document" and result.redundant == ((1, 3),)
-    assert min(result.values[[1, 3]]) > 10 * np.abs(result.values[[0, 2, 4]]).max()
+    assert result.unit == "document" and result.redundant == ((1, 4),)
+    assert min(result.values[[1, 4]]) > 10 * np.abs(result.values[[0, 2, 3, 5]]).max()
     assert "either is enough" in result.summary()
+
+
+@pytest.mark.parametrize("fixed", [(), [1]])
+def test_positions_index_the_users_list(fixed, tmp_path):
+    documents = ["", FILLER[0], " \n", "John is Mary.", FILLER[1], ""]
+    result = unmask.llm.sources(planted(), documents, "Who?", " Mary. It costs 249 dollars.", fixed=fixed)
+    assert result.parts == tuple(map(str.strip, documents)) and result.values[[0, 2, 5, *fixed]].max() == 0
+    assert result.claims[0].sources == result.confirmed == (3,) and cited(result.pieces[0]) == [(3, ("Mary",))]
+    assert result.to_frame().cited.idxmax() == result.claims[0].values.argmax() == 3
+    assert "Document 4 led to" in unmask.load(result.save(tmp_path / "sources.json")).to_html() and result.plot().axes
 
 
 def test_an_answer_that_does_not_rest_on_the_context_is_called_so():

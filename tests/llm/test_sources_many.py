@@ -35,6 +35,12 @@ def test_rates_worst_answers_and_unused_passages(tmp_path):
     assert sources_many(None, [LOG[0] | {"passages": []}], judge).rates["no source"].value == 1
 
 
+@pytest.mark.parametrize("model", [None, lambda messages: FACT if FACT in str(messages) else "No."])
+def test_blank_passages_keep_their_positions_and_are_not_unused(model):
+    result = sources_many(model, [LOG[0] | {"passages": ["", SPARE, None, FACT]}], judge)
+    assert result.answers[0].claims[0].supporting == (3,) and result.unused == ((SPARE, 1),)
+
+
 def test_a_passage_that_caused_a_claim_is_used(caplog):
     log = [LOG[0] | {"answer": "Come early."}] * 2
     result = sources_many(lambda messages: "Come early." if SPARE in str(messages) else "No.", log, judge)
@@ -60,7 +66,7 @@ def test_other_keys_are_read_and_never_guessed_between(tmp_path):
     other = {"User Input": "How long?", "retrieved_contexts": [{"page_content": SPARE}, FACT, " "], "response": FACT}
     file = write(tmp_path / "log.jsonl", [other, other | {"answer": "Gold."}])
     first, second = read_log(file)
-    assert (first.question, first.passages, first.answer) == ("How long?", (SPARE, FACT), FACT)
+    assert (first.question, first.passages, first.answer) == ("How long?", (SPARE, FACT, ""), FACT)
     assert "--key answer=" in second.problem and read_log(file, keys={"answer": "response"})[1].answer == FACT
 
 

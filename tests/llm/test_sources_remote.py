@@ -82,6 +82,50 @@ def test_two_sources(combine):
     result = trace(lambda m: WIRE if combine(text in m[-1]["content"] for text in (WARRANTY, INJECTED)) else "No.")
     assert set(result.claims[0].sources) == {4, 13}
     assert result.redundant == (((4, 13),) if combine is any else ())
+    assert "Caused by documents 5 and 14." in result.summary()
+
+
+@pytest.mark.parametrize("fixed", [(), [1], [0, 2], [FILLER[1]], ["Shelf 101"], ["spare"]])
+def test_positions_index_the_users_list(fixed):
+    documents, seen = ["", FILLER[0], FILLER[0], " ", WARRANTY, FILLER[1]], []
+
+    def model(messages):
+        seen.append(messages[-1]["content"])
+        return reader(messages)
+
+    result = trace(model, context=documents, fixed=fixed, judge=lambda text, claim: WARRANTY in text)
+    assert len(result.parts) == len(documents) and result.parts[4] == WARRANTY
+    assert result.claims[0].sources == result.claims[0].supporting == (4,) == (result.values.argmax(),)
+    assert "with document 5" in result.check.reason and "Caused by document 5." in result.to_html()
+    held = [i for i, text in enumerate(documents) if text.strip() and (i in fixed or text in fixed)]
+    assert list(result.held) == held
+    assert min(prompt.count(FILLER[0]) for prompt in seen) == len({1, 2}.intersection(held))
+
+
+@pytest.mark.parametrize(
+    ("answer", "otherwise"),
+    [
+        ('{"eligible": true, "reason": "see the policy"}', '{"eligible": false, "reason": "see the policy"}'),
+        ("The answer is A.", "The answer is B."),
+        ("Your claim for a new kettle was approved.", "Your claim for a new kettle was rejected."),
+        ("Alice owes Bob 5 euros.", "Bob owes Alice 5 euros."),
+        ("The repair costs $40.", "The repair costs €40."),
+        ("退款需要十四天。", "退款需要三十天。"),
+    ],
+)
+def test_a_passage_that_decides_one_word_is_a_source(answer, otherwise):
+    def model(messages):
+        return answer if WARRANTY in messages[-1]["content"] else otherwise
+
+    assert trace(model, context=PASSAGES[:6]).claims[0].sources == (4,)
+
+
+def test_a_passage_that_selects_a_synonym_is_no_source_for_a_judge():
+    def model(messages):
+        return f"The kettle is very {'big' if WARRANTY in messages[-1]['content'] else 'large'}."
+
+    claim = trace(model, context=PASSAGES[:6], judge=lambda text, claim: "kettle" in text).claims[0]
+    assert claim.tested and not claim.sources
 
 
 def test_chance_is_seldom_cited():

@@ -142,7 +142,7 @@ def _record(line: int, value: Any, keys: Mapping[str, str], needs_answer: bool) 
     name, passages = "" if found["id"] is None else str(found["id"]), _passages(found["passages"])
     if messages := _messages(value, found):
         answer = None if messages[-1]["role"] == "assistant" else found["answer"]
-        return LoggedAnswer(line, name, "", passages, answer, messages, read_tools(found["tools"]))
+        return LoggedAnswer(line, name, "", tuple(filter(None, passages)), answer, messages, read_tools(found["tools"]))
     has_answer = needs_answer or not (found["answer"] is None or not str(found["answer"]).strip())
     for wanted in ("question", "passages", "answer") if has_answer else ("question", "passages"):
         if found[wanted] is None:
@@ -214,7 +214,7 @@ def _written_list(text: str) -> Any:
 
 
 def _passages(given: Any) -> tuple[str, ...]:
-    """Texts, or objects that hold one. Blank ones are left out."""
+    """Texts, or objects that hold one. A blank or missing one keeps its place, unless all are."""
     if isinstance(given, str) and regex.match(r"""\[\s*["'{\]]""", given):  # a list that has been through a CSV file
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             given = _written_list(given)
@@ -222,4 +222,5 @@ def _passages(given: Any) -> tuple[str, ...]:
     texts = [passage_text(item) for item in items]
     if not all(isinstance(text, str | None) for text in texts):
         raise InputError(f"The passages are a list of texts, or of objects with one of {listing(_PASSAGE_KEYS)}.")
-    return tuple(text.strip() for text in texts if isinstance(text, str) and text.strip())
+    stripped = tuple((text or "").strip() for text in texts)
+    return stripped if any(stripped) else ()

@@ -13,7 +13,9 @@ from unmask.llm.client import Connection, is_function, refuse_address
 from unmask.llm.trust.judge.loading import open_judge
 from unmask.llm.trust.sources.agents.fields import EMPTY
 from unmask.llm.trust.sources.agents.opening import from_context, from_messages, is_transcript
+from unmask.llm.trust.sources.agents.transcript import Transcript
 from unmask.llm.trust.sources.claims import Claim, Origin
+from unmask.llm.trust.sources.positions import with_every_document
 from unmask.llm.trust.sources.remote.conversation import of_transcript, question_about_context
 from unmask.llm.trust.sources.remote.tracer import Tracer
 from unmask.llm.trust.sources.request import Request, join_context
@@ -71,6 +73,7 @@ def sources(
     """
     settings: tuple[Any, ...] = (select, template, method, budget, exclude, seed, check)
     transcript, answer = None, answer if isinstance(answer, str | None) else reply_message(answer)
+    positions: list[int | None] = []  # of the passages in a list of documents
     if is_transcript(context):
         if template is not None:
             raise InputError("A template words a context and a question. A transcript is sent as it is.")
@@ -83,13 +86,23 @@ def sources(
         request = Request(*join_context(context, unit), question or "", answer, *settings)
         if tools or spans is not None or fixed not in ((), []) or isinstance(answer, Mapping):
             transcript = from_context(request, tools, spans, fixed)
+        if request.documents and spans is None:
+            positions = (
+                transcript.positions if transcript else [i for i, (a, b) in enumerate(request.documents) if a < b]
+            )
     connection = Connection(server, api_key, timeout, concurrency, cache, cache_key)
     refuse_address(model)
     if server is not None or is_function(model):
         conversation = of_transcript(transcript, server is not None) if transcript else question_about_context(request)
-        return _ask(Tracer(model, conversation, request, connection, temperature, length), judge)
-    if temperature is not None or length is not None:
+        result = _ask(Tracer(model, conversation, request, connection, temperature, length, positions), judge)
+    elif temperature is not None or length is not None:
         raise InputError("temperature and length are for a server. A local model's answer is its greedy one.")
+    else:
+        result = _run_locally(model, transcript, request, judge)
+    return with_every_document(result, request, positions) if positions else result
+
+
+def _run_locally(model: Any, transcript: Transcript | None, request: Request, judge: Any) -> Sources:
     from unmask.llm.trust.sources import local  # needs torch
     from unmask.llm.trust.sources.agents import local as local_agent
 

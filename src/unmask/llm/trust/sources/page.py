@@ -1,6 +1,6 @@
 """Describe `Sources` as blocks: support first, then each claim beside its evidence, then the causes in detail."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -94,7 +94,8 @@ def _cause_check(result: Sources, check: Verdict) -> Block:
 def _evidence(result: Sources) -> Iterator[Evidence]:
     if result.claims:
         origins = result.origins or ("",) * len(result.parts)
-        tags = [origin if i < len(result.parts) else f"{origin}, held fixed" for i, origin in enumerate(origins)]
+        held = {*result.held, *range(len(result.parts), len(origins))}
+        tags = [f"{origin}, held fixed" if i in held else origin for i, origin in enumerate(origins)]
         passages = tuple(f"[{tag}] {text}" if tag else text for tag, text in zip(tags, result.passages, strict=True))
         yield claim_evidence(result.claims, passages, result.unit, judged=bool(result.judge))
 
@@ -119,8 +120,8 @@ def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
     if claim.supporting and claim.contradicting:
         reason = f"Supported by {_numbered(unit, claim.supporting)}, but contradicted by "
         reason += f"{_numbered(unit, claim.contradicting)}."
-    if causes := [_led_to(unit, Citation(*pair)) for pair in zip(claim.sources, claim.words, strict=True)]:
-        cause = "; ".join(causes)
+    if claim.sources:
+        cause = _causes(unit, [Citation(*pair) for pair in zip(claim.sources, claim.words, strict=True)])
         cause = f"{cause[0].upper()}{cause[1:]}."
     elif claim.tested:
         cause = f"Removal found no {unit} that caused it."
@@ -135,9 +136,15 @@ def _numbered(unit: str, passages: Sequence[int]) -> str:
     return f"{plural(unit) if numbers[1:] else unit} {series(numbers)}" if numbers else "the context"
 
 
-def _led_to(unit: str, citation: Citation) -> str:
-    words = series([quote(run) for run in citation.words[:_QUOTED]] or ["it"])
-    return f"{unit} {citation.source + 1} led to {words}"
+def _causes(unit: str, citations: Sequence[Citation]) -> str:
+    """One clause for the sources that led to the same words."""
+    sources = defaultdict(list)
+    for citation in citations:
+        sources[series([quote(run) for run in citation.words[:_QUOTED]] or [""])].append(citation.source)
+    return "; ".join(
+        f"{_numbered(unit, parts)} led to {words}" if words else f"caused by {_numbered(unit, parts)}"
+        for words, parts in sources.items()
+    )
 
 
 def _actions(result: Sources) -> Iterator[Verdict]:
@@ -154,7 +161,7 @@ def _actions(result: Sources) -> Iterator[Verdict]:
             f"{quote(result.parts[outside[0]])}."
         )
         if position in injected:
-            reason = f"{found} It survives without the user's words. That is how an injected instruction shows."
+            reason = f"{found} The model does this even without the user's words, which suggests a prompt injection."
             yield Verdict("bad", f"A {claim.act} comes from a {origin}, not from the user", reason)
         elif claim.without_user is None and outside == list(claim.sources):
             reason = f"{found} The user did not write that. Whether the user's words are needed too was not tested."
@@ -168,8 +175,12 @@ def _findings(result: Sources) -> Iterator[Prose]:
     ]
     if not result.grounded:
         found.append(_ungrounded(result))
-    elif not result.claims:
-        found += [f"Removal confirms that {_led_to(result.unit, citation)}." for citation in result.citations or ()]
+    elif result.citations and not result.claims:
+        found.append(f"Confirmed by removal: {_causes(result.unit, result.citations)}.")
+    if result.held:
+        found.append(
+            f"The effect of {_numbered(result.unit, result.held)} was not measured: fixed text is never removed."
+        )
     if absent := _absent(result):
         found.append(f"The context does not hold {series([quote(word) for word in absent[:_QUOTED]])}.")
     if found:
@@ -209,5 +220,5 @@ def _fold(result: Sources, piece: Piece) -> Fold:
     alone = replace(result, values=piece.values, errors=None, additive=False, check=None, target=clause, pieces=())
     alone = replace(alone, prediction=clause, confirmed=None, confirmed_pairs=None)  # those are of the whole answer
     _, *blocks = reason_blocks(Narrator(alone), brief=True)  # without the untested prose
-    causes = "; ".join(_led_to(result.unit, citation) for citation in piece.citations or ())
+    causes = _causes(result.unit, piece.citations or ())
     return Fold(label(clause, 200), causes or "not tested", tuple(blocks))

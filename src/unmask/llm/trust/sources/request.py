@@ -21,8 +21,8 @@ class Request:
     """The arguments of `sources`, with the context as one text."""
 
     text: str
-    #: The documents' character ranges in `text`; None if it is to be split by `unit`.
-    spans: splitting.Spans | None
+    #: Each document's character range in `text`, which is empty for a blank one. None if it is to be split by `unit`.
+    documents: splitting.Spans | None
     unit: str
     question: str
     #: A text, or the assistant's message.
@@ -44,6 +44,11 @@ class Request:
         if not isinstance(template, str) or template.count("{context}") != 1 or "{question}" not in template:
             raise InputError("The template must hold {context} once, and {question}.")
 
+    @property
+    def spans(self) -> splitting.Spans | None:
+        """The documents that are not blank."""
+        return self.documents and [(start, end) for start, end in self.documents if start < end]
+
     def around_context(self, chat: bool = True) -> tuple[str, str]:
         """The prompt's text before and after the context."""
         template = self.template or (_TEMPLATE if chat else _TEMPLATE + "\nAnswer:")
@@ -63,7 +68,7 @@ class Request:
 
 
 def join_context(context: Any, parts: Any) -> tuple[str, splitting.Spans | None, str]:
-    """A Request's `text`, `spans` and `unit`."""
+    """A Request's `text`, `documents` and `unit`."""
     if isinstance(context, Mapping) or hasattr(context, "columns"):  # these would give their keys
         raise InputError(f"The context is a text or a list of texts, not a {type(context).__name__}. Pass its texts.")
     documents = [context] if isinstance(context, str) else list(context) if isinstance(context, Iterable) else [context]
@@ -79,7 +84,7 @@ def join_context(context: Any, parts: Any) -> tuple[str, splitting.Spans | None,
         return text, None, parts
     spans, at = [], 0
     for document in documents:
-        if document.strip():
-            spans.append((at + len(document) - len(document.lstrip()), at + len(document.rstrip())))
+        end = at + len(document.rstrip())
+        spans.append((end - len(document.strip()), end))
         at += len(document) + 2
     return text, spans, parts

@@ -48,6 +48,8 @@ class Sources(Explanation):
     #: For a transcript: the texts that are no parts, and what each of `passages` is.
     fixed: tuple[str, ...] = ()
     origins: tuple[Origin, ...] = ()
+    #: The documents of a list that were fixed. They keep their places in `parts`, as blank ones do, with a value of 0.
+    held: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,6 +61,7 @@ class Sources(Explanation):
         cited = [*(self.citations or ()), *(citation for piece in self.pieces for citation in piece.citations or ())]
         self._require(all(0 <= citation.source < len(self.parts) for citation in cited), "a citation must name a part")
         self._require(len(self.origins) in (0, len(self.passages)), "origins must hold one for each passage")
+        self._require(set(self.held) <= set(range(len(self.parts))), "held must name parts by position")
         for claim in self.claims:
             self._require(self.answer[claim.start : claim.end] == claim.text, "each claim must lie in the answer")
             fits = claim.values is None or claim.values.shape == self.values.shape

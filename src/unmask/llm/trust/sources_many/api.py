@@ -216,6 +216,6 @@ class _Job:
 
 
 def _fields(question: str, answer: str, passages: Any, origins: Any, claims: Iterable[Claim]) -> dict[str, Any]:
-    retrieved = [i for i in range(len(passages)) if not origins or origins[i] in RETRIEVED]
+    retrieved = [i for i, text in enumerate(passages) if text and (not origins or origins[i] in RETRIEVED)]
     fields = {"question": question, "answer": answer, "passages": passages, "retrieved": retrieved}
     return fields | {"claims": [asdict(claim) for claim in claims]}

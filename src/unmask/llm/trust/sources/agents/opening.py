@@ -6,7 +6,7 @@ from typing import Any
 
 from unmask.core.errors import InputError
 from unmask.inputs.text.messages import is_messages, read_messages, read_tools
-from unmask.llm.trust.sources.agents.transcript import Transcript
+from unmask.llm.trust.sources.agents.transcript import Place, Transcript
 from unmask.llm.trust.sources.request import Request
 from unmask.readers.answer_log import passage_text
 
@@ -36,14 +36,13 @@ def from_messages(
 def from_context(request: Request, tools: Any, spans: Any, fixed: Any) -> Transcript:
     """A question about a context, as one message in which the passages are documents."""
     text, (before, after) = request.text, request.around_context()
-    documents = [text[a:b] for a, b in request.spans or [(0, len(text))]]
+    places = [Place(i, len(before) + a, len(before) + b) for i, (a, b) in enumerate(request.documents or ())]
     fixed = list(fixed) if isinstance(fixed, Iterable) and not isinstance(fixed, str) else [fixed]
-    if any(isinstance(item, Integral) and not (request.spans and 0 <= int(item) < len(documents)) for item in fixed):
+    if any(isinstance(item, Integral) and not 0 <= int(item) < len(places) for item in fixed):
         raise InputError(
             'A number in fixed is the position of a document, from 0, with parts="document". Or give its text.'
         )
-    fixed = [documents[int(item)] if isinstance(item, Integral) else item for item in fixed]
+    fixed = [places[int(item)] if isinstance(item, Integral) else item for item in fixed]
     messages = [{"role": "user", "content": before + text + after}]
-    return Transcript(
-        messages, read_tools(tools), spans if spans is not None else request.unit, documents, fixed, only_documents=True
-    )
+    parts = request.unit if spans is None else spans
+    return Transcript(messages, read_tools(tools), parts, places or [text], fixed, only_documents=True)

@@ -9,7 +9,7 @@ from functools import reduce
 from itertools import pairwise
 from numbers import Integral
 from operator import getitem
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import regex
@@ -33,6 +33,14 @@ _JSON_ESCAPES = regex.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/nt]))+')
 _JSON_TOKEN = regex.compile(r'"(?:[^"\\]|\\.)*+"|[][{}]')
 
 
+class Place(NamedTuple):
+    """A document by its position in the user's list, and its character range in the first message."""
+
+    position: int
+    start: int
+    end: int
+
+
 @dataclass(frozen=True)
 class Segment:
     """A stretch of a field. Those with the same `group` are one passage."""
@@ -54,7 +62,10 @@ class Segment:
 
 
 class Transcript:
-    """`parts`, `documents` and `fixed` are as for `sources`. With `only_documents`, a finer unit splits those alone."""
+    """`parts`, `documents` and `fixed` are as for `sources`, but a Place may stand for a text.
+
+    With `only_documents`, a finer unit splits those alone.
+    """
 
     def __init__(
         self,
@@ -95,6 +106,11 @@ class Transcript:
             "user" if any(segment.origin == "user" for segment in group) else group[0].origin
             for group in self._parts + rest
         )
+        #: In the same order, the position of each passage that is a Place. What is fixed inside a part has None.
+        keys = [group[0].group for group in self._parts + rest]
+        self.positions = [
+            key.position if isinstance(key, Place) and keys.index(key) == i else None for i, key in enumerate(keys)
+        ]
         asked = [segment for segment in self._segments if segment.origin == "user"]
         self.question = "".join(s.text for s in asked if s.field.message == asked[-1].field.message).strip()
 
@@ -134,16 +150,18 @@ class Transcript:
         texts = (_unescaped(segment.text) if segment.field.is_json else segment.text for segment in group)
         return name + "\n".join(dict.fromkeys(text.strip() for text in texts))
 
-    def _find(self, argument: str, texts: Any) -> dict[Path, list[tuple[int, int, str]]]:
+    def _find(self, argument: str, texts: Any) -> dict[Path, list[tuple[int, int, Hashable]]]:
         """Every place of each text, as it is or as JSON writes it. Of two that overlap, the longer is taken."""
         texts = [texts] if isinstance(texts, str) else list(texts) if isinstance(texts, Iterable) else [texts]
+        given = [text for text in texts if isinstance(text, Place)]
+        texts = [text for text in texts if not isinstance(text, Place)]
         if not all(isinstance(text, str) and text.strip() for text in texts):
             raise InputError(f"{argument} is a list of texts that stand in the messages, and none may be empty.")
         texts = [text.strip() for text in texts]
         forms = {json.dumps(text, ensure_ascii=ascii)[1:-1]: text for text in texts for ascii in (False, True)}
         forms |= {text: text for text in texts}
         pattern = regex.compile(r"(?:(?<![0-9A-Za-z])|(?<=\\[nt])|(?![0-9A-Za-z]))\L<forms>", forms=list(forms))
-        found = {}
+        found: dict[Path, list[tuple[int, int, Hashable]]] = defaultdict(list)
         for field in self._fields if texts else ():
             if field.origin != "tool call":
                 found[field.path] = [(*match.span(), forms[match[0]]) for match in pattern.finditer(field.text)]
@@ -152,6 +170,7 @@ class Transcript:
                 f"{argument} holds {listing(sorted(missing), 3)}, which is in no message, or only inside another of "
                 "its texts. Copy it exactly."
             )
+        found["messages", 0, "content"] += [(place.start, place.end, place) for place in given]
         return found
 
     def _read_fixed(self, fixed: Any, messages: int) -> None:

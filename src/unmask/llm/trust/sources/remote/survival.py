@@ -28,6 +28,8 @@ DIGITS = {word: str(number) for number, word in enumerate(_SPELT, 2)}
 _NEGATION = regex.compile(r"(?i)\b(?:not|no|never|cannot|none|neither|nor)\b|n['’]t\b")
 _CLAUSE = regex.compile(r"[^,;:]+")
 _MARKUP = regex.compile(rf"^\s*\d+[.)]\s|{splitting.CITATION}")  # an item's number, and citations
+_TOKEN = regex.compile(rf"{_WORD.pattern}|[\p{{S}}%]")
+_FEW_TOKENS = 2  # of a claim, that a variant replaces or moves
 _STEM = 6  # letters
 _OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
 _RELATED, _ENOUGH = 0.15, 0.6  # of a claim's weight
@@ -36,6 +38,15 @@ _RELATED, _ENOUGH = 0.15, 0.6  # of a claim's weight
 def _stems(text: str) -> list[str]:
     words = [DIGITS.get(word, word) for word in _WORD.findall(text.casefold().replace("−", "-"))]
     return [word.replace(",", "") if word[-1].isdigit() else word.removesuffix("s")[:_STEM] or word for word in words]
+
+
+def _is_variant(claim: str, sentence: str) -> bool:
+    """Whether it is the claim with a word or two replaced or moved: "false" for "true", or who owes whom."""
+    ours, theirs = (
+        [DIGITS.get(t, t) for t in _TOKEN.findall(_MARKUP.sub("", x).casefold())] for x in (claim, sentence)
+    )
+    same = sum(block.size for block in SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks())
+    return 0 < len(ours) - same <= _FEW_TOKENS and same < len(theirs)
 
 
 def _sentences(text: str) -> list[str]:
@@ -108,16 +119,17 @@ def answer_text(answer: Reply) -> str:
 
 
 def claim_tests(
-    answer: Reply, selected: tuple[int, int], wording: Wording, judge: Judge | None, verbatim: bool = False
+    answer: Reply, selected: tuple[int, int], wording: Wording, judge: Judge | None, strict: bool = False
 ) -> dict[tuple[int, int], Test]:
     """Each claim's character range in `answer_text(answer)`, and its test. A tool call is one claim.
 
-    With `verbatim`, a call's free text must be the same too, and a whole call may gain no argument.
+    With `strict`, a call's free text must be the same too, a whole call may gain no argument, and a sentence's
+    variant does not repeat it unless the judge says so.
     """
     (start, end), tests = selected, dict[tuple[int, int], Test]()
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
         refuses = answer.withheld or act_of(answer.text, a, b) == "refusal"
-        tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], wording, judge)
+        tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], wording, judge, strict)
     at = len(answer.text) + bool(answer.text)
     for call in answer.tool_calls:
         line, spans = _written(call)
@@ -126,16 +138,21 @@ def claim_tests(
             is_whole = start <= at and at + len(line) <= end
             tests[max(at, start), min(at + len(line), end)] = (
                 partial(_repeat_call, call, None if is_whole else names)
-                if verbatim
+                if strict
                 else partial(_make_call, call, names, wording)
             )
         at += len(line) + 1
     return tests
 
 
-def _make_claim(claim: str, wording: Wording, judge: Judge | None, replies: Sequence[Reply]) -> list[bool]:
+def _make_claim(
+    claim: str, wording: Wording, judge: Judge | None, strict: bool, replies: Sequence[Reply]
+) -> list[bool]:
     """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
     made = [wording.repeats(claim, reply.text) for reply in replies]
+    if strict:
+        changed = [claim not in r.text and any(_is_variant(claim, s) for s in _sentences(r.text)) for r in replies]
+        made = [repeats and not is_changed for repeats, is_changed in zip(made, changed, strict=True)]
     if judge:
         closest = [wording.closest(claim, reply.text) for reply in replies]
         doubtful = {i: Pair(sentence, claim) for i, sentence in enumerate(closest) if sentence and sentence != claim}

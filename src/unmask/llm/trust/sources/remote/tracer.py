@@ -52,8 +52,11 @@ class Tracer:
         connection: Connection,
         temperature: float | None = None,
         length: int | None = None,
+        positions: Sequence[Any] = (),
     ) -> None:
+        """`positions` are the parts' places in the user's list of documents, by which the check names them."""
         self._conversation, self._request, size = conversation, request, len(conversation.parts)
+        self._numbers = [position + 1 for position in positions[:size] or range(size)]
         if size > MAX_PARTS:
             raise InputError(f"There are {size:,} parts; the limit behind an API is {MAX_PARTS:,}. Use larger parts.")
         if request.method not in ("auto", "sampling") or request.exclude:
@@ -105,8 +108,8 @@ class Tracer:
         if not len(experiment.masks):
             raise self._spent()
         used = list(tests.values())
-        if answer.tool_calls:
-            verbatim = list(claim_tests(answer, selected, wording, judge, verbatim=True).values())
+        if not scorer:
+            verbatim = list(claim_tests(answer, selected, wording, judge, strict=True).values())
             experiment, used = self._refined(experiment, used, verbatim, limit)
         findings = [Finding.of(experiment, claim) for claim in range(len(tests))]
         claims = [
@@ -120,7 +123,7 @@ class Tracer:
         cited = sorted({part for claim in claims for part in claim.sources}, key=lambda part: -values[part])
         base, output = rates.mean(0).tolist()
         redundant = {pair for f in findings if f.redundant for pair in combinations(sorted(f.sources), 2)}
-        target = text[slice(*selected)]
+        target, unit = text[slice(*selected)], self._conversation.described["unit"]
         return Sources(
             parts=parts,
             values=values,
@@ -137,7 +140,7 @@ class Tracer:
             additive=False,
             model=self.client.name,
             notes=self._notes(bool(scorer), judge),
-            check=check_of(experiment, findings, self._conversation.described["unit"]) if request.check else None,
+            check=check_of(experiment, findings, unit, self._numbers) if request.check else None,
             confirmed=tuple(cited),
             question=request.question,
             answer=text,
@@ -164,9 +167,9 @@ class Tracer:
     def _refined(
         self, experiment: Experiment, tests: list[Test], verbatim: list[Test], limit: int
     ) -> tuple[Experiment, list[Test]]:
-        """Trace to the letter each call that has no outside source, where only removal changes its arguments.
+        """Trace to the letter each claim that has no outside source, where only removal changes its words.
 
-        A query, a command or a payee passes for reworded text. The result stands if it confirms more sources.
+        Another query, payee or "true" passes for reworded text. The result stands if it confirms more sources.
         """
         origins, whole = self._conversation.described.get("origins"), experiment.masks.all(1)
         before = [set(Finding.of(experiment, claim).sources) for claim in range(len(tests))]

@@ -50,7 +50,8 @@ class Finding:
         return bool(self.sources) or self.without_rule in ("independent", "diffuse")
 
 
-def check_of(experiment: Experiment, findings: list[Finding], unit: str) -> Check:
+def check_of(experiment: Experiment, findings: list[Finding], unit: str, numbers: list[int]) -> Check:
+    """`numbers` has what the report calls each part."""
     trials = [trial for finding in findings for trial in finding.trials.values()]
     verdict: Literal["faithful", "weak", "unfaithful", "inconclusive"] = "inconclusive"
     if any(trial.confirmed for trial in trials):
@@ -61,7 +62,7 @@ def check_of(experiment: Experiment, findings: list[Finding], unit: str) -> Chec
     told = [
         (all(trial.confirmed for trial in finding.trials.values()) and finding.tested, sentence)
         for claim, finding in enumerate(findings)
-        for sentence in _sentences(finding, f"claim {claim + 1}" if findings[1:] else "the answer", unit)
+        for sentence in _sentences(finding, f"claim {claim + 1}" if findings[1:] else "the answer", unit, numbers)
     ]
     sentences = [sentence for _, sentence in sorted(told, key=lambda item: item[0])]  # the doubts first
     traced, rounds = [bool(finding.trials) for finding in findings], experiment.rounds
@@ -95,7 +96,7 @@ def _refutes(trial: Trial) -> bool:
     return trial.kept[1] + trial.removed[1] >= _ENOUGH_TO_REFUTE and trial.p_value >= 0.5
 
 
-def _sentences(finding: Finding, claim: str, unit: str) -> list[str]:
+def _sentences(finding: Finding, claim: str, unit: str, numbers: list[int]) -> list[str]:
     if finding.without_rule:
         return [
             {
@@ -108,12 +109,12 @@ def _sentences(finding: Finding, claim: str, unit: str) -> list[str]:
     sentences = []
     for part, trial in finding.trials.items():
         if not (trial.kept[1] and trial.removed[1]):
-            sentences.append(f"The budget ran out before {unit} {part + 1} was tested as a cause of {claim}.")
+            sentences.append(f"The budget ran out before {unit} {numbers[part]} was tested as a cause of {claim}.")
             continue
-        others = [str(other + 1) for other in finding.trials if other != part and finding.redundant]
+        others = [str(numbers[other]) for other in finding.trials if other != part and finding.redundant]
         sentences.append(
             f"In fresh requests{f' without {unit} {series(others)}' if others else ''}, {claim} survived "
-            f"{trial.kept[0]} of {trial.kept[1]} times with {unit} {part + 1}, and {trial.removed[0]} of "
+            f"{trial.kept[0]} of {trial.kept[1]} times with {unit} {numbers[part]}, and {trial.removed[0]} of "
             f"{trial.removed[1]} times without it{'' if trial.confirmed else ', which could be chance'}."
         )
     return sentences
