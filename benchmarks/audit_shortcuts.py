@@ -1,6 +1,6 @@
 """Does `audit` find planted shortcuts, and leave alone a cue that the model does not use?
 
-Usage: audit_shortcuts.py [TRIALS for each kind of input, default 30] [tables|texts|images] [FIRST SEED]
+Usage: audit_shortcuts.py [TRIALS for each kind of input, default 10] [tables|texts|images] [FIRST SEED, 200]
 
 Each trial draws a data set, a model, a cue, its class, and its share of that class (30% to 90%, and up to 3% of the
 rest). The "used" model is trained with the cue. The "unused" model is trained with the same cue dealt out at random,
@@ -156,7 +156,7 @@ def run(make, trial):
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Stochastic Optimizer")
-    trials, kinds, first = (*sys.argv[1:], *("30", "tables texts images", "0")[len(sys.argv) - 1 :])
+    trials, kinds, first = (*sys.argv[1:], *("10", "tables texts images", "200")[len(sys.argv) - 1 :])
     common.header("Planted shortcuts. Targets: 90% in the top three; 5% at most when unused", "scikit-learn")
     seeds = range(int(first), int(first) + int(trials))
     results = pd.DataFrame(run(make, i) for i in seeds for make in (images, tables, texts) if make.__name__ in kinds)

@@ -20,9 +20,15 @@ def device():
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def data_folder():
+    if not (folder := os.environ.get("UNMASK_DATA")) or not Path(folder).is_dir():
+        sys.exit("Set UNMASK_DATA to the folder of data sets.")
+    return Path(folder)
+
+
 def data(name):
-    """A path in the folder of data sets: $UNMASK_DATA, or shared/data beside the checkout."""
-    folder = Path(os.environ.get("UNMASK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    """A path in the folder of data sets."""
+    folder = data_folder()
     if not (matches := sorted(folder.glob(f"{name}*"))):
         sys.exit(f"There is no {name} in {folder}. Set UNMASK_DATA to the folder of data sets.")
     return matches[0]
@@ -69,6 +75,27 @@ def timed(work, repeats=1):
         result = work()
         best = min(best, perf_counter() - start)
     return result, best
+
+
+def in_time(cases, seconds):
+    """The cases in order. So that a slow machine finishes too, a run without arguments starts none after `seconds`."""
+    end = perf_counter() + (np.inf if sys.argv[1:] else seconds)
+    for done, case in enumerate(cases):
+        if perf_counter() > end:
+            print(f"Out of time after {done} of {len(cases)} cases.\n", flush=True)
+            return
+        yield case
+
+
+def share(flags):
+    """How many hold, with Wilson's 95% interval. Missing ones do not count."""
+    from scipy.stats import binomtest
+
+    flags = pd.Series(flags).dropna().astype(bool)
+    if flags.empty:
+        return "0 of 0"
+    low, high = binomtest(int(flags.sum()), len(flags)).proportion_ci(method="wilson")
+    return f"{flags.sum()} of {len(flags)}: {flags.mean():.1%} ({low:.1%} to {high:.1%})"
 
 
 def header(title, *packages):

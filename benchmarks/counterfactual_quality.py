@@ -1,13 +1,13 @@
-"""Counterfactuals beside each of dice-ml's methods, on the same models, rows and limits.
+"""Counterfactuals beside dice-ml's, on the same models, rows and limits.
 
-    python counterfactual_quality.py [QUERIES] [SECONDS] [MODELS] [METHODS]
+    python counterfactual_quality.py [QUERIES] [SECONDS] [MODELS] [METHODS, of random,genetic,kdtree]
 
 Each of DiCE's queries is stopped after SECONDS of processor time, and then counts as not found and as that long.
 Times are processor times, and leave out what each tool does once for a model: DiCE's explainer, and unmask's reading of
 the trees. unmask works out the data's statistics in every call, and DiCE once.
 
 Distance is the sum of |change| / MAD, with 1 for a changed category; a MAD of zero is replaced with the mean absolute
-deviation, and in "distance (MAD 0 as 1)" with 1, as DiCE has it. An answer survives if it still gets the target with up
+deviation, and in "by DiCE's rule" with 1. An answer survives if it still gets the target with up
 to a tenth of a MAD of noise on each changed number.
 """
 
@@ -92,12 +92,12 @@ def judge(model, train, numbers, target, fixed, ranges, row, answers):
         "valid": np.mean((model.predict(answers) == target) & within),
         "survives": np.mean(model.predict(near) == target),
         "distance": ((moves / scale).sum(axis=1) + others).mean(),
-        "distance (MAD 0 as 1)": ((moves / mad.where(mad > 0, 1)).sum(axis=1) + others).mean(),
+        "by DiCE's rule": ((moves / mad.where(mad > 0, 1)).sum(axis=1) + others).mean(),
         "columns": changed.sum(axis=1).mean(),
     }
 
 
-def main(queries=20, seconds=20.0, models="forest,boosting,linear", methods="random,genetic,kdtree"):
+def main(queries=16, seconds=3.0, models="forest,boosting,linear", methods="random,genetic"):
     warnings.simplefilter("ignore")
     header(f"Counterfactuals: {queries} rows, {COUNT} answers each, DiCE stopped at {seconds} s", "dice-ml", "scipy")
     for name, (load, target, fixed) in SETS.items():
@@ -135,9 +135,11 @@ def main(queries=20, seconds=20.0, models="forest,boosting,linear", methods="ran
                     answers = ask(ranges, row.copy())
                     record = {"rival": rival, "seconds": process_time() - start}
                     records.append(record | judge(model, train, numbers, target, fixed, ranges, row, answers))
-            print(f"## {name}, {kind}\n")
+            print(f"## {name}, {kind}: means over {len(rows)} rows\n")
             results = pd.DataFrame(records).groupby("rival", sort=False)
-            show(results.mean().assign(**{"median seconds": results["seconds"].median()}))
+            spread = results[["distance", "by DiCE's rule", "columns", "seconds"]].agg(["median", "sem"])
+            show(results.mean(), 4)
+            show(spread.rename(columns={"sem": "standard error"}), 4)
 
 
 if __name__ == "__main__":

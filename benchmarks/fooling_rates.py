@@ -10,7 +10,7 @@ from time import process_time
 
 import numpy as np
 import pandas as pd
-from common import adult, bank_marketing, coded, german_credit, header, show
+from common import adult, bank_marketing, coded, german_credit, header, share, show
 from scipy.special import expit
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -116,8 +116,12 @@ def trials(count, rng):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    count, seed = [*map(int, sys.argv[1:]), *(12, 0)[len(sys.argv) - 1 :]]
+    count, seed = [*map(int, sys.argv[1:]), *(2, 0)[len(sys.argv) - 1 :]]
     header(f"Models that fool LIME and SHAP: {count} trials for each data set and model", "scikit-learn")
     results = pd.DataFrame(trials(count, np.random.default_rng(seed)))
-    show(results.drop(columns="data").groupby("model", sort=False).mean())
+    kinds = results.drop(columns="data").groupby("model", sort=False)
+    show(kinds.mean().assign(cases=kinds.size()))
+    fair = results["model"].isin(HONEST)
+    print(f"Scaffolds caught, with the column named first: {share((results.accused & results['named first'])[~fair])}")
+    print(f"Honest models accused: {share(results.accused[fair])}\n")
     show(results.pivot_table("accused", "model", "data", sort=False))

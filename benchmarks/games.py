@@ -75,7 +75,7 @@ def table_games(count, rng):
         yield enumerated("network, bank marketing", play, rows.shape[1])
 
 
-def text_games(count, rng):
+def transformer_games(count):
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -93,9 +93,25 @@ def text_games(count, rng):
     for words in [np.array(text.split()) for text in sst2()[0] if len(text.split()) == 12][:count]:
         yield enumerated("DistilBERT, SST-2", lambda masks, words=words: log_odds(words, masks), 12)
 
+
+def word_games(count):
     texts, labels = sst2("train")
     bag = CountVectorizer(binary=True, min_df=10, token_pattern=r"\S+", dtype=np.float32).fit(texts)
     model = XGBClassifier(max_depth=8).fit(bag.transform(texts).toarray(), labels)
     rows = bag.transform(sst2()[0]).toarray()
     for x in rows[rows.sum(axis=1) >= 26][:count]:
         yield tree_game("boosted words, SST-2", model, x, np.zeros((1, len(x)), np.float32), np.flatnonzero(x))
+
+
+def near_additive(count, rng):
+    """Linear terms of mixed signs and sizes, with products of pairs that carry about a tenth of the variance."""
+    for _ in range(count):
+        size = rng.integers(12, 61)
+        weights = rng.standard_t(3, size) + rng.choice([0, 1])
+        pairs = np.triu(rng.normal(size=(size, size)) * (rng.random((size, size)) < 0.2), 1)
+        pairs *= 2 * np.sqrt(0.1 * weights @ weights / np.sum(pairs**2))
+
+        def play(masks, weights=weights, pairs=pairs):
+            return masks @ weights + np.sum((masks - 0.5) @ pairs * (masks - 0.5), axis=1)
+
+        yield Game("near-additive", play, weights)

@@ -1,7 +1,8 @@
 """Edge AUC, faithfulness, agreement between seeds and speed on graphs, beside PyG's GNNExplainer and PGExplainer.
 
-Usage: graph_explainers.py [inputs a model, 15] [folder that keeps the trained weights]
+Usage: graph_explainers.py [inputs a model, 12] [folder that keeps the trained weights]
 
+The three models that the default was chosen on are left out.
 The inputs are held-out graphs with a motif (mutagens, for the molecules) or house nodes, which the model gets right.
 AUC is taken among the undirected edges within the model's reach, as a mean over inputs. PGExplainer learns from other
 inputs than those scored: once from inputs that were selected for having the motif, as in its paper, and once from
@@ -143,7 +144,9 @@ def quality(model, scored, with_motif, unselected):
     truths = [truth(*case) for case in cases]
 
     def auc(scores):
-        return np.mean([roc_auc_score(*pair) for pair in zip(truths, scores, strict=True) if not all(pair[0])])
+        """The mean, and its standard error."""
+        each = pd.Series([roc_auc_score(*pair) for pair in zip(truths, scores, strict=True) if not all(pair[0])])
+        return each.mean(), each.sem()
 
     aucs = {
         "sensitivity": auc([e.sensitivity for e in ours]),
@@ -165,16 +168,19 @@ def quality(model, scored, with_motif, unselected):
     )
     others["faithful"] = np.mean([e.check.verdict == "faithful" for e in ours])
     others["small sufficient set"] = np.mean([2 * len(e.sufficient or e.parts) <= len(e.parts) for e in ours])
-    return aucs, others | {"seconds": our_seconds, "GNNE's": peer_seconds}
+    others |= {"inputs": len(scored), "seconds": our_seconds, "GNNE's": peer_seconds}
+    return *pd.DataFrame(aucs).to_dict("records"), others
 
 
-def main(count=15, folder=None):
-    header("Graph explainers", "torch", "torch_geometric")
+def main(count=12, folder=None):
+    header(f"Graph explainers, {count} inputs a model", "torch", "torch_geometric")
     warnings.simplefilter("ignore")
-    tables = {"AUC": {}, "Accuracy, independent scores, agreement between seeds and processor time": {}}
+    tables = {
+        title: {} for title in ("AUC", "Its standard error", "Accuracy, scores, agreement of seeds and CPU seconds")
+    }
     for name, make in DATA.items():
         graphs = make()
-        for kind in KINDS[name]:
+        for kind in (kind for kind in KINDS[name] if (name, kind) not in CHOSEN_ON):
             model, accuracy = trained(name, kind, graphs, folder)
             inputs = inputs_of(name, graphs, model)
             unmask.explain(model, inputs[0])  # imports
@@ -182,15 +188,15 @@ def main(count=15, folder=None):
                 training = inputs[:TRAINING_INPUTS], graphs[:TRAINING_INPUTS]
             else:  # a node's neighbourhood has hundreds of edges
                 training = inputs[: TRAINING_INPUTS // 4], [unmask.Node(graphs[0], node) for node in range(0, 440, 88)]
-            aucs, others = quality(model, inputs[TRAINING_INPUTS:][-int(count) :], *training)
-            for rows, row in zip(tables.values(), (aucs, {"accuracy": accuracy} | others), strict=True):
+            aucs, errors, others = quality(model, inputs[TRAINING_INPUTS:][-int(count) :], *training)
+            for rows, row in zip(tables.values(), (aucs, errors, {"accuracy": accuracy} | others), strict=True):
                 rows[name, kind] = row
             print(name, kind, "done", file=sys.stderr)
     for title, rows in tables.items():
         print(title)
         show(table := pd.DataFrame(rows).T)
-        print("Without the models that the default was chosen on")
-        show(table.drop(CHOSEN_ON).groupby(level=0, sort=False).mean())
+        if title != "Its standard error":
+            show(table.groupby(level=0, sort=False).mean())
 
 
 if __name__ == "__main__":

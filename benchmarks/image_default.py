@@ -1,13 +1,15 @@
 """The default explanation of a photo against Captum's Grad-CAM and integrated gradients.
 
 The deletion gap is the mean distance, in the predicted class's probability, between deleting the least and the most
-supportive 16-pixel patches first. Patches are painted the mean colour, which is not how unmask removes regions.
-A peer's map is scored both signed and by size, and the better mean counts. Every fourth photo served to design the
-default, and is left out. Times are CPU seconds, so run it on one thread.
+supportive 16-pixel patches first. It is measured twice: with patches painted the mean colour, and with patches filled
+from their surroundings, which is how unmask itself removes regions. A peer's map is scored both signed and by size, and
+the better mean counts. Every fourth photo served to design the default, on ResNet-18 and ViT, and is left out.
+The check leaves the map as it is, so only the first few photos get it. Times are CPU seconds on one thread.
 
-Usage: image_default.py [model, default all] [photos, default 30] [how many with the check] [with integrated gradients]
+Usage: image_default.py [model, default all] [photos] [how many with the check] [how many with integrated gradients]
 """
 
+import os
 import sys
 import warnings
 from time import process_time
@@ -16,14 +18,21 @@ import numpy as np
 import pandas as pd
 import torch
 from captum import attr
-from common import data, device, header, show
+from common import data, device, header, in_time, share, show
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModelForImageClassification
 
 import unmask
+from unmask.numerics.inpainting import inpaint
 
 DEVICE = device()
-MODELS = ("microsoft/resnet-18", "microsoft/resnet-50", "google/vit-base-patch16-224")
+#: Photos, those with the check, those with integrated gradients, and the most seconds.
+MODELS = {
+    "microsoft/resnet-50": (30, 5, 2, 240),
+    "microsoft/resnet-18": (20, 8, 2, 100),
+    "google/vit-base-patch16-224": (4, 1, 1, 90),
+}
+FILLS = {"mean colour": np.multiply, "surroundings": inpaint}
 PATCH, SHARES = 16, np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9])
 
 
@@ -39,15 +48,20 @@ class Classifier:
         return self.processor(photo, return_tensors="pt").pixel_values.to(DEVICE)
 
     @torch.no_grad()
-    def deletion_gap(self, x, target, heatmap):
+    def deletion_gaps(self, x, target, heatmap):
         side = len(heatmap) // PATCH
         sums = heatmap.reshape(side, PATCH, side, PATCH).sum(axis=(1, 3))
         ranks = np.kron(np.argsort(np.argsort(-sums, axis=None)).reshape(side, side), np.ones((PATCH, PATCH)))
         counts = (SHARES * sums.size).round()[:, None, None]
-        masks = x.new_tensor(np.vstack([ranks >= counts, ranks < sums.size - counts]))[:, None]
-        logits = torch.cat([self.logits(x * some) for some in masks.split(2)])
-        most_first, least_first = logits.softmax(1)[:, target].cpu().numpy().reshape(2, -1)
-        return np.trapezoid(np.r_[0, least_first - most_first, 0], np.r_[0, SHARES, 1])
+        masks, planes, gaps = np.vstack([ranks >= counts, ranks < sums.size - counts]), x[0].cpu().numpy(), {}
+        torch.set_num_threads(os.cpu_count())  # this is not timed
+        for name, fill in FILLS.items():
+            batch = x.new_tensor(np.array([fill(planes, kept) for kept in masks]))
+            logits = torch.cat([self.logits(some) for some in batch.split(2)])
+            most_first, least_first = logits.softmax(1)[:, target].cpu().numpy().reshape(2, -1)
+            gaps[name] = np.trapezoid(np.r_[0, least_first - most_first, 0], np.r_[0, SHARES, 1])
+        torch.set_num_threads(1)
+        return gaps
 
 
 def grad_cam(model, x, target):
@@ -87,40 +101,53 @@ def measure(model, path, checked, peers):
             "check calls": e.check.calls,
         }
     target = int(model.logits(x).argmax())
-    row["unmask"] = model.deletion_gap(x, target, e.heatmap)
+    gaps = {"unmask": model.deletion_gaps(x, target, e.heatmap)}
     for peer in peers:
         start = process_time()
         heatmap = peer(model, x, target).detach()[0].sum(0).cpu().numpy()
         row[f"{peer.__name__} seconds"] = process_time() - start
-        row[peer.__name__] = gap = model.deletion_gap(x, target, heatmap)
-        row[f"{peer.__name__} by size"] = model.deletion_gap(x, target, np.abs(heatmap)) if heatmap.min() < 0 else gap
-    return row
+        gaps[peer.__name__] = signed = model.deletion_gaps(x, target, heatmap)
+        gaps[f"{peer.__name__} by size"] = (
+            model.deletion_gaps(x, target, np.abs(heatmap)) if heatmap.min() < 0 else signed
+        )
+    return row | {f"{tool}, {fill}": gap for tool, each in gaps.items() for fill, gap in each.items()}
 
 
-def compare_tools(model, photos, checked, integrated):
+def lead(table, peer, fill):
+    shared = table.dropna(subset=f"{peer} seconds")
+    ours, theirs = (
+        shared[f"unmask, {fill}"],
+        shared[shared[[f"{peer}, {fill}", f"{peer} by size, {fill}"]].mean().idxmax()],
+    )
+    row = {"photos": len(shared), "unmask": ours.mean(), "peer": theirs.mean(), "lead": (ours - theirs).mean()}
+    row |= {"standard error": (ours - theirs).sem(), "led": sum(ours > theirs)}
+    return row | {
+        "peer's seconds": shared[f"{peer} seconds"].mean(),
+        "unmask's, checked": shared["checked seconds"].mean(),
+    }
+
+
+def compare_tools(model, photos, checked, integrated, seconds):
     unmask.explain((model.network, model.processor), photos[0], budget=6, check=False)  # warms up
     table = pd.DataFrame(
-        measure(model, path, i < checked, [grad_cam, integrated_gradients] if i < integrated else [grad_cam])
-        for i, path in enumerate(photos)
+        measure(model, path, i < max(checked, 1), [grad_cam, integrated_gradients] if i < integrated else [grad_cam])
+        for i, path in enumerate(in_time(photos, seconds))
     )
     show(table.agg(["count", "mean", "median"]).T)
-    leads = {}
-    for peer in ("grad_cam", "integrated_gradients") if integrated else ("grad_cam",):
-        shared = table.dropna(subset=peer)
-        lead = shared["unmask"] - shared[shared[[peer, f"{peer} by size"]].mean().idxmax()]
-        leads[peer] = {"photos": len(lead), "lead": lead.mean(), "standard error": lead.sem(), "led": sum(lead > 0)}
-        leads[peer] |= {"seconds": shared[f"{peer} seconds"].mean()}
-        leads[peer] |= {"unmask's, with its check": shared["checked seconds"].mean() if checked else np.nan}
-    show(leads, turned=True)
+    for outcome in ("faithful", "faithful or a small sufficient set"):
+        print(f"{outcome}: {share(table[outcome])}\n")
+    peers = ("grad_cam", "integrated_gradients") if integrated else ("grad_cam",)
+    show({(peer, fill): lead(table, peer, fill) for peer in peers for fill in FILLS}, turned=True)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
     header("Photos", "captum", "torch", "transformers")
-    count, checked, integrated = [*map(int, sys.argv[2:]), 30, 30, 30][:3]
     held_out = [path for i, path in enumerate(sorted(data("imagenet_photos").glob("*.png"))) if i % 4]
-    photos = [held_out[i] for i in np.random.default_rng(0).permutation(len(held_out))[:count]]
-    for name in MODELS:
+    photos = [held_out[i] for i in np.random.default_rng(0).permutation(len(held_out))]
+    for name, sizes in MODELS.items():
         if all(word in name for word in sys.argv[1:2]):
-            print(f"## {name} on {DEVICE}, {len(photos)} photos\n")
-            compare_tools(Classifier(name), photos, checked, integrated)
+            count, *others = *map(int, sys.argv[2:]), *sizes[len(sys.argv[2:]) :]
+            print(f"## {name} on {DEVICE}\n")
+            compare_tools(Classifier(name), photos[:count], *others)

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import warnings
 from copy import deepcopy
+from functools import partial
 from time import process_time
 
 import numpy as np
@@ -61,6 +62,7 @@ def leave_one_out(size):
         real, predicted = (np.array(losses[1:]) - losses[0]).T, result.scores[:, dropped]
         each = [np.corrcoef(actual, estimate)[0, 1] for actual, estimate in zip(real, predicted, strict=True)]
         rows[name] = {"mean correlation": np.mean(each), "worst test example": min(each), "seconds": seconds}
+        rows[name] |= {"training": len(everything), "left out": len(dropped), "queries": queries}
     show(rows, 5, turned=True)
 
 
@@ -119,19 +121,23 @@ def datamodel(size):
     real = []
     for seed, half in enumerate(halves):
         real.append(margins(trained(train[0][half], train[1][half], seed + 1)(test[0]), test[1]).detach().numpy())
-    candidates = {"unmask": lambda: unmask.influence(model, train, test).scores}
+    print(f"{count} training digits, {QUERIES} queries, {len(halves)} retrainings\n")
+    candidates = {"unmask": lambda train: unmask.influence(model, train, test).scores}
     for damping in (1e-8, 1e-4, 1e-3, 1e-2, None):
-        candidates[f"kronfluence, damping {damping}"] = lambda damping=damping: kronfluence(model, train, test, damping)
+        candidates[f"kronfluence, damping {damping}"] = partial(kronfluence, model, test=test, damping=damping)
+    for work in list(candidates.values())[:2]:
+        work((x[:200], y[:200]))  # imports
     rows = {}
     for name, work in candidates.items():
         start = process_time()
-        scores, seconds = timed(work, 2)
+        scores, seconds = timed(partial(work, train))
+        processor = process_time() - start
         each = [
             spearmanr(estimate, actual)[0]
             for estimate, actual in zip(scores @ halves.T, np.transpose(real), strict=True)
         ]
         error = np.std(each) / len(each) ** 0.5
-        rows[name] = {"LDS": np.mean(each), "error": error, "seconds": seconds, "CPU": (process_time() - start) / 2}
+        rows[name] = {"LDS": np.mean(each), "error": error, "seconds": seconds, "CPU": processor}
     show(rows, turned=True)
 
 
@@ -152,7 +158,7 @@ def labels(size):
         ranks = {"suspects": result.suspicion, "self-influence": result.self_influence, "loss": result.train_losses}
         rows[name] = {
             key: wrong[np.argsort(-scores)[: len(y) // 5]].sum() / wrong.sum() for key, scores in ranks.items()
-        }
+        } | {"flipped": wrong.sum()}
 
     for name, model, x, y in pipelines(size):
         y, wrong = flipped(np.asarray(y))

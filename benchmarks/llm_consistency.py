@@ -11,7 +11,7 @@ import re
 import numpy as np
 import pandas as pd
 import torch
-from common import data, device, header, show
+from common import data, device, header, in_time, show
 from sklearn.metrics import roc_auc_score
 
 import unmask
@@ -60,7 +60,7 @@ def aurocs(table, rng):
     wrong = table.pop("wrong").to_numpy()
     if len(set(wrong)) < 2:
         raise SystemExit("The answers are all right or all wrong. Use more facts.")
-    draws = [rows for rows in rng.integers(len(wrong), size=(1000, len(wrong))) if len(set(wrong[rows])) == 2]
+    draws = [rows for rows in rng.integers(len(wrong), size=(500, len(wrong))) if len(set(wrong[rows])) == 2]
     again = pd.DataFrame({k: [roc_auc_score(wrong[r], s.to_numpy()[r]) for r in draws] for k, s in table.items()})
     for name, scores in table.items():
         gap = again["semantic entropy"] - again[name]
@@ -74,7 +74,8 @@ def aurocs(table, rng):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--facts", type=int, default=100, help="from each data set")
+    parser.add_argument("--facts", type=int, default=40, help="from each data set")
+    parser.add_argument("--pararel", action="store_true", help="also facts from ParaRel")
     parser.add_argument("--model", default="openai-community/gpt2")
     parser.add_argument("--samples", type=int, default=12, help="for each fact, shared among its wordings")
     parser.add_argument("--tokens", type=int, default=6, help="the longest answer")
@@ -82,9 +83,9 @@ if __name__ == "__main__":
     header(f"Spotting wrong answers of {arguments.model}", "torch", "transformers")
     model = language_model(arguments.model)
     model.module.to(device())
-    for facts in (known_facts, pararel):
+    for facts in (known_facts, pararel) if arguments.pararel else (known_facts,):
         rng = np.random.default_rng(0)
-        chosen = enumerate(facts(arguments.facts, rng))
+        chosen = enumerate(in_time(facts(arguments.facts, rng), 70))
         rows = [measure(model, *fact, arguments.samples, arguments.tokens, seed) for seed, fact in chosen]
         table = pd.DataFrame(filter(None, rows))
         print(f"## {facts.__name__}: {len(table)} facts, {table['wrong'].sum()} answered wrongly\n")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import data, header, show
+from common import data, header, in_time, show
 from scipy.stats import binomtest
 
 import unmask
@@ -63,7 +63,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--judge", default=DEFAULT_MODEL)
-    parser.add_argument("--questions", type=int, default=48)
+    parser.add_argument("--questions", type=int, default=16, help="drawn at random; at most 48")
     parser.add_argument("--passages", type=int, default=3)
     parser.add_argument("--parts", default="document", choices=["document", "sentence"])
     parser.add_argument("--short", action="store_true", help="the short answers, in place of the sentences")
@@ -72,13 +72,13 @@ if __name__ == "__main__":
     model, squad = unmask.wrap(arguments.model), pd.read_json(data("squad/sample"), lines=True, dtype=False)
     cases = pd.read_csv(Path(__file__).with_suffix(".psv"), sep="|", dtype=defaultdict(lambda: str, row=int))
     tallies, rng = defaultdict(Counter), np.random.default_rng(0)
-    for case in cases.head(arguments.questions).to_dict("records"):
+    for case in in_time(cases.sample(frac=1, random_state=0)[: arguments.questions].to_dict("records"), 150):
         for kind, status in statuses(model, squad, case, arguments, rng):
             tallies[kind][status] += 1
             print(case["row"], kind, status, sep="|", file=sys.stderr)
     columns = ("supported", "other source", "no source", "contradicted", "unclear")
     show(
-        {"claims": kind}
+        {"claims": kind, "count": tally.total()}
         | {status: tally[status] for status in columns}
         | {
             "right": f"{tally[EXPECTED[kind]] / tally.total():.0%}",

@@ -1,6 +1,6 @@
 """Three planted parts in a long input, within 2,000 calls: the default against shap's partition explainer.
 
-Usage: long_inputs.py [inputs of each kind, default 5] [words, default 20000]
+Usage: long_inputs.py [inputs of each kind, default 2] [words, default 20000]
 """
 
 import gzip
@@ -133,8 +133,10 @@ def measure(explain, model):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header("Long inputs, in processor time", "shap")
-    count, words = (*map(int, sys.argv[1:]), *(5, 20_000)[len(sys.argv) - 1 :])
+    count, words = (*map(int, sys.argv[1:]), *(2, 20_000)[len(sys.argv) - 1 :])
+    header(
+        f"Long inputs, in processor time: {count} of each kind, {len(RULES)} rules each; texts of {words} words", "shap"
+    )
     rows = []
     for kind in (text, table, series):
         for seed in range(count):

@@ -1,52 +1,87 @@
-"""Run every benchmark, one after another, and keep what each prints.
+"""Run the benchmarks at their default sizes. Keep what each prints, its errors, and the versions and the processor."""
 
-Usage: run_all.py [FOLDER for the results, default build/benchmarks] [NAME ... to run only these]
-"""
-
+import argparse
 import os
+import platform
+import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib.metadata import distributions
 from pathlib import Path
 from time import perf_counter
 
+import psutil
+from common import data_folder
+
 HERE = Path(__file__).parent
-SHARED = {"run_all", "common", "games", "graph_models"}
-#: These compare tools on one thread each.
-ONE_THREAD = {
-    "first_call",
-    "one_row",
-    "structured_inputs",
-    "review_speed",
-    "correlated_columns",
-    "principal_reasons",
-    "explainer_latency",
-    "text_default",
-    "importance_and_drift",
-    "tree_speed",
-    "effects_speed",
-    "tree_reading",
-    "counterfactual_quality",
-    "influence",
-    "weak_slices",
-    "graph_explainers",
-    "llm_sources",
-}
+#: Each script's usual seconds on two idle cores. These are timed, so they run alone.
+HEADLINES = {}
+#: These only count, so they run two at a time, the longest first.
+COUNTS = {}
+OTHER_TIMES = {}
+SECONDS = HEADLINES | COUNTS | OTHER_TIMES
+#: The others compare tools on one thread each.
+EVERY_CORE = {"audit_speed", "batch_scaling", "ngrams_speed", "workbench"}
 
 
-def run(script, folder):
-    threads = {"OMP_NUM_THREADS": "1"} if script.stem in ONE_THREAD else {}
-    start = perf_counter()
-    with (folder / f"{script.stem}.txt").open("w") as output:
-        status = subprocess.run([sys.executable, script], stdout=output, env=os.environ | threads).returncode
-    print(f"{script.stem}: {'failed' if status else 'done'} in {perf_counter() - start:.0f} s", flush=True)
-    return status
+def machine():
+    info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else f"model name: {platform.processor()}"
+    names = sorted(set(re.findall(r"model name\s*: (.*)", info)))
+    lines = [f"Python {platform.python_version()} on {platform.platform()}"]
+    lines += [f"{os.cpu_count()} cores: {', '.join(names)}", f"bfloat16 units: {'yes' if 'bf16' in info else 'no'}", ""]
+    return "\n".join(lines + sorted({f"{package.name}=={package.version}" for package in distributions()})) + "\n"
+
+
+def report(line, folder):
+    print(line, flush=True)
+    with (folder / "seconds.txt").open("a") as file:
+        print(line, file=file)
+
+
+def run(name, folder, patience):
+    """Whether the script succeeded. One that is late is stopped, with every process that it started."""
+    settings = os.environ | {"PYTHONUNBUFFERED": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    if name not in EVERY_CORE:
+        settings |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    start, command = perf_counter(), [sys.executable, HERE / f"{name}.py"]
+    with (folder / f"{name}.txt").open("w") as output, (folder / f"{name}.err").open("w") as errors:
+        process = subprocess.Popen(command, stdout=output, stderr=errors, env=settings)
+        try:
+            outcome = "FAILED" if process.wait(patience * SECONDS[name] + 60) else "done"
+        except subprocess.TimeoutExpired:
+            for late in [*psutil.Process(process.pid).children(recursive=True), process]:
+                with suppress(psutil.NoSuchProcess):
+                    late.kill()
+            process.wait()
+            outcome = "STOPPED"
+    report(f"{name}: {outcome} after {perf_counter() - start:.0f} s (usually {SECONDS[name]})", folder)
+    return outcome == "done"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default="build/benchmarks", help="for the results")
+    parser.add_argument("names", nargs="*", help="run only these scripts")
+    parser.add_argument(
+        "--patience", type=float, default=2, help="times its usual seconds, plus 60, that a script gets"
+    )
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(SECONDS):
+        sys.exit(f"There is no benchmark {', '.join(sorted(unknown))}. Choose from {', '.join(sorted(SECONDS))}.")
+    data_folder()
+    given.folder.mkdir(parents=True, exist_ok=True)
+    (given.folder / "machine.txt").write_text(machine())
+    start, failed = perf_counter(), []
+    for scripts, together in (HEADLINES, 1), (COUNTS, 2), (OTHER_TIMES, 1):
+        names = [name for name in scripts if name in (given.names or scripts)]
+        with ThreadPoolExecutor(together) as pool:
+            successes = pool.map(lambda name: run(name, given.folder, given.patience), names)
+            failed += [name for name, success in zip(names, successes, strict=True) if not success]
+    report(f"In all: {perf_counter() - start:.0f} s. Failed or stopped: {', '.join(failed) or 'none'}", given.folder)
+    sys.exit(bool(failed))
 
 
 if __name__ == "__main__":
-    folder, names = Path(sys.argv[1] if sys.argv[1:] else "build/benchmarks"), sys.argv[2:]
-    scripts = {script.stem: script for script in sorted(HERE.glob("*.py")) if script.stem not in SHARED}
-    if unknown := set(names) - set(scripts):
-        sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(scripts)}.")
-    folder.mkdir(parents=True, exist_ok=True)
-    statuses = [run(scripts[name], folder) for name in names or scripts]
-    sys.exit(any(statuses))
+    main()

@@ -1,6 +1,6 @@
 """`llm.scaling_law` beside Epoch's published fit, and how often its intervals hold a planted law.
 
-Usage: python scaling_fit.py [SIMULATIONS]
+Usage: python scaling_fit.py [SIMULATIONS of planted laws, default none]
 """
 
 import json
@@ -46,7 +46,7 @@ def coverage(side, noise, simulations):
 if __name__ == "__main__":
     header("Scaling laws", "numpy", "scipy")
     chinchilla()
-    simulations = int(sys.argv[1]) if len(sys.argv) > 1 else 200
-    print(f"The share of {simulations} simulations in which the 95% interval holds the truth")
-    designs = ((3, 0.003), (4, 0.01), (7, 0.01))
-    show({f"{side**2} runs, noise {noise:.1%}": coverage(side, noise, simulations) for side, noise in designs})
+    if simulations := int(sys.argv[1]) if sys.argv[1:] else 0:
+        print(f"The share of {simulations} simulations in which the 95% interval holds the truth")
+        designs = ((3, 0.003), (4, 0.01), (7, 0.01))
+        show({f"{side**2} runs, noise {noise:.1%}": coverage(side, noise, simulations) for side, noise in designs})

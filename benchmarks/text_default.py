@@ -1,6 +1,8 @@
 """DistilBERT on SST-2: the default, check included, against shap's text explainer; LRP against Captum.
 
-Times are processor time on one thread. Give a number to use fewer sentences.
+Times are processor time on one thread.
+
+Usage: text_default.py [sentences, default 20]. LRP and Captum get half as many.
 """
 
 import re
@@ -14,12 +16,12 @@ import pandas as pd
 import shap
 import torch
 from captum.attr import LayerIntegratedGradients
-from common import SENTIMENT_MODEL, header, show, sst2
+from common import SENTIMENT_MODEL, header, in_time, show, sst2
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import unmask
 
-SENTENCES = int(sys.argv[1]) if sys.argv[1:] else 40
+SENTENCES = int(sys.argv[1]) if sys.argv[1:] else 20
 
 
 class Sentiment:
@@ -80,19 +82,24 @@ def by_unmask(model, text, **options):
     return e.spans, e.values, e.check and e.check.verdict == "faithful"
 
 
-def compare_tools(model, tools, texts):
+def compare_tools(model, tools, texts, seconds):
+    """The first tool is the peer."""
+    for tool in tools.values():
+        tool(model, "it warms up .")
     rows = []
-    for text in [texts[0], *texts]:  # the first round warms up
+    for text in in_time(texts, seconds):
         for name, tool in tools.items():
             start = process_time()
             spans, values, passed = tool(model, text)
-            seconds = process_time() - start
-            row = {"tool": name, "seconds": seconds, "called faithful": passed}
+            row = {"text": text, "tool": name, "seconds": process_time() - start, "called faithful": passed}
             rows.append(row | {"deletion gap": model.deletion_gap(text, spans, values)})
-    runs = pd.DataFrame(rows[len(tools) :]).astype({"called faithful": float}).groupby("tool", sort=False)
-    table = runs.mean()
-    table["gap's standard error"] = runs["deletion gap"].sem()
-    table["times as fast as the first"] = table["seconds"].iloc[0] / table["seconds"]
+    rows = pd.DataFrame(rows).astype({"called faithful": float})
+    gaps = rows.pivot(index="text", columns="tool", values="deletion gap")
+    table = rows.groupby("tool", sort=False).mean(numeric_only=True)
+    table["its standard error"] = gaps.sem()
+    table["that of its lead"] = gaps.sub(gaps[table.index[0]], axis=0).sem()
+    table["times as fast"] = table["seconds"].iloc[0] / table["seconds"]
+    print(f"## {len(gaps)} sentences of {np.mean([len(text.split()) for text in gaps.index]):.0f} words on average\n")
     show(table)
 
 
@@ -100,6 +107,11 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     header("DistilBERT on SST-2", "shap", "captum", "torch", "transformers")
-    model, lrp = Sentiment(), partial(by_unmask, method="lrp", check=False)
-    compare_tools(model, {"shap": by_shap, "unmask": by_unmask}, sentences(SENTENCES))
-    compare_tools(model, {"Captum integrated gradients": by_captum, "unmask, lrp": lrp}, sentences(SENTENCES))
+    model, texts, lrp = Sentiment(), sentences(SENTENCES), partial(by_unmask, method="lrp")
+    compare_tools(model, {"shap": by_shap, "unmask": by_unmask}, texts, 170)
+    tools = {
+        "Captum integrated gradients": by_captum,
+        "unmask, lrp": lrp,
+        "without its check": partial(lrp, check=False),
+    }
+    compare_tools(model, tools, texts[: -(-SENTENCES // 2)], 35)

@@ -20,12 +20,12 @@ from woodelf import WoodelfExplainer
 import unmask
 
 ROWS, BACKGROUND = 100_000, 100
-SHAP_ROWS = 2_000  # shap's time grows in proportion to the rows, so it is scaled up from these
+SHAP_ROWS = 1_000  # shap's time grows in proportion to the rows, so it is scaled up from these
 FOREST_ROWS = 100
 
 
-def ours(model, rows, background, threads=1, check=False):
-    return unmask.explain_many(model, rows, background, check=check, threads=threads).values
+def ours(model, rows, background, threads=1, **options):
+    return unmask.explain_many(model, rows, background, threads=threads, **options).values
 
 
 def by_shap(model, rows, background):
@@ -41,7 +41,7 @@ def compare_speed(title, tools, model, table):
     """`tools` gives each one's function, rows and repeats. The first is the yardstick."""
     background, lines = table[-BACKGROUND:], {}
     for name, (tool, count, repeats) in tools.items():
-        tool(model, table[: 2 if count < 1000 else 300], background)  # imports and compiled code are not set-up
+        tool(model, table[: 2 if count <= SHAP_ROWS else 300], background)  # imports and compiled code are not set-up
         values, seconds = timed(lambda tool=tool, count=count: tool(model, table[:count], background), repeats)
         if not lines:
             first, each = values, seconds / count
@@ -69,8 +69,8 @@ if __name__ == "__main__":
         "XGBoost": xgboost.XGBRegressor(n_estimators=100, max_depth=6, n_jobs=1),
         "LightGBM": lightgbm.LGBMRegressor(n_estimators=100, max_depth=6, num_leaves=64, n_jobs=1, verbose=-1),
     }
-    tools = {"unmask, with its check": (partial(ours, check=True), ROWS, 3), "without it": (ours, ROWS, 3)}
-    tools |= {"woodelf": (by_woodelf, ROWS, 3), "shap": (by_shap, SHAP_ROWS, 1)}
+    tools = {"unmask, with its check": (ours, ROWS, 2), "without it": (partial(ours, check=False), ROWS, 2)}
+    tools |= {"woodelf": (by_woodelf, ROWS, 2), "shap": (by_shap, SHAP_ROWS, 1)}
     for name, model in boosters.items():
         compare_speed(
             f"{name}, 100 trees of depth 6, 30 columns", tools, model.fit(table[:20_000], labels[:20_000]), table
@@ -79,18 +79,18 @@ if __name__ == "__main__":
     census, rich = adult()
     census = coded(census)
     forest = RandomForestClassifier(random_state=0).fit(census, rich)
-    tools = {"unmask": (ours, FOREST_ROWS, 2), "shap": (by_shap, FOREST_ROWS, 1)}
+    tools = {"unmask, with its check": (ours, FOREST_ROWS, 1), "shap": (by_shap, FOREST_ROWS, 1)}
     compare_speed("A default random forest on Adult", tools, forest, census)
 
-    print("## Two threads, times as fast as one\n")
+    print("## Two threads, times as fast as one, check included\n")
     jobs = {
         "XGBoost": (boosters["XGBoost"], table[:ROWS], table[ROWS:]),
-        "forest": (forest, census[:300], census[-100:]),
+        "forest": (forest, census[:FOREST_ROWS], census[-100:]),
     }
     speeds = {}
     for name, (model, *data) in jobs.items():
-        seconds = [timed(partial(ours, model.set_params(n_jobs=n), *data, n), 3)[1] for n in (1, 2)]
+        seconds = [timed(partial(ours, model.set_params(n_jobs=n), *data, n), 2)[1] for n in (1, 2)]
         speeds[name] = {"one": seconds[0], "two": seconds[1], "ratio": seconds[0] / seconds[1]}
-    sorting = [timed(partial(sort_on_threads, numbers[:, 0], n), 3)[1] for n in (1, 2)]
+    sorting = [timed(partial(sort_on_threads, numbers[:, 0], n), 2)[1] for n in (1, 2)]
     speeds["the machine: numpy sorting"] = {"one": sorting[0], "two": sorting[1], "ratio": sorting[0] / sorting[1]}
     show(speeds)

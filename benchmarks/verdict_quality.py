@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import torch
-from common import SENTIMENT_MODEL, data, digits, header, show, sst2
+from common import SENTIMENT_MODEL, data, digits, header, in_time, share, show, sst2
 from PIL import Image
 from torch import nn
 
@@ -21,7 +21,8 @@ from unmask.inputs.kinds import make_parts
 from unmask.workflows.questions import handle_for
 
 SUBSETS, CONTRIBUTIONS, LINE, MARGIN = 512, 32, 0.7, 0.03
-COUNTS = {"lstm": 60, "digits": 60, "minilm": 20, "distilbert": 20, "resnet": 12}
+#: Each family's inputs, and its most seconds.
+SIZES = {"distilbert": (16, 200), "resnet": (8, 170), "minilm": (12, 60), "lstm": (40, 25), "digits": (40, 35)}
 
 
 def train(network, inputs, labels, epochs):
@@ -171,16 +172,25 @@ def measure(model, logits_of, x, options, rng):
         }
 
 
+def summary(runs):
+    shares = {
+        name: share(flags) for name, flags in runs.drop(columns=["budget", "calls", "reasons", "wrong sign"]).items()
+    }
+    wrong = np.arange(runs["reasons"].sum()) < runs["wrong sign"].sum()
+    return {"mean calls": round(runs["calls"].mean()), **shares, "reasons of the wrong sign": share(wrong)}
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     header("Faithfulness, verdicts, sets and reasons", "torch", "transformers")
-    seed, rows = int(sys.argv[1]) if sys.argv[1:] else 1, []
-    for family, count in (dict(argument.split("=") for argument in sys.argv[2:]) or COUNTS).items():
+    seed, counts = int(sys.argv[1]) if sys.argv[1:] else 1, dict(argument.split("=") for argument in sys.argv[2:])
+    for family in counts or SIZES:
+        count, seconds = SIZES[family]
         torch.manual_seed(seed)
         rng = np.random.default_rng(seed)
-        model, logits_of, inputs, options = FAMILIES[family](int(count), rng)
-        table = pd.DataFrame([row for x in inputs for row in measure(model, logits_of, x, options, rng)])
-        runs = table.astype(dict.fromkeys(table.columns[1:], float)).groupby("budget", sort=False)
-        summary = runs.mean().assign(**runs[["reasons", "wrong sign"]].sum(), judged=runs["verdict agrees"].count())
-        print(f"{family}, {count} inputs")
-        show(summary)
+        model, logits_of, inputs, options = FAMILIES[family](int(counts.get(family, count)), rng)
+        table = pd.DataFrame(
+            [row for x in in_time(inputs, seconds) for row in measure(model, logits_of, x, options, rng)]
+        )
+        print(f"## {family}, {len(table) // 2} inputs; shares with their 95% intervals\n")
+        show({budget: summary(runs) for budget, runs in table.groupby("budget", sort=False)})

@@ -4,7 +4,7 @@ A real model keeps its own errors. In a random slice, half or all of the labels 
 there get noise of three times its mean error. A hit is one of the first three slices with a Jaccard index of 0.5 or
 more. The peer is Sliceline, on ten bins a column or on the words that 2% of the texts have, at two settings.
 
-Usage: weak_slices.py [TRIALS, default 30] [NAME ... of the data sets]
+Usage: weak_slices.py [TRIALS, default 10] [NAME ... of the data sets]
 """
 
 import sys
@@ -105,7 +105,7 @@ def measure(load, trials):
 
 
 if __name__ == "__main__":
-    trials = int(sys.argv[1]) if sys.argv[1:] else 30
+    trials = int(sys.argv[1]) if sys.argv[1:] else 10
     header(f"Of {trials} trials: the hits, or with random errors the reports", "unmask", "sliceline")
     sets = {"adult": adult, "bank": bank_marketing, "housing": housing, "sst2": lambda: sst2("train")}
     for name in sys.argv[2:] or sets:

@@ -1,6 +1,7 @@
 """The workbench in Chromium: an edit against explainerdashboard's what-if, browsing, many people, and DistilBERT.
 
-Usage: workbench.py [edit] [rows] [people] [text]. By default all. UNMASK_BROWSER may name the browser.
+Usage: workbench.py [edit] [rows] [people] [text]. By default all. UNMASK_BROWSER may name the browser,
+and EDITS how many edits the people make.
 """
 
 import json
@@ -25,7 +26,7 @@ from playwright.sync_api import sync_playwright
 import unmask
 from unmask.report.html import fragment
 
-EDITS, MANY_EDITS = 40, int(os.environ.get("EDITS", "10000"))
+EDITS, MANY_EDITS = 40, int(os.environ.get("EDITS", "1000"))
 #: Types a value, and gives the ms until `shown` changes and `ready` holds, and the longest gap between frames.
 TYPE = """async ([field, value, shown, ready]) => {
   const [input, look] = [document.querySelector(field), () => document.querySelector(shown)?.innerHTML];

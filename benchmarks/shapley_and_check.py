@@ -1,19 +1,27 @@
-"""Sampled Shapley values against shap and shapiq at equal model calls, and the coverage of the error bars."""
+"""Sampled Shapley values and the check, on models whose exact values are known, with 12 or more parts.
 
+First the error against shap's and shapiq's at equal model calls, and the coverage of the error bars. Then how often the
+check says `faithful` of exact, shuffled and reversed values.
+
+Usage: shapley_and_check.py [GAMES a family, default 3]. The check gets four times as many, but for DistilBERT's.
+"""
+
+import sys
 import warnings
+from itertools import groupby, islice
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import shap
-from common import adult, coded, german_credit, header, show
-from games import margin, table_games, text_games
+from common import adult, coded, german_credit, header, share, show
+from games import margin, near_additive, table_games, transformer_games, word_games
 from shapiq import approximator
 from xgboost import XGBClassifier
 
 import unmask
 
-GAMES, CALLS_A_PART = 4, (10, 40)
+GAMES, CALLS_A_PART, SHUFFLES = int(sys.argv[1]) if sys.argv[1:] else 3, (10, 40), 10
 SHAPIQ = {
     "LeverageSHAP": lambda size, seed: approximator.LeverageSHAP(size, random_state=seed),
     "OddSHAP": lambda size, seed: approximator.OddSHAP(size, random_state=seed),
@@ -51,9 +59,9 @@ def covered(explanation, exact):
     return (np.abs(explanation.values - exact) <= 1.96 * explanation.errors + 1e-6 * np.abs(exact).max())[matters]
 
 
-def against_peers(rng):
+def against_peers(games):
     rows, hits = [], []
-    for seed, game in enumerate([*table_games(GAMES, rng), *text_games(GAMES, rng)]):
+    for seed, game in enumerate(games):
         size = len(game.exact)
         for each in CALLS_A_PART:
             explanation = ours(game, each * size, seed)
@@ -65,7 +73,7 @@ def against_peers(rng):
     table = pd.DataFrame(rows).groupby(["family", "calls a part"], sort=False).mean()
     table["unmask / shap"] = table["unmask"] / table["shap"]
     table["unmask / best shapiq"] = table["unmask"] / table[list(SHAPIQ)].min(axis=1)
-    print("Squared error over the squared length of the exact values")
+    print(f"Squared error over the squared length of the exact values, {GAMES} games a family")
     show(table, 2)
     print("Geometric means:", np.exp(np.log(table.iloc[:, -2:]).mean()).round(2).to_dict(), end="\n\n")
     return hits
@@ -79,16 +87,35 @@ def large_backgrounds(rng):
         model = XGBClassifier(n_estimators=50).fit(rows, labels)
         for count in (20, 1000):
             oracle = shap.TreeExplainer(model, shap.maskers.Independent(rows[:count], max_samples=count))
-            for seed, x in enumerate(rows[-30:]):
+            for seed, x in enumerate(rows[-5 * GAMES :]):
                 e = unmask.explain(margin(model), x, rows[:count], method="shapley", budget=8000, seed=seed)
                 yield from ((f"{name}, {count} background rows", hit) for hit in covered(e, oracle.shap_values(x)))
 
 
+def trials(game, rng):
+    ones = np.ones(len(game.exact))
+    kinds = [("exact", game.exact), ("reversed", -game.exact)]
+    ranks = np.argsort(np.argsort(game.exact))
+    kinds += [("reversed order", np.sort(game.exact)[::-1][ranks])]
+    for kind, values in kinds + [("shuffled", rng.permutation(game.exact)) for _ in range(SHUFFLES)]:
+        check = unmask.check(game.play, ones, values, background=0 * ones, seed=int(rng.integers(10**6)))
+        yield game.family, kind, check.verdict == "faithful"
+
+
+def verdicts(games, rng):
+    table = pd.DataFrame([row for game in games for row in trials(game, rng)], columns=["family", "values", "faithful"])
+    print("Called faithful, with 95% intervals")
+    show(table.pivot_table("faithful", "family", "values", share, sort=False, margins=True))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header("Sampled Shapley values", "shap", "shapiq", "xgboost")
+    header("Sampled Shapley values, and the check", "shap", "shapiq", "xgboost")
     check_peers()
     rng = np.random.default_rng(0)
-    hits = pd.DataFrame([*against_peers(rng), *large_backgrounds(rng)], columns=["family", "covered"])
+    games = [*table_games(4 * GAMES, rng), *transformer_games(GAMES), *word_games(4 * GAMES)]
+    some = [game for _, family in groupby(games, lambda game: game.family) for game in islice(family, GAMES)]
+    hits = pd.DataFrame([*against_peers(some), *large_backgrounds(rng)], columns=["family", "covered"])
     print(f"Coverage of the 95% intervals: {hits['covered'].mean():.3f} in all")
     show(hits.groupby("family", sort=False)["covered"].agg(["mean", "count"]))
+    verdicts([*near_additive(20 * GAMES, rng), *games], rng)
