@@ -30,6 +30,10 @@ pictures: .venv/dev browser
 	$(BIN)/python docs/pictures.py
 
 benchmarks:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12))' \
+	|| { echo "The peers need Python 3.12 or later: make benchmarks PYTHON=python3.12" >&2; exit 1; }
+	@test -d "$$UNMASK_DATA" \
+	|| { echo "Set UNMASK_DATA to the folder of data sets that benchmarks/README.md lists." >&2; exit 1; }
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement benchmarks/requirements.txt --editable ".[all]"
 	.venv-peers/bin/python benchmarks/run_all.py

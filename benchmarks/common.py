@@ -20,17 +20,17 @@ def device():
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def data_folder():
-    if not (folder := os.environ.get("UNMASK_DATA")) or not Path(folder).is_dir():
-        sys.exit("Set UNMASK_DATA to the folder of data sets.")
-    return Path(folder)
+def has_bfloat16():
+    """Whether the processor has units for it. unmask then uses them by default, so the peers get them too."""
+    info = Path("/proc/cpuinfo")
+    return info.exists() and "bf16" in info.read_text()
 
 
 def data(name):
     """A path in the folder of data sets."""
-    folder = data_folder()
-    if not (matches := sorted(folder.glob(f"{name}*"))):
-        sys.exit(f"There is no {name} in {folder}. Set UNMASK_DATA to the folder of data sets.")
+    folder = os.environ.get("UNMASK_DATA")
+    if not folder or not (matches := sorted(Path(folder).glob(f"{name}*"))):
+        sys.exit(f"{name} is missing. Set UNMASK_DATA to the folder of data sets that benchmarks/README.md lists.")
     return matches[0]
 
 
@@ -59,6 +59,12 @@ def digits():
     pixels, labels = (gzip.decompress(data(f"mnist/t10k-{name}").read_bytes()) for name in ("images", "labels"))
     pixels = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 28, 28) / np.float32(255)
     return pixels, np.frombuffer(labels, np.uint8, offset=8).astype(int)
+
+
+def held_out_photos():
+    """The paths of 30, in a fixed random order. Every fourth photo served to design the default, and is left out."""
+    paths = [path for i, path in enumerate(sorted(data("imagenet_photos").glob("*.png"))) if i % 4]
+    return [paths[i] for i in np.random.default_rng(0).permutation(len(paths))]
 
 
 def coded(table):

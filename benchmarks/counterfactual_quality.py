@@ -100,6 +100,7 @@ def judge(model, train, numbers, target, fixed, ranges, row, answers):
 def main(queries=16, seconds=3.0, models="forest,boosting,linear", methods="random,genetic"):
     warnings.simplefilter("ignore")
     header(f"Counterfactuals: {queries} rows, {COUNT} answers each, DiCE stopped at {seconds} s", "dice-ml", "scipy")
+    print("Distances are in MADs. A MAD of 0 is the mean absolute deviation in 'distance', and 1 by DiCE's rule.\n")
     for name, (load, target, fixed) in SETS.items():
         table, labels = load()
         numbers = [column for column in table if table[column].dtype.kind in "if"]

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import torch
 from captum import attr
-from common import data, device, header, in_time, share, show
+from common import device, has_bfloat16, header, held_out_photos, in_time, share, show
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModelForImageClassification
 
@@ -81,9 +81,11 @@ def grad_cam(model, x, target):
 
 
 def integrated_gradients(model, x, target):
-    return attr.IntegratedGradients(model.logits).attribute(
-        x, target=target, internal_batch_size=50 if x.is_cuda else 2
-    )
+    """Its default 50 steps, in bfloat16 where the processor has it."""
+    with torch.autocast("cpu", torch.bfloat16, has_bfloat16()):
+        return attr.IntegratedGradients(model.logits).attribute(
+            x, target=target, internal_batch_size=50 if x.is_cuda else 2
+        )
 
 
 def measure(model, path, checked, peers):
@@ -143,11 +145,9 @@ def compare_tools(model, photos, checked, integrated, seconds):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    header("Photos", "captum", "torch", "transformers")
-    held_out = [path for i, path in enumerate(sorted(data("imagenet_photos").glob("*.png"))) if i % 4]
-    photos = [held_out[i] for i in np.random.default_rng(0).permutation(len(held_out))]
+    header("Photos: deletion gaps for two fills (higher is better), and processor seconds", "captum", "torch", "transformers")
     for name, sizes in MODELS.items():
         if all(word in name for word in sys.argv[1:2]):
             count, *others = *map(int, sys.argv[2:]), *sizes[len(sys.argv[2:]) :]
             print(f"## {name} on {DEVICE}\n")
-            compare_tools(Classifier(name), photos[:count], *others)
+            compare_tools(Classifier(name), held_out_photos()[:count], *others)

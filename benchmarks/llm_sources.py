@@ -1,6 +1,7 @@
 """The default call of `sources` on 30 SQuAD sentences, with its check and its judge, against Captum, which has neither.
 
-Times are processor time, in float32. Captum's hardly depends on the answer, so it gets only the longer one.
+Both get the model in bfloat16, as it is published, or in float32 on a processor without units for that. Times are
+processor time. Captum's hardly depends on the answer, so it gets only the longer one.
 
 Usage: llm_sources.py [contexts, default 1]
 """
@@ -13,19 +14,20 @@ from time import process_time
 import numpy as np
 import torch
 from captum.attr import FeatureAblation, LLMAttribution, TextTemplateInput
-from common import data, device, header, show
+from common import data, device, has_bfloat16, header, show
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import unmask
 from unmask.inputs.text.splitting import sentences
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DTYPE = torch.bfloat16 if has_bfloat16() else torch.float32
 LONG = 30  # sentences
 SEEN = 62  # the first cases, on which the default was chosen; they are left out
 
 
-def load(dtype=torch.float32):
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=dtype).to(device())
+def load():
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=DTYPE).to(device())
     return model, AutoTokenizer.from_pretrained(MODEL)
 
 
@@ -84,7 +86,7 @@ def race(pair, pieces, question, answer, captum):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header(f"Sources, {MODEL} on {device()}", "captum", "torch", "transformers")
+    header(f"Sources, {MODEL} on {device()} in {DTYPE}, processor time", "captum", "torch", "transformers")
     pair, every, count = load(), cases(), int(sys.argv[1]) if sys.argv[1:] else 1
     unmask.llm.sources(pair, "It rained. It was cold.", "Did it rain?", "It rained.")  # warms up, and loads the judge
     for start in range(0, 12 * count, 12):

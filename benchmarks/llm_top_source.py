@@ -1,6 +1,8 @@
 """How often the top sentence of `sources` holds a SQuAD answer, beside leave-one-out's.
 
-The model runs in bfloat16, as it is published. Usage: llm_top_source.py [cases, default 60, at most 152]
+The check and the judge leave the values as they are, so they are off.
+
+Usage: llm_top_source.py [cases, default 60, at most 152]
 """
 
 import sys
@@ -8,9 +10,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import torch
 from common import header, in_time, share, show
-from llm_sources import MODEL, answering, cases, load, pieces_of
+from llm_sources import DTYPE, MODEL, answering, cases, load, pieces_of
 
 import unmask
 
@@ -32,7 +33,7 @@ def top_sentences(pair, case, rng):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    header(f"The top source, {MODEL}", "torch", "transformers")
-    pair, rng, count = load(torch.bfloat16), np.random.default_rng(1), int(sys.argv[1]) if sys.argv[1:] else 60
+    header(f"The top source, {MODEL} in {DTYPE}", "torch", "transformers")
+    pair, rng, count = load(), np.random.default_rng(1), int(sys.argv[1]) if sys.argv[1:] else 60
     results = pd.DataFrame([top_sentences(pair, case, rng) for case in in_time(cases()[:count], 150)])
     show({"share, with its 95% interval": {name: share(flags) for name, flags in results.items()}})

@@ -13,7 +13,8 @@ from pathlib import Path
 from time import perf_counter
 
 import psutil
-from common import data_folder
+from common import data, has_bfloat16
+from huggingface_hub.constants import HF_HUB_CACHE
 
 HERE = Path(__file__).parent
 #: Each script's usual seconds on two idle cores. These are timed, so they run alone.
@@ -24,13 +25,28 @@ OTHER_TIMES = {}
 SECONDS = HEADLINES | COUNTS | OTHER_TIMES
 #: The others compare tools on one thread each.
 EVERY_CORE = {"audit_speed", "batch_scaling", "ngrams_speed", "workbench"}
+SHARED = {"run_all", "common", "games", "graph_models", "public_jobs"}
+DATA_SETS = """adult bank_marketing california_housing chinchilla german_credit imagenet_photos known_facts mnist
+    movie_reviews mutagenicity squad sst2"""
+POLL_SECONDS = 5
+
+
+def check_set_up():
+    """Stop now for what would otherwise fail, or be left out, late in the run."""
+    if differing := {path.stem for path in HERE.glob("*.py")} ^ {*SECONDS, *SHARED}:
+        sys.exit(f"The tables in run_all.py and the scripts beside it differ in {', '.join(sorted(differing))}.")
+    needed = re.findall(r"^[\w-]+", (HERE / "requirements.txt").read_text(), re.MULTILINE)
+    if missing := [name for name in needed if not any(distributions(name=name))]:
+        sys.exit(f"Not installed: {', '.join(missing)}. Install benchmarks/requirements.txt.")
+    for name in DATA_SETS.split():
+        data(f"{name}/")
 
 
 def machine():
     info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else f"model name: {platform.processor()}"
     names = sorted(set(re.findall(r"model name\s*: (.*)", info)))
     lines = [f"Python {platform.python_version()} on {platform.platform()}"]
-    lines += [f"{os.cpu_count()} cores: {', '.join(names)}", f"bfloat16 units: {'yes' if 'bf16' in info else 'no'}", ""]
+    lines += [f"{os.cpu_count()} cores: {', '.join(names)}", f"bfloat16 units: {has_bfloat16()}", ""]
     return "\n".join(lines + sorted({f"{package.name}=={package.version}" for package in distributions()})) + "\n"
 
 
@@ -38,6 +54,25 @@ def report(line, folder):
     print(line, flush=True)
     with (folder / "seconds.txt").open("a") as file:
         print(line, file=file)
+
+
+def downloaded():
+    """The bytes in the cache of hub models."""
+    size = 0
+    for path in Path(HF_HUB_CACHE).rglob("*"):
+        with suppress(FileNotFoundError):
+            size += path.lstat().st_size
+    return size
+
+
+def wait(process, seconds):
+    """Its exit status, or None once its time is up. The clock stands still while a model is being downloaded."""
+    while seconds > 0:
+        before = downloaded()
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(POLL_SECONDS)
+        seconds -= POLL_SECONDS * (downloaded() == before)
+    return None
 
 
 def run(name, folder, patience):
@@ -48,16 +83,15 @@ def run(name, folder, patience):
     start, command = perf_counter(), [sys.executable, HERE / f"{name}.py"]
     with (folder / f"{name}.txt").open("w") as output, (folder / f"{name}.err").open("w") as errors:
         process = subprocess.Popen(command, stdout=output, stderr=errors, env=settings)
-        try:
-            outcome = "FAILED" if process.wait(patience * SECONDS[name] + 60) else "done"
-        except subprocess.TimeoutExpired:
+        status = wait(process, patience * SECONDS[name] + 60)
+        if status is None:
             for late in [*psutil.Process(process.pid).children(recursive=True), process]:
                 with suppress(psutil.NoSuchProcess):
                     late.kill()
             process.wait()
-            outcome = "STOPPED"
+    outcome = {0: "done", None: "STOPPED"}.get(status, "FAILED")
     report(f"{name}: {outcome} after {perf_counter() - start:.0f} s (usually {SECONDS[name]})", folder)
-    return outcome == "done"
+    return status == 0
 
 
 def main():
@@ -70,7 +104,7 @@ def main():
     given = parser.parse_args()
     if unknown := set(given.names) - set(SECONDS):
         sys.exit(f"There is no benchmark {', '.join(sorted(unknown))}. Choose from {', '.join(sorted(SECONDS))}.")
-    data_folder()
+    check_set_up()
     given.folder.mkdir(parents=True, exist_ok=True)
     (given.folder / "machine.txt").write_text(machine())
     start, failed = perf_counter(), []

@@ -1,6 +1,6 @@
 """DistilBERT on SST-2: the default, check included, against shap's text explainer; LRP against Captum.
 
-Times are processor time on one thread.
+Times are processor time on one thread. Where the processor has bfloat16 units, the peers run with them too.
 
 Usage: text_default.py [sentences, default 20]. LRP and Captum get half as many.
 """
@@ -16,7 +16,7 @@ import pandas as pd
 import shap
 import torch
 from captum.attr import LayerIntegratedGradients
-from common import SENTIMENT_MODEL, header, in_time, show, sst2
+from common import SENTIMENT_MODEL, has_bfloat16, header, in_time, show, sst2
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import unmask
@@ -34,7 +34,7 @@ class Sentiment:
     def log_odds(self, texts):
         with torch.no_grad():
             logits = self.network(**self.tokenizer(list(texts), padding=True, return_tensors="pt")).logits
-        return (logits - logits.flip(1)).numpy()
+        return (logits.float() - logits.flip(1)).numpy()
 
     def deletion_gap(self, text, spans, values):
         """The mean distance, in probability, between deleting the least and the most supportive tenths first."""
@@ -82,8 +82,13 @@ def by_unmask(model, text, **options):
     return e.spans, e.values, e.check and e.check.verdict == "faithful"
 
 
+def precisions(name, peer):
+    halved = {f"{name}, bfloat16": torch.autocast("cpu", torch.bfloat16)(peer)}
+    return {f"{name}, float32": peer} | (halved if has_bfloat16() else {})
+
+
 def compare_tools(model, tools, texts, seconds):
-    """The first tool is the peer."""
+    """The first tool is the yardstick."""
     for tool in tools.values():
         tool(model, "it warms up .")
     rows = []
@@ -97,8 +102,8 @@ def compare_tools(model, tools, texts, seconds):
     gaps = rows.pivot(index="text", columns="tool", values="deletion gap")
     table = rows.groupby("tool", sort=False).mean(numeric_only=True)
     table["its standard error"] = gaps.sem()
-    table["that of its lead"] = gaps.sub(gaps[table.index[0]], axis=0).sem()
-    table["times as fast"] = table["seconds"].iloc[0] / table["seconds"]
+    table["that of its difference from unmask's"] = gaps.sub(gaps[table.index[0]], axis=0).sem()
+    table["times unmask's seconds"] = table["seconds"] / table["seconds"].iloc[0]
     print(f"## {len(gaps)} sentences of {np.mean([len(text.split()) for text in gaps.index]):.0f} words on average\n")
     show(table)
 
@@ -108,10 +113,6 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     header("DistilBERT on SST-2", "shap", "captum", "torch", "transformers")
     model, texts, lrp = Sentiment(), sentences(SENTENCES), partial(by_unmask, method="lrp")
-    compare_tools(model, {"shap": by_shap, "unmask": by_unmask}, texts, 170)
-    tools = {
-        "Captum integrated gradients": by_captum,
-        "unmask, lrp": lrp,
-        "without its check": partial(lrp, check=False),
-    }
-    compare_tools(model, tools, texts[: -(-SENTENCES // 2)], 35)
+    compare_tools(model, {"unmask, with its check": by_unmask} | precisions("shap", by_shap), texts, 150)
+    tools = {"unmask's lrp, with its check": lrp, "without it": partial(lrp, check=False)}
+    compare_tools(model, tools | precisions("Captum's integrated gradients", by_captum), texts[: -(-SENTENCES // 2)], 35)

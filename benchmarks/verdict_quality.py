@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import torch
-from common import SENTIMENT_MODEL, data, digits, header, in_time, share, show, sst2
+from common import SENTIMENT_MODEL, digits, header, held_out_photos, in_time, share, show, sst2
 from PIL import Image
 from torch import nn
 
@@ -111,7 +111,7 @@ def resnet(count, rng):
 
     network = AutoModelForImageClassification.from_pretrained("microsoft/resnet-18")
     processor = AutoImageProcessor.from_pretrained("microsoft/resnet-18", size={"shortest_edge": 128})
-    photos = [Image.open(path) for path in rng.permutation(sorted(data("imagenet_photos").glob("*.png")))[:count]]
+    photos = [Image.open(path) for path in rng.permutation(held_out_photos())[:count]]
     return (
         (network, processor),
         lambda batch: network(torch.tensor(np.asarray(batch))).logits,
