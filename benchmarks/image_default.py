@@ -3,13 +3,13 @@
 The deletion gap is the mean distance, in the predicted class's probability, between deleting the least and the most
 supportive 16-pixel patches first. It is measured twice: with patches painted the mean colour, and with patches filled
 from their surroundings, which is how unmask itself removes regions. A peer's map is scored both signed and by size, and
-the better mean counts. Every fourth photo served to design the default, on ResNet-18 and ViT, and is left out.
+the better mean counts. Scoring uses bfloat16 where the processor has it.
+Every fourth photo served to design the default, on ResNet-18 and ViT, and is left out.
 The check leaves the map as it is, so only the first few photos get it. Times are CPU seconds on one thread.
 
 Usage: image_default.py [model, default all] [photos] [how many with the check] [how many with integrated gradients]
 """
 
-import os
 import sys
 import warnings
 from time import process_time
@@ -54,13 +54,12 @@ class Classifier:
         ranks = np.kron(np.argsort(np.argsort(-sums, axis=None)).reshape(side, side), np.ones((PATCH, PATCH)))
         counts = (SHARES * sums.size).round()[:, None, None]
         masks, planes, gaps = np.vstack([ranks >= counts, ranks < sums.size - counts]), x[0].cpu().numpy(), {}
-        torch.set_num_threads(os.cpu_count())  # this is not timed
         for name, fill in FILLS.items():
             batch = x.new_tensor(np.array([fill(planes, kept) for kept in masks]))
-            logits = torch.cat([self.logits(some) for some in batch.split(2)])
+            with torch.autocast("cpu", torch.bfloat16, has_bfloat16()):
+                logits = torch.cat([self.logits(some) for some in batch.split(4)]).float()
             most_first, least_first = logits.softmax(1)[:, target].cpu().numpy().reshape(2, -1)
             gaps[name] = np.trapezoid(np.r_[0, least_first - most_first, 0], np.r_[0, SHARES, 1])
-        torch.set_num_threads(1)
         return gaps
 
 

@@ -1,6 +1,6 @@
 """Three planted parts in a long input, within 2,000 calls: the default against shap's partition explainer.
 
-Usage: long_inputs.py [inputs of each kind, default 2] [words, default 20000]
+Usage: long_inputs.py [inputs of each kind, default 3] [words, default 20000]
 """
 
 import gzip
@@ -133,7 +133,7 @@ def measure(explain, model):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    count, words = (*map(int, sys.argv[1:]), *(2, 20_000)[len(sys.argv) - 1 :])
+    count, words = (*map(int, sys.argv[1:]), *(3, 20_000)[len(sys.argv) - 1 :])
     header(
         f"Long inputs, in processor time: {count} of each kind, {len(RULES)} rules each; texts of {words} words", "shap"
     )
@@ -149,5 +149,6 @@ if __name__ == "__main__":
                     )
     results = pd.DataFrame(rows)
     summary = {"all three on top": "mean", "calls": "max", "seconds": "mean"}
+    print("The share of cases with all three planted parts on top; then also the most calls and the mean seconds\n")
     show(results.groupby(["input", "rule", "tool"], sort=False)["all three on top"].mean().unstack())
     show(results.groupby(["input", "tool"], sort=False).agg(summary), 4)

@@ -22,6 +22,7 @@ from xgboost import XGBClassifier
 import unmask
 
 GAMES, CALLS_A_PART, SHUFFLES = int(sys.argv[1]) if sys.argv[1:] else 3, (10, 40), 10
+SOLVED = 1e-5  # or a game that both tools solve would set the mean ratio
 SHAPIQ = {
     "LeverageSHAP": lambda size, seed: approximator.LeverageSHAP(size, random_state=seed),
     "OddSHAP": lambda size, seed: approximator.OddSHAP(size, random_state=seed),
@@ -71,11 +72,14 @@ def against_peers(games):
             for again in range(100, 105):
                 hits += [(game.family, hit) for hit in covered(ours(game, each * size, seed + again), game.exact)]
     table = pd.DataFrame(rows).groupby(["family", "calls a part"], sort=False).mean()
-    table["unmask / shap"] = table["unmask"] / table["shap"]
-    table["unmask / best shapiq"] = table["unmask"] / table[list(SHAPIQ)].min(axis=1)
-    print(f"Squared error over the squared length of the exact values, {GAMES} games a family")
+    floored = table.clip(lower=SOLVED)
+    table["unmask / shap"] = floored["unmask"] / floored["shap"]
+    table["unmask / best shapiq"] = floored["unmask"] / floored[list(SHAPIQ)].min(axis=1)
+    print(f"Squared error over the squared length of the exact values, {GAMES} games a family.")
+    print(f"In the ratios, an error below {SOLVED} counts as that.")
     show(table, 2)
-    print("Geometric means:", np.exp(np.log(table.iloc[:, -2:]).mean()).round(2).to_dict(), end="\n\n")
+    ratios = table.iloc[:, -2:]
+    show({"geometric mean": np.exp(np.log(ratios).mean()), "median": ratios.median(), "worst": ratios.max()}, 2)
     return hits
 
 
@@ -105,7 +109,7 @@ def trials(game, rng):
 def verdicts(games, rng):
     table = pd.DataFrame([row for game in games for row in trials(game, rng)], columns=["family", "values", "faithful"])
     print("Called faithful, with 95% intervals")
-    show(table.pivot_table("faithful", "family", "values", share, sort=False, margins=True))
+    show(table.pivot_table("faithful", "family", "values", share, sort=False, margins=True).drop(columns="All"))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """DistilBERT on SST-2: the default, check included, against shap's text explainer; LRP against Captum.
 
-Times are processor time on one thread. Where the processor has bfloat16 units, the peers run with them too.
+Times are processor time on one thread. Where the processor has bfloat16 units, the peers use them too.
 
 Usage: text_default.py [sentences, default 20]. LRP and Captum get half as many.
 """
@@ -82,9 +82,10 @@ def by_unmask(model, text, **options):
     return e.spans, e.values, e.check and e.check.verdict == "faithful"
 
 
-def precisions(name, peer):
-    halved = {f"{name}, bfloat16": torch.autocast("cpu", torch.bfloat16)(peer)}
-    return {f"{name}, float32": peer} | (halved if has_bfloat16() else {})
+def at_its_quickest(name, peer):
+    if has_bfloat16():
+        return {f"{name}, bfloat16": torch.autocast("cpu", torch.bfloat16)(peer)}
+    return {f"{name}, float32": peer}
 
 
 def compare_tools(model, tools, texts, seconds):
@@ -113,6 +114,6 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     header("DistilBERT on SST-2", "shap", "captum", "torch", "transformers")
     model, texts, lrp = Sentiment(), sentences(SENTENCES), partial(by_unmask, method="lrp")
-    compare_tools(model, {"unmask, with its check": by_unmask} | precisions("shap", by_shap), texts, 150)
+    compare_tools(model, {"unmask, with its check": by_unmask} | at_its_quickest("shap", by_shap), texts, 150)
     tools = {"unmask's lrp, with its check": lrp, "without it": partial(lrp, check=False)}
-    compare_tools(model, tools | precisions("Captum's integrated gradients", by_captum), texts[: -(-SENTENCES // 2)], 35)
+    compare_tools(model, tools | at_its_quickest("Captum's integrated gradients", by_captum), texts[: -(-SENTENCES // 2)], 35)

@@ -85,12 +85,12 @@ if __name__ == "__main__":
     print("## Two threads, times as fast as one, check included\n")
     jobs = {
         "XGBoost": (boosters["XGBoost"], table[:ROWS], table[ROWS:]),
-        "forest": (forest, census[:FOREST_ROWS], census[-100:]),
+        "forest": (forest, census[: 2 * FOREST_ROWS], census[-100:]),
     }
     speeds = {}
     for name, (model, *data) in jobs.items():
         seconds = [timed(partial(ours, model.set_params(n_jobs=n), *data, n), 2)[1] for n in (1, 2)]
-        speeds[name] = {"one": seconds[0], "two": seconds[1], "ratio": seconds[0] / seconds[1]}
+        speeds[name] = {"one, s": seconds[0], "two, s": seconds[1], "ratio": seconds[0] / seconds[1]}
     sorting = [timed(partial(sort_on_threads, numbers[:, 0], n), 2)[1] for n in (1, 2)]
-    speeds["the machine: numpy sorting"] = {"one": sorting[0], "two": sorting[1], "ratio": sorting[0] / sorting[1]}
+    speeds["the machine: numpy sorting"] = {"one, s": sorting[0], "two, s": sorting[1], "ratio": sorting[0] / sorting[1]}
     show(speeds)

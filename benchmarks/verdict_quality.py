@@ -2,6 +2,7 @@
 
 Each input is explained with the defaults and with `budget=400`. The true score comes from 512 subsets drawn here and
 put to the network directly. A named reason's true Shapley value is the mean of 32 stratified marginal contributions.
+For the pretrained networks these passes are in bfloat16, where the processor has it; answers are always in float32.
 
 Usage: verdict_quality.py [SEED, default 1] [FAMILY=COUNT ...]
 """
@@ -12,7 +13,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import torch
-from common import SENTIMENT_MODEL, digits, header, held_out_photos, in_time, share, show, sst2
+from common import SENTIMENT_MODEL, digits, has_bfloat16, header, held_out_photos, in_time, share, show, sst2
 from PIL import Image
 from torch import nn
 
@@ -22,7 +23,7 @@ from unmask.workflows.questions import handle_for
 
 SUBSETS, CONTRIBUTIONS, LINE, MARGIN = 512, 32, 0.7, 0.03
 #: Each family's inputs, and its most seconds.
-SIZES = {"distilbert": (16, 200), "resnet": (8, 170), "minilm": (12, 60), "lstm": (40, 25), "digits": (40, 35)}
+SIZES = {"distilbert": (16, 200), "resnet": (12, 130), "minilm": (12, 50), "lstm": (40, 25), "digits": (40, 25)}
 
 
 def train(network, inputs, labels, epochs):
@@ -142,7 +143,8 @@ def measure(model, logits_of, x, options, rng):
     answer = int(logits(np.ones((1, size), dtype=bool)).argmax())
 
     def log_odds(masks):
-        table = logits(masks)
+        with torch.autocast("cpu", torch.bfloat16, isinstance(model, tuple) and has_bfloat16()):
+            table = logits(masks)
         return (table[:, answer] - table[:, torch.arange(table.shape[1]) != answer].logsumexp(1)).numpy()
 
     def shapley_value(part):
