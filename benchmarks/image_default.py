@@ -144,7 +144,12 @@ def compare_tools(model, photos, checked, integrated, seconds):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    header("Photos: deletion gaps for two fills (higher is better), and processor seconds", "captum", "torch", "transformers")
+    header(
+        "Photos: deletion gaps for two fills (higher is better), and processor seconds",
+        "captum",
+        "torch",
+        "transformers",
+    )
     for name, sizes in MODELS.items():
         if all(word in name for word in sys.argv[1:2]):
             count, *others = *map(int, sys.argv[2:]), *sizes[len(sys.argv[2:]) :]

@@ -74,18 +74,18 @@ def aurocs(table, rng):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--facts", type=int, default=40, help="from each data set")
+    parser.add_argument("--facts", type=int, default=25, help="from each data set")
     parser.add_argument("--pararel", action="store_true", help="also facts from ParaRel")
     parser.add_argument("--model", default="openai-community/gpt2")
-    parser.add_argument("--samples", type=int, default=12, help="for each fact, shared among its wordings")
+    parser.add_argument("--samples", type=int, default=8, help="for each fact, shared among its wordings")
     parser.add_argument("--tokens", type=int, default=6, help="the longest answer")
     arguments = parser.parse_args()
-    header(f"Spotting wrong answers of {arguments.model}", "torch", "transformers")
+    header(f"Spotting wrong answers of {arguments.model}, from {arguments.samples} samples", "torch", "transformers")
     model = language_model(arguments.model)
     model.module.to(device())
     for facts in (known_facts, pararel) if arguments.pararel else (known_facts,):
         rng = np.random.default_rng(0)
-        chosen = enumerate(in_time(facts(arguments.facts, rng), 70))
+        chosen = enumerate(in_time(facts(arguments.facts, rng), 190))
         rows = [measure(model, *fact, arguments.samples, arguments.tokens, seed) for seed, fact in chosen]
         table = pd.DataFrame(filter(None, rows))
         print(f"## {facts.__name__}: {len(table)} facts, {table['wrong'].sum()} answered wrongly\n")

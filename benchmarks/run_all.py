@@ -15,14 +15,59 @@ from time import perf_counter
 import psutil
 from common import data, has_bfloat16
 from huggingface_hub.constants import HF_HUB_CACHE
+from packaging.requirements import Requirement
 
 HERE = Path(__file__).parent
-#: Each script's usual seconds on two idle cores. These are timed, so they run alone.
-HEADLINES = {}
-#: These only count, so they run two at a time, the longest first.
-COUNTS = {}
-OTHER_TIMES = {}
-SECONDS = HEADLINES | COUNTS | OTHER_TIMES
+#: Each script's usual seconds on two idle cores. These give a headline time or need both cores, so they run alone.
+ALONE = {
+    "tree_speed": 110,
+    "explainer_latency": 35,
+    "one_row": 25,
+    "text_default": 170,
+    "llm_sources": 100,
+    "counterfactual_quality": 100,
+    "influence": 60,
+    "start_up": 15,
+    "first_call": 35,
+    "batch_scaling": 50,
+    "audit_speed": 30,
+    "ngrams_speed": 50,
+    "workbench": 110,
+}
+#: These take one core each, and run two at a time, the longest first.
+PAIRED = {
+    "image_default": 400,
+    "verdict_quality": 400,
+    "public_calls": 240,
+    "other_models": 200,
+    "graph_explainers": 200,
+    "shapley_and_check": 180,
+    "llm_consistency": 180,
+    "weak_slices": 140,
+    "importance_and_drift": 135,
+    "llm_support": 130,
+    "llm_top_source": 120,
+    "effects_speed": 105,
+    "vision_and_keras": 90,
+    "lrp_cost": 75,
+    "llm_injection": 60,
+    "principal_reasons": 60,
+    "long_inputs": 55,
+    "review_speed": 55,
+    "graph_scale": 50,
+    "structured_inputs": 40,
+    "audit_shortcuts": 40,
+    "fooling_rates": 40,
+    "llm_oracles": 25,
+    "score_ranking": 25,
+    "tree_agreement": 25,
+    "scaling_fit": 15,
+    "tree_reading": 15,
+    "correlated_columns": 15,
+    "counterfactual_optimum": 15,
+    "deletion_speed": 15,
+}
+SECONDS = ALONE | PAIRED
 #: The others compare tools on one thread each.
 EVERY_CORE = {"audit_speed", "batch_scaling", "ngrams_speed", "workbench"}
 SHARED = {"run_all", "common", "games", "graph_models", "public_jobs"}
@@ -35,8 +80,8 @@ def check_set_up():
     """Stop now for what would otherwise fail, or be left out, late in the run."""
     if differing := {path.stem for path in HERE.glob("*.py")} ^ {*SECONDS, *SHARED}:
         sys.exit(f"The tables in run_all.py and the scripts beside it differ in {', '.join(sorted(differing))}.")
-    needed = re.findall(r"^[\w-]+", (HERE / "requirements.txt").read_text(), re.MULTILINE)
-    if missing := [name for name in needed if not any(distributions(name=name))]:
+    needed = map(Requirement, re.findall(r"^[^#\s]+", (HERE / "requirements.txt").read_text(), re.MULTILINE))
+    if missing := [str(n) for n in needed if not any(p.version in n.specifier for p in distributions(name=n.name))]:
         sys.exit(f"Not installed: {', '.join(missing)}. Install benchmarks/requirements.txt.")
     for name in DATA_SETS.split():
         data(f"{name}/")
@@ -99,7 +144,7 @@ def main():
     parser.add_argument("folder", nargs="?", type=Path, default="build/benchmarks", help="for the results")
     parser.add_argument("names", nargs="*", help="run only these scripts")
     parser.add_argument(
-        "--patience", type=float, default=2, help="times its usual seconds, plus 60, that a script gets"
+        "--patience", type=float, default=3, help="times its usual seconds, plus 60, that a script gets"
     )
     given = parser.parse_args()
     if unknown := set(given.names) - set(SECONDS):
@@ -108,7 +153,7 @@ def main():
     given.folder.mkdir(parents=True, exist_ok=True)
     (given.folder / "machine.txt").write_text(machine())
     start, failed = perf_counter(), []
-    for scripts, together in (HEADLINES, 1), (COUNTS, 2), (OTHER_TIMES, 1):
+    for scripts, together in (ALONE, 1), (PAIRED, 2):
         names = [name for name in scripts if name in (given.names or scripts)]
         with ThreadPoolExecutor(together) as pool:
             successes = pool.map(lambda name: run(name, given.folder, given.patience), names)

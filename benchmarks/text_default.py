@@ -116,4 +116,6 @@ if __name__ == "__main__":
     model, texts, lrp = Sentiment(), sentences(SENTENCES), partial(by_unmask, method="lrp")
     compare_tools(model, {"unmask, with its check": by_unmask} | at_its_quickest("shap", by_shap), texts, 150)
     tools = {"unmask's lrp, with its check": lrp, "without it": partial(lrp, check=False)}
-    compare_tools(model, tools | at_its_quickest("Captum's integrated gradients", by_captum), texts[: -(-SENTENCES // 2)], 35)
+    compare_tools(
+        model, tools | at_its_quickest("Captum's integrated gradients", by_captum), texts[: -(-SENTENCES // 2)], 35
+    )

@@ -92,5 +92,9 @@ if __name__ == "__main__":
         seconds = [timed(partial(ours, model.set_params(n_jobs=n), *data, n), 2)[1] for n in (1, 2)]
         speeds[name] = {"one, s": seconds[0], "two, s": seconds[1], "ratio": seconds[0] / seconds[1]}
     sorting = [timed(partial(sort_on_threads, numbers[:, 0], n), 2)[1] for n in (1, 2)]
-    speeds["the machine: numpy sorting"] = {"one, s": sorting[0], "two, s": sorting[1], "ratio": sorting[0] / sorting[1]}
+    speeds["the machine: numpy sorting"] = {
+        "one, s": sorting[0],
+        "two, s": sorting[1],
+        "ratio": sorting[0] / sorting[1],
+    }
     show(speeds)
