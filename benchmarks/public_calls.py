@@ -99,6 +99,7 @@ def page_seconds(result):
 
 def measure_command(name, size):
     arguments = command_line(JOBS[name].prepare(size)[1:])
+    del sys.modules["__main__"].__file__  # or a spawned worker would import this script, and torch with it
     gc.freeze()
     start = processor_seconds()
     with redirect_stdout(StringIO()), redirect_stderr(StringIO()) as errors:
