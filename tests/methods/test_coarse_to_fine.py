@@ -139,3 +139,19 @@ def test_a_text_is_cut_at_paragraphs_and_then_sentences():
 
 def test_a_grid_is_cut_into_blocks():
     assert [sorted(group) for group in first_groups(np.ones((4, 4)), 2)][:2] == [[0, 1, 4, 5], [2, 3, 6, 7]]
+
+
+def test_prefix_occlusion_searches_all_background_rows_in_shared_batches():
+    rng, batches = np.random.default_rng(0), []
+    rows, weights = rng.normal(size=(31, 12)), rng.normal(size=12)
+
+    def predict(batch):
+        batches.append(len(batch))
+        return np.sin(np.asarray(batch) @ weights)
+
+    def values(background):
+        return unmask.explain(predict, rows[0], background, method="prefix_occlusion", check=False).values
+
+    together = values(rows[1:])
+    assert len(batches) < 30 < sum(batches) / 10
+    np.testing.assert_allclose(together, np.mean([values(row[None]) for row in rows[1:]], axis=0), atol=1e-12)

@@ -1,5 +1,6 @@
 """Occlusion of the few parts at which the output jumps as the input is read from its start."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,27 +29,37 @@ class PrefixOcclusion:
         references = plan_references(question, least, rng) if question.references > 1 else np.zeros(1, dtype=int)
         each = budget.plan(least, (question.size + _MOST_REMOVED) * len(references)) // len(references)
         question.predictor.expect(each * len(references))
-        values = [_values(question, reference, budget.spent + max(each, least)) for reference in references.tolist()]
         base = float(question.scores(np.zeros((1, question.size), dtype=bool), references)[0])
-        return Attribution(np.mean(values, axis=0), None, base, notes=sample_note(question, references, False))
+        values = np.zeros((len(references), question.size))
+        searches = {
+            reference: _search(question, reference, max(each, least) - 1, row)
+            for reference, row in zip(references.tolist(), values, strict=True)
+        }
+        # The searches advance together: one batch puts the next score of each in the question's cache.
+        while masks := {row: mask for row, search in searches.items() if (mask := next(search, None)) is not None}:
+            question.paired_scores(np.array(list(masks.values())), np.array(list(masks)))
+        return Attribution(values.mean(axis=0), None, base, notes=sample_note(question, references, False))
 
 
-def _values(question: Question, reference: int, end: int) -> np.ndarray:
-    """Against one background row, until `end` calls are spent."""
+def _search(question: Question, reference: int, calls: int, values: np.ndarray) -> Iterator[np.ndarray]:
+    """Fill in `values` against one background row, within `calls` calls. Yields each mask before it is scored."""
     everything = np.ones(question.size, dtype=bool)
     walk, removed = Walk(question, ~everything, everything, reference), dict[int, float]()
-    while question.budget.spent < end and len(removed) < _MOST_REMOVED:
+    while calls > 0 and len(removed) < _MOST_REMOVED:
         firsts, gains = walk.order[walk.bounds[:-1]], np.abs(walk.gains)
         bars = np.where(walk.sizes > 1, _WORTH_OPENING, _WORTH_REMOVING) * max(removed.values(), default=0)
         if not len(pending := np.flatnonzero((gains >= bars) & ~np.isin(firsts, list(removed)))):
             break
         group = pending[gains[pending].argmax()]
-        if walk.sizes[group] > 1:
+        splits = walk.sizes[group] > 1
+        mask = walk.split_mask(group) if splits else np.arange(question.size) != firsts[group]
+        calls -= question.price(mask[None], np.array([reference]))
+        yield mask
+        if splits:
             walk.split(np.array([group]))
             continue
-        without = question.scores((np.arange(question.size) != firsts[group])[None], np.array([reference]))[0]
+        without = question.scores(mask[None], np.array([reference]))[0]
         fall, gain = question.output - without, walk.gains[group]
         removed[int(firsts[group])] = max(fall, _IF_REPEATED * gain) if gain > 0 else fall
-    values = walk.spread(walk.gains)
+    values[:] = walk.spread(walk.gains)
     values[list(removed)] = list(removed.values())
-    return values

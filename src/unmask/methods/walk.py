@@ -51,6 +51,12 @@ class Walk:
         self._scores = np.insert(self._scores, groups + 1, self._score(cuts))
         self.bounds = np.insert(self.bounds, groups + 1, cuts)
 
+    def split_mask(self, group: int) -> np.ndarray:
+        """The mask that `split` will score for this group, in a walk without `rng`."""
+        cut, mask = self.bounds[group] + self._halve(self.members(group)), self._start.copy()
+        mask[self.order[:cut]] = True
+        return mask
+
     def _halve(self, members: np.ndarray) -> int:
         """Sort a group in place along its longest axis, and return the place of the widest gap near its middle."""
         positions = self._question.parts.positions[members]
