@@ -27,7 +27,7 @@ def cases(draw):
     run = st.lists(pieces, min_size=1, max_size=25).map(tuple)
     documents = [draw(run), *draw(st.lists(run | st.just(()), max_size=3))]
     gap = draw(st.sampled_from([" ", "\n  "])) if unit == "word" else ""
-    return NGrams([gap.join(document) for document in documents], unit), documents, draw(run), gap.join
+    return NGrams(dict(enumerate(map(gap.join, documents))), unit), documents, draw(run), gap.join
 
 
 def grams(documents, n):
@@ -140,6 +140,11 @@ def test_results_save_and_load_and_text_stays_text(tmp_path):
         (lambda: NGrams([]), "no words"),
         (lambda: NGrams(b"a"), "not a bytes"),
         (lambda: NGrams(["a", np.nan]), "Document 1"),
+        (lambda: NGrams(TALE.split()), "single words"),
+        (lambda: NGrams(["Well,", "it's", "self-made."]), "single words"),
+        (lambda: NGrams(list(TALE), "letter"), "single letters"),
+        (lambda: NGrams(TALE).next_units("the").probability("cat sat"), "not one word"),
+        (lambda: NGrams(TALE, "letter").next_units("the").probability(" c"), "not one letter"),
         (lambda: NGrams("a", "token"), "'word' or 'letter'"),
         (lambda: NGrams("a").count(" "), "no words"),
         (lambda: NGrams("a").count(["a"]), "one string"),
@@ -236,3 +241,14 @@ def test_a_copy_is_found_in_a_script_without_spaces():
 
 def test_a_tie_for_the_next_word_is_stated():
     assert "tied with 1 other" in unmask.glassbox.NGrams("a b a c").next_units("a").summary()
+
+
+def test_short_documents_are_not_taken_for_the_pieces_of_one_text():
+    assert NGrams(["emma", "ava"], "letter").count("a") == 3
+    assert NGrams(["今天下雨", "明天下雪"]).count("天下") == 2
+    assert NGrams({1: "yes", 2: "yes"}).count("yes") == NGrams(["yes", "yes sir"]).count("yes") == 2
+
+
+def test_the_space_around_a_word_does_not_change_its_probability():
+    after = NGrams("the cat saw the dog").next_units("the")
+    assert after.probability(" cat") == after.probability("cat") == 0.5

@@ -31,7 +31,7 @@ class NGrams:
         if not isinstance(unit, str) or unit not in UNITS:
             raise InputError(f"unit is 'word' or 'letter', not {listing([unit])}.")
         self.unit, self._unit = UNITS[unit].name, UNITS[unit]
-        self._index = Index(*read_documents(text), self._unit)
+        self._index = Index(*read_documents(text, self._unit), self._unit)
         if not len(self):
             raise InputError(f"The corpus has no {unit}s. Give it some text.")
 

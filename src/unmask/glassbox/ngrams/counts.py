@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
-from unicodedata import normalize
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unmask.core.errors import InputError, listing
 from unmask.core.result import Result, data_frame
+from unmask.glassbox.ngrams.units import UNITS, Unit, normalize_text
 from unmask.numerics.softmax import log_softmax
 from unmask.report.blocks import Bar, Bars, Block, Page, Plot, Table
 from unmask.report.steps import Step, Steps
@@ -17,7 +18,6 @@ from unmask.report.words import count, name, percent
 if TYPE_CHECKING:
     import pandas as pd
 
-Unit = Literal["letter", "word"]
 _BARS = 15
 
 
@@ -25,13 +25,6 @@ def apply_temperature(counts: np.ndarray, temperature: float) -> np.ndarray:
     """Probabilities that go as count ** (1 / temperature). At 0, the commonest share them."""
     weights = np.exp(log_softmax(np.log(counts), temperature))
     return weights / weights.sum()
-
-
-def normalize_text(words: str) -> str:
-    """With accents composed and quotes straight: the same text differs in these from one program to another."""
-    if words.isascii():
-        return words
-    return normalize("NFC", words).replace("’", "'").replace("‘", "'").replace("“", '"').replace("”", '"')
 
 
 def unit_label(unit: str) -> str:
@@ -69,7 +62,9 @@ class Continuations(Result):
 
     def probability(self, unit: str) -> float:
         """Zero for a unit that never follows: nothing is smoothed."""
-        unit = normalize_text(unit) if self.unit == "word" and isinstance(unit, str) else unit
+        if not isinstance(unit, str) or (unit and len(UNITS[self.unit].split(unit)) != 1):
+            raise InputError(f'{listing([unit])} is not one {self.unit}. Pass one, or "" for the end of a document.')
+        unit = normalize_text(unit.strip()) if self.unit == "word" else unit
         return float(self.probabilities[self.units.index(unit)]) if unit in self.units else 0.0
 
     def page(self) -> Page:

@@ -8,7 +8,8 @@ import numpy as np
 
 from unmask.core.fields import freeze
 from unmask.core.result import Result, data_frame
-from unmask.glassbox.ngrams.counts import Unit, quoted, unit_label
+from unmask.glassbox.ngrams.counts import quoted, unit_label
+from unmask.glassbox.ngrams.units import Unit
 from unmask.report.blocks import Block, Highlights, Page, Plot, Prose, Table
 from unmask.report.steps import Step, Steps
 from unmask.report.text_runs import character_runs

@@ -1,16 +1,25 @@
 """Cut a text into letters or words, and encode them as bytes."""
 
 from collections.abc import Sequence
+from typing import Literal
+from unicodedata import normalize
 
 import numpy as np
 import regex
 
-from unmask.glassbox.ngrams.counts import Unit, normalize_text
+Unit = Literal["letter", "word"]
 
 # Some scripts leave no spaces, so there each character, with its marks, is a word.
 _LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
 _WORD = regex.compile(rf"(?V1){_LETTER}+(?:['’]{_LETTER}+)*|[^\s\ufeff]\p{{M}}*")
 _BREAK = regex.compile(rf"(?V1)[^{_LETTER}\p{{M}}'’]")
+
+
+def normalize_text(words: str) -> str:
+    """With accents composed and quotes straight: the same text differs in these from one program to another."""
+    if words.isascii():
+        return words
+    return normalize("NFC", words).replace("’", "'").replace("‘", "'").replace("“", '"').replace("”", '"')
 
 
 class Letters:
@@ -23,6 +32,10 @@ class Letters:
 
     def split(self, text: str) -> Sequence[str]:
         return text
+
+    def are_tokens(self, documents: list[str]) -> bool:
+        """Whether these are the pieces of one text, as from `list(text)` or `text.split()`."""
+        return all(len(document) <= 1 for document in documents)
 
     def spans(self, text: str) -> np.ndarray:
         return np.arange(len(text))[:, None] + np.array([0, 1])
@@ -46,6 +59,12 @@ class Words(Letters):
 
     def split(self, text: str) -> Sequence[str]:
         return _WORD.findall(text)
+
+    def are_tokens(self, documents: list[str]) -> bool:
+        if any(len(document.split(maxsplit=1)) > 1 for document in documents):
+            return False
+        words = [sum(unit[0].isalnum() for unit in self.split(document[:100])) for document in documents[:1000]]
+        return bool(np.median(words) <= 1)  # a script without spaces has many
 
     def spans(self, text: str) -> np.ndarray:
         return np.array([match.span() for match in _WORD.finditer(text)], dtype=np.int64).reshape(-1, 2)
