@@ -242,3 +242,9 @@ def test_a_score_is_shown_beside_those_that_it_competes_with():
 def test_scores_of_pairs_of_classes_are_not_taken_for_those_of_classes():
     with pytest.raises(ModelError, match="vote between each pair"):
         trace(SVC(kernel="linear", decision_function_shape="ovo").fit(X, CLASS), X[:1])
+
+
+def test_a_networks_trace_has_no_note_on_correlated_columns():
+    torch = pytest.importorskip("torch")
+    rows = np.column_stack([X.a, 2 * X.a]).astype(np.float32)
+    assert not trace(torch.nn.Linear(2, 1), rows[0], rows).notes

@@ -12,6 +12,7 @@ from unmask.glassbox.tracing import scikit
 from unmask.glassbox.tracing.arithmetic import Untraceable
 from unmask.glassbox.tracing.result import Trace
 from unmask.glassbox.tracing.surrogate import fit_surrogate
+from unmask.inputs.array.kind import KIND as ARRAY
 from unmask.inputs.kinds import kind_of, make_parts
 from unmask.inputs.table.kind import KIND as TABLE
 from unmask.models.sklearn.estimator import Estimator
@@ -44,7 +45,8 @@ def trace(
         raise InputError("A surrogate tree is fitted to rows of real data. Pass them as the background.")
     with handle.session():
         # Parts that are chosen by name come without notes on how columns are grouped and removed.
-        parts = make_parts(handle, x, background, "column" if kind_of(handle, x, background) is TABLE else None)
+        unit = "column" if kind_of(handle, x, background) in (TABLE, ARRAY) else None
+        parts = make_parts(handle, x, background, unit)
         batch = parts.original()
         answer = Predictor(handle).answer(batch, target)
         fields, notes = None, [*parts.notes, *answer.notes]
