@@ -174,3 +174,19 @@ def test_a_layer_that_hardly_bears_on_the_loss_hardly_counts():
     model = Forked(main, deepcopy(main))
     both, alone = (unmask.influence(model, (x, y), (x[:2], y[:2]), "ekfac", layers=layers) for layers in (None, "main"))
     assert np.corrcoef(both.scores.ravel(), alone.scores.ravel())[0, 1] > 0.995
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("loss", [nn.functional.mse_loss, nn.functional.binary_cross_entropy_with_logits])
+def test_labels_of_0_and_1_get_the_loss_that_the_network_was_trained_on(loss, width):
+    x = torch.randn(300, 2, generator=torch.Generator().manual_seed(0))
+    x = x[x[:, 0].argsort()]
+    y, net = (x[:, :width] + x.flip(1)[:, :width] / 2 > 0.5).float(), nn.Linear(2, width)
+    optimizer = torch.optim.Adam([nn.init.zeros_(weight) for weight in net.parameters()], 0.05)
+    for _ in range(60):
+        optimizer.zero_grad()
+        loss(net(x), y).backward()
+        optimizer.step()
+    result = unmask.influence(net, (x, y), (x[::50], y[::50]))
+    own = loss(net(x[::50]), y[::50], reduction="none").sum(1).detach()
+    np.testing.assert_allclose(result.test_losses, own, atol=1e-5)

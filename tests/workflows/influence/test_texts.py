@@ -107,3 +107,20 @@ def test_continuations_in_a_file_stay_as_they_are_written(tmp_path):
     (tmp_path / "train.csv").write_text("prompt,answer\nThe agent is,007\nOne and two is,3\nSodium is,NA\n")
     examples = read_labelled(tmp_path / "train.csv", unmask.wrap(tiny()), "answer", "prompt", [], ReadOptions())
     assert examples.labels.tolist() == ["007", "3", "NA"]
+
+
+def test_a_continuation_gets_no_space_where_the_model_expects_none():
+    model, reader = pair = tiny()
+    prompt = "The cat sat on the mat="
+    whole = torch.tensor([reader(prompt).input_ids + reader("at", add_special_tokens=False).input_ids])
+    labels = whole.masked_fill(torch.arange(whole.shape[1]) < len(reader(prompt).input_ids), -100)
+    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+    for _ in range(15):
+        optimizer.zero_grad()
+        model(whole, labels=labels).loss.backward()
+        optimizer.step()
+    texts, tokens = ([prompt], ["at"]), {"input_ids": whole, "labels": labels}
+    result, expected = (unmask.influence(pair, data, data, damping=1e4) for data in (texts, tokens))
+    own = model(whole, labels=labels).loss.item() * (labels >= 0).sum().item()
+    assert result.test_losses[0] == pytest.approx(own, rel=1e-3)
+    np.testing.assert_allclose(result.scores, expected.scores, rtol=1e-3)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
+from functools import cache, partial
 from inspect import signature
 from typing import Any
 
@@ -26,6 +27,8 @@ from unmask.workflows.influence.batches import IGNORED, Batch, count, is_image_s
 from unmask.workflows.influence.examples import Examples
 from unmask.workflows.influence.network.losses import Loss
 from unmask.workflows.influence.targets import class_targets, numeric_targets
+
+_COMPARED = 128  # examples that tell a regressor from a classifier
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class ForwardPass:
         self.classes: tuple[Any, ...] = ()
         self._view: ModelView | None = None
         self._columns: list[Any] | None = None
+        self._continuation = cache(partial(_continuation_ids, model))  # the choice of a space runs the model
         self.loss = Loss("softmax") if self.is_causal_lm else self._infer_loss(train)
 
     def on(self, network: Network) -> "ForwardPass":
@@ -75,6 +79,8 @@ class ForwardPass:
         binary = numeric and bool(np.isin(labels, (0, 1)).all())
         classes = binary or not numeric or (width > 1 and not several)
         kind = self.model.output or (infer_output(self.network, first, outputs, True) if classes else "raw")
+        if kind == "logits" and self.model.output is None and binary and self._regresses(train):
+            kind = "raw"
         if kind == "raw" and self.model.output is None:
             self.notes.append("The model was taken for a regressor, trained on the squared error.")
         if kind == "raw":
@@ -83,6 +89,18 @@ class ForwardPass:
             return Loss("sigmoid", kind == "probability")
         self.classes = tuple(self.model.labels or range(max(width, 2)))
         return Loss("softmax" if width > 1 else "sigmoid", kind == "probability")
+
+    def _regresses(self, train: Examples) -> bool:
+        """Whether the outputs predict labels of 0 and 1 better as they stand than as logits, and than a constant."""
+        rows = np.unique(np.linspace(0, (train.size or _COMPARED) - 1, _COMPARED).astype(int)).tolist()
+        sample = train.singles(rows).values()
+        with torch.no_grad():
+            outputs = torch.cat([self._outputs(batch.inputs) for batch in sample]).cpu().double()
+        labels = torch.from_numpy(np.array([as_numpy(batch.labels).ravel() for batch in sample], float))
+        if labels.shape != outputs.shape:
+            return False
+        rivals = outputs.sigmoid(), outputs.softmax(1), labels.mean(0)
+        return all((outputs - labels).square().sum() < (rival - labels).square().sum() for rival in rivals)
 
     def _outputs(self, inputs: Any) -> torch.Tensor:
         size = count(inputs)
@@ -125,9 +143,7 @@ class ForwardPass:
             sequences, starts = [], []
             for row, text in enumerate(_texts(inputs)):
                 prompt = model.encode(text, False, finished=labels is None)
-                continuation = (
-                    [] if labels is None else model.continuation(prompt, _continuation_text(labels[row])).tolist()
-                )
+                continuation = [] if labels is None else self._continuation(text, _continuation_text(labels[row]))
                 if len(prompt.ids) > model.window:
                     self.notes.append(f"Texts were cut to the model's window of {model.window:,} tokens.")
                 sequences.append([*prompt.ids[: model.window], *continuation])
@@ -198,6 +214,10 @@ def _texts(inputs: list[Any]) -> list[str]:
     if wrong := [item for item in inputs if not isinstance(item, str)]:
         raise InputError(f"Among the texts is {str(wrong[0])[:40]!r}, which is not one. Fix it or leave it out.")
     return inputs
+
+
+def _continuation_ids(model: Any, prompt: str, text: str) -> list[int]:
+    return model.continuations(model.encode(prompt, False, finished=False), text, None)[0].tolist()
 
 
 def _continuation_text(label: Any) -> str:
