@@ -139,7 +139,9 @@ def adapt_pair(model: Model, preprocessor: Any) -> Model:
         raise ModelError(
             "The second of a pair must be a tokenizer, an image processor, a fitted transformer or a function."
         )
-    paired = Preprocessed(model, getattr(preprocessor, "transform", preprocessor))
+    # torchvision's v2 transforms have a `transform` too, for their own use.
+    is_function = callable(preprocessor) and not (hasattr(preprocessor, "fit") and hasattr(preprocessor, "transform"))
+    paired = Preprocessed(model, preprocessor if is_function else preprocessor.transform)
     if hasattr(preprocessor, "get_params"):
         from unmask.models.sklearn.columns import expected_input
 

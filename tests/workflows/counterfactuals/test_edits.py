@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import unmask
 from unmask.core.errors import InputError
@@ -55,6 +55,54 @@ def test_the_smallest_region_is_removed_and_the_picture_shown_is_the_one_confirm
     assert [[change.place for change in option.changes] for option in result.options] == [[6]]
     assert result.distances[0] == 1 / 16 and result.proved and redness(result.inputs)[0] < 0
     assert result.save(tmp_path / "a.png").stat().st_size
+
+
+class Crop:
+    """Called on an image. As in torchvision's v2 transforms, `transform` is not for callers."""
+
+    def __call__(self, image):
+        upright = ImageOps.exif_transpose(image).convert("L")
+        return np.asarray(upright.resize((24, 24)).crop((6, 2, 22, 18)), np.float32)[None] / 255
+
+    def transform(self, image, params):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize(
+    ("mode", "scale", "orientation"), [("RGB", 1, 1), ("L", 1, 6), ("P", 1, 1), ("RGBA", 1, 3), ("L", 22, 1)]
+)
+def test_a_changed_photo_gets_its_answer_through_the_users_own_preprocessing(mode, scale, orientation, tmp_path):
+    pixels = np.zeros((48, 48), np.uint8)
+    pixels[22:26, 22:26] = pixels[:2, :2] = 255
+    photo = Image.fromarray(pixels.repeat(scale, 0).repeat(scale, 1)).convert(mode)
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    photo.info["exif"] = exif.tobytes()
+    weights = (Crop()(photo) > 0.5) * 1.0
+
+    def spot(batch):
+        return (np.asarray(batch) * weights).sum(axis=(1, 2, 3)) - 0.5
+
+    model = unmask.wrap((spot, Crop()), ["empty", "spot"], "logits")
+    result = unmask.counterfactuals(model, photo, parts=(2, 2), fill=20)
+    changed = unmask.load(result.save(tmp_path / "changed.json")).inputs[0]
+    assert result.options[0].value == pytest.approx(1 / (1 + np.exp(spot(Crop()(changed)[None])[0])))
+    assert changed.mode == ("RGB" if mode == "P" else mode) and changed.convert("L").getpixel((0, 0)) == 255
+    painted = np.asarray(changed.convert("L")) == 20
+    assert painted.mean() == pytest.approx(result.distances[0] * (16 / 24) ** 2, abs=0.01)
+
+
+def test_a_large_photo_is_not_reduced_if_that_alone_changes_the_answer():
+    photo = Image.linear_gradient("L").resize((1024, 1024))
+    photo.putpixel((512, 512), 0)  # the pixel that the preprocessing samples
+
+    def sample(image):
+        return np.asarray(image, np.float32)[::64, ::64] / 255
+
+    model = unmask.wrap((lambda batch: 0.1 - batch[:, 8, 8], sample), ["plain", "speck"], "logits")
+    result = unmask.counterfactuals(model, photo, parts=(2, 2), fill=128)
+    assert [[change.place for change in option.changes] for option in result.options] == [[3]]
+    assert result.inputs[0].size == photo.size
 
 
 def test_an_array_loses_the_elements_that_matter():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from unmask.core.errors import InputError
 from unmask.core.threads import ignoring_warnings
@@ -38,6 +38,16 @@ def as_image(x: Any) -> Any:
     if is_photo_array(x):
         return Image.fromarray(x[..., 0] if x.shape[2:] == (1,) else x)
     return Path(x) if isinstance(x, str) else x
+
+
+def photo_from_pixels(pixels: np.ndarray, orientation: int | None) -> Image.Image:
+    """An image that carries this EXIF orientation, unapplied."""
+    photo = Image.fromarray(np.array(pixels))
+    if orientation:
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = orientation
+        photo.info["exif"] = exif.tobytes()
+    return photo
 
 
 def read_image(source: Any) -> tuple[Image.Image, tuple[str, ...]]:

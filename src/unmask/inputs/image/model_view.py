@@ -11,6 +11,7 @@ from PIL import Image
 from unmask.core.calls import call, outputs_of
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model, Pixels
+from unmask.core.predictor import Predictor
 from unmask.core.protocols import ImagePreprocessing, Prompted, capability
 from unmask.inputs.image.loading import converter, open_image, read_image
 
@@ -130,6 +131,35 @@ class ModelView:
     def _probe_size(self) -> tuple[int, int]:
         step = max(1, min(self.photo.size) // max(_PROBE_SIDE, *self.planes.shape))
         return self.photo.width // step, self.photo.height // step
+
+    def reduced_photo(self) -> Image.Image:
+        """A smaller copy of a large photo, if that keeps the answer and nearly keeps the planes; else the photo."""
+        if self._probe_size == self.photo.size:
+            return self.photo
+        reduced = self.photo.resize(self._probe_size)
+        planes = self._planes(reduced).astype(float)
+        if planes.shape != self.planes.shape or np.abs(planes - self.planes).mean() > 0.02 * self.planes.std():
+            return self.photo
+        self.calls += 2
+        before, after = (Predictor(self._model).answer(self.batch(each[None])) for each in (self.planes, planes))
+        return reduced if (before.prediction, before.target) == (after.prediction, after.target) else self.photo
+
+    def places(self, size: tuple[int, int]) -> np.ndarray:
+        """For each pixel of the photo at this size, its flat position in a plane, or -1 if it is cropped away.
+
+        Resizing, cropping, padding and turning are an affine map, which is fitted to two preprocessed ramps.
+        """
+        height, width = self.planes.shape[1:]
+        across, down = np.meshgrid(*((np.arange(length) + 0.5) / length for length in size))
+        affine = np.array([[0, width], [height, 0], [0, 0]], float)
+        if self.colours:
+            probes = (Image.fromarray(np.rint(255 * a).astype(np.uint8)) for a in (across, down, 0 * down, down**0))
+            x, y, black, white = (self._planes(self.convert(probe)).sum(axis=0, dtype=float) for probe in probes)
+            inside = np.abs(white - black) >= 0.98 * np.abs(white - black).max()  # clear of any padding
+            shares = np.column_stack([(plane - black)[inside] / (white - black)[inside] for plane in (x, y, white)])
+            affine = np.linalg.lstsq(shares, np.argwhere(inside) + 0.5, rcond=None)[0]
+        rows, columns = (np.floor(across * a + down * b + c).astype(int) for a, b, c in affine.T)
+        return np.where((rows >= 0) & (rows < height) & (columns >= 0) & (columns < width), rows * width + columns, -1)
 
     def _preprocess_ramps(self) -> np.ndarray:
         """The planes of a picture whose red grows to the right, green downwards and blue to the left."""

@@ -46,8 +46,11 @@ class Option(Record):
     typical: bool = True
     cells: tuple[Label | None, ...] = ()
     text: str | None = None
+    #: An image after preprocessing, and before it with its EXIF orientation.
     picture: Raster | None = None
     array: np.ndarray | None = None
+    photo: Raster | None = None
+    orientation: int | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,10 +146,13 @@ class Counterfactuals(Result):
 
     def _inputs(self, options: tuple[Option, ...]) -> Any:
         import pandas as pd
-        from PIL import Image
+
+        from unmask.inputs.image.loading import photo_from_pixels
 
         if self.form == "image":
-            return [Image.fromarray(np.array(option.picture)) for option in options]
+            return [
+                photo_from_pixels(np.asarray(o.picture if o.photo is None else o.photo), o.orientation) for o in options
+            ]
         if self.form != "table":
             return [option.text if self.form == "text" else np.array(option.array) for option in options]
         columns = {}
