@@ -81,7 +81,9 @@ def average(first: Estimate, second: Estimate) -> Estimate:
 def placements(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each score, the share of `others` below it, with ties counting half."""
     others = np.sort(others)
-    return (np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")) / (2 * len(others))
+    distinct, places = np.unique(scores, return_inverse=True)  # sorted keys are found several times as fast
+    below = np.searchsorted(others, distinct, "left") + np.searchsorted(others, distinct, "right")
+    return below[places] / (2 * len(others))
 
 
 def auc_with_variance(above: np.ndarray, below: np.ndarray) -> tuple[float, float]:
