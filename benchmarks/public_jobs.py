@@ -323,7 +323,7 @@ def explain_graph(nodes, link=False, **named):
     return (partial(unmask.explain, (LinkScorer if link else GCN)(8, 16, 2, 3).eval(), x, **named),)
 
 
-# Language models
+# Language models. They go without a judge: the default one is a download, and would take most of the time.
 
 
 @cache
@@ -336,7 +336,7 @@ def on_prompt(name, tokens):
     others = {
         "heads": {"answer": "Paris"},
         "patch": {"corrupted": " mat" + prompt[4:], "answer": "Paris"},
-        "consistency": {"judge": False},  # the default judge is a download, and would take nearly all the time
+        "consistency": {"judge": False},
     }.get(name, {})
     options = [word for option, value in others.items() for word in (f"--{option}", Word(value or "none"))]
     return partial(getattr(llm, name), model, prompt, **others), command, File(model), text(prompt), *options, *PAGE
@@ -355,13 +355,13 @@ def context(sentences):
 
 def sources(sentences):
     model = language_model()
-    command = "llm sources", File(model), text(context(sentences)), "--question Who? --answer Mary", *PAGE
-    return partial(llm.sources, model, context(sentences), "Who?", "Mary"), *command
+    command = "llm sources", File(model), text(context(sentences)), "--question Who? --answer Mary --judge none", *PAGE
+    return partial(llm.sources, model, context(sentences), "Who?", "Mary", judge=False), *command
 
 
 def sources_many(answers):
     log = [{"context": context(3 + n % 3), "question": f"Who {n}?", "answer": "Mary"} for n in range(answers)]
-    return (partial(llm.sources_many, language_model(), log),)
+    return (partial(llm.sources_many, language_model(), log, judge=False),)
 
 
 def on_texts(name, count):
