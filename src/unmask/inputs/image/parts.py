@@ -13,7 +13,6 @@ from unmask.core.protocols import Prompted
 from unmask.inputs.image.loading import as_image, is_image, is_photo_array, read_image
 from unmask.inputs.image.model_view import ListModelView, ModelView, model_view_of
 from unmask.inputs.image.region_names import region_centres, region_names
-from unmask.numerics.inpainting import inpaint
 from unmask.numerics.superpixels import grid_shape, patches, superpixels
 
 REGIONS = 50
@@ -57,6 +56,8 @@ class ImageParts(Parts):
         return self.view.batch(self.view.planes[None])
 
     def build(self, masks: np.ndarray, references: np.ndarray) -> Any:
+        from unmask.numerics.inpainting import inpaint  # every kind of input imports this file, but needs no numba
+
         planes = self.view.planes
         built = np.empty((len(masks), *planes.shape), np.promote_types(planes.dtype, np.float32))
         for row, (mask, reference) in enumerate(zip(masks, references, strict=True)):
