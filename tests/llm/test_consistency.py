@@ -130,6 +130,7 @@ def by_words(premise, hypothesis):
     """As an entailment model, it takes one detail for a contradiction of another in one direction only."""
     first, second = (set(re.findall(r"\w+", text.casefold())) for text in (premise, hypothesis))
     clash = {"once", "twice"} <= first | second or ("sydney" in first and "1913" in second)
+    clash |= ("wait" in first) != ("wait" in second)
     return "entailment" if second <= first else "contradiction" if clash else "neutral"
 
 
@@ -149,6 +150,7 @@ def test_answers_that_only_add_asides_agree():
         ("Red", "Red, white and blue"),
         ("Aspirin.", "Aspirin. But never for children."),
         ("Aspirin", "Aspirin, taken once a day", "Aspirin, taken twice a day"),
+        ("Canberra.", "Canberra. No, wait, it is Sydney."),
         ("Good question! Apples.", "Good question! Pears."),
     ],
 )

@@ -98,7 +98,7 @@ def test_positions_index_the_users_list(fixed):
     assert result.claims[0].sources == result.claims[0].supporting == (4,) == (result.values.argmax(),)
     assert "with document 5" in result.check.reason and "Caused by document 5." in result.to_html()
     held = [i for i, text in enumerate(documents) if text.strip() and (i in fixed or text in fixed)]
-    assert list(result.held) == held
+    assert list(result.held) == held and ("[not measured]" in result.to_html()) == bool(held)
     assert min(prompt.count(FILLER[0]) for prompt in seen) == len({1, 2}.intersection(held))
 
 

@@ -53,21 +53,20 @@ class Grouper:
         return "contradiction" not in relations and bool(relations & doubts)
 
     def _join_asides(self, meanings: dict[str, list[str]]) -> None:
-        """Move each group that opens with another's whole answer into that one, unless their asides contradict."""
+        """Move each group that opens with another's whole answer into that one, unless its aside contradicts a member."""
         if self._judge is None or self._is_function:
             return
         openings = {founder: _opening(founder) for founder in meanings}
         plain = [founder for founder, opening in openings.items() if opening == founder]
-        joined: dict[str, list[str]] = {founder: [] for founder in plain}
         for answer, opening in openings.items():
-            home = answer if opening == answer else self._founder(opening, self._rivals(opening, plain))
+            if opening == answer or (home := self._founder(opening, self._rivals(opening, plain))) not in plain:
+                continue
+            aside = answer[len(opening) :].lstrip(",; ")  # alone, since a judge overlooks "No, wait" after the answer
             if (
-                home != answer
-                and home in joined
-                and self._relations(answer, [home]) == ["entailment"]
-                and not any(self.contradict(other, answer) for other in joined[home][:_MOST_COMPARED])
+                self._relations(answer, [home]) == ["entailment"]
+                and not self.contradict(home, aside)
+                and not any(self.contradict(other, answer) for other in meanings[home][1:_MOST_COMPARED])
             ):
-                joined[home].append(answer)
                 meanings[home] += meanings.pop(answer)
 
     def _rivals(self, answer: str, founders: list[str]) -> list[str]:

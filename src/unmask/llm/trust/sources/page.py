@@ -44,13 +44,15 @@ _TWO_QUESTIONS = (
 
 @page_of.register
 def sources_page(result: Sources) -> Page:
-    page = explanation_page(result)
+    labels = tuple(f"[not measured] {part}" if i in result.held else part for i, part in enumerate(result.parts))
+    charted = replace(result, parts=labels)
+    page = explanation_page(charted)
     check = next(block for block in page.blocks if isinstance(block, Verdict))
     rest = [block for block in page.blocks if block is not check and block.title != "Likeliest answers"]
     if result.citations is not None:  # the confirmed sources take the place of the largest values
         rest = [block for block in rest if not (isinstance(block, Prose) and block.lead)]
     after_charts = 1 + max(i for i, block in enumerate(rest) if block.title == "In the text" or hasattr(block, "sides"))
-    rest[after_charts:after_charts] = _pieces(result)
+    rest[after_charts:after_charts] = _pieces(charted)
     support = [_support(result)] if not result.claims or any(map(_states_something, result.claims)) else []
     blocks = [*_actions(result), *support, *_evidence(result), *_findings(result), _cause_check(result, check), *rest]
     subtitle = f"The question was {quote(label(result.question, 300))}"
