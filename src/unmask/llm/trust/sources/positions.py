@@ -14,7 +14,7 @@ from unmask.llm.trust.sources.result import Sources
 def with_every_document(result: Sources, request: Request, positions: Sequence[int | None]) -> Sources:
     """`positions` has each of `result.passages`' place among the request's documents, or None if it is none of them."""
     documents = tuple(request.text[a:b] for a, b in request.documents or ())
-    traced = list(positions[: len(result.parts)])
+    traced = np.array(positions[: len(result.parts)])
     if len(traced) == len(documents):
         return result
     others = [passage for passage, position in enumerate(positions) if position is None]
@@ -49,7 +49,7 @@ def with_every_document(result: Sources, request: Request, positions: Sequence[i
         spans=result.spans and tuple(request.documents or ()),
         held=tuple(i for i, document in enumerate(documents) if document and i not in traced),
         fixed=tuple(result.passages[passage] for passage in others),
-        origins=result.origins and (*["document"] * len(documents), *(result.origins[passage] for passage in others)),
+        origins=result.origins and result.origins[:1] * len(documents) + tuple(result.origins[i] for i in others),
         values=spread(result.values),
         errors=spread(result.errors),
         pairs=tuple((new[i], new[j], value) for i, j, value in result.pairs),
