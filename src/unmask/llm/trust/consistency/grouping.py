@@ -53,7 +53,7 @@ class Grouper:
         return "contradiction" not in relations and bool(relations & doubts)
 
     def _join_asides(self, meanings: dict[str, list[str]]) -> None:
-        """Move each group that opens with another's whole answer into that one, unless its aside contradicts a member."""
+        """Move each group that opens with another's whole answer into that one, unless its aside contradicts it."""
         if self._judge is None or self._is_function:
             return
         openings = {founder: _opening(founder) for founder in meanings}

@@ -43,7 +43,7 @@ def with_every_document(result: Sources, request: Request, positions: Sequence[i
         )
         for claim in result.claims
     )
-    return replace(
+    return replace(  # every part has the same origin, "document"
         result,
         parts=documents,
         spans=result.spans and tuple(request.documents or ()),
