@@ -480,3 +480,29 @@ def test_an_index_that_pandas_saved_is_kept(batch, file, levels, names):
     table = batch("trees.pkl", file, *EXACT[2:], "--no-check")
     assert [table[name].tolist() for name in names] == labels
     assert_allclose(table["output"], TREES.decision_function(X))
+
+
+@pytest.mark.parametrize(
+    ("index", "options"),
+    [
+        (pd.RangeIndex(100, 160), []),
+        (pd.RangeIndex(120, 0, -2), []),
+        (pd.RangeIndex(60, name="loan"), []),
+        (pd.RangeIndex(100, 160, name="loan"), ["--keep", "loan"]),
+    ],
+)
+def test_a_range_index_in_parquet_is_kept(batch, index, options):
+    X.set_axis(index).to_parquet("rows.parquet")
+    table = batch("trees.pkl", "rows.parquet", *EXACT[2:], "--no-check", "--rows-per-part", "25", *options)
+    assert table[index.name or "index"].tolist() == index.tolist()
+    assert_allclose(table["output"], TREES.decision_function(X))
+
+
+@pytest.mark.parametrize("middle", [pd.RangeIndex(500, 520), pd.Index(np.arange(20) ** 2)])
+def test_each_file_of_a_folder_keeps_its_own_index(batch, middle):
+    Path("parts").mkdir()
+    parts = [X[:20].set_axis(pd.RangeIndex(20)), X[20:40].set_axis(middle), X[40:].set_axis(pd.RangeIndex(40, 60))]
+    for number, part in enumerate(parts):
+        part.to_parquet(f"parts/{number}.parquet")
+    table = batch("trees.pkl", "parts", *EXACT[2:], "--no-check", "--rows-per-part", "25")
+    assert table["index"].tolist() == pd.concat(parts).index.tolist()

@@ -10,12 +10,12 @@ import numpy as np
 
 from unmask.core import progress
 from unmask.core.errors import require
-from unmask.core.schema import Schema
+from unmask.core.schema import Schema, fold_name
 from unmask.readers.delimited import stream_delimited
 from unmask.readers.folders import FILE_COLUMN, contents_of
 from unmask.readers.grid import Grid, MalformedRow, Row, to_columns
 from unmask.readers.options import ReadOptions
-from unmask.readers.parquet import as_grid, index_columns, open_parquet
+from unmask.readers.parquet import as_grid, open_parquet, saved_index
 from unmask.readers.table import read_grid, reader_of
 
 
@@ -91,13 +91,25 @@ def _delimited(path: Path, schema: Schema | None, options: ReadOptions, size: in
 def _parquet(path: Path, schema: Schema | None, size: int | None, extra_columns: Sequence[str]) -> Iterator[Chunk]:
     with open_parquet(path, schema, extra_columns, streamed=True) as (source, names):
         size = size or _default_size(len(names))
-        index = index_columns(source)
-        batches = source.iter_batches(
-            size, columns=names + [name for name in index if name not in names], use_threads=False
-        )
+        index, labels = saved_index(source)
+        others = [name for name in index if name not in names]
+        stored = [name for name in names + others if name in source.schema_arrow.names]
+        width = len(names) + bool(labels and others and fold_name(others[0]) in map(fold_name, extra_columns))
+        batches = source.iter_batches(size, columns=stored, use_threads=False)
         for first, table in zip(count(0, size), _rebatch(batches, size)):
-            grid = as_grid(table.select(range(len(names))), path, first)
+            if labels:
+                table = _with_labels(table, index[0], list(islice(labels, len(table))))
+            grid = as_grid(table.select(range(width)), path, first)
             yield Chunk(grid, grid.lines, table=table, index=index)
+
+
+def _with_labels(table: Any, name: str, labels: list[int | None]) -> Any:
+    """Add the index column, or fill it in where other files of a folder store it."""
+    column = require("pyarrow", "parquet").array(labels, "int64")
+    if name not in table.column_names:
+        return table.append_column(name, column)
+    filled = table[name].fill_null(column.cast(table[name].type))
+    return table.set_column(table.column_names.index(name), name, filled)
 
 
 def _rebatch(batches: Iterator[Any], size: int) -> Iterator[Any]:

@@ -50,7 +50,10 @@ class PartitionedParquet:
 
     def __init__(self, folder: Path, files: Sequence[Path]) -> None:
         arrow, datasets = require("pyarrow", "parquet"), require("pyarrow.dataset", "parquet")
-        stored = [require("pyarrow.parquet", "parquet").read_schema(file) for file in files]
+        footers = map(require("pyarrow.parquet", "parquet").read_metadata, files)
+        #: Each file's schema and number of rows.
+        self.files = [(footer.schema.to_arrow_schema(), footer.num_rows) for footer in footers]
+        stored = [schema for schema, _ in self.files]
         keys = [
             dict(part.split("=", 1) for part in file.parent.relative_to(folder).parts if "=" in part) for file in files
         ]

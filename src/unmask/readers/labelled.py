@@ -88,7 +88,10 @@ def read_labelled(
     if column and model.schema and model.input_kind != "text":
         raise InputError(f"This model reads the columns {listing(model.schema.names)}, so --column does not apply.")
     is_tabular = model.input_kind is None and not column
-    grid = read_grid(path, model.schema if is_tabular and model.schema else text_schema(label or column), options)
+    if is_tabular and model.schema:
+        grid = read_grid(path, model.schema, options, [label, *extra_columns] if label else extra_columns)
+    else:
+        grid = read_grid(path, text_schema(label or column), options)
     names = (
         [] if label is None else [label] if has_column(grid.names, label) else list(map(str.strip, label.split(",")))
     )

@@ -18,7 +18,7 @@ def read_rows(
     schema = model.schema
     if id_column and not (schema and schema.named and has_column(schema.names, id_column)):
         options = options.ignoring(id_column)
-    grid = read_grid(file, schema, options)
+    grid = read_grid(file, schema, options, [id_column] if id_column else [])
     ids = pd.Index(grid.columns[find_column(grid, id_column, "--id")], name=id_column) if id_column else None
     if rows.start >= min(len(grid.lines), rows.stop or len(grid.lines)):
         raise InputError(f"--rows picks no row. Those of {grid.source} go from 0 to {len(grid.lines) - 1}.")

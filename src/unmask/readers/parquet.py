@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +11,21 @@ import numpy as np
 from unmask.core.errors import InputError, require
 from unmask.core.schema import Schema, fold_name
 from unmask.readers import files
-from unmask.readers.folders import open_source
+from unmask.readers.folders import PartitionedParquet, open_source
 from unmask.readers.grid import Grid
 from unmask.readers.layout import wanted_names
-from unmask.readers.options import ReadOptions
 
 
-def read_parquet(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
-    with open_parquet(path, schema) as (source, names):
+def read_parquet(path: Path, schema: Schema | None, extra_columns: Sequence[str] | None) -> Grid:
+    """The schema's columns and `extra_columns`, or all columns if that is None."""
+    with open_parquet(path, None if extra_columns is None else schema, extra_columns or ()) as (source, names):
         metadata = source.metadata
         size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
         files.check_size(path, size, metadata.num_rows, len(names))
-        return as_grid(source.read(columns=names), path)
+        table, (index, labels) = source.read(columns=names), saved_index(source)
+        if labels and fold_name(index[0]) in map(fold_name, extra_columns or ()):
+            table = table.append_column(index[0], [list(labels)])
+        return as_grid(table, path)
 
 
 @contextmanager
@@ -41,10 +45,28 @@ def open_parquet(
         raise InputError(f"{path} cannot be read as Parquet ({error}). Save it again.") from error
 
 
-def index_columns(source: Any) -> list[str]:
-    """The columns in which pandas stored a frame's index."""
-    stored = (source.schema_arrow.pandas_metadata or {}).get("index_columns", ())
-    return [name for name in stored if name in source.schema_arrow.names]
+def saved_index(source: Any) -> tuple[list[str], Iterator[int | None] | None]:
+    """The names of the index that pandas saved, and each row's label if any file has a RangeIndex for it.
+
+    pandas stores a RangeIndex in the metadata, not as a column. One that only numbers the rows from 0 is left out.
+    """
+    folder = isinstance(source, PartitionedParquet)
+    parts = source.files if folder else [(source.schema_arrow, source.metadata.num_rows)]
+    names, ranges = dict[str, None](), list[range | None]()
+    for schema, rows in parts:
+        ranges.append(None)
+        for level in (schema.pandas_metadata or {}).get("index_columns", ()):
+            if isinstance(level, str):
+                names |= {level: None} if level in schema.names else {}
+            elif len(labels := range(level["start"], level["stop"], level["step"])) == rows:  # else rows were dropped
+                name = "__index_level_0__" if level["name"] is None else str(level["name"])
+                if name not in schema.names:
+                    ranges[-1] = labels
+                    names |= {name: None} if level["name"] is not None or labels != range(rows) else {}
+    if len(names) != 1 or not any(ranges):
+        return [name for name in names if name in source.schema_arrow.names], None
+    each = (labels or repeat(None, rows) for labels, (_, rows) in zip(ranges, parts, strict=True))
+    return list(names), chain.from_iterable(each)
 
 
 def as_grid(table: Any, path: Path, first: int = 0) -> Grid:

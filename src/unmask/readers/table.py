@@ -1,7 +1,7 @@
 """Read any table into the frame that a model expects."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -38,7 +38,7 @@ def read_table(
 ) -> Table:
     """Read the columns that the model needs. Those of unknown kind take the kind that they have in `like`."""
     options = options or ReadOptions()
-    return convert_grid(read_grid(path, schema, options), schema, options, like)
+    return convert_grid(read_grid(path, schema, options, extra_columns=()), schema, options, like)
 
 
 def read_with_background(
@@ -91,10 +91,16 @@ def is_table(path: Path) -> bool:
     return format_of(path) in (*_READERS, ".csv", ".tsv", ".tab")
 
 
-def read_grid(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
-    """A file's data rows, with a name for every column that has a header or a cell."""
+def read_grid(
+    path: Path, schema: Schema | None, options: ReadOptions, extra_columns: Sequence[str] | None = None
+) -> Grid:
+    """A file's data rows, with a name for every column that has a header or a cell.
+
+    With `extra_columns`, any column that is neither among them nor in the schema may be left out.
+    """
     reader = reader_of(path)
-    grid: Grid = getattr(import_module(f"{__package__}.{reader}"), f"read_{reader}")(path, schema, options)
+    read = getattr(import_module(f"{__package__}.{reader}"), f"read_{reader}")
+    grid: Grid = read(path, schema, extra_columns if reader == "parquet" else options)
     if not len(grid.lines):
         raise InputError(f"{grid.source} has no rows of data. Add at least one.")
     kept, names = name_columns(grid, schema)

@@ -23,7 +23,7 @@ LANGUAGE = "language"
 
 def read_texts(path: Path, column: str | None, options: ReadOptions) -> tuple[Grid, int]:
     """A table's cells, and the position of the named column or of the only one that can hold the texts."""
-    grid = read_grid(path, text_schema(column), options)
+    grid = read_grid(path, text_schema(column), options, extra_columns=())
     return grid, find_texts(grid, column, options)
 
 
