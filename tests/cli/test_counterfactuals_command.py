@@ -40,6 +40,15 @@ def test_limits_reach_the_search(run, limits, cells):
     assert json.loads(out)["options"][0]["cells"] == cells
 
 
+@pytest.mark.parametrize(
+    ("option", "fixed"), [("--fixed size,place", {"size", "place"}), ("--fixed net,eur", {"net,eur"})]
+)
+def test_commas_separate_columns_unless_a_name_has_one(run, option, fixed):
+    pd.read_csv("rows.csv").assign(**{"net,eur": [0, 1, 1] * 10}).to_csv("net.csv", index=False)
+    code, out, _ = run(f"altered:price net.csv --target 60: --no-derived --json {option}")
+    assert not code and set(json.loads(out)["fixed"]) == fixed
+
+
 def test_none_found_is_an_answer(run, tmp_path):
     code, out, _ = run("altered:price rows.csv --target 100: --fixed size -o page.html")
     assert not code

@@ -44,14 +44,23 @@ class ConstraintOptions:
         formulas = {name: values[-1] for name, values in _parse_pairs(self.derived, "--derived").items()}
         return {
             "derived": formulas or not self.no_derived,
-            "fixed": self.fixed or (),
-            "increase_only": self.increase_only or (),
-            "decrease_only": self.decrease_only or (),
             "ranges": {**ranges, **_parse_pairs(self.allow, "--allow")},
             "costs": {
                 name: _parse_number(values[-1], "--cost") for name, values in _parse_pairs(self.costs, "--cost").items()
             },
             "swaps": _parse_pairs(self.swaps, "--swap") if self.swaps or self.no_swaps else None,
+        }
+
+    def columns(self, x: Any) -> dict[str, list[str]]:
+        """The constraints that list columns. A comma separates them, unless it is part of a column's name in `x`."""
+        from unmask.readers.table import has_column
+
+        def names(value: str) -> list[str]:
+            return [value] if has_column(getattr(x, "columns", ()), value) else options.split_names([value])
+
+        return {
+            key: [name for value in getattr(self, key) or () for name in names(value)]
+            for key in ("fixed", "increase_only", "decrease_only")
         }
 
 
@@ -121,11 +130,13 @@ def counterfactuals(
         arguments["target"] = _parse_target(target, wrapped)
         if file and rows is not None:
             given = read_rows(wrapped, file, _parse_rows(rows), id_column, data, read_options)
+            arguments |= constraints.columns(given.x)
             result: Any = unmask.counterfactuals_many(wrapped, given.x, given.background, **arguments)
         else:
             texts = _read_texts(data, column, read_options) if data and wrapped.input_kind == "text" else None
             given = read_input(wrapped, source, row, column, None if texts else data, read_options)
             parts = None if regions is None else options.parse_regions(regions, isinstance(given.x, Path))
+            arguments |= constraints.columns(given.x)
             result = unmask.counterfactuals(wrapped, given.x, texts or given.background, parts=parts, **arguments)
     try:
         for path in tables:
