@@ -202,6 +202,11 @@ def test_the_command_explains_a_source_file(tmp_path, monkeypatch, capfd):
     )
     assert main(["explain", "finder:model", "--text", "strcpy", "-o", "b.sarif"]) == 2
     assert json.loads((tmp_path / "a.sarif").read_text())["runs"][0]["artifacts"][0]["location"]["uri"] == "a.c"
+    assert main(["explain", "finder:model", "a.c", "-o", "a.sarif"]) == 0  # its own log is replaced
+    foreign = json.dumps({"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "linter"}}, "results": []}]})
+    (tmp_path / "linter.sarif").write_text(foreign)
+    assert main(["explain", "finder:model", "a.c", "-o", "linter.sarif"]) == 2
+    assert "would overwrite" in capfd.readouterr().err and (tmp_path / "linter.sarif").read_text() == foreign
 
 
 def test_the_command_takes_the_language_as_people_give_it(tmp_path, monkeypatch):
