@@ -65,3 +65,11 @@ def test_no_row_is_asked_about_twice_and_labels_are_optional():
     assert evaluation.predictor.calls == calls
     with pytest.raises(NotRun, match="no labels"):
         _ = evaluation.errors
+
+
+@pytest.mark.parametrize("score", [lambda x: 600 + 30 * x.a, lambda x: 100 / (1 + np.exp(-x.a)), lambda x: 3 * x.a])
+def test_a_score_is_not_taken_for_log_odds_unless_it_is_said_to_be(score):
+    with pytest.raises(unmask.ModelError, match="score outside 0 to 1"):
+        evaluate(score, Y)
+    answers = evaluate(unmask.wrap(score, output="logits", labels=["no", "yes"]), Y)[1]
+    assert answers.scores[:, 1] == pytest.approx(1 / (1 + np.exp(-score(X).to_numpy())))

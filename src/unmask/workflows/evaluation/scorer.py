@@ -79,7 +79,14 @@ class Scorer:
             )
         if one_output and labels.nunique() == 2 and in_unit_interval(outputs):
             return "probability"
-        return infer_output(model, batches[0][1], outputs, classes=not one_output or labels.nunique() <= 2)
+        kind = infer_output(model, batches[0][1], outputs, classes=not one_output or labels.nunique() <= 2)
+        if one_output and kind == "logits" and not model.is_network:  # as likely points, a percentage or a grade
+            raise ModelError(
+                f"{model.name} gives a score outside 0 to 1, and nothing says how it decides between two classes. If "
+                'it is the log-odds, say so: unmask.wrap(model, output="logits") (--output-kind). For points or a '
+                "percentage, pass a function that converts them to the probability of the second class."
+            )
+        return kind
 
     def require_batch_independent(self, rows: np.ndarray) -> None:
         """Refuse a model whose answers for these rows depend on the rest of their batch."""
