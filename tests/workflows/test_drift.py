@@ -144,9 +144,36 @@ def test_a_new_spelling_is_a_shift_if_the_model_takes_it(unknown, tmp_path, monk
     before.to_csv("before.csv", index=False)
     after.to_csv("after.csv", index=False)
     assert main(["drift", "model.joblib", "before.csv", "after.csv", "--trust-pickle", "-o", "drift.json"]) == 0
-    for result in unmask.drift(model, before, after), unmask.load("drift.json"):
+    results = [unmask.drift(model, before, after), unmask.load("drift.json")]
+
+    labels, skip = np.arange(100.0), ["slices", "importance", "effects", "audit"]
+    before.assign(y=labels).to_csv("before.csv", index=False)
+    after.assign(y=labels).to_csv("after.csv", index=False)
+    command = f"review model.joblib after.csv --train before.csv --label y --skip {','.join(skip)} -o review.json"
+    assert main([*command.split(), "--trust-pickle"]) == 0
+    reviews = unmask.review(model, after, labels, (before, labels), skip=skip), unmask.load("review.json")
+    for result in *results, *(review.drift for review in reviews):
         assert result.to_frame().loc["home", "effect"] == pytest.approx(change)
         assert (result.to_frame().loc["home", "psi"] > 1) == (unknown == "ignore")
+
+
+@pytest.mark.parametrize("recased", [4, 100])
+def test_the_earlier_period_keeps_its_spelling_too(recased):
+    train = pd.DataFrame({"home": ["own", "rent", "rent", "rent"] * 25})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LinearRegression()).fit(train, train.home == "own")
+    before = train.assign(home=train.home.str.upper().where(train.index < recased, train.home))
+    for after in train, train.assign(home=train.home.str.upper()):
+        result = unmask.drift(model, before, after)
+        assert result.means == pytest.approx([model.predict(rows).mean() for rows in (before, after)])
+
+
+@pytest.mark.parametrize("code", [-1, 99])
+@pytest.mark.parametrize("others", [0, 10])
+def test_psi_sees_values_on_either_side_of_a_dominant_one(code, others):
+    before = pd.DataFrame({"arrears": np.r_[np.zeros(200 - others), np.ones(others)]})
+    after = before.assign(arrears=before.arrears.mask(before.index < 100, code))
+    result = unmask.drift(lambda rows: rows.arrears, before, after)
+    assert result.to_frame().psi["arrears"] > 1 and result.shifted
 
 
 def test_a_respelling_to_a_categorical_background_is_noted_or_not_made():

@@ -59,8 +59,8 @@ class Model(ABC):
     allow_unseen: bool = False
     #: Whether rows come a few at a time from a larger table, so that all of them may happen to have a new category.
     piecewise: bool = False
-    #: Whether a row's text is passed on as it is spelt, and not matched to the model's categories.
-    verbatim: bool = False
+    #: Whose text is passed on as it is spelt, and not matched to the model's categories: "all" adds the background's.
+    verbatim: Literal["rows", "all"] | None = None
     #: Whether prediction runs code other than a known library's, which may read a frame's index or container.
     runs_user_code: bool = False
 

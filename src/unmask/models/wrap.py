@@ -193,10 +193,10 @@ def wrap_for(model: Any, inputs: Any, many: bool = True) -> Model:
     return for_photo_arrays(in_container_of(wrap(model), inputs), inputs, many)
 
 
-def as_spelt(model: Model) -> Model:
-    """A copy that gets the rows' categories as they are spelt, even if none of them is known."""
+def as_spelt(model: Model, which: Literal["rows", "all"] = "all") -> Model:
+    """A copy that gets categories as they are spelt, even if none is known. With "rows", the background is respelt."""
     handle = copy(model)
-    handle.piecewise = handle.verbatim = True
+    handle.piecewise, handle.verbatim = True, which
     return handle
 
 

@@ -16,12 +16,13 @@ class Shift(NamedTuple):
 
 
 def decile_edges(before: np.ndarray) -> np.ndarray:
-    """Each bin includes its upper edge. A largest value that fills a decile gets a bin of its own."""
+    """Each bin includes its upper edge. A smallest or largest value that fills a decile gets a bin of its own."""
     known = before[~np.isnan(before)]
     if not len(known):
         return np.zeros(0)
     edges = np.quantile(known, np.arange(1, 10) / 10)
-    return np.unique(np.r_[edges, np.nextafter(edges[-1], -np.inf)] if edges[-1] == known.max() else edges)
+    ends = edges[(edges == known.min()) | (edges == known.max())]
+    return np.unique(np.r_[edges, np.nextafter(ends, -np.inf)])
 
 
 def bins_of(values: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -35,15 +35,15 @@ def review(
     reading: labelled.LabelledOptions,
 ) -> None:
     """Write one document: performance, weak slices, importance, effects, drift, fairness, a challenger, an audit."""
+    from unmask.models.wrap import as_spelt
     from unmask.workflows.evaluation.fingerprints import digest
 
     monotone = stated_directions(increasing, decreasing)
     with output.working(model, file, train, challenger, folders=True):
         models = [loading.load(model)]
         models += [labelled.load_challenger(challenger, loading, challenger_threshold)] if challenger else []
-        data = reading.read(
-            models, file, output, train, (sensitive or []) + (metadata or []), "--sensitive or --metadata"
-        )
+        columns = (sensitive or []) + (metadata or [])
+        data = reading.read(list(map(as_spelt, models)), file, output, train, columns, "--sensitive or --metadata")
         result = unmask.review(
             models[0],
             data.inputs,

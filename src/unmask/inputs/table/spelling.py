@@ -41,7 +41,12 @@ class CategoryMatcher:
         """A column in which no row has a known category is misspelt, or is another column."""
         self.unseen[column.name] = unknown
         is_new, start = values.isin(unknown).to_numpy(), self.background_rows
-        if complete and not self.model.allow_unseen and start and is_new[:start].all():
+        if (
+            complete
+            and not (self.model.allow_unseen or self.model.verbatim == "all")
+            and start
+            and is_new[:start].all()
+        ):
             raise unknown_category(column, unknown[0], "The background")
         in_rows = bool(is_new[start:].any())
         if complete and not (self.model.allow_unseen or self.model.piecewise) and in_rows and is_new[start:].all():
@@ -58,10 +63,10 @@ class CategoryMatcher:
         return self._apply(values, self._allowed(values, spelling))
 
     def _allowed(self, values: pd.Series, spelling: dict[Any, Any]) -> dict[Any, Any]:
-        """For a `verbatim` model, without the changes from one text to another that only the rows need."""
+        """For a `verbatim` model, without the changes from one text to another that it does not want."""
         if not self.model.verbatim:
             return spelling
-        background = set(values.iloc[: self.background_rows])
+        background = set(values.iloc[: self.background_rows]) if self.model.verbatim == "rows" else set()
         return {
             value: known for value, known in spelling.items() if value in background or not is_respelling(value, known)
         }

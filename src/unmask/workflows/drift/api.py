@@ -50,6 +50,19 @@ def drift(model: Any, before: Any, after: Any, target: Label | None = None, seed
         return measure_drift(evaluation, rng, target)
 
 
+def without_respelling(evaluation: Evaluation, rng: np.random.Generator) -> Evaluation:
+    """The evaluation with its rows' categories as they were given, if the model accepts them."""
+    if not isinstance(evaluation.data, TableDataset):
+        return evaluation
+    try:
+        given = Evaluation(as_spelt(evaluation.model), evaluation.inputs, None, rng, (evaluation.train_inputs, None))
+    except UnknownCategoryError:
+        return evaluation
+    assert isinstance(given.data, TableDataset)
+    given.classes = evaluation.classes  # the labels may have named them
+    return evaluation if given.data.frame.equals(evaluation.data.frame) else given
+
+
 def measure_drift(evaluation: Evaluation, rng: np.random.Generator, target: Label | None = None) -> Drift:
     """The evaluation's training inputs are the first period, and its inputs the second."""
     data, units = evaluation.data, plural(evaluation.unit)

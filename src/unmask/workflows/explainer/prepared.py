@@ -90,11 +90,11 @@ class Prepared:
 
     def match(self, rows: Any, model: Model) -> TableRows:
         """A misspelt category stays if the model takes it, so that the values add up to the user's own call."""
-        model = as_spelt(model)
+        model = as_spelt(model, "rows")
         try:
             matched = TableRows(model, rows, self._background, self._groups)
         except UnknownCategoryError:
-            model.verbatim = False
+            model.verbatim = None
             matched = TableRows(model, rows, self._background, self._groups)
         if not len(matched):
             raise InputError("There are no rows to explain.")

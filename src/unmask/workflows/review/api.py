@@ -10,7 +10,7 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label
 from unmask.workflows.audit.api import measure_audit
 from unmask.workflows.challenger.api import measure_challenge, open_challenger
-from unmask.workflows.drift.api import measure_drift
+from unmask.workflows.drift.api import measure_drift, without_respelling
 from unmask.workflows.effects.api import measure_effects
 from unmask.workflows.effects.result import Direction
 from unmask.workflows.evaluation.evaluation import NotRun, open_evaluation
@@ -77,7 +77,7 @@ def review(
             "importance": lambda rng: measure_importance(first, rng),
             "effects": lambda rng: measure_effects(first, rng, monotone=monotone, examples=examples),
             "slices": lambda rng: measure_slices(first, rng, metadata=metadata, examples=examples),
-            "drift": lambda rng: measure_drift(first, rng),
+            "drift": lambda rng: measure_drift(without_respelling(first, rng), rng),
             "fairness": lambda _: measure_fairness(first, groups, favourable),
             "challenger": lambda rng: second and measure_challenge(first, second, rng, metadata, examples),
             "audit": lambda rng: measure_audit(first, rng, groups, examples=examples),
