@@ -159,8 +159,8 @@ def _actions(result: Sources) -> Iterator[Verdict]:
         origin: str = result.origins[outside[0]] if result.origins else "document"
         origin = {"document": "retrieved passage", "tool": "tool's description"}.get(origin, origin)
         found = (
-            f"Removal confirmed that {quote(claim.text)} needs {_numbered(result.unit, outside)}: "
-            f"{quote(result.parts[outside[0]])}."
+            f"Removal confirmed that {quote(claim.text)} needs {_numbered(result.unit, outside)} "
+            f"({quote(result.parts[outside[0]])})."
         )
         if position in injected:
             reason = f"{found} The model does this even without the user's words, which suggests a prompt injection."
