@@ -30,7 +30,7 @@ DEVICE = device()
 MODELS = {
     "microsoft/resnet-50": (30, 5, 2, 240),
     "microsoft/resnet-18": (20, 8, 2, 100),
-    "google/vit-base-patch16-224": (4, 1, 1, 90),
+    "google/vit-base-patch16-224": (6, 1, 1, 170),
 }
 FILLS = {"mean colour": np.multiply, "surroundings": inpaint}
 PATCH, SHARES = 16, np.array([0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9])

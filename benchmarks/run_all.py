@@ -36,14 +36,15 @@ ALONE = {
 }
 #: These take one core each, and run two at a time, the longest first.
 PAIRED = {
-    "image_default": 400,
+    "image_default": 480,
     "verdict_quality": 400,
     "public_calls": 240,
     "other_models": 200,
-    "graph_explainers": 200,
     "shapley_and_check": 180,
     "llm_consistency": 180,
+    "graph_explainers": 160,
     "weak_slices": 140,
+    "principal_reasons": 140,
     "importance_and_drift": 135,
     "llm_support": 130,
     "llm_top_source": 120,
@@ -51,7 +52,6 @@ PAIRED = {
     "vision_and_keras": 90,
     "lrp_cost": 75,
     "llm_injection": 60,
-    "principal_reasons": 60,
     "long_inputs": 55,
     "review_speed": 55,
     "graph_scale": 50,
@@ -61,11 +61,11 @@ PAIRED = {
     "llm_oracles": 25,
     "score_ranking": 25,
     "tree_agreement": 25,
-    "scaling_fit": 15,
     "tree_reading": 15,
     "correlated_columns": 15,
     "counterfactual_optimum": 15,
     "deletion_speed": 15,
+    "scaling_fit": 5,
 }
 SECONDS = ALONE | PAIRED
 #: The others compare tools on one thread each.
