@@ -83,7 +83,7 @@ def measure_call(name, size):
     ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse freed memory unseen
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     held, start = megabytes("VmRSS"), processor_seconds()
-    with sampling() as clock:
+    with sampling() as clock, redirect_stdout(StringIO()):
         result = call()
     seconds, memory = processor_seconds() - start, megabytes("VmHWM") - held
     return seconds, memory, clock["model"] / seconds, page_seconds(result)
@@ -119,7 +119,8 @@ def measure(name):
     sizes = (job.size, FACTOR * job.size) if job.unit else (job.size,)
     row = {"size": f"{job.size:,} {job.unit}" if job.unit else None}
     if call:
-        page_seconds(call())
+        with redirect_stdout(StringIO()):
+            page_seconds(call())
         seconds, memory, shares, pages = zip(*(forked(measure_call, name, size) for size in sizes), strict=True)
         row |= dict(zip(("s", "s, 10x"), seconds, strict=False))
         row |= {"growth": seconds[-1] / seconds[0] if job.unit else None, "MiB": f"{memory[-1]:.0f}"}

@@ -323,7 +323,7 @@ def explain_graph(nodes, link=False, **named):
     return (partial(unmask.explain, (LinkScorer if link else GCN)(8, 16, 2, 3).eval(), x, **named),)
 
 
-# Language models. They go without a judge: the default one is a download, and would take most of the time.
+# Language models. The default judge is replaced: it is a download, and would take most of the time.
 
 
 @cache
@@ -361,7 +361,7 @@ def sources(sentences):
 
 def sources_many(answers):
     log = [{"context": context(3 + n % 3), "question": f"Who {n}?", "answer": "Mary"} for n in range(answers)]
-    return (partial(llm.sources_many, language_model(), log, judge=False),)
+    return (partial(llm.sources_many, language_model(), log, judge=lambda passage, claim: claim in passage),)
 
 
 def on_texts(name, count):
