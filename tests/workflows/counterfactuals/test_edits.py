@@ -113,3 +113,15 @@ def test_an_array_loses_the_elements_that_matter():
 def test_limits_on_columns_are_refused_for_a_text():
     with pytest.raises(InputError, match="'fixed' cannot apply"):
         unmask.counterfactuals(MOOD, "good day", fixed=["good"])
+
+
+@pytest.mark.parametrize("text", ["good good film", "good good good film", "fine good good fine fine"])
+@pytest.mark.parametrize("swaps", [None, {}])
+def test_edits_of_a_repeated_word_that_give_the_same_text_are_one_option(text, swaps):
+    inputs = unmask.counterfactuals(MOOD, text, count=6, swaps=swaps).inputs
+    assert len(set(inputs)) == len(inputs) > 0 and max(mood(inputs)) < 0
+
+
+def test_a_different_text_takes_the_place_of_a_repeated_one():
+    result = unmask.counterfactuals(MOOD, "good good film", swaps={"good": "odd", "film": "bad"}, count=4)
+    assert {"odd good film", "good odd film", "film", "good bad"} == set(result.inputs)

@@ -4,7 +4,7 @@ Each part of the input (a column, word or region) has a domain of allowed values
 level numbers, one for each part.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -57,6 +57,8 @@ class Space:
         self.low, self.high = np.zeros_like(self.sizes), self.sizes - 1
         #: A further test that a row must pass before the model sees it.
         self.feasible: Callable[[np.ndarray], np.ndarray] = lambda rows: np.ones(len(rows), bool)
+        #: Rows that agree in this are the same answer. Without it, their directions decide.
+        self.identity: Callable[[np.ndarray], Hashable] | None = None
         #: Each part's last level that is no missing value.
         self.last_number = self.high - [d.numbers is not None and np.isnan(d.numbers[-1]) for d in domains]
         self._continuous = np.array([domain.continuous for domain in domains])
@@ -108,6 +110,10 @@ class Space:
     def directions(self, rows: np.ndarray) -> np.ndarray:
         """What a candidate does, without the amounts: each part's direction or category, and 0 where it stays."""
         return np.where(self.ordered, np.sign(rows - self.origin), rows - self.origin)
+
+    def key(self, row: np.ndarray) -> Hashable:
+        """Equal for rows that are the same answer."""
+        return self.identity(row) if self.identity else tuple(self.directions(row).tolist())
 
     def moved(self, rows: np.ndarray, parts: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """A row for each move. `rows` is one row, or one for each move."""

@@ -20,6 +20,8 @@ class PartEdits:
             states = np.arange(REPLACED + len(replacements))
             domains.append(Domain(cost * (states != KEPT), states[REMOVED:]))
         self.space = Space(domains, edits.build, self.parts.most_at_once(on_gpu(model)), max_changes, 0.0)
+        if edits.form == "text":  # different edits of a repeated word can leave the same words
+            self.space.identity = lambda state: tuple(edits.build(state[None])[0].split())
 
     def final(self, states: np.ndarray) -> Any:
         """These edited inputs exactly as the user will get them."""

@@ -1,5 +1,7 @@
 """Choose diverse answers, and prune from each the changes that it does not need."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from unmask.workflows.counterfactuals.candidates import Space, fractions
@@ -17,7 +19,7 @@ def diverse_best(space: Space, hits: np.ndarray, count: int, first: np.ndarray |
     hits, ranks = hits[order], ranks[order]
     directions = np.ascontiguousarray(space.directions(hits).T)
     changed, sizes = directions != 0, np.count_nonzero(directions, axis=0)
-    chosen: list[np.ndarray] = []
+    chosen: dict[Hashable, np.ndarray] = {}
     eligible, used, same_parts = np.ones(len(hits), bool), np.zeros(len(space.origin), bool), np.zeros(len(hits))
     while len(chosen) < count and (eligible.any() or first is not None):
         reuse = changed[used].sum(axis=0) / np.maximum(sizes, 1)
@@ -32,8 +34,8 @@ def diverse_best(space: Space, hits: np.ndarray, count: int, first: np.ndarray |
             eligible &= sizes <= len(parts) + _MOST_EXTRA_CHANGES
         same_parts += 2 * shared == sizes + len(parts)  # another category in the same column hardly differs
         used[parts] = True
-        chosen.append(row)
-    return np.array(chosen, np.int32).reshape(-1, len(space.origin))
+        chosen.setdefault(space.key(row), row)
+    return np.array(list(chosen.values()), np.int32).reshape(-1, len(space.origin))
 
 
 def prune(oracle: Oracle, rows: np.ndarray, steps: int, rounds: int = 100, most: int | None = None) -> np.ndarray:
@@ -99,8 +101,8 @@ def select(oracle: Oracle, count: int, first: np.ndarray | None = None) -> np.nd
         chosen = diverse_best(space, oracle.hits, count, first)
     else:
         chosen = prune(oracle, chosen, steps)
-    changes = space.directions(chosen).tolist()
-    return chosen[[i for i, change in enumerate(changes) if change not in changes[:i]]]
+    keys = list(map(space.key, chosen))
+    return chosen[[i for i, key in enumerate(keys) if key not in keys[:i]]]
 
 
 def all_nearer(space: Space, bound: float, most: int) -> np.ndarray | None:
