@@ -190,3 +190,31 @@ def test_labels_of_0_and_1_get_the_loss_that_the_network_was_trained_on(loss, wi
     result = unmask.influence(net, (x, y), (x[::50], y[::50]))
     own = loss(net(x[::50]), y[::50], reduction="none").sum(1).detach()
     np.testing.assert_allclose(result.test_losses, own, atol=1e-5)
+
+
+@pytest.mark.parametrize("one_hot", [False, True])
+@pytest.mark.parametrize(
+    ("output", "loss"), [(None, nn.functional.binary_cross_entropy), ("raw", nn.functional.mse_loss)]
+)
+def test_a_sigmoid_for_each_class_has_a_loss_for_each_class(output, loss, one_hot):
+    model, x, y = case("mlp")
+    model.append(nn.Sigmoid())
+    targets = nn.functional.one_hot(y).float()
+    labels = targets if one_hot else y
+    result = unmask.influence(unmask.wrap(model, output=output), (x, labels), (x[:2], labels[:2]), "ekfac", damping=1e5)
+    own = loss(model(x), targets, reduction="none").sum(1)
+    g = torch.stack([flat(value, list(model.parameters())) for value in own])
+    close(result.test_losses, own[:2].detach())
+    close(result.scores * 14e5, g[:2] @ g.T)
+    if not (one_hot and output):
+        assert f"The model answers {model(x)[0].argmax()}" in result.summary()
+
+
+def test_the_report_names_an_assumed_loss_and_its_advice_changes_it():
+    model, x, y = case("mlp")
+    model.extend([nn.Linear(3, 1), nn.Sigmoid()])
+    y = (y > 0).float()[:, None]
+    assumed, told = (unmask.influence(unmask.wrap(model, output=kind), (x, y), (x, y)) for kind in (None, "raw"))
+    assert "log loss" in assumed.summary() and 'output="raw"' in assumed.summary() and not told.notes
+    close(assumed.test_losses, nn.functional.binary_cross_entropy(model(x), y, reduction="none")[:, 0].detach())
+    close(told.test_losses, (model(x) - y).square()[:, 0].detach())

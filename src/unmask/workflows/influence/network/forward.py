@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from torch.nn.functional import one_hot
 
 from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
@@ -59,6 +60,8 @@ class ForwardPass:
         self.is_causal_lm = is_causal_lm(network)
         self.notes: list[str] = []
         self.classes: tuple[Any, ...] = ()
+        #: The labels are classes, and each class's output has a loss of its own.
+        self.one_hot = False
         self._view: ModelView | None = None
         self._columns: list[Any] | None = None
         self._continuation = cache(partial(_continuation_ids, model))  # the choice of a space runs the model
@@ -81,14 +84,17 @@ class ForwardPass:
         kind = self.model.output or (infer_output(self.network, first, outputs, True) if classes else "raw")
         if kind == "logits" and self.model.output is None and binary and self._regresses(train):
             kind = "raw"
-        if kind == "raw" and self.model.output is None:
-            self.notes.append("The model was taken for a regressor, trained on the squared error.")
+        if self.model.output is None:
+            self.notes.append(_assumed_loss(kind, classes))
         if kind == "raw":
+            if self.model.output and width > 1 and not several:
+                self.classes, self.one_hot = tuple(self.model.labels or range(width)), True
             return Loss("squared")
         if kind == "multi-label" or (several and width > 1 and (labels.sum(axis=1) != 1).any() and binary):
             return Loss("sigmoid", kind == "probability")
         self.classes = tuple(self.model.labels or range(max(width, 2)))
-        return Loss("softmax" if width > 1 else "sigmoid", kind == "probability")
+        self.one_hot = width > 1 and kind == "probability" and bool(self.network.ends_in_sigmoid(first))
+        return Loss("sigmoid" if width == 1 or self.one_hot else "softmax", kind == "probability")
 
     def _regresses(self, train: Examples) -> bool:
         """Whether the outputs predict labels of 0 and 1 better as they stand than as logits, and than a constant."""
@@ -188,13 +194,18 @@ class ForwardPass:
 
     def _targets(self, labels: Any, scores: torch.Tensor) -> torch.Tensor:
         if labels is None:
-            if self.loss.kind == "squared":
+            if self.loss.kind == "squared" and not self.classes:
                 raise InputError("A regressor's loss needs the true values. Pass test=(inputs, values).")
-            return scores.argmax(1) if self.loss.kind == "softmax" else (scores > 0).to(scores)
-        if not self.classes:
+            if self.loss.kind == "sigmoid" and not self.one_hot:
+                return (scores > 0).to(scores)
+            places = scores.argmax(1)
+        elif self.classes:
+            places = torch.from_numpy(class_targets(labels, self.classes, self.model)).to(scores.device)
+        else:
             return torch.from_numpy(numeric_targets(labels, scores.shape[1])).to(scores)
-        places = torch.from_numpy(class_targets(labels, self.classes, self.model)).to(scores.device)
-        return places if self.loss.kind == "softmax" else places[:, None].to(scores)
+        if self.loss.kind == "softmax":
+            return places
+        return (one_hot(places.long(), scores.shape[1]) if self.one_hot else places[:, None]).to(scores)
 
     def losses(self, outputs: Outputs) -> torch.Tensor:
         values = self.loss.value(outputs.scores.detach(), outputs.targets)
@@ -205,9 +216,20 @@ class ForwardPass:
         scores, targets = as_numpy(outputs.scores), as_numpy(outputs.targets)
         if self.loss.kind == "softmax":
             return targets, scores.argmax(axis=1)
+        if self.one_hot:
+            return targets.argmax(axis=1), scores.argmax(axis=1)
         if self.classes:
             return targets[:, 0].astype(int), (scores[:, 0] > 0).astype(int)
         return targets, scores if self.loss.kind == "squared" else (scores > 0).astype(float)
+
+
+def _assumed_loss(kind: str, classes: bool) -> str:
+    """The note on a loss that was inferred. `classes` says that the labels allow either loss."""
+    advice = ' If it was trained on the {0}, pass unmask.wrap(model, output="{1}") or --output-kind {1}.'
+    if kind != "raw":
+        return "The model was taken for a classifier, trained on the log loss." + advice.format("squared error", "raw")
+    note = "The model was taken for a regressor, trained on the squared error."
+    return note + advice.format("log loss", "logits") if classes else note
 
 
 def _texts(inputs: list[Any]) -> list[str]:
