@@ -1,7 +1,7 @@
 """A Model predicts on a batch, and says what its outputs mean. `protocols.py` has what else it may offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -61,6 +61,8 @@ class Model(ABC):
     piecewise: bool = False
     #: Whose text is passed on as it is spelt, and not matched to the model's categories: "all" adds the background's.
     verbatim: Literal["rows", "all"] | None = None
+    #: The exceptions to `verbatim`: columns in which the model fails on a new spelling.
+    strict_columns: tuple[Hashable, ...] = ()
     #: Whether prediction runs code other than a known library's, which may read a frame's index or container.
     runs_user_code: bool = False
 

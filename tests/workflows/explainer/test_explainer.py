@@ -205,6 +205,20 @@ def test_a_misspelt_category_is_matched_only_if_the_model_fails_on_it(unknown, r
     np.testing.assert_allclose(explainer.values({"job": " B"}).sum(axis=1) + explainer.base, own)
 
 
+@pytest.mark.parametrize("dtype", [object, "str", "category"])
+def test_a_misspelt_category_stays_whatever_the_background_and_the_other_rows_hold(dtype):
+    table = pd.DataFrame({"job": list("abb") * 10, "home": ["own", "rent"] * 15})
+    encoder = make_column_transformer(
+        (pre.OneHotEncoder(handle_unknown="ignore"), ["job"]), (pre.OneHotEncoder(), ["home"])
+    )
+    model = make_pipeline(encoder, LogisticRegression()).fit(table, table.job == "b")
+    explainer = unmask.Explainer(model, table.assign(job=list("abB") * 10).astype(dtype))
+    rows = pd.DataFrame({"job": ["B", "A", "b"], "home": "own"})
+    for given_rows in (rows, rows.assign(home=["own", "own", "OWN"])):  # the model fails on "OWN"
+        totals = explainer.values(given_rows.astype(dtype)).sum(axis=1) + explainer.base
+        np.testing.assert_allclose(totals, model.decision_function(rows))
+
+
 def test_a_misspelt_category_beside_a_categorical_background_is_never_matched_in_silence():
     table = pd.DataFrame({"job": list("aabbb") * 40}, dtype="category")
     model, row = lgbm().fit(table, table.job == "a"), {"job": " A"}

@@ -27,6 +27,9 @@ class CategoryMatcher:
     foreign: InputError | None = None
 
     def respell(self, values: pd.Series, column: Column, complete: bool = True) -> pd.Series:
+        if self.model.verbatim == "rows":
+            background = values.iloc[: self.background_rows].dropna().unique()
+            values = self._apply(values, match_categories(background, column.categories or ()), self.background_rows)
         distinct = list(values.dropna().unique())
         if not distinct and any(isinstance(known, str) for known in column.categories or ()):
             return values.astype(object)  # an empty column of text looks like one of floats
@@ -64,20 +67,21 @@ class CategoryMatcher:
 
     def _allowed(self, values: pd.Series, spelling: dict[Any, Any]) -> dict[Any, Any]:
         """For a `verbatim` model, without the changes from one text to another that it does not want."""
-        if not self.model.verbatim:
+        if not self.model.verbatim or values.name in self.model.strict_columns:
             return spelling
-        background = set(values.iloc[: self.background_rows]) if self.model.verbatim == "rows" else set()
-        return {
-            value: known for value, known in spelling.items() if value in background or not is_respelling(value, known)
-        }
+        return {value: known for value, known in spelling.items() if not is_respelling(value, known)}
 
-    def _apply(self, values: pd.Series, spelling: dict[Any, Any]) -> pd.Series:
+    def _apply(self, values: pd.Series, spelling: dict[Any, Any], stop: int | None = None) -> pd.Series:
+        """Respell the values before position `stop`."""
         if not (changed := {value: known for value, known in spelling.items() if value != known}):
             return values
         self.respelt[values.name] = next(iter(changed.items()))
-        matched = values.astype(object).map(lambda value: changed.get(value, value))
+        matched, kept = values.astype(object).map(lambda value: changed.get(value, value)), []
+        if stop is not None:
+            matched = matched.astype(object).where(np.arange(len(values)) < stop, values.astype(object)).infer_objects()
+            kept = list(values.iloc[stop:].dropna().unique())
         if isinstance(values.dtype, pd.CategoricalDtype):
-            categories = dict.fromkeys(changed.get(value, value) for value in values.cat.categories)
+            categories = dict.fromkeys([*(changed.get(value, value) for value in values.cat.categories), *kept])
             return matched.astype(pd.CategoricalDtype(list(categories), values.cat.ordered))
         return matched.astype(object) if values.dtype == object else matched
 

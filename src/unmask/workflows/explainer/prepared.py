@@ -93,9 +93,11 @@ class Prepared:
         model = as_spelt(model, "rows")
         try:
             matched = TableRows(model, rows, self._background, self._groups)
-        except UnknownCategoryError:
-            model.verbatim = None
-            matched = TableRows(model, rows, self._background, self._groups)
+        except UnknownCategoryError as error:
+            if error.column.name in model.strict_columns:
+                raise
+            model.strict_columns += (error.column.name,)
+            return self.match(rows, model)
         if not len(matched):
             raise InputError("There are no rows to explain.")
         return matched
