@@ -53,6 +53,14 @@ def test_findings_fail_a_job_only_when_asked_and_the_reports_are_still_written(r
     assert "refund" in (tmp_path / "a.html").read_text() and (tmp_path / "a.svg").stat().st_size
 
 
+def test_commas_separate_sensitive_columns_unless_they_are_part_of_a_name(run):
+    command = "audited:rows rows.csv --label y --json --sensitive"
+    listed, repeated = run(f"{command} sex,refund"), run(f"{command} sex --sensitive refund")
+    assert listed[0] == 0 and subjects(listed[1]) == subjects(repeated[1])
+    pd.read_csv("rows.csv").assign(**{"a,b": LABELS}).to_csv("rows.csv", index=False)
+    assert ("fairness", "a,b") in subjects(run(f"{command} a,b --ignore a,b")[1])
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

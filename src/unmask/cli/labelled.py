@@ -15,8 +15,8 @@ File = Annotated[
     Argument(help="Labelled data: a table of rows, texts or image paths, or a folder with a folder for each class."),
 ]
 Train = Annotated[Path | None, Option(metavar="FILE", help="The training data, in the same form.")]
-Sensitive = Annotated[list[str] | None, Option(metavar="COLUMN", help="Compare this column's groups. Repeatable.")]
-Metadata = Annotated[list[str] | None, Option(metavar="COLUMN", help="Also slice by this column. Repeatable.")]
+Sensitive = Annotated[list[str] | None, Option(metavar="A,B", help="Compare these columns' groups. Repeatable.")]
+Metadata = Annotated[list[str] | None, Option(metavar="A,B", help="Also slice by these columns. Repeatable.")]
 Favourable = Annotated[str | None, Option(metavar="CLASS", help="The outcome that people want.")]
 ChallengerThreshold = Annotated[
     str | None, Option(metavar="P", help="The challenger's cut-off. By default that of --threshold, or its own.")
@@ -33,8 +33,9 @@ class Labelled(NamedTuple):
     columns: dict[str, Any]
     notes: tuple[str, ...]
 
-    def pick(self, names: Sequence[str] | None) -> dict[str, Any] | None:
-        return {name: self.columns[name] for name in names} if names else None
+    def pick(self, values: Sequence[str] | None) -> dict[str, Any] | None:
+        listed = ([value] if value in self.columns else options.split_names([value]) for value in values or ())
+        return {name: self.columns[name] for names in listed for name in names} or None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Read inputs together with their labels: a table, a table of texts, code or paths, or a folder for each class."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -89,12 +89,11 @@ def read_labelled(
         raise InputError(f"This model reads the columns {listing(model.schema.names)}, so --column does not apply.")
     is_tabular = model.input_kind is None and not column
     if is_tabular and model.schema:
-        grid = read_grid(path, model.schema, options, [label, *extra_columns] if label else extra_columns)
+        wanted = [*extra_columns, *_names_in((), extra_columns)]
+        grid = read_grid(path, model.schema, options, [label, *wanted] if label else wanted)
     else:
         grid = read_grid(path, text_schema(label or column), options)
-    names = (
-        [] if label is None else [label] if has_column(grid.names, label) else list(map(str.strip, label.split(",")))
-    )
+    names, extra_columns = _names_in(grid.names, [] if label is None else [label]), _names_in(grid.names, extra_columns)
     several = len(names) > 1 or (model.output == "multi-label" and len(model.labels or ()) != 1)
     for name in names:
         if model.schema and model.schema.named and has_column(model.schema.names, name):
@@ -112,6 +111,12 @@ def read_labelled(
         return LabelledData(table.frame, labels, columns, tuple(table.notes), table)
     inputs = _read_inputs(grid, path, model, column, options.ignoring(*extra_columns))
     return LabelledData(inputs, labels, columns, tuple(grid.notes))
+
+
+def _names_in(columns: Sequence[str], values: list[str]) -> list[str]:
+    """The names that the values list. A comma separates them, unless the whole value is a column's name."""
+    listed = ([value] if has_column(columns, value) else map(str.strip, value.split(",")) for value in values)
+    return [name for names in listed for name in names]
 
 
 def _read_inputs(grid: Grid, path: Path, model: Model, column: str | None, options: ReadOptions) -> list[Any]:
