@@ -14,6 +14,7 @@ from imblearn.pipeline import make_pipeline as resampling_pipeline
 from sklearn.cluster import DBSCAN, Birch, KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -52,6 +53,16 @@ def test_a_multinomial_logit_has_classes_and_a_cox_model_a_risk():
     cox = smf.phreg("time ~ noise + planted", X.assign(time=rng.exponential(np.exp(-X.planted / 4)))).fit()
     e = unmask.explain(cox, X[:1], X)
     assert e.values == pytest.approx(cox.params * (X.iloc[0] - X.mean()))
+
+
+@pytest.mark.parametrize("make", [sm.Logit, sm.Probit, lambda y, x: sm.GLM(y, x, sm.families.Binomial())])
+def test_a_binomial_model_is_a_classifier_of_two_labels_and_a_regressor_of_fractions(make):
+    fractions = X.planted.rank() / 151
+    events = (np.random.default_rng(1).random(150) < fractions).astype(int)
+    fit = make(events, X).fit(disp=0)
+    assert unmask.performance(fit, X, events)["auc"] == pytest.approx(roc_auc_score(events, fit.predict(X)))
+    assert unmask.performance(fit, X, fractions)["r2"] == pytest.approx(r2_score(fractions, fit.predict(X)))
+    assert unmask.explain(fit, X[:1], X).output == pytest.approx(fit.predict(X)[0])
 
 
 def test_categories_are_guarded_behind_a_resampler():

@@ -73,3 +73,19 @@ def test_a_score_is_not_taken_for_log_odds_unless_it_is_said_to_be(score):
         evaluate(score, Y)
     answers = evaluate(unmask.wrap(score, output="logits", labels=["no", "yes"]), Y)[1]
     assert answers.scores[:, 1] == pytest.approx(1 / (1 + np.exp(-score(X).to_numpy())))
+
+
+@pytest.mark.parametrize(("labels", "kind"), [(Y, "logits"), (MARKS[["red", "green"]], "multi-label")])
+def test_several_scores_are_not_taken_for_logits_unless_they_are_said_to_be(labels, kind):
+    def scores(x):
+        return np.c_[-3 * x.a, 3 * x.a]
+
+    with pytest.raises(unmask.ModelError, match=f'output="{kind}"'):
+        evaluate(scores, labels)
+    answers = evaluate(unmask.wrap(scores, output=kind, labels=["no", "yes"] if labels is Y else None), labels)[1]
+    assert answers.scores[:, 1] == pytest.approx(1 / (1 + np.exp((-6 if labels is Y else -3) * X.a.to_numpy())))
+
+
+def test_log_probabilities_need_no_declaration():
+    model = LogisticRegression().fit(X, Y)
+    assert evaluate(model.predict_log_proba, Y)[1].scores == pytest.approx(model.predict_proba(X))

@@ -86,6 +86,8 @@ class Estimator(Model, Structured):
             self.labels, self.output, self._scores = tuple(names.values()), "probability", self._method("predict")
         elif library(last) == "statsmodels" and type(last).__name__ == "PHRegResults":
             self.output, self._scores = "raw", self._log_hazard_ratios
+        elif library(last) == "statsmodels" and _is_binomial(last.model):
+            self._scores = self._method("predict")  # the labels tell a class's probability from a fitted fraction
         elif kind == "outlier_detector" and votes:
             self._classes = [-1, 1]  # outlier and inlier
             self._init_classifier(last, votes)
@@ -258,3 +260,9 @@ def _require_fitted(last: Any, name: str) -> None:
             raise NotFittedError
     except NotFittedError as error:
         raise ModelError(f"{name} is not fitted. Call its fit method first.") from error
+
+
+def _is_binomial(model: Any) -> bool:
+    """Whether a statsmodels model is a Logit or a Probit, or has the binomial family."""
+    kinds = (*type(model).__mro__, type(getattr(model, "family", None)))
+    return any(kind.__name__ in ("BinaryModel", "Binomial") for kind in kinds)

@@ -12,7 +12,7 @@ from unmask.core.cutoff import Cutoff
 from unmask.core.decisions import given_labels
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model, Output
-from unmask.core.outputs import in_unit_interval, infer_output
+from unmask.core.outputs import in_unit_interval, infer_output, sums_to_one
 from unmask.core.predictor import Predictor
 from unmask.core.readout import class_probabilities, per_class
 from unmask.inputs.dataset import Dataset
@@ -28,6 +28,19 @@ class Answers(NamedTuple):
     choices: np.ndarray
     #: `scores`, or the margins of a classifier without probabilities. These order the inputs, as for the AUC.
     ranking: np.ndarray
+
+
+def _require_logits(model: Model, outputs: np.ndarray, kind: Output) -> None:
+    """Only a network's scores, or log-probabilities, pass for logits. Others are as likely points or percentages."""
+    several = outputs.shape[1] > 1
+    log_probabilities = several and kind == "logits" and outputs.max() <= 0 and sums_to_one(np.exp(outputs))
+    if not (model.is_network or log_probabilities):
+        raise ModelError(
+            f"{model.name} gives a score outside 0 to 1, and nothing says how it decides between classes. If it gives "
+            f'{"logits" if several else "the log-odds"}, say so: unmask.wrap(model, output="{kind}") (--output-kind). '
+            "For points or a percentage, pass a function that converts them to the probability of "
+            f"{'each' if several else 'the second'} class."
+        )
 
 
 class Scorer:
@@ -69,7 +82,10 @@ class Scorer:
             return infer_output(model, batches[0][1], outputs, classes=False)
         if isinstance(labels, pd.DataFrame):
             self._first = rows[np.abs(outputs.sum(axis=1) - 1).argmax()]  # separate labels can add up to 1 by chance
-            return "probability" if in_unit_interval(outputs) else "multi-label"
+            if in_unit_interval(outputs):
+                return "probability"
+            _require_logits(model, outputs, "multi-label")
+            return "multi-label"
         one_output = outputs.shape[1] == 1
         like_labels = labels.nunique() <= 20 and np.isin(outputs, labels.unique()).all() and np.ptp(outputs) > 0
         if one_output and like_labels and not in_unit_interval(outputs):
@@ -80,12 +96,8 @@ class Scorer:
         if one_output and labels.nunique() == 2 and in_unit_interval(outputs):
             return "probability"
         kind = infer_output(model, batches[0][1], outputs, classes=not one_output or labels.nunique() <= 2)
-        if one_output and kind == "logits" and not model.is_network:  # as likely points, a percentage or a grade
-            raise ModelError(
-                f"{model.name} gives a score outside 0 to 1, and nothing says how it decides between two classes. If "
-                'it is the log-odds, say so: unmask.wrap(model, output="logits") (--output-kind). For points or a '
-                "percentage, pass a function that converts them to the probability of the second class."
-            )
+        if kind == "logits":
+            _require_logits(model, outputs, kind)
         return kind
 
     def require_batch_independent(self, rows: np.ndarray) -> None:
