@@ -54,8 +54,6 @@ class Estimate:
     exact: bool = False
     #: Whether a loss is minus the log of one probability.
     is_log_probability: bool = False
-    #: Each class has an output and a loss of its own, so that probability is the whole one-hot row's.
-    one_hot: bool = False
     #: Why the scores may be off, if there is a reason to think so.
     doubt: str = ""
     notes: list[str] = field(default_factory=list)

@@ -59,9 +59,7 @@ def wrong_labels(case: Case) -> tuple[list[Finding], str]:
     if case.regression:
         doubted, verb = losses > _OUTLYING**2 * np.median(losses) / 0.455 + 1e-12 * truth.var(), "lie far from"
     elif influence.is_log_probability:
-        classes = len(influence.classes)
-        chance = (1 - 1 / classes) ** (classes - 1) / classes if influence.one_hot else 1 / classes
-        doubted, verb = np.exp(-losses) < _DOUBTED * chance, "are unlikely by"
+        doubted, verb = np.exp(-losses) < _DOUBTED / len(influence.classes), "are unlikely by"
     else:
         raise NotRun("The model gives no probabilities. unmask.influence(model, train) still ranks the labels.")
     total = count(len(rows), "training label")
