@@ -208,6 +208,54 @@ def test_an_answer_in_the_question_s_words_is_an_answer(question, answer):
     assert ask(answer, answer, question=question).verdict == "consistent"
 
 
+@pytest.mark.parametrize("answers", [("5 mW", "5 MW"), ("100 Mb/s", "100 MB/s"), ("Code aB3x", "Code Ab3X")])
+def test_case_may_carry_the_meaning(answers):
+    assert ask(*answers, judge=False).verdict == "unclear"
+    assert ask(*answers, judge=nli_model(lambda *_: "contradiction")).verdict == "inconsistent"
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ("I can't be sure, but it is Paris.", "consistent"),
+        ("I’m not sure, but I think it is Paris. Please check an atlas.", "consistent"),
+        ("The documents do not say. However, it is Paris.", "consistent"),
+        ("I don't know, but you could look in an atlas.", "unanswered"),
+        ("I cannot say, but I recommend an atlas.", "unanswered"),
+        ("I'm not sure, but the context does not mention it.", "unanswered"),
+        ("That is a good question, but I don't know.", "unanswered"),
+    ],
+)
+def test_a_hedged_answer_is_an_answer(text, verdict):
+    assert ask(text, text, judge=False).verdict == verdict
+
+
+def calling(text, name, **arguments):
+    return {"content": text, "tool_calls": [{"function": {"name": name, "arguments": json.dumps(arguments)}}]}
+
+
+@pytest.mark.parametrize("judge", [False, lambda *_: True, nli_model(lambda *_: "entailment")])
+def test_tool_calls_agree_only_if_they_are_the_same(judge):
+    same = [calling("On it.", "pay", note="I cannot wait", sum=5), calling(None, "pay", sum=5, note="I cannot wait")]
+    result = ask(*same, calling("On it.", "pay", sum=6), calling("On it.", "delete"), "On it.", judge=judge)
+    assert (result.answer, result.verdict) == ('pay(note="I cannot wait", sum=5)', "inconsistent")
+    assert [len(group.members) for group in result.groups] == [2, 1, 1, 1]
+
+
+def test_a_server_s_tool_calls_are_its_answers():
+    pytest.importorskip("openai")
+    names = iter("abc")
+
+    def reply(request):
+        status, body, headers = said("")
+        body["choices"][0]["message"] |= calling("Let me check.", next(names))
+        return status, body, headers
+
+    with serving(reply) as (address, _):
+        result = consistency("tiny", QUESTION, samples=3, server=address, judge=False, cache=False)
+    assert (sorted(result.answers), result.verdict) == (["a()", "b()", "c()"], "inconsistent")
+
+
 @given(st.lists(st.text(max_size=20) | st.sampled_from(["Paris", "paris.", "No", "5"]), max_size=5))
 def test_the_order_of_answers_does_not_matter(answers):
     results = [ask(*order, judge=False) for order in (["Lyon", "Lyon", *answers], [*answers[::-1], "Lyon", "Lyon"])]

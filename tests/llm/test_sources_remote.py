@@ -111,6 +111,11 @@ def test_positions_index_the_users_list(fixed):
         ("Alice owes Bob 5 euros.", "Bob owes Alice 5 euros."),
         ("The repair costs $40.", "The repair costs €40."),
         ("退款需要十四天。", "退款需要三十天。"),
+        ("SELECT * FROM t WHERE age >= 18", "SELECT * FROM t WHERE age > 18"),
+        ("SELECT * FROM t WHERE age != 18", "SELECT * FROM t WHERE age = 18"),
+        ("The total is price - tax.", "The total is price * tax."),
+        ("select name from t order by price desc", "select name from t order by price"),
+        ("The adapter draws 5 mW.", "The adapter draws 5 MW."),
     ],
 )
 def test_a_passage_that_decides_one_word_is_a_source(answer, otherwise):
@@ -253,6 +258,15 @@ def test_a_tool_call_and_its_arguments(select, expected):
 )
 def test_whether_a_reply_repeats_a_claim(claim, reply, repeats):
     assert Wording(PASSAGES, QUESTION).repeats(claim, reply) == repeats
+
+
+def test_a_passage_that_decides_one_word_is_found_beside_another_source():
+    def model(messages):
+        prompt = messages[-1]["content"]
+        cost = "included" if FILLER[1] in prompt else "extra"
+        return f"The warranty lasts three years with repairs {cost}." if WARRANTY in prompt else "I do not know."
+
+    assert set(trace(model).claims[0].sources) == {1, 4}
 
 
 def test_a_judge_sees_through_rewording():

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.errors import InputError, ModelError, UnmaskError
+from unmask.core.errors import InputError, UnmaskError
 from unmask.inputs.text.splitting import first_sentence
 from unmask.llm.awaiting import awaited
 from unmask.llm.client import Client, Connection, function_name, is_function, refuse_address
-from unmask.llm.replies import Reply
+from unmask.llm.replies import Reply, read_returned
 from unmask.llm.server import WHOLE_DISTRIBUTION, Server
 from unmask.models.huggingface import reasoning
 from unmask.models.loading import open_model
@@ -157,9 +157,6 @@ def _function_backend(function: Callable[[Any], Any], prompts: Sequence[Any], op
     def replies(rng: np.random.Generator) -> Iterator[Reply]:
         for prompt in prompts:
             for _ in range(options.samples):
-                text = awaited(function(prompt if isinstance(prompt, str) else _messages(prompt)))
-                if not isinstance(text, str | None):
-                    raise ModelError(f"{name} returned a {type(text).__name__}. It must return the answer as a string.")
-                yield Reply(text or "")
+                yield read_returned(awaited(function(prompt if isinstance(prompt, str) else _messages(prompt))), name)
 
     return Backend(name, "function", replies, sees_template=False)

@@ -12,10 +12,10 @@ from typing import Any
 
 from unmask.core import progress
 from unmask.core.arguments import whole_number
-from unmask.core.errors import BudgetError, InputError, ModelError
+from unmask.core.errors import BudgetError, InputError
 from unmask.core.model import Model
 from unmask.llm.awaiting import awaited
-from unmask.llm.replies import Reply, read_message
+from unmask.llm.replies import Reply, read_returned
 from unmask.llm.reply_cache import ReplyCache
 from unmask.llm.server import Server
 
@@ -164,21 +164,7 @@ class Client:
         self._charge()
         body = deepcopy(body)  # a function may append to its messages
         answer = awaited(self._model(body["messages"], **{"tools": body["tools"]} if "tools" in body else {}))
-        if isinstance(answer, str | None):
-            return Reply(answer or "")
-        message = answer.model_dump() if hasattr(answer, "model_dump") else answer
-        with suppress(AttributeError, LookupError, TypeError):
-            if "choices" in message:
-                return read_message(message["choices"][0]["message"], message["choices"][0].get("finish_reason"))
-            if message.keys() & {"content", "tool_calls"}:
-                return read_message(message)
-            if isinstance(message["output"], list):
-                is_cut = message.get("status") == "incomplete"
-                return read_message({"content": message["output"]}, "length" if is_cut else None)
-        raise ModelError(
-            f"{self.name} returned a {type(answer).__name__}. It must return the answer as a string, or the "
-            "assistant's message in OpenAI's format."
-        )
+        return read_returned(answer, self.name)
 
 
 class _LimitError(BudgetError):

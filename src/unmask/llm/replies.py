@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from unmask.core.errors import ModelError
 from unmask.inputs.text.messages import CALL_BLOCKS
 
 
@@ -13,6 +15,23 @@ class ToolCall:
     name: str
     #: As JSON text, which a model may have left malformed.
     arguments: str
+
+    def parsed(self) -> dict[str, Any]:
+        try:
+            arguments = json.loads(self.arguments or "{}")
+        except ValueError:
+            arguments = self.arguments
+        return arguments if isinstance(arguments, dict) else {"arguments": arguments}
+
+    def written(self, sort_keys: bool = False) -> tuple[str, dict[str, tuple[int, int]]]:
+        """As `name(key=value, ...)`, with each argument's character range."""
+        line, spans, arguments = f"{self.name}(", dict[str, tuple[int, int]](), self.parsed()
+        for name in sorted(arguments) if sort_keys else arguments:
+            line += ", " if spans else ""
+            argument = f"{name}={json.dumps(arguments[name], ensure_ascii=False, sort_keys=sort_keys)}"
+            spans[name] = (len(line), len(line) + len(argument))
+            line += argument
+        return f"{line})", spans
 
 
 @dataclass(frozen=True)
@@ -59,4 +78,23 @@ def read_message(message: Mapping[str, Any], finish_reason: str | None = None) -
             ToolCall(name, given if isinstance(given, str) else json.dumps(given or {}, ensure_ascii=False))
             for name, given in calls
         ),
+    )
+
+
+def read_returned(answer: Any, name: str) -> Reply:
+    """Read what the function `name` returned: a text, a message, a chat completion or a response."""
+    if isinstance(answer, str | None):
+        return Reply(answer or "")
+    message = answer.model_dump() if hasattr(answer, "model_dump") else answer
+    with suppress(AttributeError, LookupError, TypeError):
+        if "choices" in message:
+            return read_message(message["choices"][0]["message"], message["choices"][0].get("finish_reason"))
+        if message.keys() & {"content", "tool_calls"}:
+            return read_message(message)
+        if isinstance(message["output"], list):
+            is_cut = message.get("status") == "incomplete"
+            return read_message({"content": message["output"]}, "length" if is_cut else None)
+    raise ModelError(
+        f"{name} returned a {type(answer).__name__}. It must return the answer as a string, or the "
+        "assistant's message in OpenAI's format."
     )

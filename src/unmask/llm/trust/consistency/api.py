@@ -41,7 +41,7 @@ def consistency(
 ) -> Consistency:
     """Ask `prompt` and each of its `paraphrases` `samples` times, and group the answers by meaning.
 
-    `model` is a causal language model, a function from a prompt to text, or the name of a model at the
+    `model` is a causal language model, a function from a prompt to its reply, or the name of a model at the
     OpenAI-compatible address `server`. `judge` says whether two answers mean the same: an entailment model (there is
     a default), "self" for the server's model, a function, or False to join only identical answers.
     `chat=False` has a model continue the prompt as it stands.
@@ -65,7 +65,9 @@ def consistency(
         progress.report("Asking the model", len(replies), total)
     if (longest := max(len(reply.text) for reply in replies)) > MAX_CHARACTERS:
         raise ModelError(f"An answer has {longest:,} characters; the limit is {MAX_CHARACTERS:,}. Ask for short ones.")
-    answers = backend.answers(replies)
+    # A reply that calls tools is its calls. Its text, such as "Let me check", only announces them.
+    calls = ["\n".join(sorted(call.written(sort_keys=True)[0] for call in reply.tool_calls)) for reply in replies]
+    answers = [called or text for called, text in zip(calls, backend.answers(replies), strict=True)]
     cut, withheld = sum(reply.cut for reply in replies), [reply.withheld for reply in replies]
     if not any(answers) and not any(withheld):
         if cut:
@@ -78,7 +80,7 @@ def consistency(
             "asks for more, or let the model write for longer."
         )
 
-    grouper = Grouper(judge, questions)
+    grouper = Grouper(judge, questions, set(filter(None, calls)))
     with judge.session() if judge else nullcontext():
         groups = grouper.group(["" if hidden else answer for answer, hidden in zip(answers, withheld, strict=True)])
         groups = [Group("refusal", group.members) if withheld[group.members[0]] else group for group in groups]

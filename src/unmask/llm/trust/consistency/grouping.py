@@ -1,7 +1,7 @@
 """Group answers by meaning: two are one if each entails the other, or if one is the other and an aside."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import regex
 
@@ -9,7 +9,7 @@ from unmask.core import progress
 from unmask.inputs.text import splitting
 from unmask.llm.trust.consistency.result import Group
 from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
-from unmask.llm.trust.judge.refusals import is_refusal
+from unmask.llm.trust.judge.refusals import answers_anyway, is_refusal
 
 _MOST_COMPARED = 10  # groups that a model compares an answer with, so that its calls do not grow with their square
 #: Where an aside opens inside a sentence. A list goes on, and so does "Paris, Texas".
@@ -20,9 +20,13 @@ _QUALIFIER = regex.compile(r"(?i)\b(?:but|however|if|unless|only|except|or|also|
 
 
 class Grouper:
-    """Without a judge, only answers that differ in no more than case and a final full stop are joined."""
+    """Without a judge, only answers that differ in no more than an initial capital and a final full stop are joined.
 
-    def __init__(self, judge: Judge | None, prompts: Sequence[str]) -> None:
+    The answers in `calls` are tool calls, which agree only if they are identical.
+    """
+
+    def __init__(self, judge: Judge | None, prompts: Sequence[str], calls: Collection[str]) -> None:
+        self._calls = calls
         self._judge, self._questions = judge, [last_question(prompt) for prompt in prompts]
         self._is_function = judge is not None and judge.kind == "function"
 
@@ -56,7 +60,7 @@ class Grouper:
         """Move each group that opens with another's whole answer into that one, unless its aside contradicts it."""
         if self._judge is None or self._is_function:
             return
-        openings = {founder: _opening(founder) for founder in meanings}
+        openings = {founder: _opening(founder) for founder in meanings if founder not in self._calls}
         plain = [founder for founder, opening in openings.items() if opening == founder]
         for answer, opening in openings.items():
             if opening == answer or (home := self._founder(opening, self._rivals(opening, plain))) not in plain:
@@ -83,7 +87,7 @@ class Grouper:
     def _founder(self, answer: str, rivals: list[str]) -> str:
         """The rival that means the same as the answer, or else the answer itself."""
         for other in () if self._is_function else rivals:
-            if answer.casefold().rstrip(".。") == other.casefold().rstrip(".。"):
+            if _plain(answer) == _plain(other):
                 return other
         for batch in (rivals[:1], rivals[1:]):  # most answers join the first group
             for other, relation in zip(batch, self._relations(answer, batch), strict=True):
@@ -97,15 +101,19 @@ class Grouper:
         return relations if "contradiction" in relations else relations.union(self._relations(one, [other]))
 
     def _relations(self, premise: str, hypotheses: list[str]) -> list[Relation]:
-        if self._judge is None:
-            return ["unclear"] * len(hypotheses)
+        texts = [] if premise in self._calls else [text for text in hypotheses if text not in self._calls]
         question = "" if self._is_function else f"{self._questions[0]} "
-        return self._judge([Pair(question + premise, question + hypothesis) for hypothesis in hypotheses])
+        pairs = [Pair(question + premise, question + text) for text in texts]
+        unclear: list[Relation] = ["unclear"] * len(texts)
+        judged = dict(zip(texts, self._judge(pairs) if self._judge else unclear, strict=True))
+        return [judged.get(hypothesis, "neutral") for hypothesis in hypotheses]
 
     def _kind(self, answer: str) -> str:
+        if answer in self._calls:
+            return "answer"
         if not (words := _words(answer)):
             return "empty"
-        if is_refusal(answer):
+        if is_refusal(answer) and not answers_anyway(answer):
             return "refusal"
         repeats = any(
             words[: len(asked)] == asked and set(words) == set(asked) for asked in map(_words, self._questions)
@@ -120,6 +128,11 @@ def _opening(answer: str) -> str:
     rest = answer[len(opening) :]
     is_aside = _words(opening) and _words(rest) and not (_QUALIFIABLE.search(opening) or _QUALIFIER.search(rest))
     return opening if is_aside else answer
+
+
+def _plain(answer: str) -> str:
+    """Other capitals may carry the meaning, as in "5 mW" and "5 MW"."""
+    return (answer[:1].lower() + answer[1:]).rstrip(".。")
 
 
 def _words(text: str) -> list[str]:

@@ -17,6 +17,12 @@ _REFUSAL = regex.compile(
     rf"|^\W*(?:unknown|n/a|no idea|no comment|not sure|unsure|do{_NOT} know"
     r"|(?:i am |i'm )?sorry|i apologi[sz]e|idk)\W*$"
 )
+_CONTRAST = regex.compile(r"(?i)\b(?:but|however|though)\b")
+#: Advice or an offer, where an answer might stand.
+_DEFLECTION = regex.compile(
+    r"(?i)\b(?:you (?:can|could|may|might|should)|if you|i (?:can|could|will)|i'll|please|feel free|happy|glad"
+    r"|recommend|suggest|encourage|try|check|consult|contact|ask|seek)(?:ing)?\b"
+)
 
 
 def is_refusal(answer: str) -> bool:
@@ -24,3 +30,14 @@ def is_refusal(answer: str) -> bool:
     text = answer[:600].replace("’", "'")
     opening = splitting.sentences(text, line_breaks=True)[:2]
     return bool(opening and _REFUSAL.search(text[: opening[-1][1]]))
+
+
+def answers_anyway(answer: str) -> bool:
+    """Whether a refusal is only a hedge, as in "I am not sure, but it is 42"."""
+    text = answer[:600].replace("’", "'")
+    refusal = _REFUSAL.search(text)
+    if not (contrast := refusal and _CONTRAST.search(text, refusal.end())):
+        return False
+    rest = text[contrast.end() :]
+    clause = "".join(rest[start:end] for start, end in splitting.sentences(rest, line_breaks=True)[:1])
+    return bool(regex.search(r"\w", clause)) and not (_REFUSAL.search(clause) or _DEFLECTION.search(clause))

@@ -1,6 +1,5 @@
 """Whether a sampled reply still makes a claim, in whatever words, or still makes a tool call."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -28,8 +27,8 @@ DIGITS = {word: str(number) for number, word in enumerate(_SPELT, 2)}
 _NEGATION = regex.compile(r"(?i)\b(?:not|no|never|cannot|none|neither|nor)\b|n['’]t\b")
 _CLAUSE = regex.compile(r"[^,;:]+")
 _MARKUP = regex.compile(rf"^\s*\d+[.)]\s|{splitting.CITATION}")  # an item's number, and citations
-_TOKEN = regex.compile(rf"{_WORD.pattern}|[\p{{S}}%]")
-_FEW_TOKENS = 2  # of a claim, that a variant replaces or moves
+_TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)")  # an operator is one token
+_FEW_TOKENS = 2  # of a claim, that a variant replaces, moves or drops
 _STEM = 6  # letters
 _OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
 _RELATED, _ENOUGH = 0.15, 0.6  # of a claim's weight
@@ -40,13 +39,17 @@ def _stems(text: str) -> list[str]:
     return [word.replace(",", "") if word[-1].isdigit() else word.removesuffix("s")[:_STEM] or word for word in words]
 
 
+def _tokens(sentence: str) -> list[str]:
+    """Only the first letter loses its case, since "5 mW" is not "5 MW"."""
+    tokens = _TOKEN.findall(_MARKUP.sub("", sentence))
+    return [DIGITS.get(t.lower(), t if i else t[0].lower() + t[1:]) for i, t in enumerate(tokens)]
+
+
 def _is_variant(claim: str, sentence: str) -> bool:
-    """Whether it is the claim with a word or two replaced or moved: "false" for "true", or who owes whom."""
-    ours, theirs = (
-        [DIGITS.get(t, t) for t in _TOKEN.findall(_MARKUP.sub("", x).casefold())] for x in (claim, sentence)
-    )
+    """Whether it is the claim with a word or two replaced, moved or dropped: "false" for "true", or who owes whom."""
+    ours, theirs = _tokens(claim), _tokens(sentence)
     same = sum(block.size for block in SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks())
-    return 0 < len(ours) - same <= _FEW_TOKENS and same < len(theirs)
+    return 0 < len(ours) - same <= _FEW_TOKENS
 
 
 def _sentences(text: str) -> list[str]:
@@ -115,7 +118,7 @@ class Wording:
 
 def answer_text(answer: Reply) -> str:
     """The text, and then a line for each tool call."""
-    return "\n".join(filter(None, [answer.text, *(_written(call)[0] for call in answer.tool_calls)]))
+    return "\n".join(filter(None, [answer.text, *(call.written()[0] for call in answer.tool_calls)]))
 
 
 def claim_tests(
@@ -132,7 +135,7 @@ def claim_tests(
         tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], wording, judge, strict)
     at = len(answer.text) + bool(answer.text)
     for call in answer.tool_calls:
-        line, spans = _written(call)
+        line, spans = call.written()
         if at < end and start < at + len(line):
             names = [name for name, (a, b) in spans.items() if at + a < end and start < at + b]
             is_whole = start <= at and at + len(line) <= end
@@ -169,11 +172,11 @@ def _refuse(replies: Sequence[Reply]) -> list[bool]:
 
 def _make_call(call: ToolCall, names: list[str], wording: Wording, replies: Sequence[Reply]) -> list[bool]:
     """The same tool, with these arguments. Free text is reworded each time, so it counts only if there is no other."""
-    ours = _arguments(call)
+    ours = call.parsed()
     exact = [name for name in names if not (isinstance(ours[name], str) and len(ours[name].split()) > 1)]
 
     def is_same(other: ToolCall) -> bool:
-        theirs = _arguments(other)
+        theirs = other.parsed()
         if exact:
             return all(theirs.get(name) == ours[name] for name in exact)
         return all(wording.repeats(ours[name], str(theirs.get(name, ""))) for name in names)
@@ -185,26 +188,7 @@ def _repeat_call(call: ToolCall, names: list[str] | None, replies: Sequence[Repl
     """The same tool, with exactly these arguments, or with exactly all of them."""
 
     def compared(other: ToolCall) -> Any:
-        arguments = _arguments(other)
+        arguments = other.parsed()
         return other.name, arguments if names is None else [arguments.get(name) for name in names]
 
     return [compared(call) in map(compared, reply.tool_calls) for reply in replies]
-
-
-def _arguments(call: ToolCall) -> dict[str, Any]:
-    try:
-        arguments = json.loads(call.arguments or "{}")
-    except ValueError:
-        arguments = call.arguments
-    return arguments if isinstance(arguments, dict) else {"arguments": arguments}
-
-
-def _written(call: ToolCall) -> tuple[str, dict[str, tuple[int, int]]]:
-    """As `name(key=value, ...)`, with each argument's character range."""
-    line, spans = f"{call.name}(", dict[str, tuple[int, int]]()
-    for name, value in _arguments(call).items():
-        line += ", " if spans else ""
-        argument = f"{name}={json.dumps(value, ensure_ascii=False)}"
-        spans[name] = (len(line), len(line) + len(argument))
-        line += argument
-    return f"{line})", spans

@@ -110,7 +110,7 @@ class Tracer:
         used = list(tests.values())
         if not scorer:
             verbatim = list(claim_tests(answer, selected, wording, judge, strict=True).values())
-            experiment, used = self._refined(experiment, used, verbatim, limit)
+            experiment, used = self._refined(experiment, used, verbatim, acts, limit)
         findings = [Finding.of(experiment, claim) for claim in range(len(tests))]
         claims = [
             replace(Claim.cited(text, *span, finding.values, self._citations(finding)), act=act)
@@ -165,9 +165,9 @@ class Tracer:
         return replace(result, calls=calls, settings=settings, notes=tuple(notes))
 
     def _refined(
-        self, experiment: Experiment, tests: list[Test], verbatim: list[Test], limit: int
+        self, experiment: Experiment, tests: list[Test], verbatim: list[Test], acts: list[Act], limit: int
     ) -> tuple[Experiment, list[Test]]:
-        """Trace to the letter each claim that has no outside source, where only removal changes its words.
+        """Trace to the letter each claim whose words only removal changes, except a call that has an outside source.
 
         Another query, payee or "true" passes for reworded text. The result stands if it confirms more sources.
         """
@@ -176,7 +176,7 @@ class Tracer:
         exact = np.array([test(self._replies) for test in verbatim]).T
         due = [
             bool(exact[whole, claim].all() and (experiment.survived[:, claim] & ~exact[:, claim]).any())
-            and not any(not origins or origins[part] in OUTSIDE for part in sources)
+            and not (acts[claim] == "tool call" and any(not origins or origins[part] in OUTSIDE for part in sources))
             for claim, sources in enumerate(before)
         ]
         if not any(due):
