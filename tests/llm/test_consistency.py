@@ -214,6 +214,12 @@ def test_case_may_carry_the_meaning(answers):
     assert ask(*answers, judge=nli_model(lambda *_: "contradiction")).verdict == "inconsistent"
 
 
+def test_a_judge_that_overlooks_a_unit_s_case_does_not_join_the_answers():
+    judge = nli_model(lambda *_: "entailment")
+    assert ask("100 Mb/s", "It is 100 MB/s", judge=judge).verdict == "unclear"
+    assert ask("At 5 PM", "5 pm", judge=judge).verdict == "consistent"
+
+
 @pytest.mark.parametrize(
     ("text", "verdict"),
     [
