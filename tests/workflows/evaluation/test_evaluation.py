@@ -86,6 +86,16 @@ def test_several_scores_are_not_taken_for_logits_unless_they_are_said_to_be(labe
     assert answers.scores[:, 1] == pytest.approx(1 / (1 + np.exp((-6 if labels is Y else -3) * X.a.to_numpy())))
 
 
+def test_separate_probabilities_are_not_scored_against_one_column_of_classes():
+    def risk_and_loss(x):
+        return 1 / (1 + np.exp(-x[["a", "b"]].to_numpy()))
+
+    with pytest.raises(unmask.ModelError, match="do not add up to 1"):
+        evaluate(risk_and_loss, (X.a > 0).astype(int))
+    sets = [{0} if a > 0 else {1} for a in X.a]
+    assert evaluate(risk_and_loss, sets)[1].scores == pytest.approx(risk_and_loss(X))
+
+
 def test_log_probabilities_need_no_declaration():
     model = LogisticRegression().fit(X, Y)
     assert evaluate(model.predict_log_proba, Y)[1].scores == pytest.approx(model.predict_proba(X))

@@ -96,8 +96,15 @@ class Scorer:
         if one_output and labels.nunique() == 2 and in_unit_interval(outputs):
             return "probability"
         kind = infer_output(model, batches[0][1], outputs, classes=not one_output or labels.nunique() <= 2)
+        excess = np.abs(outputs.sum(axis=1) - 1).max()  # rounded probabilities miss 1 by a little
         if kind == "logits":
             _require_logits(model, outputs, kind)
+        elif kind == "probability" and not model.is_network and not one_output and excess > 0.05:
+            raise ModelError(
+                f"{model.name} gives {outputs.shape[1]} numbers that do not add up to 1, but each input has one label. "
+                "Pass a function that returns the probabilities of its classes. For a multi-label model, give a set "
+                "of labels for each input."
+            )
         return kind
 
     def require_batch_independent(self, rows: np.ndarray) -> None:
