@@ -140,8 +140,8 @@ def library_models():
     for model in multiclass.OneVsRestClassifier(svm.SVC()), multiclass.OneVsOneClassifier(svm.SVC()):
         yield model.fit(rows, kinds), row, background, (model.predict(row)[0], model.decision_function(row).max())
     logged = compose.TransformedTargetRegressor(linear_model.Ridge(), func=np.log1p, inverse_func=np.expm1)
-    for model in logged, gaussian_process.GaussianProcessRegressor(alpha=0.1):
-        yield model.fit(rows, kinds), row, background, (None, model.predict(row)[0])
+    for model, scale in (logged, np.log1p), (gaussian_process.GaussianProcessRegressor(alpha=0.1), float):
+        yield model.fit(rows, kinds), row, background, (None, scale(model.predict(row)[0]))
     for model in ensemble.IsolationForest(random_state=0), neighbors.LocalOutlierFactor(novelty=True):
         yield (
             model.fit(rows.to_numpy()),
