@@ -16,7 +16,7 @@ _CHANCE = 0.04
 _NOT_ADDITIVE = 0.5
 _ENOUGH_SUBSETS = 32  # to pass an explanation whose interval still holds the line
 _LARGER_PARTS = "Try fewer and larger parts, so that {unit}s that act together move as one."
-_SAMPLE_MORE = 'Explain it with the method "shapley" and a larger budget.'
+_SAMPLE_MORE = 'Try explaining it with the method "shapley" and a larger budget.'
 
 
 @dataclass(frozen=True)
