@@ -269,6 +269,29 @@ def test_a_passage_that_decides_one_word_is_found_beside_another_source():
     assert set(trace(model).claims[0].sources) == {1, 4}
 
 
+@pytest.mark.parametrize(
+    ("claim", "fact", "guess", "neighbour"),
+    [
+        ("Your order will most likely be shipped by {}.", "rail", "truck", "Tracking is sent by email."),
+        ("Your order is covered against faults for {} years.", "3", "5", "Delivery takes 3 days."),
+    ],
+)
+def test_the_next_sentence_does_not_hide_a_changed_word(claim, fact, guess, neighbour):
+    passages = [claim.format(fact), neighbour, *FILLER[:2]]
+
+    def model(messages):
+        prompt = messages[-1]["content"]
+        return claim.format(fact if passages[0] in prompt else guess) + f" {neighbour}" * (neighbour in prompt)
+
+    result = trace(model, context=passages)
+    assert [claim.sources for claim in result.claims] == [(0,), (1,)] and not result.redundant
+
+
+def test_a_claim_that_is_split_over_two_sentences_is_repeated():
+    claim = "Acme has 50 staff in 3 offices."
+    assert Wording([claim, *FILLER[:3]], "How big?").repeats(claim, "Acme has 50 staff. It has 3 offices.")
+
+
 def test_a_judge_sees_through_rewording():
     def model(messages):
         return (

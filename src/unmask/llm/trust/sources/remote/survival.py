@@ -90,25 +90,31 @@ class Wording:
         if not (keys := self._keys(claim := _MARKUP.sub("", claim))):
             return claim in reply
         sentences = _sentences(reply)
-        stretches = [*sentences, *map(" ".join, pairwise(sentences))]
+        # A sentence that changes the claim is not joined to its neighbour, whose words would hide the change.
+        changed = {one for one in sentences if self._share(keys, one) >= _ENOUGH and self._swaps(claim, keys, one)}
+        pairs = filter(changed.isdisjoint, pairwise(sentences))
+        stretches = [*sentences, *map(" ".join, pairs)]
         return any(self._matches(claim, keys, stretch) for stretch in stretches)
 
     def _matches(self, claim: str, keys: set[str], stretch: str) -> bool:
         if self._share(keys, stretch) < _ENOUGH:
             return False
+        names = {stem for word in _WORD.findall(claim)[1:] if word[0].isupper() and word[1:] for stem in _stems(word)}
+        if any(stem[-1].isdigit() or stem in names for stem in keys.difference(_stems(stretch))):
+            return False
+        return not self._swaps(claim, keys, stretch) and self._is_negated(claim, keys) == self._is_negated(
+            stretch, keys
+        )
+
+    def _swaps(self, claim: str, keys: set[str], stretch: str) -> bool:
+        """Whether a passage's rare word has made way for another rare word: "lasts ten years", "lasts three years"."""
         ours, theirs = _stems(claim), _stems(stretch)
         missing = keys.difference(theirs)
-        names = {stem for word in _WORD.findall(claim)[1:] if word[0].isupper() and word[1:] for stem in _stems(word)}
-        if any(stem[-1].isdigit() or stem in names for stem in missing):
-            return False
-        # "lasts ten years" and "lasts three years": a passage's rare word has made way for another rare word.
         changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
         swaps = [(ours[a], theirs[c]) for kind, a, b, c, d in changes if kind == "replace" and b - a == d - c == 1]
-        if any(
+        return any(
             old in missing and self._counts[old] and self._is_rare(old) and self._is_rare(new) for old, new in swaps
-        ):
-            return False
-        return self._is_negated(claim, keys) == self._is_negated(stretch, keys)
+        )
 
     def _is_negated(self, text: str, keys: set[str]) -> bool:
         """In English, and in a clause that has any of the words."""
