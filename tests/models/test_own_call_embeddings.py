@@ -175,6 +175,22 @@ def test_any_function_of_texts_and_the_word_that_they_share():
     assert e.values == pytest.approx([0, 0.5, 0, 0.5])
 
 
+@pytest.mark.parametrize("foil", [None, "ann met the dog"])
+@pytest.mark.parametrize("kind", ["TfidfVectorizer", "CountVectorizer", "HashingVectorizer"])
+def test_sparse_embeddings(kind, foil):
+    from sklearn.feature_extraction import text
+    from sklearn.metrics.pairwise import cosine_similarity
+
+    texts = ["who sat cat", "the cat sat sat", *filter(None, [foil])]
+    embed = getattr(text, kind)().fit(texts).transform
+    e = unmask.explain(unmask.wrap(embed, output="embedding"), tuple(texts[:2]), foil=foil)
+    own = cosine_similarity(embed(texts))[0]
+    assert e.output == pytest.approx(own[1] - own[2:].sum())
+    used = embed(texts).sum(axis=0).nonzero()[1]
+    dense = unmask.wrap(lambda batch: embed(batch)[:, used].toarray(), output="embedding")
+    assert e.values == pytest.approx(unmask.explain(dense, tuple(texts[:2]), foil=foil).values, abs=1e-6)
+
+
 def test_two_emptied_inputs_are_no_match():
     def with_start_token(texts):
         return np.array([[0.1, "cat" in text, "ann" in text] for text in texts])

@@ -32,7 +32,12 @@ def call(model: Model, function: Callable[..., Any], *arguments: Any) -> Any:
 
 def outputs_of(model: Model, function: Callable[[Any], Any], batch: Any, count: int) -> np.ndarray:
     """Call one of a model's prediction functions, and insist on a row of finite numbers an input."""
-    if (result := call(model, function, batch)) is None:
+    return as_outputs(model, call(model, function, batch), count)
+
+
+def as_outputs(model: Model, result: Any, count: int) -> np.ndarray:
+    """What a model returned, as a row of numbers an input."""
+    if result is None:
         raise ModelError(f"{model.name} returned None. It must return a number, or a row of numbers, for each input.")
     try:
         outputs = np.asarray(result, dtype=float)

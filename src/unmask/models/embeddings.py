@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.calls import outputs_of
+from unmask.core.calls import as_outputs, call
 from unmask.core.errors import ModelError
 from unmask.core.model import Model
 from unmask.core.protocols import Comparing
@@ -51,13 +51,20 @@ class CosineSimilarity(Model, Comparing):
         changed = [self.embed(variants, rows.max() + 1)[rows] for variants, rows, _ in batch]
         return one_sided_mean(lambda a, b: (a * b).sum(axis=1), changed, [whole for *_, whole in batch])
 
-    def embed(self, variants: Any, count: int) -> np.ndarray:
+    def embed(self, variants: Any, count: int) -> Any:
         """Embeddings of length one. One of zeros, as for a text without words, is similar to nothing."""
-        embeddings = outputs_of(self.embedder, self.embedder.predict, variants, count)
+        embeddings = call(self.embedder, self.embedder.predict, variants)
+        if hasattr(embeddings, "tocsr"):  # stays sparse, since a vocabulary can have a million columns
+            from scipy.sparse import csr_array
+
+            embeddings = csr_array(embeddings, dtype=float)
+        else:
+            embeddings = as_outputs(self.embedder, embeddings, count)
         if embeddings.shape[1] < 2:
             raise ModelError(f"{self.name} gives one number for an input, which is no embedding.")
-        lengths = np.linalg.norm(embeddings, axis=1, keepdims=True)
-        return embeddings / np.where(lengths, lengths, 1)
+        lengths = as_outputs(self.embedder, np.sqrt((embeddings * embeddings).sum(axis=1)), count)
+        scaled = embeddings / np.where(lengths, lengths, 1)
+        return scaled if isinstance(scaled, np.ndarray) else scaled.tocsr()
 
     def cost(self, batch: Any) -> float:
         return sum(self.embedder.cost(variants) for variants, *_ in batch)
