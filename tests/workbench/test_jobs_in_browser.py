@@ -105,6 +105,17 @@ def test_compare_and_follow_the_overview_to_its_cases(visit):
     expect(page.locator("#second h1")).to_contain_text("declined")
 
 
+def test_a_case_shows_no_controls_until_it_is_open(visit):
+    page, held = visit("#/", MODEL, ROWS, LABELS), []
+    page.route("**/api/case?*", lambda route: held.append(route))
+    page.locator(".cases tbody tr").first.click()
+    while not held:
+        page.wait_for_timeout(10)
+    assert page.get_by_label("Beside it").is_hidden()
+    held[0].continue_()
+    expect(page.get_by_label("Beside it")).to_be_visible()
+
+
 def test_the_overviews_charts_lead_to_their_own_cases(visit):
     groups = {
         "veteran": np.where(np.arange(400) < 90, "yes", "no"),

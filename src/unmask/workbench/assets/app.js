@@ -294,8 +294,10 @@ class Desk {
 async function showCase(number) {
   [current, second, curve, found].forEach((output) => output.clear());
   const address = location.hash;
+  $("case").hidden = true; // until it is open, the controls belong to another case or to none
   const next = desks.get(number) ?? new Desk(number, await ask("case", { case: number }));
   if (location.hash !== address) return;
+  $("case").hidden = false;
   if (desk?.edits.length === 1) desks.delete(desk.number);
   desks.set(number, (desk = next));
   $("case-name").textContent = `Case ${desk.opened.name}`;
