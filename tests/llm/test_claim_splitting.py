@@ -106,3 +106,8 @@ def test_a_code_is_missing_from_the_context_as_a_whole():
         judge=False,
     )
     assert "The context does not hold “E21”." in result.summary()
+
+
+@pytest.mark.parametrize("answer", ["| Plan | Price |\n|---|---|\n| Pro | $49 a month |", "```sql\nSELECT name\n```"])
+def test_a_tables_header_and_a_code_fence_state_nothing(answer):
+    assert [act_of(answer, *span) for span in claim_spans(answer)] == ["heading", "statement"]

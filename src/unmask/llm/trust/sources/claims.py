@@ -30,6 +30,8 @@ _HEADING = regex.compile(
     r"(?:(?:#{1,6} |(?=\*\*.*(?::\*\*|\*\*:|\*\*(?=\s+(?:[-*•]|1\.) )) *\n))(?:[^\s\d.!]++ ?){1,4}"
     r"|Here(?: is|['’]s| are) [^\d,;.\n]{1,50}:) *\r?\n\W*\w"
 )
+#: In Markdown, a table's header row and the line that opens a code block.
+_STRUCTURE = regex.compile(r"\|.*\n *\|[ :]*-{3}|```[\w+-]+ *\r?\n")
 #: Citations such as [2] that end a line, or come before the next sentence on theirs.
 _CITATIONS = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)")
 
@@ -83,7 +85,7 @@ def act_of(answer: str, start: int, end: int) -> Act:
     if is_courtesy(sentence):
         sentences = (answer[a:b] for a, b in splitting.sentences(answer, line_breaks=True))
         return "statement" if is_assent(sentence) and all(map(is_courtesy, sentences)) else "courtesy"
-    if _HEADING.match(answer, start):
+    if _HEADING.match(answer, start) or (_STRUCTURE.match(answer, start) and "\n" not in sentence):
         return "heading"
     clauses = [clause for clause in _CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]
     return "refusal" if clauses and all(map(is_refusal, clauses)) and not _STATES.search(sentence) else "statement"
