@@ -111,3 +111,23 @@ def test_a_code_is_missing_from_the_context_as_a_whole():
 @pytest.mark.parametrize("answer", ["| Plan | Price |\n|---|---|\n| Pro | $49 a month |", "```sql\nSELECT name\n```"])
 def test_a_tables_header_and_a_code_fence_state_nothing(answer):
     assert [act_of(answer, *span) for span in claim_spans(answer)] == ["heading", "statement"]
+
+
+@pytest.mark.parametrize("opening", ["Ask sales whether", "Check with support if"])
+def test_an_indirect_question_does_not_repeat_the_claim(opening):
+    fact = "The warranty covers water damage."
+
+    def model(messages):
+        return fact if fact in messages[-1]["content"] else f"{opening} the warranty covers water damage."
+
+    result = sources(model, ["The office is closed on Sundays.", fact], "Is it covered?", judge=False)
+    assert result.claims[0].sources == (1,)
+
+
+@pytest.mark.parametrize(
+    ("quote", "status"), [("We support Python and Go.", "supported"), ("Yes, it is.", "no source")]
+)
+def test_a_quoted_sentence_is_judged_without_the_question_unless_it_is_a_yes(quote, status):
+    log = [{"question": "Languages?", "passages": [quote], "answer": quote}]
+    result = sources_many(None, log, judge=lambda premise, hypothesis: hypothesis in premise)
+    assert result.answers[0].claims[0].status == status

@@ -63,11 +63,12 @@ class SupportFinder:
         if not self.name:
             return [Support()] * len(claims)
         index, question, found = SentenceIndex(passages, contiguous), last_question(question), []
+        sentences = {text[a:b].strip() for text in passages for a, b in splitting.sentences(text, line_breaks=True)}
         with self._judge.session():
             for position, (claim, caused) in enumerate(zip(claims, causes, strict=True)):
                 progress.report("Judging the claims", position, len(claims))
                 claim = _MARKUP.sub("", claim).strip() or claim
-                asked = question if _needs_question(claim, position) else ""
+                asked = question if _needs_question(claim, position, claim in sentences) else ""
                 found.append(_Search(self._judge, index, claim, asked).support(caused))
         if self._judge.too_long:
             self.notes = (
@@ -77,10 +78,13 @@ class SupportFinder:
         return found
 
 
-def _needs_question(claim: str, position: int) -> bool:
-    """Whether a claim may be a bare answer: a short opening, a short item of a list, or a word or two."""
+def _needs_question(claim: str, position: int, is_quote: bool) -> bool:
+    """Whether a claim may be a bare answer: a short opening, a short item of a list, or a word or two.
+
+    A passage's whole sentence stands alone, unless it is a word or two, a yes or a no.
+    """
     words = len(regex.findall(r"\w\S*", claim))
-    if words > _SHORT_ANSWER or is_refusal(claim):
+    if words > _SHORT_ANSWER or is_refusal(claim) or (is_quote and words > 2 and not _YES_OR_NO.match(claim)):
         return False
     return position == 0 or words <= 2 or (words <= _SHORT_ANSWER // 2 and not regex.search(r"\p{P}$", claim))
 

@@ -24,7 +24,10 @@ _WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{
 #: "One" is left out, since it is often no number.
 _SPELT = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 DIGITS = {word: str(number) for number, word in enumerate(_SPELT, 2)}
-_NEGATION = regex.compile(r"(?i)\b(?:not|no|never|cannot|none|neither|nor)\b|n['’]t\b")
+#: An indirect question, as in "Ask whether it is covered", does not assert its clause either.
+_NEGATION = regex.compile(
+    r"(?i)\b(?:not|no|never|cannot|none|neither|nor|whether|(?:ask|check|confirm|verify) (?:\w+ ){0,4}if)\b|n['’]t\b"
+)
 _CLAUSE = regex.compile(r"[^,;:]+")
 _MARKUP = regex.compile(rf"^\s*\d+[.)]\s|{splitting.CITATION}")  # an item's number, and citations
 _TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)")  # an operator is one token
