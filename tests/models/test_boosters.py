@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler
 
 import unmask
+from unmask.models.options import LoadOptions
 
 TEXT, Y = people()
 X = TEXT.astype({"job": "category"}).assign(debt=TEXT.debt.mask(TEXT.index % 5 == 0))
@@ -66,12 +67,14 @@ def test_every_form_of_a_booster_follows_native_categories_and_missing_values(li
 
 
 @pytest.mark.parametrize("library", MARGIN)
-def test_a_category_that_a_booster_never_saw_is_named_and_a_respelt_one_is_matched(library, tmp_path):
+def test_a_category_that_a_booster_never_saw_is_named_and_only_xgboost_needs_its_own_spelling(library, tmp_path):
     model = make(library, "regression").fit(X, Y["regression"])
     row = dict(AS_READ.iloc[20])
+    misspelt = {"job": f" {row['job'].upper()}"}
+    read = ROW if library == "xgboost" else ROW.assign(**misspelt)
     for form in forms(library, model, tmp_path):
-        e = unmask.explain(form, row | {"job": f" {row['job'].upper()}"}, AS_READ.iloc[:6], check=False)
-        assert_explains(e, model.predict, ROW, BACKGROUND)
+        e = unmask.explain(form, row | misspelt, AS_READ.iloc[:6], check=False)
+        assert_explains(e, lambda rows: model.predict(rows.astype({"job": "category"})), read, BACKGROUND)
         with pytest.raises(unmask.InputError, match=r"'pirate' in column 'job'"):
             unmask.explain(form, row | {"job": "pirate"}, AS_READ.iloc[:6])
 
@@ -214,12 +217,12 @@ def test_lightgbm_whose_declared_categories_are_not_those_of_pandas():
 
 @pytest.mark.parametrize("trained", [bool, str, lambda truth: str(truth).upper()], ids=["bool", "str", "upper"])
 @pytest.mark.parametrize("given", [bool, str])
-def test_catboost_gets_true_and_false_as_it_learnt_them(trained, given):
+def test_catboost_gets_a_files_true_and_false_as_it_learnt_them(trained, given):
     flies = TEXT.job == "pilot"
     table, asked = (TEXT.assign(job=flies.map(spell)) for spell in (trained, given))
     model = make("catboost", "regression").fit(table, 9 * flies + TEXT.debt)
-    many = unmask.explain_many(model, asked, asked[:30], check=False)
-    assert many.output == pytest.approx(model.predict(table))
+    for handle, read in (LoadOptions().wrap(model), table), (model, asked):
+        assert unmask.explain_many(handle, asked, asked[:30], check=False).output == pytest.approx(model.predict(read))
 
 
 def sparse_task():

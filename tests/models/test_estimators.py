@@ -64,7 +64,7 @@ CLASSIFIERS = {
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_pipelines_and_wrappers_are_explained_on_their_raw_columns_without_needing_dropped_ones(name, task):
     model = clone(CLASSIFIERS[name]).fit(X.assign(id=range(len(X)), label=Y[task]), Y[task])
-    e = explain(model, ROW.assign(job=ROW.job.str.upper()), scale="probability")
+    e = explain(model, ROW, scale="probability")
     index = list(model.classes_).index(e.target)
     assert e.parts == ("age", "job", "debt")
     assert (e.target, e.method) == (model.predict(ROW.assign(id=0, label="no"))[0], "shapley")

@@ -56,7 +56,8 @@ def test_onnx_with_an_input_for_each_column(unknown, tmp_path):
     columns = make_column_transformer((OneHotEncoder(handle_unknown=unknown), [1]), remainder="passthrough")
     model = make_pipeline(columns, LogisticRegression()).fit(table, Y["binary"])
     path, row = as_onnx(model, table, tmp_path), table.iloc[[20]]
-    typed = row.assign(job=row.job.str.title()) if unknown == "ignore" else row
+    typed = row.assign(job=row.job.str.title())
+    row = typed if unknown == "ignore" else row
     e = unmask.explain(path, typed.iloc[:, ::-1].assign(label="yes"), table[:6], "yes", check=False)
     assert e.scale == "probability"
     assert_explains(e, lambda rows: model.predict_proba(rows)[:, 1], row, table[:6])

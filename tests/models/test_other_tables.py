@@ -69,8 +69,8 @@ def test_categories_are_guarded_behind_a_resampler():
     encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["town"]), remainder="passthrough")
     model = resampling_pipeline(RandomOverSampler(random_state=0), encoder, LogisticRegression()).fit(TOWNS, SIDE > 0)
     e = unmask.explain(model, TOWNS[:1].assign(town="oslo "), TOWNS, target=True)
-    assert e.exact
-    assert e.output == pytest.approx(model.decision_function(TOWNS[:1].assign(town="Oslo"))[0])
+    assert e.exact and any("('oslo ' for 'Oslo')" in note for note in e.notes)
+    assert e.output == pytest.approx(model.decision_function(TOWNS[:1].assign(town="oslo "))[0])
     with pytest.raises(unmask.InputError, match="Rome"):
         unmask.explain(model, TOWNS[:1].assign(town="Rome"), TOWNS)
 

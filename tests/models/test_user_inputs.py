@@ -76,12 +76,6 @@ def test_onnx_and_lightgbm_results_have_the_users_names():
         assert unmask.explain(model, rows[:1], rows[1:9]).parts == tuple(X.columns)
 
 
-def test_a_function_gets_the_backgrounds_spelling():
-    background = pd.DataFrame({"city": ["Paris", "Lyon", "Lyon", "Nice"], "age": 1.0})
-    e = unmask.explain(lambda rows: 4 * (rows.city == "Paris") + rows.age, {"city": "paris ", "age": 2}, background)
-    assert_allclose(e.values, [3, 1])
-
-
 @pytest.mark.parametrize(
     "make", [lambda: RandomForestClassifier(3, random_state=0), lambda: xgboost.XGBClassifier(n_estimators=3, n_jobs=1)]
 )

@@ -176,7 +176,7 @@ def test_psi_sees_values_on_either_side_of_a_dominant_one(code, others):
     assert result.to_frame().psi["arrears"] > 1 and result.shifted
 
 
-def test_a_respelling_to_a_categorical_background_is_noted_or_not_made():
+def test_a_spelling_stays_beside_a_categorical_background():
     before = pd.DataFrame({"home": pd.Categorical(["own", "rent"] * 10)})
     after = pd.DataFrame({"home": ["OWN", "rent"] * 10})
 
@@ -184,4 +184,4 @@ def test_a_respelling_to_a_categorical_background_is_noted_or_not_made():
         return (rows["home"] == "own").to_numpy(float) * 5
 
     assert unmask.drift(owns, before, after).to_frame().loc["home", "effect"] == pytest.approx(-2.5)
-    assert "'OWN' was read as 'own'" in unmask.explain(owns, after[:1], before, check=False).summary("expert")
+    assert unmask.explain(owns, after[:1], before, check=False).output == owns(after[:1])[0]

@@ -1,7 +1,7 @@
 """A Model predicts on a batch, and says what its outputs mean. `protocols.py` has what else it may offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -59,10 +59,10 @@ class Model(ABC):
     allow_unseen: bool = False
     #: Whether rows come a few at a time from a larger table, so that all of them may happen to have a new category.
     piecewise: bool = False
-    #: Whose text is passed on as it is spelt, and not matched to the model's categories: "all" adds the background's.
-    verbatim: Literal["rows", "all"] | None = None
-    #: The exceptions to `verbatim`: columns in which the model fails on a new spelling.
-    strict_columns: tuple[Hashable, ...] = ()
+    #: Whether rows are read from files. Their categories then take the model's spelling even if it accepts another.
+    from_file: bool = False
+    #: Whether new categories and spellings are what is measured, so that none is refused, or respelt from a file.
+    verbatim: bool = False
     #: Whether prediction runs code other than a known library's, which may read a frame's index or container.
     runs_user_code: bool = False
 

@@ -24,7 +24,7 @@ class LoadOptions:
         from unmask.models.wrap import wrap
 
         labels = [label.strip() for label in self.labels.split(",")] if self.labels else None
-        return wrap(
+        handle = wrap(
             model,
             labels,
             self.output_kind,
@@ -36,6 +36,8 @@ class LoadOptions:
             self.exposure,
             self.missing,
         )
+        handle.from_file = True
+        return handle
 
 
 def _parse_threshold(text: str) -> float | dict[str, float]:

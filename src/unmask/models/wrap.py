@@ -193,10 +193,10 @@ def wrap_for(model: Any, inputs: Any, many: bool = True) -> Model:
     return for_photo_arrays(in_container_of(wrap(model), inputs), inputs, many)
 
 
-def as_spelt(model: Model, which: Literal["rows", "all"] = "all") -> Model:
-    """A copy that gets categories as they are spelt, even if none is known. With "rows", the background is respelt."""
+def as_spelt(model: Model) -> Model:
+    """A copy that gets every category that it accepts as it is spelt, also from a file, and even if none is known."""
     handle = copy(model)
-    handle.piecewise, handle.verbatim = True, which
+    handle.piecewise = handle.verbatim = True
     return handle
 
 

@@ -14,8 +14,8 @@ X, Y = people()
 ROW, BACKGROUND = X.iloc[[20]], X.iloc[:6]
 
 
-def one_hot(table, *names):
-    columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), list(names)), remainder="passthrough")
+def one_hot(table, *names, unknown="ignore"):
+    columns = make_column_transformer((OneHotEncoder(handle_unknown=unknown), list(names)), remainder="passthrough")
     return make_pipeline(columns, LinearRegression()).fit(table, Y["regression"])
 
 
@@ -85,7 +85,7 @@ def test_missing_or_duplicate_names_and_other_bad_rows_are_refused_with_their_ca
 
 def test_respelt_categories_are_matched_and_reported_in_one_note():
     spaced = X.assign(job=" " + X.job, town=np.where(X.debt > 0, "Łódź", "New York"), floor=X.age // 30)
-    model = one_hot(spaced, "job", "town", "floor")
+    model = one_hot(spaced, "job", "town", "floor", unknown="error")
     retyped = spaced.assign(job=X.job, town=spaced.town.str.upper(), floor=spaced.floor.astype(str))
     e = explain(model, retyped[20:21], retyped[:6])
     assert_explains(e, model.predict, spaced[20:21], spaced[:6])

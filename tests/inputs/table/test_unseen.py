@@ -62,7 +62,7 @@ def test_rows_that_the_model_answers_are_all_explained(name, tmp_path):
     model = ACCEPTING[name]()
     expected = model.predict(typed(ROWS))
     misspelt = ROWS.assign(town=[f" {ROWS.town.iloc[0].upper()}", *ROWS.town[1:]])
-    many = unmask.explain_many(model, misspelt, X[:5])
+    many = unmask.explain_many(model, ROWS, X[:5])
     assert many.base + many.values.sum(axis=1) == pytest.approx(expected)
     assert any("'Hull', 'York' in 'town'" in note for note in many.notes)
     explainer = unmask.Explainer(model, X[:5])

@@ -219,13 +219,13 @@ def test_a_misspelt_category_stays_whatever_the_background_and_the_other_rows_ho
         np.testing.assert_allclose(totals, model.decision_function(rows))
 
 
-def test_a_misspelt_category_beside_a_categorical_background_is_never_matched_in_silence():
+def test_a_misspelt_category_beside_a_categorical_background_stays_and_is_named():
     table = pd.DataFrame({"job": list("aabbb") * 40}, dtype="category")
     model, row = lgbm().fit(table, table.job == "a"), {"job": " A"}
     explainer = unmask.Explainer(model, table)
     own = model.predict(pd.DataFrame([row], dtype="category"), raw_score=True)
     np.testing.assert_allclose(explainer.values(row).sum(axis=1) + explainer.base, own)
-    assert any("was read as 'a'" in note for note in explainer(row).notes)
+    assert any("(' A' for 'a')" in note for note in explainer(row).notes)
 
 
 @pytest.mark.parametrize("name", ["sparse", "log", "markers"])

@@ -15,6 +15,7 @@ from unmask.core.model import Model
 from unmask.inputs.array.conversion import without_torch
 from unmask.inputs.dataset import Cue, Dataset, Preview, Removal, quoted
 from unmask.inputs.table.matching import match_table
+from unmask.inputs.table.own_call import require_own_answers
 from unmask.inputs.table.parts import TableRows, json_cell
 from unmask.numerics.association import ValueRange, association_scores, best_range, contingency_table
 from unmask.numerics.near_duplicates import near_duplicate_rows
@@ -38,12 +39,16 @@ class TableDataset(Dataset):
         self.size = len(table) - trained
         if not self.size:
             raise InputError("There are no inputs.")
+        calls = sum(
+            require_own_answers(model, given, matched, bool(self.notes))
+            for given, matched in ((inputs, table.iloc[trained:]), (train, table.iloc[:trained]))
+        )
         table = table.take(np.roll(np.arange(len(table)), -trained))
         if isinstance(inputs, pd.DataFrame):
             index = inputs.index.append(train.index if isinstance(train, pd.DataFrame) else pd.RangeIndex(trained))
             table = table.set_axis(index if trained else inputs.index)
         rows = TableRows(model, table, None, None)
-        self.frame, self.calls = rows.frame, rows.index_use.calls
+        self.frame, self.calls = rows.frame, calls + rows.index_use.calls
         self.reads_index = rows.index_use.index is not None
         #: The positions in `frame` of each part's columns.
         self.parts = rows.members

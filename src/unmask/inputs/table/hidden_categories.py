@@ -28,6 +28,8 @@ def discover_categories(
     model: Model, table: pd.DataFrame, names: list[Hashable], background_rows: int
 ) -> Iterator[tuple[Column, bool]]:
     """For each named text column, the categories to match it to, and whether those are likely to be all."""
+    if not names:
+        return
     rows = table.iloc[np.unique(np.linspace(0, len(table) - 1, _ROWS).astype(int))]
     for name in names:
         asked, others = (table[name].iloc[background_rows:].dropna(), table[name].iloc[:background_rows].dropna())

@@ -14,6 +14,7 @@ from unmask.core.index import RowIndex
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold_name, is_respelling, match_categories, match_names, one_number_type
 from unmask.inputs.table.hidden_categories import discover_categories, recover_garbled_categories
+from unmask.inputs.table.own_call import misread_order
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
 from unmask.inputs.table.spelling import CategoryMatcher
 from unmask.inputs.table.unseen import check_unseen
@@ -85,7 +86,8 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     if isinstance(rows, Mapping):
         _match_missing_marker(given, others)
     table = _concatenate(others, given, columns)
-    return table, len(others), notes + _match_values(model, table, columns, len(others), RowIndex.of(given))
+    notes += _match_values(model, table, columns, others, given)
+    return table, len(others), notes + misread_order(model, rows, table.iloc[len(others) :])
 
 
 def _has_column_order(rows: Any) -> bool:
@@ -111,31 +113,50 @@ def _concatenate(others: pd.DataFrame, given: pd.DataFrame, columns: list[Column
 
 
 def _match_values(
-    model: Model, table: pd.DataFrame, columns: list[Column], background_rows: int, index: RowIndex | None
+    model: Model, table: pd.DataFrame, columns: list[Column], others: pd.DataFrame, given: pd.DataFrame
 ) -> tuple[str, ...]:
-    """Give the cells the model's types and spelling, in place, and return notes on that."""
+    """Give the cells the model's types and spelling, in place, and return notes on that.
+
+    A spelling that the model accepts is then put back, as the user's own call has it, unless it came from a file.
+    """
+    background_rows = len(others)
     if model.schema and model.schema.unplaced:
         columns = _place_categories(columns, table, model.schema.unplaced)
     for column, dtype in zip(columns, table.dtypes, strict=True):
         if column.kind == "number" and types.is_string_dtype(dtype):
             table[column.name] = _numbers(table[column.name], background_rows)
-    matcher = CategoryMatcher(background_rows, model)
+    matcher, as_spelt = CategoryMatcher(background_rows, model), table.copy(deep=False)
+    columns = [
+        recover_garbled_categories(c, table[c.name], background_rows) if c.garbled and c.categorical else c
+        for c in columns
+    ]
     for column in columns:
-        if column.kind is None and not column.garbled and background_rows and _holds_words(table[column.name]):
-            table[column.name] = matcher.follow_background(table[column.name])
-        if column.garbled and column.categorical:
-            column = recover_garbled_categories(column, table[column.name], background_rows)
         if column.categories is not None:
             table[column.name] = matcher.respell(table[column.name], column)
+        elif column.kind is None and not column.garbled and background_rows and _holds_words(table[column.name]):
+            table[column.name] = matcher.follow_background(table[column.name])
         if column.categorical:
             table[column.name] = _categorical(table[column.name], column)
-    check_unseen(model, table, matcher.untried, background_rows, index)
-    if hidden := [column.name for column in columns if column.kind == "category" and column.categories is None]:
-        for column, complete in discover_categories(model, table, hidden, background_rows):
-            table[column.name] = matcher.respell(table[column.name], column, complete)
+    check_unseen(model, table, matcher.untried, background_rows, RowIndex.of(given))
+    _match_hidden_categories(matcher, table, columns)
     if matcher.foreign:
         raise matcher.foreign
+    for column in columns:
+        name = column.name
+        if name in matcher.respelt and matcher.keeps_spelling(table, column, (others[name], given[name])):
+            table[name] = _categorical(as_spelt[name], column) if column.categorical else as_spelt[name]
+            matcher.kept[name] = matcher.respelt.pop(name)
     return matcher.notes()
+
+
+def _match_hidden_categories(matcher: CategoryMatcher, table: pd.DataFrame, columns: list[Column]) -> None:
+    """Respell the columns whose categories the model does not list: as its answers show, or else as the background."""
+    hidden = [column.name for column in columns if column.kind == "category" and column.categories is None]
+    for column, complete in discover_categories(matcher.model, table, hidden.copy(), matcher.background_rows):
+        table[column.name] = matcher.respell(table[column.name], column, complete)
+        hidden.remove(column.name)
+    for name in (name for name in hidden if _holds_words(table[name])):
+        table[name] = matcher.follow_background(table[name])
 
 
 def _holds_words(column: pd.Series) -> bool:
@@ -237,11 +258,10 @@ def _stack(others: pd.Series, given: pd.Series, column: Column) -> pd.Series:
         others = others.astype(object).astype(given.dtype)  # between unordered categoricals, astype keeps the old codes
     elif given.dtype != others.dtype:
         if isinstance(others.dtype, pd.CategoricalDtype):
-            known = list(others.cat.categories) if column.categories is None else []  # else respelt later, with a note
-            spelling = match_categories(given.dropna(), known)
-            if column.kind is None:  # its text follows the background later, with a note
-                spelling = {old: new for old, new in spelling.items() if not is_respelling(old, new)}
-            given = given.astype(object).map(lambda value: spelling.get(value, value))
+            known = list(others.cat.categories) if column.categories is None else []  # else matched later, with a note
+            matches = match_categories(given.dropna(), known).items()
+            retyped = {old: new for old, new in matches if not is_respelling(old, new)}  # so is text
+            given = given.astype(object).map(lambda value: retyped.get(value, value))
             others = others.cat.add_categories(given[~given.isin(others.cat.categories)].dropna().unique())
             given = given.astype(others.dtype)
         elif types.is_datetime64_any_dtype(others):

@@ -25,16 +25,59 @@ class IndexUse:
     calls: int = 0
 
 
-def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.DataFrame, adjusted: bool) -> IndexUse:
-    """Refuse `matched` if the model answers it otherwise than `rows`, unless it was `adjusted` on purpose."""
-    if (index := _index_of(rows, background)) is None:
-        return IndexUse()
-    comparable = isinstance(rows, pd.DataFrame) and not adjusted and _is_own_call(model, rows, matched)
-    retyped = [name for name in matched if not _same_dtype(rows[name], matched[name])] if comparable else []
-    if not (model.runs_user_code or retyped):
-        return IndexUse()
+def require_own_answers(model: Model, rows: Any, matched: pd.DataFrame, adjusted: bool) -> int:
+    """Refuse `matched` if its dtypes make the model answer otherwise than for `rows`. Return the calls that it took.
 
-    sample, calls = np.unique(np.linspace(0, len(index) - 1, _SAMPLE_ROWS).astype(int)), 0
+    Rows from a file are not compared if they were `adjusted` on purpose.
+    """
+    comparable = isinstance(rows, pd.DataFrame) and len(rows) and _is_own_call(model, rows, matched)
+    if not comparable or (adjusted and model.from_file):
+        return 0
+    if not (retyped := [name for name in matched if not _same_dtype(rows[name], matched[name])]):
+        return 0
+    differ, calls = _answers_differ(model, rows, matched)
+    if differ:
+        raise ModelError(
+            f"{model.name} answers otherwise once the column {listing(retyped)} has the type that holds the "
+            f"other rows' values too ({matched[retyped[0]].dtype}, not {rows[retyped[0]].dtype}). Give the "
+            "rows and the background the types that the model was trained on."
+        )
+    return calls
+
+
+def misread_order(model: Model, rows: Any, matched: pd.DataFrame) -> tuple[str, ...]:
+    """A note if `rows` were put in the model's column order, and the model would have read them in the wrong one."""
+    reordered = isinstance(rows, pd.DataFrame) and len(rows) and list(rows) != list(matched) and {*rows} == {*matched}
+    if not (reordered and _answers_differ(model, rows, matched)[0]):
+        return ()
+    return (
+        f"The columns were put in the order that {model.name} was trained on. Called on them in your order, it mixes "
+        "them up and gives other answers.",
+    )
+
+
+def _answers_differ(model: Model, rows: pd.DataFrame, matched: pd.DataFrame) -> tuple[bool, int]:
+    """Whether the model answers both, differently and not by noise, and the calls that it took to find out."""
+    sample = _sample(len(rows))
+    untouched = rows.iloc[sample]
+    if (own := try_outputs(model, untouched.copy())) is None:
+        return False, 1
+    found = try_outputs(model, matched.iloc[sample].set_axis(untouched.index).copy())
+    if found is None or same_outputs(found, own):
+        return False, 2
+    return same_outputs(try_outputs(model, untouched.copy()), own), 3
+
+
+def _sample(size: int) -> np.ndarray:
+    return np.unique(np.linspace(0, size - 1, _SAMPLE_ROWS).astype(int))
+
+
+def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.DataFrame, adjusted: bool) -> IndexUse:
+    """`require_own_answers`, and then how the model uses the index."""
+    calls = require_own_answers(model, rows, matched, adjusted)
+    if not model.runs_user_code or (index := _index_of(rows, background)) is None:
+        return IndexUse(calls=calls)
+    sample = _sample(len(index))
     matched_sample = matched.iloc[sample].set_axis(index[sample])
 
     def ask(frame: pd.DataFrame) -> np.ndarray | None:
@@ -43,19 +86,8 @@ def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.
         return try_outputs(model, frame.copy())
 
     expected = ask(matched_sample)
-    untouched = ask(rows.iloc[sample]) if retyped and expected is not None else None
-    if (
-        untouched is not None
-        and not same_outputs(expected, untouched)
-        and same_outputs(ask(rows.iloc[sample]), untouched)
-    ):
-        raise ModelError(
-            f"{model.name} answers otherwise once the column {listing(retyped)} has the type that holds the "
-            f"background's values too ({matched[retyped[0]].dtype}, not {rows[retyped[0]].dtype}). Give the "
-            "rows and the background the types that the model was trained on."
-        )
     positions = (pd.RangeIndex(start, start + len(matched_sample)) for start in (_FAR_LABEL, 0))
-    others = (matched_sample.set_axis(other) for other in positions if model.runs_user_code)
+    others = (matched_sample.set_axis(other) for other in positions)
     if expected is None or all(same_outputs(ask(other), expected) for other in others):
         return IndexUse(calls=calls)
     if not same_outputs(ask(matched_sample), expected):  # noise, and no sign of the index

@@ -1,12 +1,13 @@
-"""Give categories the spelling that the model was trained on."""
+"""Match categories to the spelling that the model was trained on, and find out whether it needs that."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unmask.core.calls import try_outputs
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column, is_respelling, match_categories, unknown_category
@@ -19,7 +20,10 @@ class CategoryMatcher:
 
     background_rows: int
     model: Model
-    respelt: dict[Hashable, tuple[Any, Any]] = field(default_factory=dict)
+    #: For each column, the values that were changed, and what each became.
+    respelt: dict[Hashable, dict[Any, Any]] = field(default_factory=dict)
+    #: The same for the changes that were taken back.
+    kept: dict[Hashable, dict[Any, Any]] = field(default_factory=dict)
     unseen: dict[Hashable, list[Any]] = field(default_factory=dict)
     #: Those of the unseen values on which the model may fail.
     untried: list[Unseen] = field(default_factory=list)
@@ -27,15 +31,10 @@ class CategoryMatcher:
     foreign: InputError | None = None
 
     def respell(self, values: pd.Series, column: Column, complete: bool = True) -> pd.Series:
-        if self.model.verbatim == "rows":
-            background = values.iloc[: self.background_rows].dropna().unique()
-            values = self._apply(values, match_categories(background, column.categories or ()), self.background_rows)
         distinct = list(values.dropna().unique())
         if not distinct and any(isinstance(known, str) for known in column.categories or ()):
             return values.astype(object)  # an empty column of text looks like one of floats
         spelling = match_categories(distinct, column.categories or ())
-        if not column.closed:
-            spelling = self._allowed(values, spelling)
         if unknown := [value for value in distinct if value not in spelling]:
             self._record_unseen(values, column, unknown, complete)
         return self._apply(values, spelling)
@@ -44,12 +43,7 @@ class CategoryMatcher:
         """A column in which no row has a known category is misspelt, or is another column."""
         self.unseen[column.name] = unknown
         is_new, start = values.isin(unknown).to_numpy(), self.background_rows
-        if (
-            complete
-            and not (self.model.allow_unseen or self.model.verbatim == "all")
-            and start
-            and is_new[:start].all()
-        ):
+        if complete and not (self.model.allow_unseen or self.model.verbatim) and start and is_new[:start].all():
             raise unknown_category(column, unknown[0], "The background")
         in_rows = bool(is_new[start:].any())
         if complete and not (self.model.allow_unseen or self.model.piecewise) and in_rows and is_new[start:].all():
@@ -63,25 +57,33 @@ class CategoryMatcher:
         """For a column of which the model reveals nothing: respell the rows' values that the background lacks."""
         known = list(values.iloc[: self.background_rows].dropna().unique())
         spelling = match_categories(values.iloc[self.background_rows :].dropna().unique(), known)
-        return self._apply(values, self._allowed(values, spelling))
+        return self._apply(values, spelling)
 
-    def _allowed(self, values: pd.Series, spelling: dict[Any, Any]) -> dict[Any, Any]:
-        """For a `verbatim` model, without the changes from one text to another that it does not want."""
-        if not self.model.verbatim or values.name in self.model.strict_columns:
-            return spelling
-        return {value: known for value, known in spelling.items() if not is_respelling(value, known)}
+    def keeps_spelling(self, table: pd.DataFrame, column: Column, given: Sequence[pd.Series]) -> bool:
+        """Whether a respelt column is to get back the values that were `given`: the background's, then the rows'."""
+        changed = self.respelt[column.name]
+        only_text = all(is_respelling(*change) for change in changed.items())
+        if column.closed or (self.model.from_file and not (self.model.verbatim and only_text)):
+            return False
+        for start, values in zip((0, self.background_rows), given, strict=True):
+            if not len(tried := np.flatnonzero(values.isin(list(changed)) & ~values.duplicated())):
+                continue
+            cells = values.iloc[tried].reset_index(drop=True)
+            if column.categorical and only_text:
+                cells = cells.astype("category")  # as any caller of such a model must
+            trial = table.iloc[start + tried].reset_index(drop=True)
+            trial[column.name] = cells
+            if try_outputs(self.model, trial) is None:
+                return False
+        return True
 
-    def _apply(self, values: pd.Series, spelling: dict[Any, Any], stop: int | None = None) -> pd.Series:
-        """Respell the values before position `stop`."""
+    def _apply(self, values: pd.Series, spelling: dict[Any, Any]) -> pd.Series:
         if not (changed := {value: known for value, known in spelling.items() if value != known}):
             return values
-        self.respelt[values.name] = next(iter(changed.items()))
-        matched, kept = values.astype(object).map(lambda value: changed.get(value, value)), []
-        if stop is not None:
-            matched = matched.astype(object).where(np.arange(len(values)) < stop, values.astype(object)).infer_objects()
-            kept = list(values.iloc[stop:].dropna().unique())
+        self.respelt[values.name] = changed
+        matched = values.astype(object).map(lambda value: changed.get(value, value))
         if isinstance(values.dtype, pd.CategoricalDtype):
-            categories = dict.fromkeys([*(changed.get(value, value) for value in values.cat.categories), *kept])
+            categories = dict.fromkeys(changed.get(value, value) for value in values.cat.categories)
             return matched.astype(pd.CategoricalDtype(list(categories), values.cat.ordered))
         return matched.astype(object) if values.dtype == object else matched
 
@@ -91,10 +93,20 @@ class CategoryMatcher:
             places = (f"{listing(values, 3)} in {listing([name])}" for name, values in self.unseen.items())
             notes.append(f"The data has values that the model never saw, or ignores: {'; '.join(places)}.")
         if self.respelt:
-            old, new = next(iter(self.respelt.values()))
+            old, new = _first_change(self.respelt)
             example = f" ({listing([old])} was read as {listing([new])})" if str(old) != str(new) else ""
             notes.append(f"Values in {listing(self.respelt)} were matched to the model's spelling{example}.")
+        if self.kept:
+            old, new = (listing([value]) if str(value) == value else str(value) for value in _first_change(self.kept))
+            notes.append(
+                f"Values in {listing(self.kept)} have another spelling than the known one ({old} for {new}). As in "
+                "your own call, the model got them unchanged, and may take them for new categories."
+            )
         return tuple(notes)
+
+
+def _first_change(changes: dict[Hashable, dict[Any, Any]]) -> tuple[Any, Any]:
+    return next(change for column in changes.values() for change in column.items())
 
 
 def respellings(given: pd.DataFrame, matched: pd.DataFrame) -> list[str | None]:

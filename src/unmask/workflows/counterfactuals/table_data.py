@@ -169,7 +169,7 @@ def _index_use(model: Model, rows: Any, data: Any, table: pd.DataFrame, size: in
     labelled = isinstance(rows, pd.DataFrame) or getattr(rows, "name", None) is not None
     if use.index is not None or not labelled or not isinstance(data, pd.DataFrame):
         return use
-    others = compare_with_own_call(model, data.iloc[:_INDEXED], None, table.iloc[: min(size, _INDEXED)], adjusted=True)
+    others = compare_with_own_call(model, data.iloc[:_INDEXED], None, table.iloc[: min(size, _INDEXED)], adjusted)
     index = None if others.index is None else as_frame(rows, "The row")[0].index
     return IndexUse(index, others.allows_repeats, use.calls + others.calls)
 

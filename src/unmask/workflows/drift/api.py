@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.core.errors import InputError, UnknownCategoryError, listing
-from unmask.core.model import Label, Model
+from unmask.core.errors import InputError, listing
+from unmask.core.model import Label
 from unmask.inputs.labels import class_positions
 from unmask.inputs.table.dataset import TableDataset
 from unmask.models.wrap import as_spelt, wrap_for
@@ -33,17 +33,10 @@ def drift(model: Any, before: Any, after: Any, target: Label | None = None, seed
         raise InputError("Pass the inputs of both periods: drift(model, before, after).")
     for_data, rng = random_streams(seed)
     before, after = (list(rows) if isinstance(rows, Iterator) else rows for rows in (before, after))
-    handle = wrap_for(model, after)
+    handle = as_spelt(wrap_for(model, after))  # a new spelling is a shift, and moves the model's own output
     with ExitStack() as stack:
-
-        def opened(model: Model) -> Evaluation:
-            return stack.enter_context(open_evaluation(model, after, None, for_data, (before, None)))
-
         try:
-            try:
-                evaluation = opened(as_spelt(handle))  # a new spelling is a shift, and moves the model's own output
-            except UnknownCategoryError:
-                evaluation = opened(handle)
+            evaluation = stack.enter_context(open_evaluation(handle, after, None, for_data, (before, None)))
         except InputError as error:
             error.add_note("(The earlier period is read as the background, and the later one as the rows.)")
             raise
@@ -51,13 +44,10 @@ def drift(model: Any, before: Any, after: Any, target: Label | None = None, seed
 
 
 def without_respelling(evaluation: Evaluation, rng: np.random.Generator) -> Evaluation:
-    """The evaluation with its rows' categories as they were given, if the model accepts them."""
-    if not isinstance(evaluation.data, TableDataset):
+    """The evaluation with its files' categories as they were written, if the model accepts them."""
+    if not (evaluation.model.from_file and isinstance(evaluation.data, TableDataset)):
         return evaluation
-    try:
-        given = Evaluation(as_spelt(evaluation.model), evaluation.inputs, None, rng, (evaluation.train_inputs, None))
-    except UnknownCategoryError:
-        return evaluation
+    given = Evaluation(as_spelt(evaluation.model), evaluation.inputs, None, rng, (evaluation.train_inputs, None))
     assert isinstance(given.data, TableDataset)
     given.classes = evaluation.classes  # the labels may have named them
     return evaluation if given.data.frame.equals(evaluation.data.frame) else given

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.calls import same_outputs, try_outputs
-from unmask.core.errors import InputError, ModelError, UnknownCategoryError
+from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Model
 from unmask.core.parts import NEEDS_BACKGROUND
 from unmask.core.predictor import Predictor
@@ -21,7 +21,6 @@ from unmask.inputs.table.parts import TableRows
 from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.compiled import CompiledSolver
 from unmask.methods.shapley.structural import Solver, solve
-from unmask.models.wrap import as_spelt
 from unmask.workflows.explain_many.job import Job
 
 #: One call in this many is compared with the model.
@@ -29,15 +28,20 @@ CHECK_EVERY = 250
 _SAMPLE_ROWS = 128
 
 
+def _piecewise(model: Model) -> Model:
+    """A copy that takes rows of which none has a known category, as the example or a single request may be."""
+    model = copy(model)
+    model.piecewise = True
+    return model
+
+
 class Prepared:
     """Make and use this inside the model's session. `example` is any row that the model takes."""
 
     def __init__(self, job: Job, example: Any, background: Any, parts: Any) -> None:
         self.model, self._job, self._background = job.model, job, background
-        lenient = copy(job.model)
-        lenient.piecewise = True  # the example may be a row of the background with a new category
         parts = "column" if parts is None and background is None else parts  # one row shows no dummy columns
-        self.example = rows = TableRows(lenient, example, background, parts)
+        self.example = rows = TableRows(_piecewise(job.model), example, background, parts)
         self._groups = {label: list(rows.frame.columns[columns]) for label, columns in rows.members.items()}
         self.parts = tuple(self._groups)
         self.answer = answer = job.ask(rows[0]).answer
@@ -89,15 +93,7 @@ class Prepared:
         return [float(unlimited.ask(self.example[0], label).scores(nothing)[0]) for label in self._labels]
 
     def match(self, rows: Any, model: Model) -> TableRows:
-        """A misspelt category stays if the model takes it, so that the values add up to the user's own call."""
-        model = as_spelt(model, "rows")
-        try:
-            matched = TableRows(model, rows, self._background, self._groups)
-        except UnknownCategoryError as error:
-            if error.column.name in model.strict_columns:
-                raise
-            model.strict_columns += (error.column.name,)
-            return self.match(rows, model)
+        matched = TableRows(_piecewise(model), rows, self._background, self._groups)
         if not len(matched):
             raise InputError("There are no rows to explain.")
         return matched

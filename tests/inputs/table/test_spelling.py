@@ -1,0 +1,140 @@
+"""A frame that the model accepts reaches it as it is, and a file is read as a clean one. The oracle is its own call."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import unmask
+from unmask.cli.main import main
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(
+    {
+        "debt": RNG.normal(size=160).round(2),
+        "pay": RNG.normal(size=160).round(2),
+        "home": RNG.choice(["own", "rent", "free"], 160),
+        "floor": RNG.integers(1, 4, 160),
+    }
+)
+Y = (X.debt - 2 * X.pay + 3 * (X.home == "rent") + 2 * (X.floor == 2) + RNG.normal(size=160) > 1.5).astype(int)
+CATEGORIES = ["home", "floor"]
+SKIPPED = ["slices", "importance", "effects", "audit"]
+CHANGES = {
+    "recased": X.assign(home=X.home.str.upper()),
+    "one padded": X.assign(home=X.home.replace("rent", " rent")),
+    "numbers as text": X.astype({"floor": str}),
+}
+
+
+def typed(rows):
+    return rows.astype(dict.fromkeys(CATEGORIES, "category"))
+
+
+def one_hot(unknown="ignore"):
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown=unknown), CATEGORIES), remainder="passthrough")
+    return make_pipeline(encoder, LogisticRegression()).fit(X, Y)
+
+
+def lightgbm():
+    return LGBMClassifier(n_estimators=20, min_child_samples=5, min_data_per_group=5, verbose=-1).fit(typed(X), Y)
+
+
+def catboost():
+    return CatBoostClassifier(20, cat_features=CATEGORIES, verbose=0, allow_writing_files=False).fit(X, Y)
+
+
+def chances(model, rows):
+    return model.predict_proba(rows)[:, 1]
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [(make, change) for make in (one_hot, lightgbm) for change in CHANGES] + [(catboost, "recased")],
+)
+def test_a_spelling_that_the_model_accepts_reaches_it_in_every_call(make, change):
+    model, rows, clean = make(), CHANGES[change], X
+    if make is lightgbm:
+        rows, clean = typed(rows), typed(clean)
+    own = chances(model, rows)
+    auc, row = roc_auc_score(Y, own), int(np.abs(own - chances(model, clean)).argmax())
+    assert auc < roc_auc_score(Y, chances(model, clean)) - 0.005
+    options = {"target": 1, "scale": "probability", "check": False}
+
+    review = unmask.review(model, rows, Y, (clean, Y), challenger=model, skip=SKIPPED)
+    assert review.performance["auc"] == pytest.approx(auc)
+    assert review.drift.means[1] == pytest.approx(own.mean())
+    assert sum("the model got them unchanged" in note for note in review.notes) == 1
+    assert unmask.performance(model, rows, Y)["auc"] == pytest.approx(auc)
+    assert unmask.explain(model, rows.iloc[[row]], clean[:8], **options).output == pytest.approx(own[row])
+    assert unmask.explain(model, clean[:1], rows[:8], **options).base == pytest.approx(own[:8].mean())
+    assert unmask.explain_many(model, rows[:20], clean[:8], **options).output == pytest.approx(own[:20])
+    explainer = unmask.Explainer(model, rows[:8], **options)
+    assert explainer.base == pytest.approx(own[:8].mean())
+    assert explainer.values(rows[:20]).sum(axis=1) + explainer.base == pytest.approx(own[:20])
+    assert unmask.reasons(model, rows[:20], clean[:60], adverse=1).probabilities == pytest.approx(own[:20])
+    curve = unmask.effects(model, rows, ["debt"], "pdp", {"debt": [0, 1]}, scale="probability").to_frame()
+    assert curve.effect.tolist() == pytest.approx([chances(model, rows.assign(debt=d)).mean() for d in (0.0, 1.0)])
+    assert unmask.counterfactuals(model, rows.iloc[[row]], data=clean).answer == model.predict(rows)[row]
+
+
+def test_only_the_column_that_the_model_fails_on_is_respelt():
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["home"]), (OneHotEncoder(), ["job"]))
+    table = X.assign(job=np.where(X.pay > 0, "clerk", "nurse"))
+    model, accepted = make_pipeline(encoder, LogisticRegression()).fit(table, Y), table.assign(home=X.home.str.upper())
+    many = unmask.explain_many(model, accepted.assign(job=table.job.str.title()), table[:8], target=1, check=False)
+    assert many.output == pytest.approx(model.decision_function(accepted))
+    assert any("Values in 'job' were matched" in note for note in many.notes)
+
+
+def test_a_function_gets_the_backgrounds_spelling_only_if_it_fails_on_the_rows():
+    rates, row = {"own": 1.0, "rent": 3.0, "free": 0.5}, X[:1].assign(home="Rent ")
+    for function, read in (lambda rows: rows.home.map(rates).fillna(0), 0), (lambda r: [rates[h] for h in r.home], 3):
+        assert unmask.explain(function, row, X[:8], check=False).output == read
+
+
+@pytest.mark.parametrize("make", [one_hot, lightgbm, catboost])
+def test_a_file_in_another_letter_case_gives_the_result_of_a_clean_one(make, tmp_path, monkeypatch):
+    model = make()
+    clean, recased = (chances(model, typed(rows) if make is lightgbm else rows) for rows in (X, CHANGES["recased"]))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
+    X.assign(y=Y).to_csv("clean.csv", index=False)
+    CHANGES["recased"].assign(y=Y).to_csv("recased.csv", index=False)
+
+    def run(command, options):
+        assert main([command, "model.pkl", "recased.csv", *options.split(), "--trust-pickle", "-o", "out.json"]) == 0
+        return unmask.load("out.json")
+
+    review = run("review", f"--label y --train clean.csv --skip {','.join(SKIPPED)}")
+    assert review.performance["auc"] == pytest.approx(roc_auc_score(Y, clean))
+    assert review.drift.means[1] == pytest.approx(recased.mean())  # a new spelling is what drift is there to find
+    assert run("performance", "--label y")["auc"] == pytest.approx(roc_auc_score(Y, clean))
+    explained = run("explain", "--row 3 --background clean.csv --target 1 --scale probability --no-check")
+    assert explained.output == pytest.approx(clean[3])
+
+
+def test_a_dtype_that_changes_the_answers_is_refused_beside_training_rows_too():
+    def by_code(rows):
+        return rows.debt + rows.home.cat.codes
+
+    rows = typed(X[X.home != "free"])
+    with pytest.raises(unmask.ModelError, match="answers otherwise once the column 'home'"):
+        unmask.performance(by_code, rows, by_code(rows), (typed(X), X.debt))
+
+
+def test_columns_that_the_users_own_call_mixes_up_are_put_in_order_with_a_note():
+    swapped = typed(X)[["pay", "debt", *CATEGORIES]]
+    for model, mixes_up in (lightgbm(), True), (one_hot(), False):
+        result = unmask.performance(model, swapped, Y)
+        assert result["auc"] == pytest.approx(roc_auc_score(Y, chances(model, typed(X))))
+        assert (roc_auc_score(Y, chances(model, swapped)) != pytest.approx(result["auc"])) == mixes_up
+        assert any("mixes them up" in note for note in result.notes) == mixes_up
