@@ -7,7 +7,10 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib import import_module
+from itertools import count
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -359,6 +362,19 @@ def test_a_killed_run_resumes(batch):
     batch("batch_models:mortal", *SAMPLED)
     assert "4 rows" in batch.out
     assert contents("out") == contents("whole")
+
+
+def test_a_job_that_ends_sooner_than_a_worker_starts_has_none(batch, monkeypatch):
+    monkeypatch.setattr("unmask.batch.run.monotonic", count().__next__)  # a second for each part
+    monkeypatch.setattr(
+        "unmask.batch.processes._Worker", started := Mock(wraps=import_module("unmask.batch.processes")._Worker)
+    )
+    batch("batch_models:curved", "wide.csv", "one part", *SAMPLED[2:-2], "--workers", "4")
+    for out, seconds, workers in (("here", 9, 0), ("shared", 3, 1)):
+        monkeypatch.setattr("unmask.batch.run._WORKER_START", seconds)
+        batch(*EXACT[:2], out, *EXACT[3:], "--workers", "4")
+        assert started.call_count == workers
+    assert contents("shared") == contents("here")
 
 
 @posix

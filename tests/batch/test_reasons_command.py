@@ -46,7 +46,8 @@ def assert_same(table, expected):
 
 
 @pytest.mark.parametrize(("model", "more"), [(TREES, "--workers 1"), (CALIBRATED, "--seed 3")])
-def test_every_output_holds_the_reasons_of_the_python_call(model, more):
+def test_every_output_holds_the_reasons_of_the_python_call(model, more, monkeypatch):
+    monkeypatch.setattr("unmask.batch.run._WORKER_START", 0)
     Path("model.pkl").write_bytes(pickle.dumps(model))
     assert run(f"-o r.csv -o r.xlsx -o r.parquet -o r.json --rows-per-part 13 {more}") == 0
     whole, loaded = in_python(model), unmask.load("r.json")

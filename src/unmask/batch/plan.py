@@ -28,6 +28,11 @@ class Plan:
     def part_lengths(self) -> list[int]:
         return [min(self.rows_per_part, self.rows - start) for start in range(0, self.rows, self.rows_per_part)]
 
+    @property
+    def uses_every_core(self) -> bool:
+        """Whether a part is solved at once, by kernels that share it among threads."""
+        return False
+
     def derived_settings(self) -> dict[str, Any]:
         """What the job worked out for itself, and another machine's libraries might work out otherwise."""
         return {"the size of a part": self.rows_per_part}
@@ -42,6 +47,10 @@ class ValuesPlan(Plan):
     job: dict[str, Any]
     #: Groups of columns, or the unit of a text.
     parts: Any
+
+    @property
+    def uses_every_core(self) -> bool:
+        return self.output.exact
 
     def derived_settings(self) -> dict[str, Any]:
         return super().derived_settings() | {

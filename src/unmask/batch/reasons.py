@@ -52,6 +52,10 @@ class ReasonsPlan(Plan):
     example: Reasons
 
     @property
+    def uses_every_core(self) -> bool:
+        return self.vectorized
+
+    @property
     def id_names(self) -> list[str]:
         taken = ["row", "respelt", "problem", *self.example.to_frame().columns]
         names: list[str] = []

@@ -5,8 +5,9 @@ import json
 from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
 from contextvars import copy_context
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
+from time import monotonic
 from typing import Any, NamedTuple
 
 from unmask.batch import fingerprint
@@ -28,6 +29,8 @@ from unmask.workflows.evaluation.fingerprints import digest, model_digest
 
 #: By a part's index, the rows that are still to do; None for all.
 _Pending = Mapping[int, list[int] | None]
+_Results = Generator[tuple[int, ChunkResult], None, None]
+_WORKER_START = 2.0  # seconds, most of them for imports
 
 
 class Task(NamedTuple):
@@ -80,6 +83,7 @@ def run(task: Task, request: Request, out: Path, workers: int | None, scheduler:
             watch = (lambda: None) if request.data.is_dir() else check_unchanged  # a folder is slow to go through
             pending = stack.enter_context(closing(_read_chunks(request, plan, [absent, incomplete], watch)))
             todo = takewhile(lambda _: outage is None, pending)
+            results = ((index, _explain_locally(explainer, chunk, done, plan.rows)) for index, chunk in todo)
             if scheduler:
                 from unmask.batch.cluster import connect, run_on_cluster, with_model
 
@@ -87,10 +91,12 @@ def run(task: Task, request: Request, out: Path, workers: int | None, scheduler:
                 # A resumed run takes over the name, and so clears away what a killed one left on the cluster.
                 name = "unmask-" + hashlib.sha256(json.dumps([job, str(out.resolve())]).encode()).hexdigest()[:16]
                 results = run_on_cluster(client, name, with_model(config, raw_model), todo)
-            elif workers:
-                results = run_in_processes(min(workers, len(absent) + len(incomplete)), config, todo)
-            else:
-                results = ((index, _explain_locally(explainer, chunk, done, plan.rows)) for index, chunk in todo)
+            elif workers and len(lengths) > 1:
+                seconds = _WORKER_START if plan.uses_every_core else 0
+                parts = len(absent) + len(incomplete)
+                results = _switching(
+                    results, parts, seconds, lambda left: run_in_processes(min(workers, left), config, todo)
+                )
             for index, result in stack.enter_context(closing(results)):
                 outage = outage or result.outage
                 if result.parquet:  # a worker that met an outage while it set itself up has none
@@ -104,6 +110,16 @@ def run(task: Task, request: Request, out: Path, workers: int | None, scheduler:
         summary = task.summarise(folder, plan, model, resumed)
         folder.finish(len(lengths), summary.to_dict())
     return summary
+
+
+def _switching(local: _Results, parts: int, seconds: float, shared: Callable[[int], _Results]) -> _Results:
+    """Work here for so many seconds, then pass the number of parts that are left to `shared`, if any are."""
+    end = monotonic() + seconds
+    for left in range(parts, 0, -1):
+        if monotonic() >= end:
+            yield from shared(left)
+            return
+        yield from islice(local, 1)
 
 
 def _explain_locally(explainer: Callable[[Chunk], ChunkResult], chunk: Chunk, before: int, total: int) -> ChunkResult:
