@@ -155,3 +155,18 @@ def test_prefix_occlusion_searches_all_background_rows_in_shared_batches():
     together = values(rows[1:])
     assert len(batches) < 30 < sum(batches) / 10
     np.testing.assert_allclose(together, np.mean([values(row[None]) for row in rows[1:]], axis=0), atol=1e-12)
+
+
+def test_the_search_ends_once_most_parts_are_found():
+    weights, batches = np.arange(1.0, 21), []
+    background = np.random.default_rng(0).normal(size=(50, 20))
+
+    def predict(rows):
+        batches.append(len(rows))
+        return rows @ weights
+
+    e = unmask.explain(
+        unmask.wrap(predict, output="raw"), np.ones(20), background, method="coarse_to_fine", check=False
+    )
+    assert e.values == pytest.approx(weights * (1 - background.mean(axis=0)))
+    assert len(batches) < 60

@@ -123,16 +123,16 @@ class Question:
             self._known.clear()
             self._kept.clear()
         known = self._known
-        new = uncached(keys, known, np.flatnonzero(touched).tolist())
-        rows = np.fromiter(new.values(), int, len(new))
-        self.low_precision_calls += len(rows) * low_precision
-        scores, kept = self._predict(masks[rows], references[rows], low_precision)
-        if self.knows_answers:
-            self._kept.update(zip(new, kept.astype(bool).tolist(), strict=True))
-        known.update(zip(new, scores.tolist(), strict=True))
-        if not low_precision and len(rows) > len(self._answered[0]):
-            some = np.unique(np.linspace(0, len(rows) - 1, _MOST_REPEATS).astype(int))
-            self._answered = masks[rows[some]], references[rows[some]], scores[some]
+        if new := uncached(keys, known, np.flatnonzero(touched).tolist()):
+            rows = np.fromiter(new.values(), int, len(new))
+            self.low_precision_calls += len(rows) * low_precision
+            scores, kept = self._predict(masks[rows], references[rows], low_precision)
+            if self.knows_answers:
+                self._kept.update(zip(new, kept.astype(bool).tolist(), strict=True))
+            known.update(zip(new, scores.tolist(), strict=True))
+            if not low_precision and len(rows) > len(self._answered[0]):
+                some = np.unique(np.linspace(0, len(rows) - 1, _MOST_REPEATS).astype(int))
+                self._answered = masks[rows[some]], references[rows[some]], scores[some]
         return np.where(touched, [known.get(key, 0.0) for key in keys], self.output)
 
     def price(self, masks: np.ndarray, references: np.ndarray) -> int:
@@ -173,7 +173,7 @@ class Question:
         self, masks: np.ndarray, references: np.ndarray, low_precision: bool
     ) -> tuple[list[tuple[bytes, bool]], np.ndarray]:
         """A key for each masked input, and whether it differs from the untouched one."""
-        distinct, back = np.unique(references, return_inverse=True)
+        distinct, back = np.unique(references, return_inverse=True) if len(references) > 1 else (references, slice(1))
         removed = ~masks & self.parts.differs(distinct)[back]
         return [(key, low_precision) for key in _keys(removed, references)], removed.any(axis=1)
 

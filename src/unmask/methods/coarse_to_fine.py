@@ -45,11 +45,11 @@ class CoarseToFine:
 
         if spare > 0:
             closed = search.bisect(start + min(spare // 2, max(least // 2, sampler // 6)))
-            sparse = closed and search.probe(start + min(spare, calls // 2))
+            sparse = closed and search.probe(start + min(spare, calls // 2), most=question.size // 2)
         else:
             every_part = question.size + 2 if calls > question.size + least // 4 else 0
             closed = search.bisect(start + max(int(_BISECTING * calls), every_part))
-            quiet = search.probe(end - (end - budget.spent) // (4 if search.flat else 2))
+            quiet = search.probe(end - (end - budget.spent) // (4 if search.flat else 2), most=question.size)
             sparse = closed and (quiet or search.flat)
         if sparse and (attribution := _as_small_game(question, search, end - budget.spent, rng)):
             return attribution
@@ -104,16 +104,19 @@ class _Search:
         self.flat = np.count_nonzero(np.abs(gains) > self._rounding) == len(self.found)
         return not len(unopened)
 
-    def probe(self, end: int) -> bool:
+    def probe(self, end: int, most: int) -> bool:
         """Look for parts that `bisect` missed, until `end` calls are spent. True if the rest do as their values say.
 
         The parts found so far are held absent, which uncovers an OR; present, which uncovers an AND; or at random.
         A random half of the rest arrives, before or after the other. A gain that is not foreseen is traced to a part.
+        It gives up once more than `most` parts are found.
         """
         question, rng, size = self._question, self._rng, self._question.size
         quiet, turn, misses = 0, 0, list[float]()
         # With few parts the probes may all be cached, so their number is bounded too.
         while quiet < _QUIET_PROBES and question.budget.spent + 2 <= end and len(misses) < end:
+            if len(self.found) > most:
+                break
             found = np.isin(np.arange(size), list(self.found))
             held, half = rng.random(size) < (0, 1, rng.random())[turn % 3], rng.random(size) < 0.5
             walk = self._walk(np.where(found, held, ~half & bool(turn % 2)), half & ~found)

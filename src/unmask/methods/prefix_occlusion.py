@@ -45,10 +45,11 @@ def _search(question: Question, reference: int, calls: int, values: np.ndarray) 
     """Fill in `values` against one background row, within `calls` calls. Yields each mask before it is scored."""
     everything = np.ones(question.size, dtype=bool)
     walk, removed = Walk(question, ~everything, everything, reference), dict[int, float]()
+    untried = everything.copy()
     while calls > 0 and len(removed) < _MOST_REMOVED:
         firsts, gains = walk.order[walk.bounds[:-1]], np.abs(walk.gains)
         bars = np.where(walk.sizes > 1, _WORTH_OPENING, _WORTH_REMOVING) * max(removed.values(), default=0)
-        if not len(pending := np.flatnonzero((gains >= bars) & ~np.isin(firsts, list(removed)))):
+        if not len(pending := np.flatnonzero((gains >= bars) & untried[firsts])):
             break
         group = pending[gains[pending].argmax()]
         splits = walk.sizes[group] > 1
@@ -60,6 +61,7 @@ def _search(question: Question, reference: int, calls: int, values: np.ndarray) 
             continue
         without = question.scores(mask[None], np.array([reference]))[0]
         fall, gain = question.output - without, walk.gains[group]
+        untried[firsts[group]] = False
         removed[int(firsts[group])] = max(fall, _IF_REPEATED * gain) if gain > 0 else fall
     values[:] = walk.spread(walk.gains)
     values[list(removed)] = list(removed.values())

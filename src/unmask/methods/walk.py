@@ -30,11 +30,11 @@ class Walk:
 
     @property
     def gains(self) -> np.ndarray:
-        return np.diff(self._scores)
+        return self._scores[1:] - self._scores[:-1]
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.diff(self.bounds)
+        return self.bounds[1:] - self.bounds[:-1]
 
     def members(self, group: int) -> np.ndarray:
         return self.order[self.bounds[group] : self.bounds[group + 1]]

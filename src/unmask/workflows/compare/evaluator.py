@@ -10,6 +10,7 @@ import numpy as np
 
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
+from unmask.core.noise import Noise
 from unmask.core.parts import Parts
 from unmask.core.protocols import NeuralNetwork, capability
 from unmask.core.question import Question
@@ -94,14 +95,18 @@ class Evaluator:
             self.missing["randomisation"] = f"The weights of {model.name} are offloaded or quantised."
 
     def evaluate(self, name: str, candidate: Candidate) -> Measurements:
-        def explain(i: int, repeat: int = 0, x: Any = None, parts: Parts | None = None) -> Explanation:
+        def explain(
+            i: int, repeat: int = 0, x: Any = None, parts: Parts | None = None, shown: bool = False
+        ) -> Explanation:
             """Each run has a Question of its own, so that it finds no answers left by another."""
             x, parts = (self._inputs[i], self._questions[i].parts) if parts is None else (x, parts)
             question = Question(self._model, parts, self._targets[i], self._scale, self._budget, True)
+            if not shown:  # the test for noise only widens the errors, which no score reads
+                question.noise = Noise()
             rng = np.random.default_rng([self._seed, i, repeat])
             return answer(question, [(name, candidate.method_for(x))], self._seed, rng, None)
 
-        measurements = Measurements(explain(0))  # which also keeps imports and compiling out of the times
+        measurements = Measurements(explain(0, shown=True))  # which also keeps imports and compiling out of the times
         for i in range(len(self._questions)):
             start = perf_counter()
             explanation = explain(i)
