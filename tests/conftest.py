@@ -30,6 +30,19 @@ def device():
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
+@pytest.fixture
+def jit():
+    """Gives a function of torch.jit by its name, or skips the test where torch has removed it."""
+    torch = pytest.importorskip("torch")
+
+    def function(name):
+        if not hasattr(torch.jit, name):
+            pytest.skip(f"torch {torch.__version__} has removed torch.jit.{name}, so no such model can be made")
+        return getattr(torch.jit, name)
+
+    return function
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_default_judge():
     """No test downloads the default judge. Those that need a judge pass their own."""

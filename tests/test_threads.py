@@ -228,12 +228,12 @@ def test_a_thread_that_draws_is_not_rewound_and_no_model_is_taken_for_random():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_scripted_network_keeps_its_mode_and_one_that_draws_is_refused():
+def test_a_scripted_network_keeps_its_mode_and_one_that_draws_is_refused(jit):
     net = mlp()
-    script = torch.jit.script(deepcopy(net))
+    script = jit("script")(deepcopy(net))
     actual, expected = (unmask.explain(model, ROWS[0], method="gradient").values for model in (script, net))
     assert actual == pytest.approx(expected, abs=1e-6) and all(layer.training for layer in script.modules())
-    noisy, before = torch.jit.trace(nn.Dropout(), torch.ones(1, 4), check_trace=False), process_state()
+    noisy, before = jit("trace")(nn.Dropout(), torch.ones(1, 4), check_trace=False), process_state()
     with pytest.raises(unmask.ModelError, match="random numbers"):
         unmask.explain(noisy, ROWS[0])
     assert process_state() == before

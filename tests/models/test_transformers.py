@@ -184,7 +184,7 @@ def test_what_is_no_text_classifier_is_refused(device, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning", "ignore::FutureWarning")
-def test_a_traced_module_gets_the_arguments_that_it_names():
+def test_a_traced_module_gets_the_arguments_that_it_names(jit):
     class Mean(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -194,6 +194,6 @@ def test_a_traced_module_gets_the_arguments_that_it_names():
             return (self.table(input_ids) * attention_mask[..., None]).sum(1)
 
     plain, tokenizer = Mean(), build("bert", "cpu")[1]
-    traced = torch.jit.trace(plain, (torch.ones(2, 5, dtype=torch.long),) * 2)
+    traced = jit("trace")(plain, (torch.ones(2, 5, dtype=torch.long),) * 2)
     actual, expected = (unmask.explain((net, tokenizer), TEXT).values for net in (traced, plain))
     assert actual == pytest.approx(expected, abs=1e-5)

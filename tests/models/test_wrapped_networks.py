@@ -60,10 +60,10 @@ def test_a_wrapper_hides_neither_labels_nor_layers(wrapper, device):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("form", ["frozen", "exported"])
-def test_a_network_without_modes(form):
+def test_a_network_without_modes(form, jit):
     network, x = build("MLP")
     if form == "frozen":
-        other = torch.jit.freeze(torch.jit.trace(network, x[None]))
+        other = jit("freeze")(jit("trace")(network, x[None]))
     else:
         other = torch.export.export(network, (x[None],)).module()
     assert values(other, x, "gradient") == pytest.approx(values(network, x, "gradient"))

@@ -148,11 +148,13 @@ class OwnGradient(torch.autograd.Function):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-def test_what_cannot_be_seen_is_named():
-    x, scripted = np.linspace(1.0, 2.5, 10), torch.jit.script(nn.Sequential(nn.Tanh(), nn.AdaptiveAvgPool1d(1)))
-    for network in (Wrapped(lambda x: OwnGradient.apply(x).sum(1)), scripted):
-        assert "unseen" in unmask.explain(network, x, method="lrp").settings
-        assert unmask.explain(network, x, check=False).method == "shapley"
+@pytest.mark.parametrize("scripted", [False, True])
+def test_what_cannot_be_seen_is_named(scripted, jit):
+    x, network = np.linspace(1.0, 2.5, 10), Wrapped(lambda x: OwnGradient.apply(x).sum(1))
+    if scripted:
+        network = jit("script")(nn.Sequential(nn.Tanh(), nn.AdaptiveAvgPool1d(1)))
+    assert "unseen" in unmask.explain(network, x, method="lrp").settings
+    assert unmask.explain(network, x, check=False).method == "shapley"
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
