@@ -210,6 +210,30 @@ def test_a_sigmoid_for_each_class_has_a_loss_for_each_class(output, loss, one_ho
         assert f"The model answers {model(x)[0].argmax()}" in result.summary()
 
 
+@pytest.mark.parametrize("noise", [0, 0.15])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_an_audit_finds_wrong_labels_behind_a_sigmoid_for_each_class(classes, noise):
+    rng = np.random.default_rng(0)
+    right = rng.integers(classes, size=400)
+    x = torch.tensor(5 * np.eye(4)[right] + rng.normal(size=(400, 4)), dtype=torch.float32)
+    wrong = rng.random(400) < noise
+    y = torch.tensor(np.where(wrong, (right + rng.integers(1, classes, 400)) % classes, right))
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, classes), nn.Sigmoid())
+    optimizer = torch.optim.Adam(model.parameters(), 0.05)
+    for _ in range(150):
+        optimizer.zero_grad()
+        nn.functional.binary_cross_entropy(model(x), torch.eye(classes)[y]).backward()
+        optimizer.step()
+    audit = unmask.audit(model, x[:100].numpy(), y[:100], train=(x.numpy(), y))
+    findings = [finding for finding in audit.findings if finding.kind == "wrong labels"]
+    assert "of 400 training labels are unlikely" in audit.summary("expert") and len(findings) == bool(noise)
+    contradicted = (model(x).argmax(1) != y).float().mean().item()
+    for finding in findings:
+        assert contradicted / 2 < finding.effect <= contradicted
+        assert all(wrong[example.row] for example in finding.examples)
+
+
 def test_the_report_names_an_assumed_loss_and_its_advice_changes_it():
     model, x, y = case("mlp")
     model.extend([nn.Linear(3, 1), nn.Sigmoid()])

@@ -54,6 +54,8 @@ class Estimate:
     exact: bool = False
     #: Whether a loss is minus the log of one probability.
     is_log_probability: bool = False
+    #: Whether a loss is the sum of the log losses of a sigmoid for each output.
+    is_sigmoid_loss: bool = False
     #: Why the scores may be off, if there is a reason to think so.
     doubt: str = ""
     notes: list[str] = field(default_factory=list)

@@ -10,7 +10,7 @@ from unmask.workflows.audit.case import Case, NotApplicable, effect_fields
 from unmask.workflows.audit.result import Evidence, Finding
 from unmask.workflows.evaluation.evaluation import NotRun
 from unmask.workflows.influence.api import estimate_influence
-from unmask.workflows.influence.estimate import Request
+from unmask.workflows.influence.estimate import Estimate, Request
 from unmask.workflows.influence.examples import Examples
 from unmask.workflows.influence.linear.estimator import linear_step
 
@@ -25,8 +25,8 @@ _TOO_SLOW = "It would take too long for an audit. Run unmask.influence(model, tr
 def wrong_labels(case: Case) -> tuple[list[Finding], str]:
     data, model = case.data, case.scorer.model
     rows, last = np.arange(data.size, len(data)), linear_step(model)
-    if case.multi_label:
-        raise NotApplicable("It applies to models that give one answer for an input.")
+    if case.multi_label and (case.truth.sum(axis=1) != 1).any():
+        raise NotApplicable("It applies where each input has one label.")
     if not len(rows):
         raise NotRun("It needs the training data (train= or --train).")
     if last is None and not has_layers(model):
@@ -45,7 +45,7 @@ def wrong_labels(case: Case) -> tuple[list[Finding], str]:
     if others or data.unit == "image":
         raise NotRun(_TOO_SLOW)
     truth = case.truth[rows]
-    given = truth if case.regression or not model.labels else np.array(model.labels, object)[truth]
+    given = truth if case.regression or case.multi_label or not model.labels else np.array(model.labels, object)[truth]
     case.predictor.charge(calls)
     try:
         influence = estimate_influence(
@@ -58,10 +58,8 @@ def wrong_labels(case: Case) -> tuple[list[Finding], str]:
     losses = influence.train_losses + influence.self_influence
     if case.regression:
         doubted, verb = losses > _OUTLYING**2 * np.median(losses) / 0.455 + 1e-12 * truth.var(), "lie far from"
-    elif influence.is_log_probability:
-        doubted, verb = np.exp(-losses) < _DOUBTED / len(influence.classes), "are unlikely by"
     else:
-        raise NotRun("The model gives no probabilities. unmask.influence(model, train) still ranks the labels.")
+        doubted, verb = np.exp(-losses) < _doubted_below(influence, len(case.scorer.classes)), "are unlikely by"
     total = count(len(rows), "training label")
     summary = f"{doubted.sum():,} of {total} {verb} what the model would have learnt without them."
     rate = wilson_interval(doubted.sum(), len(rows))
@@ -81,3 +79,12 @@ def wrong_labels(case: Case) -> tuple[list[Finding], str]:
         examples=tuple(case.example(int(rows[row]), f"Labelled {case.describe(truth[row])}") for row in worst),
     )
     return [finding], summary
+
+
+def _doubted_below(influence: Estimate, classes: int) -> float:
+    """The likelihood under which a label is doubted: a fraction of what guessing gives it."""
+    if influence.is_log_probability:
+        return _DOUBTED / classes
+    if influence.is_sigmoid_loss:  # each guesses 1 / classes, and a wrong class contradicts two of them
+        return _DOUBTED**2 / classes * (1 - 1 / classes) ** (classes - 1)
+    raise NotRun("The model gives no probabilities. unmask.influence(model, train) still ranks the labels.")

@@ -140,6 +140,7 @@ def estimate_linear(model: Model, train: Examples, test: Examples | None, reques
         slow_refits=features.size * scores.shape[1] > _SLOW_REFIT,
         exact=fit.hessian.exact and not fit.objective.fixes_zeros and is_optimal,
         is_log_probability=fit.family is SOFTMAX or (fit.family is LOGISTIC and scores.shape[1] == 1),
+        is_sigmoid_loss=fit.family is LOGISTIC,
         doubt="" if is_optimal else _NOT_OPTIMAL,
         notes=list(dict.fromkeys(notes)),
         settings={"weights": int(fit.hessian.penalty.size)},

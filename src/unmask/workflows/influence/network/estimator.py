@@ -131,6 +131,7 @@ def estimate_network(
         forward.classes,
         losses_of,
         is_log_probability=bool(forward.classes) and not forward.one_hot,
+        is_sigmoid_loss=forward.loss.kind == "sigmoid",
         doubt=doubt,
         notes=list(dict.fromkeys(notes)),
         settings=settings,
