@@ -24,6 +24,7 @@ from unmask.glassbox import trace
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=list("abc"))
+SIGNS = {"≤": np.less_equal, "<": np.less, ">": np.greater, "≥": np.greater_equal}
 AMOUNT = np.exp(X.a / 2 + X.b * X.c / 4)
 CLASS = pd.cut(AMOUNT, [0, 0.8, 1.3, 99], labels=["low", "mid", "high"]).astype(str)
 
@@ -69,6 +70,32 @@ def test_a_path_is_the_trees_own():
         nodes = tree.decision_path(holed.iloc[[row]]).indices
         assert [step.rule[1] for step in result.steps[:-1]] == list(X.columns[tree.tree_.feature[nodes[:-1]]])
         assert result.prediction == tree.predict(holed.iloc[[row]])[0]
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_threshold_is_short_and_its_rule_decides_as_the_tree_does(dtype, scaled):
+    sizes = pd.DataFrame({"size": np.arange(2, 400) / 10}).astype(dtype)
+    seen = sizes[::2]  # so that every other size lies on a threshold
+    tree = DecisionTreeRegressor(random_state=0)
+    model = make_pipeline(*[StandardScaler()][:scaled], tree).fit(seen, np.arange(len(seen)))
+    leaves, typed = model.predict(sizes), sizes["size"].astype(float).round(1).to_numpy()
+    for row in range(1, 120, 2):
+        rule, fits = trace(model, sizes.iloc[[row]]).steps[-1].outcome, np.ones(len(sizes), dtype=bool)
+        for sign, limit in re.findall(r"size (.) (\S+)", rule):
+            assert re.fullmatch(r"\d+\.\d", limit), rule
+            fits &= SIGNS[sign](typed, float(limit))
+        others = slice(None, None, 2 if scaled and dtype == "float32" else 1)  # a scaler may round a tie either way
+        assert fits[row] and (fits == (leaves == leaves[row]))[others].all(), rule
+
+
+def test_a_value_beside_a_threshold_gets_the_digits_that_show_its_side():
+    tree = DecisionTreeClassifier().fit([[1.6], [1.8]], ["low", "high"])
+    for value, rule in (1.7, "≥ 1.7"), (1.6999999, "< 1.7"), (1.69999999, "≥ 1.7"), (1.7000004, "≥ 1.7"):
+        step = trace(tree, np.array([value])).steps[0]
+        shown = float(re.search(r"Here it is (\S+)\. ", step.detail)[1])
+        assert step.rule.endswith(rule)
+        assert SIGNS[rule[0]](shown, 1.7) and tree.predict([[value]])[0] == ("high" if rule[0] == "≥" else "low")
 
 
 def test_readability_is_that_of_shallower_trees():
@@ -202,9 +229,11 @@ def test_a_pipelines_rule_picks_out_the_leaf_among_the_users_own_rows():
     for row in np.unique(leaves, return_index=True)[1][::2]:
         rule, fits = trace(model, PEOPLE.iloc[[row], ::-1]).steps[-1].outcome, np.ones(len(PEOPLE), dtype=bool)
         for condition in rule.removeprefix("IF ").partition(" THEN")[0].split(" AND "):
-            column, test, value = re.fullmatch(r"(\w+) (≤|>|is not|is) (?:one of )?\(?(.*?)\)?", condition).groups()
-            holds = people[column].isin(value.split(", ")) if "is" in test else people[column] > float(value)
-            fits &= holds.to_numpy() ^ (test in ("≤", "is not"))
+            column, test, value = re.fullmatch(r"(\w+) ([≤<>≥]|is not|is) (?:one of )?\(?(.*?)\)?", condition).groups()
+            if test in SIGNS:
+                fits &= SIGNS[test](people[column].to_numpy(), float(value))
+            else:
+                fits &= people[column].isin(value.split(", ")).to_numpy() ^ (test == "is not")
             asked.add(column)
         assert (fits == (leaves == leaves[row])).all(), rule
     assert asked == {"age", "town", "size", "pay"}

@@ -37,6 +37,10 @@ class InputKind(ABC):
     precedence: int = 0
     #: Whether the model's handle learns if it has gradients only when a first input is split.
     reveals_gradients: bool = False
+    #: The `unit` that makes each of the model's own features a part, ungrouped. None where the default does.
+    feature_unit: str | None = None
+    #: Whether a model of this kind may be small enough to follow step by step.
+    traceable: bool = True
 
     @abstractmethod
     def recognizes(self, model: Model, x: Any, background: Any, unit: Any) -> bool:

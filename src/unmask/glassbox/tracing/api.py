@@ -12,9 +12,7 @@ from unmask.glassbox.tracing import scikit
 from unmask.glassbox.tracing.arithmetic import Untraceable
 from unmask.glassbox.tracing.result import Trace
 from unmask.glassbox.tracing.surrogate import fit_surrogate
-from unmask.inputs.array.kind import KIND as ARRAY
-from unmask.inputs.kinds import kind_of, make_parts
-from unmask.inputs.table.kind import KIND as TABLE
+from unmask.inputs.kinds import kind_of
 from unmask.models.sklearn.estimator import Estimator
 from unmask.models.wrap import wrap
 from unmask.workflows.questions import random_streams
@@ -39,14 +37,14 @@ def trace(
     """
     depth = whole_number("depth", depth, 1, _DEEPEST)
     handle, rng = wrap(model), random_streams(seed)[0]
-    if isinstance(handle, Generative) or handle.input_kind in ("graph", "image"):
+    kind = kind_of(handle, x, background)
+    if isinstance(handle, Generative) or not kind.traceable:
         raise ModelError(f"{handle.name} is too large a model to trace. Use unmask.explain.")
     if surrogate and background is None:
         raise InputError("A surrogate tree is fitted to rows of real data. Pass them as the background.")
     with handle.session():
         # Parts that are chosen by name come without notes on how columns are grouped and removed.
-        unit = "column" if kind_of(handle, x, background) in (TABLE, ARRAY) else None
-        parts = make_parts(handle, x, background, unit)
+        parts = kind.make_parts(handle, x, background, kind.feature_unit)
         batch = parts.original()
         answer = Predictor(handle).answer(batch, target)
         fields, notes = None, [*parts.notes, *answer.notes]

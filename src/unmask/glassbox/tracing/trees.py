@@ -10,6 +10,10 @@ from unmask.glassbox.tracing.result import Depth
 from unmask.report.steps import Step
 from unmask.report.words import count, label, name
 
+_DIGITS = 6
+#: By whether the row goes left, and whether the limit itself does.
+_SIGNS = {(True, True): "≤", (False, True): ">", (True, False): "<", (False, False): "≥"}
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -28,6 +32,10 @@ class Feature:
         original = self.shift + self.scale * value
         return 0.0 if abs(original) < 1e-7 * abs(self.shift) else original
 
+    def rounding(self, value: float) -> float:
+        """How far float32 can move the tree's `value`, in the user's units, before and after scaling."""
+        return float(np.abs(np.spacing(np.float32([self.unscale(value), value])) * [1, self.scale]).sum())
+
 
 def decision_path(tree: Any, features: list[Feature], values: np.ndarray) -> tuple[int, list[Step], str]:
     """The leaf, a step for each question, and the conditions joined, with only the tightest bound on each side."""
@@ -41,8 +49,10 @@ def decision_path(tree: Any, features: list[Feature], values: np.ndarray) -> tup
             test = f"{'is not' if left else 'is'} {label(feature.category)}"
             detail = "It is missing here. " if feature.missing else ""
         elif np.isnan(value):
-            company = f"It goes with those {'≤' if left else '>'} {feature.unscale(threshold):.6g}. "
-            test, detail = "is missing", "" if np.isinf(threshold) or feature.codes else company
+            test, detail = "is missing", ""
+            if not (np.isinf(threshold) or feature.codes):
+                limit, inclusive = _limit(feature, threshold, _DIGITS)
+                detail = f"It goes with those {_SIGNS[left, inclusive]} {limit}. "
         elif np.isinf(threshold):
             test, detail = "is not missing", ""
         else:
@@ -57,8 +67,8 @@ def decision_path(tree: Any, features: list[Feature], values: np.ndarray) -> tup
 
 def _describe_split(feature: Feature, value: float, threshold: float, left: bool) -> tuple[str, str]:
     """The test in the user's own terms, and what the row holds."""
-    value, threshold = feature.unscale(value), feature.unscale(threshold)
     if feature.codes:
+        value, threshold = feature.unscale(value), feature.unscale(threshold)
         sides = [
             [label(category) for code, category in enumerate(feature.codes) if (code <= threshold) == side]
             for side in (0, 1)
@@ -69,23 +79,36 @@ def _describe_split(feature: Feature, value: float, threshold: float, left: bool
             return f"is {_one_of(sides[left])}", detail
         return f"is not {_one_of(sides[not left])}", detail
     if (value <= threshold) != left:  # by rounding to float32
-        value = threshold if left else float(np.nextafter(np.float32(threshold), np.float32(np.inf)))
-    shown, limit = _distinct_digits(value, threshold)
+        value = float(np.float32(value))
+    is_scaled = (feature.shift, feature.scale) != (0, 1)
+    for digits in range(_DIGITS, 18):  # enough of them to show on which side the value lies
+        shown, (limit, inclusive) = _shortest(feature, value, digits), _limit(feature, threshold, digits)
+        if is_scaled and shown == limit and abs(feature.unscale(value) - float(limit)) <= feature.rounding(value):
+            inclusive = left  # the row lies on the limit, and shows how the scaler rounds it
+        if (float(shown) <= float(limit) if inclusive else float(shown) < float(limit)) == left:
+            break
     detail = f"It is missing here, and is filled in as {shown}. " if feature.missing else f"Here it is {shown}. "
-    return f"{'≤' if left else '>'} {limit}", detail
+    return f"{_SIGNS[left, inclusive]} {limit}", detail
+
+
+def _limit(feature: Feature, threshold: float, digits: int) -> tuple[str, bool]:
+    """The threshold in the user's units, to `digits` at most, and whether the tree sends that number itself left.
+
+    The tree rounds to float32, so a split halfway between 1.6 and 1.8 lies at 1.69999999, and sends 1.7 right.
+    """
+    limit = _shortest(feature, threshold, digits)
+    return limit, float(np.float32((float(limit) - feature.shift) / feature.scale)) <= threshold
+
+
+def _shortest(feature: Feature, value: float, digits: int) -> str:
+    """The tree's `value` in the user's units. Unless more `digits` than usual are needed, without float32's noise."""
+    exact, noise = feature.unscale(value), feature.rounding(value) if digits == _DIGITS else 0
+    rounded = (float(f"{exact:.{fewer}g}") for fewer in range(1, digits))
+    return f"{next((number for number in rounded if abs(number - exact) <= noise), exact):.{digits}g}"
 
 
 def _one_of(categories: list[str]) -> str:
     return f"one of ({', '.join(categories)})" if len(categories) > 1 else "".join(categories) or "missing or unknown"
-
-
-def _distinct_digits(value: float, threshold: float) -> tuple[str, str]:
-    """Both numbers, with enough digits to show on which side the value lies."""
-    for digits in range(6, 18):
-        shown, limit = f"{value:.{digits}g}", f"{threshold:.{digits}g}"
-        if (float(shown) <= float(limit)) == (value <= threshold):
-            break
-    return shown, limit
 
 
 def agreement(truth: np.ndarray, guess: np.ndarray, classifies: bool, weights: np.ndarray | None = None) -> float:

@@ -29,6 +29,7 @@ class ArrayEdits(Edits):
 
 class ArrayKind(InputKind):
     name, precedence = "array", 100
+    feature_unit = "column"
 
     def recognizes(self, model: Model, x: Any, background: Any, unit: Any) -> bool:
         return True

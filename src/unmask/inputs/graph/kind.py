@@ -15,6 +15,7 @@ from unmask.inputs.graph.parts import GraphParts, ReferenceGraphs, is_graph
 
 class GraphKind(InputKind):
     name, precedence = "graph", 20
+    traceable = False
 
     def recognizes(self, model: Model, x: Any, background: Any, unit: Any) -> bool:
         return is_graph(x) or model.input_kind == "graph"

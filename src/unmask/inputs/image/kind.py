@@ -20,6 +20,7 @@ from unmask.inputs.sequences import join_with_training
 class ImageKind(InputKind):
     name, precedence = "image", 30
     reveals_gradients = True  # of a pair (model, preprocess)
+    traceable = False
 
     def recognizes(self, model: Model, x: Any, background: Any, unit: Any) -> bool:
         return is_image(x) or model.input_kind == "image"

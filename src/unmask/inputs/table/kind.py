@@ -20,6 +20,7 @@ from unmask.inputs.table.words import RowWordParts
 
 class TableKind(InputKind):
     name, precedence = "table", 50
+    feature_unit = "column"
 
     def recognizes(self, model: Model, x: Any, background: Any, unit: Any) -> bool:
         groups = isinstance(unit, Mapping) or (isinstance(unit, str) and unit == "correlated")
