@@ -34,7 +34,8 @@ class Feature:
 
     def rounding(self, value: float) -> float:
         """How far float32 can move the tree's `value`, in the user's units, before and after scaling."""
-        return float(np.abs(np.spacing(np.float32([self.unscale(value), value])) * [1, self.scale]).sum())
+        before, after = np.spacing(np.abs([self.unscale(value), value]).astype(np.float32)).tolist()
+        return before + abs(self.scale) * after
 
 
 def decision_path(tree: Any, features: list[Feature], values: np.ndarray) -> tuple[int, list[Step], str]:
