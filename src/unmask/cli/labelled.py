@@ -34,8 +34,7 @@ class Labelled(NamedTuple):
     notes: tuple[str, ...]
 
     def pick(self, values: Sequence[str] | None) -> dict[str, Any] | None:
-        listed = ([value] if value in self.columns else options.split_names([value]) for value in values or ())
-        return {name: self.columns[name] for names in listed for name in names} or None
+        return {name: self.columns[name] for name in options.split_names(values, self.columns)} or None
 
 
 @dataclass(frozen=True)

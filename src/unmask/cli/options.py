@@ -15,6 +15,7 @@ from unmask.core import progress
 from unmask.core.errors import InputError, listing, require
 from unmask.models.options import LoadOptions
 from unmask.readers.options import ReadOptions
+from unmask.readers.options import split_names as split_names
 
 
 def _option(*names: str, help: str, metavar: str | None = None) -> Any:
@@ -272,11 +273,6 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     flattened.__signature__ = Signature([p.replace(kind=Parameter.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
     flattened.__annotations__ = {p.name: p.annotation for p in flat}
     return flattened
-
-
-def split_names(values: Iterable[str] | None) -> list[str]:
-    """The names in a repeatable option, each of whose values may list several with commas."""
-    return [name.strip() for value in values or () for name in value.split(",")]
 
 
 def parse_keys(keys: Sequence[str] | None) -> dict[str, str]:

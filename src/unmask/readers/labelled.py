@@ -1,6 +1,6 @@
 """Read inputs together with their labels: a table, a table of texts, code or paths, or a folder for each class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from unmask.readers.convert import ColumnRule, Converter
 from unmask.readers.files import files_in, is_image_file, is_prose, read_lines, read_text, resolve_cell_path
 from unmask.readers.grid import Grid
 from unmask.readers.label_sets import read_label_sets
-from unmask.readers.options import ReadOptions
+from unmask.readers.options import ReadOptions, split_names
 from unmask.readers.table import Table, check_ignored, convert_grid, find_column, has_column, read_grid
 from unmask.readers.texts import LANGUAGE, as_code, find_texts, text_schema, texts_at
 
@@ -89,11 +89,12 @@ def read_labelled(
         raise InputError(f"This model reads the columns {listing(model.schema.names)}, so --column does not apply.")
     is_tabular = model.input_kind is None and not column
     if is_tabular and model.schema:
-        wanted = [*extra_columns, *_names_in((), extra_columns)]
+        wanted = [*extra_columns, *split_names(extra_columns)]
         grid = read_grid(path, model.schema, options, [label, *wanted] if label else wanted)
     else:
         grid = read_grid(path, text_schema(label or column), options)
-    names, extra_columns = _names_in(grid.names, [] if label is None else [label]), _names_in(grid.names, extra_columns)
+    names = split_names([] if label is None else [label], grid.names)
+    extra_columns = split_names(extra_columns, grid.names)
     several = len(names) > 1 or (model.output == "multi-label" and len(model.labels or ()) != 1)
     for name in names:
         if model.schema and model.schema.named and has_column(model.schema.names, name):
@@ -111,12 +112,6 @@ def read_labelled(
         return LabelledData(table.frame, labels, columns, tuple(table.notes), table)
     inputs = _read_inputs(grid, path, model, column, options.ignoring(*extra_columns))
     return LabelledData(inputs, labels, columns, tuple(grid.notes))
-
-
-def _names_in(columns: Sequence[str], values: list[str]) -> list[str]:
-    """The names that the values list. A comma separates them, unless the whole value is a column's name."""
-    listed = ([value] if has_column(columns, value) else map(str.strip, value.split(",")) for value in values)
-    return [name for names in listed for name in names]
 
 
 def _read_inputs(grid: Grid, path: Path, model: Model, column: str | None, options: ReadOptions) -> list[Any]:

@@ -1,5 +1,6 @@
 """What a user can say about a file where the file itself leaves room for doubt."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
 from unmask.core.errors import InputError, listing
@@ -31,3 +32,12 @@ class ReadOptions:
     def ignoring(self, *columns: str | None) -> "ReadOptions":
         """A copy that also ignores these columns."""
         return replace(self, ignore=(*self.ignore, *filter(None, columns)))
+
+
+def split_names(values: Iterable[str] | None, columns: Iterable[Hashable] = ()) -> list[str]:
+    """The names in a repeatable option. Commas separate them, unless the whole value names one of the `columns`."""
+    from unmask.core.schema import fold_name
+
+    whole = set(map(fold_name, columns))
+    listed = ([value] if fold_name(value) in whole else map(str.strip, value.split(",")) for value in values or ())
+    return [name for names in listed for name in names]

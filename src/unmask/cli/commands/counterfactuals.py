@@ -53,13 +53,8 @@ class ConstraintOptions:
 
     def columns(self, x: Any) -> dict[str, list[str]]:
         """The constraints that list columns. A comma separates them, unless it is part of a column's name in `x`."""
-        from unmask.readers.table import has_column
-
-        def names(value: str) -> list[str]:
-            return [value] if has_column(getattr(x, "columns", ()), value) else options.split_names([value])
-
         return {
-            key: [name for value in getattr(self, key) or () for name in names(value)]
+            key: options.split_names(getattr(self, key), getattr(x, "columns", ()))
             for key in ("fixed", "increase_only", "decrease_only")
         }
 
