@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
-from unmask.core.answer import Answer, read_answer, read_many
+from unmask.core.answer import Answer
 from unmask.core.budget import Budget
 from unmask.core.calls import call, outputs_of
 from unmask.core.decisions import decided_classes, given_labels
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
 from unmask.core.protocols import Decoding
+from unmask.core.read_answer import read_answer, read_many
 from unmask.core.readout import class_probabilities
 
 _UNLIMITED = 2**62

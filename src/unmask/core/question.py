@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.answer import read_answer
 from unmask.core.budget import Budget
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
@@ -16,6 +15,7 @@ from unmask.core.outputs import sums_to_one
 from unmask.core.parts import BATCH_ROWS, GroupedParts, Parts
 from unmask.core.predictor import Predictor, uncached
 from unmask.core.protocols import Decoding, NeuralNetwork, Prompted, TextAnswer, Windowed, capability, on_gpu
+from unmask.core.read_answer import read_answer
 
 _BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or two
 _MASK_CELLS = 2**24  # bytes of masks that are laid out at once

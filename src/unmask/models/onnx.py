@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.core.answer import NO_PROBABILITIES
 from unmask.core.errors import InputError, ModelError, require
 from unmask.core.model import Label, Model
+from unmask.core.scales import NO_PROBABILITIES
 from unmask.core.schema import Column, Schema
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}

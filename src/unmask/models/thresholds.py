@@ -7,11 +7,12 @@ from typing import Any, cast
 import numpy as np
 from scipy.special import expit
 
-from unmask.core.answer import NO_PROBABILITIES, threshold_kind
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import Generative, Prompted
+from unmask.core.read_answer import threshold_kind
 from unmask.core.readout import class_probabilities
+from unmask.core.scales import NO_PROBABILITIES
 from unmask.core.schema import match_categories
 from unmask.models.libraries import library
 
@@ -55,7 +56,7 @@ def state_threshold(handle: Model, stated: Any) -> None:
     set_threshold(handle, float(threshold) if positive else round(1 - float(threshold), 15), positive)
 
 
-def set_threshold(handle: Model, threshold: float | None, positive: int) -> None:
+def set_threshold(handle: Model, threshold: float, positive: int) -> None:
     """Make the handle decide by a cut-off on the second class's probability, in place of any rule of its own."""
     if problem := _lacks_probability(handle):
         raise ModelError(f"threshold is a cut-off on the second of two classes' probability. {handle.name} {problem}")
@@ -78,7 +79,7 @@ def _lacks_probability(handle: Model) -> str | None:
 
 def carry_threshold(source: Model, to: Model) -> None:
     """Give an adapter that replaces `source` the cut-off that the user set on that."""
-    if isinstance(source.decide, ThresholdRule):
+    if source.threshold is not None and isinstance(source.decide, ThresholdRule):
         set_threshold(to, source.threshold, source.positive)
 
 

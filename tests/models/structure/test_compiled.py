@@ -23,8 +23,8 @@ from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScale
 from sklearn.svm import LinearSVC
 
 import unmask
-from unmask.core.answer import read_answer
 from unmask.core.protocols import compiled_of
+from unmask.core.read_answer import read_answer
 from unmask.models.sklearn.scales import CALIBRATES_LOGITS
 
 rng = np.random.default_rng(0)

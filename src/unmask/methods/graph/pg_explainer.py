@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from unmask.core.answer import read_answer
 from unmask.core.attribution import Attribution
 from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
 from unmask.core.graph import Graph, Variants
 from unmask.core.protocols import GraphModel, capability
 from unmask.core.question import Question
+from unmask.core.read_answer import read_answer
 from unmask.methods.graph.common import (
     descend,
     entropy,

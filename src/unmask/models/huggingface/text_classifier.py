@@ -6,10 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from unmask.core.answer import read_answer
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import DirectCall, Label, Model, Output
 from unmask.core.protocols import Differentiable, Prompted, Tokenizing
+from unmask.core.read_answer import read_answer
 from unmask.core.readout import class_probabilities
 from unmask.core.tokens import PAIR_KEYS, EncodedText, TokenBatch, Tokens
 from unmask.models.huggingface.batching import similar_length_batches

@@ -12,10 +12,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.validation import check_is_fitted
 
-from unmask.core.answer import NO_PROBABILITIES
 from unmask.core.errors import ModelError, listing
 from unmask.core.model import Model, Output
 from unmask.core.protocols import Structured
+from unmask.core.scales import NO_PROBABILITIES
 from unmask.core.schema import one_number_type
 from unmask.core.structure import Extracted
 from unmask.models.boosters import is_one_vs_all

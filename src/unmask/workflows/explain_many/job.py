@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unmask.core.answer import is_regressor
 from unmask.core.attribution import Method
 from unmask.core.cutoff import Cutoff
 from unmask.core.index import RowIndex
@@ -15,6 +14,7 @@ from unmask.core.parts import Parts
 from unmask.core.protocols import Generative
 from unmask.core.quantity import Quantity
 from unmask.core.question import Question
+from unmask.core.read_answer import is_regressor
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain.api import answer
 from unmask.workflows.explain.result import Explanation
