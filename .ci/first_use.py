@@ -41,7 +41,7 @@ def core():
 
 def serve():
     with unmask.serve(FOREST, ROWS, 5 * ROWS.a) as workbench:
-        assert b"class Desk" in urlopen(workbench.url.replace("/?", "/assets/app.js?")).read()
+        assert b"class Desk" in urlopen(workbench.url.replace("/?", "/assets/case.js?")).read()
         assert b"Faithful" in urlopen(workbench.url.replace("/?", "/api/explain?"), b'{"case": 3}').read()
 
 

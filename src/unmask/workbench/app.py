@@ -1,4 +1,4 @@
-"""The workbench's routes: three files, pictures, and one call for each of the backend's actions."""
+"""The workbench's routes: its files, pictures, and one call for each of the backend's actions."""
 
 import json
 from importlib.resources import files
@@ -13,7 +13,8 @@ from unmask.workbench.backend import Backend
 from unmask.workbench.jobs import Jobs
 
 MOST_BYTES = 20 * 2**20  # of an upload
-_TYPES = {"app.js": "text/javascript", "editors.js": "text/javascript", "app.css": "text/css"}
+_SCRIPTS = ("editors.js", "requests.js", "browse.js", "case.js", "overview.js", "app.js")
+_TYPES = dict.fromkeys(_SCRIPTS, "text/javascript") | {"app.css": "text/css"}
 
 
 def make_app(backend: Backend, jobs: Jobs, token: str) -> Starlette:
