@@ -11,7 +11,7 @@ from unmask.core.parts import Parts
 from unmask.core.protocols import Comparing
 from unmask.core.tokens import SEPARATOR
 from unmask.inputs.image.region_names import region_names
-from unmask.inputs.text import splitting
+from unmask.inputs.text.parts import SpanParts
 
 _NAMES = ("first image", "second image", "foil")
 
@@ -49,7 +49,7 @@ class JoinedParts(Parts):
         raise ModelError("The similarity of this pair has no gradients.")
 
 
-class JoinedTexts(JoinedParts):
+class JoinedTexts(JoinedParts, SpanParts):
     def __init__(self, model: Comparing, pieces: Sequence[Parts]) -> None:
         super().__init__(model, pieces)
         texts, self._spans, self._unseen, start = [], list[tuple[int, int]](), None, 0
@@ -60,10 +60,6 @@ class JoinedTexts(JoinedParts):
             start += len(fields["text"]) + len(SEPARATOR)
         self._text = SEPARATOR.join(texts)
         self.notes += ("The texts are shown in order, any foil last, with an empty line between them.",)
-
-    @cached_property
-    def positions(self) -> np.ndarray:
-        return splitting.positions(self._text, self._spans)
 
     def describe(self) -> dict[str, Any]:
         return {"text": self._text, "spans": tuple(self._spans), "unseen": self._unseen}

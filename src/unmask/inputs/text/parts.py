@@ -83,7 +83,16 @@ def pool_tokens(scores: np.ndarray, spans: np.ndarray | None, parts: splitting.S
     return pooled
 
 
-class TextParts(Parts):
+class SpanParts(Parts):
+    """Parts that `describe` gives as the "spans" of a "text"."""
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        fields = self.describe()
+        return splitting.positions(fields["text"], fields["spans"])
+
+
+class TextParts(SpanParts):
     """Pieces are cut out of the string itself, and the model reads what is left.
 
     A variant holds only text from inside the model's window, so a deletion cannot pull unseen words into it.
@@ -155,10 +164,6 @@ class TextParts(Parts):
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         return pool_tokens(scores, spans, self._spans)
-
-    @cached_property
-    def positions(self) -> np.ndarray:
-        return splitting.positions(self._text, self._spans)
 
     def describe(self) -> dict[str, Any]:
         first, end = self.seen

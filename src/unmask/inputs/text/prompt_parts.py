@@ -1,16 +1,14 @@
 """A prompt: stretches of the user's text, each in parts, within a template that stays as it is."""
 
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.core.parts import Parts
 from unmask.core.tokens import Prompt
 from unmask.inputs.text import splitting
-from unmask.inputs.text.parts import SPLITTERS, TextParts, filler_of, pool_tokens, unit_of
+from unmask.inputs.text.parts import SPLITTERS, SpanParts, TextParts, filler_of, pool_tokens, unit_of
 
 
 def split(prompt: Prompt, start: int, end: int, unit: str) -> splitting.Spans:
@@ -22,7 +20,7 @@ def split(prompt: Prompt, start: int, end: int, unit: str) -> splitting.Spans:
     return [(b - len(text[a:b].lstrip()), a + len(text[a:b].rstrip())) for a, b in pairwise(cuts) if text[a:b].strip()]
 
 
-class PromptParts(Parts):
+class PromptParts(SpanParts):
     """`given` is each free stretch's own spans, in place of those of the `unit`."""
 
     ordered = True
@@ -61,10 +59,6 @@ class PromptParts(Parts):
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         return pool_tokens(scores, spans, self._spans)
-
-    @cached_property
-    def positions(self) -> np.ndarray:
-        return splitting.positions(self.prompt.text, self._spans)
 
     def describe(self) -> dict[str, Any]:
         return {"text": self.prompt.text, "spans": tuple(self._spans)}

@@ -1,6 +1,5 @@
 """One text or two, whose parts are dropped from the token ids, so that every other token can still be found."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ from unmask.core.model import Model
 from unmask.core.parts import Parts, pool_groups
 from unmask.core.tokens import REMOVED, EncodedText, Prompt
 from unmask.inputs.text import splitting
-from unmask.inputs.text.parts import filler_id, filler_of, unit_of
+from unmask.inputs.text.parts import SpanParts, filler_id, filler_of, unit_of
 from unmask.inputs.text.prompt_parts import split
 
 
-class EncodedTextParts(Parts):
+class EncodedTextParts(SpanParts):
     """Pieces that share a token are one part."""
 
     ordered = True
@@ -64,10 +63,6 @@ class EncodedTextParts(Parts):
 
     def pool(self, scores: np.ndarray, spans: np.ndarray | None) -> np.ndarray:
         return pool_groups(scores, self._owners, len(self._spans))
-
-    @cached_property
-    def positions(self) -> np.ndarray:
-        return splitting.positions(self.prompt.text, self._spans)
 
     def describe(self) -> dict[str, Any]:
         return {"text": self.prompt.text, "spans": tuple(self._spans), "unseen": (self.prompt.unseen or (None,))[-1]}
