@@ -144,3 +144,10 @@ def test_a_boosters_file_takes_an_exposure_and_its_marker_for_missing_values(tmp
         json.loads(CliRunner().invoke(app, arguments + more).stdout) for more in (["--missing=-999"], [])
     )
     assert given["raw_output"] == pytest.approx(expected[row], 1e-5) != left_out["raw_output"]
+
+
+def test_an_offset_may_stand_anywhere_among_named_columns():
+    model, options, own = xgboost_counts()
+    rows = ROWS[["years", *X]]
+    e = unmask.explain(unmask.wrap(model, **options), rows[:1], rows[:5], scale="raw", check=False)
+    assert e.output == pytest.approx(own(rows[:1])[0])

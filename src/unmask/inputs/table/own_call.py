@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.calls import same_outputs, try_outputs
-from unmask.core.errors import ModelError, listing
+from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 
 _SAMPLE_ROWS = 16
@@ -56,16 +56,24 @@ def misread_order(model: Model, rows: Any, matched: pd.DataFrame) -> tuple[str, 
     )
 
 
+def try_untouched(model: Model, rows: pd.DataFrame) -> np.ndarray | None:
+    """`try_outputs` for rows that were not matched, which the model's adapter may refuse too."""
+    try:
+        return try_outputs(model, rows.copy())
+    except InputError:
+        return None
+
+
 def _answers_differ(model: Model, rows: pd.DataFrame, matched: pd.DataFrame) -> tuple[bool, int]:
     """Whether the model answers both, differently and not by noise, and the calls that it took to find out."""
     sample = _sample(len(rows))
     untouched = rows.iloc[sample]
-    if (own := try_outputs(model, untouched.copy())) is None:
+    if (own := try_untouched(model, untouched)) is None:
         return False, 1
     found = try_outputs(model, matched.iloc[sample].set_axis(untouched.index).copy())
     if found is None or same_outputs(found, own):
         return False, 2
-    return same_outputs(try_outputs(model, untouched.copy()), own), 3
+    return same_outputs(try_untouched(model, untouched), own), 3
 
 
 def _sample(size: int) -> np.ndarray:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.core.calls import try_outputs
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column, is_respelling, match_categories, unknown_category
+from unmask.inputs.table.own_call import try_untouched
 from unmask.inputs.table.unseen import Unseen
 
 
@@ -73,7 +73,7 @@ class CategoryMatcher:
                 cells = cells.astype("category")  # as any caller of such a model must
             trial = table.iloc[start + tried].reset_index(drop=True)
             trial[column.name] = cells
-            if try_outputs(self.model, trial) is None:
+            if try_untouched(self.model, trial) is None:
                 return False
         return True
 
