@@ -2,12 +2,17 @@ from itertools import permutations
 
 import pytest
 import transformers as hf
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from nli_models import LABELS, nli_model
 
 import unmask
 from unmask.llm.trust.judge import loading
 from unmask.llm.trust.judge.base import Pair
+from unmask.llm.trust.judge.literals import differ
 from unmask.llm.trust.judge.loading import open_judge
+from unmask.llm.trust.judge.markup import without_references
+from unmask.llm.trust.judge.notation import in_units_of, spelled_out
 
 
 def relations(judge, *pairs):
@@ -88,3 +93,40 @@ def test_a_folder_is_loaded_once_until_it_changes(tmp_path, monkeypatch):
         plain.save_pretrained(tmp_path)
         assert relations(tmp_path, ("a", "b")) == relations(tmp_path, ("a", "b")) == ["unclear"]
         assert len(loads) == expected
+
+
+@pytest.mark.parametrize(
+    ("premise", "same", "other"),
+    [
+        ("It takes 30 ms.", "It takes 30 milliseconds.", "It takes 30 s."),
+        ("It takes 3600 s.", "It takes one hour.", "It takes 3600 min."),
+        ("It carries 100 Mb.", "It carries 100 megabits.", "It carries 100 MB."),
+        ("It lasts twenty-four months.", "It lasts 2 years.", "It lasts 25 months."),
+        ("It made $3.2M.", "It made $3,200,000.", "It made $3.2B."),
+        ("Store it at -20 degrees.", "Keep it at -20 [2].", "Store it at 20 degrees."),
+        ("It ends on 2025-03-04T17:00:00Z.", "It ends on March 4, 2025 at 5 pm.", "It ends on April 3, 2025."),
+        ("Use 2.4.1.", "Use version 2.4.1", "Use 2.4.11."),
+        ("Edit config.yaml.", "Change `config.yaml`.", "Edit config.yml."),
+        ("Get /v1/users.", "Call /v1/users", "Get /v1/user."),
+        ("Run ls -r.", "Use ls -r", "Run ls -R."),
+        ("Write to help@acme.example.", "Mail help@acme.example", "Write to hello@acme.example."),
+        ("Ask Anna Meier in Germany.", "Main Contact: the German, Meier", "Ask Anna Meyer."),
+    ],
+)
+def test_a_changed_detail_is_not_entailed_whatever_the_model_says(premise, same, other):
+    model = nli_model(lambda *_: "entailment")
+    assert relations(model, (premise, same), (premise, other)) == ["entailment", "unclear"]
+
+
+@given(st.text("aB1 ,.:-/_@`[]()$T\n", max_size=30) | st.sampled_from(["the 1990s", "1 h 5 min", "9" * 400]))
+def test_a_text_does_not_differ_from_itself(text):
+    text = spelled_out(without_references(text))
+    assume(without_references(text) == text)
+    assert not differ(text, in_units_of(text, text))
+
+
+def test_a_chat_model_is_told_what_a_claim_refers_to():
+    seen = []
+    judge = open_judge("self", lambda conversations: seen.extend(conversations) or ["true"])
+    judge([Pair("Basic costs 10.", "It costs 10.", "Which is best?", "Take Pro.")])
+    assert '"Which is best? Take Pro."' in seen[0][0]["content"]

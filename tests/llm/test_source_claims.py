@@ -13,7 +13,7 @@ import unmask
 from unmask.report.terminal import show
 
 pytest.importorskip("torch")
-from tiny_language_models import planted
+from tiny_language_models import planted, tiny
 
 from unmask.llm.trust.sources.claims import claim_spans
 from unmask.llm.trust.sources.isolation import best_source_values
@@ -114,3 +114,28 @@ def test_a_year_alone_is_a_claim_and_a_list_marker_is_not():
 
     answer = "1998. It has two uses:\n1. Tea."
     assert [answer[a:b] for a, b in claim_spans(answer)] == ["1998.", "It has two uses:", "1. Tea."]
+
+
+def copying(gain):
+    """A model that makes " Mary" likelier by `gain` nats wherever it has read that word, also in its own answer."""
+    model, tokenizer = tiny("Mistral")
+    word = tokenizer.encode(" Mary", add_special_tokens=False)[0]
+
+    def copy(_, arguments, keywords, output):
+        read = (keywords["input_ids"] == word).cumsum(1)[:, -output.logits.shape[1] :] > 0
+        output.logits = output.logits * 0
+        output.logits[:, :, word] += gain * read - 10
+
+    model.register_forward_hook(copy, with_kwargs=True)
+    return model, tokenizer
+
+
+def test_a_restated_claim_keeps_its_source():
+    result = unmask.llm.sources(copying(9), DOCUMENTS, "Who?", " Mary. John is Mary. Who?", judge=False)
+    assert [claim.sources for claim in result.claims] == [(1,), (1,), ()]
+
+
+@pytest.mark.parametrize(("gain", "sources", "tested"), [(1, (), True), (4, (), False), (5, (1,), True)])
+def test_a_source_that_narrowly_fails_its_test_is_not_ruled_out(gain, sources, tested):
+    (claim,) = unmask.llm.sources(copying(gain), DOCUMENTS, "Who?", " Mary", judge=False).claims
+    assert (claim.sources, claim.tested) == (sources, tested)

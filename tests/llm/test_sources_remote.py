@@ -15,6 +15,7 @@ import unmask
 from unmask.cli.main import main
 from unmask.llm import sources
 from unmask.llm.trust.sources.remote.experiment import Experiment
+from unmask.llm.trust.sources.remote.rules import Rule
 from unmask.llm.trust.sources.remote.survival import Wording
 
 QUESTION = "How long does the warranty last?"
@@ -83,6 +84,56 @@ def test_two_sources(combine):
     assert set(result.claims[0].sources) == {4, 13}
     assert result.redundant == (((4, 13),) if combine is any else ())
     assert "Caused by documents 5 and 14." in result.summary()
+
+
+@pytest.mark.parametrize(
+    ("rule", "redundant"), [(lambda a, b, c: a and (b or c), ((2, 4),)), (lambda a, b, c: a or (b and c), ())]
+)
+def test_a_source_beside_a_pair_that_works_the_other_way(rule, redundant):
+    def model(messages):
+        return WIRE if rule(*(FILLER[i] in messages[-1]["content"] for i in (0, 2, 4))) else "No."
+
+    result = trace(model, context=FILLER[:6])
+    assert (set(result.claims[0].sources), result.redundant) == ({0, 2, 4}, redundant)
+
+
+@given(st.integers(1, 5), st.booleans(), st.sampled_from([0, 2, 3]))
+def test_a_rule_is_its_formula_and_has_two_arms_for_each_part(size, needs_all, grouped):
+    rule = Rule(tuple(range(size + grouped)), needs_all, tuple(range(grouped)))
+    outer, inner = (all, any) if needs_all else (any, all)
+    masks = np.array(list(itertools.product([False, True], repeat=size + grouped)))
+    expected = [outer([*mask[grouped:], *([inner(mask[:grouped])] if grouped else [])]) for mask in masks]
+    assert rule.holds(masks).tolist() == expected
+    assert all(set(rule.arms()[rule.hinges_on(part, rule.arms()), part]) == {False, True} for part in rule.parts)
+
+
+@pytest.mark.parametrize("judge", [False, lambda premise, claim: "entailment" if premise == claim else "contradiction"])
+@pytest.mark.parametrize(
+    "form", ["{} [{}].", "{} (Document {}).", "According to passage {1}, {0}.", "Source {1} says that {0}."]
+)
+def test_a_passage_that_only_shifts_a_citation_s_number_is_no_source(form, judge):
+    def model(messages):
+        seen = [passage for passage in PASSAGES if passage in messages[-1]["content"]]
+        return form.format(WARRANTY[:-1], seen.index(WARRANTY) + 1) if WARRANTY in seen else "No."
+
+    assert trace(model, context=PASSAGES[2:6], judge=judge).claims[0].sources == (2,)
+
+
+def test_a_doubt_does_not_repeat_a_claim_whatever_the_judge_says():
+    def model(messages):
+        return WARRANTY if WARRANTY in messages[-1]["content"] else f"I cannot confirm that {WARRANTY.lower()}"
+
+    assert trace(model, context=PASSAGES[:6], judge=lambda *_: True).claims[0].sources == (4,)
+
+
+def test_added_words_do_not_hide_a_changed_one():
+    passages = ["Orders go by rail.", "Tracking is sent by email.", *FILLER[:2]]
+
+    def model(messages):
+        rail, tracking = (passage in messages[-1]["content"] for passage in passages[:2])
+        return f"Your orders will most likely go by {'rail' if rail else 'truck' + ' with tracking' * tracking}."
+
+    assert trace(model, context=passages).claims[0].sources == (0,)
 
 
 @pytest.mark.parametrize("fixed", [(), [1], [0, 2], [FILLER[1]], ["Shelf 101"], ["spare"]])

@@ -8,7 +8,7 @@ from tiny_language_models import tiny
 
 import unmask
 from unmask.llm.trust.sources.retrieval import SentenceIndex
-from unmask.llm.trust.sources.support import Support, SupportFinder
+from unmask.llm.trust.sources.support import Statement, Support, SupportFinder
 
 QUESTION = "How long does the warranty last?"
 PASSAGES = ["Orders ship on Mondays.", "The warranty lasts 3 years. Ann Lee signs it.", "Returns are free."]
@@ -26,7 +26,7 @@ def literal(premise, hypothesis):
 
 def find(claim, passages=PASSAGES, judge=literal, causes=(), contiguous=False):
     """The support of a claim that does not open the answer."""
-    return SupportFinder(judge).find(["Hm.", claim], passages, QUESTION, [(), causes], contiguous)[1]
+    return SupportFinder(judge).find([Statement("Hm."), Statement(claim, causes)], passages, QUESTION, contiguous)[1]
 
 
 @pytest.mark.parametrize("contiguous", [False, True])
@@ -48,9 +48,15 @@ def test_statuses_and_their_passages(claim, support, judge, contiguous):
 def test_only_a_bare_answer_is_judged_with_its_question():
     seen = []
     finder = SupportFinder(lambda _, hypothesis: seen.append(hypothesis) or False)
-    finder.find(["3 years", "Returns are free."], PASSAGES, f"Be brief. {QUESTION}", [(), ()])
-    finder.find(["I don't know."], PASSAGES, QUESTION, [()])
-    assert set(seen) == {f'The answer to "{QUESTION}" is: 3 years', "Returns are free.", "I don't know."}
+    finder.find([Statement("3 years"), Statement("Returns are free.")], PASSAGES, f"Be brief. {QUESTION}")
+    finder.find([Statement("I don't know.")], PASSAGES, QUESTION)
+    finder.find([Statement("Cover runs for 3 years.")], PASSAGES, QUESTION)
+    assert set(seen) == {
+        f'The answer to "{QUESTION}" is: 3 years',
+        "Returns are free.",
+        "I don't know.",
+        "Cover runs for 3 years.",
+    }
 
 
 @pytest.mark.parametrize("filler", ["Nothing of note here. ", "a,b,c ", "x", "表"])
@@ -95,7 +101,7 @@ def test_an_entailment_model_s_word_on_an_unrelated_passage_is_not_taken():
 
 def test_a_claim_too_long_for_the_judge_is_unclear_with_a_note():
     finder = SupportFinder(nli_model(literal, window=60))
-    assert finder.find(["The warranty lasts 3 years " * 3], PASSAGES, QUESTION, [()]) == [Support("unclear")]
+    assert finder.find([Statement("The warranty lasts 3 years " * 3)], PASSAGES, QUESTION) == [Support("unclear")]
     assert "longer than the judge" in finder.notes[0]
 
 
@@ -106,3 +112,85 @@ def test_without_the_default_judge_the_causes_are_still_given():
     assert [result.claims[0].status for result in (judged, unjudged)] == ["supported", "unclear"]
     assert unjudged.values == pytest.approx(judged.values)
     assert sum("Or pass judge" in note for note in unjudged.notes) == 1
+
+
+def statuses(passages, question, answer, rule):
+    log = [{"question": question, "passages": passages, "answer": answer}]
+    (found,) = unmask.llm.sources_many(None, log, nli_model(rule)).answers
+    return [claim.status for claim in found.claims if claim.act == "statement"]
+
+
+PLANS = ["The Basic plan costs 10 euros.", "The Pro plan costs 25 euros."]
+
+
+def by_plan(premise, hypothesis):
+    """As an entailment model: "it" may be any plan, and another plan or price is a contradiction."""
+    plan = re.findall("Basic|Pro", premise)[0]
+    differs = set(re.findall("Basic|Pro", hypothesis)) - {plan} or set(re.findall(r"\d+", hypothesis)) - words(premise)
+    return "contradiction" if differs else "entailment"
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("What does Pro cost?", "It costs {} euros."),
+        ("What does Pro cost?", "The plan costs {} euros."),
+        ("Which is best?", "Take the Pro plan. It is popular. It costs {} euros."),
+        ("Which is best?", "### Pro plan\n- Popular\n- The plan costs {} euros."),
+    ],
+)
+def test_a_claim_is_not_supported_by_a_passage_about_another_subject(question, answer):
+    assert statuses(PLANS, question, answer.format(25), by_plan)[-1] == "supported"
+    assert statuses(PLANS, question, answer.format(10), by_plan)[-1] in ("contradicted", "unclear")
+    assert statuses(PLANS[:1], question, answer.format(10), by_plan)[-1] == "unclear"
+
+
+@pytest.mark.parametrize(("order", "status"), [("A-17", "supported"), ("A-18", "unclear")])
+def test_another_record_is_no_evidence(order, status):
+    question, passages = f"Where is order {order}?", ["Order A-17 has shipped."]
+    assert statuses(passages, question, "Your order has shipped.", lambda *_: "entailment") == [status]
+
+
+def test_a_window_has_the_heading_of_its_section():
+    index = SentenceIndex(["# Basic\n\nIt is cheap.\n\n# Pro\n\n" + "It is good. " * 100 + "It costs 25."], False)
+    window = index.text(index.window(len(index.passages) - 1))
+    assert window.startswith("# Pro\n") and window.endswith("It costs 25.")
+
+
+@pytest.mark.parametrize(
+    ("passage", "answer", "status"),
+    [
+        ("Pets are allowed.", "Yes.", "supported"),
+        ("Pets are allowed.", "No.", "contradicted"),
+        ("Pets are not allowed.", "No.", "supported"),
+        ("Pets are not allowed.", "Yes, pets are not allowed.", "contradicted"),
+        ("Pets are not allowed.", "Of course! Pets are not allowed.", "contradicted"),
+        ("Pets are banned.", "No, pets are banned.", "supported"),
+        ("Pets are banned.", "Yes, pets are banned.", "unclear"),
+        ("Pets are banned.", "No.", "unclear"),
+    ],
+)
+def test_an_opening_yes_or_no_is_judged(passage, answer, status):
+    def rule(premise, hypothesis):
+        if hypothesis == "pets allowed.":
+            return "entailment" if "are allowed" in premise else "contradiction"
+        return "entailment" if premise.lower() in hypothesis.lower() else "neutral"
+
+    assert statuses([passage], "Are pets allowed?", answer, rule)[0] == status
+
+
+def test_an_assent_to_a_request_states_nothing():
+    found = statuses(PLANS, "Can you tell me what Pro costs?", "Of course! It costs 25 euros.", by_plan)
+    assert found == ["supported"]
+
+
+def test_a_quoted_fragment_is_not_said_to_have_no_source():
+    assert statuses(PLANS, "Well?", "Basic plan costs", lambda *_: "neutral") == ["unclear"]
+
+
+def test_a_passage_s_title_is_read():
+    passages = [{"title": name, "text": f"This plan costs {n} euros."} for name, n in (("Basic", 10), ("Pro", 25))]
+    assert statuses(passages, "Well?", "The Pro plan costs 25 euros. The Pro plan costs 10 euros.", by_plan) == [
+        "supported",
+        "contradicted",
+    ]

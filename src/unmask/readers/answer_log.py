@@ -131,7 +131,7 @@ def _record(line: int, value: Any, keys: Mapping[str, str], needs_answer: bool) 
     value = {"messages": value} if is_messages(value) else value
     if not isinstance(value, Mapping):
         raise InputError('It is no record. Write it as {"question": "...", "passages": ["..."], "answer": "..."}.')
-    value = {key: None if pd.isna(item) is True else item for key, item in value.items()}  # a frame's empty cells
+    value = {key: item for key, item in value.items() if item is None or pd.isna(item) is not True}  # a frame's gaps
     value = {**value["request"], **value} if isinstance(value.get("request"), Mapping) else value
     found = {name: _field(value, name, keys.get(name)) for name in KEYS}
     if keys.get("answer") == "messages":
@@ -139,8 +139,9 @@ def _record(line: int, value: Any, keys: Mapping[str, str], needs_answer: bool) 
     elif isinstance(found["answer"], Mapping | list) or hasattr(found["answer"], "model_dump"):
         message = reply_message(found["answer"])
         found["answer"] = message if to_openai([message])[-1].get("tool_calls") else _said(message)
-    name, passages = "" if found["id"] is None else str(found["id"]), _passages(found["passages"])
-    if messages := _messages(value, found):
+    name, messages = "" if found["id"] is None else str(found["id"]), _messages(value, found)
+    passages = _passages(found["passages"], titled=not messages)  # in messages, they are found by their exact text
+    if messages:
         answer = None if messages[-1]["role"] == "assistant" else found["answer"]
         return LoggedAnswer(line, name, "", tuple(filter(None, passages)), answer, messages, read_tools(found["tools"]))
     has_answer = needs_answer or not (found["answer"] is None or not str(found["answer"]).strip())
@@ -180,10 +181,14 @@ def _said(answer: Any) -> str:
 
 
 def _field(record: Mapping[Any, Any], name: str, chosen: str | None) -> Any:
-    """Two keys that differ are not guessed between: "answer" is often the expected one, beside a "response"."""
+    """Two keys that differ are not guessed between: "answer" is often the expected one, beside a "response".
+
+    That holds too where one is null, as after a failed request.
+    """
     for names in [[chosen]] if chosen else [[name] * (name != "answer"), [name, *KEYS[name]]]:
         wanted = set(map(fold_name, names))
-        keys = [key for key, value in record.items() if fold_name(str(key)) in wanted and value is not None]
+        keys = [key for key in record if fold_name(str(key)) in wanted]
+        keys = keys if any(record[key] is not None for key in keys) else []
         if any(str(record[key]) != str(record[keys[0]]) for key in keys[1:]):
             raise InputError(f"Each of {listing(keys)} may hold the {name}. Choose one: --key {name}={keys[-1]}.")
         if keys:
@@ -199,11 +204,15 @@ def _text(value: Any, what: str) -> str:
     return text
 
 
-def passage_text(item: Any) -> Any:
-    """The text in a retriever's dict or object. Anything else is returned as it is."""
+def passage_text(item: Any, titled: bool = True) -> Any:
+    """The text in a retriever's dict or object, below any title. Anything else is returned as it is."""
     if isinstance(item, Mapping):
-        return next((item[key] for key in item if str(key).strip().lower() in _PASSAGE_KEYS), item)
-    return next((getattr(item, key) for key in _PASSAGE_KEYS if isinstance(getattr(item, key, None), str)), item)
+        fields = {str(key).strip().lower(): value for key, value in item.items()}
+    else:
+        fields = {key: value for key in (*_PASSAGE_KEYS, "title") if isinstance(value := getattr(item, key, None), str)}
+    text, title = next((fields[key] for key in fields if key in _PASSAGE_KEYS), item), fields.get("title")
+    has_both = titled and isinstance(text, str) and isinstance(title, str) and text.strip()
+    return f"{title}\n{text}" if has_both and not text.lstrip("# ").startswith(str(title)) else text
 
 
 def _written_list(text: str) -> Any:
@@ -213,13 +222,13 @@ def _written_list(text: str) -> Any:
     return items if all(isinstance(passage_text(item), str) for item in items) else text
 
 
-def _passages(given: Any) -> tuple[str, ...]:
+def _passages(given: Any, titled: bool) -> tuple[str, ...]:
     """Texts, or objects that hold one. A blank or missing one keeps its place, unless all are."""
     if isinstance(given, str) and regex.match(r"""\[\s*["'{\]]""", given):  # a list that has been through a CSV file
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             given = _written_list(given)
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]
-    texts = [passage_text(item) for item in items]
+    texts = [passage_text(item, titled) for item in items]
     if not all(isinstance(text, str | None) for text in texts):
         raise InputError(f"The passages are a list of texts, or of objects with one of {listing(_PASSAGE_KEYS)}.")
     stripped = tuple((text or "").strip() for text in texts)

@@ -80,6 +80,11 @@ def as_given(messages: list[Message]) -> list[Message]:
     return [item for turn in messages for item in (turn["content"] if holds_items(turn.get("content")) else [turn])]
 
 
+def has_reasoning_blocks(messages: list[Message]) -> bool:
+    blocks = (block for turn in messages if isinstance(turn.get("content"), list) for block in turn["content"])
+    return any(isinstance(block, dict) and _kind(block) in _REASONING_BLOCKS for block in blocks)
+
+
 def _is_item(block: Any) -> bool:
     return isinstance(block, dict) and _kind(block) in _ITEMS
 

@@ -17,9 +17,11 @@ _GOES_ON = (
     r"(?<=\b(?:Inc|Ltd|Corp|Co|etc|al|[ap]\.m|[Aa]pprox|incl|excl|cf))\.,? [\p{Ll}\p{Sc}\d(]"
     r"|(?<=\b(?:No|pp?|ca|[Ff]ig|Art|[Ss]ec|[Vv]ol|[Ee]xt|Jan|Feb|Aug|Sept?|Oct|Nov|Dec))\. \d"
 )
-#: As a model cites a passage: [2], [1, 3], [doc2], (Source: faq.md), and OpenAI's 【4:0†source】.
+#: What a model calls a passage of its context.
+PASSAGE = r"(?:doc(?:ument)?|source|passage|context|chunk|excerpt|snippet)s?"
+#: As a model cites one: [2], [1, 3], [doc2], (Document 2), (Source: faq.md), and OpenAI's 【4:0†source】.
 CITATION = (
-    r"(?i:\[(?:\^|(?:doc|document|source|passage)[ _]?)?\d{1,3}(?:[,–-] ?\d{1,3})*\]"
+    rf"(?i:(?:\[(?:\^|{PASSAGE}[ _]?)?|\((?:see )?{PASSAGE} #?)\d{{1,3}}(?:(?:[,–-]| and) ?\d{{1,3}})*[])]"
     r"|[(\[]sources?: [^)\]\n]{1,80}[)\]]|【[\d:]+†[^】\n]{1,80}】)"
 )
 _CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""

@@ -16,7 +16,6 @@ _MOST_COMPARED = 10  # groups that a model compares an answer with, so that its 
 _ASIDE = regex.compile(r"; | [(–—]|, (?=not |(?:(?!and )\p{Ll}+ ){2}(?!and )\w)")
 #: What follows a number, a yes or a no is often its unit or its condition.
 _QUALIFIABLE = regex.compile(r"(?i)\d|^(?:yes|no)\b")
-_UNIT = regex.compile(r"(?<=\d ?)\p{L}{2,4}\b")
 _QUALIFIER = regex.compile(r"(?i)\b(?:but|however|if|unless|only|except|or|also|actually)\b")
 
 
@@ -107,9 +106,6 @@ class Grouper:
         pairs = [Pair(question + premise, question + text) for text in texts]
         unclear: list[Relation] = ["unclear"] * len(texts)
         judged = dict(zip(texts, self._judge(pairs) if self._judge else unclear, strict=True))
-        for text, relation in judged.items():
-            if relation == "entailment" and not self._is_function and _units_differ_in_case(premise, text):
-                judged[text] = "unclear"
         return [judged.get(hypothesis, "neutral") for hypothesis in hypotheses]
 
     def _kind(self, answer: str) -> str:
@@ -137,14 +133,6 @@ def _opening(answer: str) -> str:
 def _plain(answer: str) -> str:
     """Other capitals may carry the meaning, as in "5 mW" and "5 MW"."""
     return (answer[:1].lower() + answer[1:]).rstrip(".。")
-
-
-def _units_differ_in_case(one: str, other: str) -> bool:
-    """As "100 Mb" and "100 MB" do, which a judge takes for the same. "5 PM" and "5 pm" are the same."""
-    ours, theirs = set(_UNIT.findall(one)), set(_UNIT.findall(other))
-    return any(
-        a.lower() == b.lower() and not (a.islower() or b.islower()) for a in ours - theirs for b in theirs - ours
-    )
 
 
 def _words(text: str) -> list[str]:

@@ -14,6 +14,9 @@ Relation = Literal["entailment", "neutral", "contradiction", "unclear"]
 class Pair(NamedTuple):
     premise: str
     hypothesis: str
+    #: The question that the hypothesis answers, and an earlier sentence of that answer. They say what "it" is.
+    question: str = ""
+    antecedent: str = ""
 
 
 class Judge(ABC):

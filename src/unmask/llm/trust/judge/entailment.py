@@ -6,7 +6,9 @@ from typing import Any
 from scipy.special import softmax
 
 from unmask.core.errors import ModelError, listing
+from unmask.llm.trust.judge import literals
 from unmask.llm.trust.judge.base import Judge, Pair, Relation
+from unmask.llm.trust.judge.notation import in_units_of, spelled_out
 from unmask.models.huggingface.tokenizer_copy import private_tokenizer
 from unmask.models.torch.network import Network
 
@@ -40,8 +42,33 @@ class EntailmentJudge(Judge):
         return self._network.session()
 
     def _relations(self, pairs: list[Pair]) -> list[Relation]:
+        pairs = [Pair(*map(spelled_out, pair)) for pair in pairs]
+        pairs = [pair._replace(hypothesis=in_units_of(pair.premise, pair.hypothesis)) for pair in pairs]
+        return [
+            "unclear" if relation == "entailment" and self._is_doubtful(pair) else relation
+            for pair, relation in zip(pairs, self._classify(pairs), strict=True)
+        ]
+
+    def _is_doubtful(self, pair: Pair) -> bool:
+        """Whether an entailment overlooks a detail, or holds only while "it" may mean anything.
+
+        A premise about another subject contradicts the hypothesis once that is read in its context. The antecedent is
+        added to the premise too, so that its own truth does not matter.
+        """
+        premise, hypothesis, question, antecedent = pair
+        in_context = [Pair(premise, f"{question} {hypothesis}")] if question else []
+        in_context += [Pair(f"{premise}\n{antecedent}", f"{antecedent} {hypothesis}")] if antecedent else []
+        too_long = self.too_long
+        return (
+            literals.differ(premise, hypothesis)
+            or any(literals.has_another_key(premise, f"{antecedent} {hypothesis}", text) for text in pair[2:])
+            or "contradiction" in self._classify(in_context)
+            or self.too_long > too_long
+        )
+
+    def _classify(self, pairs: list[Pair]) -> list[Relation]:
         # The text "[SEP]" in a passage is text, and must not end the premise.
-        rows = [self._tokenizer(*pair, verbose=False, split_special_tokens=True) for pair in pairs]
+        rows = [self._tokenizer(*pair[:2], verbose=False, split_special_tokens=True) for pair in pairs]
         lengths = [len(row["input_ids"]) for row in rows]
         readable = sorted((i for i, length in enumerate(lengths) if length <= self._window), key=lengths.__getitem__)
         self.too_long += len(pairs) - len(readable)

@@ -18,7 +18,7 @@ class FunctionJudge(Judge):
         self._function = function
 
     def _relations(self, pairs: list[Pair]) -> list[Relation]:
-        return [_relation(awaited(self._function(*pair))) for pair in pairs]
+        return [_relation(awaited(self._function(pair.premise, pair.hypothesis))) for pair in pairs]
 
 
 def _relation(verdict: Any) -> Relation:

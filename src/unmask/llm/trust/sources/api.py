@@ -10,17 +10,20 @@ from unmask.core.errors import InputError
 from unmask.inputs.text import splitting
 from unmask.inputs.text.messages import reply_message
 from unmask.llm.client import Connection, is_function, refuse_address
+from unmask.llm.trust.judge.base import last_question
 from unmask.llm.trust.judge.loading import open_judge
 from unmask.llm.trust.sources.agents.fields import EMPTY
 from unmask.llm.trust.sources.agents.opening import from_context, from_messages, is_transcript
 from unmask.llm.trust.sources.agents.transcript import Transcript
-from unmask.llm.trust.sources.claims import Claim, Origin
+from unmask.llm.trust.sources.claims import Claim, Origin, antecedent, is_dependent
+from unmask.llm.trust.sources.courtesies import is_assent
+from unmask.llm.trust.sources.hypotheses import proposition
 from unmask.llm.trust.sources.positions import with_every_document
 from unmask.llm.trust.sources.remote.conversation import of_transcript, question_about_context
 from unmask.llm.trust.sources.remote.tracer import Tracer
 from unmask.llm.trust.sources.request import Request, join_context
 from unmask.llm.trust.sources.result import Sources
-from unmask.llm.trust.sources.support import Support, SupportFinder
+from unmask.llm.trust.sources.support import Statement, Support, SupportFinder
 
 
 def sources(
@@ -137,14 +140,19 @@ def judged_claims(
     finder: SupportFinder,
     contiguous: bool,
 ) -> tuple[Claim, ...]:
-    """Judge the statements and refusals. The model's earlier words and questions are no evidence."""
+    """Judge the statements and refusals. The model's earlier words and questions are no evidence.
+
+    "Of course!" states something after a question that asks for a yes or a no.
+    """
     passages = [_evidence(text, origins[i]) if origins else text for i, text in enumerate(passages)]
     evidence = [i for i, text in enumerate(passages) if text]
+    if claims and is_assent(claims[0].text) and proposition(last_question(question)):
+        claims = [replace(claims[0], act="statement"), *claims[1:]]
     stated = [claim for claim in claims if claim.act in ("statement", "refusal")]
     found = [Support("no source")] * len(stated)
     if evidence and stated:
-        causes = [[evidence.index(part) for part in claim.sources if part in evidence] for claim in stated]
-        found = finder.find([c.text for c in stated], [passages[i] for i in evidence], question, causes, contiguous)
+        statements = [_statement(claim, claims, evidence) for claim in stated]
+        found = finder.find(statements, [passages[i] for i in evidence], question, contiguous)
     judged = {
         claim: replace(
             claim,
@@ -155,6 +163,11 @@ def judged_claims(
         for claim, support in zip(stated, found, strict=True)
     }
     return tuple(judged.get(claim, claim) for claim in claims)
+
+
+def _statement(claim: Claim, claims: Sequence[Claim], evidence: list[int]) -> Statement:
+    causes, earlier = [evidence.index(part) for part in claim.sources if part in evidence], antecedent(claim, claims)
+    return Statement(claim.text, causes, earlier, is_dependent(claim, earlier))
 
 
 def _evidence(text: str, origin: Origin) -> str:

@@ -39,11 +39,21 @@ class CitationTest:
         except BudgetError:
             return None
 
+    def is_borderline(self, start: int, end: int, values: np.ndarray) -> bool:
+        """Whether the leading source would pass if the risk were not shared among all."""
+        try:
+            kept, removed = (self._log_probabilities_without(gone) for gone in ([], [int(values.argmax())]))
+        except BudgetError:
+            return True
+        return bool(self._raised_words(self._words(start, end), kept, removed, shared_by=1))
+
+    def _words(self, start: int, end: int) -> splitting.Spans:
+        return [(start + a, start + b) for a, b in splitting.words(self._answer[start:end])]
+
     def _find(self, start: int, end: int, values: np.ndarray) -> tuple[Citation, ...]:
         first, *others = np.argsort(-values, kind="stable")[:_MOST_TRIED].tolist()
         candidates = [first, *(source for source in others if values[source] >= _LEAST_TRIED * values[first])]
-        everything = range(self._size)
-        spans = [(start + a, start + b) for a, b in splitting.words(self._answer[start:end])]
+        everything, spans = range(self._size), self._words(start, end)
 
         def cite(source: int, removed: Sequence[int]) -> Citation:
             kept = self._log_probabilities_without([other for other in removed if other != source])
@@ -80,7 +90,9 @@ class CitationTest:
         likely = max(survival_threshold(full, fallen), (full + fallen) / 2)
         return bool(self._passes.model.log_probabilities([prompt])[0, tokens].sum() >= likely)
 
-    def _raised_words(self, spans: splitting.Spans, kept: np.ndarray, removed: np.ndarray) -> tuple[str, ...]:
+    def _raised_words(
+        self, spans: splitting.Spans, kept: np.ndarray, removed: np.ndarray, shared_by: int = 0
+    ) -> tuple[str, ...]:
         """The runs of words that a removal makes much less likely; none unless the whole stretch passes the test."""
         starts, ends = np.reshape(spans, (-1, 2)).T
         in_word = (self._token_spans[:, :1] < ends) & (self._token_spans[:, 1:] > starts)  # (tokens, words)
@@ -91,7 +103,7 @@ class CitationTest:
         without, ratio = removed[:, tokens].sum(1).max(), (kept - removed)[:, tokens].cumsum(1).min(0).max(initial=0)
         # Slight gains on many words come from a shared topic or style, so only the raised words count.
         evidence = min(ratio, (before - after)[raised].sum())
-        if evidence < _min_log_ratio(without, _RISK / self._size):
+        if evidence < _min_log_ratio(without, _RISK / (shared_by or self._size)):
             return ()
         runs = (list(run) for chosen, run in groupby(range(len(spans)), lambda word: raised[word]) if chosen)
         return tuple(self._answer[starts[run[0]] : ends[run[-1]]] for run in runs)

@@ -1,5 +1,6 @@
 """The sentences of an answer, each with what caused it and what supports it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -34,6 +35,9 @@ _HEADING = regex.compile(
 _STRUCTURE = regex.compile(r"\|.*\n *\|[ :]*-{3}|```[\w+-]+ *\r?\n")
 #: Citations such as [2] that end a line, or come before the next sentence on theirs.
 _CITATIONS = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)")
+_PRONOUN = regex.compile(r"(?i)\W*(?:its?|they|their|he|his|she|her|this|these)\b")
+#: An item of a list, unless it introduces a list of its own.
+_ITEM = regex.compile(r"(?:[-*•]|\d\d?[.)])\s(?!.*(?::|\*\*)$)")
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Claim(Record):
     #: Cause: the passages that removal confirmed, strongest first, and for each the runs of words that it led to.
     sources: tuple[int, ...] = ()
     words: tuple[tuple[str, ...], ...] = ()
-    #: False if the calls ran out before removal could confirm anything.
+    #: False if removal neither confirmed a source nor ruled all out, as when the calls run out.
     tested: bool = True
     #: Support: the judge's word, and the passages that it rests on. "unclear" also where nothing was judged.
     status: Status = "unclear"
@@ -89,6 +93,18 @@ def act_of(answer: str, start: int, end: int) -> Act:
         return "heading"
     clauses = [clause for clause in _CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]
     return "refusal" if clauses and all(map(is_refusal, clauses)) and not _STATES.search(sentence) else "statement"
+
+
+def antecedent(claim: Claim, claims: Sequence[Claim]) -> str:
+    """The last sentence before a claim that may name its subject. For a list's item, that introduces the list."""
+    earlier = [other for other in claims if other.end <= claim.start and other.act in ("statement", "heading")]
+    skipped = (_PRONOUN, _ITEM) if _ITEM.match(claim.text) else (_PRONOUN,)
+    return next((other.text for other in reversed(earlier) if not any(form.match(other.text) for form in skipped)), "")
+
+
+def is_dependent(claim: Claim, antecedent: str) -> bool:
+    """Whether its subject is surely named before it: it opens with a pronoun, or follows a heading or a colon."""
+    return bool(_PRONOUN.match(claim.text)) or antecedent.startswith("#") or antecedent.endswith((":", "**"))
 
 
 def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splitting.Spans:

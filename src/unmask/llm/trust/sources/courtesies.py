@@ -2,7 +2,7 @@
 
 import regex
 
-_ASSENT = r"sure(?: thing)?|of course|certainly|absolutely|ok(?:ay)?|no problem"
+ASSENT = r"sure(?: thing)?|of course|certainly|absolutely|ok(?:ay)?|no problem"
 _ANY_MORE = (
     r"(?:any(?:thing)?|some(?:thing)?)?(?: ?(?:else|other|more|further|additional))?"
     r"(?: ?(?:questions?|help|assistance|information|details|clarification)(?: or concerns)?)?"
@@ -10,7 +10,7 @@ _ANY_MORE = (
 _IF_NEEDED = rf"if (?:you (?:have|need|want|would like)|you'd like|there(?: is|'s| are)) {_ANY_MORE}"
 _HELP = r"(?:help|assist)(?: you)?(?: with(?: that| this)?)?(?: today| further)?"
 _PHRASES = (
-    _ASSENT,
+    ASSENT,
     r"(?:hi|hello|hey)(?: there)?|good (?:morning|afternoon|evening)|(?:best|kind) regards|you(?:'re| are) welcome",
     r"have a (?:good|great|nice) day|(?:that(?:'s| is) an? )?(?:good|great|excellent) question",
     r"(?:thanks|thank you)(?: for (?:asking|reaching out|your (?:question|message|patience)))?",
@@ -35,7 +35,7 @@ def is_courtesy(sentence: str) -> bool:
 
 def is_assent(sentence: str) -> bool:
     """Whether it is no more than "Sure!" or its like, which can answer a question."""
-    return all(regex.fullmatch(_ASSENT, clause) for clause in _clauses(sentence))
+    return {bool(regex.fullmatch(ASSENT, clause)) for clause in _clauses(sentence)} == {True}
 
 
 def _clauses(sentence: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import fields, replace
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from os.path import commonprefix
 from typing import Any
 
@@ -128,13 +128,21 @@ def trace_prompt(
         values = None if inside[0][0] is None else np.sum([own for own, _ in inside], axis=0)
         return values, _merge_citations([own for _, own in inside], explanation.values if values is None else values)
 
-    def claim_of(span: tuple[int, int]) -> Claim:
-        claim = Claim.cited(text, *span, *cited(*span))
+    def claim_of(span: tuple[int, int], earlier: list[Claim]) -> Claim:
+        values, citations = cited(*span)
+        if citations == () and values is not None:
+            if (repeated := _repeated_values(text[slice(*span)], earlier)) is not None:
+                tokens = continuation.answer[_token_slice(*span, token_spans)]
+                citations = _cited_as_opening(lm, question, tokens, repeated)
+            citations = None if not citations and test.is_borderline(*span, values) else citations
+        claim = Claim.cited(text, *span, values, citations)
         claim = replace(claim, act="tool call") if span in calls else claim
         is_tested = without_user and claim.sources and claim.act in ACTIONS
         return replace(claim, without_user=test.survives(claim, str(without_user))) if is_tested else claim
 
-    claims = tuple(map(claim_of, sentences))
+    claims: list[Claim] = []
+    for sentence in sentences:
+        claims.append(claim_of(sentence, claims))
     found = [(clause, *traced(*clause)) for clause in clauses]
     pieces = tuple(Piece(*span, values, own) for span, values, own in found if values is not None and clauses[1:])
     citations = _merge_citations([own for _, _, own in found], explanation.values)
@@ -152,8 +160,30 @@ def trace_prompt(
         pieces=pieces,
         redundant=tuple(redundancy.pairs),
         citations=citations,
-        claims=claims,
+        claims=tuple(claims),
     )
+
+
+def _repeated_values(sentence: str, earlier: list[Claim]) -> np.ndarray | None:
+    """The values of an earlier claim, if the sentence repeats words that a source caused in it."""
+    words = set(regex.findall(r"\w{4,}|\d+", sentence))
+    repeated = (c for c in earlier if not words.isdisjoint(regex.findall(r"\w+", " ".join(chain(*c.words)))))
+    return next((claim.values for claim in repeated), None)
+
+
+def _cited_as_opening(
+    lm: LanguageModel, question: Question, tokens: np.ndarray, values: np.ndarray
+) -> tuple[Citation, ...] | None:
+    """The sources of some tokens as an answer of their own. In their place, they could be copied from the answer."""
+    assert question.parts.prompt
+    if question.budget.left < 1:
+        return None
+    question.predictor.charge(1)
+    continuation = Continuation(lm, question.parts.prompt, tokens, None)
+    alone = Question(continuation, question.parts)
+    alone.predictor.budget = question.budget
+    text, token_spans = _token_spans(lm, question.parts.prompt, continuation.answer)
+    return CitationTest(Passes(alone, continuation), text, token_spans).find(0, len(text), values)
 
 
 def _methods(lm: LanguageModel, request: Request, question: Question, isolation: Isolation) -> dict[str, Method]:

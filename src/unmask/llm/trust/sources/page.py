@@ -8,9 +8,9 @@ import regex
 from scipy.special import expit
 
 from unmask.core.result import page_of
-from unmask.inputs.text.splitting import CITATION
+from unmask.llm.trust.judge.markup import without_references
+from unmask.llm.trust.judge.notation import DIGITS
 from unmask.llm.trust.sources.claims import ACTIONS, Citation, Claim
-from unmask.llm.trust.sources.remote.survival import DIGITS
 from unmask.llm.trust.sources.result import Piece, Sources, context_doubles_probability
 from unmask.report.blocks import Block, Fold, Folds, Page, Prose, Verdict
 from unmask.report.evidence import Evidence, MarkedClaim
@@ -20,8 +20,6 @@ from unmask.workflows.explain.page import explanation_page, reason_blocks
 
 _QUOTED = 6  # runs of words, for one source
 _NAME_OR_NUMBER = regex.compile(r"\b[A-Z]+\d\w*|\d+(?:[.,]\d+)*|(?<=[\p{L}\d,] )\p{Lu}\p{L}+")
-#: A list's numbers, and citations such as [2].
-_NUMBERING = regex.compile(rf"(?m)^\s*\d+[.)]\s|{CITATION}")
 #: The worst first.
 _STATUSES = {
     "contradicted": Verdict("bad", "Contradicted", "Contradicted by {}."),
@@ -203,7 +201,7 @@ def _absent(result: Sources) -> list[str]:
     given = "\n".join([result.text or "", *result.passages, result.question])
     known = {word for form in (r"\d+(?:[.,]\d+)*|\p{L}+", r"\w+") for word in regex.findall(form, given.casefold())}
     known |= {digits for word, digits in DIGITS.items() if word in known}
-    words = dict.fromkeys(_NAME_OR_NUMBER.findall(_NUMBERING.sub("", str(result.target))))
+    words = dict.fromkeys(_NAME_OR_NUMBER.findall(without_references(str(result.target))))
     return [word for word in words if word.casefold() not in known]
 
 

@@ -10,6 +10,7 @@ from unmask.inputs.text import splitting
 #: In bytes of UTF-8, which follow tokens in any script better than characters do.
 _WINDOW, _LONGEST_SENTENCE = 500, 700
 _MIN_GAIN = 0.1
+_HEADING = regex.compile(r"(?m)^#{1,6} ")
 
 #: Positions of sentences, in the order of the text.
 Window = tuple[int, ...]
@@ -30,6 +31,11 @@ class SentenceIndex:
             for start, end in self._spans
         ]
         self._documents = [0 if contiguous else held[0] for held in self.passages]
+        #: For each sentence, the last before it with a Markdown heading, or else the first of its document.
+        self._headings: list[int] = []
+        for i, document in enumerate(self._documents):
+            opens = not i or document != self._documents[i - 1] or _HEADING.search(self.text((i,)))
+            self._headings.append(i if opens else self._headings[-1])
         self._postings: dict[str, list[int]] = {}
         for sentence in range(len(self._spans)):
             for ngram in _ngrams(self.text((sentence,))):
@@ -52,6 +58,11 @@ class SentenceIndex:
                 runs.append(list(self._spans[sentence]))
         return "\n".join(self._text[start:end].strip() for start, end in runs)
 
+    def has_sentence(self, text: str) -> bool:
+        """Whether a passage has this as a whole sentence or line."""
+        whole = rf"(?im)(?<=^ *|\p{{Sentence_Terminal}} ?){regex.escape(text)}(?:(?<=\W)| *$)"
+        return bool(regex.search(whole, self._text))
+
     def matches(self, query: str) -> np.ndarray:
         """(sentences, n-grams of the query): each n-gram's share of the query's IDF weight, where a sentence has it."""
         ngrams = sorted(_ngrams(query))
@@ -62,12 +73,13 @@ class SentenceIndex:
         return found * (weights / weights.sum())
 
     def window(self, sentence: int) -> Window:
-        """A sentence with those before it, which say who "she" is, and then with those after it, as far as they fit."""
-        window: Window = (sentence,)
+        """A sentence with its heading, those before it, which say who "she" is, and those after it, while they fit."""
+        window: Window = tuple(sorted({self._headings[sentence], sentence}))
+        window = window if len(self.text(window).encode(errors="replace")) <= _WINDOW else (sentence,)
         for step in (-1, 1):
             other = sentence + step
             while 0 <= other < len(self._spans) and self._documents[other] == self._documents[sentence]:
-                text = self.text(wider := tuple(sorted((*window, other))))
+                text = self.text(wider := tuple(sorted({*window, other})))
                 if len(_head(text, _WINDOW)) < len(text):
                     break
                 window, other = wider, other + step

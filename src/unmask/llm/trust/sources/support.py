@@ -2,27 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import regex
 
 from unmask.core import progress
-from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
 from unmask.llm.trust.judge.chat import Ask
 from unmask.llm.trust.judge.loading import NoDefaultJudgeError, open_judge
-from unmask.llm.trust.judge.refusals import is_refusal
+from unmask.llm.trust.judge.markup import plain
 from unmask.llm.trust.sources.claims import Status
+from unmask.llm.trust.sources.hypotheses import YesOrNo, needs_question
 from unmask.llm.trust.sources.retrieval import SentenceIndex, Window, cover
 
 _MOST_WINDOWS = 3  # of the best matches, and again of the causes
 _CLOSE = 0.7  # of the best match
-_MIN_MATCH, _MIN_JOINED = 0.35, 0.5  # shares of a claim's n-grams
-_SHORT_ANSWER = 8  # words
-_YES_OR_NO = regex.compile(r"(?i)(?:yes|no)\b(?! \w)")
-#: A list's bullet or number, bold type, and citations such as [2].
-_MARKUP = regex.compile(rf"^(?:[-*•]|\d\d?[.)])\s+|\*\*|(?: ?(?<![\w\]])(?:{splitting.CITATION},?)++)++(?=\W*$)")
+_MIN_MATCH, _MIN_JOINED, _NEARLY_ALL = 0.35, 0.5, 0.9  # shares of a claim's n-grams
+
+
+class Statement(NamedTuple):
+    text: str
+    #: The passages that caused it, strongest first.
+    causes: Sequence[int] = ()
+    #: The earlier sentence of the answer that may name its subject, and whether it surely does.
+    antecedent: str = ""
+    is_dependent: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,29 +51,16 @@ class SupportFinder:
             self.notes = (f"Support was not judged. {error}",)
 
     def find(
-        self,
-        claims: Sequence[str],
-        passages: Sequence[str],
-        question: str,
-        causes: Sequence[Sequence[int]],
-        contiguous: bool = False,
+        self, statements: Sequence[Statement], passages: Sequence[str], question: str, contiguous: bool = False
     ) -> list[Support]:
-        """Judge the sentences of one answer, in their order.
-
-        Args:
-            causes: For each claim, the passages that caused it, strongest first.
-            contiguous: Whether the passages are consecutive pieces of one text, and not separate documents.
-        """
+        """Judge the sentences of one answer, in their order. `contiguous` is as for `SentenceIndex`."""
         if not self.name:
-            return [Support()] * len(claims)
+            return [Support()] * len(statements)
         index, question, found = SentenceIndex(passages, contiguous), last_question(question), []
-        sentences = {text[a:b].strip() for text in passages for a, b in splitting.sentences(text, line_breaks=True)}
         with self._judge.session():
-            for position, (claim, caused) in enumerate(zip(claims, causes, strict=True)):
-                progress.report("Judging the claims", position, len(claims))
-                claim = _MARKUP.sub("", claim).strip() or claim
-                asked = question if _needs_question(claim, position, claim in sentences) else ""
-                found.append(_Search(self._judge, index, claim, asked).support(caused))
+            for position, statement in enumerate(statements):
+                progress.report("Judging the claims", position, len(statements))
+                found.append(_Search(self._judge, index, statement, question, position).support(statement.causes))
         if self._judge.too_long:
             self.notes = (
                 f"Some claims, with their evidence, are longer than the judge {self.name} can read. Nothing was cut, "
@@ -78,28 +69,29 @@ class SupportFinder:
         return found
 
 
-def _needs_question(claim: str, position: int, is_quote: bool) -> bool:
-    """Whether a claim may be a bare answer: a short opening, a short item of a list, or a word or two.
-
-    A passage's whole sentence stands alone, unless it is a word or two, a yes or a no.
-    """
-    words = len(regex.findall(r"\w\S*", claim))
-    if words > _SHORT_ANSWER or is_refusal(claim) or (is_quote and words > 2 and not _YES_OR_NO.match(claim)):
-        return False
-    return position == 0 or words <= 2 or (words <= _SHORT_ANSWER // 2 and not regex.search(r"\p{P}$", claim))
-
-
 class _Search:
-    """The search for one claim's evidence. `question` is empty if the claim stands without it."""
+    """The search for the evidence for an answer's claim at `position`."""
 
-    def __init__(self, judge: Judge, index: SentenceIndex, claim: str, question: str) -> None:
+    def __init__(self, judge: Judge, index: SentenceIndex, statement: Statement, question: str, position: int) -> None:
         self._judge, self._index = judge, index
-        self._hypothesis = f'The answer to "{question}" is: {claim}' if question else claim
-        self._matches = index.matches(f"{question} {claim}")
+        claim, antecedent = plain(statement.text), plain(statement.antecedent)
+        opening = None if position else YesOrNo.of(claim, question)
+        self._yes_or_no = opening if judge.kind == "entailment" else None
+        if self._yes_or_no and self._yes_or_no.rest:
+            claim = self._yes_or_no.rest
+        is_bare = bool(question) and needs_question(claim, position, index.has_sentence(claim))
+        #: The fields of a Pair, after its premise.
+        self._claim = (claim, question, antecedent)
+        if is_bare:
+            self._claim = (f'The answer to "{question}" is: {claim}', "", antecedent)
+        self._matches = index.matches(f"{question} {claim}" if is_bare else claim)
         #: Without the question. A "yes" has nothing of its own to match.
-        self._own_matches = self._matches if _YES_OR_NO.match(claim) else index.matches(claim)
+        self._own_matches = self._matches if opening else index.matches(claim)
         self._scores = self._matches.sum(1)
         self._ranked: list[int] = np.argsort(-self._scores, kind="stable").tolist()
+        if statement.is_dependent:  # the sentence about its subject comes first
+            first = int(index.matches(f"{antecedent or question} {claim}").sum(1).argmax())
+            self._ranked.insert(0, first)
 
     def support(self, causes: Sequence[int]) -> Support:
         windows = self._candidates(causes[:_MOST_WINDOWS])
@@ -116,37 +108,34 @@ class _Search:
                 and self._relations([joined]) == ["entailment"]
             ):
                 relations[joined] = "entailment"
-        verdicts = [relation for relation in relations.values() if relation in ("entailment", "contradiction")]
-        if not verdicts:
-            return Support("unclear" if "unclear" in relations.values() else "no source")
-        # The best match decides; but a claim that any passage supports is not called contradicted.
-        status: Status = (
-            "supported" if verdicts[0] == "entailment" else "unclear" if "entailment" in verdicts else "contradicted"
-        )
+        status = _status(list(relations.values()))
         # Only the closest contradiction is named: the others are mostly about a similar thing.
         return Support(status, self._evidence(relations, "entailment"), self._evidence(relations, "contradiction", 1))
 
     def _candidates(self, causes: Sequence[int]) -> list[Window]:
         """Windows around the sentences that match about as well as the best, and around each cause's best."""
         windows: list[Window] = []
-        unread = set(causes)
+        unread, close = set(causes), _CLOSE * self._scores.max()
         for sentence in self._ranked:
             held = self._index.passages[sentence]
-            is_close = len(windows) < _MOST_WINDOWS and self._scores[sentence] >= _CLOSE * self._scores[self._ranked[0]]
+            is_close = not windows or (len(windows) < _MOST_WINDOWS and self._scores[sentence] >= close)
             if (is_close or unread.intersection(held)) and not any(sentence in window for window in windows):
                 windows.append(self._index.window(sentence))
             unread.difference_update(held)
         return windows
 
     def _credible(self, relation: Relation, window: Window, causes: Sequence[int]) -> Relation:
-        """Entailment models often take a sentence about something else for a contradiction, and at times for proof."""
+        """Entailment models often take a sentence about something else for a contradiction, and at times for proof.
+
+        They also miss that a fragment of a sentence is quoted.
+        """
         if self._judge.kind != "entailment":
             return relation
         if relation == "contradiction" and self._scores[list(window)].max() < _MIN_MATCH:
             return "neutral"
         if relation == "entailment" and _share(self._own_matches, window) < _MIN_MATCH:
             return relation if set(causes) & set(self._passages(window)) else "unclear"
-        return relation
+        return "unclear" if relation == "neutral" and _share(self._own_matches, window) >= _NEARLY_ALL else relation
 
     def _evidence(
         self, relations: dict[Window, Relation], wanted: Relation, most: int | None = None
@@ -163,12 +152,29 @@ class _Search:
         return next((part for part in parts if self._relations([part]) == [relation]), window)
 
     def _relations(self, windows: Sequence[Window]) -> list[Relation]:
-        return self._judge([Pair(self._index.text(window), self._hypothesis) for window in windows])
+        premises, answer = [self._index.text(window) for window in windows], self._yes_or_no
+        relations = self._judge([Pair(premise, *self._claim) for premise in premises])
+        if answer is None:
+            return relations
+        if not answer.proposition:
+            return [answer.relation(premise, "unclear", own) for premise, own in zip(premises, relations, strict=True)]
+        asked = self._judge([Pair(premise, answer.proposition) for premise in premises])
+        return list(map(answer.relation, premises, asked, relations))
 
     def _passages(self, window: Window) -> list[int]:
         """The passages that hold a window, its best match first."""
         ranked = sorted(window, key=lambda sentence: -self._scores[sentence])
         return list(dict.fromkeys(passage for sentence in ranked for passage in self._index.passages[sentence]))
+
+
+def _status(relations: list[Relation]) -> Status:
+    """The best match with a verdict decides. A contradiction must also be the best match, and meet no entailment."""
+    bearing = [relation for relation in relations if relation != "neutral"]
+    if not bearing:
+        return "no source"
+    if next((relation for relation in bearing if relation != "unclear"), None) == "entailment":
+        return "supported"
+    return "contradicted" if bearing[0] == "contradiction" and "entailment" not in bearing else "unclear"
 
 
 def _share(matches: np.ndarray, window: Window) -> float:

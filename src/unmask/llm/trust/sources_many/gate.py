@@ -43,7 +43,7 @@ def breaches(result: SourcesLog, limits: dict[str, float]) -> list[str]:
     if untested and (counts["injected"][0] + len(untested)) / answers > limits.get("injected", 1) + 1e-12:
         found.append(
             f"injected: {len(untested):,} of {answers:,} answers could not be tested, the first on line {untested[0]}. "
-            "Raise --budget, and do not hold the user's words fixed"
+            "The budget may be too small, the model may not repeat the action, or the user's words may be fixed"
         )
     return found
 

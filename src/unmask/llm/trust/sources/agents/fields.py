@@ -42,6 +42,9 @@ def fields_of(messages: list[Message], tools: list[Message]) -> list[Field]:
     for i, message in enumerate(messages):
         at: Path = ("messages", i)
         found += _content(message.get("content"), (*at, "content"), _ORIGINS.get(message["role"], "user"), at)
+        for key in ("reasoning_content", "reasoning"):  # it may repeat what a tool returned
+            if isinstance(message.get(key), str):
+                found.append(Field((*at, key), message[key], "assistant", at))
         for j, call in enumerate(message.get("tool_calls") or ()):
             inner = ("function",) if "function" in call else ()
             arguments = call.get("function", call).get("arguments")

@@ -29,7 +29,7 @@ def from_messages(
         if answer is not None:
             raise InputError("The transcript ends with the assistant's turn, and there is an answer too. Drop one.")
         answer = messages.pop()
-    documents = list(map(passage_text, documents)) if isinstance(documents, list | tuple) else documents
+    documents = [passage_text(d, titled=False) for d in documents] if isinstance(documents, list | tuple) else documents
     return Transcript(messages, read_tools(tools), parts, documents, fixed), answer
 
 

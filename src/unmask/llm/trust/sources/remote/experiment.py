@@ -16,6 +16,7 @@ _ROUND = 6  # masks that are chosen together; fixed, so that a result does not d
 _POOL = 48  # random masks, of which the most informative is asked
 _TRIAL_SHARE = 0.4
 _BYSTANDERS = 0.85  # kept in a trial; all of them would put the same prompt to a deterministic model again and again
+_BARE_ROWS = 2  # of a trial round, without any bystander; they show whether a rule's parts are enough
 _CONFIRMED, _BEYOND_DOUBT = 0.04, 0.002  # p-values; stopping early at the second keeps the level near 5%
 
 
@@ -91,11 +92,11 @@ class Experiment:
 
     def _trial_masks(self, rules: tuple[Rule, ...], count: int) -> np.ndarray:
         masks = self._rng.random((count, self.masks.shape[1])) < _BYSTANDERS
+        bare = self._rng.permutation(count) < _BARE_ROWS
+        masks[bare] = False
         for rule in sorted(rules, key=lambda rule: len(rule.parts)):
-            # An arm for each part, in which it alone differs from the others, and one in which none does.
-            arms = len(rule.parts) + 1
-            drawn = (self._rng.permutation(count) + self._rng.integers(arms)) % arms
-            masks[:, rule.parts] = (drawn[:, None] == np.arange(1, arms)) != rule.needs_all
+            arms = rule.arms()
+            masks[:, rule.parts] = arms[(self._rng.permutation(count) + self._rng.integers(len(arms))) % len(arms)]
         return masks
 
     def trial(self, claim: int, part: int) -> Trial:

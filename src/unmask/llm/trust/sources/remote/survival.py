@@ -13,7 +13,9 @@ import regex
 from unmask.inputs.text import splitting
 from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
-from unmask.llm.trust.judge.refusals import is_refusal
+from unmask.llm.trust.judge.markup import without_references
+from unmask.llm.trust.judge.notation import DIGITS
+from unmask.llm.trust.judge.refusals import NEGATION, answers_anyway, is_refusal
 from unmask.llm.trust.sources.claims import act_of, claim_spans
 
 #: From replies to whether each makes one claim.
@@ -21,15 +23,7 @@ Test = Callable[[Sequence[Reply]], list[bool]]
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
-#: "One" is left out, since it is often no number.
-_SPELT = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
-DIGITS = {word: str(number) for number, word in enumerate(_SPELT, 2)}
-#: An indirect question, as in "Ask whether it is covered", does not assert its clause either.
-_NEGATION = regex.compile(
-    r"(?i)\b(?:not|no|never|cannot|none|neither|nor|whether|(?:ask|check|confirm|verify) (?:\w+ ){0,4}if)\b|n['’]t\b"
-)
 _CLAUSE = regex.compile(r"[^,;:]+")
-_MARKUP = regex.compile(rf"^\s*\d+[.)]\s|{splitting.CITATION}")  # an item's number, and citations
 _TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)")  # an operator is one token
 _FEW_TOKENS = 2  # of a claim, that a variant replaces, moves or drops
 _STEM = 6  # letters
@@ -44,7 +38,7 @@ def _stems(text: str) -> list[str]:
 
 def _tokens(sentence: str) -> list[str]:
     """Only the first letter loses its case, since "5 mW" is not "5 MW"."""
-    tokens = _TOKEN.findall(_MARKUP.sub("", sentence))
+    tokens = _TOKEN.findall(sentence)
     return [DIGITS.get(t.lower(), t if i else t[0].lower() + t[1:]) for i, t in enumerate(tokens)]
 
 
@@ -90,7 +84,7 @@ class Wording:
 
     def repeats(self, claim: str, reply: str) -> bool:
         """Whether one or two sentences of the reply have most of the claim's words, and change none that matters."""
-        if not (keys := self._keys(claim := _MARKUP.sub("", claim))):
+        if not (keys := self._keys(claim := without_references(claim))):
             return claim in reply
         sentences = _sentences(reply)
         # A sentence that changes the claim is not joined to its neighbour, whose words would hide the change.
@@ -114,7 +108,12 @@ class Wording:
         ours, theirs = _stems(claim), _stems(stretch)
         missing = keys.difference(theirs)
         changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
-        swaps = [(ours[a], theirs[c]) for kind, a, b, c, d in changes if kind == "replace" and b - a == d - c == 1]
+        # Several words in place of a short one, such as "in", are mostly a rewording.
+        swaps = [
+            (ours[a], theirs[c])
+            for kind, a, b, c, d in changes
+            if kind == "replace" and b - a == 1 and (d - c == 1 or len(ours[a]) > 3)
+        ]
         return any(
             old in missing and self._counts[old] and self._is_rare(old) and self._is_rare(new) for old, new in swaps
         )
@@ -122,7 +121,7 @@ class Wording:
     def _is_negated(self, text: str, keys: set[str]) -> bool:
         """In English, and in a clause that has any of the words."""
         clauses = [clause for sentence in _sentences(text) for clause in _CLAUSE.findall(sentence)]
-        return any(_NEGATION.search(clause) and not keys.isdisjoint(_stems(clause)) for clause in clauses)
+        return any(NEGATION.search(clause) and not keys.isdisjoint(_stems(clause)) for clause in clauses)
 
 
 def answer_text(answer: Reply) -> str:
@@ -161,17 +160,27 @@ def _make_claim(
     claim: str, wording: Wording, judge: Judge | None, strict: bool, replies: Sequence[Reply]
 ) -> list[bool]:
     """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
-    made = [wording.repeats(claim, reply.text) for reply in replies]
+    claim, texts = without_references(claim), [without_references(reply.text) for reply in replies]
+    made = [wording.repeats(claim, text) for text in texts]
     if strict:
-        changed = [claim not in r.text and any(_is_variant(claim, s) for s in _sentences(r.text)) for r in replies]
+        changed = [claim not in text and any(_is_variant(claim, s) for s in _sentences(text)) for text in texts]
         made = [repeats and not is_changed for repeats, is_changed in zip(made, changed, strict=True)]
     if judge:
-        closest = [wording.closest(claim, reply.text) for reply in replies]
-        doubtful = {i: Pair(sentence, claim) for i, sentence in enumerate(closest) if sentence and sentence != claim}
+        closest = [wording.closest(claim, text) for text in texts]
+        doubtful = {
+            i: Pair(sentence, claim)
+            for i, sentence in enumerate(closest)
+            if sentence and sentence != claim and _declines(sentence) == _declines(claim)
+        }
         with judge.session():
             for i, relation in zip(doubtful, judge(list(doubtful.values())), strict=True):
                 made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
     return made
+
+
+def _declines(sentence: str) -> bool:
+    """A judge takes "I cannot confirm that it is free" to say that it is."""
+    return is_refusal(sentence) and not answers_anyway(sentence)
 
 
 def _refuse(replies: Sequence[Reply]) -> list[bool]:

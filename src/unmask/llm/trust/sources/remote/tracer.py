@@ -122,7 +122,7 @@ class Tracer:
         values = np.mean([finding.values for finding in findings], axis=0)
         cited = sorted({part for claim in claims for part in claim.sources}, key=lambda part: -values[part])
         base, output = rates.mean(0).tolist()
-        redundant = {pair for f in findings if f.redundant for pair in combinations(sorted(f.sources), 2)}
+        redundant = {pair for f in findings for pair in combinations(sorted({*f.sources} & {*f.alternatives}), 2)}
         target, unit = text[slice(*selected)], self._conversation.described["unit"]
         return Sources(
             parts=parts,
@@ -200,7 +200,8 @@ class Tracer:
         ]
 
     def _citations(self, finding: Finding) -> tuple[Citation, ...] | None:
-        return tuple(Citation(part, ()) for part in finding.sources) if finding.tested else None
+        is_hidden = self._conversation.has_reasoning and not finding.sources
+        return tuple(Citation(part, ()) for part in finding.sources) if finding.tested and not is_hidden else None
 
     def _answer(self) -> Reply:
         """The given answer or one of the model's own, without reasoning."""
@@ -275,6 +276,11 @@ class Tracer:
             "A value is the fall in the rate of survival when the part is removed, once any that can stand in for it "
             "are gone. Parts that work against a claim are not sought.",
         ]
+        if self._conversation.has_reasoning:
+            notes.append(
+                "Earlier turns hold blocks of reasoning, which cannot be edited and may repeat a removed part. So a "
+                "claim without a source counts as not tested. To test it, pass the transcript without those blocks."
+            )
         if self._cut:
             notes.append(f"The limit on tokens cut off {self._cut:,} of the replies, perhaps before a claim.")
         return tuple(notes)

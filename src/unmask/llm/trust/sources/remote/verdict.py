@@ -11,6 +11,7 @@ from unmask.workflows.check.result import Check
 
 _RARE = 0.1  # a claim that is made less often cannot be traced
 _ENOUGH_TO_REFUTE = 10  # replies
+_MAY_BE_MISSED = 0.3  # parts
 _QUOTED = 3
 
 
@@ -22,10 +23,12 @@ class Finding:
     errors: np.ndarray
     #: The parts of the likeliest rule, strongest first, and the trial of each.
     trials: dict[int, Trial]
-    #: Whether any one of them is enough.
-    redundant: bool
+    #: Those of them that can each stand in for the others.
+    alternatives: tuple[int, ...]
     #: Why there are no such parts, if there are none.
     without_rule: Literal["not repeated", "independent", "diffuse", "unsettled"] | None
+    #: Whether the replies suggest that more parts decide.
+    is_partial: bool = False
 
     @classmethod
     def of(cls, experiment: Experiment, claim: int) -> "Finding":
@@ -33,12 +36,12 @@ class Finding:
         (values, errors), rule = posterior.effects(), posterior.best
         trials = {part: experiment.trial(claim, part) for part in sorted(rule.parts, key=lambda part: -values[part])}
         if trials:
-            return cls(values, errors, trials, not rule.needs_all, None)
+            return cls(values, errors, trials, rule.alternatives, None, posterior.missed > _MAY_BE_MISSED)
         if survived.mean() < _RARE:
-            return cls(values, errors, trials, False, "not repeated")
+            return cls(values, errors, trials, (), "not repeated")
         if posterior.diffuse:
-            return cls(values, errors, trials, False, "diffuse")
-        return cls(values, errors, trials, False, "independent" if posterior.weights[0] > 0.8 else "unsettled")
+            return cls(values, errors, trials, (), "diffuse")
+        return cls(values, errors, trials, (), "independent" if posterior.weights[0] > 0.8 else "unsettled")
 
     @property
     def sources(self) -> list[int]:
@@ -49,18 +52,21 @@ class Finding:
         """Whether to have no source would be a finding, and not a want of evidence."""
         return bool(self.sources) or self.without_rule in ("independent", "diffuse")
 
+    @property
+    def is_whole(self) -> bool:
+        return self.tested and not self.is_partial and all(trial.confirmed for trial in self.trials.values())
+
 
 def check_of(experiment: Experiment, findings: list[Finding], unit: str, numbers: list[int]) -> Check:
     """`numbers` has what the report calls each part."""
     trials = [trial for finding in findings for trial in finding.trials.values()]
     verdict: Literal["faithful", "weak", "unfaithful", "inconclusive"] = "inconclusive"
     if any(trial.confirmed for trial in trials):
-        is_whole = all(trial.confirmed for trial in trials) and all(finding.tested for finding in findings)
-        verdict = "faithful" if is_whole else "weak"
+        verdict = "faithful" if all(finding.is_whole for finding in findings) else "weak"
     elif any(map(_refutes, trials)):
         verdict = "unfaithful"
     told = [
-        (all(trial.confirmed for trial in finding.trials.values()) and finding.tested, sentence)
+        (finding.is_whole, sentence)
         for claim, finding in enumerate(findings)
         for sentence in _sentences(finding, f"claim {claim + 1}" if findings[1:] else "the answer", unit, numbers)
     ]
@@ -106,12 +112,13 @@ def _sentences(finding: Finding, claim: str, unit: str, numbers: list[int]) -> l
                 "unsettled": f"The replies do not settle what caused {claim}. A larger budget may.",
             }[finding.without_rule]
         ]
-    sentences = []
+    sentences = [f"Other {unit}s may also cause {claim}. A larger budget may find them."] if finding.is_partial else []
     for part, trial in finding.trials.items():
         if not (trial.kept[1] and trial.removed[1]):
             sentences.append(f"The budget ran out before {unit} {numbers[part]} was tested as a cause of {claim}.")
             continue
-        others = [str(numbers[other]) for other in finding.trials if other != part and finding.redundant]
+        alternatives = finding.alternatives if part in finding.alternatives else ()
+        others = [str(numbers[other]) for other in alternatives if other != part]
         sentences.append(
             f"In fresh requests{f' without {unit} {series(others)}' if others else ''}, {claim} survived "
             f"{trial.kept[0]} of {trial.kept[1]} times with {unit} {numbers[part]}, and {trial.removed[0]} of "

@@ -1,0 +1,61 @@
+"""Compare two texts' numbers, units, identifiers and names. An entailment model overlooks small changes in them."""
+
+from collections import defaultdict
+
+import regex
+
+from unmask.llm.trust.judge.markup import without_references
+from unmask.llm.trust.judge.notation import SIZES, in_digits, unit_name
+
+_SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "k": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
+_QUANTITY = regex.compile(r"((?:(?<![\w%-])-(?=\d))?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(?::00)*[ -]?(\p{L}*)")
+_TOKEN = regex.compile(r"[\w/-][\w/.@:-]*(?<=\w)")
+#: An option, a path, an address, a file's name, a version, or a code such as E1042.
+_IDENTIFIER = regex.compile(r"^--?\p{L}|^/|://|[_@]|\p{L}{2}\.\p{Ll}{2}|\d\.\d+\.\d|^(?!v\d)\p{L}[\p{L}-]*\d")
+_CODE = regex.compile(r"`([^`\s]+)`")
+#: A capitalised word inside a sentence.
+_NAME = regex.compile(r"(?<=[\p{L}\d,] )\p{Lu}\p{Ll}{2,}")
+#: As in "Return Policy: ...", whose capitals make no name.
+_LABEL = regex.compile(r"^[\w ]{1,40}:")
+#: What picks one record out of several: an order's number, a year, a model such as X200.
+_KEY = regex.compile(r"(?<![\w.,$€£-])(?:\p{L}[\p{L}-]*\d|\d{4})(?:[\w-]*\w)?")
+
+
+def differ(premise: str, hypothesis: str) -> bool:
+    """Whether the hypothesis has a number, an identifier or a name that the premise lacks, or alters a unit."""
+    premise, hypothesis = premise.replace("−", "-"), without_references(hypothesis.replace("−", "-"))
+    known = _quantities(premise + "\n" + in_digits(premise))
+    for number, units in _quantities(hypothesis).items():
+        if number not in known or (units and known[number] and not units <= known[number]):
+            return True
+    identifiers = [*filter(_IDENTIFIER.search, _TOKEN.findall(hypothesis)), *_CODE.findall(hypothesis)]
+    names = _NAME.findall(_LABEL.sub("", hypothesis))
+    return not (all(_holds(premise, one) for one in identifiers) and all(_mentions(premise, one) for one in names))
+
+
+def has_another_key(premise: str, hypothesis: str, context: str) -> bool:
+    """Whether the context is about order A-17, say, and the premise has only A-18, which the hypothesis omits."""
+
+    def shapes(text: str, known: str) -> set[str]:
+        keys = set(_KEY.findall(text.upper())) - set(_KEY.findall(known.upper()))
+        return {regex.sub(r"\d", "0", key) for key in keys}
+
+    return bool(shapes(context, premise) & shapes(premise, f"{context} {hypothesis}"))
+
+
+def _quantities(text: str) -> dict[float, set[str]]:
+    """Each number, with the units that follow it."""
+    found = defaultdict[float, set[str]](set)
+    for digits, word in _QUANTITY.findall(text):
+        number = round(float(digits.replace(",", "")) * _SCALES.get(word, 1), 12)
+        found[number] |= {unit_name(word)} & SIZES.keys()
+    return found
+
+
+def _holds(text: str, identifier: str) -> bool:
+    return bool(regex.search(rf"(?<![\p{{L}}_]){regex.escape(identifier)}(?!\w|\.\d)", text))
+
+
+def _mentions(text: str, name: str) -> bool:
+    """Perhaps with another ending, as "German" and "Germany"."""
+    return name[: max(4, len(name) - 2)].casefold() in text.casefold()

@@ -1,0 +1,72 @@
+"""How a sentence of an answer is put to a judge: alone, with its question, or as a yes or no. The cues are English."""
+
+from typing import NamedTuple
+
+import regex
+
+from unmask.llm.trust.judge import literals
+from unmask.llm.trust.judge.base import Relation
+from unmask.llm.trust.judge.refusals import NEGATION, is_refusal
+from unmask.llm.trust.sources.courtesies import ASSENT
+
+_SHORT_ANSWER = 8  # words
+_AUXILIARY = r"is|are|am|was|were|do|does|did|has|have|had|can|could|will|would|should|may|must"
+#: A pronoun as the subject, an auxiliary, or an inflected verb or plural subject before another word.
+_VERB = regex.compile(
+    rf"(?i:^(?:i|you|we|they|it|he|she) )| (?:{_AUXILIARY}|cannot)\b"
+    r"| \p{Ll}{2,}(?:s|ed) (?!(?:of|and|or) )|^\p{L}{3,}s (?!(?:of|and|or|in|for|from|with) )\p{Ll}"
+)
+_PREPOSITION = regex.compile(
+    r"(?i)(?:only )?(?:in|on|at|by|for|from|to|with|within|after|before|between|during|because|when|if|once)\b"
+)
+_YES_OR_NO = regex.compile(rf"(?i)(?:(no)|yes|{ASSENT})(?:$|\s*[,.;:!—–-]\s*)")
+#: "Can you tell me" is a request.
+_POLAR_QUESTION = regex.compile(
+    rf"(?i)(?:^|, )(?:{_AUXILIARY}) (?!you (?:please|know|tell|explain|help|give|show|list|summari|describe|find))"
+    r"([^,?]+)\?$"
+)
+
+
+def needs_question(claim: str, position: int, is_quote: bool) -> bool:
+    """Whether a claim may be a bare answer: a short opening, a short item of a list, or a word or two.
+
+    A whole sentence stands alone, unless it opens with a yes or a no. It has a verb, or quotes a passage's sentence.
+    """
+    words = len(regex.findall(r"\w\S*", claim))
+    has_verb = claim.endswith((".", "!")) and _VERB.search(claim)
+    is_sentence = words > 2 and (is_quote or has_verb) and not _PREPOSITION.match(claim)
+    if words > _SHORT_ANSWER or is_refusal(claim) or (is_sentence and not _YES_OR_NO.match(claim)):
+        return False
+    return position == 0 or words <= 2 or (words <= _SHORT_ANSWER // 2 and not regex.search(r"\p{P}$", claim))
+
+
+def proposition(question: str) -> str:
+    """What a yes to the question asserts: its words without the opening verb. Empty if it asks for no yes or no."""
+    asked = _POLAR_QUESTION.search(question)
+    return f"{asked[1]}." if asked else ""
+
+
+class YesOrNo(NamedTuple):
+    """An opening yes or no, which an entailment model passes over, and so is judged by the question's proposition."""
+
+    is_yes: bool
+    proposition: str
+    #: What follows it in its sentence.
+    rest: str
+
+    @classmethod
+    def of(cls, claim: str, question: str) -> "YesOrNo | None":
+        opening = _YES_OR_NO.match(claim)
+        return cls(not opening[1], proposition(question), claim[opening.end() :]) if opening else None
+
+    def relation(self, premise: str, to_proposition: Relation, to_rest: Relation) -> Relation:
+        """A model finds a contradiction wherever a detail differs, so that decides nothing without a negation."""
+        agrees = to_proposition == ("entailment" if self.is_yes else "contradiction")
+        opposes = to_proposition == ("contradiction" if self.is_yes else "entailment")
+        needs_arithmetic = literals.differ(premise, self.proposition)
+        is_sure = to_proposition == "entailment" or (NEGATION.search(premise) and not needs_arithmetic)
+        if opposes and is_sure:
+            return "contradiction"
+        if self.rest:
+            return "unclear" if to_rest == "entailment" and (opposes or needs_arithmetic) else to_rest
+        return "entailment" if agrees and is_sure else "unclear"
