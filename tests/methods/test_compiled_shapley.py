@@ -1,5 +1,7 @@
 """Shapley values and the check from a compiled model, against enumeration on the user's own call."""
 
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +19,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import unmask
 from unmask.core.protocols import compiled_of
+from unmask.methods.shapley.compiled import CompiledGame
 
 
 def table(columns, rows=300):
@@ -148,3 +151,16 @@ def test_mixtures_equal_walking_the_trees(trees, players, count, seed):
     masks = rng.random((count, players)) < 0.5
     mixed = np.where(masks.T[owners], cells[:, [7]], cells[:, references])
     assert terms.mixtures(owners, cells[:, 7], cells[:, :7])(masks, references) == pytest.approx(terms.predict(mixed))
+
+
+def test_a_compiled_game_is_freed_without_the_garbage_collector():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 4)), columns=list("abcd"))
+    model = LGBMClassifier(n_estimators=5, verbose=-1).fit(rows, rows.a > rows.b)
+    gc.collect()
+    gc.disable()
+    try:
+        e = unmask.explain(model, rows[:1], rows[:50], scale="probability", target=True)
+        assert "compiled" in e.settings["estimator"]
+        assert not any(type(item) is CompiledGame for item in gc.get_objects())
+    finally:
+        gc.enable()

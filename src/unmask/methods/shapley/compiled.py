@@ -109,7 +109,8 @@ class CompiledSolver:
         masks[-1] = True
         cells = self._encode(parts.build(masks, references))
         self.background = [np.ascontiguousarray(columns[:, :-1]) for columns in cells]
-        self._game = CompiledGame(self, [columns[:, -1] for columns in cells], question.output)
+        # A copy, since a cycle would keep the game's large tables until the garbage collector's next full pass.
+        self._game = CompiledGame(copy(self), [columns[:, -1] for columns in cells], question.output)
         if question.compiled is None:
             self._verify(question)
         question.compiled = self._game.outputs
