@@ -11,7 +11,6 @@ from unmask.core.errors import InputError
 from unmask.core.gradients import Gradients
 from unmask.core.protocols import NeuralNetwork, capability
 from unmask.core.question import Question
-from unmask.core.several import Several
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,6 @@ class CAM:
         return _activation_map(question, self.layer, linear=True)
 
 
-def require_one_input(question: Question) -> None:
-    if isinstance(question.parts.original(), Several):
-        raise InputError('A class activation map covers one input, not several. Use "integrated_gradients".')
-
-
 def _activation_map(question: Question, layer: Any, linear: bool) -> Attribution:
     from unmask.methods.feature_maps import FeatureMaps
 
@@ -48,7 +42,6 @@ def _activation_map(question: Question, layer: Any, linear: bool) -> Attribution
         from unmask.methods.graph.cam import node_map
 
         return call(question.model, node_map, question, layer, linear)
-    require_one_input(question)
     gradients = Gradients(question)
     module = None if layer is None else capability(question.model, NeuralNetwork).layer(layer)
     with FeatureMaps(gradients.embedded, module) as maps:

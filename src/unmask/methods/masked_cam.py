@@ -13,7 +13,6 @@ from unmask.core.errors import InputError
 from unmask.core.gradients import Gradients
 from unmask.core.question import Question
 from unmask.methods.background import sample_note
-from unmask.methods.cam import require_one_input
 from unmask.methods.settings import at_least
 from unmask.numerics.subsets import random_subsets
 
@@ -34,7 +33,6 @@ class MaskedCAM:
         from unmask.methods.feature_maps import FeatureMaps, maps_at
 
         question.budget.need(4)
-        require_one_input(question)
         if question.model.input_kind == "graph" or (gradients := Gradients(question)).embedded:
             raise InputError('masked_cam is for images and arrays. Use "integrated_gradients".')
         references = question.draw_references(min(self.splits, (question.budget.left - 1) // 3), rng)

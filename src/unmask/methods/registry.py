@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
+from unmask.core.parts import Parts
 from unmask.core.protocols import has_gradients, has_layers
+from unmask.core.several import Several
 from unmask.methods.cam import CAM, GradCAM
 from unmask.methods.coarse_to_fine import CoarseToFine
 from unmask.methods.gradient import Gradient, GradientXInput, SmoothGrad
@@ -35,6 +37,7 @@ class MethodSpec:
     #: It runs on the rules of LRP, which are patented, so only a user who names it gets it.
     by_name_only: bool = False
     needs_graphs: bool = False
+    needs_one_input: bool = False
     #: Whether a value claims what its part does to the output. A sensitivity or a learnt mask does not.
     gives_effects: bool = True
 
@@ -58,9 +61,9 @@ METHODS = {
     "prefix_occlusion": MethodSpec(PrefixOcclusion),
     "smoothgrad": MethodSpec(SmoothGrad, needs_gradients=True, gives_effects=False),
     "gradient": MethodSpec(Gradient, needs_gradients=True, gives_effects=False),
-    "masked_cam": MethodSpec(MaskedCAM, needs_gradients=True, needs_layers=True),
-    "grad_cam": MethodSpec(GradCAM, needs_gradients=True, needs_layers=True),
-    "cam": MethodSpec(CAM, needs_gradients=True, needs_layers=True),
+    "masked_cam": MethodSpec(MaskedCAM, needs_gradients=True, needs_layers=True, needs_one_input=True),
+    "grad_cam": MethodSpec(GradCAM, needs_gradients=True, needs_layers=True, needs_one_input=True),
+    "cam": MethodSpec(CAM, needs_gradients=True, needs_layers=True, needs_one_input=True),
     "guided_backprop": MethodSpec(GuidedBackprop, needs_gradients=True, needs_layers=True),
     "graph_shapley": MethodSpec(GraphShapley, needs_gradients=True, needs_graphs=True),
     "gnn_explainer": MethodSpec(GNNExplainer, needs_gradients=True, gives_effects=False, needs_graphs=True),
@@ -69,6 +72,12 @@ METHODS = {
     "excitation_backprop": MethodSpec(ExcitationBackprop, needs_gradients=True, needs_layers=True, by_name_only=True),
     "gnn_lrp": MethodSpec(GNNLRP, needs_gradients=True, needs_graphs=True, by_name_only=True),
 }
+
+
+def require_suitable_input(name: str, parts: Parts) -> None:
+    """What `candidates` cannot tell from the model alone."""
+    if name in METHODS and METHODS[name].needs_one_input and isinstance(parts.original(), Several):
+        raise InputError(f'{name} covers one input, not several. Use "integrated_gradients".')
 
 
 def candidates(method: str | Method, exclude: Iterable[str] | str, model: Model) -> list[tuple[str, Method]]:

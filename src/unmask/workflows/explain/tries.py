@@ -16,7 +16,7 @@ from unmask.core.structure import StructureError
 from unmask.methods.auto import Outcome, Problem, Step, next_step
 from unmask.methods.background import sample_note
 from unmask.methods.pairs import free_pairs, pairs_by_sampling
-from unmask.methods.registry import METHODS
+from unmask.methods.registry import METHODS, require_suitable_input
 from unmask.methods.shapley.enumeration import enumeration_calls
 from unmask.numerics.pair_terms import Pair
 from unmask.workflows.check.faithfulness import run_check
@@ -162,6 +162,7 @@ class Tries:
     def _run_method(self, name: str) -> Attribution:
         """A method's validated values, with the base measured if the method did not."""
         question, low_precision_calls = self._question, self._question.low_precision_calls
+        require_suitable_input(name, question.parts)
         attribution = self._methods[name](question, self._rng)
         attribution = replace(attribution, values=np.asarray(attribution.values, dtype=float))
         if attribution.values.shape != (question.size,) or not np.isfinite(attribution.values).all():
