@@ -18,6 +18,8 @@ from scipy.special import comb
 from unmask.numerics.subsets import PairSample
 
 _STEPS = 25  # of marginal-likelihood ascent
+_FEWEST_ROWS, _MOST_ROWS = 256, 384  # in that ascent, where each step is cubic in them
+_FREE_TERMS = 128  # linear terms that it fits too; each uses up one row
 _JITTER = 1e-7
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 
@@ -42,7 +44,7 @@ def estimate_shapley(
     misfit = np.abs(signs @ first / 2 - odd).max()
     if misfit <= 1e-9 * unit:
         return first, np.full(len(first), misfit)
-    kernel = _fit_kernel(signs, odd / unit, (even - even.mean()) / unit, np.abs(first) / (2 * unit))
+    kernel = _fit_kernel(signs, odd / unit, (even - even.mean()) / unit, first / (2 * unit))
     values, errors = _posterior(signs, odd / unit, sample.undrawn, kernel)
     values = values * unit
     return values + (full - empty - values.sum()) / len(values), errors * unit
@@ -57,12 +59,19 @@ def _leverage_regression(sample: PairSample, odd: np.ndarray) -> np.ndarray:
     return np.linalg.lstsq(design, (odd[1:] + (0.5 - share) * total) * root, rcond=1e-10)[0] + total / size
 
 
+def _gram(signs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    scaled = signs * np.sqrt(weights)
+    return scaled @ scaled.T
+
+
 def _odd_and_even_kernels(signs: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The interaction kernel's odd and even parts."""
-    scaled = signs * np.sqrt(rates)
-    agreement, offset = scaled @ scaled.T, -rates.sum() - np.log(2)
-    near, far = np.exp(offset + agreement), np.exp(offset - agreement)
-    return np.subtract(near, far, out=agreement), np.add(near, far, out=near)
+    near = _gram(signs, rates)
+    far = np.reciprocal(np.exp(near, out=near))  # the bounds on the rates keep this from overflowing
+    scale = np.exp(-rates.sum()) / 2
+    near *= scale
+    far *= scale
+    return near - far, np.add(near, far, out=near)
 
 
 def _invert(matrix: np.ndarray, diagonal: float) -> tuple[np.ndarray, float]:
@@ -75,15 +84,22 @@ def _invert(matrix: np.ndarray, diagonal: float) -> tuple[np.ndarray, float]:
     return lapack.dpotri(factor, lower=True, overwrite_c=True)[0], half_log_det
 
 
-def _fit_kernel(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, sizes: np.ndarray) -> _Kernel:
-    """Fit the kernel, starting from the guess that parts with large values are the ones that interact."""
-    parts = signs.shape[1]
-    sizes = sizes + 0.1 * sizes.mean() + 1e-3 / parts
+def _fit_kernel(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, slopes: np.ndarray) -> _Kernel:
+    """Fit the kernel, starting from the guess that parts with large `slopes` are the ones that interact.
+
+    It takes a bounded number of rows, so the smaller linear terms of a long input are held at their `slopes`.
+    """
+    count, parts = signs.shape
+    sizes = np.abs(slopes) + 0.1 * np.abs(slopes).mean() + 1e-3 / parts
     linear = 10 * (sizes**2 + np.mean(sizes**2))  # wide enough to leave the linear terms to the data
     guess = 1.5 * np.sqrt(sizes) / np.sqrt(sizes).sum()
-    rows = np.linspace(0, len(signs) - 1, min(len(signs), max(256, parts + 128))).astype(int)
+    free = np.argsort(np.argsort(-sizes)) < _FREE_TERMS
+    if not free.all():  # the residuals are scaled up by what the held terms have absorbed
+        residuals = (odd - signs @ slopes) * np.sqrt((count - _FREE_TERMS) / max(count - parts, 1))
+        odd = signs @ (slopes * free) + residuals
+    rows = np.linspace(0, count - 1, min(count, np.clip(parts + _FREE_TERMS, _FEWEST_ROWS, _MOST_ROWS))).astype(int)
     signs, odd, even = signs[rows], odd[rows], even[rows]
-    trends = (signs * linear) @ signs.T, 10.0
+    trends = _gram(signs, linear * free), 10.0
 
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
         # logs: each rate against its guess, a factor common to all rates, then (height, noise) for each half.
@@ -120,7 +136,7 @@ def _fit_kernel(signs: np.ndarray, odd: np.ndarray, even: np.ndarray, sizes: np.
 def _posterior(
     signs: np.ndarray, odd: np.ndarray, undrawn: np.ndarray, kernel: _Kernel
 ) -> tuple[np.ndarray, np.ndarray]:
-    matrix = kernel.height * _odd_and_even_kernels(signs, kernel.rates)[0] + (signs * kernel.linear) @ signs.T
+    matrix = kernel.height * _odd_and_even_kernels(signs, kernel.rates)[0] + _gram(signs, kernel.linear)
     inverse, _ = _invert(matrix, kernel.noise)
     covariance, variance = _shapley_moments(signs, kernel)
     influence = blas.dsymm(1, inverse, covariance, lower=True)  # (samples, parts): how each payoff moves each value
