@@ -80,3 +80,13 @@ def test_no_input_is_passed_twice():
 def test_redundant_evidence_shares_the_credit():
     e = play(lambda rows: np.maximum(rows[:, 0], rows[:, 1]), 5, method="shapley")
     assert e.values == pytest.approx([0.5, 0.5, 0, 0, 0])
+
+
+def test_a_long_input_has_small_errors_that_cover():
+    rng, size = np.random.default_rng(0), 300
+    weights, triples, gains = rng.normal(size=size), rng.permutation(size)[:12].reshape(4, 3), np.array([9, -6, 12, 3])
+    exact = weights.copy()
+    exact[triples] += gains[:, None] / 3
+    e = play(lambda z: z @ weights + z[:, triples].prod(axis=2) @ gains, size, method="shapley", budget=1500, check=False)
+    assert np.sum((e.values - exact) ** 2) < 0.02 * exact @ exact
+    assert np.mean(np.abs(e.values - exact) <= 1.96 * e.errors) > 0.9

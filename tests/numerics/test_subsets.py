@@ -27,3 +27,17 @@ def test_distinct_subsets(size, data):
     masks = distinct_subsets(size, kept, count, np.random.default_rng(0))
     assert len(np.unique(masks, axis=0)) == len(masks) == min(count, comb(size, kept))
     assert (masks.sum(axis=1) == kept).all()
+
+
+def test_the_design_is_balanced_and_favours_no_part():
+    samples = [leverage_pairs(16, 45, np.random.default_rng(seed)).masks for seed in range(200)]
+
+    def confusion(masks):
+        """The summed variance of a regression's coefficients."""
+        standardised = (masks - masks.mean(axis=1, keepdims=True)) / masks.std(axis=1, keepdims=True)
+        return np.sum(1 / np.linalg.eigvalsh(standardised.T @ standardised)[1:])
+
+    orthogonal = 15 / (45 * 16 / 15)
+    assert np.mean(list(map(confusion, samples))) < 1.1 * orthogonal  # random masks give 1.4
+    masks = np.vstack(samples)
+    assert np.ptp(masks[masks.sum(axis=1) < 8].mean(axis=0)) < 0.02

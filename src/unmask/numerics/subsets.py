@@ -6,6 +6,9 @@ from math import comb
 
 import numpy as np
 
+_CANDIDATES = 32  # for each mask of a balanced sample
+_MOST_BALANCED = 128  # parts; with more, so few candidates gain little
+
 
 def all_subsets(size: int, start: int = 0, stop: int | None = None) -> np.ndarray:
     """Row i keeps the parts at the set bits of i."""
@@ -53,7 +56,8 @@ class PairSample:
 def leverage_pairs(size: int, count: int, rng: np.random.Generator) -> PairSample:
     """Draw complementary pairs as Leverage SHAP does: every subset size alike, without replacement.
 
-    A size that runs out of subsets is taken whole, and the other sizes share what it leaves.
+    A size that runs out of subsets is taken whole, and the other sizes share what it leaves. Each mask is the best
+    of several for a balanced design, which treats all parts alike and so favours none.
     """
     sizes = np.arange(1, size // 2 + 1)
     share = np.where(2 * sizes == size, 0.5, 1.0)  # the middle size is its own complement
@@ -62,11 +66,34 @@ def leverage_pairs(size: int, count: int, rng: np.random.Generator) -> PairSampl
     for i in range(len(sizes)):  # the scarcest sizes come first
         expected[i] = min(available[i], (count - expected[:i].sum()) * share[i] / share[i:].sum())
     counts = np.diff(np.floor(np.round(np.cumsum([0, *expected]), 9) + rng.random())).astype(int)
-    blocks = [
-        distinct_subsets(size, kept, drawn, rng)
+    each = _CANDIDATES if size <= _MOST_BALANCED else 1
+    pools = [
+        distinct_subsets(size, kept, each * drawn, rng)
         if 2 * kept < size
-        else np.pad(distinct_subsets(size - 1, kept, drawn, rng), ((0, 0), (0, 1)))
+        else np.pad(distinct_subsets(size - 1, kept, each * drawn, rng), ((0, 0), (0, 1)))
         for kept, drawn in zip(sizes.tolist(), counts.tolist(), strict=True)
     ]
+    masks = _balanced(pools, counts) if each > 1 else np.vstack(pools)
     weights = share / (expected * sizes * (size - sizes))
-    return PairSample(np.vstack(blocks), np.repeat(weights, counts), np.repeat(1 - expected / available, counts))
+    return PairSample(masks, np.repeat(weights, counts), np.repeat(1 - expected / available, counts))
+
+
+def _balanced(pools: list[np.ndarray], counts: np.ndarray) -> np.ndarray:
+    """`counts[i]` masks from `pools[i]`. Each is, of its share of the pool, the least correlated with those before it.
+
+    Random masks keep some parts together by chance, and a regression then confuses those parts' effects.
+    """
+    size = pools[0].shape[1]
+    gram, chosen = np.zeros((size, size)), []
+    for pool, count in zip(pools, counts.tolist(), strict=True):
+        if not count:
+            continue
+        share = pool[0].mean()
+        standardised = (pool - share) / np.sqrt(share * (1 - share))
+        for start in range(count):
+            candidates = standardised[start::count]
+            # Rounded, so that ties fall the same way on every machine.
+            best = np.einsum("ij,ij->i", candidates @ gram, candidates).round(4).argmin()
+            gram += candidates[best, :, None] * candidates[best]
+            chosen.append(pool[start + best * count])
+    return np.array(chosen).reshape(-1, size)
