@@ -87,6 +87,14 @@ def test_a_long_input_has_small_errors_that_cover():
     weights, triples, gains = rng.normal(size=size), rng.permutation(size)[:12].reshape(4, 3), np.array([9, -6, 12, 3])
     exact = weights.copy()
     exact[triples] += gains[:, None] / 3
-    e = play(lambda z: z @ weights + z[:, triples].prod(axis=2) @ gains, size, method="shapley", budget=1500, check=False)
+    e = play(
+        lambda z: z @ weights + z[:, triples].prod(axis=2) @ gains, size, method="shapley", budget=1500, check=False
+    )
     assert np.sum((e.values - exact) ** 2) < 0.02 * exact @ exact
     assert np.mean(np.abs(e.values - exact) <= 1.96 * e.errors) > 0.9
+
+
+@pytest.mark.parametrize(("size", "usual", "subsets"), [(10, 40, 81), (20, 40, 129), (40, 40, 170), (10, 32, 50)])
+def test_a_costly_model_gets_eight_subsets_a_part_unless_it_is_slow(size, usual, subsets, monkeypatch):
+    monkeypatch.setattr("unmask.core.budget._MOST", usual)
+    assert play(bumpy(size), size, check=False).settings["subsets"] == subsets

@@ -77,9 +77,12 @@ class Budget:
             error.needed = needed
             raise error
 
-    def plan(self, least: int, enough: int) -> int:
-        """Calls for a sampler that cannot work with under `least`, and gains little beyond `enough`."""
+    def plan(self, least: int, enough: int, wanted: int = 0) -> int:
+        """Calls for a sampler that cannot work with under `least`, and gains little beyond `enough`.
+
+        `wanted` calls are worth more than the usual wait, unless the model is slow.
+        """
         self.need(least)
         if self.effort is None:
             return self.left
-        return min(self.left, self.effort * max(2 * least, min(enough, self.usual)))
+        return min(self.left, self.effort * max(2 * least, min(enough, self.usual), 0 if self.is_slow else wanted))

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from unmask.methods.shapley import PLENTY
+
 _FEW_SUBSETS = 256  # to ask about them all costs little more than a check
-_PLENTY = 8  # subsets a part, at which sampled values are precise
 _MOST_SAMPLED = 256  # parts; beyond, fitting the samples takes longer than gradients or bisection do
 _FEWEST_BISECTED = 64  # parts; with fewer, a search takes as many calls as a sample
 _PAIRS_BELOW = 0.9  # score
@@ -90,7 +91,7 @@ def _first_choice(problem: Problem) -> str:
 
 
 def _can_sample(problem: Problem, calls: int) -> bool:
-    return problem.parts <= _MOST_SAMPLED and calls >= _PLENTY * problem.parts * min(problem.references, 2)
+    return problem.parts <= _MOST_SAMPLED and calls >= PLENTY * problem.parts * min(problem.references, 2)
 
 
 def _better_values(problem: Problem, last: Outcome) -> Step | None:

@@ -17,6 +17,8 @@ from unmask.methods.shapley.permutations import sample_permutations
 from unmask.methods.shapley.regression import MOST_PARTS, fewest_masks, sample_subsets
 from unmask.methods.shapley.structural import black_box_note, solve
 
+PLENTY = 8  # subsets a part, at which sampled values are precise
+_MOST_WANTED = 128  # subsets: as many as the check may take to judge the values, however large the network
 _FEW_REFERENCES = 256
 
 
@@ -57,8 +59,9 @@ class Shapley:
             budget.need(calls := int(enumeration_calls(question)))
             question.predictor.expect(calls)
             return enumerate_subsets(question, self.interactions)
-        enough = question.references * max(512, 8 * question.size)
-        return sample(question, budget.plan(fewest_calls(question), enough), rng)
+        enough = question.references * max(512, PLENTY * question.size)
+        wanted = min(PLENTY * question.size, _MOST_WANTED) + 1  # and the empty subset
+        return sample(question, budget.plan(fewest_calls(question), enough, wanted), rng)
 
 
 def fewest_calls(question: Question) -> int:
