@@ -2,6 +2,7 @@ import io
 import unicodedata
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 import records
 from hypothesis import given, settings
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
-from unmask.report.blocks import Block, Page
+from unmask.report.blocks import Bar, Bars, Block, Page
 from unmask.report.figure import figure
 from unmask.report.terminal import printable, show
 
@@ -73,3 +74,8 @@ def test_printable_leaves_no_control_character(text):
 def test_printable_keeps_ordinary_text_in_any_script():
     text = "می\u200cخواهم 👩\u200d🔬 很棒\n\tC:\\data"
     assert printable(text) == text
+
+
+def test_a_tiny_negative_numpy_value_gets_its_bar():
+    bars = Bars((Bar("large", np.float64(1), "1"), Bar("tiny", np.float64(-1e-6), "0")))
+    assert shown(Page("Title", (bars,))).splitlines()[-1].split() == ["tiny", "│", "0"]

@@ -116,7 +116,7 @@ def _bars(block: blocks.Bars, width: int, audience: blocks.Audience) -> Iterator
     label_width = min(max((label.cell_len for label in labels), default=0), (width - text_width) * 3 // 5)
     space = max(4, min(40, width - label_width - text_width - 4))
     low, high = block.limits
-    left = min(space, max(round(space * (-low / (high - low))), low < 0))
+    left = min(space, max(round(space * (-low / (high - low))), int(low < 0)))
     for bar, label, text in zip(block.bars, labels, texts, strict=True):
         label.rstrip()
         label.truncate(max(1, label_width), overflow="ellipsis", pad=True)
