@@ -15,7 +15,7 @@ from unmask.core.outputs import sums_to_one
 from unmask.core.parts import BATCH_ROWS, GroupedParts, Parts
 from unmask.core.predictor import Predictor, uncached
 from unmask.core.protocols import Decoding, NeuralNetwork, Prompted, TextAnswer, Windowed, capability, on_gpu
-from unmask.core.read_answer import read_answer
+from unmask.core.read_answer import Answer, read_answer
 
 _BATCH_WORK = 3e11  # multiply-adds in one batch: progress moves every second or two
 _MASK_CELLS = 2**24  # bytes of masks that are laid out at once
@@ -26,7 +26,10 @@ _NEGLIGIBLE = 0.02  # low-precision error, as a share of the spread of the score
 
 
 class Question:
-    """Scores masks of one input's parts. No masked input goes to the model twice."""
+    """Scores masks of one input's parts. No masked input goes to the model twice.
+
+    `answer` is that of an earlier Question with the same arguments, which saves asking again.
+    """
 
     def __init__(
         self,
@@ -36,6 +39,7 @@ class Question:
         scale: str = "auto",
         budget: int | None = None,
         one_of_many: bool = False,
+        answer: Answer | None = None,
     ) -> None:
         foil = None if model.takes_foil else model.foil
         if isinstance(model, Prompted):
@@ -48,7 +52,7 @@ class Question:
         self.size = len(parts.labels)
         self.references = parts.references
         original = parts.original()
-        self.answer = read_answer(model, original, target, scale, parts.given, foil=foil)
+        self.answer = answer or read_answer(model, original, target, scale, parts.given, foil=foil)
         if isinstance(model, TextAnswer):
             self.answer = replace(self.answer, **model.answer_fields())
         self.output = float(self.answer.readout(self.answer.outputs)[0])

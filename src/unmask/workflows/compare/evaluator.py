@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from unmask.core.answer import Answer
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
 from unmask.core.noise import Noise
@@ -75,6 +76,8 @@ class Evaluator:
         self._perturbed = [
             collection.perturb(index, parts, rng) for index, parts in zip(chosen, input_parts, strict=True)
         ]
+        #: By an input's position, and whether it is perturbed. None for a prompt, whose answer holds a cache.
+        self._answers: dict[tuple[int, bool], Answer | None] = {}
         self._fidelity = FidelityTests(collection, self._inputs, questions, rng)
         #: Why a score cannot be computed.
         self.missing = dict(self._fidelity.missing)
@@ -95,12 +98,20 @@ class Evaluator:
             self.missing["randomisation"] = f"The weights of {model.name} are offloaded or quantised."
 
     def evaluate(self, name: str, candidate: Candidate) -> Measurements:
+        answers = self._answers
+
+        def ask(i: int, parts: Parts) -> Question:
+            """Each run has a Question of its own, so that it finds no scores left by another."""
+            key = i, parts is not self._questions[i].parts
+            question = Question(self._model, parts, self._targets[i], self._scale, self._budget, True, answers.get(key))
+            answers[key] = question.answer if question.model is self._model else None
+            return question
+
         def explain(
             i: int, repeat: int = 0, x: Any = None, parts: Parts | None = None, shown: bool = False
         ) -> Explanation:
-            """Each run has a Question of its own, so that it finds no answers left by another."""
             x, parts = (self._inputs[i], self._questions[i].parts) if parts is None else (x, parts)
-            question = Question(self._model, parts, self._targets[i], self._scale, self._budget, True)
+            question = ask(i, parts)
             if not shown:  # the test for noise only widens the errors, which no score reads
                 question.noise = Noise()
             rng = np.random.default_rng([self._seed, i, repeat])
@@ -108,6 +119,8 @@ class Evaluator:
 
         measurements = Measurements(explain(0, shown=True))  # which also keeps imports and compiling out of the times
         for i in range(len(self._questions)):
+            if (i, False) not in answers:  # or the first method alone would be timed with the answer
+                ask(i, self._questions[i].parts)
             start = perf_counter()
             explanation = explain(i)
             seconds = perf_counter() - start
@@ -128,7 +141,7 @@ class Evaluator:
         if self._network is not None:
             from unmask.models.torch.weight_randomization import randomized_weights
 
-            rng = np.random.default_rng([self._seed, 2])
+            rng, answers = np.random.default_rng([self._seed, 2]), {}  # other weights give other answers
             with randomized_weights(self._network, _RANDOMIZED, rng, candidate.is_user_function):
                 for i, values in enumerate(measurements.values[:_REPEATED]):
                     correlation = scores.rank_correlation(values, explain(i, 1).values)
