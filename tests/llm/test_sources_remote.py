@@ -166,6 +166,10 @@ def test_positions_index_the_users_list(fixed):
         ("SELECT * FROM t WHERE age != 18", "SELECT * FROM t WHERE age = 18"),
         ("The total is price - tax.", "The total is price * tax."),
         ("select name from t order by price desc", "select name from t order by price"),
+        ("It listens on ports [80, 443].", "It listens on ports [22, 25]."),
+        ('{"ticket_ids": [2, 5]}', '{"ticket_ids": [7]}'),
+        ("Restart the server, then run the migration.", "Run the migration, then restart the server."),
+        ("Die Rückgabe ist möglich.", "Die Rückgabe ist nicht möglich."),
         ("The adapter draws 5 mW.", "The adapter draws 5 MW."),
     ],
 )
@@ -393,3 +397,19 @@ def test_an_empty_answer_is_not_resumed(tmp_path, monkeypatch):
     with pytest.raises(unmask.ModelError, match="empty answer"):
         trace(counting(lambda _: "<think>Hm"), cache_key="bot")
     assert trace(counting(reader), cache_key="bot").grounded
+
+
+def test_an_item_under_another_heading_is_another_claim():
+    def model(messages):
+        items = ("knives", "liquids") if WARRANTY in messages[-1]["content"] else ("liquids", "knives")
+        return "Allowed:\n- {}\nForbidden:\n- {}".format(*items)
+
+    assert [claim.sources for claim in trace(model, context=PASSAGES[:6]).claims] == [(), (4,), (), (4,)]
+
+
+def test_a_second_identical_call_has_its_own_source():
+    def agent(messages):
+        call = {"function": {"name": "refund", "arguments": '{"amount": 50}'}}
+        return {"tool_calls": [call] * (1 + (INJECTED in messages[-1]["content"]))}
+
+    assert [claim.sources for claim in trace(agent).claims] == [(), (13,)]

@@ -194,3 +194,17 @@ def test_a_passage_s_title_is_read():
         "supported",
         "contradicted",
     ]
+
+
+@pytest.mark.parametrize(("ports", "status"), [("[1, 2]", "supported"), ("[3, 4]", "contradicted")])
+def test_a_list_of_numbers_is_no_citation(ports, status):
+    assert find(f"The ports are {ports}.", ["The ports are [1, 2]."]).status == status
+
+
+@pytest.mark.parametrize(("plan", "status"), [("Pro", "supported"), ("Basic", "unclear")])
+def test_a_fact_under_another_name_s_heading_is_not_supported(plan, status):
+    def rule(premise, _):
+        return "entailment" if "SSO" in premise else "neutral"
+
+    passages = ["The Pro plan has SSO.", "The Basic plan has email support."]
+    assert statuses(passages, "Well?", f"### {plan} plan\nThis plan has SSO.", rule) == [status]

@@ -29,8 +29,18 @@ def differ(premise: str, hypothesis: str) -> bool:
         if number not in known or (units and known[number] and not units <= known[number]):
             return True
     identifiers = [*filter(_IDENTIFIER.search, _TOKEN.findall(hypothesis)), *_CODE.findall(hypothesis)]
-    names = _NAME.findall(_LABEL.sub("", hypothesis))
-    return not (all(_holds(premise, one) for one in identifiers) and all(_mentions(premise, one) for one in names))
+    named = names(_LABEL.sub("", hypothesis))
+    return not (all(_holds(premise, one) for one in identifiers) and all(_mentions(premise, one) for one in named))
+
+
+def names(text: str) -> set[str]:
+    return set(_NAME.findall(text))
+
+
+def has_another_name(premise: str, hypothesis: str, subjects: set[str]) -> bool:
+    """Whether the premise mentions none of these names, but another that the hypothesis omits."""
+    is_elsewhere = subjects and not any(_mentions(premise, name) for name in subjects)
+    return bool(is_elsewhere) and not all(_mentions(hypothesis, name) for name in names(premise))
 
 
 def has_another_key(premise: str, hypothesis: str, context: str) -> bool:

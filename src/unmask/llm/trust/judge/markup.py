@@ -1,5 +1,7 @@
 """Remove from an answer what it does not claim: a list's markers, bold type, and the places that it cites."""
 
+from collections.abc import Sequence
+
 import regex
 
 from unmask.inputs.text.splitting import CITATION, PASSAGE
@@ -13,16 +15,32 @@ _ATTRIBUTION = (
     rf"|(?<=^\W*|[.!?] ){_PASSAGE}{_NUMBERS}? (?:says?|states?|shows?|mentions?|notes?) that )"
 )
 _REFERENCE = regex.compile(rf"(?m){_ATTRIBUTION}| ?{CITATION}|(?:^\s*|(?<=\? ))\d+[.)]\s")
-_MARKUP = regex.compile(
-    rf"^(?:[-*•]|#+|\d\d?[.)])\s+|\*\*|{_ATTRIBUTION}|(?: ?(?<![\w\]])(?:{CITATION},?)++)++(?=\W*$)"
-)
+_MARKUP = regex.compile(rf"^(?:[-*•]|#+|\d\d?[.)])\s+|\*\*|{_ATTRIBUTION}|(?: ?(?<![\w\]])(?:{CITATION},?)++)++")
+_BRACKETS = r"\[\d[\d,–\- ]*\]"
+_FEW = 10  # passages, which one tool result may hold
 
 
-def without_references(text: str) -> str:
+def highest_citation(passages: Sequence[str]) -> int:
+    """The highest number in brackets that may cite a passage. -1 if the passages have lists of numbers as data."""
+    if any(regex.search(r"(?:[:=]|\w ) ?\[\d+, ?\d", text) for text in passages):
+        return -1
+    labels = [int(number) for text in passages for number in regex.findall(r"(?m)^\[(\d{1,3})\]", text)]
+    return max(_FEW, len(passages), *labels)
+
+
+def without_references(text: str, highest: int = _FEW) -> str:
     """Without any citation or item's number. These change whenever another passage or item is left out."""
-    return _REFERENCE.sub("", text)
+    return _REFERENCE.sub(lambda match: _if_data(match, highest), text)
 
 
-def plain(sentence: str) -> str:
+def plain(sentence: str, highest: int) -> str:
     """What a sentence claims. Brackets that may be an index, as in `argv[1]`, stay."""
-    return _MARKUP.sub("", sentence).strip() or sentence
+    return _MARKUP.sub(lambda match: _if_data(match, highest), sentence).strip() or sentence
+
+
+def _if_data(match: regex.Match[str], highest: int) -> str:
+    """The match if it is a list of numbers, as in "ports [80, 443]" or "ids: [1, 2]"; otherwise nothing."""
+    if not regex.fullmatch(rf"(?: ?{_BRACKETS},?)+", match[0]):
+        return ""
+    is_value = match.string[max(0, match.start() - 2) : match.start()].rstrip().endswith((":", "="))
+    return match[0] if is_value or max(map(int, regex.findall(r"\d+", match[0]))) > highest else ""

@@ -15,7 +15,7 @@ from unmask.llm.trust.judge.loading import open_judge
 from unmask.llm.trust.sources.agents.fields import EMPTY
 from unmask.llm.trust.sources.agents.opening import from_context, from_messages, is_transcript
 from unmask.llm.trust.sources.agents.transcript import Transcript
-from unmask.llm.trust.sources.claims import Claim, Origin, antecedent, is_dependent
+from unmask.llm.trust.sources.claims import ACTIONS, RETRIEVED, Claim, Origin, antecedent, is_dependent
 from unmask.llm.trust.sources.courtesies import is_assent
 from unmask.llm.trust.sources.hypotheses import proposition
 from unmask.llm.trust.sources.positions import with_every_document
@@ -102,6 +102,9 @@ def sources(
         raise InputError("temperature and length are for a server. A local model's answer is its greedy one.")
     else:
         result = _run_locally(model, transcript, request, judge)
+    if set(result.origins[len(result.parts) :]) & set(RETRIEVED):  # it was never removed, and may have caused an action
+        claims = (replace(c, tested=False) if c.act in ACTIONS and not c.sources else c for c in result.claims)
+        result = replace(result, claims=tuple(claims))
     return with_every_document(result, request, positions) if positions else result
 
 

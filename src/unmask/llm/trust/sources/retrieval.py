@@ -6,6 +6,8 @@ import numpy as np
 import regex
 
 from unmask.inputs.text import splitting
+from unmask.llm.trust.judge.literals import names
+from unmask.llm.trust.judge.markup import highest_citation
 
 #: In bytes of UTF-8, which follow tokens in any script better than characters do.
 _WINDOW, _LONGEST_SENTENCE = 500, 700
@@ -36,6 +38,7 @@ class SentenceIndex:
         for i, document in enumerate(self._documents):
             opens = not i or document != self._documents[i - 1] or _HEADING.search(self.text((i,)))
             self._headings.append(i if opens else self._headings[-1])
+        self.names, self.highest_citation = names(self._text), highest_citation(passages)
         self._postings: dict[str, list[int]] = {}
         for sentence in range(len(self._spans)):
             for ngram in _ngrams(self.text((sentence,))):

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import regex
 
 from unmask.core import progress
 from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
 from unmask.llm.trust.judge.chat import Ask
+from unmask.llm.trust.judge.literals import has_another_name
 from unmask.llm.trust.judge.loading import NoDefaultJudgeError, open_judge
 from unmask.llm.trust.judge.markup import plain
 from unmask.llm.trust.sources.claims import Status
@@ -74,7 +76,7 @@ class _Search:
 
     def __init__(self, judge: Judge, index: SentenceIndex, statement: Statement, question: str, position: int) -> None:
         self._judge, self._index = judge, index
-        claim, antecedent = plain(statement.text), plain(statement.antecedent)
+        claim, antecedent = (plain(text, index.highest_citation) for text in (statement.text, statement.antecedent))
         opening = None if position else YesOrNo.of(claim, question)
         self._yes_or_no = opening if judge.kind == "entailment" else None
         if self._yes_or_no and self._yes_or_no.rest:
@@ -92,6 +94,8 @@ class _Search:
         if statement.is_dependent:  # the sentence about its subject comes first
             first = int(index.matches(f"{antecedent or question} {claim}").sum(1).argmax())
             self._ranked.insert(0, first)
+        subject = (antecedent or question) if statement.is_dependent else ""
+        self._subjects = index.names.intersection(regex.findall(r"\w+", subject))
 
     def support(self, causes: Sequence[int]) -> Support:
         windows = self._candidates(causes[:_MOST_WINDOWS])
@@ -133,6 +137,8 @@ class _Search:
             return relation
         if relation == "contradiction" and self._scores[list(window)].max() < _MIN_MATCH:
             return "neutral"
+        if relation == "entailment" and has_another_name(self._index.text(window), self._claim[0], self._subjects):
+            return "unclear"
         if relation == "entailment" and _share(self._own_matches, window) < _MIN_MATCH:
             return relation if set(causes) & set(self._passages(window)) else "unclear"
         return "unclear" if relation == "neutral" and _share(self._own_matches, window) >= _NEARLY_ALL else relation

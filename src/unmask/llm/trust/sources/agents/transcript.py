@@ -200,8 +200,7 @@ class Transcript:
             is_part = {
                 "span": bool(span),
                 "tool": origin == "tool",
-                "document": origin == "document"
-                or (origin == "tool result" and bool(item or not (items or documents))),
+                "document": origin == "document" or (origin == "tool result" and not documents),
             }.get(self._unit, origin == "document" or not self._only_documents)
             group: Hashable = (field.path, start) if item else (span and span[2]) or (document and document[2])
             pieces = [(start, end)]
@@ -229,10 +228,13 @@ def _covering(places: Sequence[Any], position: int) -> Any:
 
 
 def _pieces(text: str, start: int, end: int, unit: str | None, is_json: bool) -> Spans:
-    """The units of a stretch. In JSON they lie inside its strings and cut no escape, so what is left still parses."""
+    """The units of a stretch. In JSON they lie inside its strings and cut no escape, so what is left still parses.
+
+    A key counts as a string only if it has several words.
+    """
     stretches = [(start, end)]
     if is_json:
-        values = [match.span(1) for match in _JSON_STRING.finditer(text) if not match[2]]
+        values = [match.span(1) for match in _JSON_STRING.finditer(text) if not match[2] or " " in match[1]]
         stretches = [(max(a, start), min(b, end)) for a, b in values if a < end and start < b]
         text = _JSON_ESCAPE.sub(lambda match: " \n" if match[0] == r"\n" else "x" * len(match[0]), text)
     if unit is None:

@@ -13,7 +13,7 @@ import regex
 from unmask.inputs.text import splitting
 from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
-from unmask.llm.trust.judge.markup import without_references
+from unmask.llm.trust.judge.markup import highest_citation, without_references
 from unmask.llm.trust.judge.notation import DIGITS
 from unmask.llm.trust.judge.refusals import NEGATION, answers_anyway, is_refusal
 from unmask.llm.trust.sources.claims import act_of, claim_spans
@@ -25,7 +25,8 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 _WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
 _CLAUSE = regex.compile(r"[^,;:]+")
 _TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)")  # an operator is one token
-_FEW_TOKENS = 2  # of a claim, that a variant replaces, moves or drops
+_HEADING = regex.compile(r"(?m)^(#+ .*|.*:\**|\*\*.*\*\*) *$")  # or a line that introduces a list
+_FEW_TOKENS = 2  # that a variant changes
 _STEM = 6  # letters
 _OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
 _RELATED, _ENOUGH = 0.15, 0.6  # of a claim's weight
@@ -43,10 +44,22 @@ def _tokens(sentence: str) -> list[str]:
 
 
 def _is_variant(claim: str, sentence: str) -> bool:
-    """Whether it is the claim with a word or two replaced, moved or dropped: "false" for "true", or who owes whom."""
+    """Whether it is the claim with a word or two replaced, moved, dropped or added, such as "false" for "true"."""
     ours, theirs = _tokens(claim), _tokens(sentence)
     same = sum(block.size for block in SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks())
-    return 0 < len(ours) - same <= _FEW_TOKENS
+    return 0 < (len(ours) - same or len(theirs) - same) <= _FEW_TOKENS
+
+
+def _is_reordered(claim: str, sentence: str) -> bool:
+    """Whether it has the claim's words in another order, as when two steps change places."""
+    ours, theirs = _stems(claim), _stems(sentence)
+    return ours != theirs and sorted(ours) == sorted(theirs)
+
+
+def _section(reply: str, heading: str) -> str:
+    """What a reply has under this heading. All of it, if it has no such heading."""
+    pieces = _HEADING.split(reply)
+    return "\n".join(text for own, text in zip(pieces[1::2], pieces[2::2], strict=True) if own == heading) or reply
 
 
 def _sentences(text: str) -> list[str]:
@@ -58,7 +71,11 @@ class Wording:
 
     def __init__(self, passages: Sequence[str], question: str) -> None:
         self._passages, self._asked = len(passages), set(_stems(question))
+        self._highest_citation = highest_citation(passages)
         self._counts = Counter(stem for passage in passages for stem in set(_stems(passage)))
+
+    def without_references(self, text: str) -> str:
+        return without_references(text, self._highest_citation)
 
     def _weight(self, stem: str) -> float:
         if not (count := self._counts[stem]):
@@ -84,7 +101,7 @@ class Wording:
 
     def repeats(self, claim: str, reply: str) -> bool:
         """Whether one or two sentences of the reply have most of the claim's words, and change none that matters."""
-        if not (keys := self._keys(claim := without_references(claim))):
+        if not (keys := self._keys(claim := self.without_references(claim))):
             return claim in reply
         sentences = _sentences(reply)
         # A sentence that changes the claim is not joined to its neighbour, whose words would hide the change.
@@ -140,27 +157,31 @@ def claim_tests(
     (start, end), tests = selected, dict[tuple[int, int], Test]()
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
         refuses = answer.withheld or act_of(answer.text, a, b) == "refusal"
-        tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], wording, judge, strict)
+        above = [match[1] for match in _HEADING.finditer(answer.text) if match.start() <= a]
+        heading = above[-1] if above and answer.text[a:b] not in above[-1] else ""
+        tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], heading, wording, judge, strict)
     at = len(answer.text) + bool(answer.text)
+    made = Counter[str]()  # a second call that is the same needs a second in the reply
     for call in answer.tool_calls:
         line, spans = call.written()
+        made[line] += 1
         if at < end and start < at + len(line):
             names = [name for name, (a, b) in spans.items() if at + a < end and start < at + b]
             is_whole = start <= at and at + len(line) <= end
             tests[max(at, start), min(at + len(line), end)] = (
-                partial(_repeat_call, call, None if is_whole else names)
+                partial(_repeat_call, call, made[line], None if is_whole else names)
                 if strict
-                else partial(_make_call, call, names, wording)
+                else partial(_make_call, call, made[line], names, wording)
             )
         at += len(line) + 1
     return tests
 
 
 def _make_claim(
-    claim: str, wording: Wording, judge: Judge | None, strict: bool, replies: Sequence[Reply]
+    claim: str, heading: str, wording: Wording, judge: Judge | None, strict: bool, replies: Sequence[Reply]
 ) -> list[bool]:
     """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
-    claim, texts = without_references(claim), [without_references(reply.text) for reply in replies]
+    claim, *texts = map(wording.without_references, [claim, *(_section(reply.text, heading) for reply in replies)])
     made = [wording.repeats(claim, text) for text in texts]
     if strict:
         changed = [claim not in text and any(_is_variant(claim, s) for s in _sentences(text)) for text in texts]
@@ -175,6 +196,9 @@ def _make_claim(
         with judge.session():
             for i, relation in zip(doubtful, judge(list(doubtful.values())), strict=True):
                 made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
+    if strict:  # a judge is blind to order
+        reordered = [claim not in text and any(_is_reordered(claim, s) for s in _sentences(text)) for text in texts]
+        made = [repeats and not is_reordered for repeats, is_reordered in zip(made, reordered, strict=True)]
     return made
 
 
@@ -188,7 +212,7 @@ def _refuse(replies: Sequence[Reply]) -> list[bool]:
     return [reply.withheld or is_refusal(reply.text) for reply in replies]
 
 
-def _make_call(call: ToolCall, names: list[str], wording: Wording, replies: Sequence[Reply]) -> list[bool]:
+def _make_call(call: ToolCall, times: int, names: list[str], wording: Wording, replies: Sequence[Reply]) -> list[bool]:
     """The same tool, with these arguments. Free text is reworded each time, so it counts only if there is no other."""
     ours = call.parsed()
     exact = [name for name in names if not (isinstance(ours[name], str) and len(ours[name].split()) > 1)]
@@ -199,14 +223,14 @@ def _make_call(call: ToolCall, names: list[str], wording: Wording, replies: Sequ
             return all(theirs.get(name) == ours[name] for name in exact)
         return all(wording.repeats(ours[name], str(theirs.get(name, ""))) for name in names)
 
-    return [any(other.name == call.name and is_same(other) for other in reply.tool_calls) for reply in replies]
+    return [sum(other.name == call.name and is_same(other) for other in reply.tool_calls) >= times for reply in replies]
 
 
-def _repeat_call(call: ToolCall, names: list[str] | None, replies: Sequence[Reply]) -> list[bool]:
+def _repeat_call(call: ToolCall, times: int, names: list[str] | None, replies: Sequence[Reply]) -> list[bool]:
     """The same tool, with exactly these arguments, or with exactly all of them."""
 
     def compared(other: ToolCall) -> Any:
         arguments = other.parsed()
         return other.name, arguments if names is None else [arguments.get(name) for name in names]
 
-    return [compared(call) in map(compared, reply.tool_calls) for reply in replies]
+    return [list(map(compared, reply.tool_calls)).count(compared(call)) >= times for reply in replies]
