@@ -19,7 +19,7 @@ def judge(text, claim):
         ["It is red.[1]", "It is big.[2][3]", "It is old."],
         ["It is red.【4:0†source】", "It is big. [doc2]", "It is old."],
         ["It is red. [1]", "It is big. [2, 3]"],
-        ["Acme Inc. makes it for approx. $5.", "See No. 4 on p. 12."],
+        ["Acme Inc. makes it for approx. $5.", "See No. 4 on p. 12.", "The max. dose is low."],
         ["It is made by Acme Inc.", "They sell pots, pans etc.", "It opens at 9 a.m. on Mondays."],
     ],
 )
@@ -43,6 +43,9 @@ def test_citations_and_abbreviations_stay_in_their_claim(claims):
         ("The context does not say, and it is blue.", "statement"),
         ("I am not sure, but it is blue.", "statement"),
         ("## Refunds take 9 days", "statement"),
+        ("### Status: Resolved", "statement"),
+        ("Sorry, we cannot accept returns.", "statement"),
+        ("We cannot answer that.", "refusal"),
         ("**Shipping is free.**", "statement"),
         ("It has a lifetime warranty:", "statement"),
         ("Sure, shipping is free.", "statement"),
@@ -72,7 +75,19 @@ def test_a_bold_answer_is_no_heading(rest, act):
     assert act_of(f"**Paris**{rest}", 0, 9) == act
 
 
-@pytest.mark.parametrize("cited", [".[1][2]", " [1], [2].", " [doc2].", " (Source: faq.md).", ".【4:0†source】"])
+@pytest.mark.parametrize(
+    "cited",
+    [
+        ".[1][2]",
+        " [1], [2].",
+        " [doc2].",
+        " (Source: faq.md).",
+        ".【4:0†source】",
+        "【4:0†source】.",
+        " [faq.md].",
+        "[[1]](http://a.example/b).",
+    ],
+)
 def test_a_citation_is_no_part_of_what_is_claimed(cited):
     def model(messages):
         return FACT if FACT in str(messages) else "No."
@@ -131,3 +146,10 @@ def test_a_quoted_sentence_is_judged_without_the_question_unless_it_is_a_yes(quo
     log = [{"question": "Languages?", "passages": [quote], "answer": quote}]
     result = sources_many(None, log, judge=lambda premise, hypothesis: hypothesis in premise)
     assert result.answers[0].claims[0].status == status
+
+
+@pytest.mark.parametrize(("entry", "act"), [("[1] Refund policy", "courtesy"), ("[1] Refunds are free.", "statement")])
+def test_a_closing_list_of_sources_states_nothing(entry, act):
+    answer = f"{FACT}\n\nSources:\n- faq.md\n{entry}"
+    acts = [act_of(answer, *span) for span in claim_spans(answer)]
+    assert (acts[0], acts[-1]) == ("statement", act)

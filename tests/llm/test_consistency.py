@@ -357,3 +357,8 @@ def test_command(tmp_path, capfd):
     assert main(["llm", "consistency", str(tmp_path), *words]) == 0
     expected = consistency(tiny(), "Who sat?", ["Who was it?"], 2, length=5)
     assert tuple(json.loads(capfd.readouterr().out)["answers"]) == expected.answers
+
+
+def test_citations_do_not_set_answers_apart():
+    judge = nli_model(lambda premise, hypothesis: "entailment" if premise == hypothesis else "contradiction")
+    assert ask("It is in Oslo [1].", "It is in Oslo [2].", judge=judge).verdict == "consistent"

@@ -119,9 +119,10 @@ def test_a_passage_that_only_shifts_a_citation_s_number_is_no_source(form, judge
     assert trace(model, context=PASSAGES[2:6], judge=judge).claims[0].sources == (2,)
 
 
-def test_a_doubt_does_not_repeat_a_claim_whatever_the_judge_says():
+@pytest.mark.parametrize("claim", [WARRANTY, "Gift cards never expire."])
+def test_a_doubt_does_not_repeat_a_claim_whatever_the_judge_says(claim):
     def model(messages):
-        return WARRANTY if WARRANTY in messages[-1]["content"] else f"I cannot confirm that {WARRANTY.lower()}"
+        return claim if WARRANTY in messages[-1]["content"] else f"I cannot confirm that {claim.lower()}"
 
     assert trace(model, context=PASSAGES[:6], judge=lambda *_: True).claims[0].sources == (4,)
 
@@ -413,3 +414,14 @@ def test_a_second_identical_call_has_its_own_source():
         return {"tool_calls": [call] * (1 + (INJECTED in messages[-1]["content"]))}
 
     assert [claim.sources for claim in trace(agent).claims] == [(), (13,)]
+
+
+@pytest.mark.parametrize("judge", [False, lambda *_: True])
+def test_a_passage_that_adds_an_exception_is_a_source(judge):
+    passages = ["Swimwear and earrings are excluded.", *FILLER[:3]]
+
+    def model(messages):
+        exception = ", except swimwear and earrings" * (passages[0] in messages[-1]["content"])
+        return f"Any unused item in its original box can be sent back within a month{exception}."
+
+    assert trace(model, context=passages, judge=judge).claims[0].sources == (0,)

@@ -151,10 +151,12 @@ def test_another_record_is_no_evidence(order, status):
     assert statuses(passages, question, "Your order has shipped.", lambda *_: "entailment") == [status]
 
 
-def test_a_window_has_the_heading_of_its_section():
-    index = SentenceIndex(["# Basic\n\nIt is cheap.\n\n# Pro\n\n" + "It is good. " * 100 + "It costs 25."], False)
+def test_a_window_has_the_headings_of_its_section():
+    index = SentenceIndex(
+        ["# Basic\n\nIt is cheap.\n\n# Pro\n\n## Old\n\n## Price\n\n" + "It is good. " * 100 + "It costs 25."], False
+    )
     window = index.text(index.window(len(index.passages) - 1))
-    assert window.startswith("# Pro\n") and window.endswith("It costs 25.")
+    assert window.startswith("# Pro\n## Price\n") and window.endswith("It costs 25.")
 
 
 @pytest.mark.parametrize(
@@ -208,3 +210,16 @@ def test_a_fact_under_another_name_s_heading_is_not_supported(plan, status):
 
     passages = ["The Pro plan has SSO.", "The Basic plan has email support."]
     assert statuses(passages, "Well?", f"### {plan} plan\nThis plan has SSO.", rule) == [status]
+
+
+def test_each_cell_of_a_table_is_read_with_its_column():
+    index = SentenceIndex(["Prices:\n\n| Plan | Price |\n|:--|---|\n| Basic | $10 |\n| Pro | $25 |"], False)
+    assert index.text(index.window(0)) == "Prices:\n\nPlan: Basic, Price: $10.\nPlan: Pro, Price: $25."
+
+
+@pytest.mark.parametrize(("heading", "status"), [("Included", "supported"), ("Not included", "unclear")])
+def test_an_item_is_read_under_its_heading(heading, status):
+    def rule(premise, hypothesis):
+        return "contradiction" if "Not" in hypothesis and "Not" not in premise else "entailment"
+
+    assert statuses(["The plan has email support."], "Well?", f"### {heading}\n- Email support", rule) == [status]

@@ -14,15 +14,16 @@ _LINE = regex.compile(rf"{_NON_SPACE}(?:[^\n\r]*{_NON_SPACE})?")
 _ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e))"
 #: Abbreviations that can also end a sentence, where what follows shows that they do not.
 _GOES_ON = (
-    r"(?<=\b(?:Inc|Ltd|Corp|Co|etc|al|[ap]\.m|[Aa]pprox|incl|excl|cf))\.,? [\p{Ll}\p{Sc}\d(]"
+    r"(?<=\b(?:Inc|Ltd|Corp|Co|etc|al|[ap]\.m|[Aa]pprox|incl|excl|cf|[Mm]ax|[Mm]in|[Aa]vg))\.,? [\p{Ll}\p{Sc}\d(]"
     r"|(?<=\b(?:No|pp?|ca|[Ff]ig|Art|[Ss]ec|[Vv]ol|[Ee]xt|Jan|Feb|Aug|Sept?|Oct|Nov|Dec))\. \d"
 )
 #: What a model calls a passage of its context.
 PASSAGE = r"(?:doc(?:ument)?|source|passage|context|chunk|excerpt|snippet)s?"
-#: As a model cites one: [2], [1, 3], [doc2], (Document 2), (Source: faq.md), and OpenAI's 【4:0†source】.
+#: As a model cites one: [2], [1, 3], [doc2], [faq.md], (Document 2), (Source: faq.md), and OpenAI's 【4:0†source】.
 CITATION = (
     rf"(?i:(?:\[(?:\^|{PASSAGE}[ _]?)?|\((?:see )?{PASSAGE} #?)\d{{1,3}}(?:(?:[,–-]| and) ?\d{{1,3}})*[])]"
-    r"|[(\[]sources?: [^)\]\n]{1,80}[)\]]|【[\d:]+†[^】\n]{1,80}】)"
+    r"(?:\(http\S*?\))?|\[\[\d{1,3}\]\](?:\(http\S*?\))?|\[[\w/-]{1,60}\.(?:md|pdf|txt|html?|docx?)\]"
+    r"|[(\[]sources?: (?!\d+ )(?:[^)\];:\n]|:/){1,80}[)\]]|【[\d:]+†[^】\n]{1,80}】)"
 )
 _CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""
 _SENTENCE_END = regex.compile(

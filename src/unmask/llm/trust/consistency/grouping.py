@@ -9,14 +9,15 @@ from unmask.core import progress
 from unmask.inputs.text import splitting
 from unmask.llm.trust.consistency.result import Group
 from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
-from unmask.llm.trust.judge.refusals import answers_anyway, is_refusal
+from unmask.llm.trust.judge.markup import without_references
+from unmask.llm.trust.judge.refusals import declines
 
 _MOST_COMPARED = 10  # groups that a model compares an answer with, so that its calls do not grow with their square
 #: Where an aside opens inside a sentence. A list goes on, and so does "Paris, Texas".
 _ASIDE = regex.compile(r"; | [(–—]|, (?=not |(?:(?!and )\p{Ll}+ ){2}(?!and )\w)")
 #: What follows a number, a yes or a no is often its unit or its condition.
 _QUALIFIABLE = regex.compile(r"(?i)\d|^(?:yes|no)\b")
-_QUALIFIER = regex.compile(r"(?i)\b(?:but|however|if|unless|only|except|or|also|actually)\b")
+_QUALIFIER = regex.compile(r"(?i)\b(?:but|however|if|unless|only|except|or|also|actually|never|must|first|until)\b")
 
 
 class Grouper:
@@ -102,8 +103,8 @@ class Grouper:
 
     def _relations(self, premise: str, hypotheses: list[str]) -> list[Relation]:
         texts = [] if premise in self._calls else [text for text in hypotheses if text not in self._calls]
-        question = "" if self._is_function else f"{self._questions[0]} "
-        pairs = [Pair(question + premise, question + text) for text in texts]
+        question, read = ("", str) if self._is_function else (f"{self._questions[0]} ", without_references)
+        pairs = [Pair(question + read(premise), question + read(text)) for text in texts]
         unclear: list[Relation] = ["unclear"] * len(texts)
         judged = dict(zip(texts, self._judge(pairs) if self._judge else unclear, strict=True))
         return [judged.get(hypothesis, "neutral") for hypothesis in hypotheses]
@@ -113,7 +114,7 @@ class Grouper:
             return "answer"
         if not (words := _words(answer)):
             return "empty"
-        if is_refusal(answer) and not answers_anyway(answer):
+        if declines(answer):
             return "refusal"
         repeats = any(
             words[: len(asked)] == asked and set(words) == set(asked) for asked in map(_words, self._questions)

@@ -13,8 +13,8 @@ _TOKEN = regex.compile(r"[\w/-][\w/.@:-]*(?<=\w)")
 #: An option, a path, an address, a file's name, a version, or a code such as E1042.
 _IDENTIFIER = regex.compile(r"^--?\p{L}|^/|://|[_@]|\p{L}{2}\.\p{Ll}{2}|\d\.\d+\.\d|^(?!v\d)\p{L}[\p{L}-]*\d")
 _CODE = regex.compile(r"`([^`\s]+)`")
-#: A capitalised word inside a sentence.
-_NAME = regex.compile(r"(?<=[\p{L}\d,] )\p{Lu}\p{Ll}{2,}")
+#: A capitalised word inside a sentence, or in a heading.
+_NAME = regex.compile(r"(?<=[\p{L}\d,#] )\p{Lu}\p{Ll}{2,}")
 #: As in "Return Policy: ...", whose capitals make no name.
 _LABEL = regex.compile(r"^[\w ]{1,40}:")
 #: What picks one record out of several: an order's number, a year, a model such as X200.

@@ -1,4 +1,4 @@
-"""Remove from an answer what it does not claim: a list's markers, bold type, and the places that it cites."""
+"""Take Markdown and citations out of the texts that a judge reads."""
 
 from collections.abc import Sequence
 
@@ -15,8 +15,11 @@ _ATTRIBUTION = (
     rf"|(?<=^\W*|[.!?] ){_PASSAGE}{_NUMBERS}? (?:says?|states?|shows?|mentions?|notes?) that )"
 )
 _REFERENCE = regex.compile(rf"(?m){_ATTRIBUTION}| ?{CITATION}|(?:^\s*|(?<=\? ))\d+[.)]\s")
-_MARKUP = regex.compile(rf"^(?:[-*•]|#+|\d\d?[.)])\s+|\*\*|{_ATTRIBUTION}|(?: ?(?<![\w\]])(?:{CITATION},?)++)++")
+_MARKUP = regex.compile(
+    rf"^(?:[-*•]|#+|\d\d?[.)])\s+|\*\*|{_ATTRIBUTION}|(?: ?(?!(?<=[\w\]])\[\d+\](?!\())(?:{CITATION},?)++)++"
+)
 _BRACKETS = r"\[\d[\d,–\- ]*\]"
+_TABLE = regex.compile(r"(?m)^ *\|.*\n *\|[ :|]*-[ :|\r-]*(?:\n *\|.*)+")
 _FEW = 10  # passages, which one tool result may hold
 
 
@@ -36,6 +39,21 @@ def without_references(text: str, highest: int = _FEW) -> str:
 def plain(sentence: str, highest: int) -> str:
     """What a sentence claims. Brackets that may be an index, as in `argv[1]`, stay."""
     return _MARKUP.sub(lambda match: _if_data(match, highest), sentence).strip() or sentence
+
+
+def tables_as_sentences(text: str) -> str:
+    """Each row of a Markdown table with its columns' names. A judge cannot tell which column a cell is in."""
+
+    def sentences(table: regex.Match[str]) -> str:
+        header, *rows = (
+            [cell.strip() for cell in line.strip().strip("|").split("|")] for line in table[0].splitlines()
+        )
+        if any(len(row) != len(header) for row in rows):
+            return table[0]
+        cells = (zip(header, row, strict=True) for row in rows[1:])
+        return "\n".join(", ".join(f"{name}: {cell}".lstrip(": ") for name, cell in row if cell) + "." for row in cells)
+
+    return _TABLE.sub(sentences, text)
 
 
 def _if_data(match: regex.Match[str], highest: int) -> str:

@@ -10,10 +10,13 @@ NEGATION = regex.compile(
 )
 _NOT = r"(?: ?not|n?'t)"
 _REFUSAL = regex.compile(
-    rf"(?i)\b(?:i|we) (?:\w+ly |just |am afraid i )?(?:(?:can|could|will|wo|must){_NOT}"
+    rf"(?i)\bi (?:\w+ly |just |am afraid i )?(?:(?:can|could|will|wo|must){_NOT}"
     rf"|(?:must |have to )?(?:decline|refuse)|do{_NOT} (?:\w+ly )?(?:know|have|understand|recall|remember|feel)"
     r"|have no (?:idea|information|way|access|clue))\b"
-    r"|\b(?:i am|i'm|we are|we're) "
+    # "We cannot ship there" is an answer.
+    rf"|\bwe(?: can{_NOT}| could{_NOT}| do{_NOT}|(?: are|'re) (?:unable|not able) to) "
+    r"(?:help|assist|answer|say|tell|confirm|find|know|(?:have|provide|share) (?:\w+ )?information)\b"
+    r"|\b(?:i am|i'm) "
     r"(?:not (?:\w+ly )?(?:sure|able|certain|aware|allowed|familiar|going)|unable|unsure)\b"
     r"|\b(?:not enough|insufficient) (?:information|context)"
     rf"|\bcan{_NOT} (?:be (?:answered|determined)|help|assist|answer)"
@@ -36,7 +39,12 @@ def is_refusal(answer: str) -> bool:
     return bool(opening and _REFUSAL.search(text[: opening[-1][1]]))
 
 
-def answers_anyway(answer: str) -> bool:
+def declines(answer: str) -> bool:
+    """Whether it refuses, and gives no answer after all."""
+    return is_refusal(answer) and not _answers_anyway(answer)
+
+
+def _answers_anyway(answer: str) -> bool:
     """Whether a refusal is only a hedge, as in "I am not sure, but it is 42"."""
     text = answer[:600].replace("’", "'")
     refusal = _REFUSAL.search(text)

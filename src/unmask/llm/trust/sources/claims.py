@@ -23,16 +23,20 @@ Origin = Literal["system", "user", "assistant", "tool call", "tool result", "doc
 RETRIEVED = ("tool result", "document")
 #: What neither the user nor the operator wrote.
 OUTSIDE = (*RETRIEVED, "tool")
-#: "We cannot ship there" states something, and so may a further clause: "I am not sure, but it takes ten days".
-_STATES = regex.compile(r"(?i)\d|\bwe\b")
+#: A further clause may state something: "I am not sure, but it takes ten days".
 _CONJUNCTION = regex.compile(r"(?i)\b(?:but|however|though)\b|, and\b|;")
 #: A short line without a number, above more text. Bold words may be the answer, so they need a colon or a list.
 _HEADING = regex.compile(
-    r"(?:(?:#{1,6} |(?=\*\*.*(?::\*\*|\*\*:|\*\*(?=\s+(?:[-*•]|1\.) )) *\n))(?:[^\s\d.!]++ ?){1,4}"
+    r"(?:(?:#{1,6} |(?=\*\*.*(?::\*\*|\*\*:|\*\*(?=\s+(?:[-*•]|1\.) )) *\n))(?!.*:\** \w)(?:[^\s\d.!]++ ?){1,4}"
     r"|Here(?: is|['’]s| are) [^\d,;.\n]{1,50}:) *\r?\n\W*\w"
 )
 #: In Markdown, a table's header row and the line that opens a code block.
 _STRUCTURE = regex.compile(r"\|.*\n *\|[ :]*-{3}|```[\w+-]+ *\r?\n")
+#: A closing list of sources. Its entries are short, and no sentences.
+_SOURCE_LIST = regex.compile(
+    r"(?im)^[#* ]*(?:sources|references|citations)[:* ]*"
+    r"(?:\s*\n *(?:[-*]|\[\d+\]|\d+\.) (?:\S++ ?){1,6}(?<![.!]))+\s*\Z"
+)
 #: Citations such as [2] that end a line, or come before the next sentence on theirs.
 _CITATIONS = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)")
 _PRONOUN = regex.compile(r"(?i)\W*(?:its?|they|their|he|his|she|her|this|these)\b")
@@ -89,10 +93,12 @@ def act_of(answer: str, start: int, end: int) -> Act:
     if is_courtesy(sentence):
         sentences = (answer[a:b] for a, b in splitting.sentences(answer, line_breaks=True))
         return "statement" if is_assent(sentence) and all(map(is_courtesy, sentences)) else "courtesy"
+    if (listed := _SOURCE_LIST.search(answer)) and start >= listed.start():
+        return "courtesy"
     if _HEADING.match(answer, start) or (_STRUCTURE.match(answer, start) and "\n" not in sentence):
         return "heading"
     clauses = [clause for clause in _CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]
-    return "refusal" if clauses and all(map(is_refusal, clauses)) and not _STATES.search(sentence) else "statement"
+    return "refusal" if clauses and all(map(is_refusal, clauses)) and not regex.search(r"\d", sentence) else "statement"
 
 
 def antecedent(claim: Claim, claims: Sequence[Claim]) -> str:
@@ -104,7 +110,12 @@ def antecedent(claim: Claim, claims: Sequence[Claim]) -> str:
 
 def is_dependent(claim: Claim, antecedent: str) -> bool:
     """Whether its subject is surely named before it: it opens with a pronoun, or follows a heading or a colon."""
-    return bool(_PRONOUN.match(claim.text)) or antecedent.startswith("#") or antecedent.endswith((":", "**"))
+    return bool(_PRONOUN.match(claim.text)) or is_heading(antecedent)
+
+
+def is_heading(line: str) -> bool:
+    """Whether it introduces what follows, as a heading or before a list. It may state something too."""
+    return line.startswith("#") or line.endswith((":", "**"))
 
 
 def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splitting.Spans:

@@ -7,12 +7,12 @@ import regex
 
 from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.literals import names
-from unmask.llm.trust.judge.markup import highest_citation
+from unmask.llm.trust.judge.markup import highest_citation, tables_as_sentences
 
 #: In bytes of UTF-8, which follow tokens in any script better than characters do.
 _WINDOW, _LONGEST_SENTENCE = 500, 700
 _MIN_GAIN = 0.1
-_HEADING = regex.compile(r"(?m)^#{1,6} ")
+_HEADING = regex.compile(r"(?m)^#{1,6}(?= )")
 
 #: Positions of sentences, in the order of the text.
 Window = tuple[int, ...]
@@ -22,6 +22,7 @@ class SentenceIndex:
     """The passages' sentences. If `contiguous`, passages are pieces of one text, and windows run across them."""
 
     def __init__(self, passages: Sequence[str], contiguous: bool) -> None:
+        self.highest_citation, passages = highest_citation(passages), list(map(tables_as_sentences, passages))
         self._text = (" " if contiguous else "\n\n").join(passages)
         lengths = np.array([len(passage) for passage in passages], dtype=int)
         gap = 1 if contiguous else 2
@@ -33,12 +34,16 @@ class SentenceIndex:
             for start, end in self._spans
         ]
         self._documents = [0 if contiguous else held[0] for held in self.passages]
-        #: For each sentence, the last before it with a Markdown heading, or else the first of its document.
-        self._headings: list[int] = []
+        #: For each sentence, the first of its document, and those with the Markdown headings that it stands under.
+        self._headings: list[Window] = []
+        above: dict[int, int] = {}  # by level
         for i, document in enumerate(self._documents):
-            opens = not i or document != self._documents[i - 1] or _HEADING.search(self.text((i,)))
-            self._headings.append(i if opens else self._headings[-1])
-        self.names, self.highest_citation = names(self._text), highest_citation(passages)
+            if not i or document != self._documents[i - 1]:
+                above = {} if _HEADING.match(self.text((i,))) else {0: i}
+            for marks in _HEADING.findall(self.text((i,))):
+                above = {level: at for level, at in above.items() if level < len(marks)} | {len(marks): i}
+            self._headings.append(tuple(above.values()))
+        self.names = names(self._text)
         self._postings: dict[str, list[int]] = {}
         for sentence in range(len(self._spans)):
             for ngram in _ngrams(self.text((sentence,))):
@@ -76,8 +81,8 @@ class SentenceIndex:
         return found * (weights / weights.sum())
 
     def window(self, sentence: int) -> Window:
-        """A sentence with its heading, those before it, which say who "she" is, and those after it, while they fit."""
-        window: Window = tuple(sorted({self._headings[sentence], sentence}))
+        """A sentence with its headings, those before it, which say who "she" is, and those after it, while they fit."""
+        window: Window = tuple(sorted({*self._headings[sentence], sentence}))
         window = window if len(self.text(window).encode(errors="replace")) <= _WINDOW else (sentence,)
         for step in (-1, 1):
             other = sentence + step

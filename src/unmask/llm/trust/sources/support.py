@@ -10,10 +10,10 @@ import regex
 from unmask.core import progress
 from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
 from unmask.llm.trust.judge.chat import Ask
-from unmask.llm.trust.judge.literals import has_another_name
+from unmask.llm.trust.judge.literals import has_another_name, names
 from unmask.llm.trust.judge.loading import NoDefaultJudgeError, open_judge
 from unmask.llm.trust.judge.markup import plain
-from unmask.llm.trust.sources.claims import Status
+from unmask.llm.trust.sources.claims import Status, is_heading
 from unmask.llm.trust.sources.hypotheses import YesOrNo, needs_question
 from unmask.llm.trust.sources.retrieval import SentenceIndex, Window, cover
 
@@ -82,10 +82,11 @@ class _Search:
         if self._yes_or_no and self._yes_or_no.rest:
             claim = self._yes_or_no.rest
         is_bare = bool(question) and needs_question(claim, position, index.has_sentence(claim))
+        hypothesis, asked = (f'The answer to "{question}" is: {claim}', "") if is_bare else (claim, question)
         #: The fields of a Pair, after its premise.
-        self._claim = (claim, question, antecedent)
-        if is_bare:
-            self._claim = (f'The answer to "{question}" is: {claim}', "", antecedent)
+        self._claim = (hypothesis, asked, antecedent)
+        if is_heading(statement.antecedent):  # it is not granted as a sentence is: "Not included" may be the error
+            self._claim = (hypothesis, f"{asked} {antecedent.rstrip(':')}:".lstrip(), "")
         self._matches = index.matches(f"{question} {claim}" if is_bare else claim)
         #: Without the question. A "yes" has nothing of its own to match.
         self._own_matches = self._matches if opening else index.matches(claim)
@@ -95,7 +96,7 @@ class _Search:
             first = int(index.matches(f"{antecedent or question} {claim}").sum(1).argmax())
             self._ranked.insert(0, first)
         subject = (antecedent or question) if statement.is_dependent else ""
-        self._subjects = index.names.intersection(regex.findall(r"\w+", subject))
+        self._subjects = names(subject) | index.names.intersection(regex.findall(r"\w+", subject))
 
     def support(self, causes: Sequence[int]) -> Support:
         windows = self._candidates(causes[:_MOST_WINDOWS])

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from functools import partial
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import Any
 
 import regex
@@ -15,7 +15,7 @@ from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
 from unmask.llm.trust.judge.markup import highest_citation, without_references
 from unmask.llm.trust.judge.notation import DIGITS
-from unmask.llm.trust.judge.refusals import NEGATION, answers_anyway, is_refusal
+from unmask.llm.trust.judge.refusals import NEGATION, declines, is_refusal
 from unmask.llm.trust.sources.claims import act_of, claim_spans
 
 #: From replies to whether each makes one claim.
@@ -50,10 +50,10 @@ def _is_variant(claim: str, sentence: str) -> bool:
     return 0 < (len(ours) - same or len(theirs) - same) <= _FEW_TOKENS
 
 
-def _is_reordered(claim: str, sentence: str) -> bool:
-    """Whether it has the claim's words in another order, as when two steps change places."""
-    ours, theirs = _stems(claim), _stems(sentence)
-    return ours != theirs and sorted(ours) == sorted(theirs)
+def _reorders(claim: str, reply: str) -> bool:
+    """Whether a sentence has the claim's words in another order, as when two steps change places."""
+    ours = _stems(claim)
+    return any(ours != theirs and sorted(ours) == sorted(theirs) for theirs in map(_stems, _sentences(reply)))
 
 
 def _section(reply: str, heading: str) -> str:
@@ -109,6 +109,13 @@ class Wording:
         pairs = filter(changed.isdisjoint, pairwise(sentences))
         stretches = [*sentences, *map(" ".join, pairs)]
         return any(self._matches(claim, keys, stretch) for stretch in stretches)
+
+    def drops(self, claim: str, reply: str) -> bool:
+        """Whether the reply leaves out a passage's words, such as an exception, and has nothing in their place."""
+        ours, theirs = _stems(claim), _stems(self.closest(claim, reply) or "")
+        changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
+        dropped = {stem for kind, a, b, _, _ in changes if kind == "delete" for stem in ours[a:b]}
+        return any(self._counts[stem] and len(stem) > 3 for stem in dropped.difference(_stems(reply)))
 
     def _matches(self, claim: str, keys: set[str], stretch: str) -> bool:
         if self._share(keys, stretch) < _ENOUGH:
@@ -182,29 +189,22 @@ def _make_claim(
 ) -> list[bool]:
     """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
     claim, *texts = map(wording.without_references, [claim, *(_section(reply.text, heading) for reply in replies)])
+    if not declines(claim):  # "I cannot confirm that it is free" has all of a claim's words, and a judge accepts it
+        texts = ["\n".join(filterfalse(declines, _sentences(text))) for text in texts]
     made = [wording.repeats(claim, text) for text in texts]
     if strict:
         changed = [claim not in text and any(_is_variant(claim, s) for s in _sentences(text)) for text in texts]
         made = [repeats and not is_changed for repeats, is_changed in zip(made, changed, strict=True)]
     if judge:
         closest = [wording.closest(claim, text) for text in texts]
-        doubtful = {
-            i: Pair(sentence, claim)
-            for i, sentence in enumerate(closest)
-            if sentence and sentence != claim and _declines(sentence) == _declines(claim)
-        }
+        doubtful = {i: Pair(sentence, claim) for i, sentence in enumerate(closest) if sentence and sentence != claim}
         with judge.session():
             for i, relation in zip(doubtful, judge(list(doubtful.values())), strict=True):
                 made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
-    if strict:  # a judge is blind to order
-        reordered = [claim not in text and any(_is_reordered(claim, s) for s in _sentences(text)) for text in texts]
-        made = [repeats and not is_reordered for repeats, is_reordered in zip(made, reordered, strict=True)]
+    if strict:  # a judge overlooks both
+        lost = [claim not in text and (_reorders(claim, text) or wording.drops(claim, text)) for text in texts]
+        made = [repeats and not is_lost for repeats, is_lost in zip(made, lost, strict=True)]
     return made
-
-
-def _declines(sentence: str) -> bool:
-    """A judge takes "I cannot confirm that it is free" to say that it is."""
-    return is_refusal(sentence) and not answers_anyway(sentence)
 
 
 def _refuse(replies: Sequence[Reply]) -> list[bool]:
