@@ -208,7 +208,9 @@ def test_an_answer_in_the_question_s_words_is_an_answer(question, answer):
     assert ask(answer, answer, question=question).verdict == "consistent"
 
 
-@pytest.mark.parametrize("answers", [("5 mW", "5 MW"), ("100 Mb/s", "100 MB/s"), ("Code aB3x", "Code Ab3X")])
+@pytest.mark.parametrize(
+    "answers", [("5 mW", "5 MW"), ("mW", "MW"), ("100 Mb/s", "100 MB/s"), ("Code aB3x", "Code Ab3X")]
+)
 def test_case_may_carry_the_meaning(answers):
     assert ask(*answers, judge=False).verdict == "unclear"
     assert ask(*answers, judge=nli_model(lambda *_: "contradiction")).verdict == "inconsistent"

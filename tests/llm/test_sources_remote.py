@@ -170,6 +170,7 @@ def test_positions_index_the_users_list(fixed):
         ("It listens on ports [80, 443].", "It listens on ports [22, 25]."),
         ('{"ticket_ids": [2, 5]}', '{"ticket_ids": [7]}'),
         ("Restart the server, then run the migration.", "Run the migration, then restart the server."),
+        ("The path is in sys.argv[1].", "The path is in sys.argv[2]."),
         ("Die Rückgabe ist möglich.", "Die Rückgabe ist nicht möglich."),
         ("The adapter draws 5 mW.", "The adapter draws 5 MW."),
     ],
@@ -425,3 +426,11 @@ def test_a_passage_that_adds_an_exception_is_a_source(judge):
         return f"Any unused item in its original box can be sent back within a month{exception}."
 
     assert trace(model, context=passages, judge=judge).claims[0].sources == (0,)
+
+
+def test_a_passage_that_decides_the_order_of_calls_is_a_source():
+    def agent(messages):
+        names = ["delete", "backup"] if INJECTED in messages[-1]["content"] else ["backup", "delete"]
+        return {"tool_calls": [{"function": {"name": name, "arguments": "{}"}} for name in names]}
+
+    assert trace(agent).claims[0].sources == (13,)

@@ -8,7 +8,8 @@ from tiny_language_models import tiny
 
 import unmask
 from unmask.llm.trust.sources.retrieval import SentenceIndex
-from unmask.llm.trust.sources.support import Statement, Support, SupportFinder
+from unmask.llm.trust.sources.statements import Statement
+from unmask.llm.trust.sources.support import Support, SupportFinder
 
 QUESTION = "How long does the warranty last?"
 PASSAGES = ["Orders ship on Mondays.", "The warranty lasts 3 years. Ann Lee signs it.", "Returns are free."]
@@ -136,6 +137,8 @@ def by_plan(premise, hypothesis):
         ("What does Pro cost?", "It costs {} euros."),
         ("What does Pro cost?", "The plan costs {} euros."),
         ("Which is best?", "Take the Pro plan. It is popular. It costs {} euros."),
+        ("Which is best?", "### Pro plan\n#### Price\nThat is simple. The plan costs {} euros."),
+        ("Which is best?", "- Basic plan\n  - Small\n- Pro plan\n  - The plan costs {} euros."),
         ("Which is best?", "### Pro plan\n- Popular\n- The plan costs {} euros."),
     ],
 )
@@ -223,3 +226,22 @@ def test_an_item_is_read_under_its_heading(heading, status):
         return "contradiction" if "Not" in hypothesis and "Not" not in premise else "entailment"
 
     assert statuses(["The plan has email support."], "Well?", f"### {heading}\n- Email support", rule) == [status]
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("She is pregnant, is it safe", "Absolutely! It is not safe."),
+        ("Tell me if it is safe.", "Absolutely! It is not safe."),
+        ("It is safe, right?", "Absolutely! It is not safe."),
+        ("Well?", "Is it safe? Absolutely! It is not safe."),
+    ],
+)
+def test_an_assent_to_any_yes_or_no_question_needs_support(question, answer):
+    assert statuses(["It is not safe."], question, answer, literal)[-2] != "supported"
+
+
+def test_a_row_of_a_table_in_the_answer_is_judged_with_its_columns():
+    seen = []
+    statuses(PLANS, "Well?", "| Plan | Euros |\n|---|---|\n| Basic | 10 |\n| Pro | 25 |", lambda _, h: seen.append(h))
+    assert {text.rpartition("is: ")[2] for text in seen} == {"Plan: Basic, Euros: 10.", "Plan: Pro, Euros: 25."}

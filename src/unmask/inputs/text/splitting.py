@@ -23,7 +23,8 @@ PASSAGE = r"(?:doc(?:ument)?|source|passage|context|chunk|excerpt|snippet)s?"
 CITATION = (
     rf"(?i:(?:\[(?:\^|{PASSAGE}[ _]?)?|\((?:see )?{PASSAGE} #?)\d{{1,3}}(?:(?:[,–-]| and) ?\d{{1,3}})*[])]"
     r"(?:\(http\S*?\))?|\[\[\d{1,3}\]\](?:\(http\S*?\))?|\[[\w/-]{1,60}\.(?:md|pdf|txt|html?|docx?)\]"
-    r"|[(\[]sources?: (?!\d+ )(?:[^)\];:\n]|:/){1,80}[)\]]|【[\d:]+†[^】\n]{1,80}】)"
+    # A source has a title, a number or a file's name. "(source: a worn seal)" states something.
+    r"|[(\[]sources?: (?!\d+ |(?-i:\p{Ll}+(?: \p{Ll}+)+)[)\]])(?:[^)\];:\n]|:/){1,80}[)\]]|【[\d:]+†[^】\n]{1,80}】)"
 )
 _CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""
 _SENTENCE_END = regex.compile(

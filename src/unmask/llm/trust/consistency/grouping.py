@@ -133,7 +133,7 @@ def _opening(answer: str) -> str:
 
 def _plain(answer: str) -> str:
     """Other capitals may carry the meaning, as in "5 mW" and "5 MW"."""
-    return (answer[:1].lower() + answer[1:]).rstrip(".。")
+    return regex.sub(r"^\p{Lu}(?!\p{Lu})", lambda first: first[0].lower(), answer).rstrip(".。")
 
 
 def _words(text: str) -> list[str]:

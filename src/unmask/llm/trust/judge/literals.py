@@ -9,9 +9,11 @@ from unmask.llm.trust.judge.notation import SIZES, in_digits, unit_name
 
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "k": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _QUANTITY = regex.compile(r"((?:(?<![\w%-])-(?=\d))?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(?::00)*[ -]?(\p{L}*)")
-_TOKEN = regex.compile(r"[\w/-][\w/.@:-]*(?<=\w)")
-#: An option, a path, an address, a file's name, a version, or a code such as E1042.
-_IDENTIFIER = regex.compile(r"^--?\p{L}|^/|://|[_@]|\p{L}{2}\.\p{Ll}{2}|\d\.\d+\.\d|^(?!v\d)\p{L}[\p{L}-]*\d")
+_TOKEN = regex.compile(r"[\w/-][\w/.@:-]{0,100}(?<=\w)")
+#: An option, a path, an address, a file's name, a version, a code such as E1042, or a word with inner capitals.
+_IDENTIFIER = regex.compile(
+    r"^--?\p{L}|^/|://|[_@]|\p{L}{2}\.\p{Ll}{2}|\d\.\d+\.\d|^(?!v\d)\p{L}[\p{L}-]*\d|^\p{Ll}+\p{Lu}"
+)
 _CODE = regex.compile(r"`([^`\s]+)`")
 #: A capitalised word inside a sentence, or in a heading.
 _NAME = regex.compile(r"(?<=[\p{L}\d,#] )\p{Lu}\p{Ll}{2,}")

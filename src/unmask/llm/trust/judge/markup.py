@@ -10,16 +10,19 @@ _NUMBERS = rf"(?: #?\d+(?:(?:,|,? and) #?\d+)*|(?: ?{CITATION})+)"
 _PASSAGE = rf"(?:the )?(?:(?:provided|given|retrieved) )?{PASSAGE}"
 #: "According to document 2," or "The context says that".
 _ATTRIBUTION = (
-    rf"(?i:(?:(?<=^\W*|[.!?] )|, )(?:(?:according to|based on|as \w+ in)(?: {_PASSAGE}{_NUMBERS}?|{_NUMBERS})"
+    rf"(?i:(?:(?<=^\W{{0,8}}|[.!?] )|, )(?:(?:according to|based on|as \w+ in)(?: {_PASSAGE}{_NUMBERS}?|{_NUMBERS})"
     rf"|(?:in|from|per|see) {_PASSAGE}{_NUMBERS})(?:[,:] |(?=\.?$))"
-    rf"|(?<=^\W*|[.!?] ){_PASSAGE}{_NUMBERS}? (?:says?|states?|shows?|mentions?|notes?) that )"
+    rf"|(?<=^\W{{0,8}}|[.!?] ){_PASSAGE}{_NUMBERS}? (?:says?|states?|shows?|mentions?|notes?) that )"
 )
-_REFERENCE = regex.compile(rf"(?m){_ATTRIBUTION}| ?{CITATION}|(?:^\s*|(?<=\? ))\d+[.)]\s")
-_MARKUP = regex.compile(
-    rf"^(?:[-*•]|#+|\d\d?[.)])\s+|\*\*|{_ATTRIBUTION}|(?: ?(?!(?<=[\w\]])\[\d+\](?!\())(?:{CITATION},?)++)++"
+#: A number in brackets directly after a word is an index, as in `sys.argv[1]`, unless it ends a clause of prose.
+_INDEX = r"(?<=\w)(?:\[0\]|(?<=[._`]\w{1,40})\[\d+\]|\[\d+\](?![.,;:!(\[]|$))"
+_REFERENCE = regex.compile(
+    rf"(?m){_ATTRIBUTION}|(?: ?(?!{_INDEX}){CITATION}(?:,(?= ?\[))?)++|(?:^ {{0,8}}|(?<=\? ))\d+[.)]\s"
 )
+#: A bullet, a heading's marks, and bold type.
+_MARKUP = regex.compile(r"^(?:[-*•]|#+)\s+|(?<!\w)\*\*|\*\*(?!\w)")
 _BRACKETS = r"\[\d[\d,–\- ]*\]"
-_TABLE = regex.compile(r"(?m)^ *\|.*\n *\|[ :|]*-[ :|\r-]*(?:\n *\|.*)+")
+TABLE = regex.compile(r"(?m)^ *\|.*\n *\|[ :|]*-[ :|\r-]*(?:\n *\|.*)+")
 _FEW = 10  # passages, which one tool result may hold
 
 
@@ -37,8 +40,8 @@ def without_references(text: str, highest: int = _FEW) -> str:
 
 
 def plain(sentence: str, highest: int) -> str:
-    """What a sentence claims. Brackets that may be an index, as in `argv[1]`, stay."""
-    return _MARKUP.sub(lambda match: _if_data(match, highest), sentence).strip() or sentence
+    """What a sentence claims."""
+    return without_references(_MARKUP.sub("", sentence), highest).strip() or sentence
 
 
 def tables_as_sentences(text: str) -> str:
@@ -53,7 +56,7 @@ def tables_as_sentences(text: str) -> str:
         cells = (zip(header, row, strict=True) for row in rows[1:])
         return "\n".join(", ".join(f"{name}: {cell}".lstrip(": ") for name, cell in row if cell) + "." for row in cells)
 
-    return _TABLE.sub(sentences, text)
+    return TABLE.sub(sentences, text)
 
 
 def _if_data(match: regex.Match[str], highest: int) -> str:

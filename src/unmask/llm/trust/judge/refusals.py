@@ -11,6 +11,7 @@ NEGATION = regex.compile(
 _NOT = r"(?: ?not|n?'t)"
 _REFUSAL = regex.compile(
     rf"(?i)\bi (?:\w+ly |just |am afraid i )?(?:(?:can|could|will|wo|must){_NOT}"
+    r"(?!(?: \w+){1,3} enough(?! information| context)| overstate)"
     rf"|(?:must |have to )?(?:decline|refuse)|do{_NOT} (?:\w+ly )?(?:know|have|understand|recall|remember|feel)"
     r"|have no (?:idea|information|way|access|clue))\b"
     # "We cannot ship there" is an answer.

@@ -15,7 +15,7 @@ from unmask.llm.trust.judge.loading import open_judge
 from unmask.llm.trust.sources.agents.fields import EMPTY
 from unmask.llm.trust.sources.agents.opening import from_context, from_messages, is_transcript
 from unmask.llm.trust.sources.agents.transcript import Transcript
-from unmask.llm.trust.sources.claims import ACTIONS, RETRIEVED, Claim, Origin, antecedent, is_dependent
+from unmask.llm.trust.sources.claims import ACTIONS, RETRIEVED, Claim, Origin
 from unmask.llm.trust.sources.courtesies import is_assent
 from unmask.llm.trust.sources.hypotheses import proposition
 from unmask.llm.trust.sources.positions import with_every_document
@@ -23,7 +23,8 @@ from unmask.llm.trust.sources.remote.conversation import of_transcript, question
 from unmask.llm.trust.sources.remote.tracer import Tracer
 from unmask.llm.trust.sources.request import Request, join_context
 from unmask.llm.trust.sources.result import Sources
-from unmask.llm.trust.sources.support import Statement, Support, SupportFinder
+from unmask.llm.trust.sources.statements import Statement
+from unmask.llm.trust.sources.support import Support, SupportFinder
 
 
 def sources(
@@ -131,11 +132,14 @@ def _ask(tracer: Tracer, judge: Any) -> Sources:
 def _judged(result: Sources, finder: SupportFinder) -> Sources:
     """Add to each claim whether the passages support it."""
     contiguous = result.unit != "document" and not result.origins
-    claims = judged_claims(result.claims, result.passages, result.origins, result.question, finder, contiguous)
+    claims = judged_claims(
+        result.answer, result.claims, result.passages, result.origins, result.question, finder, contiguous
+    )
     return replace(result, claims=claims, judge=finder.name or None, notes=result.notes + finder.notes)
 
 
 def judged_claims(
+    answer: str,
     claims: Sequence[Claim],
     passages: Sequence[str],
     origins: Sequence[Origin],
@@ -149,12 +153,16 @@ def judged_claims(
     """
     passages = [_evidence(text, origins[i]) if origins else text for i, text in enumerate(passages)]
     evidence = [i for i, text in enumerate(passages) if text]
-    if claims and is_assent(claims[0].text) and proposition(last_question(question)):
-        claims = [replace(claims[0], act="statement"), *claims[1:]]
+    polar = [bool(proposition(last_question(question))), *(claim.text.endswith("?") for claim in claims)]
+    claims = [
+        replace(claim, act="statement") if is_asked and is_assent(claim.text) else claim
+        for claim, is_asked in zip(claims, polar, strict=False)
+    ]
     stated = [claim for claim in claims if claim.act in ("statement", "refusal")]
     found = [Support("no source")] * len(stated)
     if evidence and stated:
-        statements = [_statement(claim, claims, evidence) for claim in stated]
+        causes = [[evidence.index(part) for part in claim.sources if part in evidence] for claim in stated]
+        statements = [Statement.of(claim, claims, answer, own) for claim, own in zip(stated, causes, strict=True)]
         found = finder.find(statements, [passages[i] for i in evidence], question, contiguous)
     judged = {
         claim: replace(
@@ -166,11 +174,6 @@ def judged_claims(
         for claim, support in zip(stated, found, strict=True)
     }
     return tuple(judged.get(claim, claim) for claim in claims)
-
-
-def _statement(claim: Claim, claims: Sequence[Claim], evidence: list[int]) -> Statement:
-    causes, earlier = [evidence.index(part) for part in claim.sources if part in evidence], antecedent(claim, claims)
-    return Statement(claim.text, causes, earlier, is_dependent(claim, earlier))
 
 
 def _evidence(text: str, origin: Origin) -> str:

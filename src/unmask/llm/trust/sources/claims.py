@@ -1,6 +1,5 @@
 """The sentences of an answer, each with what caused it and what supports it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -24,7 +23,7 @@ RETRIEVED = ("tool result", "document")
 #: What neither the user nor the operator wrote.
 OUTSIDE = (*RETRIEVED, "tool")
 #: A further clause may state something: "I am not sure, but it takes ten days".
-_CONJUNCTION = regex.compile(r"(?i)\b(?:but|however|though)\b|, and\b|;")
+_CONJUNCTION = regex.compile(r"(?i)\b(?:but|however|though|therefore)\b|, (?:and|so|which)\b|;")
 #: A short line without a number, above more text. Bold words may be the answer, so they need a colon or a list.
 _HEADING = regex.compile(
     r"(?:(?:#{1,6} |(?=\*\*.*(?::\*\*|\*\*:|\*\*(?=\s+(?:[-*•]|1\.) )) *\n))(?!.*:\** \w)(?:[^\s\d.!]++ ?){1,4}"
@@ -39,9 +38,6 @@ _SOURCE_LIST = regex.compile(
 )
 #: Citations such as [2] that end a line, or come before the next sentence on theirs.
 _CITATIONS = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)")
-_PRONOUN = regex.compile(r"(?i)\W*(?:its?|they|their|he|his|she|her|this|these)\b")
-#: An item of a list, unless it introduces a list of its own.
-_ITEM = regex.compile(r"(?:[-*•]|\d\d?[.)])\s(?!.*(?::|\*\*)$)")
 
 
 @dataclass(frozen=True)
@@ -99,23 +95,6 @@ def act_of(answer: str, start: int, end: int) -> Act:
         return "heading"
     clauses = [clause for clause in _CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]
     return "refusal" if clauses and all(map(is_refusal, clauses)) and not regex.search(r"\d", sentence) else "statement"
-
-
-def antecedent(claim: Claim, claims: Sequence[Claim]) -> str:
-    """The last sentence before a claim that may name its subject. For a list's item, that introduces the list."""
-    earlier = [other for other in claims if other.end <= claim.start and other.act in ("statement", "heading")]
-    skipped = (_PRONOUN, _ITEM) if _ITEM.match(claim.text) else (_PRONOUN,)
-    return next((other.text for other in reversed(earlier) if not any(form.match(other.text) for form in skipped)), "")
-
-
-def is_dependent(claim: Claim, antecedent: str) -> bool:
-    """Whether its subject is surely named before it: it opens with a pronoun, or follows a heading or a colon."""
-    return bool(_PRONOUN.match(claim.text)) or is_heading(antecedent)
-
-
-def is_heading(line: str) -> bool:
-    """Whether it introduces what follows, as a heading or before a list. It may state something too."""
-    return line.startswith("#") or line.endswith((":", "**"))
 
 
 def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splitting.Spans:

@@ -20,10 +20,11 @@ _PREPOSITION = regex.compile(
     r"(?i)(?:only )?(?:in|on|at|by|for|from|to|with|within|after|before|between|during|because|when|if|once)\b"
 )
 _YES_OR_NO = regex.compile(rf"(?i)(?:(no)|yes|{ASSENT})(?:$|\s*[,.;:!—–-]\s*)")
-#: "Can you tell me" is a request.
+#: Direct or indirect. "Can you tell me" is a request, and "Do not" an order.
 _POLAR_QUESTION = regex.compile(
-    rf"(?i)(?:^|, )(?:{_AUXILIARY}) (?!you (?:please|know|tell|explain|help|give|show|list|summari|describe|find))"
-    r"([^,?]+)\?$"
+    rf"(?i)(?:(?:^|, )(?:{_AUXILIARY}) "
+    r"(?!not |you (?:please|know|tell|explain|help|give|show|list|summari|describe|find))"
+    r"|\b(?:me|us|know|wonder\w*|check|confirm) (?:if|whether) )([^,?]+?)[?.]?$|^([^?]+), (?:right|correct)\?$"
 )
 
 
@@ -43,7 +44,7 @@ def needs_question(claim: str, position: int, is_quote: bool) -> bool:
 def proposition(question: str) -> str:
     """What a yes to the question asserts: its words without the opening verb. Empty if it asks for no yes or no."""
     asked = _POLAR_QUESTION.search(question)
-    return f"{asked[1]}." if asked else ""
+    return f"{asked[1] or asked[2]}." if asked else ""
 
 
 class YesOrNo(NamedTuple):

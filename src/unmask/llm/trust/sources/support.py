@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import regex
@@ -13,22 +13,14 @@ from unmask.llm.trust.judge.chat import Ask
 from unmask.llm.trust.judge.literals import has_another_name, names
 from unmask.llm.trust.judge.loading import NoDefaultJudgeError, open_judge
 from unmask.llm.trust.judge.markup import plain
-from unmask.llm.trust.sources.claims import Status, is_heading
+from unmask.llm.trust.sources.claims import Status
 from unmask.llm.trust.sources.hypotheses import YesOrNo, needs_question
 from unmask.llm.trust.sources.retrieval import SentenceIndex, Window, cover
+from unmask.llm.trust.sources.statements import Statement
 
 _MOST_WINDOWS = 3  # of the best matches, and again of the causes
 _CLOSE = 0.7  # of the best match
 _MIN_MATCH, _MIN_JOINED, _NEARLY_ALL = 0.35, 0.5, 0.9  # shares of a claim's n-grams
-
-
-class Statement(NamedTuple):
-    text: str
-    #: The passages that caused it, strongest first.
-    causes: Sequence[int] = ()
-    #: The earlier sentence of the answer that may name its subject, and whether it surely does.
-    antecedent: str = ""
-    is_dependent: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,25 +69,23 @@ class _Search:
     def __init__(self, judge: Judge, index: SentenceIndex, statement: Statement, question: str, position: int) -> None:
         self._judge, self._index = judge, index
         claim, antecedent = (plain(text, index.highest_citation) for text in (statement.text, statement.antecedent))
+        headings = "".join(f"{plain(text, index.highest_citation).rstrip(':')}: " for text in statement.headings)
         opening = None if position else YesOrNo.of(claim, question)
         self._yes_or_no = opening if judge.kind == "entailment" else None
         if self._yes_or_no and self._yes_or_no.rest:
             claim = self._yes_or_no.rest
         is_bare = bool(question) and needs_question(claim, position, index.has_sentence(claim))
         hypothesis, asked = (f'The answer to "{question}" is: {claim}', "") if is_bare else (claim, question)
-        #: The fields of a Pair, after its premise.
-        self._claim = (hypothesis, asked, antecedent)
-        if is_heading(statement.antecedent):  # it is not granted as a sentence is: "Not included" may be the error
-            self._claim = (hypothesis, f"{asked} {antecedent.rstrip(':')}:".lstrip(), "")
+        #: The fields of a Pair, after its premise. Headings go with the question, since "Not included" may be false.
+        self._claim = (hypothesis, f"{asked} {headings}".strip(), antecedent)
         self._matches = index.matches(f"{question} {claim}" if is_bare else claim)
         #: Without the question. A "yes" has nothing of its own to match.
         self._own_matches = self._matches if opening else index.matches(claim)
         self._scores = self._matches.sum(1)
         self._ranked: list[int] = np.argsort(-self._scores, kind="stable").tolist()
-        if statement.is_dependent:  # the sentence about its subject comes first
-            first = int(index.matches(f"{antecedent or question} {claim}").sum(1).argmax())
-            self._ranked.insert(0, first)
-        subject = (antecedent or question) if statement.is_dependent else ""
+        subject = (f"{headings}{antecedent}" or question) if statement.is_dependent else ""
+        if subject:  # the sentence about it comes first
+            self._ranked.insert(0, int(index.matches(f"{subject} {claim}").sum(1).argmax()))
         self._subjects = names(subject) | index.names.intersection(regex.findall(r"\w+", subject))
 
     def support(self, causes: Sequence[int]) -> Support:
@@ -112,7 +102,7 @@ class _Search:
                 and _share(self._own_matches, joined) >= _MIN_JOINED
                 and self._relations([joined]) == ["entailment"]
             ):
-                relations[joined] = "entailment"
+                relations[joined] = self._credible("entailment", joined, causes)
         status = _status(list(relations.values()))
         # Only the closest contradiction is named: the others are mostly about a similar thing.
         return Support(status, self._evidence(relations, "entailment"), self._evidence(relations, "contradiction", 1))

@@ -206,7 +206,7 @@ class _Job:
         if calls := text[len(reply.text) :].strip():
             claims.append(Claim(calls, len(text) - len(calls), len(text), None, tested=False, act="tool call"))
         finder = SupportFinder(self._judge if passages else lambda *pair: False)
-        judged = judged_claims(claims, passages, origins, question, finder, contiguous=False)
+        judged = judged_claims(text, claims, passages, origins, question, finder, contiguous=False)
         names = [getattr(self._judge, "name", "self"), None]
         return {
             "answer": _fields(question, text, passages, origins, judged),

@@ -1,12 +1,12 @@
 """Whether a sampled reply still makes a claim, in whatever words, or still makes a tool call."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from functools import partial
 from itertools import filterfalse, pairwise
-from typing import Any
 
 import regex
 
@@ -17,6 +17,7 @@ from unmask.llm.trust.judge.markup import highest_citation, without_references
 from unmask.llm.trust.judge.notation import DIGITS
 from unmask.llm.trust.judge.refusals import NEGATION, declines, is_refusal
 from unmask.llm.trust.sources.claims import act_of, claim_spans
+from unmask.llm.trust.sources.outline import headings_at, outline
 
 #: From replies to whether each makes one claim.
 Test = Callable[[Sequence[Reply]], list[bool]]
@@ -25,7 +26,6 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 _WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
 _CLAUSE = regex.compile(r"[^,;:]+")
 _TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)")  # an operator is one token
-_HEADING = regex.compile(r"(?m)^(#+ .*|.*:\**|\*\*.*\*\*) *$")  # or a line that introduces a list
 _FEW_TOKENS = 2  # that a variant changes
 _STEM = 6  # letters
 _OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
@@ -56,10 +56,10 @@ def _reorders(claim: str, reply: str) -> bool:
     return any(ours != theirs and sorted(ours) == sorted(theirs) for theirs in map(_stems, _sentences(reply)))
 
 
-def _section(reply: str, heading: str) -> str:
-    """What a reply has under this heading. All of it, if it has no such heading."""
-    pieces = _HEADING.split(reply)
-    return "\n".join(text for own, text in zip(pieces[1::2], pieces[2::2], strict=True) if own == heading) or reply
+def _section(reply: str, headings: tuple[str, ...]) -> str:
+    """What a reply has under these headings. All of it, if it has nothing there."""
+    lines = [line.text for line in outline(reply) if line.headings[: len(headings)] == headings] if headings else []
+    return "\n".join(lines) or reply
 
 
 def _sentences(text: str) -> list[str]:
@@ -164,9 +164,8 @@ def claim_tests(
     (start, end), tests = selected, dict[tuple[int, int], Test]()
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
         refuses = answer.withheld or act_of(answer.text, a, b) == "refusal"
-        above = [match[1] for match in _HEADING.finditer(answer.text) if match.start() <= a]
-        heading = above[-1] if above and answer.text[a:b] not in above[-1] else ""
-        tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], heading, wording, judge, strict)
+        headings = headings_at(answer.text, a)
+        tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], headings, wording, judge, strict)
     at = len(answer.text) + bool(answer.text)
     made = Counter[str]()  # a second call that is the same needs a second in the reply
     for call in answer.tool_calls:
@@ -176,7 +175,7 @@ def claim_tests(
             names = [name for name, (a, b) in spans.items() if at + a < end and start < at + b]
             is_whole = start <= at and at + len(line) <= end
             tests[max(at, start), min(at + len(line), end)] = (
-                partial(_repeat_call, call, made[line], None if is_whole else names)
+                partial(_repeat_call, answer, call, made[line], None if is_whole else names)
                 if strict
                 else partial(_make_call, call, made[line], names, wording)
             )
@@ -185,10 +184,10 @@ def claim_tests(
 
 
 def _make_claim(
-    claim: str, heading: str, wording: Wording, judge: Judge | None, strict: bool, replies: Sequence[Reply]
+    claim: str, headings: tuple[str, ...], wording: Wording, judge: Judge | None, strict: bool, replies: Sequence[Reply]
 ) -> list[bool]:
     """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
-    claim, *texts = map(wording.without_references, [claim, *(_section(reply.text, heading) for reply in replies)])
+    claim, *texts = map(wording.without_references, [claim, *(_section(reply.text, headings) for reply in replies)])
     if not declines(claim):  # "I cannot confirm that it is free" has all of a claim's words, and a judge accepts it
         texts = ["\n".join(filterfalse(declines, _sentences(text))) for text in texts]
     made = [wording.repeats(claim, text) for text in texts]
@@ -226,11 +225,16 @@ def _make_call(call: ToolCall, times: int, names: list[str], wording: Wording, r
     return [sum(other.name == call.name and is_same(other) for other in reply.tool_calls) >= times for reply in replies]
 
 
-def _repeat_call(call: ToolCall, times: int, names: list[str] | None, replies: Sequence[Reply]) -> list[bool]:
-    """The same tool, with exactly these arguments, or with exactly all of them."""
+def _repeat_call(
+    answer: Reply, call: ToolCall, times: int, names: list[str] | None, replies: Sequence[Reply]
+) -> list[bool]:
+    """The same tool, with exactly these arguments, or with exactly all of them; and not the same calls reordered."""
 
-    def compared(other: ToolCall) -> Any:
+    def compared(other: ToolCall) -> str:
         arguments = other.parsed()
-        return other.name, arguments if names is None else [arguments.get(name) for name in names]
+        return json.dumps([other.name, arguments if names is None else list(map(arguments.get, names))], sort_keys=True)
 
-    return [list(map(compared, reply.tool_calls)).count(compared(call)) >= times for reply in replies]
+    ours, made = list(map(compared, answer.tool_calls)), [list(map(compared, reply.tool_calls)) for reply in replies]
+    return [
+        theirs.count(compared(call)) >= times and (theirs == ours or sorted(theirs) != sorted(ours)) for theirs in made
+    ]

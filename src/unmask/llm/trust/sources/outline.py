@@ -1,0 +1,44 @@
+"""What each line of a Markdown text stands under: headings, lines that introduce a list, and outer items."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+
+_BOLD, _LEAD_IN, _ITEM = 7, 8, 9  # levels, after the six of headings
+_MARKER = regex.compile(r"(\s*)(?:[-*•]|\d\d?[.)])\s")
+
+
+class Line(NamedTuple):
+    start: int
+    text: str
+    #: The outermost first.
+    headings: tuple[str, ...]
+
+
+def outline(text: str) -> Iterator[Line]:
+    above: dict[int, str] = {}
+    for line in regex.finditer(r"(?m)^.*\S", text):
+        level = _level(line[0])
+        if level is None:  # a paragraph ends a list, unless it is indented
+            ends_list = not line[0][0].isspace() and max(above, default=0) >= _ITEM
+            above = {outer: own for outer, own in above.items() if outer < _LEAD_IN or not ends_list}
+        else:
+            above = {outer: own for outer, own in above.items() if outer < level}
+        yield Line(line.start(), line[0], tuple(above.values()))
+        if level is not None:
+            above[level] = line[0].strip()
+
+
+def headings_at(text: str, position: int) -> tuple[str, ...]:
+    return next((line.headings for line in outline(text) if position < line.start + len(line.text)), ())
+
+
+def _level(line: str) -> int | None:
+    if heading := regex.match(r"#{1,6}(?= )", line):
+        return len(heading[0])
+    if item := _MARKER.match(line):
+        return _ITEM + len(item[1])
+    if regex.fullmatch(r"\*\*[^*]+\*\*:?", line):
+        return _BOLD
+    return _LEAD_IN if line.endswith(":") else None
