@@ -24,8 +24,8 @@ _CLOSE = (
     r"|<\|channel\|>final[^<]*(?:<\|constrain\|>[^<]*)?<\|message\|>|assistantfinal"
 )
 _MARKER = regex.compile(rf"{_OPEN}|{_CLOSE}")
-_OPENING = regex.compile(rf"\s*(?:<\|start\|>assistant|assistant)?(?:{_OPEN})")
-_CLOSING = regex.compile(rf"(?r)(?:{_CLOSE})\s*")
+_OPENING = regex.compile(rf"\s*+(?:<\|start\|>assistant|assistant)?(?:{_OPEN})")
+_CLOSING = regex.compile(rf"(?r){_CLOSE}")
 _LEFT_OPEN = regex.compile(rf"(?r)(?:{_OPEN})(?:\w+<\|message\|>|thought)?\s*")
 
 
@@ -55,7 +55,7 @@ def answer_start(reply: str, inside: bool = False) -> int:
     `inside` says that the reasoning was opened before the reply.
     """
     closing = _CLOSING.search(reply)
-    start = closing.end() if closing else 0
+    start = len(reply) - len(reply[closing.end() :].lstrip()) if closing else 0
     return len(reply) if _OPENING.match(reply, start) or (inside and not closing) else start
 
 
