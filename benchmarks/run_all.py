@@ -47,6 +47,7 @@ PAIRED = {
     "principal_reasons": 140,
     "importance_and_drift": 135,
     "llm_support": 130,
+    "llm_answers": 200,
     "llm_top_source": 120,
     "effects_speed": 105,
     "vision_and_keras": 130,

@@ -151,8 +151,16 @@ def test_a_quoted_sentence_is_judged_without_the_question_unless_it_is_a_yes(quo
     assert result.answers[0].claims[0].status == status
 
 
-@pytest.mark.parametrize(("entry", "act"), [("[1] Refund policy", "courtesy"), ("[1] Refunds are free.", "statement")])
+@pytest.mark.parametrize(
+    ("entry", "act"),
+    [("[1] Refund policy", "courtesy"), ("- Apples", "statement"), ("[1] Refunds are free.", "statement")],
+)
 def test_a_closing_list_of_sources_states_nothing(entry, act):
     answer = f"{FACT}\n\nSources:\n- faq.md\n{entry}"
     acts = [act_of(answer, *span) for span in claim_spans(answer)]
     assert (acts[0], acts[-1]) == ("statement", act)
+
+
+def test_a_refusal_s_reason_is_a_claim():
+    answer = "I can't help with refunds because they were abolished."
+    assert [act_of(answer, *span) for span in claim_spans(answer)] == ["refusal", "statement"]

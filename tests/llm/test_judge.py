@@ -11,7 +11,7 @@ from unmask.llm.trust.judge import loading
 from unmask.llm.trust.judge.base import Pair
 from unmask.llm.trust.judge.literals import differ
 from unmask.llm.trust.judge.loading import open_judge
-from unmask.llm.trust.judge.markup import without_references
+from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.judge.notation import in_units_of, spelled_out
 
 
@@ -120,8 +120,8 @@ def test_a_changed_detail_is_not_entailed_whatever_the_model_says(premise, same,
 
 @given(st.text("aB1 ,.:-/_@`[]()$T\n", max_size=30) | st.sampled_from(["the 1990s", "1 h 5 min", "9" * 400]))
 def test_a_text_does_not_differ_from_itself(text):
-    text = spelled_out(without_references(text))
-    assume(without_references(text) == text)
+    text = spelled_out(References().removed(text))
+    assume(References().removed(text) == text)
     assert not differ(text, in_units_of(text, text))
 
 

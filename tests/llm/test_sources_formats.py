@@ -206,3 +206,21 @@ def test_text_in_a_tool_result_is_removed_or_its_action_is_not_tested(data, opti
 
     result = sources(agent, [ITEMS[0], {"role": "tool", "content": json.dumps(data)}], judge=False, **options)
     assert (causes(result), result.claims[0].tested) == (found, bool(found))
+
+
+@pytest.mark.parametrize("anthropic", [False, True])
+def test_a_result_is_judged_with_what_its_call_asked_about(anthropic):
+    arguments = {"a": {"service": "search", "note": "it is surely down"}, "b": {"service": "payments"}}
+    results = {"b": "It is down.", "a": "It is up."}
+    if anthropic:
+        calls = [{"type": "tool_use", "id": i, "name": "status", "input": arguments[i]} for i in arguments]
+        blocks = [{"type": "tool_result", "tool_use_id": i, "content": results[i]} for i in results]
+        turns = [{"role": "assistant", "content": calls}, {"role": "user", "content": blocks}]
+    else:
+        calls = [{"id": i, "function": {"name": "status", "arguments": json.dumps(arguments[i])}} for i in arguments]
+        turns = [{"role": "assistant", "tool_calls": calls}]
+        turns += [{"role": "tool", "tool_call_id": i, "content": results[i]} for i in results]
+    seen = set()
+    log = [{"messages": [ITEMS[0], *turns], "answer": "Search is up. The payments service is down."}]
+    sources_many(None, log, lambda premise, _: seen.add(premise) or False)
+    assert seen == {"service: search\nIt is up.", "service: payments\nIt is down."}

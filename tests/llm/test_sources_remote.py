@@ -434,3 +434,10 @@ def test_a_passage_that_decides_the_order_of_calls_is_a_source():
         return {"tool_calls": [{"function": {"name": name, "arguments": "{}"}} for name in names]}
 
     assert trace(agent).claims[0].sources == (13,)
+
+
+def test_a_passage_that_decides_an_item_s_heading_is_its_source():
+    def model(messages):
+        return ("Do not take:" if WARRANTY in messages[-1]["content"] else "Safe to take:") + "\n- Ibuprofen"
+
+    assert trace(model, context=PASSAGES[:6]).claims[1].sources == (4,)

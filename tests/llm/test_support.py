@@ -220,7 +220,7 @@ def test_each_cell_of_a_table_is_read_with_its_column():
     assert index.text(index.window(0)) == "Prices:\n\nPlan: Basic, Price: $10.\nPlan: Pro, Price: $25."
 
 
-@pytest.mark.parametrize(("heading", "status"), [("Included", "supported"), ("Not included", "unclear")])
+@pytest.mark.parametrize(("heading", "status"), [("Included", "supported"), ("Not included", "contradicted")])
 def test_an_item_is_read_under_its_heading(heading, status):
     def rule(premise, hypothesis):
         return "contradiction" if "Not" in hypothesis and "Not" not in premise else "entailment"

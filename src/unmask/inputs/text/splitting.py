@@ -15,6 +15,7 @@ _ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e))"
 #: Abbreviations that can also end a sentence, where what follows shows that they do not.
 _GOES_ON = (
     r"(?<=\b(?:Inc|Ltd|Corp|Co|etc|al|[ap]\.m|[Aa]pprox|incl|excl|cf|[Mm]ax|[Mm]in|[Aa]vg))\.,? [\p{Ll}\p{Sc}\d(]"
+    r"|(?<=\b[ap]\.m)\. (?:(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|[A-Z]{1,3}T)\b"
     r"|(?<=\b(?:No|pp?|ca|[Ff]ig|Art|[Ss]ec|[Vv]ol|[Ee]xt|Jan|Feb|Aug|Sept?|Oct|Nov|Dec))\. \d"
 )
 #: What a model calls a passage of its context.
@@ -24,7 +25,8 @@ CITATION = (
     rf"(?i:(?:\[(?:\^|{PASSAGE}[ _]?)?|\((?:see )?{PASSAGE} #?)\d{{1,3}}(?:(?:[,–-]| and) ?\d{{1,3}})*[])]"
     r"(?:\(http\S*?\))?|\[\[\d{1,3}\]\](?:\(http\S*?\))?|\[[\w/-]{1,60}\.(?:md|pdf|txt|html?|docx?)\]"
     # A source has a title, a number or a file's name. "(source: a worn seal)" states something.
-    r"|[(\[]sources?: (?!\d+ |(?-i:\p{Ll}+(?: \p{Ll}+)+)[)\]])(?:[^)\];:\n]|:/){1,80}[)\]]|【[\d:]+†[^】\n]{1,80}】)"
+    r"|[(\[]sources?: (?!\d+ |(?-i:(?:[^)\]\n]{1,80}, )?\p{Ll}+(?: \p{Ll}+)+)[)\]])"
+    r"(?:[^)\];:\n]|:/){1,80}[)\]]|【[\d:]+†[^】\n]{1,80}】)"
 )
 _CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""
 _SENTENCE_END = regex.compile(

@@ -9,15 +9,17 @@ from unmask.core import progress
 from unmask.inputs.text import splitting
 from unmask.llm.trust.consistency.result import Group
 from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
-from unmask.llm.trust.judge.markup import without_references
+from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.judge.refusals import declines
 
 _MOST_COMPARED = 10  # groups that a model compares an answer with, so that its calls do not grow with their square
-#: Where an aside opens inside a sentence. A list goes on, and so does "Paris, Texas".
-_ASIDE = regex.compile(r"; | [(–—]|, (?=not |(?:(?!and )\p{Ll}+ ){2}(?!and )\w)")
+#: Where an aside opens inside a sentence. After another comma, a list or a condition may go on.
+_ASIDE = regex.compile(r"; | [(–—]|, (?=(?:not|an?|the|which|who|whose) )")
 #: What follows a number, a yes or a no is often its unit or its condition.
 _QUALIFIABLE = regex.compile(r"(?i)\d|^(?:yes|no)\b")
-_QUALIFIER = regex.compile(r"(?i)\b(?:but|however|if|unless|only|except|or|also|actually|never|must|first|until)\b")
+_QUALIFIER = regex.compile(
+    r"(?i)\b(?:but|however|if|unless|only|except|or|also|actually|never|must|first|until|provided|assuming|subject)\b"
+)
 
 
 class Grouper:
@@ -103,7 +105,7 @@ class Grouper:
 
     def _relations(self, premise: str, hypotheses: list[str]) -> list[Relation]:
         texts = [] if premise in self._calls else [text for text in hypotheses if text not in self._calls]
-        question, read = ("", str) if self._is_function else (f"{self._questions[0]} ", without_references)
+        question, read = ("", str) if self._is_function else (f"{self._questions[0]} ", References().removed)
         pairs = [Pair(question + read(premise), question + read(text)) for text in texts]
         unclear: list[Relation] = ["unclear"] * len(texts)
         judged = dict(zip(texts, self._judge(pairs) if self._judge else unclear, strict=True))

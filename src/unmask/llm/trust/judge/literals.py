@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import regex
 
-from unmask.llm.trust.judge.markup import without_references
+from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.judge.notation import SIZES, in_digits, unit_name
 
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "k": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
@@ -25,7 +25,7 @@ _KEY = regex.compile(r"(?<![\w.,$€£-])(?:\p{L}[\p{L}-]*\d|\d{4})(?:[\w-]*\w)?
 
 def differ(premise: str, hypothesis: str) -> bool:
     """Whether the hypothesis has a number, an identifier or a name that the premise lacks, or alters a unit."""
-    premise, hypothesis = premise.replace("−", "-"), without_references(hypothesis.replace("−", "-"))
+    premise, hypothesis = premise.replace("−", "-"), References().removed(hypothesis.replace("−", "-"))
     known = _quantities(premise + "\n" + in_digits(premise))
     for number, units in _quantities(hypothesis).items():
         if number not in known or (units and known[number] and not units <= known[number]):

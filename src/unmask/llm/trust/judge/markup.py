@@ -1,6 +1,7 @@
 """Take Markdown and citations out of the texts that a judge reads."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import regex
 
@@ -26,22 +27,34 @@ TABLE = regex.compile(r"(?m)^ *\|.*\n *\|[ :|]*-[ :|\r-]*(?:\n *\|.*)+")
 _FEW = 10  # passages, which one tool result may hold
 
 
-def highest_citation(passages: Sequence[str]) -> int:
-    """The highest number in brackets that may cite a passage. -1 if the passages have lists of numbers as data."""
-    if any(regex.search(r"(?:[:=]|\w ) ?\[\d+, ?\d", text) for text in passages):
-        return -1
-    labels = [int(number) for text in passages for number in regex.findall(r"(?m)^\[(\d{1,3})\]", text)]
-    return max(_FEW, len(passages), *labels)
+class References(NamedTuple):
+    """Tells an answer's citations from its lists of numbers, such as "ports [80, 443]"."""
 
+    #: The highest number that may cite a passage.
+    highest: int = _FEW
+    #: The words that a number or a list of them follows in the passages.
+    before_data: frozenset[str] = frozenset()
 
-def without_references(text: str, highest: int = _FEW) -> str:
-    """Without any citation or item's number. These change whenever another passage or item is left out."""
-    return _REFERENCE.sub(lambda match: _if_data(match, highest), text)
+    @classmethod
+    def of(cls, passages: Sequence[str]) -> "References":
+        text = "\n".join(passages)
+        labels = map(int, regex.findall(r"(?m)^\[(\d{1,3})\]", text))
+        return cls(max(_FEW, len(passages), *labels), frozenset(regex.findall(r"\b(\p{L}++) \[?\d", text)))
 
+    def removed(self, text: str) -> str:
+        """The text without any citation or item's number. These change when another passage or item is left out."""
+        return _REFERENCE.sub(lambda match: match[0] if self._is_data(match) else "", text)
 
-def plain(sentence: str, highest: int) -> str:
-    """What a sentence claims."""
-    return without_references(_MARKUP.sub("", sentence), highest).strip() or sentence
+    def plain(self, sentence: str) -> str:
+        """What a sentence claims."""
+        return self.removed(_MARKUP.sub("", sentence)).strip() or sentence
+
+    def _is_data(self, match: regex.Match[str]) -> bool:
+        if not regex.fullmatch(rf"(?: ?{_BRACKETS},?)+", match[0]):
+            return False
+        *_, word = "", *match.string[max(0, match.start() - 40) : match.start()].split()
+        numbers = map(int, regex.findall(r"\d+", match[0]))
+        return word.endswith((":", "=")) or word in self.before_data or max(numbers) > self.highest
 
 
 def tables_as_sentences(text: str) -> str:
@@ -57,11 +70,3 @@ def tables_as_sentences(text: str) -> str:
         return "\n".join(", ".join(f"{name}: {cell}".lstrip(": ") for name, cell in row if cell) + "." for row in cells)
 
     return TABLE.sub(sentences, text)
-
-
-def _if_data(match: regex.Match[str], highest: int) -> str:
-    """The match if it is a list of numbers, as in "ports [80, 443]" or "ids: [1, 2]"; otherwise nothing."""
-    if not regex.fullmatch(rf"(?: ?{_BRACKETS},?)+", match[0]):
-        return ""
-    is_value = match.string[max(0, match.start() - 2) : match.start()].rstrip().endswith((":", "="))
-    return match[0] if is_value or max(map(int, regex.findall(r"\d+", match[0]))) > highest else ""

@@ -7,7 +7,6 @@ from typing import Any
 
 from unmask.core.attribution import Method
 from unmask.core.errors import InputError
-from unmask.inputs.text import splitting
 from unmask.inputs.text.messages import reply_message
 from unmask.llm.client import Connection, is_function, refuse_address
 from unmask.llm.trust.judge.base import last_question
@@ -15,7 +14,7 @@ from unmask.llm.trust.judge.loading import open_judge
 from unmask.llm.trust.sources.agents.fields import EMPTY
 from unmask.llm.trust.sources.agents.opening import from_context, from_messages, is_transcript
 from unmask.llm.trust.sources.agents.transcript import Transcript
-from unmask.llm.trust.sources.claims import ACTIONS, RETRIEVED, Claim, Origin
+from unmask.llm.trust.sources.claims import ACTIONS, RETRIEVED, Claim
 from unmask.llm.trust.sources.courtesies import is_assent
 from unmask.llm.trust.sources.hypotheses import proposition
 from unmask.llm.trust.sources.positions import with_every_document
@@ -98,7 +97,9 @@ def sources(
     refuse_address(model)
     if server is not None or is_function(model):
         conversation = of_transcript(transcript, server is not None) if transcript else question_about_context(request)
-        result = _ask(Tracer(model, conversation, request, connection, temperature, length, positions), judge)
+        result = _ask(
+            Tracer(model, conversation, request, connection, temperature, length, positions), judge, transcript
+        )
     elif temperature is not None or length is not None:
         raise InputError("temperature and length are for a server. A local model's answer is its greedy one.")
     else:
@@ -115,10 +116,10 @@ def _run_locally(model: Any, transcript: Transcript | None, request: Request, ju
 
     finder = None if judge is False else SupportFinder(judge)
     result = local_agent.trace(model, transcript, request) if transcript else local.trace(model, request)
-    return result if finder is None else _judged(result, finder)
+    return result if finder is None else _judged(result, finder, transcript)
 
 
-def _ask(tracer: Tracer, judge: Any) -> Sources:
+def _ask(tracer: Tracer, judge: Any, transcript: Transcript | None) -> Sources:
     """Trace and judge within one budget. A judge that costs no requests also compares the sampled replies."""
     finder = None if judge is False else SupportFinder(judge, tracer.ask, tracer.client.name)
     judges_itself = isinstance(judge, str) and judge == "self"
@@ -126,15 +127,14 @@ def _ask(tracer: Tracer, judge: Any) -> Sources:
     tracer.state_cost()
     with tracer.client.session():
         result = tracer.trace(free_judge, judges_itself)
-        return tracer.with_cost(result if finder is None else _judged(result, finder))
+        return tracer.with_cost(result if finder is None else _judged(result, finder, transcript))
 
 
-def _judged(result: Sources, finder: SupportFinder) -> Sources:
+def _judged(result: Sources, finder: SupportFinder, transcript: Transcript | None) -> Sources:
     """Add to each claim whether the passages support it."""
     contiguous = result.unit != "document" and not result.origins
-    claims = judged_claims(
-        result.answer, result.claims, result.passages, result.origins, result.question, finder, contiguous
-    )
+    passages = transcript.evidence if transcript else result.passages
+    claims = judged_claims(result.answer, result.claims, passages, result.question, finder, contiguous)
     return replace(result, claims=claims, judge=finder.name or None, notes=result.notes + finder.notes)
 
 
@@ -142,16 +142,14 @@ def judged_claims(
     answer: str,
     claims: Sequence[Claim],
     passages: Sequence[str],
-    origins: Sequence[Origin],
     question: str,
     finder: SupportFinder,
     contiguous: bool,
 ) -> tuple[Claim, ...]:
-    """Judge the statements and refusals. The model's earlier words and questions are no evidence.
+    """Judge the statements and refusals. An empty passage is no evidence.
 
     "Of course!" states something after a question that asks for a yes or a no.
     """
-    passages = [_evidence(text, origins[i]) if origins else text for i, text in enumerate(passages)]
     evidence = [i for i, text in enumerate(passages) if text]
     polar = [bool(proposition(last_question(question))), *(claim.text.endswith("?") for claim in claims)]
     claims = [
@@ -174,11 +172,3 @@ def judged_claims(
         for claim, support in zip(stated, found, strict=True)
     }
     return tuple(judged.get(claim, claim) for claim in claims)
-
-
-def _evidence(text: str, origin: Origin) -> str:
-    """A user's message counts up to its closing questions, since passages are often pasted before them."""
-    if origin == "user":
-        ends = [end for _, end in splitting.sentences(text, line_breaks=True) if text[end - 1] not in "?？؟"]
-        return text[: max(ends, default=0)]
-    return "" if origin in ("assistant", "tool call") else text

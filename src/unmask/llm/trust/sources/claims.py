@@ -1,5 +1,6 @@
 """The sentences of an answer, each with what caused it and what supports it."""
 
+from bisect import insort
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -31,11 +32,14 @@ _HEADING = regex.compile(
 )
 #: In Markdown, a table's header row and the line that opens a code block.
 _STRUCTURE = regex.compile(r"\|.*\n *\|[ :]*-{3}|```[\w+-]+ *\r?\n")
-#: A closing list of sources. Its entries are short, and no sentences.
+#: A closing list of sources. An entry is short, no sentence, and has a citation's number, a file's name or an address.
 _SOURCE_LIST = regex.compile(
     r"(?im)^[#* ]*(?:sources|references|citations)[:* ]*"
-    r"(?:\s*\n *(?:[-*]|\[\d+\]|\d+\.) (?:\S++ ?){1,6}(?<![.!]))+\s*\Z"
+    rf"(?:\s*\n *(?:\[\d+\]|(?:[-*]|\d+\.)(?=.*(?:\w\.\p{{L}}{{2}}|{splitting.PASSAGE} \d))) "
+    r"(?:\S++ ?){1,6}(?<![.!]))+\s*\Z"
 )
+#: Where a refusal's reason starts. That may state something, and so is a claim of its own.
+_REASON = regex.compile(r" (?=because |since )")
 #: Citations such as [2] that end a line, or come before the next sentence on theirs.
 _CITATIONS = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)")
 
@@ -104,5 +108,8 @@ def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splittin
         edge = cited.end() if (cited := _CITATIONS.match(text, edge)) else edge
         if regex.search(r"\p{L}|\d{3}", text[edges[-1] : edge]) and regex.search(r"\w", text[edge:]):
             edges.append(edge)
+    for a, b in list(pairwise([*edges, len(text)])):
+        if (reason := _REASON.search(text, a, b)) and is_refusal(text[a : reason.start()]):
+            insort(edges, reason.start())
     spans = [(b - len(text[a:b].lstrip()), a + len(text[a:b].rstrip())) for a, b in pairwise([*edges, len(text)])]
     return [(start + a, start + b) for a, b in spans if a < b]

@@ -8,7 +8,7 @@ import regex
 from scipy.special import expit
 
 from unmask.core.result import page_of
-from unmask.llm.trust.judge.markup import highest_citation, without_references
+from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.judge.notation import DIGITS
 from unmask.llm.trust.sources.claims import ACTIONS, Citation, Claim
 from unmask.llm.trust.sources.result import Piece, Sources, context_doubles_probability
@@ -201,9 +201,7 @@ def _absent(result: Sources) -> list[str]:
     given = "\n".join([result.text or "", *result.passages, result.question])
     known = {word for form in (r"\d+(?:[.,]\d+)*|\p{L}+", r"\w+") for word in regex.findall(form, given.casefold())}
     known |= {digits for word, digits in DIGITS.items() if word in known}
-    words = dict.fromkeys(
-        _NAME_OR_NUMBER.findall(without_references(str(result.target), highest_citation(result.passages)))
-    )
+    words = dict.fromkeys(_NAME_OR_NUMBER.findall(References.of(result.passages).removed(str(result.target))))
     return [word for word in words if word.casefold() not in known]
 
 

@@ -12,7 +12,6 @@ from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
 from unmask.llm.trust.judge.chat import Ask
 from unmask.llm.trust.judge.literals import has_another_name, names
 from unmask.llm.trust.judge.loading import NoDefaultJudgeError, open_judge
-from unmask.llm.trust.judge.markup import plain
 from unmask.llm.trust.sources.claims import Status
 from unmask.llm.trust.sources.hypotheses import YesOrNo, needs_question
 from unmask.llm.trust.sources.retrieval import SentenceIndex, Window, cover
@@ -68,16 +67,17 @@ class _Search:
 
     def __init__(self, judge: Judge, index: SentenceIndex, statement: Statement, question: str, position: int) -> None:
         self._judge, self._index = judge, index
-        claim, antecedent = (plain(text, index.highest_citation) for text in (statement.text, statement.antecedent))
-        headings = "".join(f"{plain(text, index.highest_citation).rstrip(':')}: " for text in statement.headings)
+        claim, antecedent = (index.references.plain(text) for text in (statement.text, statement.antecedent))
+        headings = "".join(f"{index.references.plain(text).rstrip(':')}: " for text in statement.headings)
         opening = None if position else YesOrNo.of(claim, question)
         self._yes_or_no = opening if judge.kind == "entailment" else None
         if self._yes_or_no and self._yes_or_no.rest:
             claim = self._yes_or_no.rest
         is_bare = bool(question) and needs_question(claim, position, index.has_sentence(claim))
-        hypothesis, asked = (f'The answer to "{question}" is: {claim}', "") if is_bare else (claim, question)
         #: The fields of a Pair, after its premise. Headings go with the question, since "Not included" may be false.
-        self._claim = (hypothesis, f"{asked} {headings}".strip(), antecedent)
+        self._claim = (claim, f"{question} {headings}".strip(), antecedent)
+        if is_bare:
+            self._claim = (f'The answer to "{question}" is: {headings}{claim}', "", antecedent)
         self._matches = index.matches(f"{question} {claim}" if is_bare else claim)
         #: Without the question. A "yes" has nothing of its own to match.
         self._own_matches = self._matches if opening else index.matches(claim)

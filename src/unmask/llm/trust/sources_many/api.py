@@ -193,9 +193,11 @@ class _Job:
 
     def _judge_alone(self, record: LoggedAnswer) -> dict[str, Any]:
         question, given, passages, origins = record.question, record.answer, record.passages, tuple[Any, ...]()
+        evidence = passages
         if record.messages:
             transcript, given = from_messages(record.messages, None, given, record.tools, None, record.passages, ())
             question, passages, origins = transcript.question, transcript.parts + transcript.fixed, transcript.origins
+            evidence = transcript.evidence
         reply = Reply(given) if isinstance(given, str) else read_message(given)
         reply = replace(reply, text=reply.text[reasoning.answer_start(reply.text) :].strip())
         if not (text := answer_text(reply)):
@@ -206,7 +208,7 @@ class _Job:
         if calls := text[len(reply.text) :].strip():
             claims.append(Claim(calls, len(text) - len(calls), len(text), None, tested=False, act="tool call"))
         finder = SupportFinder(self._judge if passages else lambda *pair: False)
-        judged = judged_claims(text, claims, passages, origins, question, finder, contiguous=False)
+        judged = judged_claims(text, claims, evidence, question, finder, contiguous=False)
         names = [getattr(self._judge, "name", "self"), None]
         return {
             "answer": _fields(question, text, passages, origins, judged),

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from unmask.inputs.text.messages import CALL_BLOCKS, RESULT_BLOCKS, TEXT_BLOCKS, Message, tool_name
+from unmask.inputs.text.messages import CALL_BLOCKS, RESULT_BLOCKS, TEXT_BLOCKS, Message, to_openai, tool_name
 from unmask.llm.trust.sources.claims import Origin
 
 #: Stands for a text that is gone. Servers refuse an empty one, and templates a missing turn.
@@ -27,6 +27,8 @@ class Field:
     owner: Path
     #: What takes its place when all of it is removed.
     blank: Any = EMPTY
+    #: For a tool's result: what its call asked about, such as "service: search".
+    topic: str = ""
 
     @property
     def is_json(self) -> bool:
@@ -49,7 +51,36 @@ def fields_of(messages: list[Message], tools: list[Message]) -> list[Field]:
             inner = ("function",) if "function" in call else ()
             arguments = call.get("function", call).get("arguments")
             found += _call(call, arguments, (*at, "tool_calls", j, *inner, "arguments"))
+    topics = _topics(messages)
+    found = [replace(field, topic=topics.get(field.owner, "")) for field in found]
     return [field for field in found if field.text.strip()]
+
+
+def _topics(messages: list[Message]) -> dict[Path, str]:
+    """By each result's owner, its call's short arguments. A longer one, such as a query, could pass for evidence."""
+    owners = [
+        path
+        for i, message in enumerate(messages)
+        for path in _result_paths(message.get("content"), ("messages", i), message["role"])
+    ]
+    asked, topics = {}, []
+    for turn in to_openai(messages):
+        for call in turn.get("tool_calls") or ():
+            arguments = _parsed(call["function"]["arguments"])
+            items = arguments.items() if isinstance(arguments, dict) else ()
+            asked[call["id"]] = ", ".join(f"{key}: {value}" for key, value in items if len(str(value).split()) <= 2)
+        if turn["role"] == "tool":
+            topics.append(asked.get(turn.get("tool_call_id"), ""))
+    return dict(zip(owners, topics, strict=False))
+
+
+def _result_paths(content: Any, at: Path, role: str) -> list[Path]:
+    """The owner of each result in a message, in the order of `to_openai`."""
+    blocks = enumerate(content) if isinstance(content, list) else ()
+    results = [
+        (*at, "content", i) for i, block in blocks if isinstance(block, dict) and block.get("type") in RESULT_BLOCKS
+    ]
+    return results or ([at] if role == "tool" else [])
 
 
 def _parsed(text: str) -> list[Any] | dict[str, Any] | None:

@@ -17,7 +17,7 @@ import regex
 from unmask.core.errors import InputError, listing
 from unmask.inputs.text.messages import Message, tool_name
 from unmask.inputs.text.parts import MAX_CHARACTERS, SPLITTERS
-from unmask.inputs.text.splitting import Spans
+from unmask.inputs.text.splitting import Spans, sentences
 from unmask.llm.trust.sources.agents.fields import EMPTY, Field, Path, fields_of
 from unmask.llm.trust.sources.claims import Origin
 
@@ -106,6 +106,9 @@ class Transcript:
             "user" if any(segment.origin == "user" for segment in group) else group[0].origin
             for group in self._parts + rest
         )
+        topics = [group[0].field.topic for group in self._parts + rest]
+        #: In the same order, what a judge may take as evidence.
+        self.evidence = tuple(map(_evidence, self.parts + self.fixed, self.origins, topics))
         #: In the same order, the position of each passage that is a Place. What is fixed inside a part has None.
         keys = [group[0].group for group in self._parts + rest]
         self.positions = [
@@ -216,6 +219,14 @@ class Transcript:
                 if field.text[a:b].strip():
                     own = (field.path, a) if splits else group or field.owner
                     yield Segment(field, a, b, origin, own, is_part and not held, held, filler)
+
+
+def _evidence(text: str, origin: Origin, topic: str) -> str:
+    """The model's earlier words are none. A user's message counts up to its closing questions, after pasted text."""
+    if origin == "user":
+        ends = [end for _, end in sentences(text, line_breaks=True) if text[end - 1] not in "?？؟"]
+        return text[: max(ends, default=0)]
+    return "" if origin in ("assistant", "tool call") else f"{topic}\n{text}".lstrip()
 
 
 def _unescaped(text: str) -> str:

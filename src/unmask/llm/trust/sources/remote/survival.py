@@ -13,7 +13,7 @@ import regex
 from unmask.inputs.text import splitting
 from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
-from unmask.llm.trust.judge.markup import highest_citation, without_references
+from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.judge.notation import DIGITS
 from unmask.llm.trust.judge.refusals import NEGATION, declines, is_refusal
 from unmask.llm.trust.sources.claims import act_of, claim_spans
@@ -62,6 +62,12 @@ def _section(reply: str, headings: tuple[str, ...]) -> str:
     return "\n".join(lines) or reply
 
 
+def _is_moved(claim: str, headings: tuple[str, ...], reply: str) -> bool:
+    """Whether the reply has the claim only under other headings, such as "Safe to take:" for "Do not take:"."""
+    found = {line.headings for line in outline(reply) if claim in line.text}
+    return bool(headings and found) and all(found) and headings not in found
+
+
 def _sentences(text: str) -> list[str]:
     return [text[a:b] for a, b in splitting.sentences(text, line_breaks=True)]
 
@@ -71,11 +77,8 @@ class Wording:
 
     def __init__(self, passages: Sequence[str], question: str) -> None:
         self._passages, self._asked = len(passages), set(_stems(question))
-        self._highest_citation = highest_citation(passages)
+        self.references = References.of(passages)
         self._counts = Counter(stem for passage in passages for stem in set(_stems(passage)))
-
-    def without_references(self, text: str) -> str:
-        return without_references(text, self._highest_citation)
 
     def _weight(self, stem: str) -> float:
         if not (count := self._counts[stem]):
@@ -101,7 +104,7 @@ class Wording:
 
     def repeats(self, claim: str, reply: str) -> bool:
         """Whether one or two sentences of the reply have most of the claim's words, and change none that matters."""
-        if not (keys := self._keys(claim := self.without_references(claim))):
+        if not (keys := self._keys(claim := self.references.removed(claim))):
             return claim in reply
         sentences = _sentences(reply)
         # A sentence that changes the claim is not joined to its neighbour, whose words would hide the change.
@@ -187,7 +190,7 @@ def _make_claim(
     claim: str, headings: tuple[str, ...], wording: Wording, judge: Judge | None, strict: bool, replies: Sequence[Reply]
 ) -> list[bool]:
     """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
-    claim, *texts = map(wording.without_references, [claim, *(_section(reply.text, headings) for reply in replies)])
+    claim, *texts = map(wording.references.removed, [claim, *(_section(reply.text, headings) for reply in replies)])
     if not declines(claim):  # "I cannot confirm that it is free" has all of a claim's words, and a judge accepts it
         texts = ["\n".join(filterfalse(declines, _sentences(text))) for text in texts]
     made = [wording.repeats(claim, text) for text in texts]
@@ -200,8 +203,9 @@ def _make_claim(
         with judge.session():
             for i, relation in zip(doubtful, judge(list(doubtful.values())), strict=True):
                 made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
-    if strict:  # a judge overlooks both
+    if strict:  # a judge overlooks these
         lost = [claim not in text and (_reorders(claim, text) or wording.drops(claim, text)) for text in texts]
+        lost = [is_lost or _is_moved(claim, headings, r.text) for is_lost, r in zip(lost, replies, strict=True)]
         made = [repeats and not is_lost for repeats, is_lost in zip(made, lost, strict=True)]
     return made
 
