@@ -52,7 +52,7 @@ class References(NamedTuple):
     def _is_data(self, match: regex.Match[str]) -> bool:
         if not regex.fullmatch(rf"(?: ?{_BRACKETS},?)+", match[0]):
             return False
-        *_, word = "", *match.string[max(0, match.start() - 40) : match.start()].split()
+        word = "".join(str(match.string[max(0, match.start() - 40) : match.start()]).split()[-1:])
         numbers = map(int, regex.findall(r"\d+", match[0]))
         return word.endswith((":", "=")) or word in self.before_data or max(numbers) > self.highest
 
