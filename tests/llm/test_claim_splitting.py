@@ -3,6 +3,7 @@
 import pytest
 
 from unmask.llm import sources, sources_many
+from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.sources.claims import act_of, claim_spans
 from unmask.llm.trust.sources.remote.survival import Wording
 
@@ -164,3 +165,17 @@ def test_a_closing_list_of_sources_states_nothing(entry, act):
 def test_a_refusal_s_reason_is_a_claim():
     answer = "I can't help with refunds because they were abolished."
     assert [act_of(answer, *span) for span in claim_spans(answer)] == ["refusal", "statement"]
+
+
+@pytest.mark.parametrize(
+    ("source", "is_citation"),
+    [
+        ("faq.md", True),
+        ("document 2", True),
+        ("Terms of Service", True),
+        ("a worn seal", False),
+        ("x.md, free for all", False),
+    ],
+)
+def test_a_source_that_states_something_is_no_citation(source, is_citation):
+    assert (References().plain(f"It leaks (source: {source}).") == "It leaks.") == is_citation

@@ -245,3 +245,22 @@ def test_a_row_of_a_table_in_the_answer_is_judged_with_its_columns():
     seen = []
     statuses(PLANS, "Well?", "| Plan | Euros |\n|---|---|\n| Basic | 10 |\n| Pro | 25 |", lambda _, h: seen.append(h))
     assert {text.rpartition("is: ")[2] for text in seen} == {"Plan: Basic, Euros: 10.", "Plan: Pro, Euros: 25."}
+
+
+@pytest.mark.parametrize(("plan", "status"), [("Pro", "supported"), ("Team", "unclear")])
+def test_a_passage_about_another_named_thing_is_no_evidence(plan, status):
+    passages, question = ["Pro plan\nStorage is limited."], f"How much storage does the {plan} plan have?"
+    assert statuses(passages, question, "Storage is limited.", lambda *_: "entailment") == [status]
+
+
+@pytest.mark.parametrize(("steps", "status"), [(("Stop", "Migrate"), "supported"), (("Migrate", "Stop"), "unclear")])
+def test_numbered_steps_are_judged_in_their_order(steps, status):
+    def rule(_, hypothesis):
+        return "contradiction" if "First: Migrate" in hypothesis else "entailment"
+
+    assert statuses(["Stop it. Migrate it."], "How?", "1. {} it.\n2. {} it.".format(*steps), rule)[1] == status
+
+
+def test_a_refusal_that_a_passage_contradicts_counts():
+    log = [{"question": "Where?", "passages": ["Logs are in Leeds."], "answer": "I can't say more, logs are in Ohio."}]
+    assert unmask.llm.sources_many(None, log, lambda *_: "contradiction").rates["contradicted"].value == 1

@@ -255,8 +255,10 @@ def test_a_one_hot_pipeline_on_the_adult_census(shared):
     model = make_pipeline(columns, LogisticRegression()).fit(data, data.income)
     used = data[[name for name in data if name in words + numbers]]
     typed = {name: cell.strip() if isinstance(cell, str) else cell for name, cell in used.iloc[9].items()}
-    e = explain(model, typed, data.iloc[:8], target=">50K")
-    assert_explains(e, model.decision_function, used.iloc[[9]], used.iloc[:8])
+    for row in (used.iloc[9].to_dict(), typed):  # the model takes the stripped words for new categories
+        e = explain(model, row, data.iloc[:8], target=">50K")
+        assert_explains(e, model.decision_function, pd.DataFrame([row]), used.iloc[:8])
+    assert "another spelling" in e.summary()
 
 
 def test_a_sure_answer_does_not_make_margins_log_odds():

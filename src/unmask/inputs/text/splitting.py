@@ -25,7 +25,7 @@ CITATION = (
     rf"(?i:(?:\[(?:\^|{PASSAGE}[ _]?)?|\((?:see )?{PASSAGE} #?)\d{{1,3}}(?:(?:[,–-]| and) ?\d{{1,3}})*[])]"
     r"(?:\(http\S*?\))?|\[\[\d{1,3}\]\](?:\(http\S*?\))?|\[[\w/-]{1,60}\.(?:md|pdf|txt|html?|docx?)\]"
     # A source has a title, a number or a file's name. "(source: a worn seal)" states something.
-    r"|[(\[]sources?: (?!\d+ |(?-i:(?:[^)\]\n]{1,80}, )?\p{Ll}+(?: \p{Ll}+)+)[)\]])"
+    r"|[(\[]sources?: (?!\d+ |(?-i:[^)\]\n]{0,80}(?<= )(?!of |and )\p{Ll}+ \p{Ll}))"
     r"(?:[^)\];:\n]|:/){1,80}[)\]]|【[\d:]+†[^】\n]{1,80}】)"
 )
 _CLOSERS = r"""[\p{Pe}\p{Pf}"']*"""

@@ -21,6 +21,9 @@ _NAME = regex.compile(r"(?<=[\p{L}\d,#] )\p{Lu}\p{Ll}{2,}")
 _LABEL = regex.compile(r"^[\w ]{1,40}:")
 #: What picks one record out of several: an order's number, a year, a model such as X200.
 _KEY = regex.compile(r"(?<![\w.,$€£-])(?:\p{L}[\p{L}-]*\d|\d{4})(?:[\w-]*\w)?")
+_NAMED_NOUN = regex.compile(
+    r"\b(?!(?:The|This|That|Each|Every|Any|All|Our|Your|Their|Its|Which|What)\b)(\p{Lu}\p{Ll}{2,}) (\p{Ll}{4,})"
+)
 
 
 def differ(premise: str, hypothesis: str) -> bool:
@@ -46,11 +49,12 @@ def has_another_name(premise: str, hypothesis: str, subjects: set[str]) -> bool:
 
 
 def has_another_key(premise: str, hypothesis: str, context: str) -> bool:
-    """Whether the context is about order A-17, say, and the premise has only A-18, which the hypothesis omits."""
+    """Whether the context is about order A-17 or the Team plan, and the premise only about A-18 or the Pro plan."""
 
     def shapes(text: str, known: str) -> set[str]:
         keys = set(_KEY.findall(text.upper())) - set(_KEY.findall(known.upper()))
-        return {regex.sub(r"\d", "0", key) for key in keys}
+        nouns = {noun for name, noun in _NAMED_NOUN.findall(text) if not _mentions(known, name)}
+        return nouns | {regex.sub(r"\d", "0", key) for key in keys}
 
     return bool(shapes(context, premise) & shapes(premise, f"{context} {hypothesis}"))
 

@@ -6,7 +6,8 @@ from unmask.inputs.text import splitting
 
 #: An indirect question, as in "Ask whether it is covered", does not assert its clause either.
 NEGATION = regex.compile(
-    r"(?i)\b(?:not|no|never|cannot|none|neither|nor|whether|(?:ask|check|confirm|verify) (?:\w+ ){0,4}if)\b|n['’]t\b"
+    r"(?i)\b(?:not|no|never|cannot|none|neither|nor|false that|whether"
+    r"|(?:ask|check|confirm|verify) (?:\w+ ){0,4}if)\b|n['’]t\b"
 )
 _NOT = r"(?: ?not|n?'t)"
 _REFUSAL = regex.compile(

@@ -75,6 +75,11 @@ class Claim(Record):
     #: For a tool call or a refusal: whether the model still makes it without the user's words. None if not tested.
     without_user: bool | None = None
 
+    @property
+    def states_something(self) -> bool:
+        """A refusal does only if a passage bears on it, as on "The context does not give the price"."""
+        return self.act == "statement" or bool(self.supporting or self.contradicting)
+
     @classmethod
     def cited(
         cls, answer: str, start: int, end: int, values: np.ndarray | None, citations: tuple[Citation, ...] | None

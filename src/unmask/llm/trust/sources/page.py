@@ -51,7 +51,7 @@ def sources_page(result: Sources) -> Page:
         rest = [block for block in rest if not (isinstance(block, Prose) and block.lead)]
     after_charts = 1 + max(i for i, block in enumerate(rest) if block.title == "In the text" or hasattr(block, "sides"))
     rest[after_charts:after_charts] = _pieces(charted)
-    support = [_support(result)] if not result.claims or any(map(_states_something, result.claims)) else []
+    support = [_support(result)] if not result.claims or any(c.states_something for c in result.claims) else []
     blocks = [*_actions(result), *support, *_evidence(result), *_findings(result), _cause_check(result, check), *rest]
     subtitle = f"The question was {quote(label(result.question, 300))}"
     if result.scale == "log-odds":
@@ -61,17 +61,12 @@ def sources_page(result: Sources) -> Page:
     return replace(page, title=title, subtitle=subtitle, blocks=tuple(blocks))
 
 
-def _states_something(claim: Claim) -> bool:
-    """A refusal does only if a passage bears on it, as on "The context does not give the price"."""
-    return claim.act == "statement" or bool(claim.supporting or claim.contradicting)
-
-
 def _support(result: Sources) -> Verdict:
     """The page's banner takes the colour of the worst claim."""
     if not (result.judge and result.claims):
         reason = "This page shows what caused the answer. It does not say whether the context supports it."
         return replace(_NOT_JUDGED, headline="Support was not judged", reason=reason)
-    counts = Counter[str](claim.status for claim in result.claims if _states_something(claim))
+    counts = Counter[str](claim.status for claim in result.claims if claim.states_something)
     total = counts.total()
     worst = next(status for status in _STATUSES if status in counts)
     one, several = ("has", "have") if worst == "no source" else ("is", "are")
@@ -115,7 +110,7 @@ def claim_evidence(
 
 def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
     support = _STATUSES[claim.status] if judged else _NOT_JUDGED
-    support = support if _states_something(claim) else _STATES_NOTHING[claim.act]
+    support = support if claim.states_something else _STATES_NOTHING[claim.act]
     reason = support.reason.format(_numbered(unit, claim.supporting or claim.contradicting))
     if claim.supporting and claim.contradicting:
         reason = f"Supported by {_numbered(unit, claim.supporting)}, but contradicted by "

@@ -10,6 +10,7 @@ from unmask.llm.trust.sources.claims import Claim
 from unmask.llm.trust.sources.outline import headings_at
 
 _PRONOUN = regex.compile(r"(?i)\W*(?:its?|they|their|he|his|she|her|this|these)\b")
+_NUMBER = regex.compile(r"\d\d?[.)]\s")
 
 
 class Statement(NamedTuple):
@@ -20,14 +21,24 @@ class Statement(NamedTuple):
     headings: tuple[str, ...] = ()
     #: The last sentence under the same headings that may name its subject. A list's items have none.
     antecedent: str = ""
+    #: In a numbered list, the item before it.
+    previous_step: str = ""
 
     @classmethod
     def of(cls, claim: Claim, claims: Sequence[Claim], answer: str, causes: Sequence[int]) -> "Statement":
         headings = headings_at(answer, claim.start)
         earlier = [c for c in claims if c.end <= claim.start and c.act == "statement" and not _PRONOUN.match(c.text)]
-        is_sentence = not regex.match(r"[-*•|]|\d\d?[.)]\s", claim.text)
+        is_sentence = not (claim.text.startswith(tuple("-*•|")) or _NUMBER.match(claim.text))
         has_antecedent = is_sentence and earlier and headings_at(answer, earlier[-1].start) == headings
-        return cls(_with_columns(claim, answer), causes, headings, earlier[-1].text if has_antecedent else "")
+        steps = [c for c in claims if c.end <= claim.start and _NUMBER.match(c.text)][-1:]
+        is_next = steps and _NUMBER.match(claim.text) and headings_at(answer, steps[0].start) == headings
+        return cls(
+            _with_columns(claim, answer),
+            causes,
+            headings,
+            earlier[-1].text if has_antecedent else "",
+            steps[0].text if is_next else "",
+        )
 
     @property
     def is_dependent(self) -> bool:

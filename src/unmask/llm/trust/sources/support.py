@@ -69,15 +69,17 @@ class _Search:
         self._judge, self._index = judge, index
         claim, antecedent = (index.references.plain(text) for text in (statement.text, statement.antecedent))
         headings = "".join(f"{index.references.plain(text).rstrip(':')}: " for text in statement.headings)
+        step = index.references.plain(statement.previous_step).rstrip(".")
+        order = f"First: {step}. Then:" if step else ""
         opening = None if position else YesOrNo.of(claim, question)
         self._yes_or_no = opening if judge.kind == "entailment" else None
         if self._yes_or_no and self._yes_or_no.rest:
             claim = self._yes_or_no.rest
         is_bare = bool(question) and needs_question(claim, position, index.has_sentence(claim))
         #: The fields of a Pair, after its premise. Headings go with the question, since "Not included" may be false.
-        self._claim = (claim, f"{question} {headings}".strip(), antecedent)
+        self._claim = (claim, f"{question} {headings}{order}".strip(), antecedent)
         if is_bare:
-            self._claim = (f'The answer to "{question}" is: {headings}{claim}', "", antecedent)
+            self._claim = (f'The answer to "{question}" is: {headings}{claim}', order, antecedent)
         self._matches = index.matches(f"{question} {claim}" if is_bare else claim)
         #: Without the question. A "yes" has nothing of its own to match.
         self._own_matches = self._matches if opening else index.matches(claim)

@@ -19,7 +19,7 @@ _NOTES = (
 @page_of.register
 def log_page(result: SourcesLog) -> Page:
     notes = [*_NOTES, *result.notes]
-    if actions := sum(claim.act != "statement" for answer in result.answers for claim in answer.claims):
+    if actions := sum(not claim.states_something for answer in result.answers for claim in answer.claims):
         notes.append(f"Tool calls, refusals, courtesies and headings are not counted. The log has {actions:,}.")
     if result.model is None:
         notes.append("No model was given, so causes were not traced. An unused passage may still have swayed it.")

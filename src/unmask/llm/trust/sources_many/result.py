@@ -41,8 +41,8 @@ class Answer(Record):
     injections: tuple[tuple[int, int], ...] = ()
 
     def count(self, *statuses: str) -> int:
-        """The claims with one of these statuses, or with any. Only statements count."""
-        return sum(claim.act == "statement" and (claim.status in statuses or not statuses) for claim in self.claims)
+        """The claims with one of these statuses, or with any. Only those that state something count."""
+        return sum(claim.states_something and (claim.status in statuses or not statuses) for claim in self.claims)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
