@@ -5,7 +5,7 @@ import pytest
 from unmask.llm import sources, sources_many
 from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.sources.claims import act_of, claim_spans
-from unmask.llm.trust.sources.remote.survival import Wording
+from unmask.llm.trust.sources.remote.wording import Wording
 
 FACT = "The warranty lasts three years."
 

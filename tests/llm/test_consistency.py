@@ -361,6 +361,7 @@ def test_command(tmp_path, capfd):
     assert tuple(json.loads(capfd.readouterr().out)["answers"]) == expected.answers
 
 
-def test_citations_do_not_set_answers_apart():
+@pytest.mark.parametrize("form", ["It is in Oslo [{}].", "{}. That is the limit."])
+def test_numbers_that_may_be_citations_neither_join_answers_nor_contradict(form):
     judge = nli_model(lambda premise, hypothesis: "entailment" if premise == hypothesis else "contradiction")
-    assert ask("It is in Oslo [1].", "It is in Oslo [2].", judge=judge).verdict == "consistent"
+    assert ask(form.format(1), form.format(2), judge=judge).verdict == "unclear"

@@ -105,10 +105,14 @@ class Grouper:
 
     def _relations(self, premise: str, hypotheses: list[str]) -> list[Relation]:
         texts = [] if premise in self._calls else [text for text in hypotheses if text not in self._calls]
-        question, read = ("", str) if self._is_function else (f"{self._questions[0]} ", References().removed)
-        pairs = [Pair(question + read(premise), question + read(text)) for text in texts]
+        question = "" if self._is_function else f"{self._questions[0]} "
+        pairs = [Pair(question + premise, question + text) for text in texts]
         unclear: list[Relation] = ["unclear"] * len(texts)
         judged = dict(zip(texts, self._judge(pairs) if self._judge else unclear, strict=True))
+        for text in [text for text in texts if judged[text] == "contradiction" and not self._is_function]:
+            # "[1]" and "[2]" may be citations or data, so a contradiction between them alone decides nothing.
+            uncited = Pair(*(question + References().removed(answer) for answer in (premise, text)))
+            judged[text] = "contradiction" if self._judge and self._judge([uncited]) == ["contradiction"] else "unclear"
         return [judged.get(hypothesis, "neutral") for hypothesis in hypotheses]
 
     def _kind(self, answer: str) -> str:

@@ -17,13 +17,12 @@ _ATTRIBUTION = (
 )
 #: A number in brackets directly after a word is an index, as in `sys.argv[1]`, unless it ends a clause of prose.
 _INDEX = r"(?<=\w)(?:\[0\]|(?<=[._`]\w{1,40})\[\d+\]|\[\d+\](?![.,;:!(\[]|$))"
-_REFERENCE = regex.compile(
-    rf"(?m){_ATTRIBUTION}|(?: ?(?!{_INDEX}){CITATION}(?:,(?= ?\[))?)++|(?:^ {{0,8}}|(?<=\? ))\d+[.)]\s"
-)
+_REFERENCE = regex.compile(rf"(?m){_ATTRIBUTION}|(?: ?(?!{_INDEX}){CITATION}(?:,(?= ?\[))?)++|^ {{0,8}}1?\d[.)]\s")
 #: A bullet, a heading's marks, and bold type.
 _MARKUP = regex.compile(r"^(?:[-*•]|#+)\s+|(?<!\w)\*\*|\*\*(?!\w)")
 _BRACKETS = r"\[\d[\d,–\- ]*\]"
 TABLE = regex.compile(r"(?m)^ *\|.*\n *\|[ :|]*-[ :|\r-]*(?:\n *\|.*)+")
+_BEFORE_VALUE = ("is", "are", "was", "were", "be", "returns", "equals")
 _FEW = 10  # passages, which one tool result may hold
 
 
@@ -54,7 +53,8 @@ class References(NamedTuple):
             return False
         word = "".join(str(match.string[max(0, match.start() - 40) : match.start()]).split()[-1:])
         numbers = map(int, regex.findall(r"\d+", match[0]))
-        return word.endswith((":", "=")) or word in self.before_data or max(numbers) > self.highest
+        is_value = word.endswith((":", "=")) or word in _BEFORE_VALUE or match[0] == match.string.rstrip(" .")
+        return is_value or word in self.before_data or max(numbers) > self.highest
 
 
 def tables_as_sentences(text: str) -> str:

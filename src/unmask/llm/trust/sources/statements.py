@@ -28,7 +28,7 @@ class Statement(NamedTuple):
     def of(cls, claim: Claim, claims: Sequence[Claim], answer: str, causes: Sequence[int]) -> "Statement":
         headings = headings_at(answer, claim.start)
         earlier = [c for c in claims if c.end <= claim.start and c.act == "statement" and not _PRONOUN.match(c.text)]
-        is_sentence = not (claim.text.startswith(tuple("-*•|")) or _NUMBER.match(claim.text))
+        is_sentence = not (claim.text.startswith(("- ", "* ", "• ", "|")) or _NUMBER.match(claim.text))
         has_antecedent = is_sentence and earlier and headings_at(answer, earlier[-1].start) == headings
         steps = [c for c in claims if c.end <= claim.start and _NUMBER.match(c.text)][-1:]
         is_next = steps and _NUMBER.match(claim.text) and headings_at(answer, steps[0].start) == headings

@@ -19,8 +19,9 @@ from unmask.llm.trust.sources.claims import ACTIONS, OUTSIDE, Act, Citation, Cla
 from unmask.llm.trust.sources.remote import likelihood
 from unmask.llm.trust.sources.remote.conversation import Conversation
 from unmask.llm.trust.sources.remote.experiment import Experiment, Observe
-from unmask.llm.trust.sources.remote.survival import Test, Wording, answer_text, claim_tests
+from unmask.llm.trust.sources.remote.survival import Test, answer_text, claim_tests
 from unmask.llm.trust.sources.remote.verdict import Finding, check_of
+from unmask.llm.trust.sources.remote.wording import Wording
 from unmask.llm.trust.sources.request import Request
 from unmask.llm.trust.sources.result import Sources
 from unmask.models.huggingface import reasoning

@@ -1,0 +1,130 @@
+"""Compare a claim with a reply by their words."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from itertools import pairwise
+
+import regex
+
+from unmask.inputs.text import splitting
+from unmask.llm.trust.judge.markup import References
+from unmask.llm.trust.judge.notation import DIGITS
+from unmask.llm.trust.judge.refusals import NEGATION
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
+_CLAUSE = regex.compile(r"[^,;:]+")
+_TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)")  # an operator is one token
+_FEW_TOKENS = 2  # that a variant changes
+_STEM = 6  # letters
+_OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
+_RELATED, _ENOUGH = 0.15, 0.6  # of a claim's weight
+
+
+def _stems(text: str) -> list[str]:
+    words = [DIGITS.get(word, word) for word in _WORD.findall(text.casefold().replace("−", "-"))]
+    return [word.replace(",", "") if word[-1].isdigit() else word.removesuffix("s")[:_STEM] or word for word in words]
+
+
+def _tokens(sentence: str) -> list[str]:
+    """Only the first letter loses its case, since "5 mW" is not "5 MW"."""
+    tokens = _TOKEN.findall(sentence)
+    return [DIGITS.get(t.lower(), t if i else t[0].lower() + t[1:]) for i, t in enumerate(tokens)]
+
+
+def is_variant(claim: str, sentence: str) -> bool:
+    """Whether it is the claim with a word or two replaced, moved, dropped or added, such as "false" for "true"."""
+    ours, theirs = _tokens(claim), _tokens(sentence)
+    same = sum(block.size for block in SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks())
+    return 0 < (len(ours) - same or len(theirs) - same) <= _FEW_TOKENS
+
+
+def reorders(claim: str, reply: str) -> bool:
+    """Whether a sentence has the claim's words in another order, as when two steps change places."""
+    ours = _stems(claim)
+    return any(ours != theirs and sorted(ours) == sorted(theirs) for theirs in map(_stems, sentences_of(reply)))
+
+
+def sentences_of(text: str) -> list[str]:
+    return [text[a:b] for a, b in splitting.sentences(text, line_breaks=True)]
+
+
+class Wording:
+    """Compares by the words that a claim adds to the question. The fewer passages hold a word, the more it counts."""
+
+    def __init__(self, passages: Sequence[str], question: str) -> None:
+        self._passages, self._asked = len(passages), set(_stems(question))
+        self.references = References.of(passages)
+        self._counts = Counter(stem for passage in passages for stem in set(_stems(passage)))
+
+    def _weight(self, stem: str) -> float:
+        if not (count := self._counts[stem]):
+            return _OWN_WORD
+        return math.log((self._passages + 1) / count) / math.log(self._passages + 1)
+
+    def _is_rare(self, stem: str) -> bool:
+        return self._counts[stem] <= math.sqrt(self._passages + 1)
+
+    def _keys(self, claim: str) -> set[str]:
+        stems = set(_stems(claim))
+        return stems - self._asked or stems
+
+    def _share(self, keys: set[str], text: str) -> float:
+        """Of the words' weight, what the text holds."""
+        return math.fsum(map(self._weight, keys.intersection(_stems(text)))) / math.fsum(map(self._weight, keys))
+
+    def closest(self, claim: str, reply: str) -> str | None:
+        """The sentence of the reply that has most of the claim's words, unless it has hardly any."""
+        keys = self._keys(claim)
+        shares = {sentence: self._share(keys, sentence) for sentence in sentences_of(reply)} if keys else {}
+        return max(shares, key=shares.__getitem__) if max(shares.values(), default=0) >= _RELATED else None
+
+    def repeats(self, claim: str, reply: str) -> bool:
+        """Whether one or two sentences of the reply have most of the claim's words, and change none that matters."""
+        if not (keys := self._keys(claim := self.references.removed(claim))):
+            return claim in reply
+        sentences = sentences_of(reply)
+        # A sentence that changes the claim is not joined to its neighbour, whose words would hide the change.
+        changed = {one for one in sentences if self._share(keys, one) >= _ENOUGH and self._swaps(claim, keys, one)}
+        pairs = filter(changed.isdisjoint, pairwise(sentences))
+        stretches = [*sentences, *map(" ".join, pairs)]
+        return any(self._matches(claim, keys, stretch) for stretch in stretches)
+
+    def drops(self, claim: str, reply: str) -> bool:
+        """Whether the reply leaves out a passage's words, such as an exception, and has nothing in their place."""
+        ours, theirs = _stems(claim), _stems(self.closest(claim, reply) or "")
+        changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
+        dropped = {stem for kind, a, b, _, _ in changes if kind == "delete" for stem in ours[a:b]}
+        return any(self._counts[stem] and len(stem) > 3 for stem in dropped.difference(_stems(reply)))
+
+    def _matches(self, claim: str, keys: set[str], stretch: str) -> bool:
+        if self._share(keys, stretch) < _ENOUGH:
+            return False
+        names = {stem for word in _WORD.findall(claim)[1:] if word[0].isupper() and word[1:] for stem in _stems(word)}
+        if any(stem[-1].isdigit() or stem in names for stem in keys.difference(_stems(stretch))):
+            return False
+        return not self._swaps(claim, keys, stretch) and self._is_negated(claim, keys) == self._is_negated(
+            stretch, keys
+        )
+
+    def _swaps(self, claim: str, keys: set[str], stretch: str) -> bool:
+        """Whether a passage's rare word has made way for another rare word: "lasts ten years", "lasts three years"."""
+        ours, theirs = _stems(claim), _stems(stretch)
+        missing = keys.difference(theirs)
+        changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
+        # Several words in place of a short one, such as "in", are mostly a rewording.
+        swaps = [
+            (ours[a], theirs[c])
+            for kind, a, b, c, d in changes
+            if kind == "replace" and b - a == 1 and (d - c == 1 or len(ours[a]) > 3)
+        ]
+        return any(
+            old in missing and self._counts[old] and self._is_rare(old) and self._is_rare(new) for old, new in swaps
+        )
+
+    def _is_negated(self, text: str, keys: set[str]) -> bool:
+        """In English, and in a clause that has any of the words."""
+        clauses = [clause for sentence in sentences_of(text) for clause in _CLAUSE.findall(sentence)]
+        return any(NEGATION.search(clause) and not keys.isdisjoint(_stems(clause)) for clause in clauses)
