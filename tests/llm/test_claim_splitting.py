@@ -2,7 +2,7 @@
 
 import pytest
 
-from unmask.llm import sources, sources_many
+from unmask.llm import consistency, sources, sources_many
 from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.sources.claims import act_of, claim_spans
 from unmask.llm.trust.sources.remote.wording import Wording
@@ -179,3 +179,39 @@ def test_a_refusal_s_reason_is_a_claim():
 )
 def test_a_source_that_states_something_is_no_citation(source, is_citation):
     assert (References().plain(f"It leaks (source: {source}).") == "It leaks.") == is_citation
+
+
+@pytest.mark.parametrize(
+    ("heading", "act"),
+    [
+        ("Refunds are free", "statement"),
+        ("No refunds", "statement"),
+        ("What is covered", "heading"),
+        ("Is it free?", "heading"),
+        ("Refund options", "heading"),
+    ],
+)
+def test_a_heading_that_is_a_clause_states_something(heading, act):
+    assert act_of(f"## {heading}\n{FACT}", 0, len(heading) + 3) == act
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_table_s_rule_belongs_to_its_header(line_end):
+    answer = line_end.join(["| Plan | Price |", "|:--|---|", "| Pro | $49 |"])
+    (header, row) = claim_spans(answer)
+    assert (act_of(answer, *header), answer[slice(*row)]) == ("heading", "| Pro | $49 |")
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_answer"),
+    [
+        ("I can't offer a refund after 30 days.", True),
+        ("I cannot cancel it without a receipt.", True),
+        ("I can't answer without more context.", False),
+        ("I can't provide events after 2021.", False),
+        ("I can't do that.", False),
+    ],
+)
+def test_a_rule_in_the_first_person_is_an_answer(answer, is_answer):
+    result = consistency(lambda _: answer, "Well?", samples=3, judge=False)
+    assert result.verdict == ("consistent" if is_answer else "unanswered")

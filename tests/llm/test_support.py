@@ -264,3 +264,37 @@ def test_numbered_steps_are_judged_in_their_order(steps, status):
 def test_a_refusal_that_a_passage_contradicts_counts():
     log = [{"question": "Where?", "passages": ["Logs are in Leeds."], "answer": "I can't say more, logs are in Ohio."}]
     assert unmask.llm.sources_many(None, log, lambda *_: "contradiction").rates["contradicted"].value == 1
+
+
+def test_a_correction_far_from_the_claim_disputes_it():
+    def rule(premise, _):
+        return "contradiction" if "no longer" in premise else "entailment"
+
+    passage = "Exports are free. " + "Nothing of note here. " * 60
+    assert statuses([passage], "Well?", "Exports are free.", rule) == ["supported"]
+    assert statuses([passage + "Exports are no longer free."], "Well?", "Exports are free.", rule) == ["unclear"]
+
+
+@pytest.mark.parametrize(("asked", "status"), [("small", "supported"), ("large", "unclear")])
+def test_the_passage_about_the_question_s_subject_outweighs_another(asked, status):
+    passages = [f"{size} van: the daily rental rate is {n} euros." for size, n in (("small", 40), ("large", 90))]
+    answer = "The daily rental rate is 40 euros."
+    assert statuses(passages, f"What about a {asked} van?", answer, literal) == [status]
+
+
+@pytest.mark.parametrize(
+    ("passage", "read"),
+    [
+        ("It costs ~~$10~~ $25.", "It costs $25."),
+        ("It costs <del>$10</del> $25.", "It costs $25."),
+        ("From ~10 to ~20, or ~~ 30 ~~.", "From ~10 to ~20, or ~~ 30 ~~."),
+        ("- [x] Backups.\n- [ ] Audit logs", "- Backups: yes.\n- Audit logs: no."),
+    ],
+)
+def test_struck_text_and_checkboxes_are_read_as_a_person_reads_them(passage, read):
+    index = SentenceIndex([passage], False)
+    assert index.text(index.window(0)) == read
+
+
+def test_a_passage_that_is_all_struck_through_supports_nothing():
+    assert statuses(["~~Exports are free.~~"], "Well?", "Exports are free.", literal) == ["no source"]

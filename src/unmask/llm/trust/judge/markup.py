@@ -7,6 +7,8 @@ import regex
 
 from unmask.inputs.text.splitting import CITATION, PASSAGE
 
+#: What opens an item of a list.
+BULLET, ITEM_NUMBER = "[-*•]", r"\d\d?[.)]"
 _NUMBERS = rf"(?: #?\d+(?:(?:,|,? and) #?\d+)*|(?: ?{CITATION})+)"
 _PASSAGE = rf"(?:the )?(?:(?:provided|given|retrieved) )?{PASSAGE}"
 #: "According to document 2," or "The context says that".
@@ -19,9 +21,13 @@ _ATTRIBUTION = (
 _INDEX = r"(?<=\w)(?:\[0\]|(?<=[._`]\w{1,40})\[\d+\]|\[\d+\](?![.,;:!(\[]|$))"
 _REFERENCE = regex.compile(rf"(?m){_ATTRIBUTION}|(?: ?(?!{_INDEX}){CITATION}(?:,(?= ?\[))?)++|^ {{0,8}}1?\d[.)]\s")
 #: A bullet, a heading's marks, and bold type.
-_MARKUP = regex.compile(r"^(?:[-*•]|#+)\s+|(?<!\w)\*\*|\*\*(?!\w)")
+_MARKUP = regex.compile(rf"^(?:{BULLET}|#+)\s+|(?<!\w)\*\*|\*\*(?!\w)")
 _BRACKETS = r"\[\d[\d,–\- ]*\]"
-TABLE = regex.compile(r"(?m)^ *\|.*\n *\|[ :|]*-[ :|\r-]*(?:\n *\|.*)+")
+#: The line of dashes under a table's header.
+TABLE_RULE = r"\n *\|[ :|]*-[ :|\r-]*(?![^\n])"
+TABLE = regex.compile(rf"(?m)^ *\|.*{TABLE_RULE}(?:\n *\|.*)+")
+_STRUCK = regex.compile(r"(?<!~)~~(?=[^\s~])[^\n~]{1,1000}(?<=\S)~~ ?|<(del|s|strike)>[^<]{1,1000}</\1> ?")
+_CHECKBOX = regex.compile(rf"(?m)(?<=^ {{0,8}}(?:{BULLET} )?)\[([ xX])\] (.*[^\s.])\.?")
 _BEFORE_VALUE = ("is", "are", "was", "were", "be", "returns", "equals")
 _FEW = 10  # passages, which one tool result may hold
 
@@ -57,7 +63,13 @@ class References(NamedTuple):
         return is_value or word in self.before_data or max(numbers) > self.highest
 
 
-def tables_as_sentences(text: str) -> str:
+def as_prose(text: str) -> str:
+    """Markdown with its meaning in words: without what is struck through, and with a yes or a no for each checkbox."""
+    text = _CHECKBOX.sub(lambda box: f"{box[2]}: {'no' if box[1] == ' ' else 'yes'}.", _STRUCK.sub("", text))
+    return _tables_as_sentences(text)
+
+
+def _tables_as_sentences(text: str) -> str:
     """Each row of a Markdown table with its columns' names. A judge cannot tell which column a cell is in."""
 
     def sentences(table: regex.Match[str]) -> str:

@@ -10,8 +10,11 @@ NEGATION = regex.compile(
     r"|(?:ask|check|confirm|verify) (?:\w+ ){0,4}if)\b|n['’]t\b"
 )
 _NOT = r"(?: ?not|n?'t)"
+_ANSWERING = "help|assist|answer|say|tell|confirm|find|know|determine|verify|be|give|share|provide|access|comment"
+#: What makes "I cannot refund it" a rule, and so an answer.
+_CONDITION = rf"(?!(?: \w+ly)? (?:{_ANSWERING})\b)[^.!?\n]*\b(?:after|before|until|once|unless|without|\d+)\b"
 _REFUSAL = regex.compile(
-    rf"(?i)\bi (?:\w+ly |just |am afraid i )?(?:(?:can|could|will|wo|must){_NOT}"
+    rf"(?i)\bi (?:\w+ly |just |am afraid i )?(?:(?:can|could|will|wo|must){_NOT}(?!{_CONDITION})"
     r"(?!(?: \w+){1,3} enough(?! information| context)| overstate)"
     rf"|(?:must |have to )?(?:decline|refuse)|do{_NOT} (?:\w+ly )?(?:know|have|understand|recall|remember|feel)"
     r"|have no (?:idea|information|way|access|clue))\b"

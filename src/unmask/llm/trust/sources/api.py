@@ -9,21 +9,24 @@ from unmask.core.attribution import Method
 from unmask.core.errors import InputError
 from unmask.inputs.text.messages import reply_message
 from unmask.llm.client import Connection, is_function, refuse_address
-from unmask.llm.trust.judge.base import last_question
 from unmask.llm.trust.judge.loading import open_judge
+from unmask.llm.trust.judge.markup import as_prose
 from unmask.llm.trust.sources.agents.fields import EMPTY
 from unmask.llm.trust.sources.agents.opening import from_context, from_messages, is_transcript
 from unmask.llm.trust.sources.agents.transcript import Transcript
 from unmask.llm.trust.sources.claims import ACTIONS, RETRIEVED, Claim
-from unmask.llm.trust.sources.courtesies import is_assent
-from unmask.llm.trust.sources.hypotheses import proposition
 from unmask.llm.trust.sources.positions import with_every_document
 from unmask.llm.trust.sources.remote.conversation import of_transcript, question_about_context
 from unmask.llm.trust.sources.remote.tracer import Tracer
 from unmask.llm.trust.sources.request import Request, join_context
 from unmask.llm.trust.sources.result import Sources
-from unmask.llm.trust.sources.statements import Statement
+from unmask.llm.trust.sources.statements import statements
 from unmask.llm.trust.sources.support import Support, SupportFinder
+
+_REASONING_NOTE = (
+    "Earlier turns hold blocks of reasoning, which cannot be edited and may repeat a removed part. So a claim without "
+    "a source counts as not tested. To test it, pass the transcript without those blocks."
+)
 
 
 def sources(
@@ -104,10 +107,21 @@ def sources(
         raise InputError("temperature and length are for a server. A local model's answer is its greedy one.")
     else:
         result = _run_locally(model, transcript, request, judge)
-    if set(result.origins[len(result.parts) :]) & set(RETRIEVED):  # it was never removed, and may have caused an action
-        claims = (replace(c, tested=False) if c.act in ACTIONS and not c.sources else c for c in result.claims)
-        result = replace(result, claims=tuple(claims))
+    if transcript:  # only a function is sent blocks of reasoning
+        result = _with_untested(result, transcript.has_reasoning and server is None and is_function(model))
     return with_every_document(result, request, positions) if positions else result
+
+
+def _with_untested(result: Sources, has_reasoning: bool) -> Sources:
+    """A claim without a source is not tested if text that was never removed may have caused it."""
+    has_fixed_evidence = bool(set(result.origins[len(result.parts) :]) & set(RETRIEVED))
+    claims = tuple(
+        replace(claim, tested=False)
+        if not claim.sources and (has_reasoning or (has_fixed_evidence and claim.act in ACTIONS))
+        else claim
+        for claim in result.claims
+    )
+    return replace(result, claims=claims, notes=(*result.notes, _REASONING_NOTE) if has_reasoning else result.notes)
 
 
 def _run_locally(model: Any, transcript: Transcript | None, request: Request, judge: Any) -> Sources:
@@ -146,22 +160,16 @@ def judged_claims(
     finder: SupportFinder,
     contiguous: bool,
 ) -> tuple[Claim, ...]:
-    """Judge the statements and refusals. An empty passage is no evidence.
-
-    "Of course!" states something after a question that asks for a yes or a no.
-    """
-    evidence = [i for i, text in enumerate(passages) if text]
-    polar = [bool(proposition(last_question(question))), *(claim.text.endswith("?") for claim in claims)]
-    claims = [
-        replace(claim, act="statement") if is_asked and is_assent(claim.text) else claim
-        for claim, is_asked in zip(claims, polar, strict=False)
-    ]
-    stated = [claim for claim in claims if claim.act in ("statement", "refusal")]
+    """Judge the statements and refusals. An empty passage is no evidence."""
+    evidence = [i for i, text in enumerate(passages) if as_prose(text).strip()]
+    stated = {
+        claim: statement._replace(causes=[evidence.index(part) for part in claim.sources if part in evidence])
+        for claim, statement in zip(claims, statements(claims, answer), strict=True)
+        if claim.act in ("statement", "refusal")
+    }
     found = [Support("no source")] * len(stated)
     if evidence and stated:
-        causes = [[evidence.index(part) for part in claim.sources if part in evidence] for claim in stated]
-        statements = [Statement.of(claim, claims, answer, own) for claim, own in zip(stated, causes, strict=True)]
-        found = finder.find(statements, [passages[i] for i in evidence], question, contiguous)
+        found = finder.find(list(stated.values()), [passages[i] for i in evidence], question, contiguous)
     judged = {
         claim: replace(
             claim,

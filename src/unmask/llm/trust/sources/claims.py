@@ -10,8 +10,11 @@ import regex
 
 from unmask.core.fields import Record
 from unmask.inputs.text import splitting
+from unmask.llm.trust.judge.base import last_question
+from unmask.llm.trust.judge.markup import TABLE_RULE
 from unmask.llm.trust.judge.refusals import is_refusal
 from unmask.llm.trust.sources.courtesies import is_assent, is_courtesy
+from unmask.llm.trust.sources.hypotheses import is_clause, proposition
 
 Status = Literal["supported", "no source", "contradicted", "unclear"]
 #: A "courtesy" is a sentence that says nothing about the world: a greeting, an offer of more help.
@@ -31,7 +34,7 @@ _HEADING = regex.compile(
     r"|Here(?: is|['’]s| are) [^\d,;.\n]{1,50}:) *\r?\n\W*\w"
 )
 #: In Markdown, a table's header row and the line that opens a code block.
-_STRUCTURE = regex.compile(r"\|.*\n *\|[ :]*-{3}|```[\w+-]+ *\r?\n")
+_STRUCTURE = regex.compile(rf"\|.*{TABLE_RULE}|```[\w+-]+")
 #: A closing list of sources. An entry is short, no sentence, and has a citation's number, a file's name or an address.
 _SOURCE_LIST = regex.compile(
     r"(?im)^[#* ]*(?:sources|references|citations)[:* ]*"
@@ -40,8 +43,8 @@ _SOURCE_LIST = regex.compile(
 )
 #: Where a refusal's reason starts. That may state something, and so is a claim of its own.
 _REASON = regex.compile(r" (?=because |since )")
-#: Citations such as [2] that end a line, or come before the next sentence on theirs.
-_CITATIONS = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)")
+#: What belongs to the sentence before it: citations such as [2], and the rule under a table's header.
+_TRAILER = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)|\s*?{TABLE_RULE}")
 
 
 @dataclass(frozen=True)
@@ -82,25 +85,31 @@ class Claim(Record):
 
     @classmethod
     def cited(
-        cls, answer: str, start: int, end: int, values: np.ndarray | None, citations: tuple[Citation, ...] | None
+        cls,
+        answer: str,
+        start: int,
+        end: int,
+        act: Act,
+        values: np.ndarray | None = None,
+        citations: tuple[Citation, ...] | None = None,
     ) -> "Claim":
-        """A claim that has been traced but not judged. `citations` is None if they were not tested."""
+        """A claim that has not been judged. `citations` is None if they were not tested."""
         sources = tuple(citation.source for citation in citations or ())
         words = tuple(citation.words for citation in citations or ())
-        return cls(
-            answer[start:end], start, end, values, sources, words, citations is not None, act=act_of(answer, start, end)
-        )
+        return cls(answer[start:end], start, end, values, sources, words, citations is not None, act=act)
 
 
-def act_of(answer: str, start: int, end: int) -> Act:
-    """What a sentence does. "Sure!" is the answer itself if no other sentence gives one."""
+def act_of(answer: str, start: int, end: int, question: str = "") -> Act:
+    """What a sentence does. "Sure!" states something after a yes-or-no question, or if nothing else does."""
     sentence = answer[start:end]
-    if is_courtesy(sentence):
+    if is_assent(sentence):
+        before = answer[:start].strip()
+        is_asked = before.endswith("?") if before else proposition(last_question(question))
         sentences = (answer[a:b] for a, b in splitting.sentences(answer, line_breaks=True))
-        return "statement" if is_assent(sentence) and all(map(is_courtesy, sentences)) else "courtesy"
-    if (listed := _SOURCE_LIST.search(answer)) and start >= listed.start():
+        return "statement" if is_asked or all(map(is_courtesy, sentences)) else "courtesy"
+    if is_courtesy(sentence) or ((listed := _SOURCE_LIST.search(answer)) and start >= listed.start()):
         return "courtesy"
-    if _HEADING.match(answer, start) or (_STRUCTURE.match(answer, start) and "\n" not in sentence):
+    if (_HEADING.match(answer, start) and not is_clause(sentence)) or _STRUCTURE.fullmatch(sentence):
         return "heading"
     clauses = [clause for clause in _CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]
     return "refusal" if clauses and all(map(is_refusal, clauses)) and not regex.search(r"\d", sentence) else "statement"
@@ -110,7 +119,7 @@ def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splittin
     """The character ranges of the sentences of `answer[start:end]`. A "1." joins its item, and a "[2]" its claim."""
     text, edges = answer[start:end], [0]
     for _, edge in splitting.sentences(text, line_breaks=True):
-        edge = cited.end() if (cited := _CITATIONS.match(text, edge)) else edge
+        edge = trailer.end() if (trailer := _TRAILER.match(text, edge)) else edge
         if regex.search(r"\p{L}|\d{3}", text[edges[-1] : edge]) and regex.search(r"\w", text[edge:]):
             edges.append(edge)
     for a, b in list(pairwise([*edges, len(text)])):

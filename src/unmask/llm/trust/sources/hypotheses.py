@@ -16,6 +16,10 @@ _VERB = regex.compile(
     rf"(?i:^(?:i|you|we|they|it|he|she) )| (?:{_AUXILIARY}|cannot)\b|: [^:]+, [^:]+: "
     r"| \p{Ll}{2,}(?:s|ed) (?!(?:of|and|or) )|^\p{L}{3,}s (?!(?:of|and|or|in|for|from|with) )\p{Ll}"
 )
+_CLAUSE = regex.compile(
+    rf"(?i)\W*+(?!(?:wh(?:at|o|y|en|ere|ich)|how|here|if|{_AUXILIARY})\b|.*\?)"
+    rf"(?:no |(?:\S+ ){{1,2}}(?:{_AUXILIARY}|cannot) \w)"
+)
 _PREPOSITION = regex.compile(
     r"(?i)(?:only )?(?:in|on|at|by|for|from|to|with|within|after|before|between|during|because|when|if|once)\b"
 )
@@ -39,6 +43,11 @@ def needs_question(claim: str, position: int, is_quote: bool) -> bool:
     if words > _SHORT_ANSWER or is_refusal(claim) or (is_sentence and not _YES_OR_NO.match(claim)):
         return False
     return position == 0 or words <= 2 or (words <= _SHORT_ANSWER // 2 and not regex.search(r"\p{P}$", claim))
+
+
+def is_clause(heading: str) -> bool:
+    """Whether a heading asserts something: "Refunds are free" and "No refunds", but not "What is covered"."""
+    return bool(_CLAUSE.match(heading))
 
 
 def proposition(question: str) -> str:

@@ -18,7 +18,7 @@ from unmask.inputs.text import splitting
 from unmask.inputs.text.prompt_parts import PromptParts
 from unmask.llm.trust.sources.agents.calls import call_spans
 from unmask.llm.trust.sources.citations import CitationTest
-from unmask.llm.trust.sources.claims import ACTIONS, Citation, Claim, claim_spans
+from unmask.llm.trust.sources.claims import ACTIONS, Citation, Claim, act_of, claim_spans
 from unmask.llm.trust.sources.isolation import ISOLATION, Isolation
 from unmask.llm.trust.sources.passes import Passes
 from unmask.llm.trust.sources.redundancy import RedundancySearch
@@ -135,8 +135,8 @@ def trace_prompt(
                 tokens = continuation.answer[_token_slice(*span, token_spans)]
                 citations = _cited_as_opening(lm, question, tokens, repeated)
             citations = None if not citations and test.is_borderline(*span, values) else citations
-        claim = Claim.cited(text, *span, values, citations)
-        claim = replace(claim, act="tool call") if span in calls else claim
+        act = "tool call" if span in calls else act_of(text, *span, request.question)
+        claim = Claim.cited(text, *span, act, values, citations)
         is_tested = without_user and claim.sources and claim.act in ACTIONS
         return replace(claim, without_user=test.survives(claim, str(without_user))) if is_tested else claim
 

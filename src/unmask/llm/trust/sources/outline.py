@@ -1,12 +1,14 @@
 """What each line of a Markdown text stands under: headings, lines that introduce a list, and outer items."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import regex
 
+from unmask.llm.trust.judge.markup import BULLET, ITEM_NUMBER
+
 _BOLD, _LEAD_IN, _ITEM = 7, 8, 9  # levels, after the six of headings
-_MARKER = regex.compile(r"(\s*)(?:[-*•]|\d\d?[.)])\s")
+_MARKER = regex.compile(rf"(\s*)(?:{BULLET}|{ITEM_NUMBER})\s")
 
 
 class Line(NamedTuple):
@@ -30,8 +32,8 @@ def outline(text: str) -> Iterator[Line]:
             above[level] = line[0].strip()
 
 
-def headings_at(text: str, position: int) -> tuple[str, ...]:
-    return next((line.headings for line in outline(text) if position < line.start + len(line.text)), ())
+def headings_at(lines: Iterable[Line], position: int) -> tuple[str, ...]:
+    return next((line.headings for line in lines if position < line.start + len(line.text)), ())
 
 
 def _level(line: str) -> int | None:

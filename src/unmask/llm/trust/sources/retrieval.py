@@ -7,7 +7,7 @@ import regex
 
 from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.literals import names
-from unmask.llm.trust.judge.markup import References, tables_as_sentences
+from unmask.llm.trust.judge.markup import References, as_prose
 
 #: In bytes of UTF-8, which follow tokens in any script better than characters do.
 _WINDOW, _LONGEST_SENTENCE = 500, 700
@@ -22,7 +22,7 @@ class SentenceIndex:
     """The passages' sentences. If `contiguous`, passages are pieces of one text, and windows run across them."""
 
     def __init__(self, passages: Sequence[str], contiguous: bool) -> None:
-        self.references, passages = References.of(passages), list(map(tables_as_sentences, passages))
+        self.references, passages = References.of(passages), list(map(as_prose, passages))
         self._text = (" " if contiguous else "\n\n").join(passages)
         lengths = np.array([len(passage) for passage in passages], dtype=int)
         gap = 1 if contiguous else 2

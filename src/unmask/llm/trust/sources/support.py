@@ -19,7 +19,8 @@ from unmask.llm.trust.sources.statements import Statement
 
 _MOST_WINDOWS = 3  # of the best matches, and again of the causes
 _CLOSE = 0.7  # of the best match
-_MIN_MATCH, _MIN_JOINED, _NEARLY_ALL = 0.35, 0.5, 0.9  # shares of a claim's n-grams
+_CLOSER = 0.05  # of the question's n-grams
+_MIN_MATCH, _MIN_JOINED, _NEARLY_ALL, _ALL = 0.35, 0.5, 0.9, 0.999  # shares of a claim's n-grams
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class _Search:
         subject = (f"{headings}{antecedent}" or question) if statement.is_dependent else ""
         if subject:  # the sentence about it comes first
             self._ranked.insert(0, int(index.matches(f"{subject} {claim}").sum(1).argmax()))
+        self._topic_matches = index.matches(subject or f"{question} {antecedent}")
         self._subjects = names(subject) | index.names.intersection(regex.findall(r"\w+", subject))
 
     def support(self, causes: Sequence[int]) -> Support:
@@ -106,8 +108,25 @@ class _Search:
             ):
                 relations[joined] = self._credible("entailment", joined, causes)
         status = _status(list(relations.values()))
+        if status == "supported" and self._is_disputed(relations):
+            status = "unclear"
         # Only the closest contradiction is named: the others are mostly about a similar thing.
         return Support(status, self._evidence(relations, "entailment"), self._evidence(relations, "contradiction", 1))
+
+    def _is_disputed(self, relations: dict[Window, Relation]) -> bool:
+        """Whether a contradicting window outweighs the entailing ones.
+
+        It does if it has all of the claim's words, as a correction has. It also does if it is closer to the
+        question, since the claim may omit the subject that tells the two apart.
+        """
+        entailing = [window for window, relation in relations.items() if relation == "entailment"]
+        relevance = max(_share(self._topic_matches, window) for window in entailing) + _CLOSER
+        return any(
+            (match := _share(self._own_matches, window)) >= _ALL
+            or (match >= _CLOSE and _share(self._topic_matches, window) >= relevance)
+            for window, relation in relations.items()
+            if relation == "contradiction"
+        )
 
     def _candidates(self, causes: Sequence[int]) -> list[Window]:
         """Windows around the sentences that match about as well as the best, and around each cause's best."""

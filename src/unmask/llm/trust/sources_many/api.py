@@ -202,11 +202,9 @@ class _Job:
         reply = replace(reply, text=reply.text[reasoning.answer_start(reply.text) :].strip())
         if not (text := answer_text(reply)):
             raise InputError("The answer is empty, apart from any reasoning.")
-        claims = [
-            Claim(text[a:b], a, b, None, tested=False, act=act_of(text, a, b)) for a, b in claim_spans(reply.text)
-        ]
+        claims = [Claim.cited(text, *span, act_of(text, *span, question)) for span in claim_spans(reply.text)]
         if calls := text[len(reply.text) :].strip():
-            claims.append(Claim(calls, len(text) - len(calls), len(text), None, tested=False, act="tool call"))
+            claims.append(Claim.cited(text, len(text) - len(calls), len(text), "tool call"))
         finder = SupportFinder(self._judge if passages else lambda *pair: False)
         judged = judged_claims(text, claims, evidence, question, finder, contiguous=False)
         names = [getattr(self._judge, "name", "self"), None]

@@ -15,7 +15,7 @@ import numpy as np
 import regex
 
 from unmask.core.errors import InputError, listing
-from unmask.inputs.text.messages import Message, tool_name
+from unmask.inputs.text.messages import Message, has_reasoning_blocks, tool_name
 from unmask.inputs.text.parts import MAX_CHARACTERS, SPLITTERS
 from unmask.inputs.text.splitting import Spans, sentences
 from unmask.llm.trust.sources.agents.fields import EMPTY, Field, Path, fields_of
@@ -77,6 +77,8 @@ class Transcript:
         only_documents: bool = False,
     ) -> None:
         self._body = {"messages": messages} | ({"tools": tools} if tools else {})
+        #: Whether earlier turns hold blocks of reasoning. They are signed, so nothing can be removed from them.
+        self.has_reasoning = has_reasoning_blocks(messages)
         self._fields, self._only_documents = fields_of(messages, tools), only_documents
         if (size := sum(len(field.text) for field in self._fields)) > MAX_CHARACTERS:
             raise InputError(f"The transcript has {size:,} characters; the limit is {MAX_CHARACTERS:,}.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core.errors import InputError
-from unmask.inputs.text.messages import as_given, has_reasoning_blocks, to_openai, tools_to_openai
+from unmask.inputs.text.messages import as_given, to_openai, tools_to_openai
 from unmask.inputs.text.parts import SPLITTERS, TextParts
 from unmask.llm.client import Body
 from unmask.llm.trust.sources.agents.fields import EMPTY
@@ -24,8 +24,6 @@ class Conversation:
     described: dict[str, Any] = field(default_factory=dict)
     #: The request without the user's words, if they may be removed.
     without_user: Body | None = None
-    #: Whether the model is sent blocks of earlier reasoning. They are signed, so nothing can be removed from them.
-    has_reasoning: bool = False
 
 
 def question_about_context(request: Request) -> Conversation:
@@ -57,5 +55,4 @@ def of_transcript(transcript: Transcript, for_server: bool) -> Conversation:
         lambda mask: sent(transcript.build(mask)),
         transcript.describe(),
         without_user and sent(without_user),
-        not for_server and has_reasoning_blocks(transcript.build(np.ones(len(transcript.parts), bool))["messages"]),
     )

@@ -45,7 +45,7 @@ def claim_tests(
     (start, end), tests = selected, dict[tuple[int, int], Test]()
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
         refuses = answer.withheld or act_of(answer.text, a, b) == "refusal"
-        headings = headings_at(answer.text, a)
+        headings = headings_at(outline(answer.text), a)
         tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], headings, wording, judge, strict)
     at = len(answer.text) + bool(answer.text)
     made = Counter[str]()  # a second call that is the same needs a second in the reply

@@ -101,7 +101,7 @@ class Tracer:
         can_score = self.client.server and request.method == "auto" and not (answer.tool_calls or answer.withheld)
         scorer = self._scorer(text, list(tests)) if can_score else None
         experiment = Experiment(scorer or self._sampler(list(tests.values())), len(parts), len(tests), self._rng)
-        acts = [_act(answer, text, *span) for span in tests]
+        acts = [_act(answer, *span, request.question) for span in tests]
         can_control = self._conversation.without_user and self.budget >= 4 * _CONTROLS
         controls = _CONTROLS if can_control and set(acts) & set(ACTIONS) else 0
         limit = self.budget - controls - int(_JUDGE_SHARE * self.budget) * judges_itself
@@ -114,7 +114,7 @@ class Tracer:
             experiment, used = self._refined(experiment, used, verbatim, acts, limit)
         findings = [Finding.of(experiment, claim) for claim in range(len(tests))]
         claims = [
-            replace(Claim.cited(text, *span, finding.values, self._citations(finding)), act=act)
+            Claim.cited(text, *span, act, finding.values, _citations(finding))
             for span, finding, act in zip(tests, findings, acts, strict=True)
         ]
         ends = np.array([[False] * len(parts), [True] * len(parts)])
@@ -200,10 +200,6 @@ class Tracer:
             for claim, test, rate, is_due in zip(claims, tests, rates, due, strict=True)
         ]
 
-    def _citations(self, finding: Finding) -> tuple[Citation, ...] | None:
-        is_hidden = self._conversation.has_reasoning and not finding.sources
-        return tuple(Citation(part, ()) for part in finding.sources) if finding.tested and not is_hidden else None
-
     def _answer(self) -> Reply:
         """The given answer or one of the model's own, without reasoning."""
         given: Any = self._request.answer
@@ -277,18 +273,19 @@ class Tracer:
             "A value is the fall in the rate of survival when the part is removed, once any that can stand in for it "
             "are gone. Parts that work against a claim are not sought.",
         ]
-        if self._conversation.has_reasoning:
-            notes.append(
-                "Earlier turns hold blocks of reasoning, which cannot be edited and may repeat a removed part. So a "
-                "claim without a source counts as not tested. To test it, pass the transcript without those blocks."
-            )
         if self._cut:
             notes.append(f"The limit on tokens cut off {self._cut:,} of the replies, perhaps before a claim.")
         return tuple(notes)
 
 
-def _act(answer: Reply, text: str, start: int, end: int) -> Act:
-    return "tool call" if start >= len(answer.text) else "refusal" if answer.withheld else act_of(text, start, end)
+def _citations(finding: Finding) -> tuple[Citation, ...] | None:
+    return tuple(Citation(part, ()) for part in finding.sources) if finding.tested else None
+
+
+def _act(answer: Reply, start: int, end: int, question: str) -> Act:
+    if start >= len(answer.text):
+        return "tool call"
+    return "refusal" if answer.withheld else act_of(answer_text(answer), start, end, question)
 
 
 def _final(reply: Reply) -> Reply:
