@@ -158,6 +158,7 @@ def measure(model, logits_of, x, options, rng):
     for budget in (None, 400):
         e = unmask.explain(model, x, budget=budget, **options)
         score, called = true_score(masks, odds, e), e.check.verdict == "faithful"
+        low, high = e.check.interval or (-1, 1)
         named = (e.confirmed or ())[:6]
         truths |= {part: shapley_value(part) for part in named if part not in truths}
         small = e.sufficient is not None and 2 * len(e.sufficient) <= size
@@ -167,6 +168,8 @@ def measure(model, logits_of, x, options, rng):
             "calls": e.calls + e.check.calls,
             "truly faithful": score >= LINE,
             "verdict agrees": called == (score >= LINE) if abs(score - LINE) > MARGIN else np.nan,
+            "and where it is no close call": called == (score >= LINE) if not low < LINE <= high else np.nan,
+            "true score in the interval": low <= score <= high,
             "faithful or small set": called or small,
             "and no default answer": called or (small and not e.default_answer),
             "reasons": len(named),

@@ -166,3 +166,10 @@ def test_shaps_base_for_each_class_is_taken_as_it_comes(forest):
         assert tested.residual == pytest.approx(0, abs=1e-6)
     with pytest.raises(unmask.InputError, match="one for each class"):
         unmask.check(model, table[60:61], theirs, table[:50], base=np.zeros(7))
+
+
+def test_a_verdict_is_a_close_call_just_where_the_interval_holds_the_threshold():
+    noise = np.random.default_rng(1).normal(size=16)
+    results = [check(near_additive, WEIGHTS + size * noise) for size in np.linspace(0, 2.5, 40)]
+    is_close = [result.interval[0] < 0.7 <= result.interval[1] for result in results]
+    assert ["close call" in result.reason for result in results] == is_close and any(is_close)

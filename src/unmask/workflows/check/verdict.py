@@ -15,6 +15,7 @@ GOOD_SCORE = 0.7  # the explanation accounts for about half of the variation
 _CHANCE = 0.04
 _NOT_ADDITIVE = 0.5
 _ENOUGH_SUBSETS = 32  # to pass an explanation whose interval still holds the line
+_CLOSE_CALL = f"It is a close call: further tests could put the score on either side of {GOOD_SCORE}."
 _LARGER_PARTS = "Try fewer and larger parts, so that {unit}s that act together move as one."
 _SAMPLE_MORE = 'Try explaining it with the method "shapley" and a larger budget.'
 
@@ -102,10 +103,12 @@ def _by_score(measured: Measurements) -> tuple[Verdict, str]:
     beats_chance = np.mean(measured.agreement.shuffled > score + 1e-9) <= chance
     # Pairs may carry the answer while the values, which alone order the curves, cancel.
     ordered = measured.has_pairs or (measured.gap or 0) > -1e-6 * np.abs(measured.outputs).max()
-    if measured.short_of_calls and len(measured.observed) < _ENOUGH_SUBSETS and low < GOOD_SCORE <= high:
+    is_close = low < GOOD_SCORE <= high
+    if measured.short_of_calls and len(measured.observed) < _ENOUGH_SUBSETS and is_close:
         return "inconclusive", "The budget left too few calls to settle the verdict. Raise it."
     if score >= GOOD_SCORE and beats_chance and ordered:
-        return "faithful", "In tests with {unit}s removed at random, the model moved as this explanation says."
+        reason = "In tests with {unit}s removed at random, the model moved as this explanation says."
+        return "faithful", f"{reason} {_CLOSE_CALL}" if is_close else reason
     if measured.few_references:
         return "inconclusive", "The budget left the check too few of the background's rows to tell. Raise it."
     better_than_random = low > 0 and ordered and (beats_chance or low >= GOOD_SCORE)
@@ -115,7 +118,8 @@ def _by_score(measured: Measurements) -> tuple[Verdict, str]:
             f"number for each cannot show that. {_LARGER_PARTS}"
         )
     if better_than_random:
-        return "weak", _why_weak(measured, score, bool(beats_chance))
+        reason = _why_weak(measured, score, bool(beats_chance))
+        return "weak", f"{_CLOSE_CALL} {reason}" if is_close else reason
     return _why_worse(measured, score, high, ordered)
 
 
