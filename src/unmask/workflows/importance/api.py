@@ -63,7 +63,7 @@ def measure_importance(
     metric: str | None = None,
     repeats: int = 5,
     max_rows: int | None = None,
-    seed: int | None = None,
+    seed: int = 0,
 ) -> Importance:
     table, repeats = table_of(evaluation), whole_number("repeats", repeats, 1, MOST_REPEATS)
     most = None if max_rows is None else whole_number("max_rows", max_rows, FEWEST_ROWS)
@@ -74,7 +74,6 @@ def measure_importance(
     if parts is None:
         notes = correlation_note(frame, members)
     groups, order = list(members.values()), rng.permutation(evaluation.size)
-    seed = int(rng.integers(2**32)) if seed is None else seed
 
     def measure(route: Any, count: int | None) -> tuple[np.ndarray, str, Statistic, list[tuple[float, float]]]:
         rows = np.sort(order[:count])

@@ -74,7 +74,7 @@ def review(
             skipped.setdefault("drift", "No training data was given to compare with (train= or --train).")
         sections: dict[str, Callable[..., Any]] = {
             "performance": lambda rng: measure_performance(first, rng),
-            "importance": lambda rng: measure_importance(first, rng),
+            "importance": lambda rng: measure_importance(first, rng, seed=seed),
             "effects": lambda rng: measure_effects(first, rng, monotone=monotone, examples=examples),
             "slices": lambda rng: measure_slices(first, rng, metadata=metadata, examples=examples),
             "drift": lambda rng: measure_drift(without_respelling(first, rng), rng),
