@@ -36,5 +36,5 @@ def test_names_are_never_guessed(wanted, offered, cause):
 
 def test_a_value_matches_only_the_one_category_that_it_spells():
     categories = [" Private", "us", "US", 2, "007", "café"]
-    matches = match_categories(["private", "US", "Us", "2", "7", 7, "cafe\u0301", "cafe"], categories)
-    assert matches == {"private": " Private", "US": "US", "2": 2, "cafe\u0301": "café"}
+    matches = match_categories(["private", "US", "Us", "2", "70", 7, "cafe\u0301", "cafe"], categories)
+    assert matches == {"private": " Private", "US": "US", "2": 2, 7: "007", "cafe\u0301": "café"}

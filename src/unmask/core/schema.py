@@ -110,12 +110,12 @@ def match_categories(values: Iterable[Any], categories: Sequence[Any]) -> dict[A
     exact = {category: category for category in categories}
     loose = defaultdict(list)
     for category in categories:
-        loose[_fold_value(category)].append(category)
+        loose[fold_category(category)].append(category)
     matches = {}
     for value in values:
         if value in exact:
             matches[value] = exact[value]
-        elif len(close := loose.get(_fold_value(value), [])) == 1:
+        elif len(close := loose.get(fold_category(value), [])) == 1:
             matches[value] = close[0]
     return matches
 
@@ -125,8 +125,9 @@ def is_respelling(old: Any, new: Any) -> bool:
     return isinstance(old, str) and isinstance(new, str) and old != new
 
 
-def _fold_value(value: Any) -> str:
-    return fold(int(value) if isinstance(value, float) and value.is_integer() else value)
+def fold_category(value: Any) -> str:
+    """As `fold`, and without a code's leading zeros, which spreadsheets and pandas drop."""
+    return re.sub(r"^0+(?=\d+$)", "", fold(int(value) if isinstance(value, float) and value.is_integer() else value))
 
 
 def unknown_category(

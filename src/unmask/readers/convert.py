@@ -123,7 +123,7 @@ class Converter:
         if self._tidied:
             notes.append(
                 f"In {source}, spaces around values or missing markers such as '?' were removed from "
-                f"{listing(self._tidied, 4)}. If the model was trained on them as they are, pass --verbatim."
+                f"{listing(self._tidied, 4)}. To keep them as they are, pass --verbatim."
             )
         return notes
 
@@ -301,10 +301,13 @@ class Converter:
             matches |= {old: old for old, _ in respelt}
         elif respelt:
             self._respelt.setdefault(cells.name, respelt[0])
-        values = [
-            matches.get(value, value if present else np.nan)
-            for value, present in zip(cells.values, cells.present, strict=True)
-        ]
+        markers = {v for v, present in zip(cells.values, cells.present, strict=True) if not (present or v in matches)}
+        if written := {marker for marker in markers if str(marker).strip()}:
+            if self.options.verbatim and any(isinstance(category, str) for category in known):
+                markers -= written
+            else:
+                self._tidied[cells.name] = None
+        values = [np.nan if value in markers else matches.get(value, value) for value in cells.values]
         unmatched = cells.present & np.array([value not in matches for value in cells.values], dtype=bool)
         if unmatched.any() and known and all(isinstance(category, _NUMBER) for category in known):
             normalised = numbers.normalise(cells.texts)

@@ -8,6 +8,7 @@ import pytest
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -39,17 +40,17 @@ def typed(rows):
     return rows.astype(dict.fromkeys(CATEGORIES, "category"))
 
 
-def one_hot(unknown="ignore"):
+def one_hot(unknown="ignore", rows=X):
     encoder = make_column_transformer((OneHotEncoder(handle_unknown=unknown), CATEGORIES), remainder="passthrough")
-    return make_pipeline(encoder, LogisticRegression()).fit(X, Y)
+    return make_pipeline(encoder, LogisticRegression()).fit(rows, Y)
 
 
 def lightgbm():
     return LGBMClassifier(n_estimators=20, min_child_samples=5, min_data_per_group=5, verbose=-1).fit(typed(X), Y)
 
 
-def catboost():
-    return CatBoostClassifier(20, cat_features=CATEGORIES, verbose=0, allow_writing_files=False).fit(X, Y)
+def catboost(rows=X):
+    return CatBoostClassifier(20, cat_features=CATEGORIES, verbose=0, allow_writing_files=False).fit(rows, Y)
 
 
 def chances(model, rows):
@@ -138,3 +139,53 @@ def test_columns_that_the_users_own_call_mixes_up_are_put_in_order_with_a_note()
         assert result["auc"] == pytest.approx(roc_auc_score(Y, chances(model, typed(X))))
         assert (roc_auc_score(Y, chances(model, swapped)) != pytest.approx(result["auc"])) == mixes_up
         assert any("mixes them up" in note for note in result.notes) == mixes_up
+
+
+@pytest.mark.parametrize("imputed", [False, True])
+@pytest.mark.parametrize("trained_on", [np.nan, None])
+@pytest.mark.parametrize("dtype", [object, X.home.dtype])
+def test_none_reaches_the_model_as_none(imputed, trained_on, dtype):
+    table = X.astype({"home": object})
+    table.loc[::4, "home"] = trained_on
+    steps = [SimpleImputer(missing_values=trained_on, strategy="constant", fill_value="no")] * imputed
+    homes = make_pipeline(*steps, OneHotEncoder(handle_unknown="ignore"))
+    model = make_pipeline(make_column_transformer((homes, ["home"]), remainder="passthrough"), LogisticRegression())
+    model.fit(table, Y.mask(table.home.isna(), 1))
+    request, background = X.iloc[0].to_dict() | {"home": None}, X[:8].astype({"home": dtype})
+    frame = pd.DataFrame([request])
+    own = model.decision_function(frame)
+    explainer = unmask.Explainer(model, background, target=1)
+    for row in (request, frame, frame.iloc[0]):
+        assert unmask.explain(model, row, background, target=1, check=False).output == pytest.approx(own[0])
+    for row in (request, request, [request], frame):  # the second takes the compiled path
+        assert explainer.values(row).sum() + explainer.base == pytest.approx(own[0])
+
+
+def explained_from_file(model, rows, folder, *options):
+    (folder / "model.pkl").write_bytes(pickle.dumps(model))
+    rows.to_csv(folder / "rows.csv", index=False)
+    paths = [str(folder / name) for name in ("model.pkl", "rows.csv", "out.json")]
+    fixed = ["--row", "0", "--target", "1", "--scale", "probability", "--no-check", "--trust-pickle"]
+    assert main(["explain", *paths[:2], "-o", paths[2], *fixed, *options]) == 0
+    return unmask.load(paths[2])
+
+
+@pytest.mark.parametrize("make", [one_hot, catboost])
+@pytest.mark.parametrize("padded_in_training", [False, True])
+def test_a_file_s_codes_match_with_or_without_leading_zeros(make, padded_in_training, tmp_path):
+    plain = X.assign(floor=np.where(X.index == 0, 2, X.floor))
+    padded = plain.assign(floor=plain.floor.map("{:04}".format))
+    trained, saved = (padded, plain) if padded_in_training else (plain, padded)
+    model = make(rows=trained)
+    own = chances(model, trained)[0]
+    assert explained_from_file(model, saved, tmp_path).output == pytest.approx(own)
+    assert chances(model, trained.assign(floor=trained.floor * 2))[0] != pytest.approx(own)  # the code matters
+
+
+def test_a_missing_marker_among_categories_is_noted_or_kept(tmp_path):
+    table = X.assign(home=X.home.mask(X.index % 4 == 0))
+    model, marked = one_hot().fit(table, Y.mask(table.home.isna(), 1)), table.fillna({"home": "?"})
+    read = explained_from_file(model, marked, tmp_path)
+    assert read.output == pytest.approx(chances(model, table)[0]) and "missing markers" in " ".join(read.notes)
+    kept = explained_from_file(model, marked, tmp_path, "--verbatim", "--allow-unseen")
+    assert kept.output == pytest.approx(chances(model, marked)[0])

@@ -8,6 +8,7 @@ background lacks it too, and shows no sign of rare or unused categories.
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ import pandas as pd
 from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
-from unmask.core.schema import Column, fold
+from unmask.core.schema import Column, fold, fold_category
 
 _ROWS = 16
 _MAX_VALUES = 200
+_MAX_CODES, _MAX_WIDTH = 16, 10  # that are tried with leading zeros, and their digits
 _FREQUENT = 4
 _UNKNOWN_CATEGORY = "no such category 5f0c9a"
 
@@ -38,6 +40,8 @@ def discover_categories(
             if set(map(fold, values)) <= {"true", "false"} and (booleans := _boolean_spelling(model, rows, name)):
                 yield Column(name, "category", booleans), False
                 continue
+            if all(isinstance(value, Integral) for value in values) and (width := _padding(model, rows, name, values)):
+                yield Column(name, "category", tuple(str(value).zfill(width) for value in values)), False
             if not all(isinstance(value, str) for value in values):
                 continue
             known = _known(model, rows, name, values[:_MAX_VALUES])
@@ -46,10 +50,11 @@ def discover_categories(
         # Stray spaces and letter case are conventions of a whole column, so they carry over to the untested values.
         conventions = [spell for spell in _SPELLINGS if known and all(spell(value) == value for value in known)]
         from_background = {
-            fold(value): (conventions or [str])[0](value) for value in (others if len(others) else asked).unique()
+            fold_category(value): (conventions or [str])[0](value)
+            for value in (others if len(others) else asked).unique()
         }
         for value in known:
-            from_background.pop(fold(value), None)
+            from_background.pop(fold_category(value), None)
         counts = others.value_counts().loc[lambda n: n > 0]
         sure = len(counts) > 0 and (counts.min() >= _FREQUENT or len(from_background) <= 1)
         absent_from_background = asked[~asked.isin([*counts.index, *known])].value_counts()
@@ -66,6 +71,7 @@ _SPELLINGS = [
     lambda value: value.strip().upper(),
     lambda value: value.strip().capitalize(),
     lambda value: value.strip().title(),
+    lambda value: value.strip().lstrip("0") or "0",  # as pandas reads the code 007
 ]
 
 
@@ -87,6 +93,13 @@ def _boolean_spelling(model: Model, rows: pd.DataFrame, name: Hashable) -> tuple
     """Whether the model learnt true and false as booleans or as words, which a file does not tell apart."""
     pairs = (True, False), ("True", "False"), ("true", "false"), ("TRUE", "FALSE")
     return next((pair for pair in pairs if _recognised(model, rows, name, pair)), ())
+
+
+def _padding(model: Model, rows: pd.DataFrame, name: Hashable, codes: list[Any]) -> int:
+    """The width to which the model's codes are padded with zeros, or 0 if it knows no padded code."""
+    shortest = map(str, sorted(codes)[:_MAX_CODES])
+    padded = [code.zfill(width) for code in shortest for width in range(len(code) + 1, _MAX_WIDTH + 1)]
+    return max(map(len, _recognised(model, rows, name, padded)), default=0)
 
 
 def recover_garbled_categories(column: Column, values: pd.Series, background_rows: int) -> Column:

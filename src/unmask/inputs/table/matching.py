@@ -14,6 +14,7 @@ from unmask.core.index import RowIndex
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold_name, is_respelling, match_categories, match_names, one_number_type
 from unmask.inputs.table.hidden_categories import discover_categories, recover_garbled_categories
+from unmask.inputs.table.missing_values import holds_none, replace_refused_none
 from unmask.inputs.table.own_call import misread_order
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
 from unmask.inputs.table.spelling import CategoryMatcher
@@ -83,10 +84,9 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     by_name = not all(isinstance(name, int) for name in names) or (given_named and others_named)
     given = _select(given, names, given_named and by_name, "The row")
     others = _select(others, names, others_named and by_name, "The background")
-    if isinstance(rows, Mapping):
-        _match_missing_marker(given, others)
     table = _concatenate(others, given, columns)
     notes += _match_values(model, table, columns, others, given)
+    replace_refused_none(model, table, len(others))
     return table, len(others), notes + misread_order(model, rows, table.iloc[len(others) :])
 
 
@@ -96,13 +96,6 @@ def _has_column_order(rows: Any) -> bool:
         return rows.index.is_monotonic_increasing
     first = rows[0] if isinstance(rows, list | tuple) and rows else rows
     return not isinstance(first, Mapping)
-
-
-def _match_missing_marker(given: pd.DataFrame, others: pd.DataFrame) -> None:
-    """In a dict, None stands for any missing value. An imputer knows only the marker that it was trained on."""
-    for name in given:
-        if others[name].dtype == given[name].dtype == object and not any(cell is None for cell in others[name]):
-            given[name] = given[name].where(given[name].notna(), np.nan)
 
 
 def _concatenate(others: pd.DataFrame, given: pd.DataFrame, columns: list[Column]) -> pd.DataFrame:
@@ -279,6 +272,9 @@ def _has_categories_for(given: pd.Series, others: pd.Series) -> bool:
 
 
 def _cast(column: pd.Series, dtype: Any) -> pd.Series:
+    """Only if that loses nothing. Among texts, an encoder or an imputer tells None from NaN."""
+    if isinstance(dtype, pd.StringDtype) and holds_none(column).any():
+        return column
     try:
         cast = column.astype(dtype)
     except (TypeError, ValueError, OverflowError):

@@ -1,4 +1,4 @@
-"""Name the column whose missing or infinite values a model cannot take. The model's own error seldom does."""
+"""Find out which missing or infinite values a model cannot take. Its own error seldom names the column."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -7,9 +7,32 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from unmask.core.calls import outputs_of
+from unmask.core.calls import outputs_of, try_outputs
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
+
+
+def holds_none(column: pd.Series) -> np.ndarray:
+    """Which cells are None, as opposed to any other missing value."""
+    found = column.isna().to_numpy() & (column.dtype == object)
+    found[found] = [cell is None for cell in column[found]]
+    return found
+
+
+def replace_refused_none(model: Model, table: pd.DataFrame, references: int) -> None:
+    """Put NaN for the rows' None, in place, in each column where the model fails on it. An imputer knows only one."""
+    names = [name for name, dtype in table.dtypes.items() if types.is_object_dtype(dtype)]
+    for name in names:
+        if (found := holds_none(table[name].iloc[references:])).any():
+            row = table.iloc[[references + int(found.argmax())]].copy()
+            for other in set(names) - {name}:
+                row[other] = _with_nan(row[other])
+            if try_outputs(model, row) is None:
+                table[name] = _with_nan(table[name])
+
+
+def _with_nan(column: pd.Series) -> pd.Series:
+    return column.where(column.notna(), np.nan)
 
 
 def check_missing_values(model: Model, table: pd.DataFrame, references: int) -> int:

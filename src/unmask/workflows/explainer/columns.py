@@ -29,19 +29,19 @@ class Known:
     formulas: tuple[Formula, ...] | None = None
     #: Other numbers, near those of the background and far from them.
     ordinary: Any = ()
-    #: Whether None is read as NaN is. In a column of objects, an encoder may tell them apart.
-    none_is_missing: bool = True
+    #: Whether it has pandas' categorical dtype, which reads None as NaN. An encoder may tell the two apart.
+    categorical: bool = False
 
     def with_missing(self) -> "Known":
-        return replace(self, listed=(*self.listed, np.nan))
+        return replace(self, listed=(*self.listed, np.nan, *(() if self.formulas or self.categorical else (None,))))
 
     def probes(self, count: int) -> pd.Series:
         """The listed values, then the ordinary ones, over and over."""
         values = [*self.listed, *self.ordinary]
-        return pd.Series([values[i % len(values)] for i in range(count)])
+        return pd.Series([values[i % len(values)] for i in range(count)], dtype=object if None in values else None)
 
 
-def know(values: pd.Series, column: Column, formulas: Sequence[Formula], has_background: bool) -> Known:
+def know(values: pd.Series, column: Column, formulas: Sequence[Formula]) -> Known:
     """From a column of matched rows. Raises StructureError if what the model does with it cannot be compiled."""
     categorical = isinstance(values.dtype, pd.CategoricalDtype)
     if column.categorical and column.categories is None:
@@ -49,10 +49,9 @@ def know(values: pd.Series, column: Column, formulas: Sequence[Formula], has_bac
     if column.categories is not None or column.kind == "category" or values.dtype.kind not in "fiu":
         seen = values.cat.categories if categorical else values.dropna().unique()
         listed = column.categories or ((False, True) if values.dtype.kind == "b" else tuple(seen.tolist()))
-        none_is_missing = categorical or (has_background and values.dtype != object)
         if not listed:
             raise StructureError("none of a column's categories is known")
-        return Known(values.name, listed[:_MOST_CATEGORIES], none_is_missing=none_is_missing)
+        return Known(values.name, listed[:_MOST_CATEGORIES], categorical=categorical)
     if any(formula.operations is None for formula in formulas):
         raise StructureError("a step before it is no plain arithmetic")
     formulas = formulas or [Formula(-1)]
@@ -101,7 +100,7 @@ class Numbering:
 class _Codes(dict[Any, int]):
     def __init__(self, column: Known) -> None:
         super().__init__((value, code) for code, value in enumerate(column.listed))
-        if np.nan in self and column.none_is_missing:
+        if np.nan in self and column.categorical:
             self[None] = self[np.nan]
 
     def __missing__(self, value: Any) -> int:

@@ -43,7 +43,7 @@ def _known_columns(prepared: Prepared) -> list[Known]:
         if formula.column >= 0:
             by_column[formula.column].append(formula)
     described = zip(prepared.sample.items(), schema.columns, by_column, strict=True)
-    return [know(values, column, own, prepared.has_background) for (_, values), column, own in described]
+    return [know(values, column, own) for (_, values), column, own in described]
 
 
 def _with_missing_values(columns: list[Known], sample: pd.DataFrame) -> Iterator[list[Known]]:
