@@ -298,3 +298,12 @@ def test_struck_text_and_checkboxes_are_read_as_a_person_reads_them(passage, rea
 
 def test_a_passage_that_is_all_struck_through_supports_nothing():
     assert statuses(["~~Exports are free.~~"], "Well?", "Exports are free.", literal) == ["no source"]
+
+
+@pytest.mark.parametrize(("price", "status"), [(8, "supported"), (19, "contradicted")])
+def test_other_rows_of_a_table_do_not_contradict_the_claim_s_own(price, status):
+    def rule(premise, hypothesis):
+        return "entailment" if set(re.findall(r"\d+", premise)) <= words(hypothesis) else "contradiction"
+
+    table = "| Plan | Euros |\n|---|---|\n| Chat | 2 |\n| Browse | 8 |\n| Stream | 19 |"
+    assert statuses([table], "Well?", f"The plan Browse is {price} euros.", rule) == [status]

@@ -26,6 +26,8 @@ _BRACKETS = r"\[\d[\d,–\- ]*\]"
 #: The line of dashes under a table's header.
 TABLE_RULE = r"\n *\|[ :|]*-[ :|\r-]*(?![^\n])"
 TABLE = regex.compile(rf"(?m)^ *\|.*{TABLE_RULE}(?:\n *\|.*)+")
+#: A table's row as `as_prose` writes it, and its first cell.
+ROW = regex.compile(r"(?m)^(?:[^:\n]{1,80}: )?([^:\n]{1,80}), [^:,\n]{1,80}: ")
 _STRUCK = regex.compile(r"(?<!~)~~(?=[^\s~])[^\n~]{1,1000}(?<=\S)~~ ?|<(del|s|strike)>[^<]{1,1000}</\1> ?")
 _CHECKBOX = regex.compile(rf"(?m)(?<=^ {{0,8}}(?:{BULLET} )?)\[([ xX])\] (.*[^\s.])\.?")
 _BEFORE_VALUE = ("is", "are", "was", "were", "be", "returns", "equals")

@@ -7,7 +7,7 @@ import regex
 
 from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.literals import names
-from unmask.llm.trust.judge.markup import References, as_prose
+from unmask.llm.trust.judge.markup import ROW, References, as_prose
 
 #: In bytes of UTF-8, which follow tokens in any script better than characters do.
 _WINDOW, _LONGEST_SENTENCE = 500, 700
@@ -65,6 +65,12 @@ class SentenceIndex:
             else:
                 runs.append(list(self._spans[sentence]))
         return "\n".join(self._text[start:end].strip() for start, end in runs)
+
+    def without_other_rows(self, window: Window, claim: str) -> Window:
+        """Without the rows of a table whose first cell the claim does not mention, if it mentions any."""
+        rows = {i: row[1] for i in window if (row := ROW.search(self.text((i,))))}
+        others = {i for i, key in rows.items() if not regex.search(rf"(?i)(?<!\w){regex.escape(key)}(?!\w)", claim)}
+        return window if len(others) == len(rows) else tuple(i for i in window if i not in others)
 
     def has_sentence(self, text: str) -> bool:
         """Whether a passage has this as a whole sentence or line."""

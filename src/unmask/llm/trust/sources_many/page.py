@@ -20,7 +20,10 @@ _NOTES = (
 def log_page(result: SourcesLog) -> Page:
     notes = [*_NOTES, *result.notes]
     if actions := sum(not claim.states_something for answer in result.answers for claim in answer.claims):
-        notes.append(f"Tool calls, refusals, courtesies and headings are not counted. The log has {actions:,}.")
+        notes.append(
+            "Tool calls, courtesies, headings, tables' headers and refusals that no passage bears on are not counted. "
+            f"The log has {actions:,}."
+        )
     if result.model is None:
         notes.append("No model was given, so causes were not traced. An unused passage may still have swayed it.")
     blocks = [_verdict(result), *_alerts(result), *_rates(result), *_worst(result), *_unused(result), *_skipped(result)]
