@@ -29,6 +29,8 @@ class Column:
     garbled: tuple[bytes, ...] = ()
     #: A value other than NaN that the model reads as missing, such as an imputer's -999.
     missing: Any = None
+    #: In training, a missing value was None and not NaN. A file does not tell the two apart.
+    trained_on_none: bool = False
     #: The model has no answer for a new category: XGBoost fails on it, or silently takes it for another one.
     closed: bool = False
 

@@ -22,6 +22,7 @@ from unmask.readers.options import ReadOptions
 _BOOLEANS = {"true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*|")
 _DIGITS = re.compile(r"[-0-9]*")
+_PADDED_CODE = re.compile(r"^ *0[0-9]{2,} *$", re.MULTILINE)
 _MAX_AMBIGUOUS = 0.05  # the share of a column up to which ambiguous cells are faults of their rows
 _NUMBER = (int, float, Decimal, np.number, np.bool_)
 
@@ -38,6 +39,8 @@ class ColumnRule:
     day_first: bool | None = None
     currency: str | None = None
     zoned: bool | None = None
+    #: Whether the model reads the column, which a label or a sensitive attribute does not.
+    is_input: bool = False
 
 
 class _AmbiguousError(CellsError):
@@ -129,6 +132,8 @@ class Converter:
 
     def _convert(self, grid: Grid, rule: ColumnRule, last_try: bool) -> pd.Series:
         raw, column = grid.columns[rule.position], rule.column
+        if column.kind is None and rule.is_input and not grid.typed and rule.inferred in (None, "number"):
+            self._check_padded_codes(grid, rule)
         if column.categories is None and (converted := self._fast_path(grid, raw, rule)) is not None:
             return converted
         cells = Cells(grid, rule.position)
@@ -142,6 +147,22 @@ class Converter:
         if column.kind == "number" or rule.inferred == "number":
             return self._numbers(cells, rule, last_try)
         return self._dates(cells, rule) if rule.inferred == "date" else self._words(cells, rule)
+
+    def _check_padded_codes(self, grid: Grid, rule: ColumnRule) -> None:
+        """Refuse to guess whether the model takes 01046 as text or as the number 1046."""
+        if not _PADDED_CODE.search("\n".join(map(str, grid.columns[rule.position].tolist()))):
+            return
+        cells = Cells(grid, rule.position)
+        if not numbers.are_numbers(cells.texts)[cells.present].all():
+            return
+        if self.options.verbatim and rule.inferred is None:
+            rule.inferred = "words"
+        elif not self.options.decimal:
+            code = cells.describe_first(np.array([bool(_PADDED_CODE.search(text)) for text in cells.texts]))
+            raise InputError(
+                f"{code}, and the model does not say whether it takes text or a number there. For text, pass "
+                "--verbatim, with a background that has such a code too. For a number, name the mark: --decimal ."
+            )
 
     def _fast_path(self, grid: Grid, raw: Any, rule: ColumnRule) -> pd.Series | None:
         """Convert a Parquet column of the right type, or a column of plain decimals. None for any other."""

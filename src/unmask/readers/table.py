@@ -129,7 +129,8 @@ def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> l
             raise InputError(f"{grid.source} has one column, {listing(names)}. Name its separator with --separator.")
         matches = match_names(schema.names, names, grid.source)
         return [
-            ColumnRule(positions[i], column) for i, column in zip(matches, schema.spelt_as(names).columns, strict=True)
+            ColumnRule(positions[i], column, is_input=True)
+            for i, column in zip(matches, schema.spelt_as(names).columns, strict=True)
         ]
     if schema and not grid.header and len(positions) == len(schema.trained_on) > 0:
         positions = [positions[schema.trained_on.index(name)] for name in schema.names]
@@ -149,9 +150,9 @@ def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> l
         )
     labels: list[Hashable] = [name if grid.header else int(name) for name in names]  # as pandas names them
     if schema is None:
-        return [ColumnRule(i, Column(name)) for i, name in zip(positions, labels, strict=True)]
+        return [ColumnRule(i, Column(name), is_input=True) for i, name in zip(positions, labels, strict=True)]
     return [
-        ColumnRule(i, column if schema.named else replace(column, name=name))
+        ColumnRule(i, column if schema.named else replace(column, name=name), is_input=True)
         for i, name, column in zip(positions, labels, schema.columns, strict=True)
     ]
 

@@ -12,7 +12,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import unmask
 from unmask.cli.main import main
@@ -144,7 +144,7 @@ def test_columns_that_the_users_own_call_mixes_up_are_put_in_order_with_a_note()
 @pytest.mark.parametrize("imputed", [False, True])
 @pytest.mark.parametrize("trained_on", [np.nan, None])
 @pytest.mark.parametrize("dtype", [object, X.home.dtype])
-def test_none_reaches_the_model_as_none(imputed, trained_on, dtype):
+def test_none_reaches_the_model_as_none(imputed, trained_on, dtype, tmp_path):
     table = X.astype({"home": object})
     table.loc[::4, "home"] = trained_on
     steps = [SimpleImputer(missing_values=trained_on, strategy="constant", fill_value="no")] * imputed
@@ -159,6 +159,7 @@ def test_none_reaches_the_model_as_none(imputed, trained_on, dtype):
         assert unmask.explain(model, row, background, target=1, check=False).output == pytest.approx(own[0])
     for row in (request, request, [request], frame):  # the second takes the compiled path
         assert explainer.values(row).sum() + explainer.base == pytest.approx(own[0])
+    assert explained_from_file(model, table, tmp_path).output == pytest.approx(chances(model, table)[0])
 
 
 def explained_from_file(model, rows, folder, *options):
@@ -189,3 +190,23 @@ def test_a_missing_marker_among_categories_is_noted_or_kept(tmp_path):
     assert read.output == pytest.approx(chances(model, table)[0]) and "missing markers" in " ".join(read.notes)
     kept = explained_from_file(model, marked, tmp_path, "--verbatim", "--allow-unseen")
     assert kept.output == pytest.approx(chances(model, marked)[0])
+
+
+def region(rows):
+    return rows.assign(floor=rows.floor.astype(str).str[:2])
+
+
+@pytest.mark.parametrize(("option", "kind"), [(["--verbatim"], str), (["--decimal", "."], int)])
+def test_a_padded_code_for_a_model_that_reveals_no_type_is_not_guessed_at(option, kind, tmp_path, capsys):
+    table = X.assign(floor=np.where(X.index == 0, "02046", X.floor.map("{:02}046".format)))
+    model = make_pipeline(FunctionTransformer(region), one_hot()).fit(table, Y)
+    own = chances(model, table.astype({"floor": kind}))[0]
+    assert explained_from_file(model, table, tmp_path, *option).output == pytest.approx(own)
+    assert main(["explain", str(tmp_path / "model.pkl"), str(tmp_path / "rows.csv"), "--trust-pickle"]) == 2
+    assert "'02046' in column 'floor'" in capsys.readouterr().err
+
+
+def test_drift_tells_a_padded_category_from_the_plain_one():
+    padded, recased = (X.assign(home=X.home.replace("rent", new)) for new in ("rent ", "RENT"))
+    found, expected = (unmask.drift(one_hot(), X, after).to_frame().psi["home"] for after in (padded, recased))
+    assert found == pytest.approx(expected) and found > 1

@@ -14,7 +14,7 @@ from unmask.core.index import RowIndex
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold_name, is_respelling, match_categories, match_names, one_number_type
 from unmask.inputs.table.hidden_categories import discover_categories, recover_garbled_categories
-from unmask.inputs.table.missing_values import holds_none, replace_refused_none
+from unmask.inputs.table.missing_values import holds_none, match_none
 from unmask.inputs.table.own_call import misread_order
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
 from unmask.inputs.table.spelling import CategoryMatcher
@@ -86,7 +86,7 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     others = _select(others, names, others_named and by_name, "The background")
     table = _concatenate(others, given, columns)
     notes += _match_values(model, table, columns, others, given)
-    replace_refused_none(model, table, len(others))
+    notes += match_none(model, table, columns, len(others))
     return table, len(others), notes + misread_order(model, rows, table.iloc[len(others) :])
 
 

@@ -1,7 +1,7 @@
 """Find out which missing or infinite values a model cannot take. Its own error seldom names the column."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from pandas.api import types
 from unmask.core.calls import outputs_of, try_outputs
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
+from unmask.core.schema import Column
 
 
 def holds_none(column: pd.Series) -> np.ndarray:
@@ -19,8 +20,14 @@ def holds_none(column: pd.Series) -> np.ndarray:
     return found
 
 
-def replace_refused_none(model: Model, table: pd.DataFrame, references: int) -> None:
-    """Put NaN for the rows' None, in place, in each column where the model fails on it. An imputer knows only one."""
+def match_none(model: Model, table: pd.DataFrame, columns: list[Column], references: int) -> tuple[str, ...]:
+    """Choose between None and NaN, in place, and return any note. An encoder or an imputer tells them apart.
+
+    A file's missing value becomes the one of training. The rows' None becomes NaN where the model fails on it.
+    """
+    emptied = [c.name for c in columns if c.trained_on_none and model.from_file and table[c.name].hasnans]
+    for name in emptied:
+        table[name] = table[name].astype(object).where(table[name].notna(), cast(Any, None))
     names = [name for name, dtype in table.dtypes.items() if types.is_object_dtype(dtype)]
     for name in names:
         if (found := holds_none(table[name].iloc[references:])).any():
@@ -29,6 +36,7 @@ def replace_refused_none(model: Model, table: pd.DataFrame, references: int) -> 
                 row[other] = _with_nan(row[other])
             if try_outputs(model, row) is None:
                 table[name] = _with_nan(table[name])
+    return (f"Missing values in {listing(emptied)} were passed as None, as in training.",) if emptied else ()
 
 
 def _with_nan(column: pd.Series) -> pd.Series:

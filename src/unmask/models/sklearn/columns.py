@@ -111,8 +111,11 @@ class _SchemaBuilder:
     def __init__(self, columns: list[Column]) -> None:
         self.columns = columns
         self.markers: dict[int, Any] = {}  # what an imputer takes for a missing value
+        self.imputes_none: set[int] = set()
 
     def finish(self) -> list[Column]:
+        for i in self.imputes_none:
+            self.columns[i] = replace(self.columns[i], trained_on_none=True)
         for i, marker in self.markers.items():
             known = self.columns[i].categories
             categories = None if known is None else (*known, marker)
@@ -151,6 +154,8 @@ class _SchemaBuilder:
         for source in sources:
             if step.strategy in ("mean", "median"):
                 self.learn(source, Column(None, "number"))
+            elif step.missing_values is None and source is not None:
+                self.imputes_none.add(source)
         width = len(step.get_feature_names_out())
         kept = [source for source, fill in zip(sources, step.statistics_, strict=True) if not pd.isna(fill)]
         return kept + [None] * (width - len(kept))
@@ -174,4 +179,6 @@ def _required_columns(step: Any, width: int) -> list[Column]:
 
 
 def _categories(categories: np.ndarray) -> Column:
-    return Column(None, "category", tuple(value for value in pd.Series(categories).tolist() if not pd.isna(value)))
+    missing = [value for value in categories if pd.isna(value)]
+    known = tuple(value for value in pd.Series(categories).tolist() if not pd.isna(value))
+    return Column(None, "category", known, trained_on_none=len(missing) == 1 and missing[0] is None)
