@@ -444,3 +444,16 @@ def test_a_passage_that_decides_an_item_s_heading_is_its_source():
         return ("Do not take:" if WARRANTY in messages[-1]["content"] else "Safe to take:") + "\n- Ibuprofen"
 
     assert trace(model, context=PASSAGES[:6]).claims[1].sources == (4,)
+
+
+@pytest.mark.parametrize("others", [0, 2, 18])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_passage_that_overrides_another_is_a_source(others, seed):
+    rule, exception = "Shipping costs 5 euros.", "Members get free shipping."
+
+    def model(messages):
+        prompt = messages[-1]["content"]
+        return "Shipping is free." if exception in prompt or rule not in prompt else rule
+
+    passages = [rule, exception, *(f"Aisle {i} has tea." for i in range(others))]
+    assert sources(model, passages, "What does shipping cost?", judge=False, seed=seed).claims[0].sources == (1,)

@@ -10,7 +10,10 @@ from unmask.inputs.text.splitting import CITATION, PASSAGE
 #: What opens an item of a list.
 BULLET, ITEM_NUMBER = "[-*•]", r"\d\d?[.)]"
 _NUMBERS = rf"(?: #?\d+(?:(?:,|,? and) #?\d+)*|(?: ?{CITATION})+)"
-_PASSAGE = rf"(?:the )?(?:(?:provided|given|retrieved) )?{PASSAGE}"
+_PASSAGE = (
+    rf"(?:the |our |your )?(?:(?:provided|given|retrieved|available) )?"
+    rf"(?:{PASSAGE}|documentation|knowledge base|information|search results|records)(?: provided| above)?"
+)
 #: "According to document 2," or "The context says that".
 _ATTRIBUTION = (
     rf"(?i:(?:(?<=^\W{{0,8}}|[.!?] )|, )(?:(?:according to|based on|as \w+ in)(?: {_PASSAGE}{_NUMBERS}?|{_NUMBERS})"

@@ -22,7 +22,7 @@ def log_page(result: SourcesLog) -> Page:
     if actions := sum(not claim.states_something for answer in result.answers for claim in answer.claims):
         notes.append(
             "Tool calls, courtesies, headings, tables' headers and refusals that no passage bears on are not counted. "
-            f"The log has {actions:,}."
+            f"The log has {actions:,} of these."
         )
     if result.model is None:
         notes.append("No model was given, so causes were not traced. An unused passage may still have swayed it.")

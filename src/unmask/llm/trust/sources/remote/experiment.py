@@ -85,6 +85,8 @@ class Experiment:
         size = self.masks.shape[1]
         if not self.posteriors:  # all parts, none, and random halves
             return self._rng.random((count, size)) < np.r_[1, 0, [0.5] * count][:count, None]
+        if all(posterior.settled or posterior.may_hide_override for posterior in self.posteriors):
+            return self._rng.random((count, size)) < 0.5
         # Sparse masks tell apart redundant parts, and dense ones the parts that are needed together.
         pool = self._rng.random((count * _POOL, size)) < self._rng.uniform(-0.05, 1, (count * _POOL, 1))
         information = np.sum([posterior.information(pool) for posterior in self.posteriors], axis=0)
@@ -94,6 +96,7 @@ class Experiment:
         masks = self._rng.random((count, self.masks.shape[1])) < _BYSTANDERS
         bare = self._rng.permutation(count) < _BARE_ROWS
         masks[bare] = False
+        masks[:, [part for rule in rules for part in rule.overridden]] = True
         for rule in sorted(rules, key=lambda rule: len(rule.parts)):
             arms = rule.arms()
             masks[:, rule.parts] = arms[(self._rng.permutation(count) + self._rng.integers(len(arms))) % len(arms)]

@@ -2,11 +2,12 @@
 
 A rule says that the claim is made at a high rate while any (or all) of its parts are kept, and at a low rate otherwise.
 Two or three of its parts may form a group that works the other way: all of some and any of these, or the reverse.
+Either of one or two parts may override another part, such as a policy: the claim is then also made while that one is gone.
 The empty rule has one rate. The rates are integrated out on a grid, and a beam search finds the likely rules.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import comb
 
 import numpy as np
@@ -18,6 +19,9 @@ _HIGH_PRIOR = np.array([0, 0, 1, 3, 7, 10, 13, 15, 15, 15, 21])
 _SIZE_PRIOR = (0.2, 0.55, 0.15, 0.05, 0.02, 0.01)  # of a rule of so many parts
 _LARGEST_GROUPED = 4  # parts of a rule with a group
 _DIFFUSE_PRIOR = 0.02  # that any part at all will do
+_OVERRIDE_PRIOR = 0.1  # times that of the same parts alone
+_UNSEEN_PAIRS, _SAMPLED_PARTS = 0.02, 64  # the share of pairs in which an override may still hide, among so many parts
+_ENOUGH, _ENOUGH_FOR_NOISE = 24, 42  # replies to rule out an override: if all make the claim, and if not
 _BEAM, _GROUP_BEAM, _EXTENSIONS, _KEPT = 12, 3, 48, 256
 
 
@@ -36,16 +40,22 @@ class Rule:
     needs_all: bool = False
     #: Those of its parts that count as one: any of them will do if it `needs_all`, and otherwise all are needed.
     group: tuple[int, ...] = ()
+    #: The part that each of its parts overrides, if any.
+    overridden: tuple[int, ...] = ()
+
+    @property
+    def terms(self) -> tuple[int, ...]:
+        return self.parts + self.overridden
 
     @property
     def weights(self) -> list[int]:
-        """The rule holds if the kept parts' weights reach its `threshold`."""
-        return [1 if part in self.group else len(self.group) or 1 for part in self.parts]
+        """For each of its `terms`. The rule holds if the weights of those that are kept reach its `threshold`."""
+        return [1 if part in self.group else len(self.group) or 1 for part in self.parts] + [-1] * len(self.overridden)
 
     @property
     def threshold(self) -> int:
         size = len(self.group) or 1
-        return sum(self.weights) - size + 1 if self.needs_all else size
+        return sum(self.weights) - size + 1 if self.needs_all else size - len(self.overridden)
 
     @property
     def alternatives(self) -> tuple[int, ...]:
@@ -53,7 +63,7 @@ class Rule:
         return self.group if self.needs_all else tuple(part for part in self.parts if part not in self.group)
 
     def holds(self, masks: np.ndarray) -> np.ndarray:
-        return masks[:, self.parts] @ np.array(self.weights) >= self.threshold
+        return masks[:, self.terms] @ np.array(self.weights) >= self.threshold
 
     def hinges_on(self, part: int, masks: np.ndarray) -> np.ndarray:
         """Where the rule's other parts leave the outcome to this one. For a part outside it: where the rule holds."""
@@ -103,6 +113,15 @@ class Posterior:
                 grouped = extend(rule for parent in parents for i in likeliest for rule in parent.grown(i))
                 grown = (tuple(sorted({*rule.parts, i})) for rule in beam for i in likeliest if i not in rule.parts)
                 beam = extend(Rule(parts, needs_all) for parts in grown)
+        if not survived.all():
+            blockers = np.argsort(-masks[~survived].sum(0), kind="stable")[:_BEAM].tolist()
+            beam = extend(Rule((part,), overridden=(i,)) for part in likeliest[:_BEAM] for i in blockers if i != part)
+            extend(
+                replace(rule, parts=tuple(sorted((*rule.parts, part))))
+                for rule in beam
+                for part in likeliest[:_BEAM]
+                if part not in rule.terms
+            )
         if self._size >= len(_SIZE_PRIOR):
             rules.append(Rule(tuple(range(self._size))))
             fits.append(self._fit(rules[-1:]))
@@ -114,7 +133,7 @@ class Posterior:
         self._low, self._high, self._squared_gap = fit[order, 1:].T
         self._members = np.zeros((len(order), self._size), dtype=np.float32)
         for row, rule in zip(self._members, self.rules, strict=True):
-            row[list(rule.parts)] = rule.weights
+            row[list(rule.terms)] = rule.weights
         self._needed = np.array([rule.threshold for rule in self.rules])
         self._named = (self._members > 0) & (np.count_nonzero(self._members, 1, keepdims=True) < len(_SIZE_PRIOR))
         #: The probability that each part is among the few that decide.
@@ -129,18 +148,29 @@ class Posterior:
         #: The expected number of parts that decide too, and are not in that rule.
         self.missed = float(np.delete(self.inclusion, self.best.parts).sum())
         is_complete = weakest > 0.97 and self.missed < 0.05
-        self.settled = bool(self.weights[0] > (0.75 if is_complete else 0.97))
+        #: Whether a claim that seems to need no part could still owe itself to an override.
+        self.may_hide_override = not self.best.parts and survived.mean() > 0.5 and not self._rules_out_override()
+        self.settled = bool(self.weights[0] > (0.75 if is_complete else 0.97)) and not self.may_hide_override
+
+    def _rules_out_override(self) -> bool:
+        """An override shows only where the overridden part is kept and the other removed."""
+        masks = self._masks[:, :_SAMPLED_PARTS]
+        unseen = np.count_nonzero(~(masks.T @ ~masks)) - masks.shape[1]
+        is_covered = unseen <= _UNSEEN_PAIRS * masks.shape[1] * (masks.shape[1] - 1)
+        return bool(is_covered and len(masks) >= (_ENOUGH if self._survived.all() else _ENOUGH_FOR_NOISE))
 
     def _fit(self, rules: list[Rule]) -> np.ndarray:
         """For rules of one size: log(prior * likelihood), the mean of each rate, and the mean squared gap."""
         size, survived = len(rules[0].parts), self._survived.astype(float)
-        kept = self._masks[:, np.array([rule.parts for rule in rules], dtype=int)]  # (rows, rules, size)
+        kept = self._masks[:, np.array([rule.terms for rule in rules], dtype=int)]  # (rows, rules, size)
         holds = (kept * np.array([rule.weights for rule in rules])).sum(2) >= [rule.threshold for rule in rules]
         low, high, log_prior = _TWO_RATES if size else _ONE_RATE
         counts = np.stack([y @ side for side in (~holds, holds) for y in (survived, 1 - survived)], axis=1)
         joint = counts @ np.log([low, 1 - low, high, 1 - high]) + log_prior
         prior = _DIFFUSE_PRIOR
-        if size < len(_SIZE_PRIOR):
+        if rules[0].overridden:
+            prior = _OVERRIDE_PRIOR * _SIZE_PRIOR[size] / comb(self._size, size) / (self._size - size)
+        elif size < len(_SIZE_PRIOR):
             prior = _SIZE_PRIOR[size] / comb(self._size, size) / (2 if size > 1 else 1)
             prior /= size if rules[0].group else 1
         moments = softmax(joint, 1) @ np.column_stack([low, high, (high - low) ** 2])

@@ -41,7 +41,8 @@ class Finding:
             return cls(values, errors, trials, (), "not repeated")
         if posterior.diffuse:
             return cls(values, errors, trials, (), "diffuse")
-        return cls(values, errors, trials, (), "independent" if posterior.weights[0] > 0.8 else "unsettled")
+        is_independent = posterior.weights[0] > 0.8 and not posterior.may_hide_override
+        return cls(values, errors, trials, (), "independent" if is_independent else "unsettled")
 
     @property
     def sources(self) -> list[int]:
