@@ -111,7 +111,7 @@ def test_a_new_category_is_not_called_missing():
         column.distribution for column in unmask.drift(model, TRAIN[:100], after).columns if column.name == "kind"
     ]
     shares = dict(zip(kind.bins, kind.after, strict=True))
-    assert (shares["new to the model"], shares["missing"]) == (0.3, 0.1)
+    assert (shares["new"], shares["missing"]) == (0.3, 0.1)
 
 
 def test_the_class_that_changed_most_is_followed():

@@ -306,11 +306,12 @@ class Converter:
         written = [str(value) for value in cells.values]
         if self.options.verbatim or cells.grid.typed:
             return cells.expand([text if text else np.nan for text in written])
-        # A model that takes categories without listing them (CatBoost) has no missing category: "?" is one.
-        kept = cells.present | (rule.column.kind == "category")
-        if any(text and (text != raw or not keep) for text, raw, keep in zip(cells.texts, written, kept, strict=True)):
+        if rule.column.kind == "category":  # matching asks the model about spaces, and "?" is a category to it
+            return cells.expand([raw if text else np.nan for raw, text in zip(written, cells.texts, strict=True)])
+        cleaned = [text if present else np.nan for text, present in zip(cells.texts, cells.present, strict=True)]
+        if any(text and new != raw for text, raw, new in zip(cells.texts, written, cleaned, strict=True)):
             self._tidied[cells.name] = None
-        return cells.expand([text if keep and text else np.nan for text, keep in zip(cells.texts, kept, strict=True)])
+        return cells.expand(cleaned)
 
     def _categories(self, cells: Cells, rule: ColumnRule, last_try: bool) -> pd.Series:
         known = rule.column.categories or ()

@@ -210,3 +210,34 @@ def test_drift_tells_a_padded_category_from_the_plain_one():
     padded, recased = (X.assign(home=X.home.replace("rent", new)) for new in ("rent ", "RENT"))
     found, expected = (unmask.drift(one_hot(), X, after).to_frame().psi["home"] for after in (padded, recased))
     assert found == pytest.approx(expected) and found > 1
+
+
+def test_catboost_gets_the_spaces_that_it_was_trained_on(tmp_path):
+    table = X.assign(home=X.home.mask(X.index == 0, "rent").replace("rent", "own "))
+    model = catboost(table)
+    assert chances(model, table)[0] != pytest.approx(chances(model, table.assign(home="own"))[0])
+    assert explained_from_file(model, table, tmp_path).output == pytest.approx(chances(model, table)[0])
+
+
+def test_lightgbm_s_unseen_categories_keep_their_names():
+    model, after = lightgbm(), typed(X.assign(home=X.home.replace({"own": "boat", "free": "van"})))
+    psi = unmask.drift(model, typed(X), after).to_frame().psi["home"]
+    assert psi == pytest.approx(unmask.drift(one_hot(), X, after).to_frame().psi["home"])
+    row = after[after.home == "boat"][:1]
+    found = unmask.counterfactuals(unmask.wrap(model, allow_unseen=True), row, typed(X), fixed=["home"])
+    assert set(found.inputs.home) == {"boat"} and set(model.predict(found.inputs)) != set(model.predict(row))
+
+
+def test_true_does_not_pass_for_the_code_1():
+    model, request = lightgbm(), X.iloc[0].to_dict()
+    explainer = unmask.Explainer(model, typed(X)[:8], target=1, scale="log-odds")
+    for floor in (1, 1, True):
+        own = model.predict(typed(pd.DataFrame([request | {"floor": floor}])), raw_score=True)
+        assert explainer.values(request | {"floor": floor}).sum() + explainer.base == pytest.approx(own[0])
+
+
+def test_a_note_names_merged_groups_and_a_none_that_is_new():
+    groups = {"team": np.resize(["Ab", "AB", "AB", "C"], len(X))}
+    assert "'Ab' with 'AB'" in " ".join(unmask.fairness(one_hot(), X, Y, groups).notes)
+    assert not unmask.fairness(one_hot(), X, Y, "home").notes
+    assert "got None in 'home'" in " ".join(unmask.explain(one_hot(), X.iloc[0].to_dict() | {"home": None}, X).notes)

@@ -67,6 +67,7 @@ def discover_categories(
 _SPELLINGS = [
     lambda value: value.strip(),
     lambda value: " " + value.strip(),
+    lambda value: value.strip() + " ",
     lambda value: value.strip().lower(),
     lambda value: value.strip().upper(),
     lambda value: value.strip().capitalize(),

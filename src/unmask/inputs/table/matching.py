@@ -307,8 +307,11 @@ def _numbers(column: pd.Series, background_rows: int) -> pd.Series:
 
 
 def _categorical(values: pd.Series, column: Column) -> pd.Series:
-    if column.categories is not None:  # an unseen value has no code, and such models treat it as missing
-        return values.astype("category").cat.set_categories(list(column.categories), ordered=False)
+    if column.categories is not None:
+        values, known = values.astype("category"), list(column.categories)
+        # LightGBM treats an unseen value as missing by itself. XGBoost could take its code for another's.
+        unseen = [] if column.closed else values.cat.categories.difference(pd.Index(known), sort=False).tolist()
+        return values.cat.set_categories(known + unseen, ordered=False)
     if not isinstance(values.dtype, pd.CategoricalDtype):
         raise InputError(
             f"The model reads column {listing([column.name])} by category code, but does not store its "

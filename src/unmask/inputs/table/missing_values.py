@@ -29,6 +29,7 @@ def match_none(model: Model, table: pd.DataFrame, columns: list[Column], referen
     for name in emptied:
         table[name] = table[name].astype(object).where(table[name].notna(), cast(Any, None))
     names = [name for name, dtype in table.dtypes.items() if types.is_object_dtype(dtype)]
+    new = []
     for name in names:
         if (found := holds_none(table[name].iloc[references:])).any():
             row = table.iloc[[references + int(found.argmax())]].copy()
@@ -36,7 +37,12 @@ def match_none(model: Model, table: pd.DataFrame, columns: list[Column], referen
                 row[other] = _with_nan(row[other])
             if try_outputs(model, row) is None:
                 table[name] = _with_nan(table[name])
-    return (f"Missing values in {listing(emptied)} were passed as None, as in training.",) if emptied else ()
+            elif any(c.name == name and c.categories and not c.trained_on_none for c in columns):
+                new.append(name)
+    notes = [f"Missing values in {listing(emptied)} were passed as None, as in training."] if emptied else []
+    if new:
+        notes.append(f"The model got None in {listing(new)}, and may take it for a new category rather than for NaN.")
+    return tuple(notes)
 
 
 def _with_nan(column: pd.Series) -> pd.Series:

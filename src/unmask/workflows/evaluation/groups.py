@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.core.errors import InputError
+from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold, match_names
 from unmask.inputs.labels import one_per_input
 from unmask.inputs.table.matching import as_frame
 from unmask.inputs.table.parts import json_cell
-from unmask.report.words import cell_text
+from unmask.report.words import cell_text, label
 
 NEEDS_GROUPS = "No sensitive columns were named (sensitive= or --sensitive)."
 SMALLEST_GROUP = 20
@@ -52,3 +52,12 @@ def grouped(values: pd.Series) -> np.ndarray:
     usual: dict[str, str] = {}
     spelt = {value: usual.setdefault(fold(value).removesuffix("."), value) for value in names.value_counts().index}
     return names.map(spelt).to_numpy(object)
+
+
+def merged_spellings(values: pd.Series, groups: np.ndarray) -> tuple[str, ...]:
+    """A note if `grouped` joined texts that differ in more than their padding."""
+    pairs = dict.fromkeys(zip(values.tolist(), groups.tolist(), strict=True))
+    merged = [f"{old!r} with {new!r}" for old, new in pairs if isinstance(old, str) and old.strip() != new]
+    if not merged:
+        return ()
+    return (f"In {listing([values.name])}, spellings were counted as one group: {label('; '.join(merged), 200)}.",)

@@ -78,6 +78,8 @@ class Numbering:
         self._codes = {i: _Codes(column) for i, column in enumerate(columns) if not column.formulas}
         #: Whether a transformer does arithmetic, whose result depends on the width of the floats.
         self.computes = any(formula.operations for column in columns for formula in column.formulas or ())
+        #: Columns of codes in which True would pass for 1, though a model may tell them apart.
+        self._integers = [i for i in self._codes if any(type(value) is int for value in columns[i].listed)]
         self._types = _NUMBERS if self.computes else _NUMBERS | {np.float32}
 
     def __call__(self, columns: Any, positions: list[int]) -> np.ndarray | None:
@@ -88,6 +90,8 @@ class Numbering:
             columns = columns.tolist()
         picked = [columns[position] for position in positions]
         if not self._types.issuperset(map(type, chain.from_iterable([picked[i] for i in self._numbers]))):
+            return None
+        if self._integers and any(bool in map(type, picked[i]) for i in self._integers):
             return None
         try:
             for i, codes in self._codes.items():

@@ -12,7 +12,7 @@ from unmask.numerics import metrics
 from unmask.numerics.intervals import rate_ratio
 from unmask.report.words import flat, quote
 from unmask.workflows.evaluation.evaluation import Evaluation, NotRun, open_evaluation
-from unmask.workflows.evaluation.groups import NEEDS_GROUPS, SMALLEST_GROUP, grouped, read_groups
+from unmask.workflows.evaluation.groups import NEEDS_GROUPS, SMALLEST_GROUP, grouped, merged_spellings, read_groups
 from unmask.workflows.evaluation.metrics import Measured, measure, statistics
 from unmask.workflows.fairness.result import Fairness, Group
 from unmask.workflows.questions import random_streams
@@ -39,9 +39,10 @@ def measure_fairness(evaluation: Evaluation, sensitive: pd.DataFrame, favourable
     outcome = evaluation.positive if evaluation.task == "binary" else None
     if favourable is not None:
         outcome = favourable_position(evaluation, favourable)
-    groups: list[Group] = []
+    groups, notes = list[Group](), tuple(evaluation.notes)
     for column, values in sensitive.items():
         names = grouped(values)
+        notes += merged_spellings(values, names)
         members: dict[Any, Any] = pd.Series(names).groupby(names).indices
         if len(members) > MOST_GROUPS:
             raise NotRun(
@@ -64,7 +65,7 @@ def measure_fairness(evaluation: Evaluation, sensitive: pd.DataFrame, favourable
         outcome=None if outcome is None else evaluation.classes[outcome],
         other_outcome=evaluation.classes[1 - outcome] if outcome is not None and favourable is None else None,
         cutoff=evaluation.cutoff,
-        notes=tuple(evaluation.notes),
+        notes=notes,
     )
 
 
