@@ -2,7 +2,7 @@
 
 A rule says that the claim is made at a high rate while any (or all) of its parts are kept, and at a low rate otherwise.
 Two or three of its parts may form a group that works the other way: all of some and any of these, or the reverse.
-Either of one or two parts may override another part, such as a policy: the claim is then also made while that one is gone.
+One part, or either of two, may override another such as a policy. The claim is then also made while that is gone.
 The empty rule has one rate. The rates are integrated out on a grid, and a beam search finds the likely rules.
 """
 
