@@ -109,7 +109,14 @@ def test_a_rule_is_its_formula_and_has_two_arms_for_each_part(size, needs_all, g
 
 @pytest.mark.parametrize("judge", [False, lambda premise, claim: "entailment" if premise == claim else "contradiction"])
 @pytest.mark.parametrize(
-    "form", ["{} [{}].", "{} (Document {}).", "According to passage {1}, {0}.", "Source {1} says that {0}."]
+    "form",
+    [
+        "{} [{}].",
+        "{} (Document {}).",
+        "According to passage {1}, {0}.",
+        "Based on our knowledge base [{1}], {0}.",
+        "Source {1} says that {0}.",
+    ],
 )
 def test_a_passage_that_only_shifts_a_citation_s_number_is_no_source(form, judge):
     def model(messages):
@@ -457,3 +464,12 @@ def test_a_passage_that_overrides_another_is_a_source(others, seed):
 
     passages = [rule, exception, *(f"Aisle {i} has tea." for i in range(others))]
     assert sources(model, passages, "What does shipping cost?", judge=False, seed=seed).claims[0].sources == (1,)
+
+
+@pytest.mark.parametrize("negative", ["-$40", "−€40", "($40)"])
+def test_a_passage_that_decides_an_amount_s_sign_is_a_source(negative):
+    def model(messages):
+        return f"Your balance is {negative if 'overdrawn' in messages[-1]['content'] else negative.strip('-−()')}."
+
+    passages = ["The shop opens at nine.", "The account is overdrawn.", "Cards never expire."]
+    assert sources(model, passages, "What is my balance?", judge=False).claims[0].sources == (1,)

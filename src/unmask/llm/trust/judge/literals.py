@@ -5,7 +5,7 @@ from collections import defaultdict
 import regex
 
 from unmask.llm.trust.judge.markup import References
-from unmask.llm.trust.judge.notation import SIZES, in_digits, unit_name
+from unmask.llm.trust.judge.notation import SIZES, in_digits, signed, unit_name
 
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "k": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _QUANTITY = regex.compile(r"((?:(?<![\w%-])-(?=\d))?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(?::00)*[ -]?(\p{L}*)")
@@ -28,7 +28,7 @@ _NAMED_NOUN = regex.compile(
 
 def differ(premise: str, hypothesis: str) -> bool:
     """Whether the hypothesis has a number, an identifier or a name that the premise lacks, or alters a unit."""
-    premise, hypothesis = premise.replace("−", "-"), References().removed(hypothesis.replace("−", "-"))
+    premise, hypothesis = signed(premise), References().removed(signed(hypothesis))
     known = _quantities(premise + "\n" + in_digits(premise))
     for number, units in _quantities(hypothesis).items():
         if number not in known or (units and known[number] and not units <= known[number]):

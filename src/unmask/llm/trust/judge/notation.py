@@ -56,6 +56,11 @@ def spelled_out(text: str) -> str:
     return _SYMBOL.sub(lambda m: f" {_SYMBOLS[m[1]]}", text)
 
 
+def signed(text: str) -> str:
+    """With each minus sign as a hyphen directly before its number: "$-40" for "-$40"."""
+    return regex.sub(r"(?<![\w%])-(\p{Sc})(?=\d)", r"\1-", text.replace("−", "-"))
+
+
 def in_digits(text: str) -> str:
     return _SPELT.sub(lambda m: str(sum(int(_WORDS[word.casefold()]) for word in m.groups() if word)), text)
 

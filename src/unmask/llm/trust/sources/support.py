@@ -97,9 +97,11 @@ class _Search:
         relations: dict[Window, Relation] = {}
         for window, relation in zip(windows, self._relations(windows), strict=True):
             own_rows = self._index.without_other_rows(window, self._claim[0])  # a judge mixes up a table's rows
-            is_mixed_up = relation != "entailment" and self._relations([own_rows]) == ["entailment"]
-            read = own_rows if is_mixed_up else window
-            relations[read] = self._credible("entailment" if is_mixed_up else relation, read, causes)
+            (alone,) = self._relations([own_rows])
+            if alone != relation and alone in ("entailment", "contradiction"):
+                relations[own_rows] = self._credible(alone, own_rows, causes)
+            else:
+                relations[window] = self._credible(relation, window, causes)
         if "entailment" not in relations.values():  # it may join what several places say
             joined = cover(self._matches, _MOST_WINDOWS)
             is_new = not any(set(joined) <= set(window) for window in windows)

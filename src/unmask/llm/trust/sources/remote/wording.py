@@ -10,13 +10,14 @@ import regex
 
 from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.markup import References
-from unmask.llm.trust.judge.notation import DIGITS
+from unmask.llm.trust.judge.notation import DIGITS, signed
 from unmask.llm.trust.judge.refusals import NEGATION
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
 _CLAUSE = regex.compile(r"[^,;:]+")
-_TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)")  # an operator is one token
+#: An operator is one token, and so is the bracket of a negative amount in accounts.
+_TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)|\((?=\p{{Sc}}?\d)")
 _FEW_TOKENS = 2  # that a variant changes
 _STEM = 6  # letters
 _OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
@@ -24,13 +25,13 @@ _RELATED, _ENOUGH = 0.15, 0.6  # of a claim's weight
 
 
 def _stems(text: str) -> list[str]:
-    words = [DIGITS.get(word, word) for word in _WORD.findall(text.casefold().replace("−", "-"))]
+    words = [DIGITS.get(word, word) for word in _WORD.findall(signed(text.casefold()))]
     return [word.replace(",", "") if word[-1].isdigit() else word.removesuffix("s")[:_STEM] or word for word in words]
 
 
 def _tokens(sentence: str) -> list[str]:
     """Only the first letter loses its case, since "5 mW" is not "5 MW"."""
-    tokens = _TOKEN.findall(sentence)
+    tokens = _TOKEN.findall(signed(sentence))
     return [DIGITS.get(t.lower(), t if i else t[0].lower() + t[1:]) for i, t in enumerate(tokens)]
 
 
