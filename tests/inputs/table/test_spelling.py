@@ -4,10 +4,13 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
+from scipy.special import logit
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -45,8 +48,8 @@ def one_hot(unknown="ignore", rows=X):
     return make_pipeline(encoder, LogisticRegression()).fit(rows, Y)
 
 
-def lightgbm():
-    return LGBMClassifier(n_estimators=20, min_child_samples=5, min_data_per_group=5, verbose=-1).fit(typed(X), Y)
+def lightgbm(rows=X):
+    return LGBMClassifier(n_estimators=20, min_child_samples=5, min_data_per_group=5, verbose=-1).fit(typed(rows), Y)
 
 
 def catboost(rows=X):
@@ -159,6 +162,10 @@ def test_none_reaches_the_model_as_none(imputed, trained_on, dtype, tmp_path):
         assert unmask.explain(model, row, background, target=1, check=False).output == pytest.approx(own[0])
     for row in (request, request, [request], frame):  # the second takes the compiled path
         assert explainer.values(row).sum() + explainer.base == pytest.approx(own[0])
+    several = [request, X.iloc[1].to_dict()]
+    as_list = [] if imputed and trained_on is None else [(several, pd.DataFrame(several))]  # that imputer fails on NaN
+    for rows, passed in 2 * [*as_list, (pl.DataFrame(several),) * 2]:
+        assert explainer.values(rows).sum(1) + explainer.base == pytest.approx(model.decision_function(passed))
     assert explained_from_file(model, table, tmp_path).output == pytest.approx(chances(model, table)[0])
 
 
@@ -228,12 +235,20 @@ def test_lightgbm_s_unseen_categories_keep_their_names():
     assert set(found.inputs.home) == {"boat"} and set(model.predict(found.inputs)) != set(model.predict(row))
 
 
-def test_true_does_not_pass_for_the_code_1():
-    model, request = lightgbm(), X.iloc[0].to_dict()
-    explainer = unmask.Explainer(model, typed(X)[:8], target=1, scale="log-odds")
-    for floor in (1, 1, True):
-        own = model.predict(typed(pd.DataFrame([request | {"floor": floor}])), raw_score=True)
-        assert explainer.values(request | {"floor": floor}).sum() + explainer.base == pytest.approx(own[0])
+@pytest.mark.parametrize("stored", [bool, int])
+@pytest.mark.parametrize("is_lightgbm", [False, True])
+def test_truth_values_and_codes_reach_the_model_as_in_its_own_call(stored, is_lightgbm, tmp_path):
+    table = typed(X.assign(floor=(X.floor == 2).astype(stored)))
+    model = lightgbm(table) if is_lightgbm else HistGradientBoostingClassifier(max_iter=20).fit(table, Y)
+    handle = unmask.wrap(model, allow_unseen=True)
+    explainer = unmask.Explainer(handle, table[:8], target=1, scale="log-odds")
+    for floor in (stored(1), stored(1), True, False, 1, 0):
+        request = X.iloc[0].to_dict() | {"floor": floor}
+        own = logit(chances(model, typed(pd.DataFrame([request]))))[0]
+        assert explainer.values(request).sum() + explainer.base == pytest.approx(own)
+        assert unmask.explain(handle, request, table[:8], target=1, check=False).output == pytest.approx(own)
+    saved = table.astype({"floor": bool})
+    assert explained_from_file(model, saved, tmp_path).output == pytest.approx(chances(model, table)[0])
 
 
 def test_a_note_names_merged_groups_and_a_none_that_is_new():

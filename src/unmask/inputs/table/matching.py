@@ -14,7 +14,7 @@ from unmask.core.index import RowIndex
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold_name, is_respelling, match_categories, match_names, one_number_type
 from unmask.inputs.table.hidden_categories import discover_categories, recover_garbled_categories
-from unmask.inputs.table.missing_values import holds_none, match_none
+from unmask.inputs.table.missing_values import holds_none, match_none, nulls_as_none
 from unmask.inputs.table.own_call import misread_order
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
 from unmask.inputs.table.spelling import CategoryMatcher
@@ -38,7 +38,7 @@ def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
     if isinstance(data, pd.DataFrame):
         return data, data.columns.tolist() != list(range(data.shape[1]))
     if hasattr(data, "to_pandas"):  # polars, pyarrow
-        return as_frame(data.to_pandas(), what)
+        return as_frame(nulls_as_none(data.to_pandas()), what)
     data = filled(data, what, 0)
     if isinstance(data, str | PathLike):
         raise InputError(f"{what} must be rows of a table, not a text or a file's name. Read the file, and pass that.")
@@ -256,6 +256,9 @@ def _stack(others: pd.Series, given: pd.Series, column: Column) -> pd.Series:
             retyped = {old: new for old, new in matches if not is_respelling(old, new)}  # so is text
             given = given.astype(object).map(lambda value: retyped.get(value, value))
             others = others.cat.add_categories(given[~given.isin(others.cat.categories)].dropna().unique())
+            codes = others.cat.categories.get_indexer(pd.Index(given.dropna()))
+            if (codes < 0).any() and not column.categorical:  # pandas finds no True among 0 and 1, but an encoder does
+                return pd.concat([others.astype(object), given.astype(object)], ignore_index=True)
             given = given.astype(others.dtype)
         elif types.is_datetime64_any_dtype(others):
             given = _dates(given, others)

@@ -27,7 +27,7 @@ def match_none(model: Model, table: pd.DataFrame, columns: list[Column], referen
     """
     emptied = [c.name for c in columns if c.trained_on_none and model.from_file and table[c.name].hasnans]
     for name in emptied:
-        table[name] = table[name].astype(object).where(table[name].notna(), cast(Any, None))
+        table[name] = _with_none(table[name])
     names = [name for name, dtype in table.dtypes.items() if types.is_object_dtype(dtype)]
     new = []
     for name in names:
@@ -43,6 +43,18 @@ def match_none(model: Model, table: pd.DataFrame, columns: list[Column], referen
     if new:
         notes.append(f"The model got None in {listing(new)}, and may take it for a new category rather than for NaN.")
     return tuple(notes)
+
+
+def nulls_as_none(frame: pd.DataFrame) -> pd.DataFrame:
+    """A frame from polars or Arrow, with None for a missing text, as scikit-learn reads such a table."""
+    for place, (_, column) in enumerate(frame.items()):
+        if isinstance(column.dtype, pd.StringDtype) and column.hasnans:
+            frame.isetitem(place, _with_none(column))
+    return frame
+
+
+def _with_none(column: pd.Series) -> Any:
+    return column.astype(object).where(column.notna(), cast(Any, None))
 
 
 def _with_nan(column: pd.Series) -> pd.Series:

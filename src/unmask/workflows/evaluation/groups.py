@@ -56,8 +56,8 @@ def grouped(values: pd.Series) -> np.ndarray:
 
 def merged_spellings(values: pd.Series, groups: np.ndarray) -> tuple[str, ...]:
     """A note if `grouped` joined texts that differ in more than their padding."""
-    pairs = dict.fromkeys(zip(values.tolist(), groups.tolist(), strict=True))
-    merged = [f"{old!r} with {new!r}" for old, new in pairs if isinstance(old, str) and old.strip() != new]
+    texts = {old: new for old, new in zip(values.tolist(), groups.tolist(), strict=True) if isinstance(old, str)}
+    merged = [f"{old!r} with {new!r}" for old, new in texts.items() if old.strip() != new]
     if not merged:
         return ()
     return (f"In {listing([values.name])}, spellings were counted as one group: {label('; '.join(merged), 200)}.",)

@@ -17,6 +17,8 @@ _MOST_CATEGORIES = 2048
 _NUMBERS = frozenset(
     {float, int, bool, type(None), np.float64, np.bool_, *(np.dtype(code).type for code in "bBhHiIlLq")}
 )
+_BOOLEANS = frozenset({bool, np.bool_})
+_FOREIGN: dict[Any, frozenset[Any]] = {int: _BOOLEANS, float: _BOOLEANS, bool: _NUMBERS - _BOOLEANS}
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Known:
     ordinary: Any = ()
     #: Whether it has pandas' categorical dtype, which reads None as NaN. An encoder may tell the two apart.
     categorical: bool = False
+
+    @property
+    def category_type(self) -> type | None:
+        return type(self.listed[0]) if self.categorical else None
 
     def with_missing(self) -> "Known":
         return replace(self, listed=(*self.listed, np.nan, *(() if self.formulas or self.categorical else (None,))))
@@ -78,8 +84,8 @@ class Numbering:
         self._codes = {i: _Codes(column) for i, column in enumerate(columns) if not column.formulas}
         #: Whether a transformer does arithmetic, whose result depends on the width of the floats.
         self.computes = any(formula.operations for column in columns for formula in column.formulas or ())
-        #: Columns of codes in which True would pass for 1, though a model may tell them apart.
-        self._integers = [i for i in self._codes if any(type(value) is int for value in columns[i].listed)]
+        #: For each categorical column, the types that would pass for its own: True equals 1, but not as a category.
+        self._foreign = {i: _FOREIGN[kind] for i, c in enumerate(columns) if (kind := c.category_type) in _FOREIGN}
         self._types = _NUMBERS if self.computes else _NUMBERS | {np.float32}
 
     def __call__(self, columns: Any, positions: list[int]) -> np.ndarray | None:
@@ -91,7 +97,7 @@ class Numbering:
         picked = [columns[position] for position in positions]
         if not self._types.issuperset(map(type, chain.from_iterable([picked[i] for i in self._numbers]))):
             return None
-        if self._integers and any(bool in map(type, picked[i]) for i in self._integers):
+        if self._foreign and not all(kinds.isdisjoint(map(type, picked[i])) for i, kinds in self._foreign.items()):
             return None
         try:
             for i, codes in self._codes.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import lru_cache
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -47,16 +48,20 @@ def _of_array(names: tuple[Hashable, ...] | None, array: np.ndarray) -> tuple[An
 
 
 def _of_list(rows: Any) -> tuple[Any, Any] | None:
+    names: Any
     kinds = set(map(type, rows))
     if kinds.isdisjoint(_NESTED):
         return len(rows), list(zip(rows))
     if len(rows) > MOST_ROWS:
         return None
     if kinds == {dict} and len(orders := set(map(tuple, rows))) == 1:
-        return orders.pop(), list(zip(*map(dict.values, rows), strict=True))
-    if kinds <= {list, tuple} and len(set(map(len, rows))) == 1:
-        return len(rows[0]), list(zip(*rows, strict=True))
-    return None
+        names, columns = orders.pop(), list(zip(*map(dict.values, rows), strict=True))
+    elif kinds <= {list, tuple} and len(set(map(len, rows))) == 1:
+        names, columns = len(rows[0]), list(zip(*rows, strict=True))
+    else:
+        return None
+    # pandas may make NaN of a None among texts.
+    return None if any({str, NoneType} <= set(map(type, column)) for column in columns) else (names, columns)
 
 
 def has_narrow_floats(rows: Any) -> bool:
