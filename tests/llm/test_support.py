@@ -288,7 +288,8 @@ def test_the_passage_about_the_question_s_subject_outweighs_another(asked, statu
         ("It costs ~~$10~~ $25.", "It costs $25."),
         ("It costs <del>$10</del> $25.", "It costs $25."),
         ("From ~10 to ~20, or ~~ 30 ~~.", "From ~10 to ~20, or ~~ 30 ~~."),
-        ("- [x] Backups.\n- [ ] Audit logs", "- Backups: yes.\n- Audit logs: no."),
+        ("- [x] Backups.\n- [ ] Audit logs", "- Backups: yes.\n- not Audit logs."),
+        ("| Plan | SSO |\n|---|---|\n| Team | No |\n| Pro | Yes |", "Plan: Team, not SSO.\nPlan: Pro, SSO: Yes."),
     ],
 )
 def test_struck_text_and_checkboxes_are_read_as_a_person_reads_them(passage, read):

@@ -30,9 +30,10 @@ _BRACKETS = r"\[\d[\d,–\- ]*\]"
 TABLE_RULE = r"\n *\|[ :|]*-[ :|\r-]*(?![^\n])"
 TABLE = regex.compile(rf"(?m)^ *\|.*{TABLE_RULE}(?:\n *\|.*)+")
 #: A table's row as `as_prose` writes it, and its first cell.
-ROW = regex.compile(r"(?m)^(?:[^:\n]{1,80}: )?([^:\n]{1,80}), [^:,\n]{1,80}: ")
+ROW = regex.compile(r"(?m)^(?:[^:\n]{1,80}: )?([^:\n]{1,80}?), (?:not |[^:,\n]{1,80}: )")
 _STRUCK = regex.compile(r"(?<!~)~~(?=[^\s~])[^\n~]{1,1000}(?<=\S)~~ ?|<(del|s|strike)>[^<]{1,1000}</\1> ?")
 _CHECKBOX = regex.compile(rf"(?m)(?<=^ {{0,8}}(?:{BULLET} )?)\[([ xX])\] (.*[^\s.])\.?")
+_NO = ("no", "No", "false", "False", "✗", "✘", "❌")
 _BEFORE_VALUE = ("is", "are", "was", "were", "be", "returns", "equals")
 _FEW = 10  # passages, which one tool result may hold
 
@@ -70,8 +71,13 @@ class References(NamedTuple):
 
 def as_prose(text: str) -> str:
     """Markdown with its meaning in words: without what is struck through, and with a yes or a no for each checkbox."""
-    text = _CHECKBOX.sub(lambda box: f"{box[2]}: {'no' if box[1] == ' ' else 'yes'}.", _STRUCK.sub("", text))
+    text = _CHECKBOX.sub(lambda box: _cell(box[2], "no" if box[1] == " " else "yes") + ".", _STRUCK.sub("", text))
     return _tables_as_sentences(text)
+
+
+def _cell(name: str, cell: str) -> str:
+    """An entailment model reads "SSO: No" as having SSO."""
+    return f"not {name}" if name and cell in _NO else f"{name}: {cell}".lstrip(": ")
 
 
 def _tables_as_sentences(text: str) -> str:
@@ -84,6 +90,6 @@ def _tables_as_sentences(text: str) -> str:
         if any(len(row) != len(header) for row in rows):
             return table[0]
         cells = (zip(header, row, strict=True) for row in rows[1:])
-        return "\n".join(", ".join(f"{name}: {cell}".lstrip(": ") for name, cell in row if cell) + "." for row in cells)
+        return "\n".join(", ".join(_cell(name, cell) for name, cell in row if cell) + "." for row in cells)
 
     return TABLE.sub(sentences, text)

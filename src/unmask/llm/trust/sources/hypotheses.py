@@ -13,7 +13,7 @@ _SHORT_ANSWER = 8  # words
 _AUXILIARY = r"is|are|am|was|were|do|does|did|has|have|had|can|could|will|would|should|may|must"
 #: A pronoun as the subject, an auxiliary, a table's row, or an inflected verb or plural subject before another word.
 _VERB = regex.compile(
-    rf"(?i:^(?:i|you|we|they|it|he|she) )| (?:{_AUXILIARY}|cannot)\b|: [^:]+, [^:]+: "
+    rf"(?i:^(?:i|you|we|they|it|he|she) )| (?:{_AUXILIARY}|cannot)\b|: [^:]+, (?:not |[^:]+: )"
     r"| \p{Ll}{2,}(?:s|ed) (?!(?:of|and|or) )|^\p{L}{3,}s (?!(?:of|and|or|in|for|from|with) )\p{Ll}"
 )
 _CLAUSE = regex.compile(
