@@ -473,3 +473,15 @@ def test_a_passage_that_decides_an_amount_s_sign_is_a_source(negative):
 
     passages = ["The shop opens at nine.", "The account is overdrawn.", "Cards never expire."]
     assert sources(model, passages, "What is my balance?", judge=False).claims[0].sources == (1,)
+
+
+@pytest.mark.parametrize("judge", [False, lambda *_: "entailment"])
+@pytest.mark.parametrize(
+    "other", ["You get a full refund only if it is damaged.", "If it is new, you get a full refund."]
+)
+def test_a_passage_that_lifts_a_condition_is_a_source(judge, other):
+    def model(messages):
+        return "You get a full refund." if "Gold" in messages[-1]["content"] else other
+
+    passages = ["The shop opens at nine.", "The customer has Gold status.", "Cards never expire."]
+    assert sources(model, passages, "What do I get?", judge=judge).claims[0].sources == (1,)

@@ -308,3 +308,13 @@ def test_other_rows_of_a_table_do_not_contradict_the_claim_s_own(price, status):
 
     table = "| Plan | Euros |\n|---|---|\n| Chat | 2 |\n| Browse | 8 |\n| Stream | 19 |"
     assert statuses([table], "Well?", f"The plan Browse is {price} euros.", rule) == [status]
+
+
+@pytest.mark.parametrize(("days", "status"), [("5 to 7", "supported"), ("7", "supported"), ("5", "unclear")])
+def test_the_lower_end_of_a_range_is_not_the_range(days, status):
+    passages = ["A refund takes 5 to 7 days."]
+    assert statuses(passages, "Well?", f"A refund arrives within {days} days.", lambda *_: "entailment") == [status]
+
+
+def test_a_morning_on_the_24_hour_clock_is_put_to_the_judge_as_such():
+    assert statuses(["Backups run at 02:00."], "Well?", "Backups run at 2 am.", literal) == ["supported"]

@@ -18,7 +18,8 @@ _ASIDE = regex.compile(r"; | [(–—]|, (?=(?:not|an?|the|which|who|whose) )")
 #: What follows a number, a yes or a no is often its unit or its condition.
 _QUALIFIABLE = regex.compile(r"(?i)\d|^(?:yes|no)\b")
 _QUALIFIER = regex.compile(
-    r"(?i)\b(?:but|however|if|unless|only|except|or|also|actually|never|must|first|until|provided|assuming|subject)\b"
+    r"(?i)\b(?:but|however|if|unless|only|except|or|also|too|as well|actually|never|must|first|until|provided|assuming"
+    r"|subject)\b"
 )
 
 

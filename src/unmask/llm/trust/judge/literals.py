@@ -9,6 +9,8 @@ from unmask.llm.trust.judge.notation import SIZES, in_digits, signed, unit_name
 
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "k": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _QUANTITY = regex.compile(r"((?:(?<![\w%-])-(?=\d))?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(?::00)*[ -]?(\p{L}*)")
+#: Its lower end, and the word after it.
+_RANGE = regex.compile(r"\b(\d+)(?: to |[–-])\d+ (\p{L}+)")
 _TOKEN = regex.compile(r"[\w/-][\w/.@:-]{0,100}(?<=\w)")
 #: An option, a path, an address, a file's name, a version, a code such as E1042, or a word with inner capitals.
 _IDENTIFIER = regex.compile(
@@ -27,12 +29,15 @@ _NAMED_NOUN = regex.compile(
 
 
 def differ(premise: str, hypothesis: str) -> bool:
-    """Whether the hypothesis has a number, an identifier or a name that the premise lacks, or alters a unit."""
+    """Whether the hypothesis has a number, an identifier or a name that the premise lacks, or alters an amount."""
     premise, hypothesis = signed(premise), References().removed(signed(hypothesis))
     known = _quantities(premise + "\n" + in_digits(premise))
     for number, units in _quantities(hypothesis).items():
         if number not in known or (units and known[number] and not units <= known[number]):
             return True
+    lower_ends = [f"{low} {word}" for low, word in _RANGE.findall(premise)]
+    if any(_has_amount(hypothesis, end) and not _has_amount(premise, end) for end in lower_ends):
+        return True
     identifiers = [*filter(_IDENTIFIER.search, _TOKEN.findall(hypothesis)), *_CODE.findall(hypothesis)]
     named = names(_LABEL.sub("", hypothesis))
     return not (all(_holds(premise, one) for one in identifiers) and all(_mentions(premise, one) for one in named))
@@ -66,6 +71,10 @@ def _quantities(text: str) -> dict[float, set[str]]:
         number = round(float(digits.replace(",", "")) * _SCALES.get(word, 1), 12)
         found[number] |= {unit_name(word)} & SIZES.keys()
     return found
+
+
+def _has_amount(text: str, amount: str) -> bool:
+    return bool(regex.search(rf"(?<![\d.,]){amount}\b", text))
 
 
 def _holds(text: str, identifier: str) -> bool:

@@ -40,7 +40,7 @@ def claim_tests(
     """Each claim's character range in `answer_text(answer)`, and its test. A tool call is one claim.
 
     With `strict`, a call's free text must be the same too, a whole call may gain no argument, and a sentence's
-    variant does not repeat it unless the judge says so. Another order, another heading or dropped words never do.
+    variant does not repeat it unless the judge says so. Another order or heading, a cut or a condition never do.
     """
     (start, end), tests = selected, dict[tuple[int, int], Test]()
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
@@ -82,7 +82,8 @@ def _make_claim(
             for i, relation in zip(doubtful, judge(list(doubtful.values())), strict=True):
                 made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
     if strict:  # a judge overlooks these
-        lost = [claim not in text and (reorders(claim, text) or wording.drops(claim, text)) for text in texts]
+        changes = (reorders, wording.drops, wording.restricts)
+        lost = [claim not in text and any(change(claim, text) for change in changes) for text in texts]
         lost = [is_lost or _is_moved(claim, headings, r.text) for is_lost, r in zip(lost, replies, strict=True)]
         made = [repeats and not is_lost for repeats, is_lost in zip(made, lost, strict=True)]
     return made

@@ -18,6 +18,7 @@ _WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{
 _CLAUSE = regex.compile(r"[^,;:]+")
 #: An operator is one token, and so is the bracket of a negative amount in accounts.
 _TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)|\((?=\p{{Sc}}?\d)")
+_CONDITION = regex.compile(r"(?i)\b(?:if|unless|only|except|provided that|subject to|as long as)\b")
 _FEW_TOKENS = 2  # that a variant changes
 _STEM = 6  # letters
 _OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
@@ -99,6 +100,10 @@ class Wording:
         changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
         dropped = {stem for kind, a, b, _, _ in changes if kind == "delete" for stem in ours[a:b]}
         return any(self._counts[stem] and len(stem) > 3 for stem in dropped.difference(_stems(reply)))
+
+    def restricts(self, claim: str, reply: str) -> bool:
+        """Whether the reply makes the claim depend on a condition."""
+        return len(_CONDITION.findall(self.closest(claim, reply) or "")) > len(_CONDITION.findall(claim))
 
     def _matches(self, claim: str, keys: set[str], stretch: str) -> bool:
         if self._share(keys, stretch) < _ENOUGH:
