@@ -66,7 +66,9 @@ def copy_kinds(rules: list[ColumnRule], like: Table) -> None:
     """Give each rule the kind that was inferred for the column of the same name in `like`."""
     kinds = {fold_name(rule.column.name): rule.inferred for rule in like.rules}
     for rule in rules:
-        rule.inferred = kinds.get(fold_name(rule.column.name))
+        kind = kinds.get(fold_name(rule.column.name))
+        # A background of plain integers does not make the category 07 a number.
+        rule.inferred = None if kind == "number" and rule.column.kind == "category" else kind
 
 
 def has_column(names: Iterable[Hashable], name: str) -> bool:

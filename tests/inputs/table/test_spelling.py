@@ -256,3 +256,18 @@ def test_a_note_names_merged_groups_and_a_none_that_is_new():
     assert "'Ab' with 'AB'" in " ".join(unmask.fairness(one_hot(), X, Y, groups).notes)
     assert not unmask.fairness(one_hot(), X, Y, "home").notes
     assert "got None in 'home'" in " ".join(unmask.explain(one_hot(), X.iloc[0].to_dict() | {"home": None}, X).notes)
+
+
+@pytest.mark.parametrize("codes", [["07", "10", "20"], ["07", "1", "2"]])
+def test_a_padded_code_that_the_background_lacks_keeps_its_zero(codes, tmp_path, monkeypatch):
+    table = X.assign(floor=X.floor.map(dict(zip((2, 1, 3), codes, strict=True))))
+    model = catboost(table)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.pkl").write_bytes(pickle.dumps(model))
+    table[:30].to_csv("rows.csv", index=False)
+    table[table.floor != "07"].to_csv("plain.csv", index=False)
+    common = "model.pkl rows.csv --background plain.csv --trust-pickle"
+    assert main(f"reasons {common} --adverse 1 -o out.csv".split()) == 0
+    assert pd.read_csv("out.csv").probability.to_numpy() == pytest.approx(chances(model, table[:30]))
+    assert main(f"batch {common} out --target 1".split()) == 0
+    assert pd.read_parquet("out").output.to_numpy() == pytest.approx(logit(chances(model, table[:30])))

@@ -97,10 +97,11 @@ def _boolean_spelling(model: Model, rows: pd.DataFrame, name: Hashable) -> tuple
 
 
 def _padding(model: Model, rows: pd.DataFrame, name: Hashable, codes: list[Any]) -> int:
-    """The width to which the model's codes are padded with zeros, or 0 if it knows no padded code."""
-    shortest = map(str, sorted(codes)[:_MAX_CODES])
-    padded = [code.zfill(width) for code in shortest for width in range(len(code) + 1, _MAX_WIDTH + 1)]
-    return max(map(len, _recognised(model, rows, name, padded)), default=0)
+    """The one width of all the codes that the model knows, if it pads some with zeros. Otherwise 0."""
+    shortest = list(map(str, sorted(codes)[:_MAX_CODES]))
+    spellings = [code.zfill(width) for code in shortest for width in range(len(code), _MAX_WIDTH + 1)]
+    known = _recognised(model, rows, name, spellings)
+    return len(known[0]) if len(set(map(len, known))) == 1 and not set(known) <= set(shortest) else 0
 
 
 def recover_garbled_categories(column: Column, values: pd.Series, background_rows: int) -> Column:

@@ -260,6 +260,13 @@ def _stack(others: pd.Series, given: pd.Series, column: Column) -> pd.Series:
             if (codes < 0).any() and not column.categorical:  # pandas finds no True among 0 and 1, but an encoder does
                 return pd.concat([others.astype(object), given.astype(object)], ignore_index=True)
             given = given.astype(others.dtype)
+        elif (
+            column.kind == "category"
+            and column.categories is None
+            and others.dtype.kind in "iu"
+            and _holds_words(given)
+        ):
+            others = others.astype(str)  # CatBoost takes 10 and "10" for one category
         elif types.is_datetime64_any_dtype(others):
             given = _dates(given, others)
         else:
