@@ -477,7 +477,12 @@ def test_a_passage_that_decides_an_amount_s_sign_is_a_source(negative):
 
 @pytest.mark.parametrize("judge", [False, lambda *_: "entailment"])
 @pytest.mark.parametrize(
-    "other", ["You get a full refund only if it is damaged.", "If it is new, you get a full refund."]
+    "other",
+    [
+        "You get a full refund only if it is damaged.",
+        "If it is new, you get a full refund.",
+        "You get a full refund or a small voucher instead.",
+    ],
 )
 def test_a_passage_that_lifts_a_condition_is_a_source(judge, other):
     def model(messages):

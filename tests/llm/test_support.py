@@ -289,7 +289,7 @@ def test_the_passage_about_the_question_s_subject_outweighs_another(asked, statu
         ("It costs <del>$10</del> $25.", "It costs $25."),
         ("From ~10 to ~20, or ~~ 30 ~~.", "From ~10 to ~20, or ~~ 30 ~~."),
         ("- [x] Backups.\n- [ ] Audit logs", "- Backups: yes.\n- not Audit logs."),
-        ("| Plan | SSO |\n|---|---|\n| Team | No |\n| Pro | Yes |", "Plan: Team, not SSO.\nPlan: Pro, SSO: Yes."),
+        ("| Plan | SSO |\n|---|---|\n| Team | No |\n| Pro | ✅ |", "Plan: Team, not SSO.\nPlan: Pro, SSO: Yes."),
     ],
 )
 def test_struck_text_and_checkboxes_are_read_as_a_person_reads_them(passage, read):
@@ -318,3 +318,12 @@ def test_the_lower_end_of_a_range_is_not_the_range(days, status):
 
 def test_a_morning_on_the_24_hour_clock_is_put_to_the_judge_as_such():
     assert statuses(["Backups run at 02:00."], "Well?", "Backups run at 2 am.", literal) == ["supported"]
+
+
+@pytest.mark.parametrize(("alone", "status"), [("entailment", "supported"), ("contradiction", "unclear")])
+def test_an_order_must_also_hold_without_its_question(alone, status):
+    def rule(_, hypothesis):
+        return "entailment" if "The answer to" in hypothesis else alone
+
+    answer = "First cancel the plan, then export your data."
+    assert statuses(["Export your data. Cancel the plan."], "How do I leave?", answer, rule) == [status]

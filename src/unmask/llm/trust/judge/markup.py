@@ -34,6 +34,7 @@ ROW = regex.compile(r"(?m)^(?:[^:\n]{1,80}: )?([^:\n]{1,80}?), (?:not |[^:,\n]{1
 _STRUCK = regex.compile(r"(?<!~)~~(?=[^\s~])[^\n~]{1,1000}(?<=\S)~~ ?|<(del|s|strike)>[^<]{1,1000}</\1> ?")
 _CHECKBOX = regex.compile(rf"(?m)(?<=^ {{0,8}}(?:{BULLET} )?)\[([ xX])\] (.*[^\s.])\.?")
 _NO = ("no", "No", "false", "False", "✗", "✘", "❌")
+_TICKS = ("✓", "✔", "✔️", "✅")
 _BEFORE_VALUE = ("is", "are", "was", "were", "be", "returns", "equals")
 _FEW = 10  # passages, which one tool result may hold
 
@@ -77,7 +78,7 @@ def as_prose(text: str) -> str:
 
 def _cell(name: str, cell: str) -> str:
     """An entailment model reads "SSO: No" as having SSO."""
-    return f"not {name}" if name and cell in _NO else f"{name}: {cell}".lstrip(": ")
+    return f"not {name}" if name and cell in _NO else f"{name}: {'Yes' if cell in _TICKS else cell}".lstrip(": ")
 
 
 def _tables_as_sentences(text: str) -> str:

@@ -19,6 +19,7 @@ from unmask.llm.trust.sources.statements import Statement
 
 _MOST_WINDOWS = 3  # of the best matches, and again of the causes
 _CLOSE = 0.7  # of the best match
+_MAY_BE_SENTENCE = 6  # words
 _CLOSER = 0.05  # of the question's n-grams
 _MIN_MATCH, _MIN_JOINED, _NEARLY_ALL, _ALL = 0.35, 0.5, 0.9, 0.999  # shares of a claim's n-grams
 
@@ -79,6 +80,8 @@ class _Search:
         is_bare = bool(question) and needs_question(claim, position, index.has_sentence(claim))
         #: The fields of a Pair, after its premise. Headings go with the question, since "Not included" may be false.
         self._claim = (claim, f"{question} {headings}{order}".strip(), antecedent)
+        #: A longer bare answer may be a sentence after all, such as an order, so it must also hold as it stands.
+        self._unwrapped = claim if is_bare and not opening and len(claim.split()) >= _MAY_BE_SENTENCE else ""
         if is_bare:
             self._claim = (f'The answer to "{question}" is: {headings}{claim}', order, antecedent)
         self._matches = index.matches(f"{question} {claim}" if is_bare else claim)
@@ -151,13 +154,16 @@ class _Search:
         """
         if self._judge.kind != "entailment":
             return relation
-        if relation == "contradiction" and self._scores[list(window)].max() < _MIN_MATCH:
+        premise, match = self._index.text(window), _share(self._own_matches, window)
+        if relation == "contradiction" and self._scores[list(window)].max() < _MIN_MATCH and match < _CLOSE:
             return "neutral"
-        if relation == "entailment" and has_another_name(self._index.text(window), self._claim[0], self._subjects):
+        if relation == "entailment" and (
+            has_another_name(premise, self._claim[0], self._subjects)
+            or (match < _MIN_MATCH and set(causes).isdisjoint(self._passages(window)))
+            or (self._unwrapped and self._judge([Pair(premise, self._unwrapped)]) != ["entailment"])
+        ):
             return "unclear"
-        if relation == "entailment" and _share(self._own_matches, window) < _MIN_MATCH:
-            return relation if set(causes) & set(self._passages(window)) else "unclear"
-        return "unclear" if relation == "neutral" and _share(self._own_matches, window) >= _NEARLY_ALL else relation
+        return "unclear" if relation == "neutral" and match >= _NEARLY_ALL else relation
 
     def _evidence(
         self, relations: dict[Window, Relation], wanted: Relation, most: int | None = None

@@ -18,7 +18,7 @@ _WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{
 _CLAUSE = regex.compile(r"[^,;:]+")
 #: An operator is one token, and so is the bracket of a negative amount in accounts.
 _TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)|\((?=\p{{Sc}}?\d)")
-_CONDITION = regex.compile(r"(?i)\b(?:if|unless|only|except|provided that|subject to|as long as)\b")
+_CONDITION = regex.compile(r"(?i)\b(?:if|unless|only|except|provided that|subject to|as long as|or|might|perhaps)\b")
 _FEW_TOKENS = 2  # that a variant changes
 _STEM = 6  # letters
 _OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
@@ -102,7 +102,7 @@ class Wording:
         return any(self._counts[stem] and len(stem) > 3 for stem in dropped.difference(_stems(reply)))
 
     def restricts(self, claim: str, reply: str) -> bool:
-        """Whether the reply makes the claim depend on a condition."""
+        """Whether the reply weakens the claim with a condition, an alternative or a doubt."""
         return len(_CONDITION.findall(self.closest(claim, reply) or "")) > len(_CONDITION.findall(claim))
 
     def _matches(self, claim: str, keys: set[str], stretch: str) -> bool:
