@@ -128,8 +128,13 @@ def is_respelling(old: Any, new: Any) -> bool:
 
 
 def fold_category(value: Any) -> str:
-    """As `fold`, and without a code's leading zeros, which spreadsheets and pandas drop."""
-    return re.sub(r"^0+(?=\d+$)", "", fold(int(value) if isinstance(value, float) and value.is_integer() else value))
+    """As `fold`, and with a whole number in its shortest form. Spreadsheets and pandas turn 007 into 7, or 7.0."""
+    text = fold(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return shortest_code(text)
+
+
+def shortest_code(text: str) -> str:
+    return re.sub(r"^0*(\d+)(?:\.0{1,2}|,0)?$", r"\1", text)
 
 
 def unknown_category(

@@ -179,11 +179,12 @@ def explained_from_file(model, rows, folder, *options):
 
 
 @pytest.mark.parametrize("make", [one_hot, catboost])
-@pytest.mark.parametrize("padded_in_training", [False, True])
-def test_a_file_s_codes_match_with_or_without_leading_zeros(make, padded_in_training, tmp_path):
+@pytest.mark.parametrize("form", ["{:04}", "{:.1f}"])
+@pytest.mark.parametrize("in_training", [False, True])
+def test_a_file_s_codes_match_however_a_whole_number_is_written(make, form, in_training, tmp_path):
     plain = X.assign(floor=np.where(X.index == 0, 2, X.floor))
-    padded = plain.assign(floor=plain.floor.map("{:04}".format))
-    trained, saved = (padded, plain) if padded_in_training else (plain, padded)
+    written = plain.assign(floor=plain.floor.map(form.format))
+    trained, saved = (written, plain) if in_training else (plain, written)
     model = make(rows=trained)
     own = chances(model, trained)[0]
     assert explained_from_file(model, saved, tmp_path).output == pytest.approx(own)
@@ -271,3 +272,9 @@ def test_a_padded_code_that_the_background_lacks_keeps_its_zero(codes, tmp_path,
     assert pd.read_csv("out.csv").probability.to_numpy() == pytest.approx(chances(model, table[:30]))
     assert main(f"batch {common} out --target 1".split()) == 0
     assert pd.read_parquet("out").output.to_numpy() == pytest.approx(logit(chances(model, table[:30])))
+
+
+@pytest.mark.parametrize("column", CATEGORIES)
+def test_a_note_names_a_column_in_which_catboost_knows_no_value(column):
+    rows = X.assign(**{column: X[column] * 11})
+    assert any(f"in '{column}'" in note for note in unmask.explain(catboost(), rows[:1], rows, check=False).notes)

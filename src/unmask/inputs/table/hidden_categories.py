@@ -17,11 +17,11 @@ import pandas as pd
 from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
-from unmask.core.schema import Column, fold, fold_category
+from unmask.core.schema import Column, fold, fold_category, shortest_code
 
 _ROWS = 16
 _MAX_VALUES = 200
-_MAX_CODES, _MAX_WIDTH = 16, 10  # that are tried with leading zeros, and their digits
+_MAX_CODES = 16  # that are tried in each format
 _FREQUENT = 4
 _UNKNOWN_CATEGORY = "no such category 5f0c9a"
 
@@ -40,15 +40,20 @@ def discover_categories(
             if set(map(fold, values)) <= {"true", "false"} and (booleans := _boolean_spelling(model, rows, name)):
                 yield Column(name, "category", booleans), False
                 continue
-            if all(isinstance(value, Integral) for value in values) and (width := _padding(model, rows, name, values)):
-                yield Column(name, "category", tuple(str(value).zfill(width) for value in values)), False
+            if values and all(isinstance(value, Integral) for value in values):
+                if (codes := _spelt_codes(model, rows, name, values)) is not None:
+                    yield Column(name, "category", codes), False
+                continue
             if not all(isinstance(value, str) for value in values):
                 continue
             known = _known(model, rows, name, values[:_MAX_VALUES])
         except ModelError:  # it refuses what it does not know, so a wrong spelling cannot pass in silence
             continue
+        if not known:  # it ignores the column, or was trained on other values. A note says so.
+            yield Column(name, "category", ()), False
+            continue
         # Stray spaces and letter case are conventions of a whole column, so they carry over to the untested values.
-        conventions = [spell for spell in _SPELLINGS if known and all(spell(value) == value for value in known)]
+        conventions = [spell for spell in _SPELLINGS if all(spell(value) == value for value in known)]
         from_background = {
             fold_category(value): (conventions or [str])[0](value)
             for value in (others if len(others) else asked).unique()
@@ -60,7 +65,7 @@ def discover_categories(
         absent_from_background = asked[~asked.isin([*counts.index, *known])].value_counts()
         # One that recurs, yet is so rare that the background could well lack it, is real data and no slip.
         rare = (absent_from_background > 1) & (absent_from_background * len(others) < _FREQUENT * len(asked))
-        complete = sure and bool(known) and not rare.any()
+        complete = sure and not rare.any()
         yield Column(name, "category", (*known, *from_background.values())), complete
 
 
@@ -72,8 +77,10 @@ _SPELLINGS = [
     lambda value: value.strip().upper(),
     lambda value: value.strip().capitalize(),
     lambda value: value.strip().title(),
-    lambda value: value.strip().lstrip("0") or "0",  # as pandas reads the code 007
+    lambda value: shortest_code(value.strip()),
 ]
+#: How an integer code may have been written in training: as it is, as a float, or padded with zeros.
+_CODE_FORMATS = ["{:d}", "{:.1f}", *(f"{{:0{width}d}}" for width in range(2, 11))]
 
 
 def _recognised(model: Model, rows: pd.DataFrame, name: Hashable, spellings: Sequence[Any]) -> list[Any]:
@@ -96,12 +103,13 @@ def _boolean_spelling(model: Model, rows: pd.DataFrame, name: Hashable) -> tuple
     return next((pair for pair in pairs if _recognised(model, rows, name, pair)), ())
 
 
-def _padding(model: Model, rows: pd.DataFrame, name: Hashable, codes: list[Any]) -> int:
-    """The one width of all the codes that the model knows, if it pads some with zeros. Otherwise 0."""
-    shortest = list(map(str, sorted(codes)[:_MAX_CODES]))
-    spellings = [code.zfill(width) for code in shortest for width in range(len(code), _MAX_WIDTH + 1)]
-    known = _recognised(model, rows, name, spellings)
-    return len(known[0]) if len(set(map(len, known))) == 1 and not set(known) <= set(shortest) else 0
+def _spelt_codes(model: Model, rows: pd.DataFrame, name: Hashable, codes: list[Any]) -> tuple[str, ...] | None:
+    """Integers in the format that the model knows them in. None if they need no other, and none if it knows none."""
+    tried = {form: {form.format(code) for code in sorted(codes)[:_MAX_CODES]} for form in _CODE_FORMATS}
+    if not (known := set(_recognised(model, rows, name, sorted(set().union(*tried.values()))))):
+        return () if len(codes) <= _MAX_CODES else None
+    form = next((form for form, spellings in tried.items() if known <= spellings), _CODE_FORMATS[0])
+    return None if form == _CODE_FORMATS[0] else tuple(map(form.format, codes))
 
 
 def recover_garbled_categories(column: Column, values: pd.Series, background_rows: int) -> Column:

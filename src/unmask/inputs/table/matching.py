@@ -147,7 +147,8 @@ def _match_hidden_categories(matcher: CategoryMatcher, table: pd.DataFrame, colu
     hidden = [column.name for column in columns if column.kind == "category" and column.categories is None]
     for column, complete in discover_categories(matcher.model, table, hidden.copy(), matcher.background_rows):
         table[column.name] = matcher.respell(table[column.name], column, complete)
-        hidden.remove(column.name)
+        if column.categories:
+            hidden.remove(column.name)
     for name in (name for name in hidden if _holds_words(table[name])):
         table[name] = matcher.follow_background(table[name])
 
