@@ -146,7 +146,7 @@ def unknown_category(
     """
     hint = ""
     if suggest:
-        known = [str(category).strip() for category in column.categories or ()]
+        known = [str(category) for category in column.categories or ()]
         close = get_close_matches(str(value).strip()[:200], known[:10_000], n=1)
         hint = f"Did you mean {close[0]!r}? " if close else f"It knows {listing(known)}. "
     option = "use --allow-unseen or unmask.wrap(model, allow_unseen=True)"

@@ -165,6 +165,8 @@ def cell_text(cell: object, most: int = 40, *, column: object = "", beside: Iter
     """A cell of the named column as text. A number keeps six digits, or more to stay apart from those `beside` it."""
     if cell is None or cell != cell:
         return "missing"
+    if isinstance(cell, str) and cell != cell.strip() and cell.strip() in beside:  # only quotes tell the two apart
+        return label(repr(cell), most)
     if isinstance(cell, bool) or not isinstance(cell, int | float):
         return label(cell, most)
     whole = isinstance(cell, int) or (cell.is_integer() and abs(cell) < 1e15)

@@ -278,3 +278,13 @@ def test_a_padded_code_that_the_background_lacks_keeps_its_zero(codes, tmp_path,
 def test_a_note_names_a_column_in_which_catboost_knows_no_value(column):
     rows = X.assign(**{column: X[column] * 11})
     assert any(f"in '{column}'" in note for note in unmask.explain(catboost(), rows[:1], rows, check=False).notes)
+
+
+def test_results_name_a_category_with_the_spaces_that_the_model_got():
+    table = X.assign(home=X.home.replace("rent", "own "))
+    model = one_hot(rows=table)
+    row = table[(table.home == "own") & (model.predict(table) < model.predict(table.assign(home="own ")))][:1]
+    found = unmask.counterfactuals(model, row, table, fixed=["debt", "pay", "floor"])
+    assert found.to_frame().after[0] == "own " and "'own '" in found.summary()
+    curve = unmask.effects(model, table, ["home"], "pdp", scale="probability").to_frame()
+    assert curve.effect.tolist() == pytest.approx([chances(model, table.assign(home=v)).mean() for v in curve.value])

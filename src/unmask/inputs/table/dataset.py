@@ -166,7 +166,7 @@ class TableDataset(Dataset):
         if np.isnan(cell):
             return "missing"
         value = float(cell) if self.numeric[column] else self.categories[column][int(cell)]
-        return cell_text(value, 30, column=self.names[column])
+        return cell_text(value, 30, column=self.names[column], beside=self.categories[column] or ())
 
     def _categories(self, column: int, rows: np.ndarray, labels: np.ndarray, classes: int) -> Cue:
         size = len(self.categories[column]) + 1

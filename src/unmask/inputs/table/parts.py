@@ -97,10 +97,8 @@ class TableRows:
                 codes = pd.factorize(codes * len(distinct) + own)[0] if len(columns) > 1 else own
             rows = np.empty(codes.max(initial=-1) + 1, int)  # one with each code
             rows[codes] = np.arange(len(self))
-            examples, names = list(zip(*(group[name].array[rows] for name in group), strict=True)), list(group.columns)
+            examples, names = zip(*(group[name].array[rows] for name in group), strict=True), list(group.columns)
             shown = [group_value(label, names, list(map(json_cell, example))) for example in examples]
-            if len(set(shown)) < len(shown) and len(columns) == 1:  # they differ in their padding, which quotes show
-                shown = [_with_padding(cell) for (cell,) in examples]
             known = sorted({item for item in shown if item is not None}, key=str)
             places: dict[Label | None, int] = {item: place for place, item in enumerate(known)}
             cells[part] = np.array([places.get(item, np.nan) for item in shown])[codes]
@@ -209,12 +207,8 @@ def group_value(label: str, names: list[Any], cells: list[Label | None]) -> Labe
     pairs = list(zip(map(str, names), cells, strict=True))
     if all(name.startswith(f"{label}_") and cell in (0, 1) for name, cell in pairs):
         return ", ".join(name[len(label) + 1 :] for name, cell in pairs if cell) or "none of these"
-    shown = [cell if isinstance(cell, str) else cell_text(cell, column=name) for name, cell in pairs]
+    shown = [cell.strip() if isinstance(cell, str) else cell_text(cell, column=name) for name, cell in pairs]
     return ("; " if any("," in text for text in shown) else ", ").join(shown)
-
-
-def _with_padding(cell: Any) -> Label | None:
-    return repr(cell) if isinstance(cell, str) and cell != cell.strip() else json_cell(cell)
 
 
 def json_cell(cell: Any) -> Label | None:
@@ -228,4 +222,4 @@ def json_cell(cell: Any) -> Label | None:
     cell = cell.item() if isinstance(cell, np.number | np.bool_) else cell
     if isinstance(cell, bool | int):
         return cell
-    return str(cell).removesuffix(" 00:00:00").strip()
+    return str(cell).removesuffix(" 00:00:00")

@@ -11,7 +11,7 @@ NAMED = 6
 
 def after_text(change: Change) -> str:
     """In full: this is the very value that the model was asked about."""
-    return cell_text(change.after, 60, column=change.part, beside=[change.after])
+    return cell_text(change.after, 60, column=change.part, beside=[change.after, str(change.before)])
 
 
 def before_text(part: str, changes: list[Change]) -> str:

@@ -45,7 +45,10 @@ class Axis(Record):
             rounded = [read(number(v, digits=digits)) if isinstance(v, float) else v for v in self.values]
             if len(set(rounded)) == len(rounded):
                 break
-        return [cell_text(value, column=self.column, beside=rounded if digits > 6 else ()) for value in rounded]
+        return [
+            cell_text(value, column=self.column, beside=rounded if digits > 6 or isinstance(value, str) else ())
+            for value in rounded
+        ]
 
 
 @dataclass(frozen=True, eq=False)

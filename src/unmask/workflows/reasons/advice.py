@@ -44,6 +44,7 @@ def advise(model: Model, rows: pd.DataFrame, data: pd.DataFrame, limits: dict[st
 
 def _sentence(change: Change) -> str:
     before, after = (
-        cell_text(cell, 200, column=change.part, beside=[change.after]) for cell in (change.before, change.after)
+        cell_text(cell, 200, column=change.part, beside=[change.after, str(change.before)])
+        for cell in (change.before, change.after)
     )
     return f"{change.part} from {before} to {after}"
