@@ -327,3 +327,22 @@ def test_an_order_must_also_hold_without_its_question(alone, status):
 
     answer = "First cancel the plan, then export your data."
     assert statuses(["Export your data. Cancel the plan."], "How do I leave?", answer, rule) == [status]
+
+
+def test_a_setting_is_not_carried_by_its_lead_in():
+    def rule(_, hypothesis):
+        return "entailment" if "false" in hypothesis else "contradiction"
+
+    found = statuses(["Set retry to false."], "How?", "Set retry to false:\n- retry: true", rule)
+    assert found == ["supported", "unclear"]
+
+
+@pytest.mark.parametrize(("version", "status"), [("3.10", "supported"), ("3.1", "unclear")])
+def test_a_version_is_no_decimal(version, status):
+    assert statuses(["It needs Python 3.10."], "Well?", f"It needs Python {version}.", lambda *_: "entailment") == [
+        status
+    ]
+
+
+def test_a_comparison_is_put_to_the_judge_in_words():
+    assert statuses(["It needs size >= 3."], "Well?", "It needs size at least 3.", literal) == ["supported"]

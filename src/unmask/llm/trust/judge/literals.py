@@ -16,6 +16,8 @@ _TOKEN = regex.compile(r"[\w/-][\w/.@:-]{0,100}(?<=\w)")
 _IDENTIFIER = regex.compile(
     r"^--?\p{L}|^/|://|[_@]|\p{L}{2}\.\p{Ll}{2}|\d\.\d+\.\d|^(?!v\d)\p{L}[\p{L}-]*\d|^\p{Ll}+\p{Lu}"
 )
+#: 3.1 is not 3.10 here.
+_VERSION = regex.compile(r"(?<=\b(?:\p{Lu}\p{L}+|version) )\d+\.\d+\b(?!\.\d)")
 _CODE = regex.compile(r"`([^`\s]+)`")
 #: A capitalised word inside a sentence, or in a heading.
 _NAME = regex.compile(r"(?<=[\p{L}\d,#] )\p{Lu}\p{Ll}{2,}")
@@ -39,6 +41,7 @@ def differ(premise: str, hypothesis: str) -> bool:
     if any(_has_amount(hypothesis, end) and not _has_amount(premise, end) for end in lower_ends):
         return True
     identifiers = [*filter(_IDENTIFIER.search, _TOKEN.findall(hypothesis)), *_CODE.findall(hypothesis)]
+    identifiers += _VERSION.findall(hypothesis)
     named = names(_LABEL.sub("", hypothesis))
     return not (all(_holds(premise, one) for one in identifiers) and all(_mentions(premise, one) for one in named))
 

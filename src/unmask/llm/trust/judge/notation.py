@@ -48,12 +48,15 @@ _MONTHS = "January February March April May June July August September October N
 _DATE = regex.compile(r"(?<![\w/.-])(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)(?:(T)(?=\d\d:)|(?![\w/-]|\.\w))")
 #: A time that is surely on the 24-hour clock.
 _TIME = regex.compile(r"(?<![\w:+-])(0[1-9]|1[3-9]|2[0-3]):([0-5]\d)(?::00Z?)?(?![\w:]| ?[aApP]\.?[mM]\b)")
+_COMPARISONS = {">=": "at least", "≥": "at least", "<=": "at most", "≤": "at most", ">": "more than", "<": "less than"}
+_COMPARISON = regex.compile(r"(?<=\w )(\L<signs>) ?(?=\d)", signs=_COMPARISONS)
 
 
 def spelled_out(text: str) -> str:
-    """With ISO dates, 24-hour times and the symbols of units in words."""
+    """With ISO dates, 24-hour times, comparisons and the symbols of units in words."""
     text = _DATE.sub(lambda m: f"{_MONTHS.split()[int(m[2]) - 1]} {int(m[3])}, {m[1]}{' at ' if m[4] else ''}", text)
     text = _TIME.sub(lambda m: f"{int(m[1]) % 12}:{m[2]} {'am' if m[1] < '12' else 'pm'}".replace(":00", ""), text)
+    text = _COMPARISON.sub(lambda m: f"{_COMPARISONS[m[1]]} ", text)
     return _SYMBOL.sub(lambda m: f" {_SYMBOLS[m[1]]}", text)
 
 

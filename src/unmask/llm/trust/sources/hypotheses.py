@@ -9,7 +9,7 @@ from unmask.llm.trust.judge.base import Relation
 from unmask.llm.trust.judge.refusals import NEGATION, is_refusal
 from unmask.llm.trust.sources.courtesies import ASSENT
 
-_SHORT_ANSWER = 8  # words
+_SHORT_ANSWER, _MAY_BE_SENTENCE = 8, 6  # words
 _AUXILIARY = r"is|are|am|was|were|do|does|did|has|have|had|can|could|will|would|should|may|must"
 #: A pronoun as the subject, an auxiliary, a table's row, or an inflected verb or plural subject before another word.
 _VERB = regex.compile(
@@ -43,6 +43,11 @@ def needs_question(claim: str, position: int, is_quote: bool) -> bool:
     if words > _SHORT_ANSWER or is_refusal(claim) or (is_sentence and not _YES_OR_NO.match(claim)):
         return False
     return position == 0 or words <= 2 or (words <= _SHORT_ANSWER // 2 and not regex.search(r"\p{P}$", claim))
+
+
+def may_stand_alone(claim: str) -> bool:
+    """Whether a bare answer may assert something by itself: an order of several words, or a setting with its value."""
+    return len(claim.split()) >= _MAY_BE_SENTENCE or bool(regex.search(r"\p{L}(?:: | ?= ?)\S", claim))
 
 
 def is_clause(heading: str) -> bool:

@@ -13,13 +13,12 @@ from unmask.llm.trust.judge.chat import Ask
 from unmask.llm.trust.judge.literals import has_another_name, names
 from unmask.llm.trust.judge.loading import NoDefaultJudgeError, open_judge
 from unmask.llm.trust.sources.claims import Status
-from unmask.llm.trust.sources.hypotheses import YesOrNo, needs_question
+from unmask.llm.trust.sources.hypotheses import YesOrNo, may_stand_alone, needs_question
 from unmask.llm.trust.sources.retrieval import SentenceIndex, Window, cover
 from unmask.llm.trust.sources.statements import Statement
 
 _MOST_WINDOWS = 3  # of the best matches, and again of the causes
 _CLOSE = 0.7  # of the best match
-_MAY_BE_SENTENCE = 6  # words
 _CLOSER = 0.05  # of the question's n-grams
 _MIN_MATCH, _MIN_JOINED, _NEARLY_ALL, _ALL = 0.35, 0.5, 0.9, 0.999  # shares of a claim's n-grams
 
@@ -80,8 +79,8 @@ class _Search:
         is_bare = bool(question) and needs_question(claim, position, index.has_sentence(claim))
         #: The fields of a Pair, after its premise. Headings go with the question, since "Not included" may be false.
         self._claim = (claim, f"{question} {headings}{order}".strip(), antecedent)
-        #: A longer bare answer may be a sentence after all, such as an order, so it must also hold as it stands.
-        self._unwrapped = claim if is_bare and not opening and len(claim.split()) >= _MAY_BE_SENTENCE else ""
+        #: The bare answer, if it must also hold as it stands.
+        self._unwrapped = claim if is_bare and not opening and may_stand_alone(claim) else ""
         if is_bare:
             self._claim = (f'The answer to "{question}" is: {headings}{claim}', order, antecedent)
         self._matches = index.matches(f"{question} {claim}" if is_bare else claim)
