@@ -490,3 +490,12 @@ def test_a_passage_that_lifts_a_condition_is_a_source(judge, other):
 
     passages = ["The shop opens at nine.", "The customer has Gold status.", "Cards never expire."]
     assert sources(model, passages, "What do I get?", judge=judge).claims[0].sources == (1,)
+
+
+@pytest.mark.parametrize(("other", "causes"), [("1. Delete it.\n2. Export it.", (1,)), ("1. Delete it.", ())])
+def test_a_passage_that_orders_the_steps_is_a_source(other, causes):
+    def model(messages):
+        return "1. Export it.\n2. Delete it." if "first" in messages[-1]["content"] else other
+
+    passages = ["The shop opens at nine.", "Data comes first.", "Cards never expire."]
+    assert sources(model, passages, "How do I leave?", judge=False).claims[1].sources == causes

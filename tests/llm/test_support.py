@@ -346,3 +346,14 @@ def test_a_version_is_no_decimal(version, status):
 
 def test_a_comparison_is_put_to_the_judge_in_words():
     assert statuses(["It needs size >= 3."], "Well?", "It needs size at least 3.", literal) == ["supported"]
+
+
+@pytest.mark.parametrize(("plan", "is_supported"), [("Pro", True), ("Basic", False)])
+def test_what_follows_a_yes_is_about_the_question_s_subject(plan, is_supported):
+    def rule(premise, hypothesis):
+        return "entailment" if "SSO is included" in premise and "Basic" not in hypothesis else "neutral"
+
+    passages = ["On the Pro plan, SSO is included.", "The Basic plan has email support."]
+    assert (
+        statuses(passages, f"Does {plan} have SSO?", "Yes, SSO is included.", rule) == ["supported"]
+    ) == is_supported

@@ -88,7 +88,7 @@ class _Search:
         self._own_matches = self._matches if opening else index.matches(claim)
         self._scores = self._matches.sum(1)
         self._ranked: list[int] = np.argsort(-self._scores, kind="stable").tolist()
-        subject = (f"{headings}{antecedent}" or question) if statement.is_dependent else ""
+        subject = (f"{headings}{antecedent}" or question) if statement.is_dependent or opening else ""
         if subject:  # the sentence about it comes first
             self._ranked.insert(0, int(index.matches(f"{subject} {claim}").sum(1).argmax()))
         self._topic_matches = index.matches(subject or f"{question} {antecedent}")

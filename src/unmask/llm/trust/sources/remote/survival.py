@@ -6,13 +6,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import filterfalse
 
+import regex
+
 from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
+from unmask.llm.trust.judge.markup import ITEM_NUMBER
 from unmask.llm.trust.judge.refusals import declines, is_refusal
 from unmask.llm.trust.sources.claims import act_of, claim_spans
 from unmask.llm.trust.sources.outline import headings_at, outline
 from unmask.llm.trust.sources.remote.wording import Wording, is_variant, reorders, sentences_of
 
+_STEP = regex.compile(rf"(?m)(?<=(?:^|[.!] ) *{ITEM_NUMBER} )[^.!\n]+")
 #: From replies to whether each makes one claim.
 Test = Callable[[Sequence[Reply]], list[bool]]
 
@@ -27,6 +31,13 @@ def _is_moved(claim: str, headings: tuple[str, ...], reply: str) -> bool:
     """Whether the reply has the claim only under other headings, such as "Safe to take:" for "Do not take:"."""
     found = {line.headings for line in outline(reply) if claim in line.text}
     return bool(headings and found) and all(found) and headings not in found
+
+
+def _is_out_of_order(claim: str, answer: str, reply: str) -> bool:
+    """Whether the claim is a numbered step that has changed places with another."""
+    ours, theirs = (_STEP.findall(text) for text in (answer, reply))
+    shared = [[step for step in steps if step in ours and step in theirs] for steps in (ours, theirs)]
+    return any(one != other and one in claim for one, other in zip(*shared, strict=False))
 
 
 def answer_text(answer: Reply) -> str:
@@ -46,7 +57,8 @@ def claim_tests(
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
         refuses = answer.withheld or act_of(answer.text, a, b) == "refusal"
         headings = headings_at(outline(answer.text), a)
-        tests[a, b] = _refuse if refuses else partial(_make_claim, answer.text[a:b], headings, wording, judge, strict)
+        test = partial(_make_claim, answer.text[a:b], answer.text, headings, wording, judge, strict)
+        tests[a, b] = _refuse if refuses else test
     at = len(answer.text) + bool(answer.text)
     made = Counter[str]()  # a second call that is the same needs a second in the reply
     for call in answer.tool_calls:
@@ -65,7 +77,13 @@ def claim_tests(
 
 
 def _make_claim(
-    claim: str, headings: tuple[str, ...], wording: Wording, judge: Judge | None, strict: bool, replies: Sequence[Reply]
+    claim: str,
+    answer: str,
+    headings: tuple[str, ...],
+    wording: Wording,
+    judge: Judge | None,
+    strict: bool,
+    replies: Sequence[Reply],
 ) -> list[bool]:
     """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
     claim, *texts = map(wording.references.removed, [claim, *(_section(reply.text, headings) for reply in replies)])
@@ -84,7 +102,10 @@ def _make_claim(
     if strict:  # a judge overlooks these
         changes = (reorders, wording.drops, wording.restricts)
         lost = [claim not in text and any(change(claim, text) for change in changes) for text in texts]
-        lost = [is_lost or _is_moved(claim, headings, r.text) for is_lost, r in zip(lost, replies, strict=True)]
+        lost = [
+            is_lost or _is_moved(claim, headings, r.text) or _is_out_of_order(claim, answer, r.text)
+            for is_lost, r in zip(lost, replies, strict=True)
+        ]
         made = [repeats and not is_lost for repeats, is_lost in zip(made, lost, strict=True)]
     return made
 
