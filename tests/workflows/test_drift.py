@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from xgboost import XGBRegressor
 
 import unmask
 from unmask.cli.main import main
@@ -104,14 +105,21 @@ def test_a_fall_from_a_common_largest_value_is_seen_and_identifiers_are_not_show
     assert "p1x" not in result.to_json()
 
 
-def test_a_new_category_is_not_called_missing():
-    model = LGBMRegressor(n_estimators=3, verbose=-1).fit(TRAIN, linear(TRAIN))
+@pytest.mark.parametrize(
+    ("estimator", "name"),
+    [
+        (LGBMRegressor(n_estimators=3, verbose=-1), "new"),
+        (XGBRegressor(n_estimators=3, enable_categorical=True), "new to the model"),
+    ],
+)
+def test_a_new_category_is_not_called_missing(estimator, name):
+    model = unmask.wrap(estimator.fit(TRAIN, linear(TRAIN)), allow_unseen=name != "new")
     after = TRAIN[:100].assign(kind=["new"] * 30 + [None] * 10 + ["x"] * 60)
     [kind] = [
         column.distribution for column in unmask.drift(model, TRAIN[:100], after).columns if column.name == "kind"
     ]
     shares = dict(zip(kind.bins, kind.after, strict=True))
-    assert (shares["new"], shares["missing"]) == (0.3, 0.1)
+    assert (shares[name], shares["missing"]) == (0.3, 0.1)
 
 
 def test_the_class_that_changed_most_is_followed():
