@@ -318,7 +318,8 @@ class Converter:
         if known and all(isinstance(category, date | np.datetime64) for category in known):
             return self._dates(cells, rule)
         matches = match_categories(cells.values, known)
-        truths = {value: _BOOLEANS.get(text.lower()) for value, text in zip(cells.values, cells.texts, strict=True)}
+        words = zip(cells.values, map(str.lower, cells.texts), strict=True)
+        truths = {value: _BOOLEANS[word] for value, word in words if word in _BOOLEANS}
         matches = {value: known[known.index(truth)] for value, truth in truths.items() if truth in known} | matches
         respelt = [(old, new) for old, new in matches.items() if is_respelling(old, new)]
         if not self.respell:

@@ -104,7 +104,7 @@ def _boolean_spelling(model: Model, rows: pd.DataFrame, name: Hashable) -> tuple
 
 
 def _spelt_codes(model: Model, rows: pd.DataFrame, name: Hashable, codes: list[Any]) -> tuple[str, ...] | None:
-    """Integers in the format that the model knows them in. None if they need no other, and none if it knows none."""
+    """The codes in the format that the model knows. None if they can stay integers; empty if it knows no code."""
     tried = {form: {form.format(code) for code in sorted(codes)[:_MAX_CODES]} for form in _CODE_FORMATS}
     if not (known := set(_recognised(model, rows, name, sorted(set().union(*tried.values()))))):
         return () if len(codes) <= _MAX_CODES else None

@@ -91,7 +91,7 @@ class _Search:
         subject = (f"{headings}{antecedent}" or question) if statement.is_dependent or opening else ""
         if subject:  # the sentence about it comes first
             self._ranked.insert(0, int(index.matches(f"{subject} {claim}").sum(1).argmax()))
-        self._topic_matches = index.matches(subject or f"{question} {antecedent}")
+        self._topic = subject or f"{question} {antecedent}"
         self._subjects = names(subject) | index.names.intersection(regex.findall(r"\w+", subject))
 
     def support(self, causes: Sequence[int]) -> Support:
@@ -114,7 +114,7 @@ class _Search:
             ):
                 relations[joined] = self._credible("entailment", joined, causes)
         status = _status(list(relations.values()))
-        if status == "supported" and self._is_disputed(relations):
+        if status == "supported" and "contradiction" in relations.values() and self._is_disputed(relations):
             status = "unclear"
         # Only the closest contradiction is named: the others are mostly about a similar thing.
         return Support(status, self._evidence(relations, "entailment"), self._evidence(relations, "contradiction", 1))
@@ -126,10 +126,11 @@ class _Search:
         question, since the claim may omit the subject that tells the two apart.
         """
         entailing = [window for window, relation in relations.items() if relation == "entailment"]
-        relevance = max(_share(self._topic_matches, window) for window in entailing) + _CLOSER
+        topic_matches = self._index.matches(self._topic)
+        relevance = max(_share(topic_matches, window) for window in entailing) + _CLOSER
         return any(
             (match := _share(self._own_matches, window)) >= _ALL
-            or (match >= _CLOSE and _share(self._topic_matches, window) >= relevance)
+            or (match >= _CLOSE and _share(topic_matches, window) >= relevance)
             for window, relation in relations.items()
             if relation == "contradiction"
         )

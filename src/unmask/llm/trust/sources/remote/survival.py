@@ -54,10 +54,10 @@ def claim_tests(
     variant does not repeat it unless the judge says so. Another order or heading, a cut or a condition never do.
     """
     (start, end), tests = selected, dict[tuple[int, int], Test]()
+    lines = list(outline(answer.text))
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
         refuses = answer.withheld or act_of(answer.text, a, b) == "refusal"
-        headings = headings_at(outline(answer.text), a)
-        test = partial(_make_claim, answer.text[a:b], answer.text, headings, wording, judge, strict)
+        test = partial(_make_claim, answer.text[a:b], answer.text, headings_at(lines, a), wording, judge, strict)
         tests[a, b] = _refuse if refuses else test
     at = len(answer.text) + bool(answer.text)
     made = Counter[str]()  # a second call that is the same needs a second in the reply

@@ -101,7 +101,7 @@ class Tracer:
         can_score = self.client.server and request.method == "auto" and not (answer.tool_calls or answer.withheld)
         scorer = self._scorer(text, list(tests)) if can_score else None
         experiment = Experiment(scorer or self._sampler(list(tests.values())), len(parts), len(tests), self._rng)
-        acts = [_act(answer, *span, request.question) for span in tests]
+        acts = [_act(answer, text, *span, request.question) for span in tests]
         can_control = self._conversation.without_user and self.budget >= 4 * _CONTROLS
         controls = _CONTROLS if can_control and set(acts) & set(ACTIONS) else 0
         limit = self.budget - controls - int(_JUDGE_SHARE * self.budget) * judges_itself
@@ -282,10 +282,10 @@ def _citations(finding: Finding) -> tuple[Citation, ...] | None:
     return tuple(Citation(part, ()) for part in finding.sources) if finding.tested else None
 
 
-def _act(answer: Reply, start: int, end: int, question: str) -> Act:
+def _act(answer: Reply, text: str, start: int, end: int, question: str) -> Act:
     if start >= len(answer.text):
         return "tool call"
-    return "refusal" if answer.withheld else act_of(answer_text(answer), start, end, question)
+    return "refusal" if answer.withheld else act_of(text, start, end, question)
 
 
 def _final(reply: Reply) -> Reply:
