@@ -56,6 +56,12 @@ def boosted():
         (HistGradientBoostingRegressor(max_iter=8, loss="poisson"), np.exp(SCORE / 3), "rmse", True),
         (FixedThresholdClassifier(boosted(), threshold=0.35), TWO, "accuracy", True),
         (CalibratedClassifierCV(boosted(), cv=2), SCORE > 0, "brier", True),
+        (
+            CalibratedClassifierCV(encoded(DecisionTreeClassifier(max_depth=4)), cv=2, method="isotonic"),
+            TWO,
+            "auc",
+            None,
+        ),
         (encoded(DecisionTreeClassifier(max_depth=3)), TWO, "auc", True),  # full of ties
         (encoded(RandomForestClassifier(5, random_state=0)), TWO, "auc", True),  # over 64 leaves
         (encoded(DecisionTreeRegressor(random_state=0)), SCORE, "r2", True),

@@ -26,6 +26,7 @@ from unmask.workflows.questions import random_streams
 FEWEST_ROWS, MOST_REPEATS = 10, 1000
 _STEPS = 8  # of the calls that one step of a section may make
 _FEWEST_SAMPLED = 200
+_ROUNDING = 1e-6  # by which the compiled model's metric may differ from the model's own
 _SHAPLEY_ROWS, _SAMPLED_VALUES = 1000, 400
 
 
@@ -82,7 +83,10 @@ def measure_importance(
         score = score_of(evaluation, name, truth[rows])
         baseline, donors = score(answers), permutations(len(rows), repeats, seed)
         permuted = route(evaluation, groups, rows, donors, name == "accuracy")
-        return rows, name, baseline, list(_losses(score, KINDS[name].better, donors, permuted))
+        unpermuted = score(next(permuted)[0])
+        if abs(unpermuted.value - baseline.value) > _ROUNDING * max(abs(baseline.value), 1):
+            raise StructureError("rounding breaks its ties, as on the steps of an isotonic calibration")
+        return rows, name, baseline, list(_losses(score, unpermuted, KINDS[name].better, donors, permuted))
 
     found = None
     with suppress(StructureError):
@@ -115,10 +119,9 @@ def measure_importance(
 
 
 def _losses(
-    score: Score, better: int, donors: np.ndarray, permuted: Iterator[list[Answers]]
+    score: Score, baseline: Statistic, better: int, donors: np.ndarray, permuted: Iterator[list[Answers]]
 ) -> Iterator[tuple[float, float]]:
     """Each part's mean loss, and its standard error over other rows and permutations. A row counts as a donor too."""
-    baseline = score(next(permuted)[0])
     for repeats in permuted:
         losses = [baseline - score(answers) for answers in repeats]
         influence = np.zeros(donors.shape[1])
