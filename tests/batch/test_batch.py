@@ -248,6 +248,16 @@ def test_a_category_that_catboost_never_saw_is_explained(batch):
     assert table["output"].tolist() == pytest.approx(model.predict(homes), abs=1e-6) and "'Rye'" in batch.out
 
 
+def test_empty_cells_are_the_empty_text_that_catboost_was_trained_on(batch):
+    options = {"cat_features": ["town"], "verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    (homes := X.assign(town=X["town"].where(X.index % 2 == 0, ""))).to_csv("homes.csv", index=False)
+    model = pytest.importorskip("catboost").CatBoostRegressor(10, **options)
+    model.fit(homes, homes["town"].eq("") * 1).save_model("m.cbm")
+    assert batch("m.cbm", "homes.csv", "out")["output"].tolist() == pytest.approx(model.predict(homes), abs=1e-6)
+    model.fit(X, X["town"].eq("Ely") * 1).save_model("other.cbm")
+    batch("other.cbm", "homes.csv", "other", "--background", "homes.csv", refused="a missing or infinite value")
+
+
 def test_only_trees_do_without_a_background(batch):
     Path("line.pkl").write_bytes(pickle.dumps(LinearRegression().fit(WIDE, WIDE["x0"])))
     for model in ("batch_models:curved", "line.pkl"):

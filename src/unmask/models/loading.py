@@ -109,7 +109,8 @@ def _open_file(path: Path, file_format: Format, trust_pickle: bool) -> Any:
     except (AttributeError, ImportError) as error:
         raise ModelError(
             f"{path.name!r} needs code that is not here ({error}). Install the libraries, in the versions that it "
-            "was saved with; a class or function of your own must be in a module that can be imported."
+            "was saved with; a class or function of your own must be in a module that can be imported. "
+            "For one in this folder, set PYTHONPATH=."
         ) from error
 
 

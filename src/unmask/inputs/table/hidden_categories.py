@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.core.calls import outputs_of
+from unmask.core.calls import outputs_of, try_outputs
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold, fold_category, shortest_code
@@ -32,7 +32,7 @@ def discover_categories(
     """For each named text column, the categories to match it to, and whether those are likely to be all."""
     if not names:
         return
-    rows = table.iloc[np.unique(np.linspace(0, len(table) - 1, _ROWS).astype(int))]
+    rows = _sample(table)
     for name in names:
         asked, others = (table[name].iloc[background_rows:].dropna(), table[name].iloc[:background_rows].dropna())
         values = list(dict.fromkeys([*asked.unique(), *others.value_counts().loc[lambda n: n > 0].index]))
@@ -67,6 +67,28 @@ def discover_categories(
         rare = (absent_from_background > 1) & (absent_from_background * len(others) < _FREQUENT * len(asked))
         complete = sure and not rare.any()
         yield Column(name, "category", (*known, *from_background.values())), complete
+
+
+def fill_empty_text(model: Model, table: pd.DataFrame, names: list[Hashable]) -> list[Hashable]:
+    """Read a file's empty cells as "", in place, if the model refuses NaN and knows "". Return the columns filled."""
+    if not (names := [name for name in names if model.from_file and table[name].hasnans]):
+        return []
+    filled = table.astype(dict.fromkeys(names, object)).fillna(dict.fromkeys(names, ""))
+    rows = _sample(filled)
+    if try_outputs(model, rows) is None:
+        return []
+    known = []
+    for name in names:
+        with_nan = rows.copy()
+        with_nan[name] = pd.Series(np.nan, rows.index, object)
+        if try_outputs(model, with_nan) is None and _recognised(model, rows, name, [""]):
+            table[name] = filled[name]
+            known.append(name)
+    return known
+
+
+def _sample(table: pd.DataFrame) -> pd.DataFrame:
+    return table.iloc[np.unique(np.linspace(0, len(table) - 1, _ROWS).astype(int))]
 
 
 _SPELLINGS = [

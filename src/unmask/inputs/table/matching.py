@@ -13,7 +13,7 @@ from unmask.core.errors import InputError, listing
 from unmask.core.index import RowIndex
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold_name, is_respelling, match_categories, match_names, one_number_type
-from unmask.inputs.table.hidden_categories import discover_categories, recover_garbled_categories
+from unmask.inputs.table.hidden_categories import discover_categories, fill_empty_text, recover_garbled_categories
 from unmask.inputs.table.missing_values import holds_none, match_none, nulls_as_none
 from unmask.inputs.table.own_call import misread_order
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
@@ -145,6 +145,7 @@ def _match_values(
 def _match_hidden_categories(matcher: CategoryMatcher, table: pd.DataFrame, columns: list[Column]) -> None:
     """Respell the columns whose categories the model does not list: as its answers show, or else as the background."""
     hidden = [column.name for column in columns if column.kind == "category" and column.categories is None]
+    matcher.filled = fill_empty_text(matcher.model, table, hidden)
     for column, complete in discover_categories(matcher.model, table, hidden.copy(), matcher.background_rows):
         table[column.name] = matcher.respell(table[column.name], column, complete)
         if column.categories:
@@ -229,8 +230,8 @@ def _place_categories(columns: list[Column], table: pd.DataFrame, lists: tuple[t
         candidates = f": {listing(names)}" if names else ""
         raise InputError(
             f"The model was trained on {len(lists)} categorical columns and does not say which, but the data has "
-            f"{len(names)} that could be{candidates}. Give those of training pandas' "
-            "categorical dtype."
+            f"{len(names)} that could be{candidates}. A file does not keep "
+            "categories that are numbers: in Python, pass a DataFrame with the categorical dtypes of training."
         )
     placed = {name: Column(name, "category", known, True) for name, known in zip(names, lists, strict=True)}
     return [placed.get(column.name, column) for column in columns]

@@ -27,6 +27,8 @@ class CategoryMatcher:
     unseen: dict[Hashable, list[Any]] = field(default_factory=dict)
     #: Those of the unseen values on which the model may fail.
     untried: list[Unseen] = field(default_factory=list)
+    #: The columns in which a file's empty cells became "".
+    filled: list[Hashable] = field(default_factory=list)
     #: The error for a column in which no row has a known category.
     foreign: InputError | None = None
 
@@ -89,6 +91,8 @@ class CategoryMatcher:
 
     def notes(self) -> tuple[str, ...]:
         notes = []
+        if self.filled:
+            notes.append(f"Empty cells in {listing(self.filled)} were passed as empty text, as in training.")
         if self.unseen:
             places = (f"{listing(values, 3)} in {listing([name])}" for name, values in self.unseen.items())
             notes.append(f"The data has values that the model never saw, or ignores: {'; '.join(places)}.")
