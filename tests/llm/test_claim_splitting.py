@@ -215,3 +215,10 @@ def test_a_table_s_rule_belongs_to_its_header(line_end):
 def test_a_rule_in_the_first_person_is_an_answer(answer, is_answer):
     result = consistency(lambda _: answer, "Well?", samples=3, judge=False)
     assert result.verdict == ("consistent" if is_answer else "unanswered")
+
+
+def test_a_fence_stays_with_its_code_and_is_not_judged():
+    answer = "```\npip install acme\n```\n\nRestart the server."
+    claims = [answer[start:end] for start, end in claim_spans(answer)]
+    assert claims == ["```\npip install acme\n```", "Restart the server."]
+    assert References().plain(claims[0]) == "pip install acme"

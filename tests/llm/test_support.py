@@ -357,3 +357,10 @@ def test_what_follows_a_yes_is_about_the_question_s_subject(plan, is_supported):
     assert (
         statuses(passages, f"Does {plan} have SSO?", "Yes, SSO is included.", rule) == ["supported"]
     ) == is_supported
+
+
+@pytest.mark.parametrize(("ending", "status"), [(" unless the seal is broken", "supported"), ("", "unclear")])
+def test_a_rule_is_not_supported_without_its_exception(ending, status):
+    passages = ["Returns are free unless the seal is broken. We open daily."]
+    found = statuses(passages, "Well?", f"We open daily. Returns are free{ending}.", lambda *_: "entailment")
+    assert found == ["supported", status]

@@ -9,6 +9,11 @@ from unmask.llm.trust.judge.notation import SIZES, in_digits, signed, unit_name
 
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "k": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _QUANTITY = regex.compile(r"((?:(?<![\w%-])-(?=\d))?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(?::00)*[ -]?(\p{L}*)")
+_WORKING_DAYS = regex.compile(r"(?i)\b(?:business|working)[ -]day")
+#: A comparison and its right side. `spelled_out` has put those with a number in words.
+_COMPARISON = regex.compile(r"(?<!\bnot? )(\bat (?:least|most)|\b(?:more|less) than|[<>=!]=|(?<= )[<>]) ?(\S*\w)")
+_EXCEPTION = regex.compile(r"(?i)\b(?:unless|except|only (?:if|when)|provided that|as long as)\b")
+_CONDITION = regex.compile(r"(?i)\b(?:unless|except\w*|only|if|when|provided|as long as|but|other than|apart from)\b")
 #: Its lower end, and the word after it.
 _RANGE = regex.compile(r"\b(\d+)(?: to |[–-])\d+ (\p{L}+)")
 _TOKEN = regex.compile(r"[\w/-][\w/.@:-]{0,100}(?<=\w)")
@@ -40,10 +45,18 @@ def differ(premise: str, hypothesis: str) -> bool:
     lower_ends = [f"{low} {word}" for low, word in _RANGE.findall(premise)]
     if any(_has_amount(hypothesis, end) and not _has_amount(premise, end) for end in lower_ends):
         return True
+    theirs, own = (set(_COMPARISON.findall(text)) for text in (premise, hypothesis))
+    if {side for _, side in own - theirs} & {side for _, side in theirs - own}:
+        return True
     identifiers = [*filter(_IDENTIFIER.search, _TOKEN.findall(hypothesis)), *_CODE.findall(hypothesis)]
     identifiers += _VERSION.findall(hypothesis)
     named = names(_LABEL.sub("", hypothesis))
     return not (all(_holds(premise, one) for one in identifiers) and all(_mentions(premise, one) for one in named))
+
+
+def drops_exception(sentence: str, hypothesis: str) -> bool:
+    """Whether the hypothesis states as a rule what the sentence states with an exception."""
+    return bool(_EXCEPTION.search(sentence)) and not _CONDITION.search(hypothesis)
 
 
 def names(text: str) -> set[str]:
@@ -70,9 +83,9 @@ def has_another_key(premise: str, hypothesis: str, context: str) -> bool:
 def _quantities(text: str) -> dict[float, set[str]]:
     """Each number, with the units that follow it."""
     found = defaultdict[float, set[str]](set)
-    for digits, word in _QUANTITY.findall(text):
+    for digits, word in _QUANTITY.findall(_WORKING_DAYS.sub("workday", text)):
         number = round(float(digits.replace(",", "")) * _SCALES.get(word, 1), 12)
-        found[number] |= {unit_name(word)} & SIZES.keys()
+        found[number] |= {unit_name(word)} & {*SIZES, "workday"}
     return found
 
 

@@ -23,8 +23,10 @@ _ATTRIBUTION = (
 #: A number in brackets directly after a word is an index, as in `sys.argv[1]`, unless it ends a clause of prose.
 _INDEX = r"(?<=\w)(?:\[0\]|(?<=[._`]\w{1,40})\[\d+\]|\[\d+\](?![.,;:!(\[]|$))"
 _REFERENCE = regex.compile(rf"(?m){_ATTRIBUTION}|(?: ?(?!{_INDEX}){CITATION}(?:,(?= ?\[))?)++|^ {{0,8}}1?\d[.)]\s")
-#: A bullet, a heading's marks, and bold type.
-_MARKUP = regex.compile(rf"^(?:{BULLET}|#+)\s+|(?<!\w)\*\*|\*\*(?!\w)")
+#: A line that closes a block of code, or opens one without naming its language.
+FENCE = r"(?m:(?<=^ *)```(?=\r?$))"
+#: A bullet, a heading's marks, a fence, and bold type.
+_MARKUP = regex.compile(rf"^(?:{BULLET}|#+)\s+|{FENCE}|(?<!\w)\*\*|\*\*(?!\w)")
 _BRACKETS = r"\[\d[\d,–\- ]*\]"
 #: The line of dashes under a table's header.
 TABLE_RULE = r"\n *\|[ :|]*-[ :|\r-]*(?![^\n])"

@@ -11,7 +11,7 @@ import regex
 from unmask.core.fields import Record
 from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.base import last_question
-from unmask.llm.trust.judge.markup import TABLE_RULE
+from unmask.llm.trust.judge.markup import FENCE, TABLE_RULE
 from unmask.llm.trust.judge.refusals import is_refusal
 from unmask.llm.trust.sources.courtesies import is_assent, is_courtesy
 from unmask.llm.trust.sources.hypotheses import is_clause, proposition
@@ -43,8 +43,8 @@ _SOURCE_LIST = regex.compile(
 )
 #: Where a refusal's reason starts. That may state something, and so is a claim of its own.
 _REASON = regex.compile(r" (?=because |since )")
-#: What belongs to the sentence before it: citations such as [2], and the rule under a table's header.
-_TRAILER = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)|\s*?{TABLE_RULE}")
+#: What belongs to the sentence before it: citations such as [2], the rule under a table's header, and a bare fence.
+_TRAILER = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)|\s*?{TABLE_RULE}|\s*{FENCE}")
 
 
 @dataclass(frozen=True)

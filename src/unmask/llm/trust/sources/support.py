@@ -10,7 +10,7 @@ import regex
 from unmask.core import progress
 from unmask.llm.trust.judge.base import Judge, Pair, Relation, last_question
 from unmask.llm.trust.judge.chat import Ask
-from unmask.llm.trust.judge.literals import has_another_name, names
+from unmask.llm.trust.judge.literals import drops_exception, has_another_name, names
 from unmask.llm.trust.judge.loading import NoDefaultJudgeError, open_judge
 from unmask.llm.trust.sources.claims import Status
 from unmask.llm.trust.sources.hypotheses import YesOrNo, may_stand_alone, needs_question
@@ -159,6 +159,7 @@ class _Search:
             return "neutral"
         if relation == "entailment" and (
             has_another_name(premise, self._claim[0], self._subjects)
+            or drops_exception(self._index.text((max(window, key=self._scores.__getitem__),)), self._claim[0])
             or (match < _MIN_MATCH and set(causes).isdisjoint(self._passages(window)))
             or (self._unwrapped and self._judge([Pair(premise, self._unwrapped)]) != ["entailment"])
         ):
