@@ -115,3 +115,18 @@ def test_intervals_cover_the_rate_when_an_answers_claims_are_alike():
         interval = clustered_interval(rng.binomial(claims, rng.beta(0.2, 0.8, 60)), claims)
         covered += interval.low <= 0.2 <= interval.high
     assert covered >= 0.92 * 400
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["{1} <think>So?</think> {0}", "<think>So?</think>{0}<think>Or?</think>{1}", "{0} {1} <think>So?</think>"],
+)
+def test_all_text_outside_the_reasoning_is_judged(answer):
+    log = [LOG[0] | {"answer": answer.format(FACT, ANSWERS[2])}]
+    (found,) = sources_many(None, log, judge).answers
+    assert {claim.text: claim.status for claim in found.claims} == {FACT: "supported", ANSWERS[2]: "contradicted"}
+
+
+def test_every_passage_that_states_a_claim_is_used():
+    passages = [SPARE, *(f"{FACT} See page {page}." for page in range(5))]
+    assert sources_many(None, [LOG[0] | {"passages": passages}], judge).unused == ((SPARE, 1),)

@@ -499,3 +499,34 @@ def test_a_passage_that_orders_the_steps_is_a_source(other, causes):
 
     passages = ["The shop opens at nine.", "Data comes first.", "Cards never expire."]
     assert sources(model, passages, "How do I leave?", judge=False).claims[1].sources == causes
+
+
+@pytest.mark.parametrize("other", ["I do not know the change fee.", "For the change fee, ask the desk."])
+@pytest.mark.parametrize("always", [False, True])
+def test_the_same_amount_for_something_else_does_not_repeat_a_claim(other, always):
+    passages = ["The lounge opens at six.", "A second bag costs $75.", "For Gold members the change fee is $75."]
+
+    def model(messages):
+        has_bag, has_fee = (passage in messages[-1]["content"] for passage in passages[1:])
+        bag = f" {passages[1]}" if has_bag and (always or not has_fee) else ""
+        return ("The change fee is $75." if has_fee else other) + bag
+
+    result = sources(model, passages, "What is my change fee?", judge=False)
+    assert (result.claims[0].sources, result.redundant) == ((2,), ())
+
+
+@pytest.mark.parametrize(
+    ("other", "causes"),
+    [
+        ("Refunds take 30 days, and vouchers take 7 days.", (1,)),
+        ("Refunds take 30 days. Vouchers take 7 days.", (1,)),
+        ("Refunds take a while. They need 7 days.", ()),
+        ("7 days.", ()),
+    ],
+)
+def test_a_selected_stretch_counts_only_where_it_is_about_the_same_thing(other, causes):
+    def model(messages):
+        return "Refunds take 7 days." if "Gold" in messages[-1]["content"] else other
+
+    passages = ["The shop opens at nine.", "The customer has Gold status.", "Cards never expire."]
+    assert sources(model, passages, "Well?", select="7 days", judge=False).claims[0].sources == causes

@@ -53,7 +53,7 @@ class Backend:
         answers = []
         for reply in replies:
             in_reasoning = not (reply.reasoned or reply.withheld) and (opened or (reply.cut and may_be_reasoning))
-            answers.append(reply.text[reasoning.answer_start(reply.text, in_reasoning) :].strip())
+            answers.append(reasoning.answer_of(reply.text, in_reasoning).strip())
         return answers
 
 
@@ -114,7 +114,7 @@ def _local_backend(source: Any, prompts: Sequence[Any], options: SamplingOptions
             with model.session():
                 samples = sample_answers(model, prompt.ids, uniforms, options.temperature, ending)
             for text, cut in samples:
-                answer = ending(text) or text[reasoning.answer_start(text, in_reasoning) :]
+                answer = ending(text) or reasoning.answer_of(text, in_reasoning)
                 yield Reply(answer, cut and not answer.endswith("."))
 
     return Backend(model.name, form, replies, sees_template=True)
@@ -122,7 +122,7 @@ def _local_backend(source: Any, prompts: Sequence[Any], options: SamplingOptions
 
 def _first_sentence(text: str, in_reasoning: bool) -> str | None:
     """The first sentence after any reasoning, once there is one."""
-    return first_sentence(text[reasoning.answer_start(text, in_reasoning) :])
+    return first_sentence(reasoning.answer_of(text, in_reasoning))
 
 
 def _server_backend(client: Client, server: Server, prompts: Sequence[Any], options: SamplingOptions) -> Backend:
@@ -141,7 +141,7 @@ def _server_backend(client: Client, server: Server, prompts: Sequence[Any], opti
                 answered += [(prompt, reply) for reply in client.ask(bodies, options.samples * len(prompts)) if reply]
         for prompt, reply in answered:
             if not chat:
-                answer = reply.text[reasoning.answer_start(reply.text, reasoning.left_open(prompt)) :]
+                answer = reasoning.answer_of(reply.text, reasoning.left_open(prompt))
                 sentence = first_sentence(answer)
                 reply = replace(reply, text=sentence or answer, cut=reply.cut and not sentence)
             yield reply

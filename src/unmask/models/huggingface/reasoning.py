@@ -26,6 +26,8 @@ _CLOSE = (
 _MARKER = regex.compile(rf"{_OPEN}|{_CLOSE}")
 _OPENING = regex.compile(rf"\s*+(?:<\|start\|>assistant|assistant)?(?:{_OPEN})")
 _CLOSING = regex.compile(rf"(?r){_CLOSE}")
+#: What a reply says before a block of reasoning, or between two.
+_OUTSIDE = regex.compile(rf"(?s)(?:\A(?!{_OPENING.pattern})|{_CLOSE})((?:(?!{_MARKER.pattern}).)*+)(?:{_OPEN})")
 _LEFT_OPEN = regex.compile(rf"(?r)(?:{_OPEN})(?:\w+<\|message\|>|thought)?\s*")
 
 
@@ -57,6 +59,13 @@ def answer_start(reply: str, inside: bool = False) -> int:
     closing = _CLOSING.search(reply)
     start = len(reply) - len(reply[closing.end() :].lstrip()) if closing else 0
     return len(reply) if _OPENING.match(reply, start) or (inside and not closing) else start
+
+
+def answer_of(reply: str, inside: bool = False) -> str:
+    """A reply without its reasoning. `inside` is as for `answer_start`."""
+    start = answer_start(reply, inside)
+    earlier = [] if inside else [text.strip() for text in _OUTSIDE.findall(reply[:start])]
+    return "\n".join(filter(None, [*earlier, reply[start:]]))
 
 
 def greedy_reply(

@@ -27,11 +27,16 @@ RETRIEVED = ("tool result", "document")
 #: What neither the user nor the operator wrote.
 OUTSIDE = (*RETRIEVED, "tool")
 #: A further clause may state something: "I am not sure, but it takes ten days".
-_CONJUNCTION = regex.compile(r"(?i)\b(?:but|however|though|therefore)\b|, (?:and|so|which)\b|;")
+CONJUNCTION = regex.compile(r"(?i)\b(?:but|however|though|therefore)\b|, (?:and|so|which)\b|;")
+#: What "Here is" may introduce without stating anything, unlike "Here is why it is free:".
+_ANNOUNCED = (
+    r"how(?: to|(?=:))|what(?=(?: \w+){1,4}:)|why(?=:)|(?:\w+ ){0,3}"
+    r"(?:answer|breakdown|details|examples?|information|instructions|list|options|overview|points|steps|summary)"
+)
 #: A short line without a number, above more text. Bold words may be the answer, so they need a colon or a list.
 _HEADING = regex.compile(
     r"(?:(?:#{1,6} |(?=\*\*.*(?::\*\*|\*\*:|\*\*(?=\s+(?:[-*•]|1\.) )) *\n))(?!.*:\** \w)(?:[^\s\d.!]++ ?){1,4}"
-    r"|Here(?: is|['’]s| are) [^\d,;.\n]{1,50}:) *\r?\n\W*\w"
+    rf"|Here(?: is|['’]s| are) (?:{_ANNOUNCED})\b[^\d,;.\n]{{0,50}}:) *\r?\n\W*\w"
 )
 #: In Markdown, a table's header row and the line that opens a code block.
 _STRUCTURE = regex.compile(rf"\|.*{TABLE_RULE}|```[\w+-]+")
@@ -111,7 +116,7 @@ def act_of(answer: str, start: int, end: int, question: str = "") -> Act:
         return "courtesy"
     if (_HEADING.match(answer, start) and not is_clause(sentence)) or _STRUCTURE.fullmatch(sentence):
         return "heading"
-    clauses = [clause for clause in _CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]
+    clauses = [clause for clause in CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]
     return "refusal" if clauses and all(map(is_refusal, clauses)) and not regex.search(r"\d", sentence) else "statement"
 
 

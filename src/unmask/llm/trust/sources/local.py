@@ -242,11 +242,12 @@ def read_answer(lm: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, boo
 def _answer(lm: LanguageModel, prompt: Prompt, given: Any) -> tuple[Any, bool]:
     """The given answer or the model's greedy one, without reasoning; and whether the model reasons first."""
     if given is not None:
-        start = reasoning.answer_start(given) if isinstance(given, str) else 0
-        if start and start == len(given):
+        answer = reasoning.answer_of(given) if isinstance(given, str) else given
+        has_reasoning = isinstance(given, str) and answer != given
+        if has_reasoning and not answer:
             raise InputError("The answer holds only reasoning. Give the text that follows it.")
-        if start or reasoning.left_open(prompt.text):
-            return given[start:], True
+        if has_reasoning or reasoning.left_open(prompt.text):
+            return answer, True
         may_reason = reasoning.is_marked(str(lm.tokenizer.chat_template))
         return given, may_reason and reasoning.is_opened(lm.decode(lm.generate_answer(prompt.ids, _OPENING)))
     # A model that has not been tuned to stop would go on to ask the next question itself.

@@ -9,7 +9,7 @@ from unmask.llm.trust.judge.markup import BULLET, ITEM_NUMBER, TABLE, as_prose
 from unmask.llm.trust.sources.claims import Claim
 from unmask.llm.trust.sources.outline import headings_at, outline
 
-_PRONOUN = regex.compile(r"(?i)\W*(?:its?|they|their|he|his|she|her|this|these)\b")
+PRONOUN = regex.compile(r"(?i)\W*(?:its?|they|their|he|his|she|her|this|these)\b")
 _STEP = regex.compile(rf"{ITEM_NUMBER}\s")
 _ITEM_OR_ROW = regex.compile(rf"(?:{BULLET}|{ITEM_NUMBER})\s|\|")
 
@@ -28,7 +28,7 @@ class Statement(NamedTuple):
     @property
     def is_dependent(self) -> bool:
         """Whether its subject is surely named before it."""
-        return bool(self.headings or _PRONOUN.match(self.text))
+        return bool(self.headings or PRONOUN.match(self.text))
 
 
 def statements(claims: Sequence[Claim], answer: str) -> Iterator[Statement]:
@@ -44,7 +44,7 @@ def statements(claims: Sequence[Claim], answer: str) -> Iterator[Statement]:
             antecedent=subject.text if subject.headings == headings and not _ITEM_OR_ROW.match(claim.text) else "",
             previous_step=step.text if step.headings == headings and is_step else "",
         )
-        if claim.act == "statement" and not _PRONOUN.match(claim.text):
+        if claim.act == "statement" and not PRONOUN.match(claim.text):
             subject = Statement(claim.text, headings=headings)
         if is_step:
             step = Statement(claim.text, headings=headings)

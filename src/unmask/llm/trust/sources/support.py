@@ -18,6 +18,7 @@ from unmask.llm.trust.sources.retrieval import SentenceIndex, Window, cover
 from unmask.llm.trust.sources.statements import Statement
 
 _MOST_WINDOWS = 3  # of the best matches, and again of the causes
+_MOST_COPIES = 10  # windows, while they hold nearly all of the claim
 _CLOSE = 0.7  # of the best match
 _CLOSER = 0.05  # of the question's n-grams
 _MIN_MATCH, _MIN_JOINED, _NEARLY_ALL, _ALL = 0.35, 0.5, 0.9, 0.999  # shares of a claim's n-grams
@@ -141,7 +142,8 @@ class _Search:
         unread, close = set(causes), _CLOSE * self._scores.max()
         for sentence in self._ranked:
             held = self._index.passages[sentence]
-            is_close = not windows or (len(windows) < _MOST_WINDOWS and self._scores[sentence] >= close)
+            most = _MOST_COPIES if self._scores[sentence] >= _NEARLY_ALL else _MOST_WINDOWS
+            is_close = not windows or (len(windows) < most and self._scores[sentence] >= close)
             if (is_close or unread.intersection(held)) and not any(sentence in window for window in windows):
                 windows.append(self._index.window(sentence))
             unread.difference_update(held)

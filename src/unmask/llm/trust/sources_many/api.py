@@ -199,7 +199,7 @@ class _Job:
             question, passages, origins = transcript.question, transcript.parts + transcript.fixed, transcript.origins
             evidence = transcript.evidence
         reply = Reply(given) if isinstance(given, str) else read_message(given)
-        reply = replace(reply, text=reply.text[reasoning.answer_start(reply.text) :].strip())
+        reply = replace(reply, text=reasoning.answer_of(reply.text).strip())
         if not (text := answer_text(reply)):
             raise InputError("The answer is empty, apart from any reasoning.")
         claims = [Claim.cited(text, *span, act_of(text, *span, question)) for span in claim_spans(reply.text)]

@@ -27,6 +27,8 @@ _REMOVAL = (
     "only its descriptions"
 )
 _JSON_STRING = regex.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?')
+#: A key with a space, or of three words such as "refund_this_order".
+_PHRASE = regex.compile(r" |(?:(?:[_.-]|(?<=\p{Ll})\p{Lu})[^_.-]+?){2}")
 _JSON_SCALAR = regex.compile(r'"(?:[^"\\]|\\.)*+"|(-?\d[\d.eE+-]*|true|false)')
 _JSON_ESCAPE = regex.compile(r"\\(?:u....|.)")
 _JSON_ESCAPES = regex.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/nt]))+')
@@ -243,11 +245,11 @@ def _covering(places: Sequence[Any], position: int) -> Any:
 def _pieces(text: str, start: int, end: int, unit: str | None, is_json: bool) -> Spans:
     """The units of a stretch. In JSON they lie inside its strings and cut no escape, so what is left still parses.
 
-    A key counts as a string only if it has several words.
+    A key counts as a string only if it is a phrase.
     """
     stretches = [(start, end)]
     if is_json:
-        values = [match.span(1) for match in _JSON_STRING.finditer(text) if not match[2] or " " in match[1]]
+        values = [match.span(1) for match in _JSON_STRING.finditer(text) if not match[2] or _PHRASE.search(match[1])]
         stretches = [(max(a, start), min(b, end)) for a, b in values if a < end and start < b]
         text = _JSON_ESCAPE.sub(lambda match: " \n" if match[0] == r"\n" else "x" * len(match[0]), text)
     if unit is None:

@@ -3,8 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import filterfalse
 
 import regex
 
@@ -12,7 +12,7 @@ from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
 from unmask.llm.trust.judge.markup import ITEM_NUMBER
 from unmask.llm.trust.judge.refusals import declines, is_refusal
-from unmask.llm.trust.sources.claims import act_of, claim_spans
+from unmask.llm.trust.sources.claims import CONJUNCTION, act_of, claim_spans
 from unmask.llm.trust.sources.outline import headings_at, outline
 from unmask.llm.trust.sources.remote.wording import Wording, is_variant, reorders, sentences_of
 
@@ -57,7 +57,7 @@ def claim_tests(
     lines = list(outline(answer.text))
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
         refuses = answer.withheld or act_of(answer.text, a, b) == "refusal"
-        test = partial(_make_claim, answer.text[a:b], answer.text, headings_at(lines, a), wording, judge, strict)
+        test = _ClaimTest(answer.text, a, b, headings_at(lines, a), wording, judge, strict)
         tests[a, b] = _refuse if refuses else test
     at = len(answer.text) + bool(answer.text)
     made = Counter[str]()  # a second call that is the same needs a second in the reply
@@ -76,38 +76,65 @@ def claim_tests(
     return tests
 
 
-def _make_claim(
-    claim: str,
-    answer: str,
-    headings: tuple[str, ...],
-    wording: Wording,
-    judge: Judge | None,
-    strict: bool,
-    replies: Sequence[Reply],
-) -> list[bool]:
-    """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
-    claim, *texts = map(wording.references.removed, [claim, *(_section(reply.text, headings) for reply in replies)])
-    if not declines(claim):  # "I cannot confirm that it is free" has all of a claim's words, and a judge accepts it
-        texts = ["\n".join(filterfalse(declines, sentences_of(text))) for text in texts]
-    made = [wording.repeats(claim, text) for text in texts]
-    if strict:
-        changed = [claim not in text and any(is_variant(claim, s) for s in sentences_of(text)) for text in texts]
-        made = [repeats and not is_changed for repeats, is_changed in zip(made, changed, strict=True)]
-    if judge:
-        closest = [wording.closest(claim, text) for text in texts]
-        doubtful = {i: Pair(sentence, claim) for i, sentence in enumerate(closest) if sentence and sentence != claim}
-        with judge.session():
-            for i, relation in zip(doubtful, judge(list(doubtful.values())), strict=True):
-                made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
-    if strict:  # a judge overlooks these
-        changes = (reorders, wording.drops, wording.restricts)
-        lost = [claim not in text and any(change(claim, text) for change in changes) for text in texts]
-        lost = [
-            is_lost or _is_moved(claim, headings, r.text) or _is_out_of_order(claim, answer, r.text)
-            for is_lost, r in zip(lost, replies, strict=True)
+@dataclass(frozen=True)
+class _ClaimTest:
+    """Whether replies repeat `answer[start:end]`, which is a sentence or a stretch that the user selected."""
+
+    answer: str
+    start: int
+    end: int
+    headings: tuple[str, ...]
+    wording: Wording
+    judge: Judge | None
+    strict: bool
+
+    def __call__(self, replies: Sequence[Reply]) -> list[bool]:
+        """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
+        wording = self.wording
+        claim = wording.references.removed(self.answer[self.start : self.end])
+        texts = self._relevant(claim, replies)
+        made = [wording.repeats(claim, text) for text in texts]
+        if self.strict:
+            changed = [claim not in text and any(is_variant(claim, s) for s in sentences_of(text)) for text in texts]
+            made = [repeats and not is_changed for repeats, is_changed in zip(made, changed, strict=True)]
+        if self.judge:
+            closest = [wording.closest(claim, text) for text in texts]
+            doubtful = {i: Pair(one, claim) for i, one in enumerate(closest) if one and one != claim}
+            with self.judge.session():
+                for i, relation in zip(doubtful, self.judge(list(doubtful.values())), strict=True):
+                    made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
+        return [
+            repeats and not (self.strict and self._is_altered(claim, text, reply.text))
+            for repeats, text, reply in zip(made, texts, replies, strict=True)
         ]
-        made = [repeats and not is_lost for repeats, is_lost in zip(made, lost, strict=True)]
-    return made
+
+    def _relevant(self, claim: str, replies: Sequence[Reply]) -> list[str]:
+        """Of each reply, what could repeat the claim: not another section, another claim or another subject."""
+        removed = self.wording.references.removed
+        others = {one for one in sentences_of(removed(self.answer)) if claim not in one and one not in claim}
+        context, may_decline = self._rest_of_clause(), declines(claim)
+
+        def relevant(text: str) -> str:
+            # "I cannot confirm that it is free" has all of a claim's words, and a judge accepts it.
+            kept = [one for one in sentences_of(text) if one not in others and (may_decline or not declines(one))]
+            return self.wording.narrowed(context, "\n".join(kept))
+
+        return [relevant(removed(_section(reply.text, self.headings))) for reply in replies]
+
+    def _rest_of_clause(self) -> str:
+        """What a selected stretch is about: "The fee is" for "$75". Empty for a whole sentence."""
+        spans = [(a, b) for a, b in claim_spans(self.answer) if a < self.end and self.start < b]
+        before, after = self.answer[spans[0][0] : self.start], self.answer[self.end : spans[-1][1]]
+        return self.wording.references.removed(f"{CONJUNCTION.split(before)[-1]} {CONJUNCTION.split(after)[0]}")
+
+    def _is_altered(self, claim: str, text: str, reply: str) -> bool:
+        """Whether the reply changes the claim in a way that a judge overlooks."""
+        changes = (reorders, self.wording.drops, self.wording.restricts)
+        return (
+            (claim not in text and any(change(claim, text) for change in changes))
+            or _is_moved(claim, self.headings, reply)
+            or _is_out_of_order(claim, self.answer, reply)
+        )
 
 
 def _refuse(replies: Sequence[Reply]) -> list[bool]:

@@ -289,4 +289,4 @@ def _act(answer: Reply, text: str, start: int, end: int, question: str) -> Act:
 
 
 def _final(reply: Reply) -> Reply:
-    return replace(reply, text=reply.text[reasoning.answer_start(reply.text) :].strip())
+    return replace(reply, text=reasoning.answer_of(reply.text).strip())

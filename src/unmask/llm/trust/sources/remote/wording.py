@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import regex
 
@@ -12,6 +12,8 @@ from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.judge.notation import DIGITS, signed
 from unmask.llm.trust.judge.refusals import NEGATION
+from unmask.llm.trust.sources.claims import CONJUNCTION
+from unmask.llm.trust.sources.statements import PRONOUN
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
@@ -20,7 +22,7 @@ _CLAUSE = regex.compile(r"[^,;:]+")
 _TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)|\((?=\p{{Sc}}?\d)")
 _CONDITION = regex.compile(r"(?i)\b(?:if|unless|only|except|provided that|subject to|as long as|or|might|perhaps)\b")
 _FEW_TOKENS = 2  # that a variant changes
-_STEM = 6  # letters
+_STEM, _FUNCTION_WORD = 6, 3  # letters, at most
 _OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
 _RELATED, _ENOUGH = 0.15, 0.6  # of a claim's weight
 
@@ -59,7 +61,10 @@ class Wording:
     def __init__(self, passages: Sequence[str], question: str) -> None:
         self._passages, self._asked = len(passages), set(_stems(question))
         self.references = References.of(passages)
-        self._counts = Counter(stem for passage in passages for stem in set(_stems(passage)))
+        self._vocabularies = [set(_stems(passage)) for passage in passages]
+        #: For each claim, the words of the passage that is closest to it.
+        self._homes: dict[str, set[str]] = {}
+        self._counts = Counter(stem for stems in self._vocabularies for stem in stems)
 
     def _weight(self, stem: str) -> float:
         if not (count := self._counts[stem]):
@@ -73,9 +78,34 @@ class Wording:
         stems = set(_stems(claim))
         return stems - self._asked or stems
 
+    def _total(self, stems: set[str]) -> float:
+        return math.fsum(map(self._weight, stems))
+
     def _share(self, keys: set[str], text: str) -> float:
         """Of the words' weight, what the text holds."""
-        return math.fsum(map(self._weight, keys.intersection(_stems(text)))) / math.fsum(map(self._weight, keys))
+        return self._total(keys.intersection(_stems(text))) / self._total(keys)
+
+    def _is_about_another_passage(self, claim: str, sentence: str) -> bool:
+        """Whether it lacks much of the claim, and takes more words from other passages than from the claim's own."""
+        ours, theirs = set(_stems(claim)), set(_stems(sentence))
+        if self._share(ours, sentence) >= _ENOUGH:
+            return False
+        if claim not in self._homes:
+            self._homes[claim] = max(self._vocabularies, key=lambda stems: self._total(ours & stems), default=set())
+        foreign = {stem for stem in theirs - ours - self._homes[claim] - self._asked if self._counts[stem]}
+        return self._total(foreign) > self._total(ours & theirs)
+
+    def narrowed(self, context: str, reply: str) -> str:
+        """The reply's clauses with most of the context's words, and any "It ..." after them. All, if none has them."""
+        keys = {stem for stem in _stems(context) if len(stem) > _FUNCTION_WORD}
+        clauses = [clause for sentence in sentences_of(reply) for clause in CONJUNCTION.split(sentence)]
+        counts = [len(keys.intersection(_stems(clause))) for clause in clauses]
+        if (best := max(counts, default=0)) < max(len(keys) / 2, 1):
+            return reply
+        kept = [False]
+        for clause, count in zip(clauses, counts, strict=True):
+            kept.append(count > _ENOUGH * best or (kept[-1] and bool(PRONOUN.match(clause))))
+        return "\n".join(compress(clauses, kept[1:]))
 
     def closest(self, claim: str, reply: str) -> str | None:
         """The sentence of the reply that has most of the claim's words, unless it has hardly any."""
@@ -87,7 +117,7 @@ class Wording:
         """Whether one or two sentences of the reply have most of the claim's words, and change none that matters."""
         if not (keys := self._keys(claim := self.references.removed(claim))):
             return claim in reply
-        sentences = sentences_of(reply)
+        sentences = [one for one in sentences_of(reply) if not self._is_about_another_passage(claim, one)]
         # A sentence that changes the claim is not joined to its neighbour, whose words would hide the change.
         changed = {one for one in sentences if self._share(keys, one) >= _ENOUGH and self._swaps(claim, keys, one)}
         pairs = filter(changed.isdisjoint, pairwise(sentences))
@@ -99,7 +129,7 @@ class Wording:
         ours, theirs = _stems(claim), _stems(self.closest(claim, reply) or "")
         changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
         dropped = {stem for kind, a, b, _, _ in changes if kind == "delete" for stem in ours[a:b]}
-        return any(self._counts[stem] and len(stem) > 3 for stem in dropped.difference(_stems(reply)))
+        return any(self._counts[stem] and len(stem) > _FUNCTION_WORD for stem in dropped.difference(_stems(reply)))
 
     def restricts(self, claim: str, reply: str) -> bool:
         """Whether the reply weakens the claim with a condition, an alternative or a doubt."""
@@ -124,7 +154,7 @@ class Wording:
         swaps = [
             (ours[a], theirs[c])
             for kind, a, b, c, d in changes
-            if kind == "replace" and b - a == 1 and (d - c == 1 or len(ours[a]) > 3)
+            if kind == "replace" and b - a == 1 and (d - c == 1 or len(ours[a]) > _FUNCTION_WORD)
         ]
         return any(
             old in missing and self._counts[old] and self._is_rare(old) and self._is_rare(new) for old, new in swaps
