@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
-from unmask.report.blocks import Bar, Bars, Block, Page
+from unmask.report.blocks import Bar, Bars, Block, Page, Table
 from unmask.report.figure import figure
 from unmask.report.terminal import printable, show
 
@@ -79,3 +79,10 @@ def test_printable_keeps_ordinary_text_in_any_script():
 def test_a_tiny_negative_numpy_value_gets_its_bar():
     bars = Bars((Bar("large", np.float64(1), "1"), Bar("tiny", np.float64(-1e-6), "0")))
     assert shown(Page("Title", (bars,))).splitlines()[-1].split() == ["tiny", "│", "0"]
+
+
+def test_a_table_wraps_between_words():
+    header = ("Column", "Its value now", "Its value then")
+    table = Table((("checking_account_balance", "more than two hundred marks", "less than one mark in all"),), header)
+    output = shown(Page("Options", (table,)))
+    assert "checking_account_balance" in output and max(map(cell_len, output.splitlines())) <= 60
