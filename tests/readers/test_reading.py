@@ -392,3 +392,19 @@ def test_real_files_read_as_the_model_was_trained(shared, name, how):
 def test_a_real_file_without_a_header(shared):
     path = shared / "german_credit/german_coded.csv"
     assert_frame_equal(read_table(path).frame, pd.read_csv(path, header=None))
+
+
+def test_files_joined_with_their_columns_in_two_orders_are_refused(tmp_path):
+    (path := tmp_path / "joined.csv").write_text("income,debt\n50,1\n60,2\ndebt,income\n3,70\n")
+    with pytest.raises(InputError, match=r"Line 4 .* in another order"):
+        read_table(path)
+
+
+def test_formulas_that_were_never_computed_are_refused(tmp_path):
+    rows = pd.DataFrame({"income": [50, 60], "ratio": [0.5, 0.25]})
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx", engine="openpyxl") as book:
+        rows.to_excel(book, sheet_name="values", index=False)
+        rows.assign(ratio=[0.5, "=15/A3"]).to_excel(book, sheet_name="formulas", index=False)
+    assert read_table(path, options=ReadOptions(sheet="values")).frame.equals(rows)
+    with pytest.raises(InputError, match="never computed, the first in cell B3"):
+        read_table(path, options=ReadOptions(sheet="formulas"))

@@ -1,10 +1,11 @@
 """Excel and OpenDocument workbooks."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
@@ -15,15 +16,22 @@ from unmask.readers.grid import Grid, Row, to_columns
 from unmask.readers.layout import HEAD_ROWS, data_rows, find_layout, named_header, wanted_names
 from unmask.readers.options import ReadOptions
 
+_STALE, _FORMULA = re.compile(rb'fullCalcOnLoad="(?:1|true)"'), re.compile(rb"<f[ >]")
+
 
 def read_excel(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
     with files.readable(path), path.open("rb") as file:
         try:
-            if zipfile.is_zipfile(file):
+            if is_zip := zipfile.is_zipfile(file):
                 files.check_size(path, sum(member.file_size for member in zipfile.ZipFile(file).infolist()))
             file.seek(0)
             book = CalamineWorkbook.from_filelike(file)
             sheet = _choose_sheet(book, path, schema, options.sheet)
+            if is_zip and (cell := _uncomputed_formula(file, sheet.name)):
+                raise InputError(
+                    f"{path} has formulas that were never computed, the first in cell {cell}. Open and save it in a "
+                    "spreadsheet program, or write the values in their place."
+                )
         except (CalamineError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"{path} cannot be read as a workbook ({error}). Save it again as .xlsx, without a "
@@ -36,6 +44,19 @@ def read_excel(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
     rows = data_rows(_rows(sheet), layout, schema, source, notes)
     columns, lines = to_columns(rows, len(layout.names), object, path)
     return Grid(source, list(layout.names), columns, lines, header=layout.header, notes=notes)
+
+
+def _uncomputed_formula(file: BinaryIO, sheet: str) -> str | None:
+    """The first formula's cell, in a workbook that asks to be computed on opening. Its stored value is empty or 0."""
+    archive = zipfile.ZipFile(file)
+    if "xl/workbook.xml" not in archive.namelist() or not _STALE.search(archive.read("xl/workbook.xml")):
+        return None
+    if not any(_FORMULA.search(archive.read(name)) for name in archive.namelist() if name.startswith("xl/worksheets/")):
+        return None
+    from openpyxl import load_workbook
+
+    cells = (cell for row in load_workbook(file, read_only=True)[sheet].iter_rows() for cell in row)
+    return next((cell.coordinate for cell in cells if cell.data_type == "f"), None)
 
 
 def _choose_sheet(book: CalamineWorkbook, path: Path, schema: Schema | None, name: str | None) -> CalamineSheet:

@@ -97,7 +97,7 @@ def data_rows(
 
     A row of another width is an error, or if `lenient` a MalformedRow.
     """
-    width, names = len(layout.names), list(layout.names)
+    width, names, known = len(layout.names), list(layout.names), set(layout.names)
     tail: deque[tuple[int, list[Any], bool]] = deque()  # the last rows, until it is clear that they are data
     skipped: list[int] = []
     gap = False  # whether an empty row came just before
@@ -114,6 +114,11 @@ def data_rows(
             width > 1 and (cells == names or (len(cells) < layout.min_width and str(cells[0]).startswith("#")))
         ):
             skipped.append(line)
+        elif layout.header and width > 1 and cells[0] in known and sorted(map(str, cells)) == sorted(names):
+            raise InputError(
+                f"Line {line} of {source} repeats the header in another order, as when two files were joined. Give "
+                "all rows one order of columns."
+            )
         else:
             tail.append((line, cells, gap))
             gap = False
