@@ -193,3 +193,9 @@ def test_a_spelling_stays_beside_a_categorical_background():
 
     assert unmask.drift(owns, before, after).to_frame().loc["home", "effect"] == pytest.approx(-2.5)
     assert unmask.explain(owns, after[:1], before, check=False).output == owns(after[:1])[0]
+
+
+def test_a_column_that_is_nearly_always_zero_can_shift():
+    before = period(2000, 1).assign(b=lambda rows: rows.b.where(rows.b > 1.5, 0))
+    psi = [unmask.drift(linear, before, before.assign(b=before.b * times)).to_frame().psi["b"] for times in (1, 100)]
+    assert psi[0] == 0 and psi[1] > 0.25

@@ -16,12 +16,17 @@ class Shift(NamedTuple):
 
 
 def decile_edges(before: np.ndarray) -> np.ndarray:
-    """Each bin includes its upper edge. A smallest or largest value that fills a decile gets a bin of its own."""
+    """Each bin includes its upper edge. A smallest or largest value that fills a decile gets a bin of its own.
+
+    Where one value fills all the deciles, as 0 does in a column of arrears, the others are cut at their quartiles.
+    """
     known = before[~np.isnan(before)]
     if not len(known):
         return np.zeros(0)
     edges = np.quantile(known, np.arange(1, 10) / 10)
     ends = edges[(edges == known.min()) | (edges == known.max())]
+    if edges[0] == edges[-1] and len(others := known[known != edges[0]]):
+        edges, ends = np.r_[edges, np.quantile(others, [0.25, 0.5, 0.75], method="lower")], edges
     return np.unique(np.r_[edges, np.nextafter(ends, -np.inf)])
 
 
