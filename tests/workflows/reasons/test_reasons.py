@@ -266,3 +266,9 @@ def test_an_interruption_keeps_the_finished_rows():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(unmask.UnmaskError, match=message):
         reasons(**options)
+
+
+def test_a_model_that_reads_by_position_gets_the_note_on_the_order_of_columns():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["a", "b"])
+    model = LogisticRegression().fit(rows.to_numpy(), (rows.a > 0) * 1)
+    assert any("another order" in note for note in reasons(model, rows[["b", "a"]], rows, 1).notes)

@@ -88,7 +88,7 @@ def make_policy(model: Model, rows: Any, background: Any, unread: Iterable[Any],
     catalogue = Catalogue(background, [*unread, *trained_on], options.parts, options.wording, options.barred)
     if all(reason.barred for reason in catalogue.reasons):
         raise InputError("Every column is barred, so no reason could be given. Bar fewer.")
-    notes = catalogue.notes
+    notes = [*matched.notes, *catalogue.notes]  # the rows are later matched to this background, as it is by then
     if len(others) < _FEW_REFERENCES:
         notes.append(
             f"Only {len(others)} of the background rows got another decision, so the reasons depend on those few. "
