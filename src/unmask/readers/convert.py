@@ -22,7 +22,7 @@ from unmask.readers.options import ReadOptions
 _BOOLEANS = {"true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*|")
 _DIGITS = re.compile(r"[-0-9]*")
-_PADDED_CODE = re.compile(r"^ *0[0-9]{2,} *$", re.MULTILINE)
+PADDED_CODE = re.compile(r"^ *0[0-9]{2,} *$", re.MULTILINE)
 _MAX_AMBIGUOUS = 0.05  # the share of a column up to which ambiguous cells are faults of their rows
 _NUMBER = (int, float, Decimal, np.number, np.bool_)
 
@@ -150,7 +150,7 @@ class Converter:
 
     def _check_padded_codes(self, grid: Grid, rule: ColumnRule) -> None:
         """Refuse to guess whether the model takes 01046 as text or as the number 1046."""
-        if not _PADDED_CODE.search("\n".join(map(str, grid.columns[rule.position].tolist()))):
+        if not PADDED_CODE.search("\n".join(map(str, grid.columns[rule.position].tolist()))):
             return
         cells = Cells(grid, rule.position)
         if not numbers.are_numbers(cells.texts)[cells.present].all():
@@ -158,7 +158,7 @@ class Converter:
         if self.options.verbatim and rule.inferred is None:
             rule.inferred = "words"
         elif not self.options.decimal:
-            code = cells.describe_first(np.array([bool(_PADDED_CODE.search(text)) for text in cells.texts]))
+            code = cells.describe_first(np.array([bool(PADDED_CODE.search(text)) for text in cells.texts]))
             raise InputError(
                 f"{code}, and the model does not say whether it takes text or a number there. For text, pass "
                 "--verbatim, with a background that has such a code too. For a number, name the mark: --decimal ."

@@ -13,7 +13,7 @@ from unmask.core.protocols import Generative
 from unmask.core.schema import Column
 from unmask.inputs.code import Code
 from unmask.inputs.code.languages import language_of
-from unmask.readers.convert import ColumnRule, Converter
+from unmask.readers.convert import PADDED_CODE, ColumnRule, Converter
 from unmask.readers.files import files_in, is_image_file, is_prose, read_lines, read_text, resolve_cell_path
 from unmask.readers.grid import Grid
 from unmask.readers.label_sets import read_label_sets
@@ -104,7 +104,7 @@ def read_labelled(
     labels = None
     if label is not None:
         labels = read_label_sets(grid, names) if several else _read_labels(grid, label, model, options)
-    columns = {name: _read_column(grid, name, extra_option, options) for name in extra_columns}
+    columns = {name: _read_groups(grid, name, extra_option, options) for name in extra_columns}
     check_ignored(model.schema, grid.names, options)
     options = options.ignoring(*names)
     if is_tabular:
@@ -138,6 +138,13 @@ def _read_labels(grid: Grid, name: str, model: Model, options: ReadOptions) -> p
     if missing.any():
         raise InputError(f"{grid.where(int(missing.argmax()))} has no label. Fill it in, or remove the row.")
     return written
+
+
+def _read_groups(grid: Grid, name: str, option: str, options: ReadOptions) -> pd.Series:
+    """Among texts, "None" or "NA" names a group. So does a code such as 01046."""
+    values, written = (_read_column(grid, name, option, options, kind) for kind in (None, "category"))
+    is_text = pd.api.types.infer_dtype(values) in ("string", "empty")
+    return written if is_text or PADDED_CODE.search("\n".join(map(str, written.unique()))) else values
 
 
 def _read_column(grid: Grid, name: str, option: str, options: ReadOptions, kind: Any = None) -> pd.Series:

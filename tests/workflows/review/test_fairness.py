@@ -1,5 +1,8 @@
 """Every group's figures are Fairlearn's."""
 
+import json
+
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import accuracy_score, mean_absolute_error
 
 import unmask
+from unmask.cli.main import main
+from unmask.report.words import flat
 
 rng = np.random.default_rng(0)
 GROUPS = pd.DataFrame(
@@ -50,3 +55,24 @@ def test_a_regressors_errors_by_group():
     found = unmask.fairness(model, X, SIGNAL, GROUPS.coin).to_frame().set_index("group")
     chosen = GROUPS.coin == "x"
     assert found.mae["x"] == pytest.approx(mean_absolute_error(SIGNAL[chosen], model.predict(X[chosen])))
+
+
+def test_a_code_that_fails_is_not_lost_in_its_quartile():
+    codes = pd.DataFrame({"code": np.arange(3000) % 30})
+    model = unmask.wrap(lambda rows: np.where(rows.code == 3, 0.1, 0.9), threshold=0.5)
+    (concern,) = unmask.fairness(model, codes, APPROVED, "code", favourable=1).concerns
+    assert concern.level == "high" and "“3”" in flat(concern.text)
+    assert len(unmask.fairness(MODEL, X, APPROVED, codes, favourable=1).groups) == 4
+
+
+@pytest.mark.parametrize("names", [["None", "Sikh", "NA"], [f"{code:05}" for code in range(1040, 1060)]])
+def test_a_files_groups_keep_their_names(names, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    joblib.dump(MODEL, "m.joblib")
+    groups = pd.Series(np.resize([*names, ""], len(X)))
+    X.assign(y=APPROVED, group=groups).to_csv("x.csv", index=False)
+    assert (
+        main(["fairness", "m.joblib", "x.csv", "--label", "y", "--sensitive", "group", "--trust-pickle", "--json"]) == 0
+    )
+    found = {group["name"]: group["size"] for group in json.loads(capsys.readouterr().out)["groups"]}
+    assert found == groups.replace("", "missing").value_counts().to_dict()

@@ -37,10 +37,10 @@ def read_groups(groups: Any, inputs: Any, size: int, argument: str = "sensitive"
     )
 
 
-def grouped(values: pd.Series) -> np.ndarray:
+def grouped(values: pd.Series, quartiles: bool = True) -> np.ndarray:
     """Each input's group, by its commonest spelling. A number or date with many values is cut into quarters."""
     known = values.dropna().infer_objects()  # pd.NA hides that the rest are numbers
-    if pd.api.types.infer_dtype(known) in _ORDERED and known.nunique() > _MANY_VALUES:
+    if quartiles and pd.api.types.infer_dtype(known) in _ORDERED and known.nunique() > _MANY_VALUES:
         places = pd.factorize(known, sort=True)[0]
         quarters = pd.Series(np.searchsorted(np.quantile(places, [0.25, 0.5, 0.75]), places), known.index)
         ends = (

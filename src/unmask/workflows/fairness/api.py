@@ -14,7 +14,7 @@ from unmask.report.words import flat, quote
 from unmask.workflows.evaluation.evaluation import Evaluation, NotRun, open_evaluation
 from unmask.workflows.evaluation.groups import NEEDS_GROUPS, SMALLEST_GROUP, grouped, merged_spellings, read_groups
 from unmask.workflows.evaluation.metrics import Measured, measure, statistics
-from unmask.workflows.fairness.result import Fairness, Group
+from unmask.workflows.fairness.result import FOUR_FIFTHS, Fairness, Group
 from unmask.workflows.questions import random_streams
 
 MOST_GROUPS = 500
@@ -39,10 +39,8 @@ def measure_fairness(evaluation: Evaluation, sensitive: pd.DataFrame, favourable
     outcome = evaluation.positive if evaluation.task == "binary" else None
     if favourable is not None:
         outcome = favourable_position(evaluation, favourable)
-    groups, notes = list[Group](), tuple(evaluation.notes)
-    for column, values in sensitive.items():
-        names = grouped(values)
-        notes += merged_spellings(values, names)
+
+    def compare(column: str, names: np.ndarray) -> list[Group]:
         members: dict[Any, Any] = pd.Series(names).groupby(names).indices
         if len(members) > MOST_GROUPS:
             raise NotRun(
@@ -56,7 +54,17 @@ def measure_fairness(evaluation: Evaluation, sensitive: pd.DataFrame, favourable
             _add_ratios(found, "adverse_impact_ratio", chosen.round(), sizes)
             if favourable is None:
                 _add_ratios(found, "other_outcome_ratio", sizes - chosen.round(), sizes)
-        groups += [Group(str(column), str(n), len(rows), m) for (n, rows), m in zip(by_size, found, strict=True)]
+        return [Group(column, str(n), len(rows), m) for (n, rows), m in zip(by_size, found, strict=True)]
+
+    groups, notes = list[Group](), tuple(evaluation.notes)
+    for column, values in sensitive.items():
+        names = grouped(values)
+        notes += merged_spellings(values, names)
+        groups += (found := compare(str(column), names))
+        # Quartiles can hide one value that fails, above all if the numbers are codes.
+        if len(found) < values.nunique() < MOST_GROUPS and values.dtype.kind in "iuf" and not any(map(_fails, found)):
+            each = compare(f"{column}, by value", grouped(values, quartiles=False))
+            groups += each if any(map(_fails, each)) else []
     return Fairness(
         model=evaluation.model.name,
         unit=evaluation.unit,
@@ -67,6 +75,11 @@ def measure_fairness(evaluation: Evaluation, sensitive: pd.DataFrame, favourable
         cutoff=evaluation.cutoff,
         notes=notes,
     )
+
+
+def _fails(group: Group) -> bool:
+    ratios = (group.metrics.get(name) for name in ("adverse_impact_ratio", "other_outcome_ratio"))
+    return group.size >= SMALLEST_GROUP and any(ratio and ratio.high < FOUR_FIFTHS for ratio in ratios)
 
 
 def favourable_position(evaluation: Evaluation, favourable: Label) -> int:

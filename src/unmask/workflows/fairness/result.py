@@ -80,8 +80,8 @@ class Fairness(Section):
                 if failing:
                     ratio, group = min(failing, key=lambda pair: pair[0].high)
                     text = (
-                        f"Group {quote(group.name)} of {quote(column)} gets {class_name(outcome)} "
-                        f"{number(ratio.value, digits=2, beside=[FOUR_FIFTHS])} times as often as the best group"
+                        f"Group {quote(group.name)} of {quote(column)} gets {class_name(outcome)} at "
+                        f"{number(ratio.value, digits=2, beside=[FOUR_FIFTHS])} times the best group's rate"
                     )
                     if self.other_outcome is None:
                         found.append(Concern("high", f"{text}, which fails the four-fifths rule."))
