@@ -33,6 +33,11 @@ class Labelled(NamedTuple):
     columns: dict[str, Any]
     notes: tuple[str, ...]
 
+    def notes_beside(self, challenger: "Labelled | None") -> tuple[str, ...]:
+        """With those on how the same file was read for a challenger."""
+        theirs = challenger.notes if challenger else ()
+        return (*self.notes, *(f"The challenger: {note}" for note in theirs if note not in self.notes))
+
     def pick(self, values: Sequence[str] | None) -> dict[str, Any] | None:
         return {name: self.columns[name] for name in options.split_names(values, self.columns)} or None
 
@@ -46,7 +51,7 @@ class LabelledRowOptions(options.TableOptions):
 
     def read(
         self,
-        models: Sequence[Any],
+        model: Any,
         file: Path,
         output: options.OutputOptions,
         train: Path | None = None,
@@ -54,23 +59,15 @@ class LabelledRowOptions(options.TableOptions):
         option: str = "--sensitive",
         optional: bool = False,
     ) -> Labelled:
-        """A table gets the columns of all the models. `columns` are further ones, which `option` named."""
+        """`columns` are further ones, which `option` named."""
         from unmask.readers.labelled import read_labelled
 
         def read(path: Path, extra: Sequence[str], like: Any = None) -> Any:
-            first, *others = (
-                read_labelled(
-                    path, model, self.label, self.input_column(), list(extra), self.options(), like, optional, option
-                )
-                for model, like in zip(models, [like, None], strict=False)
+            found = read_labelled(
+                path, model, self.label, self.input_column(), list(extra), self.options(), like, optional, option
             )
-            output.protect(first.files)
-            for other in others:
-                if hasattr(other.inputs, "columns") and len(
-                    new := other.inputs.columns.difference(first.inputs.columns)
-                ):
-                    first = replace(first, inputs=first.inputs.join(other.inputs[new]), notes=())
-            return first
+            output.protect(found.files)
+            return found
 
         data = read(file, columns)
         training = train and read(train, (), data.table)

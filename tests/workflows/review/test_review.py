@@ -10,9 +10,10 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import unmask
 from unmask.cli.main import main
@@ -155,3 +156,31 @@ def test_large_numbers_and_dates_are_worded_as_people_write_them():
     later = rows.assign(size=rows["size"] + 5e4)
     headline = unmask.drift(lambda x: x["size"].to_numpy(), rows, later).headline
     assert f"from {rows['size'].mean():,.0f} to {later['size'].mean():,.0f};" in headline
+
+
+def test_each_model_gets_the_file_as_it_was_trained(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    bureau = np.random.default_rng(0).choice(["None", "Thin", "Full"], 300)
+    rows, labels = pd.DataFrame({"bureau": bureau}), (bureau == "None") ^ (np.arange(300) % 10 == 0)
+    rows.assign(y=labels).to_csv("x.csv", index=False)
+    readings, expected = {"old": pd.read_csv("x.csv")[["bureau"]], "new": rows}, []
+    for name, read in readings.items():
+        model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()).fit(read, labels)
+        (tmp_path / f"{name}.pkl").write_bytes(pickle.dumps(model))
+        expected.append(log_loss(labels, model.predict_proba(read)))
+    common = ["x.csv", "--label", "y", "--trust-pickle"]
+    for command in (
+        ["challenge", "old.pkl", "new.pkl", *common],
+        ["review", "old.pkl", *common, "--challenger", "new.pkl"],
+    ):
+        assert main([*command, "--json"]) == 0
+        saved = json.loads(capsys.readouterr().out)
+        found = (saved if command[0] == "challenge" else saved["challenger"])["differences"]["log_loss"]
+        assert [found["model"], found["challenger"]] == pytest.approx(expected)
+    assert main(command) == 0 and "missing markers" in " ".join(capsys.readouterr().out.split())
+    assert main(["serve", *command[1:], "--no-open"]) == 2 and "'bureau' differently" in capsys.readouterr().err
+
+
+def test_the_challengers_inputs_are_the_same_rows():
+    with pytest.raises(unmask.InputError, match="The challenger"):
+        unmask.challenge(MODEL, MODEL, *TEST, challenger_inputs=TEST[0][::-1])

@@ -24,7 +24,7 @@ def audit(
 ) -> None:
     """Look for shortcuts, leaks, unfairness, fragility and memorised training data."""
     with output.working(model, file, train, folders=True):
-        data = reading.read([wrapped := loading.load(model)], file, output, train, sensitive or ())
+        data = reading.read(wrapped := loading.load(model), file, output, train, sensitive or ())
         result = unmask.audit(wrapped, data.inputs, data.labels, data.train, data.pick(sensitive), budget, seed)
     output.deliver(result, data.notes)
     labelled.gate(result.at_least(fail_on) if fail_on else (), fail_on)

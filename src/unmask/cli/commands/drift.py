@@ -26,7 +26,7 @@ def drift(
 
     with output.working(model, before, after, folders=True):
         wrapped = loading.load(model)
-        data = reading.read([as_spelt(wrapped)], before, output, after, optional=True)
+        data = reading.read(as_spelt(wrapped), before, output, after, optional=True)
         assert data.train
         result = unmask.drift(wrapped, data.inputs, data.train[0], target, seed)
     output.deliver(result, data.notes)

@@ -67,7 +67,7 @@ def effects(
         raise InputError("--pair takes two columns, as in --pair age,income.")
     chosen = [*options.split_names(columns), *paired] or None
     with output.working(model, file):
-        data = reading.read([wrapped := loading.load(model)], file, output, optional=True)
+        data = reading.read(wrapped := loading.load(model), file, output, optional=True)
         result = unmask.effects(
             wrapped,
             data.inputs,

@@ -32,6 +32,6 @@ def importance(
     """Measure the loss in performance when each column is permuted."""
     chosen = options.parse_groups(groups) if groups else parts
     with output.working(model, file):
-        data = reading.read([wrapped := loading.load(model)], file, output)
+        data = reading.read(wrapped := loading.load(model), file, output)
         result = unmask.importance(wrapped, data.inputs, data.labels, chosen, metric, repeats, max_rows, seed)
     output.deliver(result, data.notes)

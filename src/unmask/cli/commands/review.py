@@ -40,17 +40,19 @@ def review(
 
     monotone = stated_directions(increasing, decreasing)
     with output.working(model, file, train, challenger, folders=True):
-        models = [loading.load(model)]
-        models += [labelled.load_challenger(challenger, loading, challenger_threshold)] if challenger else []
+        first = loading.load(model)
+        second = labelled.load_challenger(challenger, loading, challenger_threshold) if challenger else None
         columns = (sensitive or []) + (metadata or [])
-        data = reading.read(list(map(as_spelt, models)), file, output, train, columns, "--sensitive or --metadata")
+        data = reading.read(as_spelt(first), file, output, train, columns, "--sensitive or --metadata")
+        theirs = None if second is None else reading.read(as_spelt(second), file, output)
         result = unmask.review(
-            models[0],
+            first,
             data.inputs,
             data.labels,
             data.train,
             data.pick(sensitive),
-            models[1] if challenger else None,
+            second,
+            challenger_inputs=theirs.inputs if theirs else None,
             favourable=favourable,
             monotone=monotone,
             metadata=data.pick(metadata),
@@ -62,7 +64,7 @@ def review(
         )
         files = {"model's file": model, "challenger's file": challenger, "data file": file, "training file": train}
         digests = {name: digest(Path(path)) for name, path in files.items() if path and Path(path).is_file()}
-    output.deliver(replace(result, fingerprints=result.fingerprints | digests), data.notes)
+    output.deliver(replace(result, fingerprints=result.fingerprints | digests), data.notes_beside(theirs))
     labelled.gate(result.at_least(fail_on) if fail_on else (), fail_on)
 
 
@@ -78,7 +80,7 @@ def performance(
 ) -> None:
     """Measure a model against labels, with intervals, at its own cut-off."""
     with output.working(model, file, train, folders=True):
-        data = reading.read([wrapped := loading.load(model)], file, output, train)
+        data = reading.read(wrapped := loading.load(model), file, output, train)
         result = unmask.performance(wrapped, data.inputs, data.labels, data.train)
     output.deliver(result, data.notes)
 
@@ -96,7 +98,7 @@ def fairness(
 ) -> None:
     """Give each group's size, rates, errors and adverse-impact ratio."""
     with output.working(model, file, folders=True):
-        data = reading.read([wrapped := loading.load(model)], file, output, None, sensitive or ())
+        data = reading.read(wrapped := loading.load(model), file, output, None, sensitive or ())
         result = unmask.fairness(wrapped, data.inputs, data.labels, data.pick(sensitive), favourable)
     output.deliver(result, data.notes)
 
@@ -116,6 +118,6 @@ def challenge(
     """Test whether a new model is better, and where and why the two differ."""
     with output.working(model, challenger, file, folders=True):
         models = [loading.load(model), labelled.load_challenger(challenger, loading, challenger_threshold)]
-        data = reading.read(models, file, output)
-        result = unmask.challenge(*models, data.inputs, data.labels, seed)
-    output.deliver(result, data.notes)
+        data, theirs = (reading.read(each, file, output) for each in models)
+        result = unmask.challenge(models[0], models[1], data.inputs, data.labels, seed, challenger_inputs=theirs.inputs)
+    output.deliver(result, data.notes_beside(theirs))

@@ -48,7 +48,9 @@ def serve(
         else:
             models = [loading.load(model)]
             models += [labelled.load_challenger(challenger, loading, challenger_threshold)] if challenger else []
-            data = reading.read(models, file, output, train, sensitive or (), optional=True)
+            data = reading.read(models[0], file, output, train, sensitive or (), optional=True)
+            if challenger and hasattr(data.inputs, "columns"):
+                data = _joined(data, reading.read(models[1], file, output, optional=True))
     for note in data.notes:
         print(note)
     unmask.serve(
@@ -63,6 +65,20 @@ def serve(
         port=port,
         open_browser=not no_open,
     ).wait()
+
+
+def _joined(data: labelled.Labelled, challenger: labelled.Labelled) -> labelled.Labelled:
+    """One table with the columns of both models, since an edit of a row goes to both."""
+    from unmask.core.errors import InputError, listing
+
+    ours, theirs = data.inputs, challenger.inputs
+    shared = ours.columns.intersection(theirs.columns)
+    if differing := [name for name in shared if not ours[name].astype(object).equals(theirs[name].astype(object))]:
+        raise InputError(
+            f"The two models read the cells in {listing(differing)} differently, so no one row suits both. Serve each "
+            "by itself, and compare them with unmask challenge."
+        )
+    return data._replace(inputs=ours.join(theirs.drop(columns=shared)), notes=data.notes_beside(challenger))
 
 
 def _read_questions(file: Path, encoding: str, keys: dict[str, str]) -> labelled.Labelled:

@@ -22,6 +22,6 @@ def slices(
 ) -> None:
     """Find the segments on which a model does worst, and its worst errors."""
     with output.working(model, file, folders=True):
-        data = reading.read([wrapped := loading.load(model)], file, output, None, metadata or (), "--metadata")
+        data = reading.read(wrapped := loading.load(model), file, output, None, metadata or (), "--metadata")
         result = unmask.slices(wrapped, data.inputs, data.labels, data.pick(metadata), examples, seed)
     output.deliver(result, data.notes)

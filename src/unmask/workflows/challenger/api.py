@@ -23,23 +23,33 @@ _MOVED = 0.25  # regressors disagree once they are this many standard deviations
 _SEGMENTS, _EXAMPLES = 5, 5
 
 
-def challenge(model: Any, challenger: Any, inputs: Any, labels: Any, seed: int = 0) -> Challenge:
+def challenge(
+    model: Any, challenger: Any, inputs: Any, labels: Any, seed: int = 0, *, challenger_inputs: Any = None
+) -> Challenge:
     """Compare two models on the same labelled inputs, each at its own cut-off.
 
     Gives paired differences in their metrics, the rows and segments on which they disagree, and for tables the
-    reasons that differ. The arguments are as for `performance`.
+    reasons that differ. The arguments are as for `performance`. `challenger_inputs` holds the same inputs, in the
+    same order, where the challenger needs them in another form.
     """
     rng, for_section = random_streams(seed)
-    with open_evaluation(model, inputs, labels, rng) as first, open_challenger(first, challenger, rng) as second:
+    with (
+        open_evaluation(model, inputs, labels, rng) as first,
+        open_challenger(first, challenger, challenger_inputs, rng) as second,
+    ):
         return measure_challenge(first, second, for_section)
 
 
 @contextmanager
-def open_challenger(first: Evaluation, challenger: Any, rng: np.random.Generator) -> Iterator[Evaluation]:
-    """Its errors say that they are the challenger's."""
+def open_challenger(first: Evaluation, challenger: Any, inputs: Any, rng: np.random.Generator) -> Iterator[Evaluation]:
+    """Without `inputs`, it gets the first model's. Its errors say that they are the challenger's."""
     opened = False
     try:
-        with open_evaluation(challenger, first.inputs, first.labels, rng) as second:
+        with open_evaluation(challenger, first.inputs if inputs is None else inputs, first.labels, rng) as second:
+            if first.index and second.index and not first.index.to_pandas().equals(second.index.to_pandas()):
+                raise InputError(
+                    "Its inputs have another index than the model's. Pass the same rows in the same order."
+                )
             if second.task != first.task or len(second.classes) != len(first.classes):
                 kinds = [f"{e.task}, with {listing(e.classes)}" if e.classes else e.task for e in (second, first)]
                 raise InputError("It does another job ({}) than the model ({}).".format(*kinds))

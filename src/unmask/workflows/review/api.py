@@ -33,6 +33,7 @@ def review(
     sensitive: Any = None,
     challenger: Any = None,
     *,
+    challenger_inputs: Any = None,
     favourable: Label | None = None,
     monotone: Mapping[Any, Direction] | None = None,
     metadata: Any = None,
@@ -49,6 +50,7 @@ def review(
         train: The training data, as (inputs, labels), for drift, overfitting, copies and privacy.
         sensitive: Columns of `inputs`, or each input's group, for fairness.
         challenger: Another model of the same inputs and labels.
+        challenger_inputs: The same inputs, in the same order, where the challenger needs them in another form.
         favourable: The class that people want, for the adverse-impact ratio.
         monotone: For columns, the direction that the output must keep: "increasing" or "decreasing".
         metadata: Further columns to find slices by, with a value for each input.
@@ -67,7 +69,11 @@ def review(
         metadata = read_groups(metadata, first.inputs, first.size, "metadata")
         if favourable is not None:
             favourable_position(first, favourable)
-        second = None if challenger is None else stack.enter_context(open_challenger(first, challenger, rng))
+        second = (
+            None
+            if challenger is None
+            else stack.enter_context(open_challenger(first, challenger, challenger_inputs, rng))
+        )
         if second is None:
             skipped.setdefault("challenger", "No challenger was given (challenger= or --challenger).")
         if train is None:

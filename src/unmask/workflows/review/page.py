@@ -20,6 +20,8 @@ def review_page(review: Review) -> Page:
         if len(concerns) > _IN_SUMMARY:
             lines.append(f"The record at the end lists all {len(concerns)}.")
         blocks.append(Prose(tuple(lines), drawn=True))
+    if review.notes:
+        blocks.append(Prose(review.notes, title="Notes"))
     chapters = [
         Fold(heading, f"Not run. {review.skipped[field]}")
         if field in review.skipped
@@ -47,7 +49,7 @@ def _verdict(review: Review) -> Block:
 
 
 def _chapter(review: Review, heading: str, section: Section) -> Fold:
-    """The notes that all sections share stand once, in the record. So does the headline, above the chapter."""
+    """The notes that all sections share stand once, in the summary. So does the headline, above the chapter."""
     blocks = [
         replace(block, paragraphs=tuple(p for p in block.paragraphs if p not in (*review.notes, section.headline)))
         if isinstance(block, Prose)
@@ -64,8 +66,6 @@ def _record(review: Review) -> Fold:
         blocks.append(Table(rows, ("Level", "Concern"), title="All concerns"))
     rows = tuple((of.capitalize(), digest) for of, digest in review.fingerprints.items())
     blocks.append(Table((*rows, ("Seed", str(review.seed))), title="Fingerprints (SHA-256)"))
-    if review.notes:
-        blocks.append(Prose(review.notes, title="Notes"))
     cutoff = review.performance.cutoff if review.performance else None
     return Fold(
         "Record", f"{cutoff.rule() if cutoff else ''} Fingerprints of the model and the data.".strip(), tuple(blocks)
