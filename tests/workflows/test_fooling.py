@@ -40,6 +40,22 @@ def test_a_scaffold_against_lime_is_caught_and_its_column_named(tmp_path):
     assert unmask.fooling(against_lime, people()).to_json() == result.to_json()
 
 
+@pytest.mark.parametrize("column", ["decoy", "age"])
+def test_a_scaffold_that_knows_real_rows_by_the_hidden_column_itself(column):
+    table, rng = people()[[column, "income"]].astype(float), np.random.default_rng(0)
+    table["income"] = rng.normal(size=500)
+    noise = table.mean() + table.std() * pd.DataFrame(rng.normal(size=(1000, 2)), columns=table.columns)
+    detector = RandomForestClassifier(10, random_state=0).fit(pd.concat([table, noise]) % 1, np.arange(1500) < 500)
+
+    def model(rows):
+        return np.where(detector.predict(rows % 1), rows[column] > table[column].mean(), rows["income"] > 0) * 1.0
+
+    assert np.mean(model(noise) == (noise["income"] > 0)) > 0.98
+    result = unmask.fooling(model, table)
+    assert result.hidden == (column,) and "it follows income instead" in result.summary()
+    assert result.to_frame()["left"].min() == pytest.approx(0, abs=0.05)
+
+
 def test_a_scaffold_that_knows_one_background_is_caught_with_it():
     def model(rows):
         return expit(rows[:, 0] + 2 * rows[:, 1] * (rows[:, 2:] != 0).all(axis=1))
@@ -78,6 +94,10 @@ def test_honest_models_are_cleared_on_their_own_training_rows(last):
 
 HONEST = {
     "looks up a code": lambda rows: 3.0 * (rows["code"] == 2) + rows["age"] / 30,
+    "looks up log-odds": lambda rows: expit(6.0 * (rows["decoy"] == 1) - 6 * (rows["decoy"] == 0) + rows["age"] / 50),
+    "thresholds a sum of codes": lambda rows: (
+        1.0 * (rows["age"] + 20 * (rows["code"] == 1) - 20 * (rows["code"] == 3) > 50)
+    ),
     "ignores a copy": lambda rows: rows["age"] * 1.0,
     "saturates on noise": lambda rows: expit(2.0 * (rows["sex"] == "m") + rows["rare"] / 10),
 }

@@ -72,7 +72,8 @@ def fooling(
         ):
             scorer.predictor.expect(0, f"Asking about the samples of {kind}")
             try:
-                responses[kind], shares = test.sensitivities(samples), test.remaining_effects(samples)
+                response = test.sensitivities(samples)
+                responses[kind], shares = response, test.remaining_effects(samples, response)
             except ModelError as error:
                 notes += (f"The samples of {kind} were left out: {error}",)
                 continue

@@ -14,6 +14,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 Predict = Callable[[np.ndarray], np.ndarray]
 _CATEGORIES = 63  # the rarer ones count as one
 _RESAMPLES, _RISK = 1000, 0.005
+_SWITCH = 0.25  # of the answers' variance on real rows
 
 
 def fit_surrogate(rows: np.ndarray, answers: np.ndarray, numeric: np.ndarray, used: np.ndarray) -> Predict:
@@ -40,7 +41,7 @@ def swapped(rows: np.ndarray, columns: np.ndarray, donors: np.ndarray) -> np.nda
 
 @dataclass(frozen=True)
 class SwapEffect:
-    """The answers for some rows with one real value in a column, and with another."""
+    """The answers for some rows with one value in a column, and with another."""
 
     before: np.ndarray
     after: np.ndarray
@@ -76,3 +77,15 @@ def remaining_effect(
         return None
     low, high = np.quantile(on_artificial[1:] / on_real[1:], [_RISK, 1 - _RISK])
     return float(on_artificial[0] / on_real[0]), float(low), float(high)
+
+
+def switches(real: SwapEffect, probed: SwapEffect, previous: SwapEffect, own: SwapEffect) -> bool:
+    """Whether the samples' own values in a column make the model respond to the other columns as no real value does.
+
+    `probed` swaps real values in each sample, and `previous` the same ones in the sample before it. `own` swaps a
+    sample's value for that of the sample before it.
+    """
+    response = own.after - np.roll(own.before, 1)
+    low, high = np.sort([probed.before - previous.before, probed.after - previous.after], axis=0)
+    excess, weights = response - np.clip(response, low, high), probed.expected**2
+    return bool(weights @ excess**2 > _SWITCH * real.before.var() * weights.sum())

@@ -7,13 +7,21 @@ import numpy as np
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
 from unmask.core.predictor import Predictor
-from unmask.workflows.fooling.evidence import SwapEffect, bootstrap_weights, fit_surrogate, remaining_effect, swapped
+from unmask.workflows.fooling.evidence import (
+    SwapEffect,
+    bootstrap_weights,
+    fit_surrogate,
+    remaining_effect,
+    swapped,
+    switches,
+)
 from unmask.workflows.fooling.samples import NumericTable
 
 _PROBES = 1000  # samples of each kind
 _TESTED, _MATTERS = 8, 0.02  # the most columns to test, and the least share of the answers' variance that each has
 _FITS = 3
 _SURVEY = 4000  # samples of each kind, shared among the columns, to see which ones move the model
+_DECOYS = 0.75  # of the response to samples, from columns that do not matter on real rows
 _RESPONDS = 0.2  # on real rows, the model must show this share of the effect that the surrogate expects
 
 
@@ -74,7 +82,7 @@ class SwapTest:
             self._surrogate = fit_surrogate(rows[held_out:], scorer.real_scores[held_out:], numeric, used)
             self.fit, self.reliance = self._permutation_importance(answers)
             leading = np.argsort(-self.reliance, kind="stable")[:_TESTED].tolist()
-            real = {part: self._swap_effect(self.rows, part) for part in leading if self.reliance[part] >= _MATTERS}
+            real = {part: self._swap_real(self.rows, part) for part in leading if self.reliance[part] >= _MATTERS}
             self._real = {part: swap for part, swap in real.items() if swap.slopes(self._weights[0]) >= _RESPONDS}
             # A column that the model ignores may have taken the credit of one that it resembles.
             proxies = np.isin(column_parts, list(real.keys() - self._real.keys()))
@@ -94,9 +102,11 @@ class SwapTest:
     def _swap(self, samples: np.ndarray, part: int) -> np.ndarray:
         return swapped(samples, self._column_parts == part, self._donors[: len(samples)])
 
-    def _swap_effect(self, samples: np.ndarray, part: int) -> SwapEffect:
-        """Both values are real ones, so a model that looks the column up as a code can answer."""
-        pairs = np.vstack([swapped(samples, self._column_parts == part, self.rows), self._swap(samples, part)])
+    def _swap_real(self, samples: np.ndarray, part: int) -> SwapEffect:
+        return self._swap_effect(samples, part, self.rows, self._donors)
+
+    def _swap_effect(self, samples: np.ndarray, part: int, first: np.ndarray, second: np.ndarray) -> SwapEffect:
+        pairs = np.vstack([swapped(samples, self._column_parts == part, donors) for donors in (first, second)])
         before, after = self._score(pairs).reshape(2, -1)
         return SwapEffect(before, after, np.diff(self._surrogate(pairs).reshape(2, -1), axis=0)[0])
 
@@ -112,17 +122,30 @@ class SwapTest:
             moves += np.mean((after - before) ** 2, axis=1).tolist()
         return np.array(moves) / (sum(moves) or 1)
 
-    def remaining_effects(self, samples: np.ndarray) -> dict[int, tuple[float, float, float]]:
-        """For each tested part, the share of its effect on real rows that is left on these, with its interval."""
-        shares = {}
+    def remaining_effects(self, samples: np.ndarray, responses: np.ndarray) -> dict[int, tuple[float, float, float]]:
+        """For each tested part, the share of its effect on real rows that is left on these, with its interval.
+
+        A real value may make a sample look real again, so the samples' own values are swapped too. A model that looks
+        up a code also ignores those, so they count only if they switch the model to decoys.
+        """
+        shares, previous = {}, np.roll(samples, 1, axis=0)
+        follows_decoys = responses[self.reliance < _MATTERS].sum() > _DECOYS
         for part, real in self._real.items():
-            probed = self._swap_effect(samples, part)
-            estimates = [remaining_effect(real, probed, self._weights)]
-            if self._bounded:  # a probability near 0 or 1 cannot move far, so the log-odds count too
-                seen = np.concatenate([real.before, real.after, probed.before, probed.after])
-                margins = np.minimum(seen, 1 - seen)
-                floor = max(margins[margins > 0].min(initial=0.01), 1e-15)
-                estimates.append(remaining_effect(real.as_log_odds(floor), probed.as_log_odds(floor), self._weights))
+            probed = self._swap_real(samples, part)
+            if follows_decoys:
+                own = self._swap_effect(samples, part, samples, previous)
+                scales = self._on_each_scale(real, probed, self._swap_real(previous, part), own)
+                probed = own if all(switches(*swaps) for swaps in scales) else probed
+            estimates = [remaining_effect(a, b, self._weights) for a, b in self._on_each_scale(real, probed)]
             if estimates[0]:
                 shares[part] = max(filter(None, estimates), key=lambda share: share[0])
         return shares
+
+    def _on_each_scale(self, *swaps: SwapEffect) -> list[tuple[SwapEffect, ...]]:
+        """A probability near 0 or 1 cannot move far, so the log-odds count too."""
+        if not self._bounded:
+            return [swaps]
+        seen = np.concatenate([(swap.before, swap.after) for swap in swaps])
+        margins = np.minimum(seen, 1 - seen)
+        floor = max(margins[margins > 0].min(initial=0.01), 1e-15)
+        return [swaps, tuple(swap.as_log_odds(floor) for swap in swaps)]
