@@ -51,6 +51,7 @@ def test_terms_say_whose_score_they_add_up_to():
     model = linear_model.LogisticRegression().fit(X, np.where(X.a > 0, "yes", "no"))
     result = trace(model, X.iloc[X.a.argmin()], target="no")
     assert (result.prediction, result.scored) == ("no", "yes") and "lowers the score of yes" in result.to_html()
+    assert "is the score of yes" in str(result).partition("intercept")[0]
     several = trace(linear_model.LinearRegression().fit(X, X[["a", "b"]].to_numpy()), X.iloc[0], target=1)
     assert several.scored == "output 1" and "class" not in str(several)
 
@@ -82,7 +83,7 @@ def test_a_threshold_is_short_and_its_rule_decides_as_the_tree_does(dtype, scale
     leaves, typed = model.predict(sizes), sizes["size"].astype(float).round(1).to_numpy()
     for row in range(1, 120, 2):
         rule, fits = trace(model, sizes.iloc[[row]]).steps[-1].outcome, np.ones(len(sizes), dtype=bool)
-        for sign, limit in re.findall(r"size (.) (\S+)", rule):
+        for sign, limit in re.findall(r"size (.) ([^ )]+)", rule):
             assert re.fullmatch(r"\d+\.\d", limit), rule
             fits &= SIGNS[sign](typed, float(limit))
         others = slice(None, None, 2 if scaled and dtype == "float32" else 1)  # a scaler may round a tie either way
@@ -189,7 +190,7 @@ def test_the_command(tmp_path, capsys):
     joblib.dump(DecisionTreeClassifier(max_depth=2).fit(X, CLASS), tmp_path / "tree.joblib")
     X.to_csv(tmp_path / "rows.csv", index=False)
     assert main(["glassbox", "trace", str(tmp_path / "tree.joblib"), str(tmp_path / "rows.csv"), "--trust-pickle"]) == 0
-    assert "IF a" in capsys.readouterr().out
+    assert "IF (a" in capsys.readouterr().out
 
 
 def test_the_lesson_finds_the_and(tmp_path):
@@ -223,20 +224,52 @@ def prepared(last, pay=None):
     return make_pipeline(make_column_transformer(*steps), StandardScaler(), last).fit(PEOPLE, CHOICE)
 
 
+def selected(rule, rows):
+    """The rows that meet a printed rule. A missing value fails a comparison, and is not any category."""
+    fits = np.ones(len(rows), dtype=bool)
+    for condition in rule.removeprefix("IF ").partition(" THEN")[0].split(" AND "):
+        pattern = r"\(?(\w+) ([≤<>≥]|is not|is) (?:one of )?\(?(.*?)\)?( or missing\))?"
+        column, test, value, or_missing = re.fullmatch(pattern, condition).groups()
+        if test in SIGNS:
+            holds = SIGNS[test](rows[column], float(value))
+        else:
+            holds = rows[column].astype(object).fillna("missing").isin(value.split(", ")) ^ (test == "is not")
+        fits &= (holds | (rows[column].isna() & bool(or_missing))).to_numpy()
+    return fits
+
+
 def test_a_pipelines_rule_picks_out_the_leaf_among_the_users_own_rows():
-    model, people = prepared(DecisionTreeClassifier(max_depth=6, random_state=0)), PEOPLE.fillna(41)
-    leaves, asked = model[-1].apply(model[:-1].transform(PEOPLE)), set()
+    model = prepared(DecisionTreeClassifier(max_depth=6, random_state=0))
+    leaves, rules = model[-1].apply(model[:-1].transform(PEOPLE)), ""
     for row in np.unique(leaves, return_index=True)[1][::2]:
-        rule, fits = trace(model, PEOPLE.iloc[[row], ::-1]).steps[-1].outcome, np.ones(len(PEOPLE), dtype=bool)
-        for condition in rule.removeprefix("IF ").partition(" THEN")[0].split(" AND "):
-            column, test, value = re.fullmatch(r"(\w+) ([≤<>≥]|is not|is) (?:one of )?\(?(.*?)\)?", condition).groups()
-            if test in SIGNS:
-                fits &= SIGNS[test](people[column].to_numpy(), float(value))
-            else:
-                fits &= people[column].isin(value.split(", ")).to_numpy() ^ (test == "is not")
-            asked.add(column)
-        assert (fits == (leaves == leaves[row])).all(), rule
-    assert asked == {"age", "town", "size", "pay"}
+        rule = trace(model, PEOPLE.iloc[[row], ::-1]).steps[-1].outcome
+        assert (selected(rule, PEOPLE) == (leaves == leaves[row])).all(), rule
+        rules += rule
+    assert all(column in rules for column in ("age", "town", "size", "pay"))
+
+
+@pytest.mark.parametrize("imputed", [False, True])
+@pytest.mark.parametrize("encoder", [None, pre.OneHotEncoder(sparse_output=False), pre.OrdinalEncoder()])
+def test_a_rule_picks_out_the_leaf_among_rows_with_missing_values(encoder, imputed):
+    rng = np.random.default_rng(0)
+    rows = PEOPLE[["age", "pay", "size"][: 3 if encoder else 2]]
+    rows = rows.mask(rng.random(rows.shape) < 0.25)
+    steps = [(SimpleImputer(strategy="most_frequent") if imputed else "passthrough", ["age", "pay"])]
+    if encoder:
+        steps.append((make_pipeline(*[SimpleImputer(strategy="most_frequent")][:imputed], encoder), ["size"]))
+    model = make_pipeline(make_column_transformer(*steps), DecisionTreeClassifier(max_depth=6, random_state=0))
+    leaves = model.fit(rows, CHOICE ^ (rng.random(len(rows)) < 0.2))[-1].apply(model[:-1].transform(rows))
+    cases = pd.DataFrame({"leaf": leaves, "whole": rows.notna().all(axis=1)}).drop_duplicates()
+    for row in cases.index:
+        rule = trace(model, rows.iloc[[row]]).steps[-1].outcome
+        assert (selected(rule, rows) == (leaves == leaves[row])).all(), rule
+
+
+def test_a_surrogates_rule_names_missing_values_where_the_background_has_them():
+    rows = PEOPLE[["age", "pay"]]
+    for row in rows.age.argmax(), rows.age.isna().argmax():
+        result = trace(lambda table: 1.0 - (table.age <= 35), rows.iloc[[row]], rows, depth=1)
+        assert (selected(result.steps[-1].outcome, rows) == ~(rows.age <= 35)).all()
 
 
 def test_a_tree_says_what_was_filled_in_or_stays_prepared():

@@ -61,11 +61,15 @@ def _transformed(stage: Any, features: Features) -> Features | None:
     if isinstance(stage, SelectorMixin) and kind.__module__.startswith("sklearn."):
         return [features[i] for i in stage.get_support(indices=True)]
     if kind is SimpleImputer and pd.isna(stage.missing_values) and not pd.isna(stage.statistics_).any():
-        return features + [None] * (len(stage.indicator_.features_) if stage.indicator_ else 0)
+        filled: Features = [
+            replace(feature, fill=fill) if feature and feature.fill is not None and pd.isna(feature.fill) else feature
+            for feature, fill in zip(features, stage.statistics_, strict=True)
+        ]
+        return filled + [None] * (len(stage.indicator_.features_) if stage.indicator_ else 0)
     if kind in _SCALERS and not getattr(stage, "clip", False):
         zeros, ones = stage.inverse_transform(np.outer([0.0, 1.0], np.ones(len(features))))
         return [
-            feature and replace(feature, shift=feature.unscale(zero), scale=feature.scale * (one - zero))
+            feature and _scaled(feature, zero, one - zero)
             for feature, zero, one in zip(features, zeros, ones, strict=True)
         ]
     if kind in (pre.OneHotEncoder, pre.OrdinalEncoder) and not (stage.min_frequency or stage.max_categories):
@@ -73,18 +77,24 @@ def _transformed(stage: Any, features: Features) -> Features | None:
     return None
 
 
+def _scaled(feature: Feature, shift: float, scale: float) -> Feature:
+    fill = None if feature.fill is None else (feature.fill - shift) / scale
+    return replace(feature, shift=feature.unscale(shift), scale=feature.scale * scale, fill=fill)
+
+
 def _encoded(encoder: Any, place: int, feature: Feature | None) -> Features:
-    if feature and feature != Feature(feature.name, missing=feature.missing):
-        feature = None  # the categories are those of an earlier encoding
     categories = encoder.categories_[place]
-    if type(encoder) is pre.OrdinalEncoder:
-        return [
-            feature and replace(feature, codes=tuple(str(category) for category in categories if not pd.isna(category)))
-        ]
-    dropped = None if encoder.drop_idx_ is None else encoder.drop_idx_[place]
-    kept = (
-        "missing" if pd.isna(category) else str(category)
+    ordinal = type(encoder) is pre.OrdinalEncoder
+    dropped = None if ordinal or encoder.drop_idx_ is None else encoder.drop_idx_[place]
+    if not feature or feature.category is not None or feature.codes or (feature.shift, feature.scale) != (0, 1):
+        return [None] * (1 if ordinal else len(categories) - (dropped is not None))  # of an earlier encoding
+    filled = pd.isna(categories) if pd.isna(feature.fill) else categories == feature.fill
+    if ordinal:
+        code = encoder.encoded_missing_value if pd.isna(feature.fill) else filled.argmax()
+        codes = tuple(str(category) for category in categories if not pd.isna(category))
+        return [replace(feature, codes=codes, fill=code if filled.any() else encoder.unknown_value)]
+    return [
+        replace(feature, category="missing" if pd.isna(category) else str(category), fill=float(filled[index]))
         for index, category in enumerate(categories)
         if index != dropped
-    )
-    return [feature and replace(feature, category=category) for category in kept]
+    ]

@@ -115,6 +115,8 @@ class Trace(StepResult):
             "network": "Each neuron weighs the values before it, adds its bias, and passes the result on.",
             "surrogate": "These are not the model's own steps, but those of a small tree that was fitted to copy it.",
         }[self.form]
+        if self.scored:
+            subtitle += f" The sum is the score of {name(self.scored)}."
         title = f"The model answers {self._format_answer(self.prediction)}"
         return Page(title, tuple(self._blocks()), label(self.model, 100), subtitle)
 

@@ -130,13 +130,13 @@ def _encode(table: pd.DataFrame) -> tuple[list[trees.Feature], np.ndarray, np.nd
     for position, title in enumerate(input_names(table, table.shape[1])):
         column = table.iloc[:, position]
         if column.dtype.kind in "fiu":
-            features.append(trees.Feature(title))
+            features.append(trees.Feature(title, fill=np.nan if column.hasnans else None))
             origins.append(position)
             columns.append(column.to_numpy(float, na_value=np.nan).clip(-largest, largest))
             continue
         texts = column.astype(str).where(column.notna(), "missing")
         for category in texts.value_counts().index[:_CATEGORIES]:
-            features.append(trees.Feature(title, category))
+            features.append(trees.Feature(title, category, fill=float(category == "missing")))
             origins.append(position)
             columns.append((texts == category).to_numpy(float))
     return features, np.column_stack(columns), np.array(origins)

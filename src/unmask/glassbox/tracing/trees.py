@@ -1,6 +1,7 @@
 """A row's path through a scikit-learn tree, and how much of the tree there is to read."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ class Feature:
     scale: float = 1.0
     #: Whether the traced row has no value here.
     missing: bool = False
+    #: What the tree gets for a missing value: NaN, or a category or number in its place. None if there can be none.
+    fill: Any = np.nan
 
     def unscale(self, value: float) -> float:
         original = self.shift + self.scale * value
@@ -38,32 +41,64 @@ class Feature:
         return before + abs(self.scale) * after
 
 
+@dataclass(frozen=True)
+class _Condition:
+    column: str
+    test: str
+    #: Whether the branch takes rows without a value in the column. None if there can be no such rows.
+    takes_missing: bool | None
+
+    @property
+    def says_missing(self) -> bool:
+        """Whether the test, as it reads, holds for a missing value. A comparison does not."""
+        return self.test.startswith("is not ") != (self.test in ("is missing", "is not missing"))
+
+
 def decision_path(tree: Any, features: list[Feature], values: np.ndarray) -> tuple[int, list[Step], str]:
     """The leaf, a step for each question, and the conditions joined, with only the tightest bound on each side."""
     node, steps = 0, []
-    conditions: dict[tuple[int, bool], str] = {}
+    conditions: dict[tuple[int, bool], _Condition] = {}
     while tree.children_left[node] >= 0:
         column, threshold = tree.feature[node], tree.threshold[node]
-        feature, value = features[column], float(np.float32(values[column]))  # the tree compares in float32
-        left = bool(tree.missing_go_to_left[node]) if np.isnan(value) else bool(value <= threshold)
+        feature, value = features[column], values[column]
+        left, missing = _goes_left(tree, node, value), feature.missing or np.isnan(value)
         if feature.category is not None:
             test = f"{'is not' if left else 'is'} {label(feature.category)}"
             detail = "It is missing here. " if feature.missing else ""
-        elif np.isnan(value):
-            test, detail = "is missing", ""
-            if not (np.isinf(threshold) or feature.codes):
-                limit, inclusive = _limit(feature, threshold, _DIGITS)
-                detail = f"It goes with those {_SIGNS[left, inclusive]} {limit}. "
         elif np.isinf(threshold):
-            test, detail = "is not missing", ""
+            test, detail = "is not missing" if left else "is missing", ""
         else:
-            test, detail = _describe_split(feature, values[column], threshold, left)
-        if test != "is not missing" or (column, left) not in conditions:
-            conditions[column, left] = f"{label(feature.name)} {test}"
+            test, detail = _describe_split(feature, value, threshold, left)
+        takes_missing = None if feature.fill is None else _goes_left(tree, node, feature.fill) == left
+        condition = _Condition(label(feature.name), test, missing or takes_missing)
+        if missing and not condition.says_missing:
+            test += " or missing"
+        earlier = conditions.get((column, left), condition)
+        if earlier.takes_missing is False:
+            condition = replace(condition, takes_missing=False)
+        conditions[column, left] = replace(condition, test=earlier.test) if test == "is not missing" else condition
         node = (tree.children_left if left else tree.children_right)[node]
         rows = f"This branch has {count(int(tree.n_node_samples[node]), 'training row')}."
         steps.append(Step(f"{name(feature.name)} {test}", detail + rows))
-    return node, steps, " AND ".join(dict.fromkeys(conditions.values())) or "anything"
+    return node, steps, " AND ".join(dict.fromkeys(_clauses(list(conditions.values())))) or "anything"
+
+
+def _goes_left(tree: Any, node: int, value: float) -> bool:
+    """The tree compares in float32."""
+    return bool(tree.missing_go_to_left[node] if np.isnan(value) else float(np.float32(value)) <= tree.threshold[node])
+
+
+def _clauses(conditions: list[_Condition]) -> Iterator[str]:
+    """Together they hold for a missing value only if every branch on its column takes it."""
+    for condition in conditions:
+        column, text = condition.column, f"{condition.column} {condition.test}"
+        same = [other for other in conditions if other.column == column]
+        if any(other.test == "is missing" for other in same) and condition.test[0] in _SIGNS.values():
+            continue
+        admitted = all(other.takes_missing for other in same)
+        yield f"({text} or missing)" if admitted and not condition.says_missing else text
+        if any(other.takes_missing is False for other in same) and all(other.says_missing for other in same):
+            yield f"{column} is not missing"
 
 
 def _describe_split(feature: Feature, value: float, threshold: float, left: bool) -> tuple[str, str]:
@@ -74,11 +109,14 @@ def _describe_split(feature: Feature, value: float, threshold: float, left: bool
             [label(category) for code, category in enumerate(feature.codes) if (code <= threshold) == side]
             for side in (0, 1)
         ]
-        known = not feature.missing and 0 <= round(value) < len(feature.codes)
+        known = not (feature.missing or np.isnan(value)) and 0 <= round(value) < len(feature.codes)
         detail = f"Here it is {name(feature.codes[round(value)])}. " if known else "Here it is missing or unknown. "
         if known and len(sides[left]) <= len(sides[not left]):
             return f"is {_one_of(sides[left])}", detail
         return f"is not {_one_of(sides[not left])}", detail
+    if np.isnan(value):
+        limit, inclusive = _limit(feature, threshold, _DIGITS)
+        return f"{_SIGNS[left, inclusive]} {limit}", "It is missing here. "
     if (value <= threshold) != left:  # by rounding to float32
         value = float(np.float32(value))
     is_scaled = (feature.shift, feature.scale) != (0, 1)
