@@ -128,3 +128,13 @@ def test_wrong_arguments(linear, arguments, message):
 def test_a_black_box_is_refused():
     with pytest.raises(unmask.ModelError, match="following gradients"):
         unmask.visualize(lambda batch: batch.sum(axis=1), shape=4)
+
+
+@pytest.mark.parametrize(
+    ("last", "scale"), [(nn.Identity(), "output"), (nn.LogSoftmax(1), "log-probability"), (nn.Softmax(1), "log-odds")]
+)
+def test_the_score_is_on_the_scale_that_it_names(linear, device, last, scale):
+    v = unmask.visualize(nn.Sequential(linear, last), target=1, shape=4, steps=20)
+    logits = linear(torch.tensor(v.input, dtype=torch.float32, device=device))
+    truth = {"output": logits, "log-probability": logits.log_softmax(0), "log-odds": logits.softmax(0).logit()}
+    assert v.scale == scale and v.score == pytest.approx(truth[scale][1].item(), abs=1e-3)

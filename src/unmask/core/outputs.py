@@ -25,7 +25,7 @@ def infer_output(model: Model, batch: Any, outputs: np.ndarray, classes: bool) -
         return "probability"
     if model.decide and model.threshold is None:
         return "margin"
-    if model.is_network and outputs.shape[1] > 1 and outputs.max() <= 0 and sums_to_one(np.exp(outputs), False):
+    if model.is_network and are_log_probabilities(outputs):
         return "logits"
     if not classes:
         return "raw"
@@ -40,6 +40,10 @@ def is_softmax(model: Model, batch: Any, outputs: np.ndarray) -> bool:
     if outputs.shape[1] < 2 or not (in_unit_interval(outputs) and sums_to_one(outputs, not model.is_network)):
         return False
     return not (outputs.max() > 1 - ROUNDING and model.ends_in_sigmoid(batch))
+
+
+def are_log_probabilities(outputs: np.ndarray) -> bool:
+    return bool(outputs.shape[1] > 1 and outputs.max() <= 0 and sums_to_one(np.exp(outputs), False))
 
 
 def sums_to_one(outputs: np.ndarray, may_be_rounded: bool = True) -> bool:

@@ -11,6 +11,7 @@ from unmask.core.arguments import whole_number
 from unmask.core.calls import call
 from unmask.core.errors import InputError, ModelError
 from unmask.core.model import Label, Model
+from unmask.core.outputs import are_log_probabilities
 from unmask.core.predictor import Predictor
 from unmask.core.protocols import NeuralNetwork, capability, has_gradients, has_layers
 from unmask.core.readout import Readout
@@ -68,7 +69,7 @@ def visualize(
         space = _parameterization(handle, shape, example, bounds)
         blank = space.input(np.full(space.shape, 0.5))
         first = predictor.answer(blank, target)
-        readout, scale = _objective(first.readout, first.outputs.shape[1], target, unit)
+        readout, scale = _objective(first.readout, first.outputs, target, unit)
         low_precision = _trust_low_precision(handle, space, readout, random_streams(seed)[1])
         with capability(handle, NeuralNetwork).low_precision() if low_precision else nullcontext():
             values, curve = _gradient_ascent(handle, space, readout, int(steps), rng)
@@ -109,13 +110,14 @@ def _parameterization(model: Model, shape: Any, example: Any, bounds: Any) -> Pa
     return image_parameterization(model, example)
 
 
-def _objective(readout: Readout, outputs: int, target: Label | None, unit: int | None) -> tuple[Readout, str]:
+def _objective(readout: Readout, outputs: np.ndarray, target: Label | None, unit: int | None) -> tuple[Readout, str]:
+    width = outputs.shape[1]
     if unit is not None:
-        return replace(readout, index=whole_number("In that layer, unit", unit, 0, outputs - 1)), "activation"
-    if target is None and outputs > 1:
-        raise InputError(f"The model has {outputs:,} classes or outputs. Pass one as the target.")
-    if readout.kind == "logits" and outputs > 2:  # the odds rise most easily by lowering rivals, which shows them
-        return replace(readout, scale="margin"), "logit"
+        return replace(readout, index=whole_number("In that layer, unit", unit, 0, width - 1)), "activation"
+    if target is None and width > 1:
+        raise InputError(f"The model has {width:,} classes or outputs. Pass one as the target.")
+    if readout.kind == "logits" and width > 2:  # the odds rise most easily by lowering rivals, which shows them
+        return replace(readout, scale="margin"), "log-probability" if are_log_probabilities(outputs) else "logit"
     return readout, "log-odds" if readout.scale == "log-odds" else "output"
 
 

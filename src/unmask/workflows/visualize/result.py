@@ -28,7 +28,7 @@ class Visualization(Result):
     #: The model's own score for `input`, and for the blank that the search started from.
     score: float
     start: float
-    #: "logit", "log-odds", "output" or "activation".
+    #: "logit", "log-probability", "log-odds", "output" or "activation".
     scale: str
     #: The score at each step, on the warped copy that the step was taken on.
     curve: np.ndarray
