@@ -88,11 +88,42 @@ def test_the_best_of_many_heads_is_not_taken_for_a_finding(model):
     def holds(planted):
         values = rng.normal(size=(20, 2, 50))
         values[:, 1, 7] += planted
-        items = tuple(replace(item, values=each) for each in values)
+        items = tuple(replace(item, prompt=str(i), values=each) for i, each in enumerate(values))
         return type(result)(items).page().blocks[0].level == "good"
 
     result = llm.heads(model, CLEAN, "Mary")
     assert sum(holds(0) for _ in range(20)) <= 2 and holds(2)
+
+
+CALLS = {
+    "values": lambda model, clean, corrupted, *aim: llm.heads(model, clean, *aim),
+    "differences": lambda model, clean, corrupted, *aim: llm.lens(model, clean, *aim),
+    "heads": llm.patch,
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_repeated_prompt_counts_once(model, name):
+    once = CALLS[name](model, CLEAN, CORRUPTED, "Mary")
+    repeated = CALLS[name](model, CLEAN + CLEAN[:1] * 4, CORRUPTED + CORRUPTED[:1] * 4, "Mary")
+    pd.testing.assert_frame_equal(repeated.to_frame(), once.to_frame())
+    assert repeated.page().subtitle == once.page().subtitle and len(repeated.items) == 7
+    assert "3 are distinct" in repeated.summary()
+    for answers in ("Mary", ["Mary", "cat"]):
+        with pytest.raises(InputError, match="two prompts that differ"):
+            CALLS[name](model, CLEAN[:1] * 2, CORRUPTED[:1] * 2, answers)
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("which", [0, slice(2)])
+def test_a_long_foil_and_a_final_space_are_noted(model, name, which):
+    def summary(ending, foil):
+        clean, corrupted = ([text + ending for text in texts][which] for texts in (CLEAN, CORRUPTED))
+        return CALLS[name](model, clean, corrupted, "Mary", foil).summary()
+
+    plain = summary("", "milk")
+    assert "followed" in summary("", "a bottle") and "followed" not in plain
+    assert "in a space" in summary(" ", "milk") and "in a space" not in plain
 
 
 def test_messages_are_one_prompt_and_a_list_of_them_is_many(model):

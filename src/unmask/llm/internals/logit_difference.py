@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unmask.core.errors import InputError
 from unmask.core.tokens import Prompt
-from unmask.llm.internals.target_token import TargetToken
+from unmask.llm.internals.target_token import TargetToken, ends_in_space
 from unmask.llm.token_text import token_strings
 from unmask.models.huggingface.causal_lm import LanguageModel
 
@@ -43,6 +43,13 @@ def logit_difference(model: LanguageModel, prompt: Prompt, answer: Any, foil: An
         position, foil_id = int(mismatches[0]), int(foil_ids[mismatches[0]])
     names = token_strings(model, [ids[position]] if foil_id is None else [ids[position], foil_id])
     aim = TargetToken(
-        names[0], None if foil_id is None else names[1], model.decode(ids, prompt.ids), position, len(ids)
+        token=names[0],
+        foil=None if foil_id is None else names[1],
+        answer=model.decode(ids, prompt.ids),
+        place=position,
+        length=len(ids),
+        foil_text="" if foil_ids is None else model.decode(foil_ids, prompt.ids),
+        foil_length=0 if foil_ids is None else len(foil_ids),
+        after_space=ends_in_space(prompt.text),
     )
     return LogitDifference(ids[:position], int(ids[position]), foil_id, aim)

@@ -1,6 +1,6 @@
 """Many prompts at once: pairing them with their answers, and the base of results that average over them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ import numpy as np
 from unmask.core import progress
 from unmask.core.errors import InputError
 from unmask.core.result import Result
+from unmask.llm.internals.target_token import DROP_THE_SPACE
 from unmask.numerics.intervals import student_interval
 from unmask.report.blocks import Bar, Table, Verdict
 from unmask.report.tokens import prompt_ending
@@ -77,14 +78,30 @@ class PromptSet(Result):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require(len(self.items) > 1, "a mean needs two prompts")
+        if len(self._repeats) < 2:
+            raise InputError("A mean needs at least two prompts that differ. Add more, or pass the one prompt itself.")
+
+    def _prompt_of(self, item: Any) -> Hashable:
+        return item.prompt
+
+    @property
+    def _repeats(self) -> list[list[int]]:
+        """The positions in `items` of each distinct prompt."""
+        places: dict[Hashable, list[int]] = {}
+        for place, item in enumerate(self.items):
+            places.setdefault(self._prompt_of(item), []).append(place)
+        return list(places.values())
+
+    def _per_prompt(self, values: np.ndarray) -> np.ndarray:
+        """From a row for each item to one for each distinct prompt: a repeat is no independent evidence."""
+        return np.array([values[places].mean(0) for places in self._repeats])
 
     def samples(self, name: str) -> np.ndarray:
-        """(prompts, ...): the values that the attribute `name` is the mean of."""
+        """(distinct prompts, ...): the values that the attribute `name` is the mean of."""
         if not isinstance(getattr(type(self), name, None), Mean):
             names = [key for key, value in vars(type(self)).items() if isinstance(value, Mean)]
             raise InputError(f"{type(self).__name__} has the means {', '.join(names)}, and no {name!r}.")
-        return getattr(type(self), name).samples(self.items)
+        return self._per_prompt(getattr(type(self), name).samples(self.items))
 
     def interval(self, name: str) -> np.ndarray:
         """(2, ...): the ends of the 95% interval of the mean `name`."""
@@ -104,8 +121,13 @@ class PromptSet(Result):
 
     def _notes(self, *notes: str) -> tuple[str, ...]:
         notes += ("The intervals treat the prompts as a random sample. They say nothing of prompts of another kind.",)
-        if longer := sum(item.aim.length > 1 for item in self.items):
-            notes += (f"Answers of several tokens are followed at one token only: {longer:,} of {len(self.items):,}.",)
+        total = len(self.items)
+        if (distinct := len(self._repeats)) < total:
+            notes += (f"Of the {total:,} prompts, {distinct:,} are distinct. Repeats are averaged, and count once.",)
+        if longer := sum(max(item.aim.length, item.aim.foil_length) > 1 for item in self.items):
+            notes += (f"Answers or foils of several tokens are followed at one token only: {longer:,} of {total:,}.",)
+        if spaced := sum(item.aim.after_space for item in self.items):
+            notes += (f"Prompts that end in a space: {spaced:,} of {total:,}. {DROP_THE_SPACE}",)
         return (*notes, *self.notes)
 
 
@@ -121,7 +143,7 @@ class Mean:
         self._name = name
 
     def __get__(self, result: PromptSet | None, owner: type) -> Any:
-        return self if result is None else self.samples(result.items).mean(0)
+        return self if result is None else result.samples(self._name).mean(0)
 
     def samples(self, items: Sequence[Any]) -> np.ndarray:
         return np.array([self._read(item) if self._read else getattr(item, self._name) for item in items], dtype=float)

@@ -7,6 +7,14 @@ from unmask.report.blocks import Prose
 from unmask.report.tokens import prompt_ending, token
 from unmask.report.words import count, name
 
+DROP_THE_SPACE = "Most words' tokens bring their own, so drop it to see which word comes next."
+TRAILING_SPACE_NOTE = f"The prompt ends in a space. {DROP_THE_SPACE}"
+
+
+def ends_in_space(prompt: str) -> bool:
+    """A lone space, and not an indent."""
+    return prompt.endswith(" ") and bool(prompt[-2:-1].strip())
+
 
 @dataclass(frozen=True)
 class TargetToken:
@@ -17,6 +25,11 @@ class TargetToken:
     answer: str
     place: int
     length: int
+    #: The whole foil, and its length in tokens.
+    foil_text: str = ""
+    foil_length: int = 0
+    #: Whether the prompt ends in a space.
+    after_space: bool = False
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -31,7 +44,9 @@ class TargetToken:
         return f"After {prompt_ending(prompt)}{answered}"
 
     def notes(self, *notes: str) -> list[Prose]:
-        if self.length > 1:
-            part = f"{name(self.answer)} has {self.length} tokens. Only number {self.place + 1} is followed here."
-            notes = (part, *notes)
-        return [Prose(notes, title="Good to know")]
+        cut = [
+            f"{name(text)} has {length} tokens. Only number {self.place + 1} is followed here."
+            for text, length in ((self.answer, self.length), (self.foil_text, self.foil_length))
+            if length > 1
+        ]
+        return [Prose((*[TRAILING_SPACE_NOTE] * self.after_space, *cut, *notes), title="Good to know")]

@@ -7,6 +7,7 @@ import numpy as np
 
 from unmask.core.fields import Raster
 from unmask.core.result import Result, data_frame
+from unmask.llm.internals.target_token import TRAILING_SPACE_NOTE, ends_in_space
 from unmask.numerics.softmax import log_softmax
 from unmask.report.blocks import Bar, Bars, Page
 from unmask.report.interactive import Temperature
@@ -17,9 +18,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_BARS = 40
-_TRAILING_SPACE_NOTE = (
-    " The prompt ends in a space. Most words' tokens bring their own, so drop it to see which word comes next."
-)
 
 
 def _entropy_bits(logs: np.ndarray) -> float:
@@ -58,8 +56,8 @@ class NextTokens(Result):
             f"at temperature {self.temperature:g}. The entropy is {self.entropy:.2f} bits"
             + (f", as in an even choice among {round(2**self.entropy):,} tokens." if self.entropy >= 1 else ".")
         )
-        if self.prompt.endswith(" ") and self.prompt[-2:-1].strip():
-            subtitle += _TRAILING_SPACE_NOTE
+        if ends_in_space(self.prompt):
+            subtitle += f" {TRAILING_SPACE_NOTE}"
         title = f"The likeliest next token is {token(self.tokens[0])}"
         return Page(title, (self._dial(),), label(self.model, 100), subtitle)
 

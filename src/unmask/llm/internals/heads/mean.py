@@ -36,7 +36,8 @@ class MeanHeads(PromptSet):
 
     def _parts(self) -> np.ndarray:
         """(prompts, parts), in the order of `to_frame`."""
-        return np.array([[*item.values.flat, *item.mlps, item.embeddings, item.biases] for item in self.items])
+        parts = [[*item.values.flat, *item.mlps, item.embeddings, item.biases] for item in self.items]
+        return self._per_prompt(np.array(parts))
 
     def page(self) -> Page:
         values, heads = self.values, self.samples("values")
@@ -45,7 +46,7 @@ class MeanHeads(PromptSet):
         title = title if values.max() > 0 else "On average, no head directly favours"
         low, high = (number(end, signed=True) for end in self.interval("difference"))
         subtitle = (
-            f"Over {len(self.items):,} prompts the mean logit difference is {number(self.difference, signed=True)} "
+            f"Over {len(heads):,} prompts the mean logit difference is {number(self.difference, signed=True)} "
             f"({low} to {high}), and the answer's mean probability is {percent(self.probability)}."
         )
         names = [f"head {layer}.{head}" for layer, head in np.ndindex(values.shape)]

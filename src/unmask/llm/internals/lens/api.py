@@ -16,7 +16,7 @@ from unmask.llm.internals.lens.mean import MeanLens
 from unmask.llm.internals.lens.result import Lens
 from unmask.llm.internals.logit_difference import LogitDifference, logit_difference
 from unmask.llm.internals.prompt_set import is_prompt_set, prepare_each, run_each
-from unmask.llm.internals.target_token import TargetToken
+from unmask.llm.internals.target_token import TargetToken, ends_in_space
 from unmask.llm.token_text import token_labels, token_strings
 from unmask.models.wrap import language_model
 
@@ -62,7 +62,8 @@ def _read_layers(architecture: Architecture, positions: int, encoded: Prompt, me
     if metric is None:
         token = int(last[-1].argmax())
         text = token_strings(lm, [token])[0]
-        metric = LogitDifference(ids[:0], token, None, TargetToken(text, None, text, 0, 1))
+        aim = TargetToken(text, None, text, 0, 1, after_space=ends_in_space(encoded.text))
+        metric = LogitDifference(ids[:0], token, None, aim)
     return Lens(
         prompt=encoded.text,
         inputs=tuple(token_labels(lm, ids)[-positions:]),

@@ -36,10 +36,10 @@ class MeanLens(PromptSet):
     def interval(self, name: str) -> np.ndarray:
         if name != "leading":
             return super().interval(name)
-        return np.array([wilson_interval(hits, len(self.items))[1:] for hits in self.samples(name).sum(0)]).T
+        return np.array([wilson_interval(hits, len(self._repeats))[1:] for hits in self.samples(name).sum(0)]).T
 
     def page(self) -> Page:
-        leading, total = self.leading, len(self.items)
+        leading, total = self.leading, len(self._repeats)
         if leading[-1] > 0.5:
             behind = np.flatnonzero(leading <= 0.5)
             title = f"Most answers lead from {f'layer {behind[-1]}' if len(behind) else 'the embeddings'} on"

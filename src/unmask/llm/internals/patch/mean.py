@@ -1,6 +1,6 @@
 """Activation patching, averaged over pairs of prompts."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -44,14 +44,18 @@ class MeanPatching(PromptSet):
         alike = len({(item.heads.shape, item.exact) for item in self.items}) == 1
         self._require(alike and all(item.changed for item in self.items), "its items must be of one model and method")
 
+    def _prompt_of(self, item: Patching) -> Hashable:
+        return item.clean, item.corrupted
+
     def page(self) -> Page:
         heads = self.heads
         layer, head = np.unravel_index(heads.argmax(), heads.shape)
         title = f"Of the heads, {layer}.{head} restores most on average: {heads.max():.0%}"
         title = title if heads.max() > 0 else "On average, no single head restores the answer"
         subtitle = (
-            f"Over {len(self.items):,} pairs of prompts, the change moves the mean logit difference of {self._versus} "
-            f"from {number(self.clean_difference, signed=True)} to {number(self.corrupted_difference, signed=True)}."
+            f"Over {len(self._repeats):,} pairs of prompts, the change moves the mean logit difference of "
+            f"{self._versus} from {number(self.clean_difference, signed=True)} "
+            f"to {number(self.corrupted_difference, signed=True)}."
         )
         title += "" if self.items[0].exact else ", by estimate"
         return Page(title, tuple(self._blocks()), label(self.items[0].model, 100), subtitle)
