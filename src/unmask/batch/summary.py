@@ -11,7 +11,7 @@ from unmask.core.cutoff import Cutoff
 from unmask.core.model import Model
 from unmask.core.quantity import Quantity
 from unmask.report.blocks import Bar, Bars, Block, Page, Prose, Verdict
-from unmask.report.words import aligned, count, label, name, plural
+from unmask.report.words import aligned, class_name, count, label, name, plural
 from unmask.workflows.check.page import axis_name, verdict
 from unmask.workflows.check.result import Check
 from unmask.workflows.explain_many.job import Job
@@ -147,7 +147,7 @@ def page(summary: Summary, out: Path) -> Page:
     elif summary.target is None:
         subtitle = f"The values are saved in {name(out)}."
     else:
-        subtitle = f"The values are about {name(summary.target)}. They are saved in {name(out)}."
+        subtitle = f"The values are about {class_name(summary.target)}. They are saved in {name(out)}."
     if summary.cutoff:
         subtitle += f" {summary.cutoff.rule()}"
     if summary.resumed:

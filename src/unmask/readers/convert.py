@@ -167,11 +167,15 @@ class Converter:
     def _fast_path(self, grid: Grid, raw: Any, rule: ColumnRule) -> pd.Series | None:
         """Convert a Parquet column of the right type, or a column of plain decimals. None for any other."""
         kind = rule.column.kind
-        if grid.typed and raw.dtype != object and kind != "text" and rule.inferred != "words":
-            stored = "number" if raw.dtype.kind in "biuf" else "date" if raw.dtype.kind == "M" else "words"
+        is_boolean = grid.typed and raw.dtype == object and pd.api.types.infer_dtype(raw) == "boolean"
+        if grid.typed and (is_boolean or raw.dtype != object) and kind != "text" and rule.inferred != "words":
+            stored = (
+                "number" if is_boolean or raw.dtype.kind in "biuf" else "date" if raw.dtype.kind == "M" else "words"
+            )
             if stored == (rule.inferred or stored) and (kind != "number" or stored == "number"):
                 rule.inferred = stored
-                return raw
+                has_gaps = kind == "number" and raw.dtype.kind != "f" and raw.hasnans
+                return raw.astype(float) if has_gaps else raw
         if grid.separator is None or not (kind == "number" or (kind is None and rule.inferred in (None, "number"))):
             return None
         maybe_dates = self.options.date_format and kind is None and rule.inferred is None
@@ -191,7 +195,8 @@ class Converter:
 
     def _infer(self, cells: Cells, rule: ColumnRule) -> str:
         texts = [text for text, present in zip(cells.texts, cells.present, strict=True) if present]
-        if all(text.lower() in _BOOLEANS for text in texts):
+        written = filter(None, cells.texts) if rule.column.kind == "category" else texts  # "None" is a category
+        if all(text.lower() in _BOOLEANS for text in written):
             return "number"
         if rule.column.kind == "category":  # codes such as 007 stay text
             return "number" if all(map(_INTEGER.fullmatch, cells.texts)) else "words"
@@ -229,7 +234,9 @@ class Converter:
         for position, number in zip(positions, numbers.parse([normalised[i] for i in positions], decimal), strict=True):
             values[position] = number
         column = cells.expand(values)
-        return column.astype(float) if column.dtype == object else column
+        # As pandas reads them, booleans with gaps stay booleans: to a model that reads text, True is not 1.0.
+        stays = rule.column.kind != "number" and pd.api.types.infer_dtype(column) == "boolean"
+        return column.astype(float) if column.dtype == object and not stays else column
 
     def _decimal(
         self, cells: Cells, normalised: list[str], spelled: np.ndarray, rule: ColumnRule, last_try: bool

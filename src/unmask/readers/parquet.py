@@ -1,5 +1,6 @@
 """Parquet files."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, repeat
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unmask.core.errors import InputError, require
 from unmask.core.schema import Schema, fold_name
@@ -14,6 +16,8 @@ from unmask.readers import files
 from unmask.readers.folders import PartitionedParquet, open_source
 from unmask.readers.grid import Grid
 from unmask.readers.layout import wanted_names
+
+_NULLABLE = re.compile(r"U?Int\d+|boolean|(?:u?int\d+|bool)\[pyarrow\]")
 
 
 def read_parquet(path: Path, schema: Schema | None, extra_columns: Sequence[str] | None) -> Grid:
@@ -70,5 +74,13 @@ def saved_index(source: Any) -> tuple[list[str], Iterator[int | None] | None]:
 
 
 def as_grid(table: Any, path: Path, first: int = 0) -> Grid:
-    columns = [column.to_pandas(date_as_object=False) for column in table.columns]
+    """Integers and booleans with gaps get the nullable type with which pandas saved them, as in `pd.read_parquet`."""
+    saved = {
+        column["field_name"]: column["numpy_type"] for column in (table.schema.pandas_metadata or {}).get("columns", ())
+    }
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        is_nullable = column.null_count and _NULLABLE.fullmatch(saved.get(name, ""))
+        types = {column.type: pd.api.types.pandas_dtype(saved[name])} if is_nullable else {}
+        columns.append(column.to_pandas(date_as_object=False, types_mapper=types.get))
     return Grid(str(path), table.column_names, columns, first + np.arange(table.num_rows), unit="row", typed=True)
