@@ -272,3 +272,12 @@ def test_a_model_that_reads_by_position_gets_the_note_on_the_order_of_columns():
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["a", "b"])
     model = LogisticRegression().fit(rows.to_numpy(), (rows.a > 0) * 1)
     assert any("another order" in note for note in reasons(model, rows[["b", "a"]], rows, 1).notes)
+
+
+def test_one_category_gets_no_wording_of_its_own():
+    rows = pd.get_dummies(pd.DataFrame({"account": ["none", "overdrawn", "fine"] * 20}))
+    model = LogisticRegression().fit(rows, rows.account_overdrawn * 1)
+    with pytest.raises(unmask.InputError, match="one-hot columns of 'account' different reasons"):
+        reasons(model, rows, rows, 1, wording={"account_none": "No account", "account_overdrawn": "Overdrawn"})
+    found = reasons(model, rows, rows, 1, wording=dict.fromkeys(rows, "Account")).to_frame()
+    assert found.reason_1.eq("Account").tolist() == rows.account_overdrawn.tolist()

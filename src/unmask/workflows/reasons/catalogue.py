@@ -45,7 +45,14 @@ class Catalogue:
             for name, group in (*self._one_hot.items(), *self._groups.items())
             for position in group
         }
+        whole = {name: group for name, group in self._one_hot.items() if len({owners[i] for i in group}) == 1}
         owners |= self._worded(wording)
+        if split := [name for name, group in whole.items() if len({owners[i] for i in group}) > 1]:
+            raise InputError(
+                f"The wording gives the one-hot columns of {listing(split[:1])} different reasons, so a row could get "
+                f"the reason of a category that it is not in. Give {listing(split[:1])} one wording. If they are "
+                'separate facts, pass parts="column" (--parts column).'
+            )
         for name, group in self._barred(barred):
             shared = {owners[i].text for i in group} & {owner.text for i, owner in owners.items() if i not in group}
             self.notes += [
