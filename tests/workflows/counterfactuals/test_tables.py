@@ -400,3 +400,10 @@ def test_a_forest_on_which_the_solvers_presolve_loses_the_nearest_answer():
     mad = np.median(np.abs(data - np.median(data, axis=0)), axis=0)
     result = nearest(forest, row, data, count=1)
     assert result.proved and result.distances[0] <= (np.abs(known - row) / mad).sum() + 1e-9
+
+
+def test_a_credit_bureaus_codes_are_not_proposed_nor_numbers_between_them_and_zero():
+    data = pd.DataFrame({"months": [-9, -8, -7] * 10 + list(range(60))})
+    model = unmask.wrap(lambda rows: 0.1 + 0.8 * ((rows.months < 0) | (rows.months > 50)), threshold=0.5)
+    (option,) = unmask.counterfactuals(model, data[data.months == 3], data, count=1).options
+    assert option.changes[0].after > 50

@@ -48,13 +48,16 @@ def names_missing(text: Any) -> bool:
 
 
 def _sentinels(distinct: np.ndarray) -> list[float]:
-    """Codes such as -999 or 9999 that lie far from the other numbers, and a -1 or -9 that alone is negative."""
+    """Codes such as -999 or 9999 far from the other numbers, and a -1, or -7 to -9, that alone are negative."""
     nines = np.zeros(len(distinct), bool)
     for end in (slice(3), slice(-3, None)):
         nines[end] = [bool(_NINES.fullmatch(f"{value:.15g}")) for value in distinct[end]]
     if len(others := distinct[~nines]) < 2:
         return []
     far = nines & (np.maximum(others[0] - distinct, distinct - others[-1]) > np.ptp(others))
-    if len(distinct) > _MANY_VALUES and distinct[0] < 0 <= distinct[1]:
+    negative = distinct[distinct < 0]
+    if len(distinct) > _MANY_VALUES and len(negative) == 1:
         far[0] = nines[0] or distinct[0] in (-1, -9)
+    elif len(distinct) > _MANY_VALUES and np.isin(negative, (-9, -8, -7)).all():  # as credit bureaus write them
+        far[: len(negative)] = True
     return distinct[far].tolist()
