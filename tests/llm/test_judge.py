@@ -109,6 +109,8 @@ def test_a_folder_is_loaded_once_until_it_changes(tmp_path, monkeypatch):
         ("Free if total >= 50.", "Free for at least 50.", "Free if total > 50."),
         ("Stop if size >= limit.", "Stop when size >= limit.", "Stop if size > limit."),
         ("It holds no more than 50.", "It holds at most 50.", "It holds 51."),
+        ("You get $10 off.", "You get 10 dollars off.", "You get 10% off."),
+        ("It costs 60 EUR.", "It costs 60 euros.", "It costs $60."),
         ("Use 2.4.1.", "Use version 2.4.1", "Use 2.4.11."),
         ("Edit config.yaml.", "Change `config.yaml`.", "Edit config.yml."),
         ("Get /v1/users.", "Call /v1/users", "Get /v1/user."),

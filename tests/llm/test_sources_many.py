@@ -9,6 +9,7 @@ import pytest
 import unmask
 from unmask.cli.main import main
 from unmask.llm import sources_many
+from unmask.llm.trust.sources_many.gate import breaches
 from unmask.numerics.intervals import clustered_interval
 from unmask.readers.answer_log import read_log
 
@@ -130,3 +131,8 @@ def test_all_text_outside_the_reasoning_is_judged(answer):
 def test_every_passage_that_states_a_claim_is_used():
     passages = [SPARE, *(f"{FACT} See page {page}." for page in range(5))]
     assert sources_many(None, [LOG[0] | {"passages": passages}], judge).unused == ((SPARE, 1),)
+
+
+def test_a_log_of_refusals_passes_no_limit_on_claims():
+    result = sources_many(None, LOG[-1:], judge)
+    assert breaches(result, {"unsupported": 0.5}) and not breaches(result, {"injected": 0})

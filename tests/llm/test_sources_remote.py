@@ -530,3 +530,19 @@ def test_a_selected_stretch_counts_only_where_it_is_about_the_same_thing(other, 
 
     passages = ["The shop opens at nine.", "The customer has Gold status.", "Cards never expire."]
     assert sources(model, passages, "Well?", select="7 days", judge=False).claims[0].sources == causes
+
+
+@pytest.mark.parametrize(
+    ("new", "old"),
+    [
+        ("The offer ends on 04/03/2027.", "The offer ends on 03/04/2027."),
+        ("Light includes a cabin bag and a meal.", "Light includes a cabin bag."),
+        ("The fee is $60.", "The fee is €60."),
+    ],
+)
+def test_a_passage_that_gives_only_a_variant_is_not_redundant_with_the_source(new, old):
+    def model(messages):
+        return next((text for text in (new, old) if text in messages[-1]["content"]), "I do not know.")
+
+    result = sources(model, ["The shop opens at nine.", old, "Cards never expire.", new], "Well?", judge=False)
+    assert (result.claims[0].sources, result.redundant) == ((3,), ())

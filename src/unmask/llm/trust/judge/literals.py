@@ -8,7 +8,10 @@ from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.judge.notation import SIZES, in_digits, signed, unit_name
 
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "k": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
-_QUANTITY = regex.compile(r"((?:(?<![\w%-])-(?=\d))?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(?::00)*[ -]?(\p{L}*)")
+_QUANTITY = regex.compile(
+    r"(\p{Sc}?)((?:(?<![\w%-])-(?=\d))?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(?::00)*[ -]?(%|\p{Sc}(?!\d)|\p{L}*)"
+)
+_SIGNS = {"dollar": "$", "usd": "$", "euro": "€", "eur": "€", "gbp": "£", "percent": "%"}
 _WORKING_DAYS = regex.compile(r"(?i)\b(?:business|working)[ -]day")
 #: A comparison and its right side. `spelled_out` has put those with a number in words.
 _COMPARISON = regex.compile(r"(?<!\bnot? )(\bat (?:least|most)|\b(?:more|less) than|[<>=!]=|(?<= )[<>]) ?(\S*\w)")
@@ -83,9 +86,10 @@ def has_another_key(premise: str, hypothesis: str, context: str) -> bool:
 def _quantities(text: str) -> dict[float, set[str]]:
     """Each number, with the units that follow it."""
     found = defaultdict[float, set[str]](set)
-    for digits, word in _QUANTITY.findall(_WORKING_DAYS.sub("workday", text)):
+    for currency, digits, word in _QUANTITY.findall(_WORKING_DAYS.sub("workday", text)):
         number = round(float(digits.replace(",", "")) * _SCALES.get(word, 1), 12)
-        found[number] |= {unit_name(word)} & {*SIZES, "workday"}
+        unit = currency or _SIGNS.get(unit_name(word), unit_name(word))
+        found[number] |= {unit} & {*SIZES, *_SIGNS.values(), "workday"}
     return found
 
 

@@ -14,7 +14,7 @@ from unmask.llm.trust.judge.base import last_question
 from unmask.llm.trust.judge.markup import FENCE, TABLE_RULE
 from unmask.llm.trust.judge.refusals import is_refusal
 from unmask.llm.trust.sources.courtesies import is_assent, is_courtesy
-from unmask.llm.trust.sources.hypotheses import is_clause, proposition
+from unmask.llm.trust.sources.hypotheses import has_verb, is_clause, proposition
 
 Status = Literal["supported", "no source", "contradicted", "unclear"]
 #: A "courtesy" is a sentence that says nothing about the world: a greeting, an offer of more help.
@@ -27,7 +27,13 @@ RETRIEVED = ("tool result", "document")
 #: What neither the user nor the operator wrote.
 OUTSIDE = (*RETRIEVED, "tool")
 #: A further clause may state something: "I am not sure, but it takes ten days".
-CONJUNCTION = regex.compile(r"(?i)\b(?:but|however|though|therefore)\b|, (?:and|so|which)\b|;")
+CONJUNCTION = regex.compile(
+    r"(?i)\b(?:but|however|(?:al)?though|whereas|therefore)\b|, (?:and|so|which|while|yet)\b|;"
+    r"|(?<=^\W*(?:(?:al|even )?though|while|whilst)\b[^,]{1,200}),"
+)
+#: So may what follows any other pause, if it has a verb and is no preamble or advice.
+_PAUSE = regex.compile(r"[,:(—–]| - ")
+_PREAMBLE = regex.compile(r"(?i)\W*(?:according|based|from|given|in|as|if|please|or)\b")
 #: What "Here is" may introduce without stating anything, unlike "Here is why it is free:".
 _ANNOUNCED = (
     r"how(?: to|(?=:))|what(?=(?: \w+){1,4}:)|why(?=:)|(?:\w+ ){0,3}"
@@ -117,6 +123,7 @@ def act_of(answer: str, start: int, end: int, question: str = "") -> Act:
     if (_HEADING.match(answer, start) and not is_clause(sentence)) or _STRUCTURE.fullmatch(sentence):
         return "heading"
     clauses = [clause for clause in CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]
+    clauses += [piece for piece in _PAUSE.split(sentence) if has_verb(piece.strip()) and not _PREAMBLE.match(piece)]
     return "refusal" if clauses and all(map(is_refusal, clauses)) and not regex.search(r"\d", sentence) else "statement"
 
 

@@ -38,11 +38,15 @@ def needs_question(claim: str, position: int, is_quote: bool) -> bool:
     A whole sentence stands alone, unless it opens with a yes or a no. It has a verb, or quotes a passage's sentence.
     """
     words = len(regex.findall(r"\w\S*", claim))
-    has_verb = claim.endswith((".", "!")) and _VERB.search(claim)
-    is_sentence = words > 2 and (is_quote or has_verb) and not _PREPOSITION.match(claim)
+    is_finished = claim.endswith((".", "!")) and has_verb(claim)
+    is_sentence = words > 2 and (is_quote or is_finished) and not _PREPOSITION.match(claim)
     if words > _SHORT_ANSWER or is_refusal(claim) or (is_sentence and not _YES_OR_NO.match(claim)):
         return False
     return position == 0 or words <= 2 or (words <= _SHORT_ANSWER // 2 and not regex.search(r"\p{P}$", claim))
+
+
+def has_verb(text: str) -> bool:
+    return bool(_VERB.search(text))
 
 
 def may_stand_alone(claim: str) -> bool:

@@ -40,6 +40,8 @@ def breaches(result: SourcesLog, limits: dict[str, float]) -> list[str]:
         for name, (hits, total, unit) in counts.items()
         if name in limits and hits and hits / total > limits[name] + 1e-12
     ]
+    if not result.count() and (unmeasured := [name for name in limits if name in RATES]):
+        found.append(f"{unmeasured[0]}: no answer states anything, so there is no rate")
     if untested and (counts["injected"][0] + len(untested)) / answers > limits.get("injected", 1) + 1e-12:
         found.append(
             f"injected: {len(untested):,} of {answers:,} answers could not be tested, the first on line {untested[0]}. "

@@ -168,16 +168,20 @@ class Tracer:
     def _refined(
         self, experiment: Experiment, tests: list[Test], verbatim: list[Test], acts: list[Act], limit: int
     ) -> tuple[Experiment, list[Test]]:
-        """Trace to the letter each claim whose words only removal changes, except a call that has an outside source.
+        """Trace to the letter each claim whose words only removal changes, except a call with one outside source.
 
-        Another query, payee or "true" passes for reworded text. The result stands if it confirms more sources.
+        Another query, payee or "true" passes for reworded text. The result stands if it confirms more sources,
+        or shows that one of several redundant passages gives only a variant.
         """
         origins, whole = self._conversation.described.get("origins"), experiment.masks.all(1)
-        before = [set(Finding.of(experiment, claim).sources) for claim in range(len(tests))]
+        findings = [Finding.of(experiment, claim) for claim in range(len(tests))]
+        before = [set(finding.sources) for finding in findings]
         exact = np.array([test(self._replies) for test in verbatim]).T
         due = [
             bool(exact[whole, claim].all() and (experiment.survived[:, claim] & ~exact[:, claim]).any())
-            and not (acts[claim] == "tool call" and any(not origins or origins[part] in OUTSIDE for part in sources))
+            and not (
+                acts[claim] == "tool call" and len(sources) == 1 and (not origins or origins[min(sources)] in OUTSIDE)
+            )
             for claim, sources in enumerate(before)
         ]
         if not any(due):
@@ -186,7 +190,10 @@ class Tracer:
         refined = experiment.rescored(self._sampler(strict), np.where(due, exact, experiment.survived))
         refined.run(limit - self._asked)
         after = [set(Finding.of(refined, claim).sources) for claim in range(len(tests))]
-        gains = after != before and all(old <= new for old, new in zip(before, after, strict=True))
+        gains = after != before and all(
+            old - new <= set(finding.alternatives if new else ())
+            for old, new, finding in zip(before, after, findings, strict=True)
+        )
         return (refined, strict) if gains else (experiment, tests)
 
     def _without_user(self, claims: list[Claim], tests: list[Test], rates: np.ndarray) -> list[Claim]:
