@@ -65,14 +65,21 @@ def additive_ceiling(masks: np.ndarray, outputs: np.ndarray, sizes: np.ndarray) 
     """The score of the best values that a regression finds, each subset judged by a fit that left it out."""
     counts = masks.sum(axis=1)
     chosen = np.flatnonzero((counts >= sizes.min()) & (counts <= sizes.max()))[-2048:]
-    parts = masks.shape[1]
-    complete = parts < 8 and len(chosen) >= 2**parts - 2
-    if parts > _MOST_PARTS or (len(chosen) < 3 * parts and not complete):
+    if (parts := masks.shape[1]) > _MOST_PARTS or len(chosen) < 3 * parts:
         return None
     features, targets = masks[chosen].astype(float), outputs[chosen, None]
     if np.std(within := _within_sizes(targets, counts[chosen])) > 1e-4 * np.std(targets):
         features, targets = _within_sizes(features, counts[chosen]), within
     return float(np.sqrt(max(ridge(features, targets, np.ones(len(chosen)), 1e-3).r2, 0)))
+
+
+def additive_bound(masks: np.ndarray, outputs: np.ndarray) -> float:
+    """A score that no values exceed on these subsets: the lower of the best fits for the two correlations."""
+    table = np.column_stack([masks, outputs])
+    overall, within = table - table.mean(axis=0), _within_sizes(table, masks.sum(axis=1))
+    centred = [overall, within] if np.std(within[:, -1]) > 1e-4 * np.std(outputs) else [overall]
+    fitted = [(t[:, :-1] @ np.linalg.lstsq(t[:, :-1], t[:, -1], rcond=1e-9)[0], t[:, -1]) for t in centred]
+    return min(1.0, *(float(np.linalg.norm(fit) / np.linalg.norm(target)) for fit, target in fitted))
 
 
 def _within_sizes(columns: np.ndarray, sizes: np.ndarray) -> np.ndarray:

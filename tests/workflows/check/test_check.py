@@ -173,3 +173,12 @@ def test_a_verdict_is_a_close_call_just_where_the_interval_holds_the_threshold()
     results = [check(near_additive, WEIGHTS + size * noise) for size in np.linspace(0, 2.5, 40)]
     is_close = [result.interval[0] < 0.7 <= result.interval[1] for result in results]
     assert ["close call" in result.reason for result in results] == is_close and any(is_close)
+
+
+@pytest.mark.parametrize("table", [[0, 1, 1, 1], [1, -4.6, -8.5, 7.5], [0, 3, 1, 9]])
+def test_with_all_subsets_the_ceiling_is_the_best_score_of_any_values(table):
+    def model(rows):
+        return np.array(table, float)[(rows @ [1, 2]).astype(int)]
+
+    checks = [check(model, [np.cos(angle), np.sin(angle)]) for angle in np.linspace(0, 2 * np.pi, 48, endpoint=False)]
+    assert max(found.score for found in checks) == pytest.approx(checks[0].ceiling, abs=0.01)

@@ -6,7 +6,7 @@ import numpy as np
 
 from unmask.core.question import Question
 from unmask.methods.shapley.compiled import compile_question
-from unmask.numerics.agreement import Agreement, additive_ceiling, agreement
+from unmask.numerics.agreement import Agreement, additive_bound, additive_ceiling, agreement
 from unmask.numerics.pair_terms import Pair, predict
 from unmask.numerics.subsets import all_subsets, distinct_subsets
 from unmask.workflows.check.result import Check
@@ -92,6 +92,11 @@ def _measure(
     if question.low_precision_error is not None and not was_low_precision:
         notes += (f"The check ran in bfloat16, which was off by {question.low_precision_error:.1%} in a spot check.",)
     known = question.history() if len(references) == question.references and len(fitted) else subsets.table()
+    ceiling = None
+    if found and subsets.complete:
+        ceiling = additive_bound(*subsets.table())
+    elif found:
+        ceiling = additive_ceiling(*known, np.unique(subsets.masks.sum(axis=1)))
     question.forget(subsets.masks[subsets.fresh])
     question.check_subsets = subsets.table()
     return measured.with_evidence(
@@ -101,7 +106,7 @@ def _measure(
         curves=curves,
         noise=noise,
         agreement=found,
-        ceiling=additive_ceiling(*known, np.unique(subsets.masks.sum(axis=1))) if found else None,
+        ceiling=ceiling,
         has_pairs=bool(pairs),
         short_of_calls=subsets.short_of_calls,
         few_references=len(references) < min(question.references, _FEWEST_REFERENCES),

@@ -109,7 +109,7 @@ def _verdict(result: Comparison, units: str) -> Verdict:
         reason += " Methods are compared input by input, so their intervals may still overlap." if rivals else ""
         return Verdict("good", "One method is ahead", reason + blind)
     quickest = name(label(min(best, key=seconds.__getitem__)))
-    reason = f"These inputs cannot tell {_listed(best)} apart, and all beat chance."
+    reason = f"These inputs cannot tell {_listed(best)} apart, and each of these beats chance."
     return Verdict("good", "A tie", f"{reason} The quickest of them is {quickest}.{blind}")
 
 
