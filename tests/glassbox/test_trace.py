@@ -310,3 +310,10 @@ def test_a_networks_trace_has_no_note_on_correlated_columns():
     torch = pytest.importorskip("torch")
     rows = np.column_stack([X.a, 2 * X.a]).astype(np.float32)
     assert not trace(torch.nn.Linear(2, 1), rows[0], rows).notes
+
+
+def test_a_column_of_infrequent_categories_is_never_missing():
+    rows = pd.DataFrame({"port": ["S"] * 20 + ["C"] * 10 + ["Q", None]})
+    model = make_pipeline(pre.OneHotEncoder(min_frequency=5, sparse_output=False), DecisionTreeClassifier())
+    rule = trace(model.fit(rows, rows.port.isin(["S", "C"])), rows.iloc[[0]]).steps[-1].outcome
+    assert "infrequent_sklearn ≤ 0.5" in rule and "missing" not in rule

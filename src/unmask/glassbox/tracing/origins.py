@@ -24,8 +24,10 @@ def features_of(stages: list[Any], batch: Any, names: list[str]) -> tuple[list[F
     """A Feature for each of `names`, the columns after the stages; and a sentence on how to read them."""
     traced = _trace_columns(stages, batch)
     if len(traced) != len(names) or not any(traced):
-        return list(map(Feature, names)), AS_PREPARED
-    features = [feature or Feature(f"{name} (prepared)") for feature, name in zip(traced, names, strict=True)]
+        return [Feature(name, fill=None) for name in names], AS_PREPARED
+    features = [
+        feature or Feature(f"{name} (prepared)", fill=None) for feature, name in zip(traced, names, strict=True)
+    ]
     exception = ", unless marked as prepared" if None in traced else ""
     return features, f"The questions below are in the input's own terms{exception}."
 
