@@ -1,5 +1,7 @@
 """Permutation importance equals scikit-learn's, whichever route the model takes."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,6 +24,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import unmask
 from unmask.workflows.importance import api, permuted
+from unmask.workflows.importance.result import Importance, PartImportance
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(900, 3)), columns=list("abc")).assign(d=pd.Categorical(RNG.choice(list("xyz"), 900)))
@@ -126,3 +129,11 @@ def test_remarks_name_a_column_that_is_used_in_vain_and_no_other(tmp_path):
 def test_bad_arguments(options, message):
     with pytest.raises(unmask.InputError, match=message):
         unmask.importance(boosted().fit(X, TWO), X, **{"labels": TWO} | options)
+
+
+@pytest.mark.parametrize(("errors", "named"), [([1, 1, 1], "abc"), ([14, 1, 1], "a"), ([1, 9, 1], "a"), ([40] * 3, "")])
+def test_the_headline_skips_no_column_in_its_order(errors, named):
+    losses = zip("abc", (30, 20, 10), errors, strict=True)
+    parts = tuple(PartImportance(name, loss, loss - 2 * e, loss + 2 * e, 1, 0) for name, loss, e in losses)
+    headline = Importance(parts, "rmse", 1, 5, 100, "raw", 100, "model", 100).headline
+    assert "".join(re.findall("“(.)”", headline)) == named and ("in doubt" in headline) == (errors[0] == 14)

@@ -82,13 +82,15 @@ class Importance(Section):
     @property
     def headline(self) -> str:
         title = KINDS[self.metric].in_sentence
-        if not (clear := [part for part, low in zip(self.parts, self._wide_intervals()[0], strict=True) if low > 0]):
+        first, clear = self.parts[0], self._wide_intervals()[0] > 0
+        if all(part.low <= 0 for part in self.parts):
             return f"Permuting any one column does not clearly worsen the model's {title}."
-        first, *others = clear[:3]
+        others = self.parts[1 : min(int(np.cumprod(clear).sum()), 3)]
         then = (
             f", then {series([f'{quote(part.name)} ({self.amount(part.loss)})' for part in others])}" if others else ""
         )
-        return flat(f"Permuting {quote(first.name)} costs most ({self.amount(first.loss)} in {title}){then}.")
+        rest = then if clear[0] else ", though so few rows leave that in doubt"
+        return flat(f"Permuting {quote(first.name)} costs most ({self.amount(first.loss)} in {title}){rest}.")
 
     @property
     def concerns(self) -> tuple[Concern, ...]:
