@@ -108,7 +108,7 @@ def test_any_dialect_reads_back_equal(
         (HEADER + "7,None\n", "Line 2 .* 2 cells"),
         (HEADER + '7,1,"None\n' + ROWS, "Line 2 .* quote"),
         (HEADER + ROWS + '7,"1,5",None\n', "Line 4 .* '1,5' .* --decimal"),
-        ("39,1.5,None,yes\n50,2.5,None,no\n", "no header .*--ignore '3'"),
+        ("39,1.5,None,yes\n50,2.5,None,no\n", "no header .*--ignore COLUMN"),
         (gzip.compress(ROWS.encode(), mtime=0), "compressed with gzip"),
         (b"PK\x03\x04\0\0", "workbook"),
         ("age:net pay:city\n1:2:None\n", "--separator"),
@@ -281,7 +281,7 @@ def test_columns_by_position(read):
     assert read("0,1\n5,6\n", schema).frame.to_numpy().tolist() == [[5, 6]]
     assert read("3,4\n5,6\n", schema).frame.to_numpy().tolist() == [[3, 4], [5, 6]]
     assert read("a,y,b\n5,no,6\n", schema, ignore=("Y",)).frame.to_dict("list") == {"a": [5], "b": [6]}
-    with pytest.raises(InputError, match="--ignore 'y'"):
+    with pytest.raises(InputError, match=r"'a', 'b', 'y'.*--ignore"):
         read("a,b,y\n5,6,1\n", schema)
 
 
@@ -408,3 +408,9 @@ def test_formulas_that_were_never_computed_are_refused(tmp_path):
     assert read_table(path, options=ReadOptions(sheet="values")).frame.equals(rows)
     with pytest.raises(InputError, match="never computed, the first in cell B3"):
         read_table(path, options=ReadOptions(sheet="formulas"))
+
+
+def test_the_index_that_pandas_saves_is_no_input_of_a_model_that_reads_by_position(tmp_path):
+    rows = pd.DataFrame({"income": [50, 60], "debt": [3, 4]})
+    rows.to_csv(path := tmp_path / "saved.csv")
+    assert read_table(path, Schema((Column(0, "number"), Column(1, "number")), named=False)).frame.equals(rows)

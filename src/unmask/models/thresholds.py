@@ -43,7 +43,10 @@ def state_threshold(handle: Model, stated: Any) -> None:
     classes, named = handle.labels or (0, 1), isinstance(stated, Mapping) and len(stated) == 1
     label, threshold = next(iter(stated.items())) if named else (classes[-1], stated)
     if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 < float(threshold) < 1:
-        raise InputError(f"threshold is a probability between 0 and 1, such as 0.2 for 20%, not {threshold!r}.")
+        raise InputError(
+            f"threshold is a probability between 0 and 1, such as 0.2 for 20%, not {threshold!r}. For a scorecard's "
+            "points, pass a function that converts them to a probability."
+        )
     if not named and handle.threshold is not None and not handle.positive:
         raise InputError(
             f"The cut-off of {handle.name} is on the probability of {listing(classes[:1])}, and a plain threshold is "

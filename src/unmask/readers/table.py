@@ -143,6 +143,8 @@ def choose_columns(grid: Grid, schema: Schema | None, options: ReadOptions) -> l
         raise InputError(f"{grid.source} has more than one column named {listing(duplicates)}. Rename one.")
     if not positions:
         raise InputError(f"{grid.source} has no columns left to read. Check the file, and --ignore.")
+    if schema and names[0] == "Unnamed: 0" and len(names) == len(schema.columns) + 1:  # the index that pandas saves
+        positions, names = positions[1:], names[1:]
     if schema and len(positions) != len(schema.columns):
         raise _wrong_width(grid, names, schema)
     if not grid.header:
@@ -172,8 +174,9 @@ def _is_empty(cells: np.ndarray) -> bool:
 
 def _wrong_width(grid: Grid, names: list[str], schema: Schema) -> InputError:
     count = len(schema.columns)
-    if len(names) > count:
-        fix = f"Drop the others, such as the label or an index, with --ignore COLUMN (--ignore {names[-1]!r})."
+    if len(names) > count:  # naming a guess would shift the columns where it is wrong
+        fix = "Drop the others, such as the label or an id, with --ignore COLUMN."
+        fix += "" if grid.header else " The columns are numbered from 0."
     else:
         fix = "Add what is missing, or name the separator with --separator."
     if schema.named:
