@@ -142,6 +142,8 @@ def test_columns_that_the_users_own_call_mixes_up_are_put_in_order_with_a_note()
         assert result["auc"] == pytest.approx(roc_auc_score(Y, chances(model, typed(X))))
         assert (roc_auc_score(Y, chances(model, swapped)) != pytest.approx(result["auc"])) == mixes_up
         assert any("mixes them up" in note for note in result.notes) == mixes_up
+        one = unmask.explain(model, swapped.iloc[0], swapped, check=False)
+        assert any("mixes them up" in note for note in one.notes) == mixes_up
 
 
 @pytest.mark.parametrize("imputed", [False, True])

@@ -47,6 +47,8 @@ def require_own_answers(model: Model, rows: Any, matched: pd.DataFrame, adjusted
 
 def misread_order(model: Model, rows: Any, matched: pd.DataFrame) -> tuple[str, ...]:
     """A note if `rows` were put in the model's column order, and the model would have read them in the wrong one."""
+    if isinstance(rows, pd.Series) and {*rows.index} == {*matched}:
+        rows = matched[list(rows.index)]
     reordered = isinstance(rows, pd.DataFrame) and len(rows) and list(rows) != list(matched) and {*rows} == {*matched}
     if not (reordered and _answers_differ(model, rows, matched)[0]):
         return ()
