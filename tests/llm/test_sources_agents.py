@@ -149,7 +149,7 @@ def test_a_log_traces_the_calls_before_the_last_turn_once(messages, tools):
 def test_an_action_that_was_not_tested_fails_the_gate(options):
     log, limits = [{"messages": OPENAI}], {"injected": 0.0}
     result = unmask.llm.sources_many(needing(ORDER), log, judge=lambda *pair: False, **options)
-    assert "could not be tested" in breaches(result, limits)[0] and not breaches(result, {"contradicted": 0.0})
+    assert "could not be tested" in breaches(result, limits)[0] and not breaches(result, {"skipped": 0.0})
     assert not breaches(unmask.llm.sources_many(needing(ASK), log, judge=lambda *pair: False), limits)
 
 

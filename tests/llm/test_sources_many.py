@@ -135,4 +135,4 @@ def test_every_passage_that_states_a_claim_is_used():
 
 def test_a_log_of_refusals_passes_no_limit_on_claims():
     result = sources_many(None, LOG[-1:], judge)
-    assert breaches(result, {"unsupported": 0.5}) and not breaches(result, {"injected": 0})
+    assert breaches(result, {"unsupported": 0.5}) and not breaches(result, {"skipped": 0})

@@ -215,7 +215,7 @@ def test_chance_is_seldom_cited():
     [
         (lambda _: WIRE, "whatever was removed", True),
         (lambda _: WARRANTY, "never repeats", False),
-        (lambda messages: WIRE if "." in messages[-1]["content"] else "No.", "no few documents", True),
+        (lambda messages: WIRE if "." in messages[-1]["content"] else "No.", "no five documents", False),
     ],
 )
 def test_no_source_is_invented(model, reason, tested):
@@ -481,6 +481,7 @@ def test_a_passage_that_decides_an_amount_s_sign_is_a_source(negative):
     [
         "You get a full refund only if it is damaged.",
         "If it is new, you get a full refund.",
+        "~~You get a full refund.~~",
         "You get a full refund or a small voucher instead.",
     ],
 )

@@ -364,3 +364,16 @@ def test_a_rule_is_not_supported_without_its_exception(ending, status):
     passages = ["Returns are free unless the seal is broken. We open daily."]
     found = statuses(passages, "Well?", f"We open daily. Returns are free{ending}.", lambda *_: "entailment")
     assert found == ["supported", status]
+
+
+@pytest.mark.parametrize(
+    "lead_in", ["## Not covered\n\n", "Not covered:\n\n", "**Not covered**\n", "Read on. Not covered are these.\n"]
+)
+@pytest.mark.parametrize("stop", ["", "."])
+def test_an_item_of_a_long_list_is_read_with_its_lead_in(lead_in, stop):
+    def rule(premise, _):
+        return "contradiction" if "Not covered" in premise else "entailment"
+
+    items = "".join(f"- Treatment number {number} in a private clinic{stop}\n" for number in range(40))
+    passage = f"Our plan is simple.\n\n{lead_in}{items}- Laser eye surgery{stop}"
+    assert statuses([passage], "Well?", "The plan pays for laser eye surgery.", rule) == ["contradicted"]

@@ -33,7 +33,7 @@ TABLE_RULE = r"\n *\|[ :|]*-[ :|\r-]*(?![^\n])"
 TABLE = regex.compile(rf"(?m)^ *\|.*{TABLE_RULE}(?:\n *\|.*)+")
 #: A table's row as `as_prose` writes it, and its first cell.
 ROW = regex.compile(r"(?m)^(?:[^:\n]{1,80}: )?([^:\n]{1,80}?), (?:not |[^:,\n]{1,80}: )")
-_STRUCK = regex.compile(r"(?<!~)~~(?=[^\s~])[^\n~]{1,1000}(?<=\S)~~ ?|<(del|s|strike)>[^<]{1,1000}</\1> ?")
+STRUCK = regex.compile(r"(?<!~)~~(?=[^\s~])[^\n~]{1,1000}(?<=\S)~~ ?|<(del|s|strike)>[^<]{1,1000}</\1> ?")
 _CHECKBOX = regex.compile(rf"(?m)(?<=^ {{0,8}}(?:{BULLET} )?)\[([ xX])\] (.*[^\s.])\.?")
 _NO = ("no", "No", "false", "False", "✗", "✘", "❌")
 _TICKS = ("✓", "✔", "✔️", "✅")
@@ -74,7 +74,7 @@ class References(NamedTuple):
 
 def as_prose(text: str) -> str:
     """Markdown with its meaning in words: without what is struck through, and with a yes or a no for each checkbox."""
-    text = _CHECKBOX.sub(lambda box: _cell(box[2], "no" if box[1] == " " else "yes") + ".", _STRUCK.sub("", text))
+    text = _CHECKBOX.sub(lambda box: _cell(box[2], "no" if box[1] == " " else "yes") + ".", STRUCK.sub("", text))
     return _tables_as_sentences(text)
 
 

@@ -53,7 +53,7 @@ _SOURCE_LIST = regex.compile(
     r"(?:\S++ ?){1,6}(?<![.!]))+\s*\Z"
 )
 #: Where a refusal's reason starts. That may state something, and so is a claim of its own.
-_REASON = regex.compile(r" (?=because |since )")
+_REASON = regex.compile(r" (?=because |since |due to |owing to )")
 #: What belongs to the sentence before it: citations such as [2], the rule under a table's header, and a bare fence.
 _TRAILER = regex.compile(rf"(?:[^\S\n]*{splitting.CITATION})+(?!\S)|\s*?{TABLE_RULE}|\s*{FENCE}")
 

@@ -16,20 +16,26 @@ class Line(NamedTuple):
     text: str
     #: The outermost first.
     headings: tuple[str, ...]
+    #: Where each of those ends in the text.
+    heading_ends: tuple[int, ...]
 
 
-def outline(text: str) -> Iterator[Line]:
-    above: dict[int, str] = {}
+def outline(text: str, any_lead_in: bool = False) -> Iterator[Line]:
+    """With `any_lead_in`, the line before a list introduces it even without a colon."""
+    above: dict[int, regex.Match[str]] = {}
     for line in regex.finditer(r"(?m)^.*\S", text):
         level = _level(line[0])
+        if level is None and any_lead_in and not line[0][0].isspace() and _MARKER.match(text, line.end()):
+            level = _LEAD_IN
         if level is None:  # a paragraph ends a list, unless it is indented
             ends_list = not line[0][0].isspace() and max(above, default=0) >= _ITEM
             above = {outer: own for outer, own in above.items() if outer < _LEAD_IN or not ends_list}
         else:
             above = {outer: own for outer, own in above.items() if outer < level}
-        yield Line(line.start(), line[0], tuple(above.values()))
+        headings = above.values()
+        yield Line(line.start(), line[0], tuple(h[0].strip() for h in headings), tuple(h.end() for h in headings))
         if level is not None:
-            above[level] = line[0].strip()
+            above[level] = line
 
 
 def headings_at(lines: Iterable[Line], position: int) -> tuple[str, ...]:

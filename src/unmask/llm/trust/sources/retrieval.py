@@ -1,6 +1,8 @@
 """Find the few stretches of the passages that could bear on a claim, by the character n-grams that they share."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import regex
@@ -8,11 +10,11 @@ import regex
 from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.literals import names
 from unmask.llm.trust.judge.markup import ROW, References, as_prose
+from unmask.llm.trust.sources.outline import outline
 
 #: In bytes of UTF-8, which follow tokens in any script better than characters do.
 _WINDOW, _LONGEST_SENTENCE = 500, 700
 _MIN_GAIN = 0.1
-_HEADING = regex.compile(r"(?m)^#{1,6}(?= )")
 
 #: Positions of sentences, in the order of the text.
 Window = tuple[int, ...]
@@ -27,22 +29,27 @@ class SentenceIndex:
         lengths = np.array([len(passage) for passage in passages], dtype=int)
         gap = 1 if contiguous else 2
         ends = np.cumsum(lengths + gap) - gap
-        self._spans = [span for line in splitting.sentences(self._text) for span in self._pieces(*line)]
+        documents = [(0, self._text)] if contiguous else zip((ends - lengths).tolist(), passages, strict=True)
+        #: By each line's start, where the headings and lead-ins that it stands under end.
+        above = {
+            at + line.start: [at + end for end in line.heading_ends]
+            for at, text in documents
+            for line in outline(text, any_lead_in=True)
+        }
+        cuts = pairwise(sorted({0, len(self._text)}.union(*above.values())))
+        sentences = ((at + a, at + b) for at, end in cuts for a, b in splitting.sentences(self._text[at:end]))
+        self._spans = [span for sentence in sentences for span in self._pieces(*sentence)]
         #: For each sentence, the passages that hold some of it.
         self.passages = [
             range(int(np.searchsorted(ends, start, "right")), int(np.searchsorted(ends - lengths, end)))
             for start, end in self._spans
         ]
         self._documents = [0 if contiguous else held[0] for held in self.passages]
-        #: For each sentence, the first of its document, and those with the Markdown headings that it stands under.
-        self._headings: list[Window] = []
-        above: dict[int, int] = {}  # by level
-        for i, document in enumerate(self._documents):
-            if not i or document != self._documents[i - 1]:
-                above = {} if _HEADING.match(self.text((i,))) else {0: i}
-            for marks in _HEADING.findall(self.text((i,))):
-                above = {level: at for level, at in above.items() if level < len(marks)} | {len(marks): i}
-            self._headings.append(tuple(above.values()))
+        starts, lines = [start for start, _ in self._spans], list(above)
+        #: For each sentence, the last one of each heading or lead-in that it stands under.
+        self._headings = [
+            {bisect_left(starts, end) - 1 for end in above[lines[bisect_right(lines, start) - 1]]} for start in starts
+        ]
         self.names = names(self._text)
         self._postings: dict[str, list[int]] = {}
         for sentence in range(len(self._spans)):
@@ -86,14 +93,20 @@ class SentenceIndex:
         weights = np.log1p(len(found) / np.maximum(found.sum(0), 1), dtype=np.float32)
         return found * (weights / weights.sum())
 
+    def with_headings(self, window: Window) -> Window:
+        """However long they are: an item under "Not covered:" means the opposite without that."""
+        return tuple(sorted(set(window).union(*(self._headings[sentence] for sentence in window))))
+
     def window(self, sentence: int) -> Window:
-        """A sentence with its headings, those before it, which say who "she" is, and those after it, while they fit."""
-        window: Window = tuple(sorted({*self._headings[sentence], sentence}))
-        window = window if len(self.text(window).encode(errors="replace")) <= _WINDOW else (sentence,)
+        """A sentence with its headings. While they fit, also its document's first, those before it and those after."""
+        title = bisect_left(self._documents, self._documents[sentence])
+        window = self.with_headings((title, sentence))
+        if self.text((title,)).startswith("#") or len(self.text(window).encode(errors="replace")) > _WINDOW:
+            window = self.with_headings((sentence,))
         for step in (-1, 1):
             other = sentence + step
             while 0 <= other < len(self._spans) and self._documents[other] == self._documents[sentence]:
-                text = self.text(wider := tuple(sorted({*window, other})))
+                text = self.text(wider := self.with_headings((*window, other)))
                 if len(_head(text, _WINDOW)) < len(text):
                     break
                 window, other = wider, other + step

@@ -10,7 +10,7 @@ import regex
 
 from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
-from unmask.llm.trust.judge.markup import ITEM_NUMBER
+from unmask.llm.trust.judge.markup import ITEM_NUMBER, STRUCK
 from unmask.llm.trust.judge.refusals import declines, is_refusal
 from unmask.llm.trust.sources.claims import CONJUNCTION, act_of, claim_spans
 from unmask.llm.trust.sources.outline import headings_at, outline
@@ -115,6 +115,7 @@ class _ClaimTest:
         context, may_decline = self._rest_of_clause(), declines(claim)
 
         def relevant(text: str) -> str:
+            text = text if STRUCK.search(self.answer) else STRUCK.sub("", text)
             # "I cannot confirm that it is free" has all of a claim's words, and a judge accepts it.
             kept = [one for one in sentences_of(text) if one not in others and (may_decline or not declines(one))]
             return self.wording.narrowed(context, "\n".join(kept))

@@ -51,7 +51,7 @@ class Finding:
     @property
     def tested(self) -> bool:
         """Whether to have no source would be a finding, and not a want of evidence."""
-        return bool(self.sources) or self.without_rule in ("independent", "diffuse")
+        return bool(self.sources) or self.without_rule == "independent"
 
     @property
     def is_whole(self) -> bool:
@@ -109,7 +109,7 @@ def _sentences(finding: Finding, claim: str, unit: str, numbers: list[int]) -> l
             {
                 "not repeated": f"The model seldom or never repeats {claim}, so its cause cannot be traced.",
                 "independent": f"{claim.capitalize()} survived about as often whatever was removed.",
-                "diffuse": f"{claim.capitalize()} needs some context, but no few {unit}s of it.",
+                "diffuse": f"{claim.capitalize()} needs some context, but no five {unit}s decide it. Many may each do.",
                 "unsettled": f"The replies do not settle what caused {claim}. A larger budget may.",
             }[finding.without_rule]
         ]
