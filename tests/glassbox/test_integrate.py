@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -170,3 +171,11 @@ def test_the_command(tmp_path, capsys):
 def test_a_saved_formula_holds_no_other_markup():
     shown = Step("", mathml='<mi>x</mi><img src="x"><mi onclick="x">').formula()
     assert shown.startswith("<mi>x</mi>") and shown.count("<") == 2
+
+
+@pytest.mark.parametrize("text", ["x/(x^2+1)", "1/(x^2+2x+5)", "atan x", "1/(1+e^x)"])
+def test_every_step_is_a_true_equation(text):
+    equations = [re.fullmatch(r"∫ (.*) d(\w) = (.*)", step.outcome).groups() for step in solved(text).steps[1:-1]]
+    for integrand, variable, value in (map(sympy.sympify, equation) for equation in equations):
+        assert sympy.simplify(value.diff(variable) - integrand) == 0
+    assert len(equations) > 1

@@ -79,5 +79,5 @@ def test_influence_reads_records_as_rows():
 
 def test_a_function_that_is_not_told_the_class_gets_a_note():
     methods = {"blind": lambda x: [1.0, 0], "told": lambda x, target: [1.0, 0]}
-    assert "which 'blind' was not told" in str(unmask.compare(MODEL, X[:6], methods).notes)
+    assert "not passed to 'blind'" in str(unmask.compare(MODEL, X[:6], methods).notes)
     assert "not told" not in str(unmask.compare(MODEL, X[:6], methods, target=1).notes)

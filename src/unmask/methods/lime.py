@@ -40,7 +40,7 @@ class Lime:
         errors[players] = np.hypot(fit.errors, error_of_mean(fit.coefficients.T, question.references))
         notes = sample_note(question, references)
         if fit.r2 < 0.5:
-            notes += (f"The linear fit is poor: it accounts for {max(fit.r2, 0):.0%} of the output's variation.",)
+            notes += (f"The linear fit is poor: on subsets left out of it, its R² is {max(fit.r2, 0):.0%}.",)
         determined = len(first) > players.sum() + 1
         settings = {"samples": len(masks) - 1, "fit": fit.r2}
         return Attribution(values, errors if determined else None, table[1].mean(), settings=settings, notes=notes)

@@ -7,6 +7,7 @@ from typing import Any
 import sympy
 
 from unmask.glassbox.integration.mathml import mathml, parenthesized
+from unmask.glassbox.integration.verification import compare
 from unmask.report.steps import Step
 
 _NAMES = {
@@ -28,7 +29,7 @@ def antiderivative(rule: Any) -> Any:
 
 class StepWriter:
     def __init__(self, integrand: Any) -> None:
-        taken = set(map(str, integrand.free_symbols))
+        self._problem, taken = integrand, set(map(str, integrand.free_symbols))
         self._free = [letter for letter in "uvwzsrqp" if letter not in taken]
         self._letters: dict[Any, Any] = {}
 
@@ -63,7 +64,11 @@ class StepWriter:
             )
         title, detail, parts = self._describe(rule)
         value = None if rule.contains_dont_know() else antiderivative(rule)
-        yield self.integral_step(title, detail, rule.integrand, rule.variable, value, depth)
+        integrand = rule.integrand if depth else self._problem
+        # Some of SymPy's rules record an integrand that is off by a factor, or is in another variable.
+        if depth and value is not None and not compare(derivative := value.diff(rule.variable), integrand)[0]:
+            integrand = sympy.factor(derivative)
+        yield self.integral_step(title, detail, integrand, rule.variable, value, depth)
         for part in parts:
             yield from self.steps(part, depth + 1)
 

@@ -76,8 +76,9 @@ def compare(
     untargeted = [name for name, candidate in candidates.items() if candidate.ignores_target]
     if target is None and len(set(evaluator.predictions)) > 1 and untargeted:
         notes.append(
-            f"Each input was judged on its predicted class, which {listing(untargeted)} was not told. If it always "
-            "explains one class, as shap does for a binary booster, its scores are too low: pass that class as target."
+            f"Each input was judged on its predicted class, which was not passed to {listing(untargeted)}. If it "
+            "always explains one class, as shap does for a binary booster, its scores are too low: pass that class as "
+            "target."
         )
     return Comparison(
         methods=tuple(by_method),
