@@ -82,7 +82,10 @@ def test_a_tiny_negative_numpy_value_gets_its_bar():
 
 
 def test_a_table_wraps_between_words():
-    header = ("Column", "Its value now", "Its value then")
-    table = Table((("checking_account_balance", "more than two hundred marks", "less than one mark in all"),), header)
+    header = ("Column", "Its value now", "Its value then", "Retrieved")
+    table = Table(
+        (("checking_account_balance", "more than two hundred marks", "less than one mark in all", "1"),), header
+    )
     output = shown(Page("Options", (table,)))
-    assert "checking_account_balance" in output and max(map(cell_len, output.splitlines())) <= 60
+    assert "checking_account_balance" in output and "Retrieved" in output
+    assert max(map(cell_len, output.splitlines())) <= 60

@@ -93,7 +93,7 @@ def _verdict(block: blocks.Verdict, width: int, audience: blocks.Audience) -> It
 def _table(block: blocks.Table, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
     grid = Grid(box=None, show_header=bool(block.header), header_style="dim", pad_edge=False)
     rows = [list(map(_table_cell, row)) for row in block.narrowed(max(1, (width - 12) // 20))]
-    widths = _column_widths(rows, width)
+    widths = iter(_column_widths(rows, width))
     for heading in rows.pop(0) if block.header else (Text(), Text()):
         grid.add_column(heading, overflow="fold", max_width=next(widths, None))
     for row in rows:
@@ -101,13 +101,13 @@ def _table(block: blocks.Table, width: int, audience: blocks.Audience) -> Iterat
     yield grid
 
 
-def _column_widths(rows: list[list[Text]], width: int) -> Iterator[int]:
+def _column_widths(rows: list[list[Text]], width: int) -> list[int]:
     """Widths that break no word, if the table must wrap and has room for that. Rich narrows all columns alike."""
     columns = [[cell.plain for cell in column] for column in zip(*rows, strict=False)]
     least = np.array([max(map(cell_len, " ".join(cells).split()), default=1) for cells in columns])
     rest = np.array([max(map(cell_len, cells)) for cells in columns]).clip(least) - least
-    if 0 <= (spare := width - 2 * len(columns) + 2 - least.sum()) < rest.sum():
-        yield from (least + rest * spare // rest.sum()).tolist()
+    spare = width - 2 * len(columns) + 2 - least.sum()
+    return (least + rest * spare // rest.sum()).tolist() if 0 <= spare < rest.sum() else []
 
 
 def _table_cell(cell: str | blocks.Piece) -> Text:
