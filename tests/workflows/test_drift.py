@@ -199,3 +199,14 @@ def test_a_column_that_is_nearly_always_zero_can_shift():
     before = period(2000, 1).assign(b=lambda rows: rows.b.where(rows.b > 1.5, 0))
     psi = [unmask.drift(linear, before, before.assign(b=before.b * times)).to_frame().psi["b"] for times in (1, 100)]
     assert psi[0] == 0 and psi[1] > 0.25
+
+
+def test_padding_that_both_files_have_is_no_new_spelling(tmp_path, monkeypatch):
+    periods = [pd.DataFrame({"age": 30, "home": ["own"] * owners + ["rent"] * (100 - owners)}) for owners in (25, 75)]
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LinearRegression())
+    monkeypatch.chdir(tmp_path)
+    joblib.dump(model.fit(periods[0], periods[0].home == "own"), "model.joblib")
+    for name, rows in zip(("before.csv", "after.csv"), periods, strict=True):
+        rows.assign(home=" " + rows.home).to_csv(name, index=False)
+    assert main(["drift", "model.joblib", "before.csv", "after.csv", "--trust-pickle", "-o", "drift.json"]) == 0
+    assert unmask.load("drift.json").means == pytest.approx([model.predict(rows).mean() for rows in periods])

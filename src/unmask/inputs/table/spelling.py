@@ -65,7 +65,9 @@ class CategoryMatcher:
         """Whether a respelt column is to get back the values that were `given`: the background's, then the rows'."""
         changed = self.respelt[column.name]
         only_text = all(is_respelling(*change) for change in changed.items())
-        if column.closed or (self.model.from_file and not (self.model.verbatim and only_text)):
+        # A spelling that every file has throughout, such as a space after each comma, is the files' own.
+        is_throughout = column.categories and not any(values.isin(column.categories).any() for values in given)
+        if column.closed or (self.model.from_file and (is_throughout or not (self.model.verbatim and only_text))):
             return False
         for start, values in zip((0, self.background_rows), given, strict=True):
             if not len(tried := np.flatnonzero(values.isin(list(changed)) & ~values.duplicated())):
