@@ -407,3 +407,18 @@ def test_a_credit_bureaus_codes_are_not_proposed_nor_numbers_between_them_and_ze
     model = unmask.wrap(lambda rows: 0.1 + 0.8 * ((rows.months < 0) | (rows.months > 50)), threshold=0.5)
     (option,) = unmask.counterfactuals(model, data[data.months == 3], data, count=1).options
     assert option.changes[0].after > 50
+
+
+def test_a_boosters_ordered_category_can_only_rise():
+    grades = pd.DataFrame({"grade": pd.Categorical(list("CBA") * 40, list("CBA"), ordered=True)})
+    model = pytest.importorskip("lightgbm").LGBMClassifier(verbose=-1).fit(grades, grades.grade != "B")
+    found = unmask.counterfactuals(model, grades.iloc[[1]], grades, increase_only="grade")
+    assert found.inputs.grade.tolist() == ["A"]
+
+
+def test_a_category_and_its_code_are_noted_unless_they_move_together():
+    data = pd.DataFrame({"school": ["none", "high", "college"] * 20, "years": [0, 12, 16] * 20})
+    arguments = lambda rows: 1.0 * (rows.years > 12), data.iloc[[1]], data, (1, None)
+    assert any("'school' and 'years'" in note for note in unmask.counterfactuals(*arguments).notes)
+    joined = unmask.counterfactuals(*arguments, parts={"education": ["school", "years"]})
+    assert joined.inputs.to_numpy().tolist() == [["college", 16]] and not joined.notes

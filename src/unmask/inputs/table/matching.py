@@ -323,7 +323,8 @@ def _categorical(values: pd.Series, column: Column) -> pd.Series:
         values, known = values.astype("category"), list(column.categories)
         # LightGBM treats an unseen value as missing by itself. XGBoost could take its code for another's.
         unseen = [] if column.closed else values.cat.categories.difference(pd.Index(known), sort=False).tolist()
-        return values.cat.set_categories(known + unseen, ordered=False)
+        is_ordered = bool(values.cat.ordered) and values.cat.categories.tolist() == known + unseen
+        return values.cat.set_categories(known + unseen, ordered=is_ordered)
     if not isinstance(values.dtype, pd.CategoricalDtype):
         raise InputError(
             f"The model reads column {listing([column.name])} by category code, but does not store its "

@@ -132,6 +132,17 @@ def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed
     return {part: formulas[part] for part in TopologicalSorter(sources).static_order() if part in formulas}
 
 
+def recodings(data: pd.DataFrame, places: list[int]) -> Iterator[tuple[Any, Any]]:
+    """Among the columns at `places`, the pairs that each fix the other's value, as a category and its code do."""
+    sample, seen = data.iloc[:: len(data) // _SAMPLE + 1], dict[bytes, Any]()
+    for place in places[:_MOST_COLUMNS]:
+        codes, values = pd.factorize(sample.iloc[:, place])
+        if 2 < len(values) <= len(sample) / 10:
+            name = data.columns[place]
+            if (first := seen.setdefault(codes.tobytes(), name)) != name:
+                yield first, name
+
+
 _Candidate = tuple[int, list[int], str, Callable[..., Any]]
 
 

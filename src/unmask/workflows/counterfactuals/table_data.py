@@ -18,7 +18,7 @@ from unmask.inputs.table.own_call import IndexUse, compare_with_own_call
 from unmask.inputs.table.parts import json_cell
 from unmask.workflows.counterfactuals.category_column import CategoryColumn
 from unmask.workflows.counterfactuals.column_limits import Limits
-from unmask.workflows.counterfactuals.derived import declared_formulas, find_formulas
+from unmask.workflows.counterfactuals.derived import declared_formulas, find_formulas, recodings
 from unmask.workflows.counterfactuals.missing_values import missing_markers
 from unmask.workflows.counterfactuals.number_column import NumberColumn
 
@@ -81,6 +81,12 @@ class TableData:
             rest = {part: place for part, place in numeric.items() if part not in formulas}
             fixed = {part for part in rest if self.limits[part].fixed}
             formulas = find_formulas(table, size, rest, fixed) | formulas
+            single = [own[0] for part, own in enumerate(self.members.values()) if not (own[1:] or part in formulas)]
+            self.notes += tuple(
+                f"In the data, {listing([one])} and {listing([other])} always go together, but an option may change "
+                "one alone. To move them as one, group them with parts (--group)."
+                for one, other in recodings(table.iloc[:size], single)
+            )
         #: The derived parts, each after those that it is computed from.
         self.formulas = formulas
         self.columns: list[NumberColumn | CategoryColumn] = []
