@@ -34,7 +34,7 @@ def _blocks(result: Slices) -> Iterator[Block]:
     if result.task == "multiclass" and result.confusions:
         yield Prose((f"The commonest confusions: {_confusions(result.confusions)}.",))
     for place, found in enumerate(result.slices, 1):
-        yield Prose(tuple(_account(result, found)), title=f"{place}. Where {found.description}", half=True)
+        yield Prose(tuple(_account(result, found)), title=f"Slice {place}", half=True)
         yield _reliance(result, found)
         yield from _mistakes(result, found.mistakes, f"The worst errors in slice {place}")
     shown = {mistake.row for found in result.slices for mistake in found.mistakes}
@@ -62,9 +62,9 @@ def _account(result: Slices, found: Slice) -> Iterator[str]:
     units, (low, high) = plural(result.unit), map(result.amount, found.interval)
     share = min(len(found.rows) * found.error / (result.size * result.error), 1)
     yield (
-        f"It holds {percent(len(found.rows) / result.size)} of the {units} and {percent(share)} of the error. On its "
-        f"held-out {units}, the {result.measure} is {result.amount(found.held_out)} (95% interval: {low} "
-        f"to {high})."
+        f"The slice where {found.description} holds {percent(len(found.rows) / result.size)} of the {units} and "
+        f"{percent(share)} of the error. On its held-out {units}, the {result.measure} is "
+        f"{result.amount(found.held_out)} (95% interval: {low} to {high})."
     )
     if found.confusions:
         yield f"Its commonest errors: {_confusions(found.confusions[:2])}."

@@ -150,8 +150,9 @@ def _confirm(case: Case, candidate: Candidate, candidates: list[Candidate], size
         measure="mean effect of removing and planting it",
         form="points",
         headline=f"The model leans on {cue.words} for {name}",
-        text=f"It is in {percent(candidate.inside.value)} of the {units} {'with' if case.regression else 'labelled'} "
-        f"{name}, and in {percent(candidate.outside.value)} of the others. {moves}",
+        text=f"In a held-out sample, it is in {percent(candidate.inside.value)} of the {units} "
+        f"{'with' if case.regression else 'labelled'} {name}, and in {percent(candidate.outside.value)} of the "
+        f"others. {moves}",
         advice=advice,
         suspicion=suspicion,
         evidence=(
