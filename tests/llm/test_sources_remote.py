@@ -520,6 +520,7 @@ def test_the_same_amount_for_something_else_does_not_repeat_a_claim(other, alway
     ("other", "causes"),
     [
         ("Refunds take 30 days, and vouchers take 7 days.", (1,)),
+        ("Refunds take 30 days and vouchers take 7 days.", (1,)),
         ("Refunds take 30 days. Vouchers take 7 days.", (1,)),
         ("Refunds take a while. They need 7 days.", ()),
         ("7 days.", ()),
@@ -547,3 +548,19 @@ def test_a_passage_that_gives_only_a_variant_is_not_redundant_with_the_source(ne
 
     result = sources(model, ["The shop opens at nine.", old, "Cards never expire.", new], "Well?", judge=False)
     assert (result.claims[0].sources, result.redundant) == ((3,), ())
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda records: json.dumps(records, indent=2),
+        lambda records: "\n".join(f"- {key}: {value}" for record in records for key, value in record.items()),
+    ],
+)
+def test_a_field_counts_only_in_its_own_record(write):
+    def model(messages):
+        states = ["late", "boarding"][:: 1 if "update" in messages[-1]["content"] else -1]
+        return write([{"flight": flight, "status": state} for flight, state in zip(("A1", "B2"), states, strict=True)])
+
+    result = sources(model, ["The shop opens at nine.", "An update.", "Cards never expire."], "Well?", judge=False)
+    assert [claim.sources for claim in result.claims] == [(), (1,), (), (1,)]

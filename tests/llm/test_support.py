@@ -377,3 +377,10 @@ def test_an_item_of_a_long_list_is_read_with_its_lead_in(lead_in, stop):
     items = "".join(f"- Treatment number {number} in a private clinic{stop}\n" for number in range(40))
     passage = f"Our plan is simple.\n\n{lead_in}{items}- Laser eye surgery{stop}"
     assert statuses([passage], "Well?", "The plan pays for laser eye surgery.", rule) == ["contradicted"]
+
+
+@pytest.mark.parametrize(("seat", "status"), [("4A", "supported"), ("9C", "unclear")])
+def test_a_field_is_not_supported_by_another_record(seat, status):
+    passages = ["Passenger: Ann Lee\nSeat: 4A", "Passenger: Bob Ray\nSeat: 9C"]
+    answer = f"- **Passenger:** Ann Lee\n- **Class:** Economy\n- **Seat:** {seat}"
+    assert statuses(passages, "Well?", answer, lambda *_: "entailment")[-1] == status

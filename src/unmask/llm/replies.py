@@ -1,13 +1,17 @@
 """What a model replies, as text or tool calls, and how to read that from a chat message."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from unmask.core.errors import ModelError
 from unmask.inputs.text.messages import CALL_BLOCKS
+from unmask.models.huggingface import reasoning
+
+_WRITTEN_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,24 @@ class Reply:
     logprobs: tuple[tuple[str, float], ...] = ()
 
 
+def final_answer(reply: Reply) -> Reply:
+    """Without its reasoning, and with any calls that it writes in <tool_call> tags among its `tool_calls`."""
+    text = reasoning.answer_of(reply.text)
+    written = tuple(map(_written_call, _WRITTEN_CALL.findall(text)))
+    return replace(reply, text=_WRITTEN_CALL.sub("", text).strip(), tool_calls=reply.tool_calls + written)
+
+
+def _written_call(text: str) -> ToolCall:
+    with suppress(ValueError, LookupError, TypeError):
+        call = json.loads(text)
+        return _tool_call(str(call["name"]), call["arguments"])
+    return ToolCall("tool_call", text.strip())
+
+
+def _tool_call(name: str, arguments: Any) -> ToolCall:
+    return ToolCall(name, arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False))
+
+
 def _opened(block: Any) -> list[Any]:
     """The blocks of a message among a response's items, after a line break; any other block alone."""
     if isinstance(block, str) or "role" not in block:
@@ -63,21 +85,19 @@ def read_message(message: Mapping[str, Any], finish_reason: str | None = None) -
     blocks = [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
     text = "".join(block["text"] for block in blocks if block.get("type", "text") in ("text", "output_text"))
     refusal = message.get("refusal") or "".join(block["refusal"] for block in blocks if block.get("type") == "refusal")
-    reasoning = message.get("reasoning_content") or message.get("reasoning")
-    if text == reasoning:  # some servers repeat unfinished reasoning as the content
+    thoughts = message.get("reasoning_content") or message.get("reasoning")
+    if text == thoughts:  # some servers repeat unfinished reasoning as the content
         text = ""
     calls = [(call["function"]["name"], call["function"].get("arguments")) for call in message.get("tool_calls") or ()]
+    calls += [(call["name"], call.get("arguments")) for call in filter(None, [message.get("function_call")])]
     made = [block for block in blocks if block.get("type") in CALL_BLOCKS]
     calls += [(block["name"], block.get("input", block.get("arguments"))) for block in made]
     return Reply(
         refusal or text,
         cut=finish_reason == "length",
         withheld=bool(refusal) or finish_reason == "content_filter",
-        reasoned=bool(reasoning) or any(block.get("type") in ("thinking", "reasoning") for block in blocks),
-        tool_calls=tuple(
-            ToolCall(name, given if isinstance(given, str) else json.dumps(given or {}, ensure_ascii=False))
-            for name, given in calls
-        ),
+        reasoned=bool(thoughts) or any(block.get("type") in ("thinking", "reasoning") for block in blocks),
+        tool_calls=tuple(_tool_call(*call) for call in calls),
     )
 
 
@@ -89,7 +109,7 @@ def read_returned(answer: Any, name: str) -> Reply:
     with suppress(AttributeError, LookupError, TypeError):
         if "choices" in message:
             return read_message(message["choices"][0]["message"], message["choices"][0].get("finish_reason"))
-        if message.keys() & {"content", "tool_calls"}:
+        if message.keys() & {"content", "tool_calls", "function_call"}:
             return read_message(message)
         if isinstance(message["output"], list):
             is_cut = message.get("status") == "incomplete"

@@ -1,5 +1,6 @@
 """What each line of a Markdown text stands under: headings, lines that introduce a list, and outer items."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,7 +9,10 @@ import regex
 from unmask.llm.trust.judge.markup import BULLET, ITEM_NUMBER
 
 _BOLD, _LEAD_IN, _ITEM = 7, 8, 9  # levels, after the six of headings
+_RECORD = 10**6  # the deepest level
 _MARKER = regex.compile(rf"(\s*)(?:{BULLET}|{ITEM_NUMBER})\s")
+#: A key and its value, in JSON or in a list.
+FIELD = regex.compile(rf"""\s*(?:{BULLET} )?[{{"*]*(\w[\w -]{{0,40}})["*]*:\** +[^\s{{[]""")
 
 
 class Line(NamedTuple):
@@ -21,10 +25,20 @@ class Line(NamedTuple):
 
 
 def outline(text: str, any_lead_in: bool = False) -> Iterator[Line]:
-    """With `any_lead_in`, the line before a list introduces it even without a colon."""
+    """With `any_lead_in`, the line before a list introduces it even without a colon.
+
+    Where a key recurs, as in a list of records, each record's first field is the heading of its others.
+    """
     above: dict[int, regex.Match[str]] = {}
-    for line in regex.finditer(r"(?m)^.*\S", text):
+    lines = list(regex.finditer(r"(?m)^.*\S", text))
+    keys = [field and field[1] for field in (FIELD.match(line[0]) for line in lines)]
+    counts, record = Counter(keys), None
+    for line, key in zip(lines, keys, strict=True):
         level = _level(line[0])
+        if key is None or key == record:
+            record = None
+            above.pop(_RECORD, None)
+        first_field = above.pop(_RECORD, None)
         if level is None and any_lead_in and not line[0][0].isspace() and _MARKER.match(text, line.end()):
             level = _LEAD_IN
         if level is None:  # a paragraph ends a list, unless it is indented
@@ -32,9 +46,12 @@ def outline(text: str, any_lead_in: bool = False) -> Iterator[Line]:
             above = {outer: own for outer, own in above.items() if outer < _LEAD_IN or not ends_list}
         else:
             above = {outer: own for outer, own in above.items() if outer < level}
+        above |= {_RECORD: first_field} if first_field else {}
         headings = above.values()
         yield Line(line.start(), line[0], tuple(h[0].strip() for h in headings), tuple(h.end() for h in headings))
-        if level is not None:
+        if key and record is None and counts[key] > 1:
+            record, above[_RECORD] = key, line
+        elif level is not None:
             above[level] = line
 
 

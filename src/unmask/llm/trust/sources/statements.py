@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import regex
 
-from unmask.llm.trust.judge.markup import BULLET, ITEM_NUMBER, TABLE, as_prose
+from unmask.llm.trust.judge.markup import ITEM_NUMBER, TABLE, as_prose
 from unmask.llm.trust.sources.claims import Claim
-from unmask.llm.trust.sources.outline import headings_at, outline
+from unmask.llm.trust.sources.outline import FIELD, headings_at, outline
 
 PRONOUN = regex.compile(r"(?i)\W*(?:its?|they|their|he|his|she|her|this|these)\b")
 _STEP = regex.compile(rf"{ITEM_NUMBER}\s")
-_ITEM_OR_ROW = regex.compile(rf"(?:{BULLET}|{ITEM_NUMBER})\s|\|")
 
 
 class Statement(NamedTuple):
@@ -20,7 +19,7 @@ class Statement(NamedTuple):
     causes: Sequence[int] = ()
     #: What it stands under, the outermost first.
     headings: tuple[str, ...] = ()
-    #: The last sentence under the same headings that may name its subject. A list's items have none.
+    #: The last sentence under the same headings that may name its subject; for a field, its record's first.
     antecedent: str = ""
     #: In a numbered list, the item before it.
     previous_step: str = ""
@@ -28,7 +27,9 @@ class Statement(NamedTuple):
     @property
     def is_dependent(self) -> bool:
         """Whether its subject is surely named before it."""
-        return bool(self.headings or PRONOUN.match(self.text))
+        return bool(
+            self.headings or PRONOUN.match(self.text) or (FIELD.match(self.text) and FIELD.match(self.antecedent))
+        )
 
 
 def statements(claims: Sequence[Claim], answer: str) -> Iterator[Statement]:
@@ -41,10 +42,11 @@ def statements(claims: Sequence[Claim], answer: str) -> Iterator[Statement]:
         yield Statement(
             as_prose("\n".join([*header, claim.text])).removeprefix("\n".join(header)).strip() or claim.text,
             headings=headings,
-            antecedent=subject.text if subject.headings == headings and not _ITEM_OR_ROW.match(claim.text) else "",
+            antecedent=subject.text if subject.headings == headings and not (header or is_step) else "",
             previous_step=step.text if step.headings == headings and is_step else "",
         )
-        if claim.act == "statement" and not PRONOUN.match(claim.text):
+        in_record = subject.headings == headings and FIELD.match(subject.text) and FIELD.match(claim.text)
+        if claim.act == "statement" and not (in_record or PRONOUN.match(claim.text)):
             subject = Statement(claim.text, headings=headings)
         if is_step:
             step = Statement(claim.text, headings=headings)

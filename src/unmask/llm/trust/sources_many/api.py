@@ -12,7 +12,7 @@ from unmask.core import progress
 from unmask.core.errors import InputError, MissingPackageError, ModelError, listing
 from unmask.inputs.text.messages import to_openai
 from unmask.llm.client import Connection, is_function, refuse_address
-from unmask.llm.replies import Reply, read_message
+from unmask.llm.replies import Reply, final_answer, read_message
 from unmask.llm.reply_cache import ReplyCache
 from unmask.llm.trust.judge.loading import open_judge
 from unmask.llm.trust.sources.agents.opening import from_messages
@@ -22,7 +22,6 @@ from unmask.llm.trust.sources.remote.survival import answer_text
 from unmask.llm.trust.sources.remote.tracer import COST_IS_STATED, default_budget
 from unmask.llm.trust.sources.support import SupportFinder
 from unmask.llm.trust.sources_many.result import Answer, SourcesLog
-from unmask.models.huggingface import reasoning
 from unmask.models.wrap import language_model
 from unmask.readers.answer_log import LoggedAnswer, read_log, read_records
 from unmask.report.words import count
@@ -198,8 +197,7 @@ class _Job:
             transcript, given = from_messages(record.messages, None, given, record.tools, None, record.passages, ())
             question, passages, origins = transcript.question, transcript.parts + transcript.fixed, transcript.origins
             evidence = transcript.evidence
-        reply = Reply(given) if isinstance(given, str) else read_message(given)
-        reply = replace(reply, text=reasoning.answer_of(reply.text).strip())
+        reply = final_answer(Reply(given) if isinstance(given, str) else read_message(given))
         if not (text := answer_text(reply)):
             raise InputError("The answer is empty, apart from any reasoning.")
         claims = [Claim.cited(text, *span, act_of(text, *span, question)) for span in claim_spans(reply.text)]

@@ -10,11 +10,11 @@ import regex
 
 from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
-from unmask.llm.trust.judge.markup import ITEM_NUMBER, STRUCK
+from unmask.llm.trust.judge.markup import ITEM_NUMBER, STRUCK, as_prose
 from unmask.llm.trust.judge.refusals import declines, is_refusal
-from unmask.llm.trust.sources.claims import CONJUNCTION, act_of, claim_spans
+from unmask.llm.trust.sources.claims import act_of, claim_spans
 from unmask.llm.trust.sources.outline import headings_at, outline
-from unmask.llm.trust.sources.remote.wording import Wording, is_variant, reorders, sentences_of
+from unmask.llm.trust.sources.remote.wording import CLAUSE_END, Wording, is_variant, reorders, sentences_of
 
 _STEP = regex.compile(rf"(?m)(?<=(?:^|[.!] ) *{ITEM_NUMBER} )[^.!\n]+")
 #: From replies to whether each makes one claim.
@@ -99,7 +99,9 @@ class _ClaimTest:
             made = [repeats and not is_changed for repeats, is_changed in zip(made, changed, strict=True)]
         if self.judge:
             closest = [wording.closest(claim, text) for text in texts]
-            doubtful = {i: Pair(one, claim) for i, one in enumerate(closest) if one and one != claim}
+            doubtful = {
+                i: Pair(as_prose(one), as_prose(claim)) for i, one in enumerate(closest) if one and one != claim
+            }
             with self.judge.session():
                 for i, relation in zip(doubtful, self.judge(list(doubtful.values())), strict=True):
                     made[i] = relation == "entailment" or (made[i] and relation != "contradiction")
@@ -126,7 +128,7 @@ class _ClaimTest:
         """What a selected stretch is about: "The fee is" for "$75". Empty for a whole sentence."""
         spans = [(a, b) for a, b in claim_spans(self.answer) if a < self.end and self.start < b]
         before, after = self.answer[spans[0][0] : self.start], self.answer[self.end : spans[-1][1]]
-        return self.wording.references.removed(f"{CONJUNCTION.split(before)[-1]} {CONJUNCTION.split(after)[0]}")
+        return self.wording.references.removed(f"{CLAUSE_END.split(before)[-1]} {CLAUSE_END.split(after)[0]}")
 
     def _is_altered(self, claim: str, text: str, reply: str) -> bool:
         """Whether the reply changes the claim in a way that a judge overlooks."""

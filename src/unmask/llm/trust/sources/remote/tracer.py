@@ -13,7 +13,7 @@ import numpy as np
 from unmask.core.arguments import temperature_of, whole_number
 from unmask.core.errors import BudgetError, InputError, ModelError
 from unmask.llm.client import Body, Client, Connection
-from unmask.llm.replies import Reply, read_message
+from unmask.llm.replies import Reply, final_answer, read_message
 from unmask.llm.trust.judge.base import Judge
 from unmask.llm.trust.sources.claims import ACTIONS, OUTSIDE, Act, Citation, Claim, act_of
 from unmask.llm.trust.sources.remote import likelihood
@@ -24,7 +24,6 @@ from unmask.llm.trust.sources.remote.verdict import Finding, check_of
 from unmask.llm.trust.sources.remote.wording import Wording
 from unmask.llm.trust.sources.request import Request
 from unmask.llm.trust.sources.result import Sources
-from unmask.models.huggingface import reasoning
 from unmask.report.words import label
 from unmask.workflows.questions import random_streams
 
@@ -220,7 +219,7 @@ class Tracer:
                 fix = "Raise length" if answer.cut else "Give one"
                 raise ModelError(f"{self.client.name} gives an empty answer, so there is nothing to explain. {fix}.")
             return answer
-        if not answer_text(answer := _final(Reply(given) if isinstance(given, str) else read_message(given))):
+        if not answer_text(answer := final_answer(Reply(given) if isinstance(given, str) else read_message(given))):
             raise InputError("The answer is empty, apart from any reasoning. Give the text to explain.")
         return answer
 
@@ -229,7 +228,7 @@ class Tracer:
         seeds = self._seeds.integers(2**31, size=len(bodies)).tolist()
         replies = self._send([body | self._settings | {"seed": seed} for body, seed in zip(bodies, seeds, strict=True)])
         self._cut += sum(reply.cut for reply in replies if reply)
-        return [reply and _final(reply) for reply in replies]
+        return [reply and final_answer(reply) for reply in replies]
 
     def _send(self, bodies: list[Body]) -> list[Reply | None]:
         self._asked += len(bodies)
@@ -293,7 +292,3 @@ def _act(answer: Reply, text: str, start: int, end: int, question: str) -> Act:
     if start >= len(answer.text):
         return "tool call"
     return "refusal" if answer.withheld else act_of(text, start, end, question)
-
-
-def _final(reply: Reply) -> Reply:
-    return replace(reply, text=reasoning.answer_of(reply.text).strip())

@@ -21,6 +21,7 @@ _CLAUSE = regex.compile(r"[^,;:]+")
 #: An operator is one token, and so is the bracket of a negative amount in accounts.
 _TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)|\((?=\p{{Sc}}?\d)")
 _CONDITION = regex.compile(r"(?i)\b(?:if|unless|only|except|provided that|subject to|as long as|or|might|perhaps)\b")
+CLAUSE_END = regex.compile(rf"{CONJUNCTION.pattern}| and ")
 _FEW_TOKENS = 2  # that a variant changes
 _STEM, _FUNCTION_WORD = 6, 3  # letters, at most
 _OWN_WORD = 0.3  # the weight of a word that is in no passage, beside 1 for a word that is in one
@@ -98,13 +99,13 @@ class Wording:
     def narrowed(self, context: str, reply: str) -> str:
         """The reply's clauses with most of the context's words, and any "It ..." after them. All, if none has them."""
         keys = {stem for stem in _stems(context) if len(stem) > _FUNCTION_WORD}
-        clauses = [clause for sentence in sentences_of(reply) for clause in CONJUNCTION.split(sentence)]
+        clauses = [clause for sentence in sentences_of(reply) for clause in CLAUSE_END.split(sentence)]
         counts = [len(keys.intersection(_stems(clause))) for clause in clauses]
         if (best := max(counts, default=0)) < max(len(keys) / 2, 1):
             return reply
         kept = [False]
         for clause, count in zip(clauses, counts, strict=True):
-            kept.append(count > _ENOUGH * best or (kept[-1] and bool(PRONOUN.match(clause))))
+            kept.append(count == best or (kept[-1] and bool(PRONOUN.match(clause))))
         return "\n".join(compress(clauses, kept[1:]))
 
     def closest(self, claim: str, reply: str) -> str | None:
