@@ -281,3 +281,28 @@ def test_one_category_gets_no_wording_of_its_own():
         reasons(model, rows, rows, 1, wording={"account_none": "No account", "account_overdrawn": "Overdrawn"})
     found = reasons(model, rows, rows, 1, wording=dict.fromkeys(rows, "Account")).to_frame()
     assert found.reason_1.eq("Account").tolist() == rows.account_overdrawn.tolist()
+
+
+@pytest.mark.parametrize("overrides", [False, True])
+def test_a_rule_that_overrides_the_score_is_refused_and_a_cut_off_is_not(overrides):
+    class Lender(LogisticRegression):
+        def predict(self, rows):
+            return 1 * ((self.predict_proba(rows)[:, 1] > 0.3) | (overrides & (rows.credits > 1).to_numpy()))
+
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["debt", "credits"])
+    model = Lender().fit(rows, (rows.debt > 0) * 1)
+    if overrides:
+        with pytest.raises(unmask.ModelError, match="a rule overrides its score"):
+            reasons(model, rows, rows, 1)
+    else:
+        assert set(reasons(model, rows, rows, 1).to_frame().reason_1.dropna()) == {"debt"}
+
+
+def test_of_three_classes_a_reason_raises_the_adverse_ones_probability():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["debt", "income"])
+    model = LogisticRegression().fit(rows, np.arange(60) % 3)
+    model.coef_, model.intercept_ = np.array([[0, 3.0], [2, 0.5], [0, 0]]), np.zeros(3)  # income helps class 0 more
+    row, others = pd.DataFrame({"debt": [4.0], "income": [2.0]}), rows[model.predict(rows) != 1]
+    values = enumerated(lambda mixed: model.predict_proba(mixed)[:, 1], row.iloc[0], others, {c: [c] for c in rows})
+    found = reasons(model, row, rows, 1).to_frame().iloc[0]
+    assert values["income"] < 0 and pd.isna(found.reason_2) and found.size_1 == pytest.approx(values["debt"])

@@ -76,7 +76,10 @@ def make_policy(model: Model, rows: Any, background: Any, unread: Iterable[Any],
         raise InputError(
             f"Say which decision is the adverse one, with adverse= or --adverse: {listing(answer.labels)}."
         )
-    answer = predictor.answer(background.iloc[:1], options.adverse, options.scale, classes=True)
+    # Of three classes, one's margin can rise while its probability falls, because another's rises more.
+    by_probability = options.scale == "auto" and len(answer.labels) > 2 and answer.probabilities
+    scale = "probability" if by_probability else options.scale
+    answer = predictor.answer(background.iloc[:1], options.adverse, scale, classes=True)
     others = other_decision_rows(predictor, answer, background, answer.target)
     if not len(others):
         raise InputError(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from unmask.core import progress
-from unmask.core.errors import UnmaskError
+from unmask.core.errors import ModelError, UnmaskError
 from unmask.core.model import Model
 from unmask.core.predictor import Predictor
 from unmask.core.protocols import is_structured
@@ -53,7 +53,24 @@ class Reasoner:
         predictor = Predictor(self.model)
         answer = predictor.answer(self.policy.background.iloc[:1], self.job.target, self.job.scale, classes=True)
         _, decisions, probabilities = predictor.predictions(answer, rows.frame)
-        return decisions, None if probabilities is None else probabilities[:, self.adverse]
+        if probabilities is None:
+            return decisions, None
+        if self.model.decide and self.model.runs_user_code and len(answer.labels) == 2:
+            others = predictor.predictions(answer, self.policy.background.iloc[self.policy.references], False)[2]
+            assert others is not None
+            self._require_decided_by_score(probabilities[decisions == self.adverse], others)
+        return decisions, probabilities[:, self.adverse]
+
+    def _require_decided_by_score(self, adverse: np.ndarray, others: np.ndarray) -> None:
+        """From the probabilities of the rows with the adverse decision, and of the background's with the other."""
+        lowest, highest = adverse[:, self.adverse].min(initial=1), others[:, self.adverse].max()
+        if lowest < highest - 1e-6:
+            raise ModelError(
+                f"{self.model.name} gives the adverse decision at a probability of {lowest:.1%}, but not always at "
+                f"{highest:.1%}, so a rule overrides its score, and the score's reasons would be wrong. Pass a "
+                "function that applies the rule to the probability, such as np.where(rule, 1, probability), with its "
+                "cut-off: unmask.wrap(function, threshold=0.5)."
+            )
 
     def __call__(self, inputs: Any, to_check: Callable[[np.ndarray], Iterable[int]] = lambda _: ()) -> Reasons:
         """`to_check` picks some of the adverse rows' positions. An error carries the rows before it as `partial`."""
