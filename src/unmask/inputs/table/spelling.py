@@ -22,7 +22,9 @@ class CategoryMatcher:
     model: Model
     #: For each column, the values that were changed, and what each became.
     respelt: dict[Hashable, dict[Any, Any]] = field(default_factory=dict)
-    #: The same for the changes that were taken back.
+    #: The columns whose spelling is the background's, because the model reveals none.
+    followed: set[Hashable] = field(default_factory=set)
+    #: The same as `respelt`, for the changes that were taken back.
     kept: dict[Hashable, dict[Any, Any]] = field(default_factory=dict)
     unseen: dict[Hashable, list[Any]] = field(default_factory=dict)
     #: Those of the unseen values on which the model may fail.
@@ -59,6 +61,7 @@ class CategoryMatcher:
         """For a column of which the model reveals nothing: respell the rows' values that the background lacks."""
         known = list(values.iloc[: self.background_rows].dropna().unique())
         spelling = match_categories(values.iloc[self.background_rows :].dropna().unique(), known)
+        self.followed.add(values.name)
         return self._apply(values, spelling)
 
     def keeps_spelling(self, table: pd.DataFrame, column: Column, given: Sequence[pd.Series]) -> bool:
@@ -101,7 +104,8 @@ class CategoryMatcher:
         if self.respelt:
             old, new = _first_change(self.respelt)
             example = f" ({listing([old])} was read as {listing([new])})" if str(old) != str(new) else ""
-            notes.append(f"Values in {listing(self.respelt)} were matched to the model's spelling{example}.")
+            whose = "background" if next(iter(self.respelt)) in self.followed else "model"
+            notes.append(f"Values in {listing(self.respelt)} were matched to the {whose}'s spelling{example}.")
         if self.kept:
             old, new = (listing([value]) if str(value) == value else str(value) for value in _first_change(self.kept))
             notes.append(
