@@ -9,7 +9,7 @@ import pytest
 import unmask
 from unmask.cli.main import main
 from unmask.llm import sources_many
-from unmask.llm.trust.sources_many.gate import breaches
+from unmask.llm.trust.sources_many.gate import breaches, read_limits
 from unmask.numerics.intervals import clustered_interval
 from unmask.readers.answer_log import read_log
 
@@ -136,3 +136,19 @@ def test_every_passage_that_states_a_claim_is_used():
 def test_a_log_of_refusals_passes_no_limit_on_claims():
     result = sources_many(None, LOG[-1:], judge)
     assert breaches(result, {"unsupported": 0.5}) and not breaches(result, {"skipped": 0})
+
+
+def test_the_stricter_of_two_limits_holds():
+    assert read_limits(["unsupported=10%", "unsupported=90%"])["unsupported"] == 0.1
+
+
+def test_a_passage_is_not_unused_while_a_cause_is_open():
+    assert sources_many(lambda _: FACT, LOG[:1], judge).unused == ((SPARE, 1),)
+    assert sources_many(lambda _: "No.", LOG[:1], judge).unused == ()
+
+
+def test_earlier_replies_that_are_not_judged_get_a_note():
+    turns = zip(["user", "assistant"] * 2, ["Price?", "It is free.", "How long?", FACT], strict=True)
+    messages = [{"role": role, "content": text} for role, text in turns]
+    notes = [sources_many(None, [{"messages": messages[start:]}], judge).notes for start in (0, 2)]
+    assert "only the last reply was judged" in notes[0][0] and not notes[1]

@@ -384,3 +384,13 @@ def test_a_field_is_not_supported_by_another_record(seat, status):
     passages = ["Passenger: Ann Lee\nSeat: 4A", "Passenger: Bob Ray\nSeat: 9C"]
     answer = f"- **Passenger:** Ann Lee\n- **Class:** Economy\n- **Seat:** {seat}"
     assert statuses(passages, "Well?", answer, lambda *_: "entailment")[-1] == status
+
+
+def test_sentences_are_not_joined_without_what_their_pronouns_mean():
+    def rule(premise, _):
+        has_both = "dining" in premise and "22:15" in premise.replace("10:15 pm", "22:15")
+        return "entailment" if has_both and "Bergen" not in premise else "neutral"
+
+    answer, dining = "The Oslo train has a dining car and leaves at 22:15.", "The Oslo train has a dining car."
+    assert statuses([dining, "The Oslo train leaves at 22:15."], "Well?", answer, rule) == ["supported"]
+    assert statuses([dining, "The Bergen train is new. It leaves at 22:15."], "Well?", answer, rule) != ["supported"]

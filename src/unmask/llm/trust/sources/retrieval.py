@@ -97,6 +97,11 @@ class SentenceIndex:
         """However long they are: an item under "Not covered:" means the opposite without that."""
         return tuple(sorted(set(window).union(*(self._headings[sentence] for sentence in window))))
 
+    def in_context(self, window: Window) -> Window:
+        """With the sentence before each. Otherwise its "it" would seem to mean another document's subject."""
+        before = (i - 1 for i in window if i and self._documents[i - 1] == self._documents[i])
+        return self.with_headings((*window, *before))
+
     def window(self, sentence: int) -> Window:
         """A sentence with its headings. While they fit, also its document's first, those before it and those after."""
         title = bisect_left(self._documents, self._documents[sentence])

@@ -106,7 +106,7 @@ class _Search:
             else:
                 relations[window] = self._credible(relation, window, causes)
         if "entailment" not in relations.values():  # it may join what several places say
-            joined = self._index.with_headings(cover(self._matches, _MOST_WINDOWS))
+            joined = self._index.in_context(cover(self._matches, _MOST_WINDOWS))
             is_new = not any(set(joined) <= set(window) for window in windows)
             if (
                 is_new

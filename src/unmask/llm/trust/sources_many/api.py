@@ -75,6 +75,11 @@ def sources_many(
             notes, names = notes + found["notes"], names if names[1] else found["names"]
     if not answers:
         raise InputError(f"No line of the log could be used. Line {skipped[0][0]}: {skipped[0][1]}")
+    if earlier := sum(map(_has_earlier_reply, records)):
+        notes.append(
+            f"In {count(earlier, 'transcript')}, only the last reply was judged. To judge an earlier one, log the "
+            "messages up to it as a line of their own."
+        )
     if job.resumed:
         notes.append(
             f"{job.resumed:,} of the answers were repeats, or done in an earlier run, and came from the cache."
@@ -123,6 +128,11 @@ def _with_earlier_calls(records: list[LoggedAnswer]) -> Iterator[LoggedAnswer]:
                 answer = {"role": "assistant", "content": None, "tool_calls": calls}
                 yield replace(record, messages=before, passages=passages, answer=answer)
         yield record
+
+
+def _has_earlier_reply(record: LoggedAnswer) -> bool:
+    before = record.messages[: -1 if record.answer is None else None]
+    return any(turn["role"] == "assistant" and turn.get("content") for turn in to_openai(list(before)))
 
 
 def _key(record: LoggedAnswer) -> Any:

@@ -11,7 +11,7 @@ _LIMITS = ("unsupported", "contradicted", "no source", "unclear", "injected", "s
 
 def read_limits(options: Iterable[str]) -> dict[str, float]:
     """From texts such as "contradicted" and "unsupported=5%". With any limit, no line may be skipped by default."""
-    limits = {}
+    limits: dict[str, float] = {}
     for option in options:
         name, has_rate, rate = (piece.strip() for piece in option.partition("="))
         name = name.lower().replace("-", " ").replace("_", " ")
@@ -24,7 +24,7 @@ def read_limits(options: Iterable[str]) -> dict[str, float]:
             raise InputError(
                 f"--fail-on takes one of {names}, and perhaps a rate under 1, as in unsupported=0.05 or unsupported=5%."
             )
-        limits[name] = limit
+        limits[name] = min(limit, limits.get(name, 1))
     return limits and {"skipped": 0.0} | limits
 
 

@@ -98,7 +98,7 @@ def _fold(answer: Answer, result: SourcesLog) -> Fold:
 
 def _unused(result: SourcesLog) -> Iterator[Block]:
     unused, total = result.unused, len(result.passage_counts())
-    ways = "supports or contradicts" if result.model is None else "caused, supports or contradicts"
+    ways = "supports or contradicts" if result.model is None else "caused or may have caused, supports or contradicts"
     if total:
         said = f"Unused: {len(unused):,} of {count(total, 'distinct passage')}. A used one {ways} a claim."
         yield Prose((said,), title="Passages that nothing used")

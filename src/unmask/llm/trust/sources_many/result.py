@@ -88,15 +88,22 @@ class SourcesLog(Result):
 
     @property
     def unused(self) -> tuple[tuple[str, int], ...]:
-        """The passages that caused, support and contradict no claim in the log, and how often each was retrieved."""
-        return tuple((text, retrieved) for text, retrieved, used in self.passage_counts() if not used)
+        """The passages that caused, support and contradict no claim in the log, and how often each was retrieved.
+
+        With a model, one that may have caused a claim that is not `tested` is left out.
+        """
+        unsettled = {
+            text for answer in self.answers if self.model and _has_open_claim(answer) for text in answer.passages
+        }
+        return tuple((text, times) for text, times, used in self.passage_counts() if not (used or text in unsettled))
 
     def passage_counts(self) -> list[tuple[str, int, int]]:
-        """Each retrieved passage, the commonest first, with the answers that it was retrieved for and used in."""
-        retrieved, used = Counter[str](), Counter[str]()
-        for answer in self.answers:
-            retrieved.update(list(dict.fromkeys(answer.passages[i] for i in answer.retrieved)))
-            used.update({answer.passages[i] for i in _used(answer)})
+        """Each retrieved passage, the commonest first, with the lines that it was retrieved for and used in."""
+        # A transcript's earlier turns are answers on the same line.
+        retrieved = Counter(
+            t for _, t in dict.fromkeys((a.line, a.passages[i]) for a in self.answers for i in a.retrieved)
+        )
+        used = Counter(text for _, text in {(a.line, a.passages[i]) for a in self.answers for i in _used(a)})
         return [(text, times, used[text]) for text, times in retrieved.most_common()]
 
     def to_frame(self, rows: Literal["claims", "answers", "passages"] = "claims") -> "pd.DataFrame":
@@ -113,6 +120,10 @@ class SourcesLog(Result):
         names = ["text", "status", "act", "sources", "supporting", "contradicting"]
         claims = [[a.line, a.id, *(getattr(claim, name) for name in names)] for a in self.answers for claim in a.claims]
         return data_frame(claims, columns=["line", "id", *names])
+
+
+def _has_open_claim(answer: Answer) -> bool:
+    return any(not claim.tested and claim.act not in ("courtesy", "heading") for claim in answer.claims)
 
 
 def _used(answer: Answer) -> set[int]:

@@ -12,6 +12,8 @@ from unmask.llm.trust.sources.claims import Origin
 EMPTY = "(empty)"
 _ORIGINS: dict[str, Origin] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _ORIGINS |= {"tool": "tool result", "function": "tool result"}
+#: In a tool's definition, what a valid call must spell as it stands.
+_EXACT = ("name", "enum", "const", "pattern", "required")
 
 Path = tuple[str | int, ...]
 
@@ -128,9 +130,9 @@ def _call(call: Message, arguments: Any, path: Path) -> Iterator[Field]:
 
 
 def _descriptions(node: Any, path: Path, owner: Path) -> Iterator[Field]:
-    """Those of a tool and its parameters. The tool stays on offer: without it no call could survive."""
+    """Those of a tool and its parameters, and phrases such as examples. The tool itself stays on offer."""
     for key, value in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
-        if key == "description" and isinstance(value, str):
+        if isinstance(value, str) and (key == "description" or (" " in value.strip() and key not in _EXACT)):
             yield Field((*path, key), value, "tool", owner)
-        else:
+        elif key not in _EXACT or isinstance(value, dict):
             yield from _descriptions(value, (*path, key), owner)
