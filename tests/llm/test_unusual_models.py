@@ -168,6 +168,16 @@ def test_an_answer_and_its_foil_get_no_space_where_the_model_expects_none():
     assert llm.lens(pair, "Who", "sat on the mat").aim.answer == " sat on the mat"  # only its first letter is likely
 
 
+def test_an_answer_and_its_foil_each_keep_a_spelling_that_the_model_clearly_expects():
+    pair = model, reader = tiny(chat=False)
+    ending, word = reader.convert_tokens_to_ids("s"), reader(" Mary", add_special_tokens=False).input_ids[0]
+    bias = torch.zeros(len(reader)).index_fill(0, torch.tensor([ending, word]), 12)
+    model.lm_head.register_forward_hook(lambda _, __, logits: logits + bias)
+    own = plain(model, reader("The cat").input_ids)[-1]
+    found = llm.heads(pair, "The cat", "s", foil="Mary")
+    assert found.difference == pytest.approx(float(own[ending] - own[word]), abs=1e-3)
+
+
 def test_an_answer_gets_no_space_after_the_templates_own_token():
     model, reader = tiny()
     reader.chat_template = "{{ messages[0].content }}<|turn|>"

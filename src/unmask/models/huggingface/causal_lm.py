@@ -185,31 +185,37 @@ class LanguageModel(NetworkAdapter, Generative):
             raise InputError(f"The chat template of {self.name} refuses these messages: {error}") from error
 
     def continuations(self, prompt: Prompt, answer: Any, foil: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """The ids of an answer and of any foil. Both go without a space if the model expects that, as after "2+2="."""
+        """The ids of an answer and of any foil. Each goes without a space if the model expects that, as after "2+2=".
+
+        One for which the model has no clear preference is spelt like the other.
+        """
         given = [("answer", answer)] if foil is None else [("answer", answer), ("foil", foil)]
-        ids, joined = (
-            [self.continuation(prompt, text, what, space) for what, text in given] for space in (True, False)
-        )
-        pairs = [(a, b) for a, b in zip(ids, joined, strict=True) if a[0] != b[0]]
-        ids = joined if pairs and self._expects_no_space(prompt, pairs) else ids
+        spellings = [[self.continuation(prompt, text, what, space) for space in (True, False)] for what, text in given]
+        joins = self._expects_no_space(prompt, spellings)
+        ids = [pair[any(joins) if join is None else join] for pair, join in zip(spellings, joins, strict=True)]
         return ids[0], None if foil is None else ids[1]
 
-    def _expects_no_space(self, prompt: Prompt, pairs: list[tuple[np.ndarray, np.ndarray]]) -> bool:
-        """Whether the second spelling of these texts is far likelier, both in its first token and as a whole."""
+    def _expects_no_space(self, prompt: Prompt, spellings: list[list[np.ndarray]]) -> list[bool | None]:
+        """For each text, whether its second spelling is far likelier, in its first token and as a whole.
+
+        False if the first spelling's first token is far likelier, and otherwise None.
+        """
+        if all(spaced[0] == joined[0] for spaced, joined in spellings):
+            return [None] * len(spellings)
 
         def log_probability(ids: np.ndarray) -> float:
             logits = self.run(np.r_[prompt.ids, ids[:-1]][None], len(ids)).logits[0]
             return float(logits.float().log_softmax(-1)[range(len(ids)), ids.tolist()].sum())
 
-        def favours_second(scores: Any) -> bool:
-            with_space, without = np.max(scores, axis=0)
-            return without - with_space > np.log(_JOINING_ODDS)
+        def joins(spaced: np.ndarray, joined: np.ndarray) -> bool | None:
+            lead, clear = logits[joined[0]] - logits[spaced[0]], np.log(_JOINING_ODDS)
+            if lead > clear and log_probability(joined) - log_probability(spaced) > clear:
+                return True
+            return False if lead < -clear else None
 
         with self.session(), torch.no_grad():
             logits = self.next_token_logits(self.run(prompt.ids[None]))
-            return favours_second([[logits[ids[0]] for ids in pair] for pair in pairs]) and favours_second(
-                [[log_probability(ids) for ids in pair] for pair in pairs]
-            )
+            return [joins(*pair) for pair in spellings]
 
     def continuation(self, prompt: Prompt, answer: Any, what: str = "answer", space: bool = True) -> np.ndarray:
         """The ids of an answer that follows the prompt: a word gets a space before it. Ids are taken as they are."""

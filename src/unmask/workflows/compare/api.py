@@ -72,7 +72,7 @@ def compare(
     if len(chosen) < len(collection):
         notes.append(f"A random {len(chosen):,} of the {len(collection):,} inputs were used.")
     if set(chosen) != set(drawn):
-        notes.append("The draw lacked a second class, so two inputs of one were put in.")
+        notes.append("The draw lacked two inputs each of two classes, so some were exchanged.")
     untargeted = [name for name, candidate in candidates.items() if candidate.ignores_target]
     if target is None and len(set(evaluator.predictions)) > 1 and untargeted:
         notes.append(
