@@ -64,7 +64,7 @@ def test_the_next_token_is_explained_by_default(device):
 
 def test_an_answer_gets_its_leading_space_and_a_foil_is_set_against_it(device):
     pair, words = tiny("Llama", device), np.array(["John", "gave", "milk"])
-    e = unmask.explain(pair, "John gave milk", target="Mary", foil="the cat")
+    e = unmask.explain(pair, "John gave milk", target="Mary", foil=" the cat")
 
     def margin(mask):
         return log_chance(pair, " ".join(words[mask]), " Mary") - log_chance(pair, " ".join(words[mask]), " the cat")
@@ -72,7 +72,7 @@ def test_an_answer_gets_its_leading_space_and_a_foil_is_set_against_it(device):
     assert e.target == " Mary" and "' the cat'" in e.summary()
     assert e.values == pytest.approx(brute_shapley(lambda masks: np.array(list(map(margin, masks))), 3), abs=1e-4)
     assert e.foil == " the cat" and "weigh “Mary” against “the cat”" in e.summary()
-    share = unmask.explain(pair, "John gave milk", target="Mary", foil="the cat", scale="probability")
+    share = unmask.explain(pair, "John gave milk", target="Mary", foil=" the cat", scale="probability")
     assert share.output == pytest.approx(1 / (1 + np.exp(-e.output)), abs=1e-4)
     assert "rather than" in share.to_html() and "lead of" not in share.to_html()
 

@@ -185,37 +185,37 @@ class LanguageModel(NetworkAdapter, Generative):
             raise InputError(f"The chat template of {self.name} refuses these messages: {error}") from error
 
     def continuations(self, prompt: Prompt, answer: Any, foil: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """The ids of an answer and of any foil. Each goes without a space if the model expects that, as after "2+2=".
-
-        One for which the model has no clear preference is spelt like the other.
-        """
+        """The ids of an answer and of any foil, each without a space if the model expects that, as after "2+2="."""
         given = [("answer", answer)] if foil is None else [("answer", answer), ("foil", foil)]
         spellings = [[self.continuation(prompt, text, what, space) for space in (True, False)] for what, text in given]
-        joins = self._expects_no_space(prompt, spellings)
-        ids = [pair[any(joins) if join is None else join] for pair, join in zip(spellings, joins, strict=True)]
+        ids = [pair[joins] for pair, joins in zip(spellings, self._expects_no_space(prompt, spellings), strict=True)]
         return ids[0], None if foil is None else ids[1]
 
-    def _expects_no_space(self, prompt: Prompt, spellings: list[list[np.ndarray]]) -> list[bool | None]:
-        """For each text, whether its second spelling is far likelier, in its first token and as a whole.
+    def _expects_no_space(self, prompt: Prompt, spellings: list[list[np.ndarray]]) -> list[bool]:
+        """For each text, whether its second spelling is far likelier, both in its first token and as a whole.
 
-        False if the first spelling's first token is far likelier, and otherwise None.
+        A text that is about as likely either way, such as a wrong sum, follows one that is far likelier than it.
         """
         if all(spaced[0] == joined[0] for spaced, joined in spellings):
-            return [None] * len(spellings)
+            return [False] * len(spellings)
 
         def log_probability(ids: np.ndarray) -> float:
             logits = self.run(np.r_[prompt.ids, ids[:-1]][None], len(ids)).logits[0]
             return float(logits.float().log_softmax(-1)[range(len(ids)), ids.tolist()].sum())
 
-        def joins(spaced: np.ndarray, joined: np.ndarray) -> bool | None:
-            lead, clear = logits[joined[0]] - logits[spaced[0]], np.log(_JOINING_ODDS)
-            if lead > clear and log_probability(joined) - log_probability(spaced) > clear:
-                return True
-            return False if lead < -clear else None
+        def outweighs(one: np.ndarray, other: np.ndarray) -> bool:
+            least = np.log(_JOINING_ODDS)
+            return bool(
+                first[one[0]] - first[other[0]] > least and log_probability(one) - log_probability(other) > least
+            )
 
         with self.session(), torch.no_grad():
-            logits = self.next_token_logits(self.run(prompt.ids[None]))
-            return [joins(*pair) for pair in spellings]
+            first = self.next_token_logits(self.run(prompt.ids[None]))
+            expected = [joined for spaced, joined in spellings if outweighs(joined, spaced)]
+            return [
+                any(outweighs(other, spaced) for other in expected) and not outweighs(spaced, joined)
+                for spaced, joined in spellings
+            ]
 
     def continuation(self, prompt: Prompt, answer: Any, what: str = "answer", space: bool = True) -> np.ndarray:
         """The ids of an answer that follows the prompt: a word gets a space before it. Ids are taken as they are."""
