@@ -414,3 +414,12 @@ def test_the_index_that_pandas_saves_is_no_input_of_a_model_that_reads_by_positi
     rows = pd.DataFrame({"income": [50, 60], "debt": [3, 4]})
     rows.to_csv(path := tmp_path / "saved.csv")
     assert read_table(path, Schema((Column(0, "number"), Column(1, "number")), named=False)).frame.equals(rows)
+
+
+@pytest.mark.parametrize("code", ["01", "01046"])
+def test_a_padded_code_is_text_or_a_number_only_as_the_user_says(read, code):
+    content = f"age,code\n30,{code}\n40,12\n"
+    with pytest.raises(InputError, match="--verbatim"):
+        read(content, None)
+    assert read(content, None, verbatim=True).frame.code.tolist() == [code, "12"]
+    assert read(content, None, decimal=".").frame.code.tolist() == [int(code), 12]

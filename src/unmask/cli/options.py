@@ -105,7 +105,7 @@ NoQuotes = Annotated[bool, _option("--no-quotes", help="Quotes in the file are p
 Decimal = Annotated[str | None, _option(metavar="MARK", help="The decimal mark: . or ,")]
 DateFormat = Annotated[str | None, _option(metavar="FORMAT", help="How dates are written, such as %d/%m/%Y.")]
 Verbatim = Annotated[
-    bool, _option("--verbatim", help="Keep missing markers, spaces and dates in text columns as written.")
+    bool, _option("--verbatim", help="Keep missing markers, spaces, dates and codes such as 007 as written.")
 ]
 
 

@@ -22,7 +22,7 @@ from unmask.readers.options import ReadOptions
 _BOOLEANS = {"true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*|")
 _DIGITS = re.compile(r"[-0-9]*")
-PADDED_CODE = re.compile(r"^ *0[0-9]{2,} *$", re.MULTILINE)
+PADDED_CODE = re.compile(r"^ *0[0-9]+ *$", re.MULTILINE)
 _MAX_AMBIGUOUS = 0.05  # the share of a column up to which ambiguous cells are faults of their rows
 _NUMBER = (int, float, Decimal, np.number, np.bool_)
 
