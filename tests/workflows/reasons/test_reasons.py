@@ -306,3 +306,17 @@ def test_of_three_classes_a_reason_raises_the_adverse_ones_probability():
     values = enumerated(lambda mixed: model.predict_proba(mixed)[:, 1], row.iloc[0], others, {c: [c] for c in rows})
     found = reasons(model, row, rows, 1).to_frame().iloc[0]
     assert values["income"] < 0 and pd.isna(found.reason_2) and found.size_1 == pytest.approx(values["debt"])
+
+
+@pytest.mark.parametrize("separator", ["_", "="])
+@pytest.mark.parametrize(
+    "flags", [[], ["own_status_verified"], ["own_status_check_a", "own_status_check_b", "own_car"]]
+)
+def test_barring_a_dummy_bars_its_siblings_and_no_other_flag(separator, flags):
+    rng = np.random.default_rng(0)
+    status = pd.DataFrame({"own_status": rng.choice(["female", "single", "wed"], 200)})
+    rows = pd.get_dummies(status, prefix_sep=separator).assign(debt=rng.normal(size=200))
+    rows[flags] = rng.random((200, len(flags))) < 0.5
+    model = LogisticRegression().fit(rows, (rows.debt + 2 * rows.iloc[:, 0] > 1) * 1)
+    found = reasons(model, rows, rows, 1, barred=[rows.columns[0]])
+    assert [reason.columns for reason in found.catalogue if reason.barred] == [tuple(rows.columns[:3])]

@@ -1,5 +1,6 @@
 """Which columns move together."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from unmask.core.errors import InputError, listing
 from unmask.core.schema import match_names
 from unmask.inputs.table.correlated import join_correlated
 
+_SEPARATOR = re.compile(r"(?<=.)_|(?<=\w)=")  # not the "=" of "age_>=30"
 _ENOUGH_ROWS = 30  # to believe that columns which are never 1 together exclude one another
 
 
@@ -63,19 +65,35 @@ def _positions(members: Any, names: list[Hashable]) -> list[int]:
 
 
 def _dummy_groups(table: pd.DataFrame) -> dict[str, list[int]]:
-    """Find one category spread over 0/1 columns named `prefix_value`, as pandas.get_dummies writes it."""
+    """Find one category spread over 0/1 columns named `prefix_value` or `prefix=value`, as encoders write them."""
     by_prefix = defaultdict(list)
     for position, name in enumerate(table.columns.tolist()):
-        if isinstance(name, str) and "_" in name and table[name].isin([0, 1]).all():
-            for cut in (i for i, character in enumerate(name) if character == "_" and i):
+        if isinstance(name, str) and _SEPARATOR.search(name) and table[name].isin([0, 1]).all():
+            for cut in (match.start() for match in _SEPARATOR.finditer(name)):
                 by_prefix[name[:cut]].append(position)
     groups: dict[str, list[int]] = {}
     taken: set[int] = set()
-    for prefix, members in sorted(by_prefix.items(), key=lambda item: (-len(item[1]), -len(item[0]))):
+    candidates = sorted(by_prefix.items(), key=lambda item: (-len(item[1]), -len(item[0])))
+    for prefix, members in candidates:
         if len(members) < 2 or prefix in table.columns or taken.intersection(members):
             continue
         hot = table.iloc[:, members].to_numpy(dtype=int).sum(axis=1)
         if hot.max() == 1 and (hot.min() == 1 or (len(table) > _ENOUGH_ROWS and hot.mean() > 0.1)):
             groups[prefix] = members
             taken.update(members)
+    for prefix, members in candidates if len(table) > _ENOUGH_ROWS else ():
+        free = [i for i in members if i not in taken]
+        if prefix not in groups and prefix not in table.columns and (run := _one_hot_run(table, free)):
+            groups[prefix] = run
+            taken.update(run)
     return groups
+
+
+def _one_hot_run(table: pd.DataFrame, members: list[int]) -> list[int]:
+    """Consecutive ones with exactly one 1 in every row. Other flags may share their prefix, as `home_phone` does."""
+    cells = table.iloc[:, members].to_numpy(dtype=int)
+    totals = np.r_[0, cells.sum(axis=0).cumsum()]
+    for start, end in enumerate(np.searchsorted(totals, totals + len(table), side="right") - 1):
+        if end - start > 1 and totals[end] - totals[start] == len(table) and cells[:, start:end].any(axis=1).all():
+            return members[start:end]
+    return []

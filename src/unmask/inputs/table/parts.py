@@ -205,7 +205,7 @@ def group_value(label: str, names: list[Any], cells: list[Label | None]) -> Labe
     if len(cells) == 1:
         return cells[0]
     pairs = list(zip(map(str, names), cells, strict=True))
-    if all(name.startswith(f"{label}_") and cell in (0, 1) for name, cell in pairs):
+    if all(name.startswith((f"{label}_", f"{label}=")) and cell in (0, 1) for name, cell in pairs):
         return ", ".join(name[len(label) + 1 :] for name, cell in pairs if cell) or "none of these"
     shown = [cell.strip() if isinstance(cell, str) else cell_text(cell, column=name) for name, cell in pairs]
     return ("; " if any("," in text for text in shown) else ", ").join(shown)
