@@ -44,7 +44,11 @@ def _verdict(law: ScalingLaw, miss: float) -> Verdict:
         reason = "Each constant has a bounded interval, but the runs are noisy or follow another law. See the misses."
         return Verdict("caution", "The law fits poorly", reason)
     if not law.unidentified:
-        return Verdict("good", "The runs identify all five constants", "Each has a bounded interval, given below.")
+        return Verdict(
+            "good",
+            "The runs identify all five constants",
+            "Each has a bounded interval below, which may still be wide.",
+        )
     x, y = np.log(law.parameters), np.log(law.tokens)
     sizes, amounts = (len(np.unique(logs.round(2))) for logs in (x, y))
     if sizes < 3 or amounts < 3:

@@ -65,6 +65,8 @@ def _verdict(f: Fooling, worst: Effect | None) -> Verdict:
         reason = (
             f"The model leans on {name(worst.part)} for real rows, but {left}.{instead} Do not trust {fooled} on it."
         )
+        if set(f.fooled) == {"LIME with noise in codes"}:
+            reason += " An honest rule that compares a code, as in sex == 0, does this too. Pass codes as categories."
         return Verdict("bad", f"The model hides {series([name(part) for part in f.hidden])}", reason)
     weakest = min(f.effects, key=lambda effect: effect.left)
     lowest = f"{_share(weakest.left)}, for {name(weakest.part)} on the samples of {label(weakest.samples)}"

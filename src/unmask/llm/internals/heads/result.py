@@ -40,7 +40,7 @@ class Heads(Result):
     def page(self) -> Page:
         layer, head = np.unravel_index(self.values.argmax(), self.values.shape)
         title = (
-            f"Head {layer}.{head} has the largest direct effect for"
+            f"Head {layer}.{head} has the largest positive direct effect for"
             if self.values.max() > 0
             else "No head directly favours"
         )
