@@ -482,6 +482,7 @@ def test_a_passage_that_decides_an_amount_s_sign_is_a_source(negative):
         "You get a full refund only if it is damaged.",
         "If it is new, you get a full refund.",
         "~~You get a full refund.~~",
+        "You get a full refund within two weeks.",
         "You get a full refund or a small voucher instead.",
     ],
 )
@@ -564,3 +565,12 @@ def test_a_field_counts_only_in_its_own_record(write):
 
     result = sources(model, ["The shop opens at nine.", "An update.", "Cards never expire."], "Well?", judge=False)
     assert [claim.sources for claim in result.claims] == [(), (1,), (), (1,)]
+
+
+@pytest.mark.parametrize(("dose", "other"), [("½ tablet", "¼ tablet"), ("10⁶ units", "10⁹ units")])
+def test_a_fraction_or_an_exponent_is_a_number(dose, other):
+    def model(messages):
+        return f"Take {dose if 'child' in messages[-1]['content'] else other}."
+
+    passages = ["The shop opens at nine.", "It is for a child.", "Cards never expire."]
+    assert sources(model, passages, "How much?", judge=False).claims[0].sources == (1,)

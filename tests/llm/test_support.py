@@ -394,3 +394,12 @@ def test_sentences_are_not_joined_without_what_their_pronouns_mean():
     answer, dining = "The Oslo train has a dining car and leaves at 22:15.", "The Oslo train has a dining car."
     assert statuses([dining, "The Oslo train leaves at 22:15."], "Well?", answer, rule) == ["supported"]
     assert statuses([dining, "The Bergen train is new. It leaves at 22:15."], "Well?", answer, rule) != ["supported"]
+
+
+def test_the_same_words_with_another_amount_are_read_however_far_away():
+    def rule(premise, _):
+        return "contradiction" if "$55" in premise else "entailment"
+
+    filler = "Our office opens on weekdays and answers letters in turn. " * 12
+    passage = f"## Old prices\n\n{filler}The fee is $40. {filler}\n\n## Current prices\n\nThe fee is $55."
+    assert statuses([passage], "What is the current fee?", "The fee is $40.", rule) == ["unclear"]

@@ -87,6 +87,8 @@ class _Search:
         self._matches = index.matches(f"{question} {claim}" if is_bare else claim)
         #: Without the question. A "yes" has nothing of its own to match.
         self._own_matches = self._matches if opening else index.matches(claim)
+        #: Without its numbers, which a sentence that gives another amount lacks. A bare answer has no other words.
+        self._unnumbered = index.matches("" if is_bare or opening else regex.sub(r"\d+", "", claim))
         self._scores = self._matches.sum(1)
         self._ranked: list[int] = np.argsort(-self._scores, kind="stable").tolist()
         subject = (f"{headings}{antecedent}" or question) if statement.is_dependent or opening else ""
@@ -131,7 +133,7 @@ class _Search:
         relevance = max(_share(topic_matches, window) for window in entailing) + _CLOSER
         return any(
             (match := _share(self._own_matches, window)) >= _ALL
-            or (match >= _CLOSE and _share(topic_matches, window) >= relevance)
+            or (max(match, _share(self._unnumbered, window)) >= _CLOSE and _share(topic_matches, window) >= relevance)
             for window, relation in relations.items()
             if relation == "contradiction"
         )
@@ -139,11 +141,12 @@ class _Search:
     def _candidates(self, causes: Sequence[int]) -> list[Window]:
         """Windows around the sentences that match about as well as the best, and around each cause's best."""
         windows: list[Window] = []
-        unread, close = set(causes), _CLOSE * self._scores.max()
+        unread = set(causes)
+        close = (self._scores >= _CLOSE * self._scores.max()) | (self._unnumbered.sum(1) >= _NEARLY_ALL)
         for sentence in self._ranked:
             held = self._index.passages[sentence]
             most = _MOST_COPIES if self._scores[sentence] >= _NEARLY_ALL else _MOST_WINDOWS
-            is_close = not windows or (len(windows) < most and self._scores[sentence] >= close)
+            is_close = not windows or (len(windows) < most and close[sentence])
             if (is_close or unread.intersection(held)) and not any(sentence in window for window in windows):
                 windows.append(self._index.window(sentence))
             unread.difference_update(held)

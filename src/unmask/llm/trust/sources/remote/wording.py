@@ -16,11 +16,16 @@ from unmask.llm.trust.sources.claims import CONJUNCTION
 from unmask.llm.trust.sources.statements import PRONOUN
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|\p{{So}}")
+_WORD = regex.compile(
+    rf"(?V1)(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_UNSPACED}]|[\p{{L}}\p{{M}}--[{_UNSPACED}]]+|[\p{{So}}\p{{No}}]"
+)
 _CLAUSE = regex.compile(r"[^,;:]+")
 #: An operator is one token, and so is the bracket of a negative amount in accounts.
 _TOKEN = regex.compile(rf"{_WORD.pattern}|!?[\p{{S}}%]+|(?<=\s)[-*/](?=\s)|\((?=\p{{Sc}}?\d)")
-_CONDITION = regex.compile(r"(?i)\b(?:if|unless|only|except|provided that|subject to|as long as|or|might|perhaps)\b")
+_CONDITION = regex.compile(
+    r"(?i)\b(?:if|unless|only|except|provided that|subject to|as long as|or|might|perhaps"
+    r"|when|until|within|after|before|during|every|per|for)\b"
+)
 CLAUSE_END = regex.compile(rf"{CONJUNCTION.pattern}| and ")
 _FEW_TOKENS = 2  # that a variant changes
 _STEM, _FUNCTION_WORD = 6, 3  # letters, at most
@@ -140,7 +145,7 @@ class Wording:
         if self._share(keys, stretch) < _ENOUGH:
             return False
         names = {stem for word in _WORD.findall(claim)[1:] if word[0].isupper() and word[1:] for stem in _stems(word)}
-        if any(stem[-1].isdigit() or stem in names for stem in keys.difference(_stems(stretch))):
+        if any(stem[-1].isnumeric() or stem in names for stem in keys.difference(_stems(stretch))):
             return False
         return not self._swaps(claim, keys, stretch) and self._is_negated(claim, keys) == self._is_negated(
             stretch, keys
