@@ -83,7 +83,7 @@ def _dummy_groups(table: pd.DataFrame) -> dict[str, list[int]]:
             taken.update(members)
     for prefix, members in candidates if len(table) > _ENOUGH_ROWS else ():
         free = [i for i in members if i not in taken]
-        if prefix not in groups and prefix not in table.columns and (run := _one_hot_run(table, free)):
+        if free[1:] and prefix not in groups and prefix not in table.columns and (run := _one_hot_run(table, free)):
             groups[prefix] = run
             taken.update(run)
     return groups
