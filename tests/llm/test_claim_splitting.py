@@ -19,6 +19,7 @@ def judge(text, claim):
     [
         ["It is red.[1]", "It is big.[2][3]", "It is old."],
         ["It is red.【4:0†source】", "It is big. [doc2]", "It is old."],
+        ["Capt. Smith steers it.", "It is old."],
         ["It is red. [1]", "It is big. [2, 3]"],
         ["Acme Inc. makes it for approx. $5.", "See No. 4 on p. 12.", "The max. dose is low."],
         ["It is made by Acme Inc.", "They sell pots, pans etc.", "It opens at 9 a.m. on Mondays."],

@@ -403,3 +403,14 @@ def test_the_same_words_with_another_amount_are_read_however_far_away():
     filler = "Our office opens on weekdays and answers letters in turn. " * 12
     passage = f"## Old prices\n\n{filler}The fee is $40. {filler}\n\n## Current prices\n\nThe fee is $55."
     assert statuses([passage], "What is the current fee?", "The fee is $40.", rule) == ["unclear"]
+
+
+@pytest.mark.parametrize("heading", ["You should never:", "## What to avoid"])
+@pytest.mark.parametrize(("opening", "status"), [("Never use", "supported"), ("Use", "contradicted")])
+def test_an_item_under_a_negation_is_judged_with_it(heading, opening, status):
+    def rule(premise, hypothesis):
+        agree = ("Never" in premise) == ("never" in hypothesis or "avoid" in hypothesis)
+        return "entailment" if agree else "contradiction"
+
+    answer = f"{heading}\n- Use heaters in wet rooms."
+    assert statuses([f"{opening} heaters in wet rooms."], "Well?", answer, rule)[-1] == status

@@ -11,7 +11,7 @@ _JOINER = r"(?:['’]|(?<=\d)[.,](?=\d))"
 _WORD = regex.compile(rf"{_LETTER}+(?:{_JOINER}{_LETTER}+)*|[=!<>+\-*/%&|^:]=+|->|(\p{{P}})\1+|(?={_NON_SPACE})\X")
 _SPACED_LETTER = regex.compile(rf"(?!{_UNSPACED})[\p{{L}}\p{{N}}\p{{M}}_]")
 _LINE = regex.compile(rf"{_NON_SPACE}(?:[^\n\r]*{_NON_SPACE})?")
-_ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|vs|e\.g|i\.e))"
+_ABBREVIATION = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|Prof|Capt|Lt|Sgt|St|Mt|Jr|Sr|vs|e\.g|i\.e))"
 #: Abbreviations that can also end a sentence, where what follows shows that they do not.
 _GOES_ON = (
     r"(?<=\b(?:Inc|Ltd|Corp|Co|etc|al|[ap]\.m|[Aa]pprox|incl|excl|cf|[Mm]ax|[Mm]in|[Aa]vg))\.,? [\p{Ll}\p{Sc}\d(]"

@@ -23,6 +23,7 @@ _CLAUSE = regex.compile(
 _PREPOSITION = regex.compile(
     r"(?i)(?:only )?(?:in|on|at|by|for|from|to|with|within|after|before|between|during|because|when|if|once)\b"
 )
+_WARNING = regex.compile(r"(?i)\b(?:avoid|don['’]?ts|prohibited|forbidden|banned|excluded|exclusions|false|myths?)\b")
 _YES_OR_NO = regex.compile(rf"(?i)(?:(no)|yes|{ASSENT})(?:$|\s*[,.;:!—–-]\s*)")
 #: Direct or indirect. "Can you tell me" is a request, and "Do not" an order.
 _POLAR_QUESTION = regex.compile(
@@ -52,6 +53,11 @@ def has_verb(text: str) -> bool:
 def may_stand_alone(claim: str) -> bool:
     """Whether a bare answer may assert something by itself: an order of several words, or a setting with its value."""
     return len(claim.split()) >= _MAY_BE_SENTENCE or bool(regex.search(r"\p{L}(?:: | ?= ?)\S", claim))
+
+
+def negates(heading: str) -> bool:
+    """Whether the items under it mean their opposite, as under "Never:" or "What to avoid"."""
+    return bool(NEGATION.search(heading) or _WARNING.search(heading))
 
 
 def is_clause(heading: str) -> bool:

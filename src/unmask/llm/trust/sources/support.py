@@ -13,7 +13,7 @@ from unmask.llm.trust.judge.chat import Ask
 from unmask.llm.trust.judge.literals import drops_exception, has_another_name, names
 from unmask.llm.trust.judge.loading import NoDefaultJudgeError, open_judge
 from unmask.llm.trust.sources.claims import Status
-from unmask.llm.trust.sources.hypotheses import YesOrNo, may_stand_alone, needs_question
+from unmask.llm.trust.sources.hypotheses import YesOrNo, may_stand_alone, needs_question, negates
 from unmask.llm.trust.sources.retrieval import SentenceIndex, Window, cover
 from unmask.llm.trust.sources.statements import Statement
 
@@ -84,6 +84,8 @@ class _Search:
         self._unwrapped = claim if is_bare and not opening and may_stand_alone(claim) else ""
         if is_bare:
             self._claim = (f'The answer to "{question}" is: {headings}{claim}', order, antecedent)
+        elif negates(headings):
+            self._claim = (f"{headings}{claim}", f"{question} {order}".strip(), "")
         self._matches = index.matches(f"{question} {claim}" if is_bare else claim)
         #: Without the question. A "yes" has nothing of its own to match.
         self._own_matches = self._matches if opening else index.matches(claim)
