@@ -423,3 +423,16 @@ def test_a_padded_code_is_text_or_a_number_only_as_the_user_says(read, code):
         read(content, None)
     assert read(content, None, verbatim=True).frame.code.tolist() == [code, "12"]
     assert read(content, None, decimal=".").frame.code.tolist() == [int(code), 12]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "xlsx", "parquet"])
+def test_a_code_that_is_stored_as_text_does_not_become_a_number(suffix, tmp_path):
+    rows, path = pd.DataFrame({"age": [30, 40], "grade": ["1", "2"]}), tmp_path / f"rows.{suffix}"
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    if suffix == "jsonl":
+        rows.to_json(path, orient="records", lines=True)
+    else:
+        (rows.to_excel if suffix == "xlsx" else rows.to_parquet)(path, index=False)
+    with pytest.raises(InputError, match="'1' in column 'grade'"):
+        read_table(path, like=read_table(tmp_path / "rows.csv"))
+    assert read_table(path, options=ReadOptions(verbatim=True)).frame.to_dict("list") == rows.to_dict("list")

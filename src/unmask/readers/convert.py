@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
@@ -23,6 +24,7 @@ _BOOLEANS = {"true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*|")
 _DIGITS = re.compile(r"[-0-9]*")
 PADDED_CODE = re.compile(r"^ *0[0-9]+ *$", re.MULTILINE)
+_WHOLE_NUMBER = re.compile(r"^ *[0-9]+ *$", re.MULTILINE)
 _MAX_AMBIGUOUS = 0.05  # the share of a column up to which ambiguous cells are faults of their rows
 _NUMBER = (int, float, Decimal, np.number, np.bool_)
 
@@ -132,8 +134,9 @@ class Converter:
 
     def _convert(self, grid: Grid, rule: ColumnRule, last_try: bool) -> pd.Series:
         raw, column = grid.columns[rule.position], rule.column
-        if column.kind is None and rule.is_input and not grid.typed and rule.inferred in (None, "number"):
-            self._check_padded_codes(grid, rule)
+        may_be_number = rule.inferred == "number" or (rule.inferred is None and not grid.typed)
+        if column.kind is None and rule.is_input and may_be_number and not is_numeric_dtype(raw):
+            self._check_codes(grid, rule)
         if column.categories is None and (converted := self._fast_path(grid, raw, rule)) is not None:
             return converted
         cells = Cells(grid, rule.position)
@@ -148,9 +151,12 @@ class Converter:
             return self._numbers(cells, rule, last_try)
         return self._dates(cells, rule) if rule.inferred == "date" else self._words(cells, rule)
 
-    def _check_padded_codes(self, grid: Grid, rule: ColumnRule) -> None:
-        """Refuse to guess whether the model takes 01046 as text or as the number 1046."""
-        if not PADDED_CODE.search("\n".join(map(str, grid.columns[rule.position].tolist()))):
+    def _check_codes(self, grid: Grid, rule: ColumnRule) -> None:
+        """Refuse to guess whether the model takes text or a number: for 01046, or for a "1" that is stored as text."""
+        written = grid.columns[rule.position].tolist()
+        is_stored = grid.separator is None and all(isinstance(cell, str) or pd.isna(cell) is True for cell in written)
+        code = _WHOLE_NUMBER if is_stored else PADDED_CODE
+        if not code.search("\n".join(map(str, written))):
             return
         cells = Cells(grid, rule.position)
         if not numbers.are_numbers(cells.texts)[cells.present].all():
@@ -158,10 +164,10 @@ class Converter:
         if self.options.verbatim and rule.inferred is None:
             rule.inferred = "words"
         elif not self.options.decimal:
-            code = cells.describe_first(np.array([bool(PADDED_CODE.search(text)) for text in cells.texts]))
+            first = cells.describe_first(np.array([bool(code.search(text)) for text in cells.texts]))
             raise InputError(
-                f"{code}, and the model does not say whether it takes text or a number there. For text, pass "
-                "--verbatim, with a background that has such a code too. For a number, name the mark: --decimal ."
+                f"{first}, and the model does not say whether it takes text or a number there. For text, pass "
+                "--verbatim, with a background that has it as text too. For a number, name the mark: --decimal ."
             )
 
     def _fast_path(self, grid: Grid, raw: Any, rule: ColumnRule) -> pd.Series | None:

@@ -290,3 +290,11 @@ def test_results_name_a_category_with_the_spaces_that_the_model_got():
     assert found.to_frame().after[0] == "own " and "'own '" in found.summary()
     curve = unmask.effects(model, table, ["home"], "pdp", scale="probability").to_frame()
     assert curve.effect.tolist() == pytest.approx([chances(model, table.assign(home=v)).mean() for v in curve.value])
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series, lambda row: [row]])
+def test_a_text_code_is_not_cast_to_the_backgrounds_numbers_where_that_changes_the_answer(form):
+    row, background = form({"grade": "1", "debt": 2.0}), pd.DataFrame({"grade": [1, 2], "debt": [0.0, 1.0]})
+    with pytest.raises(unmask.ModelError, match="answers otherwise once the column 'grade'"):
+        unmask.explain(lambda rows: rows.debt + (rows.grade == "1"), row, background)
+    assert unmask.explain(lambda rows: rows.debt + rows.grade.astype(int), row, background).output == 3

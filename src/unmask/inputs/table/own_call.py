@@ -1,5 +1,6 @@
 """Compare matched rows with the user's own call on the untouched ones, and learn whether the model reads the index."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,7 @@ def require_own_answers(model: Model, rows: Any, matched: pd.DataFrame, adjusted
 
     Rows from a file are not compared if they were `adjusted` on purpose.
     """
+    rows = _with_own_texts(rows, matched)
     comparable = isinstance(rows, pd.DataFrame) and len(rows) and _is_own_call(model, rows, matched)
     if not comparable or (adjusted and model.from_file):
         return 0
@@ -43,6 +45,20 @@ def require_own_answers(model: Model, rows: Any, matched: pd.DataFrame, adjusted
             "rows and the background the types that the model was trained on."
         )
     return calls
+
+
+def _with_own_texts(rows: Any, matched: pd.DataFrame) -> Any:
+    """Dicts and Series have no dtypes, but their texts may have become numbers. If so, `matched` with those back."""
+    records = rows if isinstance(rows, list | tuple) else [rows]
+    if len(records) != len(matched) or not all(isinstance(row, Mapping | pd.Series) for row in records):
+        return rows
+    numeric = [name for name, dtype in matched.dtypes.items() if dtype.kind in "iuf"]
+    if not (parsed := [name for name in numeric if any(isinstance(row.get(name), str) for row in records)]):
+        return rows
+    restored = matched.copy()
+    for name in parsed:
+        restored[name] = [row.get(name) for row in records]
+    return restored
 
 
 def misread_order(model: Model, rows: Any, matched: pd.DataFrame) -> tuple[str, ...]:
