@@ -422,3 +422,12 @@ def test_a_category_and_its_code_are_noted_unless_they_move_together():
     assert any("'school' and 'years'" in note for note in unmask.counterfactuals(*arguments).notes)
     joined = unmask.counterfactuals(*arguments, parts={"education": ["school", "years"]})
     assert joined.inputs.to_numpy().tolist() == [["college", 16]] and not joined.notes
+
+
+@pytest.mark.parametrize("formula", ["log(amount)", "log1p(amount)", "amount / months / income"])
+def test_a_log_or_a_ratio_of_three_follows_its_columns(formula):
+    data = pd.DataFrame(np.random.default_rng(0).integers(5, 90, (200, 3)), columns=["amount", "months", "income"])
+    data["derived"] = data.eval(formula)
+    middle = data.derived.median()
+    found = unmask.counterfactuals(lambda rows: rows.derived, data.nlargest(1, "derived"), data, (None, middle)).inputs
+    assert len(found) and found.derived.tolist() == pytest.approx(found.eval(formula).tolist())

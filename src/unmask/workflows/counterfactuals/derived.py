@@ -12,15 +12,22 @@ import pandas as pd
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold_name
 
-_MOST_COLUMNS, _MOST_FACTORS = 200, 64  # of numbers, among which sums and products are sought
+_MOST_COLUMNS = 200  # of numbers, among which sums are sought
+_MOST_OPERANDS = {1: 64, 2: 64, 3: 20}  # the same for functions of one, two and three columns
 _FEWEST_ROWS, _SAMPLE = 20, 500
 _FEWEST_VALUES = 12  # in a column, to believe a product that holds only after rounding
 _MOST_DECIMALS, _TOLERANCE = 7, 1e-6
 _DECLARED_SHARE = 0.9  # of the data's rows, on which a declared formula must hold
-_PRODUCTS: dict[str, Callable[[Any, Any], Any]] = {
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "log({})": np.log,
+    "log1p({})": np.log1p,
+    "log10({})": np.log10,
+    "sqrt({})": np.sqrt,
     "{} / {}": np.divide,
     "100 * {} / {}": lambda a, b: 100 * a / b,
     "{} * {}": np.multiply,
+    "{} / {} / {}": lambda a, b, c: a / b / c,
+    "{} * {} / {}": lambda a, b, c: a * b / c,
 }
 
 
@@ -100,7 +107,7 @@ def declared_formulas(
 
 
 def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed: set[int]) -> dict[int, Formula]:
-    """Sums with whole weights, ratios and products that hold in every row of the data. Sources come first.
+    """Sums with whole weights, ratios, products, logs and roots that hold in every row. Sources come first.
 
     Of the columns that one equation ties, the derived one is not `fixed`, has the most decimals, and comes last.
     """
@@ -120,7 +127,7 @@ def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed
     order = sorted(sample, key=lambda p: (p not in fixed, decimals[p] is None, decimals[p] or 0, p))
     formulas: dict[int, Formula] = {}
     sources: dict[int, list[int]] = {}
-    for part, inputs, template, function in (*_sums(sample, order), *_products(sample, order, decimals)):
+    for part, inputs, template, function in (*_sums(sample, order), *_functions(sample, order, decimals)):
         places = [numeric[source] for source in inputs]
         text = template.format(*(f"x{name}" if isinstance(name, int) else name for name in table.columns[places]))
         formula = Formula(numeric[part], text, partial(_apply, function, places), decimals[part])
@@ -190,18 +197,19 @@ def _weighted_sum(weights: np.ndarray, constant: float, *columns: np.ndarray) ->
     return weights @ np.array(columns) + constant
 
 
-def _products(sample: dict[int, np.ndarray], order: list[int], decimals: dict[int, Any]) -> Iterator[_Candidate]:
-    """Each column that is the ratio or product of two others on a few rows. The likeliest to be derived come first."""
-    if not 3 <= len(order) <= _MOST_FACTORS:
-        return
+def _functions(sample: dict[int, np.ndarray], order: list[int], decimals: dict[int, Any]) -> Iterator[_Candidate]:
+    """Each column that is one of `_FUNCTIONS` of others on a few rows. The likeliest to be derived come first."""
     values = np.array([sample[part] for part in order])
     values = values[:, np.argsort(-np.count_nonzero(values, axis=0), kind="stable")[:8]]
-    with np.errstate(all="ignore"):
-        results = {template: function(values[:, None], values) for template, function in _PRODUCTS.items()}
+    results = {}
+    for template, function in _FUNCTIONS.items():
+        if (count := template.count("{}")) < len(order) <= _MOST_OPERANDS[count]:
+            with np.errstate(all="ignore"):
+                results[template] = function(*(values[axis] for axis in np.ix_(*[range(len(order))] * count)))
     for column, part in reversed(list(enumerate(order))):
         if len(np.unique(sample[part])) <= _FEWEST_VALUES:
             continue
         for template, computed in results.items():
-            for pair in np.argwhere(_matches(computed, values[column], decimals[part]).all(axis=2)).tolist():
-                if column not in pair:
-                    yield part, [order[i] for i in pair], template, _PRODUCTS[template]
+            for operands in np.argwhere(_matches(computed, values[column], decimals[part]).all(axis=-1)).tolist():
+                if column not in operands:
+                    yield part, [order[i] for i in operands], template, _FUNCTIONS[template]
