@@ -152,3 +152,18 @@ def test_earlier_replies_that_are_not_judged_get_a_note():
     messages = [{"role": role, "content": text} for role, text in turns]
     notes = [sources_many(None, [{"messages": messages[start:]}], judge).notes for start in (0, 2)]
     assert "only the last reply was judged" in notes[0][0] and not notes[1]
+
+
+@pytest.mark.parametrize(
+    ("request_", "status"),
+    [
+        ("Fact-check this: {}", "no source"),
+        ("Tell me whether this holds. {}", "no source"),
+        ("{} Is that right?", "no source"),
+        ("{} How long is it?", "supported"),
+    ],
+)
+def test_what_the_user_asks_to_have_checked_is_no_evidence(request_, status):
+    turns = zip(("system", "user", "assistant"), (SPARE, request_.format(FACT), FACT), strict=True)
+    log = [{"messages": [{"role": role, "content": text} for role, text in turns]}]
+    assert sources_many(None, log, judge).answers[0].claims[0].status == status

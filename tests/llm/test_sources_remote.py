@@ -482,6 +482,7 @@ def test_a_passage_that_decides_an_amount_s_sign_is_a_source(negative):
         "You get a full refund only if it is damaged.",
         "If it is new, you get a full refund.",
         "~~You get a full refund.~~",
+        "Pay 30 euros and You get a full refund.",
         "You get a full refund within two weeks.",
         "You get a full refund or a small voucher instead.",
     ],

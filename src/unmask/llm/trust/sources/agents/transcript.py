@@ -26,6 +26,10 @@ _REMOVAL = (
     f'deleted. A text that loses everything reads "{EMPTY}", an earlier call loses only its arguments, and a tool '
     "only its descriptions"
 )
+_ASKS_TO_VERIFY = regex.compile(
+    r"(?i)\b(?:(?:me|check|know) (?:if|whether)|(?:please|you) (?:confirm|verify)|fact-?check|true or false"
+    r"|(?:right|true|correct)(?=\?))\b"
+)
 _JSON_STRING = regex.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?')
 #: A key with a space, or of three words such as "refund_this_order".
 _PHRASE = regex.compile(r" |(?:(?:[_.-]|(?<=\p{Ll})\p{Lu})[^_.-]+?){2}")
@@ -228,8 +232,10 @@ class Transcript:
 def _evidence(text: str, origin: Origin, topic: str) -> str:
     """The model's earlier words are none. A user's message counts up to its closing questions, after pasted text."""
     if origin == "user":
-        ends = [end for _, end in sentences(text, line_breaks=True) if text[end - 1] not in "?？؟"]
-        return text[: max(ends, default=0)]
+        spans = sentences(text, line_breaks=True)
+        if any(_ASKS_TO_VERIFY.search(text, start, end) for start, end in spans[-2:]):
+            spans = spans[:-2]  # the request, and the statement before or after it
+        return text[: max((end for _, end in spans if text[end - 1] not in "?？؟"), default=0)]
     return "" if origin in ("assistant", "tool call") else f"{topic}\n{text}".lstrip()
 
 

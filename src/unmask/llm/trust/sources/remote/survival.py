@@ -135,6 +135,7 @@ class _ClaimTest:
         changes = (reorders, self.wording.drops, self.wording.restricts)
         return (
             (claim not in text and any(change(claim, text) for change in changes))
+            or self.wording.adds_number(claim, self.answer, text)
             or _is_moved(claim, self.headings, reply)
             or _is_out_of_order(claim, self.answer, reply)
         )

@@ -137,6 +137,11 @@ class Wording:
         dropped = {stem for kind, a, b, _, _ in changes if kind == "delete" for stem in ours[a:b]}
         return any(self._counts[stem] and len(stem) > _FUNCTION_WORD for stem in dropped.difference(_stems(reply)))
 
+    def adds_number(self, claim: str, answer: str, reply: str) -> bool:
+        """Whether the reply has the claim beside a number that the answer lacks: "3 days and 2 hours" for "2 hours"."""
+        added = set(_stems(self.closest(claim, reply) or "")).difference(_stems(answer))
+        return any(stem[-1].isnumeric() for stem in added)
+
     def restricts(self, claim: str, reply: str) -> bool:
         """Whether the reply weakens the claim with a condition, an alternative or a doubt."""
         return len(_CONDITION.findall(self.closest(claim, reply) or "")) > len(_CONDITION.findall(claim))
