@@ -9,7 +9,6 @@ import regex
 from unmask.llm.trust.judge.markup import BULLET, ITEM_NUMBER
 
 _BOLD, _LEAD_IN, _ITEM = 7, 8, 9  # levels, after the six of headings
-_RECORD = 10**6  # the deepest level
 _MARKER = regex.compile(rf"(\s*)(?:{BULLET}|{ITEM_NUMBER})\s")
 #: A key and its value, in JSON or in a list.
 FIELD = regex.compile(rf"""\s*(?:{BULLET} )?[{{"*]*(\w[\w -]{{0,40}})["*]*:\** +[^\s{{[]""")
@@ -32,13 +31,11 @@ def outline(text: str, any_lead_in: bool = False) -> Iterator[Line]:
     above: dict[int, regex.Match[str]] = {}
     lines = list(regex.finditer(r"(?m)^.*\S", text))
     keys = [field and field[1] for field in (FIELD.match(line[0]) for line in lines)]
-    counts, record = Counter(keys), None
+    counts, record_key, first_field = Counter(keys), None, None
     for line, key in zip(lines, keys, strict=True):
         level = _level(line[0])
-        if key is None or key == record:
-            record = None
-            above.pop(_RECORD, None)
-        first_field = above.pop(_RECORD, None)
+        if key is None or key == record_key:
+            record_key = first_field = None
         if level is None and any_lead_in and not line[0][0].isspace() and _MARKER.match(text, line.end()):
             level = _LEAD_IN
         if level is None:  # a paragraph ends a list, unless it is indented
@@ -46,11 +43,10 @@ def outline(text: str, any_lead_in: bool = False) -> Iterator[Line]:
             above = {outer: own for outer, own in above.items() if outer < _LEAD_IN or not ends_list}
         else:
             above = {outer: own for outer, own in above.items() if outer < level}
-        above |= {_RECORD: first_field} if first_field else {}
-        headings = above.values()
+        headings = [*above.values(), first_field] if first_field else list(above.values())
         yield Line(line.start(), line[0], tuple(h[0].strip() for h in headings), tuple(h.end() for h in headings))
-        if key and record is None and counts[key] > 1:
-            record, above[_RECORD] = key, line
+        if key and record_key is None and counts[key] > 1:
+            record_key, first_field = key, line
         elif level is not None:
             above[level] = line
 
