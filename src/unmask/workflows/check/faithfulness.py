@@ -91,11 +91,11 @@ def _measure(
     notes = subsets.notes()
     if question.low_precision_error is not None and not was_low_precision:
         notes += (f"The check ran in bfloat16, which was off by {question.low_precision_error:.1%} in a spot check.",)
-    known = question.history() if len(references) == question.references and len(fitted) else subsets.table()
     ceiling = None
     if found and subsets.complete:
         ceiling = additive_bound(*subsets.table())
     elif found:
+        known = question.history() if len(references) == question.references and len(fitted) else subsets.table()
         ceiling = additive_ceiling(*known, np.unique(subsets.masks.sum(axis=1)))
     question.forget(subsets.masks[subsets.fresh])
     question.check_subsets = subsets.table()

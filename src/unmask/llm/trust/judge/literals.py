@@ -12,6 +12,7 @@ _QUANTITY = regex.compile(
     r"(\p{Sc}?)((?:(?<![\w%-])-(?=\d))?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(?::00)*[ -]?(%|\p{Sc}(?!\d)|\p{L}*)"
 )
 _SIGNS = {"dollar": "$", "usd": "$", "euro": "€", "eur": "€", "gbp": "£", "percent": "%"}
+_UNITS = {*SIZES, *_SIGNS.values(), "workday"}
 _WORKING_DAYS = regex.compile(r"(?i)\b(?:business|working)[ -]day")
 #: A comparison and its right side. `spelled_out` has put those with a number in words.
 _COMPARISON = regex.compile(r"(?<!\bnot? )(\bat (?:least|most)|\b(?:more|less) than|[<>=!]=|(?<= )[<>]) ?(\S*\w)")
@@ -89,7 +90,7 @@ def _quantities(text: str) -> dict[float, set[str]]:
     for currency, digits, word in _QUANTITY.findall(_WORKING_DAYS.sub("workday", text)):
         number = round(float(digits.replace(",", "")) * _SCALES.get(word, 1), 12)
         unit = currency or _SIGNS.get(unit_name(word), unit_name(word))
-        found[number] |= {unit} & {*SIZES, *_SIGNS.values(), "workday"}
+        found[number] |= {unit} & _UNITS
     return found
 
 

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import regex
 
@@ -90,9 +90,8 @@ class _ClaimTest:
 
     def __call__(self, replies: Sequence[Reply]) -> list[bool]:
         """A judge overrules the words where it sees entailment or contradiction. It reads one sentence a reply."""
-        wording = self.wording
-        claim = wording.references.removed(self.answer[self.start : self.end])
-        texts = self._relevant(claim, replies)
+        wording, claim = self.wording, self._claim
+        texts = self._relevant(replies)
         made = [wording.repeats(claim, text) for text in texts]
         if self.strict:
             changed = [claim not in text and any(is_variant(claim, s) for s in sentences_of(text)) for text in texts]
@@ -110,20 +109,28 @@ class _ClaimTest:
             for repeats, text, reply in zip(made, texts, replies, strict=True)
         ]
 
-    def _relevant(self, claim: str, replies: Sequence[Reply]) -> list[str]:
+    def _relevant(self, replies: Sequence[Reply]) -> list[str]:
         """Of each reply, what could repeat the claim: not another section, another claim or another subject."""
-        removed = self.wording.references.removed
-        others = {one for one in sentences_of(removed(self.answer)) if claim not in one and one not in claim}
-        context, may_decline = self._rest_of_clause(), declines(claim)
+        others, may_decline, keeps_struck = self._other_claims, declines(self._claim), STRUCK.search(self.answer)
 
         def relevant(text: str) -> str:
-            text = text if STRUCK.search(self.answer) else STRUCK.sub("", text)
+            text = text if keeps_struck else STRUCK.sub("", text)
             # "I cannot confirm that it is free" has all of a claim's words, and a judge accepts it.
             kept = [one for one in sentences_of(text) if one not in others and (may_decline or not declines(one))]
-            return self.wording.narrowed(context, "\n".join(kept))
+            return self.wording.narrowed(self._rest_of_clause, "\n".join(kept))
 
-        return [relevant(removed(_section(reply.text, self.headings))) for reply in replies]
+        return [relevant(self.wording.references.removed(_section(reply.text, self.headings))) for reply in replies]
 
+    @cached_property
+    def _claim(self) -> str:
+        return self.wording.references.removed(self.answer[self.start : self.end])
+
+    @cached_property
+    def _other_claims(self) -> set[str]:
+        sentences = sentences_of(self.wording.references.removed(self.answer))
+        return {one for one in sentences if self._claim not in one and one not in self._claim}
+
+    @cached_property
     def _rest_of_clause(self) -> str:
         """What a selected stretch is about: "The fee is" for "$75". Empty for a whole sentence."""
         spans = [(a, b) for a, b in claim_spans(self.answer) if a < self.end and self.start < b]

@@ -103,10 +103,11 @@ class Wording:
 
     def narrowed(self, context: str, reply: str) -> str:
         """The reply's clauses with most of the context's words, and any "It ..." after them. All, if none has them."""
-        keys = {stem for stem in _stems(context) if len(stem) > _FUNCTION_WORD}
+        if not (keys := {stem for stem in _stems(context) if len(stem) > _FUNCTION_WORD}):
+            return reply
         clauses = [clause for sentence in sentences_of(reply) for clause in CLAUSE_END.split(sentence)]
         counts = [len(keys.intersection(_stems(clause))) for clause in clauses]
-        if (best := max(counts, default=0)) < max(len(keys) / 2, 1):
+        if (best := max(counts, default=0)) < len(keys) / 2:
             return reply
         kept = [False]
         for clause, count in zip(clauses, counts, strict=True):
