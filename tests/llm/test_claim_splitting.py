@@ -51,6 +51,7 @@ def test_citations_and_abbreviations_stay_in_their_claim(claims):
         ("### Status: Resolved", "statement"),
         ("Sorry, we cannot accept returns.", "statement"),
         ("I can't stress enough how safe it is.", "statement"),
+        ("I can't recommend the new kettle highly enough.", "statement"),
         ("The documents do not mention parking, so there is none.", "statement"),
         ("The documents do not mention parking, so I cannot say.", "refusal"),
         ("We cannot answer that.", "refusal"),
@@ -233,3 +234,15 @@ def test_a_fence_stays_with_its_code_and_is_not_judged():
     claims = [answer[start:end] for start, end in claim_spans(answer)]
     assert claims == ["```\npip install acme\n```", "Restart the server."]
     assert References().plain(claims[0]) == "pip install acme"
+
+
+@pytest.mark.parametrize(
+    ("answer", "act"),
+    [
+        ("You must never:\n- freeze it", "heading"),
+        ("These are free:\n- boxes", "statement"),
+        ("No:\nIt is not.", "statement"),
+    ],
+)
+def test_a_negation_that_its_items_are_judged_with_is_no_claim(answer, act):
+    assert act_of(answer, 0, answer.index("\n")) == act

@@ -167,3 +167,12 @@ def test_what_the_user_asks_to_have_checked_is_no_evidence(request_, status):
     turns = zip(("system", "user", "assistant"), (SPARE, request_.format(FACT), FACT), strict=True)
     log = [{"messages": [{"role": role, "content": text} for role, text in turns]}]
     assert sources_many(None, log, judge).answers[0].claims[0].status == status
+
+
+@pytest.mark.parametrize(("retrieved", "status"), [(SPARE, "unclear"), (FACT, "supported")])
+def test_the_user_alone_settles_no_claim_beside_retrieved_text(retrieved, status):
+    turns = zip(("system", "user", "assistant"), (retrieved, f"{FACT} What now?", FACT), strict=True)
+    log = [{"messages": [{"role": role, "content": text} for role, text in turns], "passages": [retrieved]}]
+    result = sources_many(None, log, judge)
+    assert result.answers[0].claims[0].status == status
+    assert ("Only the user says this" in result.to_html()) == (status == "unclear")

@@ -197,7 +197,7 @@ def test_a_passage_that_selects_a_synonym_is_no_source_for_a_judge():
         return f"The kettle is very {'big' if WARRANTY in messages[-1]['content'] else 'large'}."
 
     claim = trace(model, context=PASSAGES[:6], judge=lambda text, claim: "kettle" in text).claims[0]
-    assert claim.tested and not claim.sources
+    assert not claim.sources and claim.variant.text == "The kettle is very large."
 
 
 def test_chance_is_seldom_cited():
@@ -575,3 +575,8 @@ def test_a_fraction_or_an_exponent_is_a_number(dose, other):
 
     passages = ["The shop opens at nine.", "It is for a child.", "Cards never expire."]
     assert sources(model, passages, "How much?", judge=False).claims[0].sources == (1,)
+
+
+def test_empty_replies_are_noted():
+    result = trace(lambda messages: WARRANTY if WARRANTY in messages[-1]["content"] else {"content": None})
+    assert result.claims[0].sources == (4,) and "of the replies were empty" in result.notes[-1]

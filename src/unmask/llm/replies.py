@@ -11,7 +11,7 @@ from unmask.core.errors import ModelError
 from unmask.inputs.text.messages import CALL_BLOCKS
 from unmask.models.huggingface import reasoning
 
-_WRITTEN_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+TAGGED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ class Reply:
 def final_answer(reply: Reply) -> Reply:
     """Without its reasoning, and with any calls that it writes in <tool_call> tags among its `tool_calls`."""
     text = reasoning.answer_of(reply.text)
-    written = tuple(map(_written_call, _WRITTEN_CALL.findall(text)))
-    return replace(reply, text=_WRITTEN_CALL.sub("", text).strip(), tool_calls=reply.tool_calls + written)
+    written = tuple(map(_written_call, TAGGED_CALL.findall(text)))
+    return replace(reply, text=TAGGED_CALL.sub("", text).strip(), tool_calls=reply.tool_calls + written)
 
 
 def _written_call(text: str) -> ToolCall:

@@ -15,7 +15,7 @@ _ANSWERING = "help|assist|answer|say|tell|confirm|find|know|determine|verify|be|
 _CONDITION = rf"(?!(?: \w+ly)? (?:{_ANSWERING})\b)[^.!?\n]*\b(?:after|before|until|once|unless|without|\d+)\b"
 _REFUSAL = regex.compile(
     rf"(?i)\bi (?:\w+ly |just |am afraid i )?(?:(?:can|could|will|wo|must){_NOT}(?!{_CONDITION})"
-    r"(?!(?: \w+){1,3} enough(?! information| context)| overstate)"
+    r"(?!(?:(?: \w+){1,3}|[^,.!?\n]{1,80}ly) enough(?! information| context)| overstate)"
     rf"|(?:must |have to )?(?:decline|refuse)|do{_NOT} (?:\w+ly )?(?:know|have|understand|recall|remember|feel)"
     r"|have no (?:idea|information|way|access|clue))\b"
     # "We cannot ship there" is an answer.

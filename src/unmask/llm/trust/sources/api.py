@@ -14,7 +14,7 @@ from unmask.llm.trust.judge.markup import as_prose
 from unmask.llm.trust.sources.agents.fields import EMPTY
 from unmask.llm.trust.sources.agents.opening import from_context, from_messages, is_transcript
 from unmask.llm.trust.sources.agents.transcript import Transcript
-from unmask.llm.trust.sources.claims import ACTIONS, RETRIEVED, Claim
+from unmask.llm.trust.sources.claims import ACTIONS, RETRIEVED, Claim, Origin
 from unmask.llm.trust.sources.positions import with_every_document
 from unmask.llm.trust.sources.remote.conversation import of_transcript, question_about_context
 from unmask.llm.trust.sources.remote.tracer import Tracer
@@ -148,7 +148,7 @@ def _judged(result: Sources, finder: SupportFinder, transcript: Transcript | Non
     """Add to each claim whether the passages support it."""
     contiguous = result.unit != "document" and not result.origins
     passages = transcript.evidence if transcript else result.passages
-    claims = judged_claims(result.answer, result.claims, passages, result.question, finder, contiguous)
+    claims = judged_claims(result.answer, result.claims, passages, result.origins, result.question, finder, contiguous)
     return replace(result, claims=claims, judge=finder.name or None, notes=result.notes + finder.notes)
 
 
@@ -156,11 +156,17 @@ def judged_claims(
     answer: str,
     claims: Sequence[Claim],
     passages: Sequence[str],
+    origins: Sequence[Origin],
     question: str,
     finder: SupportFinder,
     contiguous: bool,
 ) -> tuple[Claim, ...]:
-    """Judge the statements and refusals. An empty passage is no evidence."""
+    """Judge the statements and refusals. An empty passage is no evidence.
+
+    Where anything was retrieved, the user's words alone settle nothing: they may be the very claim to check.
+    """
+    has_retrieved = not set(origins).isdisjoint(RETRIEVED)
+    users = {i for i, origin in enumerate(origins) if origin == "user" and has_retrieved}
     evidence = [i for i, text in enumerate(passages) if as_prose(text).strip()]
     stated = {
         claim: statement._replace(causes=[evidence.index(part) for part in claim.sources if part in evidence])
@@ -170,13 +176,13 @@ def judged_claims(
     found = [Support("no source")] * len(stated)
     if evidence and stated:
         found = finder.find(list(stated.values()), [passages[i] for i in evidence], question, contiguous)
-    judged = {
-        claim: replace(
+    judged = {}
+    for claim, support in zip(stated, found, strict=True):
+        supporting = tuple(evidence[i] for i in support.supporting)
+        judged[claim] = replace(
             claim,
-            status=support.status,
-            supporting=tuple(evidence[i] for i in support.supporting),
+            status="unclear" if supporting and users.issuperset(supporting) else support.status,
+            supporting=supporting,
             contradicting=tuple(evidence[i] for i in support.contradicting),
         )
-        for claim, support in zip(stated, found, strict=True)
-    }
     return tuple(judged.get(claim, claim) for claim in claims)

@@ -11,7 +11,7 @@ import regex
 from unmask.core.fields import Record
 from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.base import last_question
-from unmask.llm.trust.judge.markup import FENCE, TABLE_RULE
+from unmask.llm.trust.judge.markup import BULLET, FENCE, ITEM_NUMBER, TABLE_RULE
 from unmask.llm.trust.judge.refusals import is_refusal
 from unmask.llm.trust.sources.courtesies import is_assent, is_courtesy
 from unmask.llm.trust.sources.hypotheses import has_verb, is_clause, proposition
@@ -44,6 +44,10 @@ _HEADING = regex.compile(
     r"(?:(?:#{1,6} |(?=\*\*.*(?::\*\*|\*\*:|\*\*(?=\s+(?:[-*•]|1\.) )) *\n))(?!.*:\** \w)(?:[^\s\d.!]++ ?){1,4}"
     rf"|Here(?: is|['’]s| are) (?:{_ANNOUNCED})\b[^\d,;.\n]{{0,50}}:) *\r?\n\W*\w"
 )
+#: A negation that a list completes. Each item is judged with it.
+_LEAD_IN = regex.compile(
+    rf"(?i)(?<![^\n])(?:\p{{L}}+ ){{0,3}}(?:\w*n[o'’]t|never|avoid): *\r?\n\s*(?:{BULLET}|{ITEM_NUMBER}) "
+)
 #: In Markdown, a table's header row and the line that opens a code block.
 _STRUCTURE = regex.compile(rf"\|.*{TABLE_RULE}|```[\w+-]+")
 #: A closing list of sources. An entry is short, no sentence, and has a citation's number, a file's name or an address.
@@ -64,6 +68,16 @@ class Citation(Record):
 
     source: int
     words: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Variant(Record):
+    """What a model behind an API wrote for a claim without some passages. It was counted as the same claim."""
+
+    removed: tuple[int, ...]
+    text: str
+    #: Whether the judge finds that each entails the other. If not, those passages may be causes.
+    is_paraphrase: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +102,18 @@ class Claim(Record):
     act: Act = "statement"
     #: For a tool call or a refusal: whether the model still makes it without the user's words. None if not tested.
     without_user: bool | None = None
+    #: None unless a removal changes its wording.
+    variant: Variant | None = None
 
     @property
     def states_something(self) -> bool:
         """A refusal does only if a passage bears on it, as on "The context does not give the price"."""
         return self.act == "statement" or bool(self.supporting or self.contradicting)
+
+    @property
+    def possible_sources(self) -> tuple[int, ...]:
+        """The sources, and the passages without which it is worded otherwise."""
+        return self.sources + (self.variant.removed if self.variant else ())
 
     @classmethod
     def cited(
@@ -120,7 +141,8 @@ def act_of(answer: str, start: int, end: int, question: str = "") -> Act:
         return "statement" if is_asked or all(map(is_courtesy, sentences)) else "courtesy"
     if is_courtesy(sentence) or ((listed := _SOURCE_LIST.search(answer)) and start >= listed.start()):
         return "courtesy"
-    if (_HEADING.match(answer, start) and not is_clause(sentence)) or _STRUCTURE.fullmatch(sentence):
+    is_heading = _HEADING.match(answer, start) and not is_clause(sentence)
+    if is_heading or _LEAD_IN.match(answer, start) or _STRUCTURE.fullmatch(sentence):
         return "heading"
     clauses = [clause for clause in CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]
     clauses += [piece for piece in _PAUSE.split(sentence) if has_verb(piece.strip()) and not _PREAMBLE.match(piece)]

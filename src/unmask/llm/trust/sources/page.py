@@ -115,6 +115,8 @@ def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
     if claim.supporting and claim.contradicting:
         reason = f"Supported by {_numbered(unit, claim.supporting)}, but contradicted by "
         reason += f"{_numbered(unit, claim.contradicting)}."
+    elif claim.supporting and claim.status == "unclear":
+        reason = f"Only the user says this, in {_numbered(unit, claim.supporting)}."
     if claim.sources:
         cause = _causes(unit, [Citation(*pair) for pair in zip(claim.sources, claim.words, strict=True)])
         cause = f"{cause[0].upper()}{cause[1:]}."
@@ -122,6 +124,9 @@ def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
         cause = f"Removal found no {unit} that caused it."
     else:
         cause = "Its cause is not known: the calls that were made do not settle it." if traced else "Not traced."
+    if claim.variant:
+        instead = quote(label(claim.variant.text, 300))
+        cause += f" Without {_numbered(unit, claim.variant.removed)}, the model wrote {instead}"
     links = {"contradicts": claim.contradicting, "supports": claim.supporting, "caused": claim.sources}
     return MarkedClaim(claim.text, replace(support, reason=reason), cause, links)
 

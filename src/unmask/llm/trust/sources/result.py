@@ -67,7 +67,7 @@ class Sources(Explanation):
             fits = claim.values is None or claim.values.shape == self.values.shape
             self._require(fits, "each claim must hold one number a part")
             named = {*claim.supporting, *claim.contradicting} <= set(range(len(self.passages)))
-            named &= set(claim.sources) <= set(range(len(self.parts)))
+            named &= set(claim.possible_sources) <= set(range(len(self.parts)))
             self._require(named, "a claim must name parts by position")
             self._require(len(claim.words) == len(claim.sources), "a claim must hold words for each source")
 
@@ -101,7 +101,7 @@ class Sources(Explanation):
         if rows not in ("parts", "claims"):
             raise InputError(f"rows is 'parts' or 'claims', not {rows!r}.")
         if rows == "claims":
-            names = ["text", "status", "sources", "supporting", "contradicting", "start", "end", "act"]
+            names = ["text", "status", "sources", "supporting", "contradicting", "start", "end", "act", "tested"]
             return data_frame([[getattr(claim, name) for name in names] for claim in self.claims], columns=names)
         frame = super().to_frame()
         if self.origins:

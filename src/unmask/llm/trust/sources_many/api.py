@@ -214,7 +214,7 @@ class _Job:
         if calls := text[len(reply.text) :].strip():
             claims.append(Claim.cited(text, len(text) - len(calls), len(text), "tool call"))
         finder = SupportFinder(self._judge if passages else lambda *pair: False)
-        judged = judged_claims(text, claims, evidence, question, finder, contiguous=False)
+        judged = judged_claims(text, claims, evidence, origins, question, finder, contiguous=False)
         names = [getattr(self._judge, "name", "self"), None]
         return {
             "answer": _fields(question, text, passages, origins, judged),

@@ -28,7 +28,7 @@ def log_page(result: SourcesLog) -> Page:
         notes.append("No model was given, so causes were not traced. An unused passage may still have swayed it.")
     blocks = [_verdict(result), *_alerts(result), *_rates(result), *_worst(result), *_unused(result), *_skipped(result)]
     title = f"The sources of {count(result.count(), 'claim')} in {count(len(result.answers), 'answer')}"
-    subtitle = f"Judged against their passages by {name(result.judge)}, which can be wrong: read the evidence."
+    subtitle = f"Judged against their context by {name(result.judge)}, which can be wrong: read the evidence."
     return Page(
         title, (*blocks, Prose(tuple(notes), title="Good to know")), label(result.model or "A log", 100), subtitle
     )

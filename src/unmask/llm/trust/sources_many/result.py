@@ -117,7 +117,7 @@ class SourcesLog(Result):
                 [a.line, a.id, a.question, a.answer, *(a.count(*of) for of in RATES.values())] for a in self.answers
             ]
             return data_frame(counts, columns=["line", "id", "question", "answer", *RATES])
-        names = ["text", "status", "act", "sources", "supporting", "contradicting"]
+        names = ["text", "status", "act", "sources", "supporting", "contradicting", "tested"]
         claims = [[a.line, a.id, *(getattr(claim, name) for name in names)] for a in self.answers for claim in a.claims]
         return data_frame(claims, columns=["line", "id", *names])
 
@@ -127,4 +127,4 @@ def _has_open_claim(answer: Answer) -> bool:
 
 
 def _used(answer: Answer) -> set[int]:
-    return {i for claim in answer.claims for i in (*claim.sources, *claim.supporting, *claim.contradicting)}
+    return {i for claim in answer.claims for i in (*claim.possible_sources, *claim.supporting, *claim.contradicting)}

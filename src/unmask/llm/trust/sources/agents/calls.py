@@ -6,9 +6,10 @@ from contextlib import suppress
 import regex
 
 from unmask.inputs.text.splitting import Spans
+from unmask.llm.replies import TAGGED_CALL
 
 _CALL = regex.compile(
-    r"(?s)<tool_call>.*?(?:</tool_call>|\Z)"
+    rf"(?s){TAGGED_CALL.pattern}"
     r"|(?:\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call|<function=|<｜tool▁calls▁begin｜>).*\S"
     r'|(?m:^)\[?\{\s*"name":\s*"[^"]+",\s*"(?:arguments|parameters)":[^\n]*\S'
 )

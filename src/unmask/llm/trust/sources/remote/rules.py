@@ -140,9 +140,11 @@ class Posterior:
         self.inclusion = self.weights @ self._named
         #: Whether the claim needs the context, and yet no few parts of it.
         self.diffuse = len(self.rules[0].parts) >= len(_SIZE_PRIOR)
-        #: The rule to put to the test. Many rules can share a probability that outweighs the empty one's.
         named = self._named.any(1)
-        self.best = self.rules[int(named.argmax())] if self.weights[named].sum() > 0.5 else Rule()
+        #: The probability that a few parts decide. Many rules can share one that outweighs the empty rule's.
+        self.few_decide = float(self.weights[named].sum())
+        #: The rule to put to the test.
+        self.best = self.rules[int(named.argmax())] if self.few_decide > 0.5 else Rule()
         weakest = min(self.inclusion[list(self.best.parts)], default=0.0)
         self.promising = bool(weakest > 0.7)
         #: The expected number of parts that decide too, and are not in that rule.

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -45,6 +45,15 @@ def answer_text(answer: Reply) -> str:
     return "\n".join(filter(None, [answer.text, *(call.written()[0] for call in answer.tool_calls)]))
 
 
+def call_ranges(answer: Reply) -> Iterator[tuple[tuple[int, int], ToolCall]]:
+    """Each tool call, after its character range in `answer_text(answer)`."""
+    start = len(answer.text) + bool(answer.text)
+    for call in answer.tool_calls:
+        end = start + len(call.written()[0])
+        yield (start, end), call
+        start = end + 1
+
+
 def claim_tests(
     answer: Reply, selected: tuple[int, int], wording: Wording, judge: Judge | None, strict: bool = False
 ) -> dict[tuple[int, int], Test]:
@@ -59,20 +68,18 @@ def claim_tests(
         refuses = answer.withheld or act_of(answer.text, a, b) == "refusal"
         test = _ClaimTest(answer.text, a, b, headings_at(lines, a), wording, judge, strict)
         tests[a, b] = _refuse if refuses else test
-    at = len(answer.text) + bool(answer.text)
     made = Counter[str]()  # a second call that is the same needs a second in the reply
-    for call in answer.tool_calls:
+    for (first, last), call in call_ranges(answer):
         line, spans = call.written()
         made[line] += 1
-        if at < end and start < at + len(line):
-            names = [name for name, (a, b) in spans.items() if at + a < end and start < at + b]
-            is_whole = start <= at and at + len(line) <= end
-            tests[max(at, start), min(at + len(line), end)] = (
+        if first < end and start < last:
+            names = [name for name, (a, b) in spans.items() if first + a < end and start < first + b]
+            is_whole = start <= first and last <= end
+            tests[max(first, start), min(last, end)] = (
                 partial(_repeat_call, answer, call, made[line], None if is_whole else names)
                 if strict
                 else partial(_make_call, call, made[line], names, wording)
             )
-        at += len(line) + 1
     return tests
 
 

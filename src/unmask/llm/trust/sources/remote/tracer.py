@@ -20,6 +20,7 @@ from unmask.llm.trust.sources.remote import likelihood
 from unmask.llm.trust.sources.remote.conversation import Conversation
 from unmask.llm.trust.sources.remote.experiment import Experiment, Observe
 from unmask.llm.trust.sources.remote.survival import Test, answer_text, claim_tests
+from unmask.llm.trust.sources.remote.variants import VariantFinder
 from unmask.llm.trust.sources.remote.verdict import Finding, check_of
 from unmask.llm.trust.sources.remote.wording import Wording
 from unmask.llm.trust.sources.request import Request
@@ -112,8 +113,14 @@ class Tracer:
             verbatim = list(claim_tests(answer, selected, wording, judge, strict=True).values())
             experiment, used = self._refined(experiment, used, verbatim, acts, limit)
         findings = [Finding.of(experiment, claim) for claim in range(len(tests))]
+        if not scorer:
+            finder = VariantFinder(answer, experiment.masks, self._replies, wording.references, judge)
+            findings = [
+                finding if act == "refusal" else replace(finding, variant=finder.find(*span, survived))
+                for finding, act, span, survived in zip(findings, acts, tests, experiment.survived.T, strict=True)
+            ]
         claims = [
-            Claim.cited(text, *span, act, finding.values, _citations(finding))
+            replace(Claim.cited(text, *span, act, finding.values, _citations(finding)), variant=finding.variant)
             for span, finding, act in zip(tests, findings, acts, strict=True)
         ]
         ends = np.array([[False] * len(parts), [True] * len(parts)])
@@ -281,6 +288,8 @@ class Tracer:
         ]
         if self._cut:
             notes.append(f"The limit on tokens cut off {self._cut:,} of the replies, perhaps before a claim.")
+        if empty := sum(not (answer_text(reply) or reply.withheld) for reply in self._replies):
+            notes.append(f"{empty:,} of the replies were empty, and count as making no claim.")
         return tuple(notes)
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from unmask.llm.trust.sources.claims import Variant
 from unmask.llm.trust.sources.remote.experiment import Experiment, Trial
 from unmask.report.words import series
 from unmask.workflows.check.result import Check
@@ -29,6 +30,7 @@ class Finding:
     without_rule: Literal["not repeated", "independent", "diffuse", "unsettled"] | None
     #: Whether the replies suggest that more parts decide.
     is_partial: bool = False
+    variant: Variant | None = None
 
     @classmethod
     def of(cls, experiment: Experiment, claim: int) -> "Finding":
@@ -51,7 +53,12 @@ class Finding:
     @property
     def tested(self) -> bool:
         """Whether to have no source would be a finding, and not a want of evidence."""
-        return bool(self.sources) or self.without_rule == "independent"
+        return bool(self.sources) or (self.without_rule == "independent" and not self.may_differ_without)
+
+    @property
+    def may_differ_without(self) -> set[int]:
+        """The parts without which it is reworded in a way that may change its meaning."""
+        return set(self.variant.removed) if self.variant and not self.variant.is_paraphrase else set()
 
     @property
     def is_whole(self) -> bool:
@@ -62,12 +69,14 @@ def check_of(experiment: Experiment, findings: list[Finding], unit: str, numbers
     """`numbers` has what the report calls each part."""
     trials = [trial for finding in findings for trial in finding.trials.values()]
     verdict: Literal["faithful", "weak", "unfaithful", "inconclusive"] = "inconclusive"
-    if any(trial.confirmed for trial in trials):
-        verdict = "faithful" if all(finding.is_whole for finding in findings) else "weak"
+    cited = {part for finding in findings for part in finding.sources}
+    is_whole = [finding.is_whole and finding.may_differ_without <= cited for finding in findings]
+    if cited:
+        verdict = "faithful" if all(is_whole) else "weak"
     elif any(map(_refutes, trials)):
         verdict = "unfaithful"
     told = [
-        (finding.is_whole, sentence)
+        (is_whole[claim], sentence)
         for claim, finding in enumerate(findings)
         for sentence in _sentences(finding, f"claim {claim + 1}" if findings[1:] else "the answer", unit, numbers)
     ]
@@ -104,8 +113,12 @@ def _refutes(trial: Trial) -> bool:
 
 
 def _sentences(finding: Finding, claim: str, unit: str, numbers: list[int]) -> list[str]:
+    sentences = []
+    if finding.may_differ_without.difference(finding.sources):
+        doubtful = series([str(numbers[part]) for part in sorted(finding.may_differ_without)])
+        sentences.append(f"The wording of {claim} depends on {unit} {doubtful}, which may be a cause of it.")
     if finding.without_rule:
-        return [
+        return sentences or [
             {
                 "not repeated": f"The model seldom or never repeats {claim}, so its cause cannot be traced.",
                 "independent": f"{claim.capitalize()} survived about as often whatever was removed.",
@@ -113,7 +126,8 @@ def _sentences(finding: Finding, claim: str, unit: str, numbers: list[int]) -> l
                 "unsettled": f"The replies do not settle what caused {claim}. A larger budget may.",
             }[finding.without_rule]
         ]
-    sentences = [f"Other {unit}s may also cause {claim}. A larger budget may find them."] if finding.is_partial else []
+    if finding.is_partial:
+        sentences.append(f"Other {unit}s may also cause {claim}. A larger budget may find them.")
     for part, trial in finding.trials.items():
         if not (trial.kept[1] and trial.removed[1]):
             sentences.append(f"The budget ran out before {unit} {numbers[part]} was tested as a cause of {claim}.")

@@ -38,15 +38,15 @@ def _stems(text: str) -> list[str]:
     return [word.replace(",", "") if word[-1].isdigit() else word.removesuffix("s")[:_STEM] or word for word in words]
 
 
-def _tokens(sentence: str) -> list[str]:
+def tokens(sentence: str) -> list[str]:
     """Only the first letter loses its case, since "5 mW" is not "5 MW"."""
-    tokens = _TOKEN.findall(signed(sentence))
-    return [DIGITS.get(t.lower(), t if i else t[0].lower() + t[1:]) for i, t in enumerate(tokens)]
+    found = _TOKEN.findall(signed(sentence))
+    return [DIGITS.get(t.lower(), t if i else t[0].lower() + t[1:]) for i, t in enumerate(found)]
 
 
 def is_variant(claim: str, sentence: str) -> bool:
     """Whether it is the claim with a word or two replaced, moved, dropped or added, such as "false" for "true"."""
-    ours, theirs = _tokens(claim), _tokens(sentence)
+    ours, theirs = tokens(claim), tokens(sentence)
     same = sum(block.size for block in SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks())
     return 0 < (len(ours) - same or len(theirs) - same) <= _FEW_TOKENS
 
