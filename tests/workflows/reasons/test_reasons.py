@@ -320,3 +320,53 @@ def test_barring_a_dummy_bars_its_siblings_and_no_other_flag(separator, flags):
     model = LogisticRegression().fit(rows, (rows.debt + 2 * rows.iloc[:, 0] > 1) * 1)
     found = reasons(model, rows, rows, 1, barred=[rows.columns[0]])
     assert [reason.columns for reason in found.catalogue if reason.barred] == [tuple(rows.columns[:3])]
+
+
+def status_lender(shares):
+    rng = np.random.default_rng(0)
+    status = pd.DataFrame({"status": rng.choice(["divorced", "female", "single"], 200, p=shares)})
+    rows = pd.get_dummies(status, drop_first=True, dtype=float).assign(debt=rng.normal(size=200))
+    return LogisticRegression().fit(rows, (rows.debt + 2 * rows.status_single > 1) * 1), rows
+
+
+def test_the_inputs_help_a_small_background_to_show_dummies():
+    model, rows = status_lender([0.3, 0.3, 0.4])
+    found = reasons(model, rows[20:], rows[:20], 1, barred=["status_female"])
+    assert set(found.given) == {"debt"} and set(found.withheld) == {"status"}
+    row, others = rows[20:][model.predict(rows[20:]) == 1].iloc[0], rows[:20][model.predict(rows[:20]) == 0]
+    values = enumerated(model.decision_function, row, others, {"status": list(rows)[:2], "debt": ["debt"]})
+    assert_gives(reasons(model, rows[20:], rows[:20], 1).to_frame().loc[row.name], values)
+
+
+@pytest.mark.parametrize(
+    ("shares", "size", "flag", "barred"),
+    [
+        ([0.3, 0.3, 0.4], 20, False, []),
+        ([0.3, 0.3, 0.4], 20, False, ["status_female"]),
+        ([0.95, 0.02, 0.03], 200, False, ["status_female"]),
+        ([0.3, 0.3, 0.4], 200, True, ["status_female"]),
+    ],
+)
+def test_columns_that_may_be_dummies_are_not_guessed_at(shares, size, flag, barred):
+    model, rows = status_lender(shares)
+    if flag:
+        labels, rows = model.predict(rows), rows.assign(status_verified=np.arange(200) % 2)
+        model = LogisticRegression().fit(rows, labels)
+    row, background = rows[model.predict(rows) == 1][:1], rows[:size]
+    with pytest.raises(unmask.InputError, match="'status_female' and 'status_single' are never both 1"):
+        reasons(model, row, background, 1, barred=barred)
+    for options in ({"barred": ["status_female", "status_single"]}, {"barred": barred, "parts": "column"}):
+        found = reasons(model, row, background, 1, **options).to_frame()
+        assert_allclose(found.probability, model.predict_proba(row)[:, 1])
+
+
+@pytest.mark.parametrize("prefix", ["is_", "HAS_", "remainder__is_"])
+def test_flags_that_never_meet_are_separate_reasons(prefix):
+    rng = np.random.default_rng(0)
+    age = rng.integers(18, 80, 100)
+    rows = pd.DataFrame({f"{prefix}student": age < 30, f"{prefix}retired": age > 65, "debt": rng.random(100)}) * 1.0
+    model = LogisticRegression().fit(rows, (age < 30) * 1)
+    row, others = rows[model.predict(rows) == 1].iloc[0], rows[model.predict(rows) == 0]
+    values = enumerated(model.decision_function, row, others, {name: [name] for name in rows})
+    assert_gives(reasons(model, rows, rows, 1).to_frame().loc[row.name], values)
+    assert unmask.explain(model, row, rows, check=False).parts == tuple(rows)

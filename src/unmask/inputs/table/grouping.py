@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from unmask.core.schema import match_names
 from unmask.inputs.table.correlated import join_correlated
 
 _SEPARATOR = re.compile(r"(?<=.)_|(?<=\w)=")  # not the "=" of "age_>=30"
-_ENOUGH_ROWS = 30  # to believe that columns which are never 1 together exclude one another
+#: A prefix that yes-or-no columns share without being one choice, as in `has_car` and `has_loan`.
+_FLAG_PREFIX = re.compile(r"((is|has|had|was|flag|remainder)_*)+", re.IGNORECASE)
+ENOUGH_ROWS = 30  # to believe that columns which are never 1 together exclude one another
 
 
 def group_columns(table: pd.DataFrame, parts: Any, references: int = 0) -> tuple[dict[str, list[int]], tuple[str, ...]]:
@@ -64,24 +66,39 @@ def _positions(members: Any, names: list[Hashable]) -> list[int]:
     return [int(i) for i in members] if by_position else match_names(members, names, "For the groups, the row")
 
 
-def _dummy_groups(table: pd.DataFrame) -> dict[str, list[int]]:
-    """Find one category spread over 0/1 columns named `prefix_value` or `prefix=value`, as encoders write them."""
+def _by_prefix(table: pd.DataFrame) -> dict[str, list[int]]:
+    """The 0/1 columns named `prefix_value` or `prefix=value`, as encoders write them, under each possible prefix."""
     by_prefix = defaultdict(list)
     for position, name in enumerate(table.columns.tolist()):
         if isinstance(name, str) and _SEPARATOR.search(name) and table[name].isin([0, 1]).all():
             for cut in (match.start() for match in _SEPARATOR.finditer(name)):
                 by_prefix[name[:cut]].append(position)
+    return by_prefix
+
+
+def possible_siblings(table: pd.DataFrame, among: list[int]) -> Iterator[tuple[int, int]]:
+    """Pairs of the columns at `among` that may be dummies of one category: named alike, and never both 1."""
+    for prefix, members in _by_prefix(table.iloc[:, among]).items():
+        if not _FLAG_PREFIX.fullmatch(prefix):
+            positions = np.array(among)[members]
+            cells = table.iloc[:, positions].to_numpy(dtype=float)
+            yield from map(tuple, positions[np.argwhere(np.triu(cells.T @ cells == 0, 1))].tolist())
+
+
+def _dummy_groups(table: pd.DataFrame) -> dict[str, list[int]]:
+    """Find one category spread over 0/1 columns."""
     groups: dict[str, list[int]] = {}
     taken: set[int] = set()
-    candidates = sorted(by_prefix.items(), key=lambda item: (-len(item[1]), -len(item[0])))
+    candidates = sorted(_by_prefix(table).items(), key=lambda item: (-len(item[1]), -len(item[0])))
     for prefix, members in candidates:
         if len(members) < 2 or prefix in table.columns or taken.intersection(members):
             continue
         hot = table.iloc[:, members].to_numpy(dtype=int).sum(axis=1)
-        if hot.max() == 1 and (hot.min() == 1 or (len(table) > _ENOUGH_ROWS and hot.mean() > 0.1)):
+        level_dropped = len(table) > ENOUGH_ROWS and hot.mean() > 0.1 and not _FLAG_PREFIX.fullmatch(prefix)
+        if hot.max() == 1 and (hot.min() == 1 or level_dropped):
             groups[prefix] = members
             taken.update(members)
-    for prefix, members in candidates if len(table) > _ENOUGH_ROWS else ():
+    for prefix, members in candidates if len(table) > ENOUGH_ROWS else ():
         free = [i for i in members if i not in taken]
         if free[1:] and prefix not in groups and prefix not in table.columns and (run := _one_hot_run(table, free)):
             groups[prefix] = run

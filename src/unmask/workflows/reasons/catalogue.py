@@ -13,7 +13,7 @@ import pandas as pd
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold_name
 from unmask.inputs.table.correlated import correlation_note
-from unmask.inputs.table.grouping import group_columns
+from unmask.inputs.table.grouping import ENOUGH_ROWS, group_columns, possible_siblings
 from unmask.workflows.reasons.result import Reason
 from unmask.workflows.reasons.wording import Entry
 
@@ -21,13 +21,14 @@ from unmask.workflows.reasons.wording import Entry
 class Catalogue:
     """A later rule overrides an earlier one: one-hot columns, `parts`, the wording, and `barred`.
 
-    `background` is matched to the model. Nothing depends on the rows to explain, except that their other columns,
-    `unread`, may be named without an error.
+    `background` and `rows` are matched to the model. The rows only help a small background to show one-hot columns.
+    Their other columns, `unread`, may be named without an error.
     """
 
     def __init__(
         self,
         background: pd.DataFrame,
+        rows: pd.DataFrame,
         unread: Iterable[Any],
         parts: Any,
         wording: Sequence[Entry],
@@ -35,8 +36,10 @@ class Catalogue:
     ) -> None:
         self._background, self._unread = background, set(map(fold_name, unread))
         self._names = list(group_columns(background, "column")[0])
-        self._one_hot = group_columns(background, "column" if isinstance(parts, str) and parts == "column" else None)[0]
-        groups, notes = group_columns(background, parts)
+        table = background if len(background) > ENOUGH_ROWS else pd.concat([background, rows])
+        separate = isinstance(parts, str) and parts == "column"
+        self._one_hot = group_columns(table, "column" if separate else None)[0]
+        groups, notes = group_columns(table, parts, len(background))
         self._groups = {name: group for name, group in groups.items() if [name] != [self._names[i] for i in group]}
         self.notes = list(notes)
 
@@ -60,6 +63,8 @@ class Catalogue:
                 for text in sorted(shared)
             ]
             owners |= dict.fromkeys(group, Reason(name, "", (), barred=True))
+        if not separate:
+            self._refuse_unclear_dummies(table, owners)
         members = defaultdict(list)
         for position, owner in sorted(owners.items()):
             members[owner].append(position)
@@ -73,6 +78,24 @@ class Catalogue:
         self.groups = {text: list(background.columns[group]) for text, group in positions.items()}
         if parts is None:
             self.notes += correlation_note(background, positions)
+
+    def _refuse_unclear_dummies(self, table: pd.DataFrame, owners: dict[int, Reason]) -> None:
+        """Ungrouped dummies would give away a barred one, or name a category that the row is not in."""
+        single = [group[0] for group in self._one_hot.values() if len(group) == 1]
+        for pair in possible_siblings(table, single):
+            first, second = (owners[i] for i in pair)
+            names = [self._names[i] for i in pair]
+            if first.barred != second.barred:
+                fix = "bar each of its columns"
+            elif len(table) <= ENOUGH_ROWS and first != second and not first.barred:
+                fix = f"pass over {ENOUGH_ROWS} background rows, or give its columns one wording"
+            else:
+                continue
+            raise InputError(
+                f"{listing(names[:1])} and {listing(names[1:])} are never both 1, but these {len(table):,} rows do not "
+                f"show whether they are dummies of one category, which would tell of each other. If they are, {fix}. "
+                'If they are separate facts, pass parts="column" (--parts column).'
+            )
 
     def _with_columns(self, reason: Reason, group: list[int]) -> Reason:
         """A name such as "a + b" loses the columns that a later rule took from the group."""

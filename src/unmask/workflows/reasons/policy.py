@@ -52,7 +52,7 @@ class Policy:
 
 
 def make_policy(model: Model, rows: Any, background: Any, unread: Iterable[Any], options: Options) -> Policy:
-    """`rows` only show the columns' names and order. `unread` are names that the model may not read."""
+    """`rows` only show what the columns are. `unread` are names that the model may not read."""
     count, seed = whole_number("count", options.count, 1, MAX_COUNT), seed_of(options.seed)
     if options.budget is not None:
         whole_number("budget", options.budget)
@@ -88,7 +88,8 @@ def make_policy(model: Model, rows: Any, background: Any, unread: Iterable[Any],
         )
 
     trained_on = model.schema.trained_on if model.schema else ()
-    catalogue = Catalogue(background, [*unread, *trained_on], options.parts, options.wording, options.barred)
+    unread = [*unread, *trained_on]
+    catalogue = Catalogue(background, matched.frame, unread, options.parts, options.wording, options.barred)
     if all(reason.barred for reason in catalogue.reasons):
         raise InputError("Every column is barred, so no reason could be given. Bar fewer.")
     notes = [*matched.notes, *catalogue.notes]  # the rows are later matched to this background, as it is by then
