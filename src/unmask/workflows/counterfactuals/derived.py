@@ -18,6 +18,7 @@ _FEWEST_ROWS, _SAMPLE = 20, 500
 _FEWEST_VALUES = 12  # in a column, to believe a product that holds only after rounding
 _MOST_DECIMALS, _TOLERANCE = 7, 1e-6
 _DECLARED_SHARE = 0.9  # of the data's rows, on which a declared formula must hold
+_EXPECTED_BREAKS = 20  # how often an unrelated column would break a pattern, to believe in one that is never broken
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log({})": np.log,
     "log1p({})": np.log1p,
@@ -148,6 +149,31 @@ def recodings(data: pd.DataFrame, places: list[int]) -> Iterator[tuple[Any, Any]
             name = data.columns[place]
             if (first := seen.setdefault(codes.tobytes(), name)) != name:
                 yield first, name
+
+
+def dependents(data: pd.DataFrame, sources: list[int], others: list[int]) -> dict[int, int]:
+    """Of the columns at `others`, each that one of `sources` determines by any rule, as age does an age band."""
+    if not (sources and others):
+        return {}
+    sample = data.iloc[:: len(data) // _SAMPLE + 1]
+    codes = np.column_stack([_ranks(column) for _, column in sample.items()])
+    codes = np.unique(codes, axis=0)  # a repeated row is no evidence
+    unlike = np.array([1 - ((np.bincount(codes[:, i] + 1) / len(codes)) ** 2).sum() for i in others])
+    numeric, found = np.array([dtype.kind in "fiub" for dtype in sample.dtypes]), dict[int, int]()
+    for source in sources[:_MOST_COLUMNS]:
+        rows = codes[np.argsort(codes[:, source], kind="stable")]
+        rows = rows[rows[:, source] >= 0]
+        tied, steps = np.diff(rows[:, source]) == 0, np.diff(rows[:, others], axis=0)
+        monotone = numeric[source] & numeric[others] & ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0))
+        evidence = unlike * np.where(monotone, len(steps), tied.sum())
+        determined = ~steps[tied].any(axis=0) & (evidence >= _EXPECTED_BREAKS)
+        found |= dict.fromkeys(np.array(others)[determined].tolist(), source)
+    return found
+
+
+def _ranks(column: pd.Series) -> np.ndarray:
+    """A code for each value, in their order if they are numbers. A missing one is -1."""
+    return pd.factorize(column, sort=column.dtype.kind in "fiub")[0]
 
 
 _Candidate = tuple[int, list[int], str, Callable[..., Any]]

@@ -18,7 +18,7 @@ from unmask.inputs.table.own_call import IndexUse, compare_with_own_call
 from unmask.inputs.table.parts import json_cell
 from unmask.workflows.counterfactuals.category_column import CategoryColumn
 from unmask.workflows.counterfactuals.column_limits import Limits
-from unmask.workflows.counterfactuals.derived import declared_formulas, find_formulas, recodings
+from unmask.workflows.counterfactuals.derived import declared_formulas, dependents, find_formulas, recodings
 from unmask.workflows.counterfactuals.missing_values import missing_markers
 from unmask.workflows.counterfactuals.number_column import NumberColumn
 
@@ -81,7 +81,8 @@ class TableData:
             rest = {part: place for part, place in numeric.items() if part not in formulas}
             fixed = {part for part in rest if self.limits[part].fixed}
             formulas = find_formulas(table, size, rest, fixed) | formulas
-            single = [own[0] for part, own in enumerate(self.members.values()) if not (own[1:] or part in formulas)]
+            held = self._hold_dependents(table.iloc[:size], fixed, set(formulas)) | set(formulas)
+            single = [own[0] for part, own in enumerate(self.members.values()) if not (own[1:] or part in held)]
             self.notes += tuple(
                 f"In the data, {listing([one])} and {listing([other])} always go together, but an option may change "
                 "one alone. To move them as one, group them with parts (--group)."
@@ -107,6 +108,23 @@ class TableData:
         self._sampled = self._in_mads(np.column_stack([column.sampled for column in self.columns]))
         dtype, *others = set(self.rows.dtypes)
         self._is_uniform = isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not others
+
+    def _hold_dependents(self, data: pd.DataFrame, fixed: set[int], derived: set[int]) -> set[int]:
+        """Fix and return the parts that a fixed column determines. One with a range of its own stays free."""
+        members = list(self.members.values())
+        free = {
+            place: part
+            for part, limit in enumerate(self.limits)
+            if not (limit.fixed or part in derived) and limit.allowed is None
+            for place in members[part]
+        }
+        found = dependents(data, [place for part in sorted(fixed) for place in members[part]], list(free))
+        held = {free[place]: source for place, source in found.items() if found.keys() >= set(members[free[place]])}
+        for part, source in held.items():
+            self.limits[part] = replace(self.limits[part], fixed=True)
+            name, cause = listing([self.names[part]]), listing([data.columns[source]])
+            self.notes += (f"In the data, {name} follows from {cause}, so it is held too.",)
+        return set(held)
 
     def convert(self, frame: pd.DataFrame) -> Any:
         """A function that was handed a tensor is called with tensors."""

@@ -10,8 +10,9 @@ NAMED = 6
 
 
 def after_text(change: Change) -> str:
-    """In full: this is the very value that the model was asked about."""
-    return cell_text(change.after, 60, column=change.part, beside=[change.after, str(change.before)])
+    """In full, as the very value that the model was asked about. A derived one is rounded: nobody chooses it."""
+    apart = change.before if change.derived else change.after
+    return cell_text(change.after, 60, column=change.part, beside=[apart, str(change.before)])
 
 
 def before_text(part: str, changes: list[Change]) -> str:

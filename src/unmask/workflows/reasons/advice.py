@@ -1,6 +1,6 @@
 """What would change an adverse decision, in a line of text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -39,7 +39,12 @@ def advice_limits(advice: bool | Mapping[str, Any], barred: list[Any]) -> dict[s
 def advise(model: Model, rows: pd.DataFrame, data: pd.DataFrame, limits: dict[str, Any]) -> list[str | None]:
     """For each row, the nearest changes that the model confirms, or None if none were found."""
     results = counterfactuals_many(model, rows, data, count=1, **limits) if len(rows) else ()
-    return ["; ".join(map(_sentence, item.options[0].changes)) if item and item.found else None for item in results]
+    return [_line(item.options[0].changes) if item and item.found else None for item in results]
+
+
+def _line(changes: Iterable[Change]) -> str:
+    """Derived columns are left out: they follow by themselves, and may be computed from a barred one."""
+    return "; ".join(_sentence(change) for change in changes if not change.derived)
 
 
 def _sentence(change: Change) -> str:
