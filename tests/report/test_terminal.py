@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 from rich.console import Console
 
-from unmask.report.blocks import Bar, Bars, Block, Page, Table
+from unmask.report.blocks import Bar, Bars, Block, Line, Page, Plot, Table
 from unmask.report.figure import figure
 from unmask.report.terminal import printable, show
 
@@ -89,3 +89,16 @@ def test_a_table_wraps_between_words():
     output = shown(Page("Options", (table,)))
     assert "checking_account_balance" in output and "Retrieved" in output
     assert max(map(cell_len, output.splitlines())) <= 60
+
+
+@pytest.mark.parametrize("width", [40, 60, 80])
+def test_a_table_of_many_columns_breaks_no_word(width):
+    header = ("Group", *(f"False negatives{i}" for i in range(9)))
+    row = ("divorced", *(f"{i}3.4%" for i in range(9)))
+    words = shown(Page("", (Table((row,), header),)), width=width).split()
+    assert set(words) == set(" ".join(header + row).split())
+
+
+def test_bars_by_category_state_their_unit():
+    lines = tuple(Line(name, np.array([30.0, 70.0]), style="marked") for name in ("before", "after"))
+    assert "% of rows" in shown(Page("", (Plot(np.arange(2.0), lines, "", "% of rows", categories=("a", "b")),)))

@@ -91,22 +91,37 @@ def _verdict(block: blocks.Verdict, width: int, audience: blocks.Audience) -> It
 
 @draw.register
 def _table(block: blocks.Table, width: int, audience: blocks.Audience) -> Iterator[RenderableType]:
-    grid = Grid(box=None, show_header=bool(block.header), header_style="dim", pad_edge=False)
     rows = [list(map(_table_cell, row)) for row in block.narrowed(max(1, (width - 12) // 20))]
-    widths = iter(_column_widths(rows, width))
-    for heading in rows.pop(0) if block.header else (Text(), Text()):
+    yield from _grids(rows, bool(block.header), width)
+
+
+def _grids(rows: list[list[Text]], has_header: bool, width: int) -> Iterator[RenderableType]:
+    """A table with too many columns for whole words is cut in two, and both halves have its first column."""
+    least = _longest_words(rows)
+    if has_header and len(least) > 2 and least[0] + 2 + least[1:].max() <= width < (least + 2).sum() - 2:
+        middle = len(least) // 2 + 1
+        yield from _grids([row[:middle] for row in rows], has_header, width)
+        yield Text()
+        yield from _grids([row[:1] + row[middle:] for row in rows], has_header, width)
+        return
+    grid = Grid(box=None, show_header=has_header, header_style="dim", pad_edge=False)
+    widths = iter(_column_widths(rows, least, width))
+    for heading in rows.pop(0) if has_header else (Text(), Text()):
         grid.add_column(heading, overflow="fold", max_width=next(widths, None))
     for row in rows:
         grid.add_row(*row)
     yield grid
 
 
-def _column_widths(rows: list[list[Text]], width: int) -> list[int]:
+def _longest_words(rows: list[list[Text]]) -> np.ndarray:
+    columns = (" ".join(cell.plain for cell in column) for column in zip(*rows, strict=False))
+    return np.array([max(map(cell_len, column.split()), default=1) for column in columns])
+
+
+def _column_widths(rows: list[list[Text]], least: np.ndarray, width: int) -> list[int]:
     """Widths that break no word, if the table must wrap and has room for that. Rich narrows all columns alike."""
-    columns = [[cell.plain for cell in column] for column in zip(*rows, strict=False)]
-    least = np.array([max(map(cell_len, " ".join(cells).split()), default=1) for cells in columns])
-    rest = np.array([max(map(cell_len, cells)) for cells in columns]).clip(least) - least
-    spare = width - 2 * len(columns) + 2 - least.sum()
+    rest = np.array([max(cell.cell_len for cell in column) for column in zip(*rows, strict=False)]).clip(least) - least
+    spare = width - 2 * len(least) + 2 - least.sum()
     return (least + rest * spare // rest.sum()).tolist() if 0 <= spare < rest.sum() else []
 
 
@@ -261,6 +276,8 @@ def _plot(block: blocks.Plot, width: int, audience: blocks.Audience) -> Iterator
         steps = np.interp(np.linspace(x[0], x[-1], max(4, min(32, width - 40))), x, y)
         spark = "".join("▁▂▃▄▅▆▇█"[round(up.place(step) * 0.07)] for step in steps)
         grid.add_row(name, Text(spark), Text(f"{number(y[0])} → {number(y[-1])}"))
+    if block.categories and block.y_label:
+        yield _sentence(block.y_label, "dim")
     yield grid
 
 
