@@ -95,3 +95,12 @@ def test_a_weighted_background_counts_its_rows_by_their_weights(named, counted):
     e = unmask.explain(lambda table: np.square(np.asarray(table)).sum(axis=1), rows[:1], summary, check=False)
     expected = X.iloc[0] ** 2 - summary.weights @ summary.data**2
     assert e.values == pytest.approx(expected, abs=1e-9 if counted else 5e-3)
+
+
+@pytest.mark.parametrize("by_formula", [False, True])
+def test_a_missing_value_that_statsmodels_answers_with_nan_is_traced_to_its_row(by_formula):
+    labels, rows = (X.noise + X.planted / 50 * (-1) ** X.index > 0) * 1, X.assign(noise=X.noise.mask(X.index == 9))
+    model = (smf.logit("y ~ noise", X.assign(y=labels)) if by_formula else sm.Logit(labels, X)).fit(disp=0)
+    assert np.flatnonzero(model.predict(rows).isna()).tolist() == [9]
+    with pytest.raises(unmask.UnmaskError, match=r" 9 \(counting from 0\).* missing"):
+        unmask.performance(model, rows, labels)

@@ -85,8 +85,11 @@ def free_name(name: object, taken: Iterable[object]) -> str:
     return text
 
 
-def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], where: str) -> list[int]:
-    """Find the position in `given` of each wanted column: the same name, else the same but for spelling."""
+def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], where: str, fix: str = "") -> list[int]:
+    """Find the position in `given` of each wanted column: the same name, else the same but for spelling.
+
+    `fix` is the advice for a missing one, if it is the user who wants the columns and not the model.
+    """
     exact, loose = defaultdict(list), defaultdict(list)
     claimed = set(wanted)
     for position, name in enumerate(given):
@@ -97,8 +100,8 @@ def match_names(wanted: Sequence[Hashable], given: Sequence[Hashable], where: st
     if missing := [name for name, places in zip(wanted, candidates, strict=True) if not places]:
         noun = "columns" if len(missing) > 1 else "column"
         raise InputError(
-            f"{where} lacks the {noun} {listing(missing)}, which the model needs. "
-            f"It has {listing(given, 20)}. Add or rename what is missing."
+            f"{where} lacks the {noun} {listing(missing)}{'' if fix else ', which the model needs'}. "
+            f"It has {listing(given, 20)}. {fix or 'Add or rename what is missing.'}"
         )
     uses = Counter(places[0] for places in candidates)
     for name, places in zip(wanted, candidates, strict=True):

@@ -76,3 +76,12 @@ def test_a_files_groups_keep_their_names(names, tmp_path, monkeypatch, capsys):
     )
     found = {group["name"]: group["size"] for group in json.loads(capsys.readouterr().out)["groups"]}
     assert found == groups.replace("", "missing").value_counts().to_dict()
+
+
+def test_the_name_of_one_hot_columns_is_answered_with_the_call_that_works():
+    rows = X.join(pd.get_dummies(GROUPS[["region"]]))
+    model = LogisticRegression().fit(rows, APPROVED)
+    with pytest.raises(unmask.InputError, match=r"lacks the column 'region'\. .* one-hot columns"):
+        unmask.fairness(model, rows, APPROVED, ["region"])
+    found = unmask.fairness(model, rows, APPROVED, {"region": GROUPS.region}).to_frame().set_index("group")
+    assert found.selection_rate["isle"] == pytest.approx(model.predict(rows[rows.region_isle]).mean())

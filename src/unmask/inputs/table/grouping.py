@@ -63,7 +63,9 @@ def _positions(members: Any, names: list[Hashable]) -> list[int]:
     if not members:
         raise InputError("A group of columns is empty.")
     by_position = all(isinstance(i, int | np.integer) and i not in names and 0 <= i < len(names) for i in members)
-    return [int(i) for i in members] if by_position else match_names(members, names, "For the groups, the row")
+    if by_position:
+        return [int(i) for i in members]
+    return match_names(members, names, "For the groups, the row", "Name only columns that the model reads.")
 
 
 def _by_prefix(table: pd.DataFrame) -> dict[str, list[int]]:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from unmask.core.calls import outputs_of, try_outputs
-from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.calls import try_outputs
+from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column
 
@@ -80,11 +80,8 @@ def check_missing_values(model: Model, table: pd.DataFrame, references: int) -> 
                 row[name] = table[name].array.take(places[-1:])
             else:
                 row[name] = [(known.get(name) or (0,))[0]]
-        try:
-            outputs_of(model, model.predict, pd.DataFrame(row), 1)
-        except ModelError:
-            return False
-        return True
+        outputs = try_outputs(model, pd.DataFrame(row))
+        return outputs is not None and not np.isnan(outputs).any()
 
     if accepts(invalid):
         return 1

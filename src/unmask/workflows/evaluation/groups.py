@@ -28,7 +28,11 @@ def read_groups(groups: Any, inputs: Any, size: int, argument: str = "sensitive"
         if names and len(getattr(inputs, "shape", ())) != 2 and not isinstance(inputs, Mapping):
             raise InputError(f"These inputs have no columns to name. Pass {argument}={{name: a group for each input}}.")
         frame = as_frame(inputs, "The inputs")[0] if names else pd.DataFrame()
-        chosen = frame.iloc[:, match_names(names, list(frame.columns), f"For {argument}, the table")]
+        fix = (
+            "For a category that is spread over one-hot columns, or is not in the table, pass its values: "
+            f"{argument}={{name: a group for each input}}."
+        )
+        chosen = frame.iloc[:, match_names(names, list(frame.columns), f"For {argument}, the table", fix)]
         groups = chosen.rename(columns=lambda name: f"x{name}" if isinstance(name, int) else name)
     elif not isinstance(groups, Mapping | pd.DataFrame):
         groups = {getattr(groups, "name", None) or "group": groups}

@@ -78,6 +78,12 @@ class Scorer:
         rows = np.unique(np.linspace(0, self.data.size - 1, _SAMPLE).astype(int))
         batches = list(self.data.batches(self.data.take(rows)))
         outputs = np.vstack([self.predictor.outputs(batch, len(indices)) for indices, batch in batches])
+        if not (finite := np.isfinite(outputs).all(axis=1)).all():
+            row = rows[np.concatenate([indices for indices, _ in batches])[finite.argmin()]]
+            raise ModelError(
+                f"{model.name} returned NaN or infinity for input {row} (counting from 0). Look for missing or "
+                "out-of-range values that the model cannot handle."
+            )
         if labels is None:
             return infer_output(model, batches[0][1], outputs, classes=False)
         if isinstance(labels, pd.DataFrame):

@@ -14,7 +14,7 @@ from unmask.report.words import flat, quote
 from unmask.workflows.evaluation.evaluation import Evaluation, NotRun, open_evaluation
 from unmask.workflows.evaluation.groups import NEEDS_GROUPS, SMALLEST_GROUP, grouped, merged_spellings, read_groups
 from unmask.workflows.evaluation.metrics import Measured, measure, statistics
-from unmask.workflows.fairness.result import FOUR_FIFTHS, Fairness, Group
+from unmask.workflows.fairness.result import Fairness, Group
 from unmask.workflows.questions import random_streams
 
 MOST_GROUPS = 500
@@ -78,8 +78,7 @@ def measure_fairness(evaluation: Evaluation, sensitive: pd.DataFrame, favourable
 
 
 def _fails(group: Group) -> bool:
-    ratios = (group.metrics.get(name) for name in ("adverse_impact_ratio", "other_outcome_ratio"))
-    return group.size >= SMALLEST_GROUP and any(ratio and ratio.high < FOUR_FIFTHS for ratio in ratios)
+    return group.size >= SMALLEST_GROUP and any(map(group.fails, ("adverse_impact_ratio", "other_outcome_ratio")))
 
 
 def favourable_position(evaluation: Evaluation, favourable: Label) -> int:

@@ -28,6 +28,10 @@ class Group(Record):
     #: Those that its inputs leave undefined are left out.
     metrics: dict[str, Measured]
 
+    def fails(self, ratio: str) -> bool:
+        """Whether the whole interval of the named ratio is under four fifths."""
+        return ratio in self.metrics and self.metrics[ratio].high < FOUR_FIFTHS
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fairness(Section):
@@ -74,10 +78,7 @@ class Fairness(Section):
         found = []
         for column, groups in self.by_column():
             for name, outcome in self.ratios().items():
-                failing = [
-                    (g.metrics[name], g) for g in groups if name in g.metrics and g.metrics[name].high < FOUR_FIFTHS
-                ]
-                if failing:
+                if failing := [(g.metrics[name], g) for g in groups if g.fails(name)]:
                     ratio, group = min(failing, key=lambda pair: pair[0].high)
                     text = (
                         f"Group {quote(group.name)} of {quote(column)} gets {class_name(outcome)} at "
