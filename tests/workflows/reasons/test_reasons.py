@@ -15,6 +15,7 @@ from oracles import brute_shapley
 from pandas.testing import assert_frame_equal
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 
 import unmask
 from unmask.methods.shapley.compiled import CompiledSolver
@@ -370,3 +371,36 @@ def test_flags_that_never_meet_are_separate_reasons(prefix):
     values = enumerated(model.decision_function, row, others, {name: [name] for name in rows})
     assert_gives(reasons(model, rows, rows, 1).to_frame().loc[row.name], values)
     assert unmask.explain(model, row, rows, check=False).parts == tuple(rows)
+
+
+def test_advice_neither_moves_nor_names_what_follows_from_a_barred_column():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"age": rng.integers(20, 70, 300), "amount": rng.integers(10, 90, 300) * 100})
+
+    def featured(table):
+        return table.assign(senior=(table.age > 45) * 1, per_year=table.amount / table.age)
+
+    rows = featured(rows)
+    model = unmask.wrap(lambda table: expit(table.per_year / 100 - 1 - 4 * table.senior), threshold=0.5)
+    declined = rows[(rows.senior == 0) & (rows.amount > 6000)][:3]
+    advice = reasons(model, declined, rows, 1, barred=["age"], advice=True).to_frame().advice
+    amounts = advice.str.extract(r"^amount from [\d,]+ to ([\d,]+)$")[0].str.replace(",", "").astype(int)
+    assert (model.predict(featured(declined.assign(amount=amounts))) < 0.5).all()
+    found = unmask.counterfactuals(model, declined.iloc[:1], rows, fixed=["age"])
+    assert_allclose(found.inputs, featured(found.inputs))
+    assert f"per_year {found.inputs.per_year.iloc[0]:.6g}," in found.summary()
+
+
+def test_a_dropped_level_is_named_by_the_others():
+    model, rows = status_lender([0.3, 0.3, 0.4])
+    row = rows[rows.status_female + rows.status_single == 0][:1]
+    assert unmask.explain(model, row, rows, check=False).data[0] == "other than female or single"
+
+
+def test_a_threshold_wrapper_gets_the_exact_log_odds_of_its_classifier():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 20))).add_prefix("x")
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.3).fit(rows, (rows.x0 > rows.x1) * 1)
+    found, declined = reasons(model, rows, rows, 1), model.predict(rows) == 1
+    row = rows[declined].iloc[0]
+    assert found.scale == "log-odds" and not found.counts["sampled"]
+    assert_gives(found.to_frame().loc[row.name], (row - rows[~declined].mean()) * model.estimator_.coef_[0])

@@ -93,7 +93,7 @@ class Catalogue:
                 continue
             raise InputError(
                 f"{listing(names[:1])} and {listing(names[1:])} are never both 1, but these {len(table):,} rows do not "
-                f"show whether they are dummies of one category, which would tell of each other. If they are, {fix}. "
+                f"show whether they are dummies of one category. If they are, {fix}. "
                 'If they are separate facts, pass parts="column" (--parts column).'
             )
 

@@ -11,6 +11,7 @@ from unmask.core.arguments import seed_of, whole_number
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label, Model
 from unmask.core.predictor import Predictor
+from unmask.core.read_answer import read_answer
 from unmask.inputs.table.parts import TableRows
 from unmask.workflows.contrast import other_decision_rows
 from unmask.workflows.reasons.advice import advice_limits
@@ -79,7 +80,9 @@ def make_policy(model: Model, rows: Any, background: Any, unread: Iterable[Any],
     # Of three classes, one's margin can rise while its probability falls, because another's rises more.
     by_probability = options.scale == "auto" and len(answer.labels) > 2 and answer.probabilities
     scale = "probability" if by_probability else options.scale
-    answer = predictor.answer(background.iloc[:1], options.adverse, scale, classes=True)
+    # Inside a cut-off or a sigmoid calibration lie the model's own log-odds, on which the values can be exact.
+    inner = model.inner_scale is not None and model.inner_scale.name == "log-odds"
+    answer = read_answer(model, background.iloc[:1], options.adverse, scale, classes=True, inner=inner)
     others = other_decision_rows(predictor, answer, background, answer.target)
     if not len(others):
         raise InputError(

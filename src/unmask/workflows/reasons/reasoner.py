@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from unmask.core import progress
+from unmask.core.answer import Answer
 from unmask.core.errors import ModelError, UnmaskError
 from unmask.core.model import Model
 from unmask.core.predictor import Predictor
@@ -50,20 +51,29 @@ class Reasoner:
 
     def decide(self, rows: TableRows) -> tuple[np.ndarray, np.ndarray | None]:
         """Each row's decision, as a position among the labels, and its probability of the adverse one."""
-        predictor = Predictor(self.model)
-        answer = predictor.answer(self.policy.background.iloc[:1], self.job.target, self.job.scale, classes=True)
-        _, decisions, probabilities = predictor.predictions(answer, rows.frame)
+        _, decisions, probabilities = Predictor(self.model).predictions(self._answer, rows.frame)
         if probabilities is None:
             return decisions, None
-        if self.model.decide and self.model.runs_user_code and len(answer.labels) == 2:
-            others = predictor.predictions(answer, self.policy.background.iloc[self.policy.references], False)[2]
-            assert others is not None
-            self._require_decided_by_score(probabilities[decisions == self.adverse], others)
+        if self.model.decide and self.model.runs_user_code and len(self._answer.labels) == 2:
+            self._require_decided_by_score(probabilities[decisions == self.adverse, self.adverse])
         return decisions, probabilities[:, self.adverse]
 
-    def _require_decided_by_score(self, adverse: np.ndarray, others: np.ndarray) -> None:
-        """From the probabilities of the rows with the adverse decision, and of the background's with the other."""
-        lowest, highest = adverse[:, self.adverse].min(initial=1), others[:, self.adverse].max()
+    @cached_property
+    def _answer(self) -> Answer:
+        first = self.policy.background.iloc[:1]
+        return Predictor(self.model).answer(first, self.job.target, self.job.scale, classes=True)
+
+    @cached_property
+    def _highest_other(self) -> float:
+        """The highest probability of the adverse decision among the background rows that got the other."""
+        others = self.policy.background.iloc[self.policy.references]
+        probabilities = Predictor(self.model).predictions(self._answer, others, False)[2]
+        assert probabilities is not None
+        return float(probabilities[:, self.adverse].max())
+
+    def _require_decided_by_score(self, adverse: np.ndarray) -> None:
+        """From the probabilities of the adverse decision for the rows that got it."""
+        lowest, highest = adverse.min(initial=1), self._highest_other
         if lowest < highest - 1e-6:
             raise ModelError(
                 f"{self.model.name} gives the adverse decision at a probability of {lowest:.1%}, but not always at "
