@@ -63,7 +63,7 @@ def test_a_variant_beside_a_source_is_shown_and_saved(tmp_path):
 
     result = trace(model)
     assert result.claims[0].sources == (4,) and result.claims[0].variant.removed == (2,)
-    assert result.check.verdict == "weak" and "depends on document 3" in result.check.reason
+    assert result.check.verdict == "weak" and "Without document 3, the answer is worded" in result.check.reason
     result.save(tmp_path / "result.json")
     assert "Without document 3, the model wrote “The hub is New York.”" in str(unmask.load(tmp_path / "result.json"))
 
@@ -93,5 +93,14 @@ def test_another_claim_or_clause_makes_no_variant():
 def test_random_wording_seldom_makes_a_variant():
     rng = np.random.default_rng(0)
     wordings = ["The fee is five euros.", "The fee is just five euros."]
-    claims = [trace(lambda _: str(rng.choice(wordings)), seed=seed).claims[0] for seed in range(20)]
-    assert sum(claim.variant is not None for claim in claims) <= 2
+    claims = [trace(lambda _: str(rng.choice(wordings)), seed=seed).claims[0] for seed in range(40)]
+    assert sum(claim.variant is not None for claim in claims) <= 4
+
+
+@pytest.mark.parametrize("budget", [18, 60])
+def test_a_variant_is_the_model_s_reply_to_exactly_that_removal(budget):
+    def model(messages):
+        return "York" if KEY in str(messages) else "New York" if FACT in str(messages) else "Old York"
+
+    variant = trace(model, budget=budget).claims[0].variant
+    assert variant.text == model([text for i, text in enumerate(PASSAGES) if i not in variant.removed]) != "York"

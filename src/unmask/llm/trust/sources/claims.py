@@ -72,11 +72,11 @@ class Citation(Record):
 
 @dataclass(frozen=True)
 class Variant(Record):
-    """What a model behind an API wrote for a claim without some passages. It was counted as the same claim."""
+    """What a model behind an API wrote for a claim, in a request that lacked exactly these passages."""
 
     removed: tuple[int, ...]
     text: str
-    #: Whether the judge finds that each entails the other. If not, those passages may be causes.
+    #: Whether it is surely the same claim in other words. If not, those passages may hold a cause.
     is_paraphrase: bool
 
 

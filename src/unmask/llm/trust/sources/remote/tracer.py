@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -114,7 +115,8 @@ class Tracer:
             experiment, used = self._refined(experiment, used, verbatim, acts, limit)
         findings = [Finding.of(experiment, claim) for claim in range(len(tests))]
         if not scorer:
-            finder = VariantFinder(answer, experiment.masks, self._replies, wording.references, judge)
+            ask = partial(self._reply_without, limit)
+            finder = VariantFinder(answer, experiment.masks, self._replies, ask, wording.references, judge)
             findings = [
                 finding if act == "refusal" else replace(finding, variant=finder.find(*span, survived))
                 for finding, act, span, survived in zip(findings, acts, tests, experiment.survived.T, strict=True)
@@ -236,6 +238,10 @@ class Tracer:
         replies = self._send([body | self._settings | {"seed": seed} for body, seed in zip(bodies, seeds, strict=True)])
         self._cut += sum(reply.cut for reply in replies if reply)
         return [reply and final_answer(reply) for reply in replies]
+
+    def _reply_without(self, limit: int, removed: tuple[int, ...]) -> Reply | None:
+        mask = ~np.isin(range(len(self._conversation.parts)), removed)
+        return self._sample([self._conversation.build(mask)])[0] if self._asked < limit else None
 
     def _send(self, bodies: list[Body]) -> list[Reply | None]:
         self._asked += len(bodies)

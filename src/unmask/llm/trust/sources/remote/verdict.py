@@ -115,8 +115,10 @@ def _refutes(trial: Trial) -> bool:
 def _sentences(finding: Finding, claim: str, unit: str, numbers: list[int]) -> list[str]:
     sentences = []
     if finding.may_differ_without.difference(finding.sources):
-        doubtful = series([str(numbers[part]) for part in sorted(finding.may_differ_without)])
-        sentences.append(f"The wording of {claim} depends on {unit} {doubtful}, which may be a cause of it.")
+        removed = series([str(numbers[part]) for part in sorted(finding.may_differ_without)])
+        sentences.append(
+            f"Without {unit} {removed}, {claim} is worded otherwise. If that changes it, a cause lies there."
+        )
     if finding.without_rule:
         return sentences or [
             {
