@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.errors import InputError, listing
+from unmask.core.markers import MARKERS
 from unmask.readers.grid import Grid
-from unmask.readers.missing_values import MARKERS
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

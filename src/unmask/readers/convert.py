@@ -322,6 +322,10 @@ class Converter:
         if rule.column.kind == "category":  # matching asks the model about spaces, and "?" is a category to it
             return cells.expand([raw if text else np.nan for raw, text in zip(written, cells.texts, strict=True)])
         cleaned = [text if present else np.nan for text, present in zip(cells.texts, cells.present, strict=True)]
+        if rule.is_input:  # matching asks the model about spaces
+            cleaned = [
+                raw if "" != text != raw else new for text, raw, new in zip(cells.texts, written, cleaned, strict=True)
+            ]
         if any(text and new != raw for text, raw, new in zip(cells.texts, written, cleaned, strict=True)):
             self._tidied[cells.name] = None
         return cells.expand(cleaned)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from unmask.core.errors import InputError, listing
+from unmask.core.markers import is_missing
 from unmask.core.schema import Schema, fold, fold_name
 from unmask.readers import numbers
 from unmask.readers.grid import MalformedRow, Row
-from unmask.readers.missing_values import is_missing
 from unmask.report.words import count
 
 HEAD_ROWS = 200  # the rows from which the layout is found

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
@@ -214,6 +214,42 @@ def test_a_padded_code_for_a_model_that_reveals_no_type_is_not_guessed_at(option
     assert explained_from_file(model, table, tmp_path, *option).output == pytest.approx(own)
     assert main(["explain", str(tmp_path / "model.pkl"), str(tmp_path / "rows.csv"), "--trust-pickle"]) == 2
     assert "'02046' in column 'floor'" in capsys.readouterr().err
+
+
+class Scorecard:
+    """Points for each home, and a model that reveals nothing about its columns."""
+
+    classes_ = np.array([0, 1])
+
+    def __init__(self, rows, strict):
+        self.points, self.strict = Y.groupby(rows.home.fillna("gap")).mean().to_dict(), strict
+
+    def predict_proba(self, rows):
+        points = [self.points[h] if self.strict else self.points.get(h, 0) for h in rows.home.fillna("gap")]
+        chance = expit(4 * np.array(points) - 2 + rows.debt.to_numpy())
+        return np.c_[1 - chance, chance]
+
+    def predict(self, rows):
+        return self.predict_proba(rows).argmax(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("trained", "background", "strict"),
+    [(trained, "padded", strict) for trained in ("padded", "plain") for strict in (False, True)]
+    + [("padded", "plain", False), ("plain", "plain", False)],
+)
+def test_a_custom_model_gets_a_file_s_text_with_the_spaces_of_its_training(trained, background, strict, tmp_path):
+    plain = X.assign(home=X.home.mask((X.index % 9 == 1) & (background == "padded")))
+    tables = {"plain": plain, "padded": plain.assign(home=" " + plain.home.fillna("?"))}
+    model = Scorecard(tables[trained], strict)
+    own = chances(model, tables[trained])
+    tables[background].to_csv(past := tmp_path / "past.csv", index=False)
+    options = ["--background", str(past)]
+    e = explained_from_file(model, tables["padded"], tmp_path, *options)
+    assert (e.output, e.base) == pytest.approx((own[0], own.mean()))
+    paths = [str(tmp_path / name) for name in ("model.pkl", "rows.csv", "reasons.csv")]
+    assert main(["reasons", *paths[:2], "-o", paths[2], "--adverse", "1", "--trust-pickle", *options]) == 0
+    assert pd.read_csv(paths[2]).probability.to_numpy() == pytest.approx(own, abs=1e-5)
 
 
 def test_drift_tells_a_padded_category_from_the_plain_one():

@@ -32,7 +32,7 @@ def discover_categories(
     """For each named text column, the categories to match it to, and whether those are likely to be all."""
     if not names:
         return
-    rows = _sample(table)
+    rows = sample_rows(table)
     for name in names:
         asked, others = (table[name].iloc[background_rows:].dropna(), table[name].iloc[:background_rows].dropna())
         values = list(dict.fromkeys([*asked.unique(), *others.value_counts().loc[lambda n: n > 0].index]))
@@ -74,20 +74,20 @@ def fill_empty_text(model: Model, table: pd.DataFrame, names: list[Hashable]) ->
     if not (names := [name for name in names if model.from_file and table[name].hasnans]):
         return []
     filled = table.astype(dict.fromkeys(names, object)).fillna(dict.fromkeys(names, ""))
-    rows = _sample(filled)
+    rows = sample_rows(filled)
     if try_outputs(model, rows) is None:
         return []
     known = []
     for name in names:
         with_nan = rows.copy()
         with_nan[name] = pd.Series(np.nan, rows.index, object)
-        if try_outputs(model, with_nan) is None and _recognised(model, rows, name, [""]):
+        if try_outputs(model, with_nan) is None and recognised(model, rows, name, [""]):
             table[name] = filled[name]
             known.append(name)
     return known
 
 
-def _sample(table: pd.DataFrame) -> pd.DataFrame:
+def sample_rows(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.unique(np.linspace(0, len(table) - 1, _ROWS).astype(int))]
 
 
@@ -105,7 +105,8 @@ _SPELLINGS = [
 _CODE_FORMATS = ["{:d}", "{:.1f}", *(f"{{:0{width}d}}" for width in range(2, 11))]
 
 
-def _recognised(model: Model, rows: pd.DataFrame, name: Hashable, spellings: Sequence[Any]) -> list[Any]:
+def recognised(model: Model, rows: pd.DataFrame, name: Hashable, spellings: Sequence[Any]) -> list[Any]:
+    """The spellings for which the model answers otherwise than for nonsense."""
     trials = rows.iloc[np.tile(np.arange(len(rows)), len(spellings) + 1)].reset_index(drop=True)
     trials[name] = pd.Series(np.array([_UNKNOWN_CATEGORY, *spellings], dtype=object).repeat(len(rows)), dtype=object)
     answers = outputs_of(model, model.predict, trials, len(trials)).reshape(len(spellings) + 1, -1)
@@ -114,21 +115,21 @@ def _recognised(model: Model, rows: pd.DataFrame, name: Hashable, spellings: Seq
 
 
 def _known(model: Model, rows: pd.DataFrame, name: Hashable, values: list[str]) -> list[str]:
-    known = _recognised(model, rows, name, values)
+    known = recognised(model, rows, name, values)
     retries = {spell(value) for value in values if value not in known for spell in _SPELLINGS} - set(values)
-    return known + _recognised(model, rows, name, sorted(retries)) if retries else known
+    return known + recognised(model, rows, name, sorted(retries)) if retries else known
 
 
 def _boolean_spelling(model: Model, rows: pd.DataFrame, name: Hashable) -> tuple[Any, ...]:
     """Whether the model learnt true and false as booleans or as words, which a file does not tell apart."""
     pairs = (True, False), ("True", "False"), ("true", "false"), ("TRUE", "FALSE")
-    return next((pair for pair in pairs if _recognised(model, rows, name, pair)), ())
+    return next((pair for pair in pairs if recognised(model, rows, name, pair)), ())
 
 
 def _spelt_codes(model: Model, rows: pd.DataFrame, name: Hashable, codes: list[Any]) -> tuple[str, ...] | None:
     """The codes in the format that the model knows. None if they can stay integers; empty if it knows no code."""
     tried = {form: {form.format(code) for code in sorted(codes)[:_MAX_CODES]} for form in _CODE_FORMATS}
-    if not (known := set(_recognised(model, rows, name, sorted(set().union(*tried.values()))))):
+    if not (known := set(recognised(model, rows, name, sorted(set().union(*tried.values()))))):
         return () if len(codes) <= _MAX_CODES else None
     form = next((form for form, spellings in tried.items() if known <= spellings), _CODE_FORMATS[0])
     return None if form == _CODE_FORMATS[0] else tuple(map(form.format, codes))

@@ -16,6 +16,7 @@ from unmask.core.schema import Column, fold_name, is_respelling, match_categorie
 from unmask.inputs.table.hidden_categories import discover_categories, fill_empty_text, recover_garbled_categories
 from unmask.inputs.table.missing_values import holds_none, match_none, nulls_as_none
 from unmask.inputs.table.own_call import misread_order
+from unmask.inputs.table.padding import match_padding
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
 from unmask.inputs.table.spelling import CategoryMatcher
 from unmask.inputs.table.unseen import check_unseen
@@ -126,10 +127,14 @@ def _match_values(
     for column in columns:
         if column.categories is not None:
             table[column.name] = matcher.respell(table[column.name], column)
-        elif column.kind is None and not column.garbled and background_rows and _holds_words(table[column.name]):
-            table[column.name] = matcher.follow_background(table[column.name])
         if column.categorical:
             table[column.name] = _categorical(table[column.name], column)
+    unknown = [c.name for c in columns if c.kind is None and c.categories is None and not c.garbled]
+    words = [name for name in unknown if _holds_words(table[name])]
+    notes = match_padding(model, table, words, background_rows)
+    for name in words if background_rows else ():
+        as_spelt[name] = table[name]
+        table[name] = matcher.follow_background(table[name])
     check_unseen(model, table, matcher.untried, background_rows, RowIndex.of(given))
     _match_hidden_categories(matcher, table, columns)
     if matcher.foreign:
@@ -139,7 +144,7 @@ def _match_values(
         if name in matcher.respelt and matcher.keeps_spelling(table, column, (others[name], given[name])):
             table[name] = _categorical(as_spelt[name], column) if column.categorical else as_spelt[name]
             matcher.kept[name] = matcher.respelt.pop(name)
-    return matcher.notes()
+    return notes + matcher.notes()
 
 
 def _match_hidden_categories(matcher: CategoryMatcher, table: pd.DataFrame, columns: list[Column]) -> None:
