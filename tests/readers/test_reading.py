@@ -50,7 +50,7 @@ def column(read, cells, kind=None, categories=None, separator="\t", **options):
         "Staff list,,\nExported:,today,\n\n" + HEADER + "---,---,---\n" + ROWS + ",,\n\n",
         HEADER + ROWS + "Total,1232.25,\n\nSource: payroll\n",
         HEADER + "39,1234.5,Zürich\n# second file\n" + HEADER + "50,-2.25,None\n",
-        ',City ,label,AGE,Net_Pay,\n, ZÜRICH,#REF!, 39, "$1,234.50",\n,none ,,50,(2.25),\n',
+        ',City ,label,AGE,Net_Pay,\n,Zürich,#REF!, 39, "$1,234.50",\n,None,,50,(2.25),\n',
         'age|net pay|city\n３９|1 234.5|"Zürich" \n50|−2.25|None\n',
         "age,net pay,city,label\n" + ROWS,
         ROWS,
@@ -249,15 +249,16 @@ def test_date_format_and_time_zones(read):
 @pytest.mark.parametrize(
     ("categories", "cells", "expected"),
     [
-        ((" ?", " Private"), ["?", "private", ""], [" ?", " Private", np.nan]),
-        (("Private",), [" ?", " Private", "Other"], [np.nan, "Private", "Other"]),
+        ((" ?", " Private"), ["?", "private", ""], ["?", "private", np.nan]),
+        (("Private",), [" ?", " Private", "Other"], [np.nan, " Private", "Other"]),
         (("NA", "EU"), ["NA", "n/a"], ["NA", np.nan]),
+        (("None", "EU"), ["none ", "null"], ["none ", np.nan]),
         (("007", "7"), ["007", "7"], ["007", "7"]),
         ((1, 2), ["1.0", "02", "2"], [1, 2, 2]),
         ((False, True), ["TRUE", "0"], [True, False]),
     ],
 )
-def test_categories_take_the_models_spelling(read, categories, cells, expected):
+def test_categories_take_the_models_types(read, categories, cells, expected):
     np.testing.assert_equal(column(read, cells, "category", categories).tolist(), expected)
 
 
@@ -320,7 +321,7 @@ def test_parquet_keeps_its_types(tmp_path):
 
 
 def test_json_records(read):
-    first = {"age": 39, "net pay": "1,234.5", "city": "zürich", "extra": {"a": [1]}}
+    first = {"age": 39, "net pay": "1,234.5", "city": "Zürich", "extra": {"a": [1]}}
     second = {"City": "None", "net pay": -2.25, "AGE": 50}
     assert_frame_equal(read(f"{json.dumps(first)}\n\n{json.dumps(second)}", name="t.jsonl").frame, CLEAN)
     assert_frame_equal(read(json.dumps([first, second], indent=1), name="t.json").frame, CLEAN)

@@ -119,7 +119,7 @@ def table_source(
     rules = choose_columns(source.named(overview), schema, request.reading)
     if background:
         copy_kinds(rules, background)
-    converter = Converter(rules, request.reading, respell=False)  # so that each row's result can tell of it
+    converter = Converter(rules, request.reading)
     columns = converter.fit([source.named(profile.column(source.positions[rule.position])) for rule in rules], True)
     for rule, cells in zip(rules, columns, strict=True):
         known = rule.column.categories

@@ -55,10 +55,8 @@ class Converter:
 
     rules: Sequence[ColumnRule]
     options: ReadOptions
-    #: Whether text takes the spelling of the model's categories here. If not, matching the rows to the model does it.
-    respell: bool = True
     notes: list[str] = field(default_factory=list)
-    _respelt: dict[str, tuple[str, str]] = field(default_factory=dict)
+    _fitted: bool = False
     _tidied: dict[str, None] = field(default_factory=dict)
 
     def __call__(self, grid: Grid) -> pd.DataFrame:
@@ -92,6 +90,7 @@ class Converter:
                 rule.decimal = next(iter(marks)) if len(marks) == 1 else None
                 rule.day_first = next(iter(orders)) if len(orders) == 1 else None
                 convert(index, last_try=True)
+        self._fitted = True
         return [converted[index] for index in range(len(self.rules))]
 
     def convert_valid(self, grid: Grid) -> tuple[pd.DataFrame, dict[int, str]]:
@@ -119,12 +118,6 @@ class Converter:
     def all_notes(self, source: str) -> list[str]:
         """The notes on the choices made so far."""
         notes = list(dict.fromkeys(self.notes))
-        if self._respelt:
-            old, new = next(iter(self._respelt.values()))
-            notes.append(
-                f"In {source}, values in {listing(self._respelt, 4)} were matched to the model's spelling "
-                f"({listing([old])} was read as {listing([new])})."
-            )
         if self._tidied:
             notes.append(
                 f"In {source}, spaces around values or missing markers such as '?' were removed from "
@@ -135,7 +128,7 @@ class Converter:
     def _convert(self, grid: Grid, rule: ColumnRule, last_try: bool) -> pd.Series:
         raw, column = grid.columns[rule.position], rule.column
         may_be_number = rule.inferred == "number" or (rule.inferred is None and not grid.typed)
-        if column.kind is None and rule.is_input and may_be_number and not is_numeric_dtype(raw):
+        if column.kind is None and rule.is_input and may_be_number and not (self._fitted or is_numeric_dtype(raw)):
             self._check_codes(grid, rule)
         if column.categories is None and (converted := self._fast_path(grid, raw, rule)) is not None:
             return converted
@@ -338,11 +331,8 @@ class Converter:
         words = zip(cells.values, map(str.lower, cells.texts), strict=True)
         truths = {value: _BOOLEANS[word] for value, word in words if word in _BOOLEANS}
         matches = {value: known[known.index(truth)] for value, truth in truths.items() if truth in known} | matches
-        respelt = [(old, new) for old, new in matches.items() if is_respelling(old, new)]
-        if not self.respell:
-            matches |= {old: old for old, _ in respelt}
-        elif respelt:
-            self._respelt.setdefault(cells.name, respelt[0])
+        # Text keeps its spelling, which matching the rows to the model decides on.
+        matches = {old: old if is_respelling(old, new) else new for old, new in matches.items()}
         markers = {v for v, present in zip(cells.values, cells.present, strict=True) if not (present or v in matches)}
         if written := {marker for marker in markers if str(marker).strip()}:
             if self.options.verbatim and any(isinstance(category, str) for category in known):

@@ -108,7 +108,7 @@ def read_labelled(
     check_ignored(model.schema, grid.names, options)
     options = options.ignoring(*names)
     if is_tabular:
-        table = convert_grid(grid, model.schema, options, like, respell=not model.verbatim)
+        table = convert_grid(grid, model.schema, options, like)
         return LabelledData(table.frame, labels, columns, tuple(table.notes), table)
     inputs = _read_inputs(grid, path, model, column, options.ignoring(*extra_columns))
     return LabelledData(inputs, labels, columns, tuple(grid.notes))

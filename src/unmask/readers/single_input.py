@@ -137,7 +137,7 @@ def _respell(table: Table, row: int) -> tuple[str, ...]:
 def _refuse_unseen(table: Table, row: int) -> None:
     for column in (rule.column for rule in table.rules if rule.column.categories is not None):
         value = table.frame[column.name].iloc[row]
-        if isinstance(value, str) and value not in (column.categories or ()):
+        if isinstance(value, str) and not match_categories([value], column.categories or ()):
             raise unknown_category(column, value, table.grid.where(row))
 
 

@@ -51,13 +51,11 @@ def read_with_background(
     return table, reference
 
 
-def convert_grid(
-    grid: Grid, schema: Schema | None, options: ReadOptions, like: Table | None = None, respell: bool = True
-) -> Table:
+def convert_grid(grid: Grid, schema: Schema | None, options: ReadOptions, like: Table | None = None) -> Table:
     rules = choose_columns(grid, schema, options)
     if like:
         copy_kinds(rules, like)
-    converter = Converter(rules, options, respell)
+    converter = Converter(rules, options)
     frame = converter(grid)
     return Table(frame, replace(grid, columns=[]), rules, grid.notes + converter.all_notes(grid.source))
 

@@ -22,11 +22,10 @@ def drift(
     reading: labelled.LabelledOptions,
 ) -> None:
     """Measure how the inputs shifted between two periods, and which columns moved the output."""
-    from unmask.models.wrap import as_spelt
 
     with output.working(model, before, after, folders=True):
         wrapped = loading.load(model)
-        data = reading.read(as_spelt(wrapped), before, output, after, optional=True)
+        data = reading.read(wrapped, before, output, after, optional=True)
         assert data.train
         result = unmask.drift(wrapped, data.inputs, data.train[0], target, seed)
     output.deliver(result, data.notes)

@@ -35,7 +35,6 @@ def review(
     reading: labelled.LabelledOptions,
 ) -> None:
     """Write one document: performance, weak slices, importance, effects, drift, fairness, a challenger, an audit."""
-    from unmask.models.wrap import as_spelt
     from unmask.workflows.evaluation.fingerprints import digest
 
     monotone = stated_directions(increasing, decreasing)
@@ -43,8 +42,8 @@ def review(
         first = loading.load(model)
         second = labelled.load_challenger(challenger, loading, challenger_threshold) if challenger else None
         columns = (sensitive or []) + (metadata or [])
-        data = reading.read(as_spelt(first), file, output, train, columns, "--sensitive or --metadata")
-        theirs = None if second is None else reading.read(as_spelt(second), file, output)
+        data = reading.read(first, file, output, train, columns, "--sensitive or --metadata")
+        theirs = None if second is None else reading.read(second, file, output)
         result = unmask.review(
             first,
             data.inputs,
