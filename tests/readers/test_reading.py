@@ -15,6 +15,8 @@ from pandas.testing import assert_frame_equal
 
 from unmask.core.errors import InputError
 from unmask.core.schema import Column, Schema
+from unmask.inputs.table.matching import match_table
+from unmask.models.options import LoadOptions
 from unmask.readers import files
 from unmask.readers.convert import Converter
 from unmask.readers.options import ReadOptions
@@ -387,7 +389,9 @@ def test_real_files_read_as_the_model_was_trained(shared, name, how):
         Column(name, "number") if cells.dtype.kind in "if" else Column(name, "category", (*cells.dropna().unique(),))
         for name, cells in trained.items()
     ]
-    assert_frame_equal(read_table(shared / name, Schema(tuple(columns))).frame, trained)
+    model = LoadOptions().wrap(lambda rows: np.zeros(len(rows)))
+    model.schema = Schema(tuple(columns))
+    assert_frame_equal(match_table(model, read_table(shared / name, model.schema).frame, None)[0], trained)
 
 
 def test_a_real_file_without_a_header(shared):
