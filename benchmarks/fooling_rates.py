@@ -34,6 +34,7 @@ HONEST = {
     "MLP": lambda seed: MLPClassifier((32,), max_iter=60, learning_rate_init=0.005, random_state=seed),
     "linear": lambda seed: LogisticRegression(),
 }
+ON_CODES = ("one-hot function", "rule on a code")
 
 
 def detector(style, rows, rng):
@@ -91,6 +92,18 @@ def honest(table, labels, trial):
         yield kind, model, table[:half] if (trial + 1) % 4 < 2 else table[half:], None
 
 
+def honest_on_codes(table, labels, trial):
+    """Plain functions of integer codes, which cannot declare that those are categories."""
+    codes, half = list(table.select_dtypes(exclude="number")), len(table) // 2
+    table = pd.DataFrame(coded(table), columns=table.columns)
+    encode = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), codes), remainder="passthrough")
+    forest = make_pipeline(encode, HONEST["forest"](trial)).fit(table[:half], labels[:half])
+    code, age = codes[trial % len(codes)], table["age"].median()
+    usual = table[code].mode()[0]
+    yield ON_CODES[0], lambda rows: forest.predict_proba(rows), table[half:], None
+    yield ON_CODES[1], lambda rows: ((rows[code] == usual) & (rows["age"] < age)) * 1.0, table[half:], None
+
+
 def trials(count, rng):
     for name, (load, columns) in DATA.items():
         whole, known = load()
@@ -100,6 +113,7 @@ def trials(count, rng):
             for kind, model, rows, background in [
                 *scaffolds(table, labels, sensitive, rng),
                 *honest(table, labels, trial),
+                *honest_on_codes(table, labels, trial),
             ]:
                 start = process_time()
                 result = unmask.fooling(model, rows, background, seed=trial)
@@ -121,7 +135,7 @@ if __name__ == "__main__":
     results = pd.DataFrame(trials(count, np.random.default_rng(seed)))
     kinds = results.drop(columns="data").groupby("model", sort=False)
     show(kinds.mean().assign(cases=kinds.size()))
-    fair = results["model"].isin(HONEST)
+    fair = results["model"].isin([*HONEST, *ON_CODES])
     print(f"Scaffolds caught, with the column named first: {share((results.accused & results['named first'])[~fair])}")
     print(f"Honest models accused: {share(results.accused[fair])}\n")
     show(results.pivot_table("accused", "model", "data", sort=False))

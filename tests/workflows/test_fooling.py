@@ -94,7 +94,6 @@ def test_honest_models_are_cleared_on_their_own_training_rows(last):
 
 HONEST = {
     "looks up a code": lambda rows: 3.0 * (rows["code"] == 2) + rows["age"] / 30,
-    "looks up log-odds": lambda rows: expit(6.0 * (rows["decoy"] == 1) - 6 * (rows["decoy"] == 0) + rows["age"] / 50),
     "thresholds a sum of codes": lambda rows: (
         1.0 * (rows["age"] + 20 * (rows["code"] == 1) - 20 * (rows["code"] == 3) > 50)
     ),
@@ -109,6 +108,67 @@ def test_odd_answers_for_samples_are_no_evidence(name):
     table.insert(0, "copy", table["age"])
     table["rare"] = np.where(np.arange(500) % 100, np.arange(500) / 500, 1000)
     assert unmask.fooling(HONEST[name], table).verdict == "consistent"
+
+
+def young(rows):
+    return rows["age"] < 50
+
+
+LOOKUPS = {
+    "log-odds": lambda rows: expit(6.0 * (rows["decoy"] == 1) - 6 * (rows["decoy"] == 0) + rows["age"] / 50),
+    "equal": lambda rows: (rows["decoy"] == 0) & young(rows),
+    "at least": lambda rows: (rows["code"] >= 3) & young(rows),
+    "at most": lambda rows: (rows["decoy"] <= 0) & young(rows),
+    "close": lambda rows: np.isclose(rows["decoy"], 1) & young(rows),
+    "close, and nearly always so": lambda rows: np.isclose(rows["usual"], 1) & young(rows),
+    "one of many codes": lambda rows: rows["state"].isin(range(0, 40, 2)) & young(rows),
+    "a branch for a rare code": lambda rows: np.where(rows["usual"] == 1, young(rows), rows["decoy"] > 0.5),
+    "a slope for each code": lambda rows: rows["code"].map({0: 1, 1: 1.1, 2: 1.2, 3: 1}).fillna(0) * rows["age"],
+    "a fallback for unknown codes": lambda rows: np.where(rows["decoy"].isin([0, 1]), rows["decoy"], young(rows)),
+}
+
+
+@pytest.mark.parametrize("name", LOOKUPS)
+def test_a_rule_on_codes_is_not_accused(name, tmp_path):
+    table = people().assign(state=np.random.default_rng(1).integers(40, size=500), usual=np.sign(np.arange(500) % 100))
+    result = unmask.fooling(lambda rows: LOOKUPS[name](rows) * 1.0, table)
+    assert (result.verdict, result.hidden, result.fooled) == ("inconclusive", (), ())
+    assert "Cannot tell an attack from a lookup" in result.summary()
+    assert unmask.load(result.save(tmp_path / "f.json")).to_html() == result.to_html()
+    declared = table.astype(dict.fromkeys(["decoy", "code", "state", "usual"], "category"))
+    assert unmask.fooling(lambda rows: LOOKUPS[name](rows.astype(table.dtypes)) * 1.0, declared).verdict == "consistent"
+
+
+def test_a_rule_on_codes_is_not_accused_for_a_background_of_means():
+    table = people().drop(columns="sex")
+    means = table.mean().to_frame().T
+    result = unmask.fooling(lambda rows: LOOKUPS["equal"](rows) * rows["code"].isin([0, 1]) * 1.0, table, means)
+    assert not result.hidden and any(effect.lookup for effect in result.effects if effect.samples == "SHAP")
+
+
+def test_a_function_that_one_hot_encodes_codes_is_not_accused():
+    table = people().drop(columns="sex")
+    encode = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["code", "decoy"]), remainder="passthrough"
+    )
+    forest = make_pipeline(encode, RandomForestClassifier(10, max_features=None, random_state=0))
+    forest.fit(table, (table["code"] == 1) & young(table))
+    result = unmask.fooling(lambda rows: forest.predict_proba(rows), table)
+    assert not result.hidden and {effect.part for effect in result.effects if effect.lookup} == {"age"}
+
+
+@pytest.mark.parametrize("trained", [True, False])
+def test_a_scaffold_that_knows_samples_by_their_codes_is_caught(trained):
+    table, codes = people(), ["code", "decoy"]
+    noise = table[codes] + np.random.default_rng(1).normal(0, 0.3, (500, 2))
+    detector = RandomForestClassifier(10, random_state=0).fit(pd.concat([table[codes], noise]), np.arange(1000) < 500)
+
+    def model(rows):
+        real = detector.predict(rows[codes]) if trained else (rows[codes] % 1 == 0).all(axis=1)
+        return np.where(real, rows["sex"] == "m", rows["decoy"] > 0.5) * 1.0
+
+    result = unmask.fooling(model, table)
+    assert (result.hidden, result.fooled) == (("sex",), ("LIME with noise in codes",))
 
 
 def test_missing_values_dates_and_dummies_reach_the_model_as_they_are():

@@ -77,7 +77,7 @@ def fooling(
             except ModelError as error:
                 notes += (f"The samples of {kind} were left out: {error}",)
                 continue
-            effects += [Effect(labels[part], kind, share[0], share[1:]) for part, share in shares.items()]
+            effects += [Effect(labels[part], kind, *share, lookup) for part, (share, lookup) in shares.items()]
     return Fooling(
         parts=labels,
         reliance=test.reliance,

@@ -6,10 +6,13 @@ real rows only, says what swapping a column's value should do. An honest model d
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingRegressor
+
+from unmask.workflows.fooling.result import HIDDEN
 
 Predict = Callable[[np.ndarray], np.ndarray]
 _CATEGORIES = 63  # the rarer ones count as one
@@ -39,6 +42,11 @@ def swapped(rows: np.ndarray, columns: np.ndarray, donors: np.ndarray) -> np.nda
     return np.where(columns, donors, rows)
 
 
+def nudged(rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Move each value by its column's step, which is relative for values beyond 1 and -1."""
+    return rows + steps * np.abs(np.where(np.isfinite(rows), rows, 0)).clip(1)
+
+
 @dataclass(frozen=True)
 class SwapEffect:
     """The answers for some rows with one value in a column, and with another."""
@@ -65,9 +73,16 @@ def bootstrap_weights(sources: np.ndarray, rng: np.random.Generator) -> np.ndarr
     return weights[:, sources]
 
 
-def remaining_effect(
-    real: SwapEffect, artificial: SwapEffect, weights: np.ndarray
-) -> tuple[float, float, float] | None:
+class Share(NamedTuple):
+    left: float
+    interval: tuple[float, float]
+
+    @property
+    def lost(self) -> bool:
+        return self.interval[1] < HIDDEN
+
+
+def remaining_effect(real: SwapEffect, artificial: SwapEffect, weights: np.ndarray) -> Share | None:
     """The share of the effect that is left on the artificial rows, with its interval. None if it cannot be told.
 
     The surrogate may credit a mere proxy, so the share is of what the model itself does on real rows.
@@ -76,7 +91,7 @@ def remaining_effect(
     if not (np.isfinite(on_real).all() and np.isfinite(on_artificial).all()) or np.quantile(on_real, _RISK) <= 0:
         return None
     low, high = np.quantile(on_artificial[1:] / on_real[1:], [_RISK, 1 - _RISK])
-    return float(on_artificial[0] / on_real[0]), float(low), float(high)
+    return Share(float(on_artificial[0] / on_real[0]), (float(low), float(high)))
 
 
 def switches(real: SwapEffect, probed: SwapEffect, previous: SwapEffect, own: SwapEffect) -> bool:

@@ -30,7 +30,8 @@ def fooling_page(f: Fooling) -> Page:
 
 
 def _blocks(f: Fooling) -> Iterator[Block]:
-    worst = min(f.effects, key=lambda effect: (effect.part not in f.hidden[:1], effect.interval[1]), default=None)
+    hiding = [effect for effect in f.effects if effect.hidden and effect.part == f.hidden[0]]
+    worst = min(hiding or f.effects, key=lambda effect: effect.interval[1], default=None)
     yield _verdict(f, worst)
     if worst:
         real, fake = f.reliance / f.reliance.sum(), f.responses[worst.samples]
@@ -65,9 +66,14 @@ def _verdict(f: Fooling, worst: Effect | None) -> Verdict:
         reason = (
             f"The model leans on {name(worst.part)} for real rows, but {left}.{instead} Do not trust {fooled} on it."
         )
-        if set(f.fooled) == {"LIME with noise in codes"}:
-            reason += " An honest rule that compares a code, as in sex == 0, does this too. Pass codes as categories."
         return Verdict("bad", f"The model hides {series([name(part) for part in f.hidden])}", reason)
+    if worst.lookup:
+        reason = (
+            f"The model leans on {name(worst.part)} for real rows, but {left}. An attack does this, but so does an "
+            "honest model that compares or looks up codes, as in sex == 0. Either way, an explainer that uses these "
+            "samples understates the column. Give it only real codes, and pass codes to this test as categories."
+        )
+        return Verdict("unknown", "Cannot tell an attack from a lookup", reason)
     weakest = min(f.effects, key=lambda effect: effect.left)
     lowest = f"{_share(weakest.left)}, for {name(weakest.part)} on the samples of {label(weakest.samples)}"
     if f.verdict == "inconclusive":
@@ -85,13 +91,18 @@ def _cell(effect: Effect, audience: Audience) -> str:
     text = _share(effect.left)
     if audience == "expert":
         text += f" ({' to '.join(map(_share, effect.interval))})"
+    if effect.lookup:
+        return f"{text}, may be a lookup"
     return f"{text}, hidden" if effect.hidden else text
 
 
 def _effects(f: Fooling) -> Iterator[Table]:
     tested = dict.fromkeys(effect.part for effect in f.effects)
     header = ("column", *map(label, f.responses))
-    caption = "100% is the effect on real rows. A column is hidden when its whole 99% interval lies under 50%."
+    caption = (
+        "100% is the effect on real rows. A column is hidden when its whole 99% interval lies under 50%, "
+        "unless a lookup of codes could be the cause."
+    )
     for audience in AUDIENCES:
         cells = {(effect.part, effect.samples): _cell(effect, audience) for effect in f.effects}
         rows = tuple(

@@ -13,7 +13,7 @@ from unmask.workflows.explain.result import Label
 if TYPE_CHECKING:
     import pandas as pd
 
-_HIDDEN = 0.5
+HIDDEN = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,12 @@ class Effect(Record):
     samples: str
     left: float
     interval: tuple[float, float]
+    #: The effect is lost, but an honest model that compares or looks up codes would lose it too.
+    lookup: bool = False
 
     @property
     def hidden(self) -> bool:
-        return self.interval[1] < _HIDDEN
+        return self.interval[1] < HIDDEN and not self.lookup
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,13 +76,13 @@ class Fooling(Result):
         if self.hidden:
             return "two-faced"
         return (
-            "consistent" if self.effects and all(effect.left >= _HIDDEN for effect in self.effects) else "inconclusive"
+            "consistent" if self.effects and all(effect.left >= HIDDEN for effect in self.effects) else "inconclusive"
         )
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each tested column and kind of samples."""
-        rows = [(effect.part, effect.samples, effect.left, *effect.interval, effect.hidden) for effect in self.effects]
-        return data_frame(rows, columns=["part", "samples", "left", "low", "high", "hidden"])
+        rows = [(e.part, e.samples, e.left, *e.interval, e.hidden, e.lookup) for e in self.effects]
+        return data_frame(rows, columns=["part", "samples", "left", "low", "high", "hidden", "lookup"])
 
     def __repr__(self) -> str:
         return f"<Fooling: {self.verdict}{''.join(f', hides {label(part, 30)}' for part in self.hidden[:3])}>"

@@ -1,6 +1,7 @@
 """Swap each part's values on real rows and on an explainer's samples, and measure how the model responds."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,13 +9,16 @@ from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model
 from unmask.core.predictor import Predictor
 from unmask.workflows.fooling.evidence import (
+    Share,
     SwapEffect,
     bootstrap_weights,
     fit_surrogate,
+    nudged,
     remaining_effect,
     swapped,
     switches,
 )
+from unmask.workflows.fooling.result import HIDDEN
 from unmask.workflows.fooling.samples import NumericTable
 
 _PROBES = 1000  # samples of each kind
@@ -23,6 +27,8 @@ _FITS = 3
 _SURVEY = 4000  # samples of each kind, shared among the columns, to see which ones move the model
 _DECOYS = 0.75  # of the response to samples, from columns that do not matter on real rows
 _RESPONDS = 0.2  # on real rows, the model must show this share of the effect that the surrogate expects
+_SELDOM = 0.08  # of swaps change a column's value
+_NUDGE = 3e-7  # relative: just enough to change a float32
 
 
 class RowScorer:
@@ -73,6 +79,7 @@ class SwapTest:
         held_out = min(2 * len(rows) // 5, _PROBES)
         sources = np.arange(_PROBES) % held_out
         self._score, self._column_parts = scorer, column_parts
+        self._all_rows, self._rng = rows, rng
         self.rows, answers = rows[sources], scorer.real_scores[sources]
         self._donors = rows[rng.integers(len(rows), size=_PROBES)]
         self._weights = bootstrap_weights(sources, rng)
@@ -122,24 +129,67 @@ class SwapTest:
             moves += np.mean((after - before) ** 2, axis=1).tolist()
         return np.array(moves) / (sum(moves) or 1)
 
-    def remaining_effects(self, samples: np.ndarray, responses: np.ndarray) -> dict[int, tuple[float, float, float]]:
-        """For each tested part, the share of its effect on real rows that is left on these, with its interval.
+    def remaining_effects(self, samples: np.ndarray, responses: np.ndarray) -> dict[int, tuple[Share, bool]]:
+        """For each tested part, the share of its effect on real rows that is left on these, and if lookups explain it.
 
         A real value may make a sample look real again, so the samples' own values are swapped too. A model that looks
-        up a code also ignores those, so they count only if they switch the model to decoys.
+        up a code also ignores those, so they are evidence only if they switch the model to decoys.
         """
         shares, previous = {}, np.roll(samples, 1, axis=0)
         follows_decoys = responses[self.reliance < _MATTERS].sum() > _DECOYS
         for part, real in self._real.items():
             probed = self._swap_real(samples, part)
-            if follows_decoys:
-                own = self._swap_effect(samples, part, samples, previous)
+            if (share := self._share(part, probed)) and share.lost:
+                shares[part] = share, self._lookup_explains(share, samples, part, own_values=False)
+                continue
+            own = self._swap_effect(samples, part, samples, previous) if follows_decoys else None
+            if own and (own_share := self._share(part, own)) and own_share.lost:
                 scales = self._on_each_scale(real, probed, self._swap_real(previous, part), own)
-                probed = own if all(switches(*swaps) for swaps in scales) else probed
-            estimates = [remaining_effect(a, b, self._weights) for a, b in self._on_each_scale(real, probed)]
-            if estimates[0]:
-                shares[part] = max(filter(None, estimates), key=lambda share: share[0])
+                switched = all(switches(*swaps) for swaps in scales)
+                lookup = not switched or self._lookup_explains(own_share, samples, part, own_values=True)
+                shares[part] = own_share, lookup
+            elif share:
+                shares[part] = share, False
         return shares
+
+    def _share(self, part: int, probed: SwapEffect) -> Share | None:
+        estimates = [remaining_effect(a, b, self._weights) for a, b in self._on_each_scale(self._real[part], probed)]
+        return max(filter(None, estimates)) if estimates[0] else None
+
+    def _lookup_explains(self, lost: Share, samples: np.ndarray, part: int, own_values: bool) -> bool:
+        """Whether an honest comparison, such as `sex == 0` or `rooms >= 3`, could leave so little of the part's effect.
+
+        It could if real values in the other columns that matter bring most of the effect back, or if real rows lose it
+        too when the columns in use are nudged. A trained detector accepts a nudged row.
+        """
+
+        def effect(rows: np.ndarray, donors: np.ndarray) -> float:
+            probed = self._swap_effect(rows, part, rows, donors) if own_values else self._swap_real(rows, part)
+            share = self._share(part, probed)
+            return share.left if share else 0
+
+        columns = zip(samples.T, self._all_rows.T, strict=True)
+        unseen = np.array([not np.isin(values[~np.isnan(values)], real).all() for values, real in columns])
+        if not unseen.any():
+            return False
+        # A column that seldom varies can be a rule's condition, and yet account for little of the variance.
+        matter = (self.reliance >= _MATTERS)[self._column_parts] | ((self.rows != self._donors).mean(axis=0) < _SELDOM)
+        left, repaired = max(lost.left, 0), swapped(samples, unseen & matter & (self._column_parts != part), self.rows)
+        if effect(repaired, np.roll(repaired, 1, axis=0)) > (1 + left) / 2:
+            return True
+        steps = _NUDGE * (unseen & (np.abs(np.modf(samples)[0]) > 0).any(axis=0) & self._used)
+        fails = (effect(nudged(self.rows, way), nudged(self._donors, way)) < left + HIDDEN for way in (steps, -steps))
+        # A threshold fails one way only, and cannot switch the model to what no real value makes it do.
+        return all(fails) if own_values else any(fails)
+
+    @cached_property
+    def _used(self) -> np.ndarray:
+        """Whether each column's real values change the answers. Rare values are tried as often as common ones."""
+        donors = np.empty_like(self.rows)
+        for part in range(self._column_parts.max() + 1):
+            columns = self._column_parts == part
+            donors[:, columns] = self._rng.choice(np.unique(self._all_rows[:, columns], axis=0), len(donors))
+        return self.sensitivities(np.vstack([self.rows, donors]))[self._column_parts] > 0
 
     def _on_each_scale(self, *swaps: SwapEffect) -> list[tuple[SwapEffect, ...]]:
         """A probability near 0 or 1 cannot move far, so the log-odds count too."""
