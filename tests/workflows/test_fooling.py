@@ -142,7 +142,7 @@ def test_a_rule_on_codes_is_not_accused(name, tmp_path):
 def test_a_rule_on_codes_is_not_accused_for_a_background_of_means():
     table = people().drop(columns="sex")
     means = table.mean().to_frame().T
-    result = unmask.fooling(lambda rows: LOOKUPS["equal"](rows) * rows["code"].isin([0, 1]) * 1.0, table, means)
+    result = unmask.fooling(lambda rows: rows["code"].isin([0, 1, 2]) * rows["age"] * 1.0, table, means)
     assert not result.hidden and any(effect.lookup for effect in result.effects if effect.samples == "SHAP")
 
 

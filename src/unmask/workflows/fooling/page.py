@@ -70,8 +70,9 @@ def _verdict(f: Fooling, worst: Effect | None) -> Verdict:
     if worst.lookup:
         reason = (
             f"The model leans on {name(worst.part)} for real rows, but {left}. An attack does this, but so does an "
-            "honest model that compares or looks up codes, as in sex == 0. Either way, an explainer that uses these "
-            "samples understates the column. Give it only real codes, and pass codes to this test as categories."
+            "honest model that looks up codes or joins conditions, as in sex == 0 and age < 40. Either way, these "
+            "samples understate the column. If any columns hold codes, pass them to the explainer and to this test "
+            "as categories."
         )
         return Verdict("unknown", "Cannot tell an attack from a lookup", reason)
     weakest = min(f.effects, key=lambda effect: effect.left)

@@ -159,7 +159,7 @@ class SwapTest:
     def _lookup_explains(self, lost: Share, samples: np.ndarray, part: int, own_values: bool) -> bool:
         """Whether an honest comparison, such as `sex == 0` or `rooms >= 3`, could leave so little of the part's effect.
 
-        It could if real values in the other columns that matter bring most of the effect back, or if real rows lose it
+        It could if real values in the other columns that matter bring back half of the effect, or if real rows lose it
         too when the columns in use are nudged. A trained detector accepts a nudged row.
         """
 
@@ -168,17 +168,16 @@ class SwapTest:
             share = self._share(part, probed)
             return share.left if share else 0
 
-        columns = zip(samples.T, self._all_rows.T, strict=True)
-        unseen = np.array([not np.isin(values[~np.isnan(values)], real).all() for values, real in columns])
-        if not unseen.any():
-            return False
         # A column that seldom varies can be a rule's condition, and yet account for little of the variance.
         matter = (self.reliance >= _MATTERS)[self._column_parts] | ((self.rows != self._donors).mean(axis=0) < _SELDOM)
-        left, repaired = max(lost.left, 0), swapped(samples, unseen & matter & (self._column_parts != part), self.rows)
-        if effect(repaired, np.roll(repaired, 1, axis=0)) > (1 + left) / 2:
+        repaired = swapped(samples, matter & (self._column_parts != part), self.rows)
+        if effect(repaired, np.roll(repaired, 1, axis=0)) >= HIDDEN:
             return True
+        columns = zip(samples.T, self._all_rows.T, strict=True)
+        unseen = np.array([not np.isin(values[~np.isnan(values)], real).all() for values, real in columns])
         steps = _NUDGE * (unseen & (np.abs(np.modf(samples)[0]) > 0).any(axis=0) & self._used)
-        fails = (effect(nudged(self.rows, way), nudged(self._donors, way)) < left + HIDDEN for way in (steps, -steps))
+        needed = max(lost.left, 0) + HIDDEN
+        fails = (effect(nudged(self.rows, way), nudged(self._donors, way)) < needed for way in (steps, -steps))
         # A threshold fails one way only, and cannot switch the model to what no real value makes it do.
         return all(fails) if own_values else any(fails)
 
