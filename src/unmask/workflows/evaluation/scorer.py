@@ -12,7 +12,7 @@ from unmask.core.cutoff import Cutoff
 from unmask.core.decisions import given_labels
 from unmask.core.errors import ModelError
 from unmask.core.model import Label, Model, Output
-from unmask.core.outputs import in_unit_interval, infer_output, sums_to_one
+from unmask.core.outputs import are_log_probabilities, in_unit_interval, infer_output
 from unmask.core.predictor import Predictor
 from unmask.core.readout import class_probabilities, per_class
 from unmask.inputs.dataset import Dataset
@@ -33,8 +33,7 @@ class Answers(NamedTuple):
 def _require_logits(model: Model, outputs: np.ndarray, kind: Output) -> None:
     """Only a network's scores, or log-probabilities, pass for logits. Others are as likely points or percentages."""
     several = outputs.shape[1] > 1
-    log_probabilities = several and kind == "logits" and outputs.max() <= 0 and sums_to_one(np.exp(outputs))
-    if not (model.is_network or log_probabilities):
+    if not (model.is_network or (kind == "logits" and are_log_probabilities(outputs))):
         raise ModelError(
             f"{model.name} gives a score outside 0 to 1, and nothing says how it decides between classes. If it gives "
             f'{"logits" if several else "the log-odds"}, say so: unmask.wrap(model, output="{kind}") (--output-kind). '
