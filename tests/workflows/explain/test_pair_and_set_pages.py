@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import records
 from rich.console import Console
+from scipy.spatial.distance import pdist
 
 import unmask
 from unmask.report.blocks import Bars, Highlights, Picture, Verdict
@@ -210,6 +211,16 @@ def test_the_letter_of_two_edges_that_meet_is_not_under_their_node():
     letters = np.array([arc.middle for arc in network.arcs])
     assert len(letters) == 5 and (letters > 0).all() and (letters < (100, network.height)).all()
     assert np.linalg.norm(letters[:, None] - network.places, axis=2).min() > network.radius + 1.1
+
+
+def test_the_letters_of_pairs_do_not_overlap():
+    links = np.array([(0, 1), (0, 2), (1, 2), (1, 3), (2, 3), (1, 4), (2, 5)])
+    graph = GraphExcerpt(np.arange(6), ("",) * 6, np.full(6, -1), links.ravel(), np.arange(7), ("edge",) * 7)
+    findings = {"pairs": tuple((*pair, 2.0) for pair in ((0, 1), (0, 3), (1, 4), (0, 4), (1, 3)))}
+    e = records.explanation(np.ones(7), graph=graph, edges=links, confirmed_pairs=tuple(range(5)), **findings)
+    (network,) = blocks(e, Network)
+    letters = [arc.middle for arc in network.arcs]
+    assert len(letters) == 5 and pdist(letters, "chebyshev").min() > 2.2  # the side of a letter's square
 
 
 def test_code_and_its_sarif_tie_the_members_of_a_pair():

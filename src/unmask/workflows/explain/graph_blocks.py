@@ -15,7 +15,8 @@ from unmask.workflows.explain.narration import Narrator
 
 _WALKS, _BARS, _LINKS = 10, 8, 600
 _TALLEST, _LONGEST_EDGE, _MARGIN = 70, 16, 5
-_LETTER_RADIUS, _BENDS = 1.5, (0.9, -0.9, 1.8, -1.8, 3, -3)  # of an arc; the first bend that shows its letter is taken
+_LETTER_RADIUS = 1.6
+_BENDS = (0.9, -0.9, 0.4, -0.4, 1.8, -1.8, 3, -3)  # of an arc; the first that shows its letter is taken
 
 
 def graph_blocks(narrator: Narrator, graph: GraphExcerpt, brief: bool) -> Iterator[Block]:
@@ -94,22 +95,23 @@ def _network(narrator: Narrator, graph: GraphExcerpt, values: np.ndarray) -> Net
     )
 
 
-def _arcs(
-    narrator: Narrator, graph: GraphExcerpt, places: np.ndarray, radius: float, centre: np.ndarray
-) -> Iterator[Arc]:
+def _arcs(narrator: Narrator, graph: GraphExcerpt, places: np.ndarray, radius: float, centre: np.ndarray) -> list[Arc]:
     """An arc for each pair whose members are drawn. It ends on a node, or on the middle of an edge."""
     points = np.vstack([places, places[graph.links.astype(int).reshape(-1, 2)].mean(axis=1)])
     owners = np.r_[graph.node_parts, graph.link_parts]
+    arcs: list[Arc] = []
 
     def hidden(arc: Arc) -> float:
-        """How far the arc's letter reaches under a node or out of the drawing."""
+        """How far the arc's letter reaches under a node, over an earlier letter or out of the drawing."""
         under = radius - np.linalg.norm(places - arc.middle, axis=1).min()
-        return max(0, _LETTER_RADIUS + max(under, *(np.abs(arc.middle - centre) - centre)))
+        over = [_LETTER_RADIUS - np.linalg.norm(other.middle - arc.middle) for other in arcs]
+        return max(0, _LETTER_RADIUS + max(under, *over, *(np.abs(arc.middle - centre) - centre)))
 
     for letter, (first, second, _) in narrator.pairs.items():
         if first in owners and second in owners:
             ends = points[owners == first][0], points[owners == second][0]
-            yield min((Arc.between(letter, *ends, centre, bend) for bend in _BENDS), key=hidden)
+            arcs.append(min((Arc.between(letter, *ends, centre, bend) for bend in _BENDS), key=hidden))
+    return arcs
 
 
 def _walks(walks: tuple[NodeRelevance, ...], names: list[str], positions: dict[int, int]) -> Iterator[Walk]:
