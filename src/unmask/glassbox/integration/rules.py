@@ -66,8 +66,10 @@ class StepWriter:
         value = None if rule.contains_dont_know() else antiderivative(rule)
         integrand = rule.integrand if depth else self._problem
         # Some of SymPy's rules record an integrand that is off by a factor, or is in another variable.
-        if depth and value is not None and not compare(derivative := value.diff(rule.variable), integrand)[0]:
-            integrand = sympy.factor(derivative)
+        if depth and value is not None:
+            derivative = value.diff(rule.variable)
+            if derivative != integrand and not compare(derivative, integrand)[0]:
+                integrand = sympy.factor(derivative)
         yield self.integral_step(title, detail, integrand, rule.variable, value, depth)
         for part in parts:
             yield from self.steps(part, depth + 1)
