@@ -47,6 +47,23 @@ def test_the_last_step_names_the_cut_off(model):
     assert result.prediction is True and "over the cut-off" in result.steps[-1].detail
 
 
+@pytest.mark.parametrize("last", [linear_model.LogisticRegression(), MLPClassifier((2,), random_state=0)])
+def test_an_imputed_mean_is_zero_after_scaling(last):
+    table = (13 * X + 29.7).mask(X > 1)
+    model = make_pipeline(SimpleImputer(), StandardScaler(), last).fit(table, X.a > X.b)
+    row = table.iloc[:1] * np.nan
+    assert 0 < np.abs(model[:-1].transform(row)).max() < 1e-14
+    assert not re.search(r"\de-\d", str(trace(model, row)))
+
+
+def test_terms_that_cancel_add_up_to_zero_and_a_tiny_input_stays():
+    model = linear_model.LinearRegression().fit(X, X.a)
+    model.coef_, model.intercept_ = np.array([0.1, 0.2, 1.0]), -0.3
+    result = trace(model, pd.Series({"a": 1.0, "b": 1.0, "c": 1e-20}))
+    outcomes = {step.rule: step.outcome for step in result.steps}
+    assert outcomes["Sum"] == "0" and "1 × 1e-20 = 1e-20" in outcomes.values()
+
+
 def test_terms_say_whose_score_they_add_up_to():
     model = linear_model.LogisticRegression().fit(X, np.where(X.a > 0, "yes", "no"))
     result = trace(model, X.iloc[X.a.argmin()], target="no")

@@ -11,6 +11,7 @@ from unmask.report.steps import Step
 from unmask.report.words import count, name, number, percent
 
 _MOST_WEIGHTS = 1_000_000
+EPSILON = 4 * float(np.finfo(float).eps)  # the relative rounding error of a few operations
 
 
 class Untraceable(Exception):
@@ -23,6 +24,12 @@ def verify(computed: Any, observed: Any, tolerance: float) -> float:
     if computed.shape != observed.shape or not (error := np.abs(computed - observed).max()) <= tolerance:
         raise Untraceable("its parameters, worked through, do not give its own answer")
     return float(error)
+
+
+def add_up(weights: np.ndarray, values: np.ndarray, biases: Any, epsilon: float = EPSILON) -> np.ndarray:
+    """Weighted sums, which are 0 where the terms cancel but for rounding."""
+    sums = weights @ values + biases
+    return np.where(np.abs(sums) < epsilon * (np.abs(weights) @ np.abs(values) + np.abs(biases)), 0.0, sums)
 
 
 def format_number(value: float) -> str:
@@ -91,7 +98,7 @@ def _weighted_sum(weights: np.ndarray, values: np.ndarray, bias: float) -> str:
     shown, rest = np.sort(order[:5]), order[5:]
     terms = [f"{format_number(weights[i])} × {_format_factor(values[i])}" for i in shown]
     if len(rest):
-        terms.append(f"{format_number(weights[rest] @ values[rest])} ({len(rest):,} more)")
+        terms.append(f"{format_number(float(add_up(weights[rest], values[rest], 0)))} ({len(rest):,} more)")
     if bias:
         terms.append(f"{format_number(bias)} (bias)")
     return " + ".join(terms).replace("+ -", "- ")
@@ -111,4 +118,5 @@ def term_steps(names: Sequence[str], weights: np.ndarray, values: np.ndarray, in
         line = f"{format_number(weights[i])} × {_format_factor(values[i])} = {format_number(terms[i])}"
         yield Step(name(names[i]), outcome=line, depth=1)
     if len(rest := order[shown:]):
-        yield Step(count(len(rest), "other input"), outcome=format_number(terms[rest].sum()), depth=1)
+        total = float(add_up(weights[rest], values[rest], 0))
+        yield Step(count(len(rest), "other input"), outcome=format_number(total), depth=1)

@@ -106,5 +106,6 @@ def _dense(call: _Call, before: np.ndarray) -> Layer:
     if weights.shape[1] != len(before):
         raise Untraceable("it applies a layer at several positions, as to a series")
     biases = np.zeros(len(weights)) if arguments.get("bias") is None else _to_numpy(arguments["bias"])
-    sums = weights @ before + biases
+    epsilon = min(torch.finfo(call.dtype).eps, torch.finfo(torch.float32).eps)
+    sums = arithmetic.add_up(weights, before, biases, epsilon)
     return Layer(tuple(arithmetic.numbered("neuron ", len(sums))), sums, weights, biases, sums)

@@ -16,6 +16,7 @@ from unmask.report.words import count, label, name, number, percent
 
 MOST_SHOWN = 10  # neurons of a layer, or terms of a sum
 _MOST_DRAWN = 7  # layers, with the inputs
+_NOISE = 1e-12  # a smaller error is not printed
 _FAITHFUL, _ROUGH = 0.9, 0.7
 
 
@@ -130,8 +131,10 @@ class Trace(StepResult):
         if self.fidelity:
             yield self._verdict(self.fidelity)
         else:
-            how = f"differ from its own output by {self.error:.1g}, a matter of rounding"
-            reason = f"Worked out apart from the model, they {how if self.error else 'give exactly its own output'}."
+            how = "give its own output"
+            if self.error and self.error > _NOISE:
+                how = f"differ from its own output by {self.error:.1g}, a matter of rounding"
+            reason = f"Worked out apart from the model, they {how}."
             yield Verdict("good", "The steps reproduce the model", reason)
         if 0 < len(self.layers) <= _MOST_DRAWN:
             yield self._neurons()

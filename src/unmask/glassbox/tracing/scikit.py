@@ -45,7 +45,12 @@ def trace_estimator(model: Estimator, batch: Any, answer: Answer) -> dict[str, A
         raise Untraceable(OTHER_KIND)
     inputs = batch.to_numpy() if model.schema and not model.schema.named and hasattr(batch, "columns") else batch
     names, values = _transform(stages, inputs, batch)
-    columns, note = origins.features_of(stages, batch, names) if method is _tree else (names, origins.AS_PREPARED)
+    columns: list[Any]
+    columns, note = origins.features_of(stages, batch, names)
+    if method is not _tree:
+        # A scaler leaves only rounding error of a value at its centre, such as an imputed mean.
+        noise = [arithmetic.EPSILON * abs(column.shift / column.scale) for column in columns]
+        columns, note, values = names, origins.AS_PREPARED, np.where(np.abs(values) < noise, 0.0, values)
     fields = method(estimator, columns, values, answer, lambda head: getattr(model.estimator, head)(inputs))
     if stages:
         passes = series([type(stage).__name__ for stage in stages])
@@ -100,7 +105,7 @@ def _linear(
     if weights.shape[1] != len(values) or np.size(estimator.intercept_) not in (1, len(weights)):
         raise Untraceable(OTHER_KIND)
     biases = np.broadcast_to(np.ravel(estimator.intercept_), len(weights)).astype(float)
-    sums, scores = weights @ values + biases, hasattr(estimator, "decision_function")
+    sums, scores = arithmetic.add_up(weights, values, biases), hasattr(estimator, "decision_function")
     log_link = isinstance(estimator, PoissonRegressor | GammaRegressor) or (
         isinstance(estimator, TweedieRegressor)
         and (estimator.link == "log" or (estimator.link == "auto" and estimator.power > 0))
@@ -133,7 +138,7 @@ def _network(
     arithmetic.check_size(sum(weights.size for weights in estimator.coefs_))
     layers = [Layer(tuple(names), values)]
     for index, (weights, biases) in enumerate(zip(estimator.coefs_, estimator.intercepts_, strict=True), 1):
-        final, sums = index == len(estimator.coefs_), layers[-1].values @ weights + biases
+        final, sums = index == len(estimator.coefs_), arithmetic.add_up(weights.T, layers[-1].values, biases)
         activation = estimator.out_activation_ if final else estimator.activation
         neurons = arithmetic.output_names(answer, len(sums)) if final else arithmetic.numbered("neuron ", len(sums))
         shown = "" if activation == "identity" else activation
