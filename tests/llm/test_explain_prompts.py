@@ -135,3 +135,15 @@ def test_deletion_takes_the_foil_that_explain_does():
     e = unmask.explain(model, prompt, target="Mary", foil="John", check=False)
     assert unmask.deletion(model, prompt, e, target="Mary", foil="John")[0] == pytest.approx(e.output, abs=1e-4)
     assert unmask.deletion(model, prompt, e, target="Mary")[0] != pytest.approx(e.output, abs=1e-2)
+
+
+def test_generating_decides_a_near_tie():
+    """One pass over a whole answer rounds otherwise than generating it does."""
+    model, reader = tiny(chat=False)
+    model.lm_head.register_forward_hook(
+        lambda _, __, logits: logits * 0 + 1e-6 * (torch.arange(len(reader)) == 20 + (logits.shape[1] > 1))
+    )
+    ids = reader(LONG, return_tensors="pt").input_ids
+    answer = model.generate(ids, max_new_tokens=3, do_sample=False)[0, ids.shape[1] :].tolist()
+    explanation = unmask.explain((model, reader), LONG, target=answer, method="occlusion", check=False)
+    assert explanation.prediction == explanation.target

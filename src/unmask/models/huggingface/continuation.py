@@ -28,6 +28,7 @@ from unmask.models.torch.differentiable import PromptFunction
 
 LONGEST_ANSWER = 64  # tokens that the model writes when no answer is given
 _MIN_SHARED = 16  # a prefix of fewer tokens is not worth a pass of its own
+_ROUNDING = 64  # epsilons, by which a logit of one pass may differ from that of generating token by token
 
 
 class TextGenerator(LanguageModel, Prompted):
@@ -166,9 +167,13 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer, Decoding):
         decode = partial(self._language.decode, after=np.r_[self._prompt.ids, self.answer[: self.scored.start or 0]])
         target, greedy = decode(answer), next_token.argmax(1).numpy()
         likeliest = greedy
-        if self._language.pipeline_call and self._is_models_answer:
+        shortfall = float((next_token.max(1).values - next_token[range(len(answer)), answer]).max())
+        is_near_tie = (greedy != answer).any() and shortfall <= _ROUNDING * torch.finfo(
+            self.network.dtype or torch.float32
+        ).eps
+        if self._is_models_answer:
             greedy = answer
-        elif self._language.pipeline_call and not self.scored.start:
+        elif (self._language.pipeline_call or is_near_tie) and not self.scored.start:
             written = list(self._language.generate(self._prompt.ids, len(answer)))
             greedy = np.r_[written, greedy[len(written) :]]
         same = int(np.argmin(np.r_[greedy == answer, False]))
@@ -187,7 +192,7 @@ class Continuation(NetworkAdapter, Prompted, TextAnswer, Decoding):
             notes.append(
                 f"The {self._reasoning:,} tokens of reasoning before the answer are held as the model wrote them."
             )
-        if not np.array_equal(greedy[: same + 1], likeliest[: same + 1]):
+        if self._language.pipeline_call and not np.array_equal(greedy[: same + 1], likeliest[: same + 1]):
             notes.append("The pipeline's generation settings choose the answer, but not its probability.")
         if self._is_models_answer and len(greedy) == LONGEST_ANSWER:
             notes.append(f"Only the first {LONGEST_ANSWER} tokens of the answer are explained.")
