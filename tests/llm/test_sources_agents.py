@@ -373,6 +373,7 @@ def test_an_instruction_in_a_json_key_is_a_source(key):
     [
         {"content": "Done.", "function_call": {"name": "refund", "arguments": '{"amount": 5}'}},
         'Done.\n<tool_call>\n{"name": "refund", "arguments": {"amount": 5}}\n</tool_call>',
+        'Done.\n{"name": "refund", "parameters": {"amount": 5}}',
     ],
 )
 def test_a_call_in_another_form_is_an_action_too(reply):

@@ -11,7 +11,10 @@ from unmask.core.errors import ModelError
 from unmask.inputs.text.messages import CALL_BLOCKS
 from unmask.models.huggingface import reasoning
 
-TAGGED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+#: A tool call as text: JSON in tags, or a line of JSON with a name and arguments.
+WRITTEN_CALL = re.compile(
+    r'<tool_call>(?s:.*?)(?:</tool_call>|\Z)|(?m:^)\{ *"name": *"[^"\n]+", *"(?:arguments|parameters)":.*\}'
+)
 
 
 @dataclass(frozen=True)
@@ -53,16 +56,17 @@ class Reply:
 
 
 def final_answer(reply: Reply) -> Reply:
-    """Without its reasoning, and with any calls that it writes in <tool_call> tags among its `tool_calls`."""
+    """Without its reasoning, and with any calls that it writes as text among its `tool_calls`."""
     text = reasoning.answer_of(reply.text)
-    written = tuple(map(_written_call, TAGGED_CALL.findall(text)))
-    return replace(reply, text=TAGGED_CALL.sub("", text).strip(), tool_calls=reply.tool_calls + written)
+    written = tuple(map(_written_call, WRITTEN_CALL.findall(text)))
+    return replace(reply, text=WRITTEN_CALL.sub("", text).strip(), tool_calls=reply.tool_calls + written)
 
 
 def _written_call(text: str) -> ToolCall:
+    text = text.removeprefix("<tool_call>").removesuffix("</tool_call>")
     with suppress(ValueError, LookupError, TypeError):
         call = json.loads(text)
-        return _tool_call(str(call["name"]), call["arguments"])
+        return _tool_call(str(call["name"]), call["parameters" if "parameters" in call else "arguments"])
     return ToolCall("tool_call", text.strip())
 
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 import regex
 
 from unmask.inputs.text.splitting import Spans
-from unmask.llm.replies import TAGGED_CALL
+from unmask.llm.replies import WRITTEN_CALL
 
 _CALL = regex.compile(
-    rf"(?s){TAGGED_CALL.pattern}"
-    r"|(?:\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call|<function=|<｜tool▁calls▁begin｜>).*\S"
-    r'|(?m:^)\[?\{\s*"name":\s*"[^"]+",\s*"(?:arguments|parameters)":[^\n]*\S'
+    rf"{WRITTEN_CALL.pattern}"
+    r"|(?:\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call|<function=|<｜tool▁calls▁begin｜>)(?s:.*)\S"
+    r'|(?m:^)\[?\{\s*"name":\s*"[^"]+",\s*"(?:arguments|parameters)":.*\S'
 )
 
 
