@@ -139,3 +139,12 @@ def test_a_restated_claim_keeps_its_source():
 def test_a_source_that_narrowly_fails_its_test_is_not_ruled_out(gain, sources, tested):
     (claim,) = unmask.llm.sources(copying(gain), DOCUMENTS, "Who?", " Mary", judge=False).claims
     assert (claim.sources, claim.tested) == (sources, tested)
+
+
+def test_a_disagreeing_passage_is_in_the_headline():
+    def by_number(passage, claim):
+        return "entailment" if "30" in passage else "contradiction"
+
+    passages = ["Returns are accepted for 30 days.", "Returns are accepted for 14 days."]
+    result = unmask.llm.sources(lambda _: passages[0], passages, "How long?", judge=by_number)
+    assert "The answer is supported, but a passage disagrees" in result.summary()

@@ -40,12 +40,19 @@ class CitationTest:
             return None
 
     def is_borderline(self, start: int, end: int, values: np.ndarray) -> bool:
-        """Whether the leading source would pass if the risk were not shared among all."""
+        """Whether the leading source, or all together, would pass with an unshared risk and every word counted."""
+        tokens = self._tokens(start, end)
         try:
-            kept, removed = (self._log_probabilities_without(gone) for gone in ([], [int(values.argmax())]))
+            kept, *removed = (
+                self._log_probabilities_without(gone)[:, tokens].sum(1).max()
+                for gone in ([], [int(values.argmax())], range(self._size))
+            )
         except BudgetError:
             return True
-        return bool(self._raised_words(self._words(start, end), kept, removed, shared_by=1))
+        return any(kept - without >= _min_log_ratio(without, _RISK) for without in removed)
+
+    def _tokens(self, start: int, end: int) -> np.ndarray:
+        return (self._token_spans[:, 0] < end) & (self._token_spans[:, 1] > start)
 
     def _words(self, start: int, end: int) -> splitting.Spans:
         return [(start + a, start + b) for a, b in splitting.words(self._answer[start:end])]
@@ -81,7 +88,7 @@ class CitationTest:
 
     def survives(self, claim: Claim, prompt: str) -> bool | None:
         """Whether a claim falls far less after another prompt than without its sources. None if the calls run out."""
-        tokens = (self._token_spans[:, 0] < claim.end) & (self._token_spans[:, 1] > claim.start)
+        tokens = self._tokens(claim.start, claim.end)
         try:
             full, fallen = (self._log_probabilities_without(gone)[0, tokens].sum() for gone in ((), claim.sources))
             self._passes.question.predictor.charge(1)
@@ -90,20 +97,22 @@ class CitationTest:
         likely = max(survival_threshold(full, fallen), (full + fallen) / 2)
         return bool(self._passes.model.log_probabilities([prompt])[0, tokens].sum() >= likely)
 
-    def _raised_words(
-        self, spans: splitting.Spans, kept: np.ndarray, removed: np.ndarray, shared_by: int = 0
-    ) -> tuple[str, ...]:
+    def _raised_words(self, spans: splitting.Spans, kept: np.ndarray, removed: np.ndarray) -> tuple[str, ...]:
         """The runs of words that a removal makes much less likely; none unless the whole stretch passes the test."""
         starts, ends = np.reshape(spans, (-1, 2)).T
         in_word = (self._token_spans[:, :1] < ends) & (self._token_spans[:, 1:] > starts)  # (tokens, words)
+        # A space that is a token of its own, as before a digit, is part of choosing the next word.
+        is_space = np.array([self._answer[a:b] == " " for a, b in self._token_spans])
+        in_word |= is_space[:, None] & (self._token_spans[:, 1:] == starts)
         before, after = kept[0] @ in_word, (removed @ in_word).max(0)
-        raised = before - after >= _min_log_ratio(after, _RISK)
+        is_large = before.sum() >= after.sum() / 2  # the source halves the surprisal
+        raised = before - after >= (np.log(2) if is_large else _min_log_ratio(after, _RISK))
         raised &= np.array([not regex.match(r"\p{P}", self._answer[a:b]) for a, b in spans], dtype=bool)
         tokens = in_word.any(1)
         without, ratio = removed[:, tokens].sum(1).max(), (kept - removed)[:, tokens].cumsum(1).min(0).max(initial=0)
-        # Slight gains on many words come from a shared topic or style, so only the raised words count.
-        evidence = min(ratio, (before - after)[raised].sum())
-        if evidence < _min_log_ratio(without, _RISK / (shared_by or self._size)):
+        # Slight gains on many words come from a shared topic or style, so there only the raised words count.
+        evidence = ratio if is_large else min(ratio, (before - after)[raised].sum())
+        if evidence < _min_log_ratio(without, _RISK / self._size):
             return ()
         runs = (list(run) for chosen, run in groupby(range(len(spans)), lambda word: raised[word]) if chosen)
         return tuple(self._answer[starts[run[0]] : ends[run[-1]]] for run in runs)

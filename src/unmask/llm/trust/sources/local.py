@@ -158,7 +158,7 @@ def trace_prompt(
         question=request.question,
         answer=text,
         pieces=pieces,
-        redundant=tuple(redundancy.pairs),
+        redundant=() if citations == () else tuple(redundancy.pairs),
         citations=citations,
         claims=tuple(claims),
     )

@@ -75,6 +75,8 @@ def _support(result: Sources) -> Verdict:
     headline = f"{subject} {one if counts[worst] == 1 else several} {worst}"
     tally = "; ".join(f"{status}: {counts[status]}" for status in _STATUSES if status in counts)
     reason = f"Judged against the context by {name(result.judge)}, which can be wrong: read the evidence."
+    if worst == "supported" and any(claim.contradicting for claim in result.claims):
+        return Verdict("caution", f"{headline}, but a passage disagrees", reason)
     return Verdict(_STATUSES[worst].level, headline, f"{tally.capitalize()}. {reason}" if len(counts) > 1 else reason)
 
 
