@@ -333,4 +333,4 @@ def test_a_column_of_infrequent_categories_is_never_missing():
     rows = pd.DataFrame({"port": ["S"] * 20 + ["C"] * 10 + ["Q", None]})
     model = make_pipeline(pre.OneHotEncoder(min_frequency=5, sparse_output=False), DecisionTreeClassifier())
     rule = trace(model.fit(rows, rows.port.isin(["S", "C"])), rows.iloc[[0]]).steps[-1].outcome
-    assert "infrequent_sklearn ≤ 0.5" in rule and "missing" not in rule
+    assert "infrequent_sklearn (prepared) ≤ 0.5" in rule and "missing" not in rule

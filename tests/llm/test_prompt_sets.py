@@ -182,3 +182,9 @@ def test_the_commands_read_a_table_or_lines(model, tmp_path, monkeypatch, capfd)
         (["--prompts", "prompts.csv", "--text", "Hi"], "not both"),
     ]:
         assert main(["llm", "heads", "model", *options]) == 2 and message in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("call", [llm.lens, llm.heads])
+def test_the_subtitle_says_when_an_answer_s_start_was_given(model, call):
+    assert "For 1 of 3, this is of a later token" in call(model, CLEAN, ANSWERS, FOILS).page().subtitle
+    assert "later token" not in call(model, CLEAN[:2], ANSWERS[:2], FOILS[:2]).page().subtitle

@@ -69,7 +69,7 @@ def test_the_default_field_the_table_and_the_saved_form(tmp_path):
 
 def test_a_regressor_says_what_cannot_be_computed():
     result = unmask.compare(lambda rows: rows.to_numpy() @ WEIGHTS, TABLE[:12], ["occlusion"])
-    assert result.table.contrastivity.isna().all() and "no classes to contrast" in result.summary()
+    assert result.table.contrastivity.isna().all() and "none can be contrasted" in result.summary()
     assert result.recommended == ("occlusion",)
 
 
@@ -147,3 +147,9 @@ def test_a_rare_class_is_drawn_so_that_classes_can_be_contrasted():
     labels = np.isin(np.arange(300), [5, 170])
     scored = unmask.compare(MODEL, TABLE, ["occlusion"], labels=labels, count=6)
     assert {5, 170} < set(scored.inputs) and len(set(scored.inputs)) == 6 and "contrastivity" not in scored.missing
+
+
+def test_a_network_without_an_output_kind_is_told_how_to_name_it():
+    torch = pytest.importorskip("torch")
+    rows = TABLE[:6].to_numpy(dtype="float32")
+    assert 'output="logits"' in unmask.compare(torch.nn.Linear(rows.shape[1], 2), rows, ["occlusion"]).summary()

@@ -175,7 +175,7 @@ class FeatureMaps:
             raise InputError("No gradient reaches the places in that layer. Choose an earlier one, or none.")
         raise InputError(
             "The network has no feature map or grid of patches that can be seen to lie over the input. "
-            'TorchScript hides its layers. Use "integrated_gradients" or "shapley".'
+            'If it is TorchScript, that hides its layers. Use "integrated_gradients" or "shapley".'
         )
 
     def late(self) -> list[FeatureMap]:

@@ -24,7 +24,7 @@ def features_of(stages: list[Any], batch: Any, names: list[str]) -> tuple[list[F
     """A Feature for each of `names`, the columns after the stages; and a sentence on how to read them."""
     traced = _trace_columns(stages, batch)
     if len(traced) != len(names) or not any(traced):
-        return [Feature(name, fill=None) for name in names], AS_PREPARED
+        return [Feature(f"{name} (prepared)" if stages else name, fill=None) for name in names], AS_PREPARED
     features = [
         feature or Feature(f"{name} (prepared)", fill=None) for feature, name in zip(traced, names, strict=True)
     ]

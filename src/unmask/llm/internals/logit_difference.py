@@ -39,7 +39,10 @@ def logit_difference(model: LanguageModel, prompt: Prompt, answer: Any, foil: An
     else:
         shared = min(len(ids), len(foil_ids))
         if not len(mismatches := np.flatnonzero(ids[:shared] != foil_ids[:shared])):
-            raise InputError("The answer and the foil are the same, or one begins the other. Give a foil that differs.")
+            raise InputError(
+                "The answer and the foil are the same, or one's tokens begin the other's. Add what follows the "
+                'shorter one, as in "swim." for "swims".'
+            )
         position, foil_id = int(mismatches[0]), int(foil_ids[mismatches[0]])
     names = token_strings(model, [ids[position]] if foil_id is None else [ids[position], foil_id])
     aim = TargetToken(

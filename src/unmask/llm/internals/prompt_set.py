@@ -119,6 +119,13 @@ class PromptSet(Result):
             return versus.pop()
         return f"the answers over {'the average token' if self.items[0].aim.foil is None else 'their foils'}"
 
+    @property
+    def _answers_begun(self) -> str:
+        """A sentence to append if the model has read the start of some answers, and otherwise nothing."""
+        if not (begun := sum(item.aim.place > 0 for item in self.items)):
+            return ""
+        return f" For {begun:,} of {len(self.items):,}, this is of a later token, with the answer's start given."
+
     def _notes(self, *notes: str) -> tuple[str, ...]:
         notes += ("The intervals treat the prompts as a random sample. They say nothing of prompts of another kind.",)
         total = len(self.items)

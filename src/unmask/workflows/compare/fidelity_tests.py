@@ -8,6 +8,7 @@ from unmask.core.errors import InputError
 from unmask.core.parts import Parts
 from unmask.core.protocols import tokenize
 from unmask.core.question import Question
+from unmask.core.targets import OUTPUT_HINT
 from unmask.inputs.code import Code
 from unmask.inputs.collection import InputCollection
 from unmask.inputs.graph.parts import GraphParts
@@ -28,7 +29,9 @@ class FidelityTests:
         self._hosts: list[Parts | str | None] = [None] * len(questions)
         self.missing: dict[str, str] = {}
         if any(question.answer.prediction is None or question.parts.prompt for question in questions):
-            why = "It counts inputs that get a class, and this model does not choose among fixed classes."
+            model = questions[0].model
+            why = "It counts inputs that get a class, and no fixed classes are known for this model."
+            why += OUTPUT_HINT if model.is_network and model.output is None else ""
             self.missing = dict.fromkeys(("deduction", "augmentation", "synthetic"), why)
             return
         for position, question in enumerate(questions):

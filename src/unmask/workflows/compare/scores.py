@@ -55,7 +55,7 @@ def agreement(values: list[list[np.ndarray]]) -> np.ndarray:
 
 def why_no_contrastivity(classes: Sequence[Hashable]) -> str | None:
     if any(label is None for label in classes):
-        return "The model gives a quantity, so there are no classes to contrast. Pass labels that group the inputs."
+        return "No classes are known for this model, so none can be contrasted. Pass labels that group the inputs."
     if sum(times > 1 for times in Counter(classes).values()) < 2:
         return "It takes two classes with two inputs or more each, among those used. Pass more such inputs, or labels."
     return None

@@ -40,7 +40,7 @@ def _blocks(f: Fooling) -> Iterator[Block]:
         shown = shown[np.argsort(-real[shown], kind="stable")]
         views = (
             (real, "What moves it on real rows", "By a stand-in that was fitted to the model's answers for real rows."),
-            (fake, f"On the samples of {label(worst.samples)}", "By swapping each column's value in the samples."),
+            (fake, f"On the samples of {label(worst.samples)}", "By swapping values among the samples."),
         )
         for shares, title, caption in views:
             bars = tuple(Bar(label(f.parts[i], 40), float(shares[i]), f"{shares[i]:.0%}") for i in shown)
@@ -102,7 +102,8 @@ def _effects(f: Fooling) -> Iterator[Table]:
     header = ("column", *map(label, f.responses))
     caption = (
         "100% is the effect on real rows. A column is hidden when its whole 99% interval lies under 50%, "
-        "unless a lookup of codes could be the cause."
+        "unless a lookup of codes could be the cause. A real value is swapped in here, which may make a sample look "
+        "real again, so more can be left than the chart shows."
     )
     for audience in AUDIENCES:
         cells = {(effect.part, effect.samples): _cell(effect, audience) for effect in f.effects}

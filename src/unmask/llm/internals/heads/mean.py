@@ -66,7 +66,7 @@ class MeanHeads(PromptSet):
             self._prompt_table(("answer", "probability", "logit difference"), _row),
             Prose(self._notes(direct), title="Good to know"),
         )
-        return Page(f"{title} {self._versus}", blocks, label(self.items[0].model, 100), subtitle)
+        return Page(f"{title} {self._versus}", blocks, label(self.items[0].model, 100), subtitle + self._answers_begun)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each part, with its mean and interval."""

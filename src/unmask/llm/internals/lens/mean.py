@@ -48,6 +48,7 @@ class MeanLens(PromptSet):
         low, high = map(percent, self.interval("answer_probabilities")[:, -1])
         mean = percent(self.answer_probabilities[-1])
         subtitle = f"Over {total:,} prompts, the answer's mean final probability is {mean} ({low} to {high})."
+        subtitle += self._answers_begun
         layers, across = np.arange(-1, len(leading) - 1), "layer (−1: the embeddings)"
 
         def plot(name: str, unit: str, title: str, caption: str = "", half: bool = True) -> Plot:

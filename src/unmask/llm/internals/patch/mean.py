@@ -58,7 +58,7 @@ class MeanPatching(PromptSet):
             f"to {number(self.corrupted_difference, signed=True)}."
         )
         title += "" if self.items[0].exact else ", by estimate"
-        return Page(title, tuple(self._blocks()), label(self.items[0].model, 100), subtitle)
+        return Page(title, tuple(self._blocks()), label(self.items[0].model, 100), subtitle + self._answers_begun)
 
     def _blocks(self) -> Iterator[Block]:
         heads, residual = self.samples("heads"), self.residual
