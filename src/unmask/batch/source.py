@@ -57,7 +57,8 @@ class Source:
         frame, bad = self.converter.convert_valid(grid)
         for rule, dtype in zip(self.converter.rules, self.dtypes, strict=True):
             column, cells = rule.column, frame[rule.column.name]
-            if column.categories is None and dtype.kind in "fM" and cells.dtype != dtype:
+            is_text = column.kind == "category" or column.categories is not None or rule.inferred == "words"
+            if not is_text and dtype.kind in "fM" and cells.dtype != dtype:
                 # This chunk happens to hold only whole numbers, one time zone, or nothing.
                 empty = cells.isna().all()
                 frame[column.name] = pd.Series(index=cells.index, dtype=dtype) if empty else cells.astype(dtype)

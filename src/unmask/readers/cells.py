@@ -51,9 +51,9 @@ class Cells:
         """The share of the cells with a value that the chosen distinct values make up."""
         return float((selected & self.present)[self.codes].sum() / max(self.present[self.codes].sum(), 1))
 
-    def expand(self, values: list[Any]) -> pd.Series:
+    def expand(self, values: list[Any], dtype: Any = None) -> pd.Series:
         """The column, given what each distinct value stands for."""
-        return pd.Series(values).take(self.codes).reset_index(drop=True)
+        return pd.Series(values, dtype=dtype).take(self.codes).reset_index(drop=True)
 
     def describe_first(self, selected: np.ndarray) -> str:
         """Start a sentence about the first cell that holds one of the chosen values."""

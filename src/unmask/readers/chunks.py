@@ -1,7 +1,7 @@
 """A file's or a folder's rows, a fixed number at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,7 @@ def _delimited(path: Path, schema: Schema | None, options: ReadOptions, size: in
                 yield row
 
     with stream_delimited(path, schema, options, streamed=True) as stream:
-        names, header = list(stream.layout.names), stream.layout.header
+        names = stream.layout.names
         size = size or _default_size(len(names))
         for first in count(0, size):
             malformed: list[tuple[int, int, str]] = []
@@ -84,8 +84,7 @@ def _delimited(path: Path, schema: Schema | None, options: ReadOptions, size: in
             if not length:
                 return
             rows = first + np.delete(np.arange(length), [number - first for number, _, _ in malformed])
-            grid = Grid(str(path), names, columns, lines, header=header, separator=stream.separator)
-            yield Chunk(replace(grid, notes=stream.notes), rows, malformed)
+            yield Chunk(stream.grid(path, columns, lines), rows, malformed)
 
 
 def _parquet(path: Path, schema: Schema | None, size: int | None, extra_columns: Sequence[str]) -> Iterator[Chunk]:

@@ -14,6 +14,7 @@ from pandas.api.types import is_numeric_dtype
 
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
+from unmask.core.markers import is_missing, marked_missing
 from unmask.core.schema import Column, is_respelling, match_categories
 from unmask.readers import dates, numbers
 from unmask.readers.cells import Cells, CellsError
@@ -21,7 +22,7 @@ from unmask.readers.grid import Grid
 from unmask.readers.options import ReadOptions
 
 _BOOLEANS = {"true": True, "false": False}
-_INTEGER = re.compile(r"0|-?[1-9][0-9]*|")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _DIGITS = re.compile(r"[-0-9]*")
 PADDED_CODE = re.compile(r"^ *0[0-9]+ *$", re.MULTILINE)
 _WHOLE_NUMBER = re.compile(r"^ *[0-9]+ *$", re.MULTILINE)
@@ -57,7 +58,8 @@ class Converter:
     options: ReadOptions
     notes: list[str] = field(default_factory=list)
     _fitted: bool = False
-    _tidied: dict[str, None] = field(default_factory=dict)
+    #: The markers found in each column of text.
+    _markers: dict[str, list[str]] = field(default_factory=dict)
 
     def __call__(self, grid: Grid) -> pd.DataFrame:
         columns = self.fit([grid] * len(self.rules))
@@ -118,10 +120,11 @@ class Converter:
     def all_notes(self, source: str) -> list[str]:
         """The notes on the choices made so far."""
         notes = list(dict.fromkeys(self.notes))
-        if self._tidied:
+        if places := [f"{listing(markers, 3)} in {listing([name])}" for name, markers in self._markers.items()]:
+            more = f", and in {len(places) - 4:,} more columns" if places[4:] else ""
             notes.append(
-                f"In {source}, spaces around values or missing markers such as '?' were removed from "
-                f"{listing(self._tidied, 4)}. To keep them as they are, pass --verbatim."
+                f"In {source}, these are missing markers, unless the model knows them as categories: "
+                f"{'; '.join(places[:4])}{more}. To keep them as text, pass --verbatim."
             )
         return notes
 
@@ -145,10 +148,10 @@ class Converter:
         return self._dates(cells, rule) if rule.inferred == "date" else self._words(cells, rule)
 
     def _check_codes(self, grid: Grid, rule: ColumnRule) -> None:
-        """Refuse to guess whether the model takes text or a number: for 01046, or for a "1" that is stored as text."""
+        """Refuse to guess whether the model takes text or a number: for 01046, or for a "1" that is marked as text."""
         written = grid.columns[rule.position].tolist()
         is_stored = grid.separator is None and all(isinstance(cell, str) or pd.isna(cell) is True for cell in written)
-        code = _WHOLE_NUMBER if is_stored else PADDED_CODE
+        code = _WHOLE_NUMBER if is_stored or grid.names[rule.position] in grid.quoted else PADDED_CODE
         if not code.search("\n".join(map(str, written))):
             return
         cells = Cells(grid, rule.position)
@@ -166,6 +169,8 @@ class Converter:
     def _fast_path(self, grid: Grid, raw: Any, rule: ColumnRule) -> pd.Series | None:
         """Convert a Parquet column of the right type, or a column of plain decimals. None for any other."""
         kind = rule.column.kind
+        if kind == "category" and grid.typed and raw.dtype.kind == "f":  # codes, which a gap made floats
+            return None
         is_boolean = grid.typed and raw.dtype == object and pd.api.types.infer_dtype(raw) == "boolean"
         if grid.typed and (is_boolean or raw.dtype != object) and kind != "text" and rule.inferred != "words":
             stored = (
@@ -197,7 +202,7 @@ class Converter:
         written = filter(None, cells.texts) if rule.column.kind == "category" else texts  # "None" is a category
         if all(text.lower() in _BOOLEANS for text in written):
             return "number"
-        if rule.column.kind == "category":  # codes such as 007 stay text
+        if rule.column.kind == "category":  # codes such as 007 stay text, as do those that a gap would make floats
             return "number" if all(map(_INTEGER.fullmatch, cells.texts)) else "words"
         dated = sum(map(dates.looks_like_date, self._formatted(texts[:200])))
         native = any(isinstance(value, date) for value in cells.values[:200])
@@ -314,14 +319,14 @@ class Converter:
             return cells.expand([text if text else np.nan for text in written])
         if rule.column.kind == "category":  # matching asks the model about spaces, and "?" is a category to it
             return cells.expand([raw if text else np.nan for raw, text in zip(written, cells.texts, strict=True)])
-        cleaned = [text if present else np.nan for text, present in zip(cells.texts, cells.present, strict=True)]
-        if rule.is_input:  # matching asks the model about spaces
-            cleaned = [
-                raw if "" != text != raw else new for text, raw, new in zip(cells.texts, written, cleaned, strict=True)
-            ]
-        if any(text and new != raw for text, raw, new in zip(cells.texts, written, cleaned, strict=True)):
-            self._tidied[cells.name] = None
-        return cells.expand(cleaned)
+        if not rule.is_input:
+            return cells.expand([np.nan if is_missing(text) else text for text in cells.texts])
+        # Matching asks the model about spaces and markers.
+        values: list[Any] = [raw if text else np.nan for raw, text in zip(written, cells.texts, strict=True)]
+        if not (markers := [text for text in written if is_missing(text) and "" != text == text.strip()]):
+            return cells.expand(values)
+        self._markers[cells.name] = markers
+        return cells.expand([marked_missing(value) if value in markers else value for value in values], object)
 
     def _categories(self, cells: Cells, rule: ColumnRule, last_try: bool) -> pd.Series:
         known = rule.column.categories or ()
@@ -338,7 +343,7 @@ class Converter:
             if self.options.verbatim and any(isinstance(category, str) for category in known):
                 markers -= written
             else:
-                self._tidied[cells.name] = None
+                self._markers[cells.name] = sorted(map(str, written))
         values = [np.nan if value in markers else matches.get(value, value) for value in cells.values]
         unmatched = cells.present & np.array([value not in matches for value in cells.values], dtype=bool)
         if unmatched.any() and known and all(isinstance(category, _NUMBER) for category in known):

@@ -5,14 +5,16 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import chain, islice
+from dataclasses import dataclass, replace
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from unmask.core.errors import InputError
 from unmask.core.schema import Schema
-from unmask.readers import files
+from unmask.readers import files, numbers
 from unmask.readers.grid import TEXT, Grid, MalformedRow, Row, to_columns
 from unmask.readers.layout import (
     HEAD_ROWS,
@@ -25,6 +27,8 @@ from unmask.readers.layout import (
 )
 from unmask.readers.options import ReadOptions
 
+_QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -34,13 +38,16 @@ class Stream:
     layout: Layout
     separator: str
     notes: list[str]
+    quoted: frozenset[str]
+
+    def grid(self, path: Path, columns: list[np.ndarray], lines: np.ndarray) -> Grid:
+        grid = Grid(str(path), list(self.layout.names), columns, lines, header=self.layout.header)
+        return replace(grid, separator=self.separator, notes=self.notes, quoted=self.quoted)
 
 
 def read_delimited(path: Path, schema: Schema | None, options: ReadOptions) -> Grid:
     with stream_delimited(path, schema, options) as stream:
-        names, header = list(stream.layout.names), stream.layout.header
-        columns, lines = to_columns(stream.rows, len(names), TEXT, path)
-    return Grid(str(path), names, columns, lines, header=header, separator=stream.separator, notes=stream.notes)
+        return stream.grid(path, *to_columns(stream.rows, len(stream.layout.names), TEXT, path))
 
 
 @contextmanager
@@ -61,7 +68,20 @@ def stream_delimited(
         layout = find_layout(head, schema, options.header, str(path))
         notes: list[str] = []
         data = data_rows(chain(head, rows), layout, schema, str(path), notes, streamed)
-        yield Stream(data, layout, separator, notes)
+        quoted = _quoted_numbers(first_lines[layout.start - 1 :], separator) if options.quotes else set()
+        names = (name if layout.header else str(i) for i, name in enumerate(layout.names) if i in quoted)
+        yield Stream(data, layout, separator, notes, frozenset(names))
+
+
+def _quoted_numbers(rows: list[str], separator: str) -> set[int]:
+    """The columns whose whole numbers are all quoted. Where no number is bare, quotes say nothing about a type."""
+    text = _QUOTED.sub(lambda cell: '"' if cell[0][1:-1].strip().isdecimal() else "", "".join(rows))
+    cells = {(i, cell.strip()) for line in text.splitlines() for i, cell in enumerate(line.split(separator))}
+    if not (quoted := {i for i, cell in cells if cell == '"'}):
+        return quoted
+    places, texts = zip(*cells, strict=True)
+    bare = set(compress(places, numbers.are_numbers(list(texts))))
+    return quoted - bare if bare else set()
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:

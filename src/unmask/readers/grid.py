@@ -44,6 +44,8 @@ class Grid:
     #: The file's own column types count (Parquet).
     typed: bool = False
     notes: list[str] = field(default_factory=list)
+    #: The columns of a delimited file whose numbers are quoted, while other columns' are not.
+    quoted: frozenset[str] = frozenset()
 
     def where(self, row: int) -> str:
         return f"{self.unit.capitalize()} {self.lines[row]} of {self.source}"

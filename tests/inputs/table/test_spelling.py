@@ -197,7 +197,7 @@ def test_a_missing_marker_among_categories_is_noted_or_kept(tmp_path):
     table = X.assign(home=X.home.mask(X.index % 4 == 0))
     model, marked = one_hot().fit(table, Y.mask(table.home.isna(), 1)), table.fillna({"home": "?"})
     read = explained_from_file(model, marked, tmp_path)
-    assert read.output == pytest.approx(chances(model, table)[0]) and "missing markers" in " ".join(read.notes)
+    assert read.output == pytest.approx(chances(model, table)[0]) and "'?' in 'home'" in " ".join(read.notes)
     kept = explained_from_file(model, marked, tmp_path, "--verbatim", "--allow-unseen")
     assert kept.output == pytest.approx(chances(model, marked)[0])
 

@@ -13,7 +13,7 @@ from lending import BACKGROUND, CALIBRATED, ROWS, TREES, WORDING, X, Y, pipeline
 from numpy.testing import assert_allclose
 from oracles import brute_shapley
 from pandas.testing import assert_frame_equal
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 
@@ -404,3 +404,23 @@ def test_a_threshold_wrapper_gets_the_exact_log_odds_of_its_classifier():
     row = rows[declined].iloc[0]
     assert found.scale == "log-odds" and not found.counts["sampled"]
     assert_gives(found.to_frame().loc[row.name], (row - rows[~declined].mean()) * model.estimator_.coef_[0])
+
+
+def test_a_column_computed_from_barred_ones_alone_is_barred_too():
+    rng = np.random.default_rng(0)
+    age, kids, debt = rng.integers(18, 70, 300), rng.integers(1, 6, 300), rng.integers(1, 900, 300)
+    table = pd.DataFrame({"age": age, "kids": kids, "debt": debt, "debt_by_age": debt / age, "age_sq": age**2})
+    table = table.assign(young=age < 25, age_by_kids=age / kids)
+    table = table.join(pd.get_dummies(pd.cut(age, [0, 30, 50, 99], labels=list("abc")), prefix="band"))
+
+    def chance(rows):
+        young = 2 * rows.young - rows.age_sq / 3000 - rows.age_by_kids / 20 + rows.band_a
+        return expit(young + rows.debt / 900 + rows.debt_by_age / 20).to_numpy(float)
+
+    model, rows = unmask.wrap(chance, labels=["approve", "decline"], threshold=0.5), table[table.young][:3]
+    found = reasons(model, rows, table, barred=["age", "kids"])
+    assert {reason.text for reason in found.catalogue if not reason.barred} == {"debt", "debt_by_age"}
+    assert "'age_sq' follows from 'age'" in " ".join(found.notes)
+    groups = {name: [name] for name in table.columns[:7]} | {"band": list(table.columns[7:])}
+    values = enumerated(lambda r: logit(chance(r)), rows.iloc[0], table[chance(table) < 0.5], groups)
+    assert_gives(found.to_frame().iloc[0], values[["debt", "debt_by_age"]])

@@ -5,6 +5,7 @@ that it knows. A category that it knows but never uses looks unknown, so a value
 background lacks it too, and shows no sign of rare or unused categories.
 """
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -24,6 +25,9 @@ _MAX_VALUES = 200
 _MAX_CODES = 16  # that are tried in each format
 _FREQUENT = 4
 _UNKNOWN_CATEGORY = "no such category 5f0c9a"
+_CODE = re.compile(r"-?[0-9]{1,18}")
+#: What a missing value becomes when a column is turned into text.
+_EMPTY_TEXTS = ("", "nan", "<NA>")
 
 
 def discover_categories(
@@ -44,18 +48,21 @@ def discover_categories(
                 if (codes := _spelt_codes(model, rows, name, values)) is not None:
                     yield Column(name, "category", codes), False
                 continue
-            if not all(isinstance(value, str) for value in values):
+            if not all(isinstance(value, str | Integral) for value in values):  # integers beside a matched background
                 continue
             known = _known(model, rows, name, values[:_MAX_VALUES])
+            spelt = _respelt_codes(model, rows, name, values, known)
+            if retries := list(dict.fromkeys(spelt.values()))[:_MAX_VALUES]:
+                known += recognised(model, rows, name, retries)
         except ModelError:  # it refuses what it does not know, so a wrong spelling cannot pass in silence
             continue
         if not known:  # it ignores the column, or was trained on other values. A note says so.
             yield Column(name, "category", ()), False
             continue
         # Stray spaces and letter case are conventions of a whole column, so they carry over to the untested values.
-        conventions = [spell for spell in _SPELLINGS if all(spell(value) == value for value in known)]
+        conventions = [spell for spell in _SPELLINGS if all(spell(text) == text for text in map(str, known))]
         from_background = {
-            fold_category(value): (conventions or [str])[0](value)
+            fold_category(value): spelt.get(value) or (conventions or [str])[0](str(value))
             for value in (others if len(others) else asked).unique()
         }
         for value in known:
@@ -69,21 +76,20 @@ def discover_categories(
         yield Column(name, "category", (*known, *from_background.values())), complete
 
 
-def fill_empty_text(model: Model, table: pd.DataFrame, names: list[Hashable]) -> list[Hashable]:
-    """Read a file's empty cells as "", in place, if the model refuses NaN and knows "". Return the columns filled."""
+def fill_empty_text(model: Model, table: pd.DataFrame, names: list[Hashable]) -> dict[Hashable, str]:
+    """Fill a file's empty cells, in place, if the model refuses NaN and knows a text for it. Return each column's."""
     if not (names := [name for name in names if model.from_file and table[name].hasnans]):
-        return []
+        return {}
     filled = table.astype(dict.fromkeys(names, object)).fillna(dict.fromkeys(names, ""))
     rows = sample_rows(filled)
     if try_outputs(model, rows) is None:
-        return []
-    known = []
+        return {}
+    known = {}
     for name in names:
         with_nan = rows.copy()
         with_nan[name] = pd.Series(np.nan, rows.index, object)
-        if try_outputs(model, with_nan) is None and recognised(model, rows, name, [""]):
-            table[name] = filled[name]
-            known.append(name)
+        if try_outputs(model, with_nan) is None and (texts := recognised(model, rows, name, _EMPTY_TEXTS)):
+            table[name], known[name] = table[name].astype(object).fillna(texts[0]), texts[0]
     return known
 
 
@@ -114,9 +120,9 @@ def recognised(model: Model, rows: pd.DataFrame, name: Hashable, spellings: Sequ
     return [spelling for spelling, known in zip(spellings, differ, strict=True) if known]
 
 
-def _known(model: Model, rows: pd.DataFrame, name: Hashable, values: list[str]) -> list[str]:
+def _known(model: Model, rows: pd.DataFrame, name: Hashable, values: list[Any]) -> list[Any]:
     known = recognised(model, rows, name, values)
-    retries = {spell(value) for value in values if value not in known for spell in _SPELLINGS} - set(values)
+    retries = {spell(str(value)) for value in values if value not in known for spell in _SPELLINGS} - set(values)
     return known + recognised(model, rows, name, sorted(retries)) if retries else known
 
 
@@ -126,9 +132,21 @@ def _boolean_spelling(model: Model, rows: pd.DataFrame, name: Hashable) -> tuple
     return next((pair for pair in pairs if recognised(model, rows, name, pair)), ())
 
 
+def _respelt_codes(
+    model: Model, rows: pd.DataFrame, name: Hashable, values: list[Any], known: list[Any]
+) -> dict[Any, str]:
+    """For the whole numbers among other values that are not `known` in any spelling: each in the model's format."""
+    found = set(map(fold_category, known))
+    codes = {value: code for value in values if _CODE.fullmatch(code := fold_category(value))}
+    if found.issuperset(codes.values()):
+        return {}
+    spelt = _spelt_codes(model, rows, name, list(map(int, codes.values()))) or ()
+    return {value: new for value, new in zip(codes, spelt, strict=False) if codes[value] not in found}
+
+
 def _spelt_codes(model: Model, rows: pd.DataFrame, name: Hashable, codes: list[Any]) -> tuple[str, ...] | None:
     """The codes in the format that the model knows. None if they can stay integers; empty if it knows no code."""
-    tried = {form: {form.format(code) for code in sorted(codes)[:_MAX_CODES]} for form in _CODE_FORMATS}
+    tried = {form: {form.format(code) for code in sorted(set(codes))[:_MAX_CODES]} for form in _CODE_FORMATS}
     if not (known := set(recognised(model, rows, name, sorted(set().union(*tried.values()))))):
         return () if len(codes) <= _MAX_CODES else None
     form = next((form for form, spellings in tried.items() if known <= spellings), _CODE_FORMATS[0])

@@ -14,6 +14,7 @@ from unmask.core.index import RowIndex
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold_name, is_respelling, match_categories, match_names, one_number_type
 from unmask.inputs.table.hidden_categories import discover_categories, fill_empty_text, recover_garbled_categories
+from unmask.inputs.table.marked_cells import match_markers
 from unmask.inputs.table.missing_values import holds_none, match_none, nulls_as_none
 from unmask.inputs.table.own_call import misread_order
 from unmask.inputs.table.padding import match_padding
@@ -132,11 +133,14 @@ def _match_values(
     unknown = [c.name for c in columns if c.kind is None and c.categories is None and not c.garbled]
     words = [name for name in unknown if _holds_words(table[name])]
     notes = match_padding(model, table, words, background_rows)
+    notes += match_markers(model, table, (others, given))
     for name in words if background_rows else ():
         as_spelt[name] = table[name]
         table[name] = matcher.follow_background(table[name])
     check_unseen(model, table, matcher.untried, background_rows, RowIndex.of(given))
     _match_hidden_categories(matcher, table, columns)
+    for name, text in matcher.filled.items():
+        as_spelt[name] = as_spelt[name].astype(object).fillna(text)
     if matcher.foreign:
         raise matcher.foreign
     for column in columns:

@@ -29,8 +29,8 @@ class CategoryMatcher:
     unseen: dict[Hashable, list[Any]] = field(default_factory=dict)
     #: Those of the unseen values on which the model may fail.
     untried: list[Unseen] = field(default_factory=list)
-    #: The columns in which a file's empty cells became "".
-    filled: list[Hashable] = field(default_factory=list)
+    #: The text that a file's empty cells became, by column.
+    filled: dict[Hashable, str] = field(default_factory=dict)
     #: The error for a column in which no row has a known category.
     foreign: InputError | None = None
 
@@ -69,7 +69,7 @@ class CategoryMatcher:
         changed = self.respelt[column.name]
         only_text = all(is_respelling(*change) for change in changed.items())
         # A spelling that every file has throughout, such as a space after each comma, is the files' own.
-        is_throughout = column.categories and not any(values.isin(column.categories).any() for values in given)
+        is_throughout = not any(values.isin(list(changed.values())).any() for values in given)
         if column.closed or (self.model.from_file and (is_throughout or not (self.model.verbatim and only_text))):
             return False
         for start, values in zip((0, self.background_rows), given, strict=True):
@@ -96,8 +96,11 @@ class CategoryMatcher:
 
     def notes(self) -> tuple[str, ...]:
         notes = []
-        if self.filled:
-            notes.append(f"Empty cells in {listing(self.filled)} were passed as empty text, as in training.")
+        for text in dict.fromkeys(self.filled.values()):
+            names = listing(name for name, own in self.filled.items() if own == text)
+            notes.append(
+                f"Empty cells in {names} were passed as {repr(text) if text else 'empty text'}, as in training."
+            )
         if self.unseen:
             places = (f"{listing(values, 3)} in {listing([name])}" for name, values in self.unseen.items())
             notes.append(f"The data has values that the model never saw, or ignores: {'; '.join(places)}.")

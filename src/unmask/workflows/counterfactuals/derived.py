@@ -40,6 +40,8 @@ class Formula:
     text: str
     compute: Callable[[pd.DataFrame], Any]
     decimals: int | None
+    #: The places of the columns that it reads. Unknown for a declared formula.
+    sources: tuple[int, ...] = ()
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -131,7 +133,7 @@ def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed
     for part, inputs, template, function in (*_sums(sample, order), *_functions(sample, order, decimals)):
         places = [numeric[source] for source in inputs]
         text = template.format(*(f"x{name}" if isinstance(name, int) else name for name in table.columns[places]))
-        formula = Formula(numeric[part], text, partial(_apply, function, places), decimals[part])
+        formula = Formula(numeric[part], text, partial(_apply, function, places), decimals[part], tuple(places))
         tied = {part, *inputs}
         if part in formulas or any(tied == {other, *used} for other, used in sources.items()):
             continue
@@ -169,6 +171,18 @@ def dependents(data: pd.DataFrame, sources: list[int], others: list[int]) -> dic
         determined = ~steps[tied].any(axis=0) & (evidence >= _EXPECTED_BREAKS)
         found |= dict.fromkeys(np.array(others)[determined].tolist(), source)
     return found
+
+
+def computed_from(data: pd.DataFrame, given: set[int]) -> dict[int, tuple[int, ...]]:
+    """The other columns that follow from the `given` ones alone, by a formula or any rule, each with its sources."""
+    numeric = {place: place for place, dtype in enumerate(data.dtypes) if dtype.kind in "fiu"}
+    found: dict[int, tuple[int, ...]] = {}
+    for place, formula in find_formulas(data, len(data), numeric, given).items():
+        if place not in given and given.union(found).issuperset(formula.sources):
+            found[place] = formula.sources
+    sources = sorted(given.union(found))
+    others = [place for place in range(data.shape[1]) if place not in sources]
+    return found | {place: (source,) for place, source in dependents(data, sources, others).items()}
 
 
 def _ranks(column: pd.Series) -> np.ndarray:

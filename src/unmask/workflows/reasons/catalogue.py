@@ -14,6 +14,7 @@ from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold_name
 from unmask.inputs.table.correlated import correlation_note
 from unmask.inputs.table.grouping import ENOUGH_ROWS, group_columns, possible_siblings
+from unmask.workflows.counterfactuals.derived import computed_from
 from unmask.workflows.reasons.result import Reason
 from unmask.workflows.reasons.wording import Entry
 
@@ -140,7 +141,23 @@ class Catalogue:
             if not (positions := set(self._require(name, "barred"))):
                 self.notes.append(f"{listing([name])} is barred, and the model does not read it.")
             found += [(label, group) for label, group in self._one_hot.items() if positions.intersection(group)]
-        return list(dict(found).items())
+        return [*dict(found).items(), *self._computed_from(dict(found))] if found else []
+
+    def _computed_from(self, barred: dict[str, list[int]]) -> list[tuple[str, list[int]]]:
+        """The columns that follow from barred ones alone in the background. One-hot columns count as one."""
+        labels, data = list(self._one_hot), self._background.reset_index(drop=True)
+        data = data.set_axis(range(data.shape[1]), axis=1)
+        columns = {
+            label: data.groupby(group, dropna=False).ngroup().astype(str) if group[1:] else data[group[0]]
+            for label, group in self._one_hot.items()
+        }
+        found = computed_from(pd.DataFrame(columns), set(map(labels.index, barred)))
+        self.notes += [
+            f"In the background, {listing([labels[place]])} follows from {listing(labels[i] for i in sources)}, so it "
+            "is barred too."
+            for place, sources in found.items()
+        ]
+        return [(labels[place], self._one_hot[labels[place]]) for place in found]
 
     def _require(self, name: Any, where: str) -> list[int]:
         if (positions := self._find(name)) is None:

@@ -1,0 +1,53 @@
+"""Learn whether a model that lists no categories knows a file's missing marker, such as "None", as a category."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from unmask.core.calls import try_outputs
+from unmask.core.errors import ModelError, listing
+from unmask.core.markers import MarkedMissing
+from unmask.core.model import Model
+from unmask.inputs.table.hidden_categories import recognised, sample_rows
+
+_OTHER_NONSENSE = "Qzx7"
+
+
+def match_markers(model: Model, table: pd.DataFrame, sources: Sequence[pd.DataFrame]) -> tuple[str, ...]:
+    """Put back the markers that the model knows, in place, and make the others plain NaN. `table` stacks `sources`."""
+    if not model.from_file:
+        return ()
+    found = {
+        name: pd.concat([source[name].astype(object) for source in sources], ignore_index=True)[gaps].map(_marker)
+        for name, dtype in table.dtypes.items()
+        if types.is_string_dtype(dtype) and (gaps := table[name].isna()).any()
+    }
+    if (written := pd.DataFrame(found, table.index, dtype=object).dropna(axis=1, how="all")).empty:
+        return ()
+    unmarked = table[written.isna().all(axis=1)]
+    rows, places = sample_rows(unmarked if len(unmarked) else table), []
+    for name, markers in written.items():
+        if known := _known(model, rows, name, markers.dropna().unique().tolist()):
+            places.append(f"{listing(known)} in {listing([name])}")
+        cells = np.where(markers.isna(), table[name].astype(object), markers.where(markers.isin(known), np.nan))
+        table[name] = pd.Series(cells.tolist())
+    return (f"The model responds to {'; '.join(places)} as a category, so that stayed text.",) if places else ()
+
+
+def _marker(cell: Any) -> str | None:
+    """For a cell that is missing by now. A padded marker was text until its spaces were matched."""
+    return cell.marker if isinstance(cell, MarkedMissing) else cell.strip() if isinstance(cell, str) else None
+
+
+def _known(model: Model, rows: pd.DataFrame, name: Hashable, markers: list[str]) -> list[str]:
+    try:
+        known = recognised(model, rows, name, [_OTHER_NONSENSE, *markers])
+    except ModelError:  # it refuses what it does not know
+        trials = {marker: rows.copy() for marker in markers}
+        for marker, trial in trials.items():
+            trial[name] = marker
+        return [marker for marker, trial in trials.items() if try_outputs(model, trial) is not None]
+    return [] if _OTHER_NONSENSE in known else known  # one that hashes or measures a text responds to any

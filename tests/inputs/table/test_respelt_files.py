@@ -1,0 +1,196 @@
+"""Every command scores a file as the model scores the frame that it was saved from."""
+
+import csv
+import pickle
+from functools import cache
+from pathlib import Path
+from unittest.mock import Mock
+
+import numpy as np
+import pandas as pd
+import pytest
+from catboost import CatBoostClassifier
+from scipy.special import expit, logit
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import unmask
+from unmask.cli.main import main
+from unmask.workbench.subject import Subject
+
+RNG = np.random.default_rng(0)
+LEVELS, DEBT = np.resize([2, 1, 0], 120), RNG.normal(size=120).round(2)
+Y = (DEBT + 2 * (LEVELS - 1) + RNG.logistic(size=120) > 0).astype(int)
+
+
+class Scorecard:
+    """A model that reveals nothing about its columns."""
+
+    classes_ = np.array([0, 1])
+
+    def __init__(self, grades, strict=False):
+        self.points, self.strict = dict(zip(grades, (-2, 0.5, 2), strict=True)), strict
+
+    def predict_proba(self, rows):
+        points = [self.points[g] if self.strict else self.points.get(g, 0) for g in rows.grade.fillna("gap")]
+        chance = expit(np.array(points) + rows.debt.to_numpy())
+        return np.c_[1 - chance, chance]
+
+    def predict(self, rows):
+        return self.predict_proba(rows).argmax(axis=1)
+
+
+def strict_scorecard(grades):
+    return Scorecard(grades, strict=True)
+
+
+@cache
+def catboost(grades):
+    model = CatBoostClassifier(20, cat_features=["grade"], verbose=0, allow_writing_files=False, thread_count=1)
+    return model.fit(table(grades), Y)
+
+
+def one_hot(grades):
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["grade"]), remainder="passthrough")
+    return make_pipeline(encoder, LogisticRegression()).fit(table(grades), Y)
+
+
+def table(grades):
+    return pd.DataFrame({"debt": DEBT, "grade": np.array(grades, object)[LEVELS]})
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save(model, rows, past, **options):
+    Path("model.pkl").write_bytes(pickle.dumps(model))
+    for name, grades in ("rows.csv", rows), ("past.csv", past):
+        table(grades).assign(y=Y).to_csv(name, index=False, **options)
+
+
+def run(command, options, rows="rows.csv"):
+    return main([command, "model.pkl", rows, "--trust-pickle", *options.split()])
+
+
+def reasons(options="", rows="rows.csv"):
+    assert run("reasons", f"--background past.csv --ignore y --adverse 1 -o out.csv {options}", rows) == 0
+    return pd.read_csv("out.csv").probability.to_numpy()
+
+
+def result(command, options):
+    assert run(command, f"{options} -o out.json") == 0
+    return unmask.load("out.json")
+
+
+@pytest.mark.parametrize("clean_background", [False, True])
+@pytest.mark.parametrize(
+    ("make", "trained", "written"),
+    [
+        (catboost, ("1.0", "2.0", "3.0"), (1, 2, 3)),
+        (catboost, ("01", "02", "missing"), (1, 2, "missing")),
+        (catboost, ("1.0", "2.0", "nan"), (1, 2, None)),
+        (catboost, ("1", "2", ""), (1, 2, None)),
+        (catboost, ("own", "rent", "free"), ("OWN", "RENT ", "Free")),
+        (one_hot, ("01", "02", "missing"), (1, 2, "missing")),
+        (Scorecard, ("30d", "90d", "None"), ("30d", "90d", "None")),
+        (Scorecard, ("30d", "90d", "None"), (" 30d", " 90d", " None")),
+    ],
+)
+def test_every_command_gives_the_scores_of_the_clean_frame(make, trained, written, clean_background, monkeypatch):
+    model = make(trained)
+    own = model.predict_proba(table(trained))[:, 1]
+    save(model, written, trained if clean_background else written)
+    background = "--background past.csv --ignore y"
+
+    assert reasons("--rows-per-part 50") == pytest.approx(own, abs=1e-5)
+    one = result("explain", f"{background} --row 0 --target 1 --scale probability --no-check")
+    assert (one.output, one.base) == pytest.approx((own[0], own.mean()))
+    assert run("batch", f"values {background} --target 1 --scale log-odds --rows-per-part 50") == 0
+    assert pd.read_parquet("values").output.to_numpy() == pytest.approx(logit(own))
+    many = result("counterfactuals", "--data past.csv --ignore y --rows 0:5 --target 0")
+    assert [found is not None for found in many] == (own[:6] > 0.5).tolist()
+    skipped = "--skip slices,importance,effects,audit"
+    review = result("review", f"--label y --train past.csv --challenger model.pkl {skipped}")
+    assert review.performance["auc"] == pytest.approx(roc_auc_score(Y, own))
+    assert review.challenger.differences["auc"].challenger == pytest.approx(roc_auc_score(Y, own))
+    if not clean_background:  # else the new spelling is the drift
+        assert review.drift.means == pytest.approx((own.mean(), own.mean()))
+        assert result("drift", "past.csv --ignore y").means == pytest.approx((own.mean(), own.mean()))
+
+    monkeypatch.setattr(unmask, "serve", serve := Mock())
+    assert run("serve", "--label y --no-open") == 0
+    handle, rows, labels = serve.call_args.args
+    subject = Subject(handle, rows, labels, None, None, {})
+    edited = subject.explain(subject.cases.build(0, {"cells": {"debt": 5.0}}), False)
+    assert dict(edited.probabilities)[1] == pytest.approx(model.predict_proba(table(trained).assign(debt=5.0))[0, 1])
+    assert unmask.reasons(handle, rows[:6], rows, 1).probabilities == pytest.approx(own[:6])
+    explained = unmask.explain_many(handle, rows[:6], target=1, scale="log-odds", check=False, background=rows)
+    assert explained.output == pytest.approx(logit(own[:6]))
+    explainer = unmask.Explainer(handle, rows[:30], target=1, scale="log-odds")
+    assert explainer.values(rows[:6]).sum(axis=1) + explainer.base == pytest.approx(logit(own[:6]))
+
+
+@pytest.mark.parametrize("dtype", ["Int64", float])
+def test_a_parquet_file_s_codes_with_gaps_match_too(dtype):
+    trained = ("1", "2", "nan")
+    save(model := catboost(trained), trained, (1, 2, None))
+    table((1, 2, None)).astype({"grade": dtype}).to_parquet("rows.parquet")
+    assert reasons(rows="rows.parquet") == pytest.approx(model.predict_proba(table(trained))[:, 1], abs=1e-5)
+
+
+def test_a_gap_that_catboost_knows_no_text_for_is_named():
+    save(catboost((1, 2, 3)), (1, 2, None), (1, 2, 3))
+    assert run("reasons", "--background past.csv --adverse 1 -o out.csv") == 3
+    problems = pd.read_csv("out.csv").problem.fillna("")
+    assert problems.str.contains("missing or infinite value in column 'grade'").tolist() == (LEVELS == 2).tolist()
+
+
+class Measuring(Scorecard):
+    def predict_proba(self, rows):
+        return super().predict_proba(rows.assign(debt=rows.debt + rows.grade.fillna("").str.len() / 10))
+
+
+@pytest.mark.parametrize(
+    ("make", "known"),
+    [(make, known) for make in (Scorecard, strict_scorecard) for known in ("None", "gap")] + [(Measuring, "gap")],
+)
+def test_a_marker_is_text_only_to_a_model_that_knows_it(make, known, capsys):
+    model, written = make(("30d", "90d", known)), ("30d", "90d", "None")
+    save(model, written, written)
+    own = model.predict_proba(table(("30d", "90d", None if known == "gap" else known)))[:, 1]
+    assert reasons() == pytest.approx(own, abs=1e-5)
+    said = " ".join(capsys.readouterr().out.split())
+    assert "categories: 'None' in 'grade'" in said and ("stayed text" in said) == (known == "None")
+
+
+def test_quoted_codes_beside_bare_numbers_are_not_guessed_at(capsys):
+    grades = ("1", "2", "3")
+    save(model := Scorecard(grades), grades, grades, quoting=csv.QUOTE_NONNUMERIC)
+    own = model.predict_proba(table(grades))[:, 1]
+    for command, options in ("reasons", "--background past.csv --adverse 1 --ignore y"), ("performance", "--label y"):
+        assert run(command, options) == 2
+        assert "'3' in column 'grade'" in " ".join(capsys.readouterr().err.split())
+    assert reasons("--verbatim") == pytest.approx(own, abs=1e-5)
+    assert result("performance", "--label y --verbatim")["auc"] == pytest.approx(roc_auc_score(Y, own))
+
+
+def test_quotes_around_every_cell_mark_no_text():
+    save(model := Scorecard((1, 2, 3)), (1, 2, 3), (1, 2, 3), quoting=csv.QUOTE_ALL)
+    Path("rows.csv").write_text("Applicants, 2024\n\n" + Path("rows.csv").read_text())
+    assert reasons() == pytest.approx(model.predict_proba(table((1, 2, 3)))[:, 1], abs=1e-5)
+
+
+def test_a_utf_8_background_is_read_beside_utf_16_rows(capsys):
+    grades = ("bas", "modéré", "élevé")
+    save(model := Scorecard(grades), grades, grades)
+    table(grades).to_csv("rows.csv", index=False, encoding="utf-16")
+    assert reasons("--encoding utf-16") == pytest.approx(model.predict_proba(table(grades))[:, 1], abs=1e-5)
+    table(grades).to_csv("past.csv", index=False, encoding="cp1252")
+    assert run("reasons", "--background past.csv --adverse 1 --encoding utf-16") == 2
+    said = " ".join(capsys.readouterr().err.split())
+    assert "--encoding cp1252" in said and "--encoding utf-16" not in said
