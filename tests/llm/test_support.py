@@ -414,3 +414,12 @@ def test_an_item_under_a_negation_is_judged_with_it(heading, opening, status):
 
     answer = f"{heading}\n- Use heaters in wet rooms."
     assert statuses([f"{opening} heaters in wet rooms."], "Well?", answer, rule)[-1] == status
+
+
+def test_joined_sentences_do_not_outweigh_a_denial_that_they_leave_out():
+    passages = ["Gift cards never expire. They are not refunded.", "You can return any item within 30 days."]
+
+    def rule(premise, _):
+        return "contradiction" if "refunded" in premise else "entailment" if "expire" in premise else "neutral"
+
+    assert statuses(passages, "Can I?", "You can return gift cards within 30 days.", rule) != ["supported"]

@@ -110,14 +110,17 @@ class _Search:
             else:
                 relations[window] = self._credible(relation, window, causes)
         if "entailment" not in relations.values():  # it may join what several places say
-            joined = self._index.in_context(cover(self._matches, _MOST_WINDOWS))
+            joined = self._index.in_context(covering := cover(self._matches, _MOST_WINDOWS))
             is_new = not any(set(joined) <= set(window) for window in windows)
             if (
                 is_new
                 and _share(self._own_matches, joined) >= _MIN_JOINED
                 and self._relations([joined]) == ["entailment"]
             ):
-                relations[joined] = self._credible("entailment", joined, causes)
+                # Joining leaves out the other sentences of a window, which may be the ones that deny the claim.
+                around = [window for window in map(self._index.window, covering) if not set(window) <= set(joined)]
+                is_denied = "contradiction" in self._relations(around)
+                relations[joined] = "unclear" if is_denied else self._credible("entailment", joined, causes)
         status = _status(list(relations.values()))
         if status == "supported" and "contradiction" in relations.values() and self._is_disputed(relations):
             status = "unclear"
