@@ -580,3 +580,29 @@ def test_a_fraction_or_an_exponent_is_a_number(dose, other):
 def test_empty_replies_are_noted():
     result = trace(lambda messages: WARRANTY if WARRANTY in messages[-1]["content"] else {"content": None})
     assert result.claims[0].sources == (4,) and "of the replies were empty" in result.notes[-1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("filler", [0, 9, 20])
+def test_a_passage_that_the_whole_prompt_needs_is_found_whatever_the_rule(filler, seed):
+    def model(messages):
+        text = messages[-1]["content"]
+        return "You get a refund." if "POLICY" in text and ("WAIVER" in text or "SALE" not in text) else "No."
+
+    result = trace(model, context=["SALE", "POLICY", *FILLER[:filler], "WAIVER"], seed=seed)
+    assert set(result.claims[0].sources) == {1, filler + 2} and result.values[-1] > 0.7
+
+
+@settings(max_examples=40, deadline=None)
+@given(st.lists(st.booleans(), min_size=15, max_size=15))
+def test_a_faithful_verdict_misses_no_passage_that_leaving_one_out_finds(truth_table):
+    passages = FILLER[:4]
+
+    def makes_claim(text):
+        return [*truth_table, True][sum(2**i for i, passage in enumerate(passages) if passage in text)]
+
+    result = trace(lambda m: WARRANTY if makes_claim(m[-1]["content"]) else "No idea.", context=passages)
+    needed = {i for i in range(4) if not makes_claim(passages[:i] + passages[i + 1 :])}
+    claim = result.claims[0]
+    is_settled = result.check.verdict == "faithful" or (claim.tested and not claim.sources)
+    assert needed <= set(claim.sources) or not is_settled

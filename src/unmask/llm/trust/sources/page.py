@@ -82,6 +82,8 @@ def _support(result: Sources) -> Verdict:
 
 def _cause_check(result: Sources, check: Verdict) -> Block:
     """The check is of causes. A green banner for it would be read as "supported"."""
+    if result.check and result.check.verdict == "weak":
+        return replace(check, headline="Causes. Weak: rely on the confirmed sources, not the charts", half=False)
     if check.level != "good":
         return replace(check, headline=f"Causes. {check.headline}", half=False)
     passed = f"The causes passed their check. {check.reason} That does not show that the answer is supported."

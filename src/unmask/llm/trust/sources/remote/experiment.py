@@ -1,7 +1,7 @@
 """Choose removals in rounds: search for each claim's rule, then test it in a randomised trial on fresh replies."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,7 +48,7 @@ class Experiment:
     """All claims share every request."""
 
     def __init__(self, observe: Observe, parts: int, claims: int, rng: np.random.Generator) -> None:
-        self._observe, self._rng = observe, rng
+        self.observe, self._rng = observe, rng
         self.masks, self.survived = np.zeros((0, parts), bool), np.zeros((0, claims), bool)
         self.posteriors: list[Posterior] = []
         self.rounds: list[TrialRound] = []
@@ -64,14 +64,19 @@ class Experiment:
                 return
             promising = all(posterior.settled or posterior.promising for posterior in self.posteriors)
             is_trial = untested and (promising or left - count / 2 < for_trial)
-            masks, survived = self._observe(self._trial_masks(rules, count) if is_trial else self._search_masks(count))
+            before = self.posteriors
+            rows = self.ask(self._trial_masks(rules, count) if is_trial else self._search_masks(count))
             if is_trial:
-                predicted = np.stack([posterior.predict(masks) for posterior in self.posteriors], axis=1)
-                rows = slice(len(self.masks), len(self.masks) + len(masks))
-                self.rounds.append(TrialRound(rules, masks, survived, predicted, rows))
-            self.masks, self.survived = np.r_[self.masks, masks], np.r_[self.survived, survived]
-            self.posteriors = [Posterior(self.masks, column) for column in self.survived.T]
-            left = left - count if len(masks) == count else 0
+                predicted = np.stack([posterior.predict(self.masks[rows]) for posterior in before], axis=1)
+                self.rounds.append(TrialRound(rules, self.masks[rows], self.survived[rows], predicted, rows))
+            left = left - count if rows.stop - rows.start == count else 0
+
+    def ask(self, masks: np.ndarray) -> slice:
+        """Observe these masks and learn from them. Returns the rows of those that were answered."""
+        masks, survived = self.observe(masks)
+        self.masks, self.survived = np.r_[self.masks, masks], np.r_[self.survived, survived]
+        self.posteriors = [Posterior(self.masks, column) for column in self.survived.T]
+        return slice(len(self.masks) - len(masks), len(self.masks))
 
     def rescored(self, observe: Observe, survived: np.ndarray) -> "Experiment":
         """A copy that goes on with other tests of survival. `survived` is their reading of the replies so far."""
@@ -103,16 +108,21 @@ class Experiment:
         return masks
 
     def trial(self, claim: int, part: int) -> Trial:
-        """A one-sided exact test (mid-p), over the rounds that put this part on trial, stratified by their design."""
+        """An exact test over the rounds that put this part on trial, stratified by their design."""
         strata: dict[tuple[Rule, ...], np.ndarray] = defaultdict(lambda: np.zeros((2, 2), int))
         for past in self.rounds:
             if part in past.rules[claim].parts:
                 rows = past.rules[claim].hinges_on(part, past.masks)
                 for kept, survived in zip(past.masks[rows, part], past.survived[rows, claim], strict=True):
                     strata[past.rules][int(kept)] += (survived, 1)
-        null = np.ones(1)  # the distribution of the survivals with the part, if it has no effect
-        for table in strata.values():
-            (survivals, rows), draws = table.sum(0), table[1, 1]
-            null = np.convolve(null, hypergeom.pmf(np.arange(draws + 1), rows, survivals, draws))
-        removed, kept = sum(strata.values(), np.zeros((2, 2), int)).tolist()
-        return Trial(tuple(kept), tuple(removed), float(null[kept[0] :].sum() - null[kept[0]] / 2))
+        return exact_test(strata.values())
+
+
+def exact_test(strata: Iterable[np.ndarray]) -> Trial:
+    """One-sided, with a mid-p value. Each stratum has the survivals and the replies, without the part and with it."""
+    null, total = np.ones(1), np.zeros((2, 2), int)  # the distribution of the survivals with it, if it has no effect
+    for table in strata:
+        (survivals, rows), draws = table.sum(0), table[1, 1]
+        null, total = np.convolve(null, hypergeom.pmf(np.arange(draws + 1), rows, survivals, draws)), total + table
+    removed, kept = total.tolist()
+    return Trial(tuple(kept), tuple(removed), float(null[kept[0] :].sum() - null[kept[0]] / 2))

@@ -20,6 +20,7 @@ from unmask.llm.trust.sources.claims import ACTIONS, OUTSIDE, Act, Citation, Cla
 from unmask.llm.trust.sources.remote import likelihood
 from unmask.llm.trust.sources.remote.conversation import Conversation
 from unmask.llm.trust.sources.remote.experiment import Experiment, Observe
+from unmask.llm.trust.sources.remote.leave_one_out import FollowUp, run_with_leave_one_out
 from unmask.llm.trust.sources.remote.survival import Test, answer_text, claim_tests
 from unmask.llm.trust.sources.remote.variants import VariantFinder
 from unmask.llm.trust.sources.remote.verdict import Finding, check_of
@@ -106,14 +107,16 @@ class Tracer:
         can_control = self._conversation.without_user and self.budget >= 4 * _CONTROLS
         controls = _CONTROLS if can_control and set(acts) & set(ACTIONS) else 0
         limit = self.budget - controls - int(_JUDGE_SHARE * self.budget) * judges_itself
-        experiment.run(limit - self._asked)
+        run_with_leave_one_out(experiment, limit - self._asked)
         if not len(experiment.masks):
             raise self._spent()
         used = list(tests.values())
         if not scorer:
             verbatim = list(claim_tests(answer, selected, wording, judge, strict=True).values())
             experiment, used = self._refined(experiment, used, verbatim, acts, limit)
+        follow_up = FollowUp(experiment, limit - self._asked)
         findings = [Finding.of(experiment, claim) for claim in range(len(tests))]
+        findings = [found.with_trials(follow_up.trials(claim, found.sources)) for claim, found in enumerate(findings)]
         if not scorer:
             ask = partial(self._reply_without, limit)
             finder = VariantFinder(answer, experiment.masks, self._replies, ask, wording.references, judge)

@@ -1,6 +1,6 @@
 """Read an experiment: each claim's confirmed sources, and a Check made of the trials."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -45,6 +45,20 @@ class Finding:
             return cls(values, errors, trials, (), "diffuse")
         is_independent = posterior.weights[0] > 0.8 and not posterior.may_hide_override
         return cls(values, errors, trials, (), "independent" if is_independent else "unsettled")
+
+    def with_trials(self, trials: dict[int, Trial]) -> "Finding":
+        """With trials of further parts, whose rates of survival then give their values."""
+        if not trials:
+            return self
+        values, errors = self.values.copy(), self.errors.copy()
+        for part, trial in trials.items():
+            if trial.confirmed:
+                counts = np.array([trial.kept, trial.removed])
+                values[part] = -np.diff(counts[:, 0] / counts[:, 1]).item()
+                rates = (counts[:, 0] + 1) / (counts[:, 1] + 2)  # Agresti and Caffo 2000
+                errors[part] = np.sqrt(np.sum(rates * (1 - rates) / (counts[:, 1] + 2)))
+        ranked = dict(sorted((self.trials | trials).items(), key=lambda item: -values[item[0]]))
+        return replace(self, values=values, errors=errors, trials=ranked, without_rule=None)
 
     @property
     def sources(self) -> list[int]:
