@@ -62,6 +62,12 @@ def test_a_messy_file_gives_the_clean_table(read, content):
     assert_frame_equal(read(content).frame, CLEAN)
 
 
+def test_a_title_is_told_from_rows_that_are_mostly_empty(tmp_path):
+    (path := tmp_path / "t.csv").write_text("Pay by age, 2024\n\nage,pay,city\n" + "39,5,\n" * 9 + "50,6,Bern\n")
+    frame = read_table(path).frame
+    assert list(frame) == ["age", "pay", "city"] and len(frame) == 10
+
+
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     rows=st.lists(

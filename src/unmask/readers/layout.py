@@ -193,6 +193,9 @@ def _first_full_row(head: Sequence[Row]) -> int:
     """Pass over titles and `key, value` lines, which are narrower than the table and start with words."""
     filled = [_filled(cells) for _, cells in head]
     usual_width = sorted(map(len, filled))[len(filled) // 2 if len(filled) > 8 else -1]
+    # Data with many empty cells can be as narrow as a title. A full row of words under that is their header.
+    if len(head) > 1 and len(head[0][1]) < len(head[1][1]) == len(filled[1]) > usual_width:
+        usual_width = usual_width if any(map(_is_numeric, head[1][1])) else len(filled[1])
     for index, positions in enumerate(filled):
         first = head[index][1][positions[0]]
         if len(positions) >= min(usual_width, max(3, usual_width / 2)) or _is_numeric(first):
