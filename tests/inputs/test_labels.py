@@ -1,13 +1,18 @@
 """Labels reach the input and the class that the user meant, or are refused."""
 
+import re
+
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 import unmask
-from unmask.inputs.labels import classes_look_permuted
+from unmask.cli.main import main
+from unmask.inputs.labels import better_order
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(120, 2)), columns=["a", "b"])
@@ -48,12 +53,63 @@ def test_a_renamed_class_keeps_its_number():
 
 def test_numbers_in_another_order_than_the_classes_stop_an_audit():
     model = LogisticRegression().fit(X, Y.map({1: "lived", 0: "perished"}))
-    with pytest.raises(unmask.InputError, match="fit another order far better"):
+    with pytest.raises(unmask.InputError, match="fit another order better"):
         unmask.audit(model, X, Y, budget=600)
     for handle, labels in ((model, 1 - Y), (unmask.wrap(model, labels=["1", "0"]), Y)):
         audit = unmask.audit(handle, X, labels, budget=600)
         assert audit.performance.value == pytest.approx(MODEL.score(X, Y))
         assert ("count from 0 through 'lived', 'perished'" in str(audit.notes)) == (handle is model)
+
+
+LOANS = pd.DataFrame(RNG.normal(size=(600, 2)), columns=["a", "b"])
+BAD = (LOANS.a + RNG.normal(0, 2, 600) > 2) * 1  # so rare and noisy that the model seldom answers "bad"
+NAMES = BAD.map({1: "bad", 0: "good"})
+NAMED, NUMBERED = LogisticRegression().fit(LOANS, NAMES), LogisticRegression().fit(LOANS[["a"]], BAD)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: unmask.fairness(NAMED, LOANS, BAD, LOANS.b > 0, favourable="good"),
+        lambda: unmask.performance(NAMED, LOANS, BAD == 1),
+        lambda: unmask.performance(NAMED, LOANS[:200], NAMES[:200], train=(LOANS[200:], BAD[200:])),
+        lambda: unmask.slices(NAMED, LOANS, BAD),
+        lambda: unmask.importance(NAMED, LOANS, BAD),
+        lambda: unmask.audit(NAMED, LOANS, BAD),
+        lambda: unmask.review(NAMED, LOANS, BAD),
+        lambda: unmask.influence(NAMED, (LOANS, BAD)),
+        lambda: unmask.challenge(NAMED, NUMBERED, LOANS, BAD),
+        lambda: unmask.challenge(NUMBERED, NAMED, LOANS, BAD),
+        lambda: unmask.challenge(NAMED, NUMBERED, LOANS, NAMES),
+    ],
+)
+def test_an_inverted_match_stops_every_call_though_the_model_seldom_gives_the_rare_class(call):
+    with pytest.raises(unmask.InputError, match="another order"):
+        call()
+
+
+def test_inverted_columns_stop_a_multi_label_model():
+    def model(rows):
+        return 1 / (1 + np.exp(-rows.to_numpy()))
+
+    handle, marks = unmask.wrap(model, output="probability"), (LOANS > 0).set_axis(["x", "y"], axis=1)
+    assert unmask.performance(handle, LOANS, marks)["accuracy"] == 1
+    with pytest.raises(unmask.InputError, match="--labels x,y"):
+        unmask.performance(handle, LOANS, marks[["y", "x"]])
+
+
+@pytest.mark.parametrize("labels", [BAD, BAD == 1, NAMES], ids=["numbers", "booleans", "names"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_option_that_a_refused_challenge_names_works(labels, step, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    LOANS.assign(y=labels).to_csv("loans.csv", index=False)
+    joblib.dump(NAMED, "named.joblib"), joblib.dump(NUMBERED, "numbered.joblib")
+    command = ["challenge", *["named.joblib", "numbered.joblib"][::step], "loans.csv", "--label", "y", "--trust-pickle"]
+    assert main(command) == 2
+    fix = re.search(r"(--\S*labels)\s+(\S+)\.", capsys.readouterr().err).groups()
+    assert main([*command, *fix, "-o", "found.json"]) == 0
+    areas = [roc_auc_score(BAD, scores) for scores in (NAMED.predict_proba(LOANS)[:, 0], LOANS.a)][::step]
+    assert unmask.load("found.json").differences["auc"].change.value == pytest.approx(areas[1] - areas[0])
 
 
 def test_a_network_s_influence_doubts_labels_in_another_order():
@@ -67,8 +123,8 @@ def test_a_network_s_influence_doubts_labels_in_another_order():
 @pytest.mark.parametrize("classes", [2, 10, 500])
 def test_a_model_that_guesses_or_never_varies_is_not_taken_for_a_misnumbered_one(classes):
     rng = np.random.default_rng(classes)
-    assert not any(classes_look_permuted(*rng.integers(classes, size=(2, 400))) for _ in range(20))
-    assert not classes_look_permuted(1 * (rng.random(400) < 0.1), np.ones(400, int))
+    assert sum(better_order(*rng.integers(classes, size=(2, 400))) is not None for _ in range(40)) <= 3
+    assert better_order(1 * (rng.random(400) < 0.1), np.ones(400, int)) is None
 
 
 def test_influence_reads_records_as_rows():

@@ -520,7 +520,7 @@ def test_labels_are_matched_or_refused():
     rows, labels, _ = table(100)
     assert "'no', 'yes'" in unmask.audit(honest, rows, np.array(["no", "yes"])[labels]).notes[0]
     for arguments, message in [
-        ((rows, np.array(["good", "bad"])[labels]), "cannot be matched"),
+        ((rows, np.array(["good", "bad"])[labels]), "another order better"),
         ((rows, labels[1:]), "one value for each of the 100"),
         ((rows, np.where(labels, 1, np.nan)), "is missing"),
         ((rows, np.ones(100)), "different labels"),

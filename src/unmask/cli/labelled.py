@@ -21,6 +21,9 @@ Favourable = Annotated[str | None, Option(metavar="CLASS", help="The outcome tha
 ChallengerThreshold = Annotated[
     str | None, Option(metavar="P", help="The challenger's cut-off. By default that of --threshold, or its own.")
 ]
+ChallengerLabels = Annotated[
+    str | None, Option(metavar="A,B", help="The challenger's classes, in its order. --labels does not apply to it.")
+]
 FailOn = Annotated[
     Literal["high", "medium", "low"] | None, Option(help="Exit with 1 if a finding has this level or a worse one.")
 ]
@@ -85,8 +88,9 @@ class LabelledOptions(LabelledRowOptions):
         return self.column
 
 
-def load_challenger(name: str, loading: options.ModelOptions, threshold: str | None) -> Any:
-    return (loading if threshold is None else replace(loading, threshold=threshold)).load(name)
+def load_challenger(name: str, loading: options.ModelOptions, threshold: str | None, labels: str | None) -> Any:
+    """The model's class names are not passed on, as the challenger's classes may be in another order."""
+    return replace(loading, labels=labels, threshold=threshold or loading.threshold).load(name)
 
 
 def gate(findings: Sized, level: str | None) -> None:

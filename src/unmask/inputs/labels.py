@@ -12,6 +12,9 @@ from unmask.core.model import Model
 from unmask.core.schema import match_categories
 from unmask.core.targets import full_label
 
+_CLEARLY = 2  # standard errors: few, as a match by position has no other evidence for it
+_MOST_CELLS = 2**21
+
 
 def one_per_input(values: Any, inputs: Any, size: int, what: str, gaps: bool = False) -> pd.Series:
     """One value for each input, by position."""
@@ -63,16 +66,21 @@ def class_positions(distinct: list[Any], classes: tuple[Any, ...], model: Model)
     return places | numbered, bool(numbered)
 
 
-def classes_look_permuted(truth: np.ndarray, choices: np.ndarray) -> bool:
-    """Whether the answers clearly fit the labels better with the classes in another order.
+def better_order(truth: np.ndarray, scores: np.ndarray, sure: bool = True) -> np.ndarray | None:
+    """For each output, the class that it fits, if that order fits better than the present one: if `sure`, clearly.
 
-    Half of the inputs choose that order, and the others test it, also against always giving the commonest label.
+    Both are (rows, classes), or a class's position for each row. The fit is by rank, as the AUC is, so it depends on
+    no cut-off. Of more than two classes, half of the rows choose the order and the others test it.
     """
-    classes, codes = np.unique(np.r_[truth, choices], return_inverse=True)
-    truth, choices = np.split(codes, 2)
-    counts = np.zeros((len(classes), len(classes)))
-    np.add.at(counts, (choices[::2], truth[::2]), 1)
-    order, truth, choices = linear_sum_assignment(counts, maximize=True)[1], truth[1::2], choices[1::2]
-    commonest = counts.sum(axis=0).argmax()
-    gains = ((order[choices] == truth).astype(int) - (rival == truth) for rival in (choices, commonest))
-    return all(gain.sum() > 3 * np.sqrt(np.abs(gain).sum()) for gain in gains)
+    own = np.arange(scores.shape[1] if scores.ndim == 2 else max(truth.max(), scores.max()) + 1)
+    rows = np.random.default_rng(0).permutation(len(truth))[: _MOST_CELLS // len(own)]
+    marks, scores = (x[rows] if x.ndim == 2 else x[rows, None] == own for x in (truth, scores))
+    marks, ranks = marks - marks.mean(axis=0), pd.DataFrame(scores).rank().to_numpy() - (len(rows) + 1) / 2
+    choosing, testing = (np.s_[::2], np.s_[1::2]) if sure and len(own) > 2 else (np.s_[:], np.s_[:])
+    order = linear_sum_assignment(ranks[choosing].T @ marks[choosing], maximize=True)[1]
+    gains = (ranks * (marks[:, order] - marks))[testing].sum(axis=1)
+    return order if gains.sum() > sure * _CLEARLY * np.sqrt(gains @ gains) + 1e-6 else None
+
+
+def are_unnamed(classes: tuple[Any, ...]) -> bool:
+    return classes == tuple(range(len(classes))) or all(str(label).startswith("LABEL_") for label in classes)

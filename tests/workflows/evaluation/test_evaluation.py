@@ -82,7 +82,7 @@ def test_several_scores_are_not_taken_for_logits_unless_they_are_said_to_be(labe
 
     with pytest.raises(unmask.ModelError, match=f'output="{kind}"'):
         evaluate(scores, labels)
-    answers = evaluate(unmask.wrap(scores, output=kind, labels=["no", "yes"] if labels is Y else None), labels)[1]
+    answers = evaluate(unmask.wrap(scores, output=kind, labels=sorted(set(labels), key=len)), labels)[1]
     assert answers.scores[:, 1] == pytest.approx(1 / (1 + np.exp((-6 if labels is Y else -3) * X.a.to_numpy())))
 
 

@@ -20,6 +20,7 @@ def review(
     favourable: labelled.Favourable = None,
     challenger: Annotated[str | None, Option(metavar="MODEL", help="Another model, to compare with.")] = None,
     challenger_threshold: labelled.ChallengerThreshold = None,
+    challenger_labels: labelled.ChallengerLabels = None,
     increasing: Increasing = None,
     decreasing: Decreasing = None,
     metadata: labelled.Metadata = None,
@@ -40,7 +41,11 @@ def review(
     monotone = stated_directions(increasing, decreasing)
     with output.working(model, file, train, challenger, folders=True):
         first = loading.load(model)
-        second = labelled.load_challenger(challenger, loading, challenger_threshold) if challenger else None
+        second = (
+            labelled.load_challenger(challenger, loading, challenger_threshold, challenger_labels)
+            if challenger
+            else None
+        )
         columns = (sensitive or []) + (metadata or [])
         data = reading.read(first, file, output, train, columns, "--sensitive or --metadata")
         theirs = None if second is None else reading.read(second, file, output)
@@ -108,6 +113,7 @@ def challenge(
     challenger: Annotated[str, Argument(help="The new model, named in the same way.")],
     file: labelled.File,
     challenger_threshold: labelled.ChallengerThreshold = None,
+    challenger_labels: labelled.ChallengerLabels = None,
     seed: options.Seed = 0,
     *,
     output: options.OutputOptions,
@@ -116,7 +122,10 @@ def challenge(
 ) -> None:
     """Test whether a new model is better, and where and why the two differ."""
     with output.working(model, challenger, file, folders=True):
-        models = [loading.load(model), labelled.load_challenger(challenger, loading, challenger_threshold)]
+        models = [
+            loading.load(model),
+            labelled.load_challenger(challenger, loading, challenger_threshold, challenger_labels),
+        ]
         data, theirs = (reading.read(each, file, output) for each in models)
         result = unmask.challenge(models[0], models[1], data.inputs, data.labels, seed, challenger_inputs=theirs.inputs)
     output.deliver(result, data.notes_beside(theirs))

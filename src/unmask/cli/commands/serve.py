@@ -24,6 +24,7 @@ def serve(
     favourable: labelled.Favourable = None,
     challenger: Annotated[str | None, Option(metavar="MODEL", help="Another model, to see beside the first.")] = None,
     challenger_threshold: labelled.ChallengerThreshold = None,
+    challenger_labels: labelled.ChallengerLabels = None,
     keys: options.LogKeys = None,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Any other lets others connect, with the token.")
@@ -47,7 +48,11 @@ def serve(
             models = [open_model(name, loading.trust_pickle, loading.trust_remote_code) for name in names]
         else:
             models = [loading.load(model)]
-            models += [labelled.load_challenger(challenger, loading, challenger_threshold)] if challenger else []
+            models += (
+                [labelled.load_challenger(challenger, loading, challenger_threshold, challenger_labels)]
+                if challenger
+                else []
+            )
             data = reading.read(models[0], file, output, train, sensitive or (), optional=True)
             if challenger and hasattr(data.inputs, "columns"):
                 data = _joined(data, reading.read(models[1], file, output, optional=True))

@@ -60,7 +60,7 @@ def open_challenger(first: Evaluation, challenger: Any, inputs: Any, rng: np.ran
     except UnmaskError as error:
         if opened:
             raise
-        raise type(error)(f"The challenger: {error}") from error
+        raise type(error)(f"The challenger: {error}".replace("--labels", "--challenger-labels")) from error
 
 
 def measure_challenge(
@@ -133,6 +133,6 @@ def _class_order(first: Evaluation, second: Evaluation) -> np.ndarray:
     if sorted(order.values()) != list(range(len(second.classes))):
         raise InputError(
             f"Its classes, {listing(second.classes)}, cannot be matched to the model's, {listing(first.classes)}. "
-            "Give both the same names, with unmask.wrap(model, labels=[...])."
+            "Give both the same names, with unmask.wrap(model, labels=[...]) or --labels A,B."
         )
     return np.array([order[i] for i in range(len(order))], dtype=int)

@@ -74,7 +74,8 @@ class Evaluation:
         #: For each row, whether the model has answered it.
         self.known = np.zeros(len(data), dtype=bool)
         self._answers = scorer.blank(len(data))
-        self._verified = False
+        #: The most rows that were asked for at once.
+        self._verified = 0
         #: Work that sections share.
         self.cache: dict[Hashable, Any] = {}
 
@@ -97,9 +98,8 @@ class Evaluation:
         return self.answers_for(np.arange(self.size))
 
     def answers_for(self, rows: np.ndarray) -> Answers:
-        """For rows as they are. The first rows that are asked for also test the model and the labels' match."""
-        first, self._verified = not self._verified, True
-        if first:
+        """For rows as they are. The first also test the model, and each larger set the labels' match."""
+        if not self._verified:
             self.scorer.require_batch_independent(rows[:BATCH_TEST])
             self.predictor.expect(len(rows))
         new = pd.unique(rows[~self.known[rows]])
@@ -107,8 +107,9 @@ class Evaluation:
             known[new] = found
         self.known[new] = True
         answers = Answers(*(known[rows] for known in self._answers))
-        if first and self._truth:
-            self.notes += self._truth.verify(rows, answers)
+        if len(rows) > self._verified and self._truth:
+            self.notes += [note for note in self._truth.verify(rows, answers) if note not in self.notes]
+        self._verified = max(self._verified, len(rows))
         return answers
 
     @property

@@ -1,15 +1,17 @@
 """Match the user's labels to a model's classes, and test that match against its answers."""
 
 from collections.abc import Iterator
+from shlex import quote
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from unmask.core.errors import InputError, listing
-from unmask.inputs.labels import class_positions, classes_look_permuted, one_per_input, refuse_reordered_index
+from unmask.inputs.labels import are_unnamed, better_order, class_positions, one_per_input, refuse_reordered_index
 from unmask.workflows.evaluation.scorer import Answers, Scorer
+
+_SPELT_OUT = 10  # classes, in a message
 
 
 def read_labels(labels: Any, inputs: Any, size: int, what: str) -> pd.Series | pd.DataFrame:
@@ -47,8 +49,9 @@ class Truth:
 
     def __init__(self, scorer: Scorer, labels: pd.Series | pd.DataFrame) -> None:
         self._scorer = scorer
-        #: Whether the match rests on sorted order alone, or on taking numbers for positions among named classes.
+        #: Whether the match rests on the labels' order alone, or on taking numbers for positions among named classes.
         self._guessed = self._numbered = False
+        self._spell = bool if isinstance(labels, pd.Series) and labels.dtype == bool else int
         if scorer.multi_label:
             self.values = self._label_sets(labels)
         elif isinstance(labels, pd.DataFrame):
@@ -71,8 +74,8 @@ class Truth:
     def _positions(self, labels: pd.Series) -> np.ndarray:
         distinct, classes = labels.unique().tolist(), self._scorer.classes
         indices, numbered = class_positions(distinct, classes, self._scorer.model)
-        self._numbered = numbered and not _unnamed(classes)
-        self._guessed = len(indices) < len(distinct) == len(classes) and _unnamed(classes)
+        self._numbered = numbered and not are_unnamed(classes)
+        self._guessed = len(indices) < len(distinct) == len(classes) and are_unnamed(classes)
         if self._guessed:
             self._scorer.classes = tuple(sorted(distinct, key=lambda label: (isinstance(label, str), label)))
             indices = {label: index for index, label in enumerate(self._scorer.classes)}
@@ -85,9 +88,11 @@ class Truth:
         classes, are_sets = self._scorer.classes, isinstance(labels, pd.Series) or labels.attrs.get("sets")
         frame = pd.get_dummies(labels) if isinstance(labels, pd.Series) else labels
         names = frame.columns.tolist()
-        places = class_positions(names, classes, self._scorer.model)[0]
-        if not are_sets and not places and len(names) == len(classes) and _unnamed(classes):
+        places, numbered = class_positions(names, classes, self._scorer.model)
+        self._numbered = numbered and not are_unnamed(classes)
+        if not are_sets and not places and len(names) == len(classes) and are_unnamed(classes):
             self._scorer.classes, places = tuple(names), {name: place for place, name in enumerate(names)}
+            self._guessed = True
         if len(places) < len(names) or not (are_sets or len(names) == len(classes)):
             raise _unmatched(names, classes)
         values = np.zeros((len(frame), len(classes)), dtype=bool)
@@ -96,28 +101,23 @@ class Truth:
         return values
 
     def verify(self, rows: np.ndarray, answers: Answers) -> tuple[str, ...]:
-        """Refuse a match that was in doubt if another fits these answers better. Otherwise return a note on it."""
-        classes, truth = self._scorer.classes, self.values[rows]
-        if self._guessed:
-            table = np.zeros((len(classes), len(classes)))
-            np.add.at(table, truth, answers.scores)
-            table /= np.maximum(table.sum(axis=1, keepdims=True), 1e-12)
-            if table[linear_sum_assignment(table, maximize=True)].sum() > table.trace() + 1e-9:
-                raise _unmatched(classes, range(len(classes)))
-            return (f"The model does not name its classes. They were taken to be {listing(classes)}.",)
-        if not self._numbered:
+        """Refuse a match by position if another fits these answers better. Otherwise return a note on it."""
+        if not (self._guessed or self._numbered):
             return ()
-        taken = f"The labels are numbers, which were taken to count from 0 through {listing(classes)}."
-        if classes_look_permuted(truth, answers.choices):  # a data set and a model often number classes differently
-            raise InputError(
-                f"{taken} But the model's answers fit another order far better. Give the labels as class names, or "
-                "give each class its number, in the model's order: unmask.wrap(model, labels=[1, 0]) or --labels 1,0."
-            )
-        return (taken,)
-
-
-def _unnamed(classes: tuple[Any, ...]) -> bool:
-    return classes == tuple(range(len(classes))) or all(str(label).startswith("LABEL_") for label in classes)
+        classes = self._scorer.classes
+        if self._guessed:
+            taken = f"The model does not name its classes. They were taken to be {listing(classes)}."
+        else:
+            taken = f"The labels are numbers, which were taken to count from 0 through {listing(classes)}."
+        sure = self._numbered or self._scorer.multi_label  # sorted order gives way to any that fits better
+        if (order := better_order(self.values[rows], answers.ranking, sure)) is None:
+            return (taken,)
+        names = [classes[i] if self._guessed else self._spell(i) for i in order if len(order) <= _SPELT_OUT]
+        fix = "Name the classes" if self._guessed else "Give the labels as class names, or give each class its number"
+        raise InputError(
+            f"{taken} But the model's answers fit another order better. {fix}, in the model's order: "
+            f"unmask.wrap(model, labels={names or '[...]'}) or --labels {quote(','.join(map(str, names or 'AB')))}."
+        )
 
 
 def _unmatched(labels: Any, classes: Any) -> InputError:

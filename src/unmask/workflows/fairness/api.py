@@ -56,7 +56,7 @@ def measure_fairness(evaluation: Evaluation, sensitive: pd.DataFrame, favourable
                 _add_ratios(found, "other_outcome_ratio", sizes - chosen.round(), sizes)
         return [Group(column, str(n), len(rows), m) for (n, rows), m in zip(by_size, found, strict=True)]
 
-    groups, notes = list[Group](), tuple(evaluation.notes)
+    groups, notes = list[Group](), tuple[str, ...]()
     for column, values in sensitive.items():
         names = grouped(values)
         notes += merged_spellings(values, names)
@@ -73,7 +73,7 @@ def measure_fairness(evaluation: Evaluation, sensitive: pd.DataFrame, favourable
         outcome=None if outcome is None else evaluation.classes[outcome],
         other_outcome=evaluation.classes[1 - outcome] if outcome is not None and favourable is None else None,
         cutoff=evaluation.cutoff,
-        notes=notes,
+        notes=(*evaluation.notes, *notes),
     )
 
 

@@ -11,7 +11,7 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.index import RowIndex, row_name
 from unmask.core.model import Model
 from unmask.core.protocols import has_layers
-from unmask.inputs.labels import classes_look_permuted, refuse_reordered_index
+from unmask.inputs.labels import are_unnamed, better_order, refuse_reordered_index
 from unmask.models.photo_arrays import for_photo_arrays
 from unmask.models.wrap import wrap
 from unmask.report.words import label, number
@@ -63,6 +63,7 @@ def influence(
         handle = for_photo_arrays(handle, examples.first(1).inputs, many=True)
         queries = None if test is None else Examples(test, "test", handle, seed)
         estimate = estimate_influence(handle, examples, queries, request)
+        misordered = _class_order_warning(estimate)
         shown_rows = _shown_rows(estimate, top)
         training = _show(handle, examples, shown_rows, estimate.train_answers, estimate.classes)
         test_rows = range(min(len(estimate.scores), SHOWN_TESTS))
@@ -84,7 +85,7 @@ def influence(
         model=handle.name,
         top=top,
         seed=seed,
-        doubt=f"{_class_order_warning(estimate)} {estimate.doubt}".strip(),
+        doubt=f"{misordered} {estimate.doubt}".strip(),
         settings=estimate.settings,
         notes=tuple(estimate.notes),
     )
@@ -100,13 +101,16 @@ def _with_keys(previews: tuple[Preview, ...], index: RowIndex | None) -> tuple[P
 
 
 def _class_order_warning(estimate: Estimate) -> str:
-    """A warning if the data seems to number the classes in another order than the model."""
-    if not estimate.classes or estimate.train_answers is None or not classes_look_permuted(*estimate.train_answers):
+    """A warning if the data seems to number the classes in another order than the model. For named ones, an error."""
+    if not estimate.classes or estimate.train_answers is None or better_order(*estimate.train_answers) is None:
         return ""
-    return (
-        "The model's answers fit the training labels far better with the classes in another order. Its own order is "
+    warning = (
+        "The model's answers fit the training labels better with the classes in another order. Its own order is "
         f"{listing(estimate.classes)}, counting from 0. Check that the labels mean the same, or give them as names."
     )
+    if not are_unnamed(estimate.classes):
+        raise InputError(warning)
+    return warning
 
 
 def _check_arguments(request: Request, top: Any, retrain: Any, test: Any) -> None:
