@@ -210,3 +210,15 @@ def test_padding_that_both_files_have_is_no_new_spelling(tmp_path, monkeypatch):
         rows.assign(home=" " + rows.home).to_csv(name, index=False)
     assert main(["drift", "model.joblib", "before.csv", "after.csv", "--trust-pickle", "-o", "drift.json"]) == 0
     assert unmask.load("drift.json").means == pytest.approx([model.predict(rows).mean() for rows in periods])
+
+
+def test_a_spelling_that_the_model_treats_alike_is_no_shift():
+    rng = np.random.default_rng(0)
+    before = pd.DataFrame({"home": rng.choice(["rent", "own"], 300), "x": rng.normal(size=300)})
+    after = before.assign(home=before.home.str.upper() + " ")
+
+    def model(rows):
+        return rows.x + (rows.home.str.strip().str.lower() == "rent")
+
+    assert model(after).equals(model(before))
+    assert unmask.drift(model, before, after).to_frame().psi.max() == pytest.approx(0)

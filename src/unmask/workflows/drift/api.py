@@ -85,7 +85,11 @@ def measure_drift(evaluation: Evaluation, rng: np.random.Generator, target: Labe
             x if isinstance(x, pd.DataFrame) else pd.DataFrame() for x in (evaluation.train_inputs, evaluation.inputs)
         ]
         columns = [
-            ColumnDrift(name, column_distribution(data, column, periods, given), *normal_interval(effect, error))
+            ColumnDrift(
+                name,
+                column_distribution(data, evaluation.scorer, column, periods, given),
+                *normal_interval(effect, error),
+            )
             for column, (name, effect, error) in enumerate(zip(data.names, effects, errors, strict=True))
         ]
         columns.sort(key=lambda column: (-abs(column.effect), -column.distribution.psi))

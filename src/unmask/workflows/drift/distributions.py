@@ -1,16 +1,20 @@
 """A column's or the output's bins in the two periods."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
+from unmask.core.schema import fold
 from unmask.inputs.table.dataset import TableDataset
 from unmask.numerics.stability import bins_of, decile_edges, shift
 from unmask.report.words import number
 from unmask.workflows.drift.result import Distribution
+from unmask.workflows.evaluation.scorer import Scorer
 
 _MOST_CATEGORIES = 50
+_TRIED = 200  # rows on which two spellings are compared
 _NAMED = 5  # rows that a category needs to be named, so that no one row's text is shown
 
 
@@ -19,7 +23,7 @@ def output_distribution(before: np.ndarray, after: np.ndarray) -> Distribution:
 
 
 def column_distribution(
-    table: TableDataset, column: int, periods: list[np.ndarray], given: list[pd.DataFrame]
+    table: TableDataset, scorer: Scorer, column: int, periods: list[np.ndarray], given: list[pd.DataFrame]
 ) -> Distribution:
     """`given` holds the periods as the user passed them. Matching may have made a new category a missing value."""
     cells = [table.cells[rows, column] for rows in periods]
@@ -28,7 +32,8 @@ def column_distribution(
     if table.ordered[column]:
         return _by_deciles(cells, lambda cell: table.value(column, cell))
     size = len(table.categories[column])
-    counts = np.array([np.bincount(np.nan_to_num(c, nan=size).astype(int), minlength=size + 1) for c in cells])
+    same = _same_to_model(table, scorer, column, periods[0])
+    counts = np.array([np.bincount(same[np.nan_to_num(c, nan=size).astype(int)], minlength=size + 1) for c in cells])
     totals = counts[:, :size].sum(axis=0)
     kept = np.argsort(-totals, kind="stable")[:_MOST_CATEGORIES]
     if size > _MOST_CATEGORIES:
@@ -40,6 +45,25 @@ def column_distribution(
         new = np.array([np.sum(np.isnan(c) & frame[name].notna()) for c, frame in zip(cells, given, strict=True)])
     counts = np.column_stack([counts[:, kept], others, new, counts[:, size] - new])
     return _distribution([*names, "other values", "new to the model", "missing"], counts)
+
+
+def _same_to_model(table: TableDataset, scorer: Scorer, column: int, earlier: np.ndarray) -> np.ndarray:
+    """For each category, and last for a gap, its bin: that of its earlier spelling, if the model answers both alike."""
+    names, cells = table.categories[column], table.cells[:, column]
+    same, spelt = np.arange(len(names) + 1), dict[str, int]()
+    rows = np.unique(np.linspace(0, len(table) - 1, _TRIED).astype(int))
+
+    @cache
+    def scores(code: int) -> np.ndarray:
+        donors = np.full(len(rows), np.argmax(cells == code))
+        return scorer.predict(partial(table.swap, table.members[column]), rows, donors, own_rule=False).scores
+
+    order = np.r_[earlier, np.arange(len(cells))]
+    for code in pd.Series(cells[order]).dropna().astype(int).unique()[: 4 * _MOST_CATEGORIES].tolist():
+        first = spelt.setdefault(fold(names[code]), code)
+        if first != code and np.allclose(scores(code), scores(first), rtol=1e-6, atol=0):
+            same[code] = first
+    return same
 
 
 def _by_deciles(periods: list[np.ndarray], text: Callable[[float], str]) -> Distribution:
