@@ -1,7 +1,7 @@
 """Try the job on a sample of the file, and decide all that must not differ between its parts."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -87,15 +87,26 @@ def make_plan(request: Request, model: Model) -> ValuesPlan:
     )
 
 
-def read_files(request: Request, schema: Schema | None, texts: bool) -> tuple[Profile, Source, Table | None, list[str]]:
-    """Read the background, and pass over the data once. The list holds notes on both."""
-    table = read_table(request.background, schema, request.reading) if request.background else None
-    profile = profile_file(request, schema, texts)
+def read_files(
+    request: Request, schema: Schema | None, texts: bool, unread: bool = False
+) -> tuple[Profile, Source, Table | None, list[str]]:
+    """Read the background, and pass over the data once. The list holds notes on both.
+
+    If `unread`, both keep the columns that the model does not read.
+    """
+    table = read_table(request.background, schema, request.reading, unread=unread) if request.background else None
+    others = tuple(table.frame.columns[len(table.rules) :]) if table else ()
+    profile = profile_file(request, schema, texts, others)
     if texts:
         source, notes = text_source(request, profile, schema), list[str]()
     else:
         source, notes = table_source(request, profile, schema, table)
-    return profile, source, table, [*profile.first.grid.notes, *notes, *(table.notes if table else ())]
+    return (
+        profile,
+        replace(source, unread=others),
+        table,
+        [*profile.first.grid.notes, *notes, *(table.notes if table else ())],
+    )
 
 
 def exact_part_size(profile: Profile) -> int:

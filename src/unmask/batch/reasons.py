@@ -82,7 +82,7 @@ def _make_plan(options: Options, check: bool, first_notes: list[str], request: R
         raise InputError(f"`unmask reasons` is for tables, and {request.data} holds images. Use `unmask batch`.")
     if not (model.schema and model.schema.named):  # such a model would be given the id too
         request = replace(request, reading=request.reading.ignoring(*request.keep))
-    profile, source, table, notes = read_files(request, model.schema, False)
+    profile, source, table, notes = read_files(request, model.schema, False, bool(options.barred or options.advice))
     assert table
     names = [*source.names, *table.grid.names]
     if request.data.is_dir() or reader_of(request.data) == "parquet":  # of which only the model's columns were read

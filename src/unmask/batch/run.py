@@ -176,7 +176,7 @@ def _read_chunks(
     for pending in filter(None, passes):
         last = max(pending)
         for index, chunk in enumerate(
-            chunks(request.data, plan.schema, request.reading, plan.rows_per_part, request.keep)
+            chunks(request.data, plan.schema, request.reading, plan.rows_per_part, request.keep + plan.source.unread)
         ):
             if index in pending:
                 check_unchanged()

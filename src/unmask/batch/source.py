@@ -17,7 +17,15 @@ from unmask.readers.chunks import Chunk, chunks
 from unmask.readers.convert import Converter
 from unmask.readers.grid import Grid
 from unmask.readers.profiling import Profile
-from unmask.readers.table import Table, check_ignored, choose_columns, copy_kinds, has_column, name_columns
+from unmask.readers.table import (
+    Table,
+    check_ignored,
+    choose_columns,
+    copy_kinds,
+    has_column,
+    name_columns,
+    other_columns,
+)
 from unmask.readers.texts import find_texts, text_at
 
 _SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_TEXTS = 1000, 1_000_000, 32
@@ -41,6 +49,8 @@ class Source:
     dtypes: tuple[Any, ...] = ()
     #: For images, the folder that the texts are paths in.
     folder: Path | None = None
+    #: Columns that the model does not read, which the inputs hold too if the file has them.
+    unread: tuple[str, ...] = ()
 
     def inputs(self, chunk: Chunk) -> tuple[Inputs, RowErrors]:
         grid, row_errors = self.named(chunk.grid), {row: cause for row, _, cause in chunk.malformed}
@@ -62,6 +72,8 @@ class Source:
                 # This chunk happens to hold only whole numbers, one time zone, or nothing.
                 empty = cells.isna().all()
                 frame[column.name] = pd.Series(index=cells.index, dtype=dtype) if empty else cells.astype(dtype)
+        if self.unread:
+            frame = frame.join(other_columns(grid, self.converter.rules, self.converter.options))
         numbers = pd.Series(chunk.rows, grid.lines)
         frame = frame.drop(index=list(bad), errors="ignore") if bad else frame
         row_errors |= dict(zip(numbers.loc[list(bad)].tolist(), bad.values(), strict=True))
@@ -83,10 +95,10 @@ def _encode_cell(cell: Any) -> bytes | None:
     return None if cell is None else str(cell).encode(errors="replace")
 
 
-def profile_file(request: Request, schema: Schema | None, texts: bool) -> Profile:
+def profile_file(request: Request, schema: Schema | None, texts: bool, unread: tuple[str, ...] = ()) -> Profile:
     """Read the whole file once. A column that is missing stops it at the first chunk."""
     path = request.data
-    stream = chunks(path, schema, request.reading, extra_columns=request.keep)
+    stream = chunks(path, schema, request.reading, extra_columns=request.keep + unread)
     if (first := next(stream, None)) is None:
         raise InputError(f"{path} has no rows of data. Add at least one.")
     if first.grid.header:

@@ -8,7 +8,7 @@ import pandas as pd
 from unmask.core.errors import InputError
 from unmask.readers.options import ReadOptions
 from unmask.readers.single_input import SingleInput
-from unmask.readers.table import check_ignored, convert_grid, find_column, has_column, read_grid, read_table
+from unmask.readers.table import check_ignored, convert_grid, find_column, has_column, read_grid, read_table, reader_of
 
 
 def read_rows(
@@ -18,12 +18,12 @@ def read_rows(
     schema = model.schema
     if id_column and not (schema and schema.named and has_column(schema.names, id_column)):
         options = options.ignoring(id_column)
-    grid = read_grid(file, schema, options, [id_column] if id_column else [])
+    grid = read_grid(file, None if reader_of(file) == "parquet" else schema, options, [id_column] if id_column else [])
     ids = pd.Index(grid.columns[find_column(grid, id_column, "--id")], name=id_column) if id_column else None
     if rows.start >= min(len(grid.lines), rows.stop or len(grid.lines)):
         raise InputError(f"--rows picks no row. Those of {grid.source} go from 0 to {len(grid.lines) - 1}.")
-    reference = read_table(background, schema, options) if background else None
-    table = convert_grid(grid, schema, options, like=reference)
+    reference = read_table(background, schema, options, unread=True) if background else None
+    table = convert_grid(grid, schema, options, reference, unread=True)
     reference = reference or table
     check_ignored(schema, [*table.grid.names, *reference.grid.names], options)
     frame = table.frame if ids is None else table.frame.set_axis(ids)

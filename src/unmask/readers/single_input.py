@@ -39,8 +39,12 @@ def read_input(
     background: Path | None,
     options: ReadOptions,
     background_optional: bool = False,
+    unread: bool = False,
 ) -> SingleInput:
-    """`source` is the text itself, or a file. A row needs others to compare with, unless `background_optional`."""
+    """`source` is the text itself, or a file. A row needs others to compare with, unless `background_optional`.
+
+    If `unread`, rows keep the columns that the model does not read.
+    """
     if model.input_kind == "image" or (isinstance(source, Path) and is_image_file(source)):
         if isinstance(source, str):
             raise InputError("This model reads images, so --text does not apply. Give it an image FILE.")
@@ -54,7 +58,7 @@ def read_input(
             f"{'--column' if column else '--text'} does not apply. Give it a FILE that has them."
         )
     if isinstance(source, Path) and (takes_table or not (model.input_kind == "text" or is_one_text or column)):
-        return _table_row(model, source, row, background, options, background_optional)
+        return _table_row(model, source, row, background, options, background_optional, unread)
     if background is not None:
         raise InputError("A text needs no background: its parts are removed, not replaced. Drop --background.")
     if isinstance(source, Path) and (column or not is_one_text):
@@ -102,9 +106,15 @@ def read_code(
 
 
 def _table_row(
-    model: Any, file: Path, row: int, background: Path | None, options: ReadOptions, background_optional: bool
+    model: Any,
+    file: Path,
+    row: int,
+    background: Path | None,
+    options: ReadOptions,
+    background_optional: bool,
+    unread: bool,
 ) -> SingleInput:
-    table, reference = read_with_background(file, background, model.schema, options)
+    table, reference = read_with_background(file, background, model.schema, options, unread)
     origin = _origin(table.grid, row)
     single = table is reference and len(table.frame) == 1
     if single and not background_optional:

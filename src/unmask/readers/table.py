@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -34,30 +35,53 @@ class Table:
 
 
 def read_table(
-    path: Path, schema: Schema | None = None, options: ReadOptions | None = None, like: Table | None = None
+    path: Path,
+    schema: Schema | None = None,
+    options: ReadOptions | None = None,
+    like: Table | None = None,
+    unread: bool = False,
 ) -> Table:
-    """Read the columns that the model needs. Those of unknown kind take the kind that they have in `like`."""
+    """Read the columns that the model needs, and if `unread` the others too.
+
+    Those of unknown kind take the kind that they have in `like`.
+    """
     options = options or ReadOptions()
-    return convert_grid(read_grid(path, schema, options, extra_columns=()), schema, options, like)
+    return convert_grid(read_grid(path, schema, options, None if unread else ()), schema, options, like, unread)
 
 
 def read_with_background(
-    path: Path, background: Path | None, schema: Schema | None, options: ReadOptions
+    path: Path, background: Path | None, schema: Schema | None, options: ReadOptions, unread: bool = False
 ) -> tuple[Table, Table]:
     """Read a table and its background alike. Without a background file, the two are the same object."""
-    reference = read_table(background or path, schema, options)
-    table = reference if background in (None, path) else read_table(path, schema, options, like=reference)
+    reference = read_table(background or path, schema, options, unread=unread)
+    table = reference if background in (None, path) else read_table(path, schema, options, reference, unread)
     check_ignored(schema, [*table.grid.names, *reference.grid.names], options)
     return table, reference
 
 
-def convert_grid(grid: Grid, schema: Schema | None, options: ReadOptions, like: Table | None = None) -> Table:
+def convert_grid(
+    grid: Grid, schema: Schema | None, options: ReadOptions, like: Table | None = None, unread: bool = False
+) -> Table:
     rules = choose_columns(grid, schema, options)
     if like:
         copy_kinds(rules, like)
     converter = Converter(rules, options)
     frame = converter(grid)
+    if unread and schema and schema.named:
+        frame = frame.join(other_columns(grid, rules, options).reset_index(drop=True))
     return Table(frame, replace(grid, columns=[]), rules, grid.notes + converter.all_notes(grid.source))
+
+
+def other_columns(grid: Grid, rules: Sequence[ColumnRule], options: ReadOptions) -> pd.DataFrame:
+    """The named columns that have no rule and are not ignored, by line. A cell that cannot be read is missing."""
+    taken = {*(fold_name(grid.names[rule.position]) for rule in rules), *map(fold_name, options.ignore)}
+    decimal, columns = next(filter(None, (rule.decimal for rule in rules)), None), {}
+    for position, name in enumerate(grid.names if grid.header else ()):
+        if fold_name(name) not in taken:
+            with suppress(InputError):
+                rule = ColumnRule(position, Column(name), decimal=decimal)
+                columns[name] = Converter([rule], options).fit([grid], lenient=True)[0]
+    return pd.DataFrame(columns, grid.lines)
 
 
 def copy_kinds(rules: list[ColumnRule], like: Table) -> None:

@@ -129,7 +129,7 @@ def counterfactuals(
             result: Any = unmask.counterfactuals_many(wrapped, given.x, given.background, **arguments)
         else:
             texts = _read_texts(data, column, read_options) if data and wrapped.input_kind == "text" else None
-            given = read_input(wrapped, source, row, column, None if texts else data, read_options)
+            given = read_input(wrapped, source, row, column, None if texts else data, read_options, unread=True)
             parts = None if regions is None else options.parse_regions(regions, isinstance(given.x, Path))
             arguments |= constraints.columns(given.x)
             result = unmask.counterfactuals(wrapped, given.x, texts or given.background, parts=parts, **arguments)

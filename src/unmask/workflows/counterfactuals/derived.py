@@ -1,6 +1,6 @@
 """Columns that are computed from others, such as totals, differences and ratios: declared, or noticed in the data."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
@@ -98,7 +98,8 @@ def declared_formulas(
         except Exception as error:
             raise InputError(
                 f"The formula for {listing([name])} failed ({type(error).__name__}: {error!s:.200}). Give a function "
-                "from a DataFrame to the column, or an expression with `backticks` around names that have spaces."
+                "from a DataFrame to the column, or an expression with `backticks` around names that have spaces. "
+                "Its columns must be in both the data and the row."
             ) from error
         if not len(holds) or holds.mean() < _DECLARED_SHARE:
             raise InputError(
@@ -137,7 +138,7 @@ def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed
         tied = {part, *inputs}
         if part in formulas or any(tied == {other, *used} for other, used in sources.items()):
             continue
-        if formula.holds(data).all() and _is_acyclic(sources | {part: inputs}):
+        if formula.holds(data).all() and is_acyclic(sources | {part: inputs}):
             formulas[part], sources[part] = formula, inputs
     return {part: formulas[part] for part in TopologicalSorter(sources).static_order() if part in formulas}
 
@@ -197,7 +198,7 @@ def _apply(function: Callable[..., Any], places: list[int], rows: pd.DataFrame) 
     return function(*(_floats(rows.iloc[:, place]) for place in places))
 
 
-def _is_acyclic(sources: dict[int, list[int]]) -> bool:
+def is_acyclic(sources: Mapping[int, Iterable[int]]) -> bool:
     try:
         TopologicalSorter(sources).prepare()
     except CycleError:

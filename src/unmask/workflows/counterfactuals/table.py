@@ -12,6 +12,7 @@ from unmask.workflows.counterfactuals.category_column import display_value
 from unmask.workflows.counterfactuals.number_column import NumberColumn, as_numbers
 from unmask.workflows.counterfactuals.result import Change
 from unmask.workflows.counterfactuals.table_data import Cells, TableData, exact_cell
+from unmask.workflows.counterfactuals.unread import beside
 
 CHANGE_PENALTY = 1.5  # in choosing among answers, one more changed column weighs as much as this many MADs
 
@@ -49,12 +50,16 @@ class Table:
     def _frame(self, rows: np.ndarray) -> pd.DataFrame:
         return self.data.frame([self.cells(rows)])
 
+    def _widened(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A copy, with the row's unread columns."""
+        return beside(frame.copy(), self.data.unread.iloc[[self.position] * len(frame)])
+
     @cached_property
     def _derived_now(self) -> dict[int, tuple[float, float]]:
         """For each derived part, the row's own value and what its formula gives. They may differ by rounding."""
         row = self.data.rows.iloc[[self.position]]
         formulas = self.data.formulas.items()
-        return {part: (as_numbers(row.iloc[:, f.place])[0], f(row.copy())[0]) for part, f in formulas}
+        return {part: (as_numbers(row.iloc[:, f.place])[0], f(self._widened(row))[0]) for part, f in formulas}
 
     def _derive(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
         """The frame with its derived columns computed anew, and whether each row keeps these within their limits."""
@@ -66,7 +71,7 @@ class Table:
                 self.data.limits[part],
             )
             assert isinstance(column, NumberColumn)
-            values = formula(frame.copy())
+            values = formula(self._widened(frame))
             moved = (values != computed) & ~(np.isnan(values) & np.isnan(computed))
             seen = np.concatenate([column.sorted[:1], column.sorted[-1:], [present]])
             low, high = np.where(np.isfinite(column.range), column.range, [np.nanmin(seen), np.nanmax(seen)])

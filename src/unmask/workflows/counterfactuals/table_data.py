@@ -17,10 +17,11 @@ from unmask.inputs.table.matching import as_frame, match_table
 from unmask.inputs.table.own_call import IndexUse, compare_with_own_call
 from unmask.inputs.table.parts import json_cell
 from unmask.workflows.counterfactuals.category_column import CategoryColumn
-from unmask.workflows.counterfactuals.column_limits import Limits
+from unmask.workflows.counterfactuals.column_limits import Limits, listed
 from unmask.workflows.counterfactuals.derived import declared_formulas, dependents, find_formulas, recodings
 from unmask.workflows.counterfactuals.missing_values import missing_markers
 from unmask.workflows.counterfactuals.number_column import NumberColumn
+from unmask.workflows.counterfactuals.unread import WideTable
 
 MAX_COLUMNS = 10_000
 _SAMPLE, _CALIBRATION_ROWS = 1500, 100
@@ -59,6 +60,9 @@ class TableData:
         self.rows = table.iloc[size:].set_axis(pd.RangeIndex(len(table) - size) if index is None else index)
         if index is not None:
             self.notes += ("The model reads the row's index, which is held as it is.",)
+        wide = WideTable(table, size, rows, data)
+        unread_fixed = wide.places(listed(limits.fixed))
+        limits = replace(limits, fixed=[name for name in listed(limits.fixed) if not wide.places([name])])
         self.names, self.limits = list(self.members), limits.per_part(self.members, table.columns)
         levels = int(np.clip(2**22 // len(self.members), 2**9, 2**17))
         sample = rng.permutation(size)[: max(200, min(_SAMPLE, 2**20 // len(self.names)))]
@@ -76,12 +80,15 @@ class TableData:
             if read[place].kind != "category" and read[place].categories is None
         }
         numeric = {part: place for part, place in places.items() if series[place].dtype.kind != "M"}
-        formulas = declared_formulas(table, size, numeric, {} if isinstance(derived, bool) else derived)
+        shared = wide.frame.drop(columns=wide.absent)
+        formulas = declared_formulas(shared, size, numeric, {} if isinstance(derived, bool) else derived)
         if derived is not False:
             rest = {part: place for part, place in numeric.items() if part not in formulas}
             fixed = {part for part in rest if self.limits[part].fixed}
-            formulas = find_formulas(table, size, rest, fixed) | formulas
-            held = self._hold_dependents(table.iloc[:size], fixed, set(formulas)) | set(formulas)
+            found = find_formulas(table, size, rest, fixed)
+            formulas = wide.formulas(found, rest, {rest[part] for part in fixed} | unread_fixed) | formulas
+            named = wide.frame.iloc[:size, [*range(table.shape[1]), *sorted(unread_fixed)]]
+            held = self._hold_dependents(named, set(formulas)) | set(formulas)
             single = [own[0] for part, own in enumerate(self.members.values()) if not (own[1:] or part in held)]
             self.notes += tuple(
                 f"In the data, {listing([one])} and {listing([other])} always go together, but an option may change "
@@ -90,6 +97,8 @@ class TableData:
             )
         #: The derived parts, each after those that it is computed from.
         self.formulas = formulas
+        #: The rows' other columns, which formulas may read.
+        self.unread = wide.frame.iloc[size:, table.shape[1] :]
         self.columns: list[NumberColumn | CategoryColumn] = []
         for part, ((name, members), limit) in enumerate(zip(self.members.items(), self.limits, strict=True)):
             markers = [missing_markers(series[i], read[i].missing) for i in members]
@@ -109,8 +118,11 @@ class TableData:
         dtype, *others = set(self.rows.dtypes)
         self._is_uniform = isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not others
 
-    def _hold_dependents(self, data: pd.DataFrame, fixed: set[int], derived: set[int]) -> set[int]:
-        """Fix and return the parts that a fixed column determines. One with a range of its own stays free."""
+    def _hold_dependents(self, data: pd.DataFrame, derived: set[int]) -> set[int]:
+        """Fix and return the parts that a fixed column determines. One with a range of its own stays free.
+
+        `data` ends with the fixed columns that the model does not read.
+        """
         members = list(self.members.values())
         free = {
             place: part
@@ -118,7 +130,8 @@ class TableData:
             if not (limit.fixed or part in derived) and limit.allowed is None
             for place in members[part]
         }
-        found = dependents(data, [place for part in sorted(fixed) for place in members[part]], list(free))
+        fixed = [place for own, limit in zip(members, self.limits, strict=True) if limit.fixed for place in own]
+        found = dependents(data, [*fixed, *range(self.rows.shape[1], data.shape[1])], list(free))
         held = {free[place]: source for place, source in found.items() if found.keys() >= set(members[free[place]])}
         for part, source in held.items():
             self.limits[part] = replace(self.limits[part], fixed=True)

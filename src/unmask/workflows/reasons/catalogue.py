@@ -15,6 +15,7 @@ from unmask.core.schema import fold_name
 from unmask.inputs.table.correlated import correlation_note
 from unmask.inputs.table.grouping import ENOUGH_ROWS, group_columns, possible_siblings
 from unmask.workflows.counterfactuals.derived import computed_from
+from unmask.workflows.counterfactuals.unread import beside
 from unmask.workflows.reasons.result import Reason
 from unmask.workflows.reasons.wording import Entry
 
@@ -23,7 +24,7 @@ class Catalogue:
     """A later rule overrides an earlier one: one-hot columns, `parts`, the wording, and `barred`.
 
     `background` and `rows` are matched to the model. The rows only help a small background to show one-hot columns.
-    Their other columns, `unread`, may be named without an error.
+    Their other columns, `unread`, may be named without an error. `others` holds those of the background.
     """
 
     def __init__(
@@ -31,11 +32,14 @@ class Catalogue:
         background: pd.DataFrame,
         rows: pd.DataFrame,
         unread: Iterable[Any],
+        others: pd.DataFrame,
         parts: Any,
         wording: Sequence[Entry],
         barred: Sequence[Any],
     ) -> None:
         self._background, self._unread = background, set(map(fold_name, unread))
+        #: The background's barred columns that the model does not read.
+        self.unread_barred = others.loc[:, others.columns.map(fold_name).isin(list(map(fold_name, barred)))]
         self._names = list(group_columns(background, "column")[0])
         table = background if len(background) > ENOUGH_ROWS else pd.concat([background, rows])
         separate = isinstance(parts, str) and parts == "column"
@@ -139,9 +143,11 @@ class Catalogue:
         found: list[tuple[str, list[int]]] = []
         for name in barred:
             if not (positions := set(self._require(name, "barred"))):
-                self.notes.append(f"{listing([name])} is barred, and the model does not read it.")
+                known = fold_name(name) in map(fold_name, self.unread_barred)
+                blind = "" if known else " The background lacks it, so columns that are computed from it stay reasons."
+                self.notes.append(f"{listing([name])} is barred, and the model does not read it.{blind}")
             found += [(label, group) for label, group in self._one_hot.items() if positions.intersection(group)]
-        return [*dict(found).items(), *self._computed_from(dict(found))] if found else []
+        return [*dict(found).items(), *self._computed_from(dict(found))] if barred else []
 
     def _computed_from(self, barred: dict[str, list[int]]) -> list[tuple[str, list[int]]]:
         """The columns that follow from barred ones alone in the background. One-hot columns count as one."""
@@ -151,7 +157,9 @@ class Catalogue:
             label: data.groupby(group, dropna=False).ngroup().astype(str) if group[1:] else data[group[0]]
             for label, group in self._one_hot.items()
         }
-        found = computed_from(pd.DataFrame(columns), set(map(labels.index, barred)))
+        table = beside(pd.DataFrame(columns), self.unread_barred)
+        labels, given = table.columns.tolist(), {*map(labels.index, barred), *range(len(labels), table.shape[1])}
+        found = computed_from(table, given)
         self.notes += [
             f"In the background, {listing([labels[place]])} follows from {listing(labels[i] for i in sources)}, so it "
             "is barred too."

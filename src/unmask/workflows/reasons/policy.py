@@ -14,6 +14,7 @@ from unmask.core.predictor import Predictor
 from unmask.core.read_answer import read_answer
 from unmask.inputs.table.parts import TableRows
 from unmask.workflows.contrast import other_decision_rows
+from unmask.workflows.counterfactuals.unread import unread_columns
 from unmask.workflows.reasons.advice import advice_limits
 from unmask.workflows.reasons.catalogue import Catalogue
 from unmask.workflows.reasons.wording import Entry
@@ -47,6 +48,8 @@ class Policy:
     #: The background, matched to the model, and the positions of its rows that got another decision.
     background: pd.DataFrame
     references: np.ndarray
+    #: The background's other columns, for the advice.
+    unread: pd.DataFrame
     #: The arguments for `counterfactuals`, or None for no advice.
     advice: dict[str, Any] | None
     notes: tuple[str, ...]
@@ -58,7 +61,7 @@ def make_policy(model: Model, rows: Any, background: Any, unread: Iterable[Any],
     if options.budget is not None:
         whole_number("budget", options.budget)
     matched, index = TableRows(model, rows, background, "column"), getattr(background, "index", None)
-    background = matched.background
+    background, extra = matched.background, unread_columns(background, matched.frame.columns)
     if matched.index_use.index is not None and isinstance(index, pd.Index):
         background = background.set_axis(index)
     predictor = Predictor(model)
@@ -92,7 +95,7 @@ def make_policy(model: Model, rows: Any, background: Any, unread: Iterable[Any],
 
     trained_on = model.schema.trained_on if model.schema else ()
     unread = [*unread, *trained_on]
-    catalogue = Catalogue(background, matched.frame, unread, options.parts, options.wording, options.barred)
+    catalogue = Catalogue(background, matched.frame, unread, extra, options.parts, options.wording, options.barred)
     if all(reason.barred for reason in catalogue.reasons):
         raise InputError("Every column is barred, so no reason could be given. Bar fewer.")
     notes = [*matched.notes, *catalogue.notes]  # the rows are later matched to this background, as it is by then
@@ -113,5 +116,5 @@ def make_policy(model: Model, rows: Any, background: Any, unread: Iterable[Any],
         "seed": seed,
     }
     barred = [column for reason in catalogue.reasons if reason.barred for column in catalogue.groups[reason.text]]
-    advice = advice_limits(options.advice, barred)
-    return Policy(fields, count, options.budget, catalogue.groups, background, others, advice, tuple(notes))
+    advice = advice_limits(options.advice, [*barred, *catalogue.unread_barred])
+    return Policy(fields, count, options.budget, catalogue.groups, background, others, extra, advice, tuple(notes))

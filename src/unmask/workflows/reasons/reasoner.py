@@ -24,6 +24,7 @@ from unmask.methods.shapley import Shapley
 from unmask.methods.shapley.compiled import CompiledSolver
 from unmask.methods.shapley.structural import Solver, solve
 from unmask.workflows.check.result import Check
+from unmask.workflows.counterfactuals.unread import beside, unread_columns
 from unmask.workflows.explain_many.checks import Claim, check_rows
 from unmask.workflows.explain_many.job import Job
 from unmask.workflows.explain_many.sequential import attach_partial
@@ -102,9 +103,11 @@ class Reasoner:
 
         try:
             work.run()
-            advice = (
-                None if limits is None else advise(self.model, rows.frame.iloc[adverse], self.policy.background, limits)
-            )
+            advice = None
+            if limits is not None:
+                wide = beside(rows.frame, unread_columns(inputs, rows.frame.columns))
+                data = beside(self.policy.background, self.policy.unread)
+                advice = advise(self.model, wide.iloc[adverse], data, limits)
             checked = list(to_check(adverse))
             checks = work.check(np.searchsorted(adverse, checked).tolist())
         except (UnmaskError, KeyboardInterrupt) as error:
