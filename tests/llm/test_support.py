@@ -423,3 +423,19 @@ def test_joined_sentences_do_not_outweigh_a_denial_that_they_leave_out():
         return "contradiction" if "refunded" in premise else "entailment" if "expire" in premise else "neutral"
 
     assert statuses(passages, "Can I?", "You can return gift cards within 30 days.", rule) != ["supported"]
+
+
+SUPPORT = ["The Pro plan includes phone support.", "The Basic plan is cheap. It has email support only."]
+
+
+def test_a_passage_that_is_enough_is_named_without_those_joined_to_it():
+    judge = nli_model(lambda premise, _: "entailment" if "email" in premise else "neutral")
+    assert find("The Basic plan includes email support.", SUPPORT, judge) == Support("supported", (1,))
+
+
+def test_a_closer_passage_in_doubt_keeps_a_claim_from_being_contradicted():
+    def judge(premise, _):
+        return "unclear" if "email" in premise else "contradiction"
+
+    log = [{"question": "What does it include?", "passages": SUPPORT, "answer": "email support"}]
+    assert unmask.llm.sources_many(None, log, judge).answers[0].claims[0].status == "unclear"

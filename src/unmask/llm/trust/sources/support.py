@@ -109,23 +109,44 @@ class _Search:
                 relations[own_rows] = self._credible(alone, own_rows, causes)
             else:
                 relations[window] = self._credible(relation, window, causes)
-        if "entailment" not in relations.values():  # it may join what several places say
-            joined = self._index.in_context(covering := cover(self._matches, _MOST_WINDOWS))
-            is_new = not any(set(joined) <= set(window) for window in windows)
-            if (
-                is_new
-                and _share(self._own_matches, joined) >= _MIN_JOINED
-                and self._relations([joined]) == ["entailment"]
-            ):
-                # Joining leaves out the other sentences of a window, which may be the ones that deny the claim.
-                around = [window for window in map(self._index.window, covering) if not set(window) <= set(joined)]
-                is_denied = "contradiction" in self._relations(around)
-                relations[joined] = "unclear" if is_denied else self._credible("entailment", joined, causes)
+        if "entailment" not in relations.values():
+            relations |= self._joined(windows, causes)
         status = _status(list(relations.values()))
-        if status == "supported" and "contradiction" in relations.values() and self._is_disputed(relations):
+        if (status == "supported" and "contradiction" in relations.values() and self._is_disputed(relations)) or (
+            status == "contradicted" and self._has_closer_doubt(relations)
+        ):
             status = "unclear"
         # Only the closest contradiction is named: the others are mostly about a similar thing.
         return Support(status, self._evidence(relations, "entailment"), self._evidence(relations, "contradiction", 1))
+
+    def _joined(self, judged: list[Window], causes: Sequence[int]) -> dict[Window, Relation]:
+        """The verdict on the sentences that together cover the claim, if they entail it.
+
+        The window around one of them takes their place if it entails the claim too, and may deny what they say.
+        """
+        joined = self._index.in_context(covering := cover(self._matches, _MOST_WINDOWS))
+        is_new = not any(set(joined) <= set(window) for window in judged)
+        if not (is_new and _share(self._own_matches, joined) >= _MIN_JOINED):
+            return {}
+        if self._relations([joined]) != ["entailment"]:
+            return {}
+        around = list(map(self._index.window, covering))
+        relations = dict(zip(around, self._relations(around), strict=True))
+        if entailing := [window for window, relation in relations.items() if relation == "entailment"]:
+            return {window: self._credible("entailment", window, causes) for window in entailing}
+        if any(
+            relation == "contradiction" and not set(window) <= set(joined) for window, relation in relations.items()
+        ):
+            return {joined: "unclear"}
+        return {joined: self._credible("entailment", joined, causes)}
+
+    def _has_closer_doubt(self, relations: dict[Window, Relation]) -> bool:
+        """Whether a window on which the judge is unsure has more of the claim than any that contradicts it."""
+        doubt, denial = (
+            max((_share(self._own_matches, window) for window in relations if relations[window] == kind), default=0)
+            for kind in ("unclear", "contradiction")
+        )
+        return doubt > denial
 
     def _is_disputed(self, relations: dict[Window, Relation]) -> bool:
         """Whether a contradicting window outweighs the entailing ones.
