@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 pytest.importorskip("torch")
 
+from unmask.core.attribution import Attribution
 from unmask.llm.trust.sources.citations import CitationTest
+from unmask.llm.trust.sources.redundancy import RedundancySearch
 
 ANSWER, VALUES = "aa bb cc dd", np.array([1.0, 0, 0, 0])
 
@@ -41,3 +43,20 @@ def test_a_source_that_makes_a_claim_twenty_times_likelier_is_not_ruled_out(with
 def test_a_space_that_is_a_token_counts_for_the_next_word():
     test = citation_test([-9, 0, 0, -9], [-9, -6, 0, -9], [(0, 2), (2, 3), (3, 5), (5, 11)])
     assert test.find(0, 11, VALUES)[0].words == ("bb",)
+
+
+def test_each_of_a_few_sources_is_removed_before_all_are_ruled_out():
+    test = citation_test([-1, -1, -1, -1], [-1, -1, -1, -1])
+    test._passes.log_probabilities = lambda masks: np.full((1, 4), -2.0 if masks.tolist() == [[1, 1, 0, 1]] else -1)
+    assert test.is_borderline(0, 11, VALUES)
+
+
+@pytest.mark.parametrize(("without_one", "pairs"), [(-15, [(0, 1)]), (-23, [])])
+def test_two_sources_are_redundant_only_if_each_is_enough(without_one, pairs):
+    question = SimpleNamespace(size=2, output=-14.0, budget=SimpleNamespace(left=9))
+    question.parts = SimpleNamespace(labels=("aa", "bb"))
+    question.scores = lambda masks, low_precision: np.where(masks.any(1), without_one, -70.0)
+    search = RedundancySearch(ANSWER)
+    ((_, method),) = search.wrap_methods([("isolation", lambda *_: Attribution(np.ones(2)))])
+    method(question, None)
+    assert search.pairs == pairs

@@ -44,7 +44,7 @@ def test_positions_index_the_users_list(fixed, tmp_path):
 
 def test_an_answer_that_does_not_rest_on_the_context_is_called_so():
     result = unmask.llm.sources(planted(always=True), " ".join(FILLER), "Who?", " Mary")
-    assert not result.grounded and "does not rest on the context" in result.summary()
+    assert not result.grounded and "keeps over half of its probability" in result.summary()
 
 
 @pytest.mark.parametrize("budget", [None, 12])

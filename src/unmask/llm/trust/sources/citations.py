@@ -20,6 +20,7 @@ from unmask.llm.trust.sources.remote.likelihood import survival_threshold
 
 _RISK = 0.05
 _MOST_TRIED = 4  # sources of one stretch
+_FEW = 12  # sources, of which each is removed before all are ruled out
 _LEAST_TRIED = 0.2  # of the largest value
 #: Any text at all changes how a model answers, so an empty context is also compared with this one.
 _UNRELATED = "Moss grows slowly on the shaded side of old stone walls."
@@ -40,16 +41,18 @@ class CitationTest:
             return None
 
     def is_borderline(self, start: int, end: int, values: np.ndarray) -> bool:
-        """Whether the leading source, or all together, would pass with an unshared risk and every word counted."""
-        tokens = self._tokens(start, end)
+        """Whether one source, or all together, would pass with an unshared risk and every word counted.
+
+        Of many sources, only the leading one is tried.
+        """
+        tokens, order = self._tokens(start, end), np.argsort(-values, kind="stable").tolist()
+        removals = [range(self._size), *([source] for source in (order if self._size <= _FEW else order[:1]))]
         try:
-            kept, *removed = (
-                self._log_probabilities_without(gone)[:, tokens].sum(1).max()
-                for gone in ([], [int(values.argmax())], range(self._size))
-            )
+            kept = self._log_probabilities_without([])[0, tokens].sum()
+            removed = (self._log_probabilities_without(gone)[:, tokens].sum(1).max() for gone in removals)
+            return any(kept - without >= _min_log_ratio(without, _RISK) for without in removed)
         except BudgetError:
             return True
-        return any(kept - without >= _min_log_ratio(without, _RISK) for without in removed)
 
     def _tokens(self, start: int, end: int) -> np.ndarray:
         return (self._token_spans[:, 0] < end) & (self._token_spans[:, 1] > start)

@@ -83,10 +83,11 @@ def _support(result: Sources) -> Verdict:
 def _cause_check(result: Sources, check: Verdict) -> Block:
     """The check is of causes. A green banner for it would be read as "supported"."""
     if result.check and result.check.verdict == "weak":
-        return replace(check, headline="Causes. Weak: rely on the confirmed sources, not the charts", half=False)
+        return replace(check, headline="Causes. Weak: the charts may mislead", half=False)
     if check.level != "good":
         return replace(check, headline=f"Causes. {check.headline}", half=False)
-    passed = f"The causes passed their check. {check.reason} That does not show that the answer is supported."
+    checked = "causes" if result.grounded else "charts"
+    passed = f"The {checked} passed their check. {check.reason} That does not show that the answer is supported."
     return Prose((passed,), title="Check of the causes", drawn=True)
 
 
@@ -193,10 +194,7 @@ def _findings(result: Sources) -> Iterator[Prose]:
 
 def _ungrounded(result: Sources) -> str:
     if result.scale == "log-odds" and not context_doubles_probability(result.output, result.base):
-        return (
-            "No cause was found: the answer does not rest on the context. With all of that removed, it keeps over "
-            f"half of its probability. So the {plural(result.unit)} below are at most slight influences."
-        )
+        return "No cause was found. With the whole context removed, the answer keeps over half of its probability."
     return f"No cause was found: no {result.unit} that was removed made enough of a difference to rule out chance."
 
 

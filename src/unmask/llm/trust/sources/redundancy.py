@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import regex
+from scipy.special import log_expit
 
 from unmask.core.attribution import Attribution, Method
 from unmask.core.question import Question
@@ -14,6 +15,7 @@ _MIN_SIMILARITY = 0.5
 _OCCLUSIONS = ("occlusion", "prefix_occlusion")
 _MIN_JOINT_DROP = 1.0  # in log-odds, that the loss of both must cause
 _MAX_SINGLE_SHARE = 0.35  # the share of that fall that the loss of just one may cause
+_MAX_SINGLE_DROP = np.log(20)  # in log-probability, however large that fall
 
 
 @dataclass
@@ -37,9 +39,9 @@ class RedundancySearch:
             masks[0, list(pair)] = masks[1, pair[0]] = masks[2, pair[1]] = False
             if (joint_drop := question.output - question.scores(masks[:1], low_precision=True)[0]) < _MIN_JOINT_DROP:
                 continue
-            if (
-                question.output - question.scores(masks[1:], low_precision=True)
-            ).max() < _MAX_SINGLE_SHARE * joint_drop:
+            worse = question.scores(masks[1:], low_precision=True).min()
+            is_enough = log_expit(question.output) - log_expit(worse) < _MAX_SINGLE_DROP
+            if is_enough and question.output - worse < _MAX_SINGLE_SHARE * joint_drop:
                 self.pairs.append(pair)
                 if not attribution.additive:
                     values[list(pair)] = joint_drop / 2 if name in _OCCLUSIONS else values[list(pair)].mean()
