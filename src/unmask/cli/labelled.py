@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from typer import Argument, Exit, Option
 
 from unmask.cli import options
+from unmask.core.errors import InputError
 
 File = Annotated[
     Path,
@@ -90,7 +91,11 @@ class LabelledOptions(LabelledRowOptions):
 
 def load_challenger(name: str, loading: options.ModelOptions, threshold: str | None, labels: str | None) -> Any:
     """The model's class names are not passed on, as the challenger's classes may be in another order."""
-    return replace(loading, labels=labels, threshold=threshold or loading.threshold).load(name)
+    try:
+        return replace(loading, labels=labels, threshold=threshold or loading.threshold).load(name)
+    except InputError as error:
+        error.add_note("(This is the challenger, which takes --challenger-labels and --challenger-threshold.)")
+        raise
 
 
 def gate(findings: Sized, level: str | None) -> None:

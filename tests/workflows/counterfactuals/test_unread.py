@@ -4,7 +4,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import unmask
 from unmask.cli.main import main
@@ -95,6 +95,14 @@ def test_ids_labels_copies_and_sources_freeze_nothing(columns):
     wide, narrow = (unmask.counterfactuals(model, d.loc[[declined(model).index[0]]], d) for d in (data, data[columns]))
     assert wide.found
     pd.testing.assert_frame_equal(wide.inputs, narrow.inputs)
+
+
+def test_a_regressor_s_label_is_no_source():
+    data = DATA.assign(worth=DATA.amount + DATA.income)[["worth", "amount", "income"]]
+    model = LinearRegression().fit(data[["amount", "income"]], data.worth)
+    found = unmask.counterfactuals(model, data.loc[data.worth.idxmin()], data, (6000, None)).inputs
+    assert len(found)
+    assert (model.predict(found) >= 6000).all()
 
 
 @pytest.mark.parametrize("data", [DATA, DATA.assign(tags=[["new"]] * 400)])

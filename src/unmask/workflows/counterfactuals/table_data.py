@@ -10,6 +10,7 @@ import pandas as pd
 
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
+from unmask.core.predictor import Predictor
 from unmask.core.schema import Column
 from unmask.inputs.array.conversion import without_torch
 from unmask.inputs.table.grouping import group_columns
@@ -20,13 +21,14 @@ from unmask.workflows.counterfactuals.category_column import CategoryColumn
 from unmask.workflows.counterfactuals.column_limits import Limits, listed
 from unmask.workflows.counterfactuals.derived import declared_formulas, dependents, find_formulas, recodings
 from unmask.workflows.counterfactuals.missing_values import missing_markers
-from unmask.workflows.counterfactuals.number_column import NumberColumn
+from unmask.workflows.counterfactuals.number_column import NumberColumn, as_numbers
 from unmask.workflows.counterfactuals.unread import WideTable
 
 MAX_COLUMNS = 10_000
 _SAMPLE, _CALIBRATION_ROWS = 1500, 100
 _INDEXED = 7  # rows of the data on which the index is tried: a week of days
 _BATCH_TEST = 4
+_TRIED = 30  # rows of the data on which a column is tested for being the label
 #: Each column's values, and the index if the model reads it.
 Cells = tuple[list[Any], Any]
 
@@ -60,6 +62,7 @@ class TableData:
         self.rows = table.iloc[size:].set_axis(pd.RangeIndex(len(table) - size) if index is None else index)
         if index is not None:
             self.notes += ("The model reads the row's index, which is held as it is.",)
+        self._predictor, self._tried = Predictor(model), table.iloc[np.linspace(0, size - 1, _TRIED).astype(int)]
         wide = WideTable(table, size, rows, data)
         unread_fixed = wide.places(listed(limits.fixed))
         limits = replace(limits, fixed=[name for name in listed(limits.fixed) if not wide.places([name])])
@@ -86,7 +89,9 @@ class TableData:
             rest = {part: place for part, place in numeric.items() if part not in formulas}
             fixed = {part for part in rest if self.limits[part].fixed}
             found = find_formulas(table, size, rest, fixed)
-            formulas = wide.formulas(found, rest, {rest[part] for part in fixed} | unread_fixed) | formulas
+            formulas = (
+                wide.formulas(found, rest, {rest[part] for part in fixed} | unread_fixed, self._is_label) | formulas
+            )
             named = wide.frame.iloc[:size, [*range(table.shape[1]), *sorted(unread_fixed)]]
             held = self._hold_dependents(named, set(formulas)) | set(formulas)
             single = [own[0] for part, own in enumerate(self.members.values()) if not (own[1:] or part in held)]
@@ -117,6 +122,18 @@ class TableData:
         self._sampled = self._in_mads(np.column_stack([column.sampled for column in self.columns]))
         dtype, *others = set(self.rows.dtypes)
         self._is_uniform = isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not others
+
+    @cached_property
+    def _predictions(self) -> np.ndarray:
+        self.index_use = replace(self.index_use, calls=self.index_use.calls + _TRIED)
+        return self._predictor.outputs(self.convert(self._tried.reset_index(drop=True)), _TRIED)
+
+    def _is_label(self, column: pd.Series) -> bool:
+        """Whether a regressor's output predicts this column of the data, with an R² over a half."""
+        if self._predictor.model.output not in (None, "raw") or self.index_use.index is not None:
+            return False
+        values = as_numbers(column[self._tried.index])
+        return bool((np.nanmean((self._predictions - values[:, None]) ** 2, axis=0) < np.nanvar(values) / 2).any())
 
     def _hold_dependents(self, data: pd.DataFrame, derived: set[int]) -> set[int]:
         """Fix and return the parts that a fixed column determines. One with a range of its own stays free.

@@ -1,6 +1,6 @@
 """Columns of the data that the model does not read. They are held, but may tie together those that it does read."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from graphlib import TopologicalSorter
@@ -54,11 +54,13 @@ class WideTable:
         folded = set(map(fold_name, names))
         return {i for i, name in enumerate(self.frame.columns) if i >= self._read and fold_name(name) in folded}
 
-    def formulas(self, known: dict[int, Formula], numeric: dict[int, int], fixed: set[int]) -> dict[int, Formula]:
+    def formulas(
+        self, known: dict[int, Formula], numeric: dict[int, int], fixed: set[int], is_label: Callable[[pd.Series], bool]
+    ) -> dict[int, Formula]:
         """`known` and the formulas with unread columns, by part and with sources first. `fixed` holds places.
 
         A formula counts if it ties its column to one that the model reads, or if all its sources are fixed. So a
-        column is not frozen by those that it was made from, by a copy of it, or by an id.
+        column is not frozen by those that it was made from, by a copy of it, by an id or by the label.
         """
         parts, data = {place: part for part, place in numeric.items()}, self.frame.iloc[: self._size]
         others = [
@@ -77,7 +79,9 @@ class WideTable:
             sources = set(formula.sources)
             tied = sources & {*parts, *kept} or sources <= fixed
             is_new = formula.place not in kept and max(formula.place, *sources) >= self._read
-            if tied and is_new and is_acyclic({i: f.sources for i, f in (kept | {formula.place: formula}).items()}):
+            if not (tied and is_new) or any(is_label(data.iloc[:, i]) for i in sources if i >= self._read):
+                continue
+            if is_acyclic({i: f.sources for i, f in (kept | {formula.place: formula}).items()}):
                 kept[formula.place] = formula
         for place in TopologicalSorter({i: formula.sources for i, formula in kept.items()}).static_order():
             if place in kept:
