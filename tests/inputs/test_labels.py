@@ -137,3 +137,20 @@ def test_a_function_that_is_not_told_the_class_gets_a_note():
     methods = {"blind": lambda x: [1.0, 0], "told": lambda x, target: [1.0, 0]}
     assert "not passed to 'blind'" in str(unmask.compare(MODEL, X[:6], methods).notes)
     assert "not told" not in str(unmask.compare(MODEL, X[:6], methods, target=1).notes)
+
+
+def test_inverted_flags_are_refused_on_a_few_rows():
+    scores, flags = NAMED.predict_proba(LOANS)[:, 1], np.asarray(BAD)
+    rows = np.r_[np.flatnonzero(flags == 1)[:3], np.flatnonzero(flags == 0)[:3]]
+    assert roc_auc_score(flags[rows], scores[rows]) < 0.5
+    with pytest.raises(unmask.InputError, match="another order"):
+        unmask.performance(NAMED, LOANS.iloc[rows], flags[rows])
+
+
+def test_one_threshold_is_not_put_on_two_different_classes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    LOANS.assign(y=NAMES).to_csv("loans.csv", index=False)
+    joblib.dump(NAMED, "named.joblib"), joblib.dump(NUMBERED, "numbered.joblib")
+    command = "challenge named.joblib numbered.joblib loans.csv --label y --trust-pickle --challenger-labels good,bad"
+    assert main([*command.split(), "--threshold", "0.3"]) == 2 and "CLASS=P" in capsys.readouterr().err
+    assert main([*command.split(), "--threshold", "bad=0.3"]) == 0

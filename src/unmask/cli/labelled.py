@@ -89,13 +89,22 @@ class LabelledOptions(LabelledRowOptions):
         return self.column
 
 
-def load_challenger(name: str, loading: options.ModelOptions, threshold: str | None, labels: str | None) -> Any:
-    """The model's class names are not passed on, as the challenger's classes may be in another order."""
+def load_challenger(
+    name: str, champion: Any, loading: options.ModelOptions, threshold: str | None, labels: str | None
+) -> Any:
+    """The champion's class names are not passed on, as the challenger's classes may be in another order."""
     try:
-        return replace(loading, labels=labels, threshold=threshold or loading.threshold).load(name)
+        challenger = replace(loading, labels=labels, threshold=threshold or loading.threshold).load(name)
     except InputError as error:
         error.add_note("(This is the challenger, which takes --challenger-labels and --challenger-threshold.)")
         raise
+    ours, theirs = (tuple(map(str, model.labels or ())) for model in (champion, challenger))
+    if not threshold and loading.threshold and "=" not in loading.threshold and ours == theirs[::-1] != ours[::-1]:
+        raise InputError(
+            f"--threshold is on each model's second class, which is {ours[1]!r} for one and {theirs[1]!r} for the "
+            "challenger. Name the class: --threshold CLASS=P."
+        )
+    return challenger
 
 
 def gate(findings: Sized, level: str | None) -> None:

@@ -42,7 +42,7 @@ def review(
     with output.working(model, file, train, challenger, folders=True):
         first = loading.load(model)
         second = (
-            labelled.load_challenger(challenger, loading, challenger_threshold, challenger_labels)
+            labelled.load_challenger(challenger, first, loading, challenger_threshold, challenger_labels)
             if challenger
             else None
         )
@@ -122,10 +122,8 @@ def challenge(
 ) -> None:
     """Test whether a new model is better, and where and why the two differ."""
     with output.working(model, challenger, file, folders=True):
-        models = [
-            loading.load(model),
-            labelled.load_challenger(challenger, loading, challenger_threshold, challenger_labels),
-        ]
-        data, theirs = (reading.read(each, file, output) for each in models)
-        result = unmask.challenge(models[0], models[1], data.inputs, data.labels, seed, challenger_inputs=theirs.inputs)
+        champion = loading.load(model)
+        second = labelled.load_challenger(challenger, champion, loading, challenger_threshold, challenger_labels)
+        data, theirs = (reading.read(each, file, output) for each in (champion, second))
+        result = unmask.challenge(champion, second, data.inputs, data.labels, seed, challenger_inputs=theirs.inputs)
     output.deliver(result, data.notes_beside(theirs))

@@ -48,11 +48,9 @@ def serve(
             models = [open_model(name, loading.trust_pickle, loading.trust_remote_code) for name in names]
         else:
             models = [loading.load(model)]
-            models += (
-                [labelled.load_challenger(challenger, loading, challenger_threshold, challenger_labels)]
-                if challenger
-                else []
-            )
+            if challenger:
+                own = (challenger_threshold, challenger_labels)
+                models.append(labelled.load_challenger(challenger, models[0], loading, *own))
             data = reading.read(models[0], file, output, train, sensitive or (), optional=True)
             if challenger and hasattr(data.inputs, "columns"):
                 data = _joined(data, reading.read(models[1], file, output, optional=True))

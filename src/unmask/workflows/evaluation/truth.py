@@ -109,7 +109,8 @@ class Truth:
             taken = f"The model does not name its classes. They were taken to be {listing(classes)}."
         else:
             taken = f"The labels are numbers, which were taken to count from 0 through {listing(classes)}."
-        sure = self._numbered or self._scorer.multi_label  # sorted order gives way to any that fits better
+        # Of many classes, some other order often fits a few rows better by chance.
+        sure = (self._numbered and len(classes) > 2) or self._scorer.multi_label
         if (order := better_order(self.values[rows], answers.ranking, sure)) is None:
             return (taken,)
         names = [classes[i] if self._guessed else self._spell(i) for i in order if len(order) <= _SPELT_OUT]
