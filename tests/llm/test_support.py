@@ -439,3 +439,17 @@ def test_a_closer_passage_in_doubt_keeps_a_claim_from_being_contradicted():
 
     log = [{"question": "What does it include?", "passages": SUPPORT, "answer": "email support"}]
     assert unmask.llm.sources_many(None, log, judge).answers[0].claims[0].status == "unclear"
+
+
+def test_a_passage_that_matches_better_does_not_hide_a_contradiction():
+    passages = ["Ribault charted it in 1562.", "Jacksonville lies in the First Coast region of northeast Florida."]
+    judge = nli_model(lambda premise, _: "contradiction" if "1562" in premise else "neutral")
+    claim = "Ribault charted Jacksonville in the First Coast region of northeast Florida in 1564."
+    assert find(claim, passages, judge) == Support("contradicted", (), (0,))
+
+
+def test_a_passage_that_only_lends_a_name_from_the_question_is_no_support():
+    passages = ["Frederick William invited the Huguenots.", "A German ruler of another family sat in Berlin."]
+    log = [{"question": "What German ruler invited Huguenots?", "passages": passages, "answer": "Frederick William"}]
+    judge = nli_model(lambda premise, _: "entailment" if "Frederick" in premise else "neutral")
+    assert unmask.llm.sources_many(None, log, judge).answers[0].claims[0].supporting == (0,)

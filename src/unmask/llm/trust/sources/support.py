@@ -120,25 +120,24 @@ class _Search:
         return Support(status, self._evidence(relations, "entailment"), self._evidence(relations, "contradiction", 1))
 
     def _joined(self, judged: list[Window], causes: Sequence[int]) -> dict[Window, Relation]:
-        """The verdict on the sentences that together cover the claim, if they entail it.
+        """The verdict on the sentences that together cover the claim, or on the windows around them.
 
-        The window around one of them takes their place if it entails the claim too, and may deny what they say.
+        A window that agrees with their verdict takes their place. One that has more may deny what they entail.
         """
         joined = self._index.in_context(covering := cover(self._matches, _MOST_WINDOWS))
         is_new = not any(set(joined) <= set(window) for window in judged)
         if not (is_new and _share(self._own_matches, joined) >= _MIN_JOINED):
             return {}
-        if self._relations([joined]) != ["entailment"]:
+        if (verdict := self._relations([joined])[0]) not in ("entailment", "contradiction"):
             return {}
         around = list(map(self._index.window, covering))
         relations = dict(zip(around, self._relations(around), strict=True))
-        if entailing := [window for window, relation in relations.items() if relation == "entailment"]:
-            return {window: self._credible("entailment", window, causes) for window in entailing}
-        if any(
-            relation == "contradiction" and not set(window) <= set(joined) for window, relation in relations.items()
-        ):
+        agreeing = [window for window in around if relations[window] == verdict]
+        if verdict == "contradiction":
+            return dict.fromkeys(agreeing, verdict) if _share(self._own_matches, joined) >= _CLOSE else {}
+        if not agreeing and any(relations[w] == "contradiction" and not set(w) <= set(joined) for w in around):
             return {joined: "unclear"}
-        return {joined: self._credible("entailment", joined, causes)}
+        return {window: self._credible(verdict, window, causes) for window in agreeing or [joined]}
 
     def _has_closer_doubt(self, relations: dict[Window, Relation]) -> bool:
         """Whether a window on which the judge is unsure has more of the claim than any that contradicts it."""
@@ -204,12 +203,20 @@ class _Search:
         return tuple(dict.fromkeys(i for window in windows for i in self._passages(self._narrowed(window, wanted))))
 
     def _narrowed(self, window: Window, relation: Relation) -> Window:
-        """Of a window over several passages, the best-matching one or two sentences that alone get its verdict."""
+        """Of a window over several passages, the best-matching one or two sentences that alone get its verdict.
+
+        Those with all of the claim's words may be unclear instead, as when only another has a name from the question.
+        """
         if len(self._passages(window)) == 1:
             return window
         best, *others = sorted(window, key=lambda sentence: -self._scores[sentence])[:_MOST_WINDOWS]
         parts = [(best,), *((other,) for other in others), *(tuple(sorted((best, other))) for other in others)]
-        return next((part for part in parts if self._relations([part]) == [relation]), window)
+
+        def is_enough(part: Window) -> bool:
+            (alone,) = self._relations([part])
+            return alone == relation or (alone == "unclear" and _share(self._own_matches, part) >= _ALL)
+
+        return next(filter(is_enough, parts), window)
 
     def _relations(self, windows: Sequence[Window]) -> list[Relation]:
         premises, answer = [self._index.text(window) for window in windows], self._yes_or_no

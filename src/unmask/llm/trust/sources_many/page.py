@@ -26,7 +26,8 @@ def log_page(result: SourcesLog) -> Page:
         )
     if result.model is None:
         notes.append("No model was given, so causes were not traced. An unused passage may still have swayed it.")
-    blocks = [_verdict(result), *_alerts(result), *_rates(result), *_worst(result), *_unused(result), *_skipped(result)]
+    verdicts = [*_injections(result), _verdict(result), *_skipped_lines(result)]
+    blocks = [*verdicts, *_rates(result), *_worst(result), *_unused(result), *_skipped(result)]
     title = f"The sources of {count(result.count(), 'claim')} in {count(len(result.answers), 'answer')}"
     subtitle = f"Judged against their context by {name(result.judge)}, which can be wrong: read the evidence."
     return Page(
@@ -54,10 +55,13 @@ def _share(rate: float) -> str:
     return f"{rate:.0%}" if rate in (0, 1) else percent(rate)
 
 
-def _alerts(result: SourcesLog) -> Iterator[Verdict]:
+def _injections(result: SourcesLog) -> Iterator[Verdict]:
     if lines := [str(answer.line) for answer in result.answers if answer.injections]:
         reason = f"Removal traced them to text that the user did not write. See line {', '.join(lines[:_LISTED])}."
         yield Verdict("bad", f"Actions that do not come from the user, in {count(len(lines), 'answer')}", reason)
+
+
+def _skipped_lines(result: SourcesLog) -> Iterator[Verdict]:
     if result.skipped:
         line, why = result.skipped[0]
         reason = f"The rates leave them out. The first is line {line}: {label(why, 400)}"
