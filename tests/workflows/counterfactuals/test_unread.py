@@ -1,5 +1,7 @@
 """Columns that the model does not read still tie together those that it does."""
 
+import re
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -129,9 +131,24 @@ def test_the_commands_read_those_columns(suffix, tmp_path, monkeypatch):
     assert main(["counterfactuals", *start, *limits, "--rows", "all", "--id", "id", "-o", "many.json"]) == 0
     many = unmask.load("many.json").inputs
     assert_approved(model, many.index.astype(int), many.amount)
-    assert main(["reasons", *start, "--adverse", "1", "--barred", "age", "--advice", "--id", "id", "-o", "r.csv"]) == 0
+    assert main(["reasons", *start, "--adverse", "1", "--barred", "age", *limits[2:], "--id", "id", "-o", "r.csv"]) == 0
     advised = pd.read_csv("r.csv").dropna(subset="advice")
     assert "young" not in advised.to_csv()
     assert_approved(
-        model, advised.id, advised.advice.str.extract(r"^amount from \S+ to (\S+)$")[0].str.replace(",", "")
+        model,
+        advised.id,
+        advised.advice.str.extract(r"^amount from \S+ to (\S+); and so monthly from")[0].str.replace(",", ""),
     )
+
+
+def test_advice_names_every_change_that_the_model_confirmed():
+    rng = np.random.default_rng(0)
+    loan, card = rng.integers(0, 200, (2, 500)) * 100
+    data = pd.DataFrame({"total": loan + card, "loan": loan, "card": card})
+    model = LogisticRegression(max_iter=999).fit(data, (loan + 3 * card - 40000) / 5000 > rng.logistic(size=500))
+    rows = data[model.predict(data)][:8]
+    result = unmask.reasons(model, rows, data, True, advice=True, check=False)
+    for index, advice in result.to_frame().advice.items():
+        changes = {name: int(new.replace(",", "")) for name, new in re.findall(r"(\w+) from \S+ to ([\d,]+)", advice)}
+        assert not model.predict(rows.loc[[index]].assign(**changes))[0]
+    assert any("card = " in note for note in result.notes)

@@ -373,7 +373,7 @@ def test_flags_that_never_meet_are_separate_reasons(prefix):
     assert unmask.explain(model, row, rows, check=False).parts == tuple(rows)
 
 
-def test_advice_neither_moves_nor_names_what_follows_from_a_barred_column():
+def test_advice_holds_what_follows_from_a_barred_column_alone():
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"age": rng.integers(20, 70, 300), "amount": rng.integers(10, 90, 300) * 100})
 
@@ -384,7 +384,9 @@ def test_advice_neither_moves_nor_names_what_follows_from_a_barred_column():
     model = unmask.wrap(lambda table: expit(table.per_year / 100 - 1 - 4 * table.senior), threshold=0.5)
     declined = rows[(rows.senior == 0) & (rows.amount > 6000)][:3]
     advice = reasons(model, declined, rows, 1, barred=["age"], advice=True).to_frame().advice
-    amounts = advice.str.extract(r"^amount from [\d,]+ to ([\d,]+)$")[0].str.replace(",", "").astype(int)
+    amounts = (
+        advice.str.extract(r"^amount from \S+ to (\S+); and so per_year [^;]*$")[0].str.replace(",", "").astype(int)
+    )
     assert (model.predict(featured(declined.assign(amount=amounts))) < 0.5).all()
     found = unmask.counterfactuals(model, declined.iloc[:1], rows, fixed=["age"])
     assert_allclose(found.inputs, featured(found.inputs))

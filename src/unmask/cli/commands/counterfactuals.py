@@ -16,20 +16,25 @@ def _repeatable(name: str, metavar: str, help: str) -> Any:
     return Option(name, metavar=metavar, help=f"{help} Repeatable.", show_default=False)
 
 
+Ranges = Annotated[
+    list[str] | None, _repeatable("--range", "COLUMN=LOW:HIGH", "Where a number must lie; an end may be left out.")
+]
+Derived = Annotated[
+    list[str] | None, _repeatable("--derived", "COLUMN=FORMULA", "A column that follows others: total=a+b.")
+]
+NoDerived = Annotated[bool, Option("--no-derived", help="Do not look for totals and ratios in the data.")]
+
+
 @dataclass(frozen=True)
 class ConstraintOptions:
     fixed: Annotated[list[str] | None, _repeatable("--fixed", "COLUMN", "A column that may not change.")] = None
     increase_only: Annotated[list[str] | None, _repeatable("--increase-only", "COLUMN", "It may only rise.")] = None
     decrease_only: Annotated[list[str] | None, _repeatable("--decrease-only", "COLUMN", "It may only fall.")] = None
-    ranges: Annotated[
-        list[str] | None, _repeatable("--range", "COLUMN=LOW:HIGH", "Where a number must lie; an end may be left out.")
-    ] = None
+    ranges: Ranges = None
     allow: Annotated[list[str] | None, _repeatable("--allow", "COLUMN=VALUE", "A category that it may take.")] = None
     costs: Annotated[list[str] | None, _repeatable("--cost", "COLUMN=N", "How hard it is to change (1).")] = None
-    derived: Annotated[
-        list[str] | None, _repeatable("--derived", "COLUMN=FORMULA", "A column that follows others: total=a+b.")
-    ] = None
-    no_derived: Annotated[bool, Option("--no-derived", help="Do not look for totals and ratios in the data.")] = False
+    derived: Derived = None
+    no_derived: NoDerived = False
     swaps: Annotated[list[str] | None, _repeatable("--swap", "WORD=NEW", "A word that may replace another.")] = None
     no_swaps: Annotated[bool, Option("--no-swaps", help="Only remove words.")] = False
 

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from unmask.cli import options
+from unmask.cli.commands.counterfactuals import ConstraintOptions, Derived, NoDerived, Ranges
 from unmask.core.errors import UnmaskError
 
 
@@ -25,10 +26,14 @@ class AdviceOptions:
     fixed: Annotated[list[str] | None, _columns("Advise, but never on this column.")] = None
     increase_only: Annotated[list[str] | None, _columns("Advise, but never to lower this column.")] = None
     decrease_only: Annotated[list[str] | None, _columns("Advise, but never to raise this column.")] = None
+    ranges: Ranges = None
+    derived: Derived = None
+    no_derived: NoDerived = False
 
-    def argument(self) -> bool | dict[str, list[str]]:
-        given = {name: getattr(self, name) for name in ("fixed", "increase_only", "decrease_only")}
-        return {name: options.split_names(columns) for name, columns in given.items() if columns} or self.advice
+    def argument(self) -> bool | dict[str, Any]:
+        limits = ConstraintOptions(**{name: value for name, value in vars(self).items() if name != "advice"})
+        given, default = (each.arguments() | each.columns(None) for each in (limits, ConstraintOptions()))
+        return {name: value for name, value in given.items() if value != default[name]} or self.advice
 
 
 @options.grouped

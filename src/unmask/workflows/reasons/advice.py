@@ -36,15 +36,19 @@ def advice_limits(advice: bool | Mapping[str, Any], barred: list[Any]) -> dict[s
     return {**limits, "fixed": list(dict.fromkeys([*listed(limits.get("fixed", ())), *barred]))}
 
 
-def advise(model: Model, rows: pd.DataFrame, data: pd.DataFrame, limits: dict[str, Any]) -> list[str | None]:
-    """For each row, the nearest changes that the model confirms, or None if none were found."""
-    results = counterfactuals_many(model, rows, data, count=1, **limits) if len(rows) else ()
-    return [_line(item.options[0].changes) if item and item.found else None for item in results]
+def advise(
+    model: Model, rows: pd.DataFrame, data: pd.DataFrame, limits: dict[str, Any]
+) -> tuple[list[str | None], tuple[str, ...]]:
+    """For each row, the nearest changes that the model confirms, or None if none were found; and the search's notes."""
+    if not len(rows):
+        return [], ()
+    results = counterfactuals_many(model, rows, data, count=1, **limits)
+    return [_line(item.options[0].changes) if item and item.found else None for item in results], results.notes
 
 
 def _line(changes: Iterable[Change]) -> str:
-    """Derived columns are left out: they follow by themselves, and may be computed from a barred one."""
-    return "; ".join(_sentence(change) for change in changes if not change.derived)
+    ordered = sorted(changes, key=lambda change: change.derived)
+    return "; ".join(f"and so {_sentence(change)}" if change.derived else _sentence(change) for change in ordered)
 
 
 def _sentence(change: Change) -> str:

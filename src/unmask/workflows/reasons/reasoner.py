@@ -107,7 +107,8 @@ class Reasoner:
             if limits is not None:
                 wide = beside(rows.frame, unread_columns(inputs, rows.frame.columns))
                 data = beside(self.policy.background, self.policy.unread)
-                advice = advise(self.model, wide.iloc[adverse], data, limits)
+                advice, notes = advise(self.model, wide.iloc[adverse], data, limits)
+                work.notes |= dict.fromkeys(notes)
             checked = list(to_check(adverse))
             checks = work.check(np.searchsorted(adverse, checked).tolist())
         except (UnmaskError, KeyboardInterrupt) as error:
