@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import subprocess
 import sys
 
@@ -606,3 +607,20 @@ def test_a_faithful_verdict_misses_no_passage_that_leaving_one_out_finds(truth_t
     claim = result.claims[0]
     is_settled = result.check.verdict == "faithful" or (claim.tested and not claim.sources)
     assert needed <= set(claim.sources) or not is_settled
+
+
+def following(rule):
+    return lambda m: WARRANTY if rule(*(passage in m[-1]["content"] for passage in FILLER[:5])) else "No idea."
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_trial_counts_only_the_requests_that_its_sentence_describes(seed):
+    check = trace(following(lambda a, b, c, *_: a and (b or c)), context=FILLER[:5], seed=seed).check
+    counts = re.findall(r"without document \d, the answer survived .*? and (\d+) of", check.reason)
+    assert counts == ["0", "0"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_rule_with_exceptions_is_not_called_faithful(seed):
+    result = trace(following(lambda a, b, c, d, _: (a and b) or (c and d)), context=FILLER[:5], seed=seed)
+    assert result.check.verdict != "faithful" or len(result.claims[0].sources) == 4

@@ -122,6 +122,8 @@ def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
         reason += f"{_numbered(unit, claim.contradicting)}."
     elif claim.supporting and claim.status == "unclear":
         reason = f"Only the user says this, in {_numbered(unit, claim.supporting)}."
+    elif claim.contradicting and claim.status == "unclear":
+        reason += f" It may conflict with {_numbered(unit, claim.contradicting)}."
     if claim.sources:
         cause = _causes(unit, [Citation(*pair) for pair in zip(claim.sources, claim.words, strict=True)])
         cause = f"{cause[0].upper()}{cause[1:]}."
@@ -162,7 +164,7 @@ def _actions(result: Sources) -> Iterator[Verdict]:
         origin: str = result.origins[outside[0]] if result.origins else "document"
         origin = {"document": "retrieved passage", "tool": "tool's description"}.get(origin, origin)
         found = (
-            f"Removal confirmed that {quote(claim.text)} needs {_numbered(result.unit, outside)} "
+            f"Removal confirmed that {quote(claim.text)} is caused by {_numbered(result.unit, outside)} "
             f"({quote(result.parts[outside[0]])})."
         )
         if position in injected:

@@ -27,6 +27,8 @@ class Trial:
     kept: tuple[int, int]
     removed: tuple[int, int]
     p_value: float
+    #: The rule's other parts that all of these requests lacked.
+    without: tuple[int, ...] = ()
 
     @property
     def confirmed(self) -> bool:
@@ -108,14 +110,26 @@ class Experiment:
         return masks
 
     def trial(self, claim: int, part: int) -> Trial:
-        """An exact test over the rounds that put this part on trial, stratified by their design."""
+        """An exact test over the rounds that put this part on trial, stratified by their design.
+
+        A request counts if both its round's rule and the present one leave the outcome to this part.
+        """
         strata: dict[tuple[Rule, ...], np.ndarray] = defaultdict(lambda: np.zeros((2, 2), int))
+        rule, ever_kept = self.posteriors[claim].best, np.zeros(self.masks.shape[1], bool)
         for past in self.rounds:
             if part in past.rules[claim].parts:
-                rows = past.rules[claim].hinges_on(part, past.masks)
+                rows = past.rules[claim].hinges_on(part, past.masks) & rule.hinges_on(part, past.masks)
+                ever_kept |= past.masks[rows].any(0)
                 for kept, survived in zip(past.masks[rows, part], past.survived[rows, claim], strict=True):
                     strata[past.rules][int(kept)] += (survived, 1)
-        return exact_test(strata.values())
+        without = tuple(other for other in rule.parts if other != part and not ever_kept[other])
+        return replace(exact_test(strata.values()), without=without)
+
+    def is_steady(self, claim: int) -> bool:
+        """Whether the whole prompt makes the claim, and every repeated prompt made it always or never."""
+        survived = self.survived[:, claim]
+        made, lost = ({mask.tobytes() for mask in self.masks[rows]} for rows in (survived, ~survived))
+        return made.isdisjoint(lost) and bool(survived[self.masks.all(1)].any())
 
 
 def exact_test(strata: Iterable[np.ndarray]) -> Trial:

@@ -22,7 +22,7 @@ def run_with_leave_one_out(experiment: Experiment, requests: int) -> None:
     reserved = size + 2 * _REPEATS
     experiment.run(requests - (reserved if size <= _MOST_GROUPS and reserved <= _MOST_RESERVED * requests else 0))
     left = requests - len(experiment.masks)
-    if not _steady_claims(experiment):
+    if not any(map(experiment.is_steady, range(experiment.survived.shape[1]))):
         experiment.run(left)
         return
     masks = [_without(group, size) for group in _groups(size)]
@@ -39,7 +39,7 @@ class FollowUp:
     def trials(self, claim: int, sources: Sequence[int]) -> dict[int, Trial]:
         """For such parts other than the known `sources`. A trial is empty if the requests ran out."""
         found: dict[int, Trial] = {}
-        for group in _groups(self._size) if claim in _steady_claims(self._experiment) else ():
+        for group in _groups(self._size) if self._experiment.is_steady(claim) else ():
             outcomes = _outcomes(self._experiment, _without(group, self._size))[:, claim]
             if outcomes.size and not outcomes.any() and set(sources).isdisjoint(group):
                 trial: Trial | None = Trial((0, 0), (0, 0), 1.0)
@@ -76,10 +76,3 @@ def _without(parts: np.ndarray, size: int) -> np.ndarray:
 def _outcomes(experiment: Experiment, mask: np.ndarray) -> np.ndarray:
     """(replies to this mask, claims)"""
     return experiment.survived[(experiment.masks == mask).all(1)]
-
-
-def _steady_claims(experiment: Experiment) -> list[int]:
-    """Those that the whole prompt makes, and that every repeated prompt made always or never."""
-    whole = experiment.survived[experiment.masks.all(1)]
-    varies = [np.ptp(_outcomes(experiment, mask).astype(int), axis=0) for mask in np.unique(experiment.masks, axis=0)]
-    return np.flatnonzero(whole.any(0) & ~np.any(varies, axis=0)).tolist()

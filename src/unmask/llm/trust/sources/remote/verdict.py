@@ -13,6 +13,7 @@ from unmask.workflows.check.result import Check
 _RARE = 0.1  # a claim that is made less often cannot be traced
 _ENOUGH_TO_REFUTE = 10  # replies
 _MAY_BE_MISSED = 0.3  # parts
+_EXCEPTIONS = 0.1  # of the replies, to a rule of one part
 _QUOTED = 3
 
 
@@ -38,7 +39,11 @@ class Finding:
         (values, errors), rule = posterior.effects(), posterior.best
         trials = {part: experiment.trial(claim, part) for part in sorted(rule.parts, key=lambda part: -values[part])}
         if trials:
-            return cls(values, errors, trials, rule.alternatives, None, posterior.missed > _MAY_BE_MISSED)
+            # A steady model's exceptions to the rule are no chance: other parts caused them.
+            allowed = _EXCEPTIONS if len(rule.parts) == 1 else 0
+            misfits = np.mean(rule.holds(experiment.masks) != survived) > allowed and experiment.is_steady(claim)
+            is_partial = bool(misfits or posterior.missed > _MAY_BE_MISSED)
+            return cls(values, errors, trials, rule.alternatives, None, is_partial)
         if survived.mean() < _RARE:
             return cls(values, errors, trials, (), "not repeated")
         if posterior.diffuse:
@@ -148,8 +153,7 @@ def _sentences(finding: Finding, claim: str, unit: str, numbers: list[int]) -> l
         if not (trial.kept[1] and trial.removed[1]):
             sentences.append(f"The budget ran out before {unit} {numbers[part]} was tested as a cause of {claim}.")
             continue
-        alternatives = finding.alternatives if part in finding.alternatives else ()
-        others = [str(numbers[other]) for other in alternatives if other != part]
+        others = [str(numbers[other]) for other in trial.without]
         sentences.append(
             f"In fresh requests{f' without {unit} {series(others)}' if others else ''}, {claim} survived "
             f"{trial.kept[0]} of {trial.kept[1]} times with {unit} {numbers[part]}, and {trial.removed[0]} of "
