@@ -1,7 +1,7 @@
 """Columns that are computed from others, such as totals, differences and ratios: declared, or noticed in the data."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -15,8 +15,9 @@ from unmask.core.schema import fold_name
 _MOST_COLUMNS = 200  # of numbers, among which sums are sought
 _MOST_OPERANDS = {1: 64, 2: 64, 3: 20}  # the same for functions of one, two and three columns
 _FEWEST_ROWS, _SAMPLE = 20, 500
-_FEWEST_VALUES = 12  # in a column, to believe a product that holds only after rounding
+_FEWEST_VALUES = 12  # in a column, to believe a formula that holds only after rounding
 _MOST_DECIMALS, _TOLERANCE = 7, 1e-6
+_LEAST_WEIGHTS = 1e-3, 1e-6  # of a standardised term: above the noise of rounding, then as small as a flag's
 _DECLARED_SHARE = 0.9  # of the data's rows, on which a declared formula must hold
 _EXPECTED_BREAKS = 20  # how often an unrelated column would break a pattern, to believe in one that is never broken
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -49,10 +50,11 @@ class Formula:
             return values if self.decimals is None else values.round(self.decimals)
 
     def holds(self, rows: pd.DataFrame) -> np.ndarray:
-        """Whether it gives the column's value, for each row in which both are numbers."""
+        """Whether it gives the column's value, for each row that has one and lacks no source."""
         with np.errstate(all="ignore"):
             values, computed = _floats(rows.iloc[:, self.place]), _floats(pd.Series(self.compute(rows)))
-            return _matches(computed, values, self.decimals)[np.isfinite(values + computed)]
+            gaps = rows.iloc[:, list(self.sources)].isna().any(axis=1) if self.sources else ~np.isfinite(computed)
+            return _matches(computed, values, self.decimals)[np.isfinite(values) & ~np.asarray(gaps)]
 
 
 def _floats(column: Any) -> np.ndarray:
@@ -113,7 +115,8 @@ def declared_formulas(
 def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed: set[int]) -> dict[int, Formula]:
     """Sums with whole weights, ratios, products, logs and roots that hold in every row. Sources come first.
 
-    Of the columns that one equation ties, the derived one is not `fixed`, has the most decimals, and comes last.
+    Of the columns that one equation ties, the derived one is not `fixed`, has over two values, has the most decimals,
+    and comes last.
     """
     if not 2 <= len(numeric) <= _MOST_COLUMNS:
         return {}
@@ -124,21 +127,27 @@ def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed
     values = values[np.isfinite(values[:, usable]).all(axis=1)]
     values = values[:: len(values) // _SAMPLE + 1]
     sample = {part: cells for part, cells, ok in zip(series, values.T, usable, strict=True) if ok}
-    sample = {part: cells for part, cells in sample.items() if len(np.unique(cells)) > 2}
+    counts = {part: np.unique(cells, return_counts=True)[1] for part, cells in sample.items()}
+    fewest = 2 if len(values) >= _FEWEST_ROWS + len(sample) else 3  # flags give way where rows are scarce
+    sample = {part: cells for part, cells in sample.items() if len(counts[part]) >= fewest}
     if len(sample) < 2 or len(values) < _FEWEST_ROWS + len(sample):
         return {}
     decimals = {part: _decimals(series[part]) for part in sample}
-    order = sorted(sample, key=lambda p: (p not in fixed, decimals[p] is None, decimals[p] or 0, p))
+    rounding = {part: decimals[part] for part in sample if len(counts[part]) > _FEWEST_VALUES}
+    flags = {part for part in sample if len(counts[part]) == 2}
+    rare = {part for part in flags if 2 * counts[part].min() < _EXPECTED_BREAKS}
+    order = sorted(sample, key=lambda p: (p not in fixed, p not in flags, decimals[p] is None, decimals[p] or 0, p))
     formulas: dict[int, Formula] = {}
     sources: dict[int, list[int]] = {}
-    for part, inputs, template, function in (*_sums(sample, order), *_functions(sample, order, decimals)):
+    candidates = (*_sums(sample, order, rounding), *_functions(sample, order, rounding, flags))
+    for part, inputs, template, function in candidates:
         places = [numeric[source] for source in inputs]
         text = template.format(*(f"x{name}" if isinstance(name, int) else name for name in table.columns[places]))
         formula = Formula(numeric[part], text, partial(_apply, function, places), decimals[part], tuple(places))
         tied = {part, *inputs}
-        if part in formulas or any(tied == {other, *used} for other, used in sources.items()):
+        if part in formulas or part in rare or any(tied == {other, *used} for other, used in sources.items()):
             continue
-        if formula.holds(data).all() and is_acyclic(sources | {part: inputs}):
+        if is_acyclic(sources | {part: inputs}) and replace(formula, decimals=rounding.get(part)).holds(data).all():
             formulas[part], sources[part] = formula, inputs
     return {part: formulas[part] for part in TopologicalSorter(sources).static_order() if part in formulas}
 
@@ -206,7 +215,7 @@ def is_acyclic(sources: Mapping[int, Iterable[int]]) -> bool:
     return True
 
 
-def _sums(sample: dict[int, np.ndarray], order: list[int]) -> Iterator[_Candidate]:
+def _sums(sample: dict[int, np.ndarray], order: list[int], rounding: dict[int, Any]) -> Iterator[_Candidate]:
     """Each column that is a sum of earlier ones, with whole weights or their inverses, and perhaps a constant."""
     values = np.column_stack([sample[part] for part in order])
     means, scales = values.mean(axis=0), values.std(axis=0)
@@ -216,18 +225,21 @@ def _sums(sample: dict[int, np.ndarray], order: list[int]) -> Iterator[_Candidat
         return
     for column in range(1, len(order)):
         fitted = np.linalg.solve(gram[np.ix_(independent, independent)], gram[independent, column])
-        if 1 - fitted @ gram[independent, column] > _TOLERANCE:
-            independent.append(column)
-            continue
-        used = np.array(independent)[np.abs(fitted) > 1e-3]
-        weights = fitted[np.abs(fitted) > 1e-3] * scales[column] / scales[used]
-        weights = np.where(np.abs(weights) > 0.75, weights.round(), 1 / np.maximum(np.abs(1 / weights).round(), 1))
-        weights = np.copysign(weights, fitted[np.abs(fitted) > 1e-3])
-        constant = float(np.round(means[column] - weights @ means[used]))
-        terms = [f"{'-' if w < 0 else '+'} {_term(abs(w))}" for w in weights]
-        terms += [f"{'-' if constant < 0 else '+'} {abs(constant):g}"] if constant else []
-        template = " ".join(terms).removeprefix("+ ")
-        yield order[column], [order[i] for i in used], template, partial(_weighted_sum, weights, constant)
+        left = 1 - fitted @ gram[independent, column]
+        for least in _LEAST_WEIGHTS if left <= _TOLERANCE else ():
+            used, weights = np.array(independent)[np.abs(fitted) > least], fitted[np.abs(fitted) > least]
+            weights = weights * scales[column] / scales[used]
+            sizes = np.abs(weights)
+            weights = np.sign(weights) * np.where(sizes > 0.75, sizes.round(), 1 / np.maximum((1 / sizes).round(), 1))
+            constant = float(np.round(means[column] - weights @ means[used]))
+            if _matches(values[:, used] @ weights + constant, values[:, column], rounding.get(order[column])).all():
+                terms = [f"{'-' if w < 0 else '+'} {_term(abs(w))}" for w in weights]
+                terms += [f"{'-' if constant < 0 else '+'} {abs(constant):g}"] if constant else []
+                template = " ".join(terms).removeprefix("+ ")
+                yield order[column], [order[i] for i in used], template, partial(_weighted_sum, weights, constant)
+                break
+        else:
+            independent += [column] if left > _TOLERANCE**2 else []
 
 
 def _term(weight: float) -> str:
@@ -238,19 +250,32 @@ def _weighted_sum(weights: np.ndarray, constant: float, *columns: np.ndarray) ->
     return weights @ np.array(columns) + constant
 
 
-def _functions(sample: dict[int, np.ndarray], order: list[int], decimals: dict[int, Any]) -> Iterator[_Candidate]:
-    """Each column that is one of `_FUNCTIONS` of others on a few rows. The likeliest to be derived come first."""
-    values = np.array([sample[part] for part in order])
-    values = values[:, np.argsort(-np.count_nonzero(values, axis=0), kind="stable")[:8]]
-    results = {}
-    for template, function in _FUNCTIONS.items():
-        if (count := template.count("{}")) < len(order) <= _MOST_OPERANDS[count]:
-            with np.errstate(all="ignore"):
-                results[template] = function(*(values[axis] for axis in np.ix_(*[range(len(order))] * count)))
-    for column, part in reversed(list(enumerate(order))):
-        if len(np.unique(sample[part])) <= _FEWEST_VALUES:
-            continue
-        for template, computed in results.items():
-            for operands in np.argwhere(_matches(computed, values[column], decimals[part]).all(axis=-1)).tolist():
-                if column not in operands:
-                    yield part, [order[i] for i in operands], template, _FUNCTIONS[template]
+def _functions(
+    sample: dict[int, np.ndarray], order: list[int], rounding: dict[int, Any], flags: set[int]
+) -> Iterator[_Candidate]:
+    """Each column that is one of `_FUNCTIONS` of others. The likeliest to be derived come first.
+
+    Only those in `rounding` may be rounded. Where there are too many columns, `flags` are left out first.
+    """
+    parts = sorted(order, key=flags.__contains__)
+    values, choices = np.array([sample[part] for part in parts]), {}
+    for template in _FUNCTIONS:
+        count, above = template.count("{}"), template.split("/")[0].count("{}")
+        if len(parts) - len(flags) <= _MOST_OPERANDS[count]:
+            operands = np.indices([min(len(parts), _MOST_OPERANDS[count])] * count).reshape(count, -1)
+            cancels = (operands[:above, None] == operands[above:]).any(axis=(0, 1))
+            choices[template] = operands[:, ~cancels]
+    for part in sorted(order, key=rounding.__contains__)[::-1] if choices else ():
+        rows = np.argsort(-np.abs(sample[part]), kind="stable")  # a zero rules out few products
+        for template, operands in choices.items():
+            if parts.index(part) >= _MOST_OPERANDS[len(operands)]:
+                continue
+            for tried in (rows[:1], rows[:: len(rows) // 8], rows):
+                if operands.size:
+                    with np.errstate(all="ignore"):
+                        computed = _FUNCTIONS[template](*values[:, tried].take(operands, axis=0))
+                        matches = _matches(computed, sample[part][tried], rounding.get(part))
+                    operands = operands[:, matches.all(axis=-1)]
+            for inputs in np.array(parts)[operands.T].tolist():
+                if part not in inputs:
+                    yield part, inputs, template, _FUNCTIONS[template]

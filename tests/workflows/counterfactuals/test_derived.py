@@ -1,0 +1,94 @@
+"""A formula that is planted in the data is found, and none is stated that the data breaks."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import assume, example, given
+from hypothesis import strategies as st
+
+import unmask
+from unmask.workflows.counterfactuals.derived import find_formulas
+
+ROWS = 300
+VALUES = {
+    "flag": [0, 1],
+    "term": [36, 60],
+    "one or two": [1, 2],
+    "count": [0, 1, 2, 3],
+    "often zero": [0] * 30 + list(range(1, 30)),
+    "amount": list(range(1000, 40000, 100)),
+}
+FORMS = ["a + b", "a - b", "a * b", "a / b", "100 * a / b", "a / b / c", "a * b / c", "log(a)", "sqrt(a)"]
+KINDS = st.tuples(*[st.sampled_from(list(VALUES))] * 3)
+
+
+def planted(form, kinds, seed=0):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({name: rng.choice(VALUES[kind], ROWS) for name, kind in zip("abc", kinds, strict=True)})
+    with np.errstate(all="ignore"):
+        return data.assign(d=data.eval(form))
+
+
+def formulas_in(data, fixed=()):
+    found = find_formulas(data, len(data), {i: i for i in range(data.shape[1])}, set(fixed))
+    return {data.columns[place]: formula.text for place, formula in found.items()}
+
+
+@given(st.sampled_from(FORMS), KINDS, st.sampled_from([[], ["b"], ["c"]]), st.integers(0, 9))
+@example("a / b", ("amount", "term", "count"), [], 0)
+@example("a / b", ("amount", "term", "count"), ["b"], 0)
+@example("a * b", ("amount", "flag", "count"), [], 0)
+@example("a * b", ("flag", "flag", "count"), [], 0)
+def test_every_option_holds_when_its_row_is_recomputed(form, kinds, unread, seed):
+    data = planted(form, kinds, seed)
+    assume(np.isfinite(data.d).all())
+    cut, row = data.d.mean(), data.nlargest(1, "d")
+
+    class Model:
+        feature_names_in_ = np.array(data.columns.drop(unread))
+
+        def predict(self, rows):
+            return rows.d.to_numpy(float) - cut
+
+    result = unmask.counterfactuals(Model(), row, data, (None, 0), plausible=False, robust=False, budget=300)
+    assert result.found or unread
+    if result.found:
+        options = result.inputs.assign(**row[unread].iloc[0])
+        recomputed = options.assign(d=options.eval(form))
+        assert options.d.tolist() == pytest.approx(recomputed.d.tolist())
+        assert (Model().predict(recomputed) <= 0).all()
+
+
+@given(st.sampled_from(FORMS), KINDS, st.permutations("abcd"), st.sets(st.integers(0, 3)))
+@example("a * b", ("amount", "flag", "count"), "abcd", {1})
+@example("a * b", ("amount", "often zero", "count"), "dcba", set())
+def test_a_stated_formula_holds_in_every_row(form, kinds, order, fixed):
+    data = planted(form, kinds)[list(order)]
+    assume(np.isfinite(data.d).all())
+    found = formulas_in(data, fixed)
+    assert len(found) == 1
+    for name, text in found.items():
+        assert data.eval(text).tolist() == pytest.approx(data[name].tolist())
+
+
+def test_a_source_does_not_cancel_itself():
+    data = planted("1 / a", ("amount", "amount", "amount"))
+    assert not formulas_in(data)
+
+
+def test_flags_crowd_out_no_formula_and_make_up_none():
+    flags = pd.DataFrame(np.random.default_rng(1).random((ROWS, 80)) < np.geomspace(0.003, 0.99, 80)).add_prefix("f")
+    data = flags.astype(int).join(planted("a / b / c", ["amount"] * 3))
+    assert formulas_in(data) == {"d": "a / b / c"}
+
+
+@pytest.mark.parametrize(("form", "kind"), [("a * b", "flag"), ("a / b", "term")])
+def test_a_column_from_two_barred_ones_is_no_reason(form, kind):
+    data = planted(form, ("amount", kind, "amount"))
+
+    def chance(rows):
+        return np.tanh(rows.d / data.d.max() + rows.c / data.c.max()).to_numpy()
+
+    model, rows = unmask.wrap(chance, labels=["approve", "decline"], threshold=0.7), data.nlargest(3, "d")
+    reasons = unmask.reasons(model, rows, data, "decline", barred=["a", "b"], check=False)
+    assert {reason.text for reason in reasons.catalogue if not reason.barred} == {"c"}
