@@ -182,5 +182,5 @@ def test_each_model_gets_the_file_as_it_was_trained(tmp_path, monkeypatch, capsy
 
 
 def test_the_challengers_inputs_are_the_same_rows():
-    with pytest.raises(unmask.InputError, match="The challenger"):
+    with pytest.raises(unmask.InputError, match="challenger's inputs have the inputs' index in another order"):
         unmask.challenge(MODEL, MODEL, *TEST, challenger_inputs=TEST[0][::-1])

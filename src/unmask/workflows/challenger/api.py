@@ -10,6 +10,7 @@ import pandas as pd
 from unmask.core.errors import InputError, UnmaskError, listing
 from unmask.core.index import row_name
 from unmask.core.schema import match_categories
+from unmask.inputs.labels import refuse_reordered_index
 from unmask.numerics import metrics
 from unmask.numerics.intervals import Estimate
 from unmask.workflows.challenger.reasons import compare_reasons
@@ -45,6 +46,7 @@ def open_challenger(first: Evaluation, challenger: Any, inputs: Any, rng: np.ran
     """Without `inputs`, it gets the first model's. Its errors say that they are the challenger's."""
     opened = False
     try:
+        refuse_reordered_index(inputs, first.inputs, "challenger's inputs")
         with open_evaluation(challenger, first.inputs if inputs is None else inputs, first.labels, rng) as second:
             if first.index and second.index and not first.index.to_pandas().equals(second.index.to_pandas()):
                 raise InputError(
