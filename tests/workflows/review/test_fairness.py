@@ -85,3 +85,12 @@ def test_the_name_of_one_hot_columns_is_answered_with_the_call_that_works():
         unmask.fairness(model, rows, APPROVED, ["region"])
     found = unmask.fairness(model, rows, APPROVED, {"region": GROUPS.region}).to_frame().set_index("group")
     assert found.selection_rate["isle"] == pytest.approx(model.predict(rows[rows.region_isle]).mean())
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_bands_of_numbers_keep_their_order(cut):
+    age = pd.Series(np.random.default_rng(1).integers(5, 46, 3000)).mask(X.debt > 0.5)
+    bands = pd.cut(age, [4, 9, 30, 45]) if cut else age
+    *names, last = unmask.fairness(MODEL, X, APPROVED, {"age": bands}).to_frame().query("column == 'age'").group
+    starts = [float(name.strip("(").replace(",", " ").split()[0]) for name in names]
+    assert len(starts) > 2 and starts == sorted(starts) and last == "missing"

@@ -58,6 +58,14 @@ def grouped(values: pd.Series, quartiles: bool = True) -> np.ndarray:
     return names.map(spelt).to_numpy(object)
 
 
+def ranked(values: pd.Series) -> pd.Series | None:
+    """Each value's rank, with the missing last. None if the values have no order of their own."""
+    known = values.dropna().infer_objects()
+    if pd.api.types.infer_dtype(known) not in (*_ORDERED, "interval"):
+        return None
+    return pd.Series(pd.factorize(known, sort=True)[0], known.index).reindex(values.index, fill_value=len(values))
+
+
 def merged_spellings(values: pd.Series, groups: np.ndarray) -> tuple[str, ...]:
     """A note if `grouped` joined texts that differ in more than their padding."""
     texts = {old: new for old, new in zip(values.tolist(), groups.tolist(), strict=True) if isinstance(old, str)}

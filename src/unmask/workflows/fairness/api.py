@@ -12,7 +12,14 @@ from unmask.numerics import metrics
 from unmask.numerics.intervals import rate_ratio
 from unmask.report.words import flat, quote
 from unmask.workflows.evaluation.evaluation import Evaluation, NotRun, open_evaluation
-from unmask.workflows.evaluation.groups import NEEDS_GROUPS, SMALLEST_GROUP, grouped, merged_spellings, read_groups
+from unmask.workflows.evaluation.groups import (
+    NEEDS_GROUPS,
+    SMALLEST_GROUP,
+    grouped,
+    merged_spellings,
+    ranked,
+    read_groups,
+)
 from unmask.workflows.evaluation.metrics import Measured, measure, statistics
 from unmask.workflows.fairness.result import Fairness, Group
 from unmask.workflows.questions import random_streams
@@ -40,30 +47,30 @@ def measure_fairness(evaluation: Evaluation, sensitive: pd.DataFrame, favourable
     if favourable is not None:
         outcome = favourable_position(evaluation, favourable)
 
-    def compare(column: str, names: np.ndarray) -> list[Group]:
+    def compare(column: str, names: np.ndarray, ranks: pd.Series | None) -> list[Group]:
         members: dict[Any, Any] = pd.Series(names).groupby(names).indices
         if len(members) > MOST_GROUPS:
             raise NotRun(
                 f"{flat(quote(column))} has {len(members):,} groups; the limit is {MOST_GROUPS}. Merge the small ones."
             )
-        by_size = sorted(members.items(), key=lambda group: -len(group[1]))
-        found = [_group_metrics(evaluation, rows, outcome) for _, rows in by_size]
+        ordered = sorted(members.items(), key=lambda g: -len(g[1]) if ranks is None else ranks.iloc[g[1][0]])
+        found = [_group_metrics(evaluation, rows, outcome) for _, rows in ordered]
         if outcome is not None:
-            sizes = np.array([len(rows) for _, rows in by_size])
+            sizes = np.array([len(rows) for _, rows in ordered])
             chosen = np.array([of_group["selection_rate"].value for of_group in found]) * sizes
             _add_ratios(found, "adverse_impact_ratio", chosen.round(), sizes)
             if favourable is None:
                 _add_ratios(found, "other_outcome_ratio", sizes - chosen.round(), sizes)
-        return [Group(column, str(n), len(rows), m) for (n, rows), m in zip(by_size, found, strict=True)]
+        return [Group(column, str(n), len(rows), m) for (n, rows), m in zip(ordered, found, strict=True)]
 
     groups, notes = list[Group](), tuple[str, ...]()
     for column, values in sensitive.items():
-        names = grouped(values)
+        names, ranks = grouped(values), ranked(values)
         notes += merged_spellings(values, names)
-        groups += (found := compare(str(column), names))
+        groups += (found := compare(str(column), names, ranks))
         # Quartiles can hide one value that fails, above all if the numbers are codes.
         if len(found) < values.nunique() < MOST_GROUPS and values.dtype.kind in "iuf" and not any(map(_fails, found)):
-            each = compare(f"{column}, by value", grouped(values, quartiles=False))
+            each = compare(f"{column}, by value", grouped(values, quartiles=False), ranks)
             groups += each if any(map(_fails, each)) else []
     return Fairness(
         model=evaluation.model.name,

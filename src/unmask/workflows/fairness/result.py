@@ -38,7 +38,7 @@ class Fairness(Section):
     model: str
     unit: str
     size: int
-    #: By sensitive column, the largest group first.
+    #: By sensitive column, in the order of its numbers, dates or intervals, or else the largest group first.
     groups: tuple[Group, ...]
     #: The class whose rates are given: the favourable one if that was named, else a binary classifier's positive one.
     outcome: Label | None = None
