@@ -92,3 +92,16 @@ def test_a_column_from_two_barred_ones_is_no_reason(form, kind):
     model, rows = unmask.wrap(chance, labels=["approve", "decline"], threshold=0.7), data.nlargest(3, "d")
     reasons = unmask.reasons(model, rows, data, "decline", barred=["a", "b"], check=False)
     assert {reason.text for reason in reasons.catalogue if not reason.barred} == {"c"}
+
+
+@pytest.mark.parametrize("fill", [0, -1, 99999])
+@pytest.mark.parametrize("kind", ["count", "often zero"])
+def test_a_ratio_may_be_filled_where_its_divisor_is_zero(kind, fill):
+    def featured(rows):
+        return rows.assign(d=(rows.a / rows.b).where(rows.b != 0, fill))
+
+    data = featured(planted("a", ("amount", kind, "count")))
+    assert formulas_in(data) == {"d": f"a / b (else {fill})"}
+    for row in (data[data.b == 0].nlargest(1, "a"), data[data.b > 0].nlargest(1, "a")):
+        options = unmask.counterfactuals(lambda rows: rows.a + rows.d % 7, row, data, (None, 20000), budget=300).inputs
+        assert len(options) and options.d.tolist() == pytest.approx(featured(options).d.tolist())

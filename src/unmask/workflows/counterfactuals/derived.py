@@ -140,9 +140,13 @@ def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed
     formulas: dict[int, Formula] = {}
     sources: dict[int, list[int]] = {}
     candidates = (*_sums(sample, order, rounding), *_functions(sample, order, rounding, flags))
-    for part, inputs, template, function in candidates:
+    parts = [candidate[0] for candidate in candidates]
+    for candidate in sorted(candidates, key=lambda one: (parts.index(one[0]), _fill(sample, one) is not None)):
+        (part, inputs, template, function), fill = candidate, _fill(sample, candidate)
         places = [numeric[source] for source in inputs]
         text = template.format(*(f"x{name}" if isinstance(name, int) else name for name in table.columns[places]))
+        if fill is not None:  # as a ratio is set to 0 where its divisor is 0
+            function, text = partial(_filled, function, fill), f"{text} (else {fill:g})"
         formula = Formula(numeric[part], text, partial(_apply, function, places), decimals[part], tuple(places))
         tied = {part, *inputs}
         if part in formulas or part in rare or any(tied == {other, *used} for other, used in sources.items()):
@@ -207,6 +211,19 @@ def _apply(function: Callable[..., Any], places: list[int], rows: pd.DataFrame) 
     return function(*(_floats(rows.iloc[:, place]) for place in places))
 
 
+def _fill(sample: dict[int, np.ndarray], candidate: _Candidate) -> float | None:
+    """The column's value in the first row where the candidate has none, if there is such a row."""
+    part, inputs, _, function = candidate
+    with np.errstate(all="ignore"):
+        return next(iter(sample[part][~np.isfinite(function(*(sample[source] for source in inputs)))]), None)
+
+
+def _filled(function: Callable[..., Any], fill: float, *columns: np.ndarray) -> Any:
+    """With `fill` where the function has no value, though no source is missing."""
+    values = function(*columns)
+    return np.where(np.isfinite(values) | np.isnan(columns).any(axis=0), values, fill)
+
+
 def is_acyclic(sources: Mapping[int, Iterable[int]]) -> bool:
     try:
         TopologicalSorter(sources).prepare()
@@ -266,15 +283,19 @@ def _functions(
             cancels = (operands[:above, None] == operands[above:]).any(axis=(0, 1))
             choices[template] = operands[:, ~cancels]
     for part in sorted(order, key=rounding.__contains__)[::-1] if choices else ():
-        rows = np.argsort(-np.abs(sample[part]), kind="stable")  # a zero rules out few products
+        rows = np.argsort(-np.abs(sample[part]), kind="stable")
+        # The largest of the rarest values: neither a zero, which rules out few products, nor a fill.
+        _, first, times = np.unique(sample[part][rows], return_index=True, return_counts=True)
+        typical = rows[[min(zip(sample[part][rows[first]] == 0, times, first, strict=True))[2]]]
         for template, operands in choices.items():
             if parts.index(part) >= _MOST_OPERANDS[len(operands)]:
                 continue
-            for tried in (rows[:1], rows[:: len(rows) // 8], rows):
+            for tried in (typical, rows[:: len(rows) // 8], rows):
                 if operands.size:
                     with np.errstate(all="ignore"):
                         computed = _FUNCTIONS[template](*values[:, tried].take(operands, axis=0))
                         matches = _matches(computed, sample[part][tried], rounding.get(part))
+                    matches |= tried is not typical and ~np.isfinite(computed)
                     operands = operands[:, matches.all(axis=-1)]
             for inputs in np.array(parts)[operands.T].tolist():
                 if part not in inputs:
