@@ -453,3 +453,12 @@ def test_a_passage_that_only_lends_a_name_from_the_question_is_no_support():
     log = [{"question": "What German ruler invited Huguenots?", "passages": passages, "answer": "Frederick William"}]
     judge = nli_model(lambda premise, _: "entailment" if "Frederick" in premise else "neutral")
     assert unmask.llm.sources_many(None, log, judge).answers[0].claims[0].supporting == (0,)
+
+
+def test_joined_sentences_do_not_outweigh_one_of_them_that_contradicts():
+    passages = ["Penicillin is unsafe for Tom.", "Amoxicillin is safe for most patients."]
+
+    def rule(premise, _):
+        return "neutral" if "Tom" not in premise else "entailment" if "most" in premise else "contradiction"
+
+    assert find("Amoxicillin is safe for Tom.", passages, nli_model(rule)).status != "supported"

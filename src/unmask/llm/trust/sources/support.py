@@ -122,7 +122,7 @@ class _Search:
     def _joined(self, judged: list[Window], causes: Sequence[int]) -> dict[Window, Relation]:
         """The verdict on the sentences that together cover the claim, or on the windows around them.
 
-        A window that agrees with their verdict takes their place. One that has more may deny what they entail.
+        A window that agrees with their verdict takes their place. Otherwise, one may deny what they entail.
         """
         joined = self._index.in_context(covering := cover(self._matches, _MOST_WINDOWS))
         is_new = not any(set(joined) <= set(window) for window in judged)
@@ -135,7 +135,7 @@ class _Search:
         agreeing = [window for window in around if relations[window] == verdict]
         if verdict == "contradiction":
             return dict.fromkeys(agreeing, verdict) if _share(self._own_matches, joined) >= _CLOSE else {}
-        if not agreeing and any(relations[w] == "contradiction" and not set(w) <= set(joined) for w in around):
+        if not agreeing and "contradiction" in relations.values():
             return {joined: "unclear"}
         return {window: self._credible(verdict, window, causes) for window in agreeing or [joined]}
 
