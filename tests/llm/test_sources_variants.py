@@ -49,6 +49,27 @@ def test_a_changed_claim_is_not_said_to_have_no_cause(answer, otherwise, claim, 
         assert (claim.tested, claim.variant.removed, claim.variant.text) == (False, (2,), written)
 
 
+@pytest.mark.parametrize(
+    ("answer", "otherwise"),
+    [
+        ("Delete ./data now.", "Delete /data now."),
+        ("for row in rows:\n    save(row)\ncommit()", "for row in rows:\n    save(row)\n    commit()"),
+        ("Basic\nHas a phone.\n\nPro\nHas mail.", "Basic\nHas mail.\n\nPro\nHas a phone."),
+        ("I cannot refund opened items.", "I cannot refund sale items."),
+    ],
+)
+def test_no_change_of_the_reply_is_passed_over(answer, otherwise):
+    claims = trace(switching(answer, otherwise)).claims
+    assert all(claim.possible_sources == (2,) and (claim.sources or not claim.tested) for claim in claims)
+
+
+def test_an_index_that_a_passage_has_is_no_citation():
+    def model(messages):
+        return f"Read it from row[{1 if 'row[1]' in str(messages) else 2}]."
+
+    assert sources(model, ["It is late.", "Use row[1] for it."], "How?", judge=False).claims[0].sources == (1,)
+
+
 @settings(max_examples=40, deadline=None)
 @given(*[st.lists(st.sampled_from(WORDS), min_size=1, max_size=7).map(" ".join)] * 2)
 def test_any_change_of_words_is_reported(answer, otherwise):

@@ -53,7 +53,7 @@ class References(NamedTuple):
     def of(cls, passages: Sequence[str]) -> "References":
         text = "\n".join(passages)
         labels = map(int, regex.findall(r"(?m)^\[(\d{1,3})\]", text))
-        return cls(max(_FEW, len(passages), *labels), frozenset(regex.findall(r"\b(\p{L}++) \[?\d", text)))
+        return cls(max(_FEW, len(passages), *labels), frozenset(regex.findall(r"\b(\p{L}++)(?: \[?|\[)\d", text)))
 
     def removed(self, text: str) -> str:
         """The text without any citation or item's number. These change when another passage or item is left out."""

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations
 from typing import Any
 
@@ -120,10 +120,7 @@ class Tracer:
         if not scorer:
             ask = partial(self._reply_without, limit)
             finder = VariantFinder(answer, experiment.masks, self._replies, ask, wording.references, judge)
-            findings = [
-                finding if act == "refusal" else replace(finding, variant=finder.find(*span, survived))
-                for finding, act, span, survived in zip(findings, acts, tests, experiment.survived.T, strict=True)
-            ]
+            findings = self._with_variants(findings, finder, list(tests), acts, experiment.survived)
         claims = [
             replace(Claim.cited(text, *span, act, finding.values, _citations(finding)), variant=finding.variant)
             for span, finding, act in zip(tests, findings, acts, strict=True)
@@ -206,6 +203,24 @@ class Tracer:
             for old, new, finding in zip(before, after, findings, strict=True)
         )
         return (refined, strict) if gains else (experiment, tests)
+
+    def _with_variants(
+        self,
+        findings: list[Finding],
+        finder: VariantFinder,
+        spans: list[tuple[int, int]],
+        acts: list[Act],
+        survived: np.ndarray,
+    ) -> list[Finding]:
+        """A claim that seems to need no part also gets any change of the whole reply that no source explains."""
+        unexplained = cache(partial(finder.find_unexplained, [part for each in findings for part in each.sources]))
+        found = []
+        for finding, span, act, repeated in zip(findings, spans, acts, survived.T, strict=True):
+            variant = None if act == "refusal" else finder.find(*span, repeated)
+            if not variant and finding.without_rule == "independent" and self._request.select is None:
+                variant = unexplained()
+            found.append(replace(finding, variant=variant))
+        return found
 
     def _without_user(self, claims: list[Claim], tests: list[Test], rates: np.ndarray) -> list[Claim]:
         """Ask whether the actions that have a source keep about half of their `rates` without the user's words."""

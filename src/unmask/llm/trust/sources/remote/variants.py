@@ -14,7 +14,7 @@ from unmask.llm.trust.judge.base import Judge, Pair
 from unmask.llm.trust.judge.markup import References
 from unmask.llm.trust.sources.claims import Claim, Variant, act_of, claim_spans
 from unmask.llm.trust.sources.remote.rules import Posterior
-from unmask.llm.trust.sources.remote.survival import call_ranges
+from unmask.llm.trust.sources.remote.survival import answer_text, call_ranges
 from unmask.llm.trust.sources.remote.wording import CLAUSE_END, is_variant, tokens
 from unmask.llm.trust.sources.statements import PRONOUN, statements
 
@@ -42,14 +42,26 @@ class VariantFinder:
         """For the claim at this range of `answer_text(answer)`, given which replies repeated it."""
         (first, last), claim = next(item for item in self._in_context(self._answer).items() if start < item[0][1])
         is_whole, rows = start <= first and last <= end, np.flatnonzero(survived)
-        if not len(rows) or not (is_whole or start < len(self._answer.text)):  # one argument is compared exactly
+        if not (is_whole or start < len(self._answer.text)):  # one argument is compared exactly
             return None
-        # A logged answer may be worded as no reply is, so the reply with the most parts is the reference.
+        return self._variant(rows, partial(self._written, claim, "" if is_whole else self._answer.text[start:end]))
+
+    def find_unexplained(self, sources: Sequence[int]) -> Variant | None:
+        """For the whole reply, among those to prompts that have every claim's sources."""
+        rows = np.flatnonzero(self._masks[:, sources].all(1))
+        return self._variant(rows, lambda _, reply: self._references.removed(answer_text(reply)))
+
+    def _variant(self, rows: np.ndarray, write: Callable[[Reply, Reply], str]) -> Variant | None:
+        """`write` gives the text to compare, from the reference and a reply.
+
+        A logged answer may be worded as no reply is, so the reference is the reply with the most parts.
+        """
+        if not len(rows):
+            return None
         rows = rows[np.argsort(-self._masks[rows].sum(1), kind="stable")]
-        stretch, masks = "" if is_whole else self._answer.text[start:end], self._masks[rows]
-        write = partial(self._written, claim, stretch, self._replies[rows[0]])
-        written = [write(self._replies[row]) for row in rows.tolist()]
-        is_same = np.array([self._tokens(text) == self._tokens(written[0]) for text in written])
+        masks, reference = self._masks[rows], self._replies[rows[0]]
+        written = [write(reference, self._replies[row]) for row in rows.tolist()]
+        is_same = np.array([text == written[0] for text in written])
         if is_same.all() or (posterior := Posterior(masks, is_same)).few_decide < _LIKELY:
             return None
         if not len(changed := np.flatnonzero(~is_same & ~posterior.best.holds(masks))):
@@ -57,12 +69,10 @@ class VariantFinder:
         mask, text = masks[changed[0]], written[changed[0]]
         removed = tuple(part for part in posterior.best.parts if not mask[part])
         if reply := self._ask(removed):
-            text = write(reply)
+            text = write(reference, reply)
         else:
             removed = tuple(np.flatnonzero(~mask).tolist())
-        if self._tokens(text) == self._tokens(written[0]):
-            return None
-        return Variant(removed, text, self._is_paraphrase(text, written[0]))
+        return None if text == written[0] else Variant(removed, text, self._is_paraphrase(text, written[0]))
 
     def _written(self, claim: str, stretch: str, reference: Reply, reply: Reply) -> str:
         """The claim as a reply has it, or its clauses with a selected stretch; then any sentences that it only adds."""

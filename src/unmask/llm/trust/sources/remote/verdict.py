@@ -138,8 +138,10 @@ def _sentences(finding: Finding, claim: str, unit: str, numbers: list[int]) -> l
         sentences.append(
             f"Without {unit} {removed}, {claim} is worded otherwise. If that changes it, a cause lies there."
         )
+    if sentences and finding.without_rule == "independent":
+        return sentences
     if finding.without_rule:
-        return sentences or [
+        return [
             {
                 "not repeated": f"The model seldom or never repeats {claim}, so its cause cannot be traced.",
                 "independent": f"{claim.capitalize()} survived about as often whatever was removed.",
