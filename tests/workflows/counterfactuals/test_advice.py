@@ -180,3 +180,18 @@ def test_a_released_file_still_names_its_fixed_columns(tmp_path):
     result = unmask.counterfactuals(lender("linear"), DATA[:1], DATA, fixed="debt")
     (file := tmp_path / "old.json").write_text(result.to_json().replace('"fixed": ["debt"], ', ""))
     assert '"fixed":' not in file.read_text() and unmask.load(file).fixed == ("debt",)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_filling_in_a_missing_number_is_no_move_against_its_trend(sign):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"score": rng.integers(500, 850, 300) * 1.0, "util": rng.random(300).round(2)})
+    data.loc[:14, "score"] = np.nan
+
+    def chance(rows):
+        return 1 / (1 + np.exp(-(sign * (rows.score.fillna(675).to_numpy() - 675) / 30 - 5 * rows.util.to_numpy() + 2)))
+
+    row = pd.DataFrame({"score": [np.nan], "util": [0.75]})
+    result = unmask.counterfactuals(unmask.wrap(chance, threshold=0.5), row, data, 1, fixed=["util"])
+    assert result.robust and not result.options[0].changes[0].against_trend
+    assert chance(result.inputs)[0] >= 0.55

@@ -12,10 +12,10 @@ _STEADY = 0.7  # the least share of all the output's rises and falls that the ne
 def find_trends(scorer: Scorer, most: int) -> np.ndarray:
     """For each part, 1 if a higher value helps, -1 if a lower one does, and 0 if neither, in at most `most` calls.
 
-    The same calls size the default margin of a quantity.
+    To fill in a missing number is no move either way. The same calls size the default margin of a quantity.
     """
     space, trends = scorer.space, np.zeros(len(scorer.space.origin), int)
-    parts = np.flatnonzero(space.ordered & (space.last_number > 0))
+    parts = np.flatnonzero(space.ordered & (space.last_number > 0) & (space.origin <= space.last_number))
     rows = space.examples[: min(_MOST_ROWS, most // (_POINTS * max(len(parts), 1)))]
     if not len(parts) or len(rows) < _FEWEST_ROWS:
         return trends
