@@ -105,3 +105,16 @@ def test_a_ratio_may_be_filled_where_its_divisor_is_zero(kind, fill):
     for row in (data[data.b == 0].nlargest(1, "a"), data[data.b > 0].nlargest(1, "a")):
         options = unmask.counterfactuals(lambda rows: rows.a + rows.d % 7, row, data, (None, 20000), budget=300).inputs
         assert len(options) and options.d.tolist() == pytest.approx(featured(options).d.tolist())
+
+
+@pytest.mark.parametrize("form", ["a > 20000", "a >= 20000", "a < 20050"])
+@pytest.mark.parametrize("kind", [int, float])
+def test_a_flag_follows_the_column_that_it_compares(form, kind):
+    data = planted(form, ["amount"] * 3).astype({"d": kind})
+    high = data.d[data.a.idxmax()]
+
+    def model(rows):
+        return (rows.d == high).to_numpy() + rows.b.to_numpy() / 1e6
+
+    options = unmask.counterfactuals(model, data.nlargest(1, "a"), data, (None, 0.5), budget=600).inputs
+    assert len(options) and (model(options.assign(d=options.eval(form))) <= 0.5).all()

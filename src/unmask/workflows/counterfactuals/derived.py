@@ -113,7 +113,7 @@ def declared_formulas(
 
 
 def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed: set[int]) -> dict[int, Formula]:
-    """Sums with whole weights, ratios, products, logs and roots that hold in every row. Sources come first.
+    """Sums with whole weights, ratios, products, logs, roots and thresholds that hold in every row. Sources come first.
 
     Of the columns that one equation ties, the derived one is not `fixed`, has over two values, has the most decimals,
     and comes last.
@@ -140,6 +140,8 @@ def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed
     formulas: dict[int, Formula] = {}
     sources: dict[int, list[int]] = {}
     candidates = (*_sums(sample, order, rounding), *_functions(sample, order, rounding, flags))
+    movable = {part: _floats(series[part]) for part in sample if part not in flags | fixed}
+    candidates += tuple(_thresholds({part: _floats(series[part]) for part in sorted(flags - rare)}, movable))
     parts = [candidate[0] for candidate in candidates]
     for candidate in sorted(candidates, key=lambda one: (parts.index(one[0]), _fill(sample, one) is not None)):
         (part, inputs, template, function), fill = candidate, _fill(sample, candidate)
@@ -257,6 +259,25 @@ def _sums(sample: dict[int, np.ndarray], order: list[int], rounding: dict[int, A
                 break
         else:
             independent += [column] if left > _TOLERANCE**2 else []
+
+
+def _thresholds(flags: dict[int, np.ndarray], columns: dict[int, np.ndarray]) -> Iterator[_Candidate]:
+    """Each two-valued column that says whether one of `columns` lies above a threshold."""
+    sources, values = list(columns), np.array(list(columns.values()))
+    for part, flag in flags.items() if columns else ():
+        levels = np.nanmin(flag), np.nanmax(flag)
+        sides = [values[:, flag == level] for level in levels]
+        for below, above in ((0, 1), (1, 0)):
+            tops, bottoms = np.fmax.reduce(sides[below], axis=1), np.fmin.reduce(sides[above], axis=1)
+            for i in np.flatnonzero(tops < bottoms).tolist():
+                template = f"{{}} >= {bottoms[i]:.12g}" if above else f"{{}} <= {tops[i]:.12g}"
+                template += "" if levels == (0, 1) else f" ({levels[1]:g}, else {levels[0]:g})"
+                yield part, [sources[i]], template, partial(_step, tops[i], bottoms[i], levels[below], levels[above])
+
+
+def _step(top: float, bottom: float, below: float, above: float, column: np.ndarray) -> np.ndarray:
+    """No value between `top` and `bottom`, where the data does not show the threshold."""
+    return np.select([column <= top, column >= bottom], [below, above], np.nan)
 
 
 def _term(weight: float) -> str:
