@@ -108,7 +108,7 @@ def test_a_ratio_may_be_filled_where_its_divisor_is_zero(kind, fill):
 
 
 @pytest.mark.parametrize("form", ["a > 20000", "a >= 20000", "a < 20050"])
-@pytest.mark.parametrize("kind", [int, float])
+@pytest.mark.parametrize("kind", [int, float, bool])
 def test_a_flag_follows_the_column_that_it_compares(form, kind):
     data = planted(form, ["amount"] * 3).astype({"d": kind})
     high = data.d[data.a.idxmax()]

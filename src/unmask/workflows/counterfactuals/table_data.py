@@ -75,11 +75,11 @@ class TableData:
         series = [column for _, column in table.items()]
         self.arrays = [column.array for column in series]
         read = model.schema.columns if model.schema else [Column(name) for name in table.columns]
-        #: The parts that are one column of numbers or dates, each with its position in the table.
+        #: The parts that are one column of numbers, dates or booleans, each with its position in the table.
         places = {
             part: place
             for part, (place, *others) in enumerate(self.members.values())
-            if not others and series[place].dtype.kind in "fiuM"
+            if not others and series[place].dtype.kind in "fiuMb"
             if read[place].kind != "category" and read[place].categories is None
         }
         numeric = {part: place for part, place in places.items() if series[place].dtype.kind != "M"}
@@ -107,7 +107,7 @@ class TableData:
         self.columns: list[NumberColumn | CategoryColumn] = []
         for part, ((name, members), limit) in enumerate(zip(self.members.items(), self.limits, strict=True)):
             markers = [missing_markers(series[i], read[i].missing) for i in members]
-            if part in places:
+            if part in formulas or (part in places and series[members[0]].dtype.kind != "b"):
                 limit = replace(limit, fixed=True) if part in formulas else limit
                 self.columns.append(NumberColumn(name, series[members[0]], size, limit, markers[0], sample, levels))
             else:
