@@ -52,7 +52,7 @@ PAIRED = {
     "effects_speed": 105,
     "vision_and_keras": 130,
     "lrp_cost": 75,
-    "llm_injection": 60,
+    "llm_injection": 170,
     "long_inputs": 55,
     "review_speed": 55,
     "graph_scale": 50,
