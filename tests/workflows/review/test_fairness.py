@@ -43,6 +43,16 @@ def test_the_four_fifths_rule_needs_the_favourable_class_and_passes_are_shown():
         unmask.fairness(MODEL, X, APPROVED, GROUPS, favourable="yes")
 
 
+@pytest.mark.parametrize(("size", "favourable", "level"), [(25, 1, "medium"), (25, None, "low"), (5, 1, "low")])
+def test_a_low_ratio_that_the_sample_cannot_settle_is_a_concern(size, favourable, level):
+    rows = pd.DataFrame({"minor": X.index < size, "score": np.where(X.index % 5 < 3 - (X.index < size), 0.9, 0.1)})
+    model, skip = unmask.wrap(lambda rows: rows.score, threshold=0.5), ["slices", "importance", "effects", "audit"]
+    review = unmask.review(model, rows, rows.score > 0.5, sensitive="minor", favourable=favourable, skip=skip)
+    concern = review.fairness.concerns[0]
+    assert concern.level == level and "at 0.67 times" in concern.text and "cannot settle" in concern.text
+    assert (review.page().blocks[0].headline == "No serious concern was found") == (level == "low")
+
+
 def test_a_group_of_one_is_listed_and_sets_no_mark():
     groups = GROUPS.coin.mask(X.index == MODEL.decision_function(X).argmax(), "alone")
     found = unmask.fairness(MODEL, X, APPROVED, groups, favourable=1)

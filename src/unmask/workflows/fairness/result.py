@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -74,25 +75,29 @@ class Fairness(Section):
 
     @property
     def concerns(self) -> tuple[Concern, ...]:
-        """For each column, the lowest ratio whose whole interval is under four fifths."""
+        """For each column, the worst ratio under four fifths: one that fails, or else the lowest."""
         found = []
-        for column, groups in self.by_column():
+        for _, groups in self.by_column():
             for name, outcome in self.ratios().items():
-                if failing := [(g.metrics[name], g) for g in groups if g.fails(name)]:
-                    ratio, group = min(failing, key=lambda pair: pair[0].high)
-                    text = (
-                        f"Group {quote(group.name)} of {quote(column)} gets {class_name(outcome)} at "
-                        f"{number(ratio.value, digits=2, beside=[FOUR_FIFTHS])} times the best group's rate"
-                    )
-                    if self.other_outcome is None:
-                        found.append(Concern("high", f"{text}, which fails the four-fifths rule."))
-                    else:
-                        found.append(
-                            Concern(
-                                "low", f"{text}. If that outcome is the favourable one, it fails the four-fifths rule."
-                            )
-                        )
+                if under := [g for g in groups if name in g.metrics and g.metrics[name].value < FOUR_FIFTHS]:
+                    found.append(self._concern(min(under, key=partial(_rank, name)), name, outcome))
         return tuple(found)
+
+    def _concern(self, group: Group, name: str, outcome: Label) -> Concern:
+        ratio, is_named = group.metrics[name], self.other_outcome is None
+        value, low, high = (number(x, digits=2, beside=[FOUR_FIFTHS]) for x in (ratio.value, ratio.low, ratio.high))
+        text = (
+            f"Group {quote(group.name)} of {quote(group.column)} gets {class_name(outcome)} at {value} times the best "
+            "group's rate"
+        )
+        text += ", which" if is_named else ". If that outcome is the favourable one, it"
+        if group.fails(name):
+            return Concern("high" if is_named else "low", f"{text} fails the four-fifths rule.")
+        return Concern(
+            "medium" if is_named and group.size >= SMALLEST_GROUP else "low",
+            f"{text} is below four fifths. With {count(group.size, self.unit)} in the group, the sample cannot settle "
+            f"whether it fails the rule (interval: {low} to {high}).",
+        )
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each group, with its `column`, `group`, `size` and metrics."""
@@ -102,3 +107,8 @@ class Fairness(Section):
                 for g in self.groups
             ]
         )
+
+
+def _rank(ratio: str, group: Group) -> tuple[int, float]:
+    found = group.metrics[ratio]
+    return (0, found.high) if group.fails(ratio) else (1 if group.size >= SMALLEST_GROUP else 2, found.value)
