@@ -21,7 +21,6 @@ _IMAGES = ".jpg .jpeg .jfif .png .webp .avif .heic .tif .tiff .gif .bmp .ppm .pg
 _PROSE = (".txt", ".text", ".md", ".markdown", ".rst", ".tex", ".html", ".htm", ".eml")
 _DOCUMENTS = (".doc", ".docx", ".odt", ".rtf", ".pages", ".numbers", ".pdf")
 _ENCODINGS = {"cp1252": "Western Windows files", "utf-16": "Excel's 'Unicode Text'"}
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 #: The first bytes of files that no encoding would make readable.
 _BINARY = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or end a workbook's name with .xlsx",
@@ -93,8 +92,6 @@ def open_text(
             raise InputError(f"{path} is a formatted document. Export it as plain text, or a table as CSV.")
         if packed and path.is_file() and not streamed:
             _check_unpacked_size(path)
-        if codecs.lookup(codec).name == "utf-16" and path.is_file() and _start(path)[:2] not in _UTF16_MARKS:
-            codec = "utf-8-sig"  # it cannot be UTF-16: the encoding was named for another of the command's files
         try:
             with (gzip.open if packed else open)(path, "rt", encoding=codec, errors=errors, newline=newline) as file:
                 yield file
@@ -155,14 +152,10 @@ def _check_unpacked_size(path: Path) -> None:
             check_size(path, file.tell())
 
 
-def _start(path: Path) -> bytes:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        return file.read(16)
-
-
 def _not_text(path: Path, encoding: str, why: str = "") -> InputError:
     if path.is_file():
-        start = _start(path)
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            start = file.read(16)
         for signature, what in _BINARY.items():
             if start.startswith(signature):
                 return InputError(f"{path} is not text, but {what}.")

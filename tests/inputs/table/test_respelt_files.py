@@ -185,12 +185,11 @@ def test_quotes_around_every_cell_mark_no_text():
     assert reasons() == pytest.approx(model.predict_proba(table((1, 2, 3)))[:, 1], abs=1e-5)
 
 
-def test_a_utf_8_background_is_read_beside_utf_16_rows(capsys):
+def test_the_stated_encoding_holds_for_every_file(capsys):
     grades = ("bas", "modéré", "élevé")
-    save(model := Scorecard(grades), grades, grades)
-    table(grades).to_csv("rows.csv", index=False, encoding="utf-16")
+    save(model := Scorecard(grades), grades, grades, encoding="utf-16")
     assert reasons("--encoding utf-16") == pytest.approx(model.predict_proba(table(grades))[:, 1], abs=1e-5)
-    table(grades).to_csv("past.csv", index=False, encoding="cp1252")
+    table(grades).to_csv("past.csv", index=False)
     assert run("reasons", "--background past.csv --adverse 1 --encoding utf-16") == 2
     said = " ".join(capsys.readouterr().err.split())
-    assert "--encoding cp1252" in said and "--encoding utf-16" not in said
+    assert "past.csv is not utf-16 text" in said and "--encoding utf-16" not in said
