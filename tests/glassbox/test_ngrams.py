@@ -13,6 +13,8 @@ from unmask.cli.main import main
 from unmask.core.errors import InputError
 from unmask.glassbox import NGrams
 from unmask.glassbox.ngrams import index
+from unmask.report.blocks import Plot
+from unmask.report.plot_layout import PlotLayout
 
 TALE = "the cat sat on the mat.\nthe cat ate the rat,\nand the dog sat on the cat."
 # Letters of one to four bytes that share their first ones, and words that are each other's openings.
@@ -252,3 +254,11 @@ def test_short_documents_are_not_taken_for_the_pieces_of_one_text():
 def test_the_space_around_a_word_does_not_change_its_probability():
     after = NGrams("the cat saw the dog").next_units("the")
     assert after.probability(" cat") == after.probability("cat") == 0.5
+
+
+def test_a_percent_axis_runs_from_0_to_100():
+    text = "the cat sat on the mat by the door"
+    model = unmask.glassbox.NGrams([text, text])
+    for result in model.coverage(max_n=3), model.provenance(text):
+        (plot,) = (block for block in result.page().blocks if isinstance(block, Plot))
+        assert [label for _, label in PlotLayout(plot).y_ticks] == ["0", "50", "100"]

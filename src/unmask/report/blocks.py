@@ -246,6 +246,8 @@ class Plot(Block):
     categories: tuple[str, ...] = ()
     #: Values of x and their labels, in place of round numbers.
     x_ticks: tuple[tuple[float, str], ...] = ()
+    #: Values that the y axis must include.
+    reach: tuple[float, ...] = ()
 
     @property
     def curves(self) -> list[tuple[Line, np.ndarray]]:

@@ -85,7 +85,7 @@ class PlotLayout:
         known = Axis.around(np.array([low, high]), margin)
         self.x_axis = x_axis = Axis(known.low, known.high + (_GUTTER * (known.high - known.low) if missing else 0))
 
-        drawn = [block.dots, *(part for line, _ in curves for part in (line.y, line.band))]
+        drawn = [block.dots, block.reach, *(part for line, _ in curves for part in (line.y, line.band))]
         heights = np.hstack([np.ravel(part) for part in drawn if part is not None])
         y_axis = Axis.around(heights if block.trend is None else np.append(heights, 0))
         self.y_ticks = y_axis.ticks()

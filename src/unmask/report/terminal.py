@@ -262,7 +262,7 @@ def _plot(block: blocks.Plot, width: int, audience: blocks.Audience) -> Iterator
     if not curves:
         return
     base = [0] if block.categories else []  # bars start at zero
-    up = scales.Axis.around(np.hstack([*(line.y for line, _ in curves), base]), margin=0)
+    up = scales.Axis.around(np.hstack([*(line.y for line, _ in curves), base, block.reach]), margin=0)
     grid = Grid.grid(padding=(0, 2))
     for line, x in curves:
         name = _sentence(line.name or block.y_label)

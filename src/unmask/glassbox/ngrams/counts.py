@@ -138,7 +138,7 @@ class Coverage(Result):
             (str(n), percent(share), f"{distinct:,}", f"{round(10**power):,}" if power < 9 else f"about 10^{power:.0f}")
             for n, share, distinct, power in zip(self.n, self.shares, self.distinct, powers, strict=True)
         )
-        curve = Plot(self.n, (("covered", 100 * self.shares),), f"n, in {self.unit}s", "% of n-grams")
+        curve = Plot(self.n, (("covered", 100 * self.shares),), f"n, in {self.unit}s", "% of n-grams", reach=(0, 100))
         table = Table(rows, ("n", "Covered", "Different in the corpus", "Possible"), title="For each n")
         blocks = (curve, table) if len(rows) > 1 else (table,)
         return Page(title, blocks, f"A corpus of {count(self.corpus_size, self.unit)}", subtitle)

@@ -151,7 +151,8 @@ class Provenance(Result):
         if len(self.seen) > 1:
             n = np.arange(1, len(self.seen) + 1)
             lines = (("in the corpus", 100 * self.seen / (self.length - n + 1)),)
-            yield Plot(n, lines, f"n, in {self.unit}s", "% of the text's n-grams", title="Short runs and long ones")
+            axes = f"n, in {self.unit}s", "% of the text's n-grams"
+            yield Plot(n, lines, *axes, reach=(0, 100), title="Short runs and long ones")
         note = "Only exact matches count, so a paraphrase is new. A stock phrase can match by chance."
         yield Prose((note,), title="Good to know")
 
