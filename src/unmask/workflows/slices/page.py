@@ -46,12 +46,12 @@ def _blocks(result: Slices) -> Iterator[Block]:
 
 def _overview(result: Slices) -> Block:
     bars = [
-        Bar(f"{place}. {s.description}", s.error, result.amount(s.error), count(len(s.rows), result.unit))
+        Bar(f"{place}. {s.description}", s.held_out, result.amount(s.held_out), count(len(s.rows), result.unit))
         for place, s in enumerate(result.slices, 1)
     ]
     bars.append(Bar("All", result.error, result.amount(result.error), count(result.size, result.unit), muted=True))
     caption = f"Each was found on one half of the {plural(result.unit)} and confirmed on the other. They may overlap."
-    return Bars(tuple(bars), title=f"The {result.measure} in each slice", caption=caption)
+    return Bars(tuple(bars), title=f"The held-out {result.measure} in each slice", caption=caption)
 
 
 def _confusions(confusions: tuple[Confusion, ...]) -> str:
