@@ -123,8 +123,8 @@ class Converter:
         if places := [f"{listing(markers, 3)} in {listing([name])}" for name, markers in self._markers.items()]:
             more = f", and in {len(places) - 4:,} more columns" if places[4:] else ""
             notes.append(
-                f"In {source}, these are missing markers, unless the model knows them as categories: "
-                f"{'; '.join(places[:4])}{more}. To keep them as text, pass --verbatim."
+                f"In {source}, these look like missing markers: {'; '.join(places[:4])}{more}. Each counts as missing "
+                "unless another note says that it stayed text. To keep them all as text, pass --verbatim."
             )
         return notes
 

@@ -165,7 +165,7 @@ def test_a_marker_is_text_only_to_a_model_that_knows_it(make, known, capsys):
     own = model.predict_proba(table(("30d", "90d", None if known == "gap" else known)))[:, 1]
     assert reasons() == pytest.approx(own, abs=1e-5)
     said = " ".join(capsys.readouterr().out.split())
-    assert "categories: 'None' in 'grade'" in said and ("stayed text" in said) == (known == "None")
+    assert "markers: 'None' in 'grade'" in said and ("'grade' stayed text" in said) == (known == "None")
 
 
 def test_quoted_codes_beside_bare_numbers_are_not_guessed_at(capsys):

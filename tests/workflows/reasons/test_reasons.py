@@ -396,7 +396,7 @@ def test_advice_holds_what_follows_from_a_barred_column_alone():
 def test_a_dropped_level_is_named_by_the_others():
     model, rows = status_lender([0.3, 0.3, 0.4])
     row = rows[rows.status_female + rows.status_single == 0][:1]
-    assert unmask.explain(model, row, rows, check=False).data[0] == "other than female or single"
+    assert unmask.explain(model, row, rows, check=False).data[0] == "neither female nor single"
 
 
 def test_a_threshold_wrapper_gets_the_exact_log_odds_of_its_classifier():

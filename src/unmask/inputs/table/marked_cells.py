@@ -34,7 +34,7 @@ def match_markers(model: Model, table: pd.DataFrame, sources: Sequence[pd.DataFr
             places.append(f"{listing(known)} in {listing([name])}")
         cells = np.where(markers.isna(), table[name].astype(object), markers.where(markers.isin(known), np.nan))
         table[name] = pd.Series(cells.tolist())
-    return (f"The model responds to {'; '.join(places)} as a category, so that stayed text.",) if places else ()
+    return (f"{'; '.join(places)} stayed text, because the model responds to that as a category.",) if places else ()
 
 
 def _marker(cell: Any) -> str | None:

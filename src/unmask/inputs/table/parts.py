@@ -208,7 +208,7 @@ def group_value(label: str, names: list[Any], cells: list[Label | None]) -> Labe
     pairs = list(zip(map(str, names), cells, strict=True))
     if all(name.startswith((f"{label}_", f"{label}=")) and cell in (0, 1) for name, cell in pairs):
         levels = [name[len(label) + 1 :] for name, _ in pairs]
-        return ", ".join(compress(levels, cells)) or f"other than {', '.join(levels[:-1])} or {levels[-1]}"
+        return ", ".join(compress(levels, cells)) or f"neither {', '.join(levels[:-1])} nor {levels[-1]}"
     shown = [cell.strip() if isinstance(cell, str) else cell_text(cell, column=name) for name, cell in pairs]
     return ("; " if any("," in text for text in shown) else ", ").join(shown)
 
