@@ -33,6 +33,8 @@ class Column:
     trained_on_none: bool = False
     #: The model has no answer for a new category: XGBoost fails on it, or silently takes it for another one.
     closed: bool = False
+    #: No answer depends on this column, though the model must get it.
+    unused: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """The columns that XGBoost, LightGBM and CatBoost models know."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from unmask.core.errors import require
 from unmask.core.schema import Column, Schema
 from unmask.models.libraries import library
 
@@ -82,6 +84,9 @@ def _codes_fit(booster: Any, positions: list[int], lists: list[list[Any]]) -> bo
 
 def _catboost_schema(model: Any) -> Schema:
     overrides: dict[int, dict[str, Any]] = {i: {"kind": "category"} for i in model.get_cat_feature_indices()}
+    with suppress(require("catboost").CatBoostError):  # a model without leaf weights has no importances
+        importances = model.get_feature_importance(type="PredictionValuesChange") if overrides else ()
+        overrides = {i: fields | {"unused": not importances[i]} for i, fields in overrides.items()}
     overrides |= {i: {"kind": "text"} for i in model.get_text_feature_indices()}
     overrides |= {i: {} for i in model.get_embedding_feature_indices()}
     return _schema(model.feature_names_, [str(i) for i in range(len(model.feature_names_))], overrides)

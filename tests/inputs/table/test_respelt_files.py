@@ -193,3 +193,13 @@ def test_the_stated_encoding_holds_for_every_file(capsys):
     assert run("reasons", "--background past.csv --adverse 1 --encoding utf-16") == 2
     said = " ".join(capsys.readouterr().err.split())
     assert "past.csv is not utf-16 text" in said and "--encoding utf-16" not in said
+
+
+def test_a_column_that_catboost_never_splits_on_has_no_unseen_values():
+    rows = table(("a", "b", "c")).assign(branch=np.resize(["north", "south"], len(Y)))
+    model = CatBoostClassifier(2, depth=1, cat_features=["grade", "branch"], verbose=0, allow_writing_files=False)
+    model.fit(rows, LEVELS > 0).save_model("model.cbm")
+    assert model.feature_importances_[2] == 0
+    for given in model, "model.cbm":
+        assert unmask.explain(given, rows[:1], rows, check=False).notes == ()
+    assert "in 'grade'" in unmask.explain(model, (new := table(("x", "y", "z")).join(rows.branch))[:1], new).notes[0]

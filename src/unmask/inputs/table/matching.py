@@ -155,7 +155,8 @@ def _match_hidden_categories(matcher: CategoryMatcher, table: pd.DataFrame, colu
     """Respell the columns whose categories the model does not list: as its answers show, or else as the background."""
     hidden = [column.name for column in columns if column.kind == "category" and column.categories is None]
     matcher.filled = fill_empty_text(matcher.model, table, hidden)
-    for column, complete in discover_categories(matcher.model, table, hidden.copy(), matcher.background_rows):
+    used = [column.name for column in columns if column.name in hidden and not column.unused]
+    for column, complete in discover_categories(matcher.model, table, used, matcher.background_rows):
         table[column.name] = matcher.respell(table[column.name], column, complete)
         if column.categories:
             hidden.remove(column.name)
