@@ -19,12 +19,6 @@ Train = Annotated[Path | None, Option(metavar="FILE", help="The training data, i
 Sensitive = Annotated[list[str] | None, Option(metavar="A,B", help="Compare these columns' groups. Repeatable.")]
 Metadata = Annotated[list[str] | None, Option(metavar="A,B", help="Also slice by these columns. Repeatable.")]
 Favourable = Annotated[str | None, Option(metavar="CLASS", help="The outcome that people want.")]
-ChallengerThreshold = Annotated[
-    str | None, Option(metavar="P", help="The challenger's cut-off. By default that of --threshold, or its own.")
-]
-ChallengerLabels = Annotated[
-    str | None, Option(metavar="A,B", help="The challenger's classes, in its order. --labels does not apply to it.")
-]
 FailOn = Annotated[
     Literal["high", "medium", "low"] | None, Option(help="Exit with 1 if a finding has this level or a worse one.")
 ]
@@ -39,8 +33,10 @@ class Labelled(NamedTuple):
 
     def notes_beside(self, challenger: "Labelled | None") -> tuple[str, ...]:
         """With those on how the same file was read for a challenger."""
+        from unmask.workflows.challenger.api import about_challenger
+
         theirs = challenger.notes if challenger else ()
-        return (*self.notes, *(f"The challenger: {note}" for note in theirs if note not in self.notes))
+        return (*self.notes, *(about_challenger(note) for note in theirs if note not in self.notes))
 
     def pick(self, values: Sequence[str] | None) -> dict[str, Any] | None:
         return {name: self.columns[name] for name in options.split_names(values, self.columns)} or None
@@ -89,22 +85,34 @@ class LabelledOptions(LabelledRowOptions):
         return self.column
 
 
-def load_challenger(
-    name: str, champion: Any, loading: options.ModelOptions, threshold: str | None, labels: str | None
-) -> Any:
-    """The champion's class names are not passed on, as the challenger's classes may be in another order."""
-    try:
-        challenger = replace(loading, labels=labels, threshold=threshold or loading.threshold).load(name)
-    except InputError as error:
-        error.add_note("(This is the challenger, which takes --challenger-labels and --challenger-threshold.)")
-        raise
-    ours, theirs = (tuple(map(str, model.labels or ())) for model in (champion, challenger))
-    if not threshold and loading.threshold and "=" not in loading.threshold and ours == theirs[::-1] != ours[::-1]:
-        raise InputError(
-            f"--threshold is on each model's second class, which is {ours[1]!r} for one and {theirs[1]!r} for the "
-            "challenger. Name the class: --threshold CLASS=P."
-        )
-    return challenger
+@dataclass(frozen=True)
+class ChallengerOptions:
+    challenger_threshold: Annotated[
+        str | None, Option(metavar="P", help="The challenger's cut-off. By default that of --threshold, or its own.")
+    ] = None
+    challenger_labels: Annotated[
+        str | None, Option(metavar="A,B", help="The challenger's classes, in its order. --labels does not apply to it.")
+    ] = None
+    challenger_missing: Annotated[
+        float | None, Option(metavar="NUMBER", help="The same as --missing, which does not apply to the challenger.")
+    ] = None
+
+    def load(self, name: str, champion: Any, loading: options.ModelOptions) -> Any:
+        """The champion's class names are not passed on, as the challenger's classes may be in another order."""
+        shared = None if self.challenger_threshold else loading.threshold
+        own = replace(loading, labels=self.challenger_labels, missing=self.challenger_missing)
+        try:
+            challenger = replace(own, threshold=self.challenger_threshold or shared).load(name)
+        except InputError as error:
+            error.add_note("(This is the challenger, which takes --challenger-labels and --challenger-threshold.)")
+            raise
+        ours, theirs = (tuple(map(str, model.labels or ())) for model in (champion, challenger))
+        if shared and "=" not in shared and ours == theirs[::-1] != ours[::-1]:
+            raise InputError(
+                f"--threshold is on each model's second class, which is {ours[1]!r} for one and {theirs[1]!r} for the "
+                "challenger. Name the class: --threshold CLASS=P."
+            )
+        return challenger
 
 
 def gate(findings: Sized, level: str | None) -> None:

@@ -64,5 +64,7 @@ def test_a_planted_segment_of_disagreement_between_regressors():
 
 
 def test_a_challenger_of_another_kind_is_named():
-    with pytest.raises(unmask.InputError, match="The challenger"):
+    with pytest.raises(unmask.InputError, match="the challenger"):
         unmask.challenge(on("a"), Ridge().fit(X, SIGNAL), X, Y)
+    with pytest.raises(unmask.InputError, match="'b', which the challenger needs"):
+        unmask.challenge(on("a"), on("a", "b"), X[["a"]], Y)

@@ -19,8 +19,6 @@ def review(
     sensitive: labelled.Sensitive = None,
     favourable: labelled.Favourable = None,
     challenger: Annotated[str | None, Option(metavar="MODEL", help="Another model, to compare with.")] = None,
-    challenger_threshold: labelled.ChallengerThreshold = None,
-    challenger_labels: labelled.ChallengerLabels = None,
     increasing: Increasing = None,
     decreasing: Decreasing = None,
     metadata: labelled.Metadata = None,
@@ -31,6 +29,7 @@ def review(
     fail_on: labelled.FailOn = None,
     seed: options.Seed = 0,
     *,
+    rival: labelled.ChallengerOptions,
     output: options.OutputOptions,
     loading: options.ModelOptions,
     reading: labelled.LabelledOptions,
@@ -41,11 +40,7 @@ def review(
     monotone = stated_directions(increasing, decreasing)
     with output.working(model, file, train, challenger, folders=True):
         first = loading.load(model)
-        second = (
-            labelled.load_challenger(challenger, first, loading, challenger_threshold, challenger_labels)
-            if challenger
-            else None
-        )
+        second = rival.load(challenger, first, loading) if challenger else None
         columns = (sensitive or []) + (metadata or [])
         data = reading.read(first, file, output, train, columns, "--sensitive or --metadata")
         theirs = None if second is None else reading.read(second, file, output)
@@ -112,10 +107,9 @@ def challenge(
     model: options.Model,
     challenger: Annotated[str, Argument(help="The new model, named in the same way.")],
     file: labelled.File,
-    challenger_threshold: labelled.ChallengerThreshold = None,
-    challenger_labels: labelled.ChallengerLabels = None,
     seed: options.Seed = 0,
     *,
+    rival: labelled.ChallengerOptions,
     output: options.OutputOptions,
     loading: options.ModelOptions,
     reading: labelled.LabelledOptions,
@@ -123,7 +117,7 @@ def challenge(
     """Test whether a new model is better, and where and why the two differ."""
     with output.working(model, challenger, file, folders=True):
         champion = loading.load(model)
-        second = labelled.load_challenger(challenger, champion, loading, challenger_threshold, challenger_labels)
+        second = rival.load(challenger, champion, loading)
         data, theirs = (reading.read(each, file, output) for each in (champion, second))
         result = unmask.challenge(champion, second, data.inputs, data.labels, seed, challenger_inputs=theirs.inputs)
     output.deliver(result, data.notes_beside(theirs))

@@ -23,8 +23,6 @@ def serve(
     sensitive: labelled.Sensitive = None,
     favourable: labelled.Favourable = None,
     challenger: Annotated[str | None, Option(metavar="MODEL", help="Another model, to see beside the first.")] = None,
-    challenger_threshold: labelled.ChallengerThreshold = None,
-    challenger_labels: labelled.ChallengerLabels = None,
     keys: options.LogKeys = None,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Any other lets others connect, with the token.")
@@ -32,6 +30,7 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="By default any free one.")] = 0,
     no_open: NoOpen = False,
     *,
+    rival: labelled.ChallengerOptions,
     loading: options.ModelOptions,
     reading: labelled.LabelledOptions,
 ) -> None:
@@ -49,8 +48,7 @@ def serve(
         else:
             models = [loading.load(model)]
             if challenger:
-                own = (challenger_threshold, challenger_labels)
-                models.append(labelled.load_challenger(challenger, models[0], loading, *own))
+                models.append(rival.load(challenger, models[0], loading))
             data = reading.read(models[0], file, output, train, sensitive or (), optional=True)
             if challenger and hasattr(data.inputs, "columns"):
                 data = _joined(data, reading.read(models[1], file, output, optional=True))

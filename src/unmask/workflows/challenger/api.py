@@ -1,5 +1,6 @@
 """`challenge`: is a new model better than the one in use, and where and why do they differ?"""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -49,12 +50,10 @@ def open_challenger(first: Evaluation, challenger: Any, inputs: Any, rng: np.ran
         refuse_reordered_index(inputs, first.inputs, "challenger's inputs")
         with open_evaluation(challenger, first.inputs if inputs is None else inputs, first.labels, rng) as second:
             if first.index and second.index and not first.index.to_pandas().equals(second.index.to_pandas()):
-                raise InputError(
-                    "Its inputs have another index than the model's. Pass the same rows in the same order."
-                )
+                raise InputError("Its inputs have another index. Pass the same rows in the same order.")
             if second.task != first.task or len(second.classes) != len(first.classes):
                 kinds = [f"{e.task}, with {listing(e.classes)}" if e.classes else e.task for e in (second, first)]
-                raise InputError("It does another job ({}) than the model ({}).".format(*kinds))
+                raise InputError("It does another job ({}) than the first model ({}).".format(*kinds))
             if second.task == "binary":
                 second.positive = int(np.flatnonzero(_class_order(first, second) == first.positive)[0])
             opened = bool(len(second.answers.choices))
@@ -62,7 +61,15 @@ def open_challenger(first: Evaluation, challenger: Any, inputs: Any, rng: np.ran
     except UnmaskError as error:
         if opened:
             raise
-        raise type(error)(f"The challenger: {error}".replace("--labels", "--challenger-labels")) from error
+        raise type(error)(about_challenger(str(error))) from error
+
+
+def about_challenger(message: str) -> str:
+    """A note or an error that was written for a lone model, reworded for the challenger and its options."""
+    message = re.sub(
+        r"\b([Tt]he) model\b", r"\1 challenger", re.sub(r"--(labels|missing)\b", r"--challenger-\1", message)
+    )
+    return message if message.startswith("The challenger") else f"For the challenger: {message}"
 
 
 def measure_challenge(
@@ -91,7 +98,7 @@ def measure_challenge(
 
     overall, notes = (
         metrics.share(differs),
-        [*first.notes, *(f"The challenger: {n}" for n in second.notes if n not in first.notes)],
+        [*first.notes, *(about_challenger(n) for n in second.notes if n not in first.notes)],
     )
     assert overall
     try:
@@ -134,7 +141,7 @@ def _class_order(first: Evaluation, second: Evaluation) -> np.ndarray:
         order = {i: i for i in range(len(second.classes))}
     if sorted(order.values()) != list(range(len(second.classes))):
         raise InputError(
-            f"Its classes, {listing(second.classes)}, cannot be matched to the model's, {listing(first.classes)}. "
-            "Give both the same names, with unmask.wrap(model, labels=[...]) or --labels A,B."
+            f"Its classes, {listing(second.classes)}, cannot be matched to the first model's, "
+            f"{listing(first.classes)}. Give both the same names, with unmask.wrap(model, labels=[...]) or --labels A,B."
         )
     return np.array([order[i] for i in range(len(order))], dtype=int)
