@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from typer.testing import CliRunner
 
 import unmask
-from unmask.cli.main import app
+from unmask.cli.main import app, main
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(300, 3)), columns=list("abc"))
@@ -140,10 +140,35 @@ def test_a_boosters_file_takes_an_exposure_and_its_marker_for_missing_values(tmp
         model.predict(marked), 1e-5
     )
     arguments = ["explain", str(path), str(tmp_path / "rows.csv"), "--row", str(row), "--exposure", "years", "--json"]
-    given, left_out = (
-        json.loads(CliRunner().invoke(app, arguments + more).stdout) for more in (["--missing=-999"], [])
+    given, as_number = (
+        json.loads(CliRunner().invoke(app, [*arguments, "--missing", marker]).stdout) for marker in ("-999", "nan")
     )
-    assert given["raw_output"] == pytest.approx(expected[row], 1e-5) != left_out["raw_output"]
+    assert given["raw_output"] == pytest.approx(expected[row], 1e-5) != as_number["raw_output"]
+
+
+@pytest.mark.parametrize("rows", [X, X.to_numpy(float), X.astype({"b": "float32"})])
+def test_a_marker_that_changes_a_boosters_answer_is_not_guessed_at(rows):
+    marked = rows.copy()
+    marked[np.asarray(CLAIMS > 2)] = -999
+    model = xgboost.XGBRegressor(missing=-999, **SMALL).fit(marked, CLAIMS)
+    with pytest.raises(unmask.InputError, match="holds -999"):
+        unmask.explain_many(model.get_booster(), marked, check=False)
+    for given, data in (model, marked), (model.get_booster(), rows):
+        assert unmask.explain_many(given, data, check=False).output == pytest.approx(model.predict(data), 1e-5)
+
+
+def test_a_challenger_has_its_own_marker(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    marked, errors = X.assign(a=X.a.mask(CLAIMS > 2, -999)), []
+    marked.assign(y=CLAIMS).to_csv("rows.csv", index=False)
+    for name, marker in ("old.json", np.nan), ("new.json", -999):
+        (model := xgboost.XGBRegressor(missing=marker, **SMALL).fit(marked, CLAIMS)).save_model(name)
+        errors.append(np.abs(model.predict(marked) - CLAIMS).mean())
+    command = ["challenge", "old.json", "new.json", "rows.csv", "--label", "y", "--missing", "nan", "--json"]
+    assert main(command) == 2 and "--challenger-missing" in capsys.readouterr().err
+    assert main([*command, "--challenger-missing", "-999"]) == 0
+    found = json.loads(capsys.readouterr().out)["differences"]["mae"]
+    assert [found["model"], found["challenger"]] == pytest.approx(errors, 1e-5)
 
 
 def test_an_offset_may_stand_anywhere_among_named_columns():

@@ -50,6 +50,8 @@ class Schema:
     unplaced: tuple[tuple[Any, ...], ...] = ()
     #: The model is known to read a cell that a sparse matrix does not store as missing, not as zero.
     gaps_are_missing: bool = False
+    #: The model may read a number as missing, and neither it nor the user has said which.
+    marker_unknown: bool = False
     #: The library stores names with "_" for spaces or punctuation, so the user's spelling is the true one.
     mangled: bool = False
 

@@ -18,7 +18,7 @@ def booster_schema(model: Any, missing: float | None = None) -> Schema | None:
         case "xgboost":
             schema = _xgboost_schema(model.get_booster() if hasattr(model, "get_booster") else model)
             if (marker := getattr(model, "missing", missing)) is None or np.isnan(marker):
-                return schema
+                return replace(schema, marker_unknown=marker is None)
             return replace(schema, columns=tuple(replace(column, missing=marker) for column in schema.columns))
         case "lightgbm":
             return _lightgbm_schema(getattr(model, "booster_", model))

@@ -51,10 +51,11 @@ class Booster(Model, Structured):
 class XGBoostBooster(Booster):
     name = "XGBoost"
 
-    def __init__(self, booster: Any, missing: float = np.nan) -> None:
+    def __init__(self, booster: Any, missing: float | None = None) -> None:
         # The scikit-learn classes mark the files that they save. They stop at the best round.
         saved_by = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
-        self.booster, self.missing, self.schema = booster, missing, booster_schema(booster, missing)
+        self.booster, self.schema = booster, booster_schema(booster, missing)
+        self.missing = np.nan if missing is None else missing
         learner = xgboost_learner(booster)
         # Rounds are not sliced off, because a slice forgets the categories.
         self.rounds = booster.num_boosted_rounds()

@@ -15,7 +15,7 @@ from unmask.core.model import Model
 from unmask.core.schema import Column, fold_name, is_respelling, match_categories, match_names, one_number_type
 from unmask.inputs.table.hidden_categories import discover_categories, fill_empty_text, recover_garbled_categories
 from unmask.inputs.table.marked_cells import match_markers
-from unmask.inputs.table.missing_values import holds_none, match_none, nulls_as_none
+from unmask.inputs.table.missing_values import holds_none, match_none, nulls_as_none, refuse_unstated_marker
 from unmask.inputs.table.own_call import misread_order
 from unmask.inputs.table.padding import match_padding
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
@@ -74,7 +74,8 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
         raise InputError("The background has no rows. Pass some rows of real data.")
     if _needs_no_matching(model, given, others):
         cells = np.concatenate([others.to_numpy(), given.to_numpy()])
-        return pd.DataFrame(cells, columns=given.columns, copy=False), len(others), ()
+        refuse_unstated_marker(model, table := pd.DataFrame(cells, columns=given.columns, copy=False))
+        return table, len(others), ()
     if isinstance(background, pd.DataFrame) and set(given.columns) == set(others.columns):
         given_named = others_named = given_named or others_named  # 0, 1, 2 are names beside 2, 0, 1
     if given_named != others_named and not isinstance(rows, Mapping):  # a dict's order means nothing
@@ -89,6 +90,7 @@ def match_table(model: Model, rows: Any, background: Any) -> tuple[pd.DataFrame,
     table = _concatenate(others, given, columns)
     notes += _match_values(model, table, columns, others, given)
     notes += match_none(model, table, columns, len(others))
+    refuse_unstated_marker(model, table)
     return table, len(others), notes + misread_order(model, rows, table.iloc[len(others) :])
 
 

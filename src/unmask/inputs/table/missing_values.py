@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from unmask.core.calls import try_outputs
+from unmask.core.calls import same_outputs, try_outputs
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column
+
+_SENTINELS = [1 - 10**digits for digits in range(2, 10)]  # -99, -999, ...
+_TRIED_ROWS = 200
 
 
 def holds_none(column: pd.Series) -> np.ndarray:
@@ -43,6 +46,24 @@ def match_none(model: Model, table: pd.DataFrame, columns: list[Column], referen
     if new:
         notes.append(f"The model got None in {listing(new)}, and may take it for a new category rather than for NaN.")
     return tuple(notes)
+
+
+def refuse_unstated_marker(model: Model, table: pd.DataFrame) -> None:
+    """Refuse a column's -999 or the like if the answer depends on whether that meant "missing" in training."""
+    if not (model.schema and model.schema.marker_unknown):
+        return
+    lowest = table.select_dtypes("number").min()
+    for name, marker in lowest[lowest.isin(_SENTINELS)].items():
+        rows = table[table[name].isin([marker])].tail(_TRIED_ROWS)
+        emptied = rows.copy()
+        emptied[name] = np.nan
+        if (own := try_outputs(model, rows)) is not None and not same_outputs(try_outputs(model, emptied), own):
+            raise InputError(
+                f"Column {listing([name])} holds {marker:.0f}, and the answer depends on whether that means missing, "
+                f"which an XGBoost booster does not store. If it was trained with missing={marker:.0f}, pass --missing "
+                f"{marker:.0f} or unmask.wrap(model, missing={marker:.0f}). If not, pass --missing nan or "
+                "missing=np.nan."
+            )
 
 
 def nulls_as_none(frame: pd.DataFrame) -> pd.DataFrame:

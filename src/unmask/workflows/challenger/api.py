@@ -142,6 +142,7 @@ def _class_order(first: Evaluation, second: Evaluation) -> np.ndarray:
     if sorted(order.values()) != list(range(len(second.classes))):
         raise InputError(
             f"Its classes, {listing(second.classes)}, cannot be matched to the first model's, "
-            f"{listing(first.classes)}. Give both the same names, with unmask.wrap(model, labels=[...]) or --labels A,B."
+            f"{listing(first.classes)}. Give both the same names, with unmask.wrap(model, labels=[...]) or "
+            "--labels A,B."
         )
     return np.array([order[i] for i in range(len(order))], dtype=int)
