@@ -6,7 +6,7 @@ background lacks it too, and shows no sign of rare or unused categories.
 """
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from numbers import Integral
@@ -15,16 +15,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.core.calls import outputs_of, try_outputs
+from unmask.core.calls import try_outputs
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column, fold, fold_category, shortest_code
+from unmask.inputs.table.probing import recognised, sample_rows, try_cells
 
-_ROWS = 16
 _MAX_VALUES = 200
 _MAX_CODES = 16  # that are tried in each format
 _FREQUENT = 4
-_UNKNOWN_CATEGORY = "no such category 5f0c9a"
 _CODE = re.compile(r"-?[0-9]{1,18}")
 #: What a missing value becomes when a column is turned into text.
 _EMPTY_TEXTS = ("", "nan", "<NA>")
@@ -86,15 +85,10 @@ def fill_empty_text(model: Model, table: pd.DataFrame, names: list[Hashable]) ->
         return {}
     known = {}
     for name in names:
-        with_nan = rows.copy()
-        with_nan[name] = pd.Series(np.nan, rows.index, object)
-        if try_outputs(model, with_nan) is None and (texts := recognised(model, rows, name, _EMPTY_TEXTS)):
+        refuses_nan = try_cells(model, rows, name, pd.Series(np.nan, rows.index, object)) is None
+        if refuses_nan and (texts := recognised(model, rows, name, _EMPTY_TEXTS)):
             table[name], known[name] = table[name].astype(object).fillna(texts[0]), texts[0]
     return known
-
-
-def sample_rows(table: pd.DataFrame) -> pd.DataFrame:
-    return table.iloc[np.unique(np.linspace(0, len(table) - 1, _ROWS).astype(int))]
 
 
 _SPELLINGS = [
@@ -109,15 +103,6 @@ _SPELLINGS = [
 ]
 #: How an integer code may have been written in training: as it is, as a float, or padded with zeros.
 _CODE_FORMATS = ["{:d}", "{:.1f}", *(f"{{:0{width}d}}" for width in range(2, 11))]
-
-
-def recognised(model: Model, rows: pd.DataFrame, name: Hashable, spellings: Sequence[Any]) -> list[Any]:
-    """The spellings for which the model answers otherwise than for nonsense."""
-    trials = rows.iloc[np.tile(np.arange(len(rows)), len(spellings) + 1)].reset_index(drop=True)
-    trials[name] = pd.Series(np.array([_UNKNOWN_CATEGORY, *spellings], dtype=object).repeat(len(rows)), dtype=object)
-    answers = outputs_of(model, model.predict, trials, len(trials)).reshape(len(spellings) + 1, -1)
-    differ = ~np.isclose(answers[1:], answers[0], rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
-    return [spelling for spelling, known in zip(spellings, differ, strict=True) if known]
 
 
 def _known(model: Model, rows: pd.DataFrame, name: Hashable, values: list[Any]) -> list[Any]:

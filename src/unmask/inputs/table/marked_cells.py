@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from unmask.core.calls import try_outputs
 from unmask.core.errors import ModelError, listing
 from unmask.core.markers import MarkedMissing
 from unmask.core.model import Model
-from unmask.inputs.table.hidden_categories import recognised, sample_rows
+from unmask.inputs.table.probing import recognised, sample_rows, try_cells
 
 _OTHER_NONSENSE = "Qzx7"
 
@@ -46,8 +45,5 @@ def _known(model: Model, rows: pd.DataFrame, name: Hashable, markers: list[str])
     try:
         known = recognised(model, rows, name, [_OTHER_NONSENSE, *markers])
     except ModelError:  # it refuses what it does not know
-        trials = {marker: rows.copy() for marker in markers}
-        for marker, trial in trials.items():
-            trial[name] = marker
-        return [marker for marker, trial in trials.items() if try_outputs(model, trial) is not None]
+        return [marker for marker in markers if try_cells(model, rows, name, marker) is not None]
     return [] if _OTHER_NONSENSE in known else known  # one that hashes or measures a text responds to any

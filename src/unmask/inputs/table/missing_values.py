@@ -11,6 +11,7 @@ from unmask.core.calls import same_outputs, try_outputs
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column
+from unmask.inputs.table.probing import try_cells
 
 _SENTINELS = [1 - 10**digits for digits in range(2, 10)]  # -99, -999, ...
 _TRIED_ROWS = 200
@@ -55,9 +56,8 @@ def refuse_unstated_marker(model: Model, table: pd.DataFrame) -> None:
     lowest = table.select_dtypes("number").min()
     for name, marker in lowest[lowest.isin(_SENTINELS)].items():
         rows = table[table[name].isin([marker])].tail(_TRIED_ROWS)
-        emptied = rows.copy()
-        emptied[name] = np.nan
-        if (own := try_outputs(model, rows)) is not None and not same_outputs(try_outputs(model, emptied), own):
+        as_number = try_outputs(model, rows)
+        if as_number is not None and not same_outputs(try_cells(model, rows, name, np.nan), as_number):
             raise InputError(
                 f"Column {listing([name])} holds {marker:.0f}, and the answer depends on whether that means missing, "
                 f"which an XGBoost booster does not store. If it was trained with missing={marker:.0f}, pass --missing "

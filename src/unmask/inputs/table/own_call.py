@@ -10,8 +10,8 @@ import pandas as pd
 from unmask.core.calls import same_outputs, try_outputs
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
+from unmask.inputs.table.probing import sample_rows
 
-_SAMPLE_ROWS = 16
 _FAR_LABEL = 100_003  # beyond the positions in any batch
 
 
@@ -84,18 +84,13 @@ def try_untouched(model: Model, rows: pd.DataFrame) -> np.ndarray | None:
 
 def _answers_differ(model: Model, rows: pd.DataFrame, matched: pd.DataFrame) -> tuple[bool, int]:
     """Whether the model answers both, differently and not by noise, and the calls that it took to find out."""
-    sample = _sample(len(rows))
-    untouched = rows.iloc[sample]
+    untouched = sample_rows(rows)
     if (own := try_untouched(model, untouched)) is None:
         return False, 1
-    found = try_outputs(model, matched.iloc[sample].set_axis(untouched.index).copy())
+    found = try_outputs(model, sample_rows(matched).set_axis(untouched.index).copy())
     if found is None or same_outputs(found, own):
         return False, 2
     return same_outputs(try_untouched(model, untouched), own), 3
-
-
-def _sample(size: int) -> np.ndarray:
-    return np.unique(np.linspace(0, size - 1, _SAMPLE_ROWS).astype(int))
 
 
 def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.DataFrame, adjusted: bool) -> IndexUse:
@@ -103,8 +98,7 @@ def compare_with_own_call(model: Model, rows: Any, background: Any, matched: pd.
     calls = require_own_answers(model, rows, matched, adjusted)
     if not model.runs_user_code or (index := _index_of(rows, background)) is None:
         return IndexUse(calls=calls)
-    sample = _sample(len(index))
-    matched_sample = matched.iloc[sample].set_axis(index[sample])
+    matched_sample = sample_rows(matched.set_axis(index))
 
     def ask(frame: pd.DataFrame) -> np.ndarray | None:
         nonlocal calls

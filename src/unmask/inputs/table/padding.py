@@ -10,7 +10,7 @@ from unmask.core.calls import try_outputs
 from unmask.core.errors import ModelError, listing
 from unmask.core.markers import is_missing
 from unmask.core.model import Model
-from unmask.inputs.table.hidden_categories import recognised, sample_rows
+from unmask.inputs.table.probing import recognised, sample_rows
 
 _TRIED = 16  # of a column's commonest values, with and without spaces
 
