@@ -97,6 +97,7 @@ def result(command, options):
         (catboost, ("1", "2", ""), (1, 2, None)),
         (catboost, ("own", "rent", "free"), ("OWN", "RENT ", "Free")),
         (one_hot, ("01", "02", "missing"), (1, 2, "missing")),
+        (Scorecard, ("1", "2", "3"), (1, 2, 3)),
         (Scorecard, ("30d", "90d", "None"), ("30d", "90d", "None")),
         (Scorecard, ("30d", "90d", "None"), (" 30d", " 90d", " None")),
     ],
@@ -177,6 +178,42 @@ def test_quoted_codes_beside_bare_numbers_are_not_guessed_at(capsys):
         assert "'3' in column 'grade'" in " ".join(capsys.readouterr().err.split())
     assert reasons("--verbatim") == pytest.approx(own, abs=1e-5)
     assert result("performance", "--label y --verbatim")["auc"] == pytest.approx(roc_auc_score(Y, own))
+
+
+class Formula(Scorecard):
+    def __init__(self, points):
+        self.points = points
+
+    def predict_proba(self, rows):
+        chance = expit(np.asarray(eval(self.points, {"grade": rows.grade}), float) + rows.debt.to_numpy())
+        return np.c_[1 - chance, chance]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize(
+    ("grades", "points"),
+    [
+        (("1", "2", "3"), "grade == '2'"),
+        (("1", "2", None), "grade == '2'"),
+        (("1", "2", "3"), "grade.map({'1': 0, '2': 1, '3': 3})"),
+        (("10", "21", "30"), "grade.str.startswith('2')"),
+        (("1", "2", "3"), "grade.astype(int) / 3 + (grade == '2')"),
+        (("TRUE", "FALSE", "TRUE"), "grade == 'TRUE'"),
+        ((1, 2, 3), "grade.astype(int) / 3 + (grade == 2)"),
+        ((0, 1, 0), "grade * 2"),
+        ((0, 1, 0), "grade.astype(bool)"),
+        ((True, False, True), "grade.astype(bool)"),
+    ],
+)
+def test_a_code_is_text_only_to_a_model_that_reads_it_so(grades, points, quoting):
+    save(model := Formula(points), grades, grades, quoting=quoting)
+    assert reasons() == pytest.approx(model.predict_proba(table(grades))[:, 1], abs=1e-5)
+
+
+def test_a_code_that_is_read_both_ways_is_refused(capsys):
+    save(Formula("(grade == '2') * 2 + (grade == 1)"), (1, 2, 3), (1, 2, 3))
+    assert run("performance", "--label y") == 2
+    assert "'grade' both as text" in " ".join(capsys.readouterr().err.split())
 
 
 def test_quotes_around_every_cell_mark_no_text():

@@ -20,6 +20,7 @@ from unmask.inputs.table.own_call import misread_order
 from unmask.inputs.table.padding import match_padding
 from unmask.inputs.table.sparse import GAPS, filled, gaps_are_missing
 from unmask.inputs.table.spelling import CategoryMatcher
+from unmask.inputs.table.text_codes import match_text_codes
 from unmask.inputs.table.unseen import check_unseen
 from unmask.inputs.table.weighted import is_weighted, repeated_rows
 
@@ -136,6 +137,7 @@ def _match_values(
     words = [name for name in unknown if _holds_words(table[name])]
     notes = match_padding(model, table, words, background_rows)
     notes += match_markers(model, table, (others, given))
+    notes += match_text_codes(model, table, unknown)
     for name in words if background_rows else ():
         as_spelt[name] = table[name]
         table[name] = matcher.follow_background(table[name])

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.calls import same_outputs, try_outputs
-from unmask.core.errors import InputError, ModelError, listing
+from unmask.core.errors import ModelError, listing
 from unmask.core.model import Model
-from unmask.inputs.table.probing import sample_rows
+from unmask.inputs.table.probing import sample_rows, try_untouched
 
 _FAR_LABEL = 100_003  # beyond the positions in any batch
 
@@ -72,14 +72,6 @@ def misread_order(model: Model, rows: Any, matched: pd.DataFrame) -> tuple[str, 
         f"The columns were put in the order that {model.name} was trained on. Called on them in your order, it mixes "
         "them up and gives other answers.",
     )
-
-
-def try_untouched(model: Model, rows: pd.DataFrame) -> np.ndarray | None:
-    """`try_outputs` for rows that were not matched, which the model's adapter may refuse too."""
-    try:
-        return try_outputs(model, rows.copy())
-    except InputError:
-        return None
 
 
 def _answers_differ(model: Model, rows: pd.DataFrame, matched: pd.DataFrame) -> tuple[bool, int]:

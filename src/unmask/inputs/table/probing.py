@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.calls import outputs_of, try_outputs
+from unmask.core.errors import InputError
 from unmask.core.model import Model
 
 _ROWS = 16
@@ -18,11 +19,19 @@ def sample_rows(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.unique(np.linspace(0, len(table) - 1, _ROWS).astype(int))]
 
 
+def try_untouched(model: Model, rows: pd.DataFrame) -> np.ndarray | None:
+    """`try_outputs` for rows that were not matched, which the model's adapter may refuse too."""
+    try:
+        return try_outputs(model, rows.copy())
+    except InputError:
+        return None
+
+
 def try_cells(model: Model, rows: pd.DataFrame, name: Hashable, cells: Any) -> np.ndarray | None:
     """The outputs with `cells` in the named column, or None if the model fails on that."""
     trial = rows.copy()
     trial[name] = cells
-    return try_outputs(model, trial)
+    return try_untouched(model, trial)
 
 
 def recognised(model: Model, rows: pd.DataFrame, name: Hashable, spellings: Sequence[Any]) -> list[Any]:

@@ -10,7 +10,7 @@ import pandas as pd
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
 from unmask.core.schema import Column, is_respelling, match_categories, unknown_category
-from unmask.inputs.table.own_call import try_untouched
+from unmask.inputs.table.probing import try_untouched
 from unmask.inputs.table.unseen import Unseen
 
 
