@@ -19,7 +19,9 @@ from unmask.inputs.table.own_call import IndexUse, compare_with_own_call
 from unmask.inputs.table.parts import json_cell
 from unmask.workflows.counterfactuals.category_column import CategoryColumn
 from unmask.workflows.counterfactuals.column_limits import Limits, listed
-from unmask.workflows.counterfactuals.derived import declared_formulas, dependents, find_formulas, recodings
+from unmask.workflows.counterfactuals.derived.declared import declared_formulas
+from unmask.workflows.counterfactuals.derived.dependencies import dependents, recodings
+from unmask.workflows.counterfactuals.derived.discovery import find_formulas
 from unmask.workflows.counterfactuals.missing_values import missing_markers
 from unmask.workflows.counterfactuals.number_column import NumberColumn, as_numbers
 from unmask.workflows.counterfactuals.unread import WideTable

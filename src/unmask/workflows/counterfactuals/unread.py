@@ -11,7 +11,8 @@ import pandas as pd
 
 from unmask.core.schema import fold_name
 from unmask.inputs.table.matching import as_frame
-from unmask.workflows.counterfactuals.derived import Formula, find_formulas, is_acyclic
+from unmask.workflows.counterfactuals.derived.discovery import find_formulas
+from unmask.workflows.counterfactuals.derived.formula import Formula, is_acyclic
 from unmask.workflows.counterfactuals.number_column import as_numbers
 
 _STEPS = 20

@@ -1,0 +1,114 @@
+"""Propose the formulas that fit a sample of rows: sums, thresholds and simple functions."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unmask.workflows.counterfactuals.derived.formula import TOLERANCE, matches
+
+_MOST_OPERANDS = {1: 64, 2: 64, 3: 20}  # the columns among which functions of one, two and three are sought
+_LEAST_WEIGHTS = 1e-3, 1e-6  # of a standardised term: above the noise of rounding, then as small as a flag's
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "log({})": np.log,
+    "log1p({})": np.log1p,
+    "log10({})": np.log10,
+    "sqrt({})": np.sqrt,
+    "{} / {}": np.divide,
+    "100 * {} / {}": lambda a, b: 100 * a / b,
+    "{} * {}": np.multiply,
+    "{} / {} / {}": lambda a, b, c: a / b / c,
+    "{} * {} / {}": lambda a, b, c: a * b / c,
+}
+#: The derived part, its sources, the text with {} for each source, and the function of their columns.
+Candidate = tuple[int, list[int], str, Callable[..., Any]]
+
+
+def sums(sample: dict[int, np.ndarray], order: list[int], rounding: dict[int, Any]) -> Iterator[Candidate]:
+    """Each column that is a sum of earlier ones, with whole weights or their inverses, and perhaps a constant."""
+    values = np.column_stack([sample[part] for part in order])
+    means, scales = values.mean(axis=0), values.std(axis=0)
+    centred = (values - means) / scales / np.sqrt(len(values))
+    gram, independent = centred.T @ centred, [0]
+    if np.linalg.eigvalsh(gram)[0] > TOLERANCE:
+        return
+    for column in range(1, len(order)):
+        fitted = np.linalg.solve(gram[np.ix_(independent, independent)], gram[independent, column])
+        left = 1 - fitted @ gram[independent, column]
+        for least in _LEAST_WEIGHTS if left <= TOLERANCE else ():
+            used, weights = np.array(independent)[np.abs(fitted) > least], fitted[np.abs(fitted) > least]
+            weights = weights * scales[column] / scales[used]
+            sizes = np.abs(weights)
+            weights = np.sign(weights) * np.where(sizes > 0.75, sizes.round(), 1 / np.maximum((1 / sizes).round(), 1))
+            constant = float(np.round(means[column] - weights @ means[used]))
+            if matches(values[:, used] @ weights + constant, values[:, column], rounding.get(order[column])).all():
+                terms = [f"{'-' if w < 0 else '+'} {_term(abs(w))}" for w in weights]
+                terms += [f"{'-' if constant < 0 else '+'} {abs(constant):g}"] if constant else []
+                template = " ".join(terms).removeprefix("+ ")
+                yield order[column], [order[i] for i in used], template, partial(_weighted_sum, weights, constant)
+                break
+        else:
+            independent += [column] if left > TOLERANCE**2 else []
+
+
+def _term(weight: float) -> str:
+    return "{}" if weight == 1 else f"{weight:g} * {{}}" if weight > 1 else f"{{}} / {1 / weight:g}"
+
+
+def _weighted_sum(weights: np.ndarray, constant: float, *columns: np.ndarray) -> np.ndarray:
+    return weights @ np.array(columns) + constant
+
+
+def thresholds(flags: dict[int, np.ndarray], columns: dict[int, np.ndarray]) -> Iterator[Candidate]:
+    """Each two-valued column that says whether one of `columns` lies above a threshold."""
+    sources, values = list(columns), np.array(list(columns.values()))
+    for part, flag in flags.items() if columns else ():
+        levels = np.nanmin(flag), np.nanmax(flag)
+        sides = [values[:, flag == level] for level in levels]
+        for below, above in ((0, 1), (1, 0)):
+            tops, bottoms = np.fmax.reduce(sides[below], axis=1), np.fmin.reduce(sides[above], axis=1)
+            for i in np.flatnonzero(tops < bottoms).tolist():
+                template = f"{{}} >= {bottoms[i]:.12g}" if above else f"{{}} <= {tops[i]:.12g}"
+                template += "" if levels == (0, 1) else f" ({levels[1]:g}, else {levels[0]:g})"
+                yield part, [sources[i]], template, partial(_step, tops[i], bottoms[i], levels[below], levels[above])
+
+
+def _step(top: float, bottom: float, below: float, above: float, column: np.ndarray) -> np.ndarray:
+    """No value between `top` and `bottom`, where the data does not show the threshold."""
+    return np.select([column <= top, column >= bottom], [below, above], np.nan)
+
+
+def functions(
+    sample: dict[int, np.ndarray], order: list[int], rounding: dict[int, Any], flags: set[int]
+) -> Iterator[Candidate]:
+    """Each column that is one of `_FUNCTIONS` of others. The likeliest to be derived come first.
+
+    Only those in `rounding` may be rounded. Where there are too many columns, `flags` are left out first.
+    """
+    parts = sorted(order, key=flags.__contains__)
+    values, choices = np.array([sample[part] for part in parts]), {}
+    for template in _FUNCTIONS:
+        count, above = template.count("{}"), template.split("/")[0].count("{}")
+        if len(parts) - len(flags) <= _MOST_OPERANDS[count]:
+            operands = np.indices([min(len(parts), _MOST_OPERANDS[count])] * count).reshape(count, -1)
+            cancels = (operands[:above, None] == operands[above:]).any(axis=(0, 1))
+            choices[template] = operands[:, ~cancels]
+    for part in sorted(order, key=rounding.__contains__)[::-1] if choices else ():
+        rows = np.argsort(-np.abs(sample[part]), kind="stable")
+        # The largest of the rarest values: neither a zero, which rules out few products, nor a fill.
+        _, first, times = np.unique(sample[part][rows], return_index=True, return_counts=True)
+        typical = rows[[min(zip(sample[part][rows[first]] == 0, times, first, strict=True))[2]]]
+        for template, operands in choices.items():
+            if parts.index(part) >= _MOST_OPERANDS[len(operands)]:
+                continue
+            for tried in (typical, rows[:: len(rows) // 8], rows):
+                if operands.size:
+                    with np.errstate(all="ignore"):
+                        computed = _FUNCTIONS[template](*values[:, tried].take(operands, axis=0))
+                        fits = matches(computed, sample[part][tried], rounding.get(part))
+                    fits |= tried is not typical and ~np.isfinite(computed)
+                    operands = operands[:, fits.all(axis=-1)]
+            for inputs in np.array(parts)[operands.T].tolist():
+                if part not in inputs:
+                    yield part, inputs, template, _FUNCTIONS[template]

@@ -1,0 +1,48 @@
+"""Read the user's formulas, and test them on the data."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from unmask.core.errors import InputError, listing
+from unmask.core.schema import fold_name
+from unmask.workflows.counterfactuals.derived.formula import Formula, decimals_of
+
+_DECLARED_SHARE = 0.9  # of the data's rows, on which a declared formula must hold
+
+
+def declared_formulas(
+    table: pd.DataFrame, size: int, numeric: dict[int, int], declared: Mapping[Any, Any]
+) -> dict[int, Formula]:
+    """The user's formulas by part, tested on the `size` rows of data. `numeric` gives each number's place."""
+    if not isinstance(declared, Mapping):
+        raise InputError(f'derived is a dict such as {{"total": "rent + bills"}}, or False, not {declared!r:.80}.')
+    parts = {fold_name(table.columns[place]): part for part, place in numeric.items()}
+    parts |= {table.columns[place]: part for part, place in numeric.items()}
+    formulas = {}
+    for name, given in declared.items():
+        if (part := parts.get(name, parts.get(fold_name(name)))) is None:
+            raise InputError(
+                f"derived names {listing([name])}, which is no single column of numbers that the model reads. Those "
+                f"are {listing(table.columns[list(numeric.values())], 20)}. Categories move together through parts."
+            )
+        text = given if isinstance(given, str) else "a function of the row"
+        compute = partial(pd.DataFrame.eval, expr=given) if isinstance(given, str) else given
+        formula = Formula(numeric[part], text, compute, decimals_of(table.iloc[:size, numeric[part]]))
+        try:
+            holds = formula.holds(table.iloc[:size].copy())
+        except Exception as error:
+            raise InputError(
+                f"The formula for {listing([name])} failed ({type(error).__name__}: {error!s:.200}). Give a function "
+                "from a DataFrame to the column, or an expression with `backticks` around names that have spaces. "
+                "Its columns must be in both the data and the row."
+            ) from error
+        if not len(holds) or holds.mean() < _DECLARED_SHARE:
+            raise InputError(
+                f"{listing([name])} equals {text} in only {holds.sum():,} of the data's {size:,} rows. "
+                "Correct the formula."
+            )
+        formulas[part] = formula
+    return formulas
