@@ -19,6 +19,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import unmask
 from unmask.cli.main import main
+from unmask.models.options import LoadOptions
 from unmask.workbench.subject import Subject
 
 RNG = np.random.default_rng(0)
@@ -208,6 +209,24 @@ class Formula(Scorecard):
 def test_a_code_is_text_only_to_a_model_that_reads_it_so(grades, points, quoting):
     save(model := Formula(points), grades, grades, quoting=quoting)
     assert reasons() == pytest.approx(model.predict_proba(table(grades))[:, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda rows: (rows.term == "36") & (rows.grade == "2"),
+        lambda rows: (rows.term == "36") + rows.grade.str.len(),
+    ],
+)
+def test_two_codes_are_text_together(rule):
+    def score(rows):
+        return rule(rows) * rows.age + rows.debt
+
+    rows = (
+        pd.DataFrame({"term": np.resize([36, 60], 120), "age": np.arange(120)}).join(table((1, 2, 3))).infer_objects()
+    )
+    found = unmask.explain_many(LoadOptions().wrap(score), rows[:6], background=rows, check=False)
+    assert found.output == pytest.approx(score(rows.astype({"term": str, "grade": str}))[:6].to_numpy())
 
 
 def test_a_code_that_is_read_both_ways_is_refused(capsys):

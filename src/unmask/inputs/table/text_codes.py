@@ -9,7 +9,7 @@ import pandas as pd
 from unmask.core.calls import same_outputs
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model
-from unmask.inputs.table.probing import try_cells
+from unmask.inputs.table.probing import sample_rows, try_cells
 
 _ROWS = 256
 _MAX_COLUMNS = 200  # more are pixels or counts
@@ -19,13 +19,30 @@ _Spelling = Callable[[Any], str]
 def match_text_codes(model: Model, table: pd.DataFrame, names: list[Hashable]) -> tuple[str, ...]:
     """Turn whole numbers and booleans into text, in place, in those of the named columns where the model needs that."""
     spelt = {name: found for name in names if model.from_file and (found := _spellings(table[name]))}
+    if not 0 < len(spelt) <= _MAX_COLUMNS:
+        return ()
     changed = []
-    for name, spellings in spelt.items() if len(spelt) <= _MAX_COLUMNS else ():
-        if spell := _choose(model, table, name, spellings):
-            texts = {cell: cell if isinstance(cell, str) else spell(cell) for cell in table[name].dropna().unique()}
-            table[name] = table[name].map(texts)
-            changed.append(name)
+
+    def convert(beside: pd.DataFrame) -> None:
+        for name in [name for name in spelt if name not in changed]:
+            trial = beside.copy(deep=False)
+            trial[name] = table[name]
+            if spell := _choose(model, trial, name, spelt[name]):
+                table[name] = _as_text(table[name], spell)
+                changed.append(name)
+
+    convert(table)
+    # A rule on two codes responds to one only while the other is text.
+    rows, texts = sample_rows(table), table.copy(deep=False)
+    for name, (spell, *_) in spelt.items():
+        if try_cells(model, rows, name, _as_text(rows[name], spell)) is not None:
+            texts[name] = _as_text(table[name], spell)
+    convert(texts)
     return (f"The model responds to the values in {listing(changed)} as text, so it got text.",) if changed else ()
+
+
+def _as_text(column: pd.Series, spell: _Spelling) -> pd.Series:
+    return column.map({cell: cell if isinstance(cell, str) else spell(cell) for cell in column.dropna().unique()})
 
 
 def _spellings(column: pd.Series) -> list[_Spelling]:
