@@ -13,6 +13,8 @@ import numpy as np
 from unmask.core.errors import InputError, UnknownCategoryError, listing
 
 Kind = Literal["number", "category", "text"]
+#: In the `attrs` of a frame that was read from a file which stores its columns' types.
+TYPED = "unmask.typed"
 
 
 @dataclass(frozen=True)

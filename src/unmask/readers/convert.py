@@ -15,7 +15,7 @@ from pandas.api.types import is_numeric_dtype
 from unmask.core import progress
 from unmask.core.errors import InputError, listing
 from unmask.core.markers import is_missing, marked_missing
-from unmask.core.schema import Column, is_respelling, match_categories
+from unmask.core.schema import TYPED, Column, is_respelling, match_categories
 from unmask.readers import dates, numbers
 from unmask.readers.cells import Cells, CellsError
 from unmask.readers.grid import Grid
@@ -63,7 +63,7 @@ class Converter:
 
     def __call__(self, grid: Grid) -> pd.DataFrame:
         columns = self.fit([grid] * len(self.rules))
-        return pd.DataFrame({rule.column.name: column for rule, column in zip(self.rules, columns, strict=True)})
+        return _frame({rule.column.name: column for rule, column in zip(self.rules, columns, strict=True)}, grid)
 
     def fit(self, grids: Sequence[Grid], lenient: bool = False) -> list[pd.Series]:
         """Complete the rules, and return each one's column from its grid. If `lenient`, drop unreadable cells.
@@ -101,7 +101,7 @@ class Converter:
         columns = {rule.column.name: self._convert_valid(grid, replace(rule), False, 1, bad) for rule in self.rules}
         if bad:
             columns = {name: column[~column.index.isin(bad)] for name, column in columns.items()}
-        return pd.DataFrame(columns), bad
+        return _frame(columns, grid), bad
 
     def _convert_valid(
         self, grid: Grid, rule: ColumnRule, last_try: bool, ambiguous: float, bad: dict[int, str]
@@ -357,3 +357,10 @@ class Converter:
             for position, number in zip(positions, parsed, strict=True):
                 values[position] = matches.get(number, number)
         return cells.expand(values)
+
+
+def _frame(columns: dict[Any, pd.Series], grid: Grid) -> pd.DataFrame:
+    frame = pd.DataFrame(columns)
+    if grid.typed:
+        frame.attrs[TYPED] = True
+    return frame

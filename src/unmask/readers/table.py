@@ -68,7 +68,9 @@ def convert_grid(
     converter = Converter(rules, options)
     frame = converter(grid)
     if unread and schema and schema.named:
-        frame = frame.join(other_columns(grid, rules, options).reset_index(drop=True))
+        others = other_columns(grid, rules, options).reset_index(drop=True)
+        others.attrs = frame.attrs  # a join keeps only those that both have
+        frame = frame.join(others)
     return Table(frame, replace(grid, columns=[]), rules, grid.notes + converter.all_notes(grid.source))
 
 

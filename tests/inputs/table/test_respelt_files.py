@@ -229,6 +229,20 @@ def test_two_codes_are_text_together(rule):
     assert found.output == pytest.approx(score(rows.astype({"term": str, "grade": str}))[:6].to_numpy())
 
 
+def test_a_parquet_file_s_numbers_stay_numbers():
+    save(model := Formula("(grade == '2') * 2"), (1, 2, 3), (1, 2, 3))
+    (rows := table((1, 2, 3)).infer_objects()).assign(y=Y).to_parquet("rows.parquet")
+    own = model.predict_proba(rows)[:, 1]
+    assert reasons("--background rows.parquet", "rows.parquet") == pytest.approx(own, abs=1e-5)
+    for command, options, read, expected in (
+        ("performance", "--label y", lambda found: found["auc"], roc_auc_score(Y, own)),
+        ("explain", "--ignore y --row 1 --target 1 --scale probability", lambda found: found.output, own[1]),
+        ("counterfactuals", "--ignore y --row 1", lambda found: "as text" in " ".join(found.notes), False),
+    ):
+        assert run(command, f"{options} -o out.json", "rows.parquet") == 0
+        assert read(unmask.load("out.json")) == pytest.approx(expected)
+
+
 def test_a_code_that_is_read_both_ways_is_refused(capsys):
     save(Formula("(grade == '2') * 2 + (grade == 1)"), (1, 2, 3), (1, 2, 3))
     assert run("performance", "--label y") == 2

@@ -12,7 +12,7 @@ from pandas.api import types
 from unmask.core.errors import InputError, listing
 from unmask.core.index import RowIndex
 from unmask.core.model import Model
-from unmask.core.schema import Column, fold_name, is_respelling, match_categories, match_names, one_number_type
+from unmask.core.schema import TYPED, Column, fold_name, is_respelling, match_categories, match_names, one_number_type
 from unmask.inputs.table.hidden_categories import discover_categories, fill_empty_text, recover_garbled_categories
 from unmask.inputs.table.marked_cells import match_markers
 from unmask.inputs.table.missing_values import holds_none, match_none, nulls_as_none, refuse_unstated_marker
@@ -137,7 +137,7 @@ def _match_values(
     words = [name for name in unknown if _holds_words(table[name])]
     notes = match_padding(model, table, words, background_rows)
     notes += match_markers(model, table, (others, given))
-    notes += match_text_codes(model, table, unknown)
+    notes += match_text_codes(model, table, unknown, TYPED in given.attrs)
     for name in words if background_rows else ():
         as_spelt[name] = table[name]
         table[name] = matcher.follow_background(table[name])

@@ -16,8 +16,12 @@ _MAX_COLUMNS = 200  # more are pixels or counts
 _Spelling = Callable[[Any], str]
 
 
-def match_text_codes(model: Model, table: pd.DataFrame, names: list[Hashable]) -> tuple[str, ...]:
-    """Turn whole numbers and booleans into text, in place, in those of the named columns where the model needs that."""
+def match_text_codes(model: Model, table: pd.DataFrame, names: list[Hashable], typed: bool) -> tuple[str, ...]:
+    """Turn whole numbers and booleans into text, in place, in those of the named columns where the model needs that.
+
+    If the rows' file is `typed`, they only follow a background that holds text.
+    """
+    names = [name for name in names if not typed or _holds_text(table[name].dropna())]
     spelt = {name: found for name in names if model.from_file and (found := _spellings(table[name]))}
     if not 0 < len(spelt) <= _MAX_COLUMNS:
         return ()
@@ -41,6 +45,10 @@ def match_text_codes(model: Model, table: pd.DataFrame, names: list[Hashable]) -
     return (f"The model responds to the values in {listing(changed)} as text, so it got text.",) if changed else ()
 
 
+def _holds_text(column: pd.Series) -> bool:
+    return any(isinstance(cell, str) for cell in column.iloc[:1])
+
+
 def _as_text(column: pd.Series, spell: _Spelling) -> pd.Series:
     return column.map({cell: cell if isinstance(cell, str) else spell(cell) for cell in column.dropna().unique()})
 
@@ -57,11 +65,13 @@ def _spellings(column: pd.Series) -> list[_Spelling]:
 
 def _choose(model: Model, table: pd.DataFrame, name: Hashable, spellings: list[_Spelling]) -> _Spelling | None:
     column = table[name].dropna()
-    if isinstance(column.iloc[0], str):  # a background that was matched before
+    if _holds_text(column):  # a background that was matched before
         return next((spell for spell in spellings if column.isin([spell(True), spell(False)]).any()), spellings[0])
     # Each value gets its turn, and the rows to explain come before the background.
     turns = column[::-1].groupby(column).cumcount().sort_values(kind="stable")
     rows = table.loc[turns.index[:_ROWS]].reset_index(drop=True)
+    if column.dtype.kind == "f":  # a model that calls str() itself tells 2.0 from "2", but not 2
+        rows[name] = rows[name].map(int)
     return next((spell for spell in spellings if _needs_text(model, rows, name, rows[name].map(spell))), None)
 
 
