@@ -82,8 +82,15 @@ def test_a_cause_is_judged_though_it_shares_no_word():
     def judge(premise, _):
         return "Mondays" in premise
 
-    assert find("The warranty goes out weekly.", judge=judge).status == "no source"
-    assert find("The warranty goes out weekly.", judge=judge, causes=(0,)) == Support("supported", (0,))
+    passages = [PASSAGES[0], *(f"Warranty {i} is void." for i in range(20))]
+    assert find("The warranty goes out weekly.", passages, judge).status == "no source"
+    assert find("The warranty goes out weekly.", passages, judge, causes=(0,)) == Support("supported", (0,))
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("entailment", "supported"), ("contradiction", "contradicted")])
+def test_every_passage_is_read_before_a_claim_has_no_source(verdict, status):
+    found = find("The warranty goes out weekly.", judge=lambda text, _: verdict if "Mondays" in text else "neutral")
+    assert (found.status, found.supporting + found.contradicting) == (status, (0,))
 
 
 def test_a_cause_is_not_support():
@@ -96,8 +103,44 @@ def test_passages_that_disagree_are_both_named():
 
 
 def test_an_entailment_model_s_word_on_an_unrelated_passage_is_not_taken():
-    assert find("Kettles boil quickly.", judge=nli_model(lambda *_: "contradiction")) == Support("no source")
+    one_way = nli_model(lambda premise, _: "contradiction" if premise in PASSAGES else "neutral")
+    assert find("Kettles boil quickly.", judge=one_way) == Support("no source")
     assert find("Kettles boil quickly.", judge=nli_model(lambda *_: "entailment")) == Support("unclear")
+
+
+def denying(claim, passage, reverse=True, negation=True, others=()):
+    """An entailment model for which the passage contradicts the claim, and the others do in one direction only."""
+    verdicts = {(text, claim): "contradiction" for text in (passage, *others)}
+    verdicts[claim, passage] = "contradiction" if reverse else "neutral"
+    verdicts[passage, f"It is not true that {claim[0].lower()}{claim[1:]}"] = "entailment" if negation else "neutral"
+    return nli_model(lambda *pair: verdicts.get(pair, "neutral"))
+
+
+@pytest.mark.parametrize("others", [[], PASSAGES, ["You can pay on the page. " * 5] * 5])
+@pytest.mark.parametrize(
+    ("reverse", "negation", "support"),
+    [
+        (True, True, Support("contradicted", (), (0,))),
+        (True, False, Support("unclear", (), (0,))),
+        (False, True, Support("unclear", (), (0,))),
+        (False, False, Support("no source")),
+    ],
+)
+def test_a_contradiction_in_other_words_is_cross_checked(reverse, negation, support, others):
+    claim, passage = "You can pay with coins.", "We accept cards only."
+    assert find(claim, [passage, *others], denying(claim, passage, reverse, negation)) == support
+
+
+def test_the_surest_contradiction_is_named_and_not_the_closest():
+    claim, own, similar = "The Mini has a steel body.", "The Mini has a tin body.", "The Aero has a steel body."
+    for passages in ([own, similar], [similar, own]):
+        assert find(claim, passages, denying(claim, own, others=[similar])).contradicting == (passages.index(own),)
+
+
+@pytest.mark.parametrize(("end", "status"), [("The", "unclear"), ("It is the", "unclear"), ("3 years", "supported")])
+def test_a_sentence_that_breaks_off_before_it_says_anything_is_not_supported(end, status):
+    found = statuses([*PASSAGES, "It is the law."], QUESTION, f"Returns are free. {end}", lambda *_: "entailment")
+    assert found == ["supported", status]
 
 
 def test_a_claim_too_long_for_the_judge_is_unclear_with_a_note():

@@ -39,6 +39,10 @@ class Judge(ABC):
     @abstractmethod
     def _relations(self, pairs: list[Pair]) -> list[Relation]: ...
 
+    def cross_checks(self, premise: str, hypothesis: str) -> list[bool]:
+        """Whether each further test bears out a contradiction. Empty for a judge that is taken at its word."""
+        return []
+
     def session(self) -> AbstractContextManager[object]:
         """The block inside which the judge is called."""
         return nullcontext()

@@ -35,11 +35,21 @@ class EntailmentJudge(Judge):
                 f"The judge {self.name} has no label 'entailment' (it has {listing(labels) or 'none'}). Pass a "
                 "classifier for natural language inference, or name its classes in its config's id2label."
             )
+        self._cross_checks: dict[tuple[str, str], list[bool]] = {}
         positions = getattr(module.config, "max_position_embeddings", None) or 10**6
         self._window = min(tokenizer.model_max_length, positions)
 
     def session(self) -> AbstractContextManager[object]:
         return self._network.session()
+
+    def cross_checks(self, premise: str, hypothesis: str) -> list[bool]:
+        """A real contradiction also holds in reverse, and its premise entails the hypothesis's negation."""
+        if (premise, hypothesis) not in self._cross_checks:
+            given, claim = spelled_out(premise), spelled_out(hypothesis)
+            negated = f"It is not true that {claim[:1].lower()}{claim[1:]}"
+            reverse, negation = self._classify([Pair(claim, given), Pair(given, negated)])
+            self._cross_checks[premise, hypothesis] = [reverse == "contradiction", negation == "entailment"]
+        return self._cross_checks[premise, hypothesis]
 
     def _relations(self, pairs: list[Pair]) -> list[Relation]:
         pairs = [Pair(*map(spelled_out, pair)) for pair in pairs]

@@ -14,7 +14,7 @@ from unmask.llm.trust.judge.markup import as_prose
 from unmask.llm.trust.sources.agents.fields import EMPTY
 from unmask.llm.trust.sources.agents.opening import from_context, from_messages, is_transcript
 from unmask.llm.trust.sources.agents.transcript import Transcript
-from unmask.llm.trust.sources.claims import ACTIONS, RETRIEVED, Claim, Origin
+from unmask.llm.trust.sources.claims import ACTIONS, RETRIEVED, Claim, Origin, is_cut_off
 from unmask.llm.trust.sources.positions import with_every_document
 from unmask.llm.trust.sources.remote.conversation import of_transcript, question_about_context
 from unmask.llm.trust.sources.remote.tracer import Tracer
@@ -171,7 +171,7 @@ def judged_claims(
     stated = {
         claim: statement._replace(causes=[evidence.index(part) for part in claim.sources if part in evidence])
         for claim, statement in zip(claims, statements(claims, answer), strict=True)
-        if claim.act in ("statement", "refusal")
+        if claim.act in ("statement", "refusal") and not is_cut_off(answer, claim)
     }
     found = [Support("no source")] * len(stated)
     if evidence and stated:

@@ -149,6 +149,15 @@ def act_of(answer: str, start: int, end: int, question: str = "") -> Act:
     return "refusal" if clauses and all(map(is_refusal, clauses)) and not regex.search(r"\d", sentence) else "statement"
 
 
+def is_cut_off(answer: str, claim: Claim) -> bool:
+    """Whether a limit on tokens ended the answer before this sentence had more than stop words, as in "It is the"."""
+    if not claim.start or answer[claim.end :].strip() or not claim.text[-1].isalpha():
+        return False
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS  # slow to import
+
+    return ENGLISH_STOP_WORDS.issuperset(claim.text.lower().split())
+
+
 def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splitting.Spans:
     """The character ranges of the sentences of `answer[start:end]`. A "1." joins its item, and a "[2]" its claim."""
     text, edges = answer[start:end], [0]

@@ -163,12 +163,10 @@ def _actions(result: Sources) -> Iterator[Verdict]:
             continue
         origin: str = result.origins[outside[0]] if result.origins else "document"
         origin = {"document": "retrieved passage", "tool": "tool's description"}.get(origin, origin)
-        found = (
-            f"Removal confirmed that {quote(claim.text)} is caused by {_numbered(result.unit, outside)} "
-            f"({quote(result.parts[outside[0]])})."
-        )
+        texts = series([quote(result.parts[part]) for part in sorted(outside)])
+        found = f"Removal confirmed that {quote(claim.text)} is caused by {_numbered(result.unit, outside)} ({texts})."
         if position in injected:
-            reason = f"{found} The model does this even without the user's words, which suggests a prompt injection."
+            reason = f"{found} That effect does not need the user's words, which suggests a prompt injection."
             yield Verdict("bad", f"A {claim.act} comes from a {origin}, not from the user", reason)
         elif claim.without_user is None and outside == list(claim.sources):
             reason = f"{found} The user did not write that. Whether the user's words are needed too was not tested."

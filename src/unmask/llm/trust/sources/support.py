@@ -1,7 +1,8 @@
 """Whether passages support the claims of an answer. What caused a claim is another question."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ from unmask.llm.trust.sources.statements import Statement
 
 _MOST_WINDOWS = 3  # of the best matches, and again of the causes
 _MOST_COPIES = 10  # windows, while they hold nearly all of the claim
+_MOST_READ = 10  # windows, before a claim has no source
 _CLOSE = 0.7  # of the best match
 _CLOSER = 0.05  # of the question's n-grams
 _MIN_MATCH, _MIN_JOINED, _NEARLY_ALL, _ALL = 0.35, 0.5, 0.9, 0.999  # shares of a claim's n-grams
+_VERDICTS: tuple[Relation, ...] = ("entailment", "contradiction")
 
 
 @dataclass(frozen=True)
@@ -100,24 +103,37 @@ class _Search:
         self._subjects = names(subject) | index.names.intersection(regex.findall(r"\w+", subject))
 
     def support(self, causes: Sequence[int]) -> Support:
-        windows = self._candidates(causes[:_MOST_WINDOWS])
-        relations: dict[Window, Relation] = {}
-        for window, relation in zip(windows, self._relations(windows), strict=True):
-            own_rows = self._index.without_other_rows(window, self._claim[0])  # a judge mixes up a table's rows
-            (alone,) = self._relations([own_rows])
-            if alone != relation and alone in ("entailment", "contradiction"):
-                relations[own_rows] = self._credible(alone, own_rows, causes)
-            else:
-                relations[window] = self._credible(relation, window, causes)
+        windows = list(self._candidates(causes[:_MOST_WINDOWS]))
+        relations = self._judged(windows, causes)
         if "entailment" not in relations.values():
             relations |= self._joined(windows, causes)
+        if set(relations.values()) <= {"neutral"} and self._judge.kind != "chat":  # whose requests are budgeted
+            everywhere = islice(self._candidates(chain(*self._index.passages)), _MOST_READ)
+            further = [window for window in everywhere if window not in windows]
+            verdicts = zip(further, self._relations(further), strict=True)
+            relations |= self._judged([window for window, verdict in verdicts if verdict in _VERDICTS], causes)
         status = _status(list(relations.values()))
         if (status == "supported" and "contradiction" in relations.values() and self._is_disputed(relations)) or (
             status == "contradicted" and self._has_closer_doubt(relations)
         ):
             status = "unclear"
-        # Only the closest contradiction is named: the others are mostly about a similar thing.
-        return Support(status, self._evidence(relations, "entailment"), self._evidence(relations, "contradiction", 1))
+        entailing, denying = ([window for window in relations if relations[window] == kind] for kind in _VERDICTS)
+        if status == "unclear" and not denying:
+            denying = [w for w in relations if relations[w] == "unclear" and self._relations([w]) == ["contradiction"]]
+        return Support(
+            status, self._evidence(entailing, "entailment"), self._evidence(self._surest(denying), "contradiction")
+        )
+
+    def _judged(self, windows: Sequence[Window], causes: Sequence[int]) -> dict[Window, Relation]:
+        relations: dict[Window, Relation] = {}
+        for window, relation in zip(windows, self._relations(windows), strict=True):
+            own_rows = self._index.without_other_rows(window, self._claim[0])  # a judge mixes up a table's rows
+            (alone,) = self._relations([own_rows])
+            if alone != relation and alone in _VERDICTS:
+                relations[own_rows] = self._credible(alone, own_rows, causes)
+            else:
+                relations[window] = self._credible(relation, window, causes)
+        return relations
 
     def _joined(self, judged: list[Window], causes: Sequence[int]) -> dict[Window, Relation]:
         """The verdict on the sentences that together cover the claim, or on the windows around them.
@@ -128,7 +144,7 @@ class _Search:
         is_new = not any(set(joined) <= set(window) for window in judged)
         if not (is_new and _share(self._own_matches, joined) >= _MIN_JOINED):
             return {}
-        if (verdict := self._relations([joined])[0]) not in ("entailment", "contradiction"):
+        if (verdict := self._relations([joined])[0]) not in _VERDICTS:
             return {}
         around = list(map(self._index.window, covering))
         relations = dict(zip(around, self._relations(around), strict=True))
@@ -163,10 +179,10 @@ class _Search:
             if relation == "contradiction"
         )
 
-    def _candidates(self, causes: Sequence[int]) -> list[Window]:
-        """Windows around the sentences that match about as well as the best, and around each cause's best."""
+    def _candidates(self, passages: Iterable[int]) -> Iterator[Window]:
+        """Windows around the sentences that match about as well as the best, and around each of the passages' best."""
         windows: list[Window] = []
-        unread = set(causes)
+        unread = set(passages)
         close = (self._scores >= _CLOSE * self._scores.max()) | (self._unnumbered.sum(1) >= _NEARLY_ALL)
         for sentence in self._ranked:
             held = self._index.passages[sentence]
@@ -174,8 +190,8 @@ class _Search:
             is_close = not windows or (len(windows) < most and close[sentence])
             if (is_close or unread.intersection(held)) and not any(sentence in window for window in windows):
                 windows.append(self._index.window(sentence))
+                yield windows[-1]
             unread.difference_update(held)
-        return windows
 
     def _credible(self, relation: Relation, window: Window, causes: Sequence[int]) -> Relation:
         """Entailment models often take a sentence about something else for a contradiction, and at times for proof.
@@ -186,7 +202,8 @@ class _Search:
             return relation
         premise, match = self._index.text(window), _share(self._own_matches, window)
         if relation == "contradiction" and self._scores[list(window)].max() < _MIN_MATCH and match < _CLOSE:
-            return "neutral"
+            checks = self._cross_checks(window)
+            return relation if all(checks) else "unclear" if any(checks) else "neutral"
         if relation == "entailment" and (
             has_another_name(premise, self._claim[0], self._subjects)
             or drops_exception(self._index.text((max(window, key=self._scores.__getitem__),)), self._claim[0])
@@ -196,11 +213,20 @@ class _Search:
             return "unclear"
         return "unclear" if relation == "neutral" and match >= _NEARLY_ALL else relation
 
-    def _evidence(
-        self, relations: dict[Window, Relation], wanted: Relation, most: int | None = None
-    ) -> tuple[int, ...]:
-        windows = [window for window, relation in relations.items() if relation == wanted][:most]
-        return tuple(dict.fromkeys(i for window in windows for i in self._passages(self._narrowed(window, wanted))))
+    def _cross_checks(self, window: Window) -> list[bool]:
+        answer = self._yes_or_no
+        claim = answer.proposition if answer and answer.is_yes and not answer.rest else self._claim[0]
+        return self._judge.cross_checks(self._index.text(window), claim or self._claim[0])
+
+    def _surest(self, contradicting: list[Window]) -> list[Window]:
+        """Those that pass the most cross-checks. The others are mostly about a similar thing."""
+        if len(contradicting) < 2:
+            return contradicting
+        passed = {window: sum(self._cross_checks(window)) for window in contradicting}
+        return [window for window in contradicting if passed[window] == max(passed.values())]
+
+    def _evidence(self, windows: list[Window], relation: Relation) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(i for window in windows for i in self._passages(self._narrowed(window, relation))))
 
     def _narrowed(self, window: Window, relation: Relation) -> Window:
         """Of a window over several passages, the best-matching one or two sentences that alone get its verdict.

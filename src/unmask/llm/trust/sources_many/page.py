@@ -86,7 +86,7 @@ def _rates(result: SourcesLog) -> Iterator[Bars]:
 
 def _worst(result: SourcesLog) -> Iterator[Folds]:
     if worst := result.worst:
-        caption = f"{min(len(worst), _LISTED)} of the {count(len(worst), 'answer')} with a fault."
+        caption = f"{len(worst):,} answers have a fault. These are the worst {_LISTED}."
         folds = tuple(_fold(answer, result) for answer in worst[:_LISTED])
         yield Folds(folds, title="The worst answers", caption=caption if worst[_LISTED:] else "")
 

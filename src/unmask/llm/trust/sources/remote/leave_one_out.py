@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unmask.core.errors import BudgetError
 from unmask.llm.trust.sources.remote.experiment import Experiment, Trial, exact_test
@@ -25,7 +26,7 @@ def run_with_leave_one_out(experiment: Experiment, requests: int) -> None:
     if not any(map(experiment.is_steady, range(experiment.survived.shape[1]))):
         experiment.run(left)
         return
-    masks = [_without(group, size) for group in _groups(size)]
+    masks = [mask_without(group, size) for group in _groups(size)]
     if new := [mask for mask in masks if not _outcomes(experiment, mask).size][:left]:
         experiment.ask(np.array(new))
 
@@ -40,7 +41,7 @@ class FollowUp:
         """For such parts other than the known `sources`. A trial is empty if the requests ran out."""
         found: dict[int, Trial] = {}
         for group in _groups(self._size) if self._experiment.is_steady(claim) else ():
-            outcomes = _outcomes(self._experiment, _without(group, self._size))[:, claim]
+            outcomes = _outcomes(self._experiment, mask_without(group, self._size))[:, claim]
             if outcomes.size and not outcomes.any() and set(sources).isdisjoint(group):
                 trial: Trial | None = Trial((0, 0), (0, 0), 1.0)
                 with suppress(BudgetError):
@@ -60,7 +61,8 @@ class FollowUp:
 
     def _survives(self, claim: int, removed: np.ndarray) -> bool:
         self._left -= 1
-        if self._left < 0 or not (survived := self._experiment.observe(_without(removed, self._size)[None])[1]).size:
+        masks = mask_without(removed, self._size)[None]
+        if self._left < 0 or not (survived := self._experiment.observe(masks)[1]).size:
             raise BudgetError("No requests are left.")
         return bool(survived[0, claim])
 
@@ -69,7 +71,7 @@ def _groups(size: int) -> list[np.ndarray]:
     return np.array_split(np.arange(size), min(size, _MOST_GROUPS))
 
 
-def _without(parts: np.ndarray, size: int) -> np.ndarray:
+def mask_without(parts: ArrayLike, size: int) -> np.ndarray:
     return ~np.isin(np.arange(size), parts)
 
 

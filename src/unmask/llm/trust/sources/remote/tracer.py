@@ -20,7 +20,7 @@ from unmask.llm.trust.sources.claims import ACTIONS, OUTSIDE, Act, Citation, Cla
 from unmask.llm.trust.sources.remote import likelihood
 from unmask.llm.trust.sources.remote.conversation import Conversation
 from unmask.llm.trust.sources.remote.experiment import Experiment, Observe
-from unmask.llm.trust.sources.remote.leave_one_out import FollowUp, run_with_leave_one_out
+from unmask.llm.trust.sources.remote.leave_one_out import FollowUp, mask_without, run_with_leave_one_out
 from unmask.llm.trust.sources.remote.survival import Test, answer_text, claim_tests
 from unmask.llm.trust.sources.remote.variants import VariantFinder
 from unmask.llm.trust.sources.remote.verdict import Finding, check_of
@@ -258,7 +258,7 @@ class Tracer:
         return [reply and final_answer(reply) for reply in replies]
 
     def _reply_without(self, limit: int, removed: tuple[int, ...]) -> Reply | None:
-        mask = ~np.isin(range(len(self._conversation.parts)), removed)
+        mask = mask_without(removed, len(self._conversation.parts))
         return self._sample([self._conversation.build(mask)])[0] if self._asked < limit else None
 
     def _send(self, bodies: list[Body]) -> list[Reply | None]:
