@@ -161,5 +161,5 @@ def _not_text(path: Path, encoding: str, why: str = "") -> InputError:
                 return InputError(f"{path} is not text, but {what}.")
     hints = (f"--encoding {name} for {use}" for name, use in _ENCODINGS.items() if name != codecs.lookup(encoding).name)
     return InputError(
-        f"{path} is not {encoding} text{why}. Save it as UTF-8, or name its encoding: {', '.join(hints)}."
+        f"{path} is not {encoding} text{why}. Save it as UTF-8. Data may have another encoding: {', '.join(hints)}."
     )

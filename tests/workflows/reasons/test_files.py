@@ -41,11 +41,11 @@ def test_a_workbook_or_a_frame_gives_the_wording(tmp_path):
     assert by_column(table.set_index("column")) == WORDING
 
 
-@pytest.mark.parametrize("stated", ["cp1252", "utf-16"])
-def test_the_encoding_of_the_data_does_not_garble_the_wording(tmp_path, stated):
-    for saved in ("utf-8", "utf-8-sig", stated):
-        (tmp_path / "w.csv").write_bytes(FILES["plain.csv"].encode(saved))
-        assert read_wording(tmp_path / "w.csv", stated)[0][1].text == "Moyens limités"
+@pytest.mark.parametrize("saved", ["cp1252", "utf-16"])
+def test_a_wording_in_another_encoding_is_refused_and_not_garbled(tmp_path, saved):
+    (tmp_path / "w.csv").write_bytes(FILES["plain.csv"].encode(saved))
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read_wording(tmp_path / "w.csv")
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ def reasons(
     for file in tables:
         refuse_other_table(file, "reason_1", "reasons")
 
-    entries, notes = read_wording(wording, reading.encoding)
+    entries, notes = read_wording(wording)
     parts = options.QuestionOptions(parts=unit, groups=groups).arguments()["parts"]
     barred = options.split_names(barred)
     chosen = Options(adverse, count, entries, barred, parts, scale, advising.argument(), budget, seed)

@@ -5,7 +5,6 @@ import os
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -39,8 +38,8 @@ class Entry:
     where: str
 
 
-def read_wording(source: Any, encoding: str = "utf-8") -> tuple[list[Entry], list[str]]:
-    """The entries, and notes on how a file was read."""
+def read_wording(source: Any) -> tuple[list[Entry], list[str]]:
+    """The entries, and notes on how a file was read. A file is UTF-8: the data's encoding could garble it unseen."""
     notes: list[str] = []
     if source is None:
         return [], notes
@@ -52,22 +51,12 @@ def read_wording(source: Any, encoding: str = "utf-8") -> tuple[list[Entry], lis
     elif format_of(path := Path(source).expanduser()) in (".json", ".toml"):
         entries = _from_data(_parse(path), str(path))
     else:
-        options = ReadOptions(_encoding_of(path, encoding), header=True)
-        grid = read_grid(path, Schema(tuple(map(Column, _FIELDS))), options)
+        grid = read_grid(path, Schema(tuple(map(Column, _FIELDS))), ReadOptions(header=True))
         rows = zip(*(cells.tolist() for cells in grid.columns), strict=True)
         _field_names(grid.names, grid.source)
         entries = [_entry(dict(zip(grid.names, row, strict=True)), grid.where(i)) for i, row in enumerate(rows)]
         notes = grid.notes
     return _completed([entry for entry in entries if entry.columns]), notes
-
-
-def _encoding_of(path: Path, stated: str) -> str:
-    """The stated encoding is the data's too. It would garble a wording in UTF-8, and raise no error."""
-    if path.is_file():
-        with suppress(InputError):
-            read_text(path, "utf-8")
-            return "utf-8"
-    return stated
 
 
 def _parse(path: Path) -> Any:
